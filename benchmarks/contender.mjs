@@ -1,0 +1,113 @@
+// One contender in a process of its own. It loads its input, then writes to each path that arrives
+// on stdin and answers with a line.
+import { closeSync, createReadStream, openSync, readFileSync, writeFileSync } from 'node:fs';
+import { basename, dirname } from 'node:path';
+import { createInterface } from 'node:readline';
+import { tableFromIPC } from 'apache-arrow';
+import { memoryStore, openDataset, write } from 'lancewright';
+import { arrowFile, lines, ndjsonFile } from './data.mjs';
+import { requirePeer } from './peers.mjs';
+import { ROWS, events } from './rows.mjs';
+
+async function parsedRows(data) {
+  const rows = [];
+  for await (const line of createInterface(createReadStream(ndjsonFile(data)))) rows.push(JSON.parse(line));
+  return rows;
+}
+
+const arrowTable = (data) => tableFromIPC(readFileSync(arrowFile(data)));
+
+function writeAll(path, pieces) {
+  const file = openSync(path, 'w');
+  for (const piece of pieces) writeFileSync(file, piece);
+  closeSync(file);
+}
+
+async function arrowSchemaOf(data) {
+  const store = memoryStore();
+  await write(store, [], { schema: ROWS[data].schema });
+  return (await (await openDataset(store)).scan().toArrow()).schema;
+}
+
+const DUCKDB_EVENTS =
+  'id INTEGER, ts DOUBLE, "user" VARCHAR, url VARCHAR, status INTEGER, latency DOUBLE, ok BOOLEAN, country VARCHAR';
+
+/** Each gives the function that is timed. */
+const CONTENDERS = {
+  async rows({ data, infer, options }) {
+    const rows = await parsedRows(data);
+    return (path) => write(path, rows, { ...options, schema: infer ? undefined : ROWS[data].schema });
+  },
+  arrow({ data, options }) {
+    const table = arrowTable(data);
+    return (path) => write(path, table, options);
+  },
+  stream:
+    ({ count, options }) =>
+    (path) =>
+      write(path, events(count), { ...options, schema: ROWS.events.schema }),
+
+  async lancedb({ data, infer }) {
+    const rows = await parsedRows(data);
+    const schema = infer ? undefined : await arrowSchemaOf(data);
+    return async (path) => {
+      const database = await requirePeer('@lancedb/lancedb').connect(dirname(path));
+      (await database.createTable(basename(path, '.lance'), rows, { schema })).close();
+    };
+  },
+  async stringify({ data }) {
+    const rows = await parsedRows(data);
+    return (path) => writeAll(path, lines(rows));
+  },
+  async duckdb({ data }) {
+    const rows = await parsedRows(data);
+    return async (path) => {
+      const database = await requirePeer('@duckdb/node-api').DuckDBInstance.create(path);
+      const connection = await database.connect();
+      await connection.run(`CREATE TABLE events (${DUCKDB_EVENTS})`);
+      const appender = await connection.createAppender('events');
+      for (const row of rows) {
+        appender.appendInteger(row.id);
+        appender.appendDouble(row.ts);
+        appender.appendVarchar(row.user);
+        appender.appendVarchar(row.url);
+        appender.appendInteger(row.status);
+        appender.appendDouble(row.latency);
+        appender.appendBoolean(row.ok);
+        if (row.country === null) appender.appendNull();
+        else appender.appendVarchar(row.country);
+        appender.endRow();
+      }
+      appender.closeSync();
+      connection.closeSync();
+      database.closeSync();
+    };
+  },
+  raw({ data }) {
+    const bytes = readFileSync(arrowFile(data));
+    return (path) => writeAll(path, [bytes]);
+  },
+};
+
+/** The longest that a 1 ms timer waits during `work`, its own millisecond included. */
+async function longestStall(work) {
+  let [last, longest] = [performance.now(), 0];
+  const tick = () => {
+    longest = Math.max(longest, performance.now() - last);
+    last = performance.now();
+  };
+  const timer = setInterval(tick, 1);
+  await work();
+  tick();
+  clearInterval(timer);
+  return longest / 1000;
+}
+
+const spec = JSON.parse(process.argv[2]);
+const timed = await CONTENDERS[spec.kind](spec);
+console.log('{}');
+for await (const line of createInterface(process.stdin)) {
+  const { path, watchesLoop } = JSON.parse(line);
+  const stall = watchesLoop ? await longestStall(() => timed(path)) : void (await timed(path));
+  console.log(JSON.stringify({ stall, peakRss: process.resourceUsage().maxRSS * 1024 }));
+}

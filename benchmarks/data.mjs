@@ -1,0 +1,34 @@
+// Makes the workloads' input files, once, in the user's cache.
+import { createWriteStream, mkdirSync } from 'node:fs';
+import { join } from 'node:path';
+import { pipeline } from 'node:stream/promises';
+import { cache, digestOf, installOnce, root, run } from '../scripts/run.mjs';
+import { ROWS, vegaFile } from './rows.mjs';
+
+const sources = ['rows.mjs', 'tables.py'].map((name) => join(root, 'benchmarks', name));
+const folder = join(cache, `data-${sources.map(digestOf).join('')}`);
+
+export const ndjsonFile = (name) => join(folder, `${name}.ndjson`);
+export const arrowFile = (name) => join(folder, `${name}.arrow`);
+
+export async function makeData(python) {
+  await installOnce(sources[0], join(folder, '.made'), async () => {
+    console.error(`Making the input data in ${folder}`);
+    mkdirSync(folder, { recursive: true });
+    for (const [name, { rows }] of Object.entries(ROWS))
+      await pipeline(lines(rows()), createWriteStream(ndjsonFile(name)));
+    run(python, [sources[1], 'make', folder, vegaFile('flights-3m.parquet')]);
+  });
+}
+
+/** NDJSON in pieces of about a megabyte. */
+export function* lines(rows) {
+  let text = '';
+  for (const row of rows) {
+    text += `${JSON.stringify(row)}\n`;
+    if (text.length < 1 << 20) continue;
+    yield text;
+    text = '';
+  }
+  yield text;
+}

@@ -1,0 +1,129 @@
+// Runs one contender and samples it.
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdirSync, mkdtempSync, readdirSync, rmSync, statSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { createInterface } from 'node:readline';
+import Benchmark from 'benchmark';
+import { root, run } from '../scripts/run.mjs';
+import { arrowFile, ndjsonFile } from './data.mjs';
+
+const TABLES = join(root, 'benchmarks/tables.py');
+const STALL_RUNS = 5;
+
+/** A slow contender is sampled less often, not for longer. */
+const SAMPLING = { minSamples: 3, maxTime: 4, minTime: 1e-9, delay: 0.02 };
+
+export class Bench {
+  #python;
+  #results = new Map();
+
+  constructor(python) {
+    this.#python = python;
+  }
+
+  /** The times of a contender, its stalls and its bytes on disk. Each is measured once per run. */
+  time(spec) {
+    const key = JSON.stringify(spec);
+    if (!this.#results.has(key))
+      this.#results.set(
+        key,
+        this.#session(spec, (contender) => sample(contender, spec)),
+      );
+    return this.#results.get(key);
+  }
+
+  /** One write in a fresh process. */
+  once(spec) {
+    return this.#session(spec, (contender) => contender.write());
+  }
+
+  async #session(spec, use) {
+    console.error(`  ${JSON.stringify(spec)}`);
+    const folder = mkdtempSync(join(tmpdir(), 'lancewright-bench-'));
+    const path = join(folder, 'out.lance');
+    const command = ['pylance', 'parquet'].includes(spec.kind)
+      ? [this.#python, [TABLES, 'contend', arrowFile(spec.data), spec.kind]]
+      : [
+          process.execPath,
+          ['--max-old-space-size=8192', join(root, 'benchmarks/contender.mjs'), JSON.stringify(spec)],
+        ];
+    // The peak of a stream is measured with V8's own heap limits.
+    if (spec.kind === 'stream') command[1].shift();
+    const child = spawn(...command, {
+      stdio: ['pipe', 'pipe', 'inherit'],
+      env: { ...process.env, LANCE_LOG: 'error' },
+    });
+    const exit = once(child, 'exit');
+    const answers = createInterface(child.stdout)[Symbol.asyncIterator]();
+    const answer = async () => {
+      const { done, value } = await answers.next();
+      if (done) throw new Error(`The contender ${JSON.stringify(spec)} failed.`);
+      return JSON.parse(value);
+    };
+    const contender = {
+      clear() {
+        rmSync(folder, { recursive: true });
+        mkdirSync(folder);
+      },
+      write(request) {
+        child.stdin.write(`${JSON.stringify({ path, ...request })}\n`);
+        return answer();
+      },
+    };
+
+    try {
+      await answer();
+      const result = await use(contender);
+      if (spec.kind === 'rows') run(this.#python, [TABLES, 'check', path, ndjsonFile(spec.data)]);
+      if (spec.kind === 'arrow') run(this.#python, [TABLES, 'check', path, arrowFile(spec.data)]);
+      if (spec.kind === 'stream') run(this.#python, [TABLES, 'check-ids', path, String(spec.count)]);
+      return { ...result, bytes: bytesIn(folder) };
+    } finally {
+      child.stdin.end();
+      await exit;
+      rmSync(folder, { recursive: true });
+    }
+  }
+}
+
+async function sample(contender, { kind }) {
+  await contender.write();
+  const benchmark = new Benchmark({
+    ...SAMPLING,
+    defer: true,
+    fn: (deferred) => void contender.write().then(() => deferred.resolve()),
+    onStart: contender.clear,
+    onCycle: contender.clear,
+  });
+  await new Promise((resolve) => benchmark.on('complete', resolve).run());
+
+  const stalls = [];
+  const runs = { rows: STALL_RUNS, arrow: STALL_RUNS }[kind] ?? 1;
+  for (let count = 0; count < runs; count++) {
+    contender.clear();
+    stalls.push((await contender.write({ watchesLoop: true })).stall ?? NaN);
+  }
+  const times = benchmark.stats.sample;
+  const seconds = quantile(times, 0.5);
+  const spread = (quantile(times, 0.75) - quantile(times, 0.25)) / 2 / seconds;
+  return {
+    seconds,
+    spread,
+    samples: times.length,
+    stall: quantile(stalls, 0.5),
+    worstStall: Math.max(...stalls),
+  };
+}
+
+function quantile(values, share) {
+  const sorted = values.toSorted((a, b) => a - b);
+  const at = (sorted.length - 1) * share;
+  return sorted[Math.floor(at)] + (sorted[Math.ceil(at)] - sorted[Math.floor(at)]) * (at % 1);
+}
+
+function bytesIn(folder) {
+  const files = readdirSync(folder, { recursive: true }).map((name) => statSync(join(folder, name)));
+  return files.reduce((sum, file) => sum + (file.isFile() ? file.size : 0), 0);
+}

@@ -1,0 +1,138 @@
+// What is compared with what, and the bar for each ratio.
+
+/** The peers never fsync, so that is how they are met. The default is shown beside it. */
+const EQUAL = { fsync: false };
+const TABLES = ['events', 'lineitem', 'flights'];
+const MEMORY_LIMIT = 256 * 2 ** 20;
+
+const seconds = ({ seconds: time, spread }) => `${time.toFixed(3)} s ±${Math.round(spread * 100)}%`;
+const megabytes = (bytes) => `${(bytes / 1e6).toFixed(1)} MB`;
+const milliseconds = (time) => `${(time * 1000).toFixed(1)} ms`;
+
+const rows = (data, infer = false) => ({ kind: 'rows', data, infer, options: EQUAL });
+const arrow = (data) => ({ kind: 'arrow', data, options: EQUAL });
+
+/** Our speed as a multiple of each peer's. */
+async function* faster(bench, work, spec, peers) {
+  const ours = await bench.time(spec);
+  const durable = await bench.time({ ...spec, options: {} });
+  for (const [peer, peerSpec, must, goal] of peers) {
+    const theirs = await bench.time({ data: spec.data, ...peerSpec });
+    const figures = { ours: seconds(ours), withFsync: seconds(durable), theirs: seconds(theirs) };
+    yield { work, peer, ...figures, ratio: theirs.seconds / ours.seconds, must, goal };
+  }
+}
+
+export const WORKLOADS = {
+  async *rows(bench) {
+    const stringify = ['JSON.stringify', { kind: 'stringify' }, 2, 4];
+    yield* faster(bench, 'events, with a schema', rows('events'), [
+      ['LanceDB', { kind: 'lancedb' }, 15, 25],
+      stringify,
+      ['DuckDB appender', { kind: 'duckdb' }],
+    ]);
+    yield* faster(bench, 'events, inferred', rows('events', true), [
+      ['LanceDB', { kind: 'lancedb', infer: true }, 15, 25],
+      stringify,
+    ]);
+  },
+  'rows-nested': (bench) =>
+    faster(bench, 'nested', rows('nested'), [
+      ['LanceDB', { kind: 'lancedb' }, 10, 20],
+      ['JSON.stringify', { kind: 'stringify' }, 1, 2],
+    ]),
+  'rows-vectors': (bench) =>
+    faster(bench, 'number[768]', rows('vector-rows'), [['LanceDB', { kind: 'lancedb' }, 15, 40]]),
+
+  async *arrow(bench) {
+    for (const data of TABLES)
+      yield* faster(bench, data, arrow(data), [['pylance', { kind: 'pylance' }, 1.5, 3]]);
+  },
+  'arrow-vectors': (bench) =>
+    faster(bench, 'vectors', arrow('vectors'), [
+      ['pylance', { kind: 'pylance' }, 1.2],
+      ['raw write', { kind: 'raw' }, undefined, 1 / 1.15],
+    ]),
+
+  async *size(bench) {
+    for (const data of TABLES) {
+      const fast = await bench.time(arrow(data));
+      const small = await bench.time({ ...arrow(data), options: { ...EQUAL, compression: 'small' } });
+      const pylance = await bench.time({ data, kind: 'pylance' });
+      const parquet = await bench.once({ data, kind: 'parquet' });
+      for (const [name, ours, peer, theirs, must, goal] of [
+        ['fast', fast, 'pylance', pylance, 1],
+        ['small', small, 'pylance', pylance, 0.7],
+        ['small', small, 'zstd Parquet', parquet, undefined, 1],
+      ]) {
+        const figures = {
+          ours: `${megabytes(ours.bytes)} in ${ours.seconds.toFixed(2)} s`,
+          theirs: megabytes(theirs.bytes),
+        };
+        yield {
+          work: `${data}, '${name}'`,
+          peer,
+          ...figures,
+          ratio: ours.bytes / theirs.bytes,
+          must,
+          goal,
+          isCost: true,
+        };
+      }
+    }
+  },
+
+  async *stall(bench) {
+    const write = await bench.time(rows('events'));
+    const specs = [
+      ...['events', 'nested', 'vector-rows'].map((data) => rows(data)),
+      rows('events', true),
+      ...[...TABLES, 'vectors'].map(arrow),
+    ];
+    for (const spec of specs) {
+      const { stall, worstStall } = await bench.time(spec);
+      const figures = {
+        ours: `${milliseconds(stall)}, worst ${milliseconds(worstStall)}`,
+        theirs: milliseconds(write.seconds),
+      };
+      const work = `${spec.data} as ${spec.kind}${spec.infer ? ', inferred' : ''}`;
+      yield {
+        work,
+        peer: 'the rows write',
+        ...figures,
+        ratio: stall / write.seconds,
+        must: 0.1,
+        goal: 0.02,
+        isCost: true,
+      };
+    }
+    const { stall, seconds: time } = await bench.time({ data: 'events', kind: 'lancedb' });
+    yield {
+      work: "LanceDB's own",
+      peer: 'its rows write',
+      ours: milliseconds(stall),
+      theirs: milliseconds(time),
+      ratio: stall / time,
+    };
+  },
+
+  async *memory(bench) {
+    const small = await bench.once({ kind: 'stream', count: 2e6, options: EQUAL });
+    const large = await bench.once({ kind: 'stream', count: 2e7, options: EQUAL });
+    for (const [peer, bytes, must, goal] of [
+      ['2M events', small.peakRss, 1.25, 1.05],
+      ['memoryLimit + 150 MB', MEMORY_LIMIT + 150e6, 1],
+    ]) {
+      const figures = { ours: megabytes(large.peakRss), theirs: megabytes(bytes) };
+      yield {
+        work: 'peak RSS, 20M events',
+        peer,
+        ...figures,
+        ratio: large.peakRss / bytes,
+        must,
+        goal,
+        isCost: true,
+      };
+    }
+  },
+};

@@ -1,0 +1,84 @@
+// The exports of native/node. Wherever `fields` is bytes, it is a FieldList message.
+
+/** A tree of row builders; see import_rows.rs. */
+export type RowsNode = object;
+
+/** A tree of Arrow buffers; see import_arrow.rs. */
+export type ArrowNode = object;
+
+/** A copy of one Arrow array. Offsets are 32 bits wide and start at 0. */
+export interface ExportedArray {
+  readonly length: number;
+  readonly nullCount: number;
+  readonly validity?: ArrayBuffer;
+  readonly offsets?: ArrayBuffer;
+  readonly values?: ArrayBuffer;
+  readonly children: readonly ExportedArray[];
+}
+
+/** Rows in native memory. Whoever has a batch closes it. */
+export interface Batch {
+  readonly rows: number;
+  concat(next: Batch): Batch;
+  export(start: number, rows: number): ExportedArray;
+  truncate(rows: number): void;
+  close(): void;
+}
+
+/** Answers a call from the addon, exactly once. */
+export interface Reply {
+  resolve(bytes?: Uint8Array): void;
+  reject(): void;
+}
+
+export type Upload = (reply: Reply, name: string, bytes: ArrayBuffer, isLast: boolean) => void;
+
+export type FileDestination = { folder: string; fsync: boolean } | { upload: Upload };
+
+export type FileWriterSettings = FileDestination & {
+  namePrefix: string;
+  fileVersion: string;
+  compression: string;
+  maxRows: number;
+  maxBytes: number;
+};
+
+export interface FileWriter {
+  readonly bytesWritten: number;
+  grow(fields: Uint8Array): void;
+  /** `faults` is JSON. Without room, `drain` must be awaited before any other call. */
+  push(batch: Batch, skipFaults: boolean): { hasRoom: boolean; faults: string };
+  drain(): Promise<void>;
+  /** Resolves to JSON that lists the files. */
+  finish(): Promise<string>;
+  abort(): Promise<void>;
+}
+
+export type FileLocation = { path: string } | { read: (reply: Reply, start: number, end: number) => void };
+
+export interface FragmentFiles {
+  physicalRows: number;
+  files: (FileLocation & { label: string; size: number; fields: number[]; columns: number[] })[];
+  deletions?: { label: string; bytes: Uint8Array; isArrow: boolean; rows: number };
+}
+
+export interface FragmentScan {
+  next(): Promise<Batch | null>;
+  close(): void;
+}
+
+declare const opaque: unique symbol;
+export type Budget = { readonly [opaque]: 'Budget' };
+export type Query = { readonly [opaque]: 'Query' };
+
+export interface Addon {
+  configure(threads: number): void;
+  Batch: {
+    fromRows(root: RowsNode, rows: number): Batch;
+    fromArrow(root: ArrowNode, start: number, rows: number): Batch;
+  };
+  Budget: new (limit: number) => Budget;
+  FileWriter: new (settings: FileWriterSettings, fields: Uint8Array, budget: Budget) => FileWriter;
+  Query: new (fields: Uint8Array, outputs: number, filter?: string) => Query;
+  FragmentScan: new (query: Query, fragment: FragmentFiles, limit: number) => FragmentScan;
+}

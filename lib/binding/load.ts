@@ -1,0 +1,75 @@
+import { existsSync } from 'node:fs';
+import { availableParallelism } from 'node:os';
+import { join } from 'node:path';
+import { type ErrorCode, LanceError, invalidArgument, messageOf, show } from '../errors.js';
+import type { Addon } from './addon.js';
+import { binaryName, platformName } from './platform.js';
+
+const MAX_THREADS = 1024;
+
+let loaded: Addon | undefined;
+
+/** The addon, loaded on first use. */
+export function addon(): Addon {
+  loaded ??= configured(load());
+  return loaded;
+}
+
+/** Makes a call into the addon, and gives its failure as a `LanceError`. */
+export function native<T>(call: () => T): T {
+  try {
+    return call();
+  } catch (error) {
+    throw fromNative(error);
+  }
+}
+
+export function fromNative(error: unknown): LanceError {
+  if (error instanceof LanceError) return error;
+  const text = messageOf(error);
+  if (!text.startsWith('{"code":')) {
+    return new LanceError('INTERNAL', `Internal error: ${text}. This is a bug in lancewright.`, {
+      cause: error,
+    });
+  }
+  const { code, message, ...details } = JSON.parse(text) as {
+    code: ErrorCode;
+    message: string;
+    file?: string;
+  };
+  return new LanceError(code, message, details);
+}
+
+function load(): Addon {
+  const beside = join(__dirname, binaryName());
+  try {
+    return require(existsSync(beside) ? beside : `lancewright-${platformName()}`) as Addon;
+  } catch (cause) {
+    throw new LanceError(
+      'UNSUPPORTED',
+      `Cannot load lancewright's addon for ${platformName()}: ${messageOf(cause).split('\n')[0]}. ` +
+        `Run "npm run build" in a clone of lancewright on this platform to make ${beside}.`,
+      { cause },
+    );
+  }
+}
+
+function configured(core: Addon): Addon {
+  const threads = threadCount();
+  // Upstream's encoders have a pool of their own, which reads this variable once, in `configure`.
+  const isUnset = process.env.LANCE_CPU_THREADS === undefined;
+  if (isUnset) process.env.LANCE_CPU_THREADS = String(threads);
+  core.configure(threads);
+  if (isUnset) delete process.env.LANCE_CPU_THREADS;
+  return core;
+}
+
+function threadCount(): number {
+  const setting = process.env.LANCEWRIGHT_THREADS;
+  if (!setting) return availableParallelism();
+  const threads = Number(setting);
+  if (Number.isInteger(threads) && threads >= 1 && threads <= MAX_THREADS) return threads;
+  throw invalidArgument(
+    `LANCEWRIGHT_THREADS must be a whole number from 1 to ${MAX_THREADS}, received ${show(setting)}.`,
+  );
+}

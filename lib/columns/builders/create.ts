@@ -1,0 +1,69 @@
+import { LanceError } from '../../errors.js';
+import type { DataType } from '../../schema/types.js';
+import { type Builder, type Context, NullBuilder } from './builder.js';
+import {
+  BoolBuilder,
+  CountBuilder,
+  DateBuilder,
+  DecimalBuilder,
+  FixedBinaryBuilder,
+  FloatBuilder,
+  Integer64Builder,
+  IntegerBuilder,
+  TimestampBuilder,
+} from './fixed.js';
+import { ListBuilder, MapBuilder, VectorBuilder } from './lists.js';
+import { StructBuilder } from './struct.js';
+import { BinaryBuilder, JsonBuilder, TextBuilder } from './variable.js';
+
+/** The builder for a field that lies `depth` levels inside a row. */
+export function createBuilder(type: DataType, context: Context, depth: number): Builder {
+  switch (type.kind) {
+    case 'null':
+      return new NullBuilder(type, context);
+    case 'bool':
+      return new BoolBuilder(type, context);
+    case 'int8':
+    case 'int16':
+    case 'int32':
+    case 'uint8':
+    case 'uint16':
+    case 'uint32':
+      return new IntegerBuilder(type, context);
+    case 'int64':
+    case 'uint64':
+      return new Integer64Builder(type, context);
+    case 'bfloat16':
+    case 'float16':
+    case 'float32':
+    case 'float64':
+      return new FloatBuilder(type, context);
+    case 'decimal':
+      return new DecimalBuilder(type, context);
+    case 'timestamp':
+      return new TimestampBuilder(type, context);
+    case 'date':
+      return new DateBuilder(type, context);
+    case 'time':
+    case 'duration':
+      return new CountBuilder(type, context);
+    case 'fixedBinary':
+      return new FixedBinaryBuilder(type, context);
+    case 'binary':
+      return new BinaryBuilder(type, context);
+    case 'string':
+      return new TextBuilder(type, context);
+    case 'json':
+      return new JsonBuilder(type, context);
+    case 'vector':
+      return new VectorBuilder(type, context, depth);
+    case 'list':
+      return new ListBuilder(type, context, depth);
+    case 'map':
+      return new MapBuilder(type, context, depth);
+    case 'struct':
+      return new StructBuilder(type, context, depth);
+    case 'blob':
+      throw new LanceError('UNSUPPORTED', 'Blob columns cannot be written.');
+  }
+}

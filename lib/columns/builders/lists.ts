@@ -1,0 +1,228 @@
+// Builders of lists, maps and vectors.
+import { types } from 'node:util';
+import type { RowsNode } from '../../binding/addon.js';
+import type { TypedArray } from '../../schema/row-types.js';
+import {
+  type DataType,
+  type ListType,
+  type MapType,
+  type VectorType,
+  childrenOf,
+  withChildren,
+  withNullable,
+} from '../../schema/types.js';
+import { Refusal, doesNotFit, missing, within, wrongKind } from '../refusal.js';
+import { NUMBER_ARRAYS, isStruct, isTypedArray, itemTypeOf } from '../values/kinds.js';
+import { Builder, type Context } from './builder.js';
+import { FixedBuilder } from './fixed.js';
+import { addBuilder, inferType } from './infer.js';
+import type { StructBuilder } from './struct.js';
+import { LengthsBuilder } from './variable.js';
+
+/** From here on a number rounds to a float32's infinity. */
+export const FLOAT32_OVERFLOW = 2 ** 128 - 2 ** 103;
+
+abstract class ItemsBuilder<Item extends Builder> extends LengthsBuilder {
+  #count = 0;
+
+  constructor(
+    type: DataType,
+    context: Context,
+    public item: Item,
+  ) {
+    super(type, context);
+  }
+
+  /** Gives the list in `slot` its length, and says where its items go. */
+  open(slot: number, length: number, value: unknown): number {
+    const first = this.#count;
+    this.spend(length * this.item.width, value);
+    this.item.reserve(first + length);
+    this.lengths[slot] = length;
+    this.#count = first + length;
+    return first;
+  }
+
+  node(): RowsNode {
+    return { layout: 'list', present: this.present, lengths: this.lengths, item: this.item.node() };
+  }
+
+  override settle(): void {
+    this.item.settle();
+  }
+
+  protected drop(count: number): void {
+    const kept = Math.max(0, this.#count - count);
+    if (kept < this.#count) this.item.clear(kept, this.#count);
+    this.#count = kept;
+  }
+}
+
+export class ListBuilder extends ItemsBuilder<Builder> {
+  readonly #depth: number;
+
+  constructor(type: ListType, context: Context, depth: number) {
+    super(type, context, context.create(type.item, depth + 1));
+    this.#depth = depth;
+  }
+
+  override get type(): DataType {
+    return { ...(this.declared as ListType), item: this.item.type };
+  }
+
+  set(slot: number, value: unknown): void {
+    const items = itemsOf(value, this.declared);
+    const { length } = items;
+    const first = this.open(slot, length, value);
+    for (let index = 0; index < length; index++) {
+      const item = items[index];
+      try {
+        if (item !== null && item !== undefined) {
+          if (this.item.declared.kind === 'null') this.#giveType(item);
+          this.item.present[first + index] = 1;
+          this.item.set(first + index, item);
+        } else if (!this.item.allowsNull) {
+          throw missing(item, this.item.declared);
+        }
+      } catch (thrown) {
+        throw within(thrown, index);
+      }
+    }
+  }
+
+  #giveType(value: unknown): void {
+    const untyped = this.item;
+    const type = withNullable(inferType(value), true);
+    const field = { type, depth: this.#depth + 1, slots: untyped.present.length, value, replaces: true };
+    addBuilder(this.context, field, (typed) => {
+      this.item = typed;
+      return () => (this.item = untyped);
+    });
+  }
+}
+
+/** A list of entries, each a struct of a key and a value. */
+export class MapBuilder extends ItemsBuilder<StructBuilder> {
+  constructor(type: MapType, context: Context, depth: number) {
+    super(
+      type,
+      context,
+      context.create({ kind: 'struct', fields: childrenOf(type) }, depth + 1) as StructBuilder,
+    );
+  }
+
+  override get type(): DataType {
+    return withChildren(this.declared, this.item.type.fields);
+  }
+
+  set(slot: number, value: unknown): void {
+    const entries = types.isMap(value) ? [...value] : isStruct(value) ? Object.entries(value) : undefined;
+    if (!entries) throw wrongKind(value, this.declared, 'a Map or a plain object');
+    const first = this.open(slot, entries.length, value);
+    entries.forEach(([key, item], index) => {
+      try {
+        this.#setEntry(first + index, key, item);
+      } catch (thrown) {
+        throw within(thrown, typeof key === 'string' ? key : index);
+      }
+    });
+  }
+
+  #setEntry(slot: number, key: unknown, value: unknown): void {
+    if (key === null || key === undefined)
+      throw new Refusal(key, "a map's key cannot be null", 'Leave the entry out');
+    const entries = this.item;
+    entries.present[slot] = 1;
+    entries.put(0, slot, key, false);
+    if (value !== null && value !== undefined) entries.put(1, slot, value);
+    else if (!entries.children[1]!.allowsNull) throw missing(value, entries.children[1]!.declared);
+  }
+}
+
+export class VectorBuilder extends Builder {
+  readonly #type: VectorType;
+  /** Its own record of which slots are present goes unused: items cannot be null. */
+  readonly #item: Builder;
+
+  constructor(type: VectorType, context: Context, depth: number) {
+    super(type, context);
+    this.#type = type;
+    this.#item = context.create(type.item, depth + 1);
+    this.#item.parent = this;
+    this.width += this.#item.width * type.size;
+  }
+
+  override get type(): DataType {
+    return { ...this.#type, item: this.#item.type };
+  }
+
+  set(slot: number, value: unknown): void {
+    const { size, item: itemType } = this.#type;
+    const items = itemsOf(value, this.#type);
+    if (items.length !== size)
+      throw doesNotFit(value, this.#type, `it has ${items.length} items`, 'Correct the value or use a list');
+    const first = slot * size;
+    if (this.#item instanceof FixedBuilder && copyItems(items, itemType, this.#item.values, first)) return;
+
+    for (let index = 0; index < size; index++) {
+      const item = items[index];
+      try {
+        if (item === null || item === undefined)
+          throw new Refusal(item, "a vector's item cannot be null", 'Supply a value');
+        this.#item.set(first + index, item);
+      } catch (thrown) {
+        throw within(thrown, index);
+      }
+    }
+  }
+
+  node(): RowsNode {
+    const item = { ...this.#item.node(), present: undefined };
+    return { layout: 'vector', present: this.present, size: this.#type.size, item };
+  }
+
+  override clear(start: number, end: number): void {
+    super.clear(start, end);
+    this.#item.clear(start * this.#type.size, end * this.#type.size);
+  }
+
+  override resize(slots: number): void {
+    super.resize(slots);
+    this.#item.resize(slots * this.#type.size);
+  }
+
+  override settle(): void {
+    this.#item.settle();
+  }
+
+  protected override childWidened(bytes: number): void {
+    this.widen(bytes * this.#type.size);
+  }
+}
+
+function itemsOf(value: unknown, type: DataType): readonly unknown[] | TypedArray {
+  if (Array.isArray(value) || isTypedArray(value)) return value;
+  throw wrongKind(value, type, 'an array or a typed array');
+}
+
+/** The quick ways to store a vector. False if its items need a look one by one. */
+function copyItems(
+  items: readonly unknown[] | TypedArray,
+  type: DataType,
+  target: Float64Array,
+  first: number,
+): boolean {
+  if (Array.isArray(items)) return type.kind === 'float32' && copyFloats(items, target, first);
+  if (itemTypeOf(items)?.kind !== type.kind || NUMBER_ARRAYS[type.kind] !== target.constructor) return false;
+  target.set(items as Float64Array, first);
+  return true;
+}
+
+function copyFloats(items: readonly unknown[], target: Float64Array, first: number): boolean {
+  for (let index = 0; index < items.length; index++) {
+    const item = items[index];
+    if (typeof item !== 'number' || Math.abs(item) >= FLOAT32_OVERFLOW) return false;
+    target[first + index] = item;
+  }
+  return true;
+}

@@ -1,0 +1,113 @@
+// Builders of strings, JSON and bytes.
+import type { RowsNode } from '../../binding/addon.js';
+import type { DataType } from '../../schema/types.js';
+import { wrongKind } from '../refusal.js';
+import { jsonText, loneSurrogate } from '../values/json.js';
+import { bytesOf } from '../values/kinds.js';
+import { Builder, type Context, resized } from './builder.js';
+
+/** Up to this length a string is counted by its UTF-16 units, which is free, not its bytes. */
+export const SHORT_TEXT = 1 << 16;
+
+/** Values of any length: bytes, or a list's items. */
+export abstract class LengthsBuilder extends Builder {
+  lengths = new Int32Array(0);
+
+  constructor(type: DataType, context: Context) {
+    super(type, context);
+    this.width = 1 + Int32Array.BYTES_PER_ELEMENT;
+  }
+
+  override clear(start: number, end: number): void {
+    let dropped = 0;
+    if (start > 0) for (let slot = start; slot < end; slot++) dropped += this.lengths[slot]!;
+    this.drop(start > 0 ? dropped : Infinity);
+    super.clear(start, end);
+    this.lengths.fill(0, start, end);
+  }
+
+  override resize(slots: number): void {
+    super.resize(slots);
+    this.lengths = resized(this.lengths, slots);
+  }
+
+  /** Takes back the last `count` of what the lengths count, or all. */
+  protected abstract drop(count: number): void;
+}
+
+abstract class BufferBuilder extends LengthsBuilder {
+  protected values = Buffer.alloc(0);
+  protected used = 0;
+
+  protected makeRoom(bytes: number): void {
+    if (this.used + bytes <= this.values.length) return;
+    const larger = Buffer.allocUnsafeSlow(Math.max(this.used + bytes, this.values.length * 2));
+    this.values.copy(larger, 0, 0, this.used);
+    this.values = larger;
+  }
+
+  protected nodeOf(layout: string): RowsNode {
+    return { layout, present: this.present, lengths: this.lengths, values: this.values, used: this.used };
+  }
+}
+
+export class BinaryBuilder extends BufferBuilder {
+  set(slot: number, value: unknown): void {
+    const bytes = bytesOf(value);
+    if (!bytes) throw wrongKind(value, this.declared, 'a Uint8Array, a Buffer or an ArrayBuffer');
+    this.spend(bytes.length, value);
+    this.makeRoom(bytes.length);
+    this.values.set(bytes, this.used);
+    this.used += bytes.length;
+    this.lengths[slot] = bytes.length;
+  }
+
+  node(): RowsNode {
+    return this.nodeOf('bytes');
+  }
+
+  protected drop(count: number): void {
+    this.used = Math.max(0, this.used - count);
+  }
+}
+
+/**
+ * Joins a few hundred strings and lets V8 encode them in one call, while they are still in the
+ * CPU's cache. That is twice as fast as copying characters, or as one join for a whole batch.
+ */
+export class TextBuilder extends BufferBuilder {
+  text = '';
+
+  set(slot: number, value: unknown): void {
+    if (typeof value !== 'string') throw wrongKind(value, this.declared, 'a string');
+    this.spend(value.length > SHORT_TEXT ? Buffer.byteLength(value) : value.length, value);
+    if (!value.isWellFormed()) throw loneSurrogate(value);
+    this.text += value;
+    this.lengths[slot] = value.length;
+  }
+
+  override settle(): void {
+    const { text } = this;
+    if (text === '') return;
+    this.makeRoom(text.length > SHORT_TEXT ? Buffer.byteLength(text) : text.length * 3);
+    this.used += this.values.write(text, this.used);
+    this.text = '';
+  }
+
+  node(): RowsNode {
+    return this.nodeOf('text');
+  }
+
+  /** Only the current row is ever taken back alone, and its text has not been settled. */
+  protected drop(count: number): void {
+    if (count === Infinity) this.used = 0;
+    if (count > 0) this.text = this.text.slice(0, -count);
+  }
+}
+
+/** The addon turns the text into JSONB. */
+export class JsonBuilder extends TextBuilder {
+  override set(slot: number, value: unknown): void {
+    super.set(slot, jsonText(value, this.context.limit - this.context.bytes));
+  }
+}

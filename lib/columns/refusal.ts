@@ -1,0 +1,63 @@
+import { type ErrorCode, LanceError, type Path, show, showPath } from '../errors.js';
+import { type DataType, describeType } from '../schema/types.js';
+import { kindOf } from './values/kinds.js';
+
+/**
+ * Why a value cannot be stored. It is thrown where the value is met, and gathers its path on the
+ * way out. Not being an Error, it costs no stack trace.
+ */
+export class Refusal {
+  readonly path: (string | number)[] = [];
+
+  constructor(
+    readonly value: unknown,
+    readonly problem: string,
+    readonly remedy: string,
+    readonly code: ErrorCode = 'INVALID_VALUE',
+  ) {}
+
+  /** The error for the row with this number. */
+  inRow(row: number, path: Path = this.path): LanceError {
+    const place = path.length > 0 ? `Row ${row}, ${showPath(path)}` : `Row ${row}`;
+    const message = `${place}: ${this.problem}. ${this.remedy}, or skip such rows with onBadRow.`;
+    return new LanceError(this.code, message, { row, path, value: this.value });
+  }
+}
+
+/** Adds a step to the path of what was thrown, if that is a refusal. */
+export function within(thrown: unknown, step: string | number): unknown {
+  if (thrown instanceof Refusal) thrown.path.unshift(step);
+  return thrown;
+}
+
+export function wrongKind(value: unknown, type: DataType, takes: string): Refusal {
+  const problem = `${show(value)} is ${kindOf(value)}, but ${describeType(type)} takes ${takes}`;
+  return new Refusal(value, problem, 'Convert the value or declare another type');
+}
+
+export function doesNotFit(
+  value: unknown,
+  type: DataType,
+  why: string,
+  remedy = 'Use a wider type',
+): Refusal {
+  return new Refusal(value, `${show(value)} does not fit ${describeType(type)} (${why})`, remedy);
+}
+
+export function missing(value: unknown, type: DataType): Refusal {
+  // Only the file version can forbid a null where the type allows one.
+  if (type.nullable) {
+    return new Refusal(
+      value,
+      'file version 2.0 cannot store a null struct',
+      'Use a later fileVersion',
+      'UNSUPPORTED',
+    );
+  }
+  const problem = `${describeType(type)} is required here, but the value is ${value === null ? 'null' : 'missing'}`;
+  return new Refusal(value, problem, 'Supply a value or declare the type with t.nullable');
+}
+
+export function pastLimit(value: unknown, problem: string): Refusal {
+  return new Refusal(value, `the value ${problem}`, 'Split it up', 'LIMIT_EXCEEDED');
+}

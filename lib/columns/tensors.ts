@@ -1,0 +1,62 @@
+import type { ExportedArray } from '../binding/addon.js';
+import { LanceError, invalidArgument, showPath } from '../errors.js';
+import type { TypedArray } from '../schema/row-types.js';
+import { type DataType, type Field, describeType, isFloat, isInteger } from '../schema/types.js';
+import { type DecodeOptions, bitAt, decodeNumbers } from './decode.js';
+
+/** Numbers in row-major order. The first dimension of `shape` counts rows. */
+export interface Tensor {
+  readonly data: TypedArray;
+  readonly shape: number[];
+}
+
+export function checkTensorColumns(fields: readonly Field[]): void {
+  const isNumeric = (type: DataType): boolean =>
+    type.kind === 'vector' ? isNumeric(type.item) : isInteger(type) || isFloat(type) || type.kind === 'bool';
+  const other = fields.find(({ type }) => !isNumeric(type));
+  if (!other) return;
+  const path = [other.name];
+  throw invalidArgument(
+    `Column ${showPath(path)} is ${describeType(other.type)}, but tensors hold numbers, booleans and vectors of them. ` +
+      'Name the columns to read in the columns option.',
+    { path },
+  );
+}
+
+export function toTensor(array: ExportedArray, { name, type }: Field, options: DecodeOptions): Tensor {
+  if (array.nullCount > 0) {
+    const remedy = 'Leave such rows out with where: not(isNull(...)).';
+    throw new LanceError(
+      'INVALID_VALUE',
+      `Column ${showPath([name])} has a null, which a tensor cannot hold. ${remedy}`,
+      { path: [name] },
+    );
+  }
+  if (type.kind === 'vector') {
+    const { data, shape } = toTensor(array.children[0]!, { name, type: type.item }, options);
+    return { data, shape: [array.length, type.size, ...shape.slice(1)] };
+  }
+  const bits = new Uint8Array(array.values!);
+  const data =
+    decodeNumbers(array, type, options, [name]) ??
+    Uint8Array.from({ length: array.length }, (_, row) => Number(bitAt(bits, row)));
+  return { data, shape: [array.length] };
+}
+
+export function concatTensors(parts: readonly Tensor[]): Tensor {
+  const rows = parts.reduce((sum, { shape }) => sum + shape[0]!, 0);
+  return { data: concatNumbers(parts.map(({ data }) => data)), shape: [rows, ...parts[0]!.shape.slice(1)] };
+}
+
+/** Joins one or more typed arrays of one kind. */
+export function concatNumbers(parts: readonly TypedArray[]): TypedArray {
+  if (parts.length === 1) return parts[0]!;
+  const length = parts.reduce((sum, part) => sum + part.length, 0);
+  const all = new (parts[0]!.constructor as new (length: number) => TypedArray)(length);
+  let at = 0;
+  for (const part of parts) {
+    all.set(part as never, at);
+    at += part.length;
+  }
+  return all;
+}

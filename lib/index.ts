@@ -1,0 +1,43 @@
+export type { Tensor } from './columns/tensors.js';
+export { type ErrorCode, type ErrorDetails, LanceError, type Path } from './errors.js';
+export { type Dataset, type OpenOptions, openDataset } from './reader/dataset.js';
+export type { ScanOptions } from './reader/plan.js';
+export type { Scan } from './reader/scan.js';
+export type { ArrowSchema } from './schema/from-arrow.js';
+export {
+  type ColumnPath,
+  type Literal,
+  type Predicate,
+  and,
+  eq,
+  gt,
+  gte,
+  inList,
+  isNull,
+  lt,
+  lte,
+  ne,
+  not,
+  or,
+} from './schema/predicate.js';
+export type { InputOf, Json, RowOf, TypedArray } from './schema/row-types.js';
+export { t } from './schema/t.js';
+export type { DataType, Field, Schema, TimeUnit } from './schema/types.js';
+export { from } from './sources/from.js';
+export type { Source } from './sources/source.js';
+export { type LocalStoreOptions, localStore } from './storage/local.js';
+export type { Location, StorageOptions } from './storage/location.js';
+export { memoryStore } from './storage/memory.js';
+export type { ByteRange, ObjectInfo, ObjectStore, StoreCallOptions } from './storage/object-store.js';
+export type { Base } from './table/places.js';
+export { type DatasetWriter, openWriter, write } from './writer/dataset-writer.js';
+export type { IncrementalWriter } from './writer/incremental-writer.js';
+export type {
+  Checkpoint,
+  CommitOptions,
+  Progress,
+  StageOptions,
+  WriteOptions,
+  WriteResult,
+  WriterOptions,
+} from './writer/options.js';

@@ -1,0 +1,146 @@
+import { LanceError } from '../errors.js';
+import { liveRowsOf, scanFragments } from '../fragments/scan.js';
+import { aWholeNumber, checkOptions } from '../options.js';
+import type { Predicate } from '../schema/predicate.js';
+import type { TypedArray } from '../schema/row-types.js';
+import type { Schema } from '../schema/types.js';
+import { type Location, type StorageOptions, storageRules } from '../storage/location.js';
+import { checkFeatures, hasMemWal } from '../table/features.js';
+import { toNumber } from '../table/messages.js';
+import { type OpenTable, openTable } from '../table/open.js';
+import { type Base, basesOf } from '../table/places.js';
+import type { Snapshot } from '../table/snapshot.js';
+import { type ScanOptions, planScan } from './plan.js';
+import { Scan } from './scan.js';
+
+/** One version of a dataset, for ever. There is nothing to close. */
+export interface Dataset<Row = Record<string, unknown>> {
+  readonly version: number;
+  readonly schema: Schema;
+  /** The other places that hold some of its files. */
+  readonly bases: Base[];
+  /** The value that each checkpoint had at this version. */
+  readonly checkpoints: Record<string, string>;
+  /** Without a predicate, this reads no data file. */
+  countRows(where?: Predicate): Promise<number>;
+  /**
+   * Describes a read. Wrong options throw here, before any work.
+   *
+   * @example
+   * const late = await flights.scan({ columns: ['origin'], where: gt('delay', 60) }).toArray();
+   */
+  scan<const Options extends ScanOptions<keyof Row & string> = {}>(
+    options?: Options & ScanOptions,
+  ): Scan<ScannedRow<Row, Options>>;
+  /** The newest version of the same dataset. */
+  latest(): Promise<Dataset<Row>>;
+}
+
+/** Which version to open, and how to reach it. */
+export interface OpenOptions extends StorageOptions {
+  /** Default the latest. */
+  readonly version?: number;
+}
+
+/** The rows that a scan with these options gives. */
+export type ScannedRow<Row, Options> = Options extends { int64: 'number' } | { timestamps: 'date' }
+  ? WithBigints<
+      Projected<Row, Options>,
+      | (Options extends { int64: 'number' } ? number : bigint)
+      | (Options extends { timestamps: 'date' } ? Date : never)
+    >
+  : Projected<Row, Options>;
+
+type Projected<Row, Options> = Options extends { columns: readonly (infer Name extends keyof Row)[] }
+  ? Pick<Row, Name>
+  : Row;
+
+type WithBigints<Value, As> = Value extends bigint
+  ? As
+  : Value extends BigInt64Array | BigUint64Array
+    ? number extends As
+      ? Float64Array
+      : Value
+    : Value extends Date | TypedArray
+      ? Value
+      : Value extends Map<infer Key, infer Item>
+        ? Map<WithBigints<Key, As>, WithBigints<Item, As>>
+        : Value extends object
+          ? { [Key in keyof Value]: WithBigints<Value[Key], As> }
+          : Value;
+
+/**
+ * Opens one version of a dataset for reading. `Row` is taken on trust.
+ *
+ * @example
+ * const events = await openDataset<RowOf<typeof Event>>('events.lance');
+ */
+export async function openDataset<Row = Record<string, unknown>>(
+  location: Location,
+  options?: OpenOptions,
+): Promise<Dataset<Row>> {
+  const { version, ...storage } = checkOptions('openDataset', options, {
+    ...storageRules,
+    version: aWholeNumber(1),
+  });
+  return openVersion(openTable(location, storage), version);
+}
+
+async function openVersion<Row>(open: OpenTable, version: number | undefined): Promise<Dataset<Row>> {
+  const { table } = open;
+  const { uri } = table.store;
+  const snapshot = await (version === undefined ? table.latest() : table.at(version));
+  if (!snapshot) {
+    const latest = version === undefined ? undefined : await table.latest();
+    const missing = `${uri} has no version ${version}: the latest is ${latest?.version}, and old ones may have been cleaned up.`;
+    throw new LanceError(
+      'NOT_FOUND',
+      latest ? missing : `There is no dataset at ${uri}. Check the location, or write to it first.`,
+    );
+  }
+  checkFeatures(snapshot, uri, 'read');
+  if (hasMemWal(snapshot)) {
+    const message = `${uri} has a MemWAL. Rows that have not been merged from it are not read.`;
+    process.emitWarning(message, { type: 'LancewrightWarning', code: 'LANCEWRIGHT_MEMWAL' });
+  }
+  return new OpenDataset(open, snapshot);
+}
+
+class OpenDataset<Row> implements Dataset<Row> {
+  readonly version: number;
+  readonly schema: Schema;
+  readonly bases: Base[];
+  readonly checkpoints: Record<string, string>;
+  readonly #open: OpenTable;
+  readonly #snapshot: Snapshot;
+
+  constructor(open: OpenTable, snapshot: Snapshot) {
+    this.#open = open;
+    this.#snapshot = snapshot;
+    this.version = snapshot.version;
+    this.schema = JSON.parse(JSON.stringify(snapshot.schema)) as Schema;
+    this.bases = basesOf(snapshot);
+    this.checkpoints = snapshot.checkpoints;
+  }
+
+  async countRows(where?: Predicate): Promise<number> {
+    const plan = planScan(this.#snapshot, this.#open.places, { columns: [], where });
+    // Old writers did not record how many rows a deletion file holds.
+    const isRecorded = plan.fragments.every(
+      ({ deletionFile }) => !deletionFile || toNumber(deletionFile.rows) > 0,
+    );
+    if (where === undefined && isRecorded)
+      return plan.fragments.reduce((rows, fragment) => rows + liveRowsOf(fragment), 0);
+    let rows = 0;
+    for await (const batch of scanFragments(plan)) rows += batch.rows;
+    return rows;
+  }
+
+  scan<Options>(options?: Options & ScanOptions): Scan<ScannedRow<Row, Options>> {
+    return new Scan(planScan(this.#snapshot, this.#open.places, options));
+  }
+
+  latest(): Promise<Dataset<Row>> {
+    return openVersion(this.#open, undefined);
+  }
+}

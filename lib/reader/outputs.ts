@@ -1,0 +1,116 @@
+// The forms in which a scan gives its rows.
+import type { ExportedArray } from '../binding/addon.js';
+import { decodeColumn, decodeRows } from '../columns/decode.js';
+import { isTurnDue, turn } from '../columns/pace.js';
+import { type Tensor, concatNumbers, concatTensors, toTensor } from '../columns/tensors.js';
+import { isTypedArray } from '../columns/values/kinds.js';
+import { scanFragments } from '../fragments/scan.js';
+import { countFields } from '../schema/limits.js';
+import type { ReadPlan } from './plan.js';
+
+/** Values made in one go: about a millisecond's work. */
+const VALUES_PER_SLICE = 16_384;
+
+/** Copies of the plan's rows, each as long as `wanted` says or as the native batch allows. */
+export async function* slices(plan: ReadPlan, wanted: () => number): AsyncGenerator<ExportedArray> {
+  for await (const batch of scanFragments(plan)) {
+    for (let start = 0, count; start < batch.rows; start += count) {
+      count = Math.min(wanted(), batch.rows - start);
+      if (isTurnDue()) await turn();
+      plan.signal?.throwIfAborted();
+      yield batch.export(start, count);
+    }
+  }
+}
+
+export async function* rowArrays(plan: ReadPlan): AsyncGenerator<unknown[]> {
+  for await (const slice of slices(plan, sliceRows(plan))) yield decodeRows(slice, plan.schema.fields, plan);
+}
+
+/** The items of `arrays`, one by one, at a third of what a generator costs for each. */
+export function flattened<T>(
+  arrays: AsyncGenerator<T[]>,
+  signal: AbortSignal | undefined,
+): AsyncIterableIterator<T> {
+  let items: T[] = [];
+  let index = 0;
+  let refill: Promise<boolean> | undefined;
+
+  async function load(): Promise<boolean> {
+    const loaded = await arrays.next().finally(() => (refill = undefined));
+    [items, index] = [loaded.done ? [] : loaded.value, 0];
+    return !loaded.done;
+  }
+
+  const iterator: AsyncIterableIterator<T> = {
+    [Symbol.asyncIterator]: () => iterator,
+    next() {
+      if (index < items.length && !signal?.aborted)
+        return Promise.resolve({ done: false, value: items[index++]! });
+      refill ??= load();
+      return refill.then((hasMore) => (hasMore ? iterator.next() : { done: true, value: undefined }));
+    },
+    async return() {
+      items = [];
+      await arrays.return(undefined);
+      return { done: true, value: undefined };
+    },
+  };
+  return iterator;
+}
+
+export async function* tensors(plan: ReadPlan, batchSize: number): AsyncGenerator<Record<string, Tensor>> {
+  const { fields } = plan.schema;
+  let parts: Tensor[][] = [];
+  let rows = 0;
+  const joined = (): Record<string, Tensor> =>
+    Object.fromEntries(
+      fields.map(({ name }, index) => [name, concatTensors(parts.map((part) => part[index]!))]),
+    );
+
+  for await (const slice of slices(plan, () => batchSize - rows)) {
+    parts.push(fields.map((field, index) => toTensor(slice.children[index]!, field, plan)));
+    rows += slice.length;
+    if (rows < batchSize) continue;
+    yield joined();
+    [parts, rows] = [[], 0];
+  }
+  if (rows > 0) yield joined();
+}
+
+export async function columns(plan: ReadPlan): Promise<Record<string, ArrayLike<unknown>>> {
+  const { fields } = plan.schema;
+  const decode = (slice: ExportedArray | undefined, index: number): ArrayLike<unknown> =>
+    decodeColumn(slice?.children[index] ?? NO_ROWS, fields[index]!.type, plan, [fields[index]!.name]);
+  const parts: ArrayLike<unknown>[][] = fields.map(() => []);
+  for await (const slice of slices(plan, sliceRows(plan)))
+    parts.forEach((column, index) => column.push(decode(slice, index)));
+
+  const entries = [];
+  for (const [index, column] of parts.entries()) {
+    const { name, type } = fields[index]!;
+    const isNested = 'item' in type || 'fields' in type || 'key' in type;
+    entries.push([
+      name,
+      column.length === 0 ? (isNested ? [] : decode(undefined, index)) : await concatColumn(column),
+    ] as const);
+  }
+  return Object.fromEntries(entries);
+}
+
+const NO_ROWS: ExportedArray = { length: 0, nullCount: 0, values: new ArrayBuffer(0), children: [] };
+
+async function concatColumn(parts: readonly ArrayLike<unknown>[]): Promise<ArrayLike<unknown>> {
+  if (parts.every(isTypedArray)) return concatNumbers(parts as never);
+  const all: unknown[] = [];
+  for (const part of parts) {
+    for (let index = 0; index < part.length; index++) all.push(part[index]);
+    if (isTurnDue()) await turn();
+  }
+  return all;
+}
+
+function sliceRows({ schema }: ReadPlan): () => number {
+  const rows = Math.max(64, Math.floor(VALUES_PER_SLICE / (countFields(schema.fields) + 1)));
+  return () => rows;
+}

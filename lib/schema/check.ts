@@ -1,0 +1,121 @@
+import { type Path, invalidArgument, show, showPath } from '../errors.js';
+import {
+  type Rule,
+  aBoolean,
+  aString,
+  aWholeNumber,
+  checkValue,
+  isRecord,
+  oneOf,
+  suggest,
+} from '../options.js';
+import { MAX_DEPTH, MAX_FIELDS, MAX_ROW_BYTES, problemWithName, tooDeep, tooManyFields } from './limits.js';
+import { type DataType, type Field, type Schema, childrenOf, describeType } from './types.js';
+
+const aUnit = oneOf('s', 'ms', 'us', 'ns');
+const aSize = aWholeNumber(1, MAX_ROW_BYTES / 8);
+const checkedLater: Rule = { expected: 'a type', accepts: () => true };
+
+const aZone: Rule = {
+  expected: "null or a zone such as 'UTC', 'Europe/Paris' or '+05:30'",
+  accepts: (zone) => zone === null || zone === 'UTC' || (typeof zone === 'string' && isZone(zone)),
+};
+
+const SIMPLE_KINDS =
+  'null bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64 bfloat16 string binary date json';
+
+const PARAMETERS = new Map<string, Readonly<Record<string, Rule>>>([
+  ...SIMPLE_KINDS.split(' ').map((kind) => [kind, {}] as const),
+  ['decimal', { precision: aWholeNumber(1, 76), scale: aWholeNumber(-76, 76) }],
+  ['fixedBinary', { size: aSize }],
+  ['timestamp', { unit: aUnit, zone: aZone }],
+  ['time', { unit: aUnit }],
+  ['duration', { unit: aUnit }],
+  ['vector', { size: aSize, item: checkedLater }],
+  ['list', { item: checkedLater }],
+  ['map', { key: checkedLater, value: checkedLater }],
+  ['struct', { fields: { expected: 'an array', accepts: Array.isArray } }],
+]);
+
+const NOT_IN_VECTORS = new Set(['null', 'string', 'binary', 'json', 'list', 'map']);
+
+/** Refuses what is not a type that Lance can store. Types are data, and may come from anywhere. */
+export function checkType(type: unknown, path: Path = []): asserts type is DataType {
+  visit(type, path, path.length, { fields: 0 });
+}
+
+export function checkSchema(schema: unknown): asserts schema is Schema {
+  if (!isRecord(schema) || !Array.isArray(schema.fields)) {
+    throw invalidArgument(
+      `Expected a schema made by t.schema({ ... }) or apache-arrow, received ${show(schema)}.`,
+    );
+  }
+  if (schema.fields.length === 0) throw invalidArgument('A schema needs at least one column.');
+  checkMetadata(schema.metadata, 'The schema');
+  visit({ kind: 'struct', fields: schema.fields }, [], 0, { fields: 0 });
+  for (const { name } of schema.fields as Field[]) checkName(name, [], true);
+}
+
+export function checkName(name: string, parent: Path, isTopLevel: boolean): void {
+  const problem = problemWithName(name, isTopLevel);
+  if (problem) throw invalidArgument(`A column must be renamed: ${problem}.`, { path: [...parent, name] });
+}
+
+function visit(value: unknown, path: Path, depth: number, seen: { fields: number }): void {
+  const where = path.length > 0 ? `The type of ${showPath(path)}` : 'The type';
+  if (depth > MAX_DEPTH) throw tooDeep(path);
+  if (!isRecord(value) || typeof value.kind !== 'string') {
+    const hint = typeof value === 'function' ? 'a function: call it, as in t.int32()' : show(value);
+    throw invalidArgument(`${where} must be made by t, such as t.int32(); received ${hint}.`, { path });
+  }
+  const parameters = PARAMETERS.get(value.kind);
+  if (!parameters) {
+    throw invalidArgument(
+      `${where} has the unknown kind ${show(value.kind)}. ${suggest(value.kind, [...PARAMETERS.keys()])}`,
+      { path },
+    );
+  }
+  for (const [name, rule] of Object.entries(parameters))
+    checkValue(`${where}: ${value.kind}'s ${name}`, value[name], rule);
+  checkValue(`${where}: nullable`, value.nullable ?? false, aBoolean);
+
+  const type = value as unknown as DataType;
+  const names = new Set<string>();
+  for (const child of childrenOf(type)) {
+    checkValue(`${where}: a field's name`, isRecord(child) ? child.name : child, aString);
+    if (names.has(child.name))
+      throw invalidArgument(`Two columns are named ${showPath([...path, child.name])}.`, { path });
+    names.add(child.name);
+    if (type.kind !== 'vector' && ++seen.fields > MAX_FIELDS) throw tooManyFields();
+    checkMetadata(child.metadata, where);
+    visit(child.type, [...path, child.name], depth + (type.kind === 'map' ? 2 : 1), seen);
+  }
+  const problem = problemWith(type);
+  if (problem)
+    throw invalidArgument(`${where}, ${describeType(type)}, cannot be stored: ${problem}.`, { path });
+}
+
+function problemWith(type: DataType): string | undefined {
+  if (type.kind === 'decimal' && type.scale > type.precision) return 'its scale exceeds its precision';
+  if (type.kind === 'map' && type.key.nullable && type.key.kind !== 'null') return 'keys cannot be null';
+  if (type.kind === 'vector' && NOT_IN_VECTORS.has(type.item.kind))
+    return 'its items must have one size; use a list';
+  const hasBareHalf =
+    type.kind !== 'vector' && childrenOf(type).some((child) => child.type.kind === 'bfloat16');
+  return hasBareHalf ? "bfloat16 can only be a vector's item" : undefined;
+}
+
+function checkMetadata(metadata: unknown, where: string): void {
+  if (metadata === undefined || (isRecord(metadata) && Object.values(metadata).every(aString.accepts)))
+    return;
+  throw invalidArgument(`${where} has metadata that is not an object of strings: ${show(metadata)}.`);
+}
+
+function isZone(zone: string): boolean {
+  if (/^[+-]\d\d(:?\d\d)?$/.test(zone)) return true;
+  try {
+    return Boolean(new Intl.DateTimeFormat('en', { timeZone: zone }));
+  } catch {
+    return false;
+  }
+}

@@ -1,0 +1,52 @@
+import { LanceError, type Path, show, showPath } from '../errors.js';
+import { type DataType, childrenOf } from './types.js';
+
+/** Levels from a column down to its deepest value; a map counts twice. pyarrow stops at 64. */
+export const MAX_DEPTH = 60;
+
+/** Levels inside one `json` value. */
+export const MAX_JSON_DEPTH = 200;
+
+/** Columns, counting each field, item, key and value inside them. */
+export const MAX_FIELDS = 10_000;
+
+/** One row, and so any one value. V8 can just hold a string of this length. */
+export const MAX_ROW_BYTES = 500_000_000;
+
+const RESERVED_NAMES = new Set([
+  '_rowid',
+  '_rowaddr',
+  '_rowoffset',
+  '_row_created_at_version',
+  '_row_last_updated_at_version',
+]);
+
+export const TOO_DEEP = `is nested more than ${MAX_DEPTH} levels deep, or contains itself`;
+export const TOO_LARGE = `makes its row larger than the limit of ${MAX_ROW_BYTES / 1e6} MB`;
+
+export function tooManyFields(): LanceError {
+  return new LanceError(
+    'LIMIT_EXCEEDED',
+    `There are more than ${MAX_FIELDS} columns and nested fields. If an object's keys are data, ` +
+      'such as ids, give its column the type t.map(...) or t.json() in the types option.',
+  );
+}
+
+export function tooDeep(path: Path): LanceError {
+  return new LanceError('LIMIT_EXCEEDED', `The type of ${showPath(path)} ${TOO_DEEP}.`, { path });
+}
+
+/** Why Lance cannot have a field of this name, if it cannot. */
+export function problemWithName(name: string, isTopLevel: boolean): string | undefined {
+  if (!name.isWellFormed()) return `the name ${show(name)} has a lone surrogate`;
+  if (!isTopLevel) return undefined;
+  if (name === '') return 'Lance forbids a column with an empty name';
+  if (/[.`]/.test(name)) return `Lance forbids a dot or a backtick in a column name, as in ${show(name)}`;
+  return RESERVED_NAMES.has(name) ? `Lance reserves the column name ${show(name)}` : undefined;
+}
+
+/** How many fields `types` have, themselves included. */
+export function countFields(types: readonly { readonly type: DataType }[]): number {
+  const inside = (type: DataType): number => (type.kind === 'vector' ? 0 : countFields(childrenOf(type)));
+  return types.reduce((count, { type }) => count + 1 + inside(type), 0);
+}

@@ -1,0 +1,115 @@
+// Lance's spelling of types, such as `timestamp:ms:UTC`.
+import { type DataType, type TimeUnit, isInteger } from './types.js';
+
+const SIMPLE = new Map<string, DataType>([
+  ['null', { kind: 'null' }],
+  ['bool', { kind: 'bool' }],
+  ['halffloat', { kind: 'float16' }],
+  ['float', { kind: 'float32' }],
+  ['double', { kind: 'float64' }],
+  ['lance.bfloat16', { kind: 'bfloat16' }],
+  ['string', { kind: 'string' }],
+  ['large_string', { kind: 'string', large: true }],
+  ['binary', { kind: 'binary' }],
+  ['large_binary', { kind: 'binary', large: true }],
+  ['date32:day', { kind: 'date' }],
+  ['date64:ms', { kind: 'date', large: true }],
+  ['json', { kind: 'json' }],
+  ['struct', { kind: 'struct', fields: [] }],
+]);
+
+const NO_ZONE = '-';
+const MAX_NARROW_PRECISION = 38;
+
+export function toLogicalType(type: DataType): string {
+  if (isInteger(type)) return type.kind;
+  switch (type.kind) {
+    case 'decimal':
+      return `decimal:${isWideDecimal(type) ? 256 : 128}:${type.precision}:${type.scale}`;
+    case 'fixedBinary':
+      return `fixed_size_binary:${type.size}`;
+    case 'timestamp':
+      return `timestamp:${type.unit}:${type.zone ?? NO_ZONE}`;
+    case 'time':
+      return `time${isShortTime(type.unit) ? 32 : 64}:${type.unit}`;
+    case 'duration':
+      return `duration:${type.unit}`;
+    case 'vector':
+      return `fixed_size_list:${toLogicalType(type.item)}:${type.size}`;
+    case 'list':
+      return `${type.large ? 'large_' : ''}list${type.item.kind === 'struct' ? '.struct' : ''}`;
+    case 'map':
+    case 'blob':
+      return type.kind;
+    default: {
+      const spellings = [...SIMPLE].filter(([, simple]) => simple.kind === type.kind);
+      return spellings.at(type.large ? -1 : 0)![0];
+    }
+  }
+}
+
+/** The type that needs no child fields to be known; `undefined` for any other. */
+export function fromLogicalType(logicalType: string): DataType | undefined {
+  if (/^u?int(8|16|32|64)$/.test(logicalType)) return { kind: logicalType } as DataType;
+  const [name, ...parts] = logicalType.split(':');
+  const unit = parts[0] as TimeUnit;
+  switch (name) {
+    case 'decimal': {
+      const [bits, precision = 0, scale = 0] = parts.map(Number);
+      const large = bits === 256 && precision <= MAX_NARROW_PRECISION;
+      return { kind: 'decimal', precision, scale, ...(large && { large }) };
+    }
+    case 'fixed_size_binary':
+      return { kind: 'fixedBinary', size: Number(parts[0]) };
+    case 'timestamp': {
+      // A zone may hold colons.
+      const zone = parts.slice(1).join(':');
+      return { kind: 'timestamp', unit, zone: zone === NO_ZONE ? null : zone };
+    }
+    case 'time32':
+    case 'time64':
+      return { kind: 'time', unit };
+    case 'duration':
+      return { kind: 'duration', unit };
+    case 'dict':
+      return fromLogicalType(parts.slice(0, -2).join(':'));
+    case 'fixed_size_list': {
+      const item = fromLogicalType(parts.slice(0, -1).join(':'));
+      return item && { kind: 'vector', size: Number(parts.at(-1)), item };
+    }
+    default:
+      return SIMPLE.get(logicalType);
+  }
+}
+
+/** The bytes of one value of a type whose values all have one size. */
+export function widthOf(type: DataType): number {
+  switch (type.kind) {
+    case 'decimal':
+      return isWideDecimal(type) ? 32 : 16;
+    case 'fixedBinary':
+      return type.size;
+    case 'date':
+      return type.large ? 8 : 4;
+    case 'time':
+      return isShortTime(type.unit) ? 4 : 8;
+    case 'timestamp':
+    case 'duration':
+      return 8;
+    default:
+      return Number(/\d+$/.exec(type.kind)?.[0] ?? 8) / 8;
+  }
+}
+
+/** The logical type by which the addon knows a buffer of such values. */
+export function bufferTypeOf(type: DataType): string {
+  return type.kind === 'bfloat16' ? 'fixed_size_binary:2' : toLogicalType(type);
+}
+
+function isWideDecimal(type: { precision: number; large?: boolean }): boolean {
+  return type.large === true || type.precision > MAX_NARROW_PRECISION;
+}
+
+function isShortTime(unit: TimeUnit): boolean {
+  return unit === 's' || unit === 'ms';
+}

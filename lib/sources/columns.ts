@@ -1,0 +1,107 @@
+import { type Buffers, fixedOf, structOf, vectorOf } from '../columns/arrow-buffers.js';
+import { isTypedArray, itemTypeOf } from '../columns/values/kinds.js';
+import { invalidArgument, show, showPath } from '../errors.js';
+import { anObject, checkValue, isRecord } from '../options.js';
+import { checkName, checkType } from '../schema/check.js';
+import { MAX_FIELDS, tooManyFields } from '../schema/limits.js';
+import type { TypedArray } from '../schema/row-types.js';
+import type { DataType, Field } from '../schema/types.js';
+
+/** One column's values: an array, a typed array, or vectors as the rows of a matrix. */
+export type ColumnValues =
+  | readonly unknown[]
+  | TypedArray
+  | { readonly data: TypedArray; readonly shape: readonly number[] };
+
+interface Column {
+  readonly name: string;
+  readonly length: number;
+  readonly at: (row: number) => unknown;
+  /** For a column in one typed array. */
+  readonly typed?: { readonly type: DataType; readonly buffers: Buffers };
+}
+
+/** Rows given column by column. Make one with `from.columns`. */
+export class ColumnsSource {
+  /** @internal */
+  readonly rows: number;
+  readonly #columns: readonly Column[];
+
+  /** @internal */
+  constructor(columns: Readonly<Record<string, unknown>>) {
+    checkValue('The argument of from.columns', columns, anObject);
+    this.#columns = Object.entries(columns).map(([name, values]) => columnOf(name, values));
+    const [first] = this.#columns;
+    if (!first) throw invalidArgument('from.columns needs at least one column.');
+    if (this.#columns.length > MAX_FIELDS) throw tooManyFields();
+    const other = this.#columns.find(({ length }) => length !== first.length);
+    if (other) {
+      const lengths = `${showPath([first.name])} has ${first.length} rows, but ${showPath([other.name])} has ${other.length}`;
+      throw invalidArgument(`from.columns: ${lengths}. All columns must be as long.`, { path: [other.name] });
+    }
+    this.rows = first.length;
+  }
+
+  /** @internal The columns whose array tells their type. */
+  get typedFields(): Field[] {
+    return this.#columns.flatMap(({ name, typed }) =>
+      typed ? [{ name, type: { ...typed.type, nullable: true } }] : [],
+    );
+  }
+
+  /** @internal The columns as they lie in memory, if all are typed. */
+  get buffers(): Buffers | undefined {
+    const all = this.#columns.flatMap(({ name, typed }) => (typed ? [{ ...typed.buffers, name }] : []));
+    return all.length === this.#columns.length ? structOf(all) : undefined;
+  }
+
+  /** @internal */
+  *[Symbol.iterator](): Generator<object> {
+    // A copy of this has its keys in place, __proto__ too, and so one shape for V8.
+    const blank: Record<string, unknown> = Object.fromEntries(this.#columns.map(({ name }) => [name, null]));
+    for (let index = 0; index < this.rows; index++) {
+      const row = { ...blank };
+      for (const { name, at } of this.#columns) row[name] = at(index);
+      yield row;
+    }
+  }
+}
+
+function columnOf(name: string, values: unknown): Column {
+  checkName(name, [], true);
+  if (Array.isArray(values)) return { name, length: values.length, at: (row): unknown => values[row] };
+  const { data, shape } = isTypedArray(values)
+    ? { data: values, shape: [values.length] }
+    : isRecord(values)
+      ? values
+      : { data: null, shape: null };
+  const where = `from.columns: ${showPath([name])}`;
+  if (!isTypedArray(data) || !Array.isArray(shape)) {
+    throw invalidArgument(
+      `${where} must be an array, a typed array or { data, shape }; received ${show(values)}.`,
+      { path: [name] },
+    );
+  }
+  const [length = NaN, size = 1] = shape as number[];
+  if (
+    shape.length > 2 ||
+    !Number.isInteger(length) ||
+    !Number.isInteger(size) ||
+    length * size !== data.length
+  ) {
+    const expected = `[rows] or [rows, size], whose product is its ${data.length} values`;
+    throw invalidArgument(`${where} has the shape ${show(shape)}; expected ${expected}.`, { path: [name] });
+  }
+
+  const item = itemTypeOf(data)!;
+  const items = fixedOf(data, item);
+  const isMatrix = shape.length === 2;
+  const type: DataType = isMatrix ? { kind: 'vector', size, item } : item;
+  checkType(type, [name]);
+  const at = (row: number): unknown => {
+    if (data.length !== length * size)
+      throw invalidArgument(`${where} was transferred or resized during the write.`, { path: [name] });
+    return isMatrix ? data.subarray(row * size, (row + 1) * size) : data[row];
+  };
+  return { name, length, at, typed: { type, buffers: isMatrix ? vectorOf(items, size) : items } };
+}

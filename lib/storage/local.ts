@@ -1,0 +1,137 @@
+import { randomUUID } from 'node:crypto';
+import { link, open, readFile, readdir, rename, stat, unlink, writeFile } from 'node:fs/promises';
+import { dirname, join, resolve } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { hasCode, invalidArgument, messageOf, show } from '../errors.js';
+import { aBoolean, checkOptions } from '../options.js';
+import { Disk } from './disk.js';
+import { guarded } from './guarded.js';
+import type { ByteRange, ObjectInfo, ObjectStore } from './object-store.js';
+
+/** Options of {@link localStore}. */
+export interface LocalStoreOptions {
+  /** Whether files and folders reach the disk before a call resolves. Default true. */
+  readonly fsync?: boolean;
+}
+
+/** Upstream's cleanup knows files of this prefix as leftovers. */
+const TEMPORARY_PREFIX = '.tmp';
+
+const disks = new WeakMap<ObjectStore, Disk>();
+
+/**
+ * A store in a folder of this machine. Passing a path to `write` or `openDataset` makes one.
+ * Commits need a file system with hard links.
+ */
+export function localStore(path: string | URL, options?: LocalStoreOptions): ObjectStore {
+  const { fsync = true } = checkOptions('localStore', options, { fsync: aBoolean });
+  const disk = new Disk(absolutePath(path), fsync);
+  const store = guarded({
+    uri: disk.root,
+    get: (key, range) => (range ? readRange(disk.pathOf(key), range) : readFile(disk.pathOf(key))),
+    head: (key) => infoOf(disk.pathOf(key)),
+    list: (prefix) => list(disk, prefix),
+    async put(key, body, { signal } = {}) {
+      await publish(disk, key, body, signal, rename);
+    },
+    // A rename would replace a rival's file, and opening the name itself would show it half written.
+    create: (key, body, { signal } = {}) => publish(disk, key, body, signal, link),
+    async delete(keys) {
+      for (const key of keys) await orMissing(unlink(disk.pathOf(key)));
+    },
+  });
+  disks.set(store, disk);
+  return store;
+}
+
+/** The folder behind a store that `localStore` made. The addon reads and writes there itself. */
+export function diskOf(store: ObjectStore): Disk | undefined {
+  return disks.get(store);
+}
+
+function absolutePath(path: unknown): string {
+  const text = typeof path === 'object' && path !== null && 'href' in path ? path.href : path;
+  if (typeof text !== 'string' || text === '' || text.includes('\0') || !text.isWellFormed()) {
+    throw invalidArgument(`Expected a folder's path or file:// URL, received ${show(path)}.`);
+  }
+  try {
+    return resolve(/^file:/i.test(text) ? fileURLToPath(text) : text);
+  } catch (cause) {
+    throw invalidArgument(`${show(text)} is not the URL of a folder: ${messageOf(cause)}.`, { cause });
+  }
+}
+
+/** Writes under a temporary name, then gives the file its real one. False if that was taken. */
+async function publish(
+  disk: Disk,
+  key: string,
+  body: Uint8Array | AsyncIterable<Uint8Array>,
+  signal: AbortSignal | undefined,
+  name: (from: string, to: string) => Promise<void>,
+): Promise<boolean> {
+  const path = disk.pathOf(key);
+  const temporary = join(dirname(path), TEMPORARY_PREFIX + randomUUID());
+  const file = await disk.createFile(temporary);
+  let isOurs = true;
+  try {
+    try {
+      await writeFile(file, body, { signal });
+      if (disk.fsync) await file.sync();
+    } finally {
+      await file.close();
+    }
+    await name(temporary, path).catch((error: unknown) => {
+      if (!hasCode(error, 'EEXIST')) throw error;
+      isOurs = false;
+    });
+  } finally {
+    await unlink(temporary).catch(() => {});
+  }
+  // Also when the name was taken: it may be the caller's own, from a try that failed right here.
+  await disk.syncFolder(dirname(path));
+  return isOurs;
+}
+
+async function readRange(path: string, { start, end }: ByteRange): Promise<Uint8Array> {
+  const file = await open(path, 'r');
+  try {
+    const bytes = new Uint8Array(Math.max(0, Math.min(end, (await file.stat()).size) - start));
+    let filled = 0;
+    while (filled < bytes.length) {
+      const { bytesRead } = await file.read(bytes, filled, bytes.length - filled, start + filled);
+      if (bytesRead === 0) break;
+      filled += bytesRead;
+    }
+    return bytes.subarray(0, filled);
+  } finally {
+    await file.close();
+  }
+}
+
+async function infoOf(path: string): Promise<ObjectInfo | undefined> {
+  const stats = await orMissing(stat(path));
+  return stats?.isFile() ? { size: stats.size, modified: stats.mtime } : undefined;
+}
+
+async function* list(disk: Disk, prefix: string): AsyncGenerator<ObjectInfo & { key: string }> {
+  const folder = prefix.slice(0, prefix.lastIndexOf('/') + 1);
+  const entries = (await orMissing(readdir(disk.pathOf(folder), { withFileTypes: true }))) ?? [];
+  const keys = entries.map((entry) => folder + entry.name + (entry.isDirectory() ? '/' : ''));
+  for (const key of keys.filter((found) => found.startsWith(prefix)).toSorted()) {
+    if (key.endsWith('/')) {
+      yield* list(disk, key);
+    } else {
+      const info = await infoOf(disk.pathOf(key));
+      if (info) yield { key, ...info };
+    }
+  }
+}
+
+async function orMissing<T>(call: Promise<T>): Promise<T | undefined> {
+  try {
+    return await call;
+  } catch (error) {
+    if (hasCode(error, 'ENOENT') || hasCode(error, 'ENOTDIR')) return undefined;
+    throw error;
+  }
+}

@@ -1,0 +1,58 @@
+import { LanceError, invalidArgument, show } from '../errors.js';
+import { type Rules, aFunction, isRecord } from '../options.js';
+import { guarded } from './guarded.js';
+import { diskOf, localStore } from './local.js';
+import type { ObjectStore } from './object-store.js';
+
+/** A dataset's place: a path, a `file://` URL, or a store rooted at the dataset. */
+export type Location = string | URL | ObjectStore;
+
+/** How to reach a dataset's files. */
+export interface StorageOptions {
+  /**
+   * Gives the store for a path or URL, or `undefined` to leave it to lancewright. It is asked once,
+   * on first use, for the root and for each base.
+   */
+  readonly storage?: (uri: string) => ObjectStore | undefined;
+}
+
+export const storageRules: Rules<StorageOptions> = { storage: aFunction };
+
+const STORE_METHODS = ['get', 'head', 'list', 'put', 'create', 'delete'];
+
+/** The store for a location. `fsync`, if given, overrides that of a local store. */
+export function storeAt(
+  location: unknown,
+  options: StorageOptions & { readonly fsync?: boolean },
+): ObjectStore {
+  const uri = isRecord(location) && typeof location.href === 'string' ? location.href : location;
+  if (typeof uri !== 'string') return adopt(location, options.fsync);
+  const given = options.storage?.(uri);
+  if (given !== undefined) return adopt(given, options.fsync);
+
+  // One letter before a colon is a Windows drive.
+  const scheme = /^([a-z][a-z\d+.-]+):\/\//i.exec(uri)?.[1]?.toLowerCase() ?? 'file';
+  if (scheme === 'file') return localStore(uri, { fsync: options.fsync });
+  throw new LanceError(
+    'UNSUPPORTED',
+    `There is no built-in store for ${scheme}:// locations. Pass an ObjectStore, or the storage option.`,
+  );
+}
+
+function adopt(value: unknown, fsync: boolean | undefined): ObjectStore {
+  const missing = isRecord(value)
+    ? STORE_METHODS.filter((name) => typeof value[name] !== 'function')
+    : STORE_METHODS;
+  if (!isRecord(value) || missing.length === STORE_METHODS.length) {
+    // An object here may be a configuration with secrets, so it is not shown.
+    const received = typeof value === 'object' && value !== null ? 'another object' : show(value);
+    throw invalidArgument(`A location is a path, a URL or an ObjectStore; received ${received}.`);
+  }
+  if (typeof value.uri !== 'string') missing.push('uri');
+  if (missing.length > 0) throw invalidArgument(`The ObjectStore lacks ${missing.join(', ')}.`);
+
+  const store = value as unknown as ObjectStore;
+  const disk = diskOf(store);
+  if (!disk) return guarded(store);
+  return fsync === undefined || fsync === disk.fsync ? store : localStore(disk.root, { fsync });
+}

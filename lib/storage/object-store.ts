@@ -1,0 +1,62 @@
+import { LanceError, hasCode, messageOf } from '../errors.js';
+
+/** The last argument of every method of a store. */
+export interface StoreCallOptions {
+  readonly signal?: AbortSignal;
+}
+
+/** Bytes from `start` up to, but not including, `end`. */
+export interface ByteRange {
+  readonly start: number;
+  readonly end: number;
+}
+
+/** What a store knows of an object without reading it. */
+export interface ObjectInfo {
+  readonly size: number;
+  readonly modified: Date;
+}
+
+/** Where a dataset lives. Keys are relative to its root, with `/` between their parts. */
+export interface ObjectStore {
+  /** Names the root in messages, so it must hold no secret. */
+  readonly uri: string;
+  /** Rejects with the code `NOT_FOUND` if there is no such object. A range may pass the end. */
+  get(key: string, range?: ByteRange, options?: StoreCallOptions): Promise<Uint8Array>;
+  head(key: string, options?: StoreCallOptions): Promise<ObjectInfo | undefined>;
+  /** The objects whose keys start with `prefix`, in key order. */
+  list(prefix: string, options?: StoreCallOptions): AsyncIterable<ObjectInfo & { readonly key: string }>;
+  /** Stores the whole body or nothing. */
+  put(key: string, body: Uint8Array | AsyncIterable<Uint8Array>, options?: StoreCallOptions): Promise<void>;
+  /** Atomically stores the body unless the key exists, and says whether it did. */
+  create(key: string, body: Uint8Array, options?: StoreCallOptions): Promise<boolean>;
+  /** Keys that do not exist are no error. */
+  delete(keys: string[], options?: StoreCallOptions): Promise<void>;
+}
+
+/** Names an object in messages. */
+export function labelOf(store: Pick<ObjectStore, 'uri'>, key: string): string {
+  return `${store.uri.replace(/\/$/, '')}/${key}`;
+}
+
+export function notFound(file: string, cause?: unknown): LanceError {
+  return new LanceError('NOT_FOUND', `${file} does not exist.`, { file, cause });
+}
+
+/** Whatever a store threw while trying to `action` an object, as a `LanceError`. */
+export function storageError(action: string, file: string, cause: unknown): LanceError {
+  if (cause instanceof LanceError) return cause;
+  if (action === 'read' && (hasCode(cause, 'NOT_FOUND') || hasCode(cause, 'ENOENT')))
+    return notFound(file, cause);
+  return new LanceError('STORAGE', `Cannot ${action} ${file}: ${messageOf(cause)}.`, { file, cause });
+}
+
+/** Resolves to `undefined` where `reading` finds nothing. */
+export async function ifFound<T>(reading: Promise<T>): Promise<T | undefined> {
+  try {
+    return await reading;
+  } catch (error) {
+    if (hasCode(error, 'NOT_FOUND')) return undefined;
+    throw error;
+  }
+}

@@ -1,0 +1,137 @@
+// A manifest's flat list of fields as a tree, and that tree as our types.
+import { LanceError, show } from '../errors.js';
+import { EXTENSION_METADATA, EXTENSION_NAME } from '../schema/from-arrow.js';
+import { fromLogicalType, toLogicalType } from '../schema/logical-type.js';
+import { type DataType, type Field, childrenOf, withNullable } from '../schema/types.js';
+import { Field as FieldMessage, FieldList } from './generated/messages.js';
+import { amend, bytesMap, encode, textMap } from './messages.js';
+
+/** A field as Lance stores it. Data files refer to it by its id. */
+export interface StoredField {
+  readonly id: number;
+  readonly name: string;
+  readonly logicalType: string;
+  readonly nullable: boolean;
+  readonly children: readonly StoredField[];
+  /** Everything else that is stored with it. */
+  readonly message: FieldMessage.$Properties;
+}
+
+/** The id of a field that is in no dataset yet. */
+export const NO_ID = -1;
+
+const JSON_EXTENSION = 'lance.json';
+const BLOB_EXTENSION = 'lance.blob.v2';
+const BLOB_KEY = 'lance-encoding:blob';
+const PRIMARY_KEY = 'lance-schema:unenforced-primary-key';
+
+/** Far above what any writer makes, and far below what would overflow the stack. */
+const MAX_STORED_DEPTH = 256;
+
+/** Throws a plain error if the list does not form a tree. */
+export function treeOf(messages: readonly FieldMessage.$Properties[]): StoredField[] {
+  const top: StoredField[] = [];
+  const parents = new Map([[-1, { children: top, depth: 0 }]]);
+  for (const message of messages) {
+    const { id, name, logicalType, nullable, parentId } = new FieldMessage(message);
+    const parent = parents.get(parentId);
+    if (!parent || parents.has(id) || id < 0 || parent.depth >= MAX_STORED_DEPTH)
+      throw new Error(`field ${show(name)} is out of place`);
+    const children: StoredField[] = [];
+    parent.children.push({ id, name, logicalType, nullable, children, message });
+    parents.set(id, { children, depth: parent.depth + 1 });
+  }
+  return top;
+}
+
+export function flatten(fields: readonly StoredField[], parentId = -1): FieldMessage.$Properties[] {
+  return fields.flatMap(({ id, name, logicalType, nullable, children, message }) => [
+    amend(message, { id, name, logicalType, nullable, parentId }),
+    ...flatten(children, id),
+  ]);
+}
+
+/** `fields` as the addon takes them. */
+export function encodeFields(fields: readonly StoredField[]): Uint8Array {
+  return encode(FieldList, { fields: flatten(fields) });
+}
+
+/** Each field and all inside it, parents first. */
+export function allOf(fields: readonly StoredField[]): StoredField[] {
+  return fields.flatMap((field) => [field, ...allOf(field.children)]);
+}
+
+/** Whether a data file stores the field as one column, whatever is inside it. */
+export function isLeaf(field: StoredField): boolean {
+  const { packed, 'lance-encoding:packed': alsoPacked } = textMap(field.message.metadata);
+  const isPacked = [packed, alsoPacked].some((value) => /^(1|true|on|yes|y)$/i.test(value ?? ''));
+  return field.children.length === 0 || isPacked || isBlob(field);
+}
+
+export function isBlob({ message }: StoredField): boolean {
+  return Object.hasOwn(message.metadata ?? {}, BLOB_KEY) || extensionOf(message) === BLOB_EXTENSION;
+}
+
+export function columnsOf(fields: readonly StoredField[]): Field[] {
+  return fields.map((field) => {
+    const type = typeOf(field);
+    const metadata = textMap(field.message.metadata);
+    if (type.kind === 'json') for (const key of [EXTENSION_NAME, EXTENSION_METADATA]) delete metadata[key];
+    return { name: field.name, type, ...(Object.keys(metadata).length > 0 && { metadata }) };
+  });
+}
+
+/** How Lance stores `columns`. No field has an id yet. */
+export function toStored(columns: readonly Field[]): StoredField[] {
+  return columns.map(({ name, type, metadata }) => {
+    const isJson = type.kind === 'json';
+    const message = {
+      metadata: bytesMap(isJson ? { ...metadata, [EXTENSION_NAME]: JSON_EXTENSION } : metadata),
+      extensionName: isJson ? JSON_EXTENSION : metadata?.[EXTENSION_NAME],
+      primaryKey: metadata?.[PRIMARY_KEY] === 'true',
+    };
+    const children = toStored(storedChildrenOf(type));
+    return {
+      id: NO_ID,
+      name,
+      logicalType: toLogicalType(type),
+      nullable: type.nullable === true,
+      children,
+      message,
+    };
+  });
+}
+
+function storedChildrenOf(type: DataType): readonly Field[] {
+  if (type.kind === 'vector' && type.item.kind !== 'struct') return [];
+  if (type.kind !== 'map') return childrenOf(type);
+  const entry = childrenOf({ ...type, key: { ...type.key, nullable: false } });
+  return [{ name: 'entries', type: { kind: 'struct', fields: entry } }];
+}
+
+function typeOf(field: StoredField): DataType {
+  const type = requiredTypeOf(field);
+  if (type) return withNullable(type, field.nullable);
+  const message = `Column ${show(field.name)} has the type ${show(field.logicalType)}, which this version of lancewright does not know.`;
+  throw new LanceError('UNSUPPORTED', message, { path: [field.name] });
+}
+
+function requiredTypeOf({ logicalType, children, message }: StoredField): DataType | undefined {
+  if (extensionOf(message) === BLOB_EXTENSION) return { kind: 'blob' };
+  if (extensionOf(message) === JSON_EXTENSION) return { kind: 'json' };
+  if (logicalType === 'struct') return { kind: 'struct', fields: columnsOf(children) };
+  const type = fromLogicalType(logicalType);
+  const item = children[0] && typeOf(children[0]);
+  if (!item) return type;
+  if (type?.kind === 'vector') return { ...type, item: withNullable(item, false) };
+  if (/^list(\.struct)?$/.test(logicalType)) return { kind: 'list', item };
+  if (/^large_list(\.struct)?$/.test(logicalType)) return { kind: 'list', item, large: true };
+  const [key, value] = childrenOf(item);
+  return logicalType === 'map' && key && value
+    ? { kind: 'map', key: key.type, value: value.type }
+    : undefined;
+}
+
+function extensionOf(message: FieldMessage.$Properties): string | undefined {
+  return message.extensionName || textMap(message.metadata)[EXTENSION_NAME];
+}

@@ -1,0 +1,87 @@
+import { corrupt, messageOf } from '../errors.js';
+import type { Schema } from '../schema/types.js';
+import { type StoredField, allOf, columnsOf, treeOf } from './fields.js';
+import { Fragment, IndexSection, type Manifest } from './generated/messages.js';
+import { type ManifestFile, type Naming, decodeManifestFile } from './manifest-file.js';
+import { decode, textMap, toNumber } from './messages.js';
+
+/** Where checkpoints lie in the table's metadata, which every writer carries on. */
+export const CHECKPOINT_PREFIX = 'lancewright.checkpoint.';
+
+/** One version of a table. What an append does not need is decoded on first use. */
+export class Snapshot implements ManifestFile {
+  readonly manifest: Manifest;
+  readonly indices: Uint8Array | undefined;
+  readonly transaction: Uint8Array | undefined;
+  readonly fields: readonly StoredField[];
+  #schema: Schema | undefined;
+  #fragments: readonly Fragment[] | undefined;
+
+  constructor(
+    readonly version: number,
+    readonly naming: Naming,
+    /** Names the manifest's file in errors. */
+    readonly label: string,
+    bytes: Uint8Array,
+  ) {
+    const file = this.decoding(() => decodeManifestFile(bytes));
+    this.manifest = file.manifest;
+    this.indices = file.indices;
+    this.transaction = file.transaction;
+    this.fields = this.decoding(() => treeOf(file.manifest.fields));
+    if (toNumber(file.manifest.version) !== version)
+      throw corrupt(label, 'it holds another version than its name says');
+  }
+
+  get schema(): Schema {
+    if (this.#schema) return this.#schema;
+    const metadata = textMap(this.manifest.schemaMetadata);
+    return (this.#schema = {
+      fields: columnsOf(this.fields),
+      ...(Object.keys(metadata).length > 0 && { metadata }),
+    });
+  }
+
+  get fragments(): readonly Fragment[] {
+    return (this.#fragments ??= this.decoding(() =>
+      this.manifest.fragments.map((bytes) => decode(Fragment, bytes)),
+    ));
+  }
+
+  /** Such as `2.2`. Tables from before this was recorded have the first format. */
+  get fileVersion(): string {
+    return this.manifest.dataFormat?.version ?? '0.1';
+  }
+
+  get checkpoints(): Record<string, string> {
+    const entries = Object.entries(this.manifest.tableMetadata).filter(([key]) =>
+      key.startsWith(CHECKPOINT_PREFIX),
+    );
+    return Object.fromEntries(entries.map(([key, value]) => [key.slice(CHECKPOINT_PREFIX.length), value]));
+  }
+
+  get indexNames(): string[] {
+    const { indices } = this;
+    return indices
+      ? this.decoding(() => decode(IndexSection, indices).indices.map(({ name }) => name ?? ''))
+      : [];
+  }
+
+  /** The highest id that the schema or a live file uses, or that the table has ever given out. */
+  get maxFieldId(): number {
+    let max = this.manifest.maxFieldId ?? -1;
+    for (const { id } of allOf(this.fields)) max = Math.max(max, id);
+    for (const { files } of this.fragments)
+      for (const file of files) for (const id of file.fieldIds ?? []) max = Math.max(max, id);
+    return max;
+  }
+
+  /** Runs a decoder over a part of this manifest, whose failure means that the file is damaged. */
+  decoding<T>(read: () => T): T {
+    try {
+      return read();
+    } catch (cause) {
+      throw corrupt(this.label, messageOf(cause), cause);
+    }
+  }
+}

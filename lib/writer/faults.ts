@@ -1,0 +1,58 @@
+// Puts the faults that the addon finds in columnar input in the same terms as those of rows.
+import type { Batch } from '../binding/addon.js';
+import { decodeRows } from '../columns/decode.js';
+import { Refusal, doesNotFit, missing } from '../columns/refusal.js';
+import type { LanceError, Path } from '../errors.js';
+import type { Fault } from '../fragments/file-set.js';
+import { type DataType, type Field, childrenOf, withChildren } from '../schema/types.js';
+
+/** The error for a fault, and the row that has it. `firstRow` is the batch's place in the source. */
+export function explainFault(
+  fault: Fault,
+  batch: Batch,
+  schemas: { source: readonly Field[]; target: readonly Field[] },
+  firstRow: number,
+): { error: LanceError; row: unknown } {
+  const [row] = decodeRows(batch.export(fault.row, 1), schemas.source.map(withJsonAsText), {});
+  const { value, type } = follow(row, schemas.target, fault.path);
+  return { error: refusalOf(fault, value, type).inRow(firstRow + fault.row, fault.path), row };
+}
+
+function refusalOf({ problem }: Fault, value: unknown, type: DataType): Refusal {
+  if (problem === 'null') return missing(value, type);
+  if (type.kind === 'string')
+    return new Refusal(value, 'the text is not valid UTF-8', 'Repair it or store it as binary');
+  if (type.kind === 'json') return doesNotFit(value, type, 'it is not JSON text', 'Correct the value');
+  if (type.kind === 'vector')
+    return doesNotFit(value, type, `it has ${(value as unknown[]).length} items`, 'Correct the value');
+  return doesNotFit(value, type, 'converting it would change it');
+}
+
+function follow(row: unknown, columns: readonly Field[], path: Path): { value: unknown; type: DataType } {
+  let value = row;
+  let type: DataType = { kind: 'struct', fields: columns };
+  for (const step of path) {
+    const children: readonly Field[] = childrenOf(type);
+    if (type.kind === 'map') {
+      const [key, item] = [...(value as Map<unknown, unknown>)][step as number] ?? [];
+      value = { key, value: item };
+      type = { kind: 'struct', fields: children };
+    } else {
+      value = (value as Record<string | number, unknown> | undefined)?.[step];
+      type = (children.find(({ name }) => name === step) ?? children.at(-1))?.type ?? type;
+    }
+  }
+  return { value, type };
+}
+
+/** The text may be the very thing that is wrong. */
+function withJsonAsText(field: Field): Field {
+  const { type } = field;
+  return {
+    ...field,
+    type:
+      type.kind === 'json'
+        ? { ...type, kind: 'string' }
+        : withChildren(type, childrenOf(type).map(withJsonAsText)),
+  };
+}

@@ -1,0 +1,140 @@
+import type { Batch } from '../binding/addon.js';
+import { type Buffers, copyRows, rowsWithin } from '../columns/arrow-buffers.js';
+import { isTurnDue, turn } from '../columns/pace.js';
+import { Refusal, pastLimit } from '../columns/refusal.js';
+import { RowBatcher } from '../columns/row-batcher.js';
+import { invalidArgument } from '../errors.js';
+import type { FileSet } from '../fragments/file-set.js';
+import { MAX_ROW_BYTES, TOO_LARGE } from '../schema/limits.js';
+import type { DataType, Field, Schema } from '../schema/types.js';
+import { explainFault } from './faults.js';
+import type { Tally } from './tally.js';
+import type { Target } from './target.js';
+
+/** Columnar input is copied in pieces a little larger than a page, so that a wide column's page is one piece. */
+const COPY_BYTES = 5 << 20;
+
+/** A batch is in memory several times over while it is copied, converted and queued. */
+const BATCHES_PER_LIMIT = 16;
+
+/** Takes rows and columns in whatever amounts they come, and passes them on to files in batches. */
+export class Feed {
+  readonly #files: FileSet;
+  readonly #maxBatchBytes: number;
+  #batcher: RowBatcher | undefined;
+  #hints: ReadonlyMap<string, DataType>;
+
+  constructor(
+    readonly target: Target,
+    readonly tally: Tally,
+    /** Aborted once the write has failed, from within or without. */
+    readonly stopped: AbortSignal,
+    files: FileSet,
+    memoryLimit: number,
+  ) {
+    this.#files = files;
+    this.#maxBatchBytes = Math.floor(memoryLimit / BATCHES_PER_LIMIT);
+    this.#hints = target.hints;
+  }
+
+  /** Whether {@link rest} must be awaited before more rows are added. */
+  get needsRest(): boolean {
+    return this.#batcher?.isFull === true || isTurnDue();
+  }
+
+  /** Sends on a full batch, and lets the event loop run. */
+  async rest(): Promise<void> {
+    if (this.#batcher?.isFull) await this.#sendRows();
+    if (isTurnDue()) await turn();
+    this.stopped.throwIfAborted();
+  }
+
+  /** Adds items from `start` on for a moment, as long as they are ordinary rows. Says how many. */
+  addOrdinary(items: readonly unknown[], start: number): number {
+    const added = this.#batcher?.addOrdinary(items, start) ?? 0;
+    this.tally.seen += added;
+    return added;
+  }
+
+  /** Adds or refuses any row. Gives a promise only if there is something to wait for. */
+  addRow(row: unknown): Promise<void> | undefined {
+    const { target } = this;
+    this.#batcher ??= new RowBatcher(target.columns, {
+      newColumns: target.newColumns,
+      allowsNullStructs: target.fileVersion !== '2.0',
+      hints: this.#hints,
+      hintsAreColumns: target.hints.size > 0,
+      maxBatchBytes: this.#maxBatchBytes,
+    });
+    const outcome = this.#batcher.add(row);
+    if (outcome === false) return this.#sendRows().then(() => this.addRow(row));
+    const number = this.tally.seen++;
+    return outcome instanceof Refusal ? this.tally.reject(outcome.inRow(number), row) : undefined;
+  }
+
+  /** Until the next call, these columns get these types where they would have been inferred. */
+  async suggestTypes(fields: readonly Field[]): Promise<void> {
+    if (fields.length === 0 && this.#hints === this.target.hints) return;
+    await this.flush();
+    const suggested = fields.map(({ name, type }) => [name, type] as const);
+    this.#hints = fields.length === 0 ? this.target.hints : new Map([...suggested, ...this.target.hints]);
+  }
+
+  /** Sends on all rows so far, and brings the target's columns up to date. */
+  async flush(): Promise<void> {
+    await this.#sendRows();
+    this.#batcher = undefined;
+  }
+
+  /** Announces the schema of the buffers or batches that follow. */
+  async admit(schema: Schema): Promise<void> {
+    if (this.#batcher) await this.flush();
+    this.target.admit(schema);
+  }
+
+  async addBuffers(root: Buffers, rows: number, fields: readonly Field[]): Promise<void> {
+    const bytes = Math.min(COPY_BYTES, this.#maxBatchBytes);
+    for (let start = 0, count; start < rows; start += count) {
+      count = rowsWithin(root, start, rows, bytes);
+      if (count === 1 && root.weigh(start, start + 1) > MAX_ROW_BYTES) {
+        await this.tally.reject(pastLimit(undefined, TOO_LARGE).inRow(this.tally.seen++), undefined);
+        continue;
+      }
+      const batch = copyRows(root, start, count);
+      await this.addBatch(batch, fields).finally(() => batch.close());
+    }
+  }
+
+  async addBatch(batch: Batch, fields: readonly Field[]): Promise<void> {
+    this.tally.seen += batch.rows;
+    await this.#send(batch, fields);
+    await this.rest();
+  }
+
+  async #sendRows(): Promise<void> {
+    const batcher = this.#batcher;
+    if (!batcher) return;
+    const { columns } = batcher;
+    this.target.columns = columns;
+    const batch = batcher.take();
+    await this.#send(batch, columns).finally(() => batch.close());
+  }
+
+  /** The rows of `batch` have been counted as seen. */
+  async #send(batch: Batch, source: readonly Field[]): Promise<void> {
+    const { target, tally } = this;
+    this.stopped.throwIfAborted();
+    if (batch.rows === 0) return;
+    if (target.columns.length === 0)
+      throw invalidArgument('The rows have no keys, so there are no columns to store. Declare a schema.');
+    const firstRow = tally.seen - batch.rows;
+    for (const fault of await this.#files.write(batch, target.fields, tally.skipsBadRows)) {
+      const { error, row } = explainFault(fault, batch, { source, target: target.columns }, firstRow);
+      await tally.reject(error, row);
+      if (isTurnDue()) await turn();
+      this.stopped.throwIfAborted();
+    }
+    this.stopped.throwIfAborted();
+    tally.report(this.#files.bytesWritten);
+  }
+}

@@ -1,0 +1,179 @@
+import { type LanceError, invalidArgument } from '../errors.js';
+import {
+  type Rules,
+  aBoolean,
+  aFunction,
+  aLimit,
+  aSignal,
+  aString,
+  aWholeNumber,
+  anObject,
+  checkOptions,
+  checkValue,
+  oneOf,
+} from '../options.js';
+import { checkName, checkSchema, checkType } from '../schema/check.js';
+import type { NewColumns } from '../schema/evolve.js';
+import { type ArrowSchema, isArrowSchema, schemaFromArrow } from '../schema/from-arrow.js';
+import { type DataType, type Field, type Schema, withNullable } from '../schema/types.js';
+import { type StorageOptions, storageRules } from '../storage/location.js';
+import { FILE_VERSIONS, type FileVersion } from '../table/features.js';
+
+/** What holds for every write of a writer. */
+export interface WriterOptions extends StorageOptions {
+  /** Must agree with an existing dataset, unless overwriting. Without one, the schema is inferred. */
+  readonly schema?: Schema | ArrowSchema;
+  /** Fixes some top-level columns, as nullable. The rest is inferred. */
+  readonly types?: Readonly<Record<string, DataType>>;
+  /** Whether local files and folders reach the disk before a write resolves. Default true. */
+  readonly fsync?: boolean;
+  /** Default `'fast'`. */
+  readonly compression?: 'fast' | 'small' | 'none';
+  /** Bytes in flight for this writer. Default 256 MiB. */
+  readonly memoryLimit?: number;
+  /** Default 1,048,576. */
+  readonly maxRowsPerFile?: number;
+  /** Bytes on disk. Default 1 GiB. */
+  readonly maxBytesPerFile?: number;
+  /** A new dataset's file format, by default `'2.2'`. An existing one keeps its own. */
+  readonly fileVersion?: FileVersion;
+}
+
+/** How far a write has come. */
+export interface Progress {
+  /** Rows accepted. */
+  readonly rows: number;
+  /** Bytes written to data files. */
+  readonly bytes: number;
+  /** From 0 to 1, where the size of the source is known. */
+  readonly fraction?: number;
+}
+
+/** How rows become files. */
+export interface StageOptions {
+  /** What to do with a key that the schema lacks. Default `'error'`, but `'add'` while a schema is inferred. */
+  readonly newColumns?: NewColumns;
+  /** Hears of each row that is refused, which is then skipped. Throw to fail the write after all. */
+  readonly onBadRow?: (error: LanceError, row: unknown) => unknown;
+  /** Fails the write once more rows than this are refused. Without `onBadRow`, up to this many are skipped. */
+  readonly maxBadRows?: number;
+  /** Called a few times a second, and once before the commit. */
+  readonly onProgress?: (progress: Progress) => void;
+  /** Rejects the write with the signal's reason, leaving no version and no files. */
+  readonly signal?: AbortSignal;
+}
+
+/** A value saved in the same commit as the rows, for loading each part of a source exactly once. */
+export interface Checkpoint {
+  readonly name: string;
+  /** If this is the stored value already, nothing is written and the result has `duplicate`. */
+  readonly value: string;
+  /** The value that must be stored now, or null for none; else the write is a `CONFLICT`. */
+  readonly after?: string | null;
+}
+
+/** How files become a version. */
+export interface CommitOptions {
+  /** Default `'append'`. All modes create a missing dataset. */
+  readonly mode?: 'append' | 'create' | 'overwrite';
+  /** Makes the write a `CONFLICT` if the latest version is another. 0 stands for no dataset. */
+  readonly expectedVersion?: number;
+  readonly checkpoint?: Checkpoint;
+  /** Saved with the version. */
+  readonly message?: string;
+  /** Ignored once the commit is under way. */
+  readonly signal?: AbortSignal;
+}
+
+/** The options of one write. */
+export type WriteOptions = StageOptions & CommitOptions;
+
+/** What a write did. */
+export interface WriteResult {
+  /** The version that holds the rows; the latest one, if none was made. */
+  readonly version: number;
+  readonly rowsWritten: number;
+  readonly bytesWritten: number;
+  readonly filesWritten: number;
+  /** Skipped by way of `onBadRow` or `maxBadRows`. */
+  readonly rowsRejected: number;
+  readonly rowsDeleted: number;
+  /** The checkpoint was stored already, so nothing was written. */
+  readonly duplicate: boolean;
+}
+
+/** {@link WriterOptions}, checked and with defaults. */
+export interface WriterSettings {
+  readonly schema: Schema | undefined;
+  readonly types: readonly Field[];
+  readonly compression: string;
+  readonly memoryLimit: number;
+  readonly maxRows: number;
+  readonly maxBytes: number;
+  readonly fileVersion: FileVersion;
+}
+
+/** A row's address has 32 bits for its place in a file. */
+const MAX_ROWS_PER_FILE = 2 ** 32 - 1;
+const MIN_MEMORY_LIMIT = 64 << 10;
+
+export const writerRules: Rules<WriterOptions> = {
+  ...storageRules,
+  schema: anObject,
+  types: anObject,
+  fsync: aBoolean,
+  compression: oneOf('fast', 'small', 'none'),
+  memoryLimit: aLimit(MIN_MEMORY_LIMIT),
+  maxRowsPerFile: aLimit(1),
+  maxBytesPerFile: aLimit(1),
+  fileVersion: oneOf(...FILE_VERSIONS),
+};
+
+export const writeRules: Rules<WriteOptions> = {
+  newColumns: oneOf('error', 'add', 'ignore'),
+  onBadRow: aFunction,
+  maxBadRows: aLimit(0),
+  onProgress: aFunction,
+  signal: aSignal,
+  mode: oneOf('append', 'create', 'overwrite'),
+  expectedVersion: aWholeNumber(0),
+  checkpoint: anObject,
+  message: aString,
+};
+
+const checkpointRules: Rules<Checkpoint> = {
+  name: { expected: 'a string that is not empty', accepts: (name) => name !== '' && aString.accepts(name) },
+  value: aString,
+  after: { expected: 'a string or null', accepts: (after) => after === null || aString.accepts(after) },
+};
+
+/** `options` have passed {@link writerRules}. */
+export function writerSettings(options: WriterOptions): WriterSettings {
+  if (options.schema && options.types)
+    throw invalidArgument('Give either schema, for all columns, or types, for some; not both.');
+  const types = Object.entries(options.types ?? {}).map(([name, type]) => {
+    checkName(name, [], true);
+    checkType(type, [name]);
+    return { name, type: withNullable(type, true) };
+  });
+  const schema = isArrowSchema(options.schema) ? schemaFromArrow(options.schema) : options.schema;
+  if (schema) checkSchema(schema);
+  return {
+    schema,
+    types,
+    compression: options.compression ?? 'fast',
+    memoryLimit: Math.min(options.memoryLimit ?? 256 << 20, Number.MAX_SAFE_INTEGER),
+    maxRows: Math.min(options.maxRowsPerFile ?? 1 << 20, MAX_ROWS_PER_FILE),
+    maxBytes: Math.min(options.maxBytesPerFile ?? 1 << 30, Number.MAX_SAFE_INTEGER),
+    fileVersion: options.fileVersion ?? '2.2',
+  };
+}
+
+/** `options` have passed {@link writeRules}. Checks what lies inside them. */
+export function writeSettings(options: WriteOptions): WriteOptions {
+  if (!options.checkpoint) return options;
+  const checkpoint = checkOptions('checkpoint', options.checkpoint, checkpointRules);
+  for (const name of ['name', 'value'] as const)
+    checkValue(`checkpoint: ${name}`, checkpoint[name], checkpointRules[name]);
+  return { ...options, checkpoint: checkpoint as Checkpoint };
+}

@@ -1,0 +1,67 @@
+import { performance } from 'node:perf_hooks';
+import { LanceError } from '../errors.js';
+import type { StageOptions } from './options.js';
+
+const PROGRESS_INTERVAL_MS = 100;
+
+/** Counts a write's rows, and tells the caller of progress and of rows that are refused. */
+export class Tally {
+  /** Rows read from the source, refused ones included. */
+  seen = 0;
+  rejected = 0;
+  /** The rows in the source, where that is known. */
+  total: number | undefined;
+  readonly #options: StageOptions;
+  #firstError: LanceError | undefined;
+  #nextReport = 0;
+
+  constructor(options: StageOptions) {
+    this.#options = options;
+  }
+
+  get skipsBadRows(): boolean {
+    return this.#options.onBadRow !== undefined || (this.#options.maxBadRows ?? 0) > 0;
+  }
+
+  /** Returns if the write may go on without this row. */
+  async reject(error: LanceError, row: unknown): Promise<void> {
+    const { onBadRow, maxBadRows = Infinity } = this.#options;
+    if (!this.skipsBadRows) throw error;
+    this.#firstError ??= error;
+    if (++this.rejected > maxBadRows) {
+      throw wrapped(
+        'LIMIT_EXCEEDED',
+        `More rows were refused than maxBadRows allows (${maxBadRows}). The last one:`,
+        error,
+      );
+    }
+    await onBadRow?.(error, row);
+  }
+
+  /** A write that stores nothing of what it was given has failed. */
+  checkAnyAccepted(): void {
+    if (!this.#firstError || this.rejected < this.seen) return;
+    throw wrapped(
+      'INVALID_VALUE',
+      `All ${this.seen} rows were refused, so nothing was written. The first one:`,
+      this.#firstError,
+    );
+  }
+
+  report(bytes: number, isLast = false): void {
+    const { onProgress } = this.#options;
+    if (!onProgress || (!isLast && performance.now() < this.#nextReport)) return;
+    this.#nextReport = performance.now() + PROGRESS_INTERVAL_MS;
+    const progress = { rows: this.seen - this.rejected, bytes };
+    onProgress(
+      this.total === undefined
+        ? progress
+        : { ...progress, fraction: isLast ? 1 : Math.min(1, this.seen / this.total) },
+    );
+  }
+}
+
+function wrapped(code: LanceError['code'], summary: string, cause: LanceError): LanceError {
+  const { row, path, value } = cause;
+  return new LanceError(code, `${summary} ${cause.message}`, { row, path, value, cause });
+}

@@ -1,0 +1,110 @@
+import { isDeepStrictEqual } from 'node:util';
+import { LanceError, showPath } from '../errors.js';
+import { type NewColumns, admit, agree } from '../schema/evolve.js';
+import {
+  type DataType,
+  type Field,
+  type Schema,
+  childrenOf,
+  contains,
+  withChildren,
+} from '../schema/types.js';
+import { extend } from '../table/bind.js';
+import type { FileVersion } from '../table/features.js';
+import { type StoredField, toStored } from '../table/fields.js';
+import { fieldIdsAfter } from '../table/operations.js';
+import type { Snapshot } from '../table/snapshot.js';
+import type { WriteOptions, WriterSettings } from './options.js';
+
+/** The columns that a write stores its rows in: the dataset's, else the caller's, else inferred. */
+export class Target {
+  /** Replaced whenever it grows. */
+  columns: readonly Field[];
+  metadata: Schema['metadata'];
+  readonly newColumns: NewColumns;
+  readonly fileVersion: FileVersion;
+  /** The version whose schema the rows join; none if they create or replace the dataset. */
+  readonly base: Snapshot | undefined;
+  /** The types that the caller fixed for columns that have yet to appear. */
+  readonly hints: ReadonlyMap<string, DataType>;
+  readonly #latest: Snapshot | undefined;
+  readonly #isInferring: boolean;
+  #admitted: { given: readonly Field[]; columns: readonly Field[] } | undefined;
+  #stored: { columns: readonly Field[]; fields: readonly StoredField[] } | undefined;
+
+  constructor(
+    latest: Snapshot | undefined,
+    { schema, types, fileVersion }: WriterSettings,
+    options: WriteOptions,
+  ) {
+    this.#latest = latest;
+    this.base = options.mode === 'overwrite' ? undefined : latest;
+    this.#isInferring = !this.base && !schema;
+    this.newColumns = options.newColumns ?? (this.#isInferring ? 'add' : 'error');
+    this.fileVersion = (latest?.fileVersion as FileVersion | undefined) ?? fileVersion;
+    this.hints = new Map(this.#isInferring ? types.map(({ name, type }) => [name, type]) : []);
+    this.metadata = schema?.metadata;
+
+    this.columns = this.base?.schema.fields ?? schema?.fields ?? [];
+    if (this.base && (schema || types.length > 0)) {
+      const untouched = this.columns.filter(({ name }) => !types.some((typed) => typed.name === name));
+      this.columns = agree(this.columns, schema?.fields ?? [...untouched, ...types], this.newColumns);
+    }
+  }
+
+  /** `columns` as Lance stores them: the same array for as long as they stay the same. */
+  get fields(): readonly StoredField[] {
+    const { columns, base } = this;
+    if (this.#stored?.columns === columns) return this.#stored.fields;
+    const map = this.fileVersion === '2.2' ? undefined : columns.find(({ type }) => contains(type, 'map'));
+    if (map) {
+      const problem = `Column ${showPath([map.name])} holds a map, which file version ${this.fileVersion} cannot store`;
+      throw new LanceError('UNSUPPORTED', `${problem}. Use fileVersion '2.2', or a list of structs.`, {
+        path: [map.name],
+      });
+    }
+    const isUnchanged = columns === base?.schema.fields;
+    const fields = isUnchanged
+      ? base.fields
+      : extend(base?.fields ?? [], toStored(columns), fieldIdsAfter(this.#latest, !base));
+    this.#stored = { columns, fields };
+    return fields;
+  }
+
+  /** Makes room for columnar input, or refuses it. */
+  admit({ fields: given, metadata }: Schema): void {
+    if (this.#admitted?.given === given && this.#admitted.columns === this.columns) return;
+    const isFirst = this.#isInferring && this.columns.length === 0;
+    const names = new Set(this.columns.map(({ name }) => name));
+    const arriving = given.filter(({ name }) => !names.has(name) && (isFirst || this.hints.has(name)));
+    const held = [
+      ...this.columns,
+      ...arriving.map((field) => ({ ...field, type: this.hints.get(field.name) ?? field.type })),
+    ];
+
+    const columns = admit(held, given, this.newColumns, this.#isInferring);
+    if (!isDeepStrictEqual(columns, this.columns)) this.columns = columns;
+    if (isFirst) this.metadata = metadata;
+    this.#admitted = { given, columns: this.columns };
+  }
+
+  /** Decides what the source has left open. */
+  close(): void {
+    const names = new Set(this.columns.map(({ name }) => name));
+    const unseen = [...this.hints]
+      .filter(([name]) => !names.has(name))
+      .map(([name, type]) => ({ name, type }));
+    if (unseen.length > 0 || this.columns.some(({ type }) => contains(type, 'map'))) {
+      this.columns = [...this.columns, ...unseen].map(withKeyTypes);
+    }
+  }
+}
+
+/** Arrow has no map whose keys are of the null type, so maps that stayed empty get string keys. */
+function withKeyTypes(field: Field): Field {
+  const type = withChildren(field.type, childrenOf(field.type).map(withKeyTypes));
+  return {
+    ...field,
+    type: type.kind === 'map' && type.key.kind === 'null' ? { ...type, key: { kind: 'string' } } : type,
+  };
+}

@@ -1,0 +1,31 @@
+// Notices incremental writers that will never be closed, without keeping them or the process alive.
+import { LanceError } from '../errors.js';
+import type { Load } from './load.js';
+
+const open = new Map<Load, string>();
+const collected = new FinalizationRegistry<Load>((load) => void abandon(load));
+
+export function watch(handle: object, load: Load, uri: string): void {
+  if (open.size === 0) process.on('beforeExit', abandonAll);
+  open.set(load, uri);
+  collected.register(handle, load, load);
+}
+
+export function unwatch(load: Load): void {
+  collected.unregister(load);
+  if (open.delete(load) && open.size === 0) process.off('beforeExit', abandonAll);
+}
+
+/** Aborts a load that is still open, with a process warning. */
+export async function abandon(load: Load): Promise<void> {
+  const uri = open.get(load);
+  if (uri === undefined) return;
+  unwatch(load);
+  const message = `An incremental writer for ${uri} was never closed, so its rows were not committed. Call close() to commit them, or abort().`;
+  process.emitWarning(message, { type: 'LancewrightWarning', code: 'LANCEWRIGHT_UNCLOSED_WRITER' });
+  await load.abort(new LanceError('CLOSED', message));
+}
+
+function abandonAll(): void {
+  for (const load of open.keys()) void abandon(load);
+}

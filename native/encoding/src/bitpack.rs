@@ -1,0 +1,48 @@
+//! FastLanes bit-packing, in the blocks that Lance uses.
+
+use bytemuck::Pod;
+use lance_bitpacking::BitPacking;
+
+/// Values per block. A short block is padded with zeros.
+pub const BLOCK: usize = 1024;
+
+/// An unsigned integer of 8 to 64 bits, standing for any value of that size.
+pub trait Word: Pod + Eq + BitPacking + Into<u64> + std::ops::BitOr<Output = Self> {
+    fn from_width(width: usize) -> Self;
+}
+
+macro_rules! words {
+    ($($word:ty),*) => {$(
+        impl Word for $word {
+            fn from_width(width: usize) -> Self {
+                width as Self
+            }
+        }
+    )*};
+}
+words!(u8, u16, u32, u64);
+
+/// The bits needed for the largest of `values`.
+pub fn width_of<T: Word>(values: &[T]) -> usize {
+    let all: u64 = values.iter().fold(T::zeroed(), |all, &value| all | value).into();
+    (u64::BITS - all.leading_zeros()) as usize
+}
+
+/// Appends one block of `values`, each cut to its low `width` bits.
+pub fn pack<T: Word>(values: &[T], width: usize, out: &mut Vec<T>) {
+    let bits = size_of::<T>() * 8;
+    assert!(width <= bits);
+    let mut padded;
+    let block = if values.len() == BLOCK {
+        values
+    } else {
+        padded = [T::zeroed(); BLOCK];
+        padded[..values.len()].copy_from_slice(values);
+        &padded[..]
+    };
+    let start = out.len();
+    out.resize(start + BLOCK * width / bits, T::zeroed());
+    // SAFETY: the input is exactly one block, the output is exactly one packed block, and the
+    // width is at most that of `T`. Those are the function's three conditions.
+    unsafe { T::unchecked_pack(width, block, &mut out[start..]) };
+}

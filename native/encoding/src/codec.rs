@@ -1,0 +1,84 @@
+//! General-purpose compression, framed as Lance frames it.
+
+use std::cell::RefCell;
+
+use zstd::zstd_safe::{CCtx, CParameter, InBuffer, OutBuffer, zstd_sys::ZSTD_EndDirective};
+
+use crate::Compression;
+
+const ZSTD_LEVEL: i32 = 3;
+
+/// Room for the header of one more zstd block.
+const ZSTD_BLOCK_OVERHEAD: usize = 32;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Codec {
+    Lz4,
+    Zstd,
+}
+
+thread_local! {
+    static ZSTD: RefCell<CCtx<'static>> = RefCell::new({
+        let mut context = CCtx::create();
+        context.set_parameter(CParameter::CompressionLevel(ZSTD_LEVEL)).expect("a valid level");
+        context
+    });
+}
+
+impl Codec {
+    pub fn of(compression: Compression) -> Option<Self> {
+        match compression {
+            Compression::None => None,
+            Compression::Fast => Some(Self::Lz4),
+            Compression::Small => Some(Self::Zstd),
+        }
+    }
+
+    /// Whether going from `before` to `after` bytes is worth what it costs writers and readers.
+    pub fn pays(self, before: usize, after: usize) -> bool {
+        let percent = if self == Self::Lz4 { 65 } else { 97 };
+        after * 100 < before * percent
+    }
+
+    /// Appends `input`, compressed, to `out`.
+    ///
+    /// `input` consists of `planes` equal parts whose bytes are distributed differently. zstd is
+    /// made to end a block after each, which gives each its own entropy tables.
+    pub fn compress(self, input: &[u8], planes: usize, out: &mut Vec<u8>) {
+        match self {
+            Self::Lz4 => compress_lz4(input, out),
+            Self::Zstd => ZSTD.with_borrow_mut(|zstd| compress_zstd(zstd, input, planes, out)),
+        }
+    }
+
+    pub fn compressed_len(self, input: &[u8], planes: usize) -> usize {
+        let mut out = Vec::new();
+        self.compress(input, planes, &mut out);
+        out.len()
+    }
+}
+
+fn compress_lz4(input: &[u8], out: &mut Vec<u8>) {
+    let start = out.len();
+    let bound = lz4::block::compress_bound(input.len()).expect("a page is under 2 GiB");
+    out.resize(start + size_of::<u32>() + bound, 0);
+    let written = lz4::block::compress_to_buffer(input, None, true, &mut out[start..]);
+    out.truncate(start + written.expect("the buffer has room for the worst case"));
+}
+
+fn compress_zstd(zstd: &mut CCtx, input: &[u8], planes: usize, out: &mut Vec<u8>) {
+    out.extend_from_slice(&(input.len() as u64).to_le_bytes());
+    out.reserve(zstd::zstd_safe::compress_bound(input.len()) + planes * ZSTD_BLOCK_OVERHEAD);
+    zstd.set_pledged_src_size(Some(input.len() as u64)).expect("the last frame was ended");
+    let start = out.len();
+    let mut output = OutBuffer::around_pos(out, start);
+    for plane in 0..planes {
+        let part = &input[input.len() * plane / planes..input.len() * (plane + 1) / planes];
+        let directive = match plane + 1 == planes {
+            true => ZSTD_EndDirective::ZSTD_e_end,
+            false => ZSTD_EndDirective::ZSTD_e_flush,
+        };
+        let unwritten = zstd.compress_stream2(&mut output, &mut InBuffer::around(part), directive);
+        assert_eq!(unwritten, Ok(0), "the buffer has room for the worst case");
+    }
+}

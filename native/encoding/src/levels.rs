@@ -1,0 +1,94 @@
+//! Definition levels: which rows of a leaf are null, and at which depth.
+
+use std::ops::Range;
+
+use arrow_array::{Array, cast::AsArray};
+use arrow_buffer::NullBuffer;
+use lance_encoding::format::pb21::RepDefLayer;
+
+use crate::bitpack::{self, BLOCK};
+
+/// The nulls of a leaf and of the structs around it.
+///
+/// Level 0 is a value. Each layer that has nulls in this page takes the next level, from the leaf
+/// outwards, and a row has the level of its outermost null.
+pub struct Levels {
+    pub rows: usize,
+    /// Innermost first, as `RepDefLayer` numbers.
+    pub layers: Vec<i32>,
+    /// The rows that are null at any depth.
+    pub nulls: Option<NullBuffer>,
+    /// The validity of the layers that have nulls, innermost first.
+    masks: Vec<NullBuffer>,
+}
+
+impl Levels {
+    /// Unwraps the structs of one field around a leaf.
+    pub fn of(column: &dyn Array) -> (&dyn Array, Self) {
+        let mut leaf = column;
+        let mut validity = vec![leaf.logical_nulls()];
+        while let Some([only]) = leaf.as_struct_opt().map(|parent| parent.columns()) {
+            leaf = only.as_ref();
+            validity.push(leaf.logical_nulls());
+        }
+        let mut levels = Self { rows: column.len(), layers: vec![], nulls: None, masks: vec![] };
+        for mask in validity.into_iter().rev() {
+            let mask = mask.filter(|mask| mask.null_count() > 0);
+            levels.layers.push(match mask {
+                Some(_) => RepDefLayer::RepdefNullableItem.into(),
+                None => RepDefLayer::RepdefAllValidItem.into(),
+            });
+            levels.nulls = NullBuffer::union(levels.nulls.as_ref(), mask.as_ref());
+            levels.masks.extend(mask);
+        }
+        (leaf, levels)
+    }
+
+    /// True for a top-level column with no value at all.
+    pub fn is_null_column(&self) -> bool {
+        self.layers.len() == 1 && self.nulls.as_ref().is_some_and(|n| n.null_count() == self.rows)
+    }
+
+    /// The bits that one level takes; 0 if the page needs no levels.
+    pub fn width(&self) -> usize {
+        (usize::BITS - self.masks.len().leading_zeros()) as usize
+    }
+
+    /// Calls `visit` with each run of rows that are null at any depth.
+    pub fn for_each_null_run(&self, visit: impl FnMut(Range<usize>)) {
+        if let Some(nulls) = &self.nulls {
+            (!nulls.inner()).set_slices().map(|(start, end)| start..end).for_each(visit);
+        }
+    }
+
+    /// Sets `out` to the levels of the rows from `start` on.
+    pub fn fill(&self, start: usize, out: &mut [u16]) {
+        out.fill(0);
+        for (level, mask) in (1..).zip(&self.masks) {
+            let words = mask.inner().slice(start, out.len());
+            for (rows, valid) in out.chunks_mut(64).zip(words.bit_chunks().iter_padded()) {
+                let mut nulls = !valid & (u64::MAX >> (64 - rows.len()));
+                while nulls != 0 {
+                    rows[nulls.trailing_zeros() as usize] = level;
+                    nulls &= nulls - 1;
+                }
+            }
+        }
+    }
+
+    /// Appends the bit-packed levels of `rows`.
+    pub fn pack(&self, rows: Range<usize>, out: &mut Vec<u16>) {
+        let packed_words = BLOCK * self.width() / 16;
+        let mut block = [0; BLOCK];
+        for start in rows.clone().step_by(BLOCK) {
+            let block = &mut block[..BLOCK.min(rows.end - start)];
+            self.fill(start, block);
+            // Readers tell a raw tail from a packed one by its length, and call a tie raw.
+            if block.len() <= packed_words {
+                out.extend_from_slice(block);
+            } else {
+                bitpack::pack(block, self.width(), out);
+            }
+        }
+    }
+}

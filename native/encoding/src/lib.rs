@@ -1,0 +1,67 @@
+//! Encodes Arrow arrays as pages of Lance 2.1 and 2.2 files. No I/O and no threads: a page depends
+//! on nothing but its own values, so callers encode as many at once as they like.
+//!
+//! Each page gets the encoding that a sample of its values shows to be the best buy.
+
+mod bitpack;
+mod codec;
+mod describe;
+mod dictionary;
+mod fixed;
+mod fsst;
+mod full_zip;
+mod levels;
+mod mini_block;
+mod variable;
+mod words;
+
+use arrow_array::{Array, cast::AsArray};
+use arrow_buffer::Buffer;
+use arrow_schema::DataType;
+use lance_encoding::format::pb21::PageLayout;
+
+use crate::levels::Levels;
+
+/// How much time to spend on making pages small.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Compression {
+    /// Values are stored as they are.
+    None,
+    /// Light encodings, and LZ4 where it saves much.
+    Fast,
+    /// The same, and zstd wherever it saves anything.
+    Small,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    pub compression: Compression,
+    /// True for 2.2, whose mini-block chunks have 32-bit sizes. In 2.1 a chunk holds 32 KiB.
+    pub large_chunks: bool,
+}
+
+/// One page of one column.
+#[derive(Debug)]
+pub struct Page {
+    pub layout: PageLayout,
+    pub buffers: Vec<Buffer>,
+}
+
+/// Encodes one leaf column: an array of values, or structs of one field each around such an array.
+///
+/// Gives `None` for what only upstream's encoders can store: lists, maps, dictionary types and
+/// vectors with null items. The array must have at least one row, and under 2 GiB of values.
+pub fn encode_page(column: &dyn Array, options: Options) -> Option<Page> {
+    let (leaf, levels) = Levels::of(column);
+    if levels.is_null_column() && !leaf.data_type().is_nested() {
+        return Some(Page { layout: describe::all_null(), buffers: Vec::new() });
+    }
+    Some(match leaf.data_type() {
+        DataType::Boolean => fixed::encode_booleans(leaf.as_boolean().values(), &levels, options),
+        DataType::Utf8 => variable::encode(leaf.as_string::<i32>(), &levels, options),
+        DataType::LargeUtf8 => variable::encode(leaf.as_string::<i64>(), &levels, options),
+        DataType::Binary => variable::encode(leaf.as_binary::<i32>(), &levels, options),
+        DataType::LargeBinary => variable::encode(leaf.as_binary::<i64>(), &levels, options),
+        _ => fixed::encode(fixed::Values::of(leaf, &levels)?, &levels, options),
+    })
+}

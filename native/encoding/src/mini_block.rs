@@ -1,0 +1,164 @@
+//! The mini-block layout, for small values: a page is a row of chunks that each decode alone.
+
+use arrow_buffer::Buffer;
+use lance_encoding::format::pb21::{CompressiveEncoding, MiniBlockLayout, page_layout::Layout};
+
+use crate::{Options, Page, codec::Codec, describe, levels::Levels};
+
+const ALIGNMENT: usize = 8;
+
+/// The most that a chunk should hold before compression.
+///
+/// A point look-up decodes a whole chunk, so they stay small unless a codec needs the context.
+#[derive(Clone, Copy)]
+pub struct ChunkLimit {
+    pub values: usize,
+    pub bytes: usize,
+}
+
+impl ChunkLimit {
+    pub fn new(codec: Option<Codec>, options: Options) -> Self {
+        match codec {
+            None => Self { values: 4096, bytes: 8 << 10 },
+            Some(_) if !options.large_chunks => Self { values: 4096, bytes: 16 << 10 },
+            Some(Codec::Lz4) => Self { values: 4096, bytes: 32 << 10 },
+            Some(Codec::Zstd) => Self { values: 16384, bytes: 256 << 10 },
+        }
+    }
+
+    /// The values per chunk when each takes `width` bytes.
+    pub fn values_of(self, width: usize) -> usize {
+        1 << (self.bytes / width).clamp(2, self.values).ilog2()
+    }
+}
+
+/// The distinct values of a page whose chunks hold indices.
+pub struct Dictionary {
+    pub items: usize,
+    pub encoding: CompressiveEncoding,
+    pub bytes: Vec<u8>,
+}
+
+impl Dictionary {
+    pub fn new(
+        items: usize,
+        encoding: CompressiveEncoding,
+        raw: Vec<u8>,
+        options: Options,
+    ) -> Self {
+        // Only 2.2 has compressed dictionaries.
+        if let Some(codec) = Codec::of(options.compression).filter(|_| options.large_chunks) {
+            let mut bytes = Vec::new();
+            codec.compress(&raw, 1, &mut bytes);
+            if codec.pays(raw.len(), bytes.len()) {
+                return Self { items, encoding: describe::under(Some(codec), encoding), bytes };
+            }
+        }
+        Self { items, encoding, bytes: raw }
+    }
+}
+
+/// Assembles a page, chunk by chunk.
+pub struct MiniBlock<'a> {
+    levels: &'a Levels,
+    large_chunks: bool,
+    rows: usize,
+    value_buffers: usize,
+    chunk_table: Vec<u8>,
+    chunks: Vec<u8>,
+    packed_levels: Vec<u16>,
+}
+
+impl<'a> MiniBlock<'a> {
+    pub fn new(levels: &'a Levels, options: Options, expected_bytes: usize) -> Self {
+        Self {
+            levels,
+            large_chunks: options.large_chunks,
+            rows: 0,
+            value_buffers: 1,
+            chunk_table: Vec::new(),
+            chunks: Vec::with_capacity(expected_bytes + expected_bytes / 8 + levels.rows / 4),
+            packed_levels: Vec::new(),
+        }
+    }
+
+    /// Adds a chunk of `count` values in one buffer, which `write` appends to its argument.
+    /// In every chunk but the last, `count` is a power of two and at least 2.
+    pub fn chunk(&mut self, count: usize, write: impl FnOnce(&mut Vec<u8>)) {
+        self.chunk_of::<1>(count, write, &[]);
+    }
+
+    /// Like [`Self::chunk`], for encodings with two buffers.
+    pub fn chunk_pair(&mut self, count: usize, first: &[u8], second: &[u8]) {
+        self.chunk_of::<2>(count, |out| out.extend_from_slice(first), second);
+    }
+
+    pub fn finish(self, values: CompressiveEncoding, dictionary: Option<Dictionary>) -> Page {
+        assert_eq!(self.rows, self.levels.rows, "every row is in a chunk");
+        let level_width = self.levels.width();
+        let mut layout = MiniBlockLayout {
+            def_compression: (level_width > 0).then(|| describe::packed_levels(level_width)),
+            value_compression: Some(values),
+            layers: self.levels.layers.clone(),
+            num_buffers: self.value_buffers as u64,
+            num_items: self.rows as u64,
+            has_large_chunk: self.large_chunks,
+            ..Default::default()
+        };
+        let mut buffers = vec![Buffer::from_vec(self.chunk_table), Buffer::from_vec(self.chunks)];
+        if let Some(dictionary) = dictionary {
+            layout.dictionary = Some(dictionary.encoding);
+            layout.num_dictionary_items = dictionary.items as u64;
+            buffers.push(Buffer::from_vec(dictionary.bytes));
+        }
+        Page { layout: describe::page(Layout::MiniBlockLayout(layout)), buffers }
+    }
+
+    fn chunk_of<const BUFFERS: usize>(
+        &mut self,
+        count: usize,
+        write_first: impl FnOnce(&mut Vec<u8>),
+        second: &[u8],
+    ) {
+        let start = self.chunks.len();
+        let size_bytes = if self.large_chunks { 4 } else { 2 };
+        self.value_buffers = BUFFERS;
+
+        self.packed_levels.clear();
+        if self.levels.width() > 0 {
+            self.levels.pack(self.rows..self.rows + count, &mut self.packed_levels);
+            self.chunks.extend_from_slice(&(count as u16).to_le_bytes());
+            self.chunks.extend_from_slice(&(self.packed_levels.len() as u16 * 2).to_le_bytes());
+        } else {
+            self.chunks.extend_from_slice(&[0, 0]);
+        }
+        let sizes_at = self.chunks.len();
+        self.chunks.resize(sizes_at + BUFFERS * size_bytes, 0);
+        self.align();
+        self.chunks.extend_from_slice(bytemuck::cast_slice(&self.packed_levels));
+        self.align();
+
+        let first_at = self.chunks.len();
+        write_first(&mut self.chunks);
+        let sizes = [self.chunks.len() - first_at, second.len()];
+        self.align();
+        self.chunks.extend_from_slice(second);
+        self.align();
+        for (index, size) in sizes[..BUFFERS].iter().enumerate() {
+            self.chunks[sizes_at + index * size_bytes..][..size_bytes]
+                .copy_from_slice(&size.to_le_bytes()[..size_bytes]);
+        }
+
+        self.rows += count;
+        let is_last = self.rows == self.levels.rows;
+        assert!(is_last || (count > 1 && count.is_power_of_two()), "a chunk of {count} values");
+        let log_count = if is_last { 0 } else { u64::from(count.ilog2()) };
+        let word = (((self.chunks.len() - start) / ALIGNMENT - 1) as u64) << 4 | log_count;
+        assert!(word >> (size_bytes * 8) == 0, "a chunk is too large for its file version");
+        self.chunk_table.extend_from_slice(&word.to_le_bytes()[..size_bytes]);
+    }
+
+    fn align(&mut self) {
+        self.chunks.resize(self.chunks.len().next_multiple_of(ALIGNMENT), 0);
+    }
+}

@@ -1,0 +1,324 @@
+//! Pages of strings and byte strings.
+
+use std::ops::Range;
+
+use arrow_array::{GenericByteArray, OffsetSizeTrait, types::ByteArrayType};
+use arrow_buffer::ArrowNativeType;
+
+use crate::{
+    Options, Page,
+    codec::Codec,
+    describe,
+    dictionary::{Key, Numbered},
+    fsst::{self, Fsst},
+    full_zip,
+    levels::Levels,
+    mini_block::{ChunkLimit, Dictionary, MiniBlock},
+    words::{self, MIN_CODEC_BYTES},
+};
+
+/// Text that a table is trained on, and the longest piece taken from one value.
+const SAMPLE_BYTES: usize = 16 << 10;
+const SAMPLE_PIECE: usize = 512;
+
+/// In a smaller page the table and its training cost more than they save.
+const MIN_FSST_BYTES: usize = 32 << 10;
+
+/// From this mean length on, a value has enough repeats of its own for a codec to work with.
+const LONG_VALUE: usize = 4 << 10;
+
+pub fn encode<T: ByteArrayType>(
+    array: &GenericByteArray<T>,
+    levels: &Levels,
+    options: Options,
+) -> Page {
+    let strings = Strings { offsets: array.value_offsets(), bytes: array.value_data() };
+    let mut hides_bytes = false;
+    levels.for_each_null_run(|rows| hides_bytes |= !strings.span(rows).is_empty());
+    match &levels.nulls {
+        Some(nulls) if hides_bytes => {
+            let values = (0..levels.rows).map(|row| match nulls.is_valid(row) {
+                true => strings.value(row),
+                false => &[],
+            });
+            let (offsets, bytes) = gather::<T::Offset>(values);
+            Strings { offsets: &offsets, bytes: &bytes }.encode(levels, options)
+        }
+        _ => strings.encode(levels, options),
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Strings<'a, O> {
+    offsets: &'a [O],
+    bytes: &'a [u8],
+}
+
+impl<'a, O: OffsetSizeTrait> Strings<'a, O> {
+    const OFFSET_BYTES: usize = size_of::<O>();
+
+    fn rows(self) -> usize {
+        self.offsets.len() - 1
+    }
+
+    fn span(self, rows: Range<usize>) -> &'a [u8] {
+        &self.bytes[self.offsets[rows.start].as_usize()..self.offsets[rows.end].as_usize()]
+    }
+
+    fn value(self, row: usize) -> &'a [u8] {
+        self.span(row..row + 1)
+    }
+
+    fn values(self, rows: Range<usize>) -> impl Iterator<Item = &'a [u8]> {
+        let ends = self.offsets[rows.start..=rows.end].windows(2);
+        ends.map(move |ends| &self.bytes[ends[0].as_usize()..ends[1].as_usize()])
+    }
+
+    fn encode(self, levels: &Levels, options: Options) -> Page {
+        let text_bytes = self.span(0..self.rows()).len();
+        let lengths = self.offsets.iter().zip(&self.offsets[1..]).map(|(&start, &end)| end - start);
+        let longest = lengths.max().unwrap_or_default().as_usize();
+
+        let by_dictionary = match longest {
+            0..8 => self.dictionary_page(|row| self.short_key::<8>(row) as u64, levels, options),
+            8..16 => self.dictionary_page(|row| self.short_key::<16>(row), levels, options),
+            _ => self.dictionary_page(|row| self.value(row), levels, options),
+        };
+        if let Some(page) = by_dictionary {
+            return page;
+        }
+
+        let codec = Codec::of(options.compression).filter(|_| text_bytes >= MIN_CODEC_BYTES);
+        let mean = text_bytes / self.rows();
+        // A chunk holds at least two values, and FSST can double them.
+        let fits_chunks = longest <= if options.large_chunks { 1 << 20 } else { 4 << 10 };
+        let small = if codec == Some(Codec::Zstd) { LONG_VALUE } else { full_zip::MIN_VALUE_BYTES };
+        if fits_chunks && mean < small {
+            self.encode_chunks(codec, levels, options)
+        } else {
+            self.encode_zipped(codec, mean, levels)
+        }
+    }
+
+    /// A value of under `N` bytes as one integer: its bytes, and its length in the last byte.
+    #[inline]
+    fn short_key<const N: usize>(self, row: usize) -> u128 {
+        let start = self.offsets[row].as_usize();
+        let length = self.offsets[row + 1].as_usize() - start;
+        let mut word = [0; 16];
+        match self.bytes.get(start..start + N) {
+            Some(window) => word[..N].copy_from_slice(window),
+            None => word[..length].copy_from_slice(self.value(row)),
+        }
+        u128::from_le_bytes(word) & KEY_MASKS[length % 16] | (length as u128) << ((N - 1) * 8)
+    }
+
+    fn dictionary_page<K: Key>(
+        self,
+        key_at: impl Fn(usize) -> K,
+        levels: &Levels,
+        options: Options,
+    ) -> Option<Page> {
+        let rows = self.rows();
+        let text_bytes = self.span(0..rows).len();
+        // What the other encodings make of ordinary text: half, and the offsets.
+        let rival_bytes = text_bytes / 2 + rows * Self::OFFSET_BYTES;
+        let item_bytes = text_bytes / rows + Self::OFFSET_BYTES;
+        let numbered = Numbered::if_promising(rows, key_at, item_bytes, rival_bytes, options)?;
+
+        let items = numbered.first_rows.iter().map(|&row| self.value(row as usize));
+        let (offsets, text) = gather::<O>(items);
+        let text_start = (2 + offsets.len()) * Self::OFFSET_BYTES;
+        let mut block = Vec::with_capacity(text_start + text.len());
+        let header = [Self::OFFSET_BYTES * 8, text_start];
+        push_offsets::<O>(
+            header.into_iter().chain(offsets.iter().map(|o| o.as_usize())),
+            &mut block,
+        );
+        block.extend_from_slice(&text);
+
+        let encoding = describe::variable(Self::OFFSET_BYTES);
+        let dictionary = Dictionary::new(offsets.len() - 1, encoding, block, options);
+        numbered.encode(dictionary, rival_bytes, levels, options)
+    }
+
+    /// A table for this page and the size that it predicts for the text, if it saves a fifth.
+    fn train(self) -> Option<(Fsst, usize)> {
+        let text_bytes = self.span(0..self.rows()).len();
+        if text_bytes < MIN_FSST_BYTES {
+            return None;
+        }
+        let sample = self.sample();
+        let mut fsst = Fsst::train(&sample);
+        fsst.compress(&sample);
+        let sampled: usize = sample.iter().map(|piece| piece.len()).sum();
+        let predicted = text_bytes * fsst.codes.len() / sampled + fsst::TABLE_BYTES;
+        (predicted * 5 < text_bytes * 4).then_some((fsst, predicted))
+    }
+
+    /// Pieces of values, spread evenly over the text so that nulls and empty values do not count.
+    fn sample(self) -> Vec<&'a [u8]> {
+        let (first, end) = (self.offsets[0].as_usize(), self.offsets[self.rows()].as_usize());
+        let spread = (end - first) / SAMPLE_BYTES;
+        let mut sample = Vec::new();
+        let mut at = first;
+        while at < end {
+            let row = self.offsets.partition_point(|offset| offset.as_usize() <= at) - 1;
+            let skipped = (at - self.offsets[row].as_usize()) / SAMPLE_PIECE * SAMPLE_PIECE;
+            let rest = &self.value(row)[skipped..];
+            let piece = &rest[..rest.len().min(SAMPLE_PIECE)];
+            sample.push(piece);
+            at += piece.len() * (spread + 1);
+        }
+        sample
+    }
+
+    fn encode_chunks(self, codec: Option<Codec>, levels: &Levels, options: Options) -> Page {
+        let mut fsst = codec.and_then(|_| self.train());
+        let codec = codec.filter(|&codec| match codec {
+            // FSST finds what LZ4 would, and a reader can decode one value of it alone.
+            Codec::Lz4 if fsst.is_some() => false,
+            _ => self.try_codec(codec, &mut fsst, options),
+        });
+
+        let text_bytes = fsst.as_ref().map_or(self.span(0..self.rows()).len(), |(_, bytes)| *bytes);
+        let mut page = MiniBlock::new(levels, options, text_bytes + size_of_val(self.offsets));
+        let limit = ChunkLimit::new(codec, options);
+        let mut chunks = Chunks { page: &mut page, codec, limit, scratch: Vec::new() };
+        let mut window = Vec::new();
+        for start in (0..self.rows()).step_by(limit.values) {
+            let end = self.rows().min(start + limit.values);
+            if let Some((fsst, _)) = &mut fsst {
+                window.clear();
+                window.extend(self.values(start..end));
+                fsst.compress(&window);
+                chunks.write::<O, _>(&fsst.offsets, &fsst.codes);
+            } else {
+                chunks.write::<O, _>(&self.offsets[start..=end], self.bytes);
+            }
+        }
+        let mut encoding = describe::variable(Self::OFFSET_BYTES);
+        if let Some((fsst, _)) = fsst {
+            encoding = describe::fsst(fsst.table(), encoding);
+        }
+        page.finish(describe::under(codec, encoding), None)
+    }
+
+    /// Tries `codec` on one chunk, with and without `fsst`. Says whether it pays, and drops the
+    /// table if the codec does better alone.
+    fn try_codec(self, codec: Codec, fsst: &mut Option<(Fsst, usize)>, options: Options) -> bool {
+        let width = self.span(0..self.rows()).len() / self.rows() + Self::OFFSET_BYTES;
+        let count = ChunkLimit::new(Some(codec), options).values_of(width);
+        let sample = Self { offsets: words::middle(self.offsets, count + 1), bytes: self.bytes };
+
+        let mut chunk = Vec::new();
+        push_chunk::<O, _>(sample.offsets, sample.bytes, &mut chunk);
+        let (plain, alone) = (chunk.len(), codec.compressed_len(&chunk, 1));
+        if let Some((table, _)) = fsst {
+            table.compress(&sample.values(0..sample.rows()).collect::<Vec<_>>());
+            chunk.clear();
+            push_chunk::<O, _>(&table.offsets, &table.codes, &mut chunk);
+            let both = codec.compressed_len(&chunk, 1);
+            if both.min(chunk.len()) < alone {
+                return codec.pays(chunk.len(), both);
+            }
+            *fsst = None;
+        }
+        codec.pays(plain, alone)
+    }
+
+    fn encode_zipped(self, codec: Option<Codec>, mean: usize, levels: &Levels) -> Page {
+        let text = self.span(0..self.rows());
+        let plain = describe::variable(Self::OFFSET_BYTES);
+        let zip = |bytes, encoding, write: &mut dyn FnMut(usize, &mut Vec<u8>)| {
+            full_zip::variable(Self::OFFSET_BYTES, bytes, encoding, levels, write)
+        };
+
+        if let Some(codec) = codec.filter(|_| mean >= LONG_VALUE) {
+            let sample = words::middle(text, mean.min(64 << 10));
+            if codec.pays(sample.len(), codec.compressed_len(sample, 1)) {
+                let encoding = describe::under(Some(codec), plain);
+                return zip(text.len(), encoding, &mut |row, out| {
+                    codec.compress(self.value(row), 1, out);
+                });
+            }
+        }
+        if let Some((mut fsst, bytes)) = codec.and_then(|_| self.train()) {
+            let encoding = describe::fsst(fsst.table(), plain);
+            fsst.compress(&self.values(0..self.rows()).collect::<Vec<_>>());
+            let Fsst { codes, offsets, .. } = fsst;
+            return zip(bytes, encoding, &mut |row, out| {
+                out.extend_from_slice(&codes[offsets[row] as usize..offsets[row + 1] as usize]);
+            });
+        }
+        zip(text.len(), plain, &mut |row, out| out.extend_from_slice(self.value(row)))
+    }
+}
+
+/// For each length, the bits of that many bytes.
+const KEY_MASKS: [u128; 16] = {
+    let mut masks = [0; 16];
+    let mut length = 0;
+    while length < 16 {
+        masks[length] = (1 << (length * 8)) - 1;
+        length += 1;
+    }
+    masks
+};
+
+/// Cuts values into chunks that keep to a limit.
+struct Chunks<'a, 'b> {
+    page: &'a mut MiniBlock<'b>,
+    codec: Option<Codec>,
+    limit: ChunkLimit,
+    scratch: Vec<u8>,
+}
+
+impl Chunks<'_, '_> {
+    /// Halving keeps each chunk but the page's last a power of two. `O` is the stored offset type.
+    fn write<O: OffsetSizeTrait, I: ArrowNativeType>(&mut self, offsets: &[I], bytes: &[u8]) {
+        let count = offsets.len() - 1;
+        let size = offsets[count].as_usize() - offsets[0].as_usize() + count * size_of::<O>();
+        if size > self.limit.bytes && count > 2 {
+            let half = count.next_power_of_two() / 2;
+            self.write::<O, I>(&offsets[..=half], bytes);
+            self.write::<O, I>(&offsets[half..], bytes);
+        } else if let Some(codec) = self.codec {
+            self.scratch.clear();
+            push_chunk::<O, I>(offsets, bytes, &mut self.scratch);
+            self.page.chunk(count, |out| codec.compress(&self.scratch, 1, out));
+        } else {
+            self.page.chunk(count, |out| push_chunk::<O, I>(offsets, bytes, out));
+        }
+    }
+}
+
+/// Appends offsets that count from their own start, then the bytes, padded to the offset size.
+fn push_chunk<O: OffsetSizeTrait, I: ArrowNativeType>(
+    offsets: &[I],
+    bytes: &[u8],
+    out: &mut Vec<u8>,
+) {
+    let (first, end) = (offsets[0].as_usize(), offsets[offsets.len() - 1].as_usize());
+    let (start, header) = (out.len(), offsets.len() * size_of::<O>());
+    push_offsets::<O>(offsets.iter().map(|offset| offset.as_usize() - first + header), out);
+    out.extend_from_slice(&bytes[first..end]);
+    out.resize(start + (out.len() - start).next_multiple_of(size_of::<O>()), 0);
+}
+
+fn push_offsets<O: OffsetSizeTrait>(offsets: impl Iterator<Item = usize>, out: &mut Vec<u8>) {
+    if O::IS_LARGE {
+        out.extend(offsets.flat_map(|offset| (offset as u64).to_le_bytes()));
+    } else {
+        out.extend(offsets.flat_map(|offset| (offset as u32).to_le_bytes()));
+    }
+}
+
+fn gather<'a, O: OffsetSizeTrait>(values: impl Iterator<Item = &'a [u8]>) -> (Vec<O>, Vec<u8>) {
+    let (mut offsets, mut bytes) = (vec![O::zero()], Vec::new());
+    for value in values {
+        bytes.extend_from_slice(value);
+        offsets.push(O::usize_as(bytes.len()));
+    }
+    (offsets, bytes)
+}

@@ -1,0 +1,175 @@
+//! Chooses and writes the encoding of 8- to 64-bit values, dictionary indices among them.
+
+use bytemuck::cast_slice;
+
+use crate::{
+    Compression, Options, Page,
+    bitpack::{self, BLOCK, Word},
+    codec::Codec,
+    describe,
+    levels::Levels,
+    mini_block::{ChunkLimit, Dictionary, MiniBlock},
+};
+
+/// Blocks looked at to judge the light encodings.
+const SAMPLE_BLOCKS: usize = 6;
+
+/// Values in a chunk of runs. At worst each is a run of its own, and that must fit 2.1's chunks.
+const RUN_CHUNK: usize = 2048;
+
+/// Below this many bytes a codec's frame eats its gain.
+pub const MIN_CODEC_BYTES: usize = 512;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Method {
+    Flat,
+    Packed,
+    Runs,
+    Compressed(Codec),
+    /// Byte-stream-split, then compressed. The format has it for 32 and 64 bits only.
+    Split(Codec),
+}
+
+/// An encoding, and the size that a sample predicts for it.
+#[derive(Clone, Copy, Debug)]
+pub struct Plan {
+    method: Method,
+    pub bytes: usize,
+}
+
+impl Plan {
+    /// The best encoding that needs no codec.
+    pub fn light<T: Word>(values: &[T], options: Options) -> Self {
+        let flat = Self { method: Method::Flat, bytes: size_of_val(values) };
+        if options.compression == Compression::None {
+            return flat;
+        }
+        let blocks = values.len().div_ceil(BLOCK);
+        let (mut sampled, mut sampled_blocks, mut packed_bytes, mut runs) = (0, 0, 0, 0);
+        for block in values.chunks(BLOCK).step_by(blocks.div_ceil(SAMPLE_BLOCKS)) {
+            sampled += block.len();
+            sampled_blocks += 1;
+            packed_bytes += bitpack::width_of(block) * BLOCK / 8 + 16;
+            runs += 4 + block.windows(2).filter(|pair| pair[0] != pair[1]).count();
+        }
+        let packed = Self { method: Method::Packed, bytes: packed_bytes * blocks / sampled_blocks };
+        let runs_bytes = runs * (size_of::<T>() + 1) * values.len() / sampled;
+        // Runs are slower to write and to read, so they must win clearly.
+        let best = if packed.bytes < flat.bytes { packed } else { flat };
+        if runs_bytes * 5 < best.bytes * 4 {
+            return Self { method: Method::Runs, bytes: runs_bytes };
+        }
+        best
+    }
+
+    /// This plan, or one with a codec if a trial on one chunk shows that it pays.
+    pub fn or_compressed<T: Word>(self, values: &[T], options: Options) -> Self {
+        let Some(codec) = Codec::of(options.compression) else { return self };
+        // LZ4 has no entropy coder, so it rarely beats values that already take under a byte.
+        if self.bytes < MIN_CODEC_BYTES || (codec == Codec::Lz4 && self.bytes <= values.len()) {
+            return self;
+        }
+        let count = ChunkLimit::new(Some(codec), options).values_of(size_of::<T>());
+        let sample = middle(values, count);
+        let trial = |method, bytes: &[u8], planes| Self {
+            method,
+            bytes: codec.compressed_len(bytes, planes) * values.len() / sample.len(),
+        };
+        let mut best = trial(Method::Compressed(codec), cast_slice(sample), 1);
+        if size_of::<T>() >= 4 {
+            let mut planes = Vec::new();
+            split_bytes(sample, &mut planes);
+            let split = trial(Method::Split(codec), &planes, size_of::<T>());
+            best = if split.bytes <= best.bytes { split } else { best };
+        }
+        if codec.pays(self.bytes, best.bytes) { best } else { self }
+    }
+
+    pub fn encode<T: Word>(
+        self,
+        values: &[T],
+        dictionary: Option<Dictionary>,
+        levels: &Levels,
+        options: Options,
+    ) -> Page {
+        let width = size_of::<T>();
+        let chunks = |codec| values.chunks(ChunkLimit::new(codec, options).values_of(width));
+        let mut page = MiniBlock::new(levels, options, self.bytes);
+        let encoding = match self.method {
+            Method::Flat => {
+                for chunk in chunks(None) {
+                    page.chunk(chunk.len(), |out| out.extend_from_slice(cast_slice(chunk)));
+                }
+                describe::flat(width * 8)
+            }
+            Method::Packed => {
+                write_packed(values, &mut page);
+                describe::inline_bitpacking(width * 8)
+            }
+            Method::Runs => {
+                write_runs(values, &mut page);
+                describe::run_lengths(width * 8)
+            }
+            Method::Compressed(codec) => {
+                for chunk in chunks(Some(codec)) {
+                    page.chunk(chunk.len(), |out| codec.compress(cast_slice(chunk), 1, out));
+                }
+                describe::under(Some(codec), describe::flat(width * 8))
+            }
+            Method::Split(codec) => {
+                let mut planes = Vec::new();
+                for chunk in chunks(Some(codec)) {
+                    split_bytes(chunk, &mut planes);
+                    page.chunk(chunk.len(), |out| codec.compress(&planes, width, out));
+                }
+                describe::under(Some(codec), describe::byte_stream_split(width * 8))
+            }
+        };
+        page.finish(encoding, dictionary)
+    }
+}
+
+/// Up to `count` values from the middle of `values`.
+pub fn middle<T>(values: &[T], count: usize) -> &[T] {
+    let count = count.min(values.len());
+    &values[(values.len() - count) / 2..][..count]
+}
+
+fn write_packed<T: Word>(values: &[T], page: &mut MiniBlock) {
+    let mut packed = Vec::with_capacity(BLOCK + 1);
+    for block in values.chunks(BLOCK) {
+        let width = bitpack::width_of(block);
+        packed.clear();
+        packed.push(T::from_width(width));
+        bitpack::pack(block, width, &mut packed);
+        page.chunk(block.len(), |out| out.extend_from_slice(cast_slice(&packed)));
+    }
+}
+
+fn write_runs<T: Word>(values: &[T], page: &mut MiniBlock) {
+    let mut heads = [T::zeroed(); RUN_CHUNK];
+    let mut lengths = [0u8; RUN_CHUNK];
+    for chunk in values.chunks(RUN_CHUNK) {
+        // Without branches, because short runs end unpredictably.
+        let (mut run, mut length, mut previous) = (0, 0u8, chunk[0]);
+        for &value in chunk {
+            let starts_run = (value != previous) | (length == u8::MAX);
+            run += usize::from(starts_run);
+            length = length * u8::from(!starts_run) + 1;
+            previous = value;
+            heads[run % RUN_CHUNK] = value;
+            lengths[run % RUN_CHUNK] = length;
+        }
+        page.chunk_pair(chunk.len(), cast_slice(&heads[..=run]), &lengths[..=run]);
+    }
+}
+
+/// Sets `out` to every value's first byte, then every value's second byte, and so on.
+fn split_bytes<T: Word>(values: &[T], out: &mut Vec<u8>) {
+    out.resize(size_of_val(values), 0);
+    for (position, plane) in out.chunks_exact_mut(values.len()).enumerate() {
+        for (byte, &value) in plane.iter_mut().zip(values) {
+            *byte = (Into::<u64>::into(value) >> (position * 8)) as u8;
+        }
+    }
+}

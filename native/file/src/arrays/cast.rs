@@ -1,0 +1,127 @@
+//! Casts between types without children, and finds the values that do not survive.
+
+use std::sync::Arc;
+
+use arrow_array::{
+    Array, ArrayRef, Float16Array, Float64Array,
+    builder::{LargeBinaryBuilder, StringBuilder},
+    cast::AsArray,
+    types::Float64Type,
+};
+use arrow_ord::cmp;
+use arrow_schema::DataType;
+use half::f16;
+use lance_arrow::json::{decode_json, encode_json};
+
+use crate::{Column, Result};
+
+/// The array, and the rows whose value it does not hold.
+type Cast = (ArrayRef, Vec<usize>);
+
+/// `None` if the types have nothing in common.
+pub fn cast(array: &ArrayRef, column: &Column) -> Option<Result<Cast>> {
+    use DataType::*;
+    let (from, to) = (array.data_type(), column.data_type());
+    Some(match (from, to) {
+        _ if from == to => Ok((array.clone(), Vec::new())),
+        (Utf8 | Binary, LargeBinary) if column.json => text_to_jsonb(array),
+        (LargeBinary, Utf8) if column.json => Ok(jsonb_to_text(array)),
+        (Float32 | Float64, Float16) | (Float64, Float32) => round(array, to),
+        (Float16 | Float32, Float32 | Float64)
+        | (Utf8 | LargeUtf8, Utf8 | LargeUtf8)
+        | (Binary | LargeBinary | FixedSizeBinary(_), Binary | LargeBinary) => {
+            arrow_cast::cast(array, to).map(|cast| (cast, Vec::new())).map_err(Into::into)
+        }
+        (FixedSizeBinary(_), FixedSizeBinary(_)) => {
+            arrow_cast::cast(array, &Binary).map_err(Into::into).and_then(|any| exact(&any, to))
+        }
+        (Binary | LargeBinary, FixedSizeBinary(_) | Utf8 | LargeUtf8)
+        | (Date32 | Date64, Date32 | Date64) => exact(array, to),
+        (Timestamp(from, _), Timestamp(unit, _))
+        | (Duration(from), Duration(unit))
+        | (Time32(from) | Time64(from), Time32(unit) | Time64(unit)) => {
+            rescale(array, &Duration(*from), &Duration(*unit), to)
+        }
+        _ if from.is_numeric() && to.is_numeric() => exact(array, to),
+        _ => return None,
+    })
+}
+
+/// A value survives if casting it back gives the same value.
+fn exact(array: &ArrayRef, to: &DataType) -> Result<Cast> {
+    let cast = arrow_cast::cast(array, to)?;
+    let back = arrow_cast::cast(&cast, array.data_type())?;
+    let unfit = if array.data_type().is_floating() {
+        // Arrow's own comparison tells -0 from 0.
+        let (before, after) = (doubles(array)?, doubles(&back)?);
+        before
+            .iter()
+            .zip(&after)
+            .enumerate()
+            .filter(|(_, (a, b))| a != b)
+            .map(|(row, _)| row)
+            .collect()
+    } else {
+        cmp::distinct(array, &back)?.values().set_indices().collect()
+    };
+    Ok((cast, unfit))
+}
+
+/// Changes the unit of times by way of durations, whose casts involve no zone and cannot overflow
+/// unnoticed.
+fn rescale(array: &ArrayRef, from: &DataType, unit: &DataType, to: &DataType) -> Result<Cast> {
+    let counts = arrow_cast::cast(array, &DataType::Int64)?;
+    let (scaled, mut unfit) = exact(&arrow_cast::cast(&counts, from)?, unit)?;
+    let storage = if matches!(to, DataType::Time32(_)) { DataType::Int32 } else { DataType::Int64 };
+    let (counts, too_large) = exact(&arrow_cast::cast(&scaled, &DataType::Int64)?, &storage)?;
+    unfit.extend(too_large);
+    let data = counts.into_data().into_builder().data_type(to.clone()).build()?;
+    Ok((arrow_array::make_array(data), unfit))
+}
+
+/// Narrow floats take the nearest value. Only overflow is a loss.
+fn round(array: &ArrayRef, to: &DataType) -> Result<Cast> {
+    let before = doubles(array)?;
+    let rounded: ArrayRef = match to {
+        DataType::Float16 => Arc::new(before.unary::<_, _>(nearest_half) as Float16Array),
+        _ => arrow_cast::cast(array, to)?,
+    };
+    let after = doubles(&rounded)?;
+    let pairs = before.values().iter().zip(after.values()).enumerate();
+    let overflowed = pairs.filter(|(_, (before, after))| after.is_infinite() && before.is_finite());
+    Ok((rounded, overflowed.map(|(row, _)| row).collect()))
+}
+
+/// `f16::from_f64` may round twice, by way of `f32`. Rounding to odd first makes that harmless.
+fn nearest_half(value: f64) -> f16 {
+    let single = value as f32;
+    if f64::from(single) == value || !single.is_finite() || single.to_bits() & 1 == 1 {
+        return f16::from_f32(single);
+    }
+    f16::from_f32(if f64::from(single) < value { single.next_up() } else { single.next_down() })
+}
+
+fn doubles(array: &ArrayRef) -> Result<Float64Array> {
+    Ok(arrow_cast::cast(array, &DataType::Float64)?.as_primitive::<Float64Type>().clone())
+}
+
+fn text_to_jsonb(array: &ArrayRef) -> Result<Cast> {
+    let texts = arrow_cast::cast(array, &DataType::Utf8)?;
+    let (mut jsonb, mut unfit) = (LargeBinaryBuilder::new(), Vec::new());
+    for (row, text) in texts.as_string::<i32>().iter().enumerate() {
+        // Upstream's parser also takes what is not JSON, and changes it.
+        let is_json = |text: &&str| serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok();
+        let encoded = text.filter(is_json).and_then(|text| encode_json(text).ok());
+        if array.is_valid(row) && encoded.is_none() {
+            unfit.push(row);
+        }
+        jsonb.append_option(encoded);
+    }
+    Ok((Arc::new(jsonb.finish()), unfit))
+}
+
+fn jsonb_to_text(array: &ArrayRef) -> Cast {
+    let mut texts = StringBuilder::new();
+    texts.extend(array.as_binary::<i64>().iter().map(|jsonb| jsonb.map(decode_json)));
+    (Arc::new(texts.finish()), Vec::new())
+}

@@ -1,0 +1,92 @@
+//! One view of Arrow's four kinds of list.
+
+use std::sync::Arc;
+
+use arrow_array::{
+    Array, ArrayRef, BooleanArray, LargeListArray, ListArray, MapArray, cast::AsArray,
+};
+use arrow_buffer::{ArrowNativeType, BooleanBufferBuilder, NullBuffer, OffsetBuffer};
+use arrow_schema::DataType;
+
+use crate::{Error, Result};
+
+/// Lists whose offsets start at 0 and cover exactly their items.
+pub struct Lists {
+    pub offsets: OffsetBuffer<i32>,
+    pub items: ArrayRef,
+}
+
+impl Lists {
+    /// `None` unless `array` is a list, a large list, a fixed-size list or a map.
+    pub fn of(array: &dyn Array) -> Option<Self> {
+        Some(match array.data_type() {
+            DataType::List(_) => {
+                let lists = array.as_list::<i32>();
+                Self::trimmed(lists.value_offsets(), lists.values())
+            }
+            DataType::LargeList(_) => {
+                let lists = array.as_list::<i64>();
+                Self::trimmed(lists.value_offsets(), lists.values())
+            }
+            DataType::Map(..) => {
+                Self::trimmed(array.as_map().value_offsets(), array.as_map().entries())
+            }
+            DataType::FixedSizeList(_, size) => Self {
+                offsets: OffsetBuffer::from_repeated_length(*size as usize, array.len()),
+                items: array.as_fixed_size_list().values().clone(),
+            },
+            _ => return None,
+        })
+    }
+
+    /// Drops the items of the lists that are not `visible`, which Arrow allows to have some.
+    pub fn without_hidden(self, visible: Option<&NullBuffer>) -> Result<Self> {
+        let Some(visible) = visible else { return Ok(self) };
+        let lists = || self.offsets.lengths().zip(visible);
+        if lists().all(|(length, visible)| visible || length == 0) {
+            return Ok(self);
+        }
+        let mut keep = BooleanBufferBuilder::new(self.items.len());
+        lists().for_each(|(length, visible)| keep.append_n(length, visible));
+        Ok(Self {
+            offsets: OffsetBuffer::from_lengths(
+                lists().map(|(n, visible)| n * usize::from(visible)),
+            ),
+            items: arrow_select::filter::filter(&self.items, &BooleanArray::from(keep.finish()))?,
+        })
+    }
+
+    /// The list that holds an item, and the item's place in it.
+    pub fn locate(&self, item: usize) -> (usize, usize) {
+        let list = self.offsets.partition_point(|&offset| offset as usize <= item) - 1;
+        (list, item - self.offsets[list] as usize)
+    }
+
+    /// An array of `data_type`, which is a list, a large list or a map of the items' type.
+    pub fn into_array(self, data_type: &DataType, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
+        let Self { offsets, items } = self;
+        Ok(match data_type {
+            DataType::List(item) => {
+                Arc::new(ListArray::try_new(item.clone(), offsets, items, nulls)?)
+            }
+            DataType::LargeList(item) => {
+                let offsets = OffsetBuffer::from_lengths(offsets.lengths());
+                Arc::new(LargeListArray::try_new(item.clone(), offsets, items, nulls)?)
+            }
+            DataType::Map(entry, _) => {
+                let entries = items.as_struct().clone();
+                Arc::new(MapArray::try_new(entry.clone(), offsets, entries, nulls, false)?)
+            }
+            other => return Err(Error::internal(format!("{other} is not a list"))),
+        })
+    }
+
+    fn trimmed<O: ArrowNativeType>(offsets: &[O], items: &dyn Array) -> Self {
+        let (first, end) = (offsets[0].as_usize(), offsets[offsets.len() - 1].as_usize());
+        let lengths = offsets.windows(2).map(|ends| ends[1].as_usize() - ends[0].as_usize());
+        Self {
+            offsets: OffsetBuffer::from_lengths(lengths),
+            items: items.slice(first, end - first),
+        }
+    }
+}

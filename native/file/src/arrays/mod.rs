@@ -1,0 +1,32 @@
+//! Operations on Arrow arrays that writing and scanning share.
+
+mod cast;
+mod conform;
+mod lists;
+mod weight;
+
+use arrow_array::{Array, StructArray};
+use arrow_buffer::NullBuffer;
+use arrow_schema::{Field, Fields};
+
+pub use conform::{Conformed, Fault, Problem, Step, conform};
+pub use lists::Lists;
+pub use weight::{fixed_width, rows_within, weight};
+
+use crate::Result;
+
+/// Rows on their way to or from a file: a struct of the top-level columns, none of them null.
+pub type Batch = StructArray;
+
+/// A struct of `rows` rows, whose fields are all nullable.
+pub fn struct_of(
+    columns: Vec<(String, arrow_array::ArrayRef)>,
+    nulls: Option<NullBuffer>,
+    rows: usize,
+) -> Result<StructArray> {
+    let (fields, arrays): (Vec<_>, Vec<_>) = columns
+        .into_iter()
+        .map(|(name, array)| (Field::new(name, array.data_type().clone(), true), array))
+        .unzip();
+    Ok(StructArray::try_new_with_length(Fields::from(fields), arrays, nulls, rows)?)
+}

@@ -1,0 +1,104 @@
+//! The error that becomes a `LanceError`.
+
+use std::{any::Any, fmt, io};
+
+use arrow_schema::ArrowError;
+use serde::Serialize;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// The `LanceError` codes that native work can end with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub enum Code {
+    InvalidValue,
+    SchemaMismatch,
+    NotFound,
+    Storage,
+    Corrupt,
+    Unsupported,
+    Closed,
+    Internal,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Error {
+    pub code: Code,
+    pub message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+}
+
+impl Error {
+    pub fn new(code: Code, message: impl Into<String>) -> Self {
+        Self { code, message: message.into(), file: None }
+    }
+
+    pub fn internal(cause: impl fmt::Display) -> Self {
+        let message = format!("Internal error: {cause}. This is a bug in lancewright.");
+        Self::new(Code::Internal, message)
+    }
+
+    pub fn closed() -> Self {
+        Self::new(Code::Closed, "The operation was stopped.")
+    }
+
+    /// A failure of the disk while trying to `action` a file.
+    pub fn io(action: &str, file: impl fmt::Display, cause: &io::Error) -> Self {
+        let code = match cause.kind() {
+            io::ErrorKind::NotFound if action == "read" => Code::NotFound,
+            io::ErrorKind::UnexpectedEof => return Self::corrupt(file, "it ends too early"),
+            _ => Code::Storage,
+        };
+        Self {
+            code,
+            message: format!("Cannot {action} {file}: {cause}."),
+            file: Some(file.to_string()),
+        }
+    }
+
+    pub fn corrupt(file: impl fmt::Display, cause: impl fmt::Display) -> Self {
+        let message = format!(
+            "{file} is damaged: {cause}. Restore it from a copy, or open a version that does not use it."
+        );
+        Self { code: Code::Corrupt, message, file: Some(file.to_string()) }
+    }
+
+    pub fn from_panic(payload: &(dyn Any + Send)) -> Self {
+        Self::internal(panic_text(payload))
+    }
+}
+
+pub(crate) fn panic_text(payload: &(dyn Any + Send)) -> &str {
+    let owned = payload.downcast_ref::<String>().map(String::as_str);
+    owned.or(payload.downcast_ref::<&str>().copied()).unwrap_or("a panic")
+}
+
+/// An upstream error's text, without the place in upstream's source that it ends with.
+pub(crate) fn upstream_text(error: &lance_core::Error) -> String {
+    let text = error.to_string();
+    match text.rsplit_once(", ") {
+        Some((cause, place)) if place.contains(".rs:") => cause.to_owned(),
+        _ => text,
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<ArrowError> for Error {
+    fn from(error: ArrowError) -> Self {
+        Self::internal(error)
+    }
+}
+
+impl From<lance_core::Error> for Error {
+    fn from(error: lance_core::Error) -> Self {
+        Self::internal(upstream_text(&error))
+    }
+}

@@ -1,0 +1,13 @@
+//! Writes and scans Lance data files on a pool of threads. Knows nothing of JavaScript, of
+//! manifests or of credentials.
+
+pub mod arrays;
+mod error;
+pub mod read;
+pub mod runtime;
+mod schema;
+pub mod write;
+
+pub use error::{Code, Error, Result};
+pub use lancewright_encoding::Compression;
+pub use schema::{Column, Schema, leaf_type};

@@ -1,0 +1,74 @@
+//! Cuts a fragment's rows into ranges that are bounded in bytes, before any is decoded.
+
+use std::ops::Range;
+
+use lance_encoding::decoder::ColumnInfo;
+
+const MAX_ROWS: usize = 1 << 16;
+
+/// What a batch should take, both as stored and in its fixed-width columns once decoded.
+const TARGET_BYTES: usize = 8 << 20;
+
+/// `row_width` is what a decoded row takes at least.
+///
+/// A page can decode to far more than it stores, but writers cut pages by decoded size. So a range
+/// also reaches no further than the end of the next page, in any column.
+pub fn plan<'a>(
+    columns: impl Iterator<Item = &'a ColumnInfo>,
+    physical_rows: usize,
+    wanted_rows: usize,
+    row_width: usize,
+) -> Vec<Range<usize>> {
+    let columns: Vec<_> = columns.map(|column| pages_of(column, physical_rows)).collect();
+    let max_rows = (TARGET_BYTES / row_width.max(1)).clamp(1, MAX_ROWS);
+    let mut ranges = Vec::new();
+    let mut start = 0;
+    while start < wanted_rows {
+        let mut end = wanted_rows.min(start + max_rows);
+        let near: Vec<_> = columns
+            .iter()
+            .map(|pages| &pages[pages.partition_point(|page| page.rows.end <= start)..])
+            .map(|pages| &pages[..pages.len().min(2)])
+            .collect();
+        for page in near.iter().filter_map(|pages| pages.last()) {
+            end = end.min(page.rows.end);
+        }
+        let stored =
+            |end| near.iter().copied().flatten().map(|p| p.bytes_in(start..end)).sum::<usize>();
+        while end - start > 1 && stored(end) > TARGET_BYTES {
+            end = start.midpoint(end);
+        }
+        ranges.push(start..end);
+        start = end;
+    }
+    ranges
+}
+
+struct Page {
+    rows: Range<usize>,
+    bytes: usize,
+}
+
+impl Page {
+    fn bytes_in(&self, rows: Range<usize>) -> usize {
+        let shared = rows.end.min(self.rows.end).saturating_sub(rows.start.max(self.rows.start));
+        (self.bytes as f64 * shared as f64 / self.rows.len() as f64) as usize
+    }
+}
+
+/// In 2.0 the pages of a list's items count items. Those are spread evenly over the rows.
+fn pages_of(column: &ColumnInfo, rows: usize) -> Vec<Page> {
+    let total: u128 = column.page_infos.iter().map(|page| u128::from(page.num_rows)).sum();
+    let (mut pages, mut counted, mut start, mut bytes) = (Vec::new(), 0, 0, 0usize);
+    for page in column.page_infos.iter() {
+        counted += u128::from(page.num_rows);
+        let sizes = page.buffer_offsets_and_sizes.iter().map(|&(_, size)| size as u32 as usize);
+        bytes += sizes.sum::<usize>();
+        let end = (counted * rows as u128 / total.max(1)) as usize;
+        if end > start {
+            pages.push(Page { rows: start..end, bytes });
+            (start, bytes) = (end, 0);
+        }
+    }
+    pages
+}

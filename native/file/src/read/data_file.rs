@@ -1,0 +1,129 @@
+//! Decodes rows of one data file with upstream's decoders.
+
+use std::{
+    collections::BTreeMap,
+    ops::Range,
+    panic::AssertUnwindSafe,
+    sync::{Arc, LazyLock},
+};
+
+use arrow_array::RecordBatch;
+use futures::{FutureExt, TryStreamExt};
+use lance_core::{cache::LanceCache, datatypes as lance};
+use lance_encoding::decoder::{ColumnInfo, FilterExpression};
+use lance_file::{
+    reader::{FileReader, FileReaderOptions, ReaderProjection},
+    versions,
+};
+use lance_io::{
+    ReadBatchParams,
+    object_store::ObjectStore,
+    scheduler::{ScanScheduler, SchedulerConfig},
+};
+
+use super::{StoredFile, adapter::Adapter};
+use crate::{
+    Code, Error, Result,
+    error::{panic_text, upstream_text},
+    schema::is_stored_whole,
+};
+
+/// Holds the chunk tables and dictionaries of the pages being read, which several batches share.
+const CACHE_BYTES: usize = 32 << 20;
+
+/// The scheduler wants a store, though it reads nothing from it.
+static NO_STORE: LazyLock<Arc<ObjectStore>> = LazyLock::new(|| Arc::new(ObjectStore::memory()));
+
+pub struct DataFile {
+    label: String,
+    adapter: Adapter,
+    reader: FileReader,
+    projection: ReaderProjection,
+}
+
+impl DataFile {
+    /// `None` if the file holds none of the fields of `schema`.
+    pub async fn open(file: StoredFile, schema: &lance::Schema, rows: u64) -> Result<Option<Self>> {
+        let pairs = file.fields.iter().zip(&file.columns);
+        let columns: BTreeMap<u32, u32> = pairs
+            .filter_map(|(&id, &column)| Some((id.try_into().ok()?, column.try_into().ok()?)))
+            .collect();
+        let held =
+            lance::Schema { fields: held_fields(&schema.fields, &columns), ..Default::default() };
+        if held.fields.is_empty() {
+            return Ok(None);
+        }
+
+        let (label, gap) = (file.label.clone(), file.source.gap_bytes());
+        let adapter = Adapter::new(Arc::new(file));
+        let (reader, projection) = guarded(&label, &adapter, async {
+            // The scan bounds its own read-ahead. The scheduler's bound could deadlock on it.
+            let scheduler = ScanScheduler::new(NO_STORE.clone(), SchedulerConfig::new(1 << 30));
+            let scheduler = scheduler.open_reader(Arc::new(adapter.clone()));
+            let scheduler = scheduler.with_block_size(gap).with_bypass_backpressure();
+            let cache = LanceCache::with_capacity(CACHE_BYTES);
+            let options = FileReaderOptions::default();
+            let reader =
+                FileReader::try_open(scheduler, None, Arc::default(), &cache, options).await?;
+            let version = reader.metadata().version();
+            Ok((reader, versions::reader_projection_from_field_ids(version, &held, &columns)?))
+        })
+        .await?;
+
+        if reader.num_rows() != rows {
+            let cause = format!("it has {} rows where the manifest says {rows}", reader.num_rows());
+            return Err(Error::corrupt(label, cause));
+        }
+        Ok(Some(Self { label, adapter, reader, projection }))
+    }
+
+    /// The columns that are read.
+    pub fn columns(&self) -> impl Iterator<Item = &ColumnInfo> {
+        let all = &self.reader.metadata().column_infos;
+        self.projection.column_indices.iter().filter_map(|&index| Some(&**all.get(index as usize)?))
+    }
+
+    pub async fn read(&self, rows: Range<usize>) -> Result<RecordBatch> {
+        guarded(&self.label, &self.adapter, async {
+            let (count, projection) = (rows.len() as u32, self.projection.clone());
+            let (rows, everything) = (ReadBatchParams::Range(rows), FilterExpression::no_filter());
+            let stream =
+                self.reader.read_stream_projected(rows, count, 1, projection, everything).await?;
+            let schema = stream.schema();
+            let batches: Vec<_> = stream.try_collect().await?;
+            let schema = batches.first().map_or(schema, RecordBatch::schema);
+            Ok(arrow_select::concat::concat_batches(&schema, &batches)?)
+        })
+        .await
+    }
+}
+
+/// The parts of `fields` that a file with these columns holds.
+fn held_fields(fields: &[lance::Field], columns: &BTreeMap<u32, u32>) -> Vec<lance::Field> {
+    let held = |field: &lance::Field| {
+        if is_stored_whole(field) {
+            return columns.contains_key(&(field.id as u32)).then(|| field.clone());
+        }
+        let children = held_fields(&field.children, columns);
+        (!children.is_empty()).then(|| lance::Field { children, ..field.clone() })
+    };
+    fields.iter().filter_map(held).collect()
+}
+
+/// Whatever goes wrong in a decoder, short of a failed read, is the file's fault.
+async fn guarded<T>(
+    label: &str,
+    adapter: &Adapter,
+    work: impl Future<Output = lance_core::Result<T>>,
+) -> Result<T> {
+    let error = match AssertUnwindSafe(work).catch_unwind().await {
+        Ok(Ok(value)) => return Ok(value),
+        Ok(Err(error @ lance_core::Error::NotSupported { .. })) => {
+            let message = format!("{label} cannot be decoded: {}.", upstream_text(&error));
+            Error { code: Code::Unsupported, message, file: Some(label.to_owned()) }
+        }
+        Ok(Err(error)) => Error::corrupt(label, upstream_text(&error)),
+        Err(panic) => Error::corrupt(label, panic_text(panic.as_ref())),
+    };
+    Err(adapter.failure.get().cloned().unwrap_or(error))
+}

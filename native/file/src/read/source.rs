@@ -1,0 +1,60 @@
+//! Where a data file's bytes come from.
+
+use std::{fs::File, io, ops::Range, path::PathBuf, sync::OnceLock};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+
+use crate::{Error, Result};
+
+#[async_trait]
+pub trait Source: Send + Sync {
+    /// Gives exactly the bytes of `range`.
+    async fn read(&self, range: Range<u64>) -> Result<Bytes>;
+
+    /// Ranges that lie closer than this are cheaper to read as one.
+    fn gap_bytes(&self) -> u64;
+}
+
+/// A file on this machine, opened on first use.
+pub struct LocalSource {
+    path: PathBuf,
+    file: OnceLock<io::Result<File>>,
+}
+
+impl LocalSource {
+    pub fn new(path: PathBuf) -> Self {
+        Self { path, file: OnceLock::new() }
+    }
+}
+
+#[async_trait]
+impl Source for LocalSource {
+    async fn read(&self, range: Range<u64>) -> Result<Bytes> {
+        let failed = |cause: &io::Error| Error::io("read", self.path.display(), cause);
+        let file = self.file.get_or_init(|| File::open(&self.path)).as_ref().map_err(failed)?;
+        let mut bytes = vec![0; (range.end - range.start) as usize];
+        read_exact_at(file, &mut bytes, range.start).map_err(|cause| failed(&cause))?;
+        Ok(bytes.into())
+    }
+
+    fn gap_bytes(&self) -> u64 {
+        4 << 10
+    }
+}
+
+#[cfg(unix)]
+fn read_exact_at(file: &File, bytes: &mut [u8], offset: u64) -> io::Result<()> {
+    std::os::unix::fs::FileExt::read_exact_at(file, bytes, offset)
+}
+
+#[cfg(windows)]
+fn read_exact_at(file: &File, mut bytes: &mut [u8], mut offset: u64) -> io::Result<()> {
+    while !bytes.is_empty() {
+        match std::os::windows::fs::FileExt::seek_read(file, bytes, offset)? {
+            0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+            read => (bytes, offset) = (&mut bytes[read..], offset + read as u64),
+        }
+    }
+    Ok(())
+}

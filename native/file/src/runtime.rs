@@ -1,0 +1,89 @@
+//! The process's one pool of native threads.
+
+use std::{
+    pin::Pin,
+    sync::{Mutex, MutexGuard, OnceLock, PoisonError},
+    task::{Context, Poll},
+};
+
+use tokio::{
+    runtime::{Builder, Runtime},
+    task::JoinHandle,
+};
+
+use crate::{Error, Result};
+
+/// Decoders recurse once per level of nesting, in large frames.
+const STACK_BYTES: usize = 8 << 20;
+
+static THREADS: OnceLock<usize> = OnceLock::new();
+static RUNTIME: OnceLock<Runtime> = OnceLock::new();
+
+/// Sizes the pool, unless that has happened. Makes upstream read its own pool's size too.
+pub fn configure(threads: usize) {
+    THREADS.get_or_init(|| {
+        // Panics are reported as errors, so they need not also reach the application's stderr.
+        std::panic::set_hook(Box::new(|_| {}));
+        lance_core::utils::tokio::get_num_compute_intensive_cpus();
+        threads.max(1)
+    });
+}
+
+pub fn threads() -> usize {
+    *THREADS.get_or_init(|| std::thread::available_parallelism().map_or(1, usize::from))
+}
+
+/// Starts `work` on the pool.
+pub fn spawn<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Task<T> {
+    Task(runtime().spawn(work))
+}
+
+/// Starts `work` on the pool, and lets it run to its end.
+pub fn detach(work: impl Future<Output = ()> + Send + 'static) {
+    runtime().spawn(work);
+}
+
+/// Runs a system call that mostly waits, such as `fsync`, without taking a thread from the pool.
+pub fn wait_on<T: Send + 'static>(call: impl FnOnce() -> Result<T> + Send + 'static) -> Task<T> {
+    Task(runtime().spawn_blocking(call))
+}
+
+/// Locks `mutex` even if a holder panicked: that panic has been reported to its own caller.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Work on the pool. A panic in it is an error, and dropping it cancels the work.
+pub struct Task<T>(JoinHandle<Result<T>>);
+
+impl<T> Future for Task<T> {
+    type Output = Result<T>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Self::Output> {
+        Pin::new(&mut self.0).poll(context).map(|joined| {
+            joined.map_err(|error| match error.try_into_panic() {
+                Ok(payload) => Error::from_panic(payload.as_ref()),
+                Err(_) => Error::closed(),
+            })?
+        })
+    }
+}
+
+impl<T> Drop for Task<T> {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
+
+fn runtime() -> &'static Runtime {
+    RUNTIME.get_or_init(|| {
+        Builder::new_multi_thread()
+            .thread_name("lancewright")
+            .thread_stack_size(STACK_BYTES)
+            .worker_threads(threads())
+            .max_blocking_threads(threads())
+            .enable_time()
+            .build()
+            .expect("the system lets the process start threads")
+    })
+}

@@ -1,0 +1,108 @@
+//! A dataset's fields, as files describe them and as arrays hold them.
+
+use std::sync::Arc;
+
+use arrow_schema::{DataType, Field, FieldRef};
+use lance_core::datatypes::{self as lance, LogicalType};
+use lance_file::{datatypes::Fields, format::pb};
+use prost::Message;
+
+use crate::{Error, Result};
+
+/// The fields of a write or a scan.
+pub struct Schema {
+    pub(crate) stored: lance::Schema,
+    /// A struct of the top-level columns.
+    pub root: Column,
+}
+
+impl Schema {
+    /// Reads a message whose field 1 lists the fields, as a manifest's does.
+    pub fn decode(message: &[u8]) -> Result<Self> {
+        let fields = pb::Schema::decode(message).map_err(Error::internal)?.fields;
+        let stored = lance::Schema::try_from(&Fields(fields))?;
+        let children = stored.fields.iter().map(Column::of).collect::<Vec<_>>();
+        let root = Column::new("", DataType::Struct(Default::default()), children);
+        Ok(Self { stored, root })
+    }
+}
+
+/// The Arrow type of a Lance logical type that has no child fields.
+pub fn leaf_type(logical_type: &str) -> Result<DataType> {
+    Ok(DataType::try_from(&LogicalType::from(logical_type))?)
+}
+
+/// What an array must look like to be written to a field, or when it has been read from one.
+///
+/// Arrays in memory have no dictionaries, and their fields are all nullable, so that one with a
+/// forbidden null can exist long enough to be reported.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Column {
+    pub field: FieldRef,
+    pub required: bool,
+    /// The values are JSONB.
+    pub json: bool,
+    pub children: Vec<Self>,
+}
+
+impl Column {
+    pub(crate) fn of(stored: &lance::Field) -> Self {
+        let mut column = match stored.children.is_empty() {
+            true => Self::leaf(&stored.name, &stored.data_type()),
+            false => {
+                let children = stored.children.iter().map(Self::of).collect();
+                Self::new(&stored.name, stored.data_type(), children)
+            }
+        };
+        column.required = !stored.nullable;
+        column.json = stored.logical_type.to_string() == "json";
+        column
+    }
+
+    pub fn data_type(&self) -> &DataType {
+        self.field.data_type()
+    }
+
+    /// This column, and all inside it, changed by `change`.
+    pub(crate) fn map(&self, change: &impl Fn(&mut Self)) -> Self {
+        let children = self.children.iter().map(|child| child.map(change)).collect();
+        let mut column = Self::new(self.field.name(), self.data_type().clone(), children);
+        (column.required, column.json) = (self.required, self.json);
+        change(&mut column);
+        column
+    }
+
+    pub(crate) fn leaf(name: &str, data_type: &DataType) -> Self {
+        match data_type {
+            DataType::Dictionary(_, values) => Self::leaf(name, values),
+            DataType::FixedSizeList(item, _) => {
+                Self::new(name, data_type.clone(), vec![Self::leaf("item", item.data_type())])
+            }
+            _ => Self::new(name, data_type.clone(), Vec::new()),
+        }
+    }
+
+    /// A nullable column of the same kind as `shape`, around `children`.
+    fn new(name: &str, shape: DataType, children: Vec<Self>) -> Self {
+        let child = || children[0].field.clone();
+        let data_type = match shape {
+            DataType::Struct(_) => {
+                DataType::Struct(children.iter().map(|c| c.field.clone()).collect())
+            }
+            DataType::List(_) => DataType::List(child()),
+            DataType::LargeList(_) => DataType::LargeList(child()),
+            DataType::FixedSizeList(_, size) => DataType::FixedSizeList(child(), size),
+            DataType::Map(..) => {
+                DataType::Map(Arc::new((*child()).clone().with_nullable(false)), false)
+            }
+            leaf => leaf,
+        };
+        let field = Arc::new(Field::new(name, data_type, true));
+        Self { field, required: false, json: false, children }
+    }
+}
+
+/// Whether a file stores `field` as one column, whatever is inside it.
+pub(crate) fn is_stored_whole(field: &lance::Field) -> bool {
+    field.children.is_empty() || field.is_packed_struct() || field.is_blob()
+}

@@ -1,0 +1,119 @@
+//! The Lance file container: page buffers, then the metadata that finds them.
+
+use arrow_buffer::Buffer;
+use lance_core::datatypes as lance;
+use lance_encoding::encoder::EncodedColumn;
+use lance_file::{
+    datatypes::FieldsWithMeta,
+    format::{MAGIC, pb, pbfile},
+    version::ConcreteFileVersion,
+};
+use prost::{Message, Name};
+use prost_types::Any;
+
+use super::sink::Sink;
+use crate::{Error, Result};
+
+const ALIGNMENT: u64 = 64;
+
+/// A page of any encoder, ready to be placed.
+pub struct Page {
+    pub first_row: u64,
+    pub rows: u64,
+    pub encoding: pbfile::Encoding,
+    pub buffers: Vec<Buffer>,
+}
+
+/// Where a page was placed, and how to decode it.
+pub type PageEntry = pbfile::column_metadata::Page;
+
+/// Wraps a message as the container stores encodings.
+pub fn encoding_of<M: Name>(message: &M) -> Result<pbfile::Encoding> {
+    let encoding = Any::from_msg(message).map_err(Error::internal)?.encode_to_vec();
+    let direct = pbfile::encoding::Location::Direct(pbfile::DirectEncoding { encoding });
+    Ok(pbfile::Encoding { location: Some(direct) })
+}
+
+pub struct Container {
+    sink: Box<dyn Sink>,
+    size: u64,
+}
+
+impl Container {
+    pub fn new(sink: Box<dyn Sink>) -> Self {
+        Self { sink, size: 0 }
+    }
+
+    pub fn size(&self) -> u64 {
+        self.size
+    }
+
+    pub async fn write_page(&mut self, page: Page) -> Result<PageEntry> {
+        let mut entry = PageEntry {
+            length: page.rows,
+            priority: page.first_row,
+            encoding: Some(page.encoding),
+            ..Default::default()
+        };
+        let mut pieces = Vec::with_capacity(page.buffers.len() * 2);
+        for buffer in page.buffers {
+            let end = self.size + buffer.len() as u64;
+            entry.buffer_offsets.push(self.size);
+            entry.buffer_sizes.push(buffer.len() as u64);
+            self.size = end.next_multiple_of(ALIGNMENT);
+            pieces.extend([buffer, Buffer::from_vec(vec![0u8; (self.size - end) as usize])]);
+        }
+        self.sink.write(pieces).await?;
+        Ok(entry)
+    }
+
+    /// Writes the schema, the page lists of `columns` and the footer. Gives the file's size.
+    pub async fn finish(
+        mut self,
+        schema: &lance::Schema,
+        rows: u64,
+        columns: Vec<Vec<PageEntry>>,
+        version: ConcreteFileVersion,
+    ) -> Result<u64> {
+        let mut tail = Vec::new();
+        let mut append = |bytes: &[u8]| {
+            tail.extend_from_slice(bytes);
+            [self.size + (tail.len() - bytes.len()) as u64, bytes.len() as u64]
+        };
+        let table = |places: &[[u64; 2]]| -> Vec<u8> {
+            places.as_flattened().iter().flat_map(|number| number.to_le_bytes()).collect()
+        };
+
+        let FieldsWithMeta { fields, metadata } = FieldsWithMeta::from(schema);
+        let schema = Some(pb::Schema { fields: fields.0, metadata });
+        let descriptor = append(&pb::FileDescriptor { schema, length: rows }.encode_to_vec());
+
+        let encoding = encoding_of(&EncodedColumn::default().encoding)?;
+        let places: Vec<_> = columns
+            .into_iter()
+            .map(|pages| pbfile::ColumnMetadata {
+                pages,
+                encoding: Some(encoding.clone()),
+                ..Default::default()
+            })
+            .map(|column| append(&column.encode_to_vec()))
+            .collect();
+        let [column_table, _] = append(&table(&places));
+        let [buffer_table, _] = append(&table(&[descriptor]));
+
+        let (major, minor) = version.to_standard_footer_numbers();
+        for position in [descriptor[0] + descriptor[1], column_table, buffer_table] {
+            append(&position.to_le_bytes());
+        }
+        append(&1u32.to_le_bytes());
+        append(&(places.len() as u32).to_le_bytes());
+        append(&major.to_le_bytes());
+        append(&minor.to_le_bytes());
+        append(MAGIC);
+
+        let size = self.size + tail.len() as u64;
+        self.sink.write(vec![Buffer::from_vec(tail)]).await?;
+        self.sink.finish().await?;
+        Ok(size)
+    }
+}

@@ -1,0 +1,164 @@
+//! The task that writes one data file, page by page, while later pages are being encoded.
+
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+};
+
+use lance_core::datatypes as lance;
+use lance_file::{version::ConcreteFileVersion, versions};
+use serde::Serialize;
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+
+use super::{
+    budget::Held,
+    container::{Container, Page, PageEntry},
+    sink::Destination,
+    strand::Shape,
+};
+use crate::{
+    Error, Result, Schema,
+    runtime::{self, Task},
+    schema::is_stored_whole,
+};
+
+/// What a manifest needs to know of a finished file.
+#[derive(Serialize)]
+pub struct WrittenFile {
+    pub name: String,
+    pub rows: u64,
+    pub bytes: u64,
+    /// Which of the writer's schemas the file has, counted from 0.
+    pub schema: usize,
+}
+
+/// What a writer's files report to it as they go.
+#[derive(Default)]
+pub struct Status {
+    pub bytes: AtomicU64,
+    pub failure: OnceLock<Error>,
+}
+
+/// A strand's next pages, still being encoded.
+pub struct Pages {
+    pub strand: usize,
+    pub task: Task<Vec<(usize, Page)>>,
+    /// Released once the pages are written.
+    pub held: [Held; 2],
+}
+
+/// All that is settled only when a file ends.
+pub struct Ending {
+    pub schema: Arc<Schema>,
+    pub schema_number: usize,
+    /// The strands' keys and shapes, in the schema's order.
+    pub strands: Vec<(usize, Arc<Shape>)>,
+    pub rows: u64,
+    /// Released once the file is closed, which bounds the number of open files.
+    pub _held: Held,
+}
+
+enum Message {
+    Pages(Pages),
+    End(Ending),
+}
+
+/// The sending end of a file. Dropping it without [`Self::end`] abandons the file.
+pub struct DataFile {
+    queue: UnboundedSender<Message>,
+    written: Arc<AtomicU64>,
+}
+
+impl DataFile {
+    pub fn start(
+        name: String,
+        destination: Arc<dyn Destination>,
+        version: ConcreteFileVersion,
+        status: Arc<Status>,
+    ) -> (Self, Task<WrittenFile>) {
+        let (queue, messages) = unbounded_channel();
+        let written = Arc::new(AtomicU64::new(0));
+        let file = Self { queue, written: written.clone() };
+        let task = runtime::spawn(async move {
+            let mut messages = messages;
+            let result = write(name, destination, version, &mut messages, &written, &status).await;
+            // The failure is on record before queued pages are dropped and wake the writer.
+            result.inspect_err(|error| drop(status.failure.set(error.clone())))
+        });
+        (file, task)
+    }
+
+    /// The bytes written so far.
+    pub fn written(&self) -> u64 {
+        self.written.load(Relaxed)
+    }
+
+    /// Pages are written in the order of these calls, whichever is encoded first.
+    pub fn send(&self, pages: Pages) {
+        // A closed queue means that the file failed, which `Status` tells.
+        let _ = self.queue.send(Message::Pages(pages));
+    }
+
+    pub fn end(self, ending: Ending) {
+        let _ = self.queue.send(Message::End(ending));
+    }
+}
+
+async fn write(
+    name: String,
+    destination: Arc<dyn Destination>,
+    version: ConcreteFileVersion,
+    messages: &mut UnboundedReceiver<Message>,
+    written: &AtomicU64,
+    status: &Status,
+) -> Result<WrittenFile> {
+    let mut container = Container::new(destination.create(&name)?);
+    let mut entries: HashMap<(usize, usize), Vec<PageEntry>> = HashMap::new();
+    let report = |size: u64| status.bytes.fetch_add(size - written.swap(size, Relaxed), Relaxed);
+
+    let ending = loop {
+        let message = messages.recv().await;
+        if let Some(failure) = status.failure.get() {
+            return Err(failure.clone());
+        }
+        match message.ok_or_else(Error::closed)? {
+            Message::End(ending) => break ending,
+            Message::Pages(Pages { strand, task, held: _held }) => {
+                for (column, page) in task.await? {
+                    let entry = container.write_page(page).await?;
+                    entries.entry((strand, column)).or_default().push(entry);
+                }
+                report(container.size());
+            }
+        }
+    };
+
+    let mut columns = Vec::new();
+    for (strand, shape) in &ending.strands {
+        let first = columns.len();
+        for column in 0..versions::physical_column_count(version, &shape.stored) {
+            columns.push(entries.remove(&(*strand, column)).unwrap_or_default());
+        }
+        if version == ConcreteFileVersion::V2_0 {
+            merge_struct_pages(&shape.stored, &mut columns[first..].iter_mut());
+        }
+    }
+    let bytes = container.finish(&ending.schema.stored, ending.rows, columns, version).await?;
+    report(bytes);
+    Ok(WrittenFile { name, rows: ending.rows, bytes, schema: ending.schema_number })
+}
+
+/// In 2.0 a struct has a column of its own, which must be one empty page for all its rows.
+fn merge_struct_pages(field: &lance::Field, columns: &mut std::slice::IterMut<Vec<PageEntry>>) {
+    let Some(pages) = columns.next() else { return };
+    if field.logical_type.is_struct() && !field.is_packed_struct() && !pages.is_empty() {
+        pages[0].length = pages.iter().map(|page| page.length).sum();
+        pages.truncate(1);
+    }
+    if !is_stored_whole(field) {
+        field.children.iter().for_each(|child| merge_struct_pages(child, columns));
+    }
+}

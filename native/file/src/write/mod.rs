@@ -1,0 +1,162 @@
+//! Writes batches to data files: pages are encoded in parallel while earlier ones are written.
+
+mod budget;
+mod container;
+mod data_file;
+mod pager;
+mod pages;
+mod sink;
+mod strand;
+
+use std::sync::{Arc, Mutex, atomic::Ordering::Relaxed};
+
+use arrow_array::Array;
+
+pub use budget::Budget;
+pub use data_file::WrittenFile;
+pub use pages::Format;
+pub use sink::{Destination, Folder, Sink};
+
+use self::{data_file::Status, pager::Pager};
+use crate::{
+    Error, Result, Schema,
+    arrays::Batch,
+    runtime::{self, lock},
+};
+
+#[derive(Clone)]
+pub struct Settings {
+    pub destination: Arc<dyn Destination>,
+    /// Files are named by this and their number.
+    pub name_prefix: String,
+    pub format: Format,
+    pub max_rows: usize,
+    pub max_bytes: usize,
+    pub budget: Arc<Budget>,
+}
+
+/// The files of one write. After a failure every call gives that failure, and unless
+/// [`Self::finish`] succeeds the files are discarded.
+pub struct Writer {
+    state: Mutex<State>,
+    status: Arc<Status>,
+    settings: Settings,
+    /// Held while files are awaited, so that aborting waits for a finish that is under way.
+    closing: tokio::sync::Mutex<()>,
+}
+
+struct State {
+    pager: Pager,
+    /// Rows that were pushed when there was no room for them.
+    backlog: Option<Batch>,
+}
+
+impl Writer {
+    pub fn new(settings: Settings, schema: Arc<Schema>) -> Self {
+        let status = Arc::new(Status::default());
+        let pager = Pager::new(settings.clone(), schema, status.clone());
+        let state = Mutex::new(State { pager, backlog: None });
+        Self { state, status, settings, closing: Default::default() }
+    }
+
+    pub fn bytes_written(&self) -> u64 {
+        self.status.bytes.load(Relaxed)
+    }
+
+    /// Later batches have `schema`, which holds all that the last one did.
+    pub fn grow(&self, schema: Arc<Schema>) -> Result<()> {
+        self.check()?;
+        lock(&self.state).pager.grow(schema);
+        Ok(())
+    }
+
+    /// Adds rows that conform to the schema. If this gives false, the budget is full: await
+    /// [`Self::drain`] before any other call.
+    pub fn push(&self, batch: Batch) -> Result<bool> {
+        let mut state = lock(&self.state);
+        assert!(state.backlog.is_none(), "the last push was drained");
+        state.backlog = Some(batch);
+        self.advance(&mut state)
+    }
+
+    /// Waits until all pushed rows have been taken in.
+    pub async fn drain(&self) -> Result<()> {
+        loop {
+            let own = {
+                let mut state = lock(&self.state);
+                if self.advance(&mut state)? {
+                    return Ok(());
+                }
+                state.pager.in_flight.clone()
+            };
+            own.room().await;
+            self.settings.budget.in_flight.room().await;
+        }
+    }
+
+    /// Writes what is left, and waits until every file is whole.
+    pub async fn finish(&self) -> Result<Vec<WrittenFile>> {
+        self.drain().await?;
+        let _closing = self.closing.lock().await;
+        let files = {
+            let mut state = lock(&self.state);
+            state.pager.end_file();
+            std::mem::take(&mut state.pager.files)
+        };
+        let (names, tasks): (Vec<_>, Vec<_>) = files.into_iter().unzip();
+        let written: Result<Vec<_>> = futures::future::join_all(tasks).await.into_iter().collect();
+        let written = self.check().and(written);
+        if written.is_err() {
+            names.iter().for_each(|name| self.settings.destination.discard(name));
+        }
+        written
+    }
+
+    /// Stops the work, and discards the files unless they were finished.
+    pub async fn abort(&self) {
+        let _ = self.status.failure.set(Error::closed());
+        let _closing = self.closing.lock().await;
+        self.abandon().await;
+    }
+
+    fn check(&self) -> Result<()> {
+        self.status.failure.get().map_or(Ok(()), |failure| Err(failure.clone()))
+    }
+
+    fn advance(&self, state: &mut State) -> Result<bool> {
+        loop {
+            self.check()?;
+            let Some(batch) = state.backlog.take().filter(|batch| !batch.is_empty()) else {
+                return Ok(true);
+            };
+            if state.pager.is_full() {
+                state.backlog = Some(batch);
+                return Ok(false);
+            }
+            let taken = state.pager.take(&batch)?;
+            state.backlog = (taken < batch.len()).then(|| batch.slice(taken, batch.len() - taken));
+        }
+    }
+
+    /// Frees the memory at once. The future removes the files, once nothing writes to them.
+    fn abandon(&self) -> impl Future<Output = ()> + use<> {
+        let mut state = lock(&self.state);
+        state.backlog = None;
+        state.pager.abandon();
+        let files = std::mem::take(&mut state.pager.files);
+        let destination = self.settings.destination.clone();
+        async move {
+            for (name, task) in files {
+                let _ = task.await;
+                destination.discard(&name);
+            }
+        }
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        let _ = self.status.failure.set(Error::closed());
+        runtime::detach(self.abandon());
+    }
+}

@@ -1,0 +1,239 @@
+//! Decides where pages and files end, whatever batches the rows come in. It only slices arrays and
+//! starts tasks, so it is cheap enough for the caller's thread.
+
+use std::{collections::HashMap, sync::Arc};
+
+use arrow_array::{Array, ArrayRef, NullArray};
+use lance_file::version::ConcreteFileVersion;
+
+use super::{
+    Settings,
+    budget::Gauge,
+    data_file::{DataFile, Ending, Pages, Status, WrittenFile},
+    pages,
+    strand::{self, Shape, Strand},
+};
+use crate::{
+    Result, Schema,
+    arrays::{Batch, rows_within},
+    runtime::{self, Task},
+};
+
+/// What a file counts for in the budget while it is being closed.
+const OPEN_FILE_BYTES: usize = 1 << 20;
+
+/// A file's size is only known once its pages are encoded. Rows come in, wait and are encoded in
+/// amounts of this share of the size limit, so a file ends close below that limit.
+const FILE_SHARES: usize = 16;
+
+pub struct Pager {
+    settings: Settings,
+    status: Arc<Status>,
+    /// This writer's pages on their way to a file.
+    pub in_flight: Arc<Gauge>,
+    schema: Arc<Schema>,
+    schema_number: usize,
+    strands: Vec<Strand>,
+    next_key: usize,
+    open: Option<DataFile>,
+    rows_in_file: usize,
+    /// Every file started so far.
+    pub files: Vec<(String, Task<WrittenFile>)>,
+}
+
+impl Pager {
+    pub fn new(settings: Settings, schema: Arc<Schema>, status: Arc<Status>) -> Self {
+        let mut pager = Self {
+            in_flight: Gauge::new(settings.max_bytes / FILE_SHARES),
+            settings,
+            status,
+            schema,
+            schema_number: 0,
+            strands: Vec::new(),
+            next_key: 0,
+            open: None,
+            rows_in_file: 0,
+            files: Vec::new(),
+        };
+        pager.strands = pager.fresh_strands(&pager.schema.clone());
+        pager
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.in_flight.is_full() || self.settings.budget.in_flight.is_full()
+    }
+
+    /// Takes some of the first rows of `batch`, which has the current schema. Says how many.
+    pub fn take(&mut self, batch: &Batch) -> Result<usize> {
+        let Settings { max_rows, max_bytes, ref budget, format, .. } = self.settings;
+        let gathered = self.gathered();
+        // Reading the gauge first counts a page that is being written twice, never not at all.
+        let unwritten = gathered + self.in_flight.bytes();
+        let written = self.open.as_ref().map_or(0, DataFile::written) as usize;
+        let room = max_bytes.saturating_sub(written + unwritten);
+        if self.rows_in_file > 0 && rows_within(&batch.slice(0, 1), room) == 0 {
+            self.end_file();
+            return Ok(0);
+        }
+
+        let step = room.min(self.in_flight.limit).min(budget.in_flight.limit / 2);
+        let rows = rows_within(batch, step).clamp(1, max_rows - self.rows_in_file);
+        let taken = batch.slice(0, rows);
+        let arrays = strand::split(&self.schema.stored.fields, taken.columns(), format.version)?;
+        for (strand, (_, array)) in self.strands.iter_mut().zip(arrays) {
+            strand.gather(array);
+        }
+        self.rows_in_file += rows;
+
+        if self.rows_in_file == max_rows {
+            self.end_file();
+        } else {
+            self.page_full_strands();
+        }
+        Ok(rows)
+    }
+
+    /// Moves to a schema that has grown: it has more fields, or types for fields that had none.
+    /// The open file grows with it where it can, so that late keys do not make small files.
+    pub fn grow(&mut self, schema: Arc<Schema>) {
+        let mut strands = self.fresh_strands(&schema);
+        if self.rows_in_file > 0 && !self.carry_over(&mut strands) {
+            self.end_file();
+            strands = self.fresh_strands(&schema);
+        }
+        self.strands = strands;
+        self.schema = schema;
+        self.schema_number += 1;
+    }
+
+    pub fn end_file(&mut self) {
+        if self.rows_in_file == 0 {
+            return;
+        }
+        self.page_largest(0, 0);
+        let ending = Ending {
+            schema: self.schema.clone(),
+            schema_number: self.schema_number,
+            strands: self.strands.iter().map(|strand| (strand.key, strand.shape.clone())).collect(),
+            rows: std::mem::take(&mut self.rows_in_file) as u64,
+            _held: self.settings.budget.in_flight.hold(OPEN_FILE_BYTES),
+        };
+        self.open.take().expect("paging the rows opened a file").end(ending);
+        self.strands.iter_mut().for_each(|strand| strand.paged_rows = 0);
+    }
+
+    /// Drops all that has not been sent, and abandons the open file.
+    pub fn abandon(&mut self) {
+        self.strands.clear();
+        self.open = None;
+        self.rows_in_file = 0;
+    }
+
+    fn gathered(&self) -> usize {
+        self.strands.iter().map(|strand| strand.held.bytes()).sum()
+    }
+
+    fn page_full_strands(&mut self) {
+        let budget = self.settings.budget.clone();
+        self.page_largest(budget.page_bytes, 0);
+        let gathered = self.gathered();
+        if budget.gathered.is_full() || gathered > self.in_flight.limit * 2 {
+            self.page_largest(0, gathered - (gathered / 4).min(budget.in_flight.limit));
+        }
+    }
+
+    /// Pages the strands that hold `least` bytes or more, largest first, until `keep` bytes remain.
+    fn page_largest(&mut self, least: usize, keep: usize) {
+        let size = |index: &usize| self.strands[*index].held.bytes();
+        let mut full: Vec<_> =
+            (0..self.strands.len()).filter(|i| size(i) >= least.max(1)).collect();
+        full.sort_by_key(|index| std::cmp::Reverse(size(index)));
+        let mut gathered = self.gathered();
+        for index in full {
+            if gathered <= keep {
+                break;
+            }
+            gathered -= self.strands[index].held.bytes();
+            self.page(index);
+        }
+    }
+
+    fn page(&mut self, index: usize) {
+        let Settings { ref destination, ref name_prefix, ref budget, format, .. } = self.settings;
+        let file = self.open.get_or_insert_with(|| {
+            let name = format!("{name_prefix}{}.lance", self.files.len());
+            let (file, task) = DataFile::start(
+                name.clone(),
+                destination.clone(),
+                format.version,
+                self.status.clone(),
+            );
+            self.files.push((name, task));
+            file
+        });
+
+        let strand = &mut self.strands[index];
+        let (arrays, bytes) = (std::mem::take(&mut strand.gathered), strand.held.bytes());
+        let first_row = strand.paged_rows;
+        strand.paged_rows += arrays.iter().map(|array| array.len() as u64).sum::<u64>();
+        strand.held.release();
+        file.send(Pages {
+            strand: strand.key,
+            held: [self.in_flight.hold(bytes), budget.in_flight.hold(bytes)],
+            task: runtime::spawn(pages::encode(strand.shape.clone(), arrays, first_row, format)),
+        });
+    }
+
+    fn fresh_strands(&mut self, schema: &Schema) -> Vec<Strand> {
+        let shapes = Shape::all_in(&schema.stored, self.settings.format.version);
+        let keys = self.next_key..;
+        self.next_key += shapes.len();
+        let gauge = &self.settings.budget.gathered;
+        shapes
+            .into_iter()
+            .zip(keys)
+            .map(|(shape, key)| Strand::new(Arc::new(shape), key, gauge))
+            .collect()
+    }
+
+    /// Gives each of `strands` the open file's rows so far. Fails if a changed one needs rows that
+    /// have left for pages, or if the nulls to fill in would not fit the budget.
+    fn carry_over(&self, strands: &mut [Strand]) -> bool {
+        // A new struct would be null in the earlier rows, which 2.0 cannot store.
+        if self.settings.format.version == ConcreteFileVersion::V2_0 {
+            return false;
+        }
+        // Any strand inside a struct knows in which rows that struct is null.
+        let mut by_prefix: HashMap<&[String], &Strand> = HashMap::new();
+        for old in &self.strands {
+            for depth in 1..=old.shape.path.len() {
+                let known = by_prefix.entry(&old.shape.path[..depth]).or_insert(old);
+                if known.paged_rows > 0 {
+                    *known = old;
+                }
+            }
+        }
+
+        let nulls: [ArrayRef; 1] = [Arc::new(NullArray::new(self.rows_in_file))];
+        let mut added = 0;
+        for strand in strands {
+            let path = &strand.shape.path;
+            let arrays = match (1..=path.len())
+                .rev()
+                .find_map(|depth| by_prefix.get(&path[..depth]))
+            {
+                None => &nulls[..],
+                Some(old) if old.shape.column.data_type() == strand.shape.column.data_type() => {
+                    (strand.key, strand.paged_rows) = (old.key, old.paged_rows);
+                    old.gathered.iter().for_each(|array| strand.gather(array.clone()));
+                    continue;
+                }
+                Some(old) if old.paged_rows == 0 => &old.gathered[..],
+                Some(_) => return false,
+            };
+            arrays.iter().for_each(|array| strand.gather(array.clone()));
+            added += strand.held.bytes();
+        }
+        added <= self.settings.budget.gathered.limit / 2
+    }
+}

@@ -1,0 +1,107 @@
+//! Where a data file's bytes go.
+
+use std::{
+    fs::{self, File},
+    io::{self, IoSlice, Write},
+    path::PathBuf,
+};
+
+use arrow_buffer::Buffer;
+use async_trait::async_trait;
+
+use crate::{Error, Result, runtime};
+
+/// A place that takes new files.
+pub trait Destination: Send + Sync {
+    fn create(&self, name: &str) -> Result<Box<dyn Sink>>;
+
+    /// Removes a file of a write that did not finish, if this side can. Best effort.
+    fn discard(&self, name: &str);
+}
+
+/// One file, written from start to end. Dropping it unfinished abandons the file.
+#[async_trait]
+pub trait Sink: Send {
+    async fn write(&mut self, buffers: Vec<Buffer>) -> Result<()>;
+    async fn finish(self: Box<Self>) -> Result<()>;
+}
+
+/// A folder on this machine.
+pub struct Folder {
+    pub path: PathBuf,
+    /// A file is finished only once it is on the disk.
+    pub fsync: bool,
+}
+
+impl Destination for Folder {
+    fn create(&self, name: &str) -> Result<Box<dyn Sink>> {
+        let path = self.path.join(name);
+        // A failed write of another process may just have removed the folder that it left empty.
+        let file = File::create_new(&path).or_else(|_| {
+            fs::create_dir_all(&self.path)?;
+            File::create_new(&path)
+        });
+        let file = file.map_err(|cause| Error::io("write", path.display(), &cause))?;
+        Ok(Box::new(LocalFile { file, path, fsync: self.fsync }))
+    }
+
+    fn discard(&self, name: &str) {
+        // What stays is an unreferenced file, which harms no reader.
+        let _ = fs::remove_file(self.path.join(name));
+    }
+}
+
+struct LocalFile {
+    file: File,
+    path: PathBuf,
+    fsync: bool,
+}
+
+#[async_trait]
+impl Sink for LocalFile {
+    async fn write(&mut self, buffers: Vec<Buffer>) -> Result<()> {
+        write_all(&mut self.file, &buffers)
+            .map_err(|cause| Error::io("write", self.path.display(), &cause))?;
+        if self.fsync {
+            start_writeback(&self.file);
+        }
+        Ok(())
+    }
+
+    async fn finish(self: Box<Self>) -> Result<()> {
+        if !self.fsync {
+            return Ok(());
+        }
+        runtime::wait_on(move || {
+            self.file.sync_all().map_err(|cause| Error::io("sync", self.path.display(), &cause))
+        })
+        .await
+    }
+}
+
+fn write_all(file: &mut File, buffers: &[Buffer]) -> io::Result<()> {
+    let filled = buffers.iter().filter(|buffer| !buffer.is_empty());
+    let mut slices: Vec<_> = filled.map(|buffer| IoSlice::new(buffer)).collect();
+    let mut rest = &mut slices[..];
+    while !rest.is_empty() {
+        match file.write_vectored(rest) {
+            Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
+            Ok(written) => IoSlice::advance_slices(&mut rest, written),
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(())
+}
+
+/// Lets the disk work while later pages are encoded, so that little is left for the final sync.
+#[cfg(target_os = "linux")]
+fn start_writeback(file: &File) {
+    use std::os::fd::AsRawFd;
+    // SAFETY: the call takes no pointers, and `file` keeps the descriptor open. A failure needs no
+    // handling, because the final sync reports it.
+    unsafe { libc::sync_file_range(file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
+}
+
+#[cfg(not(target_os = "linux"))]
+fn start_writeback(_: &File) {}

@@ -1,0 +1,78 @@
+//! Rows in native memory, as JavaScript holds them.
+
+use arrow_array::{Array, ArrayRef, cast::AsArray};
+use lancewright_file::{Error, Result, arrays};
+use napi::{Env, bindgen_prelude::Object};
+use napi_derive::napi;
+
+use crate::{
+    export, import_arrow, import_rows,
+    values::{malformed, to_js},
+};
+
+/// The collector does not know what a batch weighs, so whoever has one closes it.
+#[napi]
+pub struct Batch(Option<arrays::Batch>);
+
+#[napi]
+impl Batch {
+    /// Copies the first `rows` slots of a tree of row builders.
+    #[napi(factory, catch_unwind)]
+    pub fn from_rows(root: Object, rows: u32) -> napi::Result<Self> {
+        Self::of(import_rows::import(&root, rows as usize))
+    }
+
+    /// Copies `rows` rows from `start` of a tree of Arrow buffers.
+    #[napi(factory, catch_unwind)]
+    pub fn from_arrow(root: Object, start: i64, rows: u32) -> napi::Result<Self> {
+        Self::of(import_arrow::import(&root, start as usize..start as usize + rows as usize))
+    }
+
+    /// A batch with this one's rows, then those of `next`.
+    #[napi(catch_unwind)]
+    pub fn concat(&self, next: &Batch) -> napi::Result<Self> {
+        let join = || arrow_select::concat::concat(&[self.get()?, next.get()?]).map_err(malformed);
+        Self::of(join())
+    }
+
+    #[napi(getter)]
+    pub fn rows(&self) -> u32 {
+        self.0.as_ref().map_or(0, |batch| batch.len() as u32)
+    }
+
+    /// Copies `rows` rows from `start` into a tree of new JavaScript buffers.
+    #[napi(catch_unwind)]
+    pub fn export<'env>(
+        &self,
+        env: &'env Env,
+        start: u32,
+        rows: u32,
+    ) -> napi::Result<Object<'env>> {
+        export::export(env, &self.get().map_err(to_js)?.slice(start as usize, rows as usize))
+    }
+
+    /// Drops all but the first `rows` rows.
+    #[napi(catch_unwind)]
+    pub fn truncate(&mut self, rows: u32) {
+        self.0 = self.0.take().map(|batch| batch.slice(0, batch.len().min(rows as usize)));
+    }
+
+    #[napi]
+    pub fn close(&mut self) {
+        self.0 = None;
+    }
+}
+
+impl Batch {
+    pub fn new(batch: arrays::Batch) -> Self {
+        Self(Some(batch))
+    }
+
+    pub fn get(&self) -> Result<&arrays::Batch> {
+        self.0.as_ref().ok_or_else(|| Error::internal("a batch was used after it was closed"))
+    }
+
+    fn of(array: Result<ArrayRef>) -> napi::Result<Self> {
+        Ok(Self::new(array.map_err(to_js)?.as_struct().clone()))
+    }
+}

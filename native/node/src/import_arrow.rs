@@ -1,0 +1,178 @@
+//! Copies a range of rows out of Arrow buffers that JavaScript owns, then validates the copy.
+//!
+//! Large, view and dictionary layouts come out plain, and maps as lists of structs.
+
+use std::{ops::Range, sync::Arc};
+
+use arrow_array::{
+    Array, ArrayRef, BinaryArray, BooleanArray, FixedSizeListArray, ListArray, NullArray,
+    StringArray, make_array,
+};
+use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer, OffsetBuffer};
+use arrow_data::{ArrayData, ByteView};
+use arrow_schema::{DataType, Field};
+use arrow_select::take::{TakeOptions, take};
+use lancewright_file::{
+    Result,
+    arrays::{fixed_width, struct_of},
+    leaf_type,
+};
+use napi::bindgen_prelude::{ClassInstance, Object};
+
+use crate::{
+    batch::Batch,
+    values::{TypedArray, field, malformed, optional, too_short},
+};
+
+const VIEW_BYTES: usize = 16;
+const MAX_INLINE_VIEW: usize = 12;
+
+pub fn import(node: &Object, rows: Range<usize>) -> Result<ArrayRef> {
+    let bits = |array: TypedArray| {
+        let start = field::<i64>(node, "bitOffset")? as usize + rows.start;
+        let bytes = array.copy(start / 8..(start + rows.len()).div_ceil(8))?;
+        Result::<_>::Ok(BooleanBuffer::new(bytes, start % 8, rows.len()))
+    };
+    let validity = optional(node, "validity")?.map(bits).transpose()?;
+    let nulls = validity.map(NullBuffer::new).filter(|nulls| nulls.null_count() > 0);
+    let values = || field::<TypedArray>(node, "values");
+    let data_type = || leaf_type(&field::<String>(node, "type")?);
+    let only_child = |items| import(&field::<Object>(node, "item")?, items);
+
+    Ok(match field::<String>(node, "layout")?.as_str() {
+        "null" => Arc::new(NullArray::new(rows.len())),
+        "bool" => Arc::new(BooleanArray::new(bits(values()?)?, nulls)),
+        "fixed" => fixed_array(data_type()?, &values()?, rows, nulls)?,
+        "bytes" => {
+            let (offsets, span) = offsets(node, rows)?;
+            byte_array(&data_type()?, offsets, values()?.copy(span)?, nulls)?
+        }
+        "view" => {
+            let views = values()?.copy(rows.start * VIEW_BYTES..rows.end * VIEW_BYTES)?;
+            let (offsets, bytes) =
+                gather_views(&views, &field::<Vec<_>>(node, "buffers")?, nulls.as_ref())?;
+            byte_array(&data_type()?, offsets, bytes, nulls)?
+        }
+        "dictionary" => {
+            let indices = fixed_array(data_type()?, &values()?, rows, nulls)?;
+            let dictionary: ClassInstance<Batch> = field(node, "dictionary")?;
+            let checked = Some(TakeOptions { check_bounds: true });
+            take(dictionary.get()?.column(0), &indices, checked).map_err(malformed)?
+        }
+        "list" => {
+            let (offsets, span) = offsets(node, rows)?;
+            list_array(offsets, only_child(span)?, nulls)?
+        }
+        "vector" => {
+            let size = field::<u32>(node, "size")? as usize;
+            vector_array(size, only_child(rows.start * size..rows.end * size)?, nulls)?
+        }
+        _ => {
+            let column =
+                |child: Object| Ok((field(&child, "name")?, import(&child, rows.clone())?));
+            let columns = field::<Vec<Object>>(node, "children")?.into_iter().map(column);
+            Arc::new(struct_of(columns.collect::<Result<_>>()?, nulls, rows.len())?)
+        }
+    })
+}
+
+pub fn fixed_array(
+    data_type: DataType,
+    values: &TypedArray,
+    rows: Range<usize>,
+    nulls: Option<NullBuffer>,
+) -> Result<ArrayRef> {
+    let width = fixed_width(&data_type);
+    let values = values.copy(rows.start * width..rows.end * width)?;
+    let data = ArrayData::builder(data_type).len(rows.len()).add_buffer(values).nulls(nulls);
+    Ok(make_array(data.build().map_err(malformed)?))
+}
+
+pub fn list_array(
+    offsets: OffsetBuffer<i32>,
+    items: ArrayRef,
+    nulls: Option<NullBuffer>,
+) -> Result<ArrayRef> {
+    let item = Arc::new(Field::new_list_field(items.data_type().clone(), true));
+    Ok(Arc::new(ListArray::try_new(item, offsets, items, nulls).map_err(malformed)?))
+}
+
+pub fn vector_array(size: usize, items: ArrayRef, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
+    let item = Arc::new(Field::new_list_field(items.data_type().clone(), true));
+    Ok(Arc::new(FixedSizeListArray::try_new(item, size as i32, items, nulls).map_err(malformed)?))
+}
+
+/// Text that is not UTF-8 stays binary, so that conforming it reports the rows at fault.
+pub fn byte_array(
+    data_type: &DataType,
+    offsets: OffsetBuffer<i32>,
+    bytes: Buffer,
+    nulls: Option<NullBuffer>,
+) -> Result<ArrayRef> {
+    let binary = BinaryArray::try_new(offsets, bytes, nulls).map_err(malformed)?;
+    let is_text = || {
+        let cuts_whole = |text: &str| {
+            binary.value_offsets().iter().all(|&at| text.is_char_boundary(at as usize))
+        };
+        binary.value_data().is_ascii()
+            || simdutf8::basic::from_utf8(binary.value_data()).is_ok_and(cuts_whole)
+    };
+    if *data_type != DataType::Utf8 || !is_text() {
+        return Ok(Arc::new(binary));
+    }
+    let (offsets, bytes, nulls) = binary.into_parts();
+    // SAFETY: the parts made a valid binary array, and each of its values was found to be UTF-8.
+    Ok(Arc::new(unsafe { StringArray::new_unchecked(offsets, bytes, nulls) }))
+}
+
+/// The offsets of `rows`, made to start at 0, and the range of bytes or items that they covered.
+fn offsets(node: &Object, rows: Range<usize>) -> Result<(OffsetBuffer<i32>, Range<usize>)> {
+    if rows.is_empty() {
+        return Ok((OffsetBuffer::new_empty(), 0..0));
+    }
+    let array: TypedArray = field(node, "offsets")?;
+    let width = array.element_bytes();
+    let copy = array.copy(rows.start * width..(rows.end + 1) * width)?;
+    match width {
+        8 => rebase(copy.typed_data::<i64>()),
+        _ => rebase(copy.typed_data::<i32>()),
+    }
+}
+
+fn rebase<O: Copy + Into<i64> + Ord>(offsets: &[O]) -> Result<(OffsetBuffer<i32>, Range<usize>)> {
+    let (first, last): (i64, i64) = (offsets[0].into(), offsets[offsets.len() - 1].into());
+    let ascends =
+        offsets.iter().zip(&offsets[1..]).fold(true, |ascends, (a, b)| ascends & (a <= b));
+    if first < 0 || !ascends || last - first > i64::from(i32::MAX) {
+        return Err(malformed("its offsets do not ascend, or span more than 2 GiB"));
+    }
+    let rebased = offsets.iter().map(|&offset| (offset.into() - first) as i32).collect();
+    // SAFETY: the offsets are not empty, start at 0, and were just found to ascend within `i32`.
+    Ok((unsafe { OffsetBuffer::new_unchecked(rebased) }, first as usize..last as usize))
+}
+
+fn gather_views(
+    views: &Buffer,
+    buffers: &[TypedArray],
+    nulls: Option<&NullBuffer>,
+) -> Result<(OffsetBuffer<i32>, Buffer)> {
+    let (views, _) = views.as_chunks::<VIEW_BYTES>();
+    let (mut lengths, mut bytes) = (vec![0; views.len()], Vec::new());
+    for (row, raw) in
+        views.iter().enumerate().filter(|(row, _)| nulls.is_none_or(|n| n.is_valid(*row)))
+    {
+        let view = ByteView::from(u128::from_le_bytes(*raw));
+        let (start, length) = (view.offset as usize, view.length as usize);
+        lengths[row] = length;
+        if length <= MAX_INLINE_VIEW {
+            bytes.extend_from_slice(&raw[4..4 + length]);
+        } else {
+            let buffer = buffers.get(view.buffer_index as usize).ok_or_else(too_short)?;
+            let copied = buffer.with_bytes(|all| {
+                all.get(start..start + length).map(|v| bytes.extend_from_slice(v))
+            });
+            copied.ok_or_else(too_short)?;
+        }
+    }
+    Ok((OffsetBuffer::from_lengths(lengths), Buffer::from_vec(bytes)))
+}

@@ -1,0 +1,92 @@
+//! Turns the slots that row builders filled into Arrow arrays.
+//!
+//! Builders write what is cheapest in JavaScript: a byte for each slot that has a value, and
+//! lengths rather than offsets, for strings in UTF-16 units. The rest is done here.
+
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, BooleanArray, NullArray};
+use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer, OffsetBuffer};
+use arrow_schema::DataType;
+use lancewright_file::{Result, arrays::struct_of, leaf_type};
+use napi::bindgen_prelude::Object;
+
+use crate::{
+    import_arrow::{byte_array, fixed_array, list_array, vector_array},
+    values::{TypedArray, field, optional, too_short},
+};
+
+pub fn import(node: &Object, slots: usize) -> Result<ArrayRef> {
+    let present = optional::<TypedArray>(node, "present")?.map(|present| bits(&present, slots));
+    let nulls = present.transpose()?.map(NullBuffer::new).filter(|nulls| nulls.null_count() > 0);
+    let values = || field::<TypedArray>(node, "values");
+    let bytes = || values()?.copy(0..field::<u32>(node, "used")? as usize);
+    let only_child = |slots| import(&field::<Object>(node, "item")?, slots);
+
+    Ok(match field::<String>(node, "layout")?.as_str() {
+        "null" => Arc::new(NullArray::new(slots)),
+        "bool" => Arc::new(BooleanArray::new(bits(&values()?, slots)?, nulls)),
+        "fixed" => {
+            fixed_array(leaf_type(&field::<String>(node, "type")?)?, &values()?, 0..slots, nulls)?
+        }
+        "text" => strings(bytes()?, offsets(node, slots)?, nulls)?,
+        "bytes" => byte_array(&DataType::Binary, offsets(node, slots)?, bytes()?, nulls)?,
+        "list" => {
+            let offsets = offsets(node, slots)?;
+            let items = only_child(offsets[slots] as usize)?;
+            list_array(offsets, items, nulls)?
+        }
+        "vector" => {
+            let size = field::<u32>(node, "size")? as usize;
+            vector_array(size, only_child(slots * size)?, nulls)?
+        }
+        _ => {
+            let column = |child: Object| Ok((field(&child, "name")?, import(&child, slots)?));
+            let columns = field::<Vec<Object>>(node, "children")?.into_iter().map(column);
+            Arc::new(struct_of(columns.collect::<Result<_>>()?, nulls, slots)?)
+        }
+    })
+}
+
+/// Packs bytes that are each 0 or 1.
+fn bits(bytes: &TypedArray, count: usize) -> Result<BooleanBuffer> {
+    bytes.with_bytes(|bytes| {
+        let (groups, rest) = bytes.get(..count).ok_or_else(too_short)?.as_chunks::<8>();
+        // The product gathers the low bit of each of eight bytes in its top byte.
+        let pack = |group: &[u8; 8]| {
+            (u64::from_le_bytes(*group).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8
+        };
+        let mut last = [0; 8];
+        last[..rest.len()].copy_from_slice(rest);
+        let packed: Vec<u8> = groups.iter().chain([&last]).map(pack).collect();
+        Ok(BooleanBuffer::new(Buffer::from_vec(packed), 0, count))
+    })
+}
+
+fn offsets(node: &Object, slots: usize) -> Result<OffsetBuffer<i32>> {
+    field::<TypedArray>(node, "lengths")?.with_bytes(|bytes| {
+        let (lengths, _) = bytes.get(..slots * 4).ok_or_else(too_short)?.as_chunks::<4>();
+        Ok(OffsetBuffer::from_lengths(
+            lengths.iter().map(|&length| u32::from_ne_bytes(length) as usize),
+        ))
+    })
+}
+
+/// `units` counts UTF-16 code units, as JavaScript does.
+fn strings(bytes: Buffer, units: OffsetBuffer<i32>, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
+    // Only in ASCII are there as many bytes as units.
+    if bytes.len() == units[units.len() - 1] as usize {
+        return byte_array(&DataType::Utf8, units, bytes, nulls);
+    }
+    let mut offsets = Vec::with_capacity(units.len());
+    let (mut at, mut counted) = (0, 0);
+    for &end in units.iter() {
+        while counted < end {
+            let width = bytes.get(at).ok_or_else(too_short)?.leading_ones().max(1) as usize;
+            at += width;
+            counted += if width == 4 { 2 } else { 1 };
+        }
+        offsets.push(at as i32);
+    }
+    byte_array(&DataType::Utf8, OffsetBuffer::new(offsets.into()), bytes, nulls)
+}

@@ -1,0 +1,112 @@
+//! Scans of fragments.
+
+use std::sync::Arc;
+
+use futures::{
+    StreamExt,
+    stream::{AbortHandle, BoxStream, abortable},
+};
+use lancewright_file::{
+    Error, Result, Schema, arrays,
+    read::{self, DeletionFile, Fragment, LocalSource, Source, StoredFile},
+    runtime,
+};
+use napi::{
+    Env,
+    bindgen_prelude::{Object, Unknown},
+};
+use napi_derive::napi;
+use tokio::sync::Mutex;
+
+use crate::{
+    batch::Batch,
+    mailbox::promise,
+    remote::{Callback, Ranges},
+    values::{TypedArray, field, optional, to_js},
+};
+
+#[napi]
+pub struct Query(Arc<read::Query>);
+
+#[napi]
+impl Query {
+    #[napi(constructor, catch_unwind)]
+    pub fn new(fields: TypedArray, outputs: u32, filter: Option<String>) -> napi::Result<Self> {
+        let schema = Schema::decode(&fields.to_vec()).map_err(to_js)?;
+        let filter = filter.map(|json| serde_json::from_str(&json)).transpose();
+        let filter = filter.map_err(|error| to_js(Error::internal(error)))?;
+        Ok(Self(Arc::new(read::Query::new(schema, outputs as usize, filter))))
+    }
+}
+
+#[napi]
+pub struct FragmentScan {
+    batches: Arc<Mutex<BoxStream<'static, Result<arrays::Batch>>>>,
+    stop: AbortHandle,
+}
+
+#[napi]
+impl FragmentScan {
+    #[napi(constructor, catch_unwind)]
+    pub fn new(env: &Env, query: &Query, fragment: Object, limit: i64) -> napi::Result<Self> {
+        let fragment = fragment_of(env, &fragment).map_err(to_js)?;
+        let (batches, stop) = abortable(read::scan(query.0.clone(), fragment, limit as usize));
+        Ok(Self { batches: Arc::new(Mutex::new(batches.boxed())), stop })
+    }
+
+    /// Resolves to a batch, or to null at the end.
+    #[napi(catch_unwind)]
+    pub fn next<'env>(&self, env: &'env Env) -> napi::Result<Unknown<'env>> {
+        let batches = self.batches.clone();
+        promise(
+            env,
+            async move { Ok(batches.lock().await.next().await.transpose()?.map(Batch::new)) },
+        )
+    }
+
+    /// Ends a pending `next`, and frees the files and what was read ahead.
+    #[napi(catch_unwind)]
+    pub fn close(&self) {
+        self.stop.abort();
+        let batches = self.batches.clone();
+        runtime::detach(async move { *batches.lock().await = futures::stream::empty().boxed() });
+    }
+}
+
+fn fragment_of(env: &Env, fragment: &Object) -> Result<Fragment> {
+    let files = field::<Vec<Object>>(fragment, "files")?;
+    let deletions = optional::<Object>(fragment, "deletions")?;
+    Ok(Fragment {
+        files: files.iter().map(|file| file_of(env, file)).collect::<Result<_>>()?,
+        physical_rows: field::<i64>(fragment, "physicalRows")? as u64,
+        deletions: deletions.as_ref().map(deletions_of).transpose()?,
+    })
+}
+
+fn file_of(env: &Env, file: &Object) -> Result<StoredFile> {
+    let label: String = field(file, "label")?;
+    let source: Box<dyn Source> = match optional::<Unknown>(file, "read")? {
+        Some(read) => {
+            let callback = Callback::new(env, read).map_err(Error::internal)?;
+            Box::new(Ranges { callback, label: label.clone() })
+        }
+        None => Box::new(LocalSource::new(field::<String>(file, "path")?.into())),
+    };
+    let size = field::<i64>(file, "size")? as u64;
+    Ok(StoredFile {
+        label,
+        source,
+        size,
+        fields: field(file, "fields")?,
+        columns: field(file, "columns")?,
+    })
+}
+
+fn deletions_of(file: &Object) -> Result<DeletionFile> {
+    Ok(DeletionFile {
+        label: field(file, "label")?,
+        bytes: field::<TypedArray>(file, "bytes")?.to_vec(),
+        is_arrow: field(file, "isArrow")?,
+        rows: field::<i64>(file, "rows")? as u64,
+    })
+}

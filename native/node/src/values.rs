@@ -1,0 +1,148 @@
+//! Reading and making JavaScript values.
+
+use std::{marker::PhantomData, ops::Range, ptr, slice};
+
+use arrow_buffer::{Buffer, MutableBuffer};
+use lancewright_file::{Code, Error, Result};
+use napi::{
+    Env,
+    bindgen_prelude::{FromNapiValue, Object, ToNapiValue, TypeName, ValidateNapiValue},
+    check_status, sys,
+};
+
+/// A failure as a JavaScript error. Its message is JSON, from which `LanceError` is made.
+pub fn to_js(error: Error) -> napi::Error {
+    napi::Error::from_reason(to_json(&error))
+}
+
+pub fn to_json(value: &impl serde::Serialize) -> String {
+    serde_json::to_string(value).expect("plain data has a JSON form")
+}
+
+/// A property that our own TypeScript always sets.
+pub fn field<T: FromNapiValue>(object: &Object, name: &str) -> Result<T> {
+    optional(object, name)?.ok_or_else(|| Error::internal(format!("{name} is missing")))
+}
+
+pub fn optional<T: FromNapiValue>(object: &Object, name: &str) -> Result<Option<T>> {
+    object.get(name).map_err(Error::internal)
+}
+
+/// A typed array of any kind, valid for the current call. Its memory can only be copied: the
+/// application may change, share or detach it at any time.
+pub struct TypedArray<'env> {
+    env: sys::napi_env,
+    value: sys::napi_value,
+    scope: PhantomData<&'env ()>,
+}
+
+impl TypedArray<'_> {
+    pub fn element_bytes(&self) -> usize {
+        self.info().0
+    }
+
+    pub fn to_vec(&self) -> Vec<u8> {
+        self.with_bytes(<[u8]>::to_vec)
+    }
+
+    /// Copies `range`, which counts bytes, into memory that is aligned for any value.
+    pub fn copy(&self, range: Range<usize>) -> Result<Buffer> {
+        self.with_bytes(|bytes| {
+            let bytes = bytes.get(range).ok_or_else(too_short)?;
+            let mut copy = MutableBuffer::with_capacity(bytes.len());
+            copy.extend_from_slice(bytes);
+            Ok(copy.into())
+        })
+    }
+
+    /// `read` must not call into JavaScript. It should only copy, and judge the copy.
+    pub fn with_bytes<T>(&self, read: impl FnOnce(&[u8]) -> T) -> T {
+        let (_, data, bytes) = self.info();
+        if bytes == 0 {
+            return read(&[]);
+        }
+        // SAFETY: N-API has just given this address and length, offset included, and no JavaScript
+        // runs on this thread before `read` returns, so the memory is neither freed nor detached.
+        // Another thread may write to shared memory, which changes the bytes but not their extent.
+        read(unsafe { slice::from_raw_parts(data, bytes) })
+    }
+
+    /// The size of an element, the address of the first, and the size of all.
+    fn info(&self) -> (usize, *const u8, usize) {
+        let (mut kind, mut length, mut data) = (0, 0, ptr::null_mut());
+        // SAFETY: the handle belongs to the current call, and the out-pointers are valid or null.
+        // For a value of another kind the call fails and leaves the length at 0.
+        unsafe {
+            let (buffer, offset) = (ptr::null_mut(), ptr::null_mut());
+            sys::napi_get_typedarray_info(
+                self.env,
+                self.value,
+                &mut kind,
+                &mut length,
+                &mut data,
+                buffer,
+                offset,
+            )
+        };
+        let element_bytes = match kind {
+            sys::TypedarrayType::int8_array..=sys::TypedarrayType::uint8_clamped_array => 1,
+            sys::TypedarrayType::int32_array..=sys::TypedarrayType::float32_array => 4,
+            sys::TypedarrayType::float64_array..=sys::TypedarrayType::biguint64_array => 8,
+            _ => 2,
+        };
+        (element_bytes, data.cast(), length * element_bytes)
+    }
+}
+
+impl FromNapiValue for TypedArray<'_> {
+    unsafe fn from_napi_value(env: sys::napi_env, value: sys::napi_value) -> napi::Result<Self> {
+        Ok(Self { env, value, scope: PhantomData })
+    }
+}
+
+impl TypeName for TypedArray<'_> {
+    fn type_name() -> &'static str {
+        "TypedArray"
+    }
+
+    fn value_type() -> napi::ValueType {
+        napi::ValueType::Object
+    }
+}
+
+impl ValidateNapiValue for TypedArray<'_> {}
+
+pub fn too_short() -> Error {
+    malformed("a buffer is shorter than its array, or was transferred during the write")
+}
+
+pub fn malformed(cause: impl std::fmt::Display) -> Error {
+    Error::new(Code::InvalidValue, format!("The columnar data is malformed: {cause}."))
+}
+
+/// Becomes a new `ArrayBuffer` with a copy of these pieces, which JavaScript owns outright.
+pub struct Copied<'a, T>(pub &'a [T]);
+
+impl<T: std::ops::Deref<Target = [u8]>> ToNapiValue for Copied<'_, T> {
+    unsafe fn to_napi_value(env: sys::napi_env, pieces: Self) -> napi::Result<sys::napi_value> {
+        let length = pieces.0.iter().map(|piece| piece.len()).sum();
+        let (mut data, mut value) = (ptr::null_mut(), ptr::null_mut());
+        // SAFETY: the caller gives a live environment, and the out-pointers are valid.
+        check_status!(unsafe { sys::napi_create_arraybuffer(env, length, &mut data, &mut value) })?;
+        let mut at = data.cast::<u8>();
+        for piece in pieces.0.iter().filter(|piece| !piece.is_empty()) {
+            // SAFETY: the new buffer is as long as all pieces together, and nothing else has it yet.
+            unsafe {
+                ptr::copy_nonoverlapping(piece.as_ptr(), at, piece.len());
+                at = at.add(piece.len());
+            }
+        }
+        Ok(value)
+    }
+}
+
+/// The N-API handle of a new JavaScript value.
+pub fn handle_of(env: &Env, value: impl ToNapiValue) -> napi::Result<sys::napi_value> {
+    // SAFETY: an `Env` exists only on its own thread, while it is alive.
+    unsafe { ToNapiValue::to_napi_value(env.raw(), value) }
+}

@@ -1,0 +1,150 @@
+//! The data files of one write.
+
+use std::sync::Arc;
+
+use arrow_array::{Array, ArrayRef, BooleanArray, cast::AsArray};
+use lancewright_file::{
+    Column, Compression, Result, Schema,
+    arrays::{self, Conformed},
+    write::{self, Destination, Folder, Format, Settings, Writer},
+};
+use napi::{
+    Env,
+    bindgen_prelude::{Object, Unknown},
+};
+use napi_derive::napi;
+
+use crate::{
+    batch::Batch,
+    mailbox::promise,
+    remote::{Callback, Uploads},
+    values::{TypedArray, field, optional, to_js, to_json},
+};
+
+#[napi]
+pub struct Budget(Arc<write::Budget>);
+
+#[napi]
+impl Budget {
+    #[napi(constructor)]
+    pub fn new(limit: i64) -> Self {
+        Self(Arc::new(write::Budget::new(limit as usize)))
+    }
+}
+
+#[napi]
+pub struct FileWriter {
+    writer: Arc<Writer>,
+    format: Format,
+    requirements: Column,
+}
+
+#[napi]
+impl FileWriter {
+    #[napi(constructor, catch_unwind)]
+    pub fn new(
+        env: &Env,
+        settings: Object,
+        fields: TypedArray,
+        budget: &Budget,
+    ) -> napi::Result<Self> {
+        let destination: Arc<dyn Destination> = match settings.get::<Unknown>("upload")? {
+            Some(upload) => Arc::new(Uploads(Callback::new(env, upload)?)),
+            None => Arc::new(folder(&settings).map_err(to_js)?),
+        };
+        let settings = settings_of(&settings, destination, budget).map_err(to_js)?;
+        let (format, schema) = (settings.format, Schema::decode(&fields.to_vec()).map_err(to_js)?);
+        let requirements = format.requirements(&schema);
+        Ok(Self { writer: Arc::new(Writer::new(settings, Arc::new(schema))), format, requirements })
+    }
+
+    #[napi(catch_unwind)]
+    pub fn grow(&mut self, fields: TypedArray) -> napi::Result<()> {
+        let schema = Schema::decode(&fields.to_vec()).map_err(to_js)?;
+        self.requirements = self.format.requirements(&schema);
+        self.writer.grow(Arc::new(schema)).map_err(to_js)
+    }
+
+    /// Writes the rows that fit the schema. Without `skip_faults` one fault stops them all.
+    #[napi(catch_unwind)]
+    pub fn push<'env>(
+        &self,
+        env: &'env Env,
+        batch: &Batch,
+        skip_faults: bool,
+    ) -> napi::Result<Object<'env>> {
+        let (has_room, faults) = self.push_rows(batch, skip_faults).map_err(to_js)?;
+        let mut result = Object::new(env)?;
+        result.set("hasRoom", has_room)?;
+        result.set("faults", to_json(&faults))?;
+        Ok(result)
+    }
+
+    #[napi(getter)]
+    pub fn bytes_written(&self) -> f64 {
+        self.writer.bytes_written() as f64
+    }
+
+    #[napi(catch_unwind)]
+    pub fn drain<'env>(&self, env: &'env Env) -> napi::Result<Unknown<'env>> {
+        let writer = self.writer.clone();
+        promise(env, async move { writer.drain().await })
+    }
+
+    #[napi(catch_unwind)]
+    pub fn finish<'env>(&self, env: &'env Env) -> napi::Result<Unknown<'env>> {
+        let writer = self.writer.clone();
+        promise(env, async move { Ok(to_json(&writer.finish().await?)) })
+    }
+
+    #[napi(catch_unwind)]
+    pub fn abort<'env>(&self, env: &'env Env) -> napi::Result<Unknown<'env>> {
+        let writer = self.writer.clone();
+        promise(env, async move {
+            writer.abort().await;
+            Ok(())
+        })
+    }
+}
+
+impl FileWriter {
+    fn push_rows(&self, batch: &Batch, skip_faults: bool) -> Result<(bool, Vec<arrays::Fault>)> {
+        let rows: ArrayRef = Arc::new(batch.get()?.clone());
+        let Conformed { mut array, mut faults } = arrays::conform(&rows, &self.requirements)?;
+        if !faults.is_empty() {
+            if !skip_faults {
+                faults.truncate(1);
+                return Ok((true, faults));
+            }
+            let mut keep = vec![true; array.len()];
+            faults.iter().for_each(|fault| keep[fault.row] = false);
+            array = arrow_select::filter::filter(&array, &BooleanArray::from(keep))?;
+        }
+        Ok((self.writer.push(array.as_struct().clone())?, faults))
+    }
+}
+
+fn folder(settings: &Object) -> Result<Folder> {
+    let path = field::<String>(settings, "folder")?.into();
+    Ok(Folder { path, fsync: optional(settings, "fsync")?.unwrap_or(true) })
+}
+
+fn settings_of(
+    settings: &Object,
+    destination: Arc<dyn Destination>,
+    budget: &Budget,
+) -> Result<Settings> {
+    let compression = match field::<String>(settings, "compression")?.as_str() {
+        "none" => Compression::None,
+        "small" => Compression::Small,
+        _ => Compression::Fast,
+    };
+    Ok(Settings {
+        destination,
+        name_prefix: field(settings, "namePrefix")?,
+        format: Format::new(&field::<String>(settings, "fileVersion")?, compression)?,
+        max_rows: field::<i64>(settings, "maxRows")? as usize,
+        max_bytes: field::<i64>(settings, "maxBytes")? as usize,
+        budget: budget.0.clone(),
+    })
+}
