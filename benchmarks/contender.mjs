@@ -1,12 +1,13 @@
 // One contender in a process of its own. It loads its input, then writes to each path that arrives
 // on stdin and answers with a line.
 import { closeSync, createReadStream, openSync, readFileSync, writeFileSync } from 'node:fs';
-import { basename, dirname } from 'node:path';
+import { createRequire } from 'node:module';
+import { basename, dirname, join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { tableFromIPC } from 'apache-arrow';
 import { memoryStore, openDataset, write } from 'lancewright';
+import { installPeer } from '../scripts/peers.mjs';
 import { arrowFile, lines, ndjsonFile } from './data.mjs';
-import { requirePeer } from './peers.mjs';
 import { ROWS, events } from './rows.mjs';
 
 async function parsedRows(data) {
@@ -14,6 +15,8 @@ async function parsedRows(data) {
   for await (const line of createInterface(createReadStream(ndjsonFile(data)))) rows.push(JSON.parse(line));
   return rows;
 }
+
+const loadPeer = async (name, entry) => createRequire(join(await installPeer(name), 'package.json'))(entry);
 
 const arrowTable = (data) => tableFromIPC(readFileSync(arrowFile(data)));
 
@@ -48,10 +51,11 @@ const CONTENDERS = {
       write(path, events(count), { ...options, schema: ROWS.events.schema }),
 
   async lancedb({ data, infer }) {
+    const { connect } = await loadPeer('lancedb', '@lancedb/lancedb');
     const rows = await parsedRows(data);
     const schema = infer ? undefined : await arrowSchemaOf(data);
     return async (path) => {
-      const database = await requirePeer('@lancedb/lancedb').connect(dirname(path));
+      const database = await connect(dirname(path));
       (await database.createTable(basename(path, '.lance'), rows, { schema })).close();
     };
   },
@@ -60,9 +64,10 @@ const CONTENDERS = {
     return (path) => writeAll(path, lines(rows));
   },
   async duckdb({ data }) {
+    const { DuckDBInstance } = await loadPeer('duckdb', '@duckdb/node-api');
     const rows = await parsedRows(data);
     return async (path) => {
-      const database = await requirePeer('@duckdb/node-api').DuckDBInstance.create(path);
+      const database = await DuckDBInstance.create(path);
       const connection = await database.connect();
       await connection.run(`CREATE TABLE events (${DUCKDB_EVENTS})`);
       const appender = await connection.createAppender('events');

@@ -4,7 +4,6 @@ import { parseArgs } from 'node:util';
 import { pythonWith } from '../scripts/python.mjs';
 import { makeData } from './data.mjs';
 import { Bench } from './measure.mjs';
-import { installPeers } from './peers.mjs';
 import { WORKLOADS } from './workloads.mjs';
 
 const { values, positionals } = parseArgs({ options: { json: { type: 'boolean' } }, allowPositionals: true });
@@ -15,7 +14,6 @@ if (unknown) {
 }
 
 const python = await pythonWith('benchmarks/requirements.txt');
-await installPeers();
 await makeData(python);
 
 const bench = new Bench(python);

@@ -48,7 +48,10 @@ def lineitem() -> pa.Table:
     with tempfile.TemporaryDirectory() as folder:
         arguments = ["parquet", "-s", "0.2", "--tables=lineitem", f"--output-dir={folder}"]
         subprocess.run([generator, *arguments], check=True)
-        return pq.read_table(Path(folder, "lineitem.parquet"))
+        table = pq.read_table(Path(folder, "lineitem.parquet"))
+    # The generator asks for string views, which pylance would have to convert first.
+    plain = [f.with_type(pa.string()) if f.type == pa.string_view() else f for f in table.schema]
+    return table.cast(pa.schema(plain))
 
 
 def vectors() -> pa.Table:

@@ -186,6 +186,9 @@ function integerOf(value: unknown, type: DataType): Scaled {
   if (type.kind !== 'decimal' && !isInteger(type))
     throw new Refusal(value, `${describeType(type)} can only be tested with isNull`, '');
   if (value === Infinity || value === -Infinity) return { floor: value > 0 ? FAR : -FAR, isExact: false };
+  // The shortest form of a large number is not its value.
+  if (type.kind !== 'decimal' && Number.isInteger(value))
+    return { floor: BigInt(value as number), isExact: true };
   const isTaken =
     typeof value === 'number' ||
     typeof value === 'bigint' ||

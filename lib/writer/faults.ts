@@ -1,9 +1,10 @@
 // Puts the faults that the addon finds in columnar input in the same terms as those of rows.
-import type { Batch } from '../binding/addon.js';
+import type { Batch, ExportedArray } from '../binding/addon.js';
 import { decodeRows } from '../columns/decode.js';
 import { Refusal, doesNotFit, missing } from '../columns/refusal.js';
 import type { LanceError, Path } from '../errors.js';
 import type { Fault } from '../fragments/file-set.js';
+import { widthOf } from '../schema/logical-type.js';
 import { type DataType, type Field, childrenOf, withChildren } from '../schema/types.js';
 
 /** The error for a fault, and the row that has it. `firstRow` is the batch's place in the source. */
@@ -13,7 +14,7 @@ export function explainFault(
   schemas: { source: readonly Field[]; target: readonly Field[] },
   firstRow: number,
 ): { error: LanceError; row: unknown } {
-  const [row] = decodeRows(batch.export(fault.row, 1), schemas.source.map(withJsonAsText), {});
+  const row = decodeRow(batch.export(fault.row, 1), schemas.source);
   const { value, type } = follow(row, schemas.target, fault.path);
   return { error: refusalOf(fault, value, type).inRow(firstRow + fault.row, fault.path), row };
 }
@@ -45,14 +46,20 @@ function follow(row: unknown, columns: readonly Field[], path: Path): { value: u
   return { value, type };
 }
 
-/** The text may be the very thing that is wrong. */
-function withJsonAsText(field: Field): Field {
+/** JSON text or a time may be the very thing that is wrong. They are then given as they are stored. */
+function decodeRow(array: ExportedArray, fields: readonly Field[]): unknown {
+  try {
+    return decodeRows(array, fields, {})[0];
+  } catch {
+    return decodeRows(array, fields.map(asStored), {})[0];
+  }
+}
+
+function asStored(field: Field): Field {
   const { type } = field;
-  return {
-    ...field,
-    type:
-      type.kind === 'json'
-        ? { ...type, kind: 'string' }
-        : withChildren(type, childrenOf(type).map(withJsonAsText)),
-  };
+  if (type.kind === 'json') return { ...field, type: { kind: 'string' } };
+  if (type.kind === 'timestamp' || type.kind === 'date') {
+    return { ...field, type: { kind: widthOf(type) === 8 ? 'int64' : 'int32' } };
+  }
+  return { ...field, type: withChildren(type, childrenOf(type).map(asStored)) };
 }

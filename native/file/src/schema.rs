@@ -106,3 +106,9 @@ impl Column {
 pub(crate) fn is_stored_whole(field: &lance::Field) -> bool {
     field.children.is_empty() || field.is_packed_struct() || field.is_blob()
 }
+
+/// Whether `field` is a list or a map, or has one inside it.
+pub(crate) fn has_list(field: &lance::Field) -> bool {
+    (!field.children.is_empty() && !field.logical_type.is_struct())
+        || field.children.iter().any(has_list)
+}

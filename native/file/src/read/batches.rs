@@ -2,7 +2,10 @@
 
 use std::ops::Range;
 
-use lance_encoding::decoder::ColumnInfo;
+use lance_encoding::{
+    decoder::{ColumnInfo, PageEncoding},
+    format::metadata::{RepDefLayer, page_layout::Layout},
+};
 
 const MAX_ROWS: usize = 1 << 16;
 
@@ -25,11 +28,16 @@ pub fn plan<'a>(
     let mut start = 0;
     while start < wanted_rows {
         let mut end = wanted_rows.min(start + max_rows);
-        let near: Vec<_> = columns
-            .iter()
-            .map(|pages| &pages[pages.partition_point(|page| page.rows.end <= start)..])
-            .map(|pages| &pages[..pages.len().min(2)])
-            .collect();
+        let near: Vec<_> =
+            columns
+                .iter()
+                .map(|pages| &pages[pages.partition_point(|page| page.rows.end <= start)..])
+                .map(|pages| {
+                    &pages[..pages.len().min(
+                        if pages.get(1).is_some_and(|next| next.stands_apart) { 1 } else { 2 },
+                    )]
+                })
+                .collect();
         for page in near.iter().filter_map(|pages| pages.last()) {
             end = end.min(page.rows.end);
         }
@@ -47,6 +55,8 @@ pub fn plan<'a>(
 struct Page {
     rows: Range<usize>,
     bytes: usize,
+    /// Upstream's decoder can miscount a batch that spans this page and the one before.
+    stands_apart: bool,
 }
 
 impl Page {
@@ -60,15 +70,33 @@ impl Page {
 fn pages_of(column: &ColumnInfo, rows: usize) -> Vec<Page> {
     let total: u128 = column.page_infos.iter().map(|page| u128::from(page.num_rows)).sum();
     let (mut pages, mut counted, mut start, mut bytes) = (Vec::new(), 0, 0, 0usize);
+    let mut last_nulls = Vec::new();
     for page in column.page_infos.iter() {
         counted += u128::from(page.num_rows);
         let sizes = page.buffer_offsets_and_sizes.iter().map(|&(_, size)| size as u32 as usize);
         bytes += sizes.sum::<usize>();
         let end = (counted * rows as u128 / total.max(1)) as usize;
         if end > start {
-            pages.push(Page { rows: start..end, bytes });
+            let nulls = null_layers_around_lists(&page.encoding);
+            pages.push(Page { rows: start..end, bytes, stands_apart: nulls != last_nulls });
+            last_nulls = nulls;
             (start, bytes) = (end, 0);
         }
     }
     pages
+}
+
+/// For each layer from the innermost list outwards, whether it is a struct with a null level.
+fn null_layers_around_lists(encoding: &PageEncoding) -> Vec<bool> {
+    let PageEncoding::Structural(page) = encoding else { return Vec::new() };
+    let layers = match &page.layout {
+        Some(Layout::MiniBlockLayout(layout)) => &layout.layers[..],
+        Some(Layout::FullZipLayout(layout)) => &layout.layers,
+        Some(Layout::ConstantLayout(layout)) => &layout.layers,
+        _ => &[],
+    };
+    let (valid, nullable) =
+        (RepDefLayer::RepdefAllValidItem as i32, RepDefLayer::RepdefNullableItem as i32);
+    let outer = layers.iter().skip_while(|&&layer| layer == valid || layer == nullable);
+    outer.map(|&layer| layer == nullable).collect()
 }

@@ -7,6 +7,7 @@ mod pager;
 mod pages;
 mod sink;
 mod strand;
+mod upstream;
 
 use std::sync::{Arc, Mutex, atomic::Ordering::Relaxed};
 

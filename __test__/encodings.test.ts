@@ -1,0 +1,108 @@
+import { t } from 'lancewright';
+import { range, readRows, written } from './support/datasets';
+import { py, pylanceRows } from './support/pylance';
+import { randomFrom } from './support/samples';
+
+const { below, next, pick, bytes } = randomFrom(1);
+const WORDS = 'the quick brown fox jumps over lazy dog while lance writes columns fast'.split(' ');
+const sentence = (words) => range(words, () => pick(WORDS)).join(' ');
+
+const pageLayouts = (path) =>
+  py(
+    `
+    name = lance.dataset(path).get_fragments()[0].metadata.files[0].path
+    columns = lance.file.LanceFileReader(f'{path}/data/${'{name}'}').metadata().columns
+    return [' '.join(page.encoding.split()) for page in columns[0].pages]`,
+    { path },
+  );
+
+describe.each(['2.1', '2.2'])('in %s', (fileVersion) => {
+  test.each([
+    ['random doubles', 'fast', /value_compression: [^:]*: Some\( Flat/, t.float64(), () => next() * 1e9],
+    ['small integers', 'fast', /InlineBitpacking/, t.int32(), () => below(100_000)],
+    ['long runs', 'fast', /Rle/, t.int64(), (row) => (row >> 6) * 1e9],
+    ['few negative numbers', 'fast', /dictionary: Some/, t.int64(), () => below(300) - 150],
+    ['few codes', 'fast', /dictionary: Some/, t.string(), () => pick(['US', 'DE', ''])],
+    ['few long strings', 'fast', /dictionary: Some/, t.string(), () => pick(WORDS).repeat(60)],
+    ['a thousand names', 'small', /dictionary: Some/, t.string(), () => `customer-${below(1000)}`],
+    ['URLs', 'fast', /MiniBlock.*Fsst/, t.string(), () => `https://example.com/${pick(WORDS)}/${below(1e9)}`],
+    ['paragraphs', 'fast', /FullZip.*Fsst/, t.string(), () => sentence(70)],
+    ['clock readings', 'fast', /Lz4.*ByteStreamSplit/, t.int64(), (row) => 1.7e12 + row * 7 + below(5)],
+    ['prices', 'small', /Zstd/, t.float64(), () => below(1e7) / 100],
+    ['sentences', 'small', /Zstd/, t.string(), () => sentence(9)],
+    ['small integers', 'none', /value_compression: [^:]*: Some\( Flat/, t.int32(), () => below(4)],
+  ])('%s, with compression %j, are stored as %s', async (_, compression, layout, type, make) => {
+    // One more than a power of two leaves a last chunk of a single value.
+    const rows = range(16_385, (row) => ({ x: row % 997 === 5 ? null : make(row) }));
+    const path = await written(rows, { types: { x: type }, fileVersion, compression });
+    expect((await pageLayouts(path))[0]).toMatch(layout);
+    expect(await pylanceRows(path)).toHaveRows(rows);
+    expect(await readRows(path, { int64: 'number' })).toHaveRows(rows);
+  });
+
+  test.each([
+    ['fast', /FullZip.*Lz4/],
+    ['small', /FullZip.*Zstd/],
+  ])('documents, with compression %j, are compressed one by one', async (compression, layout) => {
+    const rows = range(40, (row) => ({ x: row === 3 ? null : row === 4 ? '' : sentence(5000) }));
+    const path = await written(rows, { fileVersion, compression });
+    expect((await pageLayouts(path))[0]).toMatch(layout);
+    expect(await pylanceRows(path)).toHaveRows(rows);
+  });
+
+  test('random bytes are left as they are', async () => {
+    const path = await written(
+      range(300, () => ({ x: bytes(5000) })),
+      { fileVersion },
+    );
+    expect((await pageLayouts(path))[0]).not.toMatch(/General|Fsst/);
+  });
+
+  test.each([255, 256, 70_000])('a dictionary of %i values is read back', async (distinct) => {
+    const rows = range(distinct * 4, (row) => ({ x: -1e12 - ((row * 7919) % distinct) * 104_729_001 }));
+    const path = await written(rows, { fileVersion });
+    expect(await pylanceRows(path)).toHaveRows(rows);
+  });
+});
+
+test("the input's batches do not decide the pages", async () => {
+  const rows = range(50_000, (id) => ({ id }));
+  const path = await written(rows.map((row) => [row]));
+  expect(await pageLayouts(path)).toEqual(await pageLayouts(await written(rows)));
+  expect(await pageLayouts(path)).toHaveLength(1);
+});
+
+describe.each(['2.1', '2.2'])(
+  'in %s, a struct around a list that is null in only some pages',
+  (fileVersion) => {
+    const rows = range(12_000, (id) => {
+      const inner = id === 11_000 ? null : { list: [id, -id, 0.5] };
+      return { outer: id === 7000 ? null : { list: [id, id], items: [inner] } };
+    });
+
+    test('is read by pylance across those pages', async () => {
+      const path = await written(rows, { fileVersion, memoryLimit: 1 << 20 });
+      expect((await pageLayouts(path)).length).toBeGreaterThan(3);
+      expect(await pylanceRows(path)).toHaveRows(rows);
+      expect(await readRows(path)).toHaveRows(rows);
+    });
+
+    test("is read by us from a file of upstream's writer", async () => {
+      const path = await written(rows, { fileVersion });
+      await py(
+        `
+      ds = lance.dataset(path)
+      table = ds.to_table()
+      with lance.file.LanceFileWriter(f'{path}/data/theirs.lance', table.schema, data_cache_bytes=1, version=fileVersion) as writer:
+          for batch in table.to_batches(3000):
+              writer.write_batch(batch)
+      file = lance.fragment.DataFile.create(ds, 'theirs.lance')
+      operation = lance.LanceOperation.DataReplacement([lance.LanceOperation.DataReplacementGroup(0, file)])
+      lance.LanceDataset.commit(path, operation, read_version=1)`,
+        { path, fileVersion },
+      );
+      expect((await pageLayouts(path)).length).toBeGreaterThan(3);
+      expect(await readRows(path)).toHaveRows(rows);
+    });
+  },
+);

@@ -1,0 +1,182 @@
+//! Drives upstream's encoders, for the columns that ours does not store.
+
+use std::sync::Arc;
+
+use arrow_array::{Array, ArrayRef, cast::AsArray};
+use arrow_buffer::{BooleanBuffer, NullBuffer};
+use arrow_schema::DataType;
+use futures::future::try_join_all;
+use lance_core::datatypes as lance;
+use lance_encoding::{
+    constants::COMPRESSION_META_KEY,
+    decoder::PageEncoding,
+    encoder::{
+        ColumnIndexSequence, EncodedPage, EncodingOptions, FieldEncodingContext, OutOfLineBuffers,
+    },
+    format::pb21,
+    repdef::RepDefBuilder,
+};
+use lance_file::{version::ConcreteFileVersion, versions};
+use lancewright_encoding::Compression;
+
+use super::{
+    container::{Page, encoding_of},
+    pages::Format,
+};
+use crate::{
+    Code, Error, Result,
+    arrays::Lists,
+    error::upstream_text,
+    schema::{has_list, is_stored_whole},
+};
+
+/// A part of a column that one upstream encoder takes, with the lists and nulls around it.
+struct Part<'a> {
+    field: &'a lance::Field,
+    array: ArrayRef,
+    levels: RepDefBuilder,
+}
+
+/// Encodes `array` with fresh encoders, so that pages of one column need not wait for each other.
+/// Gives each page with its column, counted from the field's first.
+pub async fn encode(
+    field: &lance::Field,
+    array: ArrayRef,
+    first_row: u64,
+    format: Format,
+) -> Result<Vec<(usize, Page)>> {
+    let rows = array.len() as u64;
+    let whole = Part { field, array, levels: RepDefBuilder::default() };
+    let mut parts = Vec::new();
+    match format.version {
+        ConcreteFileVersion::V2_0 => parts.push(whole),
+        _ => descend(whole, None, false, &mut parts)?,
+    }
+
+    let (mut pages, mut columns) = (Vec::new(), ColumnIndexSequence::default());
+    for part in parts {
+        let encoded = encode_part(part, &mut columns, first_row..first_row + rows, format).await;
+        for page in encoded.map_err(|error| refusal(field, &error))? {
+            pages.push((page.column_idx as usize, into_page(page)?));
+        }
+    }
+    Ok(pages)
+}
+
+/// Finds the leaves, and their levels. `hidden` are the nulls of the struct directly around.
+///
+/// Upstream's encoders would do this themselves, but they give a layer a null level only in pages
+/// where it has nulls. Upstream's decoder miscounts a struct around a list if a batch spans pages
+/// that differ in that, or if the struct has the level and the list has none. So here both have it.
+fn descend<'a>(
+    part: Part<'a>,
+    hidden: Option<&NullBuffer>,
+    in_struct: bool,
+    parts: &mut Vec<Part<'a>>,
+) -> Result<()> {
+    let Part { field, array, mut levels } = part;
+    let nulls = NullBuffer::union(hidden, array.nulls());
+    if is_stored_whole(field) || matches!(array.data_type(), DataType::FixedSizeList(..)) {
+        parts.push(Part { field, array: with_nulls(array, nulls)?, levels });
+    } else if let Some(Lists { offsets, items }) = Lists::of(&array) {
+        // Conforming has emptied the lists that are null, so no item is hidden.
+        let none = || in_struct.then(|| NullBuffer::new_valid(array.len()));
+        levels.add_offsets(offsets, nulls.or_else(none));
+        descend(Part { field: &field.children[0], array: items, levels }, None, in_struct, parts)?;
+    } else {
+        match nulls.clone().filter(|nulls| nulls.null_count() > 0) {
+            Some(nulls) => levels.add_validity_bitmap(nulls),
+            None if has_list(field) => add_unused_null_level(&mut levels, array.len()),
+            None => levels.add_no_null(array.len()),
+        }
+        for (field, array) in field.children.iter().zip(array.as_struct().columns()) {
+            let child = Part { field, array: array.clone(), levels: levels.clone() };
+            descend(child, nulls.as_ref(), true, parts)?;
+        }
+    }
+    Ok(())
+}
+
+fn add_unused_null_level(levels: &mut RepDefBuilder, rows: usize) {
+    // SAFETY: the count of nulls is one too high, but nothing relies on it. The pinned version of
+    // `add_validity_bitmap` compares it with 0, keeps the bits and drops the count.
+    levels
+        .add_validity_bitmap(unsafe { NullBuffer::new_unchecked(BooleanBuffer::new_set(rows), 1) });
+}
+
+fn with_nulls(array: ArrayRef, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
+    if nulls.as_ref() == array.nulls() || array.data_type() == &DataType::Null {
+        return Ok(array);
+    }
+    Ok(arrow_array::make_array(array.into_data().into_builder().nulls(nulls).build()?))
+}
+
+async fn encode_part(
+    Part { field, array, levels }: Part<'_>,
+    columns: &mut ColumnIndexSequence,
+    rows: std::ops::Range<u64>,
+    format: Format,
+) -> lance_core::Result<Vec<EncodedPage>> {
+    let strategy: Arc<_> = match format.version {
+        ConcreteFileVersion::V2_0 => versions::v2_0::encoding_strategy(),
+        ConcreteFileVersion::V2_1 => versions::v2_1::encoding_strategy(Default::default()),
+        _ => versions::v2_2::encoding_strategy(Default::default()),
+    };
+    let mut field = field.clone();
+    steer(&mut field, format.compression);
+    let options = EncodingOptions::default();
+    let context = FieldEncodingContext {
+        strategy: strategy.as_ref(),
+        options: &options,
+        root_field_metadata: &field.metadata,
+    };
+    let mut encoder = strategy.create_field_encoder(&field, columns, &context)?;
+
+    // Only blobs have out-of-line buffers, and those never get here.
+    let outside = &mut OutOfLineBuffers::new(0, options.buffer_alignment);
+    let array = encoder.prepare_array(array)?;
+    let mut tasks =
+        encoder.maybe_encode(array, outside, levels, rows.start, rows.end - rows.start)?;
+    tasks.extend(encoder.flush(outside)?);
+    let mut pages = try_join_all(tasks).await?;
+    pages.extend(encoder.finish(outside).await?.into_iter().flat_map(|column| column.final_pages));
+    Ok(pages)
+}
+
+/// Upstream's encoders take their settings from a field's metadata.
+fn steer(field: &mut lance::Field, compression: Compression) {
+    let scheme = match compression {
+        Compression::Fast => return,
+        Compression::None => "none",
+        Compression::Small => "zstd",
+    };
+    if field.children.is_empty() {
+        field.metadata.entry(COMPRESSION_META_KEY.into()).or_insert_with(|| scheme.into());
+    }
+    field.children.iter_mut().for_each(|child| steer(child, compression));
+}
+
+fn into_page(page: EncodedPage) -> Result<Page> {
+    let encoding = match page.description {
+        PageEncoding::Legacy(layout) => encoding_of(&layout)?,
+        PageEncoding::Structural(layout) => encoding_of(&pb21::PageLayout::try_from(layout)?)?,
+        PageEncoding::Planar(layout) => encoding_of(&layout)?,
+    };
+    let buffers = page.data.into_iter().map(|buffer| buffer.into_buffer()).collect();
+    Ok(Page { first_row: page.row_number, rows: page.num_rows, encoding, buffers })
+}
+
+fn refusal(field: &lance::Field, error: &lance_core::Error) -> Error {
+    use lance_core::Error::{InvalidInput, NotSupported};
+    let mut cause = upstream_text(error);
+    if !matches!(error, InvalidInput { .. } | NotSupported { .. }) {
+        return Error::internal(cause);
+    }
+    // This is the one refusal that ordinary data can meet.
+    if cause.contains("Empty structs") {
+        cause = "it holds objects that never have a key, beside nulls or inside a list. \
+            Give the column a type, such as t.json(), in the types option."
+            .into();
+    }
+    Error::new(Code::Unsupported, format!("Lance cannot store column {:?}: {cause}", field.name))
+}
