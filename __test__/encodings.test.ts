@@ -58,10 +58,13 @@ describe.each(['2.1', '2.2'])('in %s', (fileVersion) => {
     expect((await pageLayouts(path))[0]).not.toMatch(/General|Fsst/);
   });
 
-  test.each([255, 256, 70_000])('a dictionary of %i values is read back', async (distinct) => {
+  test.each([255, 256, 257, 1500, 70_000])('a dictionary of %i values is read back', async (distinct) => {
     const rows = range(distinct * 4, (row) => ({ x: -1e12 - ((row * 7919) % distinct) * 104_729_001 }));
-    const path = await written(rows, { fileVersion });
-    expect(await pylanceRows(path)).toHaveRows(rows);
+    for (const compression of ['fast', 'small']) {
+      const path = await written(rows, { fileVersion, compression });
+      expect(await pylanceRows(path)).toHaveRows(rows);
+      expect(await readRows(path)).toHaveRows(rows);
+    }
   });
 });
 

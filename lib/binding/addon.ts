@@ -77,7 +77,7 @@ export interface Addon {
     fromRows(root: RowsNode, rows: number): Batch;
     fromArrow(root: ArrowNode, start: number, rows: number): Batch;
   };
-  Budget: new (limit: number) => Budget;
+  Budget: new (limit: number, compression: string) => Budget;
   FileWriter: new (settings: FileWriterSettings, fields: Uint8Array, budget: Budget) => FileWriter;
   Query: new (fields: Uint8Array, outputs: number, filter?: string) => Query;
   FragmentScan: new (query: Query, fragment: FragmentFiles, limit: number) => FragmentScan;

@@ -24,7 +24,7 @@ export function generateRowLoop(root: StructBuilder, context: Context): RowLoop 
   const generator = new Generator();
   const body = generator.store(root, 'slot', 'row');
   const source = `
-    const { getPrototypeOf, hasOwn } = Object;
+    
     const [${generator.builders.map((_, index) => `b${index}`).join()}] = builders;
     return function addRows(rows, start, end, stopBytes) {
       for (let index = start, slot = context.rows; index < end && context.bytes < stopBytes; index++) {
@@ -65,12 +65,15 @@ class Generator {
 
   /** Reads fields by name, and counts the keys to see that there are no others. */
   #struct(builder: StructBuilder, b: string, slot: string, value: string): string {
+    // After a property has been read, V8 knows the prototype without asking its runtime.
+    const checkPrototype = `if (Object.getPrototypeOf(${value}) !== ${b}.plainPrototype && !${b}.learn(${value})) return;`;
     const fields = builder.children.map((child, index) => {
       const name = builder.names[index]!;
       const read = `${value}[${literal(name)}]`;
       const item = `v${this.builders.length}`;
       return `
-        const ${item} = ${name in Object.prototype ? `hasOwn(${value}, ${literal(name)}) ? ${read} : undefined` : read};
+        const ${item} = ${name in Object.prototype ? `Object.hasOwn(${value}, ${literal(name)}) ? ${read} : undefined` : read};
+        ${index === 0 ? checkPrototype : ''}
         if (${item} !== undefined) ${b}found++;
         ${this.#storeOrNull(child, slot, item)}`;
     });
@@ -78,8 +81,7 @@ class Generator {
       if (typeof ${value} !== 'object') return;
       let ${b}keys = 0, ${b}found = 0;
       for (const key in ${value}) ${b}keys++;
-      if (getPrototypeOf(${value}) !== ${b}.plainPrototype && !${b}.learn(${value})) return;
-      ${fields.join('')}
+      ${fields.join('') || checkPrototype}
       if (${b}keys !== ${b}found && !${b}.covers(${value}, ${b}found)) return;`;
   }
 

@@ -68,7 +68,11 @@ export async function openWriter<Declared extends WriterOptions['schema'] = unde
 
 function contextOf(location: Location, options: WriterOptions): WriterContext {
   const settings = writerSettings(options);
-  return { ...openTable(location, options), settings, budget: new (addon().Budget)(settings.memoryLimit) };
+  return {
+    ...openTable(location, options),
+    settings,
+    budget: new (addon().Budget)(settings.memoryLimit, settings.compression),
+  };
 }
 
 class OpenWriter implements DatasetWriter {

@@ -69,6 +69,16 @@ fn compress_lz4(input: &[u8], out: &mut Vec<u8>) {
 fn compress_zstd(zstd: &mut CCtx, input: &[u8], planes: usize, out: &mut Vec<u8>) {
     out.extend_from_slice(&(input.len() as u64).to_le_bytes());
     out.reserve(zstd::zstd_safe::compress_bound(input.len()) + planes * ZSTD_BLOCK_OVERHEAD);
+    // Among planes of numbers most matches are chance, and cost more than the bytes they replace.
+    // So only long and near ones are sought there. 0 stands for the level's own setting.
+    let (min_match, hash_log) = if planes > 1 { (7, 6) } else { (0, 0) };
+    for parameter in [
+        CParameter::MinMatch(min_match),
+        CParameter::HashLog(hash_log),
+        CParameter::ChainLog(hash_log),
+    ] {
+        zstd.set_parameter(parameter).expect("a valid setting");
+    }
     zstd.set_pledged_src_size(Some(input.len() as u64)).expect("the last frame was ended");
     let start = out.len();
     let mut output = OutBuffer::around_pos(out, start);

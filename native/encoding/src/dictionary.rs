@@ -1,11 +1,19 @@
 //! Finds out whether a page repeats few values, and if so numbers them.
 
-use std::hash::BuildHasher;
+use std::{cmp::Reverse, hash::BuildHasher, hint::select_unpredictable};
 
-use crate::{Compression, Options, Page, levels::Levels, mini_block::Dictionary, words::Plan};
+use crate::{
+    Compression, Options, Page, bitpack::Word, levels::Levels, mini_block::Dictionary, words::Plan,
+};
 
 /// Values looked at to estimate how many are distinct.
 const SAMPLE: usize = 2048;
+
+/// With more items the hash table leaves the CPU's cache, and a look-up takes ten times as long.
+const MAX_CACHED_ITEMS: usize = 16 << 10;
+
+/// Past this many values to a group, a dictionary's own order is worth more than its numbering.
+const MAX_GROUP: usize = 32;
 
 /// Shorter pages gain nothing that is worth a third buffer.
 const MIN_ROWS: usize = 32;
@@ -40,7 +48,7 @@ impl Key for &[u8] {
 /// A page's values as numbers.
 pub struct Numbered {
     pub indices: Vec<u32>,
-    /// For each number, the first row that holds its value.
+    /// For each number, a row that holds its value.
     pub first_rows: Vec<u32>,
 }
 
@@ -60,12 +68,21 @@ impl Numbered {
         let distinct = estimate_distinct(rows, &key_at);
         let index_bits = distinct.next_power_of_two().ilog2() as usize;
         let predicted = rows * index_bits / 8 + distinct * item_bytes;
-        let percent = if options.compression == Compression::Small { 120 } else { 85 };
+        let percent = match options.compression {
+            Compression::Small => 120,
+            _ if distinct > MAX_CACHED_ITEMS => 55,
+            _ => 85,
+        };
         if distinct > rows / 2 || predicted * 100 > rival_bytes * percent {
             return None;
         }
         let most = (rival_bytes / item_bytes.max(1)).min(rows / 2);
-        Self::new((0..rows).map(key_at), distinct, most)
+        let numbered = Self::new(rows, key_at, distinct, most)?;
+        Some(if options.compression == Compression::Small {
+            numbered.for_entropy_coding()
+        } else {
+            numbered
+        })
     }
 
     /// The page, unless it would take `rival_bytes` or more.
@@ -76,38 +93,89 @@ impl Numbered {
         levels: &Levels,
         options: Options,
     ) -> Option<Page> {
-        let plan = Plan::light(&self.indices, options).or_compressed(&self.indices, options);
-        (plan.bytes + dictionary.bytes.len() < rival_bytes)
-            .then(|| plan.encode(&self.indices, Some(dictionary), levels, options))
+        // Packed, an index takes the same room at any width. A codec does better without the zeros.
+        if dictionary.items <= 256 && options.compression == Compression::Small {
+            let bytes: Vec<u8> = self.indices.iter().map(|&index| index as u8).collect();
+            return encode_indices(&bytes, dictionary, rival_bytes, levels, options);
+        }
+        encode_indices(&self.indices, dictionary, rival_bytes, levels, options)
     }
 
     /// Gives up past `most` distinct values, and on keys that collide as only crafted ones do.
     fn new<K: Key>(
-        keys: impl ExactSizeIterator<Item = K>,
+        rows: usize,
+        key_at: impl Fn(usize) -> K,
         expected: usize,
         most: usize,
     ) -> Option<Self> {
         let mut table = Table::new(expected);
-        let mut probes_left = keys.len() * 8;
-        let mut indices = vec![0; keys.len()];
+        let mut probes_left = rows * 8;
+        let mut indices = Vec::with_capacity(rows);
         let mut first_rows = Vec::new();
-        for (row, (key, index)) in keys.zip(&mut indices).enumerate() {
-            let slot = table.find(key, &mut probes_left)?;
-            *index = table.slots[slot].1;
-            if *index == EMPTY {
-                if first_rows.len() >= most {
-                    return None;
+        let mut keys = [K::default(); BLOCK];
+        for start in (0..rows).step_by(BLOCK) {
+            let keys = &mut keys[..BLOCK.min(rows - start)];
+            keys.iter_mut().zip(start..).for_each(|(key, row)| *key = key_at(row));
+            indices.extend(keys.iter().map(|&key| table.at_first_slot(key)));
+
+            let block = &mut indices[start..];
+            if block.iter().fold(false, |any, &index| any | (index == EMPTY)) {
+                for (place, index) in
+                    block.iter_mut().enumerate().filter(|(_, index)| **index == EMPTY)
+                {
+                    *index = table.number(keys[place], first_rows.len(), &mut probes_left)?;
+                    if *index as usize == first_rows.len() {
+                        first_rows.push((start + place) as u32);
+                    }
                 }
-                *index = first_rows.len() as u32;
-                first_rows.push(row as u32);
-                table.slots[slot] = (key, *index);
-                if first_rows.len() * 3 > table.slots.len() {
-                    table = table.grown(&mut probes_left)?;
-                }
+            }
+            if first_rows.len() > most {
+                return None;
             }
         }
         Some(Self { indices, first_rows })
     }
+
+    /// Renumbers the values so that the bytes of a number are nearly independent, because each byte
+    /// is entropy coded on its own. Values of similar frequency form a group: the low byte picks the
+    /// group, and the next one a member. The few numbers that this skips repeat the first value.
+    fn for_entropy_coding(mut self) -> Self {
+        let counts = self.counts();
+        // Half of the low byte's values are enough, and keep its Huffman table and codes short.
+        let group =
+            if counts.len() <= 256 { 1 } else { counts.len().div_ceil(128).next_power_of_two() };
+        if group > MAX_GROUP {
+            return self;
+        }
+        let mut order: Vec<usize> = (0..counts.len()).collect();
+        order.sort_by_key(|&item| Reverse(counts[item]));
+        let mut numbers = vec![0; order.len()];
+        let mut first_rows = vec![0; (group - 1) * 256 + counts.len().div_ceil(group)];
+        for (rank, item) in order.into_iter().enumerate() {
+            let number = rank % group * 256 + rank / group;
+            (numbers[item], first_rows[number]) = (number as u32, self.first_rows[item]);
+        }
+        self.indices.iter_mut().for_each(|index| *index = numbers[*index as usize]);
+        Self { first_rows, ..self }
+    }
+
+    fn counts(&self) -> Vec<u32> {
+        let mut counts = vec![0; self.first_rows.len()];
+        self.indices.iter().for_each(|&index| counts[index as usize] += 1);
+        counts
+    }
+}
+
+fn encode_indices<T: Word>(
+    indices: &[T],
+    dictionary: Dictionary,
+    rival_bytes: usize,
+    levels: &Levels,
+    options: Options,
+) -> Option<Page> {
+    let plan = Plan::light(indices, options).or_compressed(indices, options);
+    (plan.bytes + dictionary.bytes.len() < rival_bytes)
+        .then(|| plan.encode(indices, Some(dictionary), levels, options))
 }
 
 /// The Chao1 estimate: values that a sample holds once stand for those that it missed.
@@ -115,15 +183,16 @@ fn estimate_distinct<K: Key>(rows: usize, key_at: impl Fn(usize) -> K) -> usize 
     let size = SAMPLE.min(rows);
     let stride = rows / size;
     // A varying place within each stride keeps periodic data from looking constant.
-    let sample =
-        (0..size).map(|i| key_at(i * stride + ((i as u64).hash() >> 40) as usize % stride));
-    let Some(numbered) = Numbered::new(sample, size / 4, size) else { return rows };
-    let mut counts = vec![0u32; numbered.first_rows.len()];
-    numbered.indices.iter().for_each(|&index| counts[index as usize] += 1);
+    let sample = |i: usize| key_at(i * stride + ((i as u64).hash() >> 40) as usize % stride);
+    let Some(numbered) = Numbered::new(size, sample, size / 4, size) else { return rows };
+    let counts = numbered.counts();
     let seen = |times| counts.iter().filter(|&&count| count == times).count();
     let missed = seen(1) * seen(1).saturating_sub(1) / (2 * (seen(2) + 1));
     (counts.len() + if size == rows { 0 } else { missed }).min(rows)
 }
+
+/// Keys looked up together.
+const BLOCK: usize = 64;
 
 const EMPTY: u32 = u32::MAX;
 
@@ -136,8 +205,27 @@ struct Table<K> {
 
 impl<K: Key> Table<K> {
     fn new(expected: usize) -> Self {
-        let size = (expected * if expected < 2048 { 16 } else { 3 }).next_power_of_two().max(1024);
+        let size = (expected * if expected < 4096 { 16 } else { 3 }).next_power_of_two().max(2048);
         Self { slots: vec![(K::default(), EMPTY); size], shift: u64::BITS - size.ilog2() }
+    }
+
+    /// The number of `key` if it lies in its first slot, else `EMPTY`. Without a branch.
+    #[inline]
+    fn at_first_slot(&self, key: K) -> u32 {
+        let (held, number) = self.slots[(key.hash() >> self.shift) as usize];
+        select_unpredictable(held == key, number, EMPTY)
+    }
+
+    /// The number of `key`, which is `count` if the table has not seen it yet.
+    fn number(&mut self, key: K, count: usize, probes_left: &mut usize) -> Option<u32> {
+        if count * 3 > self.slots.len() {
+            *self = self.grown(probes_left)?;
+        }
+        let slot = self.find(key, probes_left)?;
+        if self.slots[slot].1 == EMPTY {
+            self.slots[slot] = (key, count as u32);
+        }
+        Some(self.slots[slot].1)
     }
 
     /// The slot that holds `key`, or the empty one where it belongs.
@@ -152,10 +240,10 @@ impl<K: Key> Table<K> {
     }
 
     #[cold]
-    fn grown(self, probes_left: &mut usize) -> Option<Self> {
+    fn grown(&self, probes_left: &mut usize) -> Option<Self> {
         let slots = vec![(K::default(), EMPTY); self.slots.len() * 4];
         let mut larger = Self { slots, shift: self.shift - 2 };
-        for entry in self.slots.into_iter().filter(|entry| entry.1 != EMPTY) {
+        for &entry in self.slots.iter().filter(|entry| entry.1 != EMPTY) {
             let slot = larger.find(entry.0, probes_left)?;
             larger.slots[slot] = entry;
         }

@@ -22,7 +22,7 @@ impl ChunkLimit {
             None => Self { values: 4096, bytes: 8 << 10 },
             Some(_) if !options.large_chunks => Self { values: 4096, bytes: 16 << 10 },
             Some(Codec::Lz4) => Self { values: 4096, bytes: 32 << 10 },
-            Some(Codec::Zstd) => Self { values: 16384, bytes: 256 << 10 },
+            Some(Codec::Zstd) => Self { values: 32768, bytes: 256 << 10 },
         }
     }
 

@@ -69,19 +69,20 @@ impl<'a, O: OffsetSizeTrait> Strings<'a, O> {
         self.span(row..row + 1)
     }
 
-    fn values(self, rows: Range<usize>) -> impl Iterator<Item = &'a [u8]> {
+    fn values(self, rows: Range<usize>) -> Vec<&'a [u8]> {
         let ends = self.offsets[rows.start..=rows.end].windows(2);
-        ends.map(move |ends| &self.bytes[ends[0].as_usize()..ends[1].as_usize()])
+        ends.map(|ends| &self.bytes[ends[0].as_usize()..ends[1].as_usize()]).collect()
     }
 
     fn encode(self, levels: &Levels, options: Options) -> Page {
         let text_bytes = self.span(0..self.rows()).len();
-        let lengths = self.offsets.iter().zip(&self.offsets[1..]).map(|(&start, &end)| end - start);
-        let longest = lengths.max().unwrap_or_default().as_usize();
+        // Under twice the longest length, and much quicker to find.
+        let ends = self.offsets.iter().zip(&self.offsets[1..]);
+        let longest = ends.fold(0, |all, (&start, &end)| all | (end - start).as_usize() as u32);
 
         let by_dictionary = match longest {
-            0..8 => self.dictionary_page(|row| self.short_key::<8>(row) as u64, levels, options),
-            8..16 => self.dictionary_page(|row| self.short_key::<16>(row), levels, options),
+            0..8 => self.dictionary_page(|row| self.short_key(row), levels, options),
+            8..16 => self.dictionary_page(|row| self.medium_key(row), levels, options),
             _ => self.dictionary_page(|row| self.value(row), levels, options),
         };
         if let Some(page) = by_dictionary {
@@ -91,7 +92,7 @@ impl<'a, O: OffsetSizeTrait> Strings<'a, O> {
         let codec = Codec::of(options.compression).filter(|_| text_bytes >= MIN_CODEC_BYTES);
         let mean = text_bytes / self.rows();
         // A chunk holds at least two values, and FSST can double them.
-        let fits_chunks = longest <= if options.large_chunks { 1 << 20 } else { 4 << 10 };
+        let fits_chunks = longest < if options.large_chunks { 1 << 20 } else { 4 << 10 };
         let small = if codec == Some(Codec::Zstd) { LONG_VALUE } else { full_zip::MIN_VALUE_BYTES };
         if fits_chunks && mean < small {
             self.encode_chunks(codec, levels, options)
@@ -100,17 +101,26 @@ impl<'a, O: OffsetSizeTrait> Strings<'a, O> {
         }
     }
 
-    /// A value of under `N` bytes as one integer: its bytes, and its length in the last byte.
+    /// A value of under 8 bytes as one integer: its bytes, then its length.
     #[inline]
-    fn short_key<const N: usize>(self, row: usize) -> u128 {
-        let start = self.offsets[row].as_usize();
-        let length = self.offsets[row + 1].as_usize() - start;
-        let mut word = [0; 16];
-        match self.bytes.get(start..start + N) {
-            Some(window) => word[..N].copy_from_slice(window),
-            None => word[..length].copy_from_slice(self.value(row)),
-        }
-        u128::from_le_bytes(word) & KEY_MASKS[length % 16] | (length as u128) << ((N - 1) * 8)
+    fn short_key(self, row: usize) -> u64 {
+        let (word, length) = self.word_at(row);
+        (u64::from_le_bytes(word) << 8 << (56 - length % 8 * 8)) | length as u64
+    }
+
+    /// The same for a value of under 16 bytes.
+    #[inline]
+    fn medium_key(self, row: usize) -> u128 {
+        let (word, length) = self.word_at(row);
+        (u128::from_le_bytes(word) << 8 << (120 - length % 16 * 8)) | length as u128
+    }
+
+    /// The `N` bytes that a short value starts with, and its length.
+    #[inline]
+    fn word_at<const N: usize>(self, row: usize) -> ([u8; N], usize) {
+        let (start, end) = (self.offsets[row].as_usize(), self.offsets[row + 1].as_usize());
+        let padded = || std::array::from_fn(|at| self.bytes.get(start + at).copied().unwrap_or(0));
+        (self.bytes[start..].first_chunk().copied().unwrap_or_else(padded), end - start)
     }
 
     fn dictionary_page<K: Key>(
@@ -185,13 +195,10 @@ impl<'a, O: OffsetSizeTrait> Strings<'a, O> {
         let mut page = MiniBlock::new(levels, options, text_bytes + size_of_val(self.offsets));
         let limit = ChunkLimit::new(codec, options);
         let mut chunks = Chunks { page: &mut page, codec, limit, scratch: Vec::new() };
-        let mut window = Vec::new();
         for start in (0..self.rows()).step_by(limit.values) {
             let end = self.rows().min(start + limit.values);
             if let Some((fsst, _)) = &mut fsst {
-                window.clear();
-                window.extend(self.values(start..end));
-                fsst.compress(&window);
+                fsst.compress(&self.values(start..end));
                 chunks.write::<O, _>(&fsst.offsets, &fsst.codes);
             } else {
                 chunks.write::<O, _>(&self.offsets[start..=end], self.bytes);
@@ -215,7 +222,7 @@ impl<'a, O: OffsetSizeTrait> Strings<'a, O> {
         push_chunk::<O, _>(sample.offsets, sample.bytes, &mut chunk);
         let (plain, alone) = (chunk.len(), codec.compressed_len(&chunk, 1));
         if let Some((table, _)) = fsst {
-            table.compress(&sample.values(0..sample.rows()).collect::<Vec<_>>());
+            table.compress(&sample.values(0..sample.rows()));
             chunk.clear();
             push_chunk::<O, _>(&table.offsets, &table.codes, &mut chunk);
             let both = codec.compressed_len(&chunk, 1);
@@ -245,7 +252,7 @@ impl<'a, O: OffsetSizeTrait> Strings<'a, O> {
         }
         if let Some((mut fsst, bytes)) = codec.and_then(|_| self.train()) {
             let encoding = describe::fsst(fsst.table(), plain);
-            fsst.compress(&self.values(0..self.rows()).collect::<Vec<_>>());
+            fsst.compress(&self.values(0..self.rows()));
             let Fsst { codes, offsets, .. } = fsst;
             return zip(bytes, encoding, &mut |row, out| {
                 out.extend_from_slice(&codes[offsets[row] as usize..offsets[row + 1] as usize]);
@@ -254,17 +261,6 @@ impl<'a, O: OffsetSizeTrait> Strings<'a, O> {
         zip(text.len(), plain, &mut |row, out| out.extend_from_slice(self.value(row)))
     }
 }
-
-/// For each length, the bits of that many bytes.
-const KEY_MASKS: [u128; 16] = {
-    let mut masks = [0; 16];
-    let mut length = 0;
-    while length < 16 {
-        masks[length] = (1 << (length * 8)) - 1;
-        length += 1;
-    }
-    masks
-};
 
 /// Cuts values into chunks that keep to a limit.
 struct Chunks<'a, 'b> {

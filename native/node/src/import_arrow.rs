@@ -1,12 +1,15 @@
 //! Copies a range of rows out of Arrow buffers that JavaScript owns, then validates the copy.
 //!
-//! Large, view and dictionary layouts come out plain, and maps as lists of structs.
+//! View and dictionary layouts come out plain, and maps as lists of structs.
 
-use std::{ops::Range, sync::Arc};
+use std::{
+    ops::{BitOr, Range},
+    sync::Arc,
+};
 
 use arrow_array::{
-    Array, ArrayRef, BinaryArray, BooleanArray, FixedSizeListArray, ListArray, NullArray,
-    StringArray, make_array,
+    Array, ArrayRef, ArrowNativeTypeOp, BooleanArray, FixedSizeListArray, GenericBinaryArray,
+    GenericListArray, GenericStringArray, NullArray, OffsetSizeTrait, make_array,
 };
 use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer, OffsetBuffer};
 use arrow_data::{ArrayData, ByteView};
@@ -37,14 +40,20 @@ pub fn import(node: &Object, rows: Range<usize>) -> Result<ArrayRef> {
     let nulls = validity.map(NullBuffer::new).filter(|nulls| nulls.null_count() > 0);
     let values = || field::<TypedArray>(node, "values");
     let data_type = || leaf_type(&field::<String>(node, "type")?);
+    let has_wide_offsets =
+        || Result::<_>::Ok(field::<TypedArray>(node, "offsets")?.element_bytes() == 8);
     let only_child = |items| import(&field::<Object>(node, "item")?, items);
 
     Ok(match field::<String>(node, "layout")?.as_str() {
         "null" => Arc::new(NullArray::new(rows.len())),
         "bool" => Arc::new(BooleanArray::new(bits(values()?)?, nulls)),
         "fixed" => fixed_array(data_type()?, &values()?, rows, nulls)?,
+        "bytes" if has_wide_offsets()? => {
+            let (offsets, span) = offsets::<i64>(node, rows)?;
+            byte_array(&data_type()?, offsets, values()?.copy(span)?, nulls)?
+        }
         "bytes" => {
-            let (offsets, span) = offsets(node, rows)?;
+            let (offsets, span) = offsets::<i32>(node, rows)?;
             byte_array(&data_type()?, offsets, values()?.copy(span)?, nulls)?
         }
         "view" => {
@@ -59,8 +68,12 @@ pub fn import(node: &Object, rows: Range<usize>) -> Result<ArrayRef> {
             let checked = Some(TakeOptions { check_bounds: true });
             take(dictionary.get()?.column(0), &indices, checked).map_err(malformed)?
         }
+        "list" if has_wide_offsets()? => {
+            let (offsets, span) = offsets::<i64>(node, rows)?;
+            list_array(offsets, only_child(span)?, nulls)?
+        }
         "list" => {
-            let (offsets, span) = offsets(node, rows)?;
+            let (offsets, span) = offsets::<i32>(node, rows)?;
             list_array(offsets, only_child(span)?, nulls)?
         }
         "vector" => {
@@ -88,13 +101,13 @@ pub fn fixed_array(
     Ok(make_array(data.build().map_err(malformed)?))
 }
 
-pub fn list_array(
-    offsets: OffsetBuffer<i32>,
+pub fn list_array<O: OffsetSizeTrait>(
+    offsets: OffsetBuffer<O>,
     items: ArrayRef,
     nulls: Option<NullBuffer>,
 ) -> Result<ArrayRef> {
     let item = Arc::new(Field::new_list_field(items.data_type().clone(), true));
-    Ok(Arc::new(ListArray::try_new(item, offsets, items, nulls).map_err(malformed)?))
+    Ok(Arc::new(GenericListArray::try_new(item, offsets, items, nulls).map_err(malformed)?))
 }
 
 pub fn vector_array(size: usize, items: ArrayRef, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
@@ -103,52 +116,55 @@ pub fn vector_array(size: usize, items: ArrayRef, nulls: Option<NullBuffer>) -> 
 }
 
 /// Text that is not UTF-8 stays binary, so that conforming it reports the rows at fault.
-pub fn byte_array(
+pub fn byte_array<O: OffsetSizeTrait>(
     data_type: &DataType,
-    offsets: OffsetBuffer<i32>,
+    offsets: OffsetBuffer<O>,
     bytes: Buffer,
     nulls: Option<NullBuffer>,
 ) -> Result<ArrayRef> {
-    let binary = BinaryArray::try_new(offsets, bytes, nulls).map_err(malformed)?;
+    let binary = GenericBinaryArray::try_new(offsets, bytes, nulls).map_err(malformed)?;
     let is_text = || {
         let cuts_whole = |text: &str| {
-            binary.value_offsets().iter().all(|&at| text.is_char_boundary(at as usize))
+            binary.value_offsets().iter().all(|&at| text.is_char_boundary(at.as_usize()))
         };
         binary.value_data().is_ascii()
             || simdutf8::basic::from_utf8(binary.value_data()).is_ok_and(cuts_whole)
     };
-    if *data_type != DataType::Utf8 || !is_text() {
+    if *data_type != DataType::Utf8 {
         return Ok(Arc::new(binary));
+    }
+    if !is_text() {
+        // Large binary would pass for JSONB in a JSON column.
+        return Ok(Arc::new(binary.iter().collect::<GenericBinaryArray<i32>>()));
     }
     let (offsets, bytes, nulls) = binary.into_parts();
     // SAFETY: the parts made a valid binary array, and each of its values was found to be UTF-8.
-    Ok(Arc::new(unsafe { StringArray::new_unchecked(offsets, bytes, nulls) }))
+    Ok(Arc::new(unsafe { GenericStringArray::new_unchecked(offsets, bytes, nulls) }))
 }
 
 /// The offsets of `rows`, made to start at 0, and the range of bytes or items that they covered.
-fn offsets(node: &Object, rows: Range<usize>) -> Result<(OffsetBuffer<i32>, Range<usize>)> {
+fn offsets<O>(node: &Object, rows: Range<usize>) -> Result<(OffsetBuffer<O>, Range<usize>)>
+where
+    O: OffsetSizeTrait + ArrowNativeTypeOp + BitOr<Output = O>,
+{
     if rows.is_empty() {
         return Ok((OffsetBuffer::new_empty(), 0..0));
     }
-    let array: TypedArray = field(node, "offsets")?;
-    let width = array.element_bytes();
-    let copy = array.copy(rows.start * width..(rows.end + 1) * width)?;
-    match width {
-        8 => rebase(copy.typed_data::<i64>()),
-        _ => rebase(copy.typed_data::<i32>()),
-    }
-}
+    let bytes = rows.start * size_of::<O>()..(rows.end + 1) * size_of::<O>();
+    let mut copy = field::<TypedArray>(node, "offsets")?.copy_mut(bytes)?;
+    let offsets = copy.typed_data_mut::<O>();
+    let (first, last) = (offsets[0], offsets[rows.len()]);
 
-fn rebase<O: Copy + Into<i64> + Ord>(offsets: &[O]) -> Result<(OffsetBuffer<i32>, Range<usize>)> {
-    let (first, last): (i64, i64) = (offsets[0].into(), offsets[offsets.len() - 1].into());
-    let ascends =
-        offsets.iter().zip(&offsets[1..]).fold(true, |ascends, (a, b)| ascends & (a <= b));
-    if first < 0 || !ascends || last - first > i64::from(i32::MAX) {
+    // The sign bit is set if any offset or any length is negative.
+    let ends = offsets.iter().zip(&offsets[1..]);
+    let signs = ends.fold(first, |signs, (&start, &end)| signs | end | end.sub_wrapping(start));
+    if signs < O::ZERO || (last - first).as_usize() > i32::MAX as usize {
         return Err(malformed("its offsets do not ascend, or span more than 2 GiB"));
     }
-    let rebased = offsets.iter().map(|&offset| (offset.into() - first) as i32).collect();
-    // SAFETY: the offsets are not empty, start at 0, and were just found to ascend within `i32`.
-    Ok((unsafe { OffsetBuffer::new_unchecked(rebased) }, first as usize..last as usize))
+    offsets.iter_mut().for_each(|offset| *offset = *offset - first);
+    // SAFETY: the offsets are not empty, start at 0, and were just found to ascend.
+    let offsets = unsafe { OffsetBuffer::new_unchecked(Buffer::from(copy).into()) };
+    Ok((offsets, first.as_usize()..last.as_usize()))
 }
 
 fn gather_views(

@@ -47,11 +47,15 @@ impl TypedArray<'_> {
 
     /// Copies `range`, which counts bytes, into memory that is aligned for any value.
     pub fn copy(&self, range: Range<usize>) -> Result<Buffer> {
+        self.copy_mut(range).map(Buffer::from)
+    }
+
+    pub fn copy_mut(&self, range: Range<usize>) -> Result<MutableBuffer> {
         self.with_bytes(|bytes| {
             let bytes = bytes.get(range).ok_or_else(too_short)?;
             let mut copy = MutableBuffer::with_capacity(bytes.len());
             copy.extend_from_slice(bytes);
-            Ok(copy.into())
+            Ok(copy)
         })
     }
 

@@ -27,8 +27,8 @@ pub struct Budget(Arc<write::Budget>);
 #[napi]
 impl Budget {
     #[napi(constructor)]
-    pub fn new(limit: i64) -> Self {
-        Self(Arc::new(write::Budget::new(limit as usize)))
+    pub fn new(limit: i64, compression: String) -> Self {
+        Self(Arc::new(write::Budget::new(limit as usize, compression_of(&compression))))
     }
 }
 
@@ -134,11 +134,7 @@ fn settings_of(
     destination: Arc<dyn Destination>,
     budget: &Budget,
 ) -> Result<Settings> {
-    let compression = match field::<String>(settings, "compression")?.as_str() {
-        "none" => Compression::None,
-        "small" => Compression::Small,
-        _ => Compression::Fast,
-    };
+    let compression = compression_of(&field::<String>(settings, "compression")?);
     Ok(Settings {
         destination,
         name_prefix: field(settings, "namePrefix")?,
@@ -147,4 +143,12 @@ fn settings_of(
         max_bytes: field::<i64>(settings, "maxBytes")? as usize,
         budget: budget.0.clone(),
     })
+}
+
+fn compression_of(name: &str) -> Compression {
+    match name {
+        "none" => Compression::None,
+        "small" => Compression::Small,
+        _ => Compression::Fast,
+    }
 }

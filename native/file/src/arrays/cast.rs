@@ -24,7 +24,7 @@ pub fn cast(array: &ArrayRef, column: &Column) -> Option<Result<Cast>> {
     let (from, to) = (array.data_type(), column.data_type());
     Some(match (from, to) {
         _ if from == to => Ok((array.clone(), Vec::new())),
-        (Utf8 | Binary, LargeBinary) if column.json => text_to_jsonb(array),
+        (Utf8 | LargeUtf8 | Binary, LargeBinary) if column.json => text_to_jsonb(array),
         (LargeBinary, Utf8) if column.json => Ok(jsonb_to_text(array)),
         (Float32 | Float64, Float16) | (Float64, Float32) => round(array, to),
         (Float16 | Float32, Float32 | Float64)

@@ -7,10 +7,13 @@ use std::sync::{
 
 use tokio::sync::Notify;
 
-use crate::runtime;
+use crate::{Compression, runtime};
 
 /// Large enough for dictionaries and symbol tables to pay, small enough to stay in the CPU's cache.
 const PAGE_BYTES: usize = 4 << 20;
+
+/// Where size counts for more than speed, one dictionary serves more rows.
+const SMALL_FILE_PAGE_BYTES: usize = 16 << 20;
 
 /// Pages per thread that keep the pool busy. More would cost memory and gain nothing.
 const PAGES_PER_THREAD: usize = 4;
@@ -26,8 +29,11 @@ pub struct Budget {
 }
 
 impl Budget {
-    pub fn new(limit: usize) -> Self {
-        let page_bytes = (limit / 32).min(PAGE_BYTES);
+    pub fn new(limit: usize, compression: Compression) -> Self {
+        let page_bytes = match compression {
+            Compression::Small => (limit / 16).min(SMALL_FILE_PAGE_BYTES),
+            _ => (limit / 32).min(PAGE_BYTES),
+        };
         let in_flight = (limit / 4).min(page_bytes * PAGES_PER_THREAD * runtime::threads());
         Self { page_bytes, gathered: Gauge::new(limit / 2), in_flight: Gauge::new(in_flight) }
     }
