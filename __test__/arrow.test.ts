@@ -137,7 +137,9 @@ describe('a cast to the type of the dataset', () => {
     ['pa.array([86400000, 5], pa.int64()).view(pa.date64())', t.date(), new Date(86_400_000)],
     ['pa.array([[1, 2], [1]])', t.vector(2), Float32Array.of(1, 2)],
     ["pa.array([b'ab', b'a'])", t.fixedBinary(2), Uint8Array.of(97, 98)],
-    [`pa.array(['{"a": 1}', '{a: 1}'])`, t.json(), { a: 1 }],
+    ...['{a: 1}', '{"a": 1, "a": 2}', '[1e999]', '[1e-999]', '1'.repeat(30), '0.12345678901234567891'].map(
+      (text) => [`pa.array(['{"1e999": 0.10000000000000001}', '${text}'])`, t.json(), { '1e999': 0.1 }],
+    ),
     [String.raw`pa.array([b'a', b'\xff']).view(pa.string())`, t.string(), 'a'],
   ])('keeps the first value of %s and refuses the second', async (array, type, first) => {
     const file = freshPath('arrows');
@@ -293,4 +295,26 @@ describe('from.columns', () => {
   ])('it refuses %j', async (columns, reason) => {
     await expect(() => from.columns(columns)).toFailWith('INVALID_ARGUMENT', reason);
   });
+});
+
+test("a table's own rows are refused, because they round its values", async () => {
+  const rows = arrow.tableFromArrays({ id: Int32Array.of(1) }).toArray();
+  await expect(written(rows)).toFailWith('INVALID_VALUE', 'Pass the table itself');
+});
+
+test('a map with a key twice is kept, and cannot be read as a Map', async () => {
+  const file = freshPath('arrows');
+  await py("ipc(pa.table({'m': pa.array([[('a', 1), ('a', 2)]], pa.map_(pa.string(), pa.int8()))}), file)", {
+    file,
+  });
+  const path = await written(arrow.tableFromIPC(readFileSync(file)));
+  expect(await pylanceRows(path)).toEqual([
+    {
+      m: [
+        ['a', 1],
+        ['a', 2],
+      ],
+    },
+  ]);
+  await expect(readRows(path)).toFailWith('INVALID_VALUE', '"a" is a key twice');
 });

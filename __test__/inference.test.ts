@@ -285,3 +285,28 @@ test('keys and types that arrive at random moments give the same rows, in one wr
   );
   await fc.assert(property, search(60));
 });
+
+describe.each([
+  ['gets a struct', null, { a: 1 }, null],
+  ['gets a list', null, [1], null],
+  ['gets a number', null, 1, null],
+  ['gains a key', { a: 1 }, { a: 2, b: 'x' }, { a: 1, b: null }],
+])("a map's value that %s", (_, early, late, earlyRead) => {
+  const rows = [early, late].map((value) => ({ id: 1, m: new Map([['k', value]]) }));
+
+  test.each(['file', 'write'])('in a later %s leaves every row readable', async (unit) => {
+    const path = await written(unit === 'file' ? [...range(3000, () => rows[0]), rows[1]] : [rows[0]], {
+      memoryLimit: 1 << 16,
+      maxRowsPerFile: 1000,
+    });
+    if (unit === 'write') await write(path, [rows[1]], { newColumns: 'add' });
+    expect((await readRows(path)).slice(-2).map(({ m }) => m.get('k'))).toEqual([earlyRead, late]);
+    const read = await pylanceRows(path);
+    expect([read[0].m, read.at(-1).m]).toEqual([[['k', earlyRead]], [['k', late]]]);
+  });
+});
+
+test('a name with a NUL is refused at any depth', async () => {
+  for (const row of [{ 'a\0': 1 }, { s: { 'a\0': 1 } }])
+    await expect(written([row])).toFailWith('INVALID_VALUE', 'NUL');
+});

@@ -175,11 +175,11 @@ test('LANCEWRIGHT_THREADS sizes the pool, down to one thread', async () => {
   expect(await withThreads('many')).toContain('LANCEWRIGHT_THREADS must be a whole number');
 });
 
-test('import and require give the same exports, and neither loads apache-arrow', async () => {
+test('import and require give the same exports, and neither loads apache-arrow or the AWS SDK', async () => {
   const { stdout } = await runScript(
     `const esm = await import('lancewright');
      const differing = [...Object.keys(lw), ...Object.keys(esm)].filter((name) => lw[name] !== esm[name]);
-     console.log(JSON.stringify([differing, Object.keys(require.cache).filter((file) => file.includes('apache-arrow'))]));`,
+     console.log(JSON.stringify([differing, Object.keys(require.cache).filter((file) => /apache-arrow|@aws-sdk/.test(file))]));`,
   );
   expect(stdout).toBe('[[],[]]');
 });

@@ -59,6 +59,25 @@ describe.each([0, 300])('in row %i', (row) => {
     [t.map(t.string(), t.int8()), {}, [['a', 1]], 'is an array'],
     [t.json(), 1, NaN, 'JSON cannot hold'],
     [t.json(), 1, 1n, 'JSON cannot hold'],
+    [t.json(), 1, 2n ** 64n, 'JSON cannot hold'],
+    [
+      t.map(t.int64(), t.bool()),
+      new Map(),
+      new Map([
+        [1, true],
+        [1n, false],
+      ]),
+      'stored as the same',
+    ],
+    [
+      t.map(t.float32(), t.bool()),
+      new Map(),
+      new Map([
+        [0.1, true],
+        [0.1 + 1e-12, false],
+      ]),
+      'stored as the same',
+    ],
     [t.json(), 1, new Date(0), 'JSON cannot hold'],
     [t.int32(), 1, null, 'required here, but the value is null'],
   ])('%j takes %p but refuses %p', async (type, good, value, reason) => {
@@ -178,6 +197,11 @@ test.each([
     { z: [undefined, -0, 1e21, 5e-324, 2 ** 60], a: undefined },
     { z: [null, -0, 1e21, 5e-324, 2 ** 60] },
   ],
+  ...[[2n ** 64n - 1n, -(2n ** 53n), 2 ** 60, 0.1234567890123456, '\\"12345678901234567']].map((value) => [
+    t.json(),
+    value,
+    value,
+  ]),
   [t.json(), { toJSON: 'a key like any other' }, { toJSON: 'a key like any other' }],
   [t.json(), '\u0001\u007f"\\😀', '\u0001\u007f"\\😀'],
 ])('%j stores %p as %p', async (type, value, expected) => {
@@ -195,16 +219,14 @@ test.each(['2.0', '2.1', '2.2'])('a column of any type can be all null in %s', a
     'bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64 string binary date json';
   const types = [
     ...simple.split(' ').map((kind) => t[kind]()),
-    ...[
-      t.decimal(9, 2),
-      t.fixedBinary(4),
-      t.timestamp(),
-      t.time('s'),
-      t.duration('ns'),
-      t.vector(3),
-      t.vector(99),
-      t.list(t.int8()),
-    ],
+    t.decimal(9, 2),
+    t.fixedBinary(4),
+    t.timestamp(),
+    t.time('s'),
+    t.duration('ns'),
+    t.vector(3),
+    t.vector(99),
+    t.list(t.int8()),
     ...(fileVersion === '2.0' ? [] : [t.struct({ a: t.int8(), b: t.list(t.string()), c: t.vector(99) })]),
     ...(fileVersion === '2.2' ? [t.map(t.string(), t.int8())] : []),
   ];

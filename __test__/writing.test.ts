@@ -413,3 +413,20 @@ test('a writer waits for its writes when it closes, and takes no more', async ()
   );
   await expect(writer.write(ids(1))).toFailWith('CLOSED');
 });
+
+test('a stream that fails before it is first read fails the write, not the process', async () => {
+  const broken = () => new PassThrough({ objectMode: true }).destroy(new Error('early'));
+  await expect(write(freshPath(), broken())).rejects.toThrow('early');
+  await using writer = await openWriter(freshPath());
+  const load = await writer.openIncremental();
+  const calls = [load.write(ids(100_000)), load.write(broken())];
+  await expect(Promise.all(calls)).rejects.toThrow('early');
+});
+
+test('an onProgress that rejects fails the write', async () => {
+  const path = freshPath();
+  await expect(write(path, ids(1), { onProgress: () => Promise.reject(new Error('full')) })).rejects.toThrow(
+    'full',
+  );
+  expect(existsSync(path)).toBe(false);
+});

@@ -1,5 +1,6 @@
-// One contender in a process of its own. It loads its input, then writes to each path that arrives
-// on stdin and answers with a line.
+// One contender in a process of its own. It loads its input, then does its work for each path that
+// arrives on stdin and answers with a line.
+import assert from 'node:assert';
 import { closeSync, createReadStream, openSync, readFileSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { basename, dirname, join } from 'node:path';
@@ -8,7 +9,7 @@ import { tableFromIPC } from 'apache-arrow';
 import { memoryStore, openDataset, write } from 'lancewright';
 import { installPeer } from '../scripts/peers.mjs';
 import { arrowFile, lines, ndjsonFile } from './data.mjs';
-import { ROWS, events } from './rows.mjs';
+import { EVENT_COUNT, ROWS, events } from './rows.mjs';
 
 async function parsedRows(data) {
   const rows = [];
@@ -32,6 +33,22 @@ async function arrowSchemaOf(data) {
   return (await (await openDataset(store)).scan().toArrow()).schema;
 }
 
+const lancedb = () => loadPeer('lancedb', '@lancedb/lancedb');
+
+/** LanceDB takes only tables of its own copy of apache-arrow. */
+const lancedbTable = async (data) =>
+  (await loadPeer('lancedb', 'apache-arrow')).tableFromIPC(readFileSync(arrowFile(data)));
+
+/** Reads every field of every event, as a caller would. */
+function useEvents(rows) {
+  let [ids, rest] = [0, 0];
+  for (const { id, ts, user, url, status, latency, ok, country } of rows) {
+    ids += id;
+    rest += ts + user.length + url.length + status + latency + Number(ok) + (country?.length ?? 0);
+  }
+  assert(ids === (EVENT_COUNT * (EVENT_COUNT - 1)) / 2 && rest > 0);
+}
+
 const DUCKDB_EVENTS =
   'id INTEGER, ts DOUBLE, "user" VARCHAR, url VARCHAR, status INTEGER, latency DOUBLE, ok BOOLEAN, country VARCHAR';
 
@@ -41,9 +58,17 @@ const CONTENDERS = {
     const rows = await parsedRows(data);
     return (path) => write(path, rows, { ...options, schema: infer ? undefined : ROWS[data].schema });
   },
-  arrow({ data, options }) {
+  arrow({ data, options, s3 }) {
     const table = arrowTable(data);
-    return (path) => write(path, table, options);
+    return (path) => write(path, table, { ...options, s3: s3?.config });
+  },
+  async scan({ data, form, input }) {
+    await write(input, arrowTable(data));
+    return async () => {
+      const scan = (await openDataset(input)).scan();
+      if (form === 'rows') useEvents(await scan.toArray());
+      else assert.equal((await scan.toArrow()).numRows, EVENT_COUNT);
+    };
   },
   stream:
     ({ count, options }) =>
@@ -51,13 +76,25 @@ const CONTENDERS = {
       write(path, events(count), { ...options, schema: ROWS.events.schema }),
 
   async lancedb({ data, infer }) {
-    const { connect } = await loadPeer('lancedb', '@lancedb/lancedb');
+    const { connect } = await lancedb();
     const rows = await parsedRows(data);
     const schema = infer ? undefined : await arrowSchemaOf(data);
     return async (path) => {
       const database = await connect(dirname(path));
       (await database.createTable(basename(path, '.lance'), rows, { schema })).close();
     };
+  },
+  async 'lancedb-arrow'({ data, s3 }) {
+    const [{ connect }, table] = [await lancedb(), await lancedbTable(data)];
+    return async (path) => {
+      const database = await connect(dirname(path), { storageOptions: s3.storageOptions });
+      (await database.createTable(basename(path, '.lance'), table)).close();
+    };
+  },
+  async 'lancedb-scan'({ data, input }) {
+    const database = await (await lancedb()).connect(input);
+    await database.createTable(data, await lancedbTable(data));
+    return async () => useEvents(await (await database.openTable(data)).query().toArray());
   },
   async stringify({ data }) {
     const rows = await parsedRows(data);

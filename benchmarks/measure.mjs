@@ -1,15 +1,19 @@
 // Runs one contender and samples it.
 import { spawn } from 'node:child_process';
+import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { mkdirSync, mkdtempSync, readdirSync, rmSync, statSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import Benchmark from 'benchmark';
+import { s3Store } from 'lancewright';
 import { root, run } from '../scripts/run.mjs';
+import { startS3 } from '../scripts/s3-server.mjs';
 import { arrowFile, ndjsonFile } from './data.mjs';
 
 const TABLES = join(root, 'benchmarks/tables.py');
+const PYTHON_KINDS = ['pylance', 'pylance-scan', 'parquet'];
 const STALL_RUNS = 5;
 
 /** A slow contender is sampled less often, not for longer. */
@@ -17,6 +21,7 @@ const SAMPLING = { minSamples: 3, maxTime: 4, minTime: 1e-9, delay: 0.02 };
 
 export class Bench {
   #python;
+  #s3;
   #results = new Map();
 
   constructor(python) {
@@ -39,16 +44,22 @@ export class Bench {
     return this.#session(spec, (contender) => contender.write());
   }
 
+  /** The S3 server, started on first use. */
+  s3() {
+    return (this.#s3 ??= startS3());
+  }
+
   async #session(spec, use) {
     console.error(`  ${JSON.stringify(spec)}`);
-    const folder = mkdtempSync(join(tmpdir(), 'lancewright-bench-'));
-    const path = join(folder, 'out.lance');
-    const command = ['pylance', 'parquet'].includes(spec.kind)
-      ? [this.#python, [TABLES, 'contend', arrowFile(spec.data), spec.kind]]
-      : [
-          process.execPath,
-          ['--max-old-space-size=8192', join(root, 'benchmarks/contender.mjs'), JSON.stringify(spec)],
-        ];
+    const scratch = mkdtempSync(join(tmpdir(), 'lancewright-bench-'));
+    const [folder, input] = [join(scratch, 'out'), join(scratch, 'in')];
+    mkdirSync(folder);
+    const s3 = spec.toS3 ? await this.s3() : undefined;
+    let path = join(folder, 'out.lance');
+    const given = JSON.stringify({ ...spec, input, s3 });
+    const command = PYTHON_KINDS.includes(spec.kind)
+      ? [this.#python, [TABLES, 'contend', arrowFile(spec.data), given]]
+      : [process.execPath, ['--max-old-space-size=8192', join(root, 'benchmarks/contender.mjs'), given]];
     // The peak of a stream is measured with V8's own heap limits.
     if (spec.kind === 'stream') command[1].shift();
     const child = spawn(...command, {
@@ -68,6 +79,7 @@ export class Bench {
         mkdirSync(folder);
       },
       write(request) {
+        if (s3) path = `s3://${s3.bucket}/${randomUUID()}/out.lance`;
         child.stdin.write(`${JSON.stringify({ path, ...request })}\n`);
         return answer();
       },
@@ -77,15 +89,28 @@ export class Bench {
       await answer();
       const result = await use(contender);
       if (spec.kind === 'rows') run(this.#python, [TABLES, 'check', path, ndjsonFile(spec.data)]);
-      if (spec.kind === 'arrow') run(this.#python, [TABLES, 'check', path, arrowFile(spec.data)]);
+      if (spec.kind === 'arrow')
+        run(this.#python, [
+          TABLES,
+          'check',
+          path,
+          arrowFile(spec.data),
+          JSON.stringify(s3?.storageOptions ?? null),
+        ]);
       if (spec.kind === 'stream') run(this.#python, [TABLES, 'check-ids', path, String(spec.count)]);
       return { ...result, bytes: bytesIn(folder) };
     } finally {
       child.stdin.end();
       await exit;
-      rmSync(folder, { recursive: true });
+      rmSync(scratch, { recursive: true });
+      if (s3) await emptyBucket(s3);
     }
   }
+}
+
+async function emptyBucket({ bucket, config }) {
+  const store = s3Store(`s3://${bucket}`, config);
+  for await (const { key } of store.list('')) await store.delete([key]);
 }
 
 async function sample(contender, { kind }) {
@@ -100,7 +125,7 @@ async function sample(contender, { kind }) {
   await new Promise((resolve) => benchmark.on('complete', resolve).run());
 
   const stalls = [];
-  const runs = { rows: STALL_RUNS, arrow: STALL_RUNS }[kind] ?? 1;
+  const runs = { rows: STALL_RUNS, arrow: STALL_RUNS, scan: STALL_RUNS }[kind] ?? 1;
   for (let count = 0; count < runs; count++) {
     contender.clear();
     stalls.push((await contender.write({ watchesLoop: true })).stall ?? NaN);

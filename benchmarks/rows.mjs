@@ -19,6 +19,8 @@ export function randomFrom(seed) {
   return () => ((word() >>> 5) * 2 ** 26 + (word() >>> 6)) / 2 ** 53;
 }
 
+export const EVENT_COUNT = 1_000_000;
+
 const STATUSES = [200, 304, 404, 500];
 const COUNTRIES = ['US', 'DE', 'FR', 'JP', 'BR', 'IN', 'GB', 'CA'];
 const SECTIONS = ['products', 'articles', 'search', 'accounts', 'reviews'];
@@ -69,7 +71,7 @@ const optional = (names, type) =>
 
 export const ROWS = {
   events: {
-    rows: () => events(1_000_000),
+    rows: () => events(EVENT_COUNT),
     schema: t.schema({
       id: t.int32(),
       ts: t.float64(),

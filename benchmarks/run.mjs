@@ -50,8 +50,15 @@ function tableOf(all) {
     'Goal',
   ];
   const rows = all.map((r) => [
-    ...[r.name, r.work, r.ours, r.withFsync ?? '', r.peer, r.theirs, `${r.ratio.toPrecision(3)}×`],
-    ...[bar(r.must, r.reachesMust, r.isCost), bar(r.goal, r.reachesGoal, r.isCost)],
+    r.name,
+    r.work,
+    r.ours,
+    r.withFsync ?? '',
+    r.peer,
+    r.theirs,
+    `${r.ratio.toPrecision(3)}×`,
+    bar(r.must, r.reachesMust, r.isCost),
+    bar(r.goal, r.reachesGoal, r.isCost),
   ]);
   const widths = header.map((_, column) => Math.max(...[header, ...rows].map((row) => row[column].length)));
   const line = (row) => `| ${row.map((cell, column) => cell.padEnd(widths[column])).join(' | ')} |`;

@@ -71,9 +71,9 @@ def make(folder: str, flights: str) -> None:
             writer.write_table(table.combine_chunks())
 
 
-def check(dataset: str, source: str) -> None:
+def check(dataset: str, source: str, access: str = "null") -> None:
     """Fails unless pylance reads exactly the source's rows from the dataset."""
-    written = lance.dataset(dataset).to_table()
+    written = lance.dataset(dataset, storage_options=json.loads(access)).to_table()
     is_arrow = source.endswith(".arrow")
     expected = read_arrow(source) if is_arrow else read_ndjson(source, written.schema)
     if not written.equals(expected):
@@ -87,14 +87,18 @@ def check_ids(dataset: str, count: str) -> None:
         sys.exit(f"{dataset} does not hold {count} events")
 
 
-def contend(source: str, writer: str) -> None:
-    """Writes the table to each path that arrives on stdin, and answers with a line."""
-    table = read_arrow(source)
+def contend(source: str, given: str) -> None:
+    """Does its work for each path that arrives on stdin, and answers with a line."""
+    table, spec = read_arrow(source), json.loads(given)
+    if spec["kind"] == "pylance-scan":
+        lance.write_dataset(table, spec["input"])
     print("{}", flush=True)
     for line in sys.stdin:
         path = json.loads(line)["path"]
-        if writer == "parquet":
+        if spec["kind"] == "parquet":
             pq.write_table(table, path, compression="zstd")
+        elif spec["kind"] == "pylance-scan":
+            assert lance.dataset(spec["input"]).to_table().num_rows == table.num_rows
         else:
             lance.write_dataset(table, path)
         print("{}", flush=True)

@@ -1,4 +1,7 @@
 // What is compared with what, and the bar for each ratio.
+import { S3Client } from '@aws-sdk/client-s3';
+import { write } from 'lancewright';
+import { events } from './rows.mjs';
 
 /** The peers never fsync, so that is how they are met. The default is shown beside it. */
 const EQUAL = { fsync: false };
@@ -11,14 +14,27 @@ const milliseconds = (time) => `${(time * 1000).toFixed(1)} ms`;
 
 const rows = (data, infer = false) => ({ kind: 'rows', data, infer, options: EQUAL });
 const arrow = (data) => ({ kind: 'arrow', data, options: EQUAL });
+const scan = (form) => ({ kind: 'scan', data: 'events', form });
+
+async function requestsOfSmallAppend({ bucket, config }) {
+  const s3 = new S3Client(config);
+  let requests = 0;
+  s3.middlewareStack.add((next) => (args) => (requests++, next(args)), { step: 'deserialize' });
+  const append = () => write(`s3://${bucket}/small.lance`, [...events(10)], { s3 });
+  await append();
+  requests = 0;
+  await append();
+  s3.destroy();
+  return requests;
+}
 
 /** Our speed as a multiple of each peer's. */
 async function* faster(bench, work, spec, peers) {
   const ours = await bench.time(spec);
-  const durable = await bench.time({ ...spec, options: {} });
+  const durable = spec.options === EQUAL ? await bench.time({ ...spec, options: {} }) : undefined;
   for (const [peer, peerSpec, must, goal] of peers) {
     const theirs = await bench.time({ data: spec.data, ...peerSpec });
-    const figures = { ours: seconds(ours), withFsync: seconds(durable), theirs: seconds(theirs) };
+    const figures = { ours: seconds(ours), withFsync: durable && seconds(durable), theirs: seconds(theirs) };
     yield { work, peer, ...figures, ratio: theirs.seconds / ours.seconds, must, goal };
   }
 }
@@ -54,6 +70,30 @@ export const WORKLOADS = {
       ['raw write', { kind: 'raw' }, undefined, 1 / 1.15],
     ]),
 
+  async *scan(bench) {
+    yield* faster(bench, 'events to Arrow', scan('arrow'), [['pylance', { kind: 'pylance-scan' }, 0.8, 1.5]]);
+    yield* faster(bench, 'events to rows', scan('rows'), [['LanceDB', { kind: 'lancedb-scan' }, 5, 15]]);
+  },
+
+  async *s3(bench) {
+    const server = await bench.s3();
+    for (const data of ['events', 'vectors']) {
+      yield* faster(bench, `${data} to ${server.name}`, { kind: 'arrow', data, toS3: true }, [
+        ['LanceDB', { kind: 'lancedb-arrow', toS3: true }, 1.2, 2],
+      ]);
+    }
+    const requests = await requestsOfSmallAppend(server);
+    const figures = { ours: `${requests} requests`, theirs: '4 requests' };
+    yield {
+      work: 'a small append',
+      peer: 'the limit',
+      ...figures,
+      ratio: requests / 4,
+      must: 1,
+      isCost: true,
+    };
+  },
+
   async *size(bench) {
     for (const data of TABLES) {
       const fast = await bench.time(arrow(data));
@@ -83,24 +123,25 @@ export const WORKLOADS = {
   },
 
   async *stall(bench) {
-    const write = await bench.time(rows('events'));
+    const rowsWrite = await bench.time(rows('events'));
     const specs = [
       ...['events', 'nested', 'vector-rows'].map((data) => rows(data)),
       rows('events', true),
       ...[...TABLES, 'vectors'].map(arrow),
+      scan('arrow'),
     ];
     for (const spec of specs) {
       const { stall, worstStall } = await bench.time(spec);
       const figures = {
         ours: `${milliseconds(stall)}, worst ${milliseconds(worstStall)}`,
-        theirs: milliseconds(write.seconds),
+        theirs: milliseconds(rowsWrite.seconds),
       };
       const work = `${spec.data} as ${spec.kind}${spec.infer ? ', inferred' : ''}`;
       yield {
         work,
         peer: 'the rows write',
         ...figures,
-        ratio: stall / write.seconds,
+        ratio: stall / rowsWrite.seconds,
         must: 0.1,
         goal: 0.02,
         isCost: true,

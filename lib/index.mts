@@ -18,6 +18,7 @@ export {
   openDataset,
   openWriter,
   or,
+  s3Store,
   t,
   write,
 } from './index.js';

@@ -3,6 +3,7 @@ export { type ErrorCode, type ErrorDetails, LanceError, type Path } from './erro
 export { type Dataset, type OpenOptions, openDataset } from './reader/dataset.js';
 export type { ScanOptions } from './reader/plan.js';
 export type { Scan } from './reader/scan.js';
+export type { Verification } from './reader/verify.js';
 export type { ArrowSchema } from './schema/from-arrow.js';
 export {
   type ColumnPath,
@@ -28,7 +29,15 @@ export type { Source } from './sources/source.js';
 export { type LocalStoreOptions, localStore } from './storage/local.js';
 export type { Location, StorageOptions } from './storage/location.js';
 export { memoryStore } from './storage/memory.js';
-export type { ByteRange, ObjectInfo, ObjectStore, StoreCallOptions } from './storage/object-store.js';
+export type {
+  ByteRange,
+  ListedObject,
+  ObjectInfo,
+  ObjectStore,
+  StoreCallOptions,
+} from './storage/object-store.js';
+export type { S3Access } from './storage/s3/client.js';
+export { s3Store } from './storage/s3/store.js';
 export type { Base } from './table/places.js';
 export { type DatasetWriter, openWriter, write } from './writer/dataset-writer.js';
 export type { IncrementalWriter } from './writer/incremental-writer.js';

@@ -5,6 +5,8 @@ import { invalidArgument, show } from './errors.js';
 export interface Rule {
   readonly expected: string;
   readonly accepts: (value: unknown) => boolean;
+  /** A wrong value is not shown. */
+  readonly isSecret?: boolean;
 }
 
 /** A rule for every option of `Options`. */
@@ -35,7 +37,9 @@ export function checkOptions<Options>(
 
 export function checkValue(what: string, value: unknown, rule: Rule): void {
   if (rule.accepts(value)) return;
-  throw invalidArgument(`${what} must be ${rule.expected}, received ${show(value)}.`);
+  throw invalidArgument(
+    `${what} must be ${rule.expected}, received ${rule.isSecret ? `a ${typeof value}` : show(value)}.`,
+  );
 }
 
 /** A sentence that names the nearest of `known`, or lists them if none is near. */

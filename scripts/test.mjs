@@ -2,10 +2,13 @@
 await import('./build.mjs');
 const { installPeer } = await import('./peers.mjs');
 const { pythonWith } = await import('./python.mjs');
+const { startS3 } = await import('./s3-server.mjs');
 const { runTool } = await import('./run.mjs');
 
+const s3 = await startS3();
 const env = {
   ...process.env,
+  TEST_S3: JSON.stringify(s3),
   TEST_PYTHON: await pythonWith('__test__/requirements.txt'),
   TEST_LANCEDB: await installPeer('lancedb'),
 };

@@ -56,9 +56,17 @@ export interface FileWriter {
 
 export type FileLocation = { path: string } | { read: (reply: Reply, start: number, end: number) => void };
 
+export type StoredFile = FileLocation & {
+  label: string;
+  size: number;
+  isSealed: boolean;
+  fields: number[];
+  columns: number[];
+};
+
 export interface FragmentFiles {
   physicalRows: number;
-  files: (FileLocation & { label: string; size: number; fields: number[]; columns: number[] })[];
+  files: StoredFile[];
   deletions?: { label: string; bytes: Uint8Array; isArrow: boolean; rows: number };
 }
 
@@ -73,6 +81,7 @@ export type Query = { readonly [opaque]: 'Query' };
 
 export interface Addon {
   configure(threads: number): void;
+  verifyFile(file: StoredFile): Promise<boolean>;
   Batch: {
     fromRows(root: RowsNode, rows: number): Batch;
     fromArrow(root: ArrowNode, start: number, rows: number): Batch;

@@ -1,13 +1,14 @@
 // Turns arrays that the addon exported into JavaScript values: the mirror of builders/.
 import { isAscii } from 'node:buffer';
 import type { ExportedArray } from '../binding/addon.js';
-import { LanceError, type Path, showPath } from '../errors.js';
+import { LanceError, type Path, show, showPath } from '../errors.js';
 import { widthOf } from '../schema/logical-type.js';
 import type { TypedArray } from '../schema/row-types.js';
 import type { DataType, DecimalType, Field, TimestampType, VectorType } from '../schema/types.js';
 import { compile, literal } from './compile.js';
 import { formatDecimal } from './values/decimal.js';
 import { HALF_FORMATS, fromHalf } from './values/half.js';
+import { jsonValue } from './values/json.js';
 import { NUMBER_ARRAYS } from './values/kinds.js';
 import { MAX_DATE_MS, MS_PER_DAY, UNIT_DIGITS } from './values/time.js';
 
@@ -116,7 +117,7 @@ function decoderOf(
       return textDecoder(bytes, offsets);
     case 'json': {
       const textAt = textDecoder(bytes, offsets);
-      return (row): unknown => JSON.parse(textAt(row));
+      return (row): unknown => jsonValue(textAt(row));
     }
     case 'binary':
       return (row) => bytes.slice(offsets[row], offsets[row + 1]);
@@ -143,13 +144,15 @@ function decoderOf(
       const [keys, values] = [type.key, type.value].map((side, at) =>
         decodeColumn(array.children[0]!.children[at]!, side, options, path),
       );
-      return (row) =>
-        new Map(
-          arrayOf(keys!, offsets[row]!, offsets[row + 1]!).map((key, at) => [
-            key,
-            values![offsets[row]! + at],
-          ]),
-        );
+      return (row) => {
+        const map = new Map<unknown, unknown>();
+        for (let at = offsets[row]!; at < offsets[row + 1]!; at++) {
+          if (map.has(keys![at]))
+            throw unreadable(path, keys![at], 'is a key twice in one map. Read the column as Arrow');
+          map.set(keys![at], values![at]);
+        }
+        return map;
+      };
     }
     case 'struct': {
       const rows = decodeRows(array, type.fields, options, path);
@@ -229,10 +232,14 @@ function dateOf(ms: number, path: Path): Date {
 }
 
 function unreadable(path: Path, value: unknown, problem: string): LanceError {
-  return new LanceError('INVALID_VALUE', `Column ${showPath(path)}: ${String(value)} ${problem}.`, {
-    path,
-    value,
-  });
+  return new LanceError(
+    'INVALID_VALUE',
+    `Column ${showPath(path)}: ${typeof value === 'string' ? show(value) : String(value)} ${problem}.`,
+    {
+      path,
+      value,
+    },
+  );
 }
 
 function generateRowMaker(fields: readonly Field[]): RowMaker | undefined {

@@ -9,7 +9,7 @@ import { START_OVER } from './builders/infer.js';
 import { StructBuilder } from './builders/struct.js';
 import { Refusal, pastLimit } from './refusal.js';
 import { type RowLoop, generateRowLoop } from './row-loop.js';
-import { isStruct, kindOf } from './values/kinds.js';
+import { isArrowRow, isStruct, kindOf } from './values/kinds.js';
 
 export type BatcherSettings = Pick<
   Context,
@@ -101,6 +101,13 @@ export class RowBatcher {
    */
   add(row: unknown): boolean | Refusal {
     if (!isStruct(row)) {
+      if (isArrowRow(row)) {
+        return new Refusal(
+          row,
+          'this is a row of an Arrow table, which gives some values rounded',
+          'Pass the table itself',
+        );
+      }
       return new Refusal(
         row,
         `${show(row)} is ${kindOf(row)}, but a row is an object with keys of its own`,

@@ -1,4 +1,4 @@
-import type { Batch, Budget, FileDestination, FileWriter } from '../binding/addon.js';
+import type { Batch, FileDestination, FileWriter } from '../binding/addon.js';
 import { addon, fromNative, native } from '../binding/load.js';
 import { LanceError, type Path } from '../errors.js';
 import { diskOf } from '../storage/local.js';
@@ -7,11 +7,12 @@ import type { FileVersion } from '../table/features.js';
 import { type StoredField, encodeFields, isLeaf } from '../table/fields.js';
 import type { DataFile } from '../table/generated/messages.js';
 import { DATA } from '../table/places.js';
+import type { MemoryBudget } from './budget.js';
 import { Uploads } from './uploads.js';
 
 export interface FileSettings {
   readonly store: ObjectStore;
-  readonly budget: Budget;
+  readonly budget: MemoryBudget;
   readonly fileVersion: FileVersion;
   readonly compression: string;
   readonly maxRows: number;
@@ -113,14 +114,21 @@ export class FileSet {
     if (disk) {
       destination = { folder: disk.pathOf('data'), fsync: disk.fsync };
     } else {
-      this.#uploads = new Uploads(store, DATA);
+      this.#uploads = new Uploads(store, DATA, budget.uploads);
       // The addon holds this function strongly, so it must not lead back to the writer.
       destination = { upload: this.#uploads.take.bind(this.#uploads) };
     }
     const settings = { ...format, ...destination, namePrefix: `${uuid().replaceAll('-', '')}-` };
     this.#schemas.push(fields);
-    return (this.#writer = native(() => new (addon().FileWriter)(settings, encodeFields(fields), budget)));
+    return (this.#writer = native(
+      () => new (addon().FileWriter)(settings, encodeFields(fields), budget.native),
+    ));
   }
+}
+
+/** Only our writer names files like this, so no damage inside one can make it pass for another's. */
+export function isOurFileName(name: string): boolean {
+  return /^[\da-f]{32}-\d+\.lance$/.test(name);
 }
 
 /** The fields that have a column in a file, in order: in 2.0 all, from then on only leaves. */

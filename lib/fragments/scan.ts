@@ -1,14 +1,14 @@
-import { setMaxListeners } from 'node:events';
-import type { Batch, FileLocation, FragmentFiles, FragmentScan, Query, Reply } from '../binding/addon.js';
+import type { Batch, FragmentFiles, FragmentScan, Query } from '../binding/addon.js';
 import { addon, fromNative, native } from '../binding/load.js';
-import { diskOf } from '../storage/local.js';
-import { labelOf, notFound } from '../storage/object-store.js';
+import { corrupt } from '../errors.js';
+import { labelOf } from '../storage/object-store.js';
 import { type StoredField, allOf, encodeFields } from '../table/fields.js';
 import type { Fragment } from '../table/generated/messages.js';
 import { toNumber } from '../table/messages.js';
-import type { Place, Places } from '../table/places.js';
+import type { Places } from '../table/places.js';
 import type { Snapshot } from '../table/snapshot.js';
 import type { Filter } from './filter.js';
+import { Reads } from './reads.js';
 
 export interface ScanPlan {
   readonly places: Places;
@@ -31,9 +31,7 @@ const MAX_BYTES_AHEAD = 16 << 20;
 export async function* scanFragments(plan: ScanPlan): AsyncGenerator<Batch> {
   const { fragments, signal } = plan;
   signal?.throwIfAborted();
-  const query = native(
-    () => new (addon().Query)(encodeFields(plan.fields), plan.outputs, plan.filter?.program),
-  );
+  const query = queryOf(plan);
   const ids = new Set(allOf(plan.fields).map(({ id }) => id));
   const reads = new Reads();
   const ahead: { scan: Promise<FragmentScan>; bytes: number; rows: number }[] = [];
@@ -94,33 +92,15 @@ export function liveRowsOf({ physicalRows, deletionFile }: Fragment.$Properties)
   return toNumber(physicalRows) - toNumber(deletionFile?.rows);
 }
 
-/** Serves the addon's requests for byte ranges. It must not refer to the scans, which refer to it. */
-class Reads {
-  /** The first error of a store. The addon only learns that there was one. */
-  failure: unknown;
-  readonly #stop = new AbortController();
-  readonly options = { signal: this.#stop.signal };
-
-  constructor() {
-    setMaxListeners(0, this.#stop.signal);
-  }
-
-  locate({ store, key }: Place): FileLocation {
-    const disk = diskOf(store);
-    if (disk) return { path: disk.pathOf(key) };
-    const read = async (reply: Reply, start: number, end: number): Promise<void> => {
-      try {
-        reply.resolve(await store.get(key, { start, end }, this.options));
-      } catch (error) {
-        this.failure ??= error;
-        reply.reject();
-      }
-    };
-    return { read };
-  }
-
-  stop(): void {
-    this.#stop.abort();
+function queryOf({ fields, outputs, filter, snapshot }: ScanPlan): Query {
+  const { Query } = addon();
+  try {
+    return new Query(encodeFields(fields), outputs, filter?.program);
+  } catch (error) {
+    // The addon reads parts of a field that the table layer only carries along.
+    throw snapshot
+      ? corrupt(snapshot.label, 'its schema cannot be decoded', fromNative(error))
+      : fromNative(error);
   }
 }
 
@@ -133,13 +113,7 @@ async function openFragment(
   reads: Reads,
 ): Promise<FragmentScan> {
   const wanted = (fragment.files ?? []).filter((file) => file.fieldIds?.some((id) => ids.has(id)));
-  const files = wanted.map(async (file) => {
-    const place = places.ofDataFile(snapshot, file);
-    const label = labelOf(place.store, place.key);
-    const size = toNumber(file.size) || (await place.store.head(place.key, reads.options))?.size;
-    if (size === undefined) throw notFound(label);
-    return { ...reads.locate(place), label, size, fields: file.fieldIds ?? [], columns: file.columns ?? [] };
-  });
+  const files = wanted.map((file) => reads.describe(places.ofDataFile(snapshot, file), file));
 
   async function readDeletions(): Promise<FragmentFiles['deletions']> {
     const file = fragment.deletionFile;

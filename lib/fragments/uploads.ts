@@ -1,6 +1,8 @@
+import { setMaxListeners } from 'node:events';
 import type { Reply } from '../binding/addon.js';
 import { LanceError } from '../errors.js';
-import { type ObjectStore, labelOf } from '../storage/object-store.js';
+import { type ObjectStore, type PutOptions, labelOf } from '../storage/object-store.js';
+import type { Slots } from '../storage/slots.js';
 
 interface Part {
   readonly bytes: Uint8Array;
@@ -17,10 +19,13 @@ export class Uploads {
   readonly #store: ObjectStore;
   readonly #folder: string;
   readonly #stop = new AbortController();
+  readonly #options: PutOptions;
   readonly #open = new Map<string, Upload>();
   readonly #running = new Set<Promise<void>>();
 
-  constructor(store: ObjectStore, folder: string) {
+  constructor(store: ObjectStore, folder: string, slots: Slots) {
+    this.#options = { signal: this.#stop.signal, slots };
+    setMaxListeners(0, this.#stop.signal);
     this.#store = store;
     this.#folder = folder;
   }
@@ -51,7 +56,7 @@ export class Uploads {
 
   async #put(key: string, upload: Upload, whole: Uint8Array | undefined): Promise<void> {
     try {
-      await this.#store.put(key, whole ?? upload.parts(), { signal: this.#stop.signal });
+      await this.#store.put(key, whole ?? upload.parts(), this.#options);
       if (!whole && !upload.isDrained) {
         throw new LanceError(
           'STORAGE',

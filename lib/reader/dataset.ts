@@ -12,6 +12,7 @@ import { type Base, basesOf } from '../table/places.js';
 import type { Snapshot } from '../table/snapshot.js';
 import { type ScanOptions, planScan } from './plan.js';
 import { Scan } from './scan.js';
+import { type Verification, verify } from './verify.js';
 
 /** One version of a dataset, for ever. There is nothing to close. */
 export interface Dataset<Row = Record<string, unknown>> {
@@ -34,6 +35,8 @@ export interface Dataset<Row = Record<string, unknown>> {
   ): Scan<ScannedRow<Row, Options>>;
   /** The newest version of the same dataset. */
   latest(): Promise<Dataset<Row>>;
+  /** Reads every data and deletion file of this version, and lists those that are missing or damaged. */
+  verify(): Promise<Verification>;
 }
 
 /** Which version to open, and how to reach it. */
@@ -138,6 +141,10 @@ class OpenDataset<Row> implements Dataset<Row> {
 
   scan<Options>(options?: Options & ScanOptions): Scan<ScannedRow<Row, Options>> {
     return new Scan(planScan(this.#snapshot, this.#open.places, options));
+  }
+
+  verify(): Promise<Verification> {
+    return verify(this.#snapshot, this.#open.places);
   }
 
   latest(): Promise<Dataset<Row>> {

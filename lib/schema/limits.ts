@@ -39,6 +39,7 @@ export function tooDeep(path: Path): LanceError {
 /** Why Lance cannot have a field of this name, if it cannot. */
 export function problemWithName(name: string, isTopLevel: boolean): string | undefined {
   if (!name.isWellFormed()) return `the name ${show(name)} has a lone surrogate`;
+  if (name.includes('\0')) return `the name ${show(name)} has a NUL character, which pylance cannot read`;
   if (!isTopLevel) return undefined;
   if (name === '') return 'Lance forbids a column with an empty name';
   if (/[.`]/.test(name)) return `Lance forbids a dot or a backtick in a column name, as in ${show(name)}`;

@@ -18,6 +18,18 @@ const SIMPLE = new Map<string, DataType>([
   ['struct', { kind: 'struct', fields: [] }],
 ]);
 
+/** What follows the name of each type that has parameters. */
+const PARAMETERS = new Map([
+  ['decimal', /^(128|256):\d\d?:-?\d\d?$/],
+  ['fixed_size_binary', /^\d{1,9}$/],
+  ['timestamp', /^(s|ms|us|ns):./],
+  ['time32', /^(s|ms)$/],
+  ['time64', /^(us|ns)$/],
+  ['duration', /^(s|ms|us|ns)$/],
+  ['dict', /:u?int(8|16|32|64):(true|false)$/],
+  ['fixed_size_list', /:\d{1,9}$/],
+]);
+
 const NO_ZONE = '-';
 const MAX_NARROW_PRECISION = 38;
 
@@ -51,7 +63,8 @@ export function toLogicalType(type: DataType): string {
 /** The type that needs no child fields to be known; `undefined` for any other. */
 export function fromLogicalType(logicalType: string): DataType | undefined {
   if (/^u?int(8|16|32|64)$/.test(logicalType)) return { kind: logicalType } as DataType;
-  const [name, ...parts] = logicalType.split(':');
+  const [name = '', ...parts] = logicalType.split(':');
+  if (!PARAMETERS.get(name)?.test(parts.join(':'))) return SIMPLE.get(logicalType);
   const unit = parts[0] as TimeUnit;
   switch (name) {
     case 'decimal': {
@@ -78,7 +91,7 @@ export function fromLogicalType(logicalType: string): DataType | undefined {
       return item && { kind: 'vector', size: Number(parts.at(-1)), item };
     }
     default:
-      return SIMPLE.get(logicalType);
+      return undefined;
   }
 }
 

@@ -6,6 +6,7 @@ import { isRecord } from '../options.js';
 import type { Schema } from '../schema/types.js';
 import { type ArrowBatch, type ArrowReader, type ArrowTable, isArrow, isArrowReader } from './arrow.js';
 import { ColumnsSource } from './columns.js';
+import { withErrorKept } from './stream.js';
 
 /** What an iterable source may yield. */
 export type SourceItem<Row> = Row | readonly Row[] | ArrowBatch | ArrowTable;
@@ -23,7 +24,7 @@ export type Source<Row = object> =
 /** Rows that are made on native threads, and never become JavaScript values. */
 export abstract class NativeSource {
   // Keeps other objects from passing for one in the type checker.
-  declare private readonly isNative: true;
+  declare protected readonly isNative: true;
 
   /** @internal The number of rows, where it is known without reading them. */
   abstract readonly knownRows: number | undefined;
@@ -54,8 +55,9 @@ export function classify(source: unknown): SourceKind {
     !types.isMap(source) &&
     source.readableObjectMode !== false
   ) {
-    if (Symbol.asyncIterator in source)
-      return { kind: 'async', items: source as unknown as AsyncIterable<unknown> };
+    if (Symbol.asyncIterator in source) {
+      return { kind: 'async', items: withErrorKept(source as unknown as AsyncIterable<unknown>) };
+    }
     if (Symbol.iterator in source) return { kind: 'sync', items: source as unknown as Iterable<unknown> };
   }
   throw invalidArgument(

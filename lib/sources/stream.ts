@@ -10,6 +10,12 @@ export interface OpenStream {
   close(): Promise<void>;
 }
 
+/** A Node stream that fails with no listener ends the process. Reading it later gives the error. */
+export function withErrorKept<Stream extends object>(source: Stream): Stream {
+  if ('pipe' in source && 'on' in source && typeof source.on === 'function') source.on('error', () => {});
+  return source;
+}
+
 export function openStream(source: AsyncIterable<unknown>): OpenStream {
   if ('getReader' in source && typeof source.getReader === 'function') {
     const reader = (source as ReadableStream<unknown>).getReader();

@@ -6,7 +6,8 @@ import { hasCode, invalidArgument, messageOf, show } from '../errors.js';
 import { aBoolean, checkOptions } from '../options.js';
 import { Disk } from './disk.js';
 import { guarded } from './guarded.js';
-import type { ByteRange, ObjectInfo, ObjectStore } from './object-store.js';
+import type { ByteRange, ListedObject, ObjectInfo, ObjectStore } from './object-store.js';
+import { withTraits } from './traits.js';
 
 /** Options of {@link localStore}. */
 export interface LocalStoreOptions {
@@ -41,7 +42,7 @@ export function localStore(path: string | URL, options?: LocalStoreOptions): Obj
     },
   });
   disks.set(store, disk);
-  return store;
+  return withTraits(store, { service: disk, isTrusted: true });
 }
 
 /** The folder behind a store that `localStore` made. The addon reads and writes there itself. */
@@ -113,7 +114,7 @@ async function infoOf(path: string): Promise<ObjectInfo | undefined> {
   return stats?.isFile() ? { size: stats.size, modified: stats.mtime } : undefined;
 }
 
-async function* list(disk: Disk, prefix: string): AsyncGenerator<ObjectInfo & { key: string }> {
+async function* list(disk: Disk, prefix: string): AsyncGenerator<ListedObject> {
   const folder = prefix.slice(0, prefix.lastIndexOf('/') + 1);
   const entries = (await orMissing(readdir(disk.pathOf(folder), { withFileTypes: true }))) ?? [];
   const keys = entries.map((entry) => folder + entry.name + (entry.isDirectory() ? '/' : ''));

@@ -1,14 +1,19 @@
 import { LanceError, invalidArgument, show } from '../errors.js';
-import { type Rules, aFunction, isRecord } from '../options.js';
+import { type Rules, aFunction, anObject, isRecord } from '../options.js';
 import { guarded } from './guarded.js';
 import { diskOf, localStore } from './local.js';
 import type { ObjectStore } from './object-store.js';
+import type { S3Access } from './s3/client.js';
+import { s3Store } from './s3/store.js';
+import { traitsOf, withTraits } from './traits.js';
 
-/** A dataset's place: a path, a `file://` URL, or a store rooted at the dataset. */
+/** A dataset's place: a path, a `file://` or `s3://` URL, or a store rooted at the dataset. */
 export type Location = string | URL | ObjectStore;
 
 /** How to reach a dataset's files. */
 export interface StorageOptions {
+  /** For `s3://` locations. Default: the AWS SDK's own configuration chain. */
+  readonly s3?: S3Access;
   /**
    * Gives the store for a path or URL, or `undefined` to leave it to lancewright. It is asked once,
    * on first use, for the root and for each base.
@@ -16,7 +21,10 @@ export interface StorageOptions {
   readonly storage?: (uri: string) => ObjectStore | undefined;
 }
 
-export const storageRules: Rules<StorageOptions> = { storage: aFunction };
+export const storageRules: Rules<StorageOptions> = {
+  s3: { ...anObject, expected: 'an S3Client or its configuration', isSecret: true },
+  storage: aFunction,
+};
 
 const STORE_METHODS = ['get', 'head', 'list', 'put', 'create', 'delete'];
 
@@ -33,6 +41,7 @@ export function storeAt(
   // One letter before a colon is a Windows drive.
   const scheme = /^([a-z][a-z\d+.-]+):\/\//i.exec(uri)?.[1]?.toLowerCase() ?? 'file';
   if (scheme === 'file') return localStore(uri, { fsync: options.fsync });
+  if (scheme === 's3') return s3Store(location as string | URL, options.s3);
   throw new LanceError(
     'UNSUPPORTED',
     `There is no built-in store for ${scheme}:// locations. Pass an ObjectStore, or the storage option.`,
@@ -53,6 +62,6 @@ function adopt(value: unknown, fsync: boolean | undefined): ObjectStore {
 
   const store = value as unknown as ObjectStore;
   const disk = diskOf(store);
-  if (!disk) return guarded(store);
+  if (!disk) return withTraits(guarded(store), traitsOf(store));
   return fsync === undefined || fsync === disk.fsync ? store : localStore(disk.root, { fsync });
 }

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { guarded } from './guarded.js';
 import { type ObjectStore, labelOf, notFound } from './object-store.js';
+import { withTraits } from './traits.js';
 
 /**
  * A store that keeps one dataset in this thread's memory, for tests and scratch work.
@@ -16,7 +17,7 @@ export function memoryStore(): ObjectStore {
   const save = (key: string, bytes: Uint8Array): void =>
     void objects.set(key, { bytes, modified: new Date() });
 
-  return guarded({
+  const store = guarded({
     uri,
     async get(key, range) {
       const object = objects.get(key);
@@ -48,4 +49,5 @@ export function memoryStore(): ObjectStore {
       for (const key of keys) objects.delete(key);
     },
   });
+  return withTraits(store, { service: store, isTrusted: true });
 }

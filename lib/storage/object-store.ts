@@ -1,8 +1,14 @@
 import { LanceError, hasCode, messageOf } from '../errors.js';
+import type { Slots } from './slots.js';
 
 /** The last argument of every method of a store. */
 export interface StoreCallOptions {
   readonly signal?: AbortSignal;
+}
+
+/** @internal How a writer keeps the built-in stores' uploads inside its memory limit. */
+export interface PutOptions extends StoreCallOptions {
+  readonly slots?: Slots;
 }
 
 /** Bytes from `start` up to, but not including, `end`. */
@@ -17,6 +23,13 @@ export interface ObjectInfo {
   readonly modified: Date;
 }
 
+/** An object in a listing. */
+export interface ListedObject extends ObjectInfo {
+  readonly key: string;
+  /** Changes whenever the content does. Where it is the content's MD5, as on S3, it saves a request. */
+  readonly etag?: string;
+}
+
 /** Where a dataset lives. Keys are relative to its root, with `/` between their parts. */
 export interface ObjectStore {
   /** Names the root in messages, so it must hold no secret. */
@@ -25,7 +38,7 @@ export interface ObjectStore {
   get(key: string, range?: ByteRange, options?: StoreCallOptions): Promise<Uint8Array>;
   head(key: string, options?: StoreCallOptions): Promise<ObjectInfo | undefined>;
   /** The objects whose keys start with `prefix`, in key order. */
-  list(prefix: string, options?: StoreCallOptions): AsyncIterable<ObjectInfo & { readonly key: string }>;
+  list(prefix: string, options?: StoreCallOptions): AsyncIterable<ListedObject>;
   /** Stores the whole body or nothing. */
   put(key: string, body: Uint8Array | AsyncIterable<Uint8Array>, options?: StoreCallOptions): Promise<void>;
   /** Atomically stores the body unless the key exists, and says whether it did. */

@@ -3,7 +3,7 @@
 // A manifest, not the data file, says which field each column of the file holds. So ids can be
 // settled at commit time, and writers that add columns at the same time need not agree on them.
 import { LanceError, type Path, showPath } from '../errors.js';
-import { type StoredField, isLeaf } from './fields.js';
+import { type StoredField, allOf, isLeaf } from './fields.js';
 
 export interface Binding {
   /** The ids that the write took from the dataset. All others are provisional. */
@@ -73,7 +73,9 @@ export function follow(
     const inside = old.children.map((child, index) => visit(child, matches[index], column));
     const result = { had: inside.some(({ had }) => had), keeps: inside.some(({ keeps }) => keeps) };
     if (result.keeps && holds(old.id)) outcome.ids.set(old.id, now.id);
-    if (result.had && !result.keeps) outcome.lost.add(column);
+    // Upstream reads a map only if one file holds all that is inside it.
+    const isPartialMap = now.logicalType === 'map' && result.had && !isWhole(now, outcome);
+    if ((result.had && !result.keeps) || isPartialMap) outcome.lost.add(column);
     return result;
   }
 
@@ -83,6 +85,11 @@ export function follow(
   const first = columns.findIndex(({ had }) => had);
   if (outcome.ids.size === 0 && first >= 0) outcome.lost.add(matches[first]!.id);
   return outcome;
+}
+
+function isWhole(field: StoredField, { ids }: Outcome): boolean {
+  const kept = new Set(ids.values());
+  return allOf([field]).every((inner) => !isLeaf(inner) || kept.has(inner.id));
 }
 
 export function isUntyped(field: StoredField): boolean {

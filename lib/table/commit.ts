@@ -1,10 +1,10 @@
 // Makes a version: one manifest, created only if its name is free.
-import { LanceError, messageOf } from '../errors.js';
-import { ifFound, labelOf } from '../storage/object-store.js';
+import { LanceError } from '../errors.js';
 import { Flag } from './features.js';
 import { type Manifest, Transaction } from './generated/messages.js';
 import { encodeManifestFile, manifestKey } from './manifest-file.js';
 import { amend, encode, toNumber } from './messages.js';
+import { probe, publish } from './publish.js';
 import type { Snapshot } from './snapshot.js';
 import type { Table } from './table.js';
 import { TRANSACTIONS } from './transactions.js';
@@ -35,9 +35,6 @@ const { name: library, version: libraryVersion } = require('../../package.json')
 
 /** Every lost race is another writer's progress, so only a long run of them is an error. */
 const MAX_RACING_MS = 5 * 60_000;
-
-/** Pauses between tries to learn what became of a manifest that the store did not confirm. */
-const SETTLE_PAUSES_MS = [0, 50, 200, 800];
 
 /**
  * Gives the version that the dataset has afterwards. After `COMMIT_UNKNOWN` the version may exist,
@@ -106,52 +103,15 @@ async function attempt(
   try {
     // Older readers need the file, though the manifest holds the transaction too.
     await store.put(TRANSACTIONS + transactionFile, transaction);
-    return (mayExist = await publish(
-      table,
-      manifestKey(readVersion + 1, latest?.naming ?? 'descending'),
-      bytes,
-    ));
+    await probe(table, TRANSACTIONS + transactionFile, transaction);
+    const naming = latest?.naming ?? 'descending';
+    mayExist = await publish(table, manifestKey(readVersion + 1, naming), bytes);
+    if (mayExist) table.committed(readVersion + 1, naming, bytes);
+    return mayExist;
   } catch (error) {
     mayExist = error instanceof LanceError && error.code === 'COMMIT_UNKNOWN';
     throw error;
   } finally {
     if (!mayExist) await store.delete([TRANSACTIONS + transactionFile]).catch(() => {});
   }
-}
-
-/**
- * Whether the manifest under `key` is ours. A store may fail after it has saved it, and a retry may
- * then collide with the first try, so anything but a plain success is settled by reading back.
- */
-async function publish({ store, environment }: Table, key: string, bytes: Uint8Array): Promise<boolean> {
-  let failure: unknown;
-  let isAbsent = false;
-  for (const pause of SETTLE_PAUSES_MS) {
-    if (pause > 0) await environment.sleep(pause);
-    let isTaken = false;
-    try {
-      if (await store.create(key, bytes)) return true;
-      isTaken = true;
-    } catch (error) {
-      failure = error;
-    }
-    try {
-      const stored = await ifFound(store.get(key));
-      if (stored) return Buffer.compare(stored, bytes) === 0;
-      // A store also says "taken" of a rival's write that is still under way, and may yet fail.
-      if (isTaken && failure === undefined) return false;
-      isAbsent = true;
-    } catch (error) {
-      failure ??= error;
-      isAbsent = false;
-    }
-  }
-  if (isAbsent) throw failure;
-  const file = labelOf(store, key);
-  throw new LanceError(
-    'COMMIT_UNKNOWN',
-    `The store stopped answering during a commit, so ${file} may or may not exist (${messageOf(failure)}) ` +
-      'Nothing was deleted. Look at the dataset before writing these rows again, or write with a checkpoint, which makes that safe.',
-    { file, cause: failure },
-  );
 }

@@ -122,7 +122,7 @@ function requiredTypeOf({ logicalType, children, message }: StoredField): DataTy
   if (logicalType === 'struct') return { kind: 'struct', fields: columnsOf(children) };
   const type = fromLogicalType(logicalType);
   const item = children[0] && typeOf(children[0]);
-  if (!item) return type;
+  if (!item) return type && childrenOf(type)[0]?.type.kind === 'struct' ? undefined : type;
   if (type?.kind === 'vector') return { ...type, item: withNullable(item, false) };
   if (/^list(\.struct)?$/.test(logicalType)) return { kind: 'list', item };
   if (/^large_list(\.struct)?$/.test(logicalType)) return { kind: 'list', item, large: true };

@@ -1,6 +1,6 @@
 import { corrupt, messageOf } from '../errors.js';
 import type { Schema } from '../schema/types.js';
-import { type StoredField, allOf, columnsOf, treeOf } from './fields.js';
+import { type StoredField, allOf, columnsOf, encodeFields, treeOf } from './fields.js';
 import { Fragment, IndexSection, type Manifest } from './generated/messages.js';
 import { type ManifestFile, type Naming, decodeManifestFile } from './manifest-file.js';
 import { decode, textMap, toNumber } from './messages.js';
@@ -43,9 +43,7 @@ export class Snapshot implements ManifestFile {
   }
 
   get fragments(): readonly Fragment[] {
-    return (this.#fragments ??= this.decoding(() =>
-      this.manifest.fragments.map((bytes) => decode(Fragment, bytes)),
-    ));
+    return (this.#fragments ??= this.decoding(() => this.manifest.fragments.map(decodeFragment)));
   }
 
   /** Such as `2.2`. Tables from before this was recorded have the first format. */
@@ -76,6 +74,10 @@ export class Snapshot implements ManifestFile {
     return max;
   }
 
+  hasFieldsOf(other: Snapshot): boolean {
+    return other === this || Buffer.compare(encodeFields(this.fields), encodeFields(other.fields)) === 0;
+  }
+
   /** Runs a decoder over a part of this manifest, whose failure means that the file is damaged. */
   decoding<T>(read: () => T): T {
     try {
@@ -84,4 +86,14 @@ export class Snapshot implements ManifestFile {
       throw corrupt(this.label, messageOf(cause), cause);
     }
   }
+}
+
+function decodeFragment(bytes: Uint8Array): Fragment {
+  const fragment = decode(Fragment, bytes);
+  const rows = toNumber(fragment.physicalRows);
+  // A row's address has 32 bits for its place in a fragment.
+  if (rows > 2 ** 32 || toNumber(fragment.deletionFile?.rows) > rows || fragment.files.length === 0) {
+    throw new Error(`fragment ${toNumber(fragment.id)} cannot be as it describes it`);
+  }
+  return fragment;
 }

@@ -20,6 +20,8 @@ export interface Rows {
   readonly files: readonly WrittenFile[];
   readonly target: Target;
   readonly settings: FileSettings;
+  /** The target's version was not looked up. The write counts as begun now if it still fits exactly. */
+  readonly isAssumed: boolean;
 }
 
 /** Makes the version that holds `rows`, on top of whatever is the latest by then. */
@@ -65,6 +67,7 @@ class Drafter {
   readonly #rows: Rows;
   readonly #known: ReadonlySet<number>;
   #checkedVersion: number | undefined;
+  #hasDrafted = false;
 
   constructor(open: OpenTable, rows: Rows) {
     this.#open = open;
@@ -84,6 +87,11 @@ class Drafter {
   async append(latest: Snapshot): Promise<Draft> {
     const { table } = this.#open;
     const { target } = this.#rows;
+    if (this.#rows.isAssumed && !this.#hasDrafted) {
+      if (!target.base?.hasFieldsOf(latest)) throw this.#conflict('changed its schema');
+      this.#checkedVersion = latest.version;
+    }
+    this.#hasDrafted = true;
     // A write that set out to create the dataset has no earlier version to be faithful to.
     if (this.#checkedVersion !== undefined) {
       if (latest.version < this.#checkedVersion) throw this.#conflict('was removed and made anew');
@@ -105,11 +113,12 @@ class Drafter {
     if (!isRetyped && before.length === after.length) return append(latest, await this.#fragments(fields));
 
     checkFeatures(latest, table.store.uri, 'change');
-    const hasEmptyStruct = before.some(
-      (field) => field.logicalType === 'struct' && field.children.length === 0,
+    const mayLoseColumns = before.some(
+      ({ logicalType, children }) =>
+        logicalType === 'map' || (logicalType === 'struct' && children.length === 0),
     );
     const existing = [...latest.manifest.fragments];
-    if (isRetyped || hasEmptyStruct) {
+    if (isRetyped || mayLoseColumns) {
       const schemas = { before: latest.fields, after: fields, known: idsOf(latest.fields), snapshot: latest };
       for (const [index, fragment] of latest.fragments.entries()) {
         const rebound = await this.rebinder.rebind(fragment, schemas);

@@ -1,9 +1,10 @@
-import { addon } from '../binding/load.js';
 import { LanceError } from '../errors.js';
+import { memoryBudget } from '../fragments/budget.js';
 import { checkOptions } from '../options.js';
 import type { InputOf } from '../schema/row-types.js';
 import type { Schema } from '../schema/types.js';
 import { type Source, classify } from '../sources/source.js';
+import { diskOf } from '../storage/local.js';
 import type { Location } from '../storage/location.js';
 import { openTable } from '../table/open.js';
 import { type IncrementalWriter, OpenLoad } from './incremental-writer.js';
@@ -18,6 +19,7 @@ import {
   writerSettings,
 } from './options.js';
 import { abandon } from './unclosed.js';
+import { writeOnce } from './write-once.js';
 
 /** Makes versions of one dataset. Each commit builds on the version that is the latest by then. */
 export interface DatasetWriter<Row = object> extends AsyncDisposable {
@@ -47,7 +49,7 @@ export async function write<Declared extends WriterOptions['schema'] = undefined
     ...writerRules,
     ...writeRules,
   });
-  return Load.run(contextOf(location, checked), classify(source), writeSettings(checked));
+  return writeOnce(contextOf(location, checked), classify(source), writeSettings(checked));
 }
 
 /**
@@ -68,11 +70,9 @@ export async function openWriter<Declared extends WriterOptions['schema'] = unde
 
 function contextOf(location: Location, options: WriterOptions): WriterContext {
   const settings = writerSettings(options);
-  return {
-    ...openTable(location, options),
-    settings,
-    budget: new (addon().Budget)(settings.memoryLimit, settings.compression),
-  };
+  const open = openTable(location, options);
+  const isLocal = diskOf(open.table.store) !== undefined;
+  return { ...open, settings, budget: memoryBudget(settings.memoryLimit, settings.compression, isLocal) };
 }
 
 class OpenWriter implements DatasetWriter {
@@ -87,7 +87,7 @@ class OpenWriter implements DatasetWriter {
 
   async write(source: Source, options?: WriteOptions): Promise<WriteResult> {
     const settings = this.#settings('write', options);
-    return this.#track(Load.run(this.#context, classify(source), settings));
+    return this.#track(writeOnce(this.#context, classify(source), settings));
   }
 
   async openIncremental(options?: WriteOptions): Promise<IncrementalWriter> {

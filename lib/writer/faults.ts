@@ -23,7 +23,10 @@ function refusalOf({ problem }: Fault, value: unknown, type: DataType): Refusal 
   if (problem === 'null') return missing(value, type);
   if (type.kind === 'string')
     return new Refusal(value, 'the text is not valid UTF-8', 'Repair it or store it as binary');
-  if (type.kind === 'json') return doesNotFit(value, type, 'it is not JSON text', 'Correct the value');
+  if (type.kind === 'json') {
+    const why = 'it is not JSON, repeats a key, or has a number that would be rounded';
+    return doesNotFit(value, type, why, 'Correct the value or store it as a string');
+  }
   if (type.kind === 'vector')
     return doesNotFit(value, type, `it has ${(value as unknown[]).length} items`, 'Correct the value');
   return doesNotFit(value, type, 'converting it would change it');
@@ -35,8 +38,8 @@ function follow(row: unknown, columns: readonly Field[], path: Path): { value: u
   for (const step of path) {
     const children: readonly Field[] = childrenOf(type);
     if (type.kind === 'map') {
-      const [key, item] = [...(value as Map<unknown, unknown>)][step as number] ?? [];
-      value = { key, value: item };
+      const entry = [...(value as Iterable<unknown>)][step as number];
+      value = Array.isArray(entry) ? { key: entry[0], value: entry[1] } : entry;
       type = { kind: 'struct', fields: children };
     } else {
       value = (value as Record<string | number, unknown> | undefined)?.[step];
@@ -46,7 +49,7 @@ function follow(row: unknown, columns: readonly Field[], path: Path): { value: u
   return { value, type };
 }
 
-/** JSON text or a time may be the very thing that is wrong. They are then given as they are stored. */
+/** JSON text, a map or a time may be the very thing that is wrong. They are then given as they are stored. */
 function decodeRow(array: ExportedArray, fields: readonly Field[]): unknown {
   try {
     return decodeRows(array, fields, {})[0];
@@ -61,5 +64,8 @@ function asStored(field: Field): Field {
   if (type.kind === 'timestamp' || type.kind === 'date') {
     return { ...field, type: { kind: widthOf(type) === 8 ? 'int64' : 'int32' } };
   }
-  return { ...field, type: withChildren(type, childrenOf(type).map(asStored)) };
+  const children = childrenOf(type).map(asStored);
+  if (type.kind === 'map')
+    return { ...field, type: { kind: 'list', item: { kind: 'struct', fields: children } } };
+  return { ...field, type: withChildren(type, children) };
 }

@@ -135,6 +135,6 @@ export class Feed {
       this.stopped.throwIfAborted();
     }
     this.stopped.throwIfAborted();
-    tally.report(this.#files.bytesWritten);
+    await tally.report(this.#files.bytesWritten);
   }
 }

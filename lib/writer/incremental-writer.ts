@@ -1,6 +1,8 @@
 import type { Writable } from 'node:stream';
 import { LanceError } from '../errors.js';
+import { isRecord } from '../options.js';
 import { type Source, classify } from '../sources/source.js';
+import { withErrorKept } from '../sources/stream.js';
 import type { Load } from './load.js';
 import type { WriteResult } from './options.js';
 import { toWritable, toWritableStream } from './streams.js';
@@ -51,6 +53,7 @@ export class OpenLoad implements IncrementalWriter {
         new LanceError('CLOSED', 'This incremental writer is closed. Open another to write more rows.'),
       );
     }
+    if (isRecord(chunk)) withErrorKept(chunk);
     return this.#enqueue(async () => {
       let source;
       try {

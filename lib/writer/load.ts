@@ -1,5 +1,5 @@
-import type { Budget } from '../binding/addon.js';
 import { hasCode, invalidArgument } from '../errors.js';
+import type { MemoryBudget } from '../fragments/budget.js';
 import { FileSet, type FileSettings, type WrittenFile } from '../fragments/file-set.js';
 import type { SourceKind } from '../sources/source.js';
 import { diskOf } from '../storage/local.js';
@@ -16,7 +16,7 @@ import { Target } from './target.js';
 /** What all the writes of one writer share. */
 export interface WriterContext extends OpenTable {
   readonly settings: WriterSettings;
-  readonly budget: Budget;
+  readonly budget: MemoryBudget;
 }
 
 const DATASET_FOLDERS = ['data', '_transactions', '_versions'];
@@ -29,6 +29,7 @@ export class Load {
   readonly #context: WriterContext;
   readonly #options: WriteOptions;
   readonly #latest: Snapshot | undefined;
+  readonly #isAssumed: boolean;
   readonly #isDuplicate: boolean;
   readonly #settings: FileSettings;
   readonly #files: FileSet;
@@ -47,18 +48,14 @@ export class Load {
     return new Load(context, options, latest);
   }
 
-  /** One whole write. */
-  static async run(context: WriterContext, source: SourceKind, options: WriteOptions): Promise<WriteResult> {
-    const load = await Load.begin(context, options).catch(async (error: unknown) => {
-      if (options.signal?.aborted) await closeUnread(source);
-      throw error;
-    });
-    if (options.onProgress) load.#feed.tally.total = rowsIn(source);
-    await load.add(source);
-    return load.commit();
-  }
-
-  private constructor(context: WriterContext, options: WriteOptions, latest: Snapshot | undefined) {
+  /** With `isAssumed`, `latest` may be out of date, and the commit is a `CONFLICT` if that matters. */
+  constructor(
+    context: WriterContext,
+    options: WriteOptions,
+    latest: Snapshot | undefined,
+    isAssumed = false,
+  ) {
+    this.#isAssumed = isAssumed;
     const { table, settings, budget } = context;
     this.#context = context;
     this.#options = options;
@@ -88,6 +85,13 @@ export class Load {
     return this.#stop.signal;
   }
 
+  /** Writes `source` as the load's only one. */
+  async run(source: SourceKind): Promise<WriteResult> {
+    if (this.#options.onProgress) this.#feed.tally.total = rowsIn(source);
+    await this.add(source);
+    return this.commit();
+  }
+
   add(source: SourceKind): Promise<void> {
     return this.#step(() => (this.#isDuplicate ? closeUnread(source) : this.#drain.read(source)));
   }
@@ -102,7 +106,11 @@ export class Load {
     try {
       if (this.#failure) throw this.#failure.error;
       if (!this.#isDuplicate)
-        outcome = await commitRows(this.#context, { files, target, settings: this.#settings }, this.#options);
+        outcome = await commitRows(
+          this.#context,
+          { files, target, settings: this.#settings, isAssumed: this.#isAssumed },
+          this.#options,
+        );
     } catch (error) {
       if (!hasCode(error, 'COMMIT_UNKNOWN')) await this.#fail(error);
       throw error;
@@ -140,7 +148,7 @@ export class Load {
     }
     const files = await this.#files.finish();
     this.#stop.signal.throwIfAborted();
-    tally.report(this.#files.bytesWritten, true);
+    await tally.report(this.#files.bytesWritten, true);
     return files;
   }
 

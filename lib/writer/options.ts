@@ -31,7 +31,7 @@ export interface WriterOptions extends StorageOptions {
   readonly compression?: 'fast' | 'small' | 'none';
   /** Bytes in flight for this writer. Default 256 MiB. */
   readonly memoryLimit?: number;
-  /** Default 1,048,576. */
+  /** Default 8,388,608. */
   readonly maxRowsPerFile?: number;
   /** Bytes on disk. Default 1 GiB. */
   readonly maxBytesPerFile?: number;
@@ -58,7 +58,7 @@ export interface StageOptions {
   /** Fails the write once more rows than this are refused. Without `onBadRow`, up to this many are skipped. */
   readonly maxBadRows?: number;
   /** Called a few times a second, and once before the commit. */
-  readonly onProgress?: (progress: Progress) => void;
+  readonly onProgress?: (progress: Progress) => unknown;
   /** Rejects the write with the signal's reason, leaving no version and no files. */
   readonly signal?: AbortSignal;
 }
@@ -163,7 +163,7 @@ export function writerSettings(options: WriterOptions): WriterSettings {
     types,
     compression: options.compression ?? 'fast',
     memoryLimit: Math.min(options.memoryLimit ?? 256 << 20, Number.MAX_SAFE_INTEGER),
-    maxRows: Math.min(options.maxRowsPerFile ?? 1 << 20, MAX_ROWS_PER_FILE),
+    maxRows: Math.min(options.maxRowsPerFile ?? 1 << 23, MAX_ROWS_PER_FILE),
     maxBytes: Math.min(options.maxBytesPerFile ?? 1 << 30, Number.MAX_SAFE_INTEGER),
     fileVersion: options.fileVersion ?? '2.2',
   };

@@ -48,12 +48,12 @@ export class Tally {
     );
   }
 
-  report(bytes: number, isLast = false): void {
+  async report(bytes: number, isLast = false): Promise<void> {
     const { onProgress } = this.#options;
     if (!onProgress || (!isLast && performance.now() < this.#nextReport)) return;
     this.#nextReport = performance.now() + PROGRESS_INTERVAL_MS;
     const progress = { rows: this.seen - this.rejected, bytes };
-    onProgress(
+    await onProgress(
       this.total === undefined
         ? progress
         : { ...progress, fraction: isLast ? 1 : Math.min(1, this.seen / this.total) },

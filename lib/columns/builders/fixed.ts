@@ -34,6 +34,11 @@ export abstract class FixedBuilder extends Builder {
     };
   }
 
+  /** The same for two slots only if they hold equal values. */
+  textAt(slot: number): string {
+    return this.values.subarray(slot * this.#stride, (slot + 1) * this.#stride).join();
+  }
+
   override clear(start: number, end: number): void {
     super.clear(start, end);
     this.values.fill(0, start * this.#stride, end * this.#stride);

@@ -126,6 +126,14 @@ export class MapBuilder extends ItemsBuilder<StructBuilder> {
         throw within(thrown, typeof key === 'string' ? key : index);
       }
     });
+    // Keys such as 1 and 1n differ only until they are stored.
+    const [keys] = this.item.children;
+    if (
+      keys instanceof FixedBuilder &&
+      new Set(entries.map((_, at) => keys.textAt(first + at))).size < entries.length
+    ) {
+      throw doesNotFit(value, this.type, 'two of its keys would be stored as the same', 'Remove one');
+    }
   }
 
   #setEntry(slot: number, key: unknown, value: unknown): void {

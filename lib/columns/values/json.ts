@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { show } from '../../errors.js';
 import { MAX_JSON_DEPTH, TOO_LARGE } from '../../schema/limits.js';
 import { Refusal, pastLimit, within } from '../refusal.js';
@@ -20,6 +21,21 @@ export function jsonText(value: unknown, room: number): string {
   return walk.isUnusual ? stringify(value) : JSON.stringify(value);
 }
 
+/** The value of JSON text, with bigints for the integers that a number would round. */
+export function jsonValue(text: string): unknown {
+  if (!/(?<![.\d])\d{16}/.test(text)) return JSON.parse(text);
+  const mark = randomUUID();
+  let isInString = false;
+  const marked = text.replaceAll(/\\.|"|-?\d[\d.eE+-]*/g, (token) => {
+    if (token === '"') isInString = !isInString;
+    const isLarge = !isInString && /^-?\d{16,20}$/.test(token) && isLargeInteger(BigInt(token));
+    return isLarge ? `"${mark}${token}"` : token;
+  });
+  return JSON.parse(marked, (_, value: unknown) =>
+    typeof value === 'string' && value.startsWith(mark) ? BigInt(value.slice(mark.length)) : value,
+  );
+}
+
 export function loneSurrogate(text: string): Refusal {
   const problem = `${show(text)} has half of a surrogate pair, which UTF-8 cannot hold`;
   return new Refusal(text, problem, 'Repair it with toWellFormed()');
@@ -32,7 +48,9 @@ function check(value: unknown, depth: number, walk: Walk): void {
   if (typeof value === 'string') {
     if (!value.isWellFormed()) throw loneSurrogate(value);
   } else if (Number.isFinite(value)) {
-    walk.isUnusual ||= Object.is(value, -0);
+    walk.isUnusual ||= numberText(value as number) !== undefined;
+  } else if (typeof value === 'bigint' && isLargeInteger(value)) {
+    walk.isUnusual = true;
   } else if (Array.isArray(value) || isStruct(value)) {
     if (depth >= MAX_JSON_DEPTH)
       throw pastLimit(value, `is nested more than ${MAX_JSON_DEPTH} levels deep, or contains itself`);
@@ -49,15 +67,27 @@ function check(value: unknown, depth: number, walk: Walk): void {
     throw new Refusal(
       value,
       `${show(value)} is ${kindOf(value)} that JSON cannot hold`,
-      'Convert it to a string',
+      'Convert it to a number or a string',
     );
   }
 }
 
 function stringify(value: unknown): string {
   if (Array.isArray(value)) return `[${Array.from(value, stringify).join(',')}]`;
-  if (typeof value !== 'object' || value === null)
-    return Object.is(value, -0) ? '-0.0' : JSON.stringify(value ?? null);
+  if (typeof value === 'bigint') return String(value);
+  if (typeof value === 'number') return numberText(value) ?? String(value);
+  if (typeof value !== 'object' || value === null) return JSON.stringify(value ?? null);
   const entries = Object.entries(value).filter(([, item]) => item !== undefined);
   return `{${entries.map(([key, item]) => `${JSON.stringify(key)}:${stringify(item)}`).join(',')}}`;
+}
+
+/** The spelling of a number that would be taken for an integer, and come back as something else. */
+function numberText(value: number): string | undefined {
+  if (Object.is(value, -0)) return '-0.0';
+  return Math.abs(value) > Number.MAX_SAFE_INTEGER ? value.toExponential() : undefined;
+}
+
+/** An integer that a json column holds exactly, and a number cannot. */
+function isLargeInteger(value: bigint): boolean {
+  return !Number.isSafeInteger(Number(value)) && value >= -(2n ** 63n) && value < 2n ** 64n;
 }

@@ -24,6 +24,8 @@ export const NUMBER_ARRAYS: Readonly<Partial<Record<DataType['kind'], TypedArray
   float64: Float64Array,
 };
 
+const ARROW_ROW = '[object Row]';
+
 const ITEM_TYPES = new Map<string, DataType>([
   ...Object.entries(NUMBER_ARRAYS).map(([kind, { name }]) => [name, { kind } as DataType] as const),
   ['Uint8ClampedArray', { kind: 'uint8' }],
@@ -54,18 +56,23 @@ export function timeOf(value: unknown): number | undefined {
 }
 
 /**
- * Whether a value's own enumerable keys are its content: a plain object, a class instance or one
- * of apache-arrow's rows. An instance that has only private fields would lose them all.
+ * Whether a value's own enumerable keys are its content: a plain object or a class instance.
+ * An instance that has only private fields would lose them all.
  */
 export function isStruct(value: unknown): value is Readonly<Record<string, unknown>> {
   if (typeof value !== 'object' || value === null) return false;
   const prototype: unknown = Object.getPrototypeOf(value);
   const tag = tagOf(value);
   if (prototype === null || Object.getPrototypeOf(prototype) === null) return tag !== '[object Arguments]';
-  if (tag === '[object Row]') return true;
+  if (tag === ARROW_ROW) return false;
   const isBuiltIn =
     tag !== '[object Object]' && (Symbol.iterator in value || types.isPromise(value) || types.isDate(value));
   return !isBuiltIn && !types.isNativeError(value) && Object.keys(value).length > 0;
+}
+
+/** A row of an apache-arrow table. Its getters round timestamps, and lose the types of its values. */
+export function isArrowRow(value: unknown): boolean {
+  return typeof value === 'object' && value !== null && tagOf(value) === ARROW_ROW;
 }
 
 /** What a value is, as in "x is a string". */

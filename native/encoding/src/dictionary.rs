@@ -94,11 +94,13 @@ impl Numbered {
         options: Options,
     ) -> Option<Page> {
         // Packed, an index takes the same room at any width. A codec does better without the zeros.
-        if dictionary.items <= 256 && options.compression == Compression::Small {
+        let page = if dictionary.items <= 256 && options.compression == Compression::Small {
             let bytes: Vec<u8> = self.indices.iter().map(|&index| index as u8).collect();
-            return encode_indices(&bytes, dictionary, rival_bytes, levels, options);
-        }
-        encode_indices(&self.indices, dictionary, rival_bytes, levels, options)
+            encode_indices(&bytes, dictionary, rival_bytes, levels, options)
+        } else {
+            encode_indices(&self.indices, dictionary, rival_bytes, levels, options)
+        };
+        Some(Page { distinct_rows: Some(self.first_rows), ..page? })
     }
 
     /// Gives up past `most` distinct values, and on keys that collide as only crafted ones do.

@@ -76,5 +76,5 @@ fn page(size: Details, values: CompressiveEncoding, levels: &Levels, buffers: Ve
         value_compression: Some(values),
         layers: levels.layers.clone(),
     };
-    Page { layout: describe::page(Layout::FullZipLayout(layout)), buffers }
+    Page { layout: describe::page(Layout::FullZipLayout(layout)), buffers, distinct_rows: None }
 }

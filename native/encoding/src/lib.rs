@@ -45,6 +45,8 @@ pub struct Options {
 pub struct Page {
     pub layout: PageLayout,
     pub buffers: Vec<Buffer>,
+    /// For a page with a dictionary: rows that between them hold all its values.
+    pub distinct_rows: Option<Vec<u32>>,
 }
 
 /// Encodes one leaf column: an array of values, or structs of one field each around such an array.
@@ -54,7 +56,11 @@ pub struct Page {
 pub fn encode_page(column: &dyn Array, options: Options) -> Option<Page> {
     let (leaf, levels) = Levels::of(column);
     if levels.is_null_column() && !leaf.data_type().is_nested() {
-        return Some(Page { layout: describe::all_null(), buffers: Vec::new() });
+        return Some(Page {
+            layout: describe::all_null(),
+            buffers: Vec::new(),
+            distinct_rows: None,
+        });
     }
     Some(match leaf.data_type() {
         DataType::Boolean => fixed::encode_booleans(leaf.as_boolean().values(), &levels, options),

@@ -111,7 +111,11 @@ impl<'a> MiniBlock<'a> {
             layout.num_dictionary_items = dictionary.items as u64;
             buffers.push(Buffer::from_vec(dictionary.bytes));
         }
-        Page { layout: describe::page(Layout::MiniBlockLayout(layout)), buffers }
+        Page {
+            layout: describe::page(Layout::MiniBlockLayout(layout)),
+            buffers,
+            distinct_rows: None,
+        }
     }
 
     fn chunk_of<const BUFFERS: usize>(

@@ -3,9 +3,12 @@
 
 pub mod arrays;
 mod error;
+pub mod numbers;
+mod ranges;
 pub mod read;
 pub mod runtime;
 mod schema;
+mod seal;
 pub mod write;
 
 pub use error::{Code, Error, Result};

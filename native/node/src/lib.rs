@@ -7,7 +7,7 @@ mod import_arrow;
 mod import_rows;
 mod mailbox;
 mod remote;
-mod scan;
+pub mod scan;
 mod values;
 mod writer;
 

@@ -109,9 +109,10 @@ impl Callback {
 impl Drop for Callback {
     fn drop(&mut self) {
         let reference = Opaque(self.reference.get());
-        // SAFETY: the job runs on the reference's own thread, and nothing else has the reference.
-        self.mailbox
-            .post(move |env| _ = unsafe { sys::napi_delete_reference(env.raw(), reference.get()) });
+        self.mailbox.post(move |env| {
+            // SAFETY: the job runs on the reference's own thread, and nothing else has the reference.
+            unsafe { sys::napi_delete_reference(env.raw(), reference.get()) };
+        });
     }
 }
 

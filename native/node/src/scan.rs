@@ -73,6 +73,12 @@ impl FragmentScan {
     }
 }
 
+/// Resolves to whether the file has checksums, once they have all been found to match.
+#[napi(catch_unwind)]
+pub fn verify_file<'env>(env: &'env Env, file: Object) -> napi::Result<Unknown<'env>> {
+    promise(env, read::verify(file_of(env, &file).map_err(to_js)?))
+}
+
 fn fragment_of(env: &Env, fragment: &Object) -> Result<Fragment> {
     let files = field::<Vec<Object>>(fragment, "files")?;
     let deletions = optional::<Object>(fragment, "deletions")?;
@@ -97,6 +103,7 @@ fn file_of(env: &Env, file: &Object) -> Result<StoredFile> {
         label,
         source,
         size,
+        is_sealed: field(file, "isSealed")?,
         fields: field(file, "fields")?,
         columns: field(file, "columns")?,
     })

@@ -13,7 +13,7 @@ use arrow_schema::DataType;
 use half::f16;
 use lance_arrow::json::{decode_json, encode_json};
 
-use crate::{Column, Result};
+use crate::{Column, Result, numbers::json_numbers_are_exact};
 
 /// The array, and the rows whose value it does not hold.
 type Cast = (ArrayRef, Vec<usize>);
@@ -110,7 +110,10 @@ fn text_to_jsonb(array: &ArrayRef) -> Result<Cast> {
     let (mut jsonb, mut unfit) = (LargeBinaryBuilder::new(), Vec::new());
     for (row, text) in texts.as_string::<i32>().iter().enumerate() {
         // Upstream's parser also takes what is not JSON, and changes it.
-        let is_json = |text: &&str| serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok();
+        let is_json = |text: &&str| {
+            serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok()
+                && json_numbers_are_exact(text)
+        };
         let encoded = text.filter(is_json).and_then(|text| encode_json(text).ok());
         if array.is_valid(row) && encoded.is_none() {
             unfit.push(row);

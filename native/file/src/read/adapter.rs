@@ -1,4 +1,4 @@
-//! Presents a [`Source`] as the reader that upstream's decoders want.
+//! Presents a file as the reader that upstream's decoders want.
 
 use std::{
     fmt,
@@ -12,22 +12,22 @@ use lance_core::deepsize::{Context, DeepSizeOf};
 use lance_io::traits::Reader;
 use object_store::path::Path;
 
-use super::StoredFile;
+use super::checked::CheckedFile;
 use crate::Error;
 
 const PARALLEL_READS: usize = 8;
 
 #[derive(Clone)]
 pub struct Adapter {
-    file: Arc<StoredFile>,
+    pub checked: Arc<CheckedFile>,
     path: Path,
     /// Upstream flattens errors to text, so the first failed read is kept here.
     pub failure: Arc<OnceLock<Error>>,
 }
 
 impl Adapter {
-    pub fn new(file: Arc<StoredFile>) -> Self {
-        Self { file, path: Path::from("file"), failure: Arc::default() }
+    pub fn new(checked: Arc<CheckedFile>) -> Self {
+        Self { checked, path: Path::from("file"), failure: Arc::default() }
     }
 }
 
@@ -37,7 +37,7 @@ impl Reader for Adapter {
     }
 
     fn block_size(&self) -> usize {
-        self.file.source.gap_bytes() as usize
+        self.checked.file.source.gap_bytes() as usize
     }
 
     fn io_parallelism(&self) -> usize {
@@ -45,21 +45,14 @@ impl Reader for Adapter {
     }
 
     fn size(&self) -> BoxFuture<'_, object_store::Result<usize>> {
-        std::future::ready(Ok(self.file.size as usize)).boxed()
+        std::future::ready(Ok(self.checked.file.size as usize)).boxed()
     }
 
     fn get_range(&self, range: Range<usize>) -> BoxFuture<'static, object_store::Result<Bytes>> {
-        let Self { file, failure, .. } = self.clone();
+        let Self { checked, failure, .. } = self.clone();
         let range = range.start as u64..range.end as u64;
         async move {
-            let bytes = match range {
-                _ if range.start > range.end || range.end > file.size => {
-                    Err(Error::corrupt(&file.label, "it refers to bytes past its end"))
-                }
-                _ if range.is_empty() => Ok(Bytes::new()),
-                _ => file.source.read(range).await,
-            };
-            bytes.map_err(|error| {
+            checked.read(range).await.map_err(|error| {
                 let _ = failure.set(error.clone());
                 object_store::Error::Generic { store: "lancewright", source: Box::new(error) }
             })
@@ -68,13 +61,13 @@ impl Reader for Adapter {
     }
 
     fn get_all(&self) -> BoxFuture<'_, object_store::Result<Bytes>> {
-        self.get_range(0..self.file.size as usize)
+        self.get_range(0..self.checked.file.size as usize)
     }
 }
 
 impl fmt::Debug for Adapter {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&self.file.label)
+        f.write_str(&self.checked.file.label)
     }
 }
 

@@ -19,15 +19,15 @@ const TARGET_BYTES: usize = 8 << 20;
 pub fn plan<'a>(
     columns: impl Iterator<Item = &'a ColumnInfo>,
     physical_rows: usize,
-    wanted_rows: usize,
+    wanted_rows: Vec<Range<usize>>,
     row_width: usize,
 ) -> Vec<Range<usize>> {
     let columns: Vec<_> = columns.map(|column| pages_of(column, physical_rows)).collect();
     let max_rows = (TARGET_BYTES / row_width.max(1)).clamp(1, MAX_ROWS);
     let mut ranges = Vec::new();
-    let mut start = 0;
-    while start < wanted_rows {
-        let mut end = wanted_rows.min(start + max_rows);
+    let mut wanted: Vec<_> = wanted_rows.into_iter().rev().filter(|run| !run.is_empty()).collect();
+    while let Some(Range { start, end: run_end }) = wanted.pop() {
+        let mut end = run_end.min(start + max_rows);
         let near: Vec<_> =
             columns
                 .iter()
@@ -47,7 +47,7 @@ pub fn plan<'a>(
             end = start.midpoint(end);
         }
         ranges.push(start..end);
-        start = end;
+        wanted.extend((end < run_end).then_some(end..run_end));
     }
     ranges
 }

@@ -21,10 +21,11 @@ use lance_io::{
     scheduler::{ScanScheduler, SchedulerConfig},
 };
 
-use super::{StoredFile, adapter::Adapter};
+use super::{StoredFile, adapter::Adapter, checked::CheckedFile};
 use crate::{
     Code, Error, Result,
     error::{panic_text, upstream_text},
+    ranges::PageRange,
     schema::is_stored_whole,
 };
 
@@ -35,7 +36,8 @@ const CACHE_BYTES: usize = 32 << 20;
 static NO_STORE: LazyLock<Arc<ObjectStore>> = LazyLock::new(|| Arc::new(ObjectStore::memory()));
 
 pub struct DataFile {
-    label: String,
+    /// By field id.
+    columns: BTreeMap<u32, u32>,
     adapter: Adapter,
     reader: FileReader,
     projection: ReaderProjection,
@@ -54,27 +56,48 @@ impl DataFile {
             return Ok(None);
         }
 
-        let (label, gap) = (file.label.clone(), file.source.gap_bytes());
-        let adapter = Adapter::new(Arc::new(file));
-        let (reader, projection) = guarded(&label, &adapter, async {
-            // The scan bounds its own read-ahead. The scheduler's bound could deadlock on it.
-            let scheduler = ScanScheduler::new(NO_STORE.clone(), SchedulerConfig::new(1 << 30));
-            let scheduler = scheduler.open_reader(Arc::new(adapter.clone()));
-            let scheduler = scheduler.with_block_size(gap).with_bypass_backpressure();
-            let cache = LanceCache::with_capacity(CACHE_BYTES);
-            let options = FileReaderOptions::default();
-            let reader =
-                FileReader::try_open(scheduler, None, Arc::default(), &cache, options).await?;
-            let version = reader.metadata().version();
-            Ok((reader, versions::reader_projection_from_field_ids(version, &held, &columns)?))
+        let (adapter, reader) = Self::open_whole(file).await?;
+        let version = reader.metadata().version();
+        let projection = guarded(&adapter, async {
+            versions::reader_projection_from_field_ids(version, &held, &columns)
         })
         .await?;
 
         if reader.num_rows() != rows {
             let cause = format!("it has {} rows where the manifest says {rows}", reader.num_rows());
-            return Err(Error::corrupt(label, cause));
+            return Err(adapter.checked.corrupt(&cause));
         }
-        Ok(Some(Self { label, adapter, reader, projection }))
+        Ok(Some(Self { adapter, reader, projection, columns }))
+    }
+
+    /// Reads and checks a file's metadata.
+    pub async fn open_whole(file: StoredFile) -> Result<(Adapter, FileReader)> {
+        let gap = file.source.gap_bytes();
+        let adapter = Adapter::new(Arc::new(CheckedFile::open(file).await?));
+        let reader = guarded(&adapter, async {
+            // The scan bounds its own read-ahead. The scheduler's bound could deadlock on it.
+            let scheduler = ScanScheduler::new(NO_STORE.clone(), SchedulerConfig::new(1 << 30));
+            let scheduler = scheduler.open_reader(Arc::new(adapter.clone()));
+            let scheduler = scheduler.with_block_size(gap).with_bypass_backpressure();
+            let cache = LanceCache::with_capacity(CACHE_BYTES);
+            FileReader::try_open(
+                scheduler,
+                None,
+                Arc::default(),
+                &cache,
+                FileReaderOptions::default(),
+            )
+            .await
+        })
+        .await?;
+        adapter.checked.locate_blocks(&reader.metadata().column_metadatas)?;
+        Ok((adapter, reader))
+    }
+
+    /// The ranges of a field's pages, if this file holds the field and records them.
+    pub fn ranges_of(&self, id: i32) -> Option<&[PageRange]> {
+        let column = self.columns.get(&(id as u32))?;
+        self.adapter.checked.notes.as_ref()?.ranges.get(column).map(Vec::as_slice)
     }
 
     /// The columns that are read.
@@ -84,7 +107,7 @@ impl DataFile {
     }
 
     pub async fn read(&self, rows: Range<usize>) -> Result<RecordBatch> {
-        guarded(&self.label, &self.adapter, async {
+        guarded(&self.adapter, async {
             let (count, projection) = (rows.len() as u32, self.projection.clone());
             let (rows, everything) = (ReadBatchParams::Range(rows), FilterExpression::no_filter());
             let stream =
@@ -112,10 +135,10 @@ fn held_fields(fields: &[lance::Field], columns: &BTreeMap<u32, u32>) -> Vec<lan
 
 /// Whatever goes wrong in a decoder, short of a failed read, is the file's fault.
 async fn guarded<T>(
-    label: &str,
     adapter: &Adapter,
     work: impl Future<Output = lance_core::Result<T>>,
 ) -> Result<T> {
+    let label = &adapter.checked.file.label;
     let error = match AssertUnwindSafe(work).catch_unwind().await {
         Ok(Ok(value)) => return Ok(value),
         Ok(Err(error @ lance_core::Error::NotSupported { .. })) => {

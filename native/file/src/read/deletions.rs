@@ -4,7 +4,7 @@ use std::{io::Cursor, ops::Range, panic::catch_unwind};
 
 use arrow_array::{cast::AsArray, types::UInt32Type};
 use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder};
-use arrow_ipc::reader::FileReader;
+use arrow_ipc::{reader::FileReader, root_as_footer, root_as_message};
 use roaring::RoaringBitmap;
 
 use crate::{Error, Result, error::panic_text};
@@ -25,7 +25,7 @@ pub struct Deletions(RoaringBitmap);
 impl Deletions {
     pub fn decode(file: &DeletionFile, physical_rows: u64) -> Result<Self> {
         let decoded = catch_unwind(|| match file.is_arrow {
-            true => decode_arrow(&file.bytes),
+            true => decode_arrow(&file.bytes, physical_rows),
             false => RoaringBitmap::deserialize_from(&file.bytes[..]).map_err(|e| e.to_string()),
         });
         let rows = decoded.unwrap_or_else(|panic| Err(panic_text(panic.as_ref()).to_owned()));
@@ -53,7 +53,8 @@ impl Deletions {
     }
 }
 
-fn decode_arrow(bytes: &[u8]) -> Result<RoaringBitmap, String> {
+fn decode_arrow(bytes: &[u8], physical_rows: u64) -> Result<RoaringBitmap, String> {
+    check_sizes(bytes, physical_rows).ok_or("its sizes do not add up")?;
     let mut rows = RoaringBitmap::new();
     for batch in FileReader::try_new(Cursor::new(bytes), None).map_err(|e| e.to_string())? {
         let batch = batch.map_err(|error| error.to_string())?;
@@ -61,4 +62,35 @@ fn decode_arrow(bytes: &[u8]) -> Result<RoaringBitmap, String> {
         rows.extend(offsets.ok_or("it has no column of row offsets")?.values());
     }
     Ok(rows)
+}
+
+/// Arrow's reader allocates whatever a file asks for, so no size may exceed what it could need.
+fn check_sizes(bytes: &[u8], physical_rows: u64) -> Option<()> {
+    let part = |bytes, start: i64, length: i64| {
+        <[u8]>::get(bytes, usize::try_from(start).ok()?..)?.get(..usize::try_from(length).ok()?)
+    };
+    // The file ends with its footer, that footer's length, and six letters.
+    let (rest, end) = bytes.split_last_chunk::<10>()?;
+    let footer_bytes = i64::from(i32::from_le_bytes(*end.first_chunk()?));
+    let footer =
+        root_as_footer(part(rest, rest.len() as i64 - footer_bytes, footer_bytes)?).ok()?;
+    if footer.dictionaries().is_some_and(|blocks| !blocks.is_empty()) {
+        return None;
+    }
+    for block in footer.recordBatches()? {
+        let header = part(bytes, block.offset(), block.metaDataLength().into())?;
+        let body = part(bytes, block.offset() + header.len() as i64, block.bodyLength())?;
+        let prefix = if header.starts_with(&[0xFF; 4]) { 8 } else { 4 };
+        let batch = root_as_message(header.get(prefix..)?).ok()?.header_as_record_batch()?;
+        for buffer in batch.buffers()? {
+            let stored = part(body, buffer.offset(), buffer.length())?;
+            // A compressed buffer starts with its size once unpacked.
+            let unpacked =
+                batch.compression().and(stored.first_chunk()).map(|&size| i64::from_le_bytes(size));
+            if unpacked.is_some_and(|size| size > (physical_rows as i64 + 64) * 4) {
+                return None;
+            }
+        }
+    }
+    Some(())
 }

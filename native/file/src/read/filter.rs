@@ -9,7 +9,7 @@ use arrow_buffer::{BooleanBuffer, NullBuffer, i256};
 use arrow_schema::DataType;
 use serde::Deserialize;
 
-use crate::{Error, Result, arrays::Batch};
+use crate::{Error, Result, arrays::Batch, ranges::float_key};
 
 /// A predicate in postfix order, so that no depth of nesting needs recursion.
 #[derive(Deserialize)]
@@ -17,7 +17,7 @@ pub struct Filter(Vec<Instruction>);
 
 #[derive(Deserialize)]
 #[serde(tag = "op", rename_all = "camelCase")]
-enum Instruction {
+pub(super) enum Instruction {
     Test { path: Vec<String>, test: Test, values: Literals },
     IsNull { path: Vec<String> },
     Unknown,
@@ -29,7 +29,7 @@ enum Instruction {
 /// `In` has any number of values, the others one.
 #[derive(Clone, Copy, Deserialize)]
 #[serde(rename_all = "camelCase")]
-enum Test {
+pub(super) enum Test {
     In,
     Lt,
     Gt,
@@ -38,9 +38,10 @@ enum Test {
 /// Values of the column's kind, sorted. Times and decimals are integers of their unit.
 #[derive(Deserialize)]
 #[serde(try_from = "Spelled")]
-enum Literals {
+pub(super) enum Literals {
     Integers(Vec<i256>, Vec<i128>),
-    Floats(Vec<Float>),
+    /// As their keys.
+    Floats(Vec<i64>),
     Bytes(Vec<Vec<u8>>),
 }
 
@@ -54,10 +55,6 @@ enum Spelled {
     Bytes(Vec<Vec<u8>>),
 }
 
-/// A float in the order that SQL gives them: the zeros are equal, and NaN is last.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Float(i64);
-
 /// The rows in which a predicate is true, and those in which it is false. In the rest it is null.
 struct Truth {
     yes: BooleanBuffer,
@@ -65,6 +62,10 @@ struct Truth {
 }
 
 impl Filter {
+    pub(super) fn instructions(&self) -> &[Instruction] {
+        &self.0
+    }
+
     /// Marks the rows in which the predicate is true.
     pub fn matches(&self, batch: &Batch) -> Result<BooleanBuffer> {
         let (none, all) =
@@ -138,7 +139,7 @@ impl Test {
             }
             (_, Literals::Floats(values)) => {
                 let array = arrow_cast::cast(array, &Float64)?;
-                self.numbers(array.as_primitive::<Float64Type>(), values, Float::new)
+                self.numbers(array.as_primitive::<Float64Type>(), values, float_key)
             }
             (Utf8, Literals::Bytes(values)) => self.bytes(array.as_string::<i32>(), values),
             (LargeUtf8, Literals::Bytes(values)) => self.bytes(array.as_string::<i64>(), values),
@@ -184,16 +185,12 @@ impl Test {
     }
 }
 
-impl Float {
-    fn new(value: f64) -> Self {
-        let magnitude = value.abs().to_bits() as i64;
-        Self(if value.is_nan() {
-            i64::MAX
-        } else if value < 0.0 {
-            -magnitude
-        } else {
-            magnitude
-        })
+impl Instruction {
+    pub fn path(&self) -> Option<&[String]> {
+        match self {
+            Self::Test { path, .. } | Self::IsNull { path } => Some(path),
+            _ => None,
+        }
     }
 }
 
@@ -217,7 +214,7 @@ impl TryFrom<Spelled> for Literals {
                 Self::Integers(wide, narrow)
             }
             Spelled::Floats(texts) => {
-                Self::Floats(sorted(texts.iter().map(|t| t.parse().ok().map(Float::new)))?)
+                Self::Floats(sorted(texts.iter().map(|t| t.parse().ok().map(float_key)))?)
             }
             Spelled::Strings(texts) => {
                 Self::Bytes(sorted(texts.into_iter().map(|t| Some(t.into_bytes())))?)

@@ -2,9 +2,11 @@
 
 mod adapter;
 mod batches;
+mod checked;
 mod data_file;
 mod deletions;
 mod filter;
+mod prune;
 mod source;
 
 use std::{ops::Range, sync::Arc};
@@ -51,6 +53,11 @@ impl Query {
         });
         Self { schema, decoded, output, filter }
     }
+
+    fn field_at(&self, path: &[String]) -> Option<&lance_core::datatypes::Field> {
+        let top = self.schema.stored.fields.iter().find(|field| field.name == path[0]);
+        path[1..].iter().try_fold(top?, |field, name| field.child(name))
+    }
 }
 
 pub struct Fragment {
@@ -65,6 +72,8 @@ pub struct StoredFile {
     pub label: String,
     pub source: Box<dyn Source>,
     pub size: u64,
+    /// Our writer made it, so it has checksums, and is damaged if it seems to have none.
+    pub is_sealed: bool,
     pub fields: Vec<i32>,
     pub columns: Vec<i32>,
 }
@@ -88,6 +97,13 @@ pub fn scan(
     batches.try_filter(|batch| std::future::ready(!batch.is_empty())).boxed()
 }
 
+/// Checks every byte of a file that has checksums, and says whether it has.
+pub async fn verify(file: StoredFile) -> Result<bool> {
+    let checked = DataFile::open_whole(file).await?.0.checked;
+    checked.check_all().await?;
+    Ok(checked.notes.is_some())
+}
+
 struct OpenFragment {
     query: Arc<Query>,
     files: Vec<DataFile>,
@@ -108,9 +124,14 @@ impl OpenFragment {
         let files: Vec<_> = try_join_all(files).await?.into_iter().flatten().collect();
 
         let physical_rows = physical_rows as usize;
-        let wanted_rows = match query.filter {
-            Some(_) => physical_rows,
-            None => physical_rows.min(limit.saturating_add(deletions.count())),
+        let pages_of = |path: &[String]| {
+            let id = query.field_at(path).filter(|field| field.children.is_empty())?.id;
+            files.iter().find_map(|file| file.ranges_of(id))
+        };
+        let unfiltered = 0..physical_rows.min(limit.saturating_add(deletions.count()));
+        let wanted_rows = match &query.filter {
+            Some(filter) => prune::candidates(filter, physical_rows, pages_of),
+            None => vec![unfiltered],
         };
         let columns = files.iter().flat_map(DataFile::columns);
         let ranges = batches::plan(

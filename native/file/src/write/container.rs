@@ -12,7 +12,10 @@ use prost::{Message, Name};
 use prost_types::Any;
 
 use super::sink::Sink;
-use crate::{Error, Result};
+use crate::{
+    Error, Result,
+    seal::{self, BLOCK_BYTES, Notes},
+};
 
 const ALIGNMENT: u64 = 64;
 
@@ -21,7 +24,25 @@ pub struct Page {
     pub first_row: u64,
     pub rows: u64,
     pub encoding: pbfile::Encoding,
-    pub buffers: Vec<Buffer>,
+    buffers: Vec<Buffer>,
+    checksums: Vec<u32>,
+}
+
+impl Page {
+    /// Sums the buffers, so call it where they were just made.
+    pub fn new(
+        first_row: u64,
+        rows: u64,
+        encoding: pbfile::Encoding,
+        buffers: Vec<Buffer>,
+    ) -> Self {
+        let checksums = buffers
+            .iter()
+            .flat_map(|buffer| buffer.chunks(BLOCK_BYTES))
+            .map(seal::checksum)
+            .collect();
+        Self { first_row, rows, encoding, buffers, checksums }
+    }
 }
 
 /// Where a page was placed, and how to decode it.
@@ -37,11 +58,12 @@ pub fn encoding_of<M: Name>(message: &M) -> Result<pbfile::Encoding> {
 pub struct Container {
     sink: Box<dyn Sink>,
     size: u64,
+    pub notes: Notes,
 }
 
 impl Container {
     pub fn new(sink: Box<dyn Sink>) -> Self {
-        Self { sink, size: 0 }
+        Self { sink, size: 0, notes: Notes::default() }
     }
 
     pub fn size(&self) -> u64 {
@@ -55,6 +77,7 @@ impl Container {
             encoding: Some(page.encoding),
             ..Default::default()
         };
+        self.notes.checksums.extend(page.checksums);
         let mut pieces = Vec::with_capacity(page.buffers.len() * 2);
         for buffer in page.buffers {
             let end = self.size + buffer.len() as u64;
@@ -86,7 +109,8 @@ impl Container {
 
         let FieldsWithMeta { fields, metadata } = FieldsWithMeta::from(schema);
         let schema = Some(pb::Schema { fields: fields.0, metadata });
-        let descriptor = append(&pb::FileDescriptor { schema, length: rows }.encode_to_vec());
+        let descriptor = pb::FileDescriptor { schema, length: rows }.encode_to_vec();
+        let descriptor = append(&[descriptor, seal::descriptor_suffix(self.notes)].concat());
 
         let encoding = encoding_of(&EncodedColumn::default().encoding)?;
         let places: Vec<_> = columns
@@ -110,6 +134,7 @@ impl Container {
         append(&major.to_le_bytes());
         append(&minor.to_le_bytes());
         append(MAGIC);
+        seal::close(&mut tail, descriptor[1] as usize);
 
         let size = self.size + tail.len() as u64;
         self.sink.write(vec![Buffer::from_vec(tail)]).await?;

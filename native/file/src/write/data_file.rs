@@ -15,7 +15,8 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use super::{
     budget::Held,
-    container::{Container, Page, PageEntry},
+    container::{Container, PageEntry},
+    pages::Encoded,
     sink::Destination,
     strand::Shape,
 };
@@ -45,7 +46,7 @@ pub struct Status {
 /// A strand's next pages, still being encoded.
 pub struct Pages {
     pub strand: usize,
-    pub task: Task<Vec<(usize, Page)>>,
+    pub task: Task<Encoded>,
     /// Released once the pages are written.
     pub held: [Held; 2],
 }
@@ -117,6 +118,7 @@ async fn write(
 ) -> Result<WrittenFile> {
     let mut container = Container::new(destination.create(&name)?);
     let mut entries: HashMap<(usize, usize), Vec<PageEntry>> = HashMap::new();
+    let mut ranges: HashMap<usize, Vec<_>> = HashMap::new();
     let report = |size: u64| status.bytes.fetch_add(size - written.swap(size, Relaxed), Relaxed);
 
     let ending = loop {
@@ -127,7 +129,9 @@ async fn write(
         match message.ok_or_else(Error::closed)? {
             Message::End(ending) => break ending,
             Message::Pages(Pages { strand, task, held: _held }) => {
-                for (column, page) in task.await? {
+                let Encoded { pages, range } = task.await?;
+                ranges.entry(strand).or_default().push(range);
+                for (column, page) in pages {
                     let entry = container.write_page(page).await?;
                     entries.entry((strand, column)).or_default().push(entry);
                 }
@@ -141,6 +145,9 @@ async fn write(
         let first = columns.len();
         for column in 0..versions::physical_column_count(version, &shape.stored) {
             columns.push(entries.remove(&(*strand, column)).unwrap_or_default());
+        }
+        if let Some(ranges) = ranges.remove(strand).and_then(|all| all.into_iter().collect()) {
+            container.notes.ranges.insert(columns.len() as u32 - 1, ranges);
         }
         if version == ConcreteFileVersion::V2_0 {
             merge_struct_pages(&shape.stored, &mut columns[first..].iter_mut());

@@ -19,7 +19,7 @@ use crate::{
     runtime::{self, Task},
 };
 
-/// What a file counts for in the budget while it is being closed.
+/// What a file counts for in the budget, at least, while it is being closed.
 const OPEN_FILE_BYTES: usize = 1 << 20;
 
 /// A file's size is only known once its pages are encoded. Rows come in, wait and are encoded in
@@ -110,13 +110,17 @@ impl Pager {
         if self.rows_in_file == 0 {
             return;
         }
+        // Until it is closed, a store may hold the last of a file's bytes in memory.
+        let in_flight = self.settings.budget.in_flight.clone();
+        let size = self.open.as_ref().map_or(0, DataFile::written) as usize + self.gathered();
+        let closing_bytes = size.min(in_flight.limit / 2).max(OPEN_FILE_BYTES);
         self.page_largest(0, 0);
         let ending = Ending {
             schema: self.schema.clone(),
             schema_number: self.schema_number,
             strands: self.strands.iter().map(|strand| (strand.key, strand.shape.clone())).collect(),
             rows: std::mem::take(&mut self.rows_in_file) as u64,
-            _held: self.settings.budget.in_flight.hold(OPEN_FILE_BYTES),
+            _held: in_flight.hold(closing_bytes),
         };
         self.open.take().expect("paging the rows opened a file").end(ending);
         self.strands.iter_mut().for_each(|strand| strand.paged_rows = 0);

@@ -13,7 +13,7 @@ use super::{
     strand::Shape,
     upstream,
 };
-use crate::{Code, Column, Error, Result, Schema, arrays::conform};
+use crate::{Code, Column, Error, Result, Schema, arrays::conform, ranges::PageRange};
 
 #[derive(Clone, Copy)]
 pub struct Format {
@@ -36,14 +36,21 @@ impl Format {
     }
 }
 
-/// Gives each page with its column, counted from the strand's first.
+/// A strand's rows, encoded.
+pub struct Encoded {
+    /// Each with its column, counted from the strand's first.
+    pub pages: Vec<(usize, Page)>,
+    /// Of the strand's last column.
+    pub range: Option<PageRange>,
+}
+
 pub async fn encode(
     shape: Arc<Shape>,
     gathered: Vec<ArrayRef>,
     first_row: u64,
     format: Format,
-) -> Result<Vec<(usize, Page)>> {
-    let array = join(gathered, &shape)?;
+) -> Result<Encoded> {
+    let mut array = join(gathered, &shape)?;
     let has_dictionary = has_dictionary(&shape.stored);
     let options = Options {
         compression: format.compression,
@@ -52,20 +59,23 @@ pub async fn encode(
     let is_ours =
         format.version != ConcreteFileVersion::V2_0 && !has_dictionary && !is_packed(&shape.stored);
     if is_ours && let Some(page) = lancewright_encoding::encode_page(&array, options) {
-        let (rows, encoding) = (array.len() as u64, encoding_of(&page.layout)?);
-        return Ok(vec![(0, Page { first_row, rows, encoding, buffers: page.buffers })]);
+        let range = PageRange::of(&array, page.distinct_rows);
+        let page =
+            Page::new(first_row, array.len() as u64, encoding_of(&page.layout)?, page.buffers);
+        return Ok(Encoded { pages: vec![(0, page)], range });
     }
 
-    if !has_dictionary {
-        return upstream::encode(&shape.stored, array, first_row, format).await;
+    let range = PageRange::of(&array, None);
+    if has_dictionary {
+        array = arrow_cast::cast(&array, &shape.stored.data_type()).map_err(|cause| {
+            let name = &shape.stored.name;
+            let message = format!(
+                "The dictionary type of column {name:?} cannot hold these values: {cause}."
+            );
+            Error::new(Code::InvalidValue, message)
+        })?;
     }
-    let array = arrow_cast::cast(&array, &shape.stored.data_type()).map_err(|cause| {
-        let name = &shape.stored.name;
-        let message =
-            format!("The dictionary type of column {name:?} cannot hold these values: {cause}.");
-        Error::new(Code::InvalidValue, message)
-    })?;
-    upstream::encode(&shape.stored, array, first_row, format).await
+    Ok(Encoded { pages: upstream::encode(&shape.stored, array, first_row, format).await?, range })
 }
 
 fn join(gathered: Vec<ArrayRef>, shape: &Shape) -> Result<ArrayRef> {

@@ -163,7 +163,7 @@ fn into_page(page: EncodedPage) -> Result<Page> {
         PageEncoding::Planar(layout) => encoding_of(&layout)?,
     };
     let buffers = page.data.into_iter().map(|buffer| buffer.into_buffer()).collect();
-    Ok(Page { first_row: page.row_number, rows: page.num_rows, encoding, buffers })
+    Ok(Page::new(page.row_number, page.num_rows, encoding, buffers))
 }
 
 fn refusal(field: &lance::Field, error: &lance_core::Error) -> Error {

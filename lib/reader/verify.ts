@@ -1,0 +1,73 @@
+import { addon, fromNative } from '../binding/load.js';
+import { LanceError } from '../errors.js';
+import { Reads } from '../fragments/reads.js';
+import { type ScanPlan, scanFragments } from '../fragments/scan.js';
+import { contains } from '../schema/types.js';
+import { Slots } from '../storage/slots.js';
+import type { DataFile, Fragment } from '../table/generated/messages.js';
+import { amend } from '../table/messages.js';
+import type { Places } from '../table/places.js';
+import type { Snapshot } from '../table/snapshot.js';
+
+/** What `verify` found. */
+export interface Verification {
+  readonly ok: boolean;
+  /** One for each file that is missing or damaged. */
+  readonly problems: { readonly file: string; readonly message: string }[];
+  /** Other writers' data files. They were decoded, but a changed value in one would go unnoticed. */
+  readonly filesWithoutChecksums: number;
+}
+
+const PARALLEL_FRAGMENTS = 4;
+
+/** Other errors, such as a store that is down, say nothing about the files. */
+const PROBLEM_CODES = new Set(['CORRUPT', 'NOT_FOUND']);
+
+export async function verify(snapshot: Snapshot, places: Places): Promise<Verification> {
+  const fields = snapshot.fields.filter((_, index) => !contains(snapshot.schema.fields[index]!.type, 'blob'));
+  const problems = new Map<string, string>();
+  let filesWithoutChecksums = 0;
+  const slots = new Slots(PARALLEL_FRAGMENTS);
+
+  function note(error: unknown): void {
+    if (!(error instanceof LanceError) || !PROBLEM_CODES.has(error.code)) throw error;
+    problems.set(error.file ?? snapshot.label, error.message);
+  }
+
+  async function decode(fragment: Fragment.$Properties, plan: Pick<ScanPlan, 'fields'>): Promise<void> {
+    for await (const batch of scanFragments({ places, snapshot, fragments: [fragment], outputs: 0, ...plan }))
+      batch.close();
+  }
+
+  async function checkFile(fragment: Fragment.$Properties, file: DataFile.$Properties): Promise<void> {
+    const reads = new Reads();
+    const stored = await reads.describe(places.ofDataFile(snapshot, file), file);
+    const hasChecksums = await addon()
+      .verifyFile(stored)
+      .catch((error: unknown) => {
+        throw reads.failure ?? fromNative(error);
+      });
+    if (!hasChecksums) filesWithoutChecksums++;
+    await decode(amend(fragment, { files: [file], deletionFile: null }), { fields });
+  }
+
+  async function checkFragment(fragment: Fragment): Promise<void> {
+    for (const file of fragment.files) await checkFile(fragment, file).catch(note);
+    if (fragment.deletionFile) await decode(fragment, { fields: [] }).catch(note);
+  }
+
+  const failures: unknown[] = [];
+  await Promise.all(
+    snapshot.fragments.map(async (fragment) => {
+      const release = await slots.take();
+      if (failures.length === 0)
+        await checkFragment(fragment).catch((error: unknown) => failures.push(error));
+      release();
+    }),
+  );
+  if (failures.length > 0) throw failures[0];
+  const found = [...problems]
+    .map(([file, message]) => ({ file, message }))
+    .toSorted((a, b) => (a.file < b.file ? -1 : 1));
+  return { ok: found.length === 0, problems: found, filesWithoutChecksums };
+}

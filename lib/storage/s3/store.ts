@@ -1,0 +1,147 @@
+import type { Readable } from 'node:stream';
+import type { ListObjectsV2CommandInput } from '@aws-sdk/client-s3';
+import { invalidArgument, show } from '../../errors.js';
+import { anObject, checkValue } from '../../options.js';
+import { guarded } from '../guarded.js';
+import { type ByteRange, type ObjectStore, type PutOptions, ifFound, labelOf } from '../object-store.js';
+import { withTraits } from '../traits.js';
+import { type S3Access, clientOf, sdk } from './client.js';
+import { type Request, request, statusOf } from './request.js';
+import { upload } from './upload.js';
+
+/** The newest manifest is listed first, so the first page is short. */
+const FIRST_PAGE_KEYS = 16;
+const PARALLEL_DELETES = 16;
+
+/** For the deadline of an object whose size is not known. */
+const TYPICAL_OBJECT_BYTES = 4 << 20;
+
+/**
+ * A store under a prefix of an S3 bucket. Passing an `s3://` URL to `write` or `openDataset` makes
+ * one. Without a client or a configuration, the AWS SDK's own configuration chain applies.
+ *
+ * @example
+ * const store = s3Store('s3://bucket/events.lance', new S3Client({ region: 'eu-west-1' }));
+ */
+export function s3Store(url: string | URL, clientOrConfig?: S3Access): ObjectStore {
+  const { Bucket, prefix } = parse(url);
+  if (clientOrConfig !== undefined)
+    checkValue("s3Store's client or configuration", clientOrConfig, { ...anObject, isSecret: true });
+  const client = clientOf(clientOrConfig);
+  const uri = `s3://${Bucket}/${prefix}`.replace(/\/$/, '');
+  const objectOf = (key: string): { Bucket: string; Key: string } => ({ Bucket, Key: prefix + key });
+  const about = (action: string, key: string, signal?: AbortSignal): Request => ({
+    action,
+    file: labelOf({ uri }, key),
+    signal,
+  });
+
+  async function get(
+    key: string,
+    range: ByteRange | undefined,
+    abortSignal: AbortSignal,
+  ): Promise<Uint8Array> {
+    const Range = range && `bytes=${range.start}-${Math.max(range.start, range.end - 1)}`;
+    try {
+      const { Body } = await client.send(new (sdk().GetObjectCommand)({ ...objectOf(key), Range }), {
+        abortSignal,
+      });
+      return (await drain(Body as Readable, abortSignal)).subarray(0, range && range.end - range.start);
+    } catch (error) {
+      if (statusOf(error) === 416) return new Uint8Array(0);
+      throw error;
+    }
+  }
+
+  const store = guarded({
+    uri,
+    get: (key, range, { signal } = {}) => {
+      const bytes = range ? range.end - range.start : TYPICAL_OBJECT_BYTES;
+      return request({ ...about('read', key, signal), bytes }, ({ abortSignal }) =>
+        get(key, range, abortSignal),
+      );
+    },
+    async head(key, { signal } = {}) {
+      const asking = request(about('read', key, signal), (options) =>
+        client.send(new (sdk().HeadObjectCommand)(objectOf(key)), options),
+      );
+      const found = await ifFound(asking);
+      return found && { size: found.ContentLength!, modified: found.LastModified! };
+    },
+    async *list(keyPrefix, { signal } = {}) {
+      for (
+        let page: { MaxKeys?: number; ContinuationToken?: string } | undefined = { MaxKeys: FIRST_PAGE_KEYS };
+        page;
+      ) {
+        const input: ListObjectsV2CommandInput = { Bucket, Prefix: prefix + keyPrefix, ...page };
+        const { Contents = [], NextContinuationToken } = await request(
+          about('list', keyPrefix, signal),
+          (options) => client.send(new (sdk().ListObjectsV2Command)(input), options),
+        );
+        for (const { Key, Size, LastModified, ETag } of Contents) {
+          yield { key: Key!.slice(prefix.length), size: Size!, modified: LastModified!, etag: ETag };
+        }
+        page = NextContinuationToken ? { ContinuationToken: NextContinuationToken } : undefined;
+      }
+    },
+    put: (key, body, { signal, slots }: PutOptions = {}) =>
+      upload({ client, object: objectOf(key), file: labelOf({ uri }, key), signal, slots }, body),
+    // The caller retries, because only it can tell its own first try from a rival.
+    create: (key, body, { signal } = {}) =>
+      request({ ...about('write', key, signal), bytes: body.length, attempts: 1 }, async (options) => {
+        try {
+          await client.send(
+            new (sdk().PutObjectCommand)({ ...objectOf(key), Body: body, IfNoneMatch: '*' }),
+            options,
+          );
+          return true;
+        } catch (error) {
+          if (statusOf(error) === 412) return false;
+          throw error;
+        }
+      }),
+    // One by one, because stores disagree on the checksum that deleting many at once needs.
+    async delete(keys, { signal } = {}) {
+      const remove = (key: string): Promise<unknown> =>
+        request(about('delete', key, signal), (options) =>
+          client.send(new (sdk().DeleteObjectCommand)(objectOf(key)), options),
+        );
+      for (let first = 0; first < keys.length; first += PARALLEL_DELETES) {
+        await Promise.all(keys.slice(first, first + PARALLEL_DELETES).map(remove));
+      }
+    },
+  });
+  return withTraits(store, { service: client, isTrusted: false });
+}
+
+/** A string is taken as it is, as the AWS command line does. A URL object has escaped its path. */
+function parse(url: string | URL): { Bucket: string; prefix: string } {
+  const text = typeof url === 'string' ? url : decodeURIComponent(String(url));
+  const [, Bucket, path = ''] = /^s3:\/\/([^/]*)(?:\/(.*))?$/is.exec(text) ?? [];
+  if (Bucket?.includes('@'))
+    throw invalidArgument('An s3:// URL cannot hold credentials. Pass them in the s3 option.');
+  if (!Bucket || !/^[\w.-]+$/.test(Bucket))
+    throw invalidArgument(`Expected s3://bucket/prefix, received ${show(text.split('?')[0])}.`);
+  if (Bucket.endsWith('--x-s3')) {
+    throw invalidArgument(
+      `${Bucket} is a directory bucket, which does not list its keys in order. Use a general purpose bucket.`,
+    );
+  }
+  if (path.includes('?'))
+    throw invalidArgument('An s3:// URL takes no query. Pass settings in the s3 option.');
+  const parts = path.split('/').filter((part) => part !== '');
+  if (parts.some((part) => part === '.' || part === '..'))
+    throw invalidArgument(`${show(text)} has "." or ".." in its path.`);
+  return { Bucket, prefix: parts.map((part) => `${part}/`).join('') };
+}
+
+/** Reads a body to its end, or destroys it, so that its connection is free again either way. */
+async function drain(body: Readable, signal: AbortSignal): Promise<Uint8Array> {
+  const destroy = (): void => void body.destroy(new Error('The download was stopped.'));
+  signal.addEventListener('abort', destroy);
+  if (signal.aborted) destroy();
+  const chunks: Uint8Array[] = [];
+  for await (const chunk of body) chunks.push(chunk as Uint8Array);
+  signal.removeEventListener('abort', destroy);
+  return chunks.length === 1 ? chunks[0]! : Buffer.concat(chunks);
+}

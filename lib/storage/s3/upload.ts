@@ -1,0 +1,150 @@
+import { setMaxListeners } from 'node:events';
+import type { CompletedPart, S3Client } from '@aws-sdk/client-s3';
+import { LanceError } from '../../errors.js';
+import { Slots } from '../slots.js';
+import { sdk, withoutPayloadHash } from './client.js';
+import { request, statusOf } from './request.js';
+
+/** Some stores want all parts but the last to be equal. S3 wants 5 MiB or more, and 10,000 at most. */
+export const PART_BYTES = 8 << 20;
+const MAX_PARTS = 10_000;
+const DEFAULT_PARTS_IN_FLIGHT = 4;
+
+export interface UploadTarget {
+  readonly client: S3Client;
+  readonly object: { readonly Bucket: string; readonly Key: string };
+  readonly file: string;
+  readonly signal?: AbortSignal;
+  /** Bounds the parts in flight, for all the uploads that share it. */
+  readonly slots?: Slots;
+}
+
+/** Stores a body whole or not at all: in one request if it fits one part, else in parallel parts. */
+export async function upload(
+  target: UploadTarget,
+  body: Uint8Array | AsyncIterable<Uint8Array>,
+): Promise<void> {
+  const { client, object, file, signal } = target;
+  let multipart: Multipart | undefined;
+  try {
+    for await (const { bytes, isLast } of partsOf(ArrayBuffer.isView(body) ? [body] : body)) {
+      if (isLast && !multipart) {
+        await request({ action: 'write', file, signal, bytes: bytes.length }, (options) =>
+          client.send(withoutPayloadHash(new (sdk().PutObjectCommand)({ ...object, Body: bytes })), options),
+        );
+        return;
+      }
+      multipart ??= await Multipart.start(target);
+      await multipart.add(bytes);
+    }
+    await multipart?.complete();
+  } catch (error) {
+    await multipart?.abort();
+    throw error;
+  }
+}
+
+/** Copies a body into parts of its own, which nothing changes while they are sent and sent again. */
+async function* partsOf(
+  body: Iterable<Uint8Array> | AsyncIterable<Uint8Array>,
+): AsyncGenerator<{ bytes: Buffer; isLast: boolean }> {
+  let part = Buffer.alloc(0);
+  let filled = 0;
+  for await (const chunk of body) {
+    for (let taken = 0, count; taken < chunk.length; taken += count, filled += count) {
+      if (filled === PART_BYTES) {
+        yield { bytes: part, isLast: false };
+        [part, filled] = [Buffer.allocUnsafeSlow(PART_BYTES), 0];
+      }
+      count = Math.min(chunk.length - taken, PART_BYTES - filled);
+      // Most bodies are one small chunk, and need no room for more.
+      if (filled + count > part.length) part = Buffer.concat([part], filled === 0 ? count : PART_BYTES);
+      part.set(chunk.subarray(taken, taken + count), filled);
+    }
+  }
+  yield { bytes: part.subarray(0, filled), isLast: true };
+}
+
+class Multipart {
+  readonly #target: UploadTarget;
+  readonly #upload: { Bucket: string; Key: string; UploadId: string };
+  readonly #slots: Slots;
+  readonly #stop = new AbortController();
+  readonly #parts: Promise<CompletedPart>[] = [];
+  #size = 0;
+
+  static async start(target: UploadTarget): Promise<Multipart> {
+    // This one does not heed the signal: an upload whose id is never learned could not be aborted.
+    const { UploadId } = await request({ action: 'write', file: target.file }, (options) =>
+      target.client.send(new (sdk().CreateMultipartUploadCommand)(target.object), options),
+    );
+    return new Multipart(target, UploadId!);
+  }
+
+  private constructor(target: UploadTarget, id: string) {
+    this.#target = target;
+    this.#upload = { ...target.object, UploadId: id };
+    this.#slots = target.slots ?? new Slots(DEFAULT_PARTS_IN_FLIGHT);
+    setMaxListeners(0, this.#stop.signal);
+    target.signal?.addEventListener('abort', this.#onAbort);
+  }
+
+  /** Resolves once the part is on its way. */
+  async add(bytes: Buffer): Promise<void> {
+    const { client, file } = this.#target;
+    if (this.#parts.length === MAX_PARTS) {
+      throw new LanceError(
+        'LIMIT_EXCEEDED',
+        `${file} would have more than ${MAX_PARTS} parts. Lower maxBytesPerFile.`,
+        { file },
+      );
+    }
+    const release = await this.#slots.take();
+    const PartNumber = this.#parts.length + 1;
+    const sending = request(
+      { action: 'write', file, signal: this.#stop.signal, bytes: bytes.length },
+      async (options) => {
+        const command = new (sdk().UploadPartCommand)({ ...this.#upload, PartNumber, Body: bytes });
+        return { PartNumber, ETag: (await client.send(withoutPayloadHash(command), options)).ETag };
+      },
+    );
+    sending.catch((error: unknown) => this.#stop.abort(error)).finally(release);
+    this.#parts.push(sending);
+    this.#size += bytes.length;
+    this.#target.signal?.throwIfAborted();
+    this.#stop.signal.throwIfAborted();
+  }
+
+  async complete(): Promise<void> {
+    const { client, object, file, signal } = this.#target;
+    const Parts = await Promise.all(this.#parts);
+    signal?.throwIfAborted();
+    await request({ action: 'write', file, bytes: this.#size / 100 }, async (options) => {
+      try {
+        await client.send(
+          new (sdk().CompleteMultipartUploadCommand)({ ...this.#upload, MultipartUpload: { Parts } }),
+          options,
+        );
+      } catch (error) {
+        // An upload that is gone may be one that an earlier try completed, whose answer was lost.
+        const head =
+          statusOf(error) === 404 && (await client.send(new (sdk().HeadObjectCommand)(object), options));
+        if (!head || head.ContentLength !== this.#size) throw error;
+      }
+    });
+    signal?.removeEventListener('abort', this.#onAbort);
+  }
+
+  /** Never fails: the error that led here is the one to report. */
+  async abort(): Promise<void> {
+    const { client, file, signal } = this.#target;
+    signal?.removeEventListener('abort', this.#onAbort);
+    this.#stop.abort();
+    await Promise.allSettled(this.#parts);
+    await request({ action: 'abort the upload of', file }, (options) =>
+      client.send(new (sdk().AbortMultipartUploadCommand)(this.#upload), options),
+    ).catch(() => {});
+  }
+
+  readonly #onAbort = (): void => this.#stop.abort(this.#target.signal?.reason);
+}

@@ -1,0 +1,140 @@
+//! The range of values in a page, as keys that keep the order of the values.
+
+use arrow_array::{Array, GenericByteArray, UInt32Array, cast::AsArray, types::ByteArrayType};
+use arrow_buffer::{ArrowNativeType, NullBuffer};
+use arrow_schema::DataType;
+use serde::{Deserialize, Serialize};
+
+/// Integers, times and decimals are their own key. See [`float_key`] and [`bytes_key`] for the rest.
+pub type Key = i128;
+
+/// A page's rows, its nulls, and the least and greatest key of its values if those are known.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct PageRange(pub usize, pub usize, pub Option<(Key, Key)>);
+
+/// Orders floats as SQL does: the zeros are equal, and NaN is last.
+#[inline]
+pub fn float_key(value: f64) -> i64 {
+    let bits = value.to_bits() as i64;
+    let (magnitude, sign) = (bits & i64::MAX, bits >> 63);
+    if value.is_nan() { i64::MAX } else { (magnitude ^ sign) - sign }
+}
+
+/// The first 16 bytes. Different values can share this key, but a greater one never has a lesser.
+pub fn bytes_key(value: &[u8]) -> Key {
+    let mut prefix = [0; 16];
+    let length = value.len().min(16);
+    prefix[..length].copy_from_slice(&value[..length]);
+    signed(u128::from_be_bytes(prefix))
+}
+
+impl PageRange {
+    /// The range of a leaf, or of structs of one field each around it. `None` for other columns.
+    /// `distinct`, if given, are rows that between them hold every value.
+    pub fn of(column: &dyn Array, distinct: Option<Vec<u32>>) -> Option<Self> {
+        let (mut leaf, mut nulls) = (column, column.logical_nulls());
+        while let Some([only]) = leaf.as_struct_opt().map(|parent| parent.columns()) {
+            leaf = only.as_ref();
+            nulls = NullBuffer::union(nulls.as_ref(), leaf.logical_nulls().as_ref());
+        }
+        if leaf.data_type().is_nested() {
+            return None;
+        }
+        let nulls = nulls.filter(|nulls| nulls.null_count() > 0);
+        // A null stands in a dictionary as a zero, which may be no value of the page.
+        let few = distinct.filter(|_| nulls.is_none()).map(UInt32Array::from);
+        let few = few.and_then(|rows| arrow_select::take::take(leaf, &rows, None).ok());
+        let keys = keys_of(few.as_deref().unwrap_or(leaf), nulls.as_ref());
+        Some(Self(column.len(), nulls.map_or(0, |nulls| nulls.null_count()), keys))
+    }
+}
+
+fn keys_of(array: &dyn Array, nulls: Option<&NullBuffer>) -> Option<(Key, Key)> {
+    use DataType::*;
+    match array.data_type() {
+        Boolean => {
+            extremes(array.len(), nulls, |rows| rows.map(|row| array.as_boolean().value(row)))
+        }
+        Int8 => numbers(array, nulls, |value: i8| value),
+        Int16 => numbers(array, nulls, |value: i16| value),
+        Int32 | Date32 | Time32(_) => numbers(array, nulls, |value: i32| value),
+        Int64 | Date64 | Time64(_) | Timestamp(..) | Duration(_) => {
+            numbers(array, nulls, |value: i64| value)
+        }
+        UInt8 => numbers(array, nulls, |value: u8| value),
+        UInt16 => numbers(array, nulls, |value: u16| value),
+        UInt32 => numbers(array, nulls, |value: u32| value),
+        UInt64 => numbers(array, nulls, |value: u64| value),
+        Decimal128(..) => numbers(array, nulls, |value: i128| value),
+        Float32 => numbers(array, nulls, |value: f32| float_key(value.into())),
+        Float64 => numbers(array, nulls, float_key),
+        Utf8 => strings(array.as_string::<i32>(), nulls),
+        LargeUtf8 => strings(array.as_string::<i64>(), nulls),
+        Binary => strings(array.as_binary::<i32>(), nulls),
+        FixedSizeBinary(_) => {
+            let values = array.as_fixed_size_binary();
+            extremes(array.len(), nulls, |rows| rows.map(|row| bytes_key(values.value(row))))
+        }
+        _ => None,
+    }
+}
+
+fn numbers<T: ArrowNativeType, K: Ord + Copy + Into<Key>>(
+    array: &dyn Array,
+    nulls: Option<&NullBuffer>,
+    key: impl Fn(T) -> K + Copy,
+) -> Option<(Key, Key)> {
+    let data = array.to_data();
+    let values = data.buffer::<T>(0);
+    extremes(array.len(), nulls, |rows| values[rows].iter().map(move |&value| key(value)))
+}
+
+fn strings<T: ByteArrayType>(
+    array: &GenericByteArray<T>,
+    nulls: Option<&NullBuffer>,
+) -> Option<(Key, Key)> {
+    let (offsets, bytes) = (array.value_offsets(), array.value_data());
+    // Loading past a value's end and masking is several times as fast as copying the value.
+    let key = |ends: &[T::Offset]| {
+        let (start, end) = (ends[0].as_usize(), ends[1].as_usize());
+        match bytes[start..].first_chunk() {
+            Some(&word) => signed(u128::from_be_bytes(word) & PREFIX_MASKS[(end - start).min(16)]),
+            None => bytes_key(&bytes[start..end]),
+        }
+    };
+    extremes(array.len(), nulls, |rows| offsets[rows.start..=rows.end].windows(2).map(key))
+}
+
+/// `keys` gives the keys of a run of rows that are not null.
+fn extremes<K: Ord + Copy + Into<Key>, I: Iterator<Item = K>>(
+    rows: usize,
+    nulls: Option<&NullBuffer>,
+    keys: impl Fn(std::ops::Range<usize>) -> I,
+) -> Option<(Key, Key)> {
+    let mut found = None;
+    let mut visit = |(start, end)| {
+        let mut keys = keys(start..end);
+        let Some(first) = found.or_else(|| keys.next().map(|key| (key, key))) else { return };
+        found = Some(keys.fold(first, |(min, max), key| (min.min(key), max.max(key))));
+    };
+    match nulls {
+        Some(nulls) => nulls.valid_slices().for_each(visit),
+        None => visit((0, rows)),
+    }
+    found.map(|(min, max)| (min.into(), max.into()))
+}
+
+/// For each length, the bits of that many leading bytes.
+const PREFIX_MASKS: [u128; 17] = {
+    let mut masks = [u128::MAX; 17];
+    let mut length = 0;
+    while length < 16 {
+        masks[length] = !(u128::MAX >> (length * 8));
+        length += 1;
+    }
+    masks
+};
+
+fn signed(prefix: u128) -> Key {
+    (prefix ^ 1 << 127) as Key
+}

@@ -1,0 +1,105 @@
+// Installs and starts an S3 server on loopback, for the tests and the benchmarks.
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdtempSync, rmSync } from 'node:fs';
+import { createServer } from 'node:net';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { setTimeout } from 'node:timers/promises';
+import { fileURLToPath } from 'node:url';
+import { CreateBucketCommand, S3Client } from '@aws-sdk/client-s3';
+import { pythonWith } from './python.mjs';
+import { cache, canRun, installOnce, run } from './run.mjs';
+
+const credentials = { accessKeyId: 'lancewright', secretAccessKey: 'lancewright-test-secret' };
+const bucket = 'lancewright';
+const START_SECONDS = 60;
+
+/** Keeps the SDK and the peers from asking any other host for credentials. Children inherit it. */
+const S3_ENVIRONMENT = {
+  AWS_EC2_METADATA_DISABLED: 'true',
+  AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: 'true',
+};
+
+/** Runs until this process exits. Gives its name, access for the SDK and for pylance, and a bucket. */
+export async function startS3() {
+  const port = await freePort();
+  const folder = mkdtempSync(join(tmpdir(), 'lancewright-s3-'));
+  const { name, command } = await serverFor(port, folder);
+  const env = {
+    ...process.env,
+    MINIO_ROOT_USER: credentials.accessKeyId,
+    MINIO_ROOT_PASSWORD: credentials.secretAccessKey,
+    MINIO_BROWSER: 'off',
+    MINIO_UPDATE: 'off',
+  };
+  const server = spawn(...command, { env, stdio: 'ignore' });
+  server.unref();
+  process.on('exit', () => {
+    server.kill('SIGKILL');
+    rmSync(folder, { recursive: true, force: true, maxRetries: 5 });
+  });
+  for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => process.exit(1));
+
+  Object.assign(process.env, S3_ENVIRONMENT);
+  const config = {
+    endpoint: `http://127.0.0.1:${port}`,
+    region: 'us-east-1',
+    forcePathStyle: true,
+    credentials,
+  };
+  const client = new S3Client({ ...config, maxAttempts: 1 });
+  for (const start = Date.now(); ; await setTimeout(100)) {
+    try {
+      await client.send(new CreateBucketCommand({ Bucket: bucket }));
+      break;
+    } catch (error) {
+      if (server.exitCode !== null || Date.now() - start > START_SECONDS * 1000) throw error;
+    }
+  }
+  client.destroy();
+  console.error(`S3 server: ${name}, at ${config.endpoint}`);
+  const storageOptions = {
+    endpoint: config.endpoint,
+    region: config.region,
+    access_key_id: credentials.accessKeyId,
+    secret_access_key: credentials.secretAccessKey,
+    allow_http: 'true',
+  };
+  return { name, config, storageOptions, bucket };
+}
+
+async function serverFor(port, folder) {
+  const minio = ['server', '--quiet', '--address', `127.0.0.1:${port}`, folder];
+  if (canRun('micromamba')) {
+    const prefix = join(cache, 'minio');
+    await installOnce(fileURLToPath(import.meta.url), join(prefix, '.installed'), () => {
+      rmSync(prefix, { recursive: true, force: true });
+      run('micromamba', [
+        'create',
+        '--yes',
+        '--quiet',
+        '--prefix',
+        prefix,
+        '--channel',
+        'conda-forge',
+        'minio-server',
+      ]);
+    });
+    return { name: 'MinIO from conda-forge', command: [join(prefix, 'bin/minio'), minio] };
+  }
+  if (canRun('minio')) return { name: 'MinIO on PATH', command: ['minio', minio] };
+  const python = await pythonWith('scripts/moto.txt');
+  return {
+    name: 'moto from PyPI',
+    command: [python, ['-m', 'moto.server', '-H', '127.0.0.1', '-p', String(port)]],
+  };
+}
+
+async function freePort() {
+  const server = createServer().listen(0, '127.0.0.1');
+  await once(server, 'listening');
+  const { port } = server.address();
+  await once(server.close(), 'close');
+  return port;
+}
