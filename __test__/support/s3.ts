@@ -34,7 +34,8 @@ export async function faultyS3(meddle: (request, forward: () => Promise<void>) =
     const forward = async () => {
       const { expect: _, ...passed } = headers;
       const [response] = await once(
-        request(config.endpoint, { method, path: url, headers: passed, agent: false }).end(seen.body),
+        // The server hangs up on a part whose upload has been aborted, even after it has answered.
+        request(config.endpoint, { method, path: url, headers: passed, agent: false }).on('error', () => {}).end(seen.body),
         'response',
       );
       answer = { status: response.statusCode, headers: response.headers, body: await buffer(response) };
@@ -48,7 +49,8 @@ export async function faultyS3(meddle: (request, forward: () => Promise<void>) =
         .writeHead(fault)
         .end(`<Error><Code>${code}</Code><Message>injected</Message></Error>`);
     }
-    if (!answer) await forward();
+    if (!answer) await forward().catch(() => {});
+    if (!answer) return void incoming.socket.destroy();
     outgoing.writeHead(answer.status, { ...answer.headers, connection: 'keep-alive' });
     if (fault === 'cut')
       outgoing.write(answer.body.subarray(0, answer.body.length / 2), () => incoming.socket.destroy());

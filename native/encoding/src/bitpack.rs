@@ -1,5 +1,6 @@
 //! FastLanes bit-packing, in the blocks that Lance uses.
 
+use arrow_buffer::ArrowNativeType;
 use bytemuck::Pod;
 use lance_bitpacking::BitPacking;
 
@@ -7,7 +8,9 @@ use lance_bitpacking::BitPacking;
 pub const BLOCK: usize = 1024;
 
 /// An unsigned integer of 8 to 64 bits, standing for any value of that size.
-pub trait Word: Pod + Eq + BitPacking + Into<u64> + std::ops::BitOr<Output = Self> {
+pub trait Word:
+    Pod + ArrowNativeType + Eq + BitPacking + Into<u64> + std::ops::BitOr<Output = Self>
+{
     fn from_width(width: usize) -> Self;
 }
 
@@ -45,4 +48,22 @@ pub fn pack<T: Word>(values: &[T], width: usize, out: &mut Vec<T>) {
     // SAFETY: the input is exactly one block, the output is exactly one packed block, and the
     // width is at most that of `T`. Those are the function's three conditions.
     unsafe { T::unchecked_pack(width, block, &mut out[start..]) };
+}
+
+/// Fills `out`, which is one block, from the bytes that [`pack`] made.
+pub fn unpack<T: Word>(bytes: &[u8], width: usize, out: &mut [T]) {
+    let bits = size_of::<T>() * 8;
+    assert!(width <= bits && out.len() == BLOCK);
+    let copy: Vec<T>;
+    let bytes = &bytes[..BLOCK * width / 8];
+    let packed = match bytemuck::try_cast_slice(bytes) {
+        Ok(aligned) => aligned,
+        Err(_) => {
+            copy = bytes.chunks_exact(size_of::<T>()).map(bytemuck::pod_read_unaligned).collect();
+            &copy[..]
+        }
+    };
+    // SAFETY: the input is exactly one packed block, the output is exactly one block, and the
+    // width is at most that of `T`. Those are the function's three conditions.
+    unsafe { T::unchecked_unpack(width, packed, out) };
 }

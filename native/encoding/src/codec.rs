@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use zstd::zstd_safe::{CCtx, CParameter, InBuffer, OutBuffer, zstd_sys::ZSTD_EndDirective};
+use zstd::zstd_safe::{CCtx, CParameter, DCtx, InBuffer, OutBuffer, zstd_sys::ZSTD_EndDirective};
 
 use crate::Compression;
 
@@ -23,6 +23,7 @@ thread_local! {
         context.set_parameter(CParameter::CompressionLevel(ZSTD_LEVEL)).expect("a valid level");
         context
     });
+    static UNZSTD: RefCell<DCtx<'static>> = RefCell::new(DCtx::create());
 }
 
 impl Codec {
@@ -49,6 +50,20 @@ impl Codec {
             Self::Lz4 => compress_lz4(input, out),
             Self::Zstd => ZSTD.with_borrow_mut(|zstd| compress_zstd(zstd, input, planes, out)),
         }
+    }
+
+    /// Undoes [`Self::compress`], in `scratch`. Panics on bytes that did not come from there.
+    pub fn decompress<'a>(self, stored: &[u8], scratch: &'a mut Vec<u8>) -> &'a [u8] {
+        // Both prefixes start with the low half of the length, and a page is under 2 GiB.
+        let length = u32::from_le_bytes(*stored.first_chunk().expect("a length")) as usize;
+        scratch.resize(length.max(scratch.len()), 0);
+        let out = &mut scratch[..length];
+        let written = match self {
+            Self::Lz4 => lz4::block::decompress_to_buffer(stored, None, out).ok(),
+            Self::Zstd => UNZSTD.with_borrow_mut(|zstd| zstd.decompress(out, &stored[8..]).ok()),
+        };
+        assert_eq!(written, Some(length), "a chunk decompresses to its length");
+        out
     }
 
     pub fn compressed_len(self, input: &[u8], planes: usize) -> usize {

@@ -5,6 +5,7 @@
 
 mod bitpack;
 mod codec;
+pub mod decode;
 mod describe;
 mod dictionary;
 mod fixed;

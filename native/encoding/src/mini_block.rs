@@ -5,7 +5,7 @@ use lance_encoding::format::pb21::{CompressiveEncoding, MiniBlockLayout, page_la
 
 use crate::{Options, Page, codec::Codec, describe, levels::Levels};
 
-const ALIGNMENT: usize = 8;
+pub const ALIGNMENT: usize = 8;
 
 /// The most that a chunk should hold before compression.
 ///

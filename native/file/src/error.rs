@@ -11,12 +11,14 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 pub enum Code {
+    InvalidArgument,
     InvalidValue,
     SchemaMismatch,
     NotFound,
     Storage,
     Corrupt,
     Unsupported,
+    LimitExceeded,
     Closed,
     Internal,
 }
@@ -27,11 +29,26 @@ pub struct Error {
     pub message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub file: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub line: Option<u64>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub path: Vec<String>,
 }
 
 impl Error {
     pub fn new(code: Code, message: impl Into<String>) -> Self {
-        Self { code, message: message.into(), file: None }
+        Self { code, message: message.into(), file: None, line: None, path: Vec::new() }
+    }
+
+    /// This error, as one about `file`. The message must name it already.
+    pub fn about(self, file: impl fmt::Display) -> Self {
+        Self { file: Some(file.to_string()), ..self }
+    }
+
+    /// This error, with its place in an imported file before its message.
+    pub fn at(self, file: &str, line: Option<u64>) -> Self {
+        let place = line.map_or(file.to_owned(), |line| format!("{file}, line {line}"));
+        Self { message: format!("{place}: {}", self.message), line, ..self }.about(file)
     }
 
     pub fn internal(cause: impl fmt::Display) -> Self {
@@ -50,18 +67,14 @@ impl Error {
             io::ErrorKind::UnexpectedEof => return Self::corrupt(file, "it ends too early"),
             _ => Code::Storage,
         };
-        Self {
-            code,
-            message: format!("Cannot {action} {file}: {cause}."),
-            file: Some(file.to_string()),
-        }
+        Self::new(code, format!("Cannot {action} {file}: {cause}.")).about(file)
     }
 
     pub fn corrupt(file: impl fmt::Display, cause: impl fmt::Display) -> Self {
         let message = format!(
             "{file} is damaged: {cause}. Restore it from a copy, or open a version that does not use it."
         );
-        Self { code: Code::Corrupt, message, file: Some(file.to_string()) }
+        Self::new(Code::Corrupt, message).about(file)
     }
 
     pub fn from_panic(payload: &(dyn Any + Send)) -> Self {
@@ -69,7 +82,7 @@ impl Error {
     }
 }
 
-pub(crate) fn panic_text(payload: &(dyn Any + Send)) -> &str {
+pub fn panic_text(payload: &(dyn Any + Send)) -> &str {
     let owned = payload.downcast_ref::<String>().map(String::as_str);
     owned.or(payload.downcast_ref::<&str>().copied()).unwrap_or("a panic")
 }

@@ -11,6 +11,6 @@ mod schema;
 mod seal;
 pub mod write;
 
-pub use error::{Code, Error, Result};
+pub use error::{Code, Error, Result, panic_text};
 pub use lancewright_encoding::Compression;
 pub use schema::{Column, Schema, leaf_type};

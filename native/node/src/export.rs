@@ -51,7 +51,12 @@ fn set_bytes<T: ByteArrayType>(node: &mut Object, array: &GenericByteArray<T>) -
     let offsets = array.value_offsets();
     let (first, end) = (offsets[0].as_usize(), offsets[array.len()].as_usize());
     assert!(end - first <= i32::MAX as usize, "a batch is bounded in bytes");
-    let rebased: Buffer = offsets.iter().map(|offset| (offset.as_usize() - first) as i32).collect();
+    let rebased = match first == 0 && size_of::<T::Offset>() == size_of::<i32>() {
+        true => array.offsets().inner().inner().clone(),
+        false => {
+            Buffer::from_vec(offsets.iter().map(|at| (at.as_usize() - first) as i32).collect())
+        }
+    };
     node.set("offsets", Copied(&[rebased]))?;
     node.set("values", Copied(&[&array.value_data()[first..end]]))
 }

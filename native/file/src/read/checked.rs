@@ -114,6 +114,11 @@ impl CheckedFile {
         Ok(())
     }
 
+    /// Whether the whole file has been read along with its metadata.
+    pub fn is_in_memory(&self) -> bool {
+        self.tail_start() == 0
+    }
+
     pub fn corrupt(&self, cause: &str) -> Error {
         Error::corrupt(&self.file.label, cause)
     }

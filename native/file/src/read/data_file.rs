@@ -1,4 +1,4 @@
-//! Decodes rows of one data file with upstream's decoders.
+//! Decodes rows of one data file with our own decoder where that knows a column, else upstream's.
 
 use std::{
     collections::BTreeMap,
@@ -8,7 +8,10 @@ use std::{
 };
 
 use arrow_array::RecordBatch;
-use futures::{FutureExt, TryStreamExt};
+use futures::{
+    FutureExt, TryStreamExt,
+    future::{try_join, try_join_all},
+};
 use lance_core::{cache::LanceCache, datatypes as lance};
 use lance_encoding::decoder::{ColumnInfo, FilterExpression};
 use lance_file::{
@@ -21,9 +24,10 @@ use lance_io::{
     scheduler::{ScanScheduler, SchedulerConfig},
 };
 
-use super::{StoredFile, adapter::Adapter, checked::CheckedFile};
+use super::{StoredFile, adapter::Adapter, checked::CheckedFile, direct::DirectColumn};
 use crate::{
     Code, Error, Result,
+    arrays::struct_of,
     error::{panic_text, upstream_text},
     ranges::PageRange,
     schema::is_stored_whole,
@@ -40,7 +44,9 @@ pub struct DataFile {
     columns: BTreeMap<u32, u32>,
     adapter: Adapter,
     reader: FileReader,
-    projection: ReaderProjection,
+    direct: Vec<DirectColumn>,
+    /// The other columns, if there are any.
+    projection: Option<ReaderProjection>,
 }
 
 impl DataFile {
@@ -50,24 +56,35 @@ impl DataFile {
         let columns: BTreeMap<u32, u32> = pairs
             .filter_map(|(&id, &column)| Some((id.try_into().ok()?, column.try_into().ok()?)))
             .collect();
-        let held =
+        let mut held =
             lance::Schema { fields: held_fields(&schema.fields, &columns), ..Default::default() };
         if held.fields.is_empty() {
             return Ok(None);
         }
 
         let (adapter, reader) = Self::open_whole(file).await?;
-        let version = reader.metadata().version();
-        let projection = guarded(&adapter, async {
-            versions::reader_projection_from_field_ids(version, &held, &columns)
-        })
-        .await?;
-
         if reader.num_rows() != rows {
             let cause = format!("it has {} rows where the manifest says {rows}", reader.num_rows());
             return Err(adapter.checked.corrupt(&cause));
         }
-        Ok(Some(Self { adapter, reader, projection, columns }))
+
+        let (metadata, mut direct) = (reader.metadata(), Vec::new());
+        held.fields.retain(|field| {
+            let column = columns.get(&(field.id as u32)).filter(|_| field.children.is_empty());
+            let own = column.and_then(|&column| {
+                let info = metadata.column_infos.get(column as usize)?;
+                let stored = metadata.column_metadatas.get(column as usize)?;
+                DirectColumn::new(&adapter.checked, field, info, stored)
+            });
+            own.map(|column| direct.push(column)).is_none()
+        });
+        let projection = guarded(&adapter, async {
+            let project =
+                || versions::reader_projection_from_field_ids(metadata.version(), &held, &columns);
+            (!held.fields.is_empty()).then(project).transpose()
+        })
+        .await?;
+        Ok(Some(Self { adapter, reader, direct, projection, columns }))
     }
 
     /// Reads and checks a file's metadata.
@@ -103,12 +120,38 @@ impl DataFile {
     /// The columns that are read.
     pub fn columns(&self) -> impl Iterator<Item = &ColumnInfo> {
         let all = &self.reader.metadata().column_infos;
-        self.projection.column_indices.iter().filter_map(|&index| Some(&**all.get(index as usize)?))
+        let indices = self.projection.iter().flat_map(|projection| &projection.column_indices);
+        let others = indices.filter_map(|&index| all.get(index as usize));
+        others.chain(self.direct.iter().map(|column| &column.info)).map(Arc::as_ref)
     }
 
+    /// The columns come in no particular order.
     pub async fn read(&self, rows: Range<usize>) -> Result<RecordBatch> {
+        let file = &self.adapter.checked;
+        let direct = self.direct.iter().map(|column| column.read(file, rows.clone()));
+        let direct = async {
+            let outcome = AssertUnwindSafe(try_join_all(direct)).catch_unwind().await;
+            outcome.unwrap_or_else(|panic| Err(file.corrupt(panic_text(panic.as_ref()))))
+        };
+        let others =
+            self.projection.iter().map(|projection| self.read_others(rows.clone(), projection));
+        let (direct, others) = try_join(direct, try_join_all(others)).await?;
+
+        let mut columns: Vec<_> = self.direct.iter().map(|c| c.name.clone()).zip(direct).collect();
+        for batch in others {
+            let names = batch.schema_ref().fields().iter().map(|field| field.name().clone());
+            columns.extend(names.zip(batch.columns().iter().cloned()));
+        }
+        Ok(struct_of(columns, None, rows.len())?.into())
+    }
+
+    async fn read_others(
+        &self,
+        rows: Range<usize>,
+        projection: &ReaderProjection,
+    ) -> Result<RecordBatch> {
         guarded(&self.adapter, async {
-            let (count, projection) = (rows.len() as u32, self.projection.clone());
+            let (count, projection) = (rows.len() as u32, projection.clone());
             let (rows, everything) = (ReadBatchParams::Range(rows), FilterExpression::no_filter());
             let stream =
                 self.reader.read_stream_projected(rows, count, 1, projection, everything).await?;
@@ -143,7 +186,7 @@ async fn guarded<T>(
         Ok(Ok(value)) => return Ok(value),
         Ok(Err(error @ lance_core::Error::NotSupported { .. })) => {
             let message = format!("{label} cannot be decoded: {}.", upstream_text(&error));
-            Error { code: Code::Unsupported, message, file: Some(label.to_owned()) }
+            Error::new(Code::Unsupported, message).about(label)
         }
         Ok(Err(error)) => Error::corrupt(label, upstream_text(&error)),
         Err(panic) => Error::corrupt(label, panic_text(panic.as_ref())),

@@ -5,6 +5,7 @@ mod batches;
 mod checked;
 mod data_file;
 mod deletions;
+mod direct;
 mod filter;
 mod prune;
 mod source;

@@ -22,24 +22,33 @@ pub struct LocalSource {
     file: OnceLock<io::Result<File>>,
 }
 
+#[async_trait]
+impl Source for LocalSource {
+    async fn read(&self, range: Range<u64>) -> Result<Bytes> {
+        self.read_now(range)
+    }
+
+    fn gap_bytes(&self) -> u64 {
+        4 << 10
+    }
+}
+
 impl LocalSource {
     pub fn new(path: PathBuf) -> Self {
         Self { path, file: OnceLock::new() }
     }
-}
 
-#[async_trait]
-impl Source for LocalSource {
-    async fn read(&self, range: Range<u64>) -> Result<Bytes> {
+    /// A file that is open already. `path` names it in errors.
+    pub fn of(file: File, path: PathBuf) -> Self {
+        Self { path, file: Ok(file).into() }
+    }
+
+    pub fn read_now(&self, range: Range<u64>) -> Result<Bytes> {
         let failed = |cause: &io::Error| Error::io("read", self.path.display(), cause);
         let file = self.file.get_or_init(|| File::open(&self.path)).as_ref().map_err(failed)?;
         let mut bytes = vec![0; (range.end - range.start) as usize];
         read_exact_at(file, &mut bytes, range.start).map_err(|cause| failed(&cause))?;
         Ok(bytes.into())
-    }
-
-    fn gap_bytes(&self) -> u64 {
-        4 << 10
     }
 }
 

@@ -1,0 +1,189 @@
+//! Decodes the commonest of this crate's own pages: top-level numbers, strings and bytes in
+//! mini-blocks. Knowing so little lets it write each value once, straight into its array.
+//!
+//! It trusts its input, whose checksums the caller has checked. Other input may make it panic.
+
+mod scheme;
+mod strings;
+mod words;
+
+use std::ops::Range;
+
+use arrow_array::ArrayRef;
+use arrow_buffer::{BooleanBuffer, NullBufferBuilder};
+use arrow_schema::{ArrowError, DataType};
+use lance_encoding::format::pb21::{PageLayout, page_layout::Layout};
+
+use self::{scheme::Scheme, strings::Strings, words::Words};
+use crate::{
+    bitpack::{self, BLOCK},
+    describe,
+    mini_block::ALIGNMENT,
+};
+
+/// A page, with all that its chunks share.
+pub struct PageDecoder {
+    shape: Shape,
+    /// The row and the byte at which each chunk starts, and then those at which the last one ends.
+    starts: Vec<(usize, usize)>,
+    dictionary: Option<Vec<u8>>,
+}
+
+/// Whole chunks of a page.
+pub struct Chunks<'a> {
+    pub page: &'a PageDecoder,
+    pub numbers: Range<usize>,
+    pub bytes: &'a [u8],
+}
+
+impl PageDecoder {
+    pub fn knows(layout: &PageLayout, data_type: &DataType) -> bool {
+        let is_word = matches!(data_type.primitive_width(), Some(1 | 2 | 4 | 8));
+        (is_word || matches!(data_type, DataType::Utf8 | DataType::Binary))
+            && Shape::of(layout).is_some()
+    }
+
+    /// `None` for a layout that it does not know.
+    pub fn new(layout: &PageLayout, chunk_table: &[u8], dictionary: &[u8]) -> Option<Self> {
+        let shape = Shape::of(layout)?;
+        let (mut row, mut byte) = (0, 0);
+        let mut starts = Vec::with_capacity(chunk_table.len() / shape.size_bytes + 1);
+        for word in chunk_table.chunks_exact(shape.size_bytes).map(number) {
+            starts.push((row, byte));
+            row += 1 << (word & 15);
+            byte += ((word >> 4) + 1) * ALIGNMENT;
+        }
+        starts.push((shape.rows, byte));
+        let dictionary = (shape.dictionary.as_ref())
+            .map(|scheme| scheme.unpack(dictionary, &mut Vec::new()).to_vec());
+        Some(Self { shape, starts, dictionary })
+    }
+
+    /// The chunks that hold `rows`, their bytes in the page's second buffer, and their first row.
+    pub fn locate(&self, rows: Range<usize>) -> (Range<usize>, Range<usize>, usize) {
+        let first = self.starts.partition_point(|&(row, _)| row <= rows.start) - 1;
+        let end = self.starts.partition_point(|&(row, _)| row < rows.end);
+        (first..end, self.starts[first].1..self.starts[end].1, self.starts[first].0)
+    }
+}
+
+/// All rows of `runs`, as one array of a type that [`PageDecoder::knows`].
+pub fn decode(runs: &[Chunks], data_type: &DataType) -> Result<ArrayRef, ArrowError> {
+    match data_type.primitive_width() {
+        Some(1) => decode_as::<Words<u8>>(runs, data_type),
+        Some(2) => decode_as::<Words<u16>>(runs, data_type),
+        Some(4) => decode_as::<Words<u32>>(runs, data_type),
+        Some(_) => decode_as::<Words<u64>>(runs, data_type),
+        None => decode_as::<Strings>(runs, data_type),
+    }
+}
+
+/// An array in the making.
+trait Values {
+    fn with_capacity(rows: usize) -> Self;
+    fn push(&mut self, scheme: &Scheme, chunk: &Chunk);
+    fn push_items(&mut self, dictionary: &[u8], indices: &[u32]);
+    fn finish(self, nulls: NullBufferBuilder, data_type: &DataType)
+    -> Result<ArrayRef, ArrowError>;
+}
+
+/// The values of one chunk, out of their codec.
+struct Chunk<'a> {
+    count: usize,
+    first: &'a [u8],
+    second: &'a [u8],
+}
+
+struct Shape {
+    rows: usize,
+    values: Scheme,
+    dictionary: Option<Scheme>,
+    has_nulls: bool,
+    buffers: usize,
+    size_bytes: usize,
+}
+
+impl Shape {
+    fn of(layout: &PageLayout) -> Option<Self> {
+        let Some(Layout::MiniBlockLayout(layout)) = &layout.layout else { return None };
+        let nulls = layout.def_compression.as_ref();
+        if layout.layers.len() != 1 || nulls.is_some_and(|n| *n != describe::packed_levels(1)) {
+            return None;
+        }
+        Some(Self {
+            rows: layout.num_items as usize,
+            values: Scheme::of(layout.value_compression.as_ref()?)?,
+            dictionary: match &layout.dictionary {
+                Some(encoding) => Some(Scheme::of(encoding)?),
+                None => None,
+            },
+            has_nulls: nulls.is_some(),
+            buffers: layout.num_buffers as usize,
+            size_bytes: if layout.has_large_chunk { 4 } else { 2 },
+        })
+    }
+
+    /// A chunk's levels and its two buffers of values. What it lacks is empty.
+    fn split<'a>(&self, chunk: &'a [u8]) -> [&'a [u8]; 3] {
+        let sizes_at = if self.has_nulls { 4 } else { 2 };
+        let header_end = sizes_at + self.buffers * self.size_bytes;
+        let value_sizes = chunk[sizes_at..header_end].chunks(self.size_bytes);
+        let mut sizes = [&chunk[2..sizes_at]].into_iter().chain(value_sizes).map(number);
+        let mut end = header_end;
+        std::array::from_fn(|_| {
+            let start = end.next_multiple_of(ALIGNMENT);
+            end = start + sizes.next().unwrap_or(0);
+            &chunk[start..end]
+        })
+    }
+}
+
+fn decode_as<V: Values>(runs: &[Chunks], data_type: &DataType) -> Result<ArrayRef, ArrowError> {
+    let rows_of =
+        |run: &Chunks| run.page.starts[run.numbers.end].0 - run.page.starts[run.numbers.start].0;
+    let rows = runs.iter().map(rows_of).sum();
+    let (mut values, mut nulls) = (V::with_capacity(rows), NullBufferBuilder::new(rows));
+    let (mut scratch, mut indices) = (Vec::new(), Vec::new());
+
+    for Chunks { page, numbers, bytes } in runs {
+        let starts = &page.starts[numbers.start..=numbers.end];
+        for (start, end) in starts.iter().zip(&starts[1..]) {
+            let (shape, count) = (&page.shape, end.0 - start.0);
+            let [levels, first, second] = shape.split(&bytes[start.1 - starts[0].1..]);
+            match shape.has_nulls {
+                true => push_validity(levels, count, &mut nulls),
+                false => nulls.append_n_non_nulls(count),
+            }
+            let chunk = Chunk { count, first: shape.values.unpack(first, &mut scratch), second };
+            match &page.dictionary {
+                Some(dictionary) => {
+                    words::read_indices(&shape.values, &chunk, &mut indices);
+                    values.push_items(dictionary, &indices);
+                }
+                None => values.push(&shape.values, &chunk),
+            }
+        }
+    }
+    values.finish(nulls, data_type)
+}
+
+/// Reads what `Levels::pack` wrote for levels of one bit.
+fn push_validity(packed: &[u8], count: usize, nulls: &mut NullBufferBuilder) {
+    const PACKED_BYTES: usize = BLOCK / 8;
+    let mut levels = [0u16; BLOCK];
+    for (bytes, start) in packed.chunks(PACKED_BYTES).zip((0..count).step_by(BLOCK)) {
+        let rows = BLOCK.min(count - start);
+        match rows * 2 <= PACKED_BYTES {
+            true => bytemuck::cast_slice_mut(&mut levels[..rows]).copy_from_slice(bytes),
+            false => bitpack::unpack(bytes, 1, &mut levels),
+        }
+        nulls.append_buffer(
+            &BooleanBuffer::collect_bool(rows, |row| levels[row % BLOCK] == 0).into(),
+        );
+    }
+}
+
+/// A little-endian number of up to eight bytes.
+fn number(bytes: &[u8]) -> usize {
+    bytes.iter().rev().fold(0, |number, &byte| number << 8 | usize::from(byte))
+}

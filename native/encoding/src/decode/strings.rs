@@ -1,0 +1,114 @@
+//! Chunks of strings and byte strings.
+
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, BinaryArray, StringArray};
+use arrow_buffer::{NullBufferBuilder, OffsetBuffer};
+use arrow_schema::{ArrowError, DataType};
+
+use super::{
+    Chunk, Values,
+    scheme::{Method, Scheme},
+};
+use crate::fsst::Expansion;
+
+/// Copying this many bytes, and then keeping fewer, is quicker than copying an exact number.
+const SHORT_ITEM: usize = 16;
+
+pub struct Strings {
+    offsets: Vec<i32>,
+    bytes: Vec<u8>,
+    expansion: Expansion,
+}
+
+impl Strings {
+    /// Makes room for `bytes` more, and for the rows after `count` more if they are like those so far.
+    fn reserve(&mut self, count: usize, bytes: usize) {
+        let needed = self.bytes.len() + bytes;
+        assert!(needed <= i32::MAX as usize, "a batch is bounded in bytes");
+        if needed > self.bytes.capacity() {
+            let predicted = needed * self.offsets.capacity() / (self.offsets.len() + count);
+            let wanted = (predicted + predicted / 16).clamp(needed, needed + (16 << 20));
+            self.bytes.reserve(wanted - self.bytes.len());
+        }
+    }
+}
+
+impl Values for Strings {
+    fn with_capacity(rows: usize) -> Self {
+        let mut offsets = Vec::with_capacity(rows + 1);
+        offsets.push(0);
+        Self { offsets, bytes: Vec::new(), expansion: Expansion::default() }
+    }
+
+    fn push(&mut self, scheme: &Scheme, &Chunk { count, first, .. }: &Chunk) {
+        let stored = &first.as_chunks().0[..=count];
+        let (start, base) = (offset(stored[0]), self.bytes.len());
+        let ends = stored[1..].iter().map(|&end| offset(end) - start);
+        let values = &first[start..offset(stored[count])];
+        if let Method::Fsst(symbols) = &scheme.method {
+            symbols.expand(values, &mut self.expansion);
+            let length = self.expansion.places[values.len()] as usize;
+            self.reserve(count, length);
+            let Expansion { text, places } = &self.expansion;
+            self.offsets.extend(ends.map(|end| base as i32 + places[end] as i32));
+            self.bytes.extend_from_slice(&text[..length]);
+        } else {
+            self.reserve(count, values.len());
+            self.offsets.extend(ends.map(|end| (base + end) as i32));
+            self.bytes.extend_from_slice(values);
+        }
+    }
+
+    fn push_items(&mut self, dictionary: &[u8], indices: &[u32]) {
+        let (header, text) = dictionary.split_at(offset(dictionary.as_chunks().0[1]));
+        let offsets = &header.as_chunks().0[2..];
+        let span =
+            |index: u32| offset(offsets[index as usize])..offset(offsets[index as usize + 1]);
+        let length = indices.iter().map(|&index| span(index).len()).sum::<usize>();
+        self.reserve(indices.len(), length + SHORT_ITEM);
+
+        let mut at = self.bytes.len();
+        self.bytes.resize(at + length + SHORT_ITEM, 0);
+        let padded = [&text[text.len().saturating_sub(SHORT_ITEM)..], &[0; SHORT_ITEM]].concat();
+        let padded_from = text.len().saturating_sub(SHORT_ITEM);
+        let out = &mut self.bytes[..];
+        self.offsets.extend(indices.iter().map(|&index| {
+            let span = span(index);
+            if span.len() > SHORT_ITEM {
+                out[at..][..span.len()].copy_from_slice(&text[span.clone()]);
+            } else {
+                let item = span
+                    .start
+                    .checked_sub(padded_from)
+                    .map_or(&text[span.start..], |at| &padded[at..]);
+                out[at..][..SHORT_ITEM].copy_from_slice(&item[..SHORT_ITEM]);
+            }
+            at += span.len();
+            at as i32
+        }));
+        self.bytes.truncate(at);
+    }
+
+    fn finish(
+        self,
+        nulls: NullBufferBuilder,
+        data_type: &DataType,
+    ) -> Result<ArrayRef, ArrowError> {
+        let (offsets, bytes) = (OffsetBuffer::new(self.offsets.into()), self.bytes.into());
+        let binary = BinaryArray::try_new(offsets, bytes, nulls.build())?;
+        Ok(match data_type {
+            DataType::Utf8 if binary.value_data().is_ascii() => {
+                let (offsets, bytes, nulls) = binary.into_parts();
+                // SAFETY: the parts made a valid binary array, and any piece of ASCII is UTF-8.
+                Arc::new(unsafe { StringArray::new_unchecked(offsets, bytes, nulls) })
+            }
+            DataType::Utf8 => Arc::new(StringArray::try_from_binary(binary)?),
+            _ => Arc::new(binary),
+        })
+    }
+}
+
+fn offset(stored: [u8; 4]) -> usize {
+    u32::from_le_bytes(stored) as usize
+}
