@@ -6,9 +6,9 @@ import { createRequire } from 'node:module';
 import { basename, dirname, join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { tableFromIPC } from 'apache-arrow';
-import { memoryStore, openDataset, write } from 'lancewright';
+import { from, memoryStore, openDataset, write } from 'lancewright';
 import { installPeer } from '../scripts/peers.mjs';
-import { arrowFile, lines, ndjsonFile } from './data.mjs';
+import { arrowFile, inputFile, lines, ndjsonFile } from './data.mjs';
 import { EVENT_COUNT, ROWS, events } from './rows.mjs';
 
 async function parsedRows(data) {
@@ -70,6 +70,7 @@ const CONTENDERS = {
       else assert.equal((await scan.toArrow()).numRows, EVENT_COUNT);
     };
   },
+  import: (spec) => (path) => write(path, from.file(inputFile(spec)), spec.options),
   stream:
     ({ count, options }) =>
     (path) =>
@@ -124,6 +125,12 @@ const CONTENDERS = {
       connection.closeSync();
       database.closeSync();
     };
+  },
+  async 'duckdb-import'(spec) {
+    const { DuckDBInstance } = await loadPeer('duckdb', '@duckdb/node-api');
+    const connection = await (await DuckDBInstance.create()).connect();
+    const quoted = (text) => `'${text.replaceAll("'", "''")}'`;
+    return (path) => connection.run(`COPY (FROM ${quoted(inputFile(spec))}) TO ${quoted(path)} (FORMAT parquet)`);
   },
   raw({ data }) {
     const bytes = readFileSync(arrowFile(data));

@@ -11,6 +11,12 @@ const folder = join(cache, `data-${sources.map(digestOf).join('')}`);
 export const ndjsonFile = (name) => join(folder, `${name}.ndjson`);
 export const arrowFile = (name) => join(folder, `${name}.arrow`);
 
+/** The file that an import reads. */
+export function inputFile({ data, format, copies = 1 }) {
+  if (format === 'parquet') return vegaFile('flights-3m.parquet');
+  return join(folder, `${data}${copies > 1 ? `-${copies}` : ''}.${format}`);
+}
+
 export async function makeData(python) {
   await installOnce(sources[0], join(folder, '.made'), async () => {
     console.error(`Making the input data in ${folder}`);

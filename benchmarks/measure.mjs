@@ -97,6 +97,7 @@ export class Bench {
           arrowFile(spec.data),
           JSON.stringify(s3?.storageOptions ?? null),
         ]);
+      if (spec.kind === 'import') run(this.#python, [TABLES, 'check-import', path, arrowFile(spec.data), String(spec.copies ?? 1)]);
       if (spec.kind === 'stream') run(this.#python, [TABLES, 'check-ids', path, String(spec.count)]);
       return { ...result, bytes: bytesIn(folder) };
     } finally {
@@ -125,7 +126,7 @@ async function sample(contender, { kind }) {
   await new Promise((resolve) => benchmark.on('complete', resolve).run());
 
   const stalls = [];
-  const runs = { rows: STALL_RUNS, arrow: STALL_RUNS, scan: STALL_RUNS }[kind] ?? 1;
+  const runs = ['rows', 'arrow', 'scan', 'import'].includes(kind) ? STALL_RUNS : 1;
   for (let count = 0; count < runs; count++) {
     contender.clear();
     stalls.push((await contender.write({ watchesLoop: true })).stall ?? NaN);

@@ -9,6 +9,7 @@ from pathlib import Path
 import lance
 import numpy as np
 import pyarrow as pa
+import pyarrow.csv
 import pyarrow.json
 import pyarrow.parquet as pq
 
@@ -66,6 +67,9 @@ def make(folder: str, flights: str) -> None:
         "flights": pq.read_table(flights),
         "vectors": vectors(),
     }
+    plain = pa.csv.WriteOptions(quoting_style="none")
+    pa.csv.write_csv(tables["events"], Path(folder, "events.csv"), plain)
+    pa.csv.write_csv(pa.concat_tables([tables["events"]] * 10), Path(folder, "events-10.csv"), plain)
     for name, table in tables.items():
         with pa.ipc.new_file(Path(folder, f"{name}.arrow"), table.schema) as writer:
             writer.write_table(table.combine_chunks())
@@ -77,6 +81,17 @@ def check(dataset: str, source: str, access: str = "null") -> None:
     is_arrow = source.endswith(".arrow")
     expected = read_arrow(source) if is_arrow else read_ndjson(source, written.schema)
     if not written.equals(expected):
+        sys.exit(f"{dataset} does not hold the rows of {source}")
+
+
+def check_import(dataset: str, source: str, copies: str) -> None:
+    """Fails unless the dataset holds the source's values so many times."""
+    written = lance.dataset(dataset)
+    table = read_arrow(source)
+    wider = {pa.int32(): pa.int64(), pa.large_string(): pa.string()}
+    expected = table.cast(pa.schema([f.with_type(wider.get(f.type, f.type)) for f in table.schema]))
+    last = written.to_table(offset=expected.num_rows * (int(copies) - 1))
+    if not last.equals(expected):
         sys.exit(f"{dataset} does not hold the rows of {source}")
 
 
@@ -105,5 +120,5 @@ def contend(source: str, given: str) -> None:
 
 
 if __name__ == "__main__":
-    commands = {"make": make, "check": check, "check-ids": check_ids, "contend": contend}
+    commands = {"make": make, "check": check, "check-ids": check_ids, "check-import": check_import, "contend": contend}
     commands[sys.argv[1]](*sys.argv[2:])

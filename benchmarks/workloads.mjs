@@ -14,6 +14,8 @@ const milliseconds = (time) => `${(time * 1000).toFixed(1)} ms`;
 
 const rows = (data, infer = false) => ({ kind: 'rows', data, infer, options: EQUAL });
 const arrow = (data) => ({ kind: 'arrow', data, options: EQUAL });
+const imported = (data, format, copies) => ({ kind: 'import', data, format, copies, options: EQUAL });
+const IMPORTS = [imported('events', 'csv'), imported('events', 'ndjson'), imported('flights', 'parquet')];
 const scan = (form) => ({ kind: 'scan', data: 'events', form });
 
 async function requestsOfSmallAppend({ bucket, config }) {
@@ -69,6 +71,19 @@ export const WORKLOADS = {
       ['pylance', { kind: 'pylance' }, 1.2],
       ['raw write', { kind: 'raw' }, undefined, 1 / 1.15],
     ]),
+
+  async *import(bench) {
+    for (const spec of IMPORTS) {
+      const { data, format } = spec;
+      yield* faster(bench, `${data} as ${format}`, spec, [['DuckDB', { kind: 'duckdb-import', format }, 1, 2]]);
+    }
+    const specs = [IMPORTS[0], imported('events', 'csv', 10)];
+    const [time, longTime] = [await bench.time(specs[0]), await bench.time(specs[1])];
+    const [peak, longPeak] = [await bench.once(specs[0]), await bench.once(specs[1])].map(({ peakRss }) => peakRss);
+    const tenfold = { peer: 'one copy', isCost: true };
+    yield { ...tenfold, work: 'ten copies as csv', ours: seconds(longTime), theirs: seconds(time), ratio: longTime.seconds / time.seconds, must: 12 };
+    yield { ...tenfold, work: 'their peak RSS', ours: megabytes(longPeak), theirs: megabytes(peak), ratio: longPeak / peak, must: 1.25 };
+  },
 
   async *scan(bench) {
     yield* faster(bench, 'events to Arrow', scan('arrow'), [['pylance', { kind: 'pylance-scan' }, 0.8, 1.5]]);
@@ -128,6 +143,7 @@ export const WORKLOADS = {
       ...['events', 'nested', 'vector-rows'].map((data) => rows(data)),
       rows('events', true),
       ...[...TABLES, 'vectors'].map(arrow),
+      ...IMPORTS,
       scan('arrow'),
     ];
     for (const spec of specs) {
@@ -136,7 +152,7 @@ export const WORKLOADS = {
         ours: `${milliseconds(stall)}, worst ${milliseconds(worstStall)}`,
         theirs: milliseconds(rowsWrite.seconds),
       };
-      const work = `${spec.data} as ${spec.kind}${spec.infer ? ', inferred' : ''}`;
+      const work = `${spec.data} as ${spec.format ?? spec.kind}${spec.infer ? ', inferred' : ''}`;
       yield {
         work,
         peer: 'the rows write',

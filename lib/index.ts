@@ -1,8 +1,10 @@
 export type { Tensor } from './columns/tensors.js';
 export { type ErrorCode, type ErrorDetails, LanceError, type Path } from './errors.js';
 export { type Dataset, type OpenOptions, openDataset } from './reader/dataset.js';
+export type { ExportFormat, ExportOptions } from './reader/export-options.js';
 export type { ScanOptions } from './reader/plan.js';
 export type { Scan } from './reader/scan.js';
+export type { ExportResult } from './reader/to-file.js';
 export type { Verification } from './reader/verify.js';
 export type { ArrowSchema } from './schema/from-arrow.js';
 export {
@@ -25,7 +27,19 @@ export type { InputOf, Json, RowOf, TypedArray } from './schema/row-types.js';
 export { t } from './schema/t.js';
 export type { DataType, Field, Schema, TimeUnit } from './schema/types.js';
 export { from } from './sources/from.js';
-export type { Source } from './sources/source.js';
+export type { FileFormat } from './sources/files/formats.js';
+export type { FileInput } from './sources/files/inputs.js';
+export type {
+  AnyFileOptions,
+  CsvOptions,
+  DetectedFile,
+  Detection,
+  FileOptions,
+  JsonOptions,
+  TextOptions,
+} from './sources/files/options.js';
+export type { FileSource } from './sources/files/source.js';
+export type { Progress, Source } from './sources/source.js';
 export { type LocalStoreOptions, localStore } from './storage/local.js';
 export type { Location, StorageOptions } from './storage/location.js';
 export { memoryStore } from './storage/memory.js';
@@ -38,13 +52,14 @@ export type {
 } from './storage/object-store.js';
 export type { S3Access } from './storage/s3/client.js';
 export { s3Store } from './storage/s3/store.js';
+export type { VersionInfo } from './table/history.js';
 export type { Base } from './table/places.js';
+export type { DatasetStats } from './table/snapshot.js';
 export { type DatasetWriter, openWriter, write } from './writer/dataset-writer.js';
 export type { IncrementalWriter } from './writer/incremental-writer.js';
 export type {
   Checkpoint,
   CommitOptions,
-  Progress,
   StageOptions,
   WriteOptions,
   WriteResult,

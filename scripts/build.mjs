@@ -1,5 +1,5 @@
 // Builds dist/ from a fresh clone: npm packages, protobuf code, TypeScript and the Rust addon.
-import { copyFileSync, cpSync, existsSync, mkdirSync, rmSync } from 'node:fs';
+import { chmodSync, copyFileSync, cpSync, existsSync, mkdirSync, rmSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import { cargo, target } from './cargo.mjs';
@@ -26,6 +26,7 @@ runTool('protobufjs-cli', 'pbjs', [
 rmSync(dist, { recursive: true, force: true });
 runTool('typescript', 'tsc', []);
 cpSync(generated, join(dist, 'table/generated'), { recursive: true });
+chmodSync(join(dist, 'cli/main.js'), 0o755);
 
 const { binaryName } = createRequire(import.meta.url)('../dist/binding/platform.js');
 copyFileSync(library, join(dist, 'binding', binaryName()));

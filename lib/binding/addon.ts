@@ -75,6 +75,41 @@ export interface FragmentScan {
   close(): void;
 }
 
+export type ImportInput = (
+  | (FileLocation & { size: number })
+  /** A stream: each reply has its next bytes, and none at the end. */
+  | { read: (reply: Reply) => void }
+) & { label: string; hint: string | undefined; folders: readonly (readonly [string, string | null])[] };
+
+/** See `Job` in native/formats. */
+export interface ImportJob {
+  inputs: readonly ImportInput[];
+  options: object;
+  held: readonly object[];
+  ignoresNew: boolean;
+  mode: 'optimistic' | 'surveyed' | 'inspect';
+}
+
+/** Whoever has one closes it. Its strings are JSON. */
+export interface ImportEvent {
+  describe(): string;
+  batch(): Batch | null;
+  originOf(row: number): string;
+  close(): void;
+}
+
+export interface FileImport {
+  next(): Promise<ImportEvent | null>;
+  close(): void;
+}
+
+export interface FileExport {
+  write(batch: Batch): Promise<void>;
+  /** Resolves to JSON that lists the files. */
+  finish(): Promise<string>;
+  close(): void;
+}
+
 declare const opaque: unique symbol;
 export type Budget = { readonly [opaque]: 'Budget' };
 export type Query = { readonly [opaque]: 'Query' };
@@ -88,6 +123,8 @@ export interface Addon {
   };
   Budget: new (limit: number, compression: string) => Budget;
   FileWriter: new (settings: FileWriterSettings, fields: Uint8Array, budget: Budget) => FileWriter;
+  FileImport: new (job: ImportJob) => FileImport;
+  FileExport: new (job: { settings: object; upload: Upload }) => FileExport;
   Query: new (fields: Uint8Array, outputs: number, filter?: string) => Query;
   FragmentScan: new (query: Query, fragment: FragmentFiles, limit: number) => FragmentScan;
 }

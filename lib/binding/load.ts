@@ -1,7 +1,14 @@
 import { existsSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
-import { type ErrorCode, LanceError, invalidArgument, messageOf, show } from '../errors.js';
+import {
+  type ErrorCode,
+  type ErrorDetails,
+  LanceError,
+  invalidArgument,
+  messageOf,
+  show,
+} from '../errors.js';
 import type { Addon } from './addon.js';
 import { binaryName, platformName } from './platform.js';
 
@@ -32,10 +39,9 @@ export function fromNative(error: unknown): LanceError {
       cause: error,
     });
   }
-  const { code, message, ...details } = JSON.parse(text) as {
+  const { code, message, ...details } = JSON.parse(text) as ErrorDetails & {
     code: ErrorCode;
     message: string;
-    file?: string;
   };
   return new LanceError(code, message, details);
 }

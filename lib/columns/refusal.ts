@@ -17,10 +17,13 @@ export class Refusal {
   ) {}
 
   /** The error for the row with this number. */
-  inRow(row: number, path: Path = this.path): LanceError {
-    const place = path.length > 0 ? `Row ${row}, ${showPath(path)}` : `Row ${row}`;
+  inRow(row: number, path: Path = this.path, origin?: { file: string; line?: number }): LanceError {
+    const { file, line } = origin ?? {};
+    const record =
+      line === undefined ? (origin ? `${file}, row ${row}` : `Row ${row}`) : `${file}, line ${line}`;
+    const place = path.length > 0 ? `${record}, ${showPath(path)}` : record;
     const message = `${place}: ${this.problem}. ${this.remedy}, or skip such rows with onBadRow.`;
-    return new LanceError(this.code, message, { row, path, value: this.value });
+    return new LanceError(this.code, message, { row, path, value: this.value, ...origin });
   }
 }
 

@@ -16,14 +16,14 @@ export class Uploads {
   readonly keys: string[] = [];
   /** The first error of the store. The addon only learns that there was one. */
   failure: unknown;
-  readonly #store: ObjectStore;
+  readonly #store: Pick<ObjectStore, 'uri' | 'put'>;
   readonly #folder: string;
   readonly #stop = new AbortController();
   readonly #options: PutOptions;
   readonly #open = new Map<string, Upload>();
   readonly #running = new Set<Promise<void>>();
 
-  constructor(store: ObjectStore, folder: string, slots: Slots) {
+  constructor(store: Pick<ObjectStore, 'uri' | 'put'>, folder: string, slots: Slots) {
     this.#options = { signal: this.#stop.signal, slots };
     setMaxListeners(0, this.#stop.signal);
     this.#store = store;

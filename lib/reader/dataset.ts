@@ -1,15 +1,16 @@
 import { LanceError } from '../errors.js';
-import { liveRowsOf, scanFragments } from '../fragments/scan.js';
+import { scanFragments } from '../fragments/scan.js';
 import { aWholeNumber, checkOptions } from '../options.js';
 import type { Predicate } from '../schema/predicate.js';
 import type { TypedArray } from '../schema/row-types.js';
 import type { Schema } from '../schema/types.js';
 import { type Location, type StorageOptions, storageRules } from '../storage/location.js';
 import { checkFeatures, hasMemWal } from '../table/features.js';
+import { type VersionInfo, historyOf } from '../table/history.js';
 import { toNumber } from '../table/messages.js';
 import { type OpenTable, openTable } from '../table/open.js';
 import { type Base, basesOf } from '../table/places.js';
-import type { Snapshot } from '../table/snapshot.js';
+import type { DatasetStats, Snapshot } from '../table/snapshot.js';
 import { type ScanOptions, planScan } from './plan.js';
 import { Scan } from './scan.js';
 import { type Verification, verify } from './verify.js';
@@ -33,6 +34,10 @@ export interface Dataset<Row = Record<string, unknown>> {
   scan<const Options extends ScanOptions<keyof Row & string> = {}>(
     options?: Options & ScanOptions,
   ): Scan<ScannedRow<Row, Options>>;
+  /** Its rows, files and bytes. It reads nothing. */
+  stats(): DatasetStats;
+  /** Every version of the dataset that has not been cleaned up, the oldest first. */
+  versions(): Promise<VersionInfo[]>;
   /** The newest version of the same dataset. */
   latest(): Promise<Dataset<Row>>;
   /** Reads every data and deletion file of this version, and lists those that are missing or damaged. */
@@ -132,8 +137,7 @@ class OpenDataset<Row> implements Dataset<Row> {
     const isRecorded = plan.fragments.every(
       ({ deletionFile }) => !deletionFile || toNumber(deletionFile.rows) > 0,
     );
-    if (where === undefined && isRecorded)
-      return plan.fragments.reduce((rows, fragment) => rows + liveRowsOf(fragment), 0);
+    if (where === undefined && isRecorded) return this.stats().rows;
     let rows = 0;
     for await (const batch of scanFragments(plan)) rows += batch.rows;
     return rows;
@@ -141,6 +145,14 @@ class OpenDataset<Row> implements Dataset<Row> {
 
   scan<Options>(options?: Options & ScanOptions): Scan<ScannedRow<Row, Options>> {
     return new Scan(planScan(this.#snapshot, this.#open.places, options));
+  }
+
+  stats(): DatasetStats {
+    return this.#snapshot.stats;
+  }
+
+  versions(): Promise<VersionInfo[]> {
+    return historyOf(this.#open.table);
   }
 
   verify(): Promise<Verification> {

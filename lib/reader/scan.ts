@@ -1,3 +1,4 @@
+import type { Writable } from 'node:stream';
 import type { RecordBatch, Table } from 'apache-arrow';
 import type { Batch } from '../binding/addon.js';
 import { type Tensor, checkTensorColumns } from '../columns/tensors.js';
@@ -6,8 +7,11 @@ import { liveRowsOf, scanFragments } from '../fragments/scan.js';
 import { aWholeNumber, checkOptions } from '../options.js';
 import type { Schema } from '../schema/types.js';
 import { NativeSource } from '../sources/source.js';
+import type { Location } from '../storage/location.js';
+import type { ExportOptions } from './export-options.js';
 import { columns, flattened, rowArrays, slices, tensors } from './outputs.js';
 import type { ReadPlan } from './plan.js';
+import { type ExportResult, toFile } from './to-file.js';
 
 const DEFAULT_TENSOR_ROWS = 1024;
 
@@ -80,6 +84,17 @@ export class Scan<Row = Record<string, unknown>> extends NativeSource {
   /** All rows by column: a typed array for numbers without nulls, else an array. */
   toColumns(): Promise<{ [Name in keyof Row]: ArrayLike<Row[Name]> }> {
     return columns(this.#plan) as Promise<{ [Name in keyof Row]: ArrayLike<Row[Name]> }>;
+  }
+
+  /**
+   * Writes the rows to a Parquet, CSV, NDJSON or Arrow file, to a folder of them, or to a stream. A
+   * file appears whole or not at all, and replaces one of its name.
+   *
+   * @example
+   * await dataset.scan().toFile('s3://bucket/by-day', { format: 'parquet', partitionBy: ['day'] });
+   */
+  toFile(location: Location | Writable, options?: ExportOptions): Promise<ExportResult> {
+    return toFile(this.#plan, this.knownRows, location, options);
   }
 
   /** @internal */

@@ -6,6 +6,8 @@ import { isRecord } from '../options.js';
 import type { Schema } from '../schema/types.js';
 import { type ArrowBatch, type ArrowReader, type ArrowTable, isArrow, isArrowReader } from './arrow.js';
 import { ColumnsSource } from './columns.js';
+import { readName } from './files/formats.js';
+import { FileSource } from './files/source.js';
 import { withErrorKept } from './stream.js';
 
 /** What an iterable source may yield. */
@@ -19,6 +21,7 @@ export type Source<Row = object> =
   | ArrowBatch
   | ArrowReader
   | ColumnsSource
+  | FileSource
   | NativeSource;
 
 /** Rows that are made on native threads, and never become JavaScript values. */
@@ -40,12 +43,14 @@ export type SourceKind =
   | { readonly kind: 'async'; readonly items: AsyncIterable<unknown> }
   | { readonly kind: 'reader'; readonly reader: ArrowReader }
   | { readonly kind: 'columns'; readonly columns: ColumnsSource }
+  | { readonly kind: 'files'; readonly files: FileSource; readonly mayRestart: boolean }
   | { readonly kind: 'native'; readonly source: NativeSource };
 
 /** Refuses what is no source, and says what was probably meant. Reads nothing. */
 export function classify(source: unknown): SourceKind {
   if (Array.isArray(source)) return { kind: 'array', items: source };
   if (source instanceof ColumnsSource) return { kind: 'columns', columns: source };
+  if (source instanceof FileSource) return { kind: 'files', files: source, mayRestart: false };
   if (source instanceof NativeSource) return { kind: 'native', source };
   if (isArrow(source)) return { kind: 'array', items: [source] };
   if (isArrowReader(source)) return { kind: 'reader', reader: source };
@@ -75,10 +80,7 @@ const BYTE_STREAM_HINT =
 
 function hintFor(source: unknown): string {
   if (typeof source === 'string' || (isRecord(source) && 'href' in source && 'pathname' in source)) {
-    const format = /\.(csv|ndjson|json|parquet|avro|arrow)(\.gz|\.zst)?$/i
-      .exec(String(source))?.[1]
-      ?.toLowerCase();
-    return `For a file, use from.${format ?? 'file'}(path).`;
+    return `For a file, use from.${readName(String(source)).format ?? 'file'}(path).`;
   }
   const bytes = bytesOf(source);
   if (bytes) {
@@ -94,4 +96,14 @@ function hintFor(source: unknown): string {
   if (isRecord(source) && typeof source.scan === 'function') return 'For a dataset, pass dataset.scan().';
   if (isStruct(source)) return 'For one row, pass [row]; for an object of columns, use from.columns(object).';
   return `Received ${show(source)}.`;
+}
+
+/** How far a write or an export has come. */
+export interface Progress {
+  /** Rows accepted. */
+  readonly rows: number;
+  /** Bytes written to files. */
+  readonly bytes: number;
+  /** From 0 to 1, where the size of the source is known. */
+  readonly fraction?: number;
 }

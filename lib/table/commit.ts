@@ -27,7 +27,7 @@ export interface CommitSettings {
   readonly signal?: AbortSignal;
 }
 
-const MESSAGE_PROPERTY = '__lance_commit_message';
+export const MESSAGE_PROPERTY = '__lance_commit_message';
 const { name: library, version: libraryVersion } = require('../../package.json') as {
   name: string;
   version: string;

@@ -22,14 +22,12 @@ export interface Place {
 /** Finds a dataset's files. The store of each base is made on first use, and then kept. */
 export class Places {
   readonly #bases = new Map<string, ObjectStore>();
-  readonly #open: (uri: string) => ObjectStore;
 
   constructor(
     readonly root: ObjectStore,
-    open: (uri: string) => ObjectStore,
-  ) {
-    this.#open = open;
-  }
+    /** Makes a store with the dataset's own storage options. */
+    readonly open: (uri: string) => ObjectStore,
+  ) {}
 
   ofDataFile(snapshot: Snapshot | undefined, file: DataFile.$Properties): Place {
     const path = file.path ?? '';
@@ -55,7 +53,7 @@ export class Places {
     if (!snapshot || id === null || id === undefined) return { store: this.root, isDatasetRoot: true };
     const base = snapshot.manifest.bases.find((candidate) => candidate.id === id);
     if (!base?.path) throw corrupt(snapshot.label, `it has a file in base ${id}, but no such base`);
-    if (!this.#bases.has(base.path)) this.#bases.set(base.path, this.#open(base.path));
+    if (!this.#bases.has(base.path)) this.#bases.set(base.path, this.open(base.path));
     return { store: this.#bases.get(base.path)!, isDatasetRoot: base.isDatasetRoot === true };
   }
 }

@@ -8,6 +8,18 @@ import { decode, textMap, toNumber } from './messages.js';
 /** Where checkpoints lie in the table's metadata, which every writer carries on. */
 export const CHECKPOINT_PREFIX = 'lancewright.checkpoint.';
 
+/** The size of one version, as its manifest records it. */
+export interface DatasetStats {
+  readonly rows: number;
+  /** Rows that are marked as deleted, and still take room. */
+  readonly deletedRows: number;
+  readonly fragments: number;
+  /** Data files, and their bytes. */
+  readonly files: number;
+  readonly bytes: number;
+  readonly fileVersion: string;
+}
+
 /** One version of a table. What an append does not need is decoded on first use. */
 export class Snapshot implements ManifestFile {
   readonly manifest: Manifest;
@@ -49,6 +61,16 @@ export class Snapshot implements ManifestFile {
   /** Such as `2.2`. Tables from before this was recorded have the first format. */
   get fileVersion(): string {
     return this.manifest.dataFormat?.version ?? '0.1';
+  }
+
+  get stats(): DatasetStats {
+    const { fragments, fileVersion } = this;
+    const files = fragments.flatMap((fragment) => fragment.files);
+    const sum = (counts: number[]): number => counts.reduce((total, count) => total + count, 0);
+    const deletedRows = sum(fragments.map(({ deletionFile }) => toNumber(deletionFile?.rows)));
+    const rows = sum(fragments.map(({ physicalRows }) => toNumber(physicalRows))) - deletedRows;
+    const bytes = sum(files.map(({ size }) => toNumber(size)));
+    return { rows, deletedRows, fragments: fragments.length, files: files.length, bytes, fileVersion };
   }
 
   get checkpoints(): Record<string, string> {

@@ -5,6 +5,7 @@ import { type ArrowSchema, schemaFromArrow } from '../schema/from-arrow.js';
 import { type DataType, type Schema, childrenOf } from '../schema/types.js';
 import { type ArrowBatch, type ArrowReader, type ArrowTable, dataOf, isArrow } from '../sources/arrow.js';
 import type { ColumnsSource } from '../sources/columns.js';
+import type { FileSource } from '../sources/files/source.js';
 import { type NativeSource, type SourceKind, byteStreamError } from '../sources/source.js';
 import { type OpenStream, openStream } from '../sources/stream.js';
 import type { Feed } from './feed.js';
@@ -42,6 +43,8 @@ export class Drain {
         return this.#reader(source.reader);
       case 'columns':
         return this.#columns(source.columns);
+      case 'files':
+        return this.#files(source.files, source.mayRestart);
       case 'native':
         return this.#native(source.source);
     }
@@ -130,10 +133,7 @@ export class Drain {
     const feed = this.#feed;
     const { buffers, typedFields: fields } = columns;
     if (buffers) await feed.flush();
-    const held = new Map([
-      ...feed.target.hints,
-      ...feed.target.columns.map(({ name, type }) => [name, type] as const),
-    ]);
+    const held = feed.target.fixedTypes;
     if (buffers && fields.every(({ name, type }) => !held.has(name) || isSameType(held.get(name)!, type))) {
       await feed.admit({ fields });
       return feed.addBuffers(buffers, columns.rows, fields);
@@ -141,6 +141,22 @@ export class Drain {
     await feed.suggestTypes(fields);
     await this.#sync(columns);
     await feed.suggestTypes([]);
+  }
+
+  /** Text is parsed straight into the types that its columns have already. */
+  async #files(files: FileSource, mayRestart: boolean): Promise<void> {
+    const feed = this.#feed;
+    const { target, tally, stopped: signal } = feed;
+    this.#close = () => files.close();
+    await feed.flush();
+    const held = [...target.fixedTypes].map(([name, type]) => ({ name, type }));
+    const ignoresNew = target.newColumns === 'ignore' && target.columns.length > 0;
+    for await (const part of files.read({ held, ignoresNew, mayRestart, signal })) {
+      if (part.fields.length > 0 || part.batch.rows > 0) await feed.admit({ fields: part.fields });
+      if (tally.isOneSource) tally.fraction = part.fraction;
+      await feed.addBatch(part.batch, part.fields, part);
+    }
+    this.#close = undefined;
   }
 
   async #native(source: NativeSource): Promise<void> {
@@ -166,6 +182,7 @@ export function rowsIn(source: SourceKind): number | undefined {
 /** Lets go of a source that will not be read at all. */
 export async function closeUnread(source: SourceKind): Promise<void> {
   if (source.kind === 'async') await openStream(source.items).close();
+  if (source.kind === 'files') await source.files.close();
   if (source.kind === 'sync') source.items[Symbol.iterator]().return?.();
 }
 

@@ -6,17 +6,45 @@ import type { LanceError, Path } from '../errors.js';
 import type { Fault } from '../fragments/file-set.js';
 import { widthOf } from '../schema/logical-type.js';
 import { type DataType, type Field, childrenOf, withChildren } from '../schema/types.js';
+import type { FilePart } from '../sources/files/reading.js';
 
-/** The error for a fault, and the row that has it. `firstRow` is the batch's place in the source. */
-export function explainFault(
-  fault: Fault,
-  batch: Batch,
-  schemas: { source: readonly Field[]; target: readonly Field[] },
-  firstRow: number,
-): { error: LanceError; row: unknown } {
-  const row = decodeRow(batch.export(fault.row, 1), schemas.source);
-  const { value, type } = follow(row, schemas.target, fault.path);
-  return { error: refusalOf(fault, value, type).inRow(firstRow + fault.row, fault.path), row };
+export interface SentBatch {
+  readonly batch: Batch;
+  /** The batch's own columns. */
+  readonly source: readonly Field[];
+  /** Its place in the source. */
+  readonly firstRow: number;
+  readonly part?: FilePart;
+}
+
+/** The rows that have faults and the records that could not be read, in the source's order. */
+export function* badRows(
+  faults: readonly Fault[],
+  { batch, source, firstRow, part }: SentBatch,
+  target: readonly Field[],
+): Generator<{ error: LanceError; row: unknown }> {
+  const rejects = part?.rejects.toReversed() ?? [];
+  function* rejectsBefore(end: number): Generator<{ error: LanceError; row: unknown }> {
+    while ((rejects.at(-1)?.record ?? Infinity) < end) {
+      const { record, line, text, code, problem, path, value } = rejects.pop()!;
+      const refusal = new Refusal(value, problem, 'Correct it', code);
+      yield { error: refusal.inRow(firstRow + record, path, { file: part!.file, line }), row: text };
+    }
+  }
+
+  for (const fault of faults) {
+    const { record, line, text } = part?.recordOf(fault.row) ?? { record: fault.row };
+    yield* rejectsBefore(record);
+    const row = decodeRow(batch.export(fault.row, 1), source);
+    const { value, type } = follow(row, target, fault.path);
+    const error = refusalOf(fault, value, type).inRow(
+      firstRow + record,
+      fault.path,
+      part && { file: part.file, line },
+    );
+    yield { error, row: text ?? row };
+  }
+  yield* rejectsBefore(Infinity);
 }
 
 function refusalOf({ problem }: Fault, value: unknown, type: DataType): Refusal {

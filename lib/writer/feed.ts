@@ -7,7 +7,8 @@ import { invalidArgument } from '../errors.js';
 import type { FileSet } from '../fragments/file-set.js';
 import { MAX_ROW_BYTES, TOO_LARGE } from '../schema/limits.js';
 import type { DataType, Field, Schema } from '../schema/types.js';
-import { explainFault } from './faults.js';
+import type { FilePart } from '../sources/files/reading.js';
+import { type SentBatch, badRows } from './faults.js';
 import type { Tally } from './tally.js';
 import type { Target } from './target.js';
 
@@ -105,9 +106,11 @@ export class Feed {
     }
   }
 
-  async addBatch(batch: Batch, fields: readonly Field[]): Promise<void> {
-    this.tally.seen += batch.rows;
-    await this.#send(batch, fields);
+  /** `part` tells where the rows came from, if that was a file. */
+  async addBatch(batch: Batch, fields: readonly Field[], part?: FilePart): Promise<void> {
+    const firstRow = this.tally.seen;
+    this.tally.seen += batch.rows + (part?.rejects.length ?? 0);
+    await this.#send({ batch, source: fields, firstRow, part });
     await this.rest();
   }
 
@@ -117,19 +120,21 @@ export class Feed {
     const { columns } = batcher;
     this.target.columns = columns;
     const batch = batcher.take();
-    await this.#send(batch, columns).finally(() => batch.close());
+    await this.#send({ batch, source: columns, firstRow: this.tally.seen - batch.rows }).finally(() =>
+      batch.close(),
+    );
   }
 
-  /** The rows of `batch` have been counted as seen. */
-  async #send(batch: Batch, source: readonly Field[]): Promise<void> {
+  /** The rows have been counted as seen. */
+  async #send(sent: SentBatch): Promise<void> {
     const { target, tally } = this;
+    const { batch, part } = sent;
     this.stopped.throwIfAborted();
-    if (batch.rows === 0) return;
-    if (target.columns.length === 0)
+    if (batch.rows === 0 && !part) return;
+    if (batch.rows > 0 && target.columns.length === 0)
       throw invalidArgument('The rows have no keys, so there are no columns to store. Declare a schema.');
-    const firstRow = tally.seen - batch.rows;
-    for (const fault of await this.#files.write(batch, target.fields, tally.skipsBadRows)) {
-      const { error, row } = explainFault(fault, batch, { source, target: target.columns }, firstRow);
+    const faults = batch.rows > 0 ? await this.#files.write(batch, target.fields, tally.skipsBadRows) : [];
+    for (const { error, row } of badRows(faults, sent, target.columns)) {
       await tally.reject(error, row);
       if (isTurnDue()) await turn();
       this.stopped.throwIfAborted();

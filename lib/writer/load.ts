@@ -87,6 +87,7 @@ export class Load {
 
   /** Writes `source` as the load's only one. */
   async run(source: SourceKind): Promise<WriteResult> {
+    this.#feed.tally.isOneSource = true;
     if (this.#options.onProgress) this.#feed.tally.total = rowsIn(source);
     await this.add(source);
     return this.commit();

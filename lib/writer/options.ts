@@ -16,6 +16,7 @@ import { checkName, checkSchema, checkType } from '../schema/check.js';
 import type { NewColumns } from '../schema/evolve.js';
 import { type ArrowSchema, isArrowSchema, schemaFromArrow } from '../schema/from-arrow.js';
 import { type DataType, type Field, type Schema, withNullable } from '../schema/types.js';
+import type { Progress } from '../sources/source.js';
 import { type StorageOptions, storageRules } from '../storage/location.js';
 import { FILE_VERSIONS, type FileVersion } from '../table/features.js';
 
@@ -37,16 +38,6 @@ export interface WriterOptions extends StorageOptions {
   readonly maxBytesPerFile?: number;
   /** A new dataset's file format, by default `'2.2'`. An existing one keeps its own. */
   readonly fileVersion?: FileVersion;
-}
-
-/** How far a write has come. */
-export interface Progress {
-  /** Rows accepted. */
-  readonly rows: number;
-  /** Bytes written to data files. */
-  readonly bytes: number;
-  /** From 0 to 1, where the size of the source is known. */
-  readonly fraction?: number;
 }
 
 /** How rows become files. */

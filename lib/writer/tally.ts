@@ -11,6 +11,10 @@ export class Tally {
   rejected = 0;
   /** The rows in the source, where that is known. */
   total: number | undefined;
+  /** How much of its files has been read, where that is known. */
+  fraction: number | undefined;
+  /** No other source follows, so that a fraction of this one means something. */
+  isOneSource = false;
   readonly #options: StageOptions;
   #firstError: LanceError | undefined;
   #nextReport = 0;
@@ -20,7 +24,7 @@ export class Tally {
   }
 
   get skipsBadRows(): boolean {
-    return this.#options.onBadRow !== undefined || (this.#options.maxBadRows ?? 0) > 0;
+    return skipsBadRows(this.#options);
   }
 
   /** Returns if the write may go on without this row. */
@@ -53,15 +57,22 @@ export class Tally {
     if (!onProgress || (!isLast && performance.now() < this.#nextReport)) return;
     this.#nextReport = performance.now() + PROGRESS_INTERVAL_MS;
     const progress = { rows: this.seen - this.rejected, bytes };
-    await onProgress(
-      this.total === undefined
-        ? progress
-        : { ...progress, fraction: isLast ? 1 : Math.min(1, this.seen / this.total) },
-    );
+    const fraction = this.total === undefined ? this.fraction : Math.min(1, this.seen / this.total);
+    await onProgress(fraction === undefined ? progress : { ...progress, fraction: isLast ? 1 : fraction });
   }
 }
 
+export function skipsBadRows({ onBadRow, maxBadRows = 0 }: StageOptions): boolean {
+  return onBadRow !== undefined || maxBadRows > 0;
+}
+
 function wrapped(code: LanceError['code'], summary: string, cause: LanceError): LanceError {
-  const { row, path, value } = cause;
-  return new LanceError(code, `${summary} ${cause.message}`, { row, path, value, cause });
+  const { row, path, value, file, line } = cause;
+  return new LanceError(code, `${summary} ${cause.message}`, {
+    row,
+    path,
+    value,
+    ...(file && { file, line }),
+    cause,
+  });
 }

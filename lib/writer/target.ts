@@ -71,6 +71,11 @@ export class Target {
     return fields;
   }
 
+  /** The types of the columns so far, and of those that the caller has announced. */
+  get fixedTypes(): ReadonlyMap<string, DataType> {
+    return new Map([...this.hints, ...this.columns.map(({ name, type }) => [name, type] as const)]);
+  }
+
   /** Makes room for columnar input, or refuses it. */
   admit({ fields: given, metadata }: Schema): void {
     if (this.#admitted?.given === given && this.#admitted.columns === this.columns) return;

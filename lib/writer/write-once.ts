@@ -1,10 +1,12 @@
 import { LanceError } from '../errors.js';
+import { TypesWidened } from '../sources/files/reading.js';
 import type { SourceKind } from '../sources/source.js';
 import { diskOf } from '../storage/local.js';
 import type { Snapshot } from '../table/snapshot.js';
 import { closeUnread, rowsIn } from './drain.js';
 import { Load, type WriterContext } from './load.js';
 import type { WriteOptions, WriteResult } from './options.js';
+import { skipsBadRows } from './tally.js';
 
 /** Up to this many rows, writing them twice on a rare occasion costs less than a request each time. */
 const MAX_ASSUMING_ROWS = 10_000;
@@ -26,6 +28,18 @@ export async function writeOnce(
       if (!(error instanceof LanceError) || FINAL_CODES.has(error.code)) throw error;
     }
   }
+  // A bad row must be reported once, so a write that skips them learns all types before it starts.
+  if (source.kind === 'files' && !skipsBadRows(options)) {
+    try {
+      return await run(context, { ...source, mayRestart: true }, options);
+    } catch (error) {
+      if (!(error instanceof TypesWidened)) throw error;
+    }
+  }
+  return run(context, source, options);
+}
+
+async function run(context: WriterContext, source: SourceKind, options: WriteOptions): Promise<WriteResult> {
   const load = await Load.begin(context, options).catch(async (error: unknown) => {
     if (options.signal?.aborted) await closeUnread(source);
     throw error;

@@ -3,9 +3,11 @@
 
 mod batch;
 mod export;
+mod files;
 mod import_arrow;
 mod import_rows;
 mod mailbox;
+mod pull;
 mod remote;
 pub mod scan;
 mod values;

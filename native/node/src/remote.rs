@@ -65,7 +65,7 @@ impl Callback {
         Ok(Arc::new(Self { mailbox, reference: Opaque(reference) }))
     }
 
-    async fn call(
+    pub async fn call(
         self: &Arc<Self>,
         arguments: impl FnOnce(&Env) -> napi::Result<Vec<sys::napi_value>> + Send + 'static,
     ) -> Result<Vec<u8>> {

@@ -2,25 +2,20 @@
 
 use std::sync::Arc;
 
-use futures::{
-    StreamExt,
-    stream::{AbortHandle, BoxStream, abortable},
-};
 use lancewright_file::{
     Error, Result, Schema, arrays,
     read::{self, DeletionFile, Fragment, LocalSource, Source, StoredFile},
-    runtime,
 };
 use napi::{
     Env,
     bindgen_prelude::{Object, Unknown},
 };
 use napi_derive::napi;
-use tokio::sync::Mutex;
 
 use crate::{
     batch::Batch,
     mailbox::promise,
+    pull::Pull,
     remote::{Callback, Ranges},
     values::{TypedArray, field, optional, to_js},
 };
@@ -40,36 +35,25 @@ impl Query {
 }
 
 #[napi]
-pub struct FragmentScan {
-    batches: Arc<Mutex<BoxStream<'static, Result<arrays::Batch>>>>,
-    stop: AbortHandle,
-}
+pub struct FragmentScan(Pull<arrays::Batch>);
 
 #[napi]
 impl FragmentScan {
     #[napi(constructor, catch_unwind)]
     pub fn new(env: &Env, query: &Query, fragment: Object, limit: i64) -> napi::Result<Self> {
         let fragment = fragment_of(env, &fragment).map_err(to_js)?;
-        let (batches, stop) = abortable(read::scan(query.0.clone(), fragment, limit as usize));
-        Ok(Self { batches: Arc::new(Mutex::new(batches.boxed())), stop })
+        Ok(Self(Pull::new(read::scan(query.0.clone(), fragment, limit as usize))))
     }
 
     /// Resolves to a batch, or to null at the end.
     #[napi(catch_unwind)]
     pub fn next<'env>(&self, env: &'env Env) -> napi::Result<Unknown<'env>> {
-        let batches = self.batches.clone();
-        promise(
-            env,
-            async move { Ok(batches.lock().await.next().await.transpose()?.map(Batch::new)) },
-        )
+        self.0.next(env, Batch::new)
     }
 
-    /// Ends a pending `next`, and frees the files and what was read ahead.
     #[napi(catch_unwind)]
     pub fn close(&self) {
-        self.stop.abort();
-        let batches = self.batches.clone();
-        runtime::detach(async move { *batches.lock().await = futures::stream::empty().boxed() });
+        self.0.close();
     }
 }
 

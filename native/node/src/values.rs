@@ -28,6 +28,11 @@ pub fn optional<T: FromNapiValue>(object: &Object, name: &str) -> Result<Option<
     object.get(name).map_err(Error::internal)
 }
 
+/// A property that holds plain data. One that is absent counts as null.
+pub fn data<T: serde::de::DeserializeOwned>(object: &Object, name: &str) -> Result<T> {
+    serde_json::from_value(optional(object, name)?.unwrap_or_default()).map_err(Error::internal)
+}
+
 /// A typed array of any kind, valid for the current call. Its memory can only be copied: the
 /// application may change, share or detach it at any time.
 pub struct TypedArray<'env> {

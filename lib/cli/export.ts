@@ -1,0 +1,101 @@
+import { Writable } from 'node:stream';
+import { type Command, Option } from 'commander';
+import { type ExportOptions, openDataset } from '../index.js';
+import * as flags from './flags.js';
+import { counted, inBytes, printJson, printable, tell } from './output.js';
+import { withProgress } from './progress.js';
+
+interface Flags extends ExportOptions {
+  readonly columns?: string[];
+  readonly version?: number;
+  readonly limit?: number;
+  readonly json?: boolean;
+}
+
+export function addExport(program: Command, signal: AbortSignal): void {
+  program
+    .command('export')
+    .summary('write a dataset to Parquet, CSV, NDJSON or Arrow')
+    .description('Writes a dataset to a file, to a folder of files or to stdout.')
+    .argument('<dataset>')
+    .argument('<file>', 'a file, a folder or an s3:// URL, or - for stdout')
+    .addOption(
+      new Option('--format <format>', 'default: by name, and csv for stdout').choices([
+        'parquet',
+        'csv',
+        'ndjson',
+        'arrow',
+      ]),
+    )
+    .option('--columns <a,b>', 'only these, in this order', flags.names)
+    .option('--version <number>', 'default: the latest', flags.count)
+    .option('--limit <rows>', 'only the first rows', flags.count)
+    .option('--compression <codec>', 'zstd, gzip, snappy, lz4 or none, as the format allows')
+    .optionsGroup('Folders:')
+    .option('--partition-by <a,b>', 'make key=value folders of these columns', flags.names)
+    .option('--max-rows-per-file <count>', 'roll files at this many rows', flags.count)
+    .option('--max-bytes-per-file <size>', 'roll files at about this size, such as 100MB', flags.size)
+    .option('--append', 'add files to a folder that has some')
+    .optionsGroup('Formats:')
+    .option('--row-group-size <rows>', 'of Parquet', flags.count)
+    .option('--delimiter <character>', 'of CSV; or "tab"', flags.delimiter)
+    .option('--no-header', 'leave the names out of CSV')
+    .option('--null-value <word>', 'how CSV spells null')
+    .option('--escape-formulas', 'keep spreadsheets from running text in CSV as formulas')
+    .option('--timestamp-format <pattern>', "as for strftime, such as '%Y-%m-%d %H:%M'")
+    .optionsGroup('Options:')
+    .addHelpText(
+      'after',
+      `
+Examples:
+  lancewright export sales.lance sales.parquet
+  lancewright export sales.lance s3://bucket/sales --partition-by country,year
+  lancewright export sales.lance - --format ndjson --columns id,total | head`,
+    )
+    .action((dataset: string, file: string, given: Flags) => run(dataset, file, given, signal));
+}
+
+async function run(location: string, file: string, given: Flags, signal: AbortSignal): Promise<void> {
+  const { columns, version, limit, json, header, ...writing } = given;
+  const isStdout = file === '-';
+  const format = writing.format ?? (isStdout ? 'csv' : undefined);
+  if (isStdout && json)
+    throw new flags.UsageError(
+      '--json and the rows cannot both go to stdout. For JSON rows, use --format ndjson.',
+    );
+  if (isStdout && process.stdout.isTTY && format !== 'csv' && format !== 'ndjson')
+    throw new flags.UsageError(`${format} is not for a terminal. Name a file, or redirect stdout.`);
+
+  const options = { ...writing, format, header: header && undefined, signal };
+  const [result, seconds] = await flags.checkingUsage(async () => {
+    const scan = (await openDataset(location, { ...flags.storageOptions(), version })).scan({
+      columns,
+      limit,
+    });
+    if (isStdout)
+      return [
+        await scan.toFile(process.stdout.isTTY ? escapingStdout() : process.stdout, options),
+        0,
+      ] as const;
+    return withProgress((onProgress) => scan.toFile(file, { ...options, onProgress }));
+  });
+  const { rowsWritten, bytesWritten, files } = result;
+  const place = files.length === 1 ? files[0] : `${counted(files.length, 'file')} in ${file}`;
+  if (json) printJson(result);
+  else if (!isStdout)
+    tell(
+      `Wrote ${counted(rowsWritten, 'row')} (${inBytes(bytesWritten)}) to ${place} in ${seconds.toFixed(2)} s.`,
+    );
+}
+
+/** On a terminal rows are read by a person, and must not be able to control it. */
+function escapingStdout(): Writable {
+  const decoder = new TextDecoder();
+  return new Writable({
+    write: (bytes: Uint8Array, _, done) =>
+      void process.stdout.write(
+        decoder.decode(bytes, { stream: true }).replaceAll(/[^\n\t]+/g, printable),
+        done,
+      ),
+  });
+}

@@ -1,0 +1,177 @@
+import { type Command, Option } from 'commander';
+import {
+  type AnyFileOptions,
+  type DataType,
+  type Detection,
+  type LanceError,
+  type WriteOptions,
+  type WriteResult,
+  type WriterOptions,
+  from,
+  openDataset,
+  openWriter,
+} from '../index.js';
+import { suggest } from '../options.js';
+import { FORMATS, readName } from '../sources/files/formats.js';
+import { storeAt } from '../storage/location.js';
+import * as flags from './flags.js';
+import { counted, inBytes, print, printJson, printSchema, tell } from './output.js';
+import { withProgress } from './progress.js';
+import { Rejects } from './rejects.js';
+import { onScratchCopy } from './scratch.js';
+import { typeFlag } from './type-flag.js';
+
+type Flags = Omit<AnyFileOptions, 'nullValues'> &
+  Pick<WriteOptions, 'mode' | 'newColumns' | 'maxBadRows' | 'message'> &
+  Pick<WriterOptions, 'compression'> & {
+    readonly type?: Record<string, DataType>;
+    readonly names?: string[];
+    readonly null?: string[];
+    readonly rejects?: string;
+    readonly dryRun?: boolean;
+    readonly json?: boolean;
+  };
+
+const MAX_LISTED_FILES = 10;
+
+export function addImport(program: Command, signal: AbortSignal): void {
+  program
+    .command('import')
+    .summary('write files to a dataset, in one commit')
+    .description('Writes files to a dataset in one commit, and creates the dataset if it is missing.')
+    .usage('<file...|-> <dataset> [options]')
+    .argument('<paths...>', 'files, folders, globs or s3:// URLs, or - for stdin; then the dataset')
+    .addOption(new Option('--format <format>', 'default: by content and name').choices(FORMATS))
+    .addOption(new Option('--mode <mode>', 'default: append').choices(['append', 'create', 'overwrite']))
+    .option('--type <column=type>', 'fix the type of a column; may be repeated', typeFlag)
+    .addOption(
+      new Option('--new-columns <what>', 'for columns that the dataset lacks').choices([
+        'error',
+        'add',
+        'ignore',
+      ]),
+    )
+    .option('--rejects <file>', 'skip bad rows, and list them in this file')
+    .option('--max-bad-rows <count>', 'skip up to this many bad rows', flags.count)
+    .addOption(new Option('--compression <how>', 'default: fast').choices(['fast', 'small', 'none']))
+    .option('--message <text>', 'saved with the version')
+    .option('--dry-run', 'read all, show the schema and what was detected, and change nothing')
+    .option('--no-partitions', 'make no columns of key=value folders')
+    .optionsGroup('Text, each detected unless it is given:')
+    .option('--encoding <name>', 'such as utf-16le, windows-1251 or shift_jis')
+    .option('--delimiter <character>', 'or "tab"', flags.delimiter)
+    .option('--header', 'the first row names the columns')
+    .option('--no-header', 'it does not')
+    .option('--names <a,b>', 'names for the columns of a file that has no header', flags.names)
+    .option('--skip-rows <count>', 'lines above the table', flags.count)
+    .option('--trim', 'drop spaces around cells')
+    .option('--no-trim', 'keep them')
+    .option('--null <word>', 'a cell that means null; may be repeated', flags.repeated)
+    .addOption(new Option('--decimal-mark <mark>').choices(['.', ',']))
+    .option('--date-format <pattern>', 'such as DD/MM/YYYY')
+    .option('--at <key>', 'where the rows are in JSON, such as data.items')
+    .optionsGroup('Options:')
+    .addHelpText(
+      'after',
+      `
+Examples:
+  lancewright import sales.csv sales.lance --dry-run
+  lancewright import 'logs/**/*.ndjson.gz' s3://bucket/logs.lance --rejects bad.ndjson
+  lancewright import orders.csv orders.lance --type zip=string --type 'total=decimal(9,2)'
+  zcat events.json.gz | lancewright import - events.lance`,
+    )
+    .action((paths: string[], given: Flags) => run(paths.slice(0, -1), paths.at(-1)!, given, signal));
+}
+
+async function run(files: string[], dataset: string, given: Flags, signal: AbortSignal): Promise<void> {
+  const {
+    mode,
+    newColumns,
+    maxBadRows,
+    message,
+    compression,
+    type: types,
+    names,
+    null: nullValues,
+    ...rest
+  } = given;
+  const { rejects: rejectsPath, dryRun, json, ...reading } = rest;
+  // A shell makes `import *.csv` into a list of files, the last of which is no dataset.
+  if (files.length === 0 || readName(dataset).format || dataset === '-')
+    throw new flags.UsageError(
+      'Name the files and then the dataset, as in: lancewright import sales.csv sales.lance',
+    );
+
+  const storage = flags.storageOptions();
+  let detection: Detection | undefined;
+  const onDetect = (found: Detection): void => {
+    detection = found;
+    const columns = found.schema.fields.map(({ name }) => name);
+    const unknown = Object.keys(types ?? {}).find((name) => !columns.includes(name));
+    if (unknown !== undefined)
+      throw new flags.UsageError(
+        `--type names ${JSON.stringify(unknown)}, which the files lack. ${suggest(unknown, columns)}`,
+      );
+  };
+  const options = { ...reading, ...storage, ...(names && { header: names }), nullValues, onDetect };
+  const source = await flags.checkingUsage(() =>
+    from.file(
+      files.map((file) => (file === '-' ? process.stdin : file)),
+      options,
+    ),
+  );
+  const store = await flags.checkingUsage(() => storeAt(dataset, storage));
+
+  const rejects = rejectsPath === undefined || dryRun ? undefined : new Rejects(rejectsPath);
+  const onBadRow =
+    rejectsPath === undefined ? undefined : (error: LanceError, row: unknown) => rejects?.add(error, row);
+  const importTo = async (location: typeof store): Promise<[WriteResult, number]> => {
+    await using writer = await flags.checkingUsage(() => openWriter(location, { types, compression }));
+    return await withProgress((onProgress) =>
+      writer.write(source, { mode, newColumns, maxBadRows, message, onBadRow, onProgress, signal }),
+    );
+  };
+
+  if (dryRun) {
+    const [{ rowsWritten: rows, rowsRejected }, { schema }] = await onScratchCopy(
+      store,
+      async (copy) => [(await importTo(copy))[0], await openDataset(copy)] as const,
+    );
+    if (json) return printJson({ dryRun, rows, rowsRejected, ...detection, schema });
+    printSchema(schema);
+    printDetection(detection!);
+    const skipped = rowsRejected > 0 ? `, and ${counted(rowsRejected, 'bad row')} skipped` : '';
+    return print(`${counted(rows, 'row')} would be written to ${dataset}${skipped}.`);
+  }
+
+  const [result, seconds] = await importTo(store).finally(() => rejects?.close());
+  for (const note of notesOf(detection!)) tell(`Note: ${note}`);
+  if (json) return printJson({ ...result, ...detection });
+  const { rowsWritten, bytesWritten, rowsRejected, version } = result;
+  tell(
+    `Wrote ${counted(rowsWritten, 'row')} (${inBytes(bytesWritten)}) to ${dataset} in ${seconds.toFixed(2)} s: version ${version}.`,
+  );
+  if (rowsRejected > 0)
+    tell(`Skipped ${counted(rowsRejected, 'bad row')}${rejects ? `, listed in ${rejectsPath}` : ''}.`);
+}
+
+/** What was left out of the table comes first. */
+function notesOf({ files, notes }: Detection): string[] {
+  const guesses = files.flatMap(({ file, skipRows, header }) => [
+    ...(skipRows ? [`${file}: passed over ${counted(skipRows, 'line')} above the table.`] : []),
+    ...(header === false ? [`${file}: the first row is read as data, not as a header.`] : []),
+  ]);
+  return [...guesses.slice(0, MAX_LISTED_FILES), ...notes];
+}
+
+function printDetection({ files, notes, decimalMark, dateFormat }: Detection): void {
+  const settings = (found: object): string =>
+    Object.entries(found)
+      .filter(([, value]) => value !== undefined)
+      .map(([name, value]) => `${flags.spelt(name)} ${JSON.stringify(value)}`)
+      .join(', ');
+  for (const { file, ...found } of files.slice(0, MAX_LISTED_FILES)) print(`${file}: ${settings(found)}`);
+  if (files.length > MAX_LISTED_FILES) print(`and ${counted(files.length - MAX_LISTED_FILES, 'more file')}`);
+  if (decimalMark ?? dateFormat) print(`Values: ${settings({ decimalMark, dateFormat })}`);
+  for (const note of notes) print(`Note: ${note}`);
+}

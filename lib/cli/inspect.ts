@@ -1,0 +1,107 @@
+// The commands that only look at a dataset.
+import { PassThrough } from 'node:stream';
+import { text } from 'node:stream/consumers';
+import type { Command } from 'commander';
+import { jsonText, jsonValue } from '../columns/values/json.js';
+import { type Dataset, openDataset } from '../index.js';
+import * as flags from './flags.js';
+import { counted, inBytes, print, printJson, printRows, printSchema, printTable } from './output.js';
+
+interface Flags {
+  readonly version?: number;
+  readonly json?: boolean;
+  readonly rows: number;
+  readonly columns?: string[];
+}
+
+export function addInspection(program: Command): void {
+  const add = (
+    name: string,
+    summary: string,
+    example: string,
+    run: (dataset: Dataset, given: Flags) => Promise<void>,
+  ): Command =>
+    program
+      .command(name)
+      .description(summary)
+      .argument('<dataset>')
+      .addHelpText('after', `\nExample:\n  lancewright ${name} sales.lance${example}`)
+      .action(async (location: string, given: Flags) => {
+        const options = { ...flags.storageOptions(), version: given.version };
+        await flags.checkingUsage(async () => run(await openDataset(location, options), given));
+      });
+  const version = ['--version <number>', 'default: the latest', flags.count] as const;
+
+  add('head', 'show the first rows', ' -n 3 --columns id,total', head)
+    .option('-n, --rows <count>', 'how many', flags.count, 10)
+    .option('--columns <a,b>', 'only these, in this order', flags.names)
+    .option(...version);
+  add('info', 'show the schema and the size', ' --json', info).option(...version);
+  add('versions', 'list the versions', '', versions);
+  add('verify', 'read every file, and name those that are damaged', '', verify).option(...version);
+}
+
+/** Values are spelt as an export spells them. */
+async function head(dataset: Dataset, { rows: limit, columns, json }: Flags): Promise<void> {
+  const scan = dataset.scan({ limit, columns });
+  const stream = new PassThrough();
+  const [exported] = await Promise.all([text(stream), scan.toFile(stream, { format: 'ndjson' })]);
+  const lines = exported.split('\n').slice(0, -1);
+  if (json) return print(`[${lines.join(',')}]`);
+
+  const names = scan.schema.fields.map(({ name }) => name);
+  const cell = (value: unknown): string => (typeof value === 'string' ? value : jsonText(value, Infinity));
+  const rows = lines.map((line) => jsonValue(line) as Record<string, unknown>);
+  printRows(
+    names,
+    rows.map((row) => names.map((name) => cell(row[name]))),
+  );
+}
+
+async function info(dataset: Dataset, { json }: Flags): Promise<void> {
+  const { version, schema, bases, checkpoints } = dataset;
+  const stats = { ...dataset.stats(), rows: await dataset.countRows() };
+  if (json) return printJson({ version, ...stats, schema, bases, checkpoints });
+  const deleted = stats.deletedRows > 0 ? ` and ${counted(stats.deletedRows, 'deleted one')}` : '';
+  print(
+    `Version ${version}: ${counted(stats.rows, 'row')}${deleted} in ${counted(stats.fragments, 'fragment')}`,
+  );
+  print(
+    `${inBytes(stats.bytes)} in ${counted(stats.files, 'data file')} of file version ${stats.fileVersion}`,
+  );
+  for (const { name, path } of bases) print(`Base ${name}: ${path}`);
+  for (const [name, value] of Object.entries(checkpoints)) print(`Checkpoint ${name}: ${value}`);
+  printSchema(schema);
+}
+
+async function versions(dataset: Dataset, { json }: Flags): Promise<void> {
+  const all = await dataset.versions();
+  if (json) return printJson(all);
+  printTable(
+    ['version', 'at', 'operation', 'rows', 'message'],
+    all.map(({ version, at, operation, rows, message = '' }) => [
+      String(version),
+      at.toJSON(),
+      operation,
+      rows.toLocaleString('en'),
+      message,
+    ]),
+  );
+}
+
+async function verify(dataset: Dataset, { json }: Flags): Promise<void> {
+  const result = await dataset.verify();
+  const { ok, problems, filesWithoutChecksums } = result;
+  if (!ok) process.exitCode = 1;
+  if (json) return printJson(result);
+  for (const { message } of problems) print(message);
+  print(
+    ok
+      ? `Version ${dataset.version} is intact.`
+      : `Version ${dataset.version} has ${counted(problems.length, 'damaged or missing file')}.`,
+  );
+  if (filesWithoutChecksums > 0)
+    print(
+      `${counted(filesWithoutChecksums, 'file')} of other writers had no checksums, and could only be decoded.`,
+    );
+}

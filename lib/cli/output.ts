@@ -1,0 +1,91 @@
+// What the command prints. Data goes to stdout and all else to stderr.
+import Table from 'cli-table3';
+import type { DataType, Schema } from '../index.js';
+import { describeType } from '../schema/types.js';
+
+const MAX_CELL = 48;
+
+/** Control characters can rewrite a terminal, and the marks of direction can reorder what it shows. */
+const UNSAFE = /[\p{Cc}\p{Zl}\p{Zp}\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069]/gu;
+
+/** Text with JSON's escapes for all that a terminal would act on. */
+export function printable(text: string): string {
+  return text.replaceAll(UNSAFE, (character) => {
+    const short = JSON.stringify(character).slice(1, -1);
+    return short.length > 1 ? short : `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
+  });
+}
+
+export function print(line: string): void {
+  process.stdout.write(`${printable(line)}\n`);
+}
+
+export function tell(line: string): void {
+  process.stderr.write(`${printable(line)}\n`);
+}
+
+export function printJson(value: unknown): void {
+  print(JSON.stringify(value));
+}
+
+/** Columns that are too wide together for the terminal go on in further tables. */
+export function printTable(
+  head: readonly string[],
+  rows: readonly (readonly string[])[],
+  maxCell = Infinity,
+): void {
+  const render = (columns: readonly number[]): string => {
+    const cells = (row: readonly string[]): string[] =>
+      columns.map((column) => shortened(printable(row[column] ?? ''), maxCell));
+    const table = new Table({ head: cells(head), style: { head: [], border: [], compact: true } });
+    for (const row of rows) table.push(cells(row));
+    return table.toString();
+  };
+  let [columns, room]: [number[], number] = [[], process.stdout.columns || Infinity];
+  for (const column of head.keys()) {
+    const width =
+      [head, ...rows].reduce(
+        (most, row) => Math.max(most, Math.min(maxCell, printable(row[column] ?? '').length)),
+        0,
+      ) + 3;
+    if (columns.length > 0 && width >= room) {
+      process.stdout.write(`${render(columns)}\n`);
+      [columns, room] = [[], process.stdout.columns];
+    }
+    columns.push(column);
+    room -= width;
+  }
+  process.stdout.write(`${render(columns)}\n`);
+}
+
+export function printRows(head: readonly string[], rows: readonly (readonly string[])[]): void {
+  printTable(head, rows, MAX_CELL);
+}
+
+/** One line for each column, and for each field of a struct. */
+export function printSchema({ fields }: Schema): void {
+  const lines = (name: string, type: DataType): string[][] => {
+    const inner = type.kind === 'list' ? type.item : type;
+    const prefix = inner === type ? `${name}.` : `${name}[].`;
+    const children =
+      inner.kind === 'struct' ? inner.fields.flatMap((field) => lines(prefix + field.name, field.type)) : [];
+    return [[name, describeType(type) + (type.nullable ? '' : ', required')], ...children];
+  };
+  printTable(
+    ['column', 'type'],
+    fields.flatMap(({ name, type }) => lines(name, type)),
+  );
+}
+
+export function counted(count: number, noun: string): string {
+  return `${count.toLocaleString('en')} ${noun}${count === 1 ? '' : 's'}`;
+}
+
+export function inBytes(bytes: number): string {
+  const power = Math.min(4, Math.floor(Math.log10(Math.max(1, bytes)) / 3));
+  return power === 0 ? counted(bytes, 'byte') : `${(bytes / 1000 ** power).toFixed(1)} ${' kMGT'[power]}B`;
+}
+
+function shortened(text: string, length: number): string {
+  return text.length > length ? `${text.slice(0, length - 1).toWellFormed()}…` : text;
+}

@@ -1,0 +1,180 @@
+import { randomUUID } from 'node:crypto';
+import { invalidArgument, show } from '../errors.js';
+import {
+  type Rules,
+  aBoolean,
+  aFunction,
+  aLimit,
+  aSignal,
+  aString,
+  aWholeNumber,
+  checkValue,
+  oneOf,
+  suggest,
+} from '../options.js';
+import { type Field, childrenOf } from '../schema/types.js';
+import { readName } from '../sources/files/formats.js';
+import { aDelimiter } from '../sources/files/options.js';
+import { type StorageOptions, storageRules } from '../storage/location.js';
+import type { Progress } from '../sources/source.js';
+
+/** A format that can be exported. */
+export type ExportFormat = keyof typeof COMPRESSIONS;
+
+/** Options of `Scan.toFile`. Without `s3` and `storage`, those of the dataset apply. */
+export interface ExportOptions extends StorageOptions {
+  /** By default the name tells, and a folder gets Parquet. */
+  readonly format?: ExportFormat;
+  /** Columns whose values name `key=value` folders, and are left out of the files. */
+  readonly partitionBy?: readonly string[];
+  /** Makes a folder of numbered files. */
+  readonly maxRowsPerFile?: number;
+  /** Makes a folder of numbered files, each of which ends soon after it has this size. */
+  readonly maxBytesPerFile?: number;
+  /** Whether a folder may hold files already. They are kept. Default false. */
+  readonly append?: boolean;
+  /** Default `'zstd'` for Parquet. For text, a name that ends in `.gz` or `.zst` tells. */
+  readonly compression?: (typeof COMPRESSIONS)[ExportFormat][number];
+  /** The most rows in a row group of Parquet. Default 1,048,576. */
+  readonly rowGroupSize?: number;
+  /** Of CSV. Default a comma, and a tab for a name that ends in `.tsv`. */
+  readonly delimiter?: string;
+  /** Whether CSV starts with the columns' names. Default true. */
+  readonly header?: boolean;
+  /** How CSV spells null. Default an empty cell. */
+  readonly nullValue?: string;
+  /** Puts `'` before text in CSV that a spreadsheet would run as a formula. Default false. */
+  readonly escapeFormulas?: boolean;
+  /** A `strftime` pattern, such as `'%Y-%m-%d %H:%M:%S'`, for CSV and NDJSON. Times are in UTC. Default ISO 8601. */
+  readonly timestampFormat?: string;
+  /** Called as rows are written. */
+  readonly onProgress?: (progress: Progress) => unknown;
+  /** Rejects with the signal's reason, leaving no files. */
+  readonly signal?: AbortSignal;
+}
+
+/** The first of each is its default. */
+const COMPRESSIONS = {
+  parquet: ['zstd', 'snappy', 'gzip', 'lz4', 'none'],
+  csv: ['none', 'gzip', 'zstd'],
+  ndjson: ['none', 'gzip', 'zstd'],
+  arrow: ['none', 'lz4', 'zstd'],
+} as const;
+
+const FORMATS_OF_OPTIONS: Readonly<Record<string, readonly ExportFormat[]>> = {
+  rowGroupSize: ['parquet'],
+  delimiter: ['csv'],
+  header: ['csv'],
+  nullValue: ['csv'],
+  escapeFormulas: ['csv'],
+  timestampFormat: ['csv', 'ndjson'],
+};
+
+export const exportRules: Rules<ExportOptions> = {
+  ...storageRules,
+  format: oneOf(...Object.keys(COMPRESSIONS)),
+  partitionBy: {
+    expected: 'an array of names',
+    accepts: (names) => Array.isArray(names) && names.every(aString.accepts),
+  },
+  maxRowsPerFile: aLimit(1),
+  maxBytesPerFile: aLimit(1),
+  append: aBoolean,
+  compression: aString,
+  rowGroupSize: aWholeNumber(1, 2 ** 31),
+  delimiter: aDelimiter,
+  header: aBoolean,
+  nullValue: aString,
+  escapeFormulas: aBoolean,
+  timestampFormat: aString,
+  onProgress: aFunction,
+  signal: aSignal,
+};
+
+/** Whether these options ask for a folder of files. */
+export function wantsFolder({
+  partitionBy = [],
+  maxRowsPerFile,
+  maxBytesPerFile,
+  append,
+}: ExportOptions): boolean {
+  return (
+    partitionBy.length > 0 || maxRowsPerFile !== undefined || maxBytesPerFile !== undefined || append === true
+  );
+}
+
+/** What the addon takes. `options` have passed {@link exportRules}, and `name` is that of the file or folder. */
+export function exportSettings(
+  options: ExportOptions,
+  fields: readonly Field[],
+  name: string,
+  isFolder: boolean,
+): object {
+  const named = readName(name);
+  const format = options.format ?? named.format ?? (isFolder ? 'parquet' : undefined);
+  if (format === undefined || format === 'json' || format === 'avro') {
+    throw invalidArgument(
+      `toFile: ${show(name)} is not named as a format that can be written. Set format to ${exportRules.format.expected}.`,
+    );
+  }
+  for (const [option, formats] of Object.entries(FORMATS_OF_OPTIONS)) {
+    if (options[option as keyof ExportOptions] !== undefined && !formats.includes(format))
+      throw invalidArgument(`toFile: ${option} is an option of ${formats.join(' and ')}, not of ${format}.`);
+  }
+  const isText = format === 'csv' || format === 'ndjson';
+  const compression = options.compression ?? named.packing ?? COMPRESSIONS[format][0];
+  checkValue(`toFile: compression for ${format}`, compression, oneOf(...COMPRESSIONS[format]));
+
+  const {
+    partitionBy = [],
+    header = true,
+    nullValue = '',
+    escapeFormulas = false,
+    timestampFormat,
+  } = options;
+  const { delimiter = named.extension === 'tsv' ? '\t' : ',', rowGroupSize = 1 << 20 } = options;
+  if ([delimiter, '"', '\r', '\n'].some((character) => nullValue.includes(character)))
+    throw invalidArgument(
+      `toFile: nullValue cannot hold the delimiter, a quote or a line end, as ${show(nullValue)} does.`,
+    );
+  checkPartitions(partitionBy, fields);
+
+  const packing = isText ? { gzip: '.gz', zstd: '.zst' }[compression as string] : undefined;
+  const ending = `-${randomUUID().slice(0, 8)}.${format}${packing ?? ''}`;
+  const limit = (value = Infinity): number | undefined => (value === Infinity ? undefined : value);
+  return {
+    format,
+    fields,
+    name: isFolder ? ['part-', ending] : [name, null],
+    partitionBy,
+    maxRowsPerFile: limit(options.maxRowsPerFile),
+    maxBytesPerFile: limit(options.maxBytesPerFile),
+    compression,
+    rowGroupSize,
+    delimiter,
+    header,
+    nullValue,
+    escapeFormulas,
+    timestampFormat,
+  };
+}
+
+function checkPartitions(names: readonly string[], fields: readonly Field[]): void {
+  for (const [index, name] of names.entries()) {
+    const type = fields.find((field) => field.name === name)?.type;
+    const refuse = (problem: string): Error =>
+      invalidArgument(`toFile: partitionBy names ${show(name)}${problem}`, { path: [name] });
+    if (!type)
+      throw refuse(
+        `, which the scan lacks. ${suggest(
+          name,
+          fields.map((field) => field.name),
+        )}`,
+      );
+    if (childrenOf(type).length > 0 || type.kind === 'json')
+      throw refuse(`, but a ${type.kind} cannot name a folder.`);
+    if (names.indexOf(name) < index) throw refuse(' twice.');
+  }
+  if (names.length === fields.length)
+    throw invalidArgument('toFile: no column is left for the files to hold.');
+}

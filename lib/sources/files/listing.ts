@@ -1,0 +1,189 @@
+// Finds the files that a path, a folder, a glob or a URL stands for.
+import { stat } from 'node:fs/promises';
+import { sep } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import type picomatch from 'picomatch';
+import type * as tinyglobby from 'tinyglobby';
+import { LanceError, hasCode, invalidArgument, show } from '../../errors.js';
+import { diskOf } from '../../storage/local.js';
+import { storeAt } from '../../storage/location.js';
+import { type ObjectStore, storageError } from '../../storage/object-store.js';
+import { readName } from './formats.js';
+import type { AnyFileOptions } from './options.js';
+
+export interface ListedFile {
+  /** As the caller would write it. */
+  readonly label: string;
+  readonly store: ObjectStore;
+  readonly key: string;
+  /** None for a pipe or a device. */
+  readonly size: number | undefined;
+}
+
+export interface Listing {
+  readonly files: readonly ListedFile[];
+  readonly notes: readonly string[];
+}
+
+/** Folders that show a table with a log, whose files hold rows that it has deleted too. */
+const TABLE_FOLDERS = new Map([
+  ['_versions', 'a Lance dataset. Pass a scan of it'],
+  ['_delta_log', 'a Delta table, whose files also hold deleted rows. Export it first'],
+]);
+
+const inOrder = new Intl.Collator('en', { numeric: true });
+
+/** A name that exists is taken as it is, whatever its characters. */
+export async function listFiles(
+  location: string | URL,
+  options: AnyFileOptions,
+  signal?: AbortSignal,
+): Promise<Listing> {
+  const text = textOf(location);
+  const at = (folder: string): Folder => new Folder(folder, storeAt(folder || '.', options), signal);
+  const cut = text.lastIndexOf('/') + 1;
+  const isPattern = typeof location === 'string' && glob().scan(text).isGlob;
+
+  if (!(isPattern && isUrl(text) && /[*?]/.test(text))) {
+    const isBucket = isUrl(text) && text[cut - 2] === '/';
+    const file = cut < text.length && !isBucket && (await at(text.slice(0, cut)).find(text.slice(cut)));
+    if (file) return { files: [file], notes: [] };
+    const all = await at(text.replace(/\/?$/, '/')).list();
+    if (all.length > 0) return choose(text, all, options);
+  }
+  if (isPattern) {
+    const magic = text
+      .split('/')
+      .findIndex((segment) => glob().scan(segment).isGlob || segment.includes('{'));
+    const start = text
+      .split('/', Math.max(0, magic))
+      .reduce((length, segment) => length + segment.length + 1, 0);
+    const files = await at(text.slice(0, start)).list(text.slice(start));
+    if (files.length > 0) return { files, notes: [] };
+  }
+  const problem = isPattern ? `No file matches ${text}` : `${text} does not exist, or holds no files`;
+  throw new LanceError('NOT_FOUND', `${problem}. Check the path.`, { file: text });
+}
+
+/** The keys and values of the `key=value` folders below the folder that was named, and just above. */
+export function partitionsOf({ label, key }: ListedFile): [string, string | null][] {
+  const above = label.slice(0, -key.length).split('/').slice(0, -1);
+  const isPair = (segment: string): boolean => segment.indexOf('=') > 0;
+  const segments = [
+    ...above.slice(above.findLastIndex((segment) => !isPair(segment)) + 1),
+    ...key.split('/').slice(0, -1),
+  ];
+  const pairs = segments.filter(isPair).map((segment): [string, string | null] => {
+    const [name, value] = [segment.slice(0, segment.indexOf('=')), segment.slice(segment.indexOf('=') + 1)];
+    return [decoded(name), value === '__HIVE_DEFAULT_PARTITION__' ? null : decoded(value)];
+  });
+  return [...new Map(pairs)];
+}
+
+class Folder {
+  constructor(
+    readonly prefix: string,
+    readonly store: ObjectStore,
+    readonly signal: AbortSignal | undefined,
+  ) {}
+
+  async find(key: string): Promise<ListedFile | undefined> {
+    const { store, signal } = this;
+    const [label, disk] = [this.prefix + key, diskOf(store)];
+    if (!disk) {
+      const info = await store.head(key, { signal });
+      return info && { label, store, key, size: info.size };
+    }
+    try {
+      const stats = await stat(label);
+      return stats.isDirectory()
+        ? undefined
+        : { label, store, key, size: stats.isFile() ? stats.size : undefined };
+    } catch (error) {
+      if (hasCode(error, 'ENOENT') || hasCode(error, 'ENOTDIR')) return undefined;
+      throw storageError('read', label, error);
+    }
+  }
+
+  /** The files at any depth, or those that match. `part-9` comes before `part-10`. */
+  async list(pattern?: string): Promise<ListedFile[]> {
+    const { store, signal } = this;
+    const disk = diskOf(store);
+    const files: ListedFile[] = [];
+    if (disk && pattern !== undefined) {
+      const { glob: walk } = require('tinyglobby') as typeof tinyglobby;
+      for (const key of await walk(pattern, { cwd: disk.root, expandDirectories: false, signal })) {
+        const file = await this.find(key);
+        if (file) files.push(file);
+      }
+    } else {
+      const matches = pattern === undefined ? () => true : glob()(pattern);
+      for await (const { key, size } of store.list(/^[\w.= -]*/.exec(pattern ?? '')![0], { signal })) {
+        if (matches(key) && !/(^|\/)$/.test(key)) files.push({ label: this.prefix + key, store, key, size });
+      }
+    }
+    return files.toSorted((a, b) => inOrder.compare(a.key, b.key));
+  }
+}
+
+/** Of a folder's files, those that are named as data, else all. Hidden ones and markers never count. */
+function choose(folder: string, all: readonly ListedFile[], { format }: AnyFileOptions): Listing {
+  for (const [name, what] of TABLE_FOLDERS) {
+    if (all.some(({ key }) => key.startsWith(`${name}/`)))
+      throw invalidArgument(`${folder} is ${what}.`, { file: folder });
+  }
+  const visible = all.filter(({ key }) => !/(^|\/)(\.|_(?![^/]*=.*\/))/.test(key));
+  const isWanted = ({ key }: ListedFile): boolean => {
+    const named = readName(key).format;
+    return (
+      named !== undefined && (format === undefined || named.replace('nd', '') === format.replace('nd', ''))
+    );
+  };
+  const files = visible.some(isWanted)
+    ? visible.filter(isWanted)
+    : visible.filter(({ key }) => !readName(key).format);
+  if (files.length === 0) {
+    throw new LanceError('NOT_FOUND', `${folder} holds no ${format ?? 'data'} files. Check the path.`, {
+      file: folder,
+    });
+  }
+  const chosen = new Set(files);
+  const [other, ...more] = visible.filter((file) => !chosen.has(file));
+  const passed = other && `${other.label}${more.length > 0 ? ` and ${more.length} more` : ''}`;
+  return { files, notes: passed ? [`Passed over for its name: ${passed}.`] : [] };
+}
+
+/** A path or URL as text, with `/` between its parts. */
+export function textOf(location: string | URL): string {
+  const given = String(location);
+  if (/^https?:\/\//i.test(given)) {
+    throw new LanceError(
+      'UNSUPPORTED',
+      'Files are not reached over HTTP. Pass a stream, such as the body of a response.',
+    );
+  }
+  if (/[\n\0]/.test(given) || given === '' || given.length > 4096) {
+    throw invalidArgument(
+      `A string names a file, but this is ${show(given)}. For a file's content, pass Buffer.from(text).`,
+    );
+  }
+  if (/^[a-z]+:\/\/[^/]*@/i.test(given))
+    throw invalidArgument('A URL cannot hold credentials. Pass them in the s3 option.');
+  if (/^file:/i.test(given)) return fileURLToPath(given).replaceAll(sep, '/');
+  return typeof location === 'string' ? given.replaceAll(sep, '/') : decoded(given);
+}
+
+const isUrl = (text: string): boolean => /^[a-z][a-z\d+.-]+:\/\//i.test(text);
+
+function decoded(text: string): string {
+  try {
+    return decodeURIComponent(text);
+  } catch {
+    return text;
+  }
+}
+
+/** Loaded on first use. */
+function glob(): typeof picomatch {
+  return require('picomatch') as typeof picomatch;
+}

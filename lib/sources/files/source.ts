@@ -1,0 +1,98 @@
+import type { ImportJob } from '../../binding/addon.js';
+import { type Rules, aSignal, checkOptions } from '../../options.js';
+import type { Field, Schema } from '../../schema/types.js';
+import { ByteStream } from './byte-stream.js';
+import type { FileFormat } from './formats.js';
+import { type CheckedInput, Inputs, checkInputs } from './inputs.js';
+import { type AnyFileOptions, type Detection, type FileOptions, readerOptions } from './options.js';
+import { type FilePart, readParts } from './reading.js';
+
+/** How a write wants files to be read. */
+export interface FileRequest {
+  /** Columns whose type is fixed. */
+  readonly held: readonly Field[];
+  readonly ignoresNew: boolean;
+  /** Types may be taken from the start of the text. If they prove wrong, `TypesWidened` is thrown. */
+  readonly mayRestart: boolean;
+  readonly signal: AbortSignal;
+}
+
+/**
+ * The rows of some files. Make one with `from.csv`, `from.file` and their like. Files are listed and
+ * read anew for each use; a stream can be written once.
+ */
+export class FileSource {
+  readonly #inputs: readonly CheckedInput[];
+  readonly #options: AnyFileOptions;
+  readonly #readerOptions: object;
+
+  /** @internal */
+  constructor(
+    format: FileFormat | undefined,
+    input: unknown,
+    options: FileOptions | undefined,
+    rules: Rules<FileOptions>,
+  ) {
+    const caller = `from.${format ?? 'file'}`;
+    this.#inputs = checkInputs(caller, input);
+    this.#options = { format, ...checkOptions(caller, options, rules) };
+    this.#readerOptions = readerOptions(this.#options);
+  }
+
+  /** The columns that a new dataset would get. See {@link FileSource.inspect} for what that reads. */
+  async schema(): Promise<Schema> {
+    return (await this.inspect()).schema;
+  }
+
+  /**
+   * What is detected, without writing. It reads all of the text, but only the start of a stream,
+   * which can still be written afterwards.
+   *
+   * @example
+   * const { schema, files, notes } = await from.csv('export.csv').inspect();
+   */
+  async inspect(options?: { readonly signal?: AbortSignal }): Promise<Detection> {
+    const { signal } = checkOptions('inspect', options, { signal: aSignal });
+    const reading = this.#read({ held: [], ignoresNew: false, mode: 'inspect' }, signal);
+    return (await reading.next()).value as Detection;
+  }
+
+  /** @internal */
+  async *read({ held, ignoresNew, mayRestart, signal }: FileRequest): AsyncGenerator<FilePart> {
+    const detection = yield* this.#read(
+      { held, ignoresNew, mode: mayRestart ? 'optimistic' : 'surveyed' },
+      signal,
+    );
+    const types = new Map(
+      held.filter(({ type }) => type.kind !== 'null').map((field) => [field.name, field]),
+    );
+    const fields = detection.schema.fields.map((field) => types.get(field.name) ?? field);
+    await this.#options.onDetect?.({ ...detection, schema: structuredClone({ fields }) });
+  }
+
+  /** @internal Lets go of its streams. */
+  async close(): Promise<void> {
+    await Promise.all(
+      this.#inputs.filter((input) => input instanceof ByteStream).map((stream) => stream.close()),
+    );
+  }
+
+  async *#read(
+    job: Omit<ImportJob, 'inputs' | 'options'>,
+    signal: AbortSignal | undefined,
+  ): AsyncGenerator<FilePart, Detection> {
+    const inputs = new Inputs(this.#options, job.mode === 'inspect');
+    const stop = (): void => void inputs.close();
+    signal?.addEventListener('abort', stop);
+    try {
+      await inputs.add(this.#inputs);
+      const held = JSON.parse(JSON.stringify(job.held)) as object[];
+      return yield* readParts(inputs, { ...job, held, options: this.#readerOptions }, signal);
+    } catch (error) {
+      throw signal?.aborted ? signal.reason : error;
+    } finally {
+      signal?.removeEventListener('abort', stop);
+      await inputs.close();
+    }
+  }
+}

@@ -1,0 +1,245 @@
+//! Avro container files. Blocks are framed and unpacked here, and decoded in parallel.
+
+use std::{
+    io::{self, Read},
+    num::NonZero,
+    sync::Arc,
+};
+
+use arrow_avro::reader::ReaderBuilder;
+use arrow_schema::{ArrowError, Schema};
+use futures::{
+    StreamExt, TryStreamExt,
+    stream::{self, BoxStream},
+};
+use lancewright_file::{Result, runtime};
+
+use super::Decoded;
+use crate::{
+    failure::{damaged, decoding, past_limit, shown, unsupported},
+    input::Reader,
+};
+
+const FORMAT: &str = "Avro";
+const MAGIC: &[u8] = b"Obj\x01";
+const SYNC_BYTES: usize = 16;
+const MAX_BLOCK_BYTES: usize = 256 << 20;
+
+/// Stored bytes of the blocks that one task decodes.
+const TASK_BYTES: usize = 256 << 10;
+
+pub async fn open(reader: Reader) -> Result<(Arc<Schema>, BoxStream<'static, Result<Decoded>>)> {
+    let mut framer = Framer { reader, at: 0 };
+    let container = Arc::new(framer.header().await?);
+    let schema = ReaderBuilder::new()
+        .build(&container.plain_header[..])
+        .map_err(|cause| {
+            unsupported(format!("its Avro schema cannot be read as a table ({cause})."))
+                .at(&container.label, None)
+        })?
+        .schema();
+
+    let tasks = stream::try_unfold(framer, move |mut framer| {
+        let container = container.clone();
+        async move {
+            let blocks = framer.blocks(&container.sync).await?;
+            let progress = framer.reader.progress();
+            let decode = |blocks| runtime::spawn(async move { container.decode(blocks, progress) });
+            Ok((!blocks.is_empty()).then(|| (decode(blocks), framer)))
+        }
+    });
+    let batches = tasks.try_buffered(runtime::threads());
+    Ok((schema, batches.try_filter_map(|batch| std::future::ready(Ok(batch))).boxed()))
+}
+
+struct Container {
+    label: Arc<str>,
+    codec: Vec<u8>,
+    sync: Vec<u8>,
+    /// The header of the same file without compression.
+    plain_header: Vec<u8>,
+}
+
+struct Block {
+    rows: usize,
+    bytes: Vec<u8>,
+}
+
+impl Container {
+    fn decode(&self, blocks: Vec<Block>, progress: u64) -> Result<Option<Decoded>> {
+        let (mut rows, mut bytes) = (0, Vec::new());
+        for block in &blocks {
+            bytes.extend(decoding(&self.label, FORMAT, || self.unpack(&block.bytes))?);
+            rows += block.rows;
+            if bytes.len() >= MAX_BLOCK_BYTES {
+                return Err(too_large(&self.label));
+            }
+        }
+        if bytes.is_empty() && rows == 0 {
+            return Ok(None);
+        }
+        // The library loops for ever on a block with bytes after its last row. So it is told of one
+        // block with two batches of rows, and must find that the bytes end after the first.
+        let mut file = self.plain_header.clone();
+        push_length(rows * 2, &mut file);
+        push_bytes(&bytes, &mut file);
+        file.extend_from_slice(&self.sync);
+        decoding(&self.label, FORMAT, || {
+            let miscounted =
+                || ArrowError::AvroError("a block does not hold the rows that it claims".into());
+            if !(1..=bytes.len()).contains(&rows) {
+                return Err(miscounted());
+            }
+            let mut batches = ReaderBuilder::new().with_batch_size(rows).build(&file[..])?;
+            let batch = batches.next().ok_or_else(miscounted)??;
+            batches.next().map_or(Ok(Some((batch.into(), progress))), |_| Err(miscounted()))
+        })
+    }
+
+    /// Stops at the limit.
+    fn unpack(&self, stored: &[u8]) -> io::Result<Vec<u8>> {
+        let reader: Box<dyn Read> = match &self.codec[..] {
+            b"deflate" => Box::new(flate2::bufread::DeflateDecoder::new(stored)),
+            b"zstandard" => Box::new(zstd::Decoder::with_buffer(stored)?),
+            b"bzip2" => Box::new(bzip2::bufread::BzDecoder::new(stored)),
+            b"snappy" => return unpack_snappy(stored),
+            _ => Box::new(stored),
+        };
+        let mut bytes = Vec::new();
+        reader.take(MAX_BLOCK_BYTES as u64).read_to_end(&mut bytes)?;
+        Ok(bytes)
+    }
+}
+
+fn unpack_snappy(stored: &[u8]) -> io::Result<Vec<u8>> {
+    let (packed, checksum) = stored.split_last_chunk().ok_or(io::ErrorKind::UnexpectedEof)?;
+    if snap::raw::decompress_len(packed)? > MAX_BLOCK_BYTES {
+        return Err(io::Error::other("a block is too large"));
+    }
+    let (bytes, mut crc) = (snap::raw::Decoder::new().decompress_vec(packed)?, flate2::Crc::new());
+    crc.update(&bytes);
+    match crc.sum() == u32::from_be_bytes(*checksum) {
+        true => Ok(bytes),
+        false => Err(io::Error::other("a block does not match its checksum")),
+    }
+}
+
+struct Framer {
+    reader: Reader,
+    /// In the reader's buffer.
+    at: usize,
+}
+
+impl Framer {
+    async fn header(&mut self) -> Result<Container> {
+        let label = self.reader.label.clone();
+        if self.bytes(MAGIC.len()).await? != MAGIC {
+            return Err(damaged(
+                &label,
+                FORMAT,
+                "it does not start as an Avro container file does",
+            ));
+        }
+        let (mut schema, mut codec) = (Vec::new(), b"null".to_vec());
+        while let Some(entries) = NonZero::new(self.long().await?).map(i64::from) {
+            if entries < 0 {
+                self.long().await?;
+            }
+            for _ in 0..entries.unsigned_abs() {
+                match (&self.counted_bytes().await?[..], self.counted_bytes().await?) {
+                    (b"avro.schema", value) => schema = value,
+                    (b"avro.codec", value) => codec = value,
+                    _ if self.at > MAX_BLOCK_BYTES => return Err(too_large(&label)),
+                    _ => {}
+                }
+            }
+        }
+        if !matches!(&codec[..], b"null" | b"deflate" | b"snappy" | b"zstandard" | b"bzip2") {
+            let message = format!(
+                "its Avro codec is {}. Save it with deflate, snappy, zstandard or bzip2.",
+                shown(&codec)
+            );
+            return Err(unsupported(message).at(&label, None));
+        }
+        let sync = self.bytes(SYNC_BYTES).await?;
+        let mut plain_header = MAGIC.to_vec();
+        push_length(1, &mut plain_header);
+        push_bytes(b"avro.schema", &mut plain_header);
+        push_bytes(&schema, &mut plain_header);
+        push_length(0, &mut plain_header);
+        plain_header.extend_from_slice(&sync);
+        Ok(Container { label, codec, sync, plain_header })
+    }
+
+    /// None at the file's end.
+    async fn blocks(&mut self, sync: &[u8]) -> Result<Vec<Block>> {
+        self.reader.buffer.drain(..std::mem::take(&mut self.at));
+        let mut blocks = Vec::new();
+        while self.at < TASK_BYTES && self.reader.fill(self.at + 1).await? {
+            blocks.push(Block { rows: self.length().await?, bytes: self.counted_bytes().await? });
+            if self.bytes(SYNC_BYTES).await? != sync {
+                return Err(damaged(
+                    &self.reader.label,
+                    FORMAT,
+                    "a block does not end with the file's marker",
+                ));
+            }
+        }
+        Ok(blocks)
+    }
+
+    async fn counted_bytes(&mut self) -> Result<Vec<u8>> {
+        let length = self.length().await?;
+        self.bytes(length).await
+    }
+
+    async fn length(&mut self) -> Result<usize> {
+        match self.long().await? {
+            ..0 => Err(damaged(&self.reader.label, FORMAT, "a length is negative")),
+            length if length as usize > MAX_BLOCK_BYTES => Err(too_large(&self.reader.label)),
+            length => Ok(length as usize),
+        }
+    }
+
+    async fn long(&mut self) -> Result<i64> {
+        let mut zigzag = 0u64;
+        for shift in (0..64).step_by(7) {
+            let byte = self.bytes(1).await?[0];
+            zigzag |= u64::from(byte & 0x7f) << shift;
+            if byte < 0x80 {
+                break;
+            }
+        }
+        Ok((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
+    }
+
+    async fn bytes(&mut self, length: usize) -> Result<Vec<u8>> {
+        if !self.reader.fill(self.at + length).await? {
+            return Err(damaged(&self.reader.label, FORMAT, "it ends too early"));
+        }
+        self.at += length;
+        Ok(self.reader.buffer[self.at - length..self.at].to_vec())
+    }
+}
+
+fn push_length(length: usize, out: &mut Vec<u8>) {
+    let mut zigzag = length << 1;
+    while zigzag >= 0x80 {
+        out.push(zigzag as u8 | 0x80);
+        zigzag >>= 7;
+    }
+    out.push(zigzag as u8);
+}
+
+fn push_bytes(bytes: &[u8], out: &mut Vec<u8>) {
+    push_length(bytes.len(), out);
+    out.extend_from_slice(bytes);
+}
+
+fn too_large(label: &str) -> lancewright_file::Error {
+    let message = format!(
+        "an Avro block is larger than the limit of {} MiB, or is damaged.",
+        MAX_BLOCK_BYTES >> 20
+    );
+    past_limit(message).at(label, None)
+}

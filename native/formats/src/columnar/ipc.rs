@@ -1,0 +1,163 @@
+//! Arrow's IPC formats: the stream, and the file, which is also called Feather.
+
+use std::sync::Arc;
+
+use arrow_array::StructArray;
+use arrow_buffer::Buffer;
+use arrow_ipc::{Block, Message, MetadataVersion, convert::fb_to_schema, reader::FileDecoder};
+use arrow_schema::Schema;
+use bytes::{Buf, Bytes};
+use futures::{
+    StreamExt, TryStreamExt,
+    stream::{self, BoxStream},
+};
+use lancewright_file::{Error, Result};
+
+use super::{Decoded, MAX_BLOCK_BYTES};
+use crate::{
+    failure::{damaged, decoding, past_limit},
+    input::{Reader, Seekable},
+};
+
+const FORMAT: &str = "Arrow";
+const MAGIC: &[u8] = b"ARROW1";
+
+/// Stands before a message's length, but for in the oldest streams.
+const CONTINUATION: [u8; 4] = [0xff; 4];
+
+/// A whole message, the length of what precedes its body, and the bytes of the file read with it.
+type Framed = (Bytes, usize, u64);
+type Frames = BoxStream<'static, Result<Framed>>;
+
+pub async fn open(
+    mut reader: Reader,
+) -> Result<(Arc<Schema>, BoxStream<'static, Result<Decoded>>)> {
+    let label = reader.label.clone();
+    reader.fill(MAGIC.len()).await?;
+    let (schema, frames) = match reader.buffer.starts_with(MAGIC) {
+        true => open_file(Seekable::new(reader).await?, label.clone()).await?,
+        false => open_stream(reader).await?,
+    };
+    let schema = Arc::new(schema);
+    // With this version it takes messages of any version.
+    let mut decoder = FileDecoder::new(schema.clone(), MetadataVersion::V1);
+    let batches =
+        frames.try_filter_map(move |frame| std::future::ready(decode(&mut decoder, frame, &label)));
+    Ok((schema, batches.boxed()))
+}
+
+fn decode(
+    decoder: &mut FileDecoder,
+    (bytes, head, progress): Framed,
+    label: &str,
+) -> Result<Option<Decoded>> {
+    let message = message_of(&bytes[..head], label)?;
+    let dictionary = message.header_as_dictionary_batch();
+    let batch =
+        dictionary.and_then(|dictionary| dictionary.data()).or(message.header_as_record_batch());
+    if let Some(batch) = batch.filter(|batch| batch.compression().is_some()) {
+        let buffers = batch.buffers().into_iter().flatten().filter(|buffer| buffer.length() > 0);
+        let sizes = buffers
+            .filter_map(|buffer| bytes[head..].get(buffer.offset() as usize..)?.first_chunk());
+        let unpacked = sizes
+            .fold(0u64, |sum, &size| sum.saturating_add(i64::from_le_bytes(size).max(0) as u64));
+        if unpacked > MAX_BLOCK_BYTES {
+            return Err(too_large(label));
+        }
+    }
+    let (block, buffer) =
+        (Block::new(0, head as i32, message.bodyLength()), Buffer::from(bytes.clone()));
+    decoding(label, FORMAT, || match dictionary {
+        Some(_) => decoder.read_dictionary(&block, &buffer).map(|()| None),
+        None => decoder.read_record_batch(&block, &buffer),
+    })
+    .map(|batch| batch.map(|batch| (StructArray::from(batch), progress)))
+}
+
+async fn open_file(file: Seekable, label: Arc<str>) -> Result<(Schema, Frames)> {
+    let cut = || damaged(&label, FORMAT, "it does not end with a footer");
+    let end = file.size.checked_sub(10).ok_or_else(cut)?;
+    let mut tail =
+        file.read(end..file.size).await?.filter(|tail| tail.ends_with(MAGIC)).ok_or_else(cut)?;
+    let start = end.checked_sub(tail.get_u32_le().into()).ok_or_else(cut)?;
+    let footer = file.read(start..end).await?.ok_or_else(cut)?;
+    let footer = decoding(&label, FORMAT, || arrow_ipc::root_as_footer(&footer))?;
+    let schema =
+        decoding(&label, FORMAT, || footer.schema().map(fb_to_schema).ok_or("it has no schema"))?;
+    let blocks = [footer.dictionaries(), footer.recordBatches()].into_iter().flatten().flatten();
+    let blocks: Vec<Block> = blocks.copied().collect();
+
+    let file = Arc::new(file);
+    let frames = stream::iter(blocks).then(move |block| {
+        let (file, label) = (file.clone(), label.clone());
+        async move {
+            let (start, head) = (block.offset() as u64, block.metaDataLength() as u32);
+            let length = u64::from(head).saturating_add(block.bodyLength() as u64);
+            let end = start.saturating_add(length);
+            if length > MAX_BLOCK_BYTES && end <= file.size {
+                return Err(too_large(&label));
+            }
+            let bytes = file.read(start..end).await?;
+            Ok((
+                bytes.ok_or_else(|| damaged(&label, FORMAT, "a batch lies past its end"))?,
+                head as usize,
+                end,
+            ))
+        }
+    });
+    Ok((schema, frames.boxed()))
+}
+
+async fn open_stream(mut reader: Reader) -> Result<(Schema, Frames)> {
+    let label = reader.label.clone();
+    let first = next_frame(&mut reader).await?;
+    let schema =
+        first.as_ref().map(|(bytes, head, _)| message_of(&bytes[..*head], &label)).transpose()?;
+    let schema = decoding(&label, FORMAT, || {
+        schema
+            .and_then(|message| message.header_as_schema())
+            .map(fb_to_schema)
+            .ok_or("it has no schema")
+    })?;
+    let next =
+        async |mut reader: Reader| Ok(next_frame(&mut reader).await?.map(|frame| (frame, reader)));
+    Ok((schema, stream::try_unfold(reader, next).boxed()))
+}
+
+/// `None` after the end marker. Without it, a stream cut between batches would pass for a whole one.
+async fn next_frame(reader: &mut Reader) -> Result<Option<Framed>> {
+    fill(reader, 4).await?;
+    let prefix = if reader.buffer.starts_with(&CONTINUATION) { 8 } else { 4 };
+    fill(reader, prefix).await?;
+    let length = (&reader.buffer[prefix as usize - 4..]).get_u32_le();
+    if length == 0 {
+        return match reader.fill(prefix as usize + 1).await? {
+            true => Err(damaged(&reader.label, FORMAT, "more follows the end of its stream")),
+            false => Ok(None),
+        };
+    }
+    let head = prefix + u64::from(length);
+    fill(reader, head).await?;
+    let body = message_of(&reader.buffer[..head as usize], &reader.label)?.bodyLength() as u64;
+    fill(reader, head.saturating_add(body)).await?;
+    Ok(Some((reader.take((head + body) as usize).into(), head as usize, reader.progress())))
+}
+
+async fn fill(reader: &mut Reader, bytes: u64) -> Result<()> {
+    if bytes > MAX_BLOCK_BYTES {
+        return Err(too_large(&reader.label));
+    }
+    match reader.fill(bytes as usize).await? {
+        true => Ok(()),
+        false => Err(damaged(&reader.label, FORMAT, "it ends before its end marker")),
+    }
+}
+
+fn message_of<'a>(head: &'a [u8], label: &str) -> Result<Message<'a>> {
+    let prefix = if head.starts_with(&CONTINUATION) { 8 } else { 4 };
+    decoding(label, FORMAT, || arrow_ipc::root_as_message(head.get(prefix..).unwrap_or_default()))
+}
+
+fn too_large(label: &str) -> Error {
+    past_limit("an Arrow batch is larger than the limit of 2 GiB, or is damaged.").at(label, None)
+}

@@ -1,0 +1,105 @@
+//! Files that bring their own schema. Libraries decode them; this module frames what they are given,
+//! because they trust sizes that damage can change, and some take a cut file for a short one.
+
+mod avro;
+mod ipc;
+mod parquet;
+mod plain;
+
+use std::sync::Arc;
+
+use arrow_array::{Array, StructArray};
+use arrow_schema::Schema;
+use futures::{
+    StreamExt, TryStreamExt,
+    stream::{self, BoxStream},
+};
+use lancewright_file::{Error, Result, arrays::Batch};
+
+use crate::{
+    failure::{decoding, shown, unsupported},
+    import::Format,
+    input::Reader,
+    types::{Field, column_names},
+};
+
+/// What a batch should take in memory.
+const BATCH_BYTES: usize = 4 << 20;
+
+/// One block or message, which is decoded whole. Arrow's offsets reach no further.
+const MAX_BLOCK_BYTES: u64 = i32::MAX as u64;
+
+pub struct Columnar {
+    pub fields: Arc<Vec<Field>>,
+    /// Columns whose own name Lance forbids: that name, and the new one.
+    pub renamed: Vec<(String, String)>,
+    pub batches: BoxStream<'static, Result<Undecoded>>,
+}
+
+/// A batch as a library decodes it, and the bytes of the file that have been read with it.
+type Decoded = (StructArray, u64);
+
+/// Rows of bounded size, still in the file's own layouts.
+pub struct Undecoded {
+    rows: StructArray,
+    fields: Arc<Vec<Field>>,
+    label: Arc<str>,
+    pub progress: u64,
+}
+
+/// Reads the schema only. `held` may choose among types that the file leaves open.
+pub async fn open(format: Format, reader: Reader, held: &[Field]) -> Result<Columnar> {
+    let label = reader.label.clone();
+    let (schema, decoded) = match format {
+        Format::Parquet => parquet::open(reader, held).await?,
+        Format::Avro => avro::open(reader).await?,
+        _ => ipc::open(reader).await?,
+    };
+    let fields = Arc::new(fields_of(&schema).map_err(|error| error.at(&label, None))?);
+    let names = schema
+        .fields()
+        .iter()
+        .zip(fields.iter())
+        .map(|(old, new)| (old.name().clone(), new.name.clone()));
+    let renamed = names.filter(|(old, new)| old != new).collect();
+
+    let shared = fields.clone();
+    let batches = decoded.map_ok(move |(rows, progress)| {
+        let (fields, label) = (shared.clone(), label.clone());
+        let undecoded = move |rows| {
+            Ok(Undecoded { rows, fields: fields.clone(), label: label.clone(), progress })
+        };
+        stream::iter(plain::split(rows, BATCH_BYTES).map(undecoded))
+    });
+    Ok(Columnar { fields, renamed, batches: batches.try_flatten().boxed() })
+}
+
+impl Undecoded {
+    pub fn decode(self) -> Result<(Batch, Arc<Vec<Field>>)> {
+        let columns = decoding(&self.label, "columnar", || {
+            let columns = self.fields.iter().zip(self.rows.columns());
+            columns
+                .map(|(field, array)| Ok((field.name.clone(), plain::convert(array, &field.ty)?)))
+                .collect::<Result<_>>()
+        })?;
+        Ok((lancewright_file::arrays::struct_of(columns, None, self.rows.len())?, self.fields))
+    }
+}
+
+fn fields_of(schema: &Schema) -> Result<Vec<Field>> {
+    let names = column_names(schema.fields().iter().map(|field| field.name().as_str()));
+    let field_of =
+        |(field, name): (&Arc<arrow_schema::Field>, String)| match Field::from_arrow(field) {
+            Ok(field) => Ok(Field { name, ..field }),
+            Err(arrow) => {
+                let kind = arrow.to_string();
+                let kind = kind.split('(').next().unwrap_or_default().to_lowercase();
+                let message = format!(
+                    "column {} has the type {kind}, which Lance cannot store. Convert it first.",
+                    shown(&name)
+                );
+                Err(Error { path: vec![name], ..unsupported(message) })
+            }
+        };
+    schema.fields().iter().zip(names).map(field_of).collect()
+}

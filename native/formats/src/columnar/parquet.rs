@@ -1,0 +1,294 @@
+//! Parquet. A row group's columns are decoded side by side, a batch at a time.
+
+use std::{io, ops::Range, sync::Arc};
+
+use arrow_array::{Array, ArrayRef, StructArray, cast::AsArray, types::Int64Type};
+use arrow_schema::{DataType, Field as ArrowField, FieldRef, Schema, TimeUnit};
+use bytes::{Buf, Bytes};
+use futures::{
+    StreamExt, TryStreamExt,
+    future::try_join_all,
+    stream::{self, BoxStream},
+};
+use lancewright_file::{
+    Error, Result,
+    arrays::{fixed_width, struct_of},
+    runtime,
+};
+use parquet::{
+    arrow::{
+        ProjectionMask,
+        arrow_reader::{
+            ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader,
+            ParquetRecordBatchReaderBuilder,
+        },
+    },
+    basic::Type as PhysicalType,
+    errors::ParquetError,
+    file::{
+        metadata::{ParquetMetaData, ParquetMetaDataReader},
+        reader::{ChunkReader, Length},
+    },
+};
+
+use super::{BATCH_BYTES, Decoded};
+use crate::{
+    failure::{damaged, decoding, invalid, shown, unsupported},
+    input::{Reader, Seekable, Window},
+    types::{Field, Kind, Unit},
+};
+
+const FORMAT: &str = "Parquet";
+const MAX_BATCH_ROWS: usize = 1 << 16;
+
+/// A wider file has several columns in each task.
+const MAX_TASKS: usize = 32;
+
+/// Page headers are read through a buffer of this size.
+const HEADER_BYTES: u64 = 1 << 10;
+
+pub async fn open(
+    reader: Reader,
+    held: &[Field],
+) -> Result<(Arc<Schema>, BoxStream<'static, Result<Decoded>>)> {
+    let label = reader.label.clone();
+    let file = Seekable::new(reader).await?;
+    let stored = Arc::new(read_footer(&file, &label).await?);
+    let with = |options| {
+        decoding(&label, FORMAT, || ArrowReaderMetadata::try_new(stored.clone(), options))
+    };
+    let natural = with(ArrowReaderOptions::new())?;
+
+    let roots = stored.file_metadata().schema_descr().root_schema().get_fields();
+    let is_int96 = |index: &usize| {
+        roots[*index].is_primitive()
+            && roots[*index].get_physical_type() == PhysicalType::INT96
+            && matches!(
+                natural.schema().field(*index).data_type(),
+                DataType::Timestamp(TimeUnit::Nanosecond, _)
+            )
+    };
+    let int96: Vec<_> =
+        (0..roots.len().min(natural.schema().fields().len())).filter(is_int96).collect();
+    let is_held_coarse = |field: &ArrowField| {
+        let held = held.iter().find(|held| held.name == *field.name());
+        held.is_some_and(
+            |held| matches!(held.ty.kind, Kind::Timestamp { unit, .. } if unit != Unit::Ns),
+        )
+    };
+    let hinted = |is_twin: bool| {
+        let fields = natural.schema().fields().iter().enumerate().map(|(index, field)| match field
+            .data_type()
+        {
+            DataType::Timestamp(_, zone)
+                if int96.contains(&index) && is_held_coarse(field) != is_twin =>
+            {
+                retyped(field, DataType::Timestamp(TimeUnit::Microsecond, zone.clone()))
+            }
+            _ => with_views(field),
+        });
+        let schema = Schema::new_with_metadata(
+            fields.collect::<Vec<_>>(),
+            natural.schema().metadata().clone(),
+        );
+        with(ArrowReaderOptions::new().with_schema(Arc::new(schema)))
+    };
+    let (metadata, twin) = (hinted(false)?, hinted(true)?);
+    let schema = metadata.schema().clone();
+
+    let file = Arc::new(Parquet { label, file, metadata, twin, int96 });
+    let groups = stream::iter(0..stored.num_row_groups())
+        .map(move |number| RowGroup::open(file.clone(), number));
+    // The next row group is fetched while this one is decoded.
+    let batches = groups.buffered(2).map_ok(|group| stream::try_unfold(group, RowGroup::next));
+    Ok((schema, batches.try_flatten().boxed()))
+}
+
+async fn read_footer(file: &Seekable, label: &str) -> Result<ParquetMetaData> {
+    let cut = || damaged(label, FORMAT, "it does not end with a footer");
+    let end = file.size.checked_sub(8).ok_or_else(cut)?;
+    let mut tail = file.read(end..file.size).await?.ok_or_else(cut)?;
+    let length = u64::from(tail.get_u32_le());
+    match &tail[..] {
+        b"PAR1" => {}
+        b"PARE" => {
+            return Err(unsupported("the file is encrypted. Decrypt it first.").at(label, None));
+        }
+        _ => return Err(cut()),
+    }
+    let footer = file.read(end.checked_sub(length).ok_or_else(cut)?..end).await?.ok_or_else(cut)?;
+    decoding(label, FORMAT, || ParquetMetaDataReader::decode_metadata(&footer))
+}
+
+/// A dictionary can repeat one long value in every row. Views of it take no room until they are cut up.
+fn with_views(field: &FieldRef) -> FieldRef {
+    let data_type = match field.data_type() {
+        DataType::Utf8 | DataType::LargeUtf8 => DataType::Utf8View,
+        DataType::Binary | DataType::LargeBinary => DataType::BinaryView,
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(with_views).collect()),
+        DataType::List(item) => DataType::List(with_views(item)),
+        other => other.clone(),
+    };
+    retyped(field, data_type)
+}
+
+fn retyped(field: &FieldRef, data_type: DataType) -> FieldRef {
+    Arc::new(field.as_ref().clone().with_data_type(data_type))
+}
+
+struct Parquet {
+    label: Arc<str>,
+    file: Seekable,
+    metadata: ArrowReaderMetadata,
+    /// Reads the `int96` columns in the other of two units. The library lets a time that is out of
+    /// range wrap around, and only the two readings together show that.
+    twin: ArrowReaderMetadata,
+    int96: Vec<usize>,
+}
+
+struct RowGroup {
+    parquet: Arc<Parquet>,
+    /// The twin comes last, if there is one.
+    readers: Vec<ParquetRecordBatchReader>,
+    bytes: Range<u64>,
+    rows: usize,
+    rows_read: usize,
+}
+
+impl RowGroup {
+    async fn open(parquet: Arc<Parquet>, number: usize) -> Result<Self> {
+        let Parquet { label, metadata, .. } = &*parquet;
+        let group = metadata.metadata().row_group(number);
+        let bytes = decoding(label, FORMAT, || {
+            let ranges = group
+                .columns()
+                .iter()
+                .map(|column| column.byte_range())
+                .map(|(at, size)| at..at + size);
+            ranges.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).ok_or("it has no columns")
+        })?;
+        let window = parquet.file.window(bytes.clone()).await?;
+
+        let (rows, fields) = (group.num_rows().max(0) as usize, metadata.schema().fields());
+        let stored_width = group.total_byte_size().max(0) as usize / rows.max(1);
+        let width = stored_width.max(fixed_width(&DataType::Struct(fields.clone()))).max(1);
+        let reader = |metadata: &ArrowReaderMetadata, columns: &[usize]| {
+            let columns = ProjectionMask::roots(metadata.parquet_schema(), columns.iter().copied());
+            let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(
+                window.clone(),
+                metadata.clone(),
+            );
+            let builder = builder.with_row_groups(vec![number]).with_projection(columns);
+            builder.with_batch_size((BATCH_BYTES / width).clamp(1, MAX_BATCH_ROWS)).build()
+        };
+        let readers = decoding(label, FORMAT, || {
+            let all: Vec<_> = (0..fields.len()).collect();
+            let own =
+                all.chunks(all.len().div_ceil(MAX_TASKS)).map(|columns| reader(metadata, columns));
+            own.chain((!parquet.int96.is_empty()).then(|| reader(&parquet.twin, &parquet.int96)))
+                .collect::<Result<_, _>>()
+        })?;
+        Ok(Self { parquet, readers, bytes, rows, rows_read: 0 })
+    }
+
+    async fn next(mut self) -> Result<Option<(Decoded, Self)>> {
+        let label = &self.parquet.label;
+        let steps = std::mem::take(&mut self.readers).into_iter().map(|mut reader| {
+            let label = label.clone();
+            runtime::spawn(async move {
+                Ok((decoding(&label, FORMAT, || reader.next().transpose())?, reader))
+            })
+        });
+        let batches: Vec<_>;
+        (batches, self.readers) = try_join_all(steps).await?.into_iter().unzip();
+
+        let count = |batch: &Option<arrow_array::RecordBatch>| {
+            batch.as_ref().map_or(0, |batch| batch.num_rows())
+        };
+        let rows = count(&batches[0]);
+        self.rows_read += rows;
+        if batches.iter().any(|batch| count(batch) != rows)
+            || self.rows_read > self.rows
+            || (rows == 0 && self.rows_read < self.rows)
+        {
+            return Err(damaged(
+                label,
+                FORMAT,
+                "a column has another number of rows than its row group",
+            ));
+        }
+        if rows == 0 {
+            return Ok(None);
+        }
+        let mut columns: Vec<_> =
+            batches.iter().flatten().flat_map(|batch| batch.columns()).cloned().collect();
+        let twins = columns.split_off(columns.len() - self.parquet.int96.len());
+        for (&index, twin) in self.parquet.int96.iter().zip(&twins) {
+            let name = self.parquet.metadata.schema().field(index).name();
+            check_int96(name, &columns[index], twin).map_err(|error| error.at(label, None))?;
+        }
+        let batch: StructArray =
+            struct_of(columns.into_iter().map(|c| (String::new(), c)).collect(), None, rows)?;
+        let read =
+            (self.bytes.end - self.bytes.start) as f64 * self.rows_read as f64 / self.rows as f64;
+        Ok(Some(((batch, self.bytes.start + read as u64), self)))
+    }
+}
+
+fn check_int96(name: &str, column: &ArrayRef, twin: &ArrayRef) -> Result<()> {
+    let is_fine = matches!(column.data_type(), DataType::Timestamp(TimeUnit::Nanosecond, _));
+    let (nanos, micros) = if is_fine { (column, twin) } else { (twin, column) };
+    let (nanos, micros) =
+        (arrow_cast::cast(nanos, &DataType::Int64)?, arrow_cast::cast(micros, &DataType::Int64)?);
+    let mut pairs = nanos
+        .as_primitive::<Int64Type>()
+        .iter()
+        .flatten()
+        .zip(micros.as_primitive::<Int64Type>().iter().flatten());
+    let problem = match is_fine {
+        true if pairs.any(|(nanos, micros)| nanos.div_euclid(1000) != micros) => {
+            "a time outside the years 1678 to 2261, which nanoseconds cannot hold. Give it the type t.timestamp('us', null) in the types option"
+        }
+        false if pairs.any(|(nanos, micros)| micros.wrapping_mul(1000) != nanos) => {
+            "a time with nanoseconds, which its type cannot hold. Give it the type t.timestamp('ns', null)"
+        }
+        _ => return Ok(()),
+    };
+    Err(Error {
+        path: vec![name.into()],
+        ..invalid(format!("column {} has {problem}.", shown(name)))
+    })
+}
+
+impl Length for Window {
+    fn len(&self) -> u64 {
+        self.range.end
+    }
+}
+
+impl ChunkReader for Window {
+    type T = io::BufReader<Cursor>;
+
+    fn get_read(&self, start: u64) -> parquet::errors::Result<Self::T> {
+        Ok(io::BufReader::with_capacity(HEADER_BYTES as usize, Cursor(self.clone(), start)))
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> parquet::errors::Result<Bytes> {
+        let bytes = self.read(start..start.saturating_add(length as u64));
+        let bytes = bytes.map_err(|error| ParquetError::External(Box::new(error)))?;
+        bytes.ok_or_else(|| ParquetError::EOF("a page lies outside its row group".into()))
+    }
+}
+
+pub struct Cursor(Window, u64);
+
+impl io::Read for Cursor {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        let Self(window, at) = self;
+        let bytes =
+            window.get_bytes(*at, out.len().min(window.range.end.saturating_sub(*at) as usize))?;
+        out[..bytes.len()].copy_from_slice(&bytes);
+        *at += bytes.len() as u64;
+        Ok(bytes.len())
+    }
+}

@@ -1,0 +1,256 @@
+//! One file being written.
+
+use std::{io::Write, sync::Arc};
+
+use arrow_array::{Array, RecordBatch, RecordBatchOptions};
+use arrow_cast::CastOptions;
+use arrow_ipc::{
+    CompressionType,
+    writer::{FileWriter, IpcWriteOptions},
+};
+use arrow_schema::{Schema, SchemaRef};
+use futures::future::try_join_all;
+use lancewright_file::{
+    Error, Result,
+    arrays::Batch,
+    runtime,
+    write::{Destination, Sink},
+};
+use parquet::{arrow::ArrowWriter, basic::Compression, file::properties::WriterProperties};
+
+use super::{Settings, text};
+use crate::{
+    failure::{shown, unsupported},
+    import::Format,
+    types::{Field, Kind, Type, Unit},
+};
+
+/// A row group is held in memory until it ends.
+const MAX_ROW_GROUP_BYTES: usize = 128 << 20;
+const MAX_PARTITION_ROW_GROUP_BYTES: usize = 16 << 20;
+
+/// Fewer rows of text are not worth a task of their own.
+const MIN_TASK_ROWS: usize = 2048;
+
+pub struct OpenFile {
+    name: String,
+    sink: Box<dyn Sink>,
+    encoder: Encoder,
+    fields: Arc<Vec<Field>>,
+    schema: SchemaRef,
+    settings: Arc<Settings>,
+    pub rows: usize,
+    sent_bytes: usize,
+}
+
+enum Encoder {
+    Text { has_begun: bool },
+    Parquet(Box<ArrowWriter<Vec<u8>>>),
+    Arrow(Box<FileWriter<Vec<u8>>>),
+}
+
+impl OpenFile {
+    pub fn new(
+        name: String,
+        destination: &dyn Destination,
+        fields: Arc<Vec<Field>>,
+        settings: Arc<Settings>,
+    ) -> Result<Self> {
+        let stored = fields.iter().map(|field| match settings.format {
+            Format::Parquet => Ok(Field {
+                ty: for_parquet(&field.ty).ok_or_else(|| not_in_parquet(field))?,
+                ..field.clone()
+            }
+            .to_arrow()),
+            _ => Ok(field.to_arrow()),
+        });
+        let schema = Arc::new(Schema::new(stored.collect::<Result<Vec<_>>>()?));
+        let encoder = match settings.format {
+            Format::Parquet => Encoder::Parquet(Box::new(parquet_writer(&schema, &settings)?)),
+            Format::Arrow => {
+                let compression = match &settings.compression[..] {
+                    "zstd" => Some(CompressionType::ZSTD),
+                    "lz4" => Some(CompressionType::LZ4_FRAME),
+                    _ => None,
+                };
+                let options = IpcWriteOptions::default().try_with_compression(compression)?;
+                Encoder::Arrow(Box::new(FileWriter::try_new_with_options(
+                    Vec::new(),
+                    &schema,
+                    options,
+                )?))
+            }
+            _ => Encoder::Text { has_begun: false },
+        };
+        Ok(Self {
+            sink: destination.create(&name)?,
+            name,
+            encoder,
+            fields,
+            schema,
+            settings,
+            rows: 0,
+            sent_bytes: 0,
+        })
+    }
+
+    /// About what the file would take if it ended now.
+    pub fn size(&self) -> usize {
+        match &self.encoder {
+            Encoder::Parquet(writer) => writer.bytes_written() + writer.in_progress_size(),
+            _ => self.sent_bytes,
+        }
+    }
+
+    pub async fn write(&mut self, batch: Batch) -> Result<()> {
+        self.rows += batch.len();
+        let pieces = match &mut self.encoder {
+            Encoder::Text { has_begun } => {
+                let is_first = !std::mem::replace(has_begun, true);
+                encode_text(batch, is_first, &self.fields, &self.settings).await?
+            }
+            Encoder::Parquet(writer) => {
+                writer.write(&with_schema(&batch, &self.schema)?).map_err(Error::internal)?;
+                let most = if self.settings.partition_by.is_empty() {
+                    MAX_ROW_GROUP_BYTES
+                } else {
+                    MAX_PARTITION_ROW_GROUP_BYTES
+                };
+                if writer.memory_size() > most {
+                    writer.flush().map_err(Error::internal)?;
+                }
+                vec![std::mem::take(writer.inner_mut())]
+            }
+            Encoder::Arrow(writer) => {
+                writer.write(&with_schema(&batch, &self.schema)?)?;
+                vec![std::mem::take(writer.get_mut())]
+            }
+        };
+        self.send(pieces).await
+    }
+
+    /// Gives its name.
+    pub async fn finish(mut self) -> Result<String> {
+        let pieces = match std::mem::replace(&mut self.encoder, Encoder::Text { has_begun: true }) {
+            Encoder::Text { has_begun: true } => Vec::new(),
+            Encoder::Text { has_begun: false } => {
+                let no_rows = RecordBatch::new_empty(self.schema.clone()).into();
+                encode_text(no_rows, true, &self.fields, &self.settings).await?
+            }
+            Encoder::Parquet(writer) => vec![writer.into_inner().map_err(Error::internal)?],
+            Encoder::Arrow(writer) => vec![writer.into_inner()?],
+        };
+        self.send(pieces).await?;
+        self.sink.finish().await?;
+        Ok(self.name)
+    }
+
+    /// A piece at a time, because each is copied on the JavaScript thread.
+    async fn send(&mut self, pieces: Vec<Vec<u8>>) -> Result<()> {
+        const STEP: usize = 4 << 20;
+        for piece in pieces.into_iter().map(arrow_buffer::Buffer::from_vec) {
+            self.sent_bytes += piece.len();
+            for start in (0..piece.len()).step_by(STEP) {
+                self.sink
+                    .write(vec![piece.slice_with_length(start, STEP.min(piece.len() - start))])
+                    .await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Slices are encoded and packed in parallel. Members of gzip and frames of zstd may follow each other.
+async fn encode_text(
+    batch: Batch,
+    is_first: bool,
+    fields: &Arc<Vec<Field>>,
+    settings: &Arc<Settings>,
+) -> Result<Vec<Vec<u8>>> {
+    let step = batch.len().div_ceil(runtime::threads()).max(MIN_TASK_ROWS);
+    let tasks = (0..batch.len().max(1)).step_by(step).map(|start| {
+        let (rows, fields, settings) =
+            (batch.slice(start, step.min(batch.len() - start)), fields.clone(), settings.clone());
+        runtime::spawn(async move {
+            let text = text::encode(&rows, &fields, &settings, is_first && start == 0)?;
+            match &settings.compression[..] {
+                "gzip" => {
+                    let mut gzip =
+                        flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
+                    gzip.write_all(&text).and_then(|()| gzip.finish())
+                }
+                "zstd" => zstd::bulk::Compressor::new(0).and_then(|mut zstd| {
+                    zstd.include_checksum(true).and_then(|()| zstd.compress(&text))
+                }),
+                _ => Ok(text),
+            }
+            .map_err(Error::internal)
+        })
+    });
+    try_join_all(tasks).await
+}
+
+fn parquet_writer(schema: &SchemaRef, settings: &Settings) -> Result<ArrowWriter<Vec<u8>>> {
+    let compression = match &settings.compression[..] {
+        "zstd" => Compression::ZSTD(Default::default()),
+        "gzip" => Compression::GZIP(Default::default()),
+        "snappy" => Compression::SNAPPY,
+        "lz4" => Compression::LZ4_RAW,
+        _ => Compression::UNCOMPRESSED,
+    };
+    let properties = WriterProperties::builder().set_compression(compression);
+    let properties = properties.set_max_row_group_row_count(Some(settings.row_group_size)).build();
+    ArrowWriter::try_new(Vec::new(), schema.clone(), Some(properties)).map_err(|cause| {
+        unsupported(format!("These columns cannot be written as Parquet: {cause}."))
+    })
+}
+
+/// Parquet has no seconds, and counts dates in days. `None` for what it cannot hold at all.
+fn for_parquet(ty: &Type) -> Option<Type> {
+    let inner = |ty: &Type| for_parquet(ty).map(Box::new);
+    let kind = match ty.kind.clone() {
+        Kind::Timestamp { unit: Unit::S, zone } => Kind::Timestamp { unit: Unit::Ms, zone },
+        Kind::Time { unit: Unit::S } => Kind::Time { unit: Unit::Ms },
+        Kind::Decimal { scale: ..0, .. } => return None,
+        Kind::Vector { size, item } => Kind::Vector { size, item: inner(&item)? },
+        Kind::List { item } => Kind::List { item: inner(&item)? },
+        Kind::Map { key, value } => Kind::Map { key: inner(&key)?, value: inner(&value)? },
+        Kind::Struct { fields } => {
+            let fields = fields
+                .into_iter()
+                .map(|field| Some(Field { ty: for_parquet(&field.ty)?, ..field }));
+            Kind::Struct {
+                fields: fields.collect::<Option<Vec<_>>>().filter(|fields| !fields.is_empty())?,
+            }
+        }
+        same => same,
+    };
+    Some(Type { large: ty.large && kind != Kind::Date, kind, nullable: ty.nullable })
+}
+
+fn not_in_parquet(field: &Field) -> Error {
+    let message = format!(
+        "Column {} has a struct without fields or a decimal with a negative scale, which Parquet lacks. Leave it out, or export to Arrow.",
+        shown(&field.name)
+    );
+    Error { path: vec![field.name.clone()], ..unsupported(message) }
+}
+
+fn with_schema(batch: &Batch, schema: &SchemaRef) -> Result<RecordBatch> {
+    let exactly = CastOptions { safe: false, ..Default::default() };
+    let columns = batch.columns().iter().zip(schema.fields()).map(|(array, field)| {
+        arrow_cast::cast_with_options(array, field.data_type(), &exactly).map_err(|cause| {
+            let message = format!(
+                "Column {} has a value that this format cannot hold: {cause}.",
+                shown(field.name())
+            );
+            Error { path: vec![field.name().clone()], ..unsupported(message) }
+        })
+    });
+    let options = RecordBatchOptions::new().with_row_count(Some(batch.len()));
+    Ok(RecordBatch::try_new_with_options(
+        schema.clone(),
+        columns.collect::<Result<_>>()?,
+        &options,
+    )?)
+}

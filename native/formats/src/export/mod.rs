@@ -1,0 +1,161 @@
+//! Writes batches to one file, or to a folder of them.
+
+mod column;
+mod file;
+mod partitions;
+mod text;
+
+use std::{collections::VecDeque, sync::Arc};
+
+use arrow_array::Array;
+use lancewright_file::{
+    Result,
+    arrays::{Batch, rows_within, struct_of},
+    write::Destination,
+};
+use serde::Deserialize;
+
+use self::{file::OpenFile, partitions::Partitions};
+use crate::{import::Format, types::Field};
+
+const MAX_OPEN_FILES: usize = 16;
+
+/// A file's size is checked this many times on its way to the limit, at least.
+const STEPS_PER_FILE: usize = 8;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Settings {
+    pub format: Format,
+    pub fields: Vec<Field>,
+    /// What a file's name has before and after its number. With no second part, it has no number.
+    pub name: (String, Option<String>),
+    pub partition_by: Vec<String>,
+    pub max_rows_per_file: Option<usize>,
+    pub max_bytes_per_file: Option<usize>,
+    pub compression: String,
+    pub row_group_size: usize,
+    pub delimiter: char,
+    pub header: bool,
+    pub null_value: String,
+    pub escape_formulas: bool,
+    /// As for `strftime`.
+    pub timestamp_format: Option<String>,
+}
+
+pub struct Export {
+    settings: Arc<Settings>,
+    /// The columns that files hold.
+    fields: Arc<Vec<Field>>,
+    destination: Arc<dyn Destination>,
+    partitions: Partitions,
+    /// By their folders, the least recently used first.
+    open: VecDeque<(String, OpenFile)>,
+    files_begun: usize,
+    written: Vec<String>,
+}
+
+impl Export {
+    pub fn new(settings: Settings, destination: Arc<dyn Destination>) -> Result<Self> {
+        text::check(&settings)?;
+        let is_stored = |field: &&Field| !settings.partition_by.contains(&field.name);
+        let fields = Arc::new(settings.fields.iter().filter(is_stored).cloned().collect());
+        let settings = Arc::new(settings);
+        let (partitions, open) = (Partitions::new(settings.clone()), VecDeque::new());
+        Ok(Self {
+            settings,
+            fields,
+            destination,
+            partitions,
+            open,
+            files_begun: 0,
+            written: Vec::new(),
+        })
+    }
+
+    pub async fn write(&mut self, batch: Batch) -> Result<()> {
+        if self.settings.partition_by.is_empty() {
+            return self.write_to("", batch).await;
+        }
+        self.partitions.add(&batch)?;
+        while let Some((folder, batches)) = self.partitions.take_if_full() {
+            self.write_all(&folder, batches).await?;
+        }
+        Ok(())
+    }
+
+    /// Gives the names of the files. With no rows at all, one file holds the columns.
+    pub async fn finish(&mut self) -> Result<Vec<String>> {
+        while let Some((folder, batches)) = self.partitions.take_first() {
+            self.write_all(&folder, batches).await?;
+            let file = self.take_open(&folder);
+            self.close(file).await?;
+        }
+        if self.files_begun == 0 {
+            self.fields = Arc::new(self.settings.fields.clone());
+            let file = self.begin("")?;
+            self.close(Some(file)).await?;
+        }
+        while let Some((_, file)) = self.open.pop_front() {
+            self.close(Some(file)).await?;
+        }
+        Ok(std::mem::take(&mut self.written))
+    }
+
+    async fn write_all(&mut self, folder: &str, batches: Vec<Batch>) -> Result<()> {
+        for batch in batches {
+            let stored = self.fields.iter().filter_map(|field| {
+                Some((field.name.clone(), batch.column_by_name(&field.name)?.clone()))
+            });
+            self.write_to(folder, struct_of(stored.collect(), None, batch.len())?).await?;
+        }
+        Ok(())
+    }
+
+    async fn write_to(&mut self, folder: &str, mut batch: Batch) -> Result<()> {
+        let max_rows = self.settings.max_rows_per_file.unwrap_or(usize::MAX);
+        let max_bytes = self.settings.max_bytes_per_file.unwrap_or(usize::MAX);
+        while !batch.is_empty() {
+            let mut file = match self.take_open(folder) {
+                Some(file) => file,
+                None => {
+                    let oldest = (self.open.len() == MAX_OPEN_FILES)
+                        .then(|| self.open.pop_front())
+                        .flatten();
+                    self.close(oldest.map(|(_, file)| file)).await?;
+                    self.begin(folder)?
+                }
+            };
+            let rows =
+                rows_within(&batch, max_bytes / STEPS_PER_FILE).clamp(1, max_rows - file.rows);
+            file.write(batch.slice(0, rows)).await?;
+            batch = batch.slice(rows, batch.len() - rows);
+            match file.rows == max_rows || file.size() >= max_bytes {
+                true => self.close(Some(file)).await?,
+                false => self.open.push_back((folder.into(), file)),
+            }
+        }
+        Ok(())
+    }
+
+    fn take_open(&mut self, folder: &str) -> Option<OpenFile> {
+        let index = self.open.iter().position(|(open, _)| open == folder)?;
+        self.open.remove(index).map(|(_, file)| file)
+    }
+
+    fn begin(&mut self, folder: &str) -> Result<OpenFile> {
+        let name = match &self.settings.name {
+            (before, Some(after)) => format!("{folder}{before}{:05}{after}", self.files_begun),
+            (name, None) => name.clone(),
+        };
+        self.files_begun += 1;
+        OpenFile::new(name, &*self.destination, self.fields.clone(), self.settings.clone())
+    }
+
+    async fn close(&mut self, file: Option<OpenFile>) -> Result<()> {
+        if let Some(file) = file {
+            self.written.push(file.finish().await?);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,135 @@
+//! Sorts rows into `key=value` folders. Rows wait here for as long as memory allows, so that a small
+//! partition becomes one file however its rows are spread.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
+
+use arrow_array::{Array, UInt32Array, cast::AsArray};
+use lancewright_file::{
+    Code, Error, Result,
+    arrays::{Batch, weight},
+};
+
+use super::{Settings, column::Column};
+use crate::failure::shown;
+
+const MAX_WAITING_BYTES: usize = 128 << 20;
+
+/// What an array costs besides its values.
+const ARRAY_BYTES: usize = 256;
+
+/// File systems allow no longer name.
+const MAX_NAME_BYTES: usize = 255;
+
+const NULL_NAME: &str = "__HIVE_DEFAULT_PARTITION__";
+
+pub struct Partitions {
+    settings: Arc<Settings>,
+    waiting: BTreeMap<String, (Vec<Batch>, usize)>,
+    bytes: usize,
+    /// The largest partitions, while room is being made.
+    to_free: Vec<String>,
+}
+
+impl Partitions {
+    pub fn new(settings: Arc<Settings>) -> Self {
+        Self { settings, waiting: BTreeMap::new(), bytes: 0, to_free: Vec::new() }
+    }
+
+    pub fn add(&mut self, batch: &Batch) -> Result<()> {
+        let key_of = |name: &String| {
+            let index = self.settings.fields.iter().position(|field| field.name == *name)?;
+            Some((
+                name.clone(),
+                Column::new(batch.column(index), &self.settings.fields[index].ty, None),
+            ))
+        };
+        let keys: Vec<_> = self.settings.partition_by.iter().filter_map(key_of).collect();
+        let mut rows_by_folder: HashMap<Vec<u8>, Vec<u32>, foldhash::fast::RandomState> =
+            HashMap::default();
+        let (mut folder, mut value) = (Vec::new(), Vec::new());
+        for row in 0..batch.len() {
+            folder.clear();
+            for (name, column) in &keys {
+                value.clear();
+                let value = column.write_plain(row, &mut value)?.then_some(&value[..]);
+                push_folder(name, value, &mut folder)?;
+            }
+            match rows_by_folder.get_mut(&folder) {
+                Some(rows) => rows.push(row as u32),
+                None => _ = rows_by_folder.insert(folder.clone(), vec![row as u32]),
+            }
+        }
+
+        for (folder, rows) in rows_by_folder {
+            let rows = arrow_select::take::take(batch, &UInt32Array::from(rows), None)?;
+            let bytes = weight(&rows) + batch.num_columns() * ARRAY_BYTES;
+            let (batches, waiting_bytes) =
+                self.waiting.entry(String::from_utf8_lossy(&folder).into()).or_default();
+            batches.push(rows.as_struct().clone());
+            *waiting_bytes += bytes;
+            self.bytes += bytes;
+        }
+        if self.bytes > MAX_WAITING_BYTES {
+            self.to_free = self.waiting.keys().cloned().collect();
+            self.to_free.sort_by_key(|folder| self.waiting[folder].1);
+        }
+        Ok(())
+    }
+
+    /// Once memory is full, gives the largest partitions until half of it is free.
+    pub fn take_if_full(&mut self) -> Option<(String, Vec<Batch>)> {
+        if self.bytes <= MAX_WAITING_BYTES / 2 {
+            self.to_free.clear();
+        }
+        let folder = self.to_free.pop()?;
+        self.take(folder)
+    }
+
+    pub fn take_first(&mut self) -> Option<(String, Vec<Batch>)> {
+        self.take(self.waiting.keys().next()?.clone())
+    }
+
+    fn take(&mut self, folder: String) -> Option<(String, Vec<Batch>)> {
+        let (batches, bytes) = self.waiting.remove(&folder)?;
+        self.bytes -= bytes;
+        Some((folder, batches))
+    }
+}
+
+/// Appends one path segment, whatever the value.
+fn push_folder(name: &str, value: Option<&[u8]>, out: &mut Vec<u8>) -> Result<()> {
+    let start = out.len();
+    // Readers pass over names that start as hidden ones do.
+    escape(name.as_bytes(), name.starts_with(['_', '.']), out);
+    out.push(b'=');
+    match value {
+        None => out.extend_from_slice(NULL_NAME.as_bytes()),
+        Some(value) => escape(value, value == NULL_NAME.as_bytes(), out),
+    }
+    if out.len() - start > MAX_NAME_BYTES {
+        let value = shown(value.unwrap_or_default());
+        let message = format!(
+            "The value {value} of column {} is too long to name a folder. Partition by another column.",
+            shown(name)
+        );
+        return Err(Error { path: vec![name.into()], ..Error::new(Code::LimitExceeded, message) });
+    }
+    out.push(b'/');
+    Ok(())
+}
+
+fn escape(text: &[u8], escapes_first: bool, out: &mut Vec<u8>) {
+    for (index, &byte) in text.iter().enumerate() {
+        // Windows drops a dot at the end of a name.
+        let is_plain = byte.is_ascii_alphanumeric()
+            || b"-_".contains(&byte)
+            || (byte == b'.' && index + 1 < text.len());
+        match is_plain && !(escapes_first && index == 0) {
+            true => out.push(byte),
+            false => out.extend_from_slice(format!("%{byte:02X}").as_bytes()),
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! The errors of imports. [`Error::at`] gives them their place.
+
+use std::{fmt::Display, panic::AssertUnwindSafe};
+
+use lancewright_file::{Code, Error, Result, panic_text};
+
+/// Characters of a value that a message shows.
+const MAX_SHOWN: usize = 60;
+
+pub fn invalid(message: impl Into<String>) -> Error {
+    Error::new(Code::InvalidValue, message)
+}
+
+pub fn past_limit(message: impl Into<String>) -> Error {
+    Error::new(Code::LimitExceeded, message)
+}
+
+pub fn unsupported(message: impl Into<String>) -> Error {
+    Error::new(Code::Unsupported, message)
+}
+
+pub fn damaged(file: &str, format: &str, cause: impl Display) -> Error {
+    let cause = cause.to_string();
+    let cause = cause.trim_end_matches('.');
+    invalid(format!("the {format} data is cut short or damaged ({cause}). Get the file anew."))
+        .at(file, None)
+}
+
+/// Whatever goes wrong in a library's decoder, a panic too, is the file's fault.
+pub fn decoding<T, E: Display>(
+    file: &str,
+    format: &str,
+    decode: impl FnOnce() -> Result<T, E>,
+) -> Result<T> {
+    match std::panic::catch_unwind(AssertUnwindSafe(decode)) {
+        Ok(outcome) => outcome.map_err(|cause| damaged(file, format, cause)),
+        Err(panic) => Err(damaged(file, format, panic_text(panic.as_ref()))),
+    }
+}
+
+/// Text as a message shows it: short, quoted, and with control characters escaped.
+pub fn shown(text: impl AsRef<[u8]>) -> String {
+    let text = text.as_ref();
+    let text = String::from_utf8_lossy(&text[..text.len().min(MAX_SHOWN * 4 + 4)]);
+    match text.char_indices().nth(MAX_SHOWN) {
+        Some((end, _)) => format!("{:?}…", &text[..end]),
+        None => format!("{text:?}"),
+    }
+}

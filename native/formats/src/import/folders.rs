@@ -1,0 +1,56 @@
+//! The columns that `key=value` folders give to the rows of their files.
+
+use std::sync::Arc;
+
+use arrow_array::{Array, UInt32Array};
+use lancewright_file::{
+    Result,
+    arrays::{Batch, struct_of},
+};
+
+use super::Job;
+use crate::{
+    text::{self, Plan, Shape},
+    types::Field,
+};
+
+pub struct Folders {
+    job: Arc<Job>,
+    plan: Plan,
+}
+
+impl Folders {
+    pub fn new(job: Arc<Job>) -> Result<Self> {
+        let mut shape = Shape::new(&job.held, job.ignores_new);
+        for input in &job.inputs {
+            text::survey_named(&input.folders, &input.label, &job.options, &mut shape);
+        }
+        Ok(Self { plan: Plan::new(shape, &job.options)?, job })
+    }
+
+    /// `fields`, and then the folders' columns that are not among them.
+    pub fn after(&self, fields: &[Field]) -> Vec<Field> {
+        let is_new = |folder: &&Field| fields.iter().all(|field| field.name != folder.name);
+        fields.iter().chain(self.plan.fields.iter().filter(is_new)).cloned().collect()
+    }
+
+    /// Adds the columns to rows of one input. Where the file has the column too, its values stand.
+    pub fn add_to(&self, batch: Batch, input: usize) -> Result<Batch> {
+        if self.plan.fields.is_empty() {
+            return Ok(batch);
+        }
+        let input = &self.job.inputs[input];
+        let row = text::parse_named(&input.folders, &input.label, &self.job.options, &self.plan)?;
+        let named = |batch: &Batch| {
+            let names = batch.column_names().into_iter().map(str::to_owned);
+            names.zip(batch.columns().iter().cloned()).collect::<Vec<_>>()
+        };
+        let (mut columns, first_row) = (named(&batch), UInt32Array::from_value(0, batch.len()));
+        for (name, value) in named(&row) {
+            if batch.column_by_name(&name).is_none() {
+                columns.push((name, arrow_select::take::take(&value, &first_row, None)?));
+            }
+        }
+        struct_of(columns, None, batch.len())
+    }
+}

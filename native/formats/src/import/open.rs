@@ -1,0 +1,124 @@
+//! Tells a file's format, and opens it.
+
+use std::sync::{Arc, Mutex};
+
+use futures::{StreamExt, TryStreamExt, stream::BoxStream};
+use lancewright_file::Result;
+
+use super::{Detected, Format, Job};
+use crate::{
+    columnar::{self, Undecoded},
+    failure::{invalid, shown, unsupported},
+    input::Reader,
+    text::{self, Chunk},
+    types::Field,
+};
+
+/// Files that people try to import, by how they start.
+const OTHER_FORMATS: [(&[u8], &str); 7] = [
+    (b"PK\x03\x04", "a zip archive or an Excel workbook. Unpack it, or save the sheet as CSV"),
+    (b"\xd0\xcf\x11\xe0", "an Excel workbook. Save the sheet as CSV"),
+    (b"\xfd7zXZ\0", "packed with xz. Unpack it, or use gzip or zstd"),
+    (b"\x04\x22\x4d\x18", "packed with lz4. Unpack it, or use gzip or zstd"),
+    (b"\x1f\x8b", "packed twice. Unpack it once"),
+    (b"SQLite format 3\0", "an SQLite database. Export a table as CSV"),
+    (b"%PDF-", "a PDF document, which holds no table that can be read"),
+];
+
+const HEAD_BYTES: usize = 512;
+
+pub struct OpenFile {
+    pub detected: Arc<Mutex<Detected>>,
+    /// Of a file that has a schema.
+    pub fields: Option<Arc<Vec<Field>>>,
+    pub notes: Vec<String>,
+    pub pieces: BoxStream<'static, Result<Piece>>,
+}
+
+/// As much of a file as one task works on.
+pub enum Piece {
+    Text(Arc<Chunk>),
+    /// The columns of a file that has a schema, before its rows.
+    Schema(Arc<Vec<Field>>),
+    Columns(Undecoded),
+}
+
+pub async fn open(job: Arc<Job>, index: usize) -> Result<OpenFile> {
+    let input = &job.inputs[index];
+    let mut reader = Reader::open(input.label.clone(), input.origin.clone()).await?;
+    reader.fill(HEAD_BYTES).await?;
+    let format = format_of(&reader.buffer, job.options.format, input.hint);
+    let format = format.map_err(|error| error.at(&input.label, None))?;
+    let detected = Arc::new(Mutex::new(Detected {
+        file: input.label.to_string(),
+        format,
+        compression: reader.packing,
+        encoding: None,
+        delimiter: None,
+        header: None,
+        skip_rows: None,
+        trim: None,
+        at: None,
+    }));
+
+    if format.is_text() {
+        let chunks = text::open(format, reader, job.options.clone(), detected.clone()).await?;
+        let pieces = chunks.map_ok(|chunk| Piece::Text(Arc::new(chunk))).boxed();
+        return Ok(OpenFile { detected, fields: None, notes: Vec::new(), pieces });
+    }
+    let file = columnar::open(format, reader, &job.held).await?;
+    let note = |(old, new): &(String, String)| {
+        format!("{}: column {} is named {}.", input.label, shown(old), shown(new))
+    };
+    let (notes, pieces) =
+        (file.renamed.iter().map(note).collect(), file.batches.map_ok(Piece::Columns).boxed());
+    Ok(OpenFile { detected, fields: Some(file.fields), notes, pieces })
+}
+
+/// The content outranks the name, and must agree with what the caller has `declared`.
+fn format_of(head: &[u8], declared: Option<Format>, hint: Option<Format>) -> Result<Format> {
+    let other =
+        OTHER_FORMATS.iter().find(|(start, _)| head.starts_with(start)).map(|(_, what)| *what);
+    let other = other.or(match head {
+        [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..] => {
+            Some("packed with bzip2. Unpack it, or use gzip or zstd")
+        }
+        _ if head.get(257..263).is_some_and(|magic| magic == b"ustar\0" || magic == b"ustar ")
+            && head[99] == 0 =>
+        {
+            Some("a tar archive. Unpack it")
+        }
+        _ => None,
+    });
+    if let Some(what) = other {
+        return Err(unsupported(format!("the file is {what}.")));
+    }
+
+    let found = match head {
+        [b'P', b'A', b'R', b'1' | b'E', next, ..]
+            if !b"\t\n\r".contains(next) && !(b' '..=b'~').contains(next) =>
+        {
+            Some(Format::Parquet)
+        }
+        [b'O', b'b', b'j', 1, ..] => Some(Format::Avro),
+        [b'A', b'R', b'R', b'O', b'W', b'1', 0, ..] | [0xff, 0xff, 0xff, 0xff, ..] => {
+            Some(Format::Arrow)
+        }
+        _ => None,
+    };
+    if let Some((found, declared)) =
+        found.zip(declared).filter(|(found, declared)| found != declared)
+    {
+        let [found, declared] =
+            [found, declared].map(|format| format!("{format:?}").to_lowercase());
+        return Err(invalid(format!(
+            "the file is {found}, not {declared}. Read it with from.{found} or from.file."
+        )));
+    }
+    // Passes over byte-order marks and the zeros of UTF-16 too.
+    let mut visible = head.iter().filter(|byte| byte.is_ascii_graphic());
+    Ok(declared.or(found).or(hint).unwrap_or(match (visible.next(), visible.next()) {
+        (Some(b'['), Some(b'{' | b']')) | (Some(b'{'), Some(b'"' | b'}')) => Format::Json,
+        _ => Format::Csv,
+    }))
+}

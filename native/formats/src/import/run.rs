@@ -1,0 +1,375 @@
+//! One import from start to end.
+
+use std::sync::{Arc, Mutex};
+
+use arrow_array::new_empty_array;
+use futures::{
+    StreamExt, TryStreamExt,
+    stream::{self, BoxStream},
+};
+use lancewright_file::{
+    Code, Error, Result,
+    arrays::{Batch, struct_of},
+    runtime::{self, lock},
+};
+use tokio::sync::mpsc::Sender;
+
+use super::{
+    Detected, Event, Job, Mode, Part, Report,
+    folders::Folders,
+    open::{Piece, open},
+};
+use crate::{
+    failure::{invalid, shown},
+    text::{self, Chunk, Outcome, Plan, Rows, Shape},
+    types::{Field, unite},
+};
+
+/// Text that is surveyed before any is parsed. A stream has no second chance, so it gets more.
+const SAMPLE_BYTES: usize = 1 << 20;
+const STREAM_SAMPLE_BYTES: usize = 16 << 20;
+
+const FILES_OPEN_AHEAD: usize = 4;
+const MAX_TASKS: usize = 16;
+
+/// Each with the number of its input.
+type Pieces = BoxStream<'static, Result<(usize, Piece)>>;
+
+/// Sends all rows, and gives the event that ends the import.
+pub async fn run(job: Arc<Job>, sender: Sender<Event>) -> Result<Event> {
+    let is_replayable = job.inputs.iter().all(|input| input.origin.size().is_some());
+    let log = Arc::new(Mutex::new(Log::default()));
+    let folders = Folders::new(job.clone())?;
+    let united = unite_schemas(&job).await?;
+
+    let is_free = |field: &&Field| job.held.iter().all(|held| held.name != field.name);
+    let held: Vec<_> = job.held.iter().chain(united.iter().filter(is_free)).cloned().collect();
+    let mut shape = Shape::new(&held, job.ignores_new);
+    let mut pieces = pieces_of(&job, &log, true);
+    let is_surveyed = is_replayable && job.mode != Mode::Optimistic;
+    if is_surveyed {
+        shape = survey(pieces_of(&job, &log, false), shape).await?;
+    } else {
+        let sample = take_sample(
+            &mut pieces,
+            if is_replayable { SAMPLE_BYTES } else { STREAM_SAMPLE_BYTES },
+        )
+        .await;
+        let chunks = sample.iter().flatten().filter_map(|(input, piece)| match piece {
+            Piece::Text(chunk) => Some(Ok((*input, Piece::Text(chunk.clone())))),
+            _ => None,
+        });
+        shape = survey(stream::iter(chunks.collect::<Vec<_>>()).boxed(), shape).await?;
+        if job.mode == Mode::Inspect
+            && let Some(Err(error)) = sample.last()
+        {
+            return Err(error.clone());
+        }
+        pieces = stream::iter(sample).chain(pieces).boxed();
+    }
+
+    let may_restart = is_replayable && !is_surveyed;
+    let plan = match Plan::new(shape, &job.options) {
+        Err(_) if may_restart => return Ok(Event::Restart),
+        plan => Arc::new(Mutex::new(Arc::new(plan?))),
+    };
+    let mut import = Import {
+        sizes_before: sizes_before(&job),
+        job,
+        sender,
+        folders,
+        plan,
+        may_restart,
+        last_fields: None,
+    };
+    if import.job.mode != Mode::Inspect && !import.read(&united, pieces).await? {
+        return Ok(Event::Restart);
+    }
+
+    let (log, plan) = (lock(&log), import.plan());
+    let mut fields = united;
+    for more in log
+        .schemas
+        .iter()
+        .map(|fields| &fields[..])
+        .chain([&plan.fields[..]])
+        .filter(|more| !more.is_empty())
+    {
+        fields =
+            if fields.is_empty() { more.to_vec() } else { unite(&fields, more).unwrap_or(fields) };
+    }
+    let files = log.files.iter().map(|detected| lock(detected).clone()).collect();
+    let mut report = Report {
+        fields: import.folders.after(&fields),
+        files,
+        notes: log.notes.clone(),
+        ..Report::default()
+    };
+    plan.explain(&mut report);
+    Ok(Event::End(report))
+}
+
+/// What has been found out about the files that have been opened.
+#[derive(Default)]
+struct Log {
+    files: Vec<Arc<Mutex<Detected>>>,
+    schemas: Vec<Arc<Vec<Field>>>,
+    notes: Vec<String>,
+}
+
+/// Without `wants_columns`, files that have a schema are opened but not read.
+fn pieces_of(job: &Arc<Job>, log: &Arc<Mutex<Log>>, wants_columns: bool) -> Pieces {
+    let (job, log) = (job.clone(), log.clone());
+    let files = stream::iter(0..job.inputs.len())
+        .map(move |input| runtime::spawn(open(job.clone(), input)));
+    let pieces = files.buffered(FILES_OPEN_AHEAD).enumerate().map(move |(input, file)| {
+        let (file, mut log) = (file?, lock(&log));
+        if input == log.files.len() {
+            log.files.push(file.detected);
+            log.notes.extend(file.notes);
+            if let Some(fields) =
+                file.fields.as_ref().filter(|fields| log.schemas.last() != Some(fields))
+            {
+                log.schemas.push(fields.clone());
+            }
+        }
+        let pieces = match file.fields {
+            Some(_) if !wants_columns => stream::empty().boxed(),
+            Some(fields) => stream::iter([Ok(Piece::Schema(fields))]).chain(file.pieces).boxed(),
+            None => file.pieces,
+        };
+        Result::<_>::Ok(pieces.map_ok(move |piece| (input, piece)))
+    });
+    pieces.try_flatten().boxed()
+}
+
+/// The schema for all the files that have one, so that the first need not have the widest types.
+async fn unite_schemas(job: &Arc<Job>) -> Result<Vec<Field>> {
+    let may_have_schema = |&input: &usize| {
+        let input = &job.inputs[input];
+        let is_text = job.options.format.or(input.hint).is_some_and(|format| format.is_text());
+        job.inputs.len() > 1 && input.origin.size().is_some() && !is_text
+    };
+    let inputs: Vec<_> = (0..job.inputs.len()).filter(may_have_schema).collect();
+    let shared = job.clone();
+    let files =
+        stream::iter(inputs.clone()).map(move |input| runtime::spawn(open(shared.clone(), input)));
+    let mut files = files.buffered(MAX_TASKS).zip(stream::iter(inputs));
+
+    let mut united: Option<Vec<Field>> = None;
+    while let Some((file, input)) = files.next().await {
+        let Some(fields) = file?.fields else { continue };
+        let as_stored = |field: &Field| {
+            job.held.iter().find(|held| held.name == field.name).unwrap_or(field).clone()
+        };
+        let fields: Vec<_> = fields.iter().map(as_stored).collect();
+        united = Some(match united {
+            None => fields,
+            Some(known) => unite(&known, &fields).map_err(|clash| {
+                let (name, known, new) = *clash;
+                let message = format!(
+                    "column {} is {new} here, but {known} in earlier files. Import them apart.",
+                    shown(&name)
+                );
+                Error { path: vec![name], ..Error::new(Code::SchemaMismatch, message) }
+                    .at(&job.inputs[input].label, None)
+            })?,
+        });
+    }
+    Ok(united.unwrap_or_default())
+}
+
+/// An error ends the sample, and keeps its place after the rows before it.
+async fn take_sample(pieces: &mut Pieces, mut bytes: usize) -> Vec<Result<(usize, Piece)>> {
+    let mut sample = Vec::new();
+    while bytes > 0
+        && let Some(piece) = pieces.next().await
+    {
+        bytes = match &piece {
+            Ok((_, Piece::Text(chunk))) => bytes.saturating_sub(chunk.bytes.len().max(4 << 10)),
+            _ => 0,
+        };
+        sample.push(piece);
+    }
+    if bytes > 0 {
+        *pieces = stream::empty().boxed();
+    }
+    sample
+}
+
+async fn survey(pieces: Pieces, shape: Shape) -> Result<Shape> {
+    let shape = Arc::new(Mutex::new(shape));
+    let known = shape.clone();
+    let mut surveys = pieces
+        .map_ok(move |(_, piece)| {
+            let known = lock(&known).clone();
+            runtime::spawn(async move {
+                match piece {
+                    Piece::Text(chunk) => text::survey(&chunk, 0, known),
+                    _ => Ok(known),
+                }
+            })
+        })
+        .try_buffered(tasks());
+    while let Some(learnt) = surveys.try_next().await? {
+        lock(&shape).merge(learnt);
+    }
+    Ok(lock(&shape).clone())
+}
+
+fn tasks() -> usize {
+    (runtime::threads() + 1).min(MAX_TASKS)
+}
+
+/// For each input the size of those before it, and then the size of all.
+fn sizes_before(job: &Job) -> Option<Vec<u64>> {
+    let mut sums = vec![0];
+    for input in &job.inputs {
+        sums.push(sums[sums.len() - 1] + input.origin.size()?);
+    }
+    Some(sums)
+}
+
+enum Work {
+    Text(Arc<Chunk>, Arc<Plan>, Outcome),
+    Columns(Batch, Arc<Vec<Field>>, u64),
+}
+
+struct Import {
+    job: Arc<Job>,
+    sender: Sender<Event>,
+    folders: Folders,
+    plan: Arc<Mutex<Arc<Plan>>>,
+    may_restart: bool,
+    sizes_before: Option<Vec<u64>>,
+    last_fields: Option<Vec<Field>>,
+}
+
+impl Import {
+    fn plan(&self) -> Arc<Plan> {
+        lock(&self.plan).clone()
+    }
+
+    /// False if the import must start again.
+    async fn read(&mut self, united: &[Field], pieces: Pieces) -> Result<bool> {
+        if !united.is_empty() {
+            self.send(0, 0, united, Part::of(no_rows(united)?)).await?;
+        }
+        let current = self.plan.clone();
+        let start = move |piece: Result<(usize, Piece)>| {
+            let plan = lock(&current).clone();
+            runtime::spawn(async move {
+                let (input, piece) = piece?;
+                let work = match piece {
+                    Piece::Text(chunk) => {
+                        let outcome = text::parse(&chunk, 0, &plan)?;
+                        Work::Text(chunk, plan, outcome)
+                    }
+                    Piece::Schema(fields) => Work::Columns(no_rows(&fields)?, fields, 0),
+                    Piece::Columns(rows) => {
+                        let (progress, (batch, fields)) = (rows.progress, rows.decode()?);
+                        Work::Columns(batch, fields, progress)
+                    }
+                };
+                Ok((input, work))
+            })
+        };
+        let mut results = pieces.map(start).buffered(tasks());
+        while let Some((input, work)) = results.try_next().await? {
+            match work {
+                Work::Columns(batch, fields, progress) => {
+                    self.send(input, progress, &fields, Part::of(batch)).await?
+                }
+                Work::Text(chunk, plan, outcome) => {
+                    let outcome = Some(outcome).filter(|_| Arc::ptr_eq(&plan, &self.plan()));
+                    if !self.send_chunk(input, chunk, outcome).await? {
+                        return Ok(false);
+                    }
+                }
+            }
+        }
+        Ok(true)
+    }
+
+    /// `first` is what the current plan has made of the chunk's start, if that is known.
+    async fn send_chunk(
+        &mut self,
+        input: usize,
+        chunk: Arc<Chunk>,
+        mut first: Option<Outcome>,
+    ) -> Result<bool> {
+        let (mut from, mut is_surveyed) = (0, false);
+        loop {
+            let plan = self.plan();
+            match first.take().map_or_else(|| text::parse(&chunk, from, &plan), Ok)? {
+                Outcome::Rows(Rows { batch, records, rejects, rest }) => {
+                    let part =
+                        Part { rejects, source: Some((chunk.clone(), records)), ..Part::of(batch) };
+                    self.send(input, chunk.progress, &plan.fields, part).await?;
+                    let Some(rest) = rest else { return Ok(true) };
+                    from = rest;
+                }
+                Outcome::Surprised if is_surveyed => {
+                    return Err(Error::internal("a survey missed a value"));
+                }
+                Outcome::Surprised => {
+                    let later = Plan::new(
+                        text::survey(&chunk, from, plan.shape.clone())?,
+                        &self.job.options,
+                    );
+                    match later.and_then(|later| plan.outdated_by(&later).map_or(Ok(later), Err)) {
+                        Ok(later) => (*lock(&self.plan), is_surveyed) = (Arc::new(later), true),
+                        Err(_) if self.may_restart => return Ok(false),
+                        Err(_) if self.sizes_before.is_some() => {
+                            return Err(invalid(
+                                "the file changed while it was read. Import it again.",
+                            )
+                            .at(&chunk.file.label, None));
+                        }
+                        Err(error) => return Err(error),
+                    }
+                }
+            }
+        }
+    }
+
+    async fn send(
+        &mut self,
+        input: usize,
+        progress: u64,
+        fields: &[Field],
+        part: Part,
+    ) -> Result<()> {
+        let is_new = self.last_fields.as_deref() != Some(fields);
+        if is_new {
+            self.last_fields = Some(fields.to_vec());
+        }
+        let fraction =
+            |sums: &Vec<u64>| (sums[input] + progress) as f64 / sums[sums.len() - 1].max(1) as f64;
+        let part = Part {
+            batch: self.folders.add_to(part.batch, input)?,
+            fields: is_new.then(|| self.folders.after(fields)),
+            input,
+            fraction: self.sizes_before.as_ref().map(fraction).map(|fraction| fraction.min(1.0)),
+            ..part
+        };
+        self.sender.send(Event::Rows(part)).await.map_err(|_| Error::closed())
+    }
+}
+
+impl Part {
+    fn of(batch: Batch) -> Self {
+        Self { batch, fields: None, input: 0, fraction: None, rejects: Vec::new(), source: None }
+    }
+}
+
+fn no_rows(fields: &[Field]) -> Result<Batch> {
+    struct_of(
+        fields
+            .iter()
+            .map(|field| (field.name.clone(), new_empty_array(&field.ty.to_arrow())))
+            .collect(),
+        None,
+        0,
+    )
+}

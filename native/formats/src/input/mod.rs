@@ -1,0 +1,141 @@
+//! A file's bytes, wherever they are and however they are packed.
+
+mod seekable;
+mod unpack;
+
+use std::{
+    ops::Range,
+    path::PathBuf,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+};
+
+use bytes::Bytes;
+use futures::{
+    StreamExt, TryStreamExt,
+    stream::{self, BoxStream},
+};
+use lancewright_file::{
+    Result,
+    read::{LocalSource, Source},
+};
+
+pub use seekable::{Seekable, Window};
+use unpack::Packing;
+
+/// The first read, which is all that is needed to tell a file's format.
+const HEAD_BYTES: u64 = 64 << 10;
+pub const PIECE_BYTES: usize = 1 << 20;
+const REMOTE_PIECE_BYTES: usize = 4 << 20;
+const PARALLEL_REMOTE_READS: usize = 4;
+
+#[derive(Clone)]
+pub enum Origin {
+    Local {
+        path: PathBuf,
+        size: u64,
+    },
+    Remote {
+        source: Arc<dyn Source>,
+        size: u64,
+    },
+    /// Can be read once. Each call gives the next bytes, and none at the end.
+    Stream(Arc<dyn Fn() -> futures::future::BoxFuture<'static, Result<Bytes>> + Send + Sync>),
+}
+
+impl Origin {
+    pub fn size(&self) -> Option<u64> {
+        match self {
+            Self::Local { size, .. } | Self::Remote { size, .. } => Some(*size),
+            Self::Stream(_) => None,
+        }
+    }
+
+    fn pieces(&self) -> BoxStream<'static, Result<Bytes>> {
+        let ranges = |size: u64, step: usize| {
+            let rest =
+                (HEAD_BYTES..size).step_by(step).map(move |at| at..size.min(at + step as u64));
+            (Some(0..size.min(HEAD_BYTES)).filter(|head| !head.is_empty()), rest)
+        };
+        match self.clone() {
+            Self::Local { path, size } => {
+                let (file, (head, rest)) = (LocalSource::new(path), ranges(size, PIECE_BYTES));
+                stream::iter(head.into_iter().chain(rest).map(move |range| file.read_now(range)))
+                    .boxed()
+            }
+            Self::Remote { source, size } => {
+                let read = move |range: Range<u64>| {
+                    let source = source.clone();
+                    async move { source.read(range).await }
+                };
+                let (head, rest) = ranges(size, REMOTE_PIECE_BYTES);
+                let rest = stream::iter(rest).map(read.clone()).buffered(PARALLEL_REMOTE_READS);
+                stream::iter(head).then(read).chain(rest).boxed()
+            }
+            Self::Stream(next) => {
+                let pieces = stream::repeat_with(move || next()).then(|piece| piece);
+                pieces.try_take_while(|piece| std::future::ready(Ok(!piece.is_empty()))).boxed()
+            }
+        }
+    }
+}
+
+/// Reads a file from start to end, out of gzip or zstd if it is in one.
+pub struct Reader {
+    pub label: Arc<str>,
+    pub packing: Option<&'static str>,
+    /// What has been read and not yet taken.
+    pub buffer: Vec<u8>,
+    pub is_at_end: bool,
+    origin: Origin,
+    pieces: BoxStream<'static, Result<Bytes>>,
+    stored_bytes: Arc<AtomicU64>,
+}
+
+impl Reader {
+    pub async fn open(label: Arc<str>, origin: Origin) -> Result<Self> {
+        let stored_bytes = Arc::new(AtomicU64::new(0));
+        let count = stored_bytes.clone();
+        let pieces = origin
+            .pieces()
+            .inspect_ok(move |piece| _ = count.fetch_add(piece.len() as u64, Relaxed));
+        let (buffer, pieces) = (Vec::new(), pieces.boxed());
+        let mut this =
+            Self { label, packing: None, buffer, is_at_end: false, origin, pieces, stored_bytes };
+
+        this.fill(16).await?;
+        if let Some(packing) = Packing::of(&this.buffer) {
+            let head = stream::iter([Ok(Bytes::from(std::mem::take(&mut this.buffer)))]);
+            let rest = std::mem::replace(&mut this.pieces, stream::empty().boxed());
+            let packed = head.chain(rest.take(if this.is_at_end { 0 } else { usize::MAX })).boxed();
+            (this.packing, this.is_at_end) = (Some(packing.name()), false);
+            this.pieces = packing.unpack(packed, this.label.clone());
+        }
+        Ok(this)
+    }
+
+    /// Reads until the buffer holds `bytes`, and says whether the file had that many.
+    pub async fn fill(&mut self, bytes: usize) -> Result<bool> {
+        while self.buffer.len() < bytes && !self.is_at_end {
+            match self.pieces.try_next().await? {
+                Some(piece) if self.buffer.is_empty() => self.buffer = piece.into(),
+                Some(piece) => self.buffer.extend_from_slice(&piece),
+                None => self.is_at_end = true,
+            }
+        }
+        Ok(self.buffer.len() >= bytes)
+    }
+
+    /// Removes the buffer's first `bytes`, and gives them.
+    pub fn take(&mut self, bytes: usize) -> Vec<u8> {
+        let rest = self.buffer.split_off(bytes);
+        std::mem::replace(&mut self.buffer, rest)
+    }
+
+    /// The bytes that have been fetched, as they are stored.
+    pub fn progress(&self) -> u64 {
+        self.stored_bytes.load(Relaxed)
+    }
+}

@@ -1,0 +1,146 @@
+//! Files that are read from their end first.
+
+use std::{fs::File, io::Write, ops::Range, sync::Arc};
+
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
+use lancewright_file::{
+    Error, Result,
+    read::{LocalSource, Source},
+};
+
+use super::{Origin, PARALLEL_REMOTE_READS, PIECE_BYTES, REMOTE_PIECE_BYTES, Reader};
+use crate::failure::past_limit;
+
+/// More than this goes to a temporary file.
+const MAX_MEMORY_BYTES: usize = 64 << 20;
+
+/// A file that must be unpacked to disk may grow to this many times its size, and this much more.
+const MAX_EXPANSION: u64 = 200;
+const EXPANSION_ALLOWANCE: u64 = 256 << 20;
+
+pub struct Seekable {
+    pub size: u64,
+    place: Place,
+}
+
+enum Place {
+    Here(Window),
+    Remote(Arc<dyn Source>),
+}
+
+/// A part of a file that can be read without waiting. Positions count from the file's start.
+#[derive(Clone)]
+pub struct Window {
+    pub range: Range<u64>,
+    content: Content,
+}
+
+#[derive(Clone)]
+enum Content {
+    Memory(Bytes),
+    File(Arc<LocalSource>),
+}
+
+impl Seekable {
+    /// A stream or a packed file is copied first.
+    pub async fn new(mut reader: Reader) -> Result<Self> {
+        let window = match (&reader.origin, reader.packing) {
+            (Origin::Remote { source, size }, None) if reader.progress() < *size => {
+                return Ok(Self { size: *size, place: Place::Remote(source.clone()) });
+            }
+            (Origin::Local { path, size }, None) => Window {
+                range: 0..*size,
+                content: Content::File(Arc::new(LocalSource::new(path.clone()))),
+            },
+            _ => {
+                let mut spool = Spool::default();
+                while reader.fill(PIECE_BYTES).await? || !reader.buffer.is_empty() {
+                    spool.push(&std::mem::take(&mut reader.buffer))?;
+                    if spool.size > reader.progress() * MAX_EXPANSION + EXPANSION_ALLOWANCE {
+                        let message = format!(
+                            "it unpacks to more than {MAX_EXPANSION} times its size. Unpack it first."
+                        );
+                        return Err(past_limit(message).at(&reader.label, None));
+                    }
+                }
+                spool.into_window(0)
+            }
+        };
+        Ok(Self { size: window.range.end, place: Place::Here(window) })
+    }
+
+    /// `None` if the file has no such range.
+    pub async fn read(&self, range: Range<u64>) -> Result<Option<Bytes>> {
+        match &self.place {
+            _ if range.start > range.end || range.end > self.size => Ok(None),
+            Place::Here(window) => window.read(range),
+            Place::Remote(source) => source.read(range).await.map(Some),
+        }
+    }
+
+    /// A window on as much of `range` as the file has, or on more.
+    pub async fn window(&self, range: Range<u64>) -> Result<Window> {
+        let source = match &self.place {
+            Place::Here(window) => return Ok(window.clone()),
+            Place::Remote(source) => source,
+        };
+        let end = range.end.min(self.size);
+        let reads = (range.start..end).step_by(REMOTE_PIECE_BYTES);
+        let reads: Vec<_> =
+            reads.map(|at| source.read(at..end.min(at + REMOTE_PIECE_BYTES as u64))).collect();
+        let (mut pieces, mut spool) =
+            (stream::iter(reads).buffered(PARALLEL_REMOTE_READS), Spool::default());
+        while let Some(piece) = pieces.try_next().await? {
+            spool.push(&piece)?;
+        }
+        Ok(spool.into_window(range.start))
+    }
+}
+
+impl Window {
+    /// `None` unless `range` is inside the window.
+    pub fn read(&self, range: Range<u64>) -> Result<Option<Bytes>> {
+        if range.start < self.range.start || range.start > range.end || range.end > self.range.end {
+            return Ok(None);
+        }
+        let (start, end) = (range.start - self.range.start, range.end - self.range.start);
+        Ok(Some(match &self.content {
+            Content::Memory(bytes) => bytes.slice(start as usize..end as usize),
+            Content::File(file) => file.read_now(start..end)?,
+        }))
+    }
+}
+
+/// The temporary file has no name, so nothing is left of it however the process ends.
+#[derive(Default)]
+struct Spool {
+    size: u64,
+    memory: Vec<u8>,
+    file: Option<File>,
+}
+
+impl Spool {
+    fn push(&mut self, bytes: &[u8]) -> Result<()> {
+        let failed =
+            |cause| Error::io("write a temporary file in", std::env::temp_dir().display(), &cause);
+        self.size += bytes.len() as u64;
+        if self.file.is_none() && self.size > MAX_MEMORY_BYTES as u64 {
+            let file = self.file.insert(tempfile::tempfile().map_err(failed)?);
+            file.write_all(&std::mem::take(&mut self.memory)).map_err(failed)?;
+        }
+        match &mut self.file {
+            Some(file) => file.write_all(bytes),
+            None => self.memory.write_all(bytes),
+        }
+        .map_err(failed)
+    }
+
+    fn into_window(self, start: u64) -> Window {
+        let content = match self.file {
+            Some(file) => Content::File(Arc::new(LocalSource::of(file, std::env::temp_dir()))),
+            None => Content::Memory(self.memory.into()),
+        };
+        Window { range: start..start + self.size, content }
+    }
+}

@@ -1,0 +1,378 @@
+//! Fills an array with the values of one column.
+
+use std::{collections::HashSet, sync::Arc};
+
+use arrow_array::{ArrayRef, BinaryArray, BooleanArray, NullArray, StringArray, make_array};
+use arrow_buffer::{BooleanBufferBuilder, MutableBuffer, NullBufferBuilder, OffsetBuffer};
+use arrow_data::ArrayData;
+use arrow_schema::{DataType, Field};
+use lancewright_file::{
+    Result,
+    arrays::{Lists, Step, fixed_width, struct_of},
+};
+
+use super::{
+    Context, Form, Value,
+    json::Tape,
+    leaf::Leaf,
+    number::{plain_float, plain_integer},
+    plan::Reading,
+    profile::is_null_word,
+    shape::{Shape, name_of},
+};
+use crate::types::Kind;
+
+/// What a batch may take once each absent key has its null. One record can ask for far more.
+const MAX_WEIGHT: usize = 500_000_000;
+
+/// Why a value was not added.
+pub enum Stop {
+    /// A survey would learn from it.
+    Surprise,
+    Unfit(Box<Unfit>),
+    TooLarge,
+}
+
+pub struct Unfit {
+    pub path: Vec<Step>,
+    pub text: Vec<u8>,
+    pub problem: Problem,
+}
+
+pub enum Problem {
+    /// What the type takes.
+    Expected(&'static str),
+    RepeatedKey,
+}
+
+/// What all builders of a batch share.
+pub struct Progress<'a> {
+    pub context: Context<'a>,
+    pub shape: &'a Shape,
+    /// The bytes of the structs so far, nulls included.
+    pub weight: usize,
+}
+
+/// Slots are filled in order. Those that are passed over are null, which costs nothing until a
+/// later one is filled. So a value that fails halfway leaves nothing to undo.
+pub struct Builder<'a> {
+    reading: &'a Reading,
+    method: Method,
+    nulls: NullBufferBuilder,
+    /// The size of a value. Of a struct, that of all its fields.
+    width: usize,
+    fixed: MutableBuffer,
+    bits: BooleanBufferBuilder,
+    offsets: Vec<i32>,
+    bytes: Vec<u8>,
+    pub children: Vec<Self>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Method {
+    Null,
+    Bool,
+    Integer,
+    Float,
+    OtherFixed,
+    Text,
+    Json,
+    Bytes,
+    List,
+    Map,
+    Struct,
+}
+
+impl<'a> Builder<'a> {
+    pub fn new(reading: &'a Reading) -> Self {
+        let method = match reading.ty.kind {
+            Kind::Null => Method::Null,
+            Kind::Bool => Method::Bool,
+            Kind::Int64 => Method::Integer,
+            Kind::Float64 if reading.held != Some(Kind::Float32) => Method::Float,
+            Kind::String => Method::Text,
+            Kind::Json => Method::Json,
+            Kind::Binary => Method::Bytes,
+            Kind::List { .. } => Method::List,
+            Kind::Map { .. } => Method::Map,
+            Kind::Struct { .. } => Method::Struct,
+            _ => Method::OtherFixed,
+        };
+        let children: Vec<_> = reading.children.values().map(Self::new).collect();
+        let width = match (&reading.held, method) {
+            (_, Method::Struct) => children.iter().map(|child| child.width.max(1)).sum(),
+            // A null vector takes its full size when it is stored.
+            (Some(Kind::Vector { size, .. }), _) => *size as usize * children[0].width,
+            (_, Method::List | Method::Map) => size_of::<i32>(),
+            _ => fixed_width(&reading.ty.to_arrow()),
+        };
+        Self {
+            reading,
+            method,
+            nulls: NullBufferBuilder::new(0),
+            width,
+            fixed: MutableBuffer::new(0),
+            bits: BooleanBufferBuilder::new(0),
+            offsets: vec![0],
+            bytes: Vec::new(),
+            children,
+        }
+    }
+
+    /// Makes room for as many slots as there are in `text_bytes`, given that `read` have made those so far.
+    pub fn reserve(&mut self, read: usize, text_bytes: usize) {
+        let more = |length: usize| (length * text_bytes.div_ceil(read) * 9 / 8).min(text_bytes * 2);
+        self.fixed.reserve(more(self.fixed.len()));
+        self.offsets.reserve(more(self.offsets.len() - 1));
+        self.bytes.reserve(more(self.bytes.len()));
+        self.children.iter_mut().for_each(|child| child.reserve(read, text_bytes));
+    }
+
+    #[inline(always)]
+    pub fn set(&mut self, slot: usize, value: Value, progress: &mut Progress) -> Result<(), Stop> {
+        if self.nulls.len() != slot {
+            self.pad(slot);
+        }
+        // These values can neither change the profile nor fail.
+        let profile = self.reading.profile;
+        match (self.method, value.form) {
+            (Method::Integer, Form::Cell | Form::Number)
+                if let Some(number) = plain_integer(value.text) =>
+            {
+                self.fixed.push(number);
+            }
+            (Method::Float, Form::Cell | Form::Number)
+                if (value.form == Form::Number || profile.has_points())
+                    && let Some(number) = plain_float(value.text) =>
+            {
+                self.fixed.push(number);
+            }
+            (Method::Text, Form::Cell | Form::String) if profile.is_settled() => {
+                self.push_bytes(value.text)
+            }
+            (Method::Bool, Form::Cell | Form::Bool)
+                if value.text == b"true" || value.text == b"false" =>
+            {
+                self.bits.append(value.text.len() == 4);
+            }
+            _ => return self.push(value, progress),
+        }
+        self.nulls.append_non_null();
+        Ok(())
+    }
+
+    /// Begins a slot of a struct, whose fields are then set one by one.
+    #[inline]
+    pub fn begin(&mut self, progress: &mut Progress) -> Result<usize, Stop> {
+        self.nulls.append_non_null();
+        progress.weight += self.width;
+        if progress.weight > MAX_WEIGHT { Err(Stop::TooLarge) } else { Ok(self.nulls.len() - 1) }
+    }
+
+    /// Adds an object to a struct. The keys of the top-level one are column names.
+    pub fn push_object(
+        &mut self,
+        object: Value,
+        is_top: bool,
+        progress: &mut Progress,
+    ) -> Result<(), Stop> {
+        let (slot, fields) = (self.begin(progress)?, &self.reading.children);
+        let mut expected = 0;
+        for (key, value) in object.members() {
+            let index = match fields.get_index(expected) {
+                Some((name, _)) if **name == *key => Some(expected),
+                _ => fields
+                    .get_index_of(key)
+                    .or_else(|| is_top.then(|| fields.get_index_of(&name_of(key)))?),
+            };
+            let Some(index) = index else {
+                let is_closed =
+                    if is_top { !progress.shape.is_held(key) } else { self.reading.held.is_some() };
+                if progress.shape.ignores_new && is_closed {
+                    continue;
+                }
+                return Err(Stop::Surprise);
+            };
+            let field = &mut self.children[index];
+            let done = match field.nulls.len() > slot {
+                true => Err(unfit(value, Problem::RepeatedKey)),
+                false => field.set(slot, value, progress),
+            };
+            done.map_err(|stop| stop.inside(Step::Name(String::from_utf8_lossy(key).into())))?;
+            expected = index + 1;
+        }
+        Ok(())
+    }
+
+    /// Text must be UTF-8 in every slot, which it is if the records were.
+    pub fn finish(mut self, slots: usize) -> Result<ArrayRef> {
+        self.pad(slots);
+        let nulls = self.nulls.finish();
+        let offsets = OffsetBuffer::new(self.offsets.into());
+        let names =
+            self.reading.children.keys().map(|name| String::from_utf8_lossy(name).into_owned());
+        let finish_all = |children: Vec<Self>, slots| {
+            children.into_iter().map(|child| child.finish(slots)).collect::<Result<Vec<_>>>()
+        };
+        Ok(match self.method {
+            Method::Null => Arc::new(NullArray::new(slots)),
+            Method::Bool => Arc::new(BooleanArray::new(self.bits.finish(), nulls)),
+            Method::Integer | Method::Float | Method::OtherFixed => {
+                let data = ArrayData::builder(self.reading.ty.to_arrow()).len(slots).nulls(nulls);
+                make_array(data.add_buffer(self.fixed.into()).build()?)
+            }
+            Method::Bytes => Arc::new(BinaryArray::try_new(offsets, self.bytes.into(), nulls)?),
+            Method::Text | Method::Json => {
+                Arc::new(StringArray::try_new(offsets, self.bytes.into(), nulls)?)
+            }
+            Method::Struct => Arc::new(struct_of(
+                names.zip(finish_all(self.children, slots)?).collect(),
+                nulls,
+                slots,
+            )?),
+            Method::List | Method::Map => {
+                let count = offsets[slots] as usize;
+                let mut parts = finish_all(self.children, count)?;
+                let items = match self.method {
+                    Method::List => parts.remove(0),
+                    _ => Arc::new(struct_of(
+                        ["key".into(), "value".into()].into_iter().zip(parts).collect(),
+                        None,
+                        count,
+                    )?),
+                };
+                let data_type = DataType::List(Arc::new(Field::new_list_field(
+                    items.data_type().clone(),
+                    true,
+                )));
+                Lists { offsets, items }.into_array(&data_type, nulls)?
+            }
+        })
+    }
+
+    /// Fills the slots before `slot` with nulls.
+    fn pad(&mut self, slot: usize) {
+        let count = slot - self.nulls.len();
+        if count == 0 {
+            return;
+        }
+        self.nulls.append_n_nulls(count);
+        match self.method {
+            Method::Null | Method::Struct => {}
+            Method::Bool => self.bits.append_n(count, false),
+            Method::Integer | Method::Float | Method::OtherFixed => {
+                self.fixed.extend_zeros(count * self.width)
+            }
+            _ => self.offsets.resize(slot + 1, self.offsets[slot - count]),
+        }
+    }
+
+    #[inline]
+    fn push_bytes(&mut self, bytes: &[u8]) {
+        self.bytes.extend_from_slice(bytes);
+        self.offsets.push(self.bytes.len() as i32);
+    }
+
+    fn push(&mut self, value: Value, progress: &mut Progress) -> Result<(), Stop> {
+        let (reading, context) = (self.reading, progress.context);
+        let is_container = matches!(value.form, Form::Array | Form::Object);
+        let is_scalar =
+            !matches!(self.method, Method::Json | Method::List | Method::Map | Method::Struct);
+        if is_scalar && !is_container && reading.profile.with(value, context) != reading.profile {
+            return Err(Stop::Surprise);
+        }
+        let is_null = match self.method {
+            _ if value.form == Form::Null => true,
+            Method::Text => false,
+            Method::Bytes => value.form == Form::Blank && !value.text.is_empty(),
+            Method::Json | Method::List | Method::Map | Method::Struct => value.form == Form::Blank,
+            _ => is_null_word(value, context),
+        };
+        if is_null {
+            self.pad(self.nulls.len() + 1);
+            return Ok(());
+        }
+
+        let refuse = |takes| match reading.held {
+            Some(_) => unfit(value, Problem::Expected(takes)),
+            None => Stop::Surprise,
+        };
+        let leaf = Leaf::new(reading, value, context);
+        match (self.method, value.form) {
+            (Method::Json, _)
+                if reading.awaits_keys
+                    && (value.form != Form::Object || value.parts().next().is_some()) =>
+            {
+                return Err(Stop::Surprise);
+            }
+            (Method::Json, Form::Cell) if reading.held.is_some() => self.push_bytes(value.text),
+            (Method::Json, Form::String | Form::Cell) => {
+                let text = serde_json::Value::from(String::from_utf8_lossy(value.text));
+                self.push_bytes(text.to_string().as_bytes());
+            }
+            (Method::Json, _) => self.push_bytes(value.text),
+            (Method::Struct, Form::Object) => return self.push_object(value, false, progress),
+            (Method::List, Form::Array) | (Method::Map, Form::Object) => {
+                return self.push_items(value, progress);
+            }
+            (Method::List | Method::Map | Method::Struct, Form::Cell) if reading.held.is_some() => {
+                return self.push(
+                    Tape::default().parse(value.text).map_err(|_| refuse("JSON text"))?,
+                    progress,
+                );
+            }
+            (Method::List, _) => return Err(refuse("an array")),
+            (Method::Map | Method::Struct, _) => return Err(refuse("an object")),
+            (Method::Null, _) => return Err(Stop::Surprise),
+            (Method::Text, _) if is_container => return Err(refuse("text")),
+            (Method::Text, _) => self.push_bytes(value.text),
+            (Method::Bool, _) => self.bits.append(leaf.bool().map_err(refuse)?),
+            (Method::Bytes, _) => {
+                leaf.bytes(&mut self.bytes).map(|()| self.push_bytes(&[])).map_err(refuse)?
+            }
+            (Method::Integer | Method::Float | Method::OtherFixed, _) => {
+                leaf.fixed(&mut self.fixed).map_err(refuse)?
+            }
+        }
+        self.nulls.append_non_null();
+        Ok(())
+    }
+
+    fn push_items(&mut self, container: Value, progress: &mut Progress) -> Result<(), Stop> {
+        let first = self.offsets[self.nulls.len()] as usize;
+        let (mut next, mut keys) = (first, None::<HashSet<_>>);
+        let outcome = match &mut self.children[..] {
+            [items] => container.parts().try_for_each(|item| {
+                next += 1;
+                progress.weight += items.width;
+                (progress.weight <= MAX_WEIGHT).then_some(()).ok_or(Stop::TooLarge)?;
+                items.set(next - 1, item, progress)
+            }),
+            entry => container.members().try_for_each(|(key, value)| {
+                next += 1;
+                keys.get_or_insert_default()
+                    .insert(key)
+                    .then_some(())
+                    .ok_or_else(|| unfit(value, Problem::RepeatedKey))?;
+                entry[0].set(next - 1, Value::new(Form::Cell, key), progress)?;
+                entry[1].set(next - 1, value, progress)
+            }),
+        };
+        self.offsets.push(next as i32);
+        self.nulls.append_non_null();
+        outcome.map_err(|stop| stop.inside(Step::Index(next - first - 1)))
+    }
+}
+
+impl Stop {
+    pub fn inside(mut self, step: Step) -> Self {
+        if let Self::Unfit(unfit) = &mut self {
+            unfit.path.insert(0, step);
+        }
+        self
+    }
+}
+
+fn unfit(value: Value, problem: Problem) -> Stop {
+    Stop::Unfit(Box::new(Unfit { path: Vec::new(), text: value.text.to_vec(), problem }))
+}

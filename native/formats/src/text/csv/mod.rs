@@ -1,0 +1,174 @@
+//! The records and cells of CSV.
+//!
+//! A quote opens a cell only at its start, so `5" pipe` needs none. Inside, a quote is doubled.
+
+mod sniff;
+
+use std::ops::Range;
+
+pub use sniff::sniff;
+
+use super::{Form, Value, find_any};
+use crate::{import::Options, types::MAX_FIELDS};
+
+/// Stands for a missing delimiter, being a byte that ends a cell anyway.
+const ONE_COLUMN: u8 = b'\n';
+
+#[derive(Clone, Copy)]
+pub struct Dialect {
+    pub delimiter: u8,
+    /// Spaces around a cell are no part of it.
+    pub trims: bool,
+}
+
+pub struct Table {
+    pub dialect: Dialect,
+    pub names: Vec<String>,
+    /// The cells that a record must have. Names after these stand for what the header left empty at
+    /// its end, and are columns only once they have a value.
+    pub width: usize,
+}
+
+/// The cells of one record.
+#[derive(Default)]
+pub struct Cells {
+    cells: Vec<Cell>,
+    unescaped: Vec<u8>,
+    /// Something other than a delimiter follows a closing quote.
+    pub has_stray_quote: bool,
+}
+
+#[derive(Clone)]
+struct Cell {
+    range: Range<usize>,
+    is_quoted: bool,
+    /// Then `range` is in `unescaped`.
+    had_escapes: bool,
+}
+
+impl Dialect {
+    /// The length of the records that have their line end, and where a quote is that stays open.
+    pub fn whole_records(self, text: &[u8]) -> (usize, Option<usize>) {
+        let (mut whole, mut outside) = (0, 0);
+        let mut quotes = memchr::memchr_iter(b'"', text).peekable();
+        let mut last_run = 0..0;
+        let after_line = |run: Range<usize>| {
+            memchr::memrchr2(b'\n', b'\r', &text[run.clone()]).map(|end| run.start + end + 1)
+        };
+        while let Some(open) = quotes.next() {
+            let before = text[..open].iter().rev().find(|&&byte| !(self.trims && byte == b' '));
+            if before.is_some_and(|byte| ![self.delimiter, b'\n', b'\r'].contains(byte)) {
+                continue;
+            }
+            // Between most quoted cells there is only a delimiter.
+            if open - outside > 1 || (open > outside && text[outside] < b' ') {
+                whole = after_line(last_run).unwrap_or(whole);
+                last_run = outside..open;
+            }
+            outside = loop {
+                let Some(close) = quotes.next() else {
+                    return (after_line(last_run).unwrap_or(whole), Some(open));
+                };
+                if quotes.next_if_eq(&(close + 1)).is_none() {
+                    break close + 1;
+                }
+            };
+        }
+        (after_line(outside..text.len()).or_else(|| after_line(last_run)).unwrap_or(whole), None)
+    }
+
+    /// Reads the record at `at`. Gives where it ends, and where the next one starts.
+    pub fn read(self, text: &[u8], mut at: usize, out: &mut Cells) -> (usize, usize) {
+        out.cells.clear();
+        out.unescaped.clear();
+        out.has_stray_quote = false;
+        let stops = [self.delimiter, b'\n', b'\r'];
+        loop {
+            while self.trims && text.get(at) == Some(&b' ') {
+                at += 1;
+            }
+            let cell;
+            if text.get(at) == Some(&b'"') {
+                let after;
+                (cell, after) = out.read_quoted(text, at + 1);
+                at = find_any(text, after, stops);
+                out.has_stray_quote |= text[after..at].iter().any(|&byte| byte != b' ');
+            } else {
+                let mut range = at..find_any(text, at, stops);
+                at = range.end;
+                while self.trims && !range.is_empty() && text[range.end - 1] == b' ' {
+                    range.end -= 1;
+                }
+                cell = Cell { range, is_quoted: false, had_escapes: false };
+            }
+            // Past the limit, one cell that is not empty stands for all.
+            if out.cells.len() <= MAX_FIELDS {
+                out.cells.push(cell);
+            } else if !cell.range.is_empty() {
+                out.cells[MAX_FIELDS] = cell;
+            }
+            match text.get(at) {
+                None => return (at, at),
+                Some(b'\r') if text.get(at + 1) == Some(&b'\n') => return (at, at + 2),
+                Some(b'\r' | b'\n') => return (at, at + 1),
+                Some(_) => at += 1,
+            }
+        }
+    }
+}
+
+impl Cells {
+    pub fn len(&self) -> usize {
+        self.cells.len()
+    }
+
+    #[inline]
+    pub fn text<'a>(&'a self, text: &'a [u8], index: usize) -> &'a [u8] {
+        let cell = &self.cells[index];
+        &(if cell.had_escapes { &self.unescaped } else { text })[cell.range.clone()]
+    }
+
+    #[inline]
+    pub fn value<'a>(&'a self, text: &'a [u8], index: usize, options: &Options) -> Value<'a> {
+        let (text, is_quoted) = (self.text(text, index), self.cells[index].is_quoted);
+        let form = match &options.null_values {
+            _ if text.is_empty() => Form::Blank,
+            Some(words) if words.iter().any(|word| word.as_bytes() == text) => Form::Blank,
+            None if text == b"\\N" => Form::Blank,
+            _ => Form::Cell,
+        };
+        Value::new(if form == Form::Blank && !is_quoted { Form::Null } else { form }, text)
+    }
+
+    /// The cells up to the last that has more than spaces.
+    pub fn extent(&self, text: &[u8]) -> usize {
+        (0..self.len())
+            .rfind(|&index| !self.text(text, index).trim_ascii().is_empty())
+            .map_or(0, |last| last + 1)
+    }
+
+    /// An empty line, or one of bare delimiters. Two quotes make it a row.
+    #[inline]
+    pub fn is_blank(&self, text: &[u8]) -> bool {
+        // DOS tools end a file with Ctrl-Z.
+        let is_empty = |cell: &Cell| matches!(text[cell.range.clone()].trim_ascii(), b"" | b"\x1a");
+        self.cells.iter().all(|cell| !cell.is_quoted && is_empty(cell))
+    }
+
+    /// The cell that starts at `start`, and what follows its closing quote.
+    fn read_quoted(&mut self, text: &[u8], start: usize) -> (Cell, usize) {
+        let next_quote = |from| find_any(text, from, [b'"'; 3]);
+        let (mut from, mut close, first) = (start, next_quote(start), self.unescaped.len());
+        while text.get(close + 1) == Some(&b'"') {
+            self.unescaped.extend_from_slice(&text[from..=close]);
+            from = close + 2;
+            close = next_quote(from);
+        }
+        let had_escapes = from > start;
+        if had_escapes {
+            self.unescaped.extend_from_slice(&text[from..close]);
+        }
+        let range = if had_escapes { first..self.unescaped.len() } else { start..close };
+        (Cell { range, is_quoted: true, had_escapes }, text.len().min(close + 1))
+    }
+}

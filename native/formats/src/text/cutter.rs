@@ -1,0 +1,199 @@
+//! Finds out how a text file is written, and cuts it into chunks of whole records.
+
+use std::sync::{Arc, Mutex};
+
+use futures::{
+    StreamExt,
+    stream::{self, BoxStream},
+};
+use lancewright_file::{Error, Result, runtime::lock};
+
+use super::{
+    Chunk, MAX_RECORD_BYTES, TextFile, count_lines,
+    csv::{self, Dialect},
+    encoding::Transcoder,
+    json,
+};
+use crate::{
+    failure::{invalid, past_limit},
+    import::{Detected, Format, Options},
+    input::{PIECE_BYTES, Reader},
+};
+
+/// Fills in `detected`, some of it only as the file is read.
+pub async fn open(
+    format: Format,
+    mut reader: Reader,
+    options: Arc<Options>,
+    detected: Arc<Mutex<Detected>>,
+) -> Result<BoxStream<'static, Result<Chunk>>> {
+    let label = reader.label.clone();
+    reader.fill(PIECE_BYTES).await?;
+    let transcoder = Transcoder::new(&mut reader.buffer, options.encoding.as_deref());
+    let transcoder = transcoder.map_err(|error| error.at(&label, None))?;
+    let mut text =
+        Text { reader, transcoder, bytes: Vec::new(), line: 1, detected: detected.clone() };
+    text.read_more().await?;
+
+    let (syntax, table) = match format {
+        Format::Csv => {
+            let (table, length) = loop {
+                let sniffed = csv::sniff(&text.bytes, text.is_at_end(), &options, &detected);
+                match sniffed.map_err(|(offset, error)| text.locate(offset, error))? {
+                    Some(found) => break found,
+                    None => text.grow().await?,
+                }
+            };
+            text.take(length);
+            (Syntax::Csv(table.dialect), Some(table))
+        }
+        _ => {
+            let layout = json::sniff(&text.bytes, text.is_at_end(), format, options.at.as_deref());
+            let layout = layout.map_err(|(offset, error)| text.locate(offset, error))?;
+            let mut detected = lock(&detected);
+            detected.format = if layout.is_some() { Format::Json } else { Format::Ndjson };
+            detected.at = layout.as_ref().and_then(json::Splitter::at);
+            (layout.map_or(Syntax::Lines, Syntax::Json), None)
+        }
+    };
+    let cutter =
+        Cutter { text, syntax, file: Arc::new(TextFile { label, options, table }), is_done: false };
+    let next = async |mut cutter: Cutter| Ok(cutter.next().await?.map(|chunk| (chunk, cutter)));
+    Ok(stream::try_unfold(cutter, next).boxed())
+}
+
+enum Syntax {
+    Csv(Dialect),
+    Lines,
+    Json(json::Splitter),
+}
+
+struct Cutter {
+    text: Text,
+    syntax: Syntax,
+    file: Arc<TextFile>,
+    is_done: bool,
+}
+
+impl Cutter {
+    /// The last chunk may be empty, so that a file without rows still shows its columns.
+    async fn next(&mut self) -> Result<Option<Chunk>> {
+        if self.is_done {
+            return Ok(None);
+        }
+        let text = &mut self.text;
+        if text.bytes.len() < PIECE_BYTES / 2 {
+            text.read_more().await?;
+        }
+        loop {
+            let is_last = text.is_at_end() && text.bytes.len() <= 2 * PIECE_BYTES;
+            let mut window = &text.bytes[..text.bytes.len().min(2 * PIECE_BYTES)];
+            let mut cut = self.syntax.cut(window, is_last);
+            if matches!(cut, Ok((0, _))) && window.len() < text.bytes.len() {
+                window = &text.bytes;
+                cut = self.syntax.cut(window, text.is_at_end());
+            }
+            let (length, spans) = cut.map_err(|(offset, error)| text.locate(offset, error))?;
+            self.is_done = text.is_at_end() && length == text.bytes.len();
+            if length > 0 || self.is_done {
+                let (first_line, progress) = (text.line, text.reader.progress());
+                let file = self.file.clone();
+                return Ok(Some(Chunk {
+                    file,
+                    bytes: text.take(length),
+                    first_line,
+                    spans,
+                    progress,
+                }));
+            }
+            text.grow().await?;
+        }
+    }
+}
+
+impl Syntax {
+    /// How much of `text` is whole records.
+    fn cut(&mut self, text: &[u8], is_last: bool) -> json::Cut {
+        // A carriage return at the very end may be half of a line end.
+        let settled = if is_last { text } else { text.strip_suffix(b"\r").unwrap_or(text) };
+        let length = match self {
+            Self::Json(splitter) => return splitter.cut(settled, is_last),
+            Self::Lines if is_last => text.len(),
+            Self::Lines => memchr::memrchr2(b'\n', b'\r', settled).map_or(0, |end| end + 1),
+            Self::Csv(dialect) => match dialect.whole_records(settled) {
+                (0, Some(quote)) if is_last => {
+                    let message = "a quote is opened and never closed. If the file is not cut short, close the quote.";
+                    return Err((quote, invalid(message)));
+                }
+                (_, None) if is_last => text.len(),
+                (length, _) => length,
+            },
+        };
+        Ok((length, None))
+    }
+}
+
+/// The text that has been read and not yet cut.
+struct Text {
+    reader: Reader,
+    transcoder: Transcoder,
+    bytes: Vec<u8>,
+    /// Of the first byte.
+    line: u64,
+    detected: Arc<Mutex<Detected>>,
+}
+
+impl Text {
+    fn is_at_end(&self) -> bool {
+        self.reader.is_at_end && self.reader.buffer.is_empty()
+    }
+
+    async fn read_more(&mut self) -> Result<()> {
+        if self.is_at_end() && !self.bytes.is_empty() {
+            return Ok(());
+        }
+        self.reader.fill(PIECE_BYTES / 2).await?;
+        let done = self.transcoder.transcode(
+            &mut self.reader.buffer,
+            self.reader.is_at_end,
+            &mut self.bytes,
+        );
+        lock(&self.detected).encoding = Some(self.transcoder.name());
+        done.map_err(|error| self.locate(self.bytes.len(), error))
+    }
+
+    /// Doubles the text, because not one record of it is whole. Doubling keeps the rescans linear.
+    async fn grow(&mut self) -> Result<()> {
+        if self.bytes.len() > MAX_RECORD_BYTES {
+            return Err(self.locate(0, too_large()));
+        }
+        if self.is_at_end() {
+            return Err(Error::internal("the end of a file was not cut"));
+        }
+        let wanted = (self.bytes.len() * 2).clamp(1, MAX_RECORD_BYTES + 1);
+        while self.bytes.len() < wanted && !self.is_at_end() {
+            self.read_more().await?;
+        }
+        Ok(())
+    }
+
+    fn take(&mut self, length: usize) -> Vec<u8> {
+        let mut rest = Vec::with_capacity(self.bytes.len() - length + PIECE_BYTES);
+        rest.extend_from_slice(&self.bytes[length..]);
+        let mut taken = std::mem::replace(&mut self.bytes, rest);
+        taken.truncate(length);
+        self.line += count_lines(&taken);
+        taken
+    }
+
+    fn locate(&self, offset: usize, error: Error) -> Error {
+        error.at(&self.reader.label, Some(self.line + count_lines(&self.bytes[..offset])))
+    }
+}
+
+fn too_large() -> Error {
+    past_limit(format!(
+        "a record is larger than the limit of {} MiB. Look for a quote or a bracket that is never closed; if the rows are an array inside a JSON object, name it in the at option.",
+        MAX_RECORD_BYTES >> 20
+    ))
+}

@@ -1,0 +1,131 @@
+//! Turns a file's bytes into UTF-8.
+
+use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use lancewright_file::{Code, Error, Result};
+
+use crate::failure::{invalid, shown, unsupported};
+
+pub struct Transcoder {
+    /// Unknown for as long as the text is ASCII.
+    encoding: Option<&'static Encoding>,
+    is_guessed: bool,
+    decoder: Option<Decoder>,
+}
+
+impl Transcoder {
+    /// Removes a byte-order mark from `head`. It outranks `label`, as it does on the web.
+    pub fn new(head: &mut Vec<u8>, label: Option<&str>) -> Result<Self> {
+        if head.starts_with(b"\xff\xfe\0\0") || head.starts_with(b"\0\0\xfe\xff") {
+            return Err(unsupported("the text is UTF-32. Save it as UTF-8."));
+        }
+        let given = label.map(|label| {
+            Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(|| {
+                let hint = "Use a name such as 'utf-8', 'utf-16le', 'windows-1251' or 'shift_jis'.";
+                Error::new(
+                    Code::InvalidArgument,
+                    format!("the encoding {} is unknown. {hint}", shown(label)),
+                )
+            })
+        });
+        let given = given.transpose()?;
+        let marked =
+            Encoding::for_bom(head).map(|(encoding, length)| (head.drain(..length), encoding).1);
+        let encoding = marked.or(given).or_else(|| unmarked_utf16(head));
+        Ok(Self { encoding, is_guessed: encoding.is_none(), decoder: None })
+    }
+
+    pub fn name(&self) -> String {
+        self.encoding.unwrap_or(UTF_8).name().to_lowercase()
+    }
+
+    /// Moves text from `input` to `out`. Broken UTF-8 passes, so that only its own record is refused.
+    /// After a failure, `out` ends where the fault is.
+    pub fn transcode(
+        &mut self,
+        input: &mut Vec<u8>,
+        is_last: bool,
+        out: &mut Vec<u8>,
+    ) -> Result<()> {
+        // The end of a piece may be half a character, which would count against UTF-8.
+        let unsure = input.iter().rev().take(4).position(|&byte| byte >= 0xc0).filter(|_| !is_last);
+        let held_back =
+            input.split_off(input.len() - unsure.map_or(0, |before_end| before_end + 1));
+        let piece = std::mem::replace(input, held_back);
+        if self.is_guessed && self.encoding != Some(UTF_8) && !piece.is_ascii() {
+            let guess =
+                guess(&piece).filter(|&guess| self.encoding.is_none_or(|known| known == guess));
+            if guess.is_none() {
+                out.extend(piece.iter().take_while(|byte| byte.is_ascii()));
+                return Err(invalid(match self.encoding {
+                    Some(_) => {
+                        "the file mixes Windows-1252 with another encoding from about here. Save it all as UTF-8."
+                    }
+                    None => {
+                        "the text is neither UTF-8 nor Windows-1252. Name its encoding in the encoding option, such as 'windows-1251' or 'shift_jis'."
+                    }
+                }));
+            }
+            self.encoding = guess;
+        }
+
+        let Some(encoding) = self.encoding.filter(|&encoding| encoding != UTF_8) else {
+            if out.is_empty() {
+                *out = piece;
+            } else {
+                out.extend_from_slice(&piece);
+            }
+            return Ok(());
+        };
+        let decoder =
+            self.decoder.get_or_insert_with(|| encoding.new_decoder_without_bom_handling());
+        let start = out.len();
+        out.resize(
+            start + decoder.max_utf8_buffer_length_without_replacement(piece.len()).unwrap_or(0),
+            0,
+        );
+        let (result, _, written) =
+            decoder.decode_to_utf8_without_replacement(&piece, &mut out[start..], is_last);
+        out.truncate(start + written);
+        match result {
+            DecoderResult::InputEmpty => Ok(()),
+            _ => Err(invalid(format!(
+                "the text is not valid {}, or is cut short. If it has another encoding, name that in the encoding option.",
+                encoding.name()
+            ))),
+        }
+    }
+}
+
+/// In UTF-16, every other byte of ASCII is zero.
+fn unmarked_utf16(head: &[u8]) -> Option<&'static Encoding> {
+    let (pairs, _) = head[..head.len().min(512)].as_chunks::<2>();
+    let zeros =
+        |side: usize| pairs.iter().filter(|pair| pair[side] == 0 && pair[1 - side] != 0).count();
+    let is_high = |side: usize| zeros(side) * 5 > pairs.len() && zeros(1 - side) * 8 < zeros(side);
+    [UTF_16BE, UTF_16LE]
+        .into_iter()
+        .enumerate()
+        .find(|&(side, _)| is_high(side))
+        .map(|(_, encoding)| encoding)
+}
+
+/// Western languages have their other letters in ones and twos among ASCII. Other scripts, read as
+/// Windows-1252, give long runs of them.
+fn guess(text: &[u8]) -> Option<&'static Encoding> {
+    if simdutf8::basic::from_utf8(text).is_ok() {
+        return Some(UTF_8);
+    }
+    let (mut whole, mut broken) = (0, 0);
+    for part in text.utf8_chunks() {
+        whole += part.valid().bytes().filter(|&byte| byte >= 0xc0).count();
+        broken += usize::from(!part.invalid().is_empty());
+    }
+    let runs = || text.split(u8::is_ascii).map(<[u8]>::len);
+    let in_long_runs: usize = runs().filter(|&length| length > 3).sum();
+    let is_unassigned = |byte: &u8| [0x81, 0x8d, 0x8f, 0x90, 0x9d].contains(byte);
+    match whole >= broken {
+        true => Some(UTF_8),
+        false => (in_long_runs * 5 < runs().sum() && !text.iter().any(is_unassigned))
+            .then_some(WINDOWS_1252),
+    }
+}

@@ -1,0 +1,231 @@
+//! Checks one JSON value and lists its parts. Numbers stay text, so that no digit is lost before
+//! their column's type is known. `NaN` and `Infinity`, which Python writes, are numbers.
+
+mod splitter;
+
+use std::ops::Range;
+
+pub use splitter::{Cut, Splitter, sniff};
+
+use super::{Form, Value, bytes_below, repeated};
+
+/// Levels inside one record.
+pub const MAX_DEPTH: usize = 200;
+
+#[derive(Default)]
+pub struct Tape {
+    tokens: Vec<Token>,
+    unescaped: Vec<u8>,
+}
+
+#[derive(Clone, Copy)]
+struct Token {
+    form: Form,
+    /// Then the range is in `unescaped`.
+    had_escapes: bool,
+    start: u32,
+    end: u32,
+    /// The token after this one and all inside it.
+    next: u32,
+}
+
+#[derive(Clone, Copy)]
+pub enum Malformed {
+    /// What was expected, and where.
+    Syntax(&'static str, usize),
+    TooDeep,
+}
+
+type Parsed<T = usize> = Result<T, Malformed>;
+
+impl Tape {
+    /// `text` must be one value, with or without spaces around it.
+    pub fn parse<'a>(&'a mut self, text: &'a [u8]) -> Parsed<Value<'a>> {
+        self.tokens.clear();
+        self.unescaped.clear();
+        let end = skip_spaces(text, self.read_value(text, 0, 0)?);
+        if end < text.len() {
+            return Err(Malformed::Syntax("nothing after the value", end));
+        }
+        Ok(self.value(text, 0))
+    }
+
+    #[inline]
+    fn value<'a>(&'a self, source: &'a [u8], index: usize) -> Value<'a> {
+        let Token { form, had_escapes, start, end, .. } = self.tokens[index];
+        let text =
+            &(if had_escapes { &self.unescaped } else { source })[start as usize..end as usize];
+        Value { form, text, token: Some((self, source, index)) }
+    }
+
+    #[inline]
+    fn push(&mut self, form: Form, range: Range<usize>, had_escapes: bool) {
+        let (start, end, next) =
+            (range.start as u32, range.end as u32, self.tokens.len() as u32 + 1);
+        self.tokens.push(Token { form, had_escapes, start, end, next });
+    }
+
+    #[inline(always)]
+    fn read_value(&mut self, text: &[u8], at: usize, depth: usize) -> Parsed {
+        let at = skip_spaces(text, at);
+        let (form, end) = match &text[at..] {
+            [b'"', ..] => return self.read_string(text, at + 1),
+            [b'{' | b'[', ..] => return self.read_container(text, at, depth),
+            [b't', b'r', b'u', b'e', ..] => (Form::Bool, at + 4),
+            [b'f', b'a', b'l', b's', b'e', ..] => (Form::Bool, at + 5),
+            [b'n', b'u', b'l', b'l', ..] => (Form::Null, at + 4),
+            _ => (Form::Number, end_of_number(text, at).ok_or(Malformed::Syntax("a value", at))?),
+        };
+        self.push(form, at..end, false);
+        Ok(end)
+    }
+
+    fn read_container(&mut self, text: &[u8], start: usize, depth: usize) -> Parsed {
+        if depth >= MAX_DEPTH {
+            return Err(Malformed::TooDeep);
+        }
+        let (is_object, index) = (text[start] == b'{', self.tokens.len());
+        let (form, close) = if is_object { (Form::Object, b'}') } else { (Form::Array, b']') };
+        self.push(form, start..start, false);
+        let mut at = skip_spaces(text, start + 1);
+        while text.get(at) != Some(&close) {
+            if self.tokens.len() > index + 1 {
+                at = expect(
+                    text,
+                    at,
+                    b',',
+                    if is_object { "a comma or }" } else { "a comma or ]" },
+                )?;
+            }
+            if is_object {
+                at = self.read_string(text, expect(text, at, b'"', "a key in double quotes")?)?;
+                at = expect(text, at, b':', "a colon")?;
+            }
+            at = skip_spaces(text, self.read_value(text, at, depth + 1)?);
+        }
+        (self.tokens[index].end, self.tokens[index].next) =
+            (at as u32 + 1, self.tokens.len() as u32);
+        Ok(at + 1)
+    }
+
+    /// `start` follows the opening quote.
+    #[inline(always)]
+    fn read_string(&mut self, text: &[u8], start: usize) -> Parsed {
+        let end = end_of_plain(text, start);
+        if text.get(end) != Some(&b'"') {
+            return self.read_escaped(text, start);
+        }
+        self.push(Form::String, start..end, false);
+        Ok(end + 1)
+    }
+
+    fn read_escaped(&mut self, text: &[u8], mut at: usize) -> Parsed {
+        let first = self.unescaped.len();
+        loop {
+            let end = end_of_plain(text, at);
+            self.unescaped.extend_from_slice(&text[at..end]);
+            let (character, length) = match &text[end..] {
+                [b'"', ..] => break at = end + 1,
+                [b'\\', b'u', ..] => read_code_point(&text[end..]).ok_or(Malformed::Syntax(
+                    "four hex digits that are no lone half of a surrogate pair",
+                    end,
+                ))?,
+                [b'\\', escape, ..] => match b"\"\\/bfnrt".iter().position(|known| known == escape)
+                {
+                    Some(index) => (char::from(b"\"\\/\x08\x0c\n\r\t"[index]), 2),
+                    None => return Err(Malformed::Syntax("a known escape", end)),
+                },
+                _ => return Err(Malformed::Syntax("a closing quote", end)),
+            };
+            self.unescaped.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes());
+            at = end + length;
+        }
+        self.push(Form::String, first..self.unescaped.len(), true);
+        Ok(at)
+    }
+}
+
+impl<'a> Value<'a> {
+    /// An array's items, or an object's keys and values in turn.
+    #[inline]
+    pub(super) fn parts(self) -> impl Iterator<Item = Value<'a>> {
+        let mut at = self.token.map_or(0, |(.., index)| index + 1);
+        std::iter::from_fn(move || {
+            let (tape, source, index) = self.token?;
+            (at < tape.tokens[index].next as usize).then(|| {
+                let value = tape.value(source, at);
+                at = tape.tokens[at].next as usize;
+                value
+            })
+        })
+    }
+
+    #[inline]
+    pub(super) fn members(self) -> impl Iterator<Item = (&'a [u8], Value<'a>)> {
+        let mut parts = self.parts();
+        std::iter::from_fn(move || Some((parts.next()?.text, parts.next()?)))
+    }
+}
+
+#[inline]
+fn skip_spaces(text: &[u8], mut at: usize) -> usize {
+    while matches!(text.get(at), Some(b' ' | b'\n' | b'\r' | b'\t')) {
+        at += 1;
+    }
+    at
+}
+
+#[inline]
+fn expect(text: &[u8], at: usize, byte: u8, name: &'static str) -> Parsed {
+    let at = skip_spaces(text, at);
+    if text.get(at) == Some(&byte) { Ok(at + 1) } else { Err(Malformed::Syntax(name, at)) }
+}
+
+/// The first quote, backslash or control character from `at` on, or the end.
+#[inline]
+fn end_of_plain(text: &[u8], mut at: usize) -> usize {
+    while let Some(word) = text.get(at..).and_then(<[u8]>::first_chunk) {
+        let word = u64::from_le_bytes(*word);
+        let equal = |byte| bytes_below(word ^ repeated(byte), 1);
+        let found = equal(b'"') | equal(b'\\') | bytes_below(word, b' ');
+        if found != 0 {
+            return at + found.trailing_zeros() as usize / 8;
+        }
+        at += 8;
+    }
+    (at..text.len()).find(|&at| matches!(text[at], b'"' | b'\\' | ..b' ')).unwrap_or(text.len())
+}
+
+#[inline]
+fn end_of_number(text: &[u8], start: usize) -> Option<usize> {
+    let digits = |from: usize| {
+        let count = text[from..].iter().take_while(|byte| byte.is_ascii_digit()).count();
+        (count > 0).then_some(from + count)
+    };
+    let first = start + usize::from(text.get(start) == Some(&b'-'));
+    let mut at = match &text[first..] {
+        [b'0', ..] => first + 1,
+        [b'N', b'a', b'N', ..] if first == start => return Some(first + 3),
+        [b'I', ..] => return text[first..].starts_with(b"Infinity").then_some(first + 8),
+        _ => digits(first)?,
+    };
+    if text.get(at) == Some(&b'.') {
+        at = digits(at + 1)?;
+    }
+    if matches!(text.get(at), Some(b'e' | b'E')) {
+        at = digits(at + 1 + usize::from(matches!(text.get(at + 1), Some(b'+' | b'-'))))?;
+    }
+    Some(at)
+}
+
+/// The character of one `\u` escape or of a pair of them, and their length.
+fn read_code_point(text: &[u8]) -> Option<(char, usize)> {
+    let unit = |at: usize| {
+        let digits = text.get(at..at + 6)?.strip_prefix(b"\\u")?;
+        digits
+            .iter()
+            .try_fold(0, |unit, &digit| Some(unit << 4 | char::from(digit).to_digit(16)? as u16))
+    };
+    let character = char::decode_utf16([unit(0)?].into_iter().chain(unit(6))).next()?.ok()?;
+    Some((character, character.len_utf16() * 6))
+}

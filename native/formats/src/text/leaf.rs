@@ -1,0 +1,166 @@
+//! Reads one value as a type without children.
+
+use arrow_buffer::{MutableBuffer, i256};
+use base64::{Engine, engine::general_purpose::STANDARD};
+use half::bf16;
+
+use super::{
+    Context, Form, Value,
+    moment::{Moment, time_of_day},
+    number::{self, MARKS, Number},
+    plan::Reading,
+    profile::read_bool,
+};
+use crate::{
+    calendar::SECONDS_PER_DAY,
+    types::{Kind, Unit},
+};
+
+/// On failure, what the type takes.
+pub type Read<T> = Result<T, &'static str>;
+
+/// A value of a column, with all that is needed to read it.
+pub struct Leaf<'a> {
+    reading: &'a Reading,
+    form: Form,
+    text: &'a [u8],
+    context: Context<'a>,
+}
+
+impl<'a> Leaf<'a> {
+    pub fn new(
+        reading: &'a Reading,
+        Value { form, text, .. }: Value<'a>,
+        context: Context<'a>,
+    ) -> Self {
+        Self {
+            reading,
+            form,
+            text: if form == Form::Cell { text.trim_ascii() } else { text },
+            context,
+        }
+    }
+
+    /// A column that is declared as booleans also takes their other spellings.
+    pub fn bool(&self) -> Read<bool> {
+        let is_any = |words: [&str; 4]| {
+            words.iter().any(|word| self.text.eq_ignore_ascii_case(word.as_bytes()))
+        };
+        let other = || {
+            [false, true]
+                .into_iter()
+                .zip([["0", "f", "n", "no"], ["1", "t", "y", "yes"]])
+                .find(|(_, words)| is_any(*words))
+        };
+        match self.form {
+            Form::Bool => read_bool(self.text),
+            Form::Cell => read_bool(self.text).or_else(|| other().map(|(value, _)| value)),
+            _ => None,
+        }
+        .ok_or("true or false")
+    }
+
+    pub fn bytes(&self, out: &mut Vec<u8>) -> Read<()> {
+        let text = Some(self.text)
+            .filter(|_| matches!(self.form, Form::Cell | Form::Blank | Form::String));
+        out.extend(text.and_then(|text| STANDARD.decode(text).ok()).ok_or("bytes in base64")?);
+        Ok(())
+    }
+
+    /// Appends a value of a type whose values all have one size.
+    pub fn fixed(&self, out: &mut MutableBuffer) -> Read<()> {
+        match &self.reading.ty.kind {
+            Kind::Float64 => out.push(self.float()?),
+            Kind::Bfloat16 => out.push(bf16::from_f64(self.float()?).to_bits()),
+            Kind::Uint64 => {
+                out.push(self.whole::<u64>(0).ok_or("a whole number from 0 to 2^64 - 1")?)
+            }
+            &Kind::Decimal { precision, scale } => {
+                let limit = i256::from_i128(10).wrapping_pow(precision.into());
+                let value = self.number(true).and_then(|number| number.scaled(scale.into()));
+                let value = value.filter(|value| value.wrapping_abs() < limit);
+                let value =
+                    value.ok_or("a number with no more digits than its decimal type has")?;
+                let width = self.reading.ty.to_arrow().primitive_width().unwrap_or(0);
+                out.extend_from_slice(&value.to_le_bytes()[..width]);
+            }
+            Kind::Date => {
+                let moment = self.moment().filter(|moment| {
+                    moment.time.unwrap_or(0) == 0 && moment.offset.unwrap_or(0) == 0
+                });
+                let days =
+                    moment.and_then(|moment| i32::try_from(moment.days[self.convention()]?).ok());
+                match (days.ok_or("a date, such as 2026-01-31")?, self.reading.ty.large) {
+                    (days, true) => out.push(i64::from(days) * SECONDS_PER_DAY * 1000),
+                    (days, false) => out.push(days),
+                }
+            }
+            Kind::Timestamp { unit, zone } => out.push(self.timestamp(*unit, zone.is_some())?),
+            &Kind::Time { unit } => {
+                const TAKES: &str = "a time of day that its unit holds, such as 13:45:00";
+                let count = time_of_day(self.text, unit).or_else(|| self.whole(0)).ok_or(TAKES)?;
+                match unit {
+                    Unit::S | Unit::Ms => out.push(i32::try_from(count).or(Err(TAKES))?),
+                    Unit::Us | Unit::Ns => out.push(count),
+                }
+            }
+            _ => out.push(self.whole::<i64>(0).ok_or("a whole number that 64 bits hold")?),
+        }
+        Ok(())
+    }
+
+    fn convention(&self) -> usize {
+        self.reading.convention.map_or(0, |(_, convention)| convention)
+    }
+
+    /// A JSON string is a number only where JSON has no other way to write one.
+    fn number(&self, takes_strings: bool) -> Option<Number> {
+        let given = self.context.options.decimal_mark.map(|mark| mark as u8);
+        let mark = match self.form {
+            Form::Cell => given.unwrap_or(MARKS[self.convention()]),
+            Form::Number => b'.',
+            Form::String if takes_strings => b'.',
+            _ => return None,
+        };
+        Number::read(self.text, mark)
+    }
+
+    fn whole<T: TryFrom<i128>>(&self, scale: i32) -> Option<T> {
+        let number = self.number(false)?;
+        let quick = number.as_int64().filter(|_| scale == 0).map(i128::from);
+        quick.or_else(|| number.scaled(scale)?.to_i128())?.try_into().ok()
+    }
+
+    /// A fraction takes the nearest value of a declared type. A long integer may be an id, so it
+    /// must keep its digits.
+    fn float(&self) -> Read<f64> {
+        if let Some(special) = number::special(self.text) {
+            return Ok(special);
+        }
+        let number = self.number(false).ok_or("a number")?;
+        match self.reading.held {
+            Some(Kind::Float32) => number.plain.parse::<f32>().ok().map(f64::from),
+            Some(Kind::Float64) if number.is_integer => number.as_exact_float(),
+            _ => number.plain.parse().ok(),
+        }
+        .filter(|value| value.is_finite())
+        .ok_or("a number that its float type holds")
+    }
+
+    fn moment(&self) -> Option<Moment> {
+        matches!(self.form, Form::Cell | Form::String)
+            .then(|| Moment::read(self.text, self.context.options.date_format.as_ref()))?
+    }
+
+    /// A number counts milliseconds, as it does in rows.
+    fn timestamp(&self, unit: Unit, has_zone: bool) -> Read<i64> {
+        let count = match self.moment() {
+            Some(moment) if has_zone && moment.offset.is_none() => {
+                return Err("a time with an offset, which a timestamp with a zone needs");
+            }
+            Some(moment) => moment.count(self.convention(), unit),
+            None => self.whole(unit.digits() as i32 - 3),
+        };
+        count.ok_or("a time that its unit holds, such as 2026-01-31T12:00:00Z")
+    }
+}

@@ -1,0 +1,228 @@
+//! Dates and times as people write them.
+
+use crate::{
+    calendar::{SECONDS_PER_DAY, days_of},
+    import::{DateFormat, Order},
+    types::Unit,
+};
+
+const MONTHS: [&str; 12] = [
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+    "november",
+    "december",
+];
+
+/// Two-digit years below this are in the 2000s, as in POSIX.
+const CENTURY_PIVOT: i64 = 69;
+
+const NANOS_PER_SECOND: i64 = 1_000_000_000;
+
+pub struct Moment {
+    /// The day if it is written before the month, and if after.
+    pub days: [Option<i64>; 2],
+    /// Nanoseconds since midnight.
+    pub time: Option<i64>,
+    /// Seconds ahead of UTC.
+    pub offset: Option<i64>,
+    pub is_iso: bool,
+}
+
+impl Moment {
+    pub fn read(text: &[u8], format: Option<&DateFormat>) -> Option<Self> {
+        let mut scanner = Scanner(text);
+        let iso = scanner.attempt(Scanner::iso_date);
+        let days = match iso {
+            Some(day) => [Some(day); 2],
+            None => scanner.other_date(format).filter(|days| days.iter().any(Option::is_some))?,
+        };
+        let mut moment = Self { days, time: None, offset: None, is_iso: iso.is_some() };
+        if !scanner.0.is_empty() {
+            scanner.one_of(b"Tt").or_else(|| (scanner.one_of(b","), scanner.one_of(b" ")).1)?;
+            moment.time =
+                Some(scanner.clock().filter(|&time| time < SECONDS_PER_DAY * NANOS_PER_SECOND)?);
+            if !scanner.0.is_empty() {
+                moment.offset = Some(scanner.offset()?);
+            }
+        }
+        scanner.0.is_empty().then_some(moment)
+    }
+
+    /// The count of `unit` since 1970 in UTC, if that is whole and has 64 bits.
+    pub fn count(&self, order: usize, unit: Unit) -> Option<i64> {
+        let time = self.time.unwrap_or(0);
+        let seconds = i128::from(self.days[order]?) * i128::from(SECONDS_PER_DAY)
+            - i128::from(self.offset.unwrap_or(0));
+        (seconds * i128::from(unit.per_second()) + i128::from(in_unit(time, unit)?)).try_into().ok()
+    }
+}
+
+/// A time of day as a count of `unit`.
+pub fn time_of_day(text: &[u8], unit: Unit) -> Option<i64> {
+    let mut scanner = Scanner(text);
+    let nanos = scanner
+        .clock()
+        .filter(|&time| scanner.0.is_empty() && time < SECONDS_PER_DAY * NANOS_PER_SECOND)?;
+    in_unit(nanos, unit)
+}
+
+fn in_unit(nanos: i64, unit: Unit) -> Option<i64> {
+    let size = NANOS_PER_SECOND / unit.per_second();
+    (nanos % size == 0).then_some(nanos / size)
+}
+
+#[derive(Clone, Copy)]
+struct Scanner<'a>(&'a [u8]);
+
+impl Scanner<'_> {
+    /// Consumes nothing unless `read` succeeds.
+    fn attempt<T>(&mut self, read: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
+        let mut copy = *self;
+        read(&mut copy).inspect(|_| *self = copy)
+    }
+
+    fn one_of(&mut self, bytes: &[u8]) -> Option<u8> {
+        let (&first, rest) = self.0.split_first().filter(|(first, _)| bytes.contains(first))?;
+        self.0 = rest;
+        Some(first)
+    }
+
+    fn digits(&mut self, least: usize, most: usize) -> Option<i64> {
+        let count = self.0.iter().take(most).take_while(|byte| byte.is_ascii_digit()).count();
+        let (digits, rest) = self.0.split_at(count);
+        (count >= least).then(|| {
+            self.0 = rest;
+            digits.iter().fold(0, |value, digit| value * 10 + i64::from(digit - b'0'))
+        })
+    }
+
+    fn word(&mut self, word: &str) -> bool {
+        let split = self.0.split_at_checked(word.len());
+        split
+            .filter(|(start, _)| start.eq_ignore_ascii_case(word.as_bytes()))
+            .map(|(_, rest)| self.0 = rest)
+            .is_some()
+    }
+
+    fn iso_date(&mut self) -> Option<i64> {
+        let year = match self.one_of(b"+-") {
+            Some(sign) => self.digits(6, 12)? * if sign == b'-' { -1 } else { 1 },
+            None => self.digits(4, 4)?,
+        };
+        let mut part = || self.one_of(b"-").and_then(|_| self.digits(2, 2));
+        days_of(year, part()?, part()?)
+    }
+
+    fn other_date(&mut self, format: Option<&DateFormat>) -> Option<[Option<i64>; 2]> {
+        let has_short_year = format.is_some_and(|format| format.has_short_year);
+        let year = |this: &mut Self| {
+            let short = |year| year + if year < CENTURY_PIVOT { 2000 } else { 1900 };
+            match format.is_some_and(|format| format.is_compact) {
+                true if has_short_year => this.digits(2, 2).map(short),
+                _ => this
+                    .digits(4, 4)
+                    .or_else(|| this.digits(2, 2).filter(|_| has_short_year).map(short)),
+            }
+        };
+        let order = format.map(|format| format.order);
+        let settled = |year, first, second| match order {
+            Some(Order::Dmy) => [days_of(year, second, first); 2],
+            _ => [days_of(year, first, second); 2],
+        };
+
+        if format.is_some_and(|format| format.is_compact) {
+            let leading = if order == Some(Order::Ymd) { Some(year(self)?) } else { None };
+            let (first, second) = (self.digits(2, 2)?, self.digits(2, 2)?);
+            return Some(settled(leading.or_else(|| year(self))?, first, second));
+        }
+        let named = self.attempt(|this| {
+            let day = this.attempt(|this| {
+                this.digits(1, 2).filter(|_| (this.one_of(b"."), this.one_of(b" -/")).1.is_some())
+            });
+            let month = this.month()?;
+            this.one_of(b" -/")?;
+            let day = day.or_else(|| {
+                this.digits(1, 2).filter(|_| (this.one_of(b","), this.one_of(b" -/")).1.is_some())
+            })?;
+            days_of(year(this)?, month, day)
+        });
+        if named.is_some() {
+            return Some([named; 2]);
+        }
+        let year_first = self.attempt(|this| {
+            let year = if order == Some(Order::Ymd) { year(this) } else { this.digits(4, 4) }?;
+            let mark = this.one_of(b"-/.")?;
+            // 2026.1.5 is more often a version.
+            let least = if mark == b'.' && format.is_none() { 2 } else { 1 };
+            days_of(
+                year,
+                this.digits(least, 2)?,
+                this.one_of(&[mark]).and_then(|_| this.digits(least, 2))?,
+            )
+        });
+        if year_first.is_some() || order == Some(Order::Ymd) {
+            return Some([year_first; 2]);
+        }
+
+        let (first, mark, second) = (self.digits(1, 2)?, self.one_of(b"-/.")?, self.digits(1, 2)?);
+        let year = self.one_of(&[mark]).and_then(|_| year(self))?;
+        Some(match order {
+            Some(_) => settled(year, first, second),
+            // Wherever dates have dots, the day comes first.
+            None if mark == b'.' => [days_of(year, second, first); 2],
+            None => [days_of(year, second, first), days_of(year, first, second)],
+        })
+    }
+
+    fn month(&mut self) -> Option<i64> {
+        let length = self.0.iter().take(10).take_while(|byte| byte.is_ascii_alphabetic()).count();
+        let mut is_named = |name: &str| {
+            (length == name.len() || length == 3 || (length == 4 && name.starts_with('s')))
+                && self.word(&name[..length])
+        };
+        let month = MONTHS.iter().position(|name| is_named(name))?;
+        self.one_of(b".");
+        Some(month as i64 + 1)
+    }
+
+    /// Nanoseconds. Digits past those must be zeros.
+    fn clock(&mut self) -> Option<i64> {
+        let mut hours = self.digits(1, 2)?;
+        let sixtieths = |this: &mut Self| {
+            this.one_of(b":").and_then(|_| this.digits(2, 2)).filter(|&count| count < 60)
+        };
+        let (minutes, seconds, mut nanos) = (sixtieths(self)?, self.attempt(sixtieths), 0);
+        if seconds.is_some() && self.one_of(b".,").is_some() {
+            let before = self.0.len();
+            nanos = self.digits(1, 9)? * 10i64.pow(9 - (before - self.0.len()) as u32);
+            while self.one_of(b"0").is_some() {}
+        }
+        let half = self.attempt(|this| {
+            let _ = this.word(" ") || this.word("\u{202f}");
+            ["am", "pm"].iter().position(|half| this.word(half))
+        });
+        if let Some(half) = half {
+            hours = (1..=12).contains(&hours).then_some(hours % 12 + half as i64 * 12)?;
+        }
+        Some(((hours * 60 + minutes) * 60 + seconds.unwrap_or(0)) * NANOS_PER_SECOND + nanos)
+    }
+
+    fn offset(&mut self) -> Option<i64> {
+        self.one_of(b" ");
+        if ["z", "utc", "gmt"].iter().any(|name| self.word(name)) && self.0.is_empty() {
+            return Some(0);
+        }
+        let sign = if self.one_of(b"+-")? == b'-' { -1 } else { 1 };
+        let hours = self.digits(2, 2).filter(|&hours| hours < 24)?;
+        let minutes = self.attempt(|this| (this.one_of(b":"), this.digits(2, 2)).1).unwrap_or(0);
+        (minutes < 60).then_some(sign * (hours * 60 + minutes) * 60)
+    }
+}

@@ -1,0 +1,175 @@
+//! Numbers as people write them.
+
+use arrow_buffer::i256;
+use lancewright_file::numbers::exact_float;
+
+/// The two ways to write a number, by their decimal mark. Each may group thousands with the other's.
+pub const MARKS: [u8; 2] = *b".,";
+
+/// Integers of this many digits, and their quotients by powers of ten, are exact as floats.
+const SAFE_DIGITS: usize = 15;
+const POWERS_OF_TEN: [f64; SAFE_DIGITS + 1] =
+    [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
+
+const GROUP_MARKS: [&str; 5] = ["'", "\u{2019}", "\u{a0}", "\u{202f}", "\u{2009}"];
+
+/// An integer that reads the same in either way, and also as a float.
+#[inline]
+pub fn plain_integer(text: &[u8]) -> Option<i64> {
+    let digits = text.strip_prefix(b"-").unwrap_or(text);
+    if !(1..=SAFE_DIGITS).contains(&digits.len()) || (digits[0] == b'0' && text.len() > 1) {
+        return None;
+    }
+    let add =
+        |value: i64, byte: &u8| byte.is_ascii_digit().then(|| value * 10 + i64::from(byte - b'0'));
+    digits
+        .iter()
+        .try_fold(0, add)
+        .map(|value| if digits.len() < text.len() { -value } else { value })
+}
+
+/// Digits with at most one decimal point among them, which a float holds.
+#[inline]
+pub fn plain_float(text: &[u8]) -> Option<f64> {
+    let digits = text.strip_prefix(b"-").unwrap_or(text);
+    let (mut value, mut places) = (0u64, 0);
+    for (at, &byte) in digits.iter().enumerate() {
+        match byte {
+            b'0'..=b'9' => value = value.wrapping_mul(10).wrapping_add(u64::from(byte - b'0')),
+            b'.' if places == 0 && at > 0 && at + 1 < digits.len() => {
+                places = digits.len() - at - 1
+            }
+            _ => return None,
+        }
+    }
+    match digits {
+        [] | [b'0', b'0'..=b'9', ..] => None,
+        _ if digits.len() > SAFE_DIGITS => exact_float(text),
+        _ => Some(
+            value as f64 / POWERS_OF_TEN[places]
+                * if digits.len() < text.len() { -1.0 } else { 1.0 },
+        ),
+    }
+}
+
+/// NaN and the infinities.
+pub fn special(text: &[u8]) -> Option<f64> {
+    match text.strip_prefix(b"-").or(text.strip_prefix(b"+")).unwrap_or(text) {
+        b"NaN" | b"nan" | b"NAN" => Some(f64::NAN),
+        b"inf" | b"Inf" | b"INF" | b"Infinity" | b"infinity" => {
+            Some(if text[0] == b'-' { f64::NEG_INFINITY } else { f64::INFINITY })
+        }
+        _ => None,
+    }
+}
+
+#[derive(Clone)]
+pub struct Number {
+    /// `[-]digits[.digits][e[+-]digits]`
+    pub plain: String,
+    /// It has neither a fraction nor an exponent.
+    pub is_integer: bool,
+    /// It starts with a plus sign or a needless zero, as codes do, and numbers would lose.
+    pub is_padded: bool,
+    /// It is grouped as a telephone number or an IP address is.
+    pub is_doubtful: bool,
+}
+
+impl Number {
+    pub fn read(text: &[u8], decimal_mark: u8) -> Option<Self> {
+        let mut rest = text;
+        let mut plain = String::with_capacity(text.len());
+        let is_signed = take(&mut rest, "+");
+        if !is_signed && (take(&mut rest, "-") || take(&mut rest, "\u{2212}")) {
+            plain.push('-');
+        }
+        let starts_with_zero = rest.first() == Some(&b'0');
+        let leading = take_digits(&mut rest, &mut plain);
+
+        let other = if decimal_mark == b'.' { "," } else { "." };
+        let group_mark = [other, " "]
+            .into_iter()
+            .chain(GROUP_MARKS)
+            .find(|mark| rest.starts_with(mark.as_bytes()));
+        let mut groups = 0;
+        while group_mark.is_some_and(|mark| take(&mut rest, mark)) {
+            groups += 1;
+            if take_digits(&mut rest, &mut plain) != 3
+                || !(1..=3).contains(&leading)
+                || starts_with_zero
+            {
+                return None;
+            }
+        }
+
+        let whole_length = plain.len();
+        if let Some(fraction) = rest.strip_prefix(&[decimal_mark]) {
+            plain.push('.');
+            rest = fraction;
+            (take_digits(&mut rest, &mut plain) > 0).then_some(())?;
+        } else if leading == 0 {
+            return None;
+        }
+        if take(&mut rest, "e") || take(&mut rest, "E") {
+            plain.push('e');
+            if !take(&mut rest, "+") && take(&mut rest, "-") {
+                plain.push('-');
+            }
+            (take_digits(&mut rest, &mut plain) > 0).then_some(())?;
+        }
+        let is_integer = plain.len() == whole_length;
+        rest.is_empty().then_some(Self {
+            plain,
+            is_integer,
+            is_padded: is_signed || (starts_with_zero && leading > 1),
+            is_doubtful: group_mark == Some(" ") || (group_mark == Some(".") && groups == 3),
+        })
+    }
+
+    /// `-0` is a float.
+    pub fn as_int64(&self) -> Option<i64> {
+        self.plain.parse().ok().filter(|_| self.plain != "-0")
+    }
+
+    pub fn as_exact_float(&self) -> Option<f64> {
+        exact_float(self.plain.as_bytes())
+    }
+
+    /// The number times ten to the power of `scale`, if that is whole and has 256 bits.
+    pub fn scaled(&self, scale: i32) -> Option<i256> {
+        let (mantissa, exponent) = self.plain.split_once('e').unwrap_or((&self.plain, "0"));
+        let (whole, fraction) = mantissa
+            .trim_start_matches('-')
+            .split_once('.')
+            .unwrap_or((mantissa.trim_start_matches('-'), ""));
+        let digits = [whole, fraction].concat();
+        let significant = digits.trim_end_matches('0');
+        if significant.is_empty() {
+            return Some(i256::ZERO);
+        }
+        let shift =
+            i64::from(exponent.parse::<i32>().ok()?) + i64::from(scale) + whole.len() as i64
+                - significant.len() as i64;
+        let ten = i256::from_i128(10);
+        let add = |value: i256, digit: u8| {
+            value.checked_mul(ten)?.checked_add(i256::from_i128((digit - b'0').into()))
+        };
+        let value = significant
+            .bytes()
+            .try_fold(i256::ZERO, add)?
+            .checked_mul(ten.checked_pow(shift.try_into().ok()?)?)?;
+        Some(if mantissa.starts_with('-') { value.wrapping_neg() } else { value })
+    }
+}
+
+fn take(rest: &mut &[u8], prefix: &str) -> bool {
+    rest.strip_prefix(prefix.as_bytes()).map(|after| *rest = after).is_some()
+}
+
+fn take_digits(rest: &mut &[u8], out: &mut String) -> usize {
+    let (digits, after) =
+        rest.split_at(rest.iter().take_while(|byte| byte.is_ascii_digit()).count());
+    out.extend(digits.iter().copied().map(char::from));
+    *rest = after;
+    digits.len()
+}

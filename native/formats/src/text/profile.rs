@@ -1,0 +1,256 @@
+//! Which readings hold every value of a column so far.
+//!
+//! A reading is a family of types in one of two *conventions*: for numbers the decimal point or
+//! comma, and for dates the day or the month first. Each value can only rule readings out.
+
+use super::{
+    Context, Form, Value,
+    moment::Moment,
+    number::{self, MARKS, Number},
+};
+use crate::types::{Kind, Unit};
+
+// A family has a bit for each convention.
+const BOOL: u16 = 0b11;
+const INT: u16 = 0b11 << 2;
+const FLOAT: u16 = 0b11 << 4;
+const DATE: u16 = 0b11 << 6;
+const LOCAL: u16 = 0b11 << 8;
+const ZONED: u16 = 0b11 << 10;
+const NUMBERS: u16 = INT | FLOAT;
+const TIMES: u16 = DATE | LOCAL | ZONED;
+const FAMILIES: u16 = BOOL | NUMBERS | TIMES;
+const CONVENTIONS: [u16; 2] = [FAMILIES & 0x5555, FAMILIES & 0xaaaa];
+
+/// The units that hold every time.
+const UNITS: [(Unit, u16); 3] = [(Unit::Ms, 1 << 12), (Unit::Us, 1 << 13), (Unit::Ns, 1 << 14)];
+const ANY: u16 = (1 << 15) - 1;
+
+// What has been seen.
+const VALUE: u8 = 1;
+const BLANK: u8 = 2;
+const DOUBTFUL_GROUPS: u8 = 4;
+/// A number that the conventions read differently, in a file that favours the decimal point.
+const LIKELY_POINT: u8 = 8;
+const AMBIGUOUS_NUMBER: u8 = 16;
+const AMBIGUOUS_DATE: u8 = 32;
+
+/// They are null in a column of another type than string.
+const NULL_WORDS: [&str; 8] = ["", "null", "na", "n/a", "#n/a", "none", "nil", "-"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Profile {
+    alive: u16,
+    seen: u8,
+    /// The column's type is fixed. Its values only choose the convention, and the first that can
+    /// choose does.
+    is_held: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Topic {
+    Numbers,
+    Dates,
+}
+
+/// What a column's values say of its convention.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Evidence {
+    /// Both give the same values.
+    Indifferent,
+    Proven(Topic, usize),
+    LikelyPoint,
+    Ambiguous(Topic),
+}
+
+impl Profile {
+    pub const UNSEEN: Self = Self { alive: ANY, seen: 0, is_held: false };
+
+    pub fn held(kind: &Kind) -> Self {
+        let alive = match kind {
+            Kind::Date | Kind::Timestamp { .. } => TIMES,
+            Kind::Decimal { .. } => NUMBERS,
+            _ if kind.integer().is_some() || kind.is_float() => NUMBERS,
+            _ => 0,
+        };
+        Self { alive, seen: VALUE, is_held: true }
+    }
+
+    /// Whether a cell spells a boolean, a number or a date. `None` if it may mean null.
+    pub fn is_typed(value: Value, context: Context) -> Option<bool> {
+        let profile = Self::UNSEEN.with(value, context);
+        (profile.seen & VALUE != 0).then_some(!profile.is_settled())
+    }
+
+    pub fn is_unseen(self) -> bool {
+        self.seen == 0
+    }
+
+    /// No value can change it.
+    #[inline]
+    pub fn is_settled(self) -> bool {
+        self.alive & FAMILIES == 0
+    }
+
+    /// Whether its numbers are known to have decimal points.
+    #[inline]
+    pub fn has_points(self) -> bool {
+        self.alive & CONVENTIONS[1] == 0
+    }
+
+    /// This profile after one more value, which is no array or object.
+    pub fn with(self, value: Value, context: Context) -> Self {
+        if self.is_settled() || value.form == Form::Null {
+            return self;
+        }
+        if is_null_word(value, context) {
+            return self.merged(Self { alive: ANY, seen: BLANK, ..self });
+        }
+        let mut found = Self { alive: 0, seen: VALUE, ..self };
+        let text = if value.form == Form::Cell { value.text.trim_ascii() } else { value.text };
+        if self.alive & BOOL != 0 && value.form != Form::String && read_bool(text).is_some() {
+            found.alive |= BOOL;
+        }
+        if self.alive & NUMBERS != 0 && matches!(value.form, Form::Cell | Form::Number) {
+            found.add_number(text, value.form, self.alive, context);
+        }
+        if self.alive & TIMES != 0 && matches!(value.form, Form::Cell | Form::String) {
+            found.add_moment(text, value.form, context);
+        }
+        self.merged(found)
+    }
+
+    /// The profile of this one's values and then those of `later`.
+    pub fn merged(self, later: Self) -> Self {
+        let (alive, seen) = (self.alive & later.alive, self.seen | later.seen);
+        match alive & FAMILIES {
+            0 if self.is_held => self,
+            0 => Self { alive: 0, seen: VALUE, is_held: false },
+            // Once a value has been seen, a blank is only a null.
+            _ if seen & VALUE != 0 => Self { alive, seen: seen & !BLANK, ..self },
+            _ => Self { alive, seen, ..self },
+        }
+    }
+
+    pub fn evidence(self, context: Context) -> Evidence {
+        let (topic, alive) = match self.contenders(context) {
+            alive if alive & NUMBERS != 0 => (Topic::Numbers, alive & NUMBERS),
+            alive if alive & TIMES != 0 => (Topic::Dates, alive & TIMES),
+            _ => return Evidence::Indifferent,
+        };
+        match (CONVENTIONS.map(|convention| alive & convention != 0), topic) {
+            ([true, false], _) => Evidence::Proven(topic, 0),
+            ([false, true], _) => Evidence::Proven(topic, 1),
+            (_, Topic::Numbers) if self.seen & AMBIGUOUS_NUMBER != 0 => Evidence::Ambiguous(topic),
+            (_, Topic::Numbers) if self.seen & LIKELY_POINT != 0 => Evidence::LikelyPoint,
+            (_, Topic::Dates) if self.seen & AMBIGUOUS_DATE != 0 => Evidence::Ambiguous(topic),
+            _ => Evidence::Indifferent,
+        }
+    }
+
+    /// The first type that holds every value in this convention.
+    pub fn kind(self, convention: usize, context: Context) -> Kind {
+        let alive = self.contenders(context) & CONVENTIONS[convention];
+        let unit = UNITS.iter().find(|(_, bit)| self.alive & bit != 0).map(|&(unit, _)| unit);
+        match unit {
+            _ if self.is_unseen() => Kind::Null,
+            _ if alive & BOOL != 0 => Kind::Bool,
+            _ if alive & INT != 0 => Kind::Int64,
+            _ if alive & FLOAT != 0 => Kind::Float64,
+            _ if alive & DATE != 0 => Kind::Date,
+            Some(unit) if alive & LOCAL != 0 => Kind::Timestamp { unit, zone: None },
+            Some(unit) if alive & ZONED != 0 => Kind::Timestamp { unit, zone: Some("UTC".into()) },
+            _ => Kind::String,
+        }
+    }
+
+    /// The readings that are alive, and that there is reason to believe.
+    fn contenders(self, context: Context) -> u16 {
+        let is_doubted = self.seen & DOUBTFUL_GROUPS != 0 && self.alive & INT != 0 && !self.is_held;
+        match self.alive {
+            _ if self.seen & VALUE == 0
+                || (is_doubted && context.options.decimal_mark.is_none()) =>
+            {
+                0
+            }
+            // Numbers are dates as well only where the caller has asked for such dates.
+            alive if alive & TIMES != 0 => alive & TIMES,
+            alive => alive,
+        }
+    }
+
+    fn add_number(&mut self, text: &[u8], form: Form, wanted: u16, context: Context) {
+        if number::special(text).is_some() {
+            self.alive |= if self.is_held { NUMBERS } else { FLOAT };
+            return;
+        }
+        let given = if form == Form::Number {
+            Some(b'.')
+        } else {
+            context.options.decimal_mark.map(|mark| mark as u8)
+        };
+        let read =
+            |mark| Number::read(text, mark).filter(|number| self.is_held || !number.is_padded);
+        let numbers = match given {
+            Some(mark) => [read(mark), read(mark)],
+            None => [0, 1]
+                .map(|index| (wanted & CONVENTIONS[index] != 0).then(|| read(MARKS[index]))?),
+        };
+        for (number, convention) in numbers.iter().zip(CONVENTIONS) {
+            let Some(number) = number else { continue };
+            let fits =
+                |family, holds: bool| if holds || self.is_held { family & convention } else { 0 };
+            self.alive |= fits(INT, number.as_int64().is_some())
+                | fits(FLOAT, number.as_exact_float().is_some());
+            self.seen |= if number.is_doubtful && number.is_integer { DOUBTFUL_GROUPS } else { 0 };
+        }
+        if matches!(&numbers, [Some(a), Some(b)] if a.plain != b.plain) {
+            self.seen |= match context.delimiter {
+                Some(b';') => AMBIGUOUS_NUMBER,
+                Some(b',') => LIKELY_POINT,
+                _ if text.contains(&b'.') => LIKELY_POINT,
+                _ => AMBIGUOUS_NUMBER,
+            };
+        }
+    }
+
+    fn add_moment(&mut self, text: &[u8], form: Form, context: Context) {
+        let format = context.options.date_format.as_ref();
+        let Some(moment) = Moment::read(text, format) else { return };
+        if form == Form::String && !moment.is_iso && format.is_none() && !self.is_held {
+            return;
+        }
+        let families = match (moment.time, moment.offset) {
+            _ if self.is_held => TIMES,
+            (None, _) => DATE | LOCAL,
+            (_, None) => LOCAL,
+            _ => ZONED,
+        };
+        for (order, day) in moment.days.into_iter().enumerate() {
+            if day.is_some_and(|day| self.is_held || i32::try_from(day).is_ok()) {
+                self.alive |= families & CONVENTIONS[order];
+                let units = UNITS.iter().filter(|(unit, _)| moment.count(order, *unit).is_some());
+                self.alive |= units.map(|(_, bit)| bit).sum::<u16>();
+            }
+        }
+        if matches!(moment.days, [Some(a), Some(b)] if a != b) {
+            self.seen |= AMBIGUOUS_DATE;
+        }
+    }
+}
+
+pub fn read_bool(text: &[u8]) -> Option<bool> {
+    [false, true]
+        .into_iter()
+        .find(|&value| text.eq_ignore_ascii_case(if value { b"true" } else { b"false" }))
+}
+
+/// Whether a value is null in a column of another type than string.
+pub fn is_null_word(value: Value, context: Context) -> bool {
+    let text = value.text.trim_ascii();
+    let words = if context.options.null_values.is_some() { &NULL_WORDS[..1] } else { &NULL_WORDS };
+    value.form == Form::Blank
+        || (value.form == Form::Cell
+            && text.len() <= 4
+            && words.iter().any(|word| text.eq_ignore_ascii_case(word.as_bytes())))
+}

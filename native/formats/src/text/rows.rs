@@ -1,0 +1,362 @@
+//! Surveys and parses the records of a chunk.
+
+use std::{
+    cell::Cell,
+    ops::{ControlFlow, Range},
+    sync::Arc,
+};
+
+use arrow_array::{BooleanArray, cast::AsArray};
+use lancewright_file::{
+    Code, Result,
+    arrays::{Batch, Step},
+};
+use serde::Serialize;
+
+use super::{
+    Chunk, Context, Form, Plan, Shape, Value,
+    builder::{Builder, Problem, Progress, Stop, Unfit},
+    count_lines,
+    csv::{Cells, Table},
+    json::{MAX_DEPTH, Malformed, Tape},
+    shape::{Surveyor, name_of},
+};
+use crate::{
+    failure::{invalid, past_limit, shown},
+    import::Options,
+    types::MAX_FIELDS,
+};
+
+/// A batch ends early past either of these, because a megabyte of text can ask for gigabytes.
+const BATCH_WEIGHT: usize = 16 << 20;
+const MAX_REJECTS: usize = 1000;
+
+/// After this many records, the builders know what room the rest will take.
+const RESERVE_AFTER: usize = 64;
+
+pub enum Outcome {
+    Rows(Rows),
+    /// The plan does not hold for the chunk.
+    Surprised,
+}
+
+pub struct Rows {
+    pub batch: Batch,
+    /// For each row of the batch, its number among the records and its place in the chunk.
+    pub records: Vec<(u32, Range<u32>)>,
+    pub rejects: Vec<Reject>,
+    /// Where to go on, if the chunk has more.
+    pub rest: Option<usize>,
+}
+
+/// A record that was refused.
+#[derive(Serialize)]
+pub struct Reject {
+    /// Its number among the records that the batch was made from.
+    pub record: u32,
+    pub line: u64,
+    pub text: String,
+    pub code: Code,
+    pub problem: String,
+    pub path: Vec<Step>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub value: Option<String>,
+}
+
+enum Record<'a> {
+    Cells(&'a Table, &'a Cells),
+    Object(Value<'a>),
+    Malformed(Code, String),
+}
+
+/// `shape`, and what the chunk adds to it from `from` on.
+pub fn survey(chunk: &Chunk, from: usize, mut shape: Shape) -> Result<Shape> {
+    let (start, lines) = (Cell::new(0), Lines::new(chunk));
+    let line = || Some(lines.at(start.get()));
+    let (context, file, ignores_new) = (chunk.context(), &chunk.file.label, shape.ignores_new);
+    let mut surveyor = Surveyor {
+        context,
+        file,
+        line: &line,
+        ignores_new,
+        room: (MAX_FIELDS + 1).saturating_sub(shape.count()),
+    };
+    for name in chunk.file.table.iter().flat_map(|table| &table.names[..table.width]) {
+        shape.column(name.as_bytes(), &mut surveyor);
+    }
+
+    let _ = each_record(chunk, from, |span, record| {
+        start.set(span.start);
+        match record {
+            Record::Malformed(..) => {}
+            Record::Object(object) => {
+                for (key, value) in object.members() {
+                    if let Some(column) = shape.column(key, &mut surveyor) {
+                        column.learn(value, &mut surveyor);
+                    }
+                }
+            }
+            Record::Cells(table, cells) => {
+                for (index, name) in table.names.iter().enumerate().take(cells.len()) {
+                    let value = cells.value(&chunk.bytes, index, context.options);
+                    if (index < table.width || !value.text.trim_ascii().is_empty())
+                        && let Some(column) = shape.column(name.as_bytes(), &mut surveyor)
+                    {
+                        column.learn(value, &mut surveyor);
+                    }
+                }
+            }
+        }
+        if surveyor.room == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    });
+    if surveyor.room == 0 {
+        let message = format!(
+            "there are more than {MAX_FIELDS} columns and nested fields. If an object's keys are data, such as ids, give its column the type t.map(...) or t.json() in the types option."
+        );
+        return Err(past_limit(message).at(file, line()));
+    }
+    Ok(shape)
+}
+
+/// Parses records from `from` on, until the chunk ends or the batch is full.
+pub fn parse(chunk: &Chunk, from: usize, plan: &Plan) -> Result<Outcome> {
+    let (context, lines) = (chunk.context(), Lines::new(chunk));
+    let mut progress = Progress { context, shape: &plan.shape, weight: 0 };
+    let mut root = Builder::new(&plan.root);
+
+    let names = chunk.file.table.iter().flat_map(|table| &table.names);
+    let columns: Vec<_> =
+        names.map(|name| plan.root.children.get_index_of(name.as_bytes())).collect();
+    let is_wanted = |name: &String| !plan.shape.ignores_new || plan.shape.is_held(name.as_bytes());
+    let mut named =
+        chunk.file.table.iter().flat_map(|table| &table.names[..table.width]).zip(&columns);
+    if named.any(|(name, column)| column.is_none() && is_wanted(name)) {
+        return Ok(Outcome::Surprised);
+    }
+
+    let (mut records, mut rejects, mut keep) = (Vec::new(), Vec::new(), Vec::new());
+    let ended = each_record(chunk, from, |span, record| {
+        let number = (records.len() + rejects.len()) as u32;
+        if progress.weight > BATCH_WEIGHT || rejects.len() == MAX_REJECTS {
+            return ControlFlow::Break(Ok(Some(span.start)));
+        }
+        if number as usize == RESERVE_AFTER {
+            root.reserve(span.start - from, chunk.bytes.len() - from);
+        }
+        let reject = |code, problem| Reject {
+            record: number,
+            line: lines.at(span.start),
+            text: String::from_utf8_lossy(&chunk.bytes[span.clone()]).into(),
+            code,
+            problem,
+            path: Vec::new(),
+            value: None,
+        };
+        let added = match record {
+            Record::Malformed(code, problem) => {
+                rejects.push(reject(code, problem));
+                return ControlFlow::Continue(());
+            }
+            Record::Object(object) => root.push_object(object, true, &mut progress),
+            Record::Cells(table, cells) => root.begin(&mut progress).and_then(|slot| {
+                for (index, column) in columns.iter().enumerate().take(cells.len()) {
+                    let (value, name) =
+                        (cells.value(&chunk.bytes, index, context.options), &table.names[index]);
+                    match column {
+                        _ if index >= table.width && value.text.trim_ascii().is_empty() => {}
+                        Some(column) => root.children[*column]
+                            .set(slot, value, &mut progress)
+                            .map_err(|stop| stop.inside(Step::Name(name.clone())))?,
+                        None if is_wanted(name) => return Err(Stop::Surprise),
+                        None => {}
+                    }
+                }
+                Ok(())
+            }),
+        };
+        keep.push(added.is_ok());
+        match added {
+            Ok(()) => records.push((number, span.start as u32..span.end as u32)),
+            Err(Stop::Surprise) => return ControlFlow::Break(Ok(None)),
+            Err(Stop::TooLarge) => {
+                let message = "with a null for each key that its objects lack, the record is larger than the limit of 500 MB. Give such a column the type t.json() in the types option.";
+                return ControlFlow::Break(Err(
+                    past_limit(message).at(&chunk.file.label, Some(lines.at(span.start)))
+                ));
+            }
+            Err(Stop::Unfit(unfit)) => {
+                let rejected = reject(Code::InvalidValue, describe(&unfit));
+                rejects.push(Reject {
+                    path: unfit.path,
+                    value: Some(String::from_utf8_lossy(&unfit.text).into()),
+                    ..rejected
+                });
+            }
+        }
+        ControlFlow::Continue(())
+    });
+    let rest = match ended.break_value().transpose()? {
+        Some(None) => return Ok(Outcome::Surprised),
+        rest => rest.flatten(),
+    };
+
+    let mut batch = root.finish(keep.len())?;
+    if records.len() < keep.len() {
+        batch = arrow_select::filter::filter(&batch, &BooleanArray::from(keep))?;
+    }
+    Ok(Outcome::Rows(Rows { batch: batch.as_struct().clone(), records, rejects, rest }))
+}
+
+/// The keys and values of a file's `key=value` folders.
+type Named = [(String, Option<String>)];
+
+pub fn survey_named(named: &Named, file: &Arc<str>, options: &Options, shape: &mut Shape) {
+    let context = Context { options, delimiter: None };
+    let mut surveyor = Surveyor {
+        context,
+        file,
+        line: &|| None,
+        ignores_new: shape.ignores_new,
+        room: MAX_FIELDS,
+    };
+    for (name, value) in named {
+        if let Some(column) = shape.column(name.as_bytes(), &mut surveyor) {
+            column.learn(named_value(value), &mut surveyor);
+        }
+    }
+}
+
+/// One row, by a plan that has surveyed it.
+pub fn parse_named(named: &Named, file: &str, options: &Options, plan: &Plan) -> Result<Batch> {
+    let mut progress =
+        Progress { context: Context { options, delimiter: None }, shape: &plan.shape, weight: 0 };
+    let mut root = Builder::new(&plan.root);
+    let _ = root.begin(&mut progress);
+    for (name, value) in named {
+        let Some(column) = plan.root.children.get_index_of(&name_of(name.as_bytes())) else {
+            continue;
+        };
+        if let Err(Stop::Unfit(unfit)) =
+            root.children[column].set(0, named_value(value), &mut progress)
+        {
+            return Err(invalid(format!(
+                "in the folder for column {}, {}. Rename it.",
+                shown(name),
+                describe(&unfit)
+            ))
+            .at(file, None));
+        }
+    }
+    Ok(root.finish(1)?.as_struct().clone())
+}
+
+fn named_value(value: &Option<String>) -> Value<'_> {
+    value
+        .as_ref()
+        .map_or(Value::new(Form::Null, b""), |text| Value::new(Form::Cell, text.as_bytes()))
+}
+
+fn describe(unfit: &Unfit) -> String {
+    match unfit.problem {
+        Problem::Expected(takes) => format!("{} is not {takes}", shown(&unfit.text)),
+        Problem::RepeatedKey => "the key is there twice".into(),
+    }
+}
+
+fn each_record<Break>(
+    chunk: &Chunk,
+    from: usize,
+    mut visit: impl FnMut(Range<usize>, Record) -> ControlFlow<Break>,
+) -> ControlFlow<Break> {
+    let text = &chunk.bytes[..];
+    let is_utf8 = |text: &[u8]| simdutf8::basic::from_utf8(text).is_ok();
+    let is_all_utf8 = is_utf8(&text[from..]);
+    let malformed = |problem: String| Record::Malformed(Code::InvalidValue, problem);
+    let not_utf8 = || {
+        malformed("the text is not valid UTF-8; if it has another encoding, name that in the encoding option".into())
+    };
+    let mut at = from;
+
+    if let Some(table) = &chunk.file.table {
+        let mut cells = Cells::default();
+        while at < text.len() {
+            let (end, next) = table.dialect.read(text, at, &mut cells);
+            let span = std::mem::replace(&mut at, next)..end;
+            let record = match cells.len() {
+                _ if cells.is_blank(text) => continue,
+                _ if !is_all_utf8 && !is_utf8(&text[span.clone()]) => not_utf8(),
+                _ if cells.has_stray_quote => malformed(
+                    "text follows a closing quote; a quote inside a cell must be doubled".into(),
+                ),
+                count
+                    if count < table.width
+                        || (count > table.names.len()
+                            && cells.extent(text) > table.names.len()) =>
+                {
+                    let cells = if count == 1 { "cell" } else { "cells" };
+                    malformed(format!(
+                        "the record has {count} {cells}, but the table has {} columns",
+                        table.width
+                    ))
+                }
+                _ => Record::Cells(table, &cells),
+            };
+            visit(span, record)?;
+        }
+        return ControlFlow::Continue(());
+    }
+
+    let mut spans = chunk.spans.iter().flatten().skip_while(|span| span.start < from).cloned();
+    let mut next_line = || {
+        let end = memchr::memchr2(b'\n', b'\r', text.get(at..)?).map_or(text.len(), |end| at + end);
+        Some(std::mem::replace(&mut at, end + 1)..end)
+    };
+    let mut tape = Tape::default();
+    while let Some(span) = if chunk.spans.is_some() { spans.next() } else { next_line() } {
+        let source = &text[span.clone()];
+        let record = match tape.parse(source) {
+            _ if !is_all_utf8 && !is_utf8(source) => not_utf8(),
+            Ok(object) if object.form == Form::Object => Record::Object(object),
+            Ok(_) => malformed(format!("a row must be an object, but this is {}", shown(source))),
+            Err(_) if source.trim_ascii().is_empty() => continue,
+            Err(Malformed::TooDeep) => Record::Malformed(
+                Code::LimitExceeded,
+                format!("the record is nested more than {MAX_DEPTH} levels deep"),
+            ),
+            Err(Malformed::Syntax(expected, at)) => {
+                let found = if at < source.len() {
+                    shown(&source[at..source.len().min(at + 20)])
+                } else {
+                    "its end".into()
+                };
+                malformed(format!("the record is not JSON: expected {expected}, found {found}"))
+            }
+        };
+        visit(span, record)?;
+    }
+    ControlFlow::Continue(())
+}
+
+impl Chunk {
+    fn context(&self) -> Context<'_> {
+        Context {
+            options: &self.file.options,
+            delimiter: self.file.table.as_ref().map(|table| table.dialect.delimiter),
+        }
+    }
+}
+
+/// Gives the lines of ascending offsets without counting any twice.
+struct Lines<'a>(&'a [u8], Cell<(usize, u64)>);
+
+impl<'a> Lines<'a> {
+    fn new(chunk: &'a Chunk) -> Self {
+        Self(&chunk.bytes, Cell::new((0, chunk.first_line)))
+    }
+
+    fn at(&self, offset: usize) -> u64 {
+        let (counted, line) = self.1.get();
+        self.1.set((offset, line + count_lines(&self.0[counted..offset])));
+        self.1.get().1
+    }
+}

@@ -1,0 +1,177 @@
+//! Column types in the form that the TypeScript API gives them.
+
+mod arrow;
+mod widen;
+
+use std::{borrow::Cow, collections::BTreeMap, fmt};
+
+use serde::{Deserialize, Serialize};
+
+pub use widen::unite;
+
+/// Columns, counting each field, item, key and value inside them.
+pub const MAX_FIELDS: usize = 10_000;
+
+const RESERVED_NAMES: [&str; 5] =
+    ["_rowid", "_rowaddr", "_rowoffset", "_row_created_at_version", "_row_last_updated_at_version"];
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct Field {
+    pub name: String,
+    #[serde(rename = "type")]
+    pub ty: Type,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub metadata: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct Type {
+    #[serde(flatten)]
+    pub kind: Kind,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub nullable: bool,
+    /// Dates in milliseconds, or decimals of 256 bits.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub large: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(tag = "kind", rename_all = "camelCase")]
+pub enum Kind {
+    Null,
+    Bool,
+    Int8,
+    Int16,
+    Int32,
+    Int64,
+    Uint8,
+    Uint16,
+    Uint32,
+    Uint64,
+    Bfloat16,
+    Float16,
+    Float32,
+    Float64,
+    Decimal { precision: u8, scale: i8 },
+    String,
+    Json,
+    Binary,
+    FixedBinary { size: i32 },
+    Date,
+    Timestamp { unit: Unit, zone: Option<String> },
+    Time { unit: Unit },
+    Duration { unit: Unit },
+    Vector { size: i32, item: Box<Type> },
+    List { item: Box<Type> },
+    Map { key: Box<Type>, value: Box<Type> },
+    Struct { fields: Vec<Field> },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Unit {
+    S,
+    Ms,
+    Us,
+    Ns,
+}
+
+impl Unit {
+    /// Decimal places of a second.
+    pub fn digits(self) -> u32 {
+        self as u32 * 3
+    }
+
+    pub fn per_second(self) -> i64 {
+        10i64.pow(self.digits())
+    }
+}
+
+impl Field {
+    pub fn new(name: impl Into<String>, ty: Type) -> Self {
+        Self { name: name.into(), ty, metadata: BTreeMap::new() }
+    }
+}
+
+impl Kind {
+    /// The bits of an integer, and whether it has a sign.
+    pub fn integer(&self) -> Option<(u32, bool)> {
+        Some(match self {
+            Self::Int8 => (8, true),
+            Self::Int16 => (16, true),
+            Self::Int32 => (32, true),
+            Self::Int64 => (64, true),
+            Self::Uint8 => (8, false),
+            Self::Uint16 => (16, false),
+            Self::Uint32 => (32, false),
+            Self::Uint64 => (64, false),
+            _ => return None,
+        })
+    }
+
+    pub fn is_float(&self) -> bool {
+        matches!(self, Self::Bfloat16 | Self::Float16 | Self::Float32 | Self::Float64)
+    }
+}
+
+/// A nullable type.
+impl From<Kind> for Type {
+    fn from(kind: Kind) -> Self {
+        Self { kind, nullable: true, large: false }
+    }
+}
+
+/// The JavaScript that makes the type, but for its nullability.
+impl fmt::Display for Type {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let lower = |name: &dyn fmt::Debug| format!("{name:?}").to_lowercase();
+        match &self.kind {
+            Kind::Decimal { precision, scale } => write!(f, "t.decimal({precision}, {scale})"),
+            Kind::FixedBinary { size } => write!(f, "t.fixedBinary({size})"),
+            Kind::Timestamp { unit, zone: None } => {
+                write!(f, "t.timestamp('{}', null)", lower(unit))
+            }
+            Kind::Timestamp { unit, .. } => write!(f, "t.timestamp('{}')", lower(unit)),
+            Kind::Time { unit } => write!(f, "t.time('{}')", lower(unit)),
+            Kind::Duration { unit } => write!(f, "t.duration('{}')", lower(unit)),
+            Kind::Vector { size, item } => write!(f, "t.vector({size}, {item})"),
+            Kind::List { item } => write!(f, "t.list({item})"),
+            Kind::Map { key, value } => write!(f, "t.map({key}, {value})"),
+            Kind::Struct { .. } => f.write_str("t.struct(…)"),
+            simple => write!(f, "t.{}()", lower(simple)),
+        }
+    }
+}
+
+/// The nearest name that Lance allows a top-level column.
+pub fn column_name(name: &str) -> Cow<'_, str> {
+    const FORBIDDEN: [char; 3] = ['.', '`', '\0'];
+    match name {
+        _ if name.is_empty() || RESERVED_NAMES.contains(&name) => format!("{name}_").into(),
+        _ if name.contains(FORBIDDEN) => name.replace(FORBIDDEN, "_").into(),
+        _ => name.into(),
+    }
+}
+
+/// Names that Lance allows, and that all differ. A repeated one is numbered from 2, and an empty
+/// one is named for its place.
+pub fn column_names<'a>(given: impl Iterator<Item = &'a str>) -> Vec<String> {
+    let named = |(index, name): (usize, &str)| match name {
+        "" => format!("column{}", index + 1),
+        _ => column_name(name).into_owned(),
+    };
+    let mut names: Vec<_> = given.enumerate().map(named).collect();
+    let mut uses: BTreeMap<_, _> = names.iter().map(|name| (name.clone(), 0)).collect();
+    for name in &mut names {
+        let mut count = uses[name] + 1;
+        while count > 1 && uses.contains_key(&format!("{name}_{count}")) {
+            count += 1;
+        }
+        uses.insert(name.clone(), count);
+        if count > 1 {
+            *name = format!("{name}_{count}");
+            uses.insert(name.clone(), 1);
+        }
+    }
+    names
+}

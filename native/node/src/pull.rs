@@ -1,0 +1,45 @@
+//! A native stream that JavaScript takes items from, one promise at a time.
+
+use std::sync::Arc;
+
+use futures::{
+    StreamExt,
+    stream::{AbortHandle, BoxStream, abortable},
+};
+use lancewright_file::{Result, runtime};
+use napi::{
+    Env,
+    bindgen_prelude::{ToNapiValue, Unknown},
+};
+use tokio::sync::Mutex;
+
+use crate::mailbox::promise;
+
+pub struct Pull<T> {
+    items: Arc<Mutex<BoxStream<'static, Result<T>>>>,
+    stop: AbortHandle,
+}
+
+impl<T: Send + 'static> Pull<T> {
+    pub fn new(items: BoxStream<'static, Result<T>>) -> Self {
+        let (items, stop) = abortable(items);
+        Self { items: Arc::new(Mutex::new(items.boxed())), stop }
+    }
+
+    /// Resolves to an item, or to null at the end.
+    pub fn next<'env, Wrapped: ToNapiValue + Send + 'static>(
+        &self,
+        env: &'env Env,
+        wrap: fn(T) -> Wrapped,
+    ) -> napi::Result<Unknown<'env>> {
+        let items = self.items.clone();
+        promise(env, async move { Ok(items.lock().await.next().await.transpose()?.map(wrap)) })
+    }
+
+    /// Ends a pending `next`, and frees the files and what was read ahead.
+    pub fn close(&self) {
+        self.stop.abort();
+        let items = self.items.clone();
+        runtime::detach(async move { *items.lock().await = futures::stream::empty().boxed() });
+    }
+}
