@@ -9,7 +9,7 @@ export async function pythonWith(requirements) {
   const python = join(folder, process.platform === 'win32' ? 'Scripts/python.exe' : 'bin/python');
   await installOnce(list, join(folder, '.installed'), () => {
     console.error(`Installing ${requirements} into ${folder}`);
-    const remedy = 'The tests and benchmarks need Python 3.10 or later.';
+    const remedy = 'The tests and benchmarks need Python 3.11 or later.';
     run(canRun('python3') ? 'python3' : 'python', ['-m', 'venv', folder], { remedy });
     run(python, ['-m', 'pip', 'install', '--quiet', '--disable-pip-version-check', '-r', list]);
   });

@@ -13,6 +13,7 @@ mod fsst;
 mod full_zip;
 mod levels;
 mod mini_block;
+pub mod utf8;
 mod variable;
 mod words;
 

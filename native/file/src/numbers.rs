@@ -1,47 +1,108 @@
 //! Whether a number written in decimal survives as a float.
 
+/// Any number of this many digits survives.
+pub const SAFE_DIGITS: usize = 15;
+
+/// Those that floats hold exactly.
+const POWERS_OF_TEN: [f64; 23] = [
+    1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22,
+];
+const POWERS_OF_FIVE: [i64; 23] = {
+    let (mut powers, mut index) = ([1; 23], 1);
+    while index < powers.len() {
+        powers[index] = powers[index - 1] * 5;
+        index += 1;
+    }
+    powers
+};
+
 /// The float that `text` spells, unless digits would be lost: printing the float with as many
 /// digits must give the same number. So `0.1` and `0.10000000000000001` pass, and
 /// `9007199254740993` does not. `text` has the form `[+-]digits[.digits][e[+-]digits]`.
-#[inline]
 pub fn exact_float(text: &[u8]) -> Option<f64> {
-    let value: f64 = str::from_utf8(text).ok()?.parse().ok()?;
-    let is_exact = value.is_finite()
-        && ((text.len() <= 15 && value.is_normal()) || keeps_digits(text, value.abs()));
-    is_exact.then_some(value)
+    quick_float(text).or_else(|| {
+        let value: f64 = str::from_utf8(text).ok()?.parse().ok()?;
+        let is_short = text.len() <= SAFE_DIGITS && value.is_normal();
+        (value.is_finite() && (is_short || prints_as(text, value.abs()))).then_some(value)
+    })
 }
 
-fn keeps_digits(text: &[u8], value: f64) -> bool {
-    let (mut digits, mut count, mut point) = (0u64, 0usize, None);
-    for (at, &byte) in text.iter().enumerate() {
-        match byte {
-            b'0'..=b'9' => {
-                digits = digits.wrapping_mul(10).wrapping_add(u64::from(byte - b'0'));
-                count += usize::from(count > 0 || byte != b'0');
-            }
-            b'.' => point = Some(at + 1),
-            b'+' | b'-' => {}
-            _ => return prints_as(text, value),
+/// The same for text of any form, but only for numbers of usual sizes that are spelt as in JSON.
+#[inline]
+pub fn quick_float(text: &[u8]) -> Option<f64> {
+    let unsigned = text.strip_prefix(b"-").unwrap_or(text);
+    let mut digits = 0;
+    let whole = read_digits(unsigned, &mut digits);
+    let starts_with_zero = unsigned.first() == Some(&b'0');
+    let (places, rest) = match &unsigned[whole..] {
+        _ if whole == 0 || (starts_with_zero && whole > 1) => return None,
+        [b'.', fraction @ ..] => {
+            let places = Some(read_digits(fraction, &mut digits)).filter(|&places| places > 0)?;
+            (places, &fraction[places..])
         }
+        rest => (0, rest),
+    };
+    let exponent: i8 = match rest {
+        [] => 0,
+        [b'e' | b'E', exponent @ ..] => str::from_utf8(exponent).ok()?.parse().ok()?,
+        _ => return None,
+    };
+    // Zeros before the first other digit cannot overflow the sum.
+    let zeros = || unsigned.iter().take_while(|byte| matches!(byte, b'0' | b'.')).count().saturating_sub(1);
+    if whole + places > 19 && whole + places > 19 + zeros() {
+        return None;
     }
-    let places = point.map_or(0, |point| text.len() - point);
-    count == 0 || (count <= 19 && rounds_to(value, digits, places)) || prints_as(text, value)
+
+    let power = isize::from(exponent) - places as isize;
+    let scale = *POWERS_OF_TEN.get(power.unsigned_abs())?;
+    // Both operands are exact, so the result is rounded once.
+    let value = match digits < POWERS_OF_TEN[SAFE_DIGITS] as u64 {
+        true if power > 0 => digits as f64 * scale,
+        true => digits as f64 / scale,
+        false if power > 0 => return None,
+        false => corrected(digits as f64 / scale, digits, power.unsigned_abs())?,
+    };
+    Some(if unsigned.len() < text.len() { -value } else { value })
 }
 
-/// Whether `value`, times ten to the power of `places`, is nearest to `digits`. The quick way, which
-/// gives false for what it cannot compute.
-fn rounds_to(value: f64, digits: u64, places: usize) -> bool {
-    let bits = value.to_bits();
+/// Appends the digits at the start of `text` to `value`, and counts them.
+#[inline]
+fn read_digits(text: &[u8], value: &mut u64) -> usize {
+    const ZEROS: u64 = u64::from_le_bytes([b'0'; 8]);
+    let mut count = 0;
+    while let Some(word) = text[count..].first_chunk().map(|&word| u64::from_le_bytes(word))
+        && (word.wrapping_add(0x4646_4646_4646_4646) | word.wrapping_sub(ZEROS)) & 0x8080_8080_8080_8080 == 0
+    {
+        // Neighbours are joined in pairs, then in fours, and then all eight.
+        let pairs = ((word - ZEROS).wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
+        let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
+        *value = value.wrapping_mul(100_000_000).wrapping_add(fours.wrapping_mul(10_000 << 32 | 1) >> 32);
+        count += 8;
+    }
+    while let Some(digit) = text.get(count).filter(|byte| byte.is_ascii_digit()) {
+        *value = value.wrapping_mul(10).wrapping_add(u64::from(digit - b'0'));
+        count += 1;
+    }
+    count
+}
+
+/// The float nearest to `digits` over ten to the power of `places`, if it rounds back to them.
+/// `guess` is at most a step from it. Integers measure the error exactly.
+#[inline]
+fn corrected(guess: f64, digits: u64, places: usize) -> Option<f64> {
+    let bits = guess.to_bits();
     let (mantissa, exponent) = (bits & ((1 << 52) - 1) | 1 << 52, (bits >> 52) as i64 - 1075);
-    let shift = -(exponent + places as i64);
-    if places > 27 || !(1..117).contains(&shift) {
-        return false;
-    }
-    let scaled = u128::from(mantissa) * u128::from(5u64.pow(places as u32));
-    (scaled + (1 << (shift - 1))) >> shift == u128::from(digits)
+    let shift = u32::try_from(-(exponent + places as i64)).ok().filter(|shift| (1..62).contains(shift))?;
+    // In units in which neighbouring floats are `step` apart. It is odd, so there are no ties.
+    let step = POWERS_OF_FIVE[places];
+    let error = (i128::from(mantissa) * i128::from(step) - (i128::from(digits) << shift)) as i64;
+    let correction = i64::from(error < -step / 2) - i64::from(error > step / 2);
+    let error = (error + correction * step).abs();
+    // Below a power of two, floats lie closer.
+    let is_nearest = error <= step / 2 && mantissa > (1 << 52) + 1;
+    (is_nearest && error <= 1 << (shift - 1)).then(|| f64::from_bits(bits.wrapping_add_signed(correction)))
 }
 
-#[cold]
 fn prints_as(text: &[u8], value: f64) -> bool {
     /// No float has more significant digits.
     const MAX_DIGITS: usize = 767;

@@ -9,7 +9,7 @@ use std::{
 
 use arrow_array::{
     Array, ArrayRef, ArrowNativeTypeOp, BooleanArray, FixedSizeListArray, GenericBinaryArray,
-    GenericListArray, GenericStringArray, NullArray, OffsetSizeTrait, make_array,
+    GenericListArray, NullArray, OffsetSizeTrait, make_array,
 };
 use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer, OffsetBuffer};
 use arrow_data::{ArrayData, ByteView};
@@ -17,7 +17,7 @@ use arrow_schema::{DataType, Field};
 use arrow_select::take::{TakeOptions, take};
 use lancewright_file::{
     Result,
-    arrays::{fixed_width, struct_of},
+    arrays::{fixed_width, strings, struct_of},
     leaf_type,
 };
 use napi::bindgen_prelude::{ClassInstance, Object};
@@ -123,23 +123,14 @@ pub fn byte_array<O: OffsetSizeTrait>(
     nulls: Option<NullBuffer>,
 ) -> Result<ArrayRef> {
     let binary = GenericBinaryArray::try_new(offsets, bytes, nulls).map_err(malformed)?;
-    let is_text = || {
-        let cuts_whole = |text: &str| {
-            binary.value_offsets().iter().all(|&at| text.is_char_boundary(at.as_usize()))
-        };
-        binary.value_data().is_ascii()
-            || simdutf8::basic::from_utf8(binary.value_data()).is_ok_and(cuts_whole)
-    };
     if *data_type != DataType::Utf8 {
         return Ok(Arc::new(binary));
     }
-    if !is_text() {
+    Ok(match strings(binary) {
+        Ok(text) => Arc::new(text),
         // Large binary would pass for JSONB in a JSON column.
-        return Ok(Arc::new(binary.iter().collect::<GenericBinaryArray<i32>>()));
-    }
-    let (offsets, bytes, nulls) = binary.into_parts();
-    // SAFETY: the parts made a valid binary array, and each of its values was found to be UTF-8.
-    Ok(Arc::new(unsafe { GenericStringArray::new_unchecked(offsets, bytes, nulls) }))
+        Err(binary) => Arc::new(binary.iter().collect::<GenericBinaryArray<i32>>()),
+    })
 }
 
 /// The offsets of `rows`, made to start at 0, and the range of bytes or items that they covered.

@@ -10,7 +10,7 @@ use super::{
     Chunk, Values,
     scheme::{Method, Scheme},
 };
-use crate::fsst::Expansion;
+use crate::{fsst::Expansion, utf8::strings};
 
 /// Copying this many bytes, and then keeping fewer, is quicker than copying an exact number.
 const SHORT_ITEM: usize = 16;
@@ -95,15 +95,13 @@ impl Values for Strings {
         nulls: NullBufferBuilder,
         data_type: &DataType,
     ) -> Result<ArrayRef, ArrowError> {
-        let (offsets, bytes) = (OffsetBuffer::new(self.offsets.into()), self.bytes.into());
-        let binary = BinaryArray::try_new(offsets, bytes, nulls.build())?;
+        let ends = self.offsets.iter().zip(&self.offsets[1..]);
+        assert!(ends.fold(true, |ascend, (start, end)| ascend & (start <= end)), "offsets ascend");
+        // SAFETY: the offsets are not empty, start at 0, and were just found to ascend.
+        let offsets = unsafe { OffsetBuffer::new_unchecked(self.offsets.into()) };
+        let binary = BinaryArray::try_new(offsets, self.bytes.into(), nulls.build())?;
         Ok(match data_type {
-            DataType::Utf8 if binary.value_data().is_ascii() => {
-                let (offsets, bytes, nulls) = binary.into_parts();
-                // SAFETY: the parts made a valid binary array, and any piece of ASCII is UTF-8.
-                Arc::new(unsafe { StringArray::new_unchecked(offsets, bytes, nulls) })
-            }
-            DataType::Utf8 => Arc::new(StringArray::try_from_binary(binary)?),
+            DataType::Utf8 => Arc::new(strings(binary).or_else(StringArray::try_from_binary)?),
             _ => Arc::new(binary),
         })
     }

@@ -123,8 +123,8 @@ fn conform_struct(
         );
     }
     let fields = column.children.iter().map(|child| child.field.clone()).collect();
-    let nulls = array.nulls().filter(|nulls| nulls.null_count() > 0).cloned();
-    let array = StructArray::try_new_with_length(fields, arrays, nulls, array.len())?;
+    // It is null wherever what encloses it is. Decoders refuse a null in a required field otherwise.
+    let array = StructArray::try_new_with_length(fields, arrays, visible.cloned(), array.len())?;
     Ok(Conformed { array: Arc::new(array), faults })
 }
 

@@ -10,6 +10,7 @@ use arrow_buffer::NullBuffer;
 use arrow_schema::{Field, Fields};
 
 pub use conform::{Conformed, Fault, Problem, Step, conform};
+pub use lancewright_encoding::utf8::strings;
 pub use lists::Lists;
 pub use weight::{fixed_width, rows_within, weight};
 

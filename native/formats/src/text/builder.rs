@@ -8,14 +8,15 @@ use arrow_data::ArrayData;
 use arrow_schema::{DataType, Field};
 use lancewright_file::{
     Result,
-    arrays::{Lists, Step, fixed_width, struct_of},
+    arrays::{Lists, Step, fixed_width, strings, struct_of},
+    numbers::quick_float,
 };
 
 use super::{
     Context, Form, Value,
     json::Tape,
     leaf::Leaf,
-    number::{plain_float, plain_integer},
+    number::plain_integer,
     plan::Reading,
     profile::is_null_word,
     shape::{Shape, name_of},
@@ -58,6 +59,8 @@ pub struct Progress<'a> {
 pub struct Builder<'a> {
     reading: &'a Reading,
     method: Method,
+    slots: usize,
+    /// As far as the last null.
     nulls: NullBufferBuilder,
     /// The size of a value. Of a struct, that of all its fields.
     width: usize,
@@ -109,6 +112,7 @@ impl<'a> Builder<'a> {
         Self {
             reading,
             method,
+            slots: 0,
             nulls: NullBufferBuilder::new(0),
             width,
             fixed: MutableBuffer::new(0),
@@ -130,7 +134,7 @@ impl<'a> Builder<'a> {
 
     #[inline(always)]
     pub fn set(&mut self, slot: usize, value: Value, progress: &mut Progress) -> Result<(), Stop> {
-        if self.nulls.len() != slot {
+        if self.slots != slot {
             self.pad(slot);
         }
         // These values can neither change the profile nor fail.
@@ -143,7 +147,7 @@ impl<'a> Builder<'a> {
             }
             (Method::Float, Form::Cell | Form::Number)
                 if (value.form == Form::Number || profile.has_points())
-                    && let Some(number) = plain_float(value.text) =>
+                    && let Some(number) = quick_float(value.text) =>
             {
                 self.fixed.push(number);
             }
@@ -157,16 +161,16 @@ impl<'a> Builder<'a> {
             }
             _ => return self.push(value, progress),
         }
-        self.nulls.append_non_null();
+        self.slots += 1;
         Ok(())
     }
 
     /// Begins a slot of a struct, whose fields are then set one by one.
     #[inline]
     pub fn begin(&mut self, progress: &mut Progress) -> Result<usize, Stop> {
-        self.nulls.append_non_null();
+        self.slots += 1;
         progress.weight += self.width;
-        if progress.weight > MAX_WEIGHT { Err(Stop::TooLarge) } else { Ok(self.nulls.len() - 1) }
+        if progress.weight > MAX_WEIGHT { Err(Stop::TooLarge) } else { Ok(self.slots - 1) }
     }
 
     /// Adds an object to a struct. The keys of the top-level one are column names.
@@ -180,7 +184,7 @@ impl<'a> Builder<'a> {
         let mut expected = 0;
         for (key, value) in object.members() {
             let index = match fields.get_index(expected) {
-                Some((name, _)) if **name == *key => Some(expected),
+                Some((name, _)) if is_same(name, key) => Some(expected),
                 _ => fields
                     .get_index_of(key)
                     .or_else(|| is_top.then(|| fields.get_index_of(&name_of(key)))?),
@@ -194,7 +198,7 @@ impl<'a> Builder<'a> {
                 return Err(Stop::Surprise);
             };
             let field = &mut self.children[index];
-            let done = match field.nulls.len() > slot {
+            let done = match field.slots > slot {
                 true => Err(unfit(value, Problem::RepeatedKey)),
                 false => field.set(slot, value, progress),
             };
@@ -207,6 +211,7 @@ impl<'a> Builder<'a> {
     /// Text must be UTF-8 in every slot, which it is if the records were.
     pub fn finish(mut self, slots: usize) -> Result<ArrayRef> {
         self.pad(slots);
+        self.nulls.append_n_non_nulls(slots - self.nulls.len());
         let nulls = self.nulls.finish();
         let offsets = OffsetBuffer::new(self.offsets.into());
         let names =
@@ -222,9 +227,7 @@ impl<'a> Builder<'a> {
                 make_array(data.add_buffer(self.fixed.into()).build()?)
             }
             Method::Bytes => Arc::new(BinaryArray::try_new(offsets, self.bytes.into(), nulls)?),
-            Method::Text | Method::Json => {
-                Arc::new(StringArray::try_new(offsets, self.bytes.into(), nulls)?)
-            }
+            Method::Text | Method::Json => Arc::new(strings(BinaryArray::try_new(offsets, self.bytes.into(), nulls)?).or_else(StringArray::try_from_binary)?),
             Method::Struct => Arc::new(struct_of(
                 names.zip(finish_all(self.children, slots)?).collect(),
                 nulls,
@@ -252,11 +255,13 @@ impl<'a> Builder<'a> {
 
     /// Fills the slots before `slot` with nulls.
     fn pad(&mut self, slot: usize) {
-        let count = slot - self.nulls.len();
+        let count = slot - self.slots;
         if count == 0 {
             return;
         }
+        self.nulls.append_n_non_nulls(self.slots - self.nulls.len());
         self.nulls.append_n_nulls(count);
+        self.slots = slot;
         match self.method {
             Method::Null | Method::Struct => {}
             Method::Bool => self.bits.append_n(count, false),
@@ -289,7 +294,7 @@ impl<'a> Builder<'a> {
             _ => is_null_word(value, context),
         };
         if is_null {
-            self.pad(self.nulls.len() + 1);
+            self.pad(self.slots + 1);
             return Ok(());
         }
 
@@ -334,12 +339,12 @@ impl<'a> Builder<'a> {
                 leaf.fixed(&mut self.fixed).map_err(refuse)?
             }
         }
-        self.nulls.append_non_null();
+        self.slots += 1;
         Ok(())
     }
 
     fn push_items(&mut self, container: Value, progress: &mut Progress) -> Result<(), Stop> {
-        let first = self.offsets[self.nulls.len()] as usize;
+        let first = self.offsets[self.slots] as usize;
         let (mut next, mut keys) = (first, None::<HashSet<_>>);
         let outcome = match &mut self.children[..] {
             [items] => container.parts().try_for_each(|item| {
@@ -359,7 +364,7 @@ impl<'a> Builder<'a> {
             }),
         };
         self.offsets.push(next as i32);
-        self.nulls.append_non_null();
+        self.slots += 1;
         outcome.map_err(|stop| stop.inside(Step::Index(next - first - 1)))
     }
 }
@@ -375,4 +380,19 @@ impl Stop {
 
 fn unfit(value: Value, problem: Problem) -> Stop {
     Stop::Unfit(Box::new(Unfit { path: Vec::new(), text: value.text.to_vec(), problem }))
+}
+
+/// Keys are short, and calling `memcmp` costs more than comparing them.
+#[inline]
+fn is_same(a: &[u8], b: &[u8]) -> bool {
+    fn ends<const N: usize>(text: &[u8]) -> Option<(&[u8; N], &[u8; N])> {
+        text.first_chunk().zip(text.last_chunk())
+    }
+    a.len() == b.len()
+        && match a.len() {
+            2..=4 => ends::<2>(a) == ends::<2>(b),
+            5..=8 => ends::<4>(a) == ends::<4>(b),
+            9..=16 => ends::<8>(a) == ends::<8>(b),
+            _ => a == b,
+        }
 }

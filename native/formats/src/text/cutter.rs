@@ -32,13 +32,13 @@ pub async fn open(
     let transcoder = Transcoder::new(&mut reader.buffer, options.encoding.as_deref());
     let transcoder = transcoder.map_err(|error| error.at(&label, None))?;
     let mut text =
-        Text { reader, transcoder, bytes: Vec::new(), line: 1, detected: detected.clone() };
+        Text { reader, transcoder, bytes: Vec::new(), line: 1, is_at_end: false, detected: detected.clone() };
     text.read_more().await?;
 
     let (syntax, table) = match format {
         Format::Csv => {
             let (table, length) = loop {
-                let sniffed = csv::sniff(&text.bytes, text.is_at_end(), &options, &detected);
+                let sniffed = csv::sniff(&text.bytes, text.is_at_end, &options, &detected);
                 match sniffed.map_err(|(offset, error)| text.locate(offset, error))? {
                     Some(found) => break found,
                     None => text.grow().await?,
@@ -48,7 +48,7 @@ pub async fn open(
             (Syntax::Csv(table.dialect), Some(table))
         }
         _ => {
-            let layout = json::sniff(&text.bytes, text.is_at_end(), format, options.at.as_deref());
+            let layout = json::sniff(&text.bytes, text.is_at_end, format, options.at.as_deref());
             let layout = layout.map_err(|(offset, error)| text.locate(offset, error))?;
             let mut detected = lock(&detected);
             detected.format = if layout.is_some() { Format::Json } else { Format::Ndjson };
@@ -86,15 +86,16 @@ impl Cutter {
             text.read_more().await?;
         }
         loop {
-            let is_last = text.is_at_end() && text.bytes.len() <= 2 * PIECE_BYTES;
+            let is_last = text.is_at_end && text.bytes.len() <= 2 * PIECE_BYTES;
             let mut window = &text.bytes[..text.bytes.len().min(2 * PIECE_BYTES)];
             let mut cut = self.syntax.cut(window, is_last);
             if matches!(cut, Ok((0, _))) && window.len() < text.bytes.len() {
                 window = &text.bytes;
-                cut = self.syntax.cut(window, text.is_at_end());
+                cut = self.syntax.cut(window, text.is_at_end);
             }
             let (length, spans) = cut.map_err(|(offset, error)| text.locate(offset, error))?;
-            self.is_done = text.is_at_end() && length == text.bytes.len();
+            let is_closed = !matches!(&self.syntax, Syntax::Json(splitter) if !splitter.may_end());
+ self.is_done = text.is_at_end && length == text.bytes.len() && is_closed;
             if length > 0 || self.is_done {
                 let (first_line, progress) = (text.line, text.reader.progress());
                 let file = self.file.clone();
@@ -140,19 +141,17 @@ struct Text {
     bytes: Vec<u8>,
     /// Of the first byte.
     line: u64,
+    is_at_end: bool,
     detected: Arc<Mutex<Detected>>,
 }
 
 impl Text {
-    fn is_at_end(&self) -> bool {
-        self.reader.is_at_end && self.reader.buffer.is_empty()
-    }
-
     async fn read_more(&mut self) -> Result<()> {
-        if self.is_at_end() && !self.bytes.is_empty() {
+        if self.is_at_end {
             return Ok(());
         }
         self.reader.fill(PIECE_BYTES / 2).await?;
+        self.is_at_end = self.reader.is_at_end;
         let done = self.transcoder.transcode(
             &mut self.reader.buffer,
             self.reader.is_at_end,
@@ -167,11 +166,11 @@ impl Text {
         if self.bytes.len() > MAX_RECORD_BYTES {
             return Err(self.locate(0, too_large()));
         }
-        if self.is_at_end() {
+        if self.is_at_end {
             return Err(Error::internal("the end of a file was not cut"));
         }
         let wanted = (self.bytes.len() * 2).clamp(1, MAX_RECORD_BYTES + 1);
-        while self.bytes.len() < wanted && !self.is_at_end() {
+        while self.bytes.len() < wanted && !self.is_at_end {
             self.read_more().await?;
         }
         Ok(())

@@ -56,7 +56,7 @@ impl Chunk {
 
 /// A value as it is spelt.
 #[derive(Clone, Copy)]
-struct Value<'a> {
+pub struct Value<'a> {
     form: Form,
     /// A string or a cell is out of its quotes and escapes.
     text: &'a [u8],

@@ -1,15 +1,10 @@
 //! Numbers as people write them.
 
 use arrow_buffer::i256;
-use lancewright_file::numbers::exact_float;
+use lancewright_file::numbers::{SAFE_DIGITS, exact_float};
 
 /// The two ways to write a number, by their decimal mark. Each may group thousands with the other's.
 pub const MARKS: [u8; 2] = *b".,";
-
-/// Integers of this many digits, and their quotients by powers of ten, are exact as floats.
-const SAFE_DIGITS: usize = 15;
-const POWERS_OF_TEN: [f64; SAFE_DIGITS + 1] =
-    [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
 
 const GROUP_MARKS: [&str; 5] = ["'", "\u{2019}", "\u{a0}", "\u{202f}", "\u{2009}"];
 
@@ -26,30 +21,6 @@ pub fn plain_integer(text: &[u8]) -> Option<i64> {
         .iter()
         .try_fold(0, add)
         .map(|value| if digits.len() < text.len() { -value } else { value })
-}
-
-/// Digits with at most one decimal point among them, which a float holds.
-#[inline]
-pub fn plain_float(text: &[u8]) -> Option<f64> {
-    let digits = text.strip_prefix(b"-").unwrap_or(text);
-    let (mut value, mut places) = (0u64, 0);
-    for (at, &byte) in digits.iter().enumerate() {
-        match byte {
-            b'0'..=b'9' => value = value.wrapping_mul(10).wrapping_add(u64::from(byte - b'0')),
-            b'.' if places == 0 && at > 0 && at + 1 < digits.len() => {
-                places = digits.len() - at - 1
-            }
-            _ => return None,
-        }
-    }
-    match digits {
-        [] | [b'0', b'0'..=b'9', ..] => None,
-        _ if digits.len() > SAFE_DIGITS => exact_float(text),
-        _ => Some(
-            value as f64 / POWERS_OF_TEN[places]
-                * if digits.len() < text.len() { -1.0 } else { 1.0 },
-        ),
-    }
 }
 
 /// NaN and the infinities.

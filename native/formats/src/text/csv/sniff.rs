@@ -87,7 +87,7 @@ pub fn sniff(
     let (names, width) = match &options.header {
         Some(Header::Names(names)) => (column_names(names.iter().map(String::as_str)), names.len()),
         _ if has_header => {
-            (column_names(first.cells.iter().map(|cell| cell.text.trim())), first.extent())
+            (column_names(first.cells.iter().map(Cell::name)), first.extent())
         }
         _ => (column_names(first.cells.iter().map(|_| "")), best.extent),
     };
@@ -134,6 +134,7 @@ struct Cell {
     text: String,
     /// Whether it spells a boolean, a number or a date. `None` for an empty cell or a null word.
     is_typed: Option<bool>,
+    is_quoted: bool,
 }
 
 impl Sample {
@@ -171,7 +172,8 @@ impl Sample {
             if cells.extent(text) > 0 {
                 let cell = |index| Cell {
                     text: String::from_utf8_lossy(cells.text(text, index)).into_owned(),
-                    is_typed: Profile::is_typed(cells.value(text, index, options), context),
+                    is_quoted: cells.cells[index].is_quoted,
+ is_typed: Profile::is_typed(cells.value(text, index, options), context),
                 };
                 let is_malformed = cells.has_stray_quote || str::from_utf8(&text[at..end]).is_err();
                 rows.push(Row {
@@ -271,13 +273,19 @@ impl Sample {
     }
 }
 
+impl Cell {
+    fn name(&self) -> &str {
+        if self.is_quoted { &self.text } else { self.text.trim_ascii() }
+    }
+}
+
 impl Row {
     fn filled(&self) -> usize {
-        self.cells.iter().filter(|cell| !cell.text.trim().is_empty()).count()
+        self.cells.iter().filter(|cell| !cell.name().is_empty()).count()
     }
 
     fn extent(&self) -> usize {
-        self.cells.iter().rposition(|cell| !cell.text.trim().is_empty()).map_or(0, |last| last + 1)
+        self.cells.iter().rposition(|cell| !cell.name().is_empty()).map_or(0, |last| last + 1)
     }
 
     fn has_typed(&self) -> bool {

@@ -148,22 +148,47 @@ impl Tape {
 impl<'a> Value<'a> {
     /// An array's items, or an object's keys and values in turn.
     #[inline]
-    pub(super) fn parts(self) -> impl Iterator<Item = Value<'a>> {
-        let mut at = self.token.map_or(0, |(.., index)| index + 1);
-        std::iter::from_fn(move || {
-            let (tape, source, index) = self.token?;
-            (at < tape.tokens[index].next as usize).then(|| {
-                let value = tape.value(source, at);
-                at = tape.tokens[at].next as usize;
-                value
-            })
-        })
+    pub(super) fn parts(self) -> Parts<'a> {
+        static EMPTY: Tape = Tape { tokens: Vec::new(), unescaped: Vec::new() };
+        let (tape, source, index) = self.token.unwrap_or((&EMPTY, b"", 0));
+        Parts { tape, source, at: index + 1, end: tape.tokens.get(index).map_or(0, |token| token.next as usize) }
     }
 
     #[inline]
-    pub(super) fn members(self) -> impl Iterator<Item = (&'a [u8], Value<'a>)> {
-        let mut parts = self.parts();
-        std::iter::from_fn(move || Some((parts.next()?.text, parts.next()?)))
+    pub(super) fn members(self) -> Members<'a> {
+        Members(self.parts())
+    }
+}
+
+pub struct Parts<'a> {
+    tape: &'a Tape,
+    source: &'a [u8],
+    at: usize,
+    end: usize,
+}
+
+impl<'a> Iterator for Parts<'a> {
+    type Item = Value<'a>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Value<'a>> {
+        if self.at >= self.end {
+            return None;
+        }
+        let value = self.tape.value(self.source, self.at);
+        self.at = self.tape.tokens[self.at].next as usize;
+        Some(value)
+    }
+}
+
+pub struct Members<'a>(Parts<'a>);
+
+impl<'a> Iterator for Members<'a> {
+    type Item = (&'a [u8], Value<'a>);
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        Some((self.0.next()?.text, self.0.next()?))
     }
 }
 
@@ -196,11 +221,20 @@ fn end_of_plain(text: &[u8], mut at: usize) -> usize {
     (at..text.len()).find(|&at| matches!(text[at], b'"' | b'\\' | ..b' ')).unwrap_or(text.len())
 }
 
-#[inline]
+#[inline(always)]
 fn end_of_number(text: &[u8], start: usize) -> Option<usize> {
     let digits = |from: usize| {
-        let count = text[from..].iter().take_while(|byte| byte.is_ascii_digit()).count();
-        (count > 0).then_some(from + count)
+        let mut at = from;
+        while let Some(word) = text[at..].first_chunk() {
+            // Digits become the bytes below 10, which alone stay below 128 here.
+            let word = u64::from_le_bytes(*word) ^ repeated(b'0');
+            let others = (word.wrapping_add(repeated(128 - 10)) | word) & repeated(128);
+            if others != 0 {
+                return Some(at + others.trailing_zeros() as usize / 8).filter(|&end| end > from);
+            }
+            at += 8;
+        }
+        Some(at + text[at..].iter().take_while(|byte| byte.is_ascii_digit()).count()).filter(|&end| end > from)
     };
     let first = start + usize::from(text.get(start) == Some(&b'-'));
     let mut at = match &text[first..] {

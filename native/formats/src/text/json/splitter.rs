@@ -125,6 +125,10 @@ impl Splitter {
         Some(self.path.clone()).filter(|path| !path.is_empty())
     }
 
+    pub fn may_end(&self) -> bool {
+        matches!(self.state, State::Sequence | State::End)
+    }
+
     pub fn cut(&mut self, text: &[u8], is_last: bool) -> Cut {
         let (mut at, mut spans) = (0, Vec::new());
         loop {
@@ -132,7 +136,7 @@ impl Splitter {
             let step =
                 if at < text.len() { self.step(text, at, is_last, &mut spans) } else { Ok(None) };
             let is_complete =
-                at == text.len() && matches!(self.state, State::Sequence | State::End);
+                at == text.len() && self.may_end();
             match step {
                 Ok(Some(next)) => at = next,
                 Ok(None) if !is_last || is_complete => return Ok((at, Some(spans))),
