@@ -12,9 +12,15 @@ import { config, freshUrl } from './support/s3';
 
 const COMMAND = join(root, 'dist/cli/main.js');
 
-function run(program, args, { input = '', ...options } = {}): Promise<{ status; stdout: string; stderr: string }> {
+function run(
+  program,
+  args,
+  { input = '', ...options } = {},
+): Promise<{ status; stdout: string; stderr: string }> {
   return new Promise((resolve) => {
-    const child = execFile(program, args, options, (error, stdout, stderr) => resolve({ status: error?.code ?? 0, stdout, stderr }));
+    const child = execFile(program, args, options, (error, stdout, stderr) =>
+      resolve({ status: error?.code ?? 0, stdout, stderr }),
+    );
     child.stdin.on('error', () => {}).end(input);
   });
 }
@@ -24,59 +30,114 @@ const asJson = async (...args) => JSON.parse((await lancewright(...args, '--json
 
 test('imports files and stdin, and every command describes the result', async () => {
   const path = freshPath();
-  const first = await lancewright('import', fileOf('id;zip\n1;00501\n'), fileOf('{"id":1234567890123456789}', 'jsonl'), path, '--message', 'first');
-  expect(first).toMatchObject({ status: 0, stdout: '', stderr: expect.stringMatching(/^Wrote 2 rows .* version 1\.$/m) });
+  const first = await lancewright(
+    'import',
+    fileOf('id;zip\n1;00501\n'),
+    fileOf('{"id":1234567890123456789}', 'jsonl'),
+    path,
+    '--message',
+    'first',
+  );
+  expect(first).toMatchObject({
+    status: 0,
+    stdout: '',
+    stderr: expect.stringMatching(/^Wrote 2 rows .* version 1\.$/m),
+  });
   const second = await run(COMMAND, ['import', '-', path, '--json'], { input: 'zip,id\n10001,3\n' });
   expect(JSON.parse(second.stdout)).toMatchObject({ version: 2, rowsWritten: 1, files: [{ format: 'csv' }] });
   expect((await pylanceRows(path)).map(({ zip }) => zip)).toEqual(['00501', null, '10001']);
 
-  expect((await lancewright('head', path, '-n', '2', '--json')).stdout).toBe('[{"id":1,"zip":"00501"},{"id":1234567890123456789,"zip":null}]\n');
+  expect((await lancewright('head', path, '-n', '2', '--json')).stdout).toBe(
+    '[{"id":1,"zip":"00501"},{"id":1234567890123456789,"zip":null}]\n',
+  );
   expect((await lancewright('head', path)).stdout).toMatch(/│ 1234567890123456789 │ null +│/);
-  expect(await asJson('info', path, '--version', '1')).toMatchObject({ version: 1, rows: 2, files: 1, schema: await schemaAt(path) });
-  expect((await lancewright('info', path)).stdout).toMatch(/Version 2: 3 rows in 2 fragments[^]*│ zip +│ string/);
+  expect(await asJson('info', path, '--version', '1')).toMatchObject({
+    version: 1,
+    rows: 2,
+    files: 1,
+    schema: await schemaAt(path),
+  });
+  expect((await lancewright('info', path)).stdout).toMatch(
+    /Version 2: 3 rows in 2 fragments[^]*│ zip +│ string/,
+  );
   await py('lance.dataset(path).delete("id = 1")', { path });
   expect(await asJson('versions', path)).toEqual([
     { version: 1, at: expect.stringMatching(/^20\d\d-/), operation: 'overwrite', rows: 2, message: 'first' },
     { version: 2, at: expect.any(String), operation: 'append', rows: 3 },
     { version: 3, at: expect.any(String), operation: 'delete', rows: 2 },
   ]);
-  expect((await lancewright('export', path, '-', '--columns', 'zip', '--version', '2')).stdout).toBe('zip\n00501\n\\N\n10001\n');
+  expect((await lancewright('export', path, '-', '--columns', 'zip', '--version', '2')).stdout).toBe(
+    'zip\n00501\n\\N\n10001\n',
+  );
 });
 
 test('verify names a damaged file, and fails', async () => {
   const path = await written(ids(10));
   expect(await lancewright('verify', path)).toMatchObject({ status: 0, stdout: 'Version 1 is intact.\n' });
-  const file = join(path, filesIn(path).find((name) => name.startsWith('data')));
+  const file = join(
+    path,
+    filesIn(path).find((name) => name.startsWith('data')),
+  );
   truncateSync(file, 50);
-  expect(await lancewright('verify', path)).toMatchObject({ status: 1, stdout: expect.stringContaining(file) });
+  expect(await lancewright('verify', path)).toMatchObject({
+    status: 1,
+    stdout: expect.stringContaining(file),
+  });
 });
 
 test('--type takes types as t spells them', async () => {
   const path = freshPath();
-  const types = ['a=b=string', 'p=decimal(9, 2)', "at=t.timestamp('us', null)", 'v=vector(2)', 'm=map(string,list(int8))'];
+  const types = [
+    'a=b=string',
+    'p=decimal(9, 2)',
+    "at=t.timestamp('us', null)",
+    'v=vector(2)',
+    'm=map(string,list(int8))',
+  ];
   const file = fileOf('a=b,p,at,v,m\n1,2,2026-01-01,"[1,2]","{""k"":[null]}"\n');
-  expect((await lancewright('import', file, path, ...types.flatMap((type) => ['--type', type]))).status).toBe(0);
-  const expected = [t.string(), t.decimal(9, 2), t.timestamp('us', null), t.vector(2), t.map(t.string(), t.nullable(t.list(t.nullable(t.int8()))))];
-  expect((await schemaAt(path)).fields.map(({ type }) => type)).toEqual(expected.map((type) => t.nullable(type)));
+  expect((await lancewright('import', file, path, ...types.flatMap((type) => ['--type', type]))).status).toBe(
+    0,
+  );
+  const expected = [
+    t.string(),
+    t.decimal(9, 2),
+    t.timestamp('us', null),
+    t.vector(2),
+    t.map(t.string(), t.nullable(t.list(t.nullable(t.int8())))),
+  ];
+  expect((await schemaAt(path)).fields.map(({ type }) => type)).toEqual(
+    expected.map((type) => t.nullable(type)),
+  );
 });
 
 test('--dry-run shows the schema and what was detected, fails as the import would, and changes nothing', async () => {
   const [file, path] = [fileOf('Report\n\nid;price\n1;2,5\n'), freshPath()];
   const { stdout } = await lancewright('import', file, path, '--dry-run');
-  expect(stdout).toMatch(/│ price +│ float64[^]*delimiter ";".*skip-rows 2[^]*decimal-mark ","[^]*1 row would be written/);
+  expect(stdout).toMatch(
+    /│ price +│ float64[^]*delimiter ";".*skip-rows 2[^]*decimal-mark ","[^]*1 row would be written/,
+  );
   expect(existsSync(path)).toBe(false);
 
   await write(path, [{ id: 1, price: 1 }], { schema: t.schema({ id: t.int8(), price: t.float32() }) });
   const before = filesIn(path);
-  expect(await asJson('import', file, path, '--dry-run')).toMatchObject({ rows: 1, schema: await schemaAt(path) });
+  expect(await asJson('import', file, path, '--dry-run')).toMatchObject({
+    rows: 1,
+    schema: await schemaAt(path),
+  });
   expect((await lancewright('import', fileOf('id,price\n300,1\n'), path, '--dry-run')).status).toBe(1);
   expect(filesIn(path)).toEqual(before);
 });
 
 test('--rejects lists the skipped rows, and replaces no other file', async () => {
   const [file, path, rejects] = [fileOf('a,b\n1,2\n3\n'), freshPath(), freshPath('ndjson')];
-  expect(await lancewright('import', file, path)).toMatchObject({ status: 1, stderr: expect.stringMatching(/line 3: .* with --rejects FILE/) });
-  for (const _ of [1, 2]) expect((await lancewright('import', file, path, '--rejects', rejects)).stderr).toMatch(/Skipped 1 bad row/);
+  expect(await lancewright('import', file, path)).toMatchObject({
+    status: 1,
+    stderr: expect.stringMatching(/line 3: .* with --rejects FILE/),
+  });
+  for (const _ of [1, 2])
+    expect((await lancewright('import', file, path, '--rejects', rejects)).stderr).toMatch(
+      /Skipped 1 bad row/,
+    );
   expect(JSON.parse(readFileSync(rejects, 'utf8'))).toMatchObject({ file, line: 3, record: '3' });
   expect((await lancewright('import', file, path, '--rejects', file)).status).toBe(2);
   expect(readFileSync(file, 'utf8')).toBe('a,b\n1,2\n3\n');
@@ -93,7 +154,11 @@ test.each([
   [['head'], /missing required argument/],
 ])('%j is wrong usage', async (args, message) => {
   const cwd = folderOf({});
-  expect(await run(COMMAND, args, { cwd })).toMatchObject({ status: 2, stdout: '', stderr: expect.stringMatching(message) });
+  expect(await run(COMMAND, args, { cwd })).toMatchObject({
+    status: 2,
+    stdout: '',
+    stderr: expect.stringMatching(message),
+  });
   expect(filesIn(cwd)).toEqual([]);
 });
 
@@ -103,9 +168,15 @@ test('a failure names flags, and is one JSON value with --json', async () => {
   expect(JSON.parse(result.stdout)).toMatchObject({ error: { code: 'INVALID_VALUE', line: 2 } });
 });
 
-test.each(['', 'import', 'export', 'head', 'info', 'versions', 'verify'])('%s --help has an example', async (command) => {
-  expect(await lancewright(...[command, '--help'].filter(Boolean))).toMatchObject({ status: 0, stdout: expect.stringContaining(`\n  lancewright ${command}`) });
-});
+test.each(['', 'import', 'export', 'head', 'info', 'versions', 'verify'])(
+  '%s --help has an example',
+  async (command) => {
+    expect(await lancewright(...[command, '--help'].filter(Boolean))).toMatchObject({
+      status: 0,
+      stdout: expect.stringContaining(`\n  lancewright ${command}`),
+    });
+  },
+);
 
 test('exports partitions to S3 and imports them again', async () => {
   const { endpoint, region, credentials } = config;
@@ -117,8 +188,17 @@ test('exports partitions to S3 and imports them again', async () => {
     AWS_SECRET_ACCESS_KEY: credentials.secretAccessKey,
     AWS_EC2_METADATA_DISABLED: 'true',
   };
-  const [rows, url, copy] = [[{ id: 1, k: 'a' }, { id: 2, k: 'b' }], freshUrl(), freshPath()];
-  const exported = await run(COMMAND, ['export', await written(rows), url, '--partition-by', 'k', '--json'], { env });
+  const [rows, url, copy] = [
+    [
+      { id: 1, k: 'a' },
+      { id: 2, k: 'b' },
+    ],
+    freshUrl(),
+    freshPath(),
+  ];
+  const exported = await run(COMMAND, ['export', await written(rows), url, '--partition-by', 'k', '--json'], {
+    env,
+  });
   expect(JSON.parse(exported.stdout).files).toHaveLength(2);
   await run(COMMAND, ['import', url, copy], { env });
   expect(await readRows(copy)).toEqual(rows);
@@ -127,7 +207,14 @@ test('exports partitions to S3 and imports them again', async () => {
 test('a closed pipe ends it quietly', async () => {
   const path = await written(ids(500_000));
   for (const command of ['export "$1" -', 'head "$1" -n 20000']) {
-    const { status, stderr } = await run('bash', ['-o', 'pipefail', '-c', `"$0" ${command} | head -n 1`, COMMAND, path]);
+    const { status, stderr } = await run('bash', [
+      '-o',
+      'pipefail',
+      '-c',
+      `"$0" ${command} | head -n 1`,
+      COMMAND,
+      path,
+    ]);
     expect({ status, stderr }).toEqual({ status: 0, stderr: '' });
   }
 });
@@ -148,17 +235,25 @@ test('Ctrl-C leaves no version and no files', async () => {
 
 describe('on a terminal', () => {
   const onTerminal = async (...args) =>
-    (await run(setting('TEST_PYTHON'), ['-c', 'import pty, sys; pty.spawn(sys.argv[1:])', COMMAND, ...args])).stdout;
+    (await run(setting('TEST_PYTHON'), ['-c', 'import pty, sys; pty.spawn(sys.argv[1:])', COMMAND, ...args]))
+      .stdout;
 
   test('an import shows its rate and the time left', async () => {
     const folder = folderOf({});
     const files = Array(6).fill(vegaFile('flights-3m.parquet'));
-    expect(await onTerminal('import', ...files, join(folder, 'x.lance'))).toMatch(/[█░]+ \d+% [\d,]+ rows, [\d,]+\/s, \d+ s left/);
+    expect(await onTerminal('import', ...files, join(folder, 'x.lance'))).toMatch(
+      /[█░]+ \d+% [\d,]+ rows, [\d,]+\/s, \d+ s left/,
+    );
   });
 
   test('control characters in names and values are escaped', async () => {
     const path = await written([{ 'a\x1b[2J': 'b\x1b]0;x\x07\u009b\u202e' }]);
-    for (const args of [['head', path], ['head', path, '--json'], ['info', path], ['export', path, '-']]) {
+    for (const args of [
+      ['head', path],
+      ['head', path, '--json'],
+      ['info', path],
+      ['export', path, '-'],
+    ]) {
       const shown = await onTerminal(...args);
       expect(shown).toContain('a\\u001b[2J');
       expect(shown.replaceAll('\r\n', '')).not.toMatch(/[\p{Cc}\u202e]/u);

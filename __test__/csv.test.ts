@@ -10,27 +10,75 @@ const read = (text, options?, writeOptions?) => imported(csv(text, options), wri
 const day = (text) => new Date(`${text}T00:00:00Z`);
 
 /** A column of these cells beside another, so that none is a blank row. */
-const column = (cells, delimiter = ',') => ['n', ...cells].map((cell, row) => `${row ? row : 'id'}${delimiter}${cell}\n`).join('');
+const column = (cells, delimiter = ',') =>
+  ['n', ...cells].map((cell, row) => `${row ? row : 'id'}${delimiter}${cell}\n`).join('');
 const values = async (cells, options = {}, writeOptions?) =>
-  (await read(column(cells, options.delimiter), { header: true, ...options }, writeOptions)).map(({ n }) => n);
+  (await read(column(cells, options.delimiter), { header: true, ...options }, writeOptions)).map(
+    ({ n }) => n,
+  );
 
 describe('a column gets the first type that holds all its values', () => {
   test.each([
-    [['true', 'FALSE', 'True'], [true, false, true]],
-    [['1', '-2', ' 3 ', '"4"'], [1n, -2n, 3n, 4n]],
-    [['9223372036854775807', '-9223372036854775808'], [2n ** 63n - 1n, -(2n ** 63n)]],
-    [['1', '2.5', '1e3', '.5', '-0', '−1.25'], [1, 2.5, 1000, 0.5, -0, -1.25]],
-    [['0.30000000000000004', 'NaN', '-inf', '5e-324'], [0.1 + 0.2, NaN, -Infinity, 5e-324]],
-    [['"1,234"', '"12,345,678"', '5'], [1234n, 12345678n, 5n]],
-    [["1'234.5", '1 234.25'], [1234.5, 1234.25]],
-    [['1', '', 'NA', 'n/a', 'NULL', '""', '\\N', '-', '#N/A'], [1n, ...Array(8).fill(null)]],
-    [['a', '', '""', 'NA', 'null', '\\N', '"\\N"', ' b '], ['a', null, '', 'NA', 'null', null, '\\N', ' b ']],
-    [['2026-01-31', '2024/2/29', '31.12.1969', '1 Feb 2026', '"March 3, 2026"', '04-Sept-2026'], ['2026-01-31', '2024-02-29', '1969-12-31', '2026-02-01', '2026-03-03', '2026-09-04'].map(day)],
-    [['01/02/2026', '13/02/2026'], [day('2026-02-01'), day('2026-02-13')]],
-    [['1/2/2026 12:05 AM', '2/13/2026 1:30:15 pm'], [new Date('2026-01-02T00:05Z'), new Date('2026-02-13T13:30:15Z')]],
-    [['2026-01-31', '2026-01-31 10:00:00.25'], [day('2026-01-31'), new Date('2026-01-31T10:00:00.250Z')]],
-    [['2026-01-31T10:00:00+05:30', '2026-01-31 10:00:00 UTC'], [new Date('2026-01-31T04:30Z'), new Date('2026-01-31T10:00Z')]],
-    [['1970-01-01T00:00:01Z', '1970-01-01T00:00:00.000001Z'], [1_000_000n, 1n]],
+    [
+      ['true', 'FALSE', 'True'],
+      [true, false, true],
+    ],
+    [
+      ['1', '-2', ' 3 ', '"4"'],
+      [1n, -2n, 3n, 4n],
+    ],
+    [
+      ['9223372036854775807', '-9223372036854775808'],
+      [2n ** 63n - 1n, -(2n ** 63n)],
+    ],
+    [
+      ['1', '2.5', '1e3', '.5', '-0', '−1.25'],
+      [1, 2.5, 1000, 0.5, -0, -1.25],
+    ],
+    [
+      ['0.30000000000000004', 'NaN', '-inf', '5e-324'],
+      [0.1 + 0.2, NaN, -Infinity, 5e-324],
+    ],
+    [
+      ['"1,234"', '"12,345,678"', '5'],
+      [1234n, 12345678n, 5n],
+    ],
+    [
+      ["1'234.5", '1 234.25'],
+      [1234.5, 1234.25],
+    ],
+    [
+      ['1', '', 'NA', 'n/a', 'NULL', '""', '\\N', '-', '#N/A'],
+      [1n, ...Array(8).fill(null)],
+    ],
+    [
+      ['a', '', '""', 'NA', 'null', '\\N', '"\\N"', ' b '],
+      ['a', null, '', 'NA', 'null', null, '\\N', ' b '],
+    ],
+    [
+      ['2026-01-31', '2024/2/29', '31.12.1969', '1 Feb 2026', '"March 3, 2026"', '04-Sept-2026'],
+      ['2026-01-31', '2024-02-29', '1969-12-31', '2026-02-01', '2026-03-03', '2026-09-04'].map(day),
+    ],
+    [
+      ['01/02/2026', '13/02/2026'],
+      [day('2026-02-01'), day('2026-02-13')],
+    ],
+    [
+      ['1/2/2026 12:05 AM', '2/13/2026 1:30:15 pm'],
+      [new Date('2026-01-02T00:05Z'), new Date('2026-02-13T13:30:15Z')],
+    ],
+    [
+      ['2026-01-31', '2026-01-31 10:00:00.25'],
+      [day('2026-01-31'), new Date('2026-01-31T10:00:00.250Z')],
+    ],
+    [
+      ['2026-01-31T10:00:00+05:30', '2026-01-31 10:00:00 UTC'],
+      [new Date('2026-01-31T04:30Z'), new Date('2026-01-31T10:00Z')],
+    ],
+    [
+      ['1970-01-01T00:00:01Z', '1970-01-01T00:00:00.000001Z'],
+      [1_000_000n, 1n],
+    ],
     [['1969-12-31T23:59:59.999999999'], [-1n]],
   ])('%j', async (cells, expected) => {
     expect(await values(cells)).toEqual(expected);
@@ -58,9 +106,20 @@ describe('a column gets the first type that holds all its values', () => {
   });
 
   test('pylance reads the types', async () => {
-    const path = await written(csv('b,i,f,d,local,zoned,s,none\ntrue,1,1.5,2026-01-31,2026-01-31 10:00,2026-01-31T10:00:00.000001Z,007,\n'));
+    const path = await written(
+      csv(
+        'b,i,f,d,local,zoned,s,none\ntrue,1,1.5,2026-01-31,2026-01-31 10:00,2026-01-31T10:00:00.000001Z,007,\n',
+      ),
+    );
     expect(await pylanceTypes(path)).toEqual({
-      b: 'bool', i: 'int64', f: 'double', d: 'date32[day]', local: 'timestamp[ms]', zoned: 'timestamp[us, tz=UTC]', s: 'string', none: 'null',
+      b: 'bool',
+      i: 'int64',
+      f: 'double',
+      d: 'date32[day]',
+      local: 'timestamp[ms]',
+      zoned: 'timestamp[us, tz=UTC]',
+      s: 'string',
+      none: 'null',
     });
   });
 });
@@ -68,7 +127,10 @@ describe('a column gets the first type that holds all its values', () => {
 describe('what can be read in two ways', () => {
   test('dates name their line and the option, which settles them', async () => {
     const cells = ['01/01/2026', '01/02/2026', '03/04/2026'];
-    await expect(values(cells)).toFailWith('INVALID_VALUE', /"01\/02\/2026".*dateFormat/, { line: 3, path: ['n'] });
+    await expect(values(cells)).toFailWith('INVALID_VALUE', /"01\/02\/2026".*dateFormat/, {
+      line: 3,
+      path: ['n'],
+    });
     expect((await values(cells, { dateFormat: 'DD/MM/YYYY' }))[1]).toEqual(day('2026-02-01'));
     expect((await values(cells, { dateFormat: '%m/%d/%Y' }))[1]).toEqual(day('2026-01-02'));
   });
@@ -91,7 +153,9 @@ describe('what can be read in two ways', () => {
     expect(await values(['1.234'], { ...semicolons, decimalMark: '.' })).toEqual([1.234]);
     expect(await values(['1.234', '0,5'], semicolons)).toEqual([1234, 0.5]);
     expect(await values(['1.234'])).toEqual([1.234]);
-    expect(await read('a;b;c;d\n1.234;2,5;01/02/2026;02/13/2026\n')).toEqual([{ a: 1234n, b: 2.5, c: day('2026-01-02'), d: day('2026-02-13') }]);
+    expect(await read('a;b;c;d\n1.234;2,5;01/02/2026;02/13/2026\n')).toEqual([
+      { a: 1234n, b: 2.5, c: day('2026-01-02'), d: day('2026-02-13') },
+    ]);
   });
 
   test('a line above two columns of text is asked about', async () => {
@@ -114,15 +178,29 @@ describe('files as people save them read like clean ones', () => {
   ];
   const quoted = (cell) => `"${cell.replaceAll('"', '""')}"`;
   const saved = ({ delimiter = ',', end = '\n', cell = (text) => text, quotesAll = false } = {}) =>
-    table.map((row) => row.map(cell).map((text) => (quotesAll || text.includes('"') ? quoted(text) : text)).join(delimiter) + end).join('');
+    table
+      .map(
+        (row) =>
+          row
+            .map(cell)
+            .map((text) => (quotesAll || text.includes('"') ? quoted(text) : text))
+            .join(delimiter) + end,
+      )
+      .join('');
   const clean = saved();
-  const european = (text) => ({ '1234.5': '1.234,5', '-0.25': '-0,25', '2026-01-31': '31.01.2026', '2026-02-01': '01.02.2026' })[text] ?? text;
+  const european = (text) =>
+    ({ '1234.5': '1.234,5', '-0.25': '-0,25', '2026-01-31': '31.01.2026', '2026-02-01': '01.02.2026' })[
+      text
+    ] ?? text;
   const utf16 = (text) => Buffer.from(text, 'utf16le');
 
   const variants = {
     clean: [clean, { delimiter: ',', encoding: 'utf-8', header: true, skipRows: 0 }],
     'a byte-order mark': [`\ufeff${saved({ quotesAll: true })}`],
-    'UTF-16': [utf16(`\ufeff${saved({ delimiter: '\t', end: '\r\n' })}`), { encoding: 'utf-16le', delimiter: '\t' }],
+    'UTF-16': [
+      utf16(`\ufeff${saved({ delimiter: '\t', end: '\r\n' })}`),
+      { encoding: 'utf-16le', delimiter: '\t' },
+    ],
     'UTF-16 with no mark': [utf16(clean).swap16(), { encoding: 'utf-16be' }],
     'Windows-1252': [Buffer.from(clean.replace('€', '\x80'), 'latin1'), { encoding: 'windows-1252' }],
     'carriage returns': [saved({ end: '\r' })],
@@ -153,12 +231,27 @@ describe('files as people save them read like clean ones', () => {
 
   test('names are made distinct and storable', async () => {
     const [row] = await read(' a ,,a,a_2,b.c,_rowid,__proto__,,\n1,2,3,4,5,6,7,,9\n');
-    expect(Object.keys(row)).toEqual(['a', 'column2', 'a_3', 'a_2', 'b_c', '_rowid_', '__proto__', 'column9']);
+    expect(Object.keys(row)).toEqual([
+      'a',
+      'column2',
+      'a_3',
+      'a_2',
+      'b_c',
+      '_rowid_',
+      '__proto__',
+      'column9',
+    ]);
   });
 
   test('a first row like the others is data, and years are names', async () => {
-    expect(await read('1,a\n2,b\n')).toEqual([{ column1: 1n, column2: 'a' }, { column1: 2n, column2: 'b' }]);
-    expect(await read('1,5;2,5\n3,5;4,5\n')).toEqual([{ column1: 1.5, column2: 2.5 }, { column1: 3.5, column2: 4.5 }]);
+    expect(await read('1,a\n2,b\n')).toEqual([
+      { column1: 1n, column2: 'a' },
+      { column1: 2n, column2: 'b' },
+    ]);
+    expect(await read('1,5;2,5\n3,5;4,5\n')).toEqual([
+      { column1: 1.5, column2: 2.5 },
+      { column1: 3.5, column2: 4.5 },
+    ]);
     expect(await read('land,2025,2026\nUS,1,2\n')).toEqual([{ land: 'US', 2025: 1n, 2026: 2n }]);
     expect(await read('1,2\n3,4\n', { header: true })).toEqual([{ 1: 3n, 2: 4n }]);
     expect(await read('x,y\n', { header: ['a', 'b'] })).toEqual([{ a: 'x', b: 'y' }]);
@@ -186,7 +279,10 @@ describe('files as people save them read like clean ones', () => {
   });
 
   test('nullValues replace the usual words, in every column', async () => {
-    expect(await read('a,b,c\n-999,-999,NA\n1,x,2\n', { nullValues: ['-999'] })).toEqual([{ a: null, b: null, c: 'NA' }, { a: 1n, b: 'x', c: '2' }]);
+    expect(await read('a,b,c\n-999,-999,NA\n1,x,2\n', { nullValues: ['-999'] })).toEqual([
+      { a: null, b: null, c: 'NA' },
+      { a: 1n, b: 'x', c: '2' },
+    ]);
   });
 
   test('what made a column text is noted', async () => {
@@ -227,9 +323,15 @@ describe('a surprise in the last row', () => {
 
   test('fails a stream with its line and the option that fixes it', async () => {
     const [text, path] = [late('1234567890123', 'x', 1_000_000), freshPath()];
-    await expect(write(path, from.csv(inPieces(text, 1 << 16)))).toFailWith('INVALID_VALUE', 'types: { "n": t.string() }', { line: 1_000_002, path: ['n'] });
+    await expect(write(path, from.csv(inPieces(text, 1 << 16)))).toFailWith(
+      'INVALID_VALUE',
+      'types: { "n": t.string() }',
+      { line: 1_000_002, path: ['n'] },
+    );
     expect(filesIn(path)).toEqual([]);
-    const { rowsWritten } = await write(path, from.csv(inPieces(text, 1 << 16)), { types: { n: t.string() } });
+    const { rowsWritten } = await write(path, from.csv(inPieces(text, 1 << 16)), {
+      types: { n: t.string() },
+    });
     expect(rowsWritten).toBe(1_000_001);
   });
 });
@@ -241,7 +343,11 @@ describe('a column whose type is fixed', () => {
     [t.uint64(), ['18446744073709551615'], [2n ** 64n - 1n]],
     [t.float32(), ['0.1'], [Math.fround(0.1)]],
     [t.float64(), ['"1,5"', '2'], [1.5, 2]],
-    [t.decimal(30, 2), ['"1,234.5"', '1234567890123456789012345678'], ['1234.50', '1234567890123456789012345678.00']],
+    [
+      t.decimal(30, 2),
+      ['"1,234.5"', '1234567890123456789012345678'],
+      ['1234.50', '1234567890123456789012345678.00'],
+    ],
     [t.bool(), ['t', 'No', '1'], [true, false, true]],
     [t.date(), ['13/01/2026', '02/01/2026'], [day('2026-01-13'), day('2026-01-02')]],
     [t.timestamp(), ['1500', '1970-01-01T01:00+01:00'], [new Date(1500), new Date(0)]],
@@ -267,7 +373,11 @@ describe('a column whose type is fixed', () => {
     [t.vector(2), '[1]'],
     [t.json(), '{'],
   ])('as %j refuses %s', async (type, cell) => {
-    await expect(values(['', cell], {}, { types: { n: type } })).toFailWith('INVALID_VALUE', /^<bytes>, line 3, n: /, { row: 1, line: 3, path: ['n'] });
+    await expect(values(['', cell], {}, { types: { n: type } })).toFailWith(
+      'INVALID_VALUE',
+      /^<bytes>, line 3, n: /,
+      { row: 1, line: 3, path: ['n'] },
+    );
   });
 
   test('is how an append reads, and new columns follow newColumns', async () => {
@@ -279,58 +389,100 @@ describe('a column whose type is fixed', () => {
     await write(path, csv('n,zip,x\n3,1,01/02/2026\n'), { newColumns: 'ignore' });
     expect(await schemaAt(path)).toEqual(schema);
     await write(path, csv('n,zip,x\n4,2,y\n'), { newColumns: 'add' });
-    expect((await pylanceRows(path)).map(Object.values)).toEqual([['00501', 1, null], ['10001', 2, null], ['1', 3, null], ['2', 4, 'y']]);
+    expect((await pylanceRows(path)).map(Object.values)).toEqual([
+      ['00501', 1, null],
+      ['10001', 2, null],
+      ['1', 3, null],
+      ['2', 4, 'y'],
+    ]);
   });
 });
 
 describe('bad records', () => {
-  const text = Buffer.from('id,note\r\n1,"two\r\nlines"\r\n2\r\n300,big\r\n4,"a"b\r\nx,y\r\n6,\xc3\xa9\xc3\xa9\r\n7,\xff\r\n8,a,b\r\n', 'latin1');
+  const text = Buffer.from(
+    'id,note\r\n1,"two\r\nlines"\r\n2\r\n300,big\r\n4,"a"b\r\nx,y\r\n6,\xc3\xa9\xc3\xa9\r\n7,\xff\r\n8,a,b\r\n',
+    'latin1',
+  );
   const types = { id: t.int8() };
 
   test('the first fails the write, with its file and line', async () => {
     const [file, path] = [fileOf(text), freshPath()];
-    await expect(write(path, from.csv(file), { types })).toFailWith('INVALID_VALUE', /1 cell, but the table has 2/, { file, line: 4, row: 1 });
+    await expect(write(path, from.csv(file), { types })).toFailWith(
+      'INVALID_VALUE',
+      /1 cell, but the table has 2/,
+      { file, line: 4, row: 1 },
+    );
     expect(filesIn(path)).toEqual([]);
   });
 
   test('onBadRow gets their text, in order', async () => {
     expect(await sifted(csv(text), { types })).toEqual({
-      rows: [{ id: 1, note: 'two\r\nlines' }, { id: 6, note: 'éé' }],
-      bad: [[4, '2'], [5, '300,big'], [6, '4,"a"b'], [7, 'x,y'], [9, '7,\ufffd'], [10, '8,a,b']],
+      rows: [
+        { id: 1, note: 'two\r\nlines' },
+        { id: 6, note: 'éé' },
+      ],
+      bad: [
+        [4, '2'],
+        [5, '300,big'],
+        [6, '4,"a"b'],
+        [7, 'x,y'],
+        [9, '7,\ufffd'],
+        [10, '8,a,b'],
+      ],
     });
   });
 
   test('lines and rows are counted across chunks', async () => {
     const records = range(200_000, (id) => (id % 50 === 49 ? `${id}` : `${id},"a\nb"`));
     const seen = [];
-    await imported(csv(`id,s\n${records.join('\n')}`), { onBadRow: ({ line, row }) => seen.push({ line, row }) });
+    await imported(csv(`id,s\n${records.join('\n')}`), {
+      onBadRow: ({ line, row }) => seen.push({ line, row }),
+    });
     expect(seen).toHaveRows(range(4000, (index) => ({ line: index * 99 + 100, row: index * 50 + 49 })));
   });
 
   test('an unclosed quote and a cut archive are never skipped', async () => {
-    await expect(sifted(csv('a,b\n1,2\n3,"x\n4,y\n'))).toFailWith('INVALID_VALUE', /never closed/, { line: 3 });
+    await expect(sifted(csv('a,b\n1,2\n3,"x\n4,y\n'))).toFailWith('INVALID_VALUE', /never closed/, {
+      line: 3,
+    });
     const packed = gzipSync(column(range(5000, String)));
     for (const length of [12, packed.length >> 1, packed.length - 1])
-      await expect(sifted(csv(packed.subarray(0, length)))).toFailWith('INVALID_VALUE', /gzip data is cut short/);
+      await expect(sifted(csv(packed.subarray(0, length)))).toFailWith(
+        'INVALID_VALUE',
+        /gzip data is cut short/,
+      );
   });
 
   test('endless input past a limit is refused', async () => {
-    await expect(imported(from.csv(endless('a,b\n1,"', 'x\n')))).toFailWith('LIMIT_EXCEEDED', /64 MiB/, { line: 2 });
+    await expect(imported(from.csv(endless('a,b\n1,"', 'x\n')))).toFailWith('LIMIT_EXCEEDED', /64 MiB/, {
+      line: 2,
+    });
     await expect(imported(from.csv(endless('', ',')))).toFailWith('LIMIT_EXCEEDED', /64 MiB/);
     await expect(read(gzipSync(Buffer.alloc(100 << 20)))).toFailWith('LIMIT_EXCEEDED', /64 MiB/);
-    await expect(read(range(10_001, (index) => `c${index}`).join())).toFailWith('LIMIT_EXCEEDED', /10000 columns/);
+    await expect(read(range(10_001, (index) => `c${index}`).join())).toFailWith(
+      'LIMIT_EXCEEDED',
+      /10000 columns/,
+    );
   });
 });
 
-test.each(['zipcodes.csv', 'birdstrikes.csv'])("%s has the values that Python's csv module reads", async (name) => {
-  const [file, path] = [vegaFile(name), await written(from.file(vegaFile(name)))];
-  const differences = await py(
-    `import csv
+test.each(['zipcodes.csv', 'birdstrikes.csv'])(
+  "%s has the values that Python's csv module reads",
+  async (name) => {
+    const [file, path] = [vegaFile(name), await written(from.file(vegaFile(name)))];
+    const differences = await py(
+      `import csv
      ours, theirs = lance.dataset(path).to_table().to_pylist(), list(csv.DictReader(open(file, newline="")))
      same = lambda value, text: value == float(text) if isinstance(value, float) else text == ("" if value is None else str(value))
-     return [(a, b) for a, b in zip(ours, theirs, strict=True) if not all(same(a[key], b[key]) for key in b)][:3]`.replaceAll(/^ +/gm, ''),
-    { file, path },
-  );
-  expect(differences).toEqual([]);
-  expect(await (await openDataset(path)).countRows()).toBe(readFileSync(file, 'utf8').trim().split('\n').length - 1);
-});
+     return [(a, b) for a, b in zip(ours, theirs, strict=True) if not all(same(a[key], b[key]) for key in b)][:3]`.replaceAll(
+        /^ +/gm,
+        '',
+      ),
+      { file, path },
+    );
+    expect(differences).toEqual([]);
+    expect(await (await openDataset(path)).countRows()).toBe(
+      readFileSync(file, 'utf8').trim().split('\n').length - 1,
+    );
+  },
+);

@@ -25,16 +25,28 @@ const FORMATS = ['parquet', 'arrow', 'csv', 'ndjson'];
 
 test.each(FORMATS)('random rows come back from %s the same', async (format) => {
   const compression = fc.constantFrom('none', 'zstd', format === 'arrow' ? 'lz4' : 'gzip');
-  const property = fc.asyncProperty(schemas('2.2'), fc.constantFrom(1, 65, 2500), compression, fc.nat(), async (schema, count, codec, seed) => {
-    // Parquet counts in milliseconds, and random counts of seconds do not fit that.
-    fc.pre(format !== 'parquet' || !JSON.stringify(schema).includes('"time","unit":"s"'));
-    const rows = sampleRows(schema, count, randomFrom(seed));
-    const file = freshPath(format);
-    const scan = await scanOf(rows.map(({ input }) => input), { schema });
-    expect(await scan.toFile(file, { compression: codec })).toMatchObject({ rowsWritten: count, files: [file] });
-    const options = format === 'csv' || format === 'ndjson' ? { schema } : {};
-    expect(await imported(from.file(file), options)).toHaveRows(rows.map(({ read }) => read));
-  });
+  const property = fc.asyncProperty(
+    schemas('2.2'),
+    fc.constantFrom(1, 65, 2500),
+    compression,
+    fc.nat(),
+    async (schema, count, codec, seed) => {
+      // Parquet counts in milliseconds, and random counts of seconds do not fit that.
+      fc.pre(format !== 'parquet' || !JSON.stringify(schema).includes('"time","unit":"s"'));
+      const rows = sampleRows(schema, count, randomFrom(seed));
+      const file = freshPath(format);
+      const scan = await scanOf(
+        rows.map(({ input }) => input),
+        { schema },
+      );
+      expect(await scan.toFile(file, { compression: codec })).toMatchObject({
+        rowsWritten: count,
+        files: [file],
+      });
+      const options = format === 'csv' || format === 'ndjson' ? { schema } : {};
+      expect(await imported(from.file(file), options)).toHaveRows(rows.map(({ read }) => read));
+    },
+  );
   await fc.assert(property, search(60, FORMATS.indexOf(format)));
 });
 
@@ -53,13 +65,19 @@ test.each(FORMATS)('the usual types come back from %s without a schema', async (
 test('pyarrow reads each format', async () => {
   const files = ['parquet', 'arrow', 'csv.gz', 'ndjson.zst'].map((extension) => freshPath(extension));
   const rows = range(5000, (id) => ({ id: BigInt(id), s: id % 9 ? `é "${id}"\n` : null }));
-  for (const file of files) await (await scanOf(rows)).toFile(file, file === files[0] ? { rowGroupSize: 2000, compression: 'snappy' } : {});
+  for (const file of files)
+    await (
+      await scanOf(rows)
+    ).toFile(file, file === files[0] ? { rowGroupSize: 2000, compression: 'snappy' } : {});
   const [groups, codec, ...tables] = await py(
     `import pyarrow.csv as csv, pyarrow.json as js, pyarrow.parquet as pq
     meta = pq.read_metadata(files[0])
     options = dict(parse_options=csv.ParseOptions(newlines_in_values=True), convert_options=csv.ConvertOptions(strings_can_be_null=True))
     tables = [pq.read_table(files[0]), pa.ipc.open_file(files[1]).read_all(), csv.read_csv(files[2], **options), js.read_json(files[3])]
-    return [meta.num_row_groups, meta.row_group(0).column(0).compression, *(table.to_pylist() for table in tables)]`.replaceAll(/^ +/gm, ''),
+    return [meta.num_row_groups, meta.row_group(0).column(0).compression, *(table.to_pylist() for table in tables)]`.replaceAll(
+      /^ +/gm,
+      '',
+    ),
     { files },
   );
   expect([groups, codec]).toEqual([3, 'SNAPPY']);
@@ -74,8 +92,13 @@ test("CSV's options", async () => {
 });
 
 test('escapeFormulas disarms text and names, and leaves numbers', async () => {
-  const scan = await scanOf(['=1+1', '+a', '-b', '@c', '\t=d', ' =e', 'f=g'].map((s) => ({ '=name': s, n: -1 })));
-  const lines = [`"'=name",n`, ...[`"'=1+1"`, `"'+a"`, `"'-b"`, `"'@c"`, `"'\t=d"`, `"' =e"`, 'f=g'].map((cell) => `${cell},-1.0`)];
+  const scan = await scanOf(
+    ['=1+1', '+a', '-b', '@c', '\t=d', ' =e', 'f=g'].map((s) => ({ '=name': s, n: -1 })),
+  );
+  const lines = [
+    `"'=name",n`,
+    ...[`"'=1+1"`, `"'+a"`, `"'-b"`, `"'@c"`, `"'\t=d"`, `"' =e"`, 'f=g'].map((cell) => `${cell},-1.0`),
+  ];
   expect(await textOf(scan, { format: 'csv', escapeFormulas: true })).toBe(`${lines.join('\n')}\n`);
 });
 
@@ -88,7 +111,8 @@ describe('partitions', () => {
     expect(filesIn(folder).map((file) => file.split('/').length)).toEqual(keys.map(() => 3));
     expect((await imported(from.parquet(folder))).toSorted((a, b) => a.id - b.id)).toEqual(rows);
 
-    const code = 'import pyarrow.dataset as ds\nreturn ds.dataset(folder, partitioning="hive").to_table().sort_by("id")["key"].to_pylist()';
+    const code =
+      'import pyarrow.dataset as ds\nreturn ds.dataset(folder, partitioning="hive").to_table().sort_by("id")["key"].to_pylist()';
     expect((await py(code, { folder })).slice(0, 7)).toEqual(keys.slice(0, 7));
   });
 
@@ -100,7 +124,10 @@ describe('partitions', () => {
       await store.put(...args).finally(() => open--);
     };
     const scan = await scanOf(range(100_000, (id) => ({ id, key: BigInt(id % 20_000) })));
-    const { files, rowsWritten } = await scan.toFile({ ...store, put }, { format: 'csv', partitionBy: ['key'] });
+    const { files, rowsWritten } = await scan.toFile(
+      { ...store, put },
+      { format: 'csv', partitionBy: ['key'] },
+    );
     expect([files.length, rowsWritten]).toEqual([20_000, 100_000]);
     expect(most).toBeLessThanOrEqual(16);
   });
@@ -130,12 +157,15 @@ test.each(FORMATS)('%s rolls by rows and by size, and no rows leave the columns'
 });
 
 describe('a file appears whole or not at all', () => {
-  const large = () => range(400_000, (id) => ({ id, key: id < 100_000, s: `some text to fill the file ${id}` }));
+  const large = () =>
+    range(400_000, (id) => ({ id, key: id < 100_000, s: `some text to fill the file ${id}` }));
 
   test('an abort keeps the file that was there', async () => {
     const [file, stop] = [fileOf('old'), new AbortController()];
     const onProgress = ({ rows }) => rows > 200_000 && stop.abort('stopped');
-    await expect((await scanOf(large())).toFile(file, { signal: stop.signal, onProgress })).rejects.toBe('stopped');
+    await expect((await scanOf(large())).toFile(file, { signal: stop.signal, onProgress })).rejects.toBe(
+      'stopped',
+    );
     expect(readFileSync(file, 'utf8')).toBe('old');
     expect(filesIn(join(file, '..')).filter((name) => name.includes('.tmp'))).toEqual([]);
   });
@@ -143,7 +173,9 @@ describe('a file appears whole or not at all', () => {
   test('a failure removes the files and folders so far', async () => {
     const [folder, failure] = [freshPath('out'), new Error('mine')];
     const onProgress = ({ rows }) => (rows > 200_000 ? Promise.reject(failure) : undefined);
-    await expect((await scanOf(large())).toFile(localStore(folder), { maxRowsPerFile: 50_000, onProgress })).rejects.toBe(failure);
+    await expect(
+      (await scanOf(large())).toFile(localStore(folder), { maxRowsPerFile: 50_000, onProgress }),
+    ).rejects.toBe(failure);
     const tooLong = await scanOf([{ id: 1, key: 'x'.repeat(300) }]);
     await expect(tooLong.toFile(folder, { partitionBy: ['key'] })).toFailWith('LIMIT_EXCEEDED', /too long/);
     expect(existsSync(folder)).toBe(false);
@@ -154,7 +186,9 @@ describe('a file appears whole or not at all', () => {
     await write(dataset, large(), { s3 });
     const scan = (await openDataset(dataset, { s3 })).scan();
     const faulty = await faultyS3(({ url: path }) => (path.includes('partNumber=2') ? 403 : undefined));
-    await expect(scan.toFile(url, { s3: faulty.s3, format: 'csv', partitionBy: ['key'] })).toFailWith('STORAGE');
+    await expect(scan.toFile(url, { s3: faulty.s3, format: 'csv', partitionBy: ['key'] })).toFailWith(
+      'STORAGE',
+    );
     expect([await collect(s3Store(url, s3).list('')), await openUploads(url)]).toEqual([[], []]);
 
     expect((await scan.toFile(`${url}/all.csv`)).files).toEqual([`${url}/all.csv`]);
@@ -163,7 +197,9 @@ describe('a file appears whole or not at all', () => {
 });
 
 test('wrong options are refused before anything is written', async () => {
-  const scan = (await openDataset(await written([{ id: 1, tags: ['a'] }], { types: { e: t.decimal(3, -1) } }))).scan();
+  const scan = (
+    await openDataset(await written([{ id: 1, tags: ['a'] }], { types: { e: t.decimal(3, -1) } }))
+  ).scan();
   const folder = freshPath('out');
   for (const [name, options, message] of [
     ['a.xlsx', {}, /Set format/],
@@ -175,6 +211,8 @@ test('wrong options are refused before anything is written', async () => {
   ]) {
     await expect(scan.toFile(join(folder, name), options)).toFailWith('INVALID_ARGUMENT', message);
   }
-  await expect(scan.toFile(join(folder, 'a.parquet'))).toFailWith('UNSUPPORTED', /negative scale/, { path: ['e'] });
+  await expect(scan.toFile(join(folder, 'a.parquet'))).toFailWith('UNSUPPORTED', /negative scale/, {
+    path: ['e'],
+  });
   expect(existsSync(folder)).toBe(false);
 });

@@ -34,7 +34,11 @@ describe.each(['disk', 'S3'])('on %s', (place) => {
     let detection;
     const folder = await stored(TREE);
     const path = await written(from.file(folder, { s3, onDetect: (found) => (detection = found) }));
-    expect(await pylanceRows(path)).toEqual([{ name: 'nine', id: 9 }, { name: null, id: 10 }, { name: null, id: 11 }]);
+    expect(await pylanceRows(path)).toEqual([
+      { name: 'nine', id: 9 },
+      { name: null, id: 10 },
+      { name: null, id: 11 },
+    ]);
     expect((await openDataset(path)).version).toBe(1);
     expect(detection.files.map(({ delimiter }) => delimiter)).toEqual([';', undefined, undefined]);
     expect(detection.notes).toEqual([`Passed over for its name: ${folder}/README.md.`]);
@@ -44,10 +48,15 @@ describe.each(['disk', 'S3'])('on %s', (place) => {
     const folder = await stored(TREE);
     expect(await idsOf(from.csv(`${folder}/*.csv`, { s3 }))).toEqual([10]);
     expect(await idsOf(from.csv(`${folder}/**/*.{csv,CSV}`, { s3 }))).toEqual([9, 10, 11]);
-    expect(await idsOf(from.csv([`${folder}/sub/[a] (1).csv`, `${folder}/part-?.CSV`], { s3 }))).toEqual([11, 9]);
+    expect(await idsOf(from.csv([`${folder}/sub/[a] (1).csv`, `${folder}/part-?.CSV`], { s3 }))).toEqual([
+      11, 9,
+    ]);
     await expect(imported(from.csv(`${folder}/*.tsv`, { s3 }))).toFailWith('NOT_FOUND', /No file matches/);
     await expect(imported(from.csv(`${folder}/none.csv`, { s3 }))).toFailWith('NOT_FOUND', /does not exist/);
-    await expect(imported(from.parquet(folder, { s3 }))).toFailWith('INVALID_VALUE', /README\.md: the Parquet data/);
+    await expect(imported(from.parquet(folder, { s3 }))).toFailWith(
+      'INVALID_VALUE',
+      /README\.md: the Parquet data/,
+    );
   });
 
   test('key=value folders become columns, typed as text is', async () => {
@@ -56,13 +65,16 @@ describe.each(['disk', 'S3'])('on %s', (place) => {
       'year=2026/zip=a%2Fb/a.ndjson': '{"id":2}',
       'year=__HIVE_DEFAULT_PARTITION__/zip=x/a.ndjson': '{"id":3}',
     });
-    const byId = async (source, options?) => (await imported(source, options)).toSorted((a, b) => Number(a.id - b.id));
+    const byId = async (source, options?) =>
+      (await imported(source, options)).toSorted((a, b) => Number(a.id - b.id));
     expect(await byId(from.file(folder, { s3 }))).toEqual([
       { id: 1n, year: 2025n, zip: '00501' },
       { id: 2n, year: 2026n, zip: 'a/b' },
       { id: 3n, year: null, zip: 'x' },
     ]);
-    expect(await byId(from.file(`${folder}/year=2025`, { s3 }), { types: { year: t.int16() } })).toEqual([{ id: 1n, year: 2025, zip: '00501' }]);
+    expect(await byId(from.file(`${folder}/year=2025`, { s3 }), { types: { year: t.int16() } })).toEqual([
+      { id: 1n, year: 2025, zip: '00501' },
+    ]);
     expect((await byId(from.file(folder, { s3, partitions: false })))[0]).toEqual({ id: 1n });
   });
 
@@ -72,10 +84,14 @@ describe.each(['disk', 'S3'])('on %s', (place) => {
       'b.csv': `delay,note\n${'-5,some more text\n'.repeat(600_000)}`,
     });
     const [fractions, path] = [[], freshPath()];
-    const result = await write(path, from.file(folder, { s3 }), { onProgress: ({ fraction }) => fractions.push(fraction) });
+    const result = await write(path, from.file(folder, { s3 }), {
+      onProgress: ({ fraction }) => fractions.push(fraction),
+    });
     expect(result.rowsWritten).toBe(3_600_000);
     expect(fractions).toEqual([...fractions.slice(0, -1).toSorted((a, b) => a - b), 1]);
-    expect(await py('return lance.dataset(path).count_rows("delay = -5 and note is not null")', { path })).toBe(600_000);
+    expect(
+      await py('return lance.dataset(path).count_rows("delay = -5 and note is not null")', { path }),
+    ).toBe(600_000);
   });
 });
 
@@ -89,11 +105,23 @@ test('a file URL, a Web stream, a stream of text, a named pipe and zstd are inpu
   const [pipe, packed] = [freshPath('csv'), freshPath('zst')];
   execFileSync('mkfifo', [pipe]);
   const writing = writeFile(pipe, text);
-  await py('with pa.CompressedOutputStream(packed, "zstd") as out: out.write(text.encode())', { packed, text });
-  for (const input of [pathToFileURL(fileOf(text)), new Blob([text]).stream(), Readable.from(text.split('')), pipe, packed])
+  await py('with pa.CompressedOutputStream(packed, "zstd") as out: out.write(text.encode())', {
+    packed,
+    text,
+  });
+  for (const input of [
+    pathToFileURL(fileOf(text)),
+    new Blob([text]).stream(),
+    Readable.from(text.split('')),
+    pipe,
+    packed,
+  ])
     expect(await imported(from.file(input))).toEqual([{ id: 1n, s: '😀' }]);
   await writing;
-  await expect(imported(from.file(readFileSync(packed).subarray(0, -2)))).toFailWith('INVALID_VALUE', /zstd data is cut short/);
+  await expect(imported(from.file(readFileSync(packed).subarray(0, -2)))).toFailWith(
+    'INVALID_VALUE',
+    /zstd data is cut short/,
+  );
 });
 
 test('a stream can be looked at and then written, once', async () => {
@@ -139,10 +167,19 @@ test('workers that are terminated during an import leave the process alive', asy
 
 test('wrong inputs and options are refused, with what was meant', async () => {
   await expect(() => from.csv('a.csv', { delimeter: ';' })).toFailWith('INVALID_ARGUMENT', /"delimiter"/);
-  await expect(() => from.csv('a.csv', { delimiter: '||' })).toFailWith('INVALID_ARGUMENT', /one ASCII character/);
-  await expect(() => from.csv('a.csv', { dateFormat: 'soon' })).toFailWith('INVALID_ARGUMENT', /DD\/MM\/YYYY/);
+  await expect(() => from.csv('a.csv', { delimiter: '||' })).toFailWith(
+    'INVALID_ARGUMENT',
+    /one ASCII character/,
+  );
+  await expect(() => from.csv('a.csv', { dateFormat: 'soon' })).toFailWith(
+    'INVALID_ARGUMENT',
+    /DD\/MM\/YYYY/,
+  );
   await expect(() => from.parquet('a', { header: true })).toFailWith('INVALID_ARGUMENT', /unknown option/);
   await expect(() => from.json([{ id: 1 }])).toFailWith('INVALID_ARGUMENT', /takes a path/);
   await expect(imported(from.csv('a,b\n1,2'))).toFailWith('INVALID_ARGUMENT', /Buffer\.from/);
-  await expect(imported(from.file(await written([{ id: 1 }])))).toFailWith('INVALID_ARGUMENT', /a Lance dataset/);
+  await expect(imported(from.file(await written([{ id: 1 }])))).toFailWith(
+    'INVALID_ARGUMENT',
+    /a Lance dataset/,
+  );
 });

@@ -130,7 +130,8 @@ const CONTENDERS = {
     const { DuckDBInstance } = await loadPeer('duckdb', '@duckdb/node-api');
     const connection = await (await DuckDBInstance.create()).connect();
     const quoted = (text) => `'${text.replaceAll("'", "''")}'`;
-    return (path) => connection.run(`COPY (FROM ${quoted(inputFile(spec))}) TO ${quoted(path)} (FORMAT parquet)`);
+    return (path) =>
+      connection.run(`COPY (FROM ${quoted(inputFile(spec))}) TO ${quoted(path)} (FORMAT parquet)`);
   },
   raw({ data }) {
     const bytes = readFileSync(arrowFile(data));

@@ -97,7 +97,8 @@ export class Bench {
           arrowFile(spec.data),
           JSON.stringify(s3?.storageOptions ?? null),
         ]);
-      if (spec.kind === 'import') run(this.#python, [TABLES, 'check-import', path, arrowFile(spec.data), String(spec.copies ?? 1)]);
+      if (spec.kind === 'import')
+        run(this.#python, [TABLES, 'check-import', path, arrowFile(spec.data), String(spec.copies ?? 1)]);
       if (spec.kind === 'stream') run(this.#python, [TABLES, 'check-ids', path, String(spec.count)]);
       return { ...result, bytes: bytesIn(folder) };
     } finally {

@@ -69,7 +69,9 @@ def make(folder: str, flights: str) -> None:
     }
     plain = pa.csv.WriteOptions(quoting_style="none")
     pa.csv.write_csv(tables["events"], Path(folder, "events.csv"), plain)
-    pa.csv.write_csv(pa.concat_tables([tables["events"]] * 10), Path(folder, "events-10.csv"), plain)
+    pa.csv.write_csv(
+        pa.concat_tables([tables["events"]] * 10), Path(folder, "events-10.csv"), plain
+    )
     for name, table in tables.items():
         with pa.ipc.new_file(Path(folder, f"{name}.arrow"), table.schema) as writer:
             writer.write_table(table.combine_chunks())
@@ -120,5 +122,11 @@ def contend(source: str, given: str) -> None:
 
 
 if __name__ == "__main__":
-    commands = {"make": make, "check": check, "check-ids": check_ids, "check-import": check_import, "contend": contend}
+    commands = {
+        "make": make,
+        "check": check,
+        "check-ids": check_ids,
+        "check-import": check_import,
+        "contend": contend,
+    }
     commands[sys.argv[1]](*sys.argv[2:])

@@ -75,14 +75,32 @@ export const WORKLOADS = {
   async *import(bench) {
     for (const spec of IMPORTS) {
       const { data, format } = spec;
-      yield* faster(bench, `${data} as ${format}`, spec, [['DuckDB', { kind: 'duckdb-import', format }, 1, 2]]);
+      yield* faster(bench, `${data} as ${format}`, spec, [
+        ['DuckDB', { kind: 'duckdb-import', format }, 1, 2],
+      ]);
     }
     const specs = [IMPORTS[0], imported('events', 'csv', 10)];
     const [time, longTime] = [await bench.time(specs[0]), await bench.time(specs[1])];
-    const [peak, longPeak] = [await bench.once(specs[0]), await bench.once(specs[1])].map(({ peakRss }) => peakRss);
+    const [peak, longPeak] = [await bench.once(specs[0]), await bench.once(specs[1])].map(
+      ({ peakRss }) => peakRss,
+    );
     const tenfold = { peer: 'one copy', isCost: true };
-    yield { ...tenfold, work: 'ten copies as csv', ours: seconds(longTime), theirs: seconds(time), ratio: longTime.seconds / time.seconds, must: 12 };
-    yield { ...tenfold, work: 'their peak RSS', ours: megabytes(longPeak), theirs: megabytes(peak), ratio: longPeak / peak, must: 1.25 };
+    yield {
+      ...tenfold,
+      work: 'ten copies as csv',
+      ours: seconds(longTime),
+      theirs: seconds(time),
+      ratio: longTime.seconds / time.seconds,
+      must: 12,
+    };
+    yield {
+      ...tenfold,
+      work: 'their peak RSS',
+      ours: megabytes(longPeak),
+      theirs: megabytes(peak),
+      ratio: longPeak / peak,
+      must: 1.25,
+    };
   },
 
   async *scan(bench) {

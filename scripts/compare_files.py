@@ -3,12 +3,20 @@
 import json
 import math
 import sys
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import fastavro
 import lance
 import pyarrow.parquet as pq
+
+
+# fastavro leaves these as numbers.
+for name, zone in {"timestamp-nanos": UTC, "local-timestamp-nanos": None}.items():
+    epoch = datetime(1970, 1, 1, tzinfo=zone)
+    fastavro.read.LOGICAL_READERS[f"long-{name}"] = lambda nanos, *_, epoch=epoch: (
+        epoch + timedelta(microseconds=nanos // 1000)
+    )
 
 
 def expected_rows(file: Path) -> list[object]:

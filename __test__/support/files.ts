@@ -46,5 +46,5 @@ export async function* inPieces(content, size: number) {
 /** One piece for ever, after `start`. */
 export async function* endless(start: string, piece: string) {
   yield start;
-  for (const bytes = Buffer.from(piece.repeat(1 << 16)); ; ) yield bytes;
+  for (const bytes = Buffer.from(piece.repeat(1 << 16)); ;) yield bytes;
 }

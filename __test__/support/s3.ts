@@ -35,7 +35,9 @@ export async function faultyS3(meddle: (request, forward: () => Promise<void>) =
       const { expect: _, ...passed } = headers;
       const [response] = await once(
         // The server hangs up on a part whose upload has been aborted, even after it has answered.
-        request(config.endpoint, { method, path: url, headers: passed, agent: false }).on('error', () => {}).end(seen.body),
+        request(config.endpoint, { method, path: url, headers: passed, agent: false })
+          .on('error', () => {})
+          .end(seen.body),
         'response',
       );
       answer = { status: response.statusCode, headers: response.headers, body: await buffer(response) };

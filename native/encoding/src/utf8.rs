@@ -3,8 +3,11 @@
 use arrow_array::{GenericBinaryArray, GenericStringArray, OffsetSizeTrait};
 
 /// Gives the array back if a value is not UTF-8.
-pub fn strings<O: OffsetSizeTrait>(binary: GenericBinaryArray<O>) -> Result<GenericStringArray<O>, GenericBinaryArray<O>> {
-    let cuts_whole = |text: &str| binary.value_offsets().iter().all(|&at| text.is_char_boundary(at.as_usize()));
+pub fn strings<O: OffsetSizeTrait>(
+    binary: GenericBinaryArray<O>,
+) -> Result<GenericStringArray<O>, GenericBinaryArray<O>> {
+    let cuts_whole =
+        |text: &str| binary.value_offsets().iter().all(|&at| text.is_char_boundary(at.as_usize()));
     let bytes = binary.value_data();
     if !bytes.is_ascii() && !simdutf8::basic::from_utf8(bytes).is_ok_and(cuts_whole) {
         return Err(binary);

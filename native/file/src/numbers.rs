@@ -5,7 +5,8 @@ pub const SAFE_DIGITS: usize = 15;
 
 /// Those that floats hold exactly.
 const POWERS_OF_TEN: [f64; 23] = [
-    1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22,
+    1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16,
+    1e17, 1e18, 1e19, 1e20, 1e21, 1e22,
 ];
 const POWERS_OF_FIVE: [i64; 23] = {
     let (mut powers, mut index) = ([1; 23], 1);
@@ -48,7 +49,8 @@ pub fn quick_float(text: &[u8]) -> Option<f64> {
         _ => return None,
     };
     // Zeros before the first other digit cannot overflow the sum.
-    let zeros = || unsigned.iter().take_while(|byte| matches!(byte, b'0' | b'.')).count().saturating_sub(1);
+    let zeros =
+        || unsigned.iter().take_while(|byte| matches!(byte, b'0' | b'.')).count().saturating_sub(1);
     if whole + places > 19 && whole + places > 19 + zeros() {
         return None;
     }
@@ -71,12 +73,16 @@ fn read_digits(text: &[u8], value: &mut u64) -> usize {
     const ZEROS: u64 = u64::from_le_bytes([b'0'; 8]);
     let mut count = 0;
     while let Some(word) = text[count..].first_chunk().map(|&word| u64::from_le_bytes(word))
-        && (word.wrapping_add(0x4646_4646_4646_4646) | word.wrapping_sub(ZEROS)) & 0x8080_8080_8080_8080 == 0
+        && (word.wrapping_add(0x4646_4646_4646_4646) | word.wrapping_sub(ZEROS))
+            & 0x8080_8080_8080_8080
+            == 0
     {
         // Neighbours are joined in pairs, then in fours, and then all eight.
         let pairs = ((word - ZEROS).wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
         let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
-        *value = value.wrapping_mul(100_000_000).wrapping_add(fours.wrapping_mul(10_000 << 32 | 1) >> 32);
+        *value = value
+            .wrapping_mul(100_000_000)
+            .wrapping_add(fours.wrapping_mul(10_000 << 32 | 1) >> 32);
         count += 8;
     }
     while let Some(digit) = text.get(count).filter(|byte| byte.is_ascii_digit()) {
@@ -92,7 +98,8 @@ fn read_digits(text: &[u8], value: &mut u64) -> usize {
 fn corrected(guess: f64, digits: u64, places: usize) -> Option<f64> {
     let bits = guess.to_bits();
     let (mantissa, exponent) = (bits & ((1 << 52) - 1) | 1 << 52, (bits >> 52) as i64 - 1075);
-    let shift = u32::try_from(-(exponent + places as i64)).ok().filter(|shift| (1..62).contains(shift))?;
+    let shift =
+        u32::try_from(-(exponent + places as i64)).ok().filter(|shift| (1..62).contains(shift))?;
     // In units in which neighbouring floats are `step` apart. It is odd, so there are no ties.
     let step = POWERS_OF_FIVE[places];
     let error = (i128::from(mantissa) * i128::from(step) - (i128::from(digits) << shift)) as i64;
@@ -100,7 +107,8 @@ fn corrected(guess: f64, digits: u64, places: usize) -> Option<f64> {
     let error = (error + correction * step).abs();
     // Below a power of two, floats lie closer.
     let is_nearest = error <= step / 2 && mantissa > (1 << 52) + 1;
-    (is_nearest && error <= 1 << (shift - 1)).then(|| f64::from_bits(bits.wrapping_add_signed(correction)))
+    (is_nearest && error <= 1 << (shift - 1))
+        .then(|| f64::from_bits(bits.wrapping_add_signed(correction)))
 }
 
 fn prints_as(text: &[u8], value: f64) -> bool {

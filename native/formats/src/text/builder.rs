@@ -227,7 +227,10 @@ impl<'a> Builder<'a> {
                 make_array(data.add_buffer(self.fixed.into()).build()?)
             }
             Method::Bytes => Arc::new(BinaryArray::try_new(offsets, self.bytes.into(), nulls)?),
-            Method::Text | Method::Json => Arc::new(strings(BinaryArray::try_new(offsets, self.bytes.into(), nulls)?).or_else(StringArray::try_from_binary)?),
+            Method::Text | Method::Json => Arc::new(
+                strings(BinaryArray::try_new(offsets, self.bytes.into(), nulls)?)
+                    .or_else(StringArray::try_from_binary)?,
+            ),
             Method::Struct => Arc::new(struct_of(
                 names.zip(finish_all(self.children, slots)?).collect(),
                 nulls,
@@ -289,7 +292,10 @@ impl<'a> Builder<'a> {
         let is_null = match self.method {
             _ if value.form == Form::Null => true,
             Method::Text => false,
-            Method::Bytes => value.form == Form::Blank && !value.text.is_empty(),
+            Method::Bytes => {
+                value.form == Form::Blank
+                    && !(value.text.is_empty() && reading.held == Some(Kind::Binary))
+            }
             Method::Json | Method::List | Method::Map | Method::Struct => value.form == Form::Blank,
             _ => is_null_word(value, context),
         };

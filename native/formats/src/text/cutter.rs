@@ -31,8 +31,14 @@ pub async fn open(
     reader.fill(PIECE_BYTES).await?;
     let transcoder = Transcoder::new(&mut reader.buffer, options.encoding.as_deref());
     let transcoder = transcoder.map_err(|error| error.at(&label, None))?;
-    let mut text =
-        Text { reader, transcoder, bytes: Vec::new(), line: 1, is_at_end: false, detected: detected.clone() };
+    let mut text = Text {
+        reader,
+        transcoder,
+        bytes: Vec::new(),
+        line: 1,
+        is_at_end: false,
+        detected: detected.clone(),
+    };
     text.read_more().await?;
 
     let (syntax, table) = match format {
@@ -95,7 +101,7 @@ impl Cutter {
             }
             let (length, spans) = cut.map_err(|(offset, error)| text.locate(offset, error))?;
             let is_closed = !matches!(&self.syntax, Syntax::Json(splitter) if !splitter.may_end());
- self.is_done = text.is_at_end && length == text.bytes.len() && is_closed;
+            self.is_done = text.is_at_end && length == text.bytes.len() && is_closed;
             if length > 0 || self.is_done {
                 let (first_line, progress) = (text.line, text.reader.progress());
                 let file = self.file.clone();

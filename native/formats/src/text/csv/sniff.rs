@@ -86,9 +86,7 @@ pub fn sniff(
     }
     let (names, width) = match &options.header {
         Some(Header::Names(names)) => (column_names(names.iter().map(String::as_str)), names.len()),
-        _ if has_header => {
-            (column_names(first.cells.iter().map(Cell::name)), first.extent())
-        }
+        _ if has_header => (column_names(first.cells.iter().map(Cell::name)), first.extent()),
         _ => (column_names(first.cells.iter().map(|_| "")), best.extent),
     };
 
@@ -173,7 +171,7 @@ impl Sample {
                 let cell = |index| Cell {
                     text: String::from_utf8_lossy(cells.text(text, index)).into_owned(),
                     is_quoted: cells.cells[index].is_quoted,
- is_typed: Profile::is_typed(cells.value(text, index, options), context),
+                    is_typed: Profile::is_typed(cells.value(text, index, options), context),
                 };
                 let is_malformed = cells.has_stray_quote || str::from_utf8(&text[at..end]).is_err();
                 rows.push(Row {

@@ -151,7 +151,12 @@ impl<'a> Value<'a> {
     pub(super) fn parts(self) -> Parts<'a> {
         static EMPTY: Tape = Tape { tokens: Vec::new(), unescaped: Vec::new() };
         let (tape, source, index) = self.token.unwrap_or((&EMPTY, b"", 0));
-        Parts { tape, source, at: index + 1, end: tape.tokens.get(index).map_or(0, |token| token.next as usize) }
+        Parts {
+            tape,
+            source,
+            at: index + 1,
+            end: tape.tokens.get(index).map_or(0, |token| token.next as usize),
+        }
     }
 
     #[inline]
@@ -234,7 +239,8 @@ fn end_of_number(text: &[u8], start: usize) -> Option<usize> {
             }
             at += 8;
         }
-        Some(at + text[at..].iter().take_while(|byte| byte.is_ascii_digit()).count()).filter(|&end| end > from)
+        Some(at + text[at..].iter().take_while(|byte| byte.is_ascii_digit()).count())
+            .filter(|&end| end > from)
     };
     let first = start + usize::from(text.get(start) == Some(&b'-'));
     let mut at = match &text[first..] {

@@ -135,8 +135,7 @@ impl Splitter {
             at = skip_spaces(text, at);
             let step =
                 if at < text.len() { self.step(text, at, is_last, &mut spans) } else { Ok(None) };
-            let is_complete =
-                at == text.len() && self.may_end();
+            let is_complete = at == text.len() && self.may_end();
             match step {
                 Ok(Some(next)) => at = next,
                 Ok(None) if !is_last || is_complete => return Ok((at, Some(spans))),
