@@ -87,6 +87,7 @@ describe('a column gets the first type that holds all its values', () => {
   test.each([
     [['00501', '10001']],
     [['+4930123', '5']],
+    [['+1.5551234567']],
     [['9223372036854775809', '1']],
     [['9007199254740993', '0.5']],
     [['0.12345678901234567890123', '1']],
@@ -152,7 +153,12 @@ describe('what can be read in two ways', () => {
     expect(await values(['1.234'], { ...semicolons, decimalMark: ',' })).toEqual([1234n]);
     expect(await values(['1.234'], { ...semicolons, decimalMark: '.' })).toEqual([1.234]);
     expect(await values(['1.234', '0,5'], semicolons)).toEqual([1234, 0.5]);
-    expect(await values(['1.234'])).toEqual([1.234]);
+    expect(await values(['1.234', '+12.50'])).toEqual([1.234, 12.5]);
+    const mixed = from.csv(['p,n\n1.250,a\n', 'p;n\n2,5;b\n'].map((text) => Buffer.from(text)));
+    await expect(imported(mixed)).toFailWith('INVALID_VALUE', /"1.250".*decimalMark/, {
+      file: '<bytes 1>',
+      line: 2,
+    });
     expect(await read('a;b;c;d\n1.234;2,5;01/02/2026;02/13/2026\n')).toEqual([
       { a: 1234n, b: 2.5, c: day('2026-01-02'), d: day('2026-02-13') },
     ]);
@@ -257,6 +263,50 @@ describe('files as people save them read like clean ones', () => {
     expect(await read('x,y\n', { header: ['a', 'b'] })).toEqual([{ a: 'x', b: 'y' }]);
   });
 
+  test.each([
+    ['name,city,,\nAl,Paris,,\nBo,Rome,,\nCy,Oslo,,total\nDi,Bern,,5\n', 'name', 4],
+    [`name,qty,,,\n${'item,1,,,\n'.repeat(20)}plum,,ask,soon,now\n${'item,1,,,\n'.repeat(30)}`, 'name', 51],
+    ['comment\ngood\nbad\nnice, fast, cheap, fun\n', 'comment', 3],
+    ['1,02134\n2,90210\n3,10001\n', 'column1', 3],
+    ['Al\t\\N\nBo\t2\nCy\t3\n', 'column1', 3],
+    ['Al,1980,2020\nBo,1975,2011\n', 'column1', 2],
+    [',0,1\n0,0.5,0.6\n1,0.1,0.2\n', '0', 2],
+    ['country,2020\nFR,1.5\nDE,2.5\n', '2020', 2],
+    ['product,2026-01-01,2026-01-02\nA,10,20\n', 'product', 1],
+    ['Population,,\n,,\ncountry,2019,2020\nFR,1,2\nDE,3,4\n', '2019', 2],
+    [
+      '"Source","WDI",\n\n"Updated","2026-01-01",\n\n"Country","Code","1960","1961",\n"A","a","1","2",\n',
+      '1960',
+      1,
+    ],
+    ['# Made by X, v2\nname,n\na,1\nb,2\n', 'name', 2],
+    ['# id,n\n1,2\n3,4\n', '# id', 2],
+    [`${'# comment\n'.repeat(300)}a,b\n1,2\n`, 'a', 1],
+    ['"a"\t"b"\n"r1"\t1\t2\n"r2"\t3\t4\n', 'column1', 2],
+    ['id\ttext\n1\t"Hello\n2\tfoo\n3\tbar"\n4\t"x" y\n', 'id', 4],
+  ])('no row is lost to a title or a header in %j', async (text, name, count) => {
+    const rows = await read(text);
+    expect([Object.keys(rows[0])[0], rows.length]).toEqual([name, count]);
+  });
+
+  test.each([
+    ['id,name,,\nA1,Al,x,y\nA2,Bo,3,z\nA3,Cy,4,z\n', /skipRows/],
+    ['title\nJaws\nLock, Stock, Barrel\nRed, White, Blue\n', /skipRows/],
+    ['1,a,unknown\n2,b,5\n3,c,6\n', /option header/],
+    [['name,city\nAl,Paris\n', 'Bo,Rome\nCy,Oslo\n'], /option header/],
+  ])('%j is asked about', async (texts, message) => {
+    await expect(imported(from.csv([texts].flat().map((text) => Buffer.from(text))))).toFailWith(
+      'INVALID_VALUE',
+      message,
+    );
+  });
+
+  test('without a header there are no titles, and options cover other quotes and short rows', async () => {
+    expect(await read('Al,,\nBo,Rome,x\nCy,Oslo,y\n', { header: false })).toHaveLength(3);
+    expect(await read("a,b\n'x,y'\n", { quote: "'", padRows: true })).toEqual([{ a: 'x,y', b: null }]);
+    expect(await read('a,b\n"x,y"\n', { quote: '' })).toEqual([{ a: '"x', b: 'y"' }]);
+  });
+
   test('one column is not split', async () => {
     expect(await read('price\n1,5\n2,25\n')).toEqual([{ price: 1.5 }, { price: 2.25 }]);
     expect(await read('note\n5" pipe\na, b; c\n')).toEqual([{ note: '5" pipe' }, { note: 'a, b; c' }]);
@@ -269,6 +319,10 @@ describe('files as people save them read like clean ones', () => {
   test('another script must be named', async () => {
     const cyrillic = Buffer.from('id,name\n1,\xcc\xee\xf1\xea\xe2\xe0\n', 'latin1');
     await expect(read(cyrillic)).toFailWith('INVALID_VALUE', /encoding option/, { line: 2 });
+    await expect(read(Buffer.from('a,b\nLi,\xc4\xd0\n', 'latin1'))).toFailWith(
+      'INVALID_VALUE',
+      /encoding option/,
+    );
     expect(await read(cyrillic, { encoding: 'windows-1251' })).toEqual([{ id: 1n, name: 'Москва' }]);
     await expect(read(cyrillic, { encoding: 'klingon' })).toFailWith('INVALID_ARGUMENT', /klingon/);
   });
@@ -285,9 +339,16 @@ describe('files as people save them read like clean ones', () => {
     ]);
   });
 
-  test('what made a column text is noted', async () => {
-    const { notes } = await csv('id,name\n1,a\n2,b\nTotal,c\n').inspect();
-    expect(notes).toEqual(['<bytes>, line 4: "Total" makes column "id" a string.']);
+  test('guesses, and what made a column text, are noted', async () => {
+    const { notes } = await csv(
+      Buffer.from('Sales\n\nid,a.b\n1,caf\xe9\n2,b\nTotal,c\n', 'latin1'),
+    ).inspect();
+    expect(notes).toEqual([
+      '<bytes>: passed over 2 lines above the table.',
+      '<bytes>: the text is not UTF-8, and is taken for Windows-1252.',
+      '<bytes>: column "a.b" is named "a_b".',
+      '<bytes>, line 6: "Total" makes column "id" a string.',
+    ]);
   });
 });
 
@@ -302,7 +363,6 @@ describe('a surprise in the last row', () => {
     ['NA', '7', null, 7n],
     ['2026-01-31', '2026-01-31T10:00', day('2026-01-31'), new Date('2026-01-31T10:00Z')],
     ['01/02/2026', '13/02/2026', day('2026-02-01'), day('2026-02-13')],
-    ['1.234', '"0,5"', 1234, 0.5],
   ])('widens %j for %j', async (usual, last, first, expected) => {
     const path = await written(from.csv(fileOf(late(usual, last))));
     const rows = await readRows(path);
@@ -350,7 +410,7 @@ describe('a column whose type is fixed', () => {
     ],
     [t.bool(), ['t', 'No', '1'], [true, false, true]],
     [t.date(), ['13/01/2026', '02/01/2026'], [day('2026-01-13'), day('2026-01-02')]],
-    [t.timestamp(), ['1500', '1970-01-01T01:00+01:00'], [new Date(1500), new Date(0)]],
+    [t.timestamp(), ['1700000000500', '1970-01-01T01:00+01:00'], [new Date(1700000000500), new Date(0)]],
     [t.time('ms'), ['1:00 PM'], [46_800_000n]],
     [t.binary(), ['AQI='], [Uint8Array.of(1, 2)]],
     [t.vector(2), ['"[1, 2.5]"'], [Float32Array.of(1, 2.5)]],
@@ -369,6 +429,7 @@ describe('a column whose type is fixed', () => {
     [t.bool(), '2'],
     [t.date(), '2026-01-31T10:00'],
     [t.timestamp(), '2026-01-31T10:00'],
+    [t.timestamp(), '20260131'],
     [t.timestamp('s'), '2026-01-31T10:00:00.5Z'],
     [t.vector(2), '[1]'],
     [t.json(), '{'],

@@ -1,7 +1,8 @@
 import { execFileSync } from 'node:child_process';
-import { readFileSync } from 'node:fs';
+import { readFileSync, symlinkSync } from 'node:fs';
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import { createInterface } from 'node:readline';
 import { Readable } from 'node:stream';
 import { pathToFileURL } from 'node:url';
 import { from, openDataset, s3Store, t, write } from 'lancewright';
@@ -95,6 +96,18 @@ describe.each(['disk', 'S3'])('on %s', (place) => {
   });
 });
 
+test('linked folders are followed once, and a glob may start in a folder with brackets', async () => {
+  const folder = folderOf({
+    'in (1)/a.csv': 'id\n1\n',
+    'in (1)/_temporary/c.csv': 'id\n3\n',
+    'other/b.csv': 'id\n2\n',
+  });
+  symlinkSync('../other', join(folder, 'in (1)/x'));
+  symlinkSync('.', join(folder, 'in (1)/loop'));
+  for (const input of ['in (1)', 'in (1)/**/*.csv'])
+    expect(await idsOf(from.csv(join(folder, input)))).toEqual([1, 2]);
+});
+
 test('a denied bucket is STORAGE', async () => {
   const denied = await faultyS3(() => 403);
   await expect(imported(from.csv(`${freshUrl()}/a.csv`, { s3: denied.s3 }))).toFailWith('STORAGE');
@@ -176,6 +189,11 @@ test('wrong inputs and options are refused, with what was meant', async () => {
     /DD\/MM\/YYYY/,
   );
   await expect(() => from.parquet('a', { header: true })).toFailWith('INVALID_ARGUMENT', /unknown option/);
+  await expect(() => from.csv(createInterface(Readable.from([])))).toFailWith('INVALID_ARGUMENT', /readline/);
+  await expect(imported(from.csv(Readable.from(['a']), { encoding: 'latin1' }))).toFailWith(
+    'INVALID_ARGUMENT',
+    /decoded/,
+  );
   await expect(() => from.json([{ id: 1 }])).toFailWith('INVALID_ARGUMENT', /takes a path/);
   await expect(imported(from.csv('a,b\n1,2'))).toFailWith('INVALID_ARGUMENT', /Buffer\.from/);
   await expect(imported(from.file(await written([{ id: 1 }])))).toFailWith(

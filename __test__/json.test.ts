@@ -68,6 +68,7 @@ describe('layouts', () => {
     ['an indented array', `\ufeff${JSON.stringify(rows, null, 2)}\n`],
     ['UTF-16', Buffer.from(`\ufeff${JSON.stringify(rows)}`, 'utf16le')],
     ['indented objects in a row', rows.map((row) => JSON.stringify(row, null, 2)).join('\n')],
+    ['an array to a line', lines.map((line) => `[${line}]\n`).join('')],
     ['objects with nothing between them', lines.join('')],
   ])('%s, by any reader', async (_, text) => {
     for (const source of [json(text), ndjson(text), from.file(inPieces(text, 3))])
@@ -80,6 +81,10 @@ describe('layouts', () => {
       expected,
     );
     expect(await imported(json('{"id": 1, "tags": ["a"]}'))).toEqual([{ id: 1n, tags: ['a'] }]);
+
+    expect(
+      await imported(from.json(['{"d":[{"a":1}]}', '{"d": []}'].map((text) => Buffer.from(text)))),
+    ).toEqual([{ a: 1n }]);
 
     const page = JSON.stringify({ count: 2, data: rows });
     await expect(imported(json(page))).toFailWith('INVALID_VALUE', /option at to "data"/);

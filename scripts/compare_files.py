@@ -10,7 +10,6 @@ import fastavro
 import lance
 import pyarrow.parquet as pq
 
-
 # fastavro leaves these as numbers.
 for name, zone in {"timestamp-nanos": UTC, "local-timestamp-nanos": None}.items():
     epoch = datetime(1970, 1, 1, tzinfo=zone)

@@ -61,6 +61,7 @@ export function inFlagTerms(message: string): string {
       if (column)
         return `Pass --type "${column.slice(1, -1)}=${type!.replaceAll('t.', '').replace(/\(\)$/, '')}"`;
       if (onBadRow) return 'with --rejects FILE';
+      if (option === 'header') return '--header, --no-header or --names';
       if (option === 's3') return "the AWS SDK's settings";
       return option ? flag(option) : phrase.startsWith('"') ? phrase : '';
     },

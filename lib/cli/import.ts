@@ -32,7 +32,7 @@ type Flags = Omit<AnyFileOptions, 'nullValues'> &
     readonly json?: boolean;
   };
 
-const MAX_LISTED_FILES = 10;
+const MAX_LISTED = 10;
 
 export function addImport(program: Command, signal: AbortSignal): void {
   program
@@ -60,6 +60,8 @@ export function addImport(program: Command, signal: AbortSignal): void {
     .optionsGroup('Text, each detected unless it is given:')
     .option('--encoding <name>', 'such as utf-16le, windows-1251 or shift_jis')
     .option('--delimiter <character>', 'or "tab"', flags.delimiter)
+    .option('--quote <character>', 'what encloses cells; "" for nothing')
+    .option('--pad-rows', 'fill records that lack their last cells with nulls (never detected)')
     .option('--header', 'the first row names the columns')
     .option('--no-header', 'it does not')
     .option('--names <a,b>', 'names for the columns of a file that has no header', flags.names)
@@ -145,7 +147,7 @@ async function run(files: string[], dataset: string, given: Flags, signal: Abort
   }
 
   const [result, seconds] = await importTo(store).finally(() => rejects?.close());
-  for (const note of notesOf(detection!)) tell(`Note: ${note}`);
+  for (const note of detection!.notes.slice(0, MAX_LISTED * 2)) tell(`Note: ${note}`);
   if (json) return printJson({ ...result, ...detection });
   const { rowsWritten, bytesWritten, rowsRejected, version } = result;
   tell(
@@ -155,23 +157,14 @@ async function run(files: string[], dataset: string, given: Flags, signal: Abort
     tell(`Skipped ${counted(rowsRejected, 'bad row')}${rejects ? `, listed in ${rejectsPath}` : ''}.`);
 }
 
-/** What was left out of the table comes first. */
-function notesOf({ files, notes }: Detection): string[] {
-  const guesses = files.flatMap(({ file, skipRows, header }) => [
-    ...(skipRows ? [`${file}: passed over ${counted(skipRows, 'line')} above the table.`] : []),
-    ...(header === false ? [`${file}: the first row is read as data, not as a header.`] : []),
-  ]);
-  return [...guesses.slice(0, MAX_LISTED_FILES), ...notes];
-}
-
 function printDetection({ files, notes, decimalMark, dateFormat }: Detection): void {
   const settings = (found: object): string =>
     Object.entries(found)
       .filter(([, value]) => value !== undefined)
       .map(([name, value]) => `${flags.spelt(name)} ${JSON.stringify(value)}`)
       .join(', ');
-  for (const { file, ...found } of files.slice(0, MAX_LISTED_FILES)) print(`${file}: ${settings(found)}`);
-  if (files.length > MAX_LISTED_FILES) print(`and ${counted(files.length - MAX_LISTED_FILES, 'more file')}`);
+  for (const { file, ...found } of files.slice(0, MAX_LISTED)) print(`${file}: ${settings(found)}`);
+  if (files.length > MAX_LISTED) print(`and ${counted(files.length - MAX_LISTED, 'more file')}`);
   if (decimalMark ?? dateFormat) print(`Values: ${settings({ decimalMark, dateFormat })}`);
   for (const note of notes) print(`Note: ${note}`);
 }

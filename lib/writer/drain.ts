@@ -1,5 +1,6 @@
 import { Dictionaries, buffersOf, withActualNulls } from '../columns/arrow-buffers.js';
 import { isStruct } from '../columns/values/kinds.js';
+import { LanceError } from '../errors.js';
 import { isSameKind } from '../schema/evolve.js';
 import { type ArrowSchema, schemaFromArrow } from '../schema/from-arrow.js';
 import { type DataType, type Schema, childrenOf } from '../schema/types.js';
@@ -152,7 +153,8 @@ export class Drain {
     const held = [...target.fixedTypes].map(([name, type]) => ({ name, type }));
     const ignoresNew = target.newColumns === 'ignore' && target.columns.length > 0;
     for await (const part of files.read({ held, ignoresNew, mayRestart, signal })) {
-      if (part.fields.length > 0 || part.batch.rows > 0) await feed.admit({ fields: part.fields });
+      if (part.fields.length > 0 || part.batch.rows > 0)
+        await feed.admit({ fields: part.fields }).catch(withHeaderHint);
       if (tally.isOneSource) tally.fraction = part.fraction;
       await feed.addBatch(part.batch, part.fields, part);
     }
@@ -184,6 +186,16 @@ export async function closeUnread(source: SourceKind): Promise<void> {
   if (source.kind === 'async') await openStream(source.items).close();
   if (source.kind === 'files') await source.files.close();
   if (source.kind === 'sync') source.items[Symbol.iterator]().return?.();
+}
+
+function withHeaderHint(error: unknown): never {
+  if (!(error instanceof LanceError) || error.path?.[0] !== 'column1') throw error;
+  const { code, message, path } = error;
+  throw new LanceError(
+    code,
+    `${message} For a file without a header, give the columns' names in the header option.`,
+    { path },
+  );
 }
 
 function schemaOf(arrow: ArrowSchema): Schema {

@@ -15,7 +15,11 @@ export class ByteStream {
   #half = '';
   #isTaken = false;
 
-  constructor(source: AsyncIterable<unknown>) {
+  /** Text is taken only if `isUtf8`, because it has been decoded already. */
+  constructor(
+    source: AsyncIterable<unknown>,
+    readonly isUtf8 = true,
+  ) {
     this.#source = withErrorKept(source);
   }
 
@@ -48,6 +52,10 @@ export class ByteStream {
 
   #bytesOf(item: unknown): Uint8Array {
     if (typeof item === 'string') {
+      if (!this.isUtf8)
+        throw invalidArgument(
+          'This stream yields text, which has been decoded. Leave out the encoding option, or pass bytes.',
+        );
       const all = this.#half + item;
       const text = /[\ud800-\udbff]/.test(all.slice(-1)) ? all.slice(0, -1) : all;
       this.#half = all.slice(text.length);

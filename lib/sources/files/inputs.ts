@@ -17,14 +17,20 @@ export type FileInput = OneInput | readonly OneInput[];
 
 export type CheckedInput = string | URL | Uint8Array | ByteStream;
 
-export function checkInputs(caller: string, input: unknown): CheckedInput[] {
+export function checkInputs(
+  caller: string,
+  input: unknown,
+  { encoding = 'utf-8' }: AnyFileOptions,
+): CheckedInput[] {
   const all: readonly unknown[] = Array.isArray(input) ? input : [input];
   if (all.length === 0) throw invalidArgument(`${caller}: the list of files is empty.`);
   return all.map((one) => {
     if (typeof one === 'string' || (isRecord(one) && typeof one.href === 'string'))
       return one as string | URL;
+    if (isRecord(one) && typeof one.question === 'function')
+      throw invalidArgument(`${caller}: readline drops the ends of lines. Pass its input instead.`);
     if (isRecord(one) && Symbol.asyncIterator in one)
-      return new ByteStream(one as unknown as AsyncIterable<unknown>);
+      return new ByteStream(one as unknown as AsyncIterable<unknown>, /^utf-?8$/i.test(encoding));
     const bytes = bytesOf(one);
     if (bytes) return bytes;
     throw invalidArgument(

@@ -1,9 +1,8 @@
 // Finds the files that a path, a folder, a glob or a URL stands for.
-import { stat } from 'node:fs/promises';
-import { sep } from 'node:path';
+import { readdir, realpath, stat } from 'node:fs/promises';
+import { join, sep } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import type picomatch from 'picomatch';
-import type * as tinyglobby from 'tinyglobby';
 import { LanceError, hasCode, invalidArgument, show } from '../../errors.js';
 import { diskOf } from '../../storage/local.js';
 import { storeAt } from '../../storage/location.js';
@@ -52,14 +51,19 @@ export async function listFiles(
     if (all.length > 0) return choose(text, all, options);
   }
   if (isPattern) {
-    const magic = text
-      .split('/')
-      .findIndex((segment) => glob().scan(segment).isGlob || segment.includes('{'));
-    const start = text
-      .split('/', Math.max(0, magic))
-      .reduce((length, segment) => length + segment.length + 1, 0);
-    const files = await at(text.slice(0, start)).list(text.slice(start));
-    if (files.length > 0) return { files, notes: [] };
+    // Brackets in a folder's name are more often part of it than a pattern, so that is tried first.
+    const segments = text.split('/');
+    const firsts = [/[*?]/, /[*?[{(]/].map((magic) => segments.findIndex((segment) => magic.test(segment)));
+    for (const first of new Set(firsts.filter((index) => index >= 0))) {
+      const folder = segments
+        .slice(0, first)
+        .map((segment) => `${segment}/`)
+        .join('');
+      const pattern = text.slice(folder.length);
+      const matches = await at(folder).list(pattern);
+      const files = /(^|\/)[._]/.test(pattern) ? matches : matches.filter(isVisible);
+      if (files.length > 0) return { files, notes: [] };
+    }
   }
   const problem = isPattern ? `No file matches ${text}` : `${text} does not exist, or holds no files`;
   throw new LanceError('NOT_FOUND', `${problem}. Check the path.`, { file: text });
@@ -110,14 +114,15 @@ class Folder {
     const { store, signal } = this;
     const disk = diskOf(store);
     const files: ListedFile[] = [];
-    if (disk && pattern !== undefined) {
-      const { glob: walk } = require('tinyglobby') as typeof tinyglobby;
-      for (const key of await walk(pattern, { cwd: disk.root, expandDirectories: false, signal })) {
-        const file = await this.find(key);
-        if (file) files.push(file);
+    const matches = pattern === undefined ? () => true : glob()(pattern);
+    if (disk) {
+      const depth = pattern === undefined || pattern.includes('**') ? Infinity : pattern.split('/').length;
+      for await (const key of walk(disk.root, depth)) {
+        signal?.throwIfAborted();
+        const file = matches(key) && (await this.find(key));
+        if (file && file.size !== undefined) files.push(file);
       }
     } else {
-      const matches = pattern === undefined ? () => true : glob()(pattern);
       for await (const { key, size } of store.list(/^[\w.= -]*/.exec(pattern ?? '')![0], { signal })) {
         if (matches(key) && !/(^|\/)$/.test(key)) files.push({ label: this.prefix + key, store, key, size });
       }
@@ -126,13 +131,34 @@ class Folder {
   }
 }
 
+/** Follows links. A folder that cannot be read is an error, which glob libraries would pass over. */
+async function* walk(folder: string, depth: number, above: readonly string[] = []): AsyncGenerator<string> {
+  let real, entries;
+  try {
+    real = await realpath(folder);
+    entries = above.includes(real) ? [] : await readdir(folder, { withFileTypes: true });
+  } catch (error) {
+    if (hasCode(error, 'ENOENT') || hasCode(error, 'ENOTDIR')) return;
+    throw storageError('list', folder, error);
+  }
+  for (const entry of entries) {
+    if (!entry.isDirectory()) yield entry.name;
+    if (entry.isFile() || depth === 1 || entry.name.startsWith('.')) continue;
+    for await (const key of walk(join(folder, entry.name), depth - 1, [...above, real]))
+      yield `${entry.name}/${key}`;
+  }
+}
+
+/** Not hidden, and no marker or scratch file of a job, such as `_SUCCESS`. */
+const isVisible = ({ key }: ListedFile): boolean => !/(^|\/)(\.|_(?![^/]*=.*\/))/.test(key);
+
 /** Of a folder's files, those that are named as data, else all. Hidden ones and markers never count. */
 function choose(folder: string, all: readonly ListedFile[], { format }: AnyFileOptions): Listing {
   for (const [name, what] of TABLE_FOLDERS) {
     if (all.some(({ key }) => key.startsWith(`${name}/`)))
       throw invalidArgument(`${folder} is ${what}.`, { file: folder });
   }
-  const visible = all.filter(({ key }) => !/(^|\/)(\.|_(?![^/]*=.*\/))/.test(key));
+  const visible = all.filter(isVisible);
   const isWanted = ({ key }: ListedFile): boolean => {
     const named = readName(key).format;
     return (
@@ -148,7 +174,7 @@ function choose(folder: string, all: readonly ListedFile[], { format }: AnyFileO
     });
   }
   const chosen = new Set(files);
-  const [other, ...more] = visible.filter((file) => !chosen.has(file));
+  const [other, ...more] = all.filter((file) => !chosen.has(file) && (isVisible(file) || isWanted(file)));
   const passed = other && `${other.label}${more.length > 0 ? ` and ${more.length} more` : ''}`;
   return { files, notes: passed ? [`Passed over for its name: ${passed}.`] : [] };
 }

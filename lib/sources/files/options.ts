@@ -30,6 +30,10 @@ export interface JsonOptions extends TextOptions {
 export interface CsvOptions extends TextOptions {
   /** One ASCII character. */
   readonly delimiter?: string;
+  /** What encloses a cell that holds delimiters or line ends, or `''` if nothing does. */
+  readonly quote?: '"' | "'" | '';
+  /** Whether a record may lack cells at its end, which are then null. Default false. */
+  readonly padRows?: boolean;
   /** Whether the first row names the columns; or their names, for a file that has no such row. */
   readonly header?: boolean | readonly string[];
   /** Lines above the table. */
@@ -56,6 +60,7 @@ export interface DetectedFile {
   readonly encoding?: string;
   /** Absent from a table of one column. */
   readonly delimiter?: string;
+  readonly quote?: string;
   readonly header?: boolean;
   readonly skipRows?: number;
   readonly trim?: boolean;
@@ -70,7 +75,7 @@ export interface Detection {
   readonly decimalMark?: '.' | ',';
   /** Present if the order of day and month made a difference to some value. */
   readonly dateFormat?: string;
-  /** What a person should know: files passed over, columns renamed, values that made a column text. */
+  /** What a person should know: files and lines passed over, guesses, columns renamed, values that made a column text. */
   readonly notes: readonly string[];
 }
 
@@ -88,6 +93,8 @@ export const jsonRules: Rules<JsonOptions> = { ...textRules, at: aString };
 export const csvRules: Rules<CsvOptions> = {
   ...textRules,
   delimiter: aDelimiter,
+  quote: oneOf('"', "'", ''),
+  padRows: aBoolean,
   header: {
     expected: 'true, false or an array of names',
     accepts: (value) => typeof value === 'boolean' || (areStrings(value) && (value as string[]).length > 0),

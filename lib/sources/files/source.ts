@@ -34,8 +34,8 @@ export class FileSource {
     rules: Rules<FileOptions>,
   ) {
     const caller = `from.${format ?? 'file'}`;
-    this.#inputs = checkInputs(caller, input);
     this.#options = { format, ...checkOptions(caller, options, rules) };
+    this.#inputs = checkInputs(caller, input, this.#options);
     this.#readerOptions = readerOptions(this.#options);
   }
 

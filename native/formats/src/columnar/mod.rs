@@ -31,8 +31,8 @@ const MAX_BLOCK_BYTES: u64 = i32::MAX as u64;
 
 pub struct Columnar {
     pub fields: Arc<Vec<Field>>,
-    /// Columns whose own name Lance forbids: that name, and the new one.
-    pub renamed: Vec<(String, String)>,
+    /// Each column's name in the file, and the name that it gets.
+    pub names: Vec<(String, String)>,
     pub batches: BoxStream<'static, Result<Undecoded>>,
 }
 
@@ -61,7 +61,7 @@ pub async fn open(format: Format, reader: Reader, held: &[Field]) -> Result<Colu
         .iter()
         .zip(fields.iter())
         .map(|(old, new)| (old.name().clone(), new.name.clone()));
-    let renamed = names.filter(|(old, new)| old != new).collect();
+    let names = names.collect();
 
     let shared = fields.clone();
     let batches = decoded.map_ok(move |(rows, progress)| {
@@ -71,7 +71,7 @@ pub async fn open(format: Format, reader: Reader, held: &[Field]) -> Result<Colu
         };
         stream::iter(plain::split(rows, BATCH_BYTES).map(undecoded))
     });
-    Ok(Columnar { fields, renamed, batches: batches.try_flatten().boxed() })
+    Ok(Columnar { fields, names, batches: batches.try_flatten().boxed() })
 }
 
 impl Undecoded {

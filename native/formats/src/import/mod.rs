@@ -5,14 +5,17 @@ mod open;
 mod options;
 mod run;
 
-use std::{ops::Range, sync::Arc};
+use std::sync::Arc;
 
 use futures::{StreamExt, stream::BoxStream};
 use lancewright_file::{Result, arrays::Batch, runtime};
 use tokio::sync::mpsc;
 
 pub use crate::{input::Origin, text::Reject};
-use crate::{text::Chunk, types::Field};
+use crate::{
+    text::{Chunk, Place},
+    types::Field,
+};
 pub use options::{DateFormat, Detected, Format, Header, Options, Order, Report};
 
 pub struct Job {
@@ -62,8 +65,8 @@ pub struct Part {
     /// From 0 to 1, if every input has a size.
     pub fraction: Option<f64>,
     pub rejects: Vec<Reject>,
-    /// For text: the chunk, and each row's number among its records and place in it.
-    source: Option<(Arc<Chunk>, Vec<(u32, Range<u32>)>)>,
+    /// Of text.
+    source: Option<(Arc<Chunk>, Vec<Place>)>,
 }
 
 impl Part {

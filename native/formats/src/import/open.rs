@@ -3,12 +3,12 @@
 use std::sync::{Arc, Mutex};
 
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
-use lancewright_file::Result;
+use lancewright_file::{Result, runtime::lock};
 
 use super::{Detected, Format, Job};
 use crate::{
     columnar::{self, Undecoded},
-    failure::{invalid, shown, unsupported},
+    failure::{invalid, unsupported},
     input::Reader,
     text::{self, Chunk},
     types::Field,
@@ -31,7 +31,6 @@ pub struct OpenFile {
     pub detected: Arc<Mutex<Detected>>,
     /// Of a file that has a schema.
     pub fields: Option<Arc<Vec<Field>>>,
-    pub notes: Vec<String>,
     pub pieces: BoxStream<'static, Result<Piece>>,
 }
 
@@ -59,20 +58,19 @@ pub async fn open(job: Arc<Job>, index: usize) -> Result<OpenFile> {
         skip_rows: None,
         trim: None,
         at: None,
+        quote: None,
+        names: Vec::new(),
     }));
 
     if format.is_text() {
         let chunks = text::open(format, reader, job.options.clone(), detected.clone()).await?;
         let pieces = chunks.map_ok(|chunk| Piece::Text(Arc::new(chunk))).boxed();
-        return Ok(OpenFile { detected, fields: None, notes: Vec::new(), pieces });
+        return Ok(OpenFile { detected, fields: None, pieces });
     }
     let file = columnar::open(format, reader, &job.held).await?;
-    let note = |(old, new): &(String, String)| {
-        format!("{}: column {} is named {}.", input.label, shown(old), shown(new))
-    };
-    let (notes, pieces) =
-        (file.renamed.iter().map(note).collect(), file.batches.map_ok(Piece::Columns).boxed());
-    Ok(OpenFile { detected, fields: Some(file.fields), notes, pieces })
+    lock(&detected).names = file.names;
+    let pieces = file.batches.map_ok(Piece::Columns).boxed();
+    Ok(OpenFile { detected, fields: Some(file.fields), pieces })
 }
 
 /// The content outranks the name, and must agree with what the caller has `declared`.

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::types::Field;
+use crate::{failure::shown, types::Field};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -29,6 +29,10 @@ pub struct Options {
     pub encoding: Option<String>,
     /// ASCII.
     pub delimiter: Option<char>,
+    /// One ASCII character, or none.
+    pub quote: Option<String>,
+    #[serde(default)]
+    pub pad_rows: bool,
     pub header: Option<Header>,
     pub skip_rows: Option<usize>,
     pub trim: Option<bool>,
@@ -74,8 +78,36 @@ pub struct Detected {
     pub delimiter: Option<char>,
     pub header: Option<bool>,
     pub skip_rows: Option<u64>,
+    pub quote: Option<String>,
     pub trim: Option<bool>,
     pub at: Option<String>,
+    /// Each column's name in the file, and the name that it gets.
+    #[serde(skip)]
+    pub names: Vec<(String, String)>,
+}
+
+impl Detected {
+    /// What a person should know of it.
+    pub fn notes(&self, options: &Options) -> Vec<String> {
+        let mut notes = Vec::new();
+        if let Some(lines @ 1..) = self.skip_rows.filter(|_| options.skip_rows.is_none()) {
+            notes.push(format!(
+                "passed over {lines} line{} above the table",
+                if lines == 1 { "" } else { "s" }
+            ));
+        }
+        if self.header == Some(false) && options.header.is_none() {
+            notes.push("the first row is read as data, not as a header".into());
+        }
+        if self.encoding.as_deref() == Some("windows-1252") && options.encoding.is_none() {
+            notes.push("the text is not UTF-8, and is taken for Windows-1252".into());
+        }
+        let renamed = self.names.iter().filter(|(old, new)| !old.is_empty() && old != new);
+        notes.extend(
+            renamed.map(|(old, new)| format!("column {} is named {}", shown(old), shown(new))),
+        );
+        notes.iter().map(|note| format!("{}: {note}.", self.file)).collect()
+    }
 }
 
 #[derive(Default, Serialize)]

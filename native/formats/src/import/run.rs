@@ -1,6 +1,9 @@
 //! One import from start to end.
 
-use std::sync::{Arc, Mutex};
+use std::{
+    collections::HashSet,
+    sync::{Arc, Mutex},
+};
 
 use arrow_array::new_empty_array;
 use futures::{
@@ -15,9 +18,9 @@ use lancewright_file::{
 use tokio::sync::mpsc::Sender;
 
 use super::{
-    Detected, Event, Job, Mode, Part, Report,
+    Detected, Event, Job, Mode, Options, Part, Report,
     folders::Folders,
-    open::{Piece, open},
+    open::{OpenFile, Piece, open},
 };
 use crate::{
     failure::{invalid, shown},
@@ -98,13 +101,10 @@ pub async fn run(job: Arc<Job>, sender: Sender<Event>) -> Result<Event> {
         fields =
             if fields.is_empty() { more.to_vec() } else { unite(&fields, more).unwrap_or(fields) };
     }
-    let files = log.files.iter().map(|detected| lock(detected).clone()).collect();
-    let mut report = Report {
-        fields: import.folders.after(&fields),
-        files,
-        notes: log.notes.clone(),
-        ..Report::default()
-    };
+    let files: Vec<_> = log.files.iter().map(|detected| lock(detected).clone()).collect();
+    let notes = files.iter().flat_map(|file| file.notes(&import.job.options)).collect();
+    let mut report =
+        Report { fields: import.folders.after(&fields), files, notes, ..Report::default() };
     plan.explain(&mut report);
     Ok(Event::End(report))
 }
@@ -114,24 +114,40 @@ pub async fn run(job: Arc<Job>, sender: Sender<Event>) -> Result<Event> {
 struct Log {
     files: Vec<Arc<Mutex<Detected>>>,
     schemas: Vec<Arc<Vec<Field>>>,
-    notes: Vec<String>,
+    /// Of CSV files.
+    names: HashSet<String>,
+}
+
+impl Log {
+    /// A CSV file that shares no column with the others has probably had a row taken for its
+    /// header, or its header for a row.
+    fn add(&mut self, file: &OpenFile, options: &Options) -> Result<()> {
+        let detected = lock(&file.detected);
+        if detected.header.is_some() && options.header.is_none() {
+            if !self.names.is_empty()
+                && !detected.names.iter().any(|(_, name)| self.names.contains(name))
+            {
+                let message = "it has none of the columns of earlier files. Set the option header to say whether the files have headers.";
+                return Err(invalid(message).at(&detected.file, None));
+            }
+            self.names.extend(detected.names.iter().map(|(_, name)| name.clone()));
+        }
+        self.files.push(file.detected.clone());
+        self.schemas
+            .extend(file.fields.clone().filter(|fields| self.schemas.last() != Some(fields)));
+        Ok(())
+    }
 }
 
 /// Without `wants_columns`, files that have a schema are opened but not read.
 fn pieces_of(job: &Arc<Job>, log: &Arc<Mutex<Log>>, wants_columns: bool) -> Pieces {
-    let (job, log) = (job.clone(), log.clone());
+    let (job, log, options) = (job.clone(), log.clone(), job.options.clone());
     let files = stream::iter(0..job.inputs.len())
         .map(move |input| runtime::spawn(open(job.clone(), input)));
     let pieces = files.buffered(FILES_OPEN_AHEAD).enumerate().map(move |(input, file)| {
         let (file, mut log) = (file?, lock(&log));
         if input == log.files.len() {
-            log.files.push(file.detected);
-            log.notes.extend(file.notes);
-            if let Some(fields) =
-                file.fields.as_ref().filter(|fields| log.schemas.last() != Some(fields))
-            {
-                log.schemas.push(fields.clone());
-            }
+            log.add(&file, &options)?;
         }
         let pieces = match file.fields {
             Some(_) if !wants_columns => stream::empty().boxed(),

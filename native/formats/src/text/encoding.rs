@@ -110,7 +110,7 @@ fn unmarked_utf16(head: &[u8]) -> Option<&'static Encoding> {
 }
 
 /// Western languages have their other letters in ones and twos among ASCII. Other scripts, read as
-/// Windows-1252, give long runs of them.
+/// Windows-1252, give long runs of them, and words of nothing else.
 fn guess(text: &[u8]) -> Option<&'static Encoding> {
     if simdutf8::basic::from_utf8(text).is_ok() {
         return Some(UTF_8);
@@ -120,12 +120,16 @@ fn guess(text: &[u8]) -> Option<&'static Encoding> {
         whole += part.valid().bytes().filter(|&byte| byte >= 0xc0).count();
         broken += usize::from(!part.invalid().is_empty());
     }
-    let runs = || text.split(u8::is_ascii).map(<[u8]>::len);
-    let in_long_runs: usize = runs().filter(|&length| length > 3).sum();
+    let (mut at, mut high, mut foreign) = (0usize, 0, 0);
+    for run in text.split(u8::is_ascii).map(<[u8]>::len) {
+        let is_letter = |at: usize| text.get(at).is_some_and(u8::is_ascii_alphabetic);
+        let is_in_word = is_letter(at.wrapping_sub(1)) || is_letter(at + run);
+        foreign += if run > 3 || (run > 1 && !is_in_word) { run } else { 0 };
+        (at, high) = (at + run + 1, high + run);
+    }
     let is_unassigned = |byte: &u8| [0x81, 0x8d, 0x8f, 0x90, 0x9d].contains(byte);
     match whole >= broken {
         true => Some(UTF_8),
-        false => (in_long_runs * 5 < runs().sum() && !text.iter().any(is_unassigned))
-            .then_some(WINDOWS_1252),
+        false => (foreign * 3 < high && !text.iter().any(is_unassigned)).then_some(WINDOWS_1252),
     }
 }

@@ -104,7 +104,7 @@ impl<'a> Leaf<'a> {
                     Unit::Us | Unit::Ns => out.push(count),
                 }
             }
-            _ => out.push(self.whole::<i64>(0).ok_or("a whole number that 64 bits hold")?),
+            _ => out.push(self.whole::<i64>(0).ok_or("a whole number in its type's range")?),
         }
         Ok(())
     }
@@ -152,13 +152,21 @@ impl<'a> Leaf<'a> {
             .then(|| Moment::read(self.text, self.context.options.date_format.as_ref()))?
     }
 
-    /// A number counts milliseconds, as it does in rows.
+    /// A number counts milliseconds, as it does in rows. In a cell, one from before 1973 is more
+    /// likely a count of seconds, or a date without marks.
     fn timestamp(&self, unit: Unit, has_zone: bool) -> Read<i64> {
         let count = match self.moment() {
             Some(moment) if has_zone && moment.offset.is_none() => {
-                return Err("a time with an offset, which a timestamp with a zone needs");
+                return Err(
+                    "a time with an offset; only a timestamp whose zone is null takes one without",
+                );
             }
             Some(moment) => moment.count(self.convention(), unit),
+            None if self.form == Form::Cell
+                && self.text.iter().take_while(|byte| byte.is_ascii_digit()).count() < 12 =>
+            {
+                None
+            }
             None => self.whole(unit.digits() as i32 - 3),
         };
         count.ok_or("a time that its unit holds, such as 2026-01-31T12:00:00Z")

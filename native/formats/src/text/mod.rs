@@ -21,7 +21,7 @@ use std::{ops::Range, sync::Arc};
 
 pub use cutter::open;
 pub use plan::Plan;
-pub use rows::{Outcome, Reject, Rows, parse, parse_named, survey, survey_named};
+pub use rows::{Outcome, Place, Reject, Rows, parse, parse_named, survey, survey_named};
 pub use shape::Shape;
 
 use crate::import::Options;

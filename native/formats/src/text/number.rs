@@ -88,11 +88,13 @@ impl Number {
             }
             (take_digits(&mut rest, &mut plain) > 0).then_some(())?;
         }
-        let is_integer = plain.len() == whole_length;
+        let fraction_length = plain.len() - whole_length;
         rest.is_empty().then_some(Self {
             plain,
-            is_integer,
-            is_padded: is_signed || (starts_with_zero && leading > 1),
+            is_integer: fraction_length == 0,
+            // An amount may have a plus sign. A telephone number has no fraction, or a long one.
+            is_padded: (is_signed && !(2..=7).contains(&fraction_length))
+                || (starts_with_zero && leading > 1),
             is_doubtful: group_mark == Some(" ") || (group_mark == Some(".") && groups == 3),
         })
     }

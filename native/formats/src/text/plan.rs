@@ -106,11 +106,11 @@ impl Plan {
 
 impl Planner<'_> {
     fn fields(&self, nodes: &Names<Node>, path: &[String]) -> Result<Names<Reading>> {
-        let field = |(name, node): (&Box<[u8]>, &Node)| {
+        let field = |name: &[u8], node| {
             let path = [path, &[String::from_utf8_lossy(name).into()]].concat();
-            Ok((name.clone(), self.reading(node, &path)?))
+            Ok((name.into(), self.reading(node, &path)?))
         };
-        nodes.iter().map(field).collect()
+        nodes.iter().map(|(name, node)| field(name, node)).collect()
     }
 
     fn reading(&self, node: &Node, path: &[String]) -> Result<Reading> {
@@ -164,7 +164,7 @@ impl Planner<'_> {
     ) -> Result<Option<(Topic, usize)>> {
         let agreed =
             |topic| match [0, 1].map(|convention| self.proven.contains(&(topic, convention))) {
-                [a, b] if a != b => Some((topic, usize::from(b))),
+                [a, b] if a != b && profile.allows(b.into()) => Some((topic, usize::from(b))),
                 _ => None,
             };
         match profile.evidence(self.context) {
@@ -179,7 +179,7 @@ impl Planner<'_> {
                     Topic::Dates => ("have the day or the month first", "'DD/MM/YYYY' or 'MM/DD/YYYY'"),
                 };
                 let message = format!(
-                    "{value} in column {} may {ways}, and no other value tells which. Set the option {} to {settings}.",
+                    "{value} in column {} may {ways}, and the other values do not tell which. Set the option {} to {settings}.",
                     shown(path.join(".")), option_for(topic),
                 );
                 located(Error { path: path.to_vec(), ..invalid(message) }, example)

@@ -32,6 +32,8 @@ const BLANK: u8 = 2;
 const DOUBTFUL_GROUPS: u8 = 4;
 /// A number that the conventions read differently, in a file that favours the decimal point.
 const LIKELY_POINT: u8 = 8;
+/// The same between commas, where a decimal comma elsewhere does not outweigh it.
+const VERY_LIKELY_POINT: u8 = 64;
 const AMBIGUOUS_NUMBER: u8 = 16;
 const AMBIGUOUS_DATE: u8 = 32;
 
@@ -45,6 +47,16 @@ pub struct Profile {
     /// The column's type is fixed. Its values only choose the convention, and the first that can
     /// choose does.
     is_held: bool,
+}
+
+/// What one value looks like. A code of digits looks like a number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Class {
+    Null,
+    Text,
+    Bool,
+    Number,
+    Date,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,10 +88,18 @@ impl Profile {
         Self { alive, seen: VALUE, is_held: true }
     }
 
-    /// Whether a cell spells a boolean, a number or a date. `None` if it may mean null.
-    pub fn is_typed(value: Value, context: Context) -> Option<bool> {
-        let profile = Self::UNSEEN.with(value, context);
-        (profile.seen & VALUE != 0).then_some(!profile.is_settled())
+    pub fn class_of(value: Value, context: Context) -> Class {
+        let Self { alive, seen, .. } = Self::UNSEEN.with(value, context);
+        match () {
+            _ if seen & VALUE == 0 => Class::Null,
+            _ if alive & TIMES != 0 => Class::Date,
+            _ if alive & BOOL != 0 => Class::Bool,
+            _ if alive & NUMBERS != 0 => Class::Number,
+            _ if value.form == Form::Cell && value.text.iter().all(u8::is_ascii_digit) => {
+                Class::Number
+            }
+            _ => Class::Text,
+        }
     }
 
     pub fn is_unseen(self) -> bool {
@@ -132,6 +152,10 @@ impl Profile {
         }
     }
 
+    pub fn allows(self, convention: usize) -> bool {
+        self.alive & CONVENTIONS[convention] != 0
+    }
+
     pub fn evidence(self, context: Context) -> Evidence {
         let (topic, alive) = match self.contenders(context) {
             alive if alive & NUMBERS != 0 => (Topic::Numbers, alive & NUMBERS),
@@ -140,6 +164,9 @@ impl Profile {
         };
         match (CONVENTIONS.map(|convention| alive & convention != 0), topic) {
             ([true, false], _) => Evidence::Proven(topic, 0),
+            ([false, true], Topic::Numbers) if self.seen & VERY_LIKELY_POINT != 0 => {
+                Evidence::Ambiguous(topic)
+            }
             ([false, true], _) => Evidence::Proven(topic, 1),
             (_, Topic::Numbers) if self.seen & AMBIGUOUS_NUMBER != 0 => Evidence::Ambiguous(topic),
             (_, Topic::Numbers) if self.seen & LIKELY_POINT != 0 => Evidence::LikelyPoint,
@@ -207,7 +234,7 @@ impl Profile {
         if matches!(&numbers, [Some(a), Some(b)] if a.plain != b.plain) {
             self.seen |= match context.delimiter {
                 Some(b';') => AMBIGUOUS_NUMBER,
-                Some(b',') => LIKELY_POINT,
+                Some(b',') => LIKELY_POINT | VERY_LIKELY_POINT,
                 _ if text.contains(&b'.') => LIKELY_POINT,
                 _ => AMBIGUOUS_NUMBER,
             };

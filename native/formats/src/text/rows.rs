@@ -40,10 +40,13 @@ pub enum Outcome {
     Surprised,
 }
 
+/// A record's number among those that a batch was made from, and its bytes in the chunk.
+pub type Place = (u32, Range<u32>);
+
 pub struct Rows {
     pub batch: Batch,
-    /// For each row of the batch, its number among the records and its place in the chunk.
-    pub records: Vec<(u32, Range<u32>)>,
+    /// Of each row of the batch.
+    pub records: Vec<Place>,
     pub rejects: Vec<Reject>,
     /// Where to go on, if the chunk has more.
     pub rest: Option<usize>,
@@ -259,7 +262,7 @@ fn named_value(value: &Option<String>) -> Value<'_> {
 fn describe(unfit: &Unfit) -> String {
     match unfit.problem {
         Problem::Expected(takes) => format!("{} is not {takes}", shown(&unfit.text)),
-        Problem::RepeatedKey => "the key is there twice".into(),
+        Problem::RepeatedKey => "the key is there twice, or two keys make one column name".into(),
     }
 }
 
@@ -289,13 +292,18 @@ fn each_record<Break>(
                     "text follows a closing quote; a quote inside a cell must be doubled".into(),
                 ),
                 count
-                    if count < table.width
+                    if (count < table.width && !chunk.file.options.pad_rows)
                         || (count > table.names.len()
                             && cells.extent(text) > table.names.len()) =>
                 {
+                    let hint = if count < table.width {
+                        "; the option padRows fills short records with nulls"
+                    } else {
+                        ""
+                    };
                     let cells = if count == 1 { "cell" } else { "cells" };
                     malformed(format!(
-                        "the record has {count} {cells}, but the table has {} columns",
+                        "the record has {count} {cells}, but the table has {} columns{hint}",
                         table.width
                     ))
                 }

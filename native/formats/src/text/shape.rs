@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use super::{
     Context, Form, Value,
     json::Tape,
-    profile::{Evidence, Profile},
+    profile::{Class, Evidence, Profile},
 };
 use crate::{
     failure::shown,
@@ -162,15 +162,18 @@ impl Node {
             (Content::Scalar(profile), _) if !is_container => {
                 let before = std::mem::replace(profile, profile.with(value, surveyor.context));
                 if *profile != before {
+                    let evidence = profile.evidence(surveyor.context);
                     let is_open =
-                        matches!(profile.evidence(surveyor.context), Evidence::Ambiguous(_));
+                        matches!(evidence, Evidence::Ambiguous(_) | Evidence::LikelyPoint);
                     self.cause = example(surveyor);
                     self.doubt = self.doubt.take().or(self.cause.clone().filter(|_| is_open));
                 }
                 if self.tried < TRIED_VALUES
-                    && let Some(is_typed) = Profile::is_typed(value, surveyor.context)
+                    && let class = Profile::class_of(value, surveyor.context)
+                    && class != Class::Null
                 {
-                    (self.tried, self.typed) = (self.tried + 1, self.typed + u8::from(is_typed));
+                    (self.tried, self.typed) =
+                        (self.tried + 1, self.typed + u8::from(class != Class::Text));
                 }
             }
             (Content::List(item), Form::Array) => {

@@ -2,6 +2,8 @@
 //!
 //! A quote opens a cell only at its start, so `5" pipe` needs none. Inside, a quote is doubled.
 
+mod header;
+mod sample;
 mod sniff;
 
 use std::ops::Range;
@@ -17,6 +19,7 @@ const ONE_COLUMN: u8 = b'\n';
 #[derive(Clone, Copy)]
 pub struct Dialect {
     pub delimiter: u8,
+    pub quote: Option<u8>,
     /// Spaces around a cell are no part of it.
     pub trims: bool,
 }
@@ -50,7 +53,8 @@ impl Dialect {
     /// The length of the records that have their line end, and where a quote is that stays open.
     pub fn whole_records(self, text: &[u8]) -> (usize, Option<usize>) {
         let (mut whole, mut outside) = (0, 0);
-        let mut quotes = memchr::memchr_iter(b'"', text).peekable();
+        let mut quotes =
+            self.quote.into_iter().flat_map(|quote| memchr::memchr_iter(quote, text)).peekable();
         let mut last_run = 0..0;
         let after_line = |run: Range<usize>| {
             memchr::memrchr2(b'\n', b'\r', &text[run.clone()]).map(|end| run.start + end + 1)
@@ -88,9 +92,9 @@ impl Dialect {
                 at += 1;
             }
             let cell;
-            if text.get(at) == Some(&b'"') {
+            if let Some(quote) = self.quote.filter(|quote| text.get(at) == Some(quote)) {
                 let after;
-                (cell, after) = out.read_quoted(text, at + 1);
+                (cell, after) = out.read_quoted(text, at + 1, quote);
                 at = find_any(text, after, stops);
                 out.has_stray_quote |= text[after..at].iter().any(|&byte| byte != b' ');
             } else {
@@ -156,10 +160,10 @@ impl Cells {
     }
 
     /// The cell that starts at `start`, and what follows its closing quote.
-    fn read_quoted(&mut self, text: &[u8], start: usize) -> (Cell, usize) {
-        let next_quote = |from| find_any(text, from, [b'"'; 3]);
+    fn read_quoted(&mut self, text: &[u8], start: usize, quote: u8) -> (Cell, usize) {
+        let next_quote = |from| find_any(text, from, [quote; 3]);
         let (mut from, mut close, first) = (start, next_quote(start), self.unescaped.len());
-        while text.get(close + 1) == Some(&b'"') {
+        while text.get(close + 1) == Some(&quote) {
             self.unescaped.extend_from_slice(&text[from..=close]);
             from = close + 2;
             close = next_quote(from);

@@ -94,6 +94,10 @@ pub fn sniff(
     };
     match members.iter().find(|(_, value)| has_rows(value)) {
         _ if has("type", b"\"FeatureCollection\"") => splitter("features", false),
+        // A page of results that has none.
+        None if matches!(&members[..], [(_, value)] if value.starts_with(b"[") && value.get(skip_spaces(value, 1)) == Some(&b']')) => {
+            splitter(&members[0].0, true)
+        }
         None => splitter("", false),
         Some((key, _)) if members.len() == 1 => splitter(key, true),
         Some((key, _)) => Err((start, ambiguous(key))),
@@ -198,6 +202,10 @@ impl Splitter {
                 Ok(Some(self.leave(at)))
             }
             (State::Members { is_first }, _) => self.member(text, after_comma(is_first)?, is_last),
+            (State::End, b'[' | b'{') if !self.must_be_alone => {
+                (self.state, self.has_found) = (State::Start, false);
+                Ok(Some(at))
+            }
             (State::End, _) => Err(expected("the end of the file", text, at)),
         }
     }
