@@ -140,6 +140,9 @@ test('--rejects lists the skipped rows, and replaces no other file', async () =>
     );
   expect(JSON.parse(readFileSync(rejects, 'utf8'))).toMatchObject({ file, line: 3, record: '3' });
   expect((await lancewright('import', file, path, '--rejects', file)).status).toBe(2);
+  expect((await lancewright('import', rejects, freshPath(), '--rejects', rejects)).status).toBe(2);
+  expect((await lancewright('import', 'missing.csv', path, '--rejects', rejects)).status).toBe(1);
+  expect(readFileSync(rejects, 'utf8')).toContain('"record":"3"');
   expect(readFileSync(file, 'utf8')).toBe('a,b\n1,2\n3\n');
 });
 
@@ -217,6 +220,21 @@ test('a closed pipe ends it quietly', async () => {
     ]);
     expect({ status, stderr }).toEqual({ status: 0, stderr: '' });
   }
+});
+
+test('output that cannot be written is a failure', async () => {
+  const result = await run('bash', ['-c', '"$0" info "$1" 1< "$0"', COMMAND, await written(ids(1))]);
+  expect(result).toMatchObject({ status: 1, stderr: expect.stringContaining('Cannot write to stdout') });
+});
+
+test('Ctrl-C ends an export to a pipe that nobody reads', async () => {
+  const child = spawn(COMMAND, ['export', await written(ids(500_000)), '-'], {
+    stdio: ['ignore', 'pipe', 'ignore'],
+  });
+  await once(child.stdout, 'readable');
+  child.kill('SIGINT');
+  expect(await once(child, 'exit')).toEqual([130, null]);
+  child.stdout.destroy();
 });
 
 test('Ctrl-C leaves no version and no files', async () => {

@@ -53,10 +53,10 @@ import fastavro
 schema = {"type": "record", "name": "r", "fields": [
     {"name": "id", "type": "long"},
     {"name": "s", "type": ["null", "string"]},
-    {"name": "e", "type": {"type": "enum", "name": "e", "symbols": ["A", "B"]}},
+    {"name": "größe", "type": {"type": "enum", "name": "e", "symbols": ["A", "B"]}},
     {"name": "l", "type": {"type": "array", "items": "double"}},
 ]}
-rows = [{"id": k, "s": f"s{k}" if k % 3 else None, "e": "AB"[k % 2], "l": [0.5] * (k % 3)} for k in range(count)]
+rows = [{"id": k, "s": f"s{k}" if k % 3 else None, "größe": "AB"[k % 2], "l": [0.5] * (k % 3)} for k in range(count)]
 with open(file, "wb") as out: fastavro.writer(out, schema, rows, codec=codec, sync_interval=interval)
 return rows`;
 
@@ -120,6 +120,21 @@ test('an INT96 time that nanoseconds cannot hold is refused, not wrapped', async
   await expect(imported(from.parquet(file))).toFailWith('INVALID_VALUE', "t.timestamp('us', null)");
   expect(await imported(from.parquet(file), { types: { at: t.timestamp('ms', null) } })).toEqual([
     { at: new Date('9999-12-31') },
+  ]);
+});
+
+test('an INT96 time inside a list is checked too', async () => {
+  const file = freshPath('parquet');
+  await py(
+    'import pyarrow.parquet as pq\npq.write_table(pa.table({"s": ["x"], "l": [[{"at": datetime.datetime(1, 1, 1)}]]}), file, use_deprecated_int96_timestamps=True, store_schema=False)',
+    { file },
+  );
+  await expect(imported(from.parquet(file))).toFailWith('INVALID_VALUE', /outside the years/, {
+    path: ['l'],
+  });
+  const types = { l: t.list(t.struct({ at: t.timestamp('s', null) })) };
+  expect(await imported(from.parquet(file), { types })).toEqual([
+    { s: 'x', l: [{ at: new Date('0001-01-01') }] },
   ]);
 });
 

@@ -312,6 +312,12 @@ describe('files as people save them read like clean ones', () => {
     expect(await read('note\n5" pipe\na, b; c\n')).toEqual([{ note: '5" pipe' }, { note: 'a, b; c' }]);
   });
 
+  test('a name that Lance allows is kept, and the names of fixed columns make a header', async () => {
+    expect(await read('a.b,a_b\n1,2\n')).toEqual([{ a_b_2: 1n, a_b: 2n }]);
+    expect(await read('1,2\n3,4\n', {}, { types: { 1: t.int8(), 2: t.int8() } })).toEqual([{ 1: 3, 2: 4 }]);
+    expect(await read('sep=x\n1\n')).toEqual([{ 'sep=x': 1n }]);
+  });
+
   test('a header alone makes an empty dataset', async () => {
     expect(await pylanceTypes(await written(csv('a,b\n')))).toEqual({ a: 'null', b: 'null' });
   });

@@ -1,4 +1,14 @@
-import { existsSync, readFileSync } from 'node:fs';
+import { execFileSync } from 'node:child_process';
+import {
+  chmodSync,
+  createWriteStream,
+  existsSync,
+  lstatSync,
+  readFileSync,
+  statSync,
+  symlinkSync,
+} from 'node:fs';
+import { readFile } from 'node:fs/promises';
 import { join, relative } from 'node:path';
 import { PassThrough } from 'node:stream';
 import { text } from 'node:stream/consumers';
@@ -116,6 +126,12 @@ describe('partitions', () => {
     expect((await py(code, { folder })).slice(0, 7)).toEqual(keys.slice(0, 7));
   });
 
+  test('only the null folder is null', async () => {
+    const [rows, folder] = [['-', '1', 'NA'].map((key) => ({ id: 1, key })), freshPath('out')];
+    await (await scanOf(rows)).toFile(folder, { partitionBy: ['key'] });
+    expect(await imported(from.file(folder))).toEqual(rows);
+  });
+
   test('20,000 interleaved keys make one file each, few of them open at once', async () => {
     const store = memoryStore();
     let [open, most] = [0, 0];
@@ -149,6 +165,7 @@ test.each(FORMATS)('%s rolls by rows and by size, and no rows leave the columns'
   const { files } = await scan.toFile(bySize, { format, maxBytesPerFile: 100_000 });
   expect(files.length).toBeGreaterThan(3);
   expect(Math.max(...files.map((file) => readFileSync(file).length))).toBeLessThan(140_000);
+  expect(Math.min(...files.slice(0, -1).map((file) => readFileSync(file).length))).toBeGreaterThan(75_000);
   for (const folder of [byRows, bySize]) expect(await imported(from.file(folder))).toHaveRows(rows);
 
   await (await scanOf(rows, {}, { where: lt('id', 0) })).toFile(empty, { format, partitionBy: ['id'] });
@@ -196,13 +213,35 @@ describe('a file appears whole or not at all', () => {
   });
 });
 
+test('a link is followed, permissions are kept, and a pipe is written to', async () => {
+  const [scan, real, link, pipe] = [await scanOf(ids(1)), fileOf('old'), freshPath('csv'), freshPath('csv')];
+  chmodSync(real, 0o600);
+  symlinkSync(real, link);
+  await scan.toFile(link);
+  expect([readFileSync(real, 'utf8'), statSync(real).mode & 0o777, lstatSync(link).isSymbolicLink()]).toEqual(
+    ['id\n0.0\n', 0o600, true],
+  );
+
+  execFileSync('mkfifo', [pipe]);
+  const [piped] = await Promise.all([readFile(pipe, 'utf8'), scan.toFile(pipe)]);
+  expect([piped, statSync(pipe).isFIFO()]).toEqual(['id\n0.0\n', true]);
+});
+
+test('a stream that fails or has ended rejects the export', async () => {
+  const scan = await scanOf(ids(1));
+  await expect(
+    scan.toFile(createWriteStream(join(freshPath(), 'x')), { format: 'csv' }),
+  ).rejects.toMatchObject({ code: 'ENOENT' });
+  await expect(scan.toFile(new PassThrough().end(), { format: 'csv' })).toFailWith('CLOSED');
+});
+
 test('wrong options are refused before anything is written', async () => {
   const scan = (
     await openDataset(await written([{ id: 1, tags: ['a'] }], { types: { e: t.decimal(3, -1) } }))
   ).scan();
   const folder = freshPath('out');
   for (const [name, options, message] of [
-    ['a.xlsx', {}, /Set format/],
+    ['a.xlsx', {}, /option format/],
     ['a.parquet', { delimiter: ';' }, /option of csv/],
     ['a.csv', { compression: 'snappy' }, /'gzip' or 'zstd'/],
     ['a.csv', { timestampFormat: '%Q' }, /strftime/],

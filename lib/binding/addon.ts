@@ -85,7 +85,7 @@ export type ImportInput = (
 export interface ImportJob {
   inputs: readonly ImportInput[];
   options: object;
-  held: readonly object[];
+  held: readonly { readonly name: string }[];
   ignoresNew: boolean;
   mode: 'optimistic' | 'surveyed' | 'inspect';
 }

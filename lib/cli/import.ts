@@ -124,7 +124,7 @@ async function run(files: string[], dataset: string, given: Flags, signal: Abort
   );
   const store = await flags.checkingUsage(() => storeAt(dataset, storage));
 
-  const rejects = rejectsPath === undefined || dryRun ? undefined : new Rejects(rejectsPath);
+  const rejects = rejectsPath === undefined || dryRun ? undefined : new Rejects(rejectsPath, files);
   const onBadRow =
     rejectsPath === undefined ? undefined : (error: LanceError, row: unknown) => rejects?.add(error, row);
   const importTo = async (location: typeof store): Promise<[WriteResult, number]> => {
@@ -146,7 +146,8 @@ async function run(files: string[], dataset: string, given: Flags, signal: Abort
     return print(`${counted(rows, 'row')} would be written to ${dataset}${skipped}.`);
   }
 
-  const [result, seconds] = await importTo(store).finally(() => rejects?.close());
+  const [result, seconds] = await importTo(store);
+  rejects?.finish();
   for (const note of detection!.notes.slice(0, MAX_LISTED * 2)) tell(`Note: ${note}`);
   if (json) return printJson({ ...result, ...detection });
   const { rowsWritten, bytesWritten, rowsRejected, version } = result;

@@ -13,7 +13,12 @@ const STATUS = { failed: 1, usage: 2, SIGINT: 130, SIGTERM: 143 };
 async function main(): Promise<void> {
   const stop = new AbortController();
   // The reader of a pipe may have seen enough.
-  for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {});
+  process.stderr.on('error', () => {});
+  process.stdout.on('error', (error) => {
+    if (hasCode(error, 'EPIPE') || stop.signal.aborted || process.exitCode) return;
+    process.exitCode = STATUS.failed;
+    tell(`lancewright: Cannot write to stdout: ${error.message}.`);
+  });
 
   const { version } = require('../../package.json') as { version: string };
   const program = new Command('lancewright')
@@ -47,7 +52,9 @@ Exit status: 0 done, 1 failed, 2 wrong usage.`,
   try {
     await program.parseAsync();
   } catch (error) {
-    process.exitCode = report(error);
+    process.exitCode ||= report(error);
+    // Output that a stalled pipe has not taken would keep the process alive.
+    if (stop.signal.aborted) process.exit();
   }
 }
 
@@ -55,7 +62,7 @@ function report(error: unknown): number {
   if (hasCode(error, 'EPIPE') || (error instanceof CommanderError && error.exitCode === 0)) return 0;
   const isSignal = error === 'SIGINT' || error === 'SIGTERM';
   const isUsage = error instanceof CommanderError || error instanceof UsageError;
-  const message = isSignal ? 'Stopped. Nothing was written.' : inFlagTerms(messageOf(error));
+  const message = isSignal ? 'Stopped. No version and no file was made.' : inFlagTerms(messageOf(error));
   if (!(error instanceof CommanderError)) tell(`lancewright: ${message}`);
   if (process.argv.includes('--json')) {
     const code = isUsage ? 'INVALID_ARGUMENT' : isSignal ? 'CLOSED' : 'STORAGE';

@@ -1,44 +1,50 @@
-import { appendFileSync, closeSync, existsSync, openSync, readSync, statSync } from 'node:fs';
+import { appendFileSync, closeSync, fstatSync, ftruncateSync, openSync, readSync, statSync } from 'node:fs';
+import { messageOf } from '../errors.js';
 import type { LanceError } from '../index.js';
 import { UsageError } from './flags.js';
 
-const FIRST_KEY = '{"file":';
+/** How a list starts, and no file of a user's does. */
+const START = '{"rejected":true,';
 
 /** The file in which an import lists the rows that it skips, one JSON object to a line. */
 export class Rejects {
   readonly #file: number;
+  #isOutdated: boolean;
 
-  /** Replaces the list of an earlier import, and no other file. */
-  constructor(path: string) {
-    const start = existsSync(path) && statSync(path).isFile() ? startOf(path) : '';
-    if (start !== '' && start !== FIRST_KEY)
-      throw new UsageError(`${path} exists, and is no list of rejected rows. Give --rejects another name.`);
-    this.#file = openSync(path, 'w');
+  /** Replaces the list of an earlier import once there is a new one, and replaces no other file. */
+  constructor(path: string, inputs: readonly string[]) {
+    try {
+      this.#file = openSync(path, 'a+');
+    } catch (error) {
+      throw new UsageError(`--rejects cannot be written: ${messageOf(error)}.`);
+    }
+    const own = fstatSync(this.#file);
+    const start = Buffer.alloc(START.length);
+    this.#isOutdated = own.isFile() && readSync(this.#file, start, 0, start.length, 0) > 0;
+    const isInput = (input: string): boolean => statSync(input, { throwIfNoEntry: false })?.ino === own.ino;
+    if (this.#isOutdated && (String(start) !== START || inputs.some(isInput)))
+      throw new UsageError(
+        `${path} is an input, or is no list of rejected rows. Give --rejects another name.`,
+      );
   }
 
   add({ file, line, row, path, code, message }: LanceError, record: unknown): void {
-    const entry = {
-      file: file ?? null,
-      line,
-      row,
-      path,
-      code,
-      message: message.replace(/, or skip such rows with onBadRow\.$/, '.'),
-      record,
-    };
+    const problem = message.replace(/, or skip such rows with onBadRow\.$/, '.');
+    const entry = { rejected: true, file, line, row, path, code, message: problem, record };
+    this.#begin();
     appendFileSync(this.#file, `${JSON.stringify(entry, plain)}\n`);
   }
 
-  close(): void {
+  /** After an import that succeeded. */
+  finish(): void {
+    this.#begin();
     closeSync(this.#file);
   }
-}
 
-function startOf(path: string): string {
-  const [file, bytes] = [openSync(path, 'r'), Buffer.alloc(FIRST_KEY.length)];
-  const length = readSync(file, bytes);
-  closeSync(file);
-  return bytes.toString('latin1', 0, length);
+  #begin(): void {
+    if (this.#isOutdated) ftruncateSync(this.#file);
+    this.#isOutdated = false;
+  }
 }
 
 /** A row of a file with a schema may hold what JSON lacks. */

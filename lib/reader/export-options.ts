@@ -29,7 +29,7 @@ export interface ExportOptions extends StorageOptions {
   readonly partitionBy?: readonly string[];
   /** Makes a folder of numbered files. */
   readonly maxRowsPerFile?: number;
-  /** Makes a folder of numbered files, each of which ends soon after it has this size. */
+  /** Makes a folder of numbered files, each of about this size. */
   readonly maxBytesPerFile?: number;
   /** Whether a folder may hold files already. They are kept. Default false. */
   readonly append?: boolean;
@@ -114,7 +114,7 @@ export function exportSettings(
   const format = options.format ?? named.format ?? (isFolder ? 'parquet' : undefined);
   if (format === undefined || format === 'json' || format === 'avro') {
     throw invalidArgument(
-      `toFile: ${show(name)} is not named as a format that can be written. Set format to ${exportRules.format.expected}.`,
+      `toFile: ${show(name)} is not named as a format that can be written. Set the option format to ${exportRules.format.expected}, or end the name of a folder with /.`,
     );
   }
   for (const [option, formats] of Object.entries(FORMATS_OF_OPTIONS)) {
@@ -124,6 +124,11 @@ export function exportSettings(
   const isText = format === 'csv' || format === 'ndjson';
   const compression = options.compression ?? named.packing ?? COMPRESSIONS[format][0];
   checkValue(`toFile: compression for ${format}`, compression, oneOf(...COMPRESSIONS[format]));
+
+  if (isText && named.packing && named.packing !== compression)
+    throw invalidArgument(
+      `toFile: ${show(name)} is named as ${named.packing}, but compression is '${compression}'.`,
+    );
 
   const {
     partitionBy = [],

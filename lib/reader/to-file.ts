@@ -1,3 +1,6 @@
+import { createWriteStream } from 'node:fs';
+import { realpath, stat } from 'node:fs/promises';
+import { basename, dirname } from 'node:path';
 import type { Writable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import { addon, fromNative, native } from '../binding/load.js';
@@ -6,7 +9,8 @@ import { scanFragments } from '../fragments/scan.js';
 import { Uploads } from '../fragments/uploads.js';
 import { checkOptions, isRecord } from '../options.js';
 import { textOf } from '../sources/files/listing.js';
-import { diskOf } from '../storage/local.js';
+import { withErrorKept } from '../sources/stream.js';
+import { diskOf, localStore } from '../storage/local.js';
 import { type Location, storeAt } from '../storage/location.js';
 import { type ObjectStore, labelOf } from '../storage/object-store.js';
 import { Slots } from '../storage/slots.js';
@@ -37,7 +41,7 @@ export async function toFile(
   given: ExportOptions | undefined,
 ): Promise<ExportResult> {
   const options = checkOptions('toFile', given, exportRules);
-  const { store, name, kind } = targetOf(location, options, plan);
+  const { store, name, kind } = await targetOf(location, options, plan);
   const settings = JSON.parse(
     JSON.stringify(exportSettings(options, plan.schema.fields, name, kind === 'folder')),
   ) as object;
@@ -86,15 +90,15 @@ export async function toFile(
   }
 }
 
-function targetOf(location: unknown, options: ExportOptions, { places }: ReadPlan): Target {
+async function targetOf(location: unknown, options: ExportOptions, { places }: ReadPlan): Promise<Target> {
   if (isRecord(location) && typeof location.write === 'function') {
+    const stream = withErrorKept(location) as unknown as Writable;
     if (wantsFolder(options))
       throw invalidArgument(
         'toFile: a stream takes one file, so it cannot be partitioned, rolled or appended to.',
       );
-    const put: ObjectStore['put'] = (_, body, { signal } = {}) =>
-      pipeline(ArrayBuffer.isView(body) ? [body] : body, location as unknown as Writable, { signal });
-    return { store: { uri: '<stream>', put }, name: '<stream>', kind: 'stream' };
+    if (stream.writableEnded) throw new LanceError('CLOSED', 'toFile: the stream has been ended.');
+    return streamTarget('<stream>', () => stream);
   }
   const open = (uri: string): ObjectStore =>
     options.s3 || options.storage ? storeAt(uri, options) : places.open(uri);
@@ -102,9 +106,27 @@ function targetOf(location: unknown, options: ExportOptions, { places }: ReadPla
     return { store: storeAt(location, options), name: '', kind: 'folder' };
   const text = textOf(location as string | URL);
   const cut = text.lastIndexOf('/') + 1;
-  if (wantsFolder(options) || cut === text.length)
-    return { store: open(text), name: text.slice(cut), kind: 'folder' };
-  return { store: open(text.slice(0, cut) || '.'), name: text.slice(cut), kind: 'file' };
+  const name = text.slice(cut);
+  if (wantsFolder(options) || name === '') return { store: open(text), name, kind: 'folder' };
+
+  const store = open(text.slice(0, cut) || '.');
+  const existing = diskOf(store) && (await stat(text).catch(() => undefined));
+  if (!existing) return { store, name, kind: 'file' };
+  if (existing.isDirectory()) return { store: open(text), name, kind: 'folder' };
+  // Renaming a file into place would replace a pipe, a device or a link instead of writing to it.
+  if (!existing.isFile() || /^\/dev\/(std|fd\/)/.test(text))
+    return streamTarget(name, () => createWriteStream(text, { flags: 'a' }));
+  const real = await realpath(text);
+  if (real === diskOf(store)!.pathOf(name)) return { store, name, kind: 'file' };
+  const put: ObjectStore['put'] = (_, body, call) =>
+    localStore(dirname(real)).put(basename(real), body, call);
+  return { store: { uri: store.uri, put }, name, kind: 'file' };
+}
+
+function streamTarget(name: string, stream: () => Writable): Target {
+  const put: ObjectStore['put'] = (_, body, { signal } = {}) =>
+    pipeline(ArrayBuffer.isView(body) ? [body] : body, stream(), { signal });
+  return { store: { uri: name, put }, name, kind: 'stream' };
 }
 
 async function checkEmpty(store: ObjectStore, signal: AbortSignal): Promise<void> {

@@ -76,6 +76,9 @@ async function publish(
   let isOurs = true;
   try {
     try {
+      // A file that is replaced keeps its permissions, which may be what keeps it private.
+      const replaced = name === rename ? await orMissing(stat(path)) : undefined;
+      if (replaced?.isFile()) await file.chmod(replaced.mode);
       await writeFile(file, body, { signal });
       if (disk.fsync) await file.sync();
     } finally {

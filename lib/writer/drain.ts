@@ -154,7 +154,7 @@ export class Drain {
     const ignoresNew = target.newColumns === 'ignore' && target.columns.length > 0;
     for await (const part of files.read({ held, ignoresNew, mayRestart, signal })) {
       if (part.fields.length > 0 || part.batch.rows > 0)
-        await feed.admit({ fields: part.fields }).catch(withHeaderHint);
+        await feed.admit({ fields: part.fields }).catch(failingIn(part.file));
       if (tally.isOneSource) tally.fraction = part.fraction;
       await feed.addBatch(part.batch, part.fields, part);
     }
@@ -188,14 +188,17 @@ export async function closeUnread(source: SourceKind): Promise<void> {
   if (source.kind === 'sync') source.items[Symbol.iterator]().return?.();
 }
 
-function withHeaderHint(error: unknown): never {
-  if (!(error instanceof LanceError) || error.path?.[0] !== 'column1') throw error;
-  const { code, message, path } = error;
-  throw new LanceError(
-    code,
-    `${message} For a file without a header, give the columns' names in the header option.`,
-    { path },
-  );
+/** Names the file whose columns do not fit. */
+function failingIn(file: string): (error: unknown) => never {
+  return (error) => {
+    if (!(error instanceof LanceError) || error.code !== 'SCHEMA_MISMATCH') throw error;
+    const { code, message, path } = error;
+    const hint =
+      path?.[0] === 'column1'
+        ? " For a file without a header, give the columns' names in the header option."
+        : '';
+    throw new LanceError(code, `${file}: ${message}${hint}`, { path, file });
+  };
 }
 
 function schemaOf(arrow: ArrowSchema): Schema {

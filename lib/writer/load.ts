@@ -143,7 +143,7 @@ export class Load {
     if (target.columns.length === 0) {
       if (!this.#latest)
         throw invalidArgument(
-          'The source has no rows, so there is no schema to create the dataset with. Declare one.',
+          'The source has no rows, so there is no schema to create the dataset with. Check the source, or declare the columns.',
         );
       ({ fields: target.columns, metadata: target.metadata } = this.#latest.schema);
     }

@@ -86,8 +86,12 @@ export class FileSource {
     signal?.addEventListener('abort', stop);
     try {
       await inputs.add(this.#inputs);
-      const held = JSON.parse(JSON.stringify(job.held)) as object[];
-      return yield* readParts(inputs, { ...job, held, options: this.#readerOptions }, signal);
+      const held = JSON.parse(JSON.stringify(job.held)) as Field[];
+      return yield* readParts(
+        inputs,
+        { ...job, held, options: { ...this.#readerOptions, knownNames: job.held.map(({ name }) => name) } },
+        signal,
+      );
     } catch (error) {
       throw signal?.aborted ? signal.reason : error;
     } finally {

@@ -26,16 +26,21 @@ pub fn damaged(file: &str, format: &str, cause: impl Display) -> Error {
         .at(file, None)
 }
 
-/// Whatever goes wrong in a library's decoder, a panic too, is the file's fault.
+/// Whatever goes wrong in a library's decoder, a panic too, is put down to the file.
 pub fn decoding<T, E: Display>(
     file: &str,
     format: &str,
     decode: impl FnOnce() -> Result<T, E>,
 ) -> Result<T> {
-    match std::panic::catch_unwind(AssertUnwindSafe(decode)) {
-        Ok(outcome) => outcome.map_err(|cause| damaged(file, format, cause)),
-        Err(panic) => Err(damaged(file, format, panic_text(panic.as_ref()))),
-    }
+    let cause = match std::panic::catch_unwind(AssertUnwindSafe(decode)) {
+        Ok(Ok(value)) => return Ok(value),
+        Ok(Err(cause)) => cause.to_string(),
+        Err(panic) => panic_text(panic.as_ref()).to_owned(),
+    };
+    let message = format!(
+        "the {format} data is cut short, damaged, or of a kind that cannot be decoded ({cause})."
+    );
+    Err(invalid(message).at(file, None))
 }
 
 /// Text as a message shows it: short, quoted, and with control characters escaped.

@@ -34,8 +34,10 @@ pub async fn open(reader: Reader) -> Result<(Arc<Schema>, BoxStream<'static, Res
     let schema = ReaderBuilder::new()
         .build(&container.plain_header[..])
         .map_err(|cause| {
-            unsupported(format!("its Avro schema cannot be read as a table ({cause})."))
-                .at(&container.label, None)
+            unsupported(format!(
+                "its Avro schema is no record, refers to itself, or cannot be read ({cause})."
+            ))
+            .at(&container.label, None)
         })?
         .schema();
 
@@ -165,7 +167,10 @@ impl Framer {
         let mut plain_header = MAGIC.to_vec();
         push_length(1, &mut plain_header);
         push_bytes(b"avro.schema", &mut plain_header);
-        push_bytes(&schema, &mut plain_header);
+        // The library cannot read names that have escapes, so the schema is spelt anew.
+        let schema: serde_json::Value =
+            decoding(&label, FORMAT, || serde_json::from_slice(&schema))?;
+        push_bytes(schema.to_string().as_bytes(), &mut plain_header);
         push_length(0, &mut plain_header);
         plain_header.extend_from_slice(&sync);
         Ok(Container { label, codec, sync, plain_header })

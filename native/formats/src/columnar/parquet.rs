@@ -2,8 +2,8 @@
 
 use std::{io, ops::Range, sync::Arc};
 
-use arrow_array::{Array, ArrayRef, StructArray, cast::AsArray, types::Int64Type};
-use arrow_schema::{DataType, Field as ArrowField, FieldRef, Schema, TimeUnit};
+use arrow_array::{Array, ArrayRef, StructArray, cast::AsArray, make_array, types::Int64Type};
+use arrow_schema::{DataType, FieldRef, Schema, TimeUnit};
 use bytes::{Buf, Bytes};
 use futures::{
     StreamExt, TryStreamExt,
@@ -35,7 +35,7 @@ use super::{BATCH_BYTES, Decoded};
 use crate::{
     failure::{damaged, decoding, invalid, shown, unsupported},
     input::{Reader, Seekable, Window},
-    types::{Field, Kind, Unit},
+    types::{Field, Kind, Type, Unit},
 };
 
 const FORMAT: &str = "Parquet";
@@ -59,33 +59,34 @@ pub async fn open(
     };
     let natural = with(ArrowReaderOptions::new())?;
 
-    let roots = stored.file_metadata().schema_descr().root_schema().get_fields();
-    let is_int96 = |index: &usize| {
-        roots[*index].is_primitive()
-            && roots[*index].get_physical_type() == PhysicalType::INT96
-            && matches!(
-                natural.schema().field(*index).data_type(),
-                DataType::Timestamp(TimeUnit::Nanosecond, _)
-            )
+    let leaves = stored.file_metadata().schema_descr();
+    let is_int96 = |leaf: usize| {
+        leaves.columns().get(leaf).is_some_and(|leaf| leaf.physical_type() == PhysicalType::INT96)
     };
-    let int96: Vec<_> =
-        (0..roots.len().min(natural.schema().fields().len())).filter(is_int96).collect();
-    let is_held_coarse = |field: &ArrowField| {
-        let held = held.iter().find(|held| held.name == *field.name());
-        held.is_some_and(
-            |held| matches!(held.ty.kind, Kind::Timestamp { unit, .. } if unit != Unit::Ns),
-        )
-    };
+    let mut int96: Vec<_> = (0..leaves.num_columns())
+        .filter(|&leaf| is_int96(leaf))
+        .map(|leaf| leaves.get_column_root_idx(leaf))
+        .collect();
+    int96.dedup();
     let hinted = |is_twin: bool| {
-        let fields = natural.schema().fields().iter().enumerate().map(|(index, field)| match field
-            .data_type()
-        {
-            DataType::Timestamp(_, zone)
-                if int96.contains(&index) && is_held_coarse(field) != is_twin =>
-            {
-                retyped(field, DataType::Timestamp(TimeUnit::Microsecond, zone.clone()))
-            }
-            _ => with_views(field),
+        let mut leaf = 0;
+        let fields = natural.schema().fields().iter().map(|field| {
+            let is_coarse =
+                held.iter().any(|held| held.name == *field.name() && has_coarse_time(&held.ty));
+            with_leaves(field, &mut |data_type| {
+                leaf += 1;
+                match data_type {
+                    // A dictionary can repeat one long value in every row. Views of it take no room.
+                    DataType::Utf8 | DataType::LargeUtf8 => DataType::Utf8View,
+                    DataType::Binary | DataType::LargeBinary => DataType::BinaryView,
+                    DataType::Timestamp(TimeUnit::Nanosecond, zone)
+                        if is_int96(leaf - 1) && is_coarse != is_twin =>
+                    {
+                        DataType::Timestamp(TimeUnit::Microsecond, zone.clone())
+                    }
+                    other => other.clone(),
+                }
+            })
         });
         let schema = Schema::new_with_metadata(
             fields.collect::<Vec<_>>(),
@@ -120,20 +121,31 @@ async fn read_footer(file: &Seekable, label: &str) -> Result<ParquetMetaData> {
     decoding(label, FORMAT, || ParquetMetaDataReader::decode_metadata(&footer))
 }
 
-/// A dictionary can repeat one long value in every row. Views of it take no room until they are cut up.
-fn with_views(field: &FieldRef) -> FieldRef {
+fn with_leaves(field: &FieldRef, change: &mut dyn FnMut(&DataType) -> DataType) -> FieldRef {
     let data_type = match field.data_type() {
-        DataType::Utf8 | DataType::LargeUtf8 => DataType::Utf8View,
-        DataType::Binary | DataType::LargeBinary => DataType::BinaryView,
-        DataType::Struct(fields) => DataType::Struct(fields.iter().map(with_views).collect()),
-        DataType::List(item) => DataType::List(with_views(item)),
-        other => other.clone(),
+        DataType::Struct(fields) => {
+            DataType::Struct(fields.iter().map(|field| with_leaves(field, change)).collect())
+        }
+        DataType::List(item) => DataType::List(with_leaves(item, change)),
+        DataType::LargeList(item) => DataType::LargeList(with_leaves(item, change)),
+        DataType::FixedSizeList(item, size) => {
+            DataType::FixedSizeList(with_leaves(item, change), *size)
+        }
+        DataType::Map(entry, is_sorted) => DataType::Map(with_leaves(entry, change), *is_sorted),
+        leaf => change(leaf),
     };
-    retyped(field, data_type)
+    Arc::new(field.as_ref().clone().with_data_type(data_type))
 }
 
-fn retyped(field: &FieldRef, data_type: DataType) -> FieldRef {
-    Arc::new(field.as_ref().clone().with_data_type(data_type))
+fn has_coarse_time(ty: &Type) -> bool {
+    match &ty.kind {
+        Kind::Timestamp { unit, .. } => *unit != Unit::Ns,
+        Kind::List { item } | Kind::Vector { item, .. } | Kind::Map { value: item, .. } => {
+            has_coarse_time(item)
+        }
+        Kind::Struct { fields } => fields.iter().any(|field| has_coarse_time(&field.ty)),
+        _ => false,
+    }
 }
 
 struct Parquet {
@@ -179,7 +191,7 @@ impl RowGroup {
                 metadata.clone(),
             );
             let builder = builder.with_row_groups(vec![number]).with_projection(columns);
-            builder.with_batch_size((BATCH_BYTES / width).clamp(1, MAX_BATCH_ROWS)).build()
+            builder.with_batch_size((BATCH_BYTES / width).min(rows).clamp(1, MAX_BATCH_ROWS)).build()
         };
         let readers = decoding(label, FORMAT, || {
             let all: Vec<_> = (0..fields.len()).collect();
@@ -236,6 +248,16 @@ impl RowGroup {
 }
 
 fn check_int96(name: &str, column: &ArrayRef, twin: &ArrayRef) -> Result<()> {
+    if column.data_type() == twin.data_type() {
+        return Ok(());
+    }
+    if column.data_type().is_nested() {
+        let children =
+            |array: &ArrayRef| array.to_data().into_parts().5.into_iter().map(make_array);
+        return children(column)
+            .zip(children(twin))
+            .try_for_each(|(own, twin)| check_int96(name, &own, &twin));
+    }
     let is_fine = matches!(column.data_type(), DataType::Timestamp(TimeUnit::Nanosecond, _));
     let (nanos, micros) = if is_fine { (column, twin) } else { (twin, column) };
     let (nanos, micros) =
@@ -247,7 +269,7 @@ fn check_int96(name: &str, column: &ArrayRef, twin: &ArrayRef) -> Result<()> {
         .zip(micros.as_primitive::<Int64Type>().iter().flatten());
     let problem = match is_fine {
         true if pairs.any(|(nanos, micros)| nanos.div_euclid(1000) != micros) => {
-            "a time outside the years 1678 to 2261, which nanoseconds cannot hold. Give it the type t.timestamp('us', null) in the types option"
+            "a time outside the years 1678 to 2261, which nanoseconds cannot hold. Give such times the type t.timestamp('us', null) in the types option"
         }
         false if pairs.any(|(nanos, micros)| micros.wrapping_mul(1000) != nanos) => {
             "a time with nanoseconds, which its type cannot hold. Give it the type t.timestamp('ns', null)"

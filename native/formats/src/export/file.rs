@@ -94,12 +94,17 @@ impl OpenFile {
         })
     }
 
-    /// About what the file would take if it ended now.
-    pub fn size(&self) -> usize {
-        match &self.encoder {
-            Encoder::Parquet(writer) => writer.bytes_written() + writer.in_progress_size(),
-            _ => self.sent_bytes,
+    /// Whether the file has about this size.
+    pub fn reaches(&mut self, bytes: usize) -> Result<bool> {
+        let Encoder::Parquet(writer) = &mut self.encoder else {
+            return Ok(self.sent_bytes >= bytes);
+        };
+        if writer.bytes_written() + writer.in_progress_size() < bytes {
+            return Ok(false);
         }
+        // That estimate is from before compression. Only ending the row group tells.
+        writer.flush().map_err(Error::internal)?;
+        Ok(writer.bytes_written() >= bytes - bytes / 5)
     }
 
     pub async fn write(&mut self, batch: Batch) -> Result<()> {

@@ -130,7 +130,7 @@ impl Export {
                 rows_within(&batch, max_bytes / STEPS_PER_FILE).clamp(1, max_rows - file.rows);
             file.write(batch.slice(0, rows)).await?;
             batch = batch.slice(rows, batch.len() - rows);
-            match file.rows == max_rows || file.size() >= max_bytes {
+            match file.rows == max_rows || file.reaches(max_bytes)? {
                 true => self.close(Some(file)).await?,
                 false => self.open.push_back((folder.into(), file)),
             }

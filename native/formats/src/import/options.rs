@@ -1,5 +1,7 @@
 //! What the caller says of its files, and what was found out about them.
 
+use std::collections::HashSet;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{failure::shown, types::Field};
@@ -40,6 +42,8 @@ pub struct Options {
     pub decimal_mark: Option<char>,
     pub date_format: Option<DateFormat>,
     pub at: Option<String>,
+    /// Of the columns whose type is fixed.
+    pub known_names: HashSet<String>,
 }
 
 #[derive(Deserialize)]

@@ -88,7 +88,7 @@ impl<'a> Value<'a> {
 #[derive(Clone, Copy)]
 struct Context<'a> {
     options: &'a Options,
-    /// Tells which decimal mark is likely.
+    /// Of CSV. It tells which decimal mark is likely.
     delimiter: Option<u8>,
 }
 

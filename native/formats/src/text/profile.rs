@@ -95,7 +95,10 @@ impl Profile {
             _ if alive & TIMES != 0 => Class::Date,
             _ if alive & BOOL != 0 => Class::Bool,
             _ if alive & NUMBERS != 0 => Class::Number,
-            _ if value.form == Form::Cell && value.text.iter().all(u8::is_ascii_digit) => {
+            _ if value.form == Form::Cell
+                && !value.text.is_empty()
+                && value.text.iter().all(u8::is_ascii_digit) =>
+            {
                 Class::Number
             }
             _ => Class::Text,
@@ -274,6 +277,10 @@ pub fn read_bool(text: &[u8]) -> Option<bool> {
 
 /// Whether a value is null in a column of another type than string.
 pub fn is_null_word(value: Value, context: Context) -> bool {
+    // JSON and the names of folders each have a null of their own.
+    if context.delimiter.is_none() {
+        return false;
+    }
     let text = value.text.trim_ascii();
     let words = if context.options.null_values.is_some() { &NULL_WORDS[..1] } else { &NULL_WORDS };
     value.form == Form::Blank

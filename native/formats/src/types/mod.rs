@@ -153,25 +153,26 @@ pub fn column_name(name: &str) -> Cow<'_, str> {
     }
 }
 
-/// Names that Lance allows, and that all differ. A repeated one is numbered from 2, and an empty
-/// one is named for its place.
+/// Names that Lance allows, and that all differ. The first column to have an allowed name keeps it.
+/// Others are numbered from 2, and one without a name is named for its place.
 pub fn column_names<'a>(given: impl Iterator<Item = &'a str>) -> Vec<String> {
-    let named = |(index, name): (usize, &str)| match name {
-        "" => format!("column{}", index + 1),
-        _ => column_name(name).into_owned(),
+    let given: Vec<_> = given.collect();
+    let mut last_numbers = BTreeMap::new();
+    let mut keeps =
+        |name: &str| column_name(name) == name && last_numbers.insert(name.to_owned(), 1).is_none();
+    let kept: Vec<_> = given.iter().map(|name| keeps(name)).collect();
+    let name_of = |(index, (name, is_kept)): (usize, (&str, bool))| {
+        let stem =
+            if name.is_empty() { format!("column{}", index + 1) } else { column_name(name).into() };
+        let mut name = stem.clone();
+        while !is_kept && last_numbers.contains_key(&name) {
+            name = format!(
+                "{stem}_{}",
+                last_numbers.entry(stem.clone()).and_modify(|last| *last += 1).or_default()
+            );
+        }
+        last_numbers.entry(name.clone()).or_insert(1);
+        name
     };
-    let mut names: Vec<_> = given.enumerate().map(named).collect();
-    let mut uses: BTreeMap<_, _> = names.iter().map(|name| (name.clone(), 0)).collect();
-    for name in &mut names {
-        let mut count = uses[name] + 1;
-        while count > 1 && uses.contains_key(&format!("{name}_{count}")) {
-            count += 1;
-        }
-        uses.insert(name.clone(), count);
-        if count > 1 {
-            *name = format!("{name}_{count}");
-            uses.insert(name.clone(), 1);
-        }
-    }
-    names
+    given.into_iter().zip(kept).enumerate().map(name_of).collect()
 }

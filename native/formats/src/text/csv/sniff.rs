@@ -31,7 +31,9 @@ pub fn sniff(
 ) -> Sniffed<Option<(Table, usize)>> {
     let (declared, top) = match text {
         [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', delimiter @ ..=0x7f, b'\r' | b'\n', ..]
-        | [b'"', b's', b'e', b'p', b'=', delimiter @ ..=0x7f, b'"', b'\r' | b'\n', ..] => {
+        | [b'"', b's', b'e', b'p', b'=', delimiter @ ..=0x7f, b'"', b'\r' | b'\n', ..]
+            if !delimiter.is_ascii_alphanumeric() =>
+        {
             (Some(*delimiter), after_line(text, 0))
         }
         _ => (None, 0),
@@ -73,6 +75,7 @@ pub fn sniff(
     }
     let has_header = match (&options.header, sample.has_header(first)) {
         (Some(header), _) => matches!(header, Header::Present(true)),
+        _ if sniffer.is_known(row) => true,
         (None, Guess::Sure(has_header)) => has_header,
         (None, Guess::Unsure(_)) => {
             return Err((
@@ -159,11 +162,22 @@ impl Sniffer<'_> {
 
     fn titles(&self, sample: &Sample) -> Guess<usize> {
         let may_have_header = matches!(self.options.header, None | Some(Header::Present(true)));
-        if may_have_header && self.options.skip_rows.is_none() {
+        if may_have_header
+            && self.options.skip_rows.is_none()
+            && !sample
+                .rows
+                .first()
+                .is_some_and(|row| self.is_known(row) && row.cells.len() == sample.width)
+        {
             sample.title_rows()
         } else {
             Guess::Sure(0)
         }
+    }
+
+    /// Whether a row names only columns that the caller has.
+    fn is_known(&self, row: &Row) -> bool {
+        row.cells.iter().all(|cell| self.options.known_names.contains(cell.name()))
     }
 
     fn likely_first(&self, sample: &Sample) -> usize {
