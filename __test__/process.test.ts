@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { openDataset } from 'lancewright';
-import { filesIn, freshPath, ids, range, readRows } from './support/datasets';
+import { filesIn, freshPath, ids, range, readRows, written } from './support/datasets';
 import { root, runNode, runScript } from './support/node';
 import { pylanceRows } from './support/pylance';
 
@@ -188,4 +188,28 @@ test('npm start writes real data and reads it back', async () => {
   const result = await runNode(['examples/real-data.mjs']);
   expect(result).toMatchObject(CLEAN);
   expect(result.stdout).toMatch(/wrote 200,000 rows.*read back 200,000.*wrote 1,707 rows.*Hualian/s);
+});
+
+test('a table may be changed, collected or outlive its worker, and batches can be transferred', async () => {
+  const path = await written(range(200_000, (id) => ({ id, s: `row ${id}` })));
+  const script = `const { Worker } = require('node:worker_threads');
+    const scan = (await lw.openDataset(args.path)).scan();
+    for (let run = 0; run < 5; run++) {
+      for (const { data } of (await scan.toArrow()).batches) data.children.forEach(({ values }) => values.fill(255));
+      gc();
+      const job = 'require(process.cwd()).openDataset(' + JSON.stringify(args.path) + ').then((d) => d.scan().toArrow()).then((table) => { globalThis.kept = table; })';
+      await require('node:events').once(new Worker(job, { eval: true }), 'exit');
+    }
+    let left = 0;
+    for await (const { data } of scan.batches()) {
+      const { buffer } = data.children[1].values;
+      structuredClone(buffer, { transfer: [buffer] });
+      left += buffer.byteLength;
+    }
+    console.log(left, (await scan.toArrow()).get(199_999).s);`;
+  expect(await runScript(script, { path }, { flags: ['--expose-gc'] })).toEqual({
+    status: 0,
+    stdout: '0 row 199999',
+    stderr: '',
+  });
 });

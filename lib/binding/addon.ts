@@ -21,6 +21,8 @@ export interface Batch {
   readonly rows: number;
   concat(next: Batch): Batch;
   export(start: number, rows: number): ExportedArray;
+  /** All rows, in buffers that may not be transferable. Closes the batch. */
+  handOver(): ExportedArray;
   truncate(rows: number): void;
   close(): void;
 }

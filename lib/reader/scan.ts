@@ -1,6 +1,7 @@
 import type { Writable } from 'node:stream';
 import type { RecordBatch, Table } from 'apache-arrow';
 import type { Batch } from '../binding/addon.js';
+import { isTurnDue, turn } from '../columns/pace.js';
 import { type Tensor, checkTensorColumns } from '../columns/tensors.js';
 import { toArrowSchema, toRecordBatch, toTable } from '../columns/to-arrow.js';
 import { liveRowsOf, scanFragments } from '../fragments/scan.js';
@@ -74,11 +75,15 @@ export class Scan<Row = Record<string, unknown>> extends NativeSource {
     return all;
   }
 
-  /** All rows as an apache-arrow table. */
+  /** All rows as an apache-arrow table. To transfer buffers to a worker, take them from `batches()`. */
   async toArrow(): Promise<Table> {
+    const schema = toArrowSchema(this.#plan.schema);
     const batches = [];
-    for await (const batch of this.batches()) batches.push(batch);
-    return toTable(batches, batches[0]?.schema ?? toArrowSchema(this.#plan.schema));
+    for await (const batch of scanFragments(this.#plan)) {
+      batches.push(toRecordBatch(batch.handOver(), schema));
+      if (isTurnDue()) await turn();
+    }
+    return toTable(batches, batches[0]?.schema ?? schema);
   }
 
   /** All rows by column: a typed array for numbers without nulls, else an array. */

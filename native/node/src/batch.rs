@@ -1,5 +1,7 @@
 //! Rows in native memory, as JavaScript holds them.
 
+use std::sync::Arc;
+
 use arrow_array::{Array, ArrayRef, cast::AsArray};
 use lancewright_file::{Error, Result, arrays};
 use napi::{Env, bindgen_prelude::Object};
@@ -48,7 +50,18 @@ impl Batch {
         start: u32,
         rows: u32,
     ) -> napi::Result<Object<'env>> {
-        export::export(env, &self.get().map_err(to_js)?.slice(start as usize, rows as usize))
+        export::export(
+            env,
+            Arc::new(self.get().map_err(to_js)?.slice(start as usize, rows as usize)),
+        )
+    }
+
+    /// Exports all rows and closes the batch, which spares most of the copying.
+    #[napi(catch_unwind)]
+    pub fn hand_over<'env>(&mut self, env: &'env Env) -> napi::Result<Object<'env>> {
+        let rows = Arc::new(self.get().map_err(to_js)?.clone());
+        self.close();
+        export::export(env, rows)
     }
 
     /// Drops all but the first `rows` rows.

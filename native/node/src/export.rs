@@ -1,14 +1,25 @@
-//! Copies Arrow arrays into JavaScript buffers. Offsets come out 32 bits wide, and start at 0.
+//! Turns Arrow arrays into JavaScript buffers. Offsets come out 32 bits wide, and start at 0.
+//!
+//! A large buffer that nothing else shares is handed over as it is. All others are copied.
 
-use arrow_array::{Array, GenericByteArray, cast::AsArray, types::ByteArrayType};
+use std::ops::Range;
+
+use arrow_array::{
+    Array, ArrayRef,
+    cast::AsArray,
+    types::{BinaryType, ByteArrayType, LargeBinaryType, LargeUtf8Type, Utf8Type},
+};
 use arrow_buffer::{ArrowNativeType, Buffer};
 use arrow_schema::DataType;
 use lancewright_file::arrays::{Lists, fixed_width};
 use napi::{Env, bindgen_prelude::Object};
 
-use crate::values::Copied;
+use crate::values::{Copied, HandedOver};
 
-pub fn export<'env>(env: &'env Env, array: &dyn Array) -> napi::Result<Object<'env>> {
+/// Copying less costs less than a finalizer does.
+const MIN_HANDED_BYTES: usize = 64 << 10;
+
+pub fn export<'env>(env: &'env Env, array: ArrayRef) -> napi::Result<Object<'env>> {
     let mut node = Object::new(env)?;
     node.set("length", array.len() as u32)?;
     node.set("nullCount", array.logical_null_count() as u32)?;
@@ -16,38 +27,52 @@ pub fn export<'env>(env: &'env Env, array: &dyn Array) -> napi::Result<Object<'e
         node.set("validity", Copied(&[nulls.inner().sliced()]))?;
     }
 
-    let mut children = Vec::new();
+    let (mut values, mut children) = (None, Vec::new());
     match array.data_type() {
         DataType::Null => {}
         DataType::Boolean => node.set("values", Copied(&[array.as_boolean().values().sliced()]))?,
-        DataType::Utf8 => set_bytes(&mut node, array.as_string::<i32>())?,
-        DataType::LargeUtf8 => set_bytes(&mut node, array.as_string::<i64>())?,
-        DataType::Binary => set_bytes(&mut node, array.as_binary::<i32>())?,
-        DataType::LargeBinary => set_bytes(&mut node, array.as_binary::<i64>())?,
-        DataType::Struct(_) => {
-            let columns = array.as_struct().columns().iter();
-            children = columns.map(|column| export(env, column)).collect::<napi::Result<_>>()?;
-        }
-        DataType::FixedSizeList(..) => {
-            children.push(export(env, array.as_fixed_size_list().values())?)
-        }
-        other => match Lists::of(array) {
+        DataType::Utf8 => values = Some(set_offsets::<Utf8Type>(&mut node, &array)?),
+        DataType::LargeUtf8 => values = Some(set_offsets::<LargeUtf8Type>(&mut node, &array)?),
+        DataType::Binary => values = Some(set_offsets::<BinaryType>(&mut node, &array)?),
+        DataType::LargeBinary => values = Some(set_offsets::<LargeBinaryType>(&mut node, &array)?),
+        DataType::Struct(_) => children = array.as_struct().columns().to_vec(),
+        DataType::FixedSizeList(..) => children.push(array.as_fixed_size_list().values().clone()),
+        other => match Lists::of(&array) {
             Some(Lists { offsets, items }) => {
                 node.set("offsets", Copied(&[offsets.into_inner().into_inner()]))?;
-                children.push(export(env, &items)?);
+                children.push(items);
             }
             None => {
                 let (data, width) = (array.to_data(), fixed_width(other));
-                let values = &data.buffers()[0][data.offset() * width..][..data.len() * width];
-                node.set("values", Copied(&[values]))?;
+                let range = data.offset() * width..(data.offset() + data.len()) * width;
+                values = Some((data.buffers()[0].clone(), range));
             }
         },
     }
-    node.set("children", children)?;
+    drop(array);
+    if let Some((buffer, range)) = values {
+        set_values(&mut node, buffer, range)?;
+    }
+    let children = children.into_iter().map(|child| export(env, child));
+    node.set("children", children.collect::<napi::Result<Vec<_>>>()?)?;
     Ok(node)
 }
 
-fn set_bytes<T: ByteArrayType>(node: &mut Object, array: &GenericByteArray<T>) -> napi::Result<()> {
+fn set_values(node: &mut Object, buffer: Buffer, range: Range<usize>) -> napi::Result<()> {
+    // The collector counts only the range, so little more may stay alive with it.
+    let is_worth_it = range.len() >= MIN_HANDED_BYTES.max(buffer.capacity() / 4 * 3);
+    match if is_worth_it { buffer.into_mutable() } else { Err(buffer) } {
+        Ok(owned) => node.set("values", HandedOver(owned, range)),
+        Err(shared) => node.set("values", Copied(&[&shared[range]])),
+    }
+}
+
+/// Gives the buffer of the values, and the range of it that they take.
+fn set_offsets<T: ByteArrayType>(
+    node: &mut Object,
+    array: &ArrayRef,
+) -> napi::Result<(Buffer, Range<usize>)> {
+    let array = array.as_bytes::<T>();
     let offsets = array.value_offsets();
     let (first, end) = (offsets[0].as_usize(), offsets[array.len()].as_usize());
     assert!(end - first <= i32::MAX as usize, "a batch is bounded in bytes");
@@ -58,5 +83,5 @@ fn set_bytes<T: ByteArrayType>(node: &mut Object, array: &GenericByteArray<T>) -
         }
     };
     node.set("offsets", Copied(&[rebased]))?;
-    node.set("values", Copied(&[&array.value_data()[first..end]]))
+    Ok((array.values().clone(), first..end))
 }

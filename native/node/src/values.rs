@@ -1,6 +1,6 @@
 //! Reading and making JavaScript values.
 
-use std::{marker::PhantomData, ops::Range, ptr, slice};
+use std::{ffi::c_void, marker::PhantomData, ops::Range, ptr, slice};
 
 use arrow_buffer::{Buffer, MutableBuffer};
 use lancewright_file::{Code, Error, Result};
@@ -145,6 +145,44 @@ impl<T: std::ops::Deref<Target = [u8]>> ToNapiValue for Copied<'_, T> {
                 ptr::copy_nonoverlapping(piece.as_ptr(), at, piece.len());
                 at = at.add(piece.len());
             }
+        }
+        Ok(value)
+    }
+}
+
+/// Becomes an `ArrayBuffer` over a range of this memory, which is freed when that is collected.
+/// It cannot be transferred to another thread.
+pub struct HandedOver(pub MutableBuffer, pub Range<usize>);
+
+impl ToNapiValue for HandedOver {
+    unsafe fn to_napi_value(
+        env: sys::napi_env,
+        Self(memory, range): Self,
+    ) -> napi::Result<sys::napi_value> {
+        unsafe extern "C" fn free(_: sys::napi_env, _: *mut c_void, owner: *mut c_void) {
+            // SAFETY: Node calls this once, with the pointer that was made from a box below.
+            drop(unsafe { Box::from_raw(owner.cast::<MutableBuffer>()) });
+        }
+
+        let (owner, mut value) = (Box::into_raw(Box::new(memory)), ptr::null_mut());
+        // SAFETY: the caller gives a live environment. The box is the memory's only owner, and is
+        // freed by `free` alone, unless the runtime has refused it without keeping it.
+        unsafe {
+            let bytes = &mut (*owner).as_slice_mut()[range.clone()];
+            let (data, length) = (bytes.as_mut_ptr().cast(), bytes.len());
+            let status = sys::napi_create_external_arraybuffer(
+                env,
+                data,
+                length,
+                Some(free),
+                owner.cast(),
+                &mut value,
+            );
+            // Electron allows no memory from outside its sandbox.
+            if status == sys::Status::napi_no_external_buffers_allowed {
+                return Copied::to_napi_value(env, Copied(&[&Box::from_raw(owner)[range]]));
+            }
+            check_status!(status)?;
         }
         Ok(value)
     }

@@ -191,7 +191,9 @@ impl RowGroup {
                 metadata.clone(),
             );
             let builder = builder.with_row_groups(vec![number]).with_projection(columns);
-            builder.with_batch_size((BATCH_BYTES / width).min(rows).clamp(1, MAX_BATCH_ROWS)).build()
+            builder
+                .with_batch_size((BATCH_BYTES / width).min(rows).clamp(1, MAX_BATCH_ROWS))
+                .build()
         };
         let readers = decoding(label, FORMAT, || {
             let all: Vec<_> = (0..fields.len()).collect();
