@@ -271,25 +271,28 @@ test.each([
   }
 });
 
-test('LanceDB opens a table of ours, searches it and appends to it', async () => {
-  const folder = freshPath('db');
-  const path = join(folder, 'docs.lance');
-  const rows = range(5000, (id) => ({
-    id,
-    text: `document number ${id}`,
-    kind: id % 3 ? 'a' : null,
-    vector: Float32Array.of(id, 1),
-  }));
-  await write(path, rows);
-  const { stdout, stderr } = await runScript(
-    `const db = await require('@lancedb/lancedb').connect(args.folder);
+test.each([{}, { compression: 'small' }, { fileVersion: '2.1', compression: 'small' }])(
+  'LanceDB opens a table of ours made with %j, searches it and appends to it',
+  async (options) => {
+    const folder = freshPath('db');
+    const path = join(folder, 'docs.lance');
+    const rows = range(5000, (id) => ({
+      id,
+      text: `document number ${id}`,
+      kind: id % 3 ? 'a' : null,
+      vector: Float32Array.of(id, 1),
+    }));
+    await write(path, rows, options);
+    const { stdout, stderr } = await runScript(
+      `const db = await require('@lancedb/lancedb').connect(args.folder);
      const table = await db.openTable('docs');
      const [nearest] = await table.vectorSearch([41.8, 1]).where("kind = 'a'").limit(1).toArray();
      await table.add([{ id: -1, text: 'theirs', kind: 'b', vector: [0, 0] }]);
      console.log(JSON.stringify([await db.tableNames(), nearest.text, await table.countRows()]));`,
-    { folder },
-    { cwd: setting('TEST_LANCEDB') },
-  );
-  expect([stdout, stderr]).toEqual([JSON.stringify([['docs'], 'document number 41', 5001]), '']);
-  expect(await readRows(path, { where: eq('kind', 'b'), columns: ['text'] })).toEqual([{ text: 'theirs' }]);
-});
+      { folder },
+      { cwd: setting('TEST_LANCEDB') },
+    );
+    expect([stdout, stderr]).toEqual([JSON.stringify([['docs'], 'document number 41', 5001]), '']);
+    expect(await readRows(path, { where: eq('kind', 'b'), columns: ['text'] })).toEqual([{ text: 'theirs' }]);
+  },
+);

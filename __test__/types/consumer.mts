@@ -71,3 +71,11 @@ events.scan({ columns: ['idd'] });
 const untyped = await openDataset('other.lance');
 await write('copy.lance', from.columns(await untyped.scan({ columns: ['anything'] }).toColumns()));
 await write('copy.lance', await untyped.scan().toArray(), { schema: untyped.schema });
+
+await writer.write(
+  from.csv(['a.csv', process.stdin], { delimiter: ';', onDetect: ({ notes }) => notes.length }),
+);
+// @ts-expect-error -- Parquet has no delimiter
+from.parquet('a.parquet', { delimiter: ';' });
+const { files } = await events.scan().toFile('out', { partitionBy: ['id'], compression: 'zstd' });
+same<typeof files, string[]>(true);
