@@ -5,7 +5,7 @@ import { canRun, root, run } from './run.mjs';
 
 export const target = resolve(root, process.env.CARGO_TARGET_DIR ?? 'target');
 
-const remedy = 'Building lancewright needs Rust 1.94 or later and a C compiler.';
+const remedy = 'Building lancewright needs Rust 1.95 or later and a C compiler.';
 
 export function cargo(args) {
   if (!process.env.PROTOC && !canRun('protoc')) {
