@@ -71,6 +71,10 @@ export const aString: Rule = {
   accepts: (value) => typeof value === 'string' && value.isWellFormed(),
 };
 
+export function areStrings(value: unknown): value is string[] {
+  return Array.isArray(value) && value.every(aString.accepts);
+}
+
 export const aSignal: Rule = {
   expected: 'an AbortSignal',
   accepts: (value) => isRecord(value) && typeof value.throwIfAborted === 'function',

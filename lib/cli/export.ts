@@ -1,6 +1,7 @@
 import { Writable } from 'node:stream';
 import { type Command, Option } from 'commander';
 import { type ExportOptions, openDataset } from '../index.js';
+import { EXPORT_FORMATS } from '../reader/export-options.js';
 import * as flags from './flags.js';
 import { counted, inBytes, printJson, printable, tell } from './output.js';
 import { withProgress } from './progress.js';
@@ -20,12 +21,7 @@ export function addExport(program: Command, signal: AbortSignal): void {
     .argument('<dataset>')
     .argument('<file>', 'a file, a folder or an s3:// URL, or - for stdout')
     .addOption(
-      new Option('--format <format>', 'default: by name, and csv for stdout').choices([
-        'parquet',
-        'csv',
-        'ndjson',
-        'arrow',
-      ]),
+      new Option('--format <format>', 'default: by name, and csv for stdout').choices(EXPORT_FORMATS),
     )
     .option('--columns <a,b>', 'only these, in this order', flags.names)
     .option('--version <number>', 'default: the latest', flags.count)

@@ -8,6 +8,7 @@ import {
   aSignal,
   aString,
   aWholeNumber,
+  areStrings,
   checkValue,
   oneOf,
   suggest,
@@ -61,6 +62,8 @@ const COMPRESSIONS = {
   arrow: ['none', 'lz4', 'zstd'],
 } as const;
 
+export const EXPORT_FORMATS: readonly string[] = Object.keys(COMPRESSIONS);
+
 const FORMATS_OF_OPTIONS: Readonly<Record<string, readonly ExportFormat[]>> = {
   rowGroupSize: ['parquet'],
   delimiter: ['csv'],
@@ -72,11 +75,8 @@ const FORMATS_OF_OPTIONS: Readonly<Record<string, readonly ExportFormat[]>> = {
 
 export const exportRules: Rules<ExportOptions> = {
   ...storageRules,
-  format: oneOf(...Object.keys(COMPRESSIONS)),
-  partitionBy: {
-    expected: 'an array of names',
-    accepts: (names) => Array.isArray(names) && names.every(aString.accepts),
-  },
+  format: oneOf(...EXPORT_FORMATS),
+  partitionBy: { expected: 'an array of names', accepts: areStrings },
   maxRowsPerFile: aLimit(1),
   maxBytesPerFile: aLimit(1),
   append: aBoolean,

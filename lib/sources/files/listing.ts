@@ -30,8 +30,6 @@ const TABLE_FOLDERS = new Map([
   ['_delta_log', 'a Delta table, whose files also hold deleted rows. Export it first'],
 ]);
 
-const inOrder = new Intl.Collator('en', { numeric: true });
-
 /** A name that exists is taken as it is, whatever its characters. */
 export async function listFiles(
   location: string | URL,
@@ -127,6 +125,7 @@ class Folder {
         if (matches(key) && !/(^|\/)$/.test(key)) files.push({ label: this.prefix + key, store, key, size });
       }
     }
+    const inOrder = new Intl.Collator('en', { numeric: true });
     return files.toSorted((a, b) => inOrder.compare(a.key, b.key));
   }
 }

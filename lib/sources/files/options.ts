@@ -1,5 +1,14 @@
 import { invalidArgument, show } from '../../errors.js';
-import { type Rule, type Rules, aBoolean, aFunction, aString, aWholeNumber, oneOf } from '../../options.js';
+import {
+  type Rule,
+  type Rules,
+  aBoolean,
+  aFunction,
+  aString,
+  aWholeNumber,
+  areStrings,
+  oneOf,
+} from '../../options.js';
 import type { Schema } from '../../schema/types.js';
 import { type StorageOptions, storageRules } from '../../storage/location.js';
 import { FORMATS, type FileFormat } from './formats.js';
@@ -84,8 +93,6 @@ export const aDelimiter: Rule = {
   accepts: (value) => typeof value === 'string' && /^\p{ASCII}$/u.test(value) && !'"\r\n'.includes(value),
 };
 
-const areStrings = (value: unknown): boolean => Array.isArray(value) && value.every(aString.accepts);
-
 export const fileRules: Rules<FileOptions> = { ...storageRules, partitions: aBoolean, onDetect: aFunction };
 export const textRules: Rules<TextOptions> = { ...fileRules, encoding: aString, dateFormat: aString };
 export const jsonRules: Rules<JsonOptions> = { ...textRules, at: aString };
@@ -97,7 +104,7 @@ export const csvRules: Rules<CsvOptions> = {
   padRows: aBoolean,
   header: {
     expected: 'true, false or an array of names',
-    accepts: (value) => typeof value === 'boolean' || (areStrings(value) && (value as string[]).length > 0),
+    accepts: (value) => typeof value === 'boolean' || (areStrings(value) && value.length > 0),
   },
   skipRows: aWholeNumber(0, 2 ** 31),
   trim: aBoolean,

@@ -8,16 +8,16 @@ use std::{
 };
 
 use arrow_array::{
-    Array, ArrayRef, ArrowNativeTypeOp, BooleanArray, FixedSizeListArray, GenericBinaryArray,
+    ArrayRef, ArrowNativeTypeOp, BooleanArray, FixedSizeListArray, GenericBinaryArray,
     GenericListArray, NullArray, OffsetSizeTrait, make_array,
 };
 use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer, OffsetBuffer};
 use arrow_data::{ArrayData, ByteView};
-use arrow_schema::{DataType, Field};
+use arrow_schema::DataType;
 use arrow_select::take::{TakeOptions, take};
 use lancewright_file::{
     Result,
-    arrays::{fixed_width, strings, struct_of},
+    arrays::{fixed_width, item_of, strings, struct_of},
     leaf_type,
 };
 use napi::bindgen_prelude::{ClassInstance, Object};
@@ -106,12 +106,12 @@ pub fn list_array<O: OffsetSizeTrait>(
     items: ArrayRef,
     nulls: Option<NullBuffer>,
 ) -> Result<ArrayRef> {
-    let item = Arc::new(Field::new_list_field(items.data_type().clone(), true));
+    let item = item_of(&items);
     Ok(Arc::new(GenericListArray::try_new(item, offsets, items, nulls).map_err(malformed)?))
 }
 
 pub fn vector_array(size: usize, items: ArrayRef, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
-    let item = Arc::new(Field::new_list_field(items.data_type().clone(), true));
+    let item = item_of(&items);
     Ok(Arc::new(FixedSizeListArray::try_new(item, size as i32, items, nulls).map_err(malformed)?))
 }
 

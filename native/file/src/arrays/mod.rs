@@ -5,9 +5,11 @@ mod conform;
 mod lists;
 mod weight;
 
+use std::sync::Arc;
+
 use arrow_array::{Array, StructArray};
 use arrow_buffer::NullBuffer;
-use arrow_schema::{Field, Fields};
+use arrow_schema::{Field, FieldRef, Fields};
 
 pub use conform::{Conformed, Fault, Problem, Step, conform};
 pub use lancewright_encoding::utf8::strings;
@@ -18,6 +20,11 @@ use crate::Result;
 
 /// Rows on their way to or from a file: a struct of the top-level columns, none of them null.
 pub type Batch = StructArray;
+
+/// The nullable field of a list or vector that holds `items`.
+pub fn item_of(items: &dyn Array) -> FieldRef {
+    Arc::new(Field::new_list_field(items.data_type().clone(), true))
+}
 
 /// A struct of `rows` rows, whose fields are all nullable.
 pub fn struct_of(

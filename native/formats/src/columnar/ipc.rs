@@ -13,7 +13,7 @@ use futures::{
 };
 use lancewright_file::{Error, Result};
 
-use super::{Decoded, MAX_BLOCK_BYTES};
+use super::Decoded;
 use crate::{
     failure::{damaged, decoding, past_limit},
     input::{Reader, Seekable},
@@ -21,6 +21,9 @@ use crate::{
 
 const FORMAT: &str = "Arrow";
 const MAGIC: &[u8] = b"ARROW1";
+
+/// One block or message, which is decoded whole. Arrow's offsets reach no further.
+const MAX_BLOCK_BYTES: u64 = i32::MAX as u64;
 
 /// Stands before a message's length, but for in the oldest streams.
 const CONTINUATION: [u8; 4] = [0xff; 4];

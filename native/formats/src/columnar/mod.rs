@@ -26,9 +26,6 @@ use crate::{
 /// What a batch should take in memory.
 const BATCH_BYTES: usize = 4 << 20;
 
-/// One block or message, which is decoded whole. Arrow's offsets reach no further.
-const MAX_BLOCK_BYTES: u64 = i32::MAX as u64;
-
 pub struct Columnar {
     pub fields: Arc<Vec<Field>>,
     /// Each column's name in the file, and the name that it gets.

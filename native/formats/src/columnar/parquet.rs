@@ -94,7 +94,8 @@ pub async fn open(
         );
         with(ArrowReaderOptions::new().with_schema(Arc::new(schema)))
     };
-    let (metadata, twin) = (hinted(false)?, hinted(true)?);
+    let metadata = hinted(false)?;
+    let twin = (!int96.is_empty()).then(|| hinted(true)).transpose()?;
     let schema = metadata.schema().clone();
 
     let file = Arc::new(Parquet { label, file, metadata, twin, int96 });
@@ -154,7 +155,7 @@ struct Parquet {
     metadata: ArrowReaderMetadata,
     /// Reads the `int96` columns in the other of two units. The library lets a time that is out of
     /// range wrap around, and only the two readings together show that.
-    twin: ArrowReaderMetadata,
+    twin: Option<ArrowReaderMetadata>,
     int96: Vec<usize>,
 }
 
@@ -199,7 +200,7 @@ impl RowGroup {
             let all: Vec<_> = (0..fields.len()).collect();
             let own =
                 all.chunks(all.len().div_ceil(MAX_TASKS)).map(|columns| reader(metadata, columns));
-            own.chain((!parquet.int96.is_empty()).then(|| reader(&parquet.twin, &parquet.int96)))
+            own.chain(parquet.twin.iter().map(|twin| reader(twin, &parquet.int96)))
                 .collect::<Result<_, _>>()
         })?;
         Ok(Self { parquet, readers, bytes, rows, rows_read: 0 })

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, FixedSizeListArray, StructArray, cast::AsArray};
 use arrow_cast::CastOptions;
-use arrow_schema::{DataType, Field};
+use arrow_schema::DataType;
 use lancewright_file::{
     Error, Result,
-    arrays::{Lists, fixed_width, struct_of, weight},
+    arrays::{Lists, fixed_width, item_of, struct_of, weight},
 };
 
 use crate::types::{Kind, Type};
@@ -34,8 +34,6 @@ pub fn convert(array: &ArrayRef, ty: &Type) -> Result<ArrayRef> {
     let cast = |to: &DataType| {
         arrow_cast::cast_with_options(array, to, &CastOptions { safe: false, ..Default::default() })
     };
-    let item_of =
-        |items: &ArrayRef| Arc::new(Field::new_list_field(items.data_type().clone(), true));
     let lists = |convert_items: &dyn Fn(&ArrayRef) -> Result<ArrayRef>| {
         let lists = Lists::of(array).ok_or_else(|| Error::internal("a list is no list"))?;
         Result::<_>::Ok(Lists { items: convert_items(&lists.items)?, ..lists })

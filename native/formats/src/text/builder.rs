@@ -5,10 +5,10 @@ use std::{collections::HashSet, sync::Arc};
 use arrow_array::{ArrayRef, BinaryArray, BooleanArray, NullArray, StringArray, make_array};
 use arrow_buffer::{BooleanBufferBuilder, MutableBuffer, NullBufferBuilder, OffsetBuffer};
 use arrow_data::ArrayData;
-use arrow_schema::{DataType, Field};
+use arrow_schema::DataType;
 use lancewright_file::{
     Result,
-    arrays::{Lists, Step, fixed_width, strings, struct_of},
+    arrays::{Lists, Step, fixed_width, item_of, strings, struct_of},
     numbers::quick_float,
 };
 
@@ -247,10 +247,7 @@ impl<'a> Builder<'a> {
                         count,
                     )?),
                 };
-                let data_type = DataType::List(Arc::new(Field::new_list_field(
-                    items.data_type().clone(),
-                    true,
-                )));
+                let data_type = DataType::List(item_of(&items));
                 Lists { offsets, items }.into_array(&data_type, nulls)?
             }
         })

@@ -222,7 +222,10 @@ impl Profile {
         let read =
             |mark| Number::read(text, mark).filter(|number| self.is_held || !number.is_padded);
         let numbers = match given {
-            Some(mark) => [read(mark), read(mark)],
+            Some(mark) => {
+                let number = read(mark);
+                [number.clone(), number]
+            }
             None => [0, 1]
                 .map(|index| (wanted & CONVENTIONS[index] != 0).then(|| read(MARKS[index]))?),
         };
