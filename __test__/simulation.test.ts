@@ -4,6 +4,7 @@ import fc from 'fast-check';
 import { memoryStore, t } from 'lancewright';
 import { guarded } from '../dist/storage/guarded.js';
 import { allOf } from '../dist/table/fields.js';
+import { Places } from '../dist/table/places.js';
 import { Table } from '../dist/table/table.js';
 import { commitRows } from '../dist/writer/commit-rows.js';
 import { mayWrite } from '../dist/writer/preconditions.js';
@@ -141,10 +142,11 @@ async function attempt(table, name: string, random: Random) {
     });
     const { fields } = target;
     write.columns = fields.map((field) => field.name);
+    const places = new Places(table.store);
     const entry = { path: name, fieldIds: allOf(fields).map(({ id }) => id), size: 1 };
     write.outcome = await commitRows(
-      { table },
-      { files: [{ entry, rows: 1, fields }], target, settings: {} },
+      { table, places, settings: {} },
+      { files: [{ entry, rows: 1, fields, site: places.siteOf() }], target, newBases: [], ownerMarks: [] },
       options,
     );
   } catch (error) {

@@ -1,6 +1,6 @@
 export type { Tensor } from './columns/tensors.js';
 export { type ErrorCode, type ErrorDetails, LanceError, type Path } from './errors.js';
-export { type Dataset, type OpenOptions, openDataset } from './reader/dataset.js';
+export { type CloneOptions, type Dataset, type OpenOptions, openDataset } from './reader/dataset.js';
 export type { ExportFormat, ExportOptions } from './reader/export-options.js';
 export type { ScanOptions } from './reader/plan.js';
 export type { Scan } from './reader/scan.js';
@@ -52,16 +52,19 @@ export type {
 } from './storage/object-store.js';
 export type { S3Access } from './storage/s3/client.js';
 export { s3Store } from './storage/s3/store.js';
+export type { Base, BaseStats } from './table/bases.js';
 export type { VersionInfo } from './table/history.js';
-export type { Base } from './table/places.js';
 export type { DatasetStats } from './table/snapshot.js';
 export { type DatasetWriter, openWriter, write } from './writer/dataset-writer.js';
 export type { IncrementalWriter } from './writer/incremental-writer.js';
+export type { CleanupOptions, CleanupReport } from './writer/operations/cleanup.js';
+export type { CompactOptions, CompactResult } from './writer/operations/compact.js';
 export type {
+  ChangeOptions,
   Checkpoint,
   CommitOptions,
   StageOptions,
   WriteOptions,
-  WriteResult,
   WriterOptions,
 } from './writer/options.js';
+export type { WriteResult } from './writer/result.js';

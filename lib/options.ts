@@ -1,3 +1,4 @@
+import { types } from 'node:util';
 import { distance } from 'fastest-levenshtein';
 import { invalidArgument, show } from './errors.js';
 
@@ -74,6 +75,20 @@ export const aString: Rule = {
 export function areStrings(value: unknown): value is string[] {
   return Array.isArray(value) && value.every(aString.accepts);
 }
+
+export function areDistinctStrings(value: unknown): value is string[] {
+  return areStrings(value) && new Set(value).size === value.length;
+}
+
+export const aName: Rule = {
+  expected: 'a string that is not empty',
+  accepts: (name) => name !== '' && aString.accepts(name),
+};
+
+export const aDate: Rule = {
+  expected: 'a valid Date',
+  accepts: (value) => types.isDate(value) && !Number.isNaN(value.getTime()),
+};
 
 export const aSignal: Rule = {
   expected: 'an AbortSignal',

@@ -19,7 +19,11 @@ export interface ExportedArray {
 /** Rows in native memory. Whoever has a batch closes it. */
 export interface Batch {
   readonly rows: number;
+  /** About what they take there. */
+  readonly bytes: number;
   concat(next: Batch): Batch;
+  /** An Arrow IPC stream. */
+  encode(): Uint8Array;
   export(start: number, rows: number): ExportedArray;
   /** All rows, in buffers that may not be transferable. Closes the batch. */
   handOver(): ExportedArray;
@@ -37,7 +41,9 @@ export type Upload = (reply: Reply, name: string, bytes: ArrayBuffer, isLast: bo
 
 export type FileDestination = { folder: string; fsync: boolean } | { upload: Upload };
 
-export type FileWriterSettings = FileDestination & {
+export type FileWriterSettings = {
+  /** Files go to each in turn. */
+  destinations: FileDestination[];
   namePrefix: string;
   fileVersion: string;
   compression: string;
@@ -69,7 +75,41 @@ export type StoredFile = FileLocation & {
 export interface FragmentFiles {
   physicalRows: number;
   files: StoredFile[];
-  deletions?: { label: string; bytes: Uint8Array; isArrow: boolean; rows: number };
+  deletions?: DeletionBytes;
+}
+
+export interface DeletionBytes {
+  label: string;
+  bytes: Uint8Array;
+  isArrow: boolean;
+  /** 0 if it is not known. */
+  rows: number;
+}
+
+/** Offsets of rows in a fragment. It never changes. */
+export interface RowSet {
+  readonly size: number;
+  has(row: number): boolean;
+  union(other: RowSet): RowSet;
+  minus(other: RowSet): RowSet;
+  /** Their places among `rows` rows, once `dropped` are taken out and the rest has moved by `shift`. */
+  moved(dropped: RowSet, shift: number, rows: number): Promise<RowSet>;
+  /** A Roaring bitmap. */
+  encode(): Uint8Array;
+}
+
+/** Keys in native memory. Whoever has them closes them. */
+export interface KeySet {
+  /** The fragment and the row at which to go on, unless all were read. */
+  readonly next: [number, number] | null;
+  /** The rows that were read and whose key came again. */
+  supersededIn(fragment: number): RowSet;
+  close(): void;
+}
+
+export interface FileLock {
+  readonly isHeld: boolean;
+  release(): void;
 }
 
 export interface FragmentScan {
@@ -119,7 +159,23 @@ export type Query = { readonly [opaque]: 'Query' };
 export interface Addon {
   configure(threads: number): void;
   verifyFile(file: StoredFile): Promise<boolean>;
+  /** Without `keys`, the rows that pass the query's filter. */
+  findRows(query: Query, fragment: FragmentFiles, keys?: KeySet): Promise<RowSet>;
+  /** `fragments` begins with number `fragment`. Stops once the keys take `limit` bytes. */
+  gatherKeys(
+    query: Query,
+    fragments: FragmentFiles[],
+    fragment: number,
+    row: number,
+    limit: number,
+  ): Promise<KeySet>;
+  RowSet: {
+    range(start: number, end: number): RowSet;
+    decode(file: DeletionBytes, physicalRows: number): RowSet;
+  };
+  FileLock: new (path: string) => FileLock;
   Batch: {
+    decode(bytes: Uint8Array): Batch;
     fromRows(root: RowsNode, rows: number): Batch;
     fromArrow(root: ArrowNode, start: number, rows: number): Batch;
   };
@@ -127,6 +183,6 @@ export interface Addon {
   FileWriter: new (settings: FileWriterSettings, fields: Uint8Array, budget: Budget) => FileWriter;
   FileImport: new (job: ImportJob) => FileImport;
   FileExport: new (job: { settings: object; upload: Upload }) => FileExport;
-  Query: new (fields: Uint8Array, outputs: number, filter?: string) => Query;
+  Query: new (fields: Uint8Array, outputs: number, filter: string | undefined, asStored: boolean) => Query;
   FragmentScan: new (query: Query, fragment: FragmentFiles, limit: number) => FragmentScan;
 }

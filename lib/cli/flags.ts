@@ -1,12 +1,13 @@
 // Reads the values of flags.
-import { InvalidArgumentError } from 'commander';
+import { InvalidArgumentError, Option } from 'commander';
 import { hasCode, messageOf } from '../errors.js';
-import type { S3Access } from '../index.js';
+import type { Base, S3Access } from '../index.js';
 
 /** The command line is wrong, whatever the files hold. */
 export class UsageError extends Error {}
 
 const UNITS = ['', 'k', 'm', 'g', 't'];
+const TIME_UNITS = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000, w: 604_800_000 };
 
 /** Runs a call that only checks its arguments. */
 export async function checkingUsage<T>(call: () => T | Promise<T>): Promise<T> {
@@ -22,11 +23,50 @@ export function count(text: string): number {
   return Number(text);
 }
 
+export function fraction(text: string): number {
+  if (!/^(0?\.\d+|0|1(\.0*)?)$/.test(text)) throw new InvalidArgumentError('Expected a number from 0 to 1.');
+  return Number(text);
+}
+
+export function compression(): Option {
+  return new Option('--compression <how>', 'default: fast').choices(['fast', 'small', 'none']);
+}
+
 export function size(text: string): number {
   const [, number, unit = '', binary] =
     /^(\d+(?:\.\d+)?) ?(?:([kmgt])(i)?)?b?$/.exec(text.toLowerCase()) ?? [];
   if (!number) throw new InvalidArgumentError('Expected a size, such as 500000, 100MB or 1GiB.');
   return Math.round(Number(number) * (binary ? 1024 : 1000) ** UNITS.indexOf(unit));
+}
+
+/** In milliseconds. */
+export function duration(text: string): number {
+  const [, number, unit] = /^(\d+(?:\.\d+)?) ?(ms|s|m|h|d|w)$/.exec(text === '0' ? '0s' : text) ?? [];
+  if (!number)
+    throw new InvalidArgumentError('Expected a length of time, such as 500ms, 1s, 30m, 12h or 7d.');
+  return Math.round(Number(number) * TIME_UNITS[unit as keyof typeof TIME_UNITS]);
+}
+
+/** A length of time before now, a day in UTC, or a time with its offset. */
+export function moment(text: string): Date {
+  const day = /^(\d{4}-\d\d-\d\d)(T[\d:.]+(Z|[+-]\d\d:\d\d))?$/.exec(text)?.[1];
+  try {
+    const date = day ? new Date(text) : new Date(Date.now() - duration(text));
+    // Dates take the 30th of February for a day in March.
+    if (date.toISOString() && (!day || new Date(day).toISOString().startsWith(day))) return date;
+  } catch {
+    // The message below covers every form.
+  }
+  throw new InvalidArgumentError(
+    'Expected an age such as 7d, 12h or 0, or a time such as 2030-01-31 or 2030-01-31T12:00Z.',
+  );
+}
+
+export function base(text: string, earlier: readonly Base[] = []): Base[] {
+  const [, name, path] = /^([^=]+)=(.+)$/s.exec(text) ?? [];
+  // Commander would repeat the text, which may be a URL with a secret.
+  if (!name || !path) throw new UsageError('--base takes name=path, such as cold=s3://bucket/cold.');
+  return [...earlier, { name, path }];
 }
 
 export const names = (text: string): string[] => text.split(',');
@@ -53,9 +93,10 @@ export function inFlagTerms(message: string): string {
   const flag = (option: string): string => (option === 'types' ? '--type' : `--${spelt(option)}`);
   const phrases =
     /"(?:[^"\\]|\\.)*"|Pass types: \{ ("(?:[^"\\]|\\.)*"): (.*?) \}|the option (\w+)|the (\w+) option|with (onBadRow)|\b(newColumns|maxBadRows|partitionBy|timestampFormat|rowGroupSize|nullValue|escapeFormulas|dateFormat)\b|^(?:toFile|from\.\w+|scan|write): /g;
-  return message.replaceAll(
-    phrases,
-    (phrase, column?: string, type?: string, ...rest: (string | undefined)[]) => {
+  return message
+    .replace('pass newBases or call addBases', 'import with --base name=PATH')
+    .replace("mode: 'upsert'", '--mode upsert')
+    .replaceAll(phrases, (phrase, column?: string, type?: string, ...rest: (string | undefined)[]) => {
       const [after, before, onBadRow, bare] = rest;
       const option = after ?? before ?? bare;
       if (column)
@@ -64,6 +105,5 @@ export function inFlagTerms(message: string): string {
       if (option === 'header') return '--header, --no-header or --names';
       if (option === 's3') return "the AWS SDK's settings";
       return option ? flag(option) : phrase.startsWith('"') ? phrase : '';
-    },
-  );
+    });
 }

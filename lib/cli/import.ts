@@ -1,9 +1,11 @@
 import { type Command, Option } from 'commander';
 import {
   type AnyFileOptions,
+  type Base,
   type DataType,
   type Detection,
   type LanceError,
+  type StorageOptions,
   type WriteOptions,
   type WriteResult,
   type WriterOptions,
@@ -18,13 +20,15 @@ import * as flags from './flags.js';
 import { counted, inBytes, print, printJson, printSchema, tell } from './output.js';
 import { withProgress } from './progress.js';
 import { Rejects } from './rejects.js';
-import { onScratchCopy } from './scratch.js';
+import { withScratchCopies } from './scratch.js';
 import { typeFlag } from './type-flag.js';
 
 type Flags = Omit<AnyFileOptions, 'nullValues'> &
-  Pick<WriteOptions, 'mode' | 'newColumns' | 'maxBadRows' | 'message'> &
+  Pick<WriteOptions, 'mode' | 'key' | 'newColumns' | 'maxBadRows' | 'message'> &
   Pick<WriterOptions, 'compression'> & {
     readonly type?: Record<string, DataType>;
+    readonly base?: Base[];
+    readonly targetBase?: string[];
     readonly names?: string[];
     readonly null?: string[];
     readonly rejects?: string;
@@ -42,7 +46,14 @@ export function addImport(program: Command, signal: AbortSignal): void {
     .usage('<file...|-> <dataset> [options]')
     .argument('<paths...>', 'files, folders, globs or s3:// URLs, or - for stdin; then the dataset')
     .addOption(new Option('--format <format>', 'default: by content and name').choices(FORMATS))
-    .addOption(new Option('--mode <mode>', 'default: append').choices(['append', 'create', 'overwrite']))
+    .addOption(
+      new Option('--mode <mode>', 'default: append').choices(['append', 'create', 'overwrite', 'upsert']),
+    )
+    .option(
+      '--key <a,b>',
+      'the columns that an upsert matches rows by; default: the primary key',
+      flags.names,
+    )
     .option('--type <column=type>', 'fix the type of a column; may be repeated', typeFlag)
     .addOption(
       new Option('--new-columns <what>', 'for columns that the dataset lacks').choices([
@@ -53,7 +64,9 @@ export function addImport(program: Command, signal: AbortSignal): void {
     )
     .option('--rejects <file>', 'skip bad rows, and list them in this file')
     .option('--max-bad-rows <count>', 'skip up to this many bad rows', flags.count)
-    .addOption(new Option('--compression <how>', 'default: fast').choices(['fast', 'small', 'none']))
+    .addOption(flags.compression())
+    .option('--base <name=path>', 'add another place for files; may be repeated', flags.base)
+    .option('--target-base <name>', 'write there; may be repeated', flags.repeated)
     .option('--message <text>', 'saved with the version')
     .option('--dry-run', 'read all, show the schema and what was detected, and change nothing')
     .option('--no-partitions', 'make no columns of key=value folders')
@@ -80,6 +93,7 @@ Examples:
   lancewright import sales.csv sales.lance --dry-run
   lancewright import 'logs/**/*.ndjson.gz' s3://bucket/logs.lance --rejects bad.ndjson
   lancewright import orders.csv orders.lance --type zip=string --type 'total=decimal(9,2)'
+  lancewright import changes.csv users.lance --mode upsert --key id
   zcat events.json.gz | lancewright import - events.lance`,
     )
     .action((paths: string[], given: Flags) => run(paths.slice(0, -1), paths.at(-1)!, given, signal));
@@ -88,6 +102,9 @@ Examples:
 async function run(files: string[], dataset: string, given: Flags, signal: AbortSignal): Promise<void> {
   const {
     mode,
+    key,
+    base: newBases,
+    targetBase: targetBases,
     newColumns,
     maxBadRows,
     message,
@@ -127,35 +144,45 @@ async function run(files: string[], dataset: string, given: Flags, signal: Abort
   const rejects = rejectsPath === undefined || dryRun ? undefined : new Rejects(rejectsPath, files);
   const onBadRow =
     rejectsPath === undefined ? undefined : (error: LanceError, row: unknown) => rejects?.add(error, row);
-  const importTo = async (location: typeof store): Promise<[WriteResult, number]> => {
-    await using writer = await flags.checkingUsage(() => openWriter(location, { types, compression }));
-    return await withProgress((onProgress) =>
-      writer.write(source, { mode, newColumns, maxBadRows, message, onBadRow, onProgress, signal }),
+  const importTo = async (location: typeof store, access: StorageOptions): Promise<[WriteResult, number]> => {
+    await using writer = await flags.checkingUsage(() =>
+      openWriter(location, { ...access, types, compression }),
     );
+    const how = { mode, key, newBases, targetBases, newColumns, maxBadRows, message, onBadRow, signal };
+    return await withProgress((onProgress) => writer.write(source, { ...how, onProgress }));
   };
 
   if (dryRun) {
-    const [{ rowsWritten: rows, rowsRejected }, { schema }] = await onScratchCopy(
-      store,
-      async (copy) => [(await importTo(copy))[0], await openDataset(copy)] as const,
+    const [{ rowsWritten: rows, rowsRejected, rowsDeleted }, { schema }] = await withScratchCopies(
+      async (copyOf) => {
+        const copy = copyOf(store);
+        const [result] = await importTo(copy, { storage: (uri) => copyOf(storeAt(uri, storage)) });
+        return [result, await openDataset(copy)] as const;
+      },
     );
-    if (json) return printJson({ dryRun, rows, rowsRejected, ...detection, schema });
+    if (json) return printJson({ dryRun, rows, rowsRejected, rowsDeleted, ...detection, schema });
     printSchema(schema);
     printDetection(detection!);
     const skipped = rowsRejected > 0 ? `, and ${counted(rowsRejected, 'bad row')} skipped` : '';
-    return print(`${counted(rows, 'row')} would be written to ${dataset}${skipped}.`);
+    return print(
+      `${counted(rows, 'row')} would be written to ${dataset}${replacing(rowsDeleted)}${skipped}.`,
+    );
   }
 
-  const [result, seconds] = await importTo(store);
+  const [result, seconds] = await importTo(store, storage);
   rejects?.finish();
   for (const note of detection!.notes.slice(0, MAX_LISTED * 2)) tell(`Note: ${note}`);
   if (json) return printJson({ ...result, ...detection });
   const { rowsWritten, bytesWritten, rowsRejected, version } = result;
   tell(
-    `Wrote ${counted(rowsWritten, 'row')} (${inBytes(bytesWritten)}) to ${dataset} in ${seconds.toFixed(2)} s: version ${version}.`,
+    `Wrote ${counted(rowsWritten, 'row')} (${inBytes(bytesWritten)}) to ${dataset} in ${seconds.toFixed(2)} s${replacing(result.rowsDeleted)}: version ${version}.`,
   );
   if (rowsRejected > 0)
     tell(`Skipped ${counted(rowsRejected, 'bad row')}${rejects ? `, listed in ${rejectsPath}` : ''}.`);
+}
+
+function replacing(rows: number): string {
+  return rows > 0 ? `, replacing ${counted(rows, 'row')}` : '';
 }
 
 function printDetection({ files, notes, decimalMark, dateFormat }: Detection): void {

@@ -59,9 +59,10 @@ async function head(dataset: Dataset, { rows: limit, columns, json }: Flags): Pr
 }
 
 async function info(dataset: Dataset, { json }: Flags): Promise<void> {
-  const { version, schema, bases, checkpoints } = dataset;
+  const { version, schema, checkpoints } = dataset;
+  const [bases, tags] = [dataset.baseStats(), await dataset.tags()];
   const stats = { ...dataset.stats(), rows: await dataset.countRows() };
-  if (json) return printJson({ version, ...stats, schema, bases, checkpoints });
+  if (json) return printJson({ version, ...stats, schema, bases, tags, checkpoints });
   const deleted = stats.deletedRows > 0 ? ` and ${counted(stats.deletedRows, 'deleted one')}` : '';
   print(
     `Version ${version}: ${counted(stats.rows, 'row')}${deleted} in ${counted(stats.fragments, 'fragment')}`,
@@ -69,7 +70,19 @@ async function info(dataset: Dataset, { json }: Flags): Promise<void> {
   print(
     `${inBytes(stats.bytes)} in ${counted(stats.files, 'data file')} of file version ${stats.fileVersion}`,
   );
-  for (const { name, path } of bases) print(`Base ${name}: ${path}`);
+  if (bases.length > 0) {
+    const rest = (part: 'files' | 'bytes'): number =>
+      bases.reduce((left, base) => left - base[part], stats[part]);
+    const own = { name: '(its own folder)', path: '', files: rest('files'), bytes: rest('bytes') };
+    const rows = [own, ...bases].map(({ name, path, files, bytes }) => [
+      name,
+      path,
+      files.toLocaleString('en'),
+      inBytes(bytes),
+    ]);
+    printTable(['base', 'path', 'files', 'size'], rows);
+  }
+  for (const [name, tagged] of Object.entries(tags)) print(`Tag ${name}: version ${tagged}`);
   for (const [name, value] of Object.entries(checkpoints)) print(`Checkpoint ${name}: ${value}`);
   printSchema(schema);
 }

@@ -7,6 +7,7 @@ import { addImport } from './import.js';
 import { addInspection } from './inspect.js';
 import { UsageError, inFlagTerms } from './flags.js';
 import { printJson, tell } from './output.js';
+import { addUpkeep } from './upkeep.js';
 
 const STATUS = { failed: 1, usage: 2, SIGINT: 130, SIGTERM: 143 };
 
@@ -41,11 +42,12 @@ Exit status: 0 done, 1 failed, 2 wrong usage.`,
   addImport(program, stop.signal);
   addExport(program, stop.signal);
   addInspection(program);
+  addUpkeep(program, stop.signal);
   for (const command of program.commands) command.option('--json', 'print the result as one JSON value');
 
   // Only these have something to clean up. A second signal ends the process at once.
   program.hook('preAction', (_, command) => {
-    if (!['import', 'export'].includes(command.name())) return;
+    if (!['import', 'export', 'compact'].includes(command.name())) return;
     for (const signal of ['SIGINT', 'SIGTERM'] as const) process.once(signal, () => stop.abort(signal));
   });
 

@@ -14,9 +14,9 @@ const UPLOAD_SHARE = 1 / 4;
 const MAX_PARTS_IN_FLIGHT = 16;
 
 export function memoryBudget(limit: number, compression: string, isLocal: boolean): MemoryBudget {
-  const uploadBytes = isLocal ? 0 : Math.min(limit * UPLOAD_SHARE, MAX_PARTS_IN_FLIGHT * PART_BYTES);
+  const uploadBytes = Math.min(limit * UPLOAD_SHARE, MAX_PARTS_IN_FLIGHT * PART_BYTES);
   return {
-    native: new (addon().Budget)(Math.floor(limit - uploadBytes), compression),
+    native: new (addon().Budget)(Math.floor(isLocal ? limit : limit - uploadBytes), compression),
     uploads: new Slots(Math.max(1, Math.floor(uploadBytes / PART_BYTES))),
   };
 }

@@ -1,11 +1,11 @@
 import { setMaxListeners } from 'node:events';
-import type { FileLocation, Reply, StoredFile } from '../binding/addon.js';
+import type { DeletionBytes, FileLocation, FragmentFiles, Reply, StoredFile } from '../binding/addon.js';
 import { diskOf } from '../storage/local.js';
 import { labelOf, notFound, type StoreCallOptions } from '../storage/object-store.js';
-import type { DataFile } from '../table/generated/messages.js';
+import type { DataFile, Fragment } from '../table/generated/messages.js';
 import { toNumber } from '../table/messages.js';
-import type { Place } from '../table/places.js';
-import { isOurFileName } from './file-set.js';
+import type { Place, Places, Scope } from '../table/places.js';
+import { isOurFileName } from '../table/file-names.js';
 
 /** Serves the addon's requests for byte ranges. It must not refer to the scans, which refer to it. */
 export class Reads {
@@ -16,6 +16,21 @@ export class Reads {
 
   constructor() {
     setMaxListeners(0, this.#stop.signal);
+  }
+
+  /** A fragment as the addon takes it, with the files that hold any of the fields with these ids. */
+  async describeFragment(
+    places: Places,
+    scope: Scope,
+    fragment: Fragment.$Properties,
+    ids: ReadonlySet<number>,
+  ): Promise<FragmentFiles> {
+    const wanted = (fragment.files ?? []).filter((file) => file.fieldIds?.some((id) => ids.has(id)));
+    const [deletions, ...files] = await Promise.all([
+      readDeletions(places, scope, fragment, this.options),
+      ...wanted.map(async (file) => this.describe(places.ofDataFile(scope, file), file)),
+    ]);
+    return { files, deletions, physicalRows: toNumber(fragment.physicalRows) };
   }
 
   /** A data file as the addon takes it. */
@@ -44,4 +59,22 @@ export class Reads {
   stop(): void {
     this.#stop.abort();
   }
+}
+
+export async function readDeletions(
+  places: Places,
+  scope: Scope,
+  { id, deletionFile: file }: Fragment.$Properties,
+  options?: StoreCallOptions,
+): Promise<DeletionBytes | undefined> {
+  if (!file) return undefined;
+  const rows = toNumber(file.rows);
+  if (file.inline) return { label: scope.label, bytes: file.inline, isArrow: false, rows };
+  const { store, key } = places.ofDeletionFile(scope, id ?? 0, file);
+  return {
+    label: labelOf(store, key),
+    bytes: await store.get(key, undefined, options),
+    isArrow: !file.isBitmap,
+    rows,
+  };
 }

@@ -3,8 +3,7 @@ import { follow, matchAll } from '../table/bind.js';
 import { type StoredField, allOf } from '../table/fields.js';
 import type { DataFile, Fragment } from '../table/generated/messages.js';
 import { amend } from '../table/messages.js';
-import type { Places } from '../table/places.js';
-import type { Snapshot } from '../table/snapshot.js';
+import type { Scope } from '../table/places.js';
 import { FileSet, type FileSettings } from './file-set.js';
 import { scanFragments } from './scan.js';
 
@@ -13,13 +12,13 @@ const REPLACED = -2;
 
 /** Moves fragments to a schema that has grown. Nearly always that changes no file. */
 export class Rebinder {
-  readonly #places: Places;
   readonly #settings: FileSettings;
   readonly #rewrites: FileSet[] = [];
 
-  constructor(places: Places, settings: FileSettings) {
-    this.#places = places;
-    this.#settings = { ...settings, maxRows: Number.MAX_SAFE_INTEGER, maxBytes: Number.MAX_SAFE_INTEGER };
+  /** The files that it writes go to the dataset's root. */
+  constructor(settings: FileSettings) {
+    const unlimited = { maxRows: Number.MAX_SAFE_INTEGER, maxBytes: Number.MAX_SAFE_INTEGER };
+    this.#settings = { ...settings, ...unlimited, sites: [settings.places.siteOf()], mark: undefined };
   }
 
   /**
@@ -32,10 +31,10 @@ export class Rebinder {
       before: readonly StoredField[];
       after: readonly StoredField[];
       known: ReadonlySet<number>;
-      snapshot?: Snapshot;
+      scope: Scope;
     },
   ): Promise<Fragment.$Properties> {
-    const { before, after, known, snapshot } = schemas;
+    const { before, after, known, scope } = schemas;
     const held = new Set(fragment.files?.flatMap((file) => file.fieldIds ?? []));
     const { ids, lost } = follow(before, after, known, (id) => held.has(id));
     const rewritten = after.filter(({ id }) => lost.has(id));
@@ -58,9 +57,14 @@ export class Rebinder {
       const sources = before.flatMap((field, index) =>
         lost.has(matches[index]?.id ?? -1) ? [{ ...field, name: matches[index]!.name }] : [],
       );
-      files.push(await this.#rewrite(fragment, sources, rewritten, snapshot));
+      files.push(await this.rewrite(fragment, sources, rewritten, scope));
     }
     return amend(fragment, { files });
+  }
+
+  /** The draft that the files were written for has been committed, or may have been. */
+  keep(): void {
+    for (const files of this.#rewrites.splice(0)) files.keep();
   }
 
   /** Removes the files written so far, for a draft that was not committed. */
@@ -69,18 +73,19 @@ export class Rebinder {
   }
 
   /** One new file with these columns of all the fragment's rows, the deleted ones too. */
-  async #rewrite(
+  async rewrite(
     fragment: Fragment.$Properties,
     sources: readonly StoredField[],
     targets: readonly StoredField[],
-    snapshot: Snapshot | undefined,
+    scope: Scope,
   ): Promise<DataFile.$Properties> {
     const files = new FileSet(this.#settings);
     this.#rewrites.push(files);
     const fragments = [amend(fragment, { deletionFile: null })];
     for await (const batch of scanFragments({
-      places: this.#places,
-      snapshot,
+      places: this.#settings.places,
+      scope,
+      asStored: true,
       fragments,
       fields: sources,
       outputs: sources.length,

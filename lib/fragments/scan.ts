@@ -1,24 +1,25 @@
-import type { Batch, FragmentFiles, FragmentScan, Query } from '../binding/addon.js';
+import type { Batch, FragmentScan, Query } from '../binding/addon.js';
 import { addon, fromNative, native } from '../binding/load.js';
-import { corrupt } from '../errors.js';
-import { labelOf } from '../storage/object-store.js';
+import { LanceError, corrupt, showPath } from '../errors.js';
+import { type Field, contains } from '../schema/types.js';
 import { type StoredField, allOf, encodeFields } from '../table/fields.js';
 import type { Fragment } from '../table/generated/messages.js';
-import { toNumber } from '../table/messages.js';
-import type { Places } from '../table/places.js';
-import type { Snapshot } from '../table/snapshot.js';
+import type { Places, Scope } from '../table/places.js';
+import { bytesOfFiles, liveRowsOf } from '../table/snapshot.js';
 import type { Filter } from './filter.js';
 import { Reads } from './reads.js';
 
 export interface ScanPlan {
   readonly places: Places;
   /** The version whose bases the fragments refer to. */
-  readonly snapshot: Snapshot | undefined;
+  readonly scope: Scope;
   readonly fragments: readonly Fragment.$Properties[];
   /** The columns to give, then those that only the filter reads. */
   readonly fields: readonly StoredField[];
   readonly outputs: number;
   readonly filter?: Filter;
+  /** JSON stays in its stored form, for rows that are only written again. */
+  readonly asStored?: boolean;
   readonly limit?: number;
   readonly signal?: AbortSignal;
 }
@@ -29,7 +30,7 @@ const MAX_BYTES_AHEAD = 16 << 20;
 
 /** The plan's rows in order. Each batch is closed when the next is asked for. */
 export async function* scanFragments(plan: ScanPlan): AsyncGenerator<Batch> {
-  const { fragments, signal } = plan;
+  const { places, scope, fragments, signal } = plan;
   signal?.throwIfAborted();
   const query = queryOf(plan);
   const ids = new Set(allOf(plan.fields).map(({ id }) => id));
@@ -59,11 +60,13 @@ export async function* scanFragments(plan: ScanPlan): AsyncGenerator<Batch> {
     while (remaining > 0 && (ahead.length > 0 || next < fragments.length)) {
       while (wantsMore()) {
         const fragment = fragments[next++]!;
-        const scan = openFragment(plan, query, fragment, ids, remaining, reads);
+        const limit = remaining;
+        const scan = reads
+          .describeFragment(places, scope, fragment, ids)
+          .then((files) => native(() => new (addon().FragmentScan)(query, files, limit)));
         // A failure is reported when its fragment's turn comes.
         scan.catch(() => {});
-        const bytes = (fragment.files ?? []).reduce((total, { size }) => total + toNumber(size), 0);
-        ahead.push({ scan, bytes, rows: liveRowsOf(fragment) });
+        ahead.push({ scan, bytes: bytesOfFiles(fragment), rows: liveRowsOf(fragment) });
       }
       const scan = await ahead[0]!.scan;
       for (let batch; remaining > 0 && (batch = await scan.next());) {
@@ -81,55 +84,32 @@ export async function* scanFragments(plan: ScanPlan): AsyncGenerator<Batch> {
       ahead.shift();
     }
   } catch (error) {
-    throw signal?.aborted ? signal.reason : (reads.failure ?? fromNative(error));
+    throw signal?.aborted ? signal.reason : places.naming(reads.failure ?? fromNative(error));
   } finally {
     signal?.removeEventListener('abort', stop);
     stop();
   }
 }
 
-export function liveRowsOf({ physicalRows, deletionFile }: Fragment.$Properties): number {
-  return toNumber(physicalRows) - toNumber(deletionFile?.rows);
+export function checkReadable(columns: readonly Field[]): void {
+  const blob = columns.find(({ type }) => contains(type, 'blob'));
+  if (!blob) return;
+  const message = `Column ${showPath([blob.name])} holds blobs, which lancewright cannot read. Leave it out with the columns option.`;
+  throw new LanceError('UNSUPPORTED', message, { path: [blob.name] });
 }
 
-function queryOf({ fields, outputs, filter, snapshot }: ScanPlan): Query {
+export function queryOf({
+  fields,
+  outputs,
+  filter,
+  scope,
+  asStored = false,
+}: Omit<ScanPlan, 'fragments'>): Query {
   const { Query } = addon();
   try {
-    return new Query(encodeFields(fields), outputs, filter?.program);
+    return new Query(encodeFields(fields), outputs, filter?.program, asStored);
   } catch (error) {
     // The addon reads parts of a field that the table layer only carries along.
-    throw snapshot
-      ? corrupt(snapshot.label, 'its schema cannot be decoded', fromNative(error))
-      : fromNative(error);
+    throw corrupt(scope.label, 'its schema cannot be decoded', fromNative(error));
   }
-}
-
-async function openFragment(
-  { places, snapshot }: ScanPlan,
-  query: Query,
-  fragment: Fragment.$Properties,
-  ids: ReadonlySet<number>,
-  limit: number,
-  reads: Reads,
-): Promise<FragmentScan> {
-  const wanted = (fragment.files ?? []).filter((file) => file.fieldIds?.some((id) => ids.has(id)));
-  const files = wanted.map((file) => reads.describe(places.ofDataFile(snapshot, file), file));
-
-  async function readDeletions(): Promise<FragmentFiles['deletions']> {
-    const file = fragment.deletionFile;
-    if (!file) return undefined;
-    const rows = toNumber(file.rows);
-    if (file.inline) return { label: snapshot?.label ?? '', bytes: file.inline, isArrow: false, rows };
-    const { store, key } = places.ofDeletionFile(snapshot, fragment.id ?? 0, file);
-    return {
-      label: labelOf(store, key),
-      bytes: await store.get(key, undefined, reads.options),
-      isArrow: !file.isBitmap,
-      rows,
-    };
-  }
-
-  const [deletions, ...opened] = await Promise.all([readDeletions(), ...files]);
-  const physicalRows = toNumber(fragment.physicalRows);
-  return native(() => new (addon().FragmentScan)(query, { files: opened, deletions, physicalRows }, limit));
 }

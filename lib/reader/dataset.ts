@@ -1,15 +1,17 @@
-import { LanceError } from '../errors.js';
+import { invalidArgument } from '../errors.js';
 import { scanFragments } from '../fragments/scan.js';
-import { aWholeNumber, checkOptions } from '../options.js';
+import { aDate, aSignal, aString, aWholeNumber, checkOptions } from '../options.js';
 import type { Predicate } from '../schema/predicate.js';
 import type { TypedArray } from '../schema/row-types.js';
 import type { Schema } from '../schema/types.js';
 import { type Location, type StorageOptions, storageRules } from '../storage/location.js';
+import { type Base, type BaseStats, basesOf, statsByBase } from '../table/bases.js';
+import { cloneVersion } from '../table/clone.js';
 import { checkFeatures, hasMemWal } from '../table/features.js';
-import { type VersionInfo, historyOf } from '../table/history.js';
+import { type VersionInfo, historyOf, versionAsOf } from '../table/history.js';
 import { toNumber } from '../table/messages.js';
 import { type OpenTable, openTable } from '../table/open.js';
-import { type Base, basesOf } from '../table/places.js';
+import { taggedVersion, tagsOf } from '../table/refs.js';
 import type { DatasetStats, Snapshot } from '../table/snapshot.js';
 import { type ScanOptions, planScan } from './plan.js';
 import { Scan } from './scan.js';
@@ -36,18 +38,35 @@ export interface Dataset<Row = Record<string, unknown>> {
   ): Scan<ScannedRow<Row, Options>>;
   /** Its rows, files and bytes. It reads nothing. */
   stats(): DatasetStats;
+  /** The same for each base. The other files lie in the dataset's own folder. */
+  baseStats(): BaseStats[];
   /** Every version of the dataset that has not been cleaned up, the oldest first. */
   versions(): Promise<VersionInfo[]>;
+  /** The dataset's tags as they are now, each with its version. */
+  tags(): Promise<Record<string, number>>;
   /** The newest version of the same dataset. */
   latest(): Promise<Dataset<Row>>;
   /** Reads every data and deletion file of this version, and lists those that are missing or damaged. */
   verify(): Promise<Verification>;
+  /**
+   * Makes a dataset that begins as this version, without copying its files. It tags this version, so
+   * that a cleanup here spares them. Without storage options, the clone has this dataset's.
+   */
+  cloneTo(location: Location, options?: CloneOptions): Promise<Dataset<Row>>;
+}
+
+/** How to reach a clone. */
+export interface CloneOptions extends StorageOptions {
+  readonly signal?: AbortSignal;
 }
 
 /** Which version to open, and how to reach it. */
 export interface OpenOptions extends StorageOptions {
   /** Default the latest. */
   readonly version?: number;
+  readonly tag?: string;
+  /** The version that was the latest at this time. */
+  readonly asOf?: Date;
 }
 
 /** The rows that a scan with these options gives. */
@@ -87,25 +106,19 @@ export async function openDataset<Row = Record<string, unknown>>(
   location: Location,
   options?: OpenOptions,
 ): Promise<Dataset<Row>> {
-  const { version, ...storage } = checkOptions('openDataset', options, {
-    ...storageRules,
-    version: aWholeNumber(1),
-  });
-  return openVersion(openTable(location, storage), version);
+  const rules = { ...storageRules, version: aWholeNumber(1), tag: aString, asOf: aDate };
+  const { version, tag, asOf, ...storage } = checkOptions<OpenOptions>('openDataset', options, rules);
+  if ([version, tag, asOf].filter((choice) => choice !== undefined).length > 1)
+    throw invalidArgument('openDataset: give only one of version, tag and asOf.');
+  const open = openTable(location, storage);
+  const { table } = open;
+  if (version !== undefined) return opened(open, await table.numbered(version));
+  if (tag !== undefined) return opened(open, await taggedVersion(table, tag));
+  return opened(open, await (asOf ? versionAsOf(table, asOf) : table.existing()));
 }
 
-async function openVersion<Row>(open: OpenTable, version: number | undefined): Promise<Dataset<Row>> {
-  const { table } = open;
-  const { uri } = table.store;
-  const snapshot = await (version === undefined ? table.latest() : table.at(version));
-  if (!snapshot) {
-    const latest = version === undefined ? undefined : await table.latest();
-    const missing = `${uri} has no version ${version}: the latest is ${latest?.version}, and old ones may have been cleaned up.`;
-    throw new LanceError(
-      'NOT_FOUND',
-      latest ? missing : `There is no dataset at ${uri}. Check the location, or write to it first.`,
-    );
-  }
+function opened<Row>(open: OpenTable, snapshot: Snapshot): Dataset<Row> {
+  const { uri } = open.table.store;
   checkFeatures(snapshot, uri, 'read');
   if (hasMemWal(snapshot)) {
     const message = `${uri} has a MemWAL. Rows that have not been merged from it are not read.`;
@@ -159,7 +172,25 @@ class OpenDataset<Row> implements Dataset<Row> {
     return verify(this.#snapshot, this.#open.places);
   }
 
-  latest(): Promise<Dataset<Row>> {
-    return openVersion(this.#open, undefined);
+  baseStats(): BaseStats[] {
+    return statsByBase(this.#snapshot);
+  }
+
+  tags(): Promise<Record<string, number>> {
+    return tagsOf(this.#open.table);
+  }
+
+  async latest(): Promise<Dataset<Row>> {
+    return opened(this.#open, await this.#open.table.existing());
+  }
+
+  async cloneTo(location: Location, options?: CloneOptions): Promise<Dataset<Row>> {
+    const { signal, ...storage } = checkOptions<CloneOptions>('cloneTo', options, {
+      ...storageRules,
+      signal: aSignal,
+    });
+    const clone = openTable(location, storage, this.#open.places);
+    await cloneVersion(this.#open.table, this.#snapshot, clone.table, signal);
+    return opened(clone, clone.table.lastSeen ?? (await clone.table.existing()));
   }
 }

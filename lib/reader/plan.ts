@@ -1,10 +1,10 @@
 import type { DecodeOptions } from '../columns/decode.js';
-import { LanceError, invalidArgument, show, showPath } from '../errors.js';
+import { invalidArgument, show } from '../errors.js';
 import { compileFilter } from '../fragments/filter.js';
-import type { ScanPlan } from '../fragments/scan.js';
+import { type ScanPlan, checkReadable } from '../fragments/scan.js';
 import { type Rules, aLimit, aSignal, checkOptions, oneOf, suggest } from '../options.js';
 import type { Predicate } from '../schema/predicate.js';
-import { type Schema, contains } from '../schema/types.js';
+import type { Schema } from '../schema/types.js';
 import type { Places } from '../table/places.js';
 import type { Snapshot } from '../table/snapshot.js';
 
@@ -53,15 +53,11 @@ export function planScan(snapshot: Snapshot, places: Places, options: ScanOption
 
   const filter = where === undefined ? undefined : compileFilter(where, all);
   const read = [...new Set([...outputs, ...(filter?.columns ?? [])])].map((name) => indexes.get(name)!);
-  const blob = read.map((index) => all[index]!).find(({ type }) => contains(type, 'blob'));
-  if (blob) {
-    const message = `Column ${showPath([blob.name])} holds blobs, which lancewright cannot read. Leave it out with the columns option.`;
-    throw new LanceError('UNSUPPORTED', message, { path: [blob.name] });
-  }
+  checkReadable(read.map((index) => all[index]!));
   return {
     ...rest,
     places,
-    snapshot,
+    scope: snapshot,
     filter,
     fragments: snapshot.fragments,
     fields: read.map((index) => snapshot.fields[index]!),

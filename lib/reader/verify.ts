@@ -3,7 +3,7 @@ import { LanceError } from '../errors.js';
 import { Reads } from '../fragments/reads.js';
 import { type ScanPlan, scanFragments } from '../fragments/scan.js';
 import { contains } from '../schema/types.js';
-import { Slots } from '../storage/slots.js';
+import { inParallel } from '../storage/slots.js';
 import type { DataFile, Fragment } from '../table/generated/messages.js';
 import { amend } from '../table/messages.js';
 import type { Places } from '../table/places.js';
@@ -27,7 +27,6 @@ export async function verify(snapshot: Snapshot, places: Places): Promise<Verifi
   const fields = snapshot.fields.filter((_, index) => !contains(snapshot.schema.fields[index]!.type, 'blob'));
   const problems = new Map<string, string>();
   let filesWithoutChecksums = 0;
-  const slots = new Slots(PARALLEL_FRAGMENTS);
 
   function note(error: unknown): void {
     if (!(error instanceof LanceError) || !PROBLEM_CODES.has(error.code)) throw error;
@@ -35,7 +34,13 @@ export async function verify(snapshot: Snapshot, places: Places): Promise<Verifi
   }
 
   async function decode(fragment: Fragment.$Properties, plan: Pick<ScanPlan, 'fields'>): Promise<void> {
-    for await (const batch of scanFragments({ places, snapshot, fragments: [fragment], outputs: 0, ...plan }))
+    for await (const batch of scanFragments({
+      places,
+      scope: snapshot,
+      fragments: [fragment],
+      outputs: 0,
+      ...plan,
+    }))
       batch.close();
   }
 
@@ -45,7 +50,7 @@ export async function verify(snapshot: Snapshot, places: Places): Promise<Verifi
     const hasChecksums = await addon()
       .verifyFile(stored)
       .catch((error: unknown) => {
-        throw reads.failure ?? fromNative(error);
+        throw places.naming(reads.failure ?? fromNative(error));
       });
     if (!hasChecksums) filesWithoutChecksums++;
     await decode(amend(fragment, { files: [file], deletionFile: null }), { fields });
@@ -56,16 +61,7 @@ export async function verify(snapshot: Snapshot, places: Places): Promise<Verifi
     if (fragment.deletionFile) await decode(fragment, { fields: [] }).catch(note);
   }
 
-  const failures: unknown[] = [];
-  await Promise.all(
-    snapshot.fragments.map(async (fragment) => {
-      const release = await slots.take();
-      if (failures.length === 0)
-        await checkFragment(fragment).catch((error: unknown) => failures.push(error));
-      release();
-    }),
-  );
-  if (failures.length > 0) throw failures[0];
+  await inParallel(snapshot.fragments, PARALLEL_FRAGMENTS, checkFragment);
   const found = [...problems]
     .map(([file, message]) => ({ file, message }))
     .toSorted((a, b) => (a.file < b.file ? -1 : 1));

@@ -16,7 +16,7 @@ export interface LocalStoreOptions {
 }
 
 /** Upstream's cleanup knows files of this prefix as leftovers. */
-const TEMPORARY_PREFIX = '.tmp';
+export const TEMPORARY_PREFIX = '.tmp';
 
 const disks = new WeakMap<ObjectStore, Disk>();
 
@@ -50,7 +50,7 @@ export function diskOf(store: ObjectStore): Disk | undefined {
   return disks.get(store);
 }
 
-function absolutePath(path: unknown): string {
+export function absolutePath(path: unknown): string {
   const text = typeof path === 'object' && path !== null && 'href' in path ? path.href : path;
   if (typeof text !== 'string' || text === '' || text.includes('\0') || !text.isWellFormed()) {
     throw invalidArgument(`Expected a folder's path or file:// URL, received ${show(path)}.`);
@@ -131,7 +131,7 @@ async function* list(disk: Disk, prefix: string): AsyncGenerator<ListedObject> {
   }
 }
 
-async function orMissing<T>(call: Promise<T>): Promise<T | undefined> {
+export async function orMissing<T>(call: Promise<T>): Promise<T | undefined> {
   try {
     return await call;
   } catch (error) {

@@ -1,10 +1,10 @@
 import { LanceError, invalidArgument, show } from '../errors.js';
 import { type Rules, aFunction, anObject, isRecord } from '../options.js';
 import { guarded } from './guarded.js';
-import { diskOf, localStore } from './local.js';
+import { absolutePath, diskOf, localStore } from './local.js';
 import type { ObjectStore } from './object-store.js';
 import type { S3Access } from './s3/client.js';
-import { s3Store } from './s3/store.js';
+import { s3Store, s3Uri } from './s3/store.js';
 import { traitsOf, withTraits } from './traits.js';
 
 /** A dataset's place: a path, a `file://` or `s3://` URL, or a store rooted at the dataset. */
@@ -38,14 +38,30 @@ export function storeAt(
   const given = options.storage?.(uri);
   if (given !== undefined) return adopt(given, options.fsync);
 
-  // One letter before a colon is a Windows drive.
-  const scheme = /^([a-z][a-z\d+.-]+):\/\//i.exec(uri)?.[1]?.toLowerCase() ?? 'file';
+  const scheme = schemeOf(uri);
   if (scheme === 'file') return localStore(uri, { fsync: options.fsync });
   if (scheme === 's3') return s3Store(location as string | URL, options.s3);
   throw new LanceError(
     'UNSUPPORTED',
     `There is no built-in store for ${scheme}:// locations. Pass an ObjectStore, or the storage option.`,
   );
+}
+
+/** The one spelling of a path or URL, so that two of them can be compared, and one can be stored. */
+export function normalised(location: string | URL): string {
+  const text = String(location);
+  const scheme = schemeOf(text);
+  if (scheme === 'file') return absolutePath(location);
+  if (scheme === 's3') return s3Uri(location);
+  const rest = text.slice(`${scheme}://`.length);
+  if (/^[^/]*:[^/]*@|\?/.test(rest))
+    throw invalidArgument(`A ${scheme}:// URL cannot hold credentials or a query. Give those to its store.`);
+  return `${scheme}://${rest.replace(/\/+$/, '')}`;
+}
+
+export function schemeOf(uri: string): string {
+  // One letter before a colon is a Windows drive.
+  return /^([a-z][a-z\d+.-]+):\/\//i.exec(uri)?.[1]?.toLowerCase() ?? 'file';
 }
 
 function adopt(value: unknown, fsync: boolean | undefined): ObjectStore {

@@ -73,3 +73,13 @@ export async function ifFound<T>(reading: Promise<T>): Promise<T | undefined> {
     throw error;
   }
 }
+
+export async function listAll(
+  store: ObjectStore,
+  prefix: string,
+  signal?: AbortSignal,
+): Promise<ListedObject[]> {
+  const objects = [];
+  for await (const object of store.list(prefix, { signal })) objects.push(object);
+  return objects;
+}

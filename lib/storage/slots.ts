@@ -18,3 +18,27 @@ export class Slots {
     };
   }
 }
+
+/** Maps `items`, at most `count` at once. After a failure none is started, and those running are awaited. */
+export async function inParallel<Item, Result>(
+  items: readonly Item[],
+  count: number,
+  work: (item: Item, index: number) => Promise<Result>,
+): Promise<Result[]> {
+  const results: Result[] = [];
+  const failures: unknown[] = [];
+  let next = 0;
+  async function run(): Promise<void> {
+    while (next < items.length && failures.length === 0) {
+      const index = next++;
+      try {
+        results[index] = await work(items[index]!, index);
+      } catch (error) {
+        failures.push(error);
+      }
+    }
+  }
+  await Promise.all(Array.from({ length: Math.min(count, items.length) }, run));
+  if (failures.length > 0) throw failures[0];
+  return results;
+}

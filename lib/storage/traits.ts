@@ -6,6 +6,14 @@ export interface Traits {
   readonly service: object;
   /** Whether `create` is known to refuse a key that exists. */
   readonly isTrusted: boolean;
+  readonly unfinishedUploads?: (signal: AbortSignal | undefined) => Promise<UnfinishedUpload[]>;
+}
+
+/** An object that is being stored in parts, or whose writer died doing so. */
+export interface UnfinishedUpload {
+  readonly key: string;
+  readonly started: Date;
+  readonly abort: () => Promise<unknown>;
 }
 
 const traits = new WeakMap<ObjectStore, Traits>();

@@ -1,7 +1,8 @@
 // Which of a table's features lancewright can read, and which it can keep when it writes.
 import { LanceError, show } from '../errors.js';
 import { allOf, isBlob } from './fields.js';
-import type { Long } from './messages.js';
+import { Fragment, type Index, type Manifest } from './generated/messages.js';
+import { type Long, decode, toNumber } from './messages.js';
 import type { Snapshot } from './snapshot.js';
 
 /** The data file formats that we write. */
@@ -11,8 +12,11 @@ export type FileVersion = (typeof FILE_VERSIONS)[number];
 export const Flag = {
   deletionFiles: 1 << 0,
   stableRowIds: 1 << 1,
+  bases: 1 << 4,
   noTransactionFile: 1 << 5,
   coveringIndex: 1 << 7,
+  mixedFileVersions: 1 << 8,
+  lastingFieldIds: 1 << 15,
   inlineDeletions: 1 << 19,
 } as const;
 
@@ -49,14 +53,16 @@ const FEATURES: readonly (readonly [string, Level])[] = [
 const ACTIONS = { read: 'read', append: 'append to', change: 'overwrite or change the schema of' };
 const MEMWAL_INDEX = '__lance_mem_wal';
 
-/** Refuses, by name, the first feature that would be misread or lost. */
-export function checkFeatures(snapshot: Snapshot, uri: string, need: keyof typeof ACTIONS): void {
-  const refuse = (feature: string): never => {
-    throw new LanceError(
-      'UNSUPPORTED',
-      `Cannot ${ACTIONS[need]} ${uri}: it uses ${feature}, which lancewright does not support.`,
-    );
-  };
+const FRAGMENT_REUSE_INDEX = '__lance_frag_reuse';
+
+/** Refuses, by name, the first feature that would be misread or lost. `action` is for the message. */
+export function checkFeatures(
+  snapshot: Snapshot,
+  uri: string,
+  need: keyof typeof ACTIONS,
+  action = ACTIONS[need],
+): void {
+  const refuse = (feature: string): never => refuseFeature(uri, action, feature);
   const { readerFlags, writerFlags } = snapshot.manifest;
   const flags = bitsOf(readerFlags) | (need === 'read' ? 0n : bitsOf(writerFlags));
   for (let bit = 0; flags >> BigInt(bit) > 0n; bit++) {
@@ -74,9 +80,50 @@ export function checkFeatures(snapshot: Snapshot, uri: string, need: keyof typeo
   if (blob) refuse(`a blob column, ${show(blob.name)}`);
 }
 
+/** The same for the operations that write a table's rows again. */
+export function checkRowsMayMove(snapshot: Snapshot, uri: string, action: 'upsert into' | 'compact'): void {
+  if (toNumber(snapshot.manifest.writerFlags) & Flag.stableRowIds)
+    refuseFeature(uri, action, 'stable row ids');
+  checkFeatures(snapshot, uri, 'change', action);
+  checkFeatures(snapshot, uri, 'append', action);
+  if (action === 'compact' && snapshot.indexList.some(({ name }) => name === FRAGMENT_REUSE_INDEX))
+    refuseFeature(uri, action, 'a fragment reuse index');
+}
+
+export function refuseFeature(uri: string, action: string, feature: string): never {
+  throw new LanceError(
+    'UNSUPPORTED',
+    `Cannot ${action} ${uri}: it uses ${feature}, which lancewright does not support.`,
+  );
+}
+
+/** A manifest's flags, with those set or cleared that follow from its content. */
+export function derivedFlags(
+  manifest: Manifest.$Properties,
+  indices: readonly Index.$Properties[] | undefined,
+  keepsDeletions: boolean,
+): { readerFlags: number; writerFlags: number } {
+  const derived = new Map([[Flag.bases, Boolean(manifest.bases?.length)]]);
+  if (indices?.every((index) => !index.coveringFieldIds?.length)) derived.set(Flag.coveringIndex, false);
+  if (!keepsDeletions) {
+    const files = (manifest.fragments ?? []).flatMap((bytes) => decode(Fragment, bytes).deletionFile ?? []);
+    derived.set(Flag.deletionFiles, files.length > 0);
+    derived.set(
+      Flag.inlineDeletions,
+      files.some(({ inline }) => inline),
+    );
+  }
+  const apply = (flags: Long | null | undefined): number =>
+    [...derived].reduce((all, [flag, isSet]) => (isSet ? all | flag : all & ~flag), toNumber(flags));
+  return {
+    readerFlags: apply(manifest.readerFlags),
+    writerFlags: apply(manifest.writerFlags) & ~Flag.noTransactionFile,
+  };
+}
+
 /** Such a table may have rows that are in no fragment yet. */
 export function hasMemWal(snapshot: Snapshot): boolean {
-  return snapshot.indexNames.includes(MEMWAL_INDEX);
+  return snapshot.indexList.some(({ name }) => name === MEMWAL_INDEX);
 }
 
 function bitsOf(flags: Long): bigint {

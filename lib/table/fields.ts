@@ -25,6 +25,7 @@ const BLOB_EXTENSION = 'lance.blob.v2';
 const BLOB_KEY = 'lance-encoding:blob';
 const PRIMARY_KEY = 'lance-schema:unenforced-primary-key';
 
+const PRIMARY_KEY_POSITION = `${PRIMARY_KEY}:position`;
 /** Far above what any writer makes, and far below what would overflow the stack. */
 const MAX_STORED_DEPTH = 256;
 
@@ -72,6 +73,26 @@ export function isBlob({ message }: StoredField): boolean {
   return Object.hasOwn(message.metadata ?? {}, BLOB_KEY) || extensionOf(message) === BLOB_EXTENSION;
 }
 
+/** The top-level columns of the primary key, in its order. None if it lies inside a struct. */
+export function primaryKeyOf(fields: readonly StoredField[]): StoredField[] {
+  const key = allOf(fields).filter(({ message }) => message.primaryKey);
+  const position = ({ message }: StoredField): number => message.primaryKeyPosition || 2 ** 32;
+  return key.every((field) => fields.includes(field))
+    ? key.toSorted((a, b) => position(a) - position(b))
+    : [];
+}
+
+/** `column`, as number `index` of the primary key's columns, or as none of them if that is negative. */
+export function withPrimaryKey(column: Field, index: number): Field {
+  const { [PRIMARY_KEY]: isKey, [PRIMARY_KEY_POSITION]: position, ...metadata } = column.metadata ?? {};
+  if (index < 0) return isKey === undefined ? column : { ...column, metadata };
+  if (isKey === 'true' && position === String(index + 1)) return column;
+  return {
+    ...column,
+    metadata: { ...metadata, [PRIMARY_KEY]: 'true', [PRIMARY_KEY_POSITION]: String(index + 1) },
+  };
+}
+
 export function columnsOf(fields: readonly StoredField[]): Field[] {
   return fields.map((field) => {
     const type = typeOf(field);
@@ -89,6 +110,7 @@ export function toStored(columns: readonly Field[]): StoredField[] {
       metadata: bytesMap(isJson ? { ...metadata, [EXTENSION_NAME]: JSON_EXTENSION } : metadata),
       extensionName: isJson ? JSON_EXTENSION : metadata?.[EXTENSION_NAME],
       primaryKey: metadata?.[PRIMARY_KEY] === 'true',
+      primaryKeyPosition: Number(metadata?.[PRIMARY_KEY_POSITION]) || undefined,
     };
     const children = toStored(storedChildrenOf(type));
     return {

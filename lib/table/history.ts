@@ -1,10 +1,9 @@
+import { LanceError } from '../errors.js';
 import { ifFound } from '../storage/object-store.js';
-import { MESSAGE_PROPERTY } from './commit.js';
-import { VERSIONS, parseManifestKey } from './manifest-file.js';
-import { toNumber } from './messages.js';
+import { inParallel } from '../storage/slots.js';
 import type { Snapshot } from './snapshot.js';
-import type { Table } from './table.js';
-import { transactionOf } from './transactions.js';
+import { PARALLEL_READS, type Table, noDataset } from './table.js';
+import { MESSAGE_PROPERTY, transactionOf } from './transactions.js';
 
 /** One entry of a dataset's history. */
 export interface VersionInfo {
@@ -17,32 +16,44 @@ export interface VersionInfo {
   readonly message?: string;
 }
 
-const PARALLEL_READS = 8;
-
 /** The versions that have not been cleaned up, the oldest first. */
 export async function historyOf(table: Table): Promise<VersionInfo[]> {
-  const names = [];
-  for await (const { key } of table.store.list(VERSIONS)) names.push(parseManifestKey(key));
-  const manifests = names.filter((name) => name !== undefined).toSorted((a, b) => a.version - b.version);
+  const history = await inParallel(await table.manifests(), PARALLEL_READS, async ({ version, naming }) => {
+    const snapshot = await ifFound(table.read(version, naming));
+    return snapshot ? [await describe(table, snapshot)] : [];
+  });
+  return history.flat();
+}
 
-  const history = [];
-  for (let start = 0; start < manifests.length; start += PARALLEL_READS) {
-    const reads = manifests.slice(start, start + PARALLEL_READS).map(async ({ version, naming }) => {
-      const snapshot = await ifFound(table.read(version, naming));
-      return snapshot ? [await describe(table, snapshot)] : [];
-    });
-    history.push(...(await Promise.all(reads)).flat());
+/** The version that was the latest at `time`. */
+export async function versionAsOf(table: Table, time: Date): Promise<Snapshot> {
+  const manifests = await table.manifests();
+  if (manifests.length === 0) throw noDataset(table);
+  let before: Snapshot | undefined;
+  let after: Snapshot | undefined;
+  for (let low = 0, high = manifests.length; low < high;) {
+    const middle = (low + high) >>> 1;
+    const snapshot = await table.read(manifests[middle]!.version, manifests[middle]!.naming);
+    if (snapshot.at.getTime() <= time.getTime()) [before, low] = [snapshot, middle + 1];
+    else [after, high] = [snapshot, middle];
   }
-  return history;
+  // In a gap that a cleanup left, an earlier version that was spared would be the wrong answer.
+  if (before && (!after || after.version === before.version + 1 || Number(before.at) === Number(time)))
+    return before;
+  const reason =
+    after!.version === 1 ? 'It did not exist yet' : 'The version of that time has been cleaned up';
+  throw new LanceError(
+    'NOT_FOUND',
+    `${table.store.uri} has no version as of ${time.toJSON()}. ${reason}; the next is ${after!.version}, of ${after!.at.toJSON()}.`,
+  );
 }
 
 async function describe(table: Table, snapshot: Snapshot): Promise<VersionInfo> {
   const { operation = 'unknown', properties } = (await transactionOf(table, snapshot)) ?? {};
-  const { seconds, nanos } = snapshot.manifest.timestamp ?? {};
   const message = properties?.[MESSAGE_PROPERTY];
   return {
     version: snapshot.version,
-    at: new Date(toNumber(seconds) * 1000 + Math.floor((nanos ?? 0) / 1e6)),
+    at: snapshot.at,
     operation: operation === 'deleteRows' ? 'delete' : operation,
     rows: snapshot.stats.rows,
     ...(message !== undefined && { message }),

@@ -1,4 +1,6 @@
-import { type StorageOptions, storeAt } from '../storage/location.js';
+import { isRecord } from '../options.js';
+import { type StorageOptions, normalised, storeAt } from '../storage/location.js';
+import type { ObjectStore } from '../storage/object-store.js';
 import { Places } from './places.js';
 import { Table } from './table.js';
 
@@ -8,11 +10,17 @@ export interface OpenTable {
   readonly places: Places;
 }
 
-/** Touches no store yet. */
+/** Touches no store yet. A clone has its `source`'s stores for the places that `options` say nothing of. */
 export function openTable(
   location: unknown,
   options: StorageOptions & { readonly fsync?: boolean },
+  source?: Places,
 ): OpenTable {
-  const store = storeAt(location, options);
-  return { table: new Table(store), places: new Places(store, (uri) => storeAt(uri, options)) };
+  const isInherited = source && !options.s3 && !options.storage;
+  const open = (uri: string): ObjectStore =>
+    source?.known(uri) ?? (isInherited ? source.open(uri) : storeAt(uri, options));
+  const isUri = typeof location === 'string' || (isRecord(location) && 'href' in location);
+  const store =
+    isInherited && isUri ? source.open(normalised(location as string | URL)) : storeAt(location, options);
+  return { table: new Table(store), places: new Places(store, open) };
 }

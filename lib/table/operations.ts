@@ -1,19 +1,18 @@
 // Drafts the versions that add rows.
 import { type FileVersion, Flag } from './features.js';
 import { type StoredField, allOf, flatten } from './fields.js';
-import { Fragment, type Manifest } from './generated/messages.js';
+import { type BasePath, Fragment, type Manifest } from './generated/messages.js';
 import type { Draft } from './commit.js';
 import { amend, bytesMap, encode, toNumber } from './messages.js';
 import type { Snapshot } from './snapshot.js';
 
-type NewFragment = Fragment.$Properties;
+export type NewFragment = Fragment.$Properties;
 
 export function append(latest: Snapshot, added: readonly NewFragment[]): Draft {
   const changes = numbered(latest, added);
   return {
     transaction: { append: { fragments: added.map(encodeFragment) } },
     changes: { ...changes, fragments: latest.manifest.fragments.concat(changes.fragments) },
-    keepsIndices: true,
   };
 }
 
@@ -32,7 +31,6 @@ export function appendAndGrow(
       merge: { fragments, fields: schema.fields, schemaMetadata, preservesNullability: grown.onlyAddsFields },
     },
     changes: { ...changes, ...schema, fragments },
-    keepsIndices: true,
   };
 }
 
@@ -44,26 +42,25 @@ export function overwrite(
     fields: readonly StoredField[];
     metadata?: Readonly<Record<string, string>>;
     fileVersion: FileVersion;
+    bases: BasePath.$Properties[];
   },
 ): Draft {
   const schema = { ...schemaChanges(latest, table.fields), schemaMetadata: bytesMap(table.metadata) };
-  const gone = Flag.deletionFiles | Flag.inlineDeletions | Flag.coveringIndex;
   return {
     transaction: {
       overwrite: {
         fragments: added.map(encodeFragment),
         fields: schema.fields,
         schemaMetadata: schema.schemaMetadata,
+        bases: latest ? [] : table.bases,
       },
     },
     changes: {
       ...numbered(latest, added),
       ...schema,
       dataFormat: { name: 'lance', version: table.fileVersion },
-      readerFlags: toNumber(latest?.manifest.readerFlags) & ~gone,
-      writerFlags: toNumber(latest?.manifest.writerFlags) & ~gone,
     },
-    keepsIndices: false,
+    indices: [],
   };
 }
 
@@ -77,7 +74,7 @@ export function encodeFragment(fragment: NewFragment): Uint8Array {
   return encode(Fragment, fragment);
 }
 
-function schemaChanges(
+export function schemaChanges(
   latest: Snapshot | undefined,
   fields: readonly StoredField[],
 ): Pick<Manifest.$Properties, 'fields' | 'maxFieldId'> {
@@ -88,16 +85,12 @@ function schemaChanges(
 }
 
 /** Gives fragments their ids, which are never reused, and their rows' ids where the table has those. */
-function numbered(
+export function numbered(
   latest: Snapshot | undefined,
   added: readonly NewFragment[],
 ): Manifest.$Properties & { fragments: Uint8Array[] } {
   const manifest = latest?.manifest;
-  // Old writers did not record the highest id.
-  let id =
-    manifest?.maxFragmentId ??
-    latest?.fragments.reduce((max, fragment) => Math.max(max, toNumber(fragment.id)), -1) ??
-    -1;
+  let id = (latest?.nextFragmentId ?? 0) - 1;
   let nextRowId = toNumber(manifest?.nextRowId);
   const hasRowIds = (toNumber(manifest?.writerFlags) & Flag.stableRowIds) !== 0;
 

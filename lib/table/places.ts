@@ -1,27 +1,35 @@
-import { corrupt, show } from '../errors.js';
-import type { ObjectStore } from '../storage/object-store.js';
-import type { DataFile, DeletionFile } from './generated/messages.js';
+import { LanceError, corrupt, show } from '../errors.js';
+import { type ObjectStore, labelOf } from '../storage/object-store.js';
+import { type Base, asBase, pathOf } from './bases.js';
+import type { BasePath, DataFile, DeletionFile } from './generated/messages.js';
 import type { Long } from './messages.js';
-import type { Snapshot } from './snapshot.js';
 
 export const DATA = 'data/';
-
-/** Another place that holds some of a dataset's files. */
-export interface Base {
-  readonly name: string;
-  readonly path: string;
-  /** The place is itself a dataset, with its files under `data/`. Default false. */
-  readonly isDatasetRoot?: boolean;
-}
+export const DELETIONS = '_deletions/';
 
 export interface Place {
   readonly store: ObjectStore;
   readonly key: string;
 }
 
+/** A folder that holds data files: the dataset's own, or a base's. */
+export interface Site {
+  readonly store: ObjectStore;
+  /** What its keys begin with. */
+  readonly folder: string;
+  readonly base?: Base;
+}
+
+/** A version, or a draft of one. Base ids are reused, so they mean something only within it. */
+export interface Scope {
+  /** Names it in errors. */
+  readonly label: string;
+  readonly bases: readonly BasePath.$Properties[];
+}
+
 /** Finds a dataset's files. The store of each base is made on first use, and then kept. */
 export class Places {
-  readonly #bases = new Map<string, ObjectStore>();
+  readonly #bases = new Map<string, { store: ObjectStore; name: string }>();
 
   constructor(
     readonly root: ObjectStore,
@@ -29,40 +37,50 @@ export class Places {
     readonly open: (uri: string) => ObjectStore,
   ) {}
 
-  ofDataFile(snapshot: Snapshot | undefined, file: DataFile.$Properties): Place {
+  /** The store of the root, or of a base that has been used. */
+  known(uri: string): ObjectStore | undefined {
+    return uri === this.root.uri ? this.root : this.#bases.get(uri)?.store;
+  }
+
+  /** Without `base`, the dataset's own. The path of `base` is normalised. */
+  siteOf(base?: Base): Site {
+    if (!base) return { store: this.root, folder: DATA };
+    const { path, name } = base;
+    if (!this.#bases.has(path)) this.#bases.set(path, { store: this.known(path) ?? this.open(path), name });
+    return { store: this.#bases.get(path)!.store, folder: base.isDatasetRoot ? DATA : '', base };
+  }
+
+  /** The id 0 is a base like any other. */
+  siteWithId(scope: Scope, id: number | null | undefined): Site {
+    if (id === null || id === undefined) return this.siteOf();
+    const base = scope.bases.find((candidate) => (candidate.id ?? 0) === id);
+    if (!base?.path) throw corrupt(scope.label, `it has a file in base ${id}, but no such base`);
+    return this.siteOf({ ...asBase(base), path: pathOf(base) });
+  }
+
+  ofDataFile(scope: Scope, file: DataFile.$Properties): Place {
     const path = file.path ?? '';
-    if (/^\.{0,2}$|[/\\\0]/.test(path))
-      throw corrupt(snapshot?.label ?? path, `it names the data file ${show(path)}`);
-    const { store, isDatasetRoot } = this.#base(snapshot, file.baseId);
-    return { store, key: (isDatasetRoot ? DATA : '') + path };
+    if (/^\.{0,2}$|[/\\\0]/.test(path)) throw corrupt(scope.label, `it names the data file ${show(path)}`);
+    const { store, folder } = this.siteWithId(scope, file.baseId);
+    return { store, key: folder + path };
   }
 
-  ofDeletionFile(snapshot: Snapshot | undefined, fragmentId: Long, file: DeletionFile.$Properties): Place {
-    const name = [fragmentId, file.readVersion ?? 0, file.id ?? 0].join('-');
-    return {
-      store: this.#base(snapshot, file.baseId).store,
-      key: `_deletions/${name}.${file.isBitmap ? 'bin' : 'arrow'}`,
-    };
+  ofDeletionFile(scope: Scope, fragmentId: Long, file: DeletionFile.$Properties): Place {
+    return { store: this.siteWithId(scope, file.baseId).store, key: deletionKey(fragmentId, file) };
   }
 
-  /** Ids are reused, so they mean something only within one version. The id 0 is a base like any other. */
-  #base(
-    snapshot: Snapshot | undefined,
-    id: number | null | undefined,
-  ): { store: ObjectStore; isDatasetRoot: boolean } {
-    if (!snapshot || id === null || id === undefined) return { store: this.root, isDatasetRoot: true };
-    const base = snapshot.manifest.bases.find((candidate) => candidate.id === id);
-    if (!base?.path) throw corrupt(snapshot.label, `it has a file in base ${id}, but no such base`);
-    if (!this.#bases.has(base.path)) this.#bases.set(base.path, this.open(base.path));
-    return { store: this.#bases.get(base.path)!, isDatasetRoot: base.isDatasetRoot === true };
+  /** `error`, with the name of the base that it is about, if there is one. */
+  naming(error: unknown): unknown {
+    if (!(error instanceof LanceError) || !error.file || error.message.startsWith('Base ')) return error;
+    const file = `${error.file.replaceAll('\\', '/')}/`;
+    const [nearest] = [{ store: this.root, name: '' }, ...this.#bases.values()]
+      .filter(({ store }) => file.startsWith(labelOf(store, '').replaceAll('\\', '/')))
+      .toSorted((a, b) => b.store.uri.length - a.store.uri.length);
+    if (nearest?.name) error.message = `Base ${show(nearest.name)}: ${error.message}`;
+    return error;
   }
 }
 
-export function basesOf(snapshot: Snapshot): Base[] {
-  const bases = snapshot.manifest.bases.toSorted((a, b) => (a.id ?? 0) - (b.id ?? 0));
-  return bases.map(({ name, path, isDatasetRoot }) => ({
-    name: name ?? '',
-    path: path ?? '',
-    isDatasetRoot: isDatasetRoot === true,
-  }));
+export function deletionKey(fragmentId: Long, file: DeletionFile.$Properties): string {
+  return `${DELETIONS}${[fragmentId, file.readVersion ?? 0, file.id ?? 0].join('-')}.${file.isBitmap ? 'bin' : 'arrow'}`;
 }

@@ -1,12 +1,15 @@
 import { corrupt, messageOf } from '../errors.js';
 import type { Schema } from '../schema/types.js';
 import { type StoredField, allOf, columnsOf, encodeFields, treeOf } from './fields.js';
-import { Fragment, IndexSection, type Manifest } from './generated/messages.js';
+import { type BasePath, Fragment, type Index, IndexSection, type Manifest } from './generated/messages.js';
 import { type ManifestFile, type Naming, decodeManifestFile } from './manifest-file.js';
 import { decode, textMap, toNumber } from './messages.js';
 
 /** Where checkpoints lie in the table's metadata, which every writer carries on. */
 export const CHECKPOINT_PREFIX = 'lancewright.checkpoint.';
+
+/** The same for the last record that was committed from each appender's log. */
+export const LOG_PREFIX = 'lancewright.log.';
 
 /** The size of one version, as its manifest records it. */
 export interface DatasetStats {
@@ -80,11 +83,26 @@ export class Snapshot implements ManifestFile {
     return Object.fromEntries(entries.map(([key, value]) => [key.slice(CHECKPOINT_PREFIX.length), value]));
   }
 
-  get indexNames(): string[] {
+  get indexList(): Index.$Properties[] {
     const { indices } = this;
-    return indices
-      ? this.decoding(() => decode(IndexSection, indices).indices.map(({ name }) => name ?? ''))
-      : [];
+    return indices ? this.decoding(() => decode(IndexSection, indices).indices) : [];
+  }
+
+  get bases(): readonly BasePath.$Properties[] {
+    return this.manifest.bases;
+  }
+
+  /** When it was committed, by its writer's clock. */
+  get at(): Date {
+    const { seconds, nanos } = this.manifest.timestamp ?? {};
+    return new Date(toNumber(seconds) * 1000 + Math.floor((nanos ?? 0) / 1e6));
+  }
+
+  /** Fragment ids are never reused. */
+  get nextFragmentId(): number {
+    // Old writers did not record the highest id.
+    const recorded = this.manifest.maxFragmentId;
+    return (recorded ?? this.fragments.reduce((max, { id }) => Math.max(max, toNumber(id)), -1)) + 1;
   }
 
   /** The highest id that the schema or a live file uses, or that the table has ever given out. */
@@ -96,7 +114,14 @@ export class Snapshot implements ManifestFile {
     return max;
   }
 
-  hasFieldsOf(other: Snapshot): boolean {
+  /** Whether both come from the same commit. A dataset that was made anew has the same numbers again. */
+  isSameAs(other: Snapshot): boolean {
+    const commitOf = ({ version, manifest, at }: Snapshot): string =>
+      `${version} ${manifest.transactionFile} ${Number(at)}`;
+    return other === this || commitOf(other) === commitOf(this);
+  }
+
+  hasFieldsOf(other: Pick<Snapshot, 'fields'>): boolean {
     return other === this || Buffer.compare(encodeFields(this.fields), encodeFields(other.fields)) === 0;
   }
 
@@ -118,4 +143,17 @@ function decodeFragment(bytes: Uint8Array): Fragment {
     throw new Error(`fragment ${toNumber(fragment.id)} cannot be as it describes it`);
   }
   return fragment;
+}
+
+/** The same for two fragments with the same data, whatever their ids and deletions. */
+export function contentOf({ files }: Fragment.$Properties): string {
+  return (files ?? []).map(({ baseId, path, fieldIds }) => `${baseId}/${path}/${fieldIds?.join()}`).join('/');
+}
+
+export function liveRowsOf({ physicalRows, deletionFile }: Fragment.$Properties): number {
+  return toNumber(physicalRows) - toNumber(deletionFile?.rows);
+}
+
+export function bytesOfFiles({ files }: Fragment.$Properties): number {
+  return (files ?? []).reduce((total, { size }) => total + toNumber(size), 0);
 }

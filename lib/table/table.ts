@@ -1,8 +1,10 @@
 import { createHash, getFips, randomUUID } from 'node:crypto';
 import { setTimeout } from 'node:timers/promises';
 import { LanceError, hasCode } from '../errors.js';
-import { type ObjectStore, ifFound, labelOf } from '../storage/object-store.js';
+import { diskOf } from '../storage/local.js';
+import { type ListedObject, type ObjectStore, ifFound, labelOf, listAll } from '../storage/object-store.js';
 import { traitsOf } from '../storage/traits.js';
+import { type Newest, Shortcut, stampOf } from './newest.js';
 import { type Naming, VERSIONS, manifestKey, parseManifestKey } from './manifest-file.js';
 import { Snapshot } from './snapshot.js';
 
@@ -25,6 +27,7 @@ const PROCESS: Environment = {
   queues: new Map(),
 };
 
+export const PARALLEL_READS = 8;
 /** How far back to look for a version that still opens, to name it in an error. */
 const MAX_FALLBACKS = 10;
 
@@ -37,11 +40,14 @@ interface Seen {
   readonly stamp: string;
 }
 
+export type ListedManifest = ListedObject & { readonly version: number; readonly naming: Naming };
+
 const remembered = new WeakMap<object, Map<string, Seen>>();
 
 /** The versions in a store. */
 export class Table {
   readonly #seen: Map<string, Seen>;
+  readonly #shortcut: Shortcut | undefined;
 
   constructor(
     readonly store: ObjectStore,
@@ -50,6 +56,8 @@ export class Table {
     const { service } = traitsOf(store);
     if (!remembered.has(service)) remembered.set(service, new Map());
     this.#seen = remembered.get(service)!;
+    const disk = diskOf(store);
+    this.#shortcut = disk && new Shortcut(store, disk);
   }
 
   /** The newest version that this process knows of. There may be a newer one. */
@@ -57,40 +65,62 @@ export class Table {
     return this.#seen.get(this.store.uri)?.snapshot;
   }
 
-  /** The newest version, found by listing: cleanup leaves gaps, so probing upward could miss it. */
+  /** The newest version. */
   async latest(signal?: AbortSignal): Promise<Snapshot | undefined> {
-    let newest;
-    for await (const { key, size, modified, etag } of this.store.list(VERSIONS, { signal })) {
-      const name = parseManifestKey(key);
-      if (name && name.version > (newest?.version ?? 0))
-        newest = { ...name, stamp: etag ?? `${size} ${Number(modified)}` };
-      if (name?.naming === 'descending') break;
+    for (let missing = 0; ;) {
+      const list = (): Promise<Newest | undefined> => this.#listNewest(signal);
+      const newest = await (this.#shortcut?.newest(list) ?? list());
+      const seen = this.#seen.get(this.store.uri);
+      if (!newest) return void this.#seen.delete(this.store.uri);
+      const { version, naming, stamp } = newest;
+      if (seen?.snapshot.version === version && seen.stamp === stamp) return seen.snapshot;
+      try {
+        const snapshot = await this.read(version, naming, signal);
+        this.#remember({ snapshot, stamp });
+        return snapshot;
+      } catch (error) {
+        if (hasCode(error, 'CORRUPT')) throw await this.#withLastGood(error as LanceError, version, naming);
+        // It may have been cleaned up since it was listed, and then there is a newer one.
+        if (!hasCode(error, 'NOT_FOUND') || version === missing) throw error;
+        missing = version;
+      }
     }
-    const seen = this.#seen.get(this.store.uri);
-    if (newest && seen?.snapshot.version === newest.version && seen.stamp === newest.stamp)
-      return seen.snapshot;
-    this.#seen.delete(this.store.uri);
-    if (!newest) return undefined;
+  }
 
-    const { version, naming, stamp } = newest;
-    try {
-      const snapshot = await this.read(version, naming, signal);
-      this.#remember({ snapshot, stamp });
-      return snapshot;
-    } catch (error) {
-      throw hasCode(error, 'CORRUPT')
-        ? await this.#withLastGood(error as LanceError, version, naming)
-        : error;
-    }
+  /** The newest version, or `NOT_FOUND`. */
+  async existing(signal?: AbortSignal): Promise<Snapshot> {
+    const latest = await this.latest(signal);
+    if (!latest) throw noDataset(this);
+    return latest;
+  }
+
+  /** The manifests that exist, the oldest first. */
+  async manifests(signal?: AbortSignal): Promise<ListedManifest[]> {
+    const listed = (await listAll(this.store, VERSIONS, signal)).flatMap((object) => {
+      const name = parseManifestKey(object.key);
+      return name ? [{ ...object, ...name }] : [];
+    });
+    return listed.toSorted((a, b) => a.version - b.version);
   }
 
   /** Notes a manifest of our own, so that it need not be read back where a listing gives its MD5. */
   committed(version: number, naming: Naming, bytes: Uint8Array): void {
-    if (traitsOf(this.store).isTrusted) return;
     const snapshot = new Snapshot(version, naming, labelOf(this.store, manifestKey(version, naming)), bytes);
     // MD5 is absent where only approved ciphers are allowed.
-    const md5 = getFips() === 0 ? createHash('md5').update(bytes).digest('hex') : '';
-    this.#remember({ snapshot, stamp: `"${md5}"` });
+    const mayHelp = !traitsOf(this.store).isTrusted && getFips() === 0;
+    this.#remember({ snapshot, stamp: mayHelp ? `"${createHash('md5').update(bytes).digest('hex')}"` : '' });
+    this.#shortcut?.committed(version);
+  }
+
+  /** The given version, or `NOT_FOUND`. */
+  async numbered(version: number, signal?: AbortSignal): Promise<Snapshot> {
+    const snapshot = await this.at(version, signal);
+    if (snapshot) return snapshot;
+    const latest = await this.existing(signal);
+    throw new LanceError(
+      'NOT_FOUND',
+      `${this.store.uri} has no version ${version}: the latest is ${latest.version}, and old ones may have been cleaned up.`,
+    );
   }
 
   /** The given version, under either naming scheme. */
@@ -111,6 +141,17 @@ export class Table {
     );
   }
 
+  /** Cleanup leaves gaps, so counting upward from a known version could miss the newest. */
+  async #listNewest(signal: AbortSignal | undefined): Promise<Newest | undefined> {
+    let newest: Newest | undefined;
+    for await (const object of this.store.list(VERSIONS, { signal })) {
+      const name = parseManifestKey(object.key);
+      if (name && name.version > (newest?.version ?? 0)) newest = { ...name, stamp: stampOf(object) };
+      if (name?.naming === 'descending') break;
+    }
+    return newest;
+  }
+
   #remember(seen: Seen): void {
     this.#seen.delete(this.store.uri);
     this.#seen.set(this.store.uri, seen);
@@ -128,4 +169,11 @@ export class Table {
     }
     return error;
   }
+}
+
+export function noDataset({ store }: Table): LanceError {
+  return new LanceError(
+    'NOT_FOUND',
+    `There is no dataset at ${store.uri}. Check the location, or write to it first.`,
+  );
 }

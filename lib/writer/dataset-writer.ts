@@ -1,24 +1,26 @@
-import { LanceError } from '../errors.js';
-import { memoryBudget } from '../fragments/budget.js';
 import { checkOptions } from '../options.js';
+import type { Predicate } from '../schema/predicate.js';
 import type { InputOf } from '../schema/row-types.js';
-import type { Schema } from '../schema/types.js';
+import type { DataType, Schema } from '../schema/types.js';
 import { type Source, classify } from '../sources/source.js';
-import { diskOf } from '../storage/local.js';
 import type { Location } from '../storage/location.js';
+import type { Base } from '../table/bases.js';
 import { openTable } from '../table/open.js';
-import { type IncrementalWriter, OpenLoad } from './incremental-writer.js';
-import { Load, type WriterContext } from './load.js';
+import { contextOf } from './context.js';
+import type { IncrementalWriter } from './incremental-writer.js';
+import { OpenWriter } from './open-writer.js';
+import type { CleanupOptions, CleanupReport } from './operations/cleanup.js';
+import type { CompactOptions, CompactResult } from './operations/compact.js';
 import {
+  type ChangeOptions,
   type WriteOptions,
-  type WriteResult,
   type WriterOptions,
   writeRules,
   writeSettings,
   writerRules,
   writerSettings,
 } from './options.js';
-import { abandon } from './unclosed.js';
+import type { WriteResult } from './result.js';
 import { writeOnce } from './write-once.js';
 
 /** Makes versions of one dataset. Each commit builds on the version that is the latest by then. */
@@ -27,6 +29,41 @@ export interface DatasetWriter<Row = object> extends AsyncDisposable {
   write(source: Source<Row>, options?: WriteOptions): Promise<WriteResult>;
   /** Starts a commit that takes its rows in many calls. */
   openIncremental(options?: WriteOptions): Promise<IncrementalWriter<Row>>;
+  /**
+   * Deletes the rows that meet a predicate. They stay in the files until `compact` and `cleanup`.
+   *
+   * @example
+   * const { rowsDeleted } = await writer.delete(eq('user', 'ada'));
+   */
+  delete(where: Predicate, options?: ChangeOptions): Promise<WriteResult>;
+  /**
+   * Adds nullable columns, which are null in the rows so far.
+   *
+   * @example
+   * await writer.addColumns({ score: t.float64() });
+   */
+  addColumns(types: Readonly<Record<string, DataType>>, options?: ChangeOptions): Promise<WriteResult>;
+  /** Drops top-level columns, and the indices on them. */
+  dropColumns(names: readonly string[], options?: ChangeOptions): Promise<WriteResult>;
+  /** Renames a top-level column. */
+  renameColumn(from: string, to: string, options?: ChangeOptions): Promise<WriteResult>;
+  /** Adds other places for the dataset's files, which writes then name in `targetBases`. */
+  addBases(bases: readonly Base[], options?: ChangeOptions): Promise<WriteResult>;
+  /** Makes a new version with the rows, schema, indices and checkpoints of an old one. */
+  restore(version: number, options?: ChangeOptions): Promise<WriteResult>;
+  /** Names a version, by default the latest, which keeps it from being cleaned up. Gives that version. */
+  tag(name: string, version?: number, options?: Pick<ChangeOptions, 'signal'>): Promise<{ version: number }>;
+  /** Removes a tag. */
+  untag(name: string, options?: Pick<ChangeOptions, 'signal'>): Promise<void>;
+  /** Merges small fragments and drops deleted rows, in one version. It may run beside other writers. */
+  compact(options?: CompactOptions): Promise<CompactResult>;
+  /**
+   * Removes old versions, and the files that no remaining version needs.
+   *
+   * @example
+   * const { bytesRemoved } = await writer.cleanup({ olderThan: new Date(Date.now() - 86_400_000) });
+   */
+  cleanup(options?: CleanupOptions): Promise<CleanupReport>;
   /** Waits for writes, and aborts open incremental writers with a process warning. */
   close(): Promise<void>;
 }
@@ -49,7 +86,12 @@ export async function write<Declared extends WriterOptions['schema'] = undefined
     ...writerRules,
     ...writeRules,
   });
-  return writeOnce(contextOf(location, checked), classify(source), writeSettings(checked));
+  const settings = writerSettings(checked);
+  return writeOnce(
+    contextOf(openTable(location, checked), settings),
+    classify(source),
+    writeSettings(checked),
+  );
 }
 
 /**
@@ -63,79 +105,7 @@ export async function openWriter<Declared extends WriterOptions['schema'] = unde
   location: Location,
   options?: Omit<WriterOptions, 'schema'> & { readonly schema?: Declared },
 ): Promise<DatasetWriter<RowsFor<Declared>>> {
-  return new OpenWriter(
-    contextOf(location, checkOptions<WriterOptions>('openWriter', options, writerRules)),
-  ) as DatasetWriter<RowsFor<Declared>>;
-}
-
-function contextOf(location: Location, options: WriterOptions): WriterContext {
-  const settings = writerSettings(options);
-  const open = openTable(location, options);
-  const isLocal = diskOf(open.table.store) !== undefined;
-  return { ...open, settings, budget: memoryBudget(settings.memoryLimit, settings.compression, isLocal) };
-}
-
-class OpenWriter implements DatasetWriter {
-  readonly #context: WriterContext;
-  readonly #running = new Set<Promise<unknown>>();
-  readonly #loads = new Set<Load>();
-  #closing: Promise<void> | undefined;
-
-  constructor(context: WriterContext) {
-    this.#context = context;
-  }
-
-  async write(source: Source, options?: WriteOptions): Promise<WriteResult> {
-    const settings = this.#settings('write', options);
-    return this.#track(writeOnce(this.#context, classify(source), settings));
-  }
-
-  async openIncremental(options?: WriteOptions): Promise<IncrementalWriter> {
-    const opening = Load.begin(this.#context, this.#settings('openIncremental', options)).then((load) => {
-      this.#loads.add(load);
-      return new OpenLoad(load, this.#context.table.store.uri, (ending) => {
-        this.#loads.delete(load);
-        void this.#track(ending);
-      });
-    });
-    return this.#track(opening);
-  }
-
-  close(): Promise<void> {
-    return (this.#closing ??= this.#close());
-  }
-
-  [Symbol.asyncDispose](): Promise<void> {
-    return this.close();
-  }
-
-  async #close(): Promise<void> {
-    while (this.#running.size > 0 || this.#loads.size > 0) {
-      const loads = [...this.#loads];
-      this.#loads.clear();
-      await Promise.allSettled([...this.#running, ...loads.map(abandon)]);
-    }
-  }
-
-  #settings(method: string, options: WriteOptions | undefined): WriteOptions {
-    if (this.#closing)
-      throw new LanceError(
-        'CLOSED',
-        `The writer for ${this.#context.table.store.uri} is closed. Open another.`,
-      );
-    const misplaced = Object.keys(options ?? {}).find((name) => Object.hasOwn(writerRules, name));
-    if (misplaced)
-      throw new LanceError(
-        'INVALID_ARGUMENT',
-        `writer.${method}: "${misplaced}" is an option of the whole writer. Pass it to openWriter.`,
-      );
-    return writeSettings(checkOptions(`writer.${method}`, options, writeRules));
-  }
-
-  #track<T>(work: Promise<T>): Promise<T> {
-    const forget = (): void => void this.#running.delete(work);
-    this.#running.add(work);
-    work.then(forget, forget);
-    return work;
-  }
+  const checked = checkOptions<WriterOptions>('openWriter', options, writerRules);
+  const settings = writerSettings(checked);
+  return new OpenWriter(contextOf(openTable(location, checked), settings));
 }

@@ -7,6 +7,7 @@ import type { Fault } from '../fragments/file-set.js';
 import { widthOf } from '../schema/logical-type.js';
 import { type DataType, type Field, childrenOf, withChildren } from '../schema/types.js';
 import type { FilePart } from '../sources/files/reading.js';
+import { nullKey } from './key.js';
 
 export interface SentBatch {
   readonly batch: Batch;
@@ -21,7 +22,7 @@ export interface SentBatch {
 export function* badRows(
   faults: readonly Fault[],
   { batch, source, firstRow, part }: SentBatch,
-  target: readonly Field[],
+  { columns, key }: { readonly columns: readonly Field[]; readonly key: readonly string[] },
 ): Generator<{ error: LanceError; row: unknown }> {
   const rejects = part?.rejects.toReversed() ?? [];
   function* rejectsBefore(end: number): Generator<{ error: LanceError; row: unknown }> {
@@ -36,8 +37,9 @@ export function* badRows(
     const { record, line, text } = part?.recordOf(fault.row) ?? { record: fault.row };
     yield* rejectsBefore(record);
     const row = decodeRow(batch.export(fault.row, 1), source);
-    const { value, type } = follow(row, target, fault.path);
-    const error = refusalOf(fault, value, type).inRow(
+    const { value, type } = follow(row, columns, fault.path);
+    const isNullKey = fault.problem === 'null' && key.includes(fault.path[0] as string);
+    const error = (isNullKey ? nullKey(value) : refusalOf(fault, value, type)).inRow(
       firstRow + record,
       fault.path,
       part && { file: part.file, line },

@@ -1,14 +1,16 @@
 import type { Batch } from '../binding/addon.js';
 import { type Buffers, copyRows, rowsWithin } from '../columns/arrow-buffers.js';
 import { isTurnDue, turn } from '../columns/pace.js';
-import { Refusal, pastLimit } from '../columns/refusal.js';
+import { Refusal, pastLimit, within } from '../columns/refusal.js';
 import { RowBatcher } from '../columns/row-batcher.js';
+import { isStruct } from '../columns/values/kinds.js';
 import { invalidArgument } from '../errors.js';
 import type { FileSet } from '../fragments/file-set.js';
 import { MAX_ROW_BYTES, TOO_LARGE } from '../schema/limits.js';
 import type { DataType, Field, Schema } from '../schema/types.js';
 import type { FilePart } from '../sources/files/reading.js';
 import { type SentBatch, badRows } from './faults.js';
+import { noKeyColumn, nullKey } from './key.js';
 import type { Tally } from './tally.js';
 import type { Target } from './target.js';
 
@@ -54,23 +56,23 @@ export class Feed {
   addOrdinary(items: readonly unknown[], start: number): number {
     const added = this.#batcher?.addOrdinary(items, start) ?? 0;
     this.tally.seen += added;
+    const { unseen } = this.target;
+    for (let index = start; unseen.size > 0 && index < start + added; index++)
+      this.#noteColumns(items[index] as object);
     return added;
   }
 
   /** Adds or refuses any row. Gives a promise only if there is something to wait for. */
   addRow(row: unknown): Promise<void> | undefined {
     const { target } = this;
-    this.#batcher ??= new RowBatcher(target.columns, {
-      newColumns: target.newColumns,
-      allowsNullStructs: target.fileVersion !== '2.0',
-      hints: this.#hints,
-      hintsAreColumns: target.hints.size > 0,
-      maxBatchBytes: this.#maxBatchBytes,
-    });
-    const outcome = this.#batcher.add(row);
+    this.#batcher ??= batcherFor(target, this.#maxBatchBytes, this.#hints);
+    const outcome = this.#withoutKey(row) ?? this.#batcher.add(row);
     if (outcome === false) return this.#sendRows().then(() => this.addRow(row));
     const number = this.tally.seen++;
-    return outcome instanceof Refusal ? this.tally.reject(outcome.inRow(number), row) : undefined;
+    if (outcome instanceof Refusal) return this.tally.reject(outcome.inRow(number), row);
+    this.#noteColumns(row as object);
+    // Builders that are made once the key's types are known require its values by themselves.
+    return target.key.length > 0 && target.columns.length === 0 ? this.flush() : undefined;
   }
 
   /** Until the next call, these columns get these types where they would have been inferred. */
@@ -108,10 +110,29 @@ export class Feed {
 
   /** `part` tells where the rows came from, if that was a file. */
   async addBatch(batch: Batch, fields: readonly Field[], part?: FilePart): Promise<void> {
+    if (!part && batch.rows > 0) this.target.checkComplete();
     const firstRow = this.tally.seen;
     this.tally.seen += batch.rows + (part?.rejects.length ?? 0);
     await this.#send({ batch, source: fields, firstRow, part });
     await this.rest();
+  }
+
+  #noteColumns(row: object): void {
+    const { unseen } = this.target;
+    for (const name of unseen) if (Object.hasOwn(row, name)) unseen.delete(name);
+  }
+
+  #withoutKey(row: unknown): Refusal | undefined {
+    const { key, columns } = this.target;
+    if (key.length === 0 || !isStruct(row)) return undefined;
+    for (const name of key) {
+      const isThere = Object.hasOwn(row, name);
+      if (!isThere && columns.length === 0 && !this.tally.skipsBadRows)
+        throw noKeyColumn(name, Object.keys(row));
+      const value = isThere ? row[name] : undefined;
+      if (value === null || value === undefined) return within(nullKey(value), name) as Refusal;
+    }
+    return undefined;
   }
 
   async #sendRows(): Promise<void> {
@@ -134,7 +155,7 @@ export class Feed {
     if (batch.rows > 0 && target.columns.length === 0)
       throw invalidArgument('The rows have no keys, so there are no columns to store. Declare a schema.');
     const faults = batch.rows > 0 ? await this.#files.write(batch, target.fields, tally.skipsBadRows) : [];
-    for (const { error, row } of badRows(faults, sent, target.columns)) {
+    for (const { error, row } of badRows(faults, sent, target)) {
       await tally.reject(error, row);
       if (isTurnDue()) await turn();
       this.stopped.throwIfAborted();
@@ -142,4 +163,19 @@ export class Feed {
     this.stopped.throwIfAborted();
     await tally.report(this.#files.bytesWritten);
   }
+}
+
+/** Turns rows into batches of a target's columns. */
+export function batcherFor(
+  target: Pick<Target, 'columns' | 'newColumns' | 'fileVersion' | 'hints'>,
+  maxBatchBytes: number,
+  hints = target.hints,
+): RowBatcher {
+  return new RowBatcher(target.columns, {
+    newColumns: target.newColumns,
+    allowsNullStructs: target.fileVersion !== '2.0',
+    hints,
+    hintsAreColumns: target.hints.size > 0,
+    maxBatchBytes,
+  });
 }

@@ -4,7 +4,7 @@ import { isRecord } from '../options.js';
 import { type Source, classify } from '../sources/source.js';
 import { withErrorKept } from '../sources/stream.js';
 import type { Load } from './load.js';
-import type { WriteResult } from './options.js';
+import type { WriteResult } from './result.js';
 import { toWritable, toWritableStream } from './streams.js';
 import { unwatch, watch } from './unclosed.js';
 

@@ -1,25 +1,20 @@
 import { hasCode, invalidArgument } from '../errors.js';
-import type { MemoryBudget } from '../fragments/budget.js';
-import { FileSet, type FileSettings, type WrittenFile } from '../fragments/file-set.js';
+import { FileSet, type WrittenFile } from '../fragments/file-set.js';
 import type { SourceKind } from '../sources/source.js';
 import { diskOf } from '../storage/local.js';
-import type { OpenTable } from '../table/open.js';
+import { type Placement, placementOf } from '../table/placement.js';
 import type { Snapshot } from '../table/snapshot.js';
 import { commitRows } from './commit-rows.js';
+import { type WriterContext, fileSettingsOf } from './context.js';
 import { Drain, closeUnread, rowsIn } from './drain.js';
 import { Feed } from './feed.js';
-import type { WriteOptions, WriteResult, WriterSettings } from './options.js';
+import type { WriteOptions } from './options.js';
 import { mayWrite } from './preconditions.js';
+import { type WriteResult, resultOf } from './result.js';
 import { Tally } from './tally.js';
 import { Target } from './target.js';
 
-/** What all the writes of one writer share. */
-export interface WriterContext extends OpenTable {
-  readonly settings: WriterSettings;
-  readonly budget: MemoryBudget;
-}
-
-const DATASET_FOLDERS = ['data', '_transactions', '_versions'];
+const DATASET_FOLDERS = ['data', '_deletions', '_transactions', '_versions'];
 
 /**
  * Rows on their way into one commit. Calls must not overlap, but for `abort`. The first failure
@@ -31,7 +26,7 @@ export class Load {
   readonly #latest: Snapshot | undefined;
   readonly #isAssumed: boolean;
   readonly #isDuplicate: boolean;
-  readonly #settings: FileSettings;
+  readonly #ownerMark: string | undefined;
   readonly #files: FileSet;
   readonly #feed: Feed;
   readonly #drain: Drain;
@@ -44,37 +39,28 @@ export class Load {
 
   static async begin(context: WriterContext, options: WriteOptions): Promise<Load> {
     const latest = await context.table.latest(options.signal);
+    const placement = await placementOf(context, latest, options);
     options.signal?.throwIfAborted();
-    return new Load(context, options, latest);
+    return new Load(context, options, latest, placement);
   }
 
-  /** With `isAssumed`, `latest` may be out of date, and the commit is a `CONFLICT` if that matters. */
+  /** Without a `placement`, `latest` is assumed: it may be out of date, and the commit is a `CONFLICT` if that matters. */
   constructor(
     context: WriterContext,
     options: WriteOptions,
     latest: Snapshot | undefined,
-    isAssumed = false,
+    placement?: Placement,
   ) {
-    this.#isAssumed = isAssumed;
-    const { table, settings, budget } = context;
+    this.#isAssumed = !placement;
+    this.#ownerMark = placement?.mark;
+    const { table, settings } = context;
     this.#context = context;
     this.#options = options;
     this.#latest = latest;
     this.#isDuplicate = !mayWrite(latest, table.store.uri, options);
 
     const target = new Target(latest, settings, options);
-    const { compression, maxRows, maxBytes } = settings;
-    const { fileVersion } = target;
-    this.#settings = {
-      store: table.store,
-      uuid: table.environment.uuid,
-      budget,
-      fileVersion,
-      compression,
-      maxRows,
-      maxBytes,
-    };
-    this.#files = new FileSet(this.#settings);
+    this.#files = new FileSet(fileSettingsOf(context, target.fileVersion, placement));
     this.#feed = new Feed(target, new Tally(options), this.#stop.signal, this.#files, settings.memoryLimit);
     this.#drain = new Drain(this.#feed);
     options.signal?.addEventListener('abort', this.#onAbort);
@@ -103,31 +89,25 @@ export class Load {
     this.#isCommitting = true;
     this.#options.signal?.removeEventListener('abort', this.#onAbort);
 
-    let outcome = { version: this.#latest?.version ?? 0, duplicate: true };
     try {
       if (this.#failure) throw this.#failure.error;
-      if (!this.#isDuplicate)
-        outcome = await commitRows(
-          this.#context,
-          { files, target, settings: this.#settings, isAssumed: this.#isAssumed },
-          this.#options,
-        );
+      const { newBases = [] } = this.#options;
+      const ownerMarks = this.#ownerMark ? [this.#ownerMark] : [];
+      const result = this.#isDuplicate
+        ? resultOf(this.#latest!.version, { duplicate: true })
+        : await commitRows(
+            this.#context,
+            { files, target, newBases, ownerMarks, isAssumed: this.#isAssumed },
+            this.#options,
+          );
+      if (result.duplicate) await this.#files.discard();
+      return { ...result, rowsRejected: tally.rejected };
     } catch (error) {
       if (!hasCode(error, 'COMMIT_UNKNOWN')) await this.#fail(error);
       throw error;
+    } finally {
+      this.#files.keep();
     }
-
-    const written = outcome.duplicate ? [] : files;
-    if (outcome.duplicate) await this.#files.discard();
-    return {
-      version: outcome.version,
-      rowsWritten: written.reduce((sum, { rows }) => sum + rows, 0),
-      bytesWritten: written.reduce((sum, { entry }) => sum + entry.size, 0),
-      filesWritten: written.length,
-      rowsRejected: tally.rejected,
-      rowsDeleted: 0,
-      duplicate: outcome.duplicate,
-    };
   }
 
   /** Fails the load with `reason` and resolves once its files are gone, unless it is committing. */
@@ -139,6 +119,7 @@ export class Load {
     const { target, tally } = this.#feed;
     await this.#feed.flush();
     tally.checkAnyAccepted();
+    if (tally.seen > 0) target.checkComplete();
     target.close();
     if (target.columns.length === 0) {
       if (!this.#latest)
@@ -150,6 +131,7 @@ export class Load {
     const files = await this.#files.finish();
     this.#stop.signal.throwIfAborted();
     await tally.report(this.#files.bytesWritten, true);
+    await this.#files.checkUnharmed();
     return files;
   }
 
@@ -181,6 +163,6 @@ export class Load {
     // An abort may come from inside the source, which cannot be closed while it is running.
     await Promise.resolve();
     await Promise.all([this.#drain.close(), this.#files.discard()]);
-    if (!this.#latest) await diskOf(this.#settings.store)?.removeIfEmpty(DATASET_FOLDERS);
+    if (!this.#latest) await diskOf(this.#context.table.store)?.removeIfEmpty(DATASET_FOLDERS);
   }
 }

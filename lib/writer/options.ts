@@ -4,12 +4,15 @@ import {
   aBoolean,
   aFunction,
   aLimit,
+  aName,
   aSignal,
   aString,
   aWholeNumber,
   anObject,
+  areDistinctStrings,
   checkOptions,
   checkValue,
+  isRecord,
   oneOf,
 } from '../options.js';
 import { checkName, checkSchema, checkType } from '../schema/check.js';
@@ -17,7 +20,8 @@ import type { NewColumns } from '../schema/evolve.js';
 import { type ArrowSchema, isArrowSchema, schemaFromArrow } from '../schema/from-arrow.js';
 import { type DataType, type Field, type Schema, withNullable } from '../schema/types.js';
 import type { Progress } from '../sources/source.js';
-import { type StorageOptions, storageRules } from '../storage/location.js';
+import { type StorageOptions, normalised, storageRules } from '../storage/location.js';
+import type { Base } from '../table/bases.js';
 import { FILE_VERSIONS, type FileVersion } from '../table/features.js';
 
 /** What holds for every write of a writer. */
@@ -52,6 +56,10 @@ export interface StageOptions {
   readonly onProgress?: (progress: Progress) => unknown;
   /** Rejects the write with the signal's reason, leaving no version and no files. */
   readonly signal?: AbortSignal;
+  /** Bases to add to the dataset with the rows. One that it has already is passed over. */
+  readonly newBases?: readonly Base[];
+  /** The names of the bases over which new files rotate. Default: the dataset's own folder. */
+  readonly targetBases?: readonly string[];
 }
 
 /** A value saved in the same commit as the rows, for loading each part of a source exactly once. */
@@ -65,8 +73,13 @@ export interface Checkpoint {
 
 /** How files become a version. */
 export interface CommitOptions {
-  /** Default `'append'`. All modes create a missing dataset. */
-  readonly mode?: 'append' | 'create' | 'overwrite';
+  /** Default `'append'`. All modes create a missing dataset. `'upsert'` replaces the rows that have the same key. */
+  readonly mode?: 'append' | 'create' | 'overwrite' | 'upsert';
+  /**
+   * The columns that an upsert matches rows by; by default the dataset's primary key. A write that
+   * creates or overwrites the dataset saves them as that.
+   */
+  readonly key?: string | readonly string[];
   /** Makes the write a `CONFLICT` if the latest version is another. 0 stands for no dataset. */
   readonly expectedVersion?: number;
   readonly checkpoint?: Checkpoint;
@@ -79,19 +92,8 @@ export interface CommitOptions {
 /** The options of one write. */
 export type WriteOptions = StageOptions & CommitOptions;
 
-/** What a write did. */
-export interface WriteResult {
-  /** The version that holds the rows; the latest one, if none was made. */
-  readonly version: number;
-  readonly rowsWritten: number;
-  readonly bytesWritten: number;
-  readonly filesWritten: number;
-  /** Skipped by way of `onBadRow` or `maxBadRows`. */
-  readonly rowsRejected: number;
-  readonly rowsDeleted: number;
-  /** The checkpoint was stored already, so nothing was written. */
-  readonly duplicate: boolean;
-}
+/** The options of an operation that changes a dataset without a source. */
+export type ChangeOptions = Pick<CommitOptions, 'expectedVersion' | 'message' | 'signal'>;
 
 /** {@link WriterOptions}, checked and with defaults. */
 export interface WriterSettings {
@@ -120,20 +122,46 @@ export const writerRules: Rules<WriterOptions> = {
   fileVersion: oneOf(...FILE_VERSIONS),
 };
 
-export const writeRules: Rules<WriteOptions> = {
+export const changeRules: Rules<ChangeOptions> = {
+  expectedVersion: aWholeNumber(0),
+  message: aString,
+  signal: aSignal,
+};
+
+export const stageRules: Rules<StageOptions> = {
   newColumns: oneOf('error', 'add', 'ignore'),
   onBadRow: aFunction,
   maxBadRows: aLimit(0),
   onProgress: aFunction,
   signal: aSignal,
-  mode: oneOf('append', 'create', 'overwrite'),
-  expectedVersion: aWholeNumber(0),
+  newBases: { expected: 'an array of { name, path }', accepts: Array.isArray, isSecret: true },
+  targetBases: { expected: 'an array of distinct base names', accepts: areDistinctStrings },
+};
+
+export const commitRules: Rules<CommitOptions> = {
+  ...changeRules,
+  mode: oneOf('append', 'create', 'overwrite', 'upsert'),
+  key: {
+    expected: "a column's name, or an array of distinct ones",
+    accepts: (key) => aString.accepts(key) || (areDistinctStrings(key) && key.length > 0),
+  },
   checkpoint: anObject,
-  message: aString,
+};
+
+export const writeRules: Rules<WriteOptions> = { ...stageRules, ...commitRules };
+
+const baseRules: Rules<Base> = {
+  name: aName,
+  path: {
+    expected: 'a path or a URL',
+    accepts: (path) => aName.accepts(path) || (isRecord(path) && 'href' in path),
+    isSecret: true,
+  },
+  isDatasetRoot: aBoolean,
 };
 
 const checkpointRules: Rules<Checkpoint> = {
-  name: { expected: 'a string that is not empty', accepts: (name) => name !== '' && aString.accepts(name) },
+  name: aName,
   value: aString,
   after: { expected: 'a string or null', accepts: (after) => after === null || aString.accepts(after) },
 };
@@ -142,11 +170,7 @@ const checkpointRules: Rules<Checkpoint> = {
 export function writerSettings(options: WriterOptions): WriterSettings {
   if (options.schema && options.types)
     throw invalidArgument('Give either schema, for all columns, or types, for some; not both.');
-  const types = Object.entries(options.types ?? {}).map(([name, type]) => {
-    checkName(name, [], true);
-    checkType(type, [name]);
-    return { name, type: withNullable(type, true) };
-  });
+  const types = checkTypes(options.types ?? {});
   const schema = isArrowSchema(options.schema) ? schemaFromArrow(options.schema) : options.schema;
   if (schema) checkSchema(schema);
   return {
@@ -162,9 +186,49 @@ export function writerSettings(options: WriterOptions): WriterSettings {
 
 /** `options` have passed {@link writeRules}. Checks what lies inside them. */
 export function writeSettings(options: WriteOptions): WriteOptions {
-  if (!options.checkpoint) return options;
-  const checkpoint = checkOptions('checkpoint', options.checkpoint, checkpointRules);
-  for (const name of ['name', 'value'] as const)
-    checkValue(`checkpoint: ${name}`, checkpoint[name], checkpointRules[name]);
-  return { ...options, checkpoint: checkpoint as Checkpoint };
+  const { checkpoint, newBases, key, targetBases } = options;
+  return {
+    ...options,
+    checkpoint: checkpoint && checkCheckpoint(checkpoint),
+    newBases: newBases && checkBases('newBases', newBases),
+    targetBases: targetBases && [...targetBases],
+    key: key === undefined ? undefined : [key].flat(),
+  };
+}
+
+export function checkCheckpoint(given: Checkpoint): Checkpoint {
+  return checkRequired('checkpoint', given, checkpointRules, ['name', 'value']);
+}
+
+/** Gives the bases with their paths normalised. */
+export function checkBases(caller: string, bases: readonly Base[]): Base[] {
+  checkValue(caller, bases, stageRules.newBases);
+  return bases.map((given) => {
+    checkValue(`${caller}: a base`, given, {
+      ...anObject,
+      expected: 'an object of name and path',
+      isSecret: true,
+    });
+    const { name, path, isDatasetRoot = false } = checkRequired(caller, given, baseRules, ['name', 'path']);
+    return { name, path: normalised(path), isDatasetRoot };
+  });
+}
+
+export function checkTypes(types: Readonly<Record<string, DataType>>): Field[] {
+  return Object.entries(types).map(([name, type]) => {
+    checkName(name, [], true);
+    checkType(type, [name]);
+    return { name, type: withNullable(type, true) };
+  });
+}
+
+function checkRequired<Options>(
+  caller: string,
+  given: Options,
+  rules: Rules<Options>,
+  names: (keyof Options & string)[],
+): Options {
+  const checked = checkOptions(caller, given, rules);
+  for (const name of names) checkValue(`${caller}: ${name}`, checked[name], rules[name]);
+  return checked as Options;
 }

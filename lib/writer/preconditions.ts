@@ -1,7 +1,7 @@
 import { LanceError, show } from '../errors.js';
-import { checkFeatures } from '../table/features.js';
-import type { Snapshot } from '../table/snapshot.js';
-import type { CommitOptions } from './options.js';
+import { checkFeatures, checkRowsMayMove } from '../table/features.js';
+import { CHECKPOINT_PREFIX, type Snapshot } from '../table/snapshot.js';
+import type { Checkpoint, CommitOptions } from './options.js';
 
 /**
  * Whether a write with these options should go ahead on `latest`: false if its checkpoint is stored
@@ -13,16 +13,8 @@ export function mayWrite(
   { mode, expectedVersion, checkpoint }: CommitOptions,
 ): boolean {
   if (checkpoint) {
-    const checkpoints = latest?.checkpoints ?? {};
-    const stored = Object.hasOwn(checkpoints, checkpoint.name) ? checkpoints[checkpoint.name]! : null;
-    if (stored === checkpoint.value) return false;
-    if (checkpoint.after !== undefined && checkpoint.after !== stored) {
-      const values = `is at ${show(stored)}, not ${show(checkpoint.after)}`;
-      throw new LanceError(
-        'CONFLICT',
-        `Checkpoint ${show(checkpoint.name)} of ${uri} ${values}. Resume from the stored value.`,
-      );
-    }
+    const stored = latest?.manifest.tableMetadata[CHECKPOINT_PREFIX + checkpoint.name];
+    if (!advances(checkpoint, stored ?? null, uri)) return false;
   }
   if (latest && mode === 'create') {
     throw new LanceError(
@@ -30,13 +22,27 @@ export function mayWrite(
       `There is a dataset at ${uri} already. Use mode 'append' or 'overwrite' to change it.`,
     );
   }
-  const version = latest?.version ?? 0;
-  if (expectedVersion !== undefined && expectedVersion !== version) {
-    throw new LanceError(
-      'CONFLICT',
-      `${uri} is at version ${version}, not at the expected ${expectedVersion}. Nothing was committed.`,
-    );
-  }
-  if (latest) checkFeatures(latest, uri, mode === 'overwrite' ? 'change' : 'append');
+  checkVersion(latest, uri, expectedVersion);
+  if (latest && mode === 'upsert') checkRowsMayMove(latest, uri, 'upsert into');
+  else if (latest) checkFeatures(latest, uri, mode === 'overwrite' ? 'change' : 'append');
   return true;
+}
+
+/** Whether a checkpoint moves on from the `stored` value: false if it is that, `CONFLICT` if it follows another. */
+export function advances({ name, value, after }: Checkpoint, stored: string | null, uri: string): boolean {
+  if (stored === value) return false;
+  if (after === undefined || after === stored) return true;
+  throw new LanceError(
+    'CONFLICT',
+    `Checkpoint ${show(name)} of ${uri} is at ${show(stored)}, not ${show(after)}. Resume from the stored value.`,
+  );
+}
+
+export function checkVersion(latest: Snapshot | undefined, uri: string, expected: number | undefined): void {
+  const version = latest?.version ?? 0;
+  if (expected === undefined || expected === version) return;
+  throw new LanceError(
+    'CONFLICT',
+    `${uri} is at version ${version}, not at the expected ${expected}. Nothing was committed.`,
+  );
 }

@@ -14,12 +14,11 @@ import type { FileVersion } from '../table/features.js';
 import { type StoredField, toStored } from '../table/fields.js';
 import { fieldIdsAfter } from '../table/operations.js';
 import type { Snapshot } from '../table/snapshot.js';
+import { checkKey, keyOf, keyed, lacksColumn } from './key.js';
 import type { WriteOptions, WriterSettings } from './options.js';
 
 /** The columns that a write stores its rows in: the dataset's, else the caller's, else inferred. */
 export class Target {
-  /** Replaced whenever it grows. */
-  columns: readonly Field[];
   metadata: Schema['metadata'];
   readonly newColumns: NewColumns;
   readonly fileVersion: FileVersion;
@@ -27,6 +26,10 @@ export class Target {
   readonly base: Snapshot | undefined;
   /** The types that the caller fixed for columns that have yet to appear. */
   readonly hints: ReadonlyMap<string, DataType>;
+  readonly key: readonly string[];
+  /** The dataset's columns that an upsert's source has yet to show. */
+  readonly unseen: Set<string>;
+  #columns: readonly Field[] = [];
   readonly #latest: Snapshot | undefined;
   readonly #isInferring: boolean;
   #admitted: { given: readonly Field[]; columns: readonly Field[] } | undefined;
@@ -44,29 +47,39 @@ export class Target {
     this.fileVersion = (latest?.fileVersion as FileVersion | undefined) ?? fileVersion;
     this.hints = new Map(this.#isInferring ? types.map(({ name, type }) => [name, type]) : []);
     this.metadata = schema?.metadata;
+    this.key = keyOf(options, this.base);
+    this.unseen = new Set(options.mode === 'upsert' ? this.base?.fields.map(({ name }) => name) : []);
 
     this.columns = this.base?.schema.fields ?? schema?.fields ?? [];
     if (this.base && (schema || types.length > 0)) {
       const untouched = this.columns.filter(({ name }) => !types.some((typed) => typed.name === name));
       this.columns = agree(this.columns, schema?.fields ?? [...untouched, ...types], this.newColumns);
     }
+    if (!this.#isInferring) checkKey(this.key, this.columns);
+  }
+
+  /** Replaced whenever it grows. */
+  get columns(): readonly Field[] {
+    return this.#columns;
+  }
+
+  set columns(columns: readonly Field[]) {
+    if (columns !== this.#columns) this.#columns = keyed(columns, this.key, !this.base);
   }
 
   /** `columns` as Lance stores them: the same array for as long as they stay the same. */
   get fields(): readonly StoredField[] {
     const { columns, base } = this;
     if (this.#stored?.columns === columns) return this.#stored.fields;
-    const map = this.fileVersion === '2.2' ? undefined : columns.find(({ type }) => contains(type, 'map'));
-    if (map) {
-      const problem = `Column ${showPath([map.name])} holds a map, which file version ${this.fileVersion} cannot store`;
-      throw new LanceError('UNSUPPORTED', `${problem}. Use fileVersion '2.2', or a list of structs.`, {
-        path: [map.name],
-      });
-    }
+    checkStorable(columns, this.fileVersion);
+    checkKey(this.key, columns);
     const isUnchanged = columns === base?.schema.fields;
+    // A key that has been null so far has the null type, which alone cannot say that it is required.
     const fields = isUnchanged
       ? base.fields
-      : extend(base?.fields ?? [], toStored(columns), fieldIdsAfter(this.#latest, !base));
+      : extend(base?.fields ?? [], toStored(columns), fieldIdsAfter(this.#latest, !base)).map((field) =>
+          this.key.includes(field.name) ? { ...field, nullable: false } : field,
+        );
     this.#stored = { columns, fields };
     return fields;
   }
@@ -87,22 +100,38 @@ export class Target {
       ...arriving.map((field) => ({ ...field, type: this.hints.get(field.name) ?? field.type })),
     ];
 
-    const columns = admit(held, given, this.newColumns, this.#isInferring);
+    for (const { name } of given) this.unseen.delete(name);
+    if (isFirst && given.length > 0) checkKey(this.key, held);
+    const columns = keyed(admit(held, given, this.newColumns, this.#isInferring), this.key, !this.base);
     if (!isDeepStrictEqual(columns, this.columns)) this.columns = columns;
     if (isFirst) this.metadata = metadata;
     this.#admitted = { given, columns: this.columns };
   }
 
+  /** Refuses an upsert whose source has not shown every column. */
+  checkComplete(): void {
+    for (const name of this.unseen) throw lacksColumn(name);
+  }
+
   /** Decides what the source has left open. */
   close(): void {
     const names = new Set(this.columns.map(({ name }) => name));
-    const unseen = [...this.hints]
+    const absent = [...this.hints]
       .filter(([name]) => !names.has(name))
       .map(([name, type]) => ({ name, type }));
-    if (unseen.length > 0 || this.columns.some(({ type }) => contains(type, 'map'))) {
-      this.columns = [...this.columns, ...unseen].map(withKeyTypes);
+    if (absent.length > 0 || this.columns.some(({ type }) => contains(type, 'map'))) {
+      this.columns = [...this.columns, ...absent].map(withKeyTypes);
     }
   }
+}
+
+export function checkStorable(columns: readonly Field[], fileVersion: string): void {
+  const map = fileVersion === '2.2' ? undefined : columns.find(({ type }) => contains(type, 'map'));
+  if (!map) return;
+  const problem = `Column ${showPath([map.name])} holds a map, which file version ${fileVersion} cannot store`;
+  throw new LanceError('UNSUPPORTED', `${problem}. Use fileVersion '2.2', or a list of structs.`, {
+    path: [map.name],
+  });
 }
 
 /** Arrow has no map whose keys are of the null type, so maps that stayed empty get string keys. */

@@ -3,9 +3,11 @@ import { TypesWidened } from '../sources/files/reading.js';
 import type { SourceKind } from '../sources/source.js';
 import { diskOf } from '../storage/local.js';
 import type { Snapshot } from '../table/snapshot.js';
+import type { WriterContext } from './context.js';
 import { closeUnread, rowsIn } from './drain.js';
-import { Load, type WriterContext } from './load.js';
-import type { WriteOptions, WriteResult } from './options.js';
+import { Load } from './load.js';
+import type { WriteOptions } from './options.js';
+import type { WriteResult } from './result.js';
 import { skipsBadRows } from './tally.js';
 
 /** Up to this many rows, writing them twice on a rare occasion costs less than a request each time. */
@@ -23,7 +25,7 @@ export async function writeOnce(
   const assumed = assumedVersion(context, source, options);
   if (assumed) {
     try {
-      return await new Load(context, options, assumed, true).run(source);
+      return await new Load(context, options, assumed).run(source);
     } catch (error) {
       if (!(error instanceof LanceError) || FINAL_CODES.has(error.code)) throw error;
     }
@@ -60,6 +62,7 @@ function assumedVersion(
   const last = table.lastSeen;
   if (!last || diskOf(table.store) || mode !== 'append' || onBadRow || onProgress || signal?.aborted)
     return undefined;
+  if (options.newBases || options.targetBases) return undefined;
   if (checkpoint && last.checkpoints[checkpoint.name] === checkpoint.value) return undefined;
   return source.kind === 'array' && rowsIn(source)! <= MAX_ASSUMING_ROWS ? last : undefined;
 }

@@ -4,9 +4,11 @@ import { invalidArgument, show } from '../../errors.js';
 import { anObject, checkValue } from '../../options.js';
 import { guarded } from '../guarded.js';
 import { type ByteRange, type ObjectStore, type PutOptions, ifFound, labelOf } from '../object-store.js';
+import { inParallel } from '../slots.js';
 import { withTraits } from '../traits.js';
 import { type S3Access, clientOf, sdk } from './client.js';
 import { type Request, request, statusOf } from './request.js';
+import { unfinishedUploads } from './unfinished.js';
 import { upload } from './upload.js';
 
 /** The newest manifest is listed first, so the first page is short. */
@@ -28,7 +30,7 @@ export function s3Store(url: string | URL, clientOrConfig?: S3Access): ObjectSto
   if (clientOrConfig !== undefined)
     checkValue("s3Store's client or configuration", clientOrConfig, { ...anObject, isSecret: true });
   const client = clientOf(clientOrConfig);
-  const uri = `s3://${Bucket}/${prefix}`.replace(/\/$/, '');
+  const uri = s3Uri(url);
   const objectOf = (key: string): { Bucket: string; Key: string } => ({ Bucket, Key: prefix + key });
   const about = (action: string, key: string, signal?: AbortSignal): Request => ({
     action,
@@ -106,12 +108,20 @@ export function s3Store(url: string | URL, clientOrConfig?: S3Access): ObjectSto
         request(about('delete', key, signal), (options) =>
           client.send(new (sdk().DeleteObjectCommand)(objectOf(key)), options),
         );
-      for (let first = 0; first < keys.length; first += PARALLEL_DELETES) {
-        await Promise.all(keys.slice(first, first + PARALLEL_DELETES).map(remove));
-      }
+      await inParallel(keys, PARALLEL_DELETES, remove);
     },
   });
-  return withTraits(store, { service: client, isTrusted: false });
+  return withTraits(store, {
+    service: client,
+    isTrusted: false,
+    unfinishedUploads: (signal) => unfinishedUploads(client, { Bucket, prefix, uri }, signal),
+  });
+}
+
+/** The one spelling of an `s3://` URL. */
+export function s3Uri(url: string | URL): string {
+  const { Bucket, prefix } = parse(url);
+  return `s3://${Bucket}/${prefix}`.replace(/\/$/, '');
 }
 
 /** A string is taken as it is, as the AWS command line does. A URL object has escaped its path. */

@@ -6,6 +6,7 @@ mod error;
 pub mod numbers;
 mod ranges;
 pub mod read;
+mod row_set;
 pub mod runtime;
 mod schema;
 mod seal;
@@ -13,4 +14,5 @@ pub mod write;
 
 pub use error::{Code, Error, Result, panic_text};
 pub use lancewright_encoding::Compression;
+pub use row_set::RowSet;
 pub use schema::{Column, Schema, leaf_type};

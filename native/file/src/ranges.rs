@@ -1,9 +1,15 @@
 //! The range of values in a page, as keys that keep the order of the values.
 
-use arrow_array::{Array, GenericByteArray, UInt32Array, cast::AsArray, types::ByteArrayType};
+use arrow_array::{
+    Array, GenericByteArray, UInt32Array,
+    cast::AsArray,
+    types::{ByteArrayType, Decimal128Type, Float64Type, Int64Type, UInt64Type},
+};
 use arrow_buffer::{ArrowNativeType, NullBuffer};
 use arrow_schema::DataType;
 use serde::{Deserialize, Serialize};
+
+use crate::Result;
 
 /// Integers, times and decimals are their own key. See [`float_key`] and [`bytes_key`] for the rest.
 pub type Key = i128;
@@ -26,6 +32,32 @@ pub fn bytes_key(value: &[u8]) -> Key {
     let length = value.len().min(16);
     prefix[..length].copy_from_slice(&value[..length]);
     signed(u128::from_be_bytes(prefix))
+}
+
+/// The key of each value of a leaf without nulls; none for a type that has no keys.
+pub fn each_key(array: &dyn Array) -> Result<Vec<Key>> {
+    use DataType::*;
+    let cast = |to| arrow_cast::cast(array, &to);
+    Ok(match array.data_type() {
+        Decimal128(..) => array.as_primitive::<Decimal128Type>().values().to_vec(),
+        UInt64 => array.as_primitive::<UInt64Type>().values().iter().map(|&n| n.into()).collect(),
+        Float32 | Float64 => {
+            let floats = cast(Float64)?;
+            floats
+                .as_primitive::<Float64Type>()
+                .values()
+                .iter()
+                .map(|&n| float_key(n).into())
+                .collect()
+        }
+        Utf8 | LargeUtf8 | Binary | FixedSizeBinary(_) => {
+            cast(LargeBinary)?.as_binary::<i64>().iter().flatten().map(bytes_key).collect()
+        }
+        whole if whole.is_integer() || whole.is_temporal() || whole == &Boolean => {
+            cast(Int64)?.as_primitive::<Int64Type>().values().iter().map(|&n| n.into()).collect()
+        }
+        _ => Vec::new(),
+    })
 }
 
 impl PageRange {

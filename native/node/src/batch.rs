@@ -2,14 +2,22 @@
 
 use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef, cast::AsArray};
+use arrow_array::{Array, ArrayRef, RecordBatch, cast::AsArray};
+use arrow_ipc::{
+    MetadataVersion,
+    reader::StreamReader,
+    writer::{IpcWriteOptions, StreamWriter},
+};
 use lancewright_file::{Error, Result, arrays};
-use napi::{Env, bindgen_prelude::Object};
+use napi::{
+    Env,
+    bindgen_prelude::{Buffer, Object},
+};
 use napi_derive::napi;
 
 use crate::{
     export, import_arrow, import_rows,
-    values::{malformed, to_js},
+    values::{TypedArray, malformed, to_js},
 };
 
 /// The collector does not know what a batch weighs, so whoever has one closes it.
@@ -28,6 +36,39 @@ impl Batch {
     #[napi(factory, catch_unwind)]
     pub fn from_arrow(root: Object, start: i64, rows: u32) -> napi::Result<Self> {
         Self::of(import_arrow::import(&root, start as usize..start as usize + rows as usize))
+    }
+
+    /// Reads what `encode` gave.
+    #[napi(factory, catch_unwind)]
+    pub fn decode(bytes: TypedArray) -> napi::Result<Self> {
+        let read = |bytes: &[u8]| {
+            let mut batches = StreamReader::try_new(bytes, None)?;
+            batches
+                .next()
+                .ok_or_else(|| Error::internal("a stream has no batch"))?
+                .map_err(Error::from)
+        };
+        Ok(Self::new(bytes.with_bytes(read).map_err(to_js)?.into()))
+    }
+
+    /// The rows as an Arrow IPC stream.
+    #[napi(catch_unwind)]
+    pub fn encode(&self) -> napi::Result<Buffer> {
+        let write = || -> Result<_> {
+            let batch = RecordBatch::from(self.get()?);
+            let options = IpcWriteOptions::try_new(8, false, MetadataVersion::V5)?;
+            let mut stream =
+                StreamWriter::try_new_with_options(Vec::new(), &batch.schema(), options)?;
+            stream.write(&batch)?;
+            Ok(stream.into_inner()?)
+        };
+        Ok(write().map_err(to_js)?.into())
+    }
+
+    /// About what the rows take in memory.
+    #[napi(getter)]
+    pub fn bytes(&self) -> f64 {
+        self.0.as_ref().map_or(0, |batch| arrays::weight(batch)) as f64
     }
 
     /// A batch with this one's rows, then those of `next`.

@@ -21,16 +21,21 @@ use crate::{
 };
 
 #[napi]
-pub struct Query(Arc<read::Query>);
+pub struct Query(pub(crate) Arc<read::Query>);
 
 #[napi]
 impl Query {
     #[napi(constructor, catch_unwind)]
-    pub fn new(fields: TypedArray, outputs: u32, filter: Option<String>) -> napi::Result<Self> {
+    pub fn new(
+        fields: TypedArray,
+        outputs: u32,
+        filter: Option<String>,
+        as_stored: bool,
+    ) -> napi::Result<Self> {
         let schema = Schema::decode(&fields.to_vec()).map_err(to_js)?;
         let filter = filter.map(|json| serde_json::from_str(&json)).transpose();
         let filter = filter.map_err(|error| to_js(Error::internal(error)))?;
-        Ok(Self(Arc::new(read::Query::new(schema, outputs as usize, filter))))
+        Ok(Self(Arc::new(read::Query::new(schema, outputs as usize, filter, as_stored))))
     }
 }
 
@@ -63,7 +68,7 @@ pub fn verify_file<'env>(env: &'env Env, file: Object) -> napi::Result<Unknown<'
     promise(env, read::verify(file_of(env, &file).map_err(to_js)?))
 }
 
-fn fragment_of(env: &Env, fragment: &Object) -> Result<Fragment> {
+pub(crate) fn fragment_of(env: &Env, fragment: &Object) -> Result<Fragment> {
     let files = field::<Vec<Object>>(fragment, "files")?;
     let deletions = optional::<Object>(fragment, "deletions")?;
     Ok(Fragment {
@@ -93,7 +98,7 @@ fn file_of(env: &Env, file: &Object) -> Result<StoredFile> {
     })
 }
 
-fn deletions_of(file: &Object) -> Result<DeletionFile> {
+pub(crate) fn deletions_of(file: &Object) -> Result<DeletionFile> {
     Ok(DeletionFile {
         label: field(file, "label")?,
         bytes: field::<TypedArray>(file, "bytes")?.to_vec(),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, BooleanArray, cast::AsArray};
 use lancewright_file::{
-    Column, Compression, Result, Schema,
+    Column, Compression, Error, Result, Schema,
     arrays::{self, Conformed},
     write::{self, Destination, Folder, Format, Settings, Writer},
 };
@@ -48,11 +48,7 @@ impl FileWriter {
         fields: TypedArray,
         budget: &Budget,
     ) -> napi::Result<Self> {
-        let destination: Arc<dyn Destination> = match settings.get::<Unknown>("upload")? {
-            Some(upload) => Arc::new(Uploads(Callback::new(env, upload)?)),
-            None => Arc::new(folder(&settings).map_err(to_js)?),
-        };
-        let settings = settings_of(&settings, destination, budget).map_err(to_js)?;
+        let settings = settings_of(env, &settings, budget).map_err(to_js)?;
         let (format, schema) = (settings.format, Schema::decode(&fields.to_vec()).map_err(to_js)?);
         let requirements = format.requirements(&schema);
         Ok(Self { writer: Arc::new(Writer::new(settings, Arc::new(schema))), format, requirements })
@@ -124,19 +120,24 @@ impl FileWriter {
     }
 }
 
-fn folder(settings: &Object) -> Result<Folder> {
-    let path = field::<String>(settings, "folder")?.into();
-    Ok(Folder { path, fsync: optional(settings, "fsync")?.unwrap_or(true) })
+fn destination_of(env: &Env, place: &Object) -> Result<Arc<dyn Destination>> {
+    Ok(match optional::<Unknown>(place, "upload")? {
+        Some(upload) => Arc::new(Uploads(Callback::new(env, upload).map_err(Error::internal)?)),
+        None => {
+            let path = field::<String>(place, "folder")?.into();
+            Arc::new(Folder { path, fsync: field(place, "fsync")? })
+        }
+    })
 }
 
-fn settings_of(
-    settings: &Object,
-    destination: Arc<dyn Destination>,
-    budget: &Budget,
-) -> Result<Settings> {
+fn settings_of(env: &Env, settings: &Object, budget: &Budget) -> Result<Settings> {
+    let places = field::<Vec<Object>>(settings, "destinations")?;
     let compression = compression_of(&field::<String>(settings, "compression")?);
     Ok(Settings {
-        destination,
+        destinations: places
+            .iter()
+            .map(|place| destination_of(env, place))
+            .collect::<Result<_>>()?,
         name_prefix: field(settings, "namePrefix")?,
         format: Format::new(&field::<String>(settings, "fileVersion")?, compression)?,
         max_rows: field::<i64>(settings, "maxRows")? as usize,

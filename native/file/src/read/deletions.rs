@@ -1,13 +1,12 @@
 //! The rows of a fragment that have been deleted.
 
-use std::{io::Cursor, ops::Range, panic::catch_unwind};
+use std::{io::Cursor, panic::catch_unwind};
 
 use arrow_array::{cast::AsArray, types::UInt32Type};
-use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder};
 use arrow_ipc::{reader::FileReader, root_as_footer, root_as_message};
 use roaring::RoaringBitmap;
 
-use crate::{Error, Result, error::panic_text};
+use crate::{Error, Result, RowSet, error::panic_text};
 
 /// A deletion file's content, and what the manifest says of it.
 pub struct DeletionFile {
@@ -19,37 +18,20 @@ pub struct DeletionFile {
     pub rows: u64,
 }
 
-#[derive(Default)]
-pub struct Deletions(RoaringBitmap);
-
-impl Deletions {
-    pub fn decode(file: &DeletionFile, physical_rows: u64) -> Result<Self> {
-        let decoded = catch_unwind(|| match file.is_arrow {
-            true => decode_arrow(&file.bytes, physical_rows),
-            false => RoaringBitmap::deserialize_from(&file.bytes[..]).map_err(|e| e.to_string()),
+impl DeletionFile {
+    pub fn decode(&self, physical_rows: u64) -> Result<RowSet> {
+        let decoded = catch_unwind(|| match self.is_arrow {
+            true => decode_arrow(&self.bytes, physical_rows),
+            false => RoaringBitmap::deserialize_from(&self.bytes[..]).map_err(|e| e.to_string()),
         });
         let rows = decoded.unwrap_or_else(|panic| Err(panic_text(panic.as_ref()).to_owned()));
-        let rows = rows.map_err(|cause| Error::corrupt(&file.label, cause))?;
+        let rows = rows.map_err(|cause| Error::corrupt(&self.label, cause))?;
         if rows.max().is_some_and(|last| u64::from(last) >= physical_rows)
-            || (file.rows != 0 && file.rows != rows.len())
+            || (self.rows != 0 && self.rows != rows.len())
         {
-            return Err(Error::corrupt(&file.label, "its rows do not agree with the manifest"));
+            return Err(Error::corrupt(&self.label, "its rows do not agree with the manifest"));
         }
-        Ok(Self(rows))
-    }
-
-    pub fn count(&self) -> usize {
-        self.0.len() as usize
-    }
-
-    /// Marks the rows of `range` that remain; `None` if all do.
-    pub fn live_in(&self, range: Range<usize>) -> Option<BooleanBuffer> {
-        let mut deleted = self.0.range(range.start as u32..=(range.end - 1) as u32).peekable();
-        deleted.peek()?;
-        let mut live = BooleanBufferBuilder::new(range.len());
-        live.append_n(range.len(), true);
-        deleted.for_each(|row| live.set_bit(row as usize - range.start, false));
-        Some(live.finish())
+        Ok(RowSet(rows))
     }
 }
 

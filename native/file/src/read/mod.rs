@@ -7,29 +7,27 @@ mod data_file;
 mod deletions;
 mod direct;
 mod filter;
+mod fragment;
+mod keys;
 mod prune;
 mod source;
 
-use std::{ops::Range, sync::Arc};
+use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef, BooleanArray, RecordBatch, StructArray, cast::AsArray};
+use arrow_array::{Array, ArrayRef, BooleanArray, cast::AsArray};
 use arrow_schema::DataType;
-use futures::{StreamExt, TryStreamExt, future::try_join_all, stream::BoxStream};
-use lance_arrow::RecordBatchExt;
-
 pub use deletions::DeletionFile;
 pub use filter::Filter;
+use futures::{StreamExt, TryStreamExt, stream::BoxStream};
+pub use keys::{Gathered, KeySet, Position};
 pub use source::{LocalSource, Source};
 
-use self::{data_file::DataFile, deletions::Deletions};
+use self::{data_file::DataFile, fragment::OpenFragment};
 use crate::{
-    Column, Result, Schema,
-    arrays::{Batch, conform, fixed_width},
+    Column, Result, RowSet, Schema,
+    arrays::{Batch, conform},
     runtime,
 };
-
-/// Batches decoded ahead of the consumer, at most.
-const MAX_READ_AHEAD: usize = 8;
 
 /// What to read from each fragment of a scan.
 pub struct Query {
@@ -42,13 +40,13 @@ pub struct Query {
 
 impl Query {
     /// The first `outputs` columns of `schema` are returned; the rest serve the filter only.
-    /// JSON is returned as text.
-    pub fn new(schema: Schema, outputs: usize, filter: Option<Filter>) -> Self {
+    /// JSON is returned as text, unless the rows are wanted `as_stored`.
+    pub fn new(schema: Schema, outputs: usize, filter: Option<Filter>, as_stored: bool) -> Self {
         let decoded = schema.root.map(&|column| column.required = false);
         let mut output = decoded.clone();
         output.children.truncate(outputs);
         let output = output.map(&|column| {
-            if column.json {
+            if column.json && !as_stored {
                 column.field = Column::leaf(column.field.name(), &DataType::Utf8).field;
             }
         });
@@ -87,12 +85,18 @@ pub fn scan(
     limit: usize,
 ) -> BoxStream<'static, Result<Batch>> {
     let opening = runtime::spawn(async move {
-        let (open, ranges) = OpenFragment::new(query, fragment, limit).await?;
-        let open = Arc::new(open);
-        let mut reads = ranges.into_iter().map(move |rows| runtime::spawn(open.clone().read(rows)));
-        let first = reads.next();
-        let reads = futures::stream::iter(first.into_iter().chain(reads));
-        Ok(reads.buffered((runtime::threads() + 1).min(MAX_READ_AHEAD)))
+        let open = OpenFragment::new(query, fragment).await?;
+        let unfiltered = 0..open.rows.min(limit.saturating_add(open.deleted.count()));
+        let wanted = open.candidates().unwrap_or_else(|| vec![unfiltered]);
+        Ok(open.read(wanted, |open, rows, batch| {
+            let matches = open.query.filter.as_ref().map(|filter| filter.matches(&batch));
+            let keep = matches.transpose()?.into_iter().chain(open.deleted.others_in(rows));
+            let mut batch: ArrayRef = Arc::new(batch);
+            if let Some(keep) = keep.reduce(|a, b| &a & &b) {
+                batch = arrow_select::filter::filter(&batch, &BooleanArray::from(keep))?;
+            }
+            Ok(conform(&batch, &open.query.output)?.array.as_struct().clone())
+        }))
     });
     let batches = futures::stream::once(opening).try_flatten();
     batches.try_filter(|batch| std::future::ready(!batch.is_empty())).boxed()
@@ -105,60 +109,29 @@ pub async fn verify(file: StoredFile) -> Result<bool> {
     Ok(checked.notes.is_some())
 }
 
-struct OpenFragment {
+/// The fragment's rows that have one of `keys`, or without those the rows that pass the query's
+/// filter. Deleted rows are among them.
+pub async fn find(
     query: Arc<Query>,
-    files: Vec<DataFile>,
-    deletions: Deletions,
-}
-
-impl OpenFragment {
-    async fn new(
-        query: Arc<Query>,
-        fragment: Fragment,
-        limit: usize,
-    ) -> Result<(Self, Vec<Range<usize>>)> {
-        let Fragment { files, physical_rows, deletions } = fragment;
-        let deletions = deletions.map(|file| Deletions::decode(&file, physical_rows));
-        let deletions = deletions.transpose()?.unwrap_or_default();
-        let files =
-            files.into_iter().map(|file| DataFile::open(file, &query.schema.stored, physical_rows));
-        let files: Vec<_> = try_join_all(files).await?.into_iter().flatten().collect();
-
-        let physical_rows = physical_rows as usize;
-        let pages_of = |path: &[String]| {
-            let id = query.field_at(path).filter(|field| field.children.is_empty())?.id;
-            files.iter().find_map(|file| file.ranges_of(id))
+    fragment: Fragment,
+    keys: Option<Arc<KeySet>>,
+) -> Result<RowSet> {
+    let open = OpenFragment::new(query, fragment).await?;
+    let wanted = match &keys {
+        Some(keys) => keys.candidates(&open),
+        None => open.candidates().unwrap_or_default(),
+    };
+    let parts = open.read(wanted, move |open, rows, batch| {
+        let matches = match (&keys, &open.query.filter) {
+            (Some(keys), _) => keys.matches(&batch)?,
+            (None, Some(filter)) => filter.matches(&batch)?,
+            (None, None) => return Ok(RowSet::default()),
         };
-        let unfiltered = 0..physical_rows.min(limit.saturating_add(deletions.count()));
-        let wanted_rows = match &query.filter {
-            Some(filter) => prune::candidates(filter, physical_rows, pages_of),
-            None => vec![unfiltered],
-        };
-        let columns = files.iter().flat_map(DataFile::columns);
-        let ranges = batches::plan(
-            columns,
-            physical_rows,
-            wanted_rows,
-            fixed_width(query.decoded.data_type()),
-        );
-        Ok((Self { query, files, deletions }, ranges))
-    }
-
-    async fn read(self: Arc<Self>, rows: Range<usize>) -> Result<Batch> {
-        let mut parts =
-            try_join_all(self.files.iter().map(|file| file.read(rows.clone()))).await?.into_iter();
-        let stored: ArrayRef = Arc::new(match parts.next() {
-            Some(first) => parts.try_fold(first, |all: RecordBatch, part| all.merge(&part))?.into(),
-            None => StructArray::new_empty_fields(rows.len(), None),
-        });
-
-        // Fields that no file holds become null here.
-        let mut batch = conform(&stored, &self.query.decoded)?.array;
-        let matches = self.query.filter.as_ref().map(|filter| filter.matches(batch.as_struct()));
-        let keep = matches.transpose()?.into_iter().chain(self.deletions.live_in(rows));
-        if let Some(keep) = keep.reduce(|a, b| &a & &b) {
-            batch = arrow_select::filter::filter(&batch, &BooleanArray::from(keep))?;
-        }
-        Ok(conform(&batch, &self.query.output)?.array.as_struct().clone())
-    }
+        Ok(RowSet(matches.set_indices().map(|row| (rows.start + row) as u32).collect()))
+    });
+    let join = async |mut all: RowSet, part: RowSet| {
+        all.0 |= part.0;
+        Ok(all)
+    };
+    parts.try_fold(RowSet::default(), join).await
 }

@@ -21,18 +21,25 @@ pub fn candidates<'a>(
     rows: usize,
     pages_of: impl Fn(&[String]) -> Option<&'a [PageRange]>,
 ) -> Vec<Range<usize>> {
-    // For each instruction, the pages of its column with the row at which each ends.
-    let columns: Vec<Vec<(usize, PageRange)>> = filter
-        .instructions()
-        .iter()
-        .map(|instruction| {
-            let pages = instruction.path().and_then(&pages_of).unwrap_or_default();
+    let columns = filter.instructions().iter().map(|step| step.path().and_then(&pages_of));
+    runs_where(columns, rows, |pages| chance(filter.instructions().iter().zip(pages)).yes)
+}
+
+/// The ascending runs of rows that `may_match`, which is given the page of each column there.
+pub fn runs_where<'a>(
+    columns: impl Iterator<Item = Option<&'a [PageRange]>>,
+    rows: usize,
+    may_match: impl Fn(&mut dyn Iterator<Item = Option<PageRange>>) -> bool,
+) -> Vec<Range<usize>> {
+    // The pages of each column, with the row at which each ends.
+    let columns: Vec<Vec<(usize, PageRange)>> = columns
+        .map(|pages| {
             let mut end = 0;
             let with_end = |&page: &PageRange| {
                 end += page.0;
                 (end, page)
             };
-            pages.iter().map(with_end).collect()
+            pages.unwrap_or_default().iter().map(with_end).collect()
         })
         .collect();
     let mut ends: Vec<usize> =
@@ -46,7 +53,7 @@ pub fn candidates<'a>(
         let page_in = |pages: &Vec<(usize, PageRange)>| {
             pages.get(pages.partition_point(|page| page.0 <= start)).map(|page| page.1)
         };
-        if chance(filter.instructions().iter().zip(columns.iter().map(page_in))).yes {
+        if may_match(&mut columns.iter().map(page_in)) {
             match runs.last_mut() {
                 Some(last) if last.end == start => last.end = end,
                 _ => runs.push(start..end),

@@ -27,13 +27,20 @@ use crate::{
 
 #[derive(Clone)]
 pub struct Settings {
-    pub destination: Arc<dyn Destination>,
+    /// Files go to each in turn.
+    pub destinations: Vec<Arc<dyn Destination>>,
     /// Files are named by this and their number.
     pub name_prefix: String,
     pub format: Format,
     pub max_rows: usize,
     pub max_bytes: usize,
     pub budget: Arc<Budget>,
+}
+
+impl Settings {
+    fn destination_of(&self, file: usize) -> &Arc<dyn Destination> {
+        &self.destinations[file % self.destinations.len()]
+    }
 }
 
 /// The files of one write. After a failure every call gives that failure, and unless
@@ -108,7 +115,9 @@ impl Writer {
         let written: Result<Vec<_>> = futures::future::join_all(tasks).await.into_iter().collect();
         let written = self.check().and(written);
         if written.is_err() {
-            names.iter().for_each(|name| self.settings.destination.discard(name));
+            for (number, name) in names.iter().enumerate() {
+                self.settings.destination_of(number).discard(name);
+            }
         }
         written
     }
@@ -145,11 +154,11 @@ impl Writer {
         state.backlog = None;
         state.pager.abandon();
         let files = std::mem::take(&mut state.pager.files);
-        let destination = self.settings.destination.clone();
+        let settings = self.settings.clone();
         async move {
-            for (name, task) in files {
+            for (number, (name, task)) in files.into_iter().enumerate() {
                 let _ = task.await;
-                destination.discard(&name);
+                settings.destination_of(number).discard(&name);
             }
         }
     }

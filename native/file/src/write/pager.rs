@@ -163,12 +163,12 @@ impl Pager {
     }
 
     fn page(&mut self, index: usize) {
-        let Settings { ref destination, ref name_prefix, ref budget, format, .. } = self.settings;
+        let Settings { ref name_prefix, ref budget, format, .. } = self.settings;
         let file = self.open.get_or_insert_with(|| {
             let name = format!("{name_prefix}{}.lance", self.files.len());
             let (file, task) = DataFile::start(
                 name.clone(),
-                destination.clone(),
+                self.settings.destination_of(self.files.len()).clone(),
                 format.version,
                 self.status.clone(),
             );

@@ -1,0 +1,101 @@
+// The commands that keep a dataset in shape.
+import type { Command } from 'commander';
+import {
+  type CleanupOptions,
+  type CompactOptions,
+  type DatasetWriter,
+  type WriterOptions,
+  openWriter,
+} from '../index.js';
+import * as flags from './flags.js';
+import { counted, inBytes, print, printJson, tell } from './output.js';
+import { withProgress } from './progress.js';
+
+type CompactFlags = Pick<CompactOptions, 'includeIndexed' | 'minDeletedFraction' | 'message'> &
+  Pick<WriterOptions, 'compression' | 'maxRowsPerFile' | 'maxBytesPerFile'> & {
+    readonly targetBase?: string[];
+    readonly json?: boolean;
+  };
+
+export function addUpkeep(program: Command, signal: AbortSignal): void {
+  program
+    .command('compact')
+    .description('merge small fragments, and drop deleted rows')
+    .argument('<dataset>')
+    .option('--max-rows-per-file <count>', 'default: 8388608', flags.count)
+    .option('--max-bytes-per-file <size>', 'default: 1GiB', flags.size)
+    .addOption(flags.compression())
+    .option(
+      '--min-deleted-fraction <0..1>',
+      'leave a large fragment with less of it deleted; default: 0',
+      flags.fraction,
+    )
+    .option('--include-indexed', 'also take fragments that an index covers, which it then no longer does')
+    .option('--target-base <name>', 'move all data there; may be repeated', flags.repeated)
+    .option('--message <text>', 'saved with the version')
+    .addHelpText(
+      'after',
+      '\nExample:\n  lancewright compact events.lance && lancewright cleanup events.lance --older-than 1d',
+    )
+    .action((dataset: string, given: CompactFlags) => compact(dataset, given, signal));
+
+  program
+    .command('cleanup')
+    .description('remove old versions, and the files that no version needs')
+    .argument('<dataset>')
+    .option('--older-than <when>', 'for versions: an age such as 12h, or a date; default: 7d', flags.moment)
+    .option(
+      '--orphans-older-than <when>',
+      'for files in no version, such as those of writes in progress; default: 7d',
+      flags.moment,
+    )
+    .option('--remove-unused-bases', 'also forget the bases that the latest version has no file in')
+    .option('--dry-run', 'list what would go, and change nothing')
+    .addHelpText('after', '\nExample:\n  lancewright cleanup events.lance --older-than 1d --dry-run')
+    .action((dataset: string, given: CleanupOptions & { json?: boolean }) => cleanup(dataset, given, signal));
+}
+
+async function compact(dataset: string, given: CompactFlags, signal: AbortSignal): Promise<void> {
+  const { json, targetBase: targetBases, includeIndexed, minDeletedFraction, message, ...settings } = given;
+  const [result, seconds] = await withWriter(dataset, settings, (writer) =>
+    withProgress((onProgress) =>
+      writer.compact({ targetBases, includeIndexed, minDeletedFraction, message, onProgress, signal }),
+    ),
+  );
+  if (json) return printJson(result);
+  const { fragmentsRemoved, fragmentsAdded, rowsPurged, version } = result;
+  if (fragmentsRemoved === 0) return tell(`Version ${version} of ${dataset} has nothing to compact.`);
+  const purged = rowsPurged > 0 ? `, without ${counted(rowsPurged, 'deleted row')},` : '';
+  tell(
+    `Rewrote ${counted(fragmentsRemoved, 'fragment')} as ${fragmentsAdded}${purged} in ${seconds.toFixed(2)} s: version ${version}.`,
+  );
+}
+
+async function cleanup(
+  dataset: string,
+  { json, ...options }: CleanupOptions & { json?: boolean },
+  signal: AbortSignal,
+): Promise<void> {
+  const report = await withWriter(dataset, {}, (writer) => writer.cleanup({ ...options, signal }));
+  if (json) return printJson(report);
+  const { dryRun, versionsRemoved, filesRemoved, bytesRemoved, uploadsAborted, files, bases } = report;
+  for (const file of dryRun ? files : []) print(file);
+  const parts = [
+    counted(versionsRemoved, 'version'),
+    `${counted(filesRemoved, 'file')} (${inBytes(bytesRemoved)})`,
+    ...(uploadsAborted > 0 ? [counted(uploadsAborted, 'unfinished upload')] : []),
+    ...bases.map((name) => `base ${name}`),
+  ];
+  tell(`${dryRun ? 'Would remove' : 'Removed'} ${new Intl.ListFormat('en-GB').format(parts)}.`);
+}
+
+function withWriter<T>(
+  dataset: string,
+  settings: WriterOptions,
+  work: (writer: DatasetWriter) => Promise<T>,
+): Promise<T> {
+  return flags.checkingUsage(async () => {
+    await using writer = await openWriter(dataset, { ...flags.storageOptions(), ...settings });
+    return await work(writer);
+  });
+}

@@ -1,0 +1,83 @@
+// Finds rows in fragments without making them JavaScript values.
+import type { FragmentFiles, KeySet, Query, RowSet } from '../binding/addon.js';
+import { addon, fromNative } from '../binding/load.js';
+import { inParallel } from '../storage/slots.js';
+import { allOf, encodeFields } from '../table/fields.js';
+import type { Fragment } from '../table/generated/messages.js';
+import { amend } from '../table/messages.js';
+import { contentOf } from '../table/snapshot.js';
+import { Reads } from './reads.js';
+import { type ScanPlan, queryOf } from './scan.js';
+
+export type Search = Omit<ScanPlan, 'outputs' | 'limit'>;
+
+const PARALLEL_FRAGMENTS = 8;
+
+/** For each fragment, the rows that have one of `keys`, or else that pass the filter. Deleted ones too. */
+export function findRows(search: Search, keys?: KeySet): Promise<RowSet[]> {
+  return reading(search, (query, describe) =>
+    inParallel(search.fragments, PARALLEL_FRAGMENTS, async (fragment) =>
+      addon().findRows(query, await describe(fragment), keys),
+    ),
+  );
+}
+
+/** The keys of the rows from `start` on, as far as they fit in `limit` bytes. */
+export function gatherKeys(
+  search: Search,
+  [fragment, row]: readonly [number, number],
+  limit: number,
+): Promise<KeySet> {
+  return reading(search, async (query, describe) => {
+    const fragments = await inParallel(search.fragments.slice(fragment), PARALLEL_FRAGMENTS, describe);
+    return addon().gatherKeys(query, fragments, fragment, row, limit);
+  });
+}
+
+/** Remembers what a search found in each fragment, so that a later version costs only its new ones. */
+export class Matches {
+  readonly #find: (search: Search) => Promise<RowSet[]>;
+  readonly #found = new Map<string, RowSet>();
+  #question = '';
+
+  constructor(find: (search: Search) => Promise<RowSet[]>) {
+    this.#find = find;
+  }
+
+  /** The fragments in which there are any. */
+  async in(search: Search & { fragments: readonly Fragment[] }): Promise<Map<Fragment, RowSet>> {
+    const question = `${Buffer.from(encodeFields(search.fields)).toString('latin1')} ${search.filter?.program}`;
+    if (question !== this.#question) this.#found.clear();
+    this.#question = question;
+
+    const all: readonly Fragment[] = search.fragments;
+    const fragments = all.filter((fragment) => !this.#found.has(contentOf(fragment)));
+    const results = fragments.length > 0 ? await this.#find({ ...search, fragments }) : [];
+    for (const [index, rows] of results.entries()) this.#found.set(contentOf(fragments[index]!), rows);
+    const found = all.map((fragment) => [fragment, this.#found.get(contentOf(fragment))!] as const);
+    return new Map(found.filter(([, rows]) => rows.size > 0));
+  }
+}
+
+async function reading<T>(
+  search: Search,
+  work: (query: Query, describe: (fragment: Fragment.$Properties) => Promise<FragmentFiles>) => Promise<T>,
+): Promise<T> {
+  const { places, scope, fields, signal } = search;
+  const query = queryOf({ ...search, outputs: 0 });
+  const ids = new Set(allOf(fields).map(({ id }) => id));
+  const reads = new Reads();
+  const stop = (): void => reads.stop();
+  signal?.addEventListener('abort', stop);
+  try {
+    return await work(query, (fragment) => {
+      signal?.throwIfAborted();
+      return reads.describeFragment(places, scope, amend(fragment, { deletionFile: null }), ids);
+    });
+  } catch (error) {
+    throw signal?.aborted ? signal.reason : places.naming(reads.failure ?? fromNative(error));
+  } finally {
+    signal?.removeEventListener('abort', stop);
+    stop();
+  }
+}

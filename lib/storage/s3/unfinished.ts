@@ -1,0 +1,57 @@
+import type {
+  ListMultipartUploadsCommand,
+  ListMultipartUploadsCommandInput,
+  S3Client,
+} from '@aws-sdk/client-s3';
+import { labelOf } from '../object-store.js';
+import type { UnfinishedUpload } from '../traits.js';
+import { sdk } from './client.js';
+import { request, statusOf } from './request.js';
+
+/** The multipart uploads under a prefix; none where the service does not allow listing them. */
+export async function unfinishedUploads(
+  client: S3Client,
+  { Bucket, prefix, uri }: { Bucket: string; prefix: string; uri: string },
+  signal: AbortSignal | undefined,
+): Promise<UnfinishedUpload[]> {
+  const abort = (Key: string, UploadId: string): Promise<unknown> =>
+    request(
+      { action: 'abort the upload of', file: labelOf({ uri }, Key.slice(prefix.length)), signal },
+      (options) =>
+        client
+          .send(new (sdk().AbortMultipartUploadCommand)({ Bucket, Key, UploadId }), options)
+          .catch(unless(404)),
+    );
+
+  async function list(Prefix: string | undefined): Promise<UnfinishedUpload[]> {
+    const found = [];
+    for (let input: ListMultipartUploadsCommandInput | undefined = { Bucket, Prefix }; input;) {
+      const command: ListMultipartUploadsCommand = new (sdk().ListMultipartUploadsCommand)(input);
+      const page = await request({ action: 'list the uploads of', file: uri, signal }, (options) =>
+        client.send(command, options).catch(unless(403, 501)),
+      );
+      for (const { Key = '', UploadId, Initiated } of page?.Uploads ?? []) {
+        if (Key.startsWith(prefix))
+          found.push({
+            key: Key.slice(prefix.length),
+            started: Initiated!,
+            abort: () => abort(Key, UploadId!),
+          });
+      }
+      const markers = { KeyMarker: page?.NextKeyMarker, UploadIdMarker: page?.NextUploadIdMarker };
+      input = page?.IsTruncated ? { Bucket, Prefix, ...markers } : undefined;
+    }
+    return found;
+  }
+
+  const found = await list(prefix || undefined);
+  // MinIO finds nothing by a folder's prefix.
+  return found.length > 0 || prefix === '' ? found : list(undefined);
+}
+
+function unless(...statuses: number[]): (error: unknown) => undefined {
+  return (error) => {
+    if (!statuses.includes(statusOf(error) ?? 0)) throw error;
+    return undefined;
+  };
+}

@@ -1,0 +1,110 @@
+// Decides where a write's files go, and refuses places in which a cleanup would delete them.
+import { realpath } from 'node:fs/promises';
+import { basename, dirname, join } from 'node:path';
+import { invalidArgument, show } from '../errors.js';
+import { localStore } from '../storage/local.js';
+import { schemeOf } from '../storage/location.js';
+import type { ObjectStore } from '../storage/object-store.js';
+import { type Base, baseNamed, register } from './bases.js';
+import { VERSIONS, parseManifestKey } from './manifest-file.js';
+import type { OpenTable } from './open.js';
+import { markFor } from './ownership.js';
+import type { Site } from './places.js';
+import type { Snapshot } from './snapshot.js';
+
+export interface Placement {
+  /** Files go to each in turn. */
+  readonly sites: readonly Site[];
+  /** What the names of files in bases begin with. */
+  readonly mark?: string;
+}
+
+/** The folders of a dataset in which some cleanup removes what it does not know. */
+const MANAGED = /^(data|_versions|_transactions|_deletions|_indices|_refs|tree)\//;
+
+const checked = new WeakSet<ObjectStore>();
+
+/** The paths of `newBases` are normalised. */
+export async function placementOf(
+  open: OpenTable,
+  latest: Snapshot | undefined,
+  { newBases = [], targetBases = [] }: { newBases?: readonly Base[]; targetBases?: readonly string[] },
+): Promise<Placement> {
+  const { table, places } = open;
+  const listed = register(latest?.bases ?? [], newBases);
+  const targets = targetBases.map((name) => baseNamed(listed, name));
+  for (const base of newBases) await checkOutside(table.store.uri, base);
+  if (targets.length === 0) return { sites: [places.siteOf()] };
+
+  const sites = targets.map((base) => places.siteOf(base));
+  for (const site of sites) {
+    const danger = await dangerIn(open, site);
+    if (danger) throw invalidArgument(`Cannot write to base ${show(site.base!.name)}: ${danger}.`);
+  }
+  // Going on where the last write left off spreads writes of one file too.
+  const first = (latest?.nextFragmentId ?? 0) % sites.length;
+  return { sites: [...sites.slice(first), ...sites.slice(0, first)], mark: markFor(latest, table) };
+}
+
+/** Refuses a base whose files would lie in the dataset's own folders. */
+export async function checkOutside(root: string, base: Base): Promise<void> {
+  const danger = await dangerInside(root, base);
+  if (danger) throw invalidArgument(`Cannot add base ${show(base.name)}: ${danger}.`);
+}
+
+/** Why files in a base would not be safe, if they would not. */
+export async function dangerIn(
+  { table, places }: OpenTable,
+  { store, base }: Site,
+): Promise<string | undefined> {
+  if (!base || checked.has(store)) return undefined;
+  const inside = await dangerInside(table.store.uri, base);
+  if (inside) return inside;
+
+  const hosts = base.isDatasetRoot ? [store] : [];
+  if (schemeOf(base.path) === 'file') {
+    for (let at = await resolved(base.path); at !== dirname(at); at = dirname(at))
+      if (basename(at) === 'data') hosts.push(localStore(dirname(at)));
+  }
+  for (const host of hosts) {
+    const isDataset = await holdsDataset(host).catch((error: unknown) => {
+      if (host === store) throw places.naming(error);
+    });
+    if (isDataset)
+      return `its files would lie in data/ of the dataset at ${host.uri}, whose cleanup would delete them`;
+  }
+  checked.add(store);
+  return undefined;
+}
+
+/** The part of `path` below `root`, with a closing slash, if it lies there. */
+async function below(root: string, path: string): Promise<string | undefined> {
+  const folder = async (uri: string): Promise<string> =>
+    (schemeOf(uri) === 'file' ? (await resolved(uri)).replaceAll('\\', '/') : uri).replace(/\/?$/, '/');
+  const [outer, inner] = [await folder(root), await folder(path)];
+  return inner.startsWith(outer) ? inner.slice(outer.length) : undefined;
+}
+
+/** The folder of the dataset at `root` that `path` lies in, if its cleanup looks there. */
+export async function managedFolder(root: string, path: string): Promise<string | undefined> {
+  return MANAGED.exec((await below(root, path)) ?? '')?.[0];
+}
+
+async function dangerInside(root: string, { path, isDatasetRoot }: Base): Promise<string | undefined> {
+  const folder = await managedFolder(root, isDatasetRoot ? `${path}/data` : path);
+  return (
+    folder &&
+    `its files would lie in the dataset's own ${folder}, where Lance's cleanup would delete them. Choose a place outside it`
+  );
+}
+
+async function holdsDataset(store: ObjectStore): Promise<boolean> {
+  for await (const { key } of store.list(VERSIONS)) if (parseManifestKey(key)) return true;
+  return false;
+}
+
+/** A path without links, as far as it exists. */
+async function resolved(path: string): Promise<string> {
+  if (path === dirname(path)) return path;
+  return realpath(path).catch(async () => join(await resolved(dirname(path)), basename(path)));
+}

@@ -1,0 +1,143 @@
+// Tags and branches: small JSON files that name a version, and keep it from being cleaned up.
+import { unescape } from 'node:querystring';
+import { LanceError, corrupt, hasCode, messageOf, show } from '../errors.js';
+import { type Rule, isRecord, suggest } from '../options.js';
+import { ifFound, labelOf, listAll } from '../storage/object-store.js';
+import { inParallel } from '../storage/slots.js';
+import { manifestKey } from './manifest-file.js';
+import { stampOf } from './newest.js';
+import { publish } from './publish.js';
+import type { Snapshot } from './snapshot.js';
+import { PARALLEL_READS, type Table } from './table.js';
+
+/** A tag, or a branch with the version at which it began. */
+export interface Ref {
+  readonly name: string;
+  readonly key: string;
+  readonly version: number;
+  /** Whose version that is, unless it is the main line's. */
+  readonly branch: string | undefined;
+}
+
+export const TAGS = '_refs/tags/';
+export const BRANCHES = '_refs/branches/';
+const EXTENSION = '.json';
+
+export const aTagName: Rule = {
+  expected:
+    'up to 200 letters, digits, ".", "-" and "_", with no dot at either end, no "..", and no ending ".lock"',
+  accepts: (name) =>
+    typeof name === 'string' && /^[\w.-]{1,200}$/.test(name) && !/^\.|\.\.|\.(lock)?$/.test(name),
+};
+
+/** Reads the refs in `folder`. `cache` spares reading those that an earlier call has. */
+export async function refsIn(table: Table, folder: string, cache = new Map<string, Ref>()): Promise<Ref[]> {
+  const objects = (await listAll(table.store, folder)).filter(({ key }) => key.endsWith(EXTENSION));
+  const refs = await inParallel(objects, PARALLEL_READS, async (object) => {
+    const id = `${object.key} ${stampOf(object)}`;
+    const ref = cache.get(id) ?? (await readRef(table, object.key));
+    if (ref) cache.set(id, ref);
+    return ref ?? [];
+  });
+  return refs.flat();
+}
+
+/** The versions of the main line that have tags, by name. */
+export async function tagsOf(table: Table): Promise<Record<string, number>> {
+  const tags = (await refsIn(table, TAGS)).filter(({ branch }) => branch === undefined);
+  return Object.fromEntries(tags.map(({ name, version }) => [name, version]));
+}
+
+/** The tag of this name, or `NOT_FOUND`. */
+export async function findTag(table: Table, name: string): Promise<Ref> {
+  const direct = aTagName.accepts(name) ? await readRef(table, tagKey(name)) : undefined;
+  if (direct) return direct;
+  const all = await refsIn(table, TAGS);
+  const found = all.find((tag) => tag.name === name);
+  if (found) return found;
+  await table.existing();
+  const hint = suggest(
+    name,
+    all.map((tag) => tag.name),
+  );
+  throw new LanceError('NOT_FOUND', `${table.store.uri} has no tag ${show(name)}. ${hint}`);
+}
+
+export async function taggedVersion(table: Table, name: string): Promise<Snapshot> {
+  const { version, branch } = await findTag(table, name);
+  if (branch === undefined) return table.numbered(version);
+  throw new LanceError(
+    'UNSUPPORTED',
+    `Tag ${show(name)} of ${table.store.uri} is on the branch ${show(branch)}, and lancewright opens no branches.`,
+  );
+}
+
+/** Once this resolves, no cleanup of ours removes the version. False if it had that tag already. */
+export async function addTag(
+  table: Table,
+  name: string,
+  { version, naming, label }: Snapshot,
+  metadata: Readonly<Record<string, string>> = {},
+): Promise<boolean> {
+  const { store, environment } = table;
+  const manifest = manifestKey(version, naming);
+  const gone = (): LanceError =>
+    new LanceError('NOT_FOUND', `Version ${version} of ${store.uri} has just been cleaned up.`, {
+      file: label,
+    });
+  const manifestSize = (await store.head(manifest))?.size;
+  if (manifestSize === undefined) throw gone();
+
+  const key = tagKey(name);
+  const createdAt = new Date(environment.now()).toJSON();
+  const content = { branch: null, version, createdAt, updatedAt: createdAt, manifestSize, metadata };
+  if (!(await publish(table, key, Buffer.from(JSON.stringify(content))))) {
+    const other = await readRef(table, key);
+    if (other?.version === version && other.branch === undefined) return false;
+    throw new LanceError(
+      'ALREADY_EXISTS',
+      `${store.uri} has a tag ${show(name)} already, on version ${other?.version}. To move it, untag it first.`,
+    );
+  }
+  // A cleanup looks at the tags again after removing manifests, so one of the two sees the other.
+  try {
+    if (await store.head(manifest)) return true;
+    throw gone();
+  } catch (error) {
+    await removeTag(table, name).catch(() => {});
+    throw error;
+  }
+}
+
+/** For a tag that only prepares a commit: whatever became of it, that commit was not made. */
+export function asNotCommitted(error: unknown): never {
+  throw hasCode(error, 'COMMIT_UNKNOWN') ? ((error as LanceError).cause ?? error) : error;
+}
+
+export function removeTag(table: Table, name: string): Promise<void> {
+  return table.store.delete([tagKey(name)]);
+}
+
+function tagKey(name: string): string {
+  return TAGS + name + EXTENSION;
+}
+
+async function readRef({ store }: Table, key: string): Promise<Ref | undefined> {
+  const bytes = await ifFound(store.get(key));
+  if (!bytes) return undefined;
+  try {
+    const content: unknown = JSON.parse(Buffer.from(bytes).toString());
+    const {
+      version,
+      parentVersion = version,
+      branch,
+      parentBranch = branch,
+    } = isRecord(content) ? content : {};
+    if (!Number.isSafeInteger(parentVersion)) throw new Error('it names no version');
+    const name = unescape(key.slice(key.lastIndexOf('/') + 1, -EXTENSION.length));
+    const isOnBranch = typeof parentBranch === 'string' && parentBranch !== 'main';
+    return { name, key, version: parentVersion as number, branch: isOnBranch ? parentBranch : undefined };
+  } catch (cause) {
+    throw corrupt(labelOf(store, key), messageOf(cause), cause);
+  }
+}

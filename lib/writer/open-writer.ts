@@ -1,0 +1,145 @@
+import { LanceError, invalidArgument } from '../errors.js';
+import { type Rules, aSignal, checkOptions } from '../options.js';
+import type { Predicate } from '../schema/predicate.js';
+import type { DataType } from '../schema/types.js';
+import { type Source, classify } from '../sources/source.js';
+import type { Base } from '../table/bases.js';
+import type { WriterContext } from './context.js';
+import { type IncrementalWriter, OpenLoad } from './incremental-writer.js';
+import { Load } from './load.js';
+import { addBases } from './operations/bases.js';
+import { type CleanupOptions, type CleanupReport, cleanup, cleanupRules } from './operations/cleanup.js';
+import { addColumns, dropColumns, renameColumn } from './operations/columns.js';
+import { type CompactOptions, type CompactResult, compact, compactRules } from './operations/compact.js';
+import { deleteWhere } from './operations/delete.js';
+import { type TagOptions, restoreVersion, tag, untag } from './operations/history.js';
+import {
+  type ChangeOptions,
+  type WriteOptions,
+  changeRules,
+  writeRules,
+  writeSettings,
+  writerRules,
+} from './options.js';
+import type { WriteResult } from './result.js';
+import { abandon } from './unclosed.js';
+import { writeOnce } from './write-once.js';
+
+/** A `DatasetWriter`. It checks each call's options, and knows what `close` must wait for. */
+export class OpenWriter {
+  readonly #context: WriterContext;
+  readonly #running = new Set<Promise<unknown>>();
+  readonly #loads = new Set<Load>();
+  #closing: Promise<void> | undefined;
+
+  constructor(context: WriterContext) {
+    this.#context = context;
+  }
+
+  write(source: Source<unknown>, options?: WriteOptions): Promise<WriteResult> {
+    return this.#run('write', options, writeRules, (given) =>
+      writeOnce(this.#context, classify(source), writeSettings(given)),
+    );
+  }
+
+  openIncremental(options?: WriteOptions): Promise<IncrementalWriter<unknown>> {
+    return this.#run('openIncremental', options, writeRules, async (given) => {
+      const load = await Load.begin(this.#context, writeSettings(given));
+      this.#loads.add(load);
+      return new OpenLoad(load, this.#context.table.store.uri, (ending) => {
+        this.#loads.delete(load);
+        void this.#track(ending);
+      }) as IncrementalWriter<unknown>;
+    });
+  }
+
+  delete(where: Predicate, options?: ChangeOptions): Promise<WriteResult> {
+    return this.#run('delete', options, changeRules, (given) => deleteWhere(this.#context, where, given));
+  }
+
+  addColumns(types: Readonly<Record<string, DataType>>, options?: ChangeOptions): Promise<WriteResult> {
+    return this.#run('addColumns', options, changeRules, (given) => addColumns(this.#context, types, given));
+  }
+
+  dropColumns(names: readonly string[], options?: ChangeOptions): Promise<WriteResult> {
+    return this.#run('dropColumns', options, changeRules, (given) =>
+      dropColumns(this.#context, names, given),
+    );
+  }
+
+  renameColumn(from: string, to: string, options?: ChangeOptions): Promise<WriteResult> {
+    return this.#run('renameColumn', options, changeRules, (given) =>
+      renameColumn(this.#context, from, to, given),
+    );
+  }
+
+  addBases(bases: readonly Base[], options?: ChangeOptions): Promise<WriteResult> {
+    return this.#run('addBases', options, changeRules, (given) => addBases(this.#context, bases, given));
+  }
+
+  restore(version: number, options?: ChangeOptions): Promise<WriteResult> {
+    return this.#run('restore', options, changeRules, (given) =>
+      restoreVersion(this.#context, version, given),
+    );
+  }
+
+  tag(name: string, version?: number, options?: TagOptions): Promise<{ version: number }> {
+    return this.#run('tag', options, { signal: aSignal }, (given) =>
+      tag(this.#context, name, version, given),
+    );
+  }
+
+  untag(name: string, options?: TagOptions): Promise<void> {
+    return this.#run('untag', options, { signal: aSignal }, (given) => untag(this.#context, name, given));
+  }
+
+  compact(options?: CompactOptions): Promise<CompactResult> {
+    return this.#run('compact', options, compactRules, (given) => compact(this.#context, given));
+  }
+
+  cleanup(options?: CleanupOptions): Promise<CleanupReport> {
+    return this.#run('cleanup', options, cleanupRules, (given) => cleanup(this.#context, given));
+  }
+
+  close(): Promise<void> {
+    return (this.#closing ??= this.#close());
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  async #close(): Promise<void> {
+    while (this.#running.size > 0 || this.#loads.size > 0) {
+      const loads = [...this.#loads];
+      this.#loads.clear();
+      await Promise.allSettled([...this.#running, ...loads.map(abandon)]);
+    }
+  }
+
+  async #run<Options, Result>(
+    method: string,
+    options: Options | undefined,
+    rules: Rules<Options>,
+    operation: (checked: Partial<Options>) => Promise<Result>,
+  ): Promise<Result> {
+    if (this.#closing)
+      throw new LanceError(
+        'CLOSED',
+        `The writer for ${this.#context.table.store.uri} is closed. Open another.`,
+      );
+    const misplaced = Object.keys(options ?? {}).find((name) => Object.hasOwn(writerRules, name));
+    if (misplaced)
+      throw invalidArgument(
+        `writer.${method}: "${misplaced}" is an option of the whole writer. Pass it to openWriter.`,
+      );
+    return this.#track(operation(checkOptions(`writer.${method}`, options, rules)));
+  }
+
+  #track<T>(work: Promise<T>): Promise<T> {
+    const forget = (): void => void this.#running.delete(work);
+    this.#running.add(work);
+    work.then(forget, forget);
+    return work;
+  }
+}

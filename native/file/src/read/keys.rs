@@ -1,0 +1,180 @@
+//! The keys of an upsert's rows, for finding the rows that they replace.
+
+use std::{collections::HashMap, hash::BuildHasher, ops::Range, sync::Arc};
+
+use arrow_array::{
+    Array, ArrayRef,
+    cast::AsArray,
+    types::{Float64Type, Int64Type},
+};
+use arrow_buffer::BooleanBuffer;
+use arrow_row::{RowConverter, Rows, SortField};
+use arrow_schema::DataType;
+use foldhash::fast::RandomState;
+use futures::{StreamExt, TryStreamExt};
+use hashbrown::{HashTable, hash_table::Entry};
+
+use super::{Fragment, Query, fragment::OpenFragment, prune};
+use crate::{
+    Result, RowSet,
+    arrays::Batch,
+    ranges::{Key, PageRange, each_key, float_key},
+    runtime,
+};
+
+const OPEN_AHEAD: usize = 8;
+/// What a key takes besides its bytes: its entry, its place in the table, and room to grow.
+const BYTES_PER_KEY: usize = 32;
+
+/// A row in a list of fragments.
+#[derive(Clone, Copy)]
+pub struct Position {
+    pub fragment: u32,
+    pub row: u32,
+}
+
+pub struct Gathered {
+    pub keys: KeySet,
+    /// By fragment, the rows that were read and whose key came again.
+    pub superseded: HashMap<u32, RowSet>,
+    /// The first row that was not read, as the set was full.
+    pub next: Option<Position>,
+}
+
+pub struct KeySet {
+    converter: RowConverter,
+    hasher: RandomState,
+    /// Indexes into `entries`.
+    table: HashTable<u32>,
+    /// For each key, where it ends in `bytes` and the last row that had it.
+    entries: Vec<(usize, Position)>,
+    bytes: Vec<u8>,
+    /// For each column, its values in the terms of a page's range, sorted. Empty if it has no such.
+    ranges: Vec<Vec<Key>>,
+}
+
+impl KeySet {
+    /// Reads the query's columns from `start` on, until the set takes about `limit` bytes.
+    /// `fragments` begins with that of `start`.
+    pub async fn gather(
+        query: Arc<Query>,
+        fragments: Vec<Fragment>,
+        start: Position,
+        limit: usize,
+    ) -> Result<Gathered> {
+        let mut gathered =
+            Gathered { keys: Self::new(&query)?, superseded: HashMap::new(), next: None };
+        let open = |fragment| runtime::spawn(OpenFragment::new(query.clone(), fragment));
+        let mut fragments = futures::stream::iter(fragments).map(open).buffered(OPEN_AHEAD);
+        let mut next = start;
+        'reading: while let Some(fragment) = fragments.try_next().await? {
+            let wanted = next.row as usize..fragment.rows;
+            let mut batches = fragment.read(vec![wanted], |_, _, batch| Ok(batch));
+            while let Some(batch) = batches.try_next().await? {
+                if gathered.keys.weight() >= limit.min(u32::MAX as usize) {
+                    gathered.next = Some(next);
+                    break 'reading;
+                }
+                gathered.keys.add(&batch, next, &mut gathered.superseded)?;
+                next.row += batch.len() as u32;
+            }
+            next = Position { fragment: next.fragment + 1, row: 0 };
+        }
+        gathered.keys.ranges.iter_mut().for_each(|keys| keys.sort_unstable());
+        Ok(gathered)
+    }
+
+    /// The runs of rows whose pages could hold one of the keys.
+    pub(super) fn candidates(&self, fragment: &OpenFragment) -> Vec<Range<usize>> {
+        let columns = fragment.query.decoded.children.iter();
+        let pages = columns.map(|column| fragment.pages_of(&[column.field.name().clone()]));
+        let may_hold = |(keys, page): (&Vec<Key>, Option<PageRange>)| match page {
+            Some(PageRange(rows, nulls, _)) if nulls == rows => false,
+            Some(PageRange(_, _, Some((min, max)))) if !keys.is_empty() => {
+                keys.get(keys.partition_point(|&key| key < min)).is_some_and(|&key| key <= max)
+            }
+            _ => true,
+        };
+        prune::runs_where(pages, fragment.rows, |pages| self.ranges.iter().zip(pages).all(may_hold))
+    }
+
+    /// Marks the rows that have one of the keys.
+    pub(super) fn matches(&self, batch: &Batch) -> Result<BooleanBuffer> {
+        let rows = self.encode(batch)?;
+        Ok(BooleanBuffer::collect_bool(batch.len(), |row| {
+            let key = rows.row(row).data();
+            let is_same = |&index: &u32| key_at(&self.entries, &self.bytes, index) == key;
+            self.table.find(self.hasher.hash_one(key), is_same).is_some()
+        }))
+    }
+
+    fn new(query: &Query) -> Result<Self> {
+        let columns = &query.decoded.children;
+        let fields = columns.iter().map(|column| match column.data_type() {
+            float if float.is_floating() => SortField::new(DataType::Int64),
+            other => SortField::new(other.clone()),
+        });
+        Ok(Self {
+            converter: RowConverter::new(fields.collect())?,
+            hasher: RandomState::default(),
+            table: HashTable::new(),
+            entries: Vec::new(),
+            bytes: Vec::new(),
+            ranges: vec![Vec::new(); columns.len()],
+        })
+    }
+
+    fn weight(&self) -> usize {
+        let ranges = self.ranges.iter().map(|keys| size_of_val(&keys[..])).sum::<usize>();
+        self.bytes.len() + self.entries.len() * BYTES_PER_KEY + ranges
+    }
+
+    fn add(
+        &mut self,
+        batch: &Batch,
+        first: Position,
+        superseded: &mut HashMap<u32, RowSet>,
+    ) -> Result<()> {
+        let rows = self.encode(batch)?;
+        let Self { table, entries, bytes, hasher, ranges, .. } = self;
+        for (key, row) in rows.iter().map(|key| key.data()).zip(first.row..) {
+            let position = Position { row, ..first };
+            let key_of = |&index: &u32| key_at(entries, bytes, index);
+            let rehash = |index: &u32| hasher.hash_one(key_of(index));
+            match table.entry(hasher.hash_one(key), |index| key_of(index) == key, rehash) {
+                Entry::Occupied(found) => {
+                    let earlier =
+                        std::mem::replace(&mut entries[*found.get() as usize].1, position);
+                    superseded.entry(earlier.fragment).or_default().0.insert(earlier.row);
+                }
+                Entry::Vacant(place) => {
+                    place.insert(entries.len() as u32);
+                    bytes.extend_from_slice(key);
+                    entries.push((bytes.len(), position));
+                }
+            }
+        }
+        for (keys, column) in ranges.iter_mut().zip(batch.columns()) {
+            keys.extend(each_key(column)?);
+        }
+        Ok(())
+    }
+
+    /// Bytes that are equal where predicates call the values equal.
+    fn encode(&self, batch: &Batch) -> Result<Rows> {
+        let comparable = |column: &ArrayRef| -> Result<ArrayRef> {
+            if !column.data_type().is_floating() {
+                return Ok(column.clone());
+            }
+            let floats = arrow_cast::cast(column, &DataType::Float64)?;
+            Ok(Arc::new(floats.as_primitive::<Float64Type>().unary::<_, Int64Type>(float_key)))
+        };
+        let columns = batch.columns().iter().map(comparable).collect::<Result<Vec<_>>>()?;
+        Ok(self.converter.convert_columns(&columns)?)
+    }
+}
+
+fn key_at<'a>(entries: &[(usize, Position)], bytes: &'a [u8], index: u32) -> &'a [u8] {
+    let start = index.checked_sub(1).map_or(0, |before| entries[before as usize].0);
+    &bytes[start..entries[index as usize].0]
+}

@@ -1,0 +1,66 @@
+//! Some of a fragment's rows, by their offsets.
+
+use std::ops::Range;
+
+use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder};
+use roaring::RoaringBitmap;
+
+#[derive(Clone, Default)]
+pub struct RowSet(pub(crate) RoaringBitmap);
+
+impl RowSet {
+    pub fn range(rows: Range<u32>) -> Self {
+        let mut set = RoaringBitmap::new();
+        set.insert_range(rows);
+        Self(set)
+    }
+
+    pub fn count(&self) -> usize {
+        self.0.len() as usize
+    }
+
+    pub fn contains(&self, row: u32) -> bool {
+        self.0.contains(row)
+    }
+
+    pub fn union(&self, other: &Self) -> Self {
+        Self(&self.0 | &other.0)
+    }
+
+    pub fn minus(&self, other: &Self) -> Self {
+        Self(&self.0 - &other.0)
+    }
+
+    /// Where these rows are once those in `dropped` have been taken out and the rest have moved by
+    /// `shift`. Those that then lie outside `0..rows` are left out.
+    pub fn moved(&self, dropped: &Self, shift: i64, rows: u32) -> Self {
+        let (mut dropped, mut passed) = (dropped.0.iter().peekable(), 0);
+        let places = self.0.iter().map(|row| {
+            while dropped.next_if(|&gone| gone < row).is_some() {
+                passed += 1;
+            }
+            i64::from(row) - passed + shift
+        });
+        let inside = places.skip_while(|&place| place < 0).take_while(|&place| place < rows.into());
+        Self(inside.map(|place| place as u32).collect())
+    }
+
+    /// The portable Roaring form, which a deletion file holds.
+    pub fn encode(&self) -> Vec<u8> {
+        let mut set = self.0.clone();
+        set.optimize();
+        let mut bytes = Vec::with_capacity(set.serialized_size());
+        set.serialize_into(&mut bytes).expect("a vector takes any bytes");
+        bytes
+    }
+
+    /// Marks the rows of `range` that are not in the set; `None` if that is all of them.
+    pub(crate) fn others_in(&self, range: Range<usize>) -> Option<BooleanBuffer> {
+        let mut members = self.0.range(range.start as u32..=(range.end - 1) as u32).peekable();
+        members.peek()?;
+        let mut others = BooleanBufferBuilder::new(range.len());
+        others.append_n(range.len(), true);
+        members.for_each(|row| others.set_bit(row as usize - range.start, false));
+        Some(others.finish())
+    }
+}

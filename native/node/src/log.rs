@@ -1,0 +1,41 @@
+//! What an appender's log needs and Node lacks.
+
+use std::fs::{File, TryLockError};
+
+use lancewright_file::Error;
+use napi_derive::napi;
+
+use crate::values::to_js;
+
+/// An exclusive lock on a file. The system ends it with its process, however that ends.
+#[napi]
+pub struct FileLock(Option<File>);
+
+#[napi]
+impl FileLock {
+    /// Does not wait: see `is_held`.
+    #[napi(constructor, catch_unwind)]
+    pub fn new(path: String) -> napi::Result<Self> {
+        let failed = |cause| to_js(Error::io("lock", &path, &cause));
+        let file = File::options().create(true).write(true).truncate(false).open(&path);
+        let file = file.map_err(failed)?;
+        match file.try_lock() {
+            Ok(()) => Ok(Self(Some(file))),
+            Err(TryLockError::WouldBlock) => Ok(Self(None)),
+            Err(TryLockError::Error(cause)) => Err(failed(cause)),
+        }
+    }
+
+    #[napi(getter)]
+    pub fn is_held(&self) -> bool {
+        self.0.is_some()
+    }
+
+    #[napi]
+    pub fn release(&mut self) {
+        // A child between fork and exec shares the descriptor, so closing alone might not unlock.
+        if let Some(file) = self.0.take() {
+            let _ = file.unlock();
+        }
+    }
+}
