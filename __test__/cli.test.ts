@@ -278,3 +278,66 @@ describe('on a terminal', () => {
     }
   });
 });
+
+test('upserts, compacts and cleans up', async () => {
+  const path = freshPath();
+  const upsert = (text, ...more) => lancewright('import', fileOf(text), path, '--mode', 'upsert', ...more);
+  expect((await upsert('id,name\n1,a\n2,b\n')).stderr).toMatch('An upsert needs --key');
+  await upsert('id,name\n1,a\n2,b\n', '--key', 'id');
+  expect((await upsert('id,name\n2,c\n3,d\n', '--dry-run')).stdout).toMatch('2 rows would be written');
+  expect((await upsert('id,name\n2,c\n3,d\n')).stderr).toMatch('replacing 1 row: version 2.');
+  expect((await lancewright('compact', path)).stderr).toMatch(
+    /^Rewrote 2 fragments as 1, without 1 deleted row, in .* version 3\.$/m,
+  );
+  expect((await lancewright('compact', path)).stderr).toMatch('nothing to compact');
+
+  expect(await asJson('cleanup', path)).toMatchObject({ versionsRemoved: 0 });
+  const planned = await lancewright('cleanup', path, '--older-than', '0', '--dry-run');
+  expect(planned.stderr).toMatch(/^Would remove 2 versions and 7 files/);
+  expect((await asJson('cleanup', path, '--older-than', '2999-01-01')).files).toEqual(
+    planned.stdout.trim().split('\n'),
+  );
+  expect((await pylanceRows(path)).map(({ name }) => name)).toEqual(['a', 'c', 'd']);
+  for (const when of ['7', 'yesterday', '2030-02-30', '2030-01-01T12:00'])
+    expect((await lancewright('cleanup', path, '--older-than', when)).status).toBe(2);
+  expect((await lancewright('compact', freshPath())).status).toBe(1);
+});
+
+test('imports into bases, and shows what lies in each', async () => {
+  const [path, hot, cold, file] = [freshPath(), freshPath('hot'), freshPath('cold'), fileOf('id\n1\n')];
+  const first = [
+    'import',
+    file,
+    path,
+    '--base',
+    `hot=${hot}`,
+    '--base',
+    `cold=${cold}`,
+    '--target-base',
+    'hot',
+  ];
+  expect([(await lancewright(...first, '--dry-run')).status, existsSync(hot), existsSync(path)]).toEqual([
+    0,
+    false,
+    false,
+  ]);
+  await lancewright(...first);
+  await lancewright('import', file, path, '--target-base', 'hot');
+  await lancewright('import', file, path);
+  expect((await asJson('info', path)).bases).toMatchObject([
+    { name: 'hot', files: 2, bytes: expect.any(Number) },
+    { name: 'cold', files: 0 },
+  ]);
+  await lancewright('compact', path, '--target-base', 'cold');
+  expect((await lancewright('info', path)).stdout).toMatch(
+    /its own folder.* 0 .*\n.*hot.* 0 .*\n.*cold.* 1 /,
+  );
+  expect((await lancewright('cleanup', path, '--older-than', '0', '--remove-unused-bases')).stderr).toMatch(
+    'and base hot.',
+  );
+  expect([filesIn(hot), (await pylanceRows(path)).length]).toEqual([[], 3]);
+  expect((await lancewright('import', file, path, '--target-base', 'warm')).stderr).toMatch(
+    /known ones are "cold".*--base name=PATH/,
+  );
+  expect((await lancewright('import', file, path, '--base', 'nameless')).status).toBe(2);
+});

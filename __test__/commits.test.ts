@@ -2,7 +2,6 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { openDataset, openWriter, write } from 'lancewright';
 import { filesIn, ids, readRows, written } from './support/datasets';
-import { MapStore } from './support/hand-made-store';
 import { py, pylanceRows } from './support/pylance';
 
 test('expectedVersion is checked before the rows are read, and again at the commit', async () => {
@@ -83,76 +82,3 @@ test('an empty newest manifest is CORRUPT, and names the file and the last good 
   await expect(write(path, ids(1))).toFailWith('CORRUPT', file);
   expect(await (await openDataset(path, { version: 1 })).scan().toArray()).toEqual(ids(1));
 });
-
-/** Operations to sweep: what they do to a dataset of id 0, and the rows that it then has. */
-const OPERATIONS = {
-  append: [(store) => write(store, ids(4, 1), { maxRowsPerFile: 2 }), ids(5)],
-  overwrite: [(store) => write(store, ids(2, 7), { mode: 'overwrite' }), ids(2, 7)],
-  'append with a checkpoint': [
-    (store) => write(store, ids(1, 1), { checkpoint: { name: 'a', value: '1' } }),
-    ids(2),
-  ],
-  'append in parts': [
-    (store) => write(store, ids(300_000, 1), { compression: 'none', memoryLimit: 8 << 20 }),
-    ids(300_001),
-  ],
-  'append that rewrites a column': [(store) => write(store, [{ id: 1, tags: [[1]] }]), ids(2)],
-};
-
-/** Fails call number `target` once, or that call and all later ones. */
-function failing(inner: MapStore, target: number, when: 'before' | 'after', lasts: boolean) {
-  const store = { uri: `map://${Math.random()}`, calls: 0 };
-  const guard = async (call) => {
-    const isHit = lasts ? store.calls++ >= target : store.calls++ === target;
-    if (isHit && when === 'after' && store.calls - 1 === target) await call().catch(() => {});
-    return isHit ? Promise.reject(new Error('injected')) : call();
-  };
-  for (const method of ['get', 'head', 'put', 'create', 'delete'])
-    store[method] = (...args) => guard(() => inner[method](...args));
-  store['list'] = async function* (prefix) {
-    yield* await guard(async () => inner.list(prefix));
-  };
-  return store;
-}
-
-describe.each(Object.entries(OPERATIONS))(
-  'every store call of an %s is failed in turn',
-  (_, [operate, after]) => {
-    test.each([
-      ['before', false],
-      ['after', false],
-      ['before', true],
-      ['after', true],
-    ] as const)(
-      '%s it takes effect (the store stays down: %j), and the caller is told the truth',
-      async (when, lasts) => {
-        const prepared = new MapStore();
-        await write(prepared, [{ id: 0, tags: [] }]);
-        const copy = () => Object.assign(new MapStore(), { objects: new Map(prepared.objects) });
-        const counting = failing(copy(), Infinity, when, lasts);
-        await operate(counting);
-        expect(counting.calls).toBeGreaterThan(5);
-
-        async function sweep(target) {
-          const inner = copy();
-          const outcome = await operate(failing(inner, target, when, lasts)).then(
-            () => 'landed',
-            (error) => error.code,
-          );
-          const dataset = await openDataset(inner);
-          const hasLanded = dataset.version === 2;
-          expect(await dataset.scan({ columns: ['id'] }).toArray()).toHaveRows(hasLanded ? after : ids(1));
-          expect((await dataset.verify()).problems).toEqual([]);
-          const truths = [hasLanded ? 'landed' : 'STORAGE', ...(lasts ? ['COMMIT_UNKNOWN'] : [])];
-          expect({ target, outcome, isTrue: truths.includes(outcome) }).toEqual({
-            target,
-            outcome,
-            isTrue: true,
-          });
-          if (!hasLanded && !lasts) expect([...inner.objects.keys()]).toEqual([...prepared.objects.keys()]);
-        }
-        await Promise.all(Array.from({ length: counting.calls }, (_unused, target) => sweep(target)));
-      },
-    );
-  },
-);

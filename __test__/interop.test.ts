@@ -1,7 +1,8 @@
-import { readFileSync, writeFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { eq, openDataset, openWriter, t, write } from 'lancewright';
 import { filesIn, freshPath, ids, range, readRows, schemaAt, written } from './support/datasets';
+import { extendManifest, newestManifest, varint } from './support/manifests';
 import { runScript } from './support/node';
 import { py, pylanceExact, pylanceRows, setting } from './support/pylance';
 
@@ -14,25 +15,6 @@ async function byPylance(count: number, options = '', then = '') {
   );
   return path;
 }
-
-const newestManifest = (path) =>
-  join(
-    path,
-    '_versions',
-    filesIn(join(path, '_versions')).find((name) => name.endsWith('.manifest')),
-  );
-
-/** Adds protobuf fields to the newest manifest, where they override any of the same number. */
-function extendManifest(path, fields: number[]) {
-  const bytes = readFileSync(newestManifest(path));
-  const footer = bytes.subarray(-16);
-  const start = Number(footer.readBigUInt64LE());
-  bytes.writeUInt32LE(bytes.readUInt32LE(start) + fields.length, start);
-  writeFileSync(newestManifest(path), Buffer.concat([bytes.subarray(0, -16), Buffer.from(fields), footer]));
-}
-
-const varint = (value: number): number[] =>
-  value < 128 ? [value] : [(value % 128) + 128, ...varint(Math.floor(value / 128))];
 
 describe.each(['2.0', '2.1', '2.2'])("pylance's files of version %s", (version) => {
   test('are read and appended to, whatever their layouts', async () => {

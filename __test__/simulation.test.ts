@@ -1,16 +1,16 @@
 // Several writers run on the table layer under one seeded scheduler, which orders their store calls
 // and fails some. The versions that result are replayed on a plain model.
 import fc from 'fast-check';
-import { memoryStore, t } from 'lancewright';
-import { guarded } from '../dist/storage/guarded.js';
+import { t } from 'lancewright';
 import { allOf } from '../dist/table/fields.js';
 import { Places } from '../dist/table/places.js';
 import { Table } from '../dist/table/table.js';
 import { commitRows } from '../dist/writer/commit-rows.js';
 import { mayWrite } from '../dist/writer/preconditions.js';
 import { Target } from '../dist/writer/target.js';
-import { collect, range } from './support/datasets';
+import { range } from './support/datasets';
 import { type Random, randomFrom, search } from './support/samples';
+import { World } from './support/world';
 
 /** What a dataset holds: its files with the columns of each, its columns, and one checkpoint. */
 interface Model {
@@ -68,63 +68,6 @@ function observe(snapshot): Model {
   };
 }
 
-class World {
-  store = memoryStore();
-  now = 0;
-  #steps: (() => void)[] = [];
-  #ids = 0;
-
-  constructor(
-    readonly random: Random,
-    readonly faultShare: number,
-  ) {}
-
-  /** A process: its own queue of commits, and its own view of the shared store. */
-  process() {
-    const turn = () => new Promise<void>((resolve) => this.#steps.push(resolve));
-    let downFor = 0;
-    const mayFail = () => {
-      if (downFor === 0 && this.random.next() < this.faultShare) downFor = this.random.pick([1, 1, 2, 30]);
-      if (downFor > 0 && downFor--) throw new Error('injected');
-    };
-    const call = async (effect) => {
-      await turn();
-      mayFail();
-      const result = await effect();
-      await turn();
-      mayFail();
-      return result;
-    };
-    const { store } = this;
-    const methods = ['get', 'head', 'put', 'create', 'delete'].map((name) => [
-      name,
-      (...args) => call(() => store[name](...args)),
-    ]);
-    const list = async function* (prefix) {
-      // Times of change come from the real clock, which must not steer the run.
-      yield* (await call(() => collect(store.list(prefix)))).map((entry) => ({
-        ...entry,
-        modified: new Date(0),
-      }));
-    };
-    const sleep = async (ms) => ((this.now += ms), turn());
-    const environment = {
-      now: () => this.now,
-      uuid: () => `id${this.#ids++}`,
-      random: this.random.next,
-      sleep,
-      queues: new Map(),
-    };
-    return new Table(guarded({ uri: 'sim://', ...Object.fromEntries(methods), list }), environment);
-  }
-
-  async run() {
-    for (await new Promise(setImmediate); this.#steps.length > 0; await new Promise(setImmediate)) {
-      this.#steps.splice(this.random.below(this.#steps.length), 1)[0]();
-    }
-  }
-}
-
 /** One write of one made-up file, without the addon. */
 async function attempt(table, name: string, random: Random) {
   const write = { name, columns: [], options: undefined, outcome: undefined };
@@ -166,7 +109,7 @@ test('whatever the order and the faults, each write lands once or not at all, as
           writes.push(await attempt(table, `${process}-${writer}-${count}`, world.random));
       }),
     );
-    await Promise.all([world.run(), ...writers]);
+    await world.run(writers);
 
     const table = new Table(world.store);
     const landed = new Map();

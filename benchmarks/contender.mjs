@@ -5,8 +5,8 @@ import { closeSync, createReadStream, openSync, readFileSync, writeFileSync } fr
 import { createRequire } from 'node:module';
 import { basename, dirname, join } from 'node:path';
 import { createInterface } from 'node:readline';
-import { tableFromIPC } from 'apache-arrow';
-import { from, memoryStore, openDataset, write } from 'lancewright';
+import { makeVector, tableFromIPC } from 'apache-arrow';
+import { from, memoryStore, openDataset, openWriter, write } from 'lancewright';
 import { installPeer } from '../scripts/peers.mjs';
 import { arrowFile, inputFile, lines, ndjsonFile } from './data.mjs';
 import { EVENT_COUNT, ROWS, events } from './rows.mjs';
@@ -69,6 +69,22 @@ const CONTENDERS = {
       if (form === 'rows') useEvents(await scan.toArray());
       else assert.equal((await scan.toArrow()).numRows, EVENT_COUNT);
     };
+  },
+  async upsert({ data, copies, input, options }) {
+    const table = arrowTable(data);
+    const ids = (copy) =>
+      makeVector(Int32Array.from({ length: EVENT_COUNT }, (_, id) => copy * EVENT_COUNT + id));
+    await write(
+      input,
+      Array.from({ length: copies }, (_, copy) => table.setChild('id', ids(copy))),
+    );
+    const changes = arrowTable(`changes-${copies}`);
+    return (path) => write(path, changes, { ...options, mode: 'upsert', key: 'id' });
+  },
+  async compact({ data, fragments, rows, input, options }) {
+    await write(input, arrowTable(data).slice(0, fragments * rows), { maxRowsPerFile: rows, fsync: false });
+    return async (path) =>
+      assert.equal((await (await openWriter(path, options)).compact()).fragmentsRemoved, fragments);
   },
   import: (spec) => (path) => write(path, from.file(inputFile(spec)), spec.options),
   stream:

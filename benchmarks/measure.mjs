@@ -2,7 +2,7 @@
 import { spawn } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
-import { mkdirSync, mkdtempSync, readdirSync, rmSync, statSync } from 'node:fs';
+import { cpSync, mkdirSync, mkdtempSync, readdirSync, rmSync, statSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
@@ -13,7 +13,9 @@ import { startS3 } from '../scripts/s3-server.mjs';
 import { arrowFile, ndjsonFile } from './data.mjs';
 
 const TABLES = join(root, 'benchmarks/tables.py');
-const PYTHON_KINDS = ['pylance', 'pylance-scan', 'parquet'];
+const PYTHON_KINDS = /^(pylance|parquet)/;
+/** These change a dataset, and get a fresh copy of it for each run. */
+const CHANGING_KINDS = /(upsert|compact)$/;
 const STALL_RUNS = 5;
 
 /** A slow contender is sampled less often, not for longer. */
@@ -57,7 +59,7 @@ export class Bench {
     const s3 = spec.toS3 ? await this.s3() : undefined;
     let path = join(folder, 'out.lance');
     const given = JSON.stringify({ ...spec, input, s3 });
-    const command = PYTHON_KINDS.includes(spec.kind)
+    const command = PYTHON_KINDS.test(spec.kind)
       ? [this.#python, [TABLES, 'contend', arrowFile(spec.data), given]]
       : [process.execPath, ['--max-old-space-size=8192', join(root, 'benchmarks/contender.mjs'), given]];
     // The peak of a stream is measured with V8's own heap limits.
@@ -77,6 +79,7 @@ export class Bench {
       clear() {
         rmSync(folder, { recursive: true });
         mkdirSync(folder);
+        if (CHANGING_KINDS.test(spec.kind)) cpSync(input, path, { recursive: true });
       },
       write(request) {
         if (s3) path = `s3://${s3.bucket}/${randomUUID()}/out.lance`;
@@ -87,6 +90,7 @@ export class Bench {
 
     try {
       await answer();
+      contender.clear();
       const result = await use(contender);
       if (spec.kind === 'rows') run(this.#python, [TABLES, 'check', path, ndjsonFile(spec.data)]);
       if (spec.kind === 'arrow')
@@ -99,6 +103,8 @@ export class Bench {
         ]);
       if (spec.kind === 'import')
         run(this.#python, [TABLES, 'check-import', path, arrowFile(spec.data), String(spec.copies ?? 1)]);
+      if (['upsert', 'compact'].includes(spec.kind))
+        run(this.#python, [TABLES, 'check-upkeep', path, arrowFile(spec.data), given]);
       if (spec.kind === 'stream') run(this.#python, [TABLES, 'check-ids', path, String(spec.count)]);
       return { ...result, bytes: bytesIn(folder) };
     } finally {
@@ -127,7 +133,7 @@ async function sample(contender, { kind }) {
   await new Promise((resolve) => benchmark.on('complete', resolve).run());
 
   const stalls = [];
-  const runs = ['rows', 'arrow', 'scan', 'import'].includes(kind) ? STALL_RUNS : 1;
+  const runs = ['rows', 'arrow', 'scan', 'import', 'upsert', 'compact'].includes(kind) ? STALL_RUNS : 1;
   for (let count = 0; count < runs; count++) {
     contender.clear();
     stalls.push((await contender.write({ watchesLoop: true })).stall ?? NaN);

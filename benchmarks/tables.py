@@ -9,6 +9,7 @@ from pathlib import Path
 import lance
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.json
 import pyarrow.parquet as pq
@@ -60,6 +61,24 @@ def vectors() -> pa.Table:
     return pa.table({"vector": pa.FixedSizeListArray.from_arrays(values, 768)})
 
 
+def with_ids(table: pa.Table, ids: np.ndarray) -> pa.Table:
+    return table.set_column(0, "id", pa.array(ids, pa.int32()))
+
+
+def repeated(events: pa.Table, copies: int) -> pa.Table:
+    """So many copies of the events, with ids that count on."""
+    return with_ids(pa.concat_tables([events] * copies), np.arange(events.num_rows * copies))
+
+
+def changes(events: pa.Table, copies: int) -> pa.Table:
+    """One row for every hundred: half replace rows from all over the dataset, and half are new."""
+    rows, random = events.num_rows * copies, np.random.default_rng(1)
+    ids = np.concatenate(
+        [random.choice(rows, rows // 200, replace=False), rows + np.arange(rows // 200)]
+    )
+    return with_ids(events.slice(0, len(ids)), random.permutation(ids))
+
+
 def make(folder: str, flights: str) -> None:
     tables = {
         "events": read_ndjson(Path(folder, "events.ndjson"), EVENTS),
@@ -72,6 +91,8 @@ def make(folder: str, flights: str) -> None:
     pa.csv.write_csv(
         pa.concat_tables([tables["events"]] * 10), Path(folder, "events-10.csv"), plain
     )
+    for copies in (1, 10):
+        tables[f"changes-{copies}"] = changes(tables["events"], copies)
     for name, table in tables.items():
         with pa.ipc.new_file(Path(folder, f"{name}.arrow"), table.schema) as writer:
             writer.write_table(table.combine_chunks())
@@ -104,11 +125,31 @@ def check_ids(dataset: str, count: str) -> None:
         sys.exit(f"{dataset} does not hold {count} events")
 
 
+def check_upkeep(dataset: str, source: str, given: str) -> None:
+    """Fails unless the dataset holds what an upsert or a compaction of the events must leave."""
+    events, spec, written = read_arrow(source), json.loads(given), lance.dataset(dataset)
+    if "fragments" in spec:
+        expected = events.slice(0, spec["fragments"] * spec["rows"])
+        is_right = len(written.get_fragments()) == 1 and written.to_table().equals(expected)
+    else:
+        new, before = changes(events, spec["copies"]), repeated(events, spec["copies"])
+        kept = before.filter(~pc.field("id").isin(new["id"]))
+        is_right = written.to_table().equals(pa.concat_tables([kept, new]))
+    if not is_right:
+        sys.exit(f"{dataset} does not hold the right rows")
+
+
 def contend(source: str, given: str) -> None:
     """Does its work for each path that arrives on stdin, and answers with a line."""
     table, spec = read_arrow(source), json.loads(given)
     if spec["kind"] == "pylance-scan":
         lance.write_dataset(table, spec["input"])
+    elif spec["kind"] == "pylance-upsert":
+        lance.write_dataset(repeated(table, spec["copies"]), spec["input"])
+        table = changes(table, spec["copies"])
+    elif spec["kind"] == "pylance-compact":
+        rows = table.slice(0, spec["fragments"] * spec["rows"])
+        lance.write_dataset(rows, spec["input"], max_rows_per_file=spec["rows"])
     print("{}", flush=True)
     for line in sys.stdin:
         path = json.loads(line)["path"]
@@ -116,6 +157,13 @@ def contend(source: str, given: str) -> None:
             pq.write_table(table, path, compression="zstd")
         elif spec["kind"] == "pylance-scan":
             assert lance.dataset(spec["input"]).to_table().num_rows == table.num_rows
+        elif spec["kind"] == "pylance-upsert":
+            merge = lance.dataset(path).merge_insert("id")
+            merge.when_matched_update_all().when_not_matched_insert_all().execute(table)
+        elif spec["kind"] == "pylance-compact":
+            assert (
+                lance.dataset(path).optimize.compact_files().fragments_removed == spec["fragments"]
+            )
         else:
             lance.write_dataset(table, path)
         print("{}", flush=True)
@@ -127,6 +175,7 @@ if __name__ == "__main__":
         "check": check,
         "check-ids": check_ids,
         "check-import": check_import,
+        "check-upkeep": check_upkeep,
         "contend": contend,
     }
     commands[sys.argv[1]](*sys.argv[2:])

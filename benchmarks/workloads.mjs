@@ -41,6 +41,27 @@ async function* faster(bench, work, spec, peers) {
   }
 }
 
+/** Work at two sizes against pylance, and how each side's time grows. */
+async function* growing(bench, kind, sizes) {
+  const times = [];
+  for (const [work, size] of sizes) {
+    const [spec, peer] = [
+      { kind, data: 'events', ...size, options: EQUAL },
+      { kind: `pylance-${kind}`, ...size },
+    ];
+    yield* faster(bench, work, spec, [['pylance', peer, 1]]);
+    times.push([await bench.time(spec), await bench.time({ data: 'events', ...peer })]);
+  }
+  const [ours, theirs] = [0, 1].map((side) => times[1][side].seconds / times[0][side].seconds);
+  yield {
+    work: 'ten times the size',
+    peer: 'pylance',
+    ours: `${ours.toFixed(1)}× the time`,
+    theirs: `${theirs.toFixed(1)}×`,
+    ratio: theirs / ours,
+  };
+}
+
 export const WORKLOADS = {
   async *rows(bench) {
     const stringify = ['JSON.stringify', { kind: 'stringify' }, 2, 4];
@@ -108,6 +129,19 @@ export const WORKLOADS = {
     yield* faster(bench, 'events to rows', scan('rows'), [['LanceDB', { kind: 'lancedb-scan' }, 5, 15]]);
   },
 
+  upsert: (bench) =>
+    growing(bench, 'upsert', [
+      ['10,000 into 1M', { copies: 1 }],
+      ['100,000 into 10M', { copies: 10 }],
+    ]),
+
+  compact: (bench) =>
+    growing(bench, 'compact', [
+      ['1,000 fragments of 100 rows', { fragments: 1000, rows: 100 }],
+      ['10,000 of 100', { fragments: 10_000, rows: 100 }],
+      ['1,000 of 1,000', { fragments: 1000, rows: 1000 }],
+    ]),
+
   async *s3(bench) {
     const server = await bench.s3();
     for (const data of ['events', 'vectors']) {
@@ -163,6 +197,8 @@ export const WORKLOADS = {
       ...[...TABLES, 'vectors'].map(arrow),
       ...IMPORTS,
       scan('arrow'),
+      { kind: 'upsert', data: 'events', copies: 1, options: EQUAL },
+      { kind: 'compact', data: 'events', fragments: 1000, rows: 100, options: EQUAL },
     ];
     for (const spec of specs) {
       const { stall, worstStall } = await bench.time(spec);

@@ -11,8 +11,6 @@ import { CreateBucketCommand, S3Client } from '@aws-sdk/client-s3';
 import { pythonWith } from './python.mjs';
 import { cache, canRun, installOnce, run } from './run.mjs';
 
-const credentials = { accessKeyId: 'lancewright', secretAccessKey: 'lancewright-test-secret' };
-const bucket = 'lancewright';
 const START_SECONDS = 60;
 
 /** Keeps the SDK and the peers from asking any other host for credentials. Children inherit it. */
@@ -21,8 +19,9 @@ const S3_ENVIRONMENT = {
   AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: 'true',
 };
 
-/** Runs until this process exits. Gives its name, access for the SDK and for pylance, and a bucket. */
-export async function startS3() {
+/** Runs until this process exits. Gives its name, access for the SDK and for pylance, and its bucket. */
+export async function startS3(bucket = 'lancewright') {
+  const credentials = { accessKeyId: bucket, secretAccessKey: `${bucket}-test-secret` };
   const port = await freePort();
   const folder = mkdtempSync(join(tmpdir(), 'lancewright-s3-'));
   const { name, command } = await serverFor(port, folder);

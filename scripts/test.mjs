@@ -9,6 +9,7 @@ const s3 = await startS3();
 const env = {
   ...process.env,
   TEST_S3: JSON.stringify(s3),
+  TEST_OTHER_S3: JSON.stringify(await startS3('elsewhere')),
   TEST_PYTHON: await pythonWith('__test__/requirements.txt'),
   TEST_LANCEDB: await installPeer('lancedb'),
 };

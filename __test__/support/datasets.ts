@@ -1,7 +1,7 @@
 import { existsSync, mkdtempSync, readdirSync, rmSync, statSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { openDataset, write } from 'lancewright';
+import { openDataset, openWriter, write } from 'lancewright';
 
 const scratch = mkdtempSync(join(tmpdir(), 'lancewright-test-'));
 let count = 0;
@@ -49,4 +49,20 @@ export function gate() {
   let open;
   const opened = new Promise((resolve) => (open = resolve));
   return { opened, open };
+}
+
+export const byId = (rows) => rows.toSorted((a, b) => (a.id < b.id ? -1 : a.id > b.id ? 1 : 0));
+
+/** A writer and the path of a new dataset with a fragment for each array of rows. */
+export async function fragmented(fragments: object[][], options = {}) {
+  const path = freshPath();
+  const writer = await openWriter(path, { fsync: false, ...options });
+  for (const rows of fragments) await writer.write(rows);
+  return { path, writer };
+}
+
+/** Cleanup options that keep nothing for its age. */
+export function everything() {
+  const soon = new Date(Date.now() + 60_000);
+  return { olderThan: soon, orphansOlderThan: soon };
 }

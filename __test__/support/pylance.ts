@@ -2,6 +2,7 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
+import { openDataset } from 'lancewright';
 
 let judge;
 
@@ -46,3 +47,14 @@ afterAll(async () => {
   judge.child.stdin.end();
   await once(judge.child, 'exit');
 });
+
+/** What pylance and we both read, in stored order. It fails if they disagree. */
+export async function agreedRows(path: string) {
+  const ours = await (await openDataset(path)).scan({ int64: 'number' }).toArray();
+  expect(await pylanceRows(path)).toEqual(ours);
+  return ours;
+}
+
+/** Runs Python in which `ds` is the dataset at `path`. */
+export const withPylance = (path: string, code: string, variables = {}) =>
+  py(`ds = lance.dataset(path)\n${code}`, { path, ...variables });

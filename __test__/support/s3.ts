@@ -6,6 +6,8 @@ import { ListMultipartUploadsCommand, S3Client } from '@aws-sdk/client-s3';
 import { setting } from './pylance';
 
 export const { config, storageOptions, bucket, name: serverName } = JSON.parse(setting('TEST_S3'));
+/** A second server, with other credentials. */
+export const other = JSON.parse(setting('TEST_OTHER_S3'));
 export const s3 = new S3Client(config);
 
 export const freshUrl = () => `s3://${bucket}/${randomUUID()}/data.lance`;

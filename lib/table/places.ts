@@ -1,4 +1,4 @@
-import { LanceError, corrupt, show } from '../errors.js';
+import { LanceError, corrupt, hasCode, show } from '../errors.js';
 import { type ObjectStore, labelOf } from '../storage/object-store.js';
 import { type Base, asBase, pathOf } from './bases.js';
 import type { BasePath, DataFile, DeletionFile } from './generated/messages.js';
@@ -46,7 +46,8 @@ export class Places {
   siteOf(base?: Base): Site {
     if (!base) return { store: this.root, folder: DATA };
     const { path, name } = base;
-    if (!this.#bases.has(path)) this.#bases.set(path, { store: this.known(path) ?? this.open(path), name });
+    if (!this.#bases.has(path))
+      this.#bases.set(path, { store: this.known(path) ?? this.#openBase(base), name });
     return { store: this.#bases.get(path)!.store, folder: base.isDatasetRoot ? DATA : '', base };
   }
 
@@ -78,6 +79,17 @@ export class Places {
       .toSorted((a, b) => b.store.uri.length - a.store.uri.length);
     if (nearest?.name) error.message = `Base ${show(nearest.name)}: ${error.message}`;
     return error;
+  }
+
+  #openBase({ name, path }: Base): ObjectStore {
+    try {
+      return this.open(path);
+    } catch (error) {
+      // A path that was refused may hold a secret.
+      const place = hasCode(error, 'UNSUPPORTED') ? ` at ${path.replace(/\/\/[^/]*@|\?.*/g, '')}` : '';
+      if (error instanceof LanceError) error.message = `Base ${show(name)}${place}: ${error.message}`;
+      throw error;
+    }
   }
 }
 

@@ -104,7 +104,10 @@ export async function addTag(
     if (await store.head(manifest)) return true;
     throw gone();
   } catch (error) {
-    await removeTag(table, name).catch(() => {});
+    await removeTag(table, name).catch((cause: unknown) => {
+      const message = `The store failed after tag ${show(name)} of ${store.uri} was made, and before its version was checked. Tag it again.`;
+      throw new LanceError('COMMIT_UNKNOWN', message, { cause });
+    });
     throw error;
   }
 }
