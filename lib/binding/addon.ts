@@ -184,5 +184,6 @@ export interface Addon {
   FileImport: new (job: ImportJob) => FileImport;
   FileExport: new (job: { settings: object; upload: Upload }) => FileExport;
   Query: new (fields: Uint8Array, outputs: number, filter: string | undefined, asStored: boolean) => Query;
-  FragmentScan: new (query: Query, fragment: FragmentFiles, limit: number) => FragmentScan;
+  /** Several fragments must be small, and are read whole. */
+  FragmentScan: new (query: Query, fragments: FragmentFiles[], limit: number) => FragmentScan;
 }

@@ -27,6 +27,9 @@ export interface ScanPlan {
 /** Fragments opened ahead of the one being read, so that many small ones do not wait in turn. */
 const MAX_OPEN_AHEAD = 8;
 const MAX_BYTES_AHEAD = 16 << 20;
+/** Fragments up to this size cost more to hand to the addon one by one than to decode. */
+const SMALL_BYTES = 128 << 10;
+const MAX_GROUP = 64;
 
 /** The plan's rows in order. Each batch is closed when the next is asked for. */
 export async function* scanFragments(plan: ScanPlan): AsyncGenerator<Batch> {
@@ -59,14 +62,16 @@ export async function* scanFragments(plan: ScanPlan): AsyncGenerator<Batch> {
   try {
     while (remaining > 0 && (ahead.length > 0 || next < fragments.length)) {
       while (wantsMore()) {
-        const fragment = fragments[next++]!;
-        const limit = remaining;
-        const scan = reads
-          .describeFragment(places, scope, fragment, ids)
-          .then((files) => native(() => new (addon().FragmentScan)(query, files, limit)));
+        const [group, limit] = [groupAt(plan, next), remaining];
+        next += group.length;
+        const scan = Promise.all(
+          group.map((fragment) => reads.describeFragment(places, scope, fragment, ids)),
+        ).then((files) => native(() => new (addon().FragmentScan)(query, files, limit)));
         // A failure is reported when its fragment's turn comes.
         scan.catch(() => {});
-        ahead.push({ scan, bytes: bytesOfFiles(fragment), rows: liveRowsOf(fragment) });
+        const total = (measure: typeof liveRowsOf): number =>
+          group.reduce((sum, one) => sum + measure(one), 0);
+        ahead.push({ scan, bytes: total(bytesOfFiles), rows: total(liveRowsOf) });
       }
       const scan = await ahead[0]!.scan;
       for (let batch; remaining > 0 && (batch = await scan.next());) {
@@ -89,6 +94,17 @@ export async function* scanFragments(plan: ScanPlan): AsyncGenerator<Batch> {
     signal?.removeEventListener('abort', stop);
     stop();
   }
+}
+
+/** The fragment at `start`, and if it is small the small ones after it. */
+function groupAt({ fragments, limit }: ScanPlan, start: number): Fragment.$Properties[] {
+  const group = fragments.slice(start, start + (limit === undefined ? MAX_GROUP : 1));
+  // A deletion file or an unknown size would take a request for each at once.
+  const end = group.findIndex(
+    (fragment) =>
+      fragment.deletionFile || !(bytesOfFiles(fragment) > 0 && bytesOfFiles(fragment) <= SMALL_BYTES),
+  );
+  return end < 0 ? group : group.slice(0, Math.max(end, 1));
 }
 
 export function checkReadable(columns: readonly Field[]): void {

@@ -44,12 +44,14 @@ export async function planCompaction(
     if (!homes.has(id)) homes.set(id, (await homeIn(context, snapshot, id)) ?? homes.get(undefined)!);
 
   // Only a large fragment of the same place ends a run, as the others keep no order with it anyway.
+  // Around indexed fragments there is none to keep: they stay where they are while the rest moves.
+  const keepsOrder = !fragments.some(isIndexed);
   const runs: { fragments: Fragment[]; placement: Placement }[] = [];
   const open = new Map<Placement | undefined, Fragment[]>();
   for (const fragment of fragments) {
     const placement = target ?? homes.get(baseIdOf(fragment));
     if (!isWanted(fragment)) {
-      open.delete(placement);
+      if (keepsOrder) open.delete(placement);
       continue;
     }
     if (!open.has(placement)) {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use lancewright_file::{
-    self as file, Error, Result,
+    self as file, Error,
     read::{self, Gathered, Position},
 };
 use napi::{
@@ -14,7 +14,7 @@ use napi_derive::napi;
 
 use crate::{
     mailbox::promise,
-    scan::{Query, deletions_of, fragment_of},
+    scan::{Query, deletions_of, fragment_of, fragments_of},
     values::to_js,
 };
 
@@ -114,7 +114,7 @@ pub fn gather_keys<'env>(
     row: u32,
     limit: i64,
 ) -> napi::Result<Unknown<'env>> {
-    let fragments = fragments.iter().map(|one| fragment_of(env, one)).collect::<Result<_>>();
+    let fragments = fragments_of(env, &fragments);
     let start = Position { fragment, row };
     let gathering =
         read::KeySet::gather(query.0.clone(), fragments.map_err(to_js)?, start, limit as usize);

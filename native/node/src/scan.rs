@@ -45,9 +45,12 @@ pub struct FragmentScan(Pull<arrays::Batch>);
 #[napi]
 impl FragmentScan {
     #[napi(constructor, catch_unwind)]
-    pub fn new(env: &Env, query: &Query, fragment: Object, limit: i64) -> napi::Result<Self> {
-        let fragment = fragment_of(env, &fragment).map_err(to_js)?;
-        Ok(Self(Pull::new(read::scan(query.0.clone(), fragment, limit as usize))))
+    pub fn new(env: &Env, query: &Query, fragments: Vec<Object>, limit: i64) -> napi::Result<Self> {
+        let (query, fragments) = (query.0.clone(), fragments_of(env, &fragments).map_err(to_js)?);
+        Ok(Self(Pull::new(match <[_; 1]>::try_from(fragments) {
+            Ok([only]) => read::scan(query, only, limit as usize),
+            Err(several) => read::scan_small(query, several),
+        })))
     }
 
     /// Resolves to a batch, or to null at the end.
@@ -66,6 +69,10 @@ impl FragmentScan {
 #[napi(catch_unwind)]
 pub fn verify_file<'env>(env: &'env Env, file: Object) -> napi::Result<Unknown<'env>> {
     promise(env, read::verify(file_of(env, &file).map_err(to_js)?))
+}
+
+pub(crate) fn fragments_of(env: &Env, fragments: &[Object]) -> Result<Vec<Fragment>> {
+    fragments.iter().map(|fragment| fragment_of(env, fragment)).collect()
 }
 
 pub(crate) fn fragment_of(env: &Env, fragment: &Object) -> Result<Fragment> {

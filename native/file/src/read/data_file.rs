@@ -96,7 +96,11 @@ impl DataFile {
             let scheduler = ScanScheduler::new(NO_STORE.clone(), SchedulerConfig::new(1 << 30));
             let scheduler = scheduler.open_reader(Arc::new(adapter.clone()));
             let scheduler = scheduler.with_block_size(gap).with_bypass_backpressure();
-            let cache = LanceCache::with_capacity(CACHE_BYTES);
+            // Making a cache costs more than decoding a small file does.
+            let cache = match adapter.checked.is_in_memory() {
+                true => LanceCache::no_cache(),
+                false => LanceCache::with_capacity(CACHE_BYTES),
+            };
             FileReader::try_open(
                 scheduler,
                 None,

@@ -3,18 +3,23 @@
 use std::{collections::HashMap, hash::BuildHasher, ops::Range, sync::Arc};
 
 use arrow_array::{
-    Array, ArrayRef,
+    Array, ArrayRef, UInt32Array,
     cast::AsArray,
     types::{Float64Type, Int64Type},
 };
-use arrow_buffer::BooleanBuffer;
-use arrow_row::{RowConverter, Rows, SortField};
+use arrow_row::{RowConverter, SortField};
 use arrow_schema::DataType;
+use arrow_select::take::take_arrays;
 use foldhash::fast::RandomState;
 use futures::{StreamExt, TryStreamExt};
 use hashbrown::{HashTable, hash_table::Entry};
 
-use super::{Fragment, Query, fragment::OpenFragment, prune};
+use super::{
+    Fragment, OPEN_AHEAD, Query,
+    fragment::OpenFragment,
+    prune,
+    sieve::{self, Sieve},
+};
 use crate::{
     Result, RowSet,
     arrays::Batch,
@@ -22,9 +27,8 @@ use crate::{
     runtime,
 };
 
-const OPEN_AHEAD: usize = 8;
-/// What a key takes besides its bytes: its entry, its place in the table, and room to grow.
-const BYTES_PER_KEY: usize = 32;
+/// What a key takes besides its bytes: its entry, its digest, its place in the table, and room to grow.
+const BYTES_PER_KEY: usize = 40;
 
 /// A row in a list of fragments.
 #[derive(Clone, Copy)]
@@ -49,6 +53,7 @@ pub struct KeySet {
     /// For each key, where it ends in `bytes` and the last row that had it.
     entries: Vec<(usize, Position)>,
     bytes: Vec<u8>,
+    sieve: Sieve,
     /// For each column, its values in the terms of a page's range, sorted. Empty if it has no such.
     ranges: Vec<Vec<Key>>,
 }
@@ -66,7 +71,7 @@ impl KeySet {
             Gathered { keys: Self::new(&query)?, superseded: HashMap::new(), next: None };
         let open = |fragment| runtime::spawn(OpenFragment::new(query.clone(), fragment));
         let mut fragments = futures::stream::iter(fragments).map(open).buffered(OPEN_AHEAD);
-        let mut next = start;
+        let (mut next, mut digests) = (start, Vec::new());
         'reading: while let Some(fragment) = fragments.try_next().await? {
             let wanted = next.row as usize..fragment.rows;
             let mut batches = fragment.read(vec![wanted], |_, _, batch| Ok(batch));
@@ -75,12 +80,15 @@ impl KeySet {
                     gathered.next = Some(next);
                     break 'reading;
                 }
-                gathered.keys.add(&batch, next, &mut gathered.superseded)?;
+                let columns = comparable(&batch)?;
+                digests.extend(sieve::digests(&columns));
+                gathered.keys.add(&batch, &columns, next, &mut gathered.superseded)?;
                 next.row += batch.len() as u32;
             }
             next = Position { fragment: next.fragment + 1, row: 0 };
         }
         gathered.keys.ranges.iter_mut().for_each(|keys| keys.sort_unstable());
+        gathered.keys.sieve = Sieve::new(&digests);
         Ok(gathered)
     }
 
@@ -98,14 +106,17 @@ impl KeySet {
         prune::runs_where(pages, fragment.rows, |pages| self.ranges.iter().zip(pages).all(may_hold))
     }
 
-    /// Marks the rows that have one of the keys.
-    pub(super) fn matches(&self, batch: &Batch) -> Result<BooleanBuffer> {
-        let rows = self.encode(batch)?;
-        Ok(BooleanBuffer::collect_bool(batch.len(), |row| {
-            let key = rows.row(row).data();
+    /// The rows that have one of the keys, in order.
+    pub(super) fn matches(&self, batch: &Batch) -> Result<Vec<u32>> {
+        let columns = comparable(batch)?;
+        let likely = UInt32Array::from(self.sieve.pass(&sieve::digests(&columns)));
+        let keys = self.converter.convert_columns(&take_arrays(&columns, &likely, None)?)?;
+        let is_known = |key: &[u8]| {
             let is_same = |&index: &u32| key_at(&self.entries, &self.bytes, index) == key;
             self.table.find(self.hasher.hash_one(key), is_same).is_some()
-        }))
+        };
+        let found = keys.iter().zip(likely.values()).filter(|(key, _)| is_known(key.data()));
+        Ok(found.map(|(_, &row)| row).collect())
     }
 
     fn new(query: &Query) -> Result<Self> {
@@ -120,6 +131,7 @@ impl KeySet {
             table: HashTable::new(),
             entries: Vec::new(),
             bytes: Vec::new(),
+            sieve: Sieve::default(),
             ranges: vec![Vec::new(); columns.len()],
         })
     }
@@ -132,10 +144,11 @@ impl KeySet {
     fn add(
         &mut self,
         batch: &Batch,
+        columns: &[ArrayRef],
         first: Position,
         superseded: &mut HashMap<u32, RowSet>,
     ) -> Result<()> {
-        let rows = self.encode(batch)?;
+        let rows = self.converter.convert_columns(columns)?;
         let Self { table, entries, bytes, hasher, ranges, .. } = self;
         for (key, row) in rows.iter().map(|key| key.data()).zip(first.row..) {
             let position = Position { row, ..first };
@@ -159,19 +172,18 @@ impl KeySet {
         }
         Ok(())
     }
+}
 
-    /// Bytes that are equal where predicates call the values equal.
-    fn encode(&self, batch: &Batch) -> Result<Rows> {
-        let comparable = |column: &ArrayRef| -> Result<ArrayRef> {
-            if !column.data_type().is_floating() {
-                return Ok(column.clone());
-            }
-            let floats = arrow_cast::cast(column, &DataType::Float64)?;
-            Ok(Arc::new(floats.as_primitive::<Float64Type>().unary::<_, Int64Type>(float_key)))
-        };
-        let columns = batch.columns().iter().map(comparable).collect::<Result<Vec<_>>>()?;
-        Ok(self.converter.convert_columns(&columns)?)
-    }
+/// The columns, with equal bits for the floats that predicates call equal.
+fn comparable(batch: &Batch) -> Result<Vec<ArrayRef>> {
+    let convert = |column: &ArrayRef| -> Result<ArrayRef> {
+        if !column.data_type().is_floating() {
+            return Ok(column.clone());
+        }
+        let floats = arrow_cast::cast(column, &DataType::Float64)?;
+        Ok(Arc::new(floats.as_primitive::<Float64Type>().unary::<_, Int64Type>(float_key)))
+    };
+    batch.columns().iter().map(convert).collect()
 }
 
 fn key_at<'a>(entries: &[(usize, Position)], bytes: &'a [u8], index: u32) -> &'a [u8] {

@@ -10,6 +10,7 @@ mod filter;
 mod fragment;
 mod keys;
 mod prune;
+mod sieve;
 mod source;
 
 use std::sync::Arc;
@@ -25,9 +26,13 @@ pub use source::{LocalSource, Source};
 use self::{data_file::DataFile, fragment::OpenFragment};
 use crate::{
     Column, Result, RowSet, Schema,
-    arrays::{Batch, conform},
+    arrays::{Batch, conform, weight},
     runtime,
 };
+
+/// Fragments of a list that are opened at once.
+const OPEN_AHEAD: usize = 8;
+const JOINED_BYTES: usize = 1 << 20;
 
 /// What to read from each fragment of a scan.
 pub struct Query {
@@ -102,6 +107,29 @@ pub fn scan(
     batches.try_filter(|batch| std::future::ready(!batch.is_empty())).boxed()
 }
 
+/// The rows of several small fragments, in batches that span them. Work starts with the first poll.
+pub fn scan_small(
+    query: Arc<Query>,
+    fragments: Vec<Fragment>,
+) -> BoxStream<'static, Result<Batch>> {
+    let start = move |fragment| std::future::ready(scan(query.clone(), fragment, usize::MAX));
+    let batches = futures::stream::iter(fragments).map(start).buffered(OPEN_AHEAD).flatten().fuse();
+    futures::stream::try_unfold(batches, async |mut batches| {
+        let (mut parts, mut bytes) = (Vec::new(), 0);
+        while bytes < JOINED_BYTES
+            && let Some(batch) = batches.try_next().await?
+        {
+            bytes += weight(&batch);
+            parts.push(batch);
+        }
+        let parts: Vec<_> = parts.iter().map(|part| part as &dyn Array).collect();
+        let joined =
+            (!parts.is_empty()).then(|| arrow_select::concat::concat(&parts)).transpose()?;
+        Ok(joined.map(|batch| (batch.as_struct().clone(), batches)))
+    })
+    .boxed()
+}
+
 /// Checks every byte of a file that has checksums, and says whether it has.
 pub async fn verify(file: StoredFile) -> Result<bool> {
     let checked = DataFile::open_whole(file).await?.0.checked;
@@ -122,12 +150,12 @@ pub async fn find(
         None => open.candidates().unwrap_or_default(),
     };
     let parts = open.read(wanted, move |open, rows, batch| {
-        let matches = match (&keys, &open.query.filter) {
+        let found = match (&keys, &open.query.filter) {
             (Some(keys), _) => keys.matches(&batch)?,
-            (None, Some(filter)) => filter.matches(&batch)?,
-            (None, None) => return Ok(RowSet::default()),
+            (None, Some(filter)) => filter.matches(&batch)?.set_indices_u32().collect(),
+            (None, None) => Vec::new(),
         };
-        Ok(RowSet(matches.set_indices().map(|row| (rows.start + row) as u32).collect()))
+        Ok(RowSet(found.into_iter().map(|row| rows.start as u32 + row).collect()))
     });
     let join = async |mut all: RowSet, part: RowSet| {
         all.0 |= part.0;
