@@ -6,7 +6,7 @@ import { setTimeout } from 'node:timers/promises';
 import { t, write } from 'lancewright';
 import { filesIn, freshPath, ids, readRows, schemaAt, written } from './support/datasets';
 import { fileOf, folderOf, vegaFile } from './support/files';
-import { root } from './support/node';
+import { root, startNode, until } from './support/node';
 import { py, pylanceRows, setting } from './support/pylance';
 import { config, freshUrl } from './support/s3';
 
@@ -340,4 +340,65 @@ test('imports into bases, and shows what lies in each', async () => {
     /known ones are "cold".*--base name=PATH/,
   );
   expect((await lancewright('import', file, path, '--base', 'nameless')).status).toBe(2);
+});
+
+describe('--commit-every', () => {
+  const countAt = (path) =>
+    readRows(path).then(
+      ({ length }) => length,
+      () => 0,
+    );
+  const start = (path, ...more) =>
+    startNode([COMMAND, 'import', '-', path, '--commit-every', '50ms', ...more]);
+
+  test.each([
+    ['NDJSON', ['{"id":0,"name":"é"}\n', '{"id":1,"name":"a"}\n{"id":2,', '"name":"b"}\n']],
+    ['CSV', ['id,name\n0,é\n', '1,a\n2,"', 'b"\n']],
+  ])('commits each whole record of %s while the pipe stays open', async (_, pieces) => {
+    const path = freshPath();
+    const { child, ended } = start(path);
+    for (const [index, piece] of pieces.entries()) {
+      child.stdin.write(piece);
+      await until(async () => (await countAt(path)) === index + 1);
+    }
+    child.stdin.end();
+    expect(await ended).toMatchObject({
+      status: 0,
+      stderr: expect.stringMatching(/^Wrote 3 rows .* version 3\.$/m),
+    });
+    expect(await pylanceRows(path)).toEqual(['é', 'a', 'b'].map((name, id) => ({ id, name })));
+  });
+
+  test('goes on past bad rows and new columns, upserts, and commits what it has read when it is stopped', async () => {
+    const [path, rejects] = [freshPath(), freshPath('rejects')];
+    const { child, ended } = start(path, '--mode', 'upsert', '--key', 'id', '--rejects', rejects, '--json');
+    child.stdin.write('{"id":0}\n');
+    await until(() => countAt(path));
+    child.stdin.write('not JSON\n');
+    await until(() => readFileSync(rejects, 'utf8'));
+    await setTimeout(100);
+    await new Promise((resolve) => child.stdin.write('{"id":0,"late":"x"}\n{"id":1}\n{"id":2', resolve));
+    child.kill('SIGTERM');
+    const { status, stdout } = await ended;
+    expect([status, JSON.parse(stdout)]).toMatchObject([
+      0,
+      { rowsWritten: 3, rowsDeleted: 1, rowsRejected: 1 },
+    ]);
+    expect(await pylanceRows(path)).toEqual([
+      { id: 0, late: 'x' },
+      { id: 1, late: null },
+    ]);
+  });
+
+  test('keeps the fragments few, and the earlier commits when it fails', async () => {
+    const path = await written(ids(1));
+    const { child, ended } = startNode([COMMAND, 'import', '-', path, '--commit-every', '1ms']);
+    for (let id = 1; id < 40; id++) {
+      child.stdin.write(`{"id":${id}}\n`);
+      await until(async () => (await countAt(path)) === id + 1);
+    }
+    child.stdin.write('{"id":"bad"}\n');
+    expect(await ended).toMatchObject({ status: 1, stderr: expect.stringMatching('line 40') });
+    expect([await pylanceRows(path), (await asJson('info', path)).fragments < 25]).toEqual([ids(40), true]);
+  });
 });

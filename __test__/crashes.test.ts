@@ -1,4 +1,4 @@
-import { execFile, execFileSync, spawn } from 'node:child_process';
+import { execFile, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync, realpathSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
@@ -10,6 +10,7 @@ import { root, runScript } from './support/node';
 import { py, pylanceRows, setting } from './support/pylance';
 import { config, freshUrl, storageOptions } from './support/s3';
 import { randomFrom } from './support/samples';
+import { runWatched } from './support/syscalls';
 
 const idsByPylance = (url, options) =>
   py(
@@ -85,16 +86,11 @@ for id in range(first, first + each):
 });
 
 describe('under a library that watches system calls (Linux)', () => {
-  const library = freshPath('so');
-  beforeAll(() =>
-    execFileSync('cc', ['-shared', '-fPIC', '-o', library, join(__dirname, 'support/syscalls.c'), '-ldl']),
-  );
-
   const writeWith = (path, env, options = {}) =>
-    runScript(
+    runWatched(
       'console.log(await lw.write(args.path, [{ id: 1 }, { id: 2 }], args.options).then(() => "landed", (error) => error.code + " " + error.message))',
       { path, options: { maxRowsPerFile: 1, ...options } },
-      { env: { LD_PRELOAD: library, UV_USE_IO_URING: '0', ...env } },
+      env,
     );
 
   test('data and folders are synced before the manifest appears, and its name before the write resolves', async () => {

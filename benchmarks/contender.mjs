@@ -8,6 +8,7 @@ import { createInterface } from 'node:readline';
 import { makeVector, tableFromIPC } from 'apache-arrow';
 import { from, memoryStore, openDataset, openWriter, write } from 'lancewright';
 import { installPeer } from '../scripts/peers.mjs';
+import { APPENDING, appendAll, figuresOf } from './appending.mjs';
 import { arrowFile, inputFile, lines, ndjsonFile } from './data.mjs';
 import { EVENT_COUNT, ROWS, events } from './rows.mjs';
 
@@ -54,6 +55,7 @@ const DUCKDB_EVENTS =
 
 /** Each gives the function that is timed. */
 const CONTENDERS = {
+  ...APPENDING,
   async rows({ data, infer, options }) {
     const rows = await parsedRows(data);
     return (path) => write(path, rows, { ...options, schema: infer ? undefined : ROWS[data].schema });
@@ -112,6 +114,14 @@ const CONTENDERS = {
     const database = await (await lancedb()).connect(input);
     await database.createTable(data, await lancedbTable(data));
     return async () => useEvents(await (await database.openTable(data)).query().toArray());
+  },
+  async 'lancedb-add'({ data, count, s3 }) {
+    const [{ connect }, schema, rows] = [await lancedb(), await arrowSchemaOf(data), [...events(count)]];
+    return async (path) => {
+      const database = await connect(dirname(path), { storageOptions: s3?.storageOptions });
+      const table = await database.createEmptyTable(basename(path, '.lance'), schema);
+      return figuresOf(await appendAll(rows, 1, (row) => table.add([row])));
+    };
   },
   async stringify({ data }) {
     const rows = await parsedRows(data);
@@ -174,6 +184,9 @@ const timed = await CONTENDERS[spec.kind](spec);
 console.log('{}');
 for await (const line of createInterface(process.stdin)) {
   const { path, watchesLoop } = JSON.parse(line);
-  const stall = watchesLoop ? await longestStall(() => timed(path)) : void (await timed(path));
-  console.log(JSON.stringify({ stall, peakRss: process.resourceUsage().maxRSS * 1024 }));
+  let outcome;
+  const work = async () => (outcome = await timed(path));
+  const stall = watchesLoop ? await longestStall(work) : void (await work());
+  const figures = outcome?.p99 === undefined ? undefined : outcome;
+  console.log(JSON.stringify({ figures, stall, peakRss: process.resourceUsage().maxRSS * 1024 }));
 }

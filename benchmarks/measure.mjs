@@ -11,6 +11,7 @@ import { s3Store } from 'lancewright';
 import { root, run } from '../scripts/run.mjs';
 import { startS3 } from '../scripts/s3-server.mjs';
 import { arrowFile, ndjsonFile } from './data.mjs';
+import { quantile } from './quantile.mjs';
 
 const TABLES = join(root, 'benchmarks/tables.py');
 const PYTHON_KINDS = /^(pylance|parquet)/;
@@ -105,7 +106,14 @@ export class Bench {
         run(this.#python, [TABLES, 'check-import', path, arrowFile(spec.data), String(spec.copies ?? 1)]);
       if (['upsert', 'compact'].includes(spec.kind))
         run(this.#python, [TABLES, 'check-upkeep', path, arrowFile(spec.data), given]);
-      if (spec.kind === 'stream') run(this.#python, [TABLES, 'check-ids', path, String(spec.count)]);
+      if (['stream', 'append', 'history'].includes(spec.kind))
+        run(this.#python, [
+          TABLES,
+          'check-ids',
+          path,
+          String(spec.count),
+          JSON.stringify(s3?.storageOptions ?? null),
+        ]);
       return { ...result, bytes: bytesIn(folder) };
     } finally {
       child.stdin.end();
@@ -123,10 +131,12 @@ async function emptyBucket({ bucket, config }) {
 
 async function sample(contender, { kind }) {
   await contender.write();
+  const reports = [];
   const benchmark = new Benchmark({
     ...SAMPLING,
     defer: true,
-    fn: (deferred) => void contender.write().then(() => deferred.resolve()),
+    fn: (deferred) =>
+      void contender.write().then(({ figures }) => (figures && reports.push(figures), deferred.resolve())),
     onStart: contender.clear,
     onCycle: contender.clear,
   });
@@ -141,19 +151,21 @@ async function sample(contender, { kind }) {
   const times = benchmark.stats.sample;
   const seconds = quantile(times, 0.5);
   const spread = (quantile(times, 0.75) - quantile(times, 0.25)) / 2 / seconds;
+  const medianOf = (name) => [
+    name,
+    quantile(
+      reports.map((report) => report[name]),
+      0.5,
+    ),
+  ];
   return {
+    figures: Object.fromEntries(Object.keys(reports[0] ?? {}).map(medianOf)),
     seconds,
     spread,
     samples: times.length,
     stall: quantile(stalls, 0.5),
     worstStall: Math.max(...stalls),
   };
-}
-
-function quantile(values, share) {
-  const sorted = values.toSorted((a, b) => a - b);
-  const at = (sorted.length - 1) * share;
-  return sorted[Math.floor(at)] + (sorted[Math.ceil(at)] - sorted[Math.floor(at)]) * (at % 1);
 }
 
 function bytesIn(folder) {

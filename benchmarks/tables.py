@@ -118,9 +118,10 @@ def check_import(dataset: str, source: str, copies: str) -> None:
         sys.exit(f"{dataset} does not hold the rows of {source}")
 
 
-def check_ids(dataset: str, count: str) -> None:
+def check_ids(dataset: str, count: str, access: str) -> None:
     """Fails unless the dataset's ids count up from 0 to `count`."""
-    ids = lance.dataset(dataset).to_table(columns=["id"])["id"].to_numpy()
+    written = lance.dataset(dataset, storage_options=json.loads(access))
+    ids = written.to_table(columns=["id"])["id"].to_numpy()
     if not np.array_equal(ids, np.arange(int(count))):
         sys.exit(f"{dataset} does not hold {count} events")
 

@@ -142,6 +142,67 @@ export const WORKLOADS = {
       ['1,000 of 1,000', { fragments: 1000, rows: 1000 }],
     ]),
 
+  async *append(bench) {
+    const describe = ({ seconds: time, figures: { median, p99 } }, count) =>
+      `${Math.round(count / time).toLocaleString('en')}/s, ${milliseconds(median)}, ${milliseconds(p99)}`;
+    for (const toS3 of [false, true]) {
+      const peer = { kind: 'lancedb-add', data: 'events', count: 100, toS3 };
+      const theirs = await bench.time(peer);
+      for (const [callers, count] of [
+        [1000, 100_000],
+        [1, 100],
+      ]) {
+        for (const isLogged of [false, true]) {
+          const spec = { kind: 'append', callers, count, isLogged, toS3 };
+          const [ours, durable] = [await bench.time({ ...spec, options: EQUAL }), await bench.time(spec)];
+          yield {
+            work: `${callers > 1 ? '1,000 callers' : 'one caller'}, ${toS3 ? (await bench.s3()).name.split(' ')[0] : 'disk'}${isLogged ? ', log' : ''}`,
+            peer: 'LanceDB',
+            ours: describe(ours, count),
+            withFsync: describe(durable, count),
+            theirs: describe(theirs, peer.count),
+            ratio: count / ours.seconds / (peer.count / theirs.seconds),
+            ...(callers > 1 && { must: 100, goal: 1000 }),
+          };
+        }
+      }
+    }
+  },
+
+  async *history(bench) {
+    // The last hundred commits lie around number 5,000, as the first hundred do around 50.
+    const spec = { kind: 'history', count: 5050 };
+    const [{ figures: ours, bytes }, { figures: durable }] = [
+      await bench.time({ ...spec, options: EQUAL }),
+      await bench.time(spec),
+    ];
+    const { figures: theirs, bytes: theirBytes } = await bench.once({
+      kind: 'lancedb-add',
+      data: 'events',
+      count: 2050,
+    });
+    const cost = (work, own, peer, other, show, more) => ({
+      work,
+      ours: show(own),
+      peer,
+      theirs: show(other),
+      ratio: own / other,
+      isCost: true,
+      ...more,
+    });
+    const precise = (time) => `${(time * 1000).toFixed(2)} ms`;
+    const withFsync = `${precise(durable.last)} against ${precise(durable.first)}`;
+    yield cost('commit 5,000', ours.last, 'commit 50', ours.first, precise, {
+      withFsync,
+      must: 1.5,
+      goal: 1,
+    });
+    yield cost("LanceDB's commit 2,000", theirs.last, 'its commit 50', theirs.first, precise);
+    yield cost('fragments at the end', ours.fragments, 'the limit', 100, String, { must: 1 });
+    yield cost('RSS at commit 5,000', ours.lateRss, 'at 1,000', ours.earlyRss, megabytes, { must: 1.1 });
+    yield cost('all 5,050 versions on disk', bytes, "LanceDB's 2,050", theirBytes, megabytes);
+  },
+
   async *s3(bench) {
     const server = await bench.s3();
     for (const data of ['events', 'vectors']) {

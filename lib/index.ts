@@ -55,6 +55,8 @@ export { s3Store } from './storage/s3/store.js';
 export type { Base, BaseStats } from './table/bases.js';
 export type { VersionInfo } from './table/history.js';
 export type { DatasetStats } from './table/snapshot.js';
+export type { Appender, AppenderStats } from './writer/appender/appender.js';
+export type { AppendOptions, AppenderOptions } from './writer/appender/options.js';
 export { type DatasetWriter, openWriter, write } from './writer/dataset-writer.js';
 export type { IncrementalWriter } from './writer/incremental-writer.js';
 export type { CleanupOptions, CleanupReport } from './writer/operations/cleanup.js';

@@ -20,3 +20,19 @@ export function stalling(path: string, rival: () => unknown, method = 'create', 
     },
   };
 }
+
+/** The dataset at `path` in a store that fails every call while `state.isDown`. */
+export function flaky(path: string) {
+  const [inner, state] = [localStore(path, { fsync: false }), { isDown: false }];
+  const check = () => {
+    if (state.isDown) throw new Error('the store is down');
+  };
+  const calls = ['get', 'head', 'put', 'create', 'delete'].map((name) => [
+    name,
+    async (...args) => (check(), inner[name](...args)),
+  ]);
+  return {
+    state,
+    store: { uri: path, ...Object.fromEntries(calls), list: (prefix) => (check(), inner.list(prefix)) },
+  };
+}

@@ -41,6 +41,8 @@ int fsync(int fd) {
   return result;
 }
 
+int fdatasync(int fd) { return fsync(fd); }
+
 int link(const char *from, const char *to) {
   note("linking", to);
   return REAL(link)(from, to);
@@ -52,4 +54,12 @@ ssize_t write(int fd, const void *bytes, size_t count) {
 
 ssize_t writev(int fd, const struct iovec *parts, int count) {
   return is_full(fd) ? -1 : REAL(writev)(fd, parts, count);
+}
+
+ssize_t pwritev64(int fd, const struct iovec *parts, int count, off64_t offset) {
+  return is_full(fd) ? -1 : REAL(pwritev64)(fd, parts, count, offset);
+}
+
+ssize_t pwrite64(int fd, const void *bytes, size_t count, off64_t offset) {
+  return is_full(fd) ? -1 : REAL(pwrite64)(fd, bytes, count, offset);
 }

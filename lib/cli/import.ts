@@ -11,11 +11,17 @@ import {
   type WriterOptions,
   from,
   openDataset,
-  openWriter,
 } from '../index.js';
-import { suggest } from '../options.js';
+import { messageOf } from '../errors.js';
+import { checkOptions, suggest } from '../options.js';
 import { FORMATS, readName } from '../sources/files/formats.js';
+import { classify } from '../sources/source.js';
 import { storeAt } from '../storage/location.js';
+import { openTable } from '../table/open.js';
+import { contextOf } from '../writer/context.js';
+import { writeRules, writeSettings, writerSettings } from '../writer/options.js';
+import { writeEndless } from '../writer/write-endless.js';
+import { writeOnce } from '../writer/write-once.js';
 import * as flags from './flags.js';
 import { counted, inBytes, print, printJson, printSchema, tell } from './output.js';
 import { withProgress } from './progress.js';
@@ -31,6 +37,7 @@ type Flags = Omit<AnyFileOptions, 'nullValues'> &
     readonly targetBase?: string[];
     readonly names?: string[];
     readonly null?: string[];
+    readonly commitEvery?: number;
     readonly rejects?: string;
     readonly dryRun?: boolean;
     readonly json?: boolean;
@@ -68,6 +75,11 @@ export function addImport(program: Command, signal: AbortSignal): void {
     .option('--base <name=path>', 'add another place for files; may be repeated', flags.base)
     .option('--target-base <name>', 'write there; may be repeated', flags.repeated)
     .option('--message <text>', 'saved with the version')
+    .addOption(
+      new Option('--commit-every <time>', 'for a pipe that never ends: commit what has come, as in 1s')
+        .argParser(flags.duration)
+        .conflicts('dryRun'),
+    )
     .option('--dry-run', 'read all, show the schema and what was detected, and change nothing')
     .option('--no-partitions', 'make no columns of key=value folders')
     .optionsGroup('Text, each detected unless it is given:')
@@ -94,6 +106,7 @@ Examples:
   lancewright import 'logs/**/*.ndjson.gz' s3://bucket/logs.lance --rejects bad.ndjson
   lancewright import orders.csv orders.lance --type zip=string --type 'total=decimal(9,2)'
   lancewright import changes.csv users.lance --mode upsert --key id
+  tail -F app.ndjson | lancewright import - app.lance --commit-every 5s
   zcat events.json.gz | lancewright import - events.lance`,
     )
     .action((paths: string[], given: Flags) => run(paths.slice(0, -1), paths.at(-1)!, given, signal));
@@ -114,7 +127,7 @@ async function run(files: string[], dataset: string, given: Flags, signal: Abort
     null: nullValues,
     ...rest
   } = given;
-  const { rejects: rejectsPath, dryRun, json, ...reading } = rest;
+  const { rejects: rejectsPath, commitEvery, dryRun, json, ...reading } = rest;
   // A shell makes `import *.csv` into a list of files, the last of which is no dataset.
   if (files.length === 0 || readName(dataset).format || dataset === '-')
     throw new flags.UsageError(
@@ -127,7 +140,8 @@ async function run(files: string[], dataset: string, given: Flags, signal: Abort
     detection = found;
     const columns = found.schema.fields.map(({ name }) => name);
     const unknown = Object.keys(types ?? {}).find((name) => !columns.includes(name));
-    if (unknown !== undefined)
+    // With many commits, the rows have landed by the time that all columns are known.
+    if (unknown !== undefined && commitEvery === undefined)
       throw new flags.UsageError(
         `--type names ${JSON.stringify(unknown)}, which the files lack. ${suggest(unknown, columns)}`,
       );
@@ -145,11 +159,20 @@ async function run(files: string[], dataset: string, given: Flags, signal: Abort
   const onBadRow =
     rejectsPath === undefined ? undefined : (error: LanceError, row: unknown) => rejects?.add(error, row);
   const importTo = async (location: typeof store, access: StorageOptions): Promise<[WriteResult, number]> => {
-    await using writer = await flags.checkingUsage(() =>
-      openWriter(location, { ...access, types, compression }),
-    );
-    const how = { mode, key, newBases, targetBases, newColumns, maxBadRows, message, onBadRow, signal };
-    return await withProgress((onProgress) => writer.write(source, { ...how, onProgress }));
+    const settings = await flags.checkingUsage(() => writerSettings({ types, compression }));
+    const context = contextOf(openTable(location, access), settings);
+    const given = { mode, key, newBases, targetBases, newColumns, maxBadRows, message, onBadRow };
+    const how = await flags.checkingUsage(() => writeSettings(checkOptions('write', given, writeRules)));
+    return withProgress((onProgress) => {
+      if (commitEvery === undefined)
+        return writeOnce(context, classify(source), { ...how, onProgress, signal });
+      return writeEndless(context, source, how, {
+        everyMs: commitEvery,
+        stop: signal,
+        onCommit: ({ rowsWritten: rows, bytesWritten: bytes }) => onProgress({ rows, bytes }),
+        onUpkeepError: (error) => tell(`Note: ${messageOf(error)}`),
+      });
+    });
   };
 
   if (dryRun) {
@@ -171,7 +194,7 @@ async function run(files: string[], dataset: string, given: Flags, signal: Abort
 
   const [result, seconds] = await importTo(store, storage);
   rejects?.finish();
-  for (const note of detection!.notes.slice(0, MAX_LISTED * 2)) tell(`Note: ${note}`);
+  for (const note of detection?.notes.slice(0, MAX_LISTED * 2) ?? []) tell(`Note: ${note}`);
   if (json) return printJson({ ...result, ...detection });
   const { rowsWritten, bytesWritten, rowsRejected, version } = result;
   tell(

@@ -21,9 +21,18 @@ export class Refusal {
     const { file, line } = origin ?? {};
     const record =
       line === undefined ? (origin ? `${file}, row ${row}` : `Row ${row}`) : `${file}, line ${line}`;
-    const place = path.length > 0 ? `${record}, ${showPath(path)}` : record;
-    const message = `${place}: ${this.problem}. ${this.remedy}, or skip such rows with onBadRow.`;
+    const message = `${this.#describe(record, path)}, or skip such rows with onBadRow.`;
     return new LanceError(this.code, message, { row, path, value: this.value, ...origin });
+  }
+
+  /** The same for a row among those of one call to an appender, which skips none. */
+  inCall(row: number): LanceError {
+    const { code, path, value } = this;
+    return new LanceError(code, `${this.#describe(`Row ${row}`, path)}.`, { row, path, value });
+  }
+
+  #describe(record: string, path: Path): string {
+    return `${path.length > 0 ? `${record}, ${showPath(path)}` : record}: ${this.problem}. ${this.remedy}`;
   }
 }
 

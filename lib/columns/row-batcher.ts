@@ -72,15 +72,15 @@ export class RowBatcher {
   /** Whether `take` should be called before more rows are added. */
   get isFull(): boolean {
     // Rows without any key wait for a column: they take a byte each, and no file could hold them.
-    return this.#mustStartOver || (this.#bytes >= this.#targetBytes && this.#context.fields > 0);
+    return this.#mustStartOver || (this.bytes >= this.#targetBytes && this.#context.fields > 0);
   }
 
   /** Adds rows from `start` on for a moment, as long as they are ordinary. Says how many. */
   addOrdinary(rows: readonly unknown[], start: number): number {
     const context = this.#context;
-    if (!this.#loop || this.#bytes >= this.#targetBytes) return 0;
+    if (!this.#loop || this.bytes >= this.#targetBytes) return 0;
     const first = context.rows;
-    const room = Math.min(this.#settleBytes, this.#targetBytes - this.#bytes);
+    const room = Math.min(this.#settleBytes, this.#targetBytes - this.bytes);
     const count = Math.min(rows.length - start, Math.ceil(room / this.#root.width));
     this.#root.reserve(first + count);
     context.limit = context.bytes + MAX_ROW_BYTES - this.#root.width;
@@ -151,14 +151,15 @@ export class RowBatcher {
     this.#root.settle();
     const batch = native(() => addon().Batch.fromRows(this.#root.node(), context.rows));
     // Buffers that one huge row has blown up are not kept.
-    if (this.#mustStartOver || this.#bytes > this.#targetBytes * 4) this.#renewBuilders();
+    if (this.#mustStartOver || this.bytes > this.#targetBytes * 4) this.#renewBuilders();
     else this.#root.clear(0, context.rows);
     context.rows = context.bytes = this.#settledBytes = 0;
     this.#mustStartOver = false;
     return batch;
   }
 
-  get #bytes(): number {
+  /** About what the rows so far take. */
+  get bytes(): number {
     return this.#context.bytes + this.#context.rows * this.#root.width;
   }
 
@@ -171,9 +172,9 @@ export class RowBatcher {
   }
 
   #settleIfDue(): void {
-    if (this.#bytes - this.#settledBytes < this.#settleBytes / 2) return;
+    if (this.bytes - this.#settledBytes < this.#settleBytes / 2) return;
     this.#root.settle();
-    this.#settledBytes = this.#bytes;
+    this.#settledBytes = this.bytes;
   }
 
   #renewBuilders(): void {

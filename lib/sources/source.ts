@@ -7,7 +7,8 @@ import type { Schema } from '../schema/types.js';
 import { type ArrowBatch, type ArrowReader, type ArrowTable, isArrow, isArrowReader } from './arrow.js';
 import { ColumnsSource } from './columns.js';
 import { readName } from './files/formats.js';
-import { FileSource } from './files/source.js';
+import type { FilePart } from './files/reading.js';
+import { type FileRequest, FileSource } from './files/source.js';
 import { withErrorKept } from './stream.js';
 
 /** What an iterable source may yield. */
@@ -36,6 +37,12 @@ export abstract class NativeSource {
   abstract readNative(signal: AbortSignal): { schema: Schema; batches: AsyncIterable<Batch> };
 }
 
+/** What a write needs of a `FileSource`. */
+export interface FileParts {
+  read(request: FileRequest): AsyncGenerator<FilePart>;
+  close(): Promise<void>;
+}
+
 /** A source, by the way in which it is read. */
 export type SourceKind =
   | { readonly kind: 'array'; readonly items: readonly unknown[] }
@@ -43,7 +50,7 @@ export type SourceKind =
   | { readonly kind: 'async'; readonly items: AsyncIterable<unknown> }
   | { readonly kind: 'reader'; readonly reader: ArrowReader }
   | { readonly kind: 'columns'; readonly columns: ColumnsSource }
-  | { readonly kind: 'files'; readonly files: FileSource; readonly mayRestart: boolean }
+  | { readonly kind: 'files'; readonly files: FileParts; readonly mayRestart: boolean }
   | { readonly kind: 'native'; readonly source: NativeSource };
 
 /** Refuses what is no source, and says what was probably meant. Reads nothing. */

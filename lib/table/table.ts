@@ -48,6 +48,8 @@ const remembered = new WeakMap<object, Map<string, Seen>>();
 export class Table {
   readonly #seen: Map<string, Seen>;
   readonly #shortcut: Shortcut | undefined;
+  /** Outlasts the shared memory, which holds only so many datasets. */
+  #own: Snapshot | undefined;
 
   constructor(
     readonly store: ObjectStore,
@@ -62,21 +64,27 @@ export class Table {
 
   /** The newest version that this process knows of. There may be a newer one. */
   get lastSeen(): Snapshot | undefined {
-    return this.#seen.get(this.store.uri)?.snapshot;
+    return this.#seen.get(this.store.uri)?.snapshot ?? this.#own;
   }
 
   /** The newest version. */
   async latest(signal?: AbortSignal): Promise<Snapshot | undefined> {
     for (let missing = 0; ;) {
       const list = (): Promise<Newest | undefined> => this.#listNewest(signal);
+      const before = this.#seen.get(this.store.uri);
       const newest = await (this.#shortcut?.newest(list) ?? list());
       const seen = this.#seen.get(this.store.uri);
-      if (!newest) return void this.#seen.delete(this.store.uri);
+      if (!newest) {
+        this.#seen.delete(this.store.uri);
+        return (this.#own = undefined);
+      }
       const { version, naming, stamp } = newest;
-      if (seen?.snapshot.version === version && seen.stamp === stamp) return seen.snapshot;
+      if (seen?.snapshot.version === version && seen.stamp === stamp) return (this.#own = seen.snapshot);
       try {
         const snapshot = await this.read(version, naming, signal);
-        this.#remember({ snapshot, stamp });
+        // A commit or a listing of this process may have overtaken this one.
+        const now = this.#seen.get(this.store.uri);
+        if (!now || now === before || now.snapshot.version <= version) this.#remember({ snapshot, stamp });
         return snapshot;
       } catch (error) {
         if (hasCode(error, 'CORRUPT')) throw await this.#withLastGood(error as LanceError, version, naming);
@@ -153,6 +161,7 @@ export class Table {
   }
 
   #remember(seen: Seen): void {
+    this.#own = seen.snapshot;
     this.#seen.delete(this.store.uri);
     this.#seen.set(this.store.uri, seen);
     if (this.#seen.size > MAX_REMEMBERED) this.#seen.delete(this.#seen.keys().next().value!);

@@ -6,6 +6,8 @@ import { type Source, classify } from '../sources/source.js';
 import type { Location } from '../storage/location.js';
 import type { Base } from '../table/bases.js';
 import { openTable } from '../table/open.js';
+import type { Appender } from './appender/appender.js';
+import type { AppenderOptions } from './appender/options.js';
 import { contextOf } from './context.js';
 import type { IncrementalWriter } from './incremental-writer.js';
 import { OpenWriter } from './open-writer.js';
@@ -29,6 +31,8 @@ export interface DatasetWriter<Row = object> extends AsyncDisposable {
   write(source: Source<Row>, options?: WriteOptions): Promise<WriteResult>;
   /** Starts a commit that takes its rows in many calls. */
   openIncremental(options?: WriteOptions): Promise<IncrementalWriter<Row>>;
+  /** For a service that gets its rows one at a time. Resolves once what its log holds has been replayed. */
+  openAppender(options?: AppenderOptions): Promise<Appender<Row>>;
   /**
    * Deletes the rows that meet a predicate. They stay in the files until `compact` and `cleanup`.
    *
@@ -64,7 +68,7 @@ export interface DatasetWriter<Row = object> extends AsyncDisposable {
    * const { bytesRemoved } = await writer.cleanup({ olderThan: new Date(Date.now() - 86_400_000) });
    */
   cleanup(options?: CleanupOptions): Promise<CleanupReport>;
-  /** Waits for writes, and aborts open incremental writers with a process warning. */
+  /** Waits for writes, drains appenders, and aborts open incremental writers with a process warning. */
   close(): Promise<void>;
 }
 

@@ -6,8 +6,7 @@ import { type ArrowSchema, schemaFromArrow } from '../schema/from-arrow.js';
 import { type DataType, type Schema, childrenOf } from '../schema/types.js';
 import { type ArrowBatch, type ArrowReader, type ArrowTable, dataOf, isArrow } from '../sources/arrow.js';
 import type { ColumnsSource } from '../sources/columns.js';
-import type { FileSource } from '../sources/files/source.js';
-import { type NativeSource, type SourceKind, byteStreamError } from '../sources/source.js';
+import { type FileParts, type NativeSource, type SourceKind, byteStreamError } from '../sources/source.js';
 import { type OpenStream, openStream } from '../sources/stream.js';
 import type { Feed } from './feed.js';
 
@@ -145,7 +144,7 @@ export class Drain {
   }
 
   /** Text is parsed straight into the types that its columns have already. */
-  async #files(files: FileSource, mayRestart: boolean): Promise<void> {
+  async #files(files: FileParts, mayRestart: boolean): Promise<void> {
     const feed = this.#feed;
     const { target, tally, stopped: signal } = feed;
     this.#close = () => files.close();

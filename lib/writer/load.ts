@@ -79,6 +79,13 @@ export class Load {
     return this.commit();
   }
 
+  /** Writes `source` as one commit of a longer stream, which has had `rejected` bad rows so far. */
+  async runPart(source: SourceKind, rejected: number): Promise<WriteResult> {
+    Object.assign(this.#feed.tally, { isPartial: true, rejected });
+    await this.add(source);
+    return this.commit();
+  }
+
   add(source: SourceKind): Promise<void> {
     return this.#step(() => (this.#isDuplicate ? closeUnread(source) : this.#drain.read(source)));
   }

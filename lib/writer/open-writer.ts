@@ -4,6 +4,8 @@ import type { Predicate } from '../schema/predicate.js';
 import type { DataType } from '../schema/types.js';
 import { type Source, classify } from '../sources/source.js';
 import type { Base } from '../table/bases.js';
+import { type OpenAppender, openAppender } from './appender/open-appender.js';
+import { type AppenderOptions, appenderRules } from './appender/options.js';
 import type { WriterContext } from './context.js';
 import { type IncrementalWriter, OpenLoad } from './incremental-writer.js';
 import { Load } from './load.js';
@@ -30,6 +32,7 @@ export class OpenWriter {
   readonly #context: WriterContext;
   readonly #running = new Set<Promise<unknown>>();
   readonly #loads = new Set<Load>();
+  readonly #appenders = new Set<OpenAppender>();
   #closing: Promise<void> | undefined;
 
   constructor(context: WriterContext) {
@@ -50,6 +53,16 @@ export class OpenWriter {
         this.#loads.delete(load);
         void this.#track(ending);
       }) as IncrementalWriter<unknown>;
+    });
+  }
+
+  openAppender(options?: AppenderOptions): Promise<OpenAppender> {
+    return this.#run('openAppender', options, appenderRules, async (given) => {
+      const appender: OpenAppender = await openAppender(this.#context, given, () =>
+        this.#appenders.delete(appender),
+      );
+      this.#appenders.add(appender);
+      return appender;
     });
   }
 
@@ -115,6 +128,8 @@ export class OpenWriter {
       this.#loads.clear();
       await Promise.allSettled([...this.#running, ...loads.map(abandon)]);
     }
+    const drained = await Promise.allSettled([...this.#appenders].map((appender) => appender.close()));
+    for (const outcome of drained) if (outcome.status === 'rejected') throw outcome.reason;
   }
 
   async #run<Options, Result>(

@@ -99,6 +99,7 @@ export type ChangeOptions = Pick<CommitOptions, 'expectedVersion' | 'message' | 
 export interface WriterSettings {
   readonly schema: Schema | undefined;
   readonly types: readonly Field[];
+  readonly fsync: boolean | undefined;
   readonly compression: string;
   readonly memoryLimit: number;
   readonly maxRows: number;
@@ -176,6 +177,7 @@ export function writerSettings(options: WriterOptions): WriterSettings {
   return {
     schema,
     types,
+    fsync: options.fsync,
     compression: options.compression ?? 'fast',
     memoryLimit: Math.min(options.memoryLimit ?? 256 << 20, Number.MAX_SAFE_INTEGER),
     maxRows: Math.min(options.maxRowsPerFile ?? 1 << 23, MAX_ROWS_PER_FILE),

@@ -15,6 +15,8 @@ export class Tally {
   fraction: number | undefined;
   /** No other source follows, so that a fraction of this one means something. */
   isOneSource = false;
+  /** It is one commit of many, so that refusing all of its rows says little. */
+  isPartial = false;
   readonly #options: StageOptions;
   #firstError: LanceError | undefined;
   #nextReport = 0;
@@ -44,7 +46,7 @@ export class Tally {
 
   /** A write that stores nothing of what it was given has failed. */
   checkAnyAccepted(): void {
-    if (!this.#firstError || this.rejected < this.seen) return;
+    if (!this.#firstError || this.rejected < this.seen || this.isPartial) return;
     throw wrapped(
       'INVALID_VALUE',
       `All ${this.seen} rows were refused, so nothing was written. The first one:`,

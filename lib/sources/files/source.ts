@@ -14,6 +14,8 @@ export interface FileRequest {
   readonly ignoresNew: boolean;
   /** Types may be taken from the start of the text. If they prove wrong, `TypesWidened` is thrown. */
   readonly mayRestart: boolean;
+  /** For a stream that never ends: how long its text may wait for more before it is parsed. */
+  readonly patienceMs?: number;
   readonly signal: AbortSignal;
 }
 
@@ -58,10 +60,11 @@ export class FileSource {
   }
 
   /** @internal */
-  async *read({ held, ignoresNew, mayRestart, signal }: FileRequest): AsyncGenerator<FilePart> {
+  async *read({ held, ignoresNew, mayRestart, patienceMs, signal }: FileRequest): AsyncGenerator<FilePart> {
     const detection = yield* this.#read(
       { held, ignoresNew, mode: mayRestart ? 'optimistic' : 'surveyed' },
       signal,
+      patienceMs,
     );
     const types = new Map(
       held.filter(({ type }) => type.kind !== 'null').map((field) => [field.name, field]),
@@ -80,6 +83,7 @@ export class FileSource {
   async *#read(
     job: Omit<ImportJob, 'inputs' | 'options'>,
     signal: AbortSignal | undefined,
+    patienceMs?: number,
   ): AsyncGenerator<FilePart, Detection> {
     const inputs = new Inputs(this.#options, job.mode === 'inspect');
     const stop = (): void => void inputs.close();
@@ -89,7 +93,15 @@ export class FileSource {
       const held = JSON.parse(JSON.stringify(job.held)) as Field[];
       return yield* readParts(
         inputs,
-        { ...job, held, options: { ...this.#readerOptions, knownNames: job.held.map(({ name }) => name) } },
+        {
+          ...job,
+          held,
+          options: {
+            ...this.#readerOptions,
+            ...(patienceMs !== undefined && { patienceMs }),
+            knownNames: job.held.map(({ name }) => name),
+          },
+        },
         signal,
       );
     } catch (error) {

@@ -1,6 +1,9 @@
 //! Tells a file's format, and opens it.
 
-use std::sync::{Arc, Mutex};
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use lancewright_file::{Result, runtime::lock};
@@ -44,8 +47,13 @@ pub enum Piece {
 
 pub async fn open(job: Arc<Job>, index: usize) -> Result<OpenFile> {
     let input = &job.inputs[index];
-    let mut reader = Reader::open(input.label.clone(), input.origin.clone()).await?;
-    reader.fill(HEAD_BYTES).await?;
+    let patience = job
+        .options
+        .patience_ms
+        .filter(|_| input.origin.size().is_none())
+        .map(Duration::from_millis);
+    let mut reader = Reader::open(input.label.clone(), input.origin.clone(), patience).await?;
+    reader.gather(HEAD_BYTES).await?;
     let format = format_of(&reader.buffer, job.options.format, input.hint);
     let format = format.map_err(|error| error.at(&input.label, None))?;
     let detected = Arc::new(Mutex::new(Detected {

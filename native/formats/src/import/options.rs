@@ -42,6 +42,8 @@ pub struct Options {
     pub decimal_mark: Option<char>,
     pub date_format: Option<DateFormat>,
     pub at: Option<String>,
+    /// Of a stream that never ends: how long text may wait for more before it is parsed.
+    pub patience_ms: Option<u64>,
     /// Of the columns whose type is fixed.
     pub known_names: HashSet<String>,
 }

@@ -53,11 +53,12 @@ pub async fn run(job: Arc<Job>, sender: Sender<Event>) -> Result<Event> {
     if is_surveyed {
         shape = survey(pieces_of(&job, &log, false), shape).await?;
     } else {
-        let sample = take_sample(
-            &mut pieces,
-            if is_replayable { SAMPLE_BYTES } else { STREAM_SAMPLE_BYTES },
-        )
-        .await;
+        let sample_bytes = match job.options.patience_ms {
+            _ if is_replayable => SAMPLE_BYTES,
+            Some(_) => 1,
+            None => STREAM_SAMPLE_BYTES,
+        };
+        let sample = take_sample(&mut pieces, sample_bytes).await;
         let chunks = sample.iter().flatten().filter_map(|(input, piece)| match piece {
             Piece::Text(chunk) => Some(Ok((*input, Piece::Text(chunk.clone())))),
             _ => None,

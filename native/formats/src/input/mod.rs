@@ -10,6 +10,7 @@ use std::{
         Arc,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
+    time::Duration,
 };
 
 use bytes::Bytes;
@@ -23,6 +24,7 @@ use lancewright_file::{
 };
 
 pub use seekable::{Seekable, Window};
+use tokio::time::{Instant, timeout_at};
 use unpack::Packing;
 
 /// The first read, which is all that is needed to tell a file's format.
@@ -89,28 +91,40 @@ pub struct Reader {
     /// What has been read and not yet taken.
     pub buffer: Vec<u8>,
     pub is_at_end: bool,
+    pub patience: Option<Duration>,
+    /// When the oldest bytes that have not been passed on will have waited long enough.
+    pub deadline: Option<Instant>,
     origin: Origin,
     pieces: BoxStream<'static, Result<Bytes>>,
     stored_bytes: Arc<AtomicU64>,
 }
 
 impl Reader {
-    pub async fn open(label: Arc<str>, origin: Origin) -> Result<Self> {
+    pub async fn open(label: Arc<str>, origin: Origin, patience: Option<Duration>) -> Result<Self> {
         let stored_bytes = Arc::new(AtomicU64::new(0));
         let count = stored_bytes.clone();
         let pieces = origin
             .pieces()
             .inspect_ok(move |piece| _ = count.fetch_add(piece.len() as u64, Relaxed));
         let (buffer, pieces) = (Vec::new(), pieces.boxed());
-        let mut this =
-            Self { label, packing: None, buffer, is_at_end: false, origin, pieces, stored_bytes };
-
-        this.fill(16).await?;
+        let mut this = Self {
+            label,
+            packing: None,
+            buffer,
+            is_at_end: false,
+            patience,
+            deadline: None,
+            origin,
+            pieces,
+            stored_bytes,
+        };
+        this.gather(16).await?;
         if let Some(packing) = Packing::of(&this.buffer) {
             let head = stream::iter([Ok(Bytes::from(std::mem::take(&mut this.buffer)))]);
             let rest = std::mem::replace(&mut this.pieces, stream::empty().boxed());
             let packed = head.chain(rest.take(if this.is_at_end { 0 } else { usize::MAX })).boxed();
             (this.packing, this.is_at_end) = (Some(packing.name()), false);
+            this.deadline = None;
             this.pieces = packing.unpack(packed, this.label.clone());
         }
         Ok(this)
@@ -126,6 +140,16 @@ impl Reader {
             }
         }
         Ok(self.buffer.len() >= bytes)
+    }
+
+    /// Fills the buffer likewise, but with patience only until the deadline.
+    pub async fn gather(&mut self, bytes: usize) -> Result<()> {
+        let Some(patience) = self.patience else { return self.fill(bytes).await.map(drop) };
+        if self.deadline.is_none() {
+            self.fill(self.buffer.len() + 1).await?;
+        }
+        let deadline = *self.deadline.get_or_insert_with(|| Instant::now() + patience);
+        timeout_at(deadline, self.fill(bytes)).await.unwrap_or(Ok(false)).map(drop)
     }
 
     /// Removes the buffer's first `bytes`, and gives them.

@@ -28,7 +28,8 @@ pub async fn open(
     detected: Arc<Mutex<Detected>>,
 ) -> Result<BoxStream<'static, Result<Chunk>>> {
     let label = reader.label.clone();
-    reader.fill(PIECE_BYTES).await?;
+    reader.gather(PIECE_BYTES).await?;
+    let is_endless = reader.patience.is_some();
     let transcoder = Transcoder::new(&mut reader.buffer, options.encoding.as_deref());
     let transcoder = transcoder.map_err(|error| error.at(&label, None))?;
     let mut text = Text {
@@ -43,6 +44,14 @@ pub async fn open(
 
     let (syntax, table) = match format {
         Format::Csv => {
+            // One line cannot show whether it is a header.
+            while is_endless
+                && options.header.is_none()
+                && !text.is_at_end
+                && count_lines(&text.bytes) < 2
+            {
+                text.grow().await?;
+            }
             let (table, length) = loop {
                 let sniffed = csv::sniff(&text.bytes, text.is_at_end, &options, &detected);
                 match sniffed.map_err(|(offset, error)| text.locate(offset, error))? {
@@ -54,6 +63,8 @@ pub async fn open(
             (Syntax::Csv(table.dialect), Some(table))
         }
         _ => {
+            // A first object that is alone so far is no whole document.
+            let format = if is_endless { Format::Ndjson } else { format };
             let layout = json::sniff(&text.bytes, text.is_at_end, format, options.at.as_deref());
             let layout = layout.map_err(|(offset, error)| text.locate(offset, error))?;
             let mut detected = lock(&detected);
@@ -88,7 +99,7 @@ impl Cutter {
             return Ok(None);
         }
         let text = &mut self.text;
-        if text.bytes.len() < PIECE_BYTES / 2 {
+        if text.bytes.len() < PIECE_BYTES / 2 && text.reader.patience.is_none() {
             text.read_more().await?;
         }
         loop {
@@ -156,7 +167,8 @@ impl Text {
         if self.is_at_end {
             return Ok(());
         }
-        self.reader.fill(PIECE_BYTES / 2).await?;
+        self.reader.gather(PIECE_BYTES / 2).await?;
+        self.reader.deadline = None;
         self.is_at_end = self.reader.is_at_end;
         let done = self.transcoder.transcode(
             &mut self.reader.buffer,
@@ -175,7 +187,10 @@ impl Text {
         if self.is_at_end {
             return Err(Error::internal("the end of a file was not cut"));
         }
-        let wanted = (self.bytes.len() * 2).clamp(1, MAX_RECORD_BYTES + 1);
+        let wanted = match self.reader.patience {
+            Some(_) => self.bytes.len() + 1,
+            None => (self.bytes.len() * 2).clamp(1, MAX_RECORD_BYTES + 1),
+        };
         while self.bytes.len() < wanted && !self.is_at_end {
             self.read_more().await?;
         }

@@ -47,7 +47,8 @@ impl Transcoder {
         out: &mut Vec<u8>,
     ) -> Result<()> {
         // The end of a piece may be half a character, which would count against UTF-8.
-        let unsure = input.iter().rev().take(4).position(|&byte| byte >= 0xc0).filter(|_| !is_last);
+        let mut end = input.iter().rev().take(4).take_while(|byte| !byte.is_ascii());
+        let unsure = end.position(|&byte| byte >= 0xc0).filter(|_| !is_last);
         let held_back =
             input.split_off(input.len() - unsure.map_or(0, |before_end| before_end + 1));
         let piece = std::mem::replace(input, held_back);

@@ -1,0 +1,93 @@
+// The bytes of an appender's log. A frame holds the entries of one sync, so only the last can be torn.
+//
+//   header  "LWLF", the body's length (48 bits), the first entry's number (48), the body's CRC-32,
+//           and a CRC-32 of the log's id and all that. Numbers are little-endian.
+//   body    the length of a JSON list of the entries (32 bits), that list, and an Arrow IPC stream
+//           for each of their parts.
+import { crc32 } from 'node:zlib';
+import { addon, native } from '../../binding/load.js';
+import { isTurnDue, turn } from '../../columns/pace.js';
+import type { Field } from '../../schema/types.js';
+import type { Entry } from './entry.js';
+
+const MAGIC = Buffer.from('LWLF');
+const AT = { length: 4, sequence: 10, bodySum: 16, headerSum: 20, body: 24 };
+
+interface Listed {
+  /** The distinct lists of columns. */
+  readonly schemas: (readonly Field[])[];
+  readonly entries: (Pick<Entry, 'checkpoint' | 'newColumns'> & {
+    parts: { schema: number; bytes: number }[];
+  })[];
+}
+
+export interface Frame {
+  readonly sequence: number;
+  readonly body: Buffer;
+}
+
+/** The pieces of a frame whose entries are numbered from `sequence`. */
+export async function encodeFrame(
+  entries: readonly Entry[],
+  sequence: number,
+  id: string,
+): Promise<Uint8Array[]> {
+  const listed: Listed = { schemas: [], entries: [] };
+  const streams = [];
+  for (const { parts, checkpoint, newColumns } of entries) {
+    const sizes = [];
+    for (const { batch, columns } of parts) {
+      if (streams.length > 0 && isTurnDue()) await turn();
+      if (listed.schemas.at(-1) !== columns) listed.schemas.push(columns);
+      streams.push(native(() => batch.encode()));
+      sizes.push({ schema: listed.schemas.length - 1, bytes: streams.at(-1)!.length });
+    }
+    listed.entries.push({ checkpoint, newColumns, parts: sizes });
+  }
+  const list = Buffer.from(`    ${JSON.stringify(listed)}`);
+  list.writeUInt32LE(list.length - 4);
+
+  let [length, sum] = [0, 0];
+  for (const piece of [list, ...streams]) {
+    if (length > 1 << 20 && isTurnDue()) await turn();
+    [length, sum] = [length + piece.length, crc32(piece, sum)];
+  }
+  const header = Buffer.concat([MAGIC], AT.body);
+  header.writeUIntLE(length, AT.length, 6);
+  header.writeUIntLE(sequence, AT.sequence, 6);
+  header.writeUInt32LE(sum, AT.bodySum);
+  header.writeUInt32LE(crc32(header.subarray(0, AT.headerSum), crc32(id)), AT.headerSum);
+  return [header, list, ...streams];
+}
+
+/** The frames at the start of a segment, where they end, and whether any was begun after that. */
+export function readFrames(bytes: Buffer, id: string): { frames: Frame[]; end: number; hasLater: boolean } {
+  const isHeader = (at: number): boolean =>
+    at + AT.body <= bytes.length &&
+    bytes.readUInt32LE(at + AT.headerSum) === crc32(bytes.subarray(at, at + AT.headerSum), crc32(id));
+  const frames = [];
+  let end = 0;
+  while (isHeader(end)) {
+    const length = bytes.readUIntLE(end + AT.length, 6);
+    const body = bytes.subarray(end + AT.body, end + AT.body + length);
+    if (body.length < length || crc32(body) !== bytes.readUInt32LE(end + AT.bodySum)) break;
+    frames.push({ sequence: bytes.readUIntLE(end + AT.sequence, 6), body });
+    end += AT.body + length;
+  }
+  let later = bytes.indexOf(MAGIC, end + 1);
+  while (later >= 0 && !isHeader(later)) later = bytes.indexOf(MAGIC, later + 1);
+  return { frames, end, hasLater: later >= 0 };
+}
+
+export function decodeFrame({ sequence, body }: Frame): Entry[] {
+  let at = 4 + body.readUInt32LE();
+  const { schemas, entries } = JSON.parse(body.toString('utf8', 4, at)) as Listed;
+  return entries.map(({ parts, ...entry }, index) => ({
+    ...entry,
+    sequence: sequence + index,
+    parts: parts.map(({ schema, bytes }) => ({
+      columns: schemas[schema]!,
+      batch: native(() => addon().Batch.decode(body.subarray(at, (at += bytes)))),
+    })),
+  }));
+}

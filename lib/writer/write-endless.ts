@@ -1,0 +1,131 @@
+// Writes a stream of file text that need never end, in a commit every so often.
+import { performance } from 'node:perf_hooks';
+import { setTimeout } from 'node:timers/promises';
+import type { FilePart } from '../sources/files/reading.js';
+import type { FileRequest, FileSource } from '../sources/files/source.js';
+import type { FileParts } from '../sources/source.js';
+import { Upkeep } from './compaction/upkeep.js';
+import type { WriterContext } from './context.js';
+import { Load } from './load.js';
+import type { WriteOptions } from './options.js';
+import { type WriteResult, resultOf } from './result.js';
+
+export interface Pacing {
+  readonly everyMs: number;
+  /** Ends the write, once what has arrived is committed. */
+  readonly stop: AbortSignal;
+  readonly onCommit: (totals: WriteResult) => void;
+  readonly onUpkeepError: (error: unknown) => void;
+}
+
+const MAX_PATIENCE_MS = 500;
+/** For text that has waited out its patience to be parsed. */
+const GRACE_MS = 100;
+
+/** A failure keeps the commits before it. `mode` and `key` count for the first, and an upsert for all. */
+export async function writeEndless(
+  context: WriterContext,
+  files: FileSource,
+  options: WriteOptions,
+  pacing: Pacing,
+): Promise<WriteResult> {
+  const isInferring = options.mode === 'overwrite' || !(await context.table.latest());
+  const later: WriteOptions = {
+    ...options,
+    newColumns: options.newColumns ?? (isInferring ? 'add' : undefined),
+    ...(options.mode !== 'upsert' && { mode: 'append', key: undefined }),
+  };
+  const upkeep = new Upkeep(
+    context,
+    { compact: true, targetBases: options.targetBases },
+    pacing.onUpkeepError,
+  );
+  const windows = new Windows(files, pacing);
+  let totals = resultOf(0);
+  try {
+    for (let given = options; !windows.hasEnded; given = later) {
+      const load = await Load.begin(context, given);
+      const result = await load.runPart(
+        { kind: 'files', files: windows, mayRestart: false },
+        totals.rowsRejected,
+      );
+      const sum = (
+        count: 'rowsWritten' | 'bytesWritten' | 'filesWritten' | 'rowsDeleted',
+      ): [string, number] => [count, totals[count] + result[count]];
+      totals = {
+        ...result,
+        ...Object.fromEntries([
+          sum('rowsWritten'),
+          sum('bytesWritten'),
+          sum('filesWritten'),
+          sum('rowsDeleted'),
+        ]),
+      };
+      pacing.onCommit(totals);
+      if (result.filesWritten > 0) upkeep.afterCommit();
+    }
+    return totals;
+  } finally {
+    await windows.close();
+    await upkeep.close(pacing.stop);
+  }
+}
+
+/** Gives each write the parts that arrive within one interval of its first. */
+class Windows implements FileParts {
+  hasEnded = false;
+  readonly #files: FileSource;
+  readonly #everyMs: number;
+  readonly #patienceMs: number;
+  readonly #closed = new AbortController();
+  readonly #stopped = new AbortController();
+  #parts: AsyncGenerator<FilePart> | undefined;
+  #next: Promise<IteratorResult<FilePart>> | undefined;
+
+  constructor(files: FileSource, { everyMs, stop }: Pacing) {
+    this.#files = files;
+    this.#everyMs = everyMs;
+    this.#patienceMs = Math.ceil(Math.min(everyMs / 4, MAX_PATIENCE_MS));
+    const wind = (): void => void setTimeout(this.#patienceMs + GRACE_MS).then(() => this.#stopped.abort());
+    stop.addEventListener('abort', wind, { signal: this.#closed.signal });
+  }
+
+  async *read(request: FileRequest): AsyncGenerator<FilePart> {
+    this.#parts ??= this.#files.read({
+      ...request,
+      patienceMs: this.#patienceMs,
+      signal: this.#closed.signal,
+    });
+    for (let end = Infinity; performance.now() < end;) {
+      const next = await this.#nextBefore(end);
+      this.hasEnded = this.#stopped.signal.aborted || next?.done === true;
+      if (!next || next.done) return;
+      this.#next = undefined;
+      const { batch, rejects } = next.value;
+      if (batch.rows + rejects.length > 0) end = Math.min(end, performance.now() + this.#everyMs);
+      yield next.value;
+      if (this.hasEnded) return;
+    }
+  }
+
+  async close(): Promise<void> {
+    this.#closed.abort();
+    await this.#files.close();
+  }
+
+  /** None once the time is up or the write is stopped. The part then waits for the next call. */
+  async #nextBefore(end: number): Promise<IteratorResult<FilePart> | undefined> {
+    const { signal } = this.#stopped;
+    if (signal.aborted) return undefined;
+    const done = new AbortController();
+    signal.addEventListener('abort', () => done.abort(), { signal: done.signal });
+    const waiting = setTimeout(Math.min(end - performance.now(), 2 ** 31 - 1), undefined, {
+      signal: done.signal,
+    }).catch(() => undefined);
+    try {
+      return await Promise.race([(this.#next ??= this.#parts!.next()), waiting]);
+    } finally {
+      done.abort();
+    }
+  }
+}
