@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import fc from 'fast-check';
-import { and, eq, gte, inList, lt, openDataset, openWriter, t, write } from 'lancewright';
+import { and, eq, gte, inList, lt, openWriter, t, write } from 'lancewright';
 import {
   byId,
   everything,
