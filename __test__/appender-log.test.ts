@@ -6,7 +6,7 @@ import { openDataset, openWriter, t, write } from 'lancewright';
 import { filesIn, freshPath, ids, readRows, written } from './support/datasets';
 import { startScript } from './support/node';
 import { agreedRows, py } from './support/pylance';
-import { flaky } from './support/races';
+import { flaky, stalling } from './support/races';
 import { config, freshUrl, storageOptions } from './support/s3';
 import { randomFrom, sampleRows, schemas, search } from './support/samples';
 import { runWatched } from './support/syscalls';
@@ -257,4 +257,46 @@ describe.each([
       expect((await (await openDataset(url, access)).verify()).ok).toBe(true);
     },
   );
+});
+
+test.each([
+  ['2.2', { meta: {} }],
+  ['2.2', [{ list: [{}] }]],
+  ['2.0', { meta: { a: 1 } }],
+])(
+  'in %s, %j would be null in rows where Lance cannot store that, and is refused alone',
+  async (fileVersion, bad) => {
+    const path = freshPath();
+    const appender = await open(path, freshPath('log'), NEVER, { fileVersion });
+    const calls = await Promise.allSettled([{ id: 0 }, bad, { id: 1 }].map((rows) => appender.append(rows)));
+    await appender.close();
+    expect(calls.map(({ reason }) => reason?.code)).toEqual([undefined, 'UNSUPPORTED', undefined]);
+    expect(await agreedRows(path)).toEqual(ids(2));
+  },
+);
+
+test("more values than a dictionary's keys can serve go to several files", async () => {
+  const path = freshPath();
+  await py(
+    "lance.write_dataset(pa.table({'v': pa.array(['a'], pa.dictionary(pa.int8(), pa.string()))}), path)",
+    { path },
+  );
+  const rows = ids(300).map(({ id }) => ({ v: `v${id}` }));
+  const appender = await open(path, freshPath('log'), { ...NEVER, compact: false });
+  await Promise.all(rows.map((row) => appender.append(row)));
+  await appender.close();
+  expect(await readRows(path)).toEqual([{ v: 'a' }, ...rows]);
+  expect(await py('return sum(len(batch) for batch in lance.dataset(path).to_batches())', { path })).toBe(
+    301,
+  );
+});
+
+test('close ends though the store never answers, and leaves the log to the next appender', async () => {
+  const [path, log] = [await written(ids(1)), freshPath('log')];
+  const store = { ...stalling(path, () => new Promise(() => {}), 'put', /^data/), uri: path };
+  const appender = await open(store, log, { ...NEVER, closeTimeoutMs: 0 });
+  await appender.append({ id: 1 });
+  await expect(appender.close()).toFailWith('STORAGE', 'safe in the log');
+  await replay(path, log);
+  expect(await readRows(path)).toEqual(ids(2));
 });

@@ -279,6 +279,23 @@ describe('on a terminal', () => {
   });
 });
 
+test('a repeated --key adds its column to the key', async () => {
+  const path = freshPath();
+  await lancewright('import', fileOf('tenant,id\nA,1\nB,1\n'), path);
+  await lancewright(
+    'import',
+    fileOf('tenant,id\nA,1\n'),
+    path,
+    '--mode',
+    'upsert',
+    '--key',
+    'tenant',
+    '--key',
+    'id',
+  );
+  expect((await readRows(path)).map(({ tenant }) => tenant)).toEqual(['B', 'A']);
+});
+
 test('upserts, compacts and cleans up', async () => {
   const path = freshPath();
   const upsert = (text, ...more) => lancewright('import', fileOf(text), path, '--mode', 'upsert', ...more);

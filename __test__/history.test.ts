@@ -291,3 +291,31 @@ describe('a cleanup', () => {
     expect(filesIn(path)).toEqual(before);
   });
 });
+
+test.each([
+  ['an overwrite', (writer) => writer.write([{ secret: 's', name: 'n' }], { mode: 'overwrite' })],
+  [
+    'a drop',
+    async (writer) => (
+      await writer.dropColumns(['secret']),
+      await writer.compact(),
+      writer.addColumns({ nick: t.string() })
+    ),
+  ],
+])("an open write's values go to no other column after %s that was cleaned up", async (_, change) => {
+  const row = { name: 'bo', secret: 'hush' };
+  const { path, writer } = await fragmented([[row], [row]]);
+  const open = await (await openWriter(path)).openIncremental();
+  await open.write([row]);
+  await change(writer);
+  await writer.write([{ name: 'di' }]);
+  await writer.cleanup(old());
+  await expect(open.close()).toFailWith('CONFLICT', 'in its place');
+});
+
+test('a clone that races the creation of its target gives way', async () => {
+  const [{ path }, target] = [await fragmented([ids(1), ids(1, 1)]), freshPath()];
+  const cloning = (await openDataset(path)).cloneTo(stalling(target, () => write(target, ids(1, 9))));
+  await expect(cloning).toFailWith('ALREADY_EXISTS', 'already');
+  expect(await agreedRows(target)).toEqual(ids(1, 9));
+});

@@ -310,3 +310,8 @@ test('a name with a NUL is refused at any depth', async () => {
   for (const row of [{ 'a\0': 1 }, { s: { 'a\0': 1 } }])
     await expect(written([row])).toFailWith('INVALID_VALUE', 'NUL');
 });
+
+test('a null among objects without keys is refused in a later write too', async () => {
+  const path = await written([{ id: 0, meta: {} }]);
+  await expect(write(path, [{ id: 1, meta: null }])).toFailWith('UNSUPPORTED', 'never have a key');
+});

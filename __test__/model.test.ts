@@ -10,7 +10,8 @@ const STEPS = 45;
 const TABLE = 'pa.Table.from_pylist(rows, ds.schema)';
 
 const sorted = (rows) => rows.map((row) => JSON.stringify(row)).toSorted();
-const without = (rows, name) => rows.map((row) => Object.fromEntries(Object.entries(row).filter(([key]) => key !== name)));
+const without = (rows, name) =>
+  rows.map((row) => Object.fromEntries(Object.entries(row).filter(([key]) => key !== name)));
 
 class Trial {
   path = freshPath();

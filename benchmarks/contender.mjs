@@ -10,6 +10,7 @@ import { from, memoryStore, openDataset, openWriter, write } from 'lancewright';
 import { installPeer } from '../scripts/peers.mjs';
 import { APPENDING, appendAll, figuresOf } from './appending.mjs';
 import { arrowFile, inputFile, lines, ndjsonFile } from './data.mjs';
+import { parts } from './parts.mjs';
 import { EVENT_COUNT, ROWS, events } from './rows.mjs';
 
 async function parsedRows(data) {
@@ -56,6 +57,7 @@ const DUCKDB_EVENTS =
 /** Each gives the function that is timed. */
 const CONTENDERS = {
   ...APPENDING,
+  parts,
   async rows({ data, infer, options }) {
     const rows = await parsedRows(data);
     return (path) => write(path, rows, { ...options, schema: infer ? undefined : ROWS[data].schema });
@@ -187,6 +189,6 @@ for await (const line of createInterface(process.stdin)) {
   let outcome;
   const work = async () => (outcome = await timed(path));
   const stall = watchesLoop ? await longestStall(work) : void (await work());
-  const figures = outcome?.p99 === undefined ? undefined : outcome;
+  const figures = outcome?.p99 === undefined ? outcome?.figures : outcome;
   console.log(JSON.stringify({ figures, stall, peakRss: process.resourceUsage().maxRSS * 1024 }));
 }

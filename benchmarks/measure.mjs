@@ -106,7 +106,7 @@ export class Bench {
         run(this.#python, [TABLES, 'check-import', path, arrowFile(spec.data), String(spec.copies ?? 1)]);
       if (['upsert', 'compact'].includes(spec.kind))
         run(this.#python, [TABLES, 'check-upkeep', path, arrowFile(spec.data), given]);
-      if (['stream', 'append', 'history'].includes(spec.kind))
+      if (['stream', 'append', 'history', 'parts'].includes(spec.kind))
         run(this.#python, [
           TABLES,
           'check-ids',

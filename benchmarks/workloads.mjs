@@ -203,6 +203,34 @@ export const WORKLOADS = {
     yield cost('all 5,050 versions on disk', bytes, "LanceDB's 2,050", theirBytes, megabytes);
   },
 
+  async *parts(bench) {
+    const job = { kind: 'parts', count: 200_000, shards: 16, rounds: 100, options: EQUAL };
+    const [one, two] = [await bench.time({ ...job, threads: 1 }), await bench.time({ ...job, threads: 2 })];
+    const ratio = one.seconds / two.seconds;
+    yield {
+      work: '2 threads',
+      peer: '1 thread',
+      ours: seconds(two),
+      theirs: seconds(one),
+      ratio,
+      must: 1.6,
+      goal: 1.9,
+    };
+
+    const many = (shards) => bench.once({ ...job, count: 10 * shards, shards, rounds: 0, threads: 2 });
+    const [fewer, more] = [await many(1000), await many(10_000)];
+    const describe = ({ figures: { busy, total }, peakRss }) =>
+      `${busy.toFixed(2)} s of ${total.toFixed(1)} s, ${megabytes(peakRss)}`;
+    yield {
+      work: 'coordinating 10,000 parts',
+      peer: '1,000 parts',
+      ours: describe(more),
+      theirs: describe(fewer),
+      ratio: more.figures.busy / fewer.figures.busy,
+      isCost: true,
+    };
+  },
+
   async *s3(bench) {
     const server = await bench.s3();
     for (const data of ['events', 'vectors']) {

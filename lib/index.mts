@@ -12,6 +12,7 @@ export {
   localStore,
   lt,
   lte,
+  mapParts,
   memoryStore,
   ne,
   not,
@@ -19,6 +20,8 @@ export {
   openWriter,
   or,
   s3Store,
+  scanPart,
   t,
+  threadExecutor,
   write,
 } from './index.js';

@@ -1,8 +1,14 @@
 export type { Tensor } from './columns/tensors.js';
 export { type ErrorCode, type ErrorDetails, LanceError, type Path } from './errors.js';
+export type { Executor, Job, JobContext } from './parts/executor.js';
+export { type MapOptions, mapParts } from './parts/map-parts.js';
+export type { Shard } from './parts/shard.js';
+export type { ShardOptions } from './parts/sharding.js';
+export { type ThreadOptions, threadExecutor } from './parts/thread-executor.js';
 export { type CloneOptions, type Dataset, type OpenOptions, openDataset } from './reader/dataset.js';
 export type { ExportFormat, ExportOptions } from './reader/export-options.js';
 export type { ScanOptions } from './reader/plan.js';
+export { type PartOptions, scanPart } from './reader/scan-part.js';
 export type { Scan } from './reader/scan.js';
 export type { ExportResult } from './reader/to-file.js';
 export type { Verification } from './reader/verify.js';
@@ -39,6 +45,7 @@ export type {
   TextOptions,
 } from './sources/files/options.js';
 export type { FileSource } from './sources/files/source.js';
+export type { Split } from './sources/files/split.js';
 export type { Progress, Source } from './sources/source.js';
 export { type LocalStoreOptions, localStore } from './storage/local.js';
 export type { Location, StorageOptions } from './storage/location.js';
@@ -70,3 +77,6 @@ export type {
   WriterOptions,
 } from './writer/options.js';
 export type { WriteResult } from './writer/result.js';
+export type { StagingOptions } from './writer/staging/stage.js';
+export type { Staged } from './writer/staging/staged.js';
+export type { PartsOptions } from './writer/staging/write-parts.js';

@@ -26,6 +26,8 @@ runTool('protobufjs-cli', 'pbjs', [
 rmSync(dist, { recursive: true, force: true });
 runTool('typescript', 'tsc', []);
 cpSync(generated, join(dist, 'table/generated'), { recursive: true });
+for (const name of ['driver.py', 'machine.py'])
+  copyFileSync(join(root, 'lib/ray', name), join(dist, 'ray', name));
 chmodSync(join(dist, 'cli/main.js'), 0o755);
 
 const { binaryName } = createRequire(import.meta.url)('../dist/binding/platform.js');

@@ -24,7 +24,7 @@ export async function startS3(bucket = 'lancewright') {
   const credentials = { accessKeyId: bucket, secretAccessKey: `${bucket}-test-secret` };
   const port = await freePort();
   const folder = mkdtempSync(join(tmpdir(), 'lancewright-s3-'));
-  const { name, command } = await serverFor(port, folder);
+  const { name, commandFor } = await installS3();
   const env = {
     ...process.env,
     MINIO_ROOT_USER: credentials.accessKeyId,
@@ -32,7 +32,7 @@ export async function startS3(bucket = 'lancewright') {
     MINIO_BROWSER: 'off',
     MINIO_UPDATE: 'off',
   };
-  const server = spawn(...command, { env, stdio: 'ignore' });
+  const server = spawn(...commandFor(port, folder), { env, stdio: 'ignore' });
   server.unref();
   process.on('exit', () => {
     server.kill('SIGKILL');
@@ -68,8 +68,12 @@ export async function startS3(bucket = 'lancewright') {
   return { name, config, storageOptions, bucket };
 }
 
-async function serverFor(port, folder) {
-  const minio = ['server', '--quiet', '--address', `127.0.0.1:${port}`, folder];
+/** Gives the server's name, and its command for a port and a folder. */
+export async function installS3() {
+  const minio = (program) => (port, folder) => [
+    program,
+    ['server', '--quiet', '--address', `127.0.0.1:${port}`, folder],
+  ];
   if (canRun('micromamba')) {
     const prefix = join(cache, 'minio');
     await installOnce(fileURLToPath(import.meta.url), join(prefix, '.installed'), () => {
@@ -85,13 +89,13 @@ async function serverFor(port, folder) {
         'minio-server',
       ]);
     });
-    return { name: 'MinIO from conda-forge', command: [join(prefix, 'bin/minio'), minio] };
+    return { name: 'MinIO from conda-forge', commandFor: minio(join(prefix, 'bin/minio')) };
   }
-  if (canRun('minio')) return { name: 'MinIO on PATH', command: ['minio', minio] };
+  if (canRun('minio')) return { name: 'MinIO on PATH', commandFor: minio('minio') };
   const python = await pythonWith('scripts/moto.txt');
   return {
     name: 'moto from PyPI',
-    command: [python, ['-m', 'moto.server', '-H', '127.0.0.1', '-p', String(port)]],
+    commandFor: (port) => [python, ['-m', 'moto.server', '-H', '127.0.0.1', '-p', String(port)]],
   };
 }
 

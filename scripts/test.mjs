@@ -1,16 +1,37 @@
 // Builds, installs what the tests need, and runs them. Arguments go to jest: npm test -- arrow
-await import('./build.mjs');
+import { spawnSync } from 'node:child_process';
+import { fileURLToPath } from 'node:url';
+import { run, runTool } from './run.mjs';
+
+const isIsolated = process.env.LANCEWRIGHT_TEST_ISOLATED === '1';
+if (!isIsolated) await import('./build.mjs');
 const { installPeer } = await import('./peers.mjs');
 const { pythonWith } = await import('./python.mjs');
-const { startS3 } = await import('./s3-server.mjs');
-const { runTool } = await import('./run.mjs');
+const { installS3, startS3 } = await import('./s3-server.mjs');
 
-const s3 = await startS3();
-const env = {
-  ...process.env,
-  TEST_S3: JSON.stringify(s3),
-  TEST_OTHER_S3: JSON.stringify(await startS3('elsewhere')),
+const tools = {
   TEST_PYTHON: await pythonWith('__test__/requirements.txt'),
   TEST_LANCEDB: await installPeer('lancedb'),
 };
-runTool('jest', 'jest', process.argv.slice(2), { env, stdio: 'inherit' });
+await installS3();
+
+// Some of Ray's servers cannot be told where to listen, so where it is allowed the tests get a
+// network of their own that has only loopback.
+const LOOPBACK_UP = 'ip link set lo up';
+if (!isIsolated && spawnSync('unshare', ['--net', 'sh', '-c', LOOPBACK_UP]).status === 0) {
+  const again = [process.execPath, fileURLToPath(import.meta.url), ...process.argv.slice(2)];
+  const env = { ...process.env, LANCEWRIGHT_TEST_ISOLATED: '1' };
+  run('unshare', ['--net', 'sh', '-c', `${LOOPBACK_UP} && exec "$@"`, 'sh', ...again], {
+    env,
+    stdio: 'inherit',
+  });
+} else {
+  const servers = {
+    TEST_S3: JSON.stringify(await startS3()),
+    TEST_OTHER_S3: JSON.stringify(await startS3('elsewhere')),
+  };
+  runTool('jest', 'jest', process.argv.slice(2), {
+    env: { ...process.env, ...tools, ...servers },
+    stdio: 'inherit',
+  });
+}

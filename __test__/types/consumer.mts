@@ -1,7 +1,19 @@
 // A strict user of the package's types. It is compiled, never run.
 import { Readable } from 'node:stream';
 import { tableFromArrays } from 'apache-arrow';
-import { type Json, type RowOf, from, gte, openDataset, openWriter, t, write } from 'lancewright';
+import { rayExecutor } from 'lancewright/ray';
+import {
+  type Json,
+  type RowOf,
+  mapParts,
+  scanPart,
+  from,
+  gte,
+  openDataset,
+  openWriter,
+  t,
+  write,
+} from 'lancewright';
 
 type Same<A, B> = (<T>() => T extends A ? 1 : 2) extends <T>() => T extends B ? 1 : 2 ? true : false;
 const same = <A, B>(isSame: Same<A, B>) => isSame;
@@ -79,3 +91,11 @@ await writer.write(
 from.parquet('a.parquet', { delimiter: ';' });
 const { files } = await events.scan().toFile('out', { partitionBy: ['id'], compression: 'zstd' });
 same<typeof files, string[]>(true);
+
+const shards = await events.shards({ key: 'id', count: 4 });
+// @ts-expect-error -- ranges of a key are counted, not sized
+await events.shards({ key: 'id', bytes: 1 });
+const inShard = await (await scanPart<{ id: number }>(shards[0]!)).toArray();
+same<(typeof inShard)[number]['id'], number>(true);
+await mapParts(shards, 'job.mjs', { executor: rayExecutor({ resources: { GPU: 1 } }) });
+await writer.commit([await writer.stage([])]);

@@ -121,7 +121,14 @@ export type ImportInput = (
   | (FileLocation & { size: number })
   /** A stream: each reply has its next bytes, and none at the end. */
   | { read: (reply: Reply) => void }
-) & { label: string; hint: string | undefined; folders: readonly (readonly [string, string | null])[] };
+) & {
+  label: string;
+  hint: string | undefined;
+  folders: readonly (readonly [string, string | null])[];
+  cutsNear?: readonly number[];
+  /** JSON. */
+  section?: string;
+};
 
 /** See `Job` in native/formats. */
 export interface ImportJob {
@@ -154,7 +161,17 @@ export interface FileExport {
 
 declare const opaque: unique symbol;
 export type Budget = { readonly [opaque]: 'Budget' };
-export type Query = { readonly [opaque]: 'Query' };
+
+export interface Query {
+  /** Its answer for rows that come from no fragment. */
+  apply(batch: Batch): Promise<Batch>;
+}
+
+export interface KeySurvey {
+  add(batch: Batch): Promise<void>;
+  /** The columns `least`, `offset` and `limit` of up to `count` ranges; see key_survey.rs. */
+  finish(count: number): Promise<Batch>;
+}
 
 export interface Addon {
   configure(threads: number): void;
@@ -184,6 +201,8 @@ export interface Addon {
   FileImport: new (job: ImportJob) => FileImport;
   FileExport: new (job: { settings: object; upload: Upload }) => FileExport;
   Query: new (fields: Uint8Array, outputs: number, filter: string | undefined, asStored: boolean) => Query;
-  /** Several fragments must be small, and are read whole. */
-  FragmentScan: new (query: Query, fragments: FragmentFiles[], limit: number) => FragmentScan;
+  /** Reads live rows from `start` to `end`. Several fragments must be small, and are read whole. */
+  FragmentScan: new (query: Query, fragments: FragmentFiles[], start: number, end: number) => FragmentScan;
+  /** Samples this share of the rows. */
+  KeySurvey: new (share: number) => KeySurvey;
 }

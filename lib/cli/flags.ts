@@ -69,7 +69,10 @@ export function base(text: string, earlier: readonly Base[] = []): Base[] {
   return [...earlier, { name, path }];
 }
 
-export const names = (text: string): string[] => text.split(',');
+export const names = (text: string, earlier: readonly string[] = []): string[] => [
+  ...earlier,
+  ...text.split(','),
+];
 
 export const repeated = (text: string, earlier: readonly string[] = []): string[] => [...earlier, text];
 

@@ -17,23 +17,28 @@ export class Refusal {
   ) {}
 
   /** The error for the row with this number. */
-  inRow(row: number, path: Path = this.path, origin?: { file: string; line?: number }): LanceError {
+  inRow(row: number, path: Path = this.path, origin?: Origin): LanceError {
+    return this.#error(row, path, origin, ', or skip such rows with onBadRow.');
+  }
+
+  /** The same in a call that cannot skip rows. */
+  inCall(row: number, path: Path = this.path, origin?: Origin): LanceError {
+    return this.#error(row, path, origin, '.');
+  }
+
+  #error(row: number, path: Path, origin: Origin | undefined, ending: string): LanceError {
     const { file, line } = origin ?? {};
     const record =
       line === undefined ? (origin ? `${file}, row ${row}` : `Row ${row}`) : `${file}, line ${line}`;
-    const message = `${this.#describe(record, path)}, or skip such rows with onBadRow.`;
+    const place = path.length > 0 ? `${record}, ${showPath(path)}` : record;
+    const message = `${place}: ${this.problem}. ${this.remedy}${ending}`;
     return new LanceError(this.code, message, { row, path, value: this.value, ...origin });
   }
+}
 
-  /** The same for a row among those of one call to an appender, which skips none. */
-  inCall(row: number): LanceError {
-    const { code, path, value } = this;
-    return new LanceError(code, `${this.#describe(`Row ${row}`, path)}.`, { row, path, value });
-  }
-
-  #describe(record: string, path: Path): string {
-    return `${path.length > 0 ? `${record}, ${showPath(path)}` : record}: ${this.problem}. ${this.remedy}`;
-  }
+interface Origin {
+  readonly file: string;
+  readonly line?: number;
 }
 
 /** Adds a step to the path of what was thrown, if that is a refusal. */

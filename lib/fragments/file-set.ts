@@ -188,10 +188,11 @@ export async function checkPresent(places: Places, files: readonly WrittenFile[]
     });
     if (found?.size === entry.size) return;
     const file = labelOf(store, key);
-    const cause = 'A cleanup may have taken it for an orphan, or it was discarded';
+    const cause =
+      'A cleanup may have taken it for an orphan, it was discarded, or the machine that wrote it does not share this storage';
     throw new LanceError(
       'CONFLICT',
-      `${file} was removed before it was committed. ${cause}. Nothing was committed; write the rows again.`,
+      `${file} is missing, or was removed before it was committed. ${cause}. Nothing was committed; write the rows again.`,
       { file },
     );
   });

@@ -31,18 +31,7 @@ export class KeyMatch {
     limit: number,
     signal?: AbortSignal,
   ) {
-    const bases = [...new Set(files.flatMap(({ site }) => site.base ?? []))].map((base, id) => ({
-      ...base,
-      id,
-    }));
-    // A field's provisional id may differ from file to file, so the key's are numbered anew.
-    const fragments = files.map((file) => {
-      const ids = key.map(({ name }) => file.fields.find((field) => field.name === name)?.id);
-      const fieldIds = file.entry.fieldIds!.map((id) => ids.indexOf(id));
-      return fragmentOf({ ...file, entry: { ...file.entry, fieldIds } }, bases);
-    });
-    const fields = key.map((field, id) => ({ ...field, id }));
-    this.#source = { places, scope: { label: places.root.uri, bases }, fragments, fields, signal };
+    this.#source = keySearch(places, files, key, signal);
     this.#limit = limit;
   }
 
@@ -97,4 +86,27 @@ export class KeyMatch {
     this.#superseded ??= superseded;
     return found;
   }
+}
+
+/** What reads these top-level fields from files that are in no version yet. */
+export function keySearch(
+  places: Places,
+  files: readonly WrittenFile[],
+  key: readonly StoredField[],
+  signal: AbortSignal | undefined,
+): Search {
+  const distinct = new Map(
+    files.flatMap(({ site: { base } }) =>
+      base ? [[`${base.isDatasetRoot} ${base.path}`, base] as const] : [],
+    ),
+  );
+  const bases = [...distinct.values()].map((base, id) => ({ ...base, id }));
+  // A field's provisional id may differ from file to file, so the key's are numbered anew.
+  const fragments = files.map((file) => {
+    const ids = key.map(({ name }) => file.fields.find((field) => field.name === name)?.id);
+    const fieldIds = file.entry.fieldIds!.map((id) => ids.indexOf(id));
+    return fragmentOf({ ...file, entry: { ...file.entry, fieldIds } }, bases);
+  });
+  const fields = key.map((field, id) => ({ ...field, id }));
+  return { places, scope: { label: places.root.uri, bases }, fragments, fields, signal };
 }

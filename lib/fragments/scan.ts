@@ -20,6 +20,8 @@ export interface ScanPlan {
   readonly filter?: Filter;
   /** JSON stays in its stored form, for rows that are only written again. */
   readonly asStored?: boolean;
+  /** For some fragments, the only live rows to read, counted before the filter. */
+  readonly spans?: ReadonlyMap<Fragment.$Properties, readonly [number, number]>;
   readonly limit?: number;
   readonly signal?: AbortSignal;
 }
@@ -62,16 +64,18 @@ export async function* scanFragments(plan: ScanPlan): AsyncGenerator<Batch> {
   try {
     while (remaining > 0 && (ahead.length > 0 || next < fragments.length)) {
       while (wantsMore()) {
-        const [group, limit] = [groupAt(plan, next), remaining];
+        const group = groupAt(plan, next);
+        const [start, last] = plan.spans?.get(group[0]!) ?? [0, Number.MAX_SAFE_INTEGER];
+        const end = plan.filter ? last : Math.min(last, start + remaining);
         next += group.length;
         const scan = Promise.all(
           group.map((fragment) => reads.describeFragment(places, scope, fragment, ids)),
-        ).then((files) => native(() => new (addon().FragmentScan)(query, files, limit)));
+        ).then((files) => native(() => new (addon().FragmentScan)(query, files, start, end)));
         // A failure is reported when its fragment's turn comes.
         scan.catch(() => {});
         const total = (measure: typeof liveRowsOf): number =>
           group.reduce((sum, one) => sum + measure(one), 0);
-        ahead.push({ scan, bytes: total(bytesOfFiles), rows: total(liveRowsOf) });
+        ahead.push({ scan, bytes: total(bytesOfFiles), rows: Math.min(total(liveRowsOf), last) - start });
       }
       const scan = await ahead[0]!.scan;
       for (let batch; remaining > 0 && (batch = await scan.next());) {
@@ -97,14 +101,34 @@ export async function* scanFragments(plan: ScanPlan): AsyncGenerator<Batch> {
 }
 
 /** The fragment at `start`, and if it is small the small ones after it. */
-function groupAt({ fragments, limit }: ScanPlan, start: number): Fragment.$Properties[] {
+function groupAt({ fragments, limit, spans }: ScanPlan, start: number): Fragment.$Properties[] {
   const group = fragments.slice(start, start + (limit === undefined ? MAX_GROUP : 1));
   // A deletion file or an unknown size would take a request for each at once.
   const end = group.findIndex(
     (fragment) =>
-      fragment.deletionFile || !(bytesOfFiles(fragment) > 0 && bytesOfFiles(fragment) <= SMALL_BYTES),
+      fragment.deletionFile ||
+      spans?.has(fragment) ||
+      !(bytesOfFiles(fragment) > 0 && bytesOfFiles(fragment) <= SMALL_BYTES),
   );
   return end < 0 ? group : group.slice(0, Math.max(end, 1));
+}
+
+/** What reads just `limit` live rows from number `offset` on. */
+export function windowOf(
+  all: readonly Fragment[],
+  offset: number,
+  limit: number,
+): Pick<ScanPlan, 'fragments' | 'spans'> {
+  const [fragments, spans] = [[] as Fragment[], new Map<Fragment, [number, number]>()];
+  let first = 0;
+  for (const fragment of all) {
+    const rows = liveRowsOf(fragment);
+    const [start, end] = [Math.max(0, offset - first), Math.min(rows, offset + limit - first)];
+    if (start < end) fragments.push(fragment);
+    if (start < end && end - start < rows) spans.set(fragment, [start, end]);
+    first += rows;
+  }
+  return { fragments, spans };
 }
 
 export function checkReadable(columns: readonly Field[]): void {
@@ -120,7 +144,7 @@ export function queryOf({
   filter,
   scope,
   asStored = false,
-}: Omit<ScanPlan, 'fragments'>): Query {
+}: Omit<ScanPlan, 'fragments' | 'places'>): Query {
   const { Query } = addon();
   try {
     return new Query(encodeFields(fields), outputs, filter?.program, asStored);

@@ -1,6 +1,7 @@
 import { invalidArgument } from '../errors.js';
-import { scanFragments } from '../fragments/scan.js';
 import { aDate, aSignal, aString, aWholeNumber, checkOptions } from '../options.js';
+import type { Shard } from '../parts/shard.js';
+import { type ShardOptions, shardsOf } from '../parts/sharding.js';
 import type { Predicate } from '../schema/predicate.js';
 import type { TypedArray } from '../schema/row-types.js';
 import type { Schema } from '../schema/types.js';
@@ -36,6 +37,14 @@ export interface Dataset<Row = Record<string, unknown>> {
   scan<const Options extends ScanOptions<keyof Row & string> = {}>(
     options?: Options & ScanOptions,
   ): Scan<ScannedRow<Row, Options>>;
+  /**
+   * Cuts this version into parts that hold each of its rows exactly once. They are plain JSON, and
+   * `scanPart` reads one anywhere.
+   *
+   * @example
+   * await writer.writeParts(await source.shards({ count: 64 }), new URL('./embed.mjs', import.meta.url));
+   */
+  shards(options: ShardOptions): Promise<Shard[]>;
   /** Its rows, files and bytes. It reads nothing. */
   stats(): DatasetStats;
   /** The same for each base. The other files lie in the dataset's own folder. */
@@ -147,17 +156,21 @@ class OpenDataset<Row> implements Dataset<Row> {
   async countRows(where?: Predicate): Promise<number> {
     const plan = planScan(this.#snapshot, this.#open.places, { columns: [], where });
     // Old writers did not record how many rows a deletion file holds.
-    const isRecorded = plan.fragments.every(
+    const isRecorded = this.#snapshot.fragments.every(
       ({ deletionFile }) => !deletionFile || toNumber(deletionFile.rows) > 0,
     );
     if (where === undefined && isRecorded) return this.stats().rows;
     let rows = 0;
-    for await (const batch of scanFragments(plan)) rows += batch.rows;
+    for await (const batch of plan.batches(undefined)) rows += batch.rows;
     return rows;
   }
 
   scan<Options>(options?: Options & ScanOptions): Scan<ScannedRow<Row, Options>> {
     return new Scan(planScan(this.#snapshot, this.#open.places, options));
+  }
+
+  shards(options: ShardOptions): Promise<Shard[]> {
+    return shardsOf(this.#snapshot, this.#open.places, options);
   }
 
   stats(): DatasetStats {

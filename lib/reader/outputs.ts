@@ -4,7 +4,6 @@ import { decodeColumn, decodeRows } from '../columns/decode.js';
 import { isTurnDue, turn } from '../columns/pace.js';
 import { type Tensor, concatNumbers, concatTensors, toTensor } from '../columns/tensors.js';
 import { isTypedArray } from '../columns/values/kinds.js';
-import { scanFragments } from '../fragments/scan.js';
 import { countFields } from '../schema/limits.js';
 import type { ReadPlan } from './plan.js';
 
@@ -13,7 +12,7 @@ const VALUES_PER_SLICE = 16_384;
 
 /** Copies of the plan's rows, each as long as `wanted` says or as the native batch allows. */
 export async function* slices(plan: ReadPlan, wanted: () => number): AsyncGenerator<ExportedArray> {
-  for await (const batch of scanFragments(plan)) {
+  for await (const batch of plan.batches(plan.signal)) {
     for (let start = 0, count; start < batch.rows; start += count) {
       count = Math.min(wanted(), batch.rows - start);
       if (isTurnDue()) await turn();

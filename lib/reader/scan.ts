@@ -4,12 +4,11 @@ import type { Batch } from '../binding/addon.js';
 import { isTurnDue, turn } from '../columns/pace.js';
 import { type Tensor, checkTensorColumns } from '../columns/tensors.js';
 import { toArrowSchema, toRecordBatch, toTable } from '../columns/to-arrow.js';
-import { scanFragments } from '../fragments/scan.js';
 import { aWholeNumber, checkOptions } from '../options.js';
 import type { Schema } from '../schema/types.js';
+import type { FileParts } from '../sources/files/reading.js';
 import { NativeSource } from '../sources/source.js';
 import type { Location } from '../storage/location.js';
-import { liveRowsOf } from '../table/snapshot.js';
 import type { ExportOptions } from './export-options.js';
 import { columns, flattened, rowArrays, slices, tensors } from './outputs.js';
 import type { ReadPlan } from './plan.js';
@@ -18,7 +17,7 @@ import { type ExportResult, toFile } from './to-file.js';
 const DEFAULT_TENSOR_ROWS = 1024;
 
 /**
- * Rows of one version, in the order they are stored. Nothing is read until a method is called, and
+ * Rows of one version or of a part, in the order they are stored. Nothing is read until a method is called, and
  * each call reads anew. A scan is also a source: writing one never makes JavaScript values.
  */
 export class Scan<Row = Record<string, unknown>> extends NativeSource {
@@ -80,7 +79,7 @@ export class Scan<Row = Record<string, unknown>> extends NativeSource {
   async toArrow(): Promise<Table> {
     const schema = toArrowSchema(this.#plan.schema);
     const batches = [];
-    for await (const batch of scanFragments(this.#plan)) {
+    for await (const batch of this.#plan.batches(this.#plan.signal)) {
       batches.push(toRecordBatch(batch.handOver(), schema));
       if (isTurnDue()) await turn();
     }
@@ -100,29 +99,22 @@ export class Scan<Row = Record<string, unknown>> extends NativeSource {
    * await dataset.scan().toFile('s3://bucket/by-day', { format: 'parquet', partitionBy: ['day'] });
    */
   toFile(location: Location | Writable, options?: ExportOptions): Promise<ExportResult> {
-    return toFile(this.#plan, this.knownRows, location, options);
+    return toFile(this.#plan, location, options);
   }
 
   /** @internal */
   get knownRows(): number | undefined {
-    const { filter, fragments, limit = Infinity } = this.#plan;
-    return filter
-      ? undefined
-      : Math.min(
-          limit,
-          fragments.reduce((rows, fragment) => rows + liveRowsOf(fragment), 0),
-        );
+    return this.#plan.knownRows;
+  }
+
+  /** @internal */
+  override get files(): FileParts | undefined {
+    return this.#plan.files;
   }
 
   /** @internal */
   readNative(stopped: AbortSignal): { schema: Schema; batches: AsyncIterable<Batch> } {
-    const { schema, signal } = this.#plan;
-    return {
-      schema,
-      batches: scanFragments({
-        ...this.#plan,
-        signal: signal ? AbortSignal.any([signal, stopped]) : stopped,
-      }),
-    };
+    const { schema, signal, batches } = this.#plan;
+    return { schema, batches: batches(signal ? AbortSignal.any([signal, stopped]) : stopped) };
   }
 }

@@ -5,7 +5,6 @@ import type { Writable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import { addon, fromNative, native } from '../binding/load.js';
 import { LanceError, invalidArgument } from '../errors.js';
-import { scanFragments } from '../fragments/scan.js';
 import { Uploads } from '../fragments/uploads.js';
 import { checkOptions, isRecord } from '../options.js';
 import { textOf } from '../sources/files/listing.js';
@@ -36,7 +35,6 @@ const PARALLEL_UPLOADS = 8;
 
 export async function toFile(
   plan: ReadPlan,
-  totalRows: number | undefined,
   location: Location | Writable,
   given: ExportOptions | undefined,
 ): Promise<ExportResult> {
@@ -67,10 +65,10 @@ export async function toFile(
   const stop = (): void => void uploads.stop();
   signal.addEventListener('abort', stop);
   try {
-    for await (const batch of scanFragments({ ...plan, signal })) {
+    for await (const batch of plan.batches(signal)) {
       await running.write(batch).catch(failed);
       rows += batch.rows;
-      await options.onProgress?.({ rows, bytes, ...(totalRows && { fraction: rows / totalRows }) });
+      await options.onProgress?.({ rows, bytes, ...(plan.knownRows && { fraction: rows / plan.knownRows }) });
     }
     const names = JSON.parse(await running.finish().catch(failed)) as string[];
     return {
@@ -90,7 +88,7 @@ export async function toFile(
   }
 }
 
-async function targetOf(location: unknown, options: ExportOptions, { places }: ReadPlan): Promise<Target> {
+async function targetOf(location: unknown, options: ExportOptions, plan: ReadPlan): Promise<Target> {
   if (isRecord(location) && typeof location.write === 'function') {
     const stream = withErrorKept(location) as unknown as Writable;
     if (wantsFolder(options))
@@ -101,7 +99,7 @@ async function targetOf(location: unknown, options: ExportOptions, { places }: R
     return streamTarget('<stream>', () => stream);
   }
   const open = (uri: string): ObjectStore =>
-    options.s3 || options.storage ? storeAt(uri, options) : places.open(uri);
+    options.s3 || options.storage ? storeAt(uri, options) : plan.open(uri);
   if (typeof location !== 'string' && !(isRecord(location) && 'href' in location))
     return { store: storeAt(location, options), name: '', kind: 'folder' };
   const text = textOf(location as string | URL);

@@ -7,8 +7,8 @@ import type { Schema } from '../schema/types.js';
 import { type ArrowBatch, type ArrowReader, type ArrowTable, isArrow, isArrowReader } from './arrow.js';
 import { ColumnsSource } from './columns.js';
 import { readName } from './files/formats.js';
-import type { FilePart } from './files/reading.js';
-import { type FileRequest, FileSource } from './files/source.js';
+import type { FileParts } from './files/reading.js';
+import { FileSource } from './files/source.js';
 import { withErrorKept } from './stream.js';
 
 /** What an iterable source may yield. */
@@ -33,14 +33,13 @@ export abstract class NativeSource {
   /** @internal The number of rows, where it is known without reading them. */
   abstract readonly knownRows: number | undefined;
 
+  /** @internal The files that it only passes on, if it does. */
+  get files(): FileParts | undefined {
+    return undefined;
+  }
+
   /** @internal Batches belong to the source, which closes each when the next is asked for. */
   abstract readNative(signal: AbortSignal): { schema: Schema; batches: AsyncIterable<Batch> };
-}
-
-/** What a write needs of a `FileSource`. */
-export interface FileParts {
-  read(request: FileRequest): AsyncGenerator<FilePart>;
-  close(): Promise<void>;
 }
 
 /** A source, by the way in which it is read. */
@@ -58,7 +57,10 @@ export function classify(source: unknown): SourceKind {
   if (Array.isArray(source)) return { kind: 'array', items: source };
   if (source instanceof ColumnsSource) return { kind: 'columns', columns: source };
   if (source instanceof FileSource) return { kind: 'files', files: source, mayRestart: false };
-  if (source instanceof NativeSource) return { kind: 'native', source };
+  if (source instanceof NativeSource)
+    return source.files
+      ? { kind: 'files', files: source.files, mayRestart: false }
+      : { kind: 'native', source };
   if (isArrow(source)) return { kind: 'array', items: [source] };
   if (isArrowReader(source)) return { kind: 'reader', reader: source };
   if (

@@ -183,5 +183,5 @@ function numbered(field: StoredField, merging: Merging): StoredField {
 
 function conflict(path: Path, change: string): LanceError {
   const message = `Another writer changed the dataset during this write: column ${showPath(path)} ${change}. Nothing was committed; write the rows again.`;
-  return new LanceError('CONFLICT', message, { path });
+  return new LanceError('CONFLICT', message, { path, cause: change });
 }

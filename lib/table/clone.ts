@@ -41,7 +41,15 @@ export async function cloneVersion(
   async function tagAndCommit(): Promise<void> {
     isTagNew = await addTag(source, tag, snapshot, { clone: to }).catch(asNotCommitted);
     const draft = clone(snapshot, from);
-    if (await create(target, { latest: undefined, draft, version }, await files.put(draft, snapshot))) return;
+    if (await create(target, { latest: undefined, draft, version }, await files.put(draft, snapshot))) {
+      // A write that creates the dataset takes version 1, so the two names need not have collided.
+      const listed = await target.manifests().catch(() => []);
+      if (!listed.some((manifest) => manifest.version < version)) return;
+      await target.store.delete(
+        listed.filter((manifest) => manifest.version === version).map(({ key }) => key),
+      );
+      throw exists;
+    }
     // The winner may be the same clone, which needs the tag too.
     isTagNew = false;
     throw exists;

@@ -1,7 +1,7 @@
 import { LanceError, show } from '../errors.js';
 import { ifFound } from '../storage/object-store.js';
 import { inParallel } from '../storage/slots.js';
-import { allOf } from './fields.js';
+import { type StoredField, allOf } from './fields.js';
 import type { Snapshot } from './snapshot.js';
 import { PARALLEL_READS, type Table } from './table.js';
 import { transactionOf } from './transactions.js';
@@ -13,14 +13,16 @@ import { transactionOf } from './transactions.js';
 export class Landed {
   readonly #table: Table;
   readonly #fieldIds: readonly number[];
+  readonly #places: ReadonlyMap<number, string>;
   readonly #dropped = new Set<number>();
   #checked: number;
 
-  /** The change was made for `version`, and relies on the fields with these ids. */
-  constructor(table: Table, version: number, fieldIds: Iterable<number> = []) {
+  /** The change was made for `version`, and relies on these fields, nested ones included. */
+  constructor(table: Table, version: number, fields: readonly StoredField[] = []) {
     this.#table = table;
     this.#checked = version;
-    this.#fieldIds = [...fieldIds];
+    this.#fieldIds = fields.map(({ id }) => id);
+    this.#places = new Map(fields.map((field) => [field.id, placeOf(field)]));
   }
 
   /** `CONFLICT` if the dataset has since been replaced, or a field's id has gone to another. */
@@ -29,11 +31,17 @@ export class Landed {
     if (latest.version < this.#checked) throw conflict(this.#table, 'was removed and made anew');
     if (latest.version < first) return;
     const versions = Array.from({ length: latest.version - this.#checked }, (_, index) => first + index);
+    let hasGap = false;
     await inParallel(versions, PARALLEL_READS, async (version) => {
       const snapshot =
         version === latest.version ? latest : await ifFound(this.#table.read(version, latest.naming));
       if (snapshot) await this.#checkOne(snapshot);
+      else hasGap = true;
     });
+    // Without every version, a rename cannot be told from another field that took over the id.
+    const isMoved = (field: StoredField): boolean =>
+      (this.#places.get(field.id) ?? placeOf(field)) !== placeOf(field);
+    for (const { id } of hasGap ? allOf(latest.fields).filter(isMoved) : []) this.#dropped.add(id);
     const reused = allOf(latest.fields).find(({ id }) => this.#dropped.has(id));
     if (reused) throw conflict(this.#table, `lost a column and got ${show(reused.name)} in its place`);
     this.#checked = latest.version;
@@ -57,6 +65,10 @@ export class Landed {
       `Version ${snapshot.version} of ${this.#table.store.uri} was made during this write, by ${what[operation ?? 'unknown']}. Nothing was committed; repeat the write if it still belongs there.`,
     );
   }
+}
+
+function placeOf({ name, message }: StoredField): string {
+  return `${message.parentId}:${name}`;
 }
 
 export function conflict(table: Table, change: string): LanceError {

@@ -1,17 +1,11 @@
 // The names of our data files: 32 hex digits for the write, and the file's number within it.
 
-const PREFIX_DIGITS = 32;
-
 /** The name prefixes of this thread's writes whose files are in no version yet. A cleanup spares them. */
 export const inProgress = new Set<string>();
 
 /** `mark`, if there is one, takes the place of the first digits. */
 export function namePrefix(uuid: string, mark = ''): string {
   return `${mark}${uuid.replaceAll('-', '').slice(mark.length)}-`;
-}
-
-export function prefixOf(name: string): string {
-  return name.slice(0, PREFIX_DIGITS + 1);
 }
 
 /** Only our writer names files like this, so no damage inside one can make it pass for another's. */

@@ -1,4 +1,3 @@
-import { LanceError, show } from '../errors.js';
 import { removeFiles } from '../fragments/file-set.js';
 import { type Draft, commit, settled } from '../table/commit.js';
 import { claimsOf } from '../table/ownership.js';
@@ -9,15 +8,18 @@ import type { CommitOptions } from './options.js';
 import { mayWrite } from './preconditions.js';
 import { type WriteResult, resultOf } from './result.js';
 
-/** Entries of the table's metadata that a commit changes, each from the value that it must have. */
-export type Marks = ReadonlyMap<string, { readonly from: string | undefined; readonly to: string }>;
+/**
+ * Looks at the version that a try builds on. It gives entries for the table's metadata, or says that
+ * the rows are there already, or throws.
+ */
+export type Guard = (latest: Snapshot | undefined) => Promise<Readonly<Record<string, string>> | 'duplicate'>;
 
 /** Makes the version that holds `rows`, on top of whatever is the latest by then. */
 export async function commitRows(
   context: WriterContext,
   rows: Rows,
   options: CommitOptions,
-  marks: Marks = new Map(),
+  guard?: Guard,
 ): Promise<WriteResult> {
   const { table } = context;
   const { checkpoint } = options;
@@ -26,17 +28,14 @@ export async function commitRows(
 
   async function propose(latest: Snapshot | undefined): Promise<Draft | undefined> {
     await drafter.reset();
-    duplicate = !mayWrite(latest, table.store.uri, options);
-    if (duplicate) return undefined;
+    const guarded = (await guard?.(latest)) ?? {};
+    duplicate = guarded === 'duplicate' || !mayWrite(latest, table.store.uri, options);
+    if (guarded === 'duplicate' || duplicate) return undefined;
     const held = latest?.manifest.tableMetadata ?? {};
-    const entries: Record<string, string> = checkpoint
-      ? { [CHECKPOINT_PREFIX + checkpoint.name]: checkpoint.value }
-      : {};
-    for (const [key, { from, to }] of marks) {
-      if (held[key] !== from)
-        throw new LanceError('CONFLICT', `Another writer changed ${show(key)} of ${table.store.uri}.`);
-      entries[key] = to;
-    }
+    const entries = {
+      ...guarded,
+      ...(checkpoint && { [CHECKPOINT_PREFIX + checkpoint.name]: checkpoint.value }),
+    };
     const draft = await drafter.draft(latest, Object.keys(entries).length > 0);
     const tableMetadata = { ...held, ...claimsOf(rows.ownerMarks, latest, table), ...entries };
     return draft && { ...draft, changes: { ...draft.changes, tableMetadata } };

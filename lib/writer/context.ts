@@ -10,6 +10,8 @@ import type { WriterSettings } from './options.js';
 export interface WriterContext extends OpenTable {
   readonly settings: WriterSettings;
   readonly budget: MemoryBudget;
+  /** What the caller gave for reaching the dataset. */
+  readonly access?: { readonly s3: object | undefined; readonly hasOwnStores: boolean };
 }
 
 export function contextOf({ table, places }: OpenTable, settings: WriterSettings): WriterContext {

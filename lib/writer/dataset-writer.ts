@@ -15,6 +15,7 @@ import type { CleanupOptions, CleanupReport } from './operations/cleanup.js';
 import type { CompactOptions, CompactResult } from './operations/compact.js';
 import {
   type ChangeOptions,
+  type CommitOptions,
   type WriteOptions,
   type WriterOptions,
   writeRules,
@@ -23,6 +24,9 @@ import {
   writerSettings,
 } from './options.js';
 import type { WriteResult } from './result.js';
+import type { StagingOptions } from './staging/stage.js';
+import type { Staged } from './staging/staged.js';
+import type { PartsOptions } from './staging/write-parts.js';
 import { writeOnce } from './write-once.js';
 
 /** Makes versions of one dataset. Each commit builds on the version that is the latest by then. */
@@ -33,6 +37,20 @@ export interface DatasetWriter<Row = object> extends AsyncDisposable {
   openIncremental(options?: WriteOptions): Promise<IncrementalWriter<Row>>;
   /** For a service that gets its rows one at a time. Resolves once what its log holds has been replayed. */
   openAppender(options?: AppenderOptions): Promise<Appender<Row>>;
+  /** Writes files and commits nothing. Any process may do so, if the schema is declared or exists. */
+  stage(source: Source<Row>, options?: StagingOptions): Promise<Staged>;
+  /** Makes one version of staged writes, in the order given. Doing so again gives `duplicate`. */
+  commit(staged: readonly Staged[], options?: CommitOptions): Promise<WriteResult>;
+  /** Removes the files of staged writes, but never one that some version uses. */
+  discard(staged: readonly Staged[]): Promise<void>;
+  /**
+   * Calls the default export of the module `job` for each part, in parallel, and writes the sources that
+   * it returns in one commit, in the parts' order. If one fails, no version and no files remain.
+   *
+   * @example
+   * await writer.writeParts(await from.csv('logs/*.csv').split({ count: 16 }), new URL('./parse.mjs', import.meta.url));
+   */
+  writeParts(parts: readonly unknown[], job: URL | string, options?: PartsOptions): Promise<WriteResult>;
   /**
    * Deletes the rows that meet a predicate. They stay in the files until `compact` and `cleanup`.
    *
@@ -111,5 +129,10 @@ export async function openWriter<Declared extends WriterOptions['schema'] = unde
 ): Promise<DatasetWriter<RowsFor<Declared>>> {
   const checked = checkOptions<WriterOptions>('openWriter', options, writerRules);
   const settings = writerSettings(checked);
-  return new OpenWriter(contextOf(openTable(location, checked), settings));
+  const hasOwnStores =
+    checked.storage !== undefined || (typeof location === 'object' && 'put' in Object(location));
+  return new OpenWriter({
+    ...contextOf(openTable(location, checked), settings),
+    access: { s3: checked.s3, hasOwnStores },
+  });
 }

@@ -60,13 +60,7 @@ export class Drafter {
     this.#known = idsOf(base?.fields ?? []);
     // A write that set out to create the dataset has no earlier version to be faithful to.
     const typed = allOf(base?.fields ?? []).filter((field) => !isUntyped(field));
-    this.#landed =
-      base &&
-      new Landed(
-        context.table,
-        base.version,
-        typed.map(({ id }) => id),
-      );
+    this.#landed = base && new Landed(context.table, base.version, typed);
     this.#rebinder = new Rebinder(fileSettingsOf(context, fileVersion));
     this.#deletions = new Deletions(context);
     this.#key = key.flatMap((name) => fields.filter((field) => field.name === name));

@@ -6,7 +6,8 @@ import { type ArrowSchema, schemaFromArrow } from '../schema/from-arrow.js';
 import { type DataType, type Schema, childrenOf } from '../schema/types.js';
 import { type ArrowBatch, type ArrowReader, type ArrowTable, dataOf, isArrow } from '../sources/arrow.js';
 import type { ColumnsSource } from '../sources/columns.js';
-import { type FileParts, type NativeSource, type SourceKind, byteStreamError } from '../sources/source.js';
+import type { FileParts } from '../sources/files/reading.js';
+import { type NativeSource, type SourceKind, byteStreamError } from '../sources/source.js';
 import { type OpenStream, openStream } from '../sources/stream.js';
 import type { Feed } from './feed.js';
 

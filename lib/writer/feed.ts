@@ -6,11 +6,12 @@ import { RowBatcher } from '../columns/row-batcher.js';
 import { isStruct } from '../columns/values/kinds.js';
 import { invalidArgument } from '../errors.js';
 import type { FileSet } from '../fragments/file-set.js';
+import { noKeyColumn } from '../schema/key.js';
 import { MAX_ROW_BYTES, TOO_LARGE } from '../schema/limits.js';
 import type { DataType, Field, Schema } from '../schema/types.js';
 import type { FilePart } from '../sources/files/reading.js';
 import { type SentBatch, badRows } from './faults.js';
-import { noKeyColumn, nullKey } from './key.js';
+import { nullKey } from './key.js';
 import type { Tally } from './tally.js';
 import type { Target } from './target.js';
 

@@ -1,8 +1,7 @@
 // What a write's key asks of its columns and its rows.
 import { Refusal } from '../columns/refusal.js';
-import { LanceError, invalidArgument, show, showPath } from '../errors.js';
-import { suggest } from '../options.js';
-import { type Field, childrenOf, describeType, withNullable } from '../schema/types.js';
+import { LanceError, invalidArgument, showPath } from '../errors.js';
+import { type Field, withNullable } from '../schema/types.js';
 import { primaryKeyOf, withPrimaryKey } from '../table/fields.js';
 import type { Snapshot } from '../table/snapshot.js';
 import type { CommitOptions } from './options.js';
@@ -17,27 +16,6 @@ export function keyOf({ mode, key }: CommitOptions, base: Snapshot | undefined):
   const primary = primaryKeyOf(base?.fields ?? []).map(({ name }) => name);
   if (primary.length > 0) return primary;
   throw invalidArgument('An upsert needs the option key, unless the dataset has a primary key.');
-}
-
-/** Refuses a key that `columns` lack, or whose values cannot be compared. */
-export function checkKey(key: readonly string[], columns: readonly Field[]): void {
-  for (const name of key) {
-    const type = columns.find((column) => column.name === name)?.type;
-    if (!type)
-      throw noKeyColumn(
-        name,
-        columns.map((column) => column.name),
-      );
-    if (childrenOf(type).length === 0 && !['struct', 'json', 'blob'].includes(type.kind)) continue;
-    throw invalidArgument(
-      `key: column ${showPath([name])} is ${describeType(type)}, but a key is made of numbers, strings, bytes, booleans, dates and times.`,
-      { path: [name] },
-    );
-  }
-}
-
-export function noKeyColumn(name: string, known: readonly string[]): LanceError {
-  return invalidArgument(`key: there is no column ${show(name)}. ${suggest(name, known)}`, { path: [name] });
 }
 
 /** `columns` with the key's required, and with `isPrimary` marked so. The same array if they are. */

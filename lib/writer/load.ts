@@ -14,7 +14,15 @@ import { type WriteResult, resultOf } from './result.js';
 import { Tally } from './tally.js';
 import { Target } from './target.js';
 
-const DATASET_FOLDERS = ['data', '_deletions', '_transactions', '_versions'];
+/** What a load begins from. */
+export interface Start {
+  readonly latest: Snapshot | undefined;
+  /** Without one, `latest` is assumed: it may be out of date, and the commit is a `CONFLICT` if that matters. */
+  readonly placement?: Placement;
+  readonly isStaged?: boolean;
+}
+
+export const DATASET_FOLDERS = ['data', '_deletions', '_transactions', '_versions'];
 
 /**
  * Rows on their way into one commit. Calls must not overlap, but for `abort`. The first failure
@@ -41,16 +49,10 @@ export class Load {
     const latest = await context.table.latest(options.signal);
     const placement = await placementOf(context, latest, options);
     options.signal?.throwIfAborted();
-    return new Load(context, options, latest, placement);
+    return new Load(context, options, { latest, placement });
   }
 
-  /** Without a `placement`, `latest` is assumed: it may be out of date, and the commit is a `CONFLICT` if that matters. */
-  constructor(
-    context: WriterContext,
-    options: WriteOptions,
-    latest: Snapshot | undefined,
-    placement?: Placement,
-  ) {
+  constructor(context: WriterContext, options: WriteOptions, { latest, placement, isStaged }: Start) {
     this.#isAssumed = !placement;
     this.#ownerMark = placement?.mark;
     const { table, settings } = context;
@@ -59,7 +61,7 @@ export class Load {
     this.#latest = latest;
     this.#isDuplicate = !mayWrite(latest, table.store.uri, options);
 
-    const target = new Target(latest, settings, options);
+    const target = new Target(latest, settings, options, isStaged);
     this.#files = new FileSet(fileSettingsOf(context, target.fileVersion, placement));
     this.#feed = new Feed(target, new Tally(options), this.#stop.signal, this.#files, settings.memoryLimit);
     this.#drain = new Drain(this.#feed);
@@ -115,6 +117,21 @@ export class Load {
     } finally {
       this.#files.keep();
     }
+  }
+
+  /** Writes `source` to files that are then another's concern. `isPartial` lets all of its rows be refused. */
+  async stage(
+    source: SourceKind,
+    isPartial: boolean,
+  ): Promise<{ files: WrittenFile[]; target: Target; rowsRejected: number }> {
+    const { target, tally } = this.#feed;
+    Object.assign(tally, { isOneSource: true, isPartial, total: this.#options.onProgress && rowsIn(source) });
+    await this.add(source);
+    const files = await this.#step(() => this.#finishFiles());
+    this.#isCommitting = true;
+    this.#options.signal?.removeEventListener('abort', this.#onAbort);
+    this.#files.keep();
+    return { files, target, rowsRejected: tally.rejected };
   }
 
   /** Fails the load with `reason` and resolves once its files are gone, unless it is committing. */

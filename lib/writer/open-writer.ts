@@ -1,5 +1,6 @@
 import { LanceError, invalidArgument } from '../errors.js';
 import { type Rules, aSignal, checkOptions } from '../options.js';
+import { anExecutor } from '../parts/executor.js';
 import type { Predicate } from '../schema/predicate.js';
 import type { DataType } from '../schema/types.js';
 import { type Source, classify } from '../sources/source.js';
@@ -17,13 +18,20 @@ import { deleteWhere } from './operations/delete.js';
 import { type TagOptions, restoreVersion, tag, untag } from './operations/history.js';
 import {
   type ChangeOptions,
+  type CommitOptions,
   type WriteOptions,
   changeRules,
+  commitRules,
+  stageRules,
   writeRules,
   writeSettings,
   writerRules,
 } from './options.js';
 import type { WriteResult } from './result.js';
+import { commitStaged, discardStaged } from './staging/commit-staged.js';
+import { type StagingOptions, stage } from './staging/stage.js';
+import type { Staged } from './staging/staged.js';
+import { type PartsOptions, writeParts } from './staging/write-parts.js';
 import { abandon } from './unclosed.js';
 import { writeOnce } from './write-once.js';
 
@@ -64,6 +72,30 @@ export class OpenWriter {
       this.#appenders.add(appender);
       return appender;
     });
+  }
+
+  stage(source: Source<unknown>, options?: StagingOptions): Promise<Staged> {
+    const rules = { ...stageRules, mode: commitRules.mode, key: commitRules.key };
+    return this.#run('stage', options, rules, (given) =>
+      stage(this.#context, classify(source), writeSettings(given)),
+    );
+  }
+
+  commit(staged: readonly Staged[], options?: CommitOptions): Promise<WriteResult> {
+    return this.#run('commit', options, commitRules, (given) =>
+      commitStaged(this.#context, staged, writeSettings(given)),
+    );
+  }
+
+  discard(staged: readonly Staged[]): Promise<void> {
+    return this.#run('discard', {}, {}, () => discardStaged(this.#context, staged));
+  }
+
+  writeParts(parts: readonly unknown[], job: URL | string, options?: PartsOptions): Promise<WriteResult> {
+    const rules = { ...writeRules, executor: anExecutor };
+    return this.#run('writeParts', options, rules, (given) =>
+      writeParts(this.#context, parts, job, writeSettings(given)),
+    );
   }
 
   delete(where: Predicate, options?: ChangeOptions): Promise<WriteResult> {

@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { LanceError, showPath } from '../errors.js';
 import { type NewColumns, admit, agree } from '../schema/evolve.js';
+import { checkKey } from '../schema/key.js';
 import {
   type DataType,
   type Field,
@@ -14,7 +15,7 @@ import type { FileVersion } from '../table/features.js';
 import { type StoredField, toStored } from '../table/fields.js';
 import { fieldIdsAfter } from '../table/operations.js';
 import type { Snapshot } from '../table/snapshot.js';
-import { checkKey, keyOf, keyed, lacksColumn } from './key.js';
+import { keyOf, keyed, lacksColumn } from './key.js';
 import type { WriteOptions, WriterSettings } from './options.js';
 
 /** The columns that a write stores its rows in: the dataset's, else the caller's, else inferred. */
@@ -27,11 +28,12 @@ export class Target {
   /** The types that the caller fixed for columns that have yet to appear. */
   readonly hints: ReadonlyMap<string, DataType>;
   readonly key: readonly string[];
-  /** The dataset's columns that an upsert's source has yet to show. */
+  /** The dataset's columns that the source has yet to show, if it is an upsert's or may become one. */
   readonly unseen: Set<string>;
   #columns: readonly Field[] = [];
   readonly #latest: Snapshot | undefined;
   readonly #isInferring: boolean;
+  readonly #isUpsert: boolean;
   #admitted: { given: readonly Field[]; columns: readonly Field[] } | undefined;
   #stored: { columns: readonly Field[]; fields: readonly StoredField[] } | undefined;
 
@@ -39,6 +41,7 @@ export class Target {
     latest: Snapshot | undefined,
     { schema, types, fileVersion }: WriterSettings,
     options: WriteOptions,
+    isStaged = false,
   ) {
     this.#latest = latest;
     this.base = options.mode === 'overwrite' ? undefined : latest;
@@ -48,7 +51,8 @@ export class Target {
     this.hints = new Map(this.#isInferring ? types.map(({ name, type }) => [name, type]) : []);
     this.metadata = schema?.metadata;
     this.key = keyOf(options, this.base);
-    this.unseen = new Set(options.mode === 'upsert' ? this.base?.fields.map(({ name }) => name) : []);
+    this.#isUpsert = options.mode === 'upsert' && !isStaged;
+    this.unseen = new Set(this.#isUpsert || isStaged ? this.base?.fields.map(({ name }) => name) : []);
 
     this.columns = this.base?.schema.fields ?? schema?.fields ?? [];
     if (this.base && (schema || types.length > 0)) {
@@ -110,7 +114,7 @@ export class Target {
 
   /** Refuses an upsert whose source has not shown every column. */
   checkComplete(): void {
-    for (const name of this.unseen) throw lacksColumn(name);
+    for (const name of this.#isUpsert ? this.unseen : []) throw lacksColumn(name);
   }
 
   /** Decides what the source has left open. */

@@ -1,9 +1,8 @@
 // Writes a stream of file text that need never end, in a commit every so often.
 import { performance } from 'node:perf_hooks';
 import { setTimeout } from 'node:timers/promises';
-import type { FilePart } from '../sources/files/reading.js';
-import type { FileRequest, FileSource } from '../sources/files/source.js';
-import type { FileParts } from '../sources/source.js';
+import type { FilePart, FileParts, FileRequest } from '../sources/files/reading.js';
+import type { FileSource } from '../sources/files/source.js';
 import { Upkeep } from './compaction/upkeep.js';
 import type { WriterContext } from './context.js';
 import { Load } from './load.js';
@@ -78,7 +77,7 @@ class Windows implements FileParts {
   readonly #everyMs: number;
   readonly #patienceMs: number;
   readonly #closed = new AbortController();
-  readonly #stopped = new AbortController();
+  readonly #stop: AbortSignal;
   #parts: AsyncGenerator<FilePart> | undefined;
   #next: Promise<IteratorResult<FilePart>> | undefined;
 
@@ -86,8 +85,7 @@ class Windows implements FileParts {
     this.#files = files;
     this.#everyMs = everyMs;
     this.#patienceMs = Math.ceil(Math.min(everyMs / 4, MAX_PATIENCE_MS));
-    const wind = (): void => void setTimeout(this.#patienceMs + GRACE_MS).then(() => this.#stopped.abort());
-    stop.addEventListener('abort', wind, { signal: this.#closed.signal });
+    this.#stop = stop;
   }
 
   async *read(request: FileRequest): AsyncGenerator<FilePart> {
@@ -96,15 +94,21 @@ class Windows implements FileParts {
       patienceMs: this.#patienceMs,
       signal: this.#closed.signal,
     });
-    for (let end = Infinity; performance.now() < end;) {
-      const next = await this.#nextBefore(end);
-      this.hasEnded = this.#stopped.signal.aborted || next?.done === true;
-      if (!next || next.done) return;
+    // A stop makes a window the last only once it has had its time, however long the commit before it took.
+    let isLast = false;
+    for (let end = Infinity; ;) {
+      if (!isLast && this.#stop.aborted)
+        [isLast, end] = [true, performance.now() + this.#patienceMs + GRACE_MS];
+      const next = performance.now() < end ? await this.#nextBefore(end, isLast) : undefined;
+      if (!next && !isLast && this.#stop.aborted) continue;
+      if (!next || next.done) {
+        this.hasEnded = isLast || next !== undefined;
+        return;
+      }
       this.#next = undefined;
       const { batch, rejects } = next.value;
-      if (batch.rows + rejects.length > 0) end = Math.min(end, performance.now() + this.#everyMs);
+      if (!isLast && batch.rows + rejects.length > 0) end = Math.min(end, performance.now() + this.#everyMs);
       yield next.value;
-      if (this.hasEnded) return;
     }
   }
 
@@ -113,12 +117,10 @@ class Windows implements FileParts {
     await this.#files.close();
   }
 
-  /** None once the time is up or the write is stopped. The part then waits for the next call. */
-  async #nextBefore(end: number): Promise<IteratorResult<FilePart> | undefined> {
-    const { signal } = this.#stopped;
-    if (signal.aborted) return undefined;
+  /** None once the time is up or a stop comes. The part then waits for the next call. */
+  async #nextBefore(end: number, isLast: boolean): Promise<IteratorResult<FilePart> | undefined> {
     const done = new AbortController();
-    signal.addEventListener('abort', () => done.abort(), { signal: done.signal });
+    if (!isLast) this.#stop.addEventListener('abort', () => done.abort(), { signal: done.signal });
     const waiting = setTimeout(Math.min(end - performance.now(), 2 ** 31 - 1), undefined, {
       signal: done.signal,
     }).catch(() => undefined);

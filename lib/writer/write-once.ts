@@ -25,7 +25,7 @@ export async function writeOnce(
   const assumed = assumedVersion(context, source, options);
   if (assumed) {
     try {
-      return await new Load(context, options, assumed).run(source);
+      return await new Load(context, options, { latest: assumed }).run(source);
     } catch (error) {
       if (!(error instanceof LanceError) || FINAL_CODES.has(error.code)) throw error;
     }

@@ -2,12 +2,12 @@ import { setMaxListeners } from 'node:events';
 import { createReadStream } from 'node:fs';
 import type { ImportInput, Reply } from '../../binding/addon.js';
 import { bytesOf } from '../../columns/values/kinds.js';
-import { invalidArgument, show } from '../../errors.js';
+import { LanceError, invalidArgument, show } from '../../errors.js';
 import { isRecord } from '../../options.js';
 import { diskOf } from '../../storage/local.js';
 import { ByteStream } from './byte-stream.js';
 import { readName } from './formats.js';
-import { type ListedFile, listFiles, partitionsOf } from './listing.js';
+import { type ListedFile, findFile, listFiles, partitionsOf } from './listing.js';
 import type { AnyFileOptions } from './options.js';
 
 type OneInput = string | URL | Uint8Array | ArrayBuffer | AsyncIterable<Uint8Array | string>;
@@ -16,6 +16,16 @@ type OneInput = string | URL | Uint8Array | ArrayBuffer | AsyncIterable<Uint8Arr
 export type FileInput = OneInput | readonly OneInput[];
 
 export type CheckedInput = string | URL | Uint8Array | ByteStream;
+
+/** A file, or with `start` a part of one: of text by its bytes, of Parquet by its rows. */
+export type Section = {
+  readonly file: string;
+  readonly size: number;
+  /** The keys and values of its `key=value` folders. */
+  readonly folders: ImportInput['folders'];
+  readonly start?: { readonly at: number; readonly line: number };
+  readonly end?: number;
+};
 
 export function checkInputs(
   caller: string,
@@ -77,6 +87,21 @@ export class Inputs {
         this.notes.push(...notes);
       }
     }
+  }
+
+  async addSection({ file: label, size, folders, start, end }: Section): Promise<void> {
+    const found = await findFile(label, this.options, this.#stop.signal);
+    if (!found)
+      throw new LanceError(
+        'NOT_FOUND',
+        `${label} does not exist here. Every machine must reach the files that were split.`,
+        { file: label },
+      );
+    if (found.size !== size)
+      throw new LanceError('CONFLICT', `${label} has changed since it was split. Split it again.`, {
+        file: label,
+      });
+    this.files.push({ ...this.#describe(found), folders, section: start && JSON.stringify({ start, end }) });
   }
 
   async close(): Promise<void> {

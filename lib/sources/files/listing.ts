@@ -67,6 +67,17 @@ export async function listFiles(
   throw new LanceError('NOT_FOUND', `${problem}. Check the path.`, { file: text });
 }
 
+/** The one file of this name, whatever its characters. */
+export function findFile(
+  name: string,
+  options: AnyFileOptions,
+  signal: AbortSignal,
+): Promise<ListedFile | undefined> {
+  const text = textOf(name);
+  const folder = text.slice(0, text.lastIndexOf('/') + 1);
+  return new Folder(folder, storeAt(folder || '.', options), signal).find(text.slice(folder.length));
+}
+
 /** The keys and values of the `key=value` folders below the folder that was named, and just above. */
 export function partitionsOf({ label, key }: ListedFile): [string, string | null][] {
   const above = label.slice(0, -key.length).split('/').slice(0, -1);

@@ -7,6 +7,24 @@ import type { Field } from '../../schema/types.js';
 import type { Inputs } from './inputs.js';
 import type { Detection } from './options.js';
 
+/** How a write wants files to be read. */
+export interface FileRequest {
+  /** Columns whose type is fixed. */
+  readonly held: readonly Field[];
+  readonly ignoresNew: boolean;
+  /** Types may be taken from the start of the text. If they prove wrong, `TypesWidened` is thrown. */
+  readonly mayRestart: boolean;
+  /** For a stream that never ends: how long its text may wait for more before it is parsed. */
+  readonly patienceMs?: number;
+  readonly signal: AbortSignal | undefined;
+}
+
+/** What a write needs of a source of files. */
+export interface FileParts {
+  read(request: FileRequest): AsyncGenerator<FilePart>;
+  close(): Promise<void>;
+}
+
 /** Some rows of one file. It is valid until the next part is asked for. */
 export interface FilePart {
   readonly batch: Batch;

@@ -1,23 +1,14 @@
 import type { ImportJob } from '../../binding/addon.js';
-import { type Rules, aSignal, checkOptions } from '../../options.js';
+import { type Rules, aSignal, aWholeNumber, checkOptions, checkValue } from '../../options.js';
 import type { Field, Schema } from '../../schema/types.js';
 import { ByteStream } from './byte-stream.js';
 import type { FileFormat } from './formats.js';
 import { type CheckedInput, Inputs, checkInputs } from './inputs.js';
 import { type AnyFileOptions, type Detection, type FileOptions, readerOptions } from './options.js';
-import { type FilePart, readParts } from './reading.js';
+import { type FilePart, type FileRequest, readParts } from './reading.js';
+import { type Split, splitFiles } from './split.js';
 
-/** How a write wants files to be read. */
-export interface FileRequest {
-  /** Columns whose type is fixed. */
-  readonly held: readonly Field[];
-  readonly ignoresNew: boolean;
-  /** Types may be taken from the start of the text. If they prove wrong, `TypesWidened` is thrown. */
-  readonly mayRestart: boolean;
-  /** For a stream that never ends: how long its text may wait for more before it is parsed. */
-  readonly patienceMs?: number;
-  readonly signal: AbortSignal;
-}
+const MAX_SPLITS = 1_000_000;
 
 /**
  * The rows of some files. Make one with `from.csv`, `from.file` and their like. Files are listed and
@@ -57,6 +48,24 @@ export class FileSource {
     const { signal } = checkOptions('inspect', options, { signal: aSignal });
     const reading = this.#read({ held: [], ignoresNew: false, mode: 'inspect' }, signal);
     return (await reading.next()).value as Detection;
+  }
+
+  /**
+   * Cuts the files into up to `count` parts of about equal size, for `scanPart`. It reads all of the
+   * text once, so that every part has the same types. Parquet is cut by rows, and CSV and NDJSON in plain
+   * UTF-8 between records. Any other file goes to one part whole.
+   */
+  async split(options: { readonly count: number; readonly signal?: AbortSignal }): Promise<Split[]> {
+    const rules = { count: aWholeNumber(1, MAX_SPLITS), signal: aSignal };
+    const { count, signal } = checkOptions('split', options, rules);
+    checkValue('split: count', count, rules.count);
+    const inputs = new Inputs(this.#options, true);
+    try {
+      await inputs.add(this.#inputs);
+      return await splitFiles(inputs, count!, signal);
+    } finally {
+      await inputs.close();
+    }
   }
 
   /** @internal */

@@ -7,7 +7,7 @@ import { diskOf } from '../../storage/local.js';
 import { ifFound, labelOf } from '../../storage/object-store.js';
 import { inParallel } from '../../storage/slots.js';
 import { MAX_RACING_MS, inTurn } from '../commit.js';
-import { inProgress, prefixOf } from '../file-names.js';
+import { inProgress } from '../file-names.js';
 import type { OpenTable } from '../open.js';
 import type { Ref } from '../refs.js';
 import { type ListedManifest, PARALLEL_READS, type Table, noDataset } from '../table.js';
@@ -62,11 +62,13 @@ export async function sweep({ table, places }: OpenTable, settings: SweepSetting
   for (let first = 0; !dryRun && first < old.length; first += CHUNK) {
     signal?.throwIfAborted();
     const lookAgain = async (): Promise<Set<number>> => ((refs = await survey.readRefs()), held());
-    removed.push(...(await removeVersions(table, old.slice(first, first + CHUNK), lookAgain)));
+    const heldNow = await lookAgain();
+    const chunk = old.slice(first, first + CHUNK).filter(({ version }) => !heldNow.has(version));
+    removed.push(...(await removeVersions(table, chunk, lookAgain)));
   }
 
   // A file that was listed is now in a version that is read here, of a write in progress, or an orphan.
-  const writing = new Set(inProgress);
+  const writing = [...inProgress];
   await inTurn(table, async () => {});
   refs = await survey.readRefs();
   const gone = new Set(removed.map(({ version }) => version));
@@ -80,7 +82,7 @@ export async function sweep({ table, places }: OpenTable, settings: SweepSetting
   const unused = items.filter(({ name, modified, abort }) => {
     const lastUse = abort ? undefined : survey.lastUseOf(name);
     return lastUse === undefined
-      ? modified < orphansOlderThan && !writing.has(prefixOf(name))
+      ? modified < orphansOlderThan && !writing.some((prefix) => name.startsWith(prefix))
       : lastUse < firstKept;
   });
   const files = unused.filter(({ abort }) => !abort);

@@ -41,6 +41,8 @@ interface Doubted extends Doubt, Landing {
 
 const FIRST_PAUSE_MS = 25;
 const MAX_PAUSE_MS = 2000;
+/** So few rows fit any dictionary type that another writer has given a column. */
+const FEW_ROWS = 127;
 
 /** One group's commit. Each try writes its files anew, for the dataset as it is by then. */
 export class GroupCommit {
@@ -109,8 +111,8 @@ export class GroupCommit {
       );
     const placement = await placementOf(this.#context, latest, this.#settings);
     const unfit = new Map<Entry, unknown>();
-    for (;;) {
-      const { accepted, refused, marks, target } = sortEntries(this.#context, latest, entries, {
+    for (let maxRows = Infinity; ;) {
+      const { accepted, refused, guard, target } = sortEntries(this.#context, latest, entries, {
         logKey,
         unfit,
         newColumns,
@@ -118,7 +120,8 @@ export class GroupCommit {
       if (!isFresh && accepted.length < this.#entries.length) return undefined;
       if (!latest && accepted.length === 0) return { result: resultOf(0), refused };
 
-      const files = new FileSet(fileSettingsOf(this.#context, target.fileVersion, placement));
+      const usual = fileSettingsOf(this.#context, target.fileVersion, placement);
+      const files = new FileSet({ ...usual, maxRows: Math.min(maxRows, usual.maxRows) });
       let result = resultOf(0);
       try {
         const misfit = await writeAll(files, accepted, target);
@@ -143,7 +146,7 @@ export class GroupCommit {
         };
         // A try in doubt may yet take the next version, and must not be followed by its twin.
         const expectedVersion = this.#doubted.length > 0 ? (latest?.version ?? 0) : undefined;
-        result = await commitRows(this.#context, rows, { expectedVersion }, marks);
+        result = await commitRows(this.#context, rows, { expectedVersion }, guard);
         files.keep();
         await Promise.all(this.#doubted.splice(0).map((doubted) => doubted.files.discard()));
         return { result, refused };
@@ -158,7 +161,9 @@ export class GroupCommit {
             result: { ...result, version: doubt.version },
           });
         else await files.discard();
-        throw error;
+        // Each row was fit alone, so it is their number that a dictionary's keys cannot serve.
+        if (!hasCode(error, 'INVALID_VALUE') || maxRows === FEW_ROWS) throw error;
+        maxRows = FEW_ROWS;
       }
     }
   }

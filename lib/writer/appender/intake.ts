@@ -12,6 +12,7 @@ import type { Checkpoint } from '../options.js';
 import { Target, checkStorable } from '../target.js';
 import { type Deferred, type Entry, type Part, closeEntry, deferred } from './entry.js';
 import { noColumns } from './sorting.js';
+import { checkNewStructs } from './structs.js';
 
 /** An entry whose callers are waiting. */
 export interface Pending extends Entry {
@@ -60,6 +61,7 @@ export class Intake {
     this.#followed = latest;
     this.#target = new Target(latest, context.settings, { newColumns });
     checkStorable(this.#target.columns, this.#target.fileVersion);
+    checkNewStructs([], this.#target.columns, '2.2');
     this.#newColumns = this.#target.newColumns;
     this.#batcher = this.#batcherOf(this.#target.columns);
   }
@@ -124,7 +126,7 @@ export class Intake {
     const room = this.#outlet.room();
     if (this.bytes >= room) throw tooMuch();
     this.#one[0] = row;
-    if (this.#batcher.addOrdinary(this.#one, 0) === 0) this.#addRow(row, 0);
+    if (this.#batcher.addOrdinary(this.#one, 0) === 0) this.#addRow(row, 0, true);
     this.#one[0] = undefined;
     if (this.bytes > room) {
       this.#takeBatch(1);
@@ -142,13 +144,14 @@ export class Intake {
     try {
       for (let index = 0; index < rows.length;) {
         const added = this.#batcher.addOrdinary(rows, index);
-        if (added === 0) this.#addRow(rows[index], index);
+        if (added === 0) this.#addRow(rows[index], index, false);
         index += added || 1;
         if (this.bytes > this.#outlet.room()) throw tooMuch();
         const { isFull } = this.#batcher;
         if (isFull) this.#takeBatch();
         if ((isFull || index > FEW_ROWS) && isTurnDue()) yield;
       }
+      checkNewStructs(columns, this.#batcher.columns, this.#target.fileVersion);
     } catch (error) {
       closeEntry({ parts: this.#parts.splice(0) });
       this.#partBytes = 0;
@@ -160,7 +163,7 @@ export class Intake {
     return { answer: answer.promise };
   }
 
-  #addRow(row: unknown, index: number): void {
+  #addRow(row: unknown, index: number, isWholeCall: boolean): void {
     const before = this.#batcher.columns;
     let outcome = this.#batcher.add(row);
     if (outcome === false) {
@@ -173,6 +176,7 @@ export class Intake {
     try {
       if (columns.length === 0) throw noColumns();
       checkStorable(columns, this.#target.fileVersion);
+      if (isWholeCall) checkNewStructs(before, columns, this.#target.fileVersion);
     } catch (error) {
       this.#takeBatch(1, before);
       this.#batcher = this.#batcherOf(before);

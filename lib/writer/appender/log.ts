@@ -20,6 +20,7 @@ export class Log {
   #current: { segment: Segment; handle: FileHandle } | undefined;
   #last: number;
   #queue: Promise<unknown> = Promise.resolve();
+  #isClosed = false;
 
   constructor(folder: LogFolder) {
     this.key = LOG_PREFIX + folder.id;
@@ -60,6 +61,8 @@ export class Log {
   /** Removes the segments that hold nothing after entry `committed`. Later entries begin a new one. */
   async release(committed = this.#last): Promise<void> {
     const done = await this.#inTurn(async () => {
+      // A commit that was abandoned may still land, when the folder is the next appender's.
+      if (this.#isClosed) return [];
       await this.#closeSegment();
       const keys = this.#segments.filter(({ last }) => last <= committed).map(({ key }) => key);
       this.#segments = this.#segments.filter(({ last }) => last > committed);
@@ -72,7 +75,9 @@ export class Log {
   }
 
   close(): Promise<void> {
-    return this.#inTurn(() => this.#closeSegment()).finally(() => this.#folder.lock.release());
+    return this.#inTurn(() => ((this.#isClosed = true), this.#closeSegment())).finally(() =>
+      this.#folder.lock.release(),
+    );
   }
 
   async #open(first: number): Promise<{ segment: Segment; handle: FileHandle }> {

@@ -11,7 +11,7 @@ import { mayWrite } from '../preconditions.js';
 import type { WriteResult } from '../result.js';
 import type { Appender, AppenderStats } from './appender.js';
 import { GroupCommit } from './committer.js';
-import { type Entry, closeEntry } from './entry.js';
+import { type Entry, closeEntry, deferred } from './entry.js';
 import { Intake } from './intake.js';
 import { Ledger } from './ledger.js';
 import { openLogFolder } from './log-folder.js';
@@ -28,6 +28,8 @@ import { Pipeline, keptIn } from './pipeline.js';
 /** A store that fails this often during a replay fails the opening. */
 const REPLAY_TRIES = 3;
 const REFRESH_INTERVAL_MS = 1000;
+/** What a request that is under way gets after `closeTimeoutMs`, to end with its own result. */
+const CLOSE_GRACE_MS = 2000;
 
 /** Resolves once what an earlier appender left in the log is in the dataset. */
 export async function openAppender(
@@ -185,8 +187,13 @@ export class OpenAppender implements Appender<unknown> {
 
   async #close(): Promise<WriteResult> {
     const timeout = new AbortController();
-    timeout.signal.addEventListener('abort', () => this.#pipeline.giveUp());
-    const timer = setTimeout(() => timeout.abort(), this.#settings.closeTimeoutMs);
+    const abandoned = deferred();
+    let timer = setTimeout(() => timeout.abort(), this.#settings.closeTimeoutMs);
+    timeout.signal.addEventListener('abort', () => {
+      this.#pipeline.giveUp();
+      clearTimeout(timer);
+      timer = setTimeout(() => (this.#pipeline.abandon(), abandoned.resolve()), CLOSE_GRACE_MS);
+    });
     try {
       await this.#intake.drain();
       await this.#pipeline.flush();
@@ -195,7 +202,7 @@ export class OpenAppender implements Appender<unknown> {
       timeout.abort();
       throw error;
     } finally {
-      await this.#upkeep.close(timeout.signal);
+      await Promise.race([this.#upkeep.close(timeout.signal), abandoned.promise]);
       clearTimeout(timer);
       await this.#pipeline.close();
       this.#onClose();

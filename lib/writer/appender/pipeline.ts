@@ -1,4 +1,5 @@
 // Moves accepted entries through the log, if there is one, and into the dataset, a group at a time.
+import { setTimeout } from 'node:timers/promises';
 import { LanceError, hasCode } from '../../errors.js';
 import type { WriterContext } from '../context.js';
 import { advances } from '../preconditions.js';
@@ -20,6 +21,8 @@ export interface Neighbours {
 
 /** A group this large, or half the pending limit, is not kept waiting. */
 const FULL_GROUP_BYTES = 64 << 20;
+/** How long the log's acknowledgements may wait for a look at the dataset. */
+const MAX_LOOK_MS = 1000;
 
 export class Pipeline implements Outlet {
   pendingRows = 0;
@@ -91,7 +94,21 @@ export class Pipeline implements Outlet {
     this.#stop.abort();
   }
 
-  /** Resolves once nothing is running. No entry may be waiting. */
+  /** Answers all who wait, though the store has not answered. The commit under way may yet land. */
+  abandon(): void {
+    const { log } = this.#neighbours;
+    const problem = `${this.#context.table.store.uri} did not answer within closeTimeoutMs.`;
+    const failure = log
+      ? keptIn(log, new LanceError('STORAGE', problem))
+      : new LanceError('STORAGE', `${problem} These rows were not committed.`);
+    const doubt = log
+      ? failure
+      : new LanceError('COMMIT_UNKNOWN', `${problem} The last rows may yet be committed.`);
+    for (const { answer } of [...(this.#committing ?? []), ...this.#flushes]) answer.reject(doubt);
+    this.#halt(failure);
+  }
+
+  /** No entry may be waiting. */
   async close(): Promise<void> {
     this.#commitAlarm.clear();
     this.#syncAlarm.clear();
@@ -125,7 +142,8 @@ export class Pipeline implements Outlet {
     let verdicts = this.#judge(entries);
     if ([...verdicts.values()].some((verdict) => verdict instanceof LanceError)) {
       // The checkpoint may have been moved by another writer, and the caller have resumed from there.
-      await this.#context.table.latest().catch(() => {});
+      const look = this.#context.table.latest().catch(() => {});
+      await Promise.race([look, setTimeout(MAX_LOOK_MS, undefined, { ref: false })]);
       verdicts = this.#judge(entries);
     }
     const kept = entries.filter((entry) => !verdicts.has(entry));
@@ -134,8 +152,9 @@ export class Pipeline implements Outlet {
     } catch (error) {
       this.#neighbours.ledger.failed(error);
       if (hasCode(error, 'COMMIT_UNKNOWN')) this.#halt(error);
-      for (const entry of entries) this.#refuse(entry, error);
-      return [];
+      // A flush still waits for the rows that were acknowledged before.
+      for (const entry of entries) if (!this.#flushes.has(entry)) this.#refuse(entry, error);
+      return entries.filter((entry) => this.#flushes.has(entry));
     }
     for (const [entry, verdict] of verdicts) {
       if (verdict === 'duplicate') this.#answer(entry);

@@ -1,8 +1,9 @@
 // Decides on each entry of a group in turn, as if each were a commit of its own.
-import { hasCode, invalidArgument } from '../../errors.js';
+import { hasCode, invalidArgument, show } from '../../errors.js';
 import type { NewColumns } from '../../schema/evolve.js';
+import { conflict } from '../../table/conflicts.js';
 import { CHECKPOINT_PREFIX, type Snapshot } from '../../table/snapshot.js';
-import type { Marks } from '../commit-rows.js';
+import type { Guard } from '../commit-rows.js';
 import type { WriterContext } from '../context.js';
 import { advances } from '../preconditions.js';
 import { Target } from '../target.js';
@@ -12,7 +13,8 @@ export interface Sorted {
   readonly accepted: Entry[];
   /** An entry whose checkpoint is stored already is in neither. */
   readonly refused: Map<Entry, unknown>;
-  readonly marks: Marks;
+  /** Gives the checkpoints and the log's position, unless another writer has moved them since. */
+  readonly guard: Guard;
   /** The dataset's columns, with those that the accepted entries add. They are matched by name. */
   readonly target: Target;
 }
@@ -39,7 +41,13 @@ export function sortEntries(
     newColumns,
   });
   const names = latest && new Set(latest.fields.map(({ name }) => name));
-  const sorted: Sorted = { accepted: [], refused: new Map(), marks, target };
+  const guard: Guard = async (snapshot) => {
+    for (const [key, { from }] of marks)
+      if (snapshot?.manifest.tableMetadata[key] !== from)
+        throw conflict(table, `got another value for ${show(key)}`);
+    return Object.fromEntries([...marks].map(([key, { to }]) => [key, to]));
+  };
+  const sorted: Sorted = { accepted: [], refused: new Map(), guard, target };
   for (const entry of entries) {
     const { checkpoint, parts } = entry;
     const key = CHECKPOINT_PREFIX + checkpoint?.name;

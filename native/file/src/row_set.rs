@@ -45,6 +45,20 @@ impl RowSet {
         Self(inside.map(|place| place as u32).collect())
     }
 
+    /// The least offset before which `count` of `0..rows` are not in the set; `rows` if there are fewer.
+    pub(crate) fn after_others(&self, count: usize, rows: usize) -> usize {
+        let others_before = |end: usize| {
+            end - end.checked_sub(1).map_or(0, |last| self.0.rank(last as u32) as usize)
+        };
+        let (mut low, mut high) = (count.min(rows), rows);
+        while low < high {
+            let middle = low.midpoint(high);
+            (low, high) =
+                if others_before(middle) < count { (middle + 1, high) } else { (low, middle) };
+        }
+        low
+    }
+
     /// The portable Roaring form, which a deletion file holds.
     pub fn encode(&self) -> Vec<u8> {
         let mut set = self.0.clone();

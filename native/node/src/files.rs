@@ -157,5 +157,14 @@ fn input_of(env: &Env, input: &Object) -> Result<Input> {
         origin,
         hint: data(input, "hint")?,
         folders: data(input, "folders")?,
+        cuts_near: data::<Option<Vec<f64>>>(input, "cutsNear")?
+            .into_iter()
+            .flatten()
+            .map(|at| at as u64)
+            .collect(),
+        section: optional::<String>(input, "section")?
+            .map(|json| serde_json::from_str(&json))
+            .transpose()
+            .map_err(Error::internal)?,
     })
 }

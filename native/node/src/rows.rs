@@ -1,10 +1,11 @@
 //! Finding rows in fragments, and sets of such rows.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use lancewright_file::{
     self as file, Error,
     read::{self, Gathered, Position},
+    runtime::lock,
 };
 use napi::{
     Env,
@@ -13,6 +14,7 @@ use napi::{
 use napi_derive::napi;
 
 use crate::{
+    batch::Batch,
     mailbox::promise,
     scan::{Query, deletions_of, fragment_of, fragments_of},
     values::to_js,
@@ -135,4 +137,27 @@ pub fn find_rows<'env>(
     let fragment = fragment_of(env, &fragment).map_err(to_js)?;
     let finding = read::find(query.0.clone(), fragment, keys.map_err(to_js)?);
     promise(env, async move { finding.await.map(RowSet::from) })
+}
+
+#[napi]
+pub struct KeySurvey(Arc<Mutex<Option<read::KeySurvey>>>);
+
+#[napi]
+impl KeySurvey {
+    #[napi(constructor)]
+    pub fn new(share: f64) -> Self {
+        Self(Arc::new(Mutex::new(Some(read::KeySurvey::new(share)))))
+    }
+
+    #[napi(catch_unwind)]
+    pub fn add<'env>(&self, env: &'env Env, batch: &Batch) -> napi::Result<Unknown<'env>> {
+        let (survey, batch) = (self.0.clone(), batch.get().map_err(to_js)?.clone());
+        promise(env, async move { lock(&survey).as_mut().ok_or_else(Error::closed)?.add(&batch) })
+    }
+
+    #[napi(catch_unwind)]
+    pub fn finish<'env>(&self, env: &'env Env, count: u32) -> napi::Result<Unknown<'env>> {
+        let survey = lock(&self.0).take().ok_or_else(Error::closed);
+        promise(env, async move { survey?.finish(count as usize).map(Batch::new) })
+    }
 }

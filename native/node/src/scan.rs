@@ -37,6 +37,13 @@ impl Query {
         let filter = filter.map_err(|error| to_js(Error::internal(error)))?;
         Ok(Self(Arc::new(read::Query::new(schema, outputs as usize, filter, as_stored))))
     }
+
+    /// Resolves to its answer for rows that come from no fragment.
+    #[napi(catch_unwind)]
+    pub fn apply<'env>(&self, env: &'env Env, batch: &Batch) -> napi::Result<Unknown<'env>> {
+        let (query, batch) = (self.0.clone(), batch.get().map_err(to_js)?.clone());
+        promise(env, async move { query.apply(batch).map(Batch::new) })
+    }
 }
 
 #[napi]
@@ -45,10 +52,16 @@ pub struct FragmentScan(Pull<arrays::Batch>);
 #[napi]
 impl FragmentScan {
     #[napi(constructor, catch_unwind)]
-    pub fn new(env: &Env, query: &Query, fragments: Vec<Object>, limit: i64) -> napi::Result<Self> {
+    pub fn new(
+        env: &Env,
+        query: &Query,
+        fragments: Vec<Object>,
+        start: i64,
+        end: i64,
+    ) -> napi::Result<Self> {
         let (query, fragments) = (query.0.clone(), fragments_of(env, &fragments).map_err(to_js)?);
         Ok(Self(Pull::new(match <[_; 1]>::try_from(fragments) {
-            Ok([only]) => read::scan(query, only, limit as usize),
+            Ok([only]) => read::scan(query, only, start as usize..end as usize),
             Err(several) => read::scan_small(query, several),
         })))
     }

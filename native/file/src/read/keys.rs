@@ -175,7 +175,7 @@ impl KeySet {
 }
 
 /// The columns, with equal bits for the floats that predicates call equal.
-fn comparable(batch: &Batch) -> Result<Vec<ArrayRef>> {
+pub(super) fn comparable(batch: &Batch) -> Result<Vec<ArrayRef>> {
     let convert = |column: &ArrayRef| -> Result<ArrayRef> {
         if !column.data_type().is_floating() {
             return Ok(column.clone());

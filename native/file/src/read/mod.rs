@@ -8,25 +8,28 @@ mod deletions;
 mod direct;
 mod filter;
 mod fragment;
+mod key_survey;
 mod keys;
 mod prune;
 mod sieve;
 mod source;
 
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
 use arrow_array::{Array, ArrayRef, BooleanArray, cast::AsArray};
+use arrow_buffer::BooleanBuffer;
 use arrow_schema::DataType;
 pub use deletions::DeletionFile;
 pub use filter::Filter;
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
+pub use key_survey::KeySurvey;
 pub use keys::{Gathered, KeySet, Position};
 pub use source::{LocalSource, Source};
 
 use self::{data_file::DataFile, fragment::OpenFragment};
 use crate::{
-    Column, Result, RowSet, Schema,
-    arrays::{Batch, conform, weight},
+    Code, Column, Error, Result, RowSet, Schema,
+    arrays::{Batch, Conformed, Step, conform, weight},
     runtime,
 };
 
@@ -58,6 +61,28 @@ impl Query {
         Self { schema, decoded, output, filter }
     }
 
+    /// The query's answer for rows that come from no fragment. Their values must fit its columns.
+    pub fn apply(&self, batch: Batch) -> Result<Batch> {
+        let Conformed { array, faults } = conform(&(Arc::new(batch) as ArrayRef), &self.decoded)?;
+        match faults.first().and_then(|fault| fault.path.first()) {
+            Some(Step::Name(name)) => Err(Error::new(
+                Code::InvalidValue,
+                format!("a value does not fit column {name:?}."),
+            )),
+            _ => self.select(array.as_struct().clone(), None),
+        }
+    }
+
+    /// The output for decoded rows: those that pass the filter, among those that are `live`.
+    fn select(&self, batch: Batch, live: Option<BooleanBuffer>) -> Result<Batch> {
+        let matches = self.filter.as_ref().map(|filter| filter.matches(&batch)).transpose()?;
+        let mut batch: ArrayRef = Arc::new(batch);
+        if let Some(keep) = matches.into_iter().chain(live).reduce(|a, b| &a & &b) {
+            batch = arrow_select::filter::filter(&batch, &BooleanArray::from(keep))?;
+        }
+        Ok(conform(&batch, &self.output)?.array.as_struct().clone())
+    }
+
     fn field_at(&self, path: &[String]) -> Option<&lance_core::datatypes::Field> {
         let top = self.schema.stored.fields.iter().find(|field| field.name == path[0]);
         path[1..].iter().try_fold(top?, |field, name| field.child(name))
@@ -83,24 +108,22 @@ pub struct StoredFile {
 }
 
 /// The fragment's matching rows in order, in batches of bounded size, none of them empty.
-/// Work starts at once. It may stop after `limit` rows, and stops when the stream is dropped.
+/// `live` selects among the rows that are not deleted, before the filter does.
+/// Work starts at once, and stops when the stream is dropped.
 pub fn scan(
     query: Arc<Query>,
     fragment: Fragment,
-    limit: usize,
+    live: Range<usize>,
 ) -> BoxStream<'static, Result<Batch>> {
     let opening = runtime::spawn(async move {
         let open = OpenFragment::new(query, fragment).await?;
-        let unfiltered = 0..open.rows.min(limit.saturating_add(open.deleted.count()));
-        let wanted = open.candidates().unwrap_or_else(|| vec![unfiltered]);
+        let [start, end] =
+            [live.start, live.end].map(|count| open.deleted.after_others(count, open.rows));
+        let all = start..end;
+        let mut wanted = open.candidates().unwrap_or_else(|| vec![all]);
+        wanted.iter_mut().for_each(|run| *run = run.start.max(start)..run.end.min(end));
         Ok(open.read(wanted, |open, rows, batch| {
-            let matches = open.query.filter.as_ref().map(|filter| filter.matches(&batch));
-            let keep = matches.transpose()?.into_iter().chain(open.deleted.others_in(rows));
-            let mut batch: ArrayRef = Arc::new(batch);
-            if let Some(keep) = keep.reduce(|a, b| &a & &b) {
-                batch = arrow_select::filter::filter(&batch, &BooleanArray::from(keep))?;
-            }
-            Ok(conform(&batch, &open.query.output)?.array.as_struct().clone())
+            open.query.select(batch, open.deleted.others_in(rows))
         }))
     });
     let batches = futures::stream::once(opening).try_flatten();
@@ -112,7 +135,7 @@ pub fn scan_small(
     query: Arc<Query>,
     fragments: Vec<Fragment>,
 ) -> BoxStream<'static, Result<Batch>> {
-    let start = move |fragment| std::future::ready(scan(query.clone(), fragment, usize::MAX));
+    let start = move |fragment| std::future::ready(scan(query.clone(), fragment, 0..usize::MAX));
     let batches = futures::stream::iter(fragments).map(start).buffered(OPEN_AHEAD).flatten().fuse();
     futures::stream::try_unfold(batches, async |mut batches| {
         let (mut parts, mut bytes) = (Vec::new(), 0);

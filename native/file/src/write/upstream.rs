@@ -30,6 +30,9 @@ use crate::{
     schema::{has_list, is_stored_whole},
 };
 
+const KEYLESS: &str = "it holds objects that never have a key, beside nulls or inside a list. \
+    Give the column a type, such as t.json(), in the types option.";
+
 /// A part of a column that one upstream encoder takes, with the lists and nulls around it.
 struct Part<'a> {
     field: &'a lance::Field,
@@ -55,6 +58,11 @@ pub async fn encode(
 
     let (mut pages, mut columns) = (Vec::new(), ColumnIndexSequence::default());
     for part in parts {
+        // Upstream would take these nulls for empty structs.
+        if part.array.as_struct_opt().is_some_and(|it| it.num_columns() == 0 && it.null_count() > 0)
+        {
+            return Err(unstorable(field, KEYLESS));
+        }
         let encoded = encode_part(part, &mut columns, first_row..first_row + rows, format).await;
         for page in encoded.map_err(|error| refusal(field, &error))? {
             pages.push((page.column_idx as usize, into_page(page)?));
@@ -168,15 +176,14 @@ fn into_page(page: EncodedPage) -> Result<Page> {
 
 fn refusal(field: &lance::Field, error: &lance_core::Error) -> Error {
     use lance_core::Error::{InvalidInput, NotSupported};
-    let mut cause = upstream_text(error);
+    let cause = upstream_text(error);
     if !matches!(error, InvalidInput { .. } | NotSupported { .. }) {
         return Error::internal(cause);
     }
     // This is the one refusal that ordinary data can meet.
-    if cause.contains("Empty structs") {
-        cause = "it holds objects that never have a key, beside nulls or inside a list. \
-            Give the column a type, such as t.json(), in the types option."
-            .into();
-    }
+    unstorable(field, if cause.contains("Empty structs") { KEYLESS } else { &cause })
+}
+
+fn unstorable(field: &lance::Field, cause: &str) -> Error {
     Error::new(Code::Unsupported, format!("Lance cannot store column {:?}: {cause}", field.name))
 }

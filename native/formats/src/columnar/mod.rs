@@ -18,7 +18,7 @@ use lancewright_file::{Error, Result, arrays::Batch};
 
 use crate::{
     failure::{decoding, shown, unsupported},
-    import::Format,
+    import::{Cut, Format, Input},
     input::Reader,
     types::{Field, column_names},
 };
@@ -30,6 +30,7 @@ pub struct Columnar {
     pub fields: Arc<Vec<Field>>,
     /// Each column's name in the file, and the name that it gets.
     pub names: Vec<(String, String)>,
+    pub cuts: Vec<Cut>,
     pub batches: BoxStream<'static, Result<Undecoded>>,
 }
 
@@ -45,10 +46,16 @@ pub struct Undecoded {
 }
 
 /// Reads the schema only. `held` may choose among types that the file leaves open.
-pub async fn open(format: Format, reader: Reader, held: &[Field]) -> Result<Columnar> {
+pub async fn open(
+    format: Format,
+    reader: Reader,
+    input: &Input,
+    held: &[Field],
+) -> Result<Columnar> {
     let label = reader.label.clone();
+    let mut cuts = Vec::new();
     let (schema, decoded) = match format {
-        Format::Parquet => parquet::open(reader, held).await?,
+        Format::Parquet => parquet::open(reader, input, held, &mut cuts).await?,
         Format::Avro => avro::open(reader).await?,
         _ => ipc::open(reader).await?,
     };
@@ -68,7 +75,7 @@ pub async fn open(format: Format, reader: Reader, held: &[Field]) -> Result<Colu
         };
         stream::iter(plain::split(rows, BATCH_BYTES).map(undecoded))
     });
-    Ok(Columnar { fields, names, batches: batches.try_flatten().boxed() })
+    Ok(Columnar { fields, names, cuts, batches: batches.try_flatten().boxed() })
 }
 
 impl Undecoded {

@@ -34,6 +34,7 @@ use parquet::{
 use super::{BATCH_BYTES, Decoded};
 use crate::{
     failure::{damaged, decoding, invalid, shown, unsupported},
+    import::{Cut, Input},
     input::{Reader, Seekable, Window},
     types::{Field, Kind, Type, Unit},
 };
@@ -49,7 +50,9 @@ const HEADER_BYTES: u64 = 1 << 10;
 
 pub async fn open(
     reader: Reader,
+    input: &Input,
     held: &[Field],
+    cuts: &mut Vec<Cut>,
 ) -> Result<(Arc<Schema>, BoxStream<'static, Result<Decoded>>)> {
     let label = reader.label.clone();
     let file = Seekable::new(reader).await?;
@@ -99,11 +102,49 @@ pub async fn open(
     let schema = metadata.schema().clone();
 
     let file = Arc::new(Parquet { label, file, metadata, twin, int96 });
-    let groups = stream::iter(0..stored.num_row_groups())
-        .map(move |number| RowGroup::open(file.clone(), number));
+    let starts = starts_of(&stored);
+    *cuts = cuts_near(&input.cuts_near, input.origin.size().unwrap_or(1), &starts);
+    let section = input
+        .section
+        .map_or(0..u64::MAX, |section| section.start.at..section.end.unwrap_or(u64::MAX));
+    let wanted = starts.windows(2).enumerate().filter_map(|(number, ends)| {
+        let [start, end] = [section.start, section.end]
+            .map(|row| (row.clamp(ends[0], ends[1]) - ends[0]) as usize);
+        (start < end).then_some((number, start..end))
+    });
+    let groups = stream::iter(wanted.collect::<Vec<_>>())
+        .map(move |(number, rows)| RowGroup::open(file.clone(), number, rows));
     // The next row group is fetched while this one is decoded.
     let batches = groups.buffered(2).map_ok(|group| stream::try_unfold(group, RowGroup::next));
     Ok((schema, batches.try_flatten().boxed()))
+}
+
+/// The first row of each group, and then the number of all.
+fn starts_of(stored: &ParquetMetaData) -> Vec<u64> {
+    let ends = stored.row_groups().iter().scan(0u64, |end, group| {
+        *end = end.saturating_add(group.num_rows().max(0) as u64);
+        Some(*end)
+    });
+    [0].into_iter().chain(ends).collect()
+}
+
+/// The rows as far into the file as these offsets. A group's start is cheaper to cut at, if one is near.
+fn cuts_near(offsets: &[u64], size: u64, starts: &[u64]) -> Vec<Cut> {
+    let rows = starts[starts.len() - 1];
+    let near = rows / (offsets.len() as u64 + 1) / 8;
+    let cut = |&offset: &u64| {
+        let row = (u128::from(rows) * u128::from(offset) / u128::from(size.max(1))) as u64;
+        let after = starts.partition_point(|&start| start < row);
+        let nearest = starts[after.saturating_sub(1)..]
+            .iter()
+            .take(2)
+            .min_by_key(|start| start.abs_diff(row));
+        Cut {
+            at: nearest.copied().filter(|start| start.abs_diff(row) <= near).unwrap_or(row),
+            line: 0,
+        }
+    };
+    offsets.iter().map(cut).collect()
 }
 
 async fn read_footer(file: &Seekable, label: &str) -> Result<ParquetMetaData> {
@@ -169,7 +210,7 @@ struct RowGroup {
 }
 
 impl RowGroup {
-    async fn open(parquet: Arc<Parquet>, number: usize) -> Result<Self> {
+    async fn open(parquet: Arc<Parquet>, number: usize, wanted: Range<usize>) -> Result<Self> {
         let Parquet { label, metadata, .. } = &*parquet;
         let group = metadata.metadata().row_group(number);
         let bytes = decoding(label, FORMAT, || {
@@ -191,7 +232,10 @@ impl RowGroup {
                 window.clone(),
                 metadata.clone(),
             );
-            let builder = builder.with_row_groups(vec![number]).with_projection(columns);
+            let mut builder = builder.with_row_groups(vec![number]).with_projection(columns);
+            if wanted.len() < rows {
+                builder = builder.with_offset(wanted.start).with_limit(wanted.len());
+            }
             builder
                 .with_batch_size((BATCH_BYTES / width).min(rows).clamp(1, MAX_BATCH_ROWS))
                 .build()
@@ -203,7 +247,7 @@ impl RowGroup {
             own.chain(parquet.twin.iter().map(|twin| reader(twin, &parquet.int96)))
                 .collect::<Result<_, _>>()
         })?;
-        Ok(Self { parquet, readers, bytes, rows, rows_read: 0 })
+        Ok(Self { parquet, readers, bytes, rows: wanted.len(), rows_read: 0 })
     }
 
     async fn next(mut self) -> Result<Option<(Decoded, Self)>> {

@@ -36,6 +36,23 @@ pub struct Input {
     pub hint: Option<Format>,
     /// The keys and values of its `key=value` folders.
     pub folders: Vec<(String, Option<String>)>,
+    /// Ascending offsets, near each of which a [`Cut`] is wanted.
+    pub cuts_near: Vec<u64>,
+    /// Only this part of it is read.
+    pub section: Option<Section>,
+}
+
+/// Where a record begins: in text a byte and its line, in Parquet a row.
+#[derive(Clone, Copy, Default, serde::Serialize, serde::Deserialize)]
+pub struct Cut {
+    pub at: u64,
+    pub line: u64,
+}
+
+#[derive(Clone, Copy, serde::Deserialize)]
+pub struct Section {
+    pub start: Cut,
+    pub end: Option<u64>,
 }
 
 /// How the types of text are found. With a stream among the inputs, its start is all there is to go by.

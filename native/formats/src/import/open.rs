@@ -67,15 +67,18 @@ pub async fn open(job: Arc<Job>, index: usize) -> Result<OpenFile> {
         trim: None,
         at: None,
         quote: None,
+        cuts: Vec::new(),
         names: Vec::new(),
     }));
 
     if format.is_text() {
-        let chunks = text::open(format, reader, job.options.clone(), detected.clone()).await?;
+        let chunks =
+            text::open(format, reader, input, job.options.clone(), detected.clone()).await?;
         let pieces = chunks.map_ok(|chunk| Piece::Text(Arc::new(chunk))).boxed();
         return Ok(OpenFile { detected, fields: None, pieces });
     }
-    let file = columnar::open(format, reader, &job.held).await?;
+    let file = columnar::open(format, reader, input, &job.held).await?;
+    lock(&detected).cuts = file.cuts;
     lock(&detected).names = file.names;
     let pieces = file.batches.map_ok(Piece::Columns).boxed();
     Ok(OpenFile { detected, fields: Some(file.fields), pieces })

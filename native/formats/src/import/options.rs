@@ -87,6 +87,9 @@ pub struct Detected {
     pub quote: Option<String>,
     pub trim: Option<bool>,
     pub at: Option<String>,
+    /// One for each that was wanted, or none if the file cannot be cut. Those in text hold only for plain UTF-8.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub cuts: Vec<super::Cut>,
     /// Each column's name in the file, and the name that it gets.
     #[serde(skip)]
     pub names: Vec<(String, String)>,
@@ -124,4 +127,7 @@ pub struct Report {
     pub decimal_mark: Option<char>,
     pub date_format: Option<&'static str>,
     pub notes: Vec<String>,
+    /// Some columns have another convention than the two above.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_mixed: bool,
 }

@@ -55,11 +55,12 @@ impl Origin {
         }
     }
 
-    fn pieces(&self) -> BoxStream<'static, Result<Bytes>> {
+    /// A stream has all of its bytes, whatever `within` is.
+    fn pieces(&self, within: Range<u64>) -> BoxStream<'static, Result<Bytes>> {
         let ranges = |size: u64, step: usize| {
-            let rest =
-                (HEAD_BYTES..size).step_by(step).map(move |at| at..size.min(at + step as u64));
-            (Some(0..size.min(HEAD_BYTES)).filter(|head| !head.is_empty()), rest)
+            let (second, end) = (within.start + HEAD_BYTES, within.end.min(size));
+            let rest = (second..end).step_by(step).map(move |at| at..end.min(at + step as u64));
+            (Some(within.start..end.min(second)).filter(|head| !head.is_empty()), rest)
         };
         match self.clone() {
             Self::Local { path, size } => {
@@ -104,7 +105,7 @@ impl Reader {
         let stored_bytes = Arc::new(AtomicU64::new(0));
         let count = stored_bytes.clone();
         let pieces = origin
-            .pieces()
+            .pieces(0..u64::MAX)
             .inspect_ok(move |piece| _ = count.fetch_add(piece.len() as u64, Relaxed));
         let (buffer, pieces) = (Vec::new(), pieces.boxed());
         let mut this = Self {
@@ -150,6 +151,12 @@ impl Reader {
         }
         let deadline = *self.deadline.get_or_insert_with(|| Instant::now() + patience);
         timeout_at(deadline, self.fill(bytes)).await.unwrap_or(Ok(false)).map(drop)
+    }
+
+    /// Goes on with just these bytes of a file that is not packed.
+    pub fn jump_to(&mut self, bytes: Range<u64>) {
+        (self.pieces, self.is_at_end) = (self.origin.pieces(bytes), false);
+        self.buffer.clear();
     }
 
     /// Removes the buffer's first `bytes`, and gives them.

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     failure::{invalid, past_limit},
-    import::{Detected, Format, Options},
+    import::{Cut, Detected, Format, Input, Options, Section},
     input::{PIECE_BYTES, Reader},
 };
 
@@ -24,15 +24,18 @@ use crate::{
 pub async fn open(
     format: Format,
     mut reader: Reader,
+    input: &Input,
     options: Arc<Options>,
     detected: Arc<Mutex<Detected>>,
 ) -> Result<BoxStream<'static, Result<Chunk>>> {
     let label = reader.label.clone();
     reader.gather(PIECE_BYTES).await?;
     let is_endless = reader.patience.is_some();
+    let marked_bytes = reader.buffer.len();
     let transcoder = Transcoder::new(&mut reader.buffer, options.encoding.as_deref());
     let transcoder = transcoder.map_err(|error| error.at(&label, None))?;
     let mut text = Text {
+        offset: (marked_bytes - reader.buffer.len()) as u64,
         reader,
         transcoder,
         bytes: Vec::new(),
@@ -73,8 +76,18 @@ pub async fn open(
             (layout.map_or(Syntax::Lines, Syntax::Json), None)
         }
     };
-    let cutter =
-        Cutter { text, syntax, file: Arc::new(TextFile { label, options, table }), is_done: false };
+    if let Some(section) = input.section {
+        text.jump_to(section)?;
+    }
+    let cuts_near = input
+        .cuts_near
+        .iter()
+        .rev()
+        .copied()
+        .filter(|_| !matches!(syntax, Syntax::Json(_)))
+        .collect();
+    let file = Arc::new(TextFile { label, options, table });
+    let cutter = Cutter { text, syntax, file, cuts_near, is_done: false };
     let next = async |mut cutter: Cutter| Ok(cutter.next().await?.map(|chunk| (chunk, cutter)));
     Ok(stream::try_unfold(cutter, next).boxed())
 }
@@ -89,6 +102,8 @@ struct Cutter {
     text: Text,
     syntax: Syntax,
     file: Arc<TextFile>,
+    /// The last first.
+    cuts_near: Vec<u64>,
     is_done: bool,
 }
 
@@ -114,6 +129,15 @@ impl Cutter {
             let is_closed = !matches!(&self.syntax, Syntax::Json(splitter) if !splitter.may_end());
             self.is_done = text.is_at_end && length == text.bytes.len() && is_closed;
             if length > 0 || self.is_done {
+                let (mut start, mut line) = (0, text.line);
+                let is_here = |near: &mut u64| self.is_done || *near < text.offset + length as u64;
+                while let Some(near) = self.cuts_near.pop_if(is_here) {
+                    let before = &text.bytes
+                        [start..(near.saturating_sub(text.offset) as usize).clamp(start, length)];
+                    let whole = self.syntax.cut(before, false).map_or(0, |(whole, _)| whole);
+                    (start, line) = (start + whole, line + count_lines(&before[..whole]));
+                    lock(&text.detected).cuts.push(Cut { at: text.offset + start as u64, line });
+                }
                 let (first_line, progress) = (text.line, text.reader.progress());
                 let file = self.file.clone();
                 return Ok(Some(Chunk {
@@ -156,8 +180,9 @@ struct Text {
     reader: Reader,
     transcoder: Transcoder,
     bytes: Vec<u8>,
-    /// Of the first byte.
+    /// Of the first byte, as is `offset` if the file is plain UTF-8.
     line: u64,
+    offset: u64,
     is_at_end: bool,
     detected: Arc<Mutex<Detected>>,
 }
@@ -197,12 +222,24 @@ impl Text {
         Ok(())
     }
 
+    /// Leaves all but one section, now that the file's start has shown how it is written.
+    fn jump_to(&mut self, Section { start, end }: Section) -> Result<()> {
+        if start.at > self.offset {
+            (self.offset, self.line) = (start.at, start.line);
+        }
+        self.reader.jump_to(self.offset..end.unwrap_or(u64::MAX));
+        self.transcoder = Transcoder::new(&mut Vec::new(), Some("utf-8"))?;
+        (self.bytes, self.is_at_end) = (Vec::new(), false);
+        Ok(())
+    }
+
     fn take(&mut self, length: usize) -> Vec<u8> {
         let mut rest = Vec::with_capacity(self.bytes.len() - length + PIECE_BYTES);
         rest.extend_from_slice(&self.bytes[length..]);
         let mut taken = std::mem::replace(&mut self.bytes, rest);
         taken.truncate(length);
         self.line += count_lines(&taken);
+        self.offset += length as u64;
         taken
     }
 

@@ -86,10 +86,12 @@ impl Plan {
         for (name, reading) in &self.root.children {
             match reading.convention {
                 Some((Topic::Numbers, mark)) => {
-                    _ = report.decimal_mark.get_or_insert(['.', ','][mark])
+                    let mark = ['.', ','][mark];
+                    report.is_mixed |= *report.decimal_mark.get_or_insert(mark) != mark;
                 }
                 Some((Topic::Dates, order)) => {
-                    _ = report.date_format.get_or_insert(["DD/MM/YYYY", "MM/DD/YYYY"][order])
+                    let format = ["DD/MM/YYYY", "MM/DD/YYYY"][order];
+                    report.is_mixed |= *report.date_format.get_or_insert(format) != format;
                 }
                 None => {}
             }

@@ -1,0 +1,150 @@
+import { setMaxListeners } from 'node:events';
+import { availableParallelism } from 'node:os';
+import { join } from 'node:path';
+import { clearTimeout, setTimeout } from 'node:timers';
+import { MessageChannel, type MessagePort } from 'node:worker_threads';
+import type { Piscina } from 'piscina';
+import { aWholeNumber, checkOptions } from '../options.js';
+import { Slots, inParallel } from '../storage/slots.js';
+import { Executor, type Run, STOP_GRACE_MS, aModule, moduleUrl } from './executor.js';
+import { type Assignment, type Outcome, type PartEvent, fromWire } from './wire.js';
+
+/** The options of {@link threadExecutor}. */
+export interface ThreadOptions {
+  /** Default: the cores that the process may use. */
+  readonly threads?: number;
+  /** A module whose default export is, or returns, the storage options of each worker. */
+  readonly setup?: URL | string;
+}
+
+/** What a thread is sent. On `port` it tells its events, and hears `'go on'` after each, or `'stop'`. */
+export interface ThreadMessage {
+  readonly assignment: Assignment;
+  readonly s3: object | undefined;
+  readonly port: MessagePort;
+}
+
+const MAX_THREADS = 1024;
+
+/**
+ * Runs parts on worker threads. These keep what their modules have loaded from part to part, and keep
+ * no process alive. Without an executor, each call makes one of these for itself.
+ *
+ * @example
+ * await using executor = threadExecutor({ threads: 4, setup: new URL('./storage.mjs', import.meta.url) });
+ */
+export function threadExecutor(options?: ThreadOptions): Executor {
+  const { threads, setup } = checkOptions('threadExecutor', options, {
+    threads: aWholeNumber(1, MAX_THREADS),
+    setup: aModule,
+  });
+  return new ThreadExecutor(
+    threads ?? availableParallelism(),
+    setup === undefined ? undefined : moduleUrl('The setup', setup),
+  );
+}
+
+/** Runs `work` on the given executor, or on one of its own. */
+export async function withExecutor<T>(
+  given: Executor | undefined,
+  work: (executor: Executor) => Promise<T>,
+): Promise<T> {
+  const executor = given ?? threadExecutor();
+  try {
+    return await work(executor);
+  } finally {
+    if (!given) await executor.close();
+  }
+}
+
+class ThreadExecutor extends Executor {
+  #pool: Piscina<ThreadMessage, Outcome> | undefined;
+  /** Parts wait here rather than in the pool, so that one which is told to stop is always running. */
+  readonly #slots: Slots;
+
+  constructor(
+    readonly threads: number,
+    readonly setup: string | undefined,
+  ) {
+    super();
+    this.#slots = new Slots(threads);
+  }
+
+  protected async start(run: Run): Promise<void> {
+    const failed = new AbortController();
+    const signal = AbortSignal.any([run.signal, failed.signal]);
+    setMaxListeners(0, signal);
+    const fail = (error: unknown): void => failed.abort({ error });
+    await inParallel(run.parts, this.threads, async (part, index) => {
+      const release = await this.#slots.take();
+      try {
+        if (signal.aborted) return;
+        const outcome = await this.#runOne(run, { task: run.task, index, part }, signal, fail);
+        if ('error' in outcome) throw fromWire(outcome.error);
+        await run.onResult(index, outcome.value);
+      } catch (error) {
+        if (!signal.aborted) fail(error);
+      } finally {
+        release();
+      }
+    });
+    if (failed.signal.aborted) throw (failed.signal.reason as { error: unknown }).error;
+    run.signal.throwIfAborted();
+  }
+
+  protected async end(): Promise<void> {
+    await this.#pool?.destroy();
+  }
+
+  async #runOne(
+    run: Run,
+    assignment: Assignment,
+    signal: AbortSignal,
+    fail: (error: unknown) => void,
+  ): Promise<Outcome> {
+    const { port1: port, port2 } = new MessageChannel();
+    port.on(
+      'message',
+      (event: PartEvent) =>
+        void run
+          .onEvent(assignment.index, event)
+          .catch(fail)
+          .then(() => port.postMessage('go on')),
+    );
+    const kill = new AbortController();
+    let timer;
+    const stop = (): void => {
+      port.postMessage('stop');
+      timer = setTimeout(() => kill.abort(), STOP_GRACE_MS);
+    };
+    signal.addEventListener('abort', stop);
+    try {
+      return await this.#open().run(
+        { assignment, s3: run.s3, port: port2 },
+        { transferList: [port2], signal: kill.signal },
+      );
+    } finally {
+      signal.removeEventListener('abort', stop);
+      clearTimeout(timer);
+      port.close();
+    }
+  }
+
+  /** Loaded on first use. */
+  #open(): Piscina<ThreadMessage, Outcome> {
+    if (this.#pool) return this.#pool;
+    const { Piscina: Pool } = require('piscina') as { Piscina: typeof Piscina };
+    this.#pool = new Pool({
+      filename: join(__dirname, '../worker/thread.js'),
+      minThreads: 0,
+      maxThreads: this.threads,
+      idleTimeout: Infinity,
+      // Waiting on atomics would stop a worker's event loop between parts, and with it its connections.
+      atomics: 'disabled',
+      // A worker would inherit this flag, which fails for a file.
+      ...(process.execArgv.some((flag) => flag.startsWith('--input-type')) && { execArgv: [] }),
+    });
+    // A worker that fails between parts is replaced. One that fails during a part fails that.
+    return this.#pool.on('error', () => {});
+  }
+}

@@ -1,0 +1,2 @@
+export type * from './index.js';
+export { rayExecutor } from './index.js';

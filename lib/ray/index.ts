@@ -1,0 +1,1 @@
+export { type RayOptions, rayExecutor } from './ray-executor.js';

@@ -1,0 +1,140 @@
+// Cuts files into parts that other threads or machines read, all with the same types.
+import { resolve } from 'node:path';
+import { LanceError, invalidArgument } from '../../errors.js';
+import type { Schema } from '../../schema/types.js';
+import { type StorageOptions, schemeOf } from '../../storage/location.js';
+import { Inputs, type Section } from './inputs.js';
+import {
+  type AnyFileOptions,
+  type DetectedFile,
+  type Detection,
+  fileRules,
+  readerOptions,
+} from './options.js';
+import { type FileParts, TypesWidened, readParts } from './reading.js';
+
+/** Some records of some files, as plain JSON that holds no secret. */
+export type Split = {
+  readonly kind: 'files';
+  readonly format: number;
+  /** Of all the files together. */
+  readonly schema: Schema;
+  /** The reader's options that were given, and the conventions that were detected. */
+  readonly options: Readonly<Record<string, unknown>>;
+  readonly sections: readonly Section[];
+};
+
+export const SPLIT_FORMAT = 1;
+
+type Surveyed = Omit<Detection, 'files'> & {
+  readonly files: readonly (DetectedFile & { readonly cuts?: readonly Section['start'][] })[];
+  readonly isMixed?: boolean;
+};
+
+/** Cuts are wanted at even steps through all files' bytes. A file that cannot be cut goes to one part whole. */
+export async function splitFiles(
+  inputs: Inputs,
+  count: number,
+  signal: AbortSignal | undefined,
+): Promise<Split[]> {
+  const { files, options } = inputs;
+  const sizes = files.map((file) =>
+    ('path' in file || /^[a-z][a-z\d+.-]+:\/\//i.test(file.label)) && 'size' in file ? file.size : undefined,
+  );
+  if (sizes.includes(undefined))
+    throw invalidArgument('split: only files can be split, not streams or bytes. Save them first.');
+  const total = sizes.reduce<number>((sum, size) => sum + size!, 0);
+  const partAt = (offset: number): number =>
+    Math.min(count - 1, Math.floor((offset * count) / Math.max(1, total)));
+  let end = 0;
+  const plans = files.map((file, index) => {
+    const [start, size] = [end, sizes[index]!];
+    end += size;
+    const first = partAt(start);
+    const length = size > 0 ? partAt(end - 1) - first : 0;
+    file.cutsNear = Array.from({ length }, (_, cut) =>
+      Math.max(0, Math.ceil((total * (first + cut + 1)) / count) - start),
+    );
+    return { size, first, middle: partAt(start + size / 2) };
+  });
+
+  const job = {
+    held: [],
+    ignoresNew: false,
+    mode: 'inspect',
+    options: { ...readerOptions(options), knownNames: [] },
+  } as const;
+  const {
+    schema,
+    files: detected,
+    decimalMark,
+    dateFormat,
+    isMixed,
+  } = (await readParts(inputs, job, signal).next()).value as Surveyed;
+  if (isMixed) {
+    const problem =
+      'its columns differ in their decimal mark or their order of day and month, which a part alone could not tell';
+    throw new LanceError('UNSUPPORTED', `split: ${problem}. Import the files whole.`);
+  }
+
+  const parts = Array.from({ length: count }, (): Section[] => []);
+  for (const [index, { label, folders }] of files.entries()) {
+    const { size, first, middle } = plans[index]!;
+    if (size === 0) continue;
+    const { cuts = [], format, encoding, compression } = detected[index]!;
+    const whole = { file: schemeOf(label) === 'file' ? resolve(label) : label, size, folders };
+    if (cuts.length === 0 || (format !== 'parquet' && (compression || encoding !== 'utf-8'))) {
+      parts[middle]!.push(whole);
+      continue;
+    }
+    for (const [number, start] of [{ at: 0, line: 1 }, ...cuts].entries()) {
+      const next = cuts[number]?.at;
+      if (next !== start?.at)
+        parts[first + number]!.push({ ...whole, start, ...(next !== undefined && { end: next }) });
+    }
+  }
+  const own = Object.entries({ decimalMark, dateFormat, ...definedOf(options) }).filter(
+    ([name]) => !(name in fileRules),
+  );
+  const given = definedOf(Object.fromEntries(own));
+  return parts
+    .filter(({ length }) => length > 0)
+    .map((sections) => ({ kind: 'files', format: SPLIT_FORMAT, schema, options: given, sections }));
+}
+
+/** Text is parsed into the types that the write has fixed, and otherwise into the split's. */
+export function readSplit({ schema, options, sections }: Split, storage: StorageOptions): FileParts {
+  return {
+    async *read({ held, ignoresNew, signal }) {
+      const inputs = new Inputs(storage, false);
+      const fixed = new Map(
+        held.filter(({ type }) => type.kind !== 'null').map((field) => [field.name, field]),
+      );
+      const fields = schema.fields.map((field) => fixed.get(field.name) ?? field);
+      try {
+        for (const section of sections) await inputs.addSection(section);
+        const job = {
+          held: JSON.parse(JSON.stringify(fields)) as typeof fields,
+          ignoresNew,
+          mode: 'optimistic',
+        } as const;
+        yield* readParts(
+          inputs,
+          { ...job, options: { ...readerOptions(options as AnyFileOptions), knownNames: [] } },
+          signal,
+        );
+      } catch (error) {
+        throw error instanceof TypesWidened
+          ? new LanceError('CONFLICT', `${sections[0]?.file} has changed since it was split. Split it again.`)
+          : error;
+      } finally {
+        await inputs.close();
+      }
+    },
+    close: async () => {},
+  };
+}
+
+function definedOf(options: object): Record<string, unknown> {
+  return Object.fromEntries(Object.entries(options).filter(([, value]) => value !== undefined));
+}

@@ -1,0 +1,110 @@
+// Runs one part of a job, in a thread or in a process.
+import { fileURLToPath } from 'node:url';
+import { jsonValue } from '../columns/values/json.js';
+import { LanceError, invalidArgument } from '../errors.js';
+import { checkOptions, isRecord } from '../options.js';
+import type { Job } from '../parts/executor.js';
+import { asJson } from '../parts/map-parts.js';
+import { type Assignment, type Outcome, type PartEvent, type Task, toWire } from '../parts/wire.js';
+import { classify } from '../sources/source.js';
+import { type StorageOptions, storageRules } from '../storage/location.js';
+import { openTable } from '../table/open.js';
+import { type WriterContext, contextOf } from '../writer/context.js';
+import type { StageOptions } from '../writer/options.js';
+import { type JobStart, rotated, stage } from '../writer/staging/stage.js';
+import type { WriteTask } from '../writer/staging/write-parts.js';
+
+export interface Coordinator {
+  readonly signal: AbortSignal;
+  readonly s3?: object;
+  readonly tell: (event: PartEvent) => Promise<void>;
+}
+
+const setups = new Map<string, Promise<StorageOptions>>();
+/** The dataset as the last part found it, for the next part of the same run. */
+let opened: { id: string; context: WriterContext; start: JobStart } | undefined;
+
+/** Never rejects. */
+export async function runPart({ task, index, part }: Assignment, coordinator: Coordinator): Promise<Outcome> {
+  const { signal, s3, tell } = coordinator;
+  try {
+    const storage = task.setup === undefined ? { ...(s3 && { s3 }) } : await storageFrom(task.setup);
+    const job = await defaultOf(task.job);
+    if (typeof job !== 'function')
+      throw invalidArgument(
+        `${fileURLToPath(task.job)} is no job: its default export must be a function of (part, { storage, signal }).`,
+      );
+    signal.throwIfAborted();
+    const result = await (job as Job<unknown>)(jsonValue(part), { storage, signal });
+    if (!task.write) return { value: asJson(result, `The result of part ${index}`) };
+
+    const write = task.write as WriteTask;
+    const { context, start } = await open(task, storage);
+    let number = 0;
+    const listeners: StageOptions = {
+      onBadRow: (error, row) => {
+        inPart(error, index);
+        if (!write.tellsBadRows) throw error;
+        return tell({ kind: 'badRow', number: number++, error: toWire(error), row: toWire(row) });
+      },
+      onProgress: write.tellsProgress
+        ? ({ rows, bytes }) => tell({ kind: 'progress', rows, bytes })
+        : undefined,
+    };
+    const source = classify(result);
+    const staged = await stage(
+      context,
+      source,
+      { ...write.options, ...listeners, signal },
+      { ...start, placement: rotated(start.placement, index) },
+    );
+    return { value: JSON.stringify(staged) };
+  } catch (error) {
+    return { error: toWire(error) };
+  }
+}
+
+/** The reason of a job's signal. */
+export function stopped(): LanceError {
+  return new LanceError(
+    'CLOSED',
+    'This part was stopped, because its call was aborted or another part failed.',
+  );
+}
+
+/** A row's number counts within its part. */
+function inPart(error: LanceError, part: number): void {
+  Object.assign(error, { part, message: `Part ${part}: ${error.message}` });
+}
+
+async function open({ id, write }: Task, storage: StorageOptions): Promise<NonNullable<typeof opened>> {
+  if (opened?.id === id) return opened;
+  const { location, settings, sites, prefix } = write as WriteTask;
+  const context = contextOf(openTable(location, { ...storage, fsync: settings.fsync }), settings);
+  const placement = { sites: sites.map((base) => context.places.siteOf(base ?? undefined)), mark: prefix };
+  return (opened = { id, context, start: { latest: await context.table.latest(), placement } });
+}
+
+function storageFrom(url: string): Promise<StorageOptions> {
+  const load = async (): Promise<StorageOptions> => {
+    const given = await defaultOf(url);
+    const options: unknown = await (typeof given === 'function' ? given() : given);
+    if (!isRecord(options))
+      throw invalidArgument(
+        `${fileURLToPath(url)} is no setup: its default export must give storage options, such as { s3 }.`,
+      );
+    return checkOptions("The setup's storage options", options, storageRules);
+  };
+  if (!setups.has(url))
+    setups.set(
+      url,
+      load().catch((error: unknown) => (setups.delete(url), Promise.reject(error))),
+    );
+  return setups.get(url)!;
+}
+
+/** Also that of a module which was compiled from ESM to CommonJS. */
+async function defaultOf(url: string): Promise<unknown> {
+  const { default: exported } = (await import(url)) as { default: unknown };
+  return isRecord(exported) && 'default' in exported ? exported.default : exported;
+}

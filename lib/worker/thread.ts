@@ -1,0 +1,20 @@
+// What a thread of `threadExecutor` runs.
+import type { ThreadMessage } from '../parts/thread-executor.js';
+import type { Outcome, PartEvent } from '../parts/wire.js';
+import { runPart, stopped } from './run-part.js';
+
+export = async function runInThread({ assignment, s3, port }: ThreadMessage): Promise<Outcome> {
+  const stop = new AbortController();
+  const waiting: (() => void)[] = [];
+  port.on('message', (message) => (message === 'stop' ? stop.abort(stopped()) : waiting.shift()?.()));
+  const tell = (event: PartEvent): Promise<void> =>
+    new Promise((resolve) => {
+      waiting.push(resolve);
+      port.postMessage(event);
+    });
+  try {
+    return await runPart(assignment, { signal: stop.signal, s3, tell });
+  } finally {
+    port.close();
+  }
+};

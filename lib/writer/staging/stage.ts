@@ -1,0 +1,74 @@
+import { invalidArgument } from '../../errors.js';
+import type { SourceKind } from '../../sources/source.js';
+import { type Placement, placementOf } from '../../table/placement.js';
+import type { Snapshot } from '../../table/snapshot.js';
+import type { WriterContext } from '../context.js';
+import { Load } from '../load.js';
+import type { CommitOptions, StageOptions } from '../options.js';
+import { type Staged, pack } from './staged.js';
+
+/** The options of `stage`. Give `mode` and `key` as the commit will have them, if those change the schema or its rules. */
+export type StagingOptions = StageOptions & Pick<CommitOptions, 'mode' | 'key'>;
+
+/** What the parts of one job share. */
+export interface JobStart {
+  readonly latest: Snapshot | undefined;
+  /** Its `mark` is all that the files' names begin with, the dataset's own mark included. */
+  readonly placement: Placement;
+}
+
+export async function stage(
+  context: WriterContext,
+  source: SourceKind,
+  options: StagingOptions,
+  job?: JobStart,
+): Promise<Staged> {
+  const { table } = context;
+  const latest = job ? job.latest : await table.latest(options.signal);
+  checkSchemaKnown(context, latest, options);
+  const placement =
+    job?.placement ??
+    rotated(await placementOf(context, latest, options), Math.floor(table.environment.random() * 2 ** 16));
+  options.signal?.throwIfAborted();
+
+  // Whether the dataset may exist is for the commit to say.
+  const asked =
+    options.mode === 'create'
+      ? ({ ...options, mode: 'append', key: latest ? undefined : options.key } as const)
+      : options;
+  const load = new Load(context, asked, { latest, placement, isStaged: true });
+  const { files, target, rowsRejected } = await load.stage(source, job !== undefined);
+  const { fields, metadata, fileVersion, base, unseen } = target;
+  const staging = {
+    version: base?.version ?? 0,
+    since: latest?.version ?? 0,
+    known: base?.fields.map(({ id }) => id) ?? [],
+    unseen: [...unseen],
+    newBases: options.newBases ?? [],
+    mark: job ? undefined : placement.mark,
+  };
+  return pack(
+    { ...staging, fields, metadata, fileVersion, files },
+    table.store.uri,
+    rowsRejected,
+    table.environment.uuid(),
+  );
+}
+
+/** Processes that each inferred a schema could disagree. */
+export function checkSchemaKnown(
+  { settings }: WriterContext,
+  latest: Snapshot | undefined,
+  { mode }: StagingOptions,
+): void {
+  if (settings.schema || (latest && mode !== 'overwrite')) return;
+  const why = latest ? 'An overwrite has no schema to go by' : 'The dataset does not exist yet';
+  throw invalidArgument(`${why}, and parts cannot each infer one. Pass schema to openWriter.`);
+}
+
+/** Writes that begin on the same version would all begin with the same base. */
+export function rotated(placement: Placement, steps: number): Placement {
+  const { sites } = placement;
+  const first = steps % sites.length;
+  return { ...placement, sites: [...sites.slice(first), ...sites.slice(0, first)] };
+}
