@@ -319,3 +319,11 @@ test('a clone that races the creation of its target gives way', async () => {
   await expect(cloning).toFailWith('ALREADY_EXISTS', 'already');
   expect(await agreedRows(target)).toEqual(ids(1, 9));
 });
+
+test('a cleanup does not touch a version that was tagged after it began', async () => {
+  const { path, writer } = await fragmented(range(40, (id) => ids(1, id)));
+  const store = stalling(path, () => writer.tag('keep', 36), 'delete');
+  const refusing = { ...store, create: () => Promise.reject(new Error('the store is down')) };
+  await (await openWriter(refusing)).cleanup(old());
+  expect([await versionsOf(path), await rowsAt(path, { tag: 'keep' })]).toEqual([[36, 40], ids(36)]);
+});

@@ -1,4 +1,4 @@
-"""A Ray cluster on loopback. It prints its address, and kills its second node at a line of stdin."""
+"""A Ray cluster on loopback. It prints its address, and kills a node at a line of stdin."""
 
 import sys
 

@@ -127,7 +127,7 @@ def run(ray: ModuleType, request: Json, reporter: Reporter) -> None:
     threading.Thread(target=listen, daemon=True).start()
 
     parts = enumerate(request["parts"])
-    running: dict[Any, int] = {}
+    running: dict[object, int] = {}
     event = mailbox.take.remote()
     while not stop.is_set():
         while len(running) < MAX_SUBMITTED and (part := next(parts, None)):
@@ -159,7 +159,7 @@ def has_resources(ray: ModuleType, wanted: dict[str, float]) -> bool:
     return any(all(has.get(name, 0) >= need for name, need in wanted.items()) for has in machines)
 
 
-def outcome_of(ray: ModuleType, reference: Any, index: int) -> Json:
+def outcome_of(ray: ModuleType, reference: object, index: int) -> Json:
     try:
         return ray.get(reference)
     except ray.exceptions.RayError as error:

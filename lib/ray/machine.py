@@ -14,7 +14,10 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ray.actor import ActorHandle
 
 Json = dict[str, Any]
 
@@ -136,7 +139,7 @@ def unpack(folder: Path, files: dict[str, str], installs: list[Path], package: P
     return root
 
 
-def run_part(shipment: Json, mailbox: Any, index: int, part: str) -> Json:
+def run_part(shipment: Json, mailbox: "ActorHandle", index: int, part: str) -> Json:
     """Gives the part's outcome. A `ChildProcessError` makes Ray try again."""
     import ray
 
