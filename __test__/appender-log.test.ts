@@ -4,7 +4,7 @@ import { setTimeout } from 'node:timers/promises';
 import fc from 'fast-check';
 import { openDataset, openWriter, t, write } from 'lancewright';
 import { filesIn, freshPath, ids, readRows, written } from './support/datasets';
-import { startScript } from './support/node';
+import { startScript, until } from './support/node';
 import { agreedRows, py } from './support/pylance';
 import { flaky, stalling } from './support/races';
 import { config, freshUrl, storageOptions } from './support/s3';
@@ -293,10 +293,16 @@ test("more values than a dictionary's keys can serve go to several files", async
 
 test('close ends though the store never answers, and leaves the log to the next appender', async () => {
   const [path, log] = [await written(ids(1)), freshPath('log')];
-  const store = { ...stalling(path, () => new Promise(() => {}), 'put', /^data/), uri: path };
+  let answer;
+  const store = {
+    ...stalling(path, () => new Promise((resolve) => (answer = resolve)), 'put', /^data/),
+    uri: path,
+  };
   const appender = await open(store, log, { ...NEVER, closeTimeoutMs: 0 });
   await appender.append({ id: 1 });
   await expect(appender.close()).toFailWith('STORAGE', 'safe in the log');
   await replay(path, log);
+  answer();
+  await until(() => appender.stats().pendingRows === 0);
   expect(await readRows(path)).toEqual(ids(2));
 });

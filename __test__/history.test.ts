@@ -327,3 +327,11 @@ test('a cleanup does not touch a version that was tagged after it began', async 
   await (await openWriter(refusing)).cleanup(old());
   expect([await versionsOf(path), await rowsAt(path, { tag: 'keep' })]).toEqual([[36, 40], ids(36)]);
 });
+
+test('a signal that reaches many requests at once gets one listener', async () => {
+  const [writer, { signal }] = [await openWriter(freshUrl(), { s3: config }), new AbortController()];
+  for (const row of ids(14)) await writer.write([row]);
+  const listen = jest.spyOn(signal, 'addEventListener');
+  expect(await writer.cleanup({ ...old(), signal })).toMatchObject({ versionsRemoved: 13 });
+  expect(listen).toHaveBeenCalledTimes(1);
+});

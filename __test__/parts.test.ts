@@ -243,3 +243,11 @@ test('an executor that is never closed keeps no process alive', async () => {
     stderr: '',
   });
 });
+
+test('a job that does not parse, or returns nothing, is named', async () => {
+  await expect(mapParts([1], job('() => {'))).rejects.toThrow(/while loading .*\.mjs/);
+  await expect(writeParts(freshPath(), [1], job('() => {}'))).toFailWith(
+    'INVALID_ARGUMENT',
+    'returned nothing for part 0',
+  );
+});

@@ -1,4 +1,4 @@
-import { appendFileSync, closeSync, openSync, rmSync, writeFileSync, writeSync } from 'node:fs';
+import { appendFileSync, closeSync, openSync, rmSync, utimesSync, writeFileSync, writeSync } from 'node:fs';
 import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import fc from 'fast-check';
@@ -291,9 +291,10 @@ describe('splits of files', () => {
     );
     const [part] = await from.csv(file).split({ count: 1 });
     await expect(scanPart({ ...part, format: 2 })).toFailWith('UNSUPPORTED', 'format 2');
-    writeFileSync(file, 'id\nx\ny\n');
-    await expect((await scanPart(part)).toArray()).toFailWith('INVALID_VALUE', 'line 2');
+    utimesSync(file, 1, 1);
+    await expect((await scanPart(part)).toArray()).toFailWith('CONFLICT', 'has changed');
     appendFileSync(file, '3\n');
+    utimesSync(file, 0, (part.sections[0].modified + 0.5) / 1000);
     await expect((await scanPart(part)).toArray()).toFailWith('CONFLICT', 'has changed');
     rmSync(file);
     await expect((await scanPart(part)).toArray()).toFailWith('NOT_FOUND', 'Every machine');

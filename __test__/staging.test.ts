@@ -172,3 +172,24 @@ test('a staged write outlasts appends, and one that fails leaves nothing', async
   await writer.commit([staged], { checkpoint: { name: 'job', value: '1' }, expectedVersion: 4 });
   expect(await agreedRows(path)).toEqual(ids(5));
 });
+
+test('a commit must have the mode and the key that were staged', async () => {
+  const { path, writer } = await fragmented([named(ids(1), 'old')]);
+  const upsert = { mode: 'upsert', key: 'id' } as const;
+  const staged = await writer.stage(named(ids(1), 'new'), upsert);
+  for (const options of [undefined, { mode: 'overwrite' }, { ...upsert, key: 'name' }] as const)
+    await expect(writer.commit([staged], options)).toFailWith('INVALID_ARGUMENT', 'the same options');
+  await writer.commit([staged], upsert);
+  expect(await agreedRows(path)).toEqual(named(ids(1), 'new'));
+});
+
+test('repeating an overwrite without rows erases no later row', async () => {
+  const [path, overwrite] = [freshPath(), { mode: 'overwrite' } as const];
+  const writer = await openWriter(path, { schema });
+  await writer.write(ids(1));
+  const staged = await writer.stage([], overwrite);
+  await writer.commit([staged], overwrite);
+  await writer.write(ids(1, 1));
+  expect(await writer.commit([staged], overwrite)).toMatchObject({ duplicate: true });
+  expect(await readRows(path)).toEqual(named(ids(1, 1)));
+});

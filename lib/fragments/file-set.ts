@@ -189,10 +189,10 @@ export async function checkPresent(places: Places, files: readonly WrittenFile[]
     if (found?.size === entry.size) return;
     const file = labelOf(store, key);
     const cause =
-      'A cleanup may have taken it for an orphan, it was discarded, or the machine that wrote it does not share this storage';
+      'A cleanup may have taken it for an orphan, it was discarded or superseded within an upsert that is committed, or the machine that wrote it does not share this storage';
     throw new LanceError(
       'CONFLICT',
-      `${file} is missing, or was removed before it was committed. ${cause}. Nothing was committed; write the rows again.`,
+      `${file} is missing, or was removed before it was committed. ${cause}. Nothing was committed; write the rows again if they are still wanted.`,
       { file },
     );
   });

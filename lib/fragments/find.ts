@@ -1,6 +1,7 @@
 // Finds rows in fragments without making them JavaScript values.
 import type { FragmentFiles, KeySet, Query, RowSet } from '../binding/addon.js';
 import { addon, fromNative } from '../binding/load.js';
+import { onAbort } from '../storage/abort.js';
 import { inParallel } from '../storage/slots.js';
 import { allOf, encodeFields } from '../table/fields.js';
 import type { Fragment } from '../table/generated/messages.js';
@@ -68,7 +69,7 @@ async function reading<T>(
   const ids = new Set(allOf(fields).map(({ id }) => id));
   const reads = new Reads();
   const stop = (): void => reads.stop();
-  signal?.addEventListener('abort', stop);
+  const unwatch = onAbort(signal, stop);
   try {
     return await work(query, (fragment) => {
       signal?.throwIfAborted();
@@ -77,7 +78,7 @@ async function reading<T>(
   } catch (error) {
     throw signal?.aborted ? signal.reason : places.naming(reads.failure ?? fromNative(error));
   } finally {
-    signal?.removeEventListener('abort', stop);
+    unwatch();
     stop();
   }
 }

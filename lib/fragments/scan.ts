@@ -2,6 +2,7 @@ import type { Batch, FragmentScan, Query } from '../binding/addon.js';
 import { addon, fromNative, native } from '../binding/load.js';
 import { LanceError, corrupt, showPath } from '../errors.js';
 import { type Field, contains } from '../schema/types.js';
+import { onAbort } from '../storage/abort.js';
 import { type StoredField, allOf, encodeFields } from '../table/fields.js';
 import type { Fragment } from '../table/generated/messages.js';
 import type { Places, Scope } from '../table/places.js';
@@ -45,7 +46,7 @@ export async function* scanFragments(plan: ScanPlan): AsyncGenerator<Batch> {
     reads.stop();
     for (const { scan } of ahead) scan.then((open) => open.close()).catch(() => {});
   };
-  signal?.addEventListener('abort', stop);
+  const unwatch = onAbort(signal, stop);
 
   let remaining = Math.min(plan.limit ?? Infinity, Number.MAX_SAFE_INTEGER);
   let next = 0;
@@ -95,7 +96,7 @@ export async function* scanFragments(plan: ScanPlan): AsyncGenerator<Batch> {
   } catch (error) {
     throw signal?.aborted ? signal.reason : places.naming(reads.failure ?? fromNative(error));
   } finally {
-    signal?.removeEventListener('abort', stop);
+    unwatch();
     stop();
   }
 }

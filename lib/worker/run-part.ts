@@ -51,6 +51,10 @@ export async function runPart({ task, index, part }: Assignment, coordinator: Co
         ? ({ rows, bytes }) => tell({ kind: 'progress', rows, bytes })
         : undefined,
     };
+    if (result === undefined)
+      throw invalidArgument(
+        `${fileURLToPath(task.job)} returned nothing for part ${index}. Return its rows, or [].`,
+      );
     const source = classify(result);
     const staged = await stage(
       context,
@@ -105,6 +109,10 @@ function storageFrom(url: string): Promise<StorageOptions> {
 
 /** Also that of a module which was compiled from ESM to CommonJS. */
 async function defaultOf(url: string): Promise<unknown> {
-  const { default: exported } = (await import(url)) as { default: unknown };
+  const { default: exported } = (await import(url).catch((error: unknown) => {
+    // Node names no file for a syntax error in an ES module.
+    if (error instanceof SyntaxError) error.message += ` (while loading ${fileURLToPath(url)})`;
+    throw error;
+  })) as { default: unknown };
   return isRecord(exported) && 'default' in exported ? exported.default : exported;
 }

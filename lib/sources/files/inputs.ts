@@ -21,6 +21,7 @@ export type CheckedInput = string | URL | Uint8Array | ByteStream;
 export type Section = {
   readonly file: string;
   readonly size: number;
+  readonly modified: number;
   /** The keys and values of its `key=value` folders. */
   readonly folders: ImportInput['folders'];
   readonly start?: { readonly at: number; readonly line: number };
@@ -53,6 +54,8 @@ export function checkInputs(
 export class Inputs {
   readonly files: ImportInput[] = [];
   readonly notes: string[] = [];
+  /** When each file that has a name was last changed, by its label. */
+  readonly modified = new Map<string, number>();
   /** The first error of a store or a stream. The addon only learns that there was one. */
   failure: { error: unknown } | undefined;
   readonly #stop = new AbortController();
@@ -89,7 +92,7 @@ export class Inputs {
     }
   }
 
-  async addSection({ file: label, size, folders, start, end }: Section): Promise<void> {
+  async addSection({ file: label, size, modified, folders, start, end }: Section): Promise<void> {
     const found = await findFile(label, this.options, this.#stop.signal);
     if (!found)
       throw new LanceError(
@@ -97,7 +100,7 @@ export class Inputs {
         `${label} does not exist here. Every machine must reach the files that were split.`,
         { file: label },
       );
-    if (found.size !== size)
+    if (found.size !== size || found.modified !== modified)
       throw new LanceError('CONFLICT', `${label} has changed since it was split. Split it again.`, {
         file: label,
       });
@@ -111,6 +114,7 @@ export class Inputs {
 
   #describe(file: ListedFile): ImportInput {
     const { label, store, key, size } = file;
+    this.modified.set(label, file.modified);
     const named = {
       label,
       hint: readName(key).format,

@@ -17,6 +17,8 @@ export interface ListedFile {
   readonly key: string;
   /** None for a pipe or a device. */
   readonly size: number | undefined;
+  /** In epoch milliseconds. A store's are whole seconds, since S3 tells no more of a single object. */
+  readonly modified: number;
 }
 
 export interface Listing {
@@ -105,13 +107,19 @@ class Folder {
     const [label, disk] = [this.prefix + key, diskOf(store)];
     if (!disk) {
       const info = await store.head(key, { signal });
-      return info && { label, store, key, size: info.size };
+      return info && { label, store, key, size: info.size, modified: toSecond(info.modified) };
     }
     try {
       const stats = await stat(label);
       return stats.isDirectory()
         ? undefined
-        : { label, store, key, size: stats.isFile() ? stats.size : undefined };
+        : {
+            label,
+            store,
+            key,
+            size: stats.isFile() ? stats.size : undefined,
+            modified: Math.floor(stats.mtimeMs),
+          };
     } catch (error) {
       if (hasCode(error, 'ENOENT') || hasCode(error, 'ENOTDIR')) return undefined;
       throw storageError('read', label, error);
@@ -132,8 +140,11 @@ class Folder {
         if (file && file.size !== undefined) files.push(file);
       }
     } else {
-      for await (const { key, size } of store.list(/^[\w.= -]*/.exec(pattern ?? '')![0], { signal })) {
-        if (matches(key) && !/(^|\/)$/.test(key)) files.push({ label: this.prefix + key, store, key, size });
+      for await (const { key, size, modified } of store.list(/^[\w.= -]*/.exec(pattern ?? '')![0], {
+        signal,
+      })) {
+        if (matches(key) && !/(^|\/)$/.test(key))
+          files.push({ label: this.prefix + key, store, key, size, modified: toSecond(modified) });
       }
     }
     const inOrder = new Intl.Collator('en', { numeric: true });
@@ -222,4 +233,8 @@ function decoded(text: string): string {
 /** Loaded on first use. */
 function glob(): typeof picomatch {
   return require('picomatch') as typeof picomatch;
+}
+
+function toSecond(time: Date): number {
+  return Math.floor(time.getTime() / 1000) * 1000;
 }

@@ -82,7 +82,12 @@ export async function splitFiles(
     const { size, first, middle } = plans[index]!;
     if (size === 0) continue;
     const { cuts = [], format, encoding, compression } = detected[index]!;
-    const whole = { file: schemeOf(label) === 'file' ? resolve(label) : label, size, folders };
+    const whole = {
+      file: schemeOf(label) === 'file' ? resolve(label) : label,
+      size,
+      modified: inputs.modified.get(label)!,
+      folders,
+    };
     if (cuts.length === 0 || (format !== 'parquet' && (compression || encoding !== 'utf-8'))) {
       parts[middle]!.push(whole);
       continue;

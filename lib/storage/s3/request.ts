@@ -2,6 +2,7 @@
 import { clearTimeout, setTimeout } from 'node:timers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { LanceError, messageOf } from '../../errors.js';
+import { onAbort } from '../abort.js';
 import { notFound } from '../object-store.js';
 import { markUnanswered } from '../traits.js';
 
@@ -51,7 +52,7 @@ export async function request<T>(
     const stop = new AbortController();
     const abort = (): void => stop.abort();
     const deadline = setTimeout(abort, DEADLINE_MS + bytes / MIN_BYTES_PER_MS).unref();
-    signal?.addEventListener('abort', abort);
+    const unwatch = onAbort(signal, abort);
     try {
       return await send({ abortSignal: stop.signal });
     } catch (thrown) {
@@ -62,7 +63,7 @@ export async function request<T>(
       if (attempt >= attempts || !isTransient(error)) throw failureOf(about, error);
     } finally {
       clearTimeout(deadline);
-      signal?.removeEventListener('abort', abort);
+      unwatch();
     }
     await sleep((0.5 + Math.random()) * FIRST_PAUSE_MS * 2 ** (attempt - 1), undefined, { signal });
   }

@@ -16,7 +16,7 @@ import type { CommitOptions } from '../options.js';
 import { mayWrite } from '../preconditions.js';
 import { type WriteResult, resultOf } from '../result.js';
 import { writeOnce } from '../write-once.js';
-import { checkComplete, checkFit, checkNoNullKey, fieldsOf } from './fit.js';
+import { checkComplete, checkFit, checkMeant, checkNoNullKey, fieldsOf } from './fit.js';
 import { type Staged, type Staging, unpackAll } from './staged.js';
 
 /** Digests of the last commits of staged writes, which tell a repeated one after its version is cleaned up. */
@@ -44,6 +44,7 @@ export async function commitStaged(
 
   const joined = mode === 'overwrite' ? undefined : first;
   const key = keyOf(options, joined);
+  checkMeant(all, mode, key);
   if (joined) checkFit(all, joined);
   const fields = fieldsOf(all, key, !joined);
   const odd = [...all].find(([, { fileVersion }]) => fileVersion !== model.fileVersion);
@@ -65,7 +66,7 @@ export async function commitStaged(
   const guard: Guard = async (latest) => {
     if (await repeats?.isIn(latest)) return 'duplicate';
     if (latest && mode !== 'overwrite') checkFit(all, latest);
-    return repeats && files.length > 0 ? repeats.entryAfter(latest) : {};
+    return repeats && (files.length > 0 || mode === 'overwrite') ? repeats.entryAfter(latest) : {};
   };
   const target = { fields, metadata: model.metadata, fileVersion: model.fileVersion, base: undefined, key };
   const ownerMarks = [...new Set([job?.mark ?? [], ...stagings.map(({ mark }) => mark ?? [])].flat())];
@@ -123,8 +124,8 @@ class Repeats {
 
   /** Whether all have been. It refuses a mix, which no result could describe. */
   async isIn(latest: Snapshot | undefined): Promise<boolean> {
-    if (!latest || this.#owners.size === 0) return false;
     if (recentIn(latest).includes(this.#digest)) return true;
+    if (!latest || this.#owners.size === 0) return false;
     const isOlder = latest.version - this.#checked > 1;
     const older = isOlder
       ? (await this.#table.manifests()).filter(

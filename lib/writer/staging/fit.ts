@@ -109,3 +109,20 @@ function misfit({ id }: Staged, other: string, why: string, path?: LanceError['p
     { path },
   );
 }
+
+/** Rows that were staged to replace others would otherwise be added beside them. */
+export function checkMeant(
+  all: ReadonlyMap<Staged, Staging>,
+  mode: string | undefined,
+  key: readonly string[],
+): void {
+  const isKey = (names: readonly string[]): boolean =>
+    names.length === key.length && names.every((name) => key.includes(name));
+  for (const [{ id }, { meant }] of all) {
+    if ((meant.mode ?? mode) === mode && isKey(meant.key ?? key)) continue;
+    throw new LanceError(
+      'INVALID_ARGUMENT',
+      `Staged write ${show(id)} was made with ${JSON.stringify(meant)}. Give commit the same options.`,
+    );
+  }
+}

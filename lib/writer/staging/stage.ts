@@ -46,6 +46,10 @@ export async function stage(
     unseen: [...unseen],
     newBases: options.newBases ?? [],
     mark: job ? undefined : placement.mark,
+    meant: {
+      mode: options.mode === 'upsert' || options.mode === 'overwrite' ? options.mode : undefined,
+      key: options.key === undefined ? undefined : [options.key].flat(),
+    },
   };
   return pack(
     { ...staging, fields, metadata, fileVersion, files },

@@ -39,6 +39,8 @@ export interface Staging {
   readonly fileVersion: FileVersion;
   readonly newBases: readonly Base[];
   readonly mark: string | undefined;
+  /** What `stage` was told, which the commit must then have too. */
+  readonly meant: { readonly mode?: 'upsert' | 'overwrite'; readonly key?: readonly string[] };
   readonly files: readonly WrittenFile[];
 }
 
