@@ -12,7 +12,6 @@ import { transactionOf } from './transactions.js';
  */
 export class Landed {
   readonly #table: Table;
-  readonly #fieldIds: readonly number[];
   readonly #places: ReadonlyMap<number, string>;
   readonly #dropped = new Set<number>();
   #checked: number;
@@ -21,7 +20,6 @@ export class Landed {
   constructor(table: Table, version: number, fields: readonly StoredField[] = []) {
     this.#table = table;
     this.#checked = version;
-    this.#fieldIds = fields.map(({ id }) => id);
     this.#places = new Map(fields.map((field) => [field.id, placeOf(field)]));
   }
 
@@ -49,7 +47,7 @@ export class Landed {
 
   async #checkOne(snapshot: Snapshot): Promise<void> {
     const ids = new Set(allOf(snapshot.fields).map(({ id }) => id));
-    for (const id of this.#fieldIds) if (!ids.has(id)) this.#dropped.add(id);
+    for (const id of this.#places.keys()) if (!ids.has(id)) this.#dropped.add(id);
 
     const transaction = await transactionOf(this.#table, snapshot);
     if (!transaction) return;

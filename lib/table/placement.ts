@@ -42,8 +42,14 @@ export async function placementOf(
     if (danger) throw invalidArgument(`Cannot write to base ${show(site.base!.name)}: ${danger}.`);
   }
   // Going on where the last write left off spreads writes of one file too.
-  const first = (latest?.nextFragmentId ?? 0) % sites.length;
-  return { sites: [...sites.slice(first), ...sites.slice(0, first)], mark: markFor(latest, table) };
+  return rotated({ sites, mark: markFor(latest, table) }, latest?.nextFragmentId ?? 0);
+}
+
+/** The same sites, beginning so many further on. */
+export function rotated(placement: Placement, steps: number): Placement {
+  const { sites } = placement;
+  const first = steps % sites.length;
+  return { ...placement, sites: [...sites.slice(first), ...sites.slice(0, first)] };
 }
 
 /** Refuses a base whose files would lie in the dataset's own folders. */

@@ -9,9 +9,10 @@ import { type Assignment, type Outcome, type PartEvent, type Task, toWire } from
 import { classify } from '../sources/source.js';
 import { type StorageOptions, storageRules } from '../storage/location.js';
 import { openTable } from '../table/open.js';
+import { rotated } from '../table/placement.js';
 import { type WriterContext, contextOf } from '../writer/context.js';
 import type { StageOptions } from '../writer/options.js';
-import { type JobStart, rotated, stage } from '../writer/staging/stage.js';
+import { type JobStart, stage } from '../writer/staging/stage.js';
 import type { WriteTask } from '../writer/staging/write-parts.js';
 
 export interface Coordinator {

@@ -1,3 +1,5 @@
+import type { WrittenFile } from '../fragments/file-set.js';
+
 /** What a write did. */
 export interface WriteResult {
   /** The version that holds the rows; the latest one, if none was made. */
@@ -24,4 +26,25 @@ export function resultOf(version: number, counts: Partial<WriteResult> = {}): Wr
     duplicate: false,
   };
   return { version, ...none, ...counts };
+}
+
+export function countsOf(
+  files: readonly WrittenFile[],
+): Pick<WriteResult, 'rowsWritten' | 'bytesWritten' | 'filesWritten'> {
+  return {
+    rowsWritten: files.reduce((sum, { rows }) => sum + rows, 0),
+    bytesWritten: files.reduce((sum, { entry }) => sum + entry.size, 0),
+    filesWritten: files.length,
+  };
+}
+
+/** `result`, with what the commits before it wrote and deleted. */
+export function withEarlier(result: WriteResult, earlier: WriteResult): WriteResult {
+  return {
+    ...result,
+    rowsWritten: earlier.rowsWritten + result.rowsWritten,
+    bytesWritten: earlier.bytesWritten + result.bytesWritten,
+    filesWritten: earlier.filesWritten + result.filesWritten,
+    rowsDeleted: earlier.rowsDeleted + result.rowsDeleted,
+  };
 }

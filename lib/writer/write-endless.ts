@@ -7,7 +7,7 @@ import { Upkeep } from './compaction/upkeep.js';
 import type { WriterContext } from './context.js';
 import { Load } from './load.js';
 import type { WriteOptions } from './options.js';
-import { type WriteResult, resultOf } from './result.js';
+import { type WriteResult, resultOf, withEarlier } from './result.js';
 
 export interface Pacing {
   readonly everyMs: number;
@@ -48,18 +48,7 @@ export async function writeEndless(
         { kind: 'files', files: windows, mayRestart: false },
         totals.rowsRejected,
       );
-      const sum = (
-        count: 'rowsWritten' | 'bytesWritten' | 'filesWritten' | 'rowsDeleted',
-      ): [string, number] => [count, totals[count] + result[count]];
-      totals = {
-        ...result,
-        ...Object.fromEntries([
-          sum('rowsWritten'),
-          sum('bytesWritten'),
-          sum('filesWritten'),
-          sum('rowsDeleted'),
-        ]),
-      };
+      totals = withEarlier(result, totals);
       pacing.onCommit(totals);
       if (result.filesWritten > 0) upkeep.afterCommit();
     }

@@ -39,7 +39,7 @@ export async function splitFiles(
 ): Promise<Split[]> {
   const { files, options } = inputs;
   const sizes = files.map((file) =>
-    ('path' in file || /^[a-z][a-z\d+.-]+:\/\//i.test(file.label)) && 'size' in file ? file.size : undefined,
+    inputs.modified.has(file.label) && 'size' in file ? file.size : undefined,
   );
   if (sizes.includes(undefined))
     throw invalidArgument('split: only files can be split, not streams or bytes. Save them first.');

@@ -10,7 +10,7 @@ import type { Snapshot } from '../../table/snapshot.js';
 import { commitRows } from '../commit-rows.js';
 import { type WriterContext, fileSettingsOf } from '../context.js';
 import { mayWrite } from '../preconditions.js';
-import { type WriteResult, resultOf } from '../result.js';
+import { type WriteResult, countsOf, resultOf } from '../result.js';
 import type { Target } from '../target.js';
 import type { Entry } from './entry.js';
 import type { AppenderSettings } from './options.js';
@@ -131,12 +131,7 @@ export class GroupCommit {
           continue;
         }
         const written = await files.finish();
-        const sum = (counts: number[]): number => counts.reduce((total, count) => total + count, 0);
-        result = resultOf(0, {
-          rowsWritten: sum(written.map(({ rows }) => rows)),
-          bytesWritten: sum(written.map(({ entry }) => entry.size)),
-          filesWritten: written.length,
-        });
+        result = resultOf(0, countsOf(written));
         const rows = {
           files: written,
           target,

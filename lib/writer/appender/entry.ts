@@ -18,10 +18,6 @@ export interface Part {
   readonly columns: readonly Field[];
 }
 
-export function rowsOf({ parts }: Entry): number {
-  return parts.reduce((rows, { batch }) => rows + batch.rows, 0);
-}
-
 export function closeEntry({ parts }: Pick<Entry, 'parts'>): void {
   for (const { batch } of parts) batch.close();
 }

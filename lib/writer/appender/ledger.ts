@@ -1,6 +1,6 @@
 import { fromNative } from '../../binding/load.js';
 import { type LanceError, messageOf } from '../../errors.js';
-import { type WriteResult, resultOf } from '../result.js';
+import { type WriteResult, resultOf, withEarlier } from '../result.js';
 import type { AppenderOptions } from './options.js';
 
 /** Failures closer together than this give one process warning. */
@@ -27,14 +27,8 @@ export class Ledger {
   }
 
   landed(result: WriteResult): void {
-    const sum = (count: 'rowsWritten' | 'bytesWritten' | 'filesWritten'): number =>
-      this.#totals[count] + result[count];
     if (result.filesWritten > 0) this.commits++;
-    this.#totals = resultOf(result.version, {
-      rowsWritten: sum('rowsWritten'),
-      bytesWritten: sum('bytesWritten'),
-      filesWritten: sum('filesWritten'),
-    });
+    this.#totals = withEarlier(result, this.#totals);
   }
 
   /** Never throws, whatever `onError` does. */

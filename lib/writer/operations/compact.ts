@@ -6,7 +6,7 @@ import { planCompaction } from '../compaction/plan.js';
 import { rewriteRuns } from '../compaction/rewrite.js';
 import type { WriterContext } from '../context.js';
 import { type ChangeOptions, changeRules, stageRules } from '../options.js';
-import { type WriteResult, resultOf } from '../result.js';
+import { type WriteResult, countsOf, resultOf } from '../result.js';
 import { begin } from './change.js';
 
 /** What a compaction does. The writer's `maxRowsPerFile` and `maxBytesPerFile` size its files. */
@@ -57,13 +57,8 @@ export async function compact(context: WriterContext, options: CompactOptions): 
     if (!done || (done.isOvertaken && done.removed.length === 0)) continue;
 
     const { version, files, removed } = done;
-    const sum = (counts: number[]): number => counts.reduce((total, count) => total + count, 0);
     return {
-      ...resultOf(version, {
-        rowsWritten: sum(files.map(({ rows }) => rows)),
-        bytesWritten: sum(files.map(({ entry }) => entry.size)),
-        filesWritten: files.length,
-      }),
+      ...resultOf(version, countsOf(files)),
       fragmentsRemoved: removed.length,
       fragmentsAdded: files.length,
       rowsPurged: done.rowsPurged,

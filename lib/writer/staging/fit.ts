@@ -111,11 +111,7 @@ function misfit({ id }: Staged, other: string, why: string, path?: LanceError['p
 }
 
 /** Rows that were staged to replace others would otherwise be added beside them. */
-export function checkMeant(
-  all: ReadonlyMap<Staged, Staging>,
-  mode: string | undefined,
-  key: readonly string[],
-): void {
+export function checkMeant(all: All, mode: string | undefined, key: readonly string[]): void {
   const isKey = (names: readonly string[]): boolean =>
     names.length === key.length && names.every((name) => key.includes(name));
   for (const [{ id }, { meant }] of all) {

@@ -1,6 +1,6 @@
 import { invalidArgument } from '../../errors.js';
 import type { SourceKind } from '../../sources/source.js';
-import { type Placement, placementOf } from '../../table/placement.js';
+import { type Placement, placementOf, rotated } from '../../table/placement.js';
 import type { Snapshot } from '../../table/snapshot.js';
 import type { WriterContext } from '../context.js';
 import { Load } from '../load.js';
@@ -26,6 +26,7 @@ export async function stage(
   const { table } = context;
   const latest = job ? job.latest : await table.latest(options.signal);
   checkSchemaKnown(context, latest, options);
+  // Writes that begin on the same version would all begin with the same base.
   const placement =
     job?.placement ??
     rotated(await placementOf(context, latest, options), Math.floor(table.environment.random() * 2 ** 16));
@@ -68,11 +69,4 @@ export function checkSchemaKnown(
   if (settings.schema || (latest && mode !== 'overwrite')) return;
   const why = latest ? 'An overwrite has no schema to go by' : 'The dataset does not exist yet';
   throw invalidArgument(`${why}, and parts cannot each infer one. Pass schema to openWriter.`);
-}
-
-/** Writes that begin on the same version would all begin with the same base. */
-export function rotated(placement: Placement, steps: number): Placement {
-  const { sites } = placement;
-  const first = steps % sites.length;
-  return { ...placement, sites: [...sites.slice(first), ...sites.slice(0, first)] };
 }

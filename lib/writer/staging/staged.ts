@@ -10,6 +10,7 @@ import { isOurFileName } from '../../table/file-names.js';
 import { FieldList } from '../../table/generated/messages.js';
 import { decode } from '../../table/messages.js';
 import type { Places } from '../../table/places.js';
+import { countsOf } from '../result.js';
 
 /** Files that wait for their commit, as plain JSON that holds no secret. Pass it on unchanged. */
 export type Staged = {
@@ -71,8 +72,7 @@ export function pack(
       base: site.base,
     })),
   } satisfies Content);
-  const rowsWritten = files.reduce((sum, { rows }) => sum + rows, 0);
-  const bytesWritten = files.reduce((sum, { entry }) => sum + entry.size, 0);
+  const { rowsWritten, bytesWritten } = countsOf(files);
   return {
     kind: 'staged',
     format: STAGED_FORMAT,
