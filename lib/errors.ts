@@ -29,6 +29,8 @@ export interface ErrorDetails {
   readonly file?: string;
   /** From 1. */
   readonly line?: number;
+  /** In that line of a SQL statement, from 1. */
+  readonly column?: number;
   /** In `writeParts`, the part within which `row` counts. */
   readonly part?: number;
   readonly cause?: unknown;
@@ -50,6 +52,7 @@ export class LanceError extends Error implements ErrorDetails {
   declare readonly value?: unknown;
   declare readonly file?: string;
   declare readonly line?: number;
+  declare readonly column?: number;
   declare readonly part?: number;
 
   constructor(code: ErrorCode, message: string, details: ErrorDetails = {}) {
@@ -61,9 +64,9 @@ export class LanceError extends Error implements ErrorDetails {
 
   /** A value that JSON cannot hold, or that is large, is given as a short description. */
   toJSON(): ErrorDetails & { name: string; code: ErrorCode; message: string } {
-    const { name, code, message, row, path, file, line, part, cause } = this;
+    const { name, code, message, row, path, file, line, column, part, cause } = this;
     const summary = cause === undefined || cause instanceof LanceError ? cause : messageOf(cause);
-    return { name, code, message, row, path, value: forJson(this.value), file, line, part, cause: summary };
+    return { name, code, message, row, path, value: forJson(this.value), file, line, column, part, cause: summary };
   }
 
   static {

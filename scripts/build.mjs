@@ -1,19 +1,16 @@
-// Builds dist/ from a fresh clone: npm packages, protobuf code, TypeScript and the Rust addon.
-import { chmodSync, copyFileSync, cpSync, existsSync, mkdirSync, rmSync } from 'node:fs';
-import { createRequire } from 'node:module';
+// Builds dist/ from a fresh clone: npm packages, protobuf code, TypeScript and the core addon.
+// With --sql, the SQL addon too.
+import { chmodSync, copyFileSync, cpSync, existsSync, mkdirSync, readdirSync, rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import { cargo, target } from './cargo.mjs';
+import { CORE, SQL, compile, install } from './addons.mjs';
 import { installPackages, root, runTool } from './run.mjs';
 
 const generated = join(root, 'lib/table/generated');
 const dist = join(root, 'dist');
-const libraries = { darwin: 'liblancewright_node.dylib', win32: 'lancewright_node.dll' };
-const library = join(target, 'release', libraries[process.platform] ?? 'liblancewright_node.so');
 
 await installPackages();
 
-if (!existsSync(library)) console.error('Compiling the Rust addon. The first time takes minutes.');
-cargo(['build', '--locked', '--release', '-p', 'lancewright-node']);
+const core = compile(CORE);
 
 mkdirSync(generated, { recursive: true });
 runTool('protobufjs-cli', 'pbjs', [
@@ -23,12 +20,14 @@ runTool('protobufjs-cli', 'pbjs', [
   'protos/table.proto',
 ]);
 
-rmSync(dist, { recursive: true, force: true });
+// A SQL addon that was built earlier stays.
+for (const name of existsSync(dist) ? readdirSync(dist, { recursive: true }) : [])
+  if (!name.endsWith('.node') && statSync(join(dist, name)).isFile()) rmSync(join(dist, name));
 runTool('typescript', 'tsc', []);
 cpSync(generated, join(dist, 'table/generated'), { recursive: true });
 for (const name of ['driver.py', 'machine.py'])
   copyFileSync(join(root, 'lib/ray', name), join(dist, 'ray', name));
 chmodSync(join(dist, 'cli/main.js'), 0o755);
 
-const { binaryName } = createRequire(import.meta.url)('../dist/binding/platform.js');
-copyFileSync(library, join(dist, 'binding', binaryName()));
+install(CORE, core);
+if (process.argv.includes('--sql')) install(SQL, compile(SQL));

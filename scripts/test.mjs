@@ -1,10 +1,14 @@
 // Builds, installs what the tests need, and runs them. Arguments go to jest: npm test -- arrow
 import { spawnSync } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
+import { SQL, compile, install } from './addons.mjs';
 import { run, runTool } from './run.mjs';
 
 const isIsolated = process.env.LANCEWRIGHT_TEST_ISOLATED === '1';
-if (!isIsolated) await import('./build.mjs');
+if (!isIsolated) {
+  await import('./build.mjs');
+  install(SQL, compile(SQL, { optimised: false }));
+}
 const { installPeer } = await import('./peers.mjs');
 const { pythonWith } = await import('./python.mjs');
 const { installS3, startS3 } = await import('./s3-server.mjs');

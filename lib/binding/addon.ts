@@ -22,6 +22,7 @@ export interface Batch {
   /** About what they take there. */
   readonly bytes: number;
   concat(next: Batch): Batch;
+  toParcel(): Parcel;
   /** An Arrow IPC stream. */
   encode(): Uint8Array;
   export(start: number, rows: number): ExportedArray;
@@ -73,6 +74,7 @@ export type StoredFile = FileLocation & {
 };
 
 export interface FragmentFiles {
+  id: number;
   physicalRows: number;
   files: StoredFile[];
   deletions?: DeletionBytes;
@@ -162,9 +164,14 @@ export interface FileExport {
 declare const opaque: unique symbol;
 export type Budget = { readonly [opaque]: 'Budget' };
 
+/** Rows on their way to the other addon, which can take them once. */
+export type Parcel = { readonly [opaque]: 'Parcel' };
+
 export interface Query {
   /** Its answer for rows that come from no fragment. */
   apply(batch: Batch): Promise<Batch>;
+  /** The same, or JSON that lists the faults that a write would find. */
+  fit(batch: Batch): Promise<Batch | string>;
 }
 
 export interface KeySurvey {
@@ -188,11 +195,14 @@ export interface Addon {
   ): Promise<KeySet>;
   RowSet: {
     range(start: number, end: number): RowSet;
+    /** The rows whose addresses a batch ends with, by the ids of their fragments. */
+    addressedIn(batch: Batch): [number, RowSet][];
     decode(file: DeletionBytes, physicalRows: number): RowSet;
   };
   FileLock: new (path: string) => FileLock;
   Batch: {
     decode(bytes: Uint8Array): Batch;
+    fromParcel(parcel: Parcel): Batch;
     fromRows(root: RowsNode, rows: number): Batch;
     fromArrow(root: ArrowNode, start: number, rows: number): Batch;
   };
@@ -200,7 +210,7 @@ export interface Addon {
   FileWriter: new (settings: FileWriterSettings, fields: Uint8Array, budget: Budget) => FileWriter;
   FileImport: new (job: ImportJob) => FileImport;
   FileExport: new (job: { settings: object; upload: Upload }) => FileExport;
-  Query: new (fields: Uint8Array, outputs: number, filter: string | undefined, asStored: boolean) => Query;
+  Query: new (fields: Uint8Array, outputs: number, filter: string | undefined, asStored: boolean, withAddresses: boolean) => Query;
   /** Reads live rows from `start` to `end`. Several fragments must be small, and are read whole. */
   FragmentScan: new (query: Query, fragments: FragmentFiles[], start: number, end: number) => FragmentScan;
   /** Samples this share of the rows. */

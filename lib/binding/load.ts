@@ -18,7 +18,7 @@ let loaded: Addon | undefined;
 
 /** The addon, loaded on first use. */
 export function addon(): Addon {
-  loaded ??= configured(load());
+  loaded ??= configured(loadAddon<Addon>('lancewright', `Run "npm run build" in a clone of lancewright on this platform`));
   return loaded;
 }
 
@@ -46,15 +46,15 @@ export function fromNative(error: unknown): LanceError {
   return new LanceError(code, message, details);
 }
 
-function load(): Addon {
-  const beside = join(__dirname, binaryName());
+/** From beside this file if it was built here, else from its platform's package. */
+export function loadAddon<Exports>(name: string, remedy: string): Exports {
+  const beside = join(__dirname, binaryName(name));
   try {
-    return require(existsSync(beside) ? beside : `lancewright-${platformName()}`) as Addon;
+    return require(existsSync(beside) ? beside : `${name}-${platformName()}`) as Exports;
   } catch (cause) {
     throw new LanceError(
       'UNSUPPORTED',
-      `Cannot load lancewright's addon for ${platformName()}: ${messageOf(cause).split('\n')[0]}. ` +
-        `Run "npm run build" in a clone of lancewright on this platform to make ${beside}.`,
+      `Cannot load the addon ${name} for ${platformName()}: ${messageOf(cause).split('\n')[0]}. ${remedy} to make ${beside}.`,
       { cause },
     );
   }
@@ -70,7 +70,7 @@ function configured(core: Addon): Addon {
   return core;
 }
 
-function threadCount(): number {
+export function threadCount(): number {
   const setting = process.env.LANCEWRIGHT_THREADS;
   if (!setting) return availableParallelism();
   const threads = Number(setting);

@@ -12,6 +12,6 @@ export function platformName(): string {
   return `${platform}-${arch}-${header.glibcVersionRuntime ? 'gnu' : 'musl'}`;
 }
 
-export function binaryName(): string {
-  return `lancewright.${platformName()}.node`;
+export function binaryName(addon: string): string {
+  return `${addon}.${platformName()}.node`;
 }

@@ -1,10 +1,10 @@
-import { Writable } from 'node:stream';
 import { type Command, Option } from 'commander';
 import { type ExportOptions, openDataset } from '../index.js';
 import { EXPORT_FORMATS } from '../reader/export-options.js';
 import * as flags from './flags.js';
-import { counted, inBytes, printJson, printable, tell } from './output.js';
+import { counted, inBytes, printJson, tell } from './output.js';
 import { withProgress } from './progress.js';
+import { stdoutForRows } from './rows.js';
 
 interface Flags extends ExportOptions {
   readonly columns?: string[];
@@ -70,7 +70,7 @@ async function run(location: string, file: string, given: Flags, signal: AbortSi
     });
     if (isStdout)
       return [
-        await scan.toFile(process.stdout.isTTY ? escapingStdout() : process.stdout, options),
+        await scan.toFile(stdoutForRows(), options),
         0,
       ] as const;
     return withProgress((onProgress) => scan.toFile(file, { ...options, onProgress }));
@@ -82,16 +82,4 @@ async function run(location: string, file: string, given: Flags, signal: AbortSi
     tell(
       `Wrote ${counted(rowsWritten, 'row')} (${inBytes(bytesWritten)}) to ${place} in ${seconds.toFixed(2)} s.`,
     );
-}
-
-/** On a terminal rows are read by a person, and must not be able to control it. */
-function escapingStdout(): Writable {
-  const decoder = new TextDecoder();
-  return new Writable({
-    write: (bytes: Uint8Array, _, done) =>
-      void process.stdout.write(
-        decoder.decode(bytes, { stream: true }).replaceAll(/[^\n\t]+/g, printable),
-        done,
-      ),
-  });
 }

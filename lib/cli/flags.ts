@@ -2,11 +2,11 @@
 import { InvalidArgumentError, Option } from 'commander';
 import { hasCode, messageOf } from '../errors.js';
 import type { Base, S3Access } from '../index.js';
+import { parseSize } from '../options.js';
 
 /** The command line is wrong, whatever the files hold. */
 export class UsageError extends Error {}
 
-const UNITS = ['', 'k', 'm', 'g', 't'];
 const TIME_UNITS = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000, w: 604_800_000 };
 
 /** Runs a call that only checks its arguments. */
@@ -33,10 +33,9 @@ export function compression(): Option {
 }
 
 export function size(text: string): number {
-  const [, number, unit = '', binary] =
-    /^(\d+(?:\.\d+)?) ?(?:([kmgt])(i)?)?b?$/.exec(text.toLowerCase()) ?? [];
-  if (!number) throw new InvalidArgumentError('Expected a size, such as 500000, 100MB or 1GiB.');
-  return Math.round(Number(number) * (binary ? 1024 : 1000) ** UNITS.indexOf(unit));
+  const bytes = parseSize(text);
+  if (bytes === undefined) throw new InvalidArgumentError('Expected a size, such as 500000, 100MB or 1GiB.');
+  return bytes;
 }
 
 /** In milliseconds. */

@@ -1,11 +1,9 @@
 // The commands that only look at a dataset.
-import { PassThrough } from 'node:stream';
-import { text } from 'node:stream/consumers';
 import type { Command } from 'commander';
-import { jsonText, jsonValue } from '../columns/values/json.js';
 import { type Dataset, openDataset } from '../index.js';
 import * as flags from './flags.js';
-import { counted, inBytes, print, printJson, printRows, printSchema, printTable } from './output.js';
+import { counted, inBytes, print, printJson, printSchema, printTable } from './output.js';
+import { jsonLines, printLines } from './rows.js';
 
 interface Flags {
   readonly version?: number;
@@ -41,21 +39,11 @@ export function addInspection(program: Command): void {
   add('verify', 'read every file, and name those that are damaged', '', verify).option(...version);
 }
 
-/** Values are spelt as an export spells them. */
 async function head(dataset: Dataset, { rows: limit, columns, json }: Flags): Promise<void> {
   const scan = dataset.scan({ limit, columns });
-  const stream = new PassThrough();
-  const [exported] = await Promise.all([text(stream), scan.toFile(stream, { format: 'ndjson' })]);
-  const lines = exported.split('\n').slice(0, -1);
-  if (json) return print(`[${lines.join(',')}]`);
-
-  const names = scan.schema.fields.map(({ name }) => name);
-  const cell = (value: unknown): string => (typeof value === 'string' ? value : jsonText(value, Infinity));
-  const rows = lines.map((line) => jsonValue(line) as Record<string, unknown>);
-  printRows(
-    names,
-    rows.map((row) => names.map((name) => cell(row[name]))),
-  );
+  const lines = await jsonLines(scan);
+  if (json) print(`[${lines.join(',')}]`);
+  else printLines(scan.schema, lines);
 }
 
 async function info(dataset: Dataset, { json }: Flags): Promise<void> {

@@ -7,6 +7,7 @@ import { addImport } from './import.js';
 import { addInspection } from './inspect.js';
 import { UsageError, inFlagTerms } from './flags.js';
 import { printJson, tell } from './output.js';
+import { addSql } from './sql.js';
 import { addUpkeep } from './upkeep.js';
 
 const STATUS = { failed: 1, usage: 2, SIGINT: 130, SIGTERM: 143 };
@@ -35,6 +36,7 @@ Examples:
   lancewright import sales.csv sales.lance
   lancewright head sales.lance
   lancewright export sales.lance sales.parquet
+  lancewright sql . "SELECT count(*) FROM sales"
 
 S3 is reached through the AWS SDK's own settings, such as AWS_PROFILE and AWS_ENDPOINT_URL.
 Exit status: 0 done, 1 failed, 2 wrong usage.`,
@@ -43,11 +45,12 @@ Exit status: 0 done, 1 failed, 2 wrong usage.`,
   addExport(program, stop.signal);
   addInspection(program);
   addUpkeep(program, stop.signal);
+  addSql(program, stop.signal);
   for (const command of program.commands) command.option('--json', 'print the result as one JSON value');
 
   // Only these have something to clean up. A second signal ends the process at once.
   program.hook('preAction', (_, command) => {
-    if (!['import', 'export', 'compact'].includes(command.name())) return;
+    if (!['import', 'export', 'compact', 'sql'].includes(command.name())) return;
     for (const signal of ['SIGINT', 'SIGTERM'] as const) process.once(signal, () => stop.abort(signal));
   });
 
@@ -64,7 +67,7 @@ function report(error: unknown): number {
   if (hasCode(error, 'EPIPE') || (error instanceof CommanderError && error.exitCode === 0)) return 0;
   const isSignal = error === 'SIGINT' || error === 'SIGTERM';
   const isUsage = error instanceof CommanderError || error instanceof UsageError;
-  const message = isSignal ? 'Stopped. No version and no file was made.' : inFlagTerms(messageOf(error));
+  const message = isSignal ? 'Stopped. What was unfinished left no version and no file.' : inFlagTerms(messageOf(error));
   if (!(error instanceof CommanderError)) tell(`lancewright: ${message}`);
   if (process.argv.includes('--json')) {
     const code = isUsage ? 'INVALID_ARGUMENT' : isSignal ? 'CLOSED' : 'STORAGE';

@@ -30,7 +30,7 @@ export class Reads {
       readDeletions(places, scope, fragment, this.options),
       ...wanted.map(async (file) => this.describe(places.ofDataFile(scope, file), file)),
     ]);
-    return { files, deletions, physicalRows: toNumber(fragment.physicalRows) };
+    return { id: toNumber(fragment.id), files, deletions, physicalRows: toNumber(fragment.physicalRows) };
   }
 
   /** A data file as the addon takes it. */

@@ -3,7 +3,8 @@ import { addon, fromNative, native } from '../binding/load.js';
 import { LanceError, corrupt, showPath } from '../errors.js';
 import { type Field, contains } from '../schema/types.js';
 import { onAbort } from '../storage/abort.js';
-import { type StoredField, allOf, encodeFields } from '../table/fields.js';
+import { extend } from '../table/bind.js';
+import { type StoredField, allOf, encodeFields, toStored } from '../table/fields.js';
 import type { Fragment } from '../table/generated/messages.js';
 import type { Places, Scope } from '../table/places.js';
 import { bytesOfFiles, liveRowsOf } from '../table/snapshot.js';
@@ -21,6 +22,8 @@ export interface ScanPlan {
   readonly filter?: Filter;
   /** JSON stays in its stored form, for rows that are only written again. */
   readonly asStored?: boolean;
+  /** A last column holds each row's fragment id in its upper 32 bits, and its offset in the lower. */
+  readonly withAddresses?: boolean;
   /** For some fragments, the only live rows to read, counted before the filter. */
   readonly spans?: ReadonlyMap<Fragment.$Properties, readonly [number, number]>;
   readonly limit?: number;
@@ -145,12 +148,20 @@ export function queryOf({
   filter,
   scope,
   asStored = false,
+  withAddresses = false,
 }: Omit<ScanPlan, 'fragments' | 'places'>): Query {
   const { Query } = addon();
   try {
-    return new Query(encodeFields(fields), outputs, filter?.program, asStored);
+    return new Query(encodeFields(fields), outputs, filter?.program, asStored, withAddresses);
   } catch (error) {
     // The addon reads parts of a field that the table layer only carries along.
     throw corrupt(scope.label, 'its schema cannot be decoded', fromNative(error));
   }
+}
+
+/** A query of rows that come from no dataset. */
+export function queryOfColumns(columns: readonly Field[], outputs = columns.length, filter?: Filter): Query {
+  let id = 0;
+  const fields = extend([], toStored(columns), () => id++);
+  return queryOf({ fields, outputs, filter, scope: { label: 'The source', bases: [] } });
 }

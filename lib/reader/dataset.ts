@@ -8,9 +8,8 @@ import type { Schema } from '../schema/types.js';
 import { type Location, type StorageOptions, storageRules } from '../storage/location.js';
 import { type Base, type BaseStats, basesOf, statsByBase } from '../table/bases.js';
 import { cloneVersion } from '../table/clone.js';
-import { checkFeatures, hasMemWal } from '../table/features.js';
+import { checkWholeRead } from '../table/features.js';
 import { type VersionInfo, historyOf, versionAsOf } from '../table/history.js';
-import { toNumber } from '../table/messages.js';
 import { type OpenTable, openTable } from '../table/open.js';
 import { taggedVersion, tagsOf } from '../table/refs.js';
 import type { DatasetStats, Snapshot } from '../table/snapshot.js';
@@ -127,12 +126,7 @@ export async function openDataset<Row = Record<string, unknown>>(
 }
 
 function opened<Row>(open: OpenTable, snapshot: Snapshot): Dataset<Row> {
-  const { uri } = open.table.store;
-  checkFeatures(snapshot, uri, 'read');
-  if (hasMemWal(snapshot)) {
-    const message = `${uri} has a MemWAL. Rows that have not been merged from it are not read.`;
-    process.emitWarning(message, { type: 'LancewrightWarning', code: 'LANCEWRIGHT_MEMWAL' });
-  }
+  checkWholeRead(snapshot, open.table.store.uri);
   return new OpenDataset(open, snapshot);
 }
 
@@ -155,11 +149,7 @@ class OpenDataset<Row> implements Dataset<Row> {
 
   async countRows(where?: Predicate): Promise<number> {
     const plan = planScan(this.#snapshot, this.#open.places, { columns: [], where });
-    // Old writers did not record how many rows a deletion file holds.
-    const isRecorded = this.#snapshot.fragments.every(
-      ({ deletionFile }) => !deletionFile || toNumber(deletionFile.rows) > 0,
-    );
-    if (where === undefined && isRecorded) return this.stats().rows;
+    if (where === undefined && this.#snapshot.countsDeletions) return this.stats().rows;
     let rows = 0;
     for await (const batch of plan.batches(undefined)) rows += batch.rows;
     return rows;

@@ -60,6 +60,7 @@ const COMPRESSIONS = {
   csv: ['none', 'gzip', 'zstd'],
   ndjson: ['none', 'gzip', 'zstd'],
   arrow: ['none', 'lz4', 'zstd'],
+  avro: ['none'],
 } as const;
 
 export const EXPORT_FORMATS: readonly string[] = Object.keys(COMPRESSIONS);
@@ -112,7 +113,7 @@ export function exportSettings(
 ): object {
   const named = readName(name);
   const format = options.format ?? named.format ?? (isFolder ? 'parquet' : undefined);
-  if (format === undefined || format === 'json' || format === 'avro') {
+  if (format === undefined || format === 'json') {
     throw invalidArgument(
       `toFile: ${show(name)} is not named as a format that can be written. Set the option format to ${exportRules.format.expected}, or end the name of a folder with /.`,
     );

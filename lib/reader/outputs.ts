@@ -1,8 +1,10 @@
 // The forms in which a scan gives its rows.
+import type { RecordBatch, Table } from 'apache-arrow';
 import type { ExportedArray } from '../binding/addon.js';
 import { decodeColumn, decodeRows } from '../columns/decode.js';
 import { isTurnDue, turn } from '../columns/pace.js';
-import { type Tensor, concatNumbers, concatTensors, toTensor } from '../columns/tensors.js';
+import { type Tensor, checkTensorColumns, concatNumbers, concatTensors, toTensor } from '../columns/tensors.js';
+import { toArrowSchema, toRecordBatch, toTable } from '../columns/to-arrow.js';
 import { isTypedArray } from '../columns/values/kinds.js';
 import { countFields } from '../schema/limits.js';
 import type { ReadPlan } from './plan.js';
@@ -11,7 +13,7 @@ import type { ReadPlan } from './plan.js';
 const VALUES_PER_SLICE = 16_384;
 
 /** Copies of the plan's rows, each as long as `wanted` says or as the native batch allows. */
-export async function* slices(plan: ReadPlan, wanted: () => number): AsyncGenerator<ExportedArray> {
+async function* slices(plan: ReadPlan, wanted: () => number): AsyncGenerator<ExportedArray> {
   for await (const batch of plan.batches(plan.signal)) {
     for (let start = 0, count; start < batch.rows; start += count) {
       count = Math.min(wanted(), batch.rows - start);
@@ -24,6 +26,21 @@ export async function* slices(plan: ReadPlan, wanted: () => number): AsyncGenera
 
 export async function* rowArrays(plan: ReadPlan): AsyncGenerator<unknown[]> {
   for await (const slice of slices(plan, sliceRows(plan))) yield decodeRows(slice, plan.schema.fields, plan);
+}
+
+export async function* recordBatches(plan: ReadPlan): AsyncGenerator<RecordBatch> {
+  const schema = toArrowSchema(plan.schema);
+  for await (const slice of slices(plan, () => Infinity)) yield toRecordBatch(slice, schema);
+}
+
+export async function table(plan: ReadPlan): Promise<Table> {
+  const schema = toArrowSchema(plan.schema);
+  const batches = [];
+  for await (const batch of plan.batches(plan.signal)) {
+    batches.push(toRecordBatch(batch.handOver(), schema));
+    if (isTurnDue()) await turn();
+  }
+  return toTable(batches, batches[0]?.schema ?? schema);
 }
 
 /** The items of `arrays`, one by one, at a third of what a generator costs for each. */
@@ -60,6 +77,7 @@ export function flattened<T>(
 
 export async function* tensors(plan: ReadPlan, batchSize: number): AsyncGenerator<Record<string, Tensor>> {
   const { fields } = plan.schema;
+  checkTensorColumns(fields);
   let parts: Tensor[][] = [];
   let rows = 0;
   const joined = (): Record<string, Tensor> =>

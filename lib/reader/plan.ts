@@ -38,6 +38,15 @@ export interface ReadPlan extends DecodeOptions {
   readonly files?: FileParts;
 }
 
+/** A scan whose columns are not known until it begins. */
+export interface LatePlan {
+  /** Those of the last read. It throws before the first. */
+  readonly schema: Schema;
+  readonly signal: AbortSignal | undefined;
+  /** The plan can be read once, and must be closed. */
+  readonly begin: (stopped: AbortSignal | undefined) => Promise<ReadPlan & { close(): Promise<void> }>;
+}
+
 /** What a scan reads of a schema's columns. */
 export interface Projection {
   /** The indexes of the columns to give, then of those that only the filter reads. */

@@ -2,14 +2,12 @@ import type { Batch } from '../binding/addon.js';
 import { fromNative } from '../binding/load.js';
 import { Refusal } from '../columns/refusal.js';
 import { LanceError, hasCode, invalidArgument } from '../errors.js';
-import { queryOf } from '../fragments/scan.js';
+import { queryOfColumns } from '../fragments/scan.js';
 import { checkOptions, isRecord } from '../options.js';
 import { type Shard, checkFormat, checkShard } from '../parts/shard.js';
 import type { Json } from '../schema/row-types.js';
 import { SPLIT_FORMAT, type Split, readSplit } from '../sources/files/split.js';
 import { type StorageOptions, storageRules, storeAt } from '../storage/location.js';
-import { extend } from '../table/bind.js';
-import { toStored } from '../table/fields.js';
 import { type ScannedRow, openDataset } from './dataset.js';
 import { type ReadPlan, type ScanOptions, project, scanRules } from './plan.js';
 import { Scan } from './scan.js';
@@ -64,9 +62,7 @@ function planSplit(split: Split, storage: StorageOptions, options: Omit<ScanOpti
   const isAll = columns === undefined && where === undefined && limit === Infinity && !signal;
 
   async function* batches(stop: AbortSignal | undefined): AsyncGenerator<Batch> {
-    let id = 0;
-    const fields = extend([], toStored(read.map((index) => split.schema.fields[index]!)), () => id++);
-    const query = queryOf({ fields, outputs, filter, scope: { label: 'The split', bases: [] } });
+    const query = queryOfColumns(read.map((index) => split.schema.fields[index]!), outputs, filter);
     let [seen, remaining] = [0, limit];
     for await (const part of remaining > 0
       ? files.read({ held: [], ignoresNew: false, mayRestart: false, signal: stop })

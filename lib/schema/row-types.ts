@@ -61,7 +61,8 @@ type StructValue<Fields> = [Fields] extends [Field<infer Names, unknown>]
     : Flat<{ [F in Fields as F['name']]: Value<F['type']> }>
   : never;
 
-type Value<T> = T extends IsNullable ? Present<T> | null : Present<T>;
+/** What a value of this type reads as. */
+export type Value<T> = T extends IsNullable ? Present<T> | null : Present<T>;
 
 type Present<T> =
   T extends StructType<infer Fields>

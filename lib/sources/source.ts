@@ -38,9 +38,12 @@ export abstract class NativeSource {
     return undefined;
   }
 
-  /** @internal Batches belong to the source, which closes each when the next is asked for. */
-  abstract readNative(signal: AbortSignal): { schema: Schema; batches: AsyncIterable<Batch> };
+  /** @internal */
+  abstract readNative(signal: AbortSignal, take: TakeBatches): Promise<void>;
 }
+
+/** Batches belong to the source, which closes each when the next is asked for. */
+export type TakeBatches = (schema: Schema, batches: AsyncIterable<Batch>) => Promise<void>;
 
 /** A source, by the way in which it is read. */
 export type SourceKind =

@@ -6,7 +6,7 @@ import { hasCode, invalidArgument, messageOf, show } from '../errors.js';
 import { aBoolean, checkOptions } from '../options.js';
 import { Disk } from './disk.js';
 import { guarded } from './guarded.js';
-import type { ByteRange, ListedObject, ObjectInfo, ObjectStore } from './object-store.js';
+import { type ByteRange, type ListedObject, type ObjectInfo, type ObjectStore, storageError } from './object-store.js';
 import { withTraits } from './traits.js';
 
 /** Options of {@link localStore}. */
@@ -42,7 +42,7 @@ export function localStore(path: string | URL, options?: LocalStoreOptions): Obj
     },
   });
   disks.set(store, disk);
-  return withTraits(store, { service: disk, isTrusted: true });
+  return withTraits(store, { service: disk, isTrusted: true, folders: () => foldersIn(disk.root) });
 }
 
 /** The folder behind a store that `localStore` made. The addon reads and writes there itself. */
@@ -129,6 +129,14 @@ async function* list(disk: Disk, prefix: string): AsyncGenerator<ListedObject> {
       if (info) yield { key, ...info };
     }
   }
+}
+
+/** A link may lead to a folder. */
+async function foldersIn(root: string): Promise<string[]> {
+  const entries = await orMissing(readdir(root, { withFileTypes: true })).catch((error: unknown) => {
+    throw storageError('list', root, error);
+  });
+  return (entries ?? []).filter((entry) => !entry.isFile()).map(({ name }) => name);
 }
 
 export async function orMissing<T>(call: Promise<T>): Promise<T | undefined> {

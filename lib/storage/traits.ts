@@ -6,6 +6,8 @@ export interface Traits {
   readonly service: object;
   /** Whether `create` is known to refuse a key that exists. */
   readonly isTrusted: boolean;
+  /** The names of the folders in the root, without listing what they hold. */
+  readonly folders?: (signal: AbortSignal | undefined) => Promise<string[]>;
   readonly unfinishedUploads?: (signal: AbortSignal | undefined) => Promise<UnfinishedUpload[]>;
 }
 

@@ -81,13 +81,21 @@ export function checkFeatures(
 }
 
 /** The same for the operations that write a table's rows again. */
-export function checkRowsMayMove(snapshot: Snapshot, uri: string, action: 'upsert into' | 'compact'): void {
+export function checkRowsMayMove(snapshot: Snapshot, uri: string, action: 'upsert into' | 'update' | 'compact'): void {
   if (toNumber(snapshot.manifest.writerFlags) & Flag.stableRowIds)
     refuseFeature(uri, action, 'stable row ids');
   checkFeatures(snapshot, uri, 'change', action);
   checkFeatures(snapshot, uri, 'append', action);
   if (action === 'compact' && snapshot.indexList.some(({ name }) => name === FRAGMENT_REUSE_INDEX))
     refuseFeature(uri, action, 'a fragment reuse index');
+}
+
+/** Refuses a version that cannot be read, and warns of one that has rows elsewhere. */
+export function checkWholeRead(snapshot: Snapshot, uri: string): void {
+  checkFeatures(snapshot, uri, 'read');
+  if (!hasMemWal(snapshot)) return;
+  const message = `${uri} has a MemWAL. Rows that have not been merged from it are not read.`;
+  process.emitWarning(message, { type: 'LancewrightWarning', code: 'LANCEWRIGHT_MEMWAL' });
 }
 
 export function refuseFeature(uri: string, action: string, feature: string): never {

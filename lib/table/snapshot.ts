@@ -76,6 +76,11 @@ export class Snapshot implements ManifestFile {
     return { rows, deletedRows, fragments: fragments.length, files: files.length, bytes, fileVersion };
   }
 
+  /** Old writers did not record how many rows a deletion file holds. */
+  get countsDeletions(): boolean {
+    return this.fragments.every(({ deletionFile }) => !deletionFile || toNumber(deletionFile.rows) > 0);
+  }
+
   get checkpoints(): Record<string, string> {
     const entries = Object.entries(this.manifest.tableMetadata).filter(([key]) =>
       key.startsWith(CHECKPOINT_PREFIX),

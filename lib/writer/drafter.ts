@@ -1,3 +1,4 @@
+import type { RowSet } from '../binding/addon.js';
 import { show } from '../errors.js';
 import { Deletions } from '../fragments/deletions.js';
 import { type WrittenFile, fragmentOf } from '../fragments/file-set.js';
@@ -33,7 +34,12 @@ export interface Rows {
   readonly newBases: readonly Base[];
   /** What the names of the files in bases begin with. */
   readonly ownerMarks: readonly string[];
+  /** The rows that these take the place of, where no key tells. */
+  readonly replaced?: RowsIn;
 }
+
+/** Finds some rows in the version that a try builds on, or throws. */
+export type RowsIn = (latest: Snapshot, deletions: Deletions) => Promise<ReadonlyMap<Fragment, RowSet>>;
 
 type Bases = BasePath.$Properties[];
 
@@ -140,7 +146,7 @@ export class Drafter {
     );
     if (!isRetyped && before.length === after.length) {
       const added = await this.#fragments(latest, fields, bases);
-      return this.#match ? update(latest, replaced, added) : append(latest, added);
+      return this.#match || this.#rows.replaced ? update(latest, replaced, added) : append(latest, added);
     }
 
     checkFeatures(latest, table.store.uri, 'change');
@@ -166,9 +172,16 @@ export class Drafter {
     });
   }
 
-  /** Deletes the rows that an upsert replaces. `fields` are the dataset's afterwards. */
+  /** Deletes the rows that are replaced. `fields` are the dataset's afterwards. */
   async #replace(latest: Snapshot, fields: readonly StoredField[]): Promise<Revisions> {
-    if (!this.#match) return new Map();
+    const replaced = await (this.#match ? this.#matched(this.#match, latest, fields) : this.#rows.replaced?.(latest, this.#deletions));
+    if (!replaced) return new Map();
+    const { revisions, rows } = await this.#deletions.add(latest, replaced);
+    this.counts.rowsDeleted = rows;
+    return revisions;
+  }
+
+  #matched(match: KeyMatch, latest: Snapshot, fields: readonly StoredField[]): ReturnType<RowsIn> {
     const { table } = this.#context;
     const written = this.#rows.target.fields;
     const counterparts = matchAll(written, fields, undefined, this.#known);
@@ -176,10 +189,7 @@ export class Drafter {
     if (lacking) throw conflict(table, `got the column ${show(lacking.name)}, which these rows lack,`);
     const key = this.#key.flatMap((field) => counterparts[written.indexOf(field)] ?? []);
     if (key.length < this.#key.length) throw conflict(table, 'lost a column of the key');
-
-    const { revisions, rows } = await this.#deletions.add(latest, await this.#match.replacedIn(latest, key));
-    this.counts.rowsDeleted = rows;
-    return revisions;
+    return match.replacedIn(latest, key);
   }
 
   async #fragments(

@@ -161,10 +161,11 @@ export class Drain {
     this.#close = undefined;
   }
 
-  async #native(source: NativeSource): Promise<void> {
-    const { schema, batches } = source.readNative(this.#feed.stopped);
-    await this.#feed.admit(schema);
-    for await (const batch of batches) await this.#feed.addBatch(batch, schema.fields);
+  #native(source: NativeSource): Promise<void> {
+    return source.readNative(this.#feed.stopped, async (schema, batches) => {
+      await this.#feed.admit(schema);
+      for await (const batch of batches) await this.#feed.addBatch(batch, schema.fields);
+    });
   }
 }
 

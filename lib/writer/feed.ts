@@ -21,9 +21,12 @@ const COPY_BYTES = 5 << 20;
 /** A batch is in memory several times over while it is copied, converted and queued. */
 const BATCHES_PER_LIMIT = 16;
 
+/** Where batches go. */
+export type Outlet = Pick<FileSet, 'write' | 'bytesWritten'>;
+
 /** Takes rows and columns in whatever amounts they come, and passes them on to files in batches. */
 export class Feed {
-  readonly #files: FileSet;
+  readonly #files: Outlet;
   readonly #maxBatchBytes: number;
   #batcher: RowBatcher | undefined;
   #hints: ReadonlyMap<string, DataType>;
@@ -33,7 +36,7 @@ export class Feed {
     readonly tally: Tally,
     /** Aborted once the write has failed, from within or without. */
     readonly stopped: AbortSignal,
-    files: FileSet,
+    files: Outlet,
     memoryLimit: number,
   ) {
     this.#files = files;

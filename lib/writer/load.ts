@@ -6,6 +6,7 @@ import { type Placement, placementOf } from '../table/placement.js';
 import type { Snapshot } from '../table/snapshot.js';
 import { commitRows } from './commit-rows.js';
 import { type WriterContext, fileSettingsOf } from './context.js';
+import type { RowsIn } from './drafter.js';
 import { Drain, closeUnread, rowsIn } from './drain.js';
 import { Feed } from './feed.js';
 import type { WriteOptions } from './options.js';
@@ -92,7 +93,7 @@ export class Load {
     return this.#step(() => (this.#isDuplicate ? closeUnread(source) : this.#drain.read(source)));
   }
 
-  async commit(): Promise<WriteResult> {
+  async commit(replaced?: RowsIn): Promise<WriteResult> {
     const { target, tally } = this.#feed;
     const files = await this.#step(async () => (this.#isDuplicate ? [] : this.#finishFiles()));
     this.#isCommitting = true;
@@ -106,7 +107,7 @@ export class Load {
         ? resultOf(this.#latest!.version, { duplicate: true })
         : await commitRows(
             this.#context,
-            { files, target, newBases, ownerMarks, isAssumed: this.#isAssumed },
+            { files, target, newBases, ownerMarks, isAssumed: this.#isAssumed, replaced },
             this.#options,
           );
       if (result.duplicate) await this.#files.discard();

@@ -1,5 +1,5 @@
 import type { Readable } from 'node:stream';
-import type { ListObjectsV2CommandInput } from '@aws-sdk/client-s3';
+import type { ListObjectsV2CommandInput, ListObjectsV2CommandOutput } from '@aws-sdk/client-s3';
 import { invalidArgument, show } from '../../errors.js';
 import { anObject, checkValue } from '../../options.js';
 import { guarded } from '../guarded.js';
@@ -55,6 +55,22 @@ export function s3Store(url: string | URL, clientOrConfig?: S3Access): ObjectSto
     }
   }
 
+  /** `MaxKeys` is for the first page only. */
+  async function* pages(
+    keyPrefix: string,
+    { MaxKeys, Delimiter }: Pick<ListObjectsV2CommandInput, 'MaxKeys' | 'Delimiter'>,
+    signal: AbortSignal | undefined,
+  ): AsyncGenerator<ListObjectsV2CommandOutput> {
+    for (let next: object | undefined = { MaxKeys }; next; ) {
+      const input: ListObjectsV2CommandInput = { Bucket, Prefix: prefix + keyPrefix, Delimiter, ...next };
+      const page = await request(about('list', keyPrefix, signal), (options) =>
+        client.send(new (sdk().ListObjectsV2Command)(input), options),
+      );
+      yield page;
+      next = page.NextContinuationToken ? { ContinuationToken: page.NextContinuationToken } : undefined;
+    }
+  }
+
   const store = guarded({
     uri,
     get: (key, range, { signal } = {}) => {
@@ -71,19 +87,10 @@ export function s3Store(url: string | URL, clientOrConfig?: S3Access): ObjectSto
       return found && { size: found.ContentLength!, modified: found.LastModified! };
     },
     async *list(keyPrefix, { signal } = {}) {
-      for (
-        let page: { MaxKeys?: number; ContinuationToken?: string } | undefined = { MaxKeys: FIRST_PAGE_KEYS };
-        page;
-      ) {
-        const input: ListObjectsV2CommandInput = { Bucket, Prefix: prefix + keyPrefix, ...page };
-        const { Contents = [], NextContinuationToken } = await request(
-          about('list', keyPrefix, signal),
-          (options) => client.send(new (sdk().ListObjectsV2Command)(input), options),
-        );
+      for await (const { Contents = [] } of pages(keyPrefix, { MaxKeys: FIRST_PAGE_KEYS }, signal)) {
         for (const { Key, Size, LastModified, ETag } of Contents) {
           yield { key: Key!.slice(prefix.length), size: Size!, modified: LastModified!, etag: ETag };
         }
-        page = NextContinuationToken ? { ContinuationToken: NextContinuationToken } : undefined;
       }
     },
     put: (key, body, { signal, slots }: PutOptions = {}) =>
@@ -114,6 +121,12 @@ export function s3Store(url: string | URL, clientOrConfig?: S3Access): ObjectSto
   return withTraits(store, {
     service: client,
     isTrusted: false,
+    async folders(signal) {
+      const names = [];
+      for await (const { CommonPrefixes = [] } of pages('', { Delimiter: '/' }, signal))
+        names.push(...CommonPrefixes.map(({ Prefix }) => Prefix!.slice(prefix.length, -1)));
+      return names;
+    },
     unfinishedUploads: (signal) => unfinishedUploads(client, { Bucket, prefix, uri }, signal),
   });
 }

@@ -10,6 +10,7 @@ import { Landed } from '../../table/conflicts.js';
 import { deleteRows } from '../../table/edits.js';
 import type { Snapshot } from '../../table/snapshot.js';
 import type { WriterContext } from '../context.js';
+import type { RowsIn } from '../drafter.js';
 import type { ChangeOptions } from '../options.js';
 import { type WriteResult, resultOf } from '../result.js';
 import { begin, change } from './change.js';
@@ -41,16 +42,21 @@ export async function deleteWhere(
   }
 
   const first = await begin(table, ACTION, options);
-  const landed = new Landed(table, first.version);
   // Other commits need not wait for most of the work.
   await ifFound(matchesIn(first));
+  return commitDeletion(context, first, matchesIn, options);
+}
 
+/** Deletes the rows that `find` gives for the version that a try builds on. The change began on `first`. */
+export async function commitDeletion(context: WriterContext, first: Snapshot, find: RowsIn, options: ChangeOptions): Promise<WriteResult> {
+  const { table } = context;
+  const landed = new Landed(table, first.version);
   const deletions = new Deletions(context);
   let rowsDeleted = 0;
   const committing = change(table, ACTION, options, async (latest) => {
     deletions.beginDraft();
     await landed.check(latest);
-    const { revisions, rows } = await deletions.add(latest, await matchesIn(latest));
+    const { revisions, rows } = await deletions.add(latest, await find(latest, deletions));
     rowsDeleted = rows;
     return rows > 0 ? deleteRows(latest, revisions) : undefined;
   });

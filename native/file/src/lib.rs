@@ -2,17 +2,17 @@
 //! manifests or of credentials.
 
 pub mod arrays;
-mod error;
 pub mod numbers;
 mod ranges;
 pub mod read;
 mod row_set;
-pub mod runtime;
 mod schema;
 mod seal;
+mod upstream;
 pub mod write;
 
-pub use error::{Code, Error, Result, panic_text};
+pub use lancewright_base::{Code, Error, Result, panic_text, runtime};
+pub use upstream::size_upstream_pool;
 pub use lancewright_encoding::Compression;
 pub use row_set::RowSet;
 pub use schema::{Column, Schema, leaf_type};

@@ -1,9 +1,12 @@
 //! Some of a fragment's rows, by their offsets.
 
-use std::ops::Range;
+use std::{collections::BTreeMap, ops::Range};
 
+use arrow_array::{cast::AsArray, types::UInt64Type};
 use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder};
 use roaring::RoaringBitmap;
+
+use crate::arrays::Batch;
 
 #[derive(Clone, Default)]
 pub struct RowSet(pub(crate) RoaringBitmap);
@@ -13,6 +16,17 @@ impl RowSet {
         let mut set = RoaringBitmap::new();
         set.insert_range(rows);
         Self(set)
+    }
+
+    /// The rows whose addresses `batch` ends with, by the ids of their fragments.
+    pub fn addressed_in(batch: &Batch) -> BTreeMap<u32, Self> {
+        let mut sets = BTreeMap::<u32, Self>::new();
+        let addresses = batch.column(batch.num_columns() - 1).as_primitive::<UInt64Type>();
+        for run in addresses.values().chunk_by(|a, b| a >> 32 == b >> 32) {
+            let set = sets.entry((run[0] >> 32) as u32).or_default();
+            set.0.extend(run.iter().map(|&address| address as u32));
+        }
+        sets
     }
 
     pub fn count(&self) -> usize {

@@ -7,7 +7,7 @@ use lance_core::datatypes::{self as lance, LogicalType};
 use lance_file::{datatypes::Fields, format::pb};
 use prost::Message;
 
-use crate::{Error, Result};
+use crate::{Error, Result, upstream::unexpected};
 
 /// The fields of a write or a scan.
 pub struct Schema {
@@ -20,7 +20,7 @@ impl Schema {
     /// Reads a message whose field 1 lists the fields, as a manifest's does.
     pub fn decode(message: &[u8]) -> Result<Self> {
         let fields = pb::Schema::decode(message).map_err(Error::internal)?.fields;
-        let stored = lance::Schema::try_from(&Fields(fields))?;
+        let stored = lance::Schema::try_from(&Fields(fields)).map_err(unexpected)?;
         let children = stored.fields.iter().map(Column::of).collect::<Vec<_>>();
         let root = Column::new("", DataType::Struct(Default::default()), children);
         Ok(Self { stored, root })
@@ -29,7 +29,7 @@ impl Schema {
 
 /// The Arrow type of a Lance logical type that has no child fields.
 pub fn leaf_type(logical_type: &str) -> Result<DataType> {
-    Ok(DataType::try_from(&LogicalType::from(logical_type))?)
+    DataType::try_from(&LogicalType::from(logical_type)).map_err(unexpected)
 }
 
 /// What an array must look like to be written to a field, or when it has been read from one.
@@ -70,6 +70,11 @@ impl Column {
         (column.required, column.json) = (self.required, self.json);
         change(&mut column);
         column
+    }
+
+    pub(crate) fn with_child(mut self, child: Self) -> Self {
+        self.children.push(child);
+        self.map(&|_| {})
     }
 
     pub(crate) fn leaf(name: &str, data_type: &DataType) -> Self {

@@ -8,4 +8,5 @@ mod failure;
 pub mod import;
 mod input;
 mod text;
-pub mod types;
+
+pub use lancewright_base::types;

@@ -9,6 +9,7 @@ use arrow_ipc::{
     writer::{IpcWriteOptions, StreamWriter},
 };
 use lancewright_file::{Error, Result, arrays};
+use lancewright_bridge::{Parcel, to_js};
 use napi::{
     Env,
     bindgen_prelude::{Buffer, Object},
@@ -17,7 +18,7 @@ use napi_derive::napi;
 
 use crate::{
     export, import_arrow, import_rows,
-    values::{TypedArray, malformed, to_js},
+    values::{TypedArray, malformed, },
 };
 
 /// The collector does not know what a batch weighs, so whoever has one closes it.
@@ -49,6 +50,16 @@ impl Batch {
                 .map_err(Error::from)
         };
         Ok(Self::new(bytes.with_bytes(read).map_err(to_js)?.into()))
+    }
+
+    #[napi(factory, catch_unwind)]
+    pub fn from_parcel(parcel: Parcel) -> Self {
+        Self::new(parcel.0)
+    }
+
+    #[napi(catch_unwind)]
+    pub fn to_parcel(&self) -> napi::Result<Parcel> {
+        Ok(Parcel(self.get().map_err(to_js)?.clone()))
     }
 
     /// The rows as an Arrow IPC stream.

@@ -8,6 +8,7 @@ use lancewright_formats::{
     export::Export,
     import::{self, Event, Input, Job, Origin},
 };
+use lancewright_bridge::{promise, Pull, Callback, to_js, to_json};
 use napi::{
     Env,
     bindgen_prelude::{Object, Unknown},
@@ -18,10 +19,10 @@ use tokio::sync::Mutex;
 
 use crate::{
     batch::Batch,
-    mailbox::promise,
-    pull::Pull,
-    remote::{Callback, Ranges, Uploads},
-    values::{data, field, optional, to_js, to_json},
+    
+    
+    remote::{ Ranges, Uploads, ask},
+    values::{data, field, optional,  },
 };
 
 #[napi]
@@ -146,7 +147,7 @@ fn input_of(env: &Env, input: &Object) -> Result<Input> {
         }
         (Some(callback), None) => Origin::Stream(Arc::new(move || {
             let callback = callback.clone();
-            async move { callback.call(|_| Ok(Vec::new())).await.map(Into::into) }.boxed()
+            async move { ask(&callback, |_| Ok(Vec::new())).await.map(Into::into) }.boxed()
         })),
         (None, size) => {
             Origin::Local { path: field::<String>(input, "path")?.into(), size: size.unwrap_or(0) }

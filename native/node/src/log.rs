@@ -3,9 +3,9 @@
 use std::fs::{File, TryLockError};
 
 use lancewright_file::Error;
+use lancewright_bridge::{to_js};
 use napi_derive::napi;
 
-use crate::values::to_js;
 
 /// An exclusive lock on a file. The system ends it with its process, however that ends.
 #[napi]

@@ -1,6 +1,6 @@
 //! Files in a store that only JavaScript can reach. Rust hands over parts and asks for ranges.
 
-use std::{ops::Range, ptr::null_mut, sync::Arc};
+use std::{ops::Range, sync::Arc};
 
 use arrow_buffer::Buffer;
 use async_trait::async_trait;
@@ -10,18 +10,12 @@ use lancewright_file::{
     read::Source,
     write::{Destination, Sink},
 };
-use napi::{
-    Env, JsValue,
-    bindgen_prelude::{ToNapiValue, Unknown},
-    check_status, sys,
-};
+use lancewright_bridge::{Callback, handle_of};
+use napi::{Env, sys};
 use napi_derive::napi;
 use tokio::sync::oneshot;
 
-use crate::{
-    mailbox::{Mailbox, Opaque},
-    values::{Copied, TypedArray, handle_of},
-};
+use crate::values::{Copied, TypedArray};
 
 /// Smaller writes are gathered, because each hand-over takes a turn of the event loop.
 const PART_BYTES: usize = 1 << 20;
@@ -48,72 +42,15 @@ impl Reply {
     }
 }
 
-/// A JavaScript function `(reply, first, second, third)` that any thread can call. It does not
-/// keep the event loop alive.
-pub struct Callback {
-    mailbox: Arc<Mailbox>,
-    reference: Opaque<sys::napi_ref__>,
-}
-
-impl Callback {
-    pub fn new(env: &Env, function: Unknown) -> napi::Result<Arc<Self>> {
-        let (mailbox, mut reference) = (Mailbox::of(env)?, null_mut());
-        // SAFETY: the handle belongs to the current call, and the out-pointer is valid.
-        check_status!(unsafe {
-            sys::napi_create_reference(env.raw(), function.raw(), 1, &mut reference)
-        })?;
-        Ok(Arc::new(Self { mailbox, reference: Opaque(reference) }))
-    }
-
-    pub async fn call(
-        self: &Arc<Self>,
-        arguments: impl FnOnce(&Env) -> napi::Result<Vec<sys::napi_value>> + Send + 'static,
-    ) -> Result<Vec<u8>> {
-        let (sender, answer) = oneshot::channel();
-        let this = self.clone();
-        // If the call cannot be made, the reply is dropped, and that reads as a failure.
-        self.mailbox.post(move |env| {
-            let _ = arguments(env).and_then(|rest| this.invoke(env, Reply(Some(sender)), rest));
-        });
-        answer.await.map_err(|_| Error::new(Code::Storage, "The store failed."))
-    }
-
-    fn invoke(
-        &self,
-        env: &Env,
-        reply: impl ToNapiValue,
-        mut arguments: Vec<sys::napi_value>,
-    ) -> napi::Result<()> {
-        arguments.insert(0, handle_of(env, reply)?);
-        let (this, mut function) = (handle_of(env, ())?, null_mut());
-        // SAFETY: this is the reference's own thread, and `self` keeps it from being deleted. All
-        // handles were made in the current scope.
-        unsafe {
-            check_status!(sys::napi_get_reference_value(
-                env.raw(),
-                self.reference.get(),
-                &mut function
-            ))?;
-            check_status!(sys::napi_call_function(
-                env.raw(),
-                this,
-                function,
-                arguments.len(),
-                arguments.as_ptr(),
-                null_mut()
-            ))
-        }
-    }
-}
-
-impl Drop for Callback {
-    fn drop(&mut self) {
-        let reference = Opaque(self.reference.get());
-        self.mailbox.post(move |env| {
-            // SAFETY: the job runs on the reference's own thread, and nothing else has the reference.
-            unsafe { sys::napi_delete_reference(env.raw(), reference.get()) };
-        });
-    }
+/// Calls `(reply, ...arguments)`, and gives the answer.
+pub async fn ask(
+    callback: &Arc<Callback>,
+    arguments: impl FnOnce(&Env) -> napi::Result<Vec<sys::napi_value>> + Send + 'static,
+) -> Result<Vec<u8>> {
+    let (sender, answer) = oneshot::channel();
+    // If the call cannot be made, the reply is dropped, and that reads as a failure.
+    callback.call(move |env| Ok([vec![handle_of(env, Reply(Some(sender)))?], arguments(env)?].concat()));
+    answer.await.map_err(|_| Error::new(Code::Storage, "The store failed."))
 }
 
 /// Calls `(reply, name, bytes, isLast)` for each part of each file.
@@ -151,7 +88,7 @@ impl Upload {
                 handle_of(env, is_last)?,
             ])
         };
-        self.callback.call(arguments).await.map(drop)
+        ask(&self.callback, arguments).await.map(drop)
     }
 }
 
@@ -183,7 +120,7 @@ impl Source for Ranges {
     async fn read(&self, Range { start, end }: Range<u64>) -> Result<Bytes> {
         let arguments =
             move |env: &Env| Ok(vec![handle_of(env, start as f64)?, handle_of(env, end as f64)?]);
-        let bytes = self.callback.call(arguments).await?;
+        let bytes = ask(&self.callback, arguments).await?;
         if bytes.len() as u64 != end - start {
             return Err(Error::corrupt(&self.label, "it ends too early"));
         }

@@ -7,6 +7,7 @@ use lancewright_file::{
     read::{self, Gathered, Position},
     runtime::lock,
 };
+use lancewright_bridge::{promise, to_js};
 use napi::{
     Env,
     bindgen_prelude::{Buffer, Object, Unknown},
@@ -15,9 +16,9 @@ use napi_derive::napi;
 
 use crate::{
     batch::Batch,
-    mailbox::promise,
+    
     scan::{Query, deletions_of, fragment_of, fragments_of},
-    values::to_js,
+    
 };
 
 /// It never changes.
@@ -34,6 +35,13 @@ impl RowSet {
     #[napi(factory, catch_unwind)]
     pub fn decode(file: Object, physical_rows: i64) -> napi::Result<Self> {
         Ok(deletions_of(&file).and_then(|f| f.decode(physical_rows as u64)).map_err(to_js)?.into())
+    }
+
+    /// The rows whose addresses a batch ends with, by the ids of their fragments.
+    #[napi(catch_unwind)]
+    pub fn addressed_in(batch: &Batch) -> napi::Result<Vec<(u32, RowSet)>> {
+        let sets = file::RowSet::addressed_in(batch.get().map_err(to_js)?);
+        Ok(sets.into_iter().map(|(id, rows)| (id, rows.into())).collect())
     }
 
     #[napi(getter)]

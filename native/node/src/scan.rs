@@ -6,18 +6,19 @@ use lancewright_file::{
     Error, Result, Schema, arrays,
     read::{self, DeletionFile, Fragment, LocalSource, Source, StoredFile},
 };
+use lancewright_bridge::{to_json, promise, Pull, Callback, to_js};
 use napi::{
     Env,
-    bindgen_prelude::{Object, Unknown},
+    bindgen_prelude::{Either, Object, Unknown},
 };
 use napi_derive::napi;
 
 use crate::{
     batch::Batch,
-    mailbox::promise,
-    pull::Pull,
-    remote::{Callback, Ranges},
-    values::{TypedArray, field, optional, to_js},
+    
+    
+    remote::{ Ranges},
+    values::{TypedArray, field, optional, },
 };
 
 #[napi]
@@ -31,11 +32,12 @@ impl Query {
         outputs: u32,
         filter: Option<String>,
         as_stored: bool,
+ with_addresses: bool,
     ) -> napi::Result<Self> {
         let schema = Schema::decode(&fields.to_vec()).map_err(to_js)?;
         let filter = filter.map(|json| serde_json::from_str(&json)).transpose();
         let filter = filter.map_err(|error| to_js(Error::internal(error)))?;
-        Ok(Self(Arc::new(read::Query::new(schema, outputs as usize, filter, as_stored))))
+        Ok(Self(Arc::new(read::Query::new(schema, outputs as usize, filter, read::Extras { as_stored, with_addresses }))))
     }
 
     /// Resolves to its answer for rows that come from no fragment.
@@ -43,6 +45,18 @@ impl Query {
     pub fn apply<'env>(&self, env: &'env Env, batch: &Batch) -> napi::Result<Unknown<'env>> {
         let (query, batch) = (self.0.clone(), batch.get().map_err(to_js)?.clone());
         promise(env, async move { query.apply(batch).map(Batch::new) })
+    }
+
+    /// The same, but resolves to JSON that lists the faults if a write would find any.
+    #[napi(catch_unwind)]
+    pub fn fit<'env>(&self, env: &'env Env, batch: &Batch) -> napi::Result<Unknown<'env>> {
+        let (query, batch) = (self.0.clone(), batch.get().map_err(to_js)?.clone());
+        promise(env, async move {
+            Ok(match query.fit(batch)? {
+                Ok(batch) => Either::A(Batch::new(batch)),
+                Err(faults) => Either::B(to_json(&faults)),
+            })
+        })
     }
 }
 
@@ -92,6 +106,7 @@ pub(crate) fn fragment_of(env: &Env, fragment: &Object) -> Result<Fragment> {
     let files = field::<Vec<Object>>(fragment, "files")?;
     let deletions = optional::<Object>(fragment, "deletions")?;
     Ok(Fragment {
+ id: field(fragment, "id")?,
         files: files.iter().map(|file| file_of(env, file)).collect::<Result<_>>()?,
         physical_rows: field::<i64>(fragment, "physicalRows")? as u64,
         deletions: deletions.as_ref().map(deletions_of).transpose()?,

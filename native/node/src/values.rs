@@ -5,19 +5,9 @@ use std::{ffi::c_void, marker::PhantomData, ops::Range, ptr, slice};
 use arrow_buffer::{Buffer, MutableBuffer};
 use lancewright_file::{Code, Error, Result};
 use napi::{
-    Env,
     bindgen_prelude::{FromNapiValue, Object, ToNapiValue, TypeName, ValidateNapiValue},
     check_status, sys,
 };
-
-/// A failure as a JavaScript error. Its message is JSON, from which `LanceError` is made.
-pub fn to_js(error: Error) -> napi::Error {
-    napi::Error::from_reason(to_json(&error))
-}
-
-pub fn to_json(value: &impl serde::Serialize) -> String {
-    serde_json::to_string(value).expect("plain data has a JSON form")
-}
 
 /// A property that our own TypeScript always sets.
 pub fn field<T: FromNapiValue>(object: &Object, name: &str) -> Result<T> {
@@ -188,8 +178,3 @@ impl ToNapiValue for HandedOver {
     }
 }
 
-/// The N-API handle of a new JavaScript value.
-pub fn handle_of(env: &Env, value: impl ToNapiValue) -> napi::Result<sys::napi_value> {
-    // SAFETY: an `Env` exists only on its own thread, while it is alive.
-    unsafe { ToNapiValue::to_napi_value(env.raw(), value) }
-}

@@ -8,6 +8,7 @@ use lancewright_file::{
     arrays::{self, Conformed},
     write::{self, Destination, Folder, Format, Settings, Writer},
 };
+use lancewright_bridge::{promise, Callback, to_js, to_json};
 use napi::{
     Env,
     bindgen_prelude::{Object, Unknown},
@@ -16,9 +17,9 @@ use napi_derive::napi;
 
 use crate::{
     batch::Batch,
-    mailbox::promise,
-    remote::{Callback, Uploads},
-    values::{TypedArray, field, optional, to_js, to_json},
+    
+    remote::{ Uploads},
+    values::{TypedArray, field, optional,  },
 };
 
 #[napi]

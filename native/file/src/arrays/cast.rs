@@ -3,20 +3,16 @@
 use std::sync::Arc;
 
 use arrow_array::{
-    Array, ArrayRef, Float16Array, Float64Array,
+    Array, ArrayRef, Float16Array,
     builder::{LargeBinaryBuilder, StringBuilder},
     cast::AsArray,
-    types::Float64Type,
 };
-use arrow_ord::cmp;
 use arrow_schema::DataType;
 use half::f16;
 use lance_arrow::json::{decode_json, encode_json};
+use lancewright_base::casts::{Cast, doubles, exact};
 
 use crate::{Column, Result, numbers::json_numbers_are_exact};
-
-/// The array, and the rows whose value it does not hold.
-type Cast = (ArrayRef, Vec<usize>);
 
 /// `None` if the types have nothing in common.
 pub fn cast(array: &ArrayRef, column: &Column) -> Option<Result<Cast>> {
@@ -45,26 +41,6 @@ pub fn cast(array: &ArrayRef, column: &Column) -> Option<Result<Cast>> {
         _ if from.is_numeric() && to.is_numeric() => exact(array, to),
         _ => return None,
     })
-}
-
-/// A value survives if casting it back gives the same value.
-fn exact(array: &ArrayRef, to: &DataType) -> Result<Cast> {
-    let cast = arrow_cast::cast(array, to)?;
-    let back = arrow_cast::cast(&cast, array.data_type())?;
-    let unfit = if array.data_type().is_floating() {
-        // Arrow's own comparison tells -0 from 0.
-        let (before, after) = (doubles(array)?, doubles(&back)?);
-        before
-            .iter()
-            .zip(&after)
-            .enumerate()
-            .filter(|(_, (a, b))| a != b)
-            .map(|(row, _)| row)
-            .collect()
-    } else {
-        cmp::distinct(array, &back)?.values().set_indices().collect()
-    };
-    Ok((cast, unfit))
 }
 
 /// Changes the unit of times by way of durations, whose casts involve no zone and cannot overflow
@@ -99,10 +75,6 @@ fn nearest_half(value: f64) -> f16 {
         return f16::from_f32(single);
     }
     f16::from_f32(if f64::from(single) < value { single.next_up() } else { single.next_down() })
-}
-
-fn doubles(array: &ArrayRef) -> Result<Float64Array> {
-    Ok(arrow_cast::cast(array, &DataType::Float64)?.as_primitive::<Float64Type>().clone())
 }
 
 fn text_to_jsonb(array: &ArrayRef) -> Result<Cast> {

@@ -28,7 +28,7 @@ use super::{StoredFile, adapter::Adapter, checked::CheckedFile, direct::DirectCo
 use crate::{
     Code, Error, Result,
     arrays::struct_of,
-    error::{panic_text, upstream_text},
+    panic_text, upstream::upstream_text,
     ranges::PageRange,
     schema::is_stored_whole,
 };

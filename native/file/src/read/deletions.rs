@@ -6,7 +6,7 @@ use arrow_array::{cast::AsArray, types::UInt32Type};
 use arrow_ipc::{reader::FileReader, root_as_footer, root_as_message};
 use roaring::RoaringBitmap;
 
-use crate::{Error, Result, RowSet, error::panic_text};
+use crate::{Error, Result, RowSet, panic_text};
 
 /// A deletion file's content, and what the manifest says of it.
 pub struct DeletionFile {

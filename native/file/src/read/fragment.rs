@@ -19,6 +19,7 @@ const MAX_READ_AHEAD: usize = 8;
 
 pub struct OpenFragment {
     pub query: Arc<Query>,
+    pub id: u32,
     /// Deleted ones included.
     pub rows: usize,
     pub deleted: RowSet,
@@ -27,13 +28,13 @@ pub struct OpenFragment {
 
 impl OpenFragment {
     pub async fn new(query: Arc<Query>, fragment: Fragment) -> Result<Self> {
-        let Fragment { files, physical_rows, deletions } = fragment;
+        let Fragment { id, files, physical_rows, deletions } = fragment;
         let deleted = deletions.map(|file| file.decode(physical_rows));
         let deleted = deleted.transpose()?.unwrap_or_default();
         let files =
             files.into_iter().map(|file| DataFile::open(file, &query.schema.stored, physical_rows));
         let files = try_join_all(files).await?.into_iter().flatten().collect();
-        Ok(Self { query, rows: physical_rows as usize, deleted, files })
+        Ok(Self { query, id, rows: physical_rows as usize, deleted, files })
     }
 
     /// The ranges of values in a column's pages, if its file records them.

@@ -11,85 +11,30 @@ mod fragment;
 mod key_survey;
 mod keys;
 mod prune;
+mod query;
 mod sieve;
 mod source;
 
 use std::{ops::Range, sync::Arc};
 
-use arrow_array::{Array, ArrayRef, BooleanArray, cast::AsArray};
-use arrow_buffer::BooleanBuffer;
-use arrow_schema::DataType;
+use arrow_array::{Array, cast::AsArray};
 pub use deletions::DeletionFile;
 pub use filter::Filter;
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 pub use key_survey::KeySurvey;
 pub use keys::{Gathered, KeySet, Position};
+pub use query::{Extras, Query};
 pub use source::{LocalSource, Source};
 
 use self::{data_file::DataFile, fragment::OpenFragment};
-use crate::{
-    Code, Column, Error, Result, RowSet, Schema,
-    arrays::{Batch, Conformed, Step, conform, weight},
-    runtime,
-};
+use crate::{Result, RowSet, arrays::{Batch, weight}, runtime};
 
 /// Fragments of a list that are opened at once.
 const OPEN_AHEAD: usize = 8;
 const JOINED_BYTES: usize = 1 << 20;
 
-/// What to read from each fragment of a scan.
-pub struct Query {
-    schema: Schema,
-    /// The shape in which rows are filtered: that of `schema`, with nothing required.
-    decoded: Column,
-    output: Column,
-    filter: Option<Filter>,
-}
-
-impl Query {
-    /// The first `outputs` columns of `schema` are returned; the rest serve the filter only.
-    /// JSON is returned as text, unless the rows are wanted `as_stored`.
-    pub fn new(schema: Schema, outputs: usize, filter: Option<Filter>, as_stored: bool) -> Self {
-        let decoded = schema.root.map(&|column| column.required = false);
-        let mut output = decoded.clone();
-        output.children.truncate(outputs);
-        let output = output.map(&|column| {
-            if column.json && !as_stored {
-                column.field = Column::leaf(column.field.name(), &DataType::Utf8).field;
-            }
-        });
-        Self { schema, decoded, output, filter }
-    }
-
-    /// The query's answer for rows that come from no fragment. Their values must fit its columns.
-    pub fn apply(&self, batch: Batch) -> Result<Batch> {
-        let Conformed { array, faults } = conform(&(Arc::new(batch) as ArrayRef), &self.decoded)?;
-        match faults.first().and_then(|fault| fault.path.first()) {
-            Some(Step::Name(name)) => Err(Error::new(
-                Code::InvalidValue,
-                format!("a value does not fit column {name:?}."),
-            )),
-            _ => self.select(array.as_struct().clone(), None),
-        }
-    }
-
-    /// The output for decoded rows: those that pass the filter, among those that are `live`.
-    fn select(&self, batch: Batch, live: Option<BooleanBuffer>) -> Result<Batch> {
-        let matches = self.filter.as_ref().map(|filter| filter.matches(&batch)).transpose()?;
-        let mut batch: ArrayRef = Arc::new(batch);
-        if let Some(keep) = matches.into_iter().chain(live).reduce(|a, b| &a & &b) {
-            batch = arrow_select::filter::filter(&batch, &BooleanArray::from(keep))?;
-        }
-        Ok(conform(&batch, &self.output)?.array.as_struct().clone())
-    }
-
-    fn field_at(&self, path: &[String]) -> Option<&lance_core::datatypes::Field> {
-        let top = self.schema.stored.fields.iter().find(|field| field.name == path[0]);
-        path[1..].iter().try_fold(top?, |field, name| field.child(name))
-    }
-}
-
 pub struct Fragment {
+    pub id: u32,
     pub files: Vec<StoredFile>,
     pub physical_rows: u64,
     pub deletions: Option<DeletionFile>,
@@ -123,7 +68,8 @@ pub fn scan(
         let mut wanted = open.candidates().unwrap_or_else(|| vec![all]);
         wanted.iter_mut().for_each(|run| *run = run.start.max(start)..run.end.min(end));
         Ok(open.read(wanted, |open, rows, batch| {
-            open.query.select(batch, open.deleted.others_in(rows))
+            let first_address = u64::from(open.id) << 32 | rows.start as u64;
+open.query.select(batch, open.deleted.others_in(rows), first_address)
         }))
     });
     let batches = futures::stream::once(opening).try_flatten();

@@ -13,7 +13,7 @@ use super::{
     strand::Shape,
     upstream,
 };
-use crate::{Code, Column, Error, Result, Schema, arrays::conform, ranges::PageRange};
+use crate::{upstream::unexpected, Code, Column, Error, Result, Schema, arrays::conform, ranges::PageRange};
 
 #[derive(Clone, Copy)]
 pub struct Format {
@@ -32,7 +32,7 @@ impl Format {
     }
 
     pub fn new(version: &str, compression: Compression) -> Result<Self> {
-        Ok(Self { version: ConcreteFileVersion::from_manifest_string(version)?, compression })
+        Ok(Self { version: ConcreteFileVersion::from_manifest_string(version).map_err(unexpected)?, compression })
     }
 }
 

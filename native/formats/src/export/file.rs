@@ -18,7 +18,7 @@ use lancewright_file::{
 };
 use parquet::{arrow::ArrowWriter, basic::Compression, file::properties::WriterProperties};
 
-use super::{Settings, text};
+use super::{Settings, avro::AvroFile, text};
 use crate::{
     failure::{shown, unsupported},
     import::Format,
@@ -47,6 +47,7 @@ enum Encoder {
     Text { has_begun: bool },
     Parquet(Box<ArrowWriter<Vec<u8>>>),
     Arrow(Box<FileWriter<Vec<u8>>>),
+    Avro(Box<AvroFile>),
 }
 
 impl OpenFile {
@@ -62,6 +63,7 @@ impl OpenFile {
                 ..field.clone()
             }
             .to_arrow()),
+            Format::Avro => AvroFile::stored(field),
             _ => Ok(field.to_arrow()),
         });
         let schema = Arc::new(Schema::new(stored.collect::<Result<Vec<_>>>()?));
@@ -80,6 +82,7 @@ impl OpenFile {
                     options,
                 )?))
             }
+            Format::Avro => Encoder::Avro(Box::new(AvroFile::new(&schema)?)),
             _ => Encoder::Text { has_begun: false },
         };
         Ok(Self {
@@ -130,6 +133,7 @@ impl OpenFile {
                 writer.write(&with_schema(&batch, &self.schema)?)?;
                 vec![std::mem::take(writer.get_mut())]
             }
+            Encoder::Avro(file) => vec![file.write(&with_schema(&batch, &self.schema)?)?],
         };
         self.send(pieces).await
     }
@@ -144,6 +148,7 @@ impl OpenFile {
             }
             Encoder::Parquet(writer) => vec![writer.into_inner().map_err(Error::internal)?],
             Encoder::Arrow(writer) => vec![writer.into_inner()?],
+            Encoder::Avro(file) => vec![file.take()],
         };
         self.send(pieces).await?;
         self.sink.finish().await?;

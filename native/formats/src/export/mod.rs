@@ -1,5 +1,6 @@
 //! Writes batches to one file, or to a folder of them.
 
+mod avro;
 mod column;
 mod file;
 mod partitions;

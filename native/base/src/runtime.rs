@@ -1,4 +1,4 @@
-//! The process's one pool of native threads.
+//! An addon's one pool of native threads.
 
 use std::{
     pin::Pin,
@@ -13,24 +13,35 @@ use tokio::{
 
 use crate::{Error, Result};
 
-/// Decoders recurse once per level of nesting, in large frames.
-const STACK_BYTES: usize = 8 << 20;
+#[derive(Clone, Copy)]
+pub struct Pool {
+    pub threads: usize,
+    /// Threads that only wait, at most.
+    pub waiting_threads: usize,
+    pub stack_bytes: usize,
+}
 
-static THREADS: OnceLock<usize> = OnceLock::new();
+static POOL: OnceLock<Pool> = OnceLock::new();
 static RUNTIME: OnceLock<Runtime> = OnceLock::new();
 
-/// Sizes the pool, unless that has happened. Makes upstream read its own pool's size too.
-pub fn configure(threads: usize) {
-    THREADS.get_or_init(|| {
+impl Pool {
+    pub fn of(threads: usize) -> Self {
+        // Decoders recurse once per level of nesting, in large frames.
+        Self { threads, waiting_threads: threads, stack_bytes: 8 << 20 }
+    }
+}
+
+/// Sizes the pool, unless that has happened.
+pub fn configure(pool: Pool) {
+    POOL.get_or_init(|| {
         // Panics are reported as errors, so they need not also reach the application's stderr.
         std::panic::set_hook(Box::new(|_| {}));
-        lance_core::utils::tokio::get_num_compute_intensive_cpus();
-        threads.max(1)
+        pool
     });
 }
 
 pub fn threads() -> usize {
-    *THREADS.get_or_init(|| std::thread::available_parallelism().map_or(1, usize::from))
+    pool().threads
 }
 
 /// Starts `work` on the pool.
@@ -75,13 +86,17 @@ impl<T> Drop for Task<T> {
     }
 }
 
+fn pool() -> &'static Pool {
+    POOL.get_or_init(|| Pool::of(std::thread::available_parallelism().map_or(1, usize::from)))
+}
+
 fn runtime() -> &'static Runtime {
     RUNTIME.get_or_init(|| {
         Builder::new_multi_thread()
             .thread_name("lancewright")
-            .thread_stack_size(STACK_BYTES)
+            .thread_stack_size(pool().stack_bytes)
             .worker_threads(threads())
-            .max_blocking_threads(threads())
+            .max_blocking_threads(pool().waiting_threads)
             .enable_time()
             .build()
             .expect("the system lets the process start threads")

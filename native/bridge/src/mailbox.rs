@@ -17,7 +17,7 @@ use std::{
 };
 
 use futures::FutureExt;
-use lancewright_file::{
+use lancewright_base::{
     Error, Result,
     runtime::{self, lock},
 };

@@ -87,15 +87,6 @@ pub fn panic_text(payload: &(dyn Any + Send)) -> &str {
     owned.or(payload.downcast_ref::<&str>().copied()).unwrap_or("a panic")
 }
 
-/// An upstream error's text, without the place in upstream's source that it ends with.
-pub(crate) fn upstream_text(error: &lance_core::Error) -> String {
-    let text = error.to_string();
-    match text.rsplit_once(", ") {
-        Some((cause, place)) if place.contains(".rs:") => cause.to_owned(),
-        _ => text,
-    }
-}
-
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(&self.message)
@@ -107,11 +98,5 @@ impl std::error::Error for Error {}
 impl From<ArrowError> for Error {
     fn from(error: ArrowError) -> Self {
         Self::internal(error)
-    }
-}
-
-impl From<lance_core::Error> for Error {
-    fn from(error: lance_core::Error) -> Self {
-        Self::internal(upstream_text(&error))
     }
 }

@@ -6,7 +6,7 @@ use futures::{
     StreamExt,
     stream::{AbortHandle, BoxStream, abortable},
 };
-use lancewright_file::{Result, runtime};
+use lancewright_base::{Result, runtime};
 use napi::{
     Env,
     bindgen_prelude::{ToNapiValue, Unknown},

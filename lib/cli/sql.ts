@@ -1,0 +1,184 @@
+// lancewright sql: one statement, a script, or a prompt.
+import { readFile } from 'node:fs/promises';
+import { createInterface } from 'node:readline';
+import { buffer } from 'node:stream/consumers';
+import { type Command, Option } from 'commander';
+import { LanceError, messageOf, show } from '../errors.js';
+import type { ReadPlan } from '../reader/plan.js';
+import { Scan } from '../reader/scan.js';
+import { OpenDatabase } from '../sql/database.js';
+import { splitScript } from '../sql/engine.js';
+import type { ExecuteResult } from '../sql/index.js';
+import { storageError } from '../storage/object-store.js';
+import * as flags from './flags.js';
+import { counted, print, tell } from './output.js';
+import { jsonLines, printLines, stdoutForRows } from './rows.js';
+
+interface Flags {
+  readonly file?: string;
+  readonly format?: 'table' | 'csv' | 'ndjson';
+  readonly maxRows: number;
+  readonly readOnly?: boolean;
+  readonly memoryLimit?: number;
+  readonly spillDirectory?: string;
+  readonly header?: Record<string, string>;
+  readonly json?: boolean;
+}
+
+export function addSql(program: Command, signal: AbortSignal): void {
+  program
+    .command('sql')
+    .description('run SQL over the datasets of a folder, an S3 prefix or a REST namespace')
+    .argument('<catalog>')
+    .argument('[statement]', 'or several, with ; between them. Default: stdin, or a prompt')
+    .option('-f, --file <script>', 'read the statements from a file')
+    .addOption(new Option('--format <name>', 'default: a table on a terminal, else csv').choices(['table', 'csv', 'ndjson']).conflicts('json'))
+    .option('--max-rows <count>', 'the most rows that a table shows', flags.count, 100)
+    .option('--read-only', 'refuse every statement that writes')
+    .option('--memory-limit <size>', 'for each statement; what is beyond it spills to disk', flags.size)
+    .option('--spill-directory <folder>', "default: the system's temporary folder")
+    .option('--header <name: value>', 'for a REST namespace; may be repeated', header)
+    .addHelpText('after', `
+Examples:
+  lancewright sql lake "SELECT origin, count(*) FROM flights GROUP BY 1"
+  lancewright sql s3://bucket/lake --file nightly.sql`)
+    .action((catalog: string, statement: string | undefined, given: Flags) => run(catalog, statement, given, signal));
+}
+
+async function run(catalog: string, statement: string | undefined, given: Flags, signal: AbortSignal): Promise<void> {
+  const { file, readOnly, memoryLimit, spillDirectory, header: headers } = given;
+  if (file !== undefined && statement !== undefined) throw new flags.UsageError('Give a statement or --file, not both.');
+  const options = { ...flags.storageOptions(), readOnly, memoryLimit, spillDirectory, headers };
+  const session = new Session(await flags.checkingUsage(() => new OpenDatabase(catalog, options)), given);
+  if (statement !== undefined) return session.script(statement, signal);
+  if (file === undefined && process.stdin.isTTY) return session.prompt(signal);
+  signal.addEventListener('abort', () => process.stdin.destroy(signal.reason as Error));
+  const bytes = await (file === undefined ? buffer(process.stdin) : readFile(file).catch((error: unknown) => Promise.reject(storageError('read', file, error))));
+  return session.script(decoded(bytes, file ?? 'stdin'), signal);
+}
+
+class Session {
+  constructor(
+    readonly database: OpenDatabase,
+    readonly given: Flags,
+  ) {}
+
+  /** Stops at the first failure. The statements before it stay done. */
+  async script(text: string, signal: AbortSignal): Promise<void> {
+    const { statements, rest, hasRest } = splitScript(text);
+    const all = hasRest ? [...statements, rest] : statements;
+    const results: string[] = [];
+    let [line, column] = [1, 1];
+    for (const statement of all) {
+      // White space in front makes an error's place one in the whole script.
+      const placed = '\n'.repeat(line - 1) + ' '.repeat(column - 1) + statement;
+      results.push(await this.#run(placed, signal).catch((error: unknown) => Promise.reject(all.length > 1 ? inStatement(error, results.length + 1) : error)));
+      const lines = statement.split('\n');
+      [line, column] = [line + lines.length - 1, (lines.length > 1 ? 1 : column) + Array.from(lines.at(-1)!).length];
+    }
+    if (this.given.json) print(results.length === 1 ? results[0]! : `[${results.join(',')}]`);
+  }
+
+  /** Ctrl-C stops a statement or drops what has been typed, and Ctrl-D leaves. */
+  async prompt(signal: AbortSignal): Promise<void> {
+    tell('End each statement with a semicolon. Try SHOW TABLES; and leave with Ctrl-D.');
+    const lines = createInterface({ input: process.stdin, output: process.stderr, prompt: 'sql> ', signal });
+    let [typed, running, isOpen] = ['', new AbortController(), true];
+    const ask = (): void => {
+      lines.setPrompt(typed ? '...> ' : 'sql> ');
+      if (isOpen) lines.prompt();
+    };
+    lines.on('close', () => (isOpen = false));
+    lines.on('SIGINT', () => {
+      running.abort(new LanceError('CLOSED', 'Stopped.'));
+      lines.write(null, { ctrl: true, name: 'u' });
+      typed = '';
+      process.stderr.write('\n');
+      ask();
+    });
+    ask();
+    for await (const line of lines) {
+      if (!typed && /^\s*(exit|quit|\\q);?\s*$/i.test(line)) break;
+      const { statements, rest, hasRest } = splitScript(`${typed}${line}\n`);
+      [typed, running] = [hasRest ? rest : '', new AbortController()];
+      try {
+        for (const statement of statements) {
+          const result = await this.#run(statement, AbortSignal.any([signal, running.signal]));
+          if (this.given.json) print(result);
+        }
+      } catch (error) {
+        signal.throwIfAborted();
+        tell(messageOf(error));
+      }
+      ask();
+    }
+    lines.close();
+  }
+
+  /** Gives JSON if that is wanted. Otherwise it has printed the outcome. */
+  async #run(text: string, signal: AbortSignal): Promise<string> {
+    let rows: string | undefined;
+    const result = await this.database.run({ text, values: [] }, { signal }, async (plan) => void (rows = await this.#show(plan)));
+    if (rows === undefined && !this.given.json) tell(summaryOf(result));
+    return rows ?? JSON.stringify(result);
+  }
+
+  async #show(plan: ReadPlan): Promise<string> {
+    const { json, maxRows, format = process.stdout.isTTY ? 'table' : 'csv' } = this.given;
+    const names = plan.schema.fields.map(({ name }) => name);
+    if (json) return `[${(await jsonLines(new Scan(plan))).join(',')}]`;
+    if (format !== 'table') await new Scan(plan).toFile(stdoutForRows(), { format });
+    else if (names.join() === 'plan_type,plan') {
+      for (const row of await new Scan<Record<string, string>>(plan).toArray()) `${row.plan_type}\n${row.plan}`.split('\n').forEach((line) => print(line));
+    } else {
+      const lines = await jsonLines(new Scan(firstRows(plan, maxRows + 1)));
+      printLines(plan.schema, lines.slice(0, maxRows));
+      tell(lines.length > maxRows ? `The first ${counted(maxRows, 'row')}. For all, use --format csv.` : `${counted(lines.length, 'row')}.`);
+    }
+    return '';
+  }
+}
+
+function firstRows(plan: ReadPlan, count: number): ReadPlan {
+  return {
+    ...plan,
+    async *batches(signal) {
+      let remaining = count;
+      for await (const batch of plan.batches(signal)) {
+        batch.truncate(Math.min(remaining, batch.rows));
+        remaining -= batch.rows;
+        yield batch;
+        if (remaining === 0) return;
+      }
+    },
+  };
+}
+
+function summaryOf({ rowsWritten, rowsDeleted, version, files }: ExecuteResult): string {
+  const place = version ? ` The table is at version ${version}.` : '';
+  if (files) return `Wrote ${counted(rowsWritten, 'row')} to ${files.length === 1 ? files[0] : counted(files.length, 'file')}.`;
+  if (rowsDeleted > 0) return `${rowsWritten > 0 ? 'Updated' : 'Deleted'} ${counted(rowsDeleted, 'row')}.${place}`;
+  return (rowsWritten > 0 ? `Wrote ${counted(rowsWritten, 'row')}.` : version ? 'No rows.' : 'Done.') + place;
+}
+
+function inStatement(error: unknown, number: number): unknown {
+  if (error instanceof LanceError) error.message = `Statement ${number}: ${error.message}`;
+  return error;
+}
+
+/** As editors save it: UTF-8, or UTF-16 with its mark. */
+function decoded(bytes: Uint8Array, file: string): string {
+  const encoding = { 0xfffe: 'utf-16le', 0xfeff: 'utf-16be' }[((bytes[0] ?? 0) << 8) | (bytes[1] ?? 0)] ?? 'utf-8';
+  try {
+    return new TextDecoder(encoding, { fatal: true }).decode(bytes);
+  } catch (cause) {
+    throw new LanceError('INVALID_VALUE', `${show(file)} is not in ${encoding}. Save it as UTF-8.`, { file, cause });
+  }
+}
+
+function header(text: string, earlier: Record<string, string> = {}): Record<string, string> {
+  const [, name, value] = /^([\w-]+):\s*(.*)$/.exec(text) ?? [];
+  // Commander would repeat the text, which may hold a secret.
+  if (!name) throw new flags.UsageError('--header takes a name, a colon and a value.');
+  return { ...earlier, [name]: value! };
+}

@@ -1,0 +1,152 @@
+import { invalidArgument, show } from '../../errors.js';
+import { isRecord } from '../../options.js';
+import { schemeOf } from '../../storage/location.js';
+import type { OpenTable } from '../../table/open.js';
+import type { Snapshot } from '../../table/snapshot.js';
+import type { Name } from '../engine.js';
+import type { ConnectOptions } from '../options.js';
+import { Directory } from './directory.js';
+import { type Id, type Located, type Namespaces, VIEWS, labelOf, noSchema, notEmpty } from './namespaces.js';
+import { RestClient } from './rest-client.js';
+import { Rest } from './rest.js';
+import { type View, Views } from './views.js';
+
+export type TableEntry = Located & { readonly id: Id; readonly latest: Snapshot };
+export type Entry = TableEntry | { readonly id: Id; readonly view: View };
+
+interface Listed {
+  readonly name: string;
+  readonly isView: boolean;
+}
+
+/** What every Lance client and file system takes. */
+const NEW_NAME = /^\w[\w.-]*$/;
+const MAX_ID_LENGTH = 200;
+const RESERVED_NAMES = new Set([VIEWS, '__manifest']);
+const RESERVED_SCHEMAS = new Set(['information_schema', 'public']);
+
+/** The tables and views that all connections share, by the names that SQL gives them. */
+export class Catalog {
+  readonly #namespaces: Namespaces;
+  readonly #views: Views;
+
+  static at(location: unknown, { s3, storage, headers }: ConnectOptions): Catalog {
+    if (typeof location !== 'string' && !(isRecord(location) && 'href' in location))
+      throw invalidArgument(`connect: expected a folder, an s3:// prefix or an http(s) URL, received ${isRecord(location) ? 'an object' : show(location)}.`);
+    const given = location as string | URL;
+    if (/^https?$/.test(schemeOf(String(given)))) return new Catalog(new Rest(new RestClient(given, headers), { s3, storage }));
+    if (headers) throw invalidArgument('connect: headers are for a REST namespace, whose location is an http(s) URL.');
+    return new Catalog(new Directory(given, { s3, storage }));
+  }
+
+  private constructor(namespaces: Namespaces) {
+    this.#namespaces = namespaces;
+    this.#views = new Views(namespaces);
+  }
+
+  /** What to tell someone who finds no table at all. */
+  get emptyHint(): string {
+    const { uri } = this.#namespaces;
+    return uri.endsWith('.lance') ? `A catalog is the folder that holds datasets, but this one is ${uri}.` : `${uri} has no such tables.`;
+  }
+
+  /** Lists nothing unless the name, as it is written, is unknown. */
+  async find(name: Name, signal: AbortSignal): Promise<Entry | undefined> {
+    const written = [...name.namespace, name.name];
+    const entry = await this.#open(written, signal);
+    if (entry) return entry;
+    const namespace = await this.#spelled(name.namespace, signal);
+    const tables = namespace && !name.isExact ? await this.#listIn(namespace, signal) : [];
+    const id = [...(namespace ?? name.namespace), matchOf(name, tables.map((table) => table.name)) ?? name.name];
+    return labelOf(id) === labelOf(written) ? undefined : this.#open(id, signal);
+  }
+
+  /** Names to suggest: those in the same schema, or else all. */
+  async namesNear(name: Name, signal: AbortSignal): Promise<string[]> {
+    const namespace = await this.#spelled(name.namespace, signal);
+    const beside = namespace ? await this.#listIn(namespace, signal) : [];
+    const lists = beside.length > 0 ? [[namespace!, beside] as const] : await this.list(signal);
+    return lists.flatMap(([levels, tables]) => tables.map((table) => labelOf([...levels, table.name])));
+  }
+
+  /** Every namespace from this one down, with what it holds. */
+  async list(signal: AbortSignal, namespace: Id = []): Promise<(readonly [Id, Listed[]])[]> {
+    const all: (readonly [Id, Listed[]])[] = [[namespace, await this.#listIn(namespace, signal)]];
+    for (const child of await this.#namespaces.childrenOf(namespace, signal)) all.push(...(await this.list(signal, [...namespace, child])));
+    return all;
+  }
+
+  async createTable<T>(name: Name, write: (open: OpenTable) => Promise<T>, signal: AbortSignal): Promise<T> {
+    return this.#namespaces.createTable(await this.#newId(name, signal), write, signal);
+  }
+
+  /** False if there is one of that name, and it is not to be replaced. */
+  async saveView(name: Name | Id, view: View, replaces: boolean, signal: AbortSignal): Promise<boolean> {
+    return this.#views.save('name' in name ? await this.#newId(name, signal) : name, view, replaces, signal);
+  }
+
+  drop(entry: Entry, signal: AbortSignal): Promise<void> {
+    return 'view' in entry ? this.#views.drop(entry.id, signal) : this.#namespaces.dropTable(entry.id, signal);
+  }
+
+  /** False if it exists. */
+  async createSchema(levels: Id, signal: AbortSignal): Promise<boolean> {
+    if (await this.#spelled(levels, signal)) return false;
+    if (RESERVED_SCHEMAS.has(labelOf(levels).toLowerCase())) throw invalidArgument(`The name ${show(levels[0])} is reserved.`);
+    const id = await this.#newId({ namespace: levels.slice(0, -1), name: levels.at(-1)! }, signal);
+    return this.#namespaces.createNamespace(id, signal);
+  }
+
+  /** False if it does not exist. */
+  async dropSchema(levels: Id, signal: AbortSignal): Promise<boolean> {
+    const namespace = await this.#spelled(levels, signal);
+    if (namespace && (await this.#listIn(namespace, signal)).length > 0) throw notEmpty(namespace);
+    return namespace !== undefined && this.#namespaces.dropNamespace(namespace, signal);
+  }
+
+  async #open(id: Id, signal: AbortSignal): Promise<Entry | undefined> {
+    if (RESERVED_NAMES.has(labelOf(id))) return undefined;
+    const located = await this.#namespaces.locate(id, signal);
+    const latest = await located?.open.table.latest(signal);
+    if (located && latest) return { ...located, id, latest };
+    const view = await this.#views.find(id, signal);
+    return view && { id, view };
+  }
+
+  async #listIn(namespace: Id, signal: AbortSignal): Promise<Listed[]> {
+    const [tables = [], views] = await Promise.all([this.#namespaces.tablesIn(namespace, signal), this.#views.all(signal)]);
+    const here = views.filter(({ id }) => JSON.stringify(id.slice(0, -1)) === JSON.stringify(namespace));
+    const isView = new Map([...here.map(({ id }) => [id.at(-1)!, true] as const), ...tables.map((name) => [name, false] as const)]);
+    const names = [...isView.keys()].filter((name) => !RESERVED_NAMES.has(labelOf([...namespace, name])));
+    return names.toSorted().map((name) => ({ name, isView: isView.get(name)! }));
+  }
+
+  /** A namespace as the catalog spells it, if there is one. */
+  async #spelled(levels: Id, signal: AbortSignal): Promise<Id | undefined> {
+    const namespace: string[] = [];
+    for (const name of levels) {
+      const level = matchOf({ name, isExact: false }, await this.#namespaces.childrenOf(namespace, signal));
+      if (level === undefined) return undefined;
+      namespace.push(level);
+    }
+    return namespace;
+  }
+
+  async #newId({ namespace: levels, name }: Pick<Name, 'namespace' | 'name'>, signal: AbortSignal): Promise<Id> {
+    if (!NEW_NAME.test(name) || labelOf([...levels, name]).length > MAX_ID_LENGTH) {
+      const rule = `ASCII letters, digits and _, after the first also - and ., and up to ${MAX_ID_LENGTH} with its schema`;
+      throw invalidArgument(`${show(name)} cannot be a name in the catalog. One has ${rule}.`);
+    }
+    if (RESERVED_NAMES.has(name)) throw invalidArgument(`The name ${show(name)} is reserved.`);
+    const namespace = await this.#spelled(levels, signal);
+    if (!namespace) throw noSchema(levels);
+    return [...namespace, name];
+  }
+}
+
+/** The same name, or without quotes the only one that differs from it just in case. */
+export function matchOf({ name, isExact }: Pick<Name, 'name' | 'isExact'>, known: readonly string[]): string | undefined {
+  if (known.includes(name)) return name;
+  const alike = isExact ? [] : known.filter((other) => other.toLowerCase() === name.toLowerCase());
+  return alike.length === 1 ? alike[0] : undefined;
+}

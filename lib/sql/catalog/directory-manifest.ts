@@ -1,0 +1,71 @@
+// `__manifest`, the table in which a directory catalog lists its namespaces and their tables.
+import { LanceError } from '../../errors.js';
+import type { DataType, Schema } from '../../schema/types.js';
+import type { OpenTable } from '../../table/open.js';
+import type { Snapshot } from '../../table/snapshot.js';
+import type { Id } from './namespaces.js';
+import { rewrite, rowsOf } from './small-table.js';
+
+export interface Listed {
+  readonly id: Id;
+  readonly isTable: boolean;
+  /** A table's folder, below the catalog's. */
+  readonly location: string | null;
+}
+
+interface Row {
+  readonly object_id: string;
+  readonly object_type: string;
+  readonly location: string | null;
+}
+
+const TEXT: DataType = { kind: 'string', nullable: true };
+
+const SCHEMA: Schema = {
+  fields: [
+    { name: 'object_id', type: { kind: 'string' }, metadata: { 'lance-schema:unenforced-primary-key:position': '0' } },
+    { name: 'object_type', type: { kind: 'string' } },
+    { name: 'location', type: TEXT },
+    { name: 'metadata', type: TEXT },
+    { name: 'base_objects', type: { kind: 'list', item: TEXT, nullable: true } },
+  ],
+};
+
+/** The only feature that is known: `$` and `%` in a name are stored as `%24` and `%25`. */
+const ESCAPED_NAMES = 1;
+
+export class DirectoryManifest {
+  constructor(readonly open: OpenTable) {}
+
+  async read(signal: AbortSignal): Promise<Listed[]> {
+    const latest = await this.open.table.latest(signal);
+    const isEscaped = this.#flags(latest, 'reader') === ESCAPED_NAMES;
+    return (await rowsOf<Row>(this.open, latest, signal)).map((row) => listedOf(row, isEscaped));
+  }
+
+  /** `edit` gives the new list, in which the entries that stay are the same objects. False if it gave none. */
+  change(edit: (all: readonly Listed[]) => readonly Listed[] | undefined, signal: AbortSignal): Promise<boolean> {
+    const change = (rows: readonly Row[], latest: Snapshot | undefined): Row[] | undefined => {
+      const isEscaped = (this.#flags(latest, 'reader') | this.#flags(latest, 'writer')) === ESCAPED_NAMES;
+      const stored = new Map(rows.map((row) => [listedOf(row, isEscaped), row]));
+      return edit([...stored.keys()])?.map((entry) => stored.get(entry) ?? rowOf(entry, isEscaped));
+    };
+    return rewrite(this.open, SCHEMA, change, signal);
+  }
+
+  #flags(latest: Snapshot | undefined, side: 'reader' | 'writer'): number {
+    const flags = Number(latest?.manifest.tableMetadata[`lance.namespace.manifest.${side}_feature_flags`] ?? 0);
+    if (flags === 0 || flags === ESCAPED_NAMES) return flags;
+    throw new LanceError('UNSUPPORTED', `${this.open.table.store.uri} has ${side} features that lancewright does not know (${flags}).`);
+  }
+}
+
+function listedOf({ object_id, object_type, location }: Row, isEscaped: boolean): Listed {
+  const id = object_id.split('$').map((level) => (isEscaped ? level.replaceAll(/%2[45]/g, decodeURIComponent) : level));
+  return { id, isTable: object_type === 'table', location };
+}
+
+function rowOf({ id, isTable, location }: Listed, isEscaped: boolean): Row {
+  const levels = id.map((level) => (isEscaped ? level.replaceAll(/[$%]/g, encodeURIComponent) : level));
+  return { object_id: levels.join('$'), object_type: isTable ? 'table' : 'namespace', location };
+}

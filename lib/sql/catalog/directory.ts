@@ -1,0 +1,189 @@
+import { randomBytes, randomUUID } from 'node:crypto';
+import { rename, rm } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+import { LanceError, corrupt, hasCode, show } from '../../errors.js';
+import { diskOf, orMissing } from '../../storage/local.js';
+import { type StorageOptions, normalised, storeAt } from '../../storage/location.js';
+import { type ObjectStore, ifFound, labelOf as labelIn, listAll, storageError } from '../../storage/object-store.js';
+import { inParallel } from '../../storage/slots.js';
+import { traitsOf } from '../../storage/traits.js';
+import { VERSIONS } from '../../table/manifest-file.js';
+import { type OpenTable, openTable } from '../../table/open.js';
+import { PARALLEL_READS } from '../../table/table.js';
+import { DirectoryManifest, type Listed } from './directory-manifest.js';
+import { type Id, type Located, type Namespaces, VIEWS, labelOf, noSchema, notEmpty, taken } from './namespaces.js';
+
+const SUFFIX = '.lance';
+
+/** Hides a table from the namespace. With our own content, it says that the table is being deleted. */
+const DEREGISTERED = '.lance-deregistered';
+const DROPPED = 'dropped by lancewright';
+
+/** Tables that stay open, with what is known of their versions. */
+const MAX_OPEN = 256;
+
+/** Lance's directory namespace: `<name>.lance` folders in the root, and `__manifest` for the rest. */
+export class Directory implements Namespaces {
+  readonly uri: string;
+  readonly #storage: StorageOptions;
+  readonly #root: ObjectStore;
+  readonly #manifest: DirectoryManifest;
+  readonly #open = new Map<string, OpenTable>();
+
+  constructor(location: string | URL, storage: StorageOptions) {
+    this.uri = normalised(location);
+    this.#storage = storage;
+    this.#root = storeAt(this.uri, storage);
+    this.#manifest = new DirectoryManifest(this.#at('__manifest'));
+  }
+
+  async locate(table: Id, signal: AbortSignal): Promise<Located | undefined> {
+    const folder = this.#folderOf(table, await this.#manifest.read(signal));
+    const open = folder === undefined ? undefined : this.#at(folder);
+    if (!open || (await open.table.store.head(DEREGISTERED, { signal }))) return undefined;
+    return { open, checkWritable: () => {} };
+  }
+
+  async tablesIn(namespace: Id, signal: AbortSignal): Promise<string[] | undefined> {
+    const all = await this.#manifest.read(signal);
+    if (!hasNamespace(all, namespace)) return undefined;
+    const folders = namespace.length === 0 ? await this.#folders(signal) : [];
+    const inRoot = folders.filter((folder) => folder.endsWith(SUFFIX)).map((folder) => folder.slice(0, -SUFFIX.length));
+    const names = [...new Set([...inRoot, ...namesIn(all, namespace, true)])];
+    const exists = await inParallel(names, PARALLEL_READS, async (name) => {
+      const folder = this.#folderOf([...namespace, name], all);
+      return folder !== undefined && holdsTable(this.#at(folder).table.store, signal);
+    });
+    return names.filter((_, index) => exists[index]);
+  }
+
+  async childrenOf(namespace: Id, signal: AbortSignal): Promise<string[]> {
+    return namesIn(await this.#manifest.read(signal), namespace, false);
+  }
+
+  async createTable<T>(table: Id, write: (open: OpenTable) => Promise<T>, signal: AbortSignal): Promise<T> {
+    const [all, namespace] = [await this.#manifest.read(signal), table.slice(0, -1)];
+    if (!hasNamespace(all, namespace)) throw noSchema(namespace);
+    const known = this.#folderOf(table, all);
+    if (known !== undefined) {
+      await this.#clear(table, this.#at(known).table.store, signal);
+      return write(this.#at(known));
+    }
+
+    // Its row makes the table appear, so that comes last.
+    const location = `${randomBytes(4).toString('hex')}_${table.join('$')}`.replaceAll(/[^\w.$-]/g, '_');
+    const result = await write(this.#at(location));
+    try {
+      await this.#manifest.change((listed) => {
+        if (!hasNamespace(listed, namespace)) throw noSchema(namespace);
+        if (listed.some(({ id }) => isSame(id, table))) throw taken('table or schema', table);
+        return [...listed, { id: table, isTable: true, location }];
+      }, signal);
+    } catch (error) {
+      if (!hasCode(error, 'COMMIT_UNKNOWN')) await remove(this.#at(location).table.store).catch(() => {});
+      throw error;
+    }
+    return result;
+  }
+
+  async dropTable(table: Id, signal: AbortSignal): Promise<void> {
+    const folder = this.#folderOf(table, await this.#manifest.read(signal));
+    if (folder === undefined) return;
+    await this.#manifest.change((all) => without(all, (entry) => entry.isTable && isSame(entry.id, table)), signal);
+    await remove(this.#at(folder).table.store);
+    this.#open.delete(folder);
+  }
+
+  createNamespace(namespace: Id, signal: AbortSignal): Promise<boolean> {
+    return this.#manifest.change((all) => {
+      if (!hasNamespace(all, namespace.slice(0, -1))) throw noSchema(namespace.slice(0, -1));
+      if (all.some(({ id, isTable }) => isTable && isSame(id, namespace))) throw taken('table', namespace);
+      return hasNamespace(all, namespace) ? undefined : [...all, { id: namespace, isTable: false, location: null }];
+    }, signal);
+  }
+
+  dropNamespace(namespace: Id, signal: AbortSignal): Promise<boolean> {
+    return this.#manifest.change((all) => {
+      if (all.some(({ id }) => isSame(id.slice(0, -1), namespace))) throw notEmpty(namespace);
+      return without(all, ({ id, isTable }) => !isTable && isSame(id, namespace));
+    }, signal);
+  }
+
+  #folderOf(table: Id, all: readonly Listed[]): string | undefined {
+    const [name = '', ...deeper] = table;
+    // Without the suffix, other clients do not list it.
+    if (isSame(table, [VIEWS])) return VIEWS;
+    const location = all.find(({ id, isTable }) => isTable && isSame(id, table))?.location;
+    if (!location) return deeper.length === 0 && isFolderName(name) ? name + SUFFIX : undefined;
+    if (location.replace(/\/$/, '').split('/').every(isFolderName)) return location;
+    throw corrupt(this.#manifest.open.table.store.uri, `it puts ${show(labelOf(table))} at ${show(location)}, outside the catalog`);
+  }
+
+  #at(folder: string): OpenTable {
+    const open = this.#open.get(folder) ?? openTable(labelIn(this, folder), this.#storage);
+    this.#open.delete(folder);
+    this.#open.set(folder, open);
+    if (this.#open.size > MAX_OPEN) this.#open.delete(this.#open.keys().next().value!);
+    return open;
+  }
+
+  async #folders(signal: AbortSignal): Promise<string[]> {
+    const { folders } = traitsOf(this.#root);
+    if (folders) return folders(signal);
+    return [...new Set((await listAll(this.#root, '', signal)).map(({ key }) => key.split('/')[0]!))];
+  }
+
+  /** Finishes a drop that was cut short. A table that was only deregistered keeps its data. */
+  async #clear(table: Id, store: ObjectStore, signal: AbortSignal): Promise<void> {
+    const marker = await ifFound(store.get(DEREGISTERED, undefined, { signal }));
+    if (!marker) return;
+    if (Buffer.from(marker).toString() === DROPPED) return remove(store);
+    throw new LanceError('ALREADY_EXISTS', `${store.uri} holds a deregistered table ${show(labelOf(table))}. Remove it, or choose another name.`);
+  }
+}
+
+/** A first step hides the table, so that no reader finds a part of it. */
+async function remove(store: ObjectStore): Promise<void> {
+  const disk = diskOf(store);
+  if (disk) {
+    const aside = join(dirname(disk.root), `.dropped-${randomUUID()}`);
+    try {
+      await orMissing(rename(disk.root, aside));
+      await disk.syncFolder(dirname(disk.root));
+      return await rm(aside, { recursive: true, force: true });
+    } catch (error) {
+      throw storageError('delete', disk.root, error);
+    }
+  }
+  await store.put(DEREGISTERED, Buffer.from(DROPPED));
+  const keys = (await listAll(store, '')).map(({ key }) => key).filter((key) => key !== DEREGISTERED);
+  await store.delete(keys.filter((key) => key.startsWith(VERSIONS)));
+  await store.delete(keys.filter((key) => !key.startsWith(VERSIONS)));
+  await store.delete([DEREGISTERED]);
+}
+
+async function holdsTable(store: ObjectStore, signal: AbortSignal): Promise<boolean> {
+  if (await store.head(DEREGISTERED, { signal })) return false;
+  for await (const { key } of store.list(VERSIONS, { signal })) if (key.endsWith('.manifest')) return true;
+  return false;
+}
+
+function isFolderName(name: string): boolean {
+  return !/^\.{0,2}$|[/\\?\p{Cc}]/u.test(name) && Buffer.byteLength(name) < 250;
+}
+
+function isSame(a: Id, b: Id): boolean {
+  return a.length === b.length && a.every((level, index) => level === b[index]);
+}
+
+function hasNamespace(all: readonly Listed[], namespace: Id): boolean {
+  return namespace.length === 0 || all.some(({ id, isTable }) => !isTable && isSame(id, namespace));
+}
+
+function namesIn(all: readonly Listed[], namespace: Id, areTables: boolean): string[] {
+  return all.filter(({ id, isTable }) => isTable === areTables && isSame(id.slice(0, -1), namespace)).map(({ id }) => id.at(-1)!);
+}
+
+function without(all: readonly Listed[], isDropped: (entry: Listed) => boolean): Listed[] | undefined {
+  return all.some(isDropped) ? all.filter((entry) => !isDropped(entry)) : undefined;
+}

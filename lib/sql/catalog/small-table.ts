@@ -1,0 +1,48 @@
+// A Lance table of a few rows, which is read whole and replaced whole.
+import { hasCode } from '../../errors.js';
+import { planScan } from '../../reader/plan.js';
+import { Scan } from '../../reader/scan.js';
+import type { Schema } from '../../schema/types.js';
+import { classify } from '../../sources/source.js';
+import { checkFeatures } from '../../table/features.js';
+import type { OpenTable } from '../../table/open.js';
+import type { Snapshot } from '../../table/snapshot.js';
+import { contextOf } from '../../writer/context.js';
+import { writerSettings } from '../../writer/options.js';
+import { writeOnce } from '../../writer/write-once.js';
+
+/** Each lost race is another's commit, so this many changes can be made at once. */
+const MAX_TRIES = 200;
+
+const known = new WeakMap<Snapshot, readonly object[]>();
+
+export async function rowsOf<Row extends object>(open: OpenTable, snapshot: Snapshot | undefined, signal: AbortSignal): Promise<readonly Row[]> {
+  if (!snapshot) return [];
+  checkFeatures(snapshot, open.table.store.uri, 'read');
+  if (!known.has(snapshot)) known.set(snapshot, await new Scan(planScan(snapshot, open.places, { signal })).toArray());
+  return known.get(snapshot) as Row[];
+}
+
+/**
+ * Stores what `change` makes of the rows, as the very next version, and asks again if another came first.
+ * False if it gave none. A table that exists keeps its own columns, known or not.
+ */
+export async function rewrite<Row extends object>(
+  open: OpenTable,
+  schema: Schema,
+  change: (rows: readonly Row[], latest: Snapshot | undefined) => readonly Row[] | undefined,
+  signal: AbortSignal,
+): Promise<boolean> {
+  for (let tries = 1; ; tries++) {
+    const latest = await open.table.latest(signal);
+    const rows = change(await rowsOf<Row>(open, latest, signal), latest);
+    if (!rows) return false;
+    try {
+      const context = contextOf(open, writerSettings({ schema: latest?.schema ?? schema }));
+      await writeOnce(context, classify(rows), { mode: 'overwrite', expectedVersion: latest?.version ?? 0, signal });
+      return true;
+    } catch (error) {
+      if (!hasCode(error, 'CONFLICT') || tries === MAX_TRIES) throw error;
+    }
+  }
+}

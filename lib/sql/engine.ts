@@ -1,0 +1,119 @@
+// The exports of native/sql, and the JSON that crosses to and from it.
+import type { Parcel } from '../binding/addon.js';
+import { loadAddon, threadCount } from '../binding/load.js';
+import type { ErrorCode } from '../errors.js';
+import type { Field } from '../schema/types.js';
+
+export interface Engine {
+  configure(threads: number): void;
+  isBuiltIn(name: string): boolean;
+  /** Gives a {@link Script}. */
+  splitScript(text: string): string;
+  Statement: new (
+    job: string,
+    values: Parcel,
+    host: (reply: Reply, request: string, rows: Parcel | null) => void,
+  ) => NativeStatement;
+}
+
+/** `parse` and `plan` resolve to JSON, which may be `{ failure }`. */
+export interface NativeStatement {
+  parse(): Promise<string>;
+  plan(): Promise<string>;
+  next(): Promise<Parcel | null>;
+  close(): void;
+}
+
+export interface Reply {
+  resolve(json?: string, rows?: Parcel): void;
+  reject(): void;
+}
+
+export interface Script {
+  /** Each with its semicolon, and with the comments before it. */
+  readonly statements: readonly string[];
+  readonly rest: string;
+  /** Whether `rest` has more than white space and comments. */
+  readonly hasRest: boolean;
+}
+
+export interface Failure {
+  readonly code: ErrorCode;
+  readonly message: string;
+  readonly at: readonly [line: number, column: number] | null;
+  readonly unknown: readonly [name: string, known: readonly string[]] | null;
+}
+
+export interface Name {
+  readonly namespace: readonly string[];
+  readonly name: string;
+  /** It was quoted, so its case matters. */
+  readonly isExact: boolean;
+}
+
+export type At = { readonly version: number } | { readonly tag: string } | { readonly time: number };
+
+/** See `Purpose` in host.rs. */
+export type Purpose = 'read' | 'saved' | 'saving' | 'write' | 'list';
+
+export type Request =
+  | { readonly op: 'find'; readonly name: Name; readonly at: At | null; readonly purpose: Purpose }
+  | { readonly op: 'list' }
+  | { readonly op: 'read'; readonly cursor: number; readonly scan: TableScan | null }
+  | { readonly op: 'close'; readonly cursor: number }
+  | { readonly op: 'call'; readonly function: string };
+
+export interface TableScan {
+  readonly table: number;
+  readonly columns: readonly number[];
+  readonly withAddresses: boolean;
+  readonly filter: { readonly program: unknown; readonly columns: readonly string[] } | null;
+  readonly limit: number | null;
+  readonly part: number;
+  readonly parts: number;
+}
+
+/** A key, and its value unless it stands alone. */
+export type Setting = readonly [string, string | null];
+
+export type IfExists = 'refuse' | 'keep' | 'replace';
+
+interface Files {
+  readonly location: string;
+  readonly partitionBy: readonly string[];
+  readonly options: readonly Setting[];
+}
+
+interface Creation {
+  readonly name: Name;
+  readonly ifExists: IfExists;
+}
+
+interface Commands {
+  query: object;
+  insert: { readonly table: number; readonly overwrite: boolean };
+  delete: { readonly table: number };
+  update: { readonly table: number };
+  copy: Files & { readonly isDuckDb: boolean };
+  createTable: Creation & { readonly columns: readonly Field[] | null; readonly key: readonly string[] };
+  createExternalTable: Creation & Files & { readonly columns: readonly Field[]; readonly format: string };
+  createView: Creation & { readonly sql: string; readonly columns: readonly string[]; readonly isTemporary: boolean };
+  createSchema: { readonly namespace: readonly string[]; readonly ifExists: IfExists };
+  drop: { readonly name: Name; readonly isView: boolean; readonly mayBeMissing: boolean };
+  dropSchema: { readonly namespace: readonly string[]; readonly mayBeMissing: boolean };
+}
+
+export type Command<Kind extends keyof Commands = keyof Commands> = { [K in Kind]: Commands[K] & { readonly kind: K } }[Kind];
+
+let loaded: Engine | undefined;
+
+export function engine(): Engine {
+  if (loaded) return loaded;
+  const addon = loadAddon<Engine>('lancewright-sql', 'Run "npm run build:sql" in lancewright\'s folder');
+  addon.configure(threadCount());
+  return (loaded = addon);
+}
+
+export function splitScript(text: string): Script {
+  return JSON.parse(engine().splitScript(text)) as Script;
+}

@@ -1,0 +1,84 @@
+// Users' scalar functions. The engine hands over a batch of arguments, and gets a batch of results.
+import { types } from 'node:util';
+import type { Batch, Parcel } from '../binding/addon.js';
+import { type DecodeOptions, decodeColumn } from '../columns/decode.js';
+import { isTurnDue, turn } from '../columns/pace.js';
+import { Refusal } from '../columns/refusal.js';
+import { LanceError, invalidArgument, show } from '../errors.js';
+import { type Rules, aFunction, anObject, checkOptions, checkValue } from '../options.js';
+import { checkType } from '../schema/check.js';
+import type { Value } from '../schema/row-types.js';
+import { type DataType, withNullable } from '../schema/types.js';
+import { batcherFor } from '../writer/feed.js';
+import { engine } from './engine.js';
+
+/** A scalar function for SQL. */
+export interface SqlFunction<Args extends readonly DataType[] = readonly DataType[]> {
+  /** Where an argument is null and its type is not nullable, the result is null and `run` is not called. */
+  readonly args: Args;
+  readonly returns: DataType;
+  /** Called for each row. It may give null, or a promise. */
+  run(...values: Values<Args>): unknown;
+}
+
+type Values<Args extends readonly DataType[]> = { -readonly [Index in keyof Args]: Value<Args[Index]> } & unknown[];
+
+/** Rows that are decoded together. As many calls of an async function are under way at once. */
+const SLICE_ROWS = 256;
+
+const rules: Rules<SqlFunction> = {
+  args: { expected: 'an array of types', accepts: Array.isArray },
+  returns: { expected: 'a type, such as t.int32()', accepts: anObject.accepts },
+  run: aFunction,
+};
+
+export function checkFunction(name: string, definition: SqlFunction): SqlFunction {
+  if (!/^[a-z_]\w*$/i.test(name))
+    throw invalidArgument(`registerFunction: a name has letters, digits and _, received ${show(name)}.`);
+  if (engine().isBuiltIn(name.toLowerCase()))
+    throw invalidArgument(`registerFunction: ${show(name)} is built in. Choose another name.`);
+  const checked = checkOptions('registerFunction', definition, rules) as SqlFunction;
+  for (const key of ['args', 'returns', 'run'] as const) checkValue(`registerFunction: ${key}`, checked[key], rules[key]);
+  for (const type of [...checked.args, checked.returns]) checkType(type);
+  return { ...checked, args: [...checked.args] };
+}
+
+export async function callFunction(
+  name: string,
+  { args, returns, run }: SqlFunction,
+  batch: Batch,
+  options: DecodeOptions & { readonly signal: AbortSignal },
+): Promise<Parcel> {
+  const columns = [{ name: 'result', type: withNullable(returns, true) }];
+  const batcher = batcherFor({ columns, newColumns: 'error', fileVersion: '2.2', hints: new Map() }, Infinity);
+  const call = run as (...values: unknown[]) => unknown;
+  for (let start = 0; start < batch.rows; start += SLICE_ROWS) {
+    const { length, children } = batch.export(start, Math.min(SLICE_ROWS, batch.rows - start));
+    const given = args.map((type, index) => decodeColumn(children[index]!, type, options, [name, index]));
+    let results: unknown[] = [];
+    for (let row = 0; row < length; row++) {
+      const values = given.map((column) => column[row]);
+      const isNull = values.some((value, index) => value === null && !args[index]!.nullable);
+      const result = isNull ? null : call(...values);
+      // It may fail before it is awaited.
+      if (types.isPromise(result)) result.catch(() => {});
+      results.push(result);
+      if (isTurnDue()) await turn().then(() => options.signal.throwIfAborted());
+    }
+    if (results.some(types.isPromise)) results = await Promise.all(results);
+    for (const result of results) {
+      const outcome = batcher.add({ result });
+      if (outcome !== true) throw refusalOf(name, outcome);
+    }
+  }
+  const results = batcher.take();
+  const parcel = results.toParcel();
+  results.close();
+  return parcel;
+}
+
+function refusalOf(name: string, outcome: Refusal | false): LanceError {
+  if (!(outcome instanceof Refusal)) return invalidArgument(`The function ${name} gave a value of another type than it declares.`);
+  const { code, problem, value } = outcome;
+  return new LanceError(code, `The function ${name} gave a wrong result: ${problem}.`, { value });
+}

@@ -1,0 +1,2 @@
+export type * from './index.js';
+export { connect, identifier, sql } from './index.js';

@@ -1,0 +1,52 @@
+import { tmpdir, totalmem } from 'node:os';
+import type { DecodeOptions } from '../columns/decode.js';
+import { type Rules, aBoolean, aLimit, aName, aSignal, aString, isRecord } from '../options.js';
+import { scanRules } from '../reader/plan.js';
+import { absolutePath } from '../storage/local.js';
+import { type StorageOptions, storageRules } from '../storage/location.js';
+
+/** Options of {@link connect}. `int64` and `timestamps` apply to results and to functions' arguments. */
+export interface ConnectOptions extends StorageOptions, DecodeOptions {
+  /** Refuses every statement that would write, `COPY` and a sink's `INSERT` included. Default false. */
+  readonly readOnly?: boolean;
+  /** The bytes that one statement may hold for sorting, joining and grouping. Default a quarter of the machine's. */
+  readonly memoryLimit?: number;
+  /** Where what does not fit goes. Default the system's temporary folder. */
+  readonly spillDirectory?: string;
+  /** Sent with each request to a REST namespace, such as `{ authorization: 'Bearer …' }`. */
+  readonly headers?: Readonly<Record<string, string>>;
+}
+
+/** Options of one statement. */
+export interface QueryOptions extends DecodeOptions {
+  /** Stops it. A write then commits nothing. */
+  readonly signal?: AbortSignal;
+}
+
+const MIN_MEMORY_LIMIT = 16 << 20;
+
+export const queryRules: Rules<QueryOptions> = { signal: aSignal, int64: scanRules.int64, timestamps: scanRules.timestamps };
+
+export const connectRules: Rules<ConnectOptions> = {
+  ...storageRules,
+  int64: scanRules.int64,
+  timestamps: scanRules.timestamps,
+  readOnly: aBoolean,
+  memoryLimit: aLimit(MIN_MEMORY_LIMIT),
+  spillDirectory: aName,
+  headers: {
+    expected: 'an object of header names and one-line values',
+    accepts: (headers) =>
+      isRecord(headers) &&
+      !(Symbol.iterator in headers) &&
+      Object.entries(headers).every(([name, value]) => /^[\w-]+$/.test(name) && aString.accepts(value) && /^[\t -~]*$/.test(value as string)),
+    isSecret: true,
+  },
+};
+
+/** See `Limits` in session.rs. */
+export function limitsOf({ memoryLimit, spillDirectory = tmpdir() }: ConnectOptions): object {
+  const machine = Math.min(totalmem(), process.constrainedMemory() || Infinity);
+  const memory = Math.min(memoryLimit ?? Math.floor(machine / 4), Number.MAX_SAFE_INTEGER);
+  return { memory, spillDirectory: absolutePath(spillDirectory) };
+}

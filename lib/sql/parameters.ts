@@ -1,0 +1,57 @@
+// Gives parameters their types, by the rules for a row's values.
+import type { Parcel } from '../binding/addon.js';
+import { Refusal } from '../columns/refusal.js';
+import { LanceError, invalidArgument } from '../errors.js';
+import { aString, checkValue } from '../options.js';
+import { MAX_FIELDS } from '../schema/limits.js';
+import type { DataType } from '../schema/types.js';
+import { batcherFor } from '../writer/feed.js';
+import { Identifier } from './text.js';
+
+/** See `Parameter` in syntax/tokens.rs. */
+type Parameter = { identifier: readonly string[] } | { text: string } | 'value';
+
+const INT64: DataType = { kind: 'int64', nullable: true };
+
+/** Also gives one row with the values that are neither names nor strings. */
+export function encodeParameters(values: readonly unknown[]): { parameters: Parameter[]; row: Parcel } {
+  if (values.length > MAX_FIELDS) {
+    const remedy = 'Pass a list as one array, and rows as a registered table.';
+    throw new LanceError('LIMIT_EXCEEDED', `A statement takes up to ${MAX_FIELDS} parameters. ${remedy}`);
+  }
+  const [row, hints] = [{} as Record<string, unknown>, new Map<string, DataType>()];
+  const parameters = Array.from(values, (value, index): Parameter => {
+    if (value instanceof Identifier) return { identifier: value.parts };
+    if (value === undefined) throw invalidArgument(`Parameter ${index + 1} is undefined. For no value, pass null.`);
+    if (typeof value === 'string') {
+      checkValue(`Parameter ${index + 1}`, value, { ...aString, expected: 'well-formed text' });
+      return { text: value };
+    }
+    row[`$${index + 1}`] = value;
+    const type = wholeType(value);
+    if (type) hints.set(`$${index + 1}`, type);
+    return 'value';
+  });
+
+  const batcher = batcherFor({ columns: [], newColumns: 'add', fileVersion: '2.2', hints }, Infinity);
+  const outcome = batcher.add(row);
+  if (outcome instanceof Refusal) {
+    const { code, problem, value, path } = outcome;
+    const message = `Parameter ${String(path[0] ?? '').slice(1)}: ${problem}.`;
+    throw new LanceError(code === 'INVALID_VALUE' ? 'INVALID_ARGUMENT' : code, message, { value });
+  }
+  const batch = batcher.take();
+  const parcel = batch.toParcel();
+  batch.close();
+  return { parameters, row: parcel };
+}
+
+/** In a row every number is a float, but `LIMIT` and a comparison with an int64 need an integer. */
+function wholeType(value: unknown): DataType | undefined {
+  const isWhole = (item: unknown): boolean => Number.isSafeInteger(item) && !Object.is(item, -0);
+  if (isWhole(value)) return INT64;
+  if (typeof value === 'bigint' && value !== BigInt.asIntN(64, value))
+    return value === BigInt.asUintN(64, value) ? { kind: 'uint64' } : { kind: 'decimal', precision: 38, scale: 0 };
+  const isList = Array.isArray(value) && value.some(isWhole) && value.every((item) => item === null || isWhole(item));
+  return isList ? { kind: 'list', item: INT64 } : undefined;
+}

@@ -1,0 +1,135 @@
+import type { Batch } from '../binding/addon.js';
+import { addon, fromNative, native } from '../binding/load.js';
+import { LanceError, invalidArgument } from '../errors.js';
+import { suggest } from '../options.js';
+import type { ReadPlan } from '../reader/plan.js';
+import type { Field } from '../schema/types.js';
+import { onAbort } from '../storage/abort.js';
+import { storeAt } from '../storage/location.js';
+import { type Connection, checkWritable } from './connection.js';
+import { type Command, type Failure, type NativeStatement, engine } from './engine.js';
+import { Host } from './host.js';
+import type { QueryOptions } from './options.js';
+import { encodeParameters } from './parameters.js';
+import type { BoundText } from './text.js';
+
+export interface StatementOptions extends QueryOptions {
+  readonly onlyReads: boolean;
+  readonly alsoStoppedBy?: readonly (AbortSignal | undefined)[];
+}
+
+/** A statement that has been planned. It holds one version of each table that it names, until it is closed. */
+export class Statement {
+  command!: Command;
+  /** What it gives, or what its command is to store. They can be read once. */
+  rows!: ReadPlan;
+  readonly host: Host;
+  readonly #stop = new AbortController();
+  readonly #unwatch: (() => void)[] = [];
+  readonly #native: NativeStatement;
+  readonly #connection: Connection;
+
+  static async prepare(connection: Connection, text: BoundText, options: StatementOptions): Promise<Statement> {
+    const statement = new Statement(connection, text);
+    try {
+      for (const signal of [options.signal, ...(options.alsoStoppedBy ?? [])]) statement.#stopWith(signal);
+      await statement.#plan(options);
+      return statement;
+    } catch (error) {
+      await statement.close();
+      throw error;
+    }
+  }
+
+  private constructor(connection: Connection, { text, values }: BoundText) {
+    const { parameters, row } = encodeParameters(values);
+    const functions = [...connection.functions].map(([name, { args, returns }]) => ({ name, args, returns }));
+    const job = JSON.stringify({ sql: text, parameters, functions, limits: connection.limits });
+    const host = (this.host = new Host(connection, this.signal));
+    this.#connection = connection;
+    this.#native = native(() => new (engine().Statement)(job, row, (...call) => host.answer(...call)));
+    onAbort(this.signal, () => this.#native.close());
+  }
+
+  /** Aborted once it has been stopped or closed. */
+  get signal(): AbortSignal {
+    return this.#stop.signal;
+  }
+
+  async close(): Promise<void> {
+    this.#end(new LanceError('CLOSED', 'The statement has ended.'));
+    await this.host.closed;
+  }
+
+  async #plan({ onlyReads, int64, timestamps }: StatementOptions): Promise<void> {
+    const connection = this.#connection;
+    const { verb, changes } = await this.#step<{ verb: string; changes: string }>(() => this.#native.parse());
+    if (onlyReads && changes !== 'nothing') throw invalidArgument(`A query only reads, so it refuses ${verb}. Pass the statement to execute.`);
+    if (changes === 'storage') checkWritable(connection, verb);
+
+    const { command, fields } = await this.#step<{ command: Command; fields: Field[] }>(() => this.#native.plan());
+    this.command = command;
+    this.rows = {
+      int64: int64 ?? connection.decoding.int64,
+      timestamps: timestamps ?? connection.decoding.timestamps,
+      schema: { fields },
+      knownRows: undefined,
+      signal: this.signal,
+      batches: (stopped) => this.#batches(stopped),
+      open: (uri) => storeAt(uri, connection.storage),
+    };
+  }
+
+  async #step<Outcome extends object>(call: () => Promise<string>): Promise<Outcome> {
+    const outcome = JSON.parse(await this.#awaited(call)) as Outcome | { failure: Failure };
+    if (!('failure' in outcome)) return outcome;
+    throw outcome.failure.code === 'CLOSED' && this.host.failure ? this.host.failure.error : this.#errorOf(outcome.failure);
+  }
+
+  async *#batches(stopped: AbortSignal | undefined): AsyncGenerator<Batch> {
+    this.#stopWith(stopped);
+    const next = (): ReturnType<NativeStatement['next']> => this.#awaited(() => this.#native.next());
+    for (let coming = next(), parcel; (parcel = await coming); ) {
+      // The engine works on the next batch while this one is used.
+      (coming = next()).catch(() => {});
+      const batch = native(() => addon().Batch.fromParcel(parcel!));
+      try {
+        this.signal.throwIfAborted();
+        yield batch;
+      } finally {
+        batch.close();
+      }
+    }
+    this.signal.throwIfAborted();
+  }
+
+  /** A call into the engine, which an abort does not wait for. */
+  #awaited<T>(call: () => Promise<T>): Promise<T> {
+    const { signal, host } = this;
+    return new Promise((resolve, reject) => {
+      signal.throwIfAborted();
+      const unwatch = onAbort(signal, () => reject(signal.reason));
+      call()
+        .then(resolve, (error: unknown) => reject(host.failure ? host.failure.error : fromNative(error)))
+        .finally(unwatch);
+    });
+  }
+
+  #stopWith(signal: AbortSignal | undefined): void {
+    if (signal?.aborted) this.#end(signal.reason);
+    else this.#unwatch.push(onAbort(signal, () => this.#end(signal!.reason)));
+  }
+
+  #end(reason: unknown): void {
+    this.#stop.abort(reason);
+    for (const unwatch of this.#unwatch.splice(0)) unwatch();
+  }
+
+  #errorOf({ code, message, at, unknown }: Failure): LanceError {
+    const [line, column] = at ?? [];
+    const isEmpty = code === 'NOT_FOUND' && unknown?.[1].length === 0;
+    const hint = isEmpty ? this.#connection.catalog.emptyHint : unknown && suggest(...unknown);
+    const text = [at && `Line ${line}, column ${column}:`, message, hint].filter(Boolean).join(' ');
+    return new LanceError(code, text, at ? { line, column } : {});
+  }
+}

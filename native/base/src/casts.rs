@@ -1,0 +1,35 @@
+//! Casts that tell which values they changed.
+
+use arrow_array::{Array, ArrayRef, Float64Array, cast::AsArray, types::Float64Type};
+use arrow_ord::cmp;
+use arrow_schema::DataType;
+
+use crate::Result;
+
+/// The array, and the rows whose value it does not hold.
+pub type Cast = (ArrayRef, Vec<usize>);
+
+/// A value survives if casting it back gives the same value.
+pub fn exact(array: &ArrayRef, to: &DataType) -> Result<Cast> {
+    let cast = arrow_cast::cast(array, to)?;
+    let back = arrow_cast::cast(&cast, array.data_type())?;
+    let unfit = if array.data_type().is_floating() {
+        // Arrow's own comparison tells -0 from 0.
+        let (before, after) = (doubles(array)?, doubles(&back)?);
+        before
+            .iter()
+            .zip(&after)
+            .enumerate()
+            .filter(|(_, (a, b))| a != b)
+            .map(|(row, _)| row)
+            .collect()
+    } else {
+        cmp::distinct(array, &back)?.values().set_indices().collect()
+    };
+    Ok((cast, unfit))
+}
+
+pub fn doubles(array: &ArrayRef) -> Result<Float64Array> {
+    Ok(arrow_cast::cast(array, &DataType::Float64)?.as_primitive::<Float64Type>().clone())
+}
+

@@ -1,0 +1,19 @@
+//! Making JavaScript values.
+
+use lancewright_base::Error;
+use napi::{Env, bindgen_prelude::ToNapiValue, sys};
+
+/// A failure as a JavaScript error. Its message is JSON, from which `LanceError` is made.
+pub fn to_js(error: Error) -> napi::Error {
+    napi::Error::from_reason(to_json(&error))
+}
+
+pub fn to_json(value: &impl serde::Serialize) -> String {
+    serde_json::to_string(value).expect("plain data has a JSON form")
+}
+
+/// The N-API handle of a new JavaScript value.
+pub fn handle_of(env: &Env, value: impl ToNapiValue) -> napi::Result<sys::napi_value> {
+    // SAFETY: an `Env` exists only on its own thread, while it is alive.
+    unsafe { ToNapiValue::to_napi_value(env.raw(), value) }
+}

@@ -1,0 +1,106 @@
+//! DataFusion's catalog and schemas over the host's namespaces, for one query.
+//!
+//! The root is the schema `public`. Any other is named by its levels joined with `$`, as Lance does.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use async_trait::async_trait;
+use datafusion::{
+    catalog::{CatalogProvider, SchemaProvider, TableProvider},
+    common::Result,
+    logical_expr::TableType,
+};
+
+use crate::{
+    host::{Listed, Name},
+    plan::Planner,
+};
+
+pub const CATALOG: &str = "lance";
+pub const ROOT: &str = "public";
+pub const INFORMATION_SCHEMA: &str = "information_schema";
+
+/// Each namespace's levels and tables.
+pub type Listing = Vec<(Vec<String>, Vec<Listed>)>;
+
+pub fn schema_name(namespace: &[String]) -> String {
+    match namespace.first().map(String::as_str) {
+        None => ROOT.into(),
+        Some(ROOT | INFORMATION_SCHEMA) => format!("{ROOT}${}", namespace.join("$")),
+        Some(_) => namespace.join("$"),
+    }
+}
+
+/// The namespace that the parts before a table's name stand for.
+pub fn namespace_of(mut parts: &[&str]) -> Vec<String> {
+    if let [CATALOG, _] = parts {
+        parts = &parts[1..];
+    }
+    let mut levels = parts.iter().flat_map(|part| part.split('$')).peekable();
+    levels.next_if(|first| first.eq_ignore_ascii_case(ROOT));
+    levels.map(String::from).collect()
+}
+
+#[derive(Debug, Default)]
+pub struct Catalog(BTreeMap<String, Schema>);
+
+#[derive(Clone, Debug, Default)]
+struct Schema {
+    /// Those that the query names.
+    found: BTreeMap<String, Arc<dyn TableProvider>>,
+    /// Only a query of `information_schema` lists the rest, and opens them if it has to.
+    listed: Option<Arc<(Planner, Vec<String>, Vec<Listed>)>>,
+}
+
+impl Catalog {
+    pub fn add(&mut self, schema: &str, name: &str, table: Arc<dyn TableProvider>) {
+        self.0.entry(schema.into()).or_default().found.insert(name.into(), table);
+    }
+
+    pub fn add_listing(&mut self, listing: Listing, planner: &Planner) {
+        for (namespace, tables) in listing {
+            let schema = self.0.entry(schema_name(&namespace)).or_default();
+            schema.listed = Some(Arc::new((planner.clone(), namespace, tables)));
+        }
+    }
+}
+
+impl CatalogProvider for Catalog {
+    fn schema_names(&self) -> Vec<String> {
+        self.0.keys().cloned().collect()
+    }
+
+    fn schema(&self, name: &str) -> Option<Arc<dyn SchemaProvider>> {
+        Some(Arc::new(self.0.get(name)?.clone()))
+    }
+}
+
+impl Schema {
+    fn tables(&self) -> &[Listed] {
+        self.listed.as_ref().map_or(&[], |listed| &listed.2)
+    }
+}
+
+#[async_trait]
+impl SchemaProvider for Schema {
+    fn table_names(&self) -> Vec<String> {
+        self.tables().iter().map(|table| table.name.clone()).collect()
+    }
+
+    async fn table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
+        let (None, Some(listed)) = (self.found.get(name), &self.listed) else {
+            return Ok(self.found.get(name).cloned());
+        };
+        let (planner, namespace, _) = &**listed;
+        Ok(planner.listed(Name { namespace: namespace.clone(), name: name.into(), is_exact: true }).await)
+    }
+
+    async fn table_type(&self, name: &str) -> Result<Option<TableType>> {
+        let table = self.tables().iter().find(|table| table.name == name);
+        Ok(table.map(|table| if table.is_view { TableType::View } else { TableType::Base }))
+    }
+
+    fn table_exist(&self, name: &str) -> bool {
+        self.found.contains_key(name) || self.tables().iter().any(|table| table.name == name)
+    }
+}

@@ -1,0 +1,165 @@
+//! What is wrong with a statement, and where.
+
+use datafusion::{
+    arrow::error::ArrowError,
+    common::{DataFusionError, SchemaError},
+    sql::sqlparser::{parser::ParserError, tokenizer::Span},
+};
+use lancewright_base::{Code, Error};
+use serde::Serialize;
+
+/// The result of parsing or planning.
+pub type Planned<T> = Result<T, Box<Failure>>;
+
+#[derive(Debug, Serialize)]
+pub struct Failure {
+    pub code: Code,
+    pub message: String,
+    /// The line and the column, from 1.
+    pub at: Option<(u64, u64)>,
+    /// A name that is not known, and those that are. The host says which is nearest.
+    pub unknown: Option<(String, Vec<String>)>,
+}
+
+impl Failure {
+    pub fn new(code: Code, message: impl Into<String>) -> Box<Self> {
+        Box::new(Self { code, message: message.into(), at: None, unknown: None })
+    }
+
+    pub fn invalid(message: impl Into<String>) -> Box<Self> {
+        Self::new(Code::InvalidArgument, message)
+    }
+
+    pub fn unsupported(what: &str) -> Box<Self> {
+        Self::new(Code::Unsupported, format!("{what} is not supported."))
+    }
+
+    pub fn unknown_column(name: &str, known: Vec<String>) -> Box<Self> {
+        Self::invalid(format!("There is no column {name:?}.")).among(name, known)
+    }
+
+    /// The first place that is given stays.
+    pub fn at(mut self: Box<Self>, Span { start, .. }: Span) -> Box<Self> {
+        self.at = self.at.or((start.line > 0).then_some((start.line, start.column)));
+        self
+    }
+
+    pub fn among(mut self: Box<Self>, name: &str, known: Vec<String>) -> Box<Self> {
+        self.unknown = Some((name.to_owned(), known));
+        self
+    }
+
+    /// Takes the place out of a message of the parser.
+    fn of_syntax(text: &str) -> Box<Self> {
+        let split = || {
+            let (problem, place) = text.rsplit_once(" at Line: ")?;
+            let (line, column) = place.split_once(", Column: ")?;
+            Some((problem, Some((line.parse().ok()?, column.parse().ok()?))))
+        };
+        let (problem, at) = split().unwrap_or((text, None));
+        let problem = problem
+            .replace("found: EOF", "found: the end")
+            .replacen("Expected:", "Expected", 1)
+            .replacen("found:", "but found", 1);
+        Box::new(Self { at, ..*Self::invalid(sentence(&problem)) })
+    }
+}
+
+impl From<Error> for Box<Failure> {
+    fn from(error: Error) -> Self {
+        Failure::new(error.code, error.message)
+    }
+}
+
+impl From<ParserError> for Box<Failure> {
+    fn from(error: ParserError) -> Self {
+        match error {
+            ParserError::TokenizerError(text) | ParserError::ParserError(text) => Failure::of_syntax(&text),
+            ParserError::RecursionLimitExceeded => {
+                Failure::new(Code::LimitExceeded, "The statement is nested too deeply. Split it with WITH.")
+            }
+        }
+    }
+}
+
+impl From<DataFusionError> for Box<Failure> {
+    fn from(all: DataFusionError) -> Self {
+        let error = all.iter().next().unwrap_or(&all);
+        let mut failure = match error.find_root() {
+            DataFusionError::SQL(cause, _) => (**cause).clone().into(),
+            DataFusionError::SchemaError(cause, _) => of_schema(cause),
+            _ => of_run(error).into(),
+        };
+        let span = error.diagnostic().and_then(|diagnostic| diagnostic.span);
+        failure.at = failure.at.or(span.map(|span| (span.start.line, span.start.column)));
+        failure
+    }
+}
+
+fn of_schema(error: &SchemaError) -> Box<Failure> {
+    match error {
+        SchemaError::FieldNotFound { field, valid_fields } => {
+            // With the wrong table before it, the name alone would be its own best match.
+            let is_elsewhere = valid_fields.iter().any(|valid| valid.name == field.name);
+            let name = |column: &datafusion::common::Column| match is_elsewhere {
+                true => column.flat_name(),
+                false => column.name.clone(),
+            };
+            let mut known: Vec<_> = valid_fields.iter().map(name).collect();
+            let mut seen = foldhash::HashSet::default();
+            known.retain(|name| seen.insert(name.clone()));
+            Failure::unknown_column(&name(field), known)
+        }
+        SchemaError::AmbiguousReference { field } => Failure::invalid(format!(
+            "More than one table has a column {:?}. Put a table's name before it.",
+            field.name
+        )),
+        other => Failure::invalid(sentence(&other.to_string())),
+    }
+}
+
+/// An error of DataFusion in our terms.
+pub fn of_run(error: &DataFusionError) -> Error {
+    let root = error.find_root();
+    let said = |code, text: &str| Error::new(code, sentence(text));
+    match root {
+        DataFusionError::External(cause) => {
+            cause.downcast_ref::<Error>().cloned().unwrap_or_else(|| said(Code::InvalidValue, &cause.to_string()))
+        }
+        DataFusionError::ArrowError(cause, _) => match &**cause {
+            ArrowError::IoError(_, cause) => no_spilling(cause),
+            cause => said(Code::InvalidValue, &cause.to_string()),
+        },
+        DataFusionError::IoError(cause) => no_spilling(cause),
+        DataFusionError::ResourcesExhausted(cause) => Error::new(
+            Code::LimitExceeded,
+            format!("The statement needs more memory than it may use. Raise memoryLimit. {}", sentence(cause.split(" with ").next().unwrap_or(cause))),
+        ),
+        DataFusionError::NotImplemented(text) => said(Code::Unsupported, text),
+        DataFusionError::Execution(text) => said(Code::InvalidValue, text),
+        DataFusionError::ExecutionJoin(cause) => Error::internal(cause),
+        // DataFusion also calls it internal when a function gets arguments of the wrong types.
+        DataFusionError::Plan(text) | DataFusionError::Internal(text) => said(Code::InvalidArgument, text),
+        other => said(Code::InvalidArgument, &other.message()),
+    }
+}
+
+/// One of our errors, on its way through DataFusion.
+pub fn carried(error: Error) -> DataFusionError {
+    DataFusionError::External(Box::new(error))
+}
+
+fn no_spilling(cause: &std::io::Error) -> Error {
+    Error::new(Code::Storage, format!("Cannot spill to disk: {cause}. Check spillDirectory."))
+}
+
+/// `text` on one line, as a sentence.
+fn sentence(text: &str) -> String {
+    let lines = text.lines().map(str::trim);
+    let lines = lines.filter(|line| !line.is_empty() && !line.starts_with("This issue was likely caused"));
+    let mut text = lines.collect::<Vec<_>>().join(" ");
+    if !text.ends_with(['.', '?']) {
+        text.push('.');
+    }
+    text
+}

@@ -1,0 +1,155 @@
+//! Converts values on their way into a column. Unlike `CAST`, it refuses to change one.
+
+use std::sync::Arc;
+
+use datafusion::{
+    arrow::{
+        array::{Array, ArrayRef},
+        compute::{CastOptions, can_cast_types, cast, cast_with_options},
+        datatypes::{DataType, Field, TimeUnit},
+        util::display::array_value_to_string,
+    },
+    common::Result,
+    logical_expr::ScalarUDF,
+};
+use lancewright_base::{
+    Code, Error,
+    casts::{doubles, exact},
+};
+
+use super::Function;
+use crate::failure::carried;
+
+const MAX_SHOWN: usize = 80;
+
+/// Whether values are converted to this type here. The core's writer converts those with children.
+pub fn is_leaf(ty: &DataType) -> bool {
+    !ty.is_nested() && !ty.is_null()
+}
+
+/// The function that gives its argument the type of `column`.
+pub fn assigning(column: &Field) -> Arc<ScalarUDF> {
+    let (name, place) = (format!("as {}", column.name()), Place::column(column));
+    let (typed, result) = (place.clone(), column.clone());
+    Function::new(
+        &name,
+        move |arguments| typed.check(arguments[0].data_type()).map(|()| result.clone()),
+        move |arguments, rows| place.convert(&arguments[0].to_array(rows)?),
+    )
+    .shared()
+}
+
+/// Where values go.
+#[derive(Clone)]
+pub struct Place {
+    /// Begins a sentence.
+    pub label: String,
+    pub column: Option<String>,
+    pub ty: DataType,
+}
+
+impl Place {
+    fn column(field: &Field) -> Self {
+        Self { label: format!("Column {:?}", field.name()), column: Some(field.name().clone()), ty: field.data_type().clone() }
+    }
+
+    pub fn check(&self, from: &DataType) -> Result<()> {
+        let (from, to) = (plain(from), &self.ty);
+        let kinds: [fn(&DataType) -> bool; 4] = [DataType::is_numeric, is_instant, is_bytes, DataType::is_nested];
+        let is_alike = kinds.iter().any(|is| is(from) && is(to))
+            || (from.is_temporal() && !is_instant(from) && to.is_temporal() && !is_instant(to));
+        let is_parsed = from.is_string() && !to.is_nested() && !matches!(to, DataType::FixedSizeBinary(_));
+        if from == to || from.is_null() || ((is_alike || is_parsed) && can_cast_types(from, to)) {
+            return Ok(());
+        }
+        let problem = format!("{} is {}, but is given {}. CAST the value.", self.label, shown(to), shown(from));
+        Err(self.error(Code::SchemaMismatch, problem))
+    }
+
+    /// `values` have passed `check`.
+    pub fn convert(&self, values: &ArrayRef) -> Result<ArrayRef> {
+        let (values, to) = (cast(values, plain(values.data_type()))?, &self.ty);
+        let from = values.data_type();
+        let (converted, unfit) = match (from, to) {
+            _ if from == to || from.is_null() || to.is_string() || to.is_nested() => {
+                return Ok(cast_with_options(&values, to, &CastOptions { safe: false, ..Default::default() })?);
+            }
+            _ if from.is_string() => {
+                let parsed = parse(&values, to)?;
+                let unparsed = (0..values.len()).find(|&row| values.is_valid(row) && parsed.is_null(row));
+                let (converted, unfit) = if parsed.data_type() == to { (parsed, Vec::new()) } else { exact(&parsed, to).map_err(carried)? };
+                (converted, unparsed.into_iter().chain(unfit).collect())
+            }
+            // Floats take the nearest value, and only an overflow is a loss.
+            _ if to.is_floating() && !from.is_integer() => {
+                let before = nearest_doubles(&values)?;
+                let rounded = cast(&before, to)?;
+                let (before, after) = (doubles(&before).map_err(carried)?, doubles(&rounded).map_err(carried)?);
+                let overflows = |&row: &usize| before.value(row).is_finite() && after.value(row).is_infinite();
+                (rounded, (0..values.len()).filter(overflows).collect())
+            }
+            // A change of zone alone cannot be undone, so only that of the unit is checked.
+            (DataType::Timestamp(unit, _), DataType::Timestamp(_, zone)) => {
+                exact(&cast(&values, &DataType::Timestamp(*unit, zone.clone()))?, to).map_err(carried)?
+            }
+            _ => exact(&values, to).map_err(carried)?,
+        };
+        let Some(row) = unfit.into_iter().find(|&row| values.is_valid(row)) else { return Ok(converted) };
+        let value: String = array_value_to_string(&values, row)?.chars().take(MAX_SHOWN).collect();
+        let value = if from.is_string() { format!("{value:?}") } else { value };
+        let problem = format!("{} is {}, which cannot hold {value} exactly. Correct, round or CAST it.", self.label, shown(to));
+        Err(self.error(Code::InvalidValue, problem))
+    }
+
+    fn error(&self, code: Code, message: String) -> datafusion::common::DataFusionError {
+        carried(Error { path: self.column.iter().cloned().collect(), ..Error::new(code, message) })
+    }
+}
+
+/// Reads text in a type that keeps more digits than `to`, so that their loss shows. Null if it cannot be read.
+fn parse(texts: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    const MAX_DIGITS: i16 = 76;
+    let finer = match to {
+        &(DataType::Decimal128(precision, scale) | DataType::Decimal256(precision, scale)) => {
+            let whole_digits = (i16::from(precision) - i16::from(scale)).clamp(0, MAX_DIGITS);
+            DataType::Decimal256(MAX_DIGITS as u8, (MAX_DIGITS - whole_digits).min(MAX_DIGITS - 1) as i8)
+        }
+        DataType::Timestamp(_, zone) => DataType::Timestamp(TimeUnit::Nanosecond, zone.clone()),
+        DataType::Date32 | DataType::Date64 => DataType::Timestamp(TimeUnit::Nanosecond, None),
+        DataType::Time32(_) | DataType::Time64(_) => DataType::Time64(TimeUnit::Nanosecond),
+        other => other.clone(),
+    };
+    let parsed = cast(texts, &finer)?;
+    Ok(match finer {
+        // Nanoseconds reach only from 1677 to 2262.
+        DataType::Timestamp(_, zone) if parsed.null_count() > texts.null_count() => {
+            cast(texts, &DataType::Timestamp(TimeUnit::Microsecond, zone))?
+        }
+        _ => parsed,
+    })
+}
+
+/// Arrow divides a decimal by a power of ten, which can miss the nearest float.
+fn nearest_doubles(values: &ArrayRef) -> Result<ArrayRef> {
+    let values = if values.data_type().is_decimal() { &cast(values, &DataType::Utf8)? } else { values };
+    Ok(cast(values, &DataType::Float64)?)
+}
+
+fn plain(ty: &DataType) -> &DataType {
+    match ty {
+        DataType::Dictionary(_, values) => values,
+        other => other,
+    }
+}
+
+fn is_instant(ty: &DataType) -> bool {
+    matches!(ty, DataType::Timestamp(..) | DataType::Date32 | DataType::Date64)
+}
+
+fn is_bytes(ty: &DataType) -> bool {
+    matches!(ty, DataType::Binary | DataType::LargeBinary | DataType::BinaryView | DataType::FixedSizeBinary(_))
+}
+
+fn shown(ty: &DataType) -> String {
+    if ty.is_string() { "text".into() } else { ty.to_string() }
+}

@@ -1,0 +1,139 @@
+//! The scalar functions that we add to DataFusion's.
+
+mod assign;
+mod json;
+mod text;
+mod user;
+mod vectors;
+
+use std::{
+    fmt,
+    hash::{Hash, Hasher},
+    sync::Arc,
+};
+
+pub use assign::{assigning, is_leaf};
+use datafusion::{
+    arrow::{
+        array::{ArrayRef, AsArray, StringViewArray},
+        compute::cast,
+        datatypes::{DataType, Field, FieldRef},
+    },
+    common::{Result, ScalarValue, internal_err, plan_err},
+    logical_expr::{
+        ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, TypeSignature,
+        Volatility,
+    },
+};
+pub use json::json_field;
+pub use text::Search;
+pub use user::UserFunction;
+
+pub fn built_in() -> impl Iterator<Item = Arc<ScalarUDF>> {
+    json::all().into_iter().chain(vectors::all()).chain([text::contains_tokens()])
+}
+
+/// A parameter is a function without arguments. Unlike a placeholder it has a type while the
+/// statement is planned, and the optimiser makes a literal of it.
+pub fn parameter(name: &str, column: ArrayRef, field: &Field) -> Result<Arc<ScalarUDF>> {
+    let (field, value) = (field.clone(), ScalarValue::try_from_array(&column, 0)?);
+    let function = Function::new(name, move |_| Ok(field.clone()), move |_, _| Ok(column.clone()));
+    Ok(Function { constant: Some(value), ..function }.shared())
+}
+
+/// The value of a literal or a parameter.
+pub fn constant_of(expr: &Expr) -> Option<ScalarValue> {
+    match expr {
+        Expr::Literal(value, _) => Some(value.clone()),
+        Expr::ScalarFunction(call) => call.func.inner().downcast_ref::<Function>()?.constant.clone(),
+        _ => None,
+    }
+}
+
+type Typing = dyn Fn(&[FieldRef]) -> Result<Field> + Send + Sync;
+type Kernel = dyn Fn(&[ColumnarValue], usize) -> Result<ArrayRef> + Send + Sync;
+
+/// A function that checks its own arguments. Within a statement, its name tells it from others.
+struct Function {
+    name: String,
+    signature: Signature,
+    returns: Box<Typing>,
+    run: Box<Kernel>,
+    constant: Option<ScalarValue>,
+}
+
+impl Function {
+    /// `run` gets the arguments and the number of rows.
+    fn new(
+        name: &str,
+        returns: impl Fn(&[FieldRef]) -> Result<Field> + Send + Sync + 'static,
+        run: impl Fn(&[ColumnarValue], usize) -> Result<ArrayRef> + Send + Sync + 'static,
+    ) -> Self {
+        let signature = Signature::one_of(vec![TypeSignature::Nullary, TypeSignature::VariadicAny], Volatility::Immutable);
+        Self { name: name.into(), signature, returns: Box::new(returns), run: Box::new(run), constant: None }
+    }
+
+    fn shared(self) -> Arc<ScalarUDF> {
+        Arc::new(ScalarUDF::new_from_impl(self))
+    }
+}
+
+impl ScalarUDFImpl for Function {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
+        internal_err!("return_field_from_args answers this")
+    }
+
+    fn return_field_from_args(&self, arguments: ReturnFieldArgs) -> Result<FieldRef> {
+        Ok(Arc::new((self.returns)(arguments.arg_fields)?.with_name(&self.name).with_nullable(true)))
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        let is_constant = self.signature.volatility == Volatility::Immutable
+            && call.args.iter().all(|argument| matches!(argument, ColumnarValue::Scalar(_)));
+        Ok(match is_constant {
+            true => ColumnarValue::Scalar(ScalarValue::try_from_array(&(self.run)(&call.args, 1)?, 0)?),
+            false => ColumnarValue::Array((self.run)(&call.args, call.number_rows)?),
+        })
+    }
+}
+
+impl PartialEq for Function {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
+impl Eq for Function {}
+
+impl Hash for Function {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.name.hash(state);
+    }
+}
+
+impl fmt::Debug for Function {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.name)
+    }
+}
+
+/// A result of type `ty`, if the arguments are what `usage` says.
+fn result_if(is_right: bool, ty: DataType, name: &str, usage: &str) -> Result<Field> {
+    if is_right { Ok(Field::new("", ty, true)) } else { plan_err!("The function '{name}' takes {usage}") }
+}
+
+fn is_text(field: &Field) -> bool {
+    field.data_type().is_string() || field.data_type().is_null()
+}
+
+fn texts_of(argument: &ColumnarValue, rows: usize) -> Result<StringViewArray> {
+    Ok(cast(&argument.to_array(rows)?, &DataType::Utf8View)?.as_string_view().clone())
+}

@@ -1,0 +1,69 @@
+//! A statement's memory limit.
+
+use std::fmt;
+
+use datafusion::{
+    common::Result,
+    execution::memory_pool::{FairSpillPool, MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation},
+};
+
+/// What an operator that cannot spill may hold beyond the limit: the few batches that a merge needs.
+const OVERDRAFT_BYTES: usize = 16 << 20;
+
+/// Shares the limit among the operators that can spill. DataFusion's own pool fails the statement
+/// when those have taken it all and another needs one batch. This one lets that operator go on.
+#[derive(Debug)]
+pub struct Pool(FairSpillPool);
+
+impl Pool {
+    pub fn new(limit: usize) -> Self {
+        Self(FairSpillPool::new(limit))
+    }
+}
+
+impl MemoryPool for Pool {
+    fn name(&self) -> &str {
+        "statement"
+    }
+
+    fn register(&self, consumer: &MemoryConsumer) {
+        self.0.register(consumer);
+    }
+
+    fn unregister(&self, consumer: &MemoryConsumer) {
+        self.0.unregister(consumer);
+    }
+
+    fn grow(&self, reservation: &MemoryReservation, additional: usize) {
+        self.0.grow(reservation, additional);
+    }
+
+    fn shrink(&self, reservation: &MemoryReservation, shrink: usize) {
+        self.0.shrink(reservation, shrink);
+    }
+
+    fn try_grow(&self, reservation: &MemoryReservation, additional: usize) -> Result<()> {
+        self.0.try_grow(reservation, additional).or_else(|error| {
+            let has_no_choice = reservation.size() == 0 || !reservation.consumer().can_spill();
+            if has_no_choice && reservation.size() + additional <= OVERDRAFT_BYTES {
+                self.0.grow(reservation, additional);
+                return Ok(());
+            }
+            Err(error)
+        })
+    }
+
+    fn reserved(&self) -> usize {
+        self.0.reserved()
+    }
+
+    fn memory_limit(&self) -> MemoryLimit {
+        self.0.memory_limit()
+    }
+}
+
+impl fmt::Display for Pool {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}

@@ -1,0 +1,148 @@
+//! Names keep their case, but one without quotes may be written in another. It then stands for the
+//! one known name that differs only in case.
+
+use std::{collections::BTreeSet, convert::Infallible, ops::ControlFlow};
+
+use datafusion::{
+    arrow::datatypes::{DataType, Fields},
+    sql::sqlparser::ast::{
+        AccessExpr, Expr, Ident, JoinConstraint, JoinOperator, ObjectName, ObjectNamePart, Query, Select, SelectItem,
+        SelectItemQualifiedWildcardKind, Statement, TableAlias, TableFactor, Visit, VisitMut, Visitor, VisitorMut,
+    },
+};
+use foldhash::HashMap;
+
+use crate::failure::{Failure, Planned};
+
+/// The names of a statement's tables, columns and aliases, by their lower case.
+#[derive(Default)]
+pub struct Spelling(HashMap<String, BTreeSet<String>>);
+
+impl Spelling {
+    pub fn of(statement: &Statement) -> Self {
+        let mut spelling = Self::default();
+        let _ = Visit::visit(statement, &mut spelling);
+        spelling
+    }
+
+    pub fn learn(&mut self, name: &str, fields: &Fields) {
+        self.add(name);
+        for field in fields {
+            let inner = if let DataType::Struct(inner) = field.data_type() { inner } else { &Fields::empty() };
+            self.learn(field.name(), inner);
+        }
+    }
+
+    pub fn correct(&mut self, statement: &mut Statement) {
+        let _ = VisitMut::visit(statement, self);
+    }
+
+    fn add(&mut self, name: &str) {
+        self.0.entry(name.to_lowercase()).or_default().insert(name.into());
+    }
+
+    fn add_alias(&mut self, alias: &TableAlias) {
+        self.add(&alias.name.value);
+        alias.columns.iter().for_each(|column| self.add(&column.name.value));
+    }
+
+    fn respell(&self, name: &mut Ident) {
+        let lower = name.value.to_lowercase();
+        match self.0.get(&lower) {
+            _ if name.quote_style.is_some() => {}
+            Some(known) if known.len() == 1 => name.value = known.iter().cloned().collect(),
+            Some(_) => {}
+            // DataFusion's own columns, such as those of `information_schema`, are in lower case.
+            None if !name.value.chars().any(char::is_lowercase) => name.value = lower,
+            None => {}
+        }
+    }
+
+    fn respell_all(&self, name: &mut ObjectName) {
+        for part in &mut name.0 {
+            if let ObjectNamePart::Identifier(part) = part {
+                self.respell(part);
+            }
+        }
+    }
+}
+
+impl Visitor for Spelling {
+    type Break = Infallible;
+
+    fn pre_visit_query(&mut self, query: &Query) -> ControlFlow<Infallible> {
+        query.with.iter().flat_map(|with| &with.cte_tables).for_each(|table| self.add_alias(&table.alias));
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_select(&mut self, select: &Select) -> ControlFlow<Infallible> {
+        for item in &select.projection {
+            if let SelectItem::ExprWithAlias { alias, .. } = item {
+                self.add(&alias.value);
+            }
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_table_factor(&mut self, factor: &TableFactor) -> ControlFlow<Infallible> {
+        if let TableFactor::Table { alias: Some(alias), .. }
+        | TableFactor::Derived { alias: Some(alias), .. }
+        | TableFactor::UNNEST { alias: Some(alias), .. }
+        | TableFactor::NestedJoin { alias: Some(alias), .. } = factor
+        {
+            self.add_alias(alias);
+        }
+        ControlFlow::Continue(())
+    }
+}
+
+impl VisitorMut for Spelling {
+    type Break = Infallible;
+
+    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Infallible> {
+        match expr {
+            Expr::Identifier(name) => self.respell(name),
+            Expr::CompoundIdentifier(parts) => parts.iter_mut().for_each(|part| self.respell(part)),
+            // A field of a list's item is not among the known names, and must stay as it is.
+            Expr::CompoundFieldAccess { access_chain, .. } => {
+                for access in access_chain.iter_mut().skip_while(|access| matches!(access, AccessExpr::Dot(_))) {
+                    if let AccessExpr::Dot(Expr::Identifier(name)) = access {
+                        name.quote_style = Some('"');
+                    }
+                }
+            }
+            _ => {}
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Infallible> {
+        for item in &mut select.projection {
+            if let SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(table), _) = item {
+                self.respell_all(table);
+            }
+        }
+        for join in select.from.iter_mut().flat_map(|table| &mut table.joins) {
+            use JoinOperator::*;
+            if let Join(on) | Inner(on) | Left(on) | LeftOuter(on) | Right(on) | RightOuter(on) | FullOuter(on) = &mut join.join_operator
+                && let JoinConstraint::Using(columns) = on
+            {
+                columns.iter_mut().for_each(|column| self.respell_all(column));
+            }
+        }
+        ControlFlow::Continue(())
+    }
+}
+
+/// The index of the column that `name` stands for.
+pub fn find_column<'a>(name: &Ident, columns: impl Iterator<Item = &'a String>) -> Planned<usize> {
+    let (columns, lower): (Vec<_>, _) = (columns.cloned().collect(), name.value.to_lowercase());
+    if let Some(exact) = columns.iter().position(|column| *column == name.value) {
+        return Ok(exact);
+    }
+    let mut alike = (0..columns.len()).filter(|&index| columns[index].to_lowercase() == lower);
+    match (alike.next(), alike.next()) {
+        (Some(only), None) if name.quote_style.is_none() => Ok(only),
+        _ => Err(Failure::unknown_column(&name.value, columns).at(name.span)),
+    }
+}

@@ -1,0 +1,144 @@
+//! Asks the host for the tables that a statement names, and plans those that are views.
+
+use std::sync::Arc;
+
+use datafusion::{
+    catalog::TableProvider,
+    common::TableReference,
+    datasource::{ViewTable, provider_as_source},
+    logical_expr::{LogicalPlan, LogicalPlanBuilder},
+    sql::{parser, sqlparser::{ast::{self, ObjectName, Spanned}, tokenizer::Span}},
+};
+use futures::{FutureExt, future::{BoxFuture, try_join_all}};
+use lancewright_base::Code;
+
+use super::{
+    Planner, Scope,
+    mentions::{Mention, Mentions, TARGET, name_of},
+    outputs::renamed,
+    spelling::{Spelling, find_column},
+};
+use crate::{
+    catalog::{Catalog, INFORMATION_SCHEMA, ROOT},
+    failure::{Failure, Planned},
+    functions::Search,
+    host::{Described, Found, Name, Purpose, Request},
+    syntax,
+    table::HostTable,
+};
+
+const MAX_VIEW_DEPTH: usize = 32;
+const MAX_SEARCH_TERMS: usize = 256;
+
+impl Planner {
+    /// `references` tells tables from those of `WITH`, which are mentioned in the same way.
+    pub(super) async fn catalog(
+        &self,
+        references: Vec<TableReference>,
+        Mentions(mentions): Mentions,
+        scope: &Scope,
+        spelling: &mut Spelling,
+    ) -> Planned<Catalog> {
+        let mut catalog = Catalog::default();
+        if references.iter().any(|table| table.schema() == Some(INFORMATION_SCHEMA)) {
+            catalog.add_listing(self.0.host.ask(Request::List).await?, self);
+        }
+        let (mut keys, mut finding) = (Vec::new(), Vec::new());
+        for table in &references {
+            let key = (table.schema().unwrap_or(ROOT).to_owned(), table.table().to_owned());
+            if let Some(mention) = mentions.get(&key).filter(|_| key.0 != INFORMATION_SCHEMA) {
+                finding.push(self.provider(mention, scope));
+                keys.push(key);
+            }
+        }
+        let tables = try_join_all(finding).await?;
+        for ((schema, name), table) in keys.iter().zip(tables) {
+            spelling.learn(name, table.schema().fields());
+            catalog.add(schema, name, table);
+        }
+        Ok(catalog)
+    }
+
+    /// A table of a listing, unless it cannot be opened.
+    pub async fn listed(&self, name: Name) -> Option<Arc<dyn TableProvider>> {
+        let mention = Mention { name, span: Span::empty(), at: None, search: None };
+        self.provider(&mention, &Scope::of(Purpose::List)).await.ok()
+    }
+
+    /// The table that a statement writes to.
+    pub(super) async fn target(&self, written: &ObjectName) -> Planned<Described> {
+        let name = name_of(written)?;
+        let failure = match self.0.host.ask(Request::Find { name: &name, at: None, purpose: Purpose::Write }).await? {
+            Found::Table(table) => return Ok(table),
+            Found::View { .. } => Failure::invalid(format!("{:?} is a view, which cannot be written to.", label(&name))),
+            Found::Missing { known } => missing(&name, known),
+        };
+        Err(failure.at(written.span()))
+    }
+
+    fn provider<'a>(&'a self, mention: &'a Mention, scope: &'a Scope) -> BoxFuture<'a, Planned<Arc<dyn TableProvider>>> {
+        let Mention { name, span, at, search } = mention;
+        let host = &self.0.host;
+        let finding = async move {
+            if let Some(target) = scope.target.as_ref().filter(|_| name.name == TARGET) {
+                return Ok(Arc::new(HostTable::new(host.clone(), target.clone(), true)) as Arc<dyn TableProvider>);
+            }
+            let table: Arc<dyn TableProvider> = match host.ask(Request::Find { name, at: at.as_ref(), purpose: scope.purpose }).await? {
+                Found::Table(table) => Arc::new(HostTable::new(host.clone(), table, false)),
+                Found::Missing { known } => return Err(missing(name, known)),
+                Found::View { sql, columns, is_saved } => {
+                    let purpose = if is_saved { Purpose::Saved } else { Purpose::Read };
+                    let views = scope.views.iter().cloned().chain([label(name)]).collect();
+                    let plan = self.view(&sql, &columns, Scope { views, ..Scope::of(purpose) }).await;
+                    let plan = plan.map_err(|failure| in_view(failure, name, scope))?;
+Arc::new(ViewTable::new(plan, Some(sql)))
+                }
+            };
+            let Some((column, query)) = search else { return Ok(table) };
+            let (schema, search) = (table.schema(), Search::new(query));
+            let column = find_column(column, schema.fields().iter().map(|field| field.name()))?;
+            if search.terms() > MAX_SEARCH_TERMS {
+                return Err(Failure::new(Code::LimitExceeded, format!("fts takes up to {MAX_SEARCH_TERMS} different words.")));
+            }
+            let rows = LogicalPlanBuilder::scan(TableReference::bare(name.name.as_str()), provider_as_source(table), None)?.build()?;
+            Ok(Arc::new(ViewTable::new(search.plan(rows, schema.field(column).name())?, None)))
+        };
+        finding.map(|found| found.map_err(|failure| failure.at(*span))).boxed()
+    }
+
+    /// Gives the first columns these names.
+    pub(super) async fn view(&self, sql: &str, columns: &[String], scope: Scope) -> Planned<LogicalPlan> {
+        if let Some((last, before)) = scope.views.split_last() {
+            if before.contains(last) {
+                return Err(Failure::invalid(format!("The view {last:?} would read itself.")));
+            } else if before.len() >= MAX_VIEW_DEPTH {
+                return Err(Failure::new(Code::LimitExceeded, format!("Views are nested more than {MAX_VIEW_DEPTH} deep.")));
+            }
+        }
+        if let syntax::Statement::Stock(stock) = syntax::parse(sql, &[])?.statement
+            && let parser::Statement::Statement(statement) = *stock
+            && let ast::Statement::Query(query) = *statement
+        {
+            return renamed(self.named_query(query, scope).await?, columns);
+        }
+        Err(Failure::invalid("A view must be a query."))
+    }
+}
+
+pub fn label(Name { namespace, name, .. }: &Name) -> String {
+    namespace.iter().chain([name]).cloned().collect::<Vec<_>>().join(".")
+}
+
+fn missing(name: &Name, known: Vec<String>) -> Box<Failure> {
+    let name = label(name);
+    Failure::new(Code::NotFound, format!("There is no table {name:?}.")).among(&name, known)
+}
+
+/// A place in a view's text would mislead, so the failure moves to where the view is named.
+fn in_view(mut failure: Box<Failure>, view: &Name, scope: &Scope) -> Box<Failure> {
+    if scope.views.is_empty() {
+        failure.message = format!("The view {:?} cannot be read. {}", label(view), failure.message);
+    }
+    failure.at = None;
+    failure
+}

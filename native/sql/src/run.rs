@@ -1,0 +1,162 @@
+//! Runs a plan, and gives its rows in the layout that the core has for their types.
+
+use std::sync::Arc;
+
+use datafusion::{
+    arrow::{
+        array::{AsArray, RecordBatch, StructArray},
+        compute::{CastOptions, cast_with_options},
+        datatypes::Fields,
+    },
+    common::{
+        DataFusionError,
+        tree_node::TreeNodeRecursion,
+    },
+    datasource::source_as_provider,
+    execution::SessionState,
+    logical_expr::LogicalPlan,
+    physical_plan::{ExecutionPlan, execute_stream, joins::HashJoinExec},
+};
+use futures::{
+    StreamExt, TryStreamExt,
+    stream::{self, BoxStream},
+};
+use lancewright_base::{Code, Result, types::Field};
+
+use crate::{
+    failure::{Failure, Planned, of_run},
+    table::{HostTable, loosened},
+};
+
+/// What a batch should take at most, in the engine and on its way out.
+const BATCH_BYTES: usize = 8 << 20;
+
+/// A batch is held many times over: by each operator, in each partition.
+const BATCHES_PER_LIMIT: usize = 128;
+
+/// A hash table takes about this many times the size of its rows, while it is built.
+const HASH_OVERHEAD: usize = 3;
+
+pub struct Execution {
+    pub fields: Vec<Field>,
+    state: SessionState,
+    logical: LogicalPlan,
+    physical: Arc<dyn ExecutionPlan>,
+}
+
+impl Execution {
+    pub async fn new(mut state: SessionState, plan: LogicalPlan, memory: usize) -> Planned<Self> {
+        let logical = state.optimize(&plan)?;
+        let typed = plan.schema().fields().iter().zip(logical.schema().fields());
+        let fields = typed.map(|(named, typed)| {
+            let field = Field::from_arrow(&(**named).clone().with_data_type(typed.data_type().clone()));
+            let field = field.map_err(|ty| {
+                let message = format!("Column {:?} holds {ty}, which has no type here. CAST it to VARCHAR.", named.name());
+                Failure::new(Code::Unsupported, message)
+            })?;
+            Ok(Field::new(field.name, loosened(&field.ty)))
+        });
+        let fields = fields.collect::<Planned<_>>()?;
+
+        let execution = &mut state.config_mut().options_mut().execution;
+        let batch_bytes = BATCH_BYTES.min(memory / BATCHES_PER_LIMIT);
+        execution.batch_size = (batch_bytes / widest_row(&logical)?).clamp(1, execution.batch_size);
+        if only_passes_rows(&logical) {
+            execution.target_partitions = 1;
+        }
+        let physical = state.query_planner().create_physical_plan(&logical, &state).await?;
+        let mut execution = Self { fields, state, logical, physical };
+        if hashed_bytes(&execution.physical).is_some_and(|bytes| bytes.saturating_mul(HASH_OVERHEAD) > memory) {
+            execution.join_by_sorting().await?;
+        }
+        Ok(execution)
+    }
+
+    pub fn rows(mut self) -> BoxStream<'static, Result<StructArray>> {
+        let fields: Fields = self.fields.iter().map(|field| field.to_arrow()).collect();
+        let starting = async move {
+            loop {
+                let batches = execute_stream(self.physical.clone(), self.state.task_ctx())?;
+                let (first, rest) = batches.into_future().await;
+                // Hash tables are built before the first row comes, so none has to be taken back.
+                let is_exhausted = |error: &DataFusionError| matches!(error.find_root(), DataFusionError::ResourcesExhausted(_));
+                if !matches!(&first, Some(Err(error)) if is_exhausted(error) && self.may_sort_instead()) {
+                    return Ok::<_, DataFusionError>(stream::iter(first).chain(rest));
+                }
+                drop(rest);
+                self.join_by_sorting().await?;
+            }
+        };
+        let pieces = move |batch| {
+            let fields = fields.clone();
+            stream::iter(pieces_of(batch)).map(move |piece| in_layout(&piece, &fields))
+        };
+        stream::once(starting).try_flatten().map_ok(pieces).try_flatten().map_err(|error| of_run(&error)).boxed()
+    }
+
+    fn may_sort_instead(&self) -> bool {
+        self.state.config_options().optimizer.prefer_hash_join && hashed_bytes(&self.physical).is_some()
+    }
+
+    /// DataFusion's hash join cannot spill, and its sort-merge join can.
+    async fn join_by_sorting(&mut self) -> Result<(), DataFusionError> {
+        let options = self.state.config_mut().options_mut();
+        options.optimizer.prefer_hash_join = false;
+        // With one partition it would hash regardless.
+        options.execution.target_partitions = options.execution.target_partitions.max(2);
+        self.physical = self.state.query_planner().create_physical_plan(&self.logical, &self.state).await?;
+        Ok(())
+    }
+}
+
+/// Such a plan runs in one partition, so that its rows keep their order. Scans decode in parallel anyway.
+fn only_passes_rows(plan: &LogicalPlan) -> bool {
+    use LogicalPlan::*;
+    matches!(plan, TableScan(_) | Projection(_) | SubqueryAlias(_) | Limit(_) | Values(_) | Unnest(_) | EmptyRelation(_) | Explain(_) | Analyze(_))
+        && plan.inputs().into_iter().all(only_passes_rows)
+}
+
+fn widest_row(plan: &LogicalPlan) -> Planned<usize> {
+    let mut widest = 1;
+    plan.apply_with_subqueries(|node| {
+        if let LogicalPlan::TableScan(scan) = node
+            && let Some(table) = source_as_provider(&scan.source)?.downcast_ref::<HostTable>()
+        {
+            widest = widest.max(table.row_bytes(&scan.projected_schema));
+        }
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(widest)
+}
+
+/// The estimated size of the largest input that a join hashes, if any does.
+fn hashed_bytes(plan: &Arc<dyn ExecutionPlan>) -> Option<usize> {
+    let own = plan.downcast_ref::<HashJoinExec>().map(|join| {
+        let statistics = join.left().partition_statistics(None).ok();
+        statistics.and_then(|known| known.total_byte_size.get_value().copied()).unwrap_or(0)
+    });
+    plan.children().into_iter().map(hashed_bytes).fold(own, Option::max)
+}
+
+/// Views may share their bytes, so a small batch can stand for more text than one array holds.
+fn pieces_of(batch: RecordBatch) -> impl Iterator<Item = RecordBatch> {
+    let mut pending = vec![batch];
+    std::iter::from_fn(move || {
+        loop {
+            let batch = pending.pop()?;
+            let texts = batch.columns().iter().filter_map(|column| column.as_string_view_opt());
+            let bytes: usize = texts.flat_map(|text| text.lengths()).map(|length| length as usize).sum();
+            match batch.num_rows() {
+                0 => {}
+                rows if rows == 1 || bytes <= BATCH_BYTES => return Some(batch),
+                rows => pending.extend([batch.slice(rows / 2, rows - rows / 2), batch.slice(0, rows / 2)]),
+            }
+        }
+    })
+}
+
+fn in_layout(batch: &RecordBatch, fields: &Fields) -> Result<StructArray, DataFusionError> {
+    let strictly = CastOptions { safe: false, ..Default::default() };
+    let columns = batch.columns().iter().zip(fields).map(|(column, field)| cast_with_options(column, field.data_type(), &strictly));
+    Ok(StructArray::try_new_with_length(fields.clone(), columns.collect::<Result<_, _>>()?, None, batch.num_rows())?)
+}

@@ -1,0 +1,109 @@
+//! How DataFusion is set up.
+
+use std::{
+    path::PathBuf,
+    sync::{Arc, LazyLock},
+};
+
+use datafusion::{
+    arrow::datatypes::{DataType, Field, FieldRef},
+    common::Result,
+    execution::{
+        SessionState, SessionStateBuilder, SessionStateDefaults,
+        runtime_env::RuntimeEnvBuilder,
+    },
+    logical_expr::planner::TypePlanner,
+    prelude::SessionConfig,
+    sql::sqlparser::ast,
+};
+use lancewright_base::runtime;
+use serde::Deserialize;
+
+use crate::{
+    catalog::{CATALOG, ROOT},
+    functions, memory, numbers::MixedNumbers,
+};
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Limits {
+    pub memory: usize,
+    pub spill_directory: PathBuf,
+}
+
+/// Partitions share the memory, and each needs room for some batches.
+const MIN_PARTITION_BYTES: usize = 16 << 20;
+
+/// Every statement begins with a copy of this.
+static TEMPLATE: LazyLock<SessionState> = LazyLock::new(|| {
+    let mut config = SessionConfig::new()
+        .with_default_catalog_and_schema(CATALOG, ROOT)
+        .with_create_default_catalog_and_schema(false)
+        .with_information_schema(true);
+    let options = config.options_mut();
+    // Names keep their case, as JavaScript's do. `plan::spelling` forgives a wrong one.
+    options.sql_parser.enable_ident_normalization = false;
+    options.sql_parser.collect_spans = true;
+    options.execution.time_zone = Some("UTC".into());
+    // It compares fields' metadata, which marks JSON and is not always carried along.
+    options.execution.skip_physical_aggregate_schema_check = true;
+    // Our scans take their filters when they are planned.
+    options.optimizer.enable_dynamic_filter_pushdown = false;
+    options.optimizer.enable_join_dynamic_filter_pushdown = false;
+
+    let mut functions = SessionStateDefaults::default_scalar_functions();
+    functions.extend(functions::built_in());
+    SessionStateBuilder::new()
+        .with_config(config)
+        .with_expr_planners(vec![Arc::new(MixedNumbers)])
+        .with_type_planner(Arc::new(MoreTypes))
+        .with_default_features()
+        .with_scalar_functions(functions)
+        .build()
+});
+
+/// The state of one statement, which has its memory limit and its `now()` to itself.
+pub fn begin(limits: &Limits) -> Result<SessionState> {
+    let environment = RuntimeEnvBuilder::new()
+        .with_memory_pool(Arc::new(memory::Pool::new(limits.memory)))
+        .with_temp_file_path(&limits.spill_directory)
+        .with_max_temp_directory_size(u64::MAX)
+        .build_arc()?;
+    let mut state = SessionStateBuilder::new_from_existing(TEMPLATE.clone()).with_runtime_env(environment).build();
+    let execution = &mut state.config_mut().options_mut().execution;
+    execution.target_partitions = (limits.memory / MIN_PARTITION_BYTES).clamp(1, runtime::threads());
+    // Each partition of a sort sets this aside for merging what it has spilled.
+    let reserve = limits.memory / 16 / execution.target_partitions;
+    execution.sort_spill_reservation_bytes = execution.sort_spill_reservation_bytes.min(reserve);
+    state.mark_start_execution();
+    // Whole milliseconds fit a `Date`, and any column that those do.
+    let now = &mut state.execution_props_mut().query_execution_start_time;
+    *now = now.map(|now| now - std::time::Duration::from_nanos((now.timestamp_subsec_nanos() % 1_000_000).into()));
+    Ok(state)
+}
+
+pub fn function_names(state: &SessionState) -> impl Iterator<Item = &String> {
+    let scalar = state.scalar_functions().keys().chain(state.higher_order_functions().keys());
+    scalar.chain(state.aggregate_functions().keys()).chain(state.window_functions().keys())
+}
+
+pub fn is_built_in(function: &str) -> bool {
+    function_names(&TEMPLATE).any(|name| name == function)
+}
+
+/// Names of types that DataFusion lacks.
+#[derive(Debug)]
+struct MoreTypes;
+
+impl TypePlanner for MoreTypes {
+    fn plan_type_field(&self, ty: &ast::DataType) -> Result<Option<FieldRef>> {
+        use ast::DataType as Sql;
+        let plain = |ty| Some(Arc::new(Field::new("", ty, true)));
+        Ok(match ty {
+            Sql::JSON | Sql::JSONB => Some(Arc::new(functions::json_field(""))),
+            Sql::Blob(_) | Sql::Binary(None) | Sql::Varbinary(_) => plain(DataType::Binary),
+            _ => None,
+        })
+    }
+}
+

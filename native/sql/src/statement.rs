@@ -1,0 +1,122 @@
+//! One statement, as JavaScript drives it: `parse`, `plan`, then `next` until the rows end.
+
+use std::sync::Arc;
+
+use futures::{
+    StreamExt, TryStreamExt,
+    channel::oneshot,
+    stream::{self},
+};
+use lancewright_base::{Error, Result, runtime::lock, types::Field};
+use lancewright_bridge::{Callback, Parcel, Pull, promise, to_js, to_json};
+use napi::{Env, bindgen_prelude::Unknown};
+use napi_derive::napi;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::{
+    failure::Planned,
+    functions::UserFunction,
+    host::Host,
+    plan::{self, Command},
+    run::Execution,
+    session::{self, Limits},
+    syntax::{self, Parameter, Parsed},
+};
+
+#[derive(Deserialize)]
+struct Job {
+    sql: String,
+    parameters: Vec<Parameter>,
+    functions: Vec<UserFunction>,
+    limits: Limits,
+}
+
+#[derive(Serialize)]
+struct Description {
+    command: Command,
+    /// Of the rows that it gives.
+    fields: Vec<Field>,
+}
+
+#[napi]
+pub struct Statement {
+    /// What `plan` takes, and the way to hand its execution to `rows`.
+    unplanned: Option<(Job, Parcel, Host, oneshot::Sender<Execution>)>,
+    parsed: Arc<std::sync::Mutex<Option<Parsed>>>,
+    rows: Pull<Parcel>,
+}
+
+#[napi]
+impl Statement {
+    /// `values` has one row, with a column for each parameter that is a `Parameter::Value`.
+    #[napi(constructor, catch_unwind)]
+    pub fn new(env: &Env, job: String, values: Parcel, host: Unknown) -> napi::Result<Self> {
+        let job = serde_json::from_str(&job).map_err(|error| to_js(Error::internal(error)))?;
+        let (sender, execution) = oneshot::channel::<Execution>();
+        let rows = stream::once(execution).map_err(|_| Error::closed()).map_ok(Execution::rows).try_flatten();
+        Ok(Self {
+            unplanned: Some((job, values, Host(Callback::new(env, host)?), sender)),
+            parsed: Arc::default(),
+            rows: Pull::new(rows.map_ok(Parcel).boxed()),
+        })
+    }
+
+    /// Resolves to JSON: the statement's first words and what it changes, or its `failure`.
+    #[napi(catch_unwind)]
+    pub fn parse<'env>(&self, env: &'env Env) -> napi::Result<Unknown<'env>> {
+        let (job, ..) = self.unplanned.as_ref().ok_or_else(|| to_js(Error::closed()))?;
+        let (sql, parameters, slot) = (job.sql.clone(), job.parameters.clone(), self.parsed.clone());
+        promise(env, async move {
+            outcome(syntax::parse(&sql, &parameters).map(|parsed| {
+                let summary = json!({ "verb": parsed.verb, "changes": plan::changes(&parsed.statement) });
+                *lock(&slot) = Some(parsed);
+                summary
+            }))
+        })
+    }
+
+    /// Resolves to JSON: a `Description`, or its `failure`.
+    #[napi(catch_unwind)]
+    pub fn plan<'env>(&mut self, env: &'env Env) -> napi::Result<Unknown<'env>> {
+        let (unplanned, parsed) = (self.unplanned.take(), lock(&self.parsed).take());
+        let ((job, Parcel(values), host, sender), parsed) = unplanned.zip(parsed).ok_or_else(|| to_js(Error::closed()))?;
+        let planning = async move {
+            let state = session::begin(&job.limits)?;
+            let planner = plan::Planner::new(state.clone(), host, job.functions, &values)?;
+            let words = parsed.words.clone();
+            let planned = async {
+                let (command, rows) = planner.command(parsed).await?;
+                let Some(rows) = rows else { return Ok(Description { command, fields: Vec::new() }) };
+                let execution = Execution::new(state, rows, job.limits.memory).await?;
+                let fields = execution.fields.clone();
+                let _ = sender.send(execution);
+                Planned::Ok(Description { command, fields })
+            };
+            planned.await.map_err(|failure| words.locate(failure))
+        };
+        promise(env, async move { outcome(planning.await) })
+    }
+
+    /// Resolves to a parcel of rows, or to null at the end.
+    #[napi(catch_unwind)]
+    pub fn next<'env>(&self, env: &'env Env) -> napi::Result<Unknown<'env>> {
+        self.rows.next(env, |rows| rows)
+    }
+
+    #[napi(catch_unwind)]
+    pub fn close(&mut self) {
+        self.unplanned = None;
+        self.rows.close();
+        // A large tree is dropped where the stack is made for it.
+        let parsed = self.parsed.clone();
+        lancewright_base::runtime::detach(async move { *lock(&parsed) = None });
+    }
+}
+
+fn outcome(result: Planned<impl Serialize>) -> Result<String> {
+    Ok(match result {
+        Ok(value) => to_json(&value),
+        Err(failure) => to_json(&json!({ "failure": failure })),
+    })
+}

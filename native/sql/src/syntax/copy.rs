@@ -1,0 +1,106 @@
+//! `COPY … TO`, in DataFusion's spelling and in DuckDB's. The host judges the options.
+
+use datafusion::sql::{
+    parser::DFParser,
+    sqlparser::{
+        ast::{Ident, ObjectName, Query},
+        keywords::Keyword,
+        parser::{IsOptional, Parser},
+        tokenizer::Token,
+    },
+};
+use serde::Serialize;
+
+use crate::failure::{Failure, Planned};
+
+pub struct Copy {
+    pub source: CopySource,
+    pub location: String,
+    pub partition_by: Vec<Ident>,
+    pub options: Vec<Setting>,
+    pub is_duck_db: bool,
+}
+
+pub enum CopySource {
+    Table(ObjectName, Vec<Ident>),
+    Query(Box<Query>),
+}
+
+/// A key, and its value unless it stands alone.
+#[derive(Serialize)]
+pub struct Setting(pub String, pub Option<String>);
+
+pub fn parse(stock: &mut DFParser) -> Planned<Copy> {
+    let parser = &mut stock.parser;
+    parser.expect_keyword(Keyword::COPY)?;
+    let source = if parser.consume_token(&Token::LParen) {
+        let query = parser.parse_query()?;
+        parser.expect_token(&Token::RParen)?;
+        CopySource::Query(query)
+    } else {
+        CopySource::Table(parser.parse_object_name(false)?, parser.parse_parenthesized_column_list(IsOptional::Optional, false)?)
+    };
+    if parser.peek_keyword(Keyword::FROM) {
+        let mut failure = Failure::unsupported("COPY FROM");
+        failure.message += " Use CREATE EXTERNAL TABLE and INSERT.";
+        return Err(failure.at(parser.peek_token().span));
+    }
+    parser.expect_keyword(Keyword::TO)?;
+    let next = parser.next_token();
+    let Token::SingleQuotedString(location) = next.token else {
+        return Ok(parser.expected("a path or URL in single quotes", next)?);
+    };
+
+    let mut copy = Copy { source, location, partition_by: Vec::new(), options: Vec::new(), is_duck_db: false };
+    loop {
+        let parser = &mut stock.parser;
+        if parser.parse_keywords(&[Keyword::STORED, Keyword::AS]) {
+            copy.options.push(Setting("format".into(), Some(parser.parse_identifier()?.value)));
+        } else if parser.parse_keywords(&[Keyword::PARTITIONED, Keyword::BY]) {
+            copy.partition_by = columns(parser)?;
+        } else if parser.parse_keyword(Keyword::OPTIONS) {
+            options(stock, &mut copy)?;
+        } else if parser.parse_keyword(Keyword::WITH) || parser.peek_token() == Token::LParen {
+            copy.is_duck_db = true;
+            options(stock, &mut copy)?;
+        } else {
+            return Ok(copy);
+        }
+    }
+}
+
+fn options(stock: &mut DFParser, copy: &mut Copy) -> Planned<()> {
+    stock.parser.expect_token(&Token::LParen)?;
+    while !stock.parser.consume_token(&Token::RParen) {
+        let key = stock.parse_option_key()?;
+        let parser = &mut stock.parser;
+        if key.eq_ignore_ascii_case("partition_by") {
+            copy.partition_by = columns(parser)?;
+        } else {
+            copy.options.push(Setting(key, value(parser)?));
+        }
+        if !parser.consume_token(&Token::Comma) && parser.peek_token() != Token::RParen {
+            return Ok(parser.expected("a comma or )", parser.peek_token())?);
+        }
+    }
+    Ok(())
+}
+
+fn value(parser: &mut Parser) -> Planned<Option<String>> {
+    if matches!(parser.peek_token().token, Token::Comma | Token::RParen) {
+        return Ok(None);
+    }
+    let next = parser.next_token();
+    match next.token {
+        Token::Word(word) => Ok(Some(word.value)),
+        Token::SingleQuotedString(text) | Token::EscapedStringLiteral(text) | Token::Number(text, _) => Ok(Some(text)),
+        _ => Ok(parser.expected("a word, a string or a number", next)?),
+    }
+}
+
+fn columns(parser: &mut Parser) -> Planned<Vec<Ident>> {
+    Ok(match parser.peek_token().token {
+        Token::LParen => parser.parse_parenthesized_column_list(IsOptional::Mandatory, false)?,
+        _ => vec![parser.parse_identifier()?],
+    })
+}

@@ -1,0 +1,72 @@
+//! From text to a syntax tree. Parameters are put in as tokens, never as text.
+
+mod copy;
+mod tokens;
+
+pub use copy::{Copy, CopySource, Setting};
+use datafusion::sql::{
+    parser::{self, DFParserBuilder},
+    sqlparser::{
+        keywords::Keyword,
+        parser::Parser,
+        tokenizer::{Span, Token},
+    },
+};
+pub use tokens::{ARROW, LONG_ARROW, Parameter, Words, split_script};
+
+use crate::failure::{Failure, Planned};
+
+const MAX_NESTING: usize = 100;
+
+const VERBS: [&str; 13] = [
+    "SELECT", "WITH", "VALUES", "INSERT", "UPDATE", "DELETE", "CREATE", "DROP", "COPY", "SHOW", "DESCRIBE", "EXPLAIN", "FROM",
+];
+
+pub struct Parsed {
+    /// Its first word, in capitals.
+    pub verb: String,
+    pub statement: Statement,
+    pub words: Words,
+    /// The text after the first `AS`, if it can be saved: it has no values among its parameters.
+    pub definition: Option<String>,
+}
+
+pub enum Statement {
+    Stock(Box<parser::Statement>),
+    Copy(Box<Copy>),
+}
+
+pub fn parse(sql: &str, parameters: &[Parameter]) -> Planned<Parsed> {
+    let written = tokens::tokenize(sql)?;
+    let (words, definition) = (Words::of(&written), tokens::definition(sql, &written, parameters));
+    let end = written.last().map_or(Span::empty(), |last| Span::new(last.span.end, last.span.end));
+    let tokens = tokens::prepare(written, parameters)?;
+
+    let mut stock = DFParserBuilder::new(tokens).with_recursion_limit(MAX_NESTING).build()?;
+    while stock.parser.consume_token(&Token::SemiColon) {}
+    let first = stock.parser.peek_token();
+    let verb = first.to_string().to_uppercase();
+    let mut parse = || {
+        let statement = match &first.token {
+            Token::EOF => return Err(Failure::invalid("There is no statement.")),
+            Token::Word(word) if word.keyword == Keyword::NoKeyword => {
+                let failure = Failure::invalid(format!("No statement begins with {:?}.", word.value));
+                return Err(failure.at(first.span).among(&word.value, VERBS.map(String::from).into()));
+            }
+            Token::Word(word) if word.keyword == Keyword::COPY => Statement::Copy(Box::new(copy::parse(&mut stock)?)),
+            _ => Statement::Stock(Box::new(stock.parse_statement()?)),
+        };
+        expect_end(&mut stock.parser).map(|()| statement)
+    };
+    Ok(Parsed { verb, statement: parse().map_err(|failure| failure.at(end))?, words, definition })
+}
+
+fn expect_end(parser: &mut Parser) -> Planned<()> {
+    let has_ended = parser.consume_token(&Token::SemiColon);
+    while parser.consume_token(&Token::SemiColon) {}
+    match parser.peek_token() {
+        next if next.token == Token::EOF => Ok(()),
+        next if has_ended => Err(Failure::invalid("A second statement begins here. Run one at a time.").at(next.span)),
+        next => Ok(parser.expected("the end of the statement", next)?),
+    }
+}

@@ -1,0 +1,268 @@
+//! What is done to a statement's tokens before they are parsed.
+
+use std::sync::Arc;
+
+use datafusion::sql::sqlparser::{
+    dialect::GenericDialect,
+    keywords::Keyword,
+    parser::ParserError,
+    tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer},
+};
+use lancewright_base::Code;
+use serde::{Deserialize, Serialize};
+
+use crate::failure::{Failure, Planned};
+
+/// The parser gives JSON's arrows less precedence than `=`. So `a -> b` is handed to it as
+/// `a AT TIME ZONE "->"(b)`, which binds as they should, and is turned back in the tree.
+pub const ARROW: &str = "->";
+pub const LONG_ARROW: &str = "->>";
+
+/// A tree is as deep as a chain of operators is long, and much that walks one recurses.
+const MAX_CHAIN_TOKENS: usize = 4_000;
+
+#[derive(Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Parameter {
+    /// The parts of a name.
+    Identifier(Vec<String>),
+    /// Becomes a literal, because SQL has many places that take nothing else.
+    Text(String),
+    /// It is in the row of values.
+    Value,
+}
+
+/// Where a statement's words are, to place an error that DataFusion gives no place.
+#[derive(Clone)]
+pub struct Words(Arc<[(String, Span)]>);
+
+impl Words {
+    pub fn of(tokens: &[TokenWithSpan]) -> Self {
+        let words = tokens.iter().filter_map(|token| match &token.token {
+            Token::Word(word) => Some((word.value.clone(), token.span)),
+            Token::SingleQuotedString(text) if text.len() < 100 => Some((text.clone(), token.span)),
+            _ => None,
+        });
+        Self(words.collect())
+    }
+
+    /// Puts a failure at the first word that its message quotes.
+    pub fn locate(&self, failure: Box<Failure>) -> Box<Failure> {
+        let mut quoted = failure.message.split(['\'', '"']).skip(1).step_by(2);
+        let find = |name: &str| self.0.iter().find(|(word, _)| word.eq_ignore_ascii_case(name));
+        let found = quoted.find_map(|name| find(name).or_else(|| find(name.split('.').next()?)));
+        failure.at(found.map_or(Span::empty(), |(_, span)| *span))
+    }
+}
+
+pub fn tokenize(sql: &str) -> Planned<Vec<TokenWithSpan>> {
+    Ok(Tokenizer::new(&GenericDialect, sql).tokenize_with_location().map_err(ParserError::from)?)
+}
+
+/// The tokens that the parser gets.
+pub fn prepare(written: Vec<TokenWithSpan>, parameters: &[Parameter]) -> Planned<Vec<TokenWithSpan>> {
+    let tokens = bind(written, parameters)?;
+    check_chains(&tokens)?;
+    let (mut prepared, mut rest) = (Vec::with_capacity(tokens.len()), &tokens[..]);
+    while let [first, after @ ..] = rest {
+        let (replacement, taken) = respelled(rest).unwrap_or_else(|| (vec![first.token.clone()], 1));
+        prepared.extend(replacement.into_iter().map(|token| TokenWithSpan::new(token, first.span)));
+        rest = &after[taken - 1..];
+    }
+    Ok(prepared)
+}
+
+/// The parser's spelling of what it does not know, and how many tokens that stands for.
+fn respelled(tokens: &[TokenWithSpan]) -> Option<(Vec<Token>, usize)> {
+    let token = |index: usize| tokens.get(index).map(|token| &token.token);
+    let literal = |index| {
+        token(index).filter(|token| matches!(token, Token::Number(..) | Token::SingleQuotedString(_) | Token::Placeholder(_))).cloned()
+    };
+    match [0, 1, 2].map(|index| token(index).map_or(Keyword::NoKeyword, keyword_of)) {
+        [kind @ (Keyword::VERSION | Keyword::TIMESTAMP), Keyword::AS, Keyword::OF] => {
+            let name = Token::make_word(if kind == Keyword::VERSION { "version" } else { "timestamp" }, Some('"'));
+            let is_typed = token(3).map(keyword_of) == Some(Keyword::TIMESTAMP);
+            let at = 3 + usize::from(is_typed);
+            Some((vec![Token::LParen, name, Token::RArrow, literal(at)?, Token::RParen], at + 1))
+        }
+        _ => {
+            let arrow = match token(0)? {
+                Token::Arrow => ARROW,
+                Token::LongArrow => LONG_ARROW,
+                _ => return None,
+            };
+            let call = [Token::make_word(arrow, Some('"')), Token::LParen, literal(1)?, Token::RParen];
+            Some((["AT", "TIME", "ZONE"].map(Token::make_keyword).into_iter().chain(call).collect(), 2))
+        }
+    }
+}
+
+/// Drops white space, and replaces `$1` and `?`. Every parameter must be used.
+fn bind(written: Vec<TokenWithSpan>, parameters: &[Parameter]) -> Planned<Vec<TokenWithSpan>> {
+    let (mut tokens, mut is_used, mut numbers) = (Vec::new(), vec![false; parameters.len()], Numbers::default());
+    for TokenWithSpan { token, span } in written {
+        let mut push = |token| tokens.push(TokenWithSpan::new(token, span));
+        let Token::Placeholder(text) = &token else {
+            if !matches!(token, Token::Whitespace(_)) {
+                push(token);
+            }
+            continue;
+        };
+        let index = numbers.index_of(text).map_err(|failure| failure.at(span))?;
+        match parameters.get(index) {
+            Some(Parameter::Identifier(parts)) => {
+                for (index, part) in parts.iter().enumerate() {
+                    (index > 0).then(|| push(Token::Period));
+                    push(Token::make_word(part, Some('"')));
+                }
+            }
+            Some(Parameter::Text(text)) => push(Token::SingleQuotedString(text.clone())),
+            Some(Parameter::Value) => push(Token::Placeholder(format!("${}", index + 1))),
+            None => {
+                let message = format!("Parameter {} has no value: {} were given.", index + 1, parameters.len());
+                return Err(Failure::invalid(message).at(span));
+            }
+        }
+        is_used[index] = true;
+    }
+    match is_used.iter().position(|is_used| !is_used) {
+        None => Ok(tokens),
+        Some(index) => Err(Failure::invalid(format!(
+            "Parameter {} is not used. A parameter stands alone, with no quotes around it.",
+            index + 1
+        ))),
+    }
+}
+
+#[derive(Default)]
+struct Numbers {
+    unnumbered: usize,
+    has_numbered: bool,
+}
+
+impl Numbers {
+    fn index_of(&mut self, placeholder: &str) -> Planned<usize> {
+        self.unnumbered += usize::from(placeholder == "?");
+        self.has_numbered |= placeholder != "?";
+        let number = if placeholder == "?" { Some(self.unnumbered) } else { placeholder[1..].parse().ok() };
+        let index = number.and_then(|number| number.checked_sub(1));
+        let index = index.filter(|_| !(self.has_numbered && self.unnumbered > 0));
+        index.ok_or_else(|| Failure::invalid("Parameters are written as $1, $2 and so on, or all as ?."))
+    }
+}
+
+/// Items of a list and branches of a `CASE` lie side by side in the tree. All else may lie in line.
+fn check_chains(tokens: &[TokenWithSpan]) -> Planned<()> {
+    const SET_OPERATION_TOKENS: usize = 8;
+    #[derive(Default)]
+    struct Level {
+        /// Of the operations and tables so far, which no comma ends.
+        lasting: usize,
+        item: usize,
+        /// The longest chain inside this item, and inside any before it.
+        inner: usize,
+        longest: usize,
+    }
+    let mut levels = vec![Level::default()];
+    for token in tokens {
+        let keyword = keyword_of(&token.token);
+        if levels.len() > 1
+            && (matches!(token.token, Token::RParen | Token::RBracket) || keyword == Keyword::END)
+            && let (Some(closed), Some(level)) = (levels.pop(), levels.last_mut())
+        {
+            level.inner = level.inner.max(closed.longest);
+        }
+        let Some(level) = levels.last_mut() else { break };
+        match keyword {
+            Keyword::UNION | Keyword::INTERSECT | Keyword::EXCEPT | Keyword::JOIN => level.lasting += SET_OPERATION_TOKENS,
+            _ if keyword == Keyword::WHEN || token.token == Token::Comma => (level.item, level.inner) = (0, 0),
+            _ if keyword == Keyword::SELECT => level.item = 0,
+            _ => level.item += 1,
+        }
+        level.longest = level.longest.max(level.lasting + level.item + level.inner);
+        if level.longest > MAX_CHAIN_TOKENS {
+            let message = format!("A chain of operators has more than {MAX_CHAIN_TOKENS} tokens. Use IN, or a table of values.");
+            return Err(Failure::new(Code::LimitExceeded, message).at(token.span));
+        }
+        if matches!(token.token, Token::LParen | Token::LBracket) || keyword == Keyword::CASE {
+            levels.push(Level::default());
+        }
+    }
+    Ok(())
+}
+
+/// The text after the first `AS`, with its identifiers filled in. None if it has other parameters.
+pub fn definition(sql: &str, tokens: &[TokenWithSpan], parameters: &[Parameter]) -> Option<String> {
+    let mut numbers = Numbers::default();
+    let mut definition: Option<String> = None;
+    for (token, text) in with_texts(sql, tokens) {
+        let text = match token {
+            Token::SemiColon => break,
+            Token::Placeholder(placeholder) => {
+                let Parameter::Identifier(parts) = parameters.get(numbers.index_of(placeholder).ok()?)? else { return None };
+                let quoted: Vec<_> = parts.iter().map(|part| format!("\"{}\"", part.replace('"', "\"\""))).collect();
+                &format!(" {} ", quoted.join("."))
+            }
+            _ => text,
+        };
+        match &mut definition {
+            Some(definition) => definition.push_str(text),
+            None => definition = (keyword_of(token) == Keyword::AS).then(String::new),
+        }
+    }
+    Some(definition?.trim().to_owned())
+}
+
+#[derive(Serialize)]
+pub struct Script<'a> {
+    statements: Vec<&'a str>,
+    rest: &'a str,
+    /// Whether `rest` has more than white space and comments.
+    #[serde(rename = "hasRest")]
+    has_rest: bool,
+}
+
+/// The pieces add up to `text`. One without a statement is joined to the next.
+pub fn split_script(text: &str) -> Script<'_> {
+    let mut tokens = Vec::new();
+    // An open string or comment is the start of a statement that has yet to end.
+    let is_open = Tokenizer::new(&GenericDialect, text).tokenize_with_location_into_buf(&mut tokens).is_err();
+    let (mut statements, mut start, mut end, mut has_rest) = (Vec::new(), 0, 0, false);
+    for (token, piece) in with_texts(text, &tokens) {
+        end += piece.len();
+        match token {
+            Token::SemiColon if has_rest => {
+                statements.push(&text[start..end]);
+                (start, has_rest) = (end, false);
+            }
+            Token::SemiColon | Token::Whitespace(_) => {}
+            _ => has_rest = true,
+        }
+    }
+    Script { statements, rest: &text[start..], has_rest: has_rest || is_open }
+}
+
+/// Each token with the text that it was written as.
+fn with_texts<'a, 'b>(mut sql: &'a str, tokens: &'b [TokenWithSpan]) -> impl Iterator<Item = (&'b Token, &'a str)> {
+    let mut at = Location::new(1, 1);
+    tokens.iter().map(move |token| {
+        let mut length = 0;
+        for character in sql.chars() {
+            if at >= token.span.end {
+                break;
+            }
+            length += character.len_utf8();
+            at = if character == '\n' { Location::new(at.line + 1, 1) } else { Location::new(at.line, at.column + 1) };
+        }
+        let text;
+        (text, sql) = sql.split_at(length);
+        (&token.token, text)
+    })
+}
+
+fn keyword_of(token: &Token) -> Keyword {
+    match token {
+        Token::Word(word) => word.keyword,
+        _ => Keyword::NoKeyword,
+    }
+}

@@ -1,0 +1,52 @@
+//! Cuts the core's large arrays into the engine's small ones.
+
+use std::{ops::Range, sync::Arc};
+
+use bytes::Bytes;
+use datafusion::arrow::{
+    array::{Array, ArrayRef, AsArray, MutableArrayData, StringArray, make_array},
+    buffer::{Buffer, OffsetBuffer},
+    datatypes::DataType,
+    error::ArrowError,
+};
+
+/// DataFusion charges a slice with all the memory that it is cut from, and would spill many times too
+/// soon. These rows are charged with their own size. Numbers and strings are not copied for that.
+pub fn slice(array: &ArrayRef, rows: Range<usize>) -> Result<ArrayRef, ArrowError> {
+    if rows.len() == array.len() {
+        return Ok(array.clone());
+    }
+    let part = array.slice(rows.start, rows.len());
+    Ok(match part.data_type() {
+        ty if ty.is_primitive() => {
+            let data = part.to_data();
+            let values = alone(data.buffers()[0].clone());
+            make_array(data.into_builder().buffers(vec![values]).build()?)
+        }
+        DataType::Utf8 => {
+            let texts = part.as_string::<i32>();
+            let (start, end) = (texts.value_offsets()[0], texts.value_offsets()[texts.len()]);
+            let values = alone(texts.values().slice_with_length(start as usize, (end - start) as usize));
+            let offsets = OffsetBuffer::new(texts.value_offsets().iter().map(|offset| offset - start).collect());
+            // SAFETY: these are the strings of a valid array, whose offsets and bytes have moved alike.
+            Arc::new(unsafe { StringArray::new_unchecked(offsets, values, texts.nulls().cloned()) })
+        }
+        _ => {
+            let data = part.to_data();
+            let mut copy = MutableArrayData::new(vec![&data], false, data.len());
+            copy.extend(0, 0, data.len());
+            make_array(copy.freeze())
+        }
+    })
+}
+
+/// The same bytes, as an allocation of just their length.
+fn alone(buffer: Buffer) -> Buffer {
+    struct Owner(Buffer);
+    impl AsRef<[u8]> for Owner {
+        fn as_ref(&self) -> &[u8] {
+            &self.0
+        }
+    }
+    Bytes::from_owner(Owner(buffer)).into()
+}
