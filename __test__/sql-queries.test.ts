@@ -35,7 +35,9 @@ describe('a query', () => {
     const path = freshPath();
     const writer = await openWriter(path);
     await writer.write(db.query`SELECT id, 'a' AS tag FROM numbers`, { key: 'id' });
-    await writer.write(db.query`SELECT id + 2 AS id, 'b' AS tag FROM numbers WHERE id = 0`, { mode: 'upsert' });
+    await writer.write(db.query`SELECT id + 2 AS id, 'b' AS tag FROM numbers WHERE id = 0`, {
+      mode: 'upsert',
+    });
     await writer.commit([await writer.stage(db.query`SELECT 7.0 AS id, 'c' AS tag`)]);
     await writer.close();
     expect((await agreedRows(path)).map(({ id, tag }) => id + tag)).toEqual(['0a', '1a', '2b', '7c']);
@@ -79,21 +81,31 @@ table = pa.table({
 lance.write_dataset(table, path).delete('text IS NULL')`,
       { path: pathOf('theirs') },
     );
-    expect(await rows(`SELECT * FROM theirs WHERE kind = 'x' AND text < 'b'`)).toEqual([{ text: 'a', kind: 'x', list: [1] }]);
+    expect(await rows(`SELECT * FROM theirs WHERE kind = 'x' AND text < 'b'`)).toEqual([
+      { text: 'a', kind: 'x', list: [1] },
+    ]);
     expect(await rows('SELECT count(*) FROM theirs')).toEqual([{ 'count(*)': 1 }]);
   });
 
   test('keeps the stored order while it only passes rows on', async () => {
     const { values } = await lake({ numbers: { source: ids(100_000), options: { maxRowsPerFile: 30_000 } } });
-    expect(await values('SELECT id + 0 FROM numbers WHERE id >= 10')).toEqual(range(99_990, (index) => index + 10));
+    expect(await values('SELECT id + 0 FROM numbers WHERE id >= 10')).toEqual(
+      range(99_990, (index) => index + 10),
+    );
     expect(await values('SELECT id FROM numbers LIMIT 2 OFFSET 60000')).toEqual([60_000, 60_001]);
   });
 
   test('holds one version of a table, however often it reads it', async () => {
     const { db, pathOf, values } = await lake({ numbers: ids(3) });
     await db.execute`CREATE VIEW again AS SELECT * FROM numbers`;
-    db.registerFunction('meddle', { args: [], returns: t.int32(), run: () => write(pathOf('numbers'), ids(1)).then(() => 0) });
-    expect(await values('SELECT (SELECT meddle()) + (SELECT sum(id + 1) FROM NUMBERS), sum(id + 1) FROM again')).toEqual([6, 6]);
+    db.registerFunction('meddle', {
+      args: [],
+      returns: t.int32(),
+      run: () => write(pathOf('numbers'), ids(1)).then(() => 0),
+    });
+    expect(
+      await values('SELECT (SELECT meddle()) + (SELECT sum(id + 1) FROM NUMBERS), sum(id + 1) FROM again'),
+    ).toEqual([6, 6]);
     expect(await values('SELECT count(*) FROM numbers')).toEqual([4]);
   });
 
@@ -114,26 +126,36 @@ lance.write_dataset(table, path).delete('text IS NULL')`,
     ])
       expect(await values(`SELECT count(numbers.id) FROM numbers ${clause}`, parameters)).toEqual([1]);
     expect(await values('SELECT count(*) FROM numbers VERSION AS OF 1 old, numbers')).toEqual([3]);
-    await expect(db.query`SELECT * FROM numbers VERSION AS OF 9`.toArray()).toFailWith('NOT_FOUND', 'no version 9');
+    await expect(db.query`SELECT * FROM numbers VERSION AS OF 9`.toArray()).toFailWith(
+      'NOT_FOUND',
+      'no version 9',
+    );
   });
 });
 
 describe('names', () => {
   test('keep their case, and match in any case without quotes', async () => {
     const { rows } = await lake({ People: people });
-    expect(await rows('SELECT FIRSTNAME, p.Home.ZipCode, ID AS personId FROM people P WHERE Id = 1 ORDER BY PERSONID')).toEqual([
-      { firstName: 'Ada', ZipCode: '1000', personId: 1 },
-    ]);
-    expect(await rows('WITH Few AS (SELECT id FROM People) SELECT COUNT(*) FROM few JOIN PEOPLE USING (ID)')).toEqual([{ 'count(*)': 3 }]);
-    await expect(rows('SELECT "firstname" FROM People')).toFailWith('INVALID_ARGUMENT', 'Did you mean "firstName"?');
+    expect(
+      await rows(
+        'SELECT FIRSTNAME, p.Home.ZipCode, ID AS personId FROM people P WHERE Id = 1 ORDER BY PERSONID',
+      ),
+    ).toEqual([{ firstName: 'Ada', ZipCode: '1000', personId: 1 }]);
+    expect(
+      await rows('WITH Few AS (SELECT id FROM People) SELECT COUNT(*) FROM few JOIN PEOPLE USING (ID)'),
+    ).toEqual([{ 'count(*)': 3 }]);
+    await expect(rows('SELECT "firstname" FROM People')).toFailWith(
+      'INVALID_ARGUMENT',
+      'Did you mean "firstName"?',
+    );
     await expect(rows('SELECT * FROM "people"')).toFailWith('NOT_FOUND', 'Did you mean "People"?');
   });
 
   test('of columns are as written, and all differ', async () => {
     const { rows } = await lake({ people });
-    expect(await rows('SELECT a.id, b.id, a.id * 2, 1, 1 FROM people a JOIN people b ON b.id = a.id + 2')).toEqual([
-      { id: 1, id_2: 3, 'a.id * 2': 2, 1: 1, '1_2': 1 },
-    ]);
+    expect(
+      await rows('SELECT a.id, b.id, a.id * 2, 1, 1 FROM people a JOIN people b ON b.id = a.id + 2'),
+    ).toEqual([{ id: 1, id_2: 3, 'a.id * 2': 2, 1: 1, '1_2': 1 }]);
     expect(Object.keys((await rows('SELECT * FROM people a, people b LIMIT 1'))[0])).toHaveLength(6);
     const [odd] = await rows('SELECT 1 AS "__proto__"');
     expect(Object.entries(odd)).toEqual([['__proto__', 1]]);
@@ -151,11 +173,25 @@ describe('parameters', () => {
 
   test('keep their types', async () => {
     const { db } = await lake({}, { int64: 'bigint' });
-    const given = [1.5, 2n ** 63n, true, null, new Date(123), Uint8Array.of(1), Float32Array.of(0.5), ['a'], { a: 'b' }];
+    const given = [
+      1.5,
+      2n ** 63n,
+      true,
+      null,
+      new Date(123),
+      Uint8Array.of(1),
+      Float32Array.of(0.5),
+      ['a'],
+      { a: 'b' },
+    ];
     const [row] = await db.query(`SELECT ${given.map((_, index) => `$${index + 1}`)}`, given).toArray();
-    expect(JSON.stringify(Object.values(row).map((value) => String(ArrayBuffer.isView(value) ? [...(value as Uint8Array)] : value)))).toBe(
-      JSON.stringify(given.map(String)),
-    );
+    expect(
+      JSON.stringify(
+        Object.values(row).map((value) =>
+          String(ArrayBuffer.isView(value) ? [...(value as Uint8Array)] : value),
+        ),
+      ),
+    ).toBe(JSON.stringify(given.map(String)));
     expect(await db.query`SELECT ${7} AS n`.toArray()).toEqual([{ n: 7n }]);
   });
 
@@ -170,8 +206,13 @@ describe('parameters', () => {
     const name = 'a "b"; --';
     const { db } = await lake({ odd: [{ [name]: 1 }, { [name]: 2 }] });
     const where = sql`${identifier(name)} > ${1}`;
-    expect(await db.query(sql`SELECT * FROM ${identifier('public', 'odd')} WHERE ${where}`).toArray()).toEqual([{ [name]: 2 }]);
-    await expect(db.query`SELECT * FROM ${'odd'}`.toArray()).toFailWith('INVALID_ARGUMENT', 'identifier(name)');
+    expect(
+      await db.query(sql`SELECT * FROM ${identifier('public', 'odd')} WHERE ${where}`).toArray(),
+    ).toEqual([{ [name]: 2 }]);
+    await expect(db.query`SELECT * FROM ${'odd'}`.toArray()).toFailWith(
+      'INVALID_ARGUMENT',
+      'identifier(name)',
+    );
   });
 
   test.each([
@@ -190,11 +231,25 @@ describe('parameters', () => {
 
 test('decimals stay exact beside literals and parameters', async () => {
   const schema = t.schema({ price: t.decimal(30, 2), ratio: t.float64() });
-  const { values } = await lake({ prices: { source: [{ price: '12345678901234567890.10', ratio: 1e20 }], options: { schema } } });
-  expect(await values('SELECT price * 1.1, price + $1 FROM prices', [0.2])).toEqual(['13580246791358024679.110', '12345678901234567890.30']);
-  expect(await values('SELECT price = 12345678901234567890.10, price = 12345678901234567890.11, price < ratio FROM prices')).toEqual([true, false, true]);
-  expect(await values('SELECT price BETWEEN 0.5 AND 1e30, price IN (0.5, 1.5, 2.5, 3.5) FROM prices')).toEqual([true, false]);
-  expect(await values('SELECT 1.5, CAST(0.1234567890123456789 AS DECIMAL(20, 19))')).toEqual([1.5, '0.1234567890123456789']);
+  const { values } = await lake({
+    prices: { source: [{ price: '12345678901234567890.10', ratio: 1e20 }], options: { schema } },
+  });
+  expect(await values('SELECT price * 1.1, price + $1 FROM prices', [0.2])).toEqual([
+    '13580246791358024679.110',
+    '12345678901234567890.30',
+  ]);
+  expect(
+    await values(
+      'SELECT price = 12345678901234567890.10, price = 12345678901234567890.11, price < ratio FROM prices',
+    ),
+  ).toEqual([true, false, true]);
+  expect(
+    await values('SELECT price BETWEEN 0.5 AND 1e30, price IN (0.5, 1.5, 2.5, 3.5) FROM prices'),
+  ).toEqual([true, false]);
+  expect(await values('SELECT 1.5, CAST(0.1234567890123456789 AS DECIMAL(20, 19))')).toEqual([
+    1.5,
+    '0.1234567890123456789',
+  ]);
 });
 
 describe('a scan', () => {
@@ -228,23 +283,45 @@ describe('a scan', () => {
     });
     const source = range(200, (id) => ({
       id,
-      ...(id % 7 > 0 && { n: (id % 5) - 2, x: [0.5, -1, NaN, Infinity][id % 4], text: 'aéZ'[id % 3], flag: id % 2 === 0 }),
+      ...(id % 7 > 0 && {
+        n: (id % 5) - 2,
+        x: [0.5, -1, NaN, Infinity][id % 4],
+        text: 'aéZ'[id % 3],
+        flag: id % 2 === 0,
+      }),
       ...(id % 3 > 0 && { day: new Date((id % 4) * 864e5), price: (id % 6) / 2, s: { n: id % 3 } }),
     }));
     const { db, pathOf, values } = await lake({ stored: { source, options: { schema } } });
     const dataset = await openDataset(pathOf('stored'));
     db.registerTable('passed', () => dataset.scan());
-    const operands = { n: ['0', '-1', '0.5', '999'], x: ['0.5', '1', "'NaN'::DOUBLE"], text: ["'a'", "'é'", "''"], day: ["'1970-01-02'"], price: ['1', '1.5', '1.25'], 's.n': ['1'], flag: ['true'] };
+    const operands = {
+      n: ['0', '-1', '0.5', '999'],
+      x: ['0.5', '1', "'NaN'::DOUBLE"],
+      text: ["'a'", "'é'", "''"],
+      day: ["'1970-01-02'"],
+      price: ['1', '1.5', '1.25'],
+      's.n': ['1'],
+      flag: ['true'],
+    };
     const comparison = fc.constantFrom(...Object.entries(operands)).chain(([column, literals]) => {
       const literal = fc.constantFrom(...literals, 'NULL');
       return fc.oneof(
-        fc.tuple(fc.constantFrom('=', '<>', '<', '<=', '>', '>='), literal, fc.boolean()).map(([op, value, flips]) => (flips ? `${value} ${op} ${column}` : `${column} ${op} ${value}`)),
+        fc
+          .tuple(fc.constantFrom('=', '<>', '<', '<=', '>', '>='), literal, fc.boolean())
+          .map(([op, value, flips]) => (flips ? `${value} ${op} ${column}` : `${column} ${op} ${value}`)),
         fc.array(literal, { minLength: 1, maxLength: 5 }).map((list) => `${column} IN (${list})`),
         fc.constantFrom(`${column} IS NULL`, 'flag'),
       );
     });
     const { predicate } = fc.letrec((tie) => ({
-      predicate: fc.oneof({ maxDepth: 2 }, comparison, tie('predicate').map((inner) => `NOT (${inner})`), fc.tuple(tie('predicate'), fc.constantFrom('AND', 'OR'), tie('predicate')).map(([a, op, b]) => `(${a}) ${op} (${b})`)),
+      predicate: fc.oneof(
+        { maxDepth: 2 },
+        comparison,
+        tie('predicate').map((inner) => `NOT (${inner})`),
+        fc
+          .tuple(tie('predicate'), fc.constantFrom('AND', 'OR'), tie('predicate'))
+          .map(([a, op, b]) => `(${a}) ${op} (${b})`),
+      ),
     }));
     await fc.assert(
       fc.asyncProperty(predicate, async (where) => {
@@ -256,10 +333,15 @@ describe('a scan', () => {
   });
 
   test('shares out rows around deleted ones', async () => {
-    const { db, values } = await lake({ numbers: { source: ids(70_000), options: { maxRowsPerFile: 30_000 } } });
+    const { db, values } = await lake({
+      numbers: { source: ids(70_000), options: { maxRowsPerFile: 30_000 } },
+    });
     await db.execute`DELETE FROM numbers WHERE id % 3 = 0`;
     const left = ids(70_000).filter(({ id }) => id % 3);
-    expect(await values('SELECT count(DISTINCT id), sum(id) FROM numbers')).toEqual([left.length, left.reduce((sum, { id }) => sum + id, 0)]);
+    expect(await values('SELECT count(DISTINCT id), sum(id) FROM numbers')).toEqual([
+      left.length,
+      left.reduce((sum, { id }) => sum + id, 0),
+    ]);
   });
 });
 
@@ -267,7 +349,9 @@ describe('under a memory limit', () => {
   let folder;
   const count = 400_000;
   beforeAll(async () => {
-    ({ folder } = await lake({ big: range(count, (id) => ({ id, key: (id * 7919) % count, text: `${id}`.padStart(60, 'x') })) }));
+    ({ folder } = await lake({
+      big: range(count, (id) => ({ id, key: (id * 7919) % count, text: `${id}`.padStart(60, 'x') })),
+    }));
   });
 
   test('a sort spills, and leaves nothing behind', async () => {
@@ -276,7 +360,9 @@ describe('under a memory limit', () => {
     const { db, values } = await connected(folder, { memoryLimit: 24 << 20, spillDirectory });
     const { key } = await db.query`SELECT key, text FROM big ORDER BY key`.toColumns();
     expect(Array.from(key).every((value, index) => value === index) && key.length).toBe(count);
-    expect((await values('EXPLAIN ANALYZE SELECT key, text FROM big ORDER BY key')).at(-1)).toMatch(/spill_count=[1-9]/);
+    expect((await values('EXPLAIN ANALYZE SELECT key, text FROM big ORDER BY key')).at(-1)).toMatch(
+      /spill_count=[1-9]/,
+    );
     while (readdirSync(spillDirectory).length > 0) await new Promise((resolve) => setTimeout(resolve, 5));
   });
 
@@ -290,7 +376,10 @@ describe('under a memory limit', () => {
 
   test('what cannot spill names the limit', async () => {
     const { values } = await connected(folder, { memoryLimit: 16 << 20 });
-    await expect(values(`SELECT length(string_agg(text || text, '')) FROM big`)).toFailWith('LIMIT_EXCEEDED', 'memoryLimit');
+    await expect(values(`SELECT length(string_agg(text || text, '')) FROM big`)).toFailWith(
+      'LIMIT_EXCEEDED',
+      'memoryLimit',
+    );
   });
 });
 
@@ -319,7 +408,10 @@ describe('stopping', () => {
     const { db, pathOf } = await lake({ numbers: ids(1) });
     const [began, proceed] = [gate(), gate()];
     db.registerTable('slow', async () => (began.open(), await proceed.opened, ids(2)));
-    const [reading, writing] = [db.query(ENDLESS).toArray(), db.execute`INSERT INTO numbers SELECT * FROM slow`];
+    const [reading, writing] = [
+      db.query(ENDLESS).toArray(),
+      db.execute`INSERT INTO numbers SELECT * FROM slow`,
+    ];
     await began.opened;
     const closing = db.close();
     await expect(reading).toFailWith('CLOSED');
@@ -353,7 +445,13 @@ describe('stopping', () => {
 
 describe('an error', () => {
   test.each([
-    ['SELECT\n  frstName FROM people', 'INVALID_ARGUMENT', 'There is no column "frstName". Did you mean "firstName"?', 2, 3],
+    [
+      'SELECT\n  frstName FROM people',
+      'INVALID_ARGUMENT',
+      'There is no column "frstName". Did you mean "firstName"?',
+      2,
+      3,
+    ],
     ['SELECT p.idd FROM people p', 'INVALID_ARGUMENT', 'Did you mean "id"?', 1, 8],
     ['SELECT * FROM peple', 'NOT_FOUND', 'There is no table "peple". Did you mean "people"?', 1, 15],
     ['SELECT * FROM nowhere.people', 'NOT_FOUND', 'Did you mean "people"?', 1, 15],
@@ -372,26 +470,30 @@ describe('an error', () => {
     await expect(db.execute(text)).toFailWith(code, message, { line, column });
   });
 
-  test.each([
-    ['SELECT 1 / (id - id)::INT FROM people', 'INVALID_VALUE', /divide by zero/i],
-    ['SELECT firstName::INT FROM people', 'INVALID_VALUE', 'Ada'],
-    ["SELECT INTERVAL '1 month'", 'UNSUPPORTED', 'CAST it'],
-    ['BEGIN', 'UNSUPPORTED', 'transaction of its own'],
-    ['SET datafusion.execution.batch_size = 1', 'UNSUPPORTED', 'SET'],
-    ['SELECT * INTO other FROM people', 'UNSUPPORTED', 'inside a query'],
-    ['EXPLAIN ANALYZE DELETE FROM people', 'UNSUPPORTED', 'EXPLAIN'],
-    ['-- nothing', 'INVALID_ARGUMENT', 'no statement'],
-    [`SELECT ${'('.repeat(500)}1${')'.repeat(500)}`, 'LIMIT_EXCEEDED', 'nested'],
-    [`SELECT 1${' + 1'.repeat(100_000)}`, 'LIMIT_EXCEEDED', 'chain'],
-    [`SELECT 1${' UNION ALL SELECT 1, 2'.repeat(10_000)}`, 'LIMIT_EXCEEDED', 'chain'],
-  ].map(([text, ...rest]) => [(text as string).slice(0, 50), text, ...rest]))('in %j is clear', async (_, text, code, message) => {
+  test.each(
+    [
+      ['SELECT 1 / (id - id)::INT FROM people', 'INVALID_VALUE', /divide by zero/i],
+      ['SELECT firstName::INT FROM people', 'INVALID_VALUE', 'Ada'],
+      ["SELECT INTERVAL '1 month'", 'UNSUPPORTED', 'CAST it'],
+      ['BEGIN', 'UNSUPPORTED', 'transaction of its own'],
+      ['SET datafusion.execution.batch_size = 1', 'UNSUPPORTED', 'SET'],
+      ['SELECT * INTO other FROM people', 'UNSUPPORTED', 'inside a query'],
+      ['EXPLAIN ANALYZE DELETE FROM people', 'UNSUPPORTED', 'EXPLAIN'],
+      ['-- nothing', 'INVALID_ARGUMENT', 'no statement'],
+      [`SELECT ${'('.repeat(500)}1${')'.repeat(500)}`, 'LIMIT_EXCEEDED', 'nested'],
+      [`SELECT 1${' + 1'.repeat(100_000)}`, 'LIMIT_EXCEEDED', 'chain'],
+      [`SELECT 1${' UNION ALL SELECT 1, 2'.repeat(10_000)}`, 'LIMIT_EXCEEDED', 'chain'],
+    ].map(([text, ...rest]) => [(text as string).slice(0, 50), text, ...rest]),
+  )('in %j is clear', async (_, text, code, message) => {
     const { db } = await lake({ people });
     await expect(db.execute(text)).toFailWith(code, message);
   });
 
   test('is not a crash for the longest chain that is allowed', async () => {
     const { values } = await lake({ people });
-    expect(await values(`SELECT id FROM people WHERE ${range(900, (index) => `id = ${index + 3}`).join(' OR ')}`)).toEqual([3]);
+    expect(
+      await values(`SELECT id FROM people WHERE ${range(900, (index) => `id = ${index + 3}`).join(' OR ')}`),
+    ).toEqual([3]);
   });
 
   test('of a missing addon names the step that builds it', async () => {
@@ -411,6 +513,8 @@ test('the core loads nothing of SQL, and connecting makes nothing', async () => 
   );
   expect(stdout).toBe('0');
   const folder = freshPath('lake');
-  await (await connect(folder)).execute`SHOW TABLES`;
+  await (
+    await connect(folder)
+  ).execute`SHOW TABLES`;
   expect(existsSync(folder)).toBe(false);
 });

@@ -15,7 +15,11 @@ const parquet = freshPath('tpch');
 let catalog;
 
 beforeAll(async () => {
-  execFileSync(join(dirname(setting('TEST_PYTHON')), 'tpchgen-cli'), ['parquet', '-s', SCALE, '-o', parquet], { stdio: 'ignore' });
+  execFileSync(
+    join(dirname(setting('TEST_PYTHON')), 'tpchgen-cli'),
+    ['parquet', '-s', SCALE, '-o', parquet],
+    { stdio: 'ignore' },
+  );
   const tables = readdirSync(parquet).map((file) => [
     file.replace('.parquet', ''),
     { source: from.parquet(join(parquet, file)), options: { maxRowsPerFile: 50_000 } },
@@ -41,14 +45,19 @@ function expectSameAnswer(ours, theirs) {
   const near = (value, wanted) =>
     typeof wanted === 'number' && Math.abs(Number(value) - wanted) < 1e-6 ? wanted : spelled(value);
   expect(theirs.flat().filter((value) => value !== null)).not.toHaveLength(0);
-  expect(ours.map((row, index) => Object.values(row).map((value, at) => near(value, theirs[index]?.[at])))).toEqual(theirs);
+  expect(
+    ours.map((row, index) => Object.values(row).map((value, at) => near(value, theirs[index]?.[at]))),
+  ).toEqual(theirs);
 }
 
 test('there are 22 queries', () => expect(queries).toHaveLength(22));
 
-test.each(queries.map((query, index) => [index + 1, query]))("query %i gives DuckDB's answer", async (_, query) => {
-  expectSameAnswer(await catalog.rows(query), await duckDb(query));
-});
+test.each(queries.map((query, index) => [index + 1, query]))(
+  "query %i gives DuckDB's answer",
+  async (_, query) => {
+    expectSameAnswer(await catalog.rows(query), await duckDb(query));
+  },
+);
 
 test.each([3, 9, 13, 18, 21])('query %i gives the same under the least memory limit', async (number) => {
   const { rows } = await connected(catalog.folder, { memoryLimit: 16 << 20 });

@@ -23,7 +23,9 @@ describe('CREATE TABLE', () => {
       tags: 'list<item: string>',
       s: 'struct<innerName: int32>',
     });
-    expect((await schemaAt(pathOf('t'))).fields.filter(({ type }) => !type.nullable).map(({ name }) => name)).toEqual(['id', 'userName']);
+    expect(
+      (await schemaAt(pathOf('t'))).fields.filter(({ type }) => !type.nullable).map(({ name }) => name),
+    ).toEqual(['id', 'userName']);
     await db.execute`INSERT INTO t VALUES (1, 'a', 1.5, now(), '{"a":[1]}', X'01', [1, 0.1], ['x'], {innerName: 2})`;
     const [row] = await readRows(pathOf('t'));
     expect(row).toMatchObject({ price: '1.50', doc: { a: [1] }, tags: ['x'], s: { innerName: 2 } });
@@ -34,7 +36,10 @@ describe('CREATE TABLE', () => {
 
   test('AS is one commit, also of no rows', async () => {
     const { db, pathOf } = await lake({ numbers: ids(3) });
-    expect(await db.execute`CREATE TABLE doubled AS SELECT id * 2 AS id FROM numbers`).toMatchObject({ rowsWritten: 3, version: 1 });
+    expect(await db.execute`CREATE TABLE doubled AS SELECT id * 2 AS id FROM numbers`).toMatchObject({
+      rowsWritten: 3,
+      version: 1,
+    });
     expect(await agreedRows(pathOf('doubled'))).toEqual([{ id: 0 }, { id: 2 }, { id: 4 }]);
     await db.execute`CREATE TABLE nothing AS SELECT * FROM numbers WHERE false`;
     expect(await pylanceTypes(pathOf('nothing'))).toEqual({ id: 'double' });
@@ -53,7 +58,9 @@ describe('CREATE TABLE', () => {
 
   test('that fails leaves nothing', async () => {
     const { db, folder } = await lake();
-    await expect(db.execute`CREATE TABLE t AS SELECT 1 / (20000 - value) AS n FROM generate_series(1, 20000)`).toFailWith('INVALID_VALUE');
+    await expect(
+      db.execute`CREATE TABLE t AS SELECT 1 / (20000 - value) AS n FROM generate_series(1, 20000)`,
+    ).toFailWith('INVALID_VALUE');
     expect(existsSync(folder)).toBe(false);
   });
 
@@ -78,25 +85,57 @@ describe('INSERT', () => {
   test('of literals into a required column lands, and of a null commits nothing', async () => {
     const { db, pathOf } = await lake();
     await db.execute`CREATE TABLE t (id INT NOT NULL, note TEXT)`;
-    expect(await db.execute`INSERT INTO t VALUES (1, 'a'), (2, NULL)`).toMatchObject({ rowsWritten: 2, version: 2 });
+    expect(await db.execute`INSERT INTO t VALUES (1, 'a'), (2, NULL)`).toMatchObject({
+      rowsWritten: 2,
+      version: 2,
+    });
     const files = filesIn(pathOf('t'));
-    await expect(db.execute`INSERT INTO t VALUES (3, 'c'), (NULL, 'd')`).toFailWith('INVALID_VALUE', /is null\. Supply a value\.$/, { row: 1, path: ['id'] });
-    await expect(db.execute`INSERT INTO t (note) VALUES ('e')`).toFailWith('SCHEMA_MISMATCH', 'id is required');
-    await expect(db.execute`INSERT INTO t VALUES (1)`).toFailWith('SCHEMA_MISMATCH', '1 values for 2 columns');
+    await expect(db.execute`INSERT INTO t VALUES (3, 'c'), (NULL, 'd')`).toFailWith(
+      'INVALID_VALUE',
+      /is null\. Supply a value\.$/,
+      { row: 1, path: ['id'] },
+    );
+    await expect(db.execute`INSERT INTO t (note) VALUES ('e')`).toFailWith(
+      'SCHEMA_MISMATCH',
+      'id is required',
+    );
+    await expect(db.execute`INSERT INTO t VALUES (1)`).toFailWith(
+      'SCHEMA_MISMATCH',
+      '1 values for 2 columns',
+    );
     expect(filesIn(pathOf('t'))).toEqual(files);
     await db.execute`INSERT INTO t (ID) SELECT id + 2 FROM t`;
     await db.execute`INSERT INTO t (note, id) VALUES (${'f'}, ${5}), (DEFAULT, 6)`;
-    expect((await agreedRows(pathOf('t'))).map(({ id, note }) => `${id}${note}`)).toEqual(['1a', '2null', '3null', '4null', '5f', '6null']);
+    expect((await agreedRows(pathOf('t'))).map(({ id, note }) => `${id}${note}`)).toEqual([
+      '1a',
+      '2null',
+      '3null',
+      '4null',
+      '5f',
+      '6null',
+    ]);
   });
 
   test.each([
     ['BIGINT', '9007199254740993), (2.0', [9007199254740993n, 2n]],
     ['BIGINT UNSIGNED', '18446744073709551615', [2n ** 64n - 1n]],
-    ['DECIMAL(38, 2)', "123456789012345678901234567890.12), (-0.1), ('7'), (1e2", ['123456789012345678901234567890.12', '-0.10', '7.00', '100.00']],
+    [
+      'DECIMAL(38, 2)',
+      "123456789012345678901234567890.12), (-0.1), ('7'), (1e2",
+      ['123456789012345678901234567890.12', '-0.10', '7.00', '100.00'],
+    ],
     ['REAL', '0.1', [Math.fround(0.1)]],
     ['DOUBLE', "CAST('0.123456789012345678' AS DECIMAL(20, 18))", [Number('0.123456789012345678')]],
-    ['DATE', "'2030-01-02'), (TIMESTAMP '2030-01-03 00:00:00'), ('9999-12-31'", ['2030-01-02', '2030-01-03', '9999-12-31'].map((day) => new Date(day))],
-    ['TIMESTAMPTZ(3)', "'2030-01-02T03:00:00.5+02:00'), (DATE '2030-01-02'", [new Date('2030-01-02T01:00:00.5Z'), new Date('2030-01-02')]],
+    [
+      'DATE',
+      "'2030-01-02'), (TIMESTAMP '2030-01-03 00:00:00'), ('9999-12-31'",
+      ['2030-01-02', '2030-01-03', '9999-12-31'].map((day) => new Date(day)),
+    ],
+    [
+      'TIMESTAMPTZ(3)',
+      "'2030-01-02T03:00:00.5+02:00'), (DATE '2030-01-02'",
+      [new Date('2030-01-02T01:00:00.5Z'), new Date('2030-01-02')],
+    ],
     ['BOOLEAN', "true), ('false'", [true, false]],
   ])('converts to %s what fits exactly', async (type, values, expected) => {
     const { db, pathOf } = await lake();
@@ -134,7 +173,11 @@ describe('INSERT', () => {
 
   test('OVERWRITE replaces the rows, and keeps the columns', async () => {
     const { db, pathOf } = await lake();
-    await runAll(db, 'CREATE TABLE t (id INT PRIMARY KEY, note TEXT)', "INSERT INTO t VALUES (1, 'a'), (2, 'b')");
+    await runAll(
+      db,
+      'CREATE TABLE t (id INT PRIMARY KEY, note TEXT)',
+      "INSERT INTO t VALUES (1, 'a'), (2, 'b')",
+    );
     const schema = await schemaAt(pathOf('t'));
     await db.execute`INSERT OVERWRITE t (id) SELECT sum(id) FROM t`;
     expect(await agreedRows(pathOf('t'))).toEqual([{ id: 3, note: null }]);
@@ -148,14 +191,18 @@ describe('INSERT', () => {
     const failure = new Error('late');
     for (const ending of ['fails', 'stops', 'lands']) {
       const stop = new AbortController();
-      db.registerTable('stream', async function* () {
-        for (let round = 0; round < 30; round++) {
-          yield ids(50_000);
-          expect(await values('SELECT count(*) FROM numbers')).toEqual([1]);
-        }
-        if (ending === 'fails') throw failure;
-        if (ending === 'stops') stop.abort(failure);
-      }, { schema: t.schema({ id: t.float64() }) });
+      db.registerTable(
+        'stream',
+        async function* () {
+          for (let round = 0; round < 30; round++) {
+            yield ids(50_000);
+            expect(await values('SELECT count(*) FROM numbers')).toEqual([1]);
+          }
+          if (ending === 'fails') throw failure;
+          if (ending === 'stops') stop.abort(failure);
+        },
+        { schema: t.schema({ id: t.float64() }) },
+      );
       const inserting = db.execute('INSERT INTO numbers SELECT * FROM stream', { signal: stop.signal });
       if (ending === 'lands') expect(await inserting).toMatchObject({ version: 2, rowsWritten: 1_500_000 });
       else {
@@ -165,54 +212,95 @@ describe('INSERT', () => {
     }
   });
 
-  test.each(['INSERT INTO numbers', 'INSERT OVERWRITE numbers', 'CREATE TABLE other AS'])('%s that is killed changes nothing', async (start) => {
-    const { folder, pathOf, values } = await lake({ numbers: ids(2) });
-    const before = filesIn(folder).length;
-    const { child, ended } = startScript(`await (await require('lancewright/sql').connect(args.folder)).execute(args.statement);`, {
-      folder,
-      statement: `${start} SELECT random() AS id FROM generate_series(1, 100000000000)`,
-    });
-    await until(() => filesIn(folder).length > before || child.exitCode !== null);
-    child.kill('SIGKILL');
-    expect((await ended).status).toBe('SIGKILL');
-    expect(await agreedRows(pathOf('numbers'))).toEqual(ids(2));
-    expect(await values('SELECT table_name FROM information_schema.tables WHERE table_schema = $1', ['public'])).toEqual(['numbers']);
-  });
+  test.each(['INSERT INTO numbers', 'INSERT OVERWRITE numbers', 'CREATE TABLE other AS'])(
+    '%s that is killed changes nothing',
+    async (start) => {
+      const { folder, pathOf, values } = await lake({ numbers: ids(2) });
+      const before = filesIn(folder).length;
+      const { child, ended } = startScript(
+        `await (await require('lancewright/sql').connect(args.folder)).execute(args.statement);`,
+        {
+          folder,
+          statement: `${start} SELECT random() AS id FROM generate_series(1, 100000000000)`,
+        },
+      );
+      await until(() => filesIn(folder).length > before || child.exitCode !== null);
+      child.kill('SIGKILL');
+      expect((await ended).status).toBe('SIGKILL');
+      expect(await agreedRows(pathOf('numbers'))).toEqual(ids(2));
+      expect(
+        await values('SELECT table_name FROM information_schema.tables WHERE table_schema = $1', ['public']),
+      ).toEqual(['numbers']);
+    },
+  );
 
   test('does not bring back a table that was dropped meanwhile', async () => {
     const { db, values } = await lake({ numbers: ids(1) });
-    db.registerFunction('meddle', { args: [], returns: t.int32(), run: () => db.execute`DROP TABLE numbers`.then(() => 0) });
+    db.registerFunction('meddle', {
+      args: [],
+      returns: t.int32(),
+      run: () => db.execute`DROP TABLE numbers`.then(() => 0),
+    });
     await expect(db.execute`INSERT INTO numbers SELECT meddle()`).toFailWith('CONFLICT', 'was removed');
     expect(await values('SHOW TABLES')).toEqual([]);
   });
 });
 
 describe('DELETE and UPDATE', () => {
-  const stock = { source: range(100, (id) => ({ id, count: id % 10, note: `n${id}` })), options: { maxRowsPerFile: 30 } };
+  const stock = {
+    source: range(100, (id) => ({ id, count: id % 10, note: `n${id}` })),
+    options: { maxRowsPerFile: 30 },
+  };
 
   test('take any condition, in one commit each', async () => {
     const { db, pathOf } = await lake({ stock, gone: ids(40) });
-    expect(await db.execute`DELETE FROM stock WHERE id IN (SELECT id FROM gone) OR upper(note) LIKE 'N9_'`).toMatchObject({ rowsDeleted: 50, version: 2 });
-    expect(await db.execute`UPDATE stock s SET count = count + 100, note = NULL WHERE s.count = (SELECT max(count) FROM stock)`).toMatchObject({
+    expect(
+      await db.execute`DELETE FROM stock WHERE id IN (SELECT id FROM gone) OR upper(note) LIKE 'N9_'`,
+    ).toMatchObject({ rowsDeleted: 50, version: 2 });
+    expect(
+      await db.execute`UPDATE stock s SET count = count + 100, note = NULL WHERE s.count = (SELECT max(count) FROM stock)`,
+    ).toMatchObject({
       rowsWritten: 5,
       rowsDeleted: 5,
       version: 3,
     });
-    const expected = stock.source.slice(40, 90).map((row) => (row.count === 9 ? { ...row, count: 109, note: null } : row));
+    const expected = stock.source
+      .slice(40, 90)
+      .map((row) => (row.count === 9 ? { ...row, count: 109, note: null } : row));
     expect(byId(await agreedRows(pathOf('stock')))).toEqual(expected);
-    expect(await withPylance(pathOf('stock'), 'return [type(ds.read_transaction(v).operation).__name__ for v in (2, 3)]')).toEqual(['Delete', 'Update']);
-    expect(await db.execute`UPDATE stock SET count = 0 WHERE id < 0`).toMatchObject({ rowsWritten: 0, version: 3 });
+    expect(
+      await withPylance(
+        pathOf('stock'),
+        'return [type(ds.read_transaction(v).operation).__name__ for v in (2, 3)]',
+      ),
+    ).toEqual(['Delete', 'Update']);
+    expect(await db.execute`UPDATE stock SET count = 0 WHERE id < 0`).toMatchObject({
+      rowsWritten: 0,
+      version: 3,
+    });
     expect(await db.execute`DELETE FROM stock WHERE false`).toMatchObject({ rowsDeleted: 0, version: 3 });
     expect(await db.execute`DELETE FROM stock`).toMatchObject({ rowsDeleted: 50 });
     expect(await agreedRows(pathOf('stock'))).toEqual([]);
   });
 
   test('join other tables, and refuse a row with two new values', async () => {
-    const { db, values } = await lake({ stock, counted: [{ id: 1, n: 50 }, { id: 2, n: 60 }, { id: 2, n: 70 }] });
-    await expect(db.execute`UPDATE stock SET count = n FROM counted WHERE counted.id = stock.id`).toFailWith('INVALID_ARGUMENT', 'several rows');
+    const { db, values } = await lake({
+      stock,
+      counted: [
+        { id: 1, n: 50 },
+        { id: 2, n: 60 },
+        { id: 2, n: 70 },
+      ],
+    });
+    await expect(db.execute`UPDATE stock SET count = n FROM counted WHERE counted.id = stock.id`).toFailWith(
+      'INVALID_ARGUMENT',
+      'several rows',
+    );
     await db.execute`UPDATE stock SET (count, note) = (n, 'seen') FROM counted c WHERE c.id = stock.id AND n < 70`;
     expect(await values("SELECT count FROM stock WHERE note = 'seen' ORDER BY id")).toEqual([50, 60]);
-    expect(await db.execute`DELETE FROM stock USING counted WHERE counted.id = stock.id`).toMatchObject({ rowsDeleted: 2 });
+    expect(await db.execute`DELETE FROM stock USING counted WHERE counted.id = stock.id`).toMatchObject({
+      rowsDeleted: 2,
+    });
   });
 
   test('an UPDATE with a value that does not fit changes nothing', async () => {
@@ -224,9 +312,19 @@ describe('DELETE and UPDATE', () => {
   });
 
   test('UPDATEs of one row at the same time all count', async () => {
-    const { folder, pathOf } = await lake({ counters: [{ id: 1, n: 0 }, { id: 2, n: 0 }] });
-    await Promise.all(range(10, async () => (await connected(folder)).db.execute`UPDATE counters SET n = n + 1 WHERE id = 1`));
-    expect(byId(await agreedRows(pathOf('counters')))).toEqual([{ id: 1, n: 10 }, { id: 2, n: 0 }]);
+    const { folder, pathOf } = await lake({
+      counters: [
+        { id: 1, n: 0 },
+        { id: 2, n: 0 },
+      ],
+    });
+    await Promise.all(
+      range(10, async () => (await connected(folder)).db.execute`UPDATE counters SET n = n + 1 WHERE id = 1`),
+    );
+    expect(byId(await agreedRows(pathOf('counters')))).toEqual([
+      { id: 1, n: 10 },
+      { id: 2, n: 0 },
+    ]);
   });
 
   test.each([
@@ -238,12 +336,18 @@ describe('DELETE and UPDATE', () => {
     const { db, pathOf } = await lake({ stock });
     const writer = await openWriter(pathOf('stock'));
     let racing;
-    db.registerFunction('meddle', { args: [], returns: t.string(), run: () => (racing ??= rival(writer)).then(() => 'new') });
+    db.registerFunction('meddle', {
+      args: [],
+      returns: t.string(),
+      run: () => (racing ??= rival(writer)).then(() => 'new'),
+    });
     await db.execute`UPDATE stock SET note = meddle() WHERE id = 5`;
     await writer.close();
     const rows = await agreedRows(pathOf('stock'));
     expect(rows).toHaveLength(count);
-    expect(rows.filter(({ id }) => id === 5).map(({ note }) => note)).toEqual(what.includes('same') ? [] : ['new']);
+    expect(rows.filter(({ id }) => id === 5).map(({ note }) => note)).toEqual(
+      what.includes('same') ? [] : ['new'],
+    );
   });
 });
 
@@ -271,7 +375,10 @@ describe('what must not write', () => {
     const files = filesIn(folder);
     const { db, values } = await connected(folder, { readOnly: way === 'readOnly' });
     for (const statement of writes(folder))
-      await expect(way === 'query' ? db.query(statement).toArray() : db.execute(statement)).toFailWith('INVALID_ARGUMENT', /read-only|only reads/);
+      await expect(way === 'query' ? db.query(statement).toArray() : db.execute(statement)).toFailWith(
+        'INVALID_ARGUMENT',
+        /read-only|only reads/,
+      );
     expect(filesIn(folder)).toEqual(files);
     await runAll(db, 'CREATE TEMP VIEW mine AS SELECT * FROM few');
     expect(await values('SELECT count(*) FROM mine')).toEqual([2]);

@@ -12,6 +12,7 @@ import { APPENDING, appendAll, figuresOf } from './appending.mjs';
 import { arrowFile, inputFile, lines, ndjsonFile } from './data.mjs';
 import { parts } from './parts.mjs';
 import { EVENT_COUNT, ROWS, events } from './rows.mjs';
+import { sql } from './sql.mjs';
 
 async function parsedRows(data) {
   const rows = [];
@@ -58,6 +59,7 @@ const DUCKDB_EVENTS =
 const CONTENDERS = {
   ...APPENDING,
   parts,
+  sql,
   async rows({ data, infer, options }) {
     const rows = await parsedRows(data);
     return (path) => write(path, rows, { ...options, schema: infer ? undefined : ROWS[data].schema });

@@ -8,6 +8,9 @@ import { ROWS, vegaFile } from './rows.mjs';
 const sources = ['rows.mjs', 'tables.py'].map((name) => join(root, 'benchmarks', name));
 const folder = join(cache, `data-${sources.map(digestOf).join('')}`);
 
+export const TPCH = join(root, 'benchmarks/tpch.py');
+export const tpchFolder = join(cache, `tpch-${digestOf(TPCH)}`, 'tables');
+
 export const ndjsonFile = (name) => join(folder, `${name}.ndjson`);
 export const arrowFile = (name) => join(folder, `${name}.arrow`);
 
@@ -25,6 +28,10 @@ export async function makeData(python) {
       await pipeline(lines(rows()), createWriteStream(ndjsonFile(name)));
     run(python, [sources[1], 'make', folder, vegaFile('flights-3m.parquet')]);
   });
+}
+
+export function makeTpch(python) {
+  return installOnce(TPCH, join(tpchFolder, '../.made'), () => run(python, [TPCH, 'make', tpchFolder]));
 }
 
 /** NDJSON in pieces of about a megabyte. */

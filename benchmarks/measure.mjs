@@ -8,9 +8,10 @@ import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import Benchmark from 'benchmark';
 import { s3Store } from 'lancewright';
+import { SQL, compile, install } from '../scripts/addons.mjs';
 import { root, run } from '../scripts/run.mjs';
 import { startS3 } from '../scripts/s3-server.mjs';
-import { arrowFile, ndjsonFile } from './data.mjs';
+import { TPCH, arrowFile, makeTpch, ndjsonFile, tpchFolder } from './data.mjs';
 import { quantile } from './quantile.mjs';
 
 const TABLES = join(root, 'benchmarks/tables.py');
@@ -47,9 +48,23 @@ export class Bench {
     return this.#session(spec, (contender) => contender.write());
   }
 
+  /** Builds the SQL addon optimised, and makes TPC-H's tables. */
+  prepareSql() {
+    install(SQL, compile(SQL));
+    return makeTpch(this.#python);
+  }
+
   /** The S3 server, started on first use. */
   s3() {
     return (this.#s3 ??= startS3());
+  }
+
+  #commandOf({ kind, data }, given) {
+    if (kind === 'datafusion') return [this.#python, [TPCH, 'contend', tpchFolder]];
+    if (PYTHON_KINDS.test(kind)) return [this.#python, [TABLES, 'contend', arrowFile(data), given]];
+    // The peak of a stream is measured with V8's own heap limits.
+    const flags = kind === 'stream' ? [] : ['--max-old-space-size=8192'];
+    return [process.execPath, [...flags, join(root, 'benchmarks/contender.mjs'), given]];
   }
 
   async #session(spec, use) {
@@ -60,11 +75,7 @@ export class Bench {
     const s3 = spec.toS3 ? await this.s3() : undefined;
     let path = join(folder, 'out.lance');
     const given = JSON.stringify({ ...spec, input, s3 });
-    const command = PYTHON_KINDS.test(spec.kind)
-      ? [this.#python, [TABLES, 'contend', arrowFile(spec.data), given]]
-      : [process.execPath, ['--max-old-space-size=8192', join(root, 'benchmarks/contender.mjs'), given]];
-    // The peak of a stream is measured with V8's own heap limits.
-    if (spec.kind === 'stream') command[1].shift();
+    const command = this.#commandOf(spec, given);
     const child = spawn(...command, {
       stdio: ['pipe', 'pipe', 'inherit'],
       env: { ...process.env, LANCE_LOG: 'error' },
@@ -94,6 +105,7 @@ export class Bench {
       contender.clear();
       const result = await use(contender);
       if (spec.kind === 'rows') run(this.#python, [TABLES, 'check', path, ndjsonFile(spec.data)]);
+      if (spec.kind === 'sql') run(this.#python, [TPCH, 'check', tpchFolder, path]);
       if (spec.kind === 'arrow')
         run(this.#python, [
           TABLES,

@@ -231,6 +231,12 @@ export const WORKLOADS = {
     };
   },
 
+  async *sql(bench) {
+    await bench.prepareSql();
+    const peer = ['datafusion-python', { kind: 'datafusion' }, 0.6, 1.2];
+    yield* faster(bench, 'TPC-H at scale 1', { kind: 'sql' }, [peer]);
+  },
+
   async *s3(bench) {
     const server = await bench.s3();
     for (const data of ['events', 'vectors']) {

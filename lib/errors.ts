@@ -66,7 +66,19 @@ export class LanceError extends Error implements ErrorDetails {
   toJSON(): ErrorDetails & { name: string; code: ErrorCode; message: string } {
     const { name, code, message, row, path, file, line, column, part, cause } = this;
     const summary = cause === undefined || cause instanceof LanceError ? cause : messageOf(cause);
-    return { name, code, message, row, path, value: forJson(this.value), file, line, column, part, cause: summary };
+    return {
+      name,
+      code,
+      message,
+      row,
+      path,
+      value: forJson(this.value),
+      file,
+      line,
+      column,
+      part,
+      cause: summary,
+    };
   }
 
   static {

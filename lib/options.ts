@@ -119,7 +119,8 @@ export function oneOf(...values: readonly string[]): Rule {
 
 /** The bytes of `500000`, `100MB` or `1GiB`. */
 export function parseSize(text: string): number | undefined {
-  const [, number, unit = '', binary] = /^(\d+(?:\.\d+)?) ?(?:([kmgt])(i)?)?b?$/.exec(text.toLowerCase()) ?? [];
+  const [, number, unit = '', binary] =
+    /^(\d+(?:\.\d+)?) ?(?:([kmgt])(i)?)?b?$/.exec(text.toLowerCase()) ?? [];
   const power = ['', 'k', 'm', 'g', 't'].indexOf(unit);
   return number ? Math.round(Number(number) * (binary ? 1024 : 1000) ** power) : undefined;
 }

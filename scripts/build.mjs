@@ -1,6 +1,15 @@
 // Builds dist/ from a fresh clone: npm packages, protobuf code, TypeScript and the core addon.
 // With --sql, the SQL addon too.
-import { chmodSync, copyFileSync, cpSync, existsSync, mkdirSync, readdirSync, rmSync, statSync } from 'node:fs';
+import {
+  chmodSync,
+  copyFileSync,
+  cpSync,
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  rmSync,
+  statSync,
+} from 'node:fs';
 import { join } from 'node:path';
 import { CORE, SQL, compile, install } from './addons.mjs';
 import { installPackages, root, runTool } from './run.mjs';

@@ -19,7 +19,9 @@ export async function lake(tables = {}, options = {}) {
   const folder = freshPath('lake');
   const pathOf = (name) => join(folder, `${name}.lance`);
   for (const [name, given] of Object.entries<object>(tables))
-    await ('source' in given ? write(pathOf(name), given.source, given['options']) : write(pathOf(name), given));
+    await ('source' in given
+      ? write(pathOf(name), given.source, given['options'])
+      : write(pathOf(name), given));
   return { folder, pathOf, ...(await connected(folder, options)) };
 }
 

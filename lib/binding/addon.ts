@@ -210,7 +210,13 @@ export interface Addon {
   FileWriter: new (settings: FileWriterSettings, fields: Uint8Array, budget: Budget) => FileWriter;
   FileImport: new (job: ImportJob) => FileImport;
   FileExport: new (job: { settings: object; upload: Upload }) => FileExport;
-  Query: new (fields: Uint8Array, outputs: number, filter: string | undefined, asStored: boolean, withAddresses: boolean) => Query;
+  Query: new (
+    fields: Uint8Array,
+    outputs: number,
+    filter: string | undefined,
+    asStored: boolean,
+    withAddresses: boolean,
+  ) => Query;
   /** Reads live rows from `start` to `end`. Several fragments must be small, and are read whole. */
   FragmentScan: new (query: Query, fragments: FragmentFiles[], start: number, end: number) => FragmentScan;
   /** Samples this share of the rows. */

@@ -18,7 +18,9 @@ let loaded: Addon | undefined;
 
 /** The addon, loaded on first use. */
 export function addon(): Addon {
-  loaded ??= configured(loadAddon<Addon>('lancewright', `Run "npm run build" in a clone of lancewright on this platform`));
+  loaded ??= configured(
+    loadAddon<Addon>('lancewright', `Run "npm run build" in a clone of lancewright on this platform`),
+  );
   return loaded;
 }
 

@@ -68,11 +68,7 @@ async function run(location: string, file: string, given: Flags, signal: AbortSi
       columns,
       limit,
     });
-    if (isStdout)
-      return [
-        await scan.toFile(stdoutForRows(), options),
-        0,
-      ] as const;
+    if (isStdout) return [await scan.toFile(stdoutForRows(), options), 0] as const;
     return withProgress((onProgress) => scan.toFile(file, { ...options, onProgress }));
   });
   const { rowsWritten, bytesWritten, files } = result;

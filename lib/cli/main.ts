@@ -67,7 +67,9 @@ function report(error: unknown): number {
   if (hasCode(error, 'EPIPE') || (error instanceof CommanderError && error.exitCode === 0)) return 0;
   const isSignal = error === 'SIGINT' || error === 'SIGTERM';
   const isUsage = error instanceof CommanderError || error instanceof UsageError;
-  const message = isSignal ? 'Stopped. What was unfinished left no version and no file.' : inFlagTerms(messageOf(error));
+  const message = isSignal
+    ? 'Stopped. What was unfinished left no version and no file.'
+    : inFlagTerms(messageOf(error));
   if (!(error instanceof CommanderError)) tell(`lancewright: ${message}`);
   if (process.argv.includes('--json')) {
     const code = isUsage ? 'INVALID_ARGUMENT' : isSignal ? 'CLOSED' : 'STORAGE';

@@ -16,14 +16,19 @@ export function printLines({ fields }: Schema, lines: readonly string[]): void {
   const names = fields.map(({ name }) => name);
   const cell = (value: unknown): string => (typeof value === 'string' ? value : jsonText(value, Infinity));
   const rows = lines.map((line) => jsonValue(line) as Record<string, unknown>);
-  printRows(names, rows.map((row) => names.map((name) => cell(row[name]))));
+  printRows(
+    names,
+    rows.map((row) => names.map((name) => cell(row[name]))),
+  );
 }
 
 /** On a terminal rows are read by a person, and must not be able to control it. Ending it leaves stdout open. */
 export function stdoutForRows(): Writable {
   const decoder = new TextDecoder();
-  const escaped = (bytes: Uint8Array): string => decoder.decode(bytes, { stream: true }).replaceAll(/[^\n\t]+/g, printable);
+  const escaped = (bytes: Uint8Array): string =>
+    decoder.decode(bytes, { stream: true }).replaceAll(/[^\n\t]+/g, printable);
   return new Writable({
-    write: (bytes: Uint8Array, _, done) => void process.stdout.write(process.stdout.isTTY ? escaped(bytes) : bytes, done),
+    write: (bytes: Uint8Array, _, done) =>
+      void process.stdout.write(process.stdout.isTTY ? escaped(bytes) : bytes, done),
   });
 }

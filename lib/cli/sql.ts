@@ -32,28 +32,45 @@ export function addSql(program: Command, signal: AbortSignal): void {
     .argument('<catalog>')
     .argument('[statement]', 'or several, with ; between them. Default: stdin, or a prompt')
     .option('-f, --file <script>', 'read the statements from a file')
-    .addOption(new Option('--format <name>', 'default: a table on a terminal, else csv').choices(['table', 'csv', 'ndjson']).conflicts('json'))
+    .addOption(
+      new Option('--format <name>', 'default: a table on a terminal, else csv')
+        .choices(['table', 'csv', 'ndjson'])
+        .conflicts('json'),
+    )
     .option('--max-rows <count>', 'the most rows that a table shows', flags.count, 100)
     .option('--read-only', 'refuse every statement that writes')
     .option('--memory-limit <size>', 'for each statement; what is beyond it spills to disk', flags.size)
     .option('--spill-directory <folder>', "default: the system's temporary folder")
     .option('--header <name: value>', 'for a REST namespace; may be repeated', header)
-    .addHelpText('after', `
+    .addHelpText(
+      'after',
+      `
 Examples:
   lancewright sql lake "SELECT origin, count(*) FROM flights GROUP BY 1"
-  lancewright sql s3://bucket/lake --file nightly.sql`)
-    .action((catalog: string, statement: string | undefined, given: Flags) => run(catalog, statement, given, signal));
+  lancewright sql s3://bucket/lake --file nightly.sql`,
+    )
+    .action((catalog: string, statement: string | undefined, given: Flags) =>
+      run(catalog, statement, given, signal),
+    );
 }
 
-async function run(catalog: string, statement: string | undefined, given: Flags, signal: AbortSignal): Promise<void> {
+async function run(
+  catalog: string,
+  statement: string | undefined,
+  given: Flags,
+  signal: AbortSignal,
+): Promise<void> {
   const { file, readOnly, memoryLimit, spillDirectory, header: headers } = given;
-  if (file !== undefined && statement !== undefined) throw new flags.UsageError('Give a statement or --file, not both.');
+  if (file !== undefined && statement !== undefined)
+    throw new flags.UsageError('Give a statement or --file, not both.');
   const options = { ...flags.storageOptions(), readOnly, memoryLimit, spillDirectory, headers };
   const session = new Session(await flags.checkingUsage(() => new OpenDatabase(catalog, options)), given);
   if (statement !== undefined) return session.script(statement, signal);
   if (file === undefined && process.stdin.isTTY) return session.prompt(signal);
   signal.addEventListener('abort', () => process.stdin.destroy(signal.reason as Error));
-  const bytes = await (file === undefined ? buffer(process.stdin) : readFile(file).catch((error: unknown) => Promise.reject(storageError('read', file, error))));
+  const bytes = await (file === undefined
+    ? buffer(process.stdin)
+    : readFile(file).catch((error: unknown) => Promise.reject(storageError('read', file, error))));
   return session.script(decoded(bytes, file ?? 'stdin'), signal);
 }
 
@@ -72,9 +89,16 @@ class Session {
     for (const statement of all) {
       // White space in front makes an error's place one in the whole script.
       const placed = '\n'.repeat(line - 1) + ' '.repeat(column - 1) + statement;
-      results.push(await this.#run(placed, signal).catch((error: unknown) => Promise.reject(all.length > 1 ? inStatement(error, results.length + 1) : error)));
+      results.push(
+        await this.#run(placed, signal).catch((error: unknown) =>
+          Promise.reject(all.length > 1 ? inStatement(error, results.length + 1) : error),
+        ),
+      );
       const lines = statement.split('\n');
-      [line, column] = [line + lines.length - 1, (lines.length > 1 ? 1 : column) + Array.from(lines.at(-1)!).length];
+      [line, column] = [
+        line + lines.length - 1,
+        (lines.length > 1 ? 1 : column) + Array.from(lines.at(-1)!).length,
+      ];
     }
     if (this.given.json) print(results.length === 1 ? results[0]! : `[${results.join(',')}]`);
   }
@@ -118,7 +142,11 @@ class Session {
   /** Gives JSON if that is wanted. Otherwise it has printed the outcome. */
   async #run(text: string, signal: AbortSignal): Promise<string> {
     let rows: string | undefined;
-    const result = await this.database.run({ text, values: [] }, { signal }, async (plan) => void (rows = await this.#show(plan)));
+    const result = await this.database.run(
+      { text, values: [] },
+      { signal },
+      async (plan) => void (rows = await this.#show(plan)),
+    );
     if (rows === undefined && !this.given.json) tell(summaryOf(result));
     return rows ?? JSON.stringify(result);
   }
@@ -129,11 +157,16 @@ class Session {
     if (json) return `[${(await jsonLines(new Scan(plan))).join(',')}]`;
     if (format !== 'table') await new Scan(plan).toFile(stdoutForRows(), { format });
     else if (names.join() === 'plan_type,plan') {
-      for (const row of await new Scan<Record<string, string>>(plan).toArray()) `${row.plan_type}\n${row.plan}`.split('\n').forEach((line) => print(line));
+      for (const row of await new Scan<Record<string, string>>(plan).toArray())
+        `${row.plan_type}\n${row.plan}`.split('\n').forEach((line) => print(line));
     } else {
       const lines = await jsonLines(new Scan(firstRows(plan, maxRows + 1)));
       printLines(plan.schema, lines.slice(0, maxRows));
-      tell(lines.length > maxRows ? `The first ${counted(maxRows, 'row')}. For all, use --format csv.` : `${counted(lines.length, 'row')}.`);
+      tell(
+        lines.length > maxRows
+          ? `The first ${counted(maxRows, 'row')}. For all, use --format csv.`
+          : `${counted(lines.length, 'row')}.`,
+      );
     }
     return '';
   }
@@ -156,8 +189,10 @@ function firstRows(plan: ReadPlan, count: number): ReadPlan {
 
 function summaryOf({ rowsWritten, rowsDeleted, version, files }: ExecuteResult): string {
   const place = version ? ` The table is at version ${version}.` : '';
-  if (files) return `Wrote ${counted(rowsWritten, 'row')} to ${files.length === 1 ? files[0] : counted(files.length, 'file')}.`;
-  if (rowsDeleted > 0) return `${rowsWritten > 0 ? 'Updated' : 'Deleted'} ${counted(rowsDeleted, 'row')}.${place}`;
+  if (files)
+    return `Wrote ${counted(rowsWritten, 'row')} to ${files.length === 1 ? files[0] : counted(files.length, 'file')}.`;
+  if (rowsDeleted > 0)
+    return `${rowsWritten > 0 ? 'Updated' : 'Deleted'} ${counted(rowsDeleted, 'row')}.${place}`;
   return (rowsWritten > 0 ? `Wrote ${counted(rowsWritten, 'row')}.` : version ? 'No rows.' : 'Done.') + place;
 }
 
@@ -168,11 +203,15 @@ function inStatement(error: unknown, number: number): unknown {
 
 /** As editors save it: UTF-8, or UTF-16 with its mark. */
 function decoded(bytes: Uint8Array, file: string): string {
-  const encoding = { 0xfffe: 'utf-16le', 0xfeff: 'utf-16be' }[((bytes[0] ?? 0) << 8) | (bytes[1] ?? 0)] ?? 'utf-8';
+  const encoding =
+    { 0xfffe: 'utf-16le', 0xfeff: 'utf-16be' }[((bytes[0] ?? 0) << 8) | (bytes[1] ?? 0)] ?? 'utf-8';
   try {
     return new TextDecoder(encoding, { fatal: true }).decode(bytes);
   } catch (cause) {
-    throw new LanceError('INVALID_VALUE', `${show(file)} is not in ${encoding}. Save it as UTF-8.`, { file, cause });
+    throw new LanceError('INVALID_VALUE', `${show(file)} is not in ${encoding}. Save it as UTF-8.`, {
+      file,
+      cause,
+    });
   }
 }
 

@@ -3,7 +3,13 @@ import type { RecordBatch, Table } from 'apache-arrow';
 import type { ExportedArray } from '../binding/addon.js';
 import { decodeColumn, decodeRows } from '../columns/decode.js';
 import { isTurnDue, turn } from '../columns/pace.js';
-import { type Tensor, checkTensorColumns, concatNumbers, concatTensors, toTensor } from '../columns/tensors.js';
+import {
+  type Tensor,
+  checkTensorColumns,
+  concatNumbers,
+  concatTensors,
+  toTensor,
+} from '../columns/tensors.js';
 import { toArrowSchema, toRecordBatch, toTable } from '../columns/to-arrow.js';
 import { isTypedArray } from '../columns/values/kinds.js';
 import { countFields } from '../schema/limits.js';

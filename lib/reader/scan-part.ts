@@ -62,7 +62,11 @@ function planSplit(split: Split, storage: StorageOptions, options: Omit<ScanOpti
   const isAll = columns === undefined && where === undefined && limit === Infinity && !signal;
 
   async function* batches(stop: AbortSignal | undefined): AsyncGenerator<Batch> {
-    const query = queryOfColumns(read.map((index) => split.schema.fields[index]!), outputs, filter);
+    const query = queryOfColumns(
+      read.map((index) => split.schema.fields[index]!),
+      outputs,
+      filter,
+    );
     let [seen, remaining] = [0, limit];
     for await (const part of remaining > 0
       ? files.read({ held: [], ignoresNew: false, mayRestart: false, signal: stop })

@@ -17,13 +17,34 @@ import { defineExternal } from './tables/external.js';
 import { deleteRowsOf, updateRowsOf } from './tables/row-changes.js';
 
 /** The rows of a query go to `take`, or else nowhere. */
-export async function carryOut(statement: Statement, connection: Connection, take?: (rows: ReadPlan) => Promise<void>): Promise<ExecuteResult> {
-  const { rowsWritten = 0, rowsDeleted = 0, bytesWritten = 0, version, files, filesWritten = files?.length ?? 0 } =
-    (await dispatch(statement, connection, take)) ?? {};
-  return { rowsWritten, rowsDeleted, bytesWritten, filesWritten, ...(version && { version }), ...(files && { files }) };
+export async function carryOut(
+  statement: Statement,
+  connection: Connection,
+  take?: (rows: ReadPlan) => Promise<void>,
+): Promise<ExecuteResult> {
+  const {
+    rowsWritten = 0,
+    rowsDeleted = 0,
+    bytesWritten = 0,
+    version,
+    files,
+    filesWritten = files?.length ?? 0,
+  } = (await dispatch(statement, connection, take)) ?? {};
+  return {
+    rowsWritten,
+    rowsDeleted,
+    bytesWritten,
+    filesWritten,
+    ...(version && { version }),
+    ...(files && { files }),
+  };
 }
 
-async function dispatch(statement: Statement, connection: Connection, take?: (rows: ReadPlan) => Promise<void>): Promise<Done> {
+async function dispatch(
+  statement: Statement,
+  connection: Connection,
+  take?: (rows: ReadPlan) => Promise<void>,
+): Promise<Done> {
   const { command, rows, host, signal } = statement;
   const { catalog } = connection;
   switch (command.kind) {
@@ -57,33 +78,51 @@ async function dispatch(statement: Statement, connection: Connection, take?: (ro
   }
 }
 
-async function createTable({ name, ifExists, columns, key }: Command<'createTable'>, { rows, signal }: Statement, connection: Connection): Promise<Done> {
+async function createTable(
+  { name, ifExists, columns, key }: Command<'createTable'>,
+  { rows, signal }: Statement,
+  connection: Connection,
+): Promise<Done> {
   const { catalog } = connection;
   checkNotOwn(name, connection);
   const schema = columns ? { fields: keyed(columns, key, true) } : undefined;
   const source = rows.schema.fields.length > 0 ? new Scan(rows) : [];
-  const write = (open: OpenTable, mode: 'create' | 'overwrite'): Promise<Done> => writeTable(open, source, { schema, mode, signal });
+  const write = (open: OpenTable, mode: 'create' | 'overwrite'): Promise<Done> =>
+    writeTable(open, source, { schema, mode, signal });
 
   const existing = await catalog.find(name, signal);
   if (existing && ifExists === 'keep') return;
-  if (existing && ('view' in existing || ifExists === 'refuse')) throw taken('view' in existing ? 'view' : 'table', existing.id);
+  if (existing && ('view' in existing || ifExists === 'refuse'))
+    throw taken('view' in existing ? 'view' : 'table', existing.id);
   if (existing) {
     existing.checkWritable();
     return write(existing.open, 'overwrite');
   }
-  return catalog.createTable(name, (open) => write(open, 'create'), signal).catch((error: unknown) => {
-    if (ifExists !== 'keep' || !hasCode(error, 'ALREADY_EXISTS')) throw error;
-  });
+  return catalog
+    .createTable(name, (open) => write(open, 'create'), signal)
+    .catch((error: unknown) => {
+      if (ifExists !== 'keep' || !hasCode(error, 'ALREADY_EXISTS')) throw error;
+    });
 }
 
-async function createView(command: Command<'createView'>, connection: Connection, signal: AbortSignal): Promise<void> {
+async function createView(
+  command: Command<'createView'>,
+  connection: Connection,
+  signal: AbortSignal,
+): Promise<void> {
   const { name, ifExists, sql, columns, isTemporary } = command;
   if (isTemporary) return addOwn(command, connection, signal, async () => ({ view: { sql, columns } }));
   checkNotOwn(name, connection);
   const existing = await connection.catalog.find(name, signal);
   if (existing && ifExists === 'keep') return;
-  if (existing && (!('view' in existing) || ifExists === 'refuse')) throw taken('view' in existing ? 'view' : 'table', existing.id);
-  const isSaved = await connection.catalog.saveView(existing?.id ?? name, { sql, columns }, ifExists === 'replace', signal);
+  if (existing && (!('view' in existing) || ifExists === 'refuse'))
+    throw taken('view' in existing ? 'view' : 'table', existing.id);
+  const isSaved = await connection.catalog.saveView(
+    existing?.id ?? name,
+    { sql, columns },
+    ifExists === 'replace',
+    signal,
+  );
   if (!isSaved && ifExists === 'refuse') throw taken('view', idOf(name));
 }
 
@@ -94,14 +133,20 @@ async function addOwn(
   define: () => Promise<OwnTable>,
 ): Promise<void> {
   if (name.namespace.length > 0)
-    throw invalidArgument(`${show(labelOf(idOf(name)))} would belong to this connection alone, so it cannot lie in a schema.`);
+    throw invalidArgument(
+      `${show(labelOf(idOf(name)))} would belong to this connection alone, so it cannot lie in a schema.`,
+    );
   const [ours, saved] = [matchOf(name, [...own.keys()]), await catalog.find(name, signal)];
   if ((ours !== undefined || saved) && ifExists === 'keep') return;
   if (saved || (ours !== undefined && ifExists === 'refuse')) throw taken('table or view', idOf(name));
   own.set(ours ?? name.name, await define());
 }
 
-async function drop({ name, isView, mayBeMissing }: Command<'drop'>, connection: Connection, signal: AbortSignal): Promise<void> {
+async function drop(
+  { name, isView, mayBeMissing }: Command<'drop'>,
+  connection: Connection,
+  signal: AbortSignal,
+): Promise<void> {
   const { own, catalog } = connection;
   const [what, label] = [isView ? 'view' : 'table', labelOf(idOf(name))];
   const ours = name.namespace.length === 0 ? matchOf(name, [...own.keys()]) : undefined;
@@ -121,7 +166,10 @@ async function drop({ name, isView, mayBeMissing }: Command<'drop'>, connection:
 
 function checkNotOwn(name: Name, { own }: Connection): void {
   if (name.namespace.length === 0 && matchOf(name, [...own.keys()]) !== undefined)
-    throw new LanceError('ALREADY_EXISTS', `This connection has a table or view ${show(name.name)} of its own. Drop it, or choose another name.`);
+    throw new LanceError(
+      'ALREADY_EXISTS',
+      `This connection has a table or view ${show(name.name)} of its own. Drop it, or choose another name.`,
+    );
 }
 
 function idOf({ namespace, name }: Name): string[] {

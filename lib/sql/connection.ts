@@ -20,8 +20,11 @@ export interface Connection {
 }
 
 /** A table is opened once for each statement that names it. */
-export type OwnTable = { readonly open: (signal: AbortSignal) => Relation | Promise<Relation> } | { readonly view: View };
+export type OwnTable =
+  | { readonly open: (signal: AbortSignal) => Relation | Promise<Relation> }
+  | { readonly view: View };
 
 export function checkWritable({ readOnly }: Connection, verb: string): void {
-  if (readOnly) throw new LanceError('INVALID_ARGUMENT', `The connection is read-only, so it refuses ${verb}.`);
+  if (readOnly)
+    throw new LanceError('INVALID_ARGUMENT', `The connection is read-only, so it refuses ${verb}.`);
 }

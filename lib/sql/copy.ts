@@ -59,7 +59,12 @@ const READERS: Readonly<Record<string, Reader<CopyOptions>>> = {
   file_version: aText((fileVersion) => ({ fileVersion })),
 };
 
-export async function copy(command: Command<'copy'>, rows: ReadPlan, storage: StorageOptions, signal: AbortSignal): Promise<Done> {
+export async function copy(
+  command: Command<'copy'>,
+  rows: ReadPlan,
+  storage: StorageOptions,
+  signal: AbortSignal,
+): Promise<Done> {
   const { location, partitionBy, isDuckDb } = command;
   const { format: named, ...options } = readSettings('COPY', command.options, READERS);
   const isLance = /\.lance\/?$/i.test(location);
@@ -69,27 +74,51 @@ export async function copy(command: Command<'copy'>, rows: ReadPlan, storage: St
   const { overwrite, fileVersion, ...rest } = options;
   if (fileVersion !== undefined) throw invalidArgument('COPY: file_version is an option of Lance.');
   // DataFusion takes a name without an extension for a folder, and DuckDB for a file.
-  const isFolder = location.endsWith('/') || (!isDuckDb && format !== undefined && !/\.[^/\\]+$/.test(location));
+  const isFolder =
+    location.endsWith('/') || (!isDuckDb && format !== undefined && !/\.[^/\\]+$/.test(location));
   if (overwrite && (isFolder || partitionBy.length > 0))
-    throw new LanceError('UNSUPPORTED', 'COPY cannot replace the files of a folder in one step. Copy to a new folder, or use APPEND.');
-  const exporting = { ...rest, format: format === 'json' ? 'ndjson' : format, partitionBy, signal } as ExportOptions;
+    throw new LanceError(
+      'UNSUPPORTED',
+      'COPY cannot replace the files of a folder in one step. Copy to a new folder, or use APPEND.',
+    );
+  const exporting = {
+    ...rest,
+    format: format === 'json' ? 'ndjson' : format,
+    partitionBy,
+    signal,
+  } as ExportOptions;
   return toFile(rows, isFolder ? location.replace(/\/?$/, '/') : location, exporting);
 }
 
 function copyToDataset(
   { location, partitionBy }: Command<'copy'>,
-  { append, overwrite, compression, fileVersion, maxRowsPerFile, maxBytesPerFile: maxBytes, ...rest }: Partial<CopyOptions>,
+  {
+    append,
+    overwrite,
+    compression,
+    fileVersion,
+    maxRowsPerFile,
+    maxBytesPerFile: maxBytes,
+    ...rest
+  }: Partial<CopyOptions>,
   rows: ReadPlan,
   storage: StorageOptions,
   signal: AbortSignal,
 ): Promise<Done> {
   if (partitionBy.length > 0)
-    throw new LanceError('UNSUPPORTED', 'COPY: a Lance dataset has no partition folders. Order the query by those columns instead.');
+    throw new LanceError(
+      'UNSUPPORTED',
+      'COPY: a Lance dataset has no partition folders. Order the query by those columns instead.',
+    );
   for (const option of Object.keys(rest)) throw invalidArgument(`COPY: ${option} is no option of Lance.`);
   if (append && overwrite) throw invalidArgument('COPY: APPEND and OVERWRITE contradict each other.');
   const settings = { compression, fileVersion, maxRowsPerFile, maxBytesPerFile: maxBytes };
   for (const [name, value] of Object.entries(settings))
     if (value !== undefined) checkValue(`COPY: ${name}`, value, writerRules[name as keyof typeof settings]);
   const mode = append ? 'append' : overwrite ? 'overwrite' : 'create';
-  return writeTable(openTable(location, storage), new Scan(rows), { ...(settings as WriterOptions), mode, signal });
+  return writeTable(openTable(location, storage), new Scan(rows), {
+    ...(settings as WriterOptions),
+    mode,
+    signal,
+  });
 }

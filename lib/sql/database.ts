@@ -44,7 +44,11 @@ export interface Database {
    * const rows = await db.query('SELECT * FROM late WHERE origin = $1', ['SFO']).toArray();
    */
   query<Row = Record<string, unknown>>(template: TemplateStringsArray, ...values: unknown[]): Scan<Row>;
-  query<Row = Record<string, unknown>>(text: string, parameters?: readonly unknown[], options?: QueryOptions): Scan<Row>;
+  query<Row = Record<string, unknown>>(
+    text: string,
+    parameters?: readonly unknown[],
+    options?: QueryOptions,
+  ): Scan<Row>;
   query<Row = Record<string, unknown>>(statement: string | Sql, options?: QueryOptions): Scan<Row>;
 
   /** The columns that a query would give. It is planned, but not run. */
@@ -54,7 +58,11 @@ export interface Database {
    * Lets SQL read anything that can be written. `source` is called for each statement that reads it.
    * Without a `schema`, its first megabytes tell the columns.
    */
-  registerTable(name: string, source: () => Source | Promise<Source>, options?: { readonly schema?: Schema | ArrowSchema }): void;
+  registerTable(
+    name: string,
+    source: () => Source | Promise<Source>,
+    options?: { readonly schema?: Schema | ArrowSchema },
+  ): void;
 
   /**
    * Lets SQL call a function of your own.
@@ -117,7 +125,9 @@ export class OpenDatabase implements Database {
       signal: options.signal,
       get schema(): Schema {
         if (schema) return schema;
-        throw invalidArgument("A query's columns are not known until it is read. To have them sooner, await db.describe with the same statement.");
+        throw invalidArgument(
+          "A query's columns are not known until it is read. To have them sooner, await db.describe with the same statement.",
+        );
       },
       begin: async (stopped) => {
         const statement = await this.#reading(text, options, stopped);
@@ -133,9 +143,16 @@ export class OpenDatabase implements Database {
     return statement.rows.schema;
   }
 
-  registerTable(name: string, source: () => Source | Promise<Source>, options?: { readonly schema?: Schema | ArrowSchema }): void {
+  registerTable(
+    name: string,
+    source: () => Source | Promise<Source>,
+    options?: { readonly schema?: Schema | ArrowSchema },
+  ): void {
     this.#checkName('registerTable', name);
-    checkValue('registerTable: source', source, { ...aFunction, expected: 'a function that gives the rows, such as () => rows' });
+    checkValue('registerTable: source', source, {
+      ...aFunction,
+      expected: 'a function that gives the rows, such as () => rows',
+    });
     const { schema } = writerSettings(checkOptions('registerTable', options, { schema: writerRules.schema }));
     this.#connection.own.set(name, { open: (signal) => sourceTable(name, source, schema, signal) });
   }
@@ -157,13 +174,21 @@ export class OpenDatabase implements Database {
   }
 
   /** Executes any statement. The rows of a query go to `take`, or else nowhere. */
-  run(text: BoundText, options: QueryOptions, take?: (rows: ReadPlan) => Promise<void>): Promise<ExecuteResult> {
+  run(
+    text: BoundText,
+    options: QueryOptions,
+    take?: (rows: ReadPlan) => Promise<void>,
+  ): Promise<ExecuteResult> {
     const running = this.#run(text, options, take).finally(() => this.#executing.delete(running));
     this.#executing.add(running);
     return running;
   }
 
-  async #run(text: BoundText, options: QueryOptions, take?: (rows: ReadPlan) => Promise<void>): Promise<ExecuteResult> {
+  async #run(
+    text: BoundText,
+    options: QueryOptions,
+    take?: (rows: ReadPlan) => Promise<void>,
+  ): Promise<ExecuteResult> {
     for (let tries = 1; ; tries++) {
       const statement = await Statement.prepare(this.#connection, text, { ...options, onlyReads: false });
       try {
@@ -178,7 +203,11 @@ export class OpenDatabase implements Database {
   }
 
   #reading(text: BoundText, options: QueryOptions, stopped?: AbortSignal): Promise<Statement> {
-    return Statement.prepare(this.#connection, text, { ...options, onlyReads: true, alsoStoppedBy: [stopped, this.#closing.signal] });
+    return Statement.prepare(this.#connection, text, {
+      ...options,
+      onlyReads: true,
+      alsoStoppedBy: [stopped, this.#closing.signal],
+    });
   }
 
   #bind(caller: string, given: readonly unknown[]): [BoundText, QueryOptions] {

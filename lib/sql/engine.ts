@@ -97,13 +97,19 @@ interface Commands {
   copy: Files & { readonly isDuckDb: boolean };
   createTable: Creation & { readonly columns: readonly Field[] | null; readonly key: readonly string[] };
   createExternalTable: Creation & Files & { readonly columns: readonly Field[]; readonly format: string };
-  createView: Creation & { readonly sql: string; readonly columns: readonly string[]; readonly isTemporary: boolean };
+  createView: Creation & {
+    readonly sql: string;
+    readonly columns: readonly string[];
+    readonly isTemporary: boolean;
+  };
   createSchema: { readonly namespace: readonly string[]; readonly ifExists: IfExists };
   drop: { readonly name: Name; readonly isView: boolean; readonly mayBeMissing: boolean };
   dropSchema: { readonly namespace: readonly string[]; readonly mayBeMissing: boolean };
 }
 
-export type Command<Kind extends keyof Commands = keyof Commands> = { [K in Kind]: Commands[K] & { readonly kind: K } }[Kind];
+export type Command<Kind extends keyof Commands = keyof Commands> = {
+  [K in Kind]: Commands[K] & { readonly kind: K };
+}[Kind];
 
 let loaded: Engine | undefined;
 

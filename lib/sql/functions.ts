@@ -21,7 +21,9 @@ export interface SqlFunction<Args extends readonly DataType[] = readonly DataTyp
   run(...values: Values<Args>): unknown;
 }
 
-type Values<Args extends readonly DataType[]> = { -readonly [Index in keyof Args]: Value<Args[Index]> } & unknown[];
+type Values<Args extends readonly DataType[]> = {
+  -readonly [Index in keyof Args]: Value<Args[Index]>;
+} & unknown[];
 
 /** Rows that are decoded together. As many calls of an async function are under way at once. */
 const SLICE_ROWS = 256;
@@ -38,7 +40,8 @@ export function checkFunction(name: string, definition: SqlFunction): SqlFunctio
   if (engine().isBuiltIn(name.toLowerCase()))
     throw invalidArgument(`registerFunction: ${show(name)} is built in. Choose another name.`);
   const checked = checkOptions('registerFunction', definition, rules) as SqlFunction;
-  for (const key of ['args', 'returns', 'run'] as const) checkValue(`registerFunction: ${key}`, checked[key], rules[key]);
+  for (const key of ['args', 'returns', 'run'] as const)
+    checkValue(`registerFunction: ${key}`, checked[key], rules[key]);
   for (const type of [...checked.args, checked.returns]) checkType(type);
   return { ...checked, args: [...checked.args] };
 }
@@ -50,7 +53,10 @@ export async function callFunction(
   options: DecodeOptions & { readonly signal: AbortSignal },
 ): Promise<Parcel> {
   const columns = [{ name: 'result', type: withNullable(returns, true) }];
-  const batcher = batcherFor({ columns, newColumns: 'error', fileVersion: '2.2', hints: new Map() }, Infinity);
+  const batcher = batcherFor(
+    { columns, newColumns: 'error', fileVersion: '2.2', hints: new Map() },
+    Infinity,
+  );
   const call = run as (...values: unknown[]) => unknown;
   for (let start = 0; start < batch.rows; start += SLICE_ROWS) {
     const { length, children } = batch.export(start, Math.min(SLICE_ROWS, batch.rows - start));
@@ -78,7 +84,8 @@ export async function callFunction(
 }
 
 function refusalOf(name: string, outcome: Refusal | false): LanceError {
-  if (!(outcome instanceof Refusal)) return invalidArgument(`The function ${name} gave a value of another type than it declares.`);
+  if (!(outcome instanceof Refusal))
+    return invalidArgument(`The function ${name} gave a value of another type than it declares.`);
   const { code, problem, value } = outcome;
   return new LanceError(code, `The function ${name} gave a wrong result: ${problem}.`, { value });
 }

@@ -33,7 +33,11 @@ export class Host {
 
   constructor(connection: Connection, signal: AbortSignal) {
     // What is registered later is for later statements.
-    this.#connection = { ...connection, own: new Map(connection.own), functions: new Map(connection.functions) };
+    this.#connection = {
+      ...connection,
+      own: new Map(connection.own),
+      functions: new Map(connection.functions),
+    };
     this.#signal = signal;
     this.closed = new Promise((resolve) => {
       onAbort(signal, () => {
@@ -53,7 +57,10 @@ export class Host {
     this.#unanswered.add(reply);
     this.#reply(reply, request, rows)
       .catch((error: unknown) => {
-        const isWanted = request.op === 'read' ? this.#cursors.has(request.cursor) : request.op !== 'find' || request.purpose !== 'list';
+        const isWanted =
+          request.op === 'read'
+            ? this.#cursors.has(request.cursor)
+            : request.op !== 'find' || request.purpose !== 'list';
         if (isWanted) this.failure ??= { error };
         reply.reject();
       })
@@ -74,7 +81,10 @@ export class Host {
       case 'call': {
         const { functions, decoding } = this.#connection;
         const batch = native(() => addon().Batch.fromParcel(rows!));
-        const calling = callFunction(request.function, functions.get(request.function)!, batch, { ...decoding, signal: this.#signal });
+        const calling = callFunction(request.function, functions.get(request.function)!, batch, {
+          ...decoding,
+          signal: this.#signal,
+        });
         return reply.resolve(undefined, await calling.finally(() => batch.close()));
       }
     }
@@ -85,11 +95,18 @@ export class Host {
     const ownNames = name.namespace.length === 0 && purpose !== 'saved' ? [...own.keys()] : [];
     const ownName = matchOf(name, ownNames);
     // A table of the catalog whose name is the very same comes before one of ours in another case.
-    const entry = ownName === name.name ? undefined : await catalog.find({ ...name, isExact: name.isExact || ownName !== undefined }, this.#signal);
+    const entry =
+      ownName === name.name
+        ? undefined
+        : await catalog.find({ ...name, isExact: name.isExact || ownName !== undefined }, this.#signal);
     if (entry) return this.#describeEntry(entry, at, purpose);
-    if (ownName === undefined) return { kind: 'missing', known: [...ownNames, ...(await catalog.namesNear(name, this.#signal))] };
+    if (ownName === undefined)
+      return { kind: 'missing', known: [...ownNames, ...(await catalog.namesNear(name, this.#signal))] };
 
-    if (purpose === 'saving') throw invalidArgument(`Only this connection has ${show(ownName)}, so only a TEMPORARY view can read it.`);
+    if (purpose === 'saving')
+      throw invalidArgument(
+        `Only this connection has ${show(ownName)}, so only a TEMPORARY view can read it.`,
+      );
     if (at) throw noVersions(ownName);
     const table = own.get(ownName)!;
     if ('view' in table) return { kind: 'view', ...table.view, isSaved: false };
@@ -115,21 +132,29 @@ export class Host {
     }
     const id = await this.#opened.get(key)!;
     const { label, fields, size } = this.table(id);
-    return { kind: 'table', id, label, size, fields: fields.map(({ name, type }) => ({ name, type: withoutBlobs(type) })) };
+    return {
+      kind: 'table',
+      id,
+      label,
+      size,
+      fields: fields.map(({ name, type }) => ({ name, type: withoutBlobs(type) })),
+    };
   }
 
   async #list(): Promise<object> {
     const { own, catalog } = this.#connection;
     const ours = [...own].map(([name, table]) => ({ name, isView: 'view' in table }));
     return (await catalog.list(this.#signal)).map(([namespace, tables]) =>
-      namespace.length > 0 ? [namespace, tables] : [namespace, [...ours, ...tables.filter(({ name }) => !own.has(name))]],
+      namespace.length > 0
+        ? [namespace, tables]
+        : [namespace, [...ours, ...tables.filter(({ name }) => !own.has(name))]],
     );
   }
 
   async #read(id: number, scan: TableScan | null): Promise<Parcel | undefined> {
     if (scan) {
       const stop = new AbortController();
-      this.#cursors.set(id, { batches: this.table(scan.table).read(scan, stop.signal), stop });
+      this.#cursors.set(id, { batches: reading(this.table(scan.table), scan, stop.signal), stop });
     }
     const next = await this.#cursors.get(id)!.batches.next();
     return next.done ? undefined : next.value.toParcel();
@@ -144,10 +169,18 @@ export class Host {
   }
 }
 
+/** A table that refuses to be read does so when its cursor is there to take the blame. */
+async function* reading(table: Relation, scan: TableScan, signal: AbortSignal): AsyncGenerator<Batch> {
+  yield* table.read(scan, signal);
+}
+
 /** The engine has no such type. Reading the column is what fails. */
 function withoutBlobs(type: DataType): DataType {
   if (type.kind === 'blob') return { kind: 'binary', nullable: true };
-  return withChildren(type, childrenOf(type).map((child) => ({ name: child.name, type: withoutBlobs(child.type) })));
+  return withChildren(
+    type,
+    childrenOf(type).map((child) => ({ name: child.name, type: withoutBlobs(child.type) })),
+  );
 }
 
 function noVersions(name: string): Error {

@@ -25,7 +25,11 @@ export interface QueryOptions extends DecodeOptions {
 
 const MIN_MEMORY_LIMIT = 16 << 20;
 
-export const queryRules: Rules<QueryOptions> = { signal: aSignal, int64: scanRules.int64, timestamps: scanRules.timestamps };
+export const queryRules: Rules<QueryOptions> = {
+  signal: aSignal,
+  int64: scanRules.int64,
+  timestamps: scanRules.timestamps,
+};
 
 export const connectRules: Rules<ConnectOptions> = {
   ...storageRules,
@@ -39,7 +43,10 @@ export const connectRules: Rules<ConnectOptions> = {
     accepts: (headers) =>
       isRecord(headers) &&
       !(Symbol.iterator in headers) &&
-      Object.entries(headers).every(([name, value]) => /^[\w-]+$/.test(name) && aString.accepts(value) && /^[\t -~]*$/.test(value as string)),
+      Object.entries(headers).every(
+        ([name, value]) =>
+          /^[\w-]+$/.test(name) && aString.accepts(value) && /^[\t -~]*$/.test(value as string),
+      ),
     isSecret: true,
   },
 };

@@ -22,7 +22,8 @@ export function encodeParameters(values: readonly unknown[]): { parameters: Para
   const [row, hints] = [{} as Record<string, unknown>, new Map<string, DataType>()];
   const parameters = Array.from(values, (value, index): Parameter => {
     if (value instanceof Identifier) return { identifier: value.parts };
-    if (value === undefined) throw invalidArgument(`Parameter ${index + 1} is undefined. For no value, pass null.`);
+    if (value === undefined)
+      throw invalidArgument(`Parameter ${index + 1} is undefined. For no value, pass null.`);
     if (typeof value === 'string') {
       checkValue(`Parameter ${index + 1}`, value, { ...aString, expected: 'well-formed text' });
       return { text: value };
@@ -51,7 +52,10 @@ function wholeType(value: unknown): DataType | undefined {
   const isWhole = (item: unknown): boolean => Number.isSafeInteger(item) && !Object.is(item, -0);
   if (isWhole(value)) return INT64;
   if (typeof value === 'bigint' && value !== BigInt.asIntN(64, value))
-    return value === BigInt.asUintN(64, value) ? { kind: 'uint64' } : { kind: 'decimal', precision: 38, scale: 0 };
-  const isList = Array.isArray(value) && value.some(isWhole) && value.every((item) => item === null || isWhole(item));
+    return value === BigInt.asUintN(64, value)
+      ? { kind: 'uint64' }
+      : { kind: 'decimal', precision: 38, scale: 0 };
+  const isList =
+    Array.isArray(value) && value.some(isWhole) && value.every((item) => item === null || isWhole(item));
   return isList ? { kind: 'list', item: INT64 } : undefined;
 }

@@ -12,6 +12,5 @@ export interface ExecuteResult {
   readonly files?: string[];
 }
 
-
 /** What one kind of statement reports. */
 export type Done = Partial<ExecuteResult> | void;

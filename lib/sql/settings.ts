@@ -5,7 +5,10 @@ import type { FileFormat } from '../sources/files/formats.js';
 import type { Setting } from './engine.js';
 
 /** Gives the options that one setting stands for, or nothing if its value is wrong. */
-export type Reader<Options> = readonly [expected: string, read: (value: string | null) => Partial<Options> | undefined];
+export type Reader<Options> = readonly [
+  expected: string,
+  read: (value: string | null) => Partial<Options> | undefined,
+];
 
 const BOOLEANS = new Map([
   ['true', true],
@@ -28,13 +31,24 @@ const FORMATS = new Map<string, FileFormat | 'lance'>([
 ]);
 
 /** Keys may be in any case, with or without underscores and DataFusion's `format.` before them. */
-export function readSettings<Options>(verb: string, settings: readonly Setting[], readers: Readonly<Record<string, Reader<Options>>>): Partial<Options> {
-  const plain = (key: string): string => key.toLowerCase().replace(/^format\./, '').replaceAll('_', '');
+export function readSettings<Options>(
+  verb: string,
+  settings: readonly Setting[],
+  readers: Readonly<Record<string, Reader<Options>>>,
+): Partial<Options> {
+  const plain = (key: string): string =>
+    key
+      .toLowerCase()
+      .replace(/^format\./, '')
+      .replaceAll('_', '');
   const known = new Map(Object.entries(readers).map(([key, reader]) => [plain(key), reader]));
   let options: Partial<Options> = {};
   for (const [key, value] of settings) {
     const [expected, read] = known.get(plain(key)) ?? [];
-    if (!read) throw invalidArgument(`${verb} has no option ${show(key)}. ${suggest(key.replace(/^format\./i, ''), Object.keys(readers))}`);
+    if (!read)
+      throw invalidArgument(
+        `${verb} has no option ${show(key)}. ${suggest(key.replace(/^format\./i, ''), Object.keys(readers))}`,
+      );
     const added = read(value);
     if (!added) throw invalidArgument(`${verb}: ${key} must be ${expected}, received ${show(value)}.`);
     options = { ...options, ...added };
@@ -68,9 +82,16 @@ export function formatOf(name: string): FileFormat | 'lance' {
   throw invalidArgument(`There is no format ${show(name)}. ${suggest(name, [...FORMATS.keys()])}`);
 }
 
-function reader<Options, Value>(expected: string, parse: (value: string | null) => Value | undefined, make: (value: Value) => Partial<Options>): Reader<Options> {
-  return [expected, (text) => {
-    const value = parse(text);
-    return value === undefined ? undefined : make(value);
-  }];
+function reader<Options, Value>(
+  expected: string,
+  parse: (value: string | null) => Value | undefined,
+  make: (value: Value) => Partial<Options>,
+): Reader<Options> {
+  return [
+    expected,
+    (text) => {
+      const value = parse(text);
+      return value === undefined ? undefined : make(value);
+    },
+  ];
 }

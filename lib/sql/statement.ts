@@ -29,7 +29,11 @@ export class Statement {
   readonly #native: NativeStatement;
   readonly #connection: Connection;
 
-  static async prepare(connection: Connection, text: BoundText, options: StatementOptions): Promise<Statement> {
+  static async prepare(
+    connection: Connection,
+    text: BoundText,
+    options: StatementOptions,
+  ): Promise<Statement> {
     const statement = new Statement(connection, text);
     try {
       for (const signal of [options.signal, ...(options.alsoStoppedBy ?? [])]) statement.#stopWith(signal);
@@ -64,10 +68,13 @@ export class Statement {
   async #plan({ onlyReads, int64, timestamps }: StatementOptions): Promise<void> {
     const connection = this.#connection;
     const { verb, changes } = await this.#step<{ verb: string; changes: string }>(() => this.#native.parse());
-    if (onlyReads && changes !== 'nothing') throw invalidArgument(`A query only reads, so it refuses ${verb}. Pass the statement to execute.`);
+    if (onlyReads && changes !== 'nothing')
+      throw invalidArgument(`A query only reads, so it refuses ${verb}. Pass the statement to execute.`);
     if (changes === 'storage') checkWritable(connection, verb);
 
-    const { command, fields } = await this.#step<{ command: Command; fields: Field[] }>(() => this.#native.plan());
+    const { command, fields } = await this.#step<{ command: Command; fields: Field[] }>(() =>
+      this.#native.plan(),
+    );
     this.command = command;
     this.rows = {
       int64: int64 ?? connection.decoding.int64,
@@ -83,13 +90,15 @@ export class Statement {
   async #step<Outcome extends object>(call: () => Promise<string>): Promise<Outcome> {
     const outcome = JSON.parse(await this.#awaited(call)) as Outcome | { failure: Failure };
     if (!('failure' in outcome)) return outcome;
-    throw outcome.failure.code === 'CLOSED' && this.host.failure ? this.host.failure.error : this.#errorOf(outcome.failure);
+    throw outcome.failure.code === 'CLOSED' && this.host.failure
+      ? this.host.failure.error
+      : this.#errorOf(outcome.failure);
   }
 
   async *#batches(stopped: AbortSignal | undefined): AsyncGenerator<Batch> {
-    this.#stopWith(stopped);
+    const unwatch = this.#stopWith(stopped);
     const next = (): ReturnType<NativeStatement['next']> => this.#awaited(() => this.#native.next());
-    for (let coming = next(), parcel; (parcel = await coming); ) {
+    for (let coming = next(), parcel; (parcel = await coming);) {
       // The engine works on the next batch while this one is used.
       (coming = next()).catch(() => {});
       const batch = native(() => addon().Batch.fromParcel(parcel!));
@@ -101,6 +110,7 @@ export class Statement {
       }
     }
     this.signal.throwIfAborted();
+    unwatch();
   }
 
   /** A call into the engine, which an abort does not wait for. */
@@ -115,9 +125,11 @@ export class Statement {
     });
   }
 
-  #stopWith(signal: AbortSignal | undefined): void {
+  #stopWith(signal: AbortSignal | undefined): () => void {
     if (signal?.aborted) this.#end(signal.reason);
-    else this.#unwatch.push(onAbort(signal, () => this.#end(signal!.reason)));
+    const unwatch = onAbort(this.signal.aborted ? undefined : signal, () => this.#end(signal!.reason));
+    this.#unwatch.push(unwatch);
+    return unwatch;
   }
 
   #end(reason: unknown): void {

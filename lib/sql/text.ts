@@ -36,7 +36,8 @@ export interface BoundText {
  */
 export function identifier(...parts: [string, ...string[]]): Identifier {
   for (const part of parts.length > 0 ? parts : [undefined]) checkValue('identifier: each part', part, aName);
-  if (parts.some((part) => part.includes('\0'))) throw invalidArgument('identifier: a name cannot hold a NUL.');
+  if (parts.some((part) => part.includes('\0')))
+    throw invalidArgument('identifier: a name cannot hold a NUL.');
   return new Identifier(parts);
 }
 
@@ -48,7 +49,8 @@ export function identifier(...parts: [string, ...string[]]): Identifier {
  * db.query(sql`SELECT * FROM flights WHERE ${late}`, { signal });
  */
 export function sql(template: TemplateStringsArray, ...given: unknown[]): Sql {
-  if (!isTemplate(template)) throw invalidArgument(`sql is a tag for templates, as in sql\`SELECT 1\`; received ${show(template)}.`);
+  if (!isTemplate(template))
+    throw invalidArgument(`sql is a tag for templates, as in sql\`SELECT 1\`; received ${show(template)}.`);
   // An escape that JavaScript cannot read, such as the \1 of a regular expression, stays as it is.
   const textAt = (index: number): string => template[index] ?? template.raw[index]!;
   const [pieces, values] = [[textAt(0)], [] as unknown[]];
@@ -71,12 +73,16 @@ export function bind(caller: string, [first, ...rest]: readonly unknown[]): [Bou
   checkValue(`${caller}: the statement`, first, aString);
   const [values = [], options] = isRecord(rest[0]) && rest.length === 1 ? [undefined, rest[0]] : rest;
   if (!Array.isArray(values) || rest.length > 2)
-    throw invalidArgument(`${caller}: parameters go in one array, as in ('… WHERE id = $1', [id]); received ${show(values)}.`);
+    throw invalidArgument(
+      `${caller}: parameters go in one array, as in ('… WHERE id = $1', [id]); received ${show(values)}.`,
+    );
   return [{ text: first as string, values: [...values] }, options];
 }
 
 function numbered(caller: string, { pieces, values }: Sql): BoundText {
-  const text = pieces.reduce((before, piece, number) => `${before}$${number}${/^[\p{L}\p{N}_$]|^$/u.test(piece) ? ' ' : ''}${piece}`);
+  const text = pieces.reduce(
+    (before, piece, number) => `${before}$${number}${/^[\p{L}\p{N}_$]|^$/u.test(piece) ? ' ' : ''}${piece}`,
+  );
   checkValue(`${caller}: the statement`, text, aString);
   return { text, values };
 }

@@ -6,7 +6,13 @@ import { hasCode, invalidArgument, messageOf, show } from '../errors.js';
 import { aBoolean, checkOptions } from '../options.js';
 import { Disk } from './disk.js';
 import { guarded } from './guarded.js';
-import { type ByteRange, type ListedObject, type ObjectInfo, type ObjectStore, storageError } from './object-store.js';
+import {
+  type ByteRange,
+  type ListedObject,
+  type ObjectInfo,
+  type ObjectStore,
+  storageError,
+} from './object-store.js';
 import { withTraits } from './traits.js';
 
 /** Options of {@link localStore}. */

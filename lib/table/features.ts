@@ -81,7 +81,11 @@ export function checkFeatures(
 }
 
 /** The same for the operations that write a table's rows again. */
-export function checkRowsMayMove(snapshot: Snapshot, uri: string, action: 'upsert into' | 'update' | 'compact'): void {
+export function checkRowsMayMove(
+  snapshot: Snapshot,
+  uri: string,
+  action: 'upsert into' | 'update' | 'compact',
+): void {
   if (toNumber(snapshot.manifest.writerFlags) & Flag.stableRowIds)
     refuseFeature(uri, action, 'stable row ids');
   checkFeatures(snapshot, uri, 'change', action);

@@ -174,7 +174,9 @@ export class Drafter {
 
   /** Deletes the rows that are replaced. `fields` are the dataset's afterwards. */
   async #replace(latest: Snapshot, fields: readonly StoredField[]): Promise<Revisions> {
-    const replaced = await (this.#match ? this.#matched(this.#match, latest, fields) : this.#rows.replaced?.(latest, this.#deletions));
+    const replaced = await (this.#match
+      ? this.#matched(this.#match, latest, fields)
+      : this.#rows.replaced?.(latest, this.#deletions));
     if (!replaced) return new Map();
     const { revisions, rows } = await this.#deletions.add(latest, replaced);
     this.counts.rowsDeleted = rows;

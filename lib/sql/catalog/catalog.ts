@@ -32,10 +32,14 @@ export class Catalog {
 
   static at(location: unknown, { s3, storage, headers }: ConnectOptions): Catalog {
     if (typeof location !== 'string' && !(isRecord(location) && 'href' in location))
-      throw invalidArgument(`connect: expected a folder, an s3:// prefix or an http(s) URL, received ${isRecord(location) ? 'an object' : show(location)}.`);
+      throw invalidArgument(
+        `connect: expected a folder, an s3:// prefix or an http(s) URL, received ${isRecord(location) ? 'an object' : show(location)}.`,
+      );
     const given = location as string | URL;
-    if (/^https?$/.test(schemeOf(String(given)))) return new Catalog(new Rest(new RestClient(given, headers), { s3, storage }));
-    if (headers) throw invalidArgument('connect: headers are for a REST namespace, whose location is an http(s) URL.');
+    if (/^https?$/.test(schemeOf(String(given))))
+      return new Catalog(new Rest(new RestClient(given, headers), { s3, storage }));
+    if (headers)
+      throw invalidArgument('connect: headers are for a REST namespace, whose location is an http(s) URL.');
     return new Catalog(new Directory(given, { s3, storage }));
   }
 
@@ -47,7 +51,9 @@ export class Catalog {
   /** What to tell someone who finds no table at all. */
   get emptyHint(): string {
     const { uri } = this.#namespaces;
-    return uri.endsWith('.lance') ? `A catalog is the folder that holds datasets, but this one is ${uri}.` : `${uri} has no such tables.`;
+    return uri.endsWith('.lance')
+      ? `A catalog is the folder that holds datasets, but this one is ${uri}.`
+      : `${uri} has no such tables.`;
   }
 
   /** Lists nothing unless the name, as it is written, is unknown. */
@@ -57,7 +63,13 @@ export class Catalog {
     if (entry) return entry;
     const namespace = await this.#spelled(name.namespace, signal);
     const tables = namespace && !name.isExact ? await this.#listIn(namespace, signal) : [];
-    const id = [...(namespace ?? name.namespace), matchOf(name, tables.map((table) => table.name)) ?? name.name];
+    const id = [
+      ...(namespace ?? name.namespace),
+      matchOf(
+        name,
+        tables.map((table) => table.name),
+      ) ?? name.name,
+    ];
     return labelOf(id) === labelOf(written) ? undefined : this.#open(id, signal);
   }
 
@@ -72,7 +84,8 @@ export class Catalog {
   /** Every namespace from this one down, with what it holds. */
   async list(signal: AbortSignal, namespace: Id = []): Promise<(readonly [Id, Listed[]])[]> {
     const all: (readonly [Id, Listed[]])[] = [[namespace, await this.#listIn(namespace, signal)]];
-    for (const child of await this.#namespaces.childrenOf(namespace, signal)) all.push(...(await this.list(signal, [...namespace, child])));
+    for (const child of await this.#namespaces.childrenOf(namespace, signal))
+      all.push(...(await this.list(signal, [...namespace, child])));
     return all;
   }
 
@@ -86,13 +99,16 @@ export class Catalog {
   }
 
   drop(entry: Entry, signal: AbortSignal): Promise<void> {
-    return 'view' in entry ? this.#views.drop(entry.id, signal) : this.#namespaces.dropTable(entry.id, signal);
+    return 'view' in entry
+      ? this.#views.drop(entry.id, signal)
+      : this.#namespaces.dropTable(entry.id, signal);
   }
 
   /** False if it exists. */
   async createSchema(levels: Id, signal: AbortSignal): Promise<boolean> {
     if (await this.#spelled(levels, signal)) return false;
-    if (RESERVED_SCHEMAS.has(labelOf(levels).toLowerCase())) throw invalidArgument(`The name ${show(levels[0])} is reserved.`);
+    if (RESERVED_SCHEMAS.has(labelOf(levels).toLowerCase()))
+      throw invalidArgument(`The name ${show(levels[0])} is reserved.`);
     const id = await this.#newId({ namespace: levels.slice(0, -1), name: levels.at(-1)! }, signal);
     return this.#namespaces.createNamespace(id, signal);
   }
@@ -114,9 +130,15 @@ export class Catalog {
   }
 
   async #listIn(namespace: Id, signal: AbortSignal): Promise<Listed[]> {
-    const [tables = [], views] = await Promise.all([this.#namespaces.tablesIn(namespace, signal), this.#views.all(signal)]);
+    const [tables = [], views] = await Promise.all([
+      this.#namespaces.tablesIn(namespace, signal),
+      this.#views.all(signal),
+    ]);
     const here = views.filter(({ id }) => JSON.stringify(id.slice(0, -1)) === JSON.stringify(namespace));
-    const isView = new Map([...here.map(({ id }) => [id.at(-1)!, true] as const), ...tables.map((name) => [name, false] as const)]);
+    const isView = new Map([
+      ...here.map(({ id }) => [id.at(-1)!, true] as const),
+      ...tables.map((name) => [name, false] as const),
+    ]);
     const names = [...isView.keys()].filter((name) => !RESERVED_NAMES.has(labelOf([...namespace, name])));
     return names.toSorted().map((name) => ({ name, isView: isView.get(name)! }));
   }
@@ -132,7 +154,10 @@ export class Catalog {
     return namespace;
   }
 
-  async #newId({ namespace: levels, name }: Pick<Name, 'namespace' | 'name'>, signal: AbortSignal): Promise<Id> {
+  async #newId(
+    { namespace: levels, name }: Pick<Name, 'namespace' | 'name'>,
+    signal: AbortSignal,
+  ): Promise<Id> {
     if (!NEW_NAME.test(name) || labelOf([...levels, name]).length > MAX_ID_LENGTH) {
       const rule = `ASCII letters, digits and _, after the first also - and ., and up to ${MAX_ID_LENGTH} with its schema`;
       throw invalidArgument(`${show(name)} cannot be a name in the catalog. One has ${rule}.`);
@@ -145,7 +170,10 @@ export class Catalog {
 }
 
 /** The same name, or without quotes the only one that differs from it just in case. */
-export function matchOf({ name, isExact }: Pick<Name, 'name' | 'isExact'>, known: readonly string[]): string | undefined {
+export function matchOf(
+  { name, isExact }: Pick<Name, 'name' | 'isExact'>,
+  known: readonly string[],
+): string | undefined {
   if (known.includes(name)) return name;
   const alike = isExact ? [] : known.filter((other) => other.toLowerCase() === name.toLowerCase());
   return alike.length === 1 ? alike[0] : undefined;

@@ -23,7 +23,11 @@ const TEXT: DataType = { kind: 'string', nullable: true };
 
 const SCHEMA: Schema = {
   fields: [
-    { name: 'object_id', type: { kind: 'string' }, metadata: { 'lance-schema:unenforced-primary-key:position': '0' } },
+    {
+      name: 'object_id',
+      type: { kind: 'string' },
+      metadata: { 'lance-schema:unenforced-primary-key:position': '0' },
+    },
     { name: 'object_type', type: { kind: 'string' } },
     { name: 'location', type: TEXT },
     { name: 'metadata', type: TEXT },
@@ -44,7 +48,10 @@ export class DirectoryManifest {
   }
 
   /** `edit` gives the new list, in which the entries that stay are the same objects. False if it gave none. */
-  change(edit: (all: readonly Listed[]) => readonly Listed[] | undefined, signal: AbortSignal): Promise<boolean> {
+  change(
+    edit: (all: readonly Listed[]) => readonly Listed[] | undefined,
+    signal: AbortSignal,
+  ): Promise<boolean> {
     const change = (rows: readonly Row[], latest: Snapshot | undefined): Row[] | undefined => {
       const isEscaped = (this.#flags(latest, 'reader') | this.#flags(latest, 'writer')) === ESCAPED_NAMES;
       const stored = new Map(rows.map((row) => [listedOf(row, isEscaped), row]));
@@ -54,14 +61,21 @@ export class DirectoryManifest {
   }
 
   #flags(latest: Snapshot | undefined, side: 'reader' | 'writer'): number {
-    const flags = Number(latest?.manifest.tableMetadata[`lance.namespace.manifest.${side}_feature_flags`] ?? 0);
+    const flags = Number(
+      latest?.manifest.tableMetadata[`lance.namespace.manifest.${side}_feature_flags`] ?? 0,
+    );
     if (flags === 0 || flags === ESCAPED_NAMES) return flags;
-    throw new LanceError('UNSUPPORTED', `${this.open.table.store.uri} has ${side} features that lancewright does not know (${flags}).`);
+    throw new LanceError(
+      'UNSUPPORTED',
+      `${this.open.table.store.uri} has ${side} features that lancewright does not know (${flags}).`,
+    );
   }
 }
 
 function listedOf({ object_id, object_type, location }: Row, isEscaped: boolean): Listed {
-  const id = object_id.split('$').map((level) => (isEscaped ? level.replaceAll(/%2[45]/g, decodeURIComponent) : level));
+  const id = object_id
+    .split('$')
+    .map((level) => (isEscaped ? level.replaceAll(/%2[45]/g, decodeURIComponent) : level));
   return { id, isTable: object_type === 'table', location };
 }
 

@@ -4,14 +4,29 @@ import { dirname, join } from 'node:path';
 import { LanceError, corrupt, hasCode, show } from '../../errors.js';
 import { diskOf, orMissing } from '../../storage/local.js';
 import { type StorageOptions, normalised, storeAt } from '../../storage/location.js';
-import { type ObjectStore, ifFound, labelOf as labelIn, listAll, storageError } from '../../storage/object-store.js';
+import {
+  type ObjectStore,
+  ifFound,
+  labelOf as labelIn,
+  listAll,
+  storageError,
+} from '../../storage/object-store.js';
 import { inParallel } from '../../storage/slots.js';
 import { traitsOf } from '../../storage/traits.js';
 import { VERSIONS } from '../../table/manifest-file.js';
 import { type OpenTable, openTable } from '../../table/open.js';
 import { PARALLEL_READS } from '../../table/table.js';
 import { DirectoryManifest, type Listed } from './directory-manifest.js';
-import { type Id, type Located, type Namespaces, VIEWS, labelOf, noSchema, notEmpty, taken } from './namespaces.js';
+import {
+  type Id,
+  type Located,
+  type Namespaces,
+  VIEWS,
+  labelOf,
+  noSchema,
+  notEmpty,
+  taken,
+} from './namespaces.js';
 
 const SUFFIX = '.lance';
 
@@ -48,7 +63,9 @@ export class Directory implements Namespaces {
     const all = await this.#manifest.read(signal);
     if (!hasNamespace(all, namespace)) return undefined;
     const folders = namespace.length === 0 ? await this.#folders(signal) : [];
-    const inRoot = folders.filter((folder) => folder.endsWith(SUFFIX)).map((folder) => folder.slice(0, -SUFFIX.length));
+    const inRoot = folders
+      .filter((folder) => folder.endsWith(SUFFIX))
+      .map((folder) => folder.slice(0, -SUFFIX.length));
     const names = [...new Set([...inRoot, ...namesIn(all, namespace, true)])];
     const exists = await inParallel(names, PARALLEL_READS, async (name) => {
       const folder = this.#folderOf([...namespace, name], all);
@@ -89,7 +106,10 @@ export class Directory implements Namespaces {
   async dropTable(table: Id, signal: AbortSignal): Promise<void> {
     const folder = this.#folderOf(table, await this.#manifest.read(signal));
     if (folder === undefined) return;
-    await this.#manifest.change((all) => without(all, (entry) => entry.isTable && isSame(entry.id, table)), signal);
+    await this.#manifest.change(
+      (all) => without(all, (entry) => entry.isTable && isSame(entry.id, table)),
+      signal,
+    );
     await remove(this.#at(folder).table.store);
     this.#open.delete(folder);
   }
@@ -98,7 +118,9 @@ export class Directory implements Namespaces {
     return this.#manifest.change((all) => {
       if (!hasNamespace(all, namespace.slice(0, -1))) throw noSchema(namespace.slice(0, -1));
       if (all.some(({ id, isTable }) => isTable && isSame(id, namespace))) throw taken('table', namespace);
-      return hasNamespace(all, namespace) ? undefined : [...all, { id: namespace, isTable: false, location: null }];
+      return hasNamespace(all, namespace)
+        ? undefined
+        : [...all, { id: namespace, isTable: false, location: null }];
     }, signal);
   }
 
@@ -116,7 +138,10 @@ export class Directory implements Namespaces {
     const location = all.find(({ id, isTable }) => isTable && isSame(id, table))?.location;
     if (!location) return deeper.length === 0 && isFolderName(name) ? name + SUFFIX : undefined;
     if (location.replace(/\/$/, '').split('/').every(isFolderName)) return location;
-    throw corrupt(this.#manifest.open.table.store.uri, `it puts ${show(labelOf(table))} at ${show(location)}, outside the catalog`);
+    throw corrupt(
+      this.#manifest.open.table.store.uri,
+      `it puts ${show(labelOf(table))} at ${show(location)}, outside the catalog`,
+    );
   }
 
   #at(folder: string): OpenTable {
@@ -138,7 +163,10 @@ export class Directory implements Namespaces {
     const marker = await ifFound(store.get(DEREGISTERED, undefined, { signal }));
     if (!marker) return;
     if (Buffer.from(marker).toString() === DROPPED) return remove(store);
-    throw new LanceError('ALREADY_EXISTS', `${store.uri} holds a deregistered table ${show(labelOf(table))}. Remove it, or choose another name.`);
+    throw new LanceError(
+      'ALREADY_EXISTS',
+      `${store.uri} holds a deregistered table ${show(labelOf(table))}. Remove it, or choose another name.`,
+    );
   }
 }
 
@@ -181,7 +209,9 @@ function hasNamespace(all: readonly Listed[], namespace: Id): boolean {
 }
 
 function namesIn(all: readonly Listed[], namespace: Id, areTables: boolean): string[] {
-  return all.filter(({ id, isTable }) => isTable === areTables && isSame(id.slice(0, -1), namespace)).map(({ id }) => id.at(-1)!);
+  return all
+    .filter(({ id, isTable }) => isTable === areTables && isSame(id.slice(0, -1), namespace))
+    .map(({ id }) => id.at(-1)!);
 }
 
 function without(all: readonly Listed[], isDropped: (entry: Listed) => boolean): Listed[] | undefined {

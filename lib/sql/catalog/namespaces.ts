@@ -40,9 +40,15 @@ export function taken(what: string, id: Id): LanceError {
 }
 
 export function noSchema(namespace: Id): LanceError {
-  return new LanceError('NOT_FOUND', `There is no schema ${show(labelOf(namespace))}. Make it with CREATE SCHEMA.`);
+  return new LanceError(
+    'NOT_FOUND',
+    `There is no schema ${show(labelOf(namespace))}. Make it with CREATE SCHEMA.`,
+  );
 }
 
 export function notEmpty(namespace: Id): LanceError {
-  return new LanceError('CONFLICT', `The schema ${show(labelOf(namespace))} is not empty. Drop what it holds first.`);
+  return new LanceError(
+    'CONFLICT',
+    `The schema ${show(labelOf(namespace))} is not empty. Drop what it holds first.`,
+  );
 }

@@ -10,6 +10,7 @@ const TIMEOUT_MS = 30_000;
 const ATTEMPTS = 4;
 const BACKOFF_MS = 100;
 const PAGE_SIZE = 100;
+const MAX_NAME_LENGTH = 250;
 const MAX_SHOWN = 300;
 
 /** By the protocol's own numbers. */
@@ -32,34 +33,56 @@ export class RestClient {
   constructor(location: string | URL, headers: Readonly<Record<string, string>> = {}) {
     const url = URL.canParse(String(location)) ? new URL(location) : undefined;
     if (!url || url.username || url.password || url.search || url.hash)
-      throw invalidArgument("A REST namespace's URL has a host and a path, and no credentials or query. Pass those in the headers option.");
+      throw invalidArgument(
+        "A REST namespace's URL has a host and a path, and no credentials or query. Pass those in the headers option.",
+      );
     this.uri = url.href.replace(/\/+$/, '');
     this.#headers = { ...headers, 'content-type': 'application/json' };
   }
 
   /** Only `describe` is sent again after a failure: a change may have been made in spite of one. */
-  post(kind: 'table' | 'namespace', id: Id, action: string, signal: AbortSignal | undefined, body: Body = {}): Promise<Body> {
+  async post(
+    kind: 'table' | 'namespace',
+    id: Id,
+    action: string,
+    signal: AbortSignal | undefined,
+    body: Body = {},
+  ): Promise<Body> {
     const init = { method: 'POST', body: JSON.stringify({ id, ...body }) };
-    return this.#request(`${action} ${kind} ${show(labelOf(id))}`, `${pathOf(kind, id)}/${action}`, init, action === 'describe', signal);
+    return this.#request(
+      `${action} ${kind} ${show(labelOf(id))}`,
+      `${pathOf(kind, id)}/${action}`,
+      init,
+      action === 'describe',
+      signal,
+    );
   }
 
   /** The names on all pages. */
   async list(what: 'tables' | 'namespaces', namespace: Id, signal: AbortSignal): Promise<string[]> {
     const path = `${pathOf('namespace', namespace)}${what === 'tables' ? '/table' : ''}/list`;
     const [names, tokens] = [new Set<string>(), new Set<string>()];
-    for (let token = ''; !tokens.has(token); ) {
+    for (let token = ''; !tokens.has(token);) {
       tokens.add(token);
       const query = new URLSearchParams({ limit: String(PAGE_SIZE), ...(token && { page_token: token }) });
       const page = await this.#request(`list the ${what}`, `${path}?${query}`, {}, true, signal);
-      if (!Array.isArray(page[what])) throw this.#failure('STORAGE', `list the ${what}`, 'the answer has no list');
+      if (!Array.isArray(page[what]))
+        throw this.#failure('STORAGE', `list the ${what}`, 'the answer has no list');
       for (const name of page[what]) names.add(String(name));
       token = typeof page.page_token === 'string' ? page.page_token : '';
-      if (token && tokens.has(token)) throw this.#failure('STORAGE', `list the ${what}`, 'its pages go round in a circle');
+      if (token && tokens.has(token))
+        throw this.#failure('STORAGE', `list the ${what}`, 'its pages go round in a circle');
     }
     return [...names];
   }
 
-  async #request(action: string, path: string, init: RequestInit, mayRepeat: boolean, signal: AbortSignal | undefined): Promise<Body> {
+  async #request(
+    action: string,
+    path: string,
+    init: RequestInit,
+    mayRepeat: boolean,
+    signal: AbortSignal | undefined,
+  ): Promise<Body> {
     for (let attempt = 1; ; attempt++) {
       const isLast = !mayRepeat || attempt === ATTEMPTS;
       const [status, text] = await this.#send(path, init, signal).catch((cause: unknown) => {
@@ -71,35 +94,54 @@ export class RestClient {
       if (status < 300 && (body || !text)) return body ?? {};
       if (isLast || (status !== 429 && status < 502)) {
         const said = typeof body?.error === 'string' ? body.error : undefined;
-        const hint = [401, 403].includes(status) ? ' Check the headers option' : body ? '' : ' Check that it is a Lance REST namespace';
-        throw this.#failure(CODES[body?.code as number] ?? 'STORAGE', action, `${said ?? `it answered with status ${status}`}${hint && `.${hint}`}`);
+        const hint = [401, 403].includes(status)
+          ? ' Check the headers option'
+          : body
+            ? ''
+            : ' Check that it is a Lance REST namespace';
+        throw this.#failure(
+          CODES[body?.code as number] ?? 'STORAGE',
+          action,
+          `${said ?? `it answered with status ${status}`}${hint && `.${hint}`}`,
+        );
       }
       await setTimeout(BACKOFF_MS * 2 ** attempt * Math.random());
     }
   }
 
-  async #send(path: string, init: RequestInit, signal: AbortSignal | undefined): Promise<readonly [number, string]> {
+  async #send(
+    path: string,
+    init: RequestInit,
+    signal: AbortSignal | undefined,
+  ): Promise<readonly [number, string]> {
     const deadline = AbortSignal.timeout(TIMEOUT_MS);
     // A redirect could take the headers to another host.
-    const response = await fetch(this.uri + path, { ...init, headers: this.#headers, redirect: 'manual', signal: signal ? AbortSignal.any([signal, deadline]) : deadline });
+    const response = await fetch(this.uri + path, {
+      ...init,
+      headers: this.#headers,
+      redirect: 'manual',
+      signal: signal ? AbortSignal.any([signal, deadline]) : deadline,
+    });
     return [response.status, await response.text()];
   }
 
   #failure(code: ErrorCode, action: string, cause: string): LanceError {
     // A server may repeat what it was sent.
-    const secrets = Object.values(this.#headers).map((value) => value.split(' ').at(-1)!).filter((value) => value.length > 3);
+    const secrets = Object.values(this.#headers)
+      .map((value) => value.split(' ').at(-1)!)
+      .filter((value) => value.length > 3);
     const safe = secrets.reduce((text, secret) => text.replaceAll(secret, '…'), cause).slice(0, MAX_SHOWN);
     return new LanceError(code, `Cannot ${action} at ${this.uri}: ${safe.replace(/\.$/, '')}.`);
   }
 }
 
 /** Whether an id can be one segment of a URL's path. */
-function isAddressable(id: Id): boolean {
-  return id.every((level) => !/^\.{0,2}$|[$/\\\p{Cc}]/u.test(level));
+export function isAddressable(id: Id): boolean {
+  return id.every((level) => !/^\.{0,2}$|[$/\\\p{Cc}]/u.test(level) && level.length < MAX_NAME_LENGTH);
 }
 
 function pathOf(kind: string, id: Id): string {
-  if (!isAddressable(id)) throw new LanceError('NOT_FOUND', `No ${kind} can be named ${show(labelOf(id))}.`);
+  if (!isAddressable(id)) throw invalidArgument(`No ${kind} can be named ${show(labelOf(id))}.`);
   return `/v1/${kind}/${encodeURIComponent(id.join('$') || '$')}`;
 }
 

@@ -5,9 +5,11 @@ import { type StorageOptions, schemeOf } from '../../storage/location.js';
 import { ifFound } from '../../storage/object-store.js';
 import { type OpenTable, openTable } from '../../table/open.js';
 import { type Id, type Located, type Namespaces, labelOf, noSchema, notEmpty, taken } from './namespaces.js';
-import type { RestClient } from './rest-client.js';
+import { type RestClient, isAddressable } from './rest-client.js';
 
 type Described = Readonly<Record<string, unknown>>;
+
+const MAX_TRIES = 5;
 
 /** A Lance REST namespace. It says where tables are, and they are then read and written directly. */
 export class Rest implements Namespaces {
@@ -24,12 +26,15 @@ export class Rest implements Namespaces {
   }
 
   async locate(table: Id, signal: AbortSignal): Promise<Located | undefined> {
-    const described = await ifFound(this.#describe(table, signal));
+    const described = isAddressable(table) ? await ifFound(this.#describe(table, signal)) : undefined;
     return described && this.#located(table, described);
   }
 
   tablesIn(namespace: Id, signal: AbortSignal): Promise<string[] | undefined> {
-    const checking = namespace.length > 0 ? this.#client.post('namespace', namespace, 'describe', signal) : Promise.resolve();
+    const checking =
+      namespace.length > 0
+        ? this.#client.post('namespace', namespace, 'describe', signal)
+        : Promise.resolve();
     return ifFound(checking.then(() => this.#client.list('tables', namespace, signal)));
   }
 
@@ -39,7 +44,7 @@ export class Rest implements Namespaces {
 
   async createTable<T>(table: Id, write: (open: OpenTable) => Promise<T>, signal: AbortSignal): Promise<T> {
     let isOurs = true;
-    const declared = await this.#client.post('table', table, 'declare', signal).catch((error: unknown) => {
+    const declared = await this.#declare(table, signal).catch((error: unknown) => {
       if (hasCode(error, 'NOT_FOUND') && table.length > 1) throw noSchema(table.slice(0, -1));
       if (!hasCode(error, 'ALREADY_EXISTS')) throw error;
       // Its maker may have died before the first version. If not, the write finds that out.
@@ -51,7 +56,8 @@ export class Rest implements Namespaces {
       checkWritable();
       return await write(open);
     } catch (error) {
-      const isUnused = isOurs && !hasCode(error, 'COMMIT_UNKNOWN') && !(await open.table.latest().catch(() => true));
+      const isUnused =
+        isOurs && !hasCode(error, 'COMMIT_UNKNOWN') && !(await open.table.latest().catch(() => true));
       if (isUnused) await this.#client.post('table', table, 'drop', undefined).catch(() => {});
       throw hasCode(error, 'ALREADY_EXISTS') ? taken('table', table) : error;
     }
@@ -76,16 +82,32 @@ export class Rest implements Namespaces {
     return (await ifFound(this.#client.post('namespace', namespace, 'drop', signal))) !== undefined;
   }
 
+  /** A server may give up on a change that races with another, and then it has made none. */
+  async #declare(table: Id, signal: AbortSignal): Promise<Described> {
+    for (let tries = 1; ; tries++) {
+      try {
+        return await this.#client.post('table', table, 'declare', signal);
+      } catch (error) {
+        if (!hasCode(error, 'CONFLICT') || tries === MAX_TRIES) throw error;
+      }
+    }
+  }
+
   #describe(table: Id, signal: AbortSignal | undefined): Promise<Described> {
     return this.#client.post('table', table, 'describe', signal, { vend_credentials: true });
   }
 
   #located(table: Id, described: Described): Located {
     const { location, managed_versioning: isManaged } = described;
-    if (typeof location !== 'string') throw new LanceError('STORAGE', `${this.uri} gave no location for ${show(labelOf(table))}.`);
+    if (typeof location !== 'string')
+      throw new LanceError('STORAGE', `${this.uri} gave no location for ${show(labelOf(table))}.`);
     const s3 = (schemeOf(location) === 's3' && this.#s3Of(table, described)) || this.#storage.s3;
     const checkWritable = (): void => {
-      if (isManaged) throw new LanceError('UNSUPPORTED', `${this.uri} manages the versions of ${show(labelOf(table))} itself, so lancewright cannot write to it.`);
+      if (isManaged)
+        throw new LanceError(
+          'UNSUPPORTED',
+          `${this.uri} manages the versions of ${show(labelOf(table))} itself, so lancewright cannot write to it.`,
+        );
     };
     return { open: openTable(location, { ...this.#storage, s3 }), checkWritable };
   }
@@ -96,10 +118,14 @@ export class Rest implements Namespaces {
       const options = isRecord(from.storage_options) ? from.storage_options : {};
       return (options[`aws_${name}`] ?? options[name]) as string | undefined;
     };
-    const [accessKeyId, endpoint] = [option(described, 'access_key_id'), option(described, 'endpoint') ?? option(described, 'endpoint_url')];
+    const [accessKeyId, endpoint] = [
+      option(described, 'access_key_id'),
+      option(described, 'endpoint') ?? option(described, 'endpoint_url'),
+    ];
     if (!accessKeyId && (!endpoint || this.#storage.s3)) return undefined;
     const settings = JSON.stringify(described.storage_options);
-    if (this.#vended.get(labelOf(table))?.settings === settings) return this.#vended.get(labelOf(table))!.config;
+    if (this.#vended.get(labelOf(table))?.settings === settings)
+      return this.#vended.get(labelOf(table))!.config;
 
     let unused: Described | undefined = described;
     const credentials: S3ClientConfig['credentials'] = async () => {
@@ -118,7 +144,10 @@ export class Rest implements Namespaces {
     const config = {
       ...given,
       ...(region && { region }),
-      ...(endpoint && { endpoint, forcePathStyle: option(described, 'virtual_hosted_style_request') !== 'true' }),
+      ...(endpoint && {
+        endpoint,
+        forcePathStyle: option(described, 'virtual_hosted_style_request') !== 'true',
+      }),
       ...(accessKeyId && { credentials }),
     };
     this.#vended.set(labelOf(table), { settings, config });

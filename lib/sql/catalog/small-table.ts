@@ -16,10 +16,15 @@ const MAX_TRIES = 200;
 
 const known = new WeakMap<Snapshot, readonly object[]>();
 
-export async function rowsOf<Row extends object>(open: OpenTable, snapshot: Snapshot | undefined, signal: AbortSignal): Promise<readonly Row[]> {
+export async function rowsOf<Row extends object>(
+  open: OpenTable,
+  snapshot: Snapshot | undefined,
+  signal: AbortSignal,
+): Promise<readonly Row[]> {
   if (!snapshot) return [];
   checkFeatures(snapshot, open.table.store.uri, 'read');
-  if (!known.has(snapshot)) known.set(snapshot, await new Scan(planScan(snapshot, open.places, { signal })).toArray());
+  if (!known.has(snapshot))
+    known.set(snapshot, await new Scan(planScan(snapshot, open.places, { signal })).toArray());
   return known.get(snapshot) as Row[];
 }
 
@@ -39,7 +44,11 @@ export async function rewrite<Row extends object>(
     if (!rows) return false;
     try {
       const context = contextOf(open, writerSettings({ schema: latest?.schema ?? schema }));
-      await writeOnce(context, classify(rows), { mode: 'overwrite', expectedVersion: latest?.version ?? 0, signal });
+      await writeOnce(context, classify(rows), {
+        mode: 'overwrite',
+        expectedVersion: latest?.version ?? 0,
+        signal,
+      });
       return true;
     } catch (error) {
       if (!hasCode(error, 'CONFLICT') || tries === MAX_TRIES) throw error;

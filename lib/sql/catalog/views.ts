@@ -40,14 +40,20 @@ export class Views {
   async find(id: Id, signal: AbortSignal): Promise<View | undefined> {
     const saved = (await this.all(signal)).find(hasId(id));
     if (!saved || saved.format <= VIEW_FORMAT) return saved && { sql: saved.sql, columns: saved.columns };
-    throw new LanceError('UNSUPPORTED', `The view ${show(labelOf(id))} has the format ${saved.format}. Upgrade lancewright to read it.`);
+    throw new LanceError(
+      'UNSUPPORTED',
+      `The view ${show(labelOf(id))} has the format ${saved.format}. Upgrade lancewright to read it.`,
+    );
   }
 
   /** False if there is one of that name, and it is not to be replaced. */
   save(id: Id, view: View, replaces: boolean, signal: AbortSignal): Promise<boolean> {
     const isIt = hasId(id);
     return this.#change(
-      (all) => (all.some(isIt) && !replaces ? undefined : [...all.filter((other) => !isIt(other)), { id, format: VIEW_FORMAT, ...view }]),
+      (all) =>
+        all.some(isIt) && !replaces
+          ? undefined
+          : [...all.filter((other) => !isIt(other)), { id, format: VIEW_FORMAT, ...view }],
       signal,
     );
   }
@@ -56,7 +62,10 @@ export class Views {
     await this.#change((all) => all.filter((view) => !hasId(id)(view)), signal);
   }
 
-  async #change(change: (all: readonly SavedView[]) => readonly SavedView[] | undefined, signal: AbortSignal): Promise<boolean> {
+  async #change(
+    change: (all: readonly SavedView[]) => readonly SavedView[] | undefined,
+    signal: AbortSignal,
+  ): Promise<boolean> {
     const write = (open: OpenTable): Promise<boolean> => rewrite(open, SCHEMA, change, signal);
     const located = await this.namespaces.locate([VIEWS], signal);
     located?.checkWritable();

@@ -42,20 +42,32 @@ export class Conformed {
       async write(given) {
         const fields = target.columns;
         if (!queries.has(fields)) queries.set(fields, queryOfColumns(fields));
-        const batch = await queries.get(fields)!.fit(given).catch((error: unknown) => Promise.reject(fromNative(error)));
+        const batch = await queries
+          .get(fields)!
+          .fit(given)
+          .catch((error: unknown) => Promise.reject(fromNative(error)));
         if (typeof batch === 'string') return JSON.parse(batch) as Fault[];
         await writer.write({ batch, fields });
         return [];
       },
     };
-    const feed = new Feed(target, new Tally({ onBadRow: refuseRow }), this.#stop.signal, outlet, settings.memoryLimit);
+    const feed = new Feed(
+      target,
+      new Tally({ onBadRow: refuseRow }),
+      this.#stop.signal,
+      outlet,
+      settings.memoryLimit,
+    );
     this.#drain = new Drain(feed);
     this.#pieces = readable.getReader();
     this.#unwatch = onAbort(signal, () => void this.close(signal.reason));
     this.#drain
       .read(source)
       .then(() => feed.flush())
-      .then(() => writer.close(), (error: unknown) => writer.abort(error))
+      .then(
+        () => writer.close(),
+        (error: unknown) => writer.abort(error),
+      )
       .catch(() => {});
   }
 
@@ -73,7 +85,7 @@ export class Conformed {
   /** The remaining batches, each of which is closed when the next is asked for. Closes the source. */
   async *batches(): AsyncGenerator<Batch> {
     try {
-      for (let piece; (piece = await this.next()); ) yield* lent(piece.batch);
+      for (let piece; (piece = await this.next());) yield* lent(piece.batch);
     } finally {
       await this.close();
     }

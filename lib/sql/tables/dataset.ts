@@ -24,18 +24,30 @@ import { type Relation, refuseRow } from './relation.js';
 export class DatasetTable implements Relation {
   readonly fields: readonly Field[];
 
-  static async open({ id, open, latest }: TableEntry, at: At | null, signal: AbortSignal): Promise<DatasetTable> {
+  static async open(
+    { id, open, latest }: TableEntry,
+    at: At | null,
+    signal: AbortSignal,
+  ): Promise<DatasetTable> {
     const { table } = open;
     let snapshot = latest;
     if (at && 'version' in at) snapshot = await table.numbered(at.version, signal);
-    else if (at) snapshot = await ('tag' in at ? taggedVersion(table, at.tag) : versionAsOf(table, new Date(at.time)));
+    else if (at)
+      snapshot = await ('tag' in at ? taggedVersion(table, at.tag) : versionAsOf(table, new Date(at.time)));
     checkWholeRead(snapshot, table.store.uri);
 
     let { rows } = snapshot.stats;
     if (!snapshot.countsDeletions) {
       rows = 0;
       const { fragments } = snapshot;
-      for await (const batch of scanFragments({ places: open.places, scope: snapshot, fragments, fields: [], outputs: 0, signal }))
+      for await (const batch of scanFragments({
+        places: open.places,
+        scope: snapshot,
+        fragments,
+        fields: [],
+        outputs: 0,
+        signal,
+      }))
         rows += batch.rows;
     }
     return new DatasetTable(labelOf(id), open, snapshot, { rows, bytes: snapshot.stats.bytes });
@@ -50,7 +62,10 @@ export class DatasetTable implements Relation {
     this.fields = snapshot.schema.fields;
   }
 
-  read({ columns, withAddresses, filter, limit, part, parts }: TableScan, signal: AbortSignal): AsyncGenerator<Batch> {
+  read(
+    { columns, withAddresses, filter, limit, part, parts }: TableScan,
+    signal: AbortSignal,
+  ): AsyncGenerator<Batch> {
     const { snapshot, fields } = this;
     const filtered = filter?.columns.map((name) => fields.findIndex((field) => field.name === name));
     const read = [...new Set([...columns, ...(filtered ?? [])])];
@@ -61,11 +76,15 @@ export class DatasetTable implements Relation {
     return scanFragments({
       places: this.open.places,
       scope: snapshot,
-      ...(isShared ? windowOf(snapshot.fragments, start!, end! - start!) : { fragments: part === 0 ? snapshot.fragments : [] }),
+      ...(isShared
+        ? windowOf(snapshot.fragments, start!, end! - start!)
+        : { fragments: part === 0 ? snapshot.fragments : [] }),
       fields: read.map((index) => snapshot.fields[index]!),
       outputs: columns.length,
       withAddresses,
-      filter: filter ? { program: JSON.stringify(filter.program), columns: new Set(filter.columns) } : undefined,
+      filter: filter
+        ? { program: JSON.stringify(filter.program), columns: new Set(filter.columns) }
+        : undefined,
       limit: limit ?? undefined,
       signal,
     });
@@ -89,7 +108,12 @@ export class DatasetTable implements Relation {
 export function writeTable(
   open: OpenTable,
   source: Source,
-  { mode, expectedVersion, signal, ...settings }: WriterOptions & Pick<CommitOptions, 'mode' | 'expectedVersion' | 'signal'>,
+  {
+    mode,
+    expectedVersion,
+    signal,
+    ...settings
+  }: WriterOptions & Pick<CommitOptions, 'mode' | 'expectedVersion' | 'signal'>,
 ): Promise<WriteResult> {
   const options = { mode, expectedVersion, signal, onBadRow: refuseRow };
   return writeOnce(contextOf(open, writerSettings(settings)), classify(source), options);

@@ -47,48 +47,90 @@ const READERS: Readonly<Record<string, Reader<Options>>> = {
 };
 
 /** Looks at the files once, and fixes the columns. Each statement lists the files anew. */
-export async function defineExternal(command: Command<'createExternalTable'>, storage: StorageOptions, signal: AbortSignal): Promise<OwnTable> {
+export async function defineExternal(
+  command: Command<'createExternalTable'>,
+  storage: StorageOptions,
+  signal: AbortSignal,
+): Promise<OwnTable> {
   const format = formatOf(command.format);
-  if (format === 'lance') throw invalidArgument('A Lance dataset is no external table. Connect to its folder, or register a scan of it.');
+  if (format === 'lance')
+    throw invalidArgument(
+      'A Lance dataset is no external table. Connect to its folder, or register a scan of it.',
+    );
   const { compression, ...given } = readSettings('CREATE EXTERNAL TABLE', command.options, READERS);
   const text = textOf(command.location);
-  const location = schemeOf(text) === 'file' ? textOf(absolutePath(text)) + (text.endsWith('/') ? '/' : '') : text;
+  const location =
+    schemeOf(text) === 'file' ? textOf(absolutePath(text)) + (text.endsWith('/') ? '/' : '') : text;
   // JSON may be an array or a value to each line, which the content tells.
   let reading: AnyFileOptions = { ...storage, ...given, format: format === 'ndjson' ? 'json' : format };
 
   const declared = command.columns;
   const inspecting = from.file(location, reading).inspect({ signal });
   const detected = await (declared.length > 0 ? ifFound(inspecting) : inspecting);
-  const fields = declared.length > 0 ? declared : detected!.schema.fields.map(({ name, type }) => ({ name, type: withNullable(type, true) }));
+  const fields =
+    declared.length > 0
+      ? declared
+      : detected!.schema.fields.map(({ name, type }) => ({ name, type: withNullable(type, true) }));
   checkSchema({ fields });
   const names = fields.map(({ name }) => name);
   const [firstFile] = detected ? (await listFiles(location, reading, signal)).files : [];
-  const inFolders = firstFile ? partitionsOf(firstFile).filter(([key, value]) => names.includes(key) && !location.includes(`${key}=${value}`)) : [];
+  const inFolders = firstFile
+    ? partitionsOf(firstFile).filter(
+        ([key, value]) => names.includes(key) && !location.includes(`${key}=${value}`),
+      )
+    : [];
   const partitionBy = command.partitionBy.length > 0 ? command.partitionBy : inFolders.map(([key]) => key);
   for (const name of partitionBy)
-    if (!names.includes(name)) throw invalidArgument(`PARTITIONED BY names ${show(name)}, which is no column. ${suggest(name, names)}`);
+    if (!names.includes(name))
+      throw invalidArgument(
+        `PARTITIONED BY names ${show(name)}, which is no column. ${suggest(name, names)}`,
+      );
 
   const hasHeader = given.header !== false && (detected?.files[0]?.header ?? true);
-  if (format === 'csv') reading = { ...reading, ...headerOf(names.filter((name) => !partitionBy.includes(name)), hasHeader, detected, partitionBy) };
+  if (format === 'csv')
+    reading = {
+      ...reading,
+      ...headerOf(
+        names.filter((name) => !partitionBy.includes(name)),
+        hasHeader,
+        detected,
+        partitionBy,
+      ),
+    };
   const writing = {
     format,
     partitionBy,
     compression,
-    ...(format === 'csv' && { header: hasHeader, delimiter: given.delimiter ?? detected?.files[0]?.delimiter, nullValue: given.nullValues?.[0] }),
+    ...(format === 'csv' && {
+      header: hasHeader,
+      delimiter: given.delimiter ?? detected?.files[0]?.delimiter,
+      nullValue: given.nullValues?.[0],
+    }),
   } as ExportOptions;
   const table = new ExternalTable(command.name.name, fields, location, reading, writing);
   return { open: () => table };
 }
 
 /** Columns go by name. If the header lacks some, or there is none, they go by position. */
-function headerOf(names: readonly string[], hasHeader: boolean, detected: Detection | undefined, partitionBy: readonly string[]): AnyFileOptions {
+function headerOf(
+  names: readonly string[],
+  hasHeader: boolean,
+  detected: Detection | undefined,
+  partitionBy: readonly string[],
+): AnyFileOptions {
   if (!hasHeader) return { header: names };
-  const found = detected?.schema.fields.map(({ name }) => name).filter((name) => !partitionBy.includes(name)) ?? names;
+  const found =
+    detected?.schema.fields.map(({ name }) => name).filter((name) => !partitionBy.includes(name)) ?? names;
   const lacking = names.find((name) => !found.includes(name));
   if (lacking === undefined) return {};
-  const isRenamed = found.length === names.length && names.every((name, index) => [-1, index].includes(found.indexOf(name)));
+  const isRenamed =
+    found.length === names.length && names.every((name, index) => [-1, index].includes(found.indexOf(name)));
   if (isRenamed) return { header: names, skipRows: (detected!.files[0]!.skipRows ?? 0) + 1 };
-  throw new LanceError('SCHEMA_MISMATCH', `The files have no column ${show(lacking)}. ${suggest(lacking, found)}`, { path: [lacking] });
+  throw new LanceError(
+    'SCHEMA_MISMATCH',
+    `The files have no column ${show(lacking)}. ${suggest(lacking, found)}`,
+    { path: [lacking] },
+  );
 }
 
 class ExternalTable implements Relation {
@@ -106,22 +148,33 @@ class ExternalTable implements Relation {
     const fields = (columns.length > 0 ? columns : [0]).map((index) => this.fields[index]!);
     let hasRows = false;
     try {
-      for await (const batch of new Conformed(classify(from.file(location, reading)), { fields }, signal).batches()) {
+      for await (const batch of new Conformed(
+        classify(from.file(location, reading)),
+        { fields },
+        signal,
+      ).batches()) {
         hasRows = true;
         yield batch;
       }
     } catch (error) {
-      const isEmptyFolder = !hasRows && this.#mayBeFolder && hasCode(error, 'NOT_FOUND') && (error as LanceError).file === location;
+      const isEmptyFolder =
+        !hasRows &&
+        this.#mayBeFolder &&
+        hasCode(error, 'NOT_FOUND') &&
+        (error as LanceError).file === location;
       if (!isEmptyFolder) throw error;
     }
   }
 
   async insert(rows: ReadPlan, overwrite: boolean, signal: AbortSignal): Promise<Done> {
     const { label, location, reading } = this;
-    if (overwrite) throw cannot('overwrite', label, 'the files of an external table cannot be replaced in one step');
+    if (overwrite)
+      throw cannot('overwrite', label, 'the files of an external table cannot be replaced in one step');
     if (!this.#mayBeFolder || (!location.endsWith('/') && (await findFile(location, reading, signal))))
       throw cannot('insert into', label, 'rows are added as new files, so its LOCATION must be a folder');
-    const unwritable = (['encoding', 'decimalMark', 'dateFormat', 'quote', 'at'] as const).find((option) => reading[option] !== undefined);
+    const unwritable = (['encoding', 'decimalMark', 'dateFormat', 'quote', 'at'] as const).find(
+      (option) => reading[option] !== undefined,
+    );
     if (unwritable || reading.skipRows! > Number(this.writing.header))
       throw cannot('insert into', label, `new files would not follow its option ${unwritable ?? 'skipRows'}`);
 
@@ -134,7 +187,11 @@ class ExternalTable implements Relation {
         yield* lent(first.batch);
         yield* conformed.batches();
       };
-      return await toFile({ ...rows, schema, batches }, location.replace(/\/?$/, '/'), { ...this.writing, append: true, signal });
+      return await toFile({ ...rows, schema, batches }, location.replace(/\/?$/, '/'), {
+        ...this.writing,
+        append: true,
+        signal,
+      });
     } finally {
       await conformed.close();
     }

@@ -25,6 +25,9 @@ export function cannot(action: string, table: string, why: string): LanceError {
 /** As `onBadRow`: ends the write, without the advice that a statement cannot follow. */
 export function refuseRow(error: LanceError): never {
   const { code, row, path, value, file, line } = error;
-  const message = error.message.replace(/(?: or declare [^.]*?(?:t\.nullable)?)?, or skip such rows with onBadRow\.$/, '.');
+  const message = error.message.replace(
+    /(?: or declare [^.]*?(?:t\.nullable)?)?, or skip such rows with onBadRow\.$/,
+    '.',
+  );
   throw new LanceError(code, message, { row, path, value, ...(file !== undefined && { file, line }) });
 }

@@ -20,24 +20,36 @@ import type { DatasetTable } from './dataset.js';
 /** Another commit has changed or moved rows that a statement set out to change. Running it again is safe. */
 export class RowsChanged extends LanceError {}
 
-export async function deleteRowsOf(table: DatasetTable, rows: ReadPlan, signal: AbortSignal): Promise<WriteResult> {
+export async function deleteRowsOf(
+  table: DatasetTable,
+  rows: ReadPlan,
+  signal: AbortSignal,
+): Promise<WriteResult> {
   const found = new FoundRows(table);
   for await (const batch of rows.batches(signal)) found.add(batch);
   return commitDeletion(contextOf(table.open, writerSettings({})), table.snapshot, found.in, { signal });
 }
 
-export async function updateRowsOf(table: DatasetTable, rows: ReadPlan, signal: AbortSignal): Promise<WriteResult> {
+export async function updateRowsOf(
+  table: DatasetTable,
+  rows: ReadPlan,
+  signal: AbortSignal,
+): Promise<WriteResult> {
   checkRowsMayMove(table.snapshot, table.open.table.store.uri, 'update');
   const found = new FoundRows(table);
   async function* batches(stopped: AbortSignal | undefined): AsyncGenerator<Batch> {
     for await (const batch of rows.batches(stopped)) {
       if (found.add(batch) < batch.rows)
-        throw invalidArgument('UPDATE: a row matches several rows of FROM, so it would get several new values. Make the match unique.');
+        throw invalidArgument(
+          'UPDATE: a row matches several rows of FROM, so it would get several new values. Make the match unique.',
+        );
       yield batch;
     }
   }
   const load = await table.load(false, signal);
-  await load.add(classify(new Scan({ ...rows, schema: { fields: rows.schema.fields.slice(0, -1) }, batches })));
+  await load.add(
+    classify(new Scan({ ...rows, schema: { fields: rows.schema.fields.slice(0, -1) }, batches })),
+  );
   return load.commit(found.in);
 }
 
@@ -69,8 +81,12 @@ class FoundRows {
     const found = await inParallel(touched, PARALLEL_FILES, async (before) => {
       const [fragment, rows] = [now.get(toNumber(before.id)), this.#rows.get(toNumber(before.id))!];
       const isSame = fragment && contentOf(fragment) === contentOf(before);
-      if (isSame && rows.minus(await deletions.of(latest, fragment)).size === rows.size) return [fragment, rows] as const;
-      throw new RowsChanged('CONFLICT', `Other commits keep changing the same rows of ${this.#table.label}. Nothing was committed; repeat the statement.`);
+      if (isSame && rows.minus(await deletions.of(latest, fragment)).size === rows.size)
+        return [fragment, rows] as const;
+      throw new RowsChanged(
+        'CONFLICT',
+        `Other commits keep changing the same rows of ${this.#table.label}. Nothing was committed; repeat the statement.`,
+      );
     });
     return new Map(found);
   };

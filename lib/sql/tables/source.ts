@@ -4,7 +4,14 @@ import { fromNative } from '../../binding/load.js';
 import { LanceError, invalidArgument, show, showPath } from '../../errors.js';
 import { queryOfColumns } from '../../fragments/scan.js';
 import { isRecord } from '../../options.js';
-import { type DataType, type Field, type Schema, childrenOf, describeType, withNullable } from '../../schema/types.js';
+import {
+  type DataType,
+  type Field,
+  type Schema,
+  childrenOf,
+  describeType,
+  withNullable,
+} from '../../schema/types.js';
 import { type Source, classify } from '../../sources/source.js';
 import { closeUnread } from '../../writer/drain.js';
 import type { TableScan } from '../engine.js';
@@ -14,7 +21,12 @@ import { type Relation, cannot } from './relation.js';
 /** How much is read to learn the columns. A source that ends sooner is read only once, however often it is scanned. */
 const SAMPLE_BYTES = 8 << 20;
 
-export async function sourceTable(name: string, make: () => Source | Promise<Source>, schema: Schema | undefined, signal: AbortSignal): Promise<Relation> {
+export async function sourceTable(
+  name: string,
+  make: () => Source | Promise<Source>,
+  schema: Schema | undefined,
+  signal: AbortSignal,
+): Promise<Relation> {
   const source = await make();
   const kind = classify(source);
   if (signal.aborted) await closeUnread(kind);
@@ -27,18 +39,20 @@ export async function sourceTable(name: string, make: () => Source | Promise<Sou
   };
 
   try {
-    for (let bytes = 0; !schema && !isWhole && bytes < SAMPLE_BYTES; ) {
+    for (let bytes = 0; !schema && !isWhole && bytes < SAMPLE_BYTES;) {
       const piece = await first.next();
       if (piece) sample.push(piece);
       bytes += piece?.batch.bytes ?? 0;
       isWhole = !piece;
     }
-    if (first.fields.length === 0) throw invalidArgument(`${show(name)} has no rows to tell its columns by. Give registerTable a schema.`);
+    if (first.fields.length === 0)
+      throw invalidArgument(`${show(name)} has no rows to tell its columns by. Give registerTable a schema.`);
   } catch (error) {
     await close();
     throw error;
   }
-  const fields = schema?.fields ?? first.fields.map((field) => ({ ...field, type: withNullable(field.type, true) }));
+  const fields =
+    schema?.fields ?? first.fields.map((field) => ({ ...field, type: withNullable(field.type, true) }));
 
   async function* pieces(stopped: AbortSignal): AsyncGenerator<Piece> {
     const isFirst = !isTaken;
@@ -50,7 +64,7 @@ export async function sourceTable(name: string, make: () => Source | Promise<Sou
     stopped.addEventListener('abort', stop);
     try {
       stopped.throwIfAborted();
-      for (let piece; (piece = await reading.next()); ) for (const _ of lent(piece.batch)) yield piece;
+      for (let piece; (piece = await reading.next());) for (const _ of lent(piece.batch)) yield piece;
     } finally {
       await reading.close();
     }
@@ -58,27 +72,46 @@ export async function sourceTable(name: string, make: () => Source | Promise<Sou
 
   async function another(): Promise<Source> {
     const again = await make();
-    if (again !== source || !(isRecord(again) && ('next' in again || 'pipe' in again || 'getReader' in again))) return again;
-    throw invalidArgument(`The statement reads ${show(name)} twice, but its function gives the same iterator or stream again. Make a new one on each call.`);
+    if (
+      again !== source ||
+      !(isRecord(again) && ('next' in again || 'pipe' in again || 'getReader' in again))
+    )
+      return again;
+    throw invalidArgument(
+      `The statement reads ${show(name)} twice, but its function gives the same iterator or stream again. Make a new one on each call.`,
+    );
   }
 
   async function* read({ columns }: TableScan, stopped: AbortSignal): AsyncGenerator<Batch> {
     const query = queryOfColumns(columns.map((index) => fields[index]!));
     let checked: readonly Field[] | undefined;
     for await (const piece of pieces(stopped)) {
-      if (piece.fields !== checked) checkWithin(name, { kind: 'struct', fields: (checked = piece.fields) }, { kind: 'struct', fields }, []);
-      yield* lent(await query.apply(piece.batch).catch((error: unknown) => Promise.reject(fromNative(error))));
+      if (piece.fields !== checked)
+        checkWithin(
+          name,
+          { kind: 'struct', fields: (checked = piece.fields) },
+          { kind: 'struct', fields },
+          [],
+        );
+      yield* lent(
+        await query.apply(piece.batch).catch((error: unknown) => Promise.reject(fromNative(error))),
+      );
     }
   }
 
-  const insert = (): Promise<never> => Promise.reject(cannot('insert into', name, 'it is a registered source. Register a sink'));
+  const insert = (): Promise<never> =>
+    Promise.reject(cannot('insert into', name, 'it is a registered source. Register a sink'));
   return { label: name, fields, read, insert, close };
 }
 
 /** Refuses values that the statement, which is planned by now, has no column for. */
 function checkWithin(table: string, given: DataType, planned: DataType | undefined, path: string[]): void {
   if (given.kind === 'null') return;
-  if (!planned || planned.kind === 'null' || (childrenOf(given).length === 0 && describeType(given) !== describeType(planned))) {
+  if (
+    !planned ||
+    planned.kind === 'null' ||
+    (childrenOf(given).length === 0 && describeType(given) !== describeType(planned))
+  ) {
     const problem = `Column ${showPath(path)} of ${show(table)} proves to be ${describeType(given)} only after its first rows`;
     throw new LanceError('SCHEMA_MISMATCH', `${problem}. Give registerTable a schema.`, { path });
   }

@@ -61,7 +61,7 @@ export function s3Store(url: string | URL, clientOrConfig?: S3Access): ObjectSto
     { MaxKeys, Delimiter }: Pick<ListObjectsV2CommandInput, 'MaxKeys' | 'Delimiter'>,
     signal: AbortSignal | undefined,
   ): AsyncGenerator<ListObjectsV2CommandOutput> {
-    for (let next: object | undefined = { MaxKeys }; next; ) {
+    for (let next: object | undefined = { MaxKeys }; next;) {
       const input: ListObjectsV2CommandInput = { Bucket, Prefix: prefix + keyPrefix, Delimiter, ...next };
       const page = await request(about('list', keyPrefix, signal), (options) =>
         client.send(new (sdk().ListObjectsV2Command)(input), options),

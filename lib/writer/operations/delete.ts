@@ -48,7 +48,12 @@ export async function deleteWhere(
 }
 
 /** Deletes the rows that `find` gives for the version that a try builds on. The change began on `first`. */
-export async function commitDeletion(context: WriterContext, first: Snapshot, find: RowsIn, options: ChangeOptions): Promise<WriteResult> {
+export async function commitDeletion(
+  context: WriterContext,
+  first: Snapshot,
+  find: RowsIn,
+  options: ChangeOptions,
+): Promise<WriteResult> {
   const { table } = context;
   const landed = new Landed(table, first.version);
   const deletions = new Deletions(context);

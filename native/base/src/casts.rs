@@ -32,4 +32,3 @@ pub fn exact(array: &ArrayRef, to: &DataType) -> Result<Cast> {
 pub fn doubles(array: &ArrayRef) -> Result<Float64Array> {
     Ok(arrow_cast::cast(array, &DataType::Float64)?.as_primitive::<Float64Type>().clone())
 }
-

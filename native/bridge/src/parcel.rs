@@ -40,7 +40,14 @@ impl ToNapiValue for Parcel {
         unsafe {
             check_status!(sys::napi_create_object(env, &mut object))?;
             let (hint, reference) = (null_mut(), null_mut());
-            check_status!(sys::napi_wrap(env, object, content.cast(), Some(free), hint, reference))?;
+            check_status!(sys::napi_wrap(
+                env,
+                object,
+                content.cast(),
+                Some(free),
+                hint,
+                reference
+            ))?;
             check_status!(sys::napi_type_tag_object(env, object, &TAG))?;
         }
         Ok(object)

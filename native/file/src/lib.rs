@@ -12,7 +12,7 @@ mod upstream;
 pub mod write;
 
 pub use lancewright_base::{Code, Error, Result, panic_text, runtime};
-pub use upstream::size_upstream_pool;
 pub use lancewright_encoding::Compression;
 pub use row_set::RowSet;
 pub use schema::{Column, Schema, leaf_type};
+pub use upstream::size_upstream_pool;

@@ -8,8 +8,8 @@ use arrow_ipc::{
     reader::StreamReader,
     writer::{IpcWriteOptions, StreamWriter},
 };
-use lancewright_file::{Error, Result, arrays};
 use lancewright_bridge::{Parcel, to_js};
+use lancewright_file::{Error, Result, arrays};
 use napi::{
     Env,
     bindgen_prelude::{Buffer, Object},
@@ -18,7 +18,7 @@ use napi_derive::napi;
 
 use crate::{
     export, import_arrow, import_rows,
-    values::{TypedArray, malformed, },
+    values::{TypedArray, malformed},
 };
 
 /// The collector does not know what a batch weighs, so whoever has one closes it.

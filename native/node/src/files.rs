@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use futures::FutureExt;
+use lancewright_bridge::{Callback, Pull, promise, to_js, to_json};
 use lancewright_file::{Error, Result, read::Source, runtime};
 use lancewright_formats::{
     export::Export,
     import::{self, Event, Input, Job, Origin},
 };
-use lancewright_bridge::{promise, Pull, Callback, to_js, to_json};
 use napi::{
     Env,
     bindgen_prelude::{Object, Unknown},
@@ -19,10 +19,8 @@ use tokio::sync::Mutex;
 
 use crate::{
     batch::Batch,
-    
-    
-    remote::{ Ranges, Uploads, ask},
-    values::{data, field, optional,  },
+    remote::{Ranges, Uploads, ask},
+    values::{data, field, optional},
 };
 
 #[napi]

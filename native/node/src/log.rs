@@ -2,10 +2,9 @@
 
 use std::fs::{File, TryLockError};
 
+use lancewright_bridge::to_js;
 use lancewright_file::Error;
-use lancewright_bridge::{to_js};
 use napi_derive::napi;
-
 
 /// An exclusive lock on a file. The system ends it with its process, however that ends.
 #[napi]

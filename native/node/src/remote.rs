@@ -5,12 +5,12 @@ use std::{ops::Range, sync::Arc};
 use arrow_buffer::Buffer;
 use async_trait::async_trait;
 use bytes::Bytes;
+use lancewright_bridge::{Callback, handle_of};
 use lancewright_file::{
     Code, Error, Result,
     read::Source,
     write::{Destination, Sink},
 };
-use lancewright_bridge::{Callback, handle_of};
 use napi::{Env, sys};
 use napi_derive::napi;
 use tokio::sync::oneshot;
@@ -49,7 +49,9 @@ pub async fn ask(
 ) -> Result<Vec<u8>> {
     let (sender, answer) = oneshot::channel();
     // If the call cannot be made, the reply is dropped, and that reads as a failure.
-    callback.call(move |env| Ok([vec![handle_of(env, Reply(Some(sender)))?], arguments(env)?].concat()));
+    callback.call(move |env| {
+        Ok([vec![handle_of(env, Reply(Some(sender)))?], arguments(env)?].concat())
+    });
     answer.await.map_err(|_| Error::new(Code::Storage, "The store failed."))
 }
 

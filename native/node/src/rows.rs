@@ -2,12 +2,12 @@
 
 use std::sync::{Arc, Mutex};
 
+use lancewright_bridge::{promise, to_js};
 use lancewright_file::{
     self as file, Error,
     read::{self, Gathered, Position},
     runtime::lock,
 };
-use lancewright_bridge::{promise, to_js};
 use napi::{
     Env,
     bindgen_prelude::{Buffer, Object, Unknown},
@@ -16,9 +16,7 @@ use napi_derive::napi;
 
 use crate::{
     batch::Batch,
-    
     scan::{Query, deletions_of, fragment_of, fragments_of},
-    
 };
 
 /// It never changes.

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
+use lancewright_bridge::{Callback, Pull, promise, to_js, to_json};
 use lancewright_file::{
     Error, Result, Schema, arrays,
     read::{self, DeletionFile, Fragment, LocalSource, Source, StoredFile},
 };
-use lancewright_bridge::{to_json, promise, Pull, Callback, to_js};
 use napi::{
     Env,
     bindgen_prelude::{Either, Object, Unknown},
@@ -15,10 +15,8 @@ use napi_derive::napi;
 
 use crate::{
     batch::Batch,
-    
-    
-    remote::{ Ranges},
-    values::{TypedArray, field, optional, },
+    remote::Ranges,
+    values::{TypedArray, field, optional},
 };
 
 #[napi]
@@ -32,12 +30,17 @@ impl Query {
         outputs: u32,
         filter: Option<String>,
         as_stored: bool,
- with_addresses: bool,
+        with_addresses: bool,
     ) -> napi::Result<Self> {
         let schema = Schema::decode(&fields.to_vec()).map_err(to_js)?;
         let filter = filter.map(|json| serde_json::from_str(&json)).transpose();
         let filter = filter.map_err(|error| to_js(Error::internal(error)))?;
-        Ok(Self(Arc::new(read::Query::new(schema, outputs as usize, filter, read::Extras { as_stored, with_addresses }))))
+        Ok(Self(Arc::new(read::Query::new(
+            schema,
+            outputs as usize,
+            filter,
+            read::Extras { as_stored, with_addresses },
+        ))))
     }
 
     /// Resolves to its answer for rows that come from no fragment.
@@ -106,7 +109,7 @@ pub(crate) fn fragment_of(env: &Env, fragment: &Object) -> Result<Fragment> {
     let files = field::<Vec<Object>>(fragment, "files")?;
     let deletions = optional::<Object>(fragment, "deletions")?;
     Ok(Fragment {
- id: field(fragment, "id")?,
+        id: field(fragment, "id")?,
         files: files.iter().map(|file| file_of(env, file)).collect::<Result<_>>()?,
         physical_rows: field::<i64>(fragment, "physicalRows")? as u64,
         deletions: deletions.as_ref().map(deletions_of).transpose()?,

@@ -177,4 +177,3 @@ impl ToNapiValue for HandedOver {
         Ok(value)
     }
 }
-

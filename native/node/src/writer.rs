@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, BooleanArray, cast::AsArray};
+use lancewright_bridge::{Callback, promise, to_js, to_json};
 use lancewright_file::{
     Column, Compression, Error, Result, Schema,
     arrays::{self, Conformed},
     write::{self, Destination, Folder, Format, Settings, Writer},
 };
-use lancewright_bridge::{promise, Callback, to_js, to_json};
 use napi::{
     Env,
     bindgen_prelude::{Object, Unknown},
@@ -17,9 +17,8 @@ use napi_derive::napi;
 
 use crate::{
     batch::Batch,
-    
-    remote::{ Uploads},
-    values::{TypedArray, field, optional,  },
+    remote::Uploads,
+    values::{TypedArray, field, optional},
 };
 
 #[napi]

@@ -92,7 +92,9 @@ impl SchemaProvider for Schema {
             return Ok(self.found.get(name).cloned());
         };
         let (planner, namespace, _) = &**listed;
-        Ok(planner.listed(Name { namespace: namespace.clone(), name: name.into(), is_exact: true }).await)
+        Ok(planner
+            .listed(Name { namespace: namespace.clone(), name: name.into(), is_exact: true })
+            .await)
     }
 
     async fn table_type(&self, name: &str) -> Result<Option<TableType>> {

@@ -74,10 +74,13 @@ impl From<Error> for Box<Failure> {
 impl From<ParserError> for Box<Failure> {
     fn from(error: ParserError) -> Self {
         match error {
-            ParserError::TokenizerError(text) | ParserError::ParserError(text) => Failure::of_syntax(&text),
-            ParserError::RecursionLimitExceeded => {
-                Failure::new(Code::LimitExceeded, "The statement is nested too deeply. Split it with WITH.")
+            ParserError::TokenizerError(text) | ParserError::ParserError(text) => {
+                Failure::of_syntax(&text)
             }
+            ParserError::RecursionLimitExceeded => Failure::new(
+                Code::LimitExceeded,
+                "The statement is nested too deeply. Split it with WITH.",
+            ),
         }
     }
 }
@@ -123,9 +126,10 @@ pub fn of_run(error: &DataFusionError) -> Error {
     let root = error.find_root();
     let said = |code, text: &str| Error::new(code, sentence(text));
     match root {
-        DataFusionError::External(cause) => {
-            cause.downcast_ref::<Error>().cloned().unwrap_or_else(|| said(Code::InvalidValue, &cause.to_string()))
-        }
+        DataFusionError::External(cause) => cause
+            .downcast_ref::<Error>()
+            .cloned()
+            .unwrap_or_else(|| said(Code::InvalidValue, &cause.to_string())),
         DataFusionError::ArrowError(cause, _) => match &**cause {
             ArrowError::IoError(_, cause) => no_spilling(cause),
             cause => said(Code::InvalidValue, &cause.to_string()),
@@ -133,13 +137,18 @@ pub fn of_run(error: &DataFusionError) -> Error {
         DataFusionError::IoError(cause) => no_spilling(cause),
         DataFusionError::ResourcesExhausted(cause) => Error::new(
             Code::LimitExceeded,
-            format!("The statement needs more memory than it may use. Raise memoryLimit. {}", sentence(cause.split(" with ").next().unwrap_or(cause))),
+            format!(
+                "The statement needs more memory than it may use. Raise memoryLimit. {}",
+                sentence(cause.split(" with ").next().unwrap_or(cause))
+            ),
         ),
         DataFusionError::NotImplemented(text) => said(Code::Unsupported, text),
         DataFusionError::Execution(text) => said(Code::InvalidValue, text),
         DataFusionError::ExecutionJoin(cause) => Error::internal(cause),
         // DataFusion also calls it internal when a function gets arguments of the wrong types.
-        DataFusionError::Plan(text) | DataFusionError::Internal(text) => said(Code::InvalidArgument, text),
+        DataFusionError::Plan(text) | DataFusionError::Internal(text) => {
+            said(Code::InvalidArgument, text)
+        }
         other => said(Code::InvalidArgument, &other.message()),
     }
 }
@@ -156,7 +165,8 @@ fn no_spilling(cause: &std::io::Error) -> Error {
 /// `text` on one line, as a sentence.
 fn sentence(text: &str) -> String {
     let lines = text.lines().map(str::trim);
-    let lines = lines.filter(|line| !line.is_empty() && !line.starts_with("This issue was likely caused"));
+    let lines =
+        lines.filter(|line| !line.is_empty() && !line.starts_with("This issue was likely caused"));
     let mut text = lines.collect::<Vec<_>>().join(" ");
     if !text.ends_with(['.', '?']) {
         text.push('.');

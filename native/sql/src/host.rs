@@ -15,14 +15,25 @@ use crate::table::Filter;
 #[serde(tag = "op", rename_all = "camelCase")]
 pub enum Request<'a> {
     /// Answered by a `Found`.
-    Find { name: &'a Name, at: Option<&'a At>, purpose: Purpose },
+    Find {
+        name: &'a Name,
+        at: Option<&'a At>,
+        purpose: Purpose,
+    },
     /// Answered by each schema with its `Listed` tables.
     List,
     /// Answered by the next rows of a scan, which begins with the first such request.
-    Read { cursor: u32, scan: Option<&'a Scan> },
-    Close { cursor: u32 },
+    Read {
+        cursor: u32,
+        scan: Option<&'a Scan>,
+    },
+    Close {
+        cursor: u32,
+    },
     /// Brings the arguments of a user's function, and is answered by its results.
-    Call { function: &'a str },
+    Call {
+        function: &'a str,
+    },
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -132,7 +143,11 @@ impl Host {
         serde_json::from_str(&json.unwrap_or_default()).map_err(Error::internal)
     }
 
-    pub async fn exchange(&self, request: Request<'_>, rows: Option<StructArray>) -> Result<Option<StructArray>> {
+    pub async fn exchange(
+        &self,
+        request: Request<'_>,
+        rows: Option<StructArray>,
+    ) -> Result<Option<StructArray>> {
         Ok(self.send(request, rows).await.map_err(|_| Error::closed())?.1)
     }
 
@@ -140,7 +155,11 @@ impl Host {
     pub fn send(&self, request: Request, rows: Option<StructArray>) -> oneshot::Receiver<Answer> {
         let ((sender, answer), request) = (oneshot::channel(), to_json(&request));
         self.0.call(move |env| {
-            Ok(vec![handle_of(env, Reply(Some(sender)))?, handle_of(env, request)?, handle_of(env, rows.map(Parcel))?])
+            Ok(vec![
+                handle_of(env, Reply(Some(sender)))?,
+                handle_of(env, request)?,
+                handle_of(env, rows.map(Parcel))?,
+            ])
         });
         answer
     }

@@ -4,7 +4,9 @@ use std::fmt;
 
 use datafusion::{
     common::Result,
-    execution::memory_pool::{FairSpillPool, MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation},
+    execution::memory_pool::{
+        FairSpillPool, MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation,
+    },
 };
 
 /// What an operator that cannot spill may hold beyond the limit: the few batches that a merge needs.

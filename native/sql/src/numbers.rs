@@ -19,13 +19,21 @@ use crate::functions;
 pub struct MixedNumbers;
 
 impl ExprPlanner for MixedNumbers {
-    fn plan_binary_op(&self, mut both: RawBinaryExpr, schema: &DFSchema) -> Result<PlannerResult<RawBinaryExpr>> {
+    fn plan_binary_op(
+        &self,
+        mut both: RawBinaryExpr,
+        schema: &DFSchema,
+    ) -> Result<PlannerResult<RawBinaryExpr>> {
         // Typing each level of a long chain anew would take quadratic time.
-        if matches!(both.op, ast::BinaryOperator::And | ast::BinaryOperator::Or | ast::BinaryOperator::StringConcat) {
+        if matches!(
+            both.op,
+            ast::BinaryOperator::And | ast::BinaryOperator::Or | ast::BinaryOperator::StringConcat
+        ) {
             return Ok(PlannerResult::Original(both));
         }
         let is_mixed = |a: &Expr, b: &Expr| {
-            a.get_type(schema).is_ok_and(|ty| ty.is_floating()) && b.get_type(schema).is_ok_and(|ty| ty.is_decimal())
+            a.get_type(schema).is_ok_and(|ty| ty.is_floating())
+                && b.get_type(schema).is_ok_and(|ty| ty.is_decimal())
         };
         let pair = match () {
             () if is_mixed(&both.right, &both.left) => Some((&mut both.right, &mut both.left)),
@@ -45,9 +53,11 @@ impl ExprPlanner for MixedNumbers {
 /// A constant, or a sum, difference or product of some, with decimals in place of its floats.
 fn as_decimal(constant: &Expr) -> Option<Expr> {
     match constant {
-        Expr::BinaryExpr(BinaryExpr { left, op: op @ (Operator::Plus | Operator::Minus | Operator::Multiply), right }) => {
-            Some(binary_expr(as_decimal(left)?, *op, as_decimal(right)?))
-        }
+        Expr::BinaryExpr(BinaryExpr {
+            left,
+            op: op @ (Operator::Plus | Operator::Minus | Operator::Multiply),
+            right,
+        }) => Some(binary_expr(as_decimal(left)?, *op, as_decimal(right)?)),
         _ => match functions::constant_of(constant)? {
             whole if whole.data_type().is_integer() => Some(lit(whole)),
             float => decimal_of(float).map(lit),

@@ -8,10 +8,7 @@ use datafusion::{
         compute::{CastOptions, cast_with_options},
         datatypes::Fields,
     },
-    common::{
-        DataFusionError,
-        tree_node::TreeNodeRecursion,
-    },
+    common::{DataFusionError, tree_node::TreeNodeRecursion},
     datasource::source_as_provider,
     execution::SessionState,
     logical_expr::LogicalPlan,
@@ -49,9 +46,13 @@ impl Execution {
         let logical = state.optimize(&plan)?;
         let typed = plan.schema().fields().iter().zip(logical.schema().fields());
         let fields = typed.map(|(named, typed)| {
-            let field = Field::from_arrow(&(**named).clone().with_data_type(typed.data_type().clone()));
+            let field =
+                Field::from_arrow(&(**named).clone().with_data_type(typed.data_type().clone()));
             let field = field.map_err(|ty| {
-                let message = format!("Column {:?} holds {ty}, which has no type here. CAST it to VARCHAR.", named.name());
+                let message = format!(
+                    "Column {:?} holds {ty}, which has no type here. CAST it to VARCHAR.",
+                    named.name()
+                );
                 Failure::new(Code::Unsupported, message)
             })?;
             Ok(Field::new(field.name, loosened(&field.ty)))
@@ -66,7 +67,9 @@ impl Execution {
         }
         let physical = state.query_planner().create_physical_plan(&logical, &state).await?;
         let mut execution = Self { fields, state, logical, physical };
-        if hashed_bytes(&execution.physical).is_some_and(|bytes| bytes.saturating_mul(HASH_OVERHEAD) > memory) {
+        if hashed_bytes(&execution.physical)
+            .is_some_and(|bytes| bytes.saturating_mul(HASH_OVERHEAD) > memory)
+        {
             execution.join_by_sorting().await?;
         }
         Ok(execution)
@@ -79,8 +82,11 @@ impl Execution {
                 let batches = execute_stream(self.physical.clone(), self.state.task_ctx())?;
                 let (first, rest) = batches.into_future().await;
                 // Hash tables are built before the first row comes, so none has to be taken back.
-                let is_exhausted = |error: &DataFusionError| matches!(error.find_root(), DataFusionError::ResourcesExhausted(_));
-                if !matches!(&first, Some(Err(error)) if is_exhausted(error) && self.may_sort_instead()) {
+                let is_exhausted = |error: &DataFusionError| {
+                    matches!(error.find_root(), DataFusionError::ResourcesExhausted(_))
+                };
+                if !matches!(&first, Some(Err(error)) if is_exhausted(error) && self.may_sort_instead())
+                {
                     return Ok::<_, DataFusionError>(stream::iter(first).chain(rest));
                 }
                 drop(rest);
@@ -91,11 +97,17 @@ impl Execution {
             let fields = fields.clone();
             stream::iter(pieces_of(batch)).map(move |piece| in_layout(&piece, &fields))
         };
-        stream::once(starting).try_flatten().map_ok(pieces).try_flatten().map_err(|error| of_run(&error)).boxed()
+        stream::once(starting)
+            .try_flatten()
+            .map_ok(pieces)
+            .try_flatten()
+            .map_err(|error| of_run(&error))
+            .boxed()
     }
 
     fn may_sort_instead(&self) -> bool {
-        self.state.config_options().optimizer.prefer_hash_join && hashed_bytes(&self.physical).is_some()
+        self.state.config_options().optimizer.prefer_hash_join
+            && hashed_bytes(&self.physical).is_some()
     }
 
     /// DataFusion's hash join cannot spill, and its sort-merge join can.
@@ -104,7 +116,8 @@ impl Execution {
         options.optimizer.prefer_hash_join = false;
         // With one partition it would hash regardless.
         options.execution.target_partitions = options.execution.target_partitions.max(2);
-        self.physical = self.state.query_planner().create_physical_plan(&self.logical, &self.state).await?;
+        self.physical =
+            self.state.query_planner().create_physical_plan(&self.logical, &self.state).await?;
         Ok(())
     }
 }
@@ -112,8 +125,18 @@ impl Execution {
 /// Such a plan runs in one partition, so that its rows keep their order. Scans decode in parallel anyway.
 fn only_passes_rows(plan: &LogicalPlan) -> bool {
     use LogicalPlan::*;
-    matches!(plan, TableScan(_) | Projection(_) | SubqueryAlias(_) | Limit(_) | Values(_) | Unnest(_) | EmptyRelation(_) | Explain(_) | Analyze(_))
-        && plan.inputs().into_iter().all(only_passes_rows)
+    matches!(
+        plan,
+        TableScan(_)
+            | Projection(_)
+            | SubqueryAlias(_)
+            | Limit(_)
+            | Values(_)
+            | Unnest(_)
+            | EmptyRelation(_)
+            | Explain(_)
+            | Analyze(_)
+    ) && plan.inputs().into_iter().all(only_passes_rows)
 }
 
 fn widest_row(plan: &LogicalPlan) -> Planned<usize> {
@@ -145,11 +168,13 @@ fn pieces_of(batch: RecordBatch) -> impl Iterator<Item = RecordBatch> {
         loop {
             let batch = pending.pop()?;
             let texts = batch.columns().iter().filter_map(|column| column.as_string_view_opt());
-            let bytes: usize = texts.flat_map(|text| text.lengths()).map(|length| length as usize).sum();
+            let bytes: usize =
+                texts.flat_map(|text| text.lengths()).map(|length| length as usize).sum();
             match batch.num_rows() {
                 0 => {}
                 rows if rows == 1 || bytes <= BATCH_BYTES => return Some(batch),
-                rows => pending.extend([batch.slice(rows / 2, rows - rows / 2), batch.slice(0, rows / 2)]),
+                rows => pending
+                    .extend([batch.slice(rows / 2, rows - rows / 2), batch.slice(0, rows / 2)]),
             }
         }
     })
@@ -157,6 +182,15 @@ fn pieces_of(batch: RecordBatch) -> impl Iterator<Item = RecordBatch> {
 
 fn in_layout(batch: &RecordBatch, fields: &Fields) -> Result<StructArray, DataFusionError> {
     let strictly = CastOptions { safe: false, ..Default::default() };
-    let columns = batch.columns().iter().zip(fields).map(|(column, field)| cast_with_options(column, field.data_type(), &strictly));
-    Ok(StructArray::try_new_with_length(fields.clone(), columns.collect::<Result<_, _>>()?, None, batch.num_rows())?)
+    let columns = batch
+        .columns()
+        .iter()
+        .zip(fields)
+        .map(|(column, field)| cast_with_options(column, field.data_type(), &strictly));
+    Ok(StructArray::try_new_with_length(
+        fields.clone(),
+        columns.collect::<Result<_, _>>()?,
+        None,
+        batch.num_rows(),
+    )?)
 }

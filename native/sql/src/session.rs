@@ -9,8 +9,7 @@ use datafusion::{
     arrow::datatypes::{DataType, Field, FieldRef},
     common::Result,
     execution::{
-        SessionState, SessionStateBuilder, SessionStateDefaults,
-        runtime_env::RuntimeEnvBuilder,
+        SessionState, SessionStateBuilder, SessionStateDefaults, runtime_env::RuntimeEnvBuilder,
     },
     logical_expr::planner::TypePlanner,
     prelude::SessionConfig,
@@ -21,7 +20,8 @@ use serde::Deserialize;
 
 use crate::{
     catalog::{CATALOG, ROOT},
-    functions, memory, numbers::MixedNumbers,
+    functions, memory,
+    numbers::MixedNumbers,
 };
 
 #[derive(Deserialize)]
@@ -44,6 +44,8 @@ static TEMPLATE: LazyLock<SessionState> = LazyLock::new(|| {
     // Names keep their case, as JavaScript's do. `plan::spelling` forgives a wrong one.
     options.sql_parser.enable_ident_normalization = false;
     options.sql_parser.collect_spans = true;
+    // The order of a view or of `fts` holds for a query that only passes its rows on.
+    options.sql_parser.enable_subquery_sort_elimination = false;
     options.execution.time_zone = Some("UTC".into());
     // It compares fields' metadata, which marks JSON and is not always carried along.
     options.execution.skip_physical_aggregate_schema_check = true;
@@ -69,16 +71,21 @@ pub fn begin(limits: &Limits) -> Result<SessionState> {
         .with_temp_file_path(&limits.spill_directory)
         .with_max_temp_directory_size(u64::MAX)
         .build_arc()?;
-    let mut state = SessionStateBuilder::new_from_existing(TEMPLATE.clone()).with_runtime_env(environment).build();
+    let mut state = SessionStateBuilder::new_from_existing(TEMPLATE.clone())
+        .with_runtime_env(environment)
+        .build();
     let execution = &mut state.config_mut().options_mut().execution;
-    execution.target_partitions = (limits.memory / MIN_PARTITION_BYTES).clamp(1, runtime::threads());
+    execution.target_partitions =
+        (limits.memory / MIN_PARTITION_BYTES).clamp(1, runtime::threads());
     // Each partition of a sort sets this aside for merging what it has spilled.
     let reserve = limits.memory / 16 / execution.target_partitions;
     execution.sort_spill_reservation_bytes = execution.sort_spill_reservation_bytes.min(reserve);
     state.mark_start_execution();
     // Whole milliseconds fit a `Date`, and any column that those do.
     let now = &mut state.execution_props_mut().query_execution_start_time;
-    *now = now.map(|now| now - std::time::Duration::from_nanos((now.timestamp_subsec_nanos() % 1_000_000).into()));
+    *now = now.map(|now| {
+        now - std::time::Duration::from_nanos((now.timestamp_subsec_nanos() % 1_000_000).into())
+    });
     Ok(state)
 }
 
@@ -106,4 +113,3 @@ impl TypePlanner for MoreTypes {
         })
     }
 }
-

@@ -54,7 +54,10 @@ impl Statement {
     pub fn new(env: &Env, job: String, values: Parcel, host: Unknown) -> napi::Result<Self> {
         let job = serde_json::from_str(&job).map_err(|error| to_js(Error::internal(error)))?;
         let (sender, execution) = oneshot::channel::<Execution>();
-        let rows = stream::once(execution).map_err(|_| Error::closed()).map_ok(Execution::rows).try_flatten();
+        let rows = stream::once(execution)
+            .map_err(|_| Error::closed())
+            .map_ok(Execution::rows)
+            .try_flatten();
         Ok(Self {
             unplanned: Some((job, values, Host(Callback::new(env, host)?), sender)),
             parsed: Arc::default(),
@@ -66,10 +69,12 @@ impl Statement {
     #[napi(catch_unwind)]
     pub fn parse<'env>(&self, env: &'env Env) -> napi::Result<Unknown<'env>> {
         let (job, ..) = self.unplanned.as_ref().ok_or_else(|| to_js(Error::closed()))?;
-        let (sql, parameters, slot) = (job.sql.clone(), job.parameters.clone(), self.parsed.clone());
+        let (sql, parameters, slot) =
+            (job.sql.clone(), job.parameters.clone(), self.parsed.clone());
         promise(env, async move {
             outcome(syntax::parse(&sql, &parameters).map(|parsed| {
-                let summary = json!({ "verb": parsed.verb, "changes": plan::changes(&parsed.statement) });
+                let summary =
+                    json!({ "verb": parsed.verb, "changes": plan::changes(&parsed.statement) });
                 *lock(&slot) = Some(parsed);
                 summary
             }))
@@ -80,14 +85,17 @@ impl Statement {
     #[napi(catch_unwind)]
     pub fn plan<'env>(&mut self, env: &'env Env) -> napi::Result<Unknown<'env>> {
         let (unplanned, parsed) = (self.unplanned.take(), lock(&self.parsed).take());
-        let ((job, Parcel(values), host, sender), parsed) = unplanned.zip(parsed).ok_or_else(|| to_js(Error::closed()))?;
+        let ((job, Parcel(values), host, sender), parsed) =
+            unplanned.zip(parsed).ok_or_else(|| to_js(Error::closed()))?;
         let planning = async move {
             let state = session::begin(&job.limits)?;
             let planner = plan::Planner::new(state.clone(), host, job.functions, &values)?;
             let words = parsed.words.clone();
             let planned = async {
                 let (command, rows) = planner.command(parsed).await?;
-                let Some(rows) = rows else { return Ok(Description { command, fields: Vec::new() }) };
+                let Some(rows) = rows else {
+                    return Ok(Description { command, fields: Vec::new() });
+                };
                 let execution = Execution::new(state, rows, job.limits.memory).await?;
                 let fields = execution.fields.clone();
                 let _ = sender.send(execution);

@@ -26,11 +26,8 @@ use lance_io::{
 
 use super::{StoredFile, adapter::Adapter, checked::CheckedFile, direct::DirectColumn};
 use crate::{
-    Code, Error, Result,
-    arrays::struct_of,
-    panic_text, upstream::upstream_text,
-    ranges::PageRange,
-    schema::is_stored_whole,
+    Code, Error, Result, arrays::struct_of, panic_text, ranges::PageRange, schema::is_stored_whole,
+    upstream::upstream_text,
 };
 
 /// Holds the chunk tables and dictionaries of the pages being read, which several batches share.

@@ -27,7 +27,11 @@ pub use query::{Extras, Query};
 pub use source::{LocalSource, Source};
 
 use self::{data_file::DataFile, fragment::OpenFragment};
-use crate::{Result, RowSet, arrays::{Batch, weight}, runtime};
+use crate::{
+    Result, RowSet,
+    arrays::{Batch, weight},
+    runtime,
+};
 
 /// Fragments of a list that are opened at once.
 const OPEN_AHEAD: usize = 8;
@@ -69,7 +73,7 @@ pub fn scan(
         wanted.iter_mut().for_each(|run| *run = run.start.max(start)..run.end.min(end));
         Ok(open.read(wanted, |open, rows, batch| {
             let first_address = u64::from(open.id) << 32 | rows.start as u64;
-open.query.select(batch, open.deleted.others_in(rows), first_address)
+            open.query.select(batch, open.deleted.others_in(rows), first_address)
         }))
     });
     let batches = futures::stream::once(opening).try_flatten();

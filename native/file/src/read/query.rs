@@ -35,7 +35,7 @@ pub struct Query {
 impl Query {
     /// The first `outputs` columns of `schema` are returned; the rest serve the filter only.
     pub fn new(schema: Schema, outputs: usize, filter: Option<Filter>, extras: Extras) -> Self {
-let Extras { as_stored, with_addresses } = extras;
+        let Extras { as_stored, with_addresses } = extras;
         let decoded = schema.root.map(&|column| column.required = false);
         let mut output = decoded.clone();
         output.children.truncate(outputs);
@@ -64,12 +64,22 @@ let Extras { as_stored, with_addresses } = extras;
 
     /// The same, for rows that are judged as a write judges them: the faults, if there are any.
     pub fn fit(&self, batch: Batch) -> Result<Result<Batch, Vec<Fault>>> {
-        let Conformed { array, faults } = conform(&(Arc::new(batch) as ArrayRef), &self.schema.root)?;
-        Ok(if faults.is_empty() { Ok(self.select(array.as_struct().clone(), None, 0)?) } else { Err(faults) })
+        let Conformed { array, faults } =
+            conform(&(Arc::new(batch) as ArrayRef), &self.schema.root)?;
+        Ok(if faults.is_empty() {
+            Ok(self.select(array.as_struct().clone(), None, 0)?)
+        } else {
+            Err(faults)
+        })
     }
 
     /// The output for decoded rows: those that pass the filter, among those that are `live`.
-    pub(super) fn select(&self, batch: Batch, live: Option<BooleanBuffer>, first_address: u64) -> Result<Batch> {
+    pub(super) fn select(
+        &self,
+        batch: Batch,
+        live: Option<BooleanBuffer>,
+        first_address: u64,
+    ) -> Result<Batch> {
         let matches = self.filter.as_ref().map(|filter| filter.matches(&batch)).transpose()?;
         let names = self.output.children.iter().map(|column| column.field.name().clone());
         let stored = self.output.children.len() - usize::from(self.with_addresses);
@@ -89,4 +99,3 @@ let Extras { as_stored, with_addresses } = extras;
         path[1..].iter().try_fold(top?, |field, name| field.child(name))
     }
 }
-

@@ -13,7 +13,9 @@ use super::{
     strand::Shape,
     upstream,
 };
-use crate::{upstream::unexpected, Code, Column, Error, Result, Schema, arrays::conform, ranges::PageRange};
+use crate::{
+    Code, Column, Error, Result, Schema, arrays::conform, ranges::PageRange, upstream::unexpected,
+};
 
 #[derive(Clone, Copy)]
 pub struct Format {
@@ -32,7 +34,10 @@ impl Format {
     }
 
     pub fn new(version: &str, compression: Compression) -> Result<Self> {
-        Ok(Self { version: ConcreteFileVersion::from_manifest_string(version).map_err(unexpected)?, compression })
+        Ok(Self {
+            version: ConcreteFileVersion::from_manifest_string(version).map_err(unexpected)?,
+            compression,
+        })
     }
 }
 

@@ -26,8 +26,8 @@ use super::{
 use crate::{
     Code, Error, Result,
     arrays::Lists,
-    upstream::{unexpected, upstream_text},
     schema::{has_list, is_stored_whole},
+    upstream::{unexpected, upstream_text},
 };
 
 const KEYLESS: &str = "it holds objects that never have a key, beside nulls or inside a list. \
@@ -167,7 +167,9 @@ fn steer(field: &mut lance::Field, compression: Compression) {
 fn into_page(page: EncodedPage) -> Result<Page> {
     let encoding = match page.description {
         PageEncoding::Legacy(layout) => encoding_of(&layout)?,
-        PageEncoding::Structural(layout) => encoding_of(&pb21::PageLayout::try_from(layout).map_err(unexpected)?)?,
+        PageEncoding::Structural(layout) => {
+            encoding_of(&pb21::PageLayout::try_from(layout).map_err(unexpected)?)?
+        }
         PageEncoding::Planar(layout) => encoding_of(&layout)?,
     };
     let buffers = page.data.into_iter().map(|buffer| buffer.into_buffer()).collect();

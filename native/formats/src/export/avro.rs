@@ -28,7 +28,10 @@ impl AvroFile {
     /// A column in the nearest type of Avro that holds its values.
     pub fn stored(field: &Field) -> Result<arrow_schema::Field> {
         let stored = for_avro(field).map_err(|what| {
-            let message = format!("Column {} has {what}, which Avro lacks. Change it, or use Parquet.", shown(&field.name));
+            let message = format!(
+                "Column {} has {what}, which Avro lacks. Change it, or use Parquet.",
+                shown(&field.name)
+            );
             Error { path: vec![field.name.clone()], ..unsupported(message) }
         });
         Ok(stored?.to_arrow())
@@ -36,7 +39,10 @@ impl AvroFile {
 
     pub fn new(schema: &Schema) -> Result<Self> {
         let written = Written::default();
-        Ok(Self { writer: AvroWriter::new(written.clone(), schema.clone()).map_err(refusal)?, written })
+        Ok(Self {
+            writer: AvroWriter::new(written.clone(), schema.clone()).map_err(refusal)?,
+            written,
+        })
     }
 
     /// Gives the file's next bytes.
@@ -66,25 +72,33 @@ fn for_avro(Field { name, ty, .. }: &Field) -> Result<Field, &'static str> {
     if !is_allowed {
         return Err("a name with more than letters, digits and _");
     }
-    let inner = |ty: &Type| for_avro(&Field::new("item", ty.clone())).map(|field| Box::new(field.ty));
+    let inner =
+        |ty: &Type| for_avro(&Field::new("item", ty.clone())).map(|field| Box::new(field.ty));
     let kind = match &ty.kind {
         Kind::Int8 | Kind::Int16 | Kind::Uint8 | Kind::Uint16 => Kind::Int32,
         Kind::Uint32 | Kind::Uint64 => Kind::Int64,
         Kind::Float16 => Kind::Float32,
         Kind::Json => Kind::String,
-        Kind::Timestamp { unit, zone } => {
-            Kind::Timestamp { unit: (*unit).max(Unit::Ms), zone: zone.as_ref().map(|_| "+00:00".into()) }
-        }
+        Kind::Timestamp { unit, zone } => Kind::Timestamp {
+            unit: (*unit).max(Unit::Ms),
+            zone: zone.as_ref().map(|_| "+00:00".into()),
+        },
         Kind::Time { unit: Unit::S } => Kind::Time { unit: Unit::Ms },
         Kind::Time { unit: Unit::Ns } => return Err("times of day in nanoseconds"),
         Kind::Duration { .. } => return Err("durations"),
         Kind::Bfloat16 => return Err("bfloat16"),
         Kind::Decimal { scale: ..0, .. } => return Err("a negative scale"),
-        Kind::Vector { item, .. } => Kind::List { item: inner(&Type { nullable: true, ..(**item).clone() })? },
+        Kind::Vector { item, .. } => {
+            Kind::List { item: inner(&Type { nullable: true, ..(**item).clone() })? }
+        }
         Kind::List { item } => Kind::List { item: inner(item)? },
-        Kind::Map { key, .. } if key.kind != Kind::String => return Err("a map whose keys are not strings"),
+        Kind::Map { key, .. } if key.kind != Kind::String => {
+            return Err("a map whose keys are not strings");
+        }
         Kind::Map { key, value } => Kind::Map { key: key.clone(), value: inner(value)? },
-        Kind::Struct { fields } => Kind::Struct { fields: fields.iter().map(for_avro).collect::<Result<_, _>>()? },
+        Kind::Struct { fields } => {
+            Kind::Struct { fields: fields.iter().map(for_avro).collect::<Result<_, _>>()? }
+        }
         same => same.clone(),
     };
     Ok(Field::new(name, Type { nullable: ty.nullable && kind != Kind::Null, kind, large: false }))

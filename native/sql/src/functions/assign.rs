@@ -29,7 +29,7 @@ pub fn is_leaf(ty: &DataType) -> bool {
 
 /// The function that gives its argument the type of `column`.
 pub fn assigning(column: &Field) -> Arc<ScalarUDF> {
-    let (name, place) = (format!("as {}", column.name()), Place::column(column));
+    let (name, place) = (format!("into {}", column.name()), Place::column(column));
     let (typed, result) = (place.clone(), column.clone());
     Function::new(
         &name,
@@ -50,19 +50,30 @@ pub struct Place {
 
 impl Place {
     fn column(field: &Field) -> Self {
-        Self { label: format!("Column {:?}", field.name()), column: Some(field.name().clone()), ty: field.data_type().clone() }
+        Self {
+            label: format!("Column {:?}", field.name()),
+            column: Some(field.name().clone()),
+            ty: field.data_type().clone(),
+        }
     }
 
     pub fn check(&self, from: &DataType) -> Result<()> {
         let (from, to) = (plain(from), &self.ty);
-        let kinds: [fn(&DataType) -> bool; 4] = [DataType::is_numeric, is_instant, is_bytes, DataType::is_nested];
+        let kinds: [fn(&DataType) -> bool; 4] =
+            [DataType::is_numeric, is_instant, is_bytes, DataType::is_nested];
         let is_alike = kinds.iter().any(|is| is(from) && is(to))
             || (from.is_temporal() && !is_instant(from) && to.is_temporal() && !is_instant(to));
-        let is_parsed = from.is_string() && !to.is_nested() && !matches!(to, DataType::FixedSizeBinary(_));
+        let is_parsed =
+            from.is_string() && !to.is_nested() && !matches!(to, DataType::FixedSizeBinary(_));
         if from == to || from.is_null() || ((is_alike || is_parsed) && can_cast_types(from, to)) {
             return Ok(());
         }
-        let problem = format!("{} is {}, but is given {}. CAST the value.", self.label, shown(to), shown(from));
+        let problem = format!(
+            "{} is {}, but is given {}. CAST the value.",
+            self.label,
+            shown(to),
+            shown(from)
+        );
         Err(self.error(Code::SchemaMismatch, problem))
     }
 
@@ -72,32 +83,50 @@ impl Place {
         let from = values.data_type();
         let (converted, unfit) = match (from, to) {
             _ if from == to || from.is_null() || to.is_string() || to.is_nested() => {
-                return Ok(cast_with_options(&values, to, &CastOptions { safe: false, ..Default::default() })?);
+                return Ok(cast_with_options(
+                    &values,
+                    to,
+                    &CastOptions { safe: false, ..Default::default() },
+                )?);
             }
             _ if from.is_string() => {
                 let parsed = parse(&values, to)?;
-                let unparsed = (0..values.len()).find(|&row| values.is_valid(row) && parsed.is_null(row));
-                let (converted, unfit) = if parsed.data_type() == to { (parsed, Vec::new()) } else { exact(&parsed, to).map_err(carried)? };
+                let unparsed =
+                    (0..values.len()).find(|&row| values.is_valid(row) && parsed.is_null(row));
+                let (converted, unfit) = if parsed.data_type() == to {
+                    (parsed, Vec::new())
+                } else {
+                    exact(&parsed, to).map_err(carried)?
+                };
                 (converted, unparsed.into_iter().chain(unfit).collect())
             }
             // Floats take the nearest value, and only an overflow is a loss.
             _ if to.is_floating() && !from.is_integer() => {
                 let before = nearest_doubles(&values)?;
                 let rounded = cast(&before, to)?;
-                let (before, after) = (doubles(&before).map_err(carried)?, doubles(&rounded).map_err(carried)?);
-                let overflows = |&row: &usize| before.value(row).is_finite() && after.value(row).is_infinite();
+                let (before, after) =
+                    (doubles(&before).map_err(carried)?, doubles(&rounded).map_err(carried)?);
+                let overflows =
+                    |&row: &usize| before.value(row).is_finite() && after.value(row).is_infinite();
                 (rounded, (0..values.len()).filter(overflows).collect())
             }
             // A change of zone alone cannot be undone, so only that of the unit is checked.
             (DataType::Timestamp(unit, _), DataType::Timestamp(_, zone)) => {
-                exact(&cast(&values, &DataType::Timestamp(*unit, zone.clone()))?, to).map_err(carried)?
+                exact(&cast(&values, &DataType::Timestamp(*unit, zone.clone()))?, to)
+                    .map_err(carried)?
             }
             _ => exact(&values, to).map_err(carried)?,
         };
-        let Some(row) = unfit.into_iter().find(|&row| values.is_valid(row)) else { return Ok(converted) };
+        let Some(row) = unfit.into_iter().find(|&row| values.is_valid(row)) else {
+            return Ok(converted);
+        };
         let value: String = array_value_to_string(&values, row)?.chars().take(MAX_SHOWN).collect();
         let value = if from.is_string() { format!("{value:?}") } else { value };
-        let problem = format!("{} is {}, which cannot hold {value} exactly. Correct, round or CAST it.", self.label, shown(to));
+        let problem = format!(
+            "{} is {}, which cannot hold {value} exactly. Correct, round or CAST it.",
+            self.label,
+            shown(to)
+        );
         Err(self.error(Code::InvalidValue, problem))
     }
 
@@ -112,7 +141,10 @@ fn parse(texts: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     let finer = match to {
         &(DataType::Decimal128(precision, scale) | DataType::Decimal256(precision, scale)) => {
             let whole_digits = (i16::from(precision) - i16::from(scale)).clamp(0, MAX_DIGITS);
-            DataType::Decimal256(MAX_DIGITS as u8, (MAX_DIGITS - whole_digits).min(MAX_DIGITS - 1) as i8)
+            DataType::Decimal256(
+                MAX_DIGITS as u8,
+                (MAX_DIGITS - whole_digits).min(MAX_DIGITS - 1) as i8,
+            )
         }
         DataType::Timestamp(_, zone) => DataType::Timestamp(TimeUnit::Nanosecond, zone.clone()),
         DataType::Date32 | DataType::Date64 => DataType::Timestamp(TimeUnit::Nanosecond, None),
@@ -131,7 +163,8 @@ fn parse(texts: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
 
 /// Arrow divides a decimal by a power of ten, which can miss the nearest float.
 fn nearest_doubles(values: &ArrayRef) -> Result<ArrayRef> {
-    let values = if values.data_type().is_decimal() { &cast(values, &DataType::Utf8)? } else { values };
+    let values =
+        if values.data_type().is_decimal() { &cast(values, &DataType::Utf8)? } else { values };
     Ok(cast(values, &DataType::Float64)?)
 }
 
@@ -147,7 +180,13 @@ fn is_instant(ty: &DataType) -> bool {
 }
 
 fn is_bytes(ty: &DataType) -> bool {
-    matches!(ty, DataType::Binary | DataType::LargeBinary | DataType::BinaryView | DataType::FixedSizeBinary(_))
+    matches!(
+        ty,
+        DataType::Binary
+            | DataType::LargeBinary
+            | DataType::BinaryView
+            | DataType::FixedSizeBinary(_)
+    )
 }
 
 fn shown(ty: &DataType) -> String {

@@ -4,7 +4,9 @@ use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
 
 use datafusion::{
     arrow::{
-        array::{Array, ArrayRef, AsArray, BooleanArray, Float64Array, Int64Array, StringViewArray},
+        array::{
+            Array, ArrayRef, AsArray, BooleanArray, Float64Array, Int64Array, StringViewArray,
+        },
         compute::cast,
         datatypes::{DataType, Field, FieldRef, Int64Type},
     },
@@ -17,6 +19,9 @@ use serde_json::{Value, value::RawValue};
 use super::{Function, is_text, result_if, texts_of};
 use crate::table::column_of;
 
+/// Gives its argument, as plain text.
+pub const AS_TEXT: &str = "as text";
+
 const MAX_SHOWN: usize = 80;
 
 pub fn json_field(name: &str) -> Field {
@@ -28,13 +33,31 @@ pub fn all() -> Vec<Arc<ScalarUDF>> {
     vec![
         getter::<StringViewArray, _>("json_get", json_field(""), |json| json.map(String::from)),
         getter::<StringViewArray, _>("json_extract", json_field(""), |json| json.map(String::from)),
-        getter::<StringViewArray, _>("json_get_string", plain(DataType::Utf8View), |json| Some(text_of(json?)?.into_owned())),
-        getter::<Int64Array, _>("json_get_int", plain(DataType::Int64), |json| integer_of(&text_of(json?)?)),
-        getter::<Float64Array, _>("json_get_float", plain(DataType::Float64), |json| text_of(json?)?.parse::<f64>().ok()),
-        getter::<BooleanArray, _>("json_get_bool", plain(DataType::Boolean), |json| text_of(json?)?.parse::<bool>().ok()),
-        getter::<BooleanArray, _>("json_exists", plain(DataType::Boolean), |json| Some(json.is_some())),
-        getter::<Int64Array, _>("json_array_length", plain(DataType::Int64), |json| Some(items_of(json?)?.len() as i64)),
+        getter::<StringViewArray, _>("json_get_string", plain(DataType::Utf8View), |json| {
+            Some(text_of(json?)?.into_owned())
+        }),
+        getter::<Int64Array, _>("json_get_int", plain(DataType::Int64), |json| {
+            integer_of(&text_of(json?)?)
+        }),
+        getter::<Float64Array, _>("json_get_float", plain(DataType::Float64), |json| {
+            text_of(json?)?.parse::<f64>().ok()
+        }),
+        getter::<BooleanArray, _>("json_get_bool", plain(DataType::Boolean), |json| {
+            text_of(json?)?.parse::<bool>().ok()
+        }),
+        getter::<BooleanArray, _>("json_exists", plain(DataType::Boolean), |json| {
+            Some(json.is_some())
+        }),
+        getter::<Int64Array, _>("json_array_length", plain(DataType::Int64), |json| {
+            Some(items_of(json?)?.len() as i64)
+        }),
         array_contains(),
+        Function::new(
+            AS_TEXT,
+            move |_| Ok(plain(DataType::Utf8View)),
+            |text, rows| Ok(Arc::new(texts_of(&text[0], rows)?)),
+        )
+        .shared(),
     ]
 }
 
@@ -45,7 +68,8 @@ fn getter<A: Array + FromIterator<Option<T>> + 'static, T: 'static>(
     read: fn(Option<&str>) -> Option<T>,
 ) -> Arc<ScalarUDF> {
     let returns = move |arguments: &[FieldRef]| {
-        result_if(is_way(arguments), DataType::Null, name, "JSON, then keys, indexes or a path").map(|_| result.clone())
+        result_if(is_way(arguments), DataType::Null, name, "JSON, then keys, indexes or a path")
+            .map(|_| result.clone())
     };
     Function::new(name, returns, move |arguments, rows| {
         let way = Way::new(arguments, rows)?;
@@ -58,8 +82,15 @@ fn getter<A: Array + FromIterator<Option<T>> + 'static, T: 'static>(
 fn array_contains() -> Arc<ScalarUDF> {
     const NAME: &str = "json_array_contains";
     let returns = |arguments: &[FieldRef]| {
-        let is_right = arguments.split_last().is_some_and(|(value, way)| is_way(way) && !value.data_type().is_nested());
-        result_if(is_right, DataType::Boolean, NAME, "JSON, then keys, indexes or a path, then a value")
+        let is_right = arguments
+            .split_last()
+            .is_some_and(|(value, way)| is_way(way) && !value.data_type().is_nested());
+        result_if(
+            is_right,
+            DataType::Boolean,
+            NAME,
+            "JSON, then keys, indexes or a path, then a value",
+        )
     };
     Function::new(NAME, returns, |arguments, rows| {
         let (way, value) = arguments.split_at(arguments.len() - 1);
@@ -68,12 +99,16 @@ fn array_contains() -> Arc<ScalarUDF> {
         let contains = |json: Option<&str>, value: &str| {
             let is_value = |item: &&RawValue| match serde_json::from_str(item.get()) {
                 Ok(Value::String(text)) => is_string && text == value,
-                Ok(Value::Number(number)) if number.is_f64() || value.contains('.') => !is_string && number.as_f64() == value.parse().ok(),
+                Ok(Value::Number(number)) if number.is_f64() || value.contains('.') => {
+                    !is_string && number.as_f64() == value.parse().ok()
+                }
                 _ => !is_string && item.get() == value,
             };
             json.and_then(items_of).is_some_and(|items| items.iter().any(is_value))
         };
-        let found = values.iter().enumerate().map(|(row, value)| Ok(way.follow(row)?.zip(value).map(|(json, value)| contains(json, value))));
+        let found = values.iter().enumerate().map(|(row, value)| {
+            Ok(way.follow(row)?.zip(value).map(|(json, value)| contains(json, value)))
+        });
         Ok(Arc::new(found.collect::<Result<BooleanArray>>()?) as ArrayRef)
     })
     .shared()
@@ -100,7 +135,8 @@ struct Way {
 impl Way {
     fn new(arguments: &[ColumnarValue], rows: usize) -> Result<Self> {
         let steps = arguments[1..].iter().map(|step| {
-            let ty = if step.data_type().is_integer() { DataType::Int64 } else { DataType::Utf8View };
+            let ty =
+                if step.data_type().is_integer() { DataType::Int64 } else { DataType::Utf8View };
             Ok(cast(&step.to_array(rows)?, &ty)?)
         });
         Ok(Self { documents: texts_of(&arguments[0], rows)?, steps: steps.collect::<Result<_>>()? })
@@ -117,14 +153,18 @@ impl Way {
                 None => steps.push(Step::Index(step.as_primitive::<Int64Type>().value(row))),
                 Some(path) if path == "$" || path.starts_with("$.") || path.starts_with("$[") => {
                     push_path(&path[1..], &mut steps).ok_or_else(|| {
-                        exec_datafusion_err!("{} is not a JSON path of keys and indexes, such as '$.items[0].name'", shown(path))
+                        exec_datafusion_err!(
+                            "{} is not a JSON path of keys and indexes, such as '$.items[0].name'",
+                            shown(path)
+                        )
                     })?;
                 }
                 Some(key) => steps.push(Step::Key(key)),
             }
         }
         let document = self.documents.value(row);
-        let json: &RawValue = serde_json::from_str(document).map_err(|cause| exec_datafusion_err!("{} is not JSON: {cause}", shown(document)))?;
+        let json: &RawValue = serde_json::from_str(document)
+            .map_err(|cause| exec_datafusion_err!("{} is not JSON: {cause}", shown(document)))?;
         Ok(Some(steps.into_iter().try_fold(json.get(), take_step)))
     }
 }
@@ -132,7 +172,9 @@ impl Way {
 fn take_step<'a>(json: &'a str, step: Step) -> Option<&'a str> {
     let index = match step {
         Step::Key(key) if json.starts_with('{') => {
-            return Some(serde_json::from_str::<BTreeMap<String, &RawValue>>(json).ok()?.get(key)?.get());
+            return Some(
+                serde_json::from_str::<BTreeMap<String, &RawValue>>(json).ok()?.get(key)?.get(),
+            );
         }
         Step::Key(key) => key.parse().ok()?,
         Step::Index(index) => index,
@@ -147,7 +189,9 @@ fn push_path<'a>(mut path: &'a str, steps: &mut Vec<Step<'a>>) -> Option<()> {
     while !path.is_empty() {
         let mut quoted = [(".\"", "\""), ("[\"", "\"]"), ("['", "']")].into_iter();
         let step;
-        (step, path) = if let Some((rest, close)) = quoted.find_map(|(open, close)| Some((path.strip_prefix(open)?, close))) {
+        (step, path) = if let Some((rest, close)) =
+            quoted.find_map(|(open, close)| Some((path.strip_prefix(open)?, close)))
+        {
             rest.split_once(close).map(|(key, rest)| (Step::Key(key), rest))?
         } else if let Some(rest) = path.strip_prefix('[') {
             let (index, rest) = rest.split_once(']')?;
@@ -178,7 +222,9 @@ fn text_of(json: &str) -> Option<Cow<'_, str>> {
 /// Never rounded.
 fn integer_of(text: &str) -> Option<i64> {
     const MAX_EXACT: f64 = (1u64 << 53) as f64;
-    let whole = || text.parse::<f64>().ok().filter(|number| number.fract() == 0.0 && number.abs() < MAX_EXACT);
+    let whole = || {
+        text.parse::<f64>().ok().filter(|number| number.fract() == 0.0 && number.abs() < MAX_EXACT)
+    };
     text.parse().ok().or_else(|| Some(whole()? as i64))
 }
 

@@ -21,11 +21,11 @@ use datafusion::{
     },
     common::{Result, ScalarValue, internal_err, plan_err},
     logical_expr::{
-        ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, TypeSignature,
-        Volatility,
+        ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl,
+        Signature, TypeSignature, Volatility,
     },
 };
-pub use json::json_field;
+pub use json::{AS_TEXT, json_field};
 pub use text::Search;
 pub use user::UserFunction;
 
@@ -45,7 +45,9 @@ pub fn parameter(name: &str, column: ArrayRef, field: &Field) -> Result<Arc<Scal
 pub fn constant_of(expr: &Expr) -> Option<ScalarValue> {
     match expr {
         Expr::Literal(value, _) => Some(value.clone()),
-        Expr::ScalarFunction(call) => call.func.inner().downcast_ref::<Function>()?.constant.clone(),
+        Expr::ScalarFunction(call) => {
+            call.func.inner().downcast_ref::<Function>()?.constant.clone()
+        }
         _ => None,
     }
 }
@@ -69,8 +71,17 @@ impl Function {
         returns: impl Fn(&[FieldRef]) -> Result<Field> + Send + Sync + 'static,
         run: impl Fn(&[ColumnarValue], usize) -> Result<ArrayRef> + Send + Sync + 'static,
     ) -> Self {
-        let signature = Signature::one_of(vec![TypeSignature::Nullary, TypeSignature::VariadicAny], Volatility::Immutable);
-        Self { name: name.into(), signature, returns: Box::new(returns), run: Box::new(run), constant: None }
+        let signature = Signature::one_of(
+            vec![TypeSignature::Nullary, TypeSignature::VariadicAny],
+            Volatility::Immutable,
+        );
+        Self {
+            name: name.into(),
+            signature,
+            returns: Box::new(returns),
+            run: Box::new(run),
+            constant: None,
+        }
     }
 
     fn shared(self) -> Arc<ScalarUDF> {
@@ -92,14 +103,18 @@ impl ScalarUDFImpl for Function {
     }
 
     fn return_field_from_args(&self, arguments: ReturnFieldArgs) -> Result<FieldRef> {
-        Ok(Arc::new((self.returns)(arguments.arg_fields)?.with_name(&self.name).with_nullable(true)))
+        Ok(Arc::new(
+            (self.returns)(arguments.arg_fields)?.with_name(&self.name).with_nullable(true),
+        ))
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
         let is_constant = self.signature.volatility == Volatility::Immutable
             && call.args.iter().all(|argument| matches!(argument, ColumnarValue::Scalar(_)));
         Ok(match is_constant {
-            true => ColumnarValue::Scalar(ScalarValue::try_from_array(&(self.run)(&call.args, 1)?, 0)?),
+            true => {
+                ColumnarValue::Scalar(ScalarValue::try_from_array(&(self.run)(&call.args, 1)?, 0)?)
+            }
             false => ColumnarValue::Array((self.run)(&call.args, call.number_rows)?),
         })
     }
@@ -127,7 +142,11 @@ impl fmt::Debug for Function {
 
 /// A result of type `ty`, if the arguments are what `usage` says.
 fn result_if(is_right: bool, ty: DataType, name: &str, usage: &str) -> Result<Field> {
-    if is_right { Ok(Field::new("", ty, true)) } else { plan_err!("The function '{name}' takes {usage}") }
+    if is_right {
+        Ok(Field::new("", ty, true))
+    } else {
+        plan_err!("The function '{name}' takes {usage}")
+    }
 }
 
 fn is_text(field: &Field) -> bool {

@@ -30,10 +30,13 @@ pub fn contains_tokens() -> Arc<ScalarUDF> {
     };
     Function::new(NAME, returns, |arguments, rows| {
         let (texts, queries) = (texts_of(&arguments[0], rows)?, texts_of(&arguments[1], rows)?);
-        let contains = |(text, query): (Option<&str>, Option<&str>)| {
-            let text = text?;
-            Some(tokens(query?).all(|wanted| text.contains(wanted) && tokens(text).any(|token| token == wanted)))
-        };
+        let contains =
+            |(text, query): (Option<&str>, Option<&str>)| {
+                let text = text?;
+                Some(tokens(query?).all(|wanted| {
+                    text.contains(wanted) && tokens(text).any(|token| token == wanted)
+                }))
+            };
         Ok(Arc::new(texts.iter().zip(&queries).map(contains).collect::<BooleanArray>()) as ArrayRef)
     })
     .shared()
@@ -70,7 +73,12 @@ impl Search {
             .aggregate(Vec::<Expr>::new(), totals)?;
         let all = make_array(totals.schema().columns().into_iter().map(Expr::Column).collect());
 
-        let columns = table.schema().columns().into_iter().filter(|column: &Column| column.name != SCORE).map(Expr::Column);
+        let columns = table
+            .schema()
+            .columns()
+            .into_iter()
+            .filter(|column: &Column| column.name != SCORE)
+            .map(Expr::Column);
         let score = scoring().call(vec![counts, ident(CORPUS)]).alias(SCORE);
         totals
             .project([all.alias(CORPUS)])?
@@ -86,41 +94,66 @@ impl Search {
         let (terms, width) = (self.terms.clone(), self.terms.len() + 1);
         let item = Arc::new(Field::new_list_field(DataType::Float64, true));
         let ty = DataType::FixedSizeList(item.clone(), width as i32);
-        let returns = move |arguments: &[FieldRef]| result_if(is_text(&arguments[0]), ty.clone(), "fts", "a column of text");
-        Function::new(&format!("count_terms[{}]", terms.join(" ")), returns, move |arguments, rows| {
-            let (texts, mut all) = (texts_of(&arguments[0], rows)?, vec![0.0; rows * width]);
-            for (text, counts) in texts.iter().zip(all.chunks_exact_mut(width)) {
-                for token in tokens(text.unwrap_or_default()).map(folded) {
-                    counts[0] += 1.0;
-                    if let Ok(term) = terms.binary_search_by(|term| term.as_str().cmp(&token)) {
-                        counts[term + 1] += 1.0;
+        let returns = move |arguments: &[FieldRef]| {
+            result_if(is_text(&arguments[0]), ty.clone(), "fts", "a column of text")
+        };
+        Function::new(
+            &format!("count_terms[{}]", terms.join(" ")),
+            returns,
+            move |arguments, rows| {
+                let (texts, mut all) = (texts_of(&arguments[0], rows)?, vec![0.0; rows * width]);
+                for (text, counts) in texts.iter().zip(all.chunks_exact_mut(width)) {
+                    for token in tokens(text.unwrap_or_default()).map(folded) {
+                        counts[0] += 1.0;
+                        if let Ok(term) = terms.binary_search_by(|term| term.as_str().cmp(&token)) {
+                            counts[term + 1] += 1.0;
+                        }
                     }
                 }
-            }
-            let all = Arc::new(Float64Array::from(all));
-            Ok(Arc::new(FixedSizeListArray::try_new(item.clone(), width as i32, all, texts.nulls().cloned())?) as ArrayRef)
-        })
+                let all = Arc::new(Float64Array::from(all));
+                Ok(Arc::new(FixedSizeListArray::try_new(
+                    item.clone(),
+                    width as i32,
+                    all,
+                    texts.nulls().cloned(),
+                )?) as ArrayRef)
+            },
+        )
         .shared()
     }
 }
 
 /// Takes a text's counts, and the same totals in every row.
 fn scoring() -> Arc<ScalarUDF> {
-    Function::new("bm25", |_| Ok(Field::new("", DataType::Float64, true)), |arguments, rows| {
-        let (counts, totals) = (arguments[0].to_array(rows)?, arguments[1].to_array(rows)?);
-        let totals = totals.as_list::<i32>().iter().flatten().next();
-        let totals = totals.as_ref().map_or(&[][..], |totals| totals.as_primitive::<Float64Type>().values());
-        let [texts, tokens, with_term @ ..] = totals else { return Ok(Arc::new(Float64Array::new_null(rows)) as ArrayRef) };
-        let rarities: Vec<_> = with_term.iter().map(|with| ((texts - with + 0.5) / (with + 0.5)).ln_1p()).collect();
+    Function::new(
+        "bm25",
+        |_| Ok(Field::new("", DataType::Float64, true)),
+        |arguments, rows| {
+            let (counts, totals) = (arguments[0].to_array(rows)?, arguments[1].to_array(rows)?);
+            let totals = totals.as_list::<i32>().iter().flatten().next();
+            let totals = totals
+                .as_ref()
+                .map_or(&[][..], |totals| totals.as_primitive::<Float64Type>().values());
+            let [texts, tokens, with_term @ ..] = totals else {
+                return Ok(Arc::new(Float64Array::new_null(rows)) as ArrayRef);
+            };
+            let rarities: Vec<_> = with_term
+                .iter()
+                .map(|with| ((texts - with + 0.5) / (with + 0.5)).ln_1p())
+                .collect();
 
-        let counts = counts.as_fixed_size_list().values().as_primitive::<Float64Type>().values();
-        let scores = counts.chunks_exact(rarities.len() + 1).map(|counts| {
-            let damping = K1 * (1.0 - B + B * counts[0] * texts / tokens);
-            let found = counts[1..].iter().zip(&rarities).filter(|(count, _)| **count > 0.0);
-            found.fold(0.0, |score, (count, rarity)| score + rarity * count * (K1 + 1.0) / (count + damping))
-        });
-        Ok(Arc::new(Float64Array::from_iter_values(scores)))
-    })
+            let counts =
+                counts.as_fixed_size_list().values().as_primitive::<Float64Type>().values();
+            let scores = counts.chunks_exact(rarities.len() + 1).map(|counts| {
+                let damping = K1 * (1.0 - B + B * counts[0] * texts / tokens);
+                let found = counts[1..].iter().zip(&rarities).filter(|(count, _)| **count > 0.0);
+                found.fold(0.0, |score, (count, rarity)| {
+                    score + rarity * count * (K1 + 1.0) / (count + damping)
+                })
+            });
+            Ok(Arc::new(Float64Array::from_iter_values(scores)))
+        },
+    )
     .shared()
 }
 

@@ -34,7 +34,11 @@ pub struct UserFunction {
 impl UserFunction {
     pub fn calling(self, host: Host) -> Arc<ScalarUDF> {
         let Self { name, args, returns } = self;
-        let fields: Fields = args.iter().enumerate().map(|(index, ty)| Field::new(index.to_string(), loosened(ty)).to_arrow()).collect();
+        let fields: Fields = args
+            .iter()
+            .enumerate()
+            .map(|(index, ty)| Field::new(index.to_string(), loosened(ty)).to_arrow())
+            .collect();
         let place = |(index, field): (usize, &arrow::FieldRef)| Place {
             label: format!("Argument {} of '{name}'", index + 1),
             column: None,
@@ -46,19 +50,36 @@ impl UserFunction {
         let (function, expected, typed) = (name.clone(), places.clone(), result.clone());
         let returns = move |given: &[arrow::FieldRef]| {
             if given.len() != expected.len() {
-                return plan_err!("The function '{function}' takes {} arguments, but is given {}", expected.len(), given.len());
+                return plan_err!(
+                    "The function '{function}' takes {} argument{}, but is given {}",
+                    expected.len(),
+                    if expected.len() == 1 { "" } else { "s" },
+                    given.len()
+                );
             }
-            expected.iter().zip(given).try_for_each(|(place, given)| place.check(given.data_type()))?;
+            expected
+                .iter()
+                .zip(given)
+                .try_for_each(|(place, given)| place.check(given.data_type()))?;
             Ok(typed.clone())
         };
         let function = name.clone();
         let mut function = Function::new(&name, returns, move |arguments, rows| {
-            let columns = places.iter().zip(arguments).map(|(place, argument)| place.convert(&argument.to_array(rows)?));
-            let arguments = StructArray::try_new_with_length(fields.clone(), columns.collect::<Result<_, _>>()?, None, rows)?;
+            let columns = places
+                .iter()
+                .zip(arguments)
+                .map(|(place, argument)| place.convert(&argument.to_array(rows)?));
+            let arguments = StructArray::try_new_with_length(
+                fields.clone(),
+                columns.collect::<Result<_, _>>()?,
+                None,
+                rows,
+            )?;
             let calling = host.exchange(Request::Call { function: &function }, Some(arguments));
             // Expressions are evaluated without yielding, so another thread takes over this one's tasks.
             let results = tokio::task::block_in_place(|| futures::executor::block_on(calling));
-            let results = results.and_then(|results| results.ok_or_else(Error::closed)).map_err(carried)?;
+            let results =
+                results.and_then(|results| results.ok_or_else(Error::closed)).map_err(carried)?;
             Ok(cast(results.column(0), result.data_type())?)
         });
         // Nothing says that it gives the same for the same arguments.

@@ -25,9 +25,15 @@ enum Measure {
 }
 
 pub fn all() -> [Arc<ScalarUDF>; 3] {
-    [("l2_distance", Measure::L2), ("cosine_distance", Measure::Cosine), ("dot_product", Measure::Dot)].map(|(name, measure)| {
+    [
+        ("l2_distance", Measure::L2),
+        ("cosine_distance", Measure::Cosine),
+        ("dot_product", Measure::Dot),
+    ]
+    .map(|(name, measure)| {
         let returns = move |arguments: &[FieldRef]| {
-            let is_right = arguments.len() == 2 && arguments.iter().all(|field| holds_numbers(field.data_type()));
+            let is_right = arguments.len() == 2
+                && arguments.iter().all(|field| holds_numbers(field.data_type()));
             result_if(is_right, DataType::Float64, name, "two vectors or lists of numbers")
         };
         Function::new(name, returns, move |arguments, rows| {
@@ -35,7 +41,11 @@ pub fn all() -> [Arc<ScalarUDF>; 3] {
             let distances = (0..rows).map(|row| match a.range(row).zip(b.range(row)) {
                 None => Ok(None),
                 Some((x, y)) if x.len() != y.len() => {
-                    exec_err!("The function '{name}' is given vectors of {} and of {} items", x.len(), y.len())
+                    exec_err!(
+                        "The function '{name}' is given vectors of {} and of {} items",
+                        x.len(),
+                        y.len()
+                    )
                 }
                 Some((x, y)) => Ok(match (a.items(x), b.items(y)) {
                     (Items::Single(x), Items::Single(y)) => measure.of(x, y),
@@ -65,7 +75,11 @@ impl Measure {
     }
 }
 
-fn sum<A: Copy + Into<f64>, B: Copy + Into<f64>>(a: &[A], b: &[B], term: impl Fn(f64, f64) -> f64) -> f64 {
+fn sum<A: Copy + Into<f64>, B: Copy + Into<f64>>(
+    a: &[A],
+    b: &[B],
+    term: impl Fn(f64, f64) -> f64,
+) -> f64 {
     let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<LANES>(), b.as_chunks::<LANES>());
     let mut lanes = [0.0; LANES];
     for (a, b) in a.iter().zip(b) {
@@ -79,7 +93,9 @@ fn sum<A: Copy + Into<f64>, B: Copy + Into<f64>>(a: &[A], b: &[B], term: impl Fn
 
 fn holds_numbers(ty: &DataType) -> bool {
     match ty {
-        DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _) => item.data_type().is_numeric(),
+        DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _) => {
+            item.data_type().is_numeric()
+        }
         other => other.is_null(),
     }
 }
@@ -102,10 +118,17 @@ impl Vectors {
             ColumnarValue::Scalar(value) => (value.to_array()?, true),
         };
         let item = match array.data_type() {
-            DataType::List(item) | DataType::FixedSizeList(item, _) if *item.data_type() == DataType::Float32 => DataType::Float32,
+            DataType::List(item) | DataType::FixedSizeList(item, _)
+                if *item.data_type() == DataType::Float32 =>
+            {
+                DataType::Float32
+            }
             _ => DataType::Float64,
         };
-        Ok(Self { lists: cast(&array, &DataType::new_list(item, true))?.as_list().clone(), is_constant })
+        Ok(Self {
+            lists: cast(&array, &DataType::new_list(item, true))?.as_list().clone(),
+            is_constant,
+        })
     }
 
     /// None if the vector or one of its items is null.
@@ -120,7 +143,9 @@ impl Vectors {
     fn items(&self, range: Range<usize>) -> Items<'_> {
         match self.lists.values().as_primitive_opt::<Float32Type>() {
             Some(singles) => Items::Single(&singles.values()[range]),
-            None => Items::Double(&self.lists.values().as_primitive::<Float64Type>().values()[range]),
+            None => {
+                Items::Double(&self.lists.values().as_primitive::<Float64Type>().values()[range])
+            }
         }
     }
 }

@@ -4,8 +4,9 @@ use datafusion::{
     arrow::datatypes::Field,
     logical_expr::{self, LogicalPlan, LogicalPlanBuilder},
     sql::sqlparser::ast::{
-        AssignmentTarget, Delete, Expr, FromTable, Ident, Insert, ObjectName, Query, SelectItem, SetExpr, Spanned, Statement,
-        TableFactor, TableObject, TableWithJoins, Update, UpdateTableFromKind, Value,
+        AssignmentTarget, Delete, Expr, FromTable, Ident, Insert, ObjectName, Query, SelectItem,
+        SetExpr, Spanned, Statement, TableFactor, TableObject, TableWithJoins, Update,
+        UpdateTableFromKind, Value,
     },
 };
 use lancewright_base::Code;
@@ -28,7 +29,10 @@ use crate::{
 impl Planner {
     pub(super) async fn insert(&self, insert: Insert) -> Planned<(Command, LogicalPlan)> {
         refuse([
-            (insert.on.is_some() || insert.or.is_some() || insert.ignore || insert.replace_into, "An INSERT that resolves conflicts"),
+            (
+                insert.on.is_some() || insert.or.is_some() || insert.ignore || insert.replace_into,
+                "An INSERT that resolves conflicts",
+            ),
             (insert.returning.is_some() || insert.output.is_some(), "RETURNING"),
             (insert.partitioned.is_some(), "PARTITION"),
             (insert.settings.is_some() || insert.format_clause.is_some(), "SETTINGS or FORMAT"),
@@ -47,24 +51,37 @@ impl Planner {
     }
 
     /// The rows of `source` with the names and types of `columns`.
-    pub(super) async fn assigned(&self, mut source: Box<Query>, columns: &[Field]) -> Planned<LogicalPlan> {
+    pub(super) async fn assigned(
+        &self,
+        mut source: Box<Query>,
+        columns: &[Field],
+    ) -> Planned<LogicalPlan> {
         let check_width = |given: usize| match given == columns.len() {
             true => Ok(()),
-            false => Err(Failure::new(Code::SchemaMismatch, format!("There are {given} values for {} columns.", columns.len()))),
+            false => Err(Failure::new(
+                Code::SchemaMismatch,
+                format!("There are {given} values for {} columns.", columns.len()),
+            )),
         };
         // Each value is converted by itself: the type that a column of them has in common may round some.
         if let SetExpr::Values(values) = &mut *source.body {
             for row in &mut values.rows {
-                check_width(row.content.len()).map_err(|failure| failure.at(row.opening_token.0.span))?;
-                row.content.iter_mut().zip(columns).for_each(|(value, column)| *value = converted(take(value), column));
+                check_width(row.content.len())
+                    .map_err(|failure| failure.at(row.opening_token.0.span))?;
+                row.content
+                    .iter_mut()
+                    .zip(columns)
+                    .for_each(|(value, column)| *value = converted(take(value), column));
             }
         }
         let rows = self.named_query(source, scope_of(columns)).await?;
         check_width(rows.schema().fields().len())?;
         let items = rows.schema().iter().zip(columns).map(|(given, column)| {
             let value = logical_expr::Expr::Column(given.into());
-            let is_converted = is_leaf(column.data_type()) && given.1.data_type() != column.data_type();
-            if is_converted { assigning(column).call(vec![value]) } else { value }.alias(column.name())
+            let is_converted =
+                is_leaf(column.data_type()) && given.1.data_type() != column.data_type();
+            if is_converted { assigning(column).call(vec![value]) } else { value }
+                .alias(column.name())
         });
         let items: Vec<_> = items.collect();
         Ok(LogicalPlanBuilder::from(rows).project(items)?.build()?)
@@ -72,45 +89,72 @@ impl Planner {
 
     /// Its rows are addresses.
     pub(super) async fn delete(&self, delete: Delete) -> Planned<(Command, LogicalPlan)> {
-        let (FromTable::WithFromKeyword(mut from) | FromTable::WithoutKeyword(mut from)) = delete.from;
+        let (FromTable::WithFromKeyword(mut from) | FromTable::WithoutKeyword(mut from)) =
+            delete.from;
         refuse([
             (from.len() != 1 || !delete.tables.is_empty(), "A DELETE from several tables"),
             (delete.returning.is_some() || delete.output.is_some(), "RETURNING"),
-            (!delete.order_by.is_empty() || delete.limit.is_some(), "ORDER BY or LIMIT in a DELETE"),
+            (
+                !delete.order_by.is_empty() || delete.limit.is_some(),
+                "ORDER BY or LIMIT in a DELETE",
+            ),
         ])?;
         let (table, alias) = self.changed(&mut from[0]).await?;
         from.extend(delete.using.into_iter().flatten());
         let query = selecting(Vec::new(), &alias, from, delete.selection)?;
         let command = Command::Delete { table: table.id };
-        Ok((command, self.plan(query, Scope { target: Some(table), ..Scope::of(Purpose::Read) }).await?))
+        Ok((
+            command,
+            self.plan(query, Scope { target: Some(table), ..Scope::of(Purpose::Read) }).await?,
+        ))
     }
 
     /// Its rows are the new ones, each with the address of the one that it replaces.
     pub(super) async fn update(&self, mut update: Update) -> Planned<(Command, LogicalPlan)> {
         refuse([
             (update.returning.is_some() || update.output.is_some(), "RETURNING"),
-            (!update.order_by.is_empty() || update.limit.is_some(), "ORDER BY or LIMIT in an UPDATE"),
+            (
+                !update.order_by.is_empty() || update.limit.is_some(),
+                "ORDER BY or LIMIT in an UPDATE",
+            ),
             (update.or.is_some(), "An UPDATE that resolves conflicts"),
         ])?;
         let (table, alias) = self.changed(&mut update.table).await?;
         let (mut names, mut values) = (Vec::new(), Vec::new());
         for assignment in update.assignments {
             match (assignment.target, assignment.value) {
-                (AssignmentTarget::ColumnName(name), value) => (names.push(name), values.push(value)),
-                (AssignmentTarget::Tuple(all), Expr::Tuple(each)) if all.len() == each.len() => (names.extend(all), values.extend(each)),
-                (_, value) => return Err(Failure::invalid("Give each column a value of its own.").at(value.span())),
+                (AssignmentTarget::ColumnName(name), value) => {
+                    (names.push(name), values.push(value))
+                }
+                (AssignmentTarget::Tuple(all), Expr::Tuple(each)) if all.len() == each.len() => {
+                    (names.extend(all), values.extend(each))
+                }
+                (_, value) => {
+                    return Err(
+                        Failure::invalid("Give each column a value of its own.").at(value.span())
+                    );
+                }
             };
         }
-        let columns: Vec<_> = (0..table.fields.len()).map(|index| column_at(&table, index)).collect();
-        let mut items: Vec<_> = columns.iter().map(|column| Expr::CompoundIdentifier(vec![alias.clone(), quoted(column.name())])).collect();
+        let columns: Vec<_> =
+            (0..table.fields.len()).map(|index| column_at(&table, index)).collect();
+        let mut items: Vec<_> = columns
+            .iter()
+            .map(|column| Expr::CompoundIdentifier(vec![alias.clone(), quoted(column.name())]))
+            .collect();
         let mut scope = Scope::of(Purpose::Read);
         for (index, value) in indexes_of(&table, &names)?.into_iter().zip(values) {
             items[index] = converted(value, &columns[index]);
             scope.functions.push(assigning(&columns[index]));
         }
-        let items = items.into_iter().zip(&columns).map(|(expr, column)| SelectItem::ExprWithAlias { expr, alias: quoted(column.name()) });
+        let items = items
+            .into_iter()
+            .zip(&columns)
+            .map(|(expr, column)| SelectItem::ExprWithAlias { expr, alias: quoted(column.name()) });
 
-        let others = update.from.map(|(UpdateTableFromKind::BeforeSet(from) | UpdateTableFromKind::AfterSet(from))| from);
+        let others = update.from.map(
+            |(UpdateTableFromKind::BeforeSet(from) | UpdateTableFromKind::AfterSet(from))| from,
+        );
         let from = [update.table].into_iter().chain(others.into_iter().flatten()).collect();
         let query = selecting(items.collect(), &alias, from, update.selection)?;
         let command = Command::Update { table: table.id };
@@ -119,12 +163,17 @@ impl Planner {
 
     /// Finds the table that `from` names, and makes it name `TARGET`. Also gives its alias.
     async fn changed(&self, from: &mut TableWithJoins) -> Planned<(Described, Ident)> {
-        let (TableFactor::Table { name, alias, args: None, .. }, []) = (&mut from.relation, &from.joins[..]) else {
-            return Err(Failure::invalid("Only the latest version of one table can be changed. Name others after FROM or USING."));
+        let (TableFactor::Table { name, alias, args: None, .. }, []) =
+            (&mut from.relation, &from.joins[..])
+        else {
+            return Err(Failure::invalid(
+                "Only the latest version of one table can be changed. Name others after FROM or USING.",
+            ));
         };
         let table = self.target(name).await?;
         if table.size.is_none() {
-            let message = format!("Only INSERT can write to {:?}, since it is no Lance table.", table.label);
+            let message =
+                format!("Only INSERT can write to {:?}, since it is no Lance table.", table.label);
             return Err(Failure::new(Code::Unsupported, message).at(name.span()));
         }
         alias_unless_given(alias, &name_of(name)?.name);
@@ -149,7 +198,8 @@ fn indexes_of(table: &Described, names: &[ObjectName]) -> Planned<Vec<usize>> {
         };
         let index = find_column(column, table.fields.iter().map(|field| &field.name))?;
         if indexes.contains(&index) {
-            return Err(Failure::invalid(format!("Column {:?} is named twice.", column.value)).at(column.span));
+            return Err(Failure::invalid(format!("Column {:?} is named twice.", column.value))
+                .at(column.span));
         }
         indexes.push(index);
     }
@@ -158,7 +208,8 @@ fn indexes_of(table: &Described, names: &[ObjectName]) -> Planned<Vec<usize>> {
 
 /// `value` on its way into `column`. No column has another default than null.
 fn converted(mut value: Expr, column: &Field) -> Expr {
-    if matches!(&value, Expr::Identifier(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("default")) {
+    if matches!(&value, Expr::Identifier(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("default"))
+    {
         value = Expr::value(Value::Null);
     }
     if column.data_type().is_decimal() {
@@ -168,8 +219,16 @@ fn converted(mut value: Expr, column: &Field) -> Expr {
 }
 
 /// `SELECT items, alias._rowaddr FROM from WHERE condition`.
-fn selecting(mut items: Vec<SelectItem>, alias: &Ident, from: Vec<TableWithJoins>, condition: Option<Expr>) -> Planned<Statement> {
-    items.push(SelectItem::UnnamedExpr(Expr::CompoundIdentifier(vec![alias.clone(), quoted(ADDRESS)])));
+fn selecting(
+    mut items: Vec<SelectItem>,
+    alias: &Ident,
+    from: Vec<TableWithJoins>,
+    condition: Option<Expr>,
+) -> Planned<Statement> {
+    items.push(SelectItem::UnnamedExpr(Expr::CompoundIdentifier(vec![
+        alias.clone(),
+        quoted(ADDRESS),
+    ])));
     let mut query = template("SELECT 1")?;
     if let SetExpr::Select(select) = &mut *query.body {
         (select.projection, select.from, select.selection) = (items, from, condition);

@@ -5,8 +5,8 @@ use datafusion::{
     sql::{
         parser::{self, ExplainStatement},
         sqlparser::ast::{
-            AnalyzeFormat, AnalyzeFormatKind, DescribeAlias, Expr, ObjectName, ObjectType, SchemaName, SelectItem, SetExpr,
-            ShowStatementOptions, Spanned, Statement, TableFactor,
+            AnalyzeFormat, AnalyzeFormatKind, DescribeAlias, Expr, ObjectName, ObjectType,
+            SchemaName, SelectItem, SetExpr, ShowStatementOptions, Spanned, Statement, TableFactor,
         },
     },
 };
@@ -25,12 +25,29 @@ use crate::{
 #[serde(tag = "kind", rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Command {
     Query,
-    Insert { table: u32, overwrite: bool },
-    Delete { table: u32 },
-    Update { table: u32 },
-    Copy { location: String, partition_by: Vec<String>, options: Vec<Setting>, is_duck_db: bool },
+    Insert {
+        table: u32,
+        overwrite: bool,
+    },
+    Delete {
+        table: u32,
+    },
+    Update {
+        table: u32,
+    },
+    Copy {
+        location: String,
+        partition_by: Vec<String>,
+        options: Vec<Setting>,
+        is_duck_db: bool,
+    },
     /// Without `columns`, it has those of its rows.
-    CreateTable { name: Name, if_exists: IfExists, columns: Option<Vec<Field>>, key: Vec<String> },
+    CreateTable {
+        name: Name,
+        if_exists: IfExists,
+        columns: Option<Vec<Field>>,
+        key: Vec<String>,
+    },
     CreateExternalTable {
         name: Name,
         if_exists: IfExists,
@@ -40,10 +57,26 @@ pub enum Command {
         partition_by: Vec<String>,
         options: Vec<Setting>,
     },
-    CreateView { name: Name, if_exists: IfExists, sql: String, columns: Vec<String>, is_temporary: bool },
-    CreateSchema { namespace: Vec<String>, if_exists: IfExists },
-    Drop { name: Name, is_view: bool, may_be_missing: bool },
-    DropSchema { namespace: Vec<String>, may_be_missing: bool },
+    CreateView {
+        name: Name,
+        if_exists: IfExists,
+        sql: String,
+        columns: Vec<String>,
+        is_temporary: bool,
+    },
+    CreateSchema {
+        namespace: Vec<String>,
+        if_exists: IfExists,
+    },
+    Drop {
+        name: Name,
+        is_view: bool,
+        may_be_missing: bool,
+    },
+    DropSchema {
+        namespace: Vec<String>,
+        may_be_missing: bool,
+    },
 }
 
 #[derive(Clone, Copy, Serialize)]
@@ -60,7 +93,9 @@ impl IfExists {
             (false, false) => Ok(Self::Refuse),
             (true, false) => Ok(Self::Keep),
             (false, true) => Ok(Self::Replace),
-            (true, true) => Err(Failure::invalid("OR REPLACE and IF NOT EXISTS contradict each other.")),
+            (true, true) => {
+                Err(Failure::invalid("OR REPLACE and IF NOT EXISTS contradict each other."))
+            }
         }
     }
 }
@@ -81,7 +116,17 @@ pub fn changes(statement: &syntax::Statement) -> Changes {
         parser::Statement::Explain(_) => Changes::Nothing,
         parser::Statement::CreateExternalTable(_) => Changes::Connection,
         parser::Statement::Statement(statement) => match &**statement {
-            Statement::Query(query) if matches!(*query.body, SetExpr::Insert(_) | SetExpr::Update(_) | SetExpr::Delete(_) | SetExpr::Merge(_)) => Changes::Storage,
+            Statement::Query(query)
+                if matches!(
+                    *query.body,
+                    SetExpr::Insert(_)
+                        | SetExpr::Update(_)
+                        | SetExpr::Delete(_)
+                        | SetExpr::Merge(_)
+                ) =>
+            {
+                Changes::Storage
+            }
             Statement::Query(_)
             | Statement::ExplainTable { .. }
             | Statement::ShowTables { .. }
@@ -92,7 +137,9 @@ pub fn changes(statement: &syntax::Statement) -> Changes {
             | Statement::ShowCreate { .. }
             | Statement::ShowVariable { .. } => Changes::Nothing,
             Statement::CreateView(view) if view.temporary => Changes::Connection,
-            Statement::Drop { object_type: ObjectType::Table | ObjectType::View, .. } => Changes::Connection,
+            Statement::Drop { object_type: ObjectType::Table | ObjectType::View, .. } => {
+                Changes::Connection
+            }
             _ => Changes::Storage,
         },
         _ => Changes::Storage,
@@ -101,18 +148,28 @@ pub fn changes(statement: &syntax::Statement) -> Changes {
 
 /// Fails for the first of these clauses that a statement has. Passing one over would change its meaning.
 pub fn refuse<const N: usize>(clauses: [(bool, &str); N]) -> Planned<()> {
-    clauses.iter().find(|(is_there, _)| *is_there).map_or(Ok(()), |(_, what)| Err(Failure::unsupported(what)))
+    clauses
+        .iter()
+        .find(|(is_there, _)| *is_there)
+        .map_or(Ok(()), |(_, what)| Err(Failure::unsupported(what)))
 }
 
 impl Planner {
-    pub async fn command(&self, Parsed { verb, statement, definition, .. }: Parsed) -> Planned<(Command, Option<LogicalPlan>)> {
+    pub async fn command(
+        &self,
+        Parsed { verb, statement, definition, .. }: Parsed,
+    ) -> Planned<(Command, Option<LogicalPlan>)> {
         let with_rows = |(command, rows)| (command, Some(rows));
         let statement = match statement {
             syntax::Statement::Copy(copy) => return self.copy(*copy).await.map(with_rows),
             syntax::Statement::Stock(stock) => match *stock {
                 parser::Statement::Statement(statement) => *statement,
-                parser::Statement::CreateExternalTable(create) => return Ok((self.create_external_table(create).await?, None)),
-                parser::Statement::Explain(explain) => return Ok((Command::Query, Some(self.explain(explain).await?))),
+                parser::Statement::CreateExternalTable(create) => {
+                    return Ok((self.create_external_table(create).await?, None));
+                }
+                parser::Statement::Explain(explain) => {
+                    return Ok((Command::Query, Some(self.explain(explain).await?)));
+                }
                 _ => return Err(Failure::unsupported(&verb)),
             },
         };
@@ -122,16 +179,28 @@ impl Planner {
             Statement::Update(update) => return self.update(update).await.map(with_rows),
             Statement::CreateTable(create) => return self.create_table(create).await,
             Statement::CreateView(create) => self.create_view(create, definition).await?,
-            Statement::CreateSchema { schema_name: SchemaName::Simple(name), if_not_exists, with: None, options: None, clone: None, .. } => {
-                Command::CreateSchema { namespace: levels_of(&name)?, if_exists: IfExists::of(if_not_exists, false)? }
-            }
+            Statement::CreateSchema {
+                schema_name: SchemaName::Simple(name),
+                if_not_exists,
+                with: None,
+                options: None,
+                clone: None,
+                ..
+            } => Command::CreateSchema {
+                namespace: levels_of(&name)?,
+                if_exists: IfExists::of(if_not_exists, false)?,
+            },
             Statement::Drop { object_type, if_exists: may_be_missing, names, cascade, .. } => {
                 refuse([(names.len() != 1, "Dropping several at once"), (cascade, "CASCADE")])?;
                 match object_type {
-                    ObjectType::Schema => Command::DropSchema { namespace: levels_of(&names[0])?, may_be_missing },
-                    ObjectType::Table | ObjectType::View => {
-                        Command::Drop { name: name_of(&names[0])?, is_view: object_type == ObjectType::View, may_be_missing }
+                    ObjectType::Schema => {
+                        Command::DropSchema { namespace: levels_of(&names[0])?, may_be_missing }
                     }
+                    ObjectType::Table | ObjectType::View => Command::Drop {
+                        name: name_of(&names[0])?,
+                        is_view: object_type == ObjectType::View,
+                        may_be_missing,
+                    },
                     other => return Err(Failure::unsupported(&format!("DROP {other}"))),
                 }
             }
@@ -141,32 +210,62 @@ impl Planner {
     }
 
     async fn reading(&self, statement: Statement, verb: &str) -> Planned<LogicalPlan> {
-        const TABLES: &str = "SELECT * FROM information_schema.tables WHERE table_schema <> 'information_schema'";
+        const TABLES: &str =
+            "SELECT * FROM information_schema.tables WHERE table_schema <> 'information_schema'";
         let listing = |sql: &str, options: ShowStatementOptions| {
-            refuse([(!options.to_string().is_empty(), "A SHOW with a condition")]).map_err(|mut failure| {
-                failure.message += " Query information_schema.";
-                failure
-            })?;
+            refuse([(!options.to_string().is_empty(), "A SHOW with a condition")]).map_err(
+                |mut failure| {
+                    failure.message += " Query information_schema.";
+                    failure
+                },
+            )?;
             template(sql)
         };
         let scope = Scope::of(Purpose::Read);
         let query = match statement {
             Statement::Query(query) => query,
-            Statement::ShowTables { show_options, .. } => listing(&format!("{TABLES} ORDER BY 2, 3"), show_options)?,
-            Statement::ShowViews { show_options, .. } => listing(&format!("{TABLES} AND table_type = 'VIEW' ORDER BY 2, 3"), show_options)?,
-            Statement::ShowSchemas { show_options, .. } => listing("SELECT schema_name FROM information_schema.schemata ORDER BY 1", show_options)?,
-            Statement::ShowFunctions { filter: None } => template("SELECT DISTINCT routine_name AS name FROM information_schema.routines ORDER BY 1")?,
-            Statement::ShowColumns { show_options: ShowStatementOptions { show_in: Some(within), filter_position: None, .. }, .. }
-                if within.parent_name.is_some() =>
-            {
+            Statement::ShowTables { show_options, .. } => {
+                listing(&format!("{TABLES} ORDER BY 2, 3"), show_options)?
+            }
+            Statement::ShowViews { show_options, .. } => {
+                listing(&format!("{TABLES} AND table_type = 'VIEW' ORDER BY 2, 3"), show_options)?
+            }
+            Statement::ShowSchemas { show_options, .. } => listing(
+                "SELECT schema_name FROM information_schema.schemata ORDER BY 1",
+                show_options,
+            )?,
+            Statement::ShowFunctions { filter: None } => template(
+                "SELECT DISTINCT routine_name AS name FROM information_schema.routines ORDER BY 1",
+            )?,
+            Statement::ShowColumns {
+                show_options:
+                    ShowStatementOptions { show_in: Some(within), filter_position: None, .. },
+                ..
+            } if within.parent_name.is_some() => {
                 let table_name = within.parent_name.unwrap_or(ObjectName(Vec::new()));
                 let describe_alias = DescribeAlias::Describe;
-                return self.plan(Statement::ExplainTable { describe_alias, hive_format: None, has_table_keyword: false, table_name }, scope).await;
+                return self
+                    .plan(
+                        Statement::ExplainTable {
+                            describe_alias,
+                            hive_format: None,
+                            has_table_keyword: false,
+                            table_name,
+                        },
+                        scope,
+                    )
+                    .await;
             }
-            Statement::ExplainTable { .. } | Statement::Explain { describe_alias: DescribeAlias::Describe | DescribeAlias::Desc, .. } => {
+            Statement::ExplainTable { .. }
+            | Statement::Explain {
+                describe_alias: DescribeAlias::Describe | DescribeAlias::Desc,
+                ..
+            } => {
                 return self.plan(statement, scope).await;
             }
-            Statement::StartTransaction { .. } | Statement::Commit { .. } | Statement::Rollback { .. } => {
+            Statement::StartTransaction { .. }
+            | Statement::Commit { .. }
+            | Statement::Rollback { .. } => {
                 let mut failure = Failure::unsupported(verb);
                 failure.message += " Each statement is a transaction of its own.";
                 return Err(failure);
@@ -176,9 +275,16 @@ impl Planner {
         self.named_query(query, scope).await
     }
 
-    async fn explain(&self, ExplainStatement { analyze, verbose, format, statement }: ExplainStatement) -> Planned<LogicalPlan> {
+    async fn explain(
+        &self,
+        ExplainStatement { analyze, verbose, format, statement }: ExplainStatement,
+    ) -> Planned<LogicalPlan> {
         let statement = match *statement {
-            parser::Statement::Statement(statement) if matches!(*statement, Statement::Query(_)) => statement,
+            parser::Statement::Statement(statement)
+                if matches!(*statement, Statement::Query(_)) =>
+            {
+                statement
+            }
             _ => return Err(Failure::unsupported("EXPLAIN of anything but a query")),
         };
         let format = match format.map(|format| format.to_lowercase()).as_deref() {
@@ -187,11 +293,23 @@ impl Planner {
             Some(other) => return Err(Failure::unsupported(&format!("The format {other:?}"))),
         };
         let describe_alias = DescribeAlias::Explain;
-        let explain = Statement::Explain { describe_alias, analyze, verbose, query_plan: false, estimate: false, statement, format, options: None };
+        let explain = Statement::Explain {
+            describe_alias,
+            analyze,
+            verbose,
+            query_plan: false,
+            estimate: false,
+            statement,
+            format,
+            options: None,
+        };
         self.plan(explain, Scope::of(Purpose::Read)).await
     }
 
-    async fn copy(&self, Copy { source, location, partition_by, options, is_duck_db }: Copy) -> Planned<(Command, LogicalPlan)> {
+    async fn copy(
+        &self,
+        Copy { source, location, partition_by, options, is_duck_db }: Copy,
+    ) -> Planned<(Command, LogicalPlan)> {
         let query = match source {
             CopySource::Query(query) => query,
             CopySource::Table(table, columns) => {
@@ -201,22 +319,40 @@ impl Planner {
                 {
                     *name = table;
                     if !columns.is_empty() {
-                        select.projection = columns.into_iter().map(|column| SelectItem::UnnamedExpr(Expr::Identifier(column))).collect();
+                        select.projection = columns
+                            .into_iter()
+                            .map(|column| SelectItem::UnnamedExpr(Expr::Identifier(column)))
+                            .collect();
                     }
                 }
                 query
             }
         };
         let rows = self.named_query(query, Scope::of(Purpose::Read)).await?;
-        let names: Vec<_> = rows.schema().fields().iter().map(|field| field.name().clone()).collect();
-        let partition_by = partition_by.iter().map(|column| Ok(names[find_column(column, names.iter())?].clone()));
-        Ok((Command::Copy { location, partition_by: partition_by.collect::<Planned<_>>()?, options, is_duck_db }, rows))
+        let names: Vec<_> =
+            rows.schema().fields().iter().map(|field| field.name().clone()).collect();
+        let partition_by =
+            partition_by.iter().map(|column| Ok(names[find_column(column, names.iter())?].clone()));
+        Ok((
+            Command::Copy {
+                location,
+                partition_by: partition_by.collect::<Planned<_>>()?,
+                options,
+                is_duck_db,
+            },
+            rows,
+        ))
     }
 }
 
 fn levels_of(name: &ObjectName) -> Planned<Vec<String>> {
     name_of(name)?;
-    let parts: Vec<_> = name.0.iter().filter_map(|part| Some(part.as_ident()?.value.as_str())).collect();
+    let parts: Vec<_> =
+        name.0.iter().filter_map(|part| Some(part.as_ident()?.value.as_str())).collect();
     let levels = namespace_of(&parts);
-    if levels.is_empty() { Err(Failure::invalid("The schema \"public\" is the catalog's root.").at(name.span())) } else { Ok(levels) }
+    if levels.is_empty() {
+        Err(Failure::invalid("The schema \"public\" is the catalog's root.").at(name.span()))
+    } else {
+        Ok(levels)
+    }
 }

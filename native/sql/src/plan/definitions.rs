@@ -5,8 +5,8 @@ use datafusion::{
     sql::{
         parser::CreateExternalTable,
         sqlparser::ast::{
-            ColumnDef, ColumnOption, CreateTable, CreateTableOptions, CreateView, Expr, Ident, Statement, TableConstraint, Value,
-            helpers::stmt_create_table::CreateTableBuilder,
+            ColumnDef, ColumnOption, CreateTable, CreateTableOptions, CreateView, Expr, Ident,
+            Statement, TableConstraint, Value, helpers::stmt_create_table::CreateTableBuilder,
         },
     },
 };
@@ -27,7 +27,10 @@ use crate::{
 };
 
 impl Planner {
-    pub(super) async fn create_table(&self, create: CreateTable) -> Planned<(Command, Option<LogicalPlan>)> {
+    pub(super) async fn create_table(
+        &self,
+        create: CreateTable,
+    ) -> Planned<(Command, Option<LogicalPlan>)> {
         // Whatever else it says makes it differ from this.
         let known = CreateTableBuilder::new(create.name.clone())
             .or_replace(create.or_replace)
@@ -37,28 +40,44 @@ impl Planner {
         let (query, bare) = (create.query, CreateTable { query: None, ..create });
         refuse([
             (bare.temporary, "A TEMPORARY table"),
-            (known.build().to_string() != bare.to_string(), "A CREATE TABLE with more than columns, a PRIMARY KEY and a query"),
+            (
+                known.build().to_string() != bare.to_string(),
+                "A CREATE TABLE with more than columns, a PRIMARY KEY and a query",
+            ),
         ])?;
-        let (name, if_exists) = (name_of(&bare.name)?, IfExists::of(bare.if_not_exists, bare.or_replace)?);
+        let (name, if_exists) =
+            (name_of(&bare.name)?, IfExists::of(bare.if_not_exists, bare.or_replace)?);
         if bare.columns.is_empty() {
-            let query = query.ok_or_else(|| Failure::invalid("A table needs columns, or AS and a query."))?;
+            let query = query
+                .ok_or_else(|| Failure::invalid("A table needs columns, or AS and a query."))?;
             let rows = self.named_query(query, Scope::of(Purpose::Read)).await?;
-            return Ok((Command::CreateTable { name, if_exists, columns: None, key: Vec::new() }, Some(rows)));
+            return Ok((
+                Command::CreateTable { name, if_exists, columns: None, key: Vec::new() },
+                Some(rows),
+            ));
         }
 
-        let is_key = |column: &&ColumnDef| column.options.iter().any(|given| matches!(given.option, ColumnOption::PrimaryKey(_)));
-        let mut key: Vec<_> = bare.columns.iter().filter(is_key).map(|column| column.name.clone()).collect();
+        let is_key = |column: &&ColumnDef| {
+            column.options.iter().any(|given| matches!(given.option, ColumnOption::PrimaryKey(_)))
+        };
+        let mut key: Vec<_> =
+            bare.columns.iter().filter(is_key).map(|column| column.name.clone()).collect();
         refuse([(key.len() + bare.constraints.len() > 1, "More than one constraint")])?;
         for constraint in &bare.constraints {
-            let TableConstraint::PrimaryKey(constraint) = constraint else { return Err(Failure::unsupported("A constraint other than PRIMARY KEY")) };
+            let TableConstraint::PrimaryKey(constraint) = constraint else {
+                return Err(Failure::unsupported("A constraint other than PRIMARY KEY"));
+            };
             for part in &constraint.columns {
-                let Expr::Identifier(column) = &part.column.expr else { return Err(Failure::unsupported("An expression in a PRIMARY KEY")) };
+                let Expr::Identifier(column) = &part.column.expr else {
+                    return Err(Failure::unsupported("An expression in a PRIMARY KEY"));
+                };
                 key.push(column.clone());
             }
         }
         let columns = self.declared(bare.columns).await?;
         let key = names_among(&key, &columns)?;
-        let typed: Vec<_> = columns.iter().map(|column| column_of(&column.name, &column.ty)).collect();
+        let typed: Vec<_> =
+            columns.iter().map(|column| column_of(&column.name, &column.ty)).collect();
         let rows = match query {
             Some(query) => Some(self.assigned(query, &typed).await?),
             None => None,
@@ -66,9 +85,19 @@ impl Planner {
         Ok((Command::CreateTable { name, if_exists, columns: Some(columns), key }, rows))
     }
 
-    pub(super) async fn create_external_table(&self, create: CreateExternalTable) -> Planned<Command> {
-        refuse([(create.unbounded, "UNBOUNDED"), (!create.constraints.is_empty(), "A constraint on an external table")])?;
-        let unquoted = |name: String| name.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).map_or(name.clone(), |inner| inner.replace("\"\"", "\""));
+    pub(super) async fn create_external_table(
+        &self,
+        create: CreateExternalTable,
+    ) -> Planned<Command> {
+        refuse([
+            (create.unbounded, "UNBOUNDED"),
+            (!create.constraints.is_empty(), "A constraint on an external table"),
+        ])?;
+        let unquoted = |name: String| {
+            name.strip_prefix('"')
+                .and_then(|rest| rest.strip_suffix('"'))
+                .map_or(name.clone(), |inner| inner.replace("\"\"", "\""))
+        };
         let setting = |(key, value): (String, Value)| match value {
             Value::Number(digits, _) => Setting(key, Some(digits)),
             other => Setting(key, other.into_string()),
@@ -85,15 +114,27 @@ impl Planner {
     }
 
     /// The view is planned from the very text that is kept, as any reader will plan it.
-    pub(super) async fn create_view(&self, create: CreateView, definition: Option<String>) -> Planned<Command> {
+    pub(super) async fn create_view(
+        &self,
+        create: CreateView,
+        definition: Option<String>,
+    ) -> Planned<Command> {
         refuse([
             (create.materialized, "A MATERIALIZED view"),
-            (create.options != CreateTableOptions::None || create.to.is_some() || create.or_alter, "An option of a view"),
+            (
+                create.options != CreateTableOptions::None
+                    || create.to.is_some()
+                    || create.or_alter,
+                "An option of a view",
+            ),
             (definition.is_none(), "A value as a parameter of a view"),
         ])?;
         let (name, sql) = (name_of(&create.name)?, definition.unwrap_or_default());
         let columns: Vec<_> = create.columns.into_iter().map(|column| column.name.value).collect();
-        let scope = Scope { views: vec![label(&name)], ..Scope::of(if create.temporary { Purpose::Read } else { Purpose::Saving }) };
+        let scope = Scope {
+            views: vec![label(&name)],
+            ..Scope::of(if create.temporary { Purpose::Read } else { Purpose::Saving })
+        };
         // The tree's failures have their places in the statement.
         self.named_query(create.query, scope.clone()).await?;
         self.0.state.optimize(&self.view(&sql, &columns, scope).await?)?;
@@ -109,15 +150,22 @@ impl Planner {
                 match given.option {
                     ColumnOption::Null => {}
                     ColumnOption::NotNull | ColumnOption::PrimaryKey(_) => nullable = false,
-                    other => return Err(Failure::unsupported(&format!("{other}, on a column,")).at(name.span)),
+                    other => {
+                        return Err(
+                            Failure::unsupported(&format!("{other}, on a column,")).at(name.span)
+                        );
+                    }
                 }
             }
             let bare = ColumnDef { name: name.clone(), data_type, options: Vec::new() };
-            let table = Statement::CreateTable(CreateTableBuilder::new(vec![quoted("t")].into()).columns(vec![bare]).build());
+            let table = Statement::CreateTable(
+                CreateTableBuilder::new(vec![quoted("t")].into()).columns(vec![bare]).build(),
+            );
             let planned = self.0.state.statement_to_plan(super::stock(table)).await;
             let planned = planned.map_err(|error| Box::<Failure>::from(error).at(name.span))?;
             let field = Field::from_arrow(planned.schema().field(0));
-            let field = field.map_err(|ty| Failure::unsupported(&format!("A column of {ty}")).at(name.span))?;
+            let field = field
+                .map_err(|ty| Failure::unsupported(&format!("A column of {ty}")).at(name.span))?;
             fields.push(Field::new(name.value, Type { nullable, ..loosened(&field.ty) }));
         }
         Ok(fields)
@@ -125,6 +173,8 @@ impl Planner {
 }
 
 fn names_among(names: &[Ident], columns: &[Field]) -> Planned<Vec<String>> {
-    let name_of = |name| Ok(columns[find_column(name, columns.iter().map(|column| &column.name))?].name.clone());
+    let name_of = |name| {
+        Ok(columns[find_column(name, columns.iter().map(|column| &column.name))?].name.clone())
+    };
     names.iter().map(name_of).collect()
 }

@@ -5,8 +5,9 @@ use std::{mem, ops::ControlFlow};
 use datafusion::{
     execution::SessionState,
     sql::sqlparser::ast::{
-        BinaryOperator, CastKind, DataType, ExactNumberInfo, Expr, Function, FunctionArg, FunctionArgExpr,
-        FunctionArgumentList, FunctionArguments, Ident, ObjectNamePart, Statement, UnaryOperator, Value, visit_expressions_mut,
+        BinaryOperator, CastKind, DataType, ExactNumberInfo, Expr, Function, FunctionArg,
+        FunctionArgExpr, FunctionArgumentList, FunctionArguments, Ident, ObjectNamePart, Statement,
+        UnaryOperator, Value, visit_expressions_mut,
     },
 };
 use foldhash::HashSet;
@@ -14,6 +15,7 @@ use foldhash::HashSet;
 use super::{Planner, mentions::quoted};
 use crate::{
     failure::{Failure, Planned},
+    functions::AS_TEXT,
     session::function_names,
     syntax::{ARROW, LONG_ARROW},
 };
@@ -26,29 +28,63 @@ pub fn rewrite(statement: &mut Statement, planner: &Planner, state: &SessionStat
     let outcome = visit_expressions_mut(statement, |expr| {
         restore_arrow(expr);
         match expr {
-            Expr::Value(literal) if let Value::Placeholder(name) = &literal.value => *expr = call(name, Vec::new()),
-            Expr::BinaryOp { left, op: op @ (BinaryOperator::Arrow | BinaryOperator::LongArrow), right } => {
-                let name = if *op == BinaryOperator::Arrow { "json_get" } else { "json_get_string" };
+            Expr::Value(literal) if let Value::Placeholder(name) = &literal.value => {
+                *expr = call(name, Vec::new())
+            }
+            Expr::BinaryOp {
+                left,
+                op: op @ (BinaryOperator::Arrow | BinaryOperator::LongArrow),
+                right,
+            } => {
+                let name =
+                    if *op == BinaryOperator::Arrow { "json_get" } else { "json_get_string" };
                 *expr = call(name, vec![take(left), take(right)]);
             }
-            Expr::BinaryOp { left, right, .. } => [left, right].into_iter().for_each(|operand| keep_digits(operand)),
-            Expr::Cast { expr, data_type: DataType::Decimal(_) | DataType::Numeric(_), .. } => as_text(expr),
-            Expr::InList { expr: value, list, negated } if list.len() == 1 && is_list(&list[0], planner) => {
+            Expr::BinaryOp { left, right, .. } => {
+                [left, right].into_iter().for_each(|operand| keep_digits(operand))
+            }
+            Expr::Cast { expr, data_type: DataType::Decimal(_) | DataType::Numeric(_), .. } => {
+                as_text(expr)
+            }
+            // A cast neither sets nor clears the mark of JSON.
+            Expr::Cast { data_type: DataType::JSON | DataType::JSONB, .. } => {
+                *expr = call("json_get", vec![take(expr)])
+            }
+            Expr::Cast {
+                data_type:
+                    DataType::Varchar(_) | DataType::Text | DataType::String(_) | DataType::Char(_),
+                ..
+            } => {
+                *expr = call(AS_TEXT, vec![take(expr)]);
+            }
+            Expr::InList { expr: value, list, negated }
+                if list.len() == 1 && is_list(&list[0], planner) =>
+            {
                 let has = call("array_has", vec![take(&mut list[0]), take(value)]);
                 *expr = negated_if(*negated, has);
             }
             Expr::InList { list, .. } => list.iter_mut().for_each(keep_digits),
             // As two comparisons, its bounds are typed by what they are compared with.
-            Expr::Between { expr: value, negated, low, high } if matches!(**value, Expr::Identifier(_) | Expr::CompoundIdentifier(_)) => {
+            Expr::Between { expr: value, negated, low, high }
+                if matches!(**value, Expr::Identifier(_) | Expr::CompoundIdentifier(_)) =>
+            {
                 let compared = |op, bound: &mut Expr| {
                     keep_digits(bound);
-                    Box::new(Expr::BinaryOp { left: value.clone(), op, right: Box::new(take(bound)) })
+                    Box::new(Expr::BinaryOp {
+                        left: value.clone(),
+                        op,
+                        right: Box::new(take(bound)),
+                    })
                 };
-                let (left, right) = (compared(BinaryOperator::GtEq, low), compared(BinaryOperator::LtEq, high));
-                *expr = negated_if(*negated, Expr::BinaryOp { left, op: BinaryOperator::And, right });
+                let (left, right) =
+                    (compared(BinaryOperator::GtEq, low), compared(BinaryOperator::LtEq, high));
+                *expr =
+                    negated_if(*negated, Expr::BinaryOp { left, op: BinaryOperator::And, right });
             }
             Expr::Function(function) => {
-                if let [ObjectNamePart::Identifier(name)] = &mut function.name.0[..] && let Err(failure) = check_function(name, &known, planner) {
+                if let [ObjectNamePart::Identifier(name)] = &mut function.name.0[..]
+                    && let Err(failure) = check_function(name, &known, planner)
+                {
                     return ControlFlow::Break(failure);
                 }
             }
@@ -60,12 +96,19 @@ pub fn rewrite(statement: &mut Statement, planner: &Planner, state: &SessionStat
 }
 
 pub fn call(name: &str, arguments: Vec<Expr>) -> Expr {
-    let args = arguments.into_iter().map(|argument| FunctionArg::Unnamed(FunctionArgExpr::Expr(argument))).collect();
+    let args = arguments
+        .into_iter()
+        .map(|argument| FunctionArg::Unnamed(FunctionArgExpr::Expr(argument)))
+        .collect();
     Expr::Function(Function {
         name: vec![quoted(name)].into(),
         uses_odbc_syntax: false,
         parameters: FunctionArguments::None,
-        args: FunctionArguments::List(FunctionArgumentList { duplicate_treatment: None, args, clauses: Vec::new() }),
+        args: FunctionArguments::List(FunctionArgumentList {
+            duplicate_treatment: None,
+            args,
+            clauses: Vec::new(),
+        }),
         filter: None,
         null_treatment: None,
         over: None,
@@ -84,7 +127,8 @@ fn negated_if(is_negated: bool, expr: Expr) -> Expr {
 /// Undoes what `syntax::ARROW` describes.
 pub fn restore_arrow(expr: &mut Expr) {
     if let Expr::AtTimeZone { timestamp, time_zone } = expr
-        && let Expr::Function(Function { name, args: FunctionArguments::List(list), .. }) = &mut **time_zone
+        && let Expr::Function(Function { name, args: FunctionArguments::List(list), .. }) =
+            &mut **time_zone
         && let [ObjectNamePart::Identifier(name)] = &name.0[..]
         && let [FunctionArg::Unnamed(FunctionArgExpr::Expr(step))] = &mut list.args[..]
     {
@@ -107,15 +151,21 @@ pub fn as_text(expr: &mut Expr) {
 /// Makes a decimal of a number with more digits than a float keeps.
 fn keep_digits(expr: &mut Expr) {
     let Some(text) = digits_of(expr) else { return };
-    let (whole, fraction) = text.trim_start_matches('-').split_once('.').unwrap_or((text.trim_start_matches('-'), ""));
+    let (whole, fraction) =
+        text.trim_start_matches('-').split_once('.').unwrap_or((text.trim_start_matches('-'), ""));
     let shortest = text.parse::<f64>().map(|number| number.abs().to_string()).unwrap_or_default();
     let significant = |digits: &str| digits.replace('.', "").trim_matches('0').to_owned();
-    let is_kept = text.parse::<i64>().is_ok() || text.parse::<u64>().is_ok() || significant(&shortest) == significant(&format!("{whole}{fraction}"));
+    let is_kept = text.parse::<i64>().is_ok()
+        || text.parse::<u64>().is_ok()
+        || significant(&shortest) == significant(&format!("{whole}{fraction}"));
     let digits = whole.len() + fraction.len();
     if !is_kept && digits <= MAX_DECIMAL_DIGITS {
         *expr = Expr::Cast {
             kind: CastKind::Cast,
-            data_type: DataType::Decimal(ExactNumberInfo::PrecisionAndScale(digits as u64, fraction.len() as i64)),
+            data_type: DataType::Decimal(ExactNumberInfo::PrecisionAndScale(
+                digits as u64,
+                fraction.len() as i64,
+            )),
             expr: Box::new(Expr::value(Value::SingleQuotedString(text))),
             array: false,
             format: None,
@@ -126,8 +176,12 @@ fn keep_digits(expr: &mut Expr) {
 /// The text of a number without an exponent.
 fn digits_of(expr: &Expr) -> Option<String> {
     match expr {
-        Expr::Value(literal) if let Value::Number(digits, _) = &literal.value => (!digits.contains(['e', 'E'])).then(|| digits.clone()),
-        Expr::UnaryOp { op: UnaryOperator::Minus, expr } if matches!(**expr, Expr::Value(_)) => Some(format!("-{}", digits_of(expr)?)),
+        Expr::Value(literal) if let Value::Number(digits, _) = &literal.value => {
+            (!digits.contains(['e', 'E'])).then(|| digits.clone())
+        }
+        Expr::UnaryOp { op: UnaryOperator::Minus, expr } if matches!(**expr, Expr::Value(_)) => {
+            Some(format!("-{}", digits_of(expr)?))
+        }
         _ => None,
     }
 }
@@ -135,7 +189,8 @@ fn digits_of(expr: &Expr) -> Option<String> {
 /// Whether this is the call of a parameter that holds an array.
 fn is_list(expr: &Expr, planner: &Planner) -> bool {
     let Expr::Function(function) = expr else { return false };
-    let parameter = function.name.0[0].as_ident().and_then(|name| planner.0.parameters.get(&name.value));
+    let parameter =
+        function.name.0[0].as_ident().and_then(|name| planner.0.parameters.get(&name.value));
     parameter.is_some_and(|(value, _)| value.data_type().is_list())
 }
 
@@ -148,11 +203,19 @@ fn check_function(name: &mut Ident, known: &HashSet<&str>, planner: &Planner) ->
         name.value = lower;
         return Ok(());
     } else if planner.0.functions.iter().any(|function| function.name() == lower) {
-        Failure::invalid(format!("Only this connection has the function {:?}, so only a TEMPORARY view can call it.", name.value))
+        Failure::invalid(format!(
+            "Only this connection has the function {:?}, so only a TEMPORARY view can call it.",
+            name.value
+        ))
     } else {
-        let mut names: Vec<_> = known.iter().filter(|name| !name.contains(['$', ' '])).map(|&name| name.to_owned()).collect();
+        let mut names: Vec<_> = known
+            .iter()
+            .filter(|name| !name.contains(['$', ' ']))
+            .map(|&name| name.to_owned())
+            .collect();
         names.sort_unstable();
-        Failure::invalid(format!("There is no function {:?}.", name.value)).among(&name.value, names)
+        Failure::invalid(format!("There is no function {:?}.", name.value))
+            .among(&name.value, names)
     };
     Err(failure.at(name.span))
 }

@@ -7,8 +7,8 @@ use datafusion::{
     common::ScalarValue,
     sql::sqlparser::{
         ast::{
-            Expr, FunctionArg, FunctionArgExpr, Ident, ObjectName, Query, Spanned, Statement, TableAlias, TableFactor,
-            Value, VisitMut, VisitorMut,
+            Expr, FunctionArg, FunctionArgExpr, Ident, ObjectName, Query, Spanned, Statement,
+            TableAlias, TableFactor, Value, VisitMut, VisitorMut,
         },
         tokenizer::Span,
     },
@@ -49,14 +49,19 @@ impl Mentions {
 }
 
 pub fn name_of(written: &ObjectName) -> Planned<Name> {
-    let parts = written.0.iter().map(|part| part.as_ident().filter(|part| part.quote_style != Some('\'')));
+    let parts =
+        written.0.iter().map(|part| part.as_ident().filter(|part| part.quote_style != Some('\'')));
     let parts: Option<Vec<_>> = parts.collect();
     let Some((last, before)) = parts.as_ref().and_then(|parts| parts.split_last()) else {
         let message = "A string is no name. Pass a name as identifier(name), and a file by CREATE EXTERNAL TABLE.";
         return Err(Failure::invalid(message).at(written.span()));
     };
     let before: Vec<_> = before.iter().map(|part| part.value.as_str()).collect();
-    Ok(Name { namespace: namespace_of(&before), name: last.value.clone(), is_exact: last.quote_style.is_some() })
+    Ok(Name {
+        namespace: namespace_of(&before),
+        name: last.value.clone(),
+        is_exact: last.quote_style.is_some(),
+    })
 }
 
 pub fn quoted(name: &str) -> Ident {
@@ -65,7 +70,12 @@ pub fn quoted(name: &str) -> Ident {
 
 /// Keeps a table's own name in use where another now stands for it.
 pub fn alias_unless_given(alias: &mut Option<TableAlias>, name: &str) {
-    alias.get_or_insert_with(|| TableAlias { explicit: true, name: quoted(name), columns: Vec::new(), at: None });
+    alias.get_or_insert_with(|| TableAlias {
+        explicit: true,
+        name: quoted(name),
+        columns: Vec::new(),
+        at: None,
+    });
 }
 
 struct Finder<'a> {
@@ -91,7 +101,9 @@ impl VisitorMut for Finder<'_> {
 
 impl Finder<'_> {
     fn factor(&mut self, factor: &mut TableFactor) -> Planned<()> {
-        let TableFactor::Table { name: written, alias, args, sample, .. } = factor else { return Ok(()) };
+        let TableFactor::Table { name: written, alias, args, sample, .. } = factor else {
+            return Ok(());
+        };
         let span = written.span();
         if sample.is_some() {
             return Err(Failure::unsupported("TABLESAMPLE").at(span));
@@ -102,7 +114,12 @@ impl Finder<'_> {
                 (Some(self.version(&name.value, value).map_err(|failure| failure.at(span))?), None)
             }
             Some(arguments) if written.to_string().eq_ignore_ascii_case("fts") => {
-                let usage = || Failure::invalid("fts takes a table, one of its columns and a text to look for.").at(span);
+                let usage = || {
+                    Failure::invalid(
+                        "fts takes a table, one of its columns and a text to look for.",
+                    )
+                    .at(span)
+                };
                 let (table, column, query) = search_of(arguments).ok_or_else(usage)?;
                 *written = table;
                 (None, Some((column, query)))
@@ -118,11 +135,17 @@ impl Finder<'_> {
         self.note(written, at, search)
     }
 
-    fn note(&mut self, written: &mut ObjectName, at: Option<At>, search: Option<(Ident, String)>) -> Planned<()> {
+    fn note(
+        &mut self,
+        written: &mut ObjectName,
+        at: Option<At>,
+        search: Option<(Ident, String)>,
+    ) -> Planned<()> {
         let (span, mut name) = (written.span(), name_of(written)?);
         let is_bare = written.0.len() == 1;
         if is_bare && !name.is_exact && !self.common_tables.contains(&name.name) {
-            let common = self.common_tables.iter().find(|common| common.eq_ignore_ascii_case(&name.name));
+            let common =
+                self.common_tables.iter().find(|common| common.eq_ignore_ascii_case(&name.name));
             name.name = common.cloned().unwrap_or(name.name);
         }
         let (schema, table) = match (&name.namespace[..], &at, &search) {
@@ -130,7 +153,9 @@ impl Finder<'_> {
                 (INFORMATION_SCHEMA.into(), name.name.to_lowercase())
             }
             (namespace, None, None) => (schema_name(namespace), name.name.clone()),
-            (namespace, ..) => (schema_name(namespace), format!("{}#{}", name.name, self.found.len() + 1)),
+            (namespace, ..) => {
+                (schema_name(namespace), format!("{}#{}", name.name, self.found.len() + 1))
+            }
         };
         let parts = [schema.as_str(), &table].map(|part| Ident { span, ..quoted(part) });
         *written = parts[usize::from(is_bare && schema == ROOT)..].to_vec().into();
@@ -143,19 +168,32 @@ impl Finder<'_> {
             Expr::Value(literal) => match &literal.value {
                 Value::Number(digits, _) => digits.parse::<i64>().ok().map(ScalarValue::from),
                 Value::SingleQuotedString(text) => Some(text.as_str().into()),
-                Value::Placeholder(name) => self.planner.0.parameters.get(name).and_then(|(value, _)| ScalarValue::try_from_array(value, 0).ok()),
+                Value::Placeholder(name) => self
+                    .planner
+                    .0
+                    .parameters
+                    .get(name)
+                    .and_then(|(value, _)| ScalarValue::try_from_array(value, 0).ok()),
                 _ => None,
             },
             _ => None,
         };
         let instant = DataType::Timestamp(TimeUnit::Millisecond, Some("UTC".into()));
         match (&kind.to_lowercase()[..], value) {
-            ("version", Some(ScalarValue::Int64(Some(version @ 1..)))) => Ok(At::Version(version as u64)),
+            ("version", Some(ScalarValue::Int64(Some(version @ 1..)))) => {
+                Ok(At::Version(version as u64))
+            }
             ("version", Some(ScalarValue::Utf8(Some(tag)))) => Ok(At::Tag(tag)),
             ("timestamp", Some(time))
                 if !time.data_type().is_numeric()
-                    && let ScalarValue::TimestampMillisecond(Some(time), _) = time.cast_to(&instant)? => Ok(At::Time(time)),
-            _ => Err(Failure::invalid("VERSION AS OF takes a version's number or a tag, and TIMESTAMP AS OF a time.")),
+                    && let ScalarValue::TimestampMillisecond(Some(time), _) =
+                        time.cast_to(&instant)? =>
+            {
+                Ok(At::Time(time))
+            }
+            _ => Err(Failure::invalid(
+                "VERSION AS OF takes a version's number or a tag, and TIMESTAMP AS OF a time.",
+            )),
         }
     }
 }

@@ -63,12 +63,26 @@ impl Scope {
 }
 
 impl Planner {
-    pub fn new(state: SessionState, host: Host, functions: Vec<UserFunction>, values: &StructArray) -> Planned<Self> {
-        let functions = functions.into_iter().map(|function| function.calling(host.clone())).collect();
+    pub fn new(
+        state: SessionState,
+        host: Host,
+        functions: Vec<UserFunction>,
+        values: &StructArray,
+    ) -> Planned<Self> {
+        let functions =
+            functions.into_iter().map(|function| function.calling(host.clone())).collect();
         let parameters = values.fields().iter().zip(values.columns()).map(|(field, value)| {
-            Ok((field.name().clone(), (value.clone(), functions::parameter(field.name(), value.clone(), field)?)))
+            Ok((
+                field.name().clone(),
+                (value.clone(), functions::parameter(field.name(), value.clone(), field)?),
+            ))
         });
-        Ok(Self(Arc::new(Shared { state, host, functions, parameters: parameters.collect::<Planned<_>>()? })))
+        Ok(Self(Arc::new(Shared {
+            state,
+            host,
+            functions,
+            parameters: parameters.collect::<Planned<_>>()?,
+        })))
     }
 
     /// The plan of a query whose columns a user sees: they have distinct and readable names.
@@ -80,15 +94,23 @@ impl Planner {
     /// DataFusion's plan of a statement that changes nothing.
     async fn plan(&self, statement: Statement, scope: Scope) -> Planned<LogicalPlan> {
         let plan = self.unchecked(statement, scope).await?;
-        let only_reads = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
-        only_reads.verify_plan(&plan).map_err(|_| Failure::unsupported("Writing from inside a query"))?;
+        let only_reads = SQLOptions::new()
+            .with_allow_ddl(false)
+            .with_allow_dml(false)
+            .with_allow_statements(false);
+        only_reads
+            .verify_plan(&plan)
+            .map_err(|_| Failure::unsupported("Writing from inside a query"))?;
         Ok(plan)
     }
 
     async fn unchecked(&self, mut statement: Statement, scope: Scope) -> Planned<LogicalPlan> {
         let mut state = self.0.state.clone();
         let own = self.0.functions.iter().filter(|_| scope.purpose == Purpose::Read);
-        for function in own.chain(self.0.parameters.values().map(|(_, function)| function)).chain(&scope.functions) {
+        for function in own
+            .chain(self.0.parameters.values().map(|(_, function)| function))
+            .chain(&scope.functions)
+        {
             state.register_udf(function.clone())?;
         }
 

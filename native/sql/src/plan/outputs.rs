@@ -2,7 +2,9 @@
 
 use datafusion::{
     logical_expr::{self, LogicalPlan, LogicalPlanBuilder},
-    sql::sqlparser::ast::{Expr, ObjectNamePart, Query, SelectItem, SetExpr, visit_expressions_mut},
+    sql::sqlparser::ast::{
+        Expr, ObjectNamePart, Query, SelectItem, SetExpr, visit_expressions_mut,
+    },
 };
 use foldhash::HashSet;
 
@@ -19,7 +21,8 @@ impl Outputs {
     }
 
     pub fn name(self, plan: LogicalPlan) -> Planned<LogicalPlan> {
-        let mut names: Vec<_> = plan.schema().fields().iter().map(|field| field.name().clone()).collect();
+        let mut names: Vec<_> =
+            plan.schema().fields().iter().map(|field| field.name().clone()).collect();
         // Items before the first `*` and after the last have known places.
         let Self(written) = &self;
         // A column that is named in another case keeps its own.
@@ -31,11 +34,14 @@ impl Outputs {
         names.iter_mut().zip(written.iter().map_while(Option::as_ref)).for_each(give);
         names.iter_mut().rev().zip(written.iter().rev().map_while(Option::as_ref)).for_each(give);
 
-        let (all, mut taken): (HashSet<_>, _) = (names.iter().cloned().collect(), HashSet::default());
+        let (all, mut taken): (HashSet<_>, _) =
+            (names.iter().cloned().collect(), HashSet::default());
         for name in &mut names {
             if !taken.insert(name.clone()) {
                 let mut numbered = (2..).map(|number| format!("{name}_{number}"));
-                *name = numbered.find(|other| !all.contains(other) && taken.insert(other.clone())).unwrap_or_default();
+                *name = numbered
+                    .find(|other| !all.contains(other) && taken.insert(other.clone()))
+                    .unwrap_or_default();
             }
         }
         renamed(plan, &names)
@@ -46,7 +52,11 @@ impl Outputs {
 pub fn renamed(plan: LogicalPlan, names: &[String]) -> Planned<LogicalPlan> {
     let columns = plan.schema().columns();
     if names.len() > columns.len() {
-        return Err(Failure::invalid(format!("{} names are given to {} columns.", names.len(), columns.len())));
+        return Err(Failure::invalid(format!(
+            "{} names are given to {} columns.",
+            names.len(),
+            columns.len()
+        )));
     } else if columns.iter().zip(names).all(|(column, name)| column.name == *name) {
         return Ok(plan);
     }
@@ -70,16 +80,24 @@ fn names_in(body: &mut SetExpr) -> Vec<Option<String>> {
     };
     let mut seen = HashSet::default();
     let items = select.projection.iter_mut().enumerate().map(|(index, item)| {
-        let (SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. }) = &*item else { return None };
+        let (SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. }) = &*item
+        else {
+            return None;
+        };
         let name = match (&*item, expr) {
             (SelectItem::ExprWithAlias { alias, .. }, _) => alias.value.clone(),
             (_, Expr::Identifier(name)) => name.value.clone(),
             (_, Expr::CompoundIdentifier(parts)) => parts.last()?.value.clone(),
-            (_, Expr::Function(call)) if call.name.to_string().eq_ignore_ascii_case("unnest") => return None,
+            (_, Expr::Function(call)) if call.name.to_string().eq_ignore_ascii_case("unnest") => {
+                return None;
+            }
             _ => text_of(expr),
         };
         if !seen.insert(name.to_lowercase()) && matches!(item, SelectItem::UnnamedExpr(_)) {
-            *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias: quoted(&format!("{name} {index}")) };
+            *item = SelectItem::ExprWithAlias {
+                expr: expr.clone(),
+                alias: quoted(&format!("{name} {index}")),
+            };
         }
         Some(name)
     });

@@ -6,8 +6,9 @@ use std::{collections::BTreeSet, convert::Infallible, ops::ControlFlow};
 use datafusion::{
     arrow::datatypes::{DataType, Fields},
     sql::sqlparser::ast::{
-        AccessExpr, Expr, Ident, JoinConstraint, JoinOperator, ObjectName, ObjectNamePart, Query, Select, SelectItem,
-        SelectItemQualifiedWildcardKind, Statement, TableAlias, TableFactor, Visit, VisitMut, Visitor, VisitorMut,
+        AccessExpr, Expr, Ident, JoinConstraint, JoinOperator, ObjectName, ObjectNamePart, Query,
+        Select, SelectItem, SelectItemQualifiedWildcardKind, Statement, TableAlias, TableFactor,
+        Visit, VisitMut, Visitor, VisitorMut,
     },
 };
 use foldhash::HashMap;
@@ -28,7 +29,11 @@ impl Spelling {
     pub fn learn(&mut self, name: &str, fields: &Fields) {
         self.add(name);
         for field in fields {
-            let inner = if let DataType::Struct(inner) = field.data_type() { inner } else { &Fields::empty() };
+            let inner = if let DataType::Struct(inner) = field.data_type() {
+                inner
+            } else {
+                &Fields::empty()
+            };
             self.learn(field.name(), inner);
         }
     }
@@ -71,7 +76,11 @@ impl Visitor for Spelling {
     type Break = Infallible;
 
     fn pre_visit_query(&mut self, query: &Query) -> ControlFlow<Infallible> {
-        query.with.iter().flat_map(|with| &with.cte_tables).for_each(|table| self.add_alias(&table.alias));
+        query
+            .with
+            .iter()
+            .flat_map(|with| &with.cte_tables)
+            .for_each(|table| self.add_alias(&table.alias));
         ControlFlow::Continue(())
     }
 
@@ -105,7 +114,10 @@ impl VisitorMut for Spelling {
             Expr::CompoundIdentifier(parts) => parts.iter_mut().for_each(|part| self.respell(part)),
             // A field of a list's item is not among the known names, and must stay as it is.
             Expr::CompoundFieldAccess { access_chain, .. } => {
-                for access in access_chain.iter_mut().skip_while(|access| matches!(access, AccessExpr::Dot(_))) {
+                for access in access_chain
+                    .iter_mut()
+                    .skip_while(|access| matches!(access, AccessExpr::Dot(_)))
+                {
                     if let AccessExpr::Dot(Expr::Identifier(name)) = access {
                         name.quote_style = Some('"');
                     }
@@ -118,13 +130,18 @@ impl VisitorMut for Spelling {
 
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Infallible> {
         for item in &mut select.projection {
-            if let SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(table), _) = item {
+            if let SelectItem::QualifiedWildcard(
+                SelectItemQualifiedWildcardKind::ObjectName(table),
+                _,
+            ) = item
+            {
                 self.respell_all(table);
             }
         }
         for join in select.from.iter_mut().flat_map(|table| &mut table.joins) {
             use JoinOperator::*;
-            if let Join(on) | Inner(on) | Left(on) | LeftOuter(on) | Right(on) | RightOuter(on) | FullOuter(on) = &mut join.join_operator
+            if let Join(on) | Inner(on) | Left(on) | LeftOuter(on) | Right(on) | RightOuter(on)
+            | FullOuter(on) = &mut join.join_operator
                 && let JoinConstraint::Using(columns) = on
             {
                 columns.iter_mut().for_each(|column| self.respell_all(column));

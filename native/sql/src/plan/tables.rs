@@ -7,9 +7,18 @@ use datafusion::{
     common::TableReference,
     datasource::{ViewTable, provider_as_source},
     logical_expr::{LogicalPlan, LogicalPlanBuilder},
-    sql::{parser, sqlparser::{ast::{self, ObjectName, Spanned}, tokenizer::Span}},
+    sql::{
+        parser,
+        sqlparser::{
+            ast::{self, ObjectName, Spanned},
+            tokenizer::Span,
+        },
+    },
 };
-use futures::{FutureExt, future::{BoxFuture, try_join_all}};
+use futures::{
+    FutureExt,
+    future::{BoxFuture, try_join_all},
+};
 use lancewright_base::Code;
 
 use super::{
@@ -68,51 +77,84 @@ impl Planner {
     /// The table that a statement writes to.
     pub(super) async fn target(&self, written: &ObjectName) -> Planned<Described> {
         let name = name_of(written)?;
-        let failure = match self.0.host.ask(Request::Find { name: &name, at: None, purpose: Purpose::Write }).await? {
+        let failure = match self
+            .0
+            .host
+            .ask(Request::Find { name: &name, at: None, purpose: Purpose::Write })
+            .await?
+        {
             Found::Table(table) => return Ok(table),
-            Found::View { .. } => Failure::invalid(format!("{:?} is a view, which cannot be written to.", label(&name))),
+            Found::View { .. } => Failure::invalid(format!(
+                "{:?} is a view, which cannot be written to.",
+                label(&name)
+            )),
             Found::Missing { known } => missing(&name, known),
         };
         Err(failure.at(written.span()))
     }
 
-    fn provider<'a>(&'a self, mention: &'a Mention, scope: &'a Scope) -> BoxFuture<'a, Planned<Arc<dyn TableProvider>>> {
+    fn provider<'a>(
+        &'a self,
+        mention: &'a Mention,
+        scope: &'a Scope,
+    ) -> BoxFuture<'a, Planned<Arc<dyn TableProvider>>> {
         let Mention { name, span, at, search } = mention;
         let host = &self.0.host;
         let finding = async move {
             if let Some(target) = scope.target.as_ref().filter(|_| name.name == TARGET) {
-                return Ok(Arc::new(HostTable::new(host.clone(), target.clone(), true)) as Arc<dyn TableProvider>);
+                return Ok(Arc::new(HostTable::new(host.clone(), target.clone(), true))
+                    as Arc<dyn TableProvider>);
             }
-            let table: Arc<dyn TableProvider> = match host.ask(Request::Find { name, at: at.as_ref(), purpose: scope.purpose }).await? {
+            let table: Arc<dyn TableProvider> = match host
+                .ask(Request::Find { name, at: at.as_ref(), purpose: scope.purpose })
+                .await?
+            {
                 Found::Table(table) => Arc::new(HostTable::new(host.clone(), table, false)),
                 Found::Missing { known } => return Err(missing(name, known)),
                 Found::View { sql, columns, is_saved } => {
                     let purpose = if is_saved { Purpose::Saved } else { Purpose::Read };
                     let views = scope.views.iter().cloned().chain([label(name)]).collect();
-                    let plan = self.view(&sql, &columns, Scope { views, ..Scope::of(purpose) }).await;
+                    let plan =
+                        self.view(&sql, &columns, Scope { views, ..Scope::of(purpose) }).await;
                     let plan = plan.map_err(|failure| in_view(failure, name, scope))?;
-Arc::new(ViewTable::new(plan, Some(sql)))
+                    Arc::new(ViewTable::new(plan, Some(sql)))
                 }
             };
             let Some((column, query)) = search else { return Ok(table) };
             let (schema, search) = (table.schema(), Search::new(query));
             let column = find_column(column, schema.fields().iter().map(|field| field.name()))?;
             if search.terms() > MAX_SEARCH_TERMS {
-                return Err(Failure::new(Code::LimitExceeded, format!("fts takes up to {MAX_SEARCH_TERMS} different words.")));
+                return Err(Failure::new(
+                    Code::LimitExceeded,
+                    format!("fts takes up to {MAX_SEARCH_TERMS} different words."),
+                ));
             }
-            let rows = LogicalPlanBuilder::scan(TableReference::bare(name.name.as_str()), provider_as_source(table), None)?.build()?;
+            let rows = LogicalPlanBuilder::scan(
+                TableReference::bare(name.name.as_str()),
+                provider_as_source(table),
+                None,
+            )?
+            .build()?;
             Ok(Arc::new(ViewTable::new(search.plan(rows, schema.field(column).name())?, None)))
         };
         finding.map(|found| found.map_err(|failure| failure.at(*span))).boxed()
     }
 
     /// Gives the first columns these names.
-    pub(super) async fn view(&self, sql: &str, columns: &[String], scope: Scope) -> Planned<LogicalPlan> {
+    pub(super) async fn view(
+        &self,
+        sql: &str,
+        columns: &[String],
+        scope: Scope,
+    ) -> Planned<LogicalPlan> {
         if let Some((last, before)) = scope.views.split_last() {
             if before.contains(last) {
                 return Err(Failure::invalid(format!("The view {last:?} would read itself.")));
             } else if before.len() >= MAX_VIEW_DEPTH {
-                return Err(Failure::new(Code::LimitExceeded, format!("Views are nested more than {MAX_VIEW_DEPTH} deep.")));
+                return Err(Failure::new(
+                    Code::LimitExceeded,
+                    format!("Views are nested more than {MAX_VIEW_DEPTH} deep."),
+                ));
             }
         }
         if let syntax::Statement::Stock(stock) = syntax::parse(sql, &[])?.statement

@@ -38,7 +38,10 @@ pub fn parse(stock: &mut DFParser) -> Planned<Copy> {
         parser.expect_token(&Token::RParen)?;
         CopySource::Query(query)
     } else {
-        CopySource::Table(parser.parse_object_name(false)?, parser.parse_parenthesized_column_list(IsOptional::Optional, false)?)
+        CopySource::Table(
+            parser.parse_object_name(false)?,
+            parser.parse_parenthesized_column_list(IsOptional::Optional, false)?,
+        )
     };
     if parser.peek_keyword(Keyword::FROM) {
         let mut failure = Failure::unsupported("COPY FROM");
@@ -51,7 +54,8 @@ pub fn parse(stock: &mut DFParser) -> Planned<Copy> {
         return Ok(parser.expected("a path or URL in single quotes", next)?);
     };
 
-    let mut copy = Copy { source, location, partition_by: Vec::new(), options: Vec::new(), is_duck_db: false };
+    let mut copy =
+        Copy { source, location, partition_by: Vec::new(), options: Vec::new(), is_duck_db: false };
     loop {
         let parser = &mut stock.parser;
         if parser.parse_keywords(&[Keyword::STORED, Keyword::AS]) {
@@ -93,7 +97,9 @@ fn value(parser: &mut Parser) -> Planned<Option<String>> {
     let next = parser.next_token();
     match next.token {
         Token::Word(word) => Ok(Some(word.value)),
-        Token::SingleQuotedString(text) | Token::EscapedStringLiteral(text) | Token::Number(text, _) => Ok(Some(text)),
+        Token::SingleQuotedString(text)
+        | Token::EscapedStringLiteral(text)
+        | Token::Number(text, _) => Ok(Some(text)),
         _ => Ok(parser.expected("a word, a string or a number", next)?),
     }
 }

@@ -19,7 +19,8 @@ use crate::failure::{Failure, Planned};
 const MAX_NESTING: usize = 100;
 
 const VERBS: [&str; 13] = [
-    "SELECT", "WITH", "VALUES", "INSERT", "UPDATE", "DELETE", "CREATE", "DROP", "COPY", "SHOW", "DESCRIBE", "EXPLAIN", "FROM",
+    "SELECT", "WITH", "VALUES", "INSERT", "UPDATE", "DELETE", "CREATE", "DROP", "COPY", "SHOW",
+    "DESCRIBE", "EXPLAIN", "FROM",
 ];
 
 pub struct Parsed {
@@ -50,10 +51,15 @@ pub fn parse(sql: &str, parameters: &[Parameter]) -> Planned<Parsed> {
         let statement = match &first.token {
             Token::EOF => return Err(Failure::invalid("There is no statement.")),
             Token::Word(word) if word.keyword == Keyword::NoKeyword => {
-                let failure = Failure::invalid(format!("No statement begins with {:?}.", word.value));
-                return Err(failure.at(first.span).among(&word.value, VERBS.map(String::from).into()));
+                let failure =
+                    Failure::invalid(format!("No statement begins with {:?}.", word.value));
+                return Err(failure
+                    .at(first.span)
+                    .among(&word.value, VERBS.map(String::from).into()));
             }
-            Token::Word(word) if word.keyword == Keyword::COPY => Statement::Copy(Box::new(copy::parse(&mut stock)?)),
+            Token::Word(word) if word.keyword == Keyword::COPY => {
+                Statement::Copy(Box::new(copy::parse(&mut stock)?))
+            }
             _ => Statement::Stock(Box::new(stock.parse_statement()?)),
         };
         expect_end(&mut stock.parser).map(|()| statement)
@@ -66,7 +72,10 @@ fn expect_end(parser: &mut Parser) -> Planned<()> {
     while parser.consume_token(&Token::SemiColon) {}
     match parser.peek_token() {
         next if next.token == Token::EOF => Ok(()),
-        next if has_ended => Err(Failure::invalid("A second statement begins here. Run one at a time.").at(next.span)),
+        next if has_ended => {
+            Err(Failure::invalid("A second statement begins here. Run one at a time.")
+                .at(next.span))
+        }
         next => Ok(parser.expected("the end of the statement", next)?),
     }
 }

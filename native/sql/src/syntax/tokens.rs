@@ -60,12 +60,16 @@ pub fn tokenize(sql: &str) -> Planned<Vec<TokenWithSpan>> {
 }
 
 /// The tokens that the parser gets.
-pub fn prepare(written: Vec<TokenWithSpan>, parameters: &[Parameter]) -> Planned<Vec<TokenWithSpan>> {
+pub fn prepare(
+    written: Vec<TokenWithSpan>,
+    parameters: &[Parameter],
+) -> Planned<Vec<TokenWithSpan>> {
     let tokens = bind(written, parameters)?;
     check_chains(&tokens)?;
     let (mut prepared, mut rest) = (Vec::with_capacity(tokens.len()), &tokens[..]);
     while let [first, after @ ..] = rest {
-        let (replacement, taken) = respelled(rest).unwrap_or_else(|| (vec![first.token.clone()], 1));
+        let (replacement, taken) =
+            respelled(rest).unwrap_or_else(|| (vec![first.token.clone()], 1));
         prepared.extend(replacement.into_iter().map(|token| TokenWithSpan::new(token, first.span)));
         rest = &after[taken - 1..];
     }
@@ -76,11 +80,21 @@ pub fn prepare(written: Vec<TokenWithSpan>, parameters: &[Parameter]) -> Planned
 fn respelled(tokens: &[TokenWithSpan]) -> Option<(Vec<Token>, usize)> {
     let token = |index: usize| tokens.get(index).map(|token| &token.token);
     let literal = |index| {
-        token(index).filter(|token| matches!(token, Token::Number(..) | Token::SingleQuotedString(_) | Token::Placeholder(_))).cloned()
+        token(index)
+            .filter(|token| {
+                matches!(
+                    token,
+                    Token::Number(..) | Token::SingleQuotedString(_) | Token::Placeholder(_)
+                )
+            })
+            .cloned()
     };
     match [0, 1, 2].map(|index| token(index).map_or(Keyword::NoKeyword, keyword_of)) {
         [kind @ (Keyword::VERSION | Keyword::TIMESTAMP), Keyword::AS, Keyword::OF] => {
-            let name = Token::make_word(if kind == Keyword::VERSION { "version" } else { "timestamp" }, Some('"'));
+            let name = Token::make_word(
+                if kind == Keyword::VERSION { "version" } else { "timestamp" },
+                Some('"'),
+            );
             let is_typed = token(3).map(keyword_of) == Some(Keyword::TIMESTAMP);
             let at = 3 + usize::from(is_typed);
             Some((vec![Token::LParen, name, Token::RArrow, literal(at)?, Token::RParen], at + 1))
@@ -91,15 +105,20 @@ fn respelled(tokens: &[TokenWithSpan]) -> Option<(Vec<Token>, usize)> {
                 Token::LongArrow => LONG_ARROW,
                 _ => return None,
             };
-            let call = [Token::make_word(arrow, Some('"')), Token::LParen, literal(1)?, Token::RParen];
-            Some((["AT", "TIME", "ZONE"].map(Token::make_keyword).into_iter().chain(call).collect(), 2))
+            let call =
+                [Token::make_word(arrow, Some('"')), Token::LParen, literal(1)?, Token::RParen];
+            Some((
+                ["AT", "TIME", "ZONE"].map(Token::make_keyword).into_iter().chain(call).collect(),
+                2,
+            ))
         }
     }
 }
 
 /// Drops white space, and replaces `$1` and `?`. Every parameter must be used.
 fn bind(written: Vec<TokenWithSpan>, parameters: &[Parameter]) -> Planned<Vec<TokenWithSpan>> {
-    let (mut tokens, mut is_used, mut numbers) = (Vec::new(), vec![false; parameters.len()], Numbers::default());
+    let (mut tokens, mut is_used, mut numbers) =
+        (Vec::new(), vec![false; parameters.len()], Numbers::default());
     for TokenWithSpan { token, span } in written {
         let mut push = |token| tokens.push(TokenWithSpan::new(token, span));
         let Token::Placeholder(text) = &token else {
@@ -119,7 +138,11 @@ fn bind(written: Vec<TokenWithSpan>, parameters: &[Parameter]) -> Planned<Vec<To
             Some(Parameter::Text(text)) => push(Token::SingleQuotedString(text.clone())),
             Some(Parameter::Value) => push(Token::Placeholder(format!("${}", index + 1))),
             None => {
-                let message = format!("Parameter {} has no value: {} were given.", index + 1, parameters.len());
+                let message = format!(
+                    "Parameter {} has no value: {} were given.",
+                    index + 1,
+                    parameters.len()
+                );
                 return Err(Failure::invalid(message).at(span));
             }
         }
@@ -144,10 +167,13 @@ impl Numbers {
     fn index_of(&mut self, placeholder: &str) -> Planned<usize> {
         self.unnumbered += usize::from(placeholder == "?");
         self.has_numbered |= placeholder != "?";
-        let number = if placeholder == "?" { Some(self.unnumbered) } else { placeholder[1..].parse().ok() };
+        let number =
+            if placeholder == "?" { Some(self.unnumbered) } else { placeholder[1..].parse().ok() };
         let index = number.and_then(|number| number.checked_sub(1));
         let index = index.filter(|_| !(self.has_numbered && self.unnumbered > 0));
-        index.ok_or_else(|| Failure::invalid("Parameters are written as $1, $2 and so on, or all as ?."))
+        index.ok_or_else(|| {
+            Failure::invalid("Parameters are written as $1, $2 and so on, or all as ?.")
+        })
     }
 }
 
@@ -174,14 +200,20 @@ fn check_chains(tokens: &[TokenWithSpan]) -> Planned<()> {
         }
         let Some(level) = levels.last_mut() else { break };
         match keyword {
-            Keyword::UNION | Keyword::INTERSECT | Keyword::EXCEPT | Keyword::JOIN => level.lasting += SET_OPERATION_TOKENS,
-            _ if keyword == Keyword::WHEN || token.token == Token::Comma => (level.item, level.inner) = (0, 0),
+            Keyword::UNION | Keyword::INTERSECT | Keyword::EXCEPT | Keyword::JOIN => {
+                level.lasting += SET_OPERATION_TOKENS
+            }
+            _ if keyword == Keyword::WHEN || token.token == Token::Comma => {
+                (level.item, level.inner) = (0, 0)
+            }
             _ if keyword == Keyword::SELECT => level.item = 0,
             _ => level.item += 1,
         }
         level.longest = level.longest.max(level.lasting + level.item + level.inner);
         if level.longest > MAX_CHAIN_TOKENS {
-            let message = format!("A chain of operators has more than {MAX_CHAIN_TOKENS} tokens. Use IN, or a table of values.");
+            let message = format!(
+                "A chain of operators has more than {MAX_CHAIN_TOKENS} tokens. Use IN, or a table of values."
+            );
             return Err(Failure::new(Code::LimitExceeded, message).at(token.span));
         }
         if matches!(token.token, Token::LParen | Token::LBracket) || keyword == Keyword::CASE {
@@ -199,8 +231,13 @@ pub fn definition(sql: &str, tokens: &[TokenWithSpan], parameters: &[Parameter])
         let text = match token {
             Token::SemiColon => break,
             Token::Placeholder(placeholder) => {
-                let Parameter::Identifier(parts) = parameters.get(numbers.index_of(placeholder).ok()?)? else { return None };
-                let quoted: Vec<_> = parts.iter().map(|part| format!("\"{}\"", part.replace('"', "\"\""))).collect();
+                let Parameter::Identifier(parts) =
+                    parameters.get(numbers.index_of(placeholder).ok()?)?
+                else {
+                    return None;
+                };
+                let quoted: Vec<_> =
+                    parts.iter().map(|part| format!("\"{}\"", part.replace('"', "\"\""))).collect();
                 &format!(" {} ", quoted.join("."))
             }
             _ => text,
@@ -226,7 +263,8 @@ pub struct Script<'a> {
 pub fn split_script(text: &str) -> Script<'_> {
     let mut tokens = Vec::new();
     // An open string or comment is the start of a statement that has yet to end.
-    let is_open = Tokenizer::new(&GenericDialect, text).tokenize_with_location_into_buf(&mut tokens).is_err();
+    let is_open =
+        Tokenizer::new(&GenericDialect, text).tokenize_with_location_into_buf(&mut tokens).is_err();
     let (mut statements, mut start, mut end, mut has_rest) = (Vec::new(), 0, 0, false);
     for (token, piece) in with_texts(text, &tokens) {
         end += piece.len();
@@ -243,7 +281,10 @@ pub fn split_script(text: &str) -> Script<'_> {
 }
 
 /// Each token with the text that it was written as.
-fn with_texts<'a, 'b>(mut sql: &'a str, tokens: &'b [TokenWithSpan]) -> impl Iterator<Item = (&'b Token, &'a str)> {
+fn with_texts<'a, 'b>(
+    mut sql: &'a str,
+    tokens: &'b [TokenWithSpan],
+) -> impl Iterator<Item = (&'b Token, &'a str)> {
     let mut at = Location::new(1, 1);
     tokens.iter().map(move |token| {
         let mut length = 0;
@@ -252,7 +293,11 @@ fn with_texts<'a, 'b>(mut sql: &'a str, tokens: &'b [TokenWithSpan]) -> impl Ite
                 break;
             }
             length += character.len_utf8();
-            at = if character == '\n' { Location::new(at.line + 1, 1) } else { Location::new(at.line, at.column + 1) };
+            at = if character == '\n' {
+                Location::new(at.line + 1, 1)
+            } else {
+                Location::new(at.line, at.column + 1)
+            };
         }
         let text;
         (text, sql) = sql.split_at(length);

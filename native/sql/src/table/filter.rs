@@ -41,9 +41,14 @@ impl Filter {
     /// Gives the share of rows that pass.
     fn push(&mut self, predicate: &Expr, schema: &Schema) -> Option<f64> {
         match predicate {
-            Expr::BinaryExpr(BinaryExpr { left, op: op @ (Operator::And | Operator::Or), right }) => {
+            Expr::BinaryExpr(BinaryExpr {
+                left,
+                op: op @ (Operator::And | Operator::Or),
+                right,
+            }) => {
                 let (a, b) = (self.push(left, schema)?, self.push(right, schema)?);
-                let (name, share) = if *op == Operator::And { ("and", a * b) } else { ("or", a + b - a * b) };
+                let (name, share) =
+                    if *op == Operator::And { ("and", a * b) } else { ("or", a + b - a * b) };
                 self.program.push(json!({ "op": name, "count": 2 }));
                 Some(share)
             }
@@ -90,7 +95,13 @@ impl Filter {
         if is_negated { 1.0 - share } else { share }
     }
 
-    fn test(&mut self, column: &Expr, test: &str, literals: &[Expr], schema: &Schema) -> Option<()> {
+    fn test(
+        &mut self,
+        column: &Expr,
+        test: &str,
+        literals: &[Expr],
+        schema: &Schema,
+    ) -> Option<()> {
         let (path, ty) = self.path_of(column, schema)?;
         let spelled = literals.iter().map(|literal| match literal {
             Expr::Literal(value, _) if value.data_type() == *ty => spell(value),
@@ -102,7 +113,11 @@ impl Filter {
     }
 
     /// The names that lead to a column or to a field inside it, and its type.
-    fn path_of<'a>(&mut self, column: &Expr, schema: &'a Schema) -> Option<(Vec<String>, &'a DataType)> {
+    fn path_of<'a>(
+        &mut self,
+        column: &Expr,
+        schema: &'a Schema,
+    ) -> Option<(Vec<String>, &'a DataType)> {
         let (path, field) = match column {
             Expr::Column(column) if column.name != ADDRESS => {
                 self.columns.insert(column.name.clone());
@@ -112,7 +127,9 @@ impl Filter {
                 let (mut path, mut ty) = self.path_of(call.args.first()?, schema)?;
                 let mut field = None;
                 for step in &call.args[1..] {
-                    let (DataType::Struct(fields), Expr::Literal(name, _)) = (ty, step) else { return None };
+                    let (DataType::Struct(fields), Expr::Literal(name, _)) = (ty, step) else {
+                        return None;
+                    };
                     let inner = fields.find(name.try_as_str()??)?.1;
                     path.push(inner.name().clone());
                     (ty, field) = (inner.data_type(), Some(&**inner));
@@ -139,7 +156,10 @@ fn spell(value: &ScalarValue) -> Option<(&'static str, Value)> {
         Decimal128(Some(scaled), ..) => integer(scaled),
         Decimal256(Some(scaled), ..) => integer(scaled),
         UInt64(Some(number)) => integer(number),
-        _ if value.data_type().is_integer() || value.data_type().is_temporal() || matches!(value, Boolean(_)) => {
+        _ if value.data_type().is_integer()
+            || value.data_type().is_temporal()
+            || matches!(value, Boolean(_)) =>
+        {
             integer(&value.cast_to(&DataType::Int64).ok()?)
         }
         _ => return None,

@@ -38,9 +38,10 @@ pub struct HostTable {
 
 impl HostTable {
     pub fn new(host: Host, table: Described, with_addresses: bool) -> Self {
-        let columns = table.fields.iter().map(|field| {
-            column_of(&field.name, &field.ty).with_nullable(field.ty.nullable)
-        });
+        let columns = table
+            .fields
+            .iter()
+            .map(|field| column_of(&field.name, &field.ty).with_nullable(field.ty.nullable));
         let address = with_addresses.then(|| arrow::Field::new(ADDRESS, DataType::UInt64, false));
         let schema = Arc::new(Schema::new(columns.chain(address).collect::<Vec<_>>()));
         Self { host, table, schema }
@@ -49,18 +50,25 @@ impl HostTable {
     /// What these columns of a row take, as far as their types and the table's size tell.
     pub fn row_bytes(&self, columns: &DFSchema) -> usize {
         let stored = self.table.size.map_or(0, |Size { rows, bytes }| bytes / rows.max(1));
-        let may_be_long = columns.fields().iter().any(|field| field.data_type().primitive_width().is_none());
+        let may_be_long =
+            columns.fields().iter().any(|field| field.data_type().primitive_width().is_none());
         width_of(columns.as_arrow()).max(if may_be_long { stored } else { 0 })
     }
 
-    fn statistics_of(&self, schema: &Schema, filter: Option<&Filter>, limit: Option<usize>) -> Statistics {
+    fn statistics_of(
+        &self,
+        schema: &Schema,
+        filter: Option<&Filter>,
+        limit: Option<usize>,
+    ) -> Statistics {
         let mut statistics = Statistics::new_unknown(schema);
         let Some(Size { rows, .. }) = self.table.size else { return statistics };
         let share = filter.map_or(1.0, |filter| filter.share);
         let rows = ((rows as f64 * share).ceil() as usize).min(limit.unwrap_or(usize::MAX));
         // Each partition applies the limit by itself.
         let is_exact = filter.is_none() && limit.is_none();
-        statistics.num_rows = if is_exact { Precision::Exact(rows) } else { Precision::Inexact(rows) };
+        statistics.num_rows =
+            if is_exact { Precision::Exact(rows) } else { Precision::Inexact(rows) };
         statistics.total_byte_size = Precision::Inexact(rows.saturating_mul(width_of(schema)));
         statistics
     }
@@ -80,11 +88,15 @@ impl TableProvider for HostTable {
         Some(self.statistics_of(&self.schema, None, None))
     }
 
-    fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<TableProviderFilterPushDown>> {
-        let support = |&filter: &&Expr| match self.table.size.and(Filter::of([filter], &self.schema)) {
-            Some(_) => TableProviderFilterPushDown::Exact,
-            None => TableProviderFilterPushDown::Unsupported,
-        };
+    fn supports_filters_pushdown(
+        &self,
+        filters: &[&Expr],
+    ) -> Result<Vec<TableProviderFilterPushDown>> {
+        let support =
+            |&filter: &&Expr| match self.table.size.and(Filter::of([filter], &self.schema)) {
+                Some(_) => TableProviderFilterPushDown::Exact,
+                None => TableProviderFilterPushDown::Unsupported,
+            };
         Ok(filters.iter().map(support).collect())
     }
 
@@ -95,7 +107,8 @@ impl TableProvider for HostTable {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let mut columns = projection.cloned().unwrap_or_else(|| (0..self.schema.fields().len()).collect());
+        let mut columns =
+            projection.cloned().unwrap_or_else(|| (0..self.schema.fields().len()).collect());
         let schema = Arc::new(self.schema.project(&columns)?);
         let with_addresses = columns.contains(&self.table.fields.len());
         columns.retain(|&column| column < self.table.fields.len());
@@ -104,7 +117,8 @@ impl TableProvider for HostTable {
         let statistics = self.statistics_of(&schema, filter.as_ref(), limit);
         let rows = self.table.size.map_or(0, |size| size.rows);
         let parts = (rows / MIN_PART_ROWS).clamp(1, state.config().target_partitions());
-        let scan = Scan { table: self.table.id, columns, with_addresses, filter, limit, part: 0, parts };
+        let scan =
+            Scan { table: self.table.id, columns, with_addresses, filter, limit, part: 0, parts };
         let filters: Vec<_> = filters.iter().map(ToString::to_string).collect();
         let label = (self.table.label.clone(), filters.join(" AND "));
         Ok(Arc::new(HostScan::new(self.host.clone(), scan, schema, statistics, label)))
@@ -128,11 +142,15 @@ pub fn loosened(ty: &Type) -> Type {
             Kind::Vector { size: *size, item: Box::new(Type { nullable: false, ..loosened(item) }) }
         }
         Kind::List { item } => Kind::List { item: inner(item) },
-        Kind::Map { key, value } => {
-            Kind::Map { key: Box::new(Type { nullable: false, ..loosened(key) }), value: inner(value) }
-        }
+        Kind::Map { key, value } => Kind::Map {
+            key: Box::new(Type { nullable: false, ..loosened(key) }),
+            value: inner(value),
+        },
         Kind::Struct { fields } => Kind::Struct {
-            fields: fields.iter().map(|field| Field::new(&field.name, loosened(&field.ty))).collect(),
+            fields: fields
+                .iter()
+                .map(|field| Field::new(&field.name, loosened(&field.ty)))
+                .collect(),
         },
         leaf => leaf.clone(),
     };

@@ -47,7 +47,13 @@ pub struct HostScan {
 }
 
 impl HostScan {
-    pub fn new(host: Host, scan: Scan, schema: SchemaRef, statistics: Statistics, label: (String, String)) -> Self {
+    pub fn new(
+        host: Host,
+        scan: Scan,
+        schema: SchemaRef,
+        statistics: Statistics,
+        label: (String, String),
+    ) -> Self {
         let properties = Arc::new(PlanProperties::new(
             EquivalenceProperties::new(schema),
             Partitioning::UnknownPartitioning(scan.parts),
@@ -71,7 +77,10 @@ impl ExecutionPlan for HostScan {
         Vec::new()
     }
 
-    fn with_new_children(self: Arc<Self>, _: Vec<Arc<dyn ExecutionPlan>>) -> Result<Arc<dyn ExecutionPlan>> {
+    fn with_new_children(
+        self: Arc<Self>,
+        _: Vec<Arc<dyn ExecutionPlan>>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
         Ok(self)
     }
 
@@ -80,7 +89,8 @@ impl ExecutionPlan for HostScan {
         if partition.is_some() && self.scan.parts > 1 {
             let share = 1.0 / self.scan.parts as f64;
             statistics.num_rows = statistics.num_rows.with_estimated_selectivity(share);
-            statistics.total_byte_size = statistics.total_byte_size.with_estimated_selectivity(share);
+            statistics.total_byte_size =
+                statistics.total_byte_size.with_estimated_selectivity(share);
         }
         Ok(Arc::new(statistics))
     }
@@ -97,12 +107,15 @@ impl ExecutionPlan for HostScan {
         };
         let (schema, step) = (self.schema(), context.session_config().batch_size());
         let metrics = BaselineMetrics::new(&self.metrics, part);
-        let batches = stream::try_unfold(cursor, Cursor::next).map_ok(move |rows| {
-            metrics.record_output(rows.len());
-            let schema = schema.clone();
-            let starts = (0..rows.len()).step_by(step);
-            stream::iter(starts.map(move |start| batch_of(&rows, start..rows.len().min(start + step), &schema)))
-        });
+        let batches =
+            stream::try_unfold(cursor, Cursor::next).map_ok(move |rows| {
+                metrics.record_output(rows.len());
+                let schema = schema.clone();
+                let starts = (0..rows.len()).step_by(step);
+                stream::iter(starts.map(move |start| {
+                    batch_of(&rows, start..rows.len().min(start + step), &schema)
+                }))
+            });
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches.try_flatten())))
     }
 }
@@ -151,7 +164,12 @@ impl Drop for Cursor {
 
 fn batch_of(all: &StructArray, rows: Range<usize>, schema: &SchemaRef) -> Result<RecordBatch> {
     let columns = all.columns().iter().zip(schema.fields());
-    let columns = columns.map(|(column, field)| cast(&slice(column, rows.clone())?, field.data_type()));
+    let columns =
+        columns.map(|(column, field)| cast(&slice(column, rows.clone())?, field.data_type()));
     let options = RecordBatchOptions::new().with_row_count(Some(rows.len()));
-    Ok(RecordBatch::try_new_with_options(schema.clone(), columns.collect::<Result<_, _>>()?, &options)?)
+    Ok(RecordBatch::try_new_with_options(
+        schema.clone(),
+        columns.collect::<Result<_, _>>()?,
+        &options,
+    )?)
 }

@@ -26,8 +26,11 @@ pub fn slice(array: &ArrayRef, rows: Range<usize>) -> Result<ArrayRef, ArrowErro
         DataType::Utf8 => {
             let texts = part.as_string::<i32>();
             let (start, end) = (texts.value_offsets()[0], texts.value_offsets()[texts.len()]);
-            let values = alone(texts.values().slice_with_length(start as usize, (end - start) as usize));
-            let offsets = OffsetBuffer::new(texts.value_offsets().iter().map(|offset| offset - start).collect());
+            let values =
+                alone(texts.values().slice_with_length(start as usize, (end - start) as usize));
+            let offsets = OffsetBuffer::new(
+                texts.value_offsets().iter().map(|offset| offset - start).collect(),
+            );
             // SAFETY: these are the strings of a valid array, whose offsets and bytes have moved alike.
             Arc::new(unsafe { StringArray::new_unchecked(offsets, values, texts.nulls().cloned()) })
         }
