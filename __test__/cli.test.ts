@@ -419,3 +419,91 @@ describe('--commit-every', () => {
     expect([await pylanceRows(path), (await asJson('info', path)).fragments < 25]).toEqual([ids(40), true]);
   });
 });
+
+describe('sql', () => {
+  async function catalog() {
+    const folder = freshPath('lake');
+    await write(join(folder, 't.lance'), [{ id: 2n ** 62n, text: 'a\u001b[31m' }]);
+    return folder;
+  }
+
+  test('prints rows as CSV, NDJSON, a table or JSON', async () => {
+    const folder = await catalog();
+    const shown = async (...flags) => (await lancewright('sql', folder, 'SELECT * FROM t', ...flags)).stdout;
+    expect(await shown()).toBe('id,text\n4611686018427387904,"a\u001b[31m"\n');
+    expect(await shown('--format', 'ndjson')).toBe('{"id":4611686018427387904,"text":"a\\u001b[31m"}\n');
+    expect(await shown('--json')).toBe('[{"id":4611686018427387904,"text":"a\\u001b[31m"}]\n');
+    expect(await shown('--format', 'table')).toContain('│ 4611686018427387904 │ a\\u001b[31m │');
+    const endless = await lancewright(
+      'sql',
+      folder,
+      'SELECT * FROM generate_series(1, 1000000000000)',
+      '--format',
+      'table',
+      '--max-rows',
+      '2',
+    );
+    expect(endless).toMatchObject({ status: 0, stderr: expect.stringContaining('The first 2 rows') });
+  });
+
+  test.each(['utf8', 'utf16le'])(
+    'runs a script in %s up to its first error, which has its place in the script',
+    async (encoding) => {
+      const folder = await catalog();
+      const script =
+        "\ufeff-- first; a comment\r\nCREATE TABLE u AS SELECT 'a;b' AS text;\r\nSELECT * FROM u; SELECT txt FROM u;\r\nDROP TABLE u";
+      const { status, stdout, stderr } = await lancewright(
+        'sql',
+        folder,
+        '--file',
+        fileOf(Buffer.from(script, encoding as never), 'sql'),
+      );
+      expect([status, stdout]).toEqual([1, 'text\n"a;b"\n']);
+      expect(stderr).toMatch(/^Wrote 1 row.*\n.*Statement 3: Line 3, column 25: .*Did you mean "text"\?\n$/);
+      expect(await pylanceRows(join(folder, 'u.lance'))).toEqual([{ text: 'a;b' }]);
+    },
+  );
+
+  test('takes a script from stdin, and gives one JSON value for it', async () => {
+    const folder = await catalog();
+    const { stdout } = await run(COMMAND, ['sql', folder, '--json'], {
+      input: 'DELETE FROM t; SELECT count(*) AS n FROM t;\n',
+    });
+    expect(JSON.parse(stdout)).toMatchObject([{ rowsDeleted: 1, version: 2 }, [{ n: 0 }]]);
+    expect(await asJson('sql', folder, 'DROP TABLE t', '--read-only')).toMatchObject({
+      error: { code: 'INVALID_ARGUMENT' },
+    });
+    expect((await lancewright('sql', folder, 'SELECT 1', '--memory-limit', '1')).status).toBe(2);
+  });
+
+  test('has a prompt on a terminal, which outlasts errors and Ctrl-C', async () => {
+    const screen = await py(
+      `
+import os, pty, subprocess
+ours, theirs = pty.openpty()
+child = subprocess.Popen([node, command, 'sql', folder], stdin=theirs, stdout=theirs, stderr=theirs)
+os.close(theirs)
+seen = ''
+for wanted, typed in steps:
+    start = len(seen)
+    while wanted not in seen[start:]:
+        seen += os.read(ours, 4096).decode(errors='replace')
+    os.write(ours, typed.encode())
+return [child.wait(), seen]`,
+      {
+        node: process.execPath,
+        command: COMMAND,
+        folder: await catalog(),
+        steps: [
+          ['sql> ', 'SELECT txt\r'],
+          ['...> ', 'FROM t;\r'],
+          ['Did you mean', 'SELECT 7 * 6; SELECT sum(value) FROM generate_series(1, 1000000000000);\r'],
+          ['1 row.', '\u0003'],
+          ['Stopped.', 'SELECT id FROM t;\r'],
+          ['1 row.', '\u0004'],
+        ],
+      },
+    );
+    expect(screen).toEqual([0, expect.stringMatching(/│ 42 .*│ 4611686018427387904 │/s)]);
+  });
+});

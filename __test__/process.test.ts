@@ -1,4 +1,4 @@
-import { existsSync } from 'node:fs';
+import { cpSync, existsSync, readdirSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { openDataset } from 'lancewright';
 import { filesIn, freshPath, ids, range, readRows, written } from './support/datasets';
@@ -175,11 +175,11 @@ test('LANCEWRIGHT_THREADS sizes the pool, down to one thread', async () => {
   expect(await withThreads('many')).toContain('LANCEWRIGHT_THREADS must be a whole number');
 });
 
-test('import and require give the same exports, and neither loads apache-arrow or the AWS SDK', async () => {
+test('import and require give the same exports, and neither loads apache-arrow, the AWS SDK or piscina', async () => {
   const { stdout } = await runScript(
     `const esm = await import('lancewright');
      const differing = [...Object.keys(lw), ...Object.keys(esm)].filter((name) => lw[name] !== esm[name]);
-     console.log(JSON.stringify([differing, Object.keys(require.cache).filter((file) => /apache-arrow|@aws-sdk/.test(file))]));`,
+     console.log(JSON.stringify([differing, Object.keys(require.cache).filter((file) => /apache-arrow|@aws-sdk|piscina/.test(file))]));`,
   );
   expect(stdout).toBe('[[],[]]');
 });
@@ -211,5 +211,39 @@ test('a table may be changed, collected or outlive its worker, and batches can b
     status: 0,
     stdout: '0 row 199999',
     stderr: '',
+  });
+});
+
+describe('an addon that cannot be used gives its remedies', () => {
+  test.each([
+    ['is missing', (file) => rmSync(file), 'it is not there'],
+    ['is for another platform', (file) => (rmSync(file), writeFileSync(file, 'MZ'.repeat(100))), 'ELF'],
+    [
+      'is of another version',
+      (file) => writeFileSync(join(file, '../../../package.json'), '{ "version": "9.0.0", "main": "dist" }'),
+      'and lancewright of 9.0.0',
+    ],
+  ])('when it %s', async (_, spoil, problem) => {
+    const copy = freshPath('package');
+    cpSync(join(root, 'dist'), join(copy, 'dist'), {
+      recursive: true,
+      filter: (file) => !file.includes('lancewright-sql'),
+    });
+    cpSync(join(root, 'package.json'), join(copy, 'package.json'));
+    symlinkSync(join(root, 'node_modules'), join(copy, 'node_modules'), 'junction');
+    const binding = join(copy, 'dist/binding');
+    spoil(
+      join(
+        binding,
+        readdirSync(binding).find((name) => name.endsWith('.node')),
+      ),
+    );
+    const { stdout } = await runScript(
+      'await require(args.copy).write(args.path, [{ id: 1 }]).catch((error) => console.log(error.code, error.message));',
+      { copy, path: freshPath() },
+    );
+    expect(stdout).toMatch(
+      new RegExp(`^UNSUPPORTED .*${problem}.*"npm run build".* or install the package lancewright-`),
+    );
   });
 });

@@ -8,6 +8,7 @@ import { promisify } from 'node:util';
 import { from, mapParts, openDataset, openWriter, s3Store, t, threadExecutor, write } from 'lancewright';
 import { rayExecutor } from 'lancewright/ray';
 import { collect, filesIn, freshPath, ids, range, readRows, written } from './support/datasets';
+import { blocksOf, readersProject } from './support/docs';
 import { folderOf } from './support/files';
 import { job, project, setupFor } from './support/jobs';
 import { root, runNode, until } from './support/node';
@@ -247,4 +248,13 @@ test('one job gives the same dataset on threads and on two nodes against S3, als
   await run(threadExecutor({ setup }));
   expect(await run(rayExecutor({ address, setup }), false)).toEqual(['first', 'second']);
   expect(await run(rayExecutor({ address, setup }), true)).toEqual(['first', 'second', 'stalled']);
+});
+
+test('the example of the docs runs', async () => {
+  const [first, ...rest] = blocksOf('docs/parallel.md', 'js');
+  const { cwd } = readersProject({
+    'main.js': first + rest.find((code) => code.includes('lancewright/ray')),
+  });
+  expect(await runNode(['main.js'], { cwd, env: { RAY_ADDRESS: address } })).toMatchObject({ status: 0 });
+  expect(await agreedRows(join(cwd, 'counted.lance'))).toHaveLength(4);
 });

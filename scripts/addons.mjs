@@ -14,6 +14,8 @@ export function compile({ name, crate }, { optimised = true } = {}) {
   const file = { darwin: `lib${stem}.dylib`, win32: `${stem}.dll` }[process.platform] ?? `lib${stem}.so`;
   const library = join(target, optimised ? 'release' : 'debug', file);
   if (!existsSync(library)) console.error(`Compiling the addon ${name}. The first time takes a while.`);
+  // Node loads a library, which cannot have its own copy of musl.
+  if (isMusl()) process.env.RUSTFLAGS ??= '-C target-feature=-crt-static';
   cargo(['build', '--locked', ...(optimised ? ['--release'] : []), '-p', crate]);
   return library;
 }
@@ -24,4 +26,8 @@ export function install({ name }, library) {
   const path = join(root, 'dist/binding', binaryName(name));
   copyFileSync(library, `${path}.new`);
   renameSync(`${path}.new`, path);
+}
+
+function isMusl() {
+  return process.platform === 'linux' && !process.report.getReport().header.glibcVersionRuntime;
 }

@@ -1,5 +1,4 @@
 // Builds dist/ from a fresh clone: npm packages, protobuf code, TypeScript and the core addon.
-// With --sql, the SQL addon too.
 import {
   chmodSync,
   copyFileSync,
@@ -11,7 +10,7 @@ import {
   statSync,
 } from 'node:fs';
 import { join } from 'node:path';
-import { CORE, SQL, compile, install } from './addons.mjs';
+import { CORE, compile, install } from './addons.mjs';
 import { installPackages, root, runTool } from './run.mjs';
 
 const generated = join(root, 'lib/table/generated');
@@ -39,4 +38,3 @@ for (const name of ['driver.py', 'machine.py'])
 chmodSync(join(dist, 'cli/main.js'), 0o755);
 
 install(CORE, core);
-if (process.argv.includes('--sql')) install(SQL, compile(SQL));

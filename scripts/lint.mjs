@@ -12,8 +12,9 @@ run('cargo', ['fmt', ...check]);
 run(python, ['-m', 'ruff', 'format', '--quiet', ...check]);
 
 if (check.length > 0) {
-  // The type checker needs the generated protobuf code, and clippy reuses the build's profile.
-  await import('./build.mjs');
+  // It builds, and so checks the types. Clippy reuses the build's profile.
+  await import('./api-report.mjs');
+  run(process.execPath, ['scripts/platform-packages.mjs', '--check']);
   runTool('oxlint', 'oxlint', ['--deny-warnings']);
   run(python, ['-m', 'ruff', 'check', '--quiet']);
   cargo(['clippy', '--locked', '--release', '--workspace', '--all-targets', '--', '-D', 'warnings']);

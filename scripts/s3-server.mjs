@@ -6,10 +6,10 @@ import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
-import { fileURLToPath } from 'node:url';
 import { CreateBucketCommand, S3Client } from '@aws-sdk/client-s3';
+import { condaProgram } from './conda.mjs';
 import { pythonWith } from './python.mjs';
-import { cache, canRun, installOnce, run } from './run.mjs';
+import { canRun } from './run.mjs';
 
 const START_SECONDS = 60;
 
@@ -74,23 +74,8 @@ export async function installS3() {
     program,
     ['server', '--quiet', '--address', `127.0.0.1:${port}`, folder],
   ];
-  if (canRun('micromamba')) {
-    const prefix = join(cache, 'minio');
-    await installOnce(fileURLToPath(import.meta.url), join(prefix, '.installed'), () => {
-      rmSync(prefix, { recursive: true, force: true });
-      run('micromamba', [
-        'create',
-        '--yes',
-        '--quiet',
-        '--prefix',
-        prefix,
-        '--channel',
-        'conda-forge',
-        'minio-server',
-      ]);
-    });
-    return { name: 'MinIO from conda-forge', commandFor: minio(join(prefix, 'bin/minio')) };
-  }
+  if (canRun('micromamba'))
+    return { name: 'MinIO from conda-forge', commandFor: minio(condaProgram('minio-server', 'minio')) };
   if (canRun('minio')) return { name: 'MinIO on PATH', commandFor: minio('minio') };
   const python = await pythonWith('scripts/moto.txt');
   return {

@@ -1,7 +1,10 @@
 // Builds, installs what the tests need, and runs them. Arguments go to jest: npm test -- arrow
+// With TEST_NODE=newest, they run on conda-forge's newest Node.
 import { spawnSync } from 'node:child_process';
+import { delimiter, dirname } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { SQL, compile, install } from './addons.mjs';
+import { condaProgram } from './conda.mjs';
 import { run, runTool } from './run.mjs';
 
 const isIsolated = process.env.LANCEWRIGHT_TEST_ISOLATED === '1';
@@ -18,6 +21,10 @@ const tools = {
   TEST_LANCEDB: await installPeer('lancedb'),
 };
 await installS3();
+if (process.env.TEST_NODE === 'newest') {
+  process.execPath = condaProgram('nodejs', 'node');
+  process.env.PATH = dirname(process.execPath) + delimiter + process.env.PATH;
+}
 
 // Some of Ray's servers cannot be told where to listen, so where it is allowed the tests get a
 // network of their own that has only loopback.

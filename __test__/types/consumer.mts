@@ -2,6 +2,7 @@
 import { Readable } from 'node:stream';
 import { tableFromArrays } from 'apache-arrow';
 import { rayExecutor } from 'lancewright/ray';
+import { connect, identifier } from 'lancewright/sql';
 import {
   type Json,
   type RowOf,
@@ -99,3 +100,16 @@ const inShard = await (await scanPart<{ id: number }>(shards[0]!)).toArray();
 same<(typeof inShard)[number]['id'], number>(true);
 await mapParts(shards, 'job.mjs', { executor: rayExecutor({ resources: { GPU: 1 } }) });
 await writer.commit([await writer.stage([])]);
+
+const db = await connect('lake', { int64: 'number' });
+const late = await db.query<{ id: number }>`SELECT id FROM ${identifier('late')}`.toArray();
+same<typeof late, { id: number }[]>(true);
+await write('copy.lance', db.query('SELECT $1', [1], { timestamps: 'date' }));
+same<Awaited<ReturnType<typeof db.execute>>['rowsWritten'], number>(true);
+db.registerFunction('pad', {
+  args: [t.string(), t.nullable(t.int32())],
+  returns: t.string(),
+  run: (text, width) => (same<typeof width, number | null>(true), text.padEnd(width ?? 0)),
+});
+// @ts-expect-error -- a table is a function that gives a source
+db.registerTable('rows', [{ id: 1 }]);

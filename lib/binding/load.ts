@@ -5,10 +5,12 @@ import {
   type ErrorCode,
   type ErrorDetails,
   LanceError,
+  hasCode,
   invalidArgument,
   messageOf,
   show,
 } from '../errors.js';
+import { VERSION } from '../version.js';
 import type { Addon } from './addon.js';
 import { binaryName, platformName } from './platform.js';
 
@@ -18,9 +20,7 @@ let loaded: Addon | undefined;
 
 /** The addon, loaded on first use. */
 export function addon(): Addon {
-  loaded ??= configured(
-    loadAddon<Addon>('lancewright', `Run "npm run build" in a clone of lancewright on this platform`),
-  );
+  loaded ??= configured(loadAddon<Addon>('lancewright', 'build'));
   return loaded;
 }
 
@@ -48,15 +48,22 @@ export function fromNative(error: unknown): LanceError {
   return new LanceError(code, message, details);
 }
 
-/** From beside this file if it was built here, else from its platform's package. */
-export function loadAddon<Exports>(name: string, remedy: string): Exports {
-  const beside = join(__dirname, binaryName(name));
+/** From beside this file if it was built here, else from its platform's package. `script` builds it. */
+export function loadAddon<Exports>(name: string, script: string): Exports {
+  const [beside, published] = [join(__dirname, binaryName(name)), `${name}-${platformName()}`];
   try {
-    return require(existsSync(beside) ? beside : `${name}-${platformName()}`) as Exports;
+    const exports = require(existsSync(beside) ? beside : published) as Exports & { version?(): string };
+    if (exports.version?.() === VERSION) return exports;
+    throw new Error(`it is of version ${exports.version?.() ?? 'unknown'}, and lancewright of ${VERSION}`);
   } catch (cause) {
+    const problem = hasCode(cause, 'MODULE_NOT_FOUND') ? 'it is not there' : messageOf(cause).split('\n')[0];
+    const build = `Run "npm run ${script}" in lancewright's folder to make ${beside}`;
+    const remedy = existsSync(join(__dirname, 'platform.js'))
+      ? `${build}, or install the package ${published}@${VERSION}`
+      : "A bundle cannot hold it: mark lancewright as external, as with esbuild's --external:lancewright";
     throw new LanceError(
       'UNSUPPORTED',
-      `Cannot load the addon ${name} for ${platformName()}: ${messageOf(cause).split('\n')[0]}. ${remedy} to make ${beside}.`,
+      `Cannot load the addon ${name} for ${platformName()}: ${problem}. ${remedy}.`,
       { cause },
     );
   }

@@ -2,6 +2,7 @@
 // The lancewright command.
 import { Command, CommanderError } from 'commander';
 import { LanceError, hasCode, messageOf } from '../errors.js';
+import { VERSION } from '../version.js';
 import { addExport } from './export.js';
 import { addImport } from './import.js';
 import { addInspection } from './inspect.js';
@@ -22,10 +23,9 @@ async function main(): Promise<void> {
     tell(`lancewright: Cannot write to stdout: ${error.message}.`);
   });
 
-  const { version } = require('../../package.json') as { version: string };
   const program = new Command('lancewright')
     .description('Gets files into and out of Lance datasets, on disk or S3.')
-    .version(version)
+    .version(VERSION)
     .enablePositionalOptions()
     .exitOverride()
     .showHelpAfterError('Add --help to see the options.')

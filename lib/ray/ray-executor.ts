@@ -7,6 +7,7 @@ import { type ErrorCode, LanceError, messageOf } from '../errors.js';
 import { type Rules, aBoolean, aName, aWholeNumber, checkOptions, isRecord } from '../options.js';
 import { Executor, type Run, STOP_GRACE_MS, aModule, moduleUrl } from '../parts/executor.js';
 import { type Outcome, type PartEvent, fromWire } from '../parts/wire.js';
+import { VERSION } from '../version.js';
 import { bundleOf } from './bundle.js';
 
 /** The options of {@link rayExecutor}. */
@@ -33,7 +34,6 @@ type Report =
   | { readonly index: number; readonly outcome: Outcome }
   | { readonly failure: string; readonly code: ErrorCode };
 
-const { version } = require('../../package.json') as { version: string };
 const MAX_LOG_CHARACTERS = 2000;
 
 const rules: Rules<RayOptions> = {
@@ -146,7 +146,7 @@ class RayExecutor extends Executor {
     };
     const shipment = {
       ...home,
-      version,
+      version: VERSION,
       files,
       task: { ...task, job: entries[0], setup: entries[1] },
       graceSeconds: STOP_GRACE_MS / 1000,

@@ -115,7 +115,7 @@ let loaded: Engine | undefined;
 
 export function engine(): Engine {
   if (loaded) return loaded;
-  const addon = loadAddon<Engine>('lancewright-sql', 'Run "npm run build:sql" in lancewright\'s folder');
+  const addon = loadAddon<Engine>('lancewright-sql', 'build:sql');
   addon.configure(threadCount());
   return (loaded = addon);
 }

@@ -1,5 +1,6 @@
 // Makes a version: one manifest, created only if its name is free.
 import { LanceError, hasCode } from '../errors.js';
+import { VERSION } from '../version.js';
 import { derivedFlags } from './features.js';
 import { type Index, IndexSection, type Manifest, type Transaction } from './generated/messages.js';
 import { encodeManifestFile, manifestKey } from './manifest-file.js';
@@ -37,10 +38,6 @@ export interface Doubt {
   readonly transactionFile: string;
 }
 
-const { name: library, version: libraryVersion } = require('../../package.json') as {
-  name: string;
-  version: string;
-};
 /** Every lost race is another writer's progress, so only a long run of them is an error. */
 export const MAX_RACING_MS = 5 * 60_000;
 
@@ -130,7 +127,7 @@ export async function create(
     versionAuxData: 0,
     tag: '',
     timestamp: { seconds: Math.floor(ms / 1000), nanos: (ms % 1000) * 1e6 },
-    writtenBy: { name: library, version: libraryVersion },
+    writtenBy: { name: 'lancewright', version: VERSION },
     transactionFile: file.name,
   });
   const changed = draft.indices?.length ? encode(IndexSection, { indices: [...draft.indices] }) : undefined;

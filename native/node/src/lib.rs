@@ -16,6 +16,12 @@ mod writer;
 use lancewright_file::runtime::Pool;
 use napi_derive::napi;
 
+/// That of the package which it belongs to.
+#[napi]
+pub fn version() -> &'static str {
+    env!("CARGO_PKG_VERSION")
+}
+
 /// Sizes the process's thread pool. Only the first call counts.
 #[napi]
 pub fn configure(threads: u32) {

@@ -19,6 +19,12 @@ use lancewright_base::runtime::Pool;
 use lancewright_bridge::to_json;
 use napi_derive::napi;
 
+/// That of the package which it belongs to.
+#[napi]
+pub fn version() -> &'static str {
+    env!("CARGO_PKG_VERSION")
+}
+
 /// Sizes the engine's thread pool. Only the first call counts.
 #[napi]
 pub fn configure(threads: u32) {

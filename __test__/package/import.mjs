@@ -1,0 +1,4 @@
+import * as lancewright from 'lancewright';
+import job from './job.cjs';
+
+console.log(await job(lancewright));

@@ -1,0 +1,1 @@
+export default (total) => [{ zip: null, total }];

@@ -1,0 +1,2 @@
+/** The package's. */
+export const VERSION = (require('../package.json') as { version: string }).version;

@@ -1,0 +1,80 @@
+// Compares api/ with the built package: the declarations of each entry point, and the command's flags.
+// With --update, rewrites it. A line that a release has had may be widened, but never removed.
+import { execFileSync } from 'node:child_process';
+import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { root } from './run.mjs';
+
+const ENTRY_POINTS = { lancewright: 'index', sql: 'sql/index', ray: 'ray/index' };
+
+await import('./build.mjs');
+const { Extractor, ExtractorConfig } = await import('@microsoft/api-extractor');
+
+const reports = Object.entries(ENTRY_POINTS).map(([name, entry]) => [
+  `${name}.api.md`,
+  declarationsOf(entry),
+]);
+for (const [name, text] of [...reports, ['command.txt', flagsOfCommands()]]) {
+  const file = join(root, 'api', name);
+  if (process.argv.includes('--update')) writeFileSync(file, text);
+  else if (!existsSync(file) || readFileSync(file, 'utf8') !== text) {
+    console.error(
+      `The public API differs from api/${name}. If that is meant, and breaks no program, run: npm run api`,
+    );
+    process.exit(1);
+  }
+}
+
+function declarationsOf(entry) {
+  const folder = mkdtempSync(join(tmpdir(), 'lancewright-api-'));
+  const mainEntryPointFilePath = join(root, 'dist', `${entry}.d.ts`);
+  const compilerOptions = {
+    target: 'es2023',
+    lib: ['es2024', 'esnext.disposable'],
+    module: 'node16',
+    types: ['node'],
+    strict: true,
+    skipLibCheck: true,
+  };
+  const configObject = {
+    projectFolder: root,
+    mainEntryPointFilePath,
+    newlineKind: 'lf',
+    compiler: { overrideTsconfig: { compilerOptions, files: [mainEntryPointFilePath] } },
+    apiReport: {
+      enabled: true,
+      reportFileName: 'report',
+      reportFolder: folder,
+      reportTempFolder: folder,
+      includeForgottenExports: true,
+    },
+    messages: { compilerMessageReporting: { default: { logLevel: 'error' } } },
+  };
+  const config = ExtractorConfig.prepare({ configObject, packageJsonFullPath: join(root, 'package.json') });
+  const messageCallback = (message) => (message.handled = message.logLevel !== 'error');
+  if (!Extractor.invoke(config, { localBuild: true, messageCallback }).succeeded) process.exit(1);
+  const text = readFileSync(join(folder, 'report.api.md'), 'utf8');
+  rmSync(folder, { recursive: true });
+  // Whether something has a comment is no part of the API.
+  return text.replaceAll(/^ *\/\/ (@public|\(undocumented\)|\(No @package).*\n/gm, '');
+}
+
+/** Each command's usage and flags, without their descriptions. */
+function flagsOfCommands() {
+  const help = (...args) =>
+    execFileSync(process.execPath, [join(root, 'dist/cli/main.js'), ...args, '--help'], { encoding: 'utf8' });
+  const names = help()
+    .split('Commands:')[1]
+    .split('\n\n')[0]
+    .match(/(?<=^ {2})[a-z]+/gm)
+    .filter((name) => name !== 'help');
+  return names
+    .map(
+      (name) =>
+        `${help(name)
+          .match(/^Usage: .*|^ {2}-.*?(?= {2}|$)/gm)
+          .join('\n')}\n`,
+    )
+    .join('\n');
+}

@@ -1,0 +1,72 @@
+// Installs the package into an empty project, as its users do, and runs a job there in every way.
+// It packs a tarball. With --git it installs the last commit from a git URL instead, and with --sql it then builds SQL.
+import assert from 'node:assert';
+import { execFileSync } from 'node:child_process';
+import { cpSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import { parseArgs } from 'node:util';
+import { installPackages, root, run, runNpm, runTool } from './run.mjs';
+
+const { values } = parseArgs({ options: { git: { type: 'boolean' }, sql: { type: 'boolean' } } });
+const project = mkdtempSync(join(tmpdir(), 'lancewright-package-'));
+process.on('exit', () => rmSync(project, { recursive: true, force: true }));
+const inProject = { cwd: project };
+const node = (...args) => execFileSync(process.execPath, args, { ...inProject, encoding: 'utf8' }).trim();
+
+await installPackages();
+cpSync(join(root, '__test__/package'), project, { recursive: true });
+writeFileSync(join(project, 'package.json'), '{ "private": true }');
+
+if (values.git) {
+  runNpm(['install', '--no-audit', '--no-fund', `git+${pathToFileURL(root)}`], inProject);
+} else {
+  runNpm(['pack', '--silent', '--pack-destination', project]);
+  const tarball = join(
+    project,
+    readdirSync(project).find((name) => name.endsWith('.tgz')),
+  );
+  runTool('publint', 'publint', ['--strict', tarball]);
+  runTool('@arethetypeswrong/cli', 'attw', ['--quiet', tarball]);
+  runNpm(['install', '--ignore-scripts', '--no-audit', '--no-fund', tarball], inProject);
+}
+
+const DONE = 'ok';
+for (const way of ['require.cjs', 'import.mjs', 'worker.mjs']) assert.equal(node(way), DONE, way);
+
+runNpm(['exec', '--no', '--', 'lancewright', 'import', 'sales.csv', 'sales.lance'], inProject);
+const command = (...args) => JSON.parse(node('node_modules/lancewright/dist/cli/main.js', ...args, '--json'));
+assert.deepEqual(command('head', 'sales.lance'), [{ zip: '00501', total: 1.5 }]);
+
+const { buildSync } = await import('esbuild');
+const bundled = (external) => {
+  buildSync({
+    absWorkingDir: project,
+    entryPoints: ['require.cjs'],
+    outfile: 'out/bundle.cjs',
+    bundle: true,
+    platform: 'node',
+    external,
+    logLevel: 'error',
+  });
+  return node('out/bundle.cjs');
+};
+assert.equal(bundled(['lancewright']), DONE);
+assert.match(bundled([]), /--external:lancewright/);
+
+assert.match(node('sql.mjs'), /npm run build:sql/);
+if (values.sql) {
+  runNpm(['explore', 'lancewright', '--', 'npm', 'run', 'build:sql'], inProject);
+  assert.equal(node('sql.mjs'), DONE);
+}
+
+// The project has no types of Node of its own, so it borrows ours.
+cpSync(join(root, '__test__/types'), join(project, 'types'), { recursive: true });
+const typeRoots = ['--typeRoots', join(root, 'node_modules/@types')];
+run(
+  process.execPath,
+  [join(root, 'node_modules/typescript-5/bin/tsc'), '--project', 'types', ...typeRoots],
+  inProject,
+);
+console.error('The package works.');

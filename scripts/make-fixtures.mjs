@@ -1,0 +1,43 @@
+// Stores one of everything that we keep, as this version stores it, in __test__/fixtures/<version>.
+// Run it for a release that changes a format. What is there must never be changed.
+import { existsSync, mkdirSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { localStore, openDataset, openWriter, t } from 'lancewright';
+import { connect } from 'lancewright/sql';
+import { VERSION } from '../dist/version.js';
+import { URI, rowAt, storesIn } from '../__test__/fixtures/content.cjs';
+import { root } from './run.mjs';
+
+const folder = join(root, '__test__/fixtures', VERSION);
+if (existsSync(folder)) throw new Error(`${folder} exists. Raise the package's version first.`);
+mkdirSync(folder, { recursive: true });
+const storage = storesIn(folder, localStore);
+const rows = (start, end) => Array.from({ length: end - start }, (_, index) => rowAt(start + index));
+const save = (name, value) => writeFileSync(join(folder, name), `${JSON.stringify(value, null, 2)}\n`);
+
+const schema = t.schema({
+  id: t.int64(),
+  at: t.timestamp(),
+  kind: t.nullable(t.string()),
+  url: t.string(),
+  price: t.decimal(9, 2),
+  tags: t.list(t.struct({ name: t.string() })),
+  vec: t.vector(2),
+  doc: t.json(),
+});
+const writer = await openWriter(`${URI}/events.lance`, { schema, storage });
+await writer.write(rows(0, 1000), { key: 'id', checkpoint: { name: 'source', value: '1000' } });
+await writer.write(rows(990, 1010), { mode: 'upsert' });
+await writer.tag('kept');
+save('shard.json', (await (await openDataset(`${URI}/events.lance`, { storage })).shards({ count: 2 }))[1]);
+save('staged.json', await writer.stage(rows(1010, 1020)));
+
+const db = await connect(URI, { storage });
+await db.execute`CREATE SCHEMA reports`;
+await db.execute`CREATE VIEW reports.kinds (kind, n) AS SELECT kind, count(*) FROM events GROUP BY kind`;
+
+// The process ends with these rows in the log, and in no version.
+const appender = await writer.openAppender({ log: join(folder, 'log'), maxDelayMs: 60_000 });
+await appender.append(rowAt(1020));
+await appender.append(rows(1021, 1030));
+process.exit();
