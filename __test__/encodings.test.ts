@@ -41,13 +41,57 @@ describe.each(['2.1', '2.2'])('in %s', (fileVersion) => {
   });
 
   test.each([
-    ['fast', /FullZip.*Lz4/],
-    ['small', /FullZip.*Zstd/],
-  ])('documents, with compression %j, are compressed one by one', async (compression, layout) => {
-    const rows = range(40, (row) => ({ x: row === 3 ? null : row === 4 ? '' : sentence(5000) }));
-    const path = await written(rows, { fileVersion, compression });
-    expect((await pageLayouts(path))[0]).toMatch(layout);
-    expect(await pylanceRows(path)).toHaveRows(rows);
+    ['prose', 'fast', /FullZip.*Fsst/, () => sentence(5000)],
+    ['repeats', 'fast', /FullZip.*Lz4/, () => sentence(100).repeat(50)],
+    ['prose', 'small', /FullZip.*Zstd/, () => sentence(5000)],
+  ])(
+    'documents of %s, with compression %j, are compressed one by one',
+    async (_, compression, layout, make) => {
+      const rows = range(40, (row) => ({ x: row === 3 ? null : row === 4 ? '' : make() }));
+      const path = await written(rows, { fileVersion, compression });
+      expect((await pageLayouts(path))[0]).toMatch(layout);
+      expect(await pylanceRows(path)).toHaveRows(rows);
+    },
+  );
+
+  test('bytes that FSST compresses may have any value', async () => {
+    const make = (row) => Buffer.concat([Buffer.from(sentence(8)), Buffer.of(row % 256, 255)]);
+    const rows = range(6000, (row) => ({
+      x: new Uint8Array(row < 4096 ? Buffer.from(sentence(row % 9)) : make(row)),
+    }));
+    const path = await written(rows, { fileVersion });
+    expect((await pageLayouts(path))[0]).toMatch(/Fsst/);
+    expect(await readRows(path)).toHaveRows(rows);
+    const theirs = await py(
+      "return [value.hex() for value in lance.dataset(path).to_table()['x'].to_pylist()]",
+      { path },
+    );
+    expect(theirs).toHaveRows(rows.map(({ x }) => Buffer.from(x).toString('hex')));
+  });
+
+  describe.each(['fast', 'small'])('with compression %j', (compression) => {
+    test.each([
+      ['tags', () => range(below(5), () => pick([...WORDS, null]))],
+      ['lists that span many chunks', (row) => range(row % 500 === 0 ? 40_000 : 1, () => below(1000))],
+      ['lists that end where chunks do', () => range(64, () => next())],
+      [
+        'lists of lists and structs',
+        () => range(below(3), () => pick([null, [], range(below(900), () => ({ ok: below(2) > 0 }))])),
+      ],
+      [
+        'more empty lists than a chunk can count',
+        (row) => (row % 2999 === 0 ? [[row], ...range(70_000, () => [])] : []),
+      ],
+    ])('%s are scanned and looked up', async (_, make) => {
+      const rows = range(3000, (row) => ({ x: row % 997 === 5 ? null : make(row) }));
+      const path = await written(rows, { fileVersion, compression });
+      expect(await pylanceRows(path)).toHaveRows(rows);
+      expect(await readRows(path)).toHaveRows(rows);
+      const picked = [0, 1, 63, 64, 499, 500, 501, 1002, 2998, 2999];
+      expect(await py('return lance.dataset(path).take(picked).to_pylist()', { path, picked })).toHaveRows(
+        picked.map((row) => rows[row]),
+      );
+    });
   });
 
   test('random bytes are left as they are', async () => {

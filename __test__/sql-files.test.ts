@@ -167,6 +167,7 @@ describe('COPY', () => {
     ["'a' (FORMAT parket)", 'INVALID_ARGUMENT', 'Did you mean "parquet"?'],
     ["'a' (PARTITION_BY (regoin))", 'INVALID_ARGUMENT', 'Did you mean "region"?'],
     ["'a.lance' (PARTITION_BY (region))", 'UNSUPPORTED', 'no partition folders'],
+    ["'a.csv' (APPEND)", 'UNSUPPORTED', 'name a folder'],
     ["'a/' (OVERWRITE)", 'UNSUPPORTED', 'new folder'],
   ])('TO %s is refused', async (rest, code, message) => {
     const { db, folder } = await lake({ sales });
@@ -239,6 +240,7 @@ describe('an external table', () => {
   test.each([
     ['', 'b;a\nx;007\n', ''],
     ['(a TEXT, b TEXT)', 'b,extra,a\nx,1,007\n', ''],
+    ['(a TEXT, b TEXT)', 'B,A\nx,007\n', ''],
     ['(a TEXT, b TEXT)', 'First,Second\n007,x\n', ''],
     ['(a TEXT, b TEXT)', '007|x\n', "OPTIONS ('format.has_header' 'false', 'format.delimiter' '|')"],
   ])('%s reads the CSV %j', async (columns, content, options) => {

@@ -124,6 +124,12 @@ describe('INSERT', () => {
       "123456789012345678901234567890.12), (-0.1), ('7'), (1e2",
       ['123456789012345678901234567890.12', '-0.10', '7.00', '100.00'],
     ],
+    [
+      'DECIMAL(38, 18)',
+      "98765.43::DOUBLE), (+12345678.0123456789), ('1e3'",
+      ['98765.430000000000000000', '12345678.012345678900000000', '1000.000000000000000000'],
+    ],
+    ['BIGINT', '9007199254740993.0', [9007199254740993n]],
     ['REAL', '0.1', [Math.fround(0.1)]],
     ['DOUBLE', "CAST('0.123456789012345678' AS DECIMAL(20, 18))", [Number('0.123456789012345678')]],
     [
@@ -150,6 +156,12 @@ describe('INSERT', () => {
     ['INT UNSIGNED', '-1'],
     ['DOUBLE', '9007199254740993'],
     ['REAL', '1e300'],
+    ['REAL', "'1e300'"],
+    ['BIGINT', '-9223372036854775809'],
+    ['DECIMAL(5, 2)', "''"],
+    ['DECIMAL(5, 2)', "'-'"],
+    ['TIME', "'12345'"],
+    ['TIME', "'23:59:60'"],
     ['DECIMAL(5, 2)', '1.234'],
     ['DECIMAL(5, 2)', '1000'],
     ['DECIMAL(5, 2)', '0.1 + 0.2'],
@@ -164,6 +176,12 @@ describe('INSERT', () => {
     for (const source of [`VALUES (${value})`, `SELECT ${value}`])
       await expect(db.execute(`INSERT INTO t ${source}`)).toFailWith('INVALID_VALUE', /\bv\b/);
     expect(await versionAt(pathOf('t'))).toBe(1);
+  });
+
+  test('takes WITH before it', async () => {
+    const { db, values } = await lake({ numbers: ids(1) });
+    await db.execute`WITH more AS (SELECT 5 AS id) INSERT INTO numbers SELECT * FROM more`;
+    expect(await values('SELECT * FROM numbers')).toEqual([0, 5]);
   });
 
   test('refuses a value of another kind before it runs', async () => {

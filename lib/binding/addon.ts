@@ -28,6 +28,8 @@ export interface Batch {
   export(start: number, rows: number): ExportedArray;
   /** All rows, in buffers that may not be transferable. Closes the batch. */
   handOver(): ExportedArray;
+  /** Moves the rows to a new batch, and so closes this one. */
+  take(): Batch;
   truncate(rows: number): void;
   close(): void;
 }

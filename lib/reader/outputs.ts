@@ -1,6 +1,6 @@
 // The forms in which a scan gives its rows.
 import type { RecordBatch, Table } from 'apache-arrow';
-import type { ExportedArray } from '../binding/addon.js';
+import type { Batch, ExportedArray } from '../binding/addon.js';
 import { decodeColumn, decodeRows } from '../columns/decode.js';
 import { isTurnDue, turn } from '../columns/pace.js';
 import {
@@ -39,12 +39,21 @@ export async function* recordBatches(plan: ReadPlan): AsyncGenerator<RecordBatch
   for await (const slice of slices(plan, () => Infinity)) yield toRecordBatch(slice, schema);
 }
 
+/**
+ * V8 starts a full collection for every 64 MB of buffers that it is given, and those would compete with
+ * decoding. Handed over together at the end, the buffers share their collections.
+ */
 export async function table(plan: ReadPlan): Promise<Table> {
   const schema = toArrowSchema(plan.schema);
-  const batches = [];
-  for await (const batch of plan.batches(plan.signal)) {
-    batches.push(toRecordBatch(batch.handOver(), schema));
-    if (isTurnDue()) await turn();
+  const [held, batches] = [[] as Batch[], [] as RecordBatch[]];
+  try {
+    for await (const batch of plan.batches(plan.signal)) held.push(batch.take());
+    for (const batch of held) {
+      batches.push(toRecordBatch(batch.handOver(), schema));
+      if (isTurnDue()) await turn();
+    }
+  } finally {
+    for (const batch of held) batch.close();
   }
   return toTable(batches, batches[0]?.schema ?? schema);
 }

@@ -29,7 +29,7 @@ export async function carryOut(
     version,
     files,
     filesWritten = files?.length ?? 0,
-  } = (await dispatch(statement, connection, take)) ?? {};
+  } = (await dispatch(statement, connection, take).catch(inSqlTerms)) ?? {};
   return {
     rowsWritten,
     rowsDeleted,
@@ -174,4 +174,13 @@ function checkNotOwn(name: Name, { own }: Connection): void {
 
 function idOf({ namespace, name }: Name): string[] {
   return [...namespace, name];
+}
+
+/** The writer's advice names options that a statement lacks. */
+function inSqlTerms(error: unknown): never {
+  if (error instanceof LanceError && error.code === 'SCHEMA_MISMATCH')
+    error.message = error.message
+      .replace(/Convert it, or replace the dataset with mode .*/, 'CAST it.')
+      .replace(/ To add or drop new columns, .*/, '');
+  throw error;
 }

@@ -76,6 +76,8 @@ export async function copy(
   // DataFusion takes a name without an extension for a folder, and DuckDB for a file.
   const isFolder =
     location.endsWith('/') || (!isDuckDb && format !== undefined && !/\.[^/\\]+$/.test(location));
+  if (rest.append && readName(location).format && !isFolder)
+    throw new LanceError('UNSUPPORTED', 'COPY never appends to a file. With APPEND, name a folder.');
   if (overwrite && (isFolder || partitionBy.length > 0))
     throw new LanceError(
       'UNSUPPORTED',

@@ -9,7 +9,10 @@ import { batcherFor } from '../writer/feed.js';
 import { Identifier } from './text.js';
 
 /** See `Parameter` in syntax/tokens.rs. */
-type Parameter = { identifier: readonly string[] } | { text: string } | 'value';
+type Parameter =
+  | { identifier: readonly string[] }
+  | { text: string }
+  | { value: { name: string; digits?: string } };
 
 const INT64: DataType = { kind: 'int64', nullable: true };
 
@@ -20,6 +23,7 @@ export function encodeParameters(values: readonly unknown[]): { parameters: Para
     throw new LanceError('LIMIT_EXCEEDED', `A statement takes up to ${MAX_FIELDS} parameters. ${remedy}`);
   }
   const [row, hints] = [{} as Record<string, unknown>, new Map<string, DataType>()];
+  const names = new Map<unknown, string>();
   const parameters = Array.from(values, (value, index): Parameter => {
     if (value instanceof Identifier) return { identifier: value.parts };
     if (value === undefined)
@@ -28,10 +32,14 @@ export function encodeParameters(values: readonly unknown[]): { parameters: Para
       checkValue(`Parameter ${index + 1}`, value, { ...aString, expected: 'well-formed text' });
       return { text: value };
     }
-    row[`$${index + 1}`] = value;
+    // Equal values are one parameter, so that `GROUP BY n % $2` matches `SELECT n % $1`.
+    const same = value instanceof Date ? `${Number(value)}` : Object.is(value, -0) ? '-0' : value;
+    const name = names.get(same) ?? `$${index + 1}`;
+    names.set(same, name);
+    row[name] = value;
     const type = wholeType(value);
-    if (type) hints.set(`$${index + 1}`, type);
-    return 'value';
+    if (type) hints.set(name, type);
+    return { value: { name, digits: type === INT64 && (value as number) >= 0 ? String(value) : undefined } };
   });
 
   const batcher = batcherFor({ columns: [], newColumns: 'add', fileVersion: '2.2', hints }, Infinity);

@@ -16,6 +16,7 @@ import { classify } from '../../sources/source.js';
 import { absolutePath } from '../../storage/local.js';
 import { type StorageOptions, schemeOf } from '../../storage/location.js';
 import { ifFound } from '../../storage/object-store.js';
+import { matchOf } from '../catalog/catalog.js';
 import type { OwnTable } from '../connection.js';
 import type { Command, TableScan } from '../engine.js';
 import type { Done } from '../result.js';
@@ -123,9 +124,13 @@ function headerOf(
     detected?.schema.fields.map(({ name }) => name).filter((name) => !partitionBy.includes(name)) ?? names;
   const lacking = names.find((name) => !found.includes(name));
   if (lacking === undefined) return {};
+  const respelled = found.map((name) => matchOf({ name, isExact: false }, names) ?? name);
+  const skipRows = (detected!.files[0]!.skipRows ?? 0) + 1;
+  if (names.every((name) => respelled.includes(name))) return { header: respelled, skipRows };
   const isRenamed =
-    found.length === names.length && names.every((name, index) => [-1, index].includes(found.indexOf(name)));
-  if (isRenamed) return { header: names, skipRows: (detected!.files[0]!.skipRows ?? 0) + 1 };
+    found.length === names.length &&
+    names.every((name, index) => [-1, index].includes(respelled.indexOf(name)));
+  if (isRenamed) return { header: names, skipRows };
   throw new LanceError(
     'SCHEMA_MISMATCH',
     `The files have no column ${show(lacking)}. ${suggest(lacking, found)}`,

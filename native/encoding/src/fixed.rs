@@ -26,7 +26,8 @@ pub struct Values {
 }
 
 impl Values {
-    /// `None` unless `leaf` is whole bytes of one size, all of them valid where the row is.
+    /// `None` unless `leaf` is whole bytes of one size, all of them valid where the row is,
+    /// and short if they lie inside lists.
     pub fn of(leaf: &dyn Array, levels: &Levels) -> Option<Self> {
         let (bytes, items) = match leaf.as_fixed_size_list_opt() {
             None => (bytes_of(leaf)?, None),
@@ -39,7 +40,8 @@ impl Values {
             }
         };
         let width = bytes.len() / levels.rows;
-        (width > 0).then(|| Self { bytes: zero_nulls(bytes, width, levels), width, items })
+        let fits = width > 0 && (levels.lists.is_none() || width < full_zip::MIN_VALUE_BYTES);
+        fits.then(|| Self { bytes: zero_nulls(bytes, width, levels), width, items })
     }
 
     /// The values as words, unless they are vectors, of another size, or not aligned.

@@ -6,7 +6,10 @@ use arrow_array::{Array, cast::AsArray};
 use arrow_buffer::NullBuffer;
 use lance_encoding::format::pb21::RepDefLayer;
 
-use crate::bitpack::{self, BLOCK};
+use crate::{
+    bitpack::{self, BLOCK},
+    lists::Lists,
+};
 
 /// The nulls of a leaf and of the structs around it.
 ///
@@ -20,6 +23,8 @@ pub struct Levels {
     pub nulls: Option<NullBuffer>,
     /// The validity of the layers that have nulls, innermost first.
     masks: Vec<NullBuffer>,
+    /// If the rows are the items of lists, these levels are stored instead.
+    pub lists: Option<Lists>,
 }
 
 impl Levels {
@@ -31,7 +36,8 @@ impl Levels {
             leaf = only.as_ref();
             validity.push(leaf.logical_nulls());
         }
-        let mut levels = Self { rows: column.len(), layers: vec![], nulls: None, masks: vec![] };
+        let mut levels =
+            Self { rows: column.len(), layers: vec![], nulls: None, masks: vec![], lists: None };
         for mask in validity.into_iter().rev() {
             let mask = mask.filter(|mask| mask.null_count() > 0);
             levels.layers.push(match mask {
@@ -51,7 +57,7 @@ impl Levels {
 
     /// The bits that one level takes; 0 if the page needs no levels.
     pub fn width(&self) -> usize {
-        (usize::BITS - self.masks.len().leading_zeros()) as usize
+        width_of(self.masks.len())
     }
 
     /// Calls `visit` with each run of rows that are null at any depth.
@@ -78,17 +84,28 @@ impl Levels {
 
     /// Appends the bit-packed levels of `rows`.
     pub fn pack(&self, rows: Range<usize>, out: &mut Vec<u16>) {
-        let packed_words = BLOCK * self.width() / 16;
         let mut block = [0; BLOCK];
         for start in rows.clone().step_by(BLOCK) {
             let block = &mut block[..BLOCK.min(rows.end - start)];
             self.fill(start, block);
-            // Readers tell a raw tail from a packed one by its length, and call a tie raw.
-            if block.len() <= packed_words {
-                out.extend_from_slice(block);
-            } else {
-                bitpack::pack(block, self.width(), out);
-            }
+            pack(block, self.width(), out);
+        }
+    }
+}
+
+/// The bits that levels up to this one take.
+pub fn width_of(max_level: usize) -> usize {
+    (usize::BITS - max_level.leading_zeros()) as usize
+}
+
+/// Appends `levels`, bit-packed.
+pub fn pack(levels: &[u16], width: usize, out: &mut Vec<u16>) {
+    for block in levels.chunks(BLOCK) {
+        // Readers tell a raw tail from a packed one by its length, and call a tie raw.
+        if block.len() <= BLOCK * width / 16 {
+            out.extend_from_slice(block);
+        } else {
+            bitpack::pack(block, width, out);
         }
     }
 }

@@ -12,6 +12,7 @@ mod fixed;
 mod fsst;
 mod full_zip;
 mod levels;
+mod lists;
 mod mini_block;
 pub mod utf8;
 mod variable;
@@ -20,9 +21,9 @@ mod words;
 use arrow_array::{Array, cast::AsArray};
 use arrow_buffer::Buffer;
 use arrow_schema::DataType;
-use lance_encoding::format::pb21::PageLayout;
+use lance_encoding::{format::pb21::PageLayout, repdef::RepDefBuilder};
 
-use crate::levels::Levels;
+use crate::{levels::Levels, lists::Lists};
 
 /// How much time to spend on making pages small.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,8 +54,8 @@ pub struct Page {
 
 /// Encodes one leaf column: an array of values, or structs of one field each around such an array.
 ///
-/// Gives `None` for what only upstream's encoders can store: lists, maps, dictionary types and
-/// vectors with null items. The array must have at least one row, and under 2 GiB of values.
+/// Gives `None` for lists and maps, and for what only upstream's encoders can store: dictionary types
+/// and vectors with null items. The array must have at least one row, and under 2 GiB of values.
 pub fn encode_page(column: &dyn Array, options: Options) -> Option<Page> {
     let (leaf, levels) = Levels::of(column);
     if levels.is_null_column() && !leaf.data_type().is_nested() {
@@ -64,12 +65,40 @@ pub fn encode_page(column: &dyn Array, options: Options) -> Option<Page> {
             distinct_rows: None,
         });
     }
-    Some(match leaf.data_type() {
-        DataType::Boolean => fixed::encode_booleans(leaf.as_boolean().values(), &levels, options),
-        DataType::Utf8 => variable::encode(leaf.as_string::<i32>(), &levels, options),
-        DataType::LargeUtf8 => variable::encode(leaf.as_string::<i64>(), &levels, options),
-        DataType::Binary => variable::encode(leaf.as_binary::<i32>(), &levels, options),
-        DataType::LargeBinary => variable::encode(leaf.as_binary::<i64>(), &levels, options),
-        _ => fixed::encode(fixed::Values::of(leaf, &levels)?, &levels, options),
-    })
+    encode_leaf(leaf, &levels, options)
+}
+
+/// Encodes the values inside lists. `around` has the lists and structs, the outermost first.
+///
+/// Gives `None` for what is left to upstream's encoders: no values, long ones, vectors, and so many
+/// empty lists in a row that they overfill a chunk.
+pub fn encode_items(
+    items: &dyn Array,
+    mut around: RepDefBuilder,
+    options: Options,
+) -> Option<Page> {
+    if items.is_empty() || items.data_type().is_nested() || items.data_type().is_null() {
+        return None;
+    }
+    let (_, mut levels) = Levels::of(items);
+    match &levels.nulls {
+        Some(nulls) => around.add_validity_bitmap(nulls.clone()),
+        None => around.add_no_null(items.len()),
+    }
+    levels.lists = Some(Lists::of(RepDefBuilder::serialize(vec![around]))?);
+    let page = encode_leaf(items, &levels, options)?;
+    levels.lists.is_some_and(|lists| !lists.has_overflowed.get()).then_some(page)
+}
+
+fn encode_leaf(leaf: &dyn Array, levels: &Levels, options: Options) -> Option<Page> {
+    match leaf.data_type() {
+        DataType::Boolean => {
+            Some(fixed::encode_booleans(leaf.as_boolean().values(), levels, options))
+        }
+        DataType::Utf8 => variable::encode(leaf.as_string::<i32>(), levels, options),
+        DataType::LargeUtf8 => variable::encode(leaf.as_string::<i64>(), levels, options),
+        DataType::Binary => variable::encode(leaf.as_binary::<i32>(), levels, options),
+        DataType::LargeBinary => variable::encode(leaf.as_binary::<i64>(), levels, options),
+        _ => Some(fixed::encode(fixed::Values::of(leaf, levels)?, levels, options)),
+    }
 }

@@ -3,7 +3,12 @@
 use arrow_buffer::Buffer;
 use lance_encoding::format::pb21::{CompressiveEncoding, MiniBlockLayout, page_layout::Layout};
 
-use crate::{Options, Page, codec::Codec, describe, levels::Levels};
+use crate::{
+    Options, Page,
+    codec::Codec,
+    describe,
+    levels::{self, Levels, width_of},
+};
 
 pub const ALIGNMENT: usize = 8;
 
@@ -66,7 +71,11 @@ pub struct MiniBlock<'a> {
     value_buffers: usize,
     chunk_table: Vec<u8>,
     chunks: Vec<u8>,
-    packed_levels: Vec<u16>,
+    /// The current chunk's repetition levels and definition levels, where the page has them.
+    packed_levels: [Vec<u16>; 2],
+    /// Of lists: the entries in chunks so far, and two numbers for each chunk that find rows.
+    entries: usize,
+    row_index: Vec<u64>,
 }
 
 impl<'a> MiniBlock<'a> {
@@ -78,7 +87,9 @@ impl<'a> MiniBlock<'a> {
             value_buffers: 1,
             chunk_table: Vec::new(),
             chunks: Vec::with_capacity(expected_bytes + expected_bytes / 8 + levels.rows / 4),
-            packed_levels: Vec::new(),
+            packed_levels: Default::default(),
+            entries: 0,
+            row_index: Vec::new(),
         }
     }
 
@@ -111,6 +122,15 @@ impl<'a> MiniBlock<'a> {
             layout.num_dictionary_items = dictionary.items as u64;
             buffers.push(Buffer::from_vec(dictionary.bytes));
         }
+        if let Some(lists) = &self.levels.lists {
+            let packed = |max: u16| describe::packed_levels(width_of(max.into()));
+            layout.rep_compression = Some(packed(lists.depth));
+            layout.def_compression =
+                lists.definitions.as_ref().map(|_| packed(lists.max_definition));
+            layout.layers = lists.layers.clone();
+            layout.repetition_index_depth = 1;
+            buffers.push(Buffer::from_vec(self.row_index));
+        }
         Page {
             layout: describe::page(Layout::MiniBlockLayout(layout)),
             buffers,
@@ -128,19 +148,21 @@ impl<'a> MiniBlock<'a> {
         let size_bytes = if self.large_chunks { 4 } else { 2 };
         self.value_buffers = BUFFERS;
 
-        self.packed_levels.clear();
-        if self.levels.width() > 0 {
-            self.levels.pack(self.rows..self.rows + count, &mut self.packed_levels);
-            self.chunks.extend_from_slice(&(count as u16).to_le_bytes());
-            self.chunks.extend_from_slice(&(self.packed_levels.len() as u16 * 2).to_le_bytes());
-        } else {
-            self.chunks.extend_from_slice(&[0, 0]);
+        let entries = self.pack_levels(count);
+        let level_bytes =
+            self.packed_levels.iter().map(|levels| levels.len() * 2).filter(|&bytes| bytes > 0);
+        let mut fits = true;
+        for number in std::iter::once(entries).chain(level_bytes) {
+            fits &= number <= usize::from(u16::MAX);
+            self.chunks.extend_from_slice(&(number as u16).to_le_bytes());
         }
         let sizes_at = self.chunks.len();
         self.chunks.resize(sizes_at + BUFFERS * size_bytes, 0);
         self.align();
-        self.chunks.extend_from_slice(bytemuck::cast_slice(&self.packed_levels));
-        self.align();
+        for index in 0..self.packed_levels.len() {
+            self.chunks.extend_from_slice(bytemuck::cast_slice(&self.packed_levels[index]));
+            self.align();
+        }
 
         let first_at = self.chunks.len();
         write_first(&mut self.chunks);
@@ -158,8 +180,40 @@ impl<'a> MiniBlock<'a> {
         assert!(is_last || (count > 1 && count.is_power_of_two()), "a chunk of {count} values");
         let log_count = if is_last { 0 } else { u64::from(count.ilog2()) };
         let word = (((self.chunks.len() - start) / ALIGNMENT - 1) as u64) << 4 | log_count;
-        assert!(word >> (size_bytes * 8) == 0, "a chunk is too large for its file version");
+        if !fits || word >> (size_bytes * 8) != 0 {
+            let lists =
+                self.levels.lists.as_ref().expect("only the levels of lists can overfill a chunk");
+            lists.has_overflowed.set(true);
+        }
         self.chunk_table.extend_from_slice(&word.to_le_bytes()[..size_bytes]);
+    }
+
+    /// Packs the levels of the next `count` values, and says how many entries those are.
+    fn pack_levels(&mut self, count: usize) -> usize {
+        self.packed_levels.iter_mut().for_each(Vec::clear);
+        let [repetitions, definitions] = &mut self.packed_levels;
+        let Some(lists) = &self.levels.lists else {
+            if self.levels.width() == 0 {
+                return 0;
+            }
+            self.levels.pack(self.rows..self.rows + count, definitions);
+            return count;
+        };
+        let entries = match self.rows + count == self.levels.rows {
+            true => self.entries..lists.repetitions.len(),
+            false => lists.entries_of(self.entries, count),
+        };
+        levels::pack(
+            &lists.repetitions[entries.clone()],
+            width_of(lists.depth.into()),
+            repetitions,
+        );
+        if let Some(all) = &lists.definitions {
+            levels::pack(&all[entries.clone()], width_of(lists.max_definition.into()), definitions);
+        }
+        self.row_index.extend(lists.index_of(entries.clone()));
+        self.entries = entries.end;
+        entries.len()
     }
 
     fn align(&mut self) {

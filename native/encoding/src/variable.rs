@@ -27,11 +27,12 @@ const MIN_FSST_BYTES: usize = 32 << 10;
 /// From this mean length on, a value has enough repeats of its own for a codec to work with.
 const LONG_VALUE: usize = 4 << 10;
 
+/// `None` for long values inside lists.
 pub fn encode<T: ByteArrayType>(
     array: &GenericByteArray<T>,
     levels: &Levels,
     options: Options,
-) -> Page {
+) -> Option<Page> {
     let strings = Strings { offsets: array.value_offsets(), bytes: array.value_data() };
     let mut hides_bytes = false;
     levels.for_each_null_run(|rows| hides_bytes |= !strings.span(rows).is_empty());
@@ -69,12 +70,7 @@ impl<'a, O: OffsetSizeTrait> Strings<'a, O> {
         self.span(row..row + 1)
     }
 
-    fn values(self, rows: Range<usize>) -> Vec<&'a [u8]> {
-        let ends = self.offsets[rows.start..=rows.end].windows(2);
-        ends.map(|ends| &self.bytes[ends[0].as_usize()..ends[1].as_usize()]).collect()
-    }
-
-    fn encode(self, levels: &Levels, options: Options) -> Page {
+    fn encode(self, levels: &Levels, options: Options) -> Option<Page> {
         let text_bytes = self.span(0..self.rows()).len();
         // Under twice the longest length, and much quicker to find.
         let ends = self.offsets.iter().zip(&self.offsets[1..]);
@@ -85,8 +81,8 @@ impl<'a, O: OffsetSizeTrait> Strings<'a, O> {
             8..16 => self.dictionary_page(|row| self.medium_key(row), levels, options),
             _ => self.dictionary_page(|row| self.value(row), levels, options),
         };
-        if let Some(page) = by_dictionary {
-            return page;
+        if by_dictionary.is_some() {
+            return by_dictionary;
         }
 
         let codec = Codec::of(options.compression).filter(|_| text_bytes >= MIN_CODEC_BYTES);
@@ -95,9 +91,9 @@ impl<'a, O: OffsetSizeTrait> Strings<'a, O> {
         let fits_chunks = longest < if options.large_chunks { 1 << 20 } else { 4 << 10 };
         let small = if codec == Some(Codec::Zstd) { LONG_VALUE } else { full_zip::MIN_VALUE_BYTES };
         if fits_chunks && mean < small {
-            self.encode_chunks(codec, levels, options)
+            Some(self.encode_chunks(codec, levels, options))
         } else {
-            self.encode_zipped(codec, mean, levels)
+            levels.lists.is_none().then(|| self.encode_zipped(codec, mean, levels))
         }
     }
 
@@ -159,10 +155,13 @@ impl<'a, O: OffsetSizeTrait> Strings<'a, O> {
             return None;
         }
         let sample = self.sample();
+        let (offsets, sampled) = gather::<i32>(sample.iter().copied());
+        if looks_random(&sampled) {
+            return None;
+        }
         let mut fsst = Fsst::train(&sample);
-        fsst.compress(&sample);
-        let sampled: usize = sample.iter().map(|piece| piece.len()).sum();
-        let predicted = text_bytes * fsst.codes.len() / sampled + fsst::TABLE_BYTES;
+        fsst.compress(&offsets, &sampled);
+        let predicted = text_bytes * fsst.codes.len() / sampled.len() + fsst::TABLE_BYTES;
         (predicted * 5 < text_bytes * 4).then_some((fsst, predicted))
     }
 
@@ -198,7 +197,7 @@ impl<'a, O: OffsetSizeTrait> Strings<'a, O> {
         for start in (0..self.rows()).step_by(limit.values) {
             let end = self.rows().min(start + limit.values);
             if let Some((fsst, _)) = &mut fsst {
-                fsst.compress(&self.values(start..end));
+                fsst.compress(&self.offsets[start..=end], self.bytes);
                 chunks.write::<O, _>(&fsst.offsets, &fsst.codes);
             } else {
                 chunks.write::<O, _>(&self.offsets[start..=end], self.bytes);
@@ -222,7 +221,7 @@ impl<'a, O: OffsetSizeTrait> Strings<'a, O> {
         push_chunk::<O, _>(sample.offsets, sample.bytes, &mut chunk);
         let (plain, alone) = (chunk.len(), codec.compressed_len(&chunk, 1));
         if let Some((table, _)) = fsst {
-            table.compress(&sample.values(0..sample.rows()));
+            table.compress(sample.offsets, sample.bytes);
             chunk.clear();
             push_chunk::<O, _>(&table.offsets, &table.codes, &mut chunk);
             let both = codec.compressed_len(&chunk, 1);
@@ -241,18 +240,26 @@ impl<'a, O: OffsetSizeTrait> Strings<'a, O> {
             full_zip::variable(Self::OFFSET_BYTES, bytes, encoding, levels, write)
         };
 
-        if let Some(codec) = codec.filter(|_| mean >= LONG_VALUE) {
+        // zstd does better than FSST on any long value. LZ4 does not on prose.
+        let is_long = mean >= LONG_VALUE;
+        let trained =
+            codec.filter(|&codec| codec == Codec::Lz4 || !is_long).and_then(|_| self.train());
+        if let Some(codec) = codec.filter(|_| is_long) {
             let sample = words::middle(text, mean.min(64 << 10));
-            if codec.pays(sample.len(), codec.compressed_len(sample, 1)) {
+            let compressed = codec.compressed_len(sample, 1);
+            let beats_fsst = trained
+                .as_ref()
+                .is_none_or(|(_, bytes)| compressed * text.len() / sample.len() < *bytes);
+            if beats_fsst && codec.pays(sample.len(), compressed) {
                 let encoding = describe::under(Some(codec), plain);
                 return zip(text.len(), encoding, &mut |row, out| {
                     codec.compress(self.value(row), 1, out);
                 });
             }
         }
-        if let Some((mut fsst, bytes)) = codec.and_then(|_| self.train()) {
+        if let Some((mut fsst, bytes)) = trained {
             let encoding = describe::fsst(fsst.table(), plain);
-            fsst.compress(&self.values(0..self.rows()));
+            fsst.compress(self.offsets, self.bytes);
             let Fsst { codes, offsets, .. } = fsst;
             return zip(bytes, encoding, &mut |row, out| {
                 out.extend_from_slice(&codes[offsets[row] as usize..offsets[row + 1] as usize]);
@@ -260,6 +267,13 @@ impl<'a, O: OffsetSizeTrait> Strings<'a, O> {
         }
         zip(text.len(), plain, &mut |row, out| out.extend_from_slice(self.value(row)))
     }
+}
+
+/// Training takes longest on bytes that are compressed already, and finds nothing.
+fn looks_random(sample: &[u8]) -> bool {
+    let mut counts = [0; 256];
+    sample.iter().for_each(|&byte| counts[usize::from(byte)] += 1);
+    counts.iter().all(|&count| count * 128 < sample.len())
 }
 
 /// Cuts values into chunks that keep to a limit.

@@ -85,7 +85,14 @@ fn keys_of(array: &dyn Array, nulls: Option<&NullBuffer>) -> Option<(Key, Key)> 
     use DataType::*;
     match array.data_type() {
         Boolean => {
-            extremes(array.len(), nulls, |rows| rows.map(|row| array.as_boolean().value(row)))
+            let bits = array.as_boolean().values();
+            let (set, valid) = match nulls {
+                Some(nulls) => {
+                    ((bits & nulls.inner()).count_set_bits(), nulls.len() - nulls.null_count())
+                }
+                None => (bits.count_set_bits(), bits.len()),
+            };
+            (valid > 0).then(|| ((set == valid).into(), (set > 0).into()))
         }
         Int8 => numbers(array, nulls, |value: i8| value),
         Int16 => numbers(array, nulls, |value: i16| value),

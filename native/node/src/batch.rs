@@ -116,6 +116,12 @@ impl Batch {
         export::export(env, rows)
     }
 
+    /// A batch with these rows, which this one no longer has.
+    #[napi]
+    pub fn take(&mut self) -> Self {
+        Self(self.0.take())
+    }
+
     /// Drops all but the first `rows` rows.
     #[napi(catch_unwind)]
     pub fn truncate(&mut self, rows: u32) {

@@ -8,6 +8,8 @@ use datafusion::{
 use lancewright_base::{Code, Error};
 use serde::Serialize;
 
+const MAX_MESSAGE_BYTES: usize = 400;
+
 /// The result of parsing or planning.
 pub type Planned<T> = Result<T, Box<Failure>>;
 
@@ -168,6 +170,11 @@ fn sentence(text: &str) -> String {
     let lines =
         lines.filter(|line| !line.is_empty() && !line.starts_with("This issue was likely caused"));
     let mut text = lines.collect::<Vec<_>>().join(" ");
+    // It may go on with a whole tree of expressions.
+    if text.len() > MAX_MESSAGE_BYTES {
+        text.truncate(text.floor_char_boundary(MAX_MESSAGE_BYTES));
+        text.push_str("..");
+    }
     if !text.ends_with(['.', '?']) {
         text.push('.');
     }

@@ -3,11 +3,11 @@
 //! `lib/sql/engine.ts` declares the same exports for TypeScript.
 
 mod catalog;
+mod corrections;
 mod failure;
 mod functions;
 mod host;
 mod memory;
-mod numbers;
 mod plan;
 mod run;
 mod session;

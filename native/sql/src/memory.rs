@@ -46,7 +46,11 @@ impl MemoryPool for Pool {
 
     fn try_grow(&self, reservation: &MemoryReservation, additional: usize) -> Result<()> {
         self.0.try_grow(reservation, additional).or_else(|error| {
-            let has_no_choice = reservation.size() == 0 || !reservation.consumer().can_spill();
+            let consumer = reservation.consumer();
+            // An exchange holds few batches, and one that spills them can wait for itself forever.
+            let has_no_choice = reservation.size() == 0
+                || !consumer.can_spill()
+                || consumer.name().starts_with("RepartitionExec");
             if has_no_choice && reservation.size() + additional <= OVERDRAFT_BYTES {
                 self.0.grow(reservation, additional);
                 return Ok(());

@@ -21,6 +21,7 @@ use futures::{
 use lancewright_base::{Code, Result, types::Field};
 
 use crate::{
+    corrections::correct,
     failure::{Failure, Planned, of_run},
     table::{HostTable, loosened},
 };
@@ -43,7 +44,7 @@ pub struct Execution {
 
 impl Execution {
     pub async fn new(mut state: SessionState, plan: LogicalPlan, memory: usize) -> Planned<Self> {
-        let logical = state.optimize(&plan)?;
+        let logical = state.optimize(&correct(plan.clone(), &state)?)?;
         let typed = plan.schema().fields().iter().zip(logical.schema().fields());
         let fields = typed.map(|(named, typed)| {
             let field =

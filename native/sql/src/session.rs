@@ -20,8 +20,8 @@ use serde::Deserialize;
 
 use crate::{
     catalog::{CATALOG, ROOT},
+    corrections::MixedNumbers,
     functions, memory,
-    numbers::MixedNumbers,
 };
 
 #[derive(Deserialize)]

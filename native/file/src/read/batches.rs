@@ -12,6 +12,10 @@ const MAX_ROWS: usize = 1 << 16;
 /// What a batch should take, both as stored and in its fixed-width columns once decoded.
 const TARGET_BYTES: usize = 8 << 20;
 
+/// A chunk is decoded whole, so a wide table's batches are larger, to hold one of each column.
+const CHUNK_ROWS: usize = 4096;
+const MAX_TARGET_BYTES: usize = 32 << 20;
+
 /// `row_width` is what a decoded row takes at least.
 ///
 /// A page can decode to far more than it stores, but writers cut pages by decoded size. So a range
@@ -23,7 +27,11 @@ pub fn plan<'a>(
     row_width: usize,
 ) -> Vec<Range<usize>> {
     let columns: Vec<_> = columns.map(|column| pages_of(column, physical_rows)).collect();
-    let max_rows = (TARGET_BYTES / row_width.max(1)).clamp(1, MAX_ROWS);
+    let target_bytes = (columns.len() * CHUNK_ROWS * 8).clamp(TARGET_BYTES, MAX_TARGET_BYTES);
+    let max_rows = match (target_bytes / row_width.max(1)).clamp(1, MAX_ROWS) {
+        few @ ..CHUNK_ROWS => few,
+        many => many - many % CHUNK_ROWS,
+    };
     let mut ranges = Vec::new();
     let mut wanted: Vec<_> = wanted_rows.into_iter().rev().filter(|run| !run.is_empty()).collect();
     while let Some(Range { start, end: run_end }) = wanted.pop() {
@@ -43,7 +51,7 @@ pub fn plan<'a>(
         }
         let stored =
             |end| near.iter().copied().flatten().map(|p| p.bytes_in(start..end)).sum::<usize>();
-        while end - start > 1 && stored(end) > TARGET_BYTES {
+        while end - start > 1 && stored(end) > target_bytes {
             end = start.midpoint(end);
         }
         ranges.push(start..end);

@@ -57,13 +57,15 @@ pub async fn encode(
 ) -> Result<Encoded> {
     let mut array = join(gathered, &shape)?;
     let has_dictionary = has_dictionary(&shape.stored);
-    let options = Options {
-        compression: format.compression,
-        large_chunks: format.version == ConcreteFileVersion::V2_2,
-    };
     let is_ours =
         format.version != ConcreteFileVersion::V2_0 && !has_dictionary && !is_packed(&shape.stored);
-    if is_ours && let Some(page) = lancewright_encoding::encode_page(&array, options) {
+    let options = is_ours.then(|| Options {
+        compression: format.compression,
+        large_chunks: format.version == ConcreteFileVersion::V2_2,
+    });
+    if let Some(page) =
+        options.and_then(|options| lancewright_encoding::encode_page(&array, options))
+    {
         let range = PageRange::of(&array, page.distinct_rows);
         let page =
             Page::new(first_row, array.len() as u64, encoding_of(&page.layout)?, page.buffers);
@@ -80,7 +82,10 @@ pub async fn encode(
             Error::new(Code::InvalidValue, message)
         })?;
     }
-    Ok(Encoded { pages: upstream::encode(&shape.stored, array, first_row, format).await?, range })
+    Ok(Encoded {
+        pages: upstream::encode(&shape.stored, array, first_row, format, options).await?,
+        range,
+    })
 }
 
 fn join(gathered: Vec<ArrayRef>, shape: &Shape) -> Result<ArrayRef> {

@@ -17,7 +17,7 @@ use lance_encoding::{
     repdef::RepDefBuilder,
 };
 use lance_file::{version::ConcreteFileVersion, versions};
-use lancewright_encoding::Compression;
+use lancewright_encoding::{Compression, Options, encode_items};
 
 use super::{
     container::{Page, encoding_of},
@@ -42,11 +42,13 @@ struct Part<'a> {
 
 /// Encodes `array` with fresh encoders, so that pages of one column need not wait for each other.
 /// Gives each page with its column, counted from the field's first.
+/// With `ours`, our own encoder is first offered each leaf that lies inside lists.
 pub async fn encode(
     field: &lance::Field,
     array: ArrayRef,
     first_row: u64,
     format: Format,
+    ours: Option<Options>,
 ) -> Result<Vec<(usize, Page)>> {
     let rows = array.len() as u64;
     let whole = Part { field, array, levels: RepDefBuilder::default() };
@@ -62,6 +64,16 @@ pub async fn encode(
         if part.array.as_struct_opt().is_some_and(|it| it.num_columns() == 0 && it.null_count() > 0)
         {
             return Err(unstorable(field, KEYLESS));
+        }
+        if let Some(page) =
+            ours.and_then(|options| encode_items(&part.array, part.levels.clone(), options))
+        {
+            let column = columns.next_column_index(part.field.id as u32) as usize;
+            pages.push((
+                column,
+                Page::new(first_row, rows, encoding_of(&page.layout)?, page.buffers),
+            ));
+            continue;
         }
         let encoded = encode_part(part, &mut columns, first_row..first_row + rows, format).await;
         for page in encoded.map_err(|error| refusal(field, &error))? {

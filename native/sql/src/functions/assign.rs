@@ -4,9 +4,13 @@ use std::sync::Arc;
 
 use datafusion::{
     arrow::{
-        array::{Array, ArrayRef},
-        compute::{CastOptions, can_cast_types, cast, cast_with_options},
-        datatypes::{DataType, Field, TimeUnit},
+        array::{Array, ArrayRef, AsArray, Decimal256Array, Float64Array, Time64NanosecondArray},
+        compute::{
+            CastOptions, can_cast_types, cast, cast_with_options,
+            kernels::cast_utils::string_to_time_nanoseconds,
+        },
+        datatypes::{DECIMAL256_MAX_PRECISION, DataType, Field, TimeUnit},
+        temporal_conversions::NANOSECONDS_IN_DAY,
         util::display::array_value_to_string,
     },
     common::Result,
@@ -17,7 +21,7 @@ use lancewright_base::{
     casts::{doubles, exact},
 };
 
-use super::Function;
+use super::{Function, digits::scaled};
 use crate::failure::carried;
 
 const MAX_SHOWN: usize = 80;
@@ -89,16 +93,15 @@ impl Place {
                     &CastOptions { safe: false, ..Default::default() },
                 )?);
             }
-            _ if from.is_string() => {
-                let parsed = parse(&values, to)?;
+            // A float stands for its shortest digits.
+            _ if from.is_string() || (from.is_floating() && to.is_decimal()) => {
+                let parsed = parse(&cast(&values, &DataType::Utf8)?, to)?;
                 let unparsed =
                     (0..values.len()).find(|&row| values.is_valid(row) && parsed.is_null(row));
-                let (converted, unfit) = if parsed.data_type() == to {
-                    (parsed, Vec::new())
-                } else {
-                    exact(&parsed, to).map_err(carried)?
-                };
-                (converted, unparsed.into_iter().chain(unfit).collect())
+                if unparsed.is_none() {
+                    return self.convert(&parsed);
+                }
+                (parsed, Vec::from_iter(unparsed))
             }
             // Floats take the nearest value, and only an overflow is a loss.
             _ if to.is_floating() && !from.is_integer() => {
@@ -137,18 +140,38 @@ impl Place {
 
 /// Reads text in a type that keeps more digits than `to`, so that their loss shows. Null if it cannot be read.
 fn parse(texts: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
-    const MAX_DIGITS: i16 = 76;
+    let each = texts.as_string::<i32>().iter();
+    let whole_or_scaled = |scale| -> Result<ArrayRef> {
+        let numbers: Decimal256Array = each.clone().map(|text| scaled(text?, scale)).collect();
+        Ok(Arc::new(numbers.with_precision_and_scale(DECIMAL256_MAX_PRECISION, scale)?))
+    };
     let finer = match to {
-        &(DataType::Decimal128(precision, scale) | DataType::Decimal256(precision, scale)) => {
-            let whole_digits = (i16::from(precision) - i16::from(scale)).clamp(0, MAX_DIGITS);
-            DataType::Decimal256(
-                MAX_DIGITS as u8,
-                (MAX_DIGITS - whole_digits).min(MAX_DIGITS - 1) as i8,
-            )
+        &(DataType::Decimal128(_, scale) | DataType::Decimal256(_, scale)) => {
+            return whole_or_scaled(scale);
+        }
+        _ if to.is_integer() => return whole_or_scaled(0),
+        _ if to.is_floating() => {
+            let is_meant = |text: &str, number: &f64| {
+                number.is_finite() || !text.contains(|digit: char| digit.is_ascii_digit())
+            };
+            let numbers = each.map(|text| {
+                text?
+                    .trim()
+                    .parse()
+                    .ok()
+                    .filter(|number| is_meant(text.unwrap_or_default(), number))
+            });
+            return Ok(Arc::new(numbers.collect::<Float64Array>()));
+        }
+        // Arrow would also take a count of nanoseconds, and a leap second that ends after the day.
+        DataType::Time32(_) | DataType::Time64(_) => {
+            let times = each.map(|text| {
+                string_to_time_nanoseconds(text?).ok().filter(|&nanos| nanos < NANOSECONDS_IN_DAY)
+            });
+            return Ok(Arc::new(times.collect::<Time64NanosecondArray>()));
         }
         DataType::Timestamp(_, zone) => DataType::Timestamp(TimeUnit::Nanosecond, zone.clone()),
         DataType::Date32 | DataType::Date64 => DataType::Timestamp(TimeUnit::Nanosecond, None),
-        DataType::Time32(_) | DataType::Time64(_) => DataType::Time64(TimeUnit::Nanosecond),
         other => other.clone(),
     };
     let parsed = cast(texts, &finer)?;

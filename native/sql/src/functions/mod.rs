@@ -1,6 +1,7 @@
 //! The scalar functions that we add to DataFusion's.
 
 mod assign;
+mod digits;
 mod json;
 mod text;
 mod user;
@@ -39,6 +40,12 @@ pub fn parameter(name: &str, column: ArrayRef, field: &Field) -> Result<Arc<Scal
     let (field, value) = (field.clone(), ScalarValue::try_from_array(&column, 0)?);
     let function = Function::new(name, move |_| Ok(field.clone()), move |_, _| Ok(column.clone()));
     Ok(Function { constant: Some(value), ..function }.shared())
+}
+
+/// Gives its argument, which the optimiser then cannot see.
+pub fn opaque() -> Arc<ScalarUDF> {
+    let returns = |given: &[FieldRef]| Ok(Field::new("", given[0].data_type().clone(), true));
+    Function::new("as is", returns, |given, rows| given[0].to_array(rows)).shared()
 }
 
 /// The value of a literal or a parameter.

@@ -1,12 +1,14 @@
 //! The rows that `INSERT`, `UPDATE` and `DELETE` hand to the host.
 
+use std::ops::ControlFlow;
+
 use datafusion::{
     arrow::datatypes::Field,
     logical_expr::{self, LogicalPlan, LogicalPlanBuilder},
     sql::sqlparser::ast::{
         AssignmentTarget, Delete, Expr, FromTable, Ident, Insert, ObjectName, Query, SelectItem,
         SetExpr, Spanned, Statement, TableFactor, TableObject, TableWithJoins, Update,
-        UpdateTableFromKind, Value,
+        UpdateTableFromKind, Value, visit_expressions,
     },
 };
 use lancewright_base::Code;
@@ -65,6 +67,17 @@ impl Planner {
         };
         // Each value is converted by itself: the type that a column of them has in common may round some.
         if let SetExpr::Values(values) = &mut *source.body {
+            let is_subquery = |expr: &Expr| {
+                if matches!(expr, Expr::Subquery(_)) {
+                    ControlFlow::Break(())
+                } else {
+                    ControlFlow::Continue(())
+                }
+            };
+            refuse([(
+                visit_expressions(&*values, is_subquery).is_break(),
+                "A subquery in VALUES, unlike one in SELECT,",
+            )])?;
             for row in &mut values.rows {
                 check_width(row.content.len())
                     .map_err(|failure| failure.at(row.opening_token.0.span))?;
@@ -212,7 +225,7 @@ fn converted(mut value: Expr, column: &Field) -> Expr {
     {
         value = Expr::value(Value::Null);
     }
-    if column.data_type().is_decimal() {
+    if column.data_type().is_decimal() || column.data_type().is_integer() {
         as_text(&mut value);
     }
     if is_leaf(column.data_type()) { call(assigning(column).name(), vec![value]) } else { value }

@@ -175,6 +175,16 @@ impl Planner {
         };
         let command = match statement {
             Statement::Insert(insert) => return self.insert(insert).await.map(with_rows),
+            Statement::Query(query) if matches!(*query.body, SetExpr::Insert(_)) => {
+                let SetExpr::Insert(Statement::Insert(mut insert)) = *query.body else {
+                    return Err(Failure::unsupported(&verb));
+                };
+                if let Some(source) = &mut insert.source {
+                    refuse([(source.with.is_some(), "WITH both before and after INSERT")])?;
+                    source.with = query.with;
+                }
+                return self.insert(insert).await.map(with_rows);
+            }
             Statement::Delete(delete) => return self.delete(delete).await.map(with_rows),
             Statement::Update(update) => return self.update(update).await.map(with_rows),
             Statement::CreateTable(create) => return self.create_table(create).await,
@@ -235,7 +245,7 @@ impl Planner {
                 show_options,
             )?,
             Statement::ShowFunctions { filter: None } => template(
-                "SELECT DISTINCT routine_name AS name FROM information_schema.routines ORDER BY 1",
+                "SELECT DISTINCT routine_name AS name FROM information_schema.routines WHERE routine_name NOT LIKE '% %' ORDER BY 1",
             )?,
             Statement::ShowColumns {
                 show_options:

@@ -5,9 +5,9 @@ use std::{mem, ops::ControlFlow};
 use datafusion::{
     execution::SessionState,
     sql::sqlparser::ast::{
-        BinaryOperator, CastKind, DataType, ExactNumberInfo, Expr, Function, FunctionArg,
-        FunctionArgExpr, FunctionArgumentList, FunctionArguments, Ident, ObjectNamePart, Statement,
-        UnaryOperator, Value, visit_expressions_mut,
+        AccessExpr, BinaryOperator, CastKind, DataType, ExactNumberInfo, Expr, Function,
+        FunctionArg, FunctionArgExpr, FunctionArgumentList, FunctionArguments, Ident,
+        ObjectNamePart, Spanned, Statement, Subscript, UnaryOperator, Value, VisitMut, VisitorMut,
     },
 };
 use foldhash::HashSet;
@@ -17,16 +17,29 @@ use crate::{
     failure::{Failure, Planned},
     functions::AS_TEXT,
     session::function_names,
-    syntax::{ARROW, LONG_ARROW},
+    syntax::{ARROW, DISTINCT, LONG_ARROW},
 };
 
 const MAX_DECIMAL_DIGITS: usize = 76;
 
 pub fn rewrite(statement: &mut Statement, planner: &Planner, state: &SessionState) -> Planned<()> {
-    let known: HashSet<_> = function_names(state).map(String::as_str).chain(["unnest"]).collect();
-    // Children come first, so an arrow's function has been seen by the time its parent is.
-    let outcome = visit_expressions_mut(statement, |expr| {
-        restore_arrow(expr);
+    let known = function_names(state).map(String::as_str).chain(["unnest"]).collect();
+    statement.visit(&mut Rewriter { planner, known, arrays: 0 }).break_value().map_or(Ok(()), Err)
+}
+
+struct Rewriter<'a> {
+    planner: &'a Planner,
+    known: HashSet<&'a str>,
+    /// How many array literals lie around this place. Their numbers are a vector's, and stay floats.
+    arrays: usize,
+}
+
+impl VisitorMut for Rewriter<'_> {
+    type Break = Box<Failure>;
+
+    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Self::Break> {
+        restore_operator(expr);
+        self.arrays += usize::from(matches!(expr, Expr::Array(_)));
         match expr {
             Expr::Value(literal) if let Value::Placeholder(name) = &literal.value => {
                 *expr = call(name, Vec::new())
@@ -40,36 +53,14 @@ pub fn rewrite(statement: &mut Statement, planner: &Planner, state: &SessionStat
                     if *op == BinaryOperator::Arrow { "json_get" } else { "json_get_string" };
                 *expr = call(name, vec![take(left), take(right)]);
             }
-            Expr::BinaryOp { left, right, .. } => {
-                [left, right].into_iter().for_each(|operand| keep_digits(operand))
-            }
             Expr::Cast { expr, data_type: DataType::Decimal(_) | DataType::Numeric(_), .. } => {
                 as_text(expr)
             }
-            // A cast neither sets nor clears the mark of JSON.
-            Expr::Cast { data_type: DataType::JSON | DataType::JSONB, .. } => {
-                *expr = call("json_get", vec![take(expr)])
-            }
-            Expr::Cast {
-                data_type:
-                    DataType::Varchar(_) | DataType::Text | DataType::String(_) | DataType::Char(_),
-                ..
-            } => {
-                *expr = call(AS_TEXT, vec![take(expr)]);
-            }
-            Expr::InList { expr: value, list, negated }
-                if list.len() == 1 && is_list(&list[0], planner) =>
-            {
-                let has = call("array_has", vec![take(&mut list[0]), take(value)]);
-                *expr = negated_if(*negated, has);
-            }
-            Expr::InList { list, .. } => list.iter_mut().for_each(keep_digits),
-            // As two comparisons, its bounds are typed by what they are compared with.
+            // As two comparisons, each bound is typed by what it is compared with.
             Expr::Between { expr: value, negated, low, high }
                 if matches!(**value, Expr::Identifier(_) | Expr::CompoundIdentifier(_)) =>
             {
-                let compared = |op, bound: &mut Expr| {
-                    keep_digits(bound);
+                let compared = |op, bound| {
                     Box::new(Expr::BinaryOp {
                         left: value.clone(),
                         op,
@@ -78,21 +69,88 @@ pub fn rewrite(statement: &mut Statement, planner: &Planner, state: &SessionStat
                 };
                 let (left, right) =
                     (compared(BinaryOperator::GtEq, low), compared(BinaryOperator::LtEq, high));
-                *expr =
-                    negated_if(*negated, Expr::BinaryOp { left, op: BinaryOperator::And, right });
+                let both = Expr::BinaryOp { left, op: BinaryOperator::And, right };
+                *expr = if *negated {
+                    Expr::UnaryOp { op: UnaryOperator::Not, expr: Box::new(both) }
+                } else {
+                    both
+                };
+            }
+            // DataFusion takes `list[1].name` only as `list[1]['name']`.
+            Expr::CompoundFieldAccess { access_chain, .. } => {
+                for access in access_chain
+                    .iter_mut()
+                    .skip_while(|access| matches!(access, AccessExpr::Dot(_)))
+                {
+                    if let AccessExpr::Dot(Expr::Identifier(name)) = access {
+                        let index =
+                            Expr::value(Value::SingleQuotedString(mem::take(&mut name.value)));
+                        *access = AccessExpr::Subscript(Subscript::Index { index });
+                    }
+                }
+            }
+            Expr::SimilarTo { .. } => {
+                return ControlFlow::Break(
+                    Failure::unsupported("SIMILAR TO, unlike LIKE and ~,").at(expr.span()),
+                );
             }
             Expr::Function(function) => {
                 if let [ObjectNamePart::Identifier(name)] = &mut function.name.0[..]
-                    && let Err(failure) = check_function(name, &known, planner)
+                    && let Err(failure) = self.check_function(name)
                 {
                     return ControlFlow::Break(failure);
                 }
             }
+            _ if self.arrays == 0 => keep_digits(expr),
             _ => {}
         }
         ControlFlow::Continue(())
-    });
-    outcome.break_value().map_or(Ok(()), Err)
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Self::Break> {
+        use DataType::*;
+        match expr {
+            Expr::Array(_) => self.arrays -= 1,
+            // A cast neither sets nor clears the mark of JSON.
+            Expr::Cast { data_type: JSON | JSONB, .. } => {
+                *expr = call("json_get", vec![take(expr)])
+            }
+            Expr::Cast { data_type: Varchar(_) | Text | String(_) | Char(_), .. } => {
+                *expr = call(AS_TEXT, vec![take(expr)])
+            }
+            _ => {}
+        }
+        ControlFlow::Continue(())
+    }
+}
+
+impl Rewriter<'_> {
+    fn check_function(&self, name: &mut Ident) -> Planned<()> {
+        if self.known.contains(name.value.as_str()) {
+            return Ok(());
+        }
+        let lower = name.value.to_lowercase();
+        let failure = if self.known.contains(lower.as_str()) {
+            name.value = lower;
+            return Ok(());
+        } else if self.planner.0.functions.iter().any(|function| function.name() == lower) {
+            Failure::invalid(format!(
+                "Only this connection has the function {:?}, so only a TEMPORARY view can call it.",
+                name.value
+            ))
+        } else {
+            let mut names: Vec<_> = self
+                .known
+                .iter()
+                .filter(|name| !name.contains(['$', ' ']))
+                .map(|&name| name.to_owned())
+                .collect();
+            names.sort_unstable();
+            Failure::invalid(format!("There is no function {:?}.", name.value))
+                .among(&name.value, names)
+        };
+        Err(failure.at(name.span))
+    }
 }
 
 pub fn call(name: &str, arguments: Vec<Expr>) -> Expr {
@@ -120,13 +178,13 @@ pub fn take(expr: &mut Expr) -> Expr {
     mem::replace(expr, Expr::value(Value::Null))
 }
 
-fn negated_if(is_negated: bool, expr: Expr) -> Expr {
-    if is_negated { Expr::UnaryOp { op: UnaryOperator::Not, expr: Box::new(expr) } } else { expr }
-}
-
-/// Undoes what `syntax::ARROW` describes.
-pub fn restore_arrow(expr: &mut Expr) {
-    if let Expr::AtTimeZone { timestamp, time_zone } = expr
+/// Undoes what `syntax::ARROW` and `syntax::DISTINCT` describe.
+pub fn restore_operator(expr: &mut Expr) {
+    if let Expr::BinaryOp { left, op, right } = expr
+        && *op == DISTINCT.1
+    {
+        *expr = Expr::IsDistinctFrom(Box::new(take(left)), Box::new(take(right)));
+    } else if let Expr::AtTimeZone { timestamp, time_zone } = expr
         && let Expr::Function(Function { name, args: FunctionArguments::List(list), .. }) =
             &mut **time_zone
         && let [ObjectNamePart::Identifier(name)] = &name.0[..]
@@ -141,7 +199,7 @@ pub fn restore_arrow(expr: &mut Expr) {
     }
 }
 
-/// Makes a string of a number that is bound for a decimal, so that it is never a float.
+/// Makes a string of a number that is bound for an exact type, so that it is never a float.
 pub fn as_text(expr: &mut Expr) {
     if let Some(digits) = digits_of(expr) {
         *expr = Expr::value(Value::SingleQuotedString(digits));
@@ -182,40 +240,7 @@ fn digits_of(expr: &Expr) -> Option<String> {
         Expr::UnaryOp { op: UnaryOperator::Minus, expr } if matches!(**expr, Expr::Value(_)) => {
             Some(format!("-{}", digits_of(expr)?))
         }
+        Expr::UnaryOp { op: UnaryOperator::Plus, expr } | Expr::Nested(expr) => digits_of(expr),
         _ => None,
     }
-}
-
-/// Whether this is the call of a parameter that holds an array.
-fn is_list(expr: &Expr, planner: &Planner) -> bool {
-    let Expr::Function(function) = expr else { return false };
-    let parameter =
-        function.name.0[0].as_ident().and_then(|name| planner.0.parameters.get(&name.value));
-    parameter.is_some_and(|(value, _)| value.data_type().is_list())
-}
-
-fn check_function(name: &mut Ident, known: &HashSet<&str>, planner: &Planner) -> Planned<()> {
-    if known.contains(name.value.as_str()) || [ARROW, LONG_ARROW].contains(&name.value.as_str()) {
-        return Ok(());
-    }
-    let lower = name.value.to_lowercase();
-    let failure = if known.contains(lower.as_str()) {
-        name.value = lower;
-        return Ok(());
-    } else if planner.0.functions.iter().any(|function| function.name() == lower) {
-        Failure::invalid(format!(
-            "Only this connection has the function {:?}, so only a TEMPORARY view can call it.",
-            name.value
-        ))
-    } else {
-        let mut names: Vec<_> = known
-            .iter()
-            .filter(|name| !name.contains(['$', ' ']))
-            .map(|&name| name.to_owned())
-            .collect();
-        names.sort_unstable();
-        Failure::invalid(format!("There is no function {:?}.", name.value))
-            .among(&name.value, names)
-    };
-    Err(failure.at(name.span))
 }

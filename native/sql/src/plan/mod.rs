@@ -1,6 +1,7 @@
 //! From a syntax tree to what the host is to do, and the plan of the rows that it needs for that.
 
 mod changes;
+mod clauses;
 mod commands;
 mod definitions;
 mod expressions;
@@ -114,6 +115,7 @@ impl Planner {
             state.register_udf(function.clone())?;
         }
 
+        clauses::check(&mut statement)?;
         let mentions = Mentions::take(&mut statement, self)?;
         let mut spelling = Spelling::of(&statement);
         let references = state.resolve_table_references(&stock(statement.clone()))?;

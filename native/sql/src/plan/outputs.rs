@@ -108,7 +108,7 @@ fn names_in(body: &mut SetExpr) -> Vec<Option<String>> {
 fn text_of(expr: &Expr) -> String {
     let mut expr = expr.clone();
     let _ = visit_expressions_mut(&mut expr, |expr| {
-        super::expressions::restore_arrow(expr);
+        super::expressions::restore_operator(expr);
         if let Expr::Function(call) = expr
             && let [ObjectNamePart::Identifier(name)] = &mut call.name.0[..]
         {

@@ -6,9 +6,9 @@ use std::{collections::BTreeSet, convert::Infallible, ops::ControlFlow};
 use datafusion::{
     arrow::datatypes::{DataType, Fields},
     sql::sqlparser::ast::{
-        AccessExpr, Expr, Ident, JoinConstraint, JoinOperator, ObjectName, ObjectNamePart, Query,
-        Select, SelectItem, SelectItemQualifiedWildcardKind, Statement, TableAlias, TableFactor,
-        Visit, VisitMut, Visitor, VisitorMut,
+        ExcludeSelectItem, Expr, Ident, JoinConstraint, JoinOperator, ObjectName, ObjectNamePart,
+        Query, Select, SelectItem, SelectItemQualifiedWildcardKind, Statement, TableAlias,
+        TableFactor, Visit, VisitMut, Visitor, VisitorMut, visit_expressions_mut,
     },
 };
 use foldhash::HashMap;
@@ -17,7 +17,11 @@ use crate::failure::{Failure, Planned};
 
 /// The names of a statement's tables, columns and aliases, by their lower case.
 #[derive(Default)]
-pub struct Spelling(HashMap<String, BTreeSet<String>>);
+pub struct Spelling {
+    all: HashMap<String, BTreeSet<String>>,
+    /// The columns and fields that tables have.
+    stored: HashMap<String, BTreeSet<String>>,
+}
 
 impl Spelling {
     pub fn of(statement: &Statement) -> Self {
@@ -29,6 +33,10 @@ impl Spelling {
     pub fn learn(&mut self, name: &str, fields: &Fields) {
         self.add(name);
         for field in fields {
+            self.stored
+                .entry(field.name().to_lowercase())
+                .or_default()
+                .insert(field.name().clone());
             let inner = if let DataType::Struct(inner) = field.data_type() {
                 inner
             } else {
@@ -43,7 +51,7 @@ impl Spelling {
     }
 
     fn add(&mut self, name: &str) {
-        self.0.entry(name.to_lowercase()).or_default().insert(name.into());
+        self.all.entry(name.to_lowercase()).or_default().insert(name.into());
     }
 
     fn add_alias(&mut self, alias: &TableAlias) {
@@ -53,13 +61,23 @@ impl Spelling {
 
     fn respell(&self, name: &mut Ident) {
         let lower = name.value.to_lowercase();
-        match self.0.get(&lower) {
+        match self.all.get(&lower) {
             _ if name.quote_style.is_some() => {}
             Some(known) if known.len() == 1 => name.value = known.iter().cloned().collect(),
             Some(_) => {}
             // DataFusion's own columns, such as those of `information_schema`, are in lower case.
             None if !name.value.chars().any(char::is_lowercase) => name.value = lower,
             None => {}
+        }
+    }
+
+    /// For a name that cannot mean the alias which is spelt as it is.
+    fn respell_as_stored(&self, name: &mut Ident) {
+        match self.stored.get(&name.value.to_lowercase()) {
+            Some(known) if known.len() == 1 && name.quote_style.is_none() => {
+                name.value = known.iter().cloned().collect()
+            }
+            _ => self.respell(name),
         }
     }
 
@@ -112,17 +130,6 @@ impl VisitorMut for Spelling {
         match expr {
             Expr::Identifier(name) => self.respell(name),
             Expr::CompoundIdentifier(parts) => parts.iter_mut().for_each(|part| self.respell(part)),
-            // A field of a list's item is not among the known names, and must stay as it is.
-            Expr::CompoundFieldAccess { access_chain, .. } => {
-                for access in access_chain
-                    .iter_mut()
-                    .skip_while(|access| matches!(access, AccessExpr::Dot(_)))
-                {
-                    if let AccessExpr::Dot(Expr::Identifier(name)) = access {
-                        name.quote_style = Some('"');
-                    }
-                }
-            }
             _ => {}
         }
         ControlFlow::Continue(())
@@ -130,12 +137,38 @@ impl VisitorMut for Spelling {
 
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Infallible> {
         for item in &mut select.projection {
-            if let SelectItem::QualifiedWildcard(
-                SelectItemQualifiedWildcardKind::ObjectName(table),
-                _,
-            ) = item
+            let options = match item {
+                SelectItem::ExprWithAlias { expr, alias } => {
+                    let _ = visit_expressions_mut(expr, |inner| {
+                        if let Expr::Identifier(name) = inner
+                            && name.value == alias.value
+                        {
+                            self.respell_as_stored(name);
+                        }
+                        ControlFlow::<()>::Continue(())
+                    });
+                    continue;
+                }
+                SelectItem::QualifiedWildcard(
+                    SelectItemQualifiedWildcardKind::ObjectName(table),
+                    options,
+                ) => {
+                    self.respell_all(table);
+                    options
+                }
+                SelectItem::Wildcard(options) => options,
+                _ => continue,
+            };
+            match &mut options.opt_exclude {
+                Some(ExcludeSelectItem::Single(column)) => self.respell_all(column),
+                Some(ExcludeSelectItem::Multiple(columns)) => {
+                    columns.iter_mut().for_each(|column| self.respell_all(column))
+                }
+                None => {}
+            }
+            for replacement in options.opt_replace.iter_mut().flat_map(|replace| &mut replace.items)
             {
-                self.respell_all(table);
+                self.respell(&mut replacement.column_name);
             }
         }
         for join in select.from.iter_mut().flat_map(|table| &mut table.joins) {

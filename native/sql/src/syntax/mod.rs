@@ -12,7 +12,7 @@ use datafusion::sql::{
         tokenizer::{Span, Token},
     },
 };
-pub use tokens::{ARROW, LONG_ARROW, Parameter, Words, split_script};
+pub use tokens::{ARROW, DISTINCT, LONG_ARROW, Parameter, Words, split_script};
 
 use crate::failure::{Failure, Planned};
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::sql::sqlparser::{
+    ast::BinaryOperator,
     dialect::GenericDialect,
     keywords::Keyword,
     parser::ParserError,
@@ -18,6 +19,11 @@ use crate::failure::{Failure, Planned};
 pub const ARROW: &str = "->";
 pub const LONG_ARROW: &str = "->>";
 
+/// The parser lets `IS DISTINCT FROM` take all that follows, `AND` and `OR` too. So it is handed this
+/// operator instead, which is spelt `NOT ILIKE` where it is meant.
+pub const DISTINCT: (Token, BinaryOperator) =
+    (Token::ExclamationMarkDoubleTildeAsterisk, BinaryOperator::PGNotILikeMatch);
+
 /// A tree is as deep as a chain of operators is long, and much that walks one recurses.
 const MAX_CHAIN_TOKENS: usize = 4_000;
 
@@ -28,8 +34,8 @@ pub enum Parameter {
     Identifier(Vec<String>),
     /// Becomes a literal, because SQL has many places that take nothing else.
     Text(String),
-    /// It is in the row of values.
-    Value,
+    /// It is in the row of values, under this name. A whole number also has its digits.
+    Value { name: String, digits: Option<String> },
 }
 
 /// Where a statement's words are, to place an error that DataFusion gives no place.
@@ -99,6 +105,15 @@ fn respelled(tokens: &[TokenWithSpan]) -> Option<(Vec<Token>, usize)> {
             let at = 3 + usize::from(is_typed);
             Some((vec![Token::LParen, name, Token::RArrow, literal(at)?, Token::RParen], at + 1))
         }
+        [Keyword::IS, Keyword::DISTINCT, Keyword::FROM] => Some((vec![DISTINCT.0], 3)),
+        [Keyword::IS, Keyword::NOT, Keyword::DISTINCT]
+            if token(3).map(keyword_of) == Some(Keyword::FROM) =>
+        {
+            Some((vec![Token::Spaceship], 4))
+        }
+        _ if *token(0)? == DISTINCT.0 => {
+            Some((["NOT", "ILIKE"].map(Token::make_keyword).into(), 1))
+        }
         _ => {
             let arrow = match token(0)? {
                 Token::Arrow => ARROW,
@@ -119,12 +134,23 @@ fn respelled(tokens: &[TokenWithSpan]) -> Option<(Vec<Token>, usize)> {
 fn bind(written: Vec<TokenWithSpan>, parameters: &[Parameter]) -> Planned<Vec<TokenWithSpan>> {
     let (mut tokens, mut is_used, mut numbers) =
         (Vec::new(), vec![false; parameters.len()], Numbers::default());
-    for TokenWithSpan { token, span } in written {
+    let mut written =
+        written.into_iter().filter(|token| !matches!(token.token, Token::Whitespace(_))).peekable();
+    while let Some(TokenWithSpan { token, span }) = written.next() {
+        if let (Token::Number(..), Some(TokenWithSpan { token: Token::Word(word), span: next })) =
+            (&token, written.peek())
+            && next.start == span.end
+            && word.value.starts_with('_')
+        {
+            return Err(Failure::invalid("A number has no _ in it.").at(span));
+        }
+        let keyword_in =
+            |token: Option<&TokenWithSpan>| token.map(|token| keyword_of(&token.token));
+        let needs_literal = keyword_in(tokens.last()) == Some(Keyword::INTERVAL)
+            || matches!(keyword_in(written.peek()), Some(Keyword::PRECEDING | Keyword::FOLLOWING));
         let mut push = |token| tokens.push(TokenWithSpan::new(token, span));
         let Token::Placeholder(text) = &token else {
-            if !matches!(token, Token::Whitespace(_)) {
-                push(token);
-            }
+            push(token);
             continue;
         };
         let index = numbers.index_of(text).map_err(|failure| failure.at(span))?;
@@ -136,7 +162,10 @@ fn bind(written: Vec<TokenWithSpan>, parameters: &[Parameter]) -> Planned<Vec<To
                 }
             }
             Some(Parameter::Text(text)) => push(Token::SingleQuotedString(text.clone())),
-            Some(Parameter::Value) => push(Token::Placeholder(format!("${}", index + 1))),
+            Some(Parameter::Value { digits: Some(digits), .. }) if needs_literal => {
+                push(Token::Number(digits.clone(), false))
+            }
+            Some(Parameter::Value { name, .. }) => push(Token::Placeholder(name.clone())),
             None => {
                 let message = format!(
                     "Parameter {} has no value: {} were given.",

@@ -1,52 +1,6 @@
-//! FSST: strings compressed one by one with a shared table of common fragments.
+//! From codes back to text.
 
-use bytes::Bytes;
-
-/// The size of a table in a page's description, however few symbols it has.
-pub const TABLE_BYTES: usize = 2312;
-
-const MAGIC: &[u8; 4] = b"TSSF";
-const ENABLED: u8 = 1;
-const SYMBOL_BYTES: usize = 8;
-
-/// The code before a byte that stands for itself.
-const ESCAPE: u8 = 255;
-
-/// A trained table, and the codes of the values that it last compressed.
-pub struct Fsst {
-    compressor: fsst::Compressor,
-    pub codes: Vec<u8>,
-    /// Where each value's codes start, and where the last one's end.
-    pub offsets: Vec<u64>,
-}
-
-impl Fsst {
-    pub fn train(sample: &Vec<&[u8]>) -> Self {
-        Self { compressor: fsst::Compressor::train(sample), codes: Vec::new(), offsets: Vec::new() }
-    }
-
-    pub fn compress(&mut self, values: &[&[u8]]) {
-        self.codes.clear();
-        self.offsets.clear();
-        self.offsets.push(0);
-        self.compressor.compress_bulk_into::<{ fsst::Compressor::DEFAULT_BULK_LANES }>(
-            values,
-            &mut self.codes,
-            &mut self.offsets,
-        );
-    }
-
-    /// The table as Lance stores it.
-    pub fn table(&self) -> Bytes {
-        let symbols = self.compressor.symbol_table();
-        let mut table = vec![symbols.len() as u8, 0, 0, ENABLED];
-        table.extend_from_slice(MAGIC);
-        table.extend(symbols.iter().flat_map(|symbol| symbol.to_u64().to_le_bytes()));
-        table.extend_from_slice(self.compressor.symbol_lengths());
-        table.resize(TABLE_BYTES, 0);
-        table.into()
-    }
-}
+use super::{ENABLED, ESCAPE, SYMBOL_BYTES};
 
 /// A stored table, ready to expand codes. Its second half is for the byte after an escape.
 pub struct Symbols {
@@ -63,7 +17,7 @@ pub struct Expansion {
 }
 
 impl Symbols {
-    /// Reads what [`Fsst::table`] wrote.
+    /// Reads what `Fsst::table` wrote.
     pub fn read(table: &[u8]) -> Option<Self> {
         let &[count, _, _, ENABLED, ..] = table else { return None };
         let (symbols, rest) =

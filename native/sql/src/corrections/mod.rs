@@ -1,0 +1,79 @@
+//! Rewrites what DataFusion would give a wrong or a rounded answer for.
+
+mod instants;
+mod numbers;
+mod subqueries;
+
+use datafusion::{
+    arrow::datatypes::DataType,
+    common::{
+        DFSchema, Result, ScalarValue,
+        tree_node::{Transformed, TreeNode},
+    },
+    execution::SessionState,
+    logical_expr::{
+        Cast, Expr, ExprSchemable, LogicalPlan, TryCast, expr::InList,
+        expr_rewriter::NamePreserver, utils::merge_schema,
+    },
+    prelude::lit,
+};
+pub use numbers::MixedNumbers;
+
+use crate::functions::{constant_of, opaque};
+
+/// To be applied before DataFusion coerces types.
+pub fn correct(plan: LogicalPlan, state: &SessionState) -> Result<LogicalPlan> {
+    let mut has_changed = false;
+    let corrected = plan.transform_up_with_subqueries(|node| {
+        let (schema, names) = (merge_schema(&node.inputs()), NamePreserver::new(&node));
+        let node = node.map_expressions(|expr| {
+            let name = names.save(&expr);
+            Ok(expr
+                .transform_up(|expr| expression(expr, &schema, state))?
+                .update_data(|expr| name.restore(expr)))
+        })?;
+        let node = node.transform_data(subqueries::respect_nulls)?;
+        has_changed |= node.transformed;
+        if has_changed { Ok(Transformed::yes(node.data.recompute_schema()?)) } else { Ok(node) }
+    });
+    Ok(corrected?.data)
+}
+
+fn expression(
+    mut expr: Expr,
+    schema: &DFSchema,
+    state: &SessionState,
+) -> Result<Transformed<Expr>> {
+    let spread = spread_list(&mut expr)?;
+    let typed = numbers::type_constants(&mut expr, schema);
+    if let Some(exact) = instants::compare_exactly(&expr, schema, state) {
+        return Ok(Transformed::yes(exact));
+    }
+    Ok(match &expr {
+        Expr::InList(InList { list, negated, .. }) if list.is_empty() => {
+            Transformed::yes(lit(*negated))
+        }
+        // Before a constant, DataFusion would drop the cast and so compare the digits that it cuts.
+        Expr::Cast(Cast { expr: value, .. }) | Expr::TryCast(TryCast { expr: value, .. })
+            if value.any_column_refs()
+                && value
+                    .get_type(schema)
+                    .is_ok_and(|ty| ty.is_decimal() || matches!(ty, DataType::Timestamp(..))) =>
+        {
+            Transformed::yes(opaque().call(vec![expr]))
+        }
+        _ => Transformed::new_transformed(expr, spread || typed),
+    })
+}
+
+/// An array that is the whole list of an `IN` stands for its items.
+fn spread_list(expr: &mut Expr) -> Result<bool> {
+    let Expr::InList(InList { list, .. }) = expr else { return Ok(false) };
+    let [only @ Expr::ScalarFunction(_)] = &list[..] else { return Ok(false) };
+    let Some(ScalarValue::List(array)) = constant_of(only) else { return Ok(false) };
+    let items = array.value(0);
+    *list = (0..items.len())
+        .map(|item| ScalarValue::try_from_array(&items, item).map(lit))
+        .collect::<Result<_>>()?;
+    Ok(true)
+}
