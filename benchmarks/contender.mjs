@@ -69,11 +69,11 @@ const CONTENDERS = {
     return (path) => write(path, table, { ...options, s3: s3?.config });
   },
   async scan({ data, form, input }) {
-    await write(input, arrowTable(data));
+    const { rowsWritten } = await write(input, arrowTable(data));
     return async () => {
       const scan = (await openDataset(input)).scan();
       if (form === 'rows') useEvents(await scan.toArray());
-      else assert.equal((await scan.toArrow()).numRows, EVENT_COUNT);
+      else assert.equal((await scan.toArrow()).numRows, rowsWritten);
     };
   },
   async upsert({ data, copies, input, options }) {

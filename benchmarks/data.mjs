@@ -4,8 +4,9 @@ import { join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { cache, digestOf, installOnce, root, run } from '../scripts/run.mjs';
 import { ROWS, vegaFile } from './rows.mjs';
+import { SHAPES } from './shapes.mjs';
 
-const sources = ['rows.mjs', 'tables.py'].map((name) => join(root, 'benchmarks', name));
+const sources = ['rows.mjs', 'tables.py', 'shapes.mjs'].map((name) => join(root, 'benchmarks', name));
 const folder = join(cache, `data-${sources.map(digestOf).join('')}`);
 
 export const TPCH = join(root, 'benchmarks/tpch.py');
@@ -26,7 +27,8 @@ export async function makeData(python) {
     mkdirSync(folder, { recursive: true });
     for (const [name, { rows }] of Object.entries(ROWS))
       await pipeline(lines(rows()), createWriteStream(ndjsonFile(name)));
-    run(python, [sources[1], 'make', folder, vegaFile('flights-3m.parquet')]);
+    for (const [name, rows] of Object.entries(SHAPES)) await pipeline(lines(rows()), createWriteStream(ndjsonFile(name)));
+    run(python, [sources[1], 'make', folder, vegaFile('flights-3m.parquet'), ...Object.keys(SHAPES)]);
   });
 }
 

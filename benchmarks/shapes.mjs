@@ -1,4 +1,4 @@
-// Data of unusual shapes, to show that none is a cliff. Each is some tens of megabytes.
+// Data of unusual shapes, to show that none is a cliff. Each is tens of megabytes.
 import { randomFrom } from './rows.mjs';
 
 const WORDS = {

@@ -79,12 +79,19 @@ def changes(events: pa.Table, copies: int) -> pa.Table:
     return with_ids(events.slice(0, len(ids)), random.permutation(ids))
 
 
-def make(folder: str, flights: str) -> None:
+def blobs() -> pa.Table:
+    random = np.random.default_rng(1)
+    return pa.table({"blob": [random.bytes(1 << 20) for _ in range(200)]})
+
+
+def make(folder: str, flights: str, *shapes: str) -> None:
     tables = {
         "events": read_ndjson(Path(folder, "events.ndjson"), EVENTS),
         "lineitem": lineitem(),
         "flights": pq.read_table(flights),
         "vectors": vectors(),
+        "blobs": blobs(),
+        **{name: pa.json.read_json(Path(folder, f"{name}.ndjson")) for name in shapes},
     }
     plain = pa.csv.WriteOptions(quoting_style="none")
     pa.csv.write_csv(tables["events"], Path(folder, "events.csv"), plain)
@@ -96,6 +103,8 @@ def make(folder: str, flights: str) -> None:
     for name, table in tables.items():
         with pa.ipc.new_file(Path(folder, f"{name}.arrow"), table.schema) as writer:
             writer.write_table(table.combine_chunks())
+    with pa.ipc.new_file(Path(folder, "one-row-batches.arrow"), EVENTS) as writer:
+        writer.write_table(tables["events"].slice(0, 20_000), max_chunksize=1)
 
 
 def check(dataset: str, source: str, access: str = "null") -> None:

@@ -2,6 +2,7 @@
 import { S3Client } from '@aws-sdk/client-s3';
 import { write } from 'lancewright';
 import { events } from './rows.mjs';
+import { SHAPES } from './shapes.mjs';
 
 /** The peers never fsync, so that is how they are met. The default is shown beside it. */
 const EQUAL = { fsync: false };
@@ -127,6 +128,18 @@ export const WORKLOADS = {
   async *scan(bench) {
     yield* faster(bench, 'events to Arrow', scan('arrow'), [['pylance', { kind: 'pylance-scan' }, 0.8, 1.5]]);
     yield* faster(bench, 'events to rows', scan('rows'), [['LanceDB', { kind: 'lancedb-scan' }, 5, 15]]);
+  },
+
+  async *shapes(bench) {
+    // A copy of the options, so that each is timed only without fsync.
+    const once = (spec) => ({ ...spec, options: { ...EQUAL } });
+    for (const data of [...Object.keys(SHAPES), 'blobs', 'one-row-batches']) {
+      if (data in SHAPES)
+        yield* faster(bench, `${data} as rows`, once(rows(data, true)), [['JSON.stringify', { kind: 'stringify' }]]);
+      yield* faster(bench, `${data} as Arrow`, once(arrow(data)), [['pylance', { kind: 'pylance' }]]);
+      if (data !== 'one-row-batches')
+        yield* faster(bench, `${data} to Arrow`, { ...scan('arrow'), data }, [['pylance', { kind: 'pylance-scan' }]]);
+    }
   },
 
   upsert: (bench) =>
