@@ -27,7 +27,8 @@ export async function makeData(python) {
     mkdirSync(folder, { recursive: true });
     for (const [name, { rows }] of Object.entries(ROWS))
       await pipeline(lines(rows()), createWriteStream(ndjsonFile(name)));
-    for (const [name, rows] of Object.entries(SHAPES)) await pipeline(lines(rows()), createWriteStream(ndjsonFile(name)));
+    for (const [name, rows] of Object.entries(SHAPES))
+      await pipeline(lines(rows()), createWriteStream(ndjsonFile(name)));
     run(python, [sources[1], 'make', folder, vegaFile('flights-3m.parquet'), ...Object.keys(SHAPES)]);
   });
 }

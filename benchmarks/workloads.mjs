@@ -135,10 +135,14 @@ export const WORKLOADS = {
     const once = (spec) => ({ ...spec, options: { ...EQUAL } });
     for (const data of [...Object.keys(SHAPES), 'blobs', 'one-row-batches']) {
       if (data in SHAPES)
-        yield* faster(bench, `${data} as rows`, once(rows(data, true)), [['JSON.stringify', { kind: 'stringify' }]]);
+        yield* faster(bench, `${data} as rows`, once(rows(data, true)), [
+          ['JSON.stringify', { kind: 'stringify' }],
+        ]);
       yield* faster(bench, `${data} as Arrow`, once(arrow(data)), [['pylance', { kind: 'pylance' }]]);
       if (data !== 'one-row-batches')
-        yield* faster(bench, `${data} to Arrow`, { ...scan('arrow'), data }, [['pylance', { kind: 'pylance-scan' }]]);
+        yield* faster(bench, `${data} to Arrow`, { ...scan('arrow'), data }, [
+          ['pylance', { kind: 'pylance-scan' }],
+        ]);
     }
   },
 

@@ -18,6 +18,9 @@ import type { ReadPlan } from './plan.js';
 /** Values made in one go: about a millisecond's work. */
 const VALUES_PER_SLICE = 16_384;
 
+/** Arrays handed over in one go: about two milliseconds' work. The clock would also count the collector's. */
+const ARRAYS_PER_TURN = 256;
+
 /** Copies of the plan's rows, each as long as `wanted` says or as the native batch allows. */
 async function* slices(plan: ReadPlan, wanted: () => number): AsyncGenerator<ExportedArray> {
   for await (const batch of plan.batches(plan.signal)) {
@@ -48,9 +51,9 @@ export async function table(plan: ReadPlan): Promise<Table> {
   const [held, batches] = [[] as Batch[], [] as RecordBatch[]];
   try {
     for await (const batch of plan.batches(plan.signal)) held.push(batch.take());
+    const batchesPerTurn = Math.ceil(ARRAYS_PER_TURN / (countFields(plan.schema.fields) + 1));
     for (const batch of held) {
-      batches.push(toRecordBatch(batch.handOver(), schema));
-      if (isTurnDue()) await turn();
+      if (batches.push(toRecordBatch(batch.handOver(), schema)) % batchesPerTurn === 0) await turn();
     }
   } finally {
     for (const batch of held) batch.close();

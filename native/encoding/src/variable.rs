@@ -77,6 +77,15 @@ impl<'a, O: OffsetSizeTrait> Strings<'a, O> {
         let longest = ends.fold(0, |all, (&start, &end)| all | (end - start).as_usize() as u32);
 
         let by_dictionary = match longest {
+            // Codes all have one length, so their offsets need not be read.
+            1..8 if text_bytes == longest as usize * self.rows() => {
+                let (first, length) = (self.offsets[0].as_usize(), longest as usize);
+                let key = |row| {
+                    u64::from_le_bytes(self.bytes_at(first + row * length))
+                        & (u64::MAX >> (64 - length * 8))
+                };
+                self.dictionary_page(key, levels, options)
+            }
             0..8 => self.dictionary_page(|row| self.short_key(row), levels, options),
             8..16 => self.dictionary_page(|row| self.medium_key(row), levels, options),
             _ => self.dictionary_page(|row| self.value(row), levels, options),
@@ -115,8 +124,13 @@ impl<'a, O: OffsetSizeTrait> Strings<'a, O> {
     #[inline]
     fn word_at<const N: usize>(self, row: usize) -> ([u8; N], usize) {
         let (start, end) = (self.offsets[row].as_usize(), self.offsets[row + 1].as_usize());
+        (self.bytes_at(start), end - start)
+    }
+
+    #[inline]
+    fn bytes_at<const N: usize>(self, start: usize) -> [u8; N] {
         let padded = || std::array::from_fn(|at| self.bytes.get(start + at).copied().unwrap_or(0));
-        (self.bytes[start..].first_chunk().copied().unwrap_or_else(padded), end - start)
+        self.bytes[start..].first_chunk().copied().unwrap_or_else(padded)
     }
 
     fn dictionary_page<K: Key>(

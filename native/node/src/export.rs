@@ -27,14 +27,14 @@ pub fn export<'env>(env: &'env Env, array: ArrayRef) -> napi::Result<Object<'env
         node.set("validity", Copied(&[nulls.inner().sliced()]))?;
     }
 
-    let (mut values, mut children) = (None, Vec::new());
+    let (mut buffers, mut children) = (Vec::new(), Vec::new());
     match array.data_type() {
         DataType::Null => {}
         DataType::Boolean => node.set("values", Copied(&[array.as_boolean().values().sliced()]))?,
-        DataType::Utf8 => values = Some(set_offsets::<Utf8Type>(&mut node, &array)?),
-        DataType::LargeUtf8 => values = Some(set_offsets::<LargeUtf8Type>(&mut node, &array)?),
-        DataType::Binary => values = Some(set_offsets::<BinaryType>(&mut node, &array)?),
-        DataType::LargeBinary => values = Some(set_offsets::<LargeBinaryType>(&mut node, &array)?),
+        DataType::Utf8 => buffers.extend(buffers_of::<Utf8Type>(&array)),
+        DataType::LargeUtf8 => buffers.extend(buffers_of::<LargeUtf8Type>(&array)),
+        DataType::Binary => buffers.extend(buffers_of::<BinaryType>(&array)),
+        DataType::LargeBinary => buffers.extend(buffers_of::<LargeBinaryType>(&array)),
         DataType::Struct(_) => children = array.as_struct().columns().to_vec(),
         DataType::FixedSizeList(..) => children.push(array.as_fixed_size_list().values().clone()),
         other => match Lists::of(&array) {
@@ -45,33 +45,35 @@ pub fn export<'env>(env: &'env Env, array: ArrayRef) -> napi::Result<Object<'env
             None => {
                 let (data, width) = (array.to_data(), fixed_width(other));
                 let range = data.offset() * width..(data.offset() + data.len()) * width;
-                values = Some((data.buffers()[0].clone(), range));
+                buffers.push(("values", data.buffers()[0].clone(), range));
             }
         },
     }
     drop(array);
-    if let Some((buffer, range)) = values {
-        set_values(&mut node, buffer, range)?;
+    for (name, buffer, range) in buffers {
+        set_buffer(&mut node, name, buffer, range)?;
     }
     let children = children.into_iter().map(|child| export(env, child));
     node.set("children", children.collect::<napi::Result<Vec<_>>>()?)?;
     Ok(node)
 }
 
-fn set_values(node: &mut Object, buffer: Buffer, range: Range<usize>) -> napi::Result<()> {
+fn set_buffer(
+    node: &mut Object,
+    name: &str,
+    buffer: Buffer,
+    range: Range<usize>,
+) -> napi::Result<()> {
     // The collector counts only the range, so little more may stay alive with it.
     let is_worth_it = range.len() >= MIN_HANDED_BYTES.max(buffer.capacity() / 4 * 3);
     match if is_worth_it { buffer.into_mutable() } else { Err(buffer) } {
-        Ok(owned) => node.set("values", HandedOver(owned, range)),
-        Err(shared) => node.set("values", Copied(&[&shared[range]])),
+        Ok(owned) => node.set(name, HandedOver(owned, range)),
+        Err(shared) => node.set(name, Copied(&[&shared[range]])),
     }
 }
 
-/// Gives the buffer of the values, and the range of it that they take.
-fn set_offsets<T: ByteArrayType>(
-    node: &mut Object,
-    array: &ArrayRef,
-) -> napi::Result<(Buffer, Range<usize>)> {
+/// The buffers of offsets and of values, each with its name and the range of it that is in use.
+fn buffers_of<T: ByteArrayType>(array: &ArrayRef) -> [(&'static str, Buffer, Range<usize>); 2] {
     let array = array.as_bytes::<T>();
     let offsets = array.value_offsets();
     let (first, end) = (offsets[0].as_usize(), offsets[array.len()].as_usize());
@@ -82,6 +84,6 @@ fn set_offsets<T: ByteArrayType>(
             Buffer::from_vec(offsets.iter().map(|at| (at.as_usize() - first) as i32).collect())
         }
     };
-    node.set("offsets", Copied(&[rebased]))?;
-    Ok((array.values().clone(), first..end))
+    let all = 0..rebased.len();
+    [("offsets", rebased, all), ("values", array.values().clone(), first..end)]
 }

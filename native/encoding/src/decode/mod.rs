@@ -177,9 +177,12 @@ fn push_validity(packed: &[u8], count: usize, nulls: &mut NullBufferBuilder) {
             true => bytemuck::cast_slice_mut(&mut levels[..rows]).copy_from_slice(bytes),
             false => bitpack::unpack(bytes, 1, &mut levels),
         }
-        nulls.append_buffer(
-            &BooleanBuffer::collect_bool(rows, |row| levels[row % BLOCK] == 0).into(),
-        );
+        // Eight levels, each a byte of 0 or 1, are multiplied into the eight bits of the top byte.
+        let bytes = levels.map(|level| u8::from(level == 0));
+        let bits = bytes.as_chunks().0.iter().map(|&eight| {
+            (u64::from_le_bytes(eight).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8
+        });
+        nulls.append_buffer(&BooleanBuffer::new(bits.collect::<Vec<_>>().into(), 0, rows).into());
     }
 }
 

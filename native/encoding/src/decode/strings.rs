@@ -32,6 +32,23 @@ impl Strings {
             self.bytes.reserve(wanted - self.bytes.len());
         }
     }
+
+    /// Each item is padded, and ends with its length.
+    fn push_short(&mut self, items: &[[u8; SHORT_ITEM]], indices: &[u32]) {
+        let (base, text) = (self.bytes.len(), &mut self.expansion.text);
+        text.resize(text.len().max(indices.len() * SHORT_ITEM), 0);
+        let (out, mut at) = (&mut text[..], 0);
+        let count = self.offsets.len();
+        self.offsets.resize(count + indices.len(), 0);
+        for (&index, end) in indices.iter().zip(&mut self.offsets[count..]) {
+            let item = &items[index as usize];
+            out[at..at + SHORT_ITEM].copy_from_slice(item);
+            at += usize::from(item[SHORT_ITEM - 1]);
+            *end = (base + at) as i32;
+        }
+        self.reserve(0, at);
+        self.bytes.extend_from_slice(&self.expansion.text[..at]);
+    }
 }
 
 impl Values for Strings {
@@ -65,24 +82,32 @@ impl Values for Strings {
         let offsets = &header.as_chunks().0[2..];
         let span =
             |index: u32| offset(offsets[index as usize])..offset(offsets[index as usize + 1]);
+        // Where there are many more rows than items, it pays to lay the items out for copying.
+        if offsets.len() <= indices.len() / 4
+            && (1..offsets.len()).all(|end| span(end as u32 - 1).len() < SHORT_ITEM)
+        {
+            let padded = |index| {
+                let (mut item, span) = ([0; SHORT_ITEM], span(index as u32));
+                item[SHORT_ITEM - 1] = span.len() as u8;
+                item[..span.len()].copy_from_slice(&text[span]);
+                item
+            };
+            return self
+                .push_short(&(0..offsets.len() - 1).map(padded).collect::<Vec<_>>(), indices);
+        }
         let length = indices.iter().map(|&index| span(index).len()).sum::<usize>();
         self.reserve(indices.len(), length + SHORT_ITEM);
 
         let mut at = self.bytes.len();
         self.bytes.resize(at + length + SHORT_ITEM, 0);
-        let padded = [&text[text.len().saturating_sub(SHORT_ITEM)..], &[0; SHORT_ITEM]].concat();
-        let padded_from = text.len().saturating_sub(SHORT_ITEM);
         let out = &mut self.bytes[..];
         self.offsets.extend(indices.iter().map(|&index| {
             let span = span(index);
-            if span.len() > SHORT_ITEM {
-                out[at..][..span.len()].copy_from_slice(&text[span.clone()]);
-            } else {
-                let item = span
-                    .start
-                    .checked_sub(padded_from)
-                    .map_or(&text[span.start..], |at| &padded[at..]);
-                out[at..][..SHORT_ITEM].copy_from_slice(&item[..SHORT_ITEM]);
+            match text[span.start..].first_chunk::<SHORT_ITEM>() {
+                Some(more) if span.len() <= SHORT_ITEM => {
+                    out[at..][..SHORT_ITEM].copy_from_slice(more)
+                }
+                _ => out[at..][..span.len()].copy_from_slice(&text[span.clone()]),
             }
             at += span.len();
             at as i32

@@ -38,7 +38,7 @@ impl Symbols {
         last[..rest.len()].copy_from_slice(rest);
         if places.len() < codes.len() + GROUP {
             places.resize(codes.len() + GROUP, 0);
-            text.resize((places.len() + 1) * SYMBOL_BYTES, 0);
+            text.resize(text.len().max((places.len() + 1) * SYMBOL_BYTES), 0);
         }
 
         let (mut written, mut half) = (0, 0);
