@@ -1,5 +1,5 @@
 // What each release stored must open whole. Add to these tests, and never change a fixture.
-import { cpSync, readFileSync, readdirSync } from 'node:fs';
+import { cpSync, readFileSync, readdirSync, utimesSync } from 'node:fs';
 import { join } from 'node:path';
 import { localStore, openDataset, openWriter, scanPart } from 'lancewright';
 import { URI, rowAt, storesIn } from './fixtures/content.cjs';
@@ -38,6 +38,14 @@ describe.each(releases)('what %s stored', (release) => {
   test('a shard reads its rows', async () => {
     const { options, json } = copy();
     expect(await (await scanPart(json('shard.json'), options)).toArray()).toEqual(rows(505, 1010));
+  });
+
+  test('a split reads its records', async () => {
+    const { folder, options, json } = copy();
+    utimesSync(join(folder, 'lake/ids.csv'), 0, 0);
+    expect(await (await scanPart(json('split.json'), options)).toArray()).toEqual(
+      range(50, (index) => ({ id: BigInt(50 + index), zip: `00${50 + index}` })),
+    );
   });
 
   test('a staged write commits', async () => {

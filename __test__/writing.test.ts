@@ -1,8 +1,9 @@
+import { getEventListeners } from 'node:events';
 import { existsSync, mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { PassThrough, Readable } from 'node:stream';
 import { pathToFileURL } from 'node:url';
-import { localStore, memoryStore, openDataset, openWriter, t, write } from 'lancewright';
+import { from, localStore, memoryStore, openDataset, openWriter, t, write } from 'lancewright';
 import {
   collect,
   filesIn,
@@ -326,6 +327,25 @@ describe('abort', () => {
     const [path, stream] = [freshPath(), Readable.from(ids(1))];
     await expect(write(path, stream, { signal: AbortSignal.abort(reason) })).rejects.toBe(reason);
     expect([existsSync(path), stream.destroyed]).toEqual([false, true]);
+  });
+
+  test('of many writes by one signal stops all, with one listener that goes with them', async () => {
+    const [controller, held] = [new AbortController(), gate()];
+    const { signal } = controller;
+    let reading = 0;
+    async function* stuck(text) {
+      if (++reading === 24) held.open();
+      yield text ? Buffer.from('id\n1\n') : { id: 1 };
+      await new Promise(() => {});
+    }
+    const writes = range(24, (index) =>
+      write(memoryStore(), index % 2 ? from.csv(stuck(true)) : stuck(), { signal }).catch((error) => error),
+    );
+    await held.opened;
+    expect(getEventListeners(signal, 'abort')).toHaveLength(1);
+    controller.abort(reason);
+    expect(await Promise.all(writes)).toEqual(range(24, () => reason));
+    expect(getEventListeners(signal, 'abort')).toEqual([]);
   });
 
   test('is ignored once the commit is under way', async () => {

@@ -104,28 +104,8 @@ export class Bench {
       await answer();
       contender.clear();
       const result = await use(contender);
-      if (spec.kind === 'rows') run(this.#python, [TABLES, 'check', path, ndjsonFile(spec.data)]);
-      if (spec.kind === 'sql') run(this.#python, [TPCH, 'check', tpchFolder, path]);
-      if (spec.kind === 'arrow')
-        run(this.#python, [
-          TABLES,
-          'check',
-          path,
-          arrowFile(spec.data),
-          JSON.stringify(s3?.storageOptions ?? null),
-        ]);
-      if (spec.kind === 'import')
-        run(this.#python, [TABLES, 'check-import', path, arrowFile(spec.data), String(spec.copies ?? 1)]);
-      if (['upsert', 'compact'].includes(spec.kind))
-        run(this.#python, [TABLES, 'check-upkeep', path, arrowFile(spec.data), given]);
-      if (['stream', 'append', 'history', 'parts'].includes(spec.kind))
-        run(this.#python, [
-          TABLES,
-          'check-ids',
-          path,
-          String(spec.count),
-          JSON.stringify(s3?.storageOptions ?? null),
-        ]);
+      const check = checkOf(spec, path, given, s3);
+      if (check) run(this.#python, check);
       return { ...result, bytes: bytesIn(folder) };
     } finally {
       child.stdin.end();
@@ -134,6 +114,18 @@ export class Bench {
       if (s3) await emptyBucket(s3);
     }
   }
+}
+
+/** The Python program, with its arguments, that checks what a contender of ours has left at `path`. */
+function checkOf({ kind, data, copies = 1, count }, path, given, s3) {
+  const storage = JSON.stringify(s3?.storageOptions ?? null);
+  if (kind === 'rows') return [TABLES, 'check', path, ndjsonFile(data)];
+  if (kind === 'arrow') return [TABLES, 'check', path, arrowFile(data), storage];
+  if (kind === 'import') return [TABLES, 'check-import', path, arrowFile(data), String(copies)];
+  if (kind === 'sql') return [TPCH, 'check', tpchFolder, path];
+  if (['upsert', 'compact'].includes(kind)) return [TABLES, 'check-upkeep', path, arrowFile(data), given];
+  if (['stream', 'append', 'history', 'parts'].includes(kind))
+    return [TABLES, 'check-ids', path, String(count), storage];
 }
 
 async function emptyBucket({ bucket, config }) {

@@ -43,7 +43,7 @@ export function* events(count) {
 }
 
 /** Real earthquakes, drawn at random and each given its own id, time and place. */
-export function* nested(count) {
+function* nested(count) {
   const random = randomFrom(2);
   const { features } = JSON.parse(readFileSync(vegaFile('earthquakes.json'), 'utf8'));
   for (let row = 0; row < count; row++) {
@@ -60,7 +60,7 @@ export function* nested(count) {
   }
 }
 
-export function* vectorRows(count) {
+function* vectorRows(count) {
   const random = randomFrom(3);
   for (let id = 0; id < count; id++)
     yield { id, vector: Array.from({ length: 768 }, () => Math.fround(random())) };

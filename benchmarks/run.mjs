@@ -1,12 +1,17 @@
-// npm run bench [-- name...] [--json]
+// npm run bench [-- name...] [--json] [--chart file.svg]
+import { writeFileSync } from 'node:fs';
 import { cpus } from 'node:os';
 import { parseArgs } from 'node:util';
 import { pythonWith } from '../scripts/python.mjs';
+import { chartOf } from './chart.mjs';
 import { makeData } from './data.mjs';
 import { Bench } from './measure.mjs';
 import { WORKLOADS } from './workloads.mjs';
 
-const { values, positionals } = parseArgs({ options: { json: { type: 'boolean' } }, allowPositionals: true });
+const { values, positionals } = parseArgs({
+  options: { json: { type: 'boolean' }, chart: { type: 'string' } },
+  allowPositionals: true,
+});
 const unknown = positionals.find((name) => !Object.hasOwn(WORKLOADS, name));
 if (unknown) {
   console.error(`There is no benchmark "${unknown}". The names are ${Object.keys(WORKLOADS).join(', ')}.`);
@@ -31,6 +36,7 @@ const machine = `${cpus().length} cores of ${cpus()[0].model}, Node ${process.ve
 console.log(
   values.json ? JSON.stringify({ machine, results }, null, 2) : `${tableOf(results)}\n\n${machine}`,
 );
+if (values.chart) writeFileSync(values.chart, chartOf(results));
 process.exitCode = results.some(({ reachesMust }) => reachesMust === false) ? 1 : 0;
 
 function tableOf(all) {

@@ -34,7 +34,7 @@ def contend(folder: str) -> None:
 
 
 def check(folder: str, answers: str) -> None:
-    """Fails unless the file holds DataFusion's own answers. Its `0.2 * x` is a float, and ours exact."""
+    """Fails unless the file holds DataFusion's answers, whose `0.2 * x` is a float."""
 
     def is_same(ours: object, theirs: object) -> bool:
         if isinstance(theirs, float | Decimal):

@@ -1,17 +1,12 @@
 // What is compared with what, and the bar for each ratio.
 import { S3Client } from '@aws-sdk/client-s3';
 import { write } from 'lancewright';
+import { EQUAL, faster, growing, megabytes, milliseconds, seconds } from './comparing.mjs';
 import { events } from './rows.mjs';
 import { SHAPES } from './shapes.mjs';
 
-/** The peers never fsync, so that is how they are met. The default is shown beside it. */
-const EQUAL = { fsync: false };
 const TABLES = ['events', 'lineitem', 'flights'];
 const MEMORY_LIMIT = 256 * 2 ** 20;
-
-const seconds = ({ seconds: time, spread }) => `${time.toFixed(3)} s ±${Math.round(spread * 100)}%`;
-const megabytes = (bytes) => `${(bytes / 1e6).toFixed(1)} MB`;
-const milliseconds = (time) => `${(time * 1000).toFixed(1)} ms`;
 
 const rows = (data, infer = false) => ({ kind: 'rows', data, infer, options: EQUAL });
 const arrow = (data) => ({ kind: 'arrow', data, options: EQUAL });
@@ -29,38 +24,6 @@ async function requestsOfSmallAppend({ bucket, config }) {
   await append();
   s3.destroy();
   return requests;
-}
-
-/** Our speed as a multiple of each peer's. */
-async function* faster(bench, work, spec, peers) {
-  const ours = await bench.time(spec);
-  const durable = spec.options === EQUAL ? await bench.time({ ...spec, options: {} }) : undefined;
-  for (const [peer, peerSpec, must, goal] of peers) {
-    const theirs = await bench.time({ data: spec.data, ...peerSpec });
-    const figures = { ours: seconds(ours), withFsync: durable && seconds(durable), theirs: seconds(theirs) };
-    yield { work, peer, ...figures, ratio: theirs.seconds / ours.seconds, must, goal };
-  }
-}
-
-/** Work at two sizes against pylance, and how each side's time grows. */
-async function* growing(bench, kind, sizes) {
-  const times = [];
-  for (const [work, size] of sizes) {
-    const [spec, peer] = [
-      { kind, data: 'events', ...size, options: EQUAL },
-      { kind: `pylance-${kind}`, ...size },
-    ];
-    yield* faster(bench, work, spec, [['pylance', peer, 1]]);
-    times.push([await bench.time(spec), await bench.time({ data: 'events', ...peer })]);
-  }
-  const [ours, theirs] = [0, 1].map((side) => times[1][side].seconds / times[0][side].seconds);
-  yield {
-    work: 'ten times the size',
-    peer: 'pylance',
-    ours: `${ours.toFixed(1)}× the time`,
-    theirs: `${theirs.toFixed(1)}×`,
-    ratio: theirs / ours,
-  };
 }
 
 export const WORKLOADS = {

@@ -1,8 +1,8 @@
 // Stores one of everything that we keep, as this version stores it, in __test__/fixtures/<version>.
 // Run it for a release that changes a format. What is there must never be changed.
-import { existsSync, mkdirSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, utimesSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { localStore, openDataset, openWriter, t } from 'lancewright';
+import { from, localStore, openDataset, openWriter, t } from 'lancewright';
 import { connect } from 'lancewright/sql';
 import { VERSION } from '../dist/version.js';
 import { URI, rowAt, storesIn } from '../__test__/fixtures/content.cjs';
@@ -31,6 +31,17 @@ await writer.write(rows(990, 1010), { mode: 'upsert' });
 await writer.tag('kept');
 save('shard.json', (await (await openDataset(`${URI}/events.lance`, { storage })).shards({ count: 2 }))[1]);
 save('staged.json', await writer.stage(rows(1010, 1020)));
+
+// A split knows its file by size and time, and git keeps no times.
+const csv = join(folder, 'lake/ids.csv');
+writeFileSync(
+  csv,
+  `id,zip\n${rows(0, 100)
+    .map(({ id }) => `${id},00${id}\n`)
+    .join('')}`,
+);
+utimesSync(csv, 0, 0);
+save('split.json', (await from.csv(`${URI}/ids.csv`, { storage }).split({ count: 2 }))[1]);
 
 const db = await connect(URI, { storage });
 await db.execute`CREATE SCHEMA reports`;

@@ -81,7 +81,7 @@ export function floatBits(value: number): string {
 }
 
 /** Makes values whose nulls and repeats follow one pattern, since those decide the encoding. */
-export function sampler(type, random: Random): () => Sample {
+function sampler(type, random: Random): () => Sample {
   const fresh = valuesOf(type, random);
   const nullShare = type.nullable ? random.pick([0, 0.02, 0.5, 0.98, 1]) : 0;
   const poolSize = random.pick([1, 3, 300, Infinity, Infinity]);

@@ -95,7 +95,7 @@ export function bitAt(bits: Uint8Array, index: number): boolean {
   return ((bits[index >> 3]! >> (index & 7)) & 1) === 1;
 }
 
-export function validityOf(array: ExportedArray): (row: number) => boolean {
+function validityOf(array: ExportedArray): (row: number) => boolean {
   if (!array.validity) return () => array.nullCount === 0;
   const bits = new Uint8Array(array.validity);
   return (row) => bitAt(bits, row);

@@ -198,13 +198,16 @@ export async function checkPresent(places: Places, files: readonly WrittenFile[]
   });
 }
 
-/** Never fails. */
-export async function removeFiles(files: readonly WrittenFile[]): Promise<void> {
+/** Ignores a store's failure, unless `onError` throws. */
+export async function removeFiles(
+  files: readonly WrittenFile[],
+  onError: (error: unknown) => void = () => {},
+): Promise<void> {
   for (const store of new Set(files.map(({ site }) => site.store))) {
     const keys = files
       .filter(({ site }) => site.store === store)
       .map(({ site, entry }) => site.folder + entry.path);
-    await store.delete(keys).catch(() => {});
+    await store.delete(keys).catch(onError);
   }
 }
 

@@ -5,6 +5,7 @@ import { LanceError, invalidArgument } from '../errors.js';
 import { scanFragments } from '../fragments/scan.js';
 import { type Rules, aName, aSignal, aWholeNumber, checkOptions } from '../options.js';
 import { checkKey } from '../schema/key.js';
+import { MAX_PARTS } from '../schema/limits.js';
 import { widthOf } from '../schema/logical-type.js';
 import type { DataType } from '../schema/types.js';
 import type { Places } from '../table/places.js';
@@ -18,7 +19,6 @@ export type ShardOptions = (
   | { readonly bytes: number; readonly key?: undefined; readonly count?: undefined }
 ) & { readonly signal?: AbortSignal };
 
-export const MAX_PARTS = 1_000_000;
 /** With this many sampled values in each range, its size is within about a tenth of its share. */
 const SAMPLES_PER_RANGE = 400;
 const SAMPLES = { min: 100_000, max: 4_000_000 };

@@ -1,10 +1,10 @@
-import { setMaxListeners } from 'node:events';
 import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
 import { clearTimeout, setTimeout } from 'node:timers';
 import { MessageChannel, type MessagePort } from 'node:worker_threads';
 import type { Piscina } from 'piscina';
 import { aWholeNumber, checkOptions } from '../options.js';
+import { onAbort } from '../storage/abort.js';
 import { Slots, inParallel } from '../storage/slots.js';
 import { Executor, type Run, STOP_GRACE_MS, aModule, moduleUrl } from './executor.js';
 import { type Assignment, type Outcome, type PartEvent, fromWire } from './wire.js';
@@ -73,7 +73,6 @@ class ThreadExecutor extends Executor {
   protected async start(run: Run): Promise<void> {
     const failed = new AbortController();
     const signal = AbortSignal.any([run.signal, failed.signal]);
-    setMaxListeners(0, signal);
     const fail = (error: unknown): void => failed.abort({ error });
     await inParallel(run.parts, this.threads, async (part, index) => {
       const release = await this.#slots.take();
@@ -113,18 +112,17 @@ class ThreadExecutor extends Executor {
     );
     const kill = new AbortController();
     let timer;
-    const stop = (): void => {
+    const unwatch = onAbort(signal, () => {
       port.postMessage('stop');
       timer = setTimeout(() => kill.abort(), STOP_GRACE_MS);
-    };
-    signal.addEventListener('abort', stop);
+    });
     try {
       return await this.#open().run(
         { assignment, s3: run.s3, port: port2 },
         { transferList: [port2], signal: kill.signal },
       );
     } finally {
-      signal.removeEventListener('abort', stop);
+      unwatch();
       clearTimeout(timer);
       port.close();
     }

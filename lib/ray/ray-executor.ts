@@ -7,6 +7,7 @@ import { type ErrorCode, LanceError, messageOf } from '../errors.js';
 import { type Rules, aBoolean, aName, aWholeNumber, checkOptions, isRecord } from '../options.js';
 import { Executor, type Run, STOP_GRACE_MS, aModule, moduleUrl } from '../parts/executor.js';
 import { type Outcome, type PartEvent, fromWire } from '../parts/wire.js';
+import { onAbort } from '../storage/abort.js';
 import { VERSION } from '../version.js';
 import { bundleOf } from './bundle.js';
 
@@ -102,7 +103,7 @@ class RayExecutor extends Executor {
       timer ??= setTimeout(() => driver.kill('SIGKILL'), 4 * STOP_GRACE_MS);
     };
     const abort = (): void => fail(run.signal.reason);
-    run.signal.addEventListener('abort', abort);
+    const unwatch = onAbort(run.signal, abort);
     if (run.signal.aborted) abort();
 
     let done = 0;
@@ -125,7 +126,7 @@ class RayExecutor extends Executor {
     }
     await exited;
     clearTimeout(timer);
-    run.signal.removeEventListener('abort', abort);
+    unwatch();
     driver.stderr.destroy();
     if (failure) throw failure.error;
     if (done < run.parts.length)

@@ -9,6 +9,7 @@ import { Uploads } from '../fragments/uploads.js';
 import { checkOptions, isRecord } from '../options.js';
 import { textOf } from '../sources/files/listing.js';
 import { withErrorKept } from '../sources/stream.js';
+import { onAbort } from '../storage/abort.js';
 import { diskOf, localStore } from '../storage/local.js';
 import { type Location, storeAt } from '../storage/location.js';
 import { type ObjectStore, labelOf } from '../storage/object-store.js';
@@ -62,8 +63,7 @@ export async function toFile(
   const failed = (error: unknown): never => {
     throw signal.aborted ? signal.reason : (uploads.failure ?? fromNative(error));
   };
-  const stop = (): void => void uploads.stop();
-  signal.addEventListener('abort', stop);
+  const unwatch = onAbort(signal, () => void uploads.stop());
   try {
     for await (const batch of plan.batches(signal)) {
       await running.write(batch).catch(failed);
@@ -83,7 +83,7 @@ export async function toFile(
     await diskOf(store as ObjectStore)?.removeIfEmpty(foldersOf(uploads.keys));
     throw error;
   } finally {
-    signal.removeEventListener('abort', stop);
+    unwatch();
     running.close();
   }
 }

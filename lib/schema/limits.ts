@@ -13,6 +13,9 @@ export const MAX_FIELDS = 10_000;
 /** One row, and so any one value. V8 can just hold a string of this length. */
 export const MAX_ROW_BYTES = 500_000_000;
 
+/** Shards of a dataset, or splits of files. */
+export const MAX_PARTS = 1_000_000;
+
 const RESERVED_NAMES = new Set([
   '_rowid',
   '_rowaddr',

@@ -22,7 +22,7 @@ export interface LocalStoreOptions {
 }
 
 /** Upstream's cleanup knows files of this prefix as leftovers. */
-export const TEMPORARY_PREFIX = '.tmp';
+const TEMPORARY_PREFIX = '.tmp';
 
 const disks = new WeakMap<ObjectStore, Disk>();
 

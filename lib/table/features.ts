@@ -134,7 +134,7 @@ export function derivedFlags(
 }
 
 /** Such a table may have rows that are in no fragment yet. */
-export function hasMemWal(snapshot: Snapshot): boolean {
+function hasMemWal(snapshot: Snapshot): boolean {
   return snapshot.indexList.some(({ name }) => name === MEMWAL_INDEX);
 }
 

@@ -18,7 +18,7 @@ export interface StoredField {
 }
 
 /** The id of a field that is in no dataset yet. */
-export const NO_ID = -1;
+const NO_ID = -1;
 
 const JSON_EXTENSION = 'lance.json';
 const BLOB_EXTENSION = 'lance.blob.v2';

@@ -1,6 +1,7 @@
 import { hasCode, invalidArgument } from '../errors.js';
 import { FileSet, type WrittenFile } from '../fragments/file-set.js';
 import type { SourceKind } from '../sources/source.js';
+import { onAbort } from '../storage/abort.js';
 import { diskOf } from '../storage/local.js';
 import { type Placement, placementOf } from '../table/placement.js';
 import type { Snapshot } from '../table/snapshot.js';
@@ -40,7 +41,7 @@ export class Load {
   readonly #feed: Feed;
   readonly #drain: Drain;
   readonly #stop = new AbortController();
-  readonly #onAbort = (): void => void this.abort(this.#options.signal?.reason);
+  readonly #unwatch: () => void;
   /** Wakes the call that is waiting, so that a source that hangs cannot hold up an abort. */
   #interrupt = (): void => {};
   #failure: { readonly error: unknown; readonly cleanup: Promise<void> } | undefined;
@@ -66,7 +67,7 @@ export class Load {
     this.#files = new FileSet(fileSettingsOf(context, target.fileVersion, placement));
     this.#feed = new Feed(target, new Tally(options), this.#stop.signal, this.#files, settings.memoryLimit);
     this.#drain = new Drain(this.#feed);
-    options.signal?.addEventListener('abort', this.#onAbort);
+    this.#unwatch = onAbort(options.signal, () => void this.abort(options.signal?.reason));
   }
 
   /** Aborted once the load has failed. */
@@ -97,7 +98,7 @@ export class Load {
     const { target, tally } = this.#feed;
     const files = await this.#step(async () => (this.#isDuplicate ? [] : this.#finishFiles()));
     this.#isCommitting = true;
-    this.#options.signal?.removeEventListener('abort', this.#onAbort);
+    this.#unwatch();
 
     try {
       if (this.#failure) throw this.#failure.error;
@@ -130,7 +131,7 @@ export class Load {
     await this.add(source);
     const files = await this.#step(() => this.#finishFiles());
     this.#isCommitting = true;
-    this.#options.signal?.removeEventListener('abort', this.#onAbort);
+    this.#unwatch();
     this.#files.keep();
     return { files, target, rowsRejected: tally.rejected };
   }
@@ -178,7 +179,7 @@ export class Load {
   #fail(error: unknown): Promise<void> {
     if (this.#failure) return this.#failure.cleanup;
     this.#failure = { error, cleanup: this.#cleanUp() };
-    this.#options.signal?.removeEventListener('abort', this.#onAbort);
+    this.#unwatch();
     this.#stop.abort(error);
     this.#interrupt();
     return this.#failure.cleanup;

@@ -4,6 +4,7 @@ import { addon, fromNative, native } from '../../binding/load.js';
 import { type ErrorCode, LanceError, type Path } from '../../errors.js';
 import { checkSchema } from '../../schema/check.js';
 import type { Field } from '../../schema/types.js';
+import { onAbort } from '../../storage/abort.js';
 import type { Inputs } from './inputs.js';
 import type { Detection } from './options.js';
 
@@ -67,8 +68,7 @@ export async function* readParts(
   signal: AbortSignal | undefined,
 ): AsyncGenerator<FilePart, Detection> {
   const running = native(() => new (addon().FileImport)({ ...job, inputs: inputs.files }));
-  const stop = (): void => running.close();
-  signal?.addEventListener('abort', stop);
+  const unwatch = onAbort(signal, () => running.close());
   try {
     for (let fields: readonly Field[] = []; ;) {
       const event = await nextEvent(running, inputs, signal);
@@ -94,8 +94,8 @@ export async function* readParts(
       }
     }
   } finally {
-    signal?.removeEventListener('abort', stop);
-    stop();
+    unwatch();
+    running.close();
   }
 }
 

@@ -1,14 +1,14 @@
 import type { ImportJob } from '../../binding/addon.js';
 import { type Rules, aSignal, aWholeNumber, checkOptions, checkValue } from '../../options.js';
+import { MAX_PARTS } from '../../schema/limits.js';
 import type { Field, Schema } from '../../schema/types.js';
+import { onAbort } from '../../storage/abort.js';
 import { ByteStream } from './byte-stream.js';
 import type { FileFormat } from './formats.js';
 import { type CheckedInput, Inputs, checkInputs } from './inputs.js';
 import { type AnyFileOptions, type Detection, type FileOptions, readerOptions } from './options.js';
 import { type FilePart, type FileRequest, readParts } from './reading.js';
 import { type Split, splitFiles } from './split.js';
-
-const MAX_SPLITS = 1_000_000;
 
 /**
  * The rows of some files. Make one with `from.csv`, `from.file` and their like. Files are listed and
@@ -56,7 +56,7 @@ export class FileSource {
    * UTF-8 between records. Any other file goes to one part whole.
    */
   async split(options: { readonly count: number; readonly signal?: AbortSignal }): Promise<Split[]> {
-    const rules = { count: aWholeNumber(1, MAX_SPLITS), signal: aSignal };
+    const rules = { count: aWholeNumber(1, MAX_PARTS), signal: aSignal };
     const { count, signal } = checkOptions('split', options, rules);
     checkValue('split: count', count, rules.count);
     const inputs = new Inputs(this.#options, true);
@@ -95,8 +95,7 @@ export class FileSource {
     patienceMs?: number,
   ): AsyncGenerator<FilePart, Detection> {
     const inputs = new Inputs(this.#options, job.mode === 'inspect');
-    const stop = (): void => void inputs.close();
-    signal?.addEventListener('abort', stop);
+    const unwatch = onAbort(signal, () => void inputs.close());
     try {
       await inputs.add(this.#inputs);
       const held = JSON.parse(JSON.stringify(job.held)) as Field[];
@@ -116,7 +115,7 @@ export class FileSource {
     } catch (error) {
       throw signal?.aborted ? signal.reason : error;
     } finally {
-      signal?.removeEventListener('abort', stop);
+      unwatch();
       await inputs.close();
     }
   }

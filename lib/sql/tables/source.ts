@@ -13,6 +13,7 @@ import {
   withNullable,
 } from '../../schema/types.js';
 import { type Source, classify } from '../../sources/source.js';
+import { onAbort } from '../../storage/abort.js';
 import { closeUnread } from '../../writer/drain.js';
 import type { TableScan } from '../engine.js';
 import { Conformed, type Piece, lent } from './conformed.js';
@@ -60,12 +61,12 @@ export async function sourceTable(
     if (isFirst || isWhole) yield* sample;
     if (isWhole) return;
     const reading = isFirst ? first : new Conformed(classify(await another()), schema, stopped);
-    const stop = (): void => void reading.close(stopped.reason);
-    stopped.addEventListener('abort', stop);
+    const unwatch = onAbort(stopped, () => void reading.close(stopped.reason));
     try {
       stopped.throwIfAborted();
       for (let piece; (piece = await reading.next());) for (const _ of lent(piece.batch)) yield piece;
     } finally {
+      unwatch();
       await reading.close();
     }
   }

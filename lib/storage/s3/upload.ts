@@ -1,6 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import type { CompletedPart, S3Client } from '@aws-sdk/client-s3';
 import { LanceError } from '../../errors.js';
+import { onAbort } from '../abort.js';
 import { Slots } from '../slots.js';
 import { sdk, withoutPayloadHash } from './client.js';
 import { request, statusOf } from './request.js';
@@ -70,6 +71,7 @@ class Multipart {
   readonly #upload: { Bucket: string; Key: string; UploadId: string };
   readonly #slots: Slots;
   readonly #stop = new AbortController();
+  readonly #unwatch: () => void;
   readonly #parts: Promise<CompletedPart>[] = [];
   #size = 0;
 
@@ -86,7 +88,7 @@ class Multipart {
     this.#upload = { ...target.object, UploadId: id };
     this.#slots = target.slots ?? new Slots(DEFAULT_PARTS_IN_FLIGHT);
     setMaxListeners(0, this.#stop.signal);
-    target.signal?.addEventListener('abort', this.#onAbort);
+    this.#unwatch = onAbort(target.signal, () => this.#stop.abort(target.signal?.reason));
   }
 
   /** Resolves once the part is on its way. */
@@ -132,19 +134,17 @@ class Multipart {
         if (!head || head.ContentLength !== this.#size) throw error;
       }
     });
-    signal?.removeEventListener('abort', this.#onAbort);
+    this.#unwatch();
   }
 
   /** Never fails: the error that led here is the one to report. */
   async abort(): Promise<void> {
-    const { client, file, signal } = this.#target;
-    signal?.removeEventListener('abort', this.#onAbort);
+    const { client, file } = this.#target;
+    this.#unwatch();
     this.#stop.abort();
     await Promise.allSettled(this.#parts);
     await request({ action: 'abort the upload of', file }, (options) =>
       client.send(new (sdk().AbortMultipartUploadCommand)(this.#upload), options),
     ).catch(() => {});
   }
-
-  readonly #onAbort = (): void => this.#stop.abort(this.#target.signal?.reason);
 }

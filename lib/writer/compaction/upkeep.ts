@@ -1,5 +1,6 @@
 import { performance } from 'node:perf_hooks';
 import { hasCode } from '../../errors.js';
+import { onAbort } from '../../storage/abort.js';
 import { sweep } from '../../table/cleanup/sweep.js';
 import { checkRowsMayMove } from '../../table/features.js';
 import type { Fragment } from '../../table/generated/messages.js';
@@ -57,13 +58,13 @@ export class Upkeep {
   async close(signal: AbortSignal): Promise<void> {
     const stop = (): void => this.#stop.abort();
     if (signal.aborted) stop();
-    signal.addEventListener('abort', stop);
+    const unwatch = onAbort(signal, stop);
     for (const last of this.#hasCommitted ? [() => this.#merge(), () => this.#cleanUp()] : []) {
       while (this.#running.size > 0) await Promise.all(this.#running);
       this.#start(last);
     }
     while (this.#running.size > 0) await Promise.all(this.#running);
-    signal.removeEventListener('abort', stop);
+    unwatch();
   }
 
   #start(work: () => Promise<void>): void {

@@ -1,7 +1,7 @@
 // Commits staged writes, or removes them.
 import { createHash } from 'node:crypto';
 import { LanceError, show } from '../../errors.js';
-import { checkPresent } from '../../fragments/file-set.js';
+import { checkPresent, removeFiles } from '../../fragments/file-set.js';
 import { ifFound } from '../../storage/object-store.js';
 import { inParallel } from '../../storage/slots.js';
 import { Survey } from '../../table/cleanup/survey.js';
@@ -94,12 +94,9 @@ export async function discardStaged(
     await survey.readVersions();
     await survey.pinBranches((await survey.readRefs()).branches);
     const unused = files.filter(({ entry }) => survey.lastUseOf(entry.path) === undefined);
-    for (const store of new Set(unused.map(({ site }) => site.store))) {
-      const keys = unused
-        .filter(({ site }) => site.store === store)
-        .map(({ site, entry }) => site.folder + entry.path);
-      await store.delete(keys).catch((error: unknown) => Promise.reject(places.naming(error)));
-    }
+    await removeFiles(unused, (error) => {
+      throw places.naming(error);
+    });
   });
 }
 

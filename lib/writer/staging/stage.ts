@@ -41,7 +41,6 @@ export async function stage(
   const { files, target, rowsRejected } = await load.stage(source, job !== undefined);
   const { fields, metadata, fileVersion, base, unseen } = target;
   const staging = {
-    version: base?.version ?? 0,
     since: latest?.version ?? 0,
     known: base?.fields.map(({ id }) => id) ?? [],
     unseen: [...unseen],

@@ -28,8 +28,6 @@ export type Staged = {
 
 /** A staged write, unpacked. */
 export interface Staging {
-  /** The version whose schema it was written for; 0 if it brings its own. */
-  readonly version: number;
   /** The latest version when it began. No earlier one can have its files. */
   readonly since: number;
   readonly fields: readonly StoredField[];

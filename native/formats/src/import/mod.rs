@@ -3,6 +3,7 @@
 mod folders;
 mod open;
 mod options;
+mod pieces;
 mod run;
 
 use std::sync::Arc;
