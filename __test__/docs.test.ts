@@ -58,7 +58,8 @@ test.each(examples((page) => blocksOf(page, 'sh').filter((code) => !/^npm /m.tes
     await write(join(cwd, 'sales.lance'), [{ id: 1n, total: 1.5 }]);
     await write(join(cwd, 'lake/flights.lance'), [{ origin: 'SFO' }]);
     // A prompt gets an empty script, and an endless pipe an end.
-    const prelude = 'lancewright() { "$NODE" "$COMMAND" "$@"; }; tail() { cat "$2"; }; exec </dev/null';
+    const prelude =
+      'lancewright() { "$NODE" "$COMMAND" "$@"; }; npx() { "$@"; }; tail() { cat "$2"; }; exec </dev/null';
     const options = { cwd, env: { ...process.env, ...env, NODE: process.execPath, COMMAND } };
     await expect(
       promisify(execFile)('bash', ['-eo', 'pipefail', '-c', `${prelude}\n${code}`], options),

@@ -142,7 +142,7 @@ test('fixed types take what rows would', async () => {
   ]);
   await expect(values(['{"m":{},"e":[1,"2"]}'], { types })).toFailWith(
     'INVALID_VALUE',
-    /"2" is not a number/,
+    /"2" is not a number, but a JSON string/,
     { line: 1, path: ['v', 'e', 1], value: '2' },
   );
   await expect(values(['{"m":{}}', '{}'], { types })).toFailWith('INVALID_VALUE', /required/, {

@@ -94,7 +94,7 @@ test("bad rows reach the coordinator with their part, and count against the whol
   );
   await expect(writeParts(path, [1], module, { maxBadRows: 2 })).toFailWith(
     'INVALID_VALUE',
-    'All 1 rows were refused',
+    'Every row was refused',
   );
   await expect(writeParts(path, [0], module, { onBadRow: () => Promise.reject('enough') })).rejects.toBe(
     'enough',

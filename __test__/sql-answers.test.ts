@@ -40,6 +40,18 @@ test.each([
     `SELECT userId FROM v WHERE d ${op} TIMESTAMP '1970-01-01 12:00:00'`,
   ]),
   'SELECT userId FROM v WHERE d > now()',
+  ...[
+    '2024-03-31 01:30',
+    '2024-03-31 02:30',
+    '2024-10-27 02:30',
+    '2024-11-03 01:30',
+    '1969-07-01 00:00',
+  ].flatMap((time) =>
+    ['Europe/Berlin', 'America/New_York'].map(
+      (zone) => `SELECT extract(epoch FROM TIMESTAMP '${time}:00' AT TIME ZONE '${zone}')`,
+    ),
+  ),
+  "SELECT round(1000 * extract(epoch FROM ts AT TIME ZONE 'Asia/Kolkata')) FROM v",
   "SELECT tag FROM a WHERE tag > '' AND x IS DISTINCT FROM 1 OR x = 1",
   "SELECT tag FROM a WHERE x IS NOT DISTINCT FROM NULL AND tag = 'r' OR x = 1",
   "SELECT tag FROM a WHERE tag !~~* 'P'",
@@ -77,4 +89,14 @@ test.each([
   'INSERT INTO a VALUES ((SELECT max(x) FROM a), NULL)',
 ])('%s is refused, where its answer would be wrong', async (query) => {
   await expect(catalog.db.execute(query)).toFailWith('UNSUPPORTED');
+});
+
+test.each([
+  ['ALTER TABLE a ADD COLUMN y INT', 'addColumns'],
+  ['MERGE INTO a USING b ON a.x = b.x WHEN MATCHED THEN DELETE', 'upsert'],
+  ["INSERT INTO a VALUES (1, 'p') ON CONFLICT DO NOTHING", 'upsert'],
+  ['TRUNCATE a', 'DELETE FROM'],
+  ['SELECT * FROM (SELECT [x] AS items FROM a), unnest(items)', 'unnest in the select list'],
+])('%s is refused, with what to use instead', async (query, remedy) => {
+  await expect(catalog.db.execute(query)).toFailWith('UNSUPPORTED', remedy);
 });

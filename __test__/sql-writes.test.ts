@@ -8,6 +8,22 @@ import { connected, lake, runAll } from './support/sql';
 const versionAt = async (path) => (await openDataset(path)).version;
 
 describe('CREATE TABLE', () => {
+  test.each(['sum(o.id)', '1 AS "a`b"', '1 AS _rowid', '1 AS ""'])(
+    'refuses the column %s, whose name Lance cannot read, as does every write of a query',
+    async (item) => {
+      const { db, pathOf, values } = await lake({ orders: ids(2) });
+      const query = `SELECT ${item} FROM orders o`;
+      for (const text of [`CREATE TABLE k AS ${query}`, `COPY (${query}) TO '${pathOf('k')}'`])
+        await expect(db.execute(text)).toFailWith('INVALID_ARGUMENT', 'name it with AS');
+      for (const name of ['k', 'orders'])
+        await expect(write(pathOf(name), db.query(query), { newColumns: 'add' })).toFailWith(
+          'INVALID_ARGUMENT',
+          'must be renamed',
+        );
+      expect([existsSync(pathOf('k')), await values('SELECT * FROM orders')]).toEqual([false, [0, 1]]);
+    },
+  );
+
   test('declares types, required columns and a primary key', async () => {
     const { db, pathOf } = await lake();
     await db.execute`CREATE TABLE t (id BIGINT PRIMARY KEY, userName VARCHAR NOT NULL, price DECIMAL(9, 2), at TIMESTAMPTZ(3),

@@ -279,7 +279,7 @@ describe('bad rows', () => {
     const path = await written(ids(1), { schema: Ids });
     await expect(write(path, [{ id: 'a' }], { schema: Ids, mode: 'overwrite', onBadRow() {} })).toFailWith(
       'INVALID_VALUE',
-      'All 1 rows',
+      'Every row was refused',
     );
     expect(await readRows(path)).toEqual(ids(1));
   });

@@ -1,4 +1,5 @@
 import { appendFileSync, closeSync, fstatSync, ftruncateSync, openSync, readSync, statSync } from 'node:fs';
+import { withoutSkippingAdvice } from '../columns/refusal.js';
 import { messageOf } from '../errors.js';
 import type { LanceError } from '../index.js';
 import { UsageError } from './flags.js';
@@ -29,7 +30,7 @@ export class Rejects {
   }
 
   add({ file, line, row, path, code, message }: LanceError, record: unknown): void {
-    const problem = message.replace(/, or skip such rows with onBadRow\.$/, '.');
+    const problem = withoutSkippingAdvice(message);
     const entry = { rejected: true, file, line, row, path, code, message: problem, record };
     this.#begin();
     appendFileSync(this.#file, `${JSON.stringify(entry, plain)}\n`);

@@ -87,6 +87,8 @@ async function cleanup(
     ...bases.map((name) => `base ${name}`),
   ];
   tell(`${dryRun ? 'Would remove' : 'Removed'} ${new Intl.ListFormat('en-GB').format(parts)}.`);
+  if (versionsRemoved === 0 && options.olderThan === undefined)
+    tell('Versions of the last 7 days are kept, unless --older-than says otherwise.');
 }
 
 function withWriter<T>(

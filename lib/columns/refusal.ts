@@ -2,6 +2,8 @@ import { type ErrorCode, LanceError, type Path, show, showPath } from '../errors
 import { type DataType, describeType } from '../schema/types.js';
 import { kindOf } from './values/kinds.js';
 
+const SKIPPING_ADVICE = ', or skip such rows with onBadRow.';
+
 /**
  * Why a value cannot be stored. It is thrown where the value is met, and gathers its path on the
  * way out. Not being an Error, it costs no stack trace.
@@ -18,7 +20,7 @@ export class Refusal {
 
   /** The error for the row with this number. */
   inRow(row: number, path: Path = this.path, origin?: Origin): LanceError {
-    return this.#error(row, path, origin, ', or skip such rows with onBadRow.');
+    return this.#error(row, path, origin, SKIPPING_ADVICE);
   }
 
   /** The same in a call that cannot skip rows. */
@@ -77,4 +79,9 @@ export function missing(value: unknown, type: DataType): Refusal {
 
 export function pastLimit(value: unknown, problem: string): Refusal {
   return new Refusal(value, `the value ${problem}`, 'Split it up', 'LIMIT_EXCEEDED');
+}
+
+/** A bad row's message, for a caller that skips such rows already. */
+export function withoutSkippingAdvice(message: string): string {
+  return message.endsWith(SKIPPING_ADVICE) ? `${message.slice(0, -SKIPPING_ADVICE.length)}.` : message;
 }

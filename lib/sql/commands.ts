@@ -182,5 +182,7 @@ function inSqlTerms(error: unknown): never {
     error.message = error.message
       .replace(/Convert it, or replace the dataset with mode .*/, 'CAST it.')
       .replace(/ To add or drop new columns, .*/, '');
+  else if (error instanceof LanceError && error.message.startsWith('A column must be renamed'))
+    error.message += ' In a query, name it with AS.';
   throw error;
 }

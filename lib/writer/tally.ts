@@ -1,4 +1,5 @@
 import { performance } from 'node:perf_hooks';
+import { withoutSkippingAdvice } from '../columns/refusal.js';
 import { LanceError } from '../errors.js';
 import type { StageOptions } from './options.js';
 
@@ -49,7 +50,7 @@ export class Tally {
     if (!this.#firstError || this.rejected < this.seen || this.isPartial) return;
     throw wrapped(
       'INVALID_VALUE',
-      `All ${this.seen} rows were refused, so nothing was written. The first one:`,
+      `Every row was refused, so nothing was written. The first of ${this.seen}:`,
       this.#firstError,
     );
   }
@@ -70,7 +71,7 @@ export function skipsBadRows({ onBadRow, maxBadRows = 0 }: StageOptions): boolea
 
 function wrapped(code: LanceError['code'], summary: string, cause: LanceError): LanceError {
   const { row, path, value, file, line } = cause;
-  return new LanceError(code, `${summary} ${cause.message}`, {
+  return new LanceError(code, `${summary} ${withoutSkippingAdvice(cause.message)}`, {
     row,
     path,
     value,

@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { LanceError, showPath } from '../errors.js';
+import { checkSchema } from '../schema/check.js';
 import { type NewColumns, admit, agree } from '../schema/evolve.js';
 import { checkKey } from '../schema/key.js';
 import {
@@ -107,7 +108,13 @@ export class Target {
     for (const { name } of given) this.unseen.delete(name);
     if (isFirst && given.length > 0) checkKey(this.key, held);
     const columns = keyed(admit(held, given, this.newColumns, this.#isInferring), this.key, !this.base);
-    if (!isDeepStrictEqual(columns, this.columns)) this.columns = columns;
+    if (!isDeepStrictEqual(columns, this.columns)) {
+      // A query's columns can have any name and depth.
+      const before = new Map(this.columns.map((field) => [field.name, field]));
+      const changed = columns.filter((field) => !isDeepStrictEqual(field, before.get(field.name)));
+      if (changed.length > 0) checkSchema({ fields: changed });
+      this.columns = columns;
+    }
     if (isFirst) this.metadata = metadata;
     this.#admitted = { given, columns: this.columns };
   }

@@ -227,9 +227,11 @@ function copyItems(
 }
 
 function copyFloats(items: readonly unknown[], target: Float64Array, first: number): boolean {
-  for (let index = 0; index < items.length; index++) {
+  // V8 would load both again for every item.
+  const [length, overflow] = [items.length, FLOAT32_OVERFLOW];
+  for (let index = 0; index < length; index++) {
     const item = items[index];
-    if (typeof item !== 'number' || Math.abs(item) >= FLOAT32_OVERFLOW) return false;
+    if (typeof item !== 'number' || Math.abs(item) >= overflow) return false;
     target[first + index] = item;
   }
   return true;

@@ -36,6 +36,11 @@ impl Failure {
         Self::new(Code::Unsupported, format!("{what} is not supported."))
     }
 
+    pub fn with_remedy(mut self: Box<Self>, remedy: &str) -> Box<Self> {
+        self.message = format!("{} {remedy}", self.message);
+        self
+    }
+
     pub fn unknown_column(name: &str, known: Vec<String>) -> Box<Self> {
         Self::invalid(format!("There is no column {name:?}.")).among(name, known)
     }
@@ -143,6 +148,10 @@ pub fn of_run(error: &DataFusionError) -> Error {
                 "The statement needs more memory than it may use. Raise memoryLimit. {}",
                 sentence(cause.split(" with ").next().unwrap_or(cause))
             ),
+        ),
+        DataFusionError::NotImplemented(text) if text.contains("OuterReferenceColumn") => said(
+            Code::Unsupported,
+            "A subquery or an unnest here cannot use the columns of another table. Use a join, or unnest in the select list",
         ),
         DataFusionError::NotImplemented(text) => said(Code::Unsupported, text),
         DataFusionError::Execution(text) => said(Code::InvalidValue, text),

@@ -11,6 +11,9 @@ use async_trait::async_trait;
 
 use crate::{Error, Result, runtime};
 
+/// For a smaller write, reserving its blocks costs more than it saves.
+const MIN_RESERVED_BYTES: u64 = 256 << 10;
+
 /// A place that takes new files.
 pub trait Destination: Send + Sync {
     fn create(&self, name: &str) -> Result<Box<dyn Sink>>;
@@ -42,7 +45,7 @@ impl Destination for Folder {
             File::create_new(&path)
         });
         let file = file.map_err(|cause| Error::io("write", path.display(), &cause))?;
-        Ok(Box::new(LocalFile { file, path, fsync: self.fsync }))
+        Ok(Box::new(LocalFile { file, path, fsync: self.fsync, size: 0 }))
     }
 
     fn discard(&self, name: &str) {
@@ -55,11 +58,17 @@ struct LocalFile {
     file: File,
     path: PathBuf,
     fsync: bool,
+    size: u64,
 }
 
 #[async_trait]
 impl Sink for LocalFile {
     async fn write(&mut self, buffers: Vec<Buffer>) -> Result<()> {
+        let bytes = buffers.iter().map(Buffer::len).sum::<usize>() as u64;
+        if bytes >= MIN_RESERVED_BYTES {
+            reserve(&self.file, self.size, bytes);
+        }
+        self.size += bytes;
         write_all(&mut self.file, &buffers)
             .map_err(|cause| Error::io("write", self.path.display(), &cause))?;
         if self.fsync {
@@ -93,6 +102,18 @@ fn write_all(file: &mut File, buffers: &[Buffer]) -> io::Result<()> {
     }
     Ok(())
 }
+
+/// ext4 would otherwise book each block on its own, which takes a third of a write's time.
+#[cfg(target_os = "linux")]
+fn reserve(file: &File, start: u64, bytes: u64) {
+    use std::os::fd::AsRawFd;
+    // SAFETY: the call takes no pointers, and `file` keeps the descriptor open. A failure needs no
+    // handling: the write then does without, or reports the full disk itself.
+    unsafe { libc::fallocate(file.as_raw_fd(), 0, start as _, bytes as _) };
+}
+
+#[cfg(not(target_os = "linux"))]
+fn reserve(_: &File, _: u64, _: u64) {}
 
 /// Lets the disk work while later pages are encoded, so that little is left for the final sync.
 #[cfg(target_os = "linux")]

@@ -72,9 +72,10 @@ impl<'a> Leaf<'a> {
         match &self.reading.ty.kind {
             Kind::Float64 => out.push(self.float()?),
             Kind::Bfloat16 => out.push(bf16::from_f64(self.float()?).to_bits()),
-            Kind::Uint64 => {
-                out.push(self.whole::<u64>(0).ok_or("a whole number from 0 to 2^64 - 1")?)
-            }
+            Kind::Uint64 => out.push(
+                self.whole::<u64>(0)
+                    .ok_or_else(|| self.wanted("a whole number from 0 to 2^64 - 1"))?,
+            ),
             &Kind::Decimal { precision, scale } => {
                 let limit = i256::from_i128(10).wrapping_pow(precision.into());
                 let value = self.number(true).and_then(|number| number.scaled(scale.into()));
@@ -104,9 +105,17 @@ impl<'a> Leaf<'a> {
                     Unit::Us | Unit::Ns => out.push(count),
                 }
             }
-            _ => out.push(self.whole::<i64>(0).ok_or("a whole number in its type's range")?),
+            _ => out.push(
+                self.whole::<i64>(0)
+                    .ok_or_else(|| self.wanted("a whole number in its type's range"))?,
+            ),
         }
         Ok(())
+    }
+
+    /// What a type of numbers takes. Quotes may be all that is wrong.
+    fn wanted(&self, numbers: &'static str) -> &'static str {
+        if self.form == Form::String { "a number, but a JSON string" } else { numbers }
     }
 
     fn convention(&self) -> usize {
@@ -137,7 +146,7 @@ impl<'a> Leaf<'a> {
         if let Some(special) = number::special(self.text) {
             return Ok(special);
         }
-        let number = self.number(false).ok_or("a number")?;
+        let number = self.number(false).ok_or_else(|| self.wanted("a number"))?;
         match self.reading.held {
             Some(Kind::Float32) => number.plain.parse::<f32>().ok().map(f64::from),
             Some(Kind::Float64) if number.is_integer => number.as_exact_float(),
@@ -158,7 +167,7 @@ impl<'a> Leaf<'a> {
         let count = match self.moment() {
             Some(moment) if has_zone && moment.offset.is_none() => {
                 return Err(
-                    "a time with an offset; only a timestamp whose zone is null takes one without",
+                    "a time with an offset; a local time needs a type without a zone, such as timestamp(ms,null)",
                 );
             }
             Some(moment) => moment.count(self.convention(), unit),

@@ -1,20 +1,37 @@
-//! Comparing a date or a timestamp with a constant of another unit. DataFusion converts both to one
-//! type, which may cut the constant's digits, or overflow on a date such as 9999-12-31.
+//! Comparisons and casts of dates and timestamps.
 
 use datafusion::{
     arrow::datatypes::{DataType, TimeUnit},
-    common::{DFSchema, ScalarValue},
+    common::{DFSchema, Result, ScalarValue},
     execution::SessionState,
     logical_expr::{
-        BinaryExpr, Expr, ExprSchemable, Operator, binary_expr, simplify::SimplifyContext,
+        BinaryExpr, Cast, Expr, ExprSchemable, Operator, binary_expr, simplify::SimplifyContext,
     },
     optimizer::simplify_expressions::ExprSimplifier,
     prelude::lit,
 };
 
+use crate::functions::in_zone;
+
 const NANOS_PER_DAY: i128 = 86_400_000_000_000;
 
-/// The same comparison, with a constant of the other side's own type.
+/// Has `AT TIME ZONE` take every local time, also where the clocks change.
+pub fn resolve_local_time(expr: &mut Expr, schema: &DFSchema) -> Result<bool> {
+    let Expr::Cast(Cast { expr: value, field }) = expr else { return Ok(false) };
+    let (to @ DataType::Timestamp(_, Some(zone)), Ok(DataType::Timestamp(unit, None))) =
+        (field.data_type(), value.get_type(schema))
+    else {
+        return Ok(false);
+    };
+    if is_utc(to) {
+        return Ok(false);
+    }
+    **value = in_zone(unit, zone)?.call(vec![(**value).clone()]);
+    Ok(true)
+}
+
+/// The same comparison, with a constant of the other side's own type. DataFusion would convert both
+/// to one unit, which may cut the constant's digits, or overflow on a date such as 9999-12-31.
 pub fn compare_exactly(expr: &Expr, schema: &DFSchema, state: &SessionState) -> Option<Expr> {
     let Expr::BinaryExpr(BinaryExpr { left, op, right }) = expr else { return None };
     let (value, op, constant) =

@@ -45,6 +45,7 @@ fn expression(
     state: &SessionState,
 ) -> Result<Transformed<Expr>> {
     let spread = spread_list(&mut expr)?;
+    let zoned = instants::resolve_local_time(&mut expr, schema)?;
     let typed = numbers::type_constants(&mut expr, schema);
     if let Some(exact) = instants::compare_exactly(&expr, schema, state) {
         return Ok(Transformed::yes(exact));
@@ -62,7 +63,7 @@ fn expression(
         {
             Transformed::yes(opaque().call(vec![expr]))
         }
-        _ => Transformed::new_transformed(expr, spread || typed),
+        _ => Transformed::new_transformed(expr, spread || zoned || typed),
     })
 }
 

@@ -6,6 +6,7 @@ mod json;
 mod text;
 mod user;
 mod vectors;
+mod zones;
 
 use std::{
     fmt,
@@ -29,6 +30,7 @@ use datafusion::{
 pub use json::{AS_TEXT, json_field};
 pub use text::Search;
 pub use user::UserFunction;
+pub use zones::in_zone;
 
 pub fn built_in() -> impl Iterator<Item = Arc<ScalarUDF>> {
     json::all().into_iter().chain(vectors::all()).chain([text::contains_tokens()])

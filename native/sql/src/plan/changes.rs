@@ -30,11 +30,11 @@ use crate::{
 
 impl Planner {
     pub(super) async fn insert(&self, insert: Insert) -> Planned<(Command, LogicalPlan)> {
+        if insert.on.is_some() || insert.or.is_some() || insert.ignore || insert.replace_into {
+            let failure = Failure::unsupported("An INSERT that resolves conflicts");
+            return Err(failure.with_remedy(super::commands::UPSERT_REMEDY));
+        }
         refuse([
-            (
-                insert.on.is_some() || insert.or.is_some() || insert.ignore || insert.replace_into,
-                "An INSERT that resolves conflicts",
-            ),
             (insert.returning.is_some() || insert.output.is_some(), "RETURNING"),
             (insert.partitioned.is_some(), "PARTITION"),
             (insert.settings.is_some() || insert.format_clause.is_some(), "SETTINGS or FORMAT"),

@@ -146,6 +146,24 @@ pub fn changes(statement: &syntax::Statement) -> Changes {
     }
 }
 
+pub const UPSERT_REMEDY: &str =
+    "Use UPDATE ... FROM, or write a query's rows with the mode 'upsert'.";
+
+fn refusal_of(statement: &Statement, verb: &str) -> Box<Failure> {
+    let (what, remedy) = match statement {
+        Statement::StartTransaction { .. }
+        | Statement::Commit { .. }
+        | Statement::Rollback { .. } => (verb, "Each statement is a transaction of its own."),
+        Statement::AlterTable { .. } => {
+            ("ALTER TABLE", "Use a writer's addColumns, dropColumns or renameColumn.")
+        }
+        Statement::Merge { .. } => (verb, UPSERT_REMEDY),
+        Statement::Truncate { .. } => (verb, "Use DELETE FROM without a WHERE."),
+        _ => return Failure::unsupported(&format!("This kind of {verb} statement")),
+    };
+    Failure::unsupported(what).with_remedy(remedy)
+}
+
 /// Fails for the first of these clauses that a statement has. Passing one over would change its meaning.
 pub fn refuse<const N: usize>(clauses: [(bool, &str); N]) -> Planned<()> {
     clauses
@@ -273,14 +291,7 @@ impl Planner {
             } => {
                 return self.plan(statement, scope).await;
             }
-            Statement::StartTransaction { .. }
-            | Statement::Commit { .. }
-            | Statement::Rollback { .. } => {
-                let mut failure = Failure::unsupported(verb);
-                failure.message += " Each statement is a transaction of its own.";
-                return Err(failure);
-            }
-            _ => return Err(Failure::unsupported(&format!("This kind of {verb} statement"))),
+            other => return Err(refusal_of(&other, verb)),
         };
         self.named_query(query, scope).await
     }
