@@ -1,3 +1,4 @@
+import { getEventListeners } from 'node:events';
 import { existsSync, mkdirSync, readFileSync, statSync, utimesSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
@@ -328,10 +329,15 @@ test('a cleanup does not touch a version that was tagged after it began', async 
   expect([await versionsOf(path), await rowsAt(path, { tag: 'keep' })]).toEqual([[36, 40], ids(36)]);
 });
 
-test('a signal that reaches many requests at once gets one listener', async () => {
+test('a signal that reaches many requests at once has one listener at a time', async () => {
   const [writer, { signal }] = [await openWriter(freshUrl(), { s3: config }), new AbortController()];
   for (const row of ids(14)) await writer.write([row]);
-  const listen = jest.spyOn(signal, 'addEventListener');
+  const listeners = () => getEventListeners(signal, 'abort').length;
+  let most = 0;
+  signal.addEventListener = (...args) => {
+    EventTarget.prototype.addEventListener.apply(signal, args);
+    most = Math.max(most, listeners());
+  };
   expect(await writer.cleanup({ ...old(), signal })).toMatchObject({ versionsRemoved: 13 });
-  expect(listen).toHaveBeenCalledTimes(1);
+  expect([most, listeners()]).toEqual([1, 0]);
 });

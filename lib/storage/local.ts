@@ -78,12 +78,14 @@ async function publish(
 ): Promise<boolean> {
   const path = disk.pathOf(key);
   const temporary = join(dirname(path), TEMPORARY_PREFIX + randomUUID());
-  const file = await disk.createFile(temporary);
-  let isOurs = true;
+  const [replaced, file] = await Promise.all([
+    name === rename ? stat(path).catch(() => undefined) : undefined,
+    disk.createFile(temporary),
+  ]);
+  let [isOurs, isGone] = [true, false];
   try {
     try {
       // A file that is replaced keeps its permissions, which may be what keeps it private.
-      const replaced = name === rename ? await orMissing(stat(path)) : undefined;
       if (replaced?.isFile()) await file.chmod(replaced.mode);
       await writeFile(file, body, { signal });
       if (disk.fsync) await file.sync();
@@ -94,8 +96,9 @@ async function publish(
       if (!hasCode(error, 'EEXIST')) throw error;
       isOurs = false;
     });
+    isGone = name === rename && isOurs;
   } finally {
-    await unlink(temporary).catch(() => {});
+    if (!isGone) await unlink(temporary).catch(() => {});
   }
   // Also when the name was taken: it may be the caller's own, from a try that failed right here.
   await disk.syncFolder(dirname(path));
