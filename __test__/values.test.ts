@@ -1,8 +1,9 @@
 import { runInNewContext } from 'node:vm';
+import fc from 'fast-check';
 import { LanceError, t, write } from 'lancewright';
-import { filesIn, freshPath, range, readRows, roundTrip, written } from './support/datasets';
+import { filesIn, freshPath, range, readRows, roundTrip, schemaAt, written } from './support/datasets';
 import { py, pylanceExact, pylanceRows } from './support/pylance';
-import { floatBits } from './support/samples';
+import { floatBits, search } from './support/samples';
 
 const column = (type) => ({ schema: t.schema({ x: type }) });
 const bytes = (...values) => Uint8Array.from(values);
@@ -307,6 +308,33 @@ test('values from another realm are recognised', async () => {
     list: [{ v: Float32Array.of(2) }],
   };
   expect(await roundTrip(rows)).toHaveRows([expected]);
+});
+
+// Newer versions of Node take an escaped key for a backslash, once they have parsed that in its place.
+describe('keys with escapes', () => {
+  const KEYS = ['\\', '"', '\n', '\u0001', 'a\\', 'a"', '\\"', '":', '__proto__', ''];
+
+  test('stay apart in json columns', async () => {
+    const key = fc.constantFrom(...KEYS);
+    const { value } = fc.letrec((tie) => ({
+      value: fc.oneof(
+        { maxDepth: 3 },
+        fc.constantFrom(1, 2n ** 60n, ...KEYS),
+        fc.array(tie('value'), { maxLength: 2 }),
+        fc.array(fc.tuple(key, tie('value')), { maxLength: 3 }).map(Object.fromEntries),
+      ),
+    }));
+    const rows = fc.sample(value, search(2000)).map((x) => ({ x }));
+    expect(await roundTrip(rows, column(t.json()))).toEqual(rows);
+  });
+
+  test('stay apart in metadata', async () => {
+    for (const key of KEYS.slice(0, 6)) {
+      const metadata = { ' first': 'v', [key]: 'v' };
+      const schema = { ...t.schema({ x: t.int8() }), metadata };
+      expect((await schemaAt(await written([], { schema }))).metadata).toEqual(metadata);
+    }
+  });
 });
 
 test('an error survives JSON.stringify, whatever its value', async () => {

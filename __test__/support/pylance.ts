@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { openDataset } from 'lancewright';
+import { parseJson } from '../../dist/json.js';
 
 let judge;
 
@@ -26,7 +27,7 @@ export async function py(code: string, variables = {}) {
   judge.child.stdin.write(`${JSON.stringify({ code, arguments: variables })}\n`);
   const { done, value: line } = await judge.answers.next();
   if (done) throw new Error('Python has died.');
-  const { value, error } = JSON.parse(line);
+  const { value, error } = parseJson(line);
   if (error) throw new Error(error);
   return value;
 }

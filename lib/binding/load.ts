@@ -10,6 +10,7 @@ import {
   messageOf,
   show,
 } from '../errors.js';
+import { parseJson } from '../json.js';
 import { VERSION } from '../version.js';
 import type { Addon } from './addon.js';
 import { binaryName, platformName } from './platform.js';
@@ -41,7 +42,7 @@ export function fromNative(error: unknown): LanceError {
       cause: error,
     });
   }
-  const { code, message, ...details } = JSON.parse(text) as ErrorDetails & {
+  const { code, message, ...details } = parseJson(text) as ErrorDetails & {
     code: ErrorCode;
     message: string;
   };

@@ -2,6 +2,7 @@ import { performance } from 'node:perf_hooks';
 import type { Batch, FileDestination, FileWriter } from '../binding/addon.js';
 import { addon, fromNative, native } from '../binding/load.js';
 import { LanceError, type Path } from '../errors.js';
+import { parseJson } from '../json.js';
 import { diskOf } from '../storage/local.js';
 import { labelOf } from '../storage/object-store.js';
 import { inParallel } from '../storage/slots.js';
@@ -81,7 +82,7 @@ export class FileSet {
       }
       const { hasRoom, faults } = writer.push(batch, skipFaults);
       if (!hasRoom) await writer.drain();
-      return JSON.parse(faults) as Fault[];
+      return parseJson(faults) as Fault[];
     } catch (error) {
       throw this.#failure(error);
     }
@@ -93,7 +94,7 @@ export class FileSet {
     const { sites, fileVersion } = this.#settings;
     const [majorVersion, minorVersion] = fileVersion.split('.').map(Number);
     try {
-      const files = JSON.parse(await this.#writer.finish()) as {
+      const files = parseJson(await this.#writer.finish()) as {
         name: string;
         rows: number;
         bytes: number;

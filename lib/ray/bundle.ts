@@ -4,6 +4,7 @@ import { createRequire } from 'node:module';
 import { dirname, join, relative, resolve, sep } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { LanceError } from '../errors.js';
+import { parseJson } from '../json.js';
 
 export interface Bundle {
   /** Base64, by path below the files' common folder. */
@@ -61,7 +62,7 @@ function fileNamed(name: string, importer: string): string[] {
 
 function moduleTypeIn(folder: string): unknown {
   try {
-    return (JSON.parse(readFileSync(join(folder, 'package.json'), 'utf8')) as { type?: unknown }).type;
+    return (parseJson(readFileSync(join(folder, 'package.json'), 'utf8')) as { type?: unknown }).type;
   } catch {
     return folder === dirname(folder) ? undefined : moduleTypeIn(dirname(folder));
   }

@@ -4,6 +4,7 @@ import { dirname, join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { fileURLToPath } from 'node:url';
 import { type ErrorCode, LanceError, messageOf } from '../errors.js';
+import { parseJson } from '../json.js';
 import { type Rules, aBoolean, aName, aWholeNumber, checkOptions, isRecord } from '../options.js';
 import { Executor, type Run, STOP_GRACE_MS, aModule, moduleUrl } from '../parts/executor.js';
 import { type Outcome, type PartEvent, fromWire } from '../parts/wire.js';
@@ -110,7 +111,7 @@ class RayExecutor extends Executor {
     for await (const line of createInterface(driver.stdout)) {
       if (failure) continue;
       try {
-        const report = JSON.parse(line) as Report;
+        const report = parseJson(line) as Report;
         if ('failure' in report) throw new LanceError(report.code, report.failure);
         if ('event' in report) {
           await run.onEvent(report.index, report.event);

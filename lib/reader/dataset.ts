@@ -1,4 +1,5 @@
 import { invalidArgument } from '../errors.js';
+import { plainCopy } from '../json.js';
 import { aDate, aSignal, aString, aWholeNumber, checkOptions } from '../options.js';
 import type { Shard } from '../parts/shard.js';
 import { type ShardOptions, shardsOf } from '../parts/sharding.js';
@@ -142,7 +143,7 @@ class OpenDataset<Row> implements Dataset<Row> {
     this.#open = open;
     this.#snapshot = snapshot;
     this.version = snapshot.version;
-    this.schema = JSON.parse(JSON.stringify(snapshot.schema)) as Schema;
+    this.schema = plainCopy(snapshot.schema);
     this.bases = basesOf(snapshot);
     this.checkpoints = snapshot.checkpoints;
   }

@@ -1,6 +1,7 @@
 import type { Writable } from 'node:stream';
 import type { RecordBatch, Table } from 'apache-arrow';
 import { type Tensor, checkTensorColumns } from '../columns/tensors.js';
+import { plainCopy } from '../json.js';
 import { aWholeNumber, checkOptions } from '../options.js';
 import type { Schema } from '../schema/types.js';
 import type { FileParts } from '../sources/files/reading.js';
@@ -29,7 +30,7 @@ export class Scan<Row = Record<string, unknown>> extends NativeSource {
 
   /** The columns that the scan gives. A SQL query knows them once it has been read. */
   get schema(): Schema {
-    return JSON.parse(JSON.stringify(this.#plan.schema)) as Schema;
+    return plainCopy(this.#plan.schema);
   }
 
   /**

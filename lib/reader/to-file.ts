@@ -6,6 +6,7 @@ import { pipeline } from 'node:stream/promises';
 import { addon, fromNative, native } from '../binding/load.js';
 import { LanceError, invalidArgument } from '../errors.js';
 import { Uploads } from '../fragments/uploads.js';
+import { parseJson, plainCopy } from '../json.js';
 import { checkOptions, isRecord } from '../options.js';
 import { textOf } from '../sources/files/listing.js';
 import { withErrorKept } from '../sources/stream.js';
@@ -41,9 +42,7 @@ export async function toFile(
 ): Promise<ExportResult> {
   const options = checkOptions('toFile', given, exportRules);
   const { store, name, kind } = await targetOf(location, options, plan);
-  const settings = JSON.parse(
-    JSON.stringify(exportSettings(options, plan.schema.fields, name, kind === 'folder')),
-  ) as object;
+  const settings = plainCopy(exportSettings(options, plan.schema.fields, name, kind === 'folder'));
   const signal = AbortSignal.any([plan.signal, options.signal].filter((one) => one !== undefined));
   signal.throwIfAborted();
   if (kind === 'folder' && !options.append) await checkEmpty(store as ObjectStore, signal);
@@ -70,7 +69,7 @@ export async function toFile(
       rows += batch.rows;
       await options.onProgress?.({ rows, bytes, ...(plan.knownRows && { fraction: rows / plan.knownRows }) });
     }
-    const names = JSON.parse(await running.finish().catch(failed)) as string[];
+    const names = parseJson(await running.finish().catch(failed)) as string[];
     return {
       rowsWritten: rows,
       bytesWritten: bytes,

@@ -2,6 +2,7 @@
 import type { Parcel } from '../binding/addon.js';
 import { loadAddon, threadCount } from '../binding/load.js';
 import type { ErrorCode } from '../errors.js';
+import { parseJson } from '../json.js';
 import type { Field } from '../schema/types.js';
 
 export interface Engine {
@@ -121,5 +122,5 @@ export function engine(): Engine {
 }
 
 export function splitScript(text: string): Script {
-  return JSON.parse(engine().splitScript(text)) as Script;
+  return parseJson(engine().splitScript(text)) as Script;
 }

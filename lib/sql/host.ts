@@ -1,6 +1,7 @@
 import type { Batch, Parcel } from '../binding/addon.js';
 import { addon, native } from '../binding/load.js';
 import { invalidArgument, show } from '../errors.js';
+import { parseJson } from '../json.js';
 import { type DataType, childrenOf, withChildren } from '../schema/types.js';
 import { onAbort } from '../storage/abort.js';
 import { type Entry, matchOf } from './catalog/catalog.js';
@@ -53,7 +54,7 @@ export class Host {
   }
 
   answer(reply: Reply, json: string, rows: Parcel | null): void {
-    const request = JSON.parse(json) as Request;
+    const request = parseJson(json) as Request;
     this.#unanswered.add(reply);
     this.#reply(reply, request, rows)
       .catch((error: unknown) => {

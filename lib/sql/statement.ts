@@ -1,6 +1,7 @@
 import type { Batch } from '../binding/addon.js';
 import { addon, fromNative, native } from '../binding/load.js';
 import { LanceError, invalidArgument } from '../errors.js';
+import { parseJson } from '../json.js';
 import { suggest } from '../options.js';
 import type { ReadPlan } from '../reader/plan.js';
 import type { Field } from '../schema/types.js';
@@ -88,7 +89,7 @@ export class Statement {
   }
 
   async #step<Outcome extends object>(call: () => Promise<string>): Promise<Outcome> {
-    const outcome = JSON.parse(await this.#awaited(call)) as Outcome | { failure: Failure };
+    const outcome = parseJson(await this.#awaited(call)) as Outcome | { failure: Failure };
     if (!('failure' in outcome)) return outcome;
     throw outcome.failure.code === 'CLOSED' && this.host.failure
       ? this.host.failure.error

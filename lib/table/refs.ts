@@ -1,6 +1,7 @@
 // Tags and branches: small JSON files that name a version, and keep it from being cleaned up.
 import { unescape } from 'node:querystring';
 import { LanceError, corrupt, hasCode, messageOf, show } from '../errors.js';
+import { parseJson } from '../json.js';
 import { type Rule, isRecord, suggest } from '../options.js';
 import { ifFound, labelOf, listAll } from '../storage/object-store.js';
 import { inParallel } from '../storage/slots.js';
@@ -129,7 +130,7 @@ async function readRef({ store }: Table, key: string): Promise<Ref | undefined> 
   const bytes = await ifFound(store.get(key));
   if (!bytes) return undefined;
   try {
-    const content: unknown = JSON.parse(Buffer.from(bytes).toString());
+    const content: unknown = parseJson(Buffer.from(bytes).toString());
     const {
       version,
       parentVersion = version,

@@ -3,6 +3,7 @@
 // They exchange lines of JSON on a socket, so that stdout stays the job's own.
 import { Socket } from 'node:net';
 import { createInterface } from 'node:readline';
+import { parseJson } from '../json.js';
 import { STOP_GRACE_MS } from '../parts/executor.js';
 import type { Assignment, PartEvent } from '../parts/wire.js';
 import { runPart, stopped } from './run-part.js';
@@ -37,4 +38,4 @@ function end(): void {
 socket.on('error', () => {}).on('close', end);
 createInterface(socket)
   .on('error', () => {})
-  .on('line', (line) => obey(JSON.parse(line) as Order));
+  .on('line', (line) => obey(parseJson(line) as Order));

@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { show } from '../../errors.js';
+import { parseJson } from '../../json.js';
 import { MAX_JSON_DEPTH, TOO_LARGE } from '../../schema/limits.js';
 import { Refusal, pastLimit, within } from '../refusal.js';
 import { isStruct, kindOf } from './kinds.js';
@@ -23,7 +24,7 @@ export function jsonText(value: unknown, room: number): string {
 
 /** The value of JSON text, with bigints for the integers that a number would round. */
 export function jsonValue(text: string): unknown {
-  if (!/(?<![.\d])\d{16}/.test(text)) return JSON.parse(text);
+  if (!/(?<![.\d])\d{16}/.test(text)) return parseJson(text);
   const mark = randomUUID();
   let isInString = false;
   const marked = text.replaceAll(/\\.|"|-?\d[\d.eE+-]*/g, (token) => {
@@ -31,7 +32,7 @@ export function jsonValue(text: string): unknown {
     const isLarge = !isInString && /^-?\d{16,20}$/.test(token) && isLargeInteger(BigInt(token));
     return isLarge ? `"${mark}${token}"` : token;
   });
-  return JSON.parse(marked, (_, value: unknown) =>
+  return parseJson(marked, (_, value) =>
     typeof value === 'string' && value.startsWith(mark) ? BigInt(value.slice(mark.length)) : value,
   );
 }

@@ -2,6 +2,7 @@
 import type { Batch, FileImport, ImportEvent, ImportJob } from '../../binding/addon.js';
 import { addon, fromNative, native } from '../../binding/load.js';
 import { type ErrorCode, LanceError, type Path } from '../../errors.js';
+import { parseJson } from '../../json.js';
 import { checkSchema } from '../../schema/check.js';
 import type { Field } from '../../schema/types.js';
 import { onAbort } from '../../storage/abort.js';
@@ -75,7 +76,7 @@ export async function* readParts(
       const batch = event.batch();
       try {
         // The addon writes null for what is absent. Only a timestamp's zone means something by it.
-        const described = JSON.parse(
+        const described = parseJson(
           event.describe(),
           (key, value: unknown) => value ?? (key === 'zone' ? null : undefined),
         ) as Described;
@@ -116,7 +117,7 @@ async function nextEvent(
 }
 
 function recordOf(event: ImportEvent, row: number): FileRecord {
-  const origin = JSON.parse(event.originOf(row)) as [number, number, string] | null;
+  const origin = parseJson(event.originOf(row)) as [number, number, string] | null;
   return origin ? { record: origin[0], line: origin[1], text: origin[2] } : { record: row };
 }
 

@@ -1,7 +1,8 @@
 import type { ImportJob } from '../../binding/addon.js';
+import { plainCopy } from '../../json.js';
 import { type Rules, aSignal, aWholeNumber, checkOptions, checkValue } from '../../options.js';
 import { MAX_PARTS } from '../../schema/limits.js';
-import type { Field, Schema } from '../../schema/types.js';
+import type { Schema } from '../../schema/types.js';
 import { onAbort } from '../../storage/abort.js';
 import { ByteStream } from './byte-stream.js';
 import type { FileFormat } from './formats.js';
@@ -98,7 +99,7 @@ export class FileSource {
     const unwatch = onAbort(signal, () => void inputs.close());
     try {
       await inputs.add(this.#inputs);
-      const held = JSON.parse(JSON.stringify(job.held)) as Field[];
+      const held = plainCopy(job.held);
       return yield* readParts(
         inputs,
         {

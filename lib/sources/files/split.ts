@@ -1,6 +1,7 @@
 // Cuts files into parts that other threads or machines read, all with the same types.
 import { resolve } from 'node:path';
 import { LanceError, invalidArgument } from '../../errors.js';
+import { plainCopy } from '../../json.js';
 import type { Schema } from '../../schema/types.js';
 import { type StorageOptions, schemeOf } from '../../storage/location.js';
 import { Inputs, type Section } from './inputs.js';
@@ -119,7 +120,7 @@ export function readSplit({ schema, options, sections }: Split, storage: Storage
       try {
         for (const section of sections) await inputs.addSection(section);
         const job = {
-          held: JSON.parse(JSON.stringify(fields)) as typeof fields,
+          held: plainCopy(fields),
           ignoresNew,
           mode: 'optimistic',
         } as const;

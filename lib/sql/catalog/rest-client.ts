@@ -1,6 +1,7 @@
 // Requests to a Lance REST namespace.
 import { setTimeout } from 'node:timers/promises';
 import { type ErrorCode, LanceError, invalidArgument, messageOf, show } from '../../errors.js';
+import { parseJson } from '../../json.js';
 import { isRecord } from '../../options.js';
 import { type Id, labelOf } from './namespaces.js';
 
@@ -147,7 +148,7 @@ function pathOf(kind: string, id: Id): string {
 
 function parsed(text: string): Body | undefined {
   try {
-    const body: unknown = JSON.parse(text);
+    const body: unknown = parseJson(text);
     return isRecord(body) ? body : undefined;
   } catch {
     return undefined;

@@ -4,6 +4,7 @@ import type { Batch, Query } from '../../binding/addon.js';
 import { fromNative } from '../../binding/load.js';
 import type { Fault } from '../../fragments/file-set.js';
 import { queryOfColumns } from '../../fragments/scan.js';
+import { parseJson } from '../../json.js';
 import type { Field, Schema } from '../../schema/types.js';
 import type { SourceKind } from '../../sources/source.js';
 import { onAbort } from '../../storage/abort.js';
@@ -46,7 +47,7 @@ export class Conformed {
           .get(fields)!
           .fit(given)
           .catch((error: unknown) => Promise.reject(fromNative(error)));
-        if (typeof batch === 'string') return JSON.parse(batch) as Fault[];
+        if (typeof batch === 'string') return parseJson(batch) as Fault[];
         await writer.write({ batch, fields });
         return [];
       },

@@ -7,6 +7,7 @@
 import { crc32 } from 'node:zlib';
 import { addon, native } from '../../binding/load.js';
 import { isTurnDue, turn } from '../../columns/pace.js';
+import { parseJson } from '../../json.js';
 import type { Field } from '../../schema/types.js';
 import type { Entry } from './entry.js';
 
@@ -81,7 +82,7 @@ export function readFrames(bytes: Buffer, id: string): { frames: Frame[]; end: n
 
 export function decodeFrame({ sequence, body }: Frame): Entry[] {
   let at = 4 + body.readUInt32LE();
-  const { schemas, entries } = JSON.parse(body.toString('utf8', 4, at)) as Listed;
+  const { schemas, entries } = parseJson(body.toString('utf8', 4, at)) as Listed;
   return entries.map(({ parts, ...entry }, index) => ({
     ...entry,
     sequence: sequence + index,

@@ -5,6 +5,7 @@ import type { FileLock } from '../../binding/addon.js';
 import { addon, native } from '../../binding/load.js';
 import { isTurnDue, turn } from '../../columns/pace.js';
 import { LanceError, invalidArgument } from '../../errors.js';
+import { parseJson } from '../../json.js';
 import { isRecord } from '../../options.js';
 import { diskOf, localStore } from '../../storage/local.js';
 import { type ObjectStore, ifFound, labelOf, listAll, storageError } from '../../storage/object-store.js';
@@ -153,7 +154,7 @@ async function cutOff(path: string, length: number): Promise<void> {
 
 function parsed(bytes: Uint8Array | undefined): Readonly<Record<string, unknown>> {
   try {
-    const value: unknown = JSON.parse(Buffer.from(bytes ?? []).toString());
+    const value: unknown = parseJson(Buffer.from(bytes ?? []).toString());
     return isRecord(value) ? value : {};
   } catch {
     return {};

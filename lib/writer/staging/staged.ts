@@ -2,6 +2,7 @@
 import { createHash } from 'node:crypto';
 import { invalidArgument, show } from '../../errors.js';
 import type { WrittenFile } from '../../fragments/file-set.js';
+import { parseJson } from '../../json.js';
 import { checkFormat } from '../../parts/shard.js';
 import type { Base } from '../../table/bases.js';
 import type { FileVersion } from '../../table/features.js';
@@ -100,9 +101,7 @@ export function unpackAll(given: readonly Staged[], places: Places): Map<Staged,
       throw invalidArgument(
         `Staged write ${show(id)} is of another dataset: ${show(location)}, not ${places.root.uri}.`,
       );
-    const { schemas, files, ...rest } = (
-      id === idOf(location, content) ? JSON.parse(content) : {}
-    ) as Content;
+    const { schemas, files, ...rest } = (id === idOf(location, content) ? parseJson(content) : {}) as Content;
     if (!files?.every(({ entry }) => isOurFileName(entry.path)))
       throw invalidArgument(`Staged write ${show(id)} has been changed since it was made.`);
     const written = files.map(({ entry, rows, schema, base }) => ({

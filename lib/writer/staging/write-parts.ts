@@ -1,5 +1,6 @@
 // Has workers stage a job's parts, and commits them together.
 import { type LanceError, hasCode, invalidArgument } from '../../errors.js';
+import { parseJson } from '../../json.js';
 import { type Executor, type Run, moduleUrl } from '../../parts/executor.js';
 import { partsAsJson } from '../../parts/map-parts.js';
 import { withExecutor } from '../../parts/thread-executor.js';
@@ -116,7 +117,7 @@ async function stageAll(
       await tally.reject(fromWire(event.error) as LanceError, fromWire(event.row));
     },
     onResult(index, value) {
-      const { rowsWritten, bytesWritten } = (staged[index] = JSON.parse(value) as Staged);
+      const { rowsWritten, bytesWritten } = (staged[index] = parseJson(value) as Staged);
       done++;
       return advance(index, { rows: rowsWritten, bytes: bytesWritten });
     },

@@ -49,7 +49,14 @@ struct Schema {
     /// Those that the query names.
     found: BTreeMap<String, Arc<dyn TableProvider>>,
     /// Only a query of `information_schema` lists the rest, and opens them if it has to.
-    listed: Option<Arc<(Planner, Vec<String>, Vec<Listed>)>>,
+    listed: Option<Arc<Unopened>>,
+}
+
+#[derive(Debug)]
+struct Unopened {
+    planner: Planner,
+    namespace: Vec<String>,
+    tables: Vec<Listed>,
 }
 
 impl Catalog {
@@ -60,7 +67,8 @@ impl Catalog {
     pub fn add_listing(&mut self, listing: Listing, planner: &Planner) {
         for (namespace, tables) in listing {
             let schema = self.0.entry(schema_name(&namespace)).or_default();
-            schema.listed = Some(Arc::new((planner.clone(), namespace, tables)));
+            schema.listed =
+                Some(Arc::new(Unopened { planner: planner.clone(), namespace, tables }));
         }
     }
 }
@@ -77,7 +85,7 @@ impl CatalogProvider for Catalog {
 
 impl Schema {
     fn tables(&self) -> &[Listed] {
-        self.listed.as_ref().map_or(&[], |listed| &listed.2)
+        self.listed.as_ref().map_or(&[], |listed| &listed.tables)
     }
 }
 
@@ -91,7 +99,7 @@ impl SchemaProvider for Schema {
         let (None, Some(listed)) = (self.found.get(name), &self.listed) else {
             return Ok(self.found.get(name).cloned());
         };
-        let (planner, namespace, _) = &**listed;
+        let Unopened { planner, namespace, .. } = &**listed;
         Ok(planner
             .listed(Name { namespace: namespace.clone(), name: name.into(), is_exact: true })
             .await)
