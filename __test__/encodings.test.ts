@@ -1,4 +1,4 @@
-import { t } from 'lancewright';
+import { eq, openDataset, t } from 'lancewright';
 import { range, readRows, written } from './support/datasets';
 import { py, pylanceRows } from './support/pylance';
 import { randomFrom } from './support/samples';
@@ -100,6 +100,26 @@ describe.each(['2.1', '2.2'])('in %s', (fileVersion) => {
       { fileVersion },
     );
     expect((await pageLayouts(path))[0]).not.toMatch(/General|Fsst/);
+  });
+
+  test.each([
+    ['int32', t.int32(), (n) => (n - 40) * 1_000_003],
+    ['int64', t.int64(), (n) => (n - 40) * 1e12],
+    ['float64', t.float64(), (n) => n / 7 - 5],
+    ['codes of one length', t.string(), (n) => String(100 + n)],
+    ['short strings', t.string(), (n) => 'é'.repeat(n % 3) + n],
+    ['strings of which a few are long', t.string(), (n) => (n === 7 ? 'long'.repeat(9) : `name-${n}`)],
+  ])('batches of %s without nulls share a dictionary', async (_, type, valueOf) => {
+    // Each batch brings new values, and the last row has the extreme one.
+    const rows = range(20_001, (row) => ({ x: valueOf(row === 20_000 ? 99 : below(10 + (row >> 8))) }));
+    const source = await openDataset(await written(rows, { types: { x: type } }));
+    const table = await source.scan().toArrow();
+    const batches = [0, 4999, 9001, 15_000].map((start, at, all) => table.slice(start, all[at + 1]));
+    const path = await written(batches, { fileVersion });
+    expect(await pageLayouts(path)).toEqual([expect.stringMatching(/dictionary: Some/)]);
+    expect(await pylanceRows(path)).toHaveRows(rows);
+    expect(await readRows(path, { int64: 'number' })).toHaveRows(rows);
+    expect(await readRows(path, { int64: 'number', where: eq('x', valueOf(99)) })).toEqual(rows.slice(-1));
   });
 
   test.each([255, 256, 257, 1500, 70_000])('a dictionary of %i values is read back', async (distinct) => {

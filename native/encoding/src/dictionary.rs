@@ -3,7 +3,8 @@
 use std::{cmp::Reverse, hash::BuildHasher, hint::select_unpredictable};
 
 use crate::{
-    Compression, Options, Page, bitpack::Word, levels::Levels, mini_block::Dictionary, words::Plan,
+    Compression, Options, Page, bitpack::Word, levels::Levels, mini_block::Dictionary,
+    parts::Parts, words::Plan,
 };
 
 /// Values looked at to estimate how many are distinct.
@@ -55,17 +56,21 @@ pub struct Numbered {
 impl Numbered {
     /// Numbers the values if a sample predicts that this beats `rival_bytes`.
     /// `item_bytes` is the mean size of one value in a dictionary.
-    pub fn if_promising<K: Key>(
-        rows: usize,
-        key_at: impl Fn(usize) -> K,
+    pub fn if_promising<P: Copy, K: Key>(
+        parts: &Parts<P>,
+        key_at: impl Fn(P, usize) -> K,
         item_bytes: usize,
         rival_bytes: usize,
         options: Options,
     ) -> Option<Self> {
+        let rows = parts.rows();
         if options.compression == Compression::None || rows < MIN_ROWS {
             return None;
         }
-        let distinct = estimate_distinct(rows, &key_at);
+        let distinct = estimate_distinct(rows, |row| {
+            let (part, row) = parts.locate(row);
+            key_at(part, row)
+        });
         let index_bits = distinct.next_power_of_two().ilog2() as usize;
         let predicted = rows * index_bits / 8 + distinct * item_bytes;
         let percent = match options.compression {
@@ -77,7 +82,7 @@ impl Numbered {
             return None;
         }
         let most = (rival_bytes / item_bytes.max(1)).min(rows / 2);
-        let numbered = Self::new(rows, key_at, distinct, most)?;
+        let numbered = Self::new(parts, key_at, distinct, most)?;
         Some(if options.compression == Compression::Small {
             numbered.for_entropy_coding()
         } else {
@@ -104,35 +109,37 @@ impl Numbered {
     }
 
     /// Gives up past `most` distinct values, and on keys that collide as only crafted ones do.
-    fn new<K: Key>(
-        rows: usize,
-        key_at: impl Fn(usize) -> K,
+    fn new<P: Copy, K: Key>(
+        parts: &Parts<P>,
+        key_at: impl Fn(P, usize) -> K,
         expected: usize,
         most: usize,
     ) -> Option<Self> {
         let mut table = Table::new(expected);
-        let mut probes_left = rows * 8;
-        let mut indices = Vec::with_capacity(rows);
+        let mut probes_left = parts.rows() * 8;
+        let mut indices = Vec::with_capacity(parts.rows());
         let mut first_rows = Vec::new();
         let mut keys = [K::default(); BLOCK];
-        for start in (0..rows).step_by(BLOCK) {
-            let keys = &mut keys[..BLOCK.min(rows - start)];
-            keys.iter_mut().zip(start..).for_each(|(key, row)| *key = key_at(row));
-            indices.extend(keys.iter().map(|&key| table.at_first_slot(key)));
+        for (part, rows) in parts.iter() {
+            for first in (0..rows).step_by(BLOCK) {
+                let (keys, start) = (&mut keys[..BLOCK.min(rows - first)], indices.len());
+                keys.iter_mut().zip(first..).for_each(|(key, row)| *key = key_at(part, row));
+                indices.extend(keys.iter().map(|&key| table.at_first_slot(key)));
 
-            let block = &mut indices[start..];
-            if block.iter().fold(false, |any, &index| any | (index == EMPTY)) {
-                for (place, index) in
-                    block.iter_mut().enumerate().filter(|(_, index)| **index == EMPTY)
-                {
-                    *index = table.number(keys[place], first_rows.len(), &mut probes_left)?;
-                    if *index as usize == first_rows.len() {
-                        first_rows.push((start + place) as u32);
+                let block = &mut indices[start..];
+                if block.iter().fold(false, |any, &index| any | (index == EMPTY)) {
+                    for (place, index) in
+                        block.iter_mut().enumerate().filter(|(_, index)| **index == EMPTY)
+                    {
+                        *index = table.number(keys[place], first_rows.len(), &mut probes_left)?;
+                        if *index as usize == first_rows.len() {
+                            first_rows.push((start + place) as u32);
+                        }
                     }
                 }
-            }
-            if first_rows.len() > most {
-                return None;
+                if first_rows.len() > most {
+                    return None;
+                }
             }
         }
         Some(Self { indices, first_rows })
@@ -185,8 +192,10 @@ fn estimate_distinct<K: Key>(rows: usize, key_at: impl Fn(usize) -> K) -> usize 
     let size = SAMPLE.min(rows);
     let stride = rows / size;
     // A varying place within each stride keeps periodic data from looking constant.
-    let sample = |i: usize| key_at(i * stride + ((i as u64).hash() >> 40) as usize % stride);
-    let Some(numbered) = Numbered::new(size, sample, size / 4, size) else { return rows };
+    let sample = |(), i: usize| key_at(i * stride + ((i as u64).hash() >> 40) as usize % stride);
+    let Some(numbered) = Numbered::new(&Parts::one((), size), sample, size / 4, size) else {
+        return rows;
+    };
     let counts = numbered.counts();
     let seen = |times| counts.iter().filter(|&&count| count == times).count();
     let missed = seen(1) * seen(1).saturating_sub(1) / (2 * (seen(2) + 1));

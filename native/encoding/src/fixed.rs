@@ -1,8 +1,9 @@
 //! Pages of values that all have one size: booleans, numbers, times, decimals and vectors.
 
-use arrow_array::{Array, cast::AsArray};
+use arrow_array::{Array, ArrayRef, cast::AsArray};
 use arrow_buffer::{BooleanBuffer, Buffer, MutableBuffer, NullBuffer};
 use arrow_schema::DataType;
+use bytemuck::Pod;
 use lance_encoding::format::pb21::CompressiveEncoding;
 
 use crate::{
@@ -14,6 +15,7 @@ use crate::{
     full_zip,
     levels::Levels,
     mini_block::{ChunkLimit, Dictionary, MiniBlock},
+    parts::Parts,
     words::{self, MIN_CODEC_BYTES, Plan},
 };
 
@@ -45,7 +47,7 @@ impl Values {
     }
 
     /// The values as words, unless they are vectors, of another size, or not aligned.
-    fn words<T: bytemuck::Pod>(&self) -> Option<&[T]> {
+    fn words<T: Pod>(&self) -> Option<&[T]> {
         let fits = self.items.is_none() && self.width == size_of::<T>();
         fits.then(|| bytemuck::try_cast_slice(&self.bytes).ok())?
     }
@@ -56,25 +58,51 @@ impl Values {
             Some(items) => describe::vector(items, describe::flat(self.width / items * 8)),
         }
     }
+}
 
-    /// A dictionary page, if it is smaller than `rival_bytes`.
-    fn dictionary_page<K: Key>(
-        &self,
-        key_at: impl Fn(usize) -> K,
-        rival_bytes: usize,
-        levels: &Levels,
-        options: Options,
-    ) -> Option<Page> {
-        let numbered =
-            Numbered::if_promising(levels.rows, key_at, self.width, rival_bytes, options)?;
-        let mut items = Vec::with_capacity(numbered.first_rows.len() * self.width);
-        for &row in &numbered.first_rows {
-            items.extend_from_slice(&self.bytes[row as usize * self.width..][..self.width]);
-        }
-        let dictionary =
-            Dictionary::new(numbered.first_rows.len(), self.encoding(), items, options);
-        numbered.encode(dictionary, rival_bytes, levels, options)
+/// A dictionary page, if it is smaller than `rival_bytes`.
+fn dictionary_page<T: Pod, K: Key>(
+    parts: &Parts<&[T]>,
+    key_of: impl Fn(T) -> K,
+    rival_bytes: usize,
+    levels: &Levels,
+    options: Options,
+) -> Option<Page> {
+    let (width, key_at) = (size_of::<T>(), |part: &[T], row| key_of(part[row]));
+    let numbered = Numbered::if_promising(parts, key_at, width, rival_bytes, options)?;
+    let mut items = Vec::with_capacity(numbered.first_rows.len() * width);
+    for &row in &numbered.first_rows {
+        let (part, row) = parts.locate(row as usize);
+        items.extend_from_slice(bytemuck::bytes_of(&part[row]));
     }
+    let dictionary =
+        Dictionary::new(numbered.first_rows.len(), describe::flat(width * 8), items, options);
+    numbered.encode(dictionary, rival_bytes, levels, options)
+}
+
+/// A dictionary page of arrays without nulls, if they hold 32- or 64-bit values and that pays.
+pub fn encode_repeats(arrays: &[ArrayRef], levels: &Levels, options: Options) -> Option<Page> {
+    let buffers: Vec<_> = arrays.iter().map(|array| bytes_of(array)).collect::<Option<_>>()?;
+    match arrays[0].data_type().primitive_width()? {
+        4 => repeated_words::<u32>(&buffers, levels, options),
+        8 => repeated_words::<u64>(&buffers, levels, options),
+        _ => None,
+    }
+}
+
+fn repeated_words<T: Word>(buffers: &[Buffer], levels: &Levels, options: Options) -> Option<Page> {
+    let words = buffers.iter().map(|bytes| bytemuck::try_cast_slice::<_, T>(bytes).ok());
+    let parts =
+        Parts::new(words.collect::<Option<Vec<_>>>()?.into_iter().map(|part| (part, part.len())));
+    let (middle, _) = parts.locate(levels.rows / 2);
+    let rival = Plan::light(middle, options).or_compressed(middle, options);
+    dictionary_page(
+        &parts,
+        Into::<u64>::into,
+        rival.bytes * levels.rows / middle.len(),
+        levels,
+        options,
+    )
 }
 
 pub fn encode(values: Values, levels: &Levels, options: Options) -> Page {
@@ -108,9 +136,9 @@ fn encode_words<T: Word>(values: &Values, levels: &Levels, options: Options) -> 
     let words = values.words::<T>()?;
     let plan = Plan::light(words, options).or_compressed(words, options);
     // The format has no dictionaries of single bytes.
-    let key_at = |row: usize| Into::<u64>::into(words[row]);
-    let by_dictionary =
-        (values.width > 1).then(|| values.dictionary_page(key_at, plan.bytes, levels, options));
+    let parts = Parts::one(words, words.len());
+    let by_dictionary = (values.width > 1)
+        .then(|| dictionary_page(&parts, Into::<u64>::into, plan.bytes, levels, options));
     Some(by_dictionary.flatten().unwrap_or_else(|| plan.encode(words, None, levels, options)))
 }
 
@@ -128,7 +156,7 @@ fn encode_wide(values: &Values, levels: &Levels, options: Options) -> Page {
         pays
     });
     let by_dictionary = values.words::<[u8; 16]>().and_then(|items| {
-        values.dictionary_page(|row| u128::from_le_bytes(items[row]), size, levels, options)
+        dictionary_page(&Parts::one(items, items.len()), u128::from_le_bytes, size, levels, options)
     });
     if let Some(page) = by_dictionary {
         return page;

@@ -50,6 +50,12 @@ impl Levels {
         (leaf, levels)
     }
 
+    /// Of a top-level column without nulls.
+    pub fn all_valid(rows: usize) -> Self {
+        let layers = vec![RepDefLayer::RepdefAllValidItem.into()];
+        Self { rows, layers, nulls: None, masks: vec![], lists: None }
+    }
+
     /// True for a top-level column with no value at all.
     pub fn is_null_column(&self) -> bool {
         self.layers.len() == 1 && self.nulls.as_ref().is_some_and(|n| n.null_count() == self.rows)

@@ -14,16 +14,24 @@ mod full_zip;
 mod levels;
 mod lists;
 mod mini_block;
+pub mod parts;
 pub mod utf8;
 mod variable;
 mod words;
 
-use arrow_array::{Array, cast::AsArray};
+use arrow_array::{
+    Array, ArrayRef,
+    cast::AsArray,
+    types::{LargeUtf8Type, Utf8Type},
+};
 use arrow_buffer::Buffer;
 use arrow_schema::DataType;
 use lance_encoding::{format::pb21::PageLayout, repdef::RepDefBuilder};
 
 use crate::{levels::Levels, lists::Lists};
+
+/// The mean size of arrays from which one of them is a fair sample of their page.
+const MIN_PART_ROWS: usize = 2048;
 
 /// How much time to spend on making pages small.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,6 +74,24 @@ pub fn encode_page(column: &dyn Array, options: Options) -> Option<Page> {
         });
     }
     encode_leaf(leaf, &levels, options)
+}
+
+/// A dictionary page straight from several arrays of one type, which saves the copy that joins them.
+///
+/// Gives `None` unless they are large, hold numbers or short strings without nulls, and repeat them.
+/// `Small` judges by the whole page, so it is never served.
+pub fn encode_repeats(arrays: &[ArrayRef], options: Options) -> Option<Page> {
+    let rows = arrays.iter().map(|array| array.len()).sum();
+    let is_fit = options.compression == Compression::Fast
+        && arrays.len() > 1
+        && rows >= arrays.len() * MIN_PART_ROWS
+        && arrays.iter().all(|array| array.null_count() == 0);
+    let levels = is_fit.then(|| Levels::all_valid(rows))?;
+    match arrays[0].data_type() {
+        DataType::Utf8 => variable::encode_repeats::<Utf8Type>(arrays, &levels, options),
+        DataType::LargeUtf8 => variable::encode_repeats::<LargeUtf8Type>(arrays, &levels, options),
+        _ => fixed::encode_repeats(arrays, &levels, options),
+    }
 }
 
 /// Encodes the values inside lists. `around` has the lists and structs, the outermost first.

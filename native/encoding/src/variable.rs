@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use arrow_array::{GenericByteArray, OffsetSizeTrait, types::ByteArrayType};
+use arrow_array::{
+    ArrayRef, GenericByteArray, OffsetSizeTrait, cast::AsArray, types::ByteArrayType,
+};
 use arrow_buffer::ArrowNativeType;
 
 use crate::{
@@ -14,6 +16,7 @@ use crate::{
     full_zip,
     levels::Levels,
     mini_block::{ChunkLimit, Dictionary, MiniBlock},
+    parts::Parts,
     words::{self, MIN_CODEC_BYTES},
 };
 
@@ -26,6 +29,9 @@ const MIN_FSST_BYTES: usize = 32 << 10;
 
 /// From this mean length on, a value has enough repeats of its own for a codec to work with.
 const LONG_VALUE: usize = 4 << 10;
+
+/// Values up to this mean length are often codes or labels.
+const SHORT_VALUE: usize = 16;
 
 /// `None` for long values inside lists.
 pub fn encode<T: ByteArrayType>(
@@ -49,6 +55,24 @@ pub fn encode<T: ByteArrayType>(
     }
 }
 
+/// A dictionary page of arrays without nulls, if their values are short and that pays.
+pub fn encode_repeats<T: ByteArrayType>(
+    arrays: &[ArrayRef],
+    levels: &Levels,
+    options: Options,
+) -> Option<Page> {
+    let parts = Parts::new(arrays.iter().map(|array| {
+        let array = array.as_bytes::<T>();
+        let strings = Strings { offsets: array.value_offsets(), bytes: array.value_data() };
+        (strings, strings.rows())
+    }));
+    if Strings::text_bytes(&parts) > parts.rows() * SHORT_VALUE {
+        return None;
+    }
+    let longest = parts.iter().fold(0, |all, (part, _)| all | part.longest());
+    Strings::by_dictionary(&parts, longest, levels, options)
+}
+
 #[derive(Clone, Copy)]
 struct Strings<'a, O> {
     offsets: &'a [O],
@@ -70,26 +94,21 @@ impl<'a, O: OffsetSizeTrait> Strings<'a, O> {
         self.span(row..row + 1)
     }
 
+    /// Under twice the longest length, and much quicker to find.
+    fn longest(self) -> u32 {
+        let ends = self.offsets.iter().zip(&self.offsets[1..]);
+        ends.fold(0, |all, (&start, &end)| all | (end - start).as_usize() as u32)
+    }
+
+    fn text_bytes(parts: &Parts<Self>) -> usize {
+        parts.iter().map(|(part, rows)| part.span(0..rows).len()).sum()
+    }
+
     fn encode(self, levels: &Levels, options: Options) -> Option<Page> {
         let text_bytes = self.span(0..self.rows()).len();
-        // Under twice the longest length, and much quicker to find.
-        let ends = self.offsets.iter().zip(&self.offsets[1..]);
-        let longest = ends.fold(0, |all, (&start, &end)| all | (end - start).as_usize() as u32);
-
-        let by_dictionary = match longest {
-            // Codes all have one length, so their offsets need not be read.
-            1..8 if text_bytes == longest as usize * self.rows() => {
-                let (first, length) = (self.offsets[0].as_usize(), longest as usize);
-                let key = |row| {
-                    u64::from_le_bytes(self.bytes_at(first + row * length))
-                        & (u64::MAX >> (64 - length * 8))
-                };
-                self.dictionary_page(key, levels, options)
-            }
-            0..8 => self.dictionary_page(|row| self.short_key(row), levels, options),
-            8..16 => self.dictionary_page(|row| self.medium_key(row), levels, options),
-            _ => self.dictionary_page(|row| self.value(row), levels, options),
-        };
+        let longest = self.longest();
+        let by_dictionary =
+            Self::by_dictionary(&Parts::one(self, self.rows()), longest, levels, options);
         if by_dictionary.is_some() {
             return by_dictionary;
         }
@@ -103,6 +122,27 @@ impl<'a, O: OffsetSizeTrait> Strings<'a, O> {
             Some(self.encode_chunks(codec, levels, options))
         } else {
             levels.lists.is_none().then(|| self.encode_zipped(codec, mean, levels))
+        }
+    }
+
+    fn by_dictionary(
+        parts: &Parts<Self>,
+        longest: u32,
+        levels: &Levels,
+        options: Options,
+    ) -> Option<Page> {
+        match longest as usize {
+            // Codes all have one length, so their offsets need not be read.
+            length @ 1..8 if Self::text_bytes(parts) == length * parts.rows() => {
+                let key = |part: Self, row| {
+                    u64::from_le_bytes(part.bytes_at(part.offsets[0].as_usize() + row * length))
+                        & (u64::MAX >> (64 - length * 8))
+                };
+                Self::dictionary_page(parts, key, levels, options)
+            }
+            0..8 => Self::dictionary_page(parts, Self::short_key, levels, options),
+            8..16 => Self::dictionary_page(parts, Self::medium_key, levels, options),
+            _ => Self::dictionary_page(parts, Self::value, levels, options),
         }
     }
 
@@ -134,20 +174,19 @@ impl<'a, O: OffsetSizeTrait> Strings<'a, O> {
     }
 
     fn dictionary_page<K: Key>(
-        self,
-        key_at: impl Fn(usize) -> K,
+        parts: &Parts<Self>,
+        key_at: impl Fn(Self, usize) -> K,
         levels: &Levels,
         options: Options,
     ) -> Option<Page> {
-        let rows = self.rows();
-        let text_bytes = self.span(0..rows).len();
+        let (rows, text_bytes) = (parts.rows(), Self::text_bytes(parts));
         // What the other encodings make of ordinary text: half, and the offsets.
         let rival_bytes = text_bytes / 2 + rows * Self::OFFSET_BYTES;
         let item_bytes = text_bytes / rows + Self::OFFSET_BYTES;
-        let numbered = Numbered::if_promising(rows, key_at, item_bytes, rival_bytes, options)?;
+        let numbered = Numbered::if_promising(parts, key_at, item_bytes, rival_bytes, options)?;
 
-        let items = numbered.first_rows.iter().map(|&row| self.value(row as usize));
-        let (offsets, text) = gather::<O>(items);
+        let items = numbered.first_rows.iter().map(|&row| parts.locate(row as usize));
+        let (offsets, text) = gather::<O>(items.map(|(part, row)| part.value(row)));
         let text_start = (2 + offsets.len()) * Self::OFFSET_BYTES;
         let mut block = Vec::with_capacity(text_start + text.len());
         let header = [Self::OFFSET_BYTES * 8, text_start];

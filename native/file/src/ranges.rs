@@ -1,12 +1,13 @@
 //! The range of values in a page, as keys that keep the order of the values.
 
 use arrow_array::{
-    Array, GenericByteArray, UInt32Array,
+    Array, ArrayRef, GenericByteArray, UInt32Array,
     cast::AsArray,
     types::{ByteArrayType, Decimal128Type, Float64Type, Int64Type, UInt64Type},
 };
 use arrow_buffer::{ArrowNativeType, NullBuffer};
 use arrow_schema::DataType;
+use lancewright_encoding::parts::Parts;
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
@@ -78,6 +79,15 @@ impl PageRange {
         let few = few.and_then(|rows| arrow_select::take::take(leaf, &rows, None).ok());
         let keys = keys_of(few.as_deref().unwrap_or(leaf), nulls.as_ref());
         Some(Self(column.len(), nulls.map_or(0, |nulls| nulls.null_count()), keys))
+    }
+
+    /// The same for a leaf without nulls that is in several arrays. `distinct` counts through them all.
+    pub fn of_parts(arrays: &[ArrayRef], distinct: &[u32]) -> Option<Self> {
+        let parts = Parts::new(arrays.iter().map(|array| array.len()).enumerate());
+        let places: Vec<_> = distinct.iter().map(|&row| parts.locate(row as usize)).collect();
+        let arrays: Vec<_> = arrays.iter().map(AsRef::as_ref).collect();
+        let few = arrow_select::interleave::interleave(&arrays, &places).ok()?;
+        Some(Self(parts.rows(), 0, keys_of(&few, None)))
     }
 }
 

@@ -6,7 +6,7 @@ use arrow_array::{Array, ArrayRef};
 use arrow_schema::DataType;
 use lance_core::datatypes as lance;
 use lance_file::version::ConcreteFileVersion;
-use lancewright_encoding::{Compression, Options};
+use lancewright_encoding::{Compression, Options, encode_page, encode_repeats};
 
 use super::{
     container::{Page, encoding_of},
@@ -55,7 +55,7 @@ pub async fn encode(
     first_row: u64,
     format: Format,
 ) -> Result<Encoded> {
-    let mut array = join(gathered, &shape)?;
+    let arrays = conformed(gathered, &shape)?;
     let has_dictionary = has_dictionary(&shape.stored);
     let is_ours =
         format.version != ConcreteFileVersion::V2_0 && !has_dictionary && !is_packed(&shape.stored);
@@ -63,13 +63,20 @@ pub async fn encode(
         compression: format.compression,
         large_chunks: format.version == ConcreteFileVersion::V2_2,
     });
-    if let Some(page) =
-        options.and_then(|options| lancewright_encoding::encode_page(&array, options))
-    {
-        let range = PageRange::of(&array, page.distinct_rows);
-        let page =
-            Page::new(first_row, array.len() as u64, encoding_of(&page.layout)?, page.buffers);
-        return Ok(Encoded { pages: vec![(0, page)], range });
+    let rows = arrays.iter().map(|array| array.len() as u64).sum();
+    let encoded = |page: lancewright_encoding::Page, range| {
+        let page = Page::new(first_row, rows, encoding_of(&page.layout)?, page.buffers);
+        Ok(Encoded { pages: vec![(0, page)], range })
+    };
+    if let Some(page) = options.and_then(|options| encode_repeats(&arrays, options)) {
+        let range = page.distinct_rows.as_ref().and_then(|rows| PageRange::of_parts(&arrays, rows));
+        return encoded(page, range);
+    }
+
+    let mut array = join(arrays)?;
+    if let Some(mut page) = options.and_then(|options| encode_page(&array, options)) {
+        let range = PageRange::of(&array, page.distinct_rows.take());
+        return encoded(page, range);
     }
 
     let range = PageRange::of(&array, None);
@@ -88,12 +95,16 @@ pub async fn encode(
     })
 }
 
-fn join(gathered: Vec<ArrayRef>, shape: &Shape) -> Result<ArrayRef> {
+/// Gives the strand's type to arrays that were gathered before the schema grew.
+fn conformed(gathered: Vec<ArrayRef>, shape: &Shape) -> Result<Vec<ArrayRef>> {
     let current = |array: ArrayRef| match array.data_type() == shape.column.data_type() {
         true => Ok(array),
         false => conform(&array, &shape.column).map(|conformed| conformed.array),
     };
-    let arrays = gathered.into_iter().map(current).collect::<Result<Vec<_>>>()?;
+    gathered.into_iter().map(current).collect()
+}
+
+fn join(arrays: Vec<ArrayRef>) -> Result<ArrayRef> {
     Ok(arrow_select::concat::concat(&arrays.iter().map(AsRef::as_ref).collect::<Vec<_>>())?)
 }
 
