@@ -1,5 +1,6 @@
 import type { Batch, FragmentScan, Query } from '../binding/addon.js';
 import { addon, fromNative, native } from '../binding/load.js';
+import { isTurnDue, turn } from '../columns/pace.js';
 import { LanceError, corrupt, showPath } from '../errors.js';
 import { type Field, contains } from '../schema/types.js';
 import { onAbort } from '../storage/abort.js';
@@ -47,15 +48,26 @@ export async function* scanFragments(plan: ScanPlan): AsyncGenerator<Batch> {
   const ahead: { scan: Promise<FragmentScan>; bytes: number; rows: number }[] = [];
   const stop = (): void => {
     reads.stop();
-    for (const { scan } of ahead) scan.then((open) => open.close()).catch(() => {});
+    for (const { scan } of ahead) scan.then((opened) => opened.close()).catch(() => {});
   };
   const unwatch = onAbort(signal, stop);
+
+  let lastGroup: Promise<unknown> | undefined;
+  async function open(group: Fragment.$Properties[], start: number, end: number): Promise<FragmentScan> {
+    // Groups take no request to open, so all of them at once would hold up the event loop.
+    if (group.length > 1) {
+      await lastGroup;
+      if (isTurnDue()) await turn();
+    }
+    const files = await Promise.all(group.map((one) => reads.describeFragment(places, scope, one, ids)));
+    return native(() => new (addon().FragmentScan)(query, files, start, end));
+  }
 
   let remaining = Math.min(plan.limit ?? Infinity, Number.MAX_SAFE_INTEGER);
   let next = 0;
   const wantsMore = (): boolean => {
     const sum = (part: 'bytes' | 'rows'): number =>
-      ahead.slice(1).reduce((total, open) => total + open[part], 0);
+      ahead.slice(1).reduce((total, one) => total + one[part], 0);
     const rows = plan.filter ? 0 : sum('rows') + (ahead[0]?.rows ?? 0);
     return (
       next < fragments.length &&
@@ -72,11 +84,10 @@ export async function* scanFragments(plan: ScanPlan): AsyncGenerator<Batch> {
         const [start, last] = plan.spans?.get(group[0]!) ?? [0, Number.MAX_SAFE_INTEGER];
         const end = plan.filter ? last : Math.min(last, start + remaining);
         next += group.length;
-        const scan = Promise.all(
-          group.map((fragment) => reads.describeFragment(places, scope, fragment, ids)),
-        ).then((files) => native(() => new (addon().FragmentScan)(query, files, start, end)));
+        const scan = open(group, start, end);
         // A failure is reported when its fragment's turn comes.
-        scan.catch(() => {});
+        const settled = scan.catch(() => {});
+        if (group.length > 1) lastGroup = settled;
         const total = (measure: typeof liveRowsOf): number =>
           group.reduce((sum, one) => sum + measure(one), 0);
         ahead.push({ scan, bytes: total(bytesOfFiles), rows: Math.min(total(liveRowsOf), last) - start });

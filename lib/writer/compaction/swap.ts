@@ -3,6 +3,7 @@
 // A row that has been deleted meanwhile is deleted in its copy. So is every row of a fragment that
 // is gone or has changed, as its rows then live elsewhere or not at all.
 import type { RowSet } from '../../binding/addon.js';
+import { isTurnDue, turn } from '../../columns/pace.js';
 import { type Deletions, PARALLEL_FILES, rowRange } from '../../fragments/deletions.js';
 import { type WrittenFile, fragmentOf } from '../../fragments/file-set.js';
 import { inParallel } from '../../storage/slots.js';
@@ -47,9 +48,9 @@ interface Fit {
 export async function swapIn(latest: Snapshot, work: Work): Promise<Swap> {
   const { snapshot, copies, deletions, includeIndexed } = work;
   const isIndexed = indexedIn(latest);
-  const now = identified(latest);
+  const now = await identified(latest);
   const successors = new Map(
-    [...identified(snapshot)].map(([identity, fragment]) => {
+    [...(snapshot === latest ? now : await identified(snapshot))].map(([identity, fragment]) => {
       const found = now.get(identity);
       return [fragment, found && (includeIndexed || !isIndexed(found)) ? found : undefined];
     }),
@@ -70,6 +71,7 @@ export async function swapIn(latest: Snapshot, work: Work): Promise<Swap> {
     return amend(await deletions.set(fragment, id, deleted, latest.version), { id });
   };
   for (const fragment of latest.fragments) {
+    if (isTurnDue()) await turn();
     const one = fitOf.get(fragment);
     if (one && !placed.has(one)) {
       placed.add(one);
@@ -101,6 +103,7 @@ async function fit(
   { snapshot, deletions }: Work,
 ): Promise<Fit[]> {
   const changes = await inParallel(fragments, PARALLEL_FILES, async (fragment) => {
+    if (isTurnDue()) await turn();
     const successor = successors.get(fragment);
     const [skipped, rows] = [await deletions.of(snapshot, fragment), toNumber(fragment.physicalRows)];
     const deleted = successor && (await deletions.of(latest, successor));
@@ -133,13 +136,13 @@ async function fit(
 }
 
 /** Fragments by their data, which outlasts their ids. A table may list the same data twice. */
-function identified({ fragments }: Snapshot): Map<string, Fragment> {
-  const counts = new Map<string, number>();
-  return new Map(
-    fragments.map((fragment) => {
-      const content = contentOf(fragment);
-      counts.set(content, (counts.get(content) ?? 0) + 1);
-      return [`${counts.get(content)} ${content}`, fragment];
-    }),
-  );
+async function identified({ fragments }: Snapshot): Promise<Map<string, Fragment>> {
+  const [counts, byIdentity] = [new Map<string, number>(), new Map<string, Fragment>()];
+  for (const fragment of fragments) {
+    if (isTurnDue()) await turn();
+    const content = contentOf(fragment);
+    counts.set(content, (counts.get(content) ?? 0) + 1);
+    byIdentity.set(`${counts.get(content)} ${content}`, fragment);
+  }
+  return byIdentity;
 }
