@@ -1,6 +1,6 @@
 // Draws the speed ratios that have a goal as an SVG bar chart, on a logarithmic scale.
 const [WIDTH, LEFT, RIGHT, TOP, ROW] = [860, 370, 60, 44, 22];
-const TICKS = [0.5, 1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 2000, 5000];
+const TICKS = [0.5, 1, 3, 10, 30, 100, 300, 1000, 3000];
 const COLOURS = { goal: '#1a7f37', must: '#0969da', missed: '#cf222e', text: '#1f2328', grid: '#d1d9e0' };
 
 const escaped = (text) => text.replaceAll('&', '&amp;').replaceAll('<', '&lt;');
