@@ -16,6 +16,20 @@ const pageLayouts = (path) =>
     { path },
   );
 
+/** A digest of the first column's pages. */
+const pageBytes = (path) =>
+  py(
+    `
+    import hashlib
+    file = path + '/data/' + lance.dataset(path).get_fragments()[0].metadata.files[0].path
+    with open(file, 'rb') as opened:
+        stored = opened.read()
+    pages = lance.file.LanceFileReader(file).metadata().columns[0].pages
+    buffers = [stored[buffer.position:][:buffer.size] for page in pages for buffer in page.buffers]
+    return hashlib.sha256(b''.join(buffers)).hexdigest()`,
+    { path },
+  );
+
 describe.each(['2.1', '2.2'])('in %s', (fileVersion) => {
   test.each([
     ['random doubles', 'fast', /value_compression: [^:]*: Some\( Flat/, t.float64(), () => next() * 1e9],
@@ -102,24 +116,48 @@ describe.each(['2.1', '2.2'])('in %s', (fileVersion) => {
     expect((await pageLayouts(path))[0]).not.toMatch(/General|Fsst/);
   });
 
+  describe.each(['fast', 'small'])('large batches with compression %j', (compression) => {
+    const few = (valueOf) => (row) => valueOf(below(10 + (row >> 9)));
+    test.each([
+      ['few int32', t.int32(), few((n) => (n - 40) * 1_000_003), 2e9],
+      ['few float64', t.float64(), few((n) => n / 7 - 5), -9],
+      ['few decimals', t.decimal(15, 2), few((n) => `${n}.25`), '999.00'],
+      ['codes of one length', t.string(), few((n) => String(100 + n)), '999'],
+      ['few short strings', t.string(), few((n) => 'é'.repeat(n % 3) + n), 'ééé'],
+      ['few strings of up to 31 bytes', t.string(), few((n) => 'x'.repeat(n % 31) + '\0'.repeat(n & 1)), 'y'],
+      ['few strings, some long', t.string(), few((n) => (n === 7 ? 'long'.repeat(9) : `name-${n}`)), 'z'],
+      ['small integers', t.int16(), () => below(30_000), 30_000],
+      ['runs', t.int64(), (row) => (row >> 6) * 1e9, -1],
+      ['clock readings', t.int64(), (row) => 1.7e12 + row * 7 + below(5), 1],
+      ['prices', t.decimal(15, 2), () => `${below(1e6)}.50`, '-0.01'],
+      ['sentences', t.string(), () => sentence(below(9)), '~'],
+      ['random text', t.string(), () => Buffer.from(bytes(9)).toString('latin1'), '€'],
+    ])('of %s make the page that one batch makes', async (_, type, make, extreme) => {
+      const rows = range(40_001, (row) => ({ x: row === 40_000 ? extreme : make(row) }));
+      const table = await (await openDataset(await written(rows, { types: { x: type } }))).scan().toArrow();
+      const batches = [0, 9999, 10_000, 25_001].map((start, at, all) => table.slice(start, all[at + 1]));
+      const path = await written(batches, { fileVersion, compression });
+      expect(await pageBytes(path)).toBe(await pageBytes(await written(table, { fileVersion, compression })));
+      expect(await pylanceRows(path)).toHaveRows(rows);
+      expect(await readRows(path, { int64: 'number' })).toHaveRows(rows);
+      expect(await readRows(path, { int64: 'number', where: eq('x', extreme) })).toEqual(rows.slice(-1));
+    });
+  });
+
   test.each([
-    ['int32', t.int32(), (n) => (n - 40) * 1_000_003],
-    ['int64', t.int64(), (n) => (n - 40) * 1e12],
-    ['float64', t.float64(), (n) => n / 7 - 5],
-    ['codes of one length', t.string(), (n) => String(100 + n)],
-    ['short strings', t.string(), (n) => 'é'.repeat(n % 3) + n],
-    ['strings of which a few are long', t.string(), (n) => (n === 7 ? 'long'.repeat(9) : `name-${n}`)],
-  ])('batches of %s without nulls share a dictionary', async (_, type, valueOf) => {
-    // Each batch brings new values, and the last row has the extreme one.
-    const rows = range(20_001, (row) => ({ x: valueOf(row === 20_000 ? 99 : below(10 + (row >> 8))) }));
-    const source = await openDataset(await written(rows, { types: { x: type } }));
-    const table = await source.scan().toArrow();
-    const batches = [0, 4999, 9001, 15_000].map((start, at, all) => table.slice(start, all[at + 1]));
-    const path = await written(batches, { fileVersion });
-    expect(await pageLayouts(path)).toEqual([expect.stringMatching(/dictionary: Some/)]);
+    ['of one sign', () => String(below(1e9))],
+    ['of both signs', () => String(below(1e9) * (below(9) ? 1 : -1) || 0)],
+    ['that repeat the one before', (row) => String((row - (row % 5 === 1)) * 7919)],
+    [
+      'with long stretches of huge ones',
+      (row) => (row % 900 < row / 100 ? `${1 + below(1e9)}${'7'.repeat(28)}` : String(below(1e9))),
+    ],
+  ])('decimals %s are valid LZ4', async (_, make) => {
+    const rows = range(16_385, (row) => ({ x: make(row) }));
+    const path = await written(rows, { types: { x: t.decimal(38, 0) }, fileVersion });
+    expect((await pageLayouts(path))[0]).toMatch(/Lz4/);
     expect(await pylanceRows(path)).toHaveRows(rows);
-    expect(await readRows(path, { int64: 'number' })).toHaveRows(rows);
-    expect(await readRows(path, { int64: 'number', where: eq('x', valueOf(99)) })).toEqual(rows.slice(-1));
+    expect(await readRows(path)).toHaveRows(rows);
   });
 
   test.each([255, 256, 257, 1500, 70_000])('a dictionary of %i values is read back', async (distinct) => {

@@ -36,13 +36,19 @@ def exact(array):
     return [None if value is None else exact_leaf(value) for value in array.to_pylist()]
 
 
+def decimal_text(value):
+    if not isinstance(value, decimal.Decimal):
+        raise TypeError(f"JSON cannot hold {value!r}")
+    return format(value, "f")
+
+
 def exact_leaf(value):
     if isinstance(value, bool | str):
         return value
     if isinstance(value, bytes):
         return value.hex()
     if isinstance(value, decimal.Decimal):
-        return format(value, "f")
+        return decimal_text(value)
     return str(value) if isinstance(value, int) else float_bits(float(value))
 
 
@@ -86,7 +92,7 @@ for line in sys.stdin:
     try:
         scope = SCOPE | request["arguments"]
         exec(f"def main():\n{body}", scope)
-        answer = json.dumps({"value": scope["main"]()})
+        answer = json.dumps({"value": scope["main"]()}, default=decimal_text)
     except BaseException:
         answer = json.dumps({"error": traceback.format_exc()})
     print(answer, flush=True)

@@ -39,6 +39,13 @@ impl Key for u128 {
     }
 }
 
+impl Key for [u128; 2] {
+    #[inline]
+    fn hash(self) -> u64 {
+        (self[0] ^ u128::from(self[1].hash().rotate_left(32))).hash()
+    }
+}
+
 impl Key for &[u8] {
     #[inline]
     fn hash(self) -> u64 {
@@ -182,6 +189,7 @@ fn encode_indices<T: Word>(
     levels: &Levels,
     options: Options,
 ) -> Option<Page> {
+    let indices = &Parts::of([indices]);
     let plan = Plan::light(indices, options).or_compressed(indices, options);
     (plan.bytes + dictionary.bytes.len() < rival_bytes)
         .then(|| plan.encode(indices, Some(dictionary), levels, options))
@@ -221,7 +229,7 @@ impl<K: Key> Table<K> {
     }
 
     /// The number of `key` if it lies in its first slot, else `EMPTY`. Without a branch.
-    #[inline]
+    #[inline(always)]
     fn at_first_slot(&self, key: K) -> u32 {
         let (held, number) = self.slots[(key.hash() >> self.shift) as usize];
         select_unpredictable(held == key, number, EMPTY)
@@ -229,7 +237,7 @@ impl<K: Key> Table<K> {
 
     /// The number of `key`, which is `count` if the table has not seen it yet.
     fn number(&mut self, key: K, count: usize, probes_left: &mut usize) -> Option<u32> {
-        if count * 3 > self.slots.len() {
+        if count * 2 > self.slots.len() {
             *self = self.grown(probes_left)?;
         }
         let slot = self.find(key, probes_left)?;
@@ -252,8 +260,10 @@ impl<K: Key> Table<K> {
 
     #[cold]
     fn grown(&self, probes_left: &mut usize) -> Option<Self> {
-        let slots = vec![(K::default(), EMPTY); self.slots.len() * 4];
-        let mut larger = Self { slots, shift: self.shift - 2 };
+        // Being sparse pays only within the CPU's cache. Beyond it, it costs megabytes.
+        let doublings = if self.slots.len() <= MAX_CACHED_ITEMS { 2 } else { 1 };
+        let slots = vec![(K::default(), EMPTY); self.slots.len() << doublings];
+        let mut larger = Self { slots, shift: self.shift - doublings };
         for &entry in self.slots.iter().filter(|entry| entry.1 != EMPTY) {
             let slot = larger.find(entry.0, probes_left)?;
             larger.slots[slot] = entry;

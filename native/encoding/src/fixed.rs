@@ -1,6 +1,6 @@
 //! Pages of values that all have one size: booleans, numbers, times, decimals and vectors.
 
-use arrow_array::{Array, ArrayRef, cast::AsArray};
+use arrow_array::{Array, cast::AsArray};
 use arrow_buffer::{BooleanBuffer, Buffer, MutableBuffer, NullBuffer};
 use arrow_schema::DataType;
 use bytemuck::Pod;
@@ -10,18 +10,18 @@ use crate::{
     Options, Page,
     bitpack::Word,
     codec::Codec,
-    describe,
+    decimals, describe,
     dictionary::{Key, Numbered},
     full_zip,
     levels::Levels,
     mini_block::{ChunkLimit, Dictionary, MiniBlock},
-    parts::Parts,
-    words::{self, MIN_CODEC_BYTES, Plan},
+    parts::{Parts, middle},
+    words::{MIN_CODEC_BYTES, Plan},
 };
 
 /// A page's values as bytes, with zeros where a row is null.
 pub struct Values {
-    bytes: Buffer,
+    parts: Vec<Buffer>,
     width: usize,
     /// The items in each value, for vectors.
     items: Option<usize>,
@@ -30,26 +30,27 @@ pub struct Values {
 impl Values {
     /// `None` unless `leaf` is whole bytes of one size, all of them valid where the row is,
     /// and short if they lie inside lists.
-    pub fn of(leaf: &dyn Array, levels: &Levels) -> Option<Self> {
-        let (bytes, items) = match leaf.as_fixed_size_list_opt() {
-            None => (bytes_of(leaf)?, None),
+    pub fn of(leaves: &[&dyn Array], levels: &Levels) -> Option<Self> {
+        let (parts, items) = match leaves[0].as_fixed_size_list_opt() {
+            None => (leaves.iter().map(|&leaf| bytes_of(leaf)).collect::<Option<_>>()?, None),
             Some(vectors) => {
                 let items = vectors.value_length() as usize;
                 if has_null_items(vectors.values().nulls(), items, levels) {
                     return None;
                 }
-                (bytes_of(vectors.values())?, Some(items))
+                (vec![bytes_of(vectors.values())?], Some(items))
             }
         };
-        let width = bytes.len() / levels.rows;
+        let width = parts[0].len() / leaves[0].len();
         let fits = width > 0 && (levels.lists.is_none() || width < full_zip::MIN_VALUE_BYTES);
-        fits.then(|| Self { bytes: zero_nulls(bytes, width, levels), width, items })
+        fits.then(|| Self { parts: zero_nulls(parts, width, levels), width, items })
     }
 
     /// The values as words, unless they are vectors, of another size, or not aligned.
-    fn words<T: Pod>(&self) -> Option<&[T]> {
+    fn words<T: Pod>(&self) -> Option<Parts<&[T]>> {
         let fits = self.items.is_none() && self.width == size_of::<T>();
-        fits.then(|| bytemuck::try_cast_slice(&self.bytes).ok())?
+        let words = self.parts.iter().map(|bytes| bytemuck::try_cast_slice(bytes).ok());
+        fits.then(|| words.collect::<Option<Vec<_>>>().map(Parts::of))?
     }
 
     fn encoding(&self) -> CompressiveEncoding {
@@ -80,35 +81,10 @@ fn dictionary_page<T: Pod, K: Key>(
     numbered.encode(dictionary, rival_bytes, levels, options)
 }
 
-/// A dictionary page of arrays without nulls, if they hold 32- or 64-bit values and that pays.
-pub fn encode_repeats(arrays: &[ArrayRef], levels: &Levels, options: Options) -> Option<Page> {
-    let buffers: Vec<_> = arrays.iter().map(|array| bytes_of(array)).collect::<Option<_>>()?;
-    match arrays[0].data_type().primitive_width()? {
-        4 => repeated_words::<u32>(&buffers, levels, options),
-        8 => repeated_words::<u64>(&buffers, levels, options),
-        _ => None,
-    }
-}
-
-fn repeated_words<T: Word>(buffers: &[Buffer], levels: &Levels, options: Options) -> Option<Page> {
-    let words = buffers.iter().map(|bytes| bytemuck::try_cast_slice::<_, T>(bytes).ok());
-    let parts =
-        Parts::new(words.collect::<Option<Vec<_>>>()?.into_iter().map(|part| (part, part.len())));
-    let (middle, _) = parts.locate(levels.rows / 2);
-    let rival = Plan::light(middle, options).or_compressed(middle, options);
-    dictionary_page(
-        &parts,
-        Into::<u64>::into,
-        rival.bytes * levels.rows / middle.len(),
-        levels,
-        options,
-    )
-}
-
-pub fn encode(values: Values, levels: &Levels, options: Options) -> Page {
+pub fn encode(mut values: Values, levels: &Levels, options: Options) -> Page {
     if values.width >= full_zip::MIN_VALUE_BYTES {
         let encoding = values.encoding();
-        return full_zip::fixed(values.bytes, values.width, encoding, levels);
+        return full_zip::fixed(values.parts.remove(0), values.width, encoding, levels);
     }
     encode_words::<u8>(&values, levels, options)
         .or_else(|| encode_words::<u16>(&values, levels, options))
@@ -133,31 +109,37 @@ pub fn encode_booleans(values: &BooleanBuffer, levels: &Levels, options: Options
 }
 
 fn encode_words<T: Word>(values: &Values, levels: &Levels, options: Options) -> Option<Page> {
-    let words = values.words::<T>()?;
+    let words = &values.words::<T>()?;
     let plan = Plan::light(words, options).or_compressed(words, options);
     // The format has no dictionaries of single bytes.
-    let parts = Parts::one(words, words.len());
     let by_dictionary = (values.width > 1)
-        .then(|| dictionary_page(&parts, Into::<u64>::into, plan.bytes, levels, options));
+        .then(|| dictionary_page(words, Into::<u64>::into, plan.bytes, levels, options));
     Some(by_dictionary.flatten().unwrap_or_else(|| plan.encode(words, None, levels, options)))
 }
 
 /// Decimals, short vectors and fixed binaries: too wide or too odd to pack, split or run-length code.
 fn encode_wide(values: &Values, levels: &Levels, options: Options) -> Page {
-    let Values { bytes, width, .. } = values;
-    let chunk_bytes = |codec| ChunkLimit::new(codec, options).values_of(*width) * width;
+    let (bytes, width) = (Parts::of(values.parts.iter().map(Buffer::as_slice)), values.width);
+    let chunk_bytes = |codec| ChunkLimit::new(codec, options).values_of(width) * width;
 
-    let mut size = bytes.len();
+    let (mut size, mut is_like_decimals) = (bytes.rows(), false);
     let codec = Codec::of(options.compression).filter(|&codec| {
-        let sample = words::middle(bytes, chunk_bytes(Some(codec)));
-        let compressed = codec.compressed_len(sample, 1) * bytes.len() / sample.len();
-        let pays = bytes.len() >= MIN_CODEC_BYTES && codec.pays(bytes.len(), compressed);
+        let rows = middle(levels.rows, chunk_bytes(Some(codec)) / width);
+        let sample = bytes.slice(rows.start * width..rows.end * width);
+        let mut compressed = codec.compressed_len(&sample, 1);
+        if codec == Codec::Lz4 && width == decimals::WIDTH {
+            let mut quick = Vec::new();
+            decimals::compress_lz4(&sample, &mut quick);
+            is_like_decimals = quick.len() <= compressed + compressed / 4;
+            compressed = if is_like_decimals { quick.len() } else { compressed };
+        }
+        let compressed = compressed * size / sample.len();
+        let pays = size >= MIN_CODEC_BYTES && codec.pays(size, compressed);
         size = if pays { compressed } else { size };
         pays
     });
-    let by_dictionary = values.words::<[u8; 16]>().and_then(|items| {
-        dictionary_page(&Parts::one(items, items.len()), u128::from_le_bytes, size, levels, options)
-    });
+    let by_dictionary = (values.words::<[u8; 16]>())
+        .and_then(|items| dictionary_page(&items, u128::from_le_bytes, size, levels, options));
     if let Some(page) = by_dictionary {
         return page;
     }
@@ -165,8 +147,9 @@ fn encode_wide(values: &Values, levels: &Levels, options: Options) -> Page {
     let mut page = MiniBlock::new(levels, options, size);
     for chunk in bytes.chunks(chunk_bytes(codec)) {
         page.chunk(chunk.len() / width, |out| match codec {
-            Some(codec) => codec.compress(chunk, 1, out),
-            None => out.extend_from_slice(chunk),
+            Some(_) if is_like_decimals => decimals::compress_lz4(&chunk, out),
+            Some(codec) => codec.compress(&chunk, 1, out),
+            None => out.extend_from_slice(&chunk),
         });
     }
     page.finish(describe::under(codec, values.encoding()), None)
@@ -192,12 +175,12 @@ fn has_null_items(item_nulls: Option<&NullBuffer>, items: usize, levels: &Levels
 }
 
 /// What lies under a null is arbitrary: it would compress badly, and may be data that was erased.
-fn zero_nulls(bytes: Buffer, width: usize, levels: &Levels) -> Buffer {
+fn zero_nulls(parts: Vec<Buffer>, width: usize, levels: &Levels) -> Vec<Buffer> {
     if levels.nulls.is_none() {
-        return bytes;
+        return parts;
     }
-    let mut copy = MutableBuffer::with_capacity(bytes.len());
-    copy.extend_from_slice(&bytes);
+    let mut copy = MutableBuffer::with_capacity(levels.rows * width);
+    parts.iter().for_each(|bytes| copy.extend_from_slice(bytes));
     levels.for_each_null_run(|rows| copy[rows.start * width..rows.end * width].fill(0));
-    copy.into()
+    vec![copy.into()]
 }

@@ -5,6 +5,7 @@
 
 mod bitpack;
 mod codec;
+mod decimals;
 pub mod decode;
 mod describe;
 mod dictionary;
@@ -22,7 +23,7 @@ mod words;
 use arrow_array::{
     Array, ArrayRef,
     cast::AsArray,
-    types::{LargeUtf8Type, Utf8Type},
+    types::{BinaryType, LargeBinaryType, LargeUtf8Type, Utf8Type},
 };
 use arrow_buffer::Buffer;
 use arrow_schema::DataType;
@@ -30,8 +31,8 @@ use lance_encoding::{format::pb21::PageLayout, repdef::RepDefBuilder};
 
 use crate::{levels::Levels, lists::Lists};
 
-/// The mean size of arrays from which one of them is a fair sample of their page.
-const MIN_PART_ROWS: usize = 2048;
+/// Chunks that span arrays are copied. From this mean size of the arrays on, most do not.
+const MIN_PART_ROWS: usize = 8192;
 
 /// How much time to spend on making pages small.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,11 +61,28 @@ pub struct Page {
     pub distinct_rows: Option<Vec<u32>>,
 }
 
+/// Whether a page's arrays can be encoded as they are, which saves the copy that joins them.
+/// That takes large arrays of numbers or strings, without nulls.
+pub fn can_stay_apart(arrays: &[ArrayRef]) -> bool {
+    use DataType::*;
+    let data_type = arrays[0].data_type();
+    (data_type.is_primitive() || matches!(data_type, Utf8 | LargeUtf8 | Binary | LargeBinary))
+        && arrays.iter().map(|array| array.len()).sum::<usize>() >= arrays.len() * MIN_PART_ROWS
+        && arrays.iter().all(|array| array.null_count() == 0 && !array.is_empty())
+}
+
 /// Encodes one leaf column: an array of values, or structs of one field each around such an array.
+/// It may come in several arrays if those [`can_stay_apart`]. The page is the same either way.
 ///
 /// Gives `None` for lists and maps, and for what only upstream's encoders can store: dictionary types
-/// and vectors with null items. The array must have at least one row, and under 2 GiB of values.
-pub fn encode_page(column: &dyn Array, options: Options) -> Option<Page> {
+/// and vectors with null items. There must be at least one row, and under 2 GiB of values.
+pub fn encode_page(arrays: &[ArrayRef], options: Options) -> Option<Page> {
+    let [column] = arrays else {
+        assert!(can_stay_apart(arrays), "other arrays are joined first");
+        let leaves: Vec<_> = arrays.iter().map(AsRef::as_ref).collect();
+        let rows = leaves.iter().map(|leaf| leaf.len()).sum();
+        return encode_leaf(&leaves, &Levels::all_valid(rows), options);
+    };
     let (leaf, levels) = Levels::of(column);
     if levels.is_null_column() && !leaf.data_type().is_nested() {
         return Some(Page {
@@ -73,25 +91,7 @@ pub fn encode_page(column: &dyn Array, options: Options) -> Option<Page> {
             distinct_rows: None,
         });
     }
-    encode_leaf(leaf, &levels, options)
-}
-
-/// A dictionary page straight from several arrays of one type, which saves the copy that joins them.
-///
-/// Gives `None` unless they are large, hold numbers or short strings without nulls, and repeat them.
-/// `Small` judges by the whole page, so it is never served.
-pub fn encode_repeats(arrays: &[ArrayRef], options: Options) -> Option<Page> {
-    let rows = arrays.iter().map(|array| array.len()).sum();
-    let is_fit = options.compression == Compression::Fast
-        && arrays.len() > 1
-        && rows >= arrays.len() * MIN_PART_ROWS
-        && arrays.iter().all(|array| array.null_count() == 0);
-    let levels = is_fit.then(|| Levels::all_valid(rows))?;
-    match arrays[0].data_type() {
-        DataType::Utf8 => variable::encode_repeats::<Utf8Type>(arrays, &levels, options),
-        DataType::LargeUtf8 => variable::encode_repeats::<LargeUtf8Type>(arrays, &levels, options),
-        _ => fixed::encode_repeats(arrays, &levels, options),
-    }
+    encode_leaf(&[leaf], &levels, options)
 }
 
 /// Encodes the values inside lists. `around` has the lists and structs, the outermost first.
@@ -112,19 +112,19 @@ pub fn encode_items(
         None => around.add_no_null(items.len()),
     }
     levels.lists = Some(Lists::of(RepDefBuilder::serialize(vec![around]))?);
-    let page = encode_leaf(items, &levels, options)?;
+    let page = encode_leaf(&[items], &levels, options)?;
     levels.lists.is_some_and(|lists| !lists.has_overflowed.get()).then_some(page)
 }
 
-fn encode_leaf(leaf: &dyn Array, levels: &Levels, options: Options) -> Option<Page> {
-    match leaf.data_type() {
+fn encode_leaf(parts: &[&dyn Array], levels: &Levels, options: Options) -> Option<Page> {
+    match parts[0].data_type() {
         DataType::Boolean => {
-            Some(fixed::encode_booleans(leaf.as_boolean().values(), levels, options))
+            Some(fixed::encode_booleans(parts[0].as_boolean().values(), levels, options))
         }
-        DataType::Utf8 => variable::encode(leaf.as_string::<i32>(), levels, options),
-        DataType::LargeUtf8 => variable::encode(leaf.as_string::<i64>(), levels, options),
-        DataType::Binary => variable::encode(leaf.as_binary::<i32>(), levels, options),
-        DataType::LargeBinary => variable::encode(leaf.as_binary::<i64>(), levels, options),
-        _ => Some(fixed::encode(fixed::Values::of(leaf, levels)?, levels, options)),
+        DataType::Utf8 => variable::encode::<Utf8Type>(parts, levels, options),
+        DataType::LargeUtf8 => variable::encode::<LargeUtf8Type>(parts, levels, options),
+        DataType::Binary => variable::encode::<BinaryType>(parts, levels, options),
+        DataType::LargeBinary => variable::encode::<LargeBinaryType>(parts, levels, options),
+        _ => Some(fixed::encode(fixed::Values::of(parts, levels)?, levels, options)),
     }
 }

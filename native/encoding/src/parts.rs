@@ -1,5 +1,7 @@
 //! A page's rows, in the parts that they were gathered in.
 
+use std::{borrow::Cow, ops::Range};
+
 /// `P` is a view of one part's values.
 pub struct Parts<P> {
     items: Vec<P>,
@@ -37,4 +39,51 @@ impl<P: Copy> Parts<P> {
     pub fn iter(&self) -> impl Iterator<Item = (P, usize)> {
         self.items.iter().zip(self.starts.windows(2)).map(|(&item, ends)| (item, ends[1] - ends[0]))
     }
+
+    /// The parts that hold `rows`, each with its share of them, counted from its own start.
+    pub fn runs(&self, rows: Range<usize>) -> impl Iterator<Item = (P, Range<usize>)> {
+        let first = self.starts.partition_point(|&start| start <= rows.start) - 1;
+        let parts = self.items[first..].iter().zip(self.starts[first..].windows(2));
+        parts.take_while(move |(_, ends)| ends[0] < rows.end).map(move |(&item, ends)| {
+            (item, rows.start.max(ends[0]) - ends[0]..rows.end.min(ends[1]) - ends[0])
+        })
+    }
+
+    /// All rows, `count` at a time.
+    pub fn ranges(&self, count: usize) -> impl Iterator<Item = Range<usize>> + use<P> {
+        let rows = self.rows();
+        (0..rows).step_by(count).map(move |start| start..rows.min(start + count))
+    }
+}
+
+impl<'a, T: Copy> Parts<&'a [T]> {
+    pub fn of(slices: impl IntoIterator<Item = &'a [T]>) -> Self {
+        Self::new(slices.into_iter().map(|slice| (slice, slice.len())))
+    }
+
+    /// Copies only if `rows` span parts.
+    pub fn slice(&self, rows: Range<usize>) -> Cow<'a, [T]> {
+        let (part, start) = self.locate(rows.start);
+        match part.get(start..start + rows.len()) {
+            Some(whole) => whole.into(),
+            None => {
+                self.runs(rows).map(|(part, run)| &part[run]).collect::<Vec<_>>().concat().into()
+            }
+        }
+    }
+
+    pub fn chunks(&self, count: usize) -> impl Iterator<Item = Cow<'a, [T]>> {
+        self.ranges(count).map(|rows| self.slice(rows))
+    }
+
+    /// Up to `count` values from the middle.
+    pub fn middle(&self, count: usize) -> Cow<'a, [T]> {
+        self.slice(middle(self.rows(), count))
+    }
+}
+
+/// Up to `count` places in the middle of `length`.
+pub(crate) fn middle(length: usize, count: usize) -> Range<usize> {
+    let start = length.saturating_sub(count) / 2;
+    start..length.min(start + count)
 }

@@ -9,6 +9,7 @@ use crate::{
     describe,
     levels::Levels,
     mini_block::{ChunkLimit, Dictionary, MiniBlock},
+    parts::Parts,
 };
 
 /// Blocks looked at to judge the light encodings.
@@ -39,21 +40,22 @@ pub struct Plan {
 
 impl Plan {
     /// The best encoding that needs no codec.
-    pub fn light<T: Word>(values: &[T], options: Options) -> Self {
-        let flat = Self { method: Method::Flat, bytes: size_of_val(values) };
+    pub fn light<T: Word>(values: &Parts<&[T]>, options: Options) -> Self {
+        let flat = Self { method: Method::Flat, bytes: values.rows() * size_of::<T>() };
         if options.compression == Compression::None {
             return flat;
         }
-        let blocks = values.len().div_ceil(BLOCK);
+        let blocks = values.rows().div_ceil(BLOCK);
         let (mut sampled, mut sampled_blocks, mut packed_bytes, mut runs) = (0, 0, 0, 0);
-        for block in values.chunks(BLOCK).step_by(blocks.div_ceil(SAMPLE_BLOCKS)) {
+        for block in values.ranges(BLOCK).step_by(blocks.div_ceil(SAMPLE_BLOCKS)) {
+            let block = values.slice(block);
             sampled += block.len();
             sampled_blocks += 1;
-            packed_bytes += bitpack::width_of(block) * BLOCK / 8 + 16;
+            packed_bytes += bitpack::width_of(&block) * BLOCK / 8 + 16;
             runs += 4 + block.windows(2).filter(|pair| pair[0] != pair[1]).count();
         }
         let packed = Self { method: Method::Packed, bytes: packed_bytes * blocks / sampled_blocks };
-        let runs_bytes = runs * (size_of::<T>() + 1) * values.len() / sampled;
+        let runs_bytes = runs * (size_of::<T>() + 1) * values.rows() / sampled;
         // Runs are slower to write and to read, so they must win clearly.
         let best = if packed.bytes < flat.bytes { packed } else { flat };
         if runs_bytes * 5 < best.bytes * 4 {
@@ -63,17 +65,17 @@ impl Plan {
     }
 
     /// This plan, or one with a codec if a trial on one chunk shows that it pays.
-    pub fn or_compressed<T: Word>(self, values: &[T], options: Options) -> Self {
+    pub fn or_compressed<T: Word>(self, values: &Parts<&[T]>, options: Options) -> Self {
         let Some(codec) = Codec::of(options.compression) else { return self };
         // LZ4 has no entropy coder, so it rarely beats values that already take under a byte.
-        if self.bytes < MIN_CODEC_BYTES || (codec == Codec::Lz4 && self.bytes <= values.len()) {
+        if self.bytes < MIN_CODEC_BYTES || (codec == Codec::Lz4 && self.bytes <= values.rows()) {
             return self;
         }
         let count = ChunkLimit::new(Some(codec), options).values_of(size_of::<T>());
-        let sample = middle(values, count);
+        let sample = &*values.middle(count);
         let trial = |method, bytes: &[u8], planes| Self {
             method,
-            bytes: codec.compressed_len(bytes, planes) * values.len() / sample.len(),
+            bytes: codec.compressed_len(bytes, planes) * values.rows() / sample.len(),
         };
         let mut best = trial(Method::Compressed(codec), cast_slice(sample), 1);
         if size_of::<T>() >= 4 {
@@ -87,7 +89,7 @@ impl Plan {
 
     pub fn encode<T: Word>(
         self,
-        values: &[T],
+        values: &Parts<&[T]>,
         dictionary: Option<Dictionary>,
         levels: &Levels,
         options: Options,
@@ -98,7 +100,7 @@ impl Plan {
         let encoding = match self.method {
             Method::Flat => {
                 for chunk in chunks(None) {
-                    page.chunk(chunk.len(), |out| out.extend_from_slice(cast_slice(chunk)));
+                    page.chunk(chunk.len(), |out| out.extend_from_slice(cast_slice(&chunk)));
                 }
                 describe::flat(width * 8)
             }
@@ -112,14 +114,14 @@ impl Plan {
             }
             Method::Compressed(codec) => {
                 for chunk in chunks(Some(codec)) {
-                    page.chunk(chunk.len(), |out| codec.compress(cast_slice(chunk), 1, out));
+                    page.chunk(chunk.len(), |out| codec.compress(cast_slice(&chunk), 1, out));
                 }
                 describe::under(Some(codec), describe::flat(width * 8))
             }
             Method::Split(codec) => {
                 let mut planes = Vec::new();
                 for chunk in chunks(Some(codec)) {
-                    split_bytes(chunk, &mut planes);
+                    split_bytes(&chunk, &mut planes);
                     page.chunk(chunk.len(), |out| codec.compress(&planes, width, out));
                 }
                 describe::under(Some(codec), describe::byte_stream_split(width * 8))
@@ -129,30 +131,24 @@ impl Plan {
     }
 }
 
-/// Up to `count` values from the middle of `values`.
-pub fn middle<T>(values: &[T], count: usize) -> &[T] {
-    let count = count.min(values.len());
-    &values[(values.len() - count) / 2..][..count]
-}
-
-fn write_packed<T: Word>(values: &[T], page: &mut MiniBlock) {
+fn write_packed<T: Word>(values: &Parts<&[T]>, page: &mut MiniBlock) {
     let mut packed = Vec::with_capacity(BLOCK + 1);
     for block in values.chunks(BLOCK) {
-        let width = bitpack::width_of(block);
+        let width = bitpack::width_of(&block);
         packed.clear();
         packed.push(T::from_width(width));
-        bitpack::pack(block, width, &mut packed);
+        bitpack::pack(&block, width, &mut packed);
         page.chunk(block.len(), |out| out.extend_from_slice(cast_slice(&packed)));
     }
 }
 
-fn write_runs<T: Word>(values: &[T], page: &mut MiniBlock) {
+fn write_runs<T: Word>(values: &Parts<&[T]>, page: &mut MiniBlock) {
     let mut heads = [T::zeroed(); RUN_CHUNK];
     let mut lengths = [0u8; RUN_CHUNK];
     for chunk in values.chunks(RUN_CHUNK) {
         // Without branches, because short runs end unpredictably.
         let (mut run, mut length, mut previous) = (0, 0u8, chunk[0]);
-        for &value in chunk {
+        for &value in &*chunk {
             let starts_run = (value != previous) | (length == u8::MAX);
             run += usize::from(starts_run);
             length = length * u8::from(!starts_run) + 1;

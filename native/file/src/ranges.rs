@@ -1,7 +1,7 @@
 //! The range of values in a page, as keys that keep the order of the values.
 
 use arrow_array::{
-    Array, ArrayRef, GenericByteArray, UInt32Array,
+    Array, ArrayRef, GenericByteArray,
     cast::AsArray,
     types::{ByteArrayType, Decimal128Type, Float64Type, Int64Type, UInt64Type},
 };
@@ -63,32 +63,37 @@ pub fn each_key(array: &dyn Array) -> Result<Vec<Key>> {
 
 impl PageRange {
     /// The range of a leaf, or of structs of one field each around it. `None` for other columns.
-    /// `distinct`, if given, are rows that between them hold every value.
-    pub fn of(column: &dyn Array, distinct: Option<Vec<u32>>) -> Option<Self> {
-        let (mut leaf, mut nulls) = (column, column.logical_nulls());
-        while let Some([only]) = leaf.as_struct_opt().map(|parent| parent.columns()) {
-            leaf = only.as_ref();
-            nulls = NullBuffer::union(nulls.as_ref(), leaf.logical_nulls().as_ref());
-        }
-        if leaf.data_type().is_nested() {
+    /// `distinct`, if given, are rows that between them hold every value of all `arrays`.
+    pub fn of(arrays: &[ArrayRef], distinct: Option<&[u32]>) -> Option<Self> {
+        let (leaves, nulls): (Vec<_>, Vec<_>) = arrays.iter().map(|array| leaf_of(array)).unzip();
+        if leaves[0].data_type().is_nested() {
             return None;
         }
-        let nulls = nulls.filter(|nulls| nulls.null_count() > 0);
+        let parts = Parts::new(leaves.iter().map(|leaf| leaf.len()).enumerate());
+        let null_count = nulls.iter().flatten().map(NullBuffer::null_count).sum();
         // A null stands in a dictionary as a zero, which may be no value of the page.
-        let few = distinct.filter(|_| nulls.is_none()).map(UInt32Array::from);
-        let few = few.and_then(|rows| arrow_select::take::take(leaf, &rows, None).ok());
-        let keys = keys_of(few.as_deref().unwrap_or(leaf), nulls.as_ref());
-        Some(Self(column.len(), nulls.map_or(0, |nulls| nulls.null_count()), keys))
+        let few = distinct.filter(|_| null_count == 0).and_then(|rows| {
+            let places: Vec<_> = rows.iter().map(|&row| parts.locate(row as usize)).collect();
+            arrow_select::interleave::interleave(&leaves, &places).ok()
+        });
+        let keys = match few {
+            Some(few) => keys_of(&few, None),
+            None => (leaves.iter().zip(&nulls))
+                .filter_map(|(&leaf, nulls)| keys_of(leaf, nulls.as_ref()))
+                .reduce(|all, one| (all.0.min(one.0), all.1.max(one.1))),
+        };
+        Some(Self(parts.rows(), null_count, keys))
     }
+}
 
-    /// The same for a leaf without nulls that is in several arrays. `distinct` counts through them all.
-    pub fn of_parts(arrays: &[ArrayRef], distinct: &[u32]) -> Option<Self> {
-        let parts = Parts::new(arrays.iter().map(|array| array.len()).enumerate());
-        let places: Vec<_> = distinct.iter().map(|&row| parts.locate(row as usize)).collect();
-        let arrays: Vec<_> = arrays.iter().map(AsRef::as_ref).collect();
-        let few = arrow_select::interleave::interleave(&arrays, &places).ok()?;
-        Some(Self(parts.rows(), 0, keys_of(&few, None)))
+/// What is inside structs of one field each, and the rows that are null at any depth.
+fn leaf_of(column: &dyn Array) -> (&dyn Array, Option<NullBuffer>) {
+    let (mut leaf, mut nulls) = (column, column.logical_nulls());
+    while let Some([only]) = leaf.as_struct_opt().map(|parent| parent.columns()) {
+        leaf = only.as_ref();
+        nulls = NullBuffer::union(nulls.as_ref(), leaf.logical_nulls().as_ref());
     }
+    (leaf, nulls.filter(|nulls| nulls.null_count() > 0))
 }
 
 fn keys_of(array: &dyn Array, nulls: Option<&NullBuffer>) -> Option<(Key, Key)> {
@@ -164,7 +169,16 @@ fn extremes<K: Ord + Copy + Into<Key>, I: Iterator<Item = K>>(
     let mut visit = |(start, end)| {
         let mut keys = keys(start..end);
         let Some(first) = found.or_else(|| keys.next().map(|key| (key, key))) else { return };
-        found = Some(keys.fold(first, |(min, max), key| (min.min(key), max.max(key))));
+        found = Some(keys.fold(first, |(min, max), key| {
+            // Few keys are new extremes. Wide ones are quicker to pass over than to choose between.
+            if size_of::<K>() >= 8 {
+                if min <= key && key <= max {
+                    return (min, max);
+                }
+                std::hint::cold_path();
+            }
+            (min.min(key), max.max(key))
+        }));
     };
     match nulls {
         Some(nulls) => nulls.valid_slices().for_each(visit),

@@ -162,7 +162,10 @@ impl Coder {
             (0..LANES).map(|index| left(lanes[index], index) / SYMBOL_BYTES).min()
         {
             for _ in 0..steps {
-                lanes = lanes.map(|lane| self.step(lane));
+                // Not `map`: its closure can stay a call, with the lanes in memory.
+                for lane in &mut lanes {
+                    *lane = self.step(*lane);
+                }
             }
         }
         for (index, mut lane) in lanes.into_iter().enumerate() {

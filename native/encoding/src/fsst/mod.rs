@@ -38,11 +38,18 @@ impl Fsst {
         Self { compressor, coder, codes: Vec::new(), offsets: Vec::new() }
     }
 
-    /// Compresses the values that `offsets` mark in `text`.
-    pub fn compress<O: ArrowNativeType>(&mut self, offsets: &[O], text: &[u8]) {
+    /// Compresses the values of one part after another. Each has its offsets, and the text they mark.
+    pub fn compress<'a, O: ArrowNativeType>(
+        &mut self,
+        parts: impl IntoIterator<Item = (&'a [O], &'a [u8])>,
+    ) {
         self.codes.clear();
         self.offsets.clear();
         self.offsets.push(0);
+        parts.into_iter().for_each(|(offsets, text)| self.append(offsets, text));
+    }
+
+    fn append<O: ArrowNativeType>(&mut self, offsets: &[O], text: &[u8]) {
         let span = |start: O, end: O| &text[start.as_usize()..end.as_usize()];
         if span(offsets[0], offsets[offsets.len() - 1]).iter().fold(0, |most, &byte| byte.max(most))
             < SEPARATOR

@@ -6,7 +6,7 @@ use arrow_array::{Array, ArrayRef};
 use arrow_schema::DataType;
 use lance_core::datatypes as lance;
 use lance_file::version::ConcreteFileVersion;
-use lancewright_encoding::{Compression, Options, encode_page, encode_repeats};
+use lancewright_encoding::{Compression, Options, can_stay_apart, encode_page};
 
 use super::{
     container::{Page, encoding_of},
@@ -55,7 +55,7 @@ pub async fn encode(
     first_row: u64,
     format: Format,
 ) -> Result<Encoded> {
-    let arrays = conformed(gathered, &shape)?;
+    let mut arrays = conformed(gathered, &shape)?;
     let has_dictionary = has_dictionary(&shape.stored);
     let is_ours =
         format.version != ConcreteFileVersion::V2_0 && !has_dictionary && !is_packed(&shape.stored);
@@ -63,23 +63,18 @@ pub async fn encode(
         compression: format.compression,
         large_chunks: format.version == ConcreteFileVersion::V2_2,
     });
-    let rows = arrays.iter().map(|array| array.len() as u64).sum();
-    let encoded = |page: lancewright_encoding::Page, range| {
+    if options.is_none() || !can_stay_apart(&arrays) {
+        arrays = vec![join(arrays)?];
+    }
+    if let Some(page) = options.and_then(|options| encode_page(&arrays, options)) {
+        let range = PageRange::of(&arrays, page.distinct_rows.as_deref());
+        let rows = arrays.iter().map(|array| array.len() as u64).sum();
         let page = Page::new(first_row, rows, encoding_of(&page.layout)?, page.buffers);
-        Ok(Encoded { pages: vec![(0, page)], range })
-    };
-    if let Some(page) = options.and_then(|options| encode_repeats(&arrays, options)) {
-        let range = page.distinct_rows.as_ref().and_then(|rows| PageRange::of_parts(&arrays, rows));
-        return encoded(page, range);
+        return Ok(Encoded { pages: vec![(0, page)], range });
     }
 
+    let range = PageRange::of(&arrays, None);
     let mut array = join(arrays)?;
-    if let Some(mut page) = options.and_then(|options| encode_page(&array, options)) {
-        let range = PageRange::of(&array, page.distinct_rows.take());
-        return encoded(page, range);
-    }
-
-    let range = PageRange::of(&array, None);
     if has_dictionary {
         array = arrow_cast::cast(&array, &shape.stored.data_type()).map_err(|cause| {
             let name = &shape.stored.name;

@@ -1,0 +1,56 @@
+//! Trains an FSST table on a sample of a page's strings.
+
+use arrow_array::OffsetSizeTrait;
+
+use super::strings::{Text, gather};
+use crate::fsst::{self, Fsst};
+
+/// Text that a table is trained on, and the longest piece taken from one value.
+const SAMPLE_BYTES: usize = 16 << 10;
+const SAMPLE_PIECE: usize = 512;
+
+/// In a smaller page the table and its training cost more than they save.
+const MIN_FSST_BYTES: usize = 32 << 10;
+
+/// A table for this page and the size that it predicts for the text, if it saves a fifth.
+pub fn train<O: OffsetSizeTrait>(text: &Text<O>) -> Option<(Fsst, usize)> {
+    let text_bytes = text.text_bytes();
+    if text_bytes < MIN_FSST_BYTES {
+        return None;
+    }
+    let sample = sample(text);
+    let (offsets, sampled) = gather::<i32>(sample.iter().copied());
+    if looks_random(&sampled) {
+        return None;
+    }
+    let mut fsst = Fsst::train(&sample);
+    fsst.compress([(&offsets[..], &sampled[..])]);
+    let predicted = text_bytes * fsst.codes.len() / sampled.len() + fsst::TABLE_BYTES;
+    (predicted * 5 < text_bytes * 4).then_some((fsst, predicted))
+}
+
+/// Pieces of values, spread evenly over the text so that nulls and empty values do not count.
+fn sample<'a, O: OffsetSizeTrait>(text: &Text<'a, O>) -> Vec<&'a [u8]> {
+    let spread = text.text_bytes() / SAMPLE_BYTES;
+    let (mut sample, mut ahead) = (Vec::new(), 0);
+    for (part, rows) in text.iter() {
+        let (mut at, end) = (part.offsets[0].as_usize() + ahead, part.offsets[rows].as_usize());
+        while at < end {
+            let row = part.offsets.partition_point(|offset| offset.as_usize() <= at) - 1;
+            let skipped = (at - part.offsets[row].as_usize()) / SAMPLE_PIECE * SAMPLE_PIECE;
+            let rest = &part.value(row)[skipped..];
+            let piece = &rest[..rest.len().min(SAMPLE_PIECE)];
+            sample.push(piece);
+            at += piece.len() * (spread + 1);
+        }
+        ahead = at - end;
+    }
+    sample
+}
+
+/// Training takes longest on bytes that are compressed already, and finds nothing.
+fn looks_random(sample: &[u8]) -> bool {
+    let mut counts = [0; 256];
+    sample.iter().for_each(|&byte| counts[usize::from(byte)] += 1);
+    counts.iter().all(|&count| count * 128 < sample.len())
+}
