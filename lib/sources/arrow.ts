@@ -25,7 +25,9 @@ export interface ArrowReader {
 }
 
 export function isArrow(value: unknown): value is ArrowTable | ArrowBatch {
-  return isRecord(value) && typeof value.getChildAt === 'function' && isArrowSchema(value.schema);
+  // Plain rows can each have a shape of their own, and V8 is slow to find a name missing from a new shape.
+  if (!isRecord(value) || Object.getPrototypeOf(value) === Object.prototype) return false;
+  return typeof value.getChildAt === 'function' && isArrowSchema(value.schema);
 }
 
 export function isArrowReader(value: unknown): value is ArrowReader {

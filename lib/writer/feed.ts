@@ -18,6 +18,9 @@ import type { Target } from './target.js';
 /** Columnar input is copied in pieces a little larger than a page, so that a wide column's page is one piece. */
 const COPY_BYTES = 5 << 20;
 
+/** The pieces of a wide table are larger, to spread each column's cost. */
+const COPY_BYTES_PER_COLUMN = 16 << 10;
+
 /** A batch is in memory several times over while it is copied, converted and queued. */
 const BATCHES_PER_LIMIT = 16;
 
@@ -100,7 +103,7 @@ export class Feed {
   }
 
   async addBuffers(root: Buffers, rows: number, fields: readonly Field[]): Promise<void> {
-    const bytes = Math.min(COPY_BYTES, this.#maxBatchBytes);
+    const bytes = Math.min(Math.max(COPY_BYTES, fields.length * COPY_BYTES_PER_COLUMN), this.#maxBatchBytes);
     for (let start = 0, count; start < rows; start += count) {
       count = rowsWithin(root, start, rows, bytes);
       if (count === 1 && root.weigh(start, start + 1) > MAX_ROW_BYTES) {
