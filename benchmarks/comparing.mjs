@@ -9,10 +9,9 @@ export const milliseconds = (time) => `${(time * 1000).toFixed(1)} ms`;
 
 /** Our speed as a multiple of each peer's. */
 export async function* faster(bench, work, spec, peers) {
-  const ours = await bench.time(spec);
   const durable = spec.options === EQUAL ? await bench.time({ ...spec, options: {} }) : undefined;
   for (const [peer, peerSpec, must, goal] of peers) {
-    const theirs = await bench.time({ data: spec.data, ...peerSpec });
+    const [ours, theirs] = await bench.compare(spec, { data: spec.data, ...peerSpec });
     const figures = { ours: seconds(ours), withFsync: durable && seconds(durable), theirs: seconds(theirs) };
     yield { work, peer, ...figures, ratio: theirs.seconds / ours.seconds, must, goal };
   }

@@ -65,7 +65,7 @@ export const WORKLOADS = {
       ]);
     }
     const specs = [IMPORTS[0], imported('events', 'csv', 10)];
-    const [time, longTime] = [await bench.time(specs[0]), await bench.time(specs[1])];
+    const [time, longTime] = await bench.compare(...specs);
     const [peak, longPeak] = [await bench.once(specs[0]), await bench.once(specs[1])].map(
       ({ peakRss }) => peakRss,
     );
@@ -185,7 +185,7 @@ export const WORKLOADS = {
 
   async *parts(bench) {
     const job = { kind: 'parts', count: 200_000, shards: 16, rounds: 100, options: EQUAL };
-    const [one, two] = [await bench.time({ ...job, threads: 1 }), await bench.time({ ...job, threads: 2 })];
+    const [one, two] = await bench.compare({ ...job, threads: 1 }, { ...job, threads: 2 });
     const ratio = one.seconds / two.seconds;
     yield {
       work: '2 threads',

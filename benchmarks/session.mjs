@@ -1,0 +1,85 @@
+// A contender's process, its scratch folder, and the check of what it wrote.
+import { spawn } from 'node:child_process';
+import { randomUUID } from 'node:crypto';
+import { once } from 'node:events';
+import { cpSync, mkdirSync, mkdtempSync, readdirSync, rmSync, statSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { createInterface } from 'node:readline';
+import { root, run } from '../scripts/run.mjs';
+import { TPCH, arrowFile, ndjsonFile, tpchFolder } from './data.mjs';
+
+const TABLES = join(root, 'benchmarks/tables.py');
+const PYTHON_KINDS = /^(pylance|parquet)/;
+/** These change a dataset, and get a fresh copy of it for each run. */
+const CHANGING_KINDS = /(upsert|compact)$/;
+
+/** Starts the contender that `spec` describes. It is `ready` once its input is loaded. */
+export function startSession(spec, python, s3) {
+  const scratch = mkdtempSync(join(tmpdir(), 'lancewright-bench-'));
+  const [folder, input] = [join(scratch, 'out'), join(scratch, 'in')];
+  let path = join(folder, 'out.lance');
+  const given = JSON.stringify({ ...spec, input, s3 });
+  const child = spawn(...commandOf(spec, given, python), {
+    stdio: ['pipe', 'pipe', 'inherit'],
+    env: { ...process.env, LANCE_LOG: 'error' },
+  });
+  const exit = once(child, 'exit');
+  const answers = createInterface(child.stdout)[Symbol.asyncIterator]();
+  const answer = async () => {
+    const { done, value } = await answers.next();
+    if (done) throw new Error(`The contender ${JSON.stringify(spec)} failed.`);
+    return JSON.parse(value);
+  };
+
+  return {
+    spec,
+    ready: answer(),
+    clear() {
+      rmSync(folder, { recursive: true, force: true });
+      mkdirSync(folder);
+      if (CHANGING_KINDS.test(spec.kind)) cpSync(input, path, { recursive: true });
+    },
+    write(request) {
+      if (s3) path = `s3://${s3.bucket}/${randomUUID()}/out.lance`;
+      child.stdin.write(`${JSON.stringify({ path, ...request })}\n`);
+      return answer();
+    },
+    /** Throws unless the last write is right. Gives its bytes on disk. */
+    check() {
+      const check = checkOf(spec, path, given, s3);
+      if (check) run(python, check);
+      return bytesIn(folder);
+    },
+    async close() {
+      child.stdin.end();
+      await exit;
+      rmSync(scratch, { recursive: true });
+    },
+  };
+}
+
+function commandOf({ kind, data }, given, python) {
+  if (kind === 'datafusion') return [python, [TPCH, 'contend', tpchFolder]];
+  if (PYTHON_KINDS.test(kind)) return [python, [TABLES, 'contend', arrowFile(data), given]];
+  // The peak of a stream is measured with V8's own heap limits.
+  const flags = kind === 'stream' ? [] : ['--max-old-space-size=8192'];
+  return [process.execPath, [...flags, join(root, 'benchmarks/contender.mjs'), given]];
+}
+
+/** The Python program, with its arguments, that checks what a contender of ours has left at `path`. */
+function checkOf({ kind, data, copies = 1, count }, path, given, s3) {
+  const storage = JSON.stringify(s3?.storageOptions ?? null);
+  if (kind === 'rows') return [TABLES, 'check', path, ndjsonFile(data)];
+  if (kind === 'arrow') return [TABLES, 'check', path, arrowFile(data), storage];
+  if (kind === 'import') return [TABLES, 'check-import', path, arrowFile(data), String(copies)];
+  if (kind === 'sql') return [TPCH, 'check', tpchFolder, path];
+  if (['upsert', 'compact'].includes(kind)) return [TABLES, 'check-upkeep', path, arrowFile(data), given];
+  if (['stream', 'append', 'history', 'parts'].includes(kind))
+    return [TABLES, 'check-ids', path, String(count), storage];
+}
+
+function bytesIn(folder) {
+  const files = readdirSync(folder, { recursive: true }).map((name) => statSync(join(folder, name)));
+  return files.reduce((sum, file) => sum + (file.isFile() ? file.size : 0), 0);
+}
