@@ -29,6 +29,8 @@ for (const name of positionals.length > 0 ? positionals : Object.keys(WORKLOADS)
     const reaches = (bar) =>
       bar === undefined ? undefined : result.isCost ? result.ratio <= bar : result.ratio >= bar;
     results.push({ name, ...result, reachesMust: reaches(result.must), reachesGoal: reaches(result.goal) });
+    // A run is long: what it has measured survives if it is stopped.
+    console.error(`  = ${JSON.stringify(results.at(-1))}`);
   }
 }
 
