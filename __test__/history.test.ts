@@ -199,7 +199,6 @@ describe('a cleanup', () => {
       'data/hot/kept.lance',
       '_mem_wal/x.lance',
       'cold/x.lance',
-      '_versions/latest_version_hint.json',
     ];
     const lastWeek = new Date(Date.now() - 8 * 86_400_000);
     const before = filesIn(path);

@@ -1,5 +1,6 @@
 // Makes a version: one manifest, created only if its name is free.
 import { LanceError, hasCode } from '../errors.js';
+import { diskOf } from '../storage/local.js';
 import { VERSION } from '../version.js';
 import { derivedFlags } from './features.js';
 import { type Index, IndexSection, type Manifest, type Transaction } from './generated/messages.js';
@@ -9,6 +10,7 @@ import { publish } from './publish.js';
 import type { Snapshot } from './snapshot.js';
 import type { Table } from './table.js';
 import { type TransactionFile, TransactionFiles } from './transactions.js';
+import { removeVersionHint } from './version-hint.js';
 
 /** The next version, as far as an operation decides it. */
 export interface Draft {
@@ -133,6 +135,9 @@ export async function create(
   const changed = draft.indices?.length ? encode(IndexSection, { indices: [...draft.indices] }) : undefined;
   const bytes = encodeManifestFile(manifest, draft.indices ? changed : latest?.indices, file.bytes);
   const naming = latest?.naming ?? 'descending';
+  // On a disk, a hint can also appear a moment after its commit, when ours is already the latest.
+  if (latest && (diskOf(table.store) || latest.manifest.writtenBy?.name !== 'lancewright'))
+    await removeVersionHint(table.store);
   try {
     file.isUsed = await publish(table, manifestKey(version, naming), bytes);
   } catch (error) {

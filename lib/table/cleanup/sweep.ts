@@ -12,6 +12,7 @@ import type { OpenTable } from '../open.js';
 import type { Ref } from '../refs.js';
 import { type ListedManifest, PARALLEL_READS, type Table, noDataset } from '../table.js';
 import { TRANSACTIONS } from '../transactions.js';
+import { removeVersionHint } from '../version-hint.js';
 import { type Item, inventoryOf } from './inventory.js';
 import { Survey } from './survey.js';
 
@@ -127,6 +128,7 @@ async function removeVersions(
   heldVersions: () => Promise<ReadonlySet<number>>,
 ): Promise<ListedManifest[]> {
   const copies = await inParallel(manifests, PARALLEL_READS, ({ key }) => ifFound(store.get(key)));
+  await removeVersionHint(store);
   await store.delete(manifests.map(({ key }) => key));
   const held = await heldVersions();
   for (const [index, { key, version }] of manifests.entries())
