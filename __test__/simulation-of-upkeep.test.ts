@@ -2,10 +2,10 @@
 // would make of the one before, had it run alone.
 import fc from 'fast-check';
 import { and, gte, lt, openDataset, t, write } from 'lancewright';
-import { Places } from '../dist/table/places.js';
-import { contextOf } from '../dist/writer/context.js';
+import { BasePathResolver } from '../dist/table/places.js';
+import { contextOf } from '../dist/transaction/context.js';
 import { OpenWriter } from '../dist/writer/open-writer.js';
-import { writerSettings } from '../dist/writer/options.js';
+import { writerSettings } from '../dist/operations/options.js';
 import { range } from './support/datasets';
 import { type Random, randomFrom, search } from './support/samples';
 import { World } from './support/world';
@@ -95,7 +95,7 @@ test('whatever the order and the faults, each operation lands once or not at all
     const actors = range(3, async (process) => {
       const table = world.process();
       const writer = new OpenWriter(
-        contextOf({ table, places: new Places(table.store) }, writerSettings({ maxRowsPerFile: 8 })),
+        contextOf({ table, places: new BasePathResolver(table.store) }, writerSettings({ maxRowsPerFile: 8 })),
       );
       const random = randomFrom(seed + process + 1);
       for (let count = 0; count < 6; count++) {

@@ -3,11 +3,11 @@
 import fc from 'fast-check';
 import { t } from 'lancewright';
 import { allOf } from '../dist/table/fields.js';
-import { Places } from '../dist/table/places.js';
+import { BasePathResolver } from '../dist/table/places.js';
 import { Table } from '../dist/table/table.js';
 import { commitRows } from '../dist/writer/commit-rows.js';
-import { mayWrite } from '../dist/writer/preconditions.js';
-import { Target } from '../dist/writer/target.js';
+import { mayWrite } from '../dist/transaction/preconditions.js';
+import { WriteSchema } from '../dist/ingest/write-schema.js';
 import { range } from './support/datasets';
 import { type Random, randomFrom, search } from './support/samples';
 import { World } from './support/world';
@@ -76,7 +76,7 @@ async function attempt(table, name: string, random: Random) {
     const { column, ...options } = OPERATIONS[random.pick(MIX)](random, latest);
     write.options = options;
     mayWrite(latest, 'sim://', options);
-    const target = new Target(latest, { types: [], fileVersion: '2.2' }, { ...options, newColumns: 'add' });
+    const target = new WriteSchema(latest, { types: [], fileVersion: '2.2' }, { ...options, newColumns: 'add' });
     target.admit({
       fields: ['id', ...(column ? [column] : [])].map((field) => ({
         name: field,
@@ -85,7 +85,7 @@ async function attempt(table, name: string, random: Random) {
     });
     const { fields } = target;
     write.columns = fields.map((field) => field.name);
-    const places = new Places(table.store);
+    const places = new BasePathResolver(table.store);
     const entry = { path: name, fieldIds: allOf(fields).map(({ id }) => id), size: 1 };
     write.outcome = await commitRows(
       { table, places, settings: {} },

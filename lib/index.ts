@@ -62,21 +62,17 @@ export { s3Store } from './storage/s3/store.js';
 export type { Base, BaseStats } from './table/bases.js';
 export type { VersionInfo } from './table/history.js';
 export type { DatasetStats } from './table/snapshot.js';
-export type { Appender, AppenderStats } from './writer/appender/appender.js';
-export type { AppendOptions, AppenderOptions } from './writer/appender/options.js';
+export type { Appender, AppenderStats } from './appender/appender.js';
+export type { AppendOptions, AppenderOptions } from './appender/options.js';
 export { type DatasetWriter, openWriter, write } from './writer/dataset-writer.js';
 export type { IncrementalWriter } from './writer/incremental-writer.js';
-export type { CleanupOptions, CleanupReport } from './writer/operations/cleanup.js';
-export type { CompactOptions, CompactResult } from './writer/operations/compact.js';
-export type {
-  ChangeOptions,
-  Checkpoint,
-  CommitOptions,
-  StageOptions,
-  WriteOptions,
-  WriterOptions,
-} from './writer/options.js';
-export type { WriteResult } from './writer/result.js';
-export type { StagingOptions } from './writer/staging/stage.js';
-export type { Staged } from './writer/staging/staged.js';
-export type { PartsOptions } from './writer/staging/write-parts.js';
+export type { CleanupOptions, CleanupReport } from './operations/cleanup/cleanup.js';
+export type { KeptVersion } from './operations/cleanup/sweep.js';
+export type { CompactOptions, CompactResult } from './operations/compact/compact.js';
+export type { ChangeOptions, Checkpoint, CommitOptions } from './transaction/options.js';
+export type { StageOptions, WriterOptions } from './ingest/options.js';
+export type { WriteOptions } from './operations/write/options.js';
+export type { WriteResult } from './operations/result.js';
+export type { StagingOptions } from './operations/staging/stage.js';
+export type { Staged } from './transaction/staged.js';
+export type { PartsOptions } from './operations/staging/write-parts.js';

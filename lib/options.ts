@@ -36,6 +36,18 @@ export function checkOptions<Options>(
   return { ...options };
 }
 
+/** {@link checkOptions}, which also refuses an object that lacks one of `names`. */
+export function checkRequired<Options>(
+  caller: string,
+  given: Options,
+  rules: Rules<Options>,
+  names: (keyof Options & string)[],
+): Options {
+  const checked = checkOptions(caller, given, rules);
+  for (const name of names) checkValue(`${caller}: ${name}`, checked[name], rules[name]);
+  return checked as Options;
+}
+
 export function checkValue(what: string, value: unknown, rule: Rule): void {
   if (rule.accepts(value)) return;
   throw invalidArgument(

@@ -1,4 +1,5 @@
 import { type Command, Option } from 'commander';
+import { messageOf } from '../errors.js';
 import {
   type AnyFileOptions,
   type Base,
@@ -12,16 +13,16 @@ import {
   from,
   openDataset,
 } from '../index.js';
-import { messageOf } from '../errors.js';
+import { writerSettings } from '../ingest/options.js';
+import { writeRules, writeSettings } from '../operations/write/options.js';
+import { writeEndless } from '../operations/write/write-endless.js';
+import { writeOnce } from '../operations/write/write-once.js';
 import { checkOptions, suggest } from '../options.js';
 import { FORMATS, readName } from '../sources/files/formats.js';
 import { classify } from '../sources/source.js';
 import { storeAt } from '../storage/location.js';
 import { openTable } from '../table/open.js';
-import { contextOf } from '../writer/context.js';
-import { writeRules, writeSettings, writerSettings } from '../writer/options.js';
-import { writeEndless } from '../writer/write-endless.js';
-import { writeOnce } from '../writer/write-once.js';
+import { contextOf } from '../transaction/context.js';
 import * as flags from './flags.js';
 import { counted, inBytes, print, printJson, printSchema, tell } from './output.js';
 import { withProgress } from './progress.js';

@@ -43,7 +43,16 @@ export function addUpkeep(program: Command, signal: AbortSignal): void {
     .command('cleanup')
     .description('remove old versions, and the files that no version needs')
     .argument('<dataset>')
-    .option('--older-than <when>', 'for versions: an age such as 12h, or a date; default: 7d', flags.moment)
+    .option(
+      '--older-than <when>',
+      'for versions, since they were replaced: an age such as 12h, or a date; default: 7d',
+      flags.moment,
+    )
+    .option(
+      '--keep-versions <count>',
+      'keep this many of the newest; alone, it removes all others',
+      flags.count,
+    )
     .option(
       '--orphans-older-than <when>',
       'for files in no version, such as those of writes in progress; default: 7d',
@@ -87,7 +96,15 @@ async function cleanup(
     ...bases.map((name) => `base ${name}`),
   ];
   tell(`${dryRun ? 'Would remove' : 'Removed'} ${new Intl.ListFormat('en-GB').format(parts)}.`);
-  if (versionsRemoved === 0 && options.olderThan === undefined)
+  for (const { version, tags, branches } of report.versionsKept) {
+    const holders = [...tags.map((name) => `tag ${name}`), ...branches.map((name) => `branch ${name}`)];
+    tell(`Version ${version} is kept for ${holders.join(', ') || 'a tag'}.`);
+  }
+  if (report.filesKept.length > 0)
+    tell(
+      `Kept ${counted(report.filesKept.length, 'file')} that no version needs, for writes that may be in progress. See --orphans-older-than.`,
+    );
+  if (versionsRemoved === 0 && options.olderThan === undefined && options.keepVersions === undefined)
     tell('Versions of the last 7 days are kept, unless --older-than says otherwise.');
 }
 

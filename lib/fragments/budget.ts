@@ -1,13 +1,13 @@
+import { Semaphore } from '../async/semaphore.js';
 import type { Budget } from '../binding/addon.js';
 import { addon } from '../binding/load.js';
 import { PART_BYTES } from '../storage/s3/upload.js';
-import { Slots } from '../storage/slots.js';
 
 /** The memory that all writes of one writer share. */
 export interface MemoryBudget {
   readonly native: Budget;
   /** One for each part of an upload that may be in flight. */
-  readonly uploads: Slots;
+  readonly uploads: Semaphore;
 }
 
 const UPLOAD_SHARE = 1 / 4;
@@ -17,6 +17,6 @@ export function memoryBudget(limit: number, compression: string, isLocal: boolea
   const uploadBytes = Math.min(limit * UPLOAD_SHARE, MAX_PARTS_IN_FLIGHT * PART_BYTES);
   return {
     native: new (addon().Budget)(Math.floor(isLocal ? limit : limit - uploadBytes), compression),
-    uploads: new Slots(Math.max(1, Math.floor(uploadBytes / PART_BYTES))),
+    uploads: new Semaphore(Math.max(1, Math.floor(uploadBytes / PART_BYTES))),
   };
 }

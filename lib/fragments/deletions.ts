@@ -1,13 +1,13 @@
-import type { RowSet } from '../binding/addon.js';
+// The bytes of deletion files. Ours are a Roaring bitmap and then a checksum, which Lance's readers never reach.
+import type { DeletionBytes, RowSet } from '../binding/addon.js';
 import { addon, native } from '../binding/load.js';
-import { inParallel } from '../storage/slots.js';
-import type { Revisions } from '../table/edits.js';
+import { corrupt } from '../errors.js';
+import { type StoreCallOptions, labelOf } from '../storage/object-store.js';
+import { CHECKSUM_BYTES, checksumOf, isChecksum } from '../table/checksum.js';
+import { explainReadError } from '../table/damage.js';
 import type { DeletionFile, Fragment } from '../table/generated/messages.js';
-import { amend, toNumber } from '../table/messages.js';
-import type { OpenTable } from '../table/open.js';
-import { type Scope, deletionKey } from '../table/places.js';
-import type { Snapshot } from '../table/snapshot.js';
-import { readDeletions } from './reads.js';
+import { toNumber } from '../table/messages.js';
+import type { BasePathResolver, BasePaths } from '../table/places.js';
 
 export const PARALLEL_FILES = 16;
 
@@ -15,85 +15,42 @@ export function rowRange(start: number, end: number): RowSet {
   return addon().RowSet.range(start, end);
 }
 
-/** Reads and writes the deletion files of one commit. Its tries share those that have not changed. */
-export class Deletions {
-  readonly #open: OpenTable;
-  readonly #read = new Map<string, RowSet>();
-  readonly #written = new Map<number, { file: DeletionFile.$Properties; bytes: Uint8Array }>();
-  /** Every key that may exist, and whether the last draft uses it. */
-  readonly #keys = new Map<string, boolean>();
+/** The content of the deletion file `file`, which holds `rows`. */
+export function encodeDeletions(rows: RowSet, file: DeletionFile.$Properties): Uint8Array {
+  const bitmap = rows.encode();
+  return Buffer.concat([bitmap, checksumOf(bitmap, String(file.id))]);
+}
 
-  constructor(open: OpenTable) {
-    this.#open = open;
-  }
+/** A fragment's deletions as the addon takes them, if it has any. `CORRUPT` if they do not match their checksum. */
+export async function readDeletions(
+  places: BasePathResolver,
+  scope: BasePaths,
+  { id, deletionFile: file }: Fragment.$Properties,
+  options?: StoreCallOptions,
+): Promise<DeletionBytes | undefined> {
+  if (!file) return undefined;
+  const rows = toNumber(file.rows);
+  if (file.inline) return { label: scope.label, bytes: file.inline, isArrow: false, rows };
+  const { store, key } = places.ofDeletionFile(scope, id ?? 0, file);
+  const [label, stored] = [labelOf(store, key), await store.get(key, undefined, options)];
+  const [bitmap, checksum] = [stored.subarray(0, -CHECKSUM_BYTES), stored.subarray(-CHECKSUM_BYTES)];
+  // The addon refuses a bitmap with any other bytes after it, so a damaged checksum is noticed too.
+  if (!file.isBitmap || !isChecksum(checksum)) return { label, bytes: stored, isArrow: !file.isBitmap, rows };
+  if (!checksumOf(bitmap, String(file.id)).equals(checksum))
+    throw corrupt(label, 'it does not match its checksum');
+  return { label, bytes: bitmap, isArrow: false, rows };
+}
 
-  beginDraft(): void {
-    for (const key of this.#keys.keys()) this.#keys.set(key, false);
-  }
-
-  /** The rows that are deleted from a fragment. */
-  async of(scope: Scope, fragment: Fragment.$Properties): Promise<RowSet> {
-    const { deletionFile: file, id, physicalRows } = fragment;
-    if (!file) return rowRange(0, 0);
-    const key = deletionKey(id ?? 0, file);
-    const known = file.inline ? undefined : this.#read.get(key);
-    if (known) return known;
-    const { places } = this.#open;
-    const stored = await readDeletions(places, scope, fragment).catch((error: unknown) => {
-      throw places.naming(error);
-    });
-    const rows = native(() => addon().RowSet.decode(stored!, toNumber(physicalRows)));
-    this.#read.set(key, rows);
-    return rows;
-  }
-
-  /** `fragment`, which has the id `id`, with just `rows` deleted. Some rows must remain. */
-  async set(
-    fragment: Fragment.$Properties,
-    id: number,
-    rows: RowSet,
-    readVersion: number,
-  ): Promise<Fragment.$Properties> {
-    if (rows.size === 0) return amend(fragment, { deletionFile: null });
-    const { store, environment } = this.#open.table;
-    const bytes = rows.encode();
-    const earlier = this.#written.get(id);
-    let file = earlier && Buffer.compare(earlier.bytes, bytes) === 0 ? earlier.file : undefined;
-    if (!file) {
-      file = { isBitmap: true, readVersion, id: Math.floor(environment.random() * 2 ** 53), rows: rows.size };
-      this.#keys.set(deletionKey(id, file), false);
-      await store.put(deletionKey(id, file), bytes);
-      this.#written.set(id, { file, bytes });
-    }
-    this.#keys.set(deletionKey(id, file), true);
-    return amend(fragment, { deletionFile: file });
-  }
-
-  /** Deletes `matches` from their fragments, and counts those that were not deleted already. */
-  async add(
-    latest: Snapshot,
-    matches: ReadonlyMap<Fragment, RowSet>,
-  ): Promise<{ revisions: Revisions; rows: number }> {
-    let rows = 0;
-    const revisions = await inParallel([...matches], PARALLEL_FILES, async ([fragment, found]) => {
-      const before = await this.of(latest, fragment);
-      const after = before.union(found);
-      if (after.size === before.size) return [];
-      rows += after.size - before.size;
-      const isEmpty = after.size === toNumber(fragment.physicalRows);
-      return [
-        [
-          fragment,
-          isEmpty ? undefined : await this.set(fragment, toNumber(fragment.id), after, latest.version),
-        ] as const,
-      ];
-    });
-    return { revisions: new Map(revisions.flat()), rows };
-  }
-
-  /** Removes the files that no version names. `hasLanded` says whether the last draft did, or may have. */
-  async settle(hasLanded: boolean): Promise<void> {
-    const keys = [...this.#keys].filter(([, isUsed]) => !isUsed || !hasLanded).map(([key]) => key);
-    if (keys.length > 0) await this.#open.table.store.delete(keys).catch(() => {});
+/** The deleted rows of a fragment that has a deletion file. */
+export async function readDeletedRows(
+  places: BasePathResolver,
+  scope: BasePaths,
+  fragment: Fragment.$Properties,
+): Promise<RowSet> {
+  try {
+    const stored = await readDeletions(places, scope, fragment);
+    return native(() => addon().RowSet.decode(stored!, toNumber(fragment.physicalRows)));
+  } catch (error) {
+    throw await explainReadError(places, scope, error);
   }
 }

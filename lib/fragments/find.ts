@@ -1,8 +1,9 @@
 // Finds rows in fragments without making them JavaScript values.
+import { onAbort } from '../async/abort.js';
+import { inParallel } from '../async/semaphore.js';
 import type { FragmentFiles, KeySet, Query, RowSet } from '../binding/addon.js';
 import { addon, fromNative } from '../binding/load.js';
-import { onAbort } from '../storage/abort.js';
-import { inParallel } from '../storage/slots.js';
+import { explainReadError } from '../table/damage.js';
 import { allOf, encodeFields } from '../table/fields.js';
 import type { Fragment } from '../table/generated/messages.js';
 import { amend } from '../table/messages.js';
@@ -76,7 +77,9 @@ async function reading<T>(
       return reads.describeFragment(places, scope, amend(fragment, { deletionFile: null }), ids);
     });
   } catch (error) {
-    throw signal?.aborted ? signal.reason : places.naming(reads.failure ?? fromNative(error));
+    throw signal?.aborted
+      ? signal.reason
+      : await explainReadError(places, scope, reads.failure ?? fromNative(error));
   } finally {
     unwatch();
     stop();

@@ -1,11 +1,11 @@
 import type { KeySet, RowSet } from '../binding/addon.js';
 import type { StoredField } from '../table/fields.js';
 import type { Fragment } from '../table/generated/messages.js';
-import type { Places } from '../table/places.js';
+import type { BasePathResolver } from '../table/places.js';
 import type { Snapshot } from '../table/snapshot.js';
 import { rowRange } from './deletions.js';
-import { type WrittenFile, fragmentOf } from './file-set.js';
 import { Matches, type Search, findRows, gatherKeys } from './find.js';
+import { type WrittenFile, fragmentOf } from './fragment-writer.js';
 
 const MAX_ROWS = 2 ** 32 - 1;
 
@@ -25,7 +25,7 @@ export class KeyMatch {
 
   /** `key` are fields of the write. */
   constructor(
-    places: Places,
+    places: BasePathResolver,
     files: readonly WrittenFile[],
     key: readonly StoredField[],
     limit: number,
@@ -90,7 +90,7 @@ export class KeyMatch {
 
 /** What reads these top-level fields from files that are in no version yet. */
 export function keySearch(
-  places: Places,
+  places: BasePathResolver,
   files: readonly WrittenFile[],
   key: readonly StoredField[],
   signal: AbortSignal | undefined,

@@ -1,11 +1,12 @@
 import { setMaxListeners } from 'node:events';
-import type { DeletionBytes, FileLocation, FragmentFiles, Reply, StoredFile } from '../binding/addon.js';
-import { diskOf } from '../storage/local.js';
-import { labelOf, notFound, type StoreCallOptions } from '../storage/object-store.js';
+import type { FileLocation, FragmentFiles, Reply, StoredFile } from '../binding/addon.js';
+import { type StoreCallOptions, labelOf, notFound } from '../storage/object-store.js';
+import { diskOf } from '../storage/traits.js';
+import { isOurFileName } from '../table/file-names.js';
 import type { DataFile, Fragment } from '../table/generated/messages.js';
 import { toNumber } from '../table/messages.js';
-import type { Place, Places, Scope } from '../table/places.js';
-import { isOurFileName } from '../table/file-names.js';
+import type { BasePathResolver, BasePaths, ObjectRef } from '../table/places.js';
+import { readDeletions } from './deletions.js';
 
 /** Serves the addon's requests for byte ranges. It must not refer to the scans, which refer to it. */
 export class Reads {
@@ -20,8 +21,8 @@ export class Reads {
 
   /** A fragment as the addon takes it, with the files that hold any of the fields with these ids. */
   async describeFragment(
-    places: Places,
-    scope: Scope,
+    places: BasePathResolver,
+    scope: BasePaths,
     fragment: Fragment.$Properties,
     ids: ReadonlySet<number>,
   ): Promise<FragmentFiles> {
@@ -34,7 +35,7 @@ export class Reads {
   }
 
   /** A data file as the addon takes it. */
-  async describe(place: Place, file: DataFile.$Properties): Promise<StoredFile> {
+  async describe(place: ObjectRef, file: DataFile.$Properties): Promise<StoredFile> {
     const label = labelOf(place.store, place.key);
     const size = toNumber(file.size) || (await place.store.head(place.key, this.options))?.size;
     if (size === undefined) throw notFound(label);
@@ -42,7 +43,7 @@ export class Reads {
     return { ...this.#locate(place), ...columns, label, size, isSealed: isOurFileName(file.path ?? '') };
   }
 
-  #locate({ store, key }: Place): FileLocation {
+  #locate({ store, key }: ObjectRef): FileLocation {
     const disk = diskOf(store);
     if (disk) return { path: disk.pathOf(key) };
     const read = async (reply: Reply, start: number, end: number): Promise<void> => {
@@ -59,22 +60,4 @@ export class Reads {
   stop(): void {
     this.#stop.abort();
   }
-}
-
-export async function readDeletions(
-  places: Places,
-  scope: Scope,
-  { id, deletionFile: file }: Fragment.$Properties,
-  options?: StoreCallOptions,
-): Promise<DeletionBytes | undefined> {
-  if (!file) return undefined;
-  const rows = toNumber(file.rows);
-  if (file.inline) return { label: scope.label, bytes: file.inline, isArrow: false, rows };
-  const { store, key } = places.ofDeletionFile(scope, id ?? 0, file);
-  return {
-    label: labelOf(store, key),
-    bytes: await store.get(key, undefined, options),
-    isArrow: !file.isBitmap,
-    rows,
-  };
 }

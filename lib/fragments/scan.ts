@@ -1,21 +1,22 @@
+import { onAbort } from '../async/abort.js';
+import { isTurnDue, turn } from '../async/yielding.js';
 import type { Batch, FragmentScan, Query } from '../binding/addon.js';
 import { addon, fromNative, native } from '../binding/load.js';
-import { isTurnDue, turn } from '../columns/pace.js';
 import { LanceError, corrupt, showPath } from '../errors.js';
 import { type Field, contains } from '../schema/types.js';
-import { onAbort } from '../storage/abort.js';
 import { extend } from '../table/bind.js';
+import { explainReadError } from '../table/damage.js';
 import { type StoredField, allOf, encodeFields, toStored } from '../table/fields.js';
 import type { Fragment } from '../table/generated/messages.js';
-import type { Places, Scope } from '../table/places.js';
+import type { BasePathResolver, BasePaths } from '../table/places.js';
 import { bytesOfFiles, liveRowsOf } from '../table/snapshot.js';
 import type { Filter } from './filter.js';
 import { Reads } from './reads.js';
 
 export interface ScanPlan {
-  readonly places: Places;
+  readonly places: BasePathResolver;
   /** The version whose bases the fragments refer to. */
-  readonly scope: Scope;
+  readonly scope: BasePaths;
   readonly fragments: readonly Fragment.$Properties[];
   /** The columns to give, then those that only the filter reads. */
   readonly fields: readonly StoredField[];
@@ -108,7 +109,9 @@ export async function* scanFragments(plan: ScanPlan): AsyncGenerator<Batch> {
       ahead.shift();
     }
   } catch (error) {
-    throw signal?.aborted ? signal.reason : places.naming(reads.failure ?? fromNative(error));
+    throw signal?.aborted
+      ? signal.reason
+      : await explainReadError(places, scope, reads.failure ?? fromNative(error));
   } finally {
     unwatch();
     stop();

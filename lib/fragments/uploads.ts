@@ -1,8 +1,8 @@
 import { setMaxListeners } from 'node:events';
+import type { Semaphore } from '../async/semaphore.js';
 import type { Reply } from '../binding/addon.js';
 import { LanceError } from '../errors.js';
 import { type ObjectStore, type PutOptions, labelOf } from '../storage/object-store.js';
-import type { Slots } from '../storage/slots.js';
 
 interface Part {
   readonly bytes: Uint8Array;
@@ -23,7 +23,7 @@ export class Uploads {
   readonly #open = new Map<string, Upload>();
   readonly #running = new Set<Promise<void>>();
 
-  constructor(store: Pick<ObjectStore, 'uri' | 'put'>, folder: string, slots: Slots) {
+  constructor(store: Pick<ObjectStore, 'uri' | 'put'>, folder: string, slots: Semaphore) {
     this.#options = { signal: this.#stop.signal, slots };
     setMaxListeners(0, this.#stop.signal);
     this.#store = store;

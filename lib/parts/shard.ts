@@ -26,10 +26,6 @@ export type Bound = string | number;
 
 export const SHARD_FORMAT = 1;
 
-export function commitOf({ manifest, at }: Snapshot): string {
-  return manifest.transactionFile.replace(/^\d+-|\.txn$/g, '') || at.toJSON();
-}
-
 /** Refuses a part that is not of this kind, or is of a later format. */
 export function checkFormat(
   part: unknown,
@@ -56,7 +52,7 @@ export function checkShard(shard: unknown): asserts shard is Shard {
 }
 
 export function checkBelongs(shard: Shard, snapshot: Snapshot, uri: string): void {
-  if (shard.version === snapshot.version && shard.commit === commitOf(snapshot)) return;
+  if (shard.version === snapshot.version && shard.commit === snapshot.commitId) return;
   const isOtherVersion = shard.location === uri && shard.version !== snapshot.version;
   const [theirs, ours] = [
     `version ${shard.version} of ${shard.location}`,

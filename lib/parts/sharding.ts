@@ -8,10 +8,10 @@ import { checkKey } from '../schema/key.js';
 import { MAX_PARTS } from '../schema/limits.js';
 import { widthOf } from '../schema/logical-type.js';
 import type { DataType } from '../schema/types.js';
-import type { Places } from '../table/places.js';
-import { type Snapshot, bytesOfFiles, liveRowsOf } from '../table/snapshot.js';
 import { toNumber } from '../table/messages.js';
-import { type Bound, SHARD_FORMAT, type Shard, commitOf } from './shard.js';
+import type { BasePathResolver } from '../table/places.js';
+import { type Snapshot, bytesOfFiles, liveRowsOf } from '../table/snapshot.js';
+import { type Bound, SHARD_FORMAT, type Shard } from './shard.js';
 
 /** How to cut: into `count` shards, into shards of about `bytes` as stored, or into up to `count` ranges of `key`. */
 export type ShardOptions = (
@@ -32,7 +32,11 @@ const rules: Rules<ShardOptions> = {
 
 type Selection = Pick<Shard, 'offset' | 'limit' | 'key'>;
 
-export async function shardsOf(snapshot: Snapshot, places: Places, options: ShardOptions): Promise<Shard[]> {
+export async function shardsOf(
+  snapshot: Snapshot,
+  places: BasePathResolver,
+  options: ShardOptions,
+): Promise<Shard[]> {
   const { count, bytes, key, signal } = checkOptions<ShardOptions>('shards', options, rules);
   if ((count === undefined) === (bytes === undefined) || (key !== undefined && count === undefined))
     throw invalidArgument('shards: give { count }, { bytes }, or { key, count }.');
@@ -46,7 +50,7 @@ export async function shardsOf(snapshot: Snapshot, places: Places, options: Shar
             : Array.from({ length: count }, (_, index) => Math.ceil((rows * index) / count)),
           rows,
         );
-  const version = { location: places.root.uri, version: snapshot.version, commit: commitOf(snapshot) };
+  const version = { location: places.root.uri, version: snapshot.version, commit: snapshot.commitId };
   return selections.map((selection) => ({ kind: 'shard', format: SHARD_FORMAT, ...version, ...selection }));
 }
 
@@ -80,7 +84,7 @@ function cutsByBytes(snapshot: Snapshot, bytes: number): number[] {
 /** Reads the key's column once, so it needs no statistics, and also finds where each range's rows lie. */
 async function byKey(
   snapshot: Snapshot,
-  places: Places,
+  places: BasePathResolver,
   column: string,
   count: number,
   signal: AbortSignal | undefined,

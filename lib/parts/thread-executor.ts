@@ -3,9 +3,9 @@ import { join } from 'node:path';
 import { clearTimeout, setTimeout } from 'node:timers';
 import { MessageChannel, type MessagePort } from 'node:worker_threads';
 import type { Piscina } from 'piscina';
+import { onAbort } from '../async/abort.js';
+import { Semaphore, inParallel } from '../async/semaphore.js';
 import { aWholeNumber, checkOptions } from '../options.js';
-import { onAbort } from '../storage/abort.js';
-import { Slots, inParallel } from '../storage/slots.js';
 import { Executor, type Run, STOP_GRACE_MS, aModule, moduleUrl } from './executor.js';
 import { type Assignment, type Outcome, type PartEvent, fromWire } from './wire.js';
 
@@ -60,14 +60,14 @@ export async function withExecutor<T>(
 class ThreadExecutor extends Executor {
   #pool: Piscina<ThreadMessage, Outcome> | undefined;
   /** Parts wait here rather than in the pool, so that one which is told to stop is always running. */
-  readonly #slots: Slots;
+  readonly #slots: Semaphore;
 
   constructor(
     readonly threads: number,
     readonly setup: string | undefined,
   ) {
     super();
-    this.#slots = new Slots(threads);
+    this.#slots = new Semaphore(threads);
   }
 
   protected async start(run: Run): Promise<void> {

@@ -3,12 +3,12 @@ import { once } from 'node:events';
 import { dirname, join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { fileURLToPath } from 'node:url';
+import { onAbort } from '../async/abort.js';
 import { type ErrorCode, LanceError, messageOf } from '../errors.js';
 import { parseJson } from '../json.js';
 import { type Rules, aBoolean, aName, aWholeNumber, checkOptions, isRecord } from '../options.js';
 import { Executor, type Run, STOP_GRACE_MS, aModule, moduleUrl } from '../parts/executor.js';
 import { type Outcome, type PartEvent, fromWire } from '../parts/wire.js';
-import { onAbort } from '../storage/abort.js';
 import { VERSION } from '../version.js';
 import { bundleOf } from './bundle.js';
 

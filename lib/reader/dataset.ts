@@ -1,5 +1,6 @@
 import { invalidArgument } from '../errors.js';
 import { plainCopy } from '../json.js';
+import { cloneVersion } from '../operations/clone.js';
 import { aDate, aSignal, aString, aWholeNumber, checkOptions } from '../options.js';
 import type { Shard } from '../parts/shard.js';
 import { type ShardOptions, shardsOf } from '../parts/sharding.js';
@@ -8,7 +9,6 @@ import type { TypedArray } from '../schema/row-types.js';
 import type { Schema } from '../schema/types.js';
 import { type Location, type StorageOptions, storageRules } from '../storage/location.js';
 import { type Base, type BaseStats, basesOf, statsByBase } from '../table/bases.js';
-import { cloneVersion } from '../table/clone.js';
 import { checkWholeRead } from '../table/features.js';
 import { type VersionInfo, historyOf, versionAsOf } from '../table/history.js';
 import { type OpenTable, openTable } from '../table/open.js';
@@ -121,14 +121,14 @@ export async function openDataset<Row = Record<string, unknown>>(
     throw invalidArgument('openDataset: give only one of version, tag and asOf.');
   const open = openTable(location, storage);
   const { table } = open;
-  if (version !== undefined) return opened(open, await table.numbered(version));
-  if (tag !== undefined) return opened(open, await taggedVersion(table, tag));
-  return opened(open, await (asOf ? versionAsOf(table, asOf) : table.existing()));
+  if (version !== undefined) return opened(open, await table.numbered(version), true);
+  if (tag !== undefined) return opened(open, await taggedVersion(table, tag), true);
+  return opened(open, await (asOf ? versionAsOf(table, asOf) : table.existing()), asOf !== undefined);
 }
 
-function opened<Row>(open: OpenTable, snapshot: Snapshot): Dataset<Row> {
+function opened<Row>(open: OpenTable, snapshot: Snapshot, isPinned = false): Dataset<Row> {
   checkWholeRead(snapshot, open.table.store.uri);
-  return new OpenDataset(open, snapshot);
+  return new OpenDataset(open, snapshot, isPinned);
 }
 
 class OpenDataset<Row> implements Dataset<Row> {
@@ -138,8 +138,11 @@ class OpenDataset<Row> implements Dataset<Row> {
   readonly checkpoints: Record<string, string>;
   readonly #open: OpenTable;
   readonly #snapshot: Snapshot;
+  /** The caller chose the version, rather than take the latest. */
+  readonly #isPinned: boolean;
 
-  constructor(open: OpenTable, snapshot: Snapshot) {
+  constructor(open: OpenTable, snapshot: Snapshot, isPinned: boolean) {
+    this.#isPinned = isPinned;
     this.#open = open;
     this.#snapshot = snapshot;
     this.version = snapshot.version;
@@ -149,7 +152,7 @@ class OpenDataset<Row> implements Dataset<Row> {
   }
 
   async countRows(where?: Predicate): Promise<number> {
-    const plan = planScan(this.#snapshot, this.#open.places, { columns: [], where });
+    const plan = planScan(this.#snapshot, this.#open.places, { columns: [], where }, this.#isPinned);
     if (where === undefined && this.#snapshot.countsDeletions) return this.stats().rows;
     let rows = 0;
     for await (const batch of plan.batches(undefined)) rows += batch.rows;
@@ -157,7 +160,7 @@ class OpenDataset<Row> implements Dataset<Row> {
   }
 
   scan<Options>(options?: Options & ScanOptions): Scan<ScannedRow<Row, Options>> {
-    return new Scan(planScan(this.#snapshot, this.#open.places, options));
+    return new Scan(planScan(this.#snapshot, this.#open.places, options, this.#isPinned));
   }
 
   shards(options: ShardOptions): Promise<Shard[]> {
@@ -194,7 +197,7 @@ class OpenDataset<Row> implements Dataset<Row> {
       signal: aSignal,
     });
     const clone = openTable(location, storage, this.#open.places);
-    await cloneVersion(this.#open.table, this.#snapshot, clone.table, signal);
+    await cloneVersion(this.#open.table, this.#snapshot, clone, signal);
     return opened(clone, clone.table.lastSeen ?? (await clone.table.existing()));
   }
 }

@@ -1,8 +1,8 @@
 // The forms in which a scan gives its rows.
 import type { RecordBatch, Table } from 'apache-arrow';
+import { isTurnDue, turn } from '../async/yielding.js';
 import type { Batch, ExportedArray } from '../binding/addon.js';
 import { decodeColumn, decodeRows } from '../columns/decode.js';
-import { isTurnDue, turn } from '../columns/pace.js';
 import {
   type Tensor,
   checkTensorColumns,

@@ -9,7 +9,8 @@ import { type Predicate, and } from '../schema/predicate.js';
 import type { Schema } from '../schema/types.js';
 import type { FileParts } from '../sources/files/reading.js';
 import type { ObjectStore } from '../storage/object-store.js';
-import type { Places } from '../table/places.js';
+import type { BasePathResolver } from '../table/places.js';
+import { noteRead } from '../table/read-set.js';
 import type { Snapshot } from '../table/snapshot.js';
 
 /** What to read, and in which form. */
@@ -69,7 +70,13 @@ export const scanRules: Rules<ScanOptions> = {
   timestamps: oneOf('exact', 'date'),
 };
 
-export function planScan(snapshot: Snapshot, places: Places, options: ScanOptions | undefined): ReadPlan {
+/** `isPinned` says that the caller chose this version by its number, tag or time. */
+export function planScan(
+  snapshot: Snapshot,
+  places: BasePathResolver,
+  options: ScanOptions | undefined,
+  isPinned = false,
+): ReadPlan {
   const { columns, where, shard, limit, signal, ...decoding } = checkOptions('scan', options, scanRules);
   if (shard !== undefined) {
     checkShard(shard);
@@ -98,7 +105,11 @@ export function planScan(snapshot: Snapshot, places: Places, options: ScanOption
     schema,
     signal,
     knownRows: filter ? undefined : Math.min(limit ?? Infinity, shard?.limit ?? snapshot.stats.rows),
-    batches: (stop) => scanFragments({ ...plan, signal: stop }),
+    batches(stop) {
+      // A shard names its version, but was cut from the latest.
+      noteRead({ uri: places.root.uri, snapshot, isPinned: isPinned && !shard });
+      return scanFragments({ ...plan, signal: stop });
+    },
     open: places.open,
   };
 }

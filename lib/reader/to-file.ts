@@ -3,6 +3,8 @@ import { realpath, stat } from 'node:fs/promises';
 import { basename, dirname } from 'node:path';
 import type { Writable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
+import { onAbort } from '../async/abort.js';
+import { Semaphore } from '../async/semaphore.js';
 import { addon, fromNative, native } from '../binding/load.js';
 import { LanceError, invalidArgument } from '../errors.js';
 import { Uploads } from '../fragments/uploads.js';
@@ -10,11 +12,10 @@ import { parseJson, plainCopy } from '../json.js';
 import { checkOptions, isRecord } from '../options.js';
 import { textOf } from '../sources/files/listing.js';
 import { withErrorKept } from '../sources/stream.js';
-import { onAbort } from '../storage/abort.js';
-import { diskOf, localStore } from '../storage/local.js';
+import { localStore } from '../storage/local.js';
 import { type Location, storeAt } from '../storage/location.js';
 import { type ObjectStore, labelOf } from '../storage/object-store.js';
-import { Slots } from '../storage/slots.js';
+import { diskOf } from '../storage/traits.js';
 import { type ExportOptions, exportRules, exportSettings, wantsFolder } from './export-options.js';
 import type { ReadPlan } from './plan.js';
 
@@ -27,7 +28,7 @@ export interface ExportResult {
 }
 
 /** Where files go: a store's root, or one name in it. */
-interface Target {
+interface WriteSchema {
   readonly store: Pick<ObjectStore, 'uri' | 'put'> & Partial<ObjectStore>;
   readonly name: string;
   readonly kind: 'file' | 'folder' | 'stream';
@@ -47,7 +48,7 @@ export async function toFile(
   signal.throwIfAborted();
   if (kind === 'folder' && !options.append) await checkEmpty(store as ObjectStore, signal);
 
-  const uploads = new Uploads(store, '', new Slots(PARALLEL_UPLOADS));
+  const uploads = new Uploads(store, '', new Semaphore(PARALLEL_UPLOADS));
   let [rows, bytes] = [0, 0];
   const running = native(
     () =>
@@ -87,7 +88,7 @@ export async function toFile(
   }
 }
 
-async function targetOf(location: unknown, options: ExportOptions, plan: ReadPlan): Promise<Target> {
+async function targetOf(location: unknown, options: ExportOptions, plan: ReadPlan): Promise<WriteSchema> {
   if (isRecord(location) && typeof location.write === 'function') {
     const stream = withErrorKept(location) as unknown as Writable;
     if (wantsFolder(options))
@@ -120,7 +121,7 @@ async function targetOf(location: unknown, options: ExportOptions, plan: ReadPla
   return { store: { uri: store.uri, put }, name, kind: 'file' };
 }
 
-function streamTarget(name: string, stream: () => Writable): Target {
+function streamTarget(name: string, stream: () => Writable): WriteSchema {
   const put: ObjectStore['put'] = (_, body, { signal } = {}) =>
     pipeline(ArrayBuffer.isView(body) ? [body] : body, stream(), { signal });
   return { store: { uri: name, put }, name, kind: 'stream' };

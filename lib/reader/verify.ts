@@ -1,12 +1,12 @@
+import { inParallel } from '../async/semaphore.js';
 import { addon, fromNative } from '../binding/load.js';
 import { LanceError } from '../errors.js';
 import { Reads } from '../fragments/reads.js';
 import { type ScanPlan, scanFragments } from '../fragments/scan.js';
 import { contains } from '../schema/types.js';
-import { inParallel } from '../storage/slots.js';
 import type { DataFile, Fragment } from '../table/generated/messages.js';
 import { amend } from '../table/messages.js';
-import type { Places } from '../table/places.js';
+import type { BasePathResolver } from '../table/places.js';
 import type { Snapshot } from '../table/snapshot.js';
 
 /** What `verify` found. */
@@ -23,7 +23,7 @@ const PARALLEL_FRAGMENTS = 4;
 /** Other errors, such as a store that is down, say nothing about the files. */
 const PROBLEM_CODES = new Set(['CORRUPT', 'NOT_FOUND']);
 
-export async function verify(snapshot: Snapshot, places: Places): Promise<Verification> {
+export async function verify(snapshot: Snapshot, places: BasePathResolver): Promise<Verification> {
   const fields = snapshot.fields.filter((_, index) => !contains(snapshot.schema.fields[index]!.type, 'blob'));
   const problems = new Map<string, string>();
   let filesWithoutChecksums = 0;

@@ -1,6 +1,6 @@
 import { type Buffers, fixedOf, structOf, vectorOf } from '../columns/arrow-buffers.js';
 import { isTypedArray, itemTypeOf } from '../columns/values/kinds.js';
-import { invalidArgument, show, showPath } from '../errors.js';
+import { LanceError, invalidArgument, show, showPath } from '../errors.js';
 import { anObject, checkValue, isRecord } from '../options.js';
 import { checkName, checkType } from '../schema/check.js';
 import { MAX_FIELDS, tooManyFields } from '../schema/limits.js';
@@ -69,13 +69,22 @@ export class ColumnsSource {
 
 function columnOf(name: string, values: unknown): Column {
   checkName(name, [], true);
-  if (Array.isArray(values)) return { name, length: values.length, at: (row): unknown => values[row] };
+  const where = `from.columns: ${showPath([name])}`;
+  const resized = (): LanceError =>
+    invalidArgument(`${where} was transferred or resized during the write.`, { path: [name] });
+  if (Array.isArray(values)) {
+    const { length } = values;
+    const at = (row: number): unknown => {
+      if (values.length < length) throw resized();
+      return values[row];
+    };
+    return { name, length, at };
+  }
   const { data, shape } = isTypedArray(values)
     ? { data: values, shape: [values.length] }
     : isRecord(values)
       ? values
       : { data: null, shape: null };
-  const where = `from.columns: ${showPath([name])}`;
   if (!isTypedArray(data) || !Array.isArray(shape)) {
     throw invalidArgument(
       `${where} must be an array, a typed array or { data, shape }; received ${show(values)}.`,
@@ -99,8 +108,7 @@ function columnOf(name: string, values: unknown): Column {
   const type: DataType = isMatrix ? { kind: 'vector', size, item } : item;
   checkType(type, [name]);
   const at = (row: number): unknown => {
-    if (data.length !== length * size)
-      throw invalidArgument(`${where} was transferred or resized during the write.`, { path: [name] });
+    if (data.length !== length * size) throw resized();
     return isMatrix ? data.subarray(row * size, (row + 1) * size) : data[row];
   };
   return { name, length, at, typed: { type, buffers: isMatrix ? vectorOf(items, size) : items } };

@@ -55,9 +55,16 @@ export type SourceKind =
   | { readonly kind: 'files'; readonly files: FileParts; readonly mayRestart: boolean }
   | { readonly kind: 'native'; readonly source: NativeSource };
 
-/** Refuses what is no source, and says what was probably meant. Reads nothing. */
+/** Refuses what is no source, and says what was probably meant. Reads no row, but copies a list of them. */
 export function classify(source: unknown): SourceKind {
-  if (Array.isArray(source)) return { kind: 'array', items: source };
+  if (Array.isArray(source) || types.isSet(source)) {
+    const items = Array.isArray(source) ? copyOfArray(source) : [...source];
+    const isNested = Array.isArray(items[0]);
+    return {
+      kind: 'array',
+      items: isNested ? items.map((item) => (Array.isArray(item) ? copyOfArray(item) : item)) : items,
+    };
+  }
   if (source instanceof ColumnsSource) return { kind: 'columns', columns: source };
   if (source instanceof FileSource) return { kind: 'files', files: source, mayRestart: false };
   if (source instanceof NativeSource)
@@ -80,6 +87,12 @@ export function classify(source: unknown): SourceKind {
   throw invalidArgument(
     `A source is an iterable of rows, Arrow data, a scan or the result of from.*. ${hintFor(source)}`,
   );
+}
+
+/** The rows that an array has now. A caller may empty or refill it while they are read in the background. */
+export function copyOfArray(rows: readonly unknown[]): readonly unknown[] {
+  // A hole is refused when it is reached, and copying a huge array of them would take minutes.
+  return rows.length - 1 in rows || rows.length === 0 ? rows.slice() : rows;
 }
 
 /** For a source whose first item shows that it is a stream of bytes or text. */

@@ -1,10 +1,10 @@
 // Carries out a planned statement.
 import { LanceError, hasCode, invalidArgument, show } from '../errors.js';
+import { keyed } from '../ingest/key.js';
 import { suggest } from '../options.js';
 import type { ReadPlan } from '../reader/plan.js';
 import { Scan } from '../reader/scan.js';
 import type { OpenTable } from '../table/open.js';
-import { keyed } from '../writer/key.js';
 import { matchOf } from './catalog/catalog.js';
 import { labelOf, taken } from './catalog/namespaces.js';
 import { type Connection, type OwnTable, checkWritable } from './connection.js';

@@ -1,5 +1,6 @@
 // COPY … TO, through the writers of `Scan.toFile` and of `write`.
 import { LanceError, invalidArgument } from '../errors.js';
+import { type WriterOptions, writerRules } from '../ingest/options.js';
 import { checkValue } from '../options.js';
 import type { ExportOptions } from '../reader/export-options.js';
 import type { ReadPlan } from '../reader/plan.js';
@@ -8,7 +9,6 @@ import { toFile } from '../reader/to-file.js';
 import { readName } from '../sources/files/formats.js';
 import type { StorageOptions } from '../storage/location.js';
 import { openTable } from '../table/open.js';
-import { type WriterOptions, writerRules } from '../writer/options.js';
 import type { Command } from './engine.js';
 import type { Done } from './result.js';
 import { type Reader, aCharacter, aCount, aFlag, aSize, aText, formatOf, readSettings } from './settings.js';

@@ -1,12 +1,13 @@
-import { setTimeout } from 'node:timers/promises';
+import { retry } from '../async/retry.js';
 import { LanceError, invalidArgument } from '../errors.js';
+import { writerRules, writerSettings } from '../ingest/options.js';
 import { aFunction, aName, checkOptions, checkValue } from '../options.js';
 import type { ReadPlan } from '../reader/plan.js';
 import { Scan } from '../reader/scan.js';
 import type { ArrowSchema } from '../schema/from-arrow.js';
 import type { DataType, Schema } from '../schema/types.js';
 import type { Source } from '../sources/source.js';
-import { writerRules, writerSettings } from '../writer/options.js';
+import { StaleRead } from '../transaction/conflicts.js';
 import { Catalog } from './catalog/catalog.js';
 import { carryOut } from './commands.js';
 import type { Connection } from './connection.js';
@@ -15,7 +16,6 @@ import { type SqlFunction, checkFunction } from './functions.js';
 import { type ConnectOptions, type QueryOptions, connectRules, limitsOf, queryRules } from './options.js';
 import type { ExecuteResult } from './result.js';
 import { Statement } from './statement.js';
-import { RowsChanged } from './tables/row-changes.js';
 import { type Sink, checkSink, sinkTable } from './tables/sink.js';
 import { sourceTable } from './tables/source.js';
 import { type BoundText, type Sql, bind } from './text.js';
@@ -79,9 +79,9 @@ export interface Database {
   close(): Promise<void>;
 }
 
-/** An `UPDATE` or a `DELETE` is run this often, at most, while others change the same rows. */
+/** A statement is run this often, at most, while others change the rows that it has read and replaces. */
 const MAX_TRIES = 30;
-const BACKOFF_MS = 10;
+const BACKOFF_MS = 5;
 
 /**
  * Opens a catalog: a folder, an `s3://` prefix, or the URL of a Lance REST namespace. Nothing is read
@@ -189,17 +189,15 @@ export class OpenDatabase implements Database {
     options: QueryOptions,
     take?: (rows: ReadPlan) => Promise<void>,
   ): Promise<ExecuteResult> {
-    for (let tries = 1; ; tries++) {
+    const policy = {
+      attempts: MAX_TRIES,
+      when: (error: unknown) => error instanceof StaleRead,
+      pauseMs: (failures: number) => BACKOFF_MS * failures,
+    };
+    return retry(policy, async () => {
       const statement = await Statement.prepare(this.#connection, text, { ...options, onlyReads: false });
-      try {
-        return await carryOut(statement, this.#connection, take);
-      } catch (error) {
-        if (!(error instanceof RowsChanged) || tries === MAX_TRIES) throw error;
-      } finally {
-        await statement.close();
-      }
-      await setTimeout(Math.random() * BACKOFF_MS * tries);
-    }
+      return carryOut(statement, this.#connection, take).finally(() => statement.close());
+    });
   }
 
   #reading(text: BoundText, options: QueryOptions, stopped?: AbortSignal): Promise<Statement> {

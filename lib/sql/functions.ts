@@ -1,15 +1,15 @@
 // Users' scalar functions. The engine hands over a batch of arguments, and gets a batch of results.
 import { types } from 'node:util';
+import { isTurnDue, turn } from '../async/yielding.js';
 import type { Batch, Parcel } from '../binding/addon.js';
 import { type DecodeOptions, decodeColumn } from '../columns/decode.js';
-import { isTurnDue, turn } from '../columns/pace.js';
 import { Refusal } from '../columns/refusal.js';
 import { LanceError, invalidArgument, show } from '../errors.js';
+import { batcherFor } from '../ingest/batch-writer.js';
 import { type Rules, aFunction, anObject, checkOptions, checkValue } from '../options.js';
 import { checkType } from '../schema/check.js';
 import type { Value } from '../schema/row-types.js';
 import { type DataType, withNullable } from '../schema/types.js';
-import { batcherFor } from '../writer/feed.js';
 import { engine } from './engine.js';
 
 /** A scalar function for SQL. */

@@ -1,9 +1,10 @@
+import { onAbort } from '../async/abort.js';
 import type { Batch, Parcel } from '../binding/addon.js';
 import { addon, native } from '../binding/load.js';
 import { invalidArgument, show } from '../errors.js';
 import { parseJson } from '../json.js';
 import { type DataType, childrenOf, withChildren } from '../schema/types.js';
-import { onAbort } from '../storage/abort.js';
+import { ReadSet } from '../table/read-set.js';
 import { type Entry, matchOf } from './catalog/catalog.js';
 import { labelOf } from './catalog/namespaces.js';
 import type { Connection } from './connection.js';
@@ -23,6 +24,8 @@ export class Host {
   failure: { readonly error: unknown } | undefined;
   /** Resolves once the statement has ended, and its sources have been let go. */
   readonly closed: Promise<unknown>;
+  /** The versions of Lance tables that the statement reads, also through registered sources. */
+  readonly reads = new ReadSet();
   readonly #connection: Connection;
   readonly #signal: AbortSignal;
   readonly #tables: Relation[] = [];
@@ -111,19 +114,30 @@ export class Host {
     if (at) throw noVersions(ownName);
     const table = own.get(ownName)!;
     if ('view' in table) return { kind: 'view', ...table.view, isSaved: false };
-    return this.#describe(JSON.stringify(ownName), async () => table.open(this.#signal));
+    return this.#describe(JSON.stringify(ownName), () =>
+      this.reads.track(async () => table.open(this.#signal)),
+    );
   }
 
   async #describeEntry(entry: Entry, at: At | null, purpose: Purpose): Promise<object> {
     if (!('view' in entry)) {
       if (purpose === 'write') entry.checkWritable();
-      return this.#describe(JSON.stringify([entry.id, at]), () => DatasetTable.open(entry, at, this.#signal));
+      const described = await this.#describe(JSON.stringify([entry.id, at]), () =>
+        DatasetTable.open(entry, at, this.#signal),
+      );
+      const { snapshot } = this.table(described.id) as DatasetTable;
+      if (purpose !== 'write')
+        this.reads.add({ uri: entry.open.table.store.uri, snapshot, isPinned: at !== null });
+      return described;
     }
     if (at) throw noVersions(labelOf(entry.id));
     return { kind: 'view', ...entry.view, isSaved: true };
   }
 
-  async #describe(key: string, open: () => Promise<Relation>): Promise<object> {
+  async #describe(
+    key: string,
+    open: () => Promise<Relation>,
+  ): Promise<{ id: number } & Record<string, unknown>> {
     if (!this.#opened.has(key)) {
       const adding = open().then(async (table) => {
         if (this.#signal.aborted) await table.close?.();

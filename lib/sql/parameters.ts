@@ -2,10 +2,10 @@
 import type { Parcel } from '../binding/addon.js';
 import { Refusal } from '../columns/refusal.js';
 import { LanceError, invalidArgument } from '../errors.js';
+import { batcherFor } from '../ingest/batch-writer.js';
 import { aString, checkValue } from '../options.js';
 import { MAX_FIELDS } from '../schema/limits.js';
 import type { DataType } from '../schema/types.js';
-import { batcherFor } from '../writer/feed.js';
 import { Identifier } from './text.js';
 
 /** See `Parameter` in syntax/tokens.rs. */

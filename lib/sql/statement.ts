@@ -1,3 +1,4 @@
+import { onAbort } from '../async/abort.js';
 import type { Batch } from '../binding/addon.js';
 import { addon, fromNative, native } from '../binding/load.js';
 import { LanceError, invalidArgument } from '../errors.js';
@@ -5,8 +6,8 @@ import { parseJson } from '../json.js';
 import { suggest } from '../options.js';
 import type { ReadPlan } from '../reader/plan.js';
 import type { Field } from '../schema/types.js';
-import { onAbort } from '../storage/abort.js';
 import { storeAt } from '../storage/location.js';
+import { noteRead } from '../table/read-set.js';
 import { type Connection, checkWritable } from './connection.js';
 import { type Command, type Failure, type NativeStatement, engine } from './engine.js';
 import { Host } from './host.js';
@@ -97,6 +98,7 @@ export class Statement {
   }
 
   async *#batches(stopped: AbortSignal | undefined): AsyncGenerator<Batch> {
+    for (const read of this.host.reads.all) noteRead(read);
     const unwatch = this.#stopWith(stopped);
     const next = (): ReturnType<NativeStatement['next']> => this.#awaited(() => this.#native.next());
     for (let coming = next(), parcel; (parcel = await coming);) {

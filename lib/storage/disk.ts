@@ -1,4 +1,4 @@
-import { type FileHandle, mkdir, open, rmdir } from 'node:fs/promises';
+import { type FileHandle, mkdir, open, opendir, rmdir, stat } from 'node:fs/promises';
 import { dirname, join, sep } from 'node:path';
 import { hasCode, invalidArgument, show } from '../errors.js';
 import { storageError } from './object-store.js';
@@ -33,6 +33,25 @@ export class Disk {
     if (created.length <= (this.#created ?? this.root).length) this.#created = created;
   }
 
+  /** When a file was last added to the folder with this key, or removed; 0 if there is no such folder. */
+  changeTimeOf(folder: string): Promise<bigint> {
+    return stat(this.pathOf(folder), { bigint: true }).then(
+      ({ ctimeNs }) => ctimeNs,
+      () => 0n,
+    );
+  }
+
+  /** Whether the root is missing, or has no entry. */
+  async isEmpty(): Promise<boolean> {
+    try {
+      const folder = await opendir(this.root, { bufferSize: 1 });
+      return (await folder.read().finally(() => folder.close())) === null;
+    } catch (error) {
+      if (hasCode(error, 'ENOENT')) return true;
+      throw storageError('list', this.root, error);
+    }
+  }
+
   /** Opens a new file, and makes its folder if that is missing. */
   async createFile(path: string): Promise<FileHandle> {
     try {
@@ -59,6 +78,11 @@ export class Disk {
     }
     await Promise.all(folders.map((path) => syncDirectory(path, path.length >= this.root.length)));
     for (const path of folders.slice(0, -1)) this.#durable.add(path);
+  }
+
+  /** Removes the folder that held the file with this key, if it is empty now. */
+  async removeFolderOf(key: string): Promise<void> {
+    await rmdir(dirname(this.pathOf(key))).catch(() => {});
   }
 
   /** Removes the folders of a dataset that this process began and that came to nothing. */

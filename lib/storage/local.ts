@@ -11,6 +11,7 @@ import {
   type ListedObject,
   type ObjectInfo,
   type ObjectStore,
+  notApplied,
   storageError,
 } from './object-store.js';
 import { withTraits } from './traits.js';
@@ -23,8 +24,6 @@ export interface LocalStoreOptions {
 
 /** Upstream's cleanup knows files of this prefix as leftovers. */
 const TEMPORARY_PREFIX = '.tmp';
-
-const disks = new WeakMap<ObjectStore, Disk>();
 
 /**
  * A store in a folder of this machine. Passing a path to `write` or `openDataset` makes one.
@@ -42,18 +41,25 @@ export function localStore(path: string | URL, options?: LocalStoreOptions): Obj
       await publish(disk, key, body, signal, rename);
     },
     // A rename would replace a rival's file, and opening the name itself would show it half written.
-    create: (key, body, { signal } = {}) => publish(disk, key, body, signal, link),
+    async create(key, body, { signal } = {}) {
+      let mayExist = false;
+      const linking = (from: string, to: string): Promise<void> => {
+        mayExist = true;
+        return link(from, to).catch((error: unknown) => {
+          // A network file system can time out on a call that its server carries out.
+          mayExist = ['EEXIST', 'EIO', 'ETIMEDOUT'].some((code) => hasCode(error, code));
+          throw error;
+        });
+      };
+      return publish(disk, key, body, signal, linking).catch((error: unknown) => {
+        throw mayExist ? error : notApplied(storageError('write', disk.pathOf(key), error));
+      });
+    },
     async delete(keys) {
       for (const key of keys) await orMissing(unlink(disk.pathOf(key)));
     },
   });
-  disks.set(store, disk);
-  return withTraits(store, { service: disk, isTrusted: true, folders: () => foldersIn(disk.root) });
-}
-
-/** The folder behind a store that `localStore` made. The addon reads and writes there itself. */
-export function diskOf(store: ObjectStore): Disk | undefined {
-  return disks.get(store);
+  return withTraits(store, { service: disk, isLocal: true, disk, folders: () => foldersIn(disk.root) });
 }
 
 export function absolutePath(path: unknown): string {

@@ -1,11 +1,11 @@
 import { LanceError, invalidArgument, show } from '../errors.js';
 import { type Rules, aFunction, anObject, isRecord } from '../options.js';
 import { guarded } from './guarded.js';
-import { absolutePath, diskOf, localStore } from './local.js';
+import { absolutePath, localStore } from './local.js';
 import type { ObjectStore } from './object-store.js';
 import type { S3Access } from './s3/client.js';
 import { s3Store, s3Uri } from './s3/store.js';
-import { traitsOf, withTraits } from './traits.js';
+import { diskOf, traitsOf, withTraits } from './traits.js';
 
 /** A dataset's place: a path, a `file://` or `s3://` URL, or a store rooted at the dataset. */
 export type Location = string | URL | ObjectStore;

@@ -49,5 +49,5 @@ export function memoryStore(): ObjectStore {
       for (const key of keys) objects.delete(key);
     },
   });
-  return withTraits(store, { service: store, isTrusted: true });
+  return withTraits(store, { service: store, isLocal: true });
 }

@@ -1,5 +1,6 @@
+import type { Semaphore } from '../async/semaphore.js';
 import { LanceError, hasCode, messageOf } from '../errors.js';
-import type { Slots } from './slots.js';
+import { isRecord } from '../options.js';
 
 /** The last argument of every method of a store. */
 export interface StoreCallOptions {
@@ -8,7 +9,7 @@ export interface StoreCallOptions {
 
 /** @internal How a writer keeps the built-in stores' uploads inside its memory limit. */
 export interface PutOptions extends StoreCallOptions {
-  readonly slots?: Slots;
+  readonly slots?: Semaphore;
 }
 
 /** Bytes from `start` up to, but not including, `end`. */
@@ -41,7 +42,10 @@ export interface ObjectStore {
   list(prefix: string, options?: StoreCallOptions): AsyncIterable<ListedObject>;
   /** Stores the whole body or nothing. */
   put(key: string, body: Uint8Array | AsyncIterable<Uint8Array>, options?: StoreCallOptions): Promise<void>;
-  /** Atomically stores the body unless the key exists, and says whether it did. */
+  /**
+   * Atomically stores the body unless the key exists, and says whether it did. After a rejection the
+   * body may still be stored, unless the error has the property `notApplied: true`.
+   */
   create(key: string, body: Uint8Array, options?: StoreCallOptions): Promise<boolean>;
   /** Keys that do not exist are no error. */
   delete(keys: string[], options?: StoreCallOptions): Promise<void>;
@@ -64,6 +68,17 @@ export function storageError(action: string, file: string, cause: unknown): Lanc
   return new LanceError('STORAGE', `Cannot ${action} ${file}: ${messageOf(cause)}.`, { file, cause });
 }
 
+/** Marks the error of a `create` that has not taken effect, and never will. */
+export function notApplied<Failure extends object>(error: Failure): Failure {
+  return Object.assign(error, { notApplied: true });
+}
+
+/** Whether a store has marked its error so. A custom store's error is the cause of ours. */
+export function isNotApplied(error: unknown): boolean {
+  const marked = (value: unknown): boolean => isRecord(value) && value.notApplied === true;
+  return marked(error) || (error instanceof LanceError && marked(error.cause));
+}
+
 /** Resolves to `undefined` where `reading` finds nothing. */
 export async function ifFound<T>(reading: Promise<T>): Promise<T | undefined> {
   try {
@@ -72,6 +87,21 @@ export async function ifFound<T>(reading: Promise<T>): Promise<T | undefined> {
     if (hasCode(error, 'NOT_FOUND')) return undefined;
     throw error;
   }
+}
+
+/** Deletes objects that may lie in several stores, with one call to each. */
+export async function deleteObjects(
+  objects: readonly { readonly store: ObjectStore; readonly key: string }[],
+  options?: StoreCallOptions,
+): Promise<void> {
+  const deletions = [...new Set(objects.map(({ store }) => store))].map((store) =>
+    store.delete(
+      objects.flatMap((object) => (object.store === store ? object.key : [])),
+      options,
+    ),
+  );
+  for (const deletion of await Promise.allSettled(deletions))
+    if (deletion.status === 'rejected') throw deletion.reason;
 }
 
 export async function listAll(

@@ -1,11 +1,14 @@
 // What the built-in stores tell the rest of the package beyond the ObjectStore interface.
+import type { Disk } from './disk.js';
 import type { ObjectStore } from './object-store.js';
 
 export interface Traits {
   /** The same object for all stores that reach the same service in the same way. */
   readonly service: object;
-  /** Whether `create` is known to refuse a key that exists. */
-  readonly isTrusted: boolean;
+  /** The store lies in this process or on its disk: calls are cheap, and `create` is known to work as it must. */
+  readonly isLocal: boolean;
+  /** The folder behind the store. The addon reads and writes there itself. */
+  readonly disk?: Disk;
   /** The names of the folders in the root, without listing what they hold. */
   readonly folders?: (signal: AbortSignal | undefined) => Promise<string[]>;
   readonly unfinishedUploads?: (signal: AbortSignal | undefined) => Promise<UnfinishedUpload[]>;
@@ -19,7 +22,6 @@ export interface UnfinishedUpload {
 }
 
 const traits = new WeakMap<ObjectStore, Traits>();
-const unanswered = new WeakSet<object>();
 
 export function withTraits(store: ObjectStore, given: Traits): ObjectStore {
   traits.set(store, given);
@@ -27,15 +29,10 @@ export function withTraits(store: ObjectStore, given: Traits): ObjectStore {
 }
 
 export function traitsOf(store: ObjectStore): Traits {
-  return traits.get(store) ?? { service: store, isTrusted: false };
+  return traits.get(store) ?? { service: store, isLocal: false };
 }
 
-/** Marks the error of a request that got no answer, and so may still take effect. */
-export function markUnanswered<Failure extends object>(error: Failure): Failure {
-  unanswered.add(error);
-  return error;
-}
-
-export function isUnanswered(error: unknown): boolean {
-  return typeof error === 'object' && error !== null && unanswered.has(error);
+/** The folder behind a store that `localStore` made. */
+export function diskOf(store: ObjectStore): Disk | undefined {
+  return traits.get(store)?.disk;
 }

@@ -2,9 +2,8 @@
 import { LanceError, invalidArgument, show } from '../errors.js';
 import { suggest } from '../options.js';
 import { normalised } from '../storage/location.js';
-import type { BasePath } from './generated/messages.js';
-import { toNumber } from './messages.js';
-import type { Snapshot } from './snapshot.js';
+import type { BasePath, Fragment, Index } from './generated/messages.js';
+import { amend, toNumber } from './messages.js';
 
 /** Another place that holds some of a dataset's files. */
 export interface Base {
@@ -23,11 +22,24 @@ export interface BaseStats extends Base {
 
 type Listed = readonly BasePath.$Properties[];
 
-export function basesOf(snapshot: Snapshot): Base[] {
+/** The parts of a version that say which bases it has and uses. */
+interface VersionWithBases {
+  readonly bases: Listed;
+  readonly fragments: readonly Fragment[];
+  readonly indexList: readonly Index.$Properties[];
+}
+
+/**
+ * The name of a base that has been removed: the time of that, and its old name. Its entry stays for a
+ * while, because nothing stops another client from committing an overwrite that it began in that base.
+ */
+const REMOVED = /^lancewright-removed-(\d+)-/;
+
+export function basesOf(snapshot: VersionWithBases): Base[] {
   return inOrder(snapshot.bases).map(asBase);
 }
 
-export function statsByBase(snapshot: Snapshot): BaseStats[] {
+export function statsByBase(snapshot: VersionWithBases): BaseStats[] {
   const files = snapshot.fragments.flatMap((fragment) => fragment.files);
   return inOrder(snapshot.bases).map((base) => {
     const own = files.filter(({ baseId }) => baseId === (base.id ?? 0));
@@ -52,10 +64,12 @@ export function pathOf({ path }: BasePath.$Properties): string {
   }
 }
 
-/** `listed`, and after them those of `bases` that are new, each with the lowest free id. */
+/** `listed`, and after them those of `bases` that are new. Each has the lowest free id, or that of its path when it was removed. */
 export function register(listed: Listed, bases: readonly Base[]): BasePath.$Properties[] {
-  const all = [...listed];
+  let all = [...listed];
   for (const { name, path, isDatasetRoot = false } of bases) {
+    const removed = all.find((base) => isRemoved(base) && pathOf(base) === path);
+    all = all.filter((base) => base !== removed);
     const [named, placed] = [
       all.find((base) => base.name === name),
       all.find((base) => pathOf(base) === path),
@@ -72,7 +86,8 @@ export function register(listed: Listed, bases: readonly Base[]): BasePath.$Prop
       throw invalidArgument(
         `Base ${show(name)} exists with isDatasetRoot: ${!isDatasetRoot}, which cannot change.`,
       );
-    if (!named) all.push({ id: freeId(all, 1), name, path, isDatasetRoot });
+    const id = removed && asBase(removed).isDatasetRoot === isDatasetRoot ? removed.id : undefined;
+    if (!named) all.push({ id: id ?? freeId([...listed, ...all], 1), name, path, isDatasetRoot });
   }
   return all;
 }
@@ -85,7 +100,7 @@ export function freeId(listed: Listed, first: number): number {
 }
 
 export function baseNamed(listed: Listed, name: string): Base {
-  const found = listed.find((base) => base.name === name);
+  const found = inOrder(listed).find((base) => base.name === name);
   if (found) return { ...asBase(found), path: pathOf(found) };
   const known = inOrder(listed).flatMap((base) => base.name || []);
   const nearest = suggest(name, known);
@@ -97,7 +112,7 @@ export function baseNamed(listed: Listed, name: string): Base {
 
 /** Ids are reused, so a file that was written to `base` gets its id only when it is committed. */
 export function idOf(listed: Listed, base: Base): number {
-  const found = listed.find(
+  const found = inOrder(listed).find(
     (other) => pathOf(other) === base.path && asBase(other).isDatasetRoot === base.isDatasetRoot,
   );
   if (found) return found.id ?? 0;
@@ -108,15 +123,57 @@ export function idOf(listed: Listed, base: Base): number {
 }
 
 /** The bases that no data file, deletion file or index of a version lies in. */
-export function unusedBases(snapshot: Snapshot): BasePath.$Properties[] {
-  const users = [
-    ...snapshot.fragments.flatMap(({ files, deletionFile }) => [...files, deletionFile]),
-    ...snapshot.indexList,
-  ];
-  const used = new Set(users.map((user) => user?.baseId));
+export function unusedBases(snapshot: VersionWithBases): BasePath.$Properties[] {
+  const used = usedIds(snapshot);
   return inOrder(snapshot.bases).filter(({ id }) => !used.has(id ?? 0));
 }
 
+/**
+ * A version's bases once its unused ones are removed at the time `now`. The entries of those that
+ * were removed before `expiry` go altogether, as does a clone's source, which no write can aim at.
+ */
+export function withoutUnusedBases(snapshot: VersionWithBases, now: number, expiry: number): Listed {
+  const unused = unusedBases(snapshot);
+  return snapshot.bases.flatMap((base) => {
+    if (isRemoved(base)) return Number(REMOVED.exec(base.name!)![1]) < expiry ? [] : [base];
+    if (!unused.includes(base)) return [base];
+    return base.name ? [asRemoved(base, now)] : [];
+  });
+}
+
+/** The bases of an `old` version that is restored at the time `now`. Those added since count as removed. */
+export function withBasesOf(old: Listed, latest: Listed, now: number): BasePath.$Properties[] {
+  const isNew = (base: BasePath.$Properties): boolean =>
+    Boolean(base.name) &&
+    !old.some((other) => (other.id ?? 0) === (base.id ?? 0) || pathOf(other) === pathOf(base));
+  return [...old, ...latest.filter(isNew).map((base) => (isRemoved(base) ? base : asRemoved(base, now)))];
+}
+
+/** `listed`, in which a removed base that has files again counts as never removed. */
+export function withUsedBasesKept(listed: Listed, version: Omit<VersionWithBases, 'bases'>): Listed {
+  if (!listed.some(isRemoved)) return listed;
+  const used = usedIds(version);
+  return listed.map((base) => {
+    if (!isRemoved(base) || !used.has(base.id ?? 0)) return base;
+    const name = base.name!.replace(REMOVED, '');
+    return amend(base, { name: listed.some((other) => other.name === name) ? `${name}-${base.id}` : name });
+  });
+}
+
+export function isRemoved({ name }: BasePath.$Properties): boolean {
+  return REMOVED.test(name ?? '');
+}
+
+function asRemoved(base: BasePath.$Properties, now: number): BasePath.$Properties {
+  return amend(base, { name: `lancewright-removed-${Math.floor(now)}-${base.name}` });
+}
+
+function usedIds({ fragments, indexList }: Omit<VersionWithBases, 'bases'>): Set<unknown> {
+  const users = [...fragments.flatMap(({ files, deletionFile }) => [...files, deletionFile]), ...indexList];
+  return new Set(users.map((user) => user?.baseId));
+}
+
+/** The bases that have not been removed, by their ids. */
 function inOrder(listed: Listed): BasePath.$Properties[] {
-  return listed.toSorted((a, b) => (a.id ?? 0) - (b.id ?? 0));
+  return listed.filter((base) => !isRemoved(base)).toSorted((a, b) => (a.id ?? 0) - (b.id ?? 0));
 }

@@ -4,6 +4,7 @@
 // settled at commit time, and writers that add columns at the same time need not agree on them.
 import { LanceError, type Path, showPath } from '../errors.js';
 import { type StoredField, allOf, isLeaf } from './fields.js';
+import type { Snapshot } from './snapshot.js';
 
 export interface Binding {
   /** The ids that the write took from the dataset. All others are provisional. */
@@ -90,6 +91,12 @@ export function follow(
 function isWhole(field: StoredField, { ids }: Outcome): boolean {
   const kept = new Set(ids.values());
   return allOf([field]).every((inner) => !isLeaf(inner) || kept.has(inner.id));
+}
+
+/** Gives out the ids of new fields. Unless `latest` forbids it, a replaced schema starts at 0 again. */
+export function fieldIdsAfter(latest: Snapshot | undefined, isReplaced: boolean): () => number {
+  let last: number | undefined;
+  return () => (last = (last ?? (isReplaced ? latest?.manifest.maxFieldId : latest?.maxFieldId) ?? -1) + 1);
 }
 
 export function isUntyped(field: StoredField): boolean {

@@ -1,8 +1,7 @@
 // Which of a table's features lancewright can read, and which it can keep when it writes.
 import { LanceError, show } from '../errors.js';
 import { allOf, isBlob } from './fields.js';
-import { Fragment, type Index, type Manifest } from './generated/messages.js';
-import { type Long, decode, toNumber } from './messages.js';
+import { type Long, toNumber } from './messages.js';
 import type { Snapshot } from './snapshot.js';
 
 /** The data file formats that we write. */
@@ -81,11 +80,7 @@ export function checkFeatures(
 }
 
 /** The same for the operations that write a table's rows again. */
-export function checkRowsMayMove(
-  snapshot: Snapshot,
-  uri: string,
-  action: 'upsert into' | 'update' | 'compact',
-): void {
+export function checkRowsMayMove(snapshot: Snapshot, uri: string, action: string): void {
   if (toNumber(snapshot.manifest.writerFlags) & Flag.stableRowIds)
     refuseFeature(uri, action, 'stable row ids');
   checkFeatures(snapshot, uri, 'change', action);
@@ -107,30 +102,6 @@ export function refuseFeature(uri: string, action: string, feature: string): nev
     'UNSUPPORTED',
     `Cannot ${action} ${uri}: it uses ${feature}, which lancewright does not support.`,
   );
-}
-
-/** A manifest's flags, with those set or cleared that follow from its content. */
-export function derivedFlags(
-  manifest: Manifest.$Properties,
-  indices: readonly Index.$Properties[] | undefined,
-  keepsDeletions: boolean,
-): { readerFlags: number; writerFlags: number } {
-  const derived = new Map([[Flag.bases, Boolean(manifest.bases?.length)]]);
-  if (indices?.every((index) => !index.coveringFieldIds?.length)) derived.set(Flag.coveringIndex, false);
-  if (!keepsDeletions) {
-    const files = (manifest.fragments ?? []).flatMap((bytes) => decode(Fragment, bytes).deletionFile ?? []);
-    derived.set(Flag.deletionFiles, files.length > 0);
-    derived.set(
-      Flag.inlineDeletions,
-      files.some(({ inline }) => inline),
-    );
-  }
-  const apply = (flags: Long | null | undefined): number =>
-    [...derived].reduce((all, [flag, isSet]) => (isSet ? all | flag : all & ~flag), toNumber(flags));
-  return {
-    readerFlags: apply(manifest.readerFlags),
-    writerFlags: apply(manifest.writerFlags) & ~Flag.noTransactionFile,
-  };
 }
 
 /** Such a table may have rows that are in no fragment yet. */

@@ -62,6 +62,11 @@ export function allOf(fields: readonly StoredField[]): StoredField[] {
   return fields.flatMap((field) => [field, ...allOf(field.children)]);
 }
 
+/** The ids of these fields and of all inside them. */
+export function idsOf(fields: readonly StoredField[]): Set<number> {
+  return new Set(allOf(fields).map(({ id }) => id));
+}
+
 /** Whether a data file stores the field as one column, whatever is inside it. */
 export function isLeaf(field: StoredField): boolean {
   const { packed, 'lance-encoding:packed': alsoPacked } = textMap(field.message.metadata);

@@ -1,9 +1,9 @@
+import { inParallel } from '../async/semaphore.js';
 import { LanceError } from '../errors.js';
 import { ifFound } from '../storage/object-store.js';
-import { inParallel } from '../storage/slots.js';
 import type { Snapshot } from './snapshot.js';
 import { PARALLEL_READS, type Table, noDataset } from './table.js';
-import { MESSAGE_PROPERTY, transactionOf } from './transactions.js';
+import { MESSAGE_PROPERTY, operationOf, transactionOf } from './transaction-file.js';
 
 /** One entry of a dataset's history. */
 export interface VersionInfo {
@@ -46,6 +46,19 @@ export async function versionAsOf(table: Table, time: Date): Promise<Snapshot> {
     'NOT_FOUND',
     `${table.store.uri} has no version as of ${time.toJSON()}. ${reason}; the next is ${after!.version}, of ${after!.at.toJSON()}.`,
   );
+}
+
+/** Whether every version after `since` still exists up to `latest`, and none of them is a restore. */
+export async function hasOnlyAdvanced(table: Table, since: number, latest: Snapshot): Promise<boolean> {
+  const later = (await table.manifests()).filter(
+    ({ version }) => version > since && version <= latest.version,
+  );
+  if (later.length !== latest.version - since) return false;
+  const operations = await inParallel(later, PARALLEL_READS, async ({ version, naming }) => {
+    const snapshot = await ifFound(table.read(version, naming));
+    return snapshot && operationOf(table, snapshot);
+  });
+  return operations.every((operation) => operation !== undefined && operation !== 'restore');
 }
 
 async function describe(table: Table, snapshot: Snapshot): Promise<VersionInfo> {

@@ -1,5 +1,10 @@
 // A manifest's name, and the framing of its file.
+//
+// Ours begin with a checksum of the rest. Readers find each section by its offset, so other clients pass
+// over it, and none copies it into the next version.
+import { CHECKSUM_BYTES, checksumOf, isChecksum } from './checksum.js';
 import { Manifest } from './generated/messages.js';
+import { VERSIONS } from './layout.js';
 import { type Long, amend, decode, encode, toNumber } from './messages.js';
 
 /** Whether names count down from 2^64, so that the newest is listed first. A table keeps its scheme. */
@@ -13,13 +18,16 @@ export interface ManifestFile {
   readonly transaction: Uint8Array | undefined;
 }
 
-export const VERSIONS = '_versions/';
+/** The library that our manifests name as their writer. */
+export const LIBRARY = 'lancewright';
 
 const LARGEST = 2n ** 64n - 1n;
 const DESCENDING_DIGITS = 20;
 const FOOTER_BYTES = 16;
 const FOOTER_END = Buffer.from('\x00\x00\x02\x00LANC', 'latin1');
-const MAX_INLINE_TRANSACTION = 20 << 20;
+
+/** A larger transaction is only stored in a file of its own. */
+export const MAX_INLINE_TRANSACTION = 20 << 20;
 
 export function manifestKey(version: number, naming: Naming): string {
   return `${VERSIONS}${naming === 'descending' ? LARGEST - BigInt(version) : version}.manifest`;
@@ -41,6 +49,9 @@ export function decodeManifestFile(file: Uint8Array): ManifestFile {
   if (footer < 0 || bytes.toString('latin1', bytes.length - 4) !== 'LANC') {
     throw new Error(bytes.length === 0 ? 'it is empty' : 'it does not end as a manifest does');
   }
+  const hasChecksum = isChecksum(bytes);
+  if (hasChecksum && !checksumOf(bytes.subarray(CHECKSUM_BYTES)).equals(bytes.subarray(0, CHECKSUM_BYTES)))
+    throw new Error('it does not match its checksum');
   const sectionAt = (offset: Long): Buffer => {
     const start = toNumber(offset) + 4;
     const end = start <= footer ? start + bytes.readUInt32LE(start - 4) : Infinity;
@@ -54,7 +65,11 @@ export function decodeManifestFile(file: Uint8Array): ManifestFile {
   if (section.byteOffset + section.length !== bytes.byteOffset + footer)
     throw new Error('its sections do not add up');
   const manifest = decode(Manifest, section);
-  const transaction = optional(manifest.transactionOffset ?? manifest.oldTransactionOffset);
+  const transactionOffset = manifest.transactionOffset ?? manifest.oldTransactionOffset;
+  const firstOffset = manifest.indexOffset ?? transactionOffset ?? bytes.readBigUInt64LE(footer);
+  if (!hasChecksum && manifest.writtenBy?.name === LIBRARY && toNumber(firstOffset) === CHECKSUM_BYTES)
+    throw new Error('its checksum has been overwritten');
+  const transaction = optional(transactionOffset);
   return { manifest, indices: optional(manifest.indexOffset), transaction };
 }
 
@@ -64,7 +79,7 @@ export function encodeManifestFile(
   transaction: Uint8Array,
 ): Uint8Array {
   const parts: Uint8Array[] = [];
-  let size = 0;
+  let size = CHECKSUM_BYTES;
   const addSection = (section: Uint8Array): number => {
     const length = Buffer.alloc(4);
     length.writeUInt32LE(section.length);
@@ -74,12 +89,14 @@ export function encodeManifestFile(
     return offset;
   };
 
-  const offsets = {
-    indexOffset: indices ? addSection(indices) : null,
-    transactionOffset: transaction.length <= MAX_INLINE_TRANSACTION ? addSection(transaction) : null,
-    oldTransactionOffset: null,
-  };
+  const indexOffset = indices ? addSection(indices) : null;
+  const transactionOffset = transaction.length <= MAX_INLINE_TRANSACTION ? addSection(transaction) : null;
+  // Lance 13 and earlier look for the transaction in the older field, or else in its file.
+  const oldTransactionOffset = manifest.transactionFile ? null : transactionOffset;
+  const whole = amend(manifest, { indexOffset, transactionOffset, oldTransactionOffset });
   const footer = Buffer.alloc(8);
-  footer.writeBigUInt64LE(BigInt(addSection(encode(Manifest, amend(manifest, offsets)))));
-  return Buffer.concat([...parts, footer, FOOTER_END]);
+  footer.writeBigUInt64LE(BigInt(addSection(encode(Manifest, whole))));
+  const file = Buffer.concat([Buffer.alloc(CHECKSUM_BYTES), ...parts, footer, FOOTER_END]);
+  file.set(checksumOf(file.subarray(CHECKSUM_BYTES)));
+  return file;
 }

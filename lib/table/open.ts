@@ -1,20 +1,20 @@
 import { isRecord } from '../options.js';
 import { type StorageOptions, normalised, storeAt } from '../storage/location.js';
 import type { ObjectStore } from '../storage/object-store.js';
-import { Places } from './places.js';
+import { BasePathResolver } from './places.js';
 import { Table } from './table.js';
 
 /** A dataset's versions, and the stores that hold its files. */
 export interface OpenTable {
   readonly table: Table;
-  readonly places: Places;
+  readonly places: BasePathResolver;
 }
 
 /** Touches no store yet. A clone has its `source`'s stores for the places that `options` say nothing of. */
 export function openTable(
   location: unknown,
   options: StorageOptions & { readonly fsync?: boolean },
-  source?: Places,
+  source?: BasePathResolver,
 ): OpenTable {
   const isInherited = source && !options.s3 && !options.storage;
   const open = (uri: string): ObjectStore =>
@@ -22,5 +22,5 @@ export function openTable(
   const isUri = typeof location === 'string' || (isRecord(location) && 'href' in location);
   const store =
     isInherited && isUri ? source.open(normalised(location as string | URL)) : storeAt(location, options);
-  return { table: new Table(store), places: new Places(store, open) };
+  return { table: new Table(store), places: new BasePathResolver(store, open) };
 }

@@ -3,11 +3,11 @@
 // Their names begin with a mark, which the table's metadata lists with the dataset's location. A
 // dataset made anew at that location lacks the mark, and a copy or a clone lacks the location.
 import { createHash } from 'node:crypto';
+import { MARK_DIGITS } from './file-names.js';
 import type { Snapshot } from './snapshot.js';
 import type { Table } from './table.js';
 
 export const OWNER_PREFIX = 'lancewright.owner.';
-const MARK_DIGITS = 12;
 /** Writers that create a dataset together each bring a mark. Files with a further one are never freed. */
 const MAX_MARKS = 32;
 
@@ -20,7 +20,7 @@ export function marksOf(snapshot: Snapshot | undefined, { store }: Table): strin
 
 /** The mark for new files. Writers that begin on the same version choose the same. */
 export function markFor(latest: Snapshot | undefined, table: Table): string {
-  const seed = latest?.manifest.transactionFile || table.environment.uuid();
+  const seed = latest?.commitId ?? table.environment.uuid();
   const fresh = createHash('sha256').update(`${table.store.uri} ${seed}`).digest('hex').slice(0, MARK_DIGITS);
   return marksOf(latest, table)[0] ?? fresh;
 }

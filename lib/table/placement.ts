@@ -1,20 +1,22 @@
 // Decides where a write's files go, and refuses places in which a cleanup would delete them.
 import { realpath } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
-import { invalidArgument, show } from '../errors.js';
+import { LanceError, invalidArgument, show } from '../errors.js';
 import { localStore } from '../storage/local.js';
 import { schemeOf } from '../storage/location.js';
 import type { ObjectStore } from '../storage/object-store.js';
-import { type Base, baseNamed, register } from './bases.js';
-import { VERSIONS, parseManifestKey } from './manifest-file.js';
+import { diskOf } from '../storage/traits.js';
+import { type Base, baseNamed, pathOf, register, statsByBase } from './bases.js';
+import { VERSIONS } from './layout.js';
+import { parseManifestKey } from './manifest-file.js';
 import type { OpenTable } from './open.js';
 import { markFor } from './ownership.js';
-import type { Site } from './places.js';
+import type { DataDir } from './places.js';
 import type { Snapshot } from './snapshot.js';
 
-export interface Placement {
+export interface TargetBases {
   /** Files go to each in turn. */
-  readonly sites: readonly Site[];
+  readonly sites: readonly DataDir[];
   /** What the names of files in bases begin with. */
   readonly mark?: string;
 }
@@ -29,7 +31,7 @@ export async function placementOf(
   open: OpenTable,
   latest: Snapshot | undefined,
   { newBases = [], targetBases = [] }: { newBases?: readonly Base[]; targetBases?: readonly string[] },
-): Promise<Placement> {
+): Promise<TargetBases> {
   const { table, places } = open;
   const listed = register(latest?.bases ?? [], newBases);
   const targets = targetBases.map((name) => baseNamed(listed, name));
@@ -40,16 +42,32 @@ export async function placementOf(
   for (const site of sites) {
     const danger = await dangerIn(open, site);
     if (danger) throw invalidArgument(`Cannot write to base ${show(site.base!.name)}: ${danger}.`);
+    if (latest) await checkMounted(site, holdsFiles(latest, site));
   }
   // Going on where the last write left off spreads writes of one file too.
   return rotated({ sites, mark: markFor(latest, table) }, latest?.nextFragmentId ?? 0);
 }
 
 /** The same sites, beginning so many further on. */
-export function rotated(placement: Placement, steps: number): Placement {
+export function rotated(placement: TargetBases, steps: number): TargetBases {
   const { sites } = placement;
   const first = steps % sites.length;
   return { ...placement, sites: [...sites.slice(first), ...sites.slice(0, first)] };
+}
+
+/** Refuses a local base that should hold files and is missing or empty, as is a disk that is not mounted. */
+export async function checkMounted({ store, base }: DataDir, shouldHoldFiles: () => boolean): Promise<void> {
+  const disk = diskOf(store);
+  if (!base || !disk || !(await disk.isEmpty()) || !shouldHoldFiles()) return;
+  throw new LanceError(
+    'STORAGE',
+    `Base ${show(base.name)}: ${base.path} is missing or empty, but the dataset has files there. Check that its disk is mounted. Nothing was changed.`,
+    { file: base.path },
+  );
+}
+
+function holdsFiles(snapshot: Snapshot, { base }: DataDir): () => boolean {
+  return () => statsByBase(snapshot).some((other) => other.files > 0 && pathOf(other) === base?.path);
 }
 
 /** Refuses a base whose files would lie in the dataset's own folders. */
@@ -61,7 +79,7 @@ export async function checkOutside(root: string, base: Base): Promise<void> {
 /** Why files in a base would not be safe, if they would not. */
 export async function dangerIn(
   { table, places }: OpenTable,
-  { store, base }: Site,
+  { store, base }: DataDir,
 ): Promise<string | undefined> {
   if (!base || checked.has(store)) return undefined;
   const inside = await dangerInside(table.store.uri, base);

@@ -1,19 +1,18 @@
 import { LanceError, corrupt, hasCode, show } from '../errors.js';
 import { type ObjectStore, labelOf } from '../storage/object-store.js';
 import { type Base, asBase, pathOf } from './bases.js';
+import { deletionKey } from './file-names.js';
 import type { BasePath, DataFile, DeletionFile } from './generated/messages.js';
+import { DATA } from './layout.js';
 import type { Long } from './messages.js';
 
-export const DATA = 'data/';
-export const DELETIONS = '_deletions/';
-
-export interface Place {
+export interface ObjectRef {
   readonly store: ObjectStore;
   readonly key: string;
 }
 
 /** A folder that holds data files: the dataset's own, or a base's. */
-export interface Site {
+export interface DataDir {
   readonly store: ObjectStore;
   /** What its keys begin with. */
   readonly folder: string;
@@ -21,14 +20,14 @@ export interface Site {
 }
 
 /** A version, or a draft of one. Base ids are reused, so they mean something only within it. */
-export interface Scope {
+export interface BasePaths {
   /** Names it in errors. */
   readonly label: string;
   readonly bases: readonly BasePath.$Properties[];
 }
 
 /** Finds a dataset's files. The store of each base is made on first use, and then kept. */
-export class Places {
+export class BasePathResolver {
   readonly #bases = new Map<string, { store: ObjectStore; name: string }>();
 
   constructor(
@@ -43,7 +42,7 @@ export class Places {
   }
 
   /** Without `base`, the dataset's own. The path of `base` is normalised. */
-  siteOf(base?: Base): Site {
+  siteOf(base?: Base): DataDir {
     if (!base) return { store: this.root, folder: DATA };
     const { path, name } = base;
     if (!this.#bases.has(path))
@@ -52,21 +51,21 @@ export class Places {
   }
 
   /** The id 0 is a base like any other. */
-  siteWithId(scope: Scope, id: number | null | undefined): Site {
+  siteWithId(scope: BasePaths, id: number | null | undefined): DataDir {
     if (id === null || id === undefined) return this.siteOf();
     const base = scope.bases.find((candidate) => (candidate.id ?? 0) === id);
     if (!base?.path) throw corrupt(scope.label, `it has a file in base ${id}, but no such base`);
     return this.siteOf({ ...asBase(base), path: pathOf(base) });
   }
 
-  ofDataFile(scope: Scope, file: DataFile.$Properties): Place {
+  ofDataFile(scope: BasePaths, file: DataFile.$Properties): ObjectRef {
     const path = file.path ?? '';
     if (/^\.{0,2}$|[/\\\0]/.test(path)) throw corrupt(scope.label, `it names the data file ${show(path)}`);
     const { store, folder } = this.siteWithId(scope, file.baseId);
     return { store, key: folder + path };
   }
 
-  ofDeletionFile(scope: Scope, fragmentId: Long, file: DeletionFile.$Properties): Place {
+  ofDeletionFile(scope: BasePaths, fragmentId: Long, file: DeletionFile.$Properties): ObjectRef {
     return { store: this.siteWithId(scope, file.baseId).store, key: deletionKey(fragmentId, file) };
   }
 
@@ -91,8 +90,4 @@ export class Places {
       throw error;
     }
   }
-}
-
-export function deletionKey(fragmentId: Long, file: DeletionFile.$Properties): string {
-  return `${DELETIONS}${[fragmentId, file.readVersion ?? 0, file.id ?? 0].join('-')}.${file.isBitmap ? 'bin' : 'arrow'}`;
 }

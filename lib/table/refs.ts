@@ -1,13 +1,14 @@
 // Tags and branches: small JSON files that name a version, and keep it from being cleaned up.
 import { unescape } from 'node:querystring';
+import { exponential, retry } from '../async/retry.js';
+import { inParallel } from '../async/semaphore.js';
 import { LanceError, corrupt, hasCode, messageOf, show } from '../errors.js';
 import { parseJson } from '../json.js';
 import { type Rule, isRecord, suggest } from '../options.js';
-import { ifFound, labelOf, listAll } from '../storage/object-store.js';
-import { inParallel } from '../storage/slots.js';
+import { ifFound, isNotApplied, labelOf, listAll } from '../storage/object-store.js';
+import { stampOf } from './latest-version.js';
+import { TAGS } from './layout.js';
 import { manifestKey } from './manifest-file.js';
-import { stampOf } from './newest.js';
-import { publish } from './publish.js';
 import type { Snapshot } from './snapshot.js';
 import { PARALLEL_READS, type Table } from './table.js';
 
@@ -18,10 +19,10 @@ export interface Ref {
   readonly version: number;
   /** Whose version that is, unless it is the main line's. */
   readonly branch: string | undefined;
+  /** The location of the clone that a tag was made for. */
+  readonly clone?: string;
 }
 
-export const TAGS = '_refs/tags/';
-export const BRANCHES = '_refs/branches/';
 const EXTENSION = '.json';
 
 export const aTagName: Rule = {
@@ -92,7 +93,7 @@ export async function addTag(
   const key = tagKey(name);
   const createdAt = new Date(environment.now()).toJSON();
   const content = { branch: null, version, createdAt, updatedAt: createdAt, manifestSize, metadata };
-  if (!(await publish(table, key, Buffer.from(JSON.stringify(content))))) {
+  if (!(await createRef(table, key, Buffer.from(JSON.stringify(content))))) {
     const other = await readRef(table, key);
     if (other?.version === version && other.branch === undefined) return false;
     throw new LanceError(
@@ -122,8 +123,28 @@ export function removeTag(table: Table, name: string): Promise<void> {
   return table.store.delete([tagKey(name)]);
 }
 
-function tagKey(name: string): string {
+export function tagKey(name: string): string {
   return TAGS + name + EXTENSION;
+}
+
+/** Whether the ref under `key` has these bytes, having been absent before. `COMMIT_UNKNOWN` if the store does not say. */
+async function createRef({ store, environment }: Table, key: string, bytes: Uint8Array): Promise<boolean> {
+  let mayBeApplied = false;
+  const policy = { attempts: 5, when: () => true, pauseMs: exponential(50), sleeper: environment };
+  return retry(policy, async () => {
+    const isCreated = await store.create(key, bytes).catch((error: unknown) => {
+      mayBeApplied ||= !isNotApplied(error);
+      throw error;
+    });
+    mayBeApplied = true;
+    // It may have collided with its own earlier try.
+    return isCreated || Buffer.compare(await store.get(key), bytes) === 0;
+  }).catch((cause: unknown) => {
+    if (!mayBeApplied) throw cause;
+    const file = labelOf(store, key);
+    const message = `The store failed, so ${file} may or may not exist. ${messageOf(cause)} Tag the version again.`;
+    throw new LanceError('COMMIT_UNKNOWN', message, { file, cause });
+  });
 }
 
 async function readRef({ store }: Table, key: string): Promise<Ref | undefined> {
@@ -136,11 +157,19 @@ async function readRef({ store }: Table, key: string): Promise<Ref | undefined> 
       parentVersion = version,
       branch,
       parentBranch = branch,
+      metadata,
     } = isRecord(content) ? content : {};
     if (!Number.isSafeInteger(parentVersion)) throw new Error('it names no version');
     const name = unescape(key.slice(key.lastIndexOf('/') + 1, -EXTENSION.length));
     const isOnBranch = typeof parentBranch === 'string' && parentBranch !== 'main';
-    return { name, key, version: parentVersion as number, branch: isOnBranch ? parentBranch : undefined };
+    const clone = isRecord(metadata) && typeof metadata.clone === 'string' ? metadata.clone : undefined;
+    return {
+      name,
+      key,
+      version: parentVersion as number,
+      branch: isOnBranch ? parentBranch : undefined,
+      clone,
+    };
   } catch (cause) {
     throw corrupt(labelOf(store, key), messageOf(cause), cause);
   }

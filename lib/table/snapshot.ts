@@ -1,8 +1,18 @@
+import { createHash } from 'node:crypto';
 import { corrupt, messageOf } from '../errors.js';
 import type { Schema } from '../schema/types.js';
+import { withUsedBasesKept } from './bases.js';
 import { type StoredField, allOf, columnsOf, encodeFields, treeOf } from './fields.js';
-import { type BasePath, Fragment, type Index, IndexSection, type Manifest } from './generated/messages.js';
-import { type ManifestFile, type Naming, decodeManifestFile } from './manifest-file.js';
+import { deletionKey, fileNameOf } from './file-names.js';
+import {
+  type BasePath,
+  Fragment,
+  type Index,
+  IndexSection,
+  type Manifest,
+  Transaction,
+} from './generated/messages.js';
+import { LIBRARY, type ManifestFile, type Naming, decodeManifestFile } from './manifest-file.js';
 import { decode, textMap, toNumber } from './messages.js';
 
 /** Where checkpoints lie in the table's metadata, which every writer carries on. */
@@ -31,6 +41,7 @@ export class Snapshot implements ManifestFile {
   readonly fields: readonly StoredField[];
   #schema: Schema | undefined;
   #fragments: readonly Fragment[] | undefined;
+  #bases: readonly BasePath.$Properties[] | undefined;
 
   constructor(
     readonly version: number,
@@ -93,8 +104,9 @@ export class Snapshot implements ManifestFile {
     return indices ? this.decoding(() => decode(IndexSection, indices).indices) : [];
   }
 
+  /** Every base that the manifest lists, those that wait to be dropped included. */
   get bases(): readonly BasePath.$Properties[] {
-    return this.manifest.bases;
+    return (this.#bases ??= withUsedBasesKept(this.manifest.bases, this));
   }
 
   /** When it was committed, by its writer's clock. */
@@ -119,11 +131,33 @@ export class Snapshot implements ManifestFile {
     return max;
   }
 
+  /** Whether lancewright made this version. */
+  get isOurs(): boolean {
+    return this.manifest.writtenBy?.name === LIBRARY;
+  }
+
+  /** The UUID of the transaction that made this version, or its time if its writer left none. */
+  get commitId(): string {
+    const { manifest, transaction } = this;
+    if (manifest.transactionFile) return manifest.transactionFile.replace(/^\d+-|\.txn$/g, '');
+    return (transaction && this.decoding(() => decode(Transaction, transaction).uuid)) || this.at.toJSON();
+  }
+
+  /** The same for two versions that have the same schema and the same fragments. */
+  get contentDigest(): string {
+    const hash = createHash('sha256').update(encodeFields(this.fields));
+    for (const fragment of this.manifest.fragments) hash.update(fragment);
+    return hash.digest('base64url');
+  }
+
+  /** Whether a fragment has a data or deletion file of this name. */
+  usesFile(name: string): boolean {
+    return this.fragments.some((fragment) => fileNamesOf(fragment).includes(name));
+  }
+
   /** Whether both come from the same commit. A dataset that was made anew has the same numbers again. */
   isSameAs(other: Snapshot): boolean {
-    const commitOf = ({ version, manifest, at }: Snapshot): string =>
-      `${version} ${manifest.transactionFile} ${Number(at)}`;
-    return other === this || commitOf(other) === commitOf(this);
+    return other === this || (other.version === this.version && other.commitId === this.commitId);
   }
 
   hasFieldsOf(other: Pick<Snapshot, 'fields'>): boolean {
@@ -153,6 +187,12 @@ function decodeFragment(bytes: Uint8Array): Fragment {
 /** The same for two fragments with the same data, whatever their ids and deletions. */
 export function contentOf({ files }: Fragment.$Properties): string {
   return (files ?? []).map(({ baseId, path, fieldIds }) => `${baseId}/${path}/${fieldIds?.join()}`).join('/');
+}
+
+/** The names of a fragment's data files and of its deletion file. Names are random, so they need no folder. */
+export function fileNamesOf({ id, files, deletionFile }: Fragment.$Properties): string[] {
+  const paths = (files ?? []).map(({ path }) => path ?? '');
+  return (deletionFile ? [...paths, deletionKey(id ?? 0, deletionFile)] : paths).map(fileNameOf);
 }
 
 export function liveRowsOf({ physicalRows, deletionFile }: Fragment.$Properties): number {

@@ -1,35 +1,13 @@
-import { createHash, getFips, randomUUID } from 'node:crypto';
-import { setTimeout } from 'node:timers/promises';
 import { LanceError, hasCode } from '../errors.js';
-import { diskOf } from '../storage/local.js';
 import { type ListedObject, type ObjectStore, ifFound, labelOf, listAll } from '../storage/object-store.js';
-import { traitsOf } from '../storage/traits.js';
-import { type Newest, Shortcut, stampOf } from './newest.js';
-import { type Naming, VERSIONS, manifestKey, parseManifestKey } from './manifest-file.js';
+import { diskOf, traitsOf } from '../storage/traits.js';
+import { PROCESS } from './environment.js';
+import { type NewestManifest, VersionCounter, listNewest, stampOf } from './latest-version.js';
+import { VERSIONS } from './layout.js';
+import { type Naming, manifestKey, parseManifestKey } from './manifest-file.js';
 import { Snapshot } from './snapshot.js';
 
-/** All that the table layer takes from the world besides its store, so that a seed can replay it. */
-export interface Environment {
-  readonly now: () => number;
-  readonly uuid: () => string;
-  /** From 0 up to 1. */
-  readonly random: () => number;
-  readonly sleep: (ms: number) => Promise<void>;
-  /** The last commit that waits its turn, for each table. Commits of one process do not race. */
-  readonly queues: Map<string, Promise<unknown>>;
-}
-
-const PROCESS: Environment = {
-  now: () => Date.now(),
-  uuid: () => randomUUID(),
-  random: () => Math.random(),
-  sleep: (ms) => setTimeout(ms),
-  queues: new Map(),
-};
-
 export const PARALLEL_READS = 8;
-/** How far back to look for a version that still opens, to name it in an error. */
-const MAX_FALLBACKS = 10;
 
 /** Datasets of one service whose last version is remembered. */
 const MAX_REMEMBERED = 32;
@@ -40,6 +18,12 @@ interface Seen {
   readonly stamp: string;
 }
 
+/** The latest version, and what the listing that found it showed. Both are absent if there is no dataset. */
+export interface Head {
+  readonly latest?: Snapshot;
+  readonly listed?: NewestManifest;
+}
+
 export type ListedManifest = ListedObject & { readonly version: number; readonly naming: Naming };
 
 const remembered = new WeakMap<object, Map<string, Seen>>();
@@ -47,7 +31,7 @@ const remembered = new WeakMap<object, Map<string, Seen>>();
 /** The versions in a store. */
 export class Table {
   readonly #seen: Map<string, Seen>;
-  readonly #shortcut: Shortcut | undefined;
+  readonly #counter: VersionCounter | undefined;
   /** Outlasts the shared memory, which holds only so many datasets. */
   #own: Snapshot | undefined;
 
@@ -59,7 +43,7 @@ export class Table {
     if (!remembered.has(service)) remembered.set(service, new Map());
     this.#seen = remembered.get(service)!;
     const disk = diskOf(store);
-    this.#shortcut = disk && new Shortcut(store, disk);
+    this.#counter = disk && new VersionCounter(store, disk, environment);
   }
 
   /** The newest version that this process knows of. There may be a newer one. */
@@ -67,30 +51,41 @@ export class Table {
     return this.#seen.get(this.store.uri)?.snapshot ?? this.#own;
   }
 
-  /** The newest version. */
+  /** The newest version, or `undefined` if there is no dataset. */
   async latest(signal?: AbortSignal): Promise<Snapshot | undefined> {
-    for (let missing = 0; ;) {
-      const list = (): Promise<Newest | undefined> => this.#listNewest(signal);
-      const before = this.#seen.get(this.store.uri);
-      const newest = await (this.#shortcut?.newest(list) ?? list());
-      const seen = this.#seen.get(this.store.uri);
-      if (!newest) {
-        this.#seen.delete(this.store.uri);
-        return (this.#own = undefined);
+    return (await this.head({ signal })).latest;
+  }
+
+  /**
+   * Finds the newest version. `created` is a version whose manifest the caller has just stored: it is
+   * then not read back, and the listing also tells which version comes before the newest.
+   */
+  async head({ signal, created }: { signal?: AbortSignal; created?: Snapshot } = {}): Promise<Head> {
+    const { store } = this;
+    const list = (): Promise<NewestManifest | undefined> => listNewest(store, created !== undefined, signal);
+    for (let vanished = 0; ;) {
+      const before = this.#seen.get(store.uri);
+      const listed = await (this.#counter?.newest(list, created?.version) ?? list());
+      if (!listed) {
+        this.#seen.delete(store.uri);
+        this.#own = undefined;
+        return {};
       }
-      const { version, naming, stamp } = newest;
-      if (seen?.snapshot.version === version && seen.stamp === stamp) return (this.#own = seen.snapshot);
+      const { version, naming } = listed;
+      const [seen, stamp] = [this.#seen.get(store.uri), stampOf(listed.info)];
       try {
-        const snapshot = await this.read(version, naming, signal);
+        const isSeen = seen?.snapshot.version === version && seen.stamp === stamp;
+        const known = created?.version === version ? created : isSeen ? seen.snapshot : undefined;
+        const latest = known ?? (await this.read(version, naming, signal));
         // A commit or a listing of this process may have overtaken this one.
-        const now = this.#seen.get(this.store.uri);
-        if (!now || now === before || now.snapshot.version <= version) this.#remember({ snapshot, stamp });
-        return snapshot;
+        const now = this.#seen.get(store.uri);
+        if (!now || now === before || now.snapshot.version <= version) this.#remember(latest, stamp);
+        return { latest, listed };
       } catch (error) {
-        if (hasCode(error, 'CORRUPT')) throw await this.#withLastGood(error as LanceError, version, naming);
+        if (hasCode(error, 'CORRUPT')) throw await this.withLastGoodVersion(error as LanceError, version);
         // It may have been cleaned up since it was listed, and then there is a newer one.
-        if (!hasCode(error, 'NOT_FOUND') || version === missing) throw error;
-        missing = version;
+        if (!hasCode(error, 'NOT_FOUND') || version === vanished) throw error;
+        vanished = version;
       }
     }
   }
@@ -102,6 +97,11 @@ export class Table {
     return latest;
   }
 
+  /** Whether `error` may only mean that a cleanup removed a file of `snapshot`, which is no longer the latest. */
+  async isOutdatedBy(error: unknown, snapshot: Snapshot | undefined): Promise<boolean> {
+    return hasCode(error, 'NOT_FOUND') && (await this.latest())?.version !== snapshot?.version;
+  }
+
   /** The manifests that exist, the oldest first. */
   async manifests(signal?: AbortSignal): Promise<ListedManifest[]> {
     const listed = (await listAll(this.store, VERSIONS, signal)).flatMap((object) => {
@@ -111,18 +111,11 @@ export class Table {
     return listed.toSorted((a, b) => a.version - b.version);
   }
 
-  /** Notes a manifest of our own, so that it need not be read back where a listing gives its MD5. */
-  committed(version: number, naming: Naming, bytes: Uint8Array): void {
-    const snapshot = new Snapshot(version, naming, labelOf(this.store, manifestKey(version, naming)), bytes);
-    // MD5 is absent where only approved ciphers are allowed.
-    const mayHelp = !traitsOf(this.store).isTrusted && getFips() === 0;
-    this.#remember({ snapshot, stamp: mayHelp ? `"${createHash('md5').update(bytes).digest('hex')}"` : '' });
-    this.#shortcut?.committed(version);
-  }
-
   /** The given version, or `NOT_FOUND`. */
   async numbered(version: number, signal?: AbortSignal): Promise<Snapshot> {
-    const snapshot = await this.at(version, signal);
+    const snapshot = await this.at(version, signal).catch(async (error: unknown) => {
+      throw hasCode(error, 'CORRUPT') ? await this.withLastGoodVersion(error as LanceError, version) : error;
+    });
     if (snapshot) return snapshot;
     const latest = await this.existing(signal);
     throw new LanceError(
@@ -149,34 +142,42 @@ export class Table {
     );
   }
 
-  /** Cleanup leaves gaps, so counting upward from a known version could miss the newest. */
-  async #listNewest(signal: AbortSignal | undefined): Promise<Newest | undefined> {
-    let newest: Newest | undefined;
-    for await (const object of this.store.list(VERSIONS, { signal })) {
-      const name = parseManifestKey(object.key);
-      if (name && name.version > (newest?.version ?? 0)) newest = { ...name, stamp: stampOf(object) };
-      if (name?.naming === 'descending') break;
+  /**
+   * `error` as `CORRUPT`, naming the last good version before `damaged`. Without `usesFile` the damage is
+   * in that version's manifest. With it, the damage is in a file that versions have used from some point on.
+   */
+  async withLastGoodVersion(
+    error: LanceError,
+    damaged: number,
+    usesFile?: (snapshot: Snapshot) => boolean,
+  ): Promise<LanceError> {
+    const earlier = (await this.manifests().catch(() => [])).filter(({ version }) => version < damaged);
+    const read = (index: number): Promise<Snapshot | undefined> =>
+      this.read(earlier[index]!.version, earlier[index]!.naming).catch(() => undefined);
+    let end = earlier.length;
+    for (let start = 0; usesFile && start < end;) {
+      const middle = (start + end) >>> 1;
+      const snapshot = await read(middle);
+      if (snapshot && !usesFile(snapshot)) start = middle + 1;
+      else end = middle;
     }
-    return newest;
+    while (end > 0 && !(await read(end - 1))) end--;
+
+    const version = earlier[end - 1]?.version;
+    const goOn = usesFile ? 'restore it' : 'remove the damaged file';
+    const remedy =
+      version === undefined
+        ? 'No earlier version is whole.'
+        : `The last good version is ${version}: open it with { version: ${version} }, or ${goOn} to go on from it.`;
+    return new LanceError('CORRUPT', `${error.message} ${remedy}`, { file: error.file, cause: error.cause });
   }
 
-  #remember(seen: Seen): void {
-    this.#own = seen.snapshot;
+  #remember(snapshot: Snapshot, stamp: string): void {
+    this.#own = snapshot;
+    this.#counter?.anchorAt(snapshot);
     this.#seen.delete(this.store.uri);
-    this.#seen.set(this.store.uri, seen);
+    this.#seen.set(this.store.uri, { snapshot, stamp });
     if (this.#seen.size > MAX_REMEMBERED) this.#seen.delete(this.#seen.keys().next().value!);
-  }
-
-  async #withLastGood(error: LanceError, damaged: number, naming: Naming): Promise<LanceError> {
-    for (let version = damaged - 1; version > 0 && version >= damaged - MAX_FALLBACKS; version--) {
-      if (!(await this.read(version, naming).catch(() => undefined))) continue;
-      const remedy = `The last good version is ${version}: open it with { version: ${version} }, or remove the damaged file to go on from it.`;
-      return new LanceError('CORRUPT', `${error.message} ${remedy}`, {
-        file: error.file,
-        cause: error.cause,
-      });
-    }
-    return error;
   }
 }
 

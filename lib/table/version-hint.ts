@@ -3,7 +3,7 @@
 // A client whose hint is no newer than its own version V looks for V + 1 alone. If that has been cleaned
 // up, the client commits beneath the latest version and its rows are lost. Without a hint, it lists.
 import type { ObjectStore } from '../storage/object-store.js';
-import { VERSIONS } from './manifest-file.js';
+import { VERSIONS } from './layout.js';
 
 const HINT = `${VERSIONS}latest_version_hint.json`;
 

@@ -2,6 +2,9 @@
 import { fileURLToPath } from 'node:url';
 import { jsonValue } from '../columns/values/json.js';
 import { LanceError, invalidArgument } from '../errors.js';
+import type { StageOptions } from '../ingest/options.js';
+import { type JobStart, stage } from '../operations/staging/stage.js';
+import type { WriteTask } from '../operations/staging/write-parts.js';
 import { checkOptions, isRecord } from '../options.js';
 import type { Job } from '../parts/executor.js';
 import { asJson } from '../parts/map-parts.js';
@@ -10,10 +13,8 @@ import { classify } from '../sources/source.js';
 import { type StorageOptions, storageRules } from '../storage/location.js';
 import { openTable } from '../table/open.js';
 import { rotated } from '../table/placement.js';
-import { type WriterContext, contextOf } from '../writer/context.js';
-import type { StageOptions } from '../writer/options.js';
-import { type JobStart, stage } from '../writer/staging/stage.js';
-import type { WriteTask } from '../writer/staging/write-parts.js';
+import { ReadSet } from '../table/read-set.js';
+import { type WriterContext, contextOf } from '../transaction/context.js';
 
 export interface Coordinator {
   readonly signal: AbortSignal;
@@ -23,7 +24,7 @@ export interface Coordinator {
 
 const setups = new Map<string, Promise<StorageOptions>>();
 /** The dataset as the last part found it, for the next part of the same run. */
-let opened: { id: string; context: WriterContext; start: JobStart } | undefined;
+let opened: { id: string; context: WriterContext; start: Omit<JobStart, 'reads'> } | undefined;
 
 /** Never rejects. */
 export async function runPart({ task, index, part }: Assignment, coordinator: Coordinator): Promise<Outcome> {
@@ -36,10 +37,11 @@ export async function runPart({ task, index, part }: Assignment, coordinator: Co
         `${fileURLToPath(task.job)} is no job: its default export must be a function of (part, { storage, signal }).`,
       );
     signal.throwIfAborted();
-    const result = await (job as Job<unknown>)(jsonValue(part), { storage, signal });
-    if (!task.write) return { value: asJson(result, `The result of part ${index}`) };
+    const [write, reads] = [task.write as WriteTask | undefined, new ReadSet()];
+    const run = async (): Promise<unknown> => (job as Job<unknown>)(jsonValue(part), { storage, signal });
+    const result = await (write?.options.mode === 'overwrite' ? reads.track(run) : run());
+    if (!write) return { value: asJson(result, `The result of part ${index}`) };
 
-    const write = task.write as WriteTask;
     const { context, start } = await open(task, storage);
     let number = 0;
     const listeners: StageOptions = {
@@ -61,7 +63,7 @@ export async function runPart({ task, index, part }: Assignment, coordinator: Co
       context,
       source,
       { ...write.options, ...listeners, signal },
-      { ...start, placement: rotated(start.placement, index) },
+      { ...start, reads, placement: rotated(start.placement, index) },
     );
     return { value: JSON.stringify(staged) };
   } catch (error) {
@@ -84,10 +86,10 @@ function inPart(error: LanceError, part: number): void {
 
 async function open({ id, write }: Task, storage: StorageOptions): Promise<NonNullable<typeof opened>> {
   if (opened?.id === id) return opened;
-  const { location, settings, sites, prefix } = write as WriteTask;
+  const { location, settings, sites, mark, writeId } = write as WriteTask;
   const context = contextOf(openTable(location, { ...storage, fsync: settings.fsync }), settings);
-  const placement = { sites: sites.map((base) => context.places.siteOf(base ?? undefined)), mark: prefix };
-  return (opened = { id, context, start: { latest: await context.table.latest(), placement } });
+  const placement = { sites: sites.map((base) => context.places.siteOf(base ?? undefined)), mark };
+  return (opened = { id, context, start: { latest: await context.table.latest(), placement, writeId } });
 }
 
 function storageFrom(url: string): Promise<StorageOptions> {

@@ -1,3 +1,13 @@
+import type { Appender } from '../appender/appender.js';
+import type { AppenderOptions } from '../appender/options.js';
+import { type WriterOptions, writerRules, writerSettings } from '../ingest/options.js';
+import type { CleanupOptions, CleanupReport } from '../operations/cleanup/cleanup.js';
+import type { CompactOptions, CompactResult } from '../operations/compact/compact.js';
+import type { WriteResult } from '../operations/result.js';
+import type { StagingOptions } from '../operations/staging/stage.js';
+import type { PartsOptions } from '../operations/staging/write-parts.js';
+import { type WriteOptions, writeRules, writeSettings } from '../operations/write/options.js';
+import { writeOnce } from '../operations/write/write-once.js';
 import { checkOptions } from '../options.js';
 import type { Predicate } from '../schema/predicate.js';
 import type { InputOf } from '../schema/row-types.js';
@@ -6,28 +16,11 @@ import { type Source, classify } from '../sources/source.js';
 import type { Location } from '../storage/location.js';
 import type { Base } from '../table/bases.js';
 import { openTable } from '../table/open.js';
-import type { Appender } from './appender/appender.js';
-import type { AppenderOptions } from './appender/options.js';
-import { contextOf } from './context.js';
+import { contextOf } from '../transaction/context.js';
+import type { ChangeOptions, CommitOptions } from '../transaction/options.js';
+import type { Staged } from '../transaction/staged.js';
 import type { IncrementalWriter } from './incremental-writer.js';
 import { OpenWriter } from './open-writer.js';
-import type { CleanupOptions, CleanupReport } from './operations/cleanup.js';
-import type { CompactOptions, CompactResult } from './operations/compact.js';
-import {
-  type ChangeOptions,
-  type CommitOptions,
-  type WriteOptions,
-  type WriterOptions,
-  writeRules,
-  writeSettings,
-  writerRules,
-  writerSettings,
-} from './options.js';
-import type { WriteResult } from './result.js';
-import type { StagingOptions } from './staging/stage.js';
-import type { Staged } from './staging/staged.js';
-import type { PartsOptions } from './staging/write-parts.js';
-import { writeOnce } from './write-once.js';
 
 /** Makes versions of one dataset. Each commit builds on the version that is the latest by then. */
 export interface DatasetWriter<Row = object> extends AsyncDisposable {

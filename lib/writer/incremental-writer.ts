@@ -1,10 +1,8 @@
 import type { Writable } from 'node:stream';
 import { LanceError } from '../errors.js';
-import { isRecord } from '../options.js';
-import { type Source, classify } from '../sources/source.js';
-import { withErrorKept } from '../sources/stream.js';
-import type { Load } from './load.js';
-import type { WriteResult } from './result.js';
+import type { WriteResult } from '../operations/result.js';
+import type { PendingWrite } from '../operations/write/pending-write.js';
+import { type Source, type SourceKind, classify } from '../sources/source.js';
 import { toWritable, toWritableStream } from './streams.js';
 import { unwatch, watch } from './unclosed.js';
 
@@ -32,14 +30,14 @@ export interface IncrementalWriter<Row = object> extends AsyncDisposable {
   toWritableStream(): WritableStream;
 }
 
-export class OpenLoad implements IncrementalWriter {
-  readonly #load: Load;
+export class OpenIncrementalWriter implements IncrementalWriter {
+  readonly #load: PendingWrite;
   readonly #track: (ending: Promise<unknown>) => void;
   #queue: Promise<unknown> = Promise.resolve();
   #result: Promise<WriteResult> | undefined;
 
   /** `track` hears of the commit, or of the clean-up after a failure. */
-  constructor(load: Load, uri: string, track: (ending: Promise<unknown>) => void) {
+  constructor(load: PendingWrite, uri: string, track: (ending: Promise<unknown>) => void) {
     this.#load = load;
     this.#track = track;
     watch(this, load, uri);
@@ -53,18 +51,16 @@ export class OpenLoad implements IncrementalWriter {
         new LanceError('CLOSED', 'This incremental writer is closed. Open another to write more rows.'),
       );
     }
-    if (isRecord(chunk)) withErrorKept(chunk);
-    return this.#enqueue(async () => {
-      let source;
-      try {
-        load.stopped.throwIfAborted();
-        source = classify(chunk);
-      } catch (error) {
+    let source: SourceKind;
+    try {
+      source = classify(chunk);
+    } catch (error) {
+      return this.#enqueue(async () => {
         await load.abort(error);
-        throw error;
-      }
-      await load.add(source);
-    });
+        load.stopped.throwIfAborted();
+      });
+    }
+    return this.#enqueue(() => load.add(source));
   }
 
   close(): Promise<WriteResult> {
@@ -103,7 +99,7 @@ export class OpenLoad implements IncrementalWriter {
 }
 
 /** Made out here, because a closure made in the handle would keep that from being collected. */
-function endOnFailure(load: Load, track: (ending: Promise<unknown>) => void): () => void {
+function endOnFailure(load: PendingWrite, track: (ending: Promise<unknown>) => void): () => void {
   return () => {
     unwatch(load);
     track(load.abort(load.stopped.reason));

@@ -1,45 +1,48 @@
+import { type OpenAppender, openAppender } from '../appender/open-appender.js';
+import { type AppenderOptions, appenderRules } from '../appender/options.js';
 import { LanceError, invalidArgument } from '../errors.js';
+import { stageRules, writerRules } from '../ingest/options.js';
+import { addBases } from '../operations/bases.js';
+import {
+  type CleanupOptions,
+  type CleanupReport,
+  cleanup,
+  cleanupRules,
+} from '../operations/cleanup/cleanup.js';
+import { addColumns, dropColumns, renameColumn } from '../operations/columns.js';
+import {
+  type CompactOptions,
+  type CompactResult,
+  compact,
+  compactRules,
+} from '../operations/compact/compact.js';
+import { deleteWhere } from '../operations/delete.js';
+import { restoreVersion } from '../operations/restore.js';
+import type { WriteResult } from '../operations/result.js';
+import { commitStaged, discardStaged } from '../operations/staging/commit-staged.js';
+import { type StagingOptions, stage } from '../operations/staging/stage.js';
+import { type PartsOptions, writeParts } from '../operations/staging/write-parts.js';
+import { type TagOptions, tag, untag } from '../operations/tags.js';
+import { type WriteOptions, writeRules, writeSettings } from '../operations/write/options.js';
+import { PendingWrite } from '../operations/write/pending-write.js';
+import { writeOnce } from '../operations/write/write-once.js';
 import { type Rules, aSignal, checkOptions } from '../options.js';
 import { anExecutor } from '../parts/executor.js';
 import type { Predicate } from '../schema/predicate.js';
 import type { DataType } from '../schema/types.js';
 import { type Source, classify } from '../sources/source.js';
 import type { Base } from '../table/bases.js';
-import { type OpenAppender, openAppender } from './appender/open-appender.js';
-import { type AppenderOptions, appenderRules } from './appender/options.js';
-import type { WriterContext } from './context.js';
-import { type IncrementalWriter, OpenLoad } from './incremental-writer.js';
-import { Load } from './load.js';
-import { addBases } from './operations/bases.js';
-import { type CleanupOptions, type CleanupReport, cleanup, cleanupRules } from './operations/cleanup.js';
-import { addColumns, dropColumns, renameColumn } from './operations/columns.js';
-import { type CompactOptions, type CompactResult, compact, compactRules } from './operations/compact.js';
-import { deleteWhere } from './operations/delete.js';
-import { type TagOptions, restoreVersion, tag, untag } from './operations/history.js';
-import {
-  type ChangeOptions,
-  type CommitOptions,
-  type WriteOptions,
-  changeRules,
-  commitRules,
-  stageRules,
-  writeRules,
-  writeSettings,
-  writerRules,
-} from './options.js';
-import type { WriteResult } from './result.js';
-import { commitStaged, discardStaged } from './staging/commit-staged.js';
-import { type StagingOptions, stage } from './staging/stage.js';
-import type { Staged } from './staging/staged.js';
-import { type PartsOptions, writeParts } from './staging/write-parts.js';
+import type { WriterContext } from '../transaction/context.js';
+import { type ChangeOptions, type CommitOptions, changeRules, commitRules } from '../transaction/options.js';
+import type { Staged } from '../transaction/staged.js';
+import { type IncrementalWriter, OpenIncrementalWriter } from './incremental-writer.js';
 import { abandon } from './unclosed.js';
-import { writeOnce } from './write-once.js';
 
 /** A `DatasetWriter`. It checks each call's options, and knows what `close` must wait for. */
 export class OpenWriter {
   readonly #context: WriterContext;
   readonly #running = new Set<Promise<unknown>>();
-  readonly #loads = new Set<Load>();
+  readonly #loads = new Set<PendingWrite>();
   readonly #appenders = new Set<OpenAppender>();
   #closing: Promise<void> | undefined;
 
@@ -55,9 +58,9 @@ export class OpenWriter {
 
   openIncremental(options?: WriteOptions): Promise<IncrementalWriter<unknown>> {
     return this.#run('openIncremental', options, writeRules, async (given) => {
-      const load = await Load.begin(this.#context, writeSettings(given));
+      const load = await PendingWrite.begin(this.#context, writeSettings(given));
       this.#loads.add(load);
-      return new OpenLoad(load, this.#context.table.store.uri, (ending) => {
+      return new OpenIncrementalWriter(load, this.#context.table.store.uri, (ending) => {
         this.#loads.delete(load);
         void this.#track(ending);
       }) as IncrementalWriter<unknown>;

@@ -1,23 +1,23 @@
 // Notices incremental writers that will never be closed, without keeping them or the process alive.
 import { LanceError } from '../errors.js';
-import type { Load } from './load.js';
+import type { PendingWrite } from '../operations/write/pending-write.js';
 
-const open = new Map<Load, string>();
-const collected = new FinalizationRegistry<Load>((load) => void abandon(load));
+const open = new Map<PendingWrite, string>();
+const collected = new FinalizationRegistry<PendingWrite>((load) => void abandon(load));
 
-export function watch(handle: object, load: Load, uri: string): void {
+export function watch(handle: object, load: PendingWrite, uri: string): void {
   if (open.size === 0) process.on('beforeExit', abandonAll);
   open.set(load, uri);
   collected.register(handle, load, load);
 }
 
-export function unwatch(load: Load): void {
+export function unwatch(load: PendingWrite): void {
   collected.unregister(load);
   if (open.delete(load) && open.size === 0) process.off('beforeExit', abandonAll);
 }
 
 /** Aborts a load that is still open, with a process warning. */
-export async function abandon(load: Load): Promise<void> {
+export async function abandon(load: PendingWrite): Promise<void> {
   const uri = open.get(load);
   if (uri === undefined) return;
   unwatch(load);

@@ -4,7 +4,7 @@ import type { ImportInput, Reply } from '../../binding/addon.js';
 import { bytesOf } from '../../columns/values/kinds.js';
 import { LanceError, invalidArgument, show } from '../../errors.js';
 import { isRecord } from '../../options.js';
-import { diskOf } from '../../storage/local.js';
+import { diskOf } from '../../storage/traits.js';
 import { ByteStream } from './byte-stream.js';
 import { readName } from './formats.js';
 import { type ListedFile, findFile, listFiles, partitionsOf } from './listing.js';

@@ -4,9 +4,9 @@ import { join, sep } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import type picomatch from 'picomatch';
 import { LanceError, hasCode, invalidArgument, show } from '../../errors.js';
-import { diskOf } from '../../storage/local.js';
 import { storeAt } from '../../storage/location.js';
 import { type ObjectStore, storageError } from '../../storage/object-store.js';
+import { diskOf } from '../../storage/traits.js';
 import { readName } from './formats.js';
 import type { AnyFileOptions } from './options.js';
 

@@ -1,11 +1,11 @@
 // Runs one import in the addon, and hands on its batches.
+import { onAbort } from '../../async/abort.js';
 import type { Batch, FileImport, ImportEvent, ImportJob } from '../../binding/addon.js';
 import { addon, fromNative, native } from '../../binding/load.js';
 import { type ErrorCode, LanceError, type Path } from '../../errors.js';
 import { parseJson } from '../../json.js';
 import { checkSchema } from '../../schema/check.js';
 import type { Field } from '../../schema/types.js';
-import { onAbort } from '../../storage/abort.js';
 import type { Inputs } from './inputs.js';
 import type { Detection } from './options.js';
 

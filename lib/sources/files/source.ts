@@ -1,9 +1,9 @@
+import { onAbort } from '../../async/abort.js';
 import type { ImportJob } from '../../binding/addon.js';
 import { plainCopy } from '../../json.js';
 import { type Rules, aSignal, aWholeNumber, checkOptions, checkValue } from '../../options.js';
 import { MAX_PARTS } from '../../schema/limits.js';
 import type { Schema } from '../../schema/types.js';
-import { onAbort } from '../../storage/abort.js';
 import { ByteStream } from './byte-stream.js';
 import type { FileFormat } from './formats.js';
 import { type CheckedInput, Inputs, checkInputs } from './inputs.js';

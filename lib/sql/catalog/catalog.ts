@@ -1,4 +1,5 @@
 import { invalidArgument, show } from '../../errors.js';
+import { removeDataset } from '../../operations/clone.js';
 import { isRecord } from '../../options.js';
 import { schemeOf } from '../../storage/location.js';
 import type { OpenTable } from '../../table/open.js';
@@ -101,7 +102,7 @@ export class Catalog {
   drop(entry: Entry, signal: AbortSignal): Promise<void> {
     return 'view' in entry
       ? this.#views.drop(entry.id, signal)
-      : this.#namespaces.dropTable(entry.id, signal);
+      : removeDataset(entry.open, entry.latest, () => this.#namespaces.dropTable(entry.id, signal));
   }
 
   /** False if it exists. */

@@ -1,8 +1,9 @@
 import { randomBytes, randomUUID } from 'node:crypto';
 import { rename, rm } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
+import { inParallel } from '../../async/semaphore.js';
 import { LanceError, corrupt, hasCode, show } from '../../errors.js';
-import { diskOf, orMissing } from '../../storage/local.js';
+import { orMissing } from '../../storage/local.js';
 import { type StorageOptions, normalised, storeAt } from '../../storage/location.js';
 import {
   type ObjectStore,
@@ -11,9 +12,8 @@ import {
   listAll,
   storageError,
 } from '../../storage/object-store.js';
-import { inParallel } from '../../storage/slots.js';
-import { traitsOf } from '../../storage/traits.js';
-import { VERSIONS } from '../../table/manifest-file.js';
+import { diskOf, traitsOf } from '../../storage/traits.js';
+import { VERSIONS } from '../../table/layout.js';
 import { type OpenTable, openTable } from '../../table/open.js';
 import { PARALLEL_READS } from '../../table/table.js';
 import { DirectoryManifest, type Listed } from './directory-manifest.js';

@@ -1,5 +1,5 @@
 // Requests to a Lance REST namespace.
-import { setTimeout } from 'node:timers/promises';
+import { exponential, retry } from '../../async/retry.js';
 import { type ErrorCode, LanceError, invalidArgument, messageOf, show } from '../../errors.js';
 import { parseJson } from '../../json.js';
 import { isRecord } from '../../options.js';
@@ -84,30 +84,34 @@ export class RestClient {
     mayRepeat: boolean,
     signal: AbortSignal | undefined,
   ): Promise<Body> {
-    for (let attempt = 1; ; attempt++) {
-      const isLast = !mayRepeat || attempt === ATTEMPTS;
+    let isTransient = false;
+    const policy = {
+      attempts: mayRepeat ? ATTEMPTS : 1,
+      when: () => isTransient,
+      pauseMs: exponential(BACKOFF_MS),
+      signal,
+    };
+    return retry(policy, async () => {
       const [status, text] = await this.#send(path, init, signal).catch((cause: unknown) => {
+        isTransient = !signal?.aborted;
         signal?.throwIfAborted();
-        if (isLast) throw this.#failure('STORAGE', action, messageOf((cause as Error).cause ?? cause));
-        return [503, ''] as const;
+        throw this.#failure('STORAGE', action, messageOf((cause as Error).cause ?? cause));
       });
       const body = parsed(text);
       if (status < 300 && (body || !text)) return body ?? {};
-      if (isLast || (status !== 429 && status < 502)) {
-        const said = typeof body?.error === 'string' ? body.error : undefined;
-        const hint = [401, 403].includes(status)
-          ? ' Check the headers option'
-          : body
-            ? ''
-            : ' Check that it is a Lance REST namespace';
-        throw this.#failure(
-          CODES[body?.code as number] ?? 'STORAGE',
-          action,
-          `${said ?? `it answered with status ${status}`}${hint && `.${hint}`}`,
-        );
-      }
-      await setTimeout(BACKOFF_MS * 2 ** attempt * Math.random());
-    }
+      isTransient = status === 429 || status >= 502;
+      const said = typeof body?.error === 'string' ? body.error : undefined;
+      const hint = [401, 403].includes(status)
+        ? ' Check the headers option'
+        : body
+          ? ''
+          : ' Check that it is a Lance REST namespace';
+      throw this.#failure(
+        CODES[body?.code as number] ?? 'STORAGE',
+        action,
+        `${said ?? `it answered with status ${status}`}${hint && `.${hint}`}`,
+      );
+    });
   }
 
   async #send(

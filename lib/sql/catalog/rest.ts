@@ -1,4 +1,5 @@
 import type { S3ClientConfig } from '@aws-sdk/client-s3';
+import { retry } from '../../async/retry.js';
 import { LanceError, hasCode, show } from '../../errors.js';
 import { isRecord } from '../../options.js';
 import { type StorageOptions, schemeOf } from '../../storage/location.js';
@@ -84,13 +85,8 @@ export class Rest implements Namespaces {
 
   /** A server may give up on a change that races with another, and then it has made none. */
   async #declare(table: Id, signal: AbortSignal): Promise<Described> {
-    for (let tries = 1; ; tries++) {
-      try {
-        return await this.#client.post('table', table, 'declare', signal);
-      } catch (error) {
-        if (!hasCode(error, 'CONFLICT') || tries === MAX_TRIES) throw error;
-      }
-    }
+    const policy = { attempts: MAX_TRIES, when: (error: unknown) => hasCode(error, 'CONFLICT') };
+    return retry(policy, () => this.#client.post('table', table, 'declare', signal));
   }
 
   #describe(table: Id, signal: AbortSignal | undefined): Promise<Described> {

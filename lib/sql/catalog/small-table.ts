@@ -1,5 +1,8 @@
 // A Lance table of a few rows, which is read whole and replaced whole.
+import { retry } from '../../async/retry.js';
 import { hasCode } from '../../errors.js';
+import { writerSettings } from '../../ingest/options.js';
+import { writeOnce } from '../../operations/write/write-once.js';
 import { planScan } from '../../reader/plan.js';
 import { Scan } from '../../reader/scan.js';
 import type { Schema } from '../../schema/types.js';
@@ -7,9 +10,7 @@ import { classify } from '../../sources/source.js';
 import { checkFeatures } from '../../table/features.js';
 import type { OpenTable } from '../../table/open.js';
 import type { Snapshot } from '../../table/snapshot.js';
-import { contextOf } from '../../writer/context.js';
-import { writerSettings } from '../../writer/options.js';
-import { writeOnce } from '../../writer/write-once.js';
+import { contextOf } from '../../transaction/context.js';
 
 /** Each lost race is another's commit, so this many changes can be made at once. */
 const MAX_TRIES = 200;
@@ -38,11 +39,16 @@ export async function rewrite<Row extends object>(
   change: (rows: readonly Row[], latest: Snapshot | undefined) => readonly Row[] | undefined,
   signal: AbortSignal,
 ): Promise<boolean> {
-  for (let tries = 1; ; tries++) {
-    const latest = await open.table.latest(signal);
-    const rows = change(await rowsOf<Row>(open, latest, signal), latest);
-    if (!rows) return false;
-    try {
+  let isWriting = false;
+  // A conflict that `change` throws is its own verdict, and final.
+  return retry(
+    { attempts: MAX_TRIES, when: (error) => isWriting && hasCode(error, 'CONFLICT') },
+    async () => {
+      isWriting = false;
+      const latest = await open.table.latest(signal);
+      const rows = change(await rowsOf<Row>(open, latest, signal), latest);
+      if (!rows) return false;
+      isWriting = true;
       const context = contextOf(open, writerSettings({ schema: latest?.schema ?? schema }));
       await writeOnce(context, classify(rows), {
         mode: 'overwrite',
@@ -50,8 +56,6 @@ export async function rewrite<Row extends object>(
         signal,
       });
       return true;
-    } catch (error) {
-      if (!hasCode(error, 'CONFLICT') || tries === MAX_TRIES) throw error;
-    }
-  }
+    },
+  );
 }

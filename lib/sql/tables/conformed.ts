@@ -1,18 +1,18 @@
 // Reads any source as a write would, but hands its batches on instead of storing them.
 import { TransformStream } from 'node:stream/web';
+import { onAbort } from '../../async/abort.js';
 import type { Batch, Query } from '../../binding/addon.js';
 import { fromNative } from '../../binding/load.js';
-import type { Fault } from '../../fragments/file-set.js';
+import type { Fault } from '../../fragments/fragment-writer.js';
 import { queryOfColumns } from '../../fragments/scan.js';
+import { type BatchSink, BatchWriter } from '../../ingest/batch-writer.js';
+import { writerSettings } from '../../ingest/options.js';
+import { SourceReader } from '../../ingest/source-reader.js';
+import { WriteProgress } from '../../ingest/write-progress.js';
+import { WriteSchema } from '../../ingest/write-schema.js';
 import { parseJson } from '../../json.js';
 import type { Field, Schema } from '../../schema/types.js';
 import type { SourceKind } from '../../sources/source.js';
-import { onAbort } from '../../storage/abort.js';
-import { Drain } from '../../writer/drain.js';
-import { Feed, type Outlet } from '../../writer/feed.js';
-import { writerSettings } from '../../writer/options.js';
-import { Tally } from '../../writer/tally.js';
-import { Target } from '../../writer/target.js';
 import { refuseRow } from './relation.js';
 
 /** Its taker closes the batch. */
@@ -23,8 +23,8 @@ export interface Piece {
 
 /** A source that is being read. Without a schema, later pieces may have more columns than earlier ones. */
 export class Conformed {
-  readonly #target: Target;
-  readonly #drain: Drain;
+  readonly #target: WriteSchema;
+  readonly #reader: SourceReader;
   readonly #stop = new AbortController();
   readonly #pieces: ReadableStreamDefaultReader<Piece>;
   readonly #unwatch: () => void;
@@ -34,11 +34,15 @@ export class Conformed {
   constructor(source: SourceKind, schema: Schema | undefined, signal: AbortSignal) {
     signal.throwIfAborted();
     const settings = writerSettings({ schema });
-    const target = (this.#target = new Target(undefined, settings, schema ? { newColumns: 'ignore' } : {}));
+    const target = (this.#target = new WriteSchema(
+      undefined,
+      settings,
+      schema ? { newColumns: 'ignore' } : {},
+    ));
     const { readable, writable } = new TransformStream<Piece, Piece>();
     const writer = writable.getWriter();
     const queries = new WeakMap<readonly Field[], Query>();
-    const outlet: Outlet = {
+    const sink: BatchSink = {
       bytesWritten: 0,
       async write(given) {
         const fields = target.columns;
@@ -52,19 +56,19 @@ export class Conformed {
         return [];
       },
     };
-    const feed = new Feed(
+    const batchWriter = new BatchWriter(
       target,
-      new Tally({ onBadRow: refuseRow }),
+      new WriteProgress({ onBadRow: refuseRow }),
       this.#stop.signal,
-      outlet,
+      sink,
       settings.memoryLimit,
     );
-    this.#drain = new Drain(feed);
+    this.#reader = new SourceReader(batchWriter);
     this.#pieces = readable.getReader();
     this.#unwatch = onAbort(signal, () => void this.close(signal.reason));
-    this.#drain
+    this.#reader
       .read(source)
-      .then(() => feed.flush())
+      .then(() => batchWriter.flush())
       .then(
         () => writer.close(),
         (error: unknown) => writer.abort(error),
@@ -97,7 +101,7 @@ export class Conformed {
     this.#stop.abort(reason);
     this.#pieces.cancel(this.#stop.signal.reason).catch(() => {});
     // An abort may come from inside the source, which cannot be closed while it is running.
-    return (this.#closing ??= Promise.resolve().then(() => this.#drain.close()));
+    return (this.#closing ??= Promise.resolve().then(() => this.#reader.close()));
   }
 }
 

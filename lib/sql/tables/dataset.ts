@@ -1,5 +1,9 @@
 import type { Batch } from '../../binding/addon.js';
 import { checkReadable, scanFragments, windowOf } from '../../fragments/scan.js';
+import { type WriterOptions, writerSettings } from '../../ingest/options.js';
+import type { WriteResult } from '../../operations/result.js';
+import { PendingWrite } from '../../operations/write/pending-write.js';
+import { writeOnce } from '../../operations/write/write-once.js';
 import type { ReadPlan } from '../../reader/plan.js';
 import { Scan } from '../../reader/scan.js';
 import type { Field } from '../../schema/types.js';
@@ -10,11 +14,8 @@ import type { OpenTable } from '../../table/open.js';
 import { placementOf } from '../../table/placement.js';
 import { taggedVersion } from '../../table/refs.js';
 import type { Snapshot } from '../../table/snapshot.js';
-import { contextOf } from '../../writer/context.js';
-import { Load } from '../../writer/load.js';
-import { type CommitOptions, type WriterOptions, writerSettings } from '../../writer/options.js';
-import type { WriteResult } from '../../writer/result.js';
-import { writeOnce } from '../../writer/write-once.js';
+import { contextOf } from '../../transaction/context.js';
+import type { CommitOptions } from '../../transaction/options.js';
 import type { TableEntry } from '../catalog/catalog.js';
 import { labelOf } from '../catalog/namespaces.js';
 import type { At, TableScan } from '../engine.js';
@@ -95,13 +96,13 @@ export class DatasetTable implements Relation {
   }
 
   /** A write that begins from this version. An overwrite keeps its columns. */
-  async load(overwrite: boolean, signal: AbortSignal): Promise<Load> {
+  async load(overwrite: boolean, signal: AbortSignal): Promise<PendingWrite> {
     const { snapshot: latest } = this;
     const context = contextOf(this.open, writerSettings(overwrite ? { schema: latest.schema } : {}));
     const options = { mode: overwrite ? 'overwrite' : 'append', onBadRow: refuseRow, signal } as const;
     const placement = await placementOf(context, latest, {});
     signal.throwIfAborted();
-    return new Load(context, options, { latest, placement });
+    return new PendingWrite(context, options, { latest, placement });
   }
 }
 

@@ -1,24 +1,17 @@
 // DELETE and UPDATE. The engine finds the rows, and gives their addresses in a last column.
 import type { Batch, RowSet } from '../../binding/addon.js';
 import { addon, native } from '../../binding/load.js';
-import { LanceError, invalidArgument } from '../../errors.js';
-import { PARALLEL_FILES } from '../../fragments/deletions.js';
+import { invalidArgument } from '../../errors.js';
+import { writerSettings } from '../../ingest/options.js';
+import { deleteRows } from '../../operations/delete.js';
+import type { WriteResult } from '../../operations/result.js';
 import type { ReadPlan } from '../../reader/plan.js';
 import { Scan } from '../../reader/scan.js';
 import { classify } from '../../sources/source.js';
-import { inParallel } from '../../storage/slots.js';
-import { checkRowsMayMove } from '../../table/features.js';
-import { toNumber } from '../../table/messages.js';
-import { contentOf } from '../../table/snapshot.js';
-import { contextOf } from '../../writer/context.js';
-import type { RowsIn } from '../../writer/drafter.js';
-import { commitDeletion } from '../../writer/operations/delete.js';
-import { writerSettings } from '../../writer/options.js';
-import type { WriteResult } from '../../writer/result.js';
+import { contextOf } from '../../transaction/context.js';
+import type { RowSelection } from '../../transaction/operation.js';
+import { checkPreconditions } from '../../transaction/preconditions.js';
 import type { DatasetTable } from './dataset.js';
-
-/** Another commit has changed or moved rows that a statement set out to change. Running it again is safe. */
-export class RowsChanged extends LanceError {}
 
 export async function deleteRowsOf(
   table: DatasetTable,
@@ -27,7 +20,7 @@ export async function deleteRowsOf(
 ): Promise<WriteResult> {
   const found = new FoundRows(table);
   for await (const batch of rows.batches(signal)) found.add(batch);
-  return commitDeletion(contextOf(table.open, writerSettings({})), table.snapshot, found.in, { signal });
+  return deleteRows(contextOf(table.open, writerSettings({})), found.selection, { signal });
 }
 
 export async function updateRowsOf(
@@ -35,7 +28,7 @@ export async function updateRowsOf(
   rows: ReadPlan,
   signal: AbortSignal,
 ): Promise<WriteResult> {
-  checkRowsMayMove(table.snapshot, table.open.table.store.uri, 'update');
+  checkPreconditions(table.open.table, table.snapshot, 'update');
   const found = new FoundRows(table);
   async function* batches(stopped: AbortSignal | undefined): AsyncGenerator<Batch> {
     for await (const batch of rows.batches(stopped)) {
@@ -50,7 +43,7 @@ export async function updateRowsOf(
   await load.add(
     classify(new Scan({ ...rows, schema: { fields: rows.schema.fields.slice(0, -1) }, batches })),
   );
-  return load.commit(found.in);
+  return load.commit(found.selection);
 }
 
 class FoundRows {
@@ -74,20 +67,7 @@ class FoundRows {
     return added;
   }
 
-  /** The same rows in a later version, which must still have them all, as they were. */
-  readonly in: RowsIn = async (latest, deletions) => {
-    const now = new Map(latest.fragments.map((fragment) => [toNumber(fragment.id), fragment]));
-    const touched = this.#table.snapshot.fragments.filter(({ id }) => this.#rows.has(toNumber(id)));
-    const found = await inParallel(touched, PARALLEL_FILES, async (before) => {
-      const [fragment, rows] = [now.get(toNumber(before.id)), this.#rows.get(toNumber(before.id))!];
-      const isSame = fragment && contentOf(fragment) === contentOf(before);
-      if (isSame && rows.minus(await deletions.of(latest, fragment)).size === rows.size)
-        return [fragment, rows] as const;
-      throw new RowsChanged(
-        'CONFLICT',
-        `Other commits keep changing the same rows of ${this.#table.label}. Nothing was committed; repeat the statement.`,
-      );
-    });
-    return new Map(found);
-  };
+  get selection(): RowSelection {
+    return { by: 'address', snapshot: this.#table.snapshot, rows: this.#rows };
+  }
 }

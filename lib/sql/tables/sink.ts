@@ -1,13 +1,13 @@
 // A target for INSERT INTO that the application supplies.
 import type { RecordBatch } from 'apache-arrow';
 import { toArrowSchema, toRecordBatch } from '../../columns/to-arrow.js';
+import { writerRules, writerSettings } from '../../ingest/options.js';
 import { type Rules, aFunction, checkOptions, checkValue, isRecord } from '../../options.js';
 import type { ReadPlan } from '../../reader/plan.js';
 import { Scan } from '../../reader/scan.js';
 import type { ArrowSchema } from '../../schema/from-arrow.js';
 import type { Schema } from '../../schema/types.js';
 import { classify } from '../../sources/source.js';
-import { writerRules, writerSettings } from '../../writer/options.js';
 import type { Done } from '../result.js';
 import { Conformed } from './conformed.js';
 import { type Relation, cannot } from './relation.js';

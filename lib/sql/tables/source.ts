@@ -1,8 +1,10 @@
 // A table that the application supplies.
+import { onAbort } from '../../async/abort.js';
 import type { Batch } from '../../binding/addon.js';
 import { fromNative } from '../../binding/load.js';
 import { LanceError, invalidArgument, show, showPath } from '../../errors.js';
 import { queryOfColumns } from '../../fragments/scan.js';
+import { closeUnread } from '../../ingest/source-reader.js';
 import { isRecord } from '../../options.js';
 import {
   type DataType,
@@ -12,9 +14,7 @@ import {
   describeType,
   withNullable,
 } from '../../schema/types.js';
-import { type Source, classify } from '../../sources/source.js';
-import { onAbort } from '../../storage/abort.js';
-import { closeUnread } from '../../writer/drain.js';
+import { type Source, type SourceKind, classify } from '../../sources/source.js';
 import type { TableScan } from '../engine.js';
 import { Conformed, type Piece, lent } from './conformed.js';
 import { type Relation, cannot } from './relation.js';
@@ -22,14 +22,28 @@ import { type Relation, cannot } from './relation.js';
 /** How much is read to learn the columns. A source that ends sooner is read only once, however often it is scanned. */
 const SAMPLE_BYTES = 8 << 20;
 
+/** Iterators and streams that have been given before. Another scan, or a statement that starts over, would find them empty. */
+const consumed = new WeakSet<object>();
+
 export async function sourceTable(
   name: string,
   make: () => Source | Promise<Source>,
   schema: Schema | undefined,
   signal: AbortSignal,
 ): Promise<Relation> {
-  const source = await make();
-  const kind = classify(source);
+  async function another(): Promise<SourceKind> {
+    const source = await make();
+    if (isRecord(source) && ('next' in source || 'pipe' in source || 'getReader' in source)) {
+      if (consumed.has(source))
+        throw invalidArgument(
+          `${show(name)} is read twice, but its function gives the same iterator or stream again. Make a new one on each call.`,
+        );
+      consumed.add(source);
+    }
+    return classify(source);
+  }
+
+  const kind = await another();
   if (signal.aborted) await closeUnread(kind);
   const first = new Conformed(kind, schema, signal);
   const sample: Piece[] = [];
@@ -60,7 +74,7 @@ export async function sourceTable(
     isTaken = true;
     if (isFirst || isWhole) yield* sample;
     if (isWhole) return;
-    const reading = isFirst ? first : new Conformed(classify(await another()), schema, stopped);
+    const reading = isFirst ? first : new Conformed(await another(), schema, stopped);
     const unwatch = onAbort(stopped, () => void reading.close(stopped.reason));
     try {
       stopped.throwIfAborted();
@@ -69,18 +83,6 @@ export async function sourceTable(
       unwatch();
       await reading.close();
     }
-  }
-
-  async function another(): Promise<Source> {
-    const again = await make();
-    if (
-      again !== source ||
-      !(isRecord(again) && ('next' in again || 'pipe' in again || 'getReader' in again))
-    )
-      return again;
-    throw invalidArgument(
-      `The statement reads ${show(name)} twice, but its function gives the same iterator or stream again. Make a new one on each call.`,
-    );
   }
 
   async function* read({ columns }: TableScan, stopped: AbortSignal): AsyncGenerator<Batch> {

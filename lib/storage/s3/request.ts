@@ -1,10 +1,9 @@
 // One request to S3: its deadline, its retries, and its failure in our terms.
 import { clearTimeout, setTimeout } from 'node:timers';
-import { setTimeout as sleep } from 'node:timers/promises';
+import { onAbort } from '../../async/abort.js';
+import { exponential, retry } from '../../async/retry.js';
 import { LanceError, messageOf } from '../../errors.js';
-import { onAbort } from '../abort.js';
-import { notFound } from '../object-store.js';
-import { markUnanswered } from '../traits.js';
+import { notApplied, notFound } from '../object-store.js';
 
 export interface Request {
   /** What it does to `file`, for messages. */
@@ -47,7 +46,13 @@ export async function request<T>(
   send: (options: { abortSignal: AbortSignal }) => Promise<T>,
 ): Promise<T> {
   const { signal, bytes = 0, attempts = ATTEMPTS } = about;
-  for (let attempt = 1; ; attempt++) {
+  const policy = {
+    attempts,
+    when: (error: unknown) => !signal?.aborted && isTransient(error),
+    pauseMs: exponential(FIRST_PAUSE_MS),
+    signal,
+  };
+  return retry(policy, async () => {
     signal?.throwIfAborted();
     const stop = new AbortController();
     const abort = (): void => stop.abort();
@@ -55,18 +60,18 @@ export async function request<T>(
     const unwatch = onAbort(signal, abort);
     try {
       return await send({ abortSignal: stop.signal });
-    } catch (thrown) {
+    } catch (error) {
       signal?.throwIfAborted();
-      const error = stop.signal.aborted
-        ? Object.assign(new Error('the request timed out'), { name: 'TimeoutError' })
-        : thrown;
-      if (attempt >= attempts || !isTransient(error)) throw failureOf(about, error);
+      if (!stop.signal.aborted) throw error;
+      throw Object.assign(new Error('the request timed out'), { name: 'TimeoutError' });
     } finally {
       clearTimeout(deadline);
       unwatch();
     }
-    await sleep((0.5 + Math.random()) * FIRST_PAUSE_MS * 2 ** (attempt - 1), undefined, { signal });
-  }
+  }).catch((error: unknown) => {
+    signal?.throwIfAborted();
+    throw failureOf(about, error);
+  });
 }
 
 export function statusOf(error: unknown): number | undefined {
@@ -111,8 +116,10 @@ function failureOf({ action, file }: Request, error: unknown): LanceError {
     `Cannot ${action} ${file}: ${answer.replace(/\.$/, '')}.${remedy}`,
     { file, cause },
   );
-  // A gateway that gave up does not know either, and 409 tells of a write that is under way.
-  const isUnanswered =
-    status === undefined ? !UNSENT.test(`${code} ${cause.message}`) : [409, 502, 504].includes(status);
-  return isUnanswered ? markUnanswered(failure) : failure;
+  // A server's error leaves open what became of the request, and 409 tells of a write that is under way.
+  const isRefused =
+    status === undefined
+      ? UNSENT.test(`${code} ${cause.message}`)
+      : status === 501 || (status >= 300 && status < 500 && status !== 408 && status !== 409);
+  return isRefused ? notApplied(failure) : failure;
 }

@@ -1,10 +1,10 @@
 import type { Readable } from 'node:stream';
 import type { ListObjectsV2CommandInput, ListObjectsV2CommandOutput } from '@aws-sdk/client-s3';
+import { inParallel } from '../../async/semaphore.js';
 import { invalidArgument, show } from '../../errors.js';
 import { anObject, checkValue } from '../../options.js';
 import { guarded } from '../guarded.js';
 import { type ByteRange, type ObjectStore, type PutOptions, ifFound, labelOf } from '../object-store.js';
-import { inParallel } from '../slots.js';
 import { withTraits } from '../traits.js';
 import { type S3Access, clientOf, sdk } from './client.js';
 import { type Request, request, statusOf } from './request.js';
@@ -120,7 +120,7 @@ export function s3Store(url: string | URL, clientOrConfig?: S3Access): ObjectSto
   });
   return withTraits(store, {
     service: client,
-    isTrusted: false,
+    isLocal: false,
     async folders(signal) {
       const names = [];
       for await (const { CommonPrefixes = [] } of pages('', { Delimiter: '/' }, signal))

@@ -1,8 +1,8 @@
 import { setMaxListeners } from 'node:events';
 import type { CompletedPart, S3Client } from '@aws-sdk/client-s3';
+import { onAbort } from '../../async/abort.js';
+import { Semaphore } from '../../async/semaphore.js';
 import { LanceError } from '../../errors.js';
-import { onAbort } from '../abort.js';
-import { Slots } from '../slots.js';
 import { sdk, withoutPayloadHash } from './client.js';
 import { request, statusOf } from './request.js';
 
@@ -17,7 +17,7 @@ export interface UploadTarget {
   readonly file: string;
   readonly signal?: AbortSignal;
   /** Bounds the parts in flight, for all the uploads that share it. */
-  readonly slots?: Slots;
+  readonly slots?: Semaphore;
 }
 
 /** Stores a body whole or not at all: in one request if it fits one part, else in parallel parts. */
@@ -69,7 +69,7 @@ async function* partsOf(
 class Multipart {
   readonly #target: UploadTarget;
   readonly #upload: { Bucket: string; Key: string; UploadId: string };
-  readonly #slots: Slots;
+  readonly #slots: Semaphore;
   readonly #stop = new AbortController();
   readonly #unwatch: () => void;
   readonly #parts: Promise<CompletedPart>[] = [];
@@ -86,7 +86,7 @@ class Multipart {
   private constructor(target: UploadTarget, id: string) {
     this.#target = target;
     this.#upload = { ...target.object, UploadId: id };
-    this.#slots = target.slots ?? new Slots(DEFAULT_PARTS_IN_FLIGHT);
+    this.#slots = target.slots ?? new Semaphore(DEFAULT_PARTS_IN_FLIGHT);
     setMaxListeners(0, this.#stop.signal);
     this.#unwatch = onAbort(target.signal, () => this.#stop.abort(target.signal?.reason));
   }

@@ -22,7 +22,7 @@ impl DeletionFile {
     pub fn decode(&self, physical_rows: u64) -> Result<RowSet> {
         let decoded = catch_unwind(|| match self.is_arrow {
             true => decode_arrow(&self.bytes, physical_rows),
-            false => RoaringBitmap::deserialize_from(&self.bytes[..]).map_err(|e| e.to_string()),
+            false => decode_bitmap(&self.bytes),
         });
         let rows = decoded.unwrap_or_else(|panic| Err(panic_text(panic.as_ref()).to_owned()));
         let rows = rows.map_err(|cause| Error::corrupt(&self.label, cause))?;
@@ -33,6 +33,12 @@ impl DeletionFile {
         }
         Ok(RowSet(rows))
     }
+}
+
+/// Bytes after the bitmap are what is left of a damaged checksum, or follow a damaged length.
+fn decode_bitmap(mut bytes: &[u8]) -> Result<RoaringBitmap, String> {
+    let rows = RoaringBitmap::deserialize_from(&mut bytes).map_err(|error| error.to_string())?;
+    if bytes.is_empty() { Ok(rows) } else { Err("it goes on after its bitmap".into()) }
 }
 
 fn decode_arrow(bytes: &[u8], physical_rows: u64) -> Result<RoaringBitmap, String> {

@@ -1,0 +1,183 @@
+// Makes one version of a group of entries, however long the store fails.
+import { exponential, retry } from '../async/retry.js';
+import { isTurnDue, turn } from '../async/yielding.js';
+import { LanceError, hasCode, showPath } from '../errors.js';
+import type { FragmentWriter } from '../fragments/fragment-writer.js';
+import type { WriteSchema } from '../ingest/write-schema.js';
+import { type WriteResult, resultOf, writeResultOf } from '../operations/result.js';
+import { type TargetBases, placementOf } from '../table/placement.js';
+import type { Snapshot } from '../table/snapshot.js';
+import type { WriterContext } from '../transaction/context.js';
+import { type Outcome, successOf } from '../transaction/outcome.js';
+import { checkPreconditions } from '../transaction/preconditions.js';
+import { Transaction } from '../transaction/transaction.js';
+import { type Admission, CheckpointRolledBack, admitEntries, checkTakenOver } from './admission.js';
+import type { Entry } from './entry.js';
+import type { LogPosition } from './log/identity.js';
+import type { AppenderSettings } from './options.js';
+
+export interface GroupResult {
+  readonly result: WriteResult;
+  /** The entries that were left out, and why. Those whose checkpoint was stored already are not among them. */
+  readonly refused: ReadonlyMap<Entry, unknown>;
+}
+
+export interface GroupOptions {
+  /** Where the dataset records the entries that it has, if they come from a log. */
+  readonly position: LogPosition | undefined;
+  /** The appender that logged them may have had a commit under way when it died. */
+  readonly isReplay?: boolean;
+  /** Ends a pause between two attempts. */
+  readonly signal?: AbortSignal;
+  /** Hears of each failure of the store, and says whether to try again. */
+  readonly onFailure: (error: LanceError) => boolean | Promise<boolean>;
+}
+
+/** The dataset's position for a log has moved, and not by that log's own appender. */
+export class LogCopied extends LanceError {}
+
+/** Ends an attempt that would refuse or skip an entry on the word of a version that may be out of date. */
+class NeedsFreshVersion extends Error {}
+
+const PAUSE_MS = exponential(25, 1300);
+/** So few rows fit any dictionary type that another writer has given a column. */
+const FEW_ROWS = 127;
+
+/** One group's commit. Each attempt is a transaction that writes its files anew, for the dataset as it is by then. */
+export class GroupCommit {
+  readonly #context: WriterContext;
+  readonly #settings: AppenderSettings;
+  readonly #entries: readonly Entry[];
+  readonly #options: GroupOptions;
+  /** The attempt whose commit may still land. It must be resolved first, or the rows could be stored twice. */
+  #inDoubt: { transaction: Transaction; refused: GroupResult['refused'] } | undefined;
+  /** An earlier commit may have stored some of the entries, which only the log's position can tell. */
+  #mayBeStored: boolean;
+
+  constructor(
+    context: WriterContext,
+    settings: AppenderSettings,
+    entries: readonly Entry[],
+    options: GroupOptions,
+  ) {
+    this.#context = context;
+    this.#settings = settings;
+    this.#entries = entries;
+    this.#options = options;
+    this.#mayBeStored = options.isReplay ?? false;
+  }
+
+  /** Rejects with `COMMIT_UNKNOWN` if it gives up while an attempt is in doubt. */
+  run(): Promise<GroupResult> {
+    const { signal, position, onFailure } = this.#options;
+    let isOutage = false;
+    const when = (error: unknown, failures: number): boolean | Promise<boolean> => {
+      const isUnknown = hasCode(error, 'COMMIT_UNKNOWN');
+      if (isUnknown && !this.#inDoubt && !position) return false;
+      isOutage = isUnknown || hasCode(error, 'STORAGE');
+      if (isOutage) return onFailure(error as LanceError);
+      // The first attempt goes by the last version seen, so any of its refusals may be out of date.
+      return failures === 1 || (hasCode(error, 'CONFLICT') && !(error instanceof CheckpointRolledBack));
+    };
+    const pauseMs = (failures: number): number => (isOutage || failures > 2 ? PAUSE_MS(failures) : 0);
+    const policy = { when, pauseMs, signal, sleeper: this.#context.table.environment };
+    return retry(policy, (failures) => this.#attempt(failures > 0));
+  }
+
+  async #attempt(isFresh: boolean): Promise<GroupResult> {
+    const { table } = this.#context;
+    const { position } = this.#options;
+    if (this.#inDoubt) {
+      const { transaction, refused } = this.#inDoubt;
+      const outcome = await transaction.resolveInDoubt();
+      this.#inDoubt = undefined;
+      if (outcome.status !== 'notCommitted') return this.#resultOf(transaction, outcome, refused);
+    }
+    const latest = isFresh ? await table.latest() : table.lastSeen;
+    checkPreconditions(table, latest, 'append');
+    const stored = Number((position && latest?.manifest.tableMetadata[position.key]) ?? 0);
+    const entries = this.#entries.filter(({ logged }) => !logged || logged.sequence > stored);
+    if (entries.length < this.#entries.length && !this.#mayBeStored) {
+      const message =
+        'Another appender commits under the id of this log, so its folder must be a copy of this one.';
+      throw new LogCopied('INVALID_ARGUMENT', message);
+    }
+
+    const placement = await placementOf(this.#context, latest, this.#settings);
+    const unfit = new Map<Entry, unknown>();
+    for (let maxRows = this.#context.settings.maxRows; ;) {
+      const { newColumns } = this.#settings;
+      const admission = admitEntries(this.#context, latest, entries, { position, unfit, newColumns });
+      const { accepted, refused } = admission;
+      if (!isFresh && accepted.length < this.#entries.length) throw new NeedsFreshVersion();
+      if (position) await checkTakenOver(table, latest, entries, refused);
+      if (!latest && accepted.length === 0) return { result: resultOf(0), refused };
+      try {
+        const written = await this.#commit(latest, admission, placement, maxRows);
+        if ('result' in written) return written;
+        unfit.set(written.entry, written.error);
+      } catch (error) {
+        // Each row was fit alone, so it is their number that a dictionary's keys cannot serve.
+        if (!hasCode(error, 'INVALID_VALUE') || maxRows <= FEW_ROWS) throw error;
+        maxRows = FEW_ROWS;
+      }
+    }
+  }
+
+  /** Gives an entry that no longer fits, if there is one, and then commits nothing. */
+  async #commit(
+    latest: Snapshot | undefined,
+    { accepted, refused, metadata, schema }: Admission,
+    placement: TargetBases,
+    maxRows: number,
+  ): Promise<GroupResult | Misfit> {
+    const transaction = new Transaction(this.#context, latest);
+    try {
+      const writer = transaction.files.newWriter(schema.fileVersion, placement, { maxRows });
+      const misfit = await writeAll(writer, accepted, schema);
+      if (misfit) return misfit;
+      const operation = {
+        kind: 'append',
+        writes: [{ files: await writer.finish(), schema }],
+        newBases: this.#settings.newBases ?? [],
+        ownerMarks: placement.mark ? [placement.mark] : [],
+      } as const;
+      const outcome = await transaction.commit(operation, { metadata, isSnapshotAssumed: true });
+      return this.#resultOf(transaction, outcome, refused);
+    } finally {
+      await transaction.abort();
+    }
+  }
+
+  #resultOf(transaction: Transaction, outcome: Outcome, refused: GroupResult['refused']): GroupResult {
+    if (outcome.status === 'inDoubt') {
+      if (outcome.isResolvable) this.#inDoubt = { transaction, refused };
+      else this.#mayBeStored = true;
+    }
+    return { result: writeResultOf(successOf(outcome)), refused };
+  }
+}
+
+interface Misfit {
+  readonly entry: Entry;
+  readonly error: LanceError;
+}
+
+/** Stops at the first entry that has a value which no longer fits. */
+async function writeAll(
+  writer: FragmentWriter,
+  entries: readonly Entry[],
+  schema: WriteSchema,
+): Promise<Misfit | undefined> {
+  let count = 0;
+  for (const entry of entries) {
+    for (const { batch } of entry.parts) {
+      if (count++ > 8 && isTurnDue()) await turn();
+      const [fault] = await writer.write(batch, schema.fields, false);
+      if (!fault) continue;
+      const message = `Column ${showPath(fault.path)} changed after these rows were accepted, and they no longer fit it.`;
+      return { entry, error: new LanceError('SCHEMA_MISMATCH', message, { path: fault.path }) };
+    }
+  }
+  return undefined;
+}

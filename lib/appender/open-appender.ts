@@ -1,0 +1,222 @@
+import { performance } from 'node:perf_hooks';
+import { clearTimeout, setTimeout } from 'node:timers';
+import { LanceError, hasCode } from '../errors.js';
+import { checkBases } from '../ingest/options.js';
+import { BackgroundMaintenance, removeExpired } from '../operations/maintenance.js';
+import type { WriteResult } from '../operations/result.js';
+import { checkOptions } from '../options.js';
+import { diskOf } from '../storage/traits.js';
+import { placementOf } from '../table/placement.js';
+import type { WriterContext } from '../transaction/context.js';
+import { checkCheckpoint } from '../transaction/options.js';
+import { checkPreconditions } from '../transaction/preconditions.js';
+import type { Appender, AppenderStats } from './appender.js';
+import { closeEntry, deferred } from './entry.js';
+import { GroupCommitQueue, keptIn } from './group-commit-queue.js';
+import { GroupCommit } from './group-commit.js';
+import { lockLogFolder } from './log/folder.js';
+import { beginRun, positionOf } from './log/identity.js';
+import { Log } from './log/log.js';
+import { type RecoveredLog, clearLog, recoverLog } from './log/recovery.js';
+import { AppenderMetrics } from './metrics.js';
+import {
+  type AppendOptions,
+  type AppenderOptions,
+  type AppenderSettings,
+  appendRules,
+  appenderSettings,
+} from './options.js';
+import { RowBuffer } from './row-buffer.js';
+
+/** A store that fails this often during a replay fails the opening. */
+const REPLAY_TRIES = 3;
+const REFRESH_INTERVAL_MS = 1000;
+/** What a request that is under way gets after `closeTimeoutMs`, to end with its own result. */
+const CLOSE_GRACE_MS = 2000;
+
+/** Resolves once what an earlier appender left in the log is in the dataset. */
+export async function openAppender(
+  context: WriterContext,
+  options: AppenderOptions,
+  onClose: () => void,
+): Promise<OpenAppender> {
+  const { table } = context;
+  const settings = appenderSettings({
+    ...options,
+    newBases: options.newBases && checkBases('newBases', options.newBases),
+  });
+  const latest = await table.latest();
+  checkPreconditions(table, latest, 'append');
+  await placementOf(context, latest, settings);
+  const metrics = new AppenderMetrics(latest?.version ?? 0, settings.onError);
+  if (settings.log === undefined) return new OpenAppender(context, settings, metrics, undefined, onClose);
+
+  const folder = await lockLogFolder(
+    settings.log,
+    context.settings.fsync ?? diskOf(table.store)?.fsync ?? true,
+  );
+  let log;
+  try {
+    const recovered = await recoverLog(folder, table);
+    if (recovered.torn) metrics.failed(recovered.torn.report);
+    await replay(context, settings, recovered, metrics).catch((error: unknown) => {
+      throw keptIn(folder.disk.root, error);
+    });
+    await clearLog(folder, recovered);
+    const metadata = table.lastSeen?.manifest.tableMetadata ?? {};
+    log = await Log.open(folder, await beginRun(folder.store, recovered.identity, table.store.uri, metadata));
+    return new OpenAppender(context, settings, metrics, log, onClose);
+  } catch (error) {
+    await log?.close();
+    folder.lock.release();
+    throw error;
+  }
+}
+
+async function replay(
+  context: WriterContext,
+  settings: AppenderSettings,
+  { identity, entries }: RecoveredLog,
+  metrics: AppenderMetrics,
+): Promise<void> {
+  if (entries.length === 0) return;
+  const { retainMs = Infinity } = settings;
+  let failures = 0;
+  const onFailure = async (): Promise<boolean> => {
+    // Expired versions may be what fills the disk.
+    if (++failures === 1 && retainMs !== Infinity)
+      await removeExpired(context, retainMs).catch((error: unknown) => metrics.failed(error));
+    return failures < REPLAY_TRIES;
+  };
+  const position = positionOf(identity!);
+  try {
+    const options = { position, isReplay: true, onFailure };
+    const { result, refused } = await new GroupCommit(context, settings, entries, options).run();
+    metrics.landed(result);
+    for (const error of refused.values()) metrics.failed(error);
+  } finally {
+    entries.forEach(closeEntry);
+  }
+}
+
+export class OpenAppender implements Appender<unknown> {
+  readonly #context: WriterContext;
+  readonly #settings: AppenderSettings;
+  readonly #metrics: AppenderMetrics;
+  readonly #log: Log | undefined;
+  readonly #queue: GroupCommitQueue;
+  readonly #buffer: RowBuffer;
+  readonly #maintenance: BackgroundMaintenance;
+  readonly #onClose: () => void;
+  #closing: Promise<WriteResult> | undefined;
+  #nextRefresh = 0;
+
+  constructor(
+    context: WriterContext,
+    settings: AppenderSettings,
+    metrics: AppenderMetrics,
+    log: Log | undefined,
+    onClose: () => void,
+  ) {
+    this.#context = context;
+    this.#settings = settings;
+    this.#metrics = metrics;
+    this.#log = log;
+    this.#onClose = onClose;
+    this.#maintenance = new BackgroundMaintenance(context, settings, (error) => metrics.failed(error));
+    const calls = {
+      seal: () => this.#buffer.seal(),
+      onCommit: () => this.#maintenance.afterCommit(),
+      onFailure: () => this.#maintenance.afterFailure(),
+    };
+    this.#queue = new GroupCommitQueue(context, settings, { log, metrics, ...calls });
+    this.#buffer = new RowBuffer(context, context.table.lastSeen, settings.newColumns, this.#queue);
+  }
+
+  get checkpoints(): Record<string, string> {
+    return Object.fromEntries(this.#queue.checkpoints);
+  }
+
+  append(rows: unknown, options?: AppendOptions): Promise<void> {
+    try {
+      this.#checkOpen();
+      const checkpoint =
+        options === undefined ? undefined : checkOptions('appender.append', options, appendRules).checkpoint;
+      return this.#buffer.add(rows, checkpoint && checkCheckpoint(checkpoint), this.#refused);
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+
+  async flush(): Promise<void> {
+    if (this.#closing) return void (await this.#closing);
+    await this.#buffer.drain();
+    await this.#queue.flush();
+  }
+
+  close(): Promise<WriteResult> {
+    return (this.#closing ??= this.#close());
+  }
+
+  async [Symbol.asyncDispose](): Promise<void> {
+    await this.close();
+  }
+
+  stats(): AppenderStats {
+    const { totals, commits, retries, lastError, lastErrorAt } = this.#metrics;
+    return {
+      version: this.#context.table.lastSeen?.version ?? 0,
+      rowsCommitted: totals.rowsWritten,
+      rowsRejected: totals.rowsRejected,
+      pendingRows: this.#queue.pendingRows + this.#buffer.rows,
+      pendingBytes: this.#queue.pendingBytes + this.#buffer.bytes,
+      logBytes: this.#log?.bytes ?? 0,
+      commits,
+      retries,
+      compactions: this.#maintenance.compactions,
+      lastError,
+      lastErrorAt,
+    };
+  }
+
+  #checkOpen(): void {
+    if (this.#closing)
+      throw new LanceError(
+        'CLOSED',
+        `The appender for ${this.#context.table.store.uri} is closed. Open another.`,
+      );
+    if (this.#queue.failure) throw this.#queue.failure;
+  }
+
+  readonly #refused = (error: unknown, rows: number): void => {
+    this.#metrics.rowsRejected += rows;
+    if (!hasCode(error, 'INVALID_VALUE') || performance.now() < this.#nextRefresh) return;
+    // The rows may fit a schema that is newer than ours. While all are refused, no commit would show that.
+    this.#nextRefresh = performance.now() + REFRESH_INTERVAL_MS;
+    this.#context.table.latest().catch(() => {});
+  };
+
+  async #close(): Promise<WriteResult> {
+    const timeout = new AbortController();
+    const abandoned = deferred();
+    let timer = setTimeout(() => timeout.abort(), this.#settings.closeTimeoutMs);
+    timeout.signal.addEventListener('abort', () => {
+      this.#queue.giveUp();
+      clearTimeout(timer);
+      timer = setTimeout(() => (this.#queue.abandon(), abandoned.resolve()), CLOSE_GRACE_MS);
+    });
+    try {
+      await this.#buffer.drain();
+      await this.#queue.flush();
+      return this.#metrics.totals;
+    } catch (error) {
+      timeout.abort();
+      throw error;
+    } finally {
+      await Promise.race([this.#maintenance.close(timeout.signal), abandoned.promise]);
+      clearTimeout(timer);
+      await this.#queue.close();
+      this.#onClose();
+    }
+  }
+}

@@ -1,0 +1,32 @@
+// A struct that one call adds is null in the rows of other calls, and Lance cannot always store that.
+import { LanceError, showPath } from '../errors.js';
+import { type Field, childrenOf } from '../schema/types.js';
+
+/** Refuses the call that changed the columns, which would otherwise fail its whole group's commit. */
+export function checkNewStructs(
+  before: readonly Field[],
+  after: readonly Field[],
+  fileVersion: string,
+): void {
+  if (before === after) return;
+  const known = new Set(structsOf(before, []).map(({ path }) => JSON.stringify(path)));
+  for (const { path, isEmpty } of structsOf(after, [])) {
+    if (known.has(JSON.stringify(path)) || !(isEmpty || fileVersion === '2.0')) continue;
+    const problem = isEmpty
+      ? 'is an object without keys, so its type cannot be inferred'
+      : 'would be a new struct, which file version 2.0 cannot store as null in other rows';
+    const remedy = 'Declare the column, or give it a type such as t.json() in the types option.';
+    throw new LanceError('UNSUPPORTED', `Column ${showPath(path)} ${problem}. ${remedy}`, { path });
+  }
+}
+
+function structsOf(
+  fields: readonly Field[],
+  parent: readonly string[],
+): { path: string[]; isEmpty: boolean }[] {
+  return fields.flatMap(({ name, type }) => {
+    const [path, children] = [[...parent, name], childrenOf(type)];
+    const own = type.kind === 'struct' ? [{ path, isEmpty: children.length === 0 }] : [];
+    return [...own, ...structsOf(children, path)];
+  });
+}

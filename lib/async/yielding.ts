@@ -1,0 +1,25 @@
+// Shares the JavaScript thread between our loops and the application.
+import { performance } from 'node:perf_hooks';
+import { setImmediate } from 'node:timers';
+
+/** How long all our loops together may run before the event loop gets a turn. */
+const SLICE_MS = 2;
+
+let deadline = 0;
+let nextTurn: Promise<void> | undefined;
+
+/** Whether the caller should await {@link turn} before it does more work. */
+export function isTurnDue(): boolean {
+  return performance.now() >= deadline;
+}
+
+/** Lets timers and I/O run. Awaiting promises that are already settled does not. */
+export function turn(): Promise<void> {
+  return (nextTurn ??= new Promise((resolve) => {
+    setImmediate(() => {
+      nextTurn = undefined;
+      deadline = performance.now() + SLICE_MS;
+      resolve();
+    });
+  }));
+}

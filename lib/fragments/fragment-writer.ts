@@ -1,0 +1,189 @@
+import type { Batch, FileDestination, FileWriter } from '../binding/addon.js';
+import { addon, fromNative, native } from '../binding/load.js';
+import { LanceError, type Path } from '../errors.js';
+import { parseJson } from '../json.js';
+import { deleteObjects } from '../storage/object-store.js';
+import { diskOf } from '../storage/traits.js';
+import { idOf } from '../table/bases.js';
+import type { FileVersion } from '../table/features.js';
+import { type StoredField, encodeFields, isLeaf } from '../table/fields.js';
+import type { BasePath, DataFile, Fragment } from '../table/generated/messages.js';
+import type { BasePathResolver, DataDir, ObjectRef } from '../table/places.js';
+import type { MemoryBudget } from './budget.js';
+import { Uploads } from './uploads.js';
+
+export interface FileLimits {
+  readonly maxRows: number;
+  readonly maxBytes: number;
+}
+
+export interface FileSettings extends FileLimits {
+  /** Files go to each in turn. */
+  readonly sites: readonly DataDir[];
+  /** Each file's name is this and its number. */
+  readonly namePrefix: string;
+  readonly places: BasePathResolver;
+  readonly budget: MemoryBudget;
+  readonly fileVersion: FileVersion;
+  readonly compression: string;
+}
+
+/** A finished data file. Its manifest entry has the ids of `fields`, which may be provisional. */
+export interface WrittenFile {
+  readonly entry: DataFile.$Properties & { path: string; size: number };
+  readonly rows: number;
+  readonly fields: readonly StoredField[];
+  readonly site: DataDir;
+}
+
+/** A value that does not fit its column. `row` counts within the batch. */
+export interface Fault {
+  readonly row: number;
+  readonly path: Path;
+  readonly problem: 'null' | 'unfit';
+}
+
+/** Writes batches to data files. Nothing touches a store before the first rows arrive. A transaction owns the files. */
+export class FragmentWriter {
+  readonly #settings: FileSettings;
+  readonly #schemas: (readonly StoredField[])[] = [];
+  readonly #uploads = new Map<DataDir, Uploads>();
+  #writer: FileWriter | undefined;
+  #finished: WrittenFile[] = [];
+  #isDiscarded = false;
+
+  constructor(settings: FileSettings) {
+    this.#settings = settings;
+  }
+
+  /** Its files, once `finish` has made them. */
+  get finished(): readonly WrittenFile[] {
+    return this.#finished;
+  }
+
+  get bytesWritten(): number {
+    return this.#writer?.bytesWritten ?? 0;
+  }
+
+  /**
+   * Writes the rows of `batch` that fit `fields`, and gives the faults of the others. Without
+   * `skipFaults`, one fault keeps out the whole batch. Waits while the memory budget is full.
+   *
+   * `fields` is the same array as last time, or one that holds all that the last did.
+   */
+  async write(batch: Batch, fields: readonly StoredField[], skipFaults: boolean): Promise<Fault[]> {
+    try {
+      const writer = this.#writer ?? (await this.#start(fields));
+      if (fields !== this.#schemas.at(-1)) {
+        writer.grow(encodeFields(fields));
+        this.#schemas.push(fields);
+      }
+      const { hasRoom, faults } = writer.push(batch, skipFaults);
+      if (!hasRoom) await writer.drain();
+      return parseJson(faults) as Fault[];
+    } catch (error) {
+      throw this.#failure(error);
+    }
+  }
+
+  /** Resolves once every file is whole and durable. */
+  async finish(): Promise<WrittenFile[]> {
+    if (!this.#writer) return [];
+    const { sites, fileVersion } = this.#settings;
+    const [majorVersion, minorVersion] = fileVersion.split('.').map(Number);
+    try {
+      const files = parseJson(await this.#writer.finish()) as {
+        name: string;
+        rows: number;
+        bytes: number;
+        schema: number;
+      }[];
+      this.#finished = files.map(({ name, rows, bytes, schema }, number) => {
+        const fields = this.#schemas[schema]!;
+        const fieldIds = columnFields(fields, fileVersion).map(({ id }) => id);
+        const columns = fieldIds.map((_, column) => column);
+        const entry = { path: name, fieldIds, columns, majorVersion, minorVersion, size: bytes };
+        return { entry, rows, fields, site: sites[number % sites.length]! };
+      });
+      for (const { store, folder } of sites.slice(0, files.length)) {
+        const disk = diskOf(store);
+        await disk?.syncFolder(disk.pathOf(folder.slice(0, -1)));
+      }
+      return this.#finished;
+    } catch (error) {
+      throw this.#failure(error);
+    }
+  }
+
+  /** Stops all work and removes every file. Calling it again does no harm. */
+  async discard(): Promise<void> {
+    this.#isDiscarded = true;
+    const uploads = [...this.#uploads];
+    await Promise.all([this.#writer?.abort(), ...uploads.map(([, upload]) => upload.stop())]);
+    await deleteObjects([
+      ...this.#finished.filter(({ site }) => !this.#uploads.has(site)).map(refOf),
+      ...uploads.flatMap(([{ store }, { keys }]) => keys.map((key) => ({ store, key }))),
+    ]);
+  }
+
+  async #start(fields: readonly StoredField[]): Promise<FileWriter> {
+    const { sites, budget, places: _, ...format } = this.#settings;
+    for (const { store, folder } of this.#isDiscarded ? [] : sites) {
+      const disk = diskOf(store);
+      await disk?.makeFolder(disk.pathOf(folder.slice(0, -1)));
+    }
+    if (this.#isDiscarded) throw new LanceError('CLOSED', 'The write was stopped.');
+
+    const settings = { ...format, destinations: sites.map((site) => this.#destination(site)) };
+    this.#schemas.push(fields);
+    return (this.#writer = native(
+      () => new (addon().FileWriter)(settings, encodeFields(fields), budget.native),
+    ));
+  }
+
+  #destination(site: DataDir): FileDestination {
+    const disk = diskOf(site.store);
+    if (disk) return { folder: disk.pathOf(site.folder.slice(0, -1)), fsync: disk.fsync };
+    const uploads = new Uploads(site.store, site.folder, this.#settings.budget.uploads);
+    this.#uploads.set(site, uploads);
+    // The addon holds this function strongly, so it must not lead back to the writer.
+    return { upload: uploads.take.bind(uploads) };
+  }
+
+  #failure(error: unknown): unknown {
+    const ofStore = [...this.#uploads.values()].find(({ failure }) => failure)?.failure;
+    return this.#settings.places.naming(ofStore ?? fromNative(error));
+  }
+}
+
+export function refOf({ site, entry }: WrittenFile): ObjectRef {
+  return { store: site.store, key: site.folder + entry.path };
+}
+
+export function countsOf(files: readonly WrittenFile[]): {
+  rowsWritten: number;
+  bytesWritten: number;
+  filesWritten: number;
+} {
+  return {
+    rowsWritten: files.reduce((sum, { rows }) => sum + rows, 0),
+    bytesWritten: files.reduce((sum, { entry }) => sum + entry.size, 0),
+    filesWritten: files.length,
+  };
+}
+
+/** The fragment of a written file, in a version that has these bases. */
+export function fragmentOf(
+  { entry, rows, site }: WrittenFile,
+  bases: readonly BasePath.$Properties[],
+): Fragment.$Properties {
+  return { files: [site.base ? { ...entry, baseId: idOf(bases, site.base) } : entry], physicalRows: rows };
+}
+
+/** The fields that have a column in a file, in order: in 2.0 all, from then on only leaves. */
+function columnFields(fields: readonly StoredField[], version: FileVersion): StoredField[] {
+  return fields.flatMap((field) => {
+    if (isLeaf(field)) return [field];
+    return [...(version === '2.0' ? [field] : []), ...columnFields(field.children, version)];
+  });
+}

@@ -1,0 +1,32 @@
+import { checkBases } from '../ingest/options.js';
+import { type Base, unusedBases } from '../table/bases.js';
+import { checkOutside } from '../table/placement.js';
+import type { WriterContext } from '../transaction/context.js';
+import type { ChangeOptions } from '../transaction/options.js';
+import { commitChange } from '../transaction/transaction.js';
+import { type WriteResult, writeResultOf } from './result.js';
+
+export async function addBases(
+  context: WriterContext,
+  given: readonly Base[],
+  options: ChangeOptions,
+): Promise<WriteResult> {
+  const bases = checkBases('writer.addBases', given);
+  for (const base of bases) await checkOutside(context.table.store.uri, base);
+  return writeResultOf(await commitChange(context, { kind: 'addBases', bases }, options));
+}
+
+/**
+ * Gives the name of each base that it removes, or its path if it has none. Bases that were removed
+ * before `expiry`, in epoch milliseconds, leave the manifest altogether.
+ */
+export async function removeUnusedBases(
+  context: WriterContext,
+  expiry: number,
+  { dryRun, message, signal }: Omit<ChangeOptions, 'expectedVersion'> & { readonly dryRun: boolean },
+): Promise<string[]> {
+  const before = dryRun
+    ? await context.table.existing(signal)
+    : (await commitChange(context, { kind: 'removeUnusedBases', expiry }, { message, signal })).parent!;
+  return unusedBases(before).map(({ name, path }) => name || path || '');
+}

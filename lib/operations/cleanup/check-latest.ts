@@ -1,0 +1,52 @@
+// Keeps a cleanup from removing the versions that a damaged dataset could be recovered from.
+import { inParallel } from '../../async/semaphore.js';
+import { type LanceError, corrupt, hasCode } from '../../errors.js';
+import { PARALLEL_FILES, readDeletedRows } from '../../fragments/deletions.js';
+import { labelOf } from '../../storage/object-store.js';
+import { fileNameOf } from '../../table/file-names.js';
+import type { Fragment } from '../../table/generated/messages.js';
+import { toNumber } from '../../table/messages.js';
+import type { OpenTable } from '../../table/open.js';
+import { checkMounted } from '../../table/placement.js';
+import type { ObjectRef } from '../../table/places.js';
+import type { Snapshot } from '../../table/snapshot.js';
+import type { Item } from './inventory.js';
+
+/** `CORRUPT` unless each data file of `latest` has its size, and each deletion file is whole. `items` spares requests. */
+export async function checkLatest(open: OpenTable, latest: Snapshot, items: readonly Item[]): Promise<void> {
+  const { table, places } = open;
+  const sizes = new Map(items.map(({ store, key, size }) => [labelOf(store, key), size]));
+
+  async function refuse({ store, key }: ObjectRef, problem: string): Promise<never> {
+    const error = places.naming(corrupt(labelOf(store, key), problem)) as LanceError;
+    throw await table.withLastGoodVersion(error, latest.version, (other) => other.usesFile(fileNameOf(key)));
+  }
+
+  async function checkFragment(fragment: Fragment): Promise<void> {
+    for (const file of fragment.files) {
+      const { store, key } = places.ofDataFile(latest, file);
+      const size = sizes.get(labelOf(store, key)) ?? (await store.head(key))?.size;
+      if (size === undefined) await checkMounted(places.siteWithId(latest, file.baseId), () => true);
+      if (size === undefined)
+        await refuse({ store, key }, `version ${latest.version} needs it, but it is missing`);
+      if (size !== (toNumber(file.size) || size))
+        await refuse({ store, key }, `it has ${size} bytes, not ${toNumber(file.size)}`);
+    }
+    const { id, deletionFile } = fragment;
+    if (!deletionFile) return;
+    await readDeletedRows(places, latest, fragment).catch((error: unknown) => {
+      if (!hasCode(error, 'NOT_FOUND')) throw error;
+      return refuse(
+        places.ofDeletionFile(latest, id, deletionFile),
+        `version ${latest.version} needs it, but it is missing`,
+      );
+    });
+  }
+
+  await inParallel(latest.fragments, PARALLEL_FILES, checkFragment).catch(async (error: unknown) => {
+    // Another cleanup may have removed the files of this version, once it was no longer the latest.
+    const newer = hasCode(error, 'CORRUPT') && (await table.existing());
+    if (!newer || newer.usesFile(fileNameOf((error as LanceError).file ?? ''))) throw error;
+    return checkLatest(open, newer, items);
+  });
+}

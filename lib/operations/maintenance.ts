@@ -1,0 +1,164 @@
+import { performance } from 'node:perf_hooks';
+import { onAbort } from '../async/abort.js';
+import { hasCode } from '../errors.js';
+import { indexedIn } from '../fragments/index-coverage.js';
+import type { Fragment } from '../table/generated/messages.js';
+import { placementOf } from '../table/placement.js';
+import { type Snapshot, contentOf } from '../table/snapshot.js';
+import { type WriterContext, contextOf } from '../transaction/context.js';
+import { checkPreconditions } from '../transaction/preconditions.js';
+import { DEFAULT_AGE_MS } from './cleanup/cleanup.js';
+import { sweep } from './cleanup/sweep.js';
+import { isSmall, liesIn } from './compact/plan.js';
+import { rewriteRuns } from './compact/rewrite.js';
+import { FAN_IN, dueRun } from './compact/tiers.js';
+
+export interface MaintenanceSettings {
+  readonly compact: boolean;
+  readonly retainMs?: number;
+  readonly targetBases?: readonly string[];
+}
+
+/** So that a long merge of large fragments does not hold up those of small ones. */
+const MAX_MERGES = 3;
+const COMMITS_PER_LOOK = 4;
+const MEMORY_SHARE = 1 / 4;
+const PAUSE_AFTER_FAILURE_MS = 2000;
+const CLEANUP_INTERVAL_MS = { min: 1000, max: 600_000 };
+
+/** Merges and cleans up behind a writer that commits often. It has its own memory, and never fails that writer. */
+export class BackgroundMaintenance {
+  compactions = 0;
+  readonly #context: WriterContext;
+  readonly #settings: MaintenanceSettings;
+  readonly #report: (error: unknown) => void;
+  readonly #stop = new AbortController();
+  readonly #running = new Set<Promise<void>>();
+  /** The fragments of each merge that is running. */
+  readonly #merging = new Set<ReadonlySet<string>>();
+  #commitsToWait = 0;
+  #nextMerge = 0;
+  /** When the next cleanup is due, and when one may start after a failure. */
+  #nextCleanup = 0;
+  #earliestCleanup = 0;
+  #hasCommitted = false;
+
+  constructor(context: WriterContext, settings: MaintenanceSettings, report: (error: unknown) => void) {
+    const memoryLimit = Math.floor(context.settings.memoryLimit * MEMORY_SHARE);
+    this.#context = contextOf(context, { ...context.settings, memoryLimit });
+    this.#settings = settings;
+    this.#report = report;
+  }
+
+  /** Starts whatever is due. */
+  afterCommit(): void {
+    this.#hasCommitted = true;
+    if (--this.#commitsToWait <= 0) this.#start(() => this.#merge());
+    if (performance.now() >= this.#nextCleanup) this.#start(() => this.#cleanUp());
+  }
+
+  /** Cleans up ahead of time after a write has failed, because expired versions may be what fills the disk. */
+  afterFailure(): void {
+    if (performance.now() >= this.#earliestCleanup) this.#start(() => this.#cleanUp());
+  }
+
+  /** Waits for the work that is running, and does what is then due. `signal` cuts that short. */
+  async close(signal: AbortSignal): Promise<void> {
+    const stop = (): void => this.#stop.abort();
+    if (signal.aborted) stop();
+    const unwatch = onAbort(signal, stop);
+    for (const last of this.#hasCommitted ? [() => this.#merge(), () => this.#cleanUp()] : []) {
+      while (this.#running.size > 0) await Promise.all(this.#running);
+      this.#start(last);
+    }
+    while (this.#running.size > 0) await Promise.all(this.#running);
+    unwatch();
+  }
+
+  #start(work: () => Promise<void>): void {
+    if (this.#stop.signal.aborted) return;
+    const running = work()
+      .catch((error: unknown) => void (this.#stop.signal.aborted || this.#report(error)))
+      .finally(() => this.#running.delete(running));
+    this.#running.add(running);
+  }
+
+  async #merge(): Promise<void> {
+    const { table } = this.#context;
+    const { compact, targetBases } = this.#settings;
+    const snapshot = table.lastSeen;
+    this.#commitsToWait = COMMITS_PER_LOOK;
+    if (!compact || !snapshot || snapshot.manifest.fragments.length < FAN_IN) return;
+    if (this.#merging.size >= MAX_MERGES || performance.now() < this.#nextMerge) return;
+
+    let contents: ReadonlySet<string> | undefined;
+    try {
+      checkPreconditions(table, snapshot, 'rewrite');
+      const placement = await placementOf(this.#context, snapshot, { targetBases });
+      const fragments = this.#due(snapshot, (fragment) => liesIn(placement, snapshot, fragment));
+      if (!fragments) return;
+      this.#merging.add((contents = new Set(fragments.map(contentOf))));
+      const success = await rewriteRuns(this.#context, snapshot, [{ fragments, placement, isDue: false }], {
+        signal: this.#stop.signal,
+      });
+      if (success?.status !== 'committed') return this.#yield();
+      this.compactions++;
+    } catch (error) {
+      this.#nextMerge = hasCode(error, 'UNSUPPORTED') ? Infinity : performance.now() + PAUSE_AFTER_FAILURE_MS;
+      throw error;
+    } finally {
+      this.#merging.delete(contents!);
+    }
+    // Its result may have filled the next tier.
+    this.#start(() => this.#merge());
+  }
+
+  /** Another writer has merged the same fragments, and may as well do the next ones. */
+  #yield(): void {
+    this.#commitsToWait = FAN_IN * (1 + this.#context.table.environment.random());
+  }
+
+  #due(snapshot: Snapshot, isOurs: (fragment: Fragment) => boolean): Fragment[] | undefined {
+    const isIndexed = indexedIn(snapshot);
+    const isBusy = (fragment: Fragment): boolean =>
+      [...this.#merging].some((contents) => contents.has(contentOf(fragment)));
+    const stretches: Fragment[][] = [[]];
+    for (const fragment of snapshot.fragments) {
+      if (isIndexed(fragment) || !isOurs(fragment)) continue;
+      if (isSmall(fragment, this.#context.settings) && !isBusy(fragment)) stretches.at(-1)!.push(fragment);
+      else stretches.push([]);
+    }
+    return stretches.map(dueRun).findLast(Boolean);
+  }
+
+  async #cleanUp(): Promise<void> {
+    const { retainMs = Infinity } = this.#settings;
+    this.#nextCleanup = this.#earliestCleanup = Infinity;
+    if (retainMs === Infinity) return;
+    const began = performance.now();
+    try {
+      await removeExpired(this.#context, retainMs, this.#stop.signal);
+    } finally {
+      // It reads every version that it keeps, so it gets a quarter of the time at most.
+      this.#earliestCleanup = began + Math.max(CLEANUP_INTERVAL_MS.min, 4 * (performance.now() - began));
+      this.#nextCleanup = Math.max(
+        this.#earliestCleanup,
+        began + Math.min(retainMs / 4, CLEANUP_INTERVAL_MS.max),
+      );
+    }
+  }
+}
+
+/** Cleans up the versions that were replaced at least `retainMs` ago. Does nothing while there is no dataset. */
+export async function removeExpired(
+  context: WriterContext,
+  retainMs: number,
+  signal?: AbortSignal,
+): Promise<void> {
+  if (!context.table.lastSeen) return;
+  await sweep(context, {
+    olderThan: { ageMs: retainMs },
+    orphansOlderThan: { ageMs: DEFAULT_AGE_MS },
+    signal,
+  });
+}

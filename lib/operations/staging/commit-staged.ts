@@ -1,0 +1,99 @@
+// Commits staged writes, or removes them.
+import { refOf } from '../../fragments/fragment-writer.js';
+import { keyOf } from '../../ingest/key.js';
+import { deleteObjects } from '../../storage/object-store.js';
+import { checkOutside } from '../../table/placement.js';
+import type { Snapshot } from '../../table/snapshot.js';
+import { inCommitQueue } from '../../transaction/commit-queue.js';
+import type { WriterContext } from '../../transaction/context.js';
+import type { AddRows } from '../../transaction/operation.js';
+import type { CommitOptions } from '../../transaction/options.js';
+import type { Success } from '../../transaction/outcome.js';
+import type { OwnedFiles } from '../../transaction/owned-files.js';
+import { checkPreconditions, isDuplicate } from '../../transaction/preconditions.js';
+import { StagedCommits } from '../../transaction/staged-commits.js';
+import { type Staged, type StagedWrites, unpackAll } from '../../transaction/staged.js';
+import { runTransaction } from '../../transaction/transaction.js';
+import { Survey } from '../cleanup/survey.js';
+import { type WriteResult, resultOf, writeResultOf } from '../result.js';
+import { writeOnce } from '../write/write-once.js';
+import { checkComplete, checkMeant, checkNoNullKey, pendingFilesOf } from './fit.js';
+
+export async function commitStaged(
+  context: WriterContext,
+  staged: readonly Staged[],
+  options: CommitOptions,
+): Promise<WriteResult> {
+  const { table, places } = context;
+  const given: unknown = Array.isArray(staged) ? [...(staged as Staged[])] : staged;
+  const latest = await table.latest(options.signal);
+  const all = unpackAll(given, places, latest);
+  if (all.size === 0) return writeOnce(context, { kind: 'array', items: [] }, options);
+  const earlier = new StagedCommits(table, all, options.mode === 'overwrite');
+  if ((await earlier.areIn(latest)) || isDuplicate(table, latest, options.checkpoint))
+    return resultOf(latest!.version, { duplicate: true });
+  checkPreconditions(table, latest, options.mode ?? 'append', options);
+  const success = await runTransaction(context, latest, { ...options, staged: earlier }, (files) =>
+    adoptStaged(context, files, all, latest, options),
+  );
+  return stagedResultOf(success, all);
+}
+
+/** Gives the files of staged writes to a transaction, and makes the one operation that adds them all. */
+export async function adoptStaged(
+  { table, places }: WriterContext,
+  files: OwnedFiles,
+  all: StagedWrites,
+  latest: Snapshot | undefined,
+  options: CommitOptions,
+): Promise<AddRows> {
+  const { mode = 'append', expectedVersion, signal } = options;
+  const staged = [...all.values()];
+  const joined = mode === 'overwrite' ? undefined : latest;
+  const key = keyOf(options, joined);
+  checkMeant(all, options.mode, key);
+  const writes = pendingFilesOf(table, all, joined, key);
+  if (joined && mode === 'upsert') checkComplete(all);
+  const newBases = [
+    ...new Map(
+      staged.flatMap((write) => write.newBases).map((base) => [JSON.stringify(base), base]),
+    ).values(),
+  ];
+  for (const base of newBases) await checkOutside(table.store.uri, base);
+
+  files.adopt(staged.flatMap((write) => write.files));
+  await files.checkAll();
+  if (key.length > 0) await checkNoNullKey(all, key, places, signal);
+  const reads = expectedVersion === undefined ? staged.flatMap(({ read }) => read ?? []) : [];
+  const [read] = reads.toSorted((a, b) => a.version - b.version);
+  return {
+    kind: mode,
+    writes,
+    newBases,
+    ownerMarks: [...new Set(staged.flatMap(({ mark }) => mark ?? []))],
+    read,
+  };
+}
+
+export function stagedResultOf(success: Success, all: StagedWrites): WriteResult {
+  const rowsRejected = [...all.keys()].reduce((sum, staged) => sum + staged.rowsRejected, 0);
+  return { ...writeResultOf(success), rowsRejected };
+}
+
+/** Removes their files, but for those that some version uses. */
+export async function discardStaged(
+  { table, places }: WriterContext,
+  staged: readonly Staged[],
+): Promise<void> {
+  const files = [...unpackAll(staged, places).values()].flatMap((write) => write.files);
+  if (files.length === 0) return;
+  await inCommitQueue(table, async () => {
+    const survey = new Survey(table, undefined);
+    await survey.readVersions();
+    await survey.pinBranches((await survey.readRefs()).branches);
+    const unused = files.filter(({ entry }) => survey.lastUseOf(entry.path) === undefined);
+    await deleteObjects(unused.map(refOf)).catch((error: unknown) => {
+      throw places.naming(error);
+    });
+  });
+}

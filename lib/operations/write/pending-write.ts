@@ -1,0 +1,220 @@
+import { onAbort } from '../../async/abort.js';
+import { invalidArgument } from '../../errors.js';
+import type { FragmentWriter } from '../../fragments/fragment-writer.js';
+import { BatchWriter } from '../../ingest/batch-writer.js';
+import { SourceReader, closeUnread, rowsIn } from '../../ingest/source-reader.js';
+import { WriteProgress } from '../../ingest/write-progress.js';
+import { WriteSchema } from '../../ingest/write-schema.js';
+import type { SourceKind } from '../../sources/source.js';
+import { type TargetBases, placementOf } from '../../table/placement.js';
+import { ReadSet, type VersionRead } from '../../table/read-set.js';
+import type { Snapshot } from '../../table/snapshot.js';
+import type { WriterContext } from '../../transaction/context.js';
+import type { PendingFiles, RowSelection } from '../../transaction/operation.js';
+import { successOf } from '../../transaction/outcome.js';
+import { checkPreconditions, isDuplicate } from '../../transaction/preconditions.js';
+import { Transaction } from '../../transaction/transaction.js';
+import { type WriteResult, resultOf, writeResultOf } from '../result.js';
+import type { WriteOptions } from './options.js';
+
+/** What a write begins from. */
+export interface WriteStart {
+  readonly latest: Snapshot | undefined;
+  /** Without one, `latest` is assumed: it may be out of date, and the commit is a `CONFLICT` if that matters. */
+  readonly placement?: TargetBases;
+  readonly isStaged?: boolean;
+  /** For one part of a job: the job's write id, and what the part has read so far. */
+  readonly writeId?: string;
+  readonly reads?: ReadSet;
+}
+
+/** The finished files of a write, and what their commit must know. */
+export interface FinishedWrite extends PendingFiles {
+  readonly schema: WriteSchema;
+  readonly rowsRejected: number;
+  readonly read: VersionRead | undefined;
+}
+
+/**
+ * Rows on their way into one transaction. Calls must not overlap, but for `abort`. The first failure
+ * removes all files, and is what every later call rejects with.
+ */
+export class PendingWrite {
+  readonly #context: WriterContext;
+  readonly #options: WriteOptions;
+  readonly #start: WriteStart;
+  readonly #isDuplicate: boolean;
+  readonly #transaction: Transaction;
+  readonly #files: FragmentWriter;
+  readonly #batches: BatchWriter;
+  readonly #reader: SourceReader;
+  readonly #reads: ReadSet;
+  readonly #stop = new AbortController();
+  readonly #unwatch: () => void;
+  /** Wakes the call that is waiting, so that a source that hangs cannot hold up an abort. */
+  #interrupt = (): void => {};
+  #failure: { readonly error: unknown; readonly cleanup: Promise<void> } | undefined;
+  #isFinished = false;
+
+  static async begin(context: WriterContext, options: WriteOptions): Promise<PendingWrite> {
+    const latest = await context.table.latest(options.signal);
+    const placement = await placementOf(context, latest, options);
+    options.signal?.throwIfAborted();
+    return new PendingWrite(context, options, { latest, placement });
+  }
+
+  constructor(context: WriterContext, options: WriteOptions, start: WriteStart) {
+    const { table, settings } = context;
+    const { latest } = start;
+    this.#context = context;
+    this.#options = options;
+    this.#start = start;
+    this.#isDuplicate = isDuplicate(table, latest, options.checkpoint);
+    if (!this.#isDuplicate) checkPreconditions(table, latest, options.mode ?? 'append', options);
+
+    const schema = new WriteSchema(latest, settings, options, start.isStaged);
+    this.#transaction = new Transaction(context, latest, start.writeId);
+    this.#files = this.#transaction.files.newWriter(schema.fileVersion, start.placement);
+    const progress = new WriteProgress(options);
+    this.#batches = new BatchWriter(schema, progress, this.#stop.signal, this.#files, settings.memoryLimit);
+    this.#reader = new SourceReader(this.#batches);
+    this.#reads = start.reads ?? new ReadSet();
+    this.#unwatch = onAbort(options.signal, () => void this.abort(options.signal?.reason));
+  }
+
+  /** Aborted once the write has failed. */
+  get stopped(): AbortSignal {
+    return this.#stop.signal;
+  }
+
+  /** Writes `source` as the only one, and commits. */
+  async run(source: SourceKind): Promise<WriteResult> {
+    this.#expectOnly(source);
+    await this.add(source);
+    return this.commit();
+  }
+
+  /** Writes `source` as one commit of a longer stream, which has had `rejected` bad rows so far. */
+  async runPart(source: SourceKind, rejected: number): Promise<WriteResult> {
+    Object.assign(this.#batches.progress, { isPartial: true, rejected });
+    await this.add(source);
+    return this.commit();
+  }
+
+  add(source: SourceKind): Promise<void> {
+    const read = (): Promise<void> => (this.#isDuplicate ? closeUnread(source) : this.#reader.read(source));
+    return this.#step(() => (this.#mayReplaceWhatItReads(source) ? this.#reads.track(read) : read()));
+  }
+
+  /** With `replaces`, the rows are an update that takes the place of those. */
+  async commit(replaces?: RowSelection): Promise<WriteResult> {
+    const { latest, placement } = this.#start;
+    if (this.#isDuplicate) {
+      await this.#step(() => this.#transaction.abort());
+      this.#finish();
+      return resultOf(latest!.version, { duplicate: true });
+    }
+    const { files, schema, rowsRejected, read } = await this.#step(() => this.#finishFiles());
+    this.#finish();
+    const { mode = 'append', newBases = [] } = this.#options;
+    const ownerMarks = placement?.mark ? [placement.mark] : [];
+    const outcome = await this.#transaction.commit(
+      { kind: replaces ? 'update' : mode, writes: [{ files, schema }], newBases, ownerMarks, replaces, read },
+      { ...this.#options, isSnapshotAssumed: !placement },
+    );
+    if (outcome.status === 'notCommitted') await this.#fail(outcome.error);
+    return { ...writeResultOf(successOf(outcome)), rowsRejected };
+  }
+
+  /**
+   * Writes `source` to data files without committing. The caller must commit or discard them.
+   * `isPartial` lets all of its rows be refused.
+   */
+  async stage(source: SourceKind, isPartial: boolean): Promise<FinishedWrite> {
+    this.#expectOnly(source);
+    this.#batches.progress.isPartial = isPartial;
+    await this.add(source);
+    const finished = await this.#step(() => this.#finishFiles());
+    this.#finish();
+    this.#transaction.files.handOver();
+    return finished;
+  }
+
+  /** Fails the write with `reason` and resolves once its files are gone, unless it is committing. */
+  async abort(reason: unknown): Promise<void> {
+    if (!this.#isFinished) await this.#fail(reason);
+  }
+
+  #expectOnly(source: SourceKind): void {
+    const { progress } = this.#batches;
+    progress.isOneSource = true;
+    if (this.#options.onProgress) progress.total = rowsIn(source);
+  }
+
+  /** Only a scan, or a stream that may wrap one, can read a dataset. An `expectedVersion` says which version to replace. */
+  #mayReplaceWhatItReads({ kind }: SourceKind): boolean {
+    const { mode, expectedVersion } = this.#options;
+    if (!this.#start.latest || expectedVersion !== undefined) return false;
+    if (mode === 'overwrite') return kind === 'native' || kind === 'async' || kind === 'reader';
+    // Rows that were staged without a mode can still be committed as an overwrite.
+    return kind === 'native' && mode === undefined && this.#start.isStaged === true;
+  }
+
+  async #finishFiles(): Promise<FinishedWrite> {
+    const { writeSchema: schema, progress } = this.#batches;
+    const { latest } = this.#start;
+    await this.#batches.flush();
+    progress.checkAnyAccepted();
+    if (progress.seen > 0) schema.checkComplete();
+    schema.close();
+    if (schema.columns.length === 0) {
+      if (!latest)
+        throw invalidArgument(
+          'The source has no rows, so there is no schema to create the dataset with. Check the source, or declare the columns.',
+        );
+      ({ fields: schema.columns, metadata: schema.metadata } = latest.schema);
+    }
+    const files = await this.#files.finish();
+    this.#stop.signal.throwIfAborted();
+    await progress.report(this.#files.bytesWritten, true);
+    const read = await this.#reads.oldestIn(this.#context.table, latest);
+    return { files, schema, rowsRejected: progress.rejected, read };
+  }
+
+  /** From here on an abort comes too late. Throws the error of one that came just in time. */
+  #finish(): void {
+    this.#isFinished = true;
+    this.#unwatch();
+    if (this.#failure) throw this.#failure.error;
+  }
+
+  async #step<T>(work: () => Promise<T>): Promise<T> {
+    try {
+      if (this.#failure) throw this.#failure.error;
+      const result = await new Promise<T>((resolve, reject) => {
+        this.#interrupt = reject;
+        work().then(resolve, reject);
+      });
+      this.#stop.signal.throwIfAborted();
+      return result;
+    } catch (error) {
+      await this.#fail(error);
+      throw this.#failure!.error;
+    }
+  }
+
+  #fail(error: unknown): Promise<void> {
+    if (this.#failure) return this.#failure.cleanup;
+    this.#failure = { error, cleanup: this.#cleanUp() };
+    this.#unwatch();
+    this.#stop.abort(error);
+    this.#interrupt();
+    return this.#failure.cleanup;
+  }
+
+  async #cleanUp(): Promise<void> {
+    // An abort may come from inside the source, which cannot be closed while it is running.
+    await Promise.resolve();
+    await Promise.all([this.#reader.close(), this.#transaction.abort()]);
+  }
+}

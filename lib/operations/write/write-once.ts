@@ -1,0 +1,68 @@
+import { LanceError } from '../../errors.js';
+import { closeUnread, rowsIn } from '../../ingest/source-reader.js';
+import { skipsBadRows } from '../../ingest/write-progress.js';
+import { TypesWidened } from '../../sources/files/reading.js';
+import type { SourceKind } from '../../sources/source.js';
+import { diskOf } from '../../storage/traits.js';
+import type { Snapshot } from '../../table/snapshot.js';
+import type { WriterContext } from '../../transaction/context.js';
+import type { WriteResult } from '../result.js';
+import type { WriteOptions } from './options.js';
+import { PendingWrite } from './pending-write.js';
+
+/** Up to this many rows, writing them twice on a rare occasion costs less than a request each time. */
+const MAX_ASSUMING_ROWS = 10_000;
+
+/** Errors that say nothing about the version that was assumed. */
+const FINAL_CODES = new Set(['STORAGE', 'COMMIT_UNKNOWN', 'INTERNAL']);
+
+/** One whole write. */
+export async function writeOnce(
+  context: WriterContext,
+  source: SourceKind,
+  options: WriteOptions,
+): Promise<WriteResult> {
+  const assumed = assumedVersion(context, source, options);
+  if (assumed) {
+    try {
+      return await new PendingWrite(context, options, { latest: assumed }).run(source);
+    } catch (error) {
+      if (!(error instanceof LanceError) || FINAL_CODES.has(error.code)) throw error;
+    }
+  }
+  // A bad row must be reported once, so a write that skips them learns all types before it starts.
+  if (source.kind === 'files' && !skipsBadRows(options)) {
+    try {
+      return await run(context, { ...source, mayRestart: true }, options);
+    } catch (error) {
+      if (!(error instanceof TypesWidened)) throw error;
+    }
+  }
+  return run(context, source, options);
+}
+
+async function run(context: WriterContext, source: SourceKind, options: WriteOptions): Promise<WriteResult> {
+  const load = await PendingWrite.begin(context, options).catch(async (error: unknown) => {
+    if (options.signal?.aborted) await closeUnread(source);
+    throw error;
+  });
+  return load.run(source);
+}
+
+/**
+ * A small append to a remote store saves a request by starting from the version last seen there.
+ * That is only for a write that can be done again unnoticed, should the schema have changed since.
+ */
+function assumedVersion(
+  { table }: WriterContext,
+  source: SourceKind,
+  options: WriteOptions,
+): Snapshot | undefined {
+  const { mode = 'append', checkpoint, onBadRow, onProgress, signal } = options;
+  const last = table.lastSeen;
+  if (!last || diskOf(table.store) || mode !== 'append' || onBadRow || onProgress || signal?.aborted)
+    return undefined;
+  if (options.newBases || options.targetBases) return undefined;
+  if (checkpoint && last.checkpoints[checkpoint.name] === checkpoint.value) return undefined;
+  return source.kind === 'array' && rowsIn(source)! <= MAX_ASSUMING_ROWS ? last : undefined;
+}

@@ -1,0 +1,18 @@
+// The folders of a dataset, as prefixes of keys below its root.
+
+export const DATA = 'data/';
+export const DELETIONS = '_deletions/';
+export const INDICES = '_indices/';
+export const TRANSACTIONS = '_transactions/';
+export const VERSIONS = '_versions/';
+export const TAGS = '_refs/tags/';
+export const BRANCHES = '_refs/branches/';
+
+/** Every client takes a file in `_versions/` that begins like this for a leftover, which its cleanup may remove. */
+export const TEMPORARY = `${VERSIONS}.tmp`;
+
+/** The file with which a writer that keeps losing races asks other writers to wait. */
+export const TURN_CLAIM = `${TEMPORARY}-lancewright-turn`;
+
+/** The folders that a first write makes, which go again if it comes to nothing. */
+export const DATASET_FOLDERS = [DATA, DELETIONS, TRANSACTIONS, VERSIONS];

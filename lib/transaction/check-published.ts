@@ -1,0 +1,84 @@
+// The last step of a commit: makes sure that what it published was still whole when it did.
+//
+// Our own cleanup fences off a write before it takes its files. Another client's does not, and nothing
+// announces that a dataset is being removed. Both can happen while a writer is paused.
+import { LanceError } from '../errors.js';
+import { listAll } from '../storage/object-store.js';
+import { fileNameOf } from '../table/file-names.js';
+import { DATA } from '../table/layout.js';
+import { manifestKey } from '../table/manifest-file.js';
+import type { Snapshot } from '../table/snapshot.js';
+import type { Head, Table } from '../table/table.js';
+import type { BuiltVersion } from './build-manifest.js';
+import { conflict } from './conflicts.js';
+import type { Outcome } from './outcome.js';
+import { type OwnedFiles, missingFile } from './owned-files.js';
+import { datasetExists } from './preconditions.js';
+
+/** A version that is in the table's history, and the table's head when that was confirmed. */
+export interface Published {
+  readonly built: BuiltVersion;
+  readonly head: Head;
+}
+
+/**
+ * Gives `undefined` if the version stands. Otherwise it is taken back, and the outcome says whether
+ * that worked. `undo` commits the parent's content on top of it.
+ */
+export async function checkPublished(
+  table: Table,
+  files: OwnedFiles,
+  { built, head }: Published,
+  undo: (parent: Snapshot) => Promise<Outcome>,
+): Promise<Outcome | undefined> {
+  const { snapshot, parent } = built;
+  const isNewest = head.latest?.version === snapshot.version;
+  const previous = head.listed?.previous;
+  const withdraw = (error: LanceError): Promise<Outcome> =>
+    table.store.delete([manifestKey(snapshot.version, snapshot.naming)]).then(
+      () => ({ status: 'notCommitted', error }),
+      (cause: unknown) => leftInPlace(built, 'COMMIT_UNKNOWN', error.message, cause),
+    );
+
+  // A clone takes its source's number and a write takes 1, so two that create a table need not collide.
+  if (isNewest && !parent && previous !== undefined) return withdraw(datasetExists(table, 'clone'));
+  // The version is in the history whatever these find, so a store that fails now does not put it in doubt.
+  if (
+    isNewest &&
+    parent &&
+    previous !== parent.version &&
+    (await isRemoved(table, snapshot).catch(() => false))
+  )
+    return withdraw(conflict(table, 'was removed'));
+  const missing = await files.missingAmong(built.fileNames).catch(() => undefined);
+  const latest = missing && (await table.latest().catch(() => snapshot));
+  if (!missing || !latest?.usesFile(fileNameOf(missing.key))) return undefined;
+
+  const error = missingFile(missing);
+  if (!parent && latest.version === snapshot.version) return withdraw(error);
+  if (parent && (await undo(parent)).status === 'committed') return { status: 'notCommitted', error };
+  return leftInPlace(built, 'CORRUPT', `${error.file} was removed before it was committed.`, error);
+}
+
+/** Whether `snapshot` is the latest, and not one of its data files in the dataset's own folder exists. */
+async function isRemoved(table: Table, snapshot: Snapshot): Promise<boolean> {
+  const own = snapshot.fragments
+    .flatMap(({ files }) => files)
+    .filter(({ baseId }) => (baseId ?? null) === null);
+  if (own.length === 0 || (await table.store.head(DATA + own[0]!.path))) return false;
+  const existing = new Set((await listAll(table.store, DATA)).map(({ key }) => key));
+  return !own.some(({ path }) => existing.has(DATA + path)) && (await table.existing()).isSameAs(snapshot);
+}
+
+function leftInPlace(
+  { snapshot, parent }: BuiltVersion,
+  code: 'COMMIT_UNKNOWN' | 'CORRUPT',
+  problem: string,
+  cause: unknown,
+): Outcome {
+  const remedy =
+    parent && code === 'CORRUPT' ? ` The last good version is ${parent.version}: restore it.` : '';
+  const message = `${snapshot.label} could not be taken back, though it must be: ${problem}${remedy}`;
+  const error = new LanceError(code, message, { file: snapshot.label, cause });
+  return { status: 'inDoubt', error, isResolvable: false };
+}

@@ -1,0 +1,40 @@
+// A process commits to a table one version at a time, so its own commits never race.
+import { crc32 } from 'node:zlib';
+import { SerialQueue } from '../async/queue.js';
+import type { Environment } from '../table/environment.js';
+import type { Table } from '../table/table.js';
+
+interface ProcessState {
+  readonly queues: Map<string, SerialQueue>;
+  writerSeed: string;
+}
+
+const processes = new WeakMap<Environment, ProcessState>();
+
+/** Runs `work` once the commits that this process has begun on the table have ended. */
+export async function inCommitQueue<T>({ store, environment }: Table, work: () => Promise<T>): Promise<T> {
+  const { queues } = stateOf(environment);
+  const queue = queues.get(store.uri) ?? new SerialQueue();
+  queues.set(store.uri, queue);
+  try {
+    return await queue.add(work);
+  } finally {
+    if (queue.isIdle && queues.get(store.uri) === queue) queues.delete(store.uri);
+  }
+}
+
+/** The id under which the table's commit record keeps the last commit of this process's queue. */
+export function writerIdOf({ store, environment }: Table): string {
+  return crc32(stateOf(environment).writerSeed + store.uri).toString(36);
+}
+
+/** Has later commits use another id, so that they leave the record of an in-doubt commit in place. */
+export function renewWriterId({ environment }: Table): void {
+  stateOf(environment).writerSeed = environment.uuid();
+}
+
+function stateOf(environment: Environment): ProcessState {
+  if (!processes.has(environment))
+    processes.set(environment, { queues: new Map(), writerSeed: environment.uuid() });
+  return processes.get(environment)!;
+}

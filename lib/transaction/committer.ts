@@ -1,0 +1,249 @@
+// Makes the attempts of one commit. Each checks for conflicts, rebases, builds a manifest and publishes it.
+import { retry } from '../async/retry.js';
+import { LanceError, show } from '../errors.js';
+import { diskOf } from '../storage/traits.js';
+import { TRANSACTIONS } from '../table/layout.js';
+import { CHECKPOINT_PREFIX, type Snapshot } from '../table/snapshot.js';
+import type { Head } from '../table/table.js';
+import { removeVersionHint } from '../table/version-hint.js';
+import { type BuiltVersion, buildManifest } from './build-manifest.js';
+import type { Published } from './check-published.js';
+import { inCommitQueue, renewWriterId } from './commit-queue.js';
+import { needsProbe, probeCreate } from './conditional-create.js';
+import { ConflictChecker, conflict } from './conflicts.js';
+import type { WriterContext } from './context.js';
+import { DeletionFiles } from './deletion-files.js';
+import type { ManifestUpdate } from './manifest-update.js';
+import type { Operation } from './operation.js';
+import type { CommitOptions } from './options.js';
+import { type CommitStats, NO_STATS, type Outcome } from './outcome.js';
+import type { OwnedFiles } from './owned-files.js';
+import { checkPreconditions, datasetExists, isDuplicate } from './preconditions.js';
+import { Publisher } from './publish.js';
+import { rebaserFor } from './rebase/index.js';
+import type { Rebaser } from './rebase/rebaser.js';
+import type { StagedCommits } from './staged-commits.js';
+import { TurnClaim } from './turn-claim.js';
+
+/** Sets an entry of the table's metadata, or removes it. The commit is a `CONFLICT` unless it has the `expected` value. */
+export interface MetadataUpdate {
+  readonly key: string;
+  readonly expected: string | undefined;
+  readonly value: string | undefined;
+}
+
+/** What a commit checks and saves besides its operation. */
+export interface CommitRequest extends Pick<
+  CommitOptions,
+  'expectedVersion' | 'checkpoint' | 'message' | 'signal'
+> {
+  readonly metadata?: readonly MetadataUpdate[];
+  /** Makes a repeated commit of these staged writes a duplicate. */
+  readonly staged?: StagedCommits;
+  /**
+   * The transaction's snapshot was remembered and not looked up, so it may be out of date. The rows then
+   * count as written at the moment of the commit, provided that the schema is still exactly the same.
+   */
+  readonly isSnapshotAssumed?: boolean;
+}
+
+/** Every lost race is another writer's progress, so only this long a run of them is an error. */
+const PATIENCE = { ms: 5 * 60_000, races: 20 };
+/** The first attempts follow each other at once. */
+const IMMEDIATE_ATTEMPTS = 3;
+const MAX_PAUSE_MS = 500;
+
+/** Ends an attempt that another writer's commit has overtaken. `head` is the table's since, if it is known. */
+class LostRace {
+  constructor(readonly head?: Head) {}
+}
+
+interface Attempt {
+  readonly built: BuiltVersion;
+  readonly publisher: Publisher;
+  readonly stats: CommitStats;
+}
+
+export class Committer {
+  /** Set once the outcome is `'committed'`. */
+  published: Published | undefined;
+  readonly #context: WriterContext;
+  readonly #files: OwnedFiles;
+  readonly #snapshot: Snapshot | undefined;
+  readonly #operation: Operation;
+  readonly #request: CommitRequest;
+  readonly #deletions: DeletionFiles;
+  #last: Attempt | undefined;
+
+  constructor(
+    context: WriterContext,
+    files: OwnedFiles,
+    snapshot: Snapshot | undefined,
+    operation: Operation,
+    request: CommitRequest,
+  ) {
+    this.#context = context;
+    this.#files = files;
+    this.#snapshot = snapshot;
+    this.#operation = operation;
+    this.#request = request;
+    this.#deletions = new DeletionFiles(context, files);
+  }
+
+  /** The names of the files that the last attempt's version brings. */
+  get fileNames(): ReadonlySet<string> | undefined {
+    return this.#last?.built.fileNames;
+  }
+
+  /** Never rejects. */
+  async commit(): Promise<Outcome> {
+    const { checkpoint, metadata, staged, signal } = this.#request;
+    const savesMetadata = Boolean(checkpoint || metadata?.length || staged?.isRecorded);
+    let rebaser: Rebaser | undefined;
+    try {
+      const tools = { context: this.#context, files: this.#files, deletions: this.#deletions, signal };
+      rebaser = rebaserFor(this.#operation, { ...tools, savesMetadata });
+      await this.#files.checkAll();
+      await rebaser.prepare?.();
+      return await inCommitQueue(this.#context.table, () => {
+        signal?.throwIfAborted();
+        return this.#commitWithRetries(rebaser!);
+      });
+    } catch (error) {
+      return { status: 'notCommitted', error };
+    } finally {
+      rebaser?.close?.();
+    }
+  }
+
+  /** Never rejects. A commit that proves to have lost its race is not attempted again. */
+  resolveInDoubt(): Promise<Outcome> {
+    const { table } = this.#context;
+    return inCommitQueue(table, () => this.#publish(this.#last!)).catch((error: unknown) => ({
+      status: 'notCommitted',
+      error: error instanceof LostRace ? conflict(table, 'got another commit in place of this one') : error,
+    }));
+  }
+
+  async #commitWithRetries(rebaser: Rebaser): Promise<Outcome> {
+    const { table } = this.#context;
+    const { monotonic } = table.environment;
+    const conflicts = new ConflictChecker(table, this.#operation, this.#snapshot?.version ?? 0);
+    const turn = new TurnClaim(table);
+    const start = monotonic();
+    let known: Head | undefined;
+    const when = (error: unknown, failures: number): boolean => {
+      if (!(error instanceof LostRace)) return false;
+      turn.noteLostRace();
+      known = failures < IMMEDIATE_ATTEMPTS ? error.head : undefined;
+      return failures < PATIENCE.races || monotonic() - start < PATIENCE.ms;
+    };
+    // Half an attempt's time, which spreads out writers that heed no claim.
+    const pauseMs = (failures: number): number =>
+      failures < IMMEDIATE_ATTEMPTS ? 0 : Math.min((monotonic() - start + 1) / failures / 2, MAX_PAUSE_MS);
+    try {
+      return await retry({ when, pauseMs, sleeper: table.environment }, async () => {
+        const { latest } = await turn.awaitTurn(known);
+        const attempt = await this.#prepareAttempt(latest, conflicts, rebaser).catch(
+          async (error: unknown) => {
+            throw (await table.isOutdatedBy(error, latest)) ? new LostRace() : error;
+          },
+        );
+        return 'status' in attempt ? attempt : this.#publish((this.#last = attempt));
+      });
+    } catch (error) {
+      if (!(error instanceof LostRace)) throw error;
+      const message = `Other writers kept committing to ${table.store.uri} first. Nothing was committed; try again.`;
+      throw new LanceError('CONFLICT', message);
+    } finally {
+      await turn.release();
+    }
+  }
+
+  /** Builds a version on `latest`, or gives the outcome if none is needed. */
+  async #prepareAttempt(
+    latest: Snapshot | undefined,
+    conflicts: ConflictChecker,
+    rebaser: Rebaser,
+  ): Promise<Attempt | Outcome> {
+    const { table } = this.#context;
+    const { checkpoint, staged, isSnapshotAssumed } = this.#request;
+    const asItIs = { version: latest?.version ?? 0, parent: latest, stats: NO_STATS };
+    if ((await staged?.areIn(latest)) || isDuplicate(table, latest, checkpoint))
+      return { ...asItIs, status: 'duplicate' };
+    checkPreconditions(table, latest, this.#operation.kind, this.#request);
+    await this.#files.checkNotCleanedUp(latest);
+
+    if (latest && isSnapshotAssumed) {
+      if (!this.#snapshot?.hasFieldsOf(latest)) throw conflict(table, 'changed its schema');
+    } else if (latest && !rebaser.isEmpty) await conflicts.check(latest);
+    const { update, stats } = await rebaser.rebase(latest);
+    if (!update) return { ...asItIs, status: 'unchanged' };
+    return this.#build(latest, update, { ...NO_STATS, ...stats });
+  }
+
+  #metadataAfter(latest: Snapshot | undefined): Record<string, string | undefined> {
+    const { checkpoint, metadata = [], staged } = this.#request;
+    const moved = metadata.find(({ key, expected }) => latest?.manifest.tableMetadata[key] !== expected);
+    if (moved) throw conflict(this.#context.table, `got another value for ${show(moved.key)}`);
+    return {
+      ...Object.fromEntries(metadata.map(({ key, value }) => [key, value])),
+      ...staged?.metadataAfter(latest),
+      ...(checkpoint && { [CHECKPOINT_PREFIX + checkpoint.name]: checkpoint.value }),
+    };
+  }
+
+  /** Builds the version, and stores all that must exist before its manifest does. */
+  async #build(latest: Snapshot | undefined, update: ManifestUpdate, stats: CommitStats): Promise<Attempt> {
+    const { table } = this.#context;
+    const { store } = table;
+    const { message } = this.#request;
+    const metadata = this.#metadataAfter(latest);
+    const built = await buildManifest(latest, update, {
+      table,
+      deletions: this.#deletions,
+      message,
+      metadata,
+    });
+    const putTransaction = async (bytes: Uint8Array): Promise<void> => {
+      const key = TRANSACTIONS + built.snapshot.manifest.transactionFile;
+      await this.#files.put(key, bytes);
+      if (needsProbe(store)) await probeCreate(table, key, bytes);
+    };
+    // On a disk, a hint can also appear a moment after its commit, when ours is already the latest.
+    const mayHaveHint = latest && (!latest.isOurs || diskOf(store));
+    const steps = await Promise.allSettled([
+      built.transactionFile && putTransaction(built.transactionFile),
+      mayHaveHint && removeVersionHint(store),
+    ]);
+    for (const step of steps) if (step.status === 'rejected') throw step.reason;
+    return { built, publisher: new Publisher(table, built), stats };
+  }
+
+  /** Throws only if the version is certain not to be part of the table. */
+  async #publish(attempt: Attempt): Promise<Outcome> {
+    const { table } = this.#context;
+    const { built, publisher, stats } = attempt;
+    const verdict = await publisher.publish();
+    switch (verdict.status) {
+      case 'published':
+        this.published = { built, head: verdict.head };
+        return { status: 'committed', version: built.snapshot.version, parent: built.parent, stats };
+      case 'inDoubt':
+        renewWriterId(table);
+        return verdict;
+      case 'lost':
+        throw new LostRace(verdict.head);
+      case 'refused':
+        throw verdict.error;
+      case 'withdrawn': {
+        const { kind } = this.#operation;
+        if (kind === 'create' || kind === 'clone') throw datasetExists(table, kind);
+        // A cleanup may delete the files that the withdrawn version named. Only deletion files can be written again.
+        this.#deletions.forgetWritten();
+        if (!this.#files.hasDataFiles) throw new LostRace();
+        throw conflict(table, 'was removed, or cleaned up past the version that this write built on,');
+      }
+    }
+  }
+}

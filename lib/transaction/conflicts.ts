@@ -1,0 +1,169 @@
+// Decides whether an operation may follow the versions that have landed since it began.
+//
+// Most of that is settled when the operation is rebased, by comparing it with the latest version. This
+// file covers what a comparison cannot show: which operations made those versions, and reused field ids.
+import { inParallel } from '../async/semaphore.js';
+import { LanceError, show } from '../errors.js';
+import { ifFound } from '../storage/object-store.js';
+import { isUntyped } from '../table/bind.js';
+import { commitRecordOf } from '../table/commit-record.js';
+import { type StoredField, allOf, idsOf } from '../table/fields.js';
+import type { VersionRead } from '../table/read-set.js';
+import type { Snapshot } from '../table/snapshot.js';
+import { PARALLEL_READS, type Table } from '../table/table.js';
+import { type OperationName, operationOf } from '../table/transaction-file.js';
+import type { Operation } from './operation.js';
+
+const REPLACING: readonly OperationName[] = ['overwrite', 'restore', 'unknown'];
+const CHANGING: readonly OperationName[] = [
+  ...REPLACING,
+  'append',
+  'deleteRows',
+  'update',
+  'merge',
+  'project',
+  'replaceData',
+  'clone',
+];
+
+/**
+ * For each of our operations, those that it may not follow. After any other it has the result of
+ * running last. An overwrite has this row only if it has read the table, and otherwise follows anything.
+ */
+const CONFLICTS: Readonly<Record<Operation['kind'], readonly OperationName[]>> = {
+  append: REPLACING,
+  upsert: REPLACING,
+  update: REPLACING,
+  delete: REPLACING,
+  overwrite: CHANGING,
+  create: [],
+  rewrite: [],
+  alterSchema: [],
+  addBases: [],
+  removeUnusedBases: [],
+  restore: [],
+  clone: [],
+  fence: [],
+};
+
+const DESCRIPTIONS: Partial<Record<OperationName, string>> = {
+  overwrite: 'an overwrite',
+  restore: 'a restore',
+  unknown: 'an operation that lancewright does not know',
+};
+
+/** Another commit has changed rows that this one read. Reading them again and repeating the change is safe. */
+export class StaleRead extends LanceError {}
+
+/** A field that some files rely on: its parent and name in the version that they were written for. */
+interface FieldRead {
+  readonly id: number;
+  readonly position: string;
+  readonly version: number;
+}
+
+/** Checks one operation against history. Each version is read once, however many attempts there are. */
+export class ConflictChecker {
+  readonly #table: Table;
+  readonly #conflicts: readonly OperationName[];
+  readonly #read: VersionRead | undefined;
+  readonly #fields: readonly FieldRead[];
+  readonly #dropped = new Set<number>();
+  /** `Infinity` if the operation depends on no earlier version. */
+  #checked: number;
+
+  /** `readVersion` was the latest when the transaction began. */
+  constructor(table: Table, operation: Operation, readVersion: number) {
+    const bases =
+      'writes' in operation ? new Set(operation.writes.flatMap(({ schema }) => schema.base ?? [])) : [];
+    const oldestFirst = [...bases].toSorted((a, b) => a.version - b.version);
+    this.#table = table;
+    this.#conflicts = CONFLICTS[operation.kind];
+    this.#read = operation.kind === 'overwrite' ? operation.read : undefined;
+    this.#fields = fieldsRead(oldestFirst);
+    // A write that set out to create the table has no earlier version to be faithful to.
+    const joined = oldestFirst[0] && Math.min(oldestFirst[0].version, readVersion || Infinity);
+    const since = 'writes' in operation ? (this.#read?.version ?? joined) : readVersion;
+    this.#checked = this.#conflicts.length > 0 ? (since ?? Infinity) : Infinity;
+  }
+
+  /** `CONFLICT` if the operation may not follow `latest`. */
+  async check(latest: Snapshot): Promise<void> {
+    const checked = this.#checked;
+    if (checked === Infinity || (this.#read && latest.contentDigest === this.#read.digest)) return;
+    if (latest.version < checked || latest.version === this.#read?.version)
+      throw conflict(this.#table, 'was removed and made anew');
+    if (latest.version === checked) return;
+
+    const versions = Array.from({ length: latest.version - checked }, (_, index) => checked + 1 + index);
+    const areKnown = await inParallel(versions, PARALLEL_READS, async (version) => {
+      const snapshot =
+        version === latest.version ? latest : await ifFound(this.#table.read(version, latest.naming));
+      return snapshot !== undefined && this.#checkOne(snapshot);
+    });
+    if (areKnown.includes(false)) this.#checkAcrossGap(latest);
+    const reused = allOf(latest.fields).find(({ id }) => this.#dropped.has(id));
+    if (reused) throw conflict(this.#table, `lost a column and got ${show(reused.name)} in its place`);
+    this.#checked = latest.version;
+  }
+
+  /** False if its writer did not say how it made the version. */
+  async #checkOne(snapshot: Snapshot): Promise<boolean> {
+    const ids = idsOf(snapshot.fields);
+    for (const { id, version } of this.#fields)
+      if (version < snapshot.version && !ids.has(id)) this.#dropped.add(id);
+    const landed = await operationOf(this.#table, snapshot);
+    if (landed && this.#conflicts.includes(landed))
+      throw this.#conflictWith(snapshot.version, DESCRIPTIONS[landed]);
+    return landed !== undefined;
+  }
+
+  /** Judges versions that have been cleaned up by the traces that they left in `latest`. */
+  #checkAcrossGap(latest: Snapshot): void {
+    if (this.#read) throw this.#conflictWith(latest.version);
+    const { replaced = 0 } = commitRecordOf(latest);
+    if (replaced > this.#checked) throw this.#conflictWith(replaced, 'an overwrite or a restore');
+    // A rename cannot be told from another field that took over the id.
+    const positions = new Map(allOf(latest.fields).map((field) => [field.id, positionOf(field)]));
+    for (const { id, position } of this.#fields)
+      if ((positions.get(id) ?? position) !== position) this.#dropped.add(id);
+  }
+
+  #conflictWith(version: number, operation?: string): LanceError {
+    const { uri } = this.#table.store;
+    if (this.#read) {
+      const problem = `This overwrite read version ${this.#read.version} of ${uri}, and would drop what has changed by version ${version}`;
+      const remedy =
+        'read the latest version and repeat it, or give expectedVersion to replace that all the same';
+      return new StaleRead('CONFLICT', `${problem}. Nothing was committed; ${remedy}.`);
+    }
+    return new LanceError(
+      'CONFLICT',
+      `Version ${version} of ${uri} was made during this write, by ${operation}. Nothing was committed; repeat the write if it still belongs there.`,
+    );
+  }
+}
+
+/** The `CONFLICT` for a change of the table, which `change` gives as a verb phrase. */
+export function conflict(table: Table, change: string): LanceError {
+  return new LanceError(
+    'CONFLICT',
+    `${table.store.uri} ${change} during this write. Nothing was committed; repeat the write.`,
+  );
+}
+
+/** Each distinct field of some versions, with the oldest that has it. */
+function fieldsRead(oldestFirst: readonly Pick<Snapshot, 'version' | 'fields'>[]): FieldRead[] {
+  const reads = new Map<string, FieldRead>();
+  for (const { version, fields } of oldestFirst) {
+    for (const field of allOf(fields).filter((one) => !isUntyped(one))) {
+      const [id, position] = [field.id, positionOf(field)];
+      if (!reads.has(`${id} ${position}`)) reads.set(`${id} ${position}`, { id, position, version });
+    }
+  }
+  return [...reads.values()];
+}
+
+function positionOf({ name, message }: StoredField): string {
+  return `${message.parentId}:${name}`;
+}

@@ -1,0 +1,227 @@
+// The files that a transaction has written. Nothing else keeps or removes them.
+import { inParallel } from '../async/semaphore.js';
+import { LanceError } from '../errors.js';
+import { type FileLimits, FragmentWriter, type WrittenFile, refOf } from '../fragments/fragment-writer.js';
+import { deleteObjects, labelOf, listAll } from '../storage/object-store.js';
+import { traitsOf } from '../storage/traits.js';
+import { commitRecordOf } from '../table/commit-record.js';
+import { type Environment, stopwatch } from '../table/environment.js';
+import type { FileVersion } from '../table/features.js';
+import { RESTORING_TAG, dataFilePrefix, fileNameOf, writeIdOf, writePrefix } from '../table/file-names.js';
+import type { TargetBases } from '../table/placement.js';
+import type { ObjectRef } from '../table/places.js';
+import { addTag, asNotCommitted, tagKey } from '../table/refs.js';
+import type { Snapshot } from '../table/snapshot.js';
+import { PARALLEL_READS } from '../table/table.js';
+import type { WriterContext } from './context.js';
+
+interface KnownFile extends ObjectRef {
+  readonly size?: number;
+}
+
+/**
+ * On a remote store, files that were written or seen this recently are taken to be there. Only another
+ * client's cleanup that is told to spare no unverified file could have removed them unannounced.
+ */
+const FRESH_MS = 1000;
+
+const inProgress = new WeakMap<Environment, Set<OwnedFiles>>();
+
+/** The ids of this process's writes whose files are in no version yet. Its own cleanups spare them. */
+export function writesInProgress(environment: Environment): Set<string> {
+  return new Set([...(inProgress.get(environment) ?? [])].flatMap((files) => files.writeIds));
+}
+
+export class OwnedFiles {
+  readonly #context: WriterContext;
+  readonly #writers = new Set<FragmentWriter>();
+  /** Small files in the dataset's root: each key that may exist, and whether it is known to. */
+  readonly #keys = new Map<string, boolean>();
+  #adopted: readonly WrittenFile[] = [];
+  #adoptedIds: readonly string[] = [];
+  #workersTarget: TargetBases | undefined;
+  /** The time since the files were last known to exist. */
+  #age: (() => number) | undefined;
+  #isChecked = false;
+  #checkedVersion: number;
+
+  constructor(
+    context: WriterContext,
+    /** In the name of each file. */
+    readonly writeId: string,
+    readVersion: number,
+  ) {
+    const { environment } = context.table;
+    this.#context = context;
+    this.#checkedVersion = readVersion;
+    inProgress.set(environment, (inProgress.get(environment) ?? new Set<OwnedFiles>()).add(this));
+  }
+
+  /** Its own id, and those of the staged writes that it commits. */
+  get writeIds(): string[] {
+    return [this.writeId, ...this.#adoptedIds];
+  }
+
+  get hasDataFiles(): boolean {
+    return this.#adopted.length > 0 || [...this.#writers].some(({ finished }) => finished.length > 0);
+  }
+
+  /** Starts data files, by default in the dataset's own folder and within the writer's limits. */
+  newWriter(fileVersion: string, target?: TargetBases, limits?: Partial<FileLimits>): FragmentWriter {
+    const { table, places, settings, budget } = this.#context;
+    const { compression, maxRows, maxBytes } = settings;
+    const writer = new FragmentWriter({
+      sites: target?.sites ?? [places.siteOf()],
+      namePrefix: dataFilePrefix(writePrefix(this.writeId, target?.mark), table.environment.uuid()),
+      fileVersion: fileVersion as FileVersion,
+      compression,
+      maxRows,
+      maxBytes,
+      ...limits,
+      places,
+      budget,
+    });
+    this.#age ??= stopwatch(table.environment);
+    this.#writers.add(writer);
+    return writer;
+  }
+
+  /** Stores a small file in the dataset's root. */
+  async put(key: string, bytes: Uint8Array): Promise<void> {
+    const { store, environment } = this.#context.table;
+    this.#age ??= stopwatch(environment);
+    this.#keys.set(key, false);
+    await store.put(key, bytes);
+    this.#keys.set(key, true);
+  }
+
+  /** Keeps an old version's files from cleanup until the transaction ends. `NOT_FOUND` if it is gone. */
+  async holdVersion(snapshot: Snapshot): Promise<void> {
+    const name = RESTORING_TAG + this.writeId;
+    this.#age ??= stopwatch(this.#context.table.environment);
+    this.#keys.set(tagKey(name), false);
+    await addTag(this.#context.table, name, snapshot).catch(asNotCommitted);
+    this.#keys.set(tagKey(name), true);
+  }
+
+  /** Takes on the files of staged writes. They outlast a commit that fails, which may then be tried again. */
+  adopt(files: readonly WrittenFile[]): void {
+    this.#adopted = files;
+    this.#age = () => Infinity;
+    this.#adoptedIds = [...new Set(files.map(({ entry }) => writeIdOf(entry.path)!))];
+  }
+
+  /** Also owns whatever workers write to `target` under this write's id, even those that die or are repeated. */
+  includeWorkers(target: TargetBases): void {
+    this.#workersTarget = target;
+  }
+
+  /** `CONFLICT` if a file is gone. Call it once all data files are finished; a second call does nothing. */
+  async checkAll(): Promise<void> {
+    const isFresh = this.#isFresh;
+    if (this.#isChecked) return;
+    this.#isChecked = true;
+    await this.#check(this.#existing.filter(({ store }) => !isFresh || traitsOf(store).isLocal));
+    if (!isFresh) this.#age = stopwatch(this.#context.table.environment);
+  }
+
+  /** `CONFLICT` if a cleanup has taken these files for orphans, up to the version that an attempt builds on. */
+  async checkNotCleanedUp(latest: Snapshot | undefined): Promise<void> {
+    const { table } = this.#context;
+    const fence = latest && commitRecordOf(latest).fence;
+    if (fence && this.writeIds.some((id) => fence.writeIds.includes(id))) {
+      const problem = `A cleanup of ${table.store.uri} took a file of this write for an orphan, so it was removed before it was committed`;
+      throw new LanceError('CONFLICT', `${problem}. ${WRITE_AGAIN}`);
+    }
+    const followsFence = fence !== undefined && fence.version > this.#checkedVersion;
+    if (!followsFence && this.#isFresh) return;
+    const age = stopwatch(table.environment);
+    // Other clients remove orphans by their age, so the oldest file stands for all.
+    await this.#check(followsFence ? this.#existing : this.#existing.slice(0, 1));
+    [this.#age, this.#checkedVersion] = [age, latest?.version ?? 0];
+  }
+
+  /** The oldest of the files in `names`, if it has gone missing since the last check. */
+  async missingAmong(names: ReadonlySet<string>): Promise<ObjectRef | undefined> {
+    const oldest = this.#existing.find(({ key }) => names.has(fileNameOf(key)));
+    const isDue = oldest && (!this.#isFresh || traitsOf(oldest.store).isLocal);
+    return isDue && !(await this.#isThere(oldest)) ? oldest : undefined;
+  }
+
+  /** Leaves every file in place, for another transaction to adopt. */
+  handOver(): void {
+    inProgress.get(this.#context.table.environment)!.delete(this);
+  }
+
+  /**
+   * Removes every file that is not among the names in `kept`, and stops those being written. Adopted
+   * files go only if `isCommitted`. What cannot be removed is left to a cleanup, so this never fails.
+   */
+  async release(kept: ReadonlySet<string> = new Set(), isCommitted = false): Promise<void> {
+    const { store } = this.#context.table;
+    const isUnused = ({ key }: ObjectRef): boolean => !kept.has(fileNameOf(key));
+    const abandoned = [...this.#writers].filter(({ finished }) => finished.map(refOf).every(isUnused));
+    for (const writer of abandoned) this.#writers.delete(writer);
+    const unused = [
+      ...[...this.#writers].flatMap(({ finished }) => finished.map(refOf)),
+      ...(isCommitted ? this.#adopted.map(refOf) : []),
+      ...[...this.#keys.keys()].map((key) => ({ store, key })),
+    ].filter(isUnused);
+    await Promise.allSettled([
+      ...abandoned.map((writer) => writer.discard()),
+      deleteObjects(unused),
+      ...this.#removeWorkersFiles(kept),
+    ]);
+    this.handOver();
+  }
+
+  get #isFresh(): boolean {
+    return (this.#age?.() ?? 0) < FRESH_MS;
+  }
+
+  /** The oldest first. */
+  get #existing(): KnownFile[] {
+    const { store } = this.#context.table;
+    const data = [this.#adopted, ...[...this.#writers].map(({ finished }) => finished)].flat();
+    const small = [...this.#keys].filter(([key, exists]) => exists && writeIdOf(fileNameOf(key)));
+    return [
+      ...data.map((file) => ({ ...refOf(file), size: file.entry.size })),
+      ...small.map(([key]) => ({ store, key })),
+    ];
+  }
+
+  async #check(files: readonly KnownFile[]): Promise<void> {
+    await inParallel(files, PARALLEL_READS, async (file) => {
+      if (!(await this.#isThere(file))) throw missingFile(file);
+    });
+  }
+
+  async #isThere({ store, key, size }: KnownFile): Promise<boolean> {
+    const found = await store.head(key).catch((error: unknown) => {
+      throw this.#context.places.naming(error);
+    });
+    return found !== undefined && found.size === (size ?? found.size);
+  }
+
+  #removeWorkersFiles(kept: ReadonlySet<string>): Promise<void>[] {
+    const { sites = [], mark } = this.#workersTarget ?? {};
+    return sites.map(async ({ store, folder }) => {
+      const prefix = folder + writePrefix(this.writeId, mark);
+      const listed = await listAll(store, prefix);
+      await deleteObjects(listed.flatMap(({ key }) => (kept.has(fileNameOf(key)) ? [] : [{ store, key }])));
+      for (const { key, abort } of (await traitsOf(store).unfinishedUploads?.(undefined)) ?? [])
+        if (key.startsWith(prefix)) await abort();
+    });
+  }
+}
+
+const WRITE_AGAIN = 'Nothing was committed; write the rows again if they are still wanted.';
+
+/** The `CONFLICT` for a file that went missing while no version named it. */
+export function missingFile({ store, key }: ObjectRef): LanceError {
+  const file = labelOf(store, key);
+  const cause =
+    'A cleanup may have taken it for an orphan, it was discarded or superseded within an upsert that is committed, or the machine that wrote it does not share this storage';
+  const message = `${file} is missing, or was removed before it was committed. ${cause}. ${WRITE_AGAIN}`;
+  return new LanceError('CONFLICT', message, { file });
+}

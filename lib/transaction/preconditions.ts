@@ -1,0 +1,76 @@
+// What must hold of the latest version for an operation to go ahead. It is checked before any slow work,
+// and again at each attempt to commit.
+import { LanceError, show } from '../errors.js';
+import { checkFeatures, checkRowsMayMove } from '../table/features.js';
+import { CHECKPOINT_PREFIX, type Snapshot } from '../table/snapshot.js';
+import { type Table, noDataset } from '../table/table.js';
+import type { Operation } from './operation.js';
+import type { Checkpoint, CommitOptions } from './options.js';
+
+type Kind = Operation['kind'];
+
+/** How a refusal names each operation. */
+const ACTIONS: Readonly<Record<Kind, string>> = {
+  append: 'append to',
+  create: 'create',
+  overwrite: 'overwrite or change the schema of',
+  upsert: 'upsert into',
+  update: 'update',
+  delete: 'delete from',
+  rewrite: 'compact',
+  alterSchema: 'change the columns of',
+  addBases: 'change the bases of',
+  removeUnusedBases: 'change the bases of',
+  restore: 'restore',
+  clone: 'clone',
+  fence: 'clean up',
+};
+
+const CREATING: readonly Kind[] = ['append', 'create', 'overwrite', 'upsert', 'clone'];
+const MOVING_ROWS: readonly Kind[] = ['upsert', 'update', 'rewrite'];
+
+/**
+ * Whether `latest` has this checkpoint's value already, so that there is nothing to write. `CONFLICT`
+ * if the stored value is not the one that the checkpoint is to follow.
+ */
+export function isDuplicate(table: Table, latest: Snapshot | undefined, checkpoint?: Checkpoint): boolean {
+  if (!checkpoint) return false;
+  const stored = latest?.manifest.tableMetadata[CHECKPOINT_PREFIX + checkpoint.name];
+  return !advances(checkpoint, stored ?? null, table.store.uri);
+}
+
+/** Throws unless an operation of this kind may be applied to `latest`. */
+export function checkPreconditions(
+  table: Table,
+  latest: Snapshot | undefined,
+  kind: Kind,
+  { expectedVersion }: Pick<CommitOptions, 'expectedVersion'> = {},
+): void {
+  const { uri } = table.store;
+  if (!latest && !CREATING.includes(kind)) throw noDataset(table);
+  if (latest && (kind === 'create' || kind === 'clone')) throw datasetExists(table, kind);
+  const version = latest?.version ?? 0;
+  if (expectedVersion !== undefined && expectedVersion !== version) {
+    const message = `${uri} is at version ${version}, not at the expected ${expectedVersion}. Nothing was committed.`;
+    throw new LanceError('CONFLICT', message);
+  }
+  if (!latest) return;
+  if (MOVING_ROWS.includes(kind)) checkRowsMayMove(latest, uri, ACTIONS[kind]);
+  else checkFeatures(latest, uri, kind === 'append' ? 'append' : 'change', ACTIONS[kind]);
+}
+
+/** Whether a checkpoint moves on from the `stored` value: false if it is that, `CONFLICT` if it follows another. */
+export function advances({ name, value, after }: Checkpoint, stored: string | null, uri: string): boolean {
+  if (stored === value) return false;
+  if (after === undefined || after === stored) return true;
+  throw new LanceError(
+    'CONFLICT',
+    `Checkpoint ${show(name)} of ${uri} is at ${show(stored)}, not ${show(after)}. Resume from the stored value.`,
+  );
+}
+
+export function datasetExists({ store }: Table, kind: 'create' | 'clone'): LanceError {
+  const remedy =
+    kind === 'create' ? "Use mode 'append' or 'overwrite' to change it" : 'Clone to a location that is free';
+  return new LanceError('ALREADY_EXISTS', `There is a dataset at ${store.uri} already. ${remedy}.`);
+}

@@ -1,0 +1,19 @@
+import { type Base, register, withoutUnusedBases } from '../../table/bases.js';
+import { markFor } from '../../table/ownership.js';
+import type { Snapshot } from '../../table/snapshot.js';
+import type { Table } from '../../table/table.js';
+import type { Rebased } from './rebaser.js';
+
+export function addingBases(added: readonly Base[], latest: Snapshot, table: Table): Rebased {
+  const bases = register(latest.bases, added);
+  if (bases.every((base) => latest.bases.includes(base))) return {};
+  // With the mark known from now on, even what the first write leaves in a crash can be freed.
+  return { update: { recordedAs: 'updateBases', bases, ownerMarks: [markFor(latest, table)] } };
+}
+
+export function removingUnusedBases(expiry: number, latest: Snapshot, { environment }: Table): Rebased {
+  const bases = withoutUnusedBases(latest, environment.now(), expiry);
+  if (latest.bases.every((base) => bases.includes(base))) return {};
+  // Lance has no operation for this. Only a project stops other clients' appends that aim at those bases.
+  return { update: { recordedAs: 'project', bases, stopsStaleAppends: true } };
+}

@@ -1,0 +1,47 @@
+import { commitRecordOf } from '../../table/commit-record.js';
+import type { Snapshot } from '../../table/snapshot.js';
+import type { Fence, Operation } from '../operation.js';
+import { AddRowsRebaser } from './add-rows.js';
+import { schemaRebaser } from './alter-schema.js';
+import { addingBases, removingUnusedBases } from './bases.js';
+import { deleteRebaser } from './delete.js';
+import type { RebaseTools, Rebased, Rebaser } from './rebaser.js';
+import { cloning, restoring } from './restore.js';
+import { rebaseRewrite } from './rewrite.js';
+
+export function rebaserFor(operation: Operation, tools: RebaseTools): Rebaser {
+  const { table } = tools.context;
+  switch (operation.kind) {
+    case 'append':
+    case 'create':
+    case 'overwrite':
+    case 'upsert':
+    case 'update':
+      return new AddRowsRebaser(operation, tools);
+    case 'delete':
+      return deleteRebaser(operation.rows, tools);
+    case 'rewrite':
+      return { rebase: (latest) => rebaseRewrite(operation, latest!, tools.deletions) };
+    case 'alterSchema':
+      return schemaRebaser(operation.change, tools);
+    case 'addBases':
+      return { rebase: (latest) => addingBases(operation.bases, latest!, table) };
+    case 'removeUnusedBases':
+      return { rebase: (latest) => removingUnusedBases(operation.expiry, latest!, table) };
+    case 'restore':
+      return { rebase: (latest) => restoring(operation.source, latest!, table) };
+    case 'clone':
+      return { rebase: () => cloning(operation.source, operation.path) };
+    case 'fence':
+      return { rebase: (latest) => fencing(operation, latest!) };
+  }
+}
+
+/** A version has one fence. So this one takes over the writes of the last, whose cleanup may still be deleting. */
+function fencing({ writeIds, finished }: Fence, latest: Snapshot): Rebased {
+  const { version = 0, writeIds: earlier = [] } = commitRecordOf(latest).fence ?? {};
+  const unfinished = earlier.filter((id) => version > finished.version || finished.except.has(id));
+  return {
+    update: { recordedAs: 'updateConfig', fencedWriteIds: [...new Set([...writeIds, ...unfinished])] },
+  };
+}

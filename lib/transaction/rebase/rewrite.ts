@@ -1,0 +1,126 @@
+// Fits copied fragments into a version that other writers may have changed since they were read.
+//
+// A row that has been deleted meanwhile is deleted in its copy. So is every row of a fragment that
+// is gone or has changed, as its rows then live elsewhere or not at all.
+import { inParallel } from '../../async/semaphore.js';
+import { isTurnDue, turn } from '../../async/yielding.js';
+import type { RowSet } from '../../binding/addon.js';
+import { PARALLEL_FILES, rowRange } from '../../fragments/deletions.js';
+import { type WrittenFile, countsOf, fragmentOf } from '../../fragments/fragment-writer.js';
+import { indexedIn } from '../../fragments/index-coverage.js';
+import type { Fragment } from '../../table/generated/messages.js';
+import { toNumber } from '../../table/messages.js';
+import { type Snapshot, contentOf } from '../../table/snapshot.js';
+import type { DeletionFiles } from '../deletion-files.js';
+import type { Replacement } from '../manifest-update.js';
+import type { Rewrite, RewriteGroup } from '../operation.js';
+import type { Rebased } from './rebaser.js';
+
+interface Fit {
+  /** The latest version's fragments that the copy replaces. */
+  readonly before: readonly Fragment[];
+  readonly after: readonly { readonly file: WrittenFile; readonly deleted: RowSet }[];
+  readonly rowsPurged: number;
+}
+
+/** Groups that other writers have overtaken are left out. If all are, there is no update. */
+export async function rebaseRewrite(
+  rewrite: Rewrite,
+  latest: Snapshot,
+  deletions: DeletionFiles,
+): Promise<Rebased> {
+  const { snapshot, groups, ownerMarks, includeIndexed } = rewrite;
+  const isIndexed = indexedIn(latest);
+  const now = await identified(latest);
+  const successors = new Map(
+    [...(snapshot === latest ? now : await identified(snapshot))].map(([identity, fragment]) => {
+      const found = now.get(identity);
+      return [fragment, found && (includeIndexed || !isIndexed(found)) ? found : undefined];
+    }),
+  );
+  const fits: Fit[] = [];
+  const hasSameShape = latest.hasFieldsOf(snapshot) && latest.fileVersion === snapshot.fileVersion;
+  for (const group of hasSameShape ? groups : [])
+    fits.push(...(await fit(group, successors, { snapshot, latest }, deletions)));
+  if (fits.length === 0) return {};
+
+  // Readers go by fragment ids, and new fragments get the highest. So that rows keep their order,
+  // the fragments after them get new ids too, which costs no data. An index would lose its own.
+  const fitOf = new Map(fits.flatMap((one) => one.before.map((fragment) => [fragment, one])));
+  const placed = new Set<Fit>();
+  const replacements: Replacement[] = [];
+  for (const fragment of latest.fragments) {
+    if (isTurnDue()) await turn();
+    const one = fitOf.get(fragment);
+    if (one && !placed.has(one)) {
+      placed.add(one);
+      const after = one.after.map(({ file, deleted }) => ({
+        fragment: fragmentOf(file, latest.bases),
+        deleted,
+      }));
+      replacements.push({ before: one.before, after });
+    } else if (!one && placed.size > 0 && !isIndexed(fragment)) {
+      // A deletion file is named for its fragment's id, so it is written again.
+      const deleted = await deletions.read(latest, fragment);
+      replacements.push({ before: [fragment], after: [{ fragment, deleted }] });
+    }
+  }
+  const stats = {
+    ...countsOf(fits.flatMap(({ after }) => after.map(({ file }) => file))),
+    fragmentsRemoved: fitOf.size,
+    rowsPurged: fits.reduce((sum, { rowsPurged }) => sum + rowsPurged, 0),
+  };
+  return { update: { recordedAs: 'rewrite', replacements, ownerMarks }, stats };
+}
+
+/** None if most of the copy's rows are of fragments that are gone. */
+async function fit(
+  { fragments, files }: RewriteGroup,
+  successors: ReadonlyMap<Fragment, Fragment | undefined>,
+  { snapshot, latest }: { readonly snapshot: Snapshot; readonly latest: Snapshot },
+  deletions: DeletionFiles,
+): Promise<Fit[]> {
+  const changes = await inParallel(fragments, PARALLEL_FILES, async (fragment) => {
+    if (isTurnDue()) await turn();
+    const successor = successors.get(fragment);
+    const [skipped, rows] = [await deletions.read(snapshot, fragment), toNumber(fragment.physicalRows)];
+    const deleted = successor && (await deletions.read(latest, successor));
+    // A restore can bring back rows that were not copied.
+    const stays = deleted !== undefined && skipped.minus(deleted).size === 0;
+    const gone = (stays ? deleted : rowRange(0, rows)).minus(skipped);
+    return { successor: stays ? successor : undefined, skipped, gone, copied: rows - skipped.size };
+  });
+  const before = changes.flatMap(({ successor }) => successor ?? []);
+  const balance = changes.reduce((sum, { successor, copied }) => sum + (successor ? copied : -copied), 0);
+  if (before.length === 0 || balance < 0) return [];
+
+  let end = 0;
+  const after = files.map((file) => ({
+    file,
+    deleted: rowRange(0, 0),
+    start: (end += file.rows) - file.rows,
+  }));
+  let first = 0;
+  for (const { skipped, gone, copied } of changes) {
+    for (const target of gone.size > 0 ? after : []) {
+      const { file, start } = target;
+      if (start < first + copied && first < start + file.rows)
+        target.deleted = target.deleted.union(await gone.moved(skipped, first - start, file.rows));
+    }
+    first += copied;
+  }
+  const rowsPurged = changes.reduce((sum, { successor, skipped }) => sum + (successor ? skipped.size : 0), 0);
+  return [{ before, after: after.filter(({ file, deleted }) => deleted.size < file.rows), rowsPurged }];
+}
+
+/** Fragments by their data, which outlasts their ids. A table may list the same data twice. */
+async function identified({ fragments }: Snapshot): Promise<Map<string, Fragment>> {
+  const [counts, byIdentity] = [new Map<string, number>(), new Map<string, Fragment>()];
+  for (const fragment of fragments) {
+    if (isTurnDue()) await turn();
+    const content = contentOf(fragment);
+    counts.set(content, (counts.get(content) ?? 0) + 1);
+    byIdentity.set(`${counts.get(content)} ${content}`, fragment);
+  }
+  return byIdentity;
+}

@@ -1,0 +1,73 @@
+import { createHash } from 'node:crypto';
+import { inParallel } from '../async/semaphore.js';
+import { LanceError, show } from '../errors.js';
+import { ifFound } from '../storage/object-store.js';
+import type { Snapshot } from '../table/snapshot.js';
+import { PARALLEL_READS, type Table } from '../table/table.js';
+import type { Staged, StagedWrites } from './staged.js';
+
+/** Digests of the last commits of staged writes, which tell a repeated one after its version is cleaned up. */
+const RECENT_KEY = 'lancewright.staged';
+const MAX_RECENT = 32;
+
+/** Finds out whether staged writes have been committed, by the versions that have been made since they began. */
+export class StagedCommits {
+  /** Whether their commit changes the table, and so must leave its digest there. */
+  readonly isRecorded: boolean;
+  readonly #table: Table;
+  readonly #digest: string;
+  /** The staged write that each file belongs to. */
+  readonly #owners: ReadonlyMap<string, Staged>;
+  readonly #found = new Set<Staged>();
+  #checked: number;
+
+  constructor(table: Table, all: StagedWrites, isOverwrite: boolean) {
+    const ids = [...all.keys()].map(({ id }) => id).toSorted();
+    this.#table = table;
+    this.#digest = createHash('sha256').update(ids.join()).digest('hex').slice(0, 16);
+    this.#owners = new Map(
+      [...all].flatMap(([staged, { files }]) => files.map(({ entry }) => [entry.path, staged] as const)),
+    );
+    this.#checked = [...all.values()].reduce((least, { since }) => Math.min(least, since), Infinity);
+    this.isRecorded = isOverwrite || this.#owners.size > 0;
+  }
+
+  /** Whether all have been committed by `latest`. It refuses a mix, which no result could describe. */
+  async areIn(latest: Snapshot | undefined): Promise<boolean> {
+    if (recentIn(latest).includes(this.#digest)) return true;
+    if (!latest || this.#owners.size === 0) return false;
+    const isOlder = latest.version - this.#checked > 1;
+    const older = isOlder
+      ? (await this.#table.manifests()).filter(
+          ({ version }) => version > this.#checked && version < latest.version,
+        )
+      : [];
+    await inParallel(older, PARALLEL_READS, async ({ version, naming }) =>
+      this.#note(await ifFound(this.#table.read(version, naming))),
+    );
+    this.#note(latest);
+    this.#checked = Math.max(this.#checked, latest.version);
+
+    const [one] = this.#found;
+    if (!one || this.#found.size === new Set(this.#owners.values()).size) return one !== undefined;
+    const message = `Staged write ${show(one.id)} has been committed already, but others in this call have not. Commit those alone.`;
+    throw new LanceError('ALREADY_EXISTS', message);
+  }
+
+  /** The entry of the table's metadata that records their commit on top of `latest`. */
+  metadataAfter(latest: Snapshot | undefined): Record<string, string> {
+    const recent = [this.#digest, ...recentIn(latest)].slice(0, MAX_RECENT);
+    return this.isRecorded ? { [RECENT_KEY]: recent.join() } : {};
+  }
+
+  #note(snapshot: Snapshot | undefined): void {
+    for (const { path } of snapshot?.fragments.flatMap(({ files }) => files) ?? []) {
+      const owner = this.#owners.get(path ?? '');
+      if (owner) this.#found.add(owner);
+    }
+  }
+}
+
+function recentIn(snapshot: Snapshot | undefined): string[] {
+  return snapshot?.manifest.tableMetadata[RECENT_KEY]?.split(',') ?? [];
+}

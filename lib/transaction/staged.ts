@@ -1,0 +1,153 @@
+// A staged write is a transaction as JSON: the version that it read, its files, and what they were written for.
+import { createHash } from 'node:crypto';
+import { invalidArgument, show } from '../errors.js';
+import { type WrittenFile, countsOf } from '../fragments/fragment-writer.js';
+import { parseJson } from '../json.js';
+import { checkFormat } from '../parts/shard.js';
+import type { Base } from '../table/bases.js';
+import type { FileVersion } from '../table/features.js';
+import { type StoredField, allOf, encodeFields, treeOf } from '../table/fields.js';
+import { isOurFileName } from '../table/file-names.js';
+import { FieldList } from '../table/generated/messages.js';
+import { decode } from '../table/messages.js';
+import type { BasePathResolver } from '../table/places.js';
+import type { VersionRead } from '../table/read-set.js';
+import { Snapshot } from '../table/snapshot.js';
+
+/** Files that wait for their commit, as plain JSON that holds no secret. Pass it on unchanged. */
+export type Staged = {
+  readonly kind: 'staged';
+  readonly format: number;
+  /** Also a checksum of the rest. */
+  readonly id: string;
+  readonly location: string;
+  readonly rowsWritten: number;
+  readonly rowsRejected: number;
+  readonly bytesWritten: number;
+  /** JSON for lancewright alone. */
+  readonly content: string;
+};
+
+/** A staged write, unpacked. */
+export interface StagedWrite {
+  /** The latest version when it began. No earlier one can have its files. */
+  readonly since: number;
+  readonly fields: readonly StoredField[];
+  /** The fields of version `since`, if the rows join that version. */
+  readonly baseFields: readonly StoredField[] | undefined;
+  /** The version of the dataset that its source read, if it read one. */
+  readonly read: VersionRead | undefined;
+  /** The dataset's columns that its source never had. */
+  readonly unseen: readonly string[];
+  readonly metadata: Readonly<Record<string, string>> | undefined;
+  readonly fileVersion: FileVersion;
+  readonly newBases: readonly Base[];
+  readonly mark: string | undefined;
+  /** What `stage` was told, which the commit must then have too. */
+  readonly meant: { readonly mode?: 'upsert' | 'overwrite'; readonly key?: readonly string[] };
+  readonly files: readonly WrittenFile[];
+}
+
+export type StagedWrites = ReadonlyMap<Staged, StagedWrite>;
+
+/** Lists of fields are stored once each, and referred to by number. The first is `fields`. */
+type Content = Omit<StagedWrite, 'fields' | 'baseFields' | 'files'> & {
+  readonly baseSchema?: number;
+  /** In format 1, in place of `baseSchema`: the ids of the top-level fields that were the dataset's. */
+  readonly known?: readonly number[];
+  readonly nonce: string;
+  readonly schemas: string[];
+  readonly files: (Pick<WrittenFile, 'entry' | 'rows'> & { readonly schema: number; readonly base?: Base })[];
+};
+
+const STAGED_FORMAT = 2;
+
+export function pack(
+  { fields, baseFields, files, ...rest }: StagedWrite,
+  location: string,
+  rowsRejected: number,
+  nonce: string,
+): Staged {
+  const lists = [...new Set([fields, baseFields ?? fields, ...files.map((file) => file.fields)])];
+  const content = JSON.stringify({
+    ...rest,
+    nonce,
+    baseSchema: baseFields && lists.indexOf(baseFields),
+    schemas: lists.map((list) => Buffer.from(encodeFields(list)).toString('base64')),
+    files: files.map(({ entry, rows, fields: own, site }) => ({
+      entry,
+      rows,
+      schema: lists.indexOf(own),
+      base: site.base,
+    })),
+  } satisfies Content);
+  const { rowsWritten, bytesWritten } = countsOf(files);
+  return {
+    kind: 'staged',
+    format: STAGED_FORMAT,
+    id: idOf(location, content),
+    location,
+    rowsWritten,
+    rowsRejected,
+    bytesWritten,
+    content,
+  };
+}
+
+/** Refuses what is no staged write of this dataset. One that is listed twice counts once. Equal schemas share one array. */
+export function unpackAll(given: unknown, places: BasePathResolver, latest?: Snapshot): StagedWrites {
+  if (!Array.isArray(given))
+    throw invalidArgument(`Expected an array of staged writes, received ${show(given)}.`);
+  const decoded = new Map<string, StoredField[]>();
+  const fieldsOf = (text: string): StoredField[] => {
+    if (!decoded.has(text)) decoded.set(text, treeOf(decode(FieldList, Buffer.from(text, 'base64')).fields));
+    return decoded.get(text)!;
+  };
+  const unpacked = new Map<string, [Staged, StagedWrite]>();
+  for (const staged of given as readonly Staged[]) {
+    checkFormat(staged, 'staged', 'a staged write', STAGED_FORMAT);
+    const { id, location, content } = staged;
+    if (location !== places.root.uri)
+      throw invalidArgument(
+        `Staged write ${show(id)} is of another dataset: ${show(location)}, not ${places.root.uri}.`,
+      );
+    const { schemas, baseSchema, known, files, ...rest } = (
+      id === idOf(location, content) ? parseJson(content) : {}
+    ) as Content;
+    if (!files?.every(({ entry }) => isOurFileName(entry.path)))
+      throw invalidArgument(`Staged write ${show(id)} has been changed since it was made.`);
+    const written = files.map(({ entry, rows, schema, base }) => ({
+      entry,
+      rows,
+      fields: fieldsOf(schemas[schema]!),
+      site: places.siteOf(base),
+    }));
+    const fields = fieldsOf(schemas[0]!);
+    const baseFields =
+      baseSchema === undefined ? migratedBase(fields, known, latest) : fieldsOf(schemas[baseSchema]!);
+    if (!unpacked.has(id)) unpacked.set(id, [staged, { ...rest, fields, baseFields, files: written }]);
+  }
+  return new Map(unpacked.values());
+}
+
+/**
+ * The base fields of a staged write of format 1, which recorded only the top level. A nested field counts
+ * as the dataset's if `latest` has it under the same id and name, and otherwise as one that the write adds.
+ */
+function migratedBase(
+  fields: readonly StoredField[],
+  known: readonly number[] = [],
+  latest: Snapshot | undefined,
+): StoredField[] | undefined {
+  if (known.length === 0) return undefined;
+  const names = new Map(allOf(latest?.fields ?? []).map(({ id, name }) => [id, name]));
+  const held = (field: StoredField): StoredField => ({
+    ...field,
+    children: field.children.filter(({ id, name }) => names.get(id) === name).map(held),
+  });
+  return fields.filter(({ id }) => known.includes(id)).map(held);
+}
+
+function idOf(location: string, content: string): string {
+  return createHash('sha256').update(`${location}\n${content}`).digest('hex').slice(0, 32);
+}
