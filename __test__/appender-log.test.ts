@@ -1,8 +1,10 @@
 import { appendFileSync, cpSync, readFileSync, rmSync, truncateSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
+import { crc32 } from 'node:zlib';
 import fc from 'fast-check';
 import { openDataset, openWriter, t, write } from 'lancewright';
+import { encodeWatermark } from '../dist/appender/log/watermark.js';
 import { filesIn, freshPath, ids, readRows, written } from './support/datasets';
 import { startScript, until } from './support/node';
 import { agreedRows, py } from './support/pylance';
@@ -15,7 +17,9 @@ const NEVER = { maxDelayMs: 3_600_000 };
 const open = async (path, log, options?, writerOptions?) =>
   (await openWriter(path, writerOptions)).openAppender({ log, ...options });
 const replay = async (path, log, options?) => (await open(path, log, options)).close();
-const segmentsIn = (log) => filesIn(log).filter((name) => name.endsWith('.log'));
+const segmentsIn = (log) => filesIn(log).filter((name) => /^\d+\.log$/.test(name));
+const idOf = (log) => JSON.parse(readFileSync(join(log, 'log.json'), 'utf8')).id;
+const contentsOf = (log) => filesIn(log).map((name) => [name, readFileSync(join(log, name), 'hex')]);
 
 /** A log that holds these calls, each in a frame, none of which has reached the dataset. */
 async function stranded(path, calls, writerOptions?) {
@@ -72,7 +76,7 @@ test('a replay happens once, even if its segments come back, and after a restore
   expect(await readRows(path)).toEqual(ids(2));
 });
 
-test('a tail that is torn anywhere is dropped, and the log goes on', async () => {
+test('a tail that a crash tore anywhere is reported and kept aside, and the log goes on', async () => {
   const path = await written(ids(1));
   const log = await stranded(path, ids(2, 1));
   const whole = readFileSync(join(log, segmentsIn(log)[0]));
@@ -91,7 +95,14 @@ test('a tail that is torn anywhere is dropped, and the log goes on', async () =>
     cpSync(saved, path, { recursive: true });
     cpSync(log, copy, { recursive: true });
     tear(join(copy, segmentsIn(copy)[0]));
-    const appender = await open(path, copy);
+    // The crash came before the second call was acknowledged.
+    writeFileSync(join(copy, 'watermark'), encodeWatermark({ acknowledged: 1, committed: 0 }, idOf(copy)));
+    const errors = [];
+    const appender = await open(path, copy, { onError: (error) => errors.push(error.message) });
+    expect([errors, filesIn(copy)]).toEqual([
+      [expect.stringContaining('no whole frame')],
+      expect.arrayContaining([expect.stringMatching(/^torn-/)]),
+    ]);
     await appender.append({ id: 2 });
     await appender.close();
     expect(await readRows(path)).toEqual(ids(3));
@@ -124,8 +135,8 @@ test('a log of another dataset, of a later format, or without its identity is re
   const identity = join(log, 'log.json');
   const text = readFileSync(identity, 'utf8');
   await expect(open(other, log)).toFailWith('INVALID_ARGUMENT', `holds rows for ${path}`);
-  writeFileSync(identity, text.replace('"format":1', '"format":2'));
-  await expect(open(path, log)).toFailWith('UNSUPPORTED', 'format 2');
+  writeFileSync(identity, JSON.stringify({ format: 3, checksum: crc32('{"format":3}') }));
+  await expect(open(path, log)).toFailWith('UNSUPPORTED', 'format 3');
   rmSync(identity);
   await expect(open(path, log)).toFailWith('CORRUPT', 'log.json');
   writeFileSync(identity, text);
@@ -149,16 +160,89 @@ test('acknowledged rows that no longer fit stay in the log until they do', async
   expect((await agreedRows(path)).map(({ name }) => name)).toEqual(['a', 'b']);
 });
 
-test('two appenders on copies of one log do not silently skip each other’s rows', async () => {
-  const [path, log, copy] = [await written(ids(1)), freshPath('log'), freshPath('log')];
+test('any flipped bit of log.json is CORRUPT, and the log stays', async () => {
+  const path = await written(ids(1));
+  const log = await stranded(path, ids(3, 1));
+  const [file, before] = [join(log, 'log.json'), contentsOf(log)];
+  const whole = readFileSync(file);
+  const writer = await openWriter(path, { fsync: false });
+  for (let bit = 0; bit < 8 * whole.length; bit++) {
+    writeFileSync(
+      file,
+      whole.map((byte, index) => (index === bit >> 3 ? byte ^ (1 << (bit & 7)) : byte)),
+    );
+    await expect(writer.openAppender({ log })).toFailWith('CORRUPT', 'Nothing was replayed or removed', {
+      file,
+    });
+  }
+  writeFileSync(file, whole);
+  await writer.cleanup({ keepVersions: 1 });
+  expect(contentsOf(log)).toEqual(before);
   await replay(path, log);
+  expect(await agreedRows(path)).toEqual(ids(4));
+});
+
+test('acknowledged entries that are missing from the end are CORRUPT, until their loss is accepted', async () => {
+  const path = await written(ids(1));
+  const log = await stranded(path, ids(40, 1));
+  const file = join(log, segmentsIn(log)[0]);
+  const whole = readFileSync(file);
+  const kept = Math.floor((whole.length - 8192) / (whole.length / 40));
+  writeFileSync(file, whole.fill(0, whole.length - 8192));
+  const before = contentsOf(log);
+  await expect(open(path, log)).toFailWith('CORRUPT', / to 40 are missing from its end/, { file });
+  expect([contentsOf(log), await readRows(path)]).toEqual([before, ids(1)]);
+  rmSync(join(log, 'watermark'));
+  const errors = [];
+  await replay(path, log, { onError: (error) => errors.push(error.code) });
+  expect([errors, await readRows(path)]).toEqual([['CORRUPT'], ids(1 + kept)]);
+});
+
+test('replicas that start from copies of one empty log each land their rows', async () => {
+  const [path, log, copy] = [await written(ids(1)), freshPath('log'), freshPath('log')];
+  const first = await open(path, log);
+  await first.append({ id: 1 });
+  await first.close();
   cpSync(log, copy, { recursive: true });
-  const appenders = await Promise.all(
-    [log, copy].map((folder) => open(path, folder, { ...NEVER, onError() {} })),
-  );
-  for (const appender of appenders) await appender.append({ id: 1 });
-  await appenders[0].close();
-  await expect(appenders[1].close()).toFailWith('INVALID_ARGUMENT', 'must be a copy');
+  const { store, state } = flaky(path);
+  const replicas = [
+    await open(path, log, NEVER),
+    await open(store, copy, { ...NEVER, closeTimeoutMs: 0, onError() {} }),
+  ];
+  for (const [index, appender] of replicas.entries()) await appender.append({ id: 2 + index });
+  await replicas[0].close();
+  state.isDown = true;
+  await expect(replicas[1].close()).toFailWith('STORAGE', 'safe in the log');
+  await replay(path, copy);
+  expect(await agreedRows(path)).toEqual(ids(4));
+});
+
+test('a log that was copied while in use keeps the rows that the copy would have hidden', async () => {
+  const [path, log, copy] = [await written(ids(1)), freshPath('log'), freshPath('log')];
+  const appender = await open(path, log, { ...NEVER, onError() {} });
+  await appender.append({ id: 1 });
+  cpSync(log, copy, { recursive: true });
+  await appender.append({ id: 2 });
+  await replay(path, copy);
+  await expect(appender.close()).toFailWith('INVALID_ARGUMENT', 'must be a copy');
+  await expect(open(path, log)).toFailWith('INVALID_ARGUMENT', 'copied while it was in use');
+  rmSync(join(log, 'copied'));
+  await replay(path, log);
+  expect(await agreedRows(path)).toEqual(ids(3));
+});
+
+test('a call stays in the log while a restore has moved its checkpoint back', async () => {
+  const [path, log] = [await written(ids(1)), freshPath('log')];
+  const writer = await openWriter(path);
+  await writer.write([{ id: 1 }], { checkpoint: { name: 'queue', value: '1' } });
+  const appender = await open(path, log, { ...NEVER, onError() {} });
+  await appender.append({ id: 2 }, { checkpoint: { name: 'queue', value: '2', after: '1' } });
+  await writer.restore(1);
+  await expect(appender.close()).toFailWith('CONFLICT', 'safe in the log');
+  await expect(open(path, log)).toFailWith('CONFLICT', 'safe in the log');
+  await writer.restore(2);
+  await replay(path, log);
+  expect([await agreedRows(path), (await openDataset(path)).checkpoints]).toEqual([ids(3), { queue: '2' }]);
 });
 
 test('a second appender on a log is refused while the first lives, in this process or another', async () => {

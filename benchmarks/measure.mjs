@@ -7,12 +7,11 @@ import { sampleInTurns } from './sampling.mjs';
 import { startSession } from './session.mjs';
 
 export class Bench {
-  #python;
   #s3;
   #results = new Map();
 
   constructor(python) {
-    this.#python = python;
+    this.python = python;
   }
 
   /** The time, the stalls and the bytes on disk of each contender, sampled in turns. */
@@ -36,7 +35,7 @@ export class Bench {
   /** Builds the SQL addon optimised, and makes TPC-H's tables. */
   prepareSql() {
     install(SQL, compile(SQL));
-    return makeTpch(this.#python);
+    return makeTpch(this.python);
   }
 
   /** The S3 server, started on first use. */
@@ -47,7 +46,7 @@ export class Bench {
   async #withSessions(specs, measure) {
     console.error(`  ${specs.map(keyOf).join(' against ')}`);
     const s3 = specs.some(({ toS3 }) => toS3) ? await this.s3() : undefined;
-    const sessions = specs.map((spec) => startSession(spec, this.#python, s3));
+    const sessions = specs.map((spec) => startSession(spec, this.python, s3));
     try {
       await Promise.all(sessions.map(({ ready }) => ready));
       for (const session of sessions) session.clear();

@@ -2,6 +2,7 @@
 import { S3Client } from '@aws-sdk/client-s3';
 import { write } from 'lancewright';
 import { EQUAL, faster, growing, megabytes, milliseconds, seconds } from './comparing.mjs';
+import { contention } from './contention.mjs';
 import { events } from './rows.mjs';
 import { SHAPES } from './shapes.mjs';
 
@@ -235,6 +236,8 @@ export const WORKLOADS = {
       isCost: true,
     };
   },
+
+  contention,
 
   async *size(bench) {
     for (const data of TABLES) {

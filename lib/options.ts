@@ -1,6 +1,6 @@
 import { types } from 'node:util';
 import { distance } from 'fastest-levenshtein';
-import { invalidArgument, show } from './errors.js';
+import { LanceError, invalidArgument, show } from './errors.js';
 
 /** What one option takes. */
 export interface Rule {
@@ -135,4 +135,21 @@ export function parseSize(text: string): number | undefined {
     /^(\d+(?:\.\d+)?) ?(?:([kmgt])(i)?)?b?$/.exec(text.toLowerCase()) ?? [];
   const power = ['', 'k', 'm', 'g', 't'].indexOf(unit);
   return number ? Math.round(Number(number) * (binary ? 1024 : 1000) ** power) : undefined;
+}
+
+/** Refuses a part that is not of this kind, or is of a later format. */
+export function checkFormat(
+  part: unknown,
+  kind: string,
+  what: string,
+  format: number,
+): asserts part is Readonly<Record<string, unknown>> {
+  if (!isRecord(part) || part.kind !== kind || typeof part.format !== 'number')
+    throw invalidArgument(
+      `Expected ${what}, received ${show(part)}.${typeof part === 'string' ? ' Parse its JSON first.' : ''}`,
+    );
+  if (part.format > format) {
+    const message = `This is ${what} of format ${part.format}, from a later lancewright. Use the same version on every machine.`;
+    throw new LanceError('UNSUPPORTED', message);
+  }
 }

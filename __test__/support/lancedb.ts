@@ -5,7 +5,7 @@ import { setting } from './pylance';
 
 const SERVER = `(async () => {
   const lancedb = require('@lancedb/lancedb'), held = {};
-  const open = async (path) => (await lancedb.connect(require('node:path').dirname(path))).openTable(require('node:path').basename(path, '.lance'));
+  const open = async (path, options) => (await lancedb.connect(require('node:path').dirname(path), { storageOptions: options ?? undefined })).openTable(require('node:path').basename(path, '.lance'));
   for await (const line of require('node:readline').createInterface(process.stdin)) {
     const { code, variables } = JSON.parse(line);
     const run = new (async () => {}).constructor('open', 'held', ...Object.keys(variables), code);
@@ -18,7 +18,7 @@ let client;
 
 /**
  * Runs the body of an async function in a process that has LanceDB, and gives its result. It has
- * these variables, `open(path)` for a table, and the object `held`, which lasts from call to call.
+ * these variables, `open(path, storageOptions)` for a table, and the object `held`, which lasts from call to call.
  */
 export async function lancedb(code: string, variables = {}) {
   if (!client) {

@@ -1,5 +1,6 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { CHECKSUM_BYTES, checksumOf, isChecksum } from '../../dist/table/checksum.js';
 import { filesIn } from './datasets';
 
 export const newestManifest = (path) =>
@@ -15,7 +16,9 @@ export function extendManifest(path, fields: number[]) {
   const footer = bytes.subarray(-16);
   const start = Number(footer.readBigUInt64LE());
   bytes.writeUInt32LE(bytes.readUInt32LE(start) + fields.length, start);
-  writeFileSync(newestManifest(path), Buffer.concat([bytes.subarray(0, -16), Buffer.from(fields), footer]));
+  const extended = Buffer.concat([bytes.subarray(0, -16), Buffer.from(fields), footer]);
+  if (isChecksum(extended)) extended.set(checksumOf(extended.subarray(CHECKSUM_BYTES)));
+  writeFileSync(newestManifest(path), extended);
 }
 
 export const varint = (value: number): number[] =>

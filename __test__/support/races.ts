@@ -1,5 +1,22 @@
 import { randomUUID } from 'node:crypto';
 import { localStore } from 'lancewright';
+import { writerSettings } from '../../dist/ingest/options.js';
+import { PROCESS } from '../../dist/table/environment.js';
+import { openTable } from '../../dist/table/open.js';
+import { Table } from '../../dist/table/table.js';
+import { contextOf } from '../../dist/transaction/context.js';
+import { OpenWriter } from '../../dist/writer/open-writer.js';
+
+export const DAY = 86_400_000;
+
+/** A writer as another process would have it, on a machine whose clock is `aheadMs` ahead. */
+export function writerElsewhere(location, aheadMs = 0, options = {}) {
+  const { table, places } = openTable(location, { fsync: false, ...options });
+  const environment = { ...PROCESS, now: () => Date.now() + aheadMs };
+  return new OpenWriter(
+    contextOf({ table: new Table(table.store, environment), places }, writerSettings(options)),
+  );
+}
 
 /**
  * The dataset at `path` as another process sees it, which stalls once while `rival` runs: by

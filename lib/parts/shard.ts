@@ -26,23 +26,6 @@ export type Bound = string | number;
 
 export const SHARD_FORMAT = 1;
 
-/** Refuses a part that is not of this kind, or is of a later format. */
-export function checkFormat(
-  part: unknown,
-  kind: string,
-  what: string,
-  format: number,
-): asserts part is Readonly<Record<string, unknown>> {
-  if (!isRecord(part) || part.kind !== kind || typeof part.format !== 'number')
-    throw invalidArgument(
-      `Expected ${what}, received ${show(part)}.${typeof part === 'string' ? ' Parse its JSON first.' : ''}`,
-    );
-  if (part.format > format) {
-    const message = `This is ${what} of format ${part.format}, from a later lancewright. Use the same version on every machine.`;
-    throw new LanceError('UNSUPPORTED', message);
-  }
-}
-
 export function checkShard(shard: unknown): asserts shard is Shard {
   checkFormat(shard, 'shard', 'a shard', SHARD_FORMAT);
   const { location, version, offset, limit, key } = shard;

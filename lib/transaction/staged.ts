@@ -3,7 +3,7 @@ import { createHash } from 'node:crypto';
 import { invalidArgument, show } from '../errors.js';
 import { type WrittenFile, countsOf } from '../fragments/fragment-writer.js';
 import { parseJson } from '../json.js';
-import { checkFormat } from '../parts/shard.js';
+import { checkFormat } from '../options.js';
 import type { Base } from '../table/bases.js';
 import type { FileVersion } from '../table/features.js';
 import { type StoredField, allOf, encodeFields, treeOf } from '../table/fields.js';

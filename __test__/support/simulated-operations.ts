@@ -1,0 +1,215 @@
+// The operations of the simulation. Each gives its call, and what it does to a model of the dataset.
+import { and, gte, lt, memoryStore, openDataset, t } from 'lancewright';
+import { connect } from 'lancewright/sql';
+import { freshPath, range } from './datasets';
+import type { Random } from './samples';
+
+export const KEYS = 12;
+
+export interface Model {
+  rows: { id: number; by: string }[];
+  checkpoint?: string;
+}
+
+interface Operation {
+  call: (process) => Promise<unknown>;
+  /** `history` has every earlier version. It throws if the operation must not have landed on `model`. */
+  apply: (model: Model, history: Model[]) => Model;
+  /** It may make any number of versions, which change no row. */
+  isUpkeep?: boolean;
+}
+
+const FAR_FUTURE = new Date(8e15);
+const NULLS = { a: null, b: null, x: null, y: null };
+
+const rowsFor = (random: Random, by: string) =>
+  range(1 + random.below(4), () => ({ id: random.below(KEYS), by }));
+const changing = (change) => (model) => ({ ...model, rows: change(model.rows) });
+const adding = (added) => changing((rows) => [...rows, ...added]);
+const unchanged = (model) => model;
+const upkeep = (call): Operation => ({ call, apply: unchanged, isUpkeep: true });
+const datasetOf = ({ store, base }) =>
+  openDataset(store, { storage: (uri) => (uri === base.uri ? base : store) });
+
+/** The ways in which rows become a version. */
+const WRITES = {
+  write: (writer, rows, options) => writer.write(rows, options),
+  async staged(writer, rows, { mode, key, newColumns, ...options }) {
+    const halves = [rows.slice(0, 1), rows.slice(1)].filter((half) => half.length > 0);
+    const staged = [];
+    for (const half of halves) staged.push(await writer.stage(half, { mode, key, newColumns }));
+    const commit = () => writer.commit(staged, { mode, key, ...options });
+    // Repeating the commit of staged writes is safe, whatever became of the first.
+    return commit().catch((error) =>
+      error.code === 'COMMIT_UNKNOWN' ? commit().catch(() => Promise.reject(error)) : Promise.reject(error),
+    );
+  },
+};
+
+/** Each mode gives rows, options, and what they do to the model. */
+const MODES = {
+  append: (rows) => [rows, {}, adding(rows)],
+  'append with a new column'(given, random) {
+    const column = random.pick(['x', 'y']);
+    const rows = given.map((row) => ({ ...row, [column]: `${column} of ${row.by}` }));
+    return [rows, { newColumns: 'add' }, adding(rows)];
+  },
+  overwrite: (rows) => [rows, { mode: 'overwrite' }, changing(() => rows)],
+  upsert(rows) {
+    const last = new Map(rows.map((row) => [row.id, row]));
+    return [
+      rows.map((row) => ({ ...row, ...NULLS })),
+      { mode: 'upsert', key: 'id', newColumns: 'ignore' },
+      changing((before) => [...before.filter(({ id }) => !last.has(id)), ...last.values()]),
+    ];
+  },
+};
+
+const writes = Object.entries(WRITES).flatMap(([way, write]) =>
+  Object.entries(MODES).map(([mode, make]) => [
+    `${way}: ${mode}`,
+    (random, by) => {
+      const [rows, options, apply] = make(rowsFor(random, by), random);
+      return { call: ({ writer }) => write(writer, rows, options), apply };
+    },
+  ]),
+);
+
+/** `clones` collects each clone that was made, with its version. */
+export const OPERATIONS: Record<string, (random: Random, by: string, clones: object[]) => Operation> = {
+  ...Object.fromEntries(writes),
+  create(random, by) {
+    const rows = rowsFor(random, by);
+    return {
+      call: ({ writer }) => writer.write(rows, { mode: 'create' }),
+      apply: (_, history) => (expect(history).toHaveLength(1), { rows }),
+    };
+  },
+  expecting(random, by) {
+    const rows = rowsFor(random, by);
+    let expectedVersion;
+    return {
+      async call({ writer, table }) {
+        expectedVersion = (await table.latest())?.version ?? 0;
+        return writer.write(rows, { expectedVersion });
+      },
+      apply: (model, history) => (expect(history).toHaveLength(expectedVersion + 1), adding(rows)(model)),
+    };
+  },
+  checkpoint(random, by) {
+    const rows = rowsFor(random, by);
+    let after;
+    return {
+      async call({ writer, table }) {
+        after = (await table.latest())?.checkpoints.queue ?? null;
+        return writer.write(rows, { checkpoint: { name: 'queue', value: by, after } });
+      },
+      apply: (model) => (
+        expect(model.checkpoint ?? null).toBe(after),
+        { ...adding(rows)(model), checkpoint: by }
+      ),
+    };
+  },
+  'append to a base'(random, by) {
+    const rows = rowsFor(random, by);
+    return {
+      call: ({ writer, base }) =>
+        writer.write(rows, { newBases: [{ name: 'cold', path: base.uri }], targetBases: ['cold'] }),
+      apply: adding(rows),
+    };
+  },
+  'overwrite from a scan'(random) {
+    const least = random.below(3);
+    return {
+      call: async (process) =>
+        process.writer.write((await datasetOf(process)).scan({ where: gte('id', least) }), {
+          mode: 'overwrite',
+        }),
+      apply: changing((rows) => rows.filter(({ id }) => id >= least)),
+    };
+  },
+  appender(random, by) {
+    const rows = rowsFor(random, by);
+    return {
+      async call({ writer }) {
+        await using appender = await writer.openAppender({ compact: false, onError() {} });
+        await appender.append(rows);
+      },
+      apply: adding(rows),
+    };
+  },
+  'appender with a log'(random, by) {
+    const [rows, options] = [rowsFor(random, by), { log: freshPath('log'), compact: false, onError() {} }];
+    return {
+      async call({ writer }) {
+        const appender = await writer.openAppender(options);
+        await appender.append(rows);
+        // The rows are acknowledged, so a failure from here on only puts off their commit.
+        await appender.close().catch(async function replay(error) {
+          if (!['STORAGE', 'COMMIT_UNKNOWN'].includes(error.code)) throw error;
+          await writer.openAppender(options).then((next) => next.close(), replay);
+        });
+      },
+      apply: adding(rows),
+    };
+  },
+  delete(random) {
+    const start = random.below(KEYS);
+    return {
+      call: ({ writer }) => writer.delete(and(gte('id', start), lt('id', start + 3))),
+      apply: changing((rows) => rows.filter(({ id }) => id < start || id >= start + 3)),
+    };
+  },
+  'SQL update'(random, by) {
+    const id = random.below(KEYS);
+    return {
+      async call({ store, base }) {
+        const stores = { 'sim://lake/t.lance': store, [base.uri]: base };
+        await using db = await connect('sim://lake', { storage: (uri) => stores[uri] ?? memoryStore() });
+        // Rows that are appended meanwhile are left alone, so it picks rows that no write appends.
+        await db.execute`UPDATE t SET "by" = ${by} WHERE id = ${id} AND "by" = 'first'`;
+      },
+      apply: changing((rows) =>
+        rows.map((row) => (row.id === id && row.by === 'first' ? { ...row, by } : row)),
+      ),
+    };
+  },
+  compact: () => ({ call: ({ writer }) => writer.compact(), apply: unchanged }),
+  columns: (random) => ({
+    call: random.pick([
+      ({ writer }) => writer.addColumns({ a: t.string() }),
+      ({ writer }) => writer.renameColumn('a', 'b'),
+      ({ writer }) => writer.dropColumns(['b']),
+    ]),
+    apply: unchanged,
+  }),
+  addBases: () => ({
+    call: ({ writer, base }) => writer.addBases([{ name: 'cold', path: base.uri }]),
+    apply: unchanged,
+  }),
+  restore(random) {
+    const back = random.below(4);
+    let version;
+    return {
+      async call({ writer, table }) {
+        version = Math.max(1, (await table.existing()).version - back);
+        return writer.restore(version);
+      },
+      apply: (_, history) => history[version],
+    };
+  },
+  tag: (random) =>
+    upkeep(random.pick([({ writer }) => writer.tag('kept'), ({ writer }) => writer.untag('kept')])),
+  clone: (_, __, clones) =>
+    upkeep(async (process) => {
+      const [dataset, store] = [await datasetOf(process), memoryStore()];
+      await dataset.cloneTo(store);
+      clones.push({ store, version: dataset.version });
+    }),
+  'default cleanup': () => upkeep(({ writer }) => writer.cleanup({ removeUnusedBases: true })),
+  'cleanup of every old version': () => upkeep(({ writer }) => writer.cleanup({ olderThan: FAR_FUTURE })),
+  'cleanup of every orphan too': () =>
+    upkeep(({ writer }) =>
+      writer.cleanup({ olderThan: FAR_FUTURE, orphansOlderThan: FAR_FUTURE, removeUnusedBases: true }),
+    ),
+};
