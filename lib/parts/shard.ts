@@ -1,7 +1,7 @@
 // What a shard is, and which rows it selects.
 import { MS_PER_DAY } from '../columns/values/time.js';
-import { LanceError, invalidArgument, show } from '../errors.js';
-import { aWholeNumber, isRecord } from '../options.js';
+import { invalidArgument, show } from '../errors.js';
+import { aWholeNumber, checkFormat, isRecord } from '../options.js';
 import { type Literal, type Predicate, and, gte, isNull, lt, or } from '../schema/predicate.js';
 import type { DataType } from '../schema/types.js';
 import type { Snapshot } from '../table/snapshot.js';
