@@ -2,8 +2,6 @@
 import { cpSync } from 'node:fs';
 import { eq, localStore, memoryStore, openDataset, t, write } from 'lancewright';
 import { connect } from 'lancewright/sql';
-import { guarded } from '../dist/storage/guarded.js';
-import { traitsOf, withTraits } from '../dist/storage/traits.js';
 import { collect, everything, freshPath, ids, range } from './support/datasets';
 import { MapStore } from './support/hand-made-store';
 import { writerElsewhere } from './support/races';
@@ -130,7 +128,7 @@ function failing(
   target: number,
   when: string,
   lasts: boolean,
-  uri = `${inner.uri}${traitsOf(inner).disk ? '' : Math.random()}`,
+  uri = `${inner.uri}${inner.capabilities ? '' : Math.random()}`,
 ) {
   let [failures, giveUp] = [0, () => {}];
   const store = { uri, calls: 0, isHopeless: new Promise<void>((resolve) => (giveUp = resolve)) };
@@ -146,8 +144,7 @@ function failing(
   store['list'] = async function* (prefix) {
     yield* await guard(async () => inner.list(prefix));
   };
-  const guardedStore = Object.assign(guarded(store), { inner, isHopeless: store.isHopeless });
-  return { counter: store, store: withTraits(guardedStore, { ...traitsOf(inner), service: store }) };
+  return Object.assign(store, { inner, capabilities: { ...inner.capabilities, service: store } });
 }
 
 describe.each(FAULTS)(
@@ -157,12 +154,12 @@ describe.each(FAULTS)(
 
     /** Runs `operate` once for each call that it makes, and gives `check` the outcome and the store. */
     async function sweep(prepared, operate, check, uri?) {
-      const { counter, store } = failing(storeOf(prepared), Infinity, when, lasts, uri);
+      const store = failing(storeOf(prepared), Infinity, when, lasts, uri);
       await operate(store);
-      expect(counter.calls).toBeGreaterThan(3);
-      const runs = range(counter.calls, async (target) => {
+      expect(store.calls).toBeGreaterThan(3);
+      const runs = range(store.calls, async (target) => {
         const inner = storeOf(prepared);
-        const outcome = await operate(failing(inner, target, when, lasts, uri).store).then(
+        const outcome = await operate(failing(inner, target, when, lasts, uri)).then(
           () => 'landed',
           (error) => error.code ?? error,
         );

@@ -6,12 +6,12 @@ export type { Shard } from './parts/shard.js';
 export type { ShardOptions } from './parts/sharding.js';
 export { type ThreadOptions, threadExecutor } from './parts/thread-executor.js';
 export { type CloneOptions, type Dataset, type OpenOptions, openDataset } from './reader/dataset.js';
-export type { ExportFormat, ExportOptions } from './reader/export-options.js';
-export type { ScanOptions } from './reader/plan.js';
+export type { ExportFormat, ExportOptions } from './export/options.js';
+export type { ScanOptions } from './operations/scan/plan.js';
 export { type PartOptions, scanPart } from './reader/scan-part.js';
 export type { Scan } from './reader/scan.js';
-export type { ExportResult } from './reader/to-file.js';
-export type { Verification } from './reader/verify.js';
+export type { ExportResult } from './export/to-file.js';
+export type { Verification } from './operations/verify.js';
 export type { ArrowSchema } from './schema/from-arrow.js';
 export {
   type ColumnPath,
@@ -47,16 +47,17 @@ export type {
 export type { FileSource } from './sources/files/source.js';
 export type { Split } from './sources/files/split.js';
 export type { Progress, Source } from './sources/source.js';
-export { type LocalStoreOptions, localStore } from './storage/local.js';
-export type { Location, StorageOptions } from './storage/location.js';
-export { memoryStore } from './storage/memory.js';
+export { type LocalStoreOptions, localStore } from './storage/local/store.js';
 export type {
-  ByteRange,
-  ListedObject,
-  ObjectInfo,
-  ObjectStore,
+  LocalFiles,
   StoreCallOptions,
-} from './storage/object-store.js';
+  StoreCapabilities,
+  UnfinishedUpload,
+} from './storage/capabilities.js';
+export type { Location } from './storage/location.js';
+export type { StorageOptions } from './storage/options.js';
+export { memoryStore } from './storage/memory.js';
+export type { ByteRange, ListedObject, ObjectInfo, ObjectStore } from './storage/object-store.js';
 export type { S3Access } from './storage/s3/client.js';
 export { s3Store } from './storage/s3/store.js';
 export type { Base, BaseStats } from './table/bases.js';

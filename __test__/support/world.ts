@@ -1,7 +1,6 @@
 import { localStore, memoryStore } from 'lancewright';
 import { writerSettings } from '../../dist/ingest/options.js';
-import { guarded } from '../../dist/storage/guarded.js';
-import { traitsOf, withTraits } from '../../dist/storage/traits.js';
+import { GuardedStore } from '../../dist/storage/guarded.js';
 import { BasePathResolver } from '../../dist/table/places.js';
 import { Table } from '../../dist/table/table.js';
 import { contextOf } from '../../dist/transaction/context.js';
@@ -54,7 +53,6 @@ export class World {
       sleep: (ms) => ((this.#time += Math.ceil(ms)), this.#turn(process)),
     };
     const [store, base] = [this.#viewOf(this.store, process), this.#viewOf(this.base, process)];
-    if (this.isDisk) withTraits(store, { ...traitsOf(this.store), service: store });
     const open = { table: new Table(store, environment), places: new BasePathResolver(store, () => base) };
     const writer = new OpenWriter(contextOf(open, writerSettings({ ...options, fsync: false })));
     return Object.assign(process, { ...open, store, base, writer, now: environment.now });
@@ -127,7 +125,7 @@ export class World {
       if (this.#fails(process)) throw new Error('injected');
       return result;
     };
-    return guarded({
+    const methods = {
       uri: inner.uri,
       get: (...args) => call(() => inner.get(...args)),
       head: (key) => call(async () => dated(key, await inner.head(key))),
@@ -147,6 +145,9 @@ export class World {
           (await collect<{ key }>(inner.list(prefix))).map((one) => dated(one.key, one)),
         );
       },
-    });
+    };
+    // The store in memory stands for a remote one, so it declares nothing.
+    const capabilities = inner.capabilities?.files && { ...inner.capabilities, service: methods };
+    return { ...new GuardedStore(methods), capabilities };
   }
 }

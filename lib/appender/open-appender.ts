@@ -5,7 +5,6 @@ import { checkBases } from '../ingest/options.js';
 import { BackgroundMaintenance, removeExpired } from '../operations/maintenance.js';
 import type { WriteResult } from '../operations/result.js';
 import { checkOptions } from '../options.js';
-import { diskOf } from '../storage/traits.js';
 import { placementOf } from '../table/placement.js';
 import type { WriterContext } from '../transaction/context.js';
 import { checkCheckpoint } from '../transaction/options.js';
@@ -53,14 +52,14 @@ export async function openAppender(
 
   const folder = await lockLogFolder(
     settings.log,
-    context.settings.fsync ?? diskOf(table.store)?.fsync ?? true,
+    context.settings.fsync ?? table.store.capabilities?.files?.fsync ?? true,
   );
   let log;
   try {
     const recovered = await recoverLog(folder, table);
     if (recovered.torn) metrics.failed(recovered.torn.report);
     await replay(context, settings, recovered, metrics).catch((error: unknown) => {
-      throw keptIn(folder.disk.root, error);
+      throw keptIn(folder.store.uri, error);
     });
     await clearLog(folder, recovered);
     const metadata = table.lastSeen?.manifest.tableMetadata ?? {};

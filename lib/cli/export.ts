@@ -1,10 +1,11 @@
 import { type Command, Option } from 'commander';
+import { EXPORT_FORMATS } from '../export/options.js';
 import { type ExportOptions, openDataset } from '../index.js';
-import { EXPORT_FORMATS } from '../reader/export-options.js';
-import * as flags from './flags.js';
+import { storageOptionsFromEnvironment } from '../storage/options.js';
 import { counted, inBytes, printJson, tell } from './output.js';
 import { withProgress } from './progress.js';
 import { stdoutForRows } from './rows.js';
+import * as flags from './flags.js';
 
 interface Flags extends ExportOptions {
   readonly columns?: string[];
@@ -64,7 +65,7 @@ async function run(location: string, file: string, given: Flags, signal: AbortSi
 
   const options = { ...writing, format, header: header && undefined, signal };
   const [result, seconds] = await flags.checkingUsage(async () => {
-    const scan = (await openDataset(location, { ...flags.storageOptions(), version })).scan({
+    const scan = (await openDataset(location, { ...storageOptionsFromEnvironment(), version })).scan({
       columns,
       limit,
     });

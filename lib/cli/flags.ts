@@ -1,7 +1,7 @@
 // Reads the values of flags.
 import { InvalidArgumentError, Option } from 'commander';
 import { hasCode, messageOf } from '../errors.js';
-import type { Base, S3Access } from '../index.js';
+import type { Base } from '../index.js';
 import { parseSize } from '../options.js';
 
 /** The command line is wrong, whatever the files hold. */
@@ -77,14 +77,6 @@ export const repeated = (text: string, earlier: readonly string[] = []): string[
 
 /** A tab is hard to type. */
 export const delimiter = (text: string): string => (['tab', '\\t'].includes(text) ? '\t' : text);
-
-/** A service at an address of its own seldom has a host name for each bucket. */
-export function storageOptions(): { s3?: S3Access } {
-  const { AWS_ENDPOINT_URL, AWS_ENDPOINT_URL_S3 } = process.env;
-  return (AWS_ENDPOINT_URL_S3 ?? AWS_ENDPOINT_URL) ? { s3: PATH_STYLE } : {};
-}
-
-const PATH_STYLE = { forcePathStyle: true };
 
 /** An option's name as its flag spells it. */
 export const spelt = (option: string): string =>

@@ -21,14 +21,15 @@ import { checkOptions, suggest } from '../options.js';
 import { FORMATS, readName } from '../sources/files/formats.js';
 import { classify } from '../sources/source.js';
 import { storeAt } from '../storage/location.js';
+import { storageOptionsFromEnvironment } from '../storage/options.js';
 import { openTable } from '../table/open.js';
 import { contextOf } from '../transaction/context.js';
-import * as flags from './flags.js';
 import { counted, inBytes, print, printJson, printSchema, tell } from './output.js';
 import { withProgress } from './progress.js';
 import { Rejects } from './rejects.js';
 import { withScratchCopies } from './scratch.js';
 import { typeFlag } from './type-flag.js';
+import * as flags from './flags.js';
 
 type Flags = Omit<AnyFileOptions, 'nullValues'> &
   Pick<WriteOptions, 'mode' | 'key' | 'newColumns' | 'maxBadRows' | 'message'> &
@@ -135,7 +136,7 @@ async function run(files: string[], dataset: string, given: Flags, signal: Abort
       'Name the files and then the dataset, as in: lancewright import sales.csv sales.lance',
     );
 
-  const storage = flags.storageOptions();
+  const storage = storageOptionsFromEnvironment();
   let detection: Detection | undefined;
   const onDetect = (found: Detection): void => {
     detection = found;

@@ -1,9 +1,10 @@
 // The commands that only look at a dataset.
 import type { Command } from 'commander';
 import { type Dataset, openDataset } from '../index.js';
-import * as flags from './flags.js';
+import { storageOptionsFromEnvironment } from '../storage/options.js';
 import { counted, inBytes, print, printJson, printSchema, printTable } from './output.js';
 import { jsonLines, printLines } from './rows.js';
+import * as flags from './flags.js';
 
 interface Flags {
   readonly version?: number;
@@ -25,7 +26,7 @@ export function addInspection(program: Command): void {
       .argument('<dataset>')
       .addHelpText('after', `\nExample:\n  lancewright ${name} sales.lance${example}`)
       .action(async (location: string, given: Flags) => {
-        const options = { ...flags.storageOptions(), version: given.version };
+        const options = { ...storageOptionsFromEnvironment(), version: given.version };
         await flags.checkingUsage(async () => run(await openDataset(location, options), given));
       });
   const version = ['--version <number>', 'default: the latest', flags.count] as const;

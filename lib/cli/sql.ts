@@ -4,15 +4,16 @@ import { createInterface } from 'node:readline';
 import { buffer } from 'node:stream/consumers';
 import { type Command, Option } from 'commander';
 import { LanceError, messageOf, show } from '../errors.js';
-import type { ReadPlan } from '../reader/plan.js';
+import type { ReadPlan } from '../operations/scan/plan.js';
 import { Scan } from '../reader/scan.js';
 import { OpenDatabase } from '../sql/database.js';
 import { splitScript } from '../sql/engine.js';
 import type { ExecuteResult } from '../sql/index.js';
 import { storageError } from '../storage/object-store.js';
-import * as flags from './flags.js';
+import { storageOptionsFromEnvironment } from '../storage/options.js';
 import { counted, print, tell } from './output.js';
 import { jsonLines, printLines, stdoutForRows } from './rows.js';
+import * as flags from './flags.js';
 
 interface Flags {
   readonly file?: string;
@@ -63,7 +64,13 @@ async function run(
   const { file, readOnly, memoryLimit, spillDirectory, header: headers } = given;
   if (file !== undefined && statement !== undefined)
     throw new flags.UsageError('Give a statement or --file, not both.');
-  const options = { ...flags.storageOptions(), readOnly, memoryLimit, spillDirectory, headers };
+  const options = {
+    ...storageOptionsFromEnvironment(),
+    readOnly,
+    memoryLimit,
+    spillDirectory,
+    headers,
+  };
   const session = new Session(await flags.checkingUsage(() => new OpenDatabase(catalog, options)), given);
   if (statement !== undefined) return session.script(statement, signal);
   if (file === undefined && process.stdin.isTTY) return session.prompt(signal);

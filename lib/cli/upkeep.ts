@@ -7,9 +7,10 @@ import {
   type WriterOptions,
   openWriter,
 } from '../index.js';
-import * as flags from './flags.js';
+import { storageOptionsFromEnvironment } from '../storage/options.js';
 import { counted, inBytes, print, printJson, tell } from './output.js';
 import { withProgress } from './progress.js';
+import * as flags from './flags.js';
 
 type CompactFlags = Pick<CompactOptions, 'includeIndexed' | 'minDeletedFraction' | 'message'> &
   Pick<WriterOptions, 'compression' | 'maxRowsPerFile' | 'maxBytesPerFile'> & {
@@ -114,7 +115,7 @@ function withWriter<T>(
   work: (writer: DatasetWriter) => Promise<T>,
 ): Promise<T> {
   return flags.checkingUsage(async () => {
-    await using writer = await openWriter(dataset, { ...flags.storageOptions(), ...settings });
+    await using writer = await openWriter(dataset, { ...storageOptionsFromEnvironment(), ...settings });
     return await work(writer);
   });
 }

@@ -1,7 +1,7 @@
 import { Semaphore } from '../async/semaphore.js';
 import type { Budget } from '../binding/addon.js';
 import { addon } from '../binding/load.js';
-import { PART_BYTES } from '../storage/s3/upload.js';
+import { PART_BYTES } from '../storage/object-store.js';
 
 /** The memory that all writes of one writer share. */
 export interface MemoryBudget {

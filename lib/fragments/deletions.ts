@@ -2,7 +2,8 @@
 import type { DeletionBytes, RowSet } from '../binding/addon.js';
 import { addon, native } from '../binding/load.js';
 import { corrupt } from '../errors.js';
-import { type StoreCallOptions, labelOf } from '../storage/object-store.js';
+import type { StoreCallOptions } from '../storage/capabilities.js';
+import { labelOf } from '../storage/object-store.js';
 import { CHECKSUM_BYTES, checksumOf, isChecksum } from '../table/checksum.js';
 import { explainReadError } from '../table/damage.js';
 import type { DeletionFile, Fragment } from '../table/generated/messages.js';

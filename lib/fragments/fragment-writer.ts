@@ -3,7 +3,6 @@ import { addon, fromNative, native } from '../binding/load.js';
 import { LanceError, type Path } from '../errors.js';
 import { parseJson } from '../json.js';
 import { deleteObjects } from '../storage/object-store.js';
-import { diskOf } from '../storage/traits.js';
 import { idOf } from '../table/bases.js';
 import type { FileVersion } from '../table/features.js';
 import { type StoredField, encodeFields, isLeaf } from '../table/fields.js';
@@ -105,10 +104,8 @@ export class FragmentWriter {
         const entry = { path: name, fieldIds, columns, majorVersion, minorVersion, size: bytes };
         return { entry, rows, fields, site: sites[number % sites.length]! };
       });
-      for (const { store, folder } of sites.slice(0, files.length)) {
-        const disk = diskOf(store);
-        await disk?.syncFolder(disk.pathOf(folder.slice(0, -1)));
-      }
+      for (const { store, folder } of sites.slice(0, files.length))
+        await store.capabilities?.files?.syncFolder(folder);
       return this.#finished;
     } catch (error) {
       throw this.#failure(error);
@@ -128,10 +125,8 @@ export class FragmentWriter {
 
   async #start(fields: readonly StoredField[]): Promise<FileWriter> {
     const { sites, budget, places: _, ...format } = this.#settings;
-    for (const { store, folder } of this.#isDiscarded ? [] : sites) {
-      const disk = diskOf(store);
-      await disk?.makeFolder(disk.pathOf(folder.slice(0, -1)));
-    }
+    for (const { store, folder } of this.#isDiscarded ? [] : sites)
+      await store.capabilities?.files?.createFolder(folder);
     if (this.#isDiscarded) throw new LanceError('CLOSED', 'The write was stopped.');
 
     const settings = { ...format, destinations: sites.map((site) => this.#destination(site)) };
@@ -142,8 +137,8 @@ export class FragmentWriter {
   }
 
   #destination(site: DataDir): FileDestination {
-    const disk = diskOf(site.store);
-    if (disk) return { folder: disk.pathOf(site.folder.slice(0, -1)), fsync: disk.fsync };
+    const files = site.store.capabilities?.files;
+    if (files) return { folder: files.pathOf(site.folder), fsync: files.fsync };
     const uploads = new Uploads(site.store, site.folder, this.#settings.budget.uploads);
     this.#uploads.set(site, uploads);
     // The addon holds this function strongly, so it must not lead back to the writer.

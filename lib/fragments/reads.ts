@@ -1,7 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import type { FileLocation, FragmentFiles, Reply, StoredFile } from '../binding/addon.js';
-import { type StoreCallOptions, labelOf, notFound } from '../storage/object-store.js';
-import { diskOf } from '../storage/traits.js';
+import type { StoreCallOptions } from '../storage/capabilities.js';
+import { labelOf, notFound } from '../storage/object-store.js';
 import { isOurFileName } from '../table/file-names.js';
 import type { DataFile, Fragment } from '../table/generated/messages.js';
 import { toNumber } from '../table/messages.js';
@@ -44,8 +44,8 @@ export class Reads {
   }
 
   #locate({ store, key }: ObjectRef): FileLocation {
-    const disk = diskOf(store);
-    if (disk) return { path: disk.pathOf(key) };
+    const path = store.capabilities?.files?.pathOf(key);
+    if (path !== undefined) return { path };
     const read = async (reply: Reply, start: number, end: number): Promise<void> => {
       try {
         reply.resolve(await store.get(key, { start, end }, this.options));

@@ -19,7 +19,8 @@ import type { NewColumns } from '../schema/evolve.js';
 import { type ArrowSchema, isArrowSchema, schemaFromArrow } from '../schema/from-arrow.js';
 import { type DataType, type Field, type Schema, withNullable } from '../schema/types.js';
 import type { Progress } from '../sources/source.js';
-import { type StorageOptions, normalised, storageRules } from '../storage/location.js';
+import { normalised } from '../storage/location.js';
+import { type StorageOptions, storageRules } from '../storage/options.js';
 import type { Base } from '../table/bases.js';
 import { FILE_VERSIONS, type FileVersion } from '../table/features.js';
 

@@ -4,7 +4,7 @@ import { fileURLToPath, pathToFileURL } from 'node:url';
 import { LanceError, invalidArgument, show } from '../errors.js';
 import { type Rule, isRecord } from '../options.js';
 import type { Json } from '../schema/row-types.js';
-import type { StorageOptions } from '../storage/location.js';
+import type { StorageOptions } from '../storage/options.js';
 import type { PartEvent, Task } from './wire.js';
 
 /** The second argument of a job's default export. */
@@ -27,8 +27,8 @@ export interface Run {
   /** The JSON of each. */
   readonly parts: readonly string[];
   readonly signal: AbortSignal;
-  /** Plain S3 configuration, for workers in this process that have no `setup`. */
-  readonly s3?: object;
+  /** Storage options that are plain data, for workers in this process that have no `setup`. */
+  readonly storage?: StorageOptions;
   /** The part waits for it. A failure fails the run. */
   readonly onEvent: (index: number, event: PartEvent) => Promise<void>;
   /** Hears the JSON of each part's result, once. */

@@ -6,6 +6,7 @@ import type { Piscina } from 'piscina';
 import { onAbort } from '../async/abort.js';
 import { Semaphore, inParallel } from '../async/semaphore.js';
 import { aWholeNumber, checkOptions } from '../options.js';
+import type { StorageOptions } from '../storage/options.js';
 import { Executor, type Run, STOP_GRACE_MS, aModule, moduleUrl } from './executor.js';
 import { type Assignment, type Outcome, type PartEvent, fromWire } from './wire.js';
 
@@ -20,7 +21,7 @@ export interface ThreadOptions {
 /** What a thread is sent. On `port` it tells its events, and hears `'go on'` after each, or `'stop'`. */
 export interface ThreadMessage {
   readonly assignment: Assignment;
-  readonly s3: object | undefined;
+  readonly storage: StorageOptions | undefined;
   readonly port: MessagePort;
 }
 
@@ -118,7 +119,7 @@ class ThreadExecutor extends Executor {
     });
     try {
       return await this.#open().run(
-        { assignment, s3: run.s3, port: port2 },
+        { assignment, storage: run.storage, port: port2 },
         { transferList: [port2], signal: kill.signal },
       );
     } finally {

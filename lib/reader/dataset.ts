@@ -1,22 +1,23 @@
 import { invalidArgument } from '../errors.js';
 import { plainCopy } from '../json.js';
 import { cloneVersion } from '../operations/clone.js';
+import { type ScanOptions, planScan } from '../operations/scan/plan.js';
+import { type Verification, verify } from '../operations/verify.js';
 import { aDate, aSignal, aString, aWholeNumber, checkOptions } from '../options.js';
 import type { Shard } from '../parts/shard.js';
 import { type ShardOptions, shardsOf } from '../parts/sharding.js';
 import type { Predicate } from '../schema/predicate.js';
 import type { TypedArray } from '../schema/row-types.js';
 import type { Schema } from '../schema/types.js';
-import { type Location, type StorageOptions, storageRules } from '../storage/location.js';
+import type { Location } from '../storage/location.js';
+import { type StorageOptions, storageRules } from '../storage/options.js';
 import { type Base, type BaseStats, basesOf, statsByBase } from '../table/bases.js';
 import { checkWholeRead } from '../table/features.js';
 import { type VersionInfo, historyOf, versionAsOf } from '../table/history.js';
 import { type OpenTable, openTable } from '../table/open.js';
 import { taggedVersion, tagsOf } from '../table/refs.js';
 import type { DatasetStats, Snapshot } from '../table/snapshot.js';
-import { type ScanOptions, planScan } from './plan.js';
 import { Scan } from './scan.js';
-import { type Verification, verify } from './verify.js';
 
 /** One version of a dataset, for ever. There is nothing to close. */
 export interface Dataset<Row = Record<string, unknown>> {

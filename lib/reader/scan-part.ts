@@ -3,13 +3,14 @@ import { fromNative } from '../binding/load.js';
 import { Refusal } from '../columns/refusal.js';
 import { LanceError, hasCode, invalidArgument } from '../errors.js';
 import { queryOfColumns } from '../fragments/scan.js';
+import { type ReadPlan, type ScanOptions, project, scanRules } from '../operations/scan/plan.js';
 import { checkFormat, checkOptions, isRecord } from '../options.js';
 import { type Shard, checkShard } from '../parts/shard.js';
 import type { Json } from '../schema/row-types.js';
 import { SPLIT_FORMAT, type Split, readSplit } from '../sources/files/split.js';
-import { type StorageOptions, storageRules, storeAt } from '../storage/location.js';
+import { storeAt } from '../storage/location.js';
+import { type StorageOptions, storageOptionsOf, storageRules } from '../storage/options.js';
 import { type ScannedRow, openDataset } from './dataset.js';
-import { type ReadPlan, type ScanOptions, project, scanRules } from './plan.js';
 import { Scan } from './scan.js';
 
 /** How to reach a part, and what to read of it. */
@@ -28,28 +29,29 @@ export async function scanPart<Row = Record<string, unknown>>(
   options?: PartOptions,
 ): Promise<Scan<ScannedRow<Row, {}>>> {
   const { shard: _, ...rules } = scanRules;
-  const { s3, storage, ...reading } = checkOptions<PartOptions>('scanPart', options, {
+  const reading = checkOptions<PartOptions>('scanPart', options, {
     ...storageRules,
     ...rules,
   });
   if (isRecord(part) && part.kind === 'files') {
     checkFormat(part, 'files', 'a split of files', SPLIT_FORMAT);
-    return new Scan(planSplit(part as unknown as Split, { s3, storage }, reading));
+    return new Scan(planSplit(part as unknown as Split, storageOptionsOf(reading), reading));
   }
   if (!isRecord(part) || part.kind !== 'shard')
     checkFormat(part, 'shard', 'a shard or a split of files', Infinity);
   checkShard(part);
-  const dataset = await openDataset<Row>(part.location, { s3, storage, version: part.version }).catch(
-    (cause: unknown) => {
-      if (!hasCode(cause, 'NOT_FOUND')) throw cause;
-      const remedy = 'To keep a version for its shards, tag it.';
-      throw new LanceError(
-        'NOT_FOUND',
-        `The shard cannot be read. ${(cause as LanceError).message} ${remedy}`,
-        { cause },
-      );
-    },
-  );
+  const dataset = await openDataset<Row>(part.location, {
+    ...storageOptionsOf(reading),
+    version: part.version,
+  }).catch((cause: unknown) => {
+    if (!hasCode(cause, 'NOT_FOUND')) throw cause;
+    const remedy = 'To keep a version for its shards, tag it.';
+    throw new LanceError(
+      'NOT_FOUND',
+      `The shard cannot be read. ${(cause as LanceError).message} ${remedy}`,
+      { cause },
+    );
+  });
   return dataset.scan({ ...reading, shard: part } as {});
 }
 

@@ -7,10 +7,10 @@ import type { Schema } from '../schema/types.js';
 import type { FileParts } from '../sources/files/reading.js';
 import { NativeSource, type TakeBatches } from '../sources/source.js';
 import type { Location } from '../storage/location.js';
-import type { ExportOptions } from './export-options.js';
-import { columns, flattened, recordBatches, rowArrays, table, tensors } from './outputs.js';
-import type { LatePlan, ReadPlan } from './plan.js';
-import { type ExportResult, toFile } from './to-file.js';
+import type { ExportOptions } from '../export/options.js';
+import { columns, flattened, recordBatches, rowArrays, table, tensors } from '../operations/scan/outputs.js';
+import type { LatePlan, ReadPlan } from '../operations/scan/plan.js';
+import { type ExportResult, toFile } from '../export/to-file.js';
 
 const DEFAULT_TENSOR_ROWS = 1024;
 

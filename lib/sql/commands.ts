@@ -2,7 +2,7 @@
 import { LanceError, hasCode, invalidArgument, show } from '../errors.js';
 import { keyed } from '../ingest/key.js';
 import { suggest } from '../options.js';
-import type { ReadPlan } from '../reader/plan.js';
+import type { ReadPlan } from '../operations/scan/plan.js';
 import { Scan } from '../reader/scan.js';
 import type { OpenTable } from '../table/open.js';
 import { matchOf } from './catalog/catalog.js';

@@ -1,6 +1,6 @@
 import type { DecodeOptions } from '../columns/decode.js';
 import { LanceError } from '../errors.js';
-import type { StorageOptions } from '../storage/location.js';
+import type { StorageOptions } from '../storage/options.js';
 import type { Catalog } from './catalog/catalog.js';
 import type { View } from './catalog/views.js';
 import type { SqlFunction } from './functions.js';

@@ -1,13 +1,13 @@
 // COPY … TO, through the writers of `Scan.toFile` and of `write`.
 import { LanceError, invalidArgument } from '../errors.js';
+import type { ExportOptions } from '../export/options.js';
+import { toFile } from '../export/to-file.js';
 import { type WriterOptions, writerRules } from '../ingest/options.js';
+import type { ReadPlan } from '../operations/scan/plan.js';
 import { checkValue } from '../options.js';
-import type { ExportOptions } from '../reader/export-options.js';
-import type { ReadPlan } from '../reader/plan.js';
 import { Scan } from '../reader/scan.js';
-import { toFile } from '../reader/to-file.js';
 import { readName } from '../sources/files/formats.js';
-import type { StorageOptions } from '../storage/location.js';
+import type { StorageOptions } from '../storage/options.js';
 import { openTable } from '../table/open.js';
 import type { Command } from './engine.js';
 import type { Done } from './result.js';

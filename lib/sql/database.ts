@@ -1,12 +1,13 @@
 import { retry } from '../async/retry.js';
 import { LanceError, invalidArgument } from '../errors.js';
 import { writerRules, writerSettings } from '../ingest/options.js';
+import type { ReadPlan } from '../operations/scan/plan.js';
 import { aFunction, aName, checkOptions, checkValue } from '../options.js';
-import type { ReadPlan } from '../reader/plan.js';
 import { Scan } from '../reader/scan.js';
 import type { ArrowSchema } from '../schema/from-arrow.js';
 import type { DataType, Schema } from '../schema/types.js';
 import type { Source } from '../sources/source.js';
+import { storageOptionsOf } from '../storage/options.js';
 import { StaleRead } from '../transaction/conflicts.js';
 import { Catalog } from './catalog/catalog.js';
 import { carryOut } from './commands.js';
@@ -101,13 +102,13 @@ export class OpenDatabase implements Database {
 
   constructor(location: string | URL, given: ConnectOptions | undefined) {
     const options = checkOptions('connect', given, connectRules);
-    const { s3, storage, int64, timestamps, readOnly = false } = options;
+    const { int64, timestamps, readOnly = false } = options;
     engine();
     this.#connection = {
       catalog: Catalog.at(location, options),
       own: new Map(),
       functions: new Map(),
-      storage: { s3, storage },
+      storage: storageOptionsOf(options),
       decoding: { int64, timestamps },
       limits: limitsOf(options),
       readOnly,

@@ -1,9 +1,9 @@
 import { tmpdir, totalmem } from 'node:os';
 import type { DecodeOptions } from '../columns/decode.js';
+import { scanRules } from '../operations/scan/plan.js';
 import { type Rules, aBoolean, aLimit, aName, aSignal, aString, isRecord } from '../options.js';
-import { scanRules } from '../reader/plan.js';
-import { absolutePath } from '../storage/local.js';
-import { type StorageOptions, storageRules } from '../storage/location.js';
+import { absolutePath } from '../storage/local/store.js';
+import { type StorageOptions, storageRules } from '../storage/options.js';
 
 /** Options of {@link connect}. `int64` and `timestamps` apply to results and to functions' arguments. */
 export interface ConnectOptions extends StorageOptions, DecodeOptions {

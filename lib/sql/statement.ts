@@ -4,7 +4,7 @@ import { addon, fromNative, native } from '../binding/load.js';
 import { LanceError, invalidArgument } from '../errors.js';
 import { parseJson } from '../json.js';
 import { suggest } from '../options.js';
-import type { ReadPlan } from '../reader/plan.js';
+import type { ReadPlan } from '../operations/scan/plan.js';
 import type { Field } from '../schema/types.js';
 import { storeAt } from '../storage/location.js';
 import { noteRead } from '../table/read-set.js';

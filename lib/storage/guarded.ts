@@ -1,40 +1,70 @@
-import { type ObjectStore, type StoreCallOptions, labelOf, storageError } from './object-store.js';
+import type { StoreCallOptions, StoreCapabilities } from './capabilities.js';
+import { type ObjectStore, labelOf, storageError } from './object-store.js';
 
-/** `store`, with every failure as a `LanceError` or as the reason of the call's own signal. */
-export function guarded(store: ObjectStore): ObjectStore {
-  const failure = (action: string, key: string, error: unknown, options: StoreCallOptions): unknown =>
-    options.signal?.aborted ? options.signal.reason : storageError(action, labelOf(store, key), error);
+/**
+ * A store whose every failure is a `LanceError`, or the reason of the call's own signal.
+ *
+ * Its methods are its own properties, so that a caller can spread it into a wrapper. Such a wrapper, a proxy
+ * or an heir does not get its capabilities, with which lancewright would bypass the wrapper's methods.
+ */
+export class GuardedStore implements ObjectStore {
+  readonly uri: string;
+  readonly #inner: ObjectStore;
+  readonly #capabilities: StoreCapabilities;
 
-  async function attempt<T>(
-    action: string,
-    key: string,
-    options: StoreCallOptions,
-    call: () => Promise<T>,
-  ): Promise<T> {
+  constructor(inner: ObjectStore, capabilities: StoreCapabilities = {}) {
+    const { listFolders, listUploads, removeAll } = capabilities;
+    this.uri = inner.uri;
+    this.#inner = inner;
+    this.#capabilities = {
+      service: this,
+      ...capabilities,
+      listFolders: listFolders && ((options) => this.#guard('list', '', options, () => listFolders(options))),
+      listUploads: listUploads && ((options) => this.#guard('list', '', options, () => listUploads(options))),
+      removeAll: removeAll && (() => this.#guard('delete', '', {}, removeAll)),
+    };
+  }
+
+  get capabilities(): StoreCapabilities | undefined {
+    return #capabilities in this ? this.#capabilities : undefined;
+  }
+
+  get: ObjectStore['get'] = (key, range, options = {}) =>
+    this.#guard('read', key, options, () => this.#inner.get(key, range, options));
+  head: ObjectStore['head'] = (key, options = {}) =>
+    this.#guard('read', key, options, () => this.#inner.head(key, options));
+  list: ObjectStore['list'] = (prefix, options = {}) => this.#list(prefix, options);
+  put: ObjectStore['put'] = (key, body, options = {}) =>
+    this.#guard('write', key, options, () => this.#inner.put(key, body, options));
+  create: ObjectStore['create'] = (key, body, options = {}) =>
+    this.#guard('write', key, options, () => this.#inner.create(key, body, options));
+  delete: ObjectStore['delete'] = (keys, options = {}) =>
+    this.#guard('delete', keys[0] ?? '', options, () => this.#inner.delete(keys, options));
+
+  async *#list(prefix: string, options: StoreCallOptions): ReturnType<ObjectStore['list']> {
     try {
       options.signal?.throwIfAborted();
-      return await call();
+      yield* this.#inner.list(prefix, options);
     } catch (error) {
-      throw failure(action, key, error, options);
+      throw this.#failure('list', prefix, error, options);
     }
   }
 
-  return {
-    uri: store.uri,
-    get: (key, range, options = {}) => attempt('read', key, options, () => store.get(key, range, options)),
-    head: (key, options = {}) => attempt('read', key, options, () => store.head(key, options)),
-    put: (key, body, options = {}) => attempt('write', key, options, () => store.put(key, body, options)),
-    create: (key, body, options = {}) =>
-      attempt('write', key, options, () => store.create(key, body, options)),
-    delete: (keys, options = {}) =>
-      attempt('delete', keys[0] ?? '', options, () => store.delete(keys, options)),
-    async *list(prefix, options = {}) {
-      try {
-        options.signal?.throwIfAborted();
-        yield* store.list(prefix, options);
-      } catch (error) {
-        throw failure('list', prefix, error, options);
-      }
-    },
-  };
+  async #guard<T>(
+    action: string,
+    key: string,
+    options: StoreCallOptions | undefined,
+    call: () => Promise<T>,
+  ): Promise<T> {
+    try {
+      options?.signal?.throwIfAborted();
+      return await call();
+    } catch (error) {
+      throw this.#failure(action, key, error, options);
+    }
+  }
+
+  #failure(action: string, key: string, error: unknown, { signal }: StoreCallOptions = {}): unknown {
+    return signal?.aborted ? signal.reason : storageError(action, labelOf(this, key), error);
+  }
 }

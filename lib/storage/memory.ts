@@ -1,7 +1,6 @@
 import { randomUUID } from 'node:crypto';
-import { guarded } from './guarded.js';
+import { GuardedStore } from './guarded.js';
 import { type ObjectStore, labelOf, notFound } from './object-store.js';
-import { withTraits } from './traits.js';
 
 /**
  * A store that keeps one dataset in this thread's memory, for tests and scratch work.
@@ -17,7 +16,7 @@ export function memoryStore(): ObjectStore {
   const save = (key: string, bytes: Uint8Array): void =>
     void objects.set(key, { bytes, modified: new Date() });
 
-  const store = guarded({
+  const methods: ObjectStore = {
     uri,
     async get(key, range) {
       const object = objects.get(key);
@@ -48,6 +47,6 @@ export function memoryStore(): ObjectStore {
     async delete(keys) {
       for (const key of keys) objects.delete(key);
     },
-  });
-  return withTraits(store, { service: store, isLocal: true });
+  };
+  return new GuardedStore(methods, { isLocal: true });
 }

@@ -1,11 +1,7 @@
 import type { Semaphore } from '../async/semaphore.js';
 import { LanceError, hasCode, messageOf } from '../errors.js';
 import { isRecord } from '../options.js';
-
-/** The last argument of every method of a store. */
-export interface StoreCallOptions {
-  readonly signal?: AbortSignal;
-}
+import type { StoreCallOptions, StoreCapabilities } from './capabilities.js';
 
 /** @internal How a writer keeps the built-in stores' uploads inside its memory limit. */
 export interface PutOptions extends StoreCallOptions {
@@ -49,7 +45,12 @@ export interface ObjectStore {
   create(key: string, body: Uint8Array, options?: StoreCallOptions): Promise<boolean>;
   /** Keys that do not exist are no error. */
   delete(keys: string[], options?: StoreCallOptions): Promise<void>;
+  /** What the store can do beyond that. A wrapper of a built-in store has none, unless it passes them on. */
+  readonly capabilities?: StoreCapabilities;
 }
+
+/** A large object is uploaded in parts of this size. */
+export const PART_BYTES = 8 << 20;
 
 /** Names an object in messages. */
 export function labelOf(store: Pick<ObjectStore, 'uri'>, key: string): string {
@@ -112,4 +113,9 @@ export async function listAll(
   const objects = [];
   for await (const object of store.list(prefix, { signal })) objects.push(object);
   return objects;
+}
+
+/** A key without its last part. */
+export function folderOf(key: string): string {
+  return key.slice(0, Math.max(0, key.lastIndexOf('/')));
 }

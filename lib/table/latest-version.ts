@@ -1,5 +1,4 @@
 // Finds the newest manifest: by listing, or on a disk by counting upward from a known version.
-import type { Disk } from '../storage/disk.js';
 import type { ListedObject, ObjectInfo, ObjectStore } from '../storage/object-store.js';
 import { type Environment, stopwatch } from './environment.js';
 import { TRANSACTIONS, TURN_CLAIM, VERSIONS } from './layout.js';
@@ -51,6 +50,11 @@ export async function listNewest(
   return top[0] && { ...top[0], previous: top[1]?.version, turnClaim };
 }
 
+/** Whether a {@link VersionCounter} works on this store. */
+export function canCountVersions(store: ObjectStore): boolean {
+  return store.capabilities?.stampOfFolder !== undefined;
+}
+
 /**
  * Spares a busy writer the listing of `_versions/`, which on a disk costs more with every version.
  *
@@ -61,15 +65,13 @@ export async function listNewest(
  */
 export class VersionCounter {
   readonly #store: ObjectStore;
-  readonly #disk: Disk;
   readonly #environment: Environment;
   #anchor: { snapshot: Snapshot; age: () => number } | undefined;
   /** While the folders of tags and branches have this stamp, none names a version above `newest`. */
   #refs: { stamp: string; newest: number } | undefined;
 
-  constructor(store: ObjectStore, disk: Disk, environment: Environment) {
+  constructor(store: ObjectStore, environment: Environment) {
     this.#store = store;
-    this.#disk = disk;
     this.#environment = environment;
   }
 
@@ -121,6 +123,8 @@ export class VersionCounter {
   }
 
   async #refsStamp(): Promise<string> {
-    return (await Promise.all(REF_FOLDERS.map((folder) => this.#disk.changeTimeOf(folder)))).join();
+    return (
+      await Promise.all(REF_FOLDERS.map((folder) => this.#store.capabilities!.stampOfFolder!(folder)))
+    ).join();
   }
 }

@@ -1,6 +1,8 @@
 import { isRecord } from '../options.js';
-import { type StorageOptions, normalised, storeAt } from '../storage/location.js';
+import type { StoreOptions } from '../storage/backend.js';
+import { normalised, storeAt } from '../storage/location.js';
 import type { ObjectStore } from '../storage/object-store.js';
+import { hasStorageOptions } from '../storage/options.js';
 import { BasePathResolver } from './places.js';
 import { Table } from './table.js';
 
@@ -11,12 +13,8 @@ export interface OpenTable {
 }
 
 /** Touches no store yet. A clone has its `source`'s stores for the places that `options` say nothing of. */
-export function openTable(
-  location: unknown,
-  options: StorageOptions & { readonly fsync?: boolean },
-  source?: BasePathResolver,
-): OpenTable {
-  const isInherited = source && !options.s3 && !options.storage;
+export function openTable(location: unknown, options: StoreOptions, source?: BasePathResolver): OpenTable {
+  const isInherited = source && !hasStorageOptions(options);
   const open = (uri: string): ObjectStore =>
     source?.known(uri) ?? (isInherited ? source.open(uri) : storeAt(uri, options));
   const isUri = typeof location === 'string' || (isRecord(location) && 'href' in location);

@@ -1,11 +1,7 @@
 // Decides where a write's files go, and refuses places in which a cleanup would delete them.
-import { realpath } from 'node:fs/promises';
-import { basename, dirname, join } from 'node:path';
 import { LanceError, invalidArgument, show } from '../errors.js';
-import { localStore } from '../storage/local.js';
-import { schemeOf } from '../storage/location.js';
+import { resolveLinks, storesAround } from '../storage/location.js';
 import type { ObjectStore } from '../storage/object-store.js';
-import { diskOf } from '../storage/traits.js';
 import { type Base, baseNamed, pathOf, register, statsByBase } from './bases.js';
 import { VERSIONS } from './layout.js';
 import { parseManifestKey } from './manifest-file.js';
@@ -57,8 +53,7 @@ export function rotated(placement: TargetBases, steps: number): TargetBases {
 
 /** Refuses a local base that should hold files and is missing or empty, as is a disk that is not mounted. */
 export async function checkMounted({ store, base }: DataDir, shouldHoldFiles: () => boolean): Promise<void> {
-  const disk = diskOf(store);
-  if (!base || !disk || !(await disk.isEmpty()) || !shouldHoldFiles()) return;
+  if (!base || !(await store.capabilities?.files?.isEmpty()) || !shouldHoldFiles()) return;
   throw new LanceError(
     'STORAGE',
     `Base ${show(base.name)}: ${base.path} is missing or empty, but the dataset has files there. Check that its disk is mounted. Nothing was changed.`,
@@ -85,11 +80,7 @@ export async function dangerIn(
   const inside = await dangerInside(table.store.uri, base);
   if (inside) return inside;
 
-  const hosts = base.isDatasetRoot ? [store] : [];
-  if (schemeOf(base.path) === 'file') {
-    for (let at = await resolved(base.path); at !== dirname(at); at = dirname(at))
-      if (basename(at) === 'data') hosts.push(localStore(dirname(at)));
-  }
+  const hosts = [...(base.isDatasetRoot ? [store] : []), ...(await storesAround(base.path, 'data'))];
   for (const host of hosts) {
     const isDataset = await holdsDataset(host).catch((error: unknown) => {
       if (host === store) throw places.naming(error);
@@ -103,8 +94,7 @@ export async function dangerIn(
 
 /** The part of `path` below `root`, with a closing slash, if it lies there. */
 async function below(root: string, path: string): Promise<string | undefined> {
-  const folder = async (uri: string): Promise<string> =>
-    (schemeOf(uri) === 'file' ? (await resolved(uri)).replaceAll('\\', '/') : uri).replace(/\/?$/, '/');
+  const folder = async (uri: string): Promise<string> => (await resolveLinks(uri)).replace(/\/?$/, '/');
   const [outer, inner] = [await folder(root), await folder(path)];
   return inner.startsWith(outer) ? inner.slice(outer.length) : undefined;
 }
@@ -125,10 +115,4 @@ async function dangerInside(root: string, { path, isDatasetRoot }: Base): Promis
 async function holdsDataset(store: ObjectStore): Promise<boolean> {
   for await (const { key } of store.list(VERSIONS)) if (parseManifestKey(key)) return true;
   return false;
-}
-
-/** A path without links, as far as it exists. */
-async function resolved(path: string): Promise<string> {
-  if (path === dirname(path)) return path;
-  return realpath(path).catch(async () => join(await resolved(dirname(path)), basename(path)));
 }

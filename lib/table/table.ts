@@ -1,8 +1,14 @@
 import { LanceError, hasCode } from '../errors.js';
+import { serviceOf } from '../storage/capabilities.js';
 import { type ListedObject, type ObjectStore, ifFound, labelOf, listAll } from '../storage/object-store.js';
-import { diskOf, traitsOf } from '../storage/traits.js';
 import { PROCESS } from './environment.js';
-import { type NewestManifest, VersionCounter, listNewest, stampOf } from './latest-version.js';
+import {
+  type NewestManifest,
+  VersionCounter,
+  canCountVersions,
+  listNewest,
+  stampOf,
+} from './latest-version.js';
 import { VERSIONS } from './layout.js';
 import { type Naming, manifestKey, parseManifestKey } from './manifest-file.js';
 import { Snapshot } from './snapshot.js';
@@ -39,11 +45,10 @@ export class Table {
     readonly store: ObjectStore,
     readonly environment = PROCESS,
   ) {
-    const { service } = traitsOf(store);
+    const service = serviceOf(store);
     if (!remembered.has(service)) remembered.set(service, new Map());
     this.#seen = remembered.get(service)!;
-    const disk = diskOf(store);
-    this.#counter = disk && new VersionCounter(store, disk, environment);
+    this.#counter = canCountVersions(store) ? new VersionCounter(store, environment) : undefined;
   }
 
   /** The newest version that this process knows of. There may be a newer one. */

@@ -4,7 +4,6 @@ import { inParallel } from '../async/semaphore.js';
 import { isTurnDue, turn } from '../async/yielding.js';
 import { PARALLEL_FILES } from '../fragments/deletions.js';
 import { labelOf } from '../storage/object-store.js';
-import { diskOf } from '../storage/traits.js';
 import { COMMIT_RECORD_KEY, commitRecordOf, encodeCommitRecord } from '../table/commit-record.js';
 import { Flag } from '../table/features.js';
 import { allOf, flatten, idsOf } from '../table/fields.js';
@@ -15,6 +14,7 @@ import {
   type Manifest,
   Transaction,
 } from '../table/generated/messages.js';
+import { canCountVersions } from '../table/latest-version.js';
 import { LIBRARY, MAX_INLINE_TRANSACTION, encodeManifestFile, manifestKey } from '../table/manifest-file.js';
 import { type Long, amend, bytesMap, decode, encode, toNumber } from '../table/messages.js';
 import { claimsOf } from '../table/ownership.js';
@@ -122,7 +122,7 @@ function needsTransactionFile(
 ): boolean {
   const isInlineEnough =
     manifest.dataFormat?.version === '2.2' && transaction.length <= MAX_INLINE_TRANSACTION;
-  return !isInlineEnough || diskOf(store) !== undefined || needsProbe(store);
+  return !isInlineEnough || canCountVersions(store) || needsProbe(store);
 }
 
 /** Gives new fragments their ids, which are never reused, and their rows' ids where the table has those. */

@@ -1,7 +1,6 @@
 // Makes the attempts of one commit. Each checks for conflicts, rebases, builds a manifest and publishes it.
 import { retry } from '../async/retry.js';
 import { LanceError, show } from '../errors.js';
-import { diskOf } from '../storage/traits.js';
 import { TRANSACTIONS } from '../table/layout.js';
 import { CHECKPOINT_PREFIX, type Snapshot } from '../table/snapshot.js';
 import type { Head } from '../table/table.js';
@@ -211,7 +210,7 @@ export class Committer {
       if (needsProbe(store)) await probeCreate(table, key, bytes);
     };
     // On a disk, a hint can also appear a moment after its commit, when ours is already the latest.
-    const mayHaveHint = latest && (!latest.isOurs || diskOf(store));
+    const mayHaveHint = latest && (!latest.isOurs || store.capabilities?.isLocal);
     const steps = await Promise.allSettled([
       built.transactionFile && putTransaction(built.transactionFile),
       mayHaveHint && removeVersionHint(store),

@@ -1,8 +1,8 @@
 // Finds out whether a store's `create` refuses a key that exists. Racing commits would vanish where it does not.
 import { exponential, retry } from '../async/retry.js';
 import { LanceError, hasCode } from '../errors.js';
+import { serviceOf } from '../storage/capabilities.js';
 import type { ObjectStore } from '../storage/object-store.js';
-import { traitsOf } from '../storage/traits.js';
 import type { Table } from '../table/table.js';
 
 const ATTEMPTS = 5;
@@ -12,8 +12,7 @@ const probed = new WeakSet<object>();
 
 /** Whether the store's service has yet to pass {@link probeCreate}. */
 export function needsProbe(store: ObjectStore): boolean {
-  const { service, isLocal } = traitsOf(store);
-  return !isLocal && !probed.has(service);
+  return !store.capabilities?.isLocal && !probed.has(serviceOf(store));
 }
 
 /** Tries to create `key`, which holds `bytes` already. `UNSUPPORTED` if that succeeds. */
@@ -36,5 +35,5 @@ export async function probeCreate(
         'Commits could be lost there, so nothing was committed. Use a store that supports conditional writes.',
     );
   }
-  probed.add(traitsOf(store).service);
+  probed.add(serviceOf(store));
 }

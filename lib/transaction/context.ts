@@ -1,18 +1,18 @@
 import { type MemoryBudget, memoryBudget } from '../fragments/budget.js';
 import type { WriterSettings } from '../ingest/options.js';
-import { diskOf } from '../storage/traits.js';
+import type { StorageOptions } from '../storage/options.js';
 import type { OpenTable } from '../table/open.js';
 
 /** What all the operations of one writer share. */
 export interface WriterContext extends OpenTable {
   readonly settings: WriterSettings;
   readonly budget: MemoryBudget;
-  /** What the caller gave for reaching the dataset. */
-  readonly access?: { readonly s3: object | undefined; readonly hasOwnStores: boolean };
+  /** The storage options that the caller gave, and whether the location was a store of the caller's. */
+  readonly access?: { readonly options: StorageOptions; readonly isOwnStore: boolean };
 }
 
 export function contextOf({ table, places }: OpenTable, settings: WriterSettings): WriterContext {
-  const isLocal = diskOf(table.store) !== undefined;
+  const isLocal = table.store.capabilities?.files !== undefined;
   return {
     table,
     places,

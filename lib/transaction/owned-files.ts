@@ -3,7 +3,6 @@ import { inParallel } from '../async/semaphore.js';
 import { LanceError } from '../errors.js';
 import { type FileLimits, FragmentWriter, type WrittenFile, refOf } from '../fragments/fragment-writer.js';
 import { deleteObjects, labelOf, listAll } from '../storage/object-store.js';
-import { traitsOf } from '../storage/traits.js';
 import { commitRecordOf } from '../table/commit-record.js';
 import { type Environment, stopwatch } from '../table/environment.js';
 import type { FileVersion } from '../table/features.js';
@@ -121,7 +120,7 @@ export class OwnedFiles {
     const isFresh = this.#isFresh;
     if (this.#isChecked) return;
     this.#isChecked = true;
-    await this.#check(this.#existing.filter(({ store }) => !isFresh || traitsOf(store).isLocal));
+    await this.#check(this.#existing.filter(({ store }) => !isFresh || store.capabilities?.isLocal));
     if (!isFresh) this.#age = stopwatch(this.#context.table.environment);
   }
 
@@ -144,7 +143,7 @@ export class OwnedFiles {
   /** The oldest of the files in `names`, if it has gone missing since the last check. */
   async missingAmong(names: ReadonlySet<string>): Promise<ObjectRef | undefined> {
     const oldest = this.#existing.find(({ key }) => names.has(fileNameOf(key)));
-    const isDue = oldest && (!this.#isFresh || traitsOf(oldest.store).isLocal);
+    const isDue = oldest && (!this.#isFresh || oldest.store.capabilities?.isLocal);
     return isDue && !(await this.#isThere(oldest)) ? oldest : undefined;
   }
 
@@ -209,7 +208,7 @@ export class OwnedFiles {
       const prefix = folder + writePrefix(this.writeId, mark);
       const listed = await listAll(store, prefix);
       await deleteObjects(listed.flatMap(({ key }) => (kept.has(fileNameOf(key)) ? [] : [{ store, key }])));
-      for (const { key, abort } of (await traitsOf(store).unfinishedUploads?.(undefined)) ?? [])
+      for (const { key, abort } of (await store.capabilities?.listUploads?.()) ?? [])
         if (key.startsWith(prefix)) await abort();
     });
   }

@@ -5,7 +5,6 @@
 import { exponential, retry } from '../async/retry.js';
 import { LanceError, messageOf } from '../errors.js';
 import { ifFound, isNotApplied } from '../storage/object-store.js';
-import { diskOf, traitsOf } from '../storage/traits.js';
 import { commitRecordOf, includesCommit } from '../table/commit-record.js';
 import { TAGS } from '../table/layout.js';
 import { manifestKey } from '../table/manifest-file.js';
@@ -88,7 +87,7 @@ export class Publisher {
       }
     }
     // A remote client may have repeated the request by itself, and so collided with its own first try.
-    if (!this.#isCreated && !this.#mayBeApplied && traitsOf(store).isLocal) return { status: 'lost' };
+    if (!this.#isCreated && !this.#mayBeApplied && store.capabilities?.isLocal) return { status: 'lost' };
     const verdict = await this.#look();
     if (verdict) return verdict;
     throw new LanceError('STORAGE', 'The store does not list it, though it says that it exists.');
@@ -105,7 +104,9 @@ export class Publisher {
     }
     if (latest.version > own.version) return this.#lookBeneath(latest, head);
     if (!latest.isSameAs(own)) return { status: 'lost', head };
-    return this.#isAnswered || !diskOf(this.#table.store) ? { status: 'published', head } : undefined;
+    return this.#isAnswered || !this.#table.store.capabilities?.isLocal
+      ? { status: 'published', head }
+      : undefined;
   }
 
   async #lookBeneath(latest: Snapshot, head: Head): Promise<Verdict> {

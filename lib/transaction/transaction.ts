@@ -1,5 +1,4 @@
 // The one way in which a table changes. docs/commit-protocol.md gives the steps and why they are safe.
-import { diskOf } from '../storage/traits.js';
 import { newWriteId } from '../table/file-names.js';
 import { DATASET_FOLDERS } from '../table/layout.js';
 import type { Snapshot } from '../table/snapshot.js';
@@ -77,7 +76,7 @@ export class Transaction {
 
   async #removeAll(): Promise<void> {
     await this.files.release();
-    if (!this.snapshot) await diskOf(this.#context.table.store)?.removeIfEmpty(DATASET_FOLDERS);
+    if (!this.snapshot) await this.#context.table.store.capabilities?.removeUnusedRoot?.(DATASET_FOLDERS);
   }
 }
 

@@ -10,7 +10,7 @@ import type { Job } from '../parts/executor.js';
 import { asJson } from '../parts/map-parts.js';
 import { type Assignment, type Outcome, type PartEvent, type Task, toWire } from '../parts/wire.js';
 import { classify } from '../sources/source.js';
-import { type StorageOptions, storageRules } from '../storage/location.js';
+import { type StorageOptions, storageRules } from '../storage/options.js';
 import { openTable } from '../table/open.js';
 import { rotated } from '../table/placement.js';
 import { ReadSet } from '../table/read-set.js';
@@ -18,7 +18,7 @@ import { type WriterContext, contextOf } from '../transaction/context.js';
 
 export interface Coordinator {
   readonly signal: AbortSignal;
-  readonly s3?: object;
+  readonly storage?: StorageOptions;
   readonly tell: (event: PartEvent) => Promise<void>;
 }
 
@@ -28,9 +28,9 @@ let opened: { id: string; context: WriterContext; start: Omit<JobStart, 'reads'>
 
 /** Never rejects. */
 export async function runPart({ task, index, part }: Assignment, coordinator: Coordinator): Promise<Outcome> {
-  const { signal, s3, tell } = coordinator;
+  const { signal, tell } = coordinator;
   try {
-    const storage = task.setup === undefined ? { ...(s3 && { s3 }) } : await storageFrom(task.setup);
+    const storage = task.setup === undefined ? (coordinator.storage ?? {}) : await storageFrom(task.setup);
     const job = await defaultOf(task.job);
     if (typeof job !== 'function')
       throw invalidArgument(

@@ -3,7 +3,7 @@ import type { ThreadMessage } from '../parts/thread-executor.js';
 import type { Outcome, PartEvent } from '../parts/wire.js';
 import { runPart, stopped } from './run-part.js';
 
-export = async function runInThread({ assignment, s3, port }: ThreadMessage): Promise<Outcome> {
+export = async function runInThread({ assignment, storage, port }: ThreadMessage): Promise<Outcome> {
   const stop = new AbortController();
   const waiting: (() => void)[] = [];
   port.on('message', (message) => (message === 'stop' ? stop.abort(stopped()) : waiting.shift()?.()));
@@ -13,7 +13,7 @@ export = async function runInThread({ assignment, s3, port }: ThreadMessage): Pr
       port.postMessage(event);
     });
   try {
-    return await runPart(assignment, { signal: stop.signal, s3, tell });
+    return await runPart(assignment, { signal: stop.signal, storage, tell });
   } finally {
     port.close();
   }

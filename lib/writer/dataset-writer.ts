@@ -14,6 +14,7 @@ import type { InputOf } from '../schema/row-types.js';
 import type { DataType, Schema } from '../schema/types.js';
 import { type Source, classify } from '../sources/source.js';
 import type { Location } from '../storage/location.js';
+import { storageOptionsOf } from '../storage/options.js';
 import type { Base } from '../table/bases.js';
 import { openTable } from '../table/open.js';
 import { contextOf } from '../transaction/context.js';
@@ -122,10 +123,9 @@ export async function openWriter<Declared extends WriterOptions['schema'] = unde
 ): Promise<DatasetWriter<RowsFor<Declared>>> {
   const checked = checkOptions<WriterOptions>('openWriter', options, writerRules);
   const settings = writerSettings(checked);
-  const hasOwnStores =
-    checked.storage !== undefined || (typeof location === 'object' && 'put' in Object(location));
+  const isOwnStore = typeof location === 'object' && 'put' in Object(location);
   return new OpenWriter({
     ...contextOf(openTable(location, checked), settings),
-    access: { s3: checked.s3, hasOwnStores },
+    access: { options: storageOptionsOf(checked), isOwnStore },
   });
 }

@@ -2,14 +2,13 @@
 import type { FileLock } from '../../binding/addon.js';
 import { addon, native } from '../../binding/load.js';
 import { LanceError } from '../../errors.js';
-import type { Disk } from '../../storage/disk.js';
-import { localStore } from '../../storage/local.js';
+import type { LocalFiles } from '../../storage/capabilities.js';
+import { localStore } from '../../storage/local/store.js';
 import { type ObjectStore, listAll } from '../../storage/object-store.js';
-import { diskOf } from '../../storage/traits.js';
 
 export interface LogFolder {
   readonly store: ObjectStore;
-  readonly disk: Disk;
+  readonly files: LocalFiles;
   readonly lock: FileLock;
 }
 
@@ -21,10 +20,10 @@ const SEGMENT = /^\d{16}\.log$/;
 /** Makes the folder if it is missing. `CONFLICT` if another appender has it. */
 export async function lockLogFolder(path: string | URL, fsync: boolean): Promise<LogFolder> {
   const store = localStore(path, { fsync });
-  const disk = diskOf(store)!;
-  await disk.makeFolder(disk.root);
-  const lock = native(() => new (addon().FileLock)(disk.pathOf('lock')));
-  if (lock.isHeld) return { store, disk, lock };
+  const files = store.capabilities!.files!;
+  await files.createFolder('');
+  const lock = native(() => new (addon().FileLock)(files.pathOf('lock')));
+  if (lock.isHeld) return { store, files, lock };
   const message = `The log at ${store.uri} is in use by another appender. Give each appender a folder of its own.`;
   throw new LanceError('CONFLICT', message, { file: store.uri });
 }

@@ -33,7 +33,7 @@ export class Log {
 
   /** The folder must hold no segment, and `identity` must be stored there. */
   static async open(folder: LogFolder, identity: LogIdentity): Promise<Log> {
-    const path = folder.disk.pathOf(WATERMARK);
+    const path = folder.files.pathOf(WATERMARK);
     const watermark = await open(path, 'w').catch((error: unknown) => {
       throw storageError('write', path, error);
     });
@@ -48,7 +48,7 @@ export class Log {
   }
 
   get uri(): string {
-    return this.#folder.disk.root;
+    return this.#folder.store.uri;
   }
 
   get bytes(): number {
@@ -68,7 +68,7 @@ export class Log {
       try {
         const { bytesWritten } = await handle.writev(pieces, segment.bytes);
         if (bytesWritten < length) throw new Error('the disk took only a part, and may be full');
-        if (this.#folder.disk.fsync) await handle.datasync();
+        if (this.#folder.files.fsync) await handle.datasync();
       } catch (error) {
         throw await this.#takeBack(segment, handle, error);
       }
@@ -126,12 +126,12 @@ export class Log {
     if (this.#current && this.#current.segment.bytes < MAX_SEGMENT_BYTES) return this.#current;
     await this.#closeSegment();
     const segment = { key: segmentKey(first), last: first - 1, bytes: 0 };
-    const path = this.#folder.disk.pathOf(segment.key);
+    const path = this.#folder.files.pathOf(segment.key);
     try {
       // A try that failed may have left it, with no entry.
       this.#current = { segment, handle: await open(path, 'w') };
       this.#segments = [...this.#segments.filter(({ key }) => key !== segment.key), segment];
-      await this.#folder.disk.syncFolder(this.#folder.disk.root);
+      await this.#folder.files.syncFolder('');
       return this.#current;
     } catch (error) {
       await this.#closeSegment();
@@ -141,7 +141,7 @@ export class Log {
 
   /** Cuts off a frame that was not synced, so that rows whose callers were refused are not replayed. */
   async #takeBack({ key, bytes }: Segment, handle: FileHandle, cause: unknown): Promise<LanceError> {
-    const file = this.#folder.disk.pathOf(key);
+    const file = this.#folder.files.pathOf(key);
     try {
       await handle.truncate(bytes);
       await handle.sync();

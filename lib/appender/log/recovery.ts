@@ -74,18 +74,18 @@ export async function recoverLog(folder: LogFolder, table: Table): Promise<Recov
 
 /** Removes the segments of a log whose entries are all in the dataset. A torn one is kept under another name. */
 export async function clearLog(folder: LogFolder, { identity, torn }: RecoveredLog): Promise<void> {
-  const { store, disk } = folder;
+  const { store, files } = folder;
   const segments = await segmentsIn(folder);
   if (segments.length === 0) return;
   if (torn) {
-    const path = disk.pathOf(torn.key);
-    await rename(path, disk.pathOf(tornKey(torn.key, identity!.id))).catch((error: unknown) => {
+    const path = files.pathOf(torn.key);
+    await rename(path, files.pathOf(tornKey(torn.key, identity!.id))).catch((error: unknown) => {
       throw storageError('rename', path, error);
     });
   }
   await store.delete(segments.map(({ key }) => key));
   // They must not come back after a power cut, when the log has its next id.
-  await disk.syncFolder(disk.root);
+  await files.syncFolder('');
 }
 
 async function checkNotCopied({ store }: LogFolder, isForgotten: boolean): Promise<void> {

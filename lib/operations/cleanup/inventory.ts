@@ -1,6 +1,5 @@
 // Lists the objects that a cleanup may remove if no version needs them.
 import { type ObjectStore, listAll } from '../../storage/object-store.js';
-import { traitsOf } from '../../storage/traits.js';
 import { RESTORING_TAG, isOurFileName } from '../../table/file-names.js';
 import { DATA, DELETIONS, INDICES, TAGS, TEMPORARY, TRANSACTIONS } from '../../table/layout.js';
 import { checkMounted } from '../../table/placement.js';
@@ -52,7 +51,7 @@ async function itemsIn(
 ): Promise<Item[]> {
   const objects = [];
   for (const prefix of prefixes) objects.push(await listAll(store, prefix, signal));
-  const uploads = (await traitsOf(store).unfinishedUploads?.(signal)) ?? [];
+  const uploads = (await store.capabilities?.listUploads?.({ signal })) ?? [];
   const found = [
     ...objects.flat(),
     ...uploads.map(({ started, ...upload }) => ({ ...upload, size: 0, modified: started })),

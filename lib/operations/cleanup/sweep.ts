@@ -2,8 +2,7 @@
 //
 // Manifests go first, the oldest first, so that a crash leaves only orphans for the next run.
 import { inParallel } from '../../async/semaphore.js';
-import { deleteObjects, ifFound, labelOf } from '../../storage/object-store.js';
-import { diskOf } from '../../storage/traits.js';
+import { deleteObjects, folderOf, ifFound, labelOf } from '../../storage/object-store.js';
 import { RESTORING_TAG, writeIdOf } from '../../table/file-names.js';
 import type { Ref } from '../../table/refs.js';
 import { type ListedManifest, PARALLEL_READS, type Table, noDataset } from '../../table/table.js';
@@ -191,7 +190,7 @@ async function removeItems(items: readonly Item[], signal: AbortSignal | undefin
   await deleteObjects(files, { signal });
   // The folders of indices and of blobs.
   for (const { store, key } of files)
-    if (/^(_indices|data)\/.*\//.test(key)) await diskOf(store)?.removeFolderOf(key);
+    if (/^(_indices|data)\/.*\//.test(key)) await store.capabilities?.removeEmptyFolders?.([folderOf(key)]);
 }
 
 function isOfMain({ branch }: Ref): boolean {

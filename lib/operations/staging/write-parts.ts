@@ -8,6 +8,7 @@ import { type Executor, type Run, moduleUrl } from '../../parts/executor.js';
 import { partsAsJson } from '../../parts/map-parts.js';
 import { withExecutor } from '../../parts/thread-executor.js';
 import { fromWire } from '../../parts/wire.js';
+import { type StorageOptions, copyForThread, hasStorageOptions } from '../../storage/options.js';
 import type { Base } from '../../table/bases.js';
 import { type TargetBases, placementOf } from '../../table/placement.js';
 import type { WriterContext } from '../../transaction/context.js';
@@ -66,7 +67,11 @@ export async function writeParts(
     const staged = await withExecutor(given, (executor) => {
       const write = writeTask(context, executor, options, placement, files.writeId);
       const task = { id: table.environment.uuid(), job: url, setup: executor.setup, write };
-      return stageAll(executor, { task, parts: texts, s3: s3For(context, executor) }, options);
+      return stageAll(
+        executor,
+        { task, parts: texts, storage: storageForWorkers(context, executor) },
+        options,
+      );
     });
     all = unpackAll(staged, places);
     return adoptStaged(context, files, all, latest, writing);
@@ -76,7 +81,7 @@ export async function writeParts(
 
 async function stageAll(
   executor: Executor,
-  run: Pick<Run, 'task' | 'parts' | 's3'>,
+  run: Pick<Run, 'task' | 'parts' | 'storage'>,
   options: WriteOptions,
 ): Promise<Staged[]> {
   const progress = new WriteProgress(options);
@@ -138,14 +143,14 @@ function writeTask(
 }
 
 /** Refuses to let workers fall back on other credentials than the writer's. */
-function s3For({ access }: WriterContext, { setup, threads }: Executor): object | undefined {
-  const { s3, hasOwnStores } = access ?? {};
-  if (setup !== undefined || (!s3 && !hasOwnStores)) return undefined;
-  try {
-    if (threads !== undefined && !hasOwnStores && !('send' in s3!)) return structuredClone(s3);
-  } catch {
-    // It holds a function, such as a provider of credentials.
-  }
+function storageForWorkers(
+  { access }: WriterContext,
+  { setup, threads }: Executor,
+): StorageOptions | undefined {
+  const { options = {}, isOwnStore = false } = access ?? {};
+  if (setup !== undefined || (!hasStorageOptions(options) && !isOwnStore)) return undefined;
+  const copy = threads !== undefined && !isOwnStore && copyForThread(options);
+  if (copy) return copy;
   throw invalidArgument(
     'writer.writeParts: this writer was given a client, credentials or a store, which cannot be sent to workers. ' +
       'Pass an executor with setup: a module whose default export gives each worker its storage options.',

@@ -3,7 +3,6 @@ import { closeUnread, rowsIn } from '../../ingest/source-reader.js';
 import { skipsBadRows } from '../../ingest/write-progress.js';
 import { TypesWidened } from '../../sources/files/reading.js';
 import type { SourceKind } from '../../sources/source.js';
-import { diskOf } from '../../storage/traits.js';
 import type { Snapshot } from '../../table/snapshot.js';
 import type { WriterContext } from '../../transaction/context.js';
 import type { WriteResult } from '../result.js';
@@ -60,7 +59,14 @@ function assumedVersion(
 ): Snapshot | undefined {
   const { mode = 'append', checkpoint, onBadRow, onProgress, signal } = options;
   const last = table.lastSeen;
-  if (!last || diskOf(table.store) || mode !== 'append' || onBadRow || onProgress || signal?.aborted)
+  if (
+    !last ||
+    table.store.capabilities?.isLocal ||
+    mode !== 'append' ||
+    onBadRow ||
+    onProgress ||
+    signal?.aborted
+  )
     return undefined;
   if (options.newBases || options.targetBases) return undefined;
   if (checkpoint && last.checkpoints[checkpoint.name] === checkpoint.value) return undefined;

@@ -4,7 +4,6 @@ import type { ImportInput, Reply } from '../../binding/addon.js';
 import { bytesOf } from '../../columns/values/kinds.js';
 import { LanceError, invalidArgument, show } from '../../errors.js';
 import { isRecord } from '../../options.js';
-import { diskOf } from '../../storage/traits.js';
 import { ByteStream } from './byte-stream.js';
 import { readName } from './formats.js';
 import { type ListedFile, findFile, listFiles, partitionsOf } from './listing.js';
@@ -120,7 +119,7 @@ export class Inputs {
       hint: readName(key).format,
       folders: this.options.partitions === false ? [] : partitionsOf(file),
     };
-    const path = diskOf(store)?.pathOf(key);
+    const path = store.capabilities?.files?.pathOf(key);
     if (size === undefined) {
       const pipe = new ByteStream(createReadStream(path!));
       this.#streams.push(pipe);

@@ -1,14 +1,13 @@
 // Finds the files that a path, a folder, a glob or a URL stands for.
-import { readdir, realpath, stat } from 'node:fs/promises';
-import { join, sep } from 'node:path';
+import { sep } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import type picomatch from 'picomatch';
-import { LanceError, hasCode, invalidArgument, show } from '../../errors.js';
+import { LanceError, invalidArgument, show } from '../../errors.js';
+import { statInput, walk } from '../../storage/local/input-files.js';
 import { storeAt } from '../../storage/location.js';
-import { type ObjectStore, storageError } from '../../storage/object-store.js';
-import { diskOf } from '../../storage/traits.js';
+import type { ObjectStore } from '../../storage/object-store.js';
 import { readName } from './formats.js';
 import type { AnyFileOptions } from './options.js';
+import type picomatch from 'picomatch';
 
 export interface ListedFile {
   /** As the caller would write it. */
@@ -104,37 +103,24 @@ class Folder {
 
   async find(key: string): Promise<ListedFile | undefined> {
     const { store, signal } = this;
-    const [label, disk] = [this.prefix + key, diskOf(store)];
-    if (!disk) {
-      const info = await store.head(key, { signal });
-      return info && { label, store, key, size: info.size, modified: toSecond(info.modified) };
+    const label = this.prefix + key;
+    if (store.capabilities?.files) {
+      const info = await statInput(label);
+      return info && { label, store, key, ...info };
     }
-    try {
-      const stats = await stat(label);
-      return stats.isDirectory()
-        ? undefined
-        : {
-            label,
-            store,
-            key,
-            size: stats.isFile() ? stats.size : undefined,
-            modified: Math.floor(stats.mtimeMs),
-          };
-    } catch (error) {
-      if (hasCode(error, 'ENOENT') || hasCode(error, 'ENOTDIR')) return undefined;
-      throw storageError('read', label, error);
-    }
+    const info = await store.head(key, { signal });
+    return info && { label, store, key, size: info.size, modified: toSecond(info.modified) };
   }
 
   /** The files at any depth, or those that match. `part-9` comes before `part-10`. */
   async list(pattern?: string): Promise<ListedFile[]> {
     const { store, signal } = this;
-    const disk = diskOf(store);
+    const root = store.capabilities?.files?.pathOf('');
     const files: ListedFile[] = [];
     const matches = pattern === undefined ? () => true : glob()(pattern);
-    if (disk) {
+    if (root !== undefined) {
       const depth = pattern === undefined || pattern.includes('**') ? Infinity : pattern.split('/').length;
-      for await (const key of walk(disk.root, depth)) {
+      for await (const key of walk(root, depth)) {
         signal?.throwIfAborted();
         const file = matches(key) && (await this.find(key));
         if (file && file.size !== undefined) files.push(file);
@@ -149,24 +135,6 @@ class Folder {
     }
     const inOrder = new Intl.Collator('en', { numeric: true });
     return files.toSorted((a, b) => inOrder.compare(a.key, b.key));
-  }
-}
-
-/** Follows links. A folder that cannot be read is an error, which glob libraries would pass over. */
-async function* walk(folder: string, depth: number, above: readonly string[] = []): AsyncGenerator<string> {
-  let real, entries;
-  try {
-    real = await realpath(folder);
-    entries = above.includes(real) ? [] : await readdir(folder, { withFileTypes: true });
-  } catch (error) {
-    if (hasCode(error, 'ENOENT') || hasCode(error, 'ENOTDIR')) return;
-    throw storageError('list', folder, error);
-  }
-  for (const entry of entries) {
-    if (!entry.isDirectory()) yield entry.name;
-    if (entry.isFile() || depth === 1 || entry.name.startsWith('.')) continue;
-    for await (const key of walk(join(folder, entry.name), depth - 1, [...above, real]))
-      yield `${entry.name}/${key}`;
   }
 }
 

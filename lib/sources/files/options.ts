@@ -10,7 +10,7 @@ import {
   oneOf,
 } from '../../options.js';
 import type { Schema } from '../../schema/types.js';
-import { type StorageOptions, storageRules } from '../../storage/location.js';
+import { type StorageOptions, storageRules } from '../../storage/options.js';
 import { FORMATS, type FileFormat } from './formats.js';
 
 /** For files of any format. */

@@ -3,7 +3,8 @@ import { resolve } from 'node:path';
 import { LanceError, invalidArgument } from '../../errors.js';
 import { plainCopy } from '../../json.js';
 import type { Schema } from '../../schema/types.js';
-import { type StorageOptions, schemeOf } from '../../storage/location.js';
+import type { StorageOptions } from '../../storage/options.js';
+import { schemeOf } from '../../storage/registry.js';
 import { Inputs, type Section } from './inputs.js';
 import {
   type AnyFileOptions,

@@ -1,7 +1,8 @@
 import { invalidArgument, show } from '../../errors.js';
 import { removeDataset } from '../../operations/clone.js';
 import { isRecord } from '../../options.js';
-import { schemeOf } from '../../storage/location.js';
+import { storageOptionsOf } from '../../storage/options.js';
+import { schemeOf } from '../../storage/registry.js';
 import type { OpenTable } from '../../table/open.js';
 import type { Snapshot } from '../../table/snapshot.js';
 import type { Name } from '../engine.js';
@@ -31,17 +32,18 @@ export class Catalog {
   readonly #namespaces: Namespaces;
   readonly #views: Views;
 
-  static at(location: unknown, { s3, storage, headers }: ConnectOptions): Catalog {
+  static at(location: unknown, options: ConnectOptions): Catalog {
+    const [{ headers }, storage] = [options, storageOptionsOf(options)];
     if (typeof location !== 'string' && !(isRecord(location) && 'href' in location))
       throw invalidArgument(
         `connect: expected a folder, an s3:// prefix or an http(s) URL, received ${isRecord(location) ? 'an object' : show(location)}.`,
       );
     const given = location as string | URL;
     if (/^https?$/.test(schemeOf(String(given))))
-      return new Catalog(new Rest(new RestClient(given, headers), { s3, storage }));
+      return new Catalog(new Rest(new RestClient(given, headers), storage));
     if (headers)
       throw invalidArgument('connect: headers are for a REST namespace, whose location is an http(s) URL.');
-    return new Catalog(new Directory(given, { s3, storage }));
+    return new Catalog(new Directory(given, storage));
   }
 
   private constructor(namespaces: Namespaces) {

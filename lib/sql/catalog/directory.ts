@@ -1,18 +1,9 @@
-import { randomBytes, randomUUID } from 'node:crypto';
-import { rename, rm } from 'node:fs/promises';
-import { dirname, join } from 'node:path';
+import { randomBytes } from 'node:crypto';
 import { inParallel } from '../../async/semaphore.js';
 import { LanceError, corrupt, hasCode, show } from '../../errors.js';
-import { orMissing } from '../../storage/local.js';
-import { type StorageOptions, normalised, storeAt } from '../../storage/location.js';
-import {
-  type ObjectStore,
-  ifFound,
-  labelOf as labelIn,
-  listAll,
-  storageError,
-} from '../../storage/object-store.js';
-import { diskOf, traitsOf } from '../../storage/traits.js';
+import { normalised, storeAt } from '../../storage/location.js';
+import { type ObjectStore, ifFound, labelOf as labelIn, listAll } from '../../storage/object-store.js';
+import type { StorageOptions } from '../../storage/options.js';
 import { VERSIONS } from '../../table/layout.js';
 import { type OpenTable, openTable } from '../../table/open.js';
 import { PARALLEL_READS } from '../../table/table.js';
@@ -153,8 +144,8 @@ export class Directory implements Namespaces {
   }
 
   async #folders(signal: AbortSignal): Promise<string[]> {
-    const { folders } = traitsOf(this.#root);
-    if (folders) return folders(signal);
+    const listFolders = this.#root.capabilities?.listFolders;
+    if (listFolders) return listFolders({ signal });
     return [...new Set((await listAll(this.#root, '', signal)).map(({ key }) => key.split('/')[0]!))];
   }
 
@@ -172,17 +163,7 @@ export class Directory implements Namespaces {
 
 /** A first step hides the table, so that no reader finds a part of it. */
 async function remove(store: ObjectStore): Promise<void> {
-  const disk = diskOf(store);
-  if (disk) {
-    const aside = join(dirname(disk.root), `.dropped-${randomUUID()}`);
-    try {
-      await orMissing(rename(disk.root, aside));
-      await disk.syncFolder(dirname(disk.root));
-      return await rm(aside, { recursive: true, force: true });
-    } catch (error) {
-      throw storageError('delete', disk.root, error);
-    }
-  }
+  if (store.capabilities?.removeAll) return store.capabilities.removeAll();
   await store.put(DEREGISTERED, Buffer.from(DROPPED));
   const keys = (await listAll(store, '')).map(({ key }) => key).filter((key) => key !== DEREGISTERED);
   await store.delete(keys.filter((key) => key.startsWith(VERSIONS)));

@@ -1,9 +1,10 @@
-import type { S3ClientConfig } from '@aws-sdk/client-s3';
 import { retry } from '../../async/retry.js';
 import { LanceError, hasCode, show } from '../../errors.js';
 import { isRecord } from '../../options.js';
-import { type StorageOptions, schemeOf } from '../../storage/location.js';
+import type { VendedSettings } from '../../storage/backend.js';
 import { ifFound } from '../../storage/object-store.js';
+import type { StorageOptions } from '../../storage/options.js';
+import { backendFor, schemeOf } from '../../storage/registry.js';
 import { type OpenTable, openTable } from '../../table/open.js';
 import { type Id, type Located, type Namespaces, labelOf, noSchema, notEmpty, taken } from './namespaces.js';
 import { type RestClient, isAddressable } from './rest-client.js';
@@ -18,7 +19,7 @@ export class Rest implements Namespaces {
   readonly #client: RestClient;
   readonly #storage: StorageOptions;
   /** By table. A client is kept for each, with its connections, while its settings stay the same. */
-  readonly #vended = new Map<string, { readonly settings: string; readonly config: S3ClientConfig }>();
+  readonly #vended = new Map<string, { readonly settings: string; readonly options: StorageOptions }>();
 
   constructor(client: RestClient, storage: StorageOptions) {
     this.uri = client.uri;
@@ -97,7 +98,6 @@ export class Rest implements Namespaces {
     const { location, managed_versioning: isManaged } = described;
     if (typeof location !== 'string')
       throw new LanceError('STORAGE', `${this.uri} gave no location for ${show(labelOf(table))}.`);
-    const s3 = (schemeOf(location) === 's3' && this.#s3Of(table, described)) || this.#storage.s3;
     const checkWritable = (): void => {
       if (isManaged)
         throw new LanceError(
@@ -105,48 +105,20 @@ export class Rest implements Namespaces {
           `${this.uri} manages the versions of ${show(labelOf(table))} itself, so lancewright cannot write to it.`,
         );
     };
-    return { open: openTable(location, { ...this.#storage, s3 }), checkWritable };
+    return { open: openTable(location, this.#accessTo(table, location, described)), checkWritable };
   }
 
-  /** The access that the namespace hands out, if it does. The SDK asks again before it expires. */
-  #s3Of(table: Id, described: Described): S3ClientConfig | undefined {
-    const option = (from: Described, name: string): string | undefined => {
-      const options = isRecord(from.storage_options) ? from.storage_options : {};
-      return (options[`aws_${name}`] ?? options[name]) as string | undefined;
-    };
-    const [accessKeyId, endpoint] = [
-      option(described, 'access_key_id'),
-      option(described, 'endpoint') ?? option(described, 'endpoint_url'),
-    ];
-    if (!accessKeyId && (!endpoint || this.#storage.s3)) return undefined;
-    const settings = JSON.stringify(described.storage_options);
-    if (this.#vended.get(labelOf(table))?.settings === settings)
-      return this.#vended.get(labelOf(table))!.config;
-
-    let unused: Described | undefined = described;
-    const credentials: S3ClientConfig['credentials'] = async () => {
-      const latest = unused ?? (await this.#describe(table, undefined));
-      unused = undefined;
-      const expiry = option(latest, 'expires_at_millis');
-      return {
-        accessKeyId: option(latest, 'access_key_id')!,
-        secretAccessKey: option(latest, 'secret_access_key')!,
-        sessionToken: option(latest, 'session_token'),
-        expiration: expiry ? new Date(Number(expiry)) : undefined,
-      };
-    };
-    const given = this.#storage.s3 && !('send' in this.#storage.s3) ? this.#storage.s3 : {};
-    const region = option(described, 'region');
-    const config = {
-      ...given,
-      ...(region && { region }),
-      ...(endpoint && {
-        endpoint,
-        forcePathStyle: option(described, 'virtual_hosted_style_request') !== 'true',
-      }),
-      ...(accessKeyId && { credentials }),
-    };
-    this.#vended.set(labelOf(table), { settings, config });
-    return config;
+  /** The connection's storage options, with the access that the namespace hands out for this table. */
+  #accessTo(table: Id, location: string, described: Described): StorageOptions {
+    const vendedIn = ({ storage_options: vended }: Described): VendedSettings =>
+      isRecord(vended) ? vended : {};
+    const settings = JSON.stringify([schemeOf(location), vendedIn(described)]);
+    const known = this.#vended.get(labelOf(table));
+    if (known?.settings === settings) return known.options;
+    const renew = async (): Promise<VendedSettings> => vendedIn(await this.#describe(table, undefined));
+    const options =
+      backendFor(location)?.withVended?.(this.#storage, vendedIn(described), renew) ?? this.#storage;
+    this.#vended.set(labelOf(table), { settings, options });
+    return options;
   }
 }

@@ -3,7 +3,7 @@ import { retry } from '../../async/retry.js';
 import { hasCode } from '../../errors.js';
 import { writerSettings } from '../../ingest/options.js';
 import { writeOnce } from '../../operations/write/write-once.js';
-import { planScan } from '../../reader/plan.js';
+import { planScan } from '../../operations/scan/plan.js';
 import { Scan } from '../../reader/scan.js';
 import type { Schema } from '../../schema/types.js';
 import { classify } from '../../sources/source.js';

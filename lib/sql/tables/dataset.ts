@@ -4,7 +4,7 @@ import { type WriterOptions, writerSettings } from '../../ingest/options.js';
 import type { WriteResult } from '../../operations/result.js';
 import { PendingWrite } from '../../operations/write/pending-write.js';
 import { writeOnce } from '../../operations/write/write-once.js';
-import type { ReadPlan } from '../../reader/plan.js';
+import type { ReadPlan } from '../../operations/scan/plan.js';
 import { Scan } from '../../reader/scan.js';
 import type { Field } from '../../schema/types.js';
 import { type Source, classify } from '../../sources/source.js';

@@ -1,11 +1,11 @@
 // A table over files, which the importers read and `Scan.toFile`'s writer adds to.
 import type { Batch } from '../../binding/addon.js';
 import { LanceError, hasCode, invalidArgument, show } from '../../errors.js';
+import type { ExportOptions } from '../../export/options.js';
+import { toFile } from '../../export/to-file.js';
+import type { ReadPlan } from '../../operations/scan/plan.js';
 import { suggest } from '../../options.js';
-import type { ExportOptions } from '../../reader/export-options.js';
-import type { ReadPlan } from '../../reader/plan.js';
 import { Scan } from '../../reader/scan.js';
-import { toFile } from '../../reader/to-file.js';
 import { checkSchema } from '../../schema/check.js';
 import { type Field, withNullable } from '../../schema/types.js';
 import { readName } from '../../sources/files/formats.js';
@@ -13,9 +13,10 @@ import { findFile, listFiles, partitionsOf, textOf } from '../../sources/files/l
 import type { AnyFileOptions, Detection } from '../../sources/files/options.js';
 import { from } from '../../sources/from.js';
 import { classify } from '../../sources/source.js';
-import { absolutePath } from '../../storage/local.js';
-import { type StorageOptions, schemeOf } from '../../storage/location.js';
+import { absolutePath } from '../../storage/local/store.js';
 import { ifFound } from '../../storage/object-store.js';
+import type { StorageOptions } from '../../storage/options.js';
+import { schemeOf } from '../../storage/registry.js';
 import { matchOf } from '../catalog/catalog.js';
 import type { OwnTable } from '../connection.js';
 import type { Command, TableScan } from '../engine.js';

@@ -1,6 +1,6 @@
 import type { Batch } from '../../binding/addon.js';
 import { LanceError, show } from '../../errors.js';
-import type { ReadPlan } from '../../reader/plan.js';
+import type { ReadPlan } from '../../operations/scan/plan.js';
 import type { Field } from '../../schema/types.js';
 import type { TableScan } from '../engine.js';
 import type { Done } from '../result.js';

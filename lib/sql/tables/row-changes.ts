@@ -5,7 +5,7 @@ import { invalidArgument } from '../../errors.js';
 import { writerSettings } from '../../ingest/options.js';
 import { deleteRows } from '../../operations/delete.js';
 import type { WriteResult } from '../../operations/result.js';
-import type { ReadPlan } from '../../reader/plan.js';
+import type { ReadPlan } from '../../operations/scan/plan.js';
 import { Scan } from '../../reader/scan.js';
 import { classify } from '../../sources/source.js';
 import { contextOf } from '../../transaction/context.js';

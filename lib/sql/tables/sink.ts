@@ -3,7 +3,7 @@ import type { RecordBatch } from 'apache-arrow';
 import { toArrowSchema, toRecordBatch } from '../../columns/to-arrow.js';
 import { writerRules, writerSettings } from '../../ingest/options.js';
 import { type Rules, aFunction, checkOptions, checkValue, isRecord } from '../../options.js';
-import type { ReadPlan } from '../../reader/plan.js';
+import type { ReadPlan } from '../../operations/scan/plan.js';
 import { Scan } from '../../reader/scan.js';
 import type { ArrowSchema } from '../../schema/from-arrow.js';
 import type { Schema } from '../../schema/types.js';

@@ -3,9 +3,8 @@ import type { ListObjectsV2CommandInput, ListObjectsV2CommandOutput } from '@aws
 import { inParallel } from '../../async/semaphore.js';
 import { invalidArgument, show } from '../../errors.js';
 import { anObject, checkValue } from '../../options.js';
-import { guarded } from '../guarded.js';
+import { GuardedStore } from '../guarded.js';
 import { type ByteRange, type ObjectStore, type PutOptions, ifFound, labelOf } from '../object-store.js';
-import { withTraits } from '../traits.js';
 import { type S3Access, clientOf, sdk } from './client.js';
 import { type Request, request, statusOf } from './request.js';
 import { unfinishedUploads } from './unfinished.js';
@@ -71,7 +70,7 @@ export function s3Store(url: string | URL, clientOrConfig?: S3Access): ObjectSto
     }
   }
 
-  const store = guarded({
+  const methods: ObjectStore = {
     uri,
     get: (key, range, { signal } = {}) => {
       const bytes = range ? range.end - range.start : TYPICAL_OBJECT_BYTES;
@@ -117,17 +116,16 @@ export function s3Store(url: string | URL, clientOrConfig?: S3Access): ObjectSto
         );
       await inParallel(keys, PARALLEL_DELETES, remove);
     },
-  });
-  return withTraits(store, {
+  };
+  return new GuardedStore(methods, {
     service: client,
-    isLocal: false,
-    async folders(signal) {
+    async listFolders({ signal } = {}) {
       const names = [];
       for await (const { CommonPrefixes = [] } of pages('', { Delimiter: '/' }, signal))
         names.push(...CommonPrefixes.map(({ Prefix }) => Prefix!.slice(prefix.length, -1)));
       return names;
     },
-    unfinishedUploads: (signal) => unfinishedUploads(client, { Bucket, prefix, uri }, signal),
+    listUploads: ({ signal } = {}) => unfinishedUploads(client, { Bucket, prefix, uri }, signal),
   });
 }
 

@@ -4,7 +4,7 @@ import type {
   S3Client,
 } from '@aws-sdk/client-s3';
 import { labelOf } from '../object-store.js';
-import type { UnfinishedUpload } from '../traits.js';
+import type { UnfinishedUpload } from '../capabilities.js';
 import { sdk } from './client.js';
 import { request, statusOf } from './request.js';
 

@@ -3,11 +3,10 @@ import type { CompletedPart, S3Client } from '@aws-sdk/client-s3';
 import { onAbort } from '../../async/abort.js';
 import { Semaphore } from '../../async/semaphore.js';
 import { LanceError } from '../../errors.js';
+import { PART_BYTES } from '../object-store.js';
 import { sdk, withoutPayloadHash } from './client.js';
 import { request, statusOf } from './request.js';
 
-/** Some stores want all parts but the last to be equal. S3 wants 5 MiB or more, and 10,000 at most. */
-export const PART_BYTES = 8 << 20;
 const MAX_PARTS = 10_000;
 const DEFAULT_PARTS_IN_FLIGHT = 4;
 

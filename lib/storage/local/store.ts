@@ -2,19 +2,19 @@ import { randomUUID } from 'node:crypto';
 import { link, open, readFile, readdir, rename, stat, unlink, writeFile } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { hasCode, invalidArgument, messageOf, show } from '../errors.js';
-import { aBoolean, checkOptions } from '../options.js';
-import { Disk } from './disk.js';
-import { guarded } from './guarded.js';
+import { hasCode, invalidArgument, messageOf, show } from '../../errors.js';
+import { aBoolean, checkOptions } from '../../options.js';
+import { GuardedStore } from '../guarded.js';
 import {
   type ByteRange,
   type ListedObject,
   type ObjectInfo,
   type ObjectStore,
+  folderOf,
   notApplied,
   storageError,
-} from './object-store.js';
-import { withTraits } from './traits.js';
+} from '../object-store.js';
+import { Disk, orMissing } from './disk.js';
 
 /** Options of {@link localStore}. */
 export interface LocalStoreOptions {
@@ -32,7 +32,7 @@ const TEMPORARY_PREFIX = '.tmp';
 export function localStore(path: string | URL, options?: LocalStoreOptions): ObjectStore {
   const { fsync = true } = checkOptions('localStore', options, { fsync: aBoolean });
   const disk = new Disk(absolutePath(path), fsync);
-  const store = guarded({
+  const methods: ObjectStore = {
     uri: disk.root,
     get: (key, range) => (range ? readRange(disk.pathOf(key), range) : readFile(disk.pathOf(key))),
     head: (key) => infoOf(disk.pathOf(key)),
@@ -58,8 +58,17 @@ export function localStore(path: string | URL, options?: LocalStoreOptions): Obj
     async delete(keys) {
       for (const key of keys) await orMissing(unlink(disk.pathOf(key)));
     },
+  };
+  return new GuardedStore(methods, {
+    service: disk,
+    isLocal: true,
+    files: disk,
+    listFolders: () => foldersIn(disk.root),
+    stampOfFolder: (folder) => disk.changeTimeOf(folder).then(String),
+    removeEmptyFolders: (folders) => disk.removeEmptyFolders(folders),
+    removeUnusedRoot: (folders) => disk.removeUnusedRoot(folders),
+    removeAll: () => disk.removeAll(),
   });
-  return withTraits(store, { service: disk, isLocal: true, disk, folders: () => foldersIn(disk.root) });
 }
 
 export function absolutePath(path: unknown): string {
@@ -107,7 +116,7 @@ async function publish(
     if (!isGone) await unlink(temporary).catch(() => {});
   }
   // Also when the name was taken: it may be the caller's own, from a try that failed right here.
-  await disk.syncFolder(dirname(path));
+  await disk.syncFolder(folderOf(key));
   return isOurs;
 }
 
@@ -152,13 +161,4 @@ async function foldersIn(root: string): Promise<string[]> {
     throw storageError('list', root, error);
   });
   return (entries ?? []).filter((entry) => !entry.isFile()).map(({ name }) => name);
-}
-
-export async function orMissing<T>(call: Promise<T>): Promise<T | undefined> {
-  try {
-    return await call;
-  } catch (error) {
-    if (hasCode(error, 'ENOENT') || hasCode(error, 'ENOTDIR')) return undefined;
-    throw error;
-  }
 }

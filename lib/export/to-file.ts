@@ -1,6 +1,3 @@
-import { createWriteStream } from 'node:fs';
-import { realpath, stat } from 'node:fs/promises';
-import { basename, dirname } from 'node:path';
 import type { Writable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import { onAbort } from '../async/abort.js';
@@ -9,15 +6,15 @@ import { addon, fromNative, native } from '../binding/load.js';
 import { LanceError, invalidArgument } from '../errors.js';
 import { Uploads } from '../fragments/uploads.js';
 import { parseJson, plainCopy } from '../json.js';
+import type { ReadPlan } from '../operations/scan/plan.js';
 import { checkOptions, isRecord } from '../options.js';
 import { textOf } from '../sources/files/listing.js';
 import { withErrorKept } from '../sources/stream.js';
-import { localStore } from '../storage/local.js';
+import { inspectOutput } from '../storage/local/output-file.js';
 import { type Location, storeAt } from '../storage/location.js';
 import { type ObjectStore, labelOf } from '../storage/object-store.js';
-import { diskOf } from '../storage/traits.js';
-import { type ExportOptions, exportRules, exportSettings, wantsFolder } from './export-options.js';
-import type { ReadPlan } from './plan.js';
+import { hasStorageOptions } from '../storage/options.js';
+import { type ExportOptions, exportRules, exportSettings, wantsFolder } from './options.js';
 
 /** What `Scan.toFile` did. */
 export interface ExportResult {
@@ -28,7 +25,7 @@ export interface ExportResult {
 }
 
 /** Where files go: a store's root, or one name in it. */
-interface WriteSchema {
+interface ExportTarget {
   readonly store: Pick<ObjectStore, 'uri' | 'put'> & Partial<ObjectStore>;
   readonly name: string;
   readonly kind: 'file' | 'folder' | 'stream';
@@ -80,7 +77,7 @@ export async function toFile(
     await uploads.stop();
     // One file replaces what had its name only once it is whole, so that name is not ours to delete.
     if (kind === 'folder') await store.delete?.(uploads.keys).catch(() => {});
-    await diskOf(store as ObjectStore)?.removeIfEmpty(foldersOf(uploads.keys));
+    await store.capabilities?.removeUnusedRoot?.(foldersOf(uploads.keys));
     throw error;
   } finally {
     unwatch();
@@ -88,7 +85,7 @@ export async function toFile(
   }
 }
 
-async function targetOf(location: unknown, options: ExportOptions, plan: ReadPlan): Promise<WriteSchema> {
+async function targetOf(location: unknown, options: ExportOptions, plan: ReadPlan): Promise<ExportTarget> {
   if (isRecord(location) && typeof location.write === 'function') {
     const stream = withErrorKept(location) as unknown as Writable;
     if (wantsFolder(options))
@@ -99,29 +96,23 @@ async function targetOf(location: unknown, options: ExportOptions, plan: ReadPla
     return streamTarget('<stream>', () => stream);
   }
   const open = (uri: string): ObjectStore =>
-    options.s3 || options.storage ? storeAt(uri, options) : plan.open(uri);
+    hasStorageOptions(options) ? storeAt(uri, options) : plan.open(uri);
   if (typeof location !== 'string' && !(isRecord(location) && 'href' in location))
     return { store: storeAt(location, options), name: '', kind: 'folder' };
   const text = textOf(location as string | URL);
   const cut = text.lastIndexOf('/') + 1;
   const name = text.slice(cut);
-  if (wantsFolder(options) || name === '') return { store: open(text), name, kind: 'folder' };
+  if (wantsFolder(options) || ['', '.', '..'].includes(name))
+    return { store: open(text), name, kind: 'folder' };
 
   const store = open(text.slice(0, cut) || '.');
-  const existing = diskOf(store) && (await stat(text).catch(() => undefined));
-  if (!existing) return { store, name, kind: 'file' };
-  if (existing.isDirectory()) return { store: open(text), name, kind: 'folder' };
-  // Renaming a file into place would replace a pipe, a device or a link instead of writing to it.
-  if (!existing.isFile() || /^\/dev\/(std|fd\/)/.test(text))
-    return streamTarget(name, () => createWriteStream(text, { flags: 'a' }));
-  const real = await realpath(text);
-  if (real === diskOf(store)!.pathOf(name)) return { store, name, kind: 'file' };
-  const put: ObjectStore['put'] = (_, body, call) =>
-    localStore(dirname(real)).put(basename(real), body, call);
-  return { store: { uri: store.uri, put }, name, kind: 'file' };
+  const output = store.capabilities?.files && (await inspectOutput(store.capabilities.files.pathOf(name)));
+  if (output?.kind === 'folder') return { store: open(text), name, kind: 'folder' };
+  if (output?.kind === 'stream') return streamTarget(name, output.open);
+  return { store: output?.kind === 'link' ? { uri: store.uri, put: output.put } : store, name, kind: 'file' };
 }
 
-function streamTarget(name: string, stream: () => Writable): WriteSchema {
+function streamTarget(name: string, stream: () => Writable): ExportTarget {
   const put: ObjectStore['put'] = (_, body, { signal } = {}) =>
     pipeline(ArrayBuffer.isView(body) ? [body] : body, stream(), { signal });
   return { store: { uri: name, put }, name, kind: 'stream' };

@@ -1,17 +1,17 @@
-import type { Batch } from '../binding/addon.js';
-import type { DecodeOptions } from '../columns/decode.js';
-import { invalidArgument, show } from '../errors.js';
-import { type Filter, compileFilter } from '../fragments/filter.js';
-import { checkReadable, scanFragments, windowOf } from '../fragments/scan.js';
-import { type Rules, aLimit, aSignal, checkOptions, oneOf, suggest } from '../options.js';
-import { type Shard, checkBelongs, checkShard, rangeOf } from '../parts/shard.js';
-import { type Predicate, and } from '../schema/predicate.js';
-import type { Schema } from '../schema/types.js';
-import type { FileParts } from '../sources/files/reading.js';
-import type { ObjectStore } from '../storage/object-store.js';
-import type { BasePathResolver } from '../table/places.js';
-import { noteRead } from '../table/read-set.js';
-import type { Snapshot } from '../table/snapshot.js';
+import type { Batch } from '../../binding/addon.js';
+import type { DecodeOptions } from '../../columns/decode.js';
+import { invalidArgument, show } from '../../errors.js';
+import { type Filter, compileFilter } from '../../fragments/filter.js';
+import { checkReadable, scanFragments, windowOf } from '../../fragments/scan.js';
+import { type Rules, aLimit, aSignal, checkOptions, oneOf, suggest } from '../../options.js';
+import { type Shard, checkBelongs, checkShard, rangeOf } from '../../parts/shard.js';
+import { type Predicate, and } from '../../schema/predicate.js';
+import type { Schema } from '../../schema/types.js';
+import type { FileParts } from '../../sources/files/reading.js';
+import type { ObjectStore } from '../../storage/object-store.js';
+import type { BasePathResolver } from '../../table/places.js';
+import { noteRead } from '../../table/read-set.js';
+import type { Snapshot } from '../../table/snapshot.js';
 
 /** What to read, and in which form. */
 export interface ScanOptions<Column extends string = string> extends DecodeOptions {

@@ -1,18 +1,18 @@
 // The forms in which a scan gives its rows.
 import type { RecordBatch, Table } from 'apache-arrow';
-import { isTurnDue, turn } from '../async/yielding.js';
-import type { Batch, ExportedArray } from '../binding/addon.js';
-import { decodeColumn, decodeRows } from '../columns/decode.js';
+import { isTurnDue, turn } from '../../async/yielding.js';
+import type { Batch, ExportedArray } from '../../binding/addon.js';
+import { decodeColumn, decodeRows } from '../../columns/decode.js';
 import {
   type Tensor,
   checkTensorColumns,
   concatNumbers,
   concatTensors,
   toTensor,
-} from '../columns/tensors.js';
-import { toArrowSchema, toRecordBatch, toTable } from '../columns/to-arrow.js';
-import { isTypedArray } from '../columns/values/kinds.js';
-import { countFields } from '../schema/limits.js';
+} from '../../columns/tensors.js';
+import { toArrowSchema, toRecordBatch, toTable } from '../../columns/to-arrow.js';
+import { isTypedArray } from '../../columns/values/kinds.js';
+import { countFields } from '../../schema/limits.js';
 import type { ReadPlan } from './plan.js';
 
 /** Values made in one go: about a millisecond's work. */

@@ -16,8 +16,8 @@ import {
 import { type Field, childrenOf } from '../schema/types.js';
 import { readName } from '../sources/files/formats.js';
 import { aDelimiter } from '../sources/files/options.js';
-import { type StorageOptions, storageRules } from '../storage/location.js';
 import type { Progress } from '../sources/source.js';
+import { type StorageOptions, storageRules } from '../storage/options.js';
 
 /** A format that can be exported. */
 export type ExportFormat = keyof typeof COMPRESSIONS;

@@ -1,10 +1,12 @@
-import { type FileHandle, mkdir, open, opendir, rmdir, stat } from 'node:fs/promises';
+import { randomUUID } from 'node:crypto';
+import { type FileHandle, mkdir, open, opendir, rename, rm, rmdir, stat } from 'node:fs/promises';
 import { dirname, join, sep } from 'node:path';
-import { hasCode, invalidArgument, show } from '../errors.js';
-import { storageError } from './object-store.js';
+import { hasCode, invalidArgument, show } from '../../errors.js';
+import type { LocalFiles } from '../capabilities.js';
+import { storageError } from '../object-store.js';
 
 /** A dataset's folder on this machine, and how to make what is in it durable. */
-export class Disk {
+export class Disk implements LocalFiles {
   /** Folders whose own entries, and those of their parents, are known to be on the disk. */
   readonly #durable = new Set<string>();
   /** The outermost folder that this process made. */
@@ -24,7 +26,11 @@ export class Disk {
     return join(this.root, ...parts);
   }
 
-  async makeFolder(folder: string): Promise<void> {
+  createFolder(folder: string): Promise<void> {
+    return this.#createAt(this.pathOf(folder));
+  }
+
+  async #createAt(folder: string): Promise<void> {
     const created = await mkdir(folder, { recursive: true }).catch((error: unknown) => {
       throw storageError('create', folder, error);
     });
@@ -58,13 +64,17 @@ export class Disk {
       return await open(path, 'wx');
     } catch (error) {
       if (!hasCode(error, 'ENOENT')) throw error;
-      await this.makeFolder(dirname(path));
+      await this.#createAt(dirname(path));
       return open(path, 'wx');
     }
   }
 
-  /** Makes the names in `folder` durable, and the way to it. */
-  async syncFolder(folder: string): Promise<void> {
+  syncFolder(folder: string): Promise<void> {
+    return this.#syncAt(this.pathOf(folder));
+  }
+
+  /** Makes the names in a folder durable, and those of the folders that lead to it. */
+  async #syncAt(folder: string): Promise<void> {
     if (!this.fsync) return;
     const folders = [folder];
     // Another process may have made these folders and not yet synced them.
@@ -80,13 +90,20 @@ export class Disk {
     for (const path of folders.slice(0, -1)) this.#durable.add(path);
   }
 
-  /** Removes the folder that held the file with this key, if it is empty now. */
-  async removeFolderOf(key: string): Promise<void> {
-    await rmdir(dirname(this.pathOf(key))).catch(() => {});
+  async removeEmptyFolders(folders: readonly string[]): Promise<void> {
+    for (const folder of folders) await rmdir(this.pathOf(folder)).catch(() => {});
+  }
+
+  /** Renames the root first, which hides all its files at once. */
+  async removeAll(): Promise<void> {
+    const aside = join(dirname(this.root), `.dropped-${randomUUID()}`);
+    await orMissing(rename(this.root, aside));
+    await this.#syncAt(dirname(this.root));
+    await rm(aside, { recursive: true, force: true });
   }
 
   /** Removes the folders of a dataset that this process began and that came to nothing. */
-  async removeIfEmpty(subfolders: readonly string[]): Promise<void> {
+  async removeUnusedRoot(subfolders: readonly string[]): Promise<void> {
     if (this.#created === undefined) return;
     const folders = subfolders.map((name) => join(this.root, name));
     for (let at = this.root; at.length >= this.#created.length; at = dirname(at)) folders.push(at);
@@ -107,5 +124,15 @@ async function syncDirectory(path: string, isOurs: boolean): Promise<void> {
     if (hasCode(error, 'EINVAL') || hasCode(error, 'ENOTSUP') || (!isOurs && hasCode(error, 'EACCES')))
       return;
     throw storageError('sync', path, error);
+  }
+}
+
+/** Resolves to `undefined` where a call finds no such file or folder. */
+export async function orMissing<T>(call: Promise<T>): Promise<T | undefined> {
+  try {
+    return await call;
+  } catch (error) {
+    if (hasCode(error, 'ENOENT') || hasCode(error, 'ENOTDIR')) return undefined;
+    throw error;
   }
 }

@@ -1,0 +1,66 @@
+// What a store can do beyond the six methods that every store has.
+
+/** The last argument of every method of a store. */
+export interface StoreCallOptions {
+  readonly signal?: AbortSignal;
+}
+
+/** Optional abilities of a store. lancewright works without any of them, and uses each where it is declared. */
+export interface StoreCapabilities {
+  /**
+   * The same object for all stores that reach one service with the same credentials. They then share the
+   * last known version of each dataset, and the one check that `create` is conditional. Default: the store.
+   */
+  readonly service?: object;
+  /**
+   * The objects lie in this process or on this machine. So calls are cheap, `create` is known to be
+   * conditional, and no request is still under way once its call has returned.
+   */
+  readonly isLocal?: boolean;
+  /** The objects are files of this machine. Data files are then read and written directly, without `get` and `put`. */
+  readonly files?: LocalFiles;
+  /** Gives the names of the folders in the root, without listing what they hold. */
+  readonly listFolders?: (options?: StoreCallOptions) => Promise<string[]>;
+  /** Gives the uploads below the root that were never finished, so that a cleanup can abort them. */
+  readonly listUploads?: (options?: StoreCallOptions) => Promise<UnfinishedUpload[]>;
+  /**
+   * Gives a text that changes whenever an object is added to this folder or removed from it. Declare it if
+   * `list` takes longer with every key, even for the first. A busy writer then finds the latest version without listing.
+   */
+  readonly stampOfFolder?: (folder: string) => Promise<string>;
+  /** Removes each of these folders that is empty, for a store in which folders outlast their objects. */
+  readonly removeEmptyFolders?: (folders: readonly string[]) => Promise<void>;
+  /** If this store created its root folder, removes that again with these folders of it, as far as they are empty. */
+  readonly removeUnusedRoot?: (folders: readonly string[]) => Promise<void>;
+  /** Removes every object at once, so that no reader finds only some of them. */
+  readonly removeAll?: () => Promise<void>;
+}
+
+/** How to reach a store's objects as files. A folder is a key without its last part, and `''` is the root. */
+export interface LocalFiles {
+  /** Whether a file must reach the disk before it counts as stored. */
+  readonly fsync: boolean;
+  /** Gives the absolute path of a key or a folder. */
+  pathOf(key: string): string;
+  /** Creates a folder and its parents, unless they exist. */
+  createFolder(folder: string): Promise<void>;
+  /** Makes the names of a folder's files durable, if `fsync` is set. */
+  syncFolder(folder: string): Promise<void>;
+  /** Whether the root is missing or empty, as it is when its disk is not mounted. */
+  isEmpty(): Promise<boolean>;
+}
+
+/** An object that is being stored in parts, or whose writer died doing so. */
+export interface UnfinishedUpload {
+  /** The key that the object would have. */
+  readonly key: string;
+  /** When the upload began. */
+  readonly started: Date;
+  /** Discards the parts that have been stored. */
+  readonly abort: () => Promise<unknown>;
+}
+
+/** The object under which to keep what is known about a store's service. */
+export function serviceOf(store: { readonly capabilities?: StoreCapabilities }): object {
+  return store.capabilities?.service ?? store;
+}

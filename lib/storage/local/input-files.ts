@@ -1,0 +1,41 @@
+// Finds files of this machine that are to be imported. Unlike a store's listing, it follows links and knows pipes.
+import { readdir, realpath, stat } from 'node:fs/promises';
+import { join } from 'node:path';
+import { storageError } from '../object-store.js';
+import { orMissing } from './disk.js';
+
+/** A file's size, which a pipe or a device lacks, and its time in epoch milliseconds. `undefined` for a folder or nothing. */
+export async function statInput(
+  path: string,
+): Promise<{ size: number | undefined; modified: number } | undefined> {
+  const stats = await orMissing(stat(path)).catch((error: unknown) => {
+    throw storageError('read', path, error);
+  });
+  if (!stats || stats.isDirectory()) return undefined;
+  return { size: stats.isFile() ? stats.size : undefined, modified: Math.floor(stats.mtimeMs) };
+}
+
+/**
+ * The relative paths of all but folders, down to `depth` levels, and outside hidden folders. A folder that
+ * cannot be read is an error, where glob libraries would pass over it. `above` stops cycles of links.
+ */
+export async function* walk(
+  folder: string,
+  depth: number,
+  above: readonly string[] = [],
+): AsyncGenerator<string> {
+  let real, entries;
+  try {
+    real = await orMissing(realpath(folder));
+    if (real === undefined || above.includes(real)) return;
+    entries = await orMissing(readdir(folder, { withFileTypes: true }));
+  } catch (error) {
+    throw storageError('list', folder, error);
+  }
+  for (const entry of entries ?? []) {
+    if (!entry.isDirectory()) yield entry.name;
+    if (entry.isFile() || depth === 1 || entry.name.startsWith('.')) continue;
+    for await (const key of walk(join(folder, entry.name), depth - 1, [...above, real]))
+      yield `${entry.name}/${key}`;
+  }
+}

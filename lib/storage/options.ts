@@ -1,0 +1,50 @@
+// The options that say how to reach storage, and the ways in which they are passed on.
+import { type Rules, aFunction, anObject } from '../options.js';
+import type { ObjectStore } from './object-store.js';
+import type { S3Access } from './s3/client.js';
+
+/** How to reach a dataset's files. */
+export interface StorageOptions {
+  /** The client for `s3://` locations, or its configuration. Default: the AWS SDK's own configuration chain. */
+  readonly s3?: S3Access;
+  /**
+   * Gives the store for a path or URL, or `undefined` to leave it to lancewright. It is asked once,
+   * on first use, for the root and for each base.
+   */
+  readonly storage?: (uri: string) => ObjectStore | undefined;
+}
+
+export const storageRules: Rules<StorageOptions> = {
+  s3: { ...anObject, expected: 'an S3Client or its configuration', isSecret: true },
+  storage: aFunction,
+};
+
+/** The storage options that are set among `options`. */
+export function storageOptionsOf(options: StorageOptions): StorageOptions {
+  const isSet = ([name, value]: [string, unknown]): boolean =>
+    Object.hasOwn(storageRules, name) && value !== undefined;
+  return Object.fromEntries(Object.entries(options).filter(isSet));
+}
+
+export function hasStorageOptions(options: StorageOptions): boolean {
+  return Object.keys(storageOptionsOf(options)).length > 0;
+}
+
+/** A copy of `options` for another thread. Gives `undefined` if they hold a client or a function, which cannot be sent. */
+export function copyForThread(options: StorageOptions): StorageOptions | undefined {
+  if (options.s3 && 'send' in options.s3) return undefined;
+  try {
+    return structuredClone(options);
+  } catch {
+    return undefined;
+  }
+}
+
+/** A service at an address of its own seldom has a host name for each bucket. One object keeps one client. */
+const PATH_STYLE = { forcePathStyle: true };
+
+/** The options for a program that takes all its settings from the environment, as the command does. */
+export function storageOptionsFromEnvironment(): StorageOptions {
+  const { AWS_ENDPOINT_URL, AWS_ENDPOINT_URL_S3 } = process.env;
+  return (AWS_ENDPOINT_URL_S3 ?? AWS_ENDPOINT_URL) ? { s3: PATH_STYLE } : {};
+}
