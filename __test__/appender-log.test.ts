@@ -187,8 +187,11 @@ test('acknowledged entries that are missing from the end are CORRUPT, until thei
   const log = await stranded(path, ids(40, 1));
   const file = join(log, segmentsIn(log)[0]);
   const whole = readFileSync(file);
-  const kept = Math.floor((whole.length - 8192) / (whole.length / 40));
-  writeFileSync(file, whole.fill(0, whole.length - 8192));
+  writeFileSync(file, Buffer.from(whole).fill(0, whole.length - 8192));
+  await expect(open(path, log)).toFailWith('CORRUPT', 'Nothing was replayed or removed', { file });
+  // From the start of a frame on, zeros look like a tear.
+  const kept = 20;
+  writeFileSync(file, whole.fill(0, whole.length / 2));
   const before = contentsOf(log);
   await expect(open(path, log)).toFailWith('CORRUPT', / to 40 are missing from its end/, { file });
   expect([contentsOf(log), await readRows(path)]).toEqual([before, ids(1)]);

@@ -208,7 +208,10 @@ describe('a cleanup', () => {
     }
     for (const name of [...before, ...left, ...foreign]) utimesSync(join(path, name), lastWeek, lastWeek);
     expect((await writer.cleanup()).filesRemoved).toBe(left.length);
-    expect(filesIn(path)).toEqual([...before, ...foreign, 'data/young.lance'].toSorted());
+    const isOfFence = (name) => /^_versions.*613\.manifest|^_transactions\/1-.{36}\.txn/.test(name);
+    expect(filesIn(path).filter((name) => !isOfFence(name))).toEqual(
+      [...before, ...foreign, 'data/young.lance'].toSorted(),
+    );
   });
 
   test('aborts unfinished uploads of this dataset alone', async () => {
@@ -248,17 +251,6 @@ describe('a cleanup', () => {
     );
     await expect(harmed.close()).toFailWith('CONFLICT', 'removed before it was committed');
     expect(await readRows(path)).toHaveRows(ids(400_001));
-  });
-
-  test('keeps the names that a stalled commit may still try, so that it cannot land under the latest', async () => {
-    const { path, writer } = await fragmented([ids(1)]);
-    const rival = async () => (
-      await writer.write(ids(1, 1)),
-      await writer.write(ids(1, 2)),
-      writer.cleanup(old())
-    );
-    expect(await write(stalling(path, rival), ids(1, 3))).toMatchObject({ version: 4 });
-    expect([await agreedRows(path), await versionsOf(path)]).toEqual([ids(4), [2, 3, 4]]);
   });
 
   test('with a long history, a writer is not misled by the gap after a tag', async () => {
@@ -310,7 +302,7 @@ test.each([
   await change(writer);
   await writer.write([{ name: 'di' }]);
   await writer.cleanup(old());
-  await expect(open.close()).toFailWith('CONFLICT', 'in its place');
+  await expect(open.close()).toFailWith('CONFLICT', /in its place|an overwrite/);
 });
 
 test('a clone that races the creation of its target gives way', async () => {

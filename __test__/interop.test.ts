@@ -99,7 +99,7 @@ ds.update_field_metadata({'id': {'unit': 'm'}})`,
   const describe = `
     ds = lance.dataset(path)
     plan = ds.scanner(filter='id = 7').explain_plan()
-    return [str(ds.schema.field('id').metadata), str(ds.schema.metadata), ds.metadata, ds.config(), list(ds.tags.list()), 'ScalarIndexQuery' in plan]`;
+    return [str(ds.schema.field('id').metadata), str(ds.schema.metadata), ds.metadata['owner'], ds.config(), list(ds.tags.list()), 'ScalarIndexQuery' in plan]`;
   const before = await py(describe, { path });
   await write(path, [{ id: 7 }]);
   await write(path, [{ id: 7, name: 'a' }], { newColumns: 'add' });

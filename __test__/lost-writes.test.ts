@@ -119,6 +119,12 @@ describe.each(['write', 'stage', 'writeParts'])('rows that go in by %s', (way) =
     expect(await agreedRows(path)).toHaveLength(1);
   });
 
+  test('lose the values of a column that is dropped', async () => {
+    const { path, done } = await racing((writer) => writer.dropColumns(['a']));
+    await done;
+    expect((await agreedRows(path))[1]).toEqual({ id: 1, b: 'new b' });
+  });
+
   test('follow columns that are renamed', async () => {
     const { path, done } = await racing(async (writer) => {
       await writer.renameColumn('a', 'old');
@@ -238,7 +244,7 @@ describe('an array that its owner empties right after the call', () => {
       },
     ],
   ])('is stored whole by %s', async (_, prepare) => {
-    const [path, rows] = [freshPath(), ids(100_000)];
+    const [path, rows] = [await written([], { schema: t.schema({ id: t.float64() }) }), ids(100_000)];
     await using writer = await openWriter(path);
     const call = (await prepare(writer, path))(rows);
     rows.length = 0;

@@ -63,7 +63,7 @@ test('a small append takes four requests, and a small file one to read', async (
   await write(url, ids(1), { s3: proxy.s3 });
   proxy.requests.length = 0;
   await write(url, ids(1, 1), { s3: proxy.s3 });
-  expect(proxy.requests.map(({ method }) => method)).toEqual(['PUT', 'PUT', 'GET', 'PUT']);
+  expect(proxy.requests.map(({ method }) => method)).toEqual(['PUT', 'GET', 'PUT', 'GET']);
 
   const dataset = await openDataset(url, { s3: proxy.s3 });
   proxy.requests.length = 0;
@@ -86,7 +86,7 @@ test('a small append follows what others did since the last one', async () => {
 
   await s3Store(url, s3).delete(await keysAt(url));
   await writer.write([{ anew: true }]);
-  expect([await pylanceRows(url), (await keysAt(url)).length]).toEqual([[{ anew: true }], 3]);
+  expect([await pylanceRows(url), (await keysAt(url)).length]).toEqual([[{ anew: true }], 2]);
 });
 
 test.each([

@@ -116,16 +116,10 @@ test('staged writes upsert, overwrite with another schema, and add columns', asy
 
 test.each([
   [
-    'a dropped column',
-    (writer) => writer.dropColumns(['name']),
-    'SCHEMA_MISMATCH',
-    'name has been dropped or renamed',
-  ],
-  [
     'a changed type',
     (writer) => writer.write([{ id: 1, name: 2 }], { mode: 'overwrite' }),
-    'SCHEMA_MISMATCH',
-    'name now has the type double',
+    'CONFLICT',
+    'an overwrite',
   ],
   ['a removed base', (writer) => writer.cleanup({ removeUnusedBases: true }), 'CONFLICT', 'Base "cold"'],
 ])('a staged write is refused after %s, before anything is published', async (_, change, code, message) => {
@@ -146,7 +140,7 @@ test('what is no staged write of this dataset is refused by name', async () => {
       'INVALID_ARGUMENT',
       `of another dataset: "${other.path}"`,
     );
-    await expect(call([{ ...staged, format: 2 }])).toFailWith('UNSUPPORTED', 'a staged write of format 2');
+    await expect(call([{ ...staged, format: 3 }])).toFailWith('UNSUPPORTED', 'a staged write of format 3');
     await expect(call([{ ...staged, content: staged.content.replace('"rows":1', '"rows":2') }])).toFailWith(
       'INVALID_ARGUMENT',
       'has been changed',

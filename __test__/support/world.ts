@@ -48,7 +48,10 @@ export class World {
     const environment = {
       now: () => this.#time + process.skew,
       monotonic: () => this.#time - process.suspended,
-      uuid: () => Buffer.from(ids.bytes(16)).toString('hex'),
+      uuid: () =>
+        Buffer.from(ids.bytes(16))
+          .toString('hex')
+          .replace(/(.{8})(.{4})(.{4})(.{4})/, '$1-$2-$3-$4-'),
       random: ids.next,
       sleep: (ms) => ((this.#time += Math.ceil(ms)), this.#turn(process)),
     };

@@ -13,6 +13,13 @@ export interface Entry {
   logged?: LogPlace;
 }
 
+/** An entry whose callers are waiting for `answer`. */
+export interface PendingEntry extends Entry {
+  readonly answer: Deferred;
+  readonly rows: number;
+  readonly bytes: number;
+}
+
 export interface LogPlace {
   /** The entry's number. */
   readonly sequence: number;

@@ -18,6 +18,8 @@ import type { AppenderSettings } from './options.js';
 
 export interface GroupResult {
   readonly result: WriteResult;
+  /** The version that the commit followed. */
+  readonly parent?: Snapshot;
   /** The entries that were left out, and why. Those whose checkpoint was stored already are not among them. */
   readonly refused: ReadonlyMap<Entry, unknown>;
 }
@@ -154,7 +156,8 @@ export class GroupCommit {
       if (outcome.isResolvable) this.#inDoubt = { transaction, refused };
       else this.#mayBeStored = true;
     }
-    return { result: writeResultOf(successOf(outcome)), refused };
+    const success = successOf(outcome);
+    return { result: writeResultOf(success), parent: success.parent, refused };
   }
 }
 

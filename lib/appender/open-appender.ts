@@ -7,9 +7,10 @@ import type { WriteResult } from '../operations/result.js';
 import { checkOptions } from '../options.js';
 import { placementOf } from '../table/placement.js';
 import type { WriterContext } from '../transaction/context.js';
-import { checkCheckpoint } from '../transaction/options.js';
+import { type Checkpoint, checkCheckpoint } from '../transaction/options.js';
 import { checkPreconditions } from '../transaction/preconditions.js';
 import type { Appender, AppenderStats } from './appender.js';
+import { Backlog } from './backlog.js';
 import { closeEntry, deferred } from './entry.js';
 import { GroupCommitQueue, keptIn } from './group-commit-queue.js';
 import { GroupCommit } from './group-commit.js';
@@ -25,7 +26,7 @@ import {
   appendRules,
   appenderSettings,
 } from './options.js';
-import { RowBuffer } from './row-buffer.js';
+import { type AcceptedCall, RowBuffer } from './row-buffer.js';
 
 /** A store that fails this often during a replay fails the opening. */
 const REPLAY_TRIES = 3;
@@ -105,6 +106,7 @@ export class OpenAppender implements Appender<unknown> {
   readonly #log: Log | undefined;
   readonly #queue: GroupCommitQueue;
   readonly #buffer: RowBuffer;
+  readonly #backlog: Backlog;
   readonly #maintenance: BackgroundMaintenance;
   readonly #onClose: () => void;
   #closing: Promise<WriteResult> | undefined;
@@ -123,13 +125,10 @@ export class OpenAppender implements Appender<unknown> {
     this.#log = log;
     this.#onClose = onClose;
     this.#maintenance = new BackgroundMaintenance(context, settings, (error) => metrics.failed(error));
-    const calls = {
-      seal: () => this.#buffer.seal(),
-      onCommit: () => this.#maintenance.afterCommit(),
-      onFailure: () => this.#maintenance.afterFailure(),
-    };
-    this.#queue = new GroupCommitQueue(context, settings, { log, metrics, ...calls });
-    this.#buffer = new RowBuffer(context, context.table.lastSeen, settings.newColumns, this.#queue);
+    this.#backlog = new Backlog(settings.maxPendingBytes);
+    this.#buffer = new RowBuffer(context, context.table.lastSeen, settings.newColumns, this.#backlog);
+    const members = { buffer: this.#buffer, backlog: this.#backlog, maintenance: this.#maintenance };
+    this.#queue = new GroupCommitQueue(context, settings, { ...members, log, metrics });
   }
 
   get checkpoints(): Record<string, string> {
@@ -141,7 +140,7 @@ export class OpenAppender implements Appender<unknown> {
       this.#checkOpen();
       const checkpoint =
         options === undefined ? undefined : checkOptions('appender.append', options, appendRules).checkpoint;
-      return this.#buffer.add(rows, checkpoint && checkCheckpoint(checkpoint), this.#refused);
+      return this.#accept(rows, checkpoint && checkCheckpoint(checkpoint));
     } catch (error) {
       return Promise.reject(error);
     }
@@ -149,7 +148,7 @@ export class OpenAppender implements Appender<unknown> {
 
   async flush(): Promise<void> {
     if (this.#closing) return void (await this.#closing);
-    await this.#buffer.drain();
+    await this.#buffer.converted();
     await this.#queue.flush();
   }
 
@@ -167,8 +166,8 @@ export class OpenAppender implements Appender<unknown> {
       version: this.#context.table.lastSeen?.version ?? 0,
       rowsCommitted: totals.rowsWritten,
       rowsRejected: totals.rowsRejected,
-      pendingRows: this.#queue.pendingRows + this.#buffer.rows,
-      pendingBytes: this.#queue.pendingBytes + this.#buffer.bytes,
+      pendingRows: this.#backlog.rows + this.#buffer.rows,
+      pendingBytes: this.#backlog.bytes + this.#buffer.bytes,
       logBytes: this.#log?.bytes ?? 0,
       commits,
       retries,
@@ -187,13 +186,34 @@ export class OpenAppender implements Appender<unknown> {
     if (this.#queue.failure) throw this.#queue.failure;
   }
 
-  readonly #refused = (error: unknown, rows: number): void => {
+  #accept(rows: unknown, checkpoint: Checkpoint | undefined): Promise<void> {
+    const count = Array.isArray(rows) ? rows.length : 1;
+    try {
+      const accepted = this.#buffer.add(rows, checkpoint);
+      if ('answer' in accepted) return this.#scheduled(accepted);
+      return accepted.then(
+        (call) => this.#scheduled(call),
+        (error: unknown) => this.#refuse(error, count),
+      );
+    } catch (error) {
+      return this.#refuse(error, count);
+    }
+  }
+
+  #scheduled({ answer }: AcceptedCall): Promise<void> {
+    this.#queue.schedule();
+    return answer;
+  }
+
+  #refuse(error: unknown, rows: number): Promise<never> {
     this.#metrics.rowsRejected += rows;
-    if (!hasCode(error, 'INVALID_VALUE') || performance.now() < this.#nextRefresh) return;
-    // The rows may fit a schema that is newer than ours. While all are refused, no commit would show that.
-    this.#nextRefresh = performance.now() + REFRESH_INTERVAL_MS;
-    this.#context.table.latest().catch(() => {});
-  };
+    if (hasCode(error, 'INVALID_VALUE') && performance.now() >= this.#nextRefresh) {
+      // The rows may fit a schema that is newer than ours. While all are refused, no commit would show that.
+      this.#nextRefresh = performance.now() + REFRESH_INTERVAL_MS;
+      this.#context.table.latest().catch(() => {});
+    }
+    return Promise.reject(error);
+  }
 
   async #close(): Promise<WriteResult> {
     const timeout = new AbortController();
@@ -205,7 +225,7 @@ export class OpenAppender implements Appender<unknown> {
       timer = setTimeout(() => (this.#queue.abandon(), abandoned.resolve()), CLOSE_GRACE_MS);
     });
     try {
-      await this.#buffer.drain();
+      await this.#buffer.converted();
       await this.#queue.flush();
       return this.#metrics.totals;
     } catch (error) {

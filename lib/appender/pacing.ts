@@ -3,7 +3,9 @@
 // Their commits take more round trips than ours, so beside commits that follow each other closely they lose
 // every race. They heed no claim, but each attempt leaves a trace: a transaction file, which is removed
 // when the attempt has lost. An appender that sees such a file come and go pauses until that client has landed.
+import { isForeignTransaction } from '../table/file-names.js';
 import { TRANSACTIONS } from '../table/layout.js';
+import { Snapshot } from '../table/snapshot.js';
 import type { Table } from '../table/table.js';
 
 /** A commit that begins within this many commits' time of the last leaves too small a gap for a rival. */
@@ -41,14 +43,15 @@ export class CommitPacer {
     return isDue ? this.#table.environment.sleep(BLIND.pause * this.#commitMs, signal) : undefined;
   }
 
-  /** Notes a commit that began at `start` on the monotonic clock, and has just ended. */
-  committed(start: number): void {
+  /** Notes a commit on top of `parent` that began at `start` on the monotonic clock, and has just ended. */
+  committed(start: number, parent: Snapshot | undefined): void {
+    if (parent && !parent.isOurs) this.#noteRivalLanded();
     const end = this.#table.environment.monotonic();
     // One commit that waited out a failure says nothing about the next.
     this.#commitMs = this.#commitMs === 0 ? end - start : Math.min(end - start, 1.2 * this.#commitMs);
     this.#streak = start - this.#lastEnd < BUSY_GAP * this.#commitMs ? this.#streak + 1 : 0;
     this.#lastEnd = end;
-    if (this.#streak === 0 || end < this.#nextLook) return;
+    if (this.#streak === 0 || end < this.#nextLook || this.#table.store.capabilities?.isLocal) return;
     this.#nextLook = Infinity;
     // The look runs beside the next commit. If it fails, so will that, and report it.
     void this.#look()
@@ -58,10 +61,13 @@ export class CommitPacer {
 
   async #look(): Promise<void> {
     const all = new Set<string>();
-    for await (const { key } of this.#table.store.list(TRANSACTIONS))
-      if (all.add(key).size > MAX_LISTED) break;
+    let listed = 0;
+    for await (const { key } of this.#table.store.list(TRANSACTIONS)) {
+      if (++listed > MAX_LISTED) break;
+      if (isForeignTransaction(key)) all.add(key);
+    }
     const before = this.#seen;
-    this.#isBlind = all.size > MAX_LISTED;
+    this.#isBlind = listed > MAX_LISTED;
     this.#hasRival ||= !this.#isBlind && before !== undefined && before.fresh.some((key) => !all.has(key));
     this.#seen = this.#isBlind
       ? undefined
@@ -81,6 +87,14 @@ export class CommitPacer {
       );
     }
     this.#hasRival = false;
-    this.#pausesInVain = hasLanded ? 0 : this.#pausesInVain + 1;
+    this.#pausesInVain++;
+    if (hasLanded) this.#noteRivalLanded();
+  }
+
+  /** The attempts that the rival lost before are no reason to pause any more. */
+  #noteRivalLanded(): void {
+    this.#hasRival = false;
+    this.#pausesInVain = 0;
+    this.#seen &&= { ...this.#seen, fresh: [] };
   }
 }

@@ -12,22 +12,13 @@ import type { Snapshot } from '../table/snapshot.js';
 import type { WriterContext } from '../transaction/context.js';
 import type { Checkpoint } from '../transaction/options.js';
 import { noColumns } from './admission.js';
-import { type Deferred, type Entry, type Part, closeEntry, deferred } from './entry.js';
+import { Backlog } from './backlog.js';
+import { type Deferred, type Part, type PendingEntry, closeEntry, deferred } from './entry.js';
 import { checkNewStructs } from './structs.js';
 
-/** An entry whose callers are waiting. */
-export interface Pending extends Entry {
-  readonly answer: Deferred;
-  readonly rows: number;
-  readonly bytes: number;
-}
-
-export interface Outlet {
-  /** The bytes that may still be accepted, those that the intake holds not counted. */
-  room(): number;
-  /** There are rows of this size for `seal` to give. */
-  holding(bytes: number): void;
-  take(entry: Pending): void;
+export interface AcceptedCall {
+  /** Settles once the call's rows are committed, or with a log once they are synced there. */
+  readonly answer: Promise<void>;
 }
 
 const MAX_BATCH_BYTES = 16 << 20;
@@ -36,10 +27,13 @@ const COLUMN_BYTES = 200;
 /** Up to this many rows, a call is converted without looking at the clock. */
 const FEW_ROWS = 256;
 
+/** Makes entries of an appender's calls, and holds them until they are taken. Calls of a single row share one entry. */
 export class RowBuffer {
   readonly #newColumns: NewColumns;
   readonly #context: WriterContext;
-  readonly #outlet: Outlet;
+  readonly #backlog: Backlog;
+  /** The entries that take no more rows. The backlog counts them. */
+  #finished: PendingEntry[] = [];
   #target: WriteSchema;
   #followed: Snapshot | undefined;
   #batcher: RowBatcher;
@@ -48,17 +42,17 @@ export class RowBuffer {
   #partBytes = 0;
   #answer: Deferred | undefined;
   /** A large call that is still being converted, and those that wait behind it. */
-  #backlog: Promise<unknown> | undefined;
+  #converting: Promise<unknown> | undefined;
   readonly #one: unknown[] = [undefined];
 
   constructor(
     context: WriterContext,
     latest: Snapshot | undefined,
     newColumns: NewColumns | undefined,
-    outlet: Outlet,
+    backlog: Backlog,
   ) {
     this.#context = context;
-    this.#outlet = outlet;
+    this.#backlog = backlog;
     this.#followed = latest;
     this.#target = new WriteSchema(latest, context.settings, { newColumns });
     checkStorable(this.#target.columns, this.#target.fileVersion);
@@ -67,7 +61,7 @@ export class RowBuffer {
     this.#batcher = this.#batcherOf(this.#target.columns);
   }
 
-  /** What it holds. */
+  /** The rows of the entry that is still being filled. */
   get rows(): number {
     return this.#parts.reduce((rows, { batch }) => rows + batch.rows, this.#batcher.rows);
   }
@@ -76,56 +70,48 @@ export class RowBuffer {
     return this.#partBytes + this.#batcher.bytes;
   }
 
-  /** Gives the promise that answers the call. `onRefusal` hears of a call that gets no further than this. */
-  add(
-    given: unknown,
-    checkpoint: Checkpoint | undefined,
-    onRefusal: (error: unknown, rows: number) => void,
-  ): Promise<void> {
+  /** Accepts a call's rows, or throws. Gives a promise for a large call, and for any that must wait behind one. */
+  add(given: unknown, checkpoint: Checkpoint | undefined): AcceptedCall | Promise<AcceptedCall> {
     const rows = Array.isArray(given) ? copyOfArray(given) : given;
-    const refuse = (error: unknown): Promise<never> => {
-      onRefusal(error, Array.isArray(rows) ? rows.length : 1);
-      return Promise.reject(error);
-    };
-    let started;
-    try {
-      started = this.#backlog?.then(() => this.#start(rows, checkpoint)) ?? this.#start(rows, checkpoint);
-    } catch (error) {
-      return refuse(error);
-    }
-    if ('answer' in started) return started.answer;
-    const leave = (): void => void (this.#backlog === done && (this.#backlog = undefined));
-    const done = started.then(leave, leave);
-    this.#backlog = done;
-    return started.then(({ answer }) => answer, refuse);
+    const accepted =
+      this.#converting?.then(() => this.#start(rows, checkpoint)) ?? this.#start(rows, checkpoint);
+    if ('answer' in accepted) return accepted;
+    const leave = (): void => void (this.#converting === done && (this.#converting = undefined));
+    const done = accepted.then(leave, leave);
+    this.#converting = done;
+    return accepted;
   }
 
-  /** Resolves once every call so far has been refused or given to the outlet. */
-  async drain(): Promise<void> {
-    await this.#backlog;
-    this.seal();
+  /** Resolves once every call so far has been accepted or refused. */
+  async converted(): Promise<void> {
+    await this.#converting;
   }
 
-  /** Gives the single rows so far to the outlet. */
-  seal(): void {
+  /** Gives the entries of all the calls that have been accepted since the last time, in order. */
+  take(): PendingEntry[] {
+    this.#finishSingleRows();
+    return this.#finished.splice(0);
+  }
+
+  #finishSingleRows(): void {
     const answer = this.#answer;
     if (!answer) return;
     this.#answer = undefined;
-    this.#hand(answer, undefined);
+    this.#finishEntry(answer, undefined);
   }
 
   /** Gives a promise only for a call that is too large to convert in one go. */
-  #start(rows: unknown, checkpoint: Checkpoint | undefined): Started | Promise<Started> {
+  #start(rows: unknown, checkpoint: Checkpoint | undefined): AcceptedCall | Promise<AcceptedCall> {
     this.#follow();
     if (!Array.isArray(rows) && !checkpoint) return { answer: this.#addOne(rows) };
-    this.seal();
+    this.#finishSingleRows();
     const steps = this.#addWhole(Array.isArray(rows) ? rows : [rows], checkpoint);
     const first = steps.next();
     return first.done ? first.value : inTurns(steps);
   }
 
   #addOne(row: unknown): Promise<void> {
-    const room = this.#outlet.room();
+    const room = this.#backlog.room;
     if (this.bytes >= room) throw tooMuch();
     this.#one[0] = row;
     if (this.#batcher.addOrdinary(this.#one, 0) === 0) this.#addRow(row, 0, true);
@@ -135,12 +121,11 @@ export class RowBuffer {
       throw tooMuch();
     }
     if (this.#batcher.isFull) this.#takeBatch();
-    this.#outlet.holding(this.bytes);
     return (this.#answer ??= deferred()).promise;
   }
 
   /** Yields where the event loop should get a turn. A refusal leaves no row and no column behind. */
-  *#addWhole(rows: readonly unknown[], checkpoint: Checkpoint | undefined): Generator<void, Started> {
+  *#addWhole(rows: readonly unknown[], checkpoint: Checkpoint | undefined): Generator<void, AcceptedCall> {
     const { columns } = this.#batcher;
     if (rows.length === 0 && checkpoint && columns.length === 0) throw noColumns();
     try {
@@ -148,7 +133,7 @@ export class RowBuffer {
         const added = this.#batcher.addOrdinary(rows, index);
         if (added === 0) this.#addRow(rows[index], index, false);
         index += added || 1;
-        if (this.bytes > this.#outlet.room()) throw tooMuch();
+        if (this.bytes > this.#backlog.room) throw tooMuch();
         const { isFull } = this.#batcher;
         if (isFull) this.#takeBatch();
         if ((isFull || index > FEW_ROWS) && isTurnDue()) yield;
@@ -161,7 +146,7 @@ export class RowBuffer {
       throw error;
     }
     const answer = deferred();
-    this.#hand(answer, checkpoint);
+    this.#finishEntry(answer, checkpoint);
     return { answer: answer.promise };
   }
 
@@ -196,20 +181,22 @@ export class RowBuffer {
     this.#partBytes += dropped > 0 ? Math.min(bytes, batch.bytes) : bytes;
   }
 
-  #hand(answer: Deferred, checkpoint: Checkpoint | undefined): void {
+  #finishEntry(answer: Deferred, checkpoint: Checkpoint | undefined): void {
     const { rows, bytes } = this;
     if (this.#batcher.rows > 0) this.#takeBatch();
     this.#partBytes = 0;
     const parts = this.#parts.splice(0);
     const overhead = parts.reduce((sum, { columns }) => sum + columns.length * COLUMN_BYTES, 0);
-    this.#outlet.take({
+    const entry = {
       parts,
       newColumns: this.#newColumns,
       checkpoint,
       answer,
       rows,
       bytes: bytes + overhead,
-    });
+    };
+    this.#backlog.add(entry);
+    this.#finished.push(entry);
   }
 
   /** Takes on the dataset's columns when they have changed, and keeps those that calls have added. */
@@ -220,7 +207,7 @@ export class RowBuffer {
     this.#followed = latest;
     if (last?.hasFieldsOf(latest)) return;
 
-    this.seal();
+    this.#finishSingleRows();
     const newColumns = this.#newColumns;
     const held = new Set([...(last?.fields ?? []), ...latest.fields].map(({ name }) => name));
     const own = this.#batcher.columns.filter(
@@ -247,12 +234,7 @@ export class RowBuffer {
   }
 }
 
-/** A call that has been accepted. */
-interface Started {
-  readonly answer: Promise<void>;
-}
-
-async function inTurns(steps: Generator<void, Started>): Promise<Started> {
+async function inTurns(steps: Generator<void, AcceptedCall>): Promise<AcceptedCall> {
   for (;;) {
     await turn();
     const step = steps.next();

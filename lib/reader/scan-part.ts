@@ -9,7 +9,12 @@ import { type Shard, checkShard } from '../parts/shard.js';
 import type { Json } from '../schema/row-types.js';
 import { SPLIT_FORMAT, type Split, readSplit } from '../sources/files/split.js';
 import { storeAt } from '../storage/location.js';
-import { type StorageOptions, storageOptionsOf, storageRules } from '../storage/options.js';
+import {
+  type StorageOptions,
+  storageOptionsOf,
+  storageRules,
+  withoutStorageOptions,
+} from '../storage/options.js';
 import { type ScannedRow, openDataset } from './dataset.js';
 import { Scan } from './scan.js';
 
@@ -29,19 +34,20 @@ export async function scanPart<Row = Record<string, unknown>>(
   options?: PartOptions,
 ): Promise<Scan<ScannedRow<Row, {}>>> {
   const { shard: _, ...rules } = scanRules;
-  const reading = checkOptions<PartOptions>('scanPart', options, {
+  const checked = checkOptions<PartOptions>('scanPart', options, {
     ...storageRules,
     ...rules,
   });
+  const [storage, reading] = [storageOptionsOf(checked), withoutStorageOptions(checked)];
   if (isRecord(part) && part.kind === 'files') {
     checkFormat(part, 'files', 'a split of files', SPLIT_FORMAT);
-    return new Scan(planSplit(part as unknown as Split, storageOptionsOf(reading), reading));
+    return new Scan(planSplit(part as unknown as Split, storage, reading));
   }
   if (!isRecord(part) || part.kind !== 'shard')
     checkFormat(part, 'shard', 'a shard or a split of files', Infinity);
   checkShard(part);
   const dataset = await openDataset<Row>(part.location, {
-    ...storageOptionsOf(reading),
+    ...storage,
     version: part.version,
   }).catch((cause: unknown) => {
     if (!hasCode(cause, 'NOT_FOUND')) throw cause;

@@ -26,6 +26,14 @@ export function storageOptionsOf(options: StorageOptions): StorageOptions {
   return Object.fromEntries(Object.entries(options).filter(isSet));
 }
 
+export function withoutStorageOptions<Options extends StorageOptions>(
+  options: Options,
+): Omit<Options, keyof StorageOptions> {
+  return Object.fromEntries(
+    Object.entries(options).filter(([name]) => !Object.hasOwn(storageRules, name)),
+  ) as Options;
+}
+
 export function hasStorageOptions(options: StorageOptions): boolean {
   return Object.keys(storageOptionsOf(options)).length > 0;
 }

@@ -10,6 +10,7 @@ import type { Long } from './messages.js';
 
 export const MARK_DIGITS = 12;
 const WRITE_ID_DIGITS = 8;
+const UUID_VERSION_AT = 14;
 const DELETION_FILES_PER_WRITE = 2 ** 21;
 
 /** Begins the name of a tag that keeps a version from cleanup while it is being restored. */
@@ -57,4 +58,14 @@ export function writeIdOf(name: string): string | undefined {
 /** The part of a key or a path after its last slash. */
 export function fileNameOf(path: string): string {
   return path.slice(path.lastIndexOf('/') + 1);
+}
+
+/** Makes a random UUID one of version 8, which other clients do not use, so that our transaction files stand out. */
+export function newCommitId(uuid: string): string {
+  return `${uuid.slice(0, UUID_VERSION_AT)}8${uuid.slice(UUID_VERSION_AT + 1)}`;
+}
+
+/** Whether the key is that of another client's transaction file. */
+export function isForeignTransaction(key: string): boolean {
+  return key.endsWith('.txn') && !/-[\da-f]{8}-[\da-f]{4}-8[\da-f]{3}-/.test(key);
 }

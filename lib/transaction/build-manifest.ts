@@ -7,6 +7,7 @@ import { labelOf } from '../storage/object-store.js';
 import { COMMIT_RECORD_KEY, commitRecordOf, encodeCommitRecord } from '../table/commit-record.js';
 import { Flag } from '../table/features.js';
 import { allOf, flatten, idsOf } from '../table/fields.js';
+import { newCommitId } from '../table/file-names.js';
 import {
   Fragment,
   type Index,
@@ -64,7 +65,7 @@ export async function buildManifest(
 ): Promise<BuiltVersion> {
   const { store, environment } = table;
   const version = latest ? latest.version + 1 : toNumber(update.start?.manifest.version ?? 1);
-  const [commitId, writerId] = [environment.uuid(), writerIdOf(table)];
+  const [commitId, writerId] = [newCommitId(environment.uuid()), writerIdOf(table)];
   const fragments = await fragmentsOf(latest, update, deletions);
   const contents = contentsOf(latest, update, fragments);
   const indices = indicesOf(latest, update);

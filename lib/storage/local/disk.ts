@@ -53,7 +53,7 @@ export class Disk implements LocalFiles {
       const folder = await opendir(this.root, { bufferSize: 1 });
       return (await folder.read().finally(() => folder.close())) === null;
     } catch (error) {
-      if (hasCode(error, 'ENOENT')) return true;
+      if (hasCode(error, 'ENOENT') || hasCode(error, 'ENOTDIR')) return true;
       throw storageError('list', this.root, error);
     }
   }
