@@ -43,8 +43,8 @@ function storageIn(store) {
 const writerOf = (store, options?) => writerElsewhere(store, 0, { ...storageIn(store), ...options });
 const by = (operation, options?) => (store) => operation(writerOf(store, options));
 const bySql = (statement) => async (store) => {
-  await using db = await connect(LAKE, storageIn(store));
-  await db.execute(statement);
+  const db = await connect(LAKE, storageIn(store));
+  await db.execute(statement).finally(() => db.close());
 };
 const keysIn = async (store) => (await collect<{ key }>(store.list(''))).map(({ key }) => key);
 
@@ -209,7 +209,7 @@ describe.each(FAULTS)(
       const source = await prepare(new MapStore());
       const sources = new Map();
       const cloning = async (store) => {
-        const copy = STORES['a remote store'](source);
+        const copy = Object.assign(STORES['a remote store'](source), { uri: 'map://source' });
         sources.set(store.inner, copy);
         await (await openDataset(copy, storageIn(copy))).cloneTo(store);
       };

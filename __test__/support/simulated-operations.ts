@@ -20,6 +20,7 @@ interface Operation {
 }
 
 const FAR_FUTURE = new Date(8e15);
+const SCHEMA = t.schema({ id: t.nullable(t.float64()), by: t.nullable(t.string()) });
 const NULLS = { a: null, b: null, x: null, y: null };
 
 const rowsFor = (random: Random, by: string) =>
@@ -33,8 +34,11 @@ const datasetOf = ({ store, base }) =>
 
 /** The ways in which rows become a version. */
 const WRITES = {
-  write: (writer, rows, options) => writer.write(rows, options),
-  async staged(writer, rows, { mode, key, newColumns, ...options }) {
+  write: ({ writer }, rows, options) => writer.write(rows, options),
+  async staged({ writerWith, table }, rows, { mode, key, newColumns, ...options }) {
+    // Without a dataset there is no schema to stage rows for.
+    await table.existing();
+    const writer = writerWith(mode === 'overwrite' ? { schema: SCHEMA } : {});
     const halves = [rows.slice(0, 1), rows.slice(1)].filter((half) => half.length > 0);
     const staged = [];
     for (const half of halves) staged.push(await writer.stage(half, { mode, key, newColumns }));
@@ -70,7 +74,7 @@ const writes = Object.entries(WRITES).flatMap(([way, write]) =>
     `${way}: ${mode}`,
     (random, by) => {
       const [rows, options, apply] = make(rowsFor(random, by), random);
-      return { call: ({ writer }) => write(writer, rows, options), apply };
+      return { call: (process) => write(process, rows, options), apply };
     },
   ]),
 );
@@ -165,9 +169,11 @@ export const OPERATIONS: Record<string, (random: Random, by: string, clones: obj
     return {
       async call({ store, base }) {
         const stores = { 'sim://lake/t.lance': store, [base.uri]: base };
-        await using db = await connect('sim://lake', { storage: (uri) => stores[uri] ?? memoryStore() });
+        const db = await connect('sim://lake', { storage: (uri) => stores[uri] ?? memoryStore() });
         // Rows that are appended meanwhile are left alone, so it picks rows that no write appends.
-        await db.execute`UPDATE t SET "by" = ${by} WHERE id = ${id} AND "by" = 'first'`;
+        await db.execute`UPDATE t SET "by" = ${by} WHERE id = ${id} AND "by" = 'first'`.finally(() =>
+          db.close(),
+        );
       },
       apply: changing((rows) =>
         rows.map((row) => (row.id === id && row.by === 'first' ? { ...row, by } : row)),

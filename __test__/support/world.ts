@@ -57,8 +57,8 @@ export class World {
     };
     const [store, base] = [this.#viewOf(this.store, process), this.#viewOf(this.base, process)];
     const open = { table: new Table(store, environment), places: new BasePathResolver(store, () => base) };
-    const writer = new OpenWriter(contextOf(open, writerSettings({ ...options, fsync: false })));
-    return Object.assign(process, { ...open, store, base, writer, now: environment.now });
+    const writerWith = (more) => new OpenWriter(contextOf(open, writerSettings({ ...options, ...more })));
+    return Object.assign(process, { ...open, store, base, writer: writerWith({}), writerWith });
   }
 
   /** Takes one step at a time, each once every process waits for one. `work` is what each process does. */
