@@ -1,4 +1,5 @@
 import { inspect } from 'node:util';
+import { type Phrase, type Vocabulary, termsOf, textOf, translate } from './wording.js';
 
 /** What went wrong, sorted by what the caller should do about it. */
 export type ErrorCode =
@@ -36,6 +37,20 @@ export interface ErrorDetails {
   readonly cause?: unknown;
 }
 
+/** @internal What an error is made with, besides its problem. */
+export interface ErrorInit extends ErrorDetails {
+  /** Ways out, the likeliest first: each a clause in lower case, without a full stop. They are joined by "or". */
+  readonly remedy?: Phrase | readonly Phrase[];
+  /** Default: the first option that the problem or the remedy names. */
+  readonly option?: string;
+}
+
+/** @internal An error's text before it is spelt out. */
+export interface Wording {
+  readonly problem: Phrase;
+  readonly remedy: readonly Phrase[];
+}
+
 /**
  * The one error that lancewright throws. What your own source or callback throws comes back as it
  * was thrown.
@@ -46,7 +61,16 @@ export interface ErrorDetails {
  * }
  */
 export class LanceError extends Error implements ErrorDetails {
+  /** What kind of failure it is. Branch on this, and never on the message. */
   readonly code: ErrorCode;
+  /** What is wrong. The message is this and then the remedy. */
+  readonly problem: string;
+  /** What to do about it, if there is advice to give. */
+  declare readonly remedy?: string;
+  /** The option that was wrong, or that would settle the problem. */
+  declare readonly option?: string;
+  /** @internal */
+  declare readonly wording: Wording;
   declare readonly row?: number;
   declare readonly path?: Path;
   declare readonly value?: unknown;
@@ -55,21 +79,38 @@ export class LanceError extends Error implements ErrorDetails {
   declare readonly column?: number;
   declare readonly part?: number;
 
-  constructor(code: ErrorCode, message: string, details: ErrorDetails = {}) {
-    const { cause, ...place } = details;
-    super(message, cause === undefined ? undefined : { cause });
+  /** Makes an error whose message is `problem`, for a store of your own to throw. */
+  constructor(code: ErrorCode, problem: string, details?: ErrorDetails);
+  /** @internal `problem` is one or more whole sentences. */
+  constructor(code: ErrorCode, problem: Phrase, init?: ErrorInit);
+  constructor(code: ErrorCode, problem: Phrase, init: ErrorInit = {}) {
+    const { cause, remedy: given = [], option: named, ...details } = init;
+    const wording = { problem, remedy: [given].flat() };
+    const ways = wording.remedy.map(textOf).join(', or ');
+    const remedy =
+      ways && `${beginsWithTerm(wording.remedy[0]!) ? ways[0] : ways[0]!.toUpperCase()}${ways.slice(1)}.`;
+    super(
+      remedy ? `${textOf(problem)} ${remedy}` : textOf(problem),
+      cause === undefined ? undefined : { cause },
+    );
+    const option = named ?? [problem, ...wording.remedy].flatMap(termsOf).find((term) => term.option)?.option;
     this.code = code;
-    Object.assign(this, place);
+    this.problem = textOf(problem);
+    Object.assign(this, remedy && { remedy }, option && { option }, details);
+    Object.defineProperty(this, 'wording', { value: wording, configurable: true });
   }
 
   /** A value that JSON cannot hold, or that is large, is given as a short description. */
-  toJSON(): ErrorDetails & { name: string; code: ErrorCode; message: string } {
-    const { name, code, message, row, path, file, line, column, part, cause } = this;
+  toJSON(): ErrorDetails & Pick<LanceError, 'name' | 'code' | 'message' | 'problem' | 'remedy' | 'option'> {
+    const { name, code, message, problem, remedy, option, row, path, file, line, column, part, cause } = this;
     const summary = cause === undefined || cause instanceof LanceError ? cause : messageOf(cause);
     return {
       name,
       code,
       message,
+      problem,
+      remedy,
+      option,
       row,
       path,
       value: forJson(this.value),
@@ -122,12 +163,37 @@ export function hasCode(error: unknown, code: string): boolean {
   return propertyOf(error, 'code') === code;
 }
 
-export function invalidArgument(message: string, details?: ErrorDetails): LanceError {
-  return new LanceError('INVALID_ARGUMENT', message, details);
+export function invalidArgument(problem: Phrase, init?: ErrorInit): LanceError {
+  return new LanceError('INVALID_ARGUMENT', problem, init);
+}
+
+/** A new error with the code, wording and details of `error`, but for `changes`. */
+export function amended(
+  error: LanceError,
+  changes: ErrorInit & { readonly code?: ErrorCode; readonly problem?: Phrase },
+): LanceError {
+  const { remedy: _, problem: __, ...details } = error;
+  const { code, problem, ...init } = { ...details, cause: error.cause, ...error.wording, ...changes };
+  return new LanceError(code, problem, init);
+}
+
+/** `error` as a front end words it. A way out that needs something which the front end lacks is left out. */
+export function inVocabulary(error: LanceError, vocabulary: Vocabulary): LanceError {
+  const { problem, remedy } = error.wording;
+  if ([problem, ...remedy].flatMap(termsOf).length === 0) return error;
+  const ways = remedy.map((way) => translate(way, vocabulary)).filter(({ isWhole }) => isWhole);
+  return amended(error, {
+    problem: translate(problem, vocabulary).translated,
+    remedy: ways.map(({ translated }) => translated),
+  });
 }
 
 export function corrupt(file: string, what: string, cause?: unknown): LanceError {
   return new LanceError('CORRUPT', `${file} is damaged: ${what}.`, { file, cause });
+}
+
+function beginsWithTerm(text: Phrase): boolean {
+  return typeof text !== 'string' && typeof text.parts[0] !== 'string';
 }
 
 function propertyOf(error: unknown, name: string): unknown {

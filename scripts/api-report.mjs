@@ -1,5 +1,5 @@
 // Compares api/ with the built package: the declarations of each entry point, and the command's flags.
-// With --update, rewrites it. A line that a release has had may be widened, but never removed.
+// With --update, rewrites it. Either way, it fails if a public declaration or member has no doc comment.
 import { execFileSync } from 'node:child_process';
 import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
@@ -19,9 +19,7 @@ for (const [name, text] of [...reports, ['command.txt', flagsOfCommands()]]) {
   const file = join(root, 'api', name);
   if (process.argv.includes('--update')) writeFileSync(file, text);
   else if (!existsSync(file) || readFileSync(file, 'utf8') !== text) {
-    console.error(
-      `The public API differs from api/${name}. If that is meant, and breaks no program, run: npm run api`,
-    );
+    console.error(`The public API differs from api/${name}. If that is meant, run: npm run api`);
     process.exit(1);
   }
 }
@@ -56,8 +54,15 @@ function declarationsOf(entry) {
   if (!Extractor.invoke(config, { localBuild: true, messageCallback }).succeeded) process.exit(1);
   const text = readFileSync(join(folder, 'report.api.md'), 'utf8');
   rmSync(folder, { recursive: true });
-  // Whether something has a comment is no part of the API.
-  return text.replaceAll(/^ *\/\/ (@public|\(undocumented\)|\(No @package).*\n/gm, '');
+  checkDocumented(entry, text);
+  return text.replaceAll(/^ *\/\/ (@public|\(No @package).*\n/gm, '');
+}
+
+function checkDocumented(entry, report) {
+  const bare = [...report.matchAll(/\(undocumented\)\n(.*)/g)].map(([, declaration]) => declaration.trim());
+  if (bare.length === 0) return;
+  console.error(`These declarations of ${entry} have no doc comment:\n  ${bare.join('\n  ')}`);
+  process.exitCode = 1;
 }
 
 /** Each command's usage and flags, without their descriptions. */

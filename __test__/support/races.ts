@@ -11,10 +11,10 @@ export const DAY = 86_400_000;
 
 /** A writer as another process would have it, on a machine whose clock is `aheadMs` ahead. */
 export function writerElsewhere(location, aheadMs = 0, options = {}) {
-  const { table, places } = openTable(location, { fsync: false, ...options });
+  const { table, resolver } = openTable(location, { fsync: false, ...options });
   const environment = { ...PROCESS, now: () => Date.now() + aheadMs };
   return new OpenWriter(
-    contextOf({ table: new Table(table.store, environment), places }, writerSettings(options)),
+    contextOf({ table: new Table(table.store, environment), resolver }, writerSettings(options)),
   );
 }
 

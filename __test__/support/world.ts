@@ -1,7 +1,7 @@
 import { localStore, memoryStore } from 'lancewright';
 import { writerSettings } from '../../dist/ingest/options.js';
 import { GuardedStore } from '../../dist/storage/guarded.js';
-import { BasePathResolver } from '../../dist/table/places.js';
+import { BasePathResolver } from '../../dist/table/base-path-resolver.js';
 import { Table } from '../../dist/table/table.js';
 import { contextOf } from '../../dist/transaction/context.js';
 import { OpenWriter } from '../../dist/writer/open-writer.js';
@@ -56,7 +56,7 @@ export class World {
       sleep: (ms) => ((this.#time += Math.ceil(ms)), this.#turn(process)),
     };
     const [store, base] = [this.#viewOf(this.store, process), this.#viewOf(this.base, process)];
-    const open = { table: new Table(store, environment), places: new BasePathResolver(store, () => base) };
+    const open = { table: new Table(store, environment), resolver: new BasePathResolver(store, () => base) };
     const writerWith = (more) => new OpenWriter(contextOf(open, writerSettings({ ...options, ...more })));
     return Object.assign(process, { ...open, store, base, writer: writerWith({}), writerWith });
   }

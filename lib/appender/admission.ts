@@ -7,8 +7,8 @@ import { CHECKPOINT_PREFIX, type Snapshot } from '../table/snapshot.js';
 import { Table } from '../table/table.js';
 import type { MetadataUpdate } from '../transaction/committer.js';
 import type { WriterContext } from '../transaction/context.js';
-import { advances } from '../transaction/preconditions.js';
-import type { Entry, Part } from './entry.js';
+import { checkpointAdvances } from '../transaction/preconditions.js';
+import type { Entry, EntryBatch } from './entry.js';
 import type { LogPosition } from './log/identity.js';
 
 export interface Admission {
@@ -50,14 +50,17 @@ export function admitEntries(
   const names = latest && new Set(latest.fields.map(({ name }) => name));
   const [accepted, refused] = [[] as Entry[], new Map<Entry, unknown>()];
   for (const entry of entries) {
-    const { checkpoint, parts } = entry;
+    const { checkpoint, batches: parts } = entry;
     const key = CHECKPOINT_PREFIX + checkpoint?.name;
     try {
-      if (checkpoint && !advances(checkpoint, updates.get(key) ?? held[key] ?? null, table.store.uri))
+      if (
+        checkpoint &&
+        !checkpointAdvances(checkpoint, updates.get(key) ?? held[key] ?? null, table.store.uri)
+      )
         continue;
       if (unfit.has(entry)) throw unfit.get(entry);
       for (const part of parts)
-        schema.admit({ fields: columnsWanted(part, names), metadata: schema.metadata });
+        schema.evolve({ fields: columnsWanted(part, names), metadata: schema.metadata });
       if (schema.columns.length === 0) throw noColumns();
       if (checkpoint) updates.set(key, checkpoint.value);
       accepted.push(entry);
@@ -105,7 +108,10 @@ export function noColumns(): Error {
 }
 
 /** A column that the dataset lacks, as when it was dropped just now, counts only if it has a value. */
-function columnsWanted({ batch, columns }: Part, names: ReadonlySet<string> | undefined): Part['columns'] {
+function columnsWanted(
+  { batch, columns }: EntryBatch,
+  names: ReadonlySet<string> | undefined,
+): EntryBatch['columns'] {
   if (!names || columns.every(({ name }) => names.has(name))) return columns;
   const { children } = batch.export(0, batch.rows);
   return columns.filter(({ name }, index) => names.has(name) || children[index]!.nullCount < batch.rows);

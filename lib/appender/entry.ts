@@ -5,12 +5,12 @@ import type { Checkpoint } from '../transaction/options.js';
 
 /** Rows that land together or not at all: those of one call, or of many that each gave one row. */
 export interface Entry {
-  readonly parts: Part[];
+  readonly batches: EntryBatch[];
   /** What its rows were accepted under. */
   readonly newColumns: NewColumns;
   readonly checkpoint?: Checkpoint;
   /** Set once it is in the log. */
-  logged?: LogPlace;
+  logged?: LoggedAt;
 }
 
 /** An entry whose callers are waiting for `answer`. */
@@ -20,19 +20,19 @@ export interface PendingEntry extends Entry {
   readonly bytes: number;
 }
 
-export interface LogPlace {
+export interface LoggedAt {
   /** The entry's number. */
   readonly sequence: number;
   /** The latest version of the dataset that the appender knew of by then. A log of format 1 gives 0. */
   readonly version: number;
 }
 
-export interface Part {
+export interface EntryBatch {
   readonly batch: Batch;
   readonly columns: readonly Field[];
 }
 
-export function closeEntry({ parts }: Pick<Entry, 'parts'>): void {
+export function closeEntry({ batches: parts }: Pick<Entry, 'batches'>): void {
   for (const { batch } of parts) batch.close();
 }
 

@@ -3,7 +3,7 @@ import { setTimeout } from 'node:timers/promises';
 import { LanceError, hasCode } from '../errors.js';
 import { BackgroundMaintenance } from '../operations/maintenance.js';
 import type { WriterContext } from '../transaction/context.js';
-import { advances } from '../transaction/preconditions.js';
+import { checkpointAdvances } from '../transaction/preconditions.js';
 import { Backlog } from './backlog.js';
 import { type PendingEntry, closeEntry, deferred } from './entry.js';
 import { FlushTimer } from './flush-timer.js';
@@ -82,7 +82,7 @@ export class GroupCommitQueue {
 
   /** Resolves once every entry so far is in the dataset, or has been refused on its own account. */
   flush(): Promise<void> {
-    const marker: PendingEntry = { parts: [], newColumns: 'error', answer: deferred(), rows: 0, bytes: 0 };
+    const marker: PendingEntry = { batches: [], newColumns: 'error', answer: deferred(), rows: 0, bytes: 0 };
     this.#flushes.add(marker);
     this.#collect(marker);
     this.#hurry();
@@ -184,7 +184,9 @@ export class GroupCommitQueue {
       if (!checkpoint) continue;
       values ??= this.checkpoints;
       try {
-        if (!advances(checkpoint, values.get(checkpoint.name) ?? null, this.#context.table.store.uri))
+        if (
+          !checkpointAdvances(checkpoint, values.get(checkpoint.name) ?? null, this.#context.table.store.uri)
+        )
           verdicts.set(entry, 'duplicate');
         values.set(checkpoint.name, checkpoint.value);
       } catch (error) {
@@ -271,7 +273,7 @@ export class GroupCommitQueue {
   }
 }
 
-function hasWork({ parts, checkpoint }: PendingEntry): boolean {
+function hasWork({ batches: parts, checkpoint }: PendingEntry): boolean {
   return parts.length > 0 || checkpoint !== undefined;
 }
 

@@ -1,11 +1,11 @@
 // Makes one version of a group of entries, however long the store fails.
 import { exponential, retry } from '../async/retry.js';
-import { isTurnDue, turn } from '../async/yielding.js';
+import { isYieldDue, yieldToEventLoop } from '../async/yielding.js';
 import { LanceError, hasCode, showPath } from '../errors.js';
 import type { FragmentWriter } from '../fragments/fragment-writer.js';
 import type { WriteSchema } from '../ingest/write-schema.js';
 import { type WriteResult, resultOf, writeResultOf } from '../operations/result.js';
-import { type TargetBases, placementOf } from '../table/placement.js';
+import { type TargetBases, resolveTargetBases } from '../table/target-bases.js';
 import type { Snapshot } from '../table/snapshot.js';
 import type { WriterContext } from '../transaction/context.js';
 import { type Outcome, successOf } from '../transaction/outcome.js';
@@ -105,7 +105,7 @@ export class GroupCommit {
       throw new LogCopied('INVALID_ARGUMENT', message);
     }
 
-    const placement = await placementOf(this.#context, latest, this.#settings);
+    const writeTargets = await resolveTargetBases(this.#context, latest, this.#settings);
     const unfit = new Map<Entry, unknown>();
     for (let maxRows = this.#context.settings.maxRows; ;) {
       const { newColumns } = this.#settings;
@@ -115,7 +115,7 @@ export class GroupCommit {
       if (position) await checkTakenOver(table, latest, entries, refused);
       if (!latest && accepted.length === 0) return { result: resultOf(0), refused };
       try {
-        const written = await this.#commit(latest, admission, placement, maxRows);
+        const written = await this.#commit(latest, admission, writeTargets, maxRows);
         if ('result' in written) return written;
         unfit.set(written.entry, written.error);
       } catch (error) {
@@ -130,19 +130,19 @@ export class GroupCommit {
   async #commit(
     latest: Snapshot | undefined,
     { accepted, refused, metadata, schema }: Admission,
-    placement: TargetBases,
+    writeTargets: TargetBases,
     maxRows: number,
   ): Promise<GroupResult | Misfit> {
     const transaction = new Transaction(this.#context, latest);
     try {
-      const writer = transaction.files.newWriter(schema.fileVersion, placement, { maxRows });
+      const writer = transaction.files.newWriter(schema.fileVersion, writeTargets, { maxRows });
       const misfit = await writeAll(writer, accepted, schema);
       if (misfit) return misfit;
       const operation = {
         kind: 'append',
         writes: [{ files: await writer.finish(), schema }],
         newBases: this.#settings.newBases ?? [],
-        ownerMarks: placement.mark ? [placement.mark] : [],
+        ownerMarks: writeTargets.mark ? [writeTargets.mark] : [],
       } as const;
       const outcome = await transaction.commit(operation, { metadata, isSnapshotAssumed: true });
       return this.#resultOf(transaction, outcome, refused);
@@ -174,8 +174,8 @@ async function writeAll(
 ): Promise<Misfit | undefined> {
   let count = 0;
   for (const entry of entries) {
-    for (const { batch } of entry.parts) {
-      if (count++ > 8 && isTurnDue()) await turn();
+    for (const { batch } of entry.batches) {
+      if (count++ > 8 && isYieldDue()) await yieldToEventLoop();
       const [fault] = await writer.write(batch, schema.fields, false);
       if (!fault) continue;
       const message = `Column ${showPath(fault.path)} changed after these rows were accepted, and they no longer fit it.`;

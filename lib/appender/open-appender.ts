@@ -5,7 +5,7 @@ import { checkBases } from '../ingest/options.js';
 import { BackgroundMaintenance, removeExpired } from '../operations/maintenance.js';
 import type { WriteResult } from '../operations/result.js';
 import { checkOptions } from '../options.js';
-import { placementOf } from '../table/placement.js';
+import { resolveTargetBases } from '../table/target-bases.js';
 import type { WriterContext } from '../transaction/context.js';
 import { type Checkpoint, checkCheckpoint } from '../transaction/options.js';
 import { checkPreconditions } from '../transaction/preconditions.js';
@@ -47,7 +47,7 @@ export async function openAppender(
   });
   const latest = await table.latest();
   checkPreconditions(table, latest, 'append');
-  await placementOf(context, latest, settings);
+  await resolveTargetBases(context, latest, settings);
   const metrics = new AppenderMetrics(latest?.version ?? 0, settings.onError);
   if (settings.log === undefined) return new OpenAppender(context, settings, metrics, undefined, onClose);
 

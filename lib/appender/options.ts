@@ -1,10 +1,10 @@
 import type { LanceError } from '../errors.js';
-import { type StageOptions, stageRules } from '../ingest/options.js';
+import { type IngestOptions, ingestRules } from '../ingest/options.js';
 import { type Rules, aBoolean, aFunction, aLimit, aName, aWholeNumber, anObject } from '../options.js';
 import type { Checkpoint } from '../transaction/options.js';
 
 /** How an appender gathers, commits and tidies up. */
-export interface AppenderOptions extends Pick<StageOptions, 'newColumns' | 'newBases' | 'targetBases'> {
+export interface AppenderOptions extends Pick<IngestOptions, 'newColumns' | 'newBases' | 'targetBases'> {
   /**
    * The longest that a row waits for its commit to start, unless the last commit is still running.
    * Longer gives fewer versions. Default 0, or 1,000 with a log.
@@ -40,9 +40,9 @@ const MAX_TIMER_MS = 2 ** 31 - 1;
 const MAX_LOGGED_BYTES = 1 << 30;
 
 export const appenderRules: Rules<AppenderOptions> = {
-  newColumns: stageRules.newColumns,
-  newBases: stageRules.newBases,
-  targetBases: stageRules.targetBases,
+  newColumns: ingestRules.newColumns,
+  newBases: ingestRules.newBases,
+  targetBases: ingestRules.targetBases,
   maxDelayMs: aWholeNumber(0, MAX_TIMER_MS),
   maxPendingBytes: aLimit(1),
   log: {

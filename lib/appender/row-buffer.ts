@@ -1,11 +1,11 @@
 // Checks each call's rows and turns them into columns, at once and in the order of the calls.
-import { isTurnDue, turn } from '../async/yielding.js';
-import { Refusal } from '../columns/refusal.js';
+import { isYieldDue, yieldToEventLoop } from '../async/yielding.js';
+import { ValueRejection } from '../columns/value-rejection.js';
 import type { RowBatcher } from '../columns/row-batcher.js';
 import { LanceError } from '../errors.js';
 import { batcherFor } from '../ingest/batch-writer.js';
 import { WriteSchema, checkStorable } from '../ingest/write-schema.js';
-import { type NewColumns, admit } from '../schema/evolve.js';
+import { type NewColumns, evolveSchema } from '../schema/evolve.js';
 import type { Field } from '../schema/types.js';
 import { copyOfArray } from '../sources/source.js';
 import type { Snapshot } from '../table/snapshot.js';
@@ -13,7 +13,7 @@ import type { WriterContext } from '../transaction/context.js';
 import type { Checkpoint } from '../transaction/options.js';
 import { noColumns } from './admission.js';
 import { Backlog } from './backlog.js';
-import { type Deferred, type Part, type PendingEntry, closeEntry, deferred } from './entry.js';
+import { type Deferred, type EntryBatch, type PendingEntry, closeEntry, deferred } from './entry.js';
 import { checkNewStructs } from './structs.js';
 
 export interface AcceptedCall {
@@ -38,7 +38,7 @@ export class RowBuffer {
   #followed: Snapshot | undefined;
   #batcher: RowBatcher;
   /** The batches that are full, and the callers of the single rows in them and in the batcher. */
-  #parts: Part[] = [];
+  #parts: EntryBatch[] = [];
   #partBytes = 0;
   #answer: Deferred | undefined;
   /** A large call that is still being converted, and those that wait behind it. */
@@ -136,11 +136,11 @@ export class RowBuffer {
         if (this.bytes > this.#backlog.room) throw tooMuch();
         const { isFull } = this.#batcher;
         if (isFull) this.#takeBatch();
-        if ((isFull || index > FEW_ROWS) && isTurnDue()) yield;
+        if ((isFull || index > FEW_ROWS) && isYieldDue()) yield;
       }
       checkNewStructs(columns, this.#batcher.columns, this.#target.fileVersion);
     } catch (error) {
-      closeEntry({ parts: this.#parts.splice(0) });
+      closeEntry({ batches: this.#parts.splice(0) });
       this.#partBytes = 0;
       this.#batcher = this.#batcherOf(columns);
       throw error;
@@ -157,7 +157,7 @@ export class RowBuffer {
       this.#takeBatch();
       outcome = this.#batcher.add(row);
     }
-    if (outcome instanceof Refusal) throw outcome.inCall(index);
+    if (outcome instanceof ValueRejection) throw outcome.inCall(index);
     const { columns } = this.#batcher;
     if (columns === before && columns.length > 0) return;
     try {
@@ -188,7 +188,7 @@ export class RowBuffer {
     const parts = this.#parts.splice(0);
     const overhead = parts.reduce((sum, { columns }) => sum + columns.length * COLUMN_BYTES, 0);
     const entry = {
-      parts,
+      batches: parts,
       newColumns: this.#newColumns,
       checkpoint,
       answer,
@@ -221,7 +221,7 @@ export class RowBuffer {
     this.#batcher = this.#batcherOf(
       newColumns === 'add'
         ? firstOf(
-            () => admit(columns, own, 'add', false),
+            () => evolveSchema(columns, own, 'add', false),
             () => columns,
           )
         : columns,
@@ -236,7 +236,7 @@ export class RowBuffer {
 
 async function inTurns(steps: Generator<void, AcceptedCall>): Promise<AcceptedCall> {
   for (;;) {
-    await turn();
+    await yieldToEventLoop();
     const step = steps.next();
     if (step.done) return step.value;
   }

@@ -8,13 +8,13 @@ const SLICE_MS = 2;
 let deadline = 0;
 let nextTurn: Promise<void> | undefined;
 
-/** Whether the caller should await {@link turn} before it does more work. */
-export function isTurnDue(): boolean {
+/** Whether the caller should await {@link yieldToEventLoop} before it does more work. */
+export function isYieldDue(): boolean {
   return performance.now() >= deadline;
 }
 
 /** Lets timers and I/O run. Awaiting promises that are already settled does not. */
-export function turn(): Promise<void> {
+export function yieldToEventLoop(): Promise<void> {
   return (nextTurn ??= new Promise((resolve) => {
     setImmediate(() => {
       nextTurn = undefined;

@@ -15,11 +15,11 @@ import {
 } from '../index.js';
 import { writerSettings } from '../ingest/options.js';
 import { writeRules, writeSettings } from '../operations/write/options.js';
-import { writeEndless } from '../operations/write/write-endless.js';
+import { writeContinuously } from '../operations/write/write-continuously.js';
 import { writeOnce } from '../operations/write/write-once.js';
 import { checkOptions, suggest } from '../options.js';
 import { FORMATS, readName } from '../sources/files/formats.js';
-import { classify } from '../sources/source.js';
+import { classifySource } from '../sources/source.js';
 import { storeAt } from '../storage/location.js';
 import { storageOptionsFromEnvironment } from '../storage/options.js';
 import { openTable } from '../table/open.js';
@@ -167,8 +167,8 @@ async function run(files: string[], dataset: string, given: Flags, signal: Abort
     const how = await flags.checkingUsage(() => writeSettings(checkOptions('write', given, writeRules)));
     return withProgress((onProgress) => {
       if (commitEvery === undefined)
-        return writeOnce(context, classify(source), { ...how, onProgress, signal });
-      return writeEndless(context, source, how, {
+        return writeOnce(context, classifySource(source), { ...how, onProgress, signal });
+      return writeContinuously(context, source, how, {
         everyMs: commitEvery,
         stop: signal,
         onCommit: ({ rowsWritten: rows, bytesWritten: bytes }) => onProgress({ rows, bytes }),

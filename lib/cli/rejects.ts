@@ -1,5 +1,5 @@
 import { appendFileSync, closeSync, fstatSync, ftruncateSync, openSync, readSync, statSync } from 'node:fs';
-import { withoutSkippingAdvice } from '../columns/refusal.js';
+import { withoutSkippingAdvice } from '../columns/value-rejection.js';
 import { messageOf } from '../errors.js';
 import type { LanceError } from '../index.js';
 import { UsageError } from './flags.js';

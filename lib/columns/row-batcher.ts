@@ -7,7 +7,7 @@ import type { Context } from './builders/builder.js';
 import { createBuilder } from './builders/create.js';
 import { START_OVER } from './builders/infer.js';
 import { StructBuilder } from './builders/struct.js';
-import { Refusal, pastLimit } from './refusal.js';
+import { ValueRejection, pastLimit } from './value-rejection.js';
 import { type RowLoop, generateRowLoop } from './row-loop.js';
 import { isArrowRow, isStruct, kindOf } from './values/kinds.js';
 
@@ -87,7 +87,7 @@ export class RowBatcher {
     try {
       this.#loop(rows, start, start + count, context.bytes + room);
     } catch (thrown) {
-      if (thrown !== START_OVER && !(thrown instanceof Refusal)) throw thrown;
+      if (thrown !== START_OVER && !(thrown instanceof ValueRejection)) throw thrown;
     } finally {
       if (this.#root.present[context.rows] === 1) this.#root.clear(context.rows, context.rows + 1);
     }
@@ -99,16 +99,16 @@ export class RowBatcher {
    * Adds any row, or gives the reason why not and stays as it was.
    * False means that the row needs an empty batch: `take` this one and add it again.
    */
-  add(row: unknown): boolean | Refusal {
+  add(row: unknown): boolean | ValueRejection {
     if (!isStruct(row)) {
       if (isArrowRow(row)) {
-        return new Refusal(
+        return new ValueRejection(
           row,
           'this is a row of an Arrow table, which gives some values rounded',
           'Pass the table itself',
         );
       }
-      return new Refusal(
+      return new ValueRejection(
         row,
         `${show(row)} is ${kindOf(row)}, but a row is an object with keys of its own`,
         'Convert it',
@@ -129,7 +129,7 @@ export class RowBatcher {
       root.clear(slot, slot + 1);
       context.bytes = bytes;
       for (const change of changes.toReversed()) change.undo?.();
-      if (thrown instanceof Refusal) return thrown;
+      if (thrown instanceof ValueRejection) return thrown;
       if (thrown !== START_OVER) throw thrown;
       this.#mustStartOver = true;
       return false;

@@ -8,7 +8,7 @@ import { Uploads } from '../fragments/uploads.js';
 import { parseJson, plainCopy } from '../json.js';
 import type { ReadPlan } from '../operations/scan/plan.js';
 import { checkOptions, isRecord } from '../options.js';
-import { textOf } from '../sources/files/listing.js';
+import { locationText } from '../sources/files/listing.js';
 import { withErrorKept } from '../sources/stream.js';
 import { inspectOutput } from '../storage/local/output-file.js';
 import { type Location, storeAt } from '../storage/location.js';
@@ -99,7 +99,7 @@ async function targetOf(location: unknown, options: ExportOptions, plan: ReadPla
     hasStorageOptions(options) ? storeAt(uri, options) : plan.open(uri);
   if (typeof location !== 'string' && !(isRecord(location) && 'href' in location))
     return { store: storeAt(location, options), name: '', kind: 'folder' };
-  const text = textOf(location as string | URL);
+  const text = locationText(location as string | URL);
   const cut = text.lastIndexOf('/') + 1;
   const name = text.slice(cut);
   if (wantsFolder(options) || ['', '.', '..'].includes(name))

@@ -8,7 +8,7 @@ import { CHECKSUM_BYTES, checksumOf, isChecksum } from '../table/checksum.js';
 import { explainReadError } from '../table/damage.js';
 import type { DeletionFile, Fragment } from '../table/generated/messages.js';
 import { toNumber } from '../table/messages.js';
-import type { BasePathResolver, BasePaths } from '../table/places.js';
+import type { BasePathResolver, BasePaths } from '../table/base-path-resolver.js';
 
 export const PARALLEL_FILES = 16;
 
@@ -24,15 +24,15 @@ export function encodeDeletions(rows: RowSet, file: DeletionFile.$Properties): U
 
 /** A fragment's deletions as the addon takes them, if it has any. `CORRUPT` if they do not match their checksum. */
 export async function readDeletions(
-  places: BasePathResolver,
+  resolver: BasePathResolver,
   scope: BasePaths,
   { id, deletionFile: file }: Fragment.$Properties,
   options?: StoreCallOptions,
 ): Promise<DeletionBytes | undefined> {
   if (!file) return undefined;
-  const rows = toNumber(file.rows);
+  const rows = toNumber(file.numDeletedRows);
   if (file.inline) return { label: scope.label, bytes: file.inline, isArrow: false, rows };
-  const { store, key } = places.ofDeletionFile(scope, id ?? 0, file);
+  const { store, key } = resolver.ofDeletionFile(scope, id ?? 0, file);
   const [label, stored] = [labelOf(store, key), await store.get(key, undefined, options)];
   const [bitmap, checksum] = [stored.subarray(0, -CHECKSUM_BYTES), stored.subarray(-CHECKSUM_BYTES)];
   // The addon refuses a bitmap with any other bytes after it, so a damaged checksum is noticed too.
@@ -44,14 +44,14 @@ export async function readDeletions(
 
 /** The deleted rows of a fragment that has a deletion file. */
 export async function readDeletedRows(
-  places: BasePathResolver,
+  resolver: BasePathResolver,
   scope: BasePaths,
   fragment: Fragment.$Properties,
 ): Promise<RowSet> {
   try {
-    const stored = await readDeletions(places, scope, fragment);
+    const stored = await readDeletions(resolver, scope, fragment);
     return native(() => addon().RowSet.decode(stored!, toNumber(fragment.physicalRows)));
   } catch (error) {
-    throw await explainReadError(places, scope, error);
+    throw await explainReadError(resolver, scope, error);
   }
 }

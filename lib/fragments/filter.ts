@@ -1,5 +1,5 @@
 // Checks a predicate against a schema, and spells it as the addon's postfix program.
-import { Refusal, wrongKind } from '../columns/refusal.js';
+import { ValueRejection, wrongKind } from '../columns/value-rejection.js';
 import { type Scaled, scaleDecimal } from '../columns/values/decimal.js';
 import { HALF_FORMATS, fromHalf, toHalf } from '../columns/values/half.js';
 import { loneSurrogate } from '../columns/values/json.js';
@@ -115,7 +115,7 @@ function instructionsOf(term: Predicate, path: string[], type: DataType): Instru
   try {
     operands = values.map((value) => operandOf(value, type));
   } catch (thrown) {
-    if (!(thrown instanceof Refusal)) throw thrown;
+    if (!(thrown instanceof ValueRejection)) throw thrown;
     throw invalidArgument(`where: cannot compare column ${showPath(path)}: ${thrown.problem}.`, {
       path,
       value: thrown.value,
@@ -184,7 +184,7 @@ function integerOf(value: unknown, type: DataType): Scaled {
     return { floor: value, isExact: true };
   }
   if (type.kind !== 'decimal' && !isInteger(type))
-    throw new Refusal(value, `${describeType(type)} can only be tested with isNull`, '');
+    throw new ValueRejection(value, `${describeType(type)} can only be tested with isNull`, '');
   if (value === Infinity || value === -Infinity) return { floor: value > 0 ? FAR : -FAR, isExact: false };
   // The shortest form of a large number is not its value.
   if (type.kind !== 'decimal' && Number.isInteger(value))

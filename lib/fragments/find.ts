@@ -4,19 +4,19 @@ import { inParallel } from '../async/semaphore.js';
 import type { FragmentFiles, KeySet, Query, RowSet } from '../binding/addon.js';
 import { addon, fromNative } from '../binding/load.js';
 import { explainReadError } from '../table/damage.js';
-import { allOf, encodeFields } from '../table/fields.js';
+import { allFieldsOf, encodeFields } from '../table/fields.js';
 import type { Fragment } from '../table/generated/messages.js';
 import { amend } from '../table/messages.js';
-import { contentOf } from '../table/snapshot.js';
-import { Reads } from './reads.js';
+import { dataFilesKeyOf } from '../table/snapshot.js';
+import { FileReads } from './file-reads.js';
 import { type ScanPlan, queryOf } from './scan.js';
 
-export type Search = Omit<ScanPlan, 'outputs' | 'limit'>;
+export type RowSearch = Omit<ScanPlan, 'outputs' | 'limit'>;
 
 const PARALLEL_FRAGMENTS = 8;
 
 /** For each fragment, the rows that have one of `keys`, or else that pass the filter. Deleted ones too. */
-export function findRows(search: Search, keys?: KeySet): Promise<RowSet[]> {
+export function findRows(search: RowSearch, keys?: KeySet): Promise<RowSet[]> {
   return reading(search, (query, describe) =>
     inParallel(search.fragments, PARALLEL_FRAGMENTS, async (fragment) =>
       addon().findRows(query, await describe(fragment), keys),
@@ -26,7 +26,7 @@ export function findRows(search: Search, keys?: KeySet): Promise<RowSet[]> {
 
 /** The keys of the rows from `start` on, as far as they fit in `limit` bytes. */
 export function gatherKeys(
-  search: Search,
+  search: RowSearch,
   [fragment, row]: readonly [number, number],
   limit: number,
 ): Promise<KeySet> {
@@ -37,49 +37,49 @@ export function gatherKeys(
 }
 
 /** Remembers what a search found in each fragment, so that a later version costs only its new ones. */
-export class Matches {
-  readonly #find: (search: Search) => Promise<RowSet[]>;
+export class MatchCache {
+  readonly #find: (search: RowSearch) => Promise<RowSet[]>;
   readonly #found = new Map<string, RowSet>();
   #question = '';
 
-  constructor(find: (search: Search) => Promise<RowSet[]>) {
+  constructor(find: (search: RowSearch) => Promise<RowSet[]>) {
     this.#find = find;
   }
 
   /** The fragments in which there are any. */
-  async in(search: Search & { fragments: readonly Fragment[] }): Promise<Map<Fragment, RowSet>> {
+  async in(search: RowSearch & { fragments: readonly Fragment[] }): Promise<Map<Fragment, RowSet>> {
     const question = `${Buffer.from(encodeFields(search.fields)).toString('latin1')} ${search.filter?.program}`;
     if (question !== this.#question) this.#found.clear();
     this.#question = question;
 
     const all: readonly Fragment[] = search.fragments;
-    const fragments = all.filter((fragment) => !this.#found.has(contentOf(fragment)));
+    const fragments = all.filter((fragment) => !this.#found.has(dataFilesKeyOf(fragment)));
     const results = fragments.length > 0 ? await this.#find({ ...search, fragments }) : [];
-    for (const [index, rows] of results.entries()) this.#found.set(contentOf(fragments[index]!), rows);
-    const found = all.map((fragment) => [fragment, this.#found.get(contentOf(fragment))!] as const);
+    for (const [index, rows] of results.entries()) this.#found.set(dataFilesKeyOf(fragments[index]!), rows);
+    const found = all.map((fragment) => [fragment, this.#found.get(dataFilesKeyOf(fragment))!] as const);
     return new Map(found.filter(([, rows]) => rows.size > 0));
   }
 }
 
 async function reading<T>(
-  search: Search,
+  search: RowSearch,
   work: (query: Query, describe: (fragment: Fragment.$Properties) => Promise<FragmentFiles>) => Promise<T>,
 ): Promise<T> {
-  const { places, scope, fields, signal } = search;
+  const { resolver, scope, fields, signal } = search;
   const query = queryOf({ ...search, outputs: 0 });
-  const ids = new Set(allOf(fields).map(({ id }) => id));
-  const reads = new Reads();
+  const ids = new Set(allFieldsOf(fields).map(({ id }) => id));
+  const reads = new FileReads();
   const stop = (): void => reads.stop();
   const unwatch = onAbort(signal, stop);
   try {
     return await work(query, (fragment) => {
       signal?.throwIfAborted();
-      return reads.describeFragment(places, scope, amend(fragment, { deletionFile: null }), ids);
+      return reads.describeFragment(resolver, scope, amend(fragment, { deletionFile: null }), ids);
     });
   } catch (error) {
     throw signal?.aborted
       ? signal.reason
-      : await explainReadError(places, scope, reads.failure ?? fromNative(error));
+      : await explainReadError(resolver, scope, reads.failure ?? fromNative(error));
   } finally {
     unwatch();
     stop();

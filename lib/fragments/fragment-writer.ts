@@ -3,11 +3,11 @@ import { addon, fromNative, native } from '../binding/load.js';
 import { LanceError, type Path } from '../errors.js';
 import { parseJson } from '../json.js';
 import { deleteObjects } from '../storage/object-store.js';
-import { idOf } from '../table/bases.js';
+import { baseIdOf } from '../table/bases.js';
 import type { FileVersion } from '../table/features.js';
 import { type StoredField, encodeFields, isLeaf } from '../table/fields.js';
 import type { BasePath, DataFile, Fragment } from '../table/generated/messages.js';
-import type { BasePathResolver, DataDir, ObjectRef } from '../table/places.js';
+import type { BasePathResolver, DataDir, ObjectRef } from '../table/base-path-resolver.js';
 import type { MemoryBudget } from './budget.js';
 import { Uploads } from './uploads.js';
 
@@ -18,10 +18,10 @@ export interface FileLimits {
 
 export interface FileSettings extends FileLimits {
   /** Files go to each in turn. */
-  readonly sites: readonly DataDir[];
+  readonly dataDirs: readonly DataDir[];
   /** Each file's name is this and its number. */
   readonly namePrefix: string;
-  readonly places: BasePathResolver;
+  readonly resolver: BasePathResolver;
   readonly budget: MemoryBudget;
   readonly fileVersion: FileVersion;
   readonly compression: string;
@@ -29,14 +29,14 @@ export interface FileSettings extends FileLimits {
 
 /** A finished data file. Its manifest entry has the ids of `fields`, which may be provisional. */
 export interface WrittenFile {
-  readonly entry: DataFile.$Properties & { path: string; size: number };
+  readonly entry: DataFile.$Properties & { path: string; fileSizeBytes: number };
   readonly rows: number;
   readonly fields: readonly StoredField[];
-  readonly site: DataDir;
+  readonly dataDir: DataDir;
 }
 
 /** A value that does not fit its column. `row` counts within the batch. */
-export interface Fault {
+export interface UnfitValue {
   readonly row: number;
   readonly path: Path;
   readonly problem: 'null' | 'unfit';
@@ -70,7 +70,7 @@ export class FragmentWriter {
    *
    * `fields` is the same array as last time, or one that holds all that the last did.
    */
-  async write(batch: Batch, fields: readonly StoredField[], skipFaults: boolean): Promise<Fault[]> {
+  async write(batch: Batch, fields: readonly StoredField[], skipFaults: boolean): Promise<UnfitValue[]> {
     try {
       const writer = this.#writer ?? (await this.#start(fields));
       if (fields !== this.#schemas.at(-1)) {
@@ -79,7 +79,7 @@ export class FragmentWriter {
       }
       const { hasRoom, faults } = writer.push(batch, skipFaults);
       if (!hasRoom) await writer.drain();
-      return parseJson(faults) as Fault[];
+      return parseJson(faults) as UnfitValue[];
     } catch (error) {
       throw this.#failure(error);
     }
@@ -88,8 +88,8 @@ export class FragmentWriter {
   /** Resolves once every file is whole and durable. */
   async finish(): Promise<WrittenFile[]> {
     if (!this.#writer) return [];
-    const { sites, fileVersion } = this.#settings;
-    const [majorVersion, minorVersion] = fileVersion.split('.').map(Number);
+    const { dataDirs, fileVersion } = this.#settings;
+    const [fileMajorVersion, fileMinorVersion] = fileVersion.split('.').map(Number);
     try {
       const files = parseJson(await this.#writer.finish()) as {
         name: string;
@@ -100,11 +100,18 @@ export class FragmentWriter {
       this.#finished = files.map(({ name, rows, bytes, schema }, number) => {
         const fields = this.#schemas[schema]!;
         const fieldIds = columnFields(fields, fileVersion).map(({ id }) => id);
-        const columns = fieldIds.map((_, column) => column);
-        const entry = { path: name, fieldIds, columns, majorVersion, minorVersion, size: bytes };
-        return { entry, rows, fields, site: sites[number % sites.length]! };
+        const columnIndices = fieldIds.map((_, column) => column);
+        const entry = {
+          path: name,
+          fields: fieldIds,
+          columnIndices,
+          fileMajorVersion,
+          fileMinorVersion,
+          fileSizeBytes: bytes,
+        };
+        return { entry, rows, fields, dataDir: dataDirs[number % dataDirs.length]! };
       });
-      for (const { store, folder } of sites.slice(0, files.length))
+      for (const { store, folder } of dataDirs.slice(0, files.length))
         await store.capabilities?.files?.syncFolder(folder);
       return this.#finished;
     } catch (error) {
@@ -118,41 +125,41 @@ export class FragmentWriter {
     const uploads = [...this.#uploads];
     await Promise.all([this.#writer?.abort(), ...uploads.map(([, upload]) => upload.stop())]);
     await deleteObjects([
-      ...this.#finished.filter(({ site }) => !this.#uploads.has(site)).map(refOf),
+      ...this.#finished.filter(({ dataDir }) => !this.#uploads.has(dataDir)).map(refOf),
       ...uploads.flatMap(([{ store }, { keys }]) => keys.map((key) => ({ store, key }))),
     ]);
   }
 
   async #start(fields: readonly StoredField[]): Promise<FileWriter> {
-    const { sites, budget, places: _, ...format } = this.#settings;
-    for (const { store, folder } of this.#isDiscarded ? [] : sites)
+    const { dataDirs, budget, resolver: _, ...format } = this.#settings;
+    for (const { store, folder } of this.#isDiscarded ? [] : dataDirs)
       await store.capabilities?.files?.createFolder(folder);
     if (this.#isDiscarded) throw new LanceError('CLOSED', 'The write was stopped.');
 
-    const settings = { ...format, destinations: sites.map((site) => this.#destination(site)) };
+    const settings = { ...format, destinations: dataDirs.map((dataDir) => this.#destination(dataDir)) };
     this.#schemas.push(fields);
     return (this.#writer = native(
       () => new (addon().FileWriter)(settings, encodeFields(fields), budget.native),
     ));
   }
 
-  #destination(site: DataDir): FileDestination {
-    const files = site.store.capabilities?.files;
-    if (files) return { folder: files.pathOf(site.folder), fsync: files.fsync };
-    const uploads = new Uploads(site.store, site.folder, this.#settings.budget.uploads);
-    this.#uploads.set(site, uploads);
+  #destination(dataDir: DataDir): FileDestination {
+    const files = dataDir.store.capabilities?.files;
+    if (files) return { folder: files.pathOf(dataDir.folder), fsync: files.fsync };
+    const uploads = new Uploads(dataDir.store, dataDir.folder, this.#settings.budget.uploads);
+    this.#uploads.set(dataDir, uploads);
     // The addon holds this function strongly, so it must not lead back to the writer.
     return { upload: uploads.take.bind(uploads) };
   }
 
   #failure(error: unknown): unknown {
     const ofStore = [...this.#uploads.values()].find(({ failure }) => failure)?.failure;
-    return this.#settings.places.naming(ofStore ?? fromNative(error));
+    return this.#settings.resolver.withBaseName(ofStore ?? fromNative(error));
   }
 }
 
-export function refOf({ site, entry }: WrittenFile): ObjectRef {
-  return { store: site.store, key: site.folder + entry.path };
+export function refOf({ dataDir, entry }: WrittenFile): ObjectRef {
+  return { store: dataDir.store, key: dataDir.folder + entry.path };
 }
 
 export function countsOf(files: readonly WrittenFile[]): {
@@ -162,17 +169,20 @@ export function countsOf(files: readonly WrittenFile[]): {
 } {
   return {
     rowsWritten: files.reduce((sum, { rows }) => sum + rows, 0),
-    bytesWritten: files.reduce((sum, { entry }) => sum + entry.size, 0),
+    bytesWritten: files.reduce((sum, { entry }) => sum + entry.fileSizeBytes, 0),
     filesWritten: files.length,
   };
 }
 
 /** The fragment of a written file, in a version that has these bases. */
 export function fragmentOf(
-  { entry, rows, site }: WrittenFile,
+  { entry, rows, dataDir }: WrittenFile,
   bases: readonly BasePath.$Properties[],
 ): Fragment.$Properties {
-  return { files: [site.base ? { ...entry, baseId: idOf(bases, site.base) } : entry], physicalRows: rows };
+  return {
+    files: [dataDir.base ? { ...entry, baseId: baseIdOf(bases, dataDir.base) } : entry],
+    physicalRows: rows,
+  };
 }
 
 /** The fields that have a column in a file, in order: in 2.0 all, from then on only leaves. */

@@ -5,7 +5,7 @@ import type { Snapshot } from '../table/snapshot.js';
 
 /** Tells the fragments that an index covers. One that does not say covers all. */
 export function indexedIn(snapshot: Snapshot): (fragment: Fragment) => boolean {
-  const covered = snapshot.indexList.map(({ fragmentIds: bytes }) =>
+  const covered = snapshot.indexList.map(({ fragmentBitmap: bytes }) =>
     bytes?.length
       ? native(() =>
           addon().RowSet.decode({ label: snapshot.label, bytes, isArrow: false, rows: 0 }, 2 ** 32),

@@ -1,10 +1,10 @@
 import type { KeySet, RowSet } from '../binding/addon.js';
 import type { StoredField } from '../table/fields.js';
 import type { Fragment } from '../table/generated/messages.js';
-import type { BasePathResolver } from '../table/places.js';
+import type { BasePathResolver } from '../table/base-path-resolver.js';
 import type { Snapshot } from '../table/snapshot.js';
 import { rowRange } from './deletions.js';
-import { Matches, type Search, findRows, gatherKeys } from './find.js';
+import { MatchCache, type RowSearch, findRows, gatherKeys } from './find.js';
 import { type WrittenFile, fragmentOf } from './fragment-writer.js';
 
 const MAX_ROWS = 2 ** 32 - 1;
@@ -15,23 +15,23 @@ const MAX_ROWS = 2 ** 32 - 1;
  * The keys are read back from the files. If they do not fit in `limit` bytes they are taken in
  * parts, and each part is matched against the dataset and the parts before it.
  */
-export class KeyMatch {
-  readonly #source: Search;
+export class KeyMatcher {
+  readonly #source: RowSearch;
   readonly #limit: number;
-  readonly #matches = new Matches((search) => this.#find(search));
+  readonly #matches = new MatchCache((search) => this.#find(search));
   /** All keys, if they are one part. */
   #whole: KeySet | undefined;
   #superseded: RowSet[] | undefined;
 
   /** `key` are fields of the write. */
   constructor(
-    places: BasePathResolver,
+    resolver: BasePathResolver,
     files: readonly WrittenFile[],
     key: readonly StoredField[],
     limit: number,
     signal?: AbortSignal,
   ) {
-    this.#source = keySearch(places, files, key, signal);
+    this.#source = keySearch(resolver, files, key, signal);
     this.#limit = limit;
   }
 
@@ -51,7 +51,7 @@ export class KeyMatch {
     this.#whole?.close();
   }
 
-  async #find(search: Search): Promise<RowSet[]> {
+  async #find(search: RowSearch): Promise<RowSet[]> {
     if (this.#whole) return findRows(search, this.#whole);
     const source = this.#source;
     const found = search.fragments.map(() => rowRange(0, 0));
@@ -90,13 +90,13 @@ export class KeyMatch {
 
 /** What reads these top-level fields from files that are in no version yet. */
 export function keySearch(
-  places: BasePathResolver,
+  resolver: BasePathResolver,
   files: readonly WrittenFile[],
   key: readonly StoredField[],
   signal: AbortSignal | undefined,
-): Search {
+): RowSearch {
   const distinct = new Map(
-    files.flatMap(({ site: { base } }) =>
+    files.flatMap(({ dataDir: { base } }) =>
       base ? [[`${base.isDatasetRoot} ${base.path}`, base] as const] : [],
     ),
   );
@@ -104,9 +104,9 @@ export function keySearch(
   // A field's provisional id may differ from file to file, so the key's are numbered anew.
   const fragments = files.map((file) => {
     const ids = key.map(({ name }) => file.fields.find((field) => field.name === name)?.id);
-    const fieldIds = file.entry.fieldIds!.map((id) => ids.indexOf(id));
-    return fragmentOf({ ...file, entry: { ...file.entry, fieldIds } }, bases);
+    const fieldIds = file.entry.fields!.map((id) => ids.indexOf(id));
+    return fragmentOf({ ...file, entry: { ...file.entry, fields: fieldIds } }, bases);
   });
   const fields = key.map((field, id) => ({ ...field, id }));
-  return { places, scope: { label: places.root.uri, bases }, fragments, fields, signal };
+  return { resolver, scope: { label: resolver.root.uri, bases }, fragments, fields, signal };
 }

@@ -1,20 +1,20 @@
 import { onAbort } from '../async/abort.js';
-import { isTurnDue, turn } from '../async/yielding.js';
+import { isYieldDue, yieldToEventLoop } from '../async/yielding.js';
 import type { Batch, FragmentScan, Query } from '../binding/addon.js';
 import { addon, fromNative, native } from '../binding/load.js';
 import { LanceError, corrupt, showPath } from '../errors.js';
 import { type Field, contains } from '../schema/types.js';
-import { extend } from '../table/bind.js';
+import { extendFields } from '../table/field-ids.js';
 import { explainReadError } from '../table/damage.js';
-import { type StoredField, allOf, encodeFields, toStored } from '../table/fields.js';
+import { type StoredField, allFieldsOf, encodeFields, toStoredFields } from '../table/fields.js';
 import type { Fragment } from '../table/generated/messages.js';
-import type { BasePathResolver, BasePaths } from '../table/places.js';
+import type { BasePathResolver, BasePaths } from '../table/base-path-resolver.js';
 import { bytesOfFiles, liveRowsOf } from '../table/snapshot.js';
 import type { Filter } from './filter.js';
-import { Reads } from './reads.js';
+import { FileReads } from './file-reads.js';
 
 export interface ScanPlan {
-  readonly places: BasePathResolver;
+  readonly resolver: BasePathResolver;
   /** The version whose bases the fragments refer to. */
   readonly scope: BasePaths;
   readonly fragments: readonly Fragment.$Properties[];
@@ -41,11 +41,11 @@ const MAX_GROUP = 64;
 
 /** The plan's rows in order. Each batch is closed when the next is asked for. */
 export async function* scanFragments(plan: ScanPlan): AsyncGenerator<Batch> {
-  const { places, scope, fragments, signal } = plan;
+  const { resolver, scope, fragments, signal } = plan;
   signal?.throwIfAborted();
   const query = queryOf(plan);
-  const ids = new Set(allOf(plan.fields).map(({ id }) => id));
-  const reads = new Reads();
+  const ids = new Set(allFieldsOf(plan.fields).map(({ id }) => id));
+  const reads = new FileReads();
   const ahead: { scan: Promise<FragmentScan>; bytes: number; rows: number }[] = [];
   const stop = (): void => {
     reads.stop();
@@ -58,9 +58,9 @@ export async function* scanFragments(plan: ScanPlan): AsyncGenerator<Batch> {
     // Groups take no request to open, so all of them at once would hold up the event loop.
     if (group.length > 1) {
       await lastGroup;
-      if (isTurnDue()) await turn();
+      if (isYieldDue()) await yieldToEventLoop();
     }
-    const files = await Promise.all(group.map((one) => reads.describeFragment(places, scope, one, ids)));
+    const files = await Promise.all(group.map((one) => reads.describeFragment(resolver, scope, one, ids)));
     return native(() => new (addon().FragmentScan)(query, files, start, end));
   }
 
@@ -111,7 +111,7 @@ export async function* scanFragments(plan: ScanPlan): AsyncGenerator<Batch> {
   } catch (error) {
     throw signal?.aborted
       ? signal.reason
-      : await explainReadError(places, scope, reads.failure ?? fromNative(error));
+      : await explainReadError(resolver, scope, reads.failure ?? fromNative(error));
   } finally {
     unwatch();
     stop();
@@ -163,7 +163,7 @@ export function queryOf({
   scope,
   asStored = false,
   withAddresses = false,
-}: Omit<ScanPlan, 'fragments' | 'places'>): Query {
+}: Omit<ScanPlan, 'fragments' | 'resolver'>): Query {
   const { Query } = addon();
   try {
     return new Query(encodeFields(fields), outputs, filter?.program, asStored, withAddresses);
@@ -176,6 +176,6 @@ export function queryOf({
 /** A query of rows that come from no dataset. */
 export function queryOfColumns(columns: readonly Field[], outputs = columns.length, filter?: Filter): Query {
   let id = 0;
-  const fields = extend([], toStored(columns), () => id++);
+  const fields = extendFields([], toStoredFields(columns), () => id++);
   return queryOf({ fields, outputs, filter, scope: { label: 'The source', bases: [] } });
 }

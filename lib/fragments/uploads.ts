@@ -24,7 +24,7 @@ export class Uploads {
   readonly #running = new Set<Promise<void>>();
 
   constructor(store: Pick<ObjectStore, 'uri' | 'put'>, folder: string, slots: Semaphore) {
-    this.#options = { signal: this.#stop.signal, slots };
+    this.#options = { signal: this.#stop.signal, partPermits: slots };
     setMaxListeners(0, this.#stop.signal);
     this.#store = store;
     this.#folder = folder;

@@ -1,9 +1,9 @@
 // Puts the faults that the addon finds in columnar input in the same terms as those of rows.
 import type { Batch, ExportedArray } from '../binding/addon.js';
 import { decodeRows } from '../columns/decode.js';
-import { Refusal, doesNotFit, missing } from '../columns/refusal.js';
+import { ValueRejection, doesNotFit, missingValue } from '../columns/value-rejection.js';
 import type { LanceError, Path } from '../errors.js';
-import type { Fault } from '../fragments/fragment-writer.js';
+import type { UnfitValue } from '../fragments/fragment-writer.js';
 import { widthOf } from '../schema/logical-type.js';
 import { type DataType, type Field, childrenOf, withChildren } from '../schema/types.js';
 import type { FilePart } from '../sources/files/reading.js';
@@ -20,7 +20,7 @@ export interface SentBatch {
 
 /** The rows that have faults and the records that could not be read, in the source's order. */
 export function* badRows(
-  faults: readonly Fault[],
+  faults: readonly UnfitValue[],
   { batch, source, firstRow, part }: SentBatch,
   { columns, key }: { readonly columns: readonly Field[]; readonly key: readonly string[] },
 ): Generator<{ error: LanceError; row: unknown }> {
@@ -28,7 +28,7 @@ export function* badRows(
   function* rejectsBefore(end: number): Generator<{ error: LanceError; row: unknown }> {
     while ((rejects.at(-1)?.record ?? Infinity) < end) {
       const { record, line, text, code, problem, path, value } = rejects.pop()!;
-      const refusal = new Refusal(value, problem, 'Correct it', code);
+      const refusal = new ValueRejection(value, problem, 'Correct it', code);
       yield { error: refusal.inRow(firstRow + record, path, { file: part!.file, line }), row: text };
     }
   }
@@ -49,10 +49,10 @@ export function* badRows(
   yield* rejectsBefore(Infinity);
 }
 
-function refusalOf({ problem }: Fault, value: unknown, type: DataType): Refusal {
-  if (problem === 'null') return missing(value, type);
+function refusalOf({ problem }: UnfitValue, value: unknown, type: DataType): ValueRejection {
+  if (problem === 'null') return missingValue(value, type);
   if (type.kind === 'string')
-    return new Refusal(value, 'the text is not valid UTF-8', 'Repair it or store it as binary');
+    return new ValueRejection(value, 'the text is not valid UTF-8', 'Repair it or store it as binary');
   if (type.kind === 'json') {
     const why = 'it is not JSON, repeats a key, or has a number that would be rounded';
     return doesNotFit(value, type, why, 'Correct the value or store it as a string');

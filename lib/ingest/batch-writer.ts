@@ -1,7 +1,7 @@
-import { isTurnDue, turn } from '../async/yielding.js';
+import { isYieldDue, yieldToEventLoop } from '../async/yielding.js';
 import type { Batch } from '../binding/addon.js';
 import { type Buffers, copyRows, rowsWithin } from '../columns/arrow-buffers.js';
-import { Refusal, pastLimit, within } from '../columns/refusal.js';
+import { ValueRejection, pastLimit, withPathStep } from '../columns/value-rejection.js';
 import { RowBatcher } from '../columns/row-batcher.js';
 import { isStruct } from '../columns/values/kinds.js';
 import { invalidArgument } from '../errors.js';
@@ -49,13 +49,13 @@ export class BatchWriter {
 
   /** Whether {@link rest} must be awaited before more rows are added. */
   get needsRest(): boolean {
-    return this.#batcher?.isFull === true || isTurnDue();
+    return this.#batcher?.isFull === true || isYieldDue();
   }
 
   /** Sends on a full batch, and lets the event loop run. */
   async rest(): Promise<void> {
     if (this.#batcher?.isFull) await this.#sendRows();
-    if (isTurnDue()) await turn();
+    if (isYieldDue()) await yieldToEventLoop();
     this.stopped.throwIfAborted();
   }
 
@@ -76,7 +76,7 @@ export class BatchWriter {
     const outcome = this.#withoutKey(row) ?? this.#batcher.add(row);
     if (outcome === false) return this.#sendRows().then(() => this.addRow(row));
     const number = this.progress.seen++;
-    if (outcome instanceof Refusal) return this.progress.reject(outcome.inRow(number), row);
+    if (outcome instanceof ValueRejection) return this.progress.reject(outcome.inRow(number), row);
     this.#noteColumns(row as object);
     // Builders that are made once the key's types are known require its values by themselves.
     return writeSchema.key.length > 0 && writeSchema.columns.length === 0 ? this.flush() : undefined;
@@ -100,7 +100,7 @@ export class BatchWriter {
   /** Announces the schema of the buffers or batches that follow. */
   async admit(schema: Schema): Promise<void> {
     if (this.#batcher) await this.flush();
-    this.writeSchema.admit(schema);
+    this.writeSchema.evolve(schema);
   }
 
   async addBuffers(root: Buffers, rows: number, fields: readonly Field[]): Promise<void> {
@@ -130,7 +130,7 @@ export class BatchWriter {
     for (const name of unseen) if (Object.hasOwn(row, name)) unseen.delete(name);
   }
 
-  #withoutKey(row: unknown): Refusal | undefined {
+  #withoutKey(row: unknown): ValueRejection | undefined {
     const { key, columns } = this.writeSchema;
     if (key.length === 0 || !isStruct(row)) return undefined;
     for (const name of key) {
@@ -138,7 +138,7 @@ export class BatchWriter {
       if (!isThere && columns.length === 0 && !this.progress.skipsBadRows)
         throw noKeyColumn(name, Object.keys(row));
       const value = isThere ? row[name] : undefined;
-      if (value === null || value === undefined) return within(nullKey(value), name) as Refusal;
+      if (value === null || value === undefined) return withPathStep(nullKey(value), name) as ValueRejection;
     }
     return undefined;
   }
@@ -166,7 +166,7 @@ export class BatchWriter {
       batch.rows > 0 ? await this.#files.write(batch, writeSchema.fields, progress.skipsBadRows) : [];
     for (const { error, row } of badRows(faults, sent, writeSchema)) {
       await progress.reject(error, row);
-      if (isTurnDue()) await turn();
+      if (isYieldDue()) await yieldToEventLoop();
       this.stopped.throwIfAborted();
     }
     this.stopped.throwIfAborted();

@@ -1,5 +1,5 @@
 // What a write's key asks of its columns and its rows.
-import { Refusal } from '../columns/refusal.js';
+import { ValueRejection } from '../columns/value-rejection.js';
 import { LanceError, invalidArgument, showPath } from '../errors.js';
 import { type Field, withNullable } from '../schema/types.js';
 import { primaryKeyOf, withPrimaryKey } from '../table/fields.js';
@@ -19,7 +19,7 @@ export function keyOf({ mode, key }: SchemaOptions, base: Snapshot | undefined):
 }
 
 /** `columns` with the key's required, and with `isPrimary` marked so. The same array if they are. */
-export function keyed(
+export function withKeyRequired(
   columns: readonly Field[],
   key: readonly string[],
   isPrimary: boolean,
@@ -36,8 +36,8 @@ export function keyed(
   return changed.every((column, index) => column === columns[index]) ? columns : changed;
 }
 
-export function nullKey(value: unknown): Refusal {
-  return new Refusal(
+export function nullKey(value: unknown): ValueRejection {
+  return new ValueRejection(
     value,
     `it is part of the key, but the value is ${value === null ? 'null' : 'missing'}`,
     'Supply a value',

@@ -45,7 +45,7 @@ export interface WriterOptions extends StorageOptions {
 }
 
 /** How rows become files. */
-export interface StageOptions {
+export interface IngestOptions {
   /** What to do with a key that the schema lacks. Default `'error'`, but `'add'` while a schema is inferred. */
   readonly newColumns?: NewColumns;
   /** Hears of each row that is refused, which is then skipped. Throw to fail the write after all. */
@@ -63,7 +63,7 @@ export interface StageOptions {
 }
 
 /** The options of a write that decide which columns its rows get. */
-export interface SchemaOptions extends Pick<StageOptions, 'newColumns'> {
+export interface SchemaOptions extends Pick<IngestOptions, 'newColumns'> {
   readonly mode?: 'append' | 'create' | 'overwrite' | 'upsert';
   readonly key?: string | readonly string[];
 }
@@ -96,7 +96,7 @@ export const writerRules: Rules<WriterOptions> = {
   fileVersion: oneOf(...FILE_VERSIONS),
 };
 
-export const stageRules: Rules<StageOptions> = {
+export const ingestRules: Rules<IngestOptions> = {
   newColumns: oneOf('error', 'add', 'ignore'),
   onBadRow: aFunction,
   maxBadRows: aLimit(0),
@@ -137,7 +137,7 @@ export function writerSettings(options: WriterOptions): WriterSettings {
 
 /** Gives the bases with their paths normalised. */
 export function checkBases(caller: string, bases: readonly Base[]): Base[] {
-  checkValue(caller, bases, stageRules.newBases);
+  checkValue(caller, bases, ingestRules.newBases);
   return bases.map((given) => {
     checkValue(`${caller}: a base`, given, {
       ...anObject,

@@ -1,7 +1,7 @@
 import { performance } from 'node:perf_hooks';
-import { withoutSkippingAdvice } from '../columns/refusal.js';
+import { withoutSkippingAdvice } from '../columns/value-rejection.js';
 import { LanceError } from '../errors.js';
-import type { StageOptions } from './options.js';
+import type { IngestOptions } from './options.js';
 
 const PROGRESS_INTERVAL_MS = 100;
 
@@ -18,11 +18,11 @@ export class WriteProgress {
   isOneSource = false;
   /** It is one commit of many, so that refusing all of its rows says little. */
   isPartial = false;
-  readonly #options: StageOptions;
+  readonly #options: IngestOptions;
   #firstError: LanceError | undefined;
   #nextReport = 0;
 
-  constructor(options: StageOptions) {
+  constructor(options: IngestOptions) {
     this.#options = options;
   }
 
@@ -65,7 +65,7 @@ export class WriteProgress {
   }
 }
 
-export function skipsBadRows({ onBadRow, maxBadRows = 0 }: StageOptions): boolean {
+export function skipsBadRows({ onBadRow, maxBadRows = 0 }: IngestOptions): boolean {
   return onBadRow !== undefined || maxBadRows > 0;
 }
 

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { LanceError, showPath } from '../errors.js';
 import { checkSchema } from '../schema/check.js';
-import { type NewColumns, admit, agree } from '../schema/evolve.js';
+import { type NewColumns, evolveSchema, reconcileFields } from '../schema/evolve.js';
 import { checkKey } from '../schema/key.js';
 import {
   type DataType,
@@ -11,11 +11,11 @@ import {
   contains,
   withChildren,
 } from '../schema/types.js';
-import { extend, fieldIdsAfter } from '../table/bind.js';
+import { extendFields, fieldIdsAfter } from '../table/field-ids.js';
 import type { FileVersion } from '../table/features.js';
-import { type StoredField, toStored } from '../table/fields.js';
+import { type StoredField, toStoredFields } from '../table/fields.js';
 import type { Snapshot } from '../table/snapshot.js';
-import { keyOf, keyed, lacksColumn } from './key.js';
+import { keyOf, withKeyRequired, lacksColumn } from './key.js';
 import type { SchemaOptions, WriterSettings } from './options.js';
 
 /** The columns that a write stores its rows in: the dataset's, else the caller's, else inferred. */
@@ -57,7 +57,11 @@ export class WriteSchema {
     this.columns = this.base?.schema.fields ?? schema?.fields ?? [];
     if (this.base && (schema || types.length > 0)) {
       const untouched = this.columns.filter(({ name }) => !types.some((typed) => typed.name === name));
-      this.columns = agree(this.columns, schema?.fields ?? [...untouched, ...types], this.newColumns);
+      this.columns = reconcileFields(
+        this.columns,
+        schema?.fields ?? [...untouched, ...types],
+        this.newColumns,
+      );
     }
     if (!this.#isInferring) checkKey(this.key, this.columns);
   }
@@ -68,7 +72,7 @@ export class WriteSchema {
   }
 
   set columns(columns: readonly Field[]) {
-    if (columns !== this.#columns) this.#columns = keyed(columns, this.key, !this.base);
+    if (columns !== this.#columns) this.#columns = withKeyRequired(columns, this.key, !this.base);
   }
 
   /** `columns` as Lance stores them: the same array for as long as they stay the same. */
@@ -81,8 +85,8 @@ export class WriteSchema {
     // A key that has been null so far has the null type, which alone cannot say that it is required.
     const fields = isUnchanged
       ? base.fields
-      : extend(base?.fields ?? [], toStored(columns), fieldIdsAfter(this.#latest, !base)).map((field) =>
-          this.key.includes(field.name) ? { ...field, nullable: false } : field,
+      : extendFields(base?.fields ?? [], toStoredFields(columns), fieldIdsAfter(this.#latest, !base)).map(
+          (field) => (this.key.includes(field.name) ? { ...field, nullable: false } : field),
         );
     this.#stored = { columns, fields };
     return fields;
@@ -94,7 +98,7 @@ export class WriteSchema {
   }
 
   /** Makes room for columnar input, or refuses it. */
-  admit({ fields: given, metadata }: Schema): void {
+  evolve({ fields: given, metadata }: Schema): void {
     if (this.#admitted?.given === given && this.#admitted.columns === this.columns) return;
     const isFirst = this.#isInferring && this.columns.length === 0;
     const names = new Set(this.columns.map(({ name }) => name));
@@ -106,7 +110,11 @@ export class WriteSchema {
 
     for (const { name } of given) this.unseen.delete(name);
     if (isFirst && given.length > 0) checkKey(this.key, held);
-    const columns = keyed(admit(held, given, this.newColumns, this.#isInferring), this.key, !this.base);
+    const columns = withKeyRequired(
+      evolveSchema(held, given, this.newColumns, this.#isInferring),
+      this.key,
+      !this.base,
+    );
     if (!isDeepStrictEqual(columns, this.columns)) {
       // A query's columns can have any name and depth.
       const before = new Map(this.columns.map((field) => [field.name, field]));

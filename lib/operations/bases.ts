@@ -1,6 +1,6 @@
 import { checkBases } from '../ingest/options.js';
 import { type Base, unusedBases } from '../table/bases.js';
-import { checkOutside } from '../table/placement.js';
+import { checkOutsideDataset } from '../table/target-bases.js';
 import type { WriterContext } from '../transaction/context.js';
 import type { ChangeOptions } from '../transaction/options.js';
 import { commitChange } from '../transaction/transaction.js';
@@ -12,7 +12,7 @@ export async function addBases(
   options: ChangeOptions,
 ): Promise<WriteResult> {
   const bases = checkBases('writer.addBases', given);
-  for (const base of bases) await checkOutside(context.table.store.uri, base);
+  for (const base of bases) await checkOutsideDataset(context.table.store.uri, base);
   return writeResultOf(await commitChange(context, { kind: 'addBases', bases }, options));
 }
 

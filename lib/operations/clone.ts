@@ -3,11 +3,11 @@ import { createHash } from 'node:crypto';
 import { LanceError, hasCode, invalidArgument, messageOf, show } from '../errors.js';
 import { writerSettings } from '../ingest/options.js';
 import type { ObjectStore } from '../storage/object-store.js';
-import { pathOf } from '../table/bases.js';
+import { basePathOf } from '../table/bases.js';
 import { checkFeatures } from '../table/features.js';
 import { TAGS } from '../table/layout.js';
 import type { OpenTable } from '../table/open.js';
-import { managedFolder } from '../table/placement.js';
+import { managedFolder } from '../table/target-bases.js';
 import { addTag, asNotCommitted, refsIn, removeTag } from '../table/refs.js';
 import type { Snapshot } from '../table/snapshot.js';
 import { Table } from '../table/table.js';
@@ -46,7 +46,7 @@ export async function cloneVersion(
   if (isTagNew && outcome.status === 'notCommitted') {
     // A rival that made the same clone needs the tag too.
     const rival = hasCode(outcome.error, 'ALREADY_EXISTS') && (await target.table.latest().catch(() => true));
-    const isNeeded = rival === true || (rival && rival.bases.some((base) => pathOf(base) === from));
+    const isNeeded = rival === true || (rival && rival.bases.some((base) => basePathOf(base) === from));
     if (!isNeeded) await removeTag(source, tag).catch(() => {});
   }
   successOf(outcome);
@@ -57,7 +57,7 @@ export async function cloneVersion(
  * `CONFLICT` if a clone still relies on its files.
  */
 export async function removeDataset(
-  { table, places }: OpenTable,
+  { table, resolver }: OpenTable,
   latest: Snapshot,
   remove: () => Promise<void>,
 ): Promise<void> {
@@ -74,10 +74,12 @@ export async function removeDataset(
   await remove();
   for (const base of latest.bases.filter(({ name, isDatasetRoot }) => !name && isDatasetRoot)) {
     // The dataset is gone whatever becomes of this, and a tag that stays only keeps files.
-    await untagClone(() => places.siteWithId(latest, base.id ?? 0).store, uri).catch((error: unknown) => {
-      const message = `${uri} was dropped, but its tag in ${pathOf(base)} could not be removed. ${messageOf(error)}`;
-      process.emitWarning(message, { type: 'LancewrightWarning', code: 'LANCEWRIGHT_CLONE_TAG' });
-    });
+    await untagClone(() => resolver.dataDirWithId(latest, base.id ?? 0).store, uri).catch(
+      (error: unknown) => {
+        const message = `${uri} was dropped, but its tag in ${basePathOf(base)} could not be removed. ${messageOf(error)}`;
+        process.emitWarning(message, { type: 'LancewrightWarning', code: 'LANCEWRIGHT_CLONE_TAG' });
+      },
+    );
   }
 }
 

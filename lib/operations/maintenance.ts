@@ -3,14 +3,14 @@ import { onAbort } from '../async/abort.js';
 import { hasCode } from '../errors.js';
 import { indexedIn } from '../fragments/index-coverage.js';
 import type { Fragment } from '../table/generated/messages.js';
-import { placementOf } from '../table/placement.js';
-import { type Snapshot, contentOf } from '../table/snapshot.js';
+import { resolveTargetBases } from '../table/target-bases.js';
+import { type Snapshot, dataFilesKeyOf } from '../table/snapshot.js';
 import { type WriterContext, contextOf } from '../transaction/context.js';
 import { checkPreconditions } from '../transaction/preconditions.js';
 import { DEFAULT_AGE_MS } from './cleanup/cleanup.js';
 import { sweep } from './cleanup/sweep.js';
 import { isSmall, liesIn } from './compact/plan.js';
-import { rewriteRuns } from './compact/rewrite.js';
+import { runCompactionTasks } from './compact/rewrite.js';
 import { FAN_IN, dueRun } from './compact/tiers.js';
 
 export interface MaintenanceSettings {
@@ -94,13 +94,18 @@ export class BackgroundMaintenance {
     let contents: ReadonlySet<string> | undefined;
     try {
       checkPreconditions(table, snapshot, 'rewrite');
-      const placement = await placementOf(this.#context, snapshot, { targetBases });
-      const fragments = this.#due(snapshot, (fragment) => liesIn(placement, snapshot, fragment));
+      const writeTargets = await resolveTargetBases(this.#context, snapshot, { targetBases });
+      const fragments = this.#due(snapshot, (fragment) => liesIn(writeTargets, snapshot, fragment));
       if (!fragments) return;
-      this.#merging.add((contents = new Set(fragments.map(contentOf))));
-      const success = await rewriteRuns(this.#context, snapshot, [{ fragments, placement, isDue: false }], {
-        signal: this.#stop.signal,
-      });
+      this.#merging.add((contents = new Set(fragments.map(dataFilesKeyOf))));
+      const success = await runCompactionTasks(
+        this.#context,
+        snapshot,
+        [{ fragments, writeTargets, isDue: false }],
+        {
+          signal: this.#stop.signal,
+        },
+      );
       if (success?.status !== 'committed') return this.#yield();
       this.compactions++;
     } catch (error) {
@@ -121,7 +126,7 @@ export class BackgroundMaintenance {
   #due(snapshot: Snapshot, isOurs: (fragment: Fragment) => boolean): Fragment[] | undefined {
     const isIndexed = indexedIn(snapshot);
     const isBusy = (fragment: Fragment): boolean =>
-      [...this.#merging].some((contents) => contents.has(contentOf(fragment)));
+      [...this.#merging].some((contents) => contents.has(dataFilesKeyOf(fragment)));
     const stretches: Fragment[][] = [[]];
     for (const fragment of snapshot.fragments) {
       if (isIndexed(fragment) || !isOurs(fragment)) continue;

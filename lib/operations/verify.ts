@@ -1,12 +1,12 @@
 import { inParallel } from '../async/semaphore.js';
 import { addon, fromNative } from '../binding/load.js';
 import { LanceError } from '../errors.js';
-import { Reads } from '../fragments/reads.js';
+import { FileReads } from '../fragments/file-reads.js';
 import { type ScanPlan, scanFragments } from '../fragments/scan.js';
 import { contains } from '../schema/types.js';
 import type { DataFile, Fragment } from '../table/generated/messages.js';
 import { amend } from '../table/messages.js';
-import type { BasePathResolver } from '../table/places.js';
+import type { BasePathResolver } from '../table/base-path-resolver.js';
 import type { Snapshot } from '../table/snapshot.js';
 
 /** What `verify` found. */
@@ -23,7 +23,7 @@ const PARALLEL_FRAGMENTS = 4;
 /** Other errors, such as a store that is down, say nothing about the files. */
 const PROBLEM_CODES = new Set(['CORRUPT', 'NOT_FOUND']);
 
-export async function verify(snapshot: Snapshot, places: BasePathResolver): Promise<Verification> {
+export async function verify(snapshot: Snapshot, resolver: BasePathResolver): Promise<Verification> {
   const fields = snapshot.fields.filter((_, index) => !contains(snapshot.schema.fields[index]!.type, 'blob'));
   const problems = new Map<string, string>();
   let filesWithoutChecksums = 0;
@@ -35,7 +35,7 @@ export async function verify(snapshot: Snapshot, places: BasePathResolver): Prom
 
   async function decode(fragment: Fragment.$Properties, plan: Pick<ScanPlan, 'fields'>): Promise<void> {
     for await (const batch of scanFragments({
-      places,
+      resolver,
       scope: snapshot,
       fragments: [fragment],
       outputs: 0,
@@ -45,12 +45,12 @@ export async function verify(snapshot: Snapshot, places: BasePathResolver): Prom
   }
 
   async function checkFile(fragment: Fragment.$Properties, file: DataFile.$Properties): Promise<void> {
-    const reads = new Reads();
-    const stored = await reads.describe(places.ofDataFile(snapshot, file), file);
+    const reads = new FileReads();
+    const stored = await reads.describe(resolver.ofDataFile(snapshot, file), file);
     const hasChecksums = await addon()
       .verifyFile(stored)
       .catch((error: unknown) => {
-        throw places.naming(reads.failure ?? fromNative(error));
+        throw resolver.withBaseName(reads.failure ?? fromNative(error));
       });
     if (!hasChecksums) filesWithoutChecksums++;
     await decode(amend(fragment, { files: [file], deletionFile: null }), { fields });

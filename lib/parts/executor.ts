@@ -22,7 +22,7 @@ export type Job<Part = Json, Result = unknown> = (
 ) => Result | Promise<Result>;
 
 /** One call's parts, as an executor takes them. */
-export interface Run {
+export interface JobRun {
   readonly task: Task;
   /** The JSON of each. */
   readonly parts: readonly string[];
@@ -45,7 +45,7 @@ export abstract class Executor implements AsyncDisposable {
   #closing: Promise<void> | undefined;
 
   /** @internal Settles once no part is running any more, and rejects with the first failure. */
-  async run(run: Run): Promise<void> {
+  async run(run: JobRun): Promise<void> {
     if (this.#closing) throw new LanceError('CLOSED', 'This executor is closed. Make another.');
     const running = this.start(run).finally(() => this.#running.delete(running));
     this.#running.add(running);
@@ -62,7 +62,7 @@ export abstract class Executor implements AsyncDisposable {
   }
 
   /** @internal */
-  protected abstract start(run: Run): Promise<void>;
+  protected abstract start(run: JobRun): Promise<void>;
   /** @internal */
   protected abstract end(): Promise<void>;
 }

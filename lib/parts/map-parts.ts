@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { Refusal } from '../columns/refusal.js';
+import { ValueRejection } from '../columns/value-rejection.js';
 import { jsonText, jsonValue } from '../columns/values/json.js';
 import { invalidArgument, show, showPath } from '../errors.js';
 import { aFunction, aSignal, checkOptions } from '../options.js';
@@ -9,7 +9,7 @@ import { type Executor, anExecutor, moduleUrl } from './executor.js';
 import { withExecutor } from './thread-executor.js';
 
 /** The options of {@link mapParts}. */
-export interface MapOptions {
+export interface MapPartsOptions {
   /** Default: threads, for this call. */
   readonly executor?: Executor;
   readonly signal?: AbortSignal;
@@ -27,7 +27,7 @@ export interface MapOptions {
 export async function mapParts<Result = Json>(
   parts: readonly unknown[],
   job: URL | string,
-  options?: MapOptions,
+  options?: MapPartsOptions,
 ): Promise<Result[]> {
   const rules = { executor: anExecutor, signal: aSignal, onProgress: aFunction };
   const {
@@ -68,7 +68,7 @@ export function asJson(value: unknown, what: string): string {
   try {
     return jsonText(value ?? null, MAX_ROW_BYTES);
   } catch (thrown) {
-    if (!(thrown instanceof Refusal)) throw thrown;
+    if (!(thrown instanceof ValueRejection)) throw thrown;
     const place = thrown.path.length > 0 ? `, at ${showPath(thrown.path)}` : '';
     throw invalidArgument(`${what} is not JSON${place}: ${thrown.problem}. ${thrown.remedy}.`, {
       path: thrown.path,

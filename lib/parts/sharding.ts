@@ -9,7 +9,7 @@ import { MAX_PARTS } from '../schema/limits.js';
 import { widthOf } from '../schema/logical-type.js';
 import type { DataType } from '../schema/types.js';
 import { toNumber } from '../table/messages.js';
-import type { BasePathResolver } from '../table/places.js';
+import type { BasePathResolver } from '../table/base-path-resolver.js';
 import { type Snapshot, bytesOfFiles, liveRowsOf } from '../table/snapshot.js';
 import { type Bound, SHARD_FORMAT, type Shard } from './shard.js';
 
@@ -34,7 +34,7 @@ type Selection = Pick<Shard, 'offset' | 'limit' | 'key'>;
 
 export async function shardsOf(
   snapshot: Snapshot,
-  places: BasePathResolver,
+  resolver: BasePathResolver,
   options: ShardOptions,
 ): Promise<Shard[]> {
   const { count, bytes, key, signal } = checkOptions<ShardOptions>('shards', options, rules);
@@ -43,14 +43,14 @@ export async function shardsOf(
   const { rows } = snapshot.stats;
   const selections =
     key !== undefined
-      ? await byKey(snapshot, places, key, count!, signal)
+      ? await byKey(snapshot, resolver, key, count!, signal)
       : between(
           count === undefined
             ? cutsByBytes(snapshot, bytes!)
             : Array.from({ length: count }, (_, index) => Math.ceil((rows * index) / count)),
           rows,
         );
-  const version = { location: places.root.uri, version: snapshot.version, commit: snapshot.commitId };
+  const version = { location: resolver.root.uri, version: snapshot.version, commit: snapshot.commitId };
   return selections.map((selection) => ({ kind: 'shard', format: SHARD_FORMAT, ...version, ...selection }));
 }
 
@@ -84,7 +84,7 @@ function cutsByBytes(snapshot: Snapshot, bytes: number): number[] {
 /** Reads the key's column once, so it needs no statistics, and also finds where each range's rows lie. */
 async function byKey(
   snapshot: Snapshot,
-  places: BasePathResolver,
+  resolver: BasePathResolver,
   column: string,
   count: number,
   signal: AbortSignal | undefined,
@@ -99,7 +99,7 @@ async function byKey(
   const samples = Math.min(Math.max(count * SAMPLES_PER_RANGE, SAMPLES.min), SAMPLES.max);
   const survey = new (addon().KeySurvey)(Math.min(1, samples / rows));
   const plan = {
-    places,
+    resolver,
     scope: snapshot,
     fragments: snapshot.fragments,
     fields: [snapshot.fields[index]!],

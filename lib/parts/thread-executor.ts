@@ -7,11 +7,11 @@ import { onAbort } from '../async/abort.js';
 import { Semaphore, inParallel } from '../async/semaphore.js';
 import { aWholeNumber, checkOptions } from '../options.js';
 import type { StorageOptions } from '../storage/options.js';
-import { Executor, type Run, STOP_GRACE_MS, aModule, moduleUrl } from './executor.js';
-import { type Assignment, type Outcome, type PartEvent, fromWire } from './wire.js';
+import { Executor, type JobRun, STOP_GRACE_MS, aModule, moduleUrl } from './executor.js';
+import { type Assignment, type PartOutcome, type PartEvent, fromWire } from './wire.js';
 
 /** The options of {@link threadExecutor}. */
-export interface ThreadOptions {
+export interface ThreadExecutorOptions {
   /** Default: the cores that the process may use. */
   readonly threads?: number;
   /** A module whose default export is, or returns, the storage options of each worker. */
@@ -34,7 +34,7 @@ const MAX_THREADS = 1024;
  * @example
  * await using executor = threadExecutor({ threads: 4, setup: new URL('./storage.mjs', import.meta.url) });
  */
-export function threadExecutor(options?: ThreadOptions): Executor {
+export function threadExecutor(options?: ThreadExecutorOptions): Executor {
   const { threads, setup } = checkOptions('threadExecutor', options, {
     threads: aWholeNumber(1, MAX_THREADS),
     setup: aModule,
@@ -59,7 +59,7 @@ export async function withExecutor<T>(
 }
 
 class ThreadExecutor extends Executor {
-  #pool: Piscina<ThreadMessage, Outcome> | undefined;
+  #pool: Piscina<ThreadMessage, PartOutcome> | undefined;
   /** Parts wait here rather than in the pool, so that one which is told to stop is always running. */
   readonly #slots: Semaphore;
 
@@ -71,7 +71,7 @@ class ThreadExecutor extends Executor {
     this.#slots = new Semaphore(threads);
   }
 
-  protected async start(run: Run): Promise<void> {
+  protected async start(run: JobRun): Promise<void> {
     const failed = new AbortController();
     const signal = AbortSignal.any([run.signal, failed.signal]);
     const fail = (error: unknown): void => failed.abort({ error });
@@ -97,11 +97,11 @@ class ThreadExecutor extends Executor {
   }
 
   async #runOne(
-    run: Run,
+    run: JobRun,
     assignment: Assignment,
     signal: AbortSignal,
     fail: (error: unknown) => void,
-  ): Promise<Outcome> {
+  ): Promise<PartOutcome> {
     const { port1: port, port2 } = new MessageChannel();
     port.on(
       'message',
@@ -130,7 +130,7 @@ class ThreadExecutor extends Executor {
   }
 
   /** Loaded on first use. */
-  #open(): Piscina<ThreadMessage, Outcome> {
+  #open(): Piscina<ThreadMessage, PartOutcome> {
     if (this.#pool) return this.#pool;
     const { Piscina: Pool } = require('piscina') as { Piscina: typeof Piscina };
     this.#pool = new Pool({

@@ -26,7 +26,7 @@ export type PartEvent =
   | { readonly kind: 'badRow'; readonly number: number; readonly error: string; readonly row: string };
 
 /** The JSON of a part's result, or what it threw. */
-export type Outcome = { readonly value: string } | { readonly error: string };
+export type PartOutcome = { readonly value: string } | { readonly error: string };
 
 interface Thrown {
   readonly isError: true;
@@ -44,7 +44,7 @@ export function toWire(value: unknown, depth = 0): string {
   try {
     if (!types.isNativeError(value) || depth > MAX_CAUSES) return serialize([value]).toString('base64');
     const { name, message, stack } = value;
-    const keys = [...new Set([...Object.keys(value), ...('cause' in value ? ['cause'] : [])])];
+    const keys = [...new Set([...Object.keys(value), ...['cause', 'wording'].filter((key) => key in value)])];
     const own = keys.map((key): [string, string] => [key, toWire(Reflect.get(value, key), depth + 1)]);
     return serialize({ isError: true, name, message, stack, own } satisfies Thrown).toString('base64');
   } catch {
@@ -67,7 +67,7 @@ export function fromWire(text: string): unknown {
       value,
       writable: true,
       configurable: true,
-      enumerable: !['name', 'stack', 'cause'].includes(key),
+      enumerable: !['name', 'stack', 'cause', 'wording'].includes(key),
     });
   return error;
 }

@@ -1,1 +1,1 @@
-export { type RayOptions, rayExecutor } from './ray-executor.js';
+export { type RayExecutorOptions, rayExecutor } from './ray-executor.js';

@@ -7,13 +7,13 @@ import { onAbort } from '../async/abort.js';
 import { type ErrorCode, LanceError, messageOf } from '../errors.js';
 import { parseJson } from '../json.js';
 import { type Rules, aBoolean, aName, aWholeNumber, checkOptions, isRecord } from '../options.js';
-import { Executor, type Run, STOP_GRACE_MS, aModule, moduleUrl } from '../parts/executor.js';
-import { type Outcome, type PartEvent, fromWire } from '../parts/wire.js';
+import { Executor, type JobRun, STOP_GRACE_MS, aModule, moduleUrl } from '../parts/executor.js';
+import { type PartOutcome, type PartEvent, fromWire } from '../parts/wire.js';
 import { VERSION } from '../version.js';
 import { bundleOf } from './bundle.js';
 
 /** The options of {@link rayExecutor}. */
-export interface RayOptions {
+export interface RayExecutorOptions {
   /** As `ray.init` takes it. By default `RAY_ADDRESS`, else a cluster on this machine, else a new local one. */
   readonly address?: string;
   /** A module whose default export is, or returns, the storage options of each worker. */
@@ -33,12 +33,12 @@ export interface RayOptions {
 /** What the driver tells. It hears an event's ticket once that has been handled, and stops when its stdin ends. */
 type Report =
   | { readonly index: number; readonly event: PartEvent; readonly ticket: number }
-  | { readonly index: number; readonly outcome: Outcome }
+  | { readonly index: number; readonly outcome: PartOutcome }
   | { readonly failure: string; readonly code: ErrorCode };
 
 const MAX_LOG_CHARACTERS = 2000;
 
-const rules: Rules<RayOptions> = {
+const rules: Rules<RayExecutorOptions> = {
   address: aName,
   setup: aModule,
   python: aName,
@@ -60,7 +60,7 @@ const rules: Rules<RayOptions> = {
  * @example
  * await writer.writeParts(shards, job, { executor: rayExecutor({ address: 'head:6379' }) });
  */
-export function rayExecutor(options?: RayOptions): Executor {
+export function rayExecutor(options?: RayExecutorOptions): Executor {
   return new RayExecutor(checkOptions('rayExecutor', options, rules));
 }
 
@@ -68,15 +68,15 @@ export function rayExecutor(options?: RayOptions): Executor {
 class RayExecutor extends Executor {
   readonly setup: string | undefined;
   readonly threads = undefined;
-  readonly #options: RayOptions;
+  readonly #options: RayExecutorOptions;
 
-  constructor(options: RayOptions) {
+  constructor(options: RayExecutorOptions) {
     super();
     this.#options = options;
     this.setup = options.setup === undefined ? undefined : moduleUrl('The setup', options.setup);
   }
 
-  protected async start(run: Run): Promise<void> {
+  protected async start(run: JobRun): Promise<void> {
     run.signal.throwIfAborted();
     if (run.parts.length === 0) return;
     const request = JSON.stringify(this.#requestFor(run));
@@ -139,7 +139,7 @@ class RayExecutor extends Executor {
 
   protected async end(): Promise<void> {}
 
-  #requestFor({ task, parts }: Run): object {
+  #requestFor({ task, parts }: JobRun): object {
     const { address, project, resources = {}, autoscaled = false, maxRetries = 3 } = this.#options;
     const { files, entries } = bundleOf([task.job, task.setup]);
     const home = {

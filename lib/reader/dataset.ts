@@ -153,7 +153,7 @@ class OpenDataset<Row> implements Dataset<Row> {
   }
 
   async countRows(where?: Predicate): Promise<number> {
-    const plan = planScan(this.#snapshot, this.#open.places, { columns: [], where }, this.#isPinned);
+    const plan = planScan(this.#snapshot, this.#open.resolver, { columns: [], where }, this.#isPinned);
     if (where === undefined && this.#snapshot.countsDeletions) return this.stats().rows;
     let rows = 0;
     for await (const batch of plan.batches(undefined)) rows += batch.rows;
@@ -161,11 +161,11 @@ class OpenDataset<Row> implements Dataset<Row> {
   }
 
   scan<Options>(options?: Options & ScanOptions): Scan<ScannedRow<Row, Options>> {
-    return new Scan(planScan(this.#snapshot, this.#open.places, options, this.#isPinned));
+    return new Scan(planScan(this.#snapshot, this.#open.resolver, options, this.#isPinned));
   }
 
   shards(options: ShardOptions): Promise<Shard[]> {
-    return shardsOf(this.#snapshot, this.#open.places, options);
+    return shardsOf(this.#snapshot, this.#open.resolver, options);
   }
 
   stats(): DatasetStats {
@@ -177,7 +177,7 @@ class OpenDataset<Row> implements Dataset<Row> {
   }
 
   verify(): Promise<Verification> {
-    return verify(this.#snapshot, this.#open.places);
+    return verify(this.#snapshot, this.#open.resolver);
   }
 
   baseStats(): BaseStats[] {
@@ -197,7 +197,7 @@ class OpenDataset<Row> implements Dataset<Row> {
       ...storageRules,
       signal: aSignal,
     });
-    const clone = openTable(location, storage, this.#open.places);
+    const clone = openTable(location, storage, this.#open.resolver);
     await cloneVersion(this.#open.table, this.#snapshot, clone, signal);
     return opened(clone, clone.table.lastSeen ?? (await clone.table.existing()));
   }

@@ -1,6 +1,6 @@
 import type { Batch } from '../binding/addon.js';
 import { fromNative } from '../binding/load.js';
-import { Refusal } from '../columns/refusal.js';
+import { ValueRejection } from '../columns/value-rejection.js';
 import { LanceError, hasCode, invalidArgument } from '../errors.js';
 import { queryOfColumns } from '../fragments/scan.js';
 import { type ReadPlan, type ScanOptions, project, scanRules } from '../operations/scan/plan.js';
@@ -19,7 +19,7 @@ import { type ScannedRow, openDataset } from './dataset.js';
 import { Scan } from './scan.js';
 
 /** How to reach a part, and what to read of it. */
-export type PartOptions = StorageOptions & Omit<ScanOptions, 'shard'>;
+export type ScanPartOptions = StorageOptions & Omit<ScanOptions, 'shard'>;
 
 /**
  * Reads a shard or a split of files, in any thread or process. `Row` is taken on trust.
@@ -31,10 +31,10 @@ export type PartOptions = StorageOptions & Omit<ScanOptions, 'shard'>;
  */
 export async function scanPart<Row = Record<string, unknown>>(
   part: Shard | Split | Json,
-  options?: PartOptions,
+  options?: ScanPartOptions,
 ): Promise<Scan<ScannedRow<Row, {}>>> {
   const { shard: _, ...rules } = scanRules;
-  const checked = checkOptions<PartOptions>('scanPart', options, {
+  const checked = checkOptions<ScanPartOptions>('scanPart', options, {
     ...storageRules,
     ...rules,
   });
@@ -80,7 +80,7 @@ function planSplit(split: Split, storage: StorageOptions, options: Omit<ScanOpti
       ? files.read({ held: [], ignoresNew: false, mayRestart: false, signal: stop })
       : []) {
       for (const { record, line, code, problem, path, value } of part.rejects)
-        throw new Refusal(value, problem, 'Correct it', code).inCall(seen + record, path, {
+        throw new ValueRejection(value, problem, 'Correct it', code).inCall(seen + record, path, {
           file: part.file,
           line,
         });

@@ -29,7 +29,7 @@ interface Policy {
  *
  * With `isProvisional`, the same write inferred `held`, so a column may still become nullable.
  */
-export function admit(
+export function evolveSchema(
   held: readonly Field[],
   given: readonly Field[],
   newColumns: NewColumns,
@@ -43,7 +43,11 @@ export function admit(
  * The columns in which to store rows of a declared schema. Types must be the same; the dataset may
  * have more nullable columns, and a column is required if either side requires it.
  */
-export function agree(held: readonly Field[], declared: readonly Field[], newColumns: NewColumns): Field[] {
+export function reconcileFields(
+  held: readonly Field[],
+  declared: readonly Field[],
+  newColumns: NewColumns,
+): Field[] {
   const nullable = (isDeclared: boolean, isHeld: boolean): boolean => isDeclared && isHeld;
   return evolve(held, declared, { subject: 'the declared schema', newColumns, fits: isSameKind, nullable });
 }

@@ -56,7 +56,7 @@ export type SourceKind =
   | { readonly kind: 'native'; readonly source: NativeSource };
 
 /** Refuses what is no source, and says what was probably meant. Reads no row, but copies a list of them. */
-export function classify(source: unknown): SourceKind {
+export function classifySource(source: unknown): SourceKind {
   if (Array.isArray(source) || types.isSet(source)) {
     const items = Array.isArray(source) ? copyOfArray(source) : [...source];
     const isNested = Array.isArray(items[0]);

@@ -1,6 +1,6 @@
 // Carries out a planned statement.
 import { LanceError, hasCode, invalidArgument, show } from '../errors.js';
-import { keyed } from '../ingest/key.js';
+import { withKeyRequired } from '../ingest/key.js';
 import { suggest } from '../options.js';
 import type { ReadPlan } from '../operations/scan/plan.js';
 import { Scan } from '../reader/scan.js';
@@ -85,7 +85,7 @@ async function createTable(
 ): Promise<Done> {
   const { catalog } = connection;
   checkNotOwn(name, connection);
-  const schema = columns ? { fields: keyed(columns, key, true) } : undefined;
+  const schema = columns ? { fields: withKeyRequired(columns, key, true) } : undefined;
   const source = rows.schema.fields.length > 0 ? new Scan(rows) : [];
   const write = (open: OpenTable, mode: 'create' | 'overwrite'): Promise<Done> =>
     writeTable(open, source, { schema, mode, signal });

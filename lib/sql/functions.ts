@@ -1,9 +1,9 @@
 // Users' scalar functions. The engine hands over a batch of arguments, and gets a batch of results.
 import { types } from 'node:util';
-import { isTurnDue, turn } from '../async/yielding.js';
+import { isYieldDue, yieldToEventLoop } from '../async/yielding.js';
 import type { Batch, Parcel } from '../binding/addon.js';
 import { type DecodeOptions, decodeColumn } from '../columns/decode.js';
-import { Refusal } from '../columns/refusal.js';
+import { ValueRejection } from '../columns/value-rejection.js';
 import { LanceError, invalidArgument, show } from '../errors.js';
 import { batcherFor } from '../ingest/batch-writer.js';
 import { type Rules, aFunction, anObject, checkOptions, checkValue } from '../options.js';
@@ -69,7 +69,7 @@ export async function callFunction(
       // It may fail before it is awaited.
       if (types.isPromise(result)) result.catch(() => {});
       results.push(result);
-      if (isTurnDue()) await turn().then(() => options.signal.throwIfAborted());
+      if (isYieldDue()) await yieldToEventLoop().then(() => options.signal.throwIfAborted());
     }
     if (results.some(types.isPromise)) results = await Promise.all(results);
     for (const result of results) {
@@ -83,8 +83,8 @@ export async function callFunction(
   return parcel;
 }
 
-function refusalOf(name: string, outcome: Refusal | false): LanceError {
-  if (!(outcome instanceof Refusal))
+function refusalOf(name: string, outcome: ValueRejection | false): LanceError {
+  if (!(outcome instanceof ValueRejection))
     return invalidArgument(`The function ${name} gave a value of another type than it declares.`);
   const { code, problem, value } = outcome;
   return new LanceError(code, `The function ${name} gave a wrong result: ${problem}.`, { value });

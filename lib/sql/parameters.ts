@@ -1,6 +1,6 @@
 // Gives parameters their types, by the rules for a row's values.
 import type { Parcel } from '../binding/addon.js';
-import { Refusal } from '../columns/refusal.js';
+import { ValueRejection } from '../columns/value-rejection.js';
 import { LanceError, invalidArgument } from '../errors.js';
 import { batcherFor } from '../ingest/batch-writer.js';
 import { aString, checkValue } from '../options.js';
@@ -44,7 +44,7 @@ export function encodeParameters(values: readonly unknown[]): { parameters: Para
 
   const batcher = batcherFor({ columns: [], newColumns: 'add', fileVersion: '2.2', hints }, Infinity);
   const outcome = batcher.add(row);
-  if (outcome instanceof Refusal) {
+  if (outcome instanceof ValueRejection) {
     const { code, problem, value, path } = outcome;
     const message = `Parameter ${String(path[0] ?? '').slice(1)}: ${problem}.`;
     throw new LanceError(code === 'INVALID_VALUE' ? 'INVALID_ARGUMENT' : code, message, { value });

@@ -5,7 +5,7 @@ import type { StoreCallOptions, StoreCapabilities } from './capabilities.js';
 
 /** @internal How a writer keeps the built-in stores' uploads inside its memory limit. */
 export interface PutOptions extends StoreCallOptions {
-  readonly slots?: Semaphore;
+  readonly partPermits?: Semaphore;
 }
 
 /** Bytes from `start` up to, but not including, `end`. */

@@ -2,7 +2,7 @@
 import { LanceError, invalidArgument, show } from '../errors.js';
 import { suggest } from '../options.js';
 import { normalised } from '../storage/location.js';
-import type { BasePath, Fragment, Index } from './generated/messages.js';
+import type { BasePath, Fragment, IndexMetadata } from './generated/messages.js';
 import { amend, toNumber } from './messages.js';
 
 /** Another place that holds some of a dataset's files. */
@@ -26,7 +26,7 @@ type Listed = readonly BasePath.$Properties[];
 interface VersionWithBases {
   readonly bases: Listed;
   readonly fragments: readonly Fragment[];
-  readonly indexList: readonly Index.$Properties[];
+  readonly indexList: readonly IndexMetadata.$Properties[];
 }
 
 /**
@@ -46,7 +46,7 @@ export function statsByBase(snapshot: VersionWithBases): BaseStats[] {
     return {
       ...asBase(base),
       files: own.length,
-      bytes: own.reduce((sum, { size }) => sum + toNumber(size), 0),
+      bytes: own.reduce((sum, { fileSizeBytes: size }) => sum + toNumber(size), 0),
     };
   });
 }
@@ -56,7 +56,7 @@ export function asBase({ name, path, isDatasetRoot }: BasePath.$Properties): Bas
 }
 
 /** A base's path in its one spelling. One that has none is left for its store to refuse. */
-export function pathOf({ path }: BasePath.$Properties): string {
+export function basePathOf({ path }: BasePath.$Properties): string {
   try {
     return normalised(path ?? '');
   } catch {
@@ -65,18 +65,18 @@ export function pathOf({ path }: BasePath.$Properties): string {
 }
 
 /** `listed`, and after them those of `bases` that are new. Each has the lowest free id, or that of its path when it was removed. */
-export function register(listed: Listed, bases: readonly Base[]): BasePath.$Properties[] {
+export function registerBases(listed: Listed, bases: readonly Base[]): BasePath.$Properties[] {
   let all = [...listed];
   for (const { name, path, isDatasetRoot = false } of bases) {
-    const removed = all.find((base) => isRemoved(base) && pathOf(base) === path);
+    const removed = all.find((base) => isRemoved(base) && basePathOf(base) === path);
     all = all.filter((base) => base !== removed);
     const [named, placed] = [
       all.find((base) => base.name === name),
-      all.find((base) => pathOf(base) === path),
+      all.find((base) => basePathOf(base) === path),
     ];
-    if (named && pathOf(named) !== path)
+    if (named && basePathOf(named) !== path)
       throw invalidArgument(
-        `Base ${show(name)} is at ${pathOf(named)}, so it cannot also be at ${path}. Use another name.`,
+        `Base ${show(name)} is at ${basePathOf(named)}, so it cannot also be at ${path}. Use another name.`,
       );
     if (!named && placed) {
       const other = placed.name ? `the base ${show(placed.name)}` : "a base, as a clone's source is,";
@@ -87,12 +87,12 @@ export function register(listed: Listed, bases: readonly Base[]): BasePath.$Prop
         `Base ${show(name)} exists with isDatasetRoot: ${!isDatasetRoot}, which cannot change.`,
       );
     const id = removed && asBase(removed).isDatasetRoot === isDatasetRoot ? removed.id : undefined;
-    if (!named) all.push({ id: id ?? freeId([...listed, ...all], 1), name, path, isDatasetRoot });
+    if (!named) all.push({ id: id ?? freeBaseId([...listed, ...all], 1), name, path, isDatasetRoot });
   }
   return all;
 }
 
-export function freeId(listed: Listed, first: number): number {
+export function freeBaseId(listed: Listed, first: number): number {
   const taken = new Set(listed.map(({ id }) => id ?? 0));
   let id = first;
   while (taken.has(id)) id++;
@@ -101,7 +101,7 @@ export function freeId(listed: Listed, first: number): number {
 
 export function baseNamed(listed: Listed, name: string): Base {
   const found = inOrder(listed).find((base) => base.name === name);
-  if (found) return { ...asBase(found), path: pathOf(found) };
+  if (found) return { ...asBase(found), path: basePathOf(found) };
   const known = inOrder(listed).flatMap((base) => base.name || []);
   const nearest = suggest(name, known);
   const all = nearest.startsWith('Did') ? ` The known ones are ${known.map(show).join(', ')}.` : '';
@@ -111,9 +111,9 @@ export function baseNamed(listed: Listed, name: string): Base {
 }
 
 /** Ids are reused, so a file that was written to `base` gets its id only when it is committed. */
-export function idOf(listed: Listed, base: Base): number {
+export function baseIdOf(listed: Listed, base: Base): number {
   const found = inOrder(listed).find(
-    (other) => pathOf(other) === base.path && asBase(other).isDatasetRoot === base.isDatasetRoot,
+    (other) => basePathOf(other) === base.path && asBase(other).isDatasetRoot === base.isDatasetRoot,
   );
   if (found) return found.id ?? 0;
   throw new LanceError(
@@ -145,7 +145,7 @@ export function withoutUnusedBases(snapshot: VersionWithBases, now: number, expi
 export function withBasesOf(old: Listed, latest: Listed, now: number): BasePath.$Properties[] {
   const isNew = (base: BasePath.$Properties): boolean =>
     Boolean(base.name) &&
-    !old.some((other) => (other.id ?? 0) === (base.id ?? 0) || pathOf(other) === pathOf(base));
+    !old.some((other) => (other.id ?? 0) === (base.id ?? 0) || basePathOf(other) === basePathOf(base));
   return [...old, ...latest.filter(isNew).map((base) => (isRemoved(base) ? base : asRemoved(base, now)))];
 }
 

@@ -1,6 +1,6 @@
 // Which of a table's features lancewright can read, and which it can keep when it writes.
 import { LanceError, show } from '../errors.js';
-import { allOf, isBlob } from './fields.js';
+import { allFieldsOf, isBlob } from './fields.js';
 import { type Long, toNumber } from './messages.js';
 import type { Snapshot } from './snapshot.js';
 
@@ -8,7 +8,7 @@ import type { Snapshot } from './snapshot.js';
 export const FILE_VERSIONS = ['2.0', '2.1', '2.2'] as const;
 export type FileVersion = (typeof FILE_VERSIONS)[number];
 
-export const Flag = {
+export const FeatureFlag = {
   deletionFiles: 1 << 0,
   stableRowIds: 1 << 1,
   bases: 1 << 4,
@@ -62,7 +62,7 @@ export function checkFeatures(
   action = ACTIONS[need],
 ): void {
   const refuse = (feature: string): never => refuseFeature(uri, action, feature);
-  const { readerFlags, writerFlags } = snapshot.manifest;
+  const { readerFeatureFlags: readerFlags, writerFeatureFlags: writerFlags } = snapshot.manifest;
   const flags = bitsOf(readerFlags) | (need === 'read' ? 0n : bitsOf(writerFlags));
   for (let bit = 0; flags >> BigInt(bit) > 0n; bit++) {
     const [feature, level] = FEATURES[bit] ?? ['a newer feature', 'nothing'];
@@ -75,13 +75,13 @@ export function checkFeatures(
   if (!isKnown) refuse(`file version ${show(fileVersion)}`);
   if (need === 'read') return;
   if (hasMemWal(snapshot)) refuse('a MemWAL');
-  const blob = need === 'append' ? allOf(snapshot.fields).find(isBlob) : undefined;
+  const blob = need === 'append' ? allFieldsOf(snapshot.fields).find(isBlob) : undefined;
   if (blob) refuse(`a blob column, ${show(blob.name)}`);
 }
 
 /** The same for the operations that write a table's rows again. */
 export function checkRowsMayMove(snapshot: Snapshot, uri: string, action: string): void {
-  if (toNumber(snapshot.manifest.writerFlags) & Flag.stableRowIds)
+  if (toNumber(snapshot.manifest.writerFeatureFlags) & FeatureFlag.stableRowIds)
     refuseFeature(uri, action, 'stable row ids');
   checkFeatures(snapshot, uri, 'change', action);
   checkFeatures(snapshot, uri, 'append', action);

@@ -30,7 +30,7 @@ const PRIMARY_KEY_POSITION = `${PRIMARY_KEY}:position`;
 const MAX_STORED_DEPTH = 256;
 
 /** Throws a plain error if the list does not form a tree. */
-export function treeOf(messages: readonly FieldMessage.$Properties[]): StoredField[] {
+export function fieldTreeOf(messages: readonly FieldMessage.$Properties[]): StoredField[] {
   const top: StoredField[] = [];
   const parents = new Map([[-1, { children: top, depth: 0 }]]);
   for (const message of messages) {
@@ -45,26 +45,26 @@ export function treeOf(messages: readonly FieldMessage.$Properties[]): StoredFie
   return top;
 }
 
-export function flatten(fields: readonly StoredField[], parentId = -1): FieldMessage.$Properties[] {
+export function flattenFields(fields: readonly StoredField[], parentId = -1): FieldMessage.$Properties[] {
   return fields.flatMap(({ id, name, logicalType, nullable, children, message }) => [
     amend(message, { id, name, logicalType, nullable, parentId }),
-    ...flatten(children, id),
+    ...flattenFields(children, id),
   ]);
 }
 
 /** `fields` as the addon takes them. */
 export function encodeFields(fields: readonly StoredField[]): Uint8Array {
-  return encode(FieldList, { fields: flatten(fields) });
+  return encode(FieldList, { fields: flattenFields(fields) });
 }
 
 /** Each field and all inside it, parents first. */
-export function allOf(fields: readonly StoredField[]): StoredField[] {
-  return fields.flatMap((field) => [field, ...allOf(field.children)]);
+export function allFieldsOf(fields: readonly StoredField[]): StoredField[] {
+  return fields.flatMap((field) => [field, ...allFieldsOf(field.children)]);
 }
 
 /** The ids of these fields and of all inside them. */
-export function idsOf(fields: readonly StoredField[]): Set<number> {
-  return new Set(allOf(fields).map(({ id }) => id));
+export function fieldIdsOf(fields: readonly StoredField[]): Set<number> {
+  return new Set(allFieldsOf(fields).map(({ id }) => id));
 }
 
 /** Whether a data file stores the field as one column, whatever is inside it. */
@@ -80,8 +80,8 @@ export function isBlob({ message }: StoredField): boolean {
 
 /** The top-level columns of the primary key, in its order. None if it lies inside a struct. */
 export function primaryKeyOf(fields: readonly StoredField[]): StoredField[] {
-  const key = allOf(fields).filter(({ message }) => message.primaryKey);
-  const position = ({ message }: StoredField): number => message.primaryKeyPosition || 2 ** 32;
+  const key = allFieldsOf(fields).filter(({ message }) => message.unenforcedPrimaryKey);
+  const position = ({ message }: StoredField): number => message.unenforcedPrimaryKeyPosition || 2 ** 32;
   return key.every((field) => fields.includes(field))
     ? key.toSorted((a, b) => position(a) - position(b))
     : [];
@@ -108,7 +108,7 @@ export function columnsOf(fields: readonly StoredField[]): Field[] {
 }
 
 /** How Lance stores `columns`. No field has an id yet. */
-export function toStored(columns: readonly Field[]): StoredField[] {
+export function toStoredFields(columns: readonly Field[]): StoredField[] {
   return columns.map(({ name, type, metadata }) => {
     const isJson = type.kind === 'json';
     const message = {
@@ -117,7 +117,7 @@ export function toStored(columns: readonly Field[]): StoredField[] {
       primaryKey: metadata?.[PRIMARY_KEY] === 'true',
       primaryKeyPosition: Number(metadata?.[PRIMARY_KEY_POSITION]) || undefined,
     };
-    const children = toStored(storedChildrenOf(type));
+    const children = toStoredFields(storedChildrenOf(type));
     return {
       id: NO_ID,
       name,

@@ -62,12 +62,13 @@ export async function hasOnlyAdvanced(table: Table, since: number, latest: Snaps
 }
 
 async function describe(table: Table, snapshot: Snapshot): Promise<VersionInfo> {
-  const { operation = 'unknown', properties } = (await transactionOf(table, snapshot)) ?? {};
+  const { operation = 'unknown', transactionProperties: properties } =
+    (await transactionOf(table, snapshot)) ?? {};
   const message = properties?.[MESSAGE_PROPERTY];
   return {
     version: snapshot.version,
     at: snapshot.at,
-    operation: operation === 'deleteRows' ? 'delete' : operation,
+    operation,
     rows: snapshot.stats.rows,
     ...(message !== undefined && { message }),
   };

@@ -2,13 +2,13 @@
 import type { ListedObject, ObjectInfo, ObjectStore } from '../storage/object-store.js';
 import { type Environment, stopwatch } from './environment.js';
 import { TRANSACTIONS, TURN_CLAIM, VERSIONS } from './layout.js';
-import { type Naming, manifestKey, parseManifestKey } from './manifest-file.js';
+import { type NamingScheme, manifestKey, parseManifestKey } from './manifest-file.js';
 import type { Snapshot } from './snapshot.js';
 
 /** What `_versions/` shows of the newest version. */
 export interface NewestManifest {
   readonly version: number;
-  readonly naming: Naming;
+  readonly naming: NamingScheme;
   readonly info: StampedInfo;
   /** The next lower version that exists. It is only looked for on request. */
   readonly previous: number | undefined;

@@ -8,7 +8,7 @@ import { VERSIONS } from './layout.js';
 import { type Long, amend, decode, encode, toNumber } from './messages.js';
 
 /** Whether names count down from 2^64, so that the newest is listed first. A table keeps its scheme. */
-export type Naming = 'descending' | 'ascending';
+export type NamingScheme = 'descending' | 'ascending';
 
 export interface ManifestFile {
   readonly manifest: Manifest;
@@ -29,12 +29,12 @@ const FOOTER_END = Buffer.from('\x00\x00\x02\x00LANC', 'latin1');
 /** A larger transaction is only stored in a file of its own. */
 export const MAX_INLINE_TRANSACTION = 20 << 20;
 
-export function manifestKey(version: number, naming: Naming): string {
+export function manifestKey(version: number, naming: NamingScheme): string {
   return `${VERSIONS}${naming === 'descending' ? LARGEST - BigInt(version) : version}.manifest`;
 }
 
 /** `undefined` for the other files that lie among manifests. */
-export function parseManifestKey(key: string): { version: number; naming: Naming } | undefined {
+export function parseManifestKey(key: string): { version: number; naming: NamingScheme } | undefined {
   const digits = /^_versions\/(\d+)\.manifest$/.exec(key)?.[1];
   if (digits === undefined) return undefined;
   const naming = digits.length === DESCENDING_DIGITS ? 'descending' : 'ascending';
@@ -65,12 +65,12 @@ export function decodeManifestFile(file: Uint8Array): ManifestFile {
   if (section.byteOffset + section.length !== bytes.byteOffset + footer)
     throw new Error('its sections do not add up');
   const manifest = decode(Manifest, section);
-  const transactionOffset = manifest.transactionOffset ?? manifest.oldTransactionOffset;
-  const firstOffset = manifest.indexOffset ?? transactionOffset ?? bytes.readBigUInt64LE(footer);
-  if (!hasChecksum && manifest.writtenBy?.name === LIBRARY && toNumber(firstOffset) === CHECKSUM_BYTES)
+  const transactionOffset = manifest.transactionSection ?? manifest.transactionSectionDeprecated;
+  const firstOffset = manifest.indexSection ?? transactionOffset ?? bytes.readBigUInt64LE(footer);
+  if (!hasChecksum && manifest.writerVersion?.library === LIBRARY && toNumber(firstOffset) === CHECKSUM_BYTES)
     throw new Error('its checksum has been overwritten');
   const transaction = optional(transactionOffset);
-  return { manifest, indices: optional(manifest.indexOffset), transaction };
+  return { manifest, indices: optional(manifest.indexSection), transaction };
 }
 
 export function encodeManifestFile(
@@ -93,7 +93,11 @@ export function encodeManifestFile(
   const transactionOffset = transaction.length <= MAX_INLINE_TRANSACTION ? addSection(transaction) : null;
   // Lance 13 and earlier look for the transaction in the older field, or else in its file.
   const oldTransactionOffset = manifest.transactionFile ? null : transactionOffset;
-  const whole = amend(manifest, { indexOffset, transactionOffset, oldTransactionOffset });
+  const whole = amend(manifest, {
+    indexSection: indexOffset,
+    transactionSection: transactionOffset,
+    transactionSectionDeprecated: oldTransactionOffset,
+  });
   const footer = Buffer.alloc(8);
   footer.writeBigUInt64LE(BigInt(addSection(encode(Manifest, whole))));
   const file = Buffer.concat([Buffer.alloc(CHECKSUM_BYTES), ...parts, footer, FOOTER_END]);

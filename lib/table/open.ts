@@ -3,22 +3,22 @@ import type { StoreOptions } from '../storage/backend.js';
 import { normalised, storeAt } from '../storage/location.js';
 import type { ObjectStore } from '../storage/object-store.js';
 import { hasStorageOptions } from '../storage/options.js';
-import { BasePathResolver } from './places.js';
+import { BasePathResolver } from './base-path-resolver.js';
 import { Table } from './table.js';
 
 /** A dataset's versions, and the stores that hold its files. */
 export interface OpenTable {
   readonly table: Table;
-  readonly places: BasePathResolver;
+  readonly resolver: BasePathResolver;
 }
 
 /** Touches no store yet. A clone has its `source`'s stores for the places that `options` say nothing of. */
 export function openTable(location: unknown, options: StoreOptions, source?: BasePathResolver): OpenTable {
   const isInherited = source && !hasStorageOptions(options);
   const open = (uri: string): ObjectStore =>
-    source?.known(uri) ?? (isInherited ? source.open(uri) : storeAt(uri, options));
+    source?.openedStore(uri) ?? (isInherited ? source.open(uri) : storeAt(uri, options));
   const isUri = typeof location === 'string' || (isRecord(location) && 'href' in location);
   const store =
     isInherited && isUri ? source.open(normalised(location as string | URL)) : storeAt(location, options);
-  return { table: new Table(store), places: new BasePathResolver(store, open) };
+  return { table: new Table(store), resolver: new BasePathResolver(store, open) };
 }

@@ -11,7 +11,7 @@ export const OWNER_PREFIX = 'lancewright.owner.';
 /** Writers that create a dataset together each bring a mark. Files with a further one are never freed. */
 const MAX_MARKS = 32;
 
-export function marksOf(snapshot: Snapshot | undefined, { store }: Table): string[] {
+export function ownerMarksOf(snapshot: Snapshot | undefined, { store }: Table): string[] {
   return Object.entries(snapshot?.manifest.tableMetadata ?? {})
     .filter(([key, location]) => key.startsWith(OWNER_PREFIX) && location === store.uri)
     .map(([key]) => key.slice(OWNER_PREFIX.length))
@@ -19,18 +19,18 @@ export function marksOf(snapshot: Snapshot | undefined, { store }: Table): strin
 }
 
 /** The mark for new files. Writers that begin on the same version choose the same. */
-export function markFor(latest: Snapshot | undefined, table: Table): string {
+export function ownerMarkFor(latest: Snapshot | undefined, table: Table): string {
   const seed = latest?.commitId ?? table.environment.uuid();
   const fresh = createHash('sha256').update(`${table.store.uri} ${seed}`).digest('hex').slice(0, MARK_DIGITS);
-  return marksOf(latest, table)[0] ?? fresh;
+  return ownerMarksOf(latest, table)[0] ?? fresh;
 }
 
 /** The table metadata that makes `marks` the dataset's. */
-export function claimsOf(
+export function ownerMetadataOf(
   marks: readonly string[],
   latest: Snapshot | undefined,
   table: Table,
 ): Record<string, string> {
-  const all = [...new Set([...marksOf(latest, table), ...marks])].slice(0, MAX_MARKS);
+  const all = [...new Set([...ownerMarksOf(latest, table), ...marks])].slice(0, MAX_MARKS);
   return Object.fromEntries(all.map((mark) => [OWNER_PREFIX + mark, table.store.uri]));
 }

@@ -2,17 +2,17 @@ import { createHash } from 'node:crypto';
 import { corrupt, messageOf } from '../errors.js';
 import type { Schema } from '../schema/types.js';
 import { withUsedBasesKept } from './bases.js';
-import { type StoredField, allOf, columnsOf, encodeFields, treeOf } from './fields.js';
+import { type StoredField, allFieldsOf, columnsOf, encodeFields, fieldTreeOf } from './fields.js';
 import { deletionKey, fileNameOf } from './file-names.js';
 import {
   type BasePath,
   Fragment,
-  type Index,
+  type IndexMetadata,
   IndexSection,
   type Manifest,
   Transaction,
 } from './generated/messages.js';
-import { LIBRARY, type ManifestFile, type Naming, decodeManifestFile } from './manifest-file.js';
+import { LIBRARY, type ManifestFile, type NamingScheme, decodeManifestFile } from './manifest-file.js';
 import { decode, textMap, toNumber } from './messages.js';
 
 /** Where checkpoints lie in the table's metadata, which every writer carries on. */
@@ -45,7 +45,7 @@ export class Snapshot implements ManifestFile {
 
   constructor(
     readonly version: number,
-    readonly naming: Naming,
+    readonly naming: NamingScheme,
     /** Names the manifest's file in errors. */
     readonly label: string,
     bytes: Uint8Array,
@@ -54,7 +54,7 @@ export class Snapshot implements ManifestFile {
     this.manifest = file.manifest;
     this.indices = file.indices;
     this.transaction = file.transaction;
-    this.fields = this.decoding(() => treeOf(file.manifest.fields));
+    this.fields = this.decoding(() => fieldTreeOf(file.manifest.fields));
     if (toNumber(file.manifest.version) !== version)
       throw corrupt(label, 'it holds another version than its name says');
   }
@@ -81,15 +81,17 @@ export class Snapshot implements ManifestFile {
     const { fragments, fileVersion } = this;
     const files = fragments.flatMap((fragment) => fragment.files);
     const sum = (counts: number[]): number => counts.reduce((total, count) => total + count, 0);
-    const deletedRows = sum(fragments.map(({ deletionFile }) => toNumber(deletionFile?.rows)));
+    const deletedRows = sum(fragments.map(({ deletionFile }) => toNumber(deletionFile?.numDeletedRows)));
     const rows = sum(fragments.map(({ physicalRows }) => toNumber(physicalRows))) - deletedRows;
-    const bytes = sum(files.map(({ size }) => toNumber(size)));
+    const bytes = sum(files.map(({ fileSizeBytes: size }) => toNumber(size)));
     return { rows, deletedRows, fragments: fragments.length, files: files.length, bytes, fileVersion };
   }
 
   /** Old writers did not record how many rows a deletion file holds. */
   get countsDeletions(): boolean {
-    return this.fragments.every(({ deletionFile }) => !deletionFile || toNumber(deletionFile.rows) > 0);
+    return this.fragments.every(
+      ({ deletionFile }) => !deletionFile || toNumber(deletionFile.numDeletedRows) > 0,
+    );
   }
 
   get checkpoints(): Record<string, string> {
@@ -99,14 +101,14 @@ export class Snapshot implements ManifestFile {
     return Object.fromEntries(entries.map(([key, value]) => [key.slice(CHECKPOINT_PREFIX.length), value]));
   }
 
-  get indexList(): Index.$Properties[] {
+  get indexList(): IndexMetadata.$Properties[] {
     const { indices } = this;
     return indices ? this.decoding(() => decode(IndexSection, indices).indices) : [];
   }
 
   /** Every base that the manifest lists, those that wait to be dropped included. */
   get bases(): readonly BasePath.$Properties[] {
-    return (this.#bases ??= withUsedBasesKept(this.manifest.bases, this));
+    return (this.#bases ??= withUsedBasesKept(this.manifest.basePaths, this));
   }
 
   /** When it was committed, by its writer's clock. */
@@ -124,16 +126,16 @@ export class Snapshot implements ManifestFile {
 
   /** The highest id that the schema or a live file uses, or that the table has ever given out. */
   get maxFieldId(): number {
-    let max = this.manifest.maxFieldId ?? -1;
-    for (const { id } of allOf(this.fields)) max = Math.max(max, id);
+    let max = this.manifest.maxAllocatedFieldId ?? -1;
+    for (const { id } of allFieldsOf(this.fields)) max = Math.max(max, id);
     for (const { files } of this.fragments)
-      for (const file of files) for (const id of file.fieldIds ?? []) max = Math.max(max, id);
+      for (const file of files) for (const id of file.fields ?? []) max = Math.max(max, id);
     return max;
   }
 
   /** Whether lancewright made this version. */
   get isOurs(): boolean {
-    return this.manifest.writtenBy?.name === LIBRARY;
+    return this.manifest.writerVersion?.library === LIBRARY;
   }
 
   /** The UUID of the transaction that made this version, or its time if its writer left none. */
@@ -178,15 +180,21 @@ function decodeFragment(bytes: Uint8Array): Fragment {
   const fragment = decode(Fragment, bytes);
   const rows = toNumber(fragment.physicalRows);
   // A row's address has 32 bits for its place in a fragment.
-  if (rows > 2 ** 32 || toNumber(fragment.deletionFile?.rows) > rows || fragment.files.length === 0) {
+  if (
+    rows > 2 ** 32 ||
+    toNumber(fragment.deletionFile?.numDeletedRows) > rows ||
+    fragment.files.length === 0
+  ) {
     throw new Error(`fragment ${toNumber(fragment.id)} cannot be as it describes it`);
   }
   return fragment;
 }
 
 /** The same for two fragments with the same data, whatever their ids and deletions. */
-export function contentOf({ files }: Fragment.$Properties): string {
-  return (files ?? []).map(({ baseId, path, fieldIds }) => `${baseId}/${path}/${fieldIds?.join()}`).join('/');
+export function dataFilesKeyOf({ files }: Fragment.$Properties): string {
+  return (files ?? [])
+    .map(({ baseId, path, fields: fieldIds }) => `${baseId}/${path}/${fieldIds?.join()}`)
+    .join('/');
 }
 
 /** The names of a fragment's data files and of its deletion file. Names are random, so they need no folder. */
@@ -196,9 +204,9 @@ export function fileNamesOf({ id, files, deletionFile }: Fragment.$Properties): 
 }
 
 export function liveRowsOf({ physicalRows, deletionFile }: Fragment.$Properties): number {
-  return toNumber(physicalRows) - toNumber(deletionFile?.rows);
+  return toNumber(physicalRows) - toNumber(deletionFile?.numDeletedRows);
 }
 
 export function bytesOfFiles({ files }: Fragment.$Properties): number {
-  return (files ?? []).reduce((total, { size }) => total + toNumber(size), 0);
+  return (files ?? []).reduce((total, { fileSizeBytes: size }) => total + toNumber(size), 0);
 }

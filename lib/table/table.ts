@@ -10,7 +10,7 @@ import {
   stampOf,
 } from './latest-version.js';
 import { VERSIONS } from './layout.js';
-import { type Naming, manifestKey, parseManifestKey } from './manifest-file.js';
+import { type NamingScheme, manifestKey, parseManifestKey } from './manifest-file.js';
 import { Snapshot } from './snapshot.js';
 
 export const PARALLEL_READS = 8;
@@ -30,7 +30,7 @@ export interface Head {
   readonly listed?: NewestManifest;
 }
 
-export type ListedManifest = ListedObject & { readonly version: number; readonly naming: Naming };
+export type ListedManifest = ListedObject & { readonly version: number; readonly naming: NamingScheme };
 
 const remembered = new WeakMap<object, Map<string, Seen>>();
 
@@ -137,7 +137,7 @@ export class Table {
     );
   }
 
-  async read(version: number, naming: Naming, signal?: AbortSignal): Promise<Snapshot> {
+  async read(version: number, naming: NamingScheme, signal?: AbortSignal): Promise<Snapshot> {
     const key = manifestKey(version, naming);
     return new Snapshot(
       version,

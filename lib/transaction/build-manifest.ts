@@ -1,16 +1,16 @@
 // Builds the next version from the latest and an update: fragment and row ids, deletion files, indices,
 // feature flags, the commit record, and the transaction that other clients read.
 import { inParallel } from '../async/semaphore.js';
-import { isTurnDue, turn } from '../async/yielding.js';
+import { isYieldDue, yieldToEventLoop } from '../async/yielding.js';
 import { PARALLEL_FILES } from '../fragments/deletions.js';
 import { labelOf } from '../storage/object-store.js';
 import { COMMIT_RECORD_KEY, commitRecordOf, encodeCommitRecord } from '../table/commit-record.js';
-import { Flag } from '../table/features.js';
-import { allOf, flatten, idsOf } from '../table/fields.js';
+import { FeatureFlag } from '../table/features.js';
+import { allFieldsOf, flattenFields, fieldIdsOf } from '../table/fields.js';
 import { newCommitId } from '../table/file-names.js';
 import {
   Fragment,
-  type Index,
+  type IndexMetadata,
   IndexSection,
   type Manifest,
   Transaction,
@@ -18,7 +18,7 @@ import {
 import { canCountVersions } from '../table/latest-version.js';
 import { LIBRARY, MAX_INLINE_TRANSACTION, encodeManifestFile, manifestKey } from '../table/manifest-file.js';
 import { type Long, amend, bytesMap, decode, encode, toNumber } from '../table/messages.js';
-import { claimsOf } from '../table/ownership.js';
+import { ownerMetadataOf } from '../table/ownership.js';
 import { Snapshot, fileNamesOf } from '../table/snapshot.js';
 import type { Table } from '../table/table.js';
 import { MESSAGE_PROPERTY } from '../table/transaction-file.js';
@@ -75,13 +75,13 @@ export async function buildManifest(
     ...operationOf(latest, update, fragments, contents),
     readVersion,
     uuid: commitId,
-    properties: message === undefined ? undefined : { [MESSAGE_PROPERTY]: message },
+    transactionProperties: message === undefined ? undefined : { [MESSAGE_PROPERTY]: message },
   });
   const hasFile = needsTransactionFile(table, contents, transaction);
   const transactionFile = hasFile ? `${readVersion}-${commitId}.txn` : '';
 
   const record = encodeCommitRecord(recordAfter(latest, update, version), writerId, version, commitId);
-  const claims = update.ownerMarks && claimsOf(update.ownerMarks, latest, table);
+  const claims = update.ownerMarks && ownerMetadataOf(update.ownerMarks, latest, table);
   const entries = { ...contents.tableMetadata, ...claims, ...metadata, [COMMIT_RECORD_KEY]: record };
   const ms = environment.now();
   const manifest = amend(contents, {
@@ -90,7 +90,7 @@ export async function buildManifest(
     versionAuxData: 0,
     tag: '',
     timestamp: { seconds: Math.floor(ms / 1000), nanos: (ms % 1000) * 1e6 },
-    writtenBy: { name: LIBRARY, version: VERSION },
+    writerVersion: { library: LIBRARY, version: VERSION },
     transactionFile,
     tableMetadata: Object.fromEntries(
       Object.entries(entries).filter((entry): entry is [string, string] => entry[1] !== undefined),
@@ -137,7 +137,7 @@ async function fragmentsOf(
     { fragment, deleted }: FragmentUpdate,
     id: number,
   ): Promise<Fragment.$Properties> => {
-    if (isTurnDue() && deleted) await turn();
+    if (isYieldDue() && deleted) await yieldToEventLoop();
     return amend(deleted ? await deletions.write(fragment, id, deleted, readVersion) : fragment, { id });
   };
   const replaced = replacements?.flatMap(({ before }) => before.map((one) => [one, undefined] as const));
@@ -152,14 +152,20 @@ async function fragmentsOf(
 
   const firstId = latest?.nextFragmentId ?? 0;
   const added = await inParallel(given, PARALLEL_FILES, (one, index) => withDeletions(one, firstId + index));
-  const hasRowIds = (toNumber(latest?.manifest.writerFlags) & Flag.stableRowIds) !== 0;
+  const hasRowIds = (toNumber(latest?.manifest.writerFeatureFlags) & FeatureFlag.stableRowIds) !== 0;
   let nextRowId = toNumber(latest?.manifest.nextRowId);
   const numbered = added.map((fragment) => {
     if (!hasRowIds) return encodeFragment(fragment);
     const rows = toNumber(fragment.physicalRows);
     const rowIds = { segments: [{ range: { start: nextRowId, end: (nextRowId += rows) } }] };
     const versions = { runs: [{ offsets: { range: { start: 0, end: rows } }, version: readVersion + 1 }] };
-    return encodeFragment(amend(fragment, { rowIds, createdAt: versions, updatedAt: versions }));
+    return encodeFragment(
+      amend(fragment, {
+        inlineRowIds: rowIds,
+        inlineCreatedAtVersions: versions,
+        inlineLastUpdatedAtVersions: versions,
+      }),
+    );
   });
   const counters = { maxFragmentId: firstId + added.length - 1, nextRowId };
   return { changed: new Map(changes), added, numbered, counters };
@@ -179,22 +185,22 @@ function contentsOf(
       return successor ? [encodeFragment(successor)] : changed.has(fragment) ? [] : [kept[index]!];
     });
   }
-  const lastFieldId = before.maxFieldId ?? undefined;
+  const lastFieldId = before.maxAllocatedFieldId ?? undefined;
   return amend(before, {
     // Old writers did not record the highest id, which an overwrite would then forget.
     ...(latest && !start && latest.nextFragmentId > 0 && { maxFragmentId: latest.nextFragmentId - 1 }),
     ...counters,
     fragments: kept.concat(numbered),
-    ...(fields && { fields: flatten(fields) }),
+    ...(fields && { fields: flattenFields(fields) }),
     ...(fields &&
       lastFieldId !== undefined && {
-        maxFieldId: allOf(fields).reduce((max, { id }) => Math.max(max, id), lastFieldId),
+        maxAllocatedFieldId: allFieldsOf(fields).reduce((max, { id }) => Math.max(max, id), lastFieldId),
       }),
     ...(table && {
       schemaMetadata: bytesMap(table.metadata),
-      dataFormat: { name: 'lance', version: table.fileVersion },
+      dataFormat: { fileFormat: 'lance', version: table.fileVersion },
     }),
-    ...(bases && { bases: [...bases] }),
+    ...(bases && { basePaths: [...bases] }),
   });
 }
 
@@ -202,12 +208,12 @@ function contentsOf(
 function indicesOf(
   latest: Snapshot | undefined,
   { start, fields, recordedAs }: ManifestUpdate,
-): readonly Index.$Properties[] | undefined {
+): readonly IndexMetadata.$Properties[] | undefined {
   if (start || recordedAs === 'overwrite') return start?.indices ?? [];
   if (!fields || !latest) return undefined;
-  const [ids, all] = [idsOf(fields), latest.indexList];
+  const [ids, all] = [fieldIdsOf(fields), latest.indexList];
   const kept = all.filter((index) =>
-    [index.fieldIds ?? [], index.coveringFieldIds ?? []].flat().every((id) => ids.has(id)),
+    [index.fields ?? [], index.coveringFields ?? []].flat().every((id) => ids.has(id)),
   );
   return kept.length < all.length ? kept : undefined;
 }
@@ -217,41 +223,54 @@ function operationOf(
   latest: Snapshot | undefined,
   { recordedAs, replacements = [], stopsStaleAppends }: ManifestUpdate,
   { changed, added, numbered }: Fragments,
-  { fragments, fields, schemaMetadata, bases }: Manifest.$Properties,
+  { fragments, fields, schemaMetadata, basePaths: bases }: Manifest.$Properties,
 ): Transaction.$Properties {
   // The id 0 stands for one that is given out at the commit.
   const unnumbered = (): Uint8Array[] => added.map((fragment) => encodeFragment(amend(fragment, { id: 0 })));
   const touched = (): Transaction.Delete.$Properties => ({
-    updated: [...changed.values()].flatMap((after) => (after ? [encodeFragment(after)] : [])),
-    removedIds: [...changed].flatMap(([{ id }, after]) => (after ? [] : [toNumber(id)])),
+    updatedFragments: [...changed.values()].flatMap((after) => (after ? [encodeFragment(after)] : [])),
+    deletedFragmentIds: [...changed].flatMap(([{ id }, after]) => (after ? [] : [toNumber(id)])),
   });
   const preservesNullability = !stopsStaleAppends;
   switch (recordedAs) {
     case 'append':
       return { append: { fragments: unnumbered() } };
     case 'overwrite':
-      return { overwrite: { fragments: unnumbered(), fields, schemaMetadata, bases: latest ? [] : bases } };
+      return {
+        overwrite: {
+          fragments: unnumbered(),
+          schema: fields,
+          schemaMetadata,
+          initialBases: latest ? [] : bases,
+        },
+      };
     // The predicate is not recorded, because it may name whoever asked to be forgotten.
-    case 'deleteRows':
-      return { deleteRows: touched() };
+    case 'delete':
+      return { delete: touched() };
     // Without a filter of its keys, it makes other clients' upserts that race with it start over.
     case 'update':
-      return { update: { ...touched(), added: unnumbered(), rewrittenFieldIds: [...idsOf(latest!.fields)] } };
+      return {
+        update: {
+          ...touched(),
+          newFragments: unnumbered(),
+          fieldsForPreservingFragBitmap: [...fieldIdsOf(latest!.fields)],
+        },
+      };
     case 'rewrite': {
       let next = 0;
       const groups = replacements.map(({ before, after }) => ({
-        before: before.map(encodeFragment),
-        after: numbered.slice(next, (next += after.length)),
+        oldFragments: before.map(encodeFragment),
+        newFragments: numbered.slice(next, (next += after.length)),
       }));
       return { rewrite: { groups } };
     }
     case 'merge':
-      return { merge: { fragments, fields, schemaMetadata, preservesNullability } };
+      return { merge: { fragments, schema: fields, schemaMetadata, preservesNullability } };
     case 'project':
-      return { project: { fields, preservesNullability } };
+      return { project: { schema: fields, preservesNullability } };
     case 'updateBases': {
       const fresh = bases!.filter((base) => !latest!.bases.includes(base));
-      return { updateBases: { added: fresh.map((base) => amend(base, { id: 0 })) } };
+      return { updateBases: { newBases: fresh.map((base) => amend(base, { id: 0 })) } };
     }
     case 'updateConfig':
       return { updateConfig: new Uint8Array() };
@@ -277,25 +296,25 @@ function recordAfter(
 /** A manifest's flags, with those set or cleared that follow from its content. */
 function flagsOf(
   manifest: Manifest.$Properties,
-  indices: readonly Index.$Properties[] | undefined,
+  indices: readonly IndexMetadata.$Properties[] | undefined,
   keepsDeletions: boolean,
   hasTransactionFile: boolean,
-): { readerFlags: number; writerFlags: number } {
-  const derived = new Map([[Flag.bases, Boolean(manifest.bases?.length)]]);
-  if (indices?.every((index) => !index.coveringFieldIds?.length)) derived.set(Flag.coveringIndex, false);
+): Pick<Manifest.$Properties, 'readerFeatureFlags' | 'writerFeatureFlags'> {
+  const derived = new Map([[FeatureFlag.bases, Boolean(manifest.basePaths?.length)]]);
+  if (indices?.every((index) => !index.coveringFields?.length)) derived.set(FeatureFlag.coveringIndex, false);
   if (!keepsDeletions) {
     const files = (manifest.fragments ?? []).flatMap((bytes) => decode(Fragment, bytes).deletionFile ?? []);
-    derived.set(Flag.deletionFiles, files.length > 0);
+    derived.set(FeatureFlag.deletionFiles, files.length > 0);
     derived.set(
-      Flag.inlineDeletions,
+      FeatureFlag.inlineDeletions,
       files.some(({ inline }) => inline),
     );
   }
   const apply = (flags: Long | null | undefined): number =>
     [...derived].reduce((all, [flag, isSet]) => (isSet ? all | flag : all & ~flag), toNumber(flags));
-  const readerFlags = apply(manifest.readerFlags);
-  derived.set(Flag.noTransactionFile, !hasTransactionFile);
-  return { readerFlags, writerFlags: apply(manifest.writerFlags) };
+  const readerFeatureFlags = apply(manifest.readerFeatureFlags);
+  derived.set(FeatureFlag.noTransactionFile, !hasTransactionFile);
+  return { readerFeatureFlags, writerFeatureFlags: apply(manifest.writerFeatureFlags) };
 }
 
 function encodeFragment(fragment: Fragment.$Properties): Uint8Array {

@@ -5,9 +5,9 @@
 import { inParallel } from '../async/semaphore.js';
 import { LanceError, show } from '../errors.js';
 import { ifFound } from '../storage/object-store.js';
-import { isUntyped } from '../table/bind.js';
+import { isUntyped } from '../table/field-ids.js';
 import { commitRecordOf } from '../table/commit-record.js';
-import { type StoredField, allOf, idsOf } from '../table/fields.js';
+import { type StoredField, allFieldsOf, fieldIdsOf } from '../table/fields.js';
 import type { VersionRead } from '../table/read-set.js';
 import type { Snapshot } from '../table/snapshot.js';
 import { PARALLEL_READS, type Table } from '../table/table.js';
@@ -18,11 +18,11 @@ const REPLACING: readonly OperationName[] = ['overwrite', 'restore', 'unknown'];
 const CHANGING: readonly OperationName[] = [
   ...REPLACING,
   'append',
-  'deleteRows',
+  'delete',
   'update',
   'merge',
   'project',
-  'replaceData',
+  'dataReplacement',
   'clone',
 ];
 
@@ -102,14 +102,14 @@ export class ConflictChecker {
       return snapshot !== undefined && this.#checkOne(snapshot);
     });
     if (areKnown.includes(false)) this.#checkAcrossGap(latest);
-    const reused = allOf(latest.fields).find(({ id }) => this.#dropped.has(id));
+    const reused = allFieldsOf(latest.fields).find(({ id }) => this.#dropped.has(id));
     if (reused) throw conflict(this.#table, `lost a column and got ${show(reused.name)} in its place`);
     this.#checked = latest.version;
   }
 
   /** False if its writer did not say how it made the version. */
   async #checkOne(snapshot: Snapshot): Promise<boolean> {
-    const ids = idsOf(snapshot.fields);
+    const ids = fieldIdsOf(snapshot.fields);
     for (const { id, version } of this.#fields)
       if (version < snapshot.version && !ids.has(id)) this.#dropped.add(id);
     const landed = await operationOf(this.#table, snapshot);
@@ -124,7 +124,7 @@ export class ConflictChecker {
     const { replaced = 0 } = commitRecordOf(latest);
     if (replaced > this.#checked) throw this.#conflictWith(replaced, 'an overwrite or a restore');
     // A rename cannot be told from another field that took over the id.
-    const positions = new Map(allOf(latest.fields).map((field) => [field.id, positionOf(field)]));
+    const positions = new Map(allFieldsOf(latest.fields).map((field) => [field.id, positionOf(field)]));
     for (const { id, position } of this.#fields)
       if ((positions.get(id) ?? position) !== position) this.#dropped.add(id);
   }
@@ -156,7 +156,7 @@ export function conflict(table: Table, change: string): LanceError {
 function fieldsRead(oldestFirst: readonly Pick<Snapshot, 'version' | 'fields'>[]): FieldRead[] {
   const reads = new Map<string, FieldRead>();
   for (const { version, fields } of oldestFirst) {
-    for (const field of allOf(fields).filter((one) => !isUntyped(one))) {
+    for (const field of allFieldsOf(fields).filter((one) => !isUntyped(one))) {
       const [id, position] = [field.id, positionOf(field)];
       if (!reads.has(`${id} ${position}`)) reads.set(`${id} ${position}`, { id, position, version });
     }

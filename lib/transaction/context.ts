@@ -11,11 +11,11 @@ export interface WriterContext extends OpenTable {
   readonly access?: { readonly options: StorageOptions; readonly isOwnStore: boolean };
 }
 
-export function contextOf({ table, places }: OpenTable, settings: WriterSettings): WriterContext {
+export function contextOf({ table, resolver }: OpenTable, settings: WriterSettings): WriterContext {
   const isLocal = table.store.capabilities?.files !== undefined;
   return {
     table,
-    places,
+    resolver,
     settings,
     budget: memoryBudget(settings.memoryLimit, settings.compression, isLocal),
   };

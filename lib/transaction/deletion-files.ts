@@ -29,7 +29,7 @@ export class DeletionFiles {
     if (!file) return rowRange(0, 0);
     const key = deletionKey(id ?? 0, file);
     const known = file.inline ? undefined : this.#read.get(key);
-    const rows = known ?? (await readDeletedRows(this.#open.places, snapshot, fragment));
+    const rows = known ?? (await readDeletedRows(this.#open.resolver, snapshot, fragment));
     this.#read.set(key, rows);
     return rows;
   }
@@ -68,7 +68,7 @@ export class DeletionFiles {
     if (earlier?.rows.size === rows.size && rows.minus(earlier.rows).size === 0)
       return amend(fragment, { deletionFile: earlier.file });
     const fileId = deletionFileId(this.#files.writeId, this.#count++);
-    const file = { isBitmap: true, readVersion, id: fileId, rows: rows.size };
+    const file = { isBitmap: true, readVersion, id: fileId, numDeletedRows: rows.size };
     await this.#files.put(deletionKey(id, file), encodeDeletions(rows, file));
     this.#written.set(id, { file, rows });
     return amend(fragment, { deletionFile: file });

@@ -3,7 +3,13 @@ import type { RowSet } from '../binding/addon.js';
 import type { Fence } from '../table/commit-record.js';
 import type { FileVersion } from '../table/features.js';
 import type { StoredField } from '../table/fields.js';
-import type { BasePath, Fragment, Index, Manifest, Transaction } from '../table/generated/messages.js';
+import type {
+  BasePath,
+  Fragment,
+  IndexMetadata,
+  Manifest,
+  Transaction,
+} from '../table/generated/messages.js';
 
 export interface FragmentUpdate {
   readonly fragment: Fragment.$Properties;
@@ -26,7 +32,7 @@ export interface ManifestUpdate {
   readonly recordedAs:
     | 'append'
     | 'overwrite'
-    | 'deleteRows'
+    | 'delete'
     | 'update'
     | 'rewrite'
     | 'merge'
@@ -37,7 +43,7 @@ export interface ManifestUpdate {
   /** The version to begin from instead of the latest. For a clone, its number is that of the new version. */
   readonly start?: {
     readonly manifest: Manifest.$Properties;
-    readonly indices: readonly Index.$Properties[];
+    readonly indices: readonly IndexMetadata.$Properties[];
   };
   readonly changed?: FragmentChanges;
   /** They get new ids, in this order. For an overwrite they are all that the table then has. */

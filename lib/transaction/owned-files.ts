@@ -7,8 +7,8 @@ import { commitRecordOf } from '../table/commit-record.js';
 import { type Environment, stopwatch } from '../table/environment.js';
 import type { FileVersion } from '../table/features.js';
 import { RESTORING_TAG, dataFilePrefix, fileNameOf, writeIdOf, writePrefix } from '../table/file-names.js';
-import type { TargetBases } from '../table/placement.js';
-import type { ObjectRef } from '../table/places.js';
+import type { TargetBases } from '../table/target-bases.js';
+import type { ObjectRef } from '../table/base-path-resolver.js';
 import { addTag, asNotCommitted, tagKey } from '../table/refs.js';
 import type { Snapshot } from '../table/snapshot.js';
 import { PARALLEL_READS } from '../table/table.js';
@@ -67,17 +67,17 @@ export class OwnedFiles {
 
   /** Starts data files, by default in the dataset's own folder and within the writer's limits. */
   newWriter(fileVersion: string, target?: TargetBases, limits?: Partial<FileLimits>): FragmentWriter {
-    const { table, places, settings, budget } = this.#context;
+    const { table, resolver, settings, budget } = this.#context;
     const { compression, maxRows, maxBytes } = settings;
     const writer = new FragmentWriter({
-      sites: target?.sites ?? [places.siteOf()],
+      dataDirs: target?.dataDirs ?? [resolver.dataDirOf()],
       namePrefix: dataFilePrefix(writePrefix(this.writeId, target?.mark), table.environment.uuid()),
       fileVersion: fileVersion as FileVersion,
       compression,
       maxRows,
       maxBytes,
       ...limits,
-      places,
+      resolver,
       budget,
     });
     this.#age ??= stopwatch(table.environment);
@@ -184,7 +184,7 @@ export class OwnedFiles {
     const data = [this.#adopted, ...[...this.#writers].map(({ finished }) => finished)].flat();
     const small = [...this.#keys].filter(([key, exists]) => exists && writeIdOf(fileNameOf(key)));
     return [
-      ...data.map((file) => ({ ...refOf(file), size: file.entry.size })),
+      ...data.map((file) => ({ ...refOf(file), size: file.entry.fileSizeBytes })),
       ...small.map(([key]) => ({ store, key })),
     ];
   }
@@ -197,14 +197,14 @@ export class OwnedFiles {
 
   async #isThere({ store, key, size }: KnownFile): Promise<boolean> {
     const found = await store.head(key).catch((error: unknown) => {
-      throw this.#context.places.naming(error);
+      throw this.#context.resolver.withBaseName(error);
     });
     return found !== undefined && found.size === (size ?? found.size);
   }
 
   #removeWorkersFiles(kept: ReadonlySet<string>): Promise<void>[] {
-    const { sites = [], mark } = this.#workersTarget ?? {};
-    return sites.map(async ({ store, folder }) => {
+    const { dataDirs = [], mark } = this.#workersTarget ?? {};
+    return dataDirs.map(async ({ store, folder }) => {
       const prefix = folder + writePrefix(this.writeId, mark);
       const listed = await listAll(store, prefix);
       await deleteObjects(listed.flatMap(({ key }) => (kept.has(fileNameOf(key)) ? [] : [{ store, key }])));

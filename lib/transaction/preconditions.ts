@@ -36,7 +36,7 @@ const MOVING_ROWS: readonly Kind[] = ['upsert', 'update', 'rewrite'];
 export function isDuplicate(table: Table, latest: Snapshot | undefined, checkpoint?: Checkpoint): boolean {
   if (!checkpoint) return false;
   const stored = latest?.manifest.tableMetadata[CHECKPOINT_PREFIX + checkpoint.name];
-  return !advances(checkpoint, stored ?? null, table.store.uri);
+  return !checkpointAdvances(checkpoint, stored ?? null, table.store.uri);
 }
 
 /** Throws unless an operation of this kind may be applied to `latest`. */
@@ -60,7 +60,11 @@ export function checkPreconditions(
 }
 
 /** Whether a checkpoint moves on from the `stored` value: false if it is that, `CONFLICT` if it follows another. */
-export function advances({ name, value, after }: Checkpoint, stored: string | null, uri: string): boolean {
+export function checkpointAdvances(
+  { name, value, after }: Checkpoint,
+  stored: string | null,
+  uri: string,
+): boolean {
   if (stored === value) return false;
   if (after === undefined || after === stored) return true;
   throw new LanceError(

@@ -6,11 +6,11 @@ import { parseJson } from '../json.js';
 import { checkFormat } from '../options.js';
 import type { Base } from '../table/bases.js';
 import type { FileVersion } from '../table/features.js';
-import { type StoredField, allOf, encodeFields, treeOf } from '../table/fields.js';
+import { type StoredField, allFieldsOf, encodeFields, fieldTreeOf } from '../table/fields.js';
 import { isOurFileName } from '../table/file-names.js';
 import { FieldList } from '../table/generated/messages.js';
 import { decode } from '../table/messages.js';
-import type { BasePathResolver } from '../table/places.js';
+import type { BasePathResolver } from '../table/base-path-resolver.js';
 import type { VersionRead } from '../table/read-set.js';
 import { Snapshot } from '../table/snapshot.js';
 
@@ -57,12 +57,27 @@ type Content = Omit<StagedWrite, 'fields' | 'baseFields' | 'files'> & {
   readonly known?: readonly number[];
   readonly nonce: string;
   readonly schemas: string[];
-  readonly files: (Pick<WrittenFile, 'entry' | 'rows'> & { readonly schema: number; readonly base?: Base })[];
+  readonly files: {
+    readonly entry: StoredEntry;
+    readonly rows: number;
+    readonly schema: number;
+    readonly base?: Base;
+  }[];
 };
+
+/** A data file's manifest entry, under the keys that staged writes have had since format 1. */
+interface StoredEntry {
+  readonly path: string;
+  readonly fieldIds: number[];
+  readonly columns: number[];
+  readonly majorVersion: number;
+  readonly minorVersion: number;
+  readonly size: number;
+}
 
 const STAGED_FORMAT = 2;
 
-export function pack(
+export function encodeStaged(
   { fields, baseFields, files, ...rest }: StagedWrite,
   location: string,
   rowsRejected: number,
@@ -74,11 +89,11 @@ export function pack(
     nonce,
     baseSchema: baseFields && lists.indexOf(baseFields),
     schemas: lists.map((list) => Buffer.from(encodeFields(list)).toString('base64')),
-    files: files.map(({ entry, rows, fields: own, site }) => ({
-      entry,
+    files: files.map(({ entry, rows, fields: own, dataDir }) => ({
+      entry: storedEntryOf(entry),
       rows,
       schema: lists.indexOf(own),
-      base: site.base,
+      base: dataDir.base,
     })),
   } satisfies Content);
   const { rowsWritten, bytesWritten } = countsOf(files);
@@ -95,21 +110,22 @@ export function pack(
 }
 
 /** Refuses what is no staged write of this dataset. One that is listed twice counts once. Equal schemas share one array. */
-export function unpackAll(given: unknown, places: BasePathResolver, latest?: Snapshot): StagedWrites {
+export function decodeStaged(given: unknown, resolver: BasePathResolver, latest?: Snapshot): StagedWrites {
   if (!Array.isArray(given))
     throw invalidArgument(`Expected an array of staged writes, received ${show(given)}.`);
   const decoded = new Map<string, StoredField[]>();
   const fieldsOf = (text: string): StoredField[] => {
-    if (!decoded.has(text)) decoded.set(text, treeOf(decode(FieldList, Buffer.from(text, 'base64')).fields));
+    if (!decoded.has(text))
+      decoded.set(text, fieldTreeOf(decode(FieldList, Buffer.from(text, 'base64')).fields));
     return decoded.get(text)!;
   };
   const unpacked = new Map<string, [Staged, StagedWrite]>();
   for (const staged of given as readonly Staged[]) {
     checkFormat(staged, 'staged', 'a staged write', STAGED_FORMAT);
     const { id, location, content } = staged;
-    if (location !== places.root.uri)
+    if (location !== resolver.root.uri)
       throw invalidArgument(
-        `Staged write ${show(id)} is of another dataset: ${show(location)}, not ${places.root.uri}.`,
+        `Staged write ${show(id)} is of another dataset: ${show(location)}, not ${resolver.root.uri}.`,
       );
     const { schemas, baseSchema, known, files, ...rest } = (
       id === idOf(location, content) ? parseJson(content) : {}
@@ -117,10 +133,10 @@ export function unpackAll(given: unknown, places: BasePathResolver, latest?: Sna
     if (!files?.every(({ entry }) => isOurFileName(entry.path)))
       throw invalidArgument(`Staged write ${show(id)} has been changed since it was made.`);
     const written = files.map(({ entry, rows, schema, base }) => ({
-      entry,
+      entry: manifestEntryOf(entry),
       rows,
       fields: fieldsOf(schemas[schema]!),
-      site: places.siteOf(base),
+      dataDir: resolver.dataDirOf(base),
     }));
     const fields = fieldsOf(schemas[0]!);
     const baseFields =
@@ -140,12 +156,34 @@ function migratedBase(
   latest: Snapshot | undefined,
 ): StoredField[] | undefined {
   if (known.length === 0) return undefined;
-  const names = new Map(allOf(latest?.fields ?? []).map(({ id, name }) => [id, name]));
+  const names = new Map(allFieldsOf(latest?.fields ?? []).map(({ id, name }) => [id, name]));
   const held = (field: StoredField): StoredField => ({
     ...field,
     children: field.children.filter(({ id, name }) => names.get(id) === name).map(held),
   });
   return fields.filter(({ id }) => known.includes(id)).map(held);
+}
+
+function storedEntryOf(entry: WrittenFile['entry']): StoredEntry {
+  return {
+    path: entry.path,
+    fieldIds: entry.fields!,
+    columns: entry.columnIndices!,
+    majorVersion: entry.fileMajorVersion!,
+    minorVersion: entry.fileMinorVersion!,
+    size: entry.fileSizeBytes,
+  };
+}
+
+function manifestEntryOf(stored: StoredEntry): WrittenFile['entry'] {
+  return {
+    path: stored.path,
+    fields: stored.fieldIds,
+    columnIndices: stored.columns,
+    fileMajorVersion: stored.majorVersion,
+    fileMinorVersion: stored.minorVersion,
+    fileSizeBytes: stored.size,
+  };
 }
 
 function idOf(location: string, content: string): string {

@@ -2,17 +2,17 @@
 import { fileURLToPath } from 'node:url';
 import { jsonValue } from '../columns/values/json.js';
 import { LanceError, invalidArgument } from '../errors.js';
-import type { StageOptions } from '../ingest/options.js';
+import type { IngestOptions } from '../ingest/options.js';
 import { type JobStart, stage } from '../operations/staging/stage.js';
 import type { WriteTask } from '../operations/staging/write-parts.js';
 import { checkOptions, isRecord } from '../options.js';
 import type { Job } from '../parts/executor.js';
 import { asJson } from '../parts/map-parts.js';
-import { type Assignment, type Outcome, type PartEvent, type Task, toWire } from '../parts/wire.js';
-import { classify } from '../sources/source.js';
+import { type Assignment, type PartOutcome, type PartEvent, type Task, toWire } from '../parts/wire.js';
+import { classifySource } from '../sources/source.js';
 import { type StorageOptions, storageRules } from '../storage/options.js';
 import { openTable } from '../table/open.js';
-import { rotated } from '../table/placement.js';
+import { rotated } from '../table/target-bases.js';
 import { ReadSet } from '../table/read-set.js';
 import { type WriterContext, contextOf } from '../transaction/context.js';
 
@@ -27,7 +27,10 @@ const setups = new Map<string, Promise<StorageOptions>>();
 let opened: { id: string; context: WriterContext; start: Omit<JobStart, 'reads'> } | undefined;
 
 /** Never rejects. */
-export async function runPart({ task, index, part }: Assignment, coordinator: Coordinator): Promise<Outcome> {
+export async function runPart(
+  { task, index, part }: Assignment,
+  coordinator: Coordinator,
+): Promise<PartOutcome> {
   const { signal, tell } = coordinator;
   try {
     const storage = task.setup === undefined ? (coordinator.storage ?? {}) : await storageFrom(task.setup);
@@ -44,7 +47,7 @@ export async function runPart({ task, index, part }: Assignment, coordinator: Co
 
     const { context, start } = await open(task, storage);
     let number = 0;
-    const listeners: StageOptions = {
+    const listeners: IngestOptions = {
       onBadRow: (error, row) => {
         inPart(error, index);
         if (!write.tellsBadRows) throw error;
@@ -58,12 +61,12 @@ export async function runPart({ task, index, part }: Assignment, coordinator: Co
       throw invalidArgument(
         `${fileURLToPath(task.job)} returned nothing for part ${index}. Return its rows, or [].`,
       );
-    const source = classify(result);
+    const source = classifySource(result);
     const staged = await stage(
       context,
       source,
       { ...write.options, ...listeners, signal },
-      { ...start, reads, placement: rotated(start.placement, index) },
+      { ...start, reads, writeTargets: rotated(start.writeTargets, index) },
     );
     return { value: JSON.stringify(staged) };
   } catch (error) {
@@ -86,10 +89,13 @@ function inPart(error: LanceError, part: number): void {
 
 async function open({ id, write }: Task, storage: StorageOptions): Promise<NonNullable<typeof opened>> {
   if (opened?.id === id) return opened;
-  const { location, settings, sites, mark, writeId } = write as WriteTask;
+  const { location, settings, dataDirs, mark, writeId } = write as WriteTask;
   const context = contextOf(openTable(location, { ...storage, fsync: settings.fsync }), settings);
-  const placement = { sites: sites.map((base) => context.places.siteOf(base ?? undefined)), mark };
-  return (opened = { id, context, start: { latest: await context.table.latest(), placement, writeId } });
+  const writeTargets = {
+    dataDirs: dataDirs.map((base) => context.resolver.dataDirOf(base ?? undefined)),
+    mark,
+  };
+  return (opened = { id, context, start: { latest: await context.table.latest(), writeTargets, writeId } });
 }
 
 function storageFrom(url: string): Promise<StorageOptions> {

@@ -1,9 +1,9 @@
 // What a thread of `threadExecutor` runs.
 import type { ThreadMessage } from '../parts/thread-executor.js';
-import type { Outcome, PartEvent } from '../parts/wire.js';
+import type { PartOutcome, PartEvent } from '../parts/wire.js';
 import { runPart, stopped } from './run-part.js';
 
-export = async function runInThread({ assignment, storage, port }: ThreadMessage): Promise<Outcome> {
+export = async function runInThread({ assignment, storage, port }: ThreadMessage): Promise<PartOutcome> {
   const stop = new AbortController();
   const waiting: (() => void)[] = [];
   port.on('message', (message) => (message === 'stop' ? stop.abort(stopped()) : waiting.shift()?.()));

@@ -4,15 +4,15 @@ import { type WriterOptions, writerRules, writerSettings } from '../ingest/optio
 import type { CleanupOptions, CleanupReport } from '../operations/cleanup/cleanup.js';
 import type { CompactOptions, CompactResult } from '../operations/compact/compact.js';
 import type { WriteResult } from '../operations/result.js';
-import type { StagingOptions } from '../operations/staging/stage.js';
-import type { PartsOptions } from '../operations/staging/write-parts.js';
+import type { StageWriteOptions } from '../operations/staging/stage.js';
+import type { WritePartsOptions } from '../operations/staging/write-parts.js';
 import { type WriteOptions, writeRules, writeSettings } from '../operations/write/options.js';
 import { writeOnce } from '../operations/write/write-once.js';
 import { checkOptions } from '../options.js';
 import type { Predicate } from '../schema/predicate.js';
 import type { InputOf } from '../schema/row-types.js';
 import type { DataType, Schema } from '../schema/types.js';
-import { type Source, classify } from '../sources/source.js';
+import { type Source, classifySource } from '../sources/source.js';
 import type { Location } from '../storage/location.js';
 import { storageOptionsOf } from '../storage/options.js';
 import type { Base } from '../table/bases.js';
@@ -32,7 +32,7 @@ export interface DatasetWriter<Row = object> extends AsyncDisposable {
   /** For a service that gets its rows one at a time. Resolves once what its log holds has been replayed. */
   openAppender(options?: AppenderOptions): Promise<Appender<Row>>;
   /** Writes files and commits nothing. Any process may do so, if the schema is declared or exists. */
-  stage(source: Source<Row>, options?: StagingOptions): Promise<Staged>;
+  stage(source: Source<Row>, options?: StageWriteOptions): Promise<Staged>;
   /** Makes one version of staged writes, in the order given. Doing so again gives `duplicate`. */
   commit(staged: readonly Staged[], options?: CommitOptions): Promise<WriteResult>;
   /** Removes the files of staged writes, but never one that some version uses. */
@@ -44,7 +44,7 @@ export interface DatasetWriter<Row = object> extends AsyncDisposable {
    * @example
    * await writer.writeParts(await from.csv('logs/*.csv').split({ count: 16 }), new URL('./parse.mjs', import.meta.url));
    */
-  writeParts(parts: readonly unknown[], job: URL | string, options?: PartsOptions): Promise<WriteResult>;
+  writeParts(parts: readonly unknown[], job: URL | string, options?: WritePartsOptions): Promise<WriteResult>;
   /**
    * Deletes the rows that meet a predicate. They stay in the files until `compact` and `cleanup`.
    *
@@ -105,7 +105,7 @@ export async function write<Declared extends WriterOptions['schema'] = undefined
   const settings = writerSettings(checked);
   return writeOnce(
     contextOf(openTable(location, checked), settings),
-    classify(source),
+    classifySource(source),
     writeSettings(checked),
   );
 }

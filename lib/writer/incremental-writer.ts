@@ -2,7 +2,7 @@ import type { Writable } from 'node:stream';
 import { LanceError } from '../errors.js';
 import type { WriteResult } from '../operations/result.js';
 import type { PendingWrite } from '../operations/write/pending-write.js';
-import { type Source, type SourceKind, classify } from '../sources/source.js';
+import { type Source, type SourceKind, classifySource } from '../sources/source.js';
 import { toWritable, toWritableStream } from './streams.js';
 import { unwatch, watch } from './unclosed.js';
 
@@ -53,7 +53,7 @@ export class OpenIncrementalWriter implements IncrementalWriter {
     }
     let source: SourceKind;
     try {
-      source = classify(chunk);
+      source = classifySource(chunk);
     } catch (error) {
       return this.#enqueue(async () => {
         await load.abort(error);

@@ -1,7 +1,7 @@
 import { type OpenAppender, openAppender } from '../appender/open-appender.js';
 import { type AppenderOptions, appenderRules } from '../appender/options.js';
 import { LanceError, invalidArgument } from '../errors.js';
-import { stageRules, writerRules } from '../ingest/options.js';
+import { ingestRules, writerRules } from '../ingest/options.js';
 import { addBases } from '../operations/bases.js';
 import {
   type CleanupOptions,
@@ -20,8 +20,8 @@ import { deleteWhere } from '../operations/delete.js';
 import { restoreVersion } from '../operations/restore.js';
 import type { WriteResult } from '../operations/result.js';
 import { commitStaged, discardStaged } from '../operations/staging/commit-staged.js';
-import { type StagingOptions, stage } from '../operations/staging/stage.js';
-import { type PartsOptions, writeParts } from '../operations/staging/write-parts.js';
+import { type StageWriteOptions, stage } from '../operations/staging/stage.js';
+import { type WritePartsOptions, writeParts } from '../operations/staging/write-parts.js';
 import { type TagOptions, tag, untag } from '../operations/tags.js';
 import { type WriteOptions, writeRules, writeSettings } from '../operations/write/options.js';
 import { PendingWrite } from '../operations/write/pending-write.js';
@@ -30,7 +30,7 @@ import { type Rules, aSignal, checkOptions } from '../options.js';
 import { anExecutor } from '../parts/executor.js';
 import type { Predicate } from '../schema/predicate.js';
 import type { DataType } from '../schema/types.js';
-import { type Source, classify } from '../sources/source.js';
+import { type Source, classifySource } from '../sources/source.js';
 import type { Base } from '../table/bases.js';
 import type { WriterContext } from '../transaction/context.js';
 import { type ChangeOptions, type CommitOptions, changeRules, commitRules } from '../transaction/options.js';
@@ -52,7 +52,7 @@ export class OpenWriter {
 
   write(source: Source<unknown>, options?: WriteOptions): Promise<WriteResult> {
     return this.#run('write', options, writeRules, (given) =>
-      writeOnce(this.#context, classify(source), writeSettings(given)),
+      writeOnce(this.#context, classifySource(source), writeSettings(given)),
     );
   }
 
@@ -77,10 +77,10 @@ export class OpenWriter {
     });
   }
 
-  stage(source: Source<unknown>, options?: StagingOptions): Promise<Staged> {
-    const rules = { ...stageRules, mode: commitRules.mode, key: commitRules.key };
+  stage(source: Source<unknown>, options?: StageWriteOptions): Promise<Staged> {
+    const rules = { ...ingestRules, mode: commitRules.mode, key: commitRules.key };
     return this.#run('stage', options, rules, (given) =>
-      stage(this.#context, classify(source), writeSettings(given)),
+      stage(this.#context, classifySource(source), writeSettings(given)),
     );
   }
 
@@ -94,7 +94,11 @@ export class OpenWriter {
     return this.#run('discard', {}, {}, () => discardStaged(this.#context, staged));
   }
 
-  writeParts(parts: readonly unknown[], job: URL | string, options?: PartsOptions): Promise<WriteResult> {
+  writeParts(
+    parts: readonly unknown[],
+    job: URL | string,
+    options?: WritePartsOptions,
+  ): Promise<WriteResult> {
     const rules = { ...writeRules, executor: anExecutor };
     return this.#run('writeParts', options, rules, (given) =>
       writeParts(this.#context, parts, job, writeSettings(given)),

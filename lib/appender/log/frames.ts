@@ -5,11 +5,11 @@
 //   body    the length of a JSON list of the entries (32 bits), that list, and an Arrow IPC stream
 //           for each of their parts.
 import { crc32 } from 'node:zlib';
-import { isTurnDue, turn } from '../../async/yielding.js';
+import { isYieldDue, yieldToEventLoop } from '../../async/yielding.js';
 import { addon, native } from '../../binding/load.js';
 import { parseJson } from '../../json.js';
 import type { Field } from '../../schema/types.js';
-import type { Entry, LogPlace } from '../entry.js';
+import type { Entry, LoggedAt } from '../entry.js';
 
 const MAGIC = Buffer.from('LWLF');
 const AT = { length: 4, sequence: 10, bodySum: 16, headerSum: 20, body: 24 };
@@ -32,15 +32,15 @@ export interface Frame {
 /** The pieces of a frame whose entries are numbered from `sequence`. */
 export async function encodeFrame(
   entries: readonly Entry[],
-  { sequence, version }: LogPlace,
+  { sequence, version }: LoggedAt,
   id: string,
 ): Promise<Uint8Array[]> {
   const listed: Listed = { version, schemas: [], entries: [] };
   const streams = [];
-  for (const { parts, checkpoint, newColumns } of entries) {
+  for (const { batches: parts, checkpoint, newColumns } of entries) {
     const sizes = [];
     for (const { batch, columns } of parts) {
-      if (streams.length > 0 && isTurnDue()) await turn();
+      if (streams.length > 0 && isYieldDue()) await yieldToEventLoop();
       if (listed.schemas.at(-1) !== columns) listed.schemas.push(columns);
       streams.push(native(() => batch.encode()));
       sizes.push({ schema: listed.schemas.length - 1, bytes: streams.at(-1)!.length });
@@ -52,7 +52,7 @@ export async function encodeFrame(
 
   let [length, sum] = [0, 0];
   for (const piece of [list, ...streams]) {
-    if (length > 1 << 20 && isTurnDue()) await turn();
+    if (length > 1 << 20 && isYieldDue()) await yieldToEventLoop();
     [length, sum] = [length + piece.length, crc32(piece, sum)];
   }
   const header = Buffer.concat([MAGIC], AT.body);
@@ -99,7 +99,7 @@ export function decodeFrame({ sequence, body }: Frame): Entry[] {
   return entries.map(({ parts, ...entry }, index) => ({
     ...entry,
     logged: { sequence: sequence + index, version },
-    parts: parts.map(({ schema, bytes }) => ({
+    batches: parts.map(({ schema, bytes }) => ({
       columns: schemas[schema]!,
       batch: native(() => addon().Batch.decode(body.subarray(at, (at += bytes)))),
     })),

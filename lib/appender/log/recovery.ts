@@ -1,6 +1,6 @@
 // Reads what an earlier appender left in a log. It changes nothing until the dataset has those entries.
 import { rename } from 'node:fs/promises';
-import { isTurnDue, turn } from '../../async/yielding.js';
+import { isYieldDue, yieldToEventLoop } from '../../async/yielding.js';
 import { LanceError, invalidArgument } from '../../errors.js';
 import { ifFound, labelOf, storageError } from '../../storage/object-store.js';
 import { LOG_PREFIX } from '../../table/snapshot.js';
@@ -123,7 +123,7 @@ async function readSegment(
       if (expected++ > committed) entries.push(entry);
       else closeEntry(entry);
     }
-    if (isTurnDue()) await turn();
+    if (isYieldDue()) await yieldToEventLoop();
   }
   if (next !== undefined && next !== expected)
     throw damaged(file, `entry ${expected} should follow it, but is missing`);

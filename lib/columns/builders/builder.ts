@@ -3,7 +3,7 @@ import type { NewColumns } from '../../schema/evolve.js';
 import { TOO_LARGE } from '../../schema/limits.js';
 import type { TypedArray } from '../../schema/row-types.js';
 import type { DataType } from '../../schema/types.js';
-import { pastLimit } from '../refusal.js';
+import { pastLimit } from '../value-rejection.js';
 
 /** A change of the schema, which stands only if its row does. */
 export interface Change {

@@ -2,7 +2,7 @@
 import type { RowsNode } from '../../binding/addon.js';
 import { bufferTypeOf, widthOf } from '../../schema/logical-type.js';
 import type { DataType, DecimalType, FixedBinaryType, TimestampType } from '../../schema/types.js';
-import { doesNotFit, wrongKind } from '../refusal.js';
+import { doesNotFit, wrongKind } from '../value-rejection.js';
 import { scaleDecimal } from '../values/decimal.js';
 import { HALF_FORMATS, toHalf } from '../values/half.js';
 import { NUMBER_ARRAYS, type TypedArrayClass, bytesOf, timeOf } from '../values/kinds.js';

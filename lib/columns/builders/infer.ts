@@ -9,7 +9,7 @@ import {
 } from '../../schema/limits.js';
 import { type DataType, NULL_TYPE } from '../../schema/types.js';
 import { types } from 'node:util';
-import { Refusal, pastLimit } from '../refusal.js';
+import { ValueRejection, pastLimit } from '../value-rejection.js';
 import { bytesOf, isStruct, itemTypeOf, kindOf, timeOf } from '../values/kinds.js';
 import type { Builder, Context } from './builder.js';
 
@@ -37,7 +37,7 @@ export function inferType(value: unknown): DataType {
   const problem = item
     ? 'an empty typed array does not show the size of a vector'
     : `${show(value)} is ${kindOf(value)}, which no type holds`;
-  throw new Refusal(value, problem, item ? 'Declare its type' : 'Convert it to a plain value');
+  throw new ValueRejection(value, problem, item ? 'Declare its type' : 'Convert it to a plain value');
 }
 
 /**

@@ -11,7 +11,7 @@ import {
   withChildren,
   withNullable,
 } from '../../schema/types.js';
-import { Refusal, doesNotFit, missing, within, wrongKind } from '../refusal.js';
+import { ValueRejection, doesNotFit, missingValue, withPathStep, wrongKind } from '../value-rejection.js';
 import { NUMBER_ARRAYS, isStruct, isTypedArray, itemTypeOf } from '../values/kinds.js';
 import { Builder, type Context } from './builder.js';
 import { FixedBuilder } from './fixed.js';
@@ -82,10 +82,10 @@ export class ListBuilder extends ItemsBuilder<Builder> {
           this.item.present[first + index] = 1;
           this.item.set(first + index, item);
         } else if (!this.item.allowsNull) {
-          throw missing(item, this.item.declared);
+          throw missingValue(item, this.item.declared);
         }
       } catch (thrown) {
-        throw within(thrown, index);
+        throw withPathStep(thrown, index);
       }
     }
   }
@@ -123,7 +123,7 @@ export class MapBuilder extends ItemsBuilder<StructBuilder> {
       try {
         this.#setEntry(first + index, key, item);
       } catch (thrown) {
-        throw within(thrown, typeof key === 'string' ? key : index);
+        throw withPathStep(thrown, typeof key === 'string' ? key : index);
       }
     });
     // Keys such as 1 and 1n differ only until they are stored.
@@ -138,12 +138,12 @@ export class MapBuilder extends ItemsBuilder<StructBuilder> {
 
   #setEntry(slot: number, key: unknown, value: unknown): void {
     if (key === null || key === undefined)
-      throw new Refusal(key, "a map's key cannot be null", 'Leave the entry out');
+      throw new ValueRejection(key, "a map's key cannot be null", 'Leave the entry out');
     const entries = this.item;
     entries.present[slot] = 1;
     entries.put(0, slot, key, false);
     if (value !== null && value !== undefined) entries.put(1, slot, value);
-    else if (!entries.children[1]!.allowsNull) throw missing(value, entries.children[1]!.declared);
+    else if (!entries.children[1]!.allowsNull) throw missingValue(value, entries.children[1]!.declared);
   }
 }
 
@@ -176,10 +176,10 @@ export class VectorBuilder extends Builder {
       const item = items[index];
       try {
         if (item === null || item === undefined)
-          throw new Refusal(item, "a vector's item cannot be null", 'Supply a value');
+          throw new ValueRejection(item, "a vector's item cannot be null", 'Supply a value');
         this.#item.set(first + index, item);
       } catch (thrown) {
-        throw within(thrown, index);
+        throw withPathStep(thrown, index);
       }
     }
   }

@@ -2,7 +2,7 @@ import type { RowsNode } from '../../binding/addon.js';
 import { suggest } from '../../options.js';
 import { problemWithName } from '../../schema/limits.js';
 import { type DataType, type Field, NULL_TYPE, type StructType, withNullable } from '../../schema/types.js';
-import { Refusal, missing, within, wrongKind } from '../refusal.js';
+import { ValueRejection, missingValue, withPathStep, wrongKind } from '../value-rejection.js';
 import { isStruct } from '../values/kinds.js';
 import { Builder, type Context } from './builder.js';
 import { addBuilder, inferType } from './infer.js';
@@ -61,7 +61,7 @@ export class StructBuilder extends Builder {
         next = index + 1;
         if (item !== null && item !== undefined && !this.put(index, slot, item).allowsNull) required++;
       } catch (thrown) {
-        throw within(thrown, key);
+        throw withPathStep(thrown, key);
       }
     }
     if (required < this.#required) this.#refuseMissing(slot, value);
@@ -134,10 +134,14 @@ export class StructBuilder extends Builder {
     if (newColumns !== 'add' && !this.isForming && !(this.#hintFor(name) && this.context.hintsAreColumns)) {
       if (newColumns === 'ignore' || value === null || value === undefined) return undefined;
       const remedy = `${suggest(name, this.names)} Set newColumns to 'add' or 'ignore'`;
-      throw new Refusal(value, `the schema has no such ${this.#depth === 0 ? 'column' : 'field'}`, remedy);
+      throw new ValueRejection(
+        value,
+        `the schema has no such ${this.#depth === 0 ? 'column' : 'field'}`,
+        remedy,
+      );
     }
     const problem = problemWithName(name, this.#depth === 0);
-    if (problem) throw new Refusal(value, problem, 'Rename the key');
+    if (problem) throw new ValueRejection(value, problem, 'Rename the key');
 
     this.#add(withNullable(this.#hintFor(name) ?? NULL_TYPE, true), value, false, (child) => {
       this.#append(name, child);
@@ -186,8 +190,8 @@ export class StructBuilder extends Builder {
   #refuseMissing(slot: number, value: Readonly<Record<string, unknown>>): never {
     const index = this.children.findIndex((child) => !child.allowsNull && child.present[slot] === 0);
     const name = this.names[index]!;
-    throw within(
-      missing(Object.hasOwn(value, name) ? value[name] : undefined, this.children[index]!.declared),
+    throw withPathStep(
+      missingValue(Object.hasOwn(value, name) ? value[name] : undefined, this.children[index]!.declared),
       name,
     );
   }

@@ -1,7 +1,7 @@
 // Builders of strings, JSON and bytes.
 import type { RowsNode } from '../../binding/addon.js';
 import type { DataType } from '../../schema/types.js';
-import { wrongKind } from '../refusal.js';
+import { wrongKind } from '../value-rejection.js';
 import { jsonText, loneSurrogate } from '../values/json.js';
 import { bytesOf } from '../values/kinds.js';
 import { Builder, type Context, resized } from './builder.js';

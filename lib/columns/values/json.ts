@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { show } from '../../errors.js';
 import { parseJson } from '../../json.js';
 import { MAX_JSON_DEPTH, TOO_LARGE } from '../../schema/limits.js';
-import { Refusal, pastLimit, within } from '../refusal.js';
+import { ValueRejection, pastLimit, withPathStep } from '../value-rejection.js';
 import { isStruct, kindOf } from './kinds.js';
 
 interface Walk {
@@ -37,9 +37,9 @@ export function jsonValue(text: string): unknown {
   );
 }
 
-export function loneSurrogate(text: string): Refusal {
+export function loneSurrogate(text: string): ValueRejection {
   const problem = `${show(text)} has half of a surrogate pair, which UTF-8 cannot hold`;
-  return new Refusal(text, problem, 'Repair it with toWellFormed()');
+  return new ValueRejection(text, problem, 'Repair it with toWellFormed()');
 }
 
 function check(value: unknown, depth: number, walk: Walk): void {
@@ -61,11 +61,11 @@ function check(value: unknown, depth: number, walk: Walk): void {
         if (typeof key === 'string') check(key, depth, walk);
         check(Reflect.get(value, key), depth + 1, walk);
       } catch (thrown) {
-        throw within(thrown, key);
+        throw withPathStep(thrown, key);
       }
     }
   } else {
-    throw new Refusal(
+    throw new ValueRejection(
       value,
       `${show(value)} is ${kindOf(value)} that JSON cannot hold`,
       'Convert it to a number or a string',

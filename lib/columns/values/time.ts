@@ -1,5 +1,5 @@
 import type { DataType, TimeUnit, TimestampType } from '../../schema/types.js';
-import { type Refusal, doesNotFit, wrongKind } from '../refusal.js';
+import { type ValueRejection, doesNotFit, wrongKind } from '../value-rejection.js';
 import { type Scaled, scaleDecimal } from './decimal.js';
 import { timeOf } from './kinds.js';
 
@@ -79,6 +79,6 @@ function midnightOf(match: RegExpExecArray | null): number {
   return date.getUTCMonth() === month ? date.getTime() : NaN;
 }
 
-function invalid(value: unknown, type: DataType, why: string): Refusal {
+function invalid(value: unknown, type: DataType, why: string): ValueRejection {
   return doesNotFit(value, type, why, 'Correct the value');
 }

@@ -7,37 +7,41 @@ import { fileNameOf } from '../../table/file-names.js';
 import type { Fragment } from '../../table/generated/messages.js';
 import { toNumber } from '../../table/messages.js';
 import type { OpenTable } from '../../table/open.js';
-import { checkMounted } from '../../table/placement.js';
-import type { ObjectRef } from '../../table/places.js';
+import { checkMounted } from '../../table/target-bases.js';
+import type { ObjectRef } from '../../table/base-path-resolver.js';
 import type { Snapshot } from '../../table/snapshot.js';
-import type { Item } from './inventory.js';
+import type { CandidateFile } from './inventory.js';
 
 /** `CORRUPT` unless each data file of `latest` has its size, and each deletion file is whole. `items` spares requests. */
-export async function checkLatest(open: OpenTable, latest: Snapshot, items: readonly Item[]): Promise<void> {
-  const { table, places } = open;
+export async function checkLatest(
+  open: OpenTable,
+  latest: Snapshot,
+  items: readonly CandidateFile[],
+): Promise<void> {
+  const { table, resolver } = open;
   const sizes = new Map(items.map(({ store, key, size }) => [labelOf(store, key), size]));
 
   async function refuse({ store, key }: ObjectRef, problem: string): Promise<never> {
-    const error = places.naming(corrupt(labelOf(store, key), problem)) as LanceError;
+    const error = resolver.withBaseName(corrupt(labelOf(store, key), problem)) as LanceError;
     throw await table.withLastGoodVersion(error, latest.version, (other) => other.usesFile(fileNameOf(key)));
   }
 
   async function checkFragment(fragment: Fragment): Promise<void> {
     for (const file of fragment.files) {
-      const { store, key } = places.ofDataFile(latest, file);
+      const { store, key } = resolver.ofDataFile(latest, file);
       const size = sizes.get(labelOf(store, key)) ?? (await store.head(key))?.size;
-      if (size === undefined) await checkMounted(places.siteWithId(latest, file.baseId), () => true);
+      if (size === undefined) await checkMounted(resolver.dataDirWithId(latest, file.baseId), () => true);
       if (size === undefined)
         await refuse({ store, key }, `version ${latest.version} needs it, but it is missing`);
-      if (size !== (toNumber(file.size) || size))
-        await refuse({ store, key }, `it has ${size} bytes, not ${toNumber(file.size)}`);
+      if (size !== (toNumber(file.fileSizeBytes) || size))
+        await refuse({ store, key }, `it has ${size} bytes, not ${toNumber(file.fileSizeBytes)}`);
     }
     const { id, deletionFile } = fragment;
     if (!deletionFile) return;
-    await readDeletedRows(places, latest, fragment).catch((error: unknown) => {
+    await readDeletedRows(resolver, latest, fragment).catch((error: unknown) => {
       if (!hasCode(error, 'NOT_FOUND')) throw error;
       return refuse(
-        places.ofDeletionFile(latest, id, deletionFile),
+        resolver.ofDeletionFile(latest, id, deletionFile),
         `version ${latest.version} needs it, but it is missing`,
       );
     });

@@ -71,7 +71,7 @@ export async function cleanup(context: WriterContext, options: CleanupOptions): 
     context,
     settings,
   ).catch((error: unknown) => {
-    throw context.places.naming(error);
+    throw context.resolver.withBaseName(error);
   });
   return {
     dryRun,

@@ -2,12 +2,12 @@
 import { type ObjectStore, listAll } from '../../storage/object-store.js';
 import { RESTORING_TAG, isOurFileName } from '../../table/file-names.js';
 import { DATA, DELETIONS, INDICES, TAGS, TEMPORARY, TRANSACTIONS } from '../../table/layout.js';
-import { checkMounted } from '../../table/placement.js';
-import type { BasePathResolver } from '../../table/places.js';
-import { nameOf } from './references.js';
-import type { Survey } from './survey.js';
+import { checkMounted } from '../../table/target-bases.js';
+import type { BasePathResolver } from '../../table/base-path-resolver.js';
+import { nameOf } from './reference-names.js';
+import type { FileReferences } from './file-references.js';
 
-export interface Item {
+export interface CandidateFile {
   readonly store: ObjectStore;
   readonly key: string;
   /** By which a version would use it. */
@@ -22,14 +22,14 @@ const FOLDERS = [DATA, DELETIONS, TRANSACTIONS, INDICES, TEMPORARY, `${TAGS}.tmp
 
 /** In the root, all that Lance writes. In a base, only the data files that bear the dataset's mark. */
 export async function inventoryOf(
-  places: BasePathResolver,
-  survey: Survey,
+  resolver: BasePathResolver,
+  survey: FileReferences,
   signal: AbortSignal | undefined,
-): Promise<Item[]> {
-  const all = [await itemsIn(places.root, FOLDERS, nameOf, signal)];
+): Promise<CandidateFile[]> {
+  const all = [await itemsIn(resolver.root, FOLDERS, nameOf, signal)];
   const seen = new Set<string>();
   for (const base of survey.marks.size > 0 ? survey.bases.values() : []) {
-    const { store, folder } = places.siteOf(base);
+    const { store, folder } = resolver.dataDirOf(base);
     if (seen.has(`${store.uri} ${folder}`)) continue;
     seen.add(`${store.uri} ${folder}`);
     const prefixes = [...survey.marks].map((mark) => folder + mark);
@@ -48,7 +48,7 @@ async function itemsIn(
   prefixes: readonly string[],
   nameFor: (key: string) => string | undefined,
   signal: AbortSignal | undefined,
-): Promise<Item[]> {
+): Promise<CandidateFile[]> {
   const objects = [];
   for (const prefix of prefixes) objects.push(await listAll(store, prefix, signal));
   const uploads = (await store.capabilities?.listUploads?.({ signal })) ?? [];

@@ -11,9 +11,9 @@ import type { WriterContext } from '../../transaction/context.js';
 import { writesInProgress } from '../../transaction/owned-files.js';
 import { commitChange } from '../../transaction/transaction.js';
 import { checkLatest } from './check-latest.js';
-import { type Item, inventoryOf } from './inventory.js';
+import { type CandidateFile, inventoryOf } from './inventory.js';
 import { type Cutoff, firstKeptOf, timeOf, trustedNow } from './retention.js';
-import { Survey } from './survey.js';
+import { FileReferences } from './file-references.js';
 
 export interface SweepSettings {
   /** Versions that were replaced by then go, but for the newest `keepVersions`. */
@@ -50,12 +50,12 @@ const VERSIONS_PER_STEP = 32;
 const WRITES_PER_FENCE = 64;
 
 export async function sweep(context: WriterContext, settings: SweepSettings): Promise<Swept> {
-  const { table, places } = context;
+  const { table, resolver } = context;
   const { signal, dryRun = false, keepVersions = 1 } = settings;
-  const survey = new Survey(table, signal);
+  const survey = new FileReferences(table, signal);
   const manifests = await survey.readVersions();
   if (manifests.length === 0) throw noDataset(table);
-  const items = await inventoryOf(places, survey, signal);
+  const items = await inventoryOf(resolver, survey, signal);
   await checkLatest(context, survey.latest, items);
 
   const newestFile = [...manifests, ...items].reduce(
@@ -83,14 +83,14 @@ export async function sweep(context: WriterContext, settings: SweepSettings): Pr
   );
   if (!dryRun) await removeItems(expired, signal);
 
-  const isOrphan = ({ abort, name }: Item): boolean =>
+  const isOrphan = ({ abort, name }: CandidateFile): boolean =>
     abort !== undefined || survey.lastUseOf(name) === undefined;
-  const isDue = (item: Item): boolean =>
+  const isDue = (item: CandidateFile): boolean =>
     isOrphan(item) &&
     item.modified < orphanCutoff &&
     !writing.has(writeIdOf(item.name) ?? '') &&
     (limits.unread === Infinity || item.name.startsWith(RESTORING_TAG));
-  const orphans: Item[] = [];
+  const orphans: CandidateFile[] = [];
   const present = new Set(items.flatMap(({ name }) => writeIdOf(name) ?? []));
   let finishedUpTo = manifests.at(-1)!.version;
   for (const { writeIds, group } of byWrite(items.filter(isDue))) {
@@ -113,7 +113,8 @@ export async function sweep(context: WriterContext, settings: SweepSettings): Pr
 
   const gone = new Set([...expired, ...orphans]);
   const files = [...gone].filter(({ abort }) => !abort);
-  const isUnneeded = (item: Item): boolean => isOrphan(item) || survey.lastUseOf(item.name)! < firstKept;
+  const isUnneeded = (item: CandidateFile): boolean =>
+    isOrphan(item) || survey.lastUseOf(item.name)! < firstKept;
   return {
     versions: [...versions],
     files: [...removed.map(({ key }) => labelOf(table.store, key)), ...files.map(labelOfItem)],
@@ -134,7 +135,7 @@ const FENCE_MESSAGE = 'Cleanup: stops the writes whose uncommitted files it remo
 /** Removes those of `old` that no tag or branch holds, and gives them. */
 async function removeVersions(
   { store }: Table,
-  survey: Survey,
+  survey: FileReferences,
   old: readonly ListedManifest[],
   { dryRun, signal }: SweepSettings,
 ): Promise<ListedManifest[]> {
@@ -167,9 +168,9 @@ async function removeVersions(
 }
 
 /** Groups orphans by the fence that they need. Those of the first group need none. */
-function byWrite(orphans: readonly Item[]): { writeIds: string[]; group: Item[] }[] {
-  const groups = [{ writeIds: [] as string[], group: [] as Item[] }];
-  const groupOf = new Map<string | undefined, Item[]>([[undefined, groups[0]!.group]]);
+function byWrite(orphans: readonly CandidateFile[]): { writeIds: string[]; group: CandidateFile[] }[] {
+  const groups = [{ writeIds: [] as string[], group: [] as CandidateFile[] }];
+  const groupOf = new Map<string | undefined, CandidateFile[]>([[undefined, groups[0]!.group]]);
   for (const item of orphans) {
     // An upload that is aborted fails its own write.
     const id = item.abort ? undefined : writeIdOf(item.name);
@@ -184,7 +185,7 @@ function byWrite(orphans: readonly Item[]): { writeIds: string[]; group: Item[] 
   return groups;
 }
 
-async function removeItems(items: readonly Item[], signal: AbortSignal | undefined): Promise<void> {
+async function removeItems(items: readonly CandidateFile[], signal: AbortSignal | undefined): Promise<void> {
   await inParallel(items, PARALLEL_READS, async ({ abort }) => abort?.());
   const files = items.filter(({ abort }) => !abort);
   await deleteObjects(files, { signal });
@@ -201,6 +202,6 @@ function namesAt(refs: readonly Ref[], version: number): string[] {
   return refs.filter((ref) => isOfMain(ref) && ref.version === version).map(({ name }) => name);
 }
 
-function labelOfItem({ store, key }: Item): string {
+function labelOfItem({ store, key }: CandidateFile): string {
   return labelOf(store, key);
 }

@@ -1,5 +1,5 @@
 import { retry } from '../../async/retry.js';
-import { stageRules } from '../../ingest/options.js';
+import { ingestRules } from '../../ingest/options.js';
 import { type Rules, aBoolean } from '../../options.js';
 import type { Progress } from '../../sources/source.js';
 import { StaleRead } from '../../transaction/conflicts.js';
@@ -8,7 +8,7 @@ import { type ChangeOptions, changeRules } from '../../transaction/options.js';
 import { snapshotFor } from '../../transaction/transaction.js';
 import { type WriteResult, writeResultOf } from '../result.js';
 import { planCompaction } from './plan.js';
-import { rewriteRuns } from './rewrite.js';
+import { runCompactionTasks } from './rewrite.js';
 
 /** What a compaction does. The writer's `maxRowsPerFile` and `maxBytesPerFile` size its files. */
 export interface CompactOptions extends ChangeOptions {
@@ -32,8 +32,8 @@ export interface CompactResult extends WriteResult {
 
 export const compactRules: Rules<CompactOptions> = {
   ...changeRules,
-  targetBases: stageRules.targetBases,
-  onProgress: stageRules.onProgress,
+  targetBases: ingestRules.targetBases,
+  onProgress: ingestRules.onProgress,
   includeIndexed: aBoolean,
   minDeletedFraction: {
     expected: 'a number from 0 to 1',
@@ -47,7 +47,7 @@ const MAX_PLANS = 5;
 export function compact(context: WriterContext, options: CompactOptions): Promise<CompactResult> {
   return retry({ attempts: MAX_PLANS, when: (error) => error instanceof StaleRead }, async () => {
     const snapshot = await snapshotFor(context, 'rewrite', options);
-    const success = await rewriteRuns(
+    const success = await runCompactionTasks(
       context,
       snapshot,
       await planCompaction(context, snapshot, options),

@@ -2,7 +2,7 @@
 import { LanceError, showPath } from '../../errors.js';
 import type { FragmentWriter, WrittenFile } from '../../fragments/fragment-writer.js';
 import { scanFragments } from '../../fragments/scan.js';
-import type { StageOptions } from '../../ingest/options.js';
+import type { IngestOptions } from '../../ingest/options.js';
 import { WriteProgress } from '../../ingest/write-progress.js';
 import { type Snapshot, liveRowsOf } from '../../table/snapshot.js';
 import type { WriterContext } from '../../transaction/context.js';
@@ -10,17 +10,17 @@ import type { RewriteGroup } from '../../transaction/operation.js';
 import type { ChangeOptions } from '../../transaction/options.js';
 import type { Success } from '../../transaction/outcome.js';
 import { runTransaction } from '../../transaction/transaction.js';
-import type { PlanOptions, Run } from './plan.js';
+import type { PlanOptions, CompactionTask } from './plan.js';
 
 export type RewriteOptions = ChangeOptions &
-  Pick<StageOptions, 'onProgress'> &
+  Pick<IngestOptions, 'onProgress'> &
   Pick<PlanOptions, 'includeIndexed'>;
 
 /** Runs that other writers have overtaken are left out. Gives `undefined` if all were, so that a new plan is needed. */
-export async function rewriteRuns(
+export async function runCompactionTasks(
   context: WriterContext,
   snapshot: Snapshot,
-  runs: readonly Run[],
+  runs: readonly CompactionTask[],
   options: RewriteOptions,
 ): Promise<Success | undefined> {
   const groups: RewriteGroup[] = [];
@@ -31,8 +31,8 @@ export async function rewriteRuns(
 
   const committing = runTransaction(context, snapshot, options, async (owned) => {
     let bytes = 0;
-    for (const { fragments, placement, isDue } of runs) {
-      const writer = owned.newWriter(snapshot.fileVersion, placement);
+    for (const { fragments, writeTargets, isDue } of runs) {
+      const writer = owned.newWriter(snapshot.fileVersion, writeTargets);
       const files = await copy(context, snapshot, fragments, writer, options.signal, (rows) => {
         progress.seen += rows;
         return progress.report(bytes + writer.bytesWritten);
@@ -41,7 +41,7 @@ export async function rewriteRuns(
       if (isDue || files.length < fragments.length) groups.push({ fragments, files });
     }
     await progress.report(bytes, true);
-    const ownerMarks = runs.flatMap(({ placement }) => placement.mark ?? []);
+    const ownerMarks = runs.flatMap(({ writeTargets }) => writeTargets.mark ?? []);
     return { kind: 'rewrite', snapshot, groups, ownerMarks, includeIndexed: options.includeIndexed ?? false };
   });
   const success = await committing.catch(async (error: unknown) => {
@@ -52,16 +52,16 @@ export async function rewriteRuns(
 }
 
 async function copy(
-  { places }: WriterContext,
+  { resolver }: WriterContext,
   scope: Snapshot,
-  fragments: Run['fragments'],
+  fragments: CompactionTask['fragments'],
   files: FragmentWriter,
   signal: AbortSignal | undefined,
   onRows: (rows: number) => Promise<void>,
 ): Promise<WrittenFile[]> {
   const { fields } = scope;
   for await (const batch of scanFragments({
-    places,
+    resolver,
     scope,
     fragments,
     fields,
@@ -72,7 +72,7 @@ async function copy(
     const [fault] = await files.write(batch, fields, false);
     if (fault) {
       const problem = `${showPath(fault.path)} has a null that its type or file version ${scope.fileVersion} cannot store`;
-      throw new LanceError('UNSUPPORTED', `Cannot compact ${places.root.uri}: ${problem}.`, {
+      throw new LanceError('UNSUPPORTED', `Cannot compact ${resolver.root.uri}: ${problem}.`, {
         path: fault.path,
       });
     }

@@ -1,6 +1,6 @@
 // The forms in which a scan gives its rows.
 import type { RecordBatch, Table } from 'apache-arrow';
-import { isTurnDue, turn } from '../../async/yielding.js';
+import { isYieldDue, yieldToEventLoop } from '../../async/yielding.js';
 import type { Batch, ExportedArray } from '../../binding/addon.js';
 import { decodeColumn, decodeRows } from '../../columns/decode.js';
 import {
@@ -26,7 +26,7 @@ async function* slices(plan: ReadPlan, wanted: () => number): AsyncGenerator<Exp
   for await (const batch of plan.batches(plan.signal)) {
     for (let start = 0, count; start < batch.rows; start += count) {
       count = Math.min(wanted(), batch.rows - start);
-      if (isTurnDue()) await turn();
+      if (isYieldDue()) await yieldToEventLoop();
       plan.signal?.throwIfAborted();
       yield batch.export(start, count);
     }
@@ -53,7 +53,8 @@ export async function table(plan: ReadPlan): Promise<Table> {
     for await (const batch of plan.batches(plan.signal)) held.push(batch.take());
     const batchesPerTurn = Math.ceil(ARRAYS_PER_TURN / (countFields(plan.schema.fields) + 1));
     for (const batch of held) {
-      if (batches.push(toRecordBatch(batch.handOver(), schema)) % batchesPerTurn === 0) await turn();
+      if (batches.push(toRecordBatch(batch.handOver(), schema)) % batchesPerTurn === 0)
+        await yieldToEventLoop();
     }
   } finally {
     for (const batch of held) batch.close();
@@ -140,7 +141,7 @@ async function concatColumn(parts: readonly ArrayLike<unknown>[]): Promise<Array
   const all: unknown[] = [];
   for (const part of parts) {
     for (let index = 0; index < part.length; index++) all.push(part[index]);
-    if (isTurnDue()) await turn();
+    if (isYieldDue()) await yieldToEventLoop();
   }
   return all;
 }

@@ -9,7 +9,7 @@ import { type Predicate, and } from '../../schema/predicate.js';
 import type { Schema } from '../../schema/types.js';
 import type { FileParts } from '../../sources/files/reading.js';
 import type { ObjectStore } from '../../storage/object-store.js';
-import type { BasePathResolver } from '../../table/places.js';
+import type { BasePathResolver } from '../../table/base-path-resolver.js';
 import { noteRead } from '../../table/read-set.js';
 import type { Snapshot } from '../../table/snapshot.js';
 
@@ -73,14 +73,14 @@ export const scanRules: Rules<ScanOptions> = {
 /** `isPinned` says that the caller chose this version by its number, tag or time. */
 export function planScan(
   snapshot: Snapshot,
-  places: BasePathResolver,
+  resolver: BasePathResolver,
   options: ScanOptions | undefined,
   isPinned = false,
 ): ReadPlan {
   const { columns, where, shard, limit, signal, ...decoding } = checkOptions('scan', options, scanRules);
   if (shard !== undefined) {
     checkShard(shard);
-    checkBelongs(shard, snapshot, places.root.uri);
+    checkBelongs(shard, snapshot, resolver.root.uri);
   }
   const range = shard && rangeOf(shard, snapshot);
   const { read, outputs, filter, schema } = project(
@@ -92,7 +92,7 @@ export function planScan(
     ? windowOf(snapshot.fragments, shard.offset, shard.limit)
     : { fragments: snapshot.fragments };
   const plan = {
-    places,
+    resolver,
     scope: snapshot,
     ...window,
     fields: read.map((index) => snapshot.fields[index]!),
@@ -107,10 +107,10 @@ export function planScan(
     knownRows: filter ? undefined : Math.min(limit ?? Infinity, shard?.limit ?? snapshot.stats.rows),
     batches(stop) {
       // A shard names its version, but was cut from the latest.
-      noteRead({ uri: places.root.uri, snapshot, isPinned: isPinned && !shard });
+      noteRead({ uri: resolver.root.uri, snapshot, isPinned: isPinned && !shard });
       return scanFragments({ ...plan, signal: stop });
     },
-    open: places.open,
+    open: resolver.open,
   };
 }
 

@@ -2,7 +2,7 @@
 import { refOf } from '../../fragments/fragment-writer.js';
 import { keyOf } from '../../ingest/key.js';
 import { deleteObjects } from '../../storage/object-store.js';
-import { checkOutside } from '../../table/placement.js';
+import { checkOutsideDataset } from '../../table/target-bases.js';
 import type { Snapshot } from '../../table/snapshot.js';
 import { inCommitQueue } from '../../transaction/commit-queue.js';
 import type { WriterContext } from '../../transaction/context.js';
@@ -12,9 +12,9 @@ import type { Success } from '../../transaction/outcome.js';
 import type { OwnedFiles } from '../../transaction/owned-files.js';
 import { checkPreconditions, isDuplicate } from '../../transaction/preconditions.js';
 import { StagedCommits } from '../../transaction/staged-commits.js';
-import { type Staged, type StagedWrites, unpackAll } from '../../transaction/staged.js';
+import { type Staged, type StagedWrites, decodeStaged } from '../../transaction/staged.js';
 import { runTransaction } from '../../transaction/transaction.js';
-import { Survey } from '../cleanup/survey.js';
+import { FileReferences } from '../cleanup/file-references.js';
 import { type WriteResult, resultOf, writeResultOf } from '../result.js';
 import { writeOnce } from '../write/write-once.js';
 import { checkComplete, checkMeant, checkNoNullKey, pendingFilesOf } from './fit.js';
@@ -24,10 +24,10 @@ export async function commitStaged(
   staged: readonly Staged[],
   options: CommitOptions,
 ): Promise<WriteResult> {
-  const { table, places } = context;
+  const { table, resolver } = context;
   const given: unknown = Array.isArray(staged) ? [...(staged as Staged[])] : staged;
   const latest = await table.latest(options.signal);
-  const all = unpackAll(given, places, latest);
+  const all = decodeStaged(given, resolver, latest);
   if (all.size === 0) return writeOnce(context, { kind: 'array', items: [] }, options);
   const earlier = new StagedCommits(table, all, options.mode === 'overwrite');
   if ((await earlier.areIn(latest)) || isDuplicate(table, latest, options.checkpoint))
@@ -41,7 +41,7 @@ export async function commitStaged(
 
 /** Gives the files of staged writes to a transaction, and makes the one operation that adds them all. */
 export async function adoptStaged(
-  { table, places }: WriterContext,
+  { table, resolver }: WriterContext,
   files: OwnedFiles,
   all: StagedWrites,
   latest: Snapshot | undefined,
@@ -59,11 +59,11 @@ export async function adoptStaged(
       staged.flatMap((write) => write.newBases).map((base) => [JSON.stringify(base), base]),
     ).values(),
   ];
-  for (const base of newBases) await checkOutside(table.store.uri, base);
+  for (const base of newBases) await checkOutsideDataset(table.store.uri, base);
 
   files.adopt(staged.flatMap((write) => write.files));
   await files.checkAll();
-  if (key.length > 0) await checkNoNullKey(all, key, places, signal);
+  if (key.length > 0) await checkNoNullKey(all, key, resolver, signal);
   const reads = expectedVersion === undefined ? staged.flatMap(({ read }) => read ?? []) : [];
   const [read] = reads.toSorted((a, b) => a.version - b.version);
   return {
@@ -82,18 +82,18 @@ export function stagedResultOf(success: Success, all: StagedWrites): WriteResult
 
 /** Removes their files, but for those that some version uses. */
 export async function discardStaged(
-  { table, places }: WriterContext,
+  { table, resolver }: WriterContext,
   staged: readonly Staged[],
 ): Promise<void> {
-  const files = [...unpackAll(staged, places).values()].flatMap((write) => write.files);
+  const files = [...decodeStaged(staged, resolver).values()].flatMap((write) => write.files);
   if (files.length === 0) return;
   await inCommitQueue(table, async () => {
-    const survey = new Survey(table, undefined);
+    const survey = new FileReferences(table, undefined);
     await survey.readVersions();
     await survey.pinBranches((await survey.readRefs()).branches);
     const unused = files.filter(({ entry }) => survey.lastUseOf(entry.path) === undefined);
     await deleteObjects(unused.map(refOf)).catch((error: unknown) => {
-      throw places.naming(error);
+      throw resolver.withBaseName(error);
     });
   });
 }

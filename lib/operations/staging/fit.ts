@@ -3,12 +3,12 @@ import { LanceError, hasCode, show, showPath } from '../../errors.js';
 import { compileFilter } from '../../fragments/filter.js';
 import { findRows } from '../../fragments/find.js';
 import { keySearch } from '../../fragments/key-match.js';
-import { keyed, lacksColumn } from '../../ingest/key.js';
+import { withKeyRequired, lacksColumn } from '../../ingest/key.js';
 import { checkKey } from '../../schema/key.js';
 import { isNull, or } from '../../schema/predicate.js';
-import { merge } from '../../table/bind.js';
-import { type StoredField, allOf, columnsOf, idsOf, toStored } from '../../table/fields.js';
-import type { BasePathResolver } from '../../table/places.js';
+import { mergeFields } from '../../table/field-ids.js';
+import { type StoredField, allFieldsOf, columnsOf, fieldIdsOf, toStoredFields } from '../../table/fields.js';
+import type { BasePathResolver } from '../../table/base-path-resolver.js';
 import type { Snapshot } from '../../table/snapshot.js';
 import { Table } from '../../table/table.js';
 import { conflict } from '../../transaction/conflicts.js';
@@ -63,13 +63,13 @@ function unionOf(
   key: readonly string[],
   baseFields?: readonly StoredField[],
 ): readonly StoredField[] {
-  const known = idsOf(baseFields ?? []);
+  const known = fieldIdsOf(baseFields ?? []);
   const distinct = new Map(writes.map(([staged, { fields }]) => [fields, staged]));
   let fields = baseFields ? writes[0]![1].fields : [];
-  let lastId = allOf(fields).reduce((most, { id }) => Math.max(most, id), -1);
+  let lastId = allFieldsOf(fields).reduce((most, { id }) => Math.max(most, id), -1);
   for (const [own, staged] of distinct) {
     try {
-      if (own !== fields) fields = merge(fields, own, { known, nextId: () => ++lastId });
+      if (own !== fields) fields = mergeFields(fields, own, { known, nextId: () => ++lastId });
     } catch (error) {
       if (!hasCode(error, 'CONFLICT')) throw error;
       const { path = [], cause } = error as LanceError;
@@ -82,7 +82,7 @@ function unionOf(
 
 function keyedAsPrimary(fields: readonly StoredField[], key: readonly string[]): readonly StoredField[] {
   if (key.length === 0) return fields;
-  const marked = toStored(keyed(columnsOf(fields), key, true));
+  const marked = toStoredFields(withKeyRequired(columnsOf(fields), key, true));
   return fields.map((field, index) => ({
     ...field,
     nullable: marked[index]!.nullable,
@@ -100,13 +100,13 @@ export function checkComplete(all: StagedWrites): void {
 export async function checkNoNullKey(
   all: StagedWrites,
   key: readonly string[],
-  places: BasePathResolver,
+  resolver: BasePathResolver,
   signal: AbortSignal | undefined,
 ): Promise<void> {
   for (const [staged, { fields, files }] of all) {
     const own = key.flatMap((name) => fields.filter((field) => field.name === name));
     if (files.length === 0 || (own.length === key.length && own.every(({ nullable }) => !nullable))) continue;
-    const search = keySearch(places, files, own, signal);
+    const search = keySearch(resolver, files, own, signal);
     const filter = compileFilter(or(...own.map(({ name }) => isNull(name))), columnsOf(own));
     if (own.length < key.length || (await findRows({ ...search, filter })).some(({ size }) => size > 0)) {
       const remedy = "Stage it with the commit's mode and key, which refuses such rows one by one";

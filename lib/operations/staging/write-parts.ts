@@ -4,25 +4,25 @@ import type { WriterSettings } from '../../ingest/options.js';
 import { WriteProgress, skipsBadRows } from '../../ingest/write-progress.js';
 import { WriteSchema } from '../../ingest/write-schema.js';
 import { parseJson } from '../../json.js';
-import { type Executor, type Run, moduleUrl } from '../../parts/executor.js';
+import { type Executor, type JobRun, moduleUrl } from '../../parts/executor.js';
 import { partsAsJson } from '../../parts/map-parts.js';
 import { withExecutor } from '../../parts/thread-executor.js';
 import { fromWire } from '../../parts/wire.js';
 import { type StorageOptions, copyForThread, hasStorageOptions } from '../../storage/options.js';
 import type { Base } from '../../table/bases.js';
-import { type TargetBases, placementOf } from '../../table/placement.js';
+import { type TargetBases, resolveTargetBases } from '../../table/target-bases.js';
 import type { WriterContext } from '../../transaction/context.js';
 import { checkPreconditions, isDuplicate } from '../../transaction/preconditions.js';
-import { type Staged, type StagedWrites, unpackAll } from '../../transaction/staged.js';
+import { type Staged, type StagedWrites, decodeStaged } from '../../transaction/staged.js';
 import { runTransaction } from '../../transaction/transaction.js';
 import { type WriteResult, resultOf } from '../result.js';
 import type { WriteOptions } from '../write/options.js';
 import { writeOnce } from '../write/write-once.js';
 import { adoptStaged, stagedResultOf } from './commit-staged.js';
-import { type StagingOptions, checkSchemaKnown } from './stage.js';
+import { type StageWriteOptions, checkSchemaKnown } from './stage.js';
 
 /** The options of `writeParts`. `onBadRow` and `onProgress` run in the calling thread. */
-export interface PartsOptions extends WriteOptions {
+export interface WritePartsOptions extends WriteOptions {
   /** Default: threads, for this call. */
   readonly executor?: Executor;
 }
@@ -31,9 +31,9 @@ export interface PartsOptions extends WriteOptions {
 export interface WriteTask {
   readonly location: string;
   readonly settings: WriterSettings;
-  readonly options: Pick<StagingOptions, 'mode' | 'key' | 'newColumns' | 'newBases'>;
+  readonly options: Pick<StageWriteOptions, 'mode' | 'key' | 'newColumns' | 'newBases'>;
   /** Where its files go; null is the dataset's own folder. */
-  readonly sites: readonly (Base | null)[];
+  readonly dataDirs: readonly (Base | null)[];
   /** What the names of all files of the job begin with: the dataset's mark, for files in bases, and the write's id. */
   readonly mark: string | undefined;
   readonly writeId: string;
@@ -47,9 +47,9 @@ export async function writeParts(
   context: WriterContext,
   parts: readonly unknown[],
   job: URL | string,
-  options: PartsOptions,
+  options: WritePartsOptions,
 ): Promise<WriteResult> {
-  const { table, places, settings } = context;
+  const { table, resolver, settings } = context;
   const { executor: given, ...writing } = options;
   const [texts, url] = [partsAsJson(parts), moduleUrl('The job', job)];
   const latest = await table.latest(options.signal);
@@ -58,14 +58,14 @@ export async function writeParts(
   checkSchemaKnown(context, latest, options);
   // Refuses a schema or a key that does not fit before any worker starts.
   void new WriteSchema(latest, settings, options).fields;
-  const placement = await placementOf(context, latest, options);
+  const writeTargets = await resolveTargetBases(context, latest, options);
   if (texts.length === 0) return writeOnce(context, { kind: 'array', items: [] }, writing);
 
   let all: StagedWrites = new Map();
   const success = await runTransaction(context, latest, writing, async (files) => {
-    files.includeWorkers(placement);
+    files.includeWorkers(writeTargets);
     const staged = await withExecutor(given, (executor) => {
-      const write = writeTask(context, executor, options, placement, files.writeId);
+      const write = writeTask(context, executor, options, writeTargets, files.writeId);
       const task = { id: table.environment.uuid(), job: url, setup: executor.setup, write };
       return stageAll(
         executor,
@@ -73,7 +73,7 @@ export async function writeParts(
         options,
       );
     });
-    all = unpackAll(staged, places);
+    all = decodeStaged(staged, resolver);
     return adoptStaged(context, files, all, latest, writing);
   });
   return stagedResultOf(success, all);
@@ -81,7 +81,7 @@ export async function writeParts(
 
 async function stageAll(
   executor: Executor,
-  run: Pick<Run, 'task' | 'parts' | 'storage'>,
+  run: Pick<JobRun, 'task' | 'parts' | 'storage'>,
   options: WriteOptions,
 ): Promise<Staged[]> {
   const progress = new WriteProgress(options);
@@ -122,7 +122,7 @@ function writeTask(
   { table, settings }: WriterContext,
   { threads = 1 }: Executor,
   options: WriteOptions,
-  { sites, mark }: TargetBases,
+  { dataDirs, mark }: TargetBases,
   writeId: string,
 ): WriteTask {
   const { mode, key, newColumns, newBases, onProgress } = options;
@@ -134,7 +134,7 @@ function writeTask(
     location: table.store.uri,
     settings: { ...settings, memoryLimit },
     options: { mode, key, newColumns, newBases },
-    sites: sites.map(({ base }) => base ?? null),
+    dataDirs: dataDirs.map(({ base }) => base ?? null),
     mark,
     writeId,
     tellsBadRows: skipsBadRows(options),

@@ -1,11 +1,11 @@
-import { type StageOptions, checkBases, stageRules } from '../../ingest/options.js';
+import { type IngestOptions, checkBases, ingestRules } from '../../ingest/options.js';
 import type { Rules } from '../../options.js';
 import { type CommitOptions, checkCheckpoint, commitRules } from '../../transaction/options.js';
 
 /** The options of one write. */
-export type WriteOptions = StageOptions & CommitOptions;
+export type WriteOptions = IngestOptions & CommitOptions;
 
-export const writeRules: Rules<WriteOptions> = { ...stageRules, ...commitRules };
+export const writeRules: Rules<WriteOptions> = { ...ingestRules, ...commitRules };
 
 /** `options` have passed {@link writeRules}. Checks what lies inside them. */
 export function writeSettings(options: WriteOptions): WriteOptions {

@@ -6,7 +6,7 @@ import { SourceReader, closeUnread, rowsIn } from '../../ingest/source-reader.js
 import { WriteProgress } from '../../ingest/write-progress.js';
 import { WriteSchema } from '../../ingest/write-schema.js';
 import type { SourceKind } from '../../sources/source.js';
-import { type TargetBases, placementOf } from '../../table/placement.js';
+import { type TargetBases, resolveTargetBases } from '../../table/target-bases.js';
 import { ReadSet, type VersionRead } from '../../table/read-set.js';
 import type { Snapshot } from '../../table/snapshot.js';
 import type { WriterContext } from '../../transaction/context.js';
@@ -21,7 +21,7 @@ import type { WriteOptions } from './options.js';
 export interface WriteStart {
   readonly latest: Snapshot | undefined;
   /** Without one, `latest` is assumed: it may be out of date, and the commit is a `CONFLICT` if that matters. */
-  readonly placement?: TargetBases;
+  readonly writeTargets?: TargetBases;
   readonly isStaged?: boolean;
   /** For one part of a job: the job's write id, and what the part has read so far. */
   readonly writeId?: string;
@@ -58,9 +58,9 @@ export class PendingWrite {
 
   static async begin(context: WriterContext, options: WriteOptions): Promise<PendingWrite> {
     const latest = await context.table.latest(options.signal);
-    const placement = await placementOf(context, latest, options);
+    const writeTargets = await resolveTargetBases(context, latest, options);
     options.signal?.throwIfAborted();
-    return new PendingWrite(context, options, { latest, placement });
+    return new PendingWrite(context, options, { latest, writeTargets });
   }
 
   constructor(context: WriterContext, options: WriteOptions, start: WriteStart) {
@@ -74,7 +74,7 @@ export class PendingWrite {
 
     const schema = new WriteSchema(latest, settings, options, start.isStaged);
     this.#transaction = new Transaction(context, latest, start.writeId);
-    this.#files = this.#transaction.files.newWriter(schema.fileVersion, start.placement);
+    this.#files = this.#transaction.files.newWriter(schema.fileVersion, start.writeTargets);
     const progress = new WriteProgress(options);
     this.#batches = new BatchWriter(schema, progress, this.#stop.signal, this.#files, settings.memoryLimit);
     this.#reader = new SourceReader(this.#batches);
@@ -108,7 +108,7 @@ export class PendingWrite {
 
   /** With `replaces`, the rows are an update that takes the place of those. */
   async commit(replaces?: RowSelection): Promise<WriteResult> {
-    const { latest, placement } = this.#start;
+    const { latest, writeTargets } = this.#start;
     if (this.#isDuplicate) {
       await this.#step(() => this.#transaction.abort());
       this.#finish();
@@ -117,10 +117,10 @@ export class PendingWrite {
     const { files, schema, rowsRejected, read } = await this.#step(() => this.#finishFiles());
     this.#finish();
     const { mode = 'append', newBases = [] } = this.#options;
-    const ownerMarks = placement?.mark ? [placement.mark] : [];
+    const ownerMarks = writeTargets?.mark ? [writeTargets.mark] : [];
     const outcome = await this.#transaction.commit(
       { kind: replaces ? 'update' : mode, writes: [{ files, schema }], newBases, ownerMarks, replaces, read },
-      { ...this.#options, isSnapshotAssumed: !placement },
+      { ...this.#options, isSnapshotAssumed: !writeTargets },
     );
     if (outcome.status === 'notCommitted') await this.#fail(outcome.error);
     return { ...writeResultOf(successOf(outcome)), rowsRejected };

@@ -37,7 +37,7 @@ export async function listFiles(
   options: AnyFileOptions,
   signal?: AbortSignal,
 ): Promise<Listing> {
-  const text = textOf(location);
+  const text = locationText(location);
   const at = (folder: string): Folder => new Folder(folder, storeAt(folder || '.', options), signal);
   const cut = text.lastIndexOf('/') + 1;
   const isPattern = typeof location === 'string' && glob().scan(text).isGlob;
@@ -74,7 +74,7 @@ export function findFile(
   options: AnyFileOptions,
   signal: AbortSignal,
 ): Promise<ListedFile | undefined> {
-  const text = textOf(name);
+  const text = locationText(name);
   const folder = text.slice(0, text.lastIndexOf('/') + 1);
   return new Folder(folder, storeAt(folder || '.', options), signal).find(text.slice(folder.length));
 }
@@ -169,7 +169,7 @@ function choose(folder: string, all: readonly ListedFile[], { format }: AnyFileO
 }
 
 /** A path or URL as text, with `/` between its parts. */
-export function textOf(location: string | URL): string {
+export function locationText(location: string | URL): string {
   const given = String(location);
   if (/^https?:\/\//i.test(given)) {
     throw new LanceError(

@@ -35,7 +35,7 @@ export interface FilePart {
   readonly file: string;
   readonly fraction: number | undefined;
   /** The records among them that could not be read, in order. */
-  readonly rejects: readonly Reject[];
+  readonly rejects: readonly RejectedRecord[];
   /** Where a row of the batch came from. */
   readonly recordOf: (row: number) => FileRecord;
 }
@@ -48,7 +48,7 @@ export interface FileRecord {
   readonly text?: string;
 }
 
-export interface Reject extends FileRecord {
+export interface RejectedRecord extends FileRecord {
   readonly code: ErrorCode;
   readonly problem: string;
   readonly path: Path;
@@ -59,7 +59,7 @@ export interface Reject extends FileRecord {
 export class TypesWidened extends Error {}
 
 type Described =
-  | { kind: 'rows'; fields?: Field[]; input: number; fraction?: number; rejects: Reject[] }
+  | { kind: 'rows'; fields?: Field[]; input: number; fraction?: number; rejects: RejectedRecord[] }
   | { kind: 'end'; report: Omit<Detection, 'schema'> & { fields: Field[] } }
   | { kind: 'restart' };
 

@@ -6,7 +6,7 @@ import { writeOnce } from '../../operations/write/write-once.js';
 import { planScan } from '../../operations/scan/plan.js';
 import { Scan } from '../../reader/scan.js';
 import type { Schema } from '../../schema/types.js';
-import { classify } from '../../sources/source.js';
+import { classifySource } from '../../sources/source.js';
 import { checkFeatures } from '../../table/features.js';
 import type { OpenTable } from '../../table/open.js';
 import type { Snapshot } from '../../table/snapshot.js';
@@ -25,7 +25,7 @@ export async function rowsOf<Row extends object>(
   if (!snapshot) return [];
   checkFeatures(snapshot, open.table.store.uri, 'read');
   if (!known.has(snapshot))
-    known.set(snapshot, await new Scan(planScan(snapshot, open.places, { signal })).toArray());
+    known.set(snapshot, await new Scan(planScan(snapshot, open.resolver, { signal })).toArray());
   return known.get(snapshot) as Row[];
 }
 
@@ -50,7 +50,7 @@ export async function rewrite<Row extends object>(
       if (!rows) return false;
       isWriting = true;
       const context = contextOf(open, writerSettings({ schema: latest?.schema ?? schema }));
-      await writeOnce(context, classify(rows), {
+      await writeOnce(context, classifySource(rows), {
         mode: 'overwrite',
         expectedVersion: latest?.version ?? 0,
         signal,

@@ -3,7 +3,7 @@ import { TransformStream } from 'node:stream/web';
 import { onAbort } from '../../async/abort.js';
 import type { Batch, Query } from '../../binding/addon.js';
 import { fromNative } from '../../binding/load.js';
-import type { Fault } from '../../fragments/fragment-writer.js';
+import type { UnfitValue } from '../../fragments/fragment-writer.js';
 import { queryOfColumns } from '../../fragments/scan.js';
 import { type BatchSink, BatchWriter } from '../../ingest/batch-writer.js';
 import { writerSettings } from '../../ingest/options.js';
@@ -51,7 +51,7 @@ export class Conformed {
           .get(fields)!
           .fit(given)
           .catch((error: unknown) => Promise.reject(fromNative(error)));
-        if (typeof batch === 'string') return parseJson(batch) as Fault[];
+        if (typeof batch === 'string') return parseJson(batch) as UnfitValue[];
         await writer.write({ batch, fields });
         return [];
       },

@@ -7,11 +7,11 @@ import { writeOnce } from '../../operations/write/write-once.js';
 import type { ReadPlan } from '../../operations/scan/plan.js';
 import { Scan } from '../../reader/scan.js';
 import type { Field } from '../../schema/types.js';
-import { type Source, classify } from '../../sources/source.js';
+import { type Source, classifySource } from '../../sources/source.js';
 import { checkWholeRead } from '../../table/features.js';
 import { versionAsOf } from '../../table/history.js';
 import type { OpenTable } from '../../table/open.js';
-import { placementOf } from '../../table/placement.js';
+import { resolveTargetBases } from '../../table/target-bases.js';
 import { taggedVersion } from '../../table/refs.js';
 import type { Snapshot } from '../../table/snapshot.js';
 import { contextOf } from '../../transaction/context.js';
@@ -42,7 +42,7 @@ export class DatasetTable implements Relation {
       rows = 0;
       const { fragments } = snapshot;
       for await (const batch of scanFragments({
-        places: open.places,
+        resolver: open.resolver,
         scope: snapshot,
         fragments,
         fields: [],
@@ -75,7 +75,7 @@ export class DatasetTable implements Relation {
     // Rows can only be shared out where the manifest counts them.
     const isShared = parts > 1 && snapshot.countsDeletions;
     return scanFragments({
-      places: this.open.places,
+      resolver: this.open.resolver,
       scope: snapshot,
       ...(isShared
         ? windowOf(snapshot.fragments, start!, end! - start!)
@@ -92,7 +92,7 @@ export class DatasetTable implements Relation {
   }
 
   async insert(rows: ReadPlan, overwrite: boolean, signal: AbortSignal): Promise<WriteResult> {
-    return (await this.load(overwrite, signal)).run(classify(new Scan(rows)));
+    return (await this.load(overwrite, signal)).run(classifySource(new Scan(rows)));
   }
 
   /** A write that begins from this version. An overwrite keeps its columns. */
@@ -100,9 +100,9 @@ export class DatasetTable implements Relation {
     const { snapshot: latest } = this;
     const context = contextOf(this.open, writerSettings(overwrite ? { schema: latest.schema } : {}));
     const options = { mode: overwrite ? 'overwrite' : 'append', onBadRow: refuseRow, signal } as const;
-    const placement = await placementOf(context, latest, {});
+    const writeTargets = await resolveTargetBases(context, latest, {});
     signal.throwIfAborted();
-    return new PendingWrite(context, options, { latest, placement });
+    return new PendingWrite(context, options, { latest, writeTargets });
   }
 }
 
@@ -117,5 +117,5 @@ export function writeTable(
   }: WriterOptions & Pick<CommitOptions, 'mode' | 'expectedVersion' | 'signal'>,
 ): Promise<WriteResult> {
   const options = { mode, expectedVersion, signal, onBadRow: refuseRow };
-  return writeOnce(contextOf(open, writerSettings(settings)), classify(source), options);
+  return writeOnce(contextOf(open, writerSettings(settings)), classifySource(source), options);
 }

@@ -9,10 +9,10 @@ import { Scan } from '../../reader/scan.js';
 import { checkSchema } from '../../schema/check.js';
 import { type Field, withNullable } from '../../schema/types.js';
 import { readName } from '../../sources/files/formats.js';
-import { findFile, listFiles, partitionsOf, textOf } from '../../sources/files/listing.js';
+import { findFile, listFiles, partitionsOf, locationText } from '../../sources/files/listing.js';
 import type { AnyFileOptions, Detection } from '../../sources/files/options.js';
 import { from } from '../../sources/from.js';
-import { classify } from '../../sources/source.js';
+import { classifySource } from '../../sources/source.js';
 import { absolutePath } from '../../storage/local/store.js';
 import { ifFound } from '../../storage/object-store.js';
 import type { StorageOptions } from '../../storage/options.js';
@@ -60,9 +60,9 @@ export async function defineExternal(
       'A Lance dataset is no external table. Connect to its folder, or register a scan of it.',
     );
   const { compression, ...given } = readSettings('CREATE EXTERNAL TABLE', command.options, READERS);
-  const text = textOf(command.location);
+  const text = locationText(command.location);
   const location =
-    schemeOf(text) === 'file' ? textOf(absolutePath(text)) + (text.endsWith('/') ? '/' : '') : text;
+    schemeOf(text) === 'file' ? locationText(absolutePath(text)) + (text.endsWith('/') ? '/' : '') : text;
   // JSON may be an array or a value to each line, which the content tells.
   let reading: AnyFileOptions = { ...storage, ...given, format: format === 'ndjson' ? 'json' : format };
 
@@ -155,7 +155,7 @@ class ExternalTable implements Relation {
     let hasRows = false;
     try {
       for await (const batch of new Conformed(
-        classify(from.file(location, reading)),
+        classifySource(from.file(location, reading)),
         { fields },
         signal,
       ).batches()) {
@@ -185,7 +185,7 @@ class ExternalTable implements Relation {
       throw cannot('insert into', label, `new files would not follow its option ${unwritable ?? 'skipRows'}`);
 
     const schema = { fields: this.fields };
-    const conformed = new Conformed(classify(new Scan(rows)), schema, signal);
+    const conformed = new Conformed(classifySource(new Scan(rows)), schema, signal);
     try {
       const first = await conformed.next();
       if (!first) return { files: [] };

@@ -7,7 +7,7 @@ import { deleteRows } from '../../operations/delete.js';
 import type { WriteResult } from '../../operations/result.js';
 import type { ReadPlan } from '../../operations/scan/plan.js';
 import { Scan } from '../../reader/scan.js';
-import { classify } from '../../sources/source.js';
+import { classifySource } from '../../sources/source.js';
 import { contextOf } from '../../transaction/context.js';
 import type { RowSelection } from '../../transaction/operation.js';
 import { checkPreconditions } from '../../transaction/preconditions.js';
@@ -41,7 +41,7 @@ export async function updateRowsOf(
   }
   const load = await table.load(false, signal);
   await load.add(
-    classify(new Scan({ ...rows, schema: { fields: rows.schema.fields.slice(0, -1) }, batches })),
+    classifySource(new Scan({ ...rows, schema: { fields: rows.schema.fields.slice(0, -1) }, batches })),
   );
   return load.commit(found.selection);
 }

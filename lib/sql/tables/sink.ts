@@ -7,7 +7,7 @@ import type { ReadPlan } from '../../operations/scan/plan.js';
 import { Scan } from '../../reader/scan.js';
 import type { ArrowSchema } from '../../schema/from-arrow.js';
 import type { Schema } from '../../schema/types.js';
-import { classify } from '../../sources/source.js';
+import { classifySource } from '../../sources/source.js';
 import type { Done } from '../result.js';
 import { Conformed } from './conformed.js';
 import { type Relation, cannot } from './relation.js';
@@ -49,7 +49,7 @@ export function sinkTable(name: string, { schema, open }: CheckedSink): Relation
     try {
       const arrowSchema = toArrowSchema(schema);
       let rowsWritten = 0;
-      for await (const batch of new Conformed(classify(new Scan(rows)), schema, signal).batches()) {
+      for await (const batch of new Conformed(classifySource(new Scan(rows)), schema, signal).batches()) {
         rowsWritten += batch.rows;
         await writer.write(toRecordBatch(batch.export(0, batch.rows), arrowSchema));
       }

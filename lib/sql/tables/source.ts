@@ -14,7 +14,7 @@ import {
   describeType,
   withNullable,
 } from '../../schema/types.js';
-import { type Source, type SourceKind, classify } from '../../sources/source.js';
+import { type Source, type SourceKind, classifySource } from '../../sources/source.js';
 import type { TableScan } from '../engine.js';
 import { Conformed, type Piece, lent } from './conformed.js';
 import { type Relation, cannot } from './relation.js';
@@ -40,7 +40,7 @@ export async function sourceTable(
         );
       consumed.add(source);
     }
-    return classify(source);
+    return classifySource(source);
   }
 
   const kind = await another();

@@ -92,7 +92,7 @@ export function s3Store(url: string | URL, clientOrConfig?: S3Access): ObjectSto
         }
       }
     },
-    put: (key, body, { signal, slots }: PutOptions = {}) =>
+    put: (key, body, { signal, partPermits: slots }: PutOptions = {}) =>
       upload({ client, object: objectOf(key), file: labelOf({ uri }, key), signal, slots }, body),
     // The caller retries, because only it can tell its own first try from a rival.
     create: (key, body, { signal } = {}) =>

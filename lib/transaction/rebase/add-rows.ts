@@ -3,12 +3,12 @@
 import type { RowSet } from '../../binding/addon.js';
 import { show } from '../../errors.js';
 import { fragmentOf } from '../../fragments/fragment-writer.js';
-import { KeyMatch } from '../../fragments/key-match.js';
+import { KeyMatcher } from '../../fragments/key-match.js';
 import { ifFound } from '../../storage/object-store.js';
-import { register } from '../../table/bases.js';
-import { fieldIdsAfter, isUntyped, matchAll, merge } from '../../table/bind.js';
+import { registerBases } from '../../table/bases.js';
+import { fieldIdsAfter, isUntyped, matchFields, mergeFields } from '../../table/field-ids.js';
 import { checkFeatures } from '../../table/features.js';
-import { type StoredField, allOf, idsOf } from '../../table/fields.js';
+import { type StoredField, allFieldsOf, fieldIdsOf } from '../../table/fields.js';
 import type { BasePath, Fragment } from '../../table/generated/messages.js';
 import type { Snapshot } from '../../table/snapshot.js';
 import { conflict } from '../conflicts.js';
@@ -29,24 +29,24 @@ export class AddRowsRebaser implements Rebaser {
   readonly #schemas: ReadonlyMap<PendingSchema, ReadonlySet<number>>;
   readonly #first: PendingSchema;
   readonly #remapper: FieldIdRemapper;
-  readonly #keys: KeyMatch | undefined;
+  readonly #keys: KeyMatcher | undefined;
   readonly #findReplaced: RowFinder | undefined;
 
   constructor(operation: AddRows, tools: RebaseTools) {
     const { kind, writes, replaces } = operation;
-    const { places, settings } = tools.context;
+    const { resolver, settings } = tools.context;
     const schemas = [...new Set(writes.map(({ schema }) => schema))];
     const files = writes.flatMap((write) => write.files);
     this.isEmpty = files.length === 0 && kind !== 'overwrite' && !tools.savesMetadata;
     this.#operation = operation;
     this.#tools = tools;
-    this.#schemas = new Map(schemas.map((schema) => [schema, idsOf(schema.base?.fields ?? [])]));
+    this.#schemas = new Map(schemas.map((schema) => [schema, fieldIdsOf(schema.base?.fields ?? [])]));
     this.#first = schemas[0]!;
     this.#remapper = new FieldIdRemapper(tools);
     this.#findReplaced = replaces && rowFinder(replaces, tools);
     if (kind === 'upsert' && files.length > 0)
-      this.#keys = new KeyMatch(
-        places,
+      this.#keys = new KeyMatcher(
+        resolver,
         files,
         keyFieldsOf(this.#first),
         settings.memoryLimit / 2,
@@ -64,7 +64,7 @@ export class AddRowsRebaser implements Rebaser {
 
   async rebase(latest: Snapshot | undefined): Promise<Rebased> {
     const { kind, newBases, ownerMarks } = this.#operation;
-    const bases = register(latest?.bases ?? [], newBases);
+    const bases = registerBases(latest?.bases ?? [], newBases);
     if (latest && this.isEmpty) {
       const addsBases = bases.some((base) => !latest.bases.includes(base));
       return addsBases ? { update: { recordedAs: 'updateBases', bases, ownerMarks } } : {};
@@ -112,7 +112,8 @@ export class AddRowsRebaser implements Rebaser {
   /** `held` with the columns of every write. */
   #mergedInto(held: readonly StoredField[], nextId: () => number): readonly StoredField[] {
     let fields = held;
-    for (const [schema, known] of this.#schemas) fields = merge(fields, schema.fields, { known, nextId });
+    for (const [schema, known] of this.#schemas)
+      fields = mergeFields(fields, schema.fields, { known, nextId });
     return fields;
   }
 
@@ -123,7 +124,7 @@ export class AddRowsRebaser implements Rebaser {
     changed: FragmentChanges,
   ): Promise<FragmentChanges> {
     const all = new Map(changed);
-    const schemas = { before: latest.fields, after: fields, known: idsOf(latest.fields), scope: latest };
+    const schemas = { before: latest.fields, after: fields, known: fieldIdsOf(latest.fields), scope: latest };
     for (const fragment of latest.fragments) {
       if (changed.has(fragment) && !changed.get(fragment)) continue;
       const remapped = await this.#remapper.remap(fragment, schemas);
@@ -133,11 +134,15 @@ export class AddRowsRebaser implements Rebaser {
   }
 
   /** The rows of `latest` that have a key of the upsert's. `fields` are the dataset's afterwards. */
-  #matched(keys: KeyMatch, latest: Snapshot, fields: readonly StoredField[]): Promise<Map<Fragment, RowSet>> {
+  #matched(
+    keys: KeyMatcher,
+    latest: Snapshot,
+    fields: readonly StoredField[],
+  ): Promise<Map<Fragment, RowSet>> {
     const { table } = this.#tools.context;
     const held = new Set(latest.fields.map(({ name }) => name));
     const [key, ...others] = [...this.#schemas].map(([schema, known]) => {
-      const counterparts = matchAll(schema.fields, fields, undefined, known);
+      const counterparts = matchFields(schema.fields, fields, undefined, known);
       const lacking = fields.find((field) => held.has(field.name) && !counterparts.includes(field));
       if (lacking) throw conflict(table, `got the column ${show(lacking.name)}, which these rows lack,`);
       const own = keyFieldsOf(schema).flatMap((field) => counterparts[schema.fields.indexOf(field)] ?? []);
@@ -169,7 +174,7 @@ export class AddRowsRebaser implements Rebaser {
         if (!fragment.files?.length) throw conflict(table, 'lost all the columns that these rows have');
         added.push(deleted?.size ? { fragment, deleted } : { fragment });
         stats.rowsWritten += file.rows - (deleted?.size ?? 0);
-        stats.bytesWritten += file.entry.size;
+        stats.bytesWritten += file.entry.fileSizeBytes;
         stats.filesWritten++;
       }
     }
@@ -189,14 +194,14 @@ function growthOf(
   before: readonly StoredField[],
   after: readonly StoredField[],
 ): 'none' | 'addsFields' | 'changesColumns' {
-  const [old, all] = [allOf(before), allOf(after)];
+  const [old, all] = [allFieldsOf(before), allFieldsOf(after)];
   const byId = new Map(all.map((field) => [field.id, field]));
   const isChanged = (field: StoredField): boolean => {
     const now = byId.get(field.id);
     if (isUntyped(field)) return now?.logicalType !== field.logicalType;
     const mustStayWhole =
       field.logicalType === 'map' || (field.logicalType === 'struct' && field.children.length === 0);
-    return mustStayWhole && allOf([now!]).length > allOf([field]).length;
+    return mustStayWhole && allFieldsOf([now!]).length > allFieldsOf([field]).length;
   };
   if (old.some(isChanged)) return 'changesColumns';
   return old.length === all.length ? 'none' : 'addsFields';

@@ -4,8 +4,8 @@ import { checkStorable } from '../../ingest/write-schema.js';
 import { suggest } from '../../options.js';
 import { checkSchema } from '../../schema/check.js';
 import { type Field, contains } from '../../schema/types.js';
-import { extend, fieldIdsAfter } from '../../table/bind.js';
-import { type StoredField, allOf, idsOf, toStored } from '../../table/fields.js';
+import { extendFields, fieldIdsAfter } from '../../table/field-ids.js';
+import { type StoredField, allFieldsOf, fieldIdsOf, toStoredFields } from '../../table/fields.js';
 import type { Fragment } from '../../table/generated/messages.js';
 import { amend } from '../../table/messages.js';
 import type { Snapshot } from '../../table/snapshot.js';
@@ -29,7 +29,7 @@ function adding(columns: readonly Field[], latest: Snapshot): Rebased {
   });
   checkStorable(columns, latest.fileVersion);
   if (latest.fileVersion === '2.0') columns.forEach(checkNoStruct);
-  const added = extend([], toStored(columns), fieldIdsAfter(latest, false));
+  const added = extendFields([], toStoredFields(columns), fieldIdsAfter(latest, false));
   return { update: { recordedAs: 'merge', fields: [...latest.fields, ...added] } };
 }
 
@@ -42,17 +42,19 @@ async function dropping(
   const fields = latest.fields.filter((field) => !dropped.includes(field));
   if (dropped.length === 0) return {};
   if (fields.length === 0) throw invalidArgument('writer.dropColumns: a dataset needs at least one column.');
-  const key = dropped.find((field) => allOf([field]).some(({ message }) => message.primaryKey));
+  const key = dropped.find((field) =>
+    allFieldsOf([field]).some(({ message }) => message.unenforcedPrimaryKey),
+  );
   if (key)
     throw invalidArgument(`writer.dropColumns: ${showPath([key.name])} is part of the primary key.`, {
       path: [key.name],
     });
 
-  const ids = idsOf(fields);
+  const ids = fieldIdsOf(fields);
   const changed = new Map<Fragment, FragmentUpdate>();
   let hasNewFiles = false;
   for (const fragment of latest.fragments) {
-    const files = fragment.files.filter(({ fieldIds }) => fieldIds?.some((id) => ids.has(id)));
+    const files = fragment.files.filter(({ fields: fieldIds }) => fieldIds?.some((id) => ids.has(id)));
     if (files.length === fragment.files.length) continue;
     if (files.length === 0) {
       // A fragment needs a file, so one whose remaining columns were all added later gets a column of nulls.

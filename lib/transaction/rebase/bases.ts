@@ -1,14 +1,14 @@
-import { type Base, register, withoutUnusedBases } from '../../table/bases.js';
-import { markFor } from '../../table/ownership.js';
+import { type Base, registerBases, withoutUnusedBases } from '../../table/bases.js';
+import { ownerMarkFor } from '../../table/ownership.js';
 import type { Snapshot } from '../../table/snapshot.js';
 import type { Table } from '../../table/table.js';
 import type { Rebased } from './rebaser.js';
 
 export function addingBases(added: readonly Base[], latest: Snapshot, table: Table): Rebased {
-  const bases = register(latest.bases, added);
+  const bases = registerBases(latest.bases, added);
   if (bases.every((base) => latest.bases.includes(base))) return {};
   // With the mark known from now on, even what the first write leaves in a crash can be freed.
-  return { update: { recordedAs: 'updateBases', bases, ownerMarks: [markFor(latest, table)] } };
+  return { update: { recordedAs: 'updateBases', bases, ownerMarks: [ownerMarkFor(latest, table)] } };
 }
 
 export function removingUnusedBases(expiry: number, latest: Snapshot, { environment }: Table): Rebased {

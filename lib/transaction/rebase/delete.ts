@@ -3,13 +3,13 @@ import { inParallel } from '../../async/semaphore.js';
 import type { RowSet } from '../../binding/addon.js';
 import { PARALLEL_FILES } from '../../fragments/deletions.js';
 import { compileFilter } from '../../fragments/filter.js';
-import { Matches, findRows } from '../../fragments/find.js';
+import { MatchCache, findRows } from '../../fragments/find.js';
 import { checkReadable } from '../../fragments/scan.js';
 import type { Predicate } from '../../schema/predicate.js';
 import { ifFound } from '../../storage/object-store.js';
 import type { Fragment } from '../../table/generated/messages.js';
 import { toNumber } from '../../table/messages.js';
-import { type Snapshot, contentOf } from '../../table/snapshot.js';
+import { type Snapshot, dataFilesKeyOf } from '../../table/snapshot.js';
 import { StaleRead } from '../conflicts.js';
 import type { RowSelection } from '../operation.js';
 import type { RebaseTools, Rebaser } from './rebaser.js';
@@ -26,7 +26,7 @@ export function deleteRebaser(rows: RowSelection, tools: RebaseTools): Rebaser {
     },
     async rebase(latest) {
       const { changed, rowsDeleted } = await tools.deletions.changesFor(latest!, await find(latest!));
-      return rowsDeleted > 0 ? { update: { recordedAs: 'deleteRows', changed }, stats: { rowsDeleted } } : {};
+      return rowsDeleted > 0 ? { update: { recordedAs: 'delete', changed }, stats: { rowsDeleted } } : {};
     },
   };
 }
@@ -36,13 +36,13 @@ export function rowFinder(selection: RowSelection, tools: RebaseTools): RowFinde
 }
 
 /** Each call searches only the fragments that are new to it. */
-function byPredicate(where: Predicate, { context: { places }, signal }: RebaseTools): RowFinder {
-  const matches = new Matches(findRows);
+function byPredicate(where: Predicate, { context: { resolver }, signal }: RebaseTools): RowFinder {
+  const matches = new MatchCache(findRows);
   return async (latest) => {
     const filter = compileFilter(where, latest.schema.fields);
     checkReadable(latest.schema.fields.filter(({ name }) => filter.columns.has(name)));
     const fields = latest.fields.filter(({ name }) => filter.columns.has(name));
-    return matches.in({ places, scope: latest, fragments: latest.fragments, fields, filter, signal });
+    return matches.in({ resolver, scope: latest, fragments: latest.fragments, fields, filter, signal });
   };
 }
 
@@ -55,7 +55,7 @@ function byAddress(
     const now = new Map(latest.fragments.map((fragment) => [toNumber(fragment.id), fragment]));
     const found = await inParallel(touched, PARALLEL_FILES, async (before) => {
       const [fragment, rows] = [now.get(toNumber(before.id)), selected.get(toNumber(before.id))!];
-      const isSame = fragment && contentOf(fragment) === contentOf(before);
+      const isSame = fragment && dataFilesKeyOf(fragment) === dataFilesKeyOf(before);
       if (isSame && rows.minus(await deletions.read(latest, fragment)).size === rows.size)
         return [fragment, rows] as const;
       throw new StaleRead(

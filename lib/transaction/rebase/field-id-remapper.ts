@@ -1,11 +1,11 @@
 import { LanceError, showPath } from '../../errors.js';
 import { scanFragments } from '../../fragments/scan.js';
-import { follow, matchAll } from '../../table/bind.js';
-import { type StoredField, allOf, encodeFields } from '../../table/fields.js';
+import { followField, matchFields } from '../../table/field-ids.js';
+import { type StoredField, allFieldsOf, encodeFields } from '../../table/fields.js';
 import type { DataFile, Fragment } from '../../table/generated/messages.js';
 import { amend } from '../../table/messages.js';
-import type { BasePaths } from '../../table/places.js';
-import { type Snapshot, contentOf } from '../../table/snapshot.js';
+import type { BasePaths } from '../../table/base-path-resolver.js';
+import { type Snapshot, dataFilesKeyOf } from '../../table/snapshot.js';
 import type { RebaseTools } from './rebaser.js';
 
 /** What a manifest lists in place of the id of a column that nothing reads any more. */
@@ -40,11 +40,11 @@ export class FieldIdRemapper {
     },
   ): Promise<Fragment.$Properties> {
     const { before, after, known, scope } = schemas;
-    const held = new Set(fragment.files?.flatMap((file) => file.fieldIds ?? []));
-    const { ids, lost } = follow(before, after, known, (id) => held.has(id));
+    const held = new Set(fragment.files?.flatMap((file) => file.fields ?? []));
+    const { ids, lost } = followField(before, after, known, (id) => held.has(id));
     const rewritten = after.filter(({ id }) => lost.has(id));
-    const superseded = new Set(allOf(rewritten).map(({ id }) => id));
-    const current = new Set(allOf(before).map(({ id }) => id));
+    const superseded = new Set(allFieldsOf(rewritten).map(({ id }) => id));
+    const current = new Set(allFieldsOf(before).map(({ id }) => id));
     const idAfter = (id: number): number => {
       // The id of a column that was dropped earlier stays, so that it is not given out again.
       if (!current.has(id)) return id;
@@ -53,12 +53,12 @@ export class FieldIdRemapper {
     };
     if (rewritten.length === 0 && [...held].every((id) => idAfter(id) === id)) return fragment;
 
-    const live = new Set(allOf(after).map(({ id }) => id));
+    const live = new Set(allFieldsOf(after).map(({ id }) => id));
     const files = (fragment.files ?? [])
-      .map((file) => amend(file, { fieldIds: file.fieldIds?.map(idAfter) }))
-      .filter((file) => file.fieldIds?.some((id) => live.has(id)));
+      .map((file) => amend(file, { fields: file.fields?.map(idAfter) }))
+      .filter((file) => file.fields?.some((id) => live.has(id)));
     if (rewritten.length > 0) {
-      const matches = matchAll(before, after, undefined, known);
+      const matches = matchFields(before, after, undefined, known);
       const sources = before.flatMap((field, index) =>
         lost.has(matches[index]?.id ?? -1) ? [{ ...field, name: matches[index]!.name }] : [],
       );
@@ -75,14 +75,14 @@ export class FieldIdRemapper {
     scope: FileScope,
   ): Promise<DataFile.$Properties> {
     const schemas = Buffer.concat([encodeFields(sources), encodeFields(targets)]).toString('base64');
-    const content = `${contentOf(fragment)} ${schemas}`;
+    const content = `${dataFilesKeyOf(fragment)} ${schemas}`;
     const known = this.#rewritten.get(content);
     if (known) return known;
 
     const files = this.#tools.files.newWriter(scope.fileVersion, undefined, ONE_FILE);
     const fragments = [amend(fragment, { deletionFile: null })];
     for await (const batch of scanFragments({
-      places: this.#tools.context.places,
+      resolver: this.#tools.context.resolver,
       scope,
       asStored: true,
       fragments,

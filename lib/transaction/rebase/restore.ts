@@ -1,6 +1,6 @@
 // The two operations that publish an earlier version's content again: a restore, and a clone.
-import { freeId, withBasesOf } from '../../table/bases.js';
-import { Flag } from '../../table/features.js';
+import { freeBaseId, withBasesOf } from '../../table/bases.js';
+import { FeatureFlag } from '../../table/features.js';
 import { Fragment, type Manifest } from '../../table/generated/messages.js';
 import { amend, encode, toNumber } from '../../table/messages.js';
 import { OWNER_PREFIX } from '../../table/ownership.js';
@@ -11,17 +11,17 @@ import type { Rebased } from './rebaser.js';
 /** `old` again. Ids that were given out stay so, and what the metadata says of files and logs stays true. */
 export function restoring(old: Snapshot, latest: Snapshot, { environment }: Table): Rebased {
   const [now, then] = [latest.manifest, old.manifest];
-  const sticky = Flag.mixedFileVersions | Flag.lastingFieldIds;
+  const sticky = FeatureFlag.mixedFileVersions | FeatureFlag.lastingFieldIds;
   const fragmentIds = Math.max(latest.nextFragmentId, old.nextFragmentId);
-  const hasLastingFieldIds = (now.maxFieldId ?? then.maxFieldId ?? null) !== null;
+  const hasLastingFieldIds = (now.maxAllocatedFieldId ?? then.maxAllocatedFieldId ?? null) !== null;
   const manifest = amend<Manifest.$Properties>(then, {
     tableMetadata: { ...metadataOf(old, false), ...metadataOf(latest, true) },
-    bases: withBasesOf(old.bases, latest.bases, environment.now()),
+    basePaths: withBasesOf(old.bases, latest.bases, environment.now()),
     maxFragmentId: fragmentIds > 0 ? fragmentIds - 1 : null,
-    maxFieldId: hasLastingFieldIds ? Math.max(latest.maxFieldId, old.maxFieldId) : null,
+    maxAllocatedFieldId: hasLastingFieldIds ? Math.max(latest.maxFieldId, old.maxFieldId) : null,
     nextRowId: Math.max(toNumber(now.nextRowId), toNumber(then.nextRowId)),
-    readerFlags: toNumber(then.readerFlags) | (toNumber(now.readerFlags) & sticky),
-    writerFlags: toNumber(then.writerFlags) | (toNumber(now.writerFlags) & sticky),
+    readerFeatureFlags: toNumber(then.readerFeatureFlags) | (toNumber(now.readerFeatureFlags) & sticky),
+    writerFeatureFlags: toNumber(then.writerFeatureFlags) | (toNumber(now.writerFeatureFlags) & sticky),
   });
   const recordedAs = { restore: { version: old.version } };
   return { update: { recordedAs, start: { manifest, indices: old.indexList } } };
@@ -29,7 +29,7 @@ export function restoring(old: Snapshot, latest: Snapshot, { environment }: Tabl
 
 /** The first version of a table that has the files of `source`, whose root is `path`. */
 export function cloning(source: Snapshot, path: string): Rebased {
-  const id = freeId(source.bases, 0);
+  const id = freeBaseId(source.bases, 0);
   const based = <Entry extends { baseId?: number | null; $unknowns?: Uint8Array[] }>(entry: Entry): Entry =>
     amend(entry, { baseId: entry.baseId ?? id } as Partial<Entry>);
   const fragments = source.fragments.map((fragment) => {
@@ -43,7 +43,7 @@ export function cloning(source: Snapshot, path: string): Rebased {
   const manifest = amend<Manifest.$Properties>(source.manifest, {
     branch: null,
     fragments,
-    bases: [...source.bases, { id, path, isDatasetRoot: true }],
+    basePaths: [...source.bases, { id, path, isDatasetRoot: true }],
     tableMetadata: metadataOf(source, false),
   });
   const recordedAs = { clone: { isShallow: true, version: source.version, path } };

@@ -3,14 +3,14 @@
 // A row that has been deleted meanwhile is deleted in its copy. So is every row of a fragment that
 // is gone or has changed, as its rows then live elsewhere or not at all.
 import { inParallel } from '../../async/semaphore.js';
-import { isTurnDue, turn } from '../../async/yielding.js';
+import { isYieldDue, yieldToEventLoop } from '../../async/yielding.js';
 import type { RowSet } from '../../binding/addon.js';
 import { PARALLEL_FILES, rowRange } from '../../fragments/deletions.js';
 import { type WrittenFile, countsOf, fragmentOf } from '../../fragments/fragment-writer.js';
 import { indexedIn } from '../../fragments/index-coverage.js';
 import type { Fragment } from '../../table/generated/messages.js';
 import { toNumber } from '../../table/messages.js';
-import { type Snapshot, contentOf } from '../../table/snapshot.js';
+import { type Snapshot, dataFilesKeyOf } from '../../table/snapshot.js';
 import type { DeletionFiles } from '../deletion-files.js';
 import type { Replacement } from '../manifest-update.js';
 import type { Rewrite, RewriteGroup } from '../operation.js';
@@ -50,7 +50,7 @@ export async function rebaseRewrite(
   const placed = new Set<Fit>();
   const replacements: Replacement[] = [];
   for (const fragment of latest.fragments) {
-    if (isTurnDue()) await turn();
+    if (isYieldDue()) await yieldToEventLoop();
     const one = fitOf.get(fragment);
     if (one && !placed.has(one)) {
       placed.add(one);
@@ -81,7 +81,7 @@ async function fit(
   deletions: DeletionFiles,
 ): Promise<Fit[]> {
   const changes = await inParallel(fragments, PARALLEL_FILES, async (fragment) => {
-    if (isTurnDue()) await turn();
+    if (isYieldDue()) await yieldToEventLoop();
     const successor = successors.get(fragment);
     const [skipped, rows] = [await deletions.read(snapshot, fragment), toNumber(fragment.physicalRows)];
     const deleted = successor && (await deletions.read(latest, successor));
@@ -117,8 +117,8 @@ async function fit(
 async function identified({ fragments }: Snapshot): Promise<Map<string, Fragment>> {
   const [counts, byIdentity] = [new Map<string, number>(), new Map<string, Fragment>()];
   for (const fragment of fragments) {
-    if (isTurnDue()) await turn();
-    const content = contentOf(fragment);
+    if (isYieldDue()) await yieldToEventLoop();
+    const content = dataFilesKeyOf(fragment);
     counts.set(content, (counts.get(content) ?? 0) + 1);
     byIdentity.set(`${counts.get(content)} ${content}`, fragment);
   }

@@ -1,0 +1,249 @@
+import { randomFillSync } from 'node:crypto';
+import { setTimeout } from 'node:timers/promises';
+import { inspect } from 'node:util';
+import { S3Client } from '@aws-sdk/client-s3';
+import { eq, from, openDataset, openWriter, s3Store, write } from 'lancewright';
+import { collect, ids, range } from '../support/datasets';
+import { py } from '../support/pylance';
+import {
+  bucket,
+  config,
+  faultyS3,
+  freshUrl,
+  openUploads,
+  s3,
+  serverName,
+  storageOptions,
+} from '../support/s3';
+
+const OPEN = 'ds = lance.dataset(url, storage_options=storageOptions)';
+const pylanceRows = (url) =>
+  py(`${OPEN}; ds.validate(); return ds.to_table().to_pylist()`, { url, storageOptions });
+const rowsAt = async (url, options?) => (await openDataset(url, { s3 })).scan(options).toArray();
+const keysAt = async (url) => (await collect<{ key }>(s3Store(url, s3).list(''))).map(({ key }) => key);
+
+/** Incompressible vectors: four parts of an upload. */
+const noise = randomFillSync(new Int32Array(7_000_000));
+const vectors = () => from.columns({ vec: { data: noise, shape: [noise.length / 1000, 1000] } });
+const sum = noise.reduce((total, value) => total + value, 0);
+const pylanceSum = (url) =>
+  py(`${OPEN}; return int(ds.to_table()['vec'].combine_chunks().values.to_numpy().sum())`, {
+    url,
+    storageOptions,
+  });
+
+const isManifestPut = ({ method, url }) => method === 'PUT' && url.includes('.manifest');
+const isPart = ({ url }, number = '') => url.includes(`partNumber=${number}`);
+
+test('pylance reads what we wrote, and we read and append to what it wrote', async () => {
+  const url = `${freshUrl()}/with space/é`;
+  await write(url, ids(2), { s3 });
+  await py(`${OPEN}; ds.insert(pa.table({'id': [2.0, 9.0]})); ds.delete('id = 9')`, { url, storageOptions });
+  await write(new URL(url), ids(1, 3), { s3: config });
+  expect(await pylanceRows(url)).toEqual(ids(4));
+  expect(await rowsAt(`${url}/`)).toEqual(ids(4));
+});
+
+test('a large file goes up in equal parts, and comes back by ranges', async () => {
+  const [url, proxy] = [freshUrl(), await faultyS3()];
+  await write(url, vectors(), { s3: proxy.s3 });
+  const sizes = proxy.requests.filter((request) => isPart(request)).map(({ body }) => body.length);
+  expect(sizes.toSorted((a, b) => b - a).slice(0, -1)).toEqual(range(3, () => 8 << 20));
+  expect(await pylanceSum(url)).toBe(sum);
+
+  proxy.requests.length = 0;
+  const batches = await collect((await openDataset(url, { s3: proxy.s3 })).scan().tensors());
+  expect(batches.reduce((total, { vec }) => vec.data.reduce((a, b) => a + b, total), 0)).toBe(sum);
+  const reads = proxy.requests.filter((request) => request.url.includes('/data/'));
+  expect([reads.every(({ headers }) => headers.range), reads.length < 20]).toEqual([true, true]);
+});
+
+test('a small append takes four requests, and a small file one to read', async () => {
+  const [url, proxy] = [freshUrl(), await faultyS3()];
+  await write(url, ids(1), { s3: proxy.s3 });
+  proxy.requests.length = 0;
+  await write(url, ids(1, 1), { s3: proxy.s3 });
+  expect(proxy.requests.map(({ method }) => method)).toEqual(['PUT', 'GET', 'PUT', 'GET']);
+
+  const dataset = await openDataset(url, { s3: proxy.s3 });
+  proxy.requests.length = 0;
+  expect([await dataset.scan().toArray(), proxy.requests.length]).toEqual([ids(2), 2]);
+});
+
+test('a small append follows what others did since the last one', async () => {
+  const [url, other] = [freshUrl(), { ...config }];
+  await using writer = await openWriter(url, { s3 });
+  await writer.write(ids(1));
+  await write(url, [{ id: 1, name: 'a' }], { s3: other, newColumns: 'add' });
+  await writer.write([{ id: 2, name: 'b' }]);
+  expect(await rowsAt(url, { where: eq('id', 2) })).toEqual([{ id: 2, name: 'b' }]);
+
+  await write(url, [{ id: 3n }], { s3: other, mode: 'overwrite' });
+  await writer.write([{ id: 4 }]);
+  await write(url, [{ id: 5n }], { s3: other, mode: 'overwrite' });
+  await writer.write([{ id: 6 }]);
+  expect(await pylanceRows(url)).toEqual(ids(2, 5));
+
+  await s3Store(url, s3).delete(await keysAt(url));
+  await writer.write([{ anew: true }]);
+  expect([await pylanceRows(url), (await keysAt(url)).length]).toEqual([[{ anew: true }], 2]);
+});
+
+test.each([
+  ['its own retries', (access) => access],
+  ["the retries of the caller's client", (access) => new S3Client(access)],
+])('the store saves the manifest, answers 500, then 412 to %s: the rows land once', async (_, clientOf) => {
+  const url = freshUrl();
+  let answered = false;
+  const proxy = await faultyS3(async (request, forward) => {
+    if (!isManifestPut(request) || answered) return undefined;
+    answered = true;
+    return forward().then(() => 500);
+  });
+  expect(await write(url, ids(2), { s3: clientOf(proxy.s3) })).toMatchObject({ version: 1, rowsWritten: 2 });
+  expect(proxy.requests.filter(({ method }) => method === 'DELETE')).toEqual([]);
+  expect(await pylanceRows(url)).toEqual(ids(2));
+});
+
+test('a commit whose requests all go unanswered is unknown, and its files stay in case it lands', async () => {
+  const url = freshUrl();
+  let arriveLate;
+  const proxy = await faultyS3((request, forward) =>
+    isManifestPut(request) ? ((arriveLate = forward), 'drop') : undefined,
+  );
+  await expect(write(url, ids(2), { s3: proxy.s3 })).toFailWith('COMMIT_UNKNOWN', 'Nothing was deleted');
+  await arriveLate();
+  expect(await pylanceRows(url)).toEqual(ids(2));
+});
+
+test('part 2 of an upload fails three times, and the same bytes arrive', async () => {
+  const [url, faults] = [freshUrl(), [500, 'drop', 503]];
+  const proxy = await faultyS3((request) => (isPart(request, '2') ? faults.shift() : undefined));
+  await write(url, vectors(), { s3: proxy.s3 });
+  const tries = proxy.requests.filter((request) => isPart(request, '2'));
+  expect(tries.map(({ body }) => body.equals(tries[0].body))).toEqual([true, true, true, true]);
+  expect(await pylanceSum(url)).toBe(sum);
+});
+
+test('an upload whose completion is not confirmed is found complete', async () => {
+  const [url, faults] = [freshUrl(), ['drop']];
+  const proxy = await faultyS3(({ method, url: path }, forward) =>
+    method === 'POST' && path.includes('uploadId') ? forward().then(() => faults.shift()) : undefined,
+  );
+  await write(url, vectors(), { s3: proxy.s3 });
+  expect([faults, await pylanceSum(url)]).toEqual([[], sum]);
+});
+
+test('an upload that fails for good, or is aborted, leaves no object and no parts', async () => {
+  const [url, controller] = [freshUrl(), new AbortController()];
+  const denying = await faultyS3((request) => (isPart(request, '2') ? 403 : undefined));
+  await expect(write(url, vectors(), { s3: denying.s3 })).toFailWith('STORAGE', 'AccessDenied');
+  const aborting = await faultyS3((request) =>
+    isPart(request, '2') ? (controller.abort('enough'), 'drop') : undefined,
+  );
+  await expect(write(url, vectors(), { s3: aborting.s3, signal: controller.signal })).rejects.toBe('enough');
+  expect([await keysAt(url), await openUploads(url)]).toEqual([[], []]);
+});
+
+test('memoryLimit bounds the parts in flight', async () => {
+  let [now, most] = [0, 0];
+  const proxy = await faultyS3(async (request, forward) => {
+    if (!isPart(request)) return;
+    most = Math.max(most, ++now);
+    await Promise.all([forward(), setTimeout(100)]);
+    now--;
+  });
+  await write(freshUrl(), vectors(), { s3: proxy.s3, memoryLimit: 32 << 20 });
+  expect(most).toBe(1);
+});
+
+test('a source may pause for longer than the request timeout', async () => {
+  const url = freshUrl();
+  const requestHandler = { requestTimeout: 2000, socketTimeout: 2000, throwOnRequestTimeout: true };
+  await using writer = await openWriter(url, { s3: { ...config, requestHandler } });
+  const load = await writer.openIncremental();
+  await load.write(vectors());
+  await setTimeout(2500);
+  await load.write(vectors());
+  expect(await load.close()).toMatchObject({ filesWritten: 1 });
+  expect(await pylanceSum(url)).toBe(sum * 2);
+});
+
+test('60 scans are abandoned midway, then a write on the same client finishes', async () => {
+  const url = freshUrl();
+  const client = new S3Client({
+    ...config,
+    requestHandler: { httpAgent: { maxSockets: 4, keepAlive: true } },
+  });
+  await write(url, ids(300_000), { s3: client, compression: 'none', maxRowsPerFile: 100_000 });
+  const dataset = await openDataset(url, { s3: client });
+  for (let scan = 0; scan < 60; scan++) {
+    const rows = dataset.scan().rows()[Symbol.asyncIterator]();
+    await rows.next();
+    if (scan % 2) await rows.return();
+  }
+  expect(await write(url, ids(1), { s3: client })).toMatchObject({ version: 2 });
+  client.destroy();
+});
+
+test('a download that breaks off is fetched again', async () => {
+  const [url, faults] = [freshUrl(), ['cut', 'drop', 500]];
+  await write(url, ids(1000), { s3 });
+  const proxy = await faultyS3((request) => (request.url.includes('/data/') ? faults.shift() : undefined));
+  expect(await (await openDataset(url, { s3: proxy.s3 })).scan().toArray()).toHaveRows(ids(1000));
+  expect(faults).toEqual([]);
+});
+
+test('a server that ignores If-None-Match is refused', async () => {
+  const url = freshUrl();
+  const proxy = await faultyS3();
+  const client = new S3Client(proxy.s3);
+  // The header is signed, so it has to go before the request leaves.
+  client.middlewareStack.add(
+    (next) => (args) => next({ ...args, input: { ...args.input, IfNoneMatch: undefined } }),
+    { step: 'initialize' },
+  );
+  await expect(write(url, ids(1), { s3: client })).toFailWith('UNSUPPORTED', 'If-None-Match');
+  expect(await keysAt(url)).toEqual([]);
+});
+
+test.each(['/data/', '/_transactions/', '/_versions/'])(
+  'a bucket that denies writes to %s gives STORAGE and an intact dataset',
+  async (folder) => {
+    const url = freshUrl();
+    await write(url, ids(1), { s3 });
+    const before = await keysAt(url);
+    const proxy = await faultyS3((request) =>
+      request.method === 'PUT' && request.url.includes(folder) ? 403 : undefined,
+    );
+    await expect(write(url, ids(1), { s3: proxy.s3 })).toFailWith('STORAGE', /AccessDenied.*credentials/);
+    expect([await keysAt(url), await pylanceRows(url)]).toEqual([before, ids(1)]);
+  },
+);
+
+test(`wrong credentials and a missing bucket give STORAGE, with no secret (${serverName})`, async () => {
+  const credentials = {
+    accessKeyId: config.credentials.accessKeyId,
+    secretAccessKey: 'my-wrong-secret',
+    sessionToken: 'my-token',
+  };
+  // Only MinIO checks signatures.
+  const url = serverName.startsWith('MinIO') ? freshUrl() : 's3://no-such-bucket/a';
+  const failing = write(url, ids(1), { s3: { ...config, credentials } });
+  await expect(failing).toFailWith('STORAGE', url);
+  expect(inspect(await failing.catch((error) => error), { depth: 9 })).not.toMatch(
+    /my-wrong-secret|my-token/,
+  );
+  await expect(openDataset('s3://no-such-bucket/a', { s3 })).toFailWith('STORAGE', 'NoSuchBucket');
+});
+
+test.each([
+  [`s3://key:my-secret@${bucket}/a`, 'cannot hold credentials'],
+  [`s3://${bucket}/a?secret=my-secret`, 'takes no query'],
+  [`s3://${bucket}/a/../b`, '".."'],
+  ['s3://', 'Expected s3://bucket/prefix'],
+])('%s is refused', async (url, reason) => {
+  const failing = write(url, ids(1), { s3 });
+  await expect(failing).toFailWith('INVALID_ARGUMENT', reason);
+  await expect(failing).rejects.not.toThrow('my-secret');
+});

@@ -1,0 +1,138 @@
+import { localStore, memoryStore, openDataset, s3Store, write } from 'lancewright';
+import { collect, freshPath, ids, range, readRows } from '../support/datasets';
+import { MapStore } from '../support/hand-made-store';
+import { freshUrl, s3 } from '../support/s3';
+
+const bytes = (text: string) => Buffer.from(text);
+const text = async (reading) => Buffer.from(await reading).toString();
+const keysOf = async (store, prefix = '') =>
+  (await collect<{ key }>(store.list(prefix))).map(({ key }) => key);
+
+describe.each([
+  ['memory', () => memoryStore()],
+  ['disk', () => localStore(freshPath(), { fsync: false })],
+  ['S3', () => s3Store(freshUrl(), s3)],
+])('the store in %s', (_, make) => {
+  test('gives back what was put, whole or by range', async () => {
+    const store = make();
+    await store.put('a/b', bytes('old'));
+    await store.put('a/b', bytes('0123456789'));
+    expect(await text(store.get('a/b'))).toBe('0123456789');
+    const ranges = [
+      [2, 5],
+      [8, 99],
+      [3, 3],
+      [10, 12],
+    ].map(([start, end]) => text(store.get('a/b', { start, end })));
+    expect(await Promise.all(ranges)).toEqual(['234', '89', '', '']);
+    const { size, modified } = await store.head('a/b');
+    expect([size, Math.abs(Date.now() - modified.getTime()) < 3_600_000]).toEqual([10, true]);
+  });
+
+  test('knows an empty object from a missing one, and a folder is none', async () => {
+    const store = make();
+    await store.put('a/empty', new Uint8Array(0));
+    expect(await text(store.get('a/empty'))).toBe('');
+    await expect(store.get('a/missing')).toFailWith('NOT_FOUND', 'a/missing');
+    expect([await store.head('a/missing'), await store.head('a')]).toEqual([undefined, undefined]);
+  });
+
+  test('lists by prefix in key order, over many pages', async () => {
+    const store = make();
+    const keys = ['a-b', 'a/b/c', 'a/c d+%20é', 'a0', ...range(40, (index) => `b/${100 + index}`)];
+    await Promise.all(keys.toReversed().map((key) => store.put(key, bytes(key))));
+    expect(await keysOf(store)).toEqual(keys);
+    expect(await keysOf(store, 'a/')).toEqual(keys.slice(1, 3));
+    expect(await keysOf(store, 'b/11')).toHaveLength(10);
+    expect(await keysOf(store, 'nothing/')).toEqual([]);
+  });
+
+  test('stores a stream whole, though its producer reuses one buffer', async () => {
+    const store = make();
+    const chunk = new Uint8Array(3_000_001);
+    async function* body() {
+      for (let fill = 0; fill < 7; fill++) yield chunk.fill(fill);
+    }
+    await store.put('big', body());
+    const expected = Buffer.concat(range(7, (fill) => Buffer.alloc(chunk.length, fill)));
+    expect(Buffer.compare(await store.get('big'), expected)).toBe(0);
+  });
+
+  test('stores nothing of a stream that fails or is aborted', async () => {
+    const [store, controller] = [make(), new AbortController()];
+    async function* body(end) {
+      yield new Uint8Array(9 << 20);
+      end();
+      yield new Uint8Array(9 << 20);
+    }
+    const fail = () => {
+      throw new Error('broken');
+    };
+    await expect(store.put('a', body(fail))).rejects.toThrow('broken');
+    await expect(
+      store.put(
+        'a',
+        body(() => controller.abort('enough')),
+        { signal: controller.signal },
+      ),
+    ).rejects.toBe('enough');
+    expect(await keysOf(store)).toEqual([]);
+  });
+
+  test('lets exactly one of many create a key', async () => {
+    const store = make();
+    // A rival's write that is still under way may be an error, after which a caller asks again.
+    const create = (id) =>
+      store.create('key', bytes(`${id}`)).catch(() => store.create('key', bytes(`${id}`)));
+    const won = await Promise.all(range(12, create));
+    expect(won.filter(Boolean)).toHaveLength(1);
+    expect([await text(store.get('key')), await keysOf(store)]).toEqual([`${won.indexOf(true)}`, ['key']]);
+  });
+
+  test('deletes keys, and passes over missing ones', async () => {
+    const store = make();
+    for (const key of ['a', 'b']) await store.put(key, bytes(key));
+    await store.delete(['a', 'missing']);
+    await store.delete([]);
+    expect(await keysOf(store)).toEqual(['b']);
+  });
+
+  test('holds a dataset', async () => {
+    const store = make();
+    await Promise.all(range(5, (index) => write(store, ids(2, index * 2))));
+    expect((await readRows(store)).toSorted((a, b) => a.id - b.id)).toEqual(ids(10));
+  });
+});
+
+test("a caller's own store does all that the built-in ones do", async () => {
+  const store = new MapStore();
+  await expect(openDataset(store)).toFailWith('NOT_FOUND');
+  await write(store, ids(300_000), { mode: 'create', compression: 'none' });
+  await write(store, [{ id: -1, late: 'a' }], { newColumns: 'add' });
+  const dataset = await openDataset(store);
+  expect([await dataset.countRows(), await dataset.verify()]).toEqual([
+    300_001,
+    { ok: true, problems: [], filesWithoutChecksums: 0 },
+  ]);
+  expect(await (await openDataset(store, { version: 1 })).scan().toArray()).toHaveRows(ids(300_000));
+});
+
+test('storage is asked once for the root, and may leave it to lancewright', async () => {
+  const [path, storage] = [freshPath(), jest.fn()];
+  await write(path, ids(1), { storage });
+  expect([storage.mock.calls, await readRows(path)]).toEqual([[[path]], ids(1)]);
+});
+
+test('a local store keeps keys inside its folder', async () => {
+  await expect(localStore(freshPath()).put('../outside', bytes('a'))).toFailWith(
+    'INVALID_ARGUMENT',
+    'inside',
+  );
+});
+
+test('a store whose create replaces objects is refused before its first commit', async () => {
+  const store = new MapStore();
+  store.create = (key, body) => store.put(key, body).then(() => true);
+  await expect(write(store, ids(1))).toFailWith('UNSUPPORTED', 'conditional writes');
+  expect(store.objects.size).toBe(0);
+});

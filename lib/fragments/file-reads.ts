@@ -1,0 +1,63 @@
+import { setMaxListeners } from 'node:events';
+import type { FileLocation, FragmentFiles, Reply, StoredFile } from '../binding/addon.js';
+import type { StoreCallOptions } from '../storage/capabilities.js';
+import { labelOf, notFound } from '../storage/object-store.js';
+import { isOurFileName } from '../table/file-names.js';
+import type { DataFile, Fragment } from '../table/generated/messages.js';
+import { toNumber } from '../table/messages.js';
+import type { BasePathResolver, BasePaths, ObjectRef } from '../table/base-path-resolver.js';
+import { readDeletions } from './deletions.js';
+
+/** Serves the addon's requests for byte ranges. It must not refer to the scans, which refer to it. */
+export class FileReads {
+  /** The first error of a store. The addon only learns that there was one. */
+  failure: unknown;
+  readonly #stop = new AbortController();
+  readonly options: StoreCallOptions = { signal: this.#stop.signal };
+
+  constructor() {
+    setMaxListeners(0, this.#stop.signal);
+  }
+
+  /** A fragment as the addon takes it, with the files that hold any of the fields with these ids. */
+  async describeFragment(
+    resolver: BasePathResolver,
+    scope: BasePaths,
+    fragment: Fragment.$Properties,
+    ids: ReadonlySet<number>,
+  ): Promise<FragmentFiles> {
+    const wanted = (fragment.files ?? []).filter((file) => file.fields?.some((id) => ids.has(id)));
+    const [deletions, ...files] = await Promise.all([
+      readDeletions(resolver, scope, fragment, this.options),
+      ...wanted.map(async (file) => this.describe(resolver.ofDataFile(scope, file), file)),
+    ]);
+    return { id: toNumber(fragment.id), files, deletions, physicalRows: toNumber(fragment.physicalRows) };
+  }
+
+  /** A data file as the addon takes it. */
+  async describe(place: ObjectRef, file: DataFile.$Properties): Promise<StoredFile> {
+    const label = labelOf(place.store, place.key);
+    const size = toNumber(file.fileSizeBytes) || (await place.store.head(place.key, this.options))?.size;
+    if (size === undefined) throw notFound(label);
+    const columns = { fields: file.fields ?? [], columns: file.columnIndices ?? [] };
+    return { ...this.#locate(place), ...columns, label, size, isSealed: isOurFileName(file.path ?? '') };
+  }
+
+  #locate({ store, key }: ObjectRef): FileLocation {
+    const path = store.capabilities?.files?.pathOf(key);
+    if (path !== undefined) return { path };
+    const read = async (reply: Reply, start: number, end: number): Promise<void> => {
+      try {
+        reply.resolve(await store.get(key, { start, end }, this.options));
+      } catch (error) {
+        this.failure ??= error;
+        reply.reject();
+      }
+    };
+    return { read };
+  }
+
+  stop(): void {
+    this.#stop.abort();
+  }
+}
