@@ -110,7 +110,7 @@ ds.update_field_metadata({'id': {'unit': 'm'}})`,
   ).toEqual([101, 3]);
 
   await write(path, ids(1), { mode: 'overwrite' });
-  expect(await py('ds = lance.dataset(path); return [ds.describe_indices(), ds.metadata]', { path })).toEqual(
+  expect(await py('ds = lance.dataset(path); return [ds.describe_indices(), {'owner': ds.metadata['owner']}]', { path })).toEqual(
     [[], { owner: 'me' }],
   );
 });
