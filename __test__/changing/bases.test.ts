@@ -3,6 +3,8 @@ import { cpSync, mkdirSync, renameSync, rmSync, symlinkSync, writeFileSync } fro
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { eq, localStore, memoryStore, openDataset, openWriter, s3Store, write } from 'lancewright';
+import { openTable } from '../../dist/table/open.js';
+import { transactionOf } from '../../dist/table/transaction-file.js';
 import {
   byId,
   collect,
@@ -332,6 +334,13 @@ describe('a clone', () => {
       before,
       2,
     ]);
+  });
+
+  test('records its source in its transaction', async () => {
+    const [{ path }, to] = [await source(), freshPath()];
+    const { version } = await (await openDataset(path)).cloneTo(to);
+    const { clone } = await transactionOf(openTable(to, {}).table, await openTable(to, {}).table.existing());
+    expect([clone.refPath, Number(clone.refVersion), clone.isShallow]).toEqual([path, version, true]);
   });
 
   test("survives its source's cleanup, as does a clone of it, until their tags are removed", async () => {

@@ -110,9 +110,11 @@ ds.update_field_metadata({'id': {'unit': 'm'}})`,
   ).toEqual([101, 3]);
 
   await write(path, ids(1), { mode: 'overwrite' });
-  expect(await py('ds = lance.dataset(path); return [ds.describe_indices(), {'owner': ds.metadata['owner']}]', { path })).toEqual(
-    [[], { owner: 'me' }],
-  );
+  expect(
+    await py('ds = lance.dataset(path); return [ds.describe_indices(), dict(owner=ds.metadata["owner"])]', {
+      path,
+    }),
+  ).toEqual([[], { owner: 'me' }]);
 });
 
 test('an append keeps the fields of a manifest that it does not know', async () => {
