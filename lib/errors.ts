@@ -1,7 +1,7 @@
 import { inspect } from 'node:util';
 import { type Phrase, type Vocabulary, termsOf, textOf, translate } from './wording.js';
 
-/** What went wrong, sorted by what the caller should do about it. */
+/** The kind of a `LanceError`. The kinds are sorted by what the caller should do next. */
 export type ErrorCode =
   | 'INVALID_ARGUMENT'
   | 'INVALID_VALUE'
@@ -17,35 +17,41 @@ export type ErrorCode =
   | 'CLOSED'
   | 'INTERNAL';
 
-/** Column names and list indexes that lead to a value. */
+/** The column name, then the field names and list indexes, that lead to a value inside a row. */
 export type Path = readonly (string | number)[];
 
-/** Where an error happened, as far as that applies. */
+/** Where an error happened. Each field is present only where it applies. */
 export interface ErrorDetails {
-  /** The row's number in the whole source, from 0. */
+  /** The number of the row in the whole source, from 0. */
   readonly row?: number;
+  /** The column name, then the field names and list indexes, that lead to the value at fault. */
   readonly path?: Path;
   /** The value that was refused. */
   readonly value?: unknown;
+  /** The path or URL of the file at fault. */
   readonly file?: string;
-  /** From 1. */
+  /** The line of a text file or a SQL statement, from 1. */
   readonly line?: number;
-  /** In that line of a SQL statement, from 1. */
+  /** The position within `line` of a SQL statement, from 1. */
   readonly column?: number;
-  /** In `writeParts`, the part within which `row` counts. */
+  /** The number of the part of a parallel job that failed. `row` then counts within that part. */
   readonly part?: number;
+  /** The error that led to this error, such as that of a store. */
   readonly cause?: unknown;
 }
 
-/** @internal What an error is made with, besides its problem. */
+/** The details of a new error, with its remedy and option. */
 export interface ErrorInit extends ErrorDetails {
-  /** Ways out, the likeliest first: each a clause in lower case, without a full stop. They are joined by "or". */
+  /**
+   * The ways out, the likeliest first. Each is a clause in lower case without a full stop, and they are joined by
+   * "or". Give a way out that needs its own term an element of its own, so that a front end can leave it out.
+   */
   readonly remedy?: Phrase | readonly Phrase[];
-  /** Default: the first option that the problem or the remedy names. */
+  /** The name of the option at fault. Default: the first option that the problem or the remedy has a term for. */
   readonly option?: string;
 }
 
-/** @internal An error's text before it is spelt out. */
+/** @internal An error's problem and ways out with their terms still marked, so that a front end can respell them. */
 export interface Wording {
   readonly problem: Phrase;
   readonly remedy: readonly Phrase[];
@@ -63,20 +69,27 @@ export interface Wording {
 export class LanceError extends Error implements ErrorDetails {
   /** What kind of failure it is. Branch on this, and never on the message. */
   readonly code: ErrorCode;
-  /** What is wrong. The message is this and then the remedy. */
+  /** What is wrong, in whole sentences. `message` is `problem` followed by `remedy`. */
   readonly problem: string;
-  /** What to do about it, if there is advice to give. */
+  /** What to do about the problem, as a sentence. Absent if there is no advice to give. */
   declare readonly remedy?: string;
-  /** The option that was wrong, or that would settle the problem. */
+  /** The name of the option that was wrong or unknown, or that would solve the problem. */
   declare readonly option?: string;
   /** @internal */
   declare readonly wording: Wording;
+  /** The number of the row in the whole source, from 0. */
   declare readonly row?: number;
+  /** The column name, then the field names and list indexes, that lead to the value at fault. */
   declare readonly path?: Path;
+  /** The value that was refused. */
   declare readonly value?: unknown;
+  /** The path or URL of the file at fault. */
   declare readonly file?: string;
+  /** The line of a text file or a SQL statement, from 1. */
   declare readonly line?: number;
+  /** The position within `line` of a SQL statement, from 1. */
   declare readonly column?: number;
+  /** The number of the part of a parallel job that failed. `row` then counts within that part. */
   declare readonly part?: number;
 
   /** Makes an error whose message is `problem`, for a store of your own to throw. */
@@ -86,21 +99,23 @@ export class LanceError extends Error implements ErrorDetails {
   constructor(code: ErrorCode, problem: Phrase, init: ErrorInit = {}) {
     const { cause, remedy: given = [], option: named, ...details } = init;
     const wording = { problem, remedy: [given].flat() };
-    const ways = wording.remedy.map(textOf).join(', or ');
-    const remedy =
-      ways && `${beginsWithTerm(wording.remedy[0]!) ? ways[0] : ways[0]!.toUpperCase()}${ways.slice(1)}.`;
+    const advice = spellRemedy(wording.remedy);
+    const remedy = advice && `${advice}.`;
     super(
       remedy ? `${textOf(problem)} ${remedy}` : textOf(problem),
       cause === undefined ? undefined : { cause },
     );
-    const option = named ?? [problem, ...wording.remedy].flatMap(termsOf).find((term) => term.option)?.option;
+    const option = named ?? optionsIn([problem, ...wording.remedy])[0];
     this.code = code;
     this.problem = textOf(problem);
     Object.assign(this, remedy && { remedy }, option && { option }, details);
     Object.defineProperty(this, 'wording', { value: wording, configurable: true });
   }
 
-  /** A value that JSON cannot hold, or that is large, is given as a short description. */
+  /**
+   * Gives the error's fields for `JSON.stringify`. A `value` that is large, or that JSON cannot hold, becomes a
+   * short description, and a `cause` that is no `LanceError` becomes its message.
+   */
   toJSON(): ErrorDetails & Pick<LanceError, 'name' | 'code' | 'message' | 'problem' | 'remedy' | 'option'> {
     const { name, code, message, problem, remedy, option, row, path, file, line, column, part, cause } = this;
     const summary = cause === undefined || cause instanceof LanceError ? cause : messageOf(cause);
@@ -158,7 +173,7 @@ export function messageOf(error: unknown): string {
   return typeof message === 'string' ? message : show(error);
 }
 
-/** Whether `error` has this code, be it ours, Node's or that of a caller's own store. */
+/** Whether `error.code` is `code`. The error may be a `LanceError`, one of Node's, or one from a caller's store. */
 export function hasCode(error: unknown, code: string): boolean {
   return propertyOf(error, 'code') === code;
 }
@@ -167,7 +182,7 @@ export function invalidArgument(problem: Phrase, init?: ErrorInit): LanceError {
   return new LanceError('INVALID_ARGUMENT', problem, init);
 }
 
-/** A new error with the code, wording and details of `error`, but for `changes`. */
+/** Copies `error` with `changes` applied. The copy keeps the code, terms, details and cause that `changes` lacks. */
 export function amended(
   error: LanceError,
   changes: ErrorInit & { readonly code?: ErrorCode; readonly problem?: Phrase },
@@ -177,19 +192,36 @@ export function amended(
   return new LanceError(code, problem, init);
 }
 
-/** `error` as a front end words it. A way out that needs something which the front end lacks is left out. */
+/**
+ * Respells the terms of `error` for a front end, such as the command or SQL. A way out with a term that the front
+ * end lacks is left out, and `option` no longer names an option that only such a way out had.
+ */
 export function inVocabulary(error: LanceError, vocabulary: Vocabulary): LanceError {
   const { problem, remedy } = error.wording;
   if ([problem, ...remedy].flatMap(termsOf).length === 0) return error;
-  const ways = remedy.map((way) => translate(way, vocabulary)).filter(({ isWhole }) => isWhole);
+  const ways = remedy.filter((way) => translate(way, vocabulary).isWhole);
+  const kept = optionsIn([problem, ...ways]);
+  const isLeftOut = (name: string): boolean => optionsIn(remedy).includes(name) && !kept.includes(name);
   return amended(error, {
     problem: translate(problem, vocabulary).translated,
-    remedy: ways.map(({ translated }) => translated),
+    remedy: ways.map((way) => translate(way, vocabulary).translated),
+    option: error.option && isLeftOut(error.option) ? kept[0] : error.option,
   });
 }
 
+/** The `CORRUPT` error for `file`. `what` is a clause that describes the damage. */
 export function corrupt(file: string, what: string, cause?: unknown): LanceError {
   return new LanceError('CORRUPT', `${file} is damaged: ${what}.`, { file, cause });
+}
+
+/** Joins ways out into one sentence, without its full stop. A term at the start keeps its case. */
+export function spellRemedy(ways: readonly Phrase[]): string {
+  const text = ways.map(textOf).join(', or ');
+  return text === '' || beginsWithTerm(ways[0]!) ? text : text[0]!.toUpperCase() + text.slice(1);
+}
+
+function optionsIn(phrases: readonly Phrase[]): string[] {
+  return phrases.flatMap(termsOf).flatMap((term) => term.option ?? []);
 }
 
 function beginsWithTerm(text: Phrase): boolean {

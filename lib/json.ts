@@ -1,15 +1,15 @@
-// In Node 24 and 26, JSON.parse can take a key with an escape for another that it has seen before:
-// after {"\\":1}, the key of {"\"":1} is a backslash too. So it is never shown such a key.
+// In Node 24 and 26, JSON.parse can confuse a key that has an escape with another key that it has seen before:
+// after {"\\":1}, the key of {"\"":1} is a backslash too. So such keys are replaced before it sees them.
 // https://github.com/nodejs/node/issues/63785
 import { randomUUID } from 'node:crypto';
 
-/** The last escape of a string, and a colon after that string. */
+/** Matches the end of a key that has an escape: its last escape, its closing quote and the colon. */
 const ESCAPED_KEY = /\\.[^"\\]*"\s*:/;
 
-/** `JSON.parse`, with the right keys on every version of Node. */
+/** Like `JSON.parse`, but gives keys that have escapes correctly on every version of Node. */
 export function parseJson(text: string, revive?: (key: string, value: unknown) => unknown): unknown {
   if (!ESCAPED_KEY.test(text)) return JSON.parse(text, revive);
-  const { plain, keys } = withStandIns(text);
+  const { plain, keys } = withPlaceholderKeys(text);
   const restored = (key: string): string => keys.get(key) ?? key;
   return JSON.parse(plain, (name, parsed: unknown) => {
     const isObject = typeof parsed === 'object' && parsed !== null && !Array.isArray(parsed);
@@ -25,9 +25,9 @@ export function plainCopy<T>(value: T): T {
   return parseJson(JSON.stringify(value)) as T;
 }
 
-/** The text with a stand-in for each key that has an escape, and the key that each stands for. */
-function withStandIns(text: string): { plain: string; keys: Map<string, string> } {
-  const [mark, keys, colon] = [randomUUID(), new Map<string, string>(), /\s*:/y];
+/** Replaces each key that has an escape by a unique placeholder. `keys` maps the placeholders to the real keys. */
+function withPlaceholderKeys(text: string): { plain: string; keys: Map<string, string> } {
+  const [prefix, keys, colon] = [randomUUID(), new Map<string, string>(), /\s*:/y];
   let [plain, copied, start, hasEscape] = ['', 0, -1, false];
   for (const { 0: token, index } of text.matchAll(/\\.|"/g)) {
     if (token !== '"') hasEscape = true;
@@ -35,9 +35,9 @@ function withStandIns(text: string): { plain: string; keys: Map<string, string> 
     else {
       colon.lastIndex = index + 1;
       if (hasEscape && colon.test(text)) {
-        const standIn = mark + keys.size;
-        keys.set(standIn, JSON.parse(text.slice(start, index + 1)) as string);
-        plain += `${text.slice(copied, start)}"${standIn}"`;
+        const placeholder = prefix + keys.size;
+        keys.set(placeholder, JSON.parse(text.slice(start, index + 1)) as string);
+        plain += `${text.slice(copied, start)}"${placeholder}"`;
         copied = index + 1;
       }
       start = -1;

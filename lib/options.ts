@@ -1,12 +1,15 @@
+// Checks the options and arguments of public functions against rules, so that all their errors have one shape.
 import { types } from 'node:util';
 import { distance } from 'fastest-levenshtein';
 import { LanceError, invalidArgument, show } from './errors.js';
+import { type Phrase, caller, option, phrase } from './wording.js';
 
-/** What one option takes. */
+/** The values that one option or argument accepts. */
 export interface Rule {
+  /** Describes the accepted values. It completes "… must be", as in `'a whole number'`. */
   readonly expected: string;
   readonly accepts: (value: unknown) => boolean;
-  /** A wrong value is not shown. */
+  /** Whether the value may hold credentials. An error then shows only the type of a wrong value. */
   readonly isSecret?: boolean;
 }
 
@@ -15,47 +18,64 @@ export type Rules<Options> = { readonly [Name in keyof Required<Options>]: Rule 
 
 const MAX_LISTED = 20;
 
-/** Refuses unknown options and wrong values. `undefined` stands for a missing option. */
+/**
+ * Gives a shallow copy of `options`. Throws `INVALID_ARGUMENT` for an unknown option or a wrong value, with the
+ * option's name in the error's `option`. A value of `undefined` counts as a missing option.
+ */
 export function checkOptions<Options>(
-  caller: string,
+  callerName: string,
   options: Options | undefined,
   rules: Rules<Options>,
 ): Partial<Options> {
   if (options === undefined) return {};
   if (!isRecord(options)) {
-    throw invalidArgument(`${caller}: expected an object of options, received ${show(options)}.`);
+    throw invalidArgument(
+      phrase`${caller(callerName)}expected an object of options, received ${show(options)}.`,
+    );
   }
   const known: Readonly<Record<string, Rule>> = rules;
   for (const [name, value] of Object.entries(options)) {
     const rule = Object.hasOwn(known, name) ? known[name] : undefined;
     if (!rule) {
-      throw invalidArgument(`${caller}: unknown option ${show(name)}. ${suggest(name, Object.keys(known))}`);
+      const unknown = option(name, { text: show(name) });
+      throw invalidArgument(
+        phrase`${caller(callerName)}unknown option ${unknown}. ${suggest(name, Object.keys(known))}`,
+        { option: name },
+      );
     }
-    if (value !== undefined) checkValue(`${caller}: ${name}`, value, rule);
+    if (value !== undefined) checkOption(callerName, name, value, rule);
   }
   return { ...options };
 }
 
-/** {@link checkOptions}, which also refuses an object that lacks one of `names`. */
+/** Like {@link checkOptions}, but also refuses an object that lacks one of the options in `names`. */
 export function checkRequired<Options>(
-  caller: string,
+  callerName: string,
   given: Options,
   rules: Rules<Options>,
   names: (keyof Options & string)[],
 ): Options {
-  const checked = checkOptions(caller, given, rules);
-  for (const name of names) checkValue(`${caller}: ${name}`, checked[name], rules[name]);
+  const checked = checkOptions(callerName, given, rules);
+  for (const name of names) checkOption(callerName, name, checked[name], rules[name]);
   return checked as Options;
 }
 
-export function checkValue(what: string, value: unknown, rule: Rule): void {
-  if (rule.accepts(value)) return;
-  throw invalidArgument(
-    `${what} must be ${rule.expected}, received ${rule.isSecret ? `a ${typeof value}` : show(value)}.`,
-  );
+/** Throws `INVALID_ARGUMENT` unless `rule` accepts the value of the option `name` of the function `callerName`. */
+export function checkOption(callerName: string, name: string, value: unknown, rule: Rule): void {
+  if (!rule.accepts(value)) throw wrongValue(phrase`${caller(callerName)}${option(name)}`, value, rule);
 }
 
-/** A sentence that names the nearest of `known`, or lists them if none is near. */
+/** Throws `INVALID_ARGUMENT` unless `rule` accepts `value`. The message starts with `subject`. */
+export function checkValue(subject: Phrase, value: unknown, rule: Rule): void {
+  if (!rule.accepts(value)) throw wrongValue(subject, value, rule);
+}
+
+function wrongValue(subject: Phrase, value: unknown, { expected, isSecret }: Rule): LanceError {
+  const received = isSecret ? `a ${typeof value}` : show(value);
+  return invalidArgument(phrase`${subject} must be ${expected}, received ${received}.`);
+}
+
+/** A sentence for a misspelt `name`: it proposes the nearest of `known`, or lists them if none is near. */
 export function suggest(name: string, known: readonly string[]): string {
   const wanted = name.slice(0, 100).toLowerCase();
   const scored = known.map((candidate) => {
@@ -115,7 +135,7 @@ export function aWholeNumber(min: number, max = Number.MAX_SAFE_INTEGER): Rule {
   };
 }
 
-/** A whole number, or `Infinity` for no limit. */
+/** The rule for a whole number of at least `min`, or `Infinity` for no limit. */
 export function aLimit(min: number): Rule {
   const { expected, accepts } = aWholeNumber(min);
   return { expected, accepts: (value) => value === Infinity || accepts(value) };
@@ -129,7 +149,7 @@ export function oneOf(...values: readonly string[]): Rule {
   };
 }
 
-/** The bytes of `500000`, `100MB` or `1GiB`. */
+/** Parses a size such as `500000`, `100MB` or `1GiB` into bytes. Gives `undefined` for any other text. */
 export function parseSize(text: string): number | undefined {
   const [, number, unit = '', binary] =
     /^(\d+(?:\.\d+)?) ?(?:([kmgt])(i)?)?b?$/.exec(text.toLowerCase()) ?? [];
@@ -137,7 +157,10 @@ export function parseSize(text: string): number | undefined {
   return number ? Math.round(Number(number) * (binary ? 1024 : 1000) ** power) : undefined;
 }
 
-/** Refuses a part that is not of this kind, or is of a later format. */
+/**
+ * Checks the header of JSON that was passed between machines, such as a shard. Throws `INVALID_ARGUMENT` unless
+ * its `kind` is this one, and `UNSUPPORTED` if its `format` is later than this one. `what` names it in messages.
+ */
 export function checkFormat(
   part: unknown,
   kind: string,
@@ -145,11 +168,14 @@ export function checkFormat(
   format: number,
 ): asserts part is Readonly<Record<string, unknown>> {
   if (!isRecord(part) || part.kind !== kind || typeof part.format !== 'number')
-    throw invalidArgument(
-      `Expected ${what}, received ${show(part)}.${typeof part === 'string' ? ' Parse its JSON first.' : ''}`,
-    );
+    throw invalidArgument(`Expected ${what}, received ${show(part)}.`, {
+      remedy: typeof part === 'string' ? 'parse its JSON first' : [],
+    });
   if (part.format > format) {
-    const message = `This is ${what} of format ${part.format}, from a later lancewright. Use the same version on every machine.`;
-    throw new LanceError('UNSUPPORTED', message);
+    throw new LanceError(
+      'UNSUPPORTED',
+      `This is ${what} of format ${part.format}, from a later lancewright.`,
+      { remedy: 'use the same version on every machine' },
+    );
   }
 }

@@ -1,2 +1,2 @@
-/** The package's. */
+/** The version of this package, from its package.json. */
 export const VERSION = (require('../package.json') as { version: string }).version;

@@ -3,21 +3,22 @@
 
 /** A name of the API within a message. */
 export interface Term {
-  /** As the API spells it. */
+  /** The name as the JavaScript API spells it in the message. */
   readonly text: string;
-  /** The option that it names, and the value that it proposes for that, if any. */
+  /** The name of the option, if the term is one. */
   readonly option?: string;
+  /** The value that the message proposes for the option, if any. */
   readonly value?: unknown;
-  /** The function or method that it names. */
+  /** The name of the function or method, if the term is one. */
   readonly method?: string;
-  /** It is the `toFile: ` with which a message says whose argument was wrong. */
+  /** Whether the term is a prefix such as `toFile: `, which says whose argument was wrong. */
   readonly isCaller?: boolean;
 }
 
 /** Text with terms in it. It is plain data, so it can cross to a worker and come from the addons. */
 export type Phrase = string | { readonly parts: readonly (string | Term)[] };
 
-/** How a front end spells a term: as text, as a term again for the next front end, or not at all. */
+/** How a front end spells a term: as text, as a term for a further front end, or `undefined` if it lacks the term. */
 export type Vocabulary = (term: Term) => string | Term | undefined;
 
 /**
@@ -31,18 +32,18 @@ export function phrase(texts: TemplateStringsArray, ...values: readonly (Phrase 
   return { parts: parts.filter((part) => part !== '') };
 }
 
-/** An option, by default spelt as its name or as `name: value`. `text` spells it otherwise. */
+/** The term for an option. It is spelt as `text`, or by default as `name` or `name: value`. */
 export function option(name: string, { value, text }: { value?: unknown; text?: string } = {}): Term {
   const shown = typeof value === 'string' ? `'${value}'` : String(value);
   return { option: name, value, text: text ?? (value === undefined ? name : `${name}: ${shown}`) };
 }
 
-/** A function or a method. `text` spells it otherwise than by its name. */
+/** The term for a function or a method. It is spelt as `text`, or by default as its name. */
 export function method(name: string, text = name): Term {
   return { method: name, text };
 }
 
-/** The start of a message about a wrong argument of this function. Front ends leave it out. */
+/** The term for the prefix `name: `, which starts a message about a wrong argument. Front ends leave it out. */
 export function caller(name: string): Term {
   return { method: name, text: `${name}: `, isCaller: true };
 }
@@ -51,14 +52,14 @@ export function termsOf(text: Phrase): Term[] {
   return partsOf(text).filter((part) => typeof part !== 'string');
 }
 
-/** The phrase as the API spells it. */
+/** The text of a phrase, with its terms as the JavaScript API spells them. */
 export function textOf(text: Phrase): string {
   return partsOf(text)
     .map((part) => (typeof part === 'string' ? part : part.text))
     .join('');
 }
 
-/** The phrase in a front end's vocabulary. Terms that it lacks stay as they are, and make `isWhole` false. */
+/** Respells the terms of a phrase. A term that `vocabulary` lacks stays as it is, and makes `isWhole` false. */
 export function translate(text: Phrase, vocabulary: Vocabulary): { translated: Phrase; isWhole: boolean } {
   const given = partsOf(text);
   const spelt = given.map((part) =>

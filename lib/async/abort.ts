@@ -1,18 +1,19 @@
-// One signal can reach many operations and requests at once, and Node warns of a leak from the eleventh listener on.
+// Shares one listener among all users of an AbortSignal. A signal can reach many operations and requests at once, and
+// Node warns of a leak from the eleventh listener on.
 
-const watchers = new WeakMap<AbortSignal, Set<() => void>>();
+const callbacksBySignal = new WeakMap<AbortSignal, Set<() => void>>();
 
-/** Calls `stop` when `signal` aborts, until the function that it gives is called. All share one listener. */
-export function onAbort(signal: AbortSignal | undefined, stop: () => void): () => void {
+/** Calls `callback` when `signal` aborts, but not if it has aborted already. Gives a function that unsubscribes. */
+export function onAbort(signal: AbortSignal | undefined, callback: () => void): () => void {
   if (!signal) return () => {};
-  const stops = watchers.get(signal) ?? new Set();
-  watchers.set(signal, stops.add(stop));
-  if (stops.size === 1) signal.addEventListener('abort', stopAll);
+  const callbacks = callbacksBySignal.get(signal) ?? new Set();
+  callbacksBySignal.set(signal, callbacks.add(callback));
+  if (callbacks.size === 1) signal.addEventListener('abort', runCallbacks);
   return () => {
-    if (stops.delete(stop) && stops.size === 0) signal.removeEventListener('abort', stopAll);
+    if (callbacks.delete(callback) && callbacks.size === 0) signal.removeEventListener('abort', runCallbacks);
   };
 }
 
-function stopAll(this: AbortSignal): void {
-  for (const stop of watchers.get(this)!) stop();
+function runCallbacks(this: AbortSignal): void {
+  for (const callback of callbacksBySignal.get(this)!) callback();
 }

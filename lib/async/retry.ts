@@ -1,8 +1,8 @@
 import { setTimeout } from 'node:timers/promises';
 
-/** The time and the randomness that a pause takes, which a simulation replaces. */
+/** The timer and the randomness for pauses between attempts. A simulation replaces them with its own. */
 export interface Sleeper {
-  /** From 0 up to 1. */
+  /** Gives a random number of at least 0 and less than 1. */
   readonly random: () => number;
   /** Resolves after `ms`, or as soon as `signal` aborts. */
   readonly sleep: (ms: number, signal?: AbortSignal) => Promise<void>;
@@ -13,14 +13,15 @@ export const REAL_SLEEPER: Sleeper = {
   sleep: (ms, signal) => setTimeout(ms, undefined, { signal }).catch(() => {}),
 };
 
+/** When and how often {@link retry} tries again. */
 export interface RetryPolicy {
   /** The most attempts to make. Default: no limit. */
   readonly attempts?: number;
-  /** Whether to go on after this failure. `failures` counts it too. */
+  /** Whether to try again after `error`. `failures` is the number of failed attempts, including this one. */
   readonly when: (error: unknown, failures: number) => boolean | Promise<boolean>;
-  /** The mean pause after so many failures. Each pause is from half to one and a half times that. Default: none. */
+  /** The mean pause after this many failures. Jitter makes each pause 0.5 to 1.5 times that. Default: no pause. */
   readonly pauseMs?: (failures: number) => number;
-  /** Cuts a pause short. Heeding it further is up to the attempt. */
+  /** Ends a pause early. It does not stop the retries: the attempt or `when` must check it. */
   readonly signal?: AbortSignal;
   readonly sleeper?: Sleeper;
 }
@@ -39,7 +40,7 @@ export async function retry<T>(policy: RetryPolicy, attempt: (failures: number) 
   }
 }
 
-/** Pauses that double from `firstMs` up to `maxMs`. */
+/** A `pauseMs` for exponential backoff: it starts at `firstMs`, and doubles up to `maxMs`. */
 export function exponential(firstMs: number, maxMs = Infinity): (failures: number) => number {
   return (failures) => Math.min(maxMs, firstMs * 2 ** (failures - 1));
 }

@@ -7,7 +7,7 @@ export class Semaphore {
     this.#free = count;
   }
 
-  /** Resolves to the function that gives the slot back. */
+  /** Waits for a permit, and resolves to the function that releases it. Call that function exactly once. */
   async take(): Promise<() => void> {
     if (this.#free > 0) this.#free--;
     else await new Promise<void>((resolve) => this.#waiting.push(resolve));
@@ -19,7 +19,10 @@ export class Semaphore {
   }
 }
 
-/** Maps `items`, at most `count` at once. After a failure none is started, and those running are awaited. */
+/**
+ * Maps `items` through `work`, at most `count` at once. After a failure it starts no more items, waits for those
+ * that are running, and rejects with the first error.
+ */
 export async function inParallel<Item, Result>(
   items: readonly Item[],
   count: number,

@@ -13,7 +13,7 @@ export function isYieldDue(): boolean {
   return performance.now() >= deadline;
 }
 
-/** Lets timers and I/O run. Awaiting promises that are already settled does not. */
+/** Resolves after timers and I/O have had a turn, which awaiting a settled promise does not give them. */
 export function yieldToEventLoop(): Promise<void> {
   return (nextTurn ??= new Promise((resolve) => {
     setImmediate(() => {

@@ -6,7 +6,7 @@ import { bufferTypeOf, widthOf } from '../schema/logical-type.js';
 import type { TypedArray } from '../schema/row-types.js';
 import { type DataType, type Field, childrenOf, withChildren, withNullable } from '../schema/types.js';
 
-/** apache-arrow's `Data`. Slicing it moves every buffer but the bitmaps, which `offset` is for. */
+/** apache-arrow's `Data`. A slice has its other buffers cut to size, so `offset` applies only to its bitmaps. */
 export interface ArrowData {
   readonly type: ArrowType;
   readonly length: number;
@@ -20,7 +20,7 @@ export interface ArrowData {
   readonly dictionary?: { readonly data: readonly ArrowData[] };
 }
 
-/** An array as the addon takes it, with the means to weigh its rows. */
+/** The buffers of an Arrow array as the addon takes them, with a function that gives the size of a range of rows. */
 export interface Buffers {
   readonly layout: string;
   readonly name?: string;
@@ -29,7 +29,10 @@ export interface Buffers {
   readonly [part: string]: unknown;
 }
 
-/** Up to this size, values are all taken to be as large as the largest, which saves a pass. */
+/**
+ * If no value of a dictionary has more bytes than this, all count as large as the largest, which saves a pass over
+ * the rows.
+ */
 const SMALL_VALUE = 64;
 const OFFSET_BYTES = 4;
 const VIEW_BYTES = 16;
@@ -147,7 +150,7 @@ export function copyRows(root: Buffers, start: number, rows: number): Batch {
   return native(() => addon().Batch.fromArrow(root, start, rows));
 }
 
-/** How many rows from `start` on make about `bytes`: at least one, and none past `end`. */
+/** The number of rows from `start` on that take about `bytes`: at least one, and none past `end`. */
 export function rowsWithin(root: Buffers, start: number, end: number, bytes: number): number {
   let rows = Math.min(end - start, bytes / OFFSET_BYTES);
   for (let weight; rows > 1 && (weight = root.weigh(start, start + rows)) > bytes;) {
@@ -157,8 +160,8 @@ export function rowsWithin(root: Buffers, start: number, end: number, bytes: num
 }
 
 /**
- * `columns`, nullable wherever `data` has nulls. apache-arrow makes fields non-nullable by default
- * and never checks, so what its schemas say is not always so.
+ * Copies `columns`, made nullable wherever `data` has nulls. apache-arrow makes fields non-nullable by default and
+ * never checks them, so its schemas cannot be trusted on this.
  */
 export function withActualNulls(columns: readonly Field[], data: ArrowData): readonly Field[] {
   const relaxed = columns.map((field, index) => {

@@ -4,8 +4,8 @@ const cache = new Map<string, unknown>();
 let isAllowed = true;
 
 /**
- * The function of `parameters` with this body; `undefined` where the process forbids making code
- * from strings. Equal bodies give the same function, and so keep what V8 has optimised.
+ * Compiles a function of `parameters` with this body. Gives `undefined` if the process forbids making code from
+ * strings. Equal bodies give the same function, which keeps what V8 has optimised.
  *
  * A name from the user's data may appear in `body` only by way of {@link literal}.
  */
@@ -23,7 +23,7 @@ export function compile<Compiled>(parameters: string, body: string): Compiled | 
   return cache.get(key) as Compiled | undefined;
 }
 
-/** A string as source code. */
+/** Quotes and escapes `text` as a JavaScript string literal. */
 export function literal(text: string): string {
   return JSON.stringify(text);
 }

@@ -5,6 +5,7 @@ import { LanceError, type Path, show, showPath } from '../errors.js';
 import { widthOf } from '../schema/logical-type.js';
 import type { TypedArray } from '../schema/row-types.js';
 import type { DataType, DecimalType, Field, TimestampType, VectorType } from '../schema/types.js';
+import { type Phrase, option, phrase } from '../wording.js';
 import { compile, literal } from './compile.js';
 import { formatDecimal } from './values/decimal.js';
 import { HALF_FORMATS, fromHalf } from './values/half.js';
@@ -12,26 +13,40 @@ import { jsonValue } from './values/json.js';
 import { NUMBER_ARRAYS } from './values/kinds.js';
 import { MAX_DATE_MS, MS_PER_DAY, UNIT_DIGITS } from './values/time.js';
 
-/** How to give the values that have more than one form. */
+/** Options for the JavaScript form of values that can be read in more than one. */
 export interface DecodeOptions {
-  /** `'number'` gives int64 and uint64 as numbers, and throws on one that is not a safe integer. */
+  /**
+   * How int64 and uint64 values are read. With `'number'`, one that is not a safe integer is `INVALID_VALUE`.
+   * Default `'bigint'`.
+   */
   readonly int64?: 'bigint' | 'number';
-  /** `'date'` gives Dates for every unit of timestamp, dropping what is finer than a millisecond. */
+  /**
+   * How timestamps finer than milliseconds are read: `'exact'` gives bigints, and `'date'` gives Dates, rounded
+   * down to the millisecond. Default `'exact'`.
+   */
   readonly timestamps?: 'exact' | 'date';
 }
 
 type Row = Record<string, unknown>;
 type RowMaker = (columns: readonly ArrayLike<unknown>[], length: number) => Row[];
 
-/** A substring keeps its whole parent alive, so parents are kept short. */
+/**
+ * ASCII text is decoded in pieces of this size and then sliced. A slice keeps its whole piece alive, so pieces are
+ * short.
+ */
 const TEXT_PIECE_BYTES = 8 << 10;
 
-/** Fewer objects than this do not repay generating code for them. */
+/** The fewest rows for which it pays to generate the code that builds their objects. */
 const MIN_GENERATED_ROWS = 16;
+
+const READ_AS_ARROW = 'read the column as Arrow';
 
 const rowMakers = new WeakMap<readonly Field[], RowMaker | undefined>();
 
-/** The objects of a struct array, null or not. `array` may have more children than `fields`. */
+/**
+ * Decodes a struct array into one object for each row, even for a null row. `array` may have more children than
+ * `fields`.
+ */
 export function decodeRows(
   array: ExportedArray,
   fields: readonly Field[],
@@ -51,7 +66,7 @@ export function decodeRows(
   );
 }
 
-/** Numbers without nulls come as a typed array, all else as an array. */
+/** Decodes one column. Numbers without nulls come as a typed array, and everything else as an array. */
 export function decodeColumn(
   array: ExportedArray,
   type: DataType,
@@ -67,7 +82,9 @@ export function decodeColumn(
   return values;
 }
 
-/** The values of a type of numbers, with arbitrary ones for nulls; `undefined` for other types. */
+/**
+ * Decodes a numeric column into a typed array, with arbitrary values for nulls. Gives `undefined` for other types.
+ */
 export function decodeNumbers(
   array: ExportedArray,
   type: DataType,
@@ -87,7 +104,12 @@ export function decodeNumbers(
   return Float64Array.from({ length: array.length }, (_, row) => {
     const number = isValid(row) ? Number(numbers[row]) : 0;
     if (Number.isSafeInteger(number)) return number;
-    throw unreadable(path, numbers[row], "is not a safe integer. Scan without int64: 'number'");
+    throw unreadable(
+      path,
+      numbers[row],
+      'is not a safe integer',
+      phrase`scan without ${option('int64', { value: 'number' })}`,
+    );
   });
 }
 
@@ -101,7 +123,7 @@ function validityOf(array: ExportedArray): (row: number) => boolean {
   return (row) => bitAt(bits, row);
 }
 
-/** Gives the value of a row that is not null. Rows are asked for in ascending order. */
+/** Makes the function that decodes one row that is not null. Rows must be asked for in ascending order. */
 function decoderOf(
   array: ExportedArray,
   type: DataType,
@@ -148,7 +170,7 @@ function decoderOf(
         const map = new Map<unknown, unknown>();
         for (let at = offsets[row]!; at < offsets[row + 1]!; at++) {
           if (map.has(keys![at]))
-            throw unreadable(path, keys![at], 'is a key twice in one map. Read the column as Arrow');
+            throw unreadable(path, keys![at], 'is a key twice in one map', READ_AS_ARROW);
           map.set(keys![at], values![at]);
         }
         return map;
@@ -202,7 +224,10 @@ function timestampDecoder(
   return (row) => dateOf(Number(counts[row]! / perMs - (counts[row]! % perMs < 0n ? 1n : 0n)), path);
 }
 
-/** Other writers can leave nulls inside a vector. Such a one is an array, which can show them. */
+/**
+ * Other writers can leave nulls inside a vector. Such a vector is decoded as an array, because a typed array
+ * cannot hold them.
+ */
 function vectorDecoder(
   items: ExportedArray,
   type: VectorType,
@@ -228,17 +253,14 @@ function arrayOf(items: ArrayLike<unknown>, start: number, end: number): unknown
 
 function dateOf(ms: number, path: Path): Date {
   if (Math.abs(ms) <= MAX_DATE_MS) return new Date(ms);
-  throw unreadable(path, ms, 'is more milliseconds from 1970 than a Date can hold. Read the column as Arrow');
+  throw unreadable(path, ms, 'is more milliseconds from 1970 than a Date can hold', READ_AS_ARROW);
 }
 
-function unreadable(path: Path, value: unknown, problem: string): LanceError {
+function unreadable(path: Path, value: unknown, problem: string, remedy: Phrase): LanceError {
   return new LanceError(
     'INVALID_VALUE',
     `Column ${showPath(path)}: ${typeof value === 'string' ? show(value) : String(value)} ${problem}.`,
-    {
-      path,
-      value,
-    },
+    { path, value, remedy },
   );
 }
 

@@ -2,7 +2,7 @@
 //
 // The builders alone define what is stored and what is refused. The loop does the common cases in
 // line, hands other values to their builder, and stops at a row that it cannot finish.
-import type { Builder, Context } from './builders/builder.js';
+import type { Builder, BuilderContext } from './builders/builder.js';
 import { IntegerBuilder } from './builders/fixed.js';
 import { FLOAT32_OVERFLOW, ListBuilder } from './builders/lists.js';
 import { StructBuilder } from './builders/struct.js';
@@ -10,18 +10,21 @@ import { SHORT_TEXT } from './builders/variable.js';
 import { compile, literal } from './compile.js';
 
 /**
- * Adds rows from `start` on, and counts each in `context.rows`. Ends at `end`, once the batch has
- * `stopBytes`, or in the middle of a row that it leaves for the caller to clear.
+ * Adds rows from `start` on, and counts each in `context.rows`. It stops at `end`, once the batch has `stopBytes`,
+ * or in the middle of a row that it cannot finish. The caller must clear that row.
  */
 export type RowLoop = (rows: readonly unknown[], start: number, end: number, stopBytes: number) => void;
 
 /** V8 does not optimise a function past a certain size. */
 const MAX_INLINED_FIELDS = 160;
 
-/** `undefined` if the rows are too wide, or code generation is forbidden. */
-export function generateRowLoop(root: StructBuilder, context: Context): RowLoop | undefined {
+/**
+ * Generates the loop for the schema of `root`. Gives `undefined` if rows are too wide, or code generation is
+ * forbidden.
+ */
+export function generateRowLoop(root: StructBuilder, context: BuilderContext): RowLoop | undefined {
   if (root.children.length > MAX_INLINED_FIELDS) return undefined;
-  const generator = new Generator();
+  const generator = new LoopGenerator();
   const body = generator.store(root, 'slot', 'row');
   const source = `
     
@@ -34,17 +37,17 @@ export function generateRowLoop(root: StructBuilder, context: Context): RowLoop 
         context.rows = ++slot;
       }
     };`;
-  return compile<(builders: Builder[], context: Context) => RowLoop>('builders, context', source)?.(
+  return compile<(builders: Builder[], context: BuilderContext) => RowLoop>('builders, context', source)?.(
     generator.builders,
     context,
   );
 }
 
-class Generator {
+class LoopGenerator {
   readonly builders: Builder[] = [];
   #fieldsLeft = MAX_INLINED_FIELDS;
 
-  /** Code that stores `value`, which is not null, in `slot`. Both are names of variables. */
+  /** Gives the code that stores `value`, which is not null, in `slot`. Both are names of variables in that code. */
   store(builder: Builder, slot: string, value: string): string {
     const b = `b${this.builders.push(builder) - 1}`;
     if (builder.declared.kind === 'null') return 'return;';
@@ -59,14 +62,17 @@ class Generator {
     if (builder instanceof ListBuilder) {
       return `${mark} if (Array.isArray(${value})) { ${this.#list(builder, b, slot, value)} } else ${delegate}`;
     }
-    const quick = quickStore(builder, b, slot, value);
-    return mark + (quick ? `if (${quick.when}) { ${quick.store} } else ${delegate}` : delegate);
+    const inline = inlineStore(builder, b, slot, value);
+    return mark + (inline ? `if (${inline.when}) { ${inline.store} } else ${delegate}` : delegate);
   }
 
-  /** Reads fields by name, and counts the keys to see that there are no others. */
+  /**
+   * Gives the code that reads a struct's fields by name, and counts the object's keys to see that it has no
+   * others.
+   */
   #struct(builder: StructBuilder, b: string, slot: string, value: string): string {
     // After a property has been read, V8 knows the prototype without asking its runtime.
-    const checkPrototype = `if (Object.getPrototypeOf(${value}) !== ${b}.plainPrototype && !${b}.learn(${value})) return;`;
+    const checkPrototype = `if (Object.getPrototypeOf(${value}) !== ${b}.plainPrototype && !${b}.acceptPrototype(${value})) return;`;
     const fields = builder.children.map((child, index) => {
       const name = builder.names[index]!;
       const read = `${value}[${literal(name)}]`;
@@ -82,14 +88,14 @@ class Generator {
       let ${b}keys = 0, ${b}found = 0;
       for (const key in ${value}) ${b}keys++;
       ${fields.join('') || checkPrototype}
-      if (${b}keys !== ${b}found && !${b}.covers(${value}, ${b}found)) return;`;
+      if (${b}keys !== ${b}found && !${b}.hasNoNewKeys(${value}, ${b}found)) return;`;
   }
 
   #list(builder: ListBuilder, b: string, slot: string, value: string): string {
     const item = `v${this.builders.length}`;
     return `
       const ${b}length = ${value}.length;
-      for (let ${b}index = 0, ${b}slot = ${b}.open(${slot}, ${b}length, ${value}); ${b}index < ${b}length; ${b}index++, ${b}slot++) {
+      for (let ${b}index = 0, ${b}slot = ${b}.startList(${slot}, ${b}length, ${value}); ${b}index < ${b}length; ${b}index++, ${b}slot++) {
         const ${item} = ${value}[${b}index];
         ${this.#storeOrNull(builder.item, `${b}slot`, item)}
       }`;
@@ -101,7 +107,8 @@ class Generator {
   }
 }
 
-function quickStore(
+/** The condition and the code for storing a common value without calling its builder, if the type has such a case. */
+function inlineStore(
   builder: Builder,
   b: string,
   slot: string,

@@ -2,11 +2,14 @@ import type { ExportedArray } from '../binding/addon.js';
 import { LanceError, invalidArgument, showPath } from '../errors.js';
 import type { TypedArray } from '../schema/row-types.js';
 import { type DataType, type Field, describeType, isFloat, isInteger } from '../schema/types.js';
+import { option, phrase } from '../wording.js';
 import { type DecodeOptions, bitAt, decodeNumbers } from './decode.js';
 
-/** Numbers in row-major order. The first dimension of `shape` counts rows. */
+/** The values of one column as a dense array of numbers in row-major order. */
 export interface Tensor {
+  /** The numbers, row after row. Booleans are 0 and 1. */
   readonly data: TypedArray;
+  /** The size of each dimension: `[rows]`, or `[rows, size]` for a column of vectors. */
   readonly shape: number[];
 }
 
@@ -17,19 +20,21 @@ export function checkTensorColumns(fields: readonly Field[]): void {
   if (!other) return;
   const path = [other.name];
   throw invalidArgument(
-    `Column ${showPath(path)} is ${describeType(other.type)}, but tensors hold numbers, booleans and vectors of them. ` +
-      'Name the columns to read in the columns option.',
-    { path },
+    `Column ${showPath(path)} is ${describeType(other.type)}, but tensors hold numbers, booleans and vectors of them.`,
+    {
+      path,
+      remedy: phrase`name the columns to read in ${option('columns', { text: 'the columns option' })}`,
+    },
   );
 }
 
 export function toTensor(array: ExportedArray, { name, type }: Field, options: DecodeOptions): Tensor {
   if (array.nullCount > 0) {
-    const remedy = 'Leave such rows out with where: not(isNull(...)).';
+    const remedy = phrase`leave such rows out with ${option('where', { text: 'where: not(isNull(...))' })}`;
     throw new LanceError(
       'INVALID_VALUE',
-      `Column ${showPath([name])} has a null, which a tensor cannot hold. ${remedy}`,
-      { path: [name] },
+      `Column ${showPath([name])} has a null, which a tensor cannot hold.`,
+      { path: [name], remedy },
     );
   }
   if (type.kind === 'vector') {

@@ -10,7 +10,7 @@ const EXTENSIONS: Readonly<Partial<Record<DataType['kind'], string>>> = {
   bfloat16: 'lance.bfloat16',
 };
 
-/** Loaded on first use, because it takes longer than all the rest of this package. */
+/** Loads apache-arrow on first use, because it takes longer to load than all the rest of this package. */
 function arrow(): typeof Arrow {
   return require('apache-arrow') as typeof Arrow;
 }

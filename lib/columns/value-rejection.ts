@@ -1,49 +1,74 @@
-import { type ErrorCode, LanceError, type Path, show, showPath } from '../errors.js';
+import {
+  type ErrorCode,
+  type ErrorInit,
+  LanceError,
+  type Path,
+  show,
+  showPath,
+  spellRemedy,
+} from '../errors.js';
 import { type DataType, describeType } from '../schema/types.js';
+import { type Phrase, method, option, phrase, textOf } from '../wording.js';
 import { kindOf } from './values/kinds.js';
 
-const SKIPPING_ADVICE = ', or skip such rows with onBadRow.';
+const SKIP_ROWS = phrase`skip such rows with ${option('onBadRow')}`;
+const CONVERT_OR_DECLARE = [
+  'convert the value',
+  phrase`declare another ${option('types', { text: 'type' })}`,
+];
+const SUPPLY_OR_DECLARE = ['supply a value', phrase`declare the type with ${method('t.nullable')}`];
 
 /**
- * Why a value cannot be stored. It is thrown where the value is met, and gathers its path on the
- * way out. Not being an Error, it costs no stack trace.
+ * Why a value cannot be stored. A builder throws it, and each enclosing builder adds a step to its path. It is not
+ * an Error, so a bad row costs no stack trace.
  */
 export class ValueRejection {
   readonly path: (string | number)[] = [];
 
+  /** A whole sentence that follows the problem, such as `Did you mean "id"?`. */
+  suggestion: string | undefined = undefined;
+
   constructor(
     readonly value: unknown,
+    /** What is wrong with the value: a clause without a full stop. */
     readonly problem: string,
-    readonly remedy: string,
+    /** The ways out, as the `remedy` of a `LanceError` takes them. */
+    readonly ways: Phrase | readonly Phrase[],
     readonly code: ErrorCode = 'INVALID_VALUE',
   ) {}
 
-  /** The error for the row with this number. */
+  /** The ways out as one sentence, without its full stop. */
+  get remedy(): string {
+    return spellRemedy([this.ways].flat());
+  }
+
+  /** The error for row number `row` of a write. Its last way out is to skip such rows. */
   inRow(row: number, path: Path = this.path, origin?: Origin): LanceError {
-    return this.#error(row, path, origin, SKIPPING_ADVICE);
+    return this.#error(row, path, origin, [this.ways, SKIP_ROWS].flat());
   }
 
-  /** The same in a call that cannot skip rows. */
+  /** The error for row number `row` of a call that cannot skip rows. */
   inCall(row: number, path: Path = this.path, origin?: Origin): LanceError {
-    return this.#error(row, path, origin, '.');
+    return this.#error(row, path, origin, this.ways);
   }
 
-  #error(row: number, path: Path, origin: Origin | undefined, ending: string): LanceError {
+  #error(row: number, path: Path, origin: Origin | undefined, remedy: ErrorInit['remedy']): LanceError {
     const { file, line } = origin ?? {};
     const record =
       line === undefined ? (origin ? `${file}, row ${row}` : `Row ${row}`) : `${file}, line ${line}`;
-    const place = path.length > 0 ? `${record}, ${showPath(path)}` : record;
-    const message = `${place}: ${this.problem}. ${this.remedy}${ending}`;
-    return new LanceError(this.code, message, { row, path, value: this.value, ...origin });
+    const location = path.length > 0 ? `${record}, ${showPath(path)}` : record;
+    const problem = `${location}: ${this.problem}.${this.suggestion ? ` ${this.suggestion}` : ''}`;
+    return new LanceError(this.code, problem, { remedy, row, path, value: this.value, ...origin });
   }
 }
 
+/** The file that a row came from, and its line if the file is text. */
 interface Origin {
   readonly file: string;
   readonly line?: number;
 }
 
-/** Adds a step to the path of what was thrown, if that is a refusal. */
+/** Puts `step` at the start of the path of `thrown`, if that is a {@link ValueRejection}. Gives `thrown` back. */
 export function withPathStep(thrown: unknown, step: string | number): unknown {
   if (thrown instanceof ValueRejection) thrown.path.unshift(step);
   return thrown;
@@ -51,14 +76,14 @@ export function withPathStep(thrown: unknown, step: string | number): unknown {
 
 export function wrongKind(value: unknown, type: DataType, takes: string): ValueRejection {
   const problem = `${show(value)} is ${kindOf(value)}, but ${describeType(type)} takes ${takes}`;
-  return new ValueRejection(value, problem, 'Convert the value or declare another type');
+  return new ValueRejection(value, problem, CONVERT_OR_DECLARE);
 }
 
 export function doesNotFit(
   value: unknown,
   type: DataType,
   why: string,
-  remedy = 'Use a wider type',
+  remedy: Phrase | readonly Phrase[] = 'use a wider type',
 ): ValueRejection {
   return new ValueRejection(value, `${show(value)} does not fit ${describeType(type)} (${why})`, remedy);
 }
@@ -69,19 +94,20 @@ export function missingValue(value: unknown, type: DataType): ValueRejection {
     return new ValueRejection(
       value,
       'file version 2.0 cannot store a null struct',
-      'Use a later fileVersion',
+      phrase`use a later ${option('fileVersion')}`,
       'UNSUPPORTED',
     );
   }
   const problem = `${describeType(type)} is required here, but the value is ${value === null ? 'null' : 'missing'}`;
-  return new ValueRejection(value, problem, 'Supply a value or declare the type with t.nullable');
+  return new ValueRejection(value, problem, SUPPLY_OR_DECLARE);
 }
 
 export function pastLimit(value: unknown, problem: string): ValueRejection {
-  return new ValueRejection(value, `the value ${problem}`, 'Split it up', 'LIMIT_EXCEEDED');
+  return new ValueRejection(value, `the value ${problem}`, 'split it up', 'LIMIT_EXCEEDED');
 }
 
-/** A bad row's message, for a caller that skips such rows already. */
+/** A bad row's message without the advice to skip such rows, for a caller that skips them already. */
 export function withoutSkippingAdvice(message: string): string {
-  return message.endsWith(SKIPPING_ADVICE) ? `${message.slice(0, -SKIPPING_ADVICE.length)}.` : message;
+  const advice = `, or ${textOf(SKIP_ROWS)}.`;
+  return message.endsWith(advice) ? `${message.slice(0, -advice.length)}.` : message;
 }

@@ -18,27 +18,34 @@ import { readName } from '../sources/files/formats.js';
 import { aDelimiter } from '../sources/files/options.js';
 import type { Progress } from '../sources/source.js';
 import { type StorageOptions, storageRules } from '../storage/options.js';
+import { caller, option, phrase } from '../wording.js';
 
-/** A format that can be exported. */
+/** A file format that a scan can be exported to. */
 export type ExportFormat = keyof typeof COMPRESSIONS;
 
-/** Options of `Scan.toFile`. Without `s3` and `storage`, those of the dataset apply. */
+/** Options of `Scan.toFile`. If neither `s3` nor `storage` is given, those of the dataset apply. */
 export interface ExportOptions extends StorageOptions {
-  /** By default the name tells, and a folder gets Parquet. */
+  /** The format of the files. Default: the format that the file's extension names, and Parquet for a folder. */
   readonly format?: ExportFormat;
-  /** Columns whose values name `key=value` folders, and are left out of the files. */
+  /** The columns whose values name `key=value` folders, and are left out of the files. Default: none. */
   readonly partitionBy?: readonly string[];
-  /** Makes a folder of numbered files. */
+  /** The most rows in one file. Setting it makes the target a folder of numbered files. Default: no limit. */
   readonly maxRowsPerFile?: number;
-  /** Makes a folder of numbered files, each of about this size. */
+  /**
+   * The size at about which a file is closed. Setting it makes the target a folder of numbered files. Default: no
+   * limit.
+   */
   readonly maxBytesPerFile?: number;
-  /** Whether a folder may hold files already. They are kept. Default false. */
+  /** Whether to add files to a folder that holds some already. The existing files are kept. Default false. */
   readonly append?: boolean;
-  /** Default `'zstd'` for Parquet. For text, a name that ends in `.gz` or `.zst` tells. */
+  /**
+   * The codec. Default `'zstd'` for Parquet, gzip or zstd for text whose name ends in `.gz` or `.zst`, and else
+   * `'none'`.
+   */
   readonly compression?: (typeof COMPRESSIONS)[ExportFormat][number];
   /** The most rows in a row group of Parquet. Default 1,048,576. */
   readonly rowGroupSize?: number;
-  /** Of CSV. Default a comma, and a tab for a name that ends in `.tsv`. */
+  /** The character between the cells of CSV. Default a comma, and a tab for a name that ends in `.tsv`. */
   readonly delimiter?: string;
   /** Whether CSV starts with the columns' names. Default true. */
   readonly header?: boolean;
@@ -48,13 +55,13 @@ export interface ExportOptions extends StorageOptions {
   readonly escapeFormulas?: boolean;
   /** A `strftime` pattern, such as `'%Y-%m-%d %H:%M:%S'`, for CSV and NDJSON. Times are in UTC. Default ISO 8601. */
   readonly timestampFormat?: string;
-  /** Called as rows are written. */
+  /** Called after each batch with the rows and bytes so far. A promise that it returns is awaited. */
   readonly onProgress?: (progress: Progress) => unknown;
-  /** Rejects with the signal's reason, leaving no files. */
+  /** Stops the export, which then rejects with the signal's reason and leaves no files. */
   readonly signal?: AbortSignal;
 }
 
-/** The first of each is its default. */
+/** The codecs of each format that can be exported. The first of each list is that format's default. */
 const COMPRESSIONS = {
   parquet: ['zstd', 'snappy', 'gzip', 'lz4', 'none'],
   csv: ['none', 'gzip', 'zstd'],
@@ -63,8 +70,11 @@ const COMPRESSIONS = {
   avro: ['none'],
 } as const;
 
+const TO_FILE = caller('toFile');
+
 export const EXPORT_FORMATS: readonly string[] = Object.keys(COMPRESSIONS);
 
+/** The options that apply to only some formats, with those formats. */
 const FORMATS_OF_OPTIONS: Readonly<Record<string, readonly ExportFormat[]>> = {
   rowGroupSize: ['parquet'],
   delimiter: ['csv'],
@@ -104,7 +114,10 @@ export function wantsFolder({
   );
 }
 
-/** What the addon takes. `options` have passed {@link exportRules}, and `name` is that of the file or folder. */
+/**
+ * Checks the options against each other, fills in their defaults, and gives the settings that the addon takes.
+ * `options` have passed {@link exportRules}, and `name` is that of the file or folder.
+ */
 export function exportSettings(
   options: ExportOptions,
   fields: readonly Field[],
@@ -114,21 +127,30 @@ export function exportSettings(
   const named = readName(name);
   const format = options.format ?? named.format ?? (isFolder ? 'parquet' : undefined);
   if (format === undefined || format === 'json') {
-    throw invalidArgument(
-      `toFile: ${show(name)} is not named as a format that can be written. Set the option format to ${exportRules.format.expected}, or end the name of a folder with /.`,
-    );
+    throw invalidArgument(phrase`${TO_FILE}${show(name)} is not named as a format that can be written.`, {
+      remedy: [
+        phrase`set ${option('format', { text: 'the option format' })} to ${exportRules.format.expected}`,
+        'end the name of a folder with /',
+      ],
+    });
   }
-  for (const [option, formats] of Object.entries(FORMATS_OF_OPTIONS)) {
-    if (options[option as keyof ExportOptions] !== undefined && !formats.includes(format))
-      throw invalidArgument(`toFile: ${option} is an option of ${formats.join(' and ')}, not of ${format}.`);
+  for (const [key, formats] of Object.entries(FORMATS_OF_OPTIONS)) {
+    if (options[key as keyof ExportOptions] !== undefined && !formats.includes(format))
+      throw invalidArgument(
+        phrase`${TO_FILE}${option(key)} is an option of ${formats.join(' and ')}, not of ${format}.`,
+      );
   }
   const isText = format === 'csv' || format === 'ndjson';
-  const compression = options.compression ?? named.packing ?? COMPRESSIONS[format][0];
-  checkValue(`toFile: compression for ${format}`, compression, oneOf(...COMPRESSIONS[format]));
+  const compression = options.compression ?? named.compression ?? COMPRESSIONS[format][0];
+  checkValue(
+    phrase`${TO_FILE}${option('compression')} for ${format}`,
+    compression,
+    oneOf(...COMPRESSIONS[format]),
+  );
 
-  if (isText && named.packing && named.packing !== compression)
+  if (isText && named.compression && named.compression !== compression)
     throw invalidArgument(
-      `toFile: ${show(name)} is named as ${named.packing}, but compression is '${compression}'.`,
+      phrase`${TO_FILE}${show(name)} is named as ${named.compression}, but ${option('compression')} is '${compression}'.`,
     );
 
   const {
@@ -141,12 +163,12 @@ export function exportSettings(
   const { delimiter = named.extension === 'tsv' ? '\t' : ',', rowGroupSize = 1 << 20 } = options;
   if ([delimiter, '"', '\r', '\n'].some((character) => nullValue.includes(character)))
     throw invalidArgument(
-      `toFile: nullValue cannot hold the delimiter, a quote or a line end, as ${show(nullValue)} does.`,
+      phrase`${TO_FILE}${option('nullValue')} cannot hold the delimiter, a quote or a line end, as ${show(nullValue)} does.`,
     );
   checkPartitions(partitionBy, fields);
 
-  const packing = isText ? { gzip: '.gz', zstd: '.zst' }[compression as string] : undefined;
-  const ending = `-${randomUUID().slice(0, 8)}.${format}${packing ?? ''}`;
+  const suffix = isText ? { gzip: '.gz', zstd: '.zst' }[compression as string] : undefined;
+  const ending = `-${randomUUID().slice(0, 8)}.${format}${suffix ?? ''}`;
   const limit = (value = Infinity): number | undefined => (value === Infinity ? undefined : value);
   return {
     format,
@@ -169,7 +191,9 @@ function checkPartitions(names: readonly string[], fields: readonly Field[]): vo
   for (const [index, name] of names.entries()) {
     const type = fields.find((field) => field.name === name)?.type;
     const refuse = (problem: string): Error =>
-      invalidArgument(`toFile: partitionBy names ${show(name)}${problem}`, { path: [name] });
+      invalidArgument(phrase`${TO_FILE}${option('partitionBy')} names ${show(name)}${problem}`, {
+        path: [name],
+      });
     if (!type)
       throw refuse(
         `, which the scan lacks. ${suggest(
@@ -182,5 +206,7 @@ function checkPartitions(names: readonly string[], fields: readonly Field[]): vo
     if (names.indexOf(name) < index) throw refuse(' twice.');
   }
   if (names.length === fields.length)
-    throw invalidArgument('toFile: no column is left for the files to hold.');
+    throw invalidArgument(phrase`${TO_FILE}no column is left for the files to hold.`, {
+      option: 'partitionBy',
+    });
 }

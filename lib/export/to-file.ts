@@ -14,17 +14,22 @@ import { inspectOutput } from '../storage/local/output-file.js';
 import { type Location, storeAt } from '../storage/location.js';
 import { type ObjectStore, labelOf } from '../storage/object-store.js';
 import { hasStorageOptions } from '../storage/options.js';
+import { caller, option, phrase } from '../wording.js';
 import { type ExportOptions, exportRules, exportSettings, wantsFolder } from './options.js';
 
-/** What `Scan.toFile` did. */
+/** What `Scan.toFile` wrote. */
 export interface ExportResult {
+  /** The number of rows in all files. */
   readonly rowsWritten: number;
+  /** The size of all files together, in bytes. */
   readonly bytesWritten: number;
-  /** The path or URL of each file. A stream has none. */
+  /** The path or URL of each file, sorted. Empty if the target was a stream. */
   readonly files: string[];
 }
 
-/** Where files go: a store's root, or one name in it. */
+/**
+ * Where an export goes: a folder at the root of `store`, the file `name` in it, or a stream that poses as a store.
+ */
 interface ExportTarget {
   readonly store: Pick<ObjectStore, 'uri' | 'put'> & Partial<ObjectStore>;
   readonly name: string;
@@ -33,6 +38,7 @@ interface ExportTarget {
 
 const PARALLEL_UPLOADS = 8;
 
+/** Exports the rows of `plan` to a file, a folder or a stream. After a failure it deletes the files that it made. */
 export async function toFile(
   plan: ReadPlan,
   location: Location | Writable,
@@ -75,7 +81,8 @@ export async function toFile(
     };
   } catch (error) {
     await uploads.stop();
-    // One file replaces what had its name only once it is whole, so that name is not ours to delete.
+    // A single file is not deleted: it takes its name only once it is whole, so that name may still be an older
+    // file's.
     if (kind === 'folder') await store.delete?.(uploads.keys).catch(() => {});
     await store.capabilities?.removeUnusedRoot?.(foldersOf(uploads.keys));
     throw error;
@@ -90,9 +97,10 @@ async function targetOf(location: unknown, options: ExportOptions, plan: ReadPla
     const stream = withErrorKept(location) as unknown as Writable;
     if (wantsFolder(options))
       throw invalidArgument(
-        'toFile: a stream takes one file, so it cannot be partitioned, rolled or appended to.',
+        phrase`${caller('toFile')}a stream takes one file, so it cannot be partitioned, rolled or appended to.`,
       );
-    if (stream.writableEnded) throw new LanceError('CLOSED', 'toFile: the stream has been ended.');
+    if (stream.writableEnded)
+      throw new LanceError('CLOSED', phrase`${caller('toFile')}the stream has been ended.`);
     return streamTarget('<stream>', () => stream);
   }
   const open = (uri: string): ObjectStore =>
@@ -118,15 +126,19 @@ function streamTarget(name: string, stream: () => Writable): ExportTarget {
   return { store: { uri: name, put }, name, kind: 'stream' };
 }
 
+/** Rejects with `ALREADY_EXISTS` if the store holds any file but hidden ones and folder markers. */
 async function checkEmpty(store: ObjectStore, signal: AbortSignal): Promise<void> {
   for await (const { key } of store.list('', { signal })) {
     if (/(^|\/)(\.[^/]*)?$/.test(key)) continue;
-    const message = `${store.uri} holds files already, which readers would take for part of this export. Empty it, or set the option append.`;
-    throw new LanceError('ALREADY_EXISTS', message, { file: labelOf(store, key) });
+    const problem = `${store.uri} holds files already, which readers would take for part of this export.`;
+    throw new LanceError('ALREADY_EXISTS', problem, {
+      file: labelOf(store, key),
+      remedy: ['empty it', phrase`set ${option('append', { text: 'the option append' })}`],
+    });
   }
 }
 
-/** The folders on the way to these keys, the deepest first. */
+/** All folders that contain these keys, the deepest first. */
 function foldersOf(keys: readonly string[]): string[] {
   const folders = keys.flatMap((key) => [...key.matchAll(/\//g)].map(({ index }) => key.slice(0, index)));
   return [...new Set(folders)].toSorted((a, b) => b.length - a.length);

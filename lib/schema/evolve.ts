@@ -1,5 +1,7 @@
+// Schema evolution: merges the columns that a write brings with those that the dataset has.
 import { LanceError, type Path, showPath } from '../errors.js';
 import { suggest } from '../options.js';
+import { type Phrase, option, phrase } from '../wording.js';
 import { MAX_FIELDS, countFields, tooManyFields } from './limits.js';
 import {
   type DataType,
@@ -12,31 +14,38 @@ import {
   withNullable,
 } from './types.js';
 
-/** What to do with a key or column that the schema lacks. */
+/** What a write does with a key or column that the dataset's schema lacks: fail, add it, or drop it. */
 export type NewColumns = 'error' | 'add' | 'ignore';
 
-interface Policy {
-  /** What messages call the side that must fit. */
+interface EvolutionPolicy {
+  /** What messages call the incoming columns, such as `'the source'`. */
   readonly subject: string;
   readonly newColumns: NewColumns;
-  readonly fits: (given: DataType, held: DataType) => boolean;
-  readonly nullable: (given: boolean, held: boolean) => boolean;
+  /**
+   * Whether values of the incoming type may go into a column of the existing type. Children are checked
+   * separately.
+   */
+  readonly fits: (incoming: DataType, existing: DataType) => boolean;
+  /** Whether the merged field is nullable, given whether the incoming and the existing field are. */
+  readonly nullable: (incoming: boolean, existing: boolean) => boolean;
 }
 
 /**
- * The columns in which to store columnar input: `held`, with what `given` adds. The input's values
- * are cast to these types, and those that do not survive are refused one by one.
+ * The columns in which to store columnar input: `existing`, plus what `incoming` adds. The input's values are cast
+ * to these types later, and each that the cast would change is refused. Throws `SCHEMA_MISMATCH` if a column does
+ * not fit.
  *
- * With `isProvisional`, the same write inferred `held`, so a column may still become nullable.
+ * `isProvisional` says that the same write inferred `existing`, so a column may still become nullable.
  */
 export function evolveSchema(
-  held: readonly Field[],
-  given: readonly Field[],
+  existing: readonly Field[],
+  incoming: readonly Field[],
   newColumns: NewColumns,
   isProvisional: boolean,
 ): Field[] {
-  const nullable = (isGiven: boolean, isHeld: boolean): boolean => isHeld || (isProvisional && isGiven);
-  return evolve(held, given, { subject: 'the source', newColumns, fits: isCastable, nullable });
+  const nullable = (inSource: boolean, inDataset: boolean): boolean =>
+    inDataset || (isProvisional && inSource);
+  return evolve(existing, incoming, { subject: 'the source', newColumns, fits: isCastable, nullable });
 }
 
 /**
@@ -44,73 +53,90 @@ export function evolveSchema(
  * have more nullable columns, and a column is required if either side requires it.
  */
 export function reconcileFields(
-  held: readonly Field[],
+  existing: readonly Field[],
   declared: readonly Field[],
   newColumns: NewColumns,
 ): Field[] {
-  const nullable = (isDeclared: boolean, isHeld: boolean): boolean => isDeclared && isHeld;
-  return evolve(held, declared, { subject: 'the declared schema', newColumns, fits: isSameKind, nullable });
+  const nullable = (inDeclared: boolean, inDataset: boolean): boolean => inDeclared && inDataset;
+  return evolve(existing, declared, {
+    subject: 'the declared schema',
+    newColumns,
+    fits: isSameKind,
+    nullable,
+  });
 }
 
-function evolve(held: readonly Field[], given: readonly Field[], policy: Policy): Field[] {
-  const fields = evolveFields(held, given, [], policy);
+function evolve(existing: readonly Field[], incoming: readonly Field[], policy: EvolutionPolicy): Field[] {
+  const fields = evolveFields(existing, incoming, [], policy);
   if (countFields(fields) > MAX_FIELDS) throw tooManyFields();
   return fields;
 }
 
-function evolveFields(held: readonly Field[], given: readonly Field[], path: Path, policy: Policy): Field[] {
-  const unmatched = new Map(given.map((field) => [field.name, field]));
-  const heldNames = new Set(held.map((field) => field.name));
-  const extra = given.filter((field) => !heldNames.has(field.name));
+function evolveFields(
+  existing: readonly Field[],
+  incoming: readonly Field[],
+  path: Path,
+  policy: EvolutionPolicy,
+): Field[] {
+  const incomingByName = new Map(incoming.map((field) => [field.name, field]));
+  const existingNames = new Set(existing.map((field) => field.name));
+  const extra = incoming.filter((field) => !existingNames.has(field.name));
   if (extra[0] && policy.newColumns === 'error') {
-    const hint = `${suggest(extra[0].name, [...heldNames])} To add or drop new columns, set newColumns to 'add' or 'ignore'.`;
-    throw mismatch([...path, extra[0].name], `is in ${policy.subject} but not in the dataset. ${hint}`);
+    throw mismatch(
+      [...path, extra[0].name],
+      `is in ${policy.subject} but not in the dataset. ${suggest(extra[0].name, [...existingNames])}`,
+      phrase`to add or drop new columns, set ${option('newColumns')} to 'add' or 'ignore'`,
+    );
   }
 
-  const fields = held.map((field): Field => {
-    const match = unmatched.get(field.name);
+  const fields = existing.map((field): Field => {
+    const match = incomingByName.get(field.name);
     if (match) return { ...field, type: evolveType(field.type, match.type, [...path, field.name], policy) };
     if (field.type.nullable || policy.nullable(true, false))
       return { ...field, type: withNullable(field.type, true) };
-    throw mismatch([...path, field.name], `is required, but ${policy.subject} lacks it. Add it there.`);
+    throw mismatch([...path, field.name], `is required, but ${policy.subject} lacks it.`, 'add it there');
   });
   if (policy.newColumns === 'ignore') return fields;
   return [...fields, ...extra.map((field) => ({ ...field, type: withNullable(field.type, true) }))];
 }
 
-function evolveType(held: DataType, given: DataType, path: Path, policy: Policy): DataType {
-  if (held.kind === 'null') return withNullable(given, true);
-  const nullable = policy.nullable(given.nullable === true, held.nullable === true);
-  if (given.kind === 'null') return withNullable(held, nullable);
-  if (!policy.fits(given, held)) {
-    const types = `is ${describeType(held)} in the dataset, but ${describeType(given)} in ${policy.subject}`;
-    throw mismatch(path, `${types}. Convert it, or replace the dataset with mode 'overwrite'.`);
+function evolveType(existing: DataType, incoming: DataType, path: Path, policy: EvolutionPolicy): DataType {
+  if (existing.kind === 'null') return withNullable(incoming, true);
+  const nullable = policy.nullable(incoming.nullable === true, existing.nullable === true);
+  if (incoming.kind === 'null') return withNullable(existing, nullable);
+  if (!policy.fits(incoming, existing)) {
+    const types = `is ${describeType(existing)} in the dataset, but ${describeType(incoming)} in ${policy.subject}`;
+    const overwrite = option('mode', { value: 'overwrite', text: "mode 'overwrite'" });
+    throw mismatch(path, `${types}.`, 'convert it', phrase`replace the dataset with ${overwrite}`);
   }
-  const children = evolveFields(childrenOf(held), childrenOf(given), path, policy);
-  return withNullable(withChildren(held, children), nullable);
+  const children = evolveFields(childrenOf(existing), childrenOf(incoming), path, policy);
+  return withNullable(withChildren(existing, children), nullable);
 }
 
 /** Whether two types are the same, apart from their nullability, layout and children. */
 export function isSameKind(a: DataType, b: DataType): boolean {
-  const bare = (type: DataType): string => {
+  const parametersOf = (type: DataType): string => {
     if (type.kind === 'vector') return `${type.size}`;
     return childrenOf(type).length > 0 || type.kind === 'struct' ? '' : describeType(type);
   };
-  return a.kind === b.kind && bare(a) === bare(b);
+  return a.kind === b.kind && parametersOf(a) === parametersOf(b);
 }
 
-function isCastable(given: DataType, held: DataType): boolean {
+function isCastable(incoming: DataType, existing: DataType): boolean {
   const isNumber = (type: DataType): boolean =>
     isInteger(type) || (isFloat(type) && type.kind !== 'bfloat16');
   const isExact = (type: DataType): boolean => isInteger(type) || type.kind === 'decimal';
   const isBytes = (type: DataType): boolean => type.kind === 'binary' || type.kind === 'fixedBinary';
   const isList = (type: DataType): boolean => type.kind === 'list' || type.kind === 'vector';
-  if (given.kind === 'timestamp' && held.kind === 'timestamp')
-    return (given.zone === null) === (held.zone === null);
-  if (given.kind === 'string' && held.kind === 'json') return true;
-  return given.kind === held.kind || [isNumber, isExact, isBytes, isList].some((is) => is(given) && is(held));
+  if (incoming.kind === 'timestamp' && existing.kind === 'timestamp')
+    return (incoming.zone === null) === (existing.zone === null);
+  if (incoming.kind === 'string' && existing.kind === 'json') return true;
+  return (
+    incoming.kind === existing.kind ||
+    [isNumber, isExact, isBytes, isList].some((is) => is(incoming) && is(existing))
+  );
 }
 
-function mismatch(path: Path, problem: string): LanceError {
-  return new LanceError('SCHEMA_MISMATCH', `Column ${showPath(path)} ${problem}`, { path });
+function mismatch(path: Path, problem: string, ...remedy: Phrase[]): LanceError {
+  return new LanceError('SCHEMA_MISMATCH', `Column ${showPath(path)} ${problem}`, { path, remedy });
 }

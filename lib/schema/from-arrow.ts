@@ -7,18 +7,25 @@ import { type DataType, type Field, type Schema, type TimeUnit, withNullable } f
 
 /** A schema from any copy of apache-arrow. */
 export interface ArrowSchema {
+  /** The columns, in order. */
   readonly fields: readonly ArrowField[];
+  /** The schema's key-value metadata. */
   readonly metadata: ReadonlyMap<string, string>;
 }
 
+/** A `Field` from any copy of apache-arrow. */
 export interface ArrowField {
+  /** The name of the column or nested field. */
   readonly name: string;
+  /** The field's Arrow `DataType`. */
   readonly type: { readonly typeId: number };
+  /** Whether the field is declared to allow null. */
   readonly nullable: boolean;
+  /** The field's key-value metadata, which also names an extension type. */
   readonly metadata: ReadonlyMap<string, string>;
 }
 
-/** The properties of all Arrow types together. Each has those that its id implies. */
+/** The properties of all of apache-arrow's `DataType` classes together. `typeId` says which of them are present. */
 export interface ArrowType {
   readonly typeId: number;
   readonly bitWidth: number;
@@ -60,13 +67,13 @@ export const TypeId = {
   utf8View: 24,
 } as const;
 
-/** In the order in which Arrow numbers them. */
+/** The time units, each at the index that Arrow's `TimeUnit` enum gives it. */
 export const TIME_UNITS: readonly TimeUnit[] = ['s', 'ms', 'us', 'ns'];
 
 export const EXTENSION_NAME = 'ARROW:extension:name';
 export const EXTENSION_METADATA = 'ARROW:extension:metadata';
 
-/** Metadata that asks upstream for a layout that our writer does not choose. */
+/** Metadata keys that ask Lance's own writer for a blob or packed layout. Our writer has neither, and drops them. */
 const LAYOUT_KEYS = ['lance-encoding:blob', 'lance-encoding:packed', 'packed'];
 
 export function isArrowSchema(value: unknown): value is ArrowSchema {
@@ -78,7 +85,10 @@ export function isArrowSchema(value: unknown): value is ArrowSchema {
   );
 }
 
-/** Views and dictionaries are layouts, not types: they become the plain type of their values. */
+/**
+ * Converts an Arrow schema. Views and dictionaries become the plain type of their values, because they are only
+ * layouts. Throws `UNSUPPORTED` for an Arrow type that cannot be stored.
+ */
 export function schemaFromArrow(arrow: ArrowSchema): Schema {
   const schema = {
     fields: arrow.fields.map((field) => fieldFromArrow(field, [])),
@@ -174,6 +184,9 @@ function metadataOf(
 }
 
 function unsupported(type: string, path: Path): LanceError {
-  const message = `Column ${showPath(path)} has the Arrow type ${type}, which cannot be stored. Convert it, or leave it out.`;
-  return new LanceError('UNSUPPORTED', message, { path });
+  return new LanceError(
+    'UNSUPPORTED',
+    `Column ${showPath(path)} has the Arrow type ${type}, which cannot be stored.`,
+    { path, remedy: ['convert it', 'leave it out'] },
+  );
 }

@@ -1,8 +1,10 @@
+// Checks the columns that the `key` option names against a schema.
 import { type LanceError, invalidArgument, show, showPath } from '../errors.js';
 import { suggest } from '../options.js';
+import { option, phrase } from '../wording.js';
 import { type Field, childrenOf, describeType } from './types.js';
 
-/** Refuses a key that `columns` lack, or whose values cannot be compared. */
+/** Throws `INVALID_ARGUMENT` if `columns` lack a key column, or if its values cannot be compared. */
 export function checkKey(key: readonly string[], columns: readonly Field[]): void {
   for (const name of key) {
     const type = columns.find((column) => column.name === name)?.type;
@@ -13,12 +15,15 @@ export function checkKey(key: readonly string[], columns: readonly Field[]): voi
       );
     if (childrenOf(type).length === 0 && !['struct', 'json', 'blob'].includes(type.kind)) continue;
     throw invalidArgument(
-      `key: column ${showPath([name])} is ${describeType(type)}, but a key is made of numbers, strings, bytes, booleans, dates and times.`,
+      phrase`${option('key')}: column ${showPath([name])} is ${describeType(type)}, but a key is made of numbers, strings, bytes, booleans, dates and times.`,
       { path: [name] },
     );
   }
 }
 
 export function noKeyColumn(name: string, known: readonly string[]): LanceError {
-  return invalidArgument(`key: there is no column ${show(name)}. ${suggest(name, known)}`, { path: [name] });
+  return invalidArgument(
+    phrase`${option('key')}: there is no column ${show(name)}. ${suggest(name, known)}`,
+    { path: [name] },
+  );
 }

@@ -1,19 +1,20 @@
 import { LanceError, type Path, show, showPath } from '../errors.js';
+import { method, option, phrase } from '../wording.js';
 import { type DataType, childrenOf } from './types.js';
 
-/** Levels from a column down to its deepest value; a map counts twice. pyarrow stops at 64. */
+/** The most levels of nesting from a column down to its deepest value. A map counts twice. pyarrow stops at 64. */
 export const MAX_DEPTH = 60;
 
-/** Levels inside one `json` value. */
+/** The most levels of nesting inside one `json` value. */
 export const MAX_JSON_DEPTH = 200;
 
-/** Columns, counting each field, item, key and value inside them. */
+/** The most columns in a schema, counting each struct field, list item, map key and map value inside them. */
 export const MAX_FIELDS = 10_000;
 
-/** One row, and so any one value. V8 can just hold a string of this length. */
+/** The most bytes in one row, and so in any one value. V8's longest string is only a little longer. */
 export const MAX_ROW_BYTES = 500_000_000;
 
-/** Shards of a dataset, or splits of files. */
+/** The most shards that a dataset is cut into, and the most splits that files are cut into. */
 export const MAX_PARTS = 1_000_000;
 
 const RESERVED_NAMES = new Set([
@@ -28,18 +29,17 @@ export const TOO_DEEP = `is nested more than ${MAX_DEPTH} levels deep, or contai
 export const TOO_LARGE = `makes its row larger than the limit of ${MAX_ROW_BYTES / 1e6} MB`;
 
 export function tooManyFields(): LanceError {
-  return new LanceError(
-    'LIMIT_EXCEEDED',
-    `There are more than ${MAX_FIELDS} columns and nested fields. If an object's keys are data, ` +
-      'such as ids, give its column the type t.map(...) or t.json() in the types option.',
-  );
+  const types = phrase`${method('t.map', 't.map(...)')} or ${method('t.json', 't.json()')}`;
+  return new LanceError('LIMIT_EXCEEDED', `There are more than ${MAX_FIELDS} columns and nested fields.`, {
+    remedy: phrase`if an object's keys are data, such as ids, give its column the type ${types} in ${option('types', { text: 'the types option' })}`,
+  });
 }
 
 export function tooDeep(path: Path): LanceError {
   return new LanceError('LIMIT_EXCEEDED', `The type of ${showPath(path)} ${TOO_DEEP}.`, { path });
 }
 
-/** Why Lance cannot have a field of this name, if it cannot. */
+/** A clause that says why Lance cannot have a field of this name; `undefined` if the name is allowed. */
 export function problemWithName(name: string, isTopLevel: boolean): string | undefined {
   if (!name.isWellFormed()) return `the name ${show(name)} has a lone surrogate`;
   if (name.includes('\0')) return `the name ${show(name)} has a NUL character, which pylance cannot read`;
@@ -49,7 +49,7 @@ export function problemWithName(name: string, isTopLevel: boolean): string | und
   return RESERVED_NAMES.has(name) ? `Lance reserves the column name ${show(name)}` : undefined;
 }
 
-/** How many fields `types` have, themselves included. */
+/** Counts these fields and all that are nested in them. A vector's item is no field in Lance, and is not counted. */
 export function countFields(types: readonly { readonly type: DataType }[]): number {
   const inside = (type: DataType): number => (type.kind === 'vector' ? 0 : countFields(childrenOf(type)));
   return types.reduce((count, { type }) => count + 1 + inside(type), 0);

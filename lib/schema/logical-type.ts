@@ -1,4 +1,4 @@
-// Lance's spelling of types, such as `timestamp:ms:UTC`.
+// Converts types to and from the `logical_type` strings of a Lance manifest, such as `timestamp:ms:UTC`.
 import { type DataType, type TimeUnit, isInteger } from './types.js';
 
 const SIMPLE = new Map<string, DataType>([
@@ -18,7 +18,7 @@ const SIMPLE = new Map<string, DataType>([
   ['struct', { kind: 'struct', fields: [] }],
 ]);
 
-/** What follows the name of each type that has parameters. */
+/** For each logical type that has parameters, the pattern of the text after its name and the first colon. */
 const PARAMETERS = new Map([
   ['decimal', /^(128|256):\d\d?:-?\d\d?$/],
   ['fixed_size_binary', /^\d{1,9}$/],
@@ -60,7 +60,10 @@ export function toLogicalType(type: DataType): string {
   }
 }
 
-/** The type that needs no child fields to be known; `undefined` for any other. */
+/**
+ * Parses a logical type. A struct comes back without fields. Gives `undefined` for a list or a map, whose type
+ * depends on its child fields, and for an unknown type.
+ */
 export function fromLogicalType(logicalType: string): DataType | undefined {
   if (/^u?int(8|16|32|64)$/.test(logicalType)) return { kind: logicalType } as DataType;
   const [name = '', ...parts] = logicalType.split(':');
@@ -95,7 +98,7 @@ export function fromLogicalType(logicalType: string): DataType | undefined {
   }
 }
 
-/** The bytes of one value of a type whose values all have one size. */
+/** The bytes that one value of a fixed-width type takes. A boolean counts as one byte. */
 export function widthOf(type: DataType): number {
   switch (type.kind) {
     case 'decimal':
@@ -114,7 +117,7 @@ export function widthOf(type: DataType): number {
   }
 }
 
-/** The logical type by which the addon knows a buffer of such values. */
+/** The logical type to declare to the addon for a buffer of such values. It takes bfloat16 as two plain bytes. */
 export function bufferTypeOf(type: DataType): string {
   return type.kind === 'bfloat16' ? 'fixed_size_binary:2' : toLogicalType(type);
 }

@@ -1,3 +1,5 @@
+// The conditions that `where` options take, as plain data, and the functions that make them.
+
 /** A column's name, or the names that lead to a field inside structs. */
 export type ColumnPath = string | readonly string[];
 
@@ -19,33 +21,33 @@ export type Predicate =
   | { readonly op: 'and' | 'or'; readonly operands: readonly Predicate[] }
   | { readonly op: 'not'; readonly operand: Predicate };
 
-/** Rows whose `column` equals `value`. */
+/** Matches the rows whose `column` equals `value`. */
 export function eq(column: ColumnPath, value: Literal): Predicate {
   return { op: 'eq', column, value };
 }
 
-/** Rows whose `column` has a value other than `value`. */
+/** Matches the rows whose `column` is not null and differs from `value`. */
 export function ne(column: ColumnPath, value: Literal): Predicate {
   return { op: 'ne', column, value };
 }
 
-/** Rows whose `column` is less than `value`. */
+/** Matches the rows whose `column` is less than `value`. */
 export function lt(column: ColumnPath, value: Literal): Predicate {
   return { op: 'lt', column, value };
 }
 
-/** Rows whose `column` is at most `value`. */
+/** Matches the rows whose `column` is at most `value`. */
 export function lte(column: ColumnPath, value: Literal): Predicate {
   return { op: 'lte', column, value };
 }
 
-/** Rows whose `column` is greater than `value`. */
+/** Matches the rows whose `column` is greater than `value`. */
 export function gt(column: ColumnPath, value: Literal): Predicate {
   return { op: 'gt', column, value };
 }
 
 /**
- * Rows whose `column` is at least `value`.
+ * Matches the rows whose `column` is at least `value`.
  *
  * @example
  * events.scan({ where: and(gte('at', since), eq(['user', 'country'], 'DE')) });
@@ -54,27 +56,27 @@ export function gte(column: ColumnPath, value: Literal): Predicate {
   return { op: 'gte', column, value };
 }
 
-/** Rows whose `column` equals one of `values`. */
+/** Matches the rows whose `column` equals one of `values`. */
 export function inList(column: ColumnPath, values: readonly Literal[]): Predicate {
   return { op: 'inList', column, values };
 }
 
-/** Rows whose `column`, or a struct around it, is null. */
+/** Matches the rows in which `column`, or a struct that contains it, is null. */
 export function isNull(column: ColumnPath): Predicate {
   return { op: 'isNull', column };
 }
 
-/** Rows that meet all of `operands`; with none, every row. */
+/** Matches the rows that meet all of `operands`. Without operands it matches every row. */
 export function and(...operands: readonly Predicate[]): Predicate {
   return { op: 'and', operands };
 }
 
-/** Rows that meet any of `operands`; with none, no row. */
+/** Matches the rows that meet any of `operands`. Without operands it matches no row. */
 export function or(...operands: readonly Predicate[]): Predicate {
   return { op: 'or', operands };
 }
 
-/** Rows for which `operand` is false. Where it is null, so is this. */
+/** Matches the rows for which `operand` is false. As in SQL, a row for which `operand` is null does not match. */
 export function not(operand: Predicate): Predicate {
   return { op: 'not', operand };
 }

@@ -1,23 +1,28 @@
+// Derives the TypeScript types of rows from the type of a schema. Nothing here exists at run time.
 import type { Field, ListType, MapType, Schema, StructType, TimestampType, VectorType } from './types.js';
 
 /** Any value that JSON can hold. */
 export type Json = null | boolean | number | string | readonly Json[] | { readonly [key: string]: Json };
 
-/** An array of numbers in one block of memory. */
+/** Any of JavaScript's typed arrays of numbers or bigints, such as `Float32Array`. */
 export type TypedArray = TypedArrays[keyof TypedArrays] | Uint8ClampedArray;
 
 /**
- * The rows that reading gives.
+ * The type of the rows that are read from a dataset with the schema `S`.
  *
  * @example
  * const events = await openDataset<RowOf<typeof Event>>('events.lance');
  */
 export type RowOf<S extends Schema> = StructValue<S['fields'][number]>;
 
-/** The rows that writing takes: every form of each value, and no key needed for a null. */
+/**
+ * The type of the rows that can be written with the schema `S`: any accepted form of each value, and optional keys
+ * for nullable columns.
+ */
 export type InputOf<S extends Schema> = StructInput<S['fields'][number]>;
 
-interface TypedArrays {
+/** The typed array that a vector of each kind of number reads as. */
+type TypedArrays = {
   int8: Int8Array;
   int16: Int16Array;
   int32: Int32Array;
@@ -30,13 +35,15 @@ interface TypedArrays {
   float16: Float32Array;
   float32: Float32Array;
   float64: Float64Array;
-}
+};
 
+/** The kinds of integer that read as a number and not as a bigint. */
 type SmallInteger = `${'int' | 'uint'}${8 | 16 | 32}`;
+/** The forms in which a binary column takes its bytes. */
 type Bytes = Uint8Array | ArrayBuffer;
 
-/** For each kind without children: what it reads as, and what it takes. */
-type Leaves = Record<SmallInteger | 'float64', [number, number | bigint]> &
+/** For each kind of type without children, a pair: the type that it reads as, and the types that it takes. */
+type LeafForms = Record<SmallInteger | 'float64', [number, number | bigint]> &
   Record<'int64' | 'uint64', [bigint, number | bigint]> &
   Record<'bfloat16' | 'float16' | 'float32', [number, number]> &
   Record<'binary' | 'fixedBinary', [Uint8Array, Bytes]> &
@@ -51,20 +58,24 @@ type Leaves = Record<SmallInteger | 'float64', [number, number | bigint]> &
     json: [Json, Json | object];
   };
 
+/** Merges an intersection into one object type, so that tooltips show its keys. */
 type Flat<T> = { [Key in keyof T]: T[Key] } & {};
 
+/** Matches a data type that allows null. */
 type IsNullable = { readonly nullable: true };
 
+/** The object that a struct with these fields reads as. */
 type StructValue<Fields> = [Fields] extends [Field<infer Names, unknown>]
   ? string extends Names
     ? Record<string, unknown>
     : Flat<{ [F in Fields as F['name']]: Value<F['type']> }>
   : never;
 
-/** What a value of this type reads as. */
-export type Value<T> = T extends IsNullable ? Present<T> | null : Present<T>;
+/** The JavaScript type that a value of the data type `T` reads as. */
+export type Value<T> = T extends IsNullable ? NonNullValue<T> | null : NonNullValue<T>;
 
-type Present<T> =
+/** The JavaScript type that a value of the data type `T` reads as, when it is not null. */
+type NonNullValue<T> =
   T extends StructType<infer Fields>
     ? StructValue<Fields>
     : T extends VectorType<infer Item>
@@ -79,10 +90,11 @@ type Present<T> =
             ? Unit extends 's' | 'ms'
               ? Date
               : bigint
-            : T extends { kind: infer Kind extends keyof Leaves }
-              ? Leaves[Kind][0]
+            : T extends { kind: infer Kind extends keyof LeafForms }
+              ? LeafForms[Kind][0]
               : never;
 
+/** The objects that a struct with these fields takes. The keys of nullable fields are optional. */
 type StructInput<Fields> = [Fields] extends [Field<infer Names, unknown>]
   ? string extends Names
     ? object
@@ -93,15 +105,17 @@ type StructInput<Fields> = [Fields] extends [Field<infer Names, unknown>]
       >
   : never;
 
-type Input<T> = T extends IsNullable ? Given<T> | null | undefined : Given<T>;
+/** The JavaScript types that a column of the data type `T` takes. */
+type Input<T> = T extends IsNullable ? NonNullInput<T> | null | undefined : NonNullInput<T>;
 
-type Given<T> =
+/** The JavaScript types, other than null and undefined, that a column of the data type `T` takes. */
+type NonNullInput<T> =
   T extends StructType<infer Fields>
     ? StructInput<Fields>
     : T extends VectorType<infer Item> | ListType<infer Item>
       ? readonly Input<Item>[] | (Item extends { kind: keyof TypedArrays } ? TypedArray : never)
       : T extends MapType<infer Key, infer Item>
         ? ReadonlyMap<Input<Key>, Input<Item>> | Readonly<Record<string, Input<Item>>>
-        : T extends { kind: infer Kind extends keyof Leaves }
-          ? Leaves[Kind][1]
+        : T extends { kind: infer Kind extends keyof LeafForms }
+          ? LeafForms[Kind][1]
           : never;

@@ -1,4 +1,5 @@
 import { anObject, checkValue } from '../options.js';
+import { method, phrase } from '../wording.js';
 import { checkSchema, checkType } from './check.js';
 import {
   type DataType,
@@ -18,96 +19,108 @@ import {
   withNullable,
 } from './types.js';
 
-/** The fields that an object of types describes. */
+/** The union of the `Field` types that an object of names and types describes. */
 export type FieldsOf<Shape> = {
   [Name in keyof Shape]: Field<`${Name & (string | number)}`, Shape[Name]>;
 }[keyof Shape];
 
-/** `Type`, allowing null. */
+/** The type `Type`, marked as allowing null. */
 export type Nullable<Type> = Type & { readonly nullable: true };
 
+/** An object that maps the names of columns or fields to their types. */
 type Shape = Readonly<Record<string, DataType>>;
 
 /**
- * Makes schemas and types, which are plain JSON data. A column is required unless it is wrapped in
- * `t.nullable`.
+ * Makes schemas and types, which are plain JSON data. A column is required unless it is wrapped in `t.nullable`.
+ * Each function throws `INVALID_ARGUMENT` for a type that Lance cannot store, and `LIMIT_EXCEEDED` for a type that
+ * is too deep or has too many fields.
  *
  * @example
  * const Event = t.schema({ id: t.int64(), tags: t.list(t.string()), vec: t.nullable(t.vector(384)) });
  */
 export const t = Object.freeze({
-  /** A dataset's columns, in order. */
+  /**
+   * Makes a schema of these columns, in the order of their keys. Throws `INVALID_ARGUMENT` if there is no column
+   * or Lance forbids a name, and `LIMIT_EXCEEDED` if there are too many fields.
+   */
   schema<Columns extends Shape>(columns: Columns): Schema<FieldsOf<Columns>> {
     const schema = { fields: fieldsOf('t.schema', columns) };
     checkSchema(schema);
     return schema;
   },
-  /** Allows null, which `undefined` and a missing key mean too. */
+  /** Makes `type` allow null. `undefined` and a missing key are then stored as null too. */
   nullable: <Type extends DataType>(type: Type): Nullable<Type> =>
     withNullable(checked(type), true) as Nullable<Type>,
 
-  /** Holds only nulls, until a value arrives and gives the column a type. */
+  /** A column that holds only nulls, until a write brings a value and gives the column a type. */
   null: (): Nullable<SimpleType<'null'>> => ({ kind: 'null', nullable: true }),
-  /** Takes and reads as a boolean. */
+  /** A boolean. Takes and reads as `true` or `false`. */
   bool: simple('bool'),
-  /** A whole number or bigint from -128 to 127. Reads as a number. */
+  /** A signed 8-bit integer. Takes a whole number or a bigint from -128 to 127, and reads as a number. */
   int8: simple('int8'),
-  /** A whole number or bigint from -32768 to 32767. Reads as a number. */
+  /** A signed 16-bit integer. Takes a whole number or a bigint from -32768 to 32767, and reads as a number. */
   int16: simple('int16'),
-  /** A whole number or bigint from -(2^31) to 2^31 - 1. Reads as a number. */
+  /** A signed 32-bit integer. Takes a whole number or a bigint from -(2^31) to 2^31 - 1, and reads as a number. */
   int32: simple('int32'),
-  /** A bigint in range, or a safe integer. Reads as a bigint. */
+  /** A signed 64-bit integer. Takes a bigint in that range or a safe integer, and reads as a bigint. */
   int64: simple('int64'),
-  /** A whole number or bigint from 0 to 255. Reads as a number. */
+  /** An unsigned 8-bit integer. Takes a whole number or a bigint from 0 to 255, and reads as a number. */
   uint8: simple('uint8'),
-  /** A whole number or bigint from 0 to 65535. Reads as a number. */
+  /** An unsigned 16-bit integer. Takes a whole number or a bigint from 0 to 65535, and reads as a number. */
   uint16: simple('uint16'),
-  /** A whole number or bigint from 0 to 2^32 - 1. Reads as a number. */
+  /** An unsigned 32-bit integer. Takes a whole number or a bigint from 0 to 2^32 - 1, and reads as a number. */
   uint32: simple('uint32'),
-  /** A bigint in range, or a safe integer from 0. Reads as a bigint. */
+  /** An unsigned 64-bit integer. Takes a bigint in that range or a safe integer from 0, and reads as a bigint. */
   uint64: simple('uint64'),
-  /** A number, rounded to the nearest 16-bit float. Overflow is refused. */
+  /** A 16-bit float. Takes a number, which is rounded to the nearest one. A number that would overflow is refused. */
   float16: simple('float16'),
-  /** A number, rounded to the nearest 32-bit float. Overflow is refused. */
+  /** A 32-bit float. Takes a number, which is rounded to the nearest one. A number that would overflow is refused. */
   float32: simple('float32'),
-  /** A number, or a bigint that it holds exactly. */
+  /** A 64-bit float. Takes a number, or a bigint that it can hold exactly, and reads as a number. */
   float64: simple('float64'),
-  /** A string, a bigint or a number of `precision` digits, `scale` of them after the point. Reads as a string. */
+  /**
+   * A decimal of `precision` digits (1 to 76), `scale` of them after the point. Takes a string, a bigint or a
+   * number that needs no rounding, and reads as a string.
+   */
   decimal: (precision: number, scale: number): DecimalType => checked({ kind: 'decimal', precision, scale }),
-  /** A string without lone surrogates. */
+  /** UTF-8 text. Takes a string without lone surrogates, and reads as a string. */
   string: simple('string'),
-  /** A Uint8Array, Buffer or ArrayBuffer. Reads as a Uint8Array. */
+  /** Bytes of any length. Takes a Uint8Array, a Buffer or an ArrayBuffer, and reads as a Uint8Array. */
   binary: simple('binary'),
-  /** Like `binary`, of exactly `size` bytes. */
+  /** Exactly `size` bytes. Takes a Uint8Array, a Buffer or an ArrayBuffer, and reads as a Uint8Array. */
   fixedBinary: (size: number): FixedBinaryType => checked({ kind: 'fixedBinary', size }),
   /**
-   * A Date, epoch milliseconds, ISO 8601 text, or a bigint count of `unit`. Reads as a Date for
-   * `'s'` and `'ms'`, and as a bigint for finer units. Text without an offset needs `zone` null.
+   * A point in time, by default in `'ms'` and the zone `'UTC'`. Takes a Date, epoch milliseconds, ISO 8601 text,
+   * or a bigint count of `unit`. Reads as a Date for `'s'` and `'ms'`, and as a bigint for finer units. Text
+   * without an offset is accepted only if `zone` is null.
    */
   timestamp: <Unit extends TimeUnit = 'ms'>(
     unit: Unit = 'ms' as Unit,
     zone: string | null = 'UTC',
   ): TimestampType<NoInfer<Unit>> => checked({ kind: 'timestamp', unit, zone }),
-  /** `YYYY-MM-DD`, or a Date at UTC midnight. Reads as a Date. */
+  /** A calendar day. Takes `YYYY-MM-DD` or a Date at UTC midnight, and reads as a Date. */
   date: simple('date'),
-  /** A time of day: a bigint count of `unit` since midnight. */
+  /** A time of day. Takes and reads as a bigint count of `unit` since midnight. */
   time: (unit: TimeUnit): TimeType => checked({ kind: 'time', unit }),
-  /** A bigint count of `unit`. */
+  /** A length of time. Takes and reads as a bigint count of `unit`. */
   duration: (unit: TimeUnit): DurationType => checked({ kind: 'duration', unit }),
-  /** An array or typed array of exactly `size` items, none of them null. Reads as a typed array. */
+  /**
+   * A fixed-size list of `size` items, by default of float32. Takes an array or a typed array without nulls. A
+   * vector of numbers reads as a typed array.
+   */
   vector: <Item extends DataType = SimpleType<'float32'>>(
     size: number,
     item: Item = { kind: 'float32' } as Item,
   ): VectorType<NoInfer<Item>> => checked({ kind: 'vector', size, item: withNullable(checked(item), false) }),
-  /** An array or typed array of any length. Reads as an array. */
+  /** A list of any length. Takes an array or a typed array, and reads as an array. */
   list: <Item extends DataType>(item: Item): ListType<Item> => checked({ kind: 'list', item }),
-  /** An object with these keys. */
+  /** A struct with these fields. Takes and reads as an object. */
   struct: <Fields extends Shape>(fields: Fields): StructType<FieldsOf<Fields>> =>
     checked({ kind: 'struct', fields: fieldsOf('t.struct', fields) }),
-  /** A Map or a plain object. Reads as a Map. Needs file version 2.2. */
+  /** A map. Takes a Map or a plain object, and reads as a Map. It needs file version 2.2. */
   map: <Key extends DataType, Value extends DataType>(key: Key, value: Value): MapType<Key, Value> =>
     checked({ kind: 'map', key, value }),
-  /** Any JSON value. Reads as the parsed value, with the keys of objects sorted. */
+  /** A JSON document. Takes any JSON value, and reads as the parsed value, with the keys of objects sorted. */
   json: simple('json'),
 });
 
@@ -120,7 +133,7 @@ function checked<const Type>(type: Type): Type {
   return type;
 }
 
-function fieldsOf<Fields extends Shape>(caller: string, shape: Fields): FieldsOf<Fields>[] {
-  checkValue(`The argument of ${caller}`, shape, anObject);
+function fieldsOf<Fields extends Shape>(methodName: string, shape: Fields): FieldsOf<Fields>[] {
+  checkValue(phrase`The argument of ${method(methodName)}`, shape, anObject);
   return Object.entries(shape).map(([name, type]) => ({ name, type }) as FieldsOf<Fields>);
 }

@@ -1,61 +1,86 @@
 /** The unit of a timestamp, a time of day or a duration. */
 export type TimeUnit = 's' | 'ms' | 'us' | 'ns';
 
+/** The names of the integer types, from `'int8'` to `'uint64'`. */
 export type IntegerKind = `${'int' | 'uint'}${8 | 16 | 32 | 64}`;
+/** The names of the IEEE 754 floating-point types. */
 export type FloatKind = 'float16' | 'float32' | 'float64';
 
-/** What every type may say of itself. */
+/** The properties that every data type has. */
 export interface Kind<Name extends string> {
+  /** The name of the type, such as `'int32'` or `'list'`. */
   readonly kind: Name;
+  /** Whether a value may be null. Default false. */
   readonly nullable?: boolean;
   /**
-   * Stored in Arrow's wider layout: 64-bit offsets, dates in milliseconds or 256-bit decimals.
-   * Other writers choose it. It changes neither what a column takes nor how it reads.
+   * Whether the type is stored in Arrow's wider layout: 64-bit offsets, dates in milliseconds or 256-bit decimals.
+   * It comes from Arrow input or other writers, and changes neither what a column takes nor how it reads.
    */
   readonly large?: boolean;
 }
 
-/** A type that its name describes completely. */
+/** A data type without parameters, such as `int32` or `string`. */
 export type SimpleType<Name extends string> = Name extends unknown ? Kind<Name> : never;
 
+/** The type of exact decimal numbers. Make one with `t.decimal`. */
 export interface DecimalType extends Kind<'decimal'> {
+  /** The number of digits in all, from 1 to 76. */
   readonly precision: number;
+  /** The number of digits after the point. */
   readonly scale: number;
 }
 
+/** The type of byte strings that all have one length. Make one with `t.fixedBinary`. */
 export interface FixedBinaryType extends Kind<'fixedBinary'> {
+  /** The number of bytes in each value. */
   readonly size: number;
 }
 
+/** The type of points in time. Make one with `t.timestamp`. */
 export interface TimestampType<Unit extends TimeUnit = TimeUnit> extends Kind<'timestamp'> {
+  /** The unit in which time since 1970 is counted. */
   readonly unit: Unit;
-  /** Null for wall-clock times that belong to no zone. */
+  /** The time zone, such as `'UTC'`, `'Europe/Paris'` or `'+05:30'`; null for wall-clock times without a zone. */
   readonly zone: string | null;
 }
 
+/** The type of times of day. Make one with `t.time`. */
 export interface TimeType extends Kind<'time'> {
+  /** The unit in which time since midnight is counted. */
   readonly unit: TimeUnit;
 }
 
+/** The type of lengths of time. Make one with `t.duration`. */
 export interface DurationType extends Kind<'duration'> {
+  /** The unit in which the duration is counted. */
   readonly unit: TimeUnit;
 }
 
+/** The type of lists that all have one length, which is Arrow's `FixedSizeList`. Make one with `t.vector`. */
 export interface VectorType<Item = DataType> extends Kind<'vector'> {
+  /** The number of items in each vector. */
   readonly size: number;
+  /** The type of the vector's items. */
   readonly item: Item;
 }
 
+/** The type of lists of any length. Make one with `t.list`. */
 export interface ListType<Item = DataType> extends Kind<'list'> {
+  /** The type of the list's items. */
   readonly item: Item;
 }
 
+/** The type of objects with named fields. Make one with `t.struct`. */
 export interface StructType<Fields = Field> extends Kind<'struct'> {
+  /** The struct's fields, in order. */
   readonly fields: readonly Fields[];
 }
 
+/** The type of maps from keys to values. Make one with `t.map`. */
 export interface MapType<Key = DataType, Value = DataType> extends Kind<'map'> {
+  /** The type of the map's keys, which cannot be null. */
   readonly key: Key;
+  /** The type of the map's values. */
   readonly value: Value;
 }
 
@@ -80,20 +105,25 @@ export type DataType =
 
 /** A column, or a field of a struct. */
 export interface Field<Name extends string = string, Type = DataType> {
+  /** The name of the column or field. */
   readonly name: Name;
+  /** The data type of its values, which also says whether they may be null. */
   readonly type: Type;
+  /** Key-value metadata that is stored with the field. */
   readonly metadata?: Readonly<Record<string, string>>;
 }
 
 /** A dataset's columns in order, as plain JSON data. Make one with `t.schema`. */
 export interface Schema<Fields = Field> {
+  /** The columns, in order. */
   readonly fields: readonly Fields[];
+  /** Key-value metadata that is stored with the schema. */
   readonly metadata?: Readonly<Record<string, string>>;
 }
 
 export const NULL_TYPE: DataType = { kind: 'null', nullable: true };
 
-/** `type`, nullable or not. A required type has no `nullable` key at all. */
+/** Copies `type` with this nullability. A required type has no `nullable` key, and the null type stays nullable. */
 export function withNullable<Type extends DataType>(type: Type, nullable: boolean): Type {
   const { nullable: _, ...required } = type;
   return (nullable || type.kind === 'null' ? { ...required, nullable: true } : required) as Type;
@@ -117,7 +147,7 @@ export function childrenOf(type: DataType): readonly Field[] {
   }
 }
 
-/** `type` around other children, in the order of {@link childrenOf}. */
+/** Copies `type` with its children replaced. `children` are in the order of {@link childrenOf}. */
 export function withChildren(type: DataType, children: readonly Field[]): DataType {
   switch (type.kind) {
     case 'struct':

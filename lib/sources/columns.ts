@@ -6,6 +6,7 @@ import { checkName, checkType } from '../schema/check.js';
 import { MAX_FIELDS, tooManyFields } from '../schema/limits.js';
 import type { TypedArray } from '../schema/row-types.js';
 import type { DataType, Field } from '../schema/types.js';
+import { caller, method, phrase } from '../wording.js';
 
 /** One column's values: an array, a typed array, or vectors as the rows of a matrix. */
 export type ColumnValues =
@@ -17,7 +18,7 @@ interface Column {
   readonly name: string;
   readonly length: number;
   readonly at: (row: number) => unknown;
-  /** For a column in one typed array. */
+  /** The type and the buffers of a column that was given as one typed array. */
   readonly typed?: { readonly type: DataType; readonly buffers: Buffers };
 }
 
@@ -29,27 +30,29 @@ export class ColumnsSource {
 
   /** @internal */
   constructor(columns: Readonly<Record<string, unknown>>) {
-    checkValue('The argument of from.columns', columns, anObject);
+    checkValue(phrase`The argument of ${method('from.columns')}`, columns, anObject);
     this.#columns = Object.entries(columns).map(([name, values]) => columnOf(name, values));
     const [first] = this.#columns;
-    if (!first) throw invalidArgument('from.columns needs at least one column.');
+    if (!first) throw invalidArgument(phrase`${method('from.columns')} needs at least one column.`);
     if (this.#columns.length > MAX_FIELDS) throw tooManyFields();
     const other = this.#columns.find(({ length }) => length !== first.length);
     if (other) {
       const lengths = `${showPath([first.name])} has ${first.length} rows, but ${showPath([other.name])} has ${other.length}`;
-      throw invalidArgument(`from.columns: ${lengths}. All columns must be as long.`, { path: [other.name] });
+      throw invalidArgument(phrase`${caller('from.columns')}${lengths}. All columns must be as long.`, {
+        path: [other.name],
+      });
     }
     this.rows = first.length;
   }
 
-  /** @internal The columns whose array tells their type. */
+  /** @internal The fields of the columns that were given as typed arrays, whose types need no inference. */
   get typedFields(): Field[] {
     return this.#columns.flatMap(({ name, typed }) =>
       typed ? [{ name, type: { ...typed.type, nullable: true } }] : [],
     );
   }
 
-  /** @internal The columns as they lie in memory, if all are typed. */
+  /** @internal All columns as the buffers of one struct array; `undefined` unless every column is a typed array. */
   get buffers(): Buffers | undefined {
     const all = this.#columns.flatMap(({ name, typed }) => (typed ? [{ ...typed.buffers, name }] : []));
     return all.length === this.#columns.length ? structOf(all) : undefined;
@@ -57,7 +60,7 @@ export class ColumnsSource {
 
   /** @internal */
   *[Symbol.iterator](): Generator<object> {
-    // A copy of this has its keys in place, __proto__ too, and so one shape for V8.
+    // Each row is a copy of this object, so all rows have one shape for V8, and `__proto__` is an ordinary key.
     const blank: Record<string, unknown> = Object.fromEntries(this.#columns.map(({ name }) => [name, null]));
     for (let index = 0; index < this.rows; index++) {
       const row = { ...blank };
@@ -69,9 +72,9 @@ export class ColumnsSource {
 
 function columnOf(name: string, values: unknown): Column {
   checkName(name, [], true);
-  const where = `from.columns: ${showPath([name])}`;
+  const where = phrase`${caller('from.columns')}${showPath([name])}`;
   const resized = (): LanceError =>
-    invalidArgument(`${where} was transferred or resized during the write.`, { path: [name] });
+    invalidArgument(phrase`${where} was transferred or resized during the write.`, { path: [name] });
   if (Array.isArray(values)) {
     const { length } = values;
     const at = (row: number): unknown => {
@@ -87,7 +90,7 @@ function columnOf(name: string, values: unknown): Column {
       : { data: null, shape: null };
   if (!isTypedArray(data) || !Array.isArray(shape)) {
     throw invalidArgument(
-      `${where} must be an array, a typed array or { data, shape }; received ${show(values)}.`,
+      phrase`${where} must be an array, a typed array or { data, shape }; received ${show(values)}.`,
       { path: [name] },
     );
   }
@@ -99,7 +102,9 @@ function columnOf(name: string, values: unknown): Column {
     length * size !== data.length
   ) {
     const expected = `[rows] or [rows, size], whose product is its ${data.length} values`;
-    throw invalidArgument(`${where} has the shape ${show(shape)}; expected ${expected}.`, { path: [name] });
+    throw invalidArgument(phrase`${where} has the shape ${show(shape)}; expected ${expected}.`, {
+      path: [name],
+    });
   }
 
   const item = itemTypeOf(data)!;

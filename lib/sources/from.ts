@@ -14,11 +14,14 @@ import {
 } from './files/options.js';
 import { FileSource } from './files/source.js';
 
-/** Sources that are neither rows nor Arrow. */
+/**
+ * Makes sources from files and from columns. Each function throws `INVALID_ARGUMENT` for a wrong input or option.
+ * Files are not touched until the source is used, so `NOT_FOUND` and errors in their content come from the write.
+ */
 export const from = Object.freeze({
   /**
-   * Rows given column by column. A typed array keeps its type; `{ data, shape: [rows, size] }` is a
-   * column of vectors.
+   * Makes a source of rows that are given column by column. A typed array keeps its type, and `{ data, shape:
+   * [rows, size] }` is a column of vectors. Throws `INVALID_ARGUMENT` unless all columns are equally long.
    *
    * @example
    * from.columns({ id: Int32Array.of(1, 2), name: ['a', 'b'], vec: { data: floats, shape: [2, 384] } });
@@ -27,7 +30,8 @@ export const from = Object.freeze({
     new ColumnsSource(columns),
 
   /**
-   * Delimited text. Its encoding, delimiter, header and types are detected.
+   * Makes a source of CSV or other delimited text. By default the encoding, delimiter, header and types are
+   * detected. Throws `INVALID_ARGUMENT` for a wrong input or option.
    *
    * @example
    * await write('sales.lance', from.csv('exports/*.csv.gz', { dateFormat: 'DD/MM/YYYY' }));
@@ -35,12 +39,16 @@ export const from = Object.freeze({
   csv: (input: FileInput, options?: CsvOptions): FileSource =>
     new FileSource('csv', input, options, csvRules),
 
-  /** One JSON object to a line. */
+  /**
+   * Makes a source of files with one JSON object on each line. The types are detected. Throws `INVALID_ARGUMENT`
+   * for a wrong input or option.
+   */
   ndjson: (input: FileInput, options?: TextOptions): FileSource =>
     new FileSource('ndjson', input, options, textRules),
 
   /**
-   * An array of JSON objects, of any size. It may lie inside an object.
+   * Makes a source of files that hold a JSON array of objects, of any size. The array may lie inside an object.
+   * Throws `INVALID_ARGUMENT` for a wrong input or option.
    *
    * @example
    * from.json('response.json', { at: 'data.items' });
@@ -48,19 +56,25 @@ export const from = Object.freeze({
   json: (input: FileInput, options?: JsonOptions): FileSource =>
     new FileSource('json', input, options, jsonRules),
 
-  /** Parquet files. */
+  /** Makes a source of Parquet files. Throws `INVALID_ARGUMENT` for a wrong input or option. */
   parquet: (input: FileInput, options?: FileOptions): FileSource =>
     new FileSource('parquet', input, options, fileRules),
 
-  /** Avro container files. */
+  /** Makes a source of Avro container files. Throws `INVALID_ARGUMENT` for a wrong input or option. */
   avro: (input: FileInput, options?: FileOptions): FileSource =>
     new FileSource('avro', input, options, fileRules),
 
-  /** Arrow IPC files, which are also called Feather, and IPC streams. */
+  /**
+   * Makes a source of Arrow IPC files, which are also called Feather, or of IPC streams. Throws `INVALID_ARGUMENT`
+   * for a wrong input or option.
+   */
   arrow: (input: FileInput, options?: FileOptions): FileSource =>
     new FileSource('arrow', input, options, fileRules),
 
-  /** Files of any of these formats, which their content or their name tells. */
+  /**
+   * Makes a source of CSV, NDJSON, JSON, Parquet, Avro or Arrow files. By default each file's format is detected
+   * from its content or its name. Throws `INVALID_ARGUMENT` for a wrong input or option.
+   */
   file: (input: FileInput, options?: AnyFileOptions): FileSource =>
     new FileSource(undefined, input, options, anyFileRules),
 });

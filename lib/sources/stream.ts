@@ -1,3 +1,4 @@
+// Reads Node streams, web streams and async iterables through one interface that can be closed at any time.
 import { clearTimeout, setTimeout } from 'node:timers';
 
 /** How long a source that is busy making its next item gets to notice that it was closed. */
@@ -6,11 +7,14 @@ const GRACE_MS = 200;
 /** An async source being read. Unlike `for await`, it can be closed while an item is awaited. */
 export interface OpenStream {
   next(): Promise<IteratorResult<unknown>>;
-  /** Never fails: the error that led to closing is the one to report. */
+  /** Closes the source. It never rejects, because the error that led to closing is the one to report. */
   close(): Promise<void>;
 }
 
-/** A Node stream that fails with no listener ends the process. Reading it later gives the error. */
+/**
+ * Adds an empty error listener to a Node stream, because a stream that fails without one ends the process. The
+ * stream keeps its error, and gives it when it is read.
+ */
 export function withErrorKept<Stream extends object>(source: Stream): Stream {
   if ('pipe' in source && 'on' in source && typeof source.on === 'function') source.on('error', () => {});
   return source;
@@ -21,19 +25,20 @@ export function openStream(source: AsyncIterable<unknown>): OpenStream {
     const reader = (source as ReadableStream<unknown>).getReader();
     return {
       next: () => reader.read() as Promise<IteratorResult<unknown>>,
-      close: () => briefly(() => reader.cancel()),
+      close: () => closeWithinGrace(() => reader.cancel()),
     };
   }
   const iterator = source[Symbol.asyncIterator]();
   const close = (): unknown => {
-    // A Node stream's iterator would wait for the next chunk before it let go.
+    // Destroy a Node stream first, because its iterator's `return` would wait for the next chunk.
     if ('destroy' in source && typeof source.destroy === 'function') source.destroy();
     return iterator.return?.();
   };
-  return { next: () => iterator.next(), close: () => briefly(close) };
+  return { next: () => iterator.next(), close: () => closeWithinGrace(close) };
 }
 
-async function briefly(close: () => unknown): Promise<void> {
+/** Calls `close`, ignores its failure, and waits for it no longer than {@link GRACE_MS}. */
+async function closeWithinGrace(close: () => unknown): Promise<void> {
   let timer;
   const grace = new Promise((resolve) => (timer = setTimeout(resolve, GRACE_MS)));
   await Promise.race([(async () => close())().catch(() => {}), grace]);

@@ -5,29 +5,30 @@ import type { TypedArray } from '../../schema/row-types.js';
 import type { DataType } from '../../schema/types.js';
 import { pastLimit } from '../value-rejection.js';
 
-/** A change of the schema, which stands only if its row does. */
-export interface Change {
+/** A change that a row made to the schema. `keep` is called if the row is accepted, and `undo` if it is not. */
+export interface SchemaChange {
   readonly undo?: () => void;
   readonly keep?: () => void;
 }
 
 /** What all builders of one batch share. */
-export interface Context {
-  /** Whole rows in the batch. The row being added goes into this slot. */
+export interface BuilderContext {
+  /** The number of complete rows in the batch, which is also the slot of the row being added. */
   rows: number;
-  /** Bytes in the batch, apart from what each row takes even when it is null. */
+  /** The variable-width bytes in the batch: all but the fixed width that each row takes even when it is null. */
   bytes: number;
-  /** `bytes` may not pass this within the current row. */
+  /** The most that `bytes` may reach before the current row is refused as too large. */
   limit: number;
+  /** The number of fields in the schema, nested ones included. */
   fields: number;
   /** The schema changes that the current row made; `undefined` while none are allowed. */
-  changes: Change[] | undefined;
+  changes: SchemaChange[] | undefined;
   readonly batchBytes: number;
   readonly newColumns: NewColumns;
   readonly allowsNullStructs: boolean;
   /** Types for top-level columns that have none yet, in place of inferring them. */
   readonly hints: ReadonlyMap<string, DataType>;
-  /** A hinted name is no new column, whatever the policy on those. */
+  /** Whether a name in `hints` is accepted as a column even if `newColumns` would refuse or ignore it. */
   readonly hintsAreColumns: boolean;
   readonly create: (type: DataType, depth: number) => Builder;
 }
@@ -39,7 +40,7 @@ export interface Context {
  * nothing, and a field that first appears in a late row needs no back-fill.
  */
 export abstract class Builder {
-  /** 1 for each slot that has a value. Whoever calls `set` sets it first. */
+  /** The validity of each slot: 1 if it has a value. The caller of `set` marks the slot first. */
   present = new Uint8Array(0);
   /** The bytes that a slot takes even when it is null. */
   width = 1;
@@ -48,9 +49,9 @@ export abstract class Builder {
   parent: Builder | undefined = undefined;
 
   constructor(
-    /** The type when this builder was made. Fields that were inferred since are not in it. */
+    /** The type that this builder was made with. Unlike `type`, it lacks the fields that were inferred since. */
     readonly declared: DataType,
-    protected readonly context: Context,
+    protected readonly context: BuilderContext,
   ) {
     this.allowsNull = declared.nullable === true;
   }
@@ -59,10 +60,10 @@ export abstract class Builder {
     return this.declared;
   }
 
-  /** Stores a value that is not null, or throws a refusal. Slots are set in ascending order. */
+  /** Stores a value that is not null, or throws a `ValueRejection`. Slots must be set in ascending order. */
   abstract set(slot: number, value: unknown): void;
 
-  /** What the addon copies. */
+  /** Describes this builder's buffers for the addon, which copies them. */
   abstract node(): RowsNode;
 
   /** Makes room for `slots` slots. */
@@ -70,7 +71,7 @@ export abstract class Builder {
     if (slots > this.present.length) this.resize(Math.max(slots, this.present.length * 2));
   }
 
-  /** Takes back the slots from `start` to `end`, after which none is set. */
+  /** Resets the slots from `start` to `end` to null. No slot after `end` may have been set. */
   clear(start: number, end: number): void {
     this.present.fill(0, start, end);
   }
@@ -79,8 +80,8 @@ export abstract class Builder {
     this.present = resized(this.present, slots);
   }
 
-  /** Moves text that was gathered as JavaScript strings into buffers. Called between rows. */
-  settle(): void {}
+  /** Encodes the strings gathered so far into buffers. It must be called between rows, never within one. */
+  flushText(): void {}
 
   protected widen(bytes: number): void {
     this.width += bytes;
@@ -91,8 +92,8 @@ export abstract class Builder {
     this.widen(bytes);
   }
 
-  /** Counts bytes toward the batch, before they are allocated. */
-  protected spend(bytes: number, value: unknown): void {
+  /** Counts bytes toward the batch before they are allocated, and refuses `value` if they make its row too large. */
+  protected countBytes(bytes: number, value: unknown): void {
     if ((this.context.bytes += bytes) > this.context.limit) throw pastLimit(value, TOO_LARGE);
   }
 }
@@ -108,7 +109,7 @@ export class NullBuilder extends Builder {
   }
 }
 
-/** A longer copy of `array`. */
+/** Copies `array` into a new typed array of `length`, which is at least as long. */
 export function resized<Values extends TypedArray>(array: Values, length: number): Values {
   const larger = new (array.constructor as new (length: number) => Values)(length);
   larger.set(array as never);

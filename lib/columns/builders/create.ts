@@ -1,6 +1,6 @@
 import { LanceError } from '../../errors.js';
 import type { DataType } from '../../schema/types.js';
-import { type Builder, type Context, NullBuilder } from './builder.js';
+import { type Builder, type BuilderContext, NullBuilder } from './builder.js';
 import {
   BoolBuilder,
   CountBuilder,
@@ -17,7 +17,7 @@ import { StructBuilder } from './struct.js';
 import { BinaryBuilder, JsonBuilder, TextBuilder } from './variable.js';
 
 /** The builder for a field that lies `depth` levels inside a row. */
-export function createBuilder(type: DataType, context: Context, depth: number): Builder {
+export function createBuilder(type: DataType, context: BuilderContext, depth: number): Builder {
   switch (type.kind) {
     case 'null':
       return new NullBuilder(type, context);

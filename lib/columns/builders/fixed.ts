@@ -7,7 +7,7 @@ import { scaleDecimal } from '../values/decimal.js';
 import { HALF_FORMATS, toHalf } from '../values/half.js';
 import { NUMBER_ARRAYS, type TypedArrayClass, bytesOf, timeOf } from '../values/kinds.js';
 import { MAX_DATE_MS, MS_PER_DAY, UNIT_DIGITS, dateMilliseconds, scaleTimestamp } from '../values/time.js';
-import { Builder, type Context, resized } from './builder.js';
+import { Builder, type BuilderContext, resized } from './builder.js';
 
 const WORD = 2 ** 32;
 
@@ -16,7 +16,7 @@ export abstract class FixedBuilder extends Builder {
   values: Float64Array;
   readonly #stride: number;
 
-  constructor(type: DataType, context: Context, Values: TypedArrayClass) {
+  constructor(type: DataType, context: BuilderContext, Values: TypedArrayClass) {
     super(type, context);
     // Subclasses store only numbers, so any of these arrays serves as this one's type.
     this.values = new Values(0) as Float64Array;
@@ -34,7 +34,7 @@ export abstract class FixedBuilder extends Builder {
     };
   }
 
-  /** The same for two slots only if they hold equal values. */
+  /** The value in `slot` as a text for comparing: two slots give the same text only if they hold equal values. */
   textAt(slot: number): string {
     return this.values.subarray(slot * this.#stride, (slot + 1) * this.#stride).join();
   }
@@ -51,7 +51,7 @@ export abstract class FixedBuilder extends Builder {
 }
 
 export class BoolBuilder extends FixedBuilder {
-  constructor(type: DataType, context: Context) {
+  constructor(type: DataType, context: BuilderContext) {
     super(type, context, Uint8Array);
   }
 
@@ -61,12 +61,12 @@ export class BoolBuilder extends FixedBuilder {
   }
 }
 
-/** Integers of up to 32 bits. */
+/** Builds integers of up to 32 bits. */
 export class IntegerBuilder extends FixedBuilder {
   readonly min: number;
   readonly max: number;
 
-  constructor(type: DataType, context: Context) {
+  constructor(type: DataType, context: BuilderContext) {
     super(type, context, NUMBER_ARRAYS[type.kind]!);
     const count = 2 ** (widthOf(type) * 8);
     this.min = type.kind.startsWith('u') ? 0 : -count / 2;
@@ -80,7 +80,7 @@ export class IntegerBuilder extends FixedBuilder {
 }
 
 export class FloatBuilder extends FixedBuilder {
-  constructor(type: DataType, context: Context) {
+  constructor(type: DataType, context: BuilderContext) {
     super(type, context, NUMBER_ARRAYS[type.kind] ?? Uint16Array);
   }
 
@@ -93,7 +93,7 @@ export class FloatBuilder extends FixedBuilder {
     } else if (typeof value === 'bigint' && type.kind === 'float64') {
       const nearest = Number(value);
       if (!Number.isFinite(nearest) || BigInt(nearest) !== value) {
-        throw doesNotFit(value, type, 'it would be rounded', 'Use int64 or a decimal');
+        throw doesNotFit(value, type, 'it would be rounded', 'use int64 or a decimal');
       }
       this.values[slot] = nearest;
     } else {
@@ -106,12 +106,12 @@ export class FloatBuilder extends FixedBuilder {
 abstract class WordsBuilder extends FixedBuilder {
   readonly #words: number;
 
-  constructor(type: DataType, context: Context) {
+  constructor(type: DataType, context: BuilderContext) {
     super(type, context, Int32Array);
     this.#words = widthOf(type) / 4;
   }
 
-  /** For a safe integer, in a builder of 64 bits. */
+  /** Stores a safe integer. Only a builder of 64-bit values may call it. */
   protected storeNumber(slot: number, value: number): void {
     this.values[slot * 2] = value | 0;
     this.values[slot * 2 + 1] = Math.floor(value / WORD);
@@ -146,13 +146,13 @@ export class Integer64Builder extends WordsBuilder {
     }
     checkWhole(value, this.declared, this.#min, this.#max);
     if (typeof value === 'number') {
-      throw doesNotFit(value, this.declared, 'a number past 2^53 - 1 may have been rounded', 'Pass a bigint');
+      throw doesNotFit(value, this.declared, 'a number past 2^53 - 1 may have been rounded', 'pass a bigint');
     }
     this.storeBigint(slot, value);
   }
 }
 
-/** Times of day and durations. */
+/** Builds times of day and durations, which are both bigint counts of a unit. */
 export class CountBuilder extends WordsBuilder {
   readonly #min = this.declared.kind === 'time' ? 0n : INT64_MIN;
   readonly #max =
@@ -161,7 +161,7 @@ export class CountBuilder extends WordsBuilder {
   set(slot: number, value: unknown): void {
     if (typeof value !== 'bigint') throw wrongKind(value, this.declared, 'a bigint count of its unit');
     if (value < this.#min || value > this.#max) {
-      throw doesNotFit(value, this.declared, `${this.#min} to ${this.#max}`, 'Correct the value');
+      throw doesNotFit(value, this.declared, `${this.#min} to ${this.#max}`, 'correct the value');
     }
     this.storeBigint(slot, value);
   }
@@ -170,7 +170,7 @@ export class CountBuilder extends WordsBuilder {
 export class TimestampBuilder extends WordsBuilder {
   readonly #type = this.declared as TimestampType;
   readonly #perSecond = 10 ** UNIT_DIGITS[this.#type.unit];
-  /** What reads back as a Date must be one. */
+  /** Seconds and milliseconds read back as a Date, so they must stay within a Date's range. */
   readonly #max = this.#perSecond <= 1000 ? BigInt((MAX_DATE_MS / 1000) * this.#perSecond) : INT64_MAX;
   readonly #min = this.#perSecond <= 1000 ? -this.#max : INT64_MIN;
 
@@ -182,9 +182,9 @@ export class TimestampBuilder extends WordsBuilder {
     }
     const { floor, isExact } = scaleTimestamp(value, this.#type);
     if (floor < this.#min || floor > this.#max)
-      throw doesNotFit(value, this.#type, 'it is too far from 1970', 'Correct the value');
+      throw doesNotFit(value, this.#type, 'it is too far from 1970', 'correct the value');
     if (!isExact)
-      throw doesNotFit(value, this.#type, 'it is finer than the unit', 'Round it or use a finer unit');
+      throw doesNotFit(value, this.#type, 'it is finer than the unit', 'round it or use a finer unit');
     this.storeBigint(slot, floor);
   }
 }
@@ -193,7 +193,7 @@ export class DateBuilder extends WordsBuilder {
   set(slot: number, value: unknown): void {
     const ms = dateMilliseconds(value, this.declared);
     if (ms % MS_PER_DAY !== 0)
-      throw doesNotFit(value, this.declared, 'it is not at UTC midnight', 'Use a timestamp');
+      throw doesNotFit(value, this.declared, 'it is not at UTC midnight', 'use a timestamp');
     if (this.declared.large) this.storeNumber(slot, ms);
     else this.values[slot] = ms / MS_PER_DAY;
   }
@@ -209,7 +209,7 @@ export class DecimalBuilder extends WordsBuilder {
       throw wrongKind(value, this.#type, 'a string, a bigint or a number');
     }
     const scaled = scaleDecimal(value, scale);
-    if (!scaled) throw doesNotFit(value, this.#type, 'it is not a decimal number', 'Correct the value');
+    if (!scaled) throw doesNotFit(value, this.#type, 'it is not a decimal number', 'correct the value');
     if (scaled.floor >= this.#bound || scaled.floor <= -this.#bound) {
       throw doesNotFit(value, this.#type, `at most ${precision - scale} digits before the point`);
     }
@@ -218,14 +218,14 @@ export class DecimalBuilder extends WordsBuilder {
         value,
         this.#type,
         `at most ${scale} digits after the point`,
-        'Round it or use a larger scale',
+        'round it or use a larger scale',
       );
     this.storeBigint(slot, scaled.floor);
   }
 }
 
 export class FixedBinaryBuilder extends FixedBuilder {
-  constructor(type: DataType, context: Context) {
+  constructor(type: DataType, context: BuilderContext) {
     super(type, context, Uint8Array);
   }
 
@@ -234,7 +234,7 @@ export class FixedBinaryBuilder extends FixedBuilder {
     const bytes = bytesOf(value);
     if (!bytes) throw wrongKind(value, type, 'a Uint8Array, a Buffer or an ArrayBuffer');
     if (bytes.length !== type.size)
-      throw doesNotFit(value, type, `it has ${bytes.length} bytes`, 'Use binary');
+      throw doesNotFit(value, type, `it has ${bytes.length} bytes`, 'use binary');
     this.values.set(bytes, slot * type.size);
   }
 }
@@ -248,12 +248,12 @@ function checkWhole(
   if (typeof value !== 'number' && typeof value !== 'bigint')
     throw wrongKind(value, type, 'a whole number or a bigint');
   if (typeof value === 'number' && !Number.isInteger(value)) {
-    throw doesNotFit(value, type, 'it is not a whole number', 'Round it or use float64');
+    throw doesNotFit(value, type, 'it is not a whole number', 'round it or use float64');
   }
   if (value < min || value > max) throw doesNotFit(value, type, `${min} to ${max}`);
 }
 
-/** What to store for a narrow float; `undefined` on overflow. */
+/** The value to store for a float32, or the bits for a 16-bit float; `undefined` if a finite value would overflow. */
 function narrow(value: number, kind: DataType['kind']): number | undefined {
   if (kind === 'float16' || kind === 'bfloat16') return toHalf(value, HALF_FORMATS[kind]);
   return Number.isFinite(value) && !Number.isFinite(Math.fround(value)) ? undefined : value;

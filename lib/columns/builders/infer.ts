@@ -11,14 +11,17 @@ import { type DataType, NULL_TYPE } from '../../schema/types.js';
 import { types } from 'node:util';
 import { ValueRejection, pastLimit } from '../value-rejection.js';
 import { bytesOf, isStruct, itemTypeOf, kindOf, timeOf } from '../values/kinds.js';
-import type { Builder, Context } from './builder.js';
+import type { Builder, BuilderContext } from './builder.js';
 
-/** Thrown where the current row must be added again, with changes allowed or to an empty batch. */
+/**
+ * Thrown when the current row must be added again: outside the generated loop, so that it may change the schema,
+ * or to an empty batch.
+ */
 export const START_OVER = Symbol('start over');
 
 /**
- * The type of `value` itself. What is inside an object, array or Map starts out untyped, and gets
- * its type in the same way when it is set.
+ * Infers the outermost type of `value`. The contents of an object, an array or a Map start out untyped, and get
+ * their types in the same way when they are set.
  */
 export function inferType(value: unknown): DataType {
   if (typeof value === 'boolean') return { kind: 'bool' };
@@ -37,15 +40,15 @@ export function inferType(value: unknown): DataType {
   const problem = item
     ? 'an empty typed array does not show the size of a vector'
     : `${show(value)} is ${kindOf(value)}, which no type holds`;
-  throw new ValueRejection(value, problem, item ? 'Declare its type' : 'Convert it to a plain value');
+  throw new ValueRejection(value, problem, item ? 'declare its type' : 'convert it to a plain value');
 }
 
 /**
- * A builder for a field that the current row adds, or gives its first type, with room for `slots`.
- * `install` puts it in place and gives a way to undo that.
+ * Makes the builder for a field that the current row adds, or gives its first type, with room for `slots` slots.
+ * `install` puts the builder into its parent, and gives a function that undoes that.
  */
 export function addBuilder(
-  context: Context,
+  context: BuilderContext,
   field: { type: DataType; depth: number; slots: number; value: unknown; replaces: boolean },
   install: (builder: Builder) => () => void,
 ): Builder {
@@ -57,7 +60,8 @@ export function addBuilder(
   if (context.fields + added > MAX_FIELDS) throw tooManyFields();
 
   const builder = context.create(type, depth);
-  // The field is null in all the slots before it, which must be possible and not take all memory.
+  // The field will be null in all earlier slots. If it cannot be null, or those nulls would take too much memory, the
+  // row needs an empty batch.
   const canBeNull = builder.allowsNull || !type.nullable;
   if (context.rows > 0 && (!canBeNull || builder.width * slots > context.batchBytes * 4)) throw START_OVER;
   if (builder.width * slots > context.limit) throw pastLimit(value, TOO_LARGE);

@@ -13,13 +13,13 @@ import {
 } from '../../schema/types.js';
 import { ValueRejection, doesNotFit, missingValue, withPathStep, wrongKind } from '../value-rejection.js';
 import { NUMBER_ARRAYS, isStruct, isTypedArray, itemTypeOf } from '../values/kinds.js';
-import { Builder, type Context } from './builder.js';
+import { Builder, type BuilderContext } from './builder.js';
 import { FixedBuilder } from './fixed.js';
 import { addBuilder, inferType } from './infer.js';
 import type { StructBuilder } from './struct.js';
 import { LengthsBuilder } from './variable.js';
 
-/** From here on a number rounds to a float32's infinity. */
+/** The smallest number that rounds to infinity as a float32. */
 export const FLOAT32_OVERFLOW = 2 ** 128 - 2 ** 103;
 
 abstract class ItemsBuilder<Item extends Builder> extends LengthsBuilder {
@@ -27,16 +27,16 @@ abstract class ItemsBuilder<Item extends Builder> extends LengthsBuilder {
 
   constructor(
     type: DataType,
-    context: Context,
+    context: BuilderContext,
     public item: Item,
   ) {
     super(type, context);
   }
 
-  /** Gives the list in `slot` its length, and says where its items go. */
-  open(slot: number, length: number, value: unknown): number {
+  /** Sets the length of the list in `slot`, makes room for its items, and gives the slot of its first item. */
+  startList(slot: number, length: number, value: unknown): number {
     const first = this.#count;
-    this.spend(length * this.item.width, value);
+    this.countBytes(length * this.item.width, value);
     this.item.reserve(first + length);
     this.lengths[slot] = length;
     this.#count = first + length;
@@ -47,8 +47,8 @@ abstract class ItemsBuilder<Item extends Builder> extends LengthsBuilder {
     return { layout: 'list', present: this.present, lengths: this.lengths, item: this.item.node() };
   }
 
-  override settle(): void {
-    this.item.settle();
+  override flushText(): void {
+    this.item.flushText();
   }
 
   protected drop(count: number): void {
@@ -61,7 +61,7 @@ abstract class ItemsBuilder<Item extends Builder> extends LengthsBuilder {
 export class ListBuilder extends ItemsBuilder<Builder> {
   readonly #depth: number;
 
-  constructor(type: ListType, context: Context, depth: number) {
+  constructor(type: ListType, context: BuilderContext, depth: number) {
     super(type, context, context.create(type.item, depth + 1));
     this.#depth = depth;
   }
@@ -73,7 +73,7 @@ export class ListBuilder extends ItemsBuilder<Builder> {
   set(slot: number, value: unknown): void {
     const items = itemsOf(value, this.declared);
     const { length } = items;
-    const first = this.open(slot, length, value);
+    const first = this.startList(slot, length, value);
     for (let index = 0; index < length; index++) {
       const item = items[index];
       try {
@@ -101,9 +101,9 @@ export class ListBuilder extends ItemsBuilder<Builder> {
   }
 }
 
-/** A list of entries, each a struct of a key and a value. */
+/** Builds a map as Arrow lays it out: a list of entries, each a struct of a key and a value. */
 export class MapBuilder extends ItemsBuilder<StructBuilder> {
-  constructor(type: MapType, context: Context, depth: number) {
+  constructor(type: MapType, context: BuilderContext, depth: number) {
     super(
       type,
       context,
@@ -118,7 +118,7 @@ export class MapBuilder extends ItemsBuilder<StructBuilder> {
   set(slot: number, value: unknown): void {
     const entries = types.isMap(value) ? [...value] : isStruct(value) ? Object.entries(value) : undefined;
     if (!entries) throw wrongKind(value, this.declared, 'a Map or a plain object');
-    const first = this.open(slot, entries.length, value);
+    const first = this.startList(slot, entries.length, value);
     entries.forEach(([key, item], index) => {
       try {
         this.#setEntry(first + index, key, item);
@@ -132,13 +132,13 @@ export class MapBuilder extends ItemsBuilder<StructBuilder> {
       keys instanceof FixedBuilder &&
       new Set(entries.map((_, at) => keys.textAt(first + at))).size < entries.length
     ) {
-      throw doesNotFit(value, this.type, 'two of its keys would be stored as the same', 'Remove one');
+      throw doesNotFit(value, this.type, 'two of its keys would be stored as the same', 'remove one');
     }
   }
 
   #setEntry(slot: number, key: unknown, value: unknown): void {
     if (key === null || key === undefined)
-      throw new ValueRejection(key, "a map's key cannot be null", 'Leave the entry out');
+      throw new ValueRejection(key, "a map's key cannot be null", 'leave the entry out');
     const entries = this.item;
     entries.present[slot] = 1;
     entries.put(0, slot, key, false);
@@ -149,10 +149,10 @@ export class MapBuilder extends ItemsBuilder<StructBuilder> {
 
 export class VectorBuilder extends Builder {
   readonly #type: VectorType;
-  /** Its own record of which slots are present goes unused: items cannot be null. */
+  /** The builder of the items. Its `present` goes unused, because a vector's items cannot be null. */
   readonly #item: Builder;
 
-  constructor(type: VectorType, context: Context, depth: number) {
+  constructor(type: VectorType, context: BuilderContext, depth: number) {
     super(type, context);
     this.#type = type;
     this.#item = context.create(type.item, depth + 1);
@@ -168,7 +168,7 @@ export class VectorBuilder extends Builder {
     const { size, item: itemType } = this.#type;
     const items = itemsOf(value, this.#type);
     if (items.length !== size)
-      throw doesNotFit(value, this.#type, `it has ${items.length} items`, 'Correct the value or use a list');
+      throw doesNotFit(value, this.#type, `it has ${items.length} items`, 'correct the value or use a list');
     const first = slot * size;
     if (this.#item instanceof FixedBuilder && copyItems(items, itemType, this.#item.values, first)) return;
 
@@ -176,7 +176,7 @@ export class VectorBuilder extends Builder {
       const item = items[index];
       try {
         if (item === null || item === undefined)
-          throw new ValueRejection(item, "a vector's item cannot be null", 'Supply a value');
+          throw new ValueRejection(item, "a vector's item cannot be null", 'supply a value');
         this.#item.set(first + index, item);
       } catch (thrown) {
         throw withPathStep(thrown, index);
@@ -199,8 +199,8 @@ export class VectorBuilder extends Builder {
     this.#item.resize(slots * this.#type.size);
   }
 
-  override settle(): void {
-    this.#item.settle();
+  override flushText(): void {
+    this.#item.flushText();
   }
 
   protected override childWidened(bytes: number): void {
@@ -213,7 +213,10 @@ function itemsOf(value: unknown, type: DataType): readonly unknown[] | TypedArra
   throw wrongKind(value, type, 'an array or a typed array');
 }
 
-/** The quick ways to store a vector. False if its items need a look one by one. */
+/**
+ * Copies a vector's items into `target` in bulk. Gives false if they must be checked and stored one by one
+ * instead.
+ */
 function copyItems(
   items: readonly unknown[] | TypedArray,
   type: DataType,
@@ -227,7 +230,7 @@ function copyItems(
 }
 
 function copyFloats(items: readonly unknown[], target: Float64Array, first: number): boolean {
-  // V8 would load both again for every item.
+  // Locals, because V8 would load the length and the constant again for every item.
   const [length, overflow] = [items.length, FLOAT32_OVERFLOW];
   for (let index = 0; index < length; index++) {
     const item = items[index];

@@ -2,34 +2,40 @@ import type { RowsNode } from '../../binding/addon.js';
 import { suggest } from '../../options.js';
 import { problemWithName } from '../../schema/limits.js';
 import { type DataType, type Field, NULL_TYPE, type StructType, withNullable } from '../../schema/types.js';
+import { option, phrase } from '../../wording.js';
 import { ValueRejection, missingValue, withPathStep, wrongKind } from '../value-rejection.js';
 import { isStruct } from '../values/kinds.js';
-import { Builder, type Context } from './builder.js';
+import { Builder, type BuilderContext } from './builder.js';
 import { addBuilder, inferType } from './infer.js';
 
 const { hasOwnProperty } = Object.prototype;
 
-/** Builds objects. At depth 0 those are the rows themselves. */
+const ALLOW_NEW_COLUMNS = phrase`set ${option('newColumns')} to 'add' or 'ignore'`;
+
+/** Builds a struct from objects. The builder at depth 0 takes the rows themselves. */
 export class StructBuilder extends Builder {
   readonly names: string[] = [];
   readonly children: Builder[] = [];
-  /** The prototype that was last found to add nothing to an object's keys. */
+  /**
+   * The prototype that {@link acceptPrototype} last accepted. The generated loop skips that check for objects that
+   * have it.
+   */
   plainPrototype: unknown = undefined;
-  /** True during the row that this struct is inferred from, whose keys are not new but its first. */
-  isForming = false;
+  /** True during the row that this struct's fields are inferred from. That row's keys do not count as new columns. */
+  isInferringFields = false;
   readonly #indexes = new Map<string, number>();
   readonly #fields: readonly Field[];
   readonly #depth: number;
   #required = 0;
 
-  constructor(type: StructType, context: Context, depth: number) {
+  constructor(type: StructType, context: BuilderContext, depth: number) {
     super(type, context);
     this.#fields = type.fields;
     this.#depth = depth;
     this.allowsNull &&= context.allowsNullStructs;
     for (const { name, type: childType } of type.fields)
       this.#append(name, context.create(childType, depth + 1));
-    if (context.changes && type.fields.length === 0) this.form();
+    if (context.changes && type.fields.length === 0) this.inferFields();
   }
 
   override get type(): StructType {
@@ -41,10 +47,10 @@ export class StructBuilder extends Builder {
     return { ...(this.declared as StructType), fields };
   }
 
-  /** Takes the keys of the current row as fields, whatever the policy on new columns. */
-  form(): void {
-    this.isForming = true;
-    this.context.changes?.push({ keep: () => (this.isForming = false) });
+  /** Takes the keys of the current row as this struct's fields, whatever `newColumns` says. */
+  inferFields(): void {
+    this.isInferringFields = true;
+    this.context.changes?.push({ keep: () => (this.isInferringFields = false) });
   }
 
   set(slot: number, value: unknown): void {
@@ -56,7 +62,7 @@ export class StructBuilder extends Builder {
       const item = value[key];
       try {
         // Objects mostly have their keys in the same order, which saves the look-up.
-        const index = this.names[next] === key ? next : (this.#indexes.get(key) ?? this.#admit(key, item));
+        const index = this.names[next] === key ? next : (this.#indexes.get(key) ?? this.#addField(key, item));
         if (index === undefined) continue;
         next = index + 1;
         if (item !== null && item !== undefined && !this.put(index, slot, item).allowsNull) required++;
@@ -72,7 +78,7 @@ export class StructBuilder extends Builder {
     let child = this.children[index]!;
     if (child.declared.kind === 'null') {
       const type = withNullable(this.#hintFor(this.names[index]!) ?? inferType(value), isNullable);
-      child = this.#add(type, value, true, (typed) => {
+      child = this.#createChild(type, value, true, (typed) => {
         const untyped = this.#replace(index, typed);
         return () => this.#replace(index, untyped);
       });
@@ -82,8 +88,11 @@ export class StructBuilder extends Builder {
     return child;
   }
 
-  /** Whether objects like `value` can be read by name, without seeing anything inherited. */
-  learn(value: object): boolean {
+  /**
+   * Whether objects with the prototype of `value` can be read by name without seeing anything inherited. If so, it
+   * remembers the prototype in `plainPrototype`.
+   */
+  acceptPrototype(value: object): boolean {
     const prototype = Object.getPrototypeOf(value) as object | null;
     if (!isStruct(value)) return false;
     if (prototype !== null) {
@@ -94,8 +103,11 @@ export class StructBuilder extends Builder {
     return true;
   }
 
-  /** Whether `found` of the own enumerable keys of `value` are fields, and the rest need no care. */
-  covers(value: Readonly<Record<string, unknown>>, found: number): boolean {
+  /**
+   * Whether the generated loop, which read `found` defined fields of `value`, has missed nothing: exactly that
+   * many of its enumerable keys are defined fields, and `newColumns` lets the others be dropped.
+   */
+  hasNoNewKeys(value: Readonly<Record<string, unknown>>, found: number): boolean {
     const { newColumns } = this.context;
     let known = 0;
     for (const key in value) {
@@ -124,29 +136,37 @@ export class StructBuilder extends Builder {
     for (const child of this.children) child.resize(slots);
   }
 
-  override settle(): void {
-    for (const child of this.children) child.settle();
+  override flushText(): void {
+    for (const child of this.children) child.flushText();
   }
 
-  /** The index of a new field for an unknown key; `undefined` if the key is passed over. */
-  #admit(name: string, value: unknown): number | undefined {
+  /**
+   * Adds a field for an unknown key, and gives its index. Gives `undefined` if the key is dropped, and throws if
+   * it is refused.
+   */
+  #addField(name: string, value: unknown): number | undefined {
     const { newColumns } = this.context;
-    if (newColumns !== 'add' && !this.isForming && !(this.#hintFor(name) && this.context.hintsAreColumns)) {
+    if (
+      newColumns !== 'add' &&
+      !this.isInferringFields &&
+      !(this.#hintFor(name) && this.context.hintsAreColumns)
+    ) {
       if (newColumns === 'ignore' || value === null || value === undefined) return undefined;
-      const remedy = `${suggest(name, this.names)} Set newColumns to 'add' or 'ignore'`;
-      throw new ValueRejection(
+      const rejection = new ValueRejection(
         value,
         `the schema has no such ${this.#depth === 0 ? 'column' : 'field'}`,
-        remedy,
+        ALLOW_NEW_COLUMNS,
       );
+      rejection.suggestion = suggest(name, this.names);
+      throw rejection;
     }
     const problem = problemWithName(name, this.#depth === 0);
-    if (problem) throw new ValueRejection(value, problem, 'Rename the key');
+    if (problem) throw new ValueRejection(value, problem, 'rename the key');
 
-    this.#add(withNullable(this.#hintFor(name) ?? NULL_TYPE, true), value, false, (child) => {
+    this.#createChild(withNullable(this.#hintFor(name) ?? NULL_TYPE, true), value, false, (child) => {
       this.#append(name, child);
       return () => {
-        this.#count(this.children.pop()!, -1);
+        this.#countChild(this.children.pop()!, -1);
         this.#indexes.delete(this.names.pop()!);
       };
     });
@@ -157,7 +177,12 @@ export class StructBuilder extends Builder {
     return this.#depth === 0 ? this.context.hints.get(name) : undefined;
   }
 
-  #add(type: DataType, value: unknown, replaces: boolean, install: (child: Builder) => () => void): Builder {
+  #createChild(
+    type: DataType,
+    value: unknown,
+    replaces: boolean,
+    install: (child: Builder) => () => void,
+  ): Builder {
     this.plainPrototype = undefined;
     return addBuilder(
       this.context,
@@ -170,18 +195,18 @@ export class StructBuilder extends Builder {
     this.#indexes.set(name, this.names.length);
     this.names.push(name);
     this.children.push(child);
-    this.#count(child, 1);
+    this.#countChild(child, 1);
   }
 
   #replace(index: number, child: Builder): Builder {
     const replaced = this.children[index]!;
-    this.#count(replaced, -1);
+    this.#countChild(replaced, -1);
     this.children[index] = child;
-    this.#count(child, 1);
+    this.#countChild(child, 1);
     return replaced;
   }
 
-  #count(child: Builder, sign: 1 | -1): void {
+  #countChild(child: Builder, sign: 1 | -1): void {
     child.parent = this;
     this.widen(sign * child.width);
     if (!child.allowsNull) this.#required += sign;

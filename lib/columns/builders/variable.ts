@@ -4,16 +4,19 @@ import type { DataType } from '../../schema/types.js';
 import { wrongKind } from '../value-rejection.js';
 import { jsonText, loneSurrogate } from '../values/json.js';
 import { bytesOf } from '../values/kinds.js';
-import { Builder, type Context, resized } from './builder.js';
+import { Builder, type BuilderContext, resized } from './builder.js';
 
-/** Up to this length a string is counted by its UTF-16 units, which is free, not its bytes. */
+/**
+ * Up to this length, a string's size is taken to be its UTF-16 length, which costs nothing, instead of its UTF-8
+ * bytes.
+ */
 export const SHORT_TEXT = 1 << 16;
 
-/** Values of any length: bytes, or a list's items. */
+/** The base of builders whose values each have a length: of bytes, of UTF-16 units, or of a list's items. */
 export abstract class LengthsBuilder extends Builder {
   lengths = new Int32Array(0);
 
-  constructor(type: DataType, context: Context) {
+  constructor(type: DataType, context: BuilderContext) {
     super(type, context);
     this.width = 1 + Int32Array.BYTES_PER_ELEMENT;
   }
@@ -31,7 +34,7 @@ export abstract class LengthsBuilder extends Builder {
     this.lengths = resized(this.lengths, slots);
   }
 
-  /** Takes back the last `count` of what the lengths count, or all. */
+  /** Discards the last `count` bytes, UTF-16 units or items. `Infinity` discards them all. */
   protected abstract drop(count: number): void;
 }
 
@@ -55,7 +58,7 @@ export class BinaryBuilder extends BufferBuilder {
   set(slot: number, value: unknown): void {
     const bytes = bytesOf(value);
     if (!bytes) throw wrongKind(value, this.declared, 'a Uint8Array, a Buffer or an ArrayBuffer');
-    this.spend(bytes.length, value);
+    this.countBytes(bytes.length, value);
     this.makeRoom(bytes.length);
     this.values.set(bytes, this.used);
     this.used += bytes.length;
@@ -72,21 +75,21 @@ export class BinaryBuilder extends BufferBuilder {
 }
 
 /**
- * Joins a few hundred strings and lets V8 encode them in one call, while they are still in the
- * CPU's cache. That is twice as fast as copying characters, or as one join for a whole batch.
+ * Builds strings. It joins a few hundred and lets V8 encode them in one call, while they are still in the CPU's
+ * cache. That is twice as fast as copying characters, or as one join for a whole batch.
  */
 export class TextBuilder extends BufferBuilder {
   text = '';
 
   set(slot: number, value: unknown): void {
     if (typeof value !== 'string') throw wrongKind(value, this.declared, 'a string');
-    this.spend(value.length > SHORT_TEXT ? Buffer.byteLength(value) : value.length, value);
+    this.countBytes(value.length > SHORT_TEXT ? Buffer.byteLength(value) : value.length, value);
     if (!value.isWellFormed()) throw loneSurrogate(value);
     this.text += value;
     this.lengths[slot] = value.length;
   }
 
-  override settle(): void {
+  override flushText(): void {
     const { text } = this;
     if (text === '') return;
     this.makeRoom(text.length > SHORT_TEXT ? Buffer.byteLength(text) : text.length * 3);
@@ -98,14 +101,14 @@ export class TextBuilder extends BufferBuilder {
     return this.nodeOf('text');
   }
 
-  /** Only the current row is ever taken back alone, and its text has not been settled. */
+  /** A partial drop is always of the current row, whose text has not been flushed yet and so is still in `text`. */
   protected drop(count: number): void {
     if (count === Infinity) this.used = 0;
     if (count > 0) this.text = this.text.slice(0, -count);
   }
 }
 
-/** The addon turns the text into JSONB. */
+/** Builds JSON values as their text, which the addon turns into JSONB. */
 export class JsonBuilder extends TextBuilder {
   override set(slot: number, value: unknown): void {
     super.set(slot, jsonText(value, this.context.limit - this.context.bytes));

@@ -1,4 +1,4 @@
-/** A number as a whole count of some unit, rounded down. */
+/** A number as a whole count of some unit, rounded down. `isExact` says that the rounding lost nothing. */
 export interface Scaled {
   readonly floor: bigint;
   readonly isExact: boolean;

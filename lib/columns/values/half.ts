@@ -1,4 +1,4 @@
-// Sixteen-bit floats, which Node 20 has no arrays of.
+// Converts numbers to and from the bits of float16 and bfloat16, for which Node 20 has no typed arrays.
 
 /** How a 16-bit float divides its bits. */
 export interface HalfFormat {
@@ -14,7 +14,7 @@ export const HALF_FORMATS = {
 const SIGN = 0x8000;
 const double = new DataView(new ArrayBuffer(8));
 
-/** The bits of the nearest value, ties to even; `undefined` if a finite value overflows. */
+/** The bits of the 16-bit float nearest to `value`, with ties to even; `undefined` if a finite value overflows. */
 export function toHalf(value: number, { fractionBits, bias }: HalfFormat): number | undefined {
   const infinity = (2 * bias + 1) << fractionBits;
   if (Number.isNaN(value)) return infinity | (1 << (fractionBits - 1));

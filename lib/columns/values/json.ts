@@ -1,3 +1,4 @@
+// Converts the values of `json` columns to and from text, without the silent losses of JSON.stringify and JSON.parse.
 import { randomUUID } from 'node:crypto';
 import { show } from '../../errors.js';
 import { parseJson } from '../../json.js';
@@ -5,21 +6,21 @@ import { MAX_JSON_DEPTH, TOO_LARGE } from '../../schema/limits.js';
 import { ValueRejection, pastLimit, withPathStep } from '../value-rejection.js';
 import { isStruct, kindOf } from './kinds.js';
 
-interface Walk {
-  /** Characters that the text may still take. */
-  room: number;
+interface CheckState {
+  /** The number of characters that the text may still take. */
+  remaining: number;
   /** Whether `JSON.stringify` would write something other than the value. */
-  isUnusual: boolean;
+  needsOwnStringify: boolean;
 }
 
 /**
- * The JSON text of `value`, of at most about `room` characters. Throws a refusal where
+ * The JSON text of `value`, of at most about `maxLength` characters. Throws a {@link ValueRejection} where
  * `JSON.stringify` would silently change or drop something.
  */
-export function jsonText(value: unknown, room: number): string {
-  const walk = { room, isUnusual: false };
-  check(value, 0, walk);
-  return walk.isUnusual ? stringify(value) : JSON.stringify(value);
+export function jsonText(value: unknown, maxLength: number): string {
+  const state = { remaining: maxLength, needsOwnStringify: false };
+  check(value, 0, state);
+  return state.needsOwnStringify ? stringify(value) : JSON.stringify(value);
 }
 
 /** The value of JSON text, with bigints for the integers that a number would round. */
@@ -39,27 +40,27 @@ export function jsonValue(text: string): unknown {
 
 export function loneSurrogate(text: string): ValueRejection {
   const problem = `${show(text)} has half of a surrogate pair, which UTF-8 cannot hold`;
-  return new ValueRejection(text, problem, 'Repair it with toWellFormed()');
+  return new ValueRejection(text, problem, 'repair it with toWellFormed()');
 }
 
-function check(value: unknown, depth: number, walk: Walk): void {
-  walk.room -= typeof value === 'string' ? value.length + 3 : 8;
-  if (walk.room < 0) throw pastLimit(value, TOO_LARGE);
+function check(value: unknown, depth: number, state: CheckState): void {
+  state.remaining -= typeof value === 'string' ? value.length + 3 : 8;
+  if (state.remaining < 0) throw pastLimit(value, TOO_LARGE);
   if (value === null || value === undefined || typeof value === 'boolean') return;
   if (typeof value === 'string') {
     if (!value.isWellFormed()) throw loneSurrogate(value);
   } else if (Number.isFinite(value)) {
-    walk.isUnusual ||= numberText(value as number) !== undefined;
+    state.needsOwnStringify ||= numberText(value as number) !== undefined;
   } else if (typeof value === 'bigint' && isLargeInteger(value)) {
-    walk.isUnusual = true;
+    state.needsOwnStringify = true;
   } else if (Array.isArray(value) || isStruct(value)) {
     if (depth >= MAX_JSON_DEPTH)
       throw pastLimit(value, `is nested more than ${MAX_JSON_DEPTH} levels deep, or contains itself`);
-    walk.isUnusual ||= 'toJSON' in value;
+    state.needsOwnStringify ||= 'toJSON' in value;
     for (const key of Array.isArray(value) ? value.keys() : Object.keys(value)) {
       try {
-        if (typeof key === 'string') check(key, depth, walk);
-        check(Reflect.get(value, key), depth + 1, walk);
+        if (typeof key === 'string') check(key, depth, state);
+        check(Reflect.get(value, key), depth + 1, state);
       } catch (thrown) {
         throw withPathStep(thrown, key);
       }
@@ -68,7 +69,7 @@ function check(value: unknown, depth: number, walk: Walk): void {
     throw new ValueRejection(
       value,
       `${show(value)} is ${kindOf(value)} that JSON cannot hold`,
-      'Convert it to a number or a string',
+      'convert it to a number or a string',
     );
   }
 }
@@ -82,13 +83,13 @@ function stringify(value: unknown): string {
   return `{${entries.map(([key, item]) => `${JSON.stringify(key)}:${stringify(item)}`).join(',')}}`;
 }
 
-/** The spelling of a number that would be taken for an integer, and come back as something else. */
+/** The JSON text for -0 or a number past 2^53, whose usual text would read back as an integer; else `undefined`. */
 function numberText(value: number): string | undefined {
   if (Object.is(value, -0)) return '-0.0';
   return Math.abs(value) > Number.MAX_SAFE_INTEGER ? value.toExponential() : undefined;
 }
 
-/** An integer that a json column holds exactly, and a number cannot. */
+/** Whether a `json` column can hold this integer exactly, but a JavaScript number cannot. */
 function isLargeInteger(value: bigint): boolean {
   return !Number.isSafeInteger(Number(value)) && value >= -(2n ** 63n) && value < 2n ** 64n;
 }

@@ -41,14 +41,14 @@ export function isTypedArray(value: unknown): value is TypedArray {
   return itemTypeOf(value) !== undefined;
 }
 
-/** The bytes of a Uint8Array, a Buffer or an ArrayBuffer. */
+/** The bytes of a Uint8Array, a Buffer or an ArrayBuffer, without a copy; `undefined` for any other value. */
 export function bytesOf(value: unknown): Uint8Array | undefined {
   if (ArrayBuffer.isView(value))
     return (value as TypedArray)[Symbol.toStringTag] === 'Uint8Array' ? (value as Uint8Array) : undefined;
   return types.isAnyArrayBuffer(value) ? new Uint8Array(value) : undefined;
 }
 
-/** A Date's time; `undefined` for any other value. */
+/** The epoch milliseconds of a Date; `undefined` for any other value. */
 export function timeOf(value: unknown): number | undefined {
   const isDate =
     typeof value === 'object' && value !== null && 'getTime' in value && tagOf(value) === '[object Date]';
@@ -56,8 +56,8 @@ export function timeOf(value: unknown): number | undefined {
 }
 
 /**
- * Whether a value's own enumerable keys are its content: a plain object or a class instance.
- * An instance that has only private fields would lose them all.
+ * Whether a value can be stored by its own enumerable keys, as a plain object or a class instance can. An instance
+ * without such keys is refused, because its private fields would all be lost.
  */
 export function isStruct(value: unknown): value is Readonly<Record<string, unknown>> {
   if (typeof value !== 'object' || value === null) return false;
@@ -70,12 +70,12 @@ export function isStruct(value: unknown): value is Readonly<Record<string, unkno
   return !isBuiltIn && !types.isNativeError(value) && Object.keys(value).length > 0;
 }
 
-/** A row of an apache-arrow table. Its getters round timestamps, and lose the types of its values. */
+/** Whether `value` is a row of an apache-arrow table, whose getters round timestamps and lose the types of values. */
 export function isArrowRow(value: unknown): boolean {
   return typeof value === 'object' && value !== null && tagOf(value) === ARROW_ROW;
 }
 
-/** What a value is, as in "x is a string". */
+/** Names the kind of a value with its article, such as `a string` or `an array`, for messages. */
 export function kindOf(value: unknown): string {
   if (value === null || value === undefined) return String(value);
   const name: unknown =

@@ -1,9 +1,10 @@
 import type { DataType, TimeUnit, TimestampType } from '../../schema/types.js';
+import { method, phrase } from '../../wording.js';
 import { type ValueRejection, doesNotFit, wrongKind } from '../value-rejection.js';
 import { type Scaled, scaleDecimal } from './decimal.js';
 import { timeOf } from './kinds.js';
 
-/** Decimal places of a second. */
+/** The decimal places of a second that each unit has. */
 export const UNIT_DIGITS: Readonly<Record<TimeUnit, number>> = { s: 0, ms: 3, us: 6, ns: 9 };
 
 export const MS_PER_DAY = 86_400_000;
@@ -18,7 +19,7 @@ const TIMESTAMP_TEXT = new RegExp(
   'i',
 );
 
-/** Any form of a timestamp, in the unit of `type`. Throws a refusal. */
+/** Converts any accepted form of a timestamp to a count of the unit of `type`, or throws a {@link ValueRejection}. */
 export function scaleTimestamp(value: unknown, type: TimestampType): Scaled {
   if (typeof value === 'bigint') return { floor: value, isExact: true };
   if (typeof value === 'string') return parseTimestamp(value, type);
@@ -29,7 +30,7 @@ export function scaleTimestamp(value: unknown, type: TimestampType): Scaled {
   return scaled;
 }
 
-/** The epoch milliseconds of a Date or of `YYYY-MM-DD`. Throws a refusal. */
+/** The epoch milliseconds of a Date or of `YYYY-MM-DD`. Throws a {@link ValueRejection} for any other value. */
 export function dateMilliseconds(value: unknown, type: DataType): number {
   const ms = typeof value === 'string' ? midnightOf(DATE_TEXT.exec(value)) : timeOf(value);
   if (ms === undefined) throw wrongKind(value, type, 'YYYY-MM-DD text or a Date at UTC midnight');
@@ -52,12 +53,10 @@ function parseTimestamp(text: string, type: TimestampType): Scaled {
     throw invalid(text, type, 'it is no ISO 8601 time, such as 2026-01-31T12:00:00Z');
   }
   if (match[8] === undefined && type.zone !== null) {
-    throw doesNotFit(
-      text,
-      type,
-      'it has no offset',
-      'Add Z or an offset, or declare a timestamp whose zone is null',
-    );
+    throw doesNotFit(text, type, 'it has no offset', [
+      'add Z or an offset',
+      phrase`declare a ${method('t.timestamp', 'timestamp')} whose zone is null`,
+    ]);
   }
   const offset = (match[9] === '-' ? -1 : 1) * (offsetHours * 60 + offsetMinutes);
   const whole = midnight / 1000 + (hours * 60 + minutes - offset) * 60 + seconds;
@@ -69,7 +68,10 @@ function parseTimestamp(text: string, type: TimestampType): Scaled {
   };
 }
 
-/** NaN for a day that the calendar lacks. */
+/**
+ * The epoch milliseconds of the matched day at UTC midnight; NaN without a match, or if the calendar lacks the
+ * day.
+ */
 function midnightOf(match: RegExpExecArray | null): number {
   if (!match) return NaN;
   const month = Number(match[2]) - 1;
@@ -80,5 +82,5 @@ function midnightOf(match: RegExpExecArray | null): number {
 }
 
 function invalid(value: unknown, type: DataType, why: string): ValueRejection {
-  return doesNotFit(value, type, why, 'Correct the value');
+  return doesNotFit(value, type, why, 'correct the value');
 }

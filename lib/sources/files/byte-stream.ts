@@ -1,21 +1,28 @@
 import { bytesOf } from '../../columns/values/kinds.js';
 import { invalidArgument, show } from '../../errors.js';
+import { method, option, phrase } from '../../wording.js';
 import { type OpenStream, openStream, withErrorKept } from '../stream.js';
 
-/** Each piece is copied on the JavaScript thread. */
+/** The most bytes to hand to the addon at once. It copies them on the JavaScript thread, which must not stall. */
 const MAX_PIECE_BYTES = 1 << 20;
 
-/** Bytes that can be read once. What a look at their start has taken is kept for that reading. */
+/**
+ * A stream of a file's bytes, which can be consumed once. Before that its start may be peeked at, as `inspect`
+ * does: the peeked bytes are kept, and given again to the reader that consumes the stream.
+ */
 export class ByteStream {
   readonly #source: AsyncIterable<unknown>;
-  readonly #kept: Promise<Uint8Array>[] = [];
+  readonly #peeked: Promise<Uint8Array>[] = [];
   #open: OpenStream | undefined;
   #rest: Uint8Array = new Uint8Array(0);
-  /** The first half of a character that a string ended in. */
-  #half = '';
-  #isTaken = false;
+  /** The first half of a surrogate pair that ended the last string, kept until the next string completes it. */
+  #highSurrogate = '';
+  #isConsumed = false;
 
-  /** Text is taken only if `isUtf8`, because it has been decoded already. */
+  /**
+   * `source` may yield strings only if `isUtf8`, because no other encoding can apply to text that is decoded
+   * already.
+   */
   constructor(
     source: AsyncIterable<unknown>,
     readonly isUtf8 = true,
@@ -23,18 +30,23 @@ export class ByteStream {
     this.#source = withErrorKept(source);
   }
 
-  /** A function that gives the next bytes, and none at the end. Its calls must not overlap. */
-  reader(isLook: boolean): () => Promise<Uint8Array> {
-    if (this.#isTaken)
-      throw invalidArgument('This stream has been read, and cannot be read again. Make a new source.');
-    this.#isTaken = !isLook;
+  /**
+   * Gives a function that resolves to the next bytes, and to an empty array at the end. Its calls must not
+   * overlap. Unless `isPeek` is set, this consumes the stream.
+   */
+  reader(isPeek: boolean): () => Promise<Uint8Array> {
+    if (this.#isConsumed)
+      throw invalidArgument('This stream has been read, and cannot be read again.', {
+        remedy: 'make a new source',
+      });
+    this.#isConsumed = !isPeek;
     let index = 0;
-    if (!isLook) return () => this.#kept.shift() ?? this.#next();
-    return () => (this.#kept[index++] ??= this.#next().then((bytes) => Uint8Array.from(bytes)));
+    if (!isPeek) return () => this.#peeked.shift() ?? this.#next();
+    return () => (this.#peeked[index++] ??= this.#next().then((bytes) => Uint8Array.from(bytes)));
   }
 
   close(): Promise<void> {
-    this.#isTaken = true;
+    this.#isConsumed = true;
     return (this.#open ??= openStream(this.#source)).close();
   }
 
@@ -42,7 +54,7 @@ export class ByteStream {
     this.#open ??= openStream(this.#source);
     while (this.#rest.length === 0) {
       const { done, value } = await this.#open.next();
-      if (done && this.#half === '') break;
+      if (done && this.#highSurrogate === '') break;
       this.#rest = this.#bytesOf(done ? ' ' : value);
     }
     const piece = this.#rest.subarray(0, MAX_PIECE_BYTES);
@@ -53,18 +65,19 @@ export class ByteStream {
   #bytesOf(item: unknown): Uint8Array {
     if (typeof item === 'string') {
       if (!this.isUtf8)
-        throw invalidArgument(
-          'This stream yields text, which has been decoded. Leave out the encoding option, or pass bytes.',
-        );
-      const all = this.#half + item;
+        throw invalidArgument('This stream yields text, which has been decoded.', {
+          remedy: [phrase`leave out ${option('encoding', { text: 'the encoding option' })}`, 'pass bytes'],
+        });
+      const all = this.#highSurrogate + item;
       const text = /[\ud800-\udbff]/.test(all.slice(-1)) ? all.slice(0, -1) : all;
-      this.#half = all.slice(text.length);
+      this.#highSurrogate = all.slice(text.length);
       if (text.isWellFormed()) return Buffer.from(text);
     }
     const bytes = bytesOf(item);
     if (bytes) return bytes;
     throw invalidArgument(
-      `A file's stream yields bytes or well-formed text, but this one yielded ${show(item)}. Pass a stream of rows to write directly.`,
+      `A file's stream yields bytes or well-formed text, but this one yielded ${show(item)}.`,
+      { remedy: phrase`pass a stream of rows to ${method('write')} directly` },
     );
   }
 }

@@ -1,6 +1,7 @@
+/** The file formats that can be imported. */
 export const FORMATS = ['csv', 'ndjson', 'json', 'parquet', 'avro', 'arrow'] as const;
 
-/** A format that can be imported. */
+/** A file format that can be imported. */
 export type FileFormat = (typeof FORMATS)[number];
 
 const EXTENSIONS = new Map<string, FileFormat>([
@@ -17,18 +18,18 @@ const EXTENSIONS = new Map<string, FileFormat>([
   ['ipc', 'arrow'],
 ]);
 
-/** What a file's name says of it. */
+/** The format and the compression that a file's extensions imply, as in `.csv.gz`. `extension` is the format's. */
 export function readName(name: string): {
   format?: FileFormat;
-  packing?: 'gzip' | 'zstd';
+  compression?: 'gzip' | 'zstd';
   extension: string;
 } {
-  const [, extension = '', packing] = /(?:\.(\w+?))??(?:\.(gz|gzip|zst|zstd))?$/.exec(
+  const [, extension = '', suffix] = /(?:\.(\w+?))??(?:\.(gz|gzip|zst|zstd))?$/.exec(
     name.slice(-40).toLowerCase(),
   )!;
   return {
     extension,
     format: EXTENSIONS.get(extension),
-    packing: packing === undefined ? undefined : packing.startsWith('g') ? 'gzip' : 'zstd',
+    compression: suffix === undefined ? undefined : suffix.startsWith('g') ? 'gzip' : 'zstd',
   };
 }

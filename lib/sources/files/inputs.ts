@@ -4,73 +4,86 @@ import type { ImportInput, Reply } from '../../binding/addon.js';
 import { bytesOf } from '../../columns/values/kinds.js';
 import { LanceError, invalidArgument, show } from '../../errors.js';
 import { isRecord } from '../../options.js';
+import { caller, method, phrase } from '../../wording.js';
 import { ByteStream } from './byte-stream.js';
 import { readName } from './formats.js';
 import { type ListedFile, findFile, listFiles, partitionsOf } from './listing.js';
 import type { AnyFileOptions } from './options.js';
 
+/** A path, a folder, a glob or a URL; or the content of one file, as bytes or as a stream. */
 type OneInput = string | URL | Uint8Array | ArrayBuffer | AsyncIterable<Uint8Array | string>;
 
 /** A path, a folder, a glob or an `s3://` URL; a file's bytes, or a stream of them; or a list of those. */
 export type FileInput = OneInput | readonly OneInput[];
 
+/** An input after {@link checkInputs}: a location, bytes, or a stream. */
 export type CheckedInput = string | URL | Uint8Array | ByteStream;
 
-/** A file, or with `start` a part of one: of text by its bytes, of Parquet by its rows. */
-export type Section = {
+/** A whole file, or a range of one, within a split. A range is of bytes for text, and of rows for Parquet. */
+export type FileSection = {
+  /** The file's absolute path or URL. */
   readonly file: string;
+  /** The file's size when it was split. With `modified`, it shows whether the file has changed since. */
   readonly size: number;
+  /** The time of the file's last change when it was split, in epoch milliseconds. */
   readonly modified: number;
-  /** The keys and values of its `key=value` folders. */
-  readonly folders: ImportInput['folders'];
+  /** The keys and values of the file's `key=value` folders. */
+  readonly folders: readonly (readonly [string, string | null])[];
+  /** The byte or row at which the range starts, and its line number. Absent for a whole file. */
   readonly start?: { readonly at: number; readonly line: number };
+  /** The byte or row before which the range ends. Absent if it reaches the end of the file. */
   readonly end?: number;
 };
 
 export function checkInputs(
-  caller: string,
+  callerName: string,
   input: unknown,
   { encoding = 'utf-8' }: AnyFileOptions,
 ): CheckedInput[] {
   const all: readonly unknown[] = Array.isArray(input) ? input : [input];
-  if (all.length === 0) throw invalidArgument(`${caller}: the list of files is empty.`);
+  if (all.length === 0) throw invalidArgument(phrase`${caller(callerName)}the list of files is empty.`);
   return all.map((one) => {
     if (typeof one === 'string' || (isRecord(one) && typeof one.href === 'string'))
       return one as string | URL;
     if (isRecord(one) && typeof one.question === 'function')
-      throw invalidArgument(`${caller}: readline drops the ends of lines. Pass its input instead.`);
+      throw invalidArgument(phrase`${caller(callerName)}readline drops the ends of lines.`, {
+        remedy: 'pass its input instead',
+      });
     if (isRecord(one) && Symbol.asyncIterator in one)
       return new ByteStream(one as unknown as AsyncIterable<unknown>, /^utf-?8$/i.test(encoding));
     const bytes = bytesOf(one);
     if (bytes) return bytes;
     throw invalidArgument(
-      `${caller} takes a path, a glob, a URL, bytes, a stream of bytes or a list of those; received ${show(one)}.`,
+      phrase`${method(callerName)} takes a path, a glob, a URL, bytes, a stream of bytes or a list of those; received ${show(one)}.`,
     );
   });
 }
 
-/** One reading of a source's files. It serves the addon's requests for their bytes. */
-export class Inputs {
+/** The files of one pass over a source, as the addon takes them. It answers the addon's requests for their bytes. */
+export class InputFiles {
   readonly files: ImportInput[] = [];
   readonly notes: string[] = [];
-  /** When each file that has a name was last changed, by its label. */
+  /** The time of each file's last change, by its label. Streams and bytes have no entry. */
   readonly modified = new Map<string, number>();
-  /** The first error of a store or a stream. The addon only learns that there was one. */
+  /**
+   * The first error that a store or a stream gave. It is kept here because the addon learns only that a read
+   * failed.
+   */
   failure: { error: unknown } | undefined;
   readonly #stop = new AbortController();
-  /** Those that this reading must close. */
+  /** The streams that this pass consumes, and so must close. */
   readonly #streams: ByteStream[] = [];
 
   constructor(
     readonly options: AnyFileOptions,
-    /** The caller's streams are left for a later reading. */
-    readonly isLook: boolean,
+    /** Whether this pass only peeks at the caller's streams, and leaves them open for a later pass. */
+    readonly isPeek: boolean,
   ) {
     setMaxListeners(0, this.#stop.signal);
   }
 
   async add(inputs: readonly CheckedInput[]): Promise<void> {
-    if (!this.isLook) this.#streams.push(...inputs.filter((input) => input instanceof ByteStream));
+    if (!this.isPeek) this.#streams.push(...inputs.filter((input) => input instanceof ByteStream));
     for (const [index, input] of inputs.entries()) {
       const number = inputs.length > 1 ? ` ${index + 1}` : '';
       const unnamed = { hint: undefined, folders: [] };
@@ -78,10 +91,10 @@ export class Inputs {
         this.files.push({
           ...unnamed,
           label: `<stream${number}>`,
-          read: this.#serve(input.reader(this.isLook)),
+          read: this.#replyWith(input.reader(this.isPeek)),
         });
       } else if (ArrayBuffer.isView(input)) {
-        const read = this.#serve(async (start, end) => input.subarray(start, end));
+        const read = this.#replyWith(async (start, end) => input.subarray(start, end));
         this.files.push({ ...unnamed, label: `<bytes${number}>`, size: input.length, read });
       } else {
         const { files, notes } = await listFiles(input, this.options, this.#stop.signal);
@@ -91,7 +104,7 @@ export class Inputs {
     }
   }
 
-  async addSection({ file: label, size, modified, folders, start, end }: Section): Promise<void> {
+  async addSection({ file: label, size, modified, folders, start, end }: FileSection): Promise<void> {
     const found = await findFile(label, this.options, this.#stop.signal);
     if (!found)
       throw new LanceError(
@@ -100,8 +113,9 @@ export class Inputs {
         { file: label },
       );
     if (found.size !== size || found.modified !== modified)
-      throw new LanceError('CONFLICT', `${label} has changed since it was split. Split it again.`, {
+      throw new LanceError('CONFLICT', `${label} has changed since it was split.`, {
         file: label,
+        remedy: 'split it again',
       });
     this.files.push({ ...this.#describe(found), folders, section: start && JSON.stringify({ start, end }) });
   }
@@ -123,14 +137,19 @@ export class Inputs {
     if (size === undefined) {
       const pipe = new ByteStream(createReadStream(path!));
       this.#streams.push(pipe);
-      return { ...named, read: this.#serve(pipe.reader(false)) };
+      return { ...named, read: this.#replyWith(pipe.reader(false)) };
     }
     if (path !== undefined) return { ...named, size, path };
     const { signal } = this.#stop;
-    return { ...named, size, read: this.#serve((start, end) => store.get(key, { start, end }, { signal })) };
+    return {
+      ...named,
+      size,
+      read: this.#replyWith((start, end) => store.get(key, { start, end }, { signal })),
+    };
   }
 
-  #serve(
+  /** Makes the callback through which the addon asks for bytes, and answers it from `read`. */
+  #replyWith(
     read: (start: number, end: number) => Promise<Uint8Array>,
   ): (reply: Reply, start?: number, end?: number) => void {
     return async (reply, start = 0, end = 0) => {

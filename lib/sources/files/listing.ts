@@ -5,18 +5,22 @@ import { LanceError, invalidArgument, show } from '../../errors.js';
 import { statInput, walk } from '../../storage/local/input-files.js';
 import { storeAt } from '../../storage/location.js';
 import type { ObjectStore } from '../../storage/object-store.js';
+import { method, option, phrase } from '../../wording.js';
 import { readName } from './formats.js';
 import type { AnyFileOptions } from './options.js';
 import type picomatch from 'picomatch';
 
 export interface ListedFile {
-  /** As the caller would write it. */
+  /** The file's path or URL, spelt as the caller spelt the location. Messages show it. */
   readonly label: string;
   readonly store: ObjectStore;
   readonly key: string;
-  /** None for a pipe or a device. */
+  /** The size in bytes; `undefined` for a pipe or a device. */
   readonly size: number | undefined;
-  /** In epoch milliseconds. A store's are whole seconds, since S3 tells no more of a single object. */
+  /**
+   * The time of the last change, in epoch milliseconds. For an object store it is rounded down to seconds, because
+   * S3 is no more exact for a single object, and a listing must agree with that.
+   */
   readonly modified: number;
 }
 
@@ -25,29 +29,39 @@ export interface Listing {
   readonly notes: readonly string[];
 }
 
-/** Folders that show a table with a log, whose files hold rows that it has deleted too. */
-const TABLE_FOLDERS = new Map([
-  ['_versions', 'a Lance dataset. Pass a scan of it'],
-  ['_delta_log', 'a Delta table, whose files also hold deleted rows. Export it first'],
-]);
+/**
+ * Subfolders that mark a table format. Its data files also hold deleted rows, so they must not be imported as they
+ * are.
+ */
+const TABLE_FOLDERS = [
+  { name: '_versions', what: 'a Lance dataset', remedy: phrase`pass a ${method('scan')} of it` },
+  {
+    name: '_delta_log',
+    what: 'a Delta table, whose files also hold deleted rows',
+    remedy: 'export it first',
+  },
+];
 
-/** A name that exists is taken as it is, whatever its characters. */
+/**
+ * Lists the files at `location`, or rejects with `NOT_FOUND`. A file or folder that exists under exactly this name
+ * wins over reading the name as a glob.
+ */
 export async function listFiles(
   location: string | URL,
   options: AnyFileOptions,
   signal?: AbortSignal,
 ): Promise<Listing> {
   const text = locationText(location);
-  const at = (folder: string): Folder => new Folder(folder, storeAt(folder || '.', options), signal);
+  const folderAt = (folder: string): Folder => new Folder(folder, storeAt(folder || '.', options), signal);
   const cut = text.lastIndexOf('/') + 1;
   const isPattern = typeof location === 'string' && glob().scan(text).isGlob;
 
   if (!(isPattern && isUrl(text) && /[*?]/.test(text))) {
     const isBucket = isUrl(text) && text[cut - 2] === '/';
-    const file = cut < text.length && !isBucket && (await at(text.slice(0, cut)).find(text.slice(cut)));
+    const file = cut < text.length && !isBucket && (await folderAt(text.slice(0, cut)).find(text.slice(cut)));
     if (file) return { files: [file], notes: [] };
-    const all = await at(text.replace(/\/?$/, '/')).list();
-    if (all.length > 0) return choose(text, all, options);
+    const all = await folderAt(text.replace(/\/?$/, '/')).list();
+    if (all.length > 0) return selectDataFiles(text, all, options);
   }
   if (isPattern) {
     // Brackets in a folder's name are more often part of it than a pattern, so that is tried first.
@@ -59,16 +73,16 @@ export async function listFiles(
         .map((segment) => `${segment}/`)
         .join('');
       const pattern = text.slice(folder.length);
-      const matches = await at(folder).list(pattern);
+      const matches = await folderAt(folder).list(pattern);
       const files = /(^|\/)[._]/.test(pattern) ? matches : matches.filter(isVisible);
       if (files.length > 0) return { files, notes: [] };
     }
   }
   const problem = isPattern ? `No file matches ${text}` : `${text} does not exist, or holds no files`;
-  throw new LanceError('NOT_FOUND', `${problem}. Check the path.`, { file: text });
+  throw new LanceError('NOT_FOUND', `${problem}.`, { file: text, remedy: 'check the path' });
 }
 
-/** The one file of this name, whatever its characters. */
+/** Finds the file of exactly this name, which is never read as a glob. Gives `undefined` if there is none. */
 export function findFile(
   name: string,
   options: AnyFileOptions,
@@ -79,7 +93,10 @@ export function findFile(
   return new Folder(folder, storeAt(folder || '.', options), signal).find(text.slice(folder.length));
 }
 
-/** The keys and values of the `key=value` folders below the folder that was named, and just above. */
+/**
+ * The Hive partitions of a file, as keys and values. They come from the `key=value` folders below the listed
+ * folder, and from the unbroken run of such folders that ends the listed folder's own path.
+ */
 export function partitionsOf({ label, key }: ListedFile): [string, string | null][] {
   const above = label.slice(0, -key.length).split('/').slice(0, -1);
   const isPair = (segment: string): boolean => segment.indexOf('=') > 0;
@@ -94,6 +111,7 @@ export function partitionsOf({ label, key }: ListedFile): [string, string | null
   return [...new Map(pairs)];
 }
 
+/** A folder of a store to search for input files. `prefix` is its path or URL as the caller spelt it. */
 class Folder {
   constructor(
     readonly prefix: string,
@@ -112,7 +130,10 @@ class Folder {
     return info && { label, store, key, size: info.size, modified: toSecond(info.modified) };
   }
 
-  /** The files at any depth, or those that match. `part-9` comes before `part-10`. */
+  /**
+   * Lists the files at any depth, or those that match the glob `pattern`, in natural order: `part-9` before
+   * `part-10`.
+   */
   async list(pattern?: string): Promise<ListedFile[]> {
     const { store, signal } = this;
     const root = store.capabilities?.files?.pathOf('');
@@ -138,14 +159,17 @@ class Folder {
   }
 }
 
-/** Not hidden, and no marker or scratch file of a job, such as `_SUCCESS`. */
+/** Whether a file is neither hidden nor a job's marker or scratch file, such as `_SUCCESS`. */
 const isVisible = ({ key }: ListedFile): boolean => !/(^|\/)(\.|_(?![^/]*=.*\/))/.test(key);
 
-/** Of a folder's files, those that are named as data, else all. Hidden ones and markers never count. */
-function choose(folder: string, all: readonly ListedFile[], { format }: AnyFileOptions): Listing {
-  for (const [name, what] of TABLE_FOLDERS) {
+/**
+ * Picks the visible files of a folder whose extension is that of the wanted format. If there are none, it picks
+ * those without a known extension. A note names what was skipped.
+ */
+function selectDataFiles(folder: string, all: readonly ListedFile[], { format }: AnyFileOptions): Listing {
+  for (const { name, what, remedy } of TABLE_FOLDERS) {
     if (all.some(({ key }) => key.startsWith(`${name}/`)))
-      throw invalidArgument(`${folder} is ${what}.`, { file: folder });
+      throw invalidArgument(`${folder} is ${what}.`, { file: folder, remedy });
   }
   const visible = all.filter(isVisible);
   const isWanted = ({ key }: ListedFile): boolean => {
@@ -158,32 +182,34 @@ function choose(folder: string, all: readonly ListedFile[], { format }: AnyFileO
     ? visible.filter(isWanted)
     : visible.filter(({ key }) => !readName(key).format);
   if (files.length === 0) {
-    throw new LanceError('NOT_FOUND', `${folder} holds no ${format ?? 'data'} files. Check the path.`, {
+    throw new LanceError('NOT_FOUND', `${folder} holds no ${format ?? 'data'} files.`, {
       file: folder,
+      remedy: 'check the path',
     });
   }
   const chosen = new Set(files);
   const [other, ...more] = all.filter((file) => !chosen.has(file) && (isVisible(file) || isWanted(file)));
-  const passed = other && `${other.label}${more.length > 0 ? ` and ${more.length} more` : ''}`;
-  return { files, notes: passed ? [`Passed over for its name: ${passed}.`] : [] };
+  const skipped = other && `${other.label}${more.length > 0 ? ` and ${more.length} more` : ''}`;
+  return { files, notes: skipped ? [`Passed over for its name: ${skipped}.`] : [] };
 }
 
-/** A path or URL as text, with `/` between its parts. */
+/** A path or URL as text with `/` between its parts. Throws for HTTP URLs, credentials, and text that is no name. */
 export function locationText(location: string | URL): string {
   const given = String(location);
   if (/^https?:\/\//i.test(given)) {
-    throw new LanceError(
-      'UNSUPPORTED',
-      'Files are not reached over HTTP. Pass a stream, such as the body of a response.',
-    );
+    throw new LanceError('UNSUPPORTED', 'Files are not reached over HTTP.', {
+      remedy: 'pass a stream, such as the body of a response',
+    });
   }
   if (/[\n\0]/.test(given) || given === '' || given.length > 4096) {
-    throw invalidArgument(
-      `A string names a file, but this is ${show(given)}. For a file's content, pass Buffer.from(text).`,
-    );
+    throw invalidArgument(`A string names a file, but this is ${show(given)}.`, {
+      remedy: phrase`for a file's content, pass ${method('Buffer.from', 'Buffer.from(text)')}`,
+    });
   }
   if (/^[a-z]+:\/\/[^/]*@/i.test(given))
-    throw invalidArgument('A URL cannot hold credentials. Pass them in the s3 option.');
+    throw invalidArgument('A URL cannot hold credentials.', {
+      remedy: phrase`pass them in ${option('s3', { text: 'the s3 option' })}`,
+    });
   if (/^file:/i.test(given)) return fileURLToPath(given).replaceAll(sep, '/');
   return typeof location === 'string' ? given.replaceAll(sep, '/') : decoded(given);
 }
@@ -198,7 +224,7 @@ function decoded(text: string): string {
   }
 }
 
-/** Loaded on first use. */
+/** Loads picomatch on first use, to keep it out of the package's start-up time. */
 function glob(): typeof picomatch {
   return require('picomatch') as typeof picomatch;
 }

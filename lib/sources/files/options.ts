@@ -11,80 +11,116 @@ import {
 } from '../../options.js';
 import type { Schema } from '../../schema/types.js';
 import { type StorageOptions, storageRules } from '../../storage/options.js';
+import { option, phrase } from '../../wording.js';
 import { FORMATS, type FileFormat } from './formats.js';
 
-/** For files of any format. */
+/** Options for reading files of any format. */
 export interface FileOptions extends StorageOptions {
   /** Whether folders named `key=value` become columns. Default true. */
   readonly partitions?: boolean;
-  /** Hears what was detected, once the last file has been read and before the commit. */
+  /**
+   * Called with what was detected, after the last file has been read and before the commit. It may throw to fail
+   * the write.
+   */
   readonly onDetect?: (detection: Detection) => unknown;
 }
 
-/** For text of any format. What is not given is detected. */
+/** Options for reading CSV, JSON and NDJSON. */
 export interface TextOptions extends FileOptions {
-  /** A name that browsers know, such as `'utf-16le'`, `'windows-1251'` or `'shift_jis'`. */
+  /** The text's encoding, by a name that browsers know, such as `'utf-16le'` or `'shift_jis'`. Default: detected. */
   readonly encoding?: string;
-  /** Such as `'DD/MM/YYYY'`, `'M/D/YY'`, `'YYYYMMDD'` or `'%d/%m/%Y'`. A time of day may follow any date. */
+  /**
+   * The pattern of dates, such as `'DD/MM/YYYY'`, `'M/D/YY'`, `'YYYYMMDD'` or `'%d/%m/%Y'`. A time of day may
+   * follow any date. Default: detected.
+   */
   readonly dateFormat?: string;
 }
 
-/** For JSON. */
+/** Options of `from.json`. */
 export interface JsonOptions extends TextOptions {
-  /** The key of the array that holds the rows, such as `'features'` or `'data.items'`; `''` for the top level. */
+  /**
+   * The key of the array that holds the rows, such as `'features'` or `'data.items'`, or `''` for the top level.
+   * Default: detected.
+   */
   readonly at?: string;
 }
 
-/** For CSV. What is not given is detected. */
+/** Options of `from.csv`. */
 export interface CsvOptions extends TextOptions {
-  /** One ASCII character. */
+  /** The ASCII character between cells. Default: detected among comma, semicolon, tab and `|`. */
   readonly delimiter?: string;
-  /** What encloses a cell that holds delimiters or line ends, or `''` if nothing does. */
+  /**
+   * The character around a cell that holds delimiters or line ends, or `''` if cells are never quoted. Default:
+   * detected.
+   */
   readonly quote?: '"' | "'" | '';
   /** Whether a record may lack cells at its end, which are then null. Default false. */
   readonly padRows?: boolean;
-  /** Whether the first row names the columns; or their names, for a file that has no such row. */
+  /** Whether the first row names the columns; or the names, for a file that has no such row. Default: detected. */
   readonly header?: boolean | readonly string[];
-  /** Lines above the table. */
+  /** The number of lines above the table to skip, such as titles and comments. Default: detected. */
   readonly skipRows?: number;
-  /** Whether spaces around an unquoted cell are dropped. */
+  /**
+   * Whether spaces around an unquoted cell are dropped. Default: true if a space follows every delimiter of the
+   * first row.
+   */
   readonly trim?: boolean;
-  /** Cells that mean null in every column. They replace the usual null words. */
+  /** The cells that mean null in every column. They replace the default words for null, such as `NULL`. */
   readonly nullValues?: readonly string[];
-  /** The other of the two may then group thousands. */
+  /** The character before a number's fraction. The other of the two may then group thousands. Default: detected. */
   readonly decimalMark?: '.' | ',';
 }
 
-/** For `from.file`. Each file takes the options that apply to its format. */
+/** Options of `from.file`. Each file takes those that apply to its format. */
 export interface AnyFileOptions extends CsvOptions, JsonOptions {
-  /** By default, each file's content or name tells. */
+  /** The format of all the files. Default: detected from each file's content or name. */
   readonly format?: FileFormat;
 }
 
-/** How one file is written. Each key but `file` and `compression` is also an option. */
+/**
+ * The format that was detected for one file. Each key but `file` and `compression` is also an option of
+ * `from.file`.
+ */
 export interface DetectedFile {
+  /** The file's path or URL, or a label such as `<stream>`. */
   readonly file: string;
+  /** The file's format, such as `'csv'`. */
   readonly format: FileFormat;
+  /** The compression around the whole file. Absent if there is none. */
   readonly compression?: 'gzip' | 'zstd';
+  /** The encoding of a text file, such as `'utf-8'`. */
   readonly encoding?: string;
-  /** Absent from a table of one column. */
+  /** The character between the cells of a CSV file. Absent if the table has one column. */
   readonly delimiter?: string;
+  /** The character around the quoted cells of a CSV file, or `''` if cells are never quoted. */
   readonly quote?: string;
+  /** Whether the first row of a CSV file names the columns. */
   readonly header?: boolean;
+  /** The number of lines that were skipped above the table of a CSV file. */
   readonly skipRows?: number;
+  /** Whether spaces around the unquoted cells of a CSV file are dropped. */
   readonly trim?: boolean;
+  /** The key of the array that holds the rows of a JSON file. */
   readonly at?: string;
 }
 
-/** What was found out about the files of a source. */
+/** What was detected about the files of a source, as `inspect` and `onDetect` give it. */
 export interface Detection {
+  /** The columns of all the files together. */
   readonly schema: Schema;
+  /** The format of each file, in the order of reading. */
   readonly files: readonly DetectedFile[];
-  /** Present if it made a difference to some value. */
+  /** The decimal mark that numbers were read with. Present only if it made a difference to some value. */
   readonly decimalMark?: '.' | ',';
-  /** Present if the order of day and month made a difference to some value. */
+  /**
+   * The pattern that dates were read with. Present only if the order of day and month made a difference to some
+   * value.
+   */
   readonly dateFormat?: string;
-  /** What a person should know: files and lines passed over, guesses, columns renamed, values that made a column text. */
+  /**
+   * Sentences for a person to check: skipped files and lines, guesses, renamed columns, and values that made a
+   * column text.
+   */
   readonly notes: readonly string[];
 }
 
@@ -114,7 +150,7 @@ export const csvRules: Rules<CsvOptions> = {
 
 export const anyFileRules: Rules<AnyFileOptions> = { ...csvRules, ...jsonRules, format: oneOf(...FORMATS) };
 
-/** The options that the addon takes. */
+/** The options that the addon's parsers take: those of the format, without the ones that TypeScript handles. */
 export function readerOptions(options: AnyFileOptions): object {
   const { dateFormat } = options;
   const own = Object.entries({
@@ -138,7 +174,10 @@ const STRFTIME: Readonly<Record<string, string>> = {
   D: 'MM/DD/YY',
 };
 
-/** All that a pattern needs to say is the order of its parts: their spellings are recognised. */
+/**
+ * Reduces a pattern to the order of day, month and year, the length of the year, and whether separators are
+ * absent. The parser recognises the rest, such as names of months, by itself.
+ */
 function parseDateFormat(pattern: string): object {
   const spelt = pattern.replaceAll(/%-?(.)/g, (_, letter: string) => STRFTIME[letter] ?? 'H').toUpperCase();
   const [, first = '', gap, second = '', last = ''] =
@@ -146,7 +185,7 @@ function parseDateFormat(pattern: string): object {
   const order = [first, second, last].map((part) => part.charAt(0).toLowerCase()).join('');
   if (!['dmy', 'mdy', 'ymd'].includes(order)) {
     throw invalidArgument(
-      `dateFormat must be a pattern such as 'DD/MM/YYYY', 'M/D/YY' or '%Y%m%d', received ${show(pattern)}.`,
+      phrase`${option('dateFormat')} must be a pattern such as 'DD/MM/YYYY', 'M/D/YY' or '%Y%m%d', received ${show(pattern)}.`,
     );
   }
   const year = order === 'ymd' ? first : last;

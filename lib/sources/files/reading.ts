@@ -2,49 +2,55 @@
 import { onAbort } from '../../async/abort.js';
 import type { Batch, FileImport, ImportEvent, ImportJob } from '../../binding/addon.js';
 import { addon, fromNative, native } from '../../binding/load.js';
-import { type ErrorCode, LanceError, type Path } from '../../errors.js';
+import { type ErrorCode, LanceError, type Path, amended } from '../../errors.js';
 import { parseJson } from '../../json.js';
 import { checkSchema } from '../../schema/check.js';
 import type { Field } from '../../schema/types.js';
-import type { Inputs } from './inputs.js';
+import { phrase } from '../../wording.js';
+import type { InputFiles } from './inputs.js';
 import type { Detection } from './options.js';
 
 /** How a write wants files to be read. */
 export interface FileRequest {
-  /** Columns whose type is fixed. */
+  /** The columns whose types are fixed already. Text is parsed into these types instead of detected ones. */
   readonly held: readonly Field[];
+  /** Whether the write drops the columns that `held` lacks. */
   readonly ignoresNew: boolean;
-  /** Types may be taken from the start of the text. If they prove wrong, `TypesWidened` is thrown. */
+  /**
+   * Whether the write can start again. Types are then taken from the start of the text, and {@link TypesWidened}
+   * is thrown if they prove wrong.
+   */
   readonly mayRestart: boolean;
-  /** For a stream that never ends: how long its text may wait for more before it is parsed. */
+  /** For a stream that may never end: how long received text waits for more before it is parsed. */
   readonly patienceMs?: number;
   readonly signal: AbortSignal | undefined;
 }
 
-/** What a write needs of a source of files. */
+/** The interface through which a write reads a source of files, part by part. */
 export interface FileParts {
   read(request: FileRequest): AsyncGenerator<FilePart>;
   close(): Promise<void>;
 }
 
-/** Some rows of one file. It is valid until the next part is asked for. */
+/** One batch of rows from one file. It is valid until the next part is asked for. */
 export interface FilePart {
   readonly batch: Batch;
-  /** The same array for as long as they stay the same. */
+  /** The batch's columns. Parts share one array for as long as the columns stay the same. */
   readonly fields: readonly Field[];
   readonly file: string;
+  /** The share of all input that has been read, from 0 to 1, if its size is known. */
   readonly fraction: number | undefined;
-  /** The records among them that could not be read, in order. */
+  /** The records in this part of the file that could not be parsed, in order. They are not in `batch`. */
   readonly rejects: readonly RejectedRecord[];
-  /** Where a row of the batch came from. */
+  /** Finds the record of the file that a row of `batch` came from. */
   readonly recordOf: (row: number) => FileRecord;
 }
 
 export interface FileRecord {
-  /** Its number among the part's rows and rejects. */
+  /** The record's index in its part, counting both rows and rejected records. */
   readonly record: number;
   readonly line?: number;
-  /** The record itself, if the file is text. */
+  /** The record's text, if the file is text. */
   readonly text?: string;
 }
 
@@ -55,16 +61,18 @@ export interface RejectedRecord extends FileRecord {
   readonly value?: string;
 }
 
-/** Thrown where a late value shows that the rows so far have the wrong types. */
+/** Thrown when a late value needs a wider type than the rows so far were read with. The write must start again. */
 export class TypesWidened extends Error {}
 
-type Described =
+/** The JSON with which the addon describes each event of an import. */
+type EventDescription =
   | { kind: 'rows'; fields?: Field[]; input: number; fraction?: number; rejects: RejectedRecord[] }
   | { kind: 'end'; report: Omit<Detection, 'schema'> & { fields: Field[] } }
   | { kind: 'restart' };
 
+/** Yields the parts of `inputs` as the addon parses them, and returns what it detected. */
 export async function* readParts(
-  inputs: Inputs,
+  inputs: InputFiles,
   job: Omit<ImportJob, 'inputs'>,
   signal: AbortSignal | undefined,
 ): AsyncGenerator<FilePart, Detection> {
@@ -75,19 +83,19 @@ export async function* readParts(
       const event = await nextEvent(running, inputs, signal);
       const batch = event.batch();
       try {
-        // The addon writes null for what is absent. Only a timestamp's zone means something by it.
-        const described = parseJson(
+        // The addon writes null for an absent key, so nulls are dropped. A timestamp's null zone is a real value.
+        const description = parseJson(
           event.describe(),
           (key, value: unknown) => value ?? (key === 'zone' ? null : undefined),
-        ) as Described;
-        if (described.kind === 'restart') throw new TypesWidened();
-        if (described.kind === 'end') {
-          const { fields: all, notes, ...rest } = described.report;
+        ) as EventDescription;
+        if (description.kind === 'restart') throw new TypesWidened();
+        if (description.kind === 'end') {
+          const { fields: all, notes, ...rest } = description.report;
           return { schema: { fields: all }, ...rest, notes: [...inputs.notes, ...notes] };
         }
-        const { input, fraction, rejects } = described;
+        const { input, fraction, rejects } = description;
         const file = inputs.files[input]!.label;
-        if (described.fields) fields = storable(described.fields, file);
+        if (description.fields) fields = checkStorable(description.fields, file);
         yield { batch: batch!, fields, file, fraction, rejects, recordOf: (row) => recordOf(event, row) };
       } finally {
         batch?.close();
@@ -102,14 +110,14 @@ export async function* readParts(
 
 async function nextEvent(
   running: FileImport,
-  inputs: Inputs,
+  inputs: InputFiles,
   signal: AbortSignal | undefined,
 ): Promise<ImportEvent> {
   try {
     signal?.throwIfAborted();
     const event = await running.next();
     if (event) return event;
-    throw new Error('an import ended without a word');
+    throw new Error('an import ended without its final event');
   } catch (error) {
     signal?.throwIfAborted();
     throw inputs.failure ? inputs.failure.error : fromNative(error);
@@ -121,15 +129,17 @@ function recordOf(event: ImportEvent, row: number): FileRecord {
   return origin ? { record: origin[0], line: origin[1], text: origin[2] } : { record: row };
 }
 
-function storable(fields: readonly Field[], file: string): readonly Field[] {
+/** Gives `fields` back, or throws an error that names `file` if Lance cannot store them. */
+function checkStorable(fields: readonly Field[], file: string): readonly Field[] {
   try {
     if (fields.length > 0) checkSchema({ fields });
     return fields;
   } catch (cause) {
-    const { code, message, path } = cause as LanceError;
-    throw new LanceError(code === 'LIMIT_EXCEEDED' ? code : 'UNSUPPORTED', `${file}: ${message}`, {
+    if (!(cause instanceof LanceError)) throw cause;
+    throw amended(cause, {
+      code: cause.code === 'LIMIT_EXCEEDED' ? cause.code : 'UNSUPPORTED',
+      problem: phrase`${file}: ${cause.wording.problem}`,
       file,
-      path,
       cause,
     });
   }

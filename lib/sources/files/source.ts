@@ -1,12 +1,12 @@
 import { onAbort } from '../../async/abort.js';
 import type { ImportJob } from '../../binding/addon.js';
 import { plainCopy } from '../../json.js';
-import { type Rules, aSignal, aWholeNumber, checkOptions, checkValue } from '../../options.js';
+import { type Rules, aSignal, aWholeNumber, checkOption, checkOptions } from '../../options.js';
 import { MAX_PARTS } from '../../schema/limits.js';
 import type { Schema } from '../../schema/types.js';
 import { ByteStream } from './byte-stream.js';
 import type { FileFormat } from './formats.js';
-import { type CheckedInput, Inputs, checkInputs } from './inputs.js';
+import { type CheckedInput, InputFiles, checkInputs } from './inputs.js';
 import { type AnyFileOptions, type Detection, type FileOptions, readerOptions } from './options.js';
 import { type FilePart, type FileRequest, readParts } from './reading.js';
 import { type Split, splitFiles } from './split.js';
@@ -27,20 +27,26 @@ export class FileSource {
     options: FileOptions | undefined,
     rules: Rules<FileOptions>,
   ) {
-    const caller = `from.${format ?? 'file'}`;
-    this.#options = { format, ...checkOptions(caller, options, rules) };
-    this.#inputs = checkInputs(caller, input, this.#options);
+    const callerName = `from.${format ?? 'file'}`;
+    this.#options = { format, ...checkOptions(callerName, options, rules) };
+    this.#inputs = checkInputs(callerName, input, this.#options);
     this.#readerOptions = readerOptions(this.#options);
   }
 
-  /** The columns that a new dataset would get. See {@link FileSource.inspect} for what that reads. */
+  /**
+   * Gives the columns that a new dataset would get from these files. It reads as much as
+   * {@link FileSource.inspect}, and rejects with the same codes.
+   */
   async schema(): Promise<Schema> {
     return (await this.inspect()).schema;
   }
 
   /**
-   * What is detected, without writing. It reads all of the text, but only the start of a stream,
-   * which can still be written afterwards.
+   * Detects the schema and each file's format, without writing. It reads text files in full, but only the start of
+   * a stream, which can still be written afterwards.
+   *
+   * Rejects with `NOT_FOUND` if no file matches, `STORAGE` if a file cannot be read, `INVALID_VALUE` if its
+   * content is malformed, and `UNSUPPORTED` for a type that cannot be stored.
    *
    * @example
    * const { schema, files, notes } = await from.csv('export.csv').inspect();
@@ -52,15 +58,18 @@ export class FileSource {
   }
 
   /**
-   * Cuts the files into up to `count` parts of about equal size, for `scanPart`. It reads all of the
-   * text once, so that every part has the same types. Parquet is cut by rows, and CSV and NDJSON in plain
-   * UTF-8 between records. Any other file goes to one part whole.
+   * Cuts the files into up to `count` parts of about equal size, for `scanPart`. It reads all of the text once, so
+   * that every part has the same types. Parquet is cut by rows, and uncompressed UTF-8 CSV and NDJSON between
+   * records. Any other file goes to one part whole.
+   *
+   * Rejects like {@link FileSource.inspect}, with `INVALID_ARGUMENT` for streams and bytes, and with `UNSUPPORTED`
+   * if columns differ in their decimal mark or their order of day and month.
    */
   async split(options: { readonly count: number; readonly signal?: AbortSignal }): Promise<Split[]> {
     const rules = { count: aWholeNumber(1, MAX_PARTS), signal: aSignal };
     const { count, signal } = checkOptions('split', options, rules);
-    checkValue('split: count', count, rules.count);
-    const inputs = new Inputs(this.#options, true);
+    checkOption('split', 'count', count, rules.count);
+    const inputs = new InputFiles(this.#options, true);
     try {
       await inputs.add(this.#inputs);
       return await splitFiles(inputs, count!, signal);
@@ -83,7 +92,7 @@ export class FileSource {
     await this.#options.onDetect?.({ ...detection, schema: structuredClone({ fields }) });
   }
 
-  /** @internal Lets go of its streams. */
+  /** @internal Closes the streams among the inputs. */
   async close(): Promise<void> {
     await Promise.all(
       this.#inputs.filter((input) => input instanceof ByteStream).map((stream) => stream.close()),
@@ -95,7 +104,7 @@ export class FileSource {
     signal: AbortSignal | undefined,
     patienceMs?: number,
   ): AsyncGenerator<FilePart, Detection> {
-    const inputs = new Inputs(this.#options, job.mode === 'inspect');
+    const inputs = new InputFiles(this.#options, job.mode === 'inspect');
     const unwatch = onAbort(signal, () => void inputs.close());
     try {
       await inputs.add(this.#inputs);

@@ -5,7 +5,8 @@ import { plainCopy } from '../../json.js';
 import type { Schema } from '../../schema/types.js';
 import type { StorageOptions } from '../../storage/options.js';
 import { schemeOf } from '../../storage/registry.js';
-import { Inputs, type Section } from './inputs.js';
+import { caller, phrase } from '../../wording.js';
+import { InputFiles, type FileSection } from './inputs.js';
 import {
   type AnyFileOptions,
   type DetectedFile,
@@ -15,27 +16,37 @@ import {
 } from './options.js';
 import { type FileParts, TypesWidened, readParts } from './reading.js';
 
-/** Some records of some files, as plain JSON that holds no secret. */
+/** One part of a file source, as `split` makes it for `scanPart`. It is plain JSON and holds no credentials. */
 export type Split = {
+  /** Tells a split from a dataset's shard. */
   readonly kind: 'files';
+  /** The version of this JSON's layout. A split of a later format is refused. */
   readonly format: number;
-  /** Of all the files together. */
+  /** The columns of all the files together, which are the same in every split. */
   readonly schema: Schema;
   /** The reader's options that were given, and the conventions that were detected. */
   readonly options: Readonly<Record<string, unknown>>;
-  readonly sections: readonly Section[];
+  /** The files, or ranges of files, that this split reads. */
+  readonly sections: readonly FileSection[];
 };
 
 export const SPLIT_FORMAT = 1;
 
-type Surveyed = Omit<Detection, 'files'> & {
-  readonly files: readonly (DetectedFile & { readonly cuts?: readonly Section['start'][] })[];
+/**
+ * What the addon detects when asked for cuts: the record boundaries that it found in each file, and whether
+ * columns differ in their decimal mark or date order.
+ */
+type DetectionWithCuts = Omit<Detection, 'files'> & {
+  readonly files: readonly (DetectedFile & { readonly cuts?: readonly FileSection['start'][] })[];
   readonly isMixed?: boolean;
 };
 
-/** Cuts are wanted at even steps through all files' bytes. A file that cannot be cut goes to one part whole. */
+/**
+ * Cuts `inputs` into up to `count` splits. It asks the addon for the record boundaries nearest to even steps
+ * through the bytes of all files. A file that cannot be cut goes whole to the split that holds its middle.
+ */
 export async function splitFiles(
-  inputs: Inputs,
+  inputs: InputFiles,
   count: number,
   signal: AbortSignal | undefined,
 ): Promise<Split[]> {
@@ -44,7 +55,9 @@ export async function splitFiles(
     inputs.modified.has(file.label) && 'size' in file ? file.size : undefined,
   );
   if (sizes.includes(undefined))
-    throw invalidArgument('split: only files can be split, not streams or bytes. Save them first.');
+    throw invalidArgument(phrase`${caller('split')}only files can be split, not streams or bytes.`, {
+      remedy: 'save them first',
+    });
   const total = sizes.reduce<number>((sum, size) => sum + size!, 0);
   const partAt = (offset: number): number =>
     Math.min(count - 1, Math.floor((offset * count) / Math.max(1, total)));
@@ -72,14 +85,16 @@ export async function splitFiles(
     decimalMark,
     dateFormat,
     isMixed,
-  } = (await readParts(inputs, job, signal).next()).value as Surveyed;
+  } = (await readParts(inputs, job, signal).next()).value as DetectionWithCuts;
   if (isMixed) {
     const problem =
       'its columns differ in their decimal mark or their order of day and month, which a part alone could not tell';
-    throw new LanceError('UNSUPPORTED', `split: ${problem}. Import the files whole.`);
+    throw new LanceError('UNSUPPORTED', phrase`${caller('split')}${problem}.`, {
+      remedy: 'import the files whole',
+    });
   }
 
-  const parts = Array.from({ length: count }, (): Section[] => []);
+  const parts = Array.from({ length: count }, (): FileSection[] => []);
   for (const [index, { label, folders }] of files.entries()) {
     const { size, first, middle } = plans[index]!;
     if (size === 0) continue;
@@ -100,20 +115,23 @@ export async function splitFiles(
         parts[first + number]!.push({ ...whole, start, ...(next !== undefined && { end: next }) });
     }
   }
-  const own = Object.entries({ decimalMark, dateFormat, ...definedOf(options) }).filter(
+  const own = Object.entries({ decimalMark, dateFormat, ...withoutUndefined(options) }).filter(
     ([name]) => !(name in fileRules),
   );
-  const given = definedOf(Object.fromEntries(own));
+  const given = withoutUndefined(Object.fromEntries(own));
   return parts
     .filter(({ length }) => length > 0)
     .map((sections) => ({ kind: 'files', format: SPLIT_FORMAT, schema, options: given, sections }));
 }
 
-/** Text is parsed into the types that the write has fixed, and otherwise into the split's. */
+/**
+ * Reads the sections of a split. Text is parsed into the types that the write has fixed, and else into the
+ * split's.
+ */
 export function readSplit({ schema, options, sections }: Split, storage: StorageOptions): FileParts {
   return {
     async *read({ held, ignoresNew, signal }) {
-      const inputs = new Inputs(storage, false);
+      const inputs = new InputFiles(storage, false);
       const fixed = new Map(
         held.filter(({ type }) => type.kind !== 'null').map((field) => [field.name, field]),
       );
@@ -132,7 +150,9 @@ export function readSplit({ schema, options, sections }: Split, storage: Storage
         );
       } catch (error) {
         throw error instanceof TypesWidened
-          ? new LanceError('CONFLICT', `${sections[0]?.file} has changed since it was split. Split it again.`)
+          ? new LanceError('CONFLICT', `${sections[0]?.file} has changed since it was split.`, {
+              remedy: 'split it again',
+            })
           : error;
       } finally {
         await inputs.close();
@@ -142,6 +162,6 @@ export function readSplit({ schema, options, sections }: Split, storage: Storage
   };
 }
 
-function definedOf(options: object): Record<string, unknown> {
+function withoutUndefined(options: object): Record<string, unknown> {
   return Object.fromEntries(Object.entries(options).filter(([, value]) => value !== undefined));
 }
