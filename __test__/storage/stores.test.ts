@@ -1,4 +1,6 @@
-import { localStore, memoryStore, openDataset, s3Store, write } from 'lancewright';
+import { mkdir } from 'node:fs/promises';
+import { join } from 'node:path';
+import { localStore, memoryStore, openDataset, openWriter, s3Store, write } from 'lancewright';
 import { collect, freshPath, ids, range, readRows } from '../support/datasets';
 import { MapStore } from '../support/hand-made-store';
 import { freshUrl, s3 } from '../support/s3';
@@ -135,4 +137,70 @@ test('a store whose create replaces objects is refused before its first commit',
   store.create = (key, body) => store.put(key, body).then(() => true);
   await expect(write(store, ids(1))).toFailWith('UNSUPPORTED', 'conditional writes');
   expect(store.objects.size).toBe(0);
+});
+
+describe('capabilities', () => {
+  const dataFilesOf = (store) => keysOf(store, 'data/');
+
+  /** A `put` that passes its calls on to `store`, and the keys of the data files among them. */
+  function watchedPut(store) {
+    const keys = [];
+    const put = (key, body, options) => {
+      if (key.startsWith('data/')) keys.push(key);
+      return store.put(key, body, options);
+    };
+    return { keys, put };
+  }
+
+  test("a cleanup aborts the old uploads that a caller's own store lists", async () => {
+    const uploads = [new Date(0), new Date()].map((started, index) => ({
+      key: `data/${index}.lance`,
+      started,
+      abort: jest.fn(async () => {}),
+    }));
+    const store = Object.assign(new MapStore(), { capabilities: { listUploads: async () => uploads } });
+    await write(store, ids(1));
+    const writer = await openWriter(store);
+    expect(await writer.cleanup()).toMatchObject({ uploadsAborted: 1 });
+    await writer.close();
+    expect(uploads.map(({ abort }) => abort.mock.calls.length)).toEqual([1, 0]);
+  });
+
+  test("data files are written directly where a caller's own store declares files", async () => {
+    const root = freshPath();
+    const inner = localStore(root, { fsync: false });
+    const { keys, put } = watchedPut(inner);
+    const files = {
+      fsync: false,
+      pathOf: (key) => join(root, key),
+      createFolder: async (folder) => void (await mkdir(join(root, folder), { recursive: true })),
+      syncFolder: jest.fn(async () => {}),
+      isEmpty: async () => false,
+    };
+    await write({ ...inner, put, capabilities: { files } }, ids(10));
+    expect([keys, (await dataFilesOf(inner)).length, await readRows(root)]).toEqual([[], 1, ids(10)]);
+    expect(files.syncFolder).toHaveBeenCalledWith('data/');
+  });
+
+  test.each([
+    ['a spread', (store, put) => ({ ...store, put })],
+    ['a Proxy', (store, put) => new Proxy(store, { get: (_, name) => (name === 'put' ? put : store[name]) })],
+    ['Object.create', (store, put) => Object.assign(Object.create(store), { put })],
+  ])('a wrapper of a local store by %s sees every put of a data file', async (_, wrap) => {
+    const inner = localStore(freshPath(), { fsync: false });
+    const { keys, put } = watchedPut(inner);
+    await write(wrap(inner, put), ids(30), { maxRowsPerFile: 10 });
+    expect(keys).toHaveLength(3);
+    expect([keys.toSorted(), await readRows(inner)]).toEqual([await dataFilesOf(inner), ids(30)]);
+  });
+
+  test.each([
+    ['a spread', (store, own) => ({ ...store, ...own })],
+    ['Object.create', (store, own) => Object.create(store, Object.getOwnPropertyDescriptors(own))],
+  ])('a wrapper by %s can pass them on', async (_, wrap) => {
+    const inner = localStore(freshPath(), { fsync: false });
+    const { keys, put } = watchedPut(inner);
+    await write(wrap(inner, { put, capabilities: inner.capabilities }), ids(10));
+    expect([keys, await readRows(inner)]).toEqual([[], ids(10)]);
+  });
 });

@@ -11,11 +11,14 @@ export type VendedSettings = Readonly<Record<string, unknown>>;
 export interface Backend {
   /** Makes the store at a location, without touching it. */
   open(location: string | URL, options: StoreOptions): ObjectStore;
-  /** Gives the one spelling of a location. `INVALID_ARGUMENT` if it is malformed. */
+  /** Gives the canonical spelling of a location. Throws `INVALID_ARGUMENT` if the location is malformed. */
   normalise(location: string | URL): string;
-  /** Gives a normalised location without links, for a store that has those. */
+  /** Resolves the symbolic links in a normalised location. Only a backend that has links defines it. */
   resolveLinks?(location: string): Promise<string>;
-  /** Adds the access that a catalog hands out to `options`. `renew` asks the catalog again, before credentials expire. */
+  /**
+   * Gives `options` plus the endpoint and credentials that a catalog handed out in `settings`. `renew` asks the
+   * catalog for new settings before the credentials expire.
+   */
   withVended?(
     options: StorageOptions,
     settings: VendedSettings,

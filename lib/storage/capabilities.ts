@@ -2,41 +2,52 @@
 
 /** The last argument of every method of a store. */
 export interface StoreCallOptions {
+  /** Asks the store to stop the call. The call should then reject. */
   readonly signal?: AbortSignal;
 }
 
 /** Optional abilities of a store. lancewright works without any of them, and uses each where it is declared. */
 export interface StoreCapabilities {
   /**
-   * The same object for all stores that reach one service with the same credentials. They then share the
-   * last known version of each dataset, and the one check that `create` is conditional. Default: the store.
+   * An object that is the same for all stores that reach one service with the same credentials. Those stores share
+   * the last known version of each dataset, and the check that `create` is conditional. Default: the store itself.
    */
   readonly service?: object;
   /**
-   * The objects lie in this process or on this machine. So calls are cheap, `create` is known to be
-   * conditional, and no request is still under way once its call has returned.
+   * Whether the objects lie in this process or on this machine. Set it only if calls are cheap, `create` is known
+   * to be conditional, and no request is still under way once its call has returned.
    */
   readonly isLocal?: boolean;
-  /** The objects are files of this machine. Data files are then read and written directly, without `get` and `put`. */
+  /**
+   * Access to the objects as files of this machine. Data files are then read and written directly, without `get`
+   * and `put`.
+   */
   readonly files?: LocalFiles;
   /** Gives the names of the folders in the root, without listing what they hold. */
   readonly listFolders?: (options?: StoreCallOptions) => Promise<string[]>;
   /** Gives the uploads below the root that were never finished, so that a cleanup can abort them. */
   readonly listUploads?: (options?: StoreCallOptions) => Promise<UnfinishedUpload[]>;
   /**
-   * Gives a text that changes whenever an object is added to this folder or removed from it. Declare it if
-   * `list` takes longer with every key, even for the first. A busy writer then finds the latest version without listing.
+   * Gives a text that changes whenever an object is added to this folder or removed from it. A busy writer then
+   * finds the latest version without listing. Declare it if `list` reads the whole folder before it gives the
+   * first key.
    */
   readonly stampOfFolder?: (folder: string) => Promise<string>;
   /** Removes each of these folders that is empty, for a store in which folders outlast their objects. */
   readonly removeEmptyFolders?: (folders: readonly string[]) => Promise<void>;
-  /** If this store created its root folder, removes that again with these folders of it, as far as they are empty. */
+  /**
+   * Undoes the folders of a failed first write. If this store created its root folder, it removes these subfolders
+   * and then the root, each only if it is empty.
+   */
   readonly removeUnusedRoot?: (folders: readonly string[]) => Promise<void>;
-  /** Removes every object at once, so that no reader finds only some of them. */
+  /** Removes every object atomically, so that no reader finds only some of them. */
   readonly removeAll?: () => Promise<void>;
 }
 
-/** How to reach a store's objects as files. A folder is a key without its last part, and `''` is the root. */
+/**
+ * How to reach a store's objects as files. A folder is a key without its last part, with or without a final `/`,
+ * and `''` is the root.
+ */
 export interface LocalFiles {
   /** Whether a file must reach the disk before it counts as stored. */
   readonly fsync: boolean;
@@ -60,7 +71,7 @@ export interface UnfinishedUpload {
   readonly abort: () => Promise<unknown>;
 }
 
-/** The object under which to keep what is known about a store's service. */
+/** The key under which to cache what is known about a store's service: its `service` capability, or the store. */
 export function serviceOf(store: { readonly capabilities?: StoreCapabilities }): object {
   return store.capabilities?.service ?? store;
 }

@@ -2,10 +2,11 @@ import type { StoreCallOptions, StoreCapabilities } from './capabilities.js';
 import { type ObjectStore, labelOf, storageError } from './object-store.js';
 
 /**
- * A store whose every failure is a `LanceError`, or the reason of the call's own signal.
+ * Wraps a store so that each failure is a `LanceError`, or the reason of the call's own signal.
  *
- * Its methods are its own properties, so that a caller can spread it into a wrapper. Such a wrapper, a proxy
- * or an heir does not get its capabilities, with which lancewright would bypass the wrapper's methods.
+ * The methods are own properties, so that a caller can spread the store into a wrapper. A wrapper made by
+ * spreading, by a Proxy or by `Object.create` does not inherit the capabilities, because lancewright would use
+ * them to bypass the wrapper's methods.
  */
 export class GuardedStore implements ObjectStore {
   readonly uri: string;

@@ -1,6 +1,7 @@
 // Turns what a caller gives as a location into a store.
 import { LanceError, invalidArgument, show } from '../errors.js';
 import { isRecord } from '../options.js';
+import { option, phrase } from '../wording.js';
 import type { StoreOptions } from './backend.js';
 import { GuardedStore } from './guarded.js';
 import { Disk } from './local/disk.js';
@@ -13,40 +14,43 @@ export type Location = string | URL | ObjectStore;
 
 const STORE_METHODS = ['get', 'head', 'list', 'put', 'create', 'delete'];
 
-/** The store for a location. `fsync`, if given, overrides that of a local store. */
+/**
+ * Gives the guarded store for a location, without touching it. `fsync`, if given, overrides that of a local store.
+ */
 export function storeAt(location: unknown, options: StoreOptions): ObjectStore {
   const uri = isRecord(location) && typeof location.href === 'string' ? location.href : location;
-  if (typeof uri !== 'string') return adopt(location, options.fsync);
+  if (typeof uri !== 'string') return guardStore(location, options.fsync);
   const given = options.storage?.(uri);
-  if (given !== undefined) return adopt(given, options.fsync);
+  if (given !== undefined) return guardStore(given, options.fsync);
 
   const backend = backendFor(uri);
   if (backend) return backend.open(location as string | URL, options);
-  throw new LanceError(
-    'UNSUPPORTED',
-    `There is no built-in store for ${schemeOf(uri)}:// locations. Pass an ObjectStore, or the storage option.`,
-  );
+  throw new LanceError('UNSUPPORTED', `There is no built-in store for ${schemeOf(uri)}:// locations.`, {
+    remedy: phrase`pass an ObjectStore, or ${option('storage', { text: 'the storage option' })}`,
+  });
 }
 
-/** The one spelling of a path or URL, so that two of them can be compared, and one can be stored. */
+/** The canonical spelling of a path or URL, fit for comparing two locations and for storing one in a manifest. */
 export function normalised(location: string | URL): string {
   const backend = backendFor(location);
   if (backend) return backend.normalise(location);
   const scheme = schemeOf(String(location));
   const rest = String(location).slice(`${scheme}://`.length);
   if (/^[^/]*:[^/]*@|\?/.test(rest))
-    throw invalidArgument(`A ${scheme}:// URL cannot hold credentials or a query. Give those to its store.`);
+    throw invalidArgument(`A ${scheme}:// URL cannot hold credentials or a query.`, {
+      remedy: 'give those to its store',
+    });
   return `${scheme}://${rest.replace(/\/+$/, '')}`;
 }
 
-/** A normalised location without links, and with `/` between its parts. */
+/** Resolves the symbolic links in a normalised location, and gives it with `/` between its parts. */
 export async function resolveLinks(location: string): Promise<string> {
   return (await backendFor(location)?.resolveLinks?.(location)) ?? location;
 }
 
 /**
- * The stores of the folders above a normalised location that hold it in their subfolder `name`. Only a
- * path has any, because the credentials for a URL may not reach beyond it.
+ * Gives a store for each folder that holds `location` somewhere inside its subfolder `name`, the nearest first. A
+ * URL gives none, because its credentials may not reach the folders above it.
  */
 export async function storesAround(location: string, name: string): Promise<ObjectStore[]> {
   if (schemeOf(location) !== 'file') return [];
@@ -56,8 +60,8 @@ export async function storesAround(location: string, name: string): Promise<Obje
     .toReversed();
 }
 
-/** Checks a store that the caller has given, and guards its calls. */
-function adopt(value: unknown, fsync: boolean | undefined): ObjectStore {
+/** Checks that a caller's `value` is an `ObjectStore`, and wraps it in a {@link GuardedStore}. */
+function guardStore(value: unknown, fsync: boolean | undefined): ObjectStore {
   const missing = isRecord(value)
     ? STORE_METHODS.filter((name) => typeof value[name] !== 'function')
     : STORE_METHODS;
@@ -70,7 +74,9 @@ function adopt(value: unknown, fsync: boolean | undefined): ObjectStore {
   if (missing.length > 0) throw invalidArgument(`The ObjectStore lacks ${missing.join(', ')}.`);
 
   const store = value as unknown as ObjectStore;
-  const isBuiltIn = store instanceof GuardedStore;
+  // A Proxy of a built-in store may forward `capabilities` without meaning to, so the class's own getter is asked,
+  // which knows the real store. A wrapper that has the property itself passes them on by intent.
+  const isBuiltIn = store instanceof GuardedStore && !Object.hasOwn(store, 'capabilities');
   const capabilities = isBuiltIn
     ? Reflect.get(GuardedStore.prototype, 'capabilities', store)
     : store.capabilities;

@@ -3,7 +3,7 @@ import { GuardedStore } from './guarded.js';
 import { type ObjectStore, labelOf, notFound } from './object-store.js';
 
 /**
- * A store that keeps one dataset in this thread's memory, for tests and scratch work.
+ * Makes an empty store that keeps one dataset in this thread's memory, for tests and scratch work.
  *
  * @example
  * const store = memoryStore();

@@ -3,56 +3,72 @@ import { LanceError, hasCode, messageOf } from '../errors.js';
 import { isRecord } from '../options.js';
 import type { StoreCallOptions, StoreCapabilities } from './capabilities.js';
 
-/** @internal How a writer keeps the built-in stores' uploads inside its memory limit. */
+/** @internal The options of `put` that only the built-in stores know. */
 export interface PutOptions extends StoreCallOptions {
+  /** Limits the parts of multipart uploads in flight, which keeps a writer inside its memory limit. */
   readonly partPermits?: Semaphore;
 }
 
-/** Bytes from `start` up to, but not including, `end`. */
+/** A range of an object's bytes, from `start` up to but not including `end`. */
 export interface ByteRange {
+  /** The offset of the first byte, from 0. */
   readonly start: number;
+  /** The offset after the last byte. It may lie past the end of the object. */
   readonly end: number;
 }
 
 /** What a store knows of an object without reading it. */
 export interface ObjectInfo {
+  /** The object's size in bytes. */
   readonly size: number;
+  /** When the object was last written. */
   readonly modified: Date;
 }
 
 /** An object in a listing. */
 export interface ListedObject extends ObjectInfo {
+  /** The object's key, relative to the root of the store. */
   readonly key: string;
-  /** Changes whenever the content does. Where it is the content's MD5, as on S3, it saves a request. */
+  /**
+   * A text that changes whenever the content does. If it is the content's MD5, as on S3, it saves lancewright a
+   * request.
+   */
   readonly etag?: string;
 }
 
-/** Where a dataset lives. Keys are relative to its root, with `/` between their parts. */
+/** The storage that holds a dataset. Keys are relative to the store's root, with `/` between their parts. */
 export interface ObjectStore {
-  /** Names the root in messages, so it must hold no secret. */
+  /** The path or URL of the store's root. Messages show it, so it must hold no secret. */
   readonly uri: string;
-  /** Rejects with the code `NOT_FOUND` if there is no such object. A range may pass the end. */
+  /**
+   * Reads an object, or a range of it. A range may reach past the end. Rejects with the code `NOT_FOUND` if there
+   * is no such object.
+   */
   get(key: string, range?: ByteRange, options?: StoreCallOptions): Promise<Uint8Array>;
+  /** Gives an object's size and time, or `undefined` if there is no such object. */
   head(key: string, options?: StoreCallOptions): Promise<ObjectInfo | undefined>;
-  /** The objects whose keys start with `prefix`, in key order. */
+  /** Lists the objects whose keys start with `prefix`, in key order. */
   list(prefix: string, options?: StoreCallOptions): AsyncIterable<ListedObject>;
-  /** Stores the whole body or nothing. */
+  /** Stores the whole body or nothing. It replaces an object that has this key. */
   put(key: string, body: Uint8Array | AsyncIterable<Uint8Array>, options?: StoreCallOptions): Promise<void>;
   /**
    * Atomically stores the body unless the key exists, and says whether it did. After a rejection the
    * body may still be stored, unless the error has the property `notApplied: true`.
    */
   create(key: string, body: Uint8Array, options?: StoreCallOptions): Promise<boolean>;
-  /** Keys that do not exist are no error. */
+  /** Deletes the objects with these keys. A key that does not exist is no error. */
   delete(keys: string[], options?: StoreCallOptions): Promise<void>;
-  /** What the store can do beyond that. A wrapper of a built-in store has none, unless it passes them on. */
+  /**
+   * The store's optional abilities. A wrapper of a built-in store has none, unless it passes them on as its own
+   * property.
+   */
   readonly capabilities?: StoreCapabilities;
 }
 
 /** A large object is uploaded in parts of this size. */
 export const PART_BYTES = 8 << 20;
 
-/** Names an object in messages. */
+/** The path or URL of an object, as messages show it. */
 export function labelOf(store: Pick<ObjectStore, 'uri'>, key: string): string {
   return `${store.uri.replace(/\/$/, '')}/${key}`;
 }
@@ -61,7 +77,7 @@ export function notFound(file: string, cause?: unknown): LanceError {
   return new LanceError('NOT_FOUND', `${file} does not exist.`, { file, cause });
 }
 
-/** Whatever a store threw while trying to `action` an object, as a `LanceError`. */
+/** Converts what a store threw to a `LanceError`. `action` is a verb for the message, such as `'read'`. */
 export function storageError(action: string, file: string, cause: unknown): LanceError {
   if (cause instanceof LanceError) return cause;
   if (action === 'read' && (hasCode(cause, 'NOT_FOUND') || hasCode(cause, 'ENOENT')))
@@ -74,13 +90,15 @@ export function notApplied<Failure extends object>(error: Failure): Failure {
   return Object.assign(error, { notApplied: true });
 }
 
-/** Whether a store has marked its error so. A custom store's error is the cause of ours. */
+/**
+ * Whether an error has the mark of {@link notApplied}. A caller's store marks its own error, which is our `cause`.
+ */
 export function isNotApplied(error: unknown): boolean {
   const marked = (value: unknown): boolean => isRecord(value) && value.notApplied === true;
   return marked(error) || (error instanceof LanceError && marked(error.cause));
 }
 
-/** Resolves to `undefined` where `reading` finds nothing. */
+/** Awaits `reading`, and gives `undefined` if that rejects with `NOT_FOUND`. */
 export async function ifFound<T>(reading: Promise<T>): Promise<T | undefined> {
   try {
     return await reading;
@@ -115,7 +133,7 @@ export async function listAll(
   return objects;
 }
 
-/** A key without its last part. */
+/** The folder of a key, without a final `/`; `''` for a key in the root. */
 export function folderOf(key: string): string {
   return key.slice(0, Math.max(0, key.lastIndexOf('/')));
 }

@@ -8,8 +8,8 @@ export interface StorageOptions {
   /** The client for `s3://` locations, or its configuration. Default: the AWS SDK's own configuration chain. */
   readonly s3?: S3Access;
   /**
-   * Gives the store for a path or URL, or `undefined` to leave it to lancewright. It is asked once,
-   * on first use, for the root and for each base.
+   * Gives the store for a path or URL, or `undefined` to use the built-in one. It is called once for the dataset's
+   * root and once for each base, on first use.
    */
   readonly storage?: (uri: string) => ObjectStore | undefined;
 }
@@ -48,7 +48,10 @@ export function copyForThread(options: StorageOptions): StorageOptions | undefin
   }
 }
 
-/** A service at an address of its own seldom has a host name for each bucket. One object keeps one client. */
+/**
+ * The S3 configuration for a custom endpoint, which seldom has a host name for each bucket. It is a constant
+ * because clients are cached by their configuration object.
+ */
 const PATH_STYLE = { forcePathStyle: true };
 
 /** The options for a program that takes all its settings from the environment, as the command does. */

@@ -8,7 +8,7 @@ const BACKENDS: ReadonlyMap<string, Backend> = new Map([
   ['s3', S3],
 ]);
 
-/** The backend for a path or URL; `undefined` if only the caller's own store can reach it. */
+/** The built-in backend for a path or URL; `undefined` for a scheme that needs a store from the caller. */
 export function backendFor(location: string | URL): Backend | undefined {
   return BACKENDS.get(schemeOf(String(location)));
 }

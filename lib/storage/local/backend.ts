@@ -3,7 +3,7 @@ import { basename, dirname, join, sep } from 'node:path';
 import type { Backend } from '../backend.js';
 import { absolutePath, localStore } from './store.js';
 
-/** Paths and `file://` URLs. */
+/** The backend for paths and `file://` URLs. */
 export const LOCAL: Backend = {
   open: (location, { fsync }) => localStore(location, { fsync }),
   normalise: absolutePath,

@@ -5,11 +5,14 @@ import { hasCode, invalidArgument, show } from '../../errors.js';
 import type { LocalFiles } from '../capabilities.js';
 import { storageError } from '../object-store.js';
 
-/** A dataset's folder on this machine, and how to make what is in it durable. */
+/**
+ * The root folder of a local store. It maps keys to paths, creates and removes folders, and makes their entries
+ * durable.
+ */
 export class Disk implements LocalFiles {
-  /** Folders whose own entries, and those of their parents, are known to be on the disk. */
+  /** The folders whose entries in their parents are known to be synced, all the way up. */
   readonly #durable = new Set<string>();
-  /** The outermost folder that this process made. */
+  /** The outermost of the root and its ancestors that this object created, if it created any. */
   #created: string | undefined;
 
   constructor(
@@ -17,7 +20,7 @@ export class Disk implements LocalFiles {
     readonly fsync: boolean,
   ) {}
 
-  /** Refuses a key that would lead out of the root. */
+  /** Gives the absolute path of a key. Throws `INVALID_ARGUMENT` for a key that would lead out of the root. */
   pathOf(key: string): string {
     const parts = key.split('/');
     if (parts.some((part) => part === '..' || part.includes(sep) || part.includes('\0'))) {
@@ -39,7 +42,10 @@ export class Disk implements LocalFiles {
     if (created.length <= (this.#created ?? this.root).length) this.#created = created;
   }
 
-  /** When a file was last added to the folder with this key, or removed; 0 if there is no such folder. */
+  /**
+   * The time in nanoseconds at which an entry was last added to `folder` or removed from it; 0 if it does not
+   * exist.
+   */
   changeTimeOf(folder: string): Promise<bigint> {
     return stat(this.pathOf(folder), { bigint: true }).then(
       ({ ctimeNs }) => ctimeNs,
@@ -94,7 +100,7 @@ export class Disk implements LocalFiles {
     for (const folder of folders) await rmdir(this.pathOf(folder)).catch(() => {});
   }
 
-  /** Renames the root first, which hides all its files at once. */
+  /** Removes the root with all that it holds. It renames the root first, which hides all its files at once. */
   async removeAll(): Promise<void> {
     const aside = join(dirname(this.root), `.dropped-${randomUUID()}`);
     await orMissing(rename(this.root, aside));
@@ -102,18 +108,21 @@ export class Disk implements LocalFiles {
     await rm(aside, { recursive: true, force: true });
   }
 
-  /** Removes the folders of a dataset that this process began and that came to nothing. */
+  /**
+   * If this object created the root, removes `subfolders`, the root and the ancestors that it created, where
+   * empty.
+   */
   async removeUnusedRoot(subfolders: readonly string[]): Promise<void> {
     if (this.#created === undefined) return;
     const folders = subfolders.map((name) => join(this.root, name));
     for (let at = this.root; at.length >= this.#created.length; at = dirname(at)) folders.push(at);
-    // Whatever another writer has put there since makes this fail, as it should.
+    // `rmdir` fails on a folder in which another writer has put something since, and that folder must stay.
     for (const folder of folders) await rmdir(folder).catch(() => {});
     this.#durable.clear();
   }
 }
 
-async function syncDirectory(path: string, isOurs: boolean): Promise<void> {
+async function syncDirectory(path: string, isInsideRoot: boolean): Promise<void> {
   // Windows cannot open a folder; NTFS journals names by itself.
   if (process.platform === 'win32') return;
   try {
@@ -121,13 +130,13 @@ async function syncDirectory(path: string, isOurs: boolean): Promise<void> {
     await handle.sync().finally(() => handle.close());
   } catch (error) {
     // Some file systems cannot sync a folder, and one above the dataset may not be readable.
-    if (hasCode(error, 'EINVAL') || hasCode(error, 'ENOTSUP') || (!isOurs && hasCode(error, 'EACCES')))
+    if (hasCode(error, 'EINVAL') || hasCode(error, 'ENOTSUP') || (!isInsideRoot && hasCode(error, 'EACCES')))
       return;
     throw storageError('sync', path, error);
   }
 }
 
-/** Resolves to `undefined` where a call finds no such file or folder. */
+/** Awaits a call of `node:fs`, and gives `undefined` if the file or folder does not exist. */
 export async function orMissing<T>(call: Promise<T>): Promise<T | undefined> {
   try {
     return await call;

@@ -1,10 +1,13 @@
-// Finds files of this machine that are to be imported. Unlike a store's listing, it follows links and knows pipes.
+// Finds local files to import. Unlike a store's listing, this follows symbolic links and recognises pipes.
 import { readdir, realpath, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { storageError } from '../object-store.js';
 import { orMissing } from './disk.js';
 
-/** A file's size, which a pipe or a device lacks, and its time in epoch milliseconds. `undefined` for a folder or nothing. */
+/**
+ * Gives a file's size and the time of its last change in epoch milliseconds. A pipe or a device has no size. Gives
+ * `undefined` if `path` is a folder or does not exist.
+ */
 export async function statInput(
   path: string,
 ): Promise<{ size: number | undefined; modified: number } | undefined> {
@@ -16,8 +19,9 @@ export async function statInput(
 }
 
 /**
- * The relative paths of all but folders, down to `depth` levels, and outside hidden folders. A folder that
- * cannot be read is an error, where glob libraries would pass over it. `above` stops cycles of links.
+ * Yields the relative path of every entry but folders, down to `depth` levels, without entering hidden folders. A
+ * folder that cannot be read is an error, where glob libraries would skip it. `above` holds the real paths of the
+ * folders being walked, which stops cycles of links.
  */
 export async function* walk(
   folder: string,

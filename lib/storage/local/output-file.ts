@@ -13,7 +13,7 @@ export type OutputPath =
   /** `put` stores at the link's target, whatever key it is given. */
   | { readonly kind: 'link'; readonly put: ObjectStore['put'] };
 
-/** What is at `path`. A path at which nothing exists counts as a file. */
+/** Finds out whether `path` is a file, a folder, a stream or a link. A path that does not exist counts as a file. */
 export async function inspectOutput(path: string): Promise<OutputPath> {
   const existing = await stat(path).catch(() => undefined);
   if (!existing) return { kind: 'file' };

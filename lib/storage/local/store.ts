@@ -22,12 +22,13 @@ export interface LocalStoreOptions {
   readonly fsync?: boolean;
 }
 
-/** Upstream's cleanup knows files of this prefix as leftovers. */
+/** The prefix of files that are being written. Lance's own cleanup recognises it, and removes such leftovers. */
 const TEMPORARY_PREFIX = '.tmp';
 
 /**
- * A store in a folder of this machine. Passing a path to `write` or `openDataset` makes one.
- * Commits need a file system with hard links.
+ * Makes a store in a folder of this machine, without touching the folder. Passing a path to `write` or
+ * `openDataset` does the same. Commits need a file system with hard links. Throws `INVALID_ARGUMENT` for a wrong
+ * path or option.
  */
 export function localStore(path: string | URL, options?: LocalStoreOptions): ObjectStore {
   const { fsync = true } = checkOptions('localStore', options, { fsync: aBoolean });
@@ -38,12 +39,13 @@ export function localStore(path: string | URL, options?: LocalStoreOptions): Obj
     head: (key) => infoOf(disk.pathOf(key)),
     list: (prefix) => list(disk, prefix),
     async put(key, body, { signal } = {}) {
-      await publish(disk, key, body, signal, rename);
+      await writeAtomically(disk, key, body, signal, rename);
     },
-    // A rename would replace a rival's file, and opening the name itself would show it half written.
+    // `create` publishes by a hard link. A rename would replace another writer's file, and opening the final name
+    // exclusively would show the file half written.
     async create(key, body, { signal } = {}) {
       let mayExist = false;
-      const linking = (from: string, to: string): Promise<void> => {
+      const linkIfAbsent = (from: string, to: string): Promise<void> => {
         mayExist = true;
         return link(from, to).catch((error: unknown) => {
           // A network file system can time out on a call that its server carries out.
@@ -51,7 +53,7 @@ export function localStore(path: string | URL, options?: LocalStoreOptions): Obj
           throw error;
         });
       };
-      return publish(disk, key, body, signal, linking).catch((error: unknown) => {
+      return writeAtomically(disk, key, body, signal, linkIfAbsent).catch((error: unknown) => {
         throw mayExist ? error : notApplied(storageError('write', disk.pathOf(key), error));
       });
     },
@@ -83,21 +85,24 @@ export function absolutePath(path: unknown): string {
   }
 }
 
-/** Writes under a temporary name, then gives the file its real one. False if that was taken. */
-async function publish(
+/**
+ * Writes `body` under a temporary name, then calls `publish` to give it the name of `key`. Resolves to false if
+ * `publish` found that name taken.
+ */
+async function writeAtomically(
   disk: Disk,
   key: string,
   body: Uint8Array | AsyncIterable<Uint8Array>,
   signal: AbortSignal | undefined,
-  name: (from: string, to: string) => Promise<void>,
+  publish: (from: string, to: string) => Promise<void>,
 ): Promise<boolean> {
   const path = disk.pathOf(key);
   const temporary = join(dirname(path), TEMPORARY_PREFIX + randomUUID());
   const [replaced, file] = await Promise.all([
-    name === rename ? stat(path).catch(() => undefined) : undefined,
+    publish === rename ? stat(path).catch(() => undefined) : undefined,
     disk.createFile(temporary),
   ]);
-  let [isOurs, isGone] = [true, false];
+  let [isPublished, isRenamed] = [true, false];
   try {
     try {
       // A file that is replaced keeps its permissions, which may be what keeps it private.
@@ -107,17 +112,17 @@ async function publish(
     } finally {
       await file.close();
     }
-    await name(temporary, path).catch((error: unknown) => {
+    await publish(temporary, path).catch((error: unknown) => {
       if (!hasCode(error, 'EEXIST')) throw error;
-      isOurs = false;
+      isPublished = false;
     });
-    isGone = name === rename && isOurs;
+    isRenamed = publish === rename && isPublished;
   } finally {
-    if (!isGone) await unlink(temporary).catch(() => {});
+    if (!isRenamed) await unlink(temporary).catch(() => {});
   }
-  // Also when the name was taken: it may be the caller's own, from a try that failed right here.
+  // Sync even if the name was taken: the file may be from the caller's earlier attempt, which failed at this sync.
   await disk.syncFolder(folderOf(key));
-  return isOurs;
+  return isPublished;
 }
 
 async function readRange(path: string, { start, end }: ByteRange): Promise<Uint8Array> {
@@ -155,7 +160,7 @@ async function* list(disk: Disk, prefix: string): AsyncGenerator<ListedObject> {
   }
 }
 
-/** A link may lead to a folder. */
+/** The names of the folders in `root`. Symbolic links are included, because they may lead to folders. */
 async function foldersIn(root: string): Promise<string[]> {
   const entries = await orMissing(readdir(root, { withFileTypes: true })).catch((error: unknown) => {
     throw storageError('list', root, error);

@@ -2,7 +2,7 @@ import type { S3ClientConfig } from '@aws-sdk/client-s3';
 import type { Backend, VendedSettings } from '../backend.js';
 import { s3Store, s3Uri } from './store.js';
 
-/** `s3://` URLs. */
+/** The backend for `s3://` URLs. */
 export const S3: Backend = {
   open: (location, { s3 }) => s3Store(location, s3),
   normalise: s3Uri,

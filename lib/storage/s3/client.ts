@@ -7,23 +7,23 @@ export type S3Access = Sdk.S3Client | Sdk.S3ClientConfig;
 const DEFAULTS: Sdk.S3ClientConfig = {};
 const clients = new WeakMap<object, Sdk.S3Client>();
 
-/** Loaded on first use, because it takes many times as long as the rest of this package. */
+/** Loads the AWS SDK on first use, because it takes many times as long to load as the rest of this package. */
 export function sdk(): typeof Sdk {
   return require('@aws-sdk/client-s3') as typeof Sdk;
 }
 
-/** The caller's own client, or one that is kept for as long as its configuration object is. */
+/** Gives the caller's own client, or makes one from a configuration and caches it by that object. */
 export function clientOf(access: S3Access = DEFAULTS): Sdk.S3Client {
   if (isRecord(access) && typeof access.send === 'function') return access as unknown as Sdk.S3Client;
-  // Requests are retried here, so the SDK need not do so as well.
+  // `request` does the retrying, so the SDK's own retries are off unless the configuration asks for them.
   if (!clients.has(access))
     clients.set(access, new (sdk().S3Client)({ maxAttempts: 1, ...(access as Sdk.S3ClientConfig) }));
   return clients.get(access)!;
 }
 
 /**
- * Spares the event loop a SHA-256 of the body where TLS or a checksum protects it already. For a
- * part of a file that would be the longest stall of a write.
+ * Makes `command` skip the SHA-256 of its body if TLS or a checksum protects the body already. Hashing a part of a
+ * file would be the longest stall of the event loop in a write.
  */
 export function withoutPayloadHash<Command extends Sdk.PutObjectCommand | Sdk.UploadPartCommand>(
   command: Command,

@@ -1,16 +1,16 @@
-// One request to S3: its deadline, its retries, and its failure in our terms.
+// Runs one request to S3 with a deadline and retries, and converts its failure to a LanceError.
 import { clearTimeout, setTimeout } from 'node:timers';
 import { onAbort } from '../../async/abort.js';
 import { exponential, retry } from '../../async/retry.js';
 import { LanceError, messageOf } from '../../errors.js';
 import { notApplied, notFound } from '../object-store.js';
 
-export interface Request {
-  /** What it does to `file`, for messages. */
+export interface RequestContext {
+  /** The verb for what the request does to `file`, such as `'read'`. Messages show it. */
   readonly action: string;
   readonly file: string;
   readonly signal?: AbortSignal;
-  /** The size of its body or answer, which lengthens its deadline. */
+  /** The size of the request's body or response, which lengthens its deadline. */
   readonly bytes?: number;
   readonly attempts?: number;
 }
@@ -25,7 +25,7 @@ const ATTEMPTS = 6;
 const FIRST_PAUSE_MS = 50;
 const DEADLINE_MS = 30_000;
 
-/** The slowest transfer that is waited for. */
+/** The slowest rate of transfer that a deadline allows for. */
 const MIN_BYTES_PER_MS = 50;
 
 const TRANSIENT_NAMES = new Set([
@@ -40,12 +40,15 @@ const TRANSIENT_NAMES = new Set([
 /** Failures that show that the request never left this machine. */
 const UNSENT = /\b(ECONNREFUSED|ENOTFOUND|EAI_AGAIN)\b/;
 
-/** `send` makes the request and reads its whole answer, so that no connection stays taken. */
+/**
+ * Calls `send` until it succeeds, fails for good or runs out of attempts. `send` must read the whole response, so
+ * that the deadline covers the body and the connection is freed.
+ */
 export async function request<T>(
-  about: Request,
+  context: RequestContext,
   send: (options: { abortSignal: AbortSignal }) => Promise<T>,
 ): Promise<T> {
-  const { signal, bytes = 0, attempts = ATTEMPTS } = about;
+  const { signal, bytes = 0, attempts = ATTEMPTS } = context;
   const policy = {
     attempts,
     when: (error: unknown) => !signal?.aborted && isTransient(error),
@@ -70,7 +73,7 @@ export async function request<T>(
     }
   }).catch((error: unknown) => {
     signal?.throwIfAborted();
-    throw failureOf(about, error);
+    throw toLanceError(context, error);
   });
 }
 
@@ -78,7 +81,10 @@ export function statusOf(error: unknown): number | undefined {
   return (error as SdkError | undefined)?.$metadata?.httpStatusCode;
 }
 
-/** A status of 200 is that of an answer whose body then broke off, or held an error. */
+/**
+ * Whether a retry may succeed. An error with the status 200 is from a response whose body broke off or held an
+ * error.
+ */
 function isTransient(error: unknown): boolean {
   const status = statusOf(error);
   if (status === undefined || status === 200) return status === 200 || isNetworkError(error);
@@ -100,7 +106,7 @@ function isNetworkError(error: unknown): boolean {
   );
 }
 
-function failureOf({ action, file }: Request, error: unknown): LanceError {
+function toLanceError({ action, file }: RequestContext, error: unknown): LanceError {
   if (error instanceof LanceError) return error;
   const status = statusOf(error);
   const { name = 'Error', code = '' } = (error ?? {}) as SdkError;
@@ -110,13 +116,14 @@ function failureOf({ action, file }: Request, error: unknown): LanceError {
 
   const answer =
     status === undefined ? messageOf(error) || code : `${name} (HTTP ${status}): ${messageOf(error)}`;
-  const remedy = status === 403 ? ' Check the credentials, and what the bucket allows them.' : '';
+  const remedy = status === 403 ? 'check the credentials, and what the bucket allows them' : [];
   const failure = new LanceError(
     status === 501 ? 'UNSUPPORTED' : 'STORAGE',
-    `Cannot ${action} ${file}: ${answer.replace(/\.$/, '')}.${remedy}`,
-    { file, cause },
+    `Cannot ${action} ${file}: ${answer.replace(/\.$/, '')}.`,
+    { file, cause, remedy },
   );
-  // A server's error leaves open what became of the request, and 409 tells of a write that is under way.
+  // Only a request that was certainly refused is marked as not applied. After a server error or a timeout it may have
+  // taken effect, and 409 means that a write of the key is still under way.
   const isRefused =
     status === undefined
       ? UNSENT.test(`${code} ${cause.message}`)

@@ -3,35 +3,45 @@ import type { ListObjectsV2CommandInput, ListObjectsV2CommandOutput } from '@aws
 import { inParallel } from '../../async/semaphore.js';
 import { invalidArgument, show } from '../../errors.js';
 import { anObject, checkValue } from '../../options.js';
+import { method, option, phrase } from '../../wording.js';
 import { GuardedStore } from '../guarded.js';
 import { type ByteRange, type ObjectStore, type PutOptions, ifFound, labelOf } from '../object-store.js';
 import { type S3Access, clientOf, sdk } from './client.js';
-import { type Request, request, statusOf } from './request.js';
+import { type RequestContext, request, statusOf } from './request.js';
 import { unfinishedUploads } from './unfinished.js';
 import { upload } from './upload.js';
 
-/** The newest manifest is listed first, so the first page is short. */
+/**
+ * The size of a listing's first page. It is small because the newest manifest sorts first, and is often all that
+ * is needed.
+ */
 const FIRST_PAGE_KEYS = 16;
 const PARALLEL_DELETES = 16;
 
-/** For the deadline of an object whose size is not known. */
+/** The size to assume for the deadline of reading an object whose size is unknown. */
 const TYPICAL_OBJECT_BYTES = 4 << 20;
 
+const S3_OPTION = option('s3', { text: 'the s3 option' });
+
 /**
- * A store under a prefix of an S3 bucket. Passing an `s3://` URL to `write` or `openDataset` makes
- * one. Without a client or a configuration, the AWS SDK's own configuration chain applies.
+ * Makes a store under a prefix of an S3 bucket, without sending a request. Passing an `s3://` URL to `write` or
+ * `openDataset` does the same. Without a client or a configuration, the AWS SDK's own configuration chain applies.
+ * Throws `INVALID_ARGUMENT` for a malformed URL, a URL with credentials, or a directory bucket.
  *
  * @example
  * const store = s3Store('s3://bucket/events.lance', new S3Client({ region: 'eu-west-1' }));
  */
 export function s3Store(url: string | URL, clientOrConfig?: S3Access): ObjectStore {
-  const { Bucket, prefix } = parse(url);
+  const { Bucket, prefix } = parseS3Url(url);
   if (clientOrConfig !== undefined)
-    checkValue("s3Store's client or configuration", clientOrConfig, { ...anObject, isSecret: true });
+    checkValue(phrase`${method('s3Store')}'s client or configuration`, clientOrConfig, {
+      ...anObject,
+      isSecret: true,
+    });
   const client = clientOf(clientOrConfig);
   const uri = s3Uri(url);
   const objectOf = (key: string): { Bucket: string; Key: string } => ({ Bucket, Key: prefix + key });
-  const about = (action: string, key: string, signal?: AbortSignal): Request => ({
+  const contextOf = (action: string, key: string, signal?: AbortSignal): RequestContext => ({
     action,
     file: labelOf({ uri }, key),
     signal,
@@ -47,14 +57,14 @@ export function s3Store(url: string | URL, clientOrConfig?: S3Access): ObjectSto
       const { Body } = await client.send(new (sdk().GetObjectCommand)({ ...objectOf(key), Range }), {
         abortSignal,
       });
-      return (await drain(Body as Readable, abortSignal)).subarray(0, range && range.end - range.start);
+      return (await readBody(Body as Readable, abortSignal)).subarray(0, range && range.end - range.start);
     } catch (error) {
       if (statusOf(error) === 416) return new Uint8Array(0);
       throw error;
     }
   }
 
-  /** `MaxKeys` is for the first page only. */
+  /** Yields the pages of a listing. `MaxKeys` limits only the first page. */
   async function* pages(
     keyPrefix: string,
     { MaxKeys, Delimiter }: Pick<ListObjectsV2CommandInput, 'MaxKeys' | 'Delimiter'>,
@@ -62,7 +72,7 @@ export function s3Store(url: string | URL, clientOrConfig?: S3Access): ObjectSto
   ): AsyncGenerator<ListObjectsV2CommandOutput> {
     for (let next: object | undefined = { MaxKeys }; next;) {
       const input: ListObjectsV2CommandInput = { Bucket, Prefix: prefix + keyPrefix, Delimiter, ...next };
-      const page = await request(about('list', keyPrefix, signal), (options) =>
+      const page = await request(contextOf('list', keyPrefix, signal), (options) =>
         client.send(new (sdk().ListObjectsV2Command)(input), options),
       );
       yield page;
@@ -74,12 +84,12 @@ export function s3Store(url: string | URL, clientOrConfig?: S3Access): ObjectSto
     uri,
     get: (key, range, { signal } = {}) => {
       const bytes = range ? range.end - range.start : TYPICAL_OBJECT_BYTES;
-      return request({ ...about('read', key, signal), bytes }, ({ abortSignal }) =>
+      return request({ ...contextOf('read', key, signal), bytes }, ({ abortSignal }) =>
         get(key, range, abortSignal),
       );
     },
     async head(key, { signal } = {}) {
-      const asking = request(about('read', key, signal), (options) =>
+      const asking = request(contextOf('read', key, signal), (options) =>
         client.send(new (sdk().HeadObjectCommand)(objectOf(key)), options),
       );
       const found = await ifFound(asking);
@@ -92,11 +102,12 @@ export function s3Store(url: string | URL, clientOrConfig?: S3Access): ObjectSto
         }
       }
     },
-    put: (key, body, { signal, partPermits: slots }: PutOptions = {}) =>
-      upload({ client, object: objectOf(key), file: labelOf({ uri }, key), signal, slots }, body),
-    // The caller retries, because only it can tell its own first try from a rival.
+    put: (key, body, { signal, partPermits }: PutOptions = {}) =>
+      upload({ client, object: objectOf(key), file: labelOf({ uri }, key), signal, partPermits }, body),
+    // `create` makes one attempt. Its caller retries, because only the caller can tell whether an existing object is
+    // from its own earlier attempt or from another writer.
     create: (key, body, { signal } = {}) =>
-      request({ ...about('write', key, signal), bytes: body.length, attempts: 1 }, async (options) => {
+      request({ ...contextOf('write', key, signal), bytes: body.length, attempts: 1 }, async (options) => {
         try {
           await client.send(
             new (sdk().PutObjectCommand)({ ...objectOf(key), Body: body, IfNoneMatch: '*' }),
@@ -108,10 +119,10 @@ export function s3Store(url: string | URL, clientOrConfig?: S3Access): ObjectSto
           throw error;
         }
       }),
-    // One by one, because stores disagree on the checksum that deleting many at once needs.
+    // Objects are deleted one by one, because S3 services disagree on the checksum that DeleteObjects needs.
     async delete(keys, { signal } = {}) {
       const remove = (key: string): Promise<unknown> =>
-        request(about('delete', key, signal), (options) =>
+        request(contextOf('delete', key, signal), (options) =>
           client.send(new (sdk().DeleteObjectCommand)(objectOf(key)), options),
         );
       await inParallel(keys, PARALLEL_DELETES, remove);
@@ -129,27 +140,32 @@ export function s3Store(url: string | URL, clientOrConfig?: S3Access): ObjectSto
   });
 }
 
-/** The one spelling of an `s3://` URL. */
+/** The canonical spelling of an `s3://` URL, without empty segments or a final `/`. */
 export function s3Uri(url: string | URL): string {
-  const { Bucket, prefix } = parse(url);
+  const { Bucket, prefix } = parseS3Url(url);
   return `s3://${Bucket}/${prefix}`.replace(/\/$/, '');
 }
 
-/** A string is taken as it is, as the AWS command line does. A URL object has escaped its path. */
-function parse(url: string | URL): { Bucket: string; prefix: string } {
+/**
+ * Splits a URL into bucket and prefix. A string is taken literally, as the AWS CLI does; a URL object is
+ * unescaped.
+ */
+function parseS3Url(url: string | URL): { Bucket: string; prefix: string } {
   const text = typeof url === 'string' ? url : decodeURIComponent(String(url));
   const [, Bucket, path = ''] = /^s3:\/\/([^/]*)(?:\/(.*))?$/is.exec(text) ?? [];
   if (Bucket?.includes('@'))
-    throw invalidArgument('An s3:// URL cannot hold credentials. Pass them in the s3 option.');
+    throw invalidArgument('An s3:// URL cannot hold credentials.', {
+      remedy: phrase`pass them in ${S3_OPTION}`,
+    });
   if (!Bucket || !/^[\w.-]+$/.test(Bucket))
     throw invalidArgument(`Expected s3://bucket/prefix, received ${show(text.split('?')[0])}.`);
   if (Bucket.endsWith('--x-s3')) {
-    throw invalidArgument(
-      `${Bucket} is a directory bucket, which does not list its keys in order. Use a general purpose bucket.`,
-    );
+    throw invalidArgument(`${Bucket} is a directory bucket, which does not list its keys in order.`, {
+      remedy: 'use a general purpose bucket',
+    });
   }
   if (path.includes('?'))
-    throw invalidArgument('An s3:// URL takes no query. Pass settings in the s3 option.');
+    throw invalidArgument('An s3:// URL takes no query.', { remedy: phrase`pass settings in ${S3_OPTION}` });
   const parts = path.split('/').filter((part) => part !== '');
   if (parts.some((part) => part === '.' || part === '..'))
     throw invalidArgument(`${show(text)} has "." or ".." in its path.`);
@@ -157,7 +173,7 @@ function parse(url: string | URL): { Bucket: string; prefix: string } {
 }
 
 /** Reads a body to its end, or destroys it, so that its connection is free again either way. */
-async function drain(body: Readable, signal: AbortSignal): Promise<Uint8Array> {
+async function readBody(body: Readable, signal: AbortSignal): Promise<Uint8Array> {
   const destroy = (): void => void body.destroy(new Error('The download was stopped.'));
   signal.addEventListener('abort', destroy);
   if (signal.aborted) destroy();

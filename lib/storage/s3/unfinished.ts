@@ -8,7 +8,7 @@ import type { UnfinishedUpload } from '../capabilities.js';
 import { sdk } from './client.js';
 import { request, statusOf } from './request.js';
 
-/** The multipart uploads under a prefix; none where the service does not allow listing them. */
+/** Lists the unfinished multipart uploads under a prefix. Gives none if the service forbids or lacks that listing. */
 export async function unfinishedUploads(
   client: S3Client,
   { Bucket, prefix, uri }: { Bucket: string; prefix: string; uri: string },
@@ -20,7 +20,7 @@ export async function unfinishedUploads(
       (options) =>
         client
           .send(new (sdk().AbortMultipartUploadCommand)({ Bucket, Key, UploadId }), options)
-          .catch(unless(404)),
+          .catch(ignoreStatus(404)),
     );
 
   async function list(Prefix: string | undefined): Promise<UnfinishedUpload[]> {
@@ -28,7 +28,7 @@ export async function unfinishedUploads(
     for (let input: ListMultipartUploadsCommandInput | undefined = { Bucket, Prefix }; input;) {
       const command: ListMultipartUploadsCommand = new (sdk().ListMultipartUploadsCommand)(input);
       const page = await request({ action: 'list the uploads of', file: uri, signal }, (options) =>
-        client.send(command, options).catch(unless(403, 501)),
+        client.send(command, options).catch(ignoreStatus(403, 501)),
       );
       for (const { Key = '', UploadId, Initiated } of page?.Uploads ?? []) {
         if (Key.startsWith(prefix))
@@ -45,11 +45,11 @@ export async function unfinishedUploads(
   }
 
   const found = await list(prefix || undefined);
-  // MinIO finds nothing by a folder's prefix.
+  // MinIO finds no uploads by a folder's prefix, so an empty result is checked against those of the whole bucket.
   return found.length > 0 || prefix === '' ? found : list(undefined);
 }
 
-function unless(...statuses: number[]): (error: unknown) => undefined {
+function ignoreStatus(...statuses: number[]): (error: unknown) => undefined {
   return (error) => {
     if (!statuses.includes(statusOf(error) ?? 0)) throw error;
     return undefined;

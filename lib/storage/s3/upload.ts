@@ -3,6 +3,7 @@ import type { CompletedPart, S3Client } from '@aws-sdk/client-s3';
 import { onAbort } from '../../async/abort.js';
 import { Semaphore } from '../../async/semaphore.js';
 import { LanceError } from '../../errors.js';
+import { option, phrase } from '../../wording.js';
 import { PART_BYTES } from '../object-store.js';
 import { sdk, withoutPayloadHash } from './client.js';
 import { request, statusOf } from './request.js';
@@ -15,8 +16,8 @@ export interface UploadTarget {
   readonly object: { readonly Bucket: string; readonly Key: string };
   readonly file: string;
   readonly signal?: AbortSignal;
-  /** Bounds the parts in flight, for all the uploads that share it. */
-  readonly slots?: Semaphore;
+  /** Limits the parts in flight across all uploads that share it. Default: a limit for this upload alone. */
+  readonly partPermits?: Semaphore;
 }
 
 /** Stores a body whole or not at all: in one request if it fits one part, else in parallel parts. */
@@ -25,7 +26,7 @@ export async function upload(
   body: Uint8Array | AsyncIterable<Uint8Array>,
 ): Promise<void> {
   const { client, object, file, signal } = target;
-  let multipart: Multipart | undefined;
+  let multipart: MultipartUpload | undefined;
   try {
     for await (const { bytes, isLast } of partsOf(ArrayBuffer.isView(body) ? [body] : body)) {
       if (isLast && !multipart) {
@@ -34,7 +35,7 @@ export async function upload(
         );
         return;
       }
-      multipart ??= await Multipart.start(target);
+      multipart ??= await MultipartUpload.start(target);
       await multipart.add(bytes);
     }
     await multipart?.complete();
@@ -44,7 +45,10 @@ export async function upload(
   }
 }
 
-/** Copies a body into parts of its own, which nothing changes while they are sent and sent again. */
+/**
+ * Copies a body into buffers of {@link PART_BYTES}. The producer may reuse its chunks, while a part must stay
+ * unchanged for retries.
+ */
 async function* partsOf(
   body: Iterable<Uint8Array> | AsyncIterable<Uint8Array>,
 ): AsyncGenerator<{ bytes: Buffer; isLast: boolean }> {
@@ -65,42 +69,41 @@ async function* partsOf(
   yield { bytes: part.subarray(0, filled), isLast: true };
 }
 
-class Multipart {
+class MultipartUpload {
   readonly #target: UploadTarget;
   readonly #upload: { Bucket: string; Key: string; UploadId: string };
-  readonly #slots: Semaphore;
+  readonly #partPermits: Semaphore;
   readonly #stop = new AbortController();
   readonly #unwatch: () => void;
   readonly #parts: Promise<CompletedPart>[] = [];
   #size = 0;
 
-  static async start(target: UploadTarget): Promise<Multipart> {
-    // This one does not heed the signal: an upload whose id is never learned could not be aborted.
+  static async start(target: UploadTarget): Promise<MultipartUpload> {
+    // This request ignores the signal, because an upload whose id never arrives could not be aborted.
     const { UploadId } = await request({ action: 'write', file: target.file }, (options) =>
       target.client.send(new (sdk().CreateMultipartUploadCommand)(target.object), options),
     );
-    return new Multipart(target, UploadId!);
+    return new MultipartUpload(target, UploadId!);
   }
 
   private constructor(target: UploadTarget, id: string) {
     this.#target = target;
     this.#upload = { ...target.object, UploadId: id };
-    this.#slots = target.slots ?? new Semaphore(DEFAULT_PARTS_IN_FLIGHT);
+    this.#partPermits = target.partPermits ?? new Semaphore(DEFAULT_PARTS_IN_FLIGHT);
     setMaxListeners(0, this.#stop.signal);
     this.#unwatch = onAbort(target.signal, () => this.#stop.abort(target.signal?.reason));
   }
 
-  /** Resolves once the part is on its way. */
+  /** Starts to upload the next part. It resolves once the part has a permit, without waiting for the response. */
   async add(bytes: Buffer): Promise<void> {
     const { client, file } = this.#target;
     if (this.#parts.length === MAX_PARTS) {
-      throw new LanceError(
-        'LIMIT_EXCEEDED',
-        `${file} would have more than ${MAX_PARTS} parts. Lower maxBytesPerFile.`,
-        { file },
-      );
+      throw new LanceError('LIMIT_EXCEEDED', `${file} would have more than ${MAX_PARTS} parts.`, {
+        file,
+        remedy: phrase`lower ${option('maxBytesPerFile')}`,
+      });
     }
-    const release = await this.#slots.take();
+    const release = await this.#partPermits.take();
     const PartNumber = this.#parts.length + 1;
     const sending = request(
       { action: 'write', file, signal: this.#stop.signal, bytes: bytes.length },
@@ -127,7 +130,8 @@ class Multipart {
           options,
         );
       } catch (error) {
-        // An upload that is gone may be one that an earlier try completed, whose answer was lost.
+        // A 404 may mean that an earlier attempt completed the upload and its response was lost, so look for the
+        // object.
         const head =
           statusOf(error) === 404 && (await client.send(new (sdk().HeadObjectCommand)(object), options));
         if (!head || head.ContentLength !== this.#size) throw error;
@@ -136,7 +140,9 @@ class Multipart {
     this.#unwatch();
   }
 
-  /** Never fails: the error that led here is the one to report. */
+  /**
+   * Stops the parts and aborts the upload. It never rejects, because the error that led here is the one to report.
+   */
   async abort(): Promise<void> {
     const { client, file } = this.#target;
     this.#unwatch();
