@@ -108,8 +108,9 @@ def run(ray: ModuleType, request: Json, reporter: Reporter) -> None:
         max_retries=request["maxRetries"],
         retry_exceptions=[ChildProcessError],
     )
+    # The mailbox must not die with another machine. With soft=True, Ray often places it on one.
     here = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(
-        ray.get_runtime_context().get_node_id(), soft=True
+        ray.get_runtime_context().get_node_id(), soft=False
     )
     actor = ray.remote(Mailbox).options(
         num_cpus=0, max_concurrency=2 * MAX_SUBMITTED, scheduling_strategy=here
@@ -173,6 +174,8 @@ def main() -> None:
     if ray := connect(request, reporter):
         try:
             run(ray, request, reporter)
+        except ray.exceptions.RayError as error:
+            reporter.fail("STORAGE", f"The Ray cluster failed during the job: {error}")
         finally:
             ray.shutdown()
 
