@@ -1,6 +1,8 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { openDataset, openWriter, write } from 'lancewright';
+import { openTable } from '../../dist/table/open.js';
+import { transactionOf } from '../../dist/table/transaction-file.js';
 import { filesIn, ids, readRows, written } from '../support/datasets';
 import { py, pylanceRows } from '../support/pylance';
 
@@ -22,6 +24,19 @@ test('a message is saved where pylance finds it', async () => {
     path,
   });
   expect(properties).toEqual({ __lance_commit_message: 'first load' });
+});
+
+test("an upsert's transaction names the fragments that it removes, and a clone's names its source", async () => {
+  const lastTransaction = async (location) => {
+    const { table } = openTable(location, {});
+    return transactionOf(table, await table.existing());
+  };
+  const path = await written(ids(1));
+  await write(path, ids(1), { mode: 'upsert', key: 'id' });
+  expect((await lastTransaction(path)).update.removedFragmentIds.map(Number)).toEqual([0]);
+  await (await openDataset(path)).cloneTo(`${path}-clone`);
+  const { refVersion, refPath } = (await lastTransaction(`${path}-clone`)).clone;
+  expect([Number(refVersion), refPath]).toEqual([2, path]);
 });
 
 describe('a checkpoint', () => {

@@ -111,11 +111,11 @@ export function columnsOf(fields: readonly StoredField[]): Field[] {
 export function toStoredFields(columns: readonly Field[]): StoredField[] {
   return columns.map(({ name, type, metadata }) => {
     const isJson = type.kind === 'json';
-    const message = {
+    const message: FieldMessage.$Properties = {
       metadata: bytesMap(isJson ? { ...metadata, [EXTENSION_NAME]: JSON_EXTENSION } : metadata),
       extensionName: isJson ? JSON_EXTENSION : metadata?.[EXTENSION_NAME],
-      primaryKey: metadata?.[PRIMARY_KEY] === 'true',
-      primaryKeyPosition: Number(metadata?.[PRIMARY_KEY_POSITION]) || undefined,
+      unenforcedPrimaryKey: metadata?.[PRIMARY_KEY] === 'true',
+      unenforcedPrimaryKeyPosition: Number(metadata?.[PRIMARY_KEY_POSITION]) || undefined,
     };
     const children = toStoredFields(storedChildrenOf(type));
     return {

@@ -227,10 +227,9 @@ function operationOf(
 ): Transaction.$Properties {
   // The id 0 stands for one that is given out at the commit.
   const unnumbered = (): Uint8Array[] => added.map((fragment) => encodeFragment(amend(fragment, { id: 0 })));
-  const touched = (): Transaction.Delete.$Properties => ({
-    updatedFragments: [...changed.values()].flatMap((after) => (after ? [encodeFragment(after)] : [])),
-    deletedFragmentIds: [...changed].flatMap(([{ id }, after]) => (after ? [] : [toNumber(id)])),
-  });
+  const updatedFragments = (): Uint8Array[] =>
+    [...changed.values()].flatMap((after) => (after ? [encodeFragment(after)] : []));
+  const removedIds = (): number[] => [...changed].flatMap(([{ id }, after]) => (after ? [] : [toNumber(id)]));
   const preservesNullability = !stopsStaleAppends;
   switch (recordedAs) {
     case 'append':
@@ -246,12 +245,13 @@ function operationOf(
       };
     // The predicate is not recorded, because it may name whoever asked to be forgotten.
     case 'delete':
-      return { delete: touched() };
+      return { delete: { updatedFragments: updatedFragments(), deletedFragmentIds: removedIds() } };
     // Without a filter of its keys, it makes other clients' upserts that race with it start over.
     case 'update':
       return {
         update: {
-          ...touched(),
+          updatedFragments: updatedFragments(),
+          removedFragmentIds: removedIds(),
           newFragments: unnumbered(),
           fieldsForPreservingFragBitmap: [...fieldIdsOf(latest!.fields)],
         },

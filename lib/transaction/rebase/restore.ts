@@ -1,7 +1,7 @@
 // The two operations that publish an earlier version's content again: a restore, and a clone.
 import { freeBaseId, withBasesOf } from '../../table/bases.js';
 import { FeatureFlag } from '../../table/features.js';
-import { Fragment, type Manifest } from '../../table/generated/messages.js';
+import { Fragment, type Manifest, type Transaction } from '../../table/generated/messages.js';
 import { amend, encode, toNumber } from '../../table/messages.js';
 import { OWNER_PREFIX } from '../../table/ownership.js';
 import { LOG_PREFIX, type Snapshot } from '../../table/snapshot.js';
@@ -46,8 +46,8 @@ export function cloning(source: Snapshot, path: string): Rebased {
     basePaths: [...source.bases, { id, path, isDatasetRoot: true }],
     tableMetadata: metadataOf(source, false),
   });
-  const recordedAs = { clone: { isShallow: true, version: source.version, path } };
-  return { update: { recordedAs, start: { manifest, indices: source.indexList.map(based) } } };
+  const clone: Transaction.Clone.$Properties = { isShallow: true, refVersion: source.version, refPath: path };
+  return { update: { recordedAs: { clone }, start: { manifest, indices: source.indexList.map(based) } } };
 }
 
 /** The entries that describe the dataset's location rather than its rows, or else all others. */
