@@ -8,6 +8,7 @@ import { Table } from '../table/table.js';
 import type { MetadataUpdate } from '../transaction/committer.js';
 import type { WriterContext } from '../transaction/context.js';
 import { checkpointAdvances } from '../transaction/preconditions.js';
+import { option, phrase } from '../wording.js';
 import type { Entry, EntryBatch } from './entry.js';
 import type { LogPosition } from './log/identity.js';
 
@@ -96,15 +97,18 @@ export async function checkTakenOver(
     checked.add(name);
     if (stored !== undefined && (await hasOnlyAdvanced(table, entry.logged!.version, latest!))) continue;
     const problem = `Checkpoint ${show(name)} of ${table.store.uri} is at ${show(stored ?? null)}, where a restore may have moved it back, but acknowledged rows follow ${show(after)}`;
-    const remedy = `Load the source up to ${show(after)} again to have them stored, or set the checkpoint to ${show(value)} if the dataset has them`;
-    throw new CheckpointRolledBack('CONFLICT', `${problem}. ${remedy}.`);
+    const remedy = [
+      `load the source up to ${show(after)} again to have them stored`,
+      `set the checkpoint to ${show(value)} if the dataset has them`,
+    ];
+    throw new CheckpointRolledBack('CONFLICT', `${problem}.`, { remedy });
   }
 }
 
 export function noColumns(): Error {
-  return invalidArgument(
-    'There is no dataset yet, and no key or schema to create one with. Declare a schema.',
-  );
+  return invalidArgument('There is no dataset yet, and no key or schema to create one with.', {
+    remedy: phrase`declare ${option('schema', { text: 'a schema' })}`,
+  });
 }
 
 /** A column that the dataset lacks, as when it was dropped just now, counts only if it has a value. */

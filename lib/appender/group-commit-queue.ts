@@ -1,9 +1,10 @@
 // Moves accepted entries through the log, if there is one, and into the dataset, a group at a time.
 import { setTimeout } from 'node:timers/promises';
-import { LanceError, hasCode } from '../errors.js';
+import { LanceError, amended, hasCode } from '../errors.js';
 import { BackgroundMaintenance } from '../operations/maintenance.js';
 import type { WriterContext } from '../transaction/context.js';
 import { checkpointAdvances } from '../transaction/preconditions.js';
+import { option, phrase } from '../wording.js';
 import { Backlog } from './backlog.js';
 import { type PendingEntry, closeEntry, deferred } from './entry.js';
 import { FlushTimer } from './flush-timer.js';
@@ -97,13 +98,13 @@ export class GroupCommitQueue {
   /** Answers all who wait, though the store has not answered. The commit under way may yet land. */
   abandon(): void {
     const { log } = this.#members;
-    const problem = `${this.#context.table.store.uri} did not answer within closeTimeoutMs.`;
+    const problem = phrase`${this.#context.table.store.uri} did not answer within ${option('closeTimeoutMs')}.`;
     const failure = log
       ? keptIn(log.uri, new LanceError('STORAGE', problem))
-      : new LanceError('STORAGE', `${problem} These rows were not committed.`);
+      : new LanceError('STORAGE', phrase`${problem} These rows were not committed.`);
     const doubt = log
       ? failure
-      : new LanceError('COMMIT_UNKNOWN', `${problem} The last rows may yet be committed.`);
+      : new LanceError('COMMIT_UNKNOWN', phrase`${problem} The last rows may yet be committed.`);
     for (const { answer } of [...this.#committing, ...this.#flushes]) answer.reject(doubt);
     this.#halt(failure);
   }
@@ -280,7 +281,6 @@ function hasWork({ batches: parts, checkpoint }: PendingEntry): boolean {
 /** For a failure after which acknowledged rows are only in the log. */
 export function keptIn(folder: string, cause: unknown): unknown {
   if (!(cause instanceof LanceError)) return cause;
-  const { code, message, path } = cause;
-  const remedy = `The acknowledged rows are safe in the log at ${folder}, for the next appender on it to commit.`;
-  return new LanceError(code, `${message} ${remedy}`, { path, cause });
+  const whereRowsAre = `The acknowledged rows are safe in the log at ${folder}, for the next appender on it to commit.`;
+  return amended(cause, { problem: phrase`${cause.wording.problem} ${whereRowsAre}`, cause });
 }

@@ -179,10 +179,9 @@ export class OpenAppender implements Appender<unknown> {
 
   #checkOpen(): void {
     if (this.#closing)
-      throw new LanceError(
-        'CLOSED',
-        `The appender for ${this.#context.table.store.uri} is closed. Open another.`,
-      );
+      throw new LanceError('CLOSED', `The appender for ${this.#context.table.store.uri} is closed.`, {
+        remedy: 'open another',
+      });
     if (this.#queue.failure) throw this.#queue.failure;
   }
 

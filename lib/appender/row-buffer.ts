@@ -1,7 +1,7 @@
 // Checks each call's rows and turns them into columns, at once and in the order of the calls.
 import { isYieldDue, yieldToEventLoop } from '../async/yielding.js';
-import { ValueRejection } from '../columns/value-rejection.js';
 import type { RowBatcher } from '../columns/row-batcher.js';
+import { ValueRejection } from '../columns/value-rejection.js';
 import { LanceError } from '../errors.js';
 import { batcherFor } from '../ingest/batch-writer.js';
 import { WriteSchema, checkStorable } from '../ingest/write-schema.js';
@@ -11,6 +11,7 @@ import { copyOfArray } from '../sources/source.js';
 import type { Snapshot } from '../table/snapshot.js';
 import type { WriterContext } from '../transaction/context.js';
 import type { Checkpoint } from '../transaction/options.js';
+import { option, phrase } from '../wording.js';
 import { noColumns } from './admission.js';
 import { Backlog } from './backlog.js';
 import { type Deferred, type EntryBatch, type PendingEntry, closeEntry, deferred } from './entry.js';
@@ -253,6 +254,7 @@ function firstOf<T>(wanted: () => T, otherwise: () => T): T {
 function tooMuch(): LanceError {
   return new LanceError(
     'LIMIT_EXCEEDED',
-    'With these rows, more than maxPendingBytes would be waiting to be committed. They were not accepted: try again later, in smaller calls, or raise the limit.',
+    phrase`With these rows, more than ${option('maxPendingBytes')} would be waiting to be committed. They were not accepted.`,
+    { remedy: ['try again later, in smaller calls', 'raise the limit'] },
   );
 }

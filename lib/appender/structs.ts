@@ -1,6 +1,7 @@
 // A struct that one call adds is null in the rows of other calls, and Lance cannot always store that.
 import { LanceError, showPath } from '../errors.js';
 import { type Field, childrenOf } from '../schema/types.js';
+import { method, option, phrase } from '../wording.js';
 
 /** Refuses the call that changed the columns, which would otherwise fail its whole group's commit. */
 export function checkNewStructs(
@@ -15,8 +16,12 @@ export function checkNewStructs(
     const problem = isEmpty
       ? 'is an object without keys, so its type cannot be inferred'
       : 'would be a new struct, which file version 2.0 cannot store as null in other rows';
-    const remedy = 'Declare the column, or give it a type such as t.json() in the types option.';
-    throw new LanceError('UNSUPPORTED', `Column ${showPath(path)} ${problem}. ${remedy}`, { path });
+    const types = option('types', { text: 'the types option' });
+    const remedy = [
+      'declare the column',
+      phrase`give it a type such as ${method('t.json', 't.json()')} in ${types}`,
+    ];
+    throw new LanceError('UNSUPPORTED', `Column ${showPath(path)} ${problem}.`, { remedy, path });
   }
 }
 

@@ -9,6 +9,7 @@ import { LanceError, invalidArgument, show, showPath } from '../errors.js';
 import { isRecord, suggest } from '../options.js';
 import type { Predicate } from '../schema/predicate.js';
 import { type DataType, type Field, describeType, isFloat, isInteger } from '../schema/types.js';
+import { method, option, phrase } from '../wording.js';
 
 export interface Filter {
   /** JSON; see read/filter.rs. */
@@ -43,7 +44,8 @@ export function compileFilter(predicate: unknown, fields: readonly Field[]): Fil
     if (terms > MAX_TERMS) {
       throw new LanceError(
         'LIMIT_EXCEEDED',
-        `The predicate has more than ${MAX_TERMS} terms, or contains itself. Use inList for many values.`,
+        `The predicate has more than ${MAX_TERMS} terms, or contains itself.`,
+        { remedy: phrase`use ${method('inList')} for many values` },
       );
     }
     const term = pending.pop();
@@ -71,14 +73,16 @@ export function compileFilter(predicate: unknown, fields: readonly Field[]): Fil
 function notAPredicate(term: unknown): LanceError {
   const hint = typeof term === 'string' ? ' SQL text is not a predicate.' : '';
   return invalidArgument(
-    `where: expected a predicate made by eq, gt, and or the like, received ${show(term)}.${hint}`,
+    phrase`${option('where')}: expected a predicate made by eq, gt, and or the like, received ${show(term)}.${hint}`,
   );
 }
 
 function resolve(column: unknown, fields: readonly Field[]): { path: string[]; type: DataType } {
   const path: unknown[] = Array.isArray(column) ? column : [column];
   if (path.length === 0 || !path.every((name) => typeof name === 'string')) {
-    throw invalidArgument(`where: a column is a name or an array of names, received ${show(column)}.`);
+    throw invalidArgument(
+      phrase`${option('where')}: a column is a name or an array of names, received ${show(column)}.`,
+    );
   }
   let type: DataType = { kind: 'struct', fields };
   for (const [depth, name] of path.entries()) {
@@ -94,9 +98,12 @@ function resolve(column: unknown, fields: readonly Field[]): { path: string[]; t
                 name,
                 siblings.map((sibling) => sibling.name),
               );
-      throw invalidArgument(`where: there is no column ${showPath(path.slice(0, depth + 1))}. ${hint}`, {
-        path,
-      });
+      throw invalidArgument(
+        phrase`${option('where')}: there is no column ${showPath(path.slice(0, depth + 1))}. ${hint}`,
+        {
+          path,
+        },
+      );
     }
     type = field.type;
   }
@@ -116,10 +123,13 @@ function instructionsOf(term: Predicate, path: string[], type: DataType): Instru
     operands = values.map((value) => operandOf(value, type));
   } catch (thrown) {
     if (!(thrown instanceof ValueRejection)) throw thrown;
-    throw invalidArgument(`where: cannot compare column ${showPath(path)}: ${thrown.problem}.`, {
-      path,
-      value: thrown.value,
-    });
+    throw invalidArgument(
+      phrase`${option('where')}: cannot compare column ${showPath(path)}: ${thrown.problem}.`,
+      {
+        path,
+        value: thrown.value,
+      },
+    );
   }
   const { kind, value, isExact } = operands[0]!;
   const test = (name: string, against: unknown[]): Instruction => ({

@@ -4,14 +4,15 @@ import type { Batch, FragmentScan, Query } from '../binding/addon.js';
 import { addon, fromNative, native } from '../binding/load.js';
 import { LanceError, corrupt, showPath } from '../errors.js';
 import { type Field, contains } from '../schema/types.js';
-import { extendFields } from '../table/field-ids.js';
+import type { BasePathResolver, BasePaths } from '../table/base-path-resolver.js';
 import { explainReadError } from '../table/damage.js';
+import { extendFields } from '../table/field-ids.js';
 import { type StoredField, allFieldsOf, encodeFields, toStoredFields } from '../table/fields.js';
 import type { Fragment } from '../table/generated/messages.js';
-import type { BasePathResolver, BasePaths } from '../table/base-path-resolver.js';
 import { bytesOfFiles, liveRowsOf } from '../table/snapshot.js';
-import type { Filter } from './filter.js';
+import { option, phrase } from '../wording.js';
 import { FileReads } from './file-reads.js';
+import type { Filter } from './filter.js';
 
 export interface ScanPlan {
   readonly resolver: BasePathResolver;
@@ -152,8 +153,9 @@ export function windowOf(
 export function checkReadable(columns: readonly Field[]): void {
   const blob = columns.find(({ type }) => contains(type, 'blob'));
   if (!blob) return;
-  const message = `Column ${showPath([blob.name])} holds blobs, which lancewright cannot read. Leave it out with the columns option.`;
-  throw new LanceError('UNSUPPORTED', message, { path: [blob.name] });
+  const message = `Column ${showPath([blob.name])} holds blobs, which lancewright cannot read.`;
+  const remedy = phrase`leave it out with ${option('columns', { text: 'the columns option' })}`;
+  throw new LanceError('UNSUPPORTED', message, { remedy, path: [blob.name] });
 }
 
 export function queryOf({

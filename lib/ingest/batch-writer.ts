@@ -1,8 +1,8 @@
 import { isYieldDue, yieldToEventLoop } from '../async/yielding.js';
 import type { Batch } from '../binding/addon.js';
 import { type Buffers, copyRows, rowsWithin } from '../columns/arrow-buffers.js';
-import { ValueRejection, pastLimit, withPathStep } from '../columns/value-rejection.js';
 import { RowBatcher } from '../columns/row-batcher.js';
+import { ValueRejection, pastLimit, withPathStep } from '../columns/value-rejection.js';
 import { isStruct } from '../columns/values/kinds.js';
 import { invalidArgument } from '../errors.js';
 import type { FragmentWriter } from '../fragments/fragment-writer.js';
@@ -10,6 +10,7 @@ import { noKeyColumn } from '../schema/key.js';
 import { MAX_ROW_BYTES, TOO_LARGE } from '../schema/limits.js';
 import type { DataType, Field, Schema } from '../schema/types.js';
 import type { FilePart } from '../sources/files/reading.js';
+import { option, phrase } from '../wording.js';
 import { type SentBatch, badRows } from './bad-rows.js';
 import { nullKey } from './key.js';
 import type { WriteProgress } from './write-progress.js';
@@ -161,7 +162,9 @@ export class BatchWriter {
     this.stopped.throwIfAborted();
     if (batch.rows === 0 && !part) return;
     if (batch.rows > 0 && writeSchema.columns.length === 0)
-      throw invalidArgument('The rows have no keys, so there are no columns to store. Declare a schema.');
+      throw invalidArgument('The rows have no keys, so there are no columns to store.', {
+        remedy: phrase`declare ${option('schema', { text: 'a schema' })}`,
+      });
     const faults =
       batch.rows > 0 ? await this.#files.write(batch, writeSchema.fields, progress.skipsBadRows) : [];
     for (const { error, row } of badRows(faults, sent, writeSchema)) {

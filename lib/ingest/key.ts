@@ -4,18 +4,22 @@ import { LanceError, invalidArgument, showPath } from '../errors.js';
 import { type Field, withNullable } from '../schema/types.js';
 import { primaryKeyOf, withPrimaryKey } from '../table/fields.js';
 import type { Snapshot } from '../table/snapshot.js';
+import { option, phrase } from '../wording.js';
 import type { SchemaOptions } from './options.js';
 
 /** The names of a write's key; none if it has no key. `base` is the version that its rows join. */
 export function keyOf({ mode, key }: SchemaOptions, base: Snapshot | undefined): string[] {
   if (key !== undefined && base && mode !== 'upsert')
     throw invalidArgument(
-      "key is given, but the dataset exists and the write only appends. Add mode: 'upsert', or leave key out.",
+      phrase`${option('key')} is given, but the dataset exists and the write only appends.`,
+      { remedy: [phrase`add ${option('mode', { value: 'upsert' })}`, phrase`leave ${option('key')} out`] },
     );
   if (key !== undefined || mode !== 'upsert') return [key ?? []].flat();
   const primary = primaryKeyOf(base?.fields ?? []).map(({ name }) => name);
   if (primary.length > 0) return primary;
-  throw invalidArgument('An upsert needs the option key, unless the dataset has a primary key.');
+  throw invalidArgument(
+    phrase`An upsert needs ${option('key', { text: 'the option key' })}, unless the dataset has a primary key.`,
+  );
 }
 
 /** `columns` with the key's required, and with `isPrimary` marked so. The same array if they are. */
@@ -48,7 +52,7 @@ export function nullKey(value: unknown): ValueRejection {
 export function lacksColumn(name: string): LanceError {
   return new LanceError(
     'SCHEMA_MISMATCH',
-    `Column ${showPath([name])} is in the dataset, but nowhere in the source. An upsert replaces whole rows: add the column, as null if its values are to go.`,
-    { path: [name] },
+    `Column ${showPath([name])} is in the dataset, but nowhere in the source. An upsert replaces whole rows.`,
+    { remedy: 'add the column, as null if its values are to go', path: [name] },
   );
 }

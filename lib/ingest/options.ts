@@ -23,6 +23,7 @@ import { normalised } from '../storage/location.js';
 import { type StorageOptions, storageRules } from '../storage/options.js';
 import type { Base } from '../table/bases.js';
 import { FILE_VERSIONS, type FileVersion } from '../table/features.js';
+import { option, phrase } from '../wording.js';
 
 /** What holds for every write of a writer. */
 export interface WriterOptions extends StorageOptions {
@@ -119,7 +120,9 @@ const baseRules: Rules<Base> = {
 /** `options` have passed {@link writerRules}. */
 export function writerSettings(options: WriterOptions): WriterSettings {
   if (options.schema && options.types)
-    throw invalidArgument('Give either schema, for all columns, or types, for some; not both.');
+    throw invalidArgument(
+      phrase`Give either ${option('schema')}, for all columns, or ${option('types')}, for some; not both.`,
+    );
   const types = checkTypes(options.types ?? {});
   const schema = isArrowSchema(options.schema) ? schemaFromArrow(options.schema) : options.schema;
   if (schema) checkSchema(schema);

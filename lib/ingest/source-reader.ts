@@ -1,6 +1,6 @@
 import { Dictionaries, buffersOf, withActualNulls } from '../columns/arrow-buffers.js';
 import { isStruct } from '../columns/values/kinds.js';
-import { LanceError } from '../errors.js';
+import { LanceError, amended } from '../errors.js';
 import { isSameKind } from '../schema/evolve.js';
 import { type ArrowSchema, schemaFromArrow } from '../schema/from-arrow.js';
 import { type DataType, type Schema, childrenOf } from '../schema/types.js';
@@ -9,6 +9,7 @@ import type { ColumnsSource } from '../sources/columns.js';
 import type { FileParts } from '../sources/files/reading.js';
 import { type NativeSource, type SourceKind, byteStreamError, copyOfArray } from '../sources/source.js';
 import { type OpenStream, openStream } from '../sources/stream.js';
+import { option, phrase } from '../wording.js';
 import type { BatchWriter } from './batch-writer.js';
 
 const schemas = new WeakMap<ArrowSchema, Schema>();
@@ -193,12 +194,16 @@ export async function closeUnread(source: SourceKind): Promise<void> {
 function failingIn(file: string): (error: unknown) => never {
   return (error) => {
     if (!(error instanceof LanceError) || error.code !== 'SCHEMA_MISMATCH') throw error;
-    const { code, message, path } = error;
-    const hint =
-      path?.[0] === 'column1'
-        ? " For a file without a header, give the columns' names in the header option."
-        : '';
-    throw new LanceError(code, `${file}: ${message}${hint}`, { path, file });
+    const { problem, remedy } = error.wording;
+    // The first column of a file without a header gets this name.
+    const lacksHeader = error.path?.[0] === 'column1';
+    const header = option('header', { text: 'the header option' });
+    const nameColumns = phrase`for a file without a header, give the columns' names in ${header}`;
+    throw amended(error, {
+      problem: phrase`${file}: ${problem}`,
+      remedy: lacksHeader ? [...remedy, nameColumns] : remedy,
+      file,
+    });
   };
 }
 

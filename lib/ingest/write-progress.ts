@@ -1,6 +1,6 @@
 import { performance } from 'node:perf_hooks';
-import { withoutSkippingAdvice } from '../columns/value-rejection.js';
-import { LanceError } from '../errors.js';
+import { LanceError, amended } from '../errors.js';
+import { type Phrase, option, phrase, termsOf } from '../wording.js';
 import type { IngestOptions } from './options.js';
 
 const PROGRESS_INTERVAL_MS = 100;
@@ -38,7 +38,7 @@ export class WriteProgress {
     if (++this.rejected > maxBadRows) {
       throw wrapped(
         'LIMIT_EXCEEDED',
-        `More rows were refused than maxBadRows allows (${maxBadRows}). The last one:`,
+        phrase`More rows were refused than ${option('maxBadRows')} allows (${maxBadRows}). The last one:`,
         error,
       );
     }
@@ -69,13 +69,14 @@ export function skipsBadRows({ onBadRow, maxBadRows = 0 }: IngestOptions): boole
   return onBadRow !== undefined || maxBadRows > 0;
 }
 
-function wrapped(code: LanceError['code'], summary: string, cause: LanceError): LanceError {
-  const { row, path, value, file, line } = cause;
-  return new LanceError(code, `${summary} ${withoutSkippingAdvice(cause.message)}`, {
-    row,
-    path,
-    value,
-    ...(file && { file, line }),
+/** An error for the whole write that quotes a bad row's. It drops the advice to skip bad rows, which the write does already. */
+function wrapped(code: LanceError['code'], summary: Phrase, cause: LanceError): LanceError {
+  const { problem, remedy } = cause.wording;
+  return amended(cause, {
+    code,
+    problem: phrase`${summary} ${problem}`,
+    remedy: remedy.filter((way) => termsOf(way).every((term) => term.option !== 'onBadRow')),
+    option: undefined,
     cause,
   });
 }

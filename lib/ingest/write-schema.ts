@@ -11,11 +11,12 @@ import {
   contains,
   withChildren,
 } from '../schema/types.js';
-import { extendFields, fieldIdsAfter } from '../table/field-ids.js';
 import type { FileVersion } from '../table/features.js';
+import { extendFields, fieldIdsAfter } from '../table/field-ids.js';
 import { type StoredField, toStoredFields } from '../table/fields.js';
 import type { Snapshot } from '../table/snapshot.js';
-import { keyOf, withKeyRequired, lacksColumn } from './key.js';
+import { option, phrase } from '../wording.js';
+import { keyOf, lacksColumn, withKeyRequired } from './key.js';
 import type { SchemaOptions, WriterSettings } from './options.js';
 
 /** The columns that a write stores its rows in: the dataset's, else the caller's, else inferred. */
@@ -146,8 +147,10 @@ export class WriteSchema {
 export function checkStorable(columns: readonly Field[], fileVersion: string): void {
   const map = fileVersion === '2.2' ? undefined : columns.find(({ type }) => contains(type, 'map'));
   if (!map) return;
-  const problem = `Column ${showPath([map.name])} holds a map, which file version ${fileVersion} cannot store`;
-  throw new LanceError('UNSUPPORTED', `${problem}. Use fileVersion '2.2', or a list of structs.`, {
+  const problem = `Column ${showPath([map.name])} holds a map, which file version ${fileVersion} cannot store.`;
+  const fileVersion22 = option('fileVersion', { value: '2.2', text: "fileVersion '2.2'" });
+  throw new LanceError('UNSUPPORTED', problem, {
+    remedy: [phrase`use ${fileVersion22}`, 'store it as a list of structs'],
     path: [map.name],
   });
 }

@@ -7,14 +7,15 @@ import { basePathOf } from '../table/bases.js';
 import { checkFeatures } from '../table/features.js';
 import { TAGS } from '../table/layout.js';
 import type { OpenTable } from '../table/open.js';
-import { managedFolder } from '../table/target-bases.js';
 import { addTag, asNotCommitted, refsIn, removeTag } from '../table/refs.js';
 import type { Snapshot } from '../table/snapshot.js';
 import { Table } from '../table/table.js';
+import { managedFolder } from '../table/target-bases.js';
 import { contextOf } from '../transaction/context.js';
 import { successOf } from '../transaction/outcome.js';
 import { checkPreconditions } from '../transaction/preconditions.js';
 import { Transaction } from '../transaction/transaction.js';
+import { method, phrase } from '../wording.js';
 
 const CLONE_TAG = /^clone-[\da-f]{16}-v\d+$/;
 
@@ -35,7 +36,8 @@ export async function cloneVersion(
     const folder = await managedFolder(outer, inner);
     if (folder)
       throw invalidArgument(
-        `${inner} lies in ${folder} of ${outer}, where a cleanup would delete its files. Clone to another location.`,
+        `${inner} lies in ${folder} of ${outer}, where a cleanup would delete its files.`,
+        { remedy: 'clone to another location' },
       );
   }
 
@@ -65,10 +67,14 @@ export async function removeDataset(
   const held = (await refsIn(table, TAGS)).find(({ name }) => CLONE_TAG.test(name));
   if (held) {
     const clone = held.clone === undefined ? 'a clone' : `the clone at ${held.clone}`;
-    const remedy = 'Drop the clone first, or if that is gone, remove the tag with writer.untag';
+    const remedy = [
+      'drop the clone first',
+      phrase`if that is gone, remove the tag with ${method('untag', 'writer.untag')}`,
+    ];
     throw new LanceError(
       'CONFLICT',
-      `${uri} has the tag ${show(held.name)}, because ${clone} uses its files. ${remedy}.`,
+      `${uri} has the tag ${show(held.name)}, because ${clone} uses its files.`,
+      { remedy },
     );
   }
   await remove();

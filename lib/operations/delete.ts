@@ -4,6 +4,7 @@ import type { WriterContext } from '../transaction/context.js';
 import type { RowSelection } from '../transaction/operation.js';
 import type { ChangeOptions } from '../transaction/options.js';
 import { runTransaction, snapshotFor } from '../transaction/transaction.js';
+import { caller, method, phrase } from '../wording.js';
 import { type WriteResult, writeResultOf } from './result.js';
 
 /** Deletes the rows that match in the version that the delete lands on. */
@@ -13,7 +14,9 @@ export async function deleteWhere(
   options: ChangeOptions,
 ): Promise<WriteResult> {
   if (where === undefined)
-    throw invalidArgument('writer.delete: expected a predicate. To delete every row, pass and().');
+    throw invalidArgument(phrase`${caller('writer.delete')}expected a predicate.`, {
+      remedy: phrase`to delete every row, pass ${method('and', 'and()')}`,
+    });
   return deleteRows(context, { by: 'predicate', where }, options);
 }
 

@@ -46,7 +46,7 @@ export abstract class Executor implements AsyncDisposable {
 
   /** @internal Settles once no part is running any more, and rejects with the first failure. */
   async run(run: JobRun): Promise<void> {
-    if (this.#closing) throw new LanceError('CLOSED', 'This executor is closed. Make another.');
+    if (this.#closing) throw new LanceError('CLOSED', 'This executor is closed.', { remedy: 'make another' });
     const running = this.start(run).finally(() => this.#running.delete(running));
     this.#running.add(running);
     await running;
@@ -83,15 +83,15 @@ export const aModule: Rule = {
 /** The URL of a module that exists. A relative path counts from the working directory. */
 export function moduleUrl(what: string, given: unknown): string {
   if (!aModule.accepts(given)) {
-    const hint =
-      typeof given === 'function'
-        ? ' A function cannot cross threads: make it the default export of a module.'
-        : '';
-    throw invalidArgument(`${what} must be ${aModule.expected}, received ${show(given)}.${hint}`);
+    const problem = `${what} must be ${aModule.expected}, received ${show(given)}.`;
+    if (typeof given !== 'function') throw invalidArgument(problem);
+    throw invalidArgument(`${problem} A function cannot cross threads.`, {
+      remedy: 'make it the default export of a module',
+    });
   }
   const text = String(given);
   const path = /^file:/i.test(text) ? fileURLToPath(text) : resolve(text);
   if (statSync(path, { throwIfNoEntry: false })?.isFile()) return pathToFileURL(path).href;
-  const remedy = "For a module beside the caller, pass new URL('./name.mjs', import.meta.url).";
-  throw new LanceError('NOT_FOUND', `${what} ${path} is no file. ${remedy}`, { file: path });
+  const remedy = "for a module beside the caller, pass new URL('./name.mjs', import.meta.url)";
+  throw new LanceError('NOT_FOUND', `${what} ${path} is no file.`, { remedy, file: path });
 }

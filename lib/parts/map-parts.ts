@@ -5,6 +5,7 @@ import { invalidArgument, show, showPath } from '../errors.js';
 import { aFunction, aSignal, checkOptions } from '../options.js';
 import { MAX_ROW_BYTES } from '../schema/limits.js';
 import type { Json } from '../schema/row-types.js';
+import { phrase } from '../wording.js';
 import { type Executor, anExecutor, moduleUrl } from './executor.js';
 import { withExecutor } from './thread-executor.js';
 
@@ -57,8 +58,8 @@ export async function mapParts<Result = Json>(
 
 export function partsAsJson(parts: readonly unknown[]): string[] {
   if (!Array.isArray(parts)) {
-    const hint = parts instanceof Promise ? ' Await it first.' : '';
-    throw invalidArgument(`The parts must be an array of JSON values, received ${show(parts)}.${hint}`);
+    const remedy = parts instanceof Promise ? 'await it first' : undefined;
+    throw invalidArgument(`The parts must be an array of JSON values, received ${show(parts)}.`, { remedy });
   }
   return Array.from(parts, (part, index) => asJson(part, `Part ${index}`));
 }
@@ -70,7 +71,8 @@ export function asJson(value: unknown, what: string): string {
   } catch (thrown) {
     if (!(thrown instanceof ValueRejection)) throw thrown;
     const place = thrown.path.length > 0 ? `, at ${showPath(thrown.path)}` : '';
-    throw invalidArgument(`${what} is not JSON${place}: ${thrown.problem}. ${thrown.remedy}.`, {
+    throw invalidArgument(phrase`${what} is not JSON${place}: ${thrown.problem}.`, {
+      remedy: thrown.remedy,
       path: thrown.path,
     });
   }

@@ -5,6 +5,7 @@ import { aWholeNumber, checkFormat, isRecord } from '../options.js';
 import { type Literal, type Predicate, and, gte, isNull, lt, or } from '../schema/predicate.js';
 import type { DataType } from '../schema/types.js';
 import type { Snapshot } from '../table/snapshot.js';
+import { method, phrase } from '../wording.js';
 
 /** Some rows of one version of a dataset, as plain JSON that holds no secret. */
 export type Shard = {
@@ -41,11 +42,13 @@ export function checkBelongs(shard: Shard, snapshot: Snapshot, uri: string): voi
     `version ${shard.version} of ${shard.location}`,
     `version ${snapshot.version} of ${uri}`,
   ];
-  throw invalidArgument(
-    isOtherVersion
-      ? `The shard is of ${theirs}, but this is version ${snapshot.version}. Read it with scanPart.`
-      : `The shard is of another dataset: ${theirs}, ${theirs === ours ? 'which has since been made anew' : `not ${ours}`}.`,
-  );
+  if (isOtherVersion) {
+    throw invalidArgument(`The shard is of ${theirs}, but this is version ${snapshot.version}.`, {
+      remedy: phrase`read it with ${method('scanPart')}`,
+    });
+  }
+  const contrast = theirs === ours ? 'which has since been made anew' : `not ${ours}`;
+  throw invalidArgument(`The shard is of another dataset: ${theirs}, ${contrast}.`);
 }
 
 /** The condition that a range shard puts on the rows of its window. */

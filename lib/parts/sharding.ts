@@ -8,9 +8,10 @@ import { checkKey } from '../schema/key.js';
 import { MAX_PARTS } from '../schema/limits.js';
 import { widthOf } from '../schema/logical-type.js';
 import type { DataType } from '../schema/types.js';
-import { toNumber } from '../table/messages.js';
 import type { BasePathResolver } from '../table/base-path-resolver.js';
+import { toNumber } from '../table/messages.js';
 import { type Snapshot, bytesOfFiles, liveRowsOf } from '../table/snapshot.js';
+import { caller, option, phrase } from '../wording.js';
 import { type Bound, SHARD_FORMAT, type Shard } from './shard.js';
 
 /** How to cut: into `count` shards, into shards of about `bytes` as stored, or into up to `count` ranges of `key`. */
@@ -39,7 +40,9 @@ export async function shardsOf(
 ): Promise<Shard[]> {
   const { count, bytes, key, signal } = checkOptions<ShardOptions>('shards', options, rules);
   if ((count === undefined) === (bytes === undefined) || (key !== undefined && count === undefined))
-    throw invalidArgument('shards: give { count }, { bytes }, or { key, count }.');
+    throw invalidArgument(
+      phrase`${caller('shards')}give { ${option('count')} }, { ${option('bytes')} }, or { ${option('key')}, ${option('count')} }.`,
+    );
   const { rows } = snapshot.stats;
   const selections =
     key !== undefined
@@ -69,7 +72,8 @@ function cutsByBytes(snapshot: Snapshot, bytes: number): number[] {
   if (count > MAX_PARTS)
     throw new LanceError(
       'LIMIT_EXCEEDED',
-      `shards: that would make more than ${MAX_PARTS} shards. Raise bytes.`,
+      phrase`${caller('shards')}that would make more than ${MAX_PARTS} shards.`,
+      { remedy: phrase`raise ${option('bytes')}` },
     );
   const starts = new Set([0]);
   let [firstRow, firstByte, next] = [0, 0, 1];

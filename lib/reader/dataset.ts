@@ -17,6 +17,7 @@ import { type VersionInfo, historyOf, versionAsOf } from '../table/history.js';
 import { type OpenTable, openTable } from '../table/open.js';
 import { taggedVersion, tagsOf } from '../table/refs.js';
 import type { DatasetStats, Snapshot } from '../table/snapshot.js';
+import { caller, option, phrase } from '../wording.js';
 import { Scan } from './scan.js';
 
 /** One version of a dataset, for ever. There is nothing to close. */
@@ -119,7 +120,9 @@ export async function openDataset<Row = Record<string, unknown>>(
   const rules = { ...storageRules, version: aWholeNumber(1), tag: aString, asOf: aDate };
   const { version, tag, asOf, ...storage } = checkOptions<OpenOptions>('openDataset', options, rules);
   if ([version, tag, asOf].filter((choice) => choice !== undefined).length > 1)
-    throw invalidArgument('openDataset: give only one of version, tag and asOf.');
+    throw invalidArgument(
+      phrase`${caller('openDataset')}give only one of ${option('version')}, ${option('tag')} and ${option('asOf')}.`,
+    );
   const open = openTable(location, storage);
   const { table } = open;
   if (version !== undefined) return opened(open, await table.numbered(version), true);

@@ -1,7 +1,7 @@
 import type { Batch } from '../binding/addon.js';
 import { fromNative } from '../binding/load.js';
 import { ValueRejection } from '../columns/value-rejection.js';
-import { LanceError, hasCode, invalidArgument } from '../errors.js';
+import { LanceError, amended, invalidArgument } from '../errors.js';
 import { queryOfColumns } from '../fragments/scan.js';
 import { type ReadPlan, type ScanOptions, project, scanRules } from '../operations/scan/plan.js';
 import { checkFormat, checkOptions, isRecord } from '../options.js';
@@ -15,6 +15,7 @@ import {
   storageRules,
   withoutStorageOptions,
 } from '../storage/options.js';
+import { method, phrase } from '../wording.js';
 import { type ScannedRow, openDataset } from './dataset.js';
 import { Scan } from './scan.js';
 
@@ -50,13 +51,13 @@ export async function scanPart<Row = Record<string, unknown>>(
     ...storage,
     version: part.version,
   }).catch((cause: unknown) => {
-    if (!hasCode(cause, 'NOT_FOUND')) throw cause;
-    const remedy = 'To keep a version for its shards, tag it.';
-    throw new LanceError(
-      'NOT_FOUND',
-      `The shard cannot be read. ${(cause as LanceError).message} ${remedy}`,
-      { cause },
-    );
+    if (!(cause instanceof LanceError) || cause.code !== 'NOT_FOUND') throw cause;
+    const { problem, remedy } = cause.wording;
+    throw amended(cause, {
+      problem: phrase`The shard cannot be read. ${problem}`,
+      remedy: [...remedy, phrase`to keep a version for its shards, ${method('tag')} it`],
+      cause,
+    });
   });
   return dataset.scan({ ...reading, shard: part } as {});
 }
@@ -86,8 +87,11 @@ function planSplit(split: Split, storage: StorageOptions, options: Omit<ScanOpti
         });
       seen += part.batch.rows;
       const batch = await query.apply(part.batch).catch((error: unknown) => {
-        const { code, message } = fromNative(error);
-        throw new LanceError(code, `${part.file}: ${message}`, { file: part.file });
+        const failure = fromNative(error);
+        throw amended(failure, {
+          problem: phrase`${part.file}: ${failure.wording.problem}`,
+          file: part.file,
+        });
       });
       try {
         batch.truncate(Math.min(remaining, batch.rows));

@@ -1,5 +1,6 @@
-import { LanceError, corrupt, hasCode, show } from '../errors.js';
+import { LanceError, amended, corrupt, hasCode, show } from '../errors.js';
 import { type ObjectStore, labelOf } from '../storage/object-store.js';
+import { phrase } from '../wording.js';
 import { type Base, asBase, basePathOf } from './bases.js';
 import { deletionKey } from './file-names.js';
 import type { BasePath, DataFile, DeletionFile } from './generated/messages.js';
@@ -71,23 +72,32 @@ export class BasePathResolver {
 
   /** `error`, with the name of the base that it is about, if there is one. */
   withBaseName(error: unknown): unknown {
-    if (!(error instanceof LanceError) || !error.file || error.message.startsWith('Base ')) return error;
+    if (!(error instanceof LanceError) || !error.file || 'base' in error) return error;
     const file = `${error.file.replaceAll('\\', '/')}/`;
     const [nearest] = [{ store: this.root, name: '' }, ...this.#bases.values()]
       .filter(({ store }) => file.startsWith(labelOf(store, '').replaceAll('\\', '/')))
       .toSorted((a, b) => b.store.uri.length - a.store.uri.length);
-    if (nearest?.name) error.message = `Base ${show(nearest.name)}: ${error.message}`;
-    return error;
+    return nearest?.name ? inBase(error, nearest.name) : error;
   }
 
   #openBase({ name, path }: Base): ObjectStore {
     try {
       return this.open(path);
     } catch (error) {
-      // A path that was refused may hold a secret.
-      const place = hasCode(error, 'UNSUPPORTED') ? ` at ${path.replace(/\/\/[^/]*@|\?.*/g, '')}` : '';
-      if (error instanceof LanceError) error.message = `Base ${show(name)}${place}: ${error.message}`;
-      throw error;
+      if (!(error instanceof LanceError)) throw error;
+      // The path is shown only if its scheme is the problem, and without the parts that may hold a secret.
+      throw inBase(
+        error,
+        name,
+        hasCode(error, 'UNSUPPORTED') ? path.replace(/\/\/[^/]*@|\?.*/g, '') : undefined,
+      );
     }
   }
+}
+
+/** A copy of `error` that names a base at the start of its message, and in the field `base`. */
+export function inBase(error: LanceError, name: string, path?: string): LanceError {
+  const where = path === undefined ? '' : ` at ${path}`;
+  const problem = phrase`Base ${show(name)}${where}: ${error.wording.problem}`;
+  return Object.assign(amended(error, { problem }), { base: name });
 }

@@ -2,6 +2,7 @@
 import { LanceError, invalidArgument, show } from '../errors.js';
 import { suggest } from '../options.js';
 import { normalised } from '../storage/location.js';
+import { method, option, phrase } from '../wording.js';
 import type { BasePath, Fragment, IndexMetadata } from './generated/messages.js';
 import { amend, toNumber } from './messages.js';
 
@@ -76,7 +77,8 @@ export function registerBases(listed: Listed, bases: readonly Base[]): BasePath.
     ];
     if (named && basePathOf(named) !== path)
       throw invalidArgument(
-        `Base ${show(name)} is at ${basePathOf(named)}, so it cannot also be at ${path}. Use another name.`,
+        `Base ${show(name)} is at ${basePathOf(named)}, so it cannot also be at ${path}.`,
+        { remedy: 'use another name' },
       );
     if (!named && placed) {
       const other = placed.name ? `the base ${show(placed.name)}` : "a base, as a clone's source is,";
@@ -84,7 +86,7 @@ export function registerBases(listed: Listed, bases: readonly Base[]): BasePath.
     }
     if (named && asBase(named).isDatasetRoot !== isDatasetRoot)
       throw invalidArgument(
-        `Base ${show(name)} exists with isDatasetRoot: ${!isDatasetRoot}, which cannot change.`,
+        phrase`Base ${show(name)} exists with ${option('isDatasetRoot', { value: !isDatasetRoot })}, which cannot change.`,
       );
     const id = removed && asBase(removed).isDatasetRoot === isDatasetRoot ? removed.id : undefined;
     if (!named) all.push({ id: id ?? freeBaseId([...listed, ...all], 1), name, path, isDatasetRoot });
@@ -105,9 +107,9 @@ export function baseNamed(listed: Listed, name: string): Base {
   const known = inOrder(listed).flatMap((base) => base.name || []);
   const nearest = suggest(name, known);
   const all = nearest.startsWith('Did') ? ` The known ones are ${known.map(show).join(', ')}.` : '';
-  throw invalidArgument(
-    `There is no base ${show(name)}. ${nearest}${all} To add one, pass newBases or call addBases.`,
-  );
+  throw invalidArgument(`There is no base ${show(name)}. ${nearest}${all}`, {
+    remedy: [phrase`to add one, pass ${option('newBases')}`, phrase`call ${method('addBases')}`],
+  });
 }
 
 /** Ids are reused, so a file that was written to `base` gets its id only when it is committed. */
@@ -118,7 +120,8 @@ export function baseIdOf(listed: Listed, base: Base): number {
   if (found) return found.id ?? 0;
   throw new LanceError(
     'CONFLICT',
-    `Base ${show(base.name)} at ${base.path} was removed from the dataset after files were written there. Nothing was committed; add it again, and repeat the write.`,
+    `Base ${show(base.name)} at ${base.path} was removed from the dataset after files were written there. Nothing was committed.`,
+    { remedy: 'add it again, and repeat the write' },
   );
 }
 

@@ -190,6 +190,6 @@ function numbered(field: StoredField, merging: Merging): StoredField {
 }
 
 function conflict(path: Path, change: string): LanceError {
-  const message = `Another writer changed the dataset during this write: column ${showPath(path)} ${change}. Nothing was committed; write the rows again.`;
-  return new LanceError('CONFLICT', message, { path, cause: change });
+  const message = `Another writer changed the dataset during this write: column ${showPath(path)} ${change}. Nothing was committed.`;
+  return new LanceError('CONFLICT', message, { remedy: 'write the rows again', path, cause: change });
 }

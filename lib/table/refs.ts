@@ -6,6 +6,7 @@ import { LanceError, corrupt, hasCode, messageOf, show } from '../errors.js';
 import { parseJson } from '../json.js';
 import { type Rule, isRecord, suggest } from '../options.js';
 import { ifFound, isNotApplied, labelOf, listAll } from '../storage/object-store.js';
+import { method, phrase } from '../wording.js';
 import { stampOf } from './latest-version.js';
 import { TAGS } from './layout.js';
 import { manifestKey } from './manifest-file.js';
@@ -98,7 +99,8 @@ export async function addTag(
     if (other?.version === version && other.branch === undefined) return false;
     throw new LanceError(
       'ALREADY_EXISTS',
-      `${store.uri} has a tag ${show(name)} already, on version ${other?.version}. To move it, untag it first.`,
+      `${store.uri} has a tag ${show(name)} already, on version ${other?.version}.`,
+      { remedy: phrase`to move it, ${method('untag')} it first` },
     );
   }
   // A cleanup looks at the tags again after removing manifests, so one of the two sees the other.
@@ -107,8 +109,8 @@ export async function addTag(
     throw gone();
   } catch (error) {
     await removeTag(table, name).catch((cause: unknown) => {
-      const message = `The store failed after tag ${show(name)} of ${store.uri} was made, and before its version was checked. Tag it again.`;
-      throw new LanceError('COMMIT_UNKNOWN', message, { cause });
+      const message = `The store failed after tag ${show(name)} of ${store.uri} was made, and before its version was checked.`;
+      throw new LanceError('COMMIT_UNKNOWN', message, { remedy: 'tag it again', cause });
     });
     throw error;
   }
@@ -142,8 +144,8 @@ async function createRef({ store, environment }: Table, key: string, bytes: Uint
   }).catch((cause: unknown) => {
     if (!mayBeApplied) throw cause;
     const file = labelOf(store, key);
-    const message = `The store failed, so ${file} may or may not exist. ${messageOf(cause)} Tag the version again.`;
-    throw new LanceError('COMMIT_UNKNOWN', message, { file, cause });
+    const message = `The store failed, so ${file} may or may not exist. ${messageOf(cause)}`;
+    throw new LanceError('COMMIT_UNKNOWN', message, { remedy: 'tag the version again', file, cause });
   });
 }
 

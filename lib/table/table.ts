@@ -1,6 +1,7 @@
-import { LanceError, hasCode } from '../errors.js';
+import { LanceError, amended, hasCode } from '../errors.js';
 import { serviceOf } from '../storage/capabilities.js';
 import { type ListedObject, type ObjectStore, ifFound, labelOf, listAll } from '../storage/object-store.js';
+import { method, option, phrase } from '../wording.js';
 import { PROCESS } from './environment.js';
 import {
   type NewestManifest,
@@ -87,7 +88,7 @@ export class Table {
         if (!now || now === before || now.snapshot.version <= version) this.#remember(latest, stamp);
         return { latest, listed };
       } catch (error) {
-        if (hasCode(error, 'CORRUPT')) throw await this.withLastGoodVersion(error as LanceError, version);
+        if (isCorrupt(error)) throw await this.withLastGoodVersion(error, version);
         // It may have been cleaned up since it was listed, and then there is a newer one.
         if (!hasCode(error, 'NOT_FOUND') || version === vanished) throw error;
         vanished = version;
@@ -119,7 +120,7 @@ export class Table {
   /** The given version, or `NOT_FOUND`. */
   async numbered(version: number, signal?: AbortSignal): Promise<Snapshot> {
     const snapshot = await this.at(version, signal).catch(async (error: unknown) => {
-      throw hasCode(error, 'CORRUPT') ? await this.withLastGoodVersion(error as LanceError, version) : error;
+      throw isCorrupt(error) ? await this.withLastGoodVersion(error, version) : error;
     });
     if (snapshot) return snapshot;
     const latest = await this.existing(signal);
@@ -169,12 +170,18 @@ export class Table {
     while (end > 0 && !(await read(end - 1))) end--;
 
     const version = earlier[end - 1]?.version;
-    const goOn = usesFile ? 'restore it' : 'remove the damaged file';
-    const remedy =
-      version === undefined
-        ? 'No earlier version is whole.'
-        : `The last good version is ${version}: open it with { version: ${version} }, or ${goOn} to go on from it.`;
-    return new LanceError('CORRUPT', `${error.message} ${remedy}`, { file: error.file, cause: error.cause });
+    const { problem } = error.wording;
+    if (version === undefined)
+      return amended(error, { problem: phrase`${problem} No earlier version is whole.` });
+    return amended(error, {
+      problem: phrase`${problem} The last good version is ${version}.`,
+      remedy: [
+        phrase`open it with ${option('version', { value: version, text: `{ version: ${version} }` })}`,
+        usesFile
+          ? phrase`${method('restore')} it to go on from it`
+          : 'remove the damaged file to go on from it',
+      ],
+    });
   }
 
   #remember(snapshot: Snapshot, stamp: string): void {
@@ -186,9 +193,12 @@ export class Table {
   }
 }
 
+export function isCorrupt(error: unknown): error is LanceError {
+  return error instanceof LanceError && error.code === 'CORRUPT';
+}
+
 export function noDataset({ store }: Table): LanceError {
-  return new LanceError(
-    'NOT_FOUND',
-    `There is no dataset at ${store.uri}. Check the location, or write to it first.`,
-  );
+  return new LanceError('NOT_FOUND', `There is no dataset at ${store.uri}.`, {
+    remedy: ['check the location', 'write to it first'],
+  });
 }

@@ -2,12 +2,12 @@
 import { LanceError, invalidArgument, show } from '../errors.js';
 import { resolveLinks, storesAround } from '../storage/location.js';
 import type { ObjectStore } from '../storage/object-store.js';
+import { type DataDir, inBase } from './base-path-resolver.js';
 import { type Base, baseNamed, basePathOf, registerBases, statsByBase } from './bases.js';
 import { VERSIONS } from './layout.js';
 import { parseManifestKey } from './manifest-file.js';
 import type { OpenTable } from './open.js';
 import { ownerMarkFor } from './ownership.js';
-import type { DataDir } from './base-path-resolver.js';
 import type { Snapshot } from './snapshot.js';
 
 export interface TargetBases {
@@ -15,6 +15,12 @@ export interface TargetBases {
   readonly dataDirs: readonly DataDir[];
   /** What the names of files in bases begin with. */
   readonly mark?: string;
+}
+
+/** Why a cleanup would delete the files of a base, as clauses of an error. */
+interface UnsafeReason {
+  readonly why: string;
+  readonly remedy?: string;
 }
 
 /** The folders of a dataset in which some cleanup removes what it does not know. */
@@ -37,7 +43,7 @@ export async function resolveTargetBases(
   const dataDirs = targets.map((base) => resolver.dataDirOf(base));
   for (const dataDir of dataDirs) {
     const danger = await whyUnsafe(open, dataDir);
-    if (danger) throw invalidArgument(`Cannot write to base ${show(dataDir.base!.name)}: ${danger}.`);
+    if (danger) throw unsafeBase('write to', dataDir.base!, danger);
     if (latest) await checkMounted(dataDir, holdsFiles(latest, dataDir));
   }
   // Going on where the last write left off spreads writes of one file too.
@@ -54,11 +60,9 @@ export function rotated(writeTargets: TargetBases, steps: number): TargetBases {
 /** Refuses a local base that should hold files and is missing or empty, as is a disk that is not mounted. */
 export async function checkMounted({ store, base }: DataDir, shouldHoldFiles: () => boolean): Promise<void> {
   if (!base || !(await store.capabilities?.files?.isEmpty()) || !shouldHoldFiles()) return;
-  throw new LanceError(
-    'STORAGE',
-    `Base ${show(base.name)}: ${base.path} is missing or empty, but the dataset has files there. Check that its disk is mounted. Nothing was changed.`,
-    { file: base.path },
-  );
+  const problem = `${base.path} is missing or empty, but the dataset has files there. Nothing was changed.`;
+  const remedy = 'check that its disk is mounted';
+  throw inBase(new LanceError('STORAGE', problem, { remedy, file: base.path }), base.name);
 }
 
 function holdsFiles(snapshot: Snapshot, { base }: DataDir): () => boolean {
@@ -68,14 +72,14 @@ function holdsFiles(snapshot: Snapshot, { base }: DataDir): () => boolean {
 /** Refuses a base whose files would lie in the dataset's own folders. */
 export async function checkOutsideDataset(root: string, base: Base): Promise<void> {
   const danger = await dangerInside(root, base);
-  if (danger) throw invalidArgument(`Cannot add base ${show(base.name)}: ${danger}.`);
+  if (danger) throw unsafeBase('add', base, danger);
 }
 
 /** Why files in a base would not be safe, if they would not. */
 export async function whyUnsafe(
   { table, resolver }: OpenTable,
   { store, base }: DataDir,
-): Promise<string | undefined> {
+): Promise<UnsafeReason | undefined> {
   if (!base || checked.has(store)) return undefined;
   const inside = await dangerInside(table.store.uri, base);
   if (inside) return inside;
@@ -86,7 +90,9 @@ export async function whyUnsafe(
       if (host === store) throw resolver.withBaseName(error);
     });
     if (isDataset)
-      return `its files would lie in data/ of the dataset at ${host.uri}, whose cleanup would delete them`;
+      return {
+        why: `its files would lie in data/ of the dataset at ${host.uri}, whose cleanup would delete them`,
+      };
   }
   checked.add(store);
   return undefined;
@@ -104,12 +110,17 @@ export async function managedFolder(root: string, path: string): Promise<string 
   return MANAGED.exec((await below(root, path)) ?? '')?.[0];
 }
 
-async function dangerInside(root: string, { path, isDatasetRoot }: Base): Promise<string | undefined> {
+async function dangerInside(root: string, { path, isDatasetRoot }: Base): Promise<UnsafeReason | undefined> {
   const folder = await managedFolder(root, isDatasetRoot ? `${path}/data` : path);
-  return (
-    folder &&
-    `its files would lie in the dataset's own ${folder}, where Lance's cleanup would delete them. Choose a place outside it`
-  );
+  if (!folder) return undefined;
+  return {
+    why: `its files would lie in the dataset's own ${folder}, where Lance's cleanup would delete them`,
+    remedy: 'choose a place outside it',
+  };
+}
+
+function unsafeBase(action: string, { name }: Base, { why, remedy }: UnsafeReason): LanceError {
+  return invalidArgument(`Cannot ${action} base ${show(name)}: ${why}.`, { remedy });
 }
 
 async function holdsDataset(store: ObjectStore): Promise<boolean> {

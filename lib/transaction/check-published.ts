@@ -9,6 +9,7 @@ import { DATA } from '../table/layout.js';
 import { manifestKey } from '../table/manifest-file.js';
 import type { Snapshot } from '../table/snapshot.js';
 import type { Head, Table } from '../table/table.js';
+import { type Phrase, method, phrase } from '../wording.js';
 import type { BuiltVersion } from './build-manifest.js';
 import { conflict } from './conflicts.js';
 import type { Outcome } from './outcome.js';
@@ -37,7 +38,7 @@ export async function checkPublished(
   const withdraw = (error: LanceError): Promise<Outcome> =>
     table.store.delete([manifestKey(snapshot.version, snapshot.naming)]).then(
       () => ({ status: 'notCommitted', error }),
-      (cause: unknown) => leftInPlace(built, 'COMMIT_UNKNOWN', error.message, cause),
+      (cause: unknown) => leftInPlace(built, 'COMMIT_UNKNOWN', error.wording.problem, cause),
     );
 
   // A clone takes its source's number and a write takes 1, so two that create a table need not collide.
@@ -73,12 +74,19 @@ async function isRemoved(table: Table, snapshot: Snapshot): Promise<boolean> {
 function leftInPlace(
   { snapshot, parent }: BuiltVersion,
   code: 'COMMIT_UNKNOWN' | 'CORRUPT',
-  problem: string,
+  why: Phrase,
   cause: unknown,
 ): Outcome {
-  const remedy =
-    parent && code === 'CORRUPT' ? ` The last good version is ${parent.version}: restore it.` : '';
-  const message = `${snapshot.label} could not be taken back, though it must be: ${problem}${remedy}`;
-  const error = new LanceError(code, message, { file: snapshot.label, cause });
+  const lastGood = code === 'CORRUPT' ? parent : undefined;
+  const hint = lastGood ? ` The last good version is ${lastGood.version}.` : '';
+  const error = new LanceError(
+    code,
+    phrase`${snapshot.label} could not be taken back, though it must be: ${why}${hint}`,
+    {
+      remedy: lastGood && phrase`${method('restore')} it`,
+      file: snapshot.label,
+      cause,
+    },
+  );
   return { status: 'inDoubt', error, isResolvable: false };
 }

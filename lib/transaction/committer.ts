@@ -152,8 +152,8 @@ export class Committer {
       });
     } catch (error) {
       if (!(error instanceof LostRace)) throw error;
-      const message = `Other writers kept committing to ${table.store.uri} first. Nothing was committed; try again.`;
-      throw new LanceError('CONFLICT', message);
+      const message = `Other writers kept committing to ${table.store.uri} first. Nothing was committed.`;
+      throw new LanceError('CONFLICT', message, { remedy: 'try again' });
     } finally {
       await turn.release();
     }

@@ -32,7 +32,8 @@ export async function probeCreate(
     throw new LanceError(
       'UNSUPPORTED',
       `The store of ${store.uri} replaced an object that it was told to create only if absent (If-None-Match on S3). ` +
-        'Commits could be lost there, so nothing was committed. Use a store that supports conditional writes.',
+        'Commits could be lost there, so nothing was committed.',
+      { remedy: 'use a store that supports conditional writes' },
     );
   }
   probed.add(serviceOf(store));

@@ -5,13 +5,14 @@
 import { inParallel } from '../async/semaphore.js';
 import { LanceError, show } from '../errors.js';
 import { ifFound } from '../storage/object-store.js';
-import { isUntyped } from '../table/field-ids.js';
 import { commitRecordOf } from '../table/commit-record.js';
+import { isUntyped } from '../table/field-ids.js';
 import { type StoredField, allFieldsOf, fieldIdsOf } from '../table/fields.js';
 import type { VersionRead } from '../table/read-set.js';
 import type { Snapshot } from '../table/snapshot.js';
 import { PARALLEL_READS, type Table } from '../table/table.js';
 import { type OperationName, operationOf } from '../table/transaction-file.js';
+import { option, phrase } from '../wording.js';
 import type { Operation } from './operation.js';
 
 const REPLACING: readonly OperationName[] = ['overwrite', 'restore', 'unknown'];
@@ -133,13 +134,17 @@ export class ConflictChecker {
     const { uri } = this.#table.store;
     if (this.#read) {
       const problem = `This overwrite read version ${this.#read.version} of ${uri}, and would drop what has changed by version ${version}`;
-      const remedy =
-        'read the latest version and repeat it, or give expectedVersion to replace that all the same';
-      return new StaleRead('CONFLICT', `${problem}. Nothing was committed; ${remedy}.`);
+      return new StaleRead('CONFLICT', `${problem}. Nothing was committed.`, {
+        remedy: [
+          'read the latest version and repeat it',
+          phrase`give ${option('expectedVersion')} to replace that all the same`,
+        ],
+      });
     }
     return new LanceError(
       'CONFLICT',
-      `Version ${version} of ${uri} was made during this write, by ${operation}. Nothing was committed; repeat the write if it still belongs there.`,
+      `Version ${version} of ${uri} was made during this write, by ${operation}. Nothing was committed.`,
+      { remedy: 'repeat the write if it still belongs there' },
     );
   }
 }
@@ -148,7 +153,8 @@ export class ConflictChecker {
 export function conflict(table: Table, change: string): LanceError {
   return new LanceError(
     'CONFLICT',
-    `${table.store.uri} ${change} during this write. Nothing was committed; repeat the write.`,
+    `${table.store.uri} ${change} during this write. Nothing was committed.`,
+    { remedy: 'repeat the write' },
   );
 }
 

@@ -130,7 +130,7 @@ export class OwnedFiles {
     const fence = latest && commitRecordOf(latest).fence;
     if (fence && this.writeIds.some((id) => fence.writeIds.includes(id))) {
       const problem = `A cleanup of ${table.store.uri} took a file of this write for an orphan, so it was removed before it was committed`;
-      throw new LanceError('CONFLICT', `${problem}. ${WRITE_AGAIN}`);
+      throw new LanceError('CONFLICT', `${problem}. Nothing was committed.`, { remedy: WRITE_AGAIN });
     }
     const followsFence = fence !== undefined && fence.version > this.#checkedVersion;
     if (!followsFence && this.#isFresh) return;
@@ -214,13 +214,13 @@ export class OwnedFiles {
   }
 }
 
-const WRITE_AGAIN = 'Nothing was committed; write the rows again if they are still wanted.';
+const WRITE_AGAIN = 'write the rows again if they are still wanted';
 
 /** The `CONFLICT` for a file that went missing while no version named it. */
 export function missingFile({ store, key }: ObjectRef): LanceError {
   const file = labelOf(store, key);
   const cause =
     'A cleanup may have taken it for an orphan, it was discarded or superseded within an upsert that is committed, or the machine that wrote it does not share this storage';
-  const message = `${file} is missing, or was removed before it was committed. ${cause}. ${WRITE_AGAIN}`;
-  return new LanceError('CONFLICT', message, { file });
+  const message = `${file} is missing, or was removed before it was committed. ${cause}. Nothing was committed.`;
+  return new LanceError('CONFLICT', message, { remedy: WRITE_AGAIN, file });
 }

@@ -4,6 +4,7 @@ import { LanceError, show } from '../errors.js';
 import { checkFeatures, checkRowsMayMove } from '../table/features.js';
 import { CHECKPOINT_PREFIX, type Snapshot } from '../table/snapshot.js';
 import { type Table, noDataset } from '../table/table.js';
+import { option, phrase } from '../wording.js';
 import type { Operation } from './operation.js';
 import type { Checkpoint, CommitOptions } from './options.js';
 
@@ -69,12 +70,17 @@ export function checkpointAdvances(
   if (after === undefined || after === stored) return true;
   throw new LanceError(
     'CONFLICT',
-    `Checkpoint ${show(name)} of ${uri} is at ${show(stored)}, not ${show(after)}. Resume from the stored value.`,
+    `Checkpoint ${show(name)} of ${uri} is at ${show(stored)}, not ${show(after)}.`,
+    { remedy: 'resume from the stored value' },
   );
 }
 
 export function datasetExists({ store }: Table, kind: 'create' | 'clone'): LanceError {
+  const append = option('mode', { value: 'append', text: "mode 'append'" });
+  const overwrite = option('mode', { value: 'overwrite', text: "'overwrite'" });
   const remedy =
-    kind === 'create' ? "Use mode 'append' or 'overwrite' to change it" : 'Clone to a location that is free';
-  return new LanceError('ALREADY_EXISTS', `There is a dataset at ${store.uri} already. ${remedy}.`);
+    kind === 'create'
+      ? phrase`use ${append} or ${overwrite} to change it`
+      : 'clone to a location that is free';
+  return new LanceError('ALREADY_EXISTS', `There is a dataset at ${store.uri} already.`, { remedy });
 }

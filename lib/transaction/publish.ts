@@ -12,6 +12,7 @@ import { refsIn } from '../table/refs.js';
 import type { Snapshot } from '../table/snapshot.js';
 import type { Head, Table } from '../table/table.js';
 import { operationOf } from '../table/transaction-file.js';
+import { option, phrase } from '../wording.js';
 import type { BuiltVersion } from './build-manifest.js';
 import type { InDoubt } from './outcome.js';
 
@@ -160,9 +161,15 @@ export class Publisher {
   }
 
   #inDoubt(problem: string, cause: unknown): InDoubt {
-    const remedy =
-      'Nothing was deleted. Look at the dataset before writing these rows again, or write with a checkpoint, which makes that safe.';
-    const error = new LanceError('COMMIT_UNKNOWN', `${problem} ${remedy}`, { file: this.#label, cause });
+    const remedy = [
+      'look at the dataset before writing these rows again',
+      phrase`write with ${option('checkpoint', { text: 'a checkpoint' })}, which makes that safe`,
+    ];
+    const error = new LanceError('COMMIT_UNKNOWN', `${problem} Nothing was deleted.`, {
+      remedy,
+      file: this.#label,
+      cause,
+    });
     return { status: 'inDoubt', error, isResolvable: true };
   }
 }

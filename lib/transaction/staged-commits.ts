@@ -50,8 +50,8 @@ export class StagedCommits {
 
     const [one] = this.#found;
     if (!one || this.#found.size === new Set(this.#owners.values()).size) return one !== undefined;
-    const message = `Staged write ${show(one.id)} has been committed already, but others in this call have not. Commit those alone.`;
-    throw new LanceError('ALREADY_EXISTS', message);
+    const message = `Staged write ${show(one.id)} has been committed already, but others in this call have not.`;
+    throw new LanceError('ALREADY_EXISTS', message, { remedy: 'commit those alone' });
   }
 
   /** The entry of the table's metadata that records their commit on top of `latest`. */

@@ -48,7 +48,9 @@ export class OpenIncrementalWriter implements IncrementalWriter {
     const load = this.#load;
     if (this.#result && !load.stopped.aborted) {
       return Promise.reject(
-        new LanceError('CLOSED', 'This incremental writer is closed. Open another to write more rows.'),
+        new LanceError('CLOSED', 'This incremental writer is closed.', {
+          remedy: 'open another to write more rows',
+        }),
       );
     }
     let source: SourceKind;

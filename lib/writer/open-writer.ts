@@ -35,6 +35,7 @@ import type { Base } from '../table/bases.js';
 import type { WriterContext } from '../transaction/context.js';
 import { type ChangeOptions, type CommitOptions, changeRules, commitRules } from '../transaction/options.js';
 import type { Staged } from '../transaction/staged.js';
+import { caller, method, option, phrase } from '../wording.js';
 import { type IncrementalWriter, OpenIncrementalWriter } from './incremental-writer.js';
 import { abandon } from './unclosed.js';
 
@@ -172,22 +173,22 @@ export class OpenWriter {
   }
 
   async #run<Options, Result>(
-    method: string,
+    methodName: string,
     options: Options | undefined,
     rules: Rules<Options>,
     operation: (checked: Partial<Options>) => Promise<Result>,
   ): Promise<Result> {
     if (this.#closing)
-      throw new LanceError(
-        'CLOSED',
-        `The writer for ${this.#context.table.store.uri} is closed. Open another.`,
-      );
+      throw new LanceError('CLOSED', `The writer for ${this.#context.table.store.uri} is closed.`, {
+        remedy: 'open another',
+      });
     const misplaced = Object.keys(options ?? {}).find((name) => Object.hasOwn(writerRules, name));
     if (misplaced)
       throw invalidArgument(
-        `writer.${method}: "${misplaced}" is an option of the whole writer. Pass it to openWriter.`,
+        phrase`${caller(`writer.${methodName}`)}${option(misplaced, { text: `"${misplaced}"` })} is an option of the whole writer.`,
+        { remedy: phrase`pass it to ${method('openWriter')}` },
       );
-    return this.#track(operation(checkOptions(`writer.${method}`, options, rules)));
+    return this.#track(operation(checkOptions(`writer.${methodName}`, options, rules)));
   }
 
   #track<T>(work: Promise<T>): Promise<T> {

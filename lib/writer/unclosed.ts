@@ -1,6 +1,7 @@
 // Notices incremental writers that will never be closed, without keeping them or the process alive.
 import { LanceError } from '../errors.js';
 import type { PendingWrite } from '../operations/write/pending-write.js';
+import { method, phrase } from '../wording.js';
 
 const open = new Map<PendingWrite, string>();
 const collected = new FinalizationRegistry<PendingWrite>((load) => void abandon(load));
@@ -21,9 +22,14 @@ export async function abandon(load: PendingWrite): Promise<void> {
   const uri = open.get(load);
   if (uri === undefined) return;
   unwatch(load);
-  const message = `An incremental writer for ${uri} was never closed, so its rows were not committed. Call close() to commit them, or abort().`;
-  process.emitWarning(message, { type: 'LancewrightWarning', code: 'LANCEWRIGHT_UNCLOSED_WRITER' });
-  await load.abort(new LanceError('CLOSED', message));
+  const problem = `An incremental writer for ${uri} was never closed, so its rows were not committed.`;
+  const remedy = [
+    phrase`call ${method('close', 'close()')} to commit them`,
+    phrase`${method('abort', 'abort()')}`,
+  ];
+  const error = new LanceError('CLOSED', problem, { remedy });
+  process.emitWarning(error.message, { type: 'LancewrightWarning', code: 'LANCEWRIGHT_UNCLOSED_WRITER' });
+  await load.abort(error);
 }
 
 function abandonAll(): void {

@@ -24,8 +24,11 @@ export async function lockLogFolder(path: string | URL, fsync: boolean): Promise
   await files.createFolder('');
   const lock = native(() => new (addon().FileLock)(files.pathOf('lock')));
   if (lock.isHeld) return { store, files, lock };
-  const message = `The log at ${store.uri} is in use by another appender. Give each appender a folder of its own.`;
-  throw new LanceError('CONFLICT', message, { file: store.uri });
+  const message = `The log at ${store.uri} is in use by another appender.`;
+  throw new LanceError('CONFLICT', message, {
+    remedy: 'give each appender a folder of its own',
+    file: store.uri,
+  });
 }
 
 /** A segment is a file of frames, named for the number of its first entry. */

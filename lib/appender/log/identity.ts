@@ -39,8 +39,11 @@ export async function readIdentity(store: ObjectStore): Promise<LogIdentity | un
   const isWhole = content.format === 1 ? checksum === undefined : checksum === checksumOf(content);
   if (!isWhole) return undefined;
   if (Number(content.format) > FORMAT) {
-    const message = `The log at ${store.uri} has format ${Number(content.format)}, of a later lancewright. Open it with that.`;
-    throw new LanceError('UNSUPPORTED', message, { file: labelOf(store, IDENTITY) });
+    const message = `The log at ${store.uri} has format ${Number(content.format)}, of a later lancewright.`;
+    throw new LanceError('UNSUPPORTED', message, {
+      remedy: 'open it with that',
+      file: labelOf(store, IDENTITY),
+    });
   }
   const { id, dataset, earlier } = content;
   return typeof id === 'string' && typeof dataset === 'string'

@@ -36,7 +36,8 @@ export async function recoverLog(folder: LogFolder, table: Table): Promise<Recov
   if (!identity) throw damaged(labelOf(store, IDENTITY), 'it is missing, or does not match its checksum');
   if (!isOurs)
     throw invalidArgument(
-      `The log at ${store.uri} holds rows for ${identity.dataset}, not for ${table.store.uri}. Open an appender of that dataset on it first.`,
+      `The log at ${store.uri} holds rows for ${identity.dataset}, not for ${table.store.uri}.`,
+      { remedy: 'open an appender of that dataset on it first' },
     );
 
   const { id } = identity;
@@ -58,7 +59,7 @@ export async function recoverLog(folder: LogFolder, table: Table): Promise<Recov
     }
     if (watermark && watermark.acknowledged > last) {
       const file = segments.length > 0 ? labelOf(store, segments.at(-1)!.key) : store.uri;
-      const remedy = `Restore it, or remove ${labelOf(store, WATERMARK)} to go on without them`;
+      const remedy = ['restore it', `remove ${labelOf(store, WATERMARK)} to go on without them`];
       throw damaged(
         file,
         `the acknowledged entries ${last + 1} to ${watermark.acknowledged} are missing from its end`,
@@ -91,12 +92,13 @@ export async function clearLog(folder: LogFolder, { identity, torn }: RecoveredL
 async function checkNotCopied({ store }: LogFolder, isForgotten: boolean): Promise<void> {
   const refuse = (problem: string, remedy: string): never => {
     throw invalidArgument(
-      `The log at ${store.uri} ${problem}, so the dataset may or may not have its rows. ${INTACT} ${remedy}.`,
+      `The log at ${store.uri} ${problem}, so the dataset may or may not have its rows. ${INTACT}`,
+      { remedy },
     );
   };
-  if (isForgotten) refuse('is an old copy of a log that has since gone on', `If it has them, ${MOVE_AWAY}`);
+  if (isForgotten) refuse('is an old copy of a log that has since gone on', `if it has them, ${MOVE_AWAY}`);
   if (await store.head(COPIED)) {
-    const remedy = `If the copy held the same rows, remove ${labelOf(store, COPIED)} to replay the rest`;
+    const remedy = `if the copy held the same rows, remove ${labelOf(store, COPIED)} to replay the rest`;
     refuse('was copied while it was in use, and the copy has committed in its name', remedy);
   }
 }
@@ -138,6 +140,6 @@ function tornKey(segment: string, id: string): string {
   return `torn-${id}-${segment}`;
 }
 
-function damaged(file: string, what: string, remedy = `Restore the file, or ${MOVE_AWAY}`): LanceError {
-  return new LanceError('CORRUPT', `${file} is damaged: ${what}. ${INTACT} ${remedy}.`, { file });
+function damaged(file: string, what: string, remedy = ['restore the file', MOVE_AWAY]): LanceError {
+  return new LanceError('CORRUPT', `${file} is damaged: ${what}. ${INTACT}`, { remedy, file });
 }

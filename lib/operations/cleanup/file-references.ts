@@ -1,7 +1,6 @@
 import { inParallel } from '../../async/semaphore.js';
-import { LanceError, hasCode } from '../../errors.js';
 import { ifFound, labelOf, listAll } from '../../storage/object-store.js';
-import { type Base, asBase, isRemoved, basePathOf } from '../../table/bases.js';
+import { type Base, asBase, basePathOf, isRemoved } from '../../table/bases.js';
 import { checkFeatures, refuseFeature } from '../../table/features.js';
 import type { Fragment } from '../../table/generated/messages.js';
 import { BRANCHES, TAGS, VERSIONS } from '../../table/layout.js';
@@ -9,7 +8,7 @@ import { parseManifestKey } from '../../table/manifest-file.js';
 import { ownerMarksOf } from '../../table/ownership.js';
 import { type Ref, refsIn } from '../../table/refs.js';
 import { Snapshot } from '../../table/snapshot.js';
-import { type ListedManifest, PARALLEL_READS, type Table } from '../../table/table.js';
+import { type ListedManifest, PARALLEL_READS, type Table, isCorrupt } from '../../table/table.js';
 import { namesIn } from './reference-names.js';
 
 const ACTION = 'clean up';
@@ -54,9 +53,7 @@ export class FileReferences {
       await inParallel(unread, PARALLEL_READS, async ({ version, naming }) => {
         const snapshot = await ifFound(this.#table.read(version, naming, this.#signal)).catch(
           async (error: unknown) => {
-            throw hasCode(error, 'CORRUPT')
-              ? await this.#table.withLastGoodVersion(error as LanceError, version)
-              : error;
+            throw isCorrupt(error) ? await this.#table.withLastGoodVersion(error, version) : error;
           },
         );
         if (snapshot) this.#note(snapshot);

@@ -55,7 +55,7 @@ export function compact(context: WriterContext, options: CompactOptions): Promis
     );
     if (!success) {
       const problem = `Other writers kept replacing the fragments or the schema of ${context.table.store.uri} during this compaction`;
-      throw new StaleRead('CONFLICT', `${problem}. Nothing was committed; try again.`);
+      throw new StaleRead('CONFLICT', `${problem}. Nothing was committed.`, { remedy: 'try again' });
     }
     const { fragmentsRemoved, filesWritten: fragmentsAdded, rowsPurged } = success.stats;
     return { ...writeResultOf(success), fragmentsRemoved, fragmentsAdded, rowsPurged };

@@ -12,6 +12,7 @@ import type { ObjectStore } from '../../storage/object-store.js';
 import type { BasePathResolver } from '../../table/base-path-resolver.js';
 import { noteRead } from '../../table/read-set.js';
 import type { Snapshot } from '../../table/snapshot.js';
+import { caller, option, phrase } from '../../wording.js';
 
 /** What to read, and in which form. */
 export interface ScanOptions<Column extends string = string> extends DecodeOptions {
@@ -125,12 +126,14 @@ export function project(
   const unknown = outputs.find((name) => !indexes.has(name));
   if (unknown !== undefined) {
     throw invalidArgument(
-      `scan: there is no column ${show(unknown)}. ${suggest(unknown, [...indexes.keys()])}`,
+      phrase`${caller('scan')}there is no column ${show(unknown)}. ${suggest(unknown, [...indexes.keys()])}`,
       { path: [unknown] },
     );
   }
   if (new Set(outputs).size < outputs.length)
-    throw invalidArgument(`scan: columns names a column twice: ${show(outputs)}.`);
+    throw invalidArgument(
+      phrase`${caller('scan')}${option('columns')} names a column twice: ${show(outputs)}.`,
+    );
 
   const filter = where === undefined ? undefined : compileFilter(where, all);
   const read = [...new Set([...outputs, ...(filter?.columns ?? [])])].map((name) => indexes.get(name)!);

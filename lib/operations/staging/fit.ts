@@ -3,17 +3,18 @@ import { LanceError, hasCode, show, showPath } from '../../errors.js';
 import { compileFilter } from '../../fragments/filter.js';
 import { findRows } from '../../fragments/find.js';
 import { keySearch } from '../../fragments/key-match.js';
-import { withKeyRequired, lacksColumn } from '../../ingest/key.js';
+import { lacksColumn, withKeyRequired } from '../../ingest/key.js';
 import { checkKey } from '../../schema/key.js';
 import { isNull, or } from '../../schema/predicate.js';
+import type { BasePathResolver } from '../../table/base-path-resolver.js';
 import { mergeFields } from '../../table/field-ids.js';
 import { type StoredField, allFieldsOf, columnsOf, fieldIdsOf, toStoredFields } from '../../table/fields.js';
-import type { BasePathResolver } from '../../table/base-path-resolver.js';
 import type { Snapshot } from '../../table/snapshot.js';
 import { Table } from '../../table/table.js';
 import { conflict } from '../../transaction/conflicts.js';
 import type { PendingFiles, PendingSchema } from '../../transaction/operation.js';
 import type { Staged, StagedWrite, StagedWrites } from '../../transaction/staged.js';
+import { method, option, phrase } from '../../wording.js';
 
 /** The files of staged writes, each with the schema that it was written for. `joined` is the version that they join. */
 export function pendingFilesOf(
@@ -109,11 +110,10 @@ export async function checkNoNullKey(
     const search = keySearch(resolver, files, own, signal);
     const filter = compileFilter(or(...own.map(({ name }) => isNull(name))), columnsOf(own));
     if (own.length < key.length || (await findRows({ ...search, filter })).some(({ size }) => size > 0)) {
-      const remedy = "Stage it with the commit's mode and key, which refuses such rows one by one";
-      throw new LanceError(
-        'INVALID_VALUE',
-        `Staged write ${show(staged.id)} has a row whose key is null. ${remedy}.`,
-      );
+      const remedy = phrase`stage it with the commit's ${option('mode')} and ${option('key')}, which refuses such rows one by one`;
+      throw new LanceError('INVALID_VALUE', `Staged write ${show(staged.id)} has a row whose key is null.`, {
+        remedy,
+      });
     }
   }
 }
@@ -121,8 +121,8 @@ export async function checkNoNullKey(
 function misfit({ id }: Staged, why: string, path?: LanceError['path']): LanceError {
   return new LanceError(
     'SCHEMA_MISMATCH',
-    `Staged write ${show(id)} does not fit the other staged writes: ${why}. Nothing was committed; stage it again.`,
-    { path },
+    `Staged write ${show(id)} does not fit the other staged writes: ${why}. Nothing was committed.`,
+    { remedy: 'stage it again', path },
   );
 }
 
@@ -134,7 +134,8 @@ export function checkMeant(all: StagedWrites, mode: string | undefined, key: rea
     if ((meant.mode ?? mode) === mode && isKey(meant.key ?? key)) continue;
     throw new LanceError(
       'INVALID_ARGUMENT',
-      `Staged write ${show(id)} was made with ${JSON.stringify(meant)}. Give commit the same options.`,
+      `Staged write ${show(id)} was made with ${JSON.stringify(meant)}.`,
+      { remedy: phrase`give ${method('commit')} the same options` },
     );
   }
 }

@@ -1,11 +1,12 @@
 import { invalidArgument } from '../../errors.js';
 import type { IngestOptions } from '../../ingest/options.js';
 import type { SourceKind } from '../../sources/source.js';
-import { resolveTargetBases, rotated } from '../../table/target-bases.js';
 import type { Snapshot } from '../../table/snapshot.js';
+import { resolveTargetBases, rotated } from '../../table/target-bases.js';
 import type { WriterContext } from '../../transaction/context.js';
 import type { CommitOptions } from '../../transaction/options.js';
 import { type Staged, encodeStaged } from '../../transaction/staged.js';
+import { method, option, phrase } from '../../wording.js';
 import { PendingWrite, type WriteStart } from '../write/pending-write.js';
 
 /** The options of `stage`. Give `mode` and `key` as the commit will have them, if those change the schema or its rules. */
@@ -68,5 +69,7 @@ export function checkSchemaKnown(
 ): void {
   if (settings.schema || (latest && mode !== 'overwrite')) return;
   const why = latest ? 'An overwrite has no schema to go by' : 'The dataset does not exist yet';
-  throw invalidArgument(`${why}, and parts cannot each infer one. Pass schema to openWriter.`);
+  throw invalidArgument(`${why}, and parts cannot each infer one.`, {
+    remedy: phrase`pass ${option('schema')} to ${method('openWriter')}`,
+  });
 }

@@ -15,6 +15,7 @@ import type { WriterContext } from '../../transaction/context.js';
 import { checkPreconditions, isDuplicate } from '../../transaction/preconditions.js';
 import { type Staged, type StagedWrites, decodeStaged } from '../../transaction/staged.js';
 import { runTransaction } from '../../transaction/transaction.js';
+import { caller, option, phrase } from '../../wording.js';
 import { type WriteResult, resultOf } from '../result.js';
 import type { WriteOptions } from '../write/options.js';
 import { writeOnce } from '../write/write-once.js';
@@ -152,7 +153,9 @@ function storageForWorkers(
   const copy = threads !== undefined && !isOwnStore && copyForThread(options);
   if (copy) return copy;
   throw invalidArgument(
-    'writer.writeParts: this writer was given a client, credentials or a store, which cannot be sent to workers. ' +
-      'Pass an executor with setup: a module whose default export gives each worker its storage options.',
+    phrase`${caller('writer.writeParts')}this writer was given a client, credentials or a store, which cannot be sent to workers.`,
+    {
+      remedy: phrase`pass ${option('executor', { text: 'an executor' })} with ${option('setup')}: a module whose default export gives each worker its storage options`,
+    },
   );
 }

@@ -169,9 +169,9 @@ export class PendingWrite {
     schema.close();
     if (schema.columns.length === 0) {
       if (!latest)
-        throw invalidArgument(
-          'The source has no rows, so there is no schema to create the dataset with. Check the source, or declare the columns.',
-        );
+        throw invalidArgument('The source has no rows, so there is no schema to create the dataset with.', {
+          remedy: ['check the source', 'declare the columns'],
+        });
       ({ fields: schema.columns, metadata: schema.metadata } = latest.schema);
     }
     const files = await this.#files.finish();

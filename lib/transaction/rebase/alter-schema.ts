@@ -9,6 +9,7 @@ import { type StoredField, allFieldsOf, fieldIdsOf, toStoredFields } from '../..
 import type { Fragment } from '../../table/generated/messages.js';
 import { amend } from '../../table/messages.js';
 import type { Snapshot } from '../../table/snapshot.js';
+import { caller, option, phrase } from '../../wording.js';
 import type { FragmentUpdate } from '../manifest-update.js';
 import type { SchemaChange } from '../operation.js';
 import { FieldIdRemapper } from './field-id-remapper.js';
@@ -41,14 +42,18 @@ async function dropping(
   const dropped = names.map((name) => columnNamed(latest, 'dropColumns', name));
   const fields = latest.fields.filter((field) => !dropped.includes(field));
   if (dropped.length === 0) return {};
-  if (fields.length === 0) throw invalidArgument('writer.dropColumns: a dataset needs at least one column.');
+  if (fields.length === 0)
+    throw invalidArgument(phrase`${caller('writer.dropColumns')}a dataset needs at least one column.`);
   const key = dropped.find((field) =>
     allFieldsOf([field]).some(({ message }) => message.unenforcedPrimaryKey),
   );
   if (key)
-    throw invalidArgument(`writer.dropColumns: ${showPath([key.name])} is part of the primary key.`, {
-      path: [key.name],
-    });
+    throw invalidArgument(
+      phrase`${caller('writer.dropColumns')}${showPath([key.name])} is part of the primary key.`,
+      {
+        path: [key.name],
+      },
+    );
 
   const ids = fieldIdsOf(fields);
   const changed = new Map<Fragment, FragmentUpdate>();
@@ -74,7 +79,7 @@ function renaming(from: string, to: string, latest: Snapshot): Rebased {
   return { update: { recordedAs: 'project', fields } };
 }
 
-function columnNamed({ fields }: Snapshot, method: string, name: string): StoredField {
+function columnNamed({ fields }: Snapshot, methodName: string, name: string): StoredField {
   const found = fields.find((field) => field.name === name);
   if (found) return found;
   const hint = name.includes('.')
@@ -83,7 +88,9 @@ function columnNamed({ fields }: Snapshot, method: string, name: string): Stored
         name,
         fields.map((field) => field.name),
       );
-  throw invalidArgument(`writer.${method}: there is no column ${show(name)}. ${hint}`, { path: [name] });
+  throw invalidArgument(phrase`${caller(`writer.${methodName}`)}there is no column ${show(name)}. ${hint}`, {
+    path: [name],
+  });
 }
 
 function checkFree({ fields }: Snapshot, name: string): void {
@@ -95,8 +102,9 @@ function checkFree({ fields }: Snapshot, name: string): void {
 
 function checkNoStruct({ name, type }: Field): void {
   if (type.kind !== 'struct') return;
-  const problem = `Column ${showPath([name])} would be null in the rows so far, and file version 2.0 cannot store a null struct`;
-  throw new LanceError('UNSUPPORTED', `${problem}. Copy the dataset to a later fileVersion.`, {
+  const problem = `Column ${showPath([name])} would be null in the rows so far, and file version 2.0 cannot store a null struct.`;
+  throw new LanceError('UNSUPPORTED', problem, {
+    remedy: phrase`copy the dataset to a later ${option('fileVersion')}`,
     path: [name],
   });
 }

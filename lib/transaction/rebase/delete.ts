@@ -60,7 +60,8 @@ function byAddress(
         return [fragment, rows] as const;
       throw new StaleRead(
         'CONFLICT',
-        `Other commits keep changing the same rows of ${table.store.uri}. Nothing was committed; repeat the statement.`,
+        `Other commits keep changing the same rows of ${table.store.uri}. Nothing was committed.`,
+        { remedy: 'repeat the statement' },
       );
     });
     return new Map(found);

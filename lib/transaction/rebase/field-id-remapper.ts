@@ -1,11 +1,12 @@
 import { LanceError, showPath } from '../../errors.js';
 import { scanFragments } from '../../fragments/scan.js';
+import type { BasePaths } from '../../table/base-path-resolver.js';
 import { followField, matchFields } from '../../table/field-ids.js';
 import { type StoredField, allFieldsOf, encodeFields } from '../../table/fields.js';
 import type { DataFile, Fragment } from '../../table/generated/messages.js';
 import { amend } from '../../table/messages.js';
-import type { BasePaths } from '../../table/base-path-resolver.js';
 import { type Snapshot, dataFilesKeyOf } from '../../table/snapshot.js';
+import { option, phrase } from '../../wording.js';
 import type { RebaseTools } from './rebaser.js';
 
 /** What a manifest lists in place of the id of a column that nothing reads any more. */
@@ -92,7 +93,8 @@ export class FieldIdRemapper {
       const [fault] = await files.write(batch, targets, false);
       if (fault) {
         const problem = `Column ${showPath(fault.path)} cannot become a struct: file version 2.0 cannot store its earlier nulls.`;
-        throw new LanceError('UNSUPPORTED', `${problem} Use a later fileVersion.`, { path: fault.path });
+        const remedy = phrase`use a later ${option('fileVersion')}`;
+        throw new LanceError('UNSUPPORTED', problem, { remedy, path: fault.path });
       }
     }
     const { entry } = (await files.finish())[0]!;
