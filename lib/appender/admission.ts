@@ -1,4 +1,4 @@
-// Decides on each entry of a group in turn, as if each were a commit of its own.
+// Decides which entries of a group are committed. Each is checked in turn, as if it were a commit of its own.
 import { LanceError, hasCode, invalidArgument, show } from '../errors.js';
 import { WriteSchema } from '../ingest/write-schema.js';
 import type { NewColumns } from '../schema/evolve.js';
@@ -14,15 +14,24 @@ import type { LogPosition } from './log/identity.js';
 
 export interface Admission {
   readonly accepted: Entry[];
-  /** An entry whose checkpoint is stored already is in neither. */
+  /**
+   * The entries that are left out, each with its error. One whose checkpoint is stored already is neither
+   * accepted nor refused.
+   */
   readonly refused: Map<Entry, unknown>;
-  /** The checkpoints and the log's position, which no other writer may move meanwhile. */
+  /**
+   * The updates of the checkpoints and of the log's position. The commit conflicts if another writer changes
+   * one first.
+   */
   readonly metadata: MetadataUpdate[];
   /** The dataset's columns, with those that the accepted entries add. They are matched by name. */
   readonly schema: WriteSchema;
 }
 
-/** An acknowledged entry follows a value of its checkpoint that the dataset has lost. It must stay in the log. */
+/**
+ * An acknowledged entry follows a checkpoint value that the dataset has lost, as by a restore. The entry must
+ * stay in the log.
+ */
 export class CheckpointRolledBack extends LanceError {}
 
 export function admitEntries(
@@ -66,7 +75,8 @@ export function admitEntries(
       if (checkpoint) updates.set(key, checkpoint.value);
       accepted.push(entry);
     } catch (error) {
-      // Rows in a log have been acknowledged. They stay there, unless a rival has taken over their checkpoint.
+      // Logged rows have been acknowledged, so they may be dropped only if another writer has moved their
+      // checkpoint. Any other error fails the whole commit and leaves them in the log.
       if (position && !hasCode(error, 'CONFLICT')) throw error;
       refused.set(entry, error);
     }
@@ -77,9 +87,10 @@ export function admitEntries(
 }
 
 /**
- * Makes sure that logged entries which were `refused` for their checkpoint may be dropped. They may if a
- * rival has taken over their source: the checkpoint is at their value or a later entry's, or the history
- * since they were logged is whole and has no restore, which would have moved it back.
+ * Throws `CheckpointRolledBack` unless the logged entries that were `refused` for their checkpoint may be
+ * dropped. They may if another writer has taken over their source. That is so if the checkpoint is at their
+ * value or a later entry's, or if the history since they were logged is complete and has no restore, which
+ * could have moved the checkpoint back.
  */
 export async function checkTakenOver(
   table: Table,
@@ -111,7 +122,10 @@ export function noColumns(): Error {
   });
 }
 
-/** A column that the dataset lacks, as when it was dropped just now, counts only if it has a value. */
+/**
+ * The columns of a batch that the commit needs. One that the dataset lacks, as after a drop, is needed only
+ * if it has a value.
+ */
 function columnsWanted(
   { batch, columns }: EntryBatch,
   names: ReadonlySet<string> | undefined,

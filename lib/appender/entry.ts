@@ -6,14 +6,14 @@ import type { Checkpoint } from '../transaction/options.js';
 /** Rows that land together or not at all: those of one call, or of many that each gave one row. */
 export interface Entry {
   readonly batches: EntryBatch[];
-  /** What its rows were accepted under. */
+  /** The `newColumns` policy under which the rows were accepted. */
   readonly newColumns: NewColumns;
   readonly checkpoint?: Checkpoint;
-  /** Set once it is in the log. */
+  /** Where the entry is in the log, once it has been synced there. */
   logged?: LoggedAt;
 }
 
-/** An entry whose callers are waiting for `answer`. */
+/** An entry whose callers are waiting for `ack` to settle. */
 export interface PendingEntry extends Entry {
   readonly answer: Deferred;
   readonly rows: number;
@@ -21,9 +21,12 @@ export interface PendingEntry extends Entry {
 }
 
 export interface LoggedAt {
-  /** The entry's number. */
+  /** The entry's sequence number in the log, from 1. */
   readonly sequence: number;
-  /** The latest version of the dataset that the appender knew of by then. A log of format 1 gives 0. */
+  /**
+   * The latest version of the dataset that the appender knew of when it logged the entry. A log of format 1
+   * gives 0.
+   */
   readonly version: number;
 }
 

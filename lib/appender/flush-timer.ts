@@ -2,7 +2,7 @@ import { clearImmediate, clearTimeout, setImmediate, setTimeout } from 'node:tim
 
 const waiting = new Set<FlushTimer>();
 
-/** Rings once after a delay, or sooner if the process has nothing else to do and would end. */
+/** A timer that fires once after a delay, or sooner if the process has nothing else to do and would exit. */
 export class FlushTimer {
   readonly #ring: () => void;
   #cancel: (() => void) | undefined;
@@ -12,7 +12,10 @@ export class FlushTimer {
     this.#ring = ring;
   }
 
-  /** Only 0 brings forward one that is set already. With that, it rings once the current turn's callers have had theirs. */
+  /**
+   * Starts the timer. One that is running already is brought forward only by a delay of 0, which fires after
+   * the current turn of the event loop, so that the callers in that turn share a group.
+   */
   set(ms: number): void {
     if (this.#cancel && (ms > 0 || this.#isImmediate)) return;
     this.clear();

@@ -24,9 +24,12 @@ export interface AppenderMembers {
   readonly maintenance: BackgroundMaintenance;
 }
 
-/** A group this large, or half the pending limit, is not kept waiting. */
+/** A group is committed without delay once it has this many bytes, or half of `maxPendingBytes`. */
 const FULL_GROUP_BYTES = 64 << 20;
-/** How long the log's acknowledgements may wait for a look at the dataset. */
+/**
+ * The longest that a sync waits for the latest version, when it checks again a checkpoint that did not
+ * advance.
+ */
 const MAX_LOOK_MS = 1000;
 
 /**
@@ -34,7 +37,7 @@ const MAX_LOOK_MS = 1000;
  * there is a log, then `ready` and `committing`. One sync and one commit run at a time, side by side.
  */
 export class GroupCommitQueue {
-  /** Why no more rows can be accepted. */
+  /** The error that has stopped the queue for good, if any. All later rows are refused with it. */
   failure: unknown;
   readonly #context: WriterContext;
   readonly #settings: AppenderSettings;
@@ -44,13 +47,19 @@ export class GroupCommitQueue {
   #syncing: PendingEntry[] = [];
   #ready: PendingEntry[] = [];
   #committing: PendingEntry[] = [];
-  /** While it is `'pausing'` for another client's commit, the next group goes on filling. */
+  /**
+   * In the state `'pausing'` the queue waits for another client to commit, and the next group goes on
+   * filling.
+   */
   #commitState: 'idle' | 'pausing' | 'committing' = 'idle';
   #committingBytes = 0;
-  /** Entries without rows, which are answered only once all before them are committed. */
+  /**
+   * The markers of `flush` calls: entries without rows, which resolve once all entries before them are
+   * committed.
+   */
   readonly #flushes = new Set<PendingEntry>();
   readonly #pacer: CommitPacer;
-  /** The next commit is to start as soon as it can. */
+  /** Whether the next commit is to start as soon as it can. */
   #isDue = false;
   readonly #commitTimer = new FlushTimer(() => this.#hurry());
   readonly #syncTimer = new FlushTimer(() => void this.#syncAll());
@@ -62,7 +71,7 @@ export class GroupCommitQueue {
     this.#pacer = new CommitPacer(context.table);
   }
 
-  /** With the values that are in the log, and not yet in the dataset. */
+  /** The value of each checkpoint: the dataset's, or a later one that is in the log and not committed yet. */
   get checkpoints(): Map<string, string> {
     const logged = this.#members.log ? [...this.#committing, ...this.#ready] : [];
     const later = logged.flatMap(({ checkpoint }) =>
@@ -90,12 +99,15 @@ export class GroupCommitQueue {
     return marker.answer.promise.finally(() => this.#flushes.delete(marker));
   }
 
-  /** From now on, a failure of the store is final. */
+  /** Stops retrying: from now on, a failure of the store is final. */
   giveUp(): void {
     this.#stop.abort();
   }
 
-  /** Answers all who wait, though the store has not answered. The commit under way may yet land. */
+  /**
+   * Rejects every waiting call, because the store has not answered in time. The commit under way may still
+   * take effect.
+   */
   abandon(): void {
     const { log } = this.#members;
     const problem = phrase`${this.#context.table.store.uri} did not answer within ${option('closeTimeoutMs')}.`;
@@ -109,7 +121,7 @@ export class GroupCommitQueue {
     this.#halt(failure);
   }
 
-  /** No entry may be waiting. */
+  /** Stops the timers and closes the log. No entry may still be waiting. */
   async close(): Promise<void> {
     this.#commitTimer.clear();
     this.#syncTimer.clear();
@@ -148,11 +160,12 @@ export class GroupCommitQueue {
     if (this.#isDue || synced.some((entry) => this.#flushes.has(entry))) this.#hurry();
   }
 
-  /** Gives the entries that go on to be committed. The others have been answered. */
+  /** Writes entries to the log, and gives those that go on to be committed. It settles the others. */
   async #sync(entries: readonly PendingEntry[]): Promise<PendingEntry[]> {
     let verdicts = this.#judge(entries);
     if (verdicts.size > 0) {
-      // The checkpoint may have been moved by another writer or a restore, and the caller have resumed from there.
+      // The cached version may be stale: another writer or a restore may have moved the checkpoint, and the
+      // caller may have resumed from there.
       const look = this.#context.table.latest().catch(() => {});
       await Promise.race([look, setTimeout(MAX_LOOK_MS, undefined, { ref: false })]);
       verdicts = this.#judge(entries);
@@ -176,7 +189,7 @@ export class GroupCommitQueue {
     return kept;
   }
 
-  /** The entries whose checkpoint keeps them out of the log. */
+  /** The entries that their checkpoint keeps out of the log, each with `'duplicate'` or its `CONFLICT`. */
   #judge(entries: readonly PendingEntry[]): Map<PendingEntry, unknown> {
     const verdicts = new Map<PendingEntry, unknown>();
     let values;
@@ -206,7 +219,7 @@ export class GroupCommitQueue {
         this.#commitState = 'idle';
       }
       this.#collect();
-      // What is being synced stays due.
+      // If entries are only on their way through the log, the commit stays due until they are ready.
       this.#isDue = this.#ready.length === 0 && (this.#unsynced.length > 0 || this.#syncing.length > 0);
       this.#commitTimer.clear();
       if (this.#ready.length === 0) return;
@@ -266,7 +279,9 @@ export class GroupCommitQueue {
     entry.answer.resolve();
   }
 
-  /** An entry that is in the log has been answered already, and its rows are not counted as rejected. */
+  /**
+   * Rejects an entry's calls. Rows that stay in the log after the queue has failed do not count as rejected.
+   */
   #refuse(entry: PendingEntry, error: unknown): void {
     if (entry.logged === undefined || !this.failure) this.#members.metrics.rowsRejected += entry.rows;
     entry.answer.reject(error);
@@ -278,7 +293,7 @@ function hasWork({ batches: parts, checkpoint }: PendingEntry): boolean {
   return parts.length > 0 || checkpoint !== undefined;
 }
 
-/** For a failure after which acknowledged rows are only in the log. */
+/** Adds to an error that the acknowledged rows, which it kept from being committed, are still in the log. */
 export function keptIn(folder: string, cause: unknown): unknown {
   if (!(cause instanceof LanceError)) return cause;
   const whereRowsAre = `The acknowledged rows are safe in the log at ${folder}, for the next appender on it to commit.`;

@@ -1,4 +1,4 @@
-// Makes one version of a group of entries, however long the store fails.
+// Commits a group of entries as one version, and retries for as long as the store fails.
 import { exponential, retry } from '../async/retry.js';
 import { isYieldDue, yieldToEventLoop } from '../async/yielding.js';
 import { LanceError, hasCode, showPath } from '../errors.js';
@@ -25,24 +25,26 @@ export interface GroupResult {
 }
 
 export interface GroupOptions {
-  /** Where the dataset records the entries that it has, if they come from a log. */
+  /** Where the dataset records the last entry that it has of the log; `undefined` without a log. */
   readonly position: LogPosition | undefined;
-  /** The appender that logged them may have had a commit under way when it died. */
+  /**
+   * Whether the entries are replayed from a log, whose appender may have had a commit under way when it died.
+   */
   readonly isReplay?: boolean;
   /** Ends a pause between two attempts. */
   readonly signal?: AbortSignal;
-  /** Hears of each failure of the store, and says whether to try again. */
+  /** Called with each failure of the store. Gives whether to try again. */
   readonly onFailure: (error: LanceError) => boolean | Promise<boolean>;
 }
 
 /** The dataset's position for a log has moved, and not by that log's own appender. */
 export class LogCopied extends LanceError {}
 
-/** Ends an attempt that would refuse or skip an entry on the word of a version that may be out of date. */
+/** Thrown to end an attempt that would refuse or skip an entry on the basis of a cached version. */
 class NeedsFreshVersion extends Error {}
 
 const PAUSE_MS = exponential(25, 1300);
-/** So few rows fit any dictionary type that another writer has given a column. */
+/** A file of so few rows fits the keys of any dictionary type that another writer may have given a column. */
 const FEW_ROWS = 127;
 
 /** One group's commit. Each attempt is a transaction that writes its files anew, for the dataset as it is by then. */
@@ -78,7 +80,7 @@ export class GroupCommit {
       if (isUnknown && !this.#inDoubt && !position) return false;
       isOutage = isUnknown || hasCode(error, 'STORAGE');
       if (isOutage) return onFailure(error as LanceError);
-      // The first attempt goes by the last version seen, so any of its refusals may be out of date.
+      // The first attempt uses the cached version, so whatever it failed for may be out of date.
       return failures === 1 || (hasCode(error, 'CONFLICT') && !(error instanceof CheckpointRolledBack));
     };
     const pauseMs = (failures: number): number => (isOutage || failures > 2 ? PAUSE_MS(failures) : 0);
@@ -119,14 +121,18 @@ export class GroupCommit {
         if ('result' in written) return written;
         unfit.set(written.entry, written.error);
       } catch (error) {
-        // Each row was fit alone, so it is their number that a dictionary's keys cannot serve.
+        // Each row was valid when it was accepted, so a dictionary column has more distinct values than its
+        // keys can number. Smaller files have fewer.
         if (!hasCode(error, 'INVALID_VALUE') || maxRows <= FEW_ROWS) throw error;
         maxRows = FEW_ROWS;
       }
     }
   }
 
-  /** Gives an entry that no longer fits, if there is one, and then commits nothing. */
+  /**
+   * Writes and commits the accepted entries. If one no longer fits the schema, it commits nothing and gives
+   * that entry.
+   */
   async #commit(
     latest: Snapshot | undefined,
     { accepted, refused, metadata, schema }: Admission,
@@ -166,7 +172,10 @@ interface Misfit {
   readonly error: LanceError;
 }
 
-/** Stops at the first entry that has a value which no longer fits. */
+/**
+ * Writes the entries' batches. Stops at the first entry with a value that no longer fits the schema, and
+ * gives it.
+ */
 async function writeAll(
   writer: FragmentWriter,
   entries: readonly Entry[],

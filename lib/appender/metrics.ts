@@ -31,7 +31,10 @@ export class AppenderMetrics {
     this.#totals = withEarlier(result, this.#totals);
   }
 
-  /** Never throws, whatever `onError` does. */
+  /**
+   * Records a background failure, and reports it to `onError` or as a process warning. It never throws,
+   * whatever `onError` does.
+   */
   failed(thrown: unknown, isRetried = false): void {
     const error = fromNative(thrown);
     [this.lastError, this.lastErrorAt] = [error, new Date()];

@@ -31,10 +31,10 @@ import { type AcceptedCall, RowBuffer } from './row-buffer.js';
 /** A store that fails this often during a replay fails the opening. */
 const REPLAY_TRIES = 3;
 const REFRESH_INTERVAL_MS = 1000;
-/** What a request that is under way gets after `closeTimeoutMs`, to end with its own result. */
+/** The extra time after `closeTimeoutMs` that a request under way gets to end with its own result. */
 const CLOSE_GRACE_MS = 2000;
 
-/** Resolves once what an earlier appender left in the log is in the dataset. */
+/** Opens an appender. With a log, it first commits the entries that an earlier appender left there. */
 export async function openAppender(
   context: WriterContext,
   options: AppenderOptions,
@@ -99,6 +99,10 @@ async function replay(
   }
 }
 
+/**
+ * The `Appender` that `openAppender` gives. Calls go into its `RowBuffer`, from which its `GroupCommitQueue`
+ * takes them.
+ */
 export class OpenAppender implements Appender<unknown> {
   readonly #context: WriterContext;
   readonly #settings: AppenderSettings;
@@ -207,7 +211,8 @@ export class OpenAppender implements Appender<unknown> {
   #refuse(error: unknown, rows: number): Promise<never> {
     this.#metrics.rowsRejected += rows;
     if (hasCode(error, 'INVALID_VALUE') && performance.now() >= this.#nextRefresh) {
-      // The rows may fit a schema that is newer than ours. While all are refused, no commit would show that.
+      // The rows may fit a newer schema than the cached one. While all rows are refused, no commit would
+      // refresh that.
       this.#nextRefresh = performance.now() + REFRESH_INTERVAL_MS;
       this.#context.table.latest().catch(() => {});
     }

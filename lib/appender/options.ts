@@ -3,30 +3,39 @@ import { type IngestOptions, ingestRules } from '../ingest/options.js';
 import { type Rules, aBoolean, aFunction, aLimit, aName, aWholeNumber, anObject } from '../options.js';
 import type { Checkpoint } from '../transaction/options.js';
 
-/** How an appender gathers, commits and tidies up. */
+/** The options of `openAppender`: when it commits, whether it has a log, and how it maintains the dataset. */
 export interface AppenderOptions extends Pick<IngestOptions, 'newColumns' | 'newBases' | 'targetBases'> {
   /**
    * The longest that a row waits for its commit to start, unless the last commit is still running.
    * Longer gives fewer versions. Default 0, or 1,000 with a log.
    */
   readonly maxDelayMs?: number;
-  /** A call that would take the uncommitted rows past this rejects with `LIMIT_EXCEEDED`. Default 128 MiB. */
+  /**
+   * The most bytes of uncommitted rows. A call that would exceed it rejects with `LIMIT_EXCEEDED`. Default
+   * 128 MiB.
+   */
   readonly maxPendingBytes?: number;
-  /** A local folder for a write-ahead log. Calls then resolve once their rows are synced there. */
+  /**
+   * A local folder for a write-ahead log. Calls then resolve once their rows are synced there. Default: no
+   * log.
+   */
   readonly log?: string | URL;
-  /** Whether it merges small fragments as it goes. Default true. */
+  /** Whether the appender merges small fragments in the background. Default true. */
   readonly compact?: boolean;
-  /** Cleans up the versions that were replaced longer ago than this. By default it removes no history. */
+  /**
+   * Cleans up the versions that were replaced more than this many milliseconds ago. By default no history is
+   * removed.
+   */
   readonly retainMs?: number;
-  /** How long `close` waits for a store that is failing, or for a merge. Default 30,000. */
+  /** How long `close` waits for a store that is failing, or for a merge, in milliseconds. Default 30,000. */
   readonly closeTimeoutMs?: number;
-  /** Hears of failures in background work. Default: a process warning. */
+  /** Called with each failure in background work. Default: a process warning. */
   readonly onError?: (error: LanceError) => unknown;
 }
 
-/** The options of one call. */
+/** The options of one call of `append`. */
 export interface AppendOptions {
-  /** Saved with the rows. If it is the stored value already, they are not written again. */
+  /** A value to save with the rows. If it is the stored value already, the rows are not written again. */
   readonly checkpoint?: Checkpoint;
 }
 
@@ -34,9 +43,9 @@ export interface AppendOptions {
 export type AppenderSettings = AppenderOptions &
   Required<Pick<AppenderOptions, 'maxDelayMs' | 'maxPendingBytes' | 'compact' | 'closeTimeoutMs'>>;
 
-/** What a timer can wait. */
+/** The longest delay that `setTimeout` takes. */
 const MAX_TIMER_MS = 2 ** 31 - 1;
-/** A frame of the log is read back as one buffer. */
+/** The most pending bytes with a log, because a frame is read back as one buffer. */
 const MAX_LOGGED_BYTES = 1 << 30;
 
 export const appenderRules: Rules<AppenderOptions> = {

@@ -1,31 +1,39 @@
 // Keeps a busy appender from starving other Lance clients.
 //
-// Their commits take more round trips than ours, so beside commits that follow each other closely they lose
-// every race. They heed no claim, but each attempt leaves a trace: a transaction file, which is removed
-// when the attempt has lost. An appender that sees such a file come and go pauses until that client has landed.
+// Their commits take more round trips than ours, so they lose every race against commits that follow each
+// other closely. They ignore turn claims, but each attempt leaves a trace: a transaction file, which is
+// removed when the attempt has lost. An appender that sees such a file come and go pauses until that client,
+// the rival, has committed.
 import { isForeignTransaction } from '../table/file-names.js';
 import { TRANSACTIONS } from '../table/layout.js';
 import { Snapshot } from '../table/snapshot.js';
 import type { Table } from '../table/table.js';
 
-/** A commit that begins within this many commits' time of the last leaves too small a gap for a rival. */
+/** The appender is busy if the gap between two commits is shorter than this many commit durations. */
 const BUSY_GAP = 3;
-/** How long a pause for a rival lasts at most, in commits' time. It doubles with each that is in vain. */
+/**
+ * The longest first pause for a rival, in commit durations. It doubles after each pause in which the rival
+ * did not commit.
+ */
 const FIRST_PAUSE = 16;
 const MAX_PAUSE_MS = 10_000;
 const MIN_LOOK_INTERVAL_MS = 50;
-/** With more transaction files than one request lists, the appender does not look, and pauses blindly. */
+/**
+ * With more transaction files than this, which is what one request lists, the appender cannot watch for
+ * rivals.
+ */
 const MAX_LISTED = 1000;
+/** An appender that cannot watch pauses after every `commits` commits, for `pause` commit durations. */
 const BLIND = { commits: 8, pause: 4 };
 
 export class CommitPacer {
   readonly #table: Table;
-  /** The time of one commit, smoothed, and when the last ended. */
+  /** The duration of one commit, smoothed. */
   #commitMs = 0;
   #lastEnd = -Infinity;
-  /** The commits that have followed each other closely. */
+  /** The number of consecutive commits that have followed each other closely. */
   #streak = 0;
-  /** The files of the last look, and those of them that the look before it had not shown. */
+  /** Other clients' transaction files in the last listing, and those of them that were new in it. */
   #seen: { all: ReadonlySet<string>; fresh: readonly string[] } | undefined;
   #nextLook = 0;
   #isBlind = false;
@@ -53,7 +61,7 @@ export class CommitPacer {
     this.#lastEnd = end;
     if (this.#streak === 0 || end < this.#nextLook || this.#table.store.capabilities?.isLocal) return;
     this.#nextLook = Infinity;
-    // The look runs beside the next commit. If it fails, so will that, and report it.
+    // The listing runs beside the next commit. If the store is failing, that commit reports it.
     void this.#look()
       .catch(() => {})
       .finally(() => (this.#nextLook = end + (this.#isBlind ? MAX_PAUSE_MS : MIN_LOOK_INTERVAL_MS)));
@@ -91,7 +99,7 @@ export class CommitPacer {
     if (hasLanded) this.#noteRivalLanded();
   }
 
-  /** The attempts that the rival lost before are no reason to pause any more. */
+  /** Forgets a rival that has committed: the attempts that it lost before are no reason to pause any more. */
   #noteRivalLanded(): void {
     this.#hasRival = false;
     this.#pausesInVain = 0;

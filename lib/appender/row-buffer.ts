@@ -23,7 +23,10 @@ export interface AcceptedCall {
 }
 
 const MAX_BATCH_BYTES = 16 << 20;
-/** What a native array costs besides its values, which is most of a batch of a few rows. */
+/**
+ * The bytes that a native array takes besides its values. In a batch of a few rows, that is most of its
+ * memory.
+ */
 const COLUMN_BYTES = 200;
 /** Up to this many rows, a call is converted without looking at the clock. */
 const FEW_ROWS = 256;
@@ -33,17 +36,19 @@ export class RowBuffer {
   readonly #newColumns: NewColumns;
   readonly #context: WriterContext;
   readonly #backlog: Backlog;
-  /** The entries that take no more rows. The backlog counts them. */
+  /** The entries that are complete and wait to be taken. The backlog counts them. */
   #finished: PendingEntry[] = [];
   #target: WriteSchema;
   #followed: Snapshot | undefined;
   #batcher: RowBatcher;
-  /** The batches that are full, and the callers of the single rows in them and in the batcher. */
+  /** The full batches of the entry that is being filled. */
   #parts: EntryBatch[] = [];
   #partBytes = 0;
+  /** What the callers of the single rows in the current entry are waiting for. */
   #answer: Deferred | undefined;
-  /** A large call that is still being converted, and those that wait behind it. */
+  /** Settles once a large call that is still being converted, and the calls that wait behind it, are done. */
   #converting: Promise<unknown> | undefined;
+  /** A reused array, through which a single row takes the fast path for arrays. */
   readonly #one: unknown[] = [undefined];
 
   constructor(
@@ -101,7 +106,7 @@ export class RowBuffer {
     this.#finishEntry(answer, undefined);
   }
 
-  /** Gives a promise only for a call that is too large to convert in one go. */
+  /** Converts a call's rows. Gives a promise only if there are too many to convert without yielding. */
   #start(rows: unknown, checkpoint: Checkpoint | undefined): AcceptedCall | Promise<AcceptedCall> {
     this.#follow();
     if (!Array.isArray(rows) && !checkpoint) return { answer: this.#addOne(rows) };
@@ -125,7 +130,10 @@ export class RowBuffer {
     return (this.#answer ??= deferred()).promise;
   }
 
-  /** Yields where the event loop should get a turn. A refusal leaves no row and no column behind. */
+  /**
+   * Converts a call's rows into an entry of their own, and yields where the event loop should get a turn. A
+   * call that is refused leaves no row and no new column behind.
+   */
   *#addWhole(rows: readonly unknown[], checkpoint: Checkpoint | undefined): Generator<void, AcceptedCall> {
     const { columns } = this.#batcher;
     if (rows.length === 0 && checkpoint && columns.length === 0) throw noColumns();
@@ -172,7 +180,7 @@ export class RowBuffer {
     }
   }
 
-  /** Moves the batcher's rows to a batch, but for the last `dropped`. */
+  /** Moves the batcher's rows to a finished batch, without the last `dropped` rows. */
   #takeBatch(dropped = 0, columns = this.#batcher.columns): void {
     const { rows, bytes } = this.#batcher;
     const batch = this.#batcher.take();

@@ -3,7 +3,10 @@ import { LanceError, showPath } from '../errors.js';
 import { type Field, childrenOf } from '../schema/types.js';
 import { method, option, phrase } from '../wording.js';
 
-/** Refuses the call that changed the columns, which would otherwise fail its whole group's commit. */
+/**
+ * Throws `UNSUPPORTED` if a call has added a struct that cannot be stored, which would fail its whole group's
+ * commit.
+ */
 export function checkNewStructs(
   before: readonly Field[],
   after: readonly Field[],

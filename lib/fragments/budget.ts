@@ -5,8 +5,9 @@ import { PART_BYTES } from '../storage/object-store.js';
 
 /** The memory that all writes of one writer share. */
 export interface MemoryBudget {
+  /** The addon's share, for buffered columns and pages. */
   readonly native: Budget;
-  /** One for each part of an upload that may be in flight. */
+  /** A permit for each part of a multipart upload that may be in flight. */
   readonly uploads: Semaphore;
 }
 

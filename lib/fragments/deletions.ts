@@ -12,6 +12,7 @@ import type { BasePathResolver, BasePaths } from '../table/base-path-resolver.js
 
 export const PARALLEL_FILES = 16;
 
+/** The set of the row offsets from `start` up to, but not including, `end`. */
 export function rowRange(start: number, end: number): RowSet {
   return addon().RowSet.range(start, end);
 }

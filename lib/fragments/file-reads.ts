@@ -8,7 +8,10 @@ import { toNumber } from '../table/messages.js';
 import type { BasePathResolver, BasePaths, ObjectRef } from '../table/base-path-resolver.js';
 import { readDeletions } from './deletions.js';
 
-/** Serves the addon's requests for byte ranges. It must not refer to the scans, which refer to it. */
+/**
+ * Describes files to the addon, and serves its requests for byte ranges of remote ones. It must not refer to
+ * the addon's scans: they hold it strongly, so such a cycle would never be collected.
+ */
 export class FileReads {
   /** The first error of a store. The addon only learns that there was one. */
   failure: unknown;

@@ -12,16 +12,16 @@ import { type DataType, type Field, describeType, isFloat, isInteger } from '../
 import { method, option, phrase } from '../wording.js';
 
 export interface Filter {
-  /** JSON; see read/filter.rs. */
+  /** The postfix program, as the JSON that the addon's filter parses. */
   readonly program: string;
-  /** The top-level columns that it reads. */
+  /** The top-level columns that the predicate reads. */
   readonly columns: ReadonlySet<string>;
 }
 
 type Instruction = Readonly<Record<string, unknown>>;
 type Comparison = Extract<Predicate, { value: unknown }>['op'];
 
-/** A literal in its column's own terms. For integers it is rounded down, and may be inexact. */
+/** A literal converted to its column's stored type. An integer is rounded down, and is then not `isExact`. */
 interface Operand {
   readonly kind: 'integers' | 'floats' | 'strings' | 'bytes';
   readonly value: string | number[];
@@ -33,7 +33,10 @@ const COMPARISONS = new Set(['eq', 'ne', 'lt', 'lte', 'gt', 'gte']);
 const NOT: Instruction = { op: 'not' };
 const UNKNOWN: Instruction = { op: 'unknown' };
 
-/** Past every column's range, and within the addon's. */
+/**
+ * A magnitude beyond every column's range that the addon's integers still hold. Larger literals are clamped
+ * to it.
+ */
 const FAR = 10n ** 76n;
 
 export function compileFilter(predicate: unknown, fields: readonly Field[]): Filter {
@@ -146,7 +149,7 @@ function instructionsOf(term: Predicate, path: string[], type: DataType): Instru
     return values.length < given.length ? [isIn, UNKNOWN, { op: 'or', count: 2 }] : [isIn];
 
   const isAbove = test('gt', [value]);
-  // Below 1.5 is the same as not above 1.
+  // An inexact operand has been rounded down, and among integers "below 1.5" is "not above 1".
   const isBelow = isExact ? [test('lt', [value])] : [isAbove, NOT];
   const programs: Record<Comparison, Instruction[]> = {
     eq: [isIn],
@@ -196,7 +199,7 @@ function integerOf(value: unknown, type: DataType): Scaled {
   if (type.kind !== 'decimal' && !isInteger(type))
     throw new ValueRejection(value, `${describeType(type)} can only be tested with isNull`, '');
   if (value === Infinity || value === -Infinity) return { floor: value > 0 ? FAR : -FAR, isExact: false };
-  // The shortest form of a large number is not its value.
+  // Not by way of decimal text: the shortest text of a large number differs from its exact value.
   if (type.kind !== 'decimal' && Number.isInteger(value))
     return { floor: BigInt(value as number), isExact: true };
   const isTaken =
@@ -208,7 +211,7 @@ function integerOf(value: unknown, type: DataType): Scaled {
   return scaled;
 }
 
-/** A number rounded as writing it would, so that it equals what was written. */
+/** Rounds a number as a write to a column of this type would, so that it equals the stored value. */
 function asStored(value: number, { kind }: DataType): number {
   if (kind === 'float32') return Number.isFinite(Math.fround(value)) ? Math.fround(value) : value;
   const bits = kind === 'float16' ? toHalf(value, HALF_FORMATS.float16) : undefined;

@@ -15,7 +15,10 @@ export type RowSearch = Omit<ScanPlan, 'outputs' | 'limit'>;
 
 const PARALLEL_FRAGMENTS = 8;
 
-/** For each fragment, the rows that have one of `keys`, or else that pass the filter. Deleted ones too. */
+/**
+ * For each fragment, the rows that have one of `keys`, or without keys that pass the filter. It includes
+ * deleted rows.
+ */
 export function findRows(search: RowSearch, keys?: KeySet): Promise<RowSet[]> {
   return reading(search, (query, describe) =>
     inParallel(search.fragments, PARALLEL_FRAGMENTS, async (fragment) =>
@@ -24,7 +27,9 @@ export function findRows(search: RowSearch, keys?: KeySet): Promise<RowSet[]> {
   );
 }
 
-/** The keys of the rows from `start` on, as far as they fit in `limit` bytes. */
+/**
+ * Collects the keys of the rows from a fragment's index and a row's offset on, until they fill `limit` bytes.
+ */
 export function gatherKeys(
   search: RowSearch,
   [fragment, row]: readonly [number, number],
@@ -46,7 +51,7 @@ export class MatchCache {
     this.#find = find;
   }
 
-  /** The fragments in which there are any. */
+  /** The matching rows of each fragment that has any. Only fragments that are not cached are searched. */
   async in(search: RowSearch & { fragments: readonly Fragment[] }): Promise<Map<Fragment, RowSet>> {
     const question = `${Buffer.from(encodeFields(search.fields)).toString('latin1')} ${search.filter?.program}`;
     if (question !== this.#question) this.#found.clear();

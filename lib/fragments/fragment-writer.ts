@@ -17,9 +17,9 @@ export interface FileLimits {
 }
 
 export interface FileSettings extends FileLimits {
-  /** Files go to each in turn. */
+  /** The folders over which new files rotate. */
   readonly dataDirs: readonly DataDir[];
-  /** Each file's name is this and its number. */
+  /** The start of each file's name, which its number follows. */
   readonly namePrefix: string;
   readonly resolver: BasePathResolver;
   readonly budget: MemoryBudget;
@@ -55,7 +55,7 @@ export class FragmentWriter {
     this.#settings = settings;
   }
 
-  /** Its files, once `finish` has made them. */
+  /** The files that were written. Empty until `finish` has completed them. */
   get finished(): readonly WrittenFile[] {
     return this.#finished;
   }
@@ -65,10 +65,10 @@ export class FragmentWriter {
   }
 
   /**
-   * Writes the rows of `batch` that fit `fields`, and gives the faults of the others. Without
-   * `skipFaults`, one fault keeps out the whole batch. Waits while the memory budget is full.
+   * Writes the rows of `batch` that fit `fields`, and gives the values that keep the other rows out. Without
+   * `skipsUnfit`, one such value keeps out the whole batch. Waits while the memory budget is full.
    *
-   * `fields` is the same array as last time, or one that holds all that the last did.
+   * `fields` must be the same array as in the last call, or a schema that extends that one.
    */
   async write(batch: Batch, fields: readonly StoredField[], skipFaults: boolean): Promise<UnfitValue[]> {
     try {
@@ -148,7 +148,7 @@ export class FragmentWriter {
     if (files) return { folder: files.pathOf(dataDir.folder), fsync: files.fsync };
     const uploads = new Uploads(dataDir.store, dataDir.folder, this.#settings.budget.uploads);
     this.#uploads.set(dataDir, uploads);
-    // The addon holds this function strongly, so it must not lead back to the writer.
+    // The addon holds this function strongly. If it referred to this writer, neither would ever be collected.
     return { upload: uploads.take.bind(uploads) };
   }
 
@@ -185,7 +185,10 @@ export function fragmentOf(
   };
 }
 
-/** The fields that have a column in a file, in order: in 2.0 all, from then on only leaves. */
+/**
+ * The fields that have a column in a file, in order: all of them in file version 2.0, and only the leaves
+ * later.
+ */
 function columnFields(fields: readonly StoredField[], version: FileVersion): StoredField[] {
   return fields.flatMap((field) => {
     if (isLeaf(field)) return [field];

@@ -3,7 +3,10 @@ import type { Fragment } from '../table/generated/messages.js';
 import { toNumber } from '../table/messages.js';
 import type { Snapshot } from '../table/snapshot.js';
 
-/** Tells the fragments that an index covers. One that does not say covers all. */
+/**
+ * Gives a test of whether any index covers a fragment. An index without a fragment bitmap covers every
+ * fragment.
+ */
 export function indexedIn(snapshot: Snapshot): (fragment: Fragment) => boolean {
   const covered = snapshot.indexList.map(({ fragmentBitmap: bytes }) =>
     bytes?.length

@@ -19,11 +19,11 @@ export class KeyMatcher {
   readonly #source: RowSearch;
   readonly #limit: number;
   readonly #matches = new MatchCache((search) => this.#find(search));
-  /** All keys, if they are one part. */
+  /** All keys of the upsert, if they fit in memory at once. */
   #whole: KeySet | undefined;
   #superseded: RowSet[] | undefined;
 
-  /** `key` are fields of the write. */
+  /** `key` holds the key's fields in the write's schema. */
   constructor(
     resolver: BasePathResolver,
     files: readonly WrittenFile[],
@@ -35,13 +35,15 @@ export class KeyMatcher {
     this.#limit = limit;
   }
 
-  /** The rows of a version that have one of the keys. `key` are their fields there. */
+  /**
+   * The rows of `snapshot` that have one of the upsert's keys. `key` holds the key's fields in that version.
+   */
   replacedIn(snapshot: Snapshot, key: readonly StoredField[]): Promise<Map<Fragment, RowSet>> {
     const fields = key.map((field) => ({ ...field, nullable: true, message: {} }));
     return this.#matches.in({ ...this.#source, scope: snapshot, fragments: snapshot.fragments, fields });
   }
 
-  /** For each file, the rows whose key comes again later. */
+  /** For each of the upsert's files, the rows that a later row with the same key supersedes. */
   async superseded(): Promise<RowSet[]> {
     if (!this.#superseded) await this.#find({ ...this.#source, fragments: [] });
     return this.#superseded!;
@@ -88,7 +90,7 @@ export class KeyMatcher {
   }
 }
 
-/** What reads these top-level fields from files that are in no version yet. */
+/** A search that reads the top-level fields in `key` from files that are not committed yet. */
 export function keySearch(
   resolver: BasePathResolver,
   files: readonly WrittenFile[],
@@ -101,7 +103,7 @@ export function keySearch(
     ),
   );
   const bases = [...distinct.values()].map((base, id) => ({ ...base, id }));
-  // A field's provisional id may differ from file to file, so the key's are numbered anew.
+  // A field's provisional id may differ from file to file, so the key's fields are renumbered from 0.
   const fragments = files.map((file) => {
     const ids = key.map(({ name }) => file.fields.find((field) => field.name === name)?.id);
     const fieldIds = file.entry.fields!.map((id) => ids.indexOf(id));

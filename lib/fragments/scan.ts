@@ -19,28 +19,38 @@ export interface ScanPlan {
   /** The version whose bases the fragments refer to. */
   readonly scope: BasePaths;
   readonly fragments: readonly Fragment.$Properties[];
-  /** The columns to give, then those that only the filter reads. */
+  /** The columns to output, followed by those that only the filter reads. */
   readonly fields: readonly StoredField[];
+  /** How many of `fields`, from the first on, are output. */
   readonly outputs: number;
   readonly filter?: Filter;
-  /** JSON stays in its stored form, for rows that are only written again. */
+  /** Keeps JSON columns in their stored binary form, for rows that are only written again. */
   readonly asStored?: boolean;
-  /** A last column holds each row's fragment id in its upper 32 bits, and its offset in the lower. */
+  /**
+   * Adds a last column of row addresses: the fragment's id in the upper 32 bits, and the row's offset in the
+   * lower.
+   */
   readonly withAddresses?: boolean;
-  /** For some fragments, the only live rows to read, counted before the filter. */
+  /**
+   * For fragments that are read in part, the start and end of that part, counted in live rows before the
+   * filter.
+   */
   readonly spans?: ReadonlyMap<Fragment.$Properties, readonly [number, number]>;
   readonly limit?: number;
   readonly signal?: AbortSignal;
 }
 
-/** Fragments opened ahead of the one being read, so that many small ones do not wait in turn. */
+/** The most fragments that are opened ahead of the one being read, so that small ones' requests overlap. */
 const MAX_OPEN_AHEAD = 8;
 const MAX_BYTES_AHEAD = 16 << 20;
-/** Fragments up to this size cost more to hand to the addon one by one than to decode. */
+/**
+ * Fragments up to this size go to the addon in groups, because a call for each would cost more than decoding
+ * them.
+ */
 const SMALL_BYTES = 128 << 10;
 const MAX_GROUP = 64;
 
-/** The plan's rows in order. Each batch is closed when the next is asked for. */
+/** Reads the plan's rows in order. Each batch is closed when the next is asked for. */
 export async function* scanFragments(plan: ScanPlan): AsyncGenerator<Batch> {
   const { resolver, scope, fragments, signal } = plan;
   signal?.throwIfAborted();
@@ -56,7 +66,7 @@ export async function* scanFragments(plan: ScanPlan): AsyncGenerator<Batch> {
 
   let lastGroup: Promise<unknown> | undefined;
   async function open(group: Fragment.$Properties[], start: number, end: number): Promise<FragmentScan> {
-    // Groups take no request to open, so all of them at once would hold up the event loop.
+    // Opening a group awaits no I/O, so groups open in turn. All at once, they would block the event loop.
     if (group.length > 1) {
       await lastGroup;
       if (isYieldDue()) await yieldToEventLoop();
@@ -119,10 +129,12 @@ export async function* scanFragments(plan: ScanPlan): AsyncGenerator<Batch> {
   }
 }
 
-/** The fragment at `start`, and if it is small the small ones after it. */
+/**
+ * The fragments to open together: the one at `start`, and if it is small also the small ones that follow it.
+ */
 function groupAt({ fragments, limit, spans }: ScanPlan, start: number): Fragment.$Properties[] {
   const group = fragments.slice(start, start + (limit === undefined ? MAX_GROUP : 1));
-  // A deletion file or an unknown size would take a request for each at once.
+  // A deletion file or an unknown size takes a request, and a group would send all of those at once.
   const end = group.findIndex(
     (fragment) =>
       fragment.deletionFile ||
@@ -132,7 +144,7 @@ function groupAt({ fragments, limit, spans }: ScanPlan, start: number): Fragment
   return end < 0 ? group : group.slice(0, Math.max(end, 1));
 }
 
-/** What reads just `limit` live rows from number `offset` on. */
+/** The fragments and spans that hold `limit` live rows, starting at live row number `offset`. */
 export function windowOf(
   all: readonly Fragment[],
   offset: number,
@@ -170,12 +182,12 @@ export function queryOf({
   try {
     return new Query(encodeFields(fields), outputs, filter?.program, asStored, withAddresses);
   } catch (error) {
-    // The addon reads parts of a field that the table layer only carries along.
+    // The addon decodes parts of a field, such as its logical type, that the table layer has not validated.
     throw corrupt(scope.label, 'its schema cannot be decoded', fromNative(error));
   }
 }
 
-/** A query of rows that come from no dataset. */
+/** A projection and filter for batches that come from files or other sources, and so have no stored fields. */
 export function queryOfColumns(columns: readonly Field[], outputs = columns.length, filter?: Filter): Query {
   let id = 0;
   const fields = extendFields([], toStoredFields(columns), () => id++);

@@ -47,7 +47,7 @@ export class Uploads {
     this.#running.add(running);
   }
 
-  /** Ends all uploads, and waits until the store has let go of them. */
+  /** Aborts all uploads, and waits until the store's `put` calls have ended. */
   async stop(): Promise<void> {
     this.#stop.abort();
     for (const upload of this.#open.values()) upload.fail();
@@ -71,7 +71,10 @@ export class Uploads {
   }
 }
 
-/** One file. The addon sends the next part once the last is answered; the final one waits for the store. */
+/**
+ * The upload of one file. The addon sends each part once the previous one has been answered. A part is
+ * answered when the store takes it, but the last only once the whole object is stored.
+ */
 class Upload {
   isDrained = false;
   #part: Part | undefined;

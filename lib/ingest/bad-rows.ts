@@ -1,4 +1,4 @@
-// Puts the faults that the addon finds in columnar input in the same terms as those of rows.
+// Turns the unfit values that the addon finds in columnar input into the same errors that bad rows get.
 import type { Batch, ExportedArray } from '../binding/addon.js';
 import { decodeRows } from '../columns/decode.js';
 import { ValueRejection, doesNotFit, missingValue } from '../columns/value-rejection.js';
@@ -9,16 +9,19 @@ import { type DataType, type Field, childrenOf, withChildren } from '../schema/t
 import type { FilePart } from '../sources/files/reading.js';
 import { nullKey } from './key.js';
 
+/** A batch that has been passed to the data files, and where it came from. */
 export interface SentBatch {
   readonly batch: Batch;
   /** The batch's own columns. */
   readonly source: readonly Field[];
-  /** Its place in the source. */
+  /** The number of the batch's first row in the whole source. */
   readonly firstRow: number;
   readonly part?: FilePart;
 }
 
-/** The rows that have faults and the records that could not be read, in the source's order. */
+/**
+ * An error for each row with an unfit value and each record that could not be parsed, in the source's order.
+ */
 export function* badRows(
   faults: readonly UnfitValue[],
   { batch, source, firstRow, part }: SentBatch,
@@ -79,7 +82,10 @@ function follow(row: unknown, columns: readonly Field[], path: Path): { value: u
   return { value, type };
 }
 
-/** JSON text, a map or a time may be the very thing that is wrong. They are then given as they are stored. */
+/**
+ * Decodes a bad row. If its JSON, map or timestamp is what cannot be decoded, those are given in their stored
+ * form.
+ */
 function decodeRow(array: ExportedArray, fields: readonly Field[]): unknown {
   try {
     return decodeRows(array, fields, {})[0];

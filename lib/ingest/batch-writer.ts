@@ -25,7 +25,7 @@ const COPY_BYTES_PER_COLUMN = 16 << 10;
 /** A batch is in memory several times over while it is copied, converted and queued. */
 const BATCHES_PER_LIMIT = 16;
 
-/** Where batches go. */
+/** What receives a write's batches: data files, or anything else that writes like a `FragmentWriter`. */
 export type BatchSink = Pick<FragmentWriter, 'write' | 'bytesWritten'>;
 
 /** Takes rows and columns in whatever amounts they come, and passes them on to files in batches. */
@@ -38,7 +38,7 @@ export class BatchWriter {
   constructor(
     readonly writeSchema: WriteSchema,
     readonly progress: WriteProgress,
-    /** Aborted once the write has failed, from within or without. */
+    /** Aborted once the write has failed, or its caller has aborted it. */
     readonly stopped: AbortSignal,
     files: BatchSink,
     memoryLimit: number,
@@ -48,19 +48,22 @@ export class BatchWriter {
     this.#hints = writeSchema.hints;
   }
 
-  /** Whether {@link rest} must be awaited before more rows are added. */
+  /** Whether {@link drain} must be awaited before more rows are added. */
   get needsRest(): boolean {
     return this.#batcher?.isFull === true || isYieldDue();
   }
 
-  /** Sends on a full batch, and lets the event loop run. */
+  /** Writes out the batch if it is full, and yields to the event loop if that is due. */
   async rest(): Promise<void> {
     if (this.#batcher?.isFull) await this.#sendRows();
     if (isYieldDue()) await yieldToEventLoop();
     this.stopped.throwIfAborted();
   }
 
-  /** Adds items from `start` on for a moment, as long as they are ordinary rows. Says how many. */
+  /**
+   * The fast path: adds items from `start` on while they are rows that need no schema change and no error. It
+   * stops when the batch is full or the event loop is due a turn, and gives the number that it added.
+   */
   addOrdinary(items: readonly unknown[], start: number): number {
     const added = this.#batcher?.addOrdinary(items, start) ?? 0;
     this.progress.seen += added;
@@ -70,7 +73,10 @@ export class BatchWriter {
     return added;
   }
 
-  /** Adds or refuses any row. Gives a promise only if there is something to wait for. */
+  /**
+   * The slow path: adds any row, or reports it as bad. Gives a promise only if there is something to wait
+   * for.
+   */
   addRow(row: unknown): Promise<void> | undefined {
     const { writeSchema } = this;
     this.#batcher ??= batcherFor(writeSchema, this.#maxBatchBytes, this.#hints);
@@ -79,11 +85,12 @@ export class BatchWriter {
     const number = this.progress.seen++;
     if (outcome instanceof ValueRejection) return this.progress.reject(outcome.inRow(number), row);
     this.#noteColumns(row as object);
-    // Builders that are made once the key's types are known require its values by themselves.
+    // The first row fixes the key's types. A flush makes new builders, which then refuse a null key
+    // themselves.
     return writeSchema.key.length > 0 && writeSchema.columns.length === 0 ? this.flush() : undefined;
   }
 
-  /** Until the next call, these columns get these types where they would have been inferred. */
+  /** Gives these columns these types instead of inferred ones, until the next call. */
   async suggestTypes(fields: readonly Field[]): Promise<void> {
     if (fields.length === 0 && this.#hints === this.writeSchema.hints) return;
     await this.flush();
@@ -92,13 +99,16 @@ export class BatchWriter {
       fields.length === 0 ? this.writeSchema.hints : new Map([...suggested, ...this.writeSchema.hints]);
   }
 
-  /** Sends on all rows so far, and brings the writeSchema's columns up to date. */
+  /** Writes out all rows so far, and updates the write's schema with the columns that they added. */
   async flush(): Promise<void> {
     await this.#sendRows();
     this.#batcher = undefined;
   }
 
-  /** Announces the schema of the buffers or batches that follow. */
+  /**
+   * Declares the schema of the buffers or batches that follow. `SCHEMA_MISMATCH` if it does not fit the
+   * write's.
+   */
   async admit(schema: Schema): Promise<void> {
     if (this.#batcher) await this.flush();
     this.writeSchema.evolve(schema);
@@ -117,7 +127,7 @@ export class BatchWriter {
     }
   }
 
-  /** `part` tells where the rows came from, if that was a file. */
+  /** Writes a native batch whose columns are `fields`. `part` tells which file it came from, if any. */
   async addBatch(batch: Batch, fields: readonly Field[], part?: FilePart): Promise<void> {
     if (!part && batch.rows > 0) this.writeSchema.checkComplete();
     const firstRow = this.progress.seen;
@@ -155,7 +165,7 @@ export class BatchWriter {
     );
   }
 
-  /** The rows have been counted as seen. */
+  /** Writes a batch and reports its bad rows. The caller must have added its rows to `progress.rowsRead`. */
   async #send(sent: SentBatch): Promise<void> {
     const { writeSchema, progress } = this;
     const { batch, part } = sent;
@@ -177,7 +187,7 @@ export class BatchWriter {
   }
 }
 
-/** Turns rows into batches of a writeSchema's columns. */
+/** Makes a `RowBatcher` that converts rows to the columns of `writeSchema`. */
 export function batcherFor(
   writeSchema: Pick<WriteSchema, 'columns' | 'newColumns' | 'fileVersion' | 'hints'>,
   maxBatchBytes: number,

@@ -7,7 +7,10 @@ import type { Snapshot } from '../table/snapshot.js';
 import { option, phrase } from '../wording.js';
 import type { SchemaOptions } from './options.js';
 
-/** The names of a write's key; none if it has no key. `base` is the version that its rows join. */
+/**
+ * The names of the key's columns; empty if the write has no key. `base` is the version that the rows are
+ * added to.
+ */
 export function keyOf({ mode, key }: SchemaOptions, base: Snapshot | undefined): string[] {
   if (key !== undefined && base && mode !== 'upsert')
     throw invalidArgument(
@@ -22,7 +25,10 @@ export function keyOf({ mode, key }: SchemaOptions, base: Snapshot | undefined):
   );
 }
 
-/** `columns` with the key's required, and with `isPrimary` marked so. The same array if they are. */
+/**
+ * Makes the key's columns non-nullable, and with `isPrimary` marks them as the primary key. Gives the same
+ * array if nothing changes.
+ */
 export function withKeyRequired(
   columns: readonly Field[],
   key: readonly string[],
@@ -48,7 +54,10 @@ export function nullKey(value: unknown): ValueRejection {
   );
 }
 
-/** An upsert replaces whole rows, so a source without a column would erase that column's values. */
+/**
+ * The error for an upsert whose source lacks a column. It replaces whole rows, and would erase that column's
+ * values.
+ */
 export function lacksColumn(name: string): LanceError {
   return new LanceError(
     'SCHEMA_MISMATCH',

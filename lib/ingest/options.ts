@@ -25,39 +25,54 @@ import type { Base } from '../table/bases.js';
 import { FILE_VERSIONS, type FileVersion } from '../table/features.js';
 import { option, phrase } from '../wording.js';
 
-/** What holds for every write of a writer. */
+/** The options that apply to every write of a writer. */
 export interface WriterOptions extends StorageOptions {
-  /** Must agree with an existing dataset, unless overwriting. Without one, the schema is inferred. */
+  /**
+   * The dataset's schema. It must agree with that of an existing dataset, unless the write overwrites.
+   * Default: the dataset's own schema, or else one inferred from the source.
+   */
   readonly schema?: Schema | ArrowSchema;
-  /** Fixes some top-level columns, as nullable. The rest is inferred. */
+  /**
+   * The types of some top-level columns, which become nullable. The other columns are inferred. Not with
+   * `schema`.
+   */
   readonly types?: Readonly<Record<string, DataType>>;
   /** Whether local files and folders reach the disk before a write resolves. Default true. */
   readonly fsync?: boolean;
-  /** Default `'fast'`. */
+  /** How data files are compressed. `'small'` takes more time for smaller files. Default `'fast'`. */
   readonly compression?: 'fast' | 'small' | 'none';
-  /** Bytes in flight for this writer. Default 256 MiB. */
+  /** The bytes of buffered and encoded data that all of this writer's writes share. Default 256 MiB. */
   readonly memoryLimit?: number;
-  /** Default 8,388,608. */
+  /** The most rows in one data file, and so in one fragment. Default 8,388,608. */
   readonly maxRowsPerFile?: number;
-  /** Bytes on disk. Default 1 GiB. */
+  /** The stored size, in bytes, at which a data file is ended and the next begun. Default 1 GiB. */
   readonly maxBytesPerFile?: number;
   /** A new dataset's file format, by default `'2.2'`. An existing one keeps its own. */
   readonly fileVersion?: FileVersion;
 }
 
-/** How rows become files. */
+/** The options that say how a source's rows become data files. */
 export interface IngestOptions {
-  /** What to do with a key that the schema lacks. Default `'error'`, but `'add'` while a schema is inferred. */
+  /**
+   * What to do with a column that the schema lacks: fail, add it or ignore it. Default `'error'`, but `'add'`
+   * while the schema is inferred.
+   */
   readonly newColumns?: NewColumns;
-  /** Hears of each row that is refused, which is then skipped. Throw to fail the write after all. */
+  /**
+   * Called with each row that cannot be stored, which is then skipped. Throw to fail the write instead. By
+   * default, the first bad row fails the write.
+   */
   readonly onBadRow?: (error: LanceError, row: unknown) => unknown;
-  /** Fails the write once more rows than this are refused. Without `onBadRow`, up to this many are skipped. */
+  /**
+   * Fails the write with `LIMIT_EXCEEDED` once more rows than this are bad. Up to this many are skipped.
+   * Default 0, or no limit with `onBadRow`.
+   */
   readonly maxBadRows?: number;
-  /** Called a few times a second, and once before the commit. */
+  /** Called with the rows and bytes so far, a few times a second and once before the commit. */
   readonly onProgress?: (progress: Progress) => unknown;
-  /** Rejects the write with the signal's reason, leaving no version and no files. */
+  /** Aborts the write, which then rejects with the signal's reason and leaves no version and no files. */
   readonly signal?: AbortSignal;
-  /** Bases to add to the dataset with the rows. One that it has already is passed over. */
+  /** Bases to add to the dataset in the same commit as the rows. A base that it has already is ignored. */
   readonly newBases?: readonly Base[];
   /** The names of the bases over which new files rotate. Default: the dataset's own folder. */
   readonly targetBases?: readonly string[];
@@ -117,7 +132,7 @@ const baseRules: Rules<Base> = {
   isDatasetRoot: aBoolean,
 };
 
-/** `options` have passed {@link writerRules}. */
+/** Applies the defaults and checks the schema or types. `options` must have passed {@link writerRules}. */
 export function writerSettings(options: WriterOptions): WriterSettings {
   if (options.schema && options.types)
     throw invalidArgument(
@@ -138,7 +153,7 @@ export function writerSettings(options: WriterOptions): WriterSettings {
   };
 }
 
-/** Gives the bases with their paths normalised. */
+/** Validates the bases that a caller gave, and gives them with their paths normalised. */
 export function checkBases(caller: string, bases: readonly Base[]): Base[] {
   checkValue(caller, bases, ingestRules.newBases);
   return bases.map((given) => {

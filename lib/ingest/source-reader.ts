@@ -21,10 +21,14 @@ const schemas = new WeakMap<ArrowSchema, Schema>();
 export class SourceReader {
   readonly #writer: BatchWriter;
   readonly #dictionaries = new Dictionaries();
+  /** A reused array, through which a single item takes the fast path for arrays. */
   readonly #one: unknown[] = [undefined];
   /** Closes the source that is being read. */
   #close: (() => unknown) | undefined;
-  /** Batches of a reader share their dictionaries, and nothing else can change those. */
+  /**
+   * Set while an Arrow reader is read. Its batches share dictionaries that nothing else can change, so their
+   * copies are kept.
+   */
   #keepsDictionaries = false;
   #isFirstItem = true;
 
@@ -130,7 +134,10 @@ export class SourceReader {
     if (!this.#keepsDictionaries) this.#dictionaries.close();
   }
 
-  /** Typed arrays that need no conversion are copied whole. All else follows the rules for rows. */
+  /**
+   * Reads an object of columns. Typed arrays that need no conversion are copied whole; otherwise it is read
+   * as rows.
+   */
   async #columns(columns: ColumnsSource): Promise<void> {
     const writer = this.#writer;
     const { buffers, typedFields: fields } = columns;
@@ -145,7 +152,7 @@ export class SourceReader {
     await writer.suggestTypes([]);
   }
 
-  /** Text is parsed straight into the types that its columns have already. */
+  /** Reads files. Text is parsed straight into the types that the write's columns have already. */
   async #files(files: FileParts, mayRestart: boolean): Promise<void> {
     const writer = this.#writer;
     const { writeSchema, progress, stopped: signal } = writer;
@@ -183,14 +190,14 @@ export function rowsIn(source: SourceKind): number | undefined {
   );
 }
 
-/** Lets go of a source that will not be read at all. */
+/** Closes a source that will not be read at all. */
 export async function closeUnread(source: SourceKind): Promise<void> {
   if (source.kind === 'async') await openStream(source.items).close();
   if (source.kind === 'files') await source.files.close();
   if (source.kind === 'sync') source.items[Symbol.iterator]().return?.();
 }
 
-/** Names the file whose columns do not fit. */
+/** Gives an error handler that adds the file's name to a `SCHEMA_MISMATCH`, and rethrows. */
 function failingIn(file: string): (error: unknown) => never {
   return (error) => {
     if (!(error instanceof LanceError) || error.code !== 'SCHEMA_MISMATCH') throw error;

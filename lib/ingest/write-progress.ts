@@ -12,11 +12,11 @@ export class WriteProgress {
   rejected = 0;
   /** The rows in the source, where that is known. */
   total: number | undefined;
-  /** How much of its files has been read, where that is known. */
+  /** The share of the source's files that has been read, from 0 to 1, where that is known. */
   fraction: number | undefined;
-  /** No other source follows, so that a fraction of this one means something. */
+  /** Whether the write has just one source, so that the share read of it is the progress of the whole write. */
   isOneSource = false;
-  /** It is one commit of many, so that refusing all of its rows says little. */
+  /** Whether the write is one part of a larger one, so that it does not fail when all its rows are bad. */
   isPartial = false;
   readonly #options: IngestOptions;
   #firstError: LanceError | undefined;
@@ -30,7 +30,7 @@ export class WriteProgress {
     return skipsBadRows(this.#options);
   }
 
-  /** Returns if the write may go on without this row. */
+  /** Counts a bad row and tells `onBadRow` of it. Throws unless the write may go on without the row. */
   async reject(error: LanceError, row: unknown): Promise<void> {
     const { onBadRow, maxBadRows = Infinity } = this.#options;
     if (!this.skipsBadRows) throw error;
@@ -45,7 +45,7 @@ export class WriteProgress {
     await onBadRow?.(error, row);
   }
 
-  /** A write that stores nothing of what it was given has failed. */
+  /** Throws `INVALID_VALUE` if the source had rows and every one of them was bad. */
   checkAnyAccepted(): void {
     if (!this.#firstError || this.rejected < this.seen || this.isPartial) return;
     throw wrapped(

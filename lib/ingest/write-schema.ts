@@ -24,12 +24,15 @@ export class WriteSchema {
   metadata: Schema['metadata'];
   readonly newColumns: NewColumns;
   readonly fileVersion: FileVersion;
-  /** The version whose schema the rows join; none if they create or replace the dataset. */
+  /** The version whose schema the rows are added to; `undefined` if they create or overwrite the dataset. */
   readonly base: Snapshot | undefined;
-  /** The types that the caller fixed for columns that have yet to appear. */
+  /** The option `types`, for columns that the source has yet to show. Empty unless the schema is inferred. */
   readonly hints: ReadonlyMap<string, DataType>;
   readonly key: readonly string[];
-  /** The dataset's columns that the source has yet to show, if it is an upsert's or may become one. */
+  /**
+   * The dataset's columns that the source has yet to show. Tracked for upserts, and for staged writes, which
+   * may become one.
+   */
   readonly unseen: Set<string>;
   #columns: readonly Field[] = [];
   readonly #latest: Snapshot | undefined;
@@ -67,7 +70,7 @@ export class WriteSchema {
     if (!this.#isInferring) checkKey(this.key, this.columns);
   }
 
-  /** Replaced whenever it grows. */
+  /** The write's columns so far. The array is replaced, never changed, when they grow. */
   get columns(): readonly Field[] {
     return this.#columns;
   }
@@ -80,10 +83,12 @@ export class WriteSchema {
   get fields(): readonly StoredField[] {
     const { columns, base } = this;
     if (this.#stored?.columns === columns) return this.#stored.fields;
+    /** Throws `UNSUPPORTED` for a column that this file version cannot store. */
     checkStorable(columns, this.fileVersion);
     checkKey(this.key, columns);
     const isUnchanged = columns === base?.schema.fields;
-    // A key that has been null so far has the null type, which alone cannot say that it is required.
+    // A key column of the null type cannot be non-nullable as a `DataType`, so the stored field is marked
+    // here.
     const fields = isUnchanged
       ? base.fields
       : extendFields(base?.fields ?? [], toStoredFields(columns), fieldIdsAfter(this.#latest, !base)).map(
@@ -98,7 +103,7 @@ export class WriteSchema {
     return new Map([...this.hints, ...this.columns.map(({ name, type }) => [name, type] as const)]);
   }
 
-  /** Makes room for columnar input, or refuses it. */
+  /** Extends the columns by those of columnar input. `SCHEMA_MISMATCH` if the input does not fit. */
   evolve({ fields: given, metadata }: Schema): void {
     if (this.#admitted?.given === given && this.#admitted.columns === this.columns) return;
     const isFirst = this.#isInferring && this.columns.length === 0;
@@ -117,7 +122,7 @@ export class WriteSchema {
       !this.base,
     );
     if (!isDeepStrictEqual(columns, this.columns)) {
-      // A query's columns can have any name and depth.
+      // Check what has changed, because a SQL query's columns can have any name and depth.
       const before = new Map(this.columns.map((field) => [field.name, field]));
       const changed = columns.filter((field) => !isDeepStrictEqual(field, before.get(field.name)));
       if (changed.length > 0) checkSchema({ fields: changed });
@@ -132,7 +137,10 @@ export class WriteSchema {
     for (const name of this.#isUpsert ? this.unseen : []) throw lacksColumn(name);
   }
 
-  /** Decides what the source has left open. */
+  /**
+   * Completes the columns once the source has ended: adds those of `types` that never appeared, and types the
+   * keys of empty maps.
+   */
   close(): void {
     const names = new Set(this.columns.map(({ name }) => name));
     const absent = [...this.hints]

@@ -17,8 +17,8 @@ export async function addBases(
 }
 
 /**
- * Gives the name of each base that it removes, or its path if it has none. Bases that were removed
- * before `expiry`, in epoch milliseconds, leave the manifest altogether.
+ * Removes the bases that the latest version has no file in, and gives their names, or the path of one without
+ * a name. Bases that were removed before `expiry`, in epoch milliseconds, leave the manifest altogether.
  */
 export async function removeUnusedBases(
   context: WriterContext,

@@ -46,7 +46,7 @@ export async function cloneVersion(
   const transaction = new Transaction(contextOf(target, writerSettings({})), undefined);
   const outcome = await transaction.commit({ kind: 'clone', source: snapshot, path: from }, { signal });
   if (isTagNew && outcome.status === 'notCommitted') {
-    // A rival that made the same clone needs the tag too.
+    // Another writer that made the same clone at the same time needs the tag too.
     const rival = hasCode(outcome.error, 'ALREADY_EXISTS') && (await target.table.latest().catch(() => true));
     const isNeeded = rival === true || (rival && rival.bases.some((base) => basePathOf(base) === from));
     if (!isNeeded) await removeTag(source, tag).catch(() => {});
@@ -55,8 +55,8 @@ export async function cloneVersion(
 }
 
 /**
- * Has `remove` delete a whole dataset, and then takes its tag off the dataset that it was cloned from.
- * `CONFLICT` if a clone still relies on its files.
+ * Deletes a whole dataset by calling `remove`, and then removes its tag from the dataset that it was cloned
+ * from. `CONFLICT` if a clone still relies on its files.
  */
 export async function removeDataset(
   { table, resolver }: OpenTable,
@@ -79,7 +79,7 @@ export async function removeDataset(
   }
   await remove();
   for (const base of latest.bases.filter(({ name, isDatasetRoot }) => !name && isDatasetRoot)) {
-    // The dataset is gone whatever becomes of this, and a tag that stays only keeps files.
+    // A failure here only warns: the dataset is gone already, and a tag that stays merely keeps files.
     await untagClone(() => resolver.dataDirWithId(latest, base.id ?? 0).store, uri).catch(
       (error: unknown) => {
         const message = `${uri} was dropped, but its tag in ${basePathOf(base)} could not be removed. ${messageOf(error)}`;

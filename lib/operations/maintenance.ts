@@ -19,14 +19,20 @@ export interface MaintenanceSettings {
   readonly targetBases?: readonly string[];
 }
 
-/** So that a long merge of large fragments does not hold up those of small ones. */
+/**
+ * The most merges that run at once. With more than one, a long merge of large fragments does not hold up
+ * small ones.
+ */
 const MAX_MERGES = 3;
 const COMMITS_PER_LOOK = 4;
 const MEMORY_SHARE = 1 / 4;
 const PAUSE_AFTER_FAILURE_MS = 2000;
 const CLEANUP_INTERVAL_MS = { min: 1000, max: 600_000 };
 
-/** Merges and cleans up behind a writer that commits often. It has its own memory, and never fails that writer. */
+/**
+ * Compacts and cleans up in the background for a writer that commits often. It has a memory budget of its
+ * own, and its failures are reported but never fail that writer.
+ */
 export class BackgroundMaintenance {
   compactions = 0;
   readonly #context: WriterContext;
@@ -34,12 +40,13 @@ export class BackgroundMaintenance {
   readonly #report: (error: unknown) => void;
   readonly #stop = new AbortController();
   readonly #running = new Set<Promise<void>>();
-  /** The fragments of each merge that is running. */
+  /** For each running merge, the `dataFilesKeyOf` of its fragments. */
   readonly #merging = new Set<ReadonlySet<string>>();
   #commitsToWait = 0;
   #nextMerge = 0;
-  /** When the next cleanup is due, and when one may start after a failure. */
+  /** When the next regular cleanup is due, by `performance.now()`. */
   #nextCleanup = 0;
+  /** When a failed write may next start a cleanup, by `performance.now()`. */
   #earliestCleanup = 0;
   #hasCommitted = false;
 
@@ -50,7 +57,7 @@ export class BackgroundMaintenance {
     this.#report = report;
   }
 
-  /** Starts whatever is due. */
+  /** Starts a merge or a cleanup if one is due. Call it after each commit. */
   afterCommit(): void {
     this.#hasCommitted = true;
     if (--this.#commitsToWait <= 0) this.#start(() => this.#merge());
@@ -114,11 +121,14 @@ export class BackgroundMaintenance {
     } finally {
       this.#merging.delete(contents!);
     }
-    // Its result may have filled the next tier.
+    // The merged fragment may have filled the next tier.
     this.#start(() => this.#merge());
   }
 
-  /** Another writer has merged the same fragments, and may as well do the next ones. */
+  /**
+   * Puts off the next merge after another writer has merged the same fragments, since that writer may do the
+   * next ones too.
+   */
   #yield(): void {
     this.#commitsToWait = FAN_IN * (1 + this.#context.table.environment.random());
   }
@@ -144,7 +154,7 @@ export class BackgroundMaintenance {
     try {
       await removeExpired(this.#context, retainMs, this.#stop.signal);
     } finally {
-      // It reads every version that it keeps, so it gets a quarter of the time at most.
+      // A cleanup reads every version that it keeps, so cleanups get at most a quarter of the time.
       this.#earliestCleanup = began + Math.max(CLEANUP_INTERVAL_MS.min, 4 * (performance.now() - began));
       this.#nextCleanup = Math.max(
         this.#earliestCleanup,

@@ -1,18 +1,20 @@
 import type { Success } from '../transaction/outcome.js';
 
-/** What a write did. */
+/** What a write, or any other change of a dataset, did. */
 export interface WriteResult {
-  /** The version that holds the rows; the latest one, if none was made. */
+  /** The version that was made. If no new version was needed, the latest one. */
   readonly version: number;
-  /** Of an upsert's rows with equal keys, one counts. */
+  /** The rows that were stored. Of an upsert's rows with equal keys, only the last counts. */
   readonly rowsWritten: number;
+  /** The total size of the new data files, in bytes. */
   readonly bytesWritten: number;
+  /** The number of new data files. */
   readonly filesWritten: number;
-  /** Skipped by way of `onBadRow` or `maxBadRows`. */
+  /** The bad rows that were skipped by way of `onBadRow` or `maxBadRows`. */
   readonly rowsRejected: number;
-  /** By a delete, or replaced by an upsert. */
+  /** The rows that a delete removed, or that an upsert replaced. */
   readonly rowsDeleted: number;
-  /** The checkpoint was stored already, so nothing was written. */
+  /** Whether nothing was written because the checkpoint, or the staged writes, had been committed already. */
   readonly duplicate: boolean;
 }
 
@@ -28,7 +30,7 @@ export function resultOf(version: number, counts: Partial<WriteResult> = {}): Wr
   return { version, ...none, ...counts };
 }
 
-/** What a transaction's caller is told of its success. */
+/** The `WriteResult` of a successful transaction. */
 export function writeResultOf({ status, version, stats }: Success): WriteResult {
   const { rowsWritten, bytesWritten, filesWritten, rowsDeleted } = stats;
   return resultOf(version, {
@@ -40,7 +42,7 @@ export function writeResultOf({ status, version, stats }: Success): WriteResult 
   });
 }
 
-/** `result`, with what the commits before it wrote and deleted. */
+/** Adds the written and deleted counts of `earlier` commits to `result`. */
 export function withEarlier(result: WriteResult, earlier: WriteResult): WriteResult {
   return {
     ...result,

@@ -11,16 +11,23 @@ import type { Snapshot } from '../table/snapshot.js';
 
 /** What `verify` found. */
 export interface Verification {
+  /** Whether no file is missing or damaged. */
   readonly ok: boolean;
-  /** One for each file that is missing or damaged. */
+  /** Each file that is missing or damaged, with what is wrong. */
   readonly problems: { readonly file: string; readonly message: string }[];
-  /** Other writers' data files. They were decoded, but a changed value in one would go unnoticed. */
+  /**
+   * The number of data files without checksums, such as other Lance clients write. They were decoded, but a
+   * changed value in one would go unnoticed.
+   */
   readonly filesWithoutChecksums: number;
 }
 
 const PARALLEL_FRAGMENTS = 4;
 
-/** Other errors, such as a store that is down, say nothing about the files. */
+/**
+ * The errors that show a bad file. Others, such as a store that is down, say nothing about the files and are
+ * thrown.
+ */
 const PROBLEM_CODES = new Set(['CORRUPT', 'NOT_FOUND']);
 
 export async function verify(snapshot: Snapshot, resolver: BasePathResolver): Promise<Verification> {

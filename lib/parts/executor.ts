@@ -9,7 +9,10 @@ import type { PartEvent, Task } from './wire.js';
 
 /** The second argument of a job's default export. */
 export interface JobContext {
-  /** From the executor's `setup`. Pass it on to `scanPart`. */
+  /**
+   * The storage options for this worker, from the executor's `setup` if it has one. Pass them on to
+   * `scanPart`.
+   */
   readonly storage: StorageOptions;
   /** Aborted when the caller aborts, or another part fails. */
   readonly signal: AbortSignal;
@@ -24,14 +27,16 @@ export type Job<Part = Json, Result = unknown> = (
 /** One call's parts, as an executor takes them. */
 export interface JobRun {
   readonly task: Task;
-  /** The JSON of each. */
+  /** The JSON text of each part. */
   readonly parts: readonly string[];
   readonly signal: AbortSignal;
   /** Storage options that are plain data, for workers in this process that have no `setup`. */
   readonly storage?: StorageOptions;
-  /** The part waits for it. A failure fails the run. */
+  /**
+   * Receives a part's progress and bad rows. The part waits until it resolves, and a rejection fails the run.
+   */
   readonly onEvent: (index: number, event: PartEvent) => Promise<void>;
-  /** Hears the JSON of each part's result, once. */
+  /** Receives the JSON of each part's result, once. */
   readonly onResult: (index: number, value: string) => Promise<void>;
 }
 
@@ -39,7 +44,10 @@ export interface JobRun {
 export abstract class Executor implements AsyncDisposable {
   /** @internal The URL of the module that gives its workers their storage options. */
   abstract readonly setup: string | undefined;
-  /** @internal How many parts share this process's memory; none if they run elsewhere. */
+  /**
+   * @internal How many parts run at once in this process and share its memory; `undefined` if they run
+   * elsewhere.
+   */
   abstract readonly threads: number | undefined;
   readonly #running = new Set<Promise<void>>();
   #closing: Promise<void> | undefined;
@@ -52,11 +60,14 @@ export abstract class Executor implements AsyncDisposable {
     await running;
   }
 
-  /** Waits for the calls that use it, and then ends its workers. */
+  /**
+   * Waits for the calls that use this executor, and then ends its workers. Later calls reject with `CLOSED`.
+   */
   close(): Promise<void> {
     return (this.#closing ??= Promise.allSettled(this.#running).then(() => this.end()));
   }
 
+  /** Closes the executor, for `await using`. */
   [Symbol.asyncDispose](): Promise<void> {
     return this.close();
   }
@@ -80,7 +91,10 @@ export const aModule: Rule = {
   accepts: (value) => typeof value === 'string' || (isRecord(value) && typeof value.href === 'string'),
 };
 
-/** The URL of a module that exists. A relative path counts from the working directory. */
+/**
+ * The file URL of a module, or `NOT_FOUND`. A relative path counts from the working directory. `what` names
+ * it in errors.
+ */
 export function moduleUrl(what: string, given: unknown): string {
   if (!aModule.accepts(given)) {
     const problem = `${what} must be ${aModule.expected}, received ${show(given)}.`;

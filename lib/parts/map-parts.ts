@@ -11,16 +11,19 @@ import { withExecutor } from './thread-executor.js';
 
 /** The options of {@link mapParts}. */
 export interface MapPartsOptions {
-  /** Default: threads, for this call. */
+  /** Where the parts run. Default: a pool of worker threads that lasts for this call. */
   readonly executor?: Executor;
+  /** Stops all parts. The call then rejects with the signal's reason. */
   readonly signal?: AbortSignal;
-  /** Called after each part. */
+  /** Called after each part, with the number of finished parts and their share of all. */
   readonly onProgress?: (progress: { readonly parts: number; readonly fraction: number }) => unknown;
 }
 
 /**
- * Calls the default export of the module `job` for each part, in parallel, and gives the JSON values
- * that it returns in the parts' order. The first failure stops the rest.
+ * Calls the default export of the module `job` for each part, in parallel, and gives the JSON values that it
+ * returns in the parts' order. The first failure stops the other parts, and is what the call rejects with.
+ *
+ * Fails with `INVALID_ARGUMENT` if a part or a result is not JSON, and with `NOT_FOUND` if `job` is no file.
  *
  * @example
  * const counts = await mapParts(await dataset.shards({ count: 8 }), new URL('./count.mjs', import.meta.url));
@@ -64,7 +67,10 @@ export function partsAsJson(parts: readonly unknown[]): string[] {
   return Array.from(parts, (part, index) => asJson(part, `Part ${index}`));
 }
 
-/** Refuses what JSON would change, so that a job sees the same wherever it runs. */
+/**
+ * The JSON text of `value`. It refuses what JSON would change, so that a job sees the same value wherever it
+ * runs.
+ */
 export function asJson(value: unknown, what: string): string {
   try {
     return jsonText(value ?? null, MAX_ROW_BYTES);

@@ -9,20 +9,31 @@ import { method, phrase } from '../wording.js';
 
 /** Some rows of one version of a dataset, as plain JSON that holds no secret. */
 export type Shard = {
+  /** Tells a shard from other JSON. */
   readonly kind: 'shard';
+  /** The version of this JSON's layout. A release refuses a later format than it knows. */
   readonly format: number;
+  /** The dataset's path or URL. */
   readonly location: string;
+  /** The version of the dataset that the shard was cut from. */
   readonly version: number;
-  /** Tells that version from another dataset's. */
+  /** The id of the commit that made the version, which tells it from the same number in another dataset. */
   readonly commit: string;
-  /** Its rows lie among `limit` rows from number `offset` on, in the order of a scan. */
+  /** The number of the first row that the shard may hold, from 0, in the order of a scan. */
   readonly offset: number;
+  /** How many rows, from `offset` on, the shard spans. */
   readonly limit: number;
-  /** With this, it is only those of them in a range. The range without `gte` also has the nulls. */
+  /**
+   * For a shard by key: of the rows that it spans, it holds those in this range. The range without `gte` also
+   * has the nulls.
+   */
   readonly key?: { readonly column: string; readonly gte?: Bound; readonly lt?: Bound };
 };
 
-/** A 64-bit integer or a decimal is text, bytes are hex, and a date or time is the count of its unit. */
+/**
+ * A bound of a shard's key range, as JSON. A 64-bit integer or a decimal is text, bytes are hex, and a date
+ * or time is the count of its unit.
+ */
 export type Bound = string | number;
 
 export const SHARD_FORMAT = 1;
@@ -35,6 +46,7 @@ export function checkShard(shard: unknown): asserts shard is Shard {
     throw invalidArgument(`This shard has been changed since it was made: ${show(shard)}.`);
 }
 
+/** Throws `INVALID_ARGUMENT` unless the shard was cut from `snapshot`, a version of the dataset at `uri`. */
 export function checkBelongs(shard: Shard, snapshot: Snapshot, uri: string): void {
   if (shard.version === snapshot.version && shard.commit === snapshot.commitId) return;
   const isOtherVersion = shard.location === uri && shard.version !== snapshot.version;
@@ -51,7 +63,7 @@ export function checkBelongs(shard: Shard, snapshot: Snapshot, uri: string): voi
   throw invalidArgument(`The shard is of another dataset: ${theirs}, ${contrast}.`);
 }
 
-/** The condition that a range shard puts on the rows of its window. */
+/** The predicate for a shard's key range; `undefined` if it has none. */
 export function rangeOf({ key }: Shard, snapshot: Snapshot): Predicate | undefined {
   if (!key) return undefined;
   const { column } = key;

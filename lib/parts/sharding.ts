@@ -14,7 +14,10 @@ import { type Snapshot, bytesOfFiles, liveRowsOf } from '../table/snapshot.js';
 import { caller, option, phrase } from '../wording.js';
 import { type Bound, SHARD_FORMAT, type Shard } from './shard.js';
 
-/** How to cut: into `count` shards, into shards of about `bytes` as stored, or into up to `count` ranges of `key`. */
+/**
+ * How to cut a version: into `count` shards, into shards of about `bytes` as stored, or into up to `count`
+ * ranges of `key`.
+ */
 export type ShardOptions = (
   | { readonly count: number; readonly key?: string; readonly bytes?: undefined }
   | { readonly bytes: number; readonly key?: undefined; readonly count?: undefined }
@@ -61,7 +64,7 @@ function between(starts: readonly number[], rows: number): Selection[] {
   return starts.map((offset, index) => ({ offset, limit: (starts[index + 1] ?? rows) - offset }));
 }
 
-/** A fragment's rows are taken to be of one size. */
+/** The first row of each shard of about `bytes`. All rows of a fragment are taken to have the same size. */
 function cutsByBytes(snapshot: Snapshot, bytes: number): number[] {
   const parts = snapshot.fragments.map((fragment) => ({
     rows: liveRowsOf(fragment),
@@ -85,7 +88,10 @@ function cutsByBytes(snapshot: Snapshot, bytes: number): number[] {
   return [...starts];
 }
 
-/** Reads the key's column once, so it needs no statistics, and also finds where each range's rows lie. */
+/**
+ * Cuts a version into ranges of a column. It scans the column once, so it needs no statistics, and that also
+ * shows which span of rows holds each range.
+ */
 async function byKey(
   snapshot: Snapshot,
   resolver: BasePathResolver,
@@ -136,7 +142,7 @@ async function byKey(
   });
 }
 
-/** The type as which a survey gives a column's values without loss. */
+/** The type in which the addon gives a column's bounds without loss. */
 function asCounted(type: DataType): DataType {
   if (type.kind.startsWith('float')) return { kind: 'float64' };
   return type.kind === 'timestamp' || type.kind === 'date'

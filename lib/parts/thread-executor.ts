@@ -12,13 +12,16 @@ import { type Assignment, type PartOutcome, type PartEvent, fromWire } from './w
 
 /** The options of {@link threadExecutor}. */
 export interface ThreadExecutorOptions {
-  /** Default: the cores that the process may use. */
+  /** The most parts that run at once. Default: the number of cores that the process may use. */
   readonly threads?: number;
   /** A module whose default export is, or returns, the storage options of each worker. */
   readonly setup?: URL | string;
 }
 
-/** What a thread is sent. On `port` it tells its events, and hears `'go on'` after each, or `'stop'`. */
+/**
+ * What a worker thread is sent for one part. It posts the part's events on `port`, and receives `'go on'`
+ * after each, or `'stop'`.
+ */
 export interface ThreadMessage {
   readonly assignment: Assignment;
   readonly storage: StorageOptions | undefined;
@@ -28,8 +31,10 @@ export interface ThreadMessage {
 const MAX_THREADS = 1024;
 
 /**
- * Runs parts on worker threads. These keep what their modules have loaded from part to part, and keep
- * no process alive. Without an executor, each call makes one of these for itself.
+ * Makes an executor that runs parts on worker threads. The threads keep their loaded modules from part to
+ * part, and do not keep the process alive. A call that is given no executor makes one of these for itself.
+ *
+ * Throws `INVALID_ARGUMENT` for a wrong option, and `NOT_FOUND` if `setup` is no file.
  *
  * @example
  * await using executor = threadExecutor({ threads: 4, setup: new URL('./storage.mjs', import.meta.url) });
@@ -45,7 +50,7 @@ export function threadExecutor(options?: ThreadExecutorOptions): Executor {
   );
 }
 
-/** Runs `work` on the given executor, or on one of its own. */
+/** Runs `work` on the given executor, or else on a thread executor that is closed afterwards. */
 export async function withExecutor<T>(
   given: Executor | undefined,
   work: (executor: Executor) => Promise<T>,
@@ -129,7 +134,7 @@ class ThreadExecutor extends Executor {
     }
   }
 
-  /** Loaded on first use. */
+  /** The thread pool. It is made, and its library loaded, on first use. */
   #open(): Piscina<ThreadMessage, PartOutcome> {
     if (this.#pool) return this.#pool;
     const { Piscina: Pool } = require('piscina') as { Piscina: typeof Piscina };
@@ -143,7 +148,8 @@ class ThreadExecutor extends Executor {
       // A worker would inherit this flag, which fails for a file.
       ...(process.execArgv.some((flag) => flag.startsWith('--input-type')) && { execArgv: [] }),
     });
-    // A worker that fails between parts is replaced. One that fails during a part fails that.
+    // The pool replaces a worker that fails between parts. A worker that fails during a part rejects that
+    // part's `run`.
     return this.#pool.on('error', () => {});
   }
 }

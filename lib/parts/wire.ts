@@ -6,13 +6,15 @@ import { LanceError, show } from '../errors.js';
 /** What every part of one run is given. */
 export interface Task {
   readonly id: string;
-  /** The URLs of the job's module, and of the one that gives its storage options. */
+  /** The URL of the job's module. */
   readonly job: string;
+  /** The URL of the module that gives the workers their storage options. */
   readonly setup: string | undefined;
-  /** Absent where the job's result is a JSON value. */
+  /** The `WriteTask` of `writeParts`. It is absent for `mapParts`, whose job gives a JSON value. */
   readonly write?: unknown;
 }
 
+/** One part of a run, as its worker is given it. */
 export interface Assignment {
   readonly task: Task;
   readonly index: number;
@@ -20,7 +22,10 @@ export interface Assignment {
   readonly part: string;
 }
 
-/** What a part tells while it runs. `number` counts its bad rows, which a second try tells again. */
+/**
+ * What a part reports while it runs. `number` counts its bad rows, so that those which a retry reports again
+ * are ignored.
+ */
 export type PartEvent =
   | { readonly kind: 'progress'; readonly rows: number; readonly bytes: number }
   | { readonly kind: 'badRow'; readonly number: number; readonly error: string; readonly row: string };
@@ -39,7 +44,10 @@ interface Thrown {
 const MAX_CAUSES = 8;
 const CLASSES = [EvalError, RangeError, ReferenceError, SyntaxError, TypeError, URIError];
 
-/** Any value as text. An error keeps its name, stack, cause and properties. What cannot be copied is described. */
+/**
+ * Serialises any value as text. An error keeps its name, stack, cause and properties. What cannot be cloned
+ * is replaced by a description.
+ */
 export function toWire(value: unknown, depth = 0): string {
   try {
     if (!types.isNativeError(value) || depth > MAX_CAUSES) return serialize([value]).toString('base64');

@@ -20,18 +20,30 @@ import type { DatasetStats, Snapshot } from '../table/snapshot.js';
 import { caller, option, phrase } from '../wording.js';
 import { Scan } from './scan.js';
 
-/** One version of a dataset, for ever. There is nothing to close. */
+/**
+ * A read-only view of one version of a dataset. Later commits do not change it, and there is nothing to
+ * close.
+ */
 export interface Dataset<Row = Record<string, unknown>> {
+  /** The number of this version. */
   readonly version: number;
+  /** The columns of this version, with the schema's metadata. */
   readonly schema: Schema;
-  /** The other places that hold some of its files. */
+  /** The dataset's bases: the other folders or buckets that can hold its files. */
   readonly bases: Base[];
   /** The value that each checkpoint had at this version. */
   readonly checkpoints: Record<string, string>;
-  /** Without a predicate, this reads no data file. */
+  /**
+   * Counts the rows, or those that meet `where`. Without a predicate it reads no data file. Fails with
+   * `INVALID_ARGUMENT` if the predicate does not fit the schema.
+   */
   countRows(where?: Predicate): Promise<number>;
   /**
-   * Describes a read. Wrong options throw here, before any work.
+   * Describes a read, by default of all rows and columns. Nothing is read until a method of the scan is
+   * called.
+   *
+   * Throws `INVALID_ARGUMENT` at once for a wrong option or an unknown column, and `UNSUPPORTED` for a blob
+   * column.
    *
    * @example
    * const late = await flights.scan({ columns: ['origin'], where: gt('delay', 60) }).toArray();
@@ -40,43 +52,60 @@ export interface Dataset<Row = Record<string, unknown>> {
     options?: Options & ScanOptions,
   ): Scan<ScannedRow<Row, Options>>;
   /**
-   * Cuts this version into parts that hold each of its rows exactly once. They are plain JSON, and
-   * `scanPart` reads one anywhere.
+   * Cuts this version into shards that hold each of its rows exactly once. They are plain JSON, and
+   * `scanPart` reads one in any process.
+   *
+   * Fails with `INVALID_ARGUMENT` for wrong options, and `LIMIT_EXCEEDED` if `bytes` would give too many
+   * shards.
    *
    * @example
    * await writer.writeParts(await source.shards({ count: 64 }), new URL('./embed.mjs', import.meta.url));
    */
   shards(options: ShardOptions): Promise<Shard[]>;
-  /** Its rows, files and bytes. It reads nothing. */
+  /** The numbers of rows, fragments, files and bytes in this version. It makes no request. */
   stats(): DatasetStats;
-  /** The same for each base. The other files lie in the dataset's own folder. */
+  /**
+   * The number of this version's data files, and their bytes, in each base. Other files lie in the dataset's
+   * own folder.
+   */
   baseStats(): BaseStats[];
   /** Every version of the dataset that has not been cleaned up, the oldest first. */
   versions(): Promise<VersionInfo[]>;
   /** The dataset's tags as they are now, each with its version. */
   tags(): Promise<Record<string, number>>;
-  /** The newest version of the same dataset. */
+  /** Opens the newest version of the same dataset. Fails with `NOT_FOUND` if the dataset has been removed. */
   latest(): Promise<Dataset<Row>>;
-  /** Reads every data and deletion file of this version, and lists those that are missing or damaged. */
+  /**
+   * Reads every data and deletion file of this version, and lists those that are missing or damaged. Fails
+   * with `STORAGE` if the store does.
+   */
   verify(): Promise<Verification>;
   /**
-   * Makes a dataset that begins as this version, without copying its files. It tags this version, so
-   * that a cleanup here spares them. Without storage options, the clone has this dataset's.
+   * Makes a shallow clone: a dataset that begins as this version, without copying its files. It tags this
+   * version, so that a cleanup here spares them. Without storage options, the clone has this dataset's.
+   *
+   * Fails with `ALREADY_EXISTS` if there is a dataset at `location`, and `NOT_FOUND` if this version has been
+   * cleaned up.
    */
   cloneTo(location: Location, options?: CloneOptions): Promise<Dataset<Row>>;
 }
 
-/** How to reach a clone. */
+/** The options of `cloneTo`: the storage options for the clone's location, and a signal. */
 export interface CloneOptions extends StorageOptions {
+  /**
+   * Aborts the clone, which then rejects with the signal's reason. It is ignored once the commit is under
+   * way.
+   */
   readonly signal?: AbortSignal;
 }
 
-/** Which version to open, and how to reach it. */
+/** The options of {@link openDataset}: the storage options, and at most one of `version`, `tag` and `asOf`. */
 export interface OpenOptions extends StorageOptions {
-  /** Default the latest. */
+  /** Opens the version of this number. Default: the latest. */
   readonly version?: number;
+  /** Opens the version that has this tag. */
   readonly tag?: string;
-  /** The version that was the latest at this time. */
+  /** Opens the version that was the latest at this time. */
   readonly asOf?: Date;
 }
 
@@ -89,10 +118,12 @@ export type ScannedRow<Row, Options> = Options extends { int64: 'number' } | { t
     >
   : Projected<Row, Options>;
 
+/** `Row` with only the columns that the option `columns` names. */
 type Projected<Row, Options> = Options extends { columns: readonly (infer Name extends keyof Row)[] }
   ? Pick<Row, Name>
   : Row;
 
+/** `Value` with each `bigint` in it, at any depth, replaced by `As`. */
 type WithBigints<Value, As> = Value extends bigint
   ? As
   : Value extends BigInt64Array | BigUint64Array
@@ -108,7 +139,11 @@ type WithBigints<Value, As> = Value extends bigint
           : Value;
 
 /**
- * Opens one version of a dataset for reading. `Row` is taken on trust.
+ * Opens one version of a dataset for reading, by default the latest. The type `Row` is not checked against
+ * the schema.
+ *
+ * Fails with `NOT_FOUND` if the dataset, version or tag does not exist, `CORRUPT` if its manifest is damaged,
+ * and `UNSUPPORTED` if it uses a feature that lancewright cannot read.
  *
  * @example
  * const events = await openDataset<RowOf<typeof Event>>('events.lance');
@@ -142,7 +177,7 @@ class OpenDataset<Row> implements Dataset<Row> {
   readonly checkpoints: Record<string, string>;
   readonly #open: OpenTable;
   readonly #snapshot: Snapshot;
-  /** The caller chose the version, rather than take the latest. */
+  /** Whether the caller chose this version by number, tag or time, instead of taking the latest. */
   readonly #isPinned: boolean;
 
   constructor(open: OpenTable, snapshot: Snapshot, isPinned: boolean) {

@@ -19,11 +19,15 @@ import { method, phrase } from '../wording.js';
 import { type ScannedRow, openDataset } from './dataset.js';
 import { Scan } from './scan.js';
 
-/** How to reach a part, and what to read of it. */
+/** The options of {@link scanPart}: the storage options, and which of the part's rows and columns to read. */
 export type ScanPartOptions = StorageOptions & Omit<ScanOptions, 'shard'>;
 
 /**
- * Reads a shard or a split of files, in any thread or process. `Row` is taken on trust.
+ * Opens a scan of a shard or a split of files, in any thread or process. The type `Row` is not checked
+ * against the schema.
+ *
+ * Fails with `INVALID_ARGUMENT` if `part` is neither, `NOT_FOUND` if a shard's version has been cleaned up,
+ * and `UNSUPPORTED` if a later lancewright made the part.
  *
  * @example
  * export default async function* (part, { storage }) {

@@ -15,9 +15,12 @@ import { type ExportResult, toFile } from '../export/to-file.js';
 const DEFAULT_TENSOR_ROWS = 1024;
 
 /**
- * Rows of one version or of a part, in the order they are stored, or those of a SQL query. Nothing is
- * read until a method is called, and each call reads anew. A scan is also a source: writing one never
- * makes JavaScript values.
+ * The rows of one version or of a part, in the order they are stored, or those of a SQL query. Nothing is
+ * read until a method is called, and each call reads anew. A scan is also a source: writing one never makes
+ * JavaScript values.
+ *
+ * A read fails with `CORRUPT` for a damaged file, `NOT_FOUND` for one that has been cleaned up, and `STORAGE`
+ * if the store fails.
  */
 export class Scan<Row = Record<string, unknown>> extends NativeSource {
   readonly #plan: ReadPlan | LatePlan;
@@ -34,7 +37,7 @@ export class Scan<Row = Record<string, unknown>> extends NativeSource {
   }
 
   /**
-   * Streams plain objects.
+   * Streams the rows as plain objects.
    *
    * @example
    * for await (const row of dataset.scan().rows()) console.log(row);
@@ -61,19 +64,25 @@ export class Scan<Row = Record<string, unknown>> extends NativeSource {
     return { [Symbol.asyncIterator]: () => this.#streaming((plan) => tensors(plan, batchSize)) };
   }
 
-  /** All rows as plain objects. */
+  /** Reads all rows into an array of plain objects. */
   async toArray(): Promise<Row[]> {
     const all: Row[] = [];
     for await (const rows of this.#streaming(rowArrays)) for (const row of rows) all.push(row as Row);
     return all;
   }
 
-  /** All rows as an apache-arrow table. To transfer buffers to a worker, take them from `batches()`. */
+  /**
+   * Reads all rows into an apache-arrow table. To transfer buffers to a worker, take them from `batches()`
+   * instead.
+   */
   toArrow(): Promise<Table> {
     return this.#using(table);
   }
 
-  /** All rows by column: a typed array for numbers without nulls, else an array. */
+  /**
+   * Reads all rows into an object of columns: a typed array for numbers without nulls, and otherwise an
+   * array.
+   */
   toColumns(): Promise<{ [Name in keyof Row]: ArrayLike<Row[Name]> }> {
     return this.#using(columns) as Promise<{ [Name in keyof Row]: ArrayLike<Row[Name]> }>;
   }

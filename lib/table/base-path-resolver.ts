@@ -7,6 +7,7 @@ import type { BasePath, DataFile, DeletionFile } from './generated/messages.js';
 import { DATA } from './layout.js';
 import type { Long } from './messages.js';
 
+/** An object's store and its key there. */
 export interface ObjectRef {
   readonly store: ObjectStore;
   readonly key: string;
@@ -15,14 +16,17 @@ export interface ObjectRef {
 /** A folder that holds data files: the dataset's own, or a base's. */
 export interface DataDir {
   readonly store: ObjectStore;
-  /** What its keys begin with. */
+  /** The prefix of its files' keys: `data/`, or empty for a base that is not laid out as a dataset. */
   readonly folder: string;
   readonly base?: Base;
 }
 
-/** A version, or a draft of one. Base ids are reused, so they mean something only within it. */
+/**
+ * The bases of one version, committed or not. Base ids are reused, so an id has a meaning only within one
+ * version.
+ */
 export interface BasePaths {
-  /** Names it in errors. */
+  /** Names the version in errors. */
   readonly label: string;
   readonly bases: readonly BasePath.$Properties[];
 }
@@ -37,12 +41,14 @@ export class BasePathResolver {
     readonly open: (uri: string) => ObjectStore,
   ) {}
 
-  /** The store of the root, or of a base that has been used. */
+  /** The store at `uri`, if that is the dataset's root or a base whose store has been made already. */
   openedStore(uri: string): ObjectStore | undefined {
     return uri === this.root.uri ? this.root : this.#bases.get(uri)?.store;
   }
 
-  /** Without `base`, the dataset's own. The path of `base` is normalised. */
+  /**
+   * The data folder of `base`, whose path must be normalised. Without `base`, the dataset's own data folder.
+   */
   dataDirOf(base?: Base): DataDir {
     if (!base) return { store: this.root, folder: DATA };
     const { path, name } = base;
@@ -51,7 +57,10 @@ export class BasePathResolver {
     return { store: this.#bases.get(path)!.store, folder: base.isDatasetRoot ? DATA : '', base };
   }
 
-  /** The id 0 is a base like any other. */
+  /**
+   * The data folder for a file's `baseId`. Only a missing id means the dataset's own folder; 0 is a base's
+   * id.
+   */
   dataDirWithId(scope: BasePaths, id: number | null | undefined): DataDir {
     if (id === null || id === undefined) return this.dataDirOf();
     const base = scope.bases.find((candidate) => (candidate.id ?? 0) === id);
@@ -70,7 +79,10 @@ export class BasePathResolver {
     return { store: this.dataDirWithId(scope, file.baseId).store, key: deletionKey(fragmentId, file) };
   }
 
-  /** `error`, with the name of the base that it is about, if there is one. */
+  /**
+   * Adds a base's name to `error` if its file lies in that base. Any other error, or one that names a base,
+   * is unchanged.
+   */
   withBaseName(error: unknown): unknown {
     if (!(error instanceof LanceError) || !error.file || 'base' in error) return error;
     const file = `${error.file.replaceAll('\\', '/')}/`;

@@ -6,18 +6,21 @@ import { method, option, phrase } from '../wording.js';
 import type { BasePath, Fragment, IndexMetadata } from './generated/messages.js';
 import { amend, toNumber } from './messages.js';
 
-/** Another place that holds some of a dataset's files. */
+/** A base path: a folder or bucket, apart from the dataset's root, that holds some of the dataset's files. */
 export interface Base {
+  /** The name by which `targetBases` and errors refer to the base. It is unique within the dataset. */
   readonly name: string;
   /** A folder, or a URL such as `s3://bucket/prefix`. */
   readonly path: string;
-  /** The place is laid out as a dataset, with its files under `data/`. Default false. */
+  /** Whether the base is laid out as a dataset, with its data files under `data/`. Default false. */
   readonly isDatasetRoot?: boolean;
 }
 
-/** The data files of a version that lie in one base. */
+/** A base, with the number and size of the data files that one version has in it. */
 export interface BaseStats extends Base {
+  /** The number of the version's data files that lie in the base. */
   readonly files: number;
+  /** The total size of the version's data files in the base, in bytes. */
   readonly bytes: number;
 }
 
@@ -31,8 +34,9 @@ interface VersionWithBases {
 }
 
 /**
- * The name of a base that has been removed: the time of that, and its old name. Its entry stays for a
- * while, because nothing stops another client from committing an overwrite that it began in that base.
+ * Matches the name of a removed base, which is `lancewright-removed-<epoch milliseconds>-<old name>`. Its
+ * entry stays in the manifest for a while, because nothing stops another client from committing an overwrite
+ * that it began in that base.
  */
 const REMOVED = /^lancewright-removed-(\d+)-/;
 
@@ -56,7 +60,7 @@ export function asBase({ name, path, isDatasetRoot }: BasePath.$Properties): Bas
   return { name: name ?? '', path: path ?? '', isDatasetRoot: isDatasetRoot === true };
 }
 
-/** A base's path in its one spelling. One that has none is left for its store to refuse. */
+/** A base's normalised path. A path that cannot be normalised is given as it is, for its store to refuse. */
 export function basePathOf({ path }: BasePath.$Properties): string {
   try {
     return normalised(path ?? '');
@@ -65,7 +69,10 @@ export function basePathOf({ path }: BasePath.$Properties): string {
   }
 }
 
-/** `listed`, and after them those of `bases` that are new. Each has the lowest free id, or that of its path when it was removed. */
+/**
+ * Appends to `listed` those of `bases` that it lacks. A new base gets the lowest free id, or the id of a
+ * removed base at the same path. `INVALID_ARGUMENT` if a name or a path is registered otherwise already.
+ */
 export function registerBases(listed: Listed, bases: readonly Base[]): BasePath.$Properties[] {
   let all = [...listed];
   for (const { name, path, isDatasetRoot = false } of bases) {
@@ -101,6 +108,7 @@ export function freeBaseId(listed: Listed, first: number): number {
   return id;
 }
 
+/** The base of this name, with its path normalised. `INVALID_ARGUMENT` if there is none. */
 export function baseNamed(listed: Listed, name: string): Base {
   const found = inOrder(listed).find((base) => base.name === name);
   if (found) return { ...asBase(found), path: basePathOf(found) };
@@ -112,7 +120,10 @@ export function baseNamed(listed: Listed, name: string): Base {
   });
 }
 
-/** Ids are reused, so a file that was written to `base` gets its id only when it is committed. */
+/**
+ * The id that `base` has among `listed`, or `CONFLICT` if it has been removed. Base ids are reused, so a
+ * written file gets its base's id only when it is committed.
+ */
 export function baseIdOf(listed: Listed, base: Base): number {
   const found = inOrder(listed).find(
     (other) => basePathOf(other) === base.path && asBase(other).isDatasetRoot === base.isDatasetRoot,
@@ -132,8 +143,8 @@ export function unusedBases(snapshot: VersionWithBases): BasePath.$Properties[] 
 }
 
 /**
- * A version's bases once its unused ones are removed at the time `now`. The entries of those that
- * were removed before `expiry` go altogether, as does a clone's source, which no write can aim at.
+ * A version's bases, with the unused ones marked as removed at the time `now`. Bases that were removed before
+ * `expiry` lose their entries altogether, as does an unused source of a clone, which no write can target.
  */
 export function withoutUnusedBases(snapshot: VersionWithBases, now: number, expiry: number): Listed {
   const unused = unusedBases(snapshot);
@@ -144,7 +155,10 @@ export function withoutUnusedBases(snapshot: VersionWithBases, now: number, expi
   });
 }
 
-/** The bases of an `old` version that is restored at the time `now`. Those added since count as removed. */
+/**
+ * The bases after a restore at the time `now`: those of the `old` version, and those added since, marked as
+ * removed.
+ */
 export function withBasesOf(old: Listed, latest: Listed, now: number): BasePath.$Properties[] {
   const isNew = (base: BasePath.$Properties): boolean =>
     Boolean(base.name) &&
@@ -152,7 +166,10 @@ export function withBasesOf(old: Listed, latest: Listed, now: number): BasePath.
   return [...old, ...latest.filter(isNew).map((base) => (isRemoved(base) ? base : asRemoved(base, now)))];
 }
 
-/** `listed`, in which a removed base that has files again counts as never removed. */
+/**
+ * Gives its name back to each removed base in which `version` has files again, so that it counts as never
+ * removed.
+ */
 export function withUsedBasesKept(listed: Listed, version: Omit<VersionWithBases, 'bases'>): Listed {
   if (!listed.some(isRemoved)) return listed;
   const used = usedIds(version);
@@ -176,7 +193,7 @@ function usedIds({ fragments, indexList }: Omit<VersionWithBases, 'bases'>): Set
   return new Set(users.map((user) => user?.baseId));
 }
 
-/** The bases that have not been removed, by their ids. */
+/** The bases that have not been removed, in the order of their ids. */
 function inOrder(listed: Listed): BasePath.$Properties[] {
   return listed.filter((base) => !isRemoved(base)).toSorted((a, b) => (a.id ?? 0) - (b.id ?? 0));
 }

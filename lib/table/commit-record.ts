@@ -18,7 +18,7 @@ type LastCommit = readonly [writer: string, version: number, commit: string];
 export interface CommitRecord {
   /** The writers that committed most recently, the latest first. */
   readonly writers: readonly LastCommit[];
-  /** `writers` lacks none that has committed after this version. */
+  /** Every writer that has committed after this version is in `writers`. */
   readonly since: number;
   /** The last version that we made by an overwrite or a restore. */
   readonly replaced?: number;
@@ -32,7 +32,9 @@ export interface Fence {
   readonly writeIds: readonly string[];
 }
 
-/** The record of a version. One that has none, or one of a later format, knows nothing of earlier commits. */
+/**
+ * Reads a version's commit record. If it is missing or of a later format, gives one that knows of no commit.
+ */
 export function commitRecordOf(snapshot: Snapshot): CommitRecord {
   try {
     const stored = parseJson(snapshot.manifest.tableMetadata[COMMIT_RECORD_KEY] ?? 'null');
@@ -58,11 +60,15 @@ export function encodeCommitRecord(
   return JSON.stringify({ ...record, format: FORMAT, since, writers });
 }
 
-/** Whether `own`, the last commit of `writer`, is in the history that `record` covers; `undefined` if it cannot tell. */
+/**
+ * Whether the history that `record` covers includes `own`, which is the last commit of `writer`. Gives
+ * `undefined` if the record cannot tell.
+ */
 export function includesCommit(record: CommitRecord, writer: string, own: Snapshot): boolean | undefined {
   const maker = record.writers.find(([, version]) => version === own.version);
   if (maker) return own.commitId.startsWith(maker[2]);
-  // A copy of a running process, as a virtual machine's snapshot makes, has the same id.
+  // A later commit under the same id can come from a copy of this process, such as a restored virtual
+  // machine. It has overwritten the entry that would have told.
   const isReplaced = record.writers.some(([id, version]) => id === writer && version > own.version);
   return record.since < own.version && !isReplaced ? false : undefined;
 }

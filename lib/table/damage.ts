@@ -4,7 +4,10 @@ import type { BasePathResolver, BasePaths } from './base-path-resolver.js';
 import { Snapshot } from './snapshot.js';
 import { Table } from './table.js';
 
-/** The error of a read of `scope`'s files. It names the file's base, and for damage the last version without that file. */
+/**
+ * Adds context to an error from reading a version's files: the name of the file's base, and for a damaged
+ * file the last version that does not use it.
+ */
 export async function explainReadError(
   resolver: BasePathResolver,
   scope: BasePaths,

@@ -11,6 +11,7 @@ export interface Environment extends Sleeper {
   readonly uuid: () => string;
 }
 
+/** The real clocks and random ids. */
 export const PROCESS: Environment = {
   ...REAL_SLEEPER,
   now: () => Date.now(),

@@ -6,6 +6,7 @@ import type { Snapshot } from './snapshot.js';
 
 /** The data file formats that we write. */
 export const FILE_VERSIONS = ['2.0', '2.1', '2.2'] as const;
+/** A version of Lance's data file format that lancewright can write. */
 export type FileVersion = (typeof FILE_VERSIONS)[number];
 
 export const FeatureFlag = {
@@ -19,11 +20,11 @@ export const FeatureFlag = {
   inlineDeletions: 1 << 19,
 } as const;
 
-/** The most that we can do with a table that has a feature. Each includes those before it. */
+/** How far lancewright supports a table that has a feature. Each level includes those before it. */
 const LEVELS = ['nothing', 'read', 'append', 'change'] as const;
 type Level = (typeof LEVELS)[number];
 
-/** By flag bit. */
+/** The name and support level of each feature flag, indexed by the flag's bit. */
 const FEATURES: readonly (readonly [string, Level])[] = [
   ['deletion files', 'change'],
   ['stable row ids', 'change'],
@@ -54,7 +55,10 @@ const MEMWAL_INDEX = '__lance_mem_wal';
 
 const FRAGMENT_REUSE_INDEX = '__lance_frag_reuse';
 
-/** Refuses, by name, the first feature that would be misread or lost. `action` is for the message. */
+/**
+ * Throws `UNSUPPORTED` for the first feature of `snapshot` that would be misread or lost by an operation that
+ * needs this level of support. `action` is the verb phrase with which the message names that operation.
+ */
 export function checkFeatures(
   snapshot: Snapshot,
   uri: string,
@@ -79,7 +83,10 @@ export function checkFeatures(
   if (blob) refuse(`a blob column, ${show(blob.name)}`);
 }
 
-/** The same for the operations that write a table's rows again. */
+/**
+ * Throws `UNSUPPORTED` if the table has a feature that would be lost by rewriting rows, as upserts and
+ * compactions do.
+ */
 export function checkRowsMayMove(snapshot: Snapshot, uri: string, action: string): void {
   if (toNumber(snapshot.manifest.writerFeatureFlags) & FeatureFlag.stableRowIds)
     refuseFeature(uri, action, 'stable row ids');
@@ -89,7 +96,10 @@ export function checkRowsMayMove(snapshot: Snapshot, uri: string, action: string
     refuseFeature(uri, action, 'a fragment reuse index');
 }
 
-/** Refuses a version that cannot be read, and warns of one that has rows elsewhere. */
+/**
+ * Throws `UNSUPPORTED` if a version cannot be read. Warns if it has a MemWAL, whose unmerged rows a scan
+ * misses.
+ */
 export function checkWholeRead(snapshot: Snapshot, uri: string): void {
   checkFeatures(snapshot, uri, 'read');
   if (!hasMemWal(snapshot)) return;
@@ -104,7 +114,7 @@ export function refuseFeature(uri: string, action: string, feature: string): nev
   );
 }
 
-/** Such a table may have rows that are in no fragment yet. */
+/** Whether the table has a MemWAL, and so may have rows that are in no fragment yet. */
 function hasMemWal(snapshot: Snapshot): boolean {
   return snapshot.indexList.some(({ name }) => name === MEMWAL_INDEX);
 }

@@ -6,6 +6,7 @@ import { LanceError, type Path, showPath } from '../errors.js';
 import { type StoredField, allFieldsOf, isLeaf } from './fields.js';
 import type { Snapshot } from './snapshot.js';
 
+/** What is needed to give a write's fields their ids in the dataset. */
 export interface Binding {
   /** The ids that the write took from the dataset. All others are provisional. */
   readonly known: ReadonlySet<number>;
@@ -13,8 +14,8 @@ export interface Binding {
 }
 
 /**
- * The fields to write with: the dataset's, with all that `wanted` adds. Where both have a field,
- * the dataset's layout counts, and it is required if either says so.
+ * The fields to write with: the dataset's `existing` ones, and all that `wanted` adds. Where both have a
+ * field, it keeps the dataset's layout, and is non-nullable if either says so.
  */
 export function extendFields(
   held: readonly StoredField[],
@@ -24,7 +25,10 @@ export function extendFields(
   return mergeAll(held, wanted, undefined, [], { known: new Set(), nextId, isCommit: false });
 }
 
-/** The dataset's fields once files of `written` join it. `CONFLICT` if they no longer fit. */
+/**
+ * The dataset's fields after a commit of files that have the fields `written`. `CONFLICT` if those no longer
+ * fit.
+ */
 export function mergeFields(
   held: readonly StoredField[],
   written: readonly StoredField[],
@@ -33,7 +37,7 @@ export function mergeFields(
   return mergeAll(held, written, undefined, [], { ...binding, isCommit: true });
 }
 
-/** What became of a file's fields in a later schema. */
+/** How the fields of a fragment's files map to a later schema. */
 export interface FieldFate {
   /** The later id of each field whose column can still be read. */
   readonly ids: Map<number, number>;
@@ -44,7 +48,10 @@ export interface FieldFate {
   readonly lost: Set<number>;
 }
 
-/** Follows the fields of `before` that a fragment `holds` into `after`. */
+/**
+ * Maps a fragment's fields from the schema `before` to the schema `after`. `holds` tells which ids the
+ * fragment's files have, and `known` which ids mean the same field in both schemas.
+ */
 export function followField(
   before: readonly StoredField[],
   after: readonly StoredField[],
@@ -82,7 +89,7 @@ export function followField(
 
   const matches = matchFields(before, after, undefined, known);
   const columns = before.map((field, index) => visit(field, matches[index], matches[index]?.id ?? -1));
-  // A fragment needs a file, and a file needs a field.
+  // If no column survives, one is written again, because a fragment needs a file and a file needs a field.
   const first = columns.findIndex(({ had }) => had);
   if (outcome.ids.size === 0 && first >= 0) outcome.lost.add(matches[first]!.id);
   return outcome;
@@ -93,27 +100,34 @@ function isWhole(field: StoredField, { ids }: FieldFate): boolean {
   return allFieldsOf([field]).every((inner) => !isLeaf(inner) || kept.has(inner.id));
 }
 
-/** Gives out the ids of new fields. Unless `latest` forbids it, a replaced schema starts at 0 again. */
+/**
+ * Gives a generator of ids for new fields. A schema that `isReplaced` starts at 0 again, unless the table
+ * never reuses field ids.
+ */
 export function fieldIdsAfter(latest: Snapshot | undefined, isReplaced: boolean): () => number {
   let last: number | undefined;
   return () =>
     (last = (last ?? (isReplaced ? latest?.manifest.maxAllocatedFieldId : latest?.maxFieldId) ?? -1) + 1);
 }
 
+/** Whether a field has the null type, as one does whose values have all been null so far. */
 export function isUntyped(field: StoredField): boolean {
   return field.logicalType === 'null';
 }
 
 type Merging = Binding & { readonly isCommit: boolean };
 
-/** For each of `fields`, its counterpart among `others`, which are the children of `parent`. */
+/**
+ * For each of `fields`, its counterpart among `others`, which are the children of `parent`. A field whose id
+ * is `known` is matched by that id, and any other by its name.
+ */
 export function matchFields(
   fields: readonly StoredField[],
   others: readonly StoredField[],
   parent: StoredField | undefined,
   known: ReadonlySet<number>,
 ): (StoredField | undefined)[] {
-  // The names inside lists and maps are each writer's own choice.
+  // Each writer chooses its own names for the children of lists and maps, so those are matched by position.
   if (parent && parent.logicalType !== 'struct') return fields.map((_, index) => others[index]);
   const byId = new Map(others.map((other) => [other.id, other]));
   const byName = new Map(others.map((other) => [other.name, other]));
@@ -175,7 +189,10 @@ function mergeOne(
   return { ...held, logicalType, children, nullable: held.nullable && (merging.isCommit || given.nullable) };
 }
 
-/** Pages of the null type decode as any type without an inner structure. */
+/**
+ * Whether a null-typed field keeps its id on becoming `field`. Null pages decode as any type without
+ * children.
+ */
 function keepsIdOfNull(field: StoredField): boolean {
   return field.children.length === 0 && !/^(struct|fixed_size_list|dict)/.test(field.logicalType);
 }

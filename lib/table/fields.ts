@@ -13,7 +13,7 @@ export interface StoredField {
   readonly logicalType: string;
   readonly nullable: boolean;
   readonly children: readonly StoredField[];
-  /** Everything else that is stored with it. */
+  /** The field's protobuf message, which carries its metadata and all other properties. */
   readonly message: FieldMessage.$Properties;
 }
 
@@ -29,7 +29,10 @@ const PRIMARY_KEY_POSITION = `${PRIMARY_KEY}:position`;
 /** Far above what any writer makes, and far below what would overflow the stack. */
 const MAX_STORED_DEPTH = 256;
 
-/** Throws a plain error if the list does not form a tree. */
+/**
+ * Builds the tree of a manifest's flat list of fields. Throws a plain `Error` if the list does not form a
+ * tree.
+ */
 export function fieldTreeOf(messages: readonly FieldMessage.$Properties[]): StoredField[] {
   const top: StoredField[] = [];
   const parents = new Map([[-1, { children: top, depth: 0 }]]);
@@ -52,12 +55,12 @@ export function flattenFields(fields: readonly StoredField[], parentId = -1): Fi
   ]);
 }
 
-/** `fields` as the addon takes them. */
+/** Encodes `fields` as the protobuf `FieldList` that the addon takes. */
 export function encodeFields(fields: readonly StoredField[]): Uint8Array {
   return encode(FieldList, { fields: flattenFields(fields) });
 }
 
-/** Each field and all inside it, parents first. */
+/** `fields` and all their descendants, parents first. */
 export function allFieldsOf(fields: readonly StoredField[]): StoredField[] {
   return fields.flatMap((field) => [field, ...allFieldsOf(field.children)]);
 }
@@ -78,7 +81,9 @@ export function isBlob({ message }: StoredField): boolean {
   return Object.hasOwn(message.metadata ?? {}, BLOB_KEY) || extensionOf(message) === BLOB_EXTENSION;
 }
 
-/** The top-level columns of the primary key, in its order. None if it lies inside a struct. */
+/**
+ * The primary key's columns, in key order. Empty if there is no key, or if a part of it lies inside a struct.
+ */
 export function primaryKeyOf(fields: readonly StoredField[]): StoredField[] {
   const key = allFieldsOf(fields).filter(({ message }) => message.unenforcedPrimaryKey);
   const position = ({ message }: StoredField): number => message.unenforcedPrimaryKeyPosition || 2 ** 32;
@@ -87,7 +92,7 @@ export function primaryKeyOf(fields: readonly StoredField[]): StoredField[] {
     : [];
 }
 
-/** `column`, as number `index` of the primary key's columns, or as none of them if that is negative. */
+/** Marks `column` in its metadata as number `index` of the primary key. A negative `index` removes the mark. */
 export function withPrimaryKey(column: Field, index: number): Field {
   const { [PRIMARY_KEY]: isKey, [PRIMARY_KEY_POSITION]: position, ...metadata } = column.metadata ?? {};
   if (index < 0) return isKey === undefined ? column : { ...column, metadata };
@@ -98,6 +103,7 @@ export function withPrimaryKey(column: Field, index: number): Field {
   };
 }
 
+/** Converts stored fields to our schema's fields. `UNSUPPORTED` for a logical type that is not known. */
 export function columnsOf(fields: readonly StoredField[]): Field[] {
   return fields.map((field) => {
     const type = typeOf(field);
@@ -107,7 +113,7 @@ export function columnsOf(fields: readonly StoredField[]): Field[] {
   });
 }
 
-/** How Lance stores `columns`. No field has an id yet. */
+/** Converts our schema's fields to those that Lance stores. They have no ids yet. */
 export function toStoredFields(columns: readonly Field[]): StoredField[] {
   return columns.map(({ name, type, metadata }) => {
     const isJson = type.kind === 'json';

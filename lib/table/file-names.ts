@@ -20,12 +20,17 @@ export function newWriteId(uuid: string): string {
   return uuid.slice(0, WRITE_ID_DIGITS);
 }
 
-/** What the names of all data files of a write begin with. `mark` is the dataset's, for files in a base. */
+/**
+ * The prefix of the names of all of a write's data files. `mark` is the dataset's owner mark, for files in a
+ * base.
+ */
 export function writePrefix(writeId: string, mark = writeId.padEnd(MARK_DIGITS, writeId)): string {
   return mark + writeId;
 }
 
-/** What the names of one writer's data files begin with, before their numbers. */
+/**
+ * The prefix of the names of one `FragmentWriter`'s files. `ofWrite` is the {@link writePrefix} of its write.
+ */
 export function dataFilePrefix(ofWrite: string, uuid: string): string {
   return `${ofWrite}${uuid.replaceAll('-', '').slice(ofWrite.length)}-`;
 }
@@ -39,12 +44,14 @@ export function deletionKey(fragmentId: Long, file: DeletionFile.$Properties): s
   return `${DELETIONS}${[fragmentId, file.readVersion ?? 0, file.id ?? 0].join('-')}.${file.isBitmap ? 'bin' : 'arrow'}`;
 }
 
-/** Only our writer names files like this, so no damage inside one can make it pass for another's. */
+/**
+ * Whether a data file's name is one of lancewright's. Unlike the file's content, the name cannot be damaged.
+ */
 export function isOurFileName(name: string): boolean {
   return /^[\da-f]{32}-\d+\.lance$/.test(name);
 }
 
-/** The write that a file's name belongs to; `undefined` for a name that is not one of those above. */
+/** The write id in the name of a data file, deletion file or restore's tag; `undefined` for any other name. */
 export function writeIdOf(name: string): string | undefined {
   if (isOurFileName(name)) return name.slice(MARK_DIGITS, MARK_DIGITS + WRITE_ID_DIGITS);
   if (name.startsWith(RESTORING_TAG)) return name.slice(RESTORING_TAG.length).slice(0, WRITE_ID_DIGITS);

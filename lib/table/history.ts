@@ -7,12 +7,15 @@ import { MESSAGE_PROPERTY, operationOf, transactionOf } from './transaction-file
 
 /** One entry of a dataset's history. */
 export interface VersionInfo {
+  /** The version's number. Numbers rise with each commit. */
   readonly version: number;
+  /** When the version was committed, by its writer's clock. */
   readonly at: Date;
-  /** Lance's name for what made it, such as `'append'`, `'overwrite'` or `'delete'`; else `'unknown'`. */
+  /** Lance's name for the operation that made the version, such as `'append'` or `'delete'`, or `'unknown'`. */
   readonly operation: string;
   /** The rows that the dataset has at this version. */
   readonly rows: number;
+  /** The `message` that was given with the commit, if there was one. */
   readonly message?: string;
 }
 
@@ -25,7 +28,7 @@ export async function historyOf(table: Table): Promise<VersionInfo[]> {
   return history.flat();
 }
 
-/** The version that was the latest at `time`. */
+/** The version that was the latest at `time`. `NOT_FOUND` if there was none, or it has been cleaned up. */
 export async function versionAsOf(table: Table, time: Date): Promise<Snapshot> {
   const manifests = await table.manifests();
   if (manifests.length === 0) throw noDataset(table);
@@ -37,7 +40,7 @@ export async function versionAsOf(table: Table, time: Date): Promise<Snapshot> {
     if (snapshot.at.getTime() <= time.getTime()) [before, low] = [snapshot, middle + 1];
     else [after, high] = [snapshot, middle];
   }
-  // In a gap that a cleanup left, an earlier version that was spared would be the wrong answer.
+  // If a cleanup has left a gap after `before`, a removed version may have been the latest at that time.
   if (before && (!after || after.version === before.version + 1 || Number(before.at) === Number(time)))
     return before;
   const reason =

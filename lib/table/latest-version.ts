@@ -10,7 +10,7 @@ export interface NewestManifest {
   readonly version: number;
   readonly naming: NamingScheme;
   readonly info: StampedInfo;
-  /** The next lower version that exists. It is only looked for on request. */
+  /** The next lower version that exists. A listing looks for it only with `wantsPrevious`. */
   readonly previous: number | undefined;
   /** The file with which a writer that keeps losing races asks the others to wait, if there is one. */
   readonly turnClaim: StampedInfo | undefined;
@@ -18,15 +18,18 @@ export interface NewestManifest {
 
 export type StampedInfo = ObjectInfo & Pick<ListedObject, 'etag'>;
 
-/** Below this many versions, a listing costs no more than the calls that would spare it. */
+/** With fewer versions than this, a listing costs no more than the calls that counting takes. */
 const MIN_VERSIONS = 40;
-/** Further behind than this, listing is quicker than counting. */
+/** When more versions than this follow the anchor, listing is quicker than counting. */
 const MAX_STEPS = 16;
-/** Other clients clean up by timestamps, so over a longer time a jump of the clock could change their order. */
+/**
+ * An older anchor is not trusted. Other clients clean up in the order of timestamps, which a jump of the
+ * clock could change over a longer time.
+ */
 const MAX_ANCHOR_AGE_MS = 10_000;
 const REF_FOLDERS = ['_refs/tags', '_refs/branches'];
 
-/** Tells an object from another that was stored under the same key. */
+/** A fingerprint that tells an object from another that was stored under the same key. */
 export function stampOf({ size, modified, etag }: StampedInfo): string {
   return etag ?? `${size} ${Number(modified)}`;
 }
@@ -40,7 +43,7 @@ export async function listNewest(
   let top: Pick<NewestManifest, 'version' | 'naming' | 'info'>[] = [];
   let turnClaim;
   for await (const info of store.list(VERSIONS, { signal })) {
-    // Its name sorts before those of manifests.
+    // The claim's name sorts before those of manifests, so a listing that stops early still sees it.
     if (info.key === TURN_CLAIM) turnClaim = info;
     const name = parseManifestKey(info.key);
     if (!name) continue;
@@ -80,7 +83,10 @@ export class VersionCounter {
     this.#anchor = { snapshot, age: stopwatch(this.#environment) };
   }
 
-  /** Counts if it can, and else calls `list`. `existing` is a version that is known to have been made. */
+  /**
+   * Finds the newest manifest by counting, or else by calling `list`. `existing` is a version that is known
+   * to have been made.
+   */
   async newest(
     list: () => Promise<NewestManifest | undefined>,
     existing = 0,

@@ -8,11 +8,11 @@ export const VERSIONS = '_versions/';
 export const TAGS = '_refs/tags/';
 export const BRANCHES = '_refs/branches/';
 
-/** Every client takes a file in `_versions/` that begins like this for a leftover, which its cleanup may remove. */
+/** The prefix of temporary files. Every Lance client ignores them, and may remove them in a cleanup. */
 export const TEMPORARY = `${VERSIONS}.tmp`;
 
 /** The file with which a writer that keeps losing races asks other writers to wait. */
 export const TURN_CLAIM = `${TEMPORARY}-lancewright-turn`;
 
-/** The folders that a first write makes, which go again if it comes to nothing. */
+/** The folders that a first write makes. They are removed again if that write commits nothing. */
 export const DATASET_FOLDERS = [DATA, DELETIONS, TRANSACTIONS, VERSIONS];

@@ -18,7 +18,7 @@ export interface ManifestFile {
   readonly transaction: Uint8Array | undefined;
 }
 
-/** The library that our manifests name as their writer. */
+/** The `writer_version.library` of our manifests. */
 export const LIBRARY = 'lancewright';
 
 const LARGEST = 2n ** 64n - 1n;
@@ -33,7 +33,7 @@ export function manifestKey(version: number, naming: NamingScheme): string {
   return `${VERSIONS}${naming === 'descending' ? LARGEST - BigInt(version) : version}.manifest`;
 }
 
-/** `undefined` for the other files that lie among manifests. */
+/** The version and naming scheme in a manifest's key; `undefined` for any other file in `_versions/`. */
 export function parseManifestKey(key: string): { version: number; naming: NamingScheme } | undefined {
   const digits = /^_versions\/(\d+)\.manifest$/.exec(key)?.[1];
   if (digits === undefined) return undefined;
@@ -42,7 +42,10 @@ export function parseManifestKey(key: string): { version: number; naming: Naming
   return Number.isSafeInteger(version) && version > 0 ? { version, naming } : undefined;
 }
 
-/** Throws a plain error that says what is wrong with the bytes. */
+/**
+ * Splits a manifest file into its sections. Throws a plain `Error` that says what is wrong with damaged
+ * bytes.
+ */
 export function decodeManifestFile(file: Uint8Array): ManifestFile {
   const bytes = Buffer.from(file.buffer, file.byteOffset, file.byteLength);
   const footer = bytes.length - FOOTER_BYTES;

@@ -12,7 +12,10 @@ export interface OpenTable {
   readonly resolver: BasePathResolver;
 }
 
-/** Touches no store yet. A clone has its `source`'s stores for the places that `options` say nothing of. */
+/**
+ * Makes the stores for a dataset's location, without any request. For a clone, `source` is the original's
+ * resolver: the clone shares its open stores, and its storage options unless `options` has any.
+ */
 export function openTable(location: unknown, options: StoreOptions, source?: BasePathResolver): OpenTable {
   const isInherited = source && !hasStorageOptions(options);
   const open = (uri: string): ObjectStore =>

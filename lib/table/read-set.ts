@@ -6,21 +6,21 @@ import type { Table } from './table.js';
 /** A version that a write has read, as plain data. */
 export interface VersionRead {
   readonly version: number;
-  /** See `Snapshot.contentDigest`. */
+  /** The version's `Snapshot.contentDigest`. */
   readonly digest: string;
 }
 
 export interface DatasetRead {
   readonly uri: string;
   readonly snapshot: Snapshot;
-  /** The caller asked for this very version, and so means to pass over the later ones. */
+  /** The caller chose this version by number, tag or time, and so means to ignore the later ones. */
   readonly isPinned: boolean;
 }
 
 const current = new AsyncLocalStorage<ReadSet>();
 let tracking = 0;
 
-/** The versions that some work has read. */
+/** The dataset versions that a write's source, or a SQL statement, has scanned. */
 export class ReadSet {
   readonly #reads = new Map<Snapshot, DatasetRead>();
 
@@ -38,14 +38,14 @@ export class ReadSet {
     try {
       return await current.run(this, work);
     } finally {
-      // While it is on, Node 20 and 22 call a hook for every promise of the process.
+      // While an AsyncLocalStorage is enabled, Node 20 and 22 call a hook for every promise of the process.
       if (--tracking === 0) current.disable();
     }
   }
 
   /**
-   * The oldest version of `table` that was read, after which nothing may be lost to an overwrite. For
-   * a pinned read that is `start`, the latest version when the write began.
+   * The oldest version of `table` that was read. An overwrite conflicts with any change after that version. A
+   * pinned read counts as a read of `start`, the latest version when the write began.
    */
   async oldestIn(table: Table, start: Snapshot | undefined): Promise<VersionRead | undefined> {
     let oldest: Snapshot | undefined;

@@ -18,7 +18,7 @@ export interface Ref {
   readonly name: string;
   readonly key: string;
   readonly version: number;
-  /** Whose version that is, unless it is the main line's. */
+  /** The branch that `version` belongs to; `undefined` for the main branch. */
   readonly branch: string | undefined;
   /** The location of the clone that a tag was made for. */
   readonly clone?: string;
@@ -33,7 +33,7 @@ export const aTagName: Rule = {
     typeof name === 'string' && /^[\w.-]{1,200}$/.test(name) && !/^\.|\.\.|\.(lock)?$/.test(name),
 };
 
-/** Reads the refs in `folder`. `cache` spares reading those that an earlier call has. */
+/** Reads the tags or branches in `folder`. Those that an earlier call has put in `cache` are not read again. */
 export async function refsIn(table: Table, folder: string, cache = new Map<string, Ref>()): Promise<Ref[]> {
   const objects = (await listAll(table.store, folder)).filter(({ key }) => key.endsWith(EXTENSION));
   const refs = await inParallel(objects, PARALLEL_READS, async (object) => {
@@ -45,7 +45,7 @@ export async function refsIn(table: Table, folder: string, cache = new Map<strin
   return refs.flat();
 }
 
-/** The versions of the main line that have tags, by name. */
+/** The tags on the main branch, each with its version. */
 export async function tagsOf(table: Table): Promise<Record<string, number>> {
   const tags = (await refsIn(table, TAGS)).filter(({ branch }) => branch === undefined);
   return Object.fromEntries(tags.map(({ name, version }) => [name, version]));
@@ -75,7 +75,10 @@ export async function taggedVersion(table: Table, name: string): Promise<Snapsho
   );
 }
 
-/** Once this resolves, no cleanup of ours removes the version. False if it had that tag already. */
+/**
+ * Tags a version, which no cleanup of ours removes once this resolves. Gives false if it had that tag
+ * already. `ALREADY_EXISTS` if another version has the tag, and `NOT_FOUND` if this one has been cleaned up.
+ */
 export async function addTag(
   table: Table,
   name: string,
@@ -103,7 +106,8 @@ export async function addTag(
       { remedy: phrase`to move it, ${method('untag')} it first` },
     );
   }
-  // A cleanup looks at the tags again after removing manifests, so one of the two sees the other.
+  // Check the manifest again. A cleanup reads the tags again after removing manifests, so either it sees this
+  // tag or this check sees the removal.
   try {
     if (await store.head(manifest)) return true;
     throw gone();
@@ -116,7 +120,10 @@ export async function addTag(
   }
 }
 
-/** For a tag that only prepares a commit: whatever became of it, that commit was not made. */
+/**
+ * Rethrows the failure of a tag that only prepares a commit. `COMMIT_UNKNOWN` gives way to its cause, because
+ * the commit has not been attempted whether or not the tag exists.
+ */
 export function asNotCommitted(error: unknown): never {
   throw hasCode(error, 'COMMIT_UNKNOWN') ? ((error as LanceError).cause ?? error) : error;
 }
@@ -129,7 +136,10 @@ export function tagKey(name: string): string {
   return TAGS + name + EXTENSION;
 }
 
-/** Whether the ref under `key` has these bytes, having been absent before. `COMMIT_UNKNOWN` if the store does not say. */
+/**
+ * Creates a ref's file, and gives false if `key` holds another ref. `COMMIT_UNKNOWN` if the store leaves that
+ * open.
+ */
 async function createRef({ store, environment }: Table, key: string, bytes: Uint8Array): Promise<boolean> {
   let mayBeApplied = false;
   const policy = { attempts: 5, when: () => true, pauseMs: exponential(50), sleeper: environment };
@@ -139,7 +149,7 @@ async function createRef({ store, environment }: Table, key: string, bytes: Uint
       throw error;
     });
     mayBeApplied = true;
-    // It may have collided with its own earlier try.
+    // The key may exist because an earlier attempt of this call took effect.
     return isCreated || Buffer.compare(await store.get(key), bytes) === 0;
   }).catch((cause: unknown) => {
     if (!mayBeApplied) throw cause;

@@ -15,21 +15,27 @@ import {
 import { LIBRARY, type ManifestFile, type NamingScheme, decodeManifestFile } from './manifest-file.js';
 import { decode, textMap, toNumber } from './messages.js';
 
-/** Where checkpoints lie in the table's metadata, which every writer carries on. */
+/**
+ * The prefix of checkpoints' keys in the table's metadata, which every Lance client carries into its commits.
+ */
 export const CHECKPOINT_PREFIX = 'lancewright.checkpoint.';
 
-/** The same for the last record that was committed from each appender's log. */
+/** The prefix of the keys in the table's metadata that hold the last committed entry of each appender's log. */
 export const LOG_PREFIX = 'lancewright.log.';
 
 /** The size of one version, as its manifest records it. */
 export interface DatasetStats {
+  /** The rows that a scan gives, which leaves out the deleted ones. */
   readonly rows: number;
-  /** Rows that are marked as deleted, and still take room. */
+  /** Rows that are marked as deleted, and stay in the data files until a compaction. */
   readonly deletedRows: number;
+  /** The number of fragments. */
   readonly fragments: number;
-  /** Data files, and their bytes. */
+  /** The number of data files. */
   readonly files: number;
+  /** The total size of the data files, in bytes. */
   readonly bytes: number;
+  /** The version of Lance's file format that the dataset uses, such as `'2.2'`. */
   readonly fileVersion: string;
 }
 
@@ -72,7 +78,7 @@ export class Snapshot implements ManifestFile {
     return (this.#fragments ??= this.decoding(() => this.manifest.fragments.map(decodeFragment)));
   }
 
-  /** Such as `2.2`. Tables from before this was recorded have the first format. */
+  /** The data files' format, such as `2.2`. A manifest that records none has the legacy format, `0.1`. */
   get fileVersion(): string {
     return this.manifest.dataFormat?.version ?? '0.1';
   }
@@ -87,7 +93,7 @@ export class Snapshot implements ManifestFile {
     return { rows, deletedRows, fragments: fragments.length, files: files.length, bytes, fileVersion };
   }
 
-  /** Old writers did not record how many rows a deletion file holds. */
+  /** Whether every deletion file's row count is recorded, so that `stats` is exact. Old writers left it out. */
   get countsDeletions(): boolean {
     return this.fragments.every(
       ({ deletionFile }) => !deletionFile || toNumber(deletionFile.numDeletedRows) > 0,
@@ -106,18 +112,18 @@ export class Snapshot implements ManifestFile {
     return indices ? this.decoding(() => decode(IndexSection, indices).indices) : [];
   }
 
-  /** Every base that the manifest lists, those that wait to be dropped included. */
+  /** Every base that the manifest lists, including those that are marked as removed. */
   get bases(): readonly BasePath.$Properties[] {
     return (this.#bases ??= withUsedBasesKept(this.manifest.basePaths, this));
   }
 
-  /** When it was committed, by its writer's clock. */
+  /** When the version was committed, by its writer's clock. */
   get at(): Date {
     const { seconds, nanos } = this.manifest.timestamp ?? {};
     return new Date(toNumber(seconds) * 1000 + Math.floor((nanos ?? 0) / 1e6));
   }
 
-  /** Fragment ids are never reused. */
+  /** The id of the next new fragment. Fragment ids are never reused. */
   get nextFragmentId(): number {
     // Old writers did not record the highest id.
     const recorded = this.manifest.maxFragmentId;
@@ -145,7 +151,7 @@ export class Snapshot implements ManifestFile {
     return (transaction && this.decoding(() => decode(Transaction, transaction).uuid)) || this.at.toJSON();
   }
 
-  /** The same for two versions that have the same schema and the same fragments. */
+  /** A hash of the schema and the fragments. Two versions with the same digest have the same rows. */
   get contentDigest(): string {
     const hash = createHash('sha256').update(encodeFields(this.fields));
     for (const fragment of this.manifest.fragments) hash.update(fragment);
@@ -157,7 +163,10 @@ export class Snapshot implements ManifestFile {
     return this.fragments.some((fragment) => fileNamesOf(fragment).includes(name));
   }
 
-  /** Whether both come from the same commit. A dataset that was made anew has the same numbers again. */
+  /**
+   * Whether both snapshots come from the same commit. Numbers cannot tell: a dataset that is made anew
+   * repeats them.
+   */
   isSameAs(other: Snapshot): boolean {
     return other === this || (other.version === this.version && other.commitId === this.commitId);
   }
@@ -190,7 +199,7 @@ function decodeFragment(bytes: Uint8Array): Fragment {
   return fragment;
 }
 
-/** The same for two fragments with the same data, whatever their ids and deletions. */
+/** A key that identifies a fragment's data files and their fields, whatever the fragment's id and deletions. */
 export function dataFilesKeyOf({ files }: Fragment.$Properties): string {
   return (files ?? [])
     .map(({ baseId, path, fields: fieldIds }) => `${baseId}/${path}/${fieldIds?.join()}`)

@@ -16,10 +16,13 @@ import { Snapshot } from './snapshot.js';
 
 export const PARALLEL_READS = 8;
 
-/** Datasets of one service whose last version is remembered. */
+/** For each storage service, the most datasets whose latest version is cached. */
 const MAX_REMEMBERED = 32;
 
-/** A manifest, and how a listing shows that it is still the same: a dataset can be made anew. */
+/**
+ * A dataset's latest known version. The `stamp` of its manifest's file shows whether the dataset has been
+ * made anew.
+ */
 interface Seen {
   readonly snapshot: Snapshot;
   readonly stamp: string;
@@ -35,11 +38,14 @@ export type ListedManifest = ListedObject & { readonly version: number; readonly
 
 const remembered = new WeakMap<object, Map<string, Seen>>();
 
-/** The versions in a store. */
+/**
+ * Finds and reads the versions of the dataset in a store. Tables of the same dataset share a cache of its
+ * latest version.
+ */
 export class Table {
   readonly #seen: Map<string, Seen>;
   readonly #counter: VersionCounter | undefined;
-  /** Outlasts the shared memory, which holds only so many datasets. */
+  /** The last version that this object saw, for when the shared cache has evicted the dataset. */
   #own: Snapshot | undefined;
 
   constructor(
@@ -83,13 +89,13 @@ export class Table {
         const isSeen = seen?.snapshot.version === version && seen.stamp === stamp;
         const known = created?.version === version ? created : isSeen ? seen.snapshot : undefined;
         const latest = known ?? (await this.read(version, naming, signal));
-        // A commit or a listing of this process may have overtaken this one.
+        // Another commit or listing of this process may have cached a newer version meanwhile.
         const now = this.#seen.get(store.uri);
         if (!now || now === before || now.snapshot.version <= version) this.#remember(latest, stamp);
         return { latest, listed };
       } catch (error) {
         if (isCorrupt(error)) throw await this.withLastGoodVersion(error, version);
-        // It may have been cleaned up since it was listed, and then there is a newer one.
+        // The manifest may have been cleaned up since it was listed, and then there is a newer one.
         if (!hasCode(error, 'NOT_FOUND') || version === vanished) throw error;
         vanished = version;
       }
@@ -130,7 +136,7 @@ export class Table {
     );
   }
 
-  /** The given version, under either naming scheme. */
+  /** The given version, under either naming scheme; `undefined` if it does not exist. */
   async at(version: number, signal?: AbortSignal): Promise<Snapshot | undefined> {
     return (
       (await ifFound(this.read(version, 'descending', signal))) ??
@@ -149,8 +155,9 @@ export class Table {
   }
 
   /**
-   * `error` as `CORRUPT`, naming the last good version before `damaged`. Without `usesFile` the damage is
-   * in that version's manifest. With it, the damage is in a file that versions have used from some point on.
+   * Adds to a `CORRUPT` error the last good version before version `damaged`. Without `usesFile`, the damage
+   * is in that version's manifest. With it, the damage is in a data or deletion file, which `usesFile` looks
+   * for.
    */
   async withLastGoodVersion(
     error: LanceError,

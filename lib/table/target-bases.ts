@@ -10,10 +10,11 @@ import type { OpenTable } from './open.js';
 import { ownerMarkFor } from './ownership.js';
 import type { Snapshot } from './snapshot.js';
 
+/** Where a write puts its data files. */
 export interface TargetBases {
-  /** Files go to each in turn. */
+  /** The folders over which new files rotate. */
   readonly dataDirs: readonly DataDir[];
-  /** What the names of files in bases begin with. */
+  /** The dataset's owner mark, with which the names of files in bases begin. */
   readonly mark?: string;
 }
 
@@ -23,12 +24,15 @@ interface UnsafeReason {
   readonly remedy?: string;
 }
 
-/** The folders of a dataset in which some cleanup removes what it does not know. */
+/** Matches the folders of a dataset in which some client's cleanup removes the files that it does not know. */
 const MANAGED = /^(data|_versions|_transactions|_deletions|_indices|_refs|tree)\//;
 
 const checked = new WeakSet<ObjectStore>();
 
-/** The paths of `newBases` are normalised. */
+/**
+ * Resolves the options `targetBases` and `newBases`, whose paths must be normalised. `INVALID_ARGUMENT` for a
+ * base that is unknown, or in which a cleanup would delete the files.
+ */
 export async function resolveTargetBases(
   open: OpenTable,
   latest: Snapshot | undefined,
@@ -46,11 +50,11 @@ export async function resolveTargetBases(
     if (danger) throw unsafeBase('write to', dataDir.base!, danger);
     if (latest) await checkMounted(dataDir, holdsFiles(latest, dataDir));
   }
-  // Going on where the last write left off spreads writes of one file too.
+  // Starting the rotation from the next fragment id also spreads out writes of a single file.
   return rotated({ dataDirs, mark: ownerMarkFor(latest, table) }, latest?.nextFragmentId ?? 0);
 }
 
-/** The same sites, beginning so many further on. */
+/** `writeTargets` with its rotation starting `steps` folders later. */
 export function rotated(writeTargets: TargetBases, steps: number): TargetBases {
   const { dataDirs } = writeTargets;
   const first = steps % dataDirs.length;
@@ -75,7 +79,7 @@ export async function checkOutsideDataset(root: string, base: Base): Promise<voi
   if (danger) throw unsafeBase('add', base, danger);
 }
 
-/** Why files in a base would not be safe, if they would not. */
+/** Why a cleanup would delete files that are written to a base; `undefined` if the base is safe. */
 export async function whyUnsafe(
   { table, resolver }: OpenTable,
   { store, base }: DataDir,
@@ -105,7 +109,10 @@ async function below(root: string, path: string): Promise<string | undefined> {
   return inner.startsWith(outer) ? inner.slice(outer.length) : undefined;
 }
 
-/** The folder of the dataset at `root` that `path` lies in, if its cleanup looks there. */
+/**
+ * The folder of the dataset at `root` that contains `path`, if that is one which a cleanup deletes files
+ * from.
+ */
 export async function managedFolder(root: string, path: string): Promise<string | undefined> {
   return MANAGED.exec((await below(root, path)) ?? '')?.[0];
 }

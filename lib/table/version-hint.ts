@@ -1,7 +1,7 @@
 // The file in which other Lance clients note the latest version. We remove it, and never write it.
 //
-// A client whose hint is no newer than its own version V looks for V + 1 alone. If that has been cleaned
-// up, the client commits beneath the latest version and its rows are lost. Without a hint, it lists.
+// A client that is at version V, and finds no newer hint, looks only for V + 1. If that has been cleaned up,
+// the client commits beneath the latest version and its rows are lost. Without a hint, it lists all versions.
 import type { ObjectStore } from '../storage/object-store.js';
 import { VERSIONS } from './layout.js';
 

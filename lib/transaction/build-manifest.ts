@@ -43,6 +43,7 @@ export interface BuiltVersion {
 export interface BuildInputs {
   readonly table: Table;
   readonly deletions: DeletionFiles;
+  /** The commit's message, which is saved in its transaction. */
   readonly message: string | undefined;
   /** Entries of the table's metadata to set, or with `undefined` to remove. */
   readonly metadata: Readonly<Record<string, string | undefined>>;
@@ -51,13 +52,17 @@ export interface BuildInputs {
 /** The fragments that an update changes or adds, each with its deletion file. */
 interface Fragments {
   readonly changed: ReadonlyMap<Fragment, Fragment.$Properties | undefined>;
-  /** As they were given, and with their ids and row ids. */
+  /** The new fragments with their ids, before row ids are assigned. */
   readonly added: readonly Fragment.$Properties[];
+  /** The new fragments as the manifest stores them: encoded, and with row ids where the table has those. */
   readonly numbered: readonly Uint8Array[];
   readonly counters: Pick<Manifest.$Properties, 'maxFragmentId' | 'nextRowId'>;
 }
 
-/** Writes the deletion files that `update` needs, and nothing else. */
+/**
+ * Builds the version that `update` makes of `latest`. It stores the deletion files that are needed, and
+ * nothing else.
+ */
 export async function buildManifest(
   latest: Snapshot | undefined,
   update: ManifestUpdate,
@@ -113,8 +118,9 @@ export async function buildManifest(
 }
 
 /**
- * A manifest holds its transaction, and every client that reads file version 2.2 finds it there. So on
- * a remote store the file is left out, which saves a request. On a disk, `VersionCounter` relies on it.
+ * Whether a commit also writes its transaction to `_transactions/`. The manifest holds the transaction, and
+ * every client that reads file version 2.2 finds it there, so a remote store is spared the request. The file
+ * is still needed by `VersionCounter` on a disk, and by the probe of a store's conditional writes.
  */
 function needsTransactionFile(
   { store }: Table,
@@ -171,7 +177,10 @@ async function fragmentsOf(
   return { changed: new Map(changes), added, numbered, counters };
 }
 
-/** The new manifest, but for what describes the commit itself. Fragments that stay are carried as bytes. */
+/**
+ * The new manifest, without the fields that describe the commit itself. Unchanged fragments are carried as
+ * bytes.
+ */
 function contentsOf(
   latest: Snapshot | undefined,
   { start, fields, table, bases, recordedAs }: ManifestUpdate,
@@ -204,7 +213,10 @@ function contentsOf(
   });
 }
 
-/** `undefined` if they stay as they are. An index never covers a new fragment, so queries scan those. */
+/**
+ * The new version's indices; `undefined` if they do not change. No index covers a new fragment, so queries
+ * scan those.
+ */
 function indicesOf(
   latest: Snapshot | undefined,
   { start, fields, recordedAs }: ManifestUpdate,
@@ -225,7 +237,7 @@ function operationOf(
   { changed, added, numbered }: Fragments,
   { fragments, fields, schemaMetadata, basePaths: bases }: Manifest.$Properties,
 ): Transaction.$Properties {
-  // The id 0 stands for one that is given out at the commit.
+  // In a transaction, the fragment id 0 stands for an id that is assigned at the commit.
   const unnumbered = (): Uint8Array[] => added.map((fragment) => encodeFragment(amend(fragment, { id: 0 })));
   const updatedFragments = (): Uint8Array[] =>
     [...changed.values()].flatMap((after) => (after ? [encodeFragment(after)] : []));
@@ -246,7 +258,7 @@ function operationOf(
     // The predicate is not recorded, because it may name whoever asked to be forgotten.
     case 'delete':
       return { delete: { updatedFragments: updatedFragments(), deletedFragmentIds: removedIds() } };
-    // Without a filter of its keys, it makes other clients' upserts that race with it start over.
+    // No filter of the upsert's keys is recorded, so other clients' upserts that race with it start over.
     case 'update':
       return {
         update: {

@@ -1,7 +1,8 @@
-// The last step of a commit: makes sure that what it published was still whole when it did.
+// The last step of a commit: checks that the new version's files, and the dataset, still existed when it was
+// published.
 //
-// Our own cleanup fences off a write before it takes its files. Another client's does not, and nothing
-// announces that a dataset is being removed. Both can happen while a writer is paused.
+// Our own cleanup commits a fence before it deletes a write's files. Another client's cleanup does not, and
+// nothing announces that a dataset is being removed. Both can happen while a writer is paused.
 import { LanceError } from '../errors.js';
 import { listAll } from '../storage/object-store.js';
 import { fileNameOf } from '../table/file-names.js';
@@ -23,8 +24,8 @@ export interface Published {
 }
 
 /**
- * Gives `undefined` if the version stands. Otherwise it is taken back, and the outcome says whether
- * that worked. `undo` commits the parent's content on top of it.
+ * Gives `undefined` if the published version is sound. Otherwise it withdraws or undoes the version, and
+ * gives an outcome that says whether that worked. `undo` commits the parent's content on top of the version.
  */
 export async function checkPublished(
   table: Table,
@@ -41,9 +42,11 @@ export async function checkPublished(
       (cause: unknown) => leftInPlace(built, 'COMMIT_UNKNOWN', error.wording.problem, cause),
     );
 
-  // A clone takes its source's number and a write takes 1, so two that create a table need not collide.
+  // A clone starts at its source's version number and a write at 1, so both can create a table without
+  // colliding.
   if (isNewest && !parent && previous !== undefined) return withdraw(datasetExists(table, 'clone'));
-  // The version is in the history whatever these find, so a store that fails now does not put it in doubt.
+  // The version is in the history whatever the next checks find, so a store that fails now does not put it in
+  // doubt.
   if (
     isNewest &&
     parent &&
@@ -61,7 +64,10 @@ export async function checkPublished(
   return leftInPlace(built, 'CORRUPT', `${error.file} was removed before it was committed.`, error);
 }
 
-/** Whether `snapshot` is the latest, and not one of its data files in the dataset's own folder exists. */
+/**
+ * Whether the dataset was removed under `snapshot`: it is the latest version, but none of its data files in
+ * the root exists.
+ */
 async function isRemoved(table: Table, snapshot: Snapshot): Promise<boolean> {
   const own = snapshot.fragments
     .flatMap(({ files }) => files)
@@ -71,6 +77,7 @@ async function isRemoved(table: Table, snapshot: Snapshot): Promise<boolean> {
   return !own.some(({ path }) => existing.has(DATA + path)) && (await table.existing()).isSameAs(snapshot);
 }
 
+/** The outcome for an unsound version that could not be withdrawn or undone. */
 function leftInPlace(
   { snapshot, parent }: BuiltVersion,
   code: 'COMMIT_UNKNOWN' | 'CORRUPT',

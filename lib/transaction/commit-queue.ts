@@ -28,7 +28,10 @@ export function writerIdOf({ store, environment }: Table): string {
   return crc32(stateOf(environment).writerSeed + store.uri).toString(36);
 }
 
-/** Has later commits use another id, so that they leave the record of an in-doubt commit in place. */
+/**
+ * Gives this process a new writer id, so that its later commits do not overwrite the record of an in-doubt
+ * one.
+ */
 export function renewWriterId({ environment }: Table): void {
   stateOf(environment).writerSeed = environment.uuid();
 }

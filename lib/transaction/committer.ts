@@ -37,22 +37,31 @@ export interface CommitRequest extends Pick<
   'expectedVersion' | 'checkpoint' | 'message' | 'signal'
 > {
   readonly metadata?: readonly MetadataUpdate[];
-  /** Makes a repeated commit of these staged writes a duplicate. */
+  /**
+   * The staged writes that are being committed. If they have been committed before, the outcome is a
+   * duplicate.
+   */
   readonly staged?: StagedCommits;
   /**
-   * The transaction's snapshot was remembered and not looked up, so it may be out of date. The rows then
-   * count as written at the moment of the commit, provided that the schema is still exactly the same.
+   * The transaction's snapshot came from the cache, and may be out of date. The rows then count as written at
+   * the moment of the commit, which is a `CONFLICT` unless the schema is still exactly the same.
    */
   readonly isSnapshotAssumed?: boolean;
 }
 
-/** Every lost race is another writer's progress, so only this long a run of them is an error. */
+/**
+ * A commit gives up only after both this long and this many lost races, since each is another writer's
+ * progress.
+ */
 const PATIENCE = { ms: 5 * 60_000, races: 20 };
-/** The first attempts follow each other at once. */
+/** This many attempts follow each other without a pause. */
 const IMMEDIATE_ATTEMPTS = 3;
 const MAX_PAUSE_MS = 500;
 
-/** Ends an attempt that another writer's commit has overtaken. `head` is the table's since, if it is known. */
+/**
+ * Thrown to end an attempt that lost to another writer's commit. `head` is the table's new head, if it is
+ * known.
+ */
 class LostRace {
   constructor(readonly head?: Head) {}
 }
@@ -63,6 +72,7 @@ interface Attempt {
   readonly stats: CommitStats;
 }
 
+/** Commits one operation, in as many attempts as it takes. */
 export class Committer {
   /** Set once the outcome is `'committed'`. */
   published: Published | undefined;
@@ -89,12 +99,14 @@ export class Committer {
     this.#deletions = new DeletionFiles(context, files);
   }
 
-  /** The names of the files that the last attempt's version brings. */
+  /** The names of the files that the last attempt's version adds to the table. */
   get fileNames(): ReadonlySet<string> | undefined {
     return this.#last?.built.fileNames;
   }
 
-  /** Never rejects. */
+  /**
+   * Commits the operation, and tries again after each lost race. A failure is an outcome, never a rejection.
+   */
   async commit(): Promise<Outcome> {
     const { checkpoint, metadata, staged, signal } = this.#request;
     const savesMetadata = Boolean(checkpoint || metadata?.length || staged?.isRecorded);
@@ -115,7 +127,10 @@ export class Committer {
     }
   }
 
-  /** Never rejects. A commit that proves to have lost its race is not attempted again. */
+  /**
+   * Publishes the last attempt's manifest again, to find out whether an in-doubt commit took effect. One that
+   * proves to have lost its race is not rebased. A failure is an outcome, never a rejection.
+   */
   resolveInDoubt(): Promise<Outcome> {
     const { table } = this.#context;
     return inCommitQueue(table, () => this.#publish(this.#last!)).catch((error: unknown) => ({
@@ -137,7 +152,7 @@ export class Committer {
       known = failures < IMMEDIATE_ATTEMPTS ? error.head : undefined;
       return failures < PATIENCE.races || monotonic() - start < PATIENCE.ms;
     };
-    // Half an attempt's time, which spreads out writers that heed no claim.
+    // The pause is half an average attempt's time, which spreads out writers that ignore turn claims.
     const pauseMs = (failures: number): number =>
       failures < IMMEDIATE_ATTEMPTS ? 0 : Math.min((monotonic() - start + 1) / failures / 2, MAX_PAUSE_MS);
     try {
@@ -209,7 +224,8 @@ export class Committer {
       await this.#files.put(key, bytes);
       if (needsProbe(store)) await probeCreate(table, key, bytes);
     };
-    // On a disk, a hint can also appear a moment after its commit, when ours is already the latest.
+    // On a disk, another client's hint can appear a moment after its commit, when one of ours is already the
+    // latest.
     const mayHaveHint = latest && (!latest.isOurs || store.capabilities?.isLocal);
     const steps = await Promise.allSettled([
       built.transactionFile && putTransaction(built.transactionFile),
@@ -219,7 +235,9 @@ export class Committer {
     return { built, publisher: new Publisher(table, built), stats };
   }
 
-  /** Throws only if the version is certain not to be part of the table. */
+  /**
+   * Publishes an attempt's manifest. Throws only if that version is certain not to be in the table's history.
+   */
   async #publish(attempt: Attempt): Promise<Outcome> {
     const { table } = this.#context;
     const { built, publisher, stats } = attempt;

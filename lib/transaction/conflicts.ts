@@ -28,8 +28,9 @@ const CHANGING: readonly OperationName[] = [
 ];
 
 /**
- * For each of our operations, those that it may not follow. After any other it has the result of
- * running last. An overwrite has this row only if it has read the table, and otherwise follows anything.
+ * For each of our operations, the concurrent operations that it conflicts with. After any other, it has the
+ * same result as if it had run last. An overwrite's row applies only if it has read the table; a blind
+ * overwrite conflicts with nothing.
  */
 const CONFLICTS: Readonly<Record<Operation['kind'], readonly OperationName[]>> = {
   append: REPLACING,
@@ -56,7 +57,7 @@ const DESCRIPTIONS: Partial<Record<OperationName, string>> = {
 /** Another commit has changed rows that this one read. Reading them again and repeating the change is safe. */
 export class StaleRead extends LanceError {}
 
-/** A field that some files rely on: its parent and name in the version that they were written for. */
+/** A field that the operation's files rely on. `position` is its parent's id and its name in `version`. */
 interface FieldRead {
   readonly id: number;
   readonly position: string;
@@ -70,7 +71,10 @@ export class ConflictChecker {
   readonly #read: VersionRead | undefined;
   readonly #fields: readonly FieldRead[];
   readonly #dropped = new Set<number>();
-  /** `Infinity` if the operation depends on no earlier version. */
+  /**
+   * The version up to which history has been checked; `Infinity` if the operation depends on no earlier
+   * version.
+   */
   #checked: number;
 
   /** `readVersion` was the latest when the transaction began. */
@@ -82,7 +86,7 @@ export class ConflictChecker {
     this.#conflicts = CONFLICTS[operation.kind];
     this.#read = operation.kind === 'overwrite' ? operation.read : undefined;
     this.#fields = fieldsRead(oldestFirst);
-    // A write that set out to create the table has no earlier version to be faithful to.
+    // A write that set out to create the table has read no version, so nothing in history conflicts with it.
     const joined = oldestFirst[0] && Math.min(oldestFirst[0].version, readVersion || Infinity);
     const since = 'writes' in operation ? (this.#read?.version ?? joined) : readVersion;
     this.#checked = this.#conflicts.length > 0 ? (since ?? Infinity) : Infinity;
@@ -108,7 +112,10 @@ export class ConflictChecker {
     this.#checked = latest.version;
   }
 
-  /** False if its writer did not say how it made the version. */
+  /**
+   * Throws if the operation conflicts with this version. Gives false if the version has no transaction to
+   * tell by.
+   */
   async #checkOne(snapshot: Snapshot): Promise<boolean> {
     const ids = fieldIdsOf(snapshot.fields);
     for (const { id, version } of this.#fields)
@@ -119,7 +126,7 @@ export class ConflictChecker {
     return landed !== undefined;
   }
 
-  /** Judges versions that have been cleaned up by the traces that they left in `latest`. */
+  /** Checks for conflicts with versions that have been cleaned up, by the traces that they left in `latest`. */
   #checkAcrossGap(latest: Snapshot): void {
     if (this.#read) throw this.#conflictWith(latest.version);
     const { replaced = 0 } = commitRecordOf(latest);
@@ -158,7 +165,7 @@ export function conflict(table: Table, change: string): LanceError {
   );
 }
 
-/** Each distinct field of some versions, with the oldest that has it. */
+/** Each distinct field of these versions, with the oldest version that has it. */
 function fieldsRead(oldestFirst: readonly Pick<Snapshot, 'version' | 'fields'>[]): FieldRead[] {
   const reads = new Map<string, FieldRead>();
   for (const { version, fields } of oldestFirst) {

@@ -14,7 +14,7 @@ export class DeletionFiles {
   readonly #open: OpenTable;
   readonly #files: OwnedFiles;
   readonly #read = new Map<string, RowSet>();
-  /** The last file for each fragment id. */
+  /** For each fragment id, the last deletion file that was written, which a later attempt may reuse. */
   readonly #written = new Map<number, { file: DeletionFile.$Properties; rows: RowSet }>();
   #count = 0;
 
@@ -51,7 +51,7 @@ export class DeletionFiles {
     return { changed: new Map(changes.flat()), rowsDeleted };
   }
 
-  /** Has the next attempt write new files. */
+  /** Forgets the files written so far, so that the next attempt writes new ones. */
   forgetWritten(): void {
     this.#written.clear();
   }

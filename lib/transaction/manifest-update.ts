@@ -13,20 +13,23 @@ import type {
 
 export interface FragmentUpdate {
   readonly fragment: Fragment.$Properties;
-  /** All its deleted rows, if they need a new deletion file. Some rows must remain. */
+  /** All of the fragment's deleted rows, if it needs a new deletion file. At least one row must stay live. */
   readonly deleted?: RowSet;
 }
 
-/** For some fragments of the latest version, what takes the place of each under the same id, if anything does. */
+/**
+ * Maps fragments of the latest version to their new state under the same id, or to `undefined` if they are
+ * removed.
+ */
 export type FragmentChanges = ReadonlyMap<Fragment, FragmentUpdate | undefined>;
 
-/** Fragments that go, and the new ones with the same live rows. */
+/** Fragments that a rewrite removes, and the new ones that hold the same live rows. */
 export interface Replacement {
   readonly before: readonly Fragment[];
   readonly after: readonly FragmentUpdate[];
 }
 
-/** Whatever is left out stays as it is. */
+/** The changes that make the next manifest. Whatever is left out stays as it is in the latest version. */
 export interface ManifestUpdate {
   /** The Lance operation that other clients' conflict checks will see. */
   readonly recordedAs:
@@ -46,21 +49,24 @@ export interface ManifestUpdate {
     readonly indices: readonly IndexMetadata.$Properties[];
   };
   readonly changed?: FragmentChanges;
-  /** They get new ids, in this order. For an overwrite they are all that the table then has. */
+  /**
+   * New fragments, which get their ids in this order. For an overwrite they are all that the table then has.
+   */
   readonly added?: readonly FragmentUpdate[];
   /** For a rewrite, in place of `changed` and `added`. */
   readonly replacements?: readonly Replacement[];
-  /** Indices go with the fields that are no longer among these. */
+  /** The new schema. An index on a field that it lacks is dropped. */
   readonly fields?: readonly StoredField[];
   /** For a merge or a project: other clients' appends that began under the old schema must start over. */
   readonly stopsStaleAppends?: boolean;
-  /** For an overwrite. */
+  /** For an overwrite: the schema's metadata and the file version. */
   readonly table?: {
     readonly metadata?: Readonly<Record<string, string>>;
     readonly fileVersion: FileVersion;
   };
   readonly bases?: readonly BasePath.$Properties[];
-  /** The marks of new files in bases, which the table's metadata then claims. */
+  /** The owner marks of new files in bases, to be listed in the table's metadata. */
   readonly ownerMarks?: readonly string[];
+  /** For a fence: the writes that must never commit. */
   readonly fencedWriteIds?: Fence['writeIds'];
 }

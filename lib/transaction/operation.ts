@@ -27,10 +27,12 @@ export type Operation =
 export interface AddRows {
   /** An upsert replaces the rows that have the same key, and an update those in `replaces`. */
   readonly kind: 'append' | 'create' | 'overwrite' | 'upsert' | 'update';
-  /** In the order of their rows. There is at least one, though it may have no files. */
+  /**
+   * The files to add, in the order of their rows. There is at least one element, though it may have no files.
+   */
   readonly writes: readonly PendingFiles[];
   readonly newBases: readonly Base[];
-  /** What the names of the files in bases begin with. */
+  /** The owner marks with which the names of the files in bases begin. */
   readonly ownerMarks: readonly string[];
   readonly replaces?: RowSelection;
   /** For an overwrite whose rows come from the table itself, the version that they were read from. */
@@ -40,7 +42,7 @@ export interface AddRows {
 /** Data files that no version names yet. */
 export interface PendingFiles {
   readonly files: readonly WrittenFile[];
-  /** Files with the same schema share one object. */
+  /** The schema that the files were written for. Writes with the same schema share one object. */
   readonly schema: PendingSchema;
 }
 
@@ -49,7 +51,7 @@ export interface PendingSchema {
   readonly fields: readonly StoredField[];
   readonly metadata: Readonly<Record<string, string>> | undefined;
   readonly fileVersion: FileVersion;
-  /** The version whose schema the rows join; none if they create or replace the table. */
+  /** The version whose schema the rows are added to; `undefined` if they create or overwrite the table. */
   readonly base: Pick<Snapshot, 'version' | 'fields'> | undefined;
   /** The names of the key's columns among `fields`. */
   readonly key: readonly string[];
@@ -73,7 +75,7 @@ export interface Rewrite {
 
 export interface RewriteGroup {
   readonly fragments: readonly Fragment[];
-  /** They hold the live rows of `fragments`, in order. */
+  /** New files that hold the live rows of `fragments`, in order. */
   readonly files: readonly WrittenFile[];
 }
 
@@ -87,6 +89,9 @@ export type SchemaChange =
 export interface Fence {
   readonly kind: 'fence';
   readonly writeIds: readonly string[];
-  /** The writes of fences up to `version` have no files left, but for those in `except`. */
+  /**
+   * The writes that earlier fences, up to `version`, stopped have no files left, apart from those in
+   * `except`.
+   */
   readonly finished: { readonly version: number; readonly except: ReadonlySet<string> };
 }

@@ -13,28 +13,42 @@ import {
 
 /** A value saved in the same commit as the rows, for loading each part of a source exactly once. */
 export interface Checkpoint {
+  /** The checkpoint's name, such as that of a queue's partition. A dataset holds one value for each name. */
   readonly name: string;
-  /** If this is the stored value already, nothing is written and the result has `duplicate`. */
+  /**
+   * The value to save. If it is the stored value already, nothing is written and the result has `duplicate`.
+   */
   readonly value: string;
-  /** The value that must be stored now, or null for none; else the write is a `CONFLICT`. */
+  /**
+   * The value that must be stored now, or null for none; else the write is a `CONFLICT`. By default any value
+   * may be.
+   */
   readonly after?: string | null;
 }
 
-/** How files become a version. */
+/** The options that say how written rows are committed. */
 export interface CommitOptions {
-  /** Default `'append'`. All modes create a missing dataset. `'upsert'` replaces the rows that have the same key. */
+  /**
+   * How the rows join the dataset. `'create'` fails with `ALREADY_EXISTS` if there is one, `'overwrite'`
+   * replaces all rows and the schema, and `'upsert'` replaces the rows that have the same key. Every mode
+   * creates a missing dataset. Default `'append'`.
+   */
   readonly mode?: 'append' | 'create' | 'overwrite' | 'upsert';
   /**
-   * The columns that an upsert matches rows by; by default the dataset's primary key. A write that
-   * creates or overwrites the dataset saves them as that.
+   * The columns that an upsert matches rows by. Default: the dataset's primary key. A write that creates or
+   * overwrites the dataset saves them as its primary key.
    */
   readonly key?: string | readonly string[];
-  /** Makes the write a `CONFLICT` if the latest version is another. 0 stands for no dataset. */
+  /** Fails the commit with `CONFLICT` unless this is the latest version. 0 stands for no dataset. */
   readonly expectedVersion?: number;
+  /** A value to save in the same commit, which makes it safe to repeat the write. */
   readonly checkpoint?: Checkpoint;
-  /** Saved with the version. */
+  /** A commit message, which is saved with the version and shown by `versions()`. */
   readonly message?: string;
-  /** Ignored once the commit is under way. */
+  /**
+   * Aborts the operation, which then rejects with the signal's reason. It is ignored once the commit is under
+   * way.
+   */
   readonly signal?: AbortSignal;
 }
 

@@ -7,8 +7,9 @@ export interface CommitStats {
   readonly bytesWritten: number;
   readonly filesWritten: number;
   readonly rowsDeleted: number;
-  /** Of a rewrite: the fragments that it replaced, and the deleted rows that it left out. */
+  /** The fragments that a rewrite replaced. */
   readonly fragmentsRemoved: number;
+  /** The deleted rows that a rewrite left out of its copies. */
   readonly rowsPurged: number;
 }
 
@@ -21,7 +22,7 @@ export const NO_STATS: CommitStats = {
   rowsPurged: 0,
 };
 
-/** The table is as the operation wants it. */
+/** An outcome after which the table has the operation's effect. */
 export interface Success {
   /** `'unchanged'` if there was nothing to do, and `'duplicate'` if an earlier commit had done it. */
   readonly status: 'committed' | 'unchanged' | 'duplicate';
@@ -32,11 +33,11 @@ export interface Success {
   readonly stats: CommitStats;
 }
 
-/** The version may exist, or come to. The files that it names have been kept. */
+/** An outcome whose version may exist, or may yet appear. The files that it names have been kept. */
 export interface InDoubt {
   readonly status: 'inDoubt';
   readonly error: LanceError;
-  /** Whether asking the store again can settle it. Otherwise a cleanup has removed the evidence. */
+  /** Whether asking the store again can settle the outcome. If not, a cleanup has removed the evidence. */
   readonly isResolvable: boolean;
 }
 

@@ -26,15 +26,25 @@ const FRESH_MS = 1000;
 
 const inProgress = new WeakMap<Environment, Set<OwnedFiles>>();
 
-/** The ids of this process's writes whose files are in no version yet. Its own cleanups spare them. */
+/**
+ * The ids of this process's writes whose files are not committed yet. A cleanup in this process spares those
+ * files.
+ */
 export function writesInProgress(environment: Environment): Set<string> {
   return new Set([...(inProgress.get(environment) ?? [])].flatMap((files) => files.writeIds));
 }
 
+/**
+ * Tracks a transaction's files, checks that they still exist, and removes those that its version does not
+ * name.
+ */
 export class OwnedFiles {
   readonly #context: WriterContext;
   readonly #writers = new Set<FragmentWriter>();
-  /** Small files in the dataset's root: each key that may exist, and whether it is known to. */
+  /**
+   * The keys of deletion files, transaction files and tags that may exist, each with whether it is known to
+   * exist.
+   */
   readonly #keys = new Map<string, boolean>();
   #adopted: readonly WrittenFile[] = [];
   #adoptedIds: readonly string[] = [];
@@ -46,7 +56,7 @@ export class OwnedFiles {
 
   constructor(
     context: WriterContext,
-    /** In the name of each file. */
+    /** The id that the name of each file contains, by which a cleanup's fence refers to this write. */
     readonly writeId: string,
     readVersion: number,
   ) {
@@ -56,7 +66,7 @@ export class OwnedFiles {
     inProgress.set(environment, (inProgress.get(environment) ?? new Set<OwnedFiles>()).add(this));
   }
 
-  /** Its own id, and those of the staged writes that it commits. */
+  /** This write's id, and the ids of the staged writes that it commits. */
   get writeIds(): string[] {
     return [this.writeId, ...this.#adoptedIds];
   }
@@ -65,7 +75,10 @@ export class OwnedFiles {
     return this.#adopted.length > 0 || [...this.#writers].some(({ finished }) => finished.length > 0);
   }
 
-  /** Starts data files, by default in the dataset's own folder and within the writer's limits. */
+  /**
+   * Makes a writer of data files. By default they go to the dataset's own folder, within the writer's size
+   * limits.
+   */
   newWriter(fileVersion: string, target?: TargetBases, limits?: Partial<FileLimits>): FragmentWriter {
     const { table, resolver, settings, budget } = this.#context;
     const { compression, maxRows, maxBytes } = settings;
@@ -103,14 +116,20 @@ export class OwnedFiles {
     this.#keys.set(tagKey(name), true);
   }
 
-  /** Takes on the files of staged writes. They outlast a commit that fails, which may then be tried again. */
+  /**
+   * Takes ownership of staged writes' files. They are kept if the commit fails, so that it can be tried
+   * again.
+   */
   adopt(files: readonly WrittenFile[]): void {
     this.#adopted = files;
     this.#age = () => Infinity;
     this.#adoptedIds = [...new Set(files.map(({ entry }) => writeIdOf(entry.path)!))];
   }
 
-  /** Also owns whatever workers write to `target` under this write's id, even those that die or are repeated. */
+  /**
+   * Also takes ownership of whatever workers write to `target` under this write's id, even workers that die
+   * or run twice.
+   */
   includeWorkers(target: TargetBases): void {
     this.#workersTarget = target;
   }
@@ -124,7 +143,7 @@ export class OwnedFiles {
     if (!isFresh) this.#age = stopwatch(this.#context.table.environment);
   }
 
-  /** `CONFLICT` if a cleanup has taken these files for orphans, up to the version that an attempt builds on. */
+  /** Throws `CONFLICT` if a cleanup, up to the version `latest`, has fenced this write or removed its files. */
   async checkNotCleanedUp(latest: Snapshot | undefined): Promise<void> {
     const { table } = this.#context;
     const fence = latest && commitRecordOf(latest).fence;
@@ -178,7 +197,7 @@ export class OwnedFiles {
     return (this.#age?.() ?? 0) < FRESH_MS;
   }
 
-  /** The oldest first. */
+  /** The owned files that should exist, the oldest first. */
   get #existing(): KnownFile[] {
     const { store } = this.#context.table;
     const data = [this.#adopted, ...[...this.#writers].map(({ finished }) => finished)].flat();

@@ -10,7 +10,7 @@ import type { Checkpoint, CommitOptions } from './options.js';
 
 type Kind = Operation['kind'];
 
-/** How a refusal names each operation. */
+/** The verb phrase with which an error names each operation. */
 const ACTIONS: Readonly<Record<Kind, string>> = {
   append: 'append to',
   create: 'create',
@@ -60,7 +60,10 @@ export function checkPreconditions(
   else checkFeatures(latest, uri, kind === 'append' ? 'append' : 'change', ACTIONS[kind]);
 }
 
-/** Whether a checkpoint moves on from the `stored` value: false if it is that, `CONFLICT` if it follows another. */
+/**
+ * Whether a checkpoint has a new value: false if that equals `stored`. `CONFLICT` if its `after` is not
+ * `stored`.
+ */
 export function checkpointAdvances(
   { name, value, after }: Checkpoint,
   stored: string | null,

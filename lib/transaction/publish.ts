@@ -16,14 +16,18 @@ import { option, phrase } from '../wording.js';
 import type { BuiltVersion } from './build-manifest.js';
 import type { InDoubt } from './outcome.js';
 
+/** What became of a version whose manifest was sent to the store. */
 export type Verdict =
   /** The latest version is this one, or descends from it. */
   | { readonly status: 'published'; readonly head: Head }
   /** Another writer has made a version of that number. The files may go into another attempt. */
   | { readonly status: 'lost'; readonly head?: Head }
-  /** It was outside the history, and has been removed. A cleanup that saw it may delete its files at any time. */
+  /**
+   * The manifest was outside the history, and has been removed. A cleanup that saw it may delete its files at
+   * any time.
+   */
   | { readonly status: 'withdrawn' }
-  /** The store has refused it, and says that it will not take effect. */
+  /** The store has refused the manifest, and says that the request will not take effect. */
   | { readonly status: 'refused'; readonly error: unknown }
   | InDoubt;
 
@@ -49,7 +53,10 @@ export class Publisher {
     this.#key = manifestKey(built.snapshot.version, built.snapshot.naming);
   }
 
-  /** Never rejects. While the verdict is in doubt and resolvable, it may be called again. */
+  /**
+   * Creates the manifest and confirms it, with retries. A failure is a result, never a rejection. It may be
+   * called again while the result is in doubt and resolvable.
+   */
   async publish(): Promise<Verdict> {
     const sleeper = this.#table.environment;
     const policy = { attempts: ATTEMPTS, when: () => true, pauseMs: exponential(FIRST_PAUSE_MS), sleeper };
@@ -74,7 +81,7 @@ export class Publisher {
 
   async #attempt(): Promise<Verdict> {
     const { store } = this.#table;
-    // Sent blindly after a pause, the manifest could take a number that a cleanup has freed meanwhile.
+    // Look before sending the manifest again: after a pause, it could take a number that a cleanup has freed.
     const known = this.#mayExist ? await this.#look() : undefined;
     if (known) return known;
     if (!this.#isCreated) {
@@ -87,14 +94,18 @@ export class Publisher {
         throw error;
       }
     }
-    // A remote client may have repeated the request by itself, and so collided with its own first try.
+    // Only on a disk does a refused create prove a lost race. A remote store's client may have repeated the
+    // request by itself, and so collided with its own first try.
     if (!this.#isCreated && !this.#mayBeApplied && store.capabilities?.isLocal) return { status: 'lost' };
     const verdict = await this.#look();
     if (verdict) return verdict;
     throw new LanceError('STORAGE', 'The store does not list it, though it says that it exists.');
   }
 
-  /** What the table shows of the version now; `undefined` while the manifest has yet to be created. */
+  /**
+   * Finds out from a listing what became of the version. Gives `undefined` if the manifest has yet to be
+   * created.
+   */
   async #look(): Promise<Verdict | undefined> {
     const { snapshot: own, parent } = this.#built;
     const head = await this.#table.head(this.#isCreated ? { created: own } : {});
@@ -110,6 +121,9 @@ export class Publisher {
       : undefined;
   }
 
+  /**
+   * Finds out whether `latest`, a later version, descends from ours, and removes our manifest if it does not.
+   */
   async #lookBeneath(latest: Snapshot, head: Head): Promise<Verdict> {
     const { snapshot: own, writerId } = this.#built;
     if (includesCommit(commitRecordOf(latest), writerId, own)) return { status: 'published', head };
@@ -122,7 +136,7 @@ export class Publisher {
     if (descends) return { status: 'published', head };
     const tags = isStored ? await refsIn(this.#table, TAGS) : [];
     const isTagged = tags.some(({ version }) => version === own.version);
-    // Once the next version has been cleaned up, this one would be due in any case.
+    // If the next version has been cleaned up, ours is old enough to be cleaned up too.
     const isExpendable = !isTagged && (descends === false || successor.version > own.version + 1);
     if (isStored && isExpendable) await this.#table.store.delete([this.#key]);
     if (descends === undefined && stored && !isStored && !this.#isCreated) return { status: 'lost', head };
@@ -143,7 +157,7 @@ export class Publisher {
     return this.#table.read(later?.version ?? version + 1, later?.naming ?? naming);
   }
 
-  /** `undefined` if `successor` cannot tell. */
+  /** Whether `successor` descends from our version; `undefined` if it cannot tell. */
   async #descendsFromOwn(successor: Snapshot): Promise<boolean | undefined> {
     const { snapshot: own, writerId, fileNames } = this.#built;
     const recorded = includesCommit(commitRecordOf(successor), writerId, own);
@@ -153,7 +167,8 @@ export class Publisher {
     // Another client's restore also brings back an old commit record.
     if (operation === 'restore' && !successor.isOurs) return undefined;
     if (recorded === false) return false;
-    // The record is missing or too short. A direct successor would have it, unless its writer drops metadata.
+    // The commit record is missing, or does not reach back far enough. A direct successor of our version
+    // would have our record, unless its writer drops the table's metadata.
     const keepsMetadata = successor.transaction !== undefined && operation !== 'updateConfig';
     if (successor.version === own.version + 1 && keepsMetadata) return false;
     const written = [...fileNames].find((name) => name !== '' && !this.#built.parent?.usesFile(name));

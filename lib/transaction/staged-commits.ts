@@ -6,13 +6,16 @@ import type { Snapshot } from '../table/snapshot.js';
 import { PARALLEL_READS, type Table } from '../table/table.js';
 import type { Staged, StagedWrites } from './staged.js';
 
-/** Digests of the last commits of staged writes, which tell a repeated one after its version is cleaned up. */
+/**
+ * The key in the table's metadata for digests of the last commits of staged writes. They reveal a repeated
+ * commit even after its version has been cleaned up.
+ */
 const RECENT_KEY = 'lancewright.staged';
 const MAX_RECENT = 32;
 
 /** Finds out whether staged writes have been committed, by the versions that have been made since they began. */
 export class StagedCommits {
-  /** Whether their commit changes the table, and so must leave its digest there. */
+  /** Whether committing the staged writes changes the table, and so must record their digest. */
   readonly isRecorded: boolean;
   readonly #table: Table;
   readonly #digest: string;
@@ -32,7 +35,7 @@ export class StagedCommits {
     this.isRecorded = isOverwrite || this.#owners.size > 0;
   }
 
-  /** Whether all have been committed by `latest`. It refuses a mix, which no result could describe. */
+  /** Whether all the staged writes have been committed by `latest`. `ALREADY_EXISTS` if only some have. */
   async areIn(latest: Snapshot | undefined): Promise<boolean> {
     if (recentIn(latest).includes(this.#digest)) return true;
     if (!latest || this.#owners.size === 0) return false;
@@ -54,7 +57,7 @@ export class StagedCommits {
     throw new LanceError('ALREADY_EXISTS', message, { remedy: 'commit those alone' });
   }
 
-  /** The entry of the table's metadata that records their commit on top of `latest`. */
+  /** The entry of the table's metadata that records the commit of these staged writes on top of `latest`. */
   metadataAfter(latest: Snapshot | undefined): Record<string, string> {
     const recent = [this.#digest, ...recentIn(latest)].slice(0, MAX_RECENT);
     return this.isRecorded ? { [RECENT_KEY]: recent.join() } : {};

@@ -14,43 +14,56 @@ import type { BasePathResolver } from '../table/base-path-resolver.js';
 import type { VersionRead } from '../table/read-set.js';
 import { Snapshot } from '../table/snapshot.js';
 
-/** Files that wait for their commit, as plain JSON that holds no secret. Pass it on unchanged. */
+/**
+ * A staged write: data files that await their commit, as plain JSON without secrets. Pass it to `commit`
+ * unchanged.
+ */
 export type Staged = {
+  /** Tells a staged write from other JSON. */
   readonly kind: 'staged';
+  /** The version of this JSON's layout. A release refuses a later format than it knows. */
   readonly format: number;
-  /** Also a checksum of the rest. */
+  /** Identifies the staged write, and is a checksum of its location and content. */
   readonly id: string;
+  /** The path or URL of the dataset that the files were written for. */
   readonly location: string;
+  /** The rows in the staged files. */
   readonly rowsWritten: number;
+  /** The bad rows that were skipped by way of `onBadRow` or `maxBadRows`. */
   readonly rowsRejected: number;
+  /** The total size of the staged files, in bytes. */
   readonly bytesWritten: number;
-  /** JSON for lancewright alone. */
+  /** The files and their schemas, as JSON text that only lancewright reads. */
   readonly content: string;
 };
 
 /** A staged write, unpacked. */
 export interface StagedWrite {
-  /** The latest version when it began. No earlier one can have its files. */
+  /** The latest version when the write began. No version up to this one can have its files. */
   readonly since: number;
   readonly fields: readonly StoredField[];
-  /** The fields of version `since`, if the rows join that version. */
+  /** The fields of version `since`, if the rows are added to that version's schema. */
   readonly baseFields: readonly StoredField[] | undefined;
-  /** The version of the dataset that its source read, if it read one. */
+  /** The version of the target dataset that the write's source read, if it read one. */
   readonly read: VersionRead | undefined;
-  /** The dataset's columns that its source never had. */
+  /** The dataset's columns that the write's source never had. */
   readonly unseen: readonly string[];
   readonly metadata: Readonly<Record<string, string>> | undefined;
   readonly fileVersion: FileVersion;
   readonly newBases: readonly Base[];
+  /** The owner mark of the files, if they lie in bases. */
   readonly mark: string | undefined;
-  /** What `stage` was told, which the commit must then have too. */
+  /** The `mode` and `key` that `stage` was given, which the commit must have too. */
   readonly meant: { readonly mode?: 'upsert' | 'overwrite'; readonly key?: readonly string[] };
   readonly files: readonly WrittenFile[];
 }
 
 export type StagedWrites = ReadonlyMap<Staged, StagedWrite>;
 
-/** Lists of fields are stored once each, and referred to by number. The first is `fields`. */
+/**
+ * The JSON in `Staged.content`. Each distinct schema is stored once, and referred to by its index. The first
+ * is `fields`.
+ */
 type Content = Omit<StagedWrite, 'fields' | 'baseFields' | 'files'> & {
   readonly baseSchema?: number;
   /** In format 1, in place of `baseSchema`: the ids of the top-level fields that were the dataset's. */
@@ -109,7 +122,10 @@ export function encodeStaged(
   };
 }
 
-/** Refuses what is no staged write of this dataset. One that is listed twice counts once. Equal schemas share one array. */
+/**
+ * Unpacks staged writes. One that is listed twice counts once, and equal schemas share one array.
+ * `INVALID_ARGUMENT` for anything that is not an unchanged staged write of this dataset.
+ */
 export function decodeStaged(given: unknown, resolver: BasePathResolver, latest?: Snapshot): StagedWrites {
   if (!Array.isArray(given))
     throw invalidArgument(`Expected an array of staged writes, received ${show(given)}.`);

@@ -25,22 +25,28 @@ export class Transaction {
 
   constructor(
     context: WriterContext,
-    /** The latest version when the transaction began; none if there was no dataset. */
+    /** The latest version when the transaction began; `undefined` if there was no dataset. */
     readonly snapshot: Snapshot | undefined,
-    /** Given to a worker that writes files for another process's transaction. */
+    /** A worker passes the write id of the coordinator's transaction, for which it writes files. */
     writeId = newWriteId(context.table.environment.uuid()),
   ) {
     this.#context = context;
     this.files = new OwnedFiles(context, writeId, snapshot?.version ?? 0);
   }
 
-  /** Applies `operation` to whichever version is the latest by then. Never rejects. */
+  /**
+   * Applies `operation` to whichever version is the latest by then. A failure is an outcome, never a
+   * rejection.
+   */
   async commit(operation: Operation, request: CommitRequest = {}): Promise<Outcome> {
     this.#committer = new Committer(this.#context, this.files, this.snapshot, operation, request);
     return this.#end(await this.#committer.commit());
   }
 
-  /** Asks the store again about a commit that is in doubt and resolvable. Never rejects. */
+  /**
+   * Asks the store again about a commit that is in doubt and resolvable. A failure is an outcome, never a
+   * rejection.
+   */
   async resolveInDoubt(): Promise<Outcome> {
     return this.#end(await this.#committer!.resolveInDoubt());
   }

@@ -13,10 +13,13 @@ const SETBACKS_BEFORE_CLAIM = 2;
 const LEASE = { ms: 2000, listings: 40 };
 const MIN_POLL_MS = 2;
 
-/** The claim that each table last showed, and for how long it has. */
+/** For each table, the last claim that a listing showed, and the time since it was first seen. */
 const sightings = new WeakMap<Table, { readonly stamp: string; readonly age: () => number }>();
 
-/** One commit's place among the other processes that commit to its table. */
+/**
+ * Waits for other writers' claims on behalf of one commit, and makes a claim of its own once it has been set
+ * back enough.
+ */
 export class TurnClaim {
   readonly #table: Table;
   #setbacks = 0;
@@ -31,7 +34,7 @@ export class TurnClaim {
     this.#setbacks++;
   }
 
-  /** Gives the table's head once this commit may go ahead. `known` spares the first listing. */
+  /** Gives the table's head once this commit may go ahead. A `known` head saves the first listing. */
   async awaitTurn(known: Head | undefined): Promise<Head> {
     const { store, environment } = this.#table;
     for (let head = known ?? (await this.#list()); ; head = await this.#list()) {
@@ -44,13 +47,13 @@ export class TurnClaim {
       }
       if (listed?.turnClaim) await this.#remove();
       if (this.#setbacks < SETBACKS_BEFORE_CLAIM) return head;
-      // After a failure the claim may exist, and so must be removed like one that is held.
+      // A create that fails may still have made the claim, so it counts as held and is removed later.
       this.#isHeld = await store.create(TURN_CLAIM, Buffer.from(environment.uuid())).catch(() => true);
       if (this.#isHeld || listed?.turnClaim) return this.#list();
     }
   }
 
-  /** Lets the others go on. A claim that cannot be removed expires. */
+  /** Removes this commit's claim, if it holds one. A claim that cannot be removed expires. */
   async release(): Promise<void> {
     if (this.#isHeld) await this.#remove();
     this.#isHeld = false;

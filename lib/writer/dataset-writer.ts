@@ -23,23 +23,63 @@ import type { Staged } from '../transaction/staged.js';
 import type { IncrementalWriter } from './incremental-writer.js';
 import { OpenWriter } from './open-writer.js';
 
-/** Makes versions of one dataset. Each commit builds on the version that is the latest by then. */
+/**
+ * Writes to and maintains one dataset. Each commit builds on the version that is the latest by then.
+ *
+ * Besides the errors that it lists, any method can fail with `INVALID_ARGUMENT` for a wrong argument,
+ * `STORAGE` if the store fails, `UNSUPPORTED` if the dataset has a feature that would be lost, and `CLOSED`
+ * after `close`. A commit can also fail with `CONFLICT`, which has changed nothing, or `COMMIT_UNKNOWN`,
+ * which may have.
+ */
 export interface DatasetWriter<Row = object> extends AsyncDisposable {
-  /** Writes all of `source` in one commit, or nothing. Resolved means durable. */
+  /**
+   * Writes all of `source` in one commit, or nothing. It appends by default, and creates a missing dataset.
+   * Once it resolves, the version is durable.
+   *
+   * Fails with `INVALID_VALUE` for a bad row, `SCHEMA_MISMATCH` for columns that do not fit, `ALREADY_EXISTS`
+   * in mode `'create'`, and `CONFLICT` if another commit or `expectedVersion` rules the write out.
+   */
   write(source: Source<Row>, options?: WriteOptions): Promise<WriteResult>;
-  /** Starts a commit that takes its rows in many calls. */
+  /**
+   * Starts a write that takes its rows in many calls, and commits them when it is closed.
+   *
+   * Fails with `ALREADY_EXISTS` in mode `'create'`, and `CONFLICT` if `expectedVersion` or the checkpoint
+   * does not match.
+   */
   openIncremental(options?: WriteOptions): Promise<IncrementalWriter<Row>>;
-  /** For a service that gets its rows one at a time. Resolves once what its log holds has been replayed. */
+  /**
+   * Opens an appender, for a service that gets its rows one at a time. With a `log`, it resolves once the
+   * rows that an earlier appender left there are committed.
+   *
+   * Fails with `CONFLICT` if another appender is using the log, and `CORRUPT` if the log is damaged.
+   */
   openAppender(options?: AppenderOptions): Promise<Appender<Row>>;
-  /** Writes files and commits nothing. Any process may do so, if the schema is declared or exists. */
+  /**
+   * Writes `source` to data files without committing, and gives JSON to pass to `commit` or `discard` in any
+   * process.
+   *
+   * Fails with `INVALID_ARGUMENT` unless the schema is declared or the dataset has one, and for bad rows as
+   * `write` does.
+   */
   stage(source: Source<Row>, options?: StageWriteOptions): Promise<Staged>;
-  /** Makes one version of staged writes, in the order given. Doing so again gives `duplicate`. */
+  /**
+   * Commits staged writes as one version, in the order given. Committing them again gives `duplicate`.
+   *
+   * Fails with `SCHEMA_MISMATCH` if they do not fit each other, `ALREADY_EXISTS` if only some have been
+   * committed, and `CONFLICT` if a file is gone or the dataset no longer fits them.
+   */
   commit(staged: readonly Staged[], options?: CommitOptions): Promise<WriteResult>;
-  /** Removes the files of staged writes, but never one that some version uses. */
+  /**
+   * Removes the files of staged writes, but never one that some version uses. Fails with `INVALID_ARGUMENT`
+   * for a staged write of another dataset.
+   */
   discard(staged: readonly Staged[]): Promise<void>;
   /**
-   * Calls the default export of the module `job` for each part, in parallel, and writes the sources that
-   * it returns in one commit, in the parts' order. If one fails, no version and no files remain.
+   * Calls the default export of the module `job` for each part, in parallel, and writes the sources that it
+   * returns in one commit, in the parts' order. If a part fails, no version and no files remain.
+   *
+   * Fails with `NOT_FOUND` if `job` is no file, with what a part throws, and otherwise as `stage` and
+   * `commit` do.
    *
    * @example
    * await writer.writeParts(await from.csv('logs/*.csv').split({ count: 16 }), new URL('./parse.mjs', import.meta.url));
@@ -48,39 +88,77 @@ export interface DatasetWriter<Row = object> extends AsyncDisposable {
   /**
    * Deletes the rows that meet a predicate. They stay in the files until `compact` and `cleanup`.
    *
+   * Fails with `NOT_FOUND` if there is no dataset, and `INVALID_ARGUMENT` if the predicate does not fit the
+   * schema.
+   *
    * @example
    * const { rowsDeleted } = await writer.delete(eq('user', 'ada'));
    */
   delete(where: Predicate, options?: ChangeOptions): Promise<WriteResult>;
   /**
-   * Adds nullable columns, which are null in the rows so far.
+   * Adds nullable columns, which are null in the existing rows. No data file is written.
+   *
+   * Fails with `ALREADY_EXISTS` if a name is taken, and `NOT_FOUND` if there is no dataset.
    *
    * @example
    * await writer.addColumns({ score: t.float64() });
    */
   addColumns(types: Readonly<Record<string, DataType>>, options?: ChangeOptions): Promise<WriteResult>;
-  /** Drops top-level columns, and the indices on them. */
+  /**
+   * Drops top-level columns, and the indices on them. Their values stay in the data files until those are
+   * rewritten.
+   *
+   * Fails with `INVALID_ARGUMENT` for a column that is unknown, part of the primary key, or the last one.
+   */
   dropColumns(names: readonly string[], options?: ChangeOptions): Promise<WriteResult>;
-  /** Renames a top-level column. */
+  /**
+   * Renames a top-level column. Fails with `INVALID_ARGUMENT` if `from` is unknown, and `ALREADY_EXISTS` if
+   * `to` is taken.
+   */
   renameColumn(from: string, to: string, options?: ChangeOptions): Promise<WriteResult>;
-  /** Adds other places for the dataset's files, which writes then name in `targetBases`. */
+  /**
+   * Adds bases: other folders or buckets for the dataset's files, which writes then name in `targetBases`.
+   *
+   * Fails with `INVALID_ARGUMENT` if a name or a path belongs to another base, and `NOT_FOUND` if there is no
+   * dataset.
+   */
   addBases(bases: readonly Base[], options?: ChangeOptions): Promise<WriteResult>;
-  /** Makes a new version with the rows, schema, indices and checkpoints of an old one. */
+  /**
+   * Makes a new version with the rows, schema, indices and checkpoints of an old one. Fails with `NOT_FOUND`
+   * if that version does not exist.
+   */
   restore(version: number, options?: ChangeOptions): Promise<WriteResult>;
-  /** Names a version, by default the latest, which keeps it from being cleaned up. Gives that version. */
+  /**
+   * Tags a version, by default the latest, which keeps it from being cleaned up. Gives that version's number.
+   *
+   * Fails with `ALREADY_EXISTS` if another version has the tag, and `NOT_FOUND` if the version does not
+   * exist.
+   */
   tag(name: string, version?: number, options?: Pick<ChangeOptions, 'signal'>): Promise<{ version: number }>;
-  /** Removes a tag. */
+  /** Removes a tag. Fails with `NOT_FOUND` if there is none of that name. */
   untag(name: string, options?: Pick<ChangeOptions, 'signal'>): Promise<void>;
-  /** Merges small fragments and drops deleted rows, in one version. It may run beside other writers. */
+  /**
+   * Merges small fragments and purges deleted rows, in one version. It may run beside other writers.
+   *
+   * Fails with `CONFLICT` if other writers keep replacing the same fragments, and `NOT_FOUND` if there is no
+   * dataset.
+   */
   compact(options?: CompactOptions): Promise<CompactResult>;
   /**
-   * Removes old versions, and the files that no remaining version needs.
+   * Removes old versions, and the files that no remaining version needs. By default it keeps seven days of
+   * history.
+   *
+   * Fails with `CORRUPT`, before removing anything, if the latest version is damaged, and `NOT_FOUND` if
+   * there is no dataset.
    *
    * @example
    * const { bytesRemoved } = await writer.cleanup({ olderThan: new Date(Date.now() - 86_400_000) });
    */
   cleanup(options?: CleanupOptions): Promise<CleanupReport>;
-  /** Waits for writes, drains appenders, and aborts open incremental writers with a process warning. */
+  /**
+   * Waits for running operations, closes appenders, and aborts open incremental writers with a process
+   * warning. Rejects only if an appender cannot commit its last rows.
+   */
   close(): Promise<void>;
 }
 
@@ -88,7 +166,12 @@ export interface DatasetWriter<Row = object> extends AsyncDisposable {
 export type RowsFor<Declared> = [Declared] extends [Schema] ? InputOf<Declared> : object;
 
 /**
- * Writes all of `source` to a dataset in one commit, or nothing. Creates the dataset if it is missing.
+ * Writes all of `source` to a dataset in one commit, or nothing. It appends by default, and creates a missing
+ * dataset.
+ *
+ * Fails with `INVALID_VALUE` for a bad row, `SCHEMA_MISMATCH` for columns that do not fit, `ALREADY_EXISTS`
+ * in mode `'create'`, `CONFLICT` if another commit rules the write out, and `STORAGE` if the store fails.
+ * After `COMMIT_UNKNOWN`, the rows may or may not be stored.
  *
  * @example
  * await write('events.lance', [{ id: 1n, at: new Date(), tags: ['a'] }]);
@@ -111,7 +194,8 @@ export async function write<Declared extends WriterOptions['schema'] = undefined
 }
 
 /**
- * Opens a dataset for writing. It need not exist yet.
+ * Opens a dataset for writing. It need not exist yet, and no request is made. Fails with `INVALID_ARGUMENT`
+ * for a wrong location, option or schema.
  *
  * @example
  * await using writer = await openWriter('events.lance', { schema: Event });

@@ -17,10 +17,15 @@ import { unwatch, watch } from './unclosed.js';
 export interface IncrementalWriter<Row = object> extends AsyncDisposable {
   /**
    * Adds rows, in the order of the calls; one row is `[row]`. Waits while the memory budget is full.
-   * A failure fails the whole load: later calls reject with the same error.
+   *
+   * A failure, such as `INVALID_VALUE` for a bad row, discards all rows so far, and later calls reject with
+   * the same error. Fails with `CLOSED` after `close` or `abort`.
    */
   write(chunk: Source<Row>): Promise<void>;
-  /** Commits. Without it nothing is published. Calling it again gives the same result. */
+  /**
+   * Commits all rows as one version; until then nothing is published. Calling it again gives the same result.
+   * It fails as `DatasetWriter.write` does.
+   */
   close(): Promise<WriteResult>;
   /** Discards all rows and files. Does nothing once the commit is under way. */
   abort(): Promise<void>;
@@ -36,7 +41,7 @@ export class OpenIncrementalWriter implements IncrementalWriter {
   #queue: Promise<unknown> = Promise.resolve();
   #result: Promise<WriteResult> | undefined;
 
-  /** `track` hears of the commit, or of the clean-up after a failure. */
+  /** `track` is called with the promise of the commit, or of removing the files after a failure. */
   constructor(load: PendingWrite, uri: string, track: (ending: Promise<unknown>) => void) {
     this.#load = load;
     this.#track = track;
@@ -100,7 +105,10 @@ export class OpenIncrementalWriter implements IncrementalWriter {
   }
 }
 
-/** Made out here, because a closure made in the handle would keep that from being collected. */
+/**
+ * The listener for a failed write. It is made outside the class, because a closure made there would keep the
+ * handle from being collected.
+ */
 function endOnFailure(load: PendingWrite, track: (ending: Promise<unknown>) => void): () => void {
   return () => {
     unwatch(load);

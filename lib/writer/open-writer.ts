@@ -39,7 +39,10 @@ import { caller, method, option, phrase } from '../wording.js';
 import { type IncrementalWriter, OpenIncrementalWriter } from './incremental-writer.js';
 import { abandon } from './unclosed.js';
 
-/** A `DatasetWriter`. It checks each call's options, and knows what `close` must wait for. */
+/**
+ * The `DatasetWriter` that `openWriter` gives. It checks each call's options, delegates to an operation, and
+ * tracks what `close` must wait for.
+ */
 export class OpenWriter {
   readonly #context: WriterContext;
   readonly #running = new Set<Promise<unknown>>();

@@ -1,3 +1,4 @@
+// Adapts an incremental writer to Node and Web streams.
 import { Writable } from 'node:stream';
 import { byteStreamError } from '../sources/source.js';
 

@@ -6,6 +6,10 @@ import { method, phrase } from '../wording.js';
 const open = new Map<PendingWrite, string>();
 const collected = new FinalizationRegistry<PendingWrite>((load) => void abandon(load));
 
+/**
+ * Abandons `pending` if its `handle` is garbage-collected, or the process is about to exit, before `unwatch`
+ * is called.
+ */
 export function watch(handle: object, load: PendingWrite, uri: string): void {
   if (open.size === 0) process.on('beforeExit', abandonAll);
   open.set(load, uri);
@@ -17,7 +21,7 @@ export function unwatch(load: PendingWrite): void {
   if (open.delete(load) && open.size === 0) process.off('beforeExit', abandonAll);
 }
 
-/** Aborts a load that is still open, with a process warning. */
+/** Aborts the write of an incremental writer that is still open, with a process warning. */
 export async function abandon(load: PendingWrite): Promise<void> {
   const uri = open.get(load);
   if (uri === undefined) return;

@@ -12,12 +12,12 @@ export interface LogFolder {
   readonly lock: FileLock;
 }
 
-/** An empty file that says that a copy of the log has committed under its id. */
+/** The name of an empty file whose presence says that a copy of the log has committed under the log's id. */
 export const COPIED = 'copied';
 
 const SEGMENT = /^\d{16}\.log$/;
 
-/** Makes the folder if it is missing. `CONFLICT` if another appender has it. */
+/** Locks a log's folder, which it makes if it is missing. `CONFLICT` if another appender holds the lock. */
 export async function lockLogFolder(path: string | URL, fsync: boolean): Promise<LogFolder> {
   const store = localStore(path, { fsync });
   const files = store.capabilities!.files!;
@@ -36,7 +36,7 @@ export function segmentKey(first: number): string {
   return `${String(first).padStart(16, '0')}.log`;
 }
 
-/** The oldest first. */
+/** The log's segments, the oldest first, each with the number of its first entry. */
 export async function segmentsIn({ store }: LogFolder): Promise<{ key: string; first: number }[]> {
   const keys = (await listAll(store, '0')).map(({ key }) => key).filter((key) => SEGMENT.test(key));
   return keys.map((key) => ({ key, first: Number.parseInt(key, 10) }));

@@ -14,8 +14,9 @@ import type { Entry, LoggedAt } from '../entry.js';
 const MAGIC = Buffer.from('LWLF');
 const AT = { length: 4, sequence: 10, bodySum: 16, headerSum: 20, body: 24 };
 
+/** The JSON at the start of a frame's body, which describes the Arrow IPC streams after it. */
 interface Listed {
-  /** See `LogPlace`. */
+  /** The `LoggedAt.version` of all the frame's entries. Format 1 lacks it. */
   readonly version?: number;
   /** The distinct lists of columns. */
   readonly schemas: (readonly Field[])[];
@@ -29,7 +30,7 @@ export interface Frame {
   readonly body: Buffer;
 }
 
-/** The pieces of a frame whose entries are numbered from `sequence`. */
+/** Encodes entries as one frame, in buffers for a vectored write. The entries are numbered from `sequence`. */
 export async function encodeFrame(
   entries: readonly Entry[],
   { sequence, version }: LoggedAt,

@@ -32,10 +32,14 @@ export interface LogPosition {
 
 type TableMetadata = Readonly<Record<string, string>>;
 
-/** `undefined` if the file is missing or damaged. `UNSUPPORTED` if a later lancewright wrote it. */
+/**
+ * Reads `log.json`. Gives `undefined` if it is missing or damaged, and `UNSUPPORTED` if a later lancewright
+ * wrote it.
+ */
 export async function readIdentity(store: ObjectStore): Promise<LogIdentity | undefined> {
   const { checksum, ...content } = parsed(await ifFound(store.get(IDENTITY)));
-  // Format 1 had no checksum. Every later one has this one.
+  // Format 1 had no checksum. Every later format must keep this checksum, so that damage can be told from a
+  // new format.
   const isWhole = content.format === 1 ? checksum === undefined : checksum === checksumOf(content);
   if (!isWhole) return undefined;
   if (Number(content.format) > FORMAT) {
@@ -60,7 +64,8 @@ export async function beginRun(
 ): Promise<LogIdentity> {
   const own = last ? [last.id, ...(last.earlier ?? [])] : [];
   const known = last ? runsIn(metadata, last.id) : [];
-  // A run of this lineage that the folder does not know of was made by a copy, which keeps the lineage.
+  // If the dataset knows a run of this lineage that the folder does not, a copy of the folder made it. That
+  // copy keeps the lineage, and this folder starts a new one.
   const earlier = known.every((id) => own.includes(id)) ? own.filter((id) => known.includes(id)) : [];
   const { lineage, generation } = partsOf(earlier[0] ?? randomBytes(6).toString('hex'));
   const content = {

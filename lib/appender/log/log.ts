@@ -13,7 +13,7 @@ const MAX_SEGMENT_BYTES = 64 << 20;
 
 interface Segment {
   readonly key: string;
-  /** The number of its last entry. */
+  /** The sequence number of the segment's last entry. */
   last: number;
   bytes: number;
 }
@@ -31,7 +31,7 @@ export class Log {
   #committed = 0;
   #isClosed = false;
 
-  /** The folder must hold no segment, and `identity` must be stored there. */
+  /** Opens an empty log. The folder must hold no segment, and `identity` must be stored there. */
   static async open(folder: LogFolder, identity: LogIdentity): Promise<Log> {
     const path = folder.files.pathOf(WATERMARK);
     const watermark = await open(path, 'w').catch((error: unknown) => {
@@ -56,8 +56,8 @@ export class Log {
   }
 
   /**
-   * Numbers the entries and syncs them. `version` is the latest of the dataset that is known. After a
-   * failure other than `COMMIT_UNKNOWN` the log lacks them.
+   * Numbers the entries, appends them as one frame and syncs it. `version` is the dataset's latest known
+   * version. After any failure but `COMMIT_UNKNOWN`, the entries are not in the log.
    */
   write(entries: readonly Entry[], version: number): Promise<void> {
     return this.#queue.add(async () => {
@@ -82,14 +82,15 @@ export class Log {
   /** Removes the segments that hold nothing after entry `committed`. Later entries begin a new one. */
   async release(committed: number): Promise<void> {
     const done = await this.#queue.add(async () => {
-      // A commit that was abandoned may still land, when the folder is the next appender's.
+      // An abandoned commit may still finish after `close`, when the folder may belong to the next appender.
       if (this.#isClosed) return [];
       this.#committed = committed;
       this.#writeWatermark();
       await this.#closeSegment();
       const keys = this.#segments.filter(({ last }) => last <= committed).map(({ key }) => key);
       this.#segments = this.#segments.filter(({ last }) => last > committed);
-      // The name of a segment without entries is the next one's too, so that goes before the turn ends.
+      // An empty segment has the name that the next one will get, so it must be deleted before the next write
+      // in the queue.
       if (committed < this.#last) return keys;
       await this.#folder.store.delete(keys);
       return [];
@@ -97,7 +98,10 @@ export class Log {
     await this.#folder.store.delete(done);
   }
 
-  /** Keeps the next appender from taking the dataset's position for this log's, now that a copy has moved it. */
+  /**
+   * Records that a copy of this log has moved its position in the dataset, so that the next appender does not
+   * trust that position.
+   */
   markCopied(): Promise<void> {
     return this.#queue.add(async () => {
       if (!this.#isClosed) await this.#folder.store.put(COPIED, new Uint8Array());
@@ -112,13 +116,16 @@ export class Log {
     return closing.finally(() => this.#folder.lock.release());
   }
 
-  /** Synchronous, because 16 bytes into the page cache cost far less than a trip to the thread pool. */
+  /**
+   * Updates the watermark file. It is synchronous, because 16 bytes into the page cache cost far less than a
+   * trip to the thread pool.
+   */
   #writeWatermark(): void {
     const bytes = encodeWatermark({ acknowledged: this.#last, committed: this.#committed }, this.#id);
     try {
       writeSync(this.#watermark.fd, bytes, 0, bytes.length, 0);
     } catch {
-      // A watermark that is behind only proves less.
+      // A watermark that is behind is safe: it only detects less damage.
     }
   }
 
@@ -128,7 +135,7 @@ export class Log {
     const segment = { key: segmentKey(first), last: first - 1, bytes: 0 };
     const path = this.#folder.files.pathOf(segment.key);
     try {
-      // A try that failed may have left it, with no entry.
+      // An earlier attempt that failed may have left a file of this name, which holds no entry.
       this.#current = { segment, handle: await open(path, 'w') };
       this.#segments = [...this.#segments.filter(({ key }) => key !== segment.key), segment];
       await this.#folder.files.syncFolder('');
@@ -155,7 +162,7 @@ export class Log {
   async #closeSegment(): Promise<void> {
     const handle = this.#current?.handle;
     this.#current = undefined;
-    // All that counts has been synced.
+    // Every acknowledged frame has been synced, so a failure to close loses nothing.
     await handle?.close().catch(() => {});
   }
 }

@@ -12,9 +12,9 @@ import { IDENTITY, type LogIdentity, mayBeForgotten, readIdentity, runsIn } from
 import { WATERMARK, decodeWatermark } from './watermark.js';
 
 export interface RecoveredLog {
-  /** That of the last run; none for a new folder, or an empty one of another dataset. */
+  /** The identity of the last run. It is absent for a new folder, and for an empty log of another dataset. */
   readonly identity?: LogIdentity;
-  /** Those that the dataset lacks. The caller closes them. */
+  /** The logged entries that the dataset lacks. The caller must close them. */
   readonly entries: readonly Entry[];
   /** The last segment, if it ends in bytes that are no frame, and the error that reports them. */
   readonly torn?: { readonly key: string; readonly report: LanceError };
@@ -23,13 +23,17 @@ export interface RecoveredLog {
 const INTACT = 'Nothing was replayed or removed.';
 const MOVE_AWAY = "move the log's folder away to go on without its rows";
 
-/** `CORRUPT` if an acknowledged entry is known to be damaged or missing. */
+/**
+ * Reads the entries of a log that the dataset lacks. `CORRUPT` if an acknowledged entry is known to be
+ * damaged or missing.
+ */
 export async function recoverLog(folder: LogFolder, table: Table): Promise<RecoveredLog> {
   const { store } = folder;
-  // Only now, because the log's last holder may have committed until it let go.
+  // The dataset is read only once the lock is held, because the previous appender may have committed until it
+  // let go.
   const metadata = (await table.latest())?.manifest.tableMetadata ?? {};
   const [identity, segments] = [await readIdentity(store), await segmentsIn(folder)];
-  // A dataset that has moved still knows its logs.
+  // A dataset that has moved has another location, but still has the positions of its logs.
   const isOurs =
     identity && (identity.dataset === table.store.uri || runsIn(metadata, identity.id).length > 0);
   if (!isOurs && segments.length === 0) return { entries: [] };
@@ -85,7 +89,7 @@ export async function clearLog(folder: LogFolder, { identity, torn }: RecoveredL
     });
   }
   await store.delete(segments.map(({ key }) => key));
-  // They must not come back after a power cut, when the log has its next id.
+  // The segments must not come back after a power cut, when the log has its next id.
   await files.syncFolder('');
 }
 

@@ -11,7 +11,7 @@ export const WATERMARK = 'watermark';
 export interface Watermark {
   /** The number of the last entry whose caller may have been told that it is safe. */
   readonly acknowledged: number;
-  /** Segments may have been removed up to this entry. */
+  /** The last entry that the dataset is known to have. Segments up to it may have been removed. */
   readonly committed: number;
 }
 
@@ -25,7 +25,7 @@ export function encodeWatermark({ acknowledged, committed }: Watermark, id: stri
   return bytes;
 }
 
-/** `undefined` if the bytes are damaged, or of another run of the log. */
+/** Decodes a watermark. Gives `undefined` if the bytes are damaged, or belong to another run of the log. */
 export function decodeWatermark(stored: Uint8Array | undefined, id: string): Watermark | undefined {
   if (stored?.length !== AT.end) return undefined;
   const bytes = Buffer.from(stored);

@@ -12,7 +12,10 @@ import type { ObjectRef } from '../../table/base-path-resolver.js';
 import type { Snapshot } from '../../table/snapshot.js';
 import type { CandidateFile } from './inventory.js';
 
-/** `CORRUPT` unless each data file of `latest` has its size, and each deletion file is whole. `items` spares requests. */
+/**
+ * Throws `CORRUPT` unless each data file of `latest` has its recorded size, and each deletion file is whole.
+ * Sizes that are in `candidates` need no request.
+ */
 export async function checkLatest(
   open: OpenTable,
   latest: Snapshot,

@@ -8,35 +8,40 @@ import { type KeptVersion, sweep } from './sweep.js';
 /** What a cleanup removes. The latest version, and those that tags or branches hold, always stay. */
 export interface CleanupOptions extends ChangeOptions {
   /**
-   * Versions that had been replaced by this time go, with the files that only they use. Default: seven
-   * days ago, or with `keepVersions` any time.
+   * Removes the versions that had been replaced by this time, with the files that only they use. Default:
+   * seven days ago, or with `keepVersions` any time.
    */
   readonly olderThan?: Date;
   /** Keeps at least this many of the newest versions, however old they are. */
   readonly keepVersions?: number;
   /**
-   * Files that no version uses go if they were written before this. Other processes' writes in
-   * progress have such files, and fail with `CONFLICT` if those go. Default: seven days ago.
+   * Removes the files that no version uses if they were written before this time. Other processes' writes in
+   * progress have such files, and fail with `CONFLICT` if those are removed. Default: seven days ago.
    */
   readonly orphansOlderThan?: Date;
-  /** Also takes the bases that the latest version has no file in off its list, in a new version. */
+  /** Also removes the bases that the latest version has no file in, in a new version. Default false. */
   readonly removeUnusedBases?: boolean;
-  /** Reports what would go, and changes nothing. */
+  /** Reports what would be removed, and changes nothing. Default false. */
   readonly dryRun?: boolean;
 }
 
 /** What a cleanup removed, or with `dryRun` would remove. */
 export interface CleanupReport {
+  /** Whether this was a dry run, in which nothing was removed. */
   readonly dryRun: boolean;
+  /** The number of versions that were removed. */
   readonly versionsRemoved: number;
-  /** Manifests included, as in the next. */
+  /** The number of files that were removed, manifests included. */
   readonly filesRemoved: number;
+  /** The total size of the removed files, in bytes. */
   readonly bytesRemoved: number;
-  /** Multipart uploads to S3 that were never finished. */
+  /** The number of unfinished multipart uploads to S3 that were aborted. */
   readonly uploadsAborted: number;
-  /** The versions' numbers, the files' paths or URLs, and the bases' names. */
+  /** The numbers of the removed versions. */
   readonly versions: number[];
+  /** The paths or URLs of the removed files. */
   readonly files: string[];
+  /** The names of the bases that `removeUnusedBases` removed, or the path of one without a name. */
   readonly bases: string[];
   /** The versions that were old enough to go, but that a tag or a branch holds. */
   readonly versionsKept: KeptVersion[];
@@ -44,7 +49,7 @@ export interface CleanupReport {
   readonly filesKept: string[];
 }
 
-/** Also how long other Lance clients leave an orphan. */
+/** How old a version or an orphan must be by default. Other Lance clients leave an orphan for as long. */
 export const DEFAULT_AGE_MS = 7 * 24 * 3_600_000;
 
 export const cleanupRules: Rules<CleanupOptions> = {

@@ -13,12 +13,13 @@ import { namesIn } from './reference-names.js';
 
 const ACTION = 'clean up';
 
-/** What a dataset's versions use. */
+/** Reads a dataset's versions, tags and branches, and records which files they refer to. */
 export class FileReferences {
-  /** When each version that was read was made. */
+  /** The commit time of each version that has been read, in epoch milliseconds. */
   readonly times = new Map<number, number>();
-  /** The named bases of all versions, and the marks of the dataset's files there. */
+  /** The named bases of all versions that have been read. */
   readonly bases = new Map<string, Base>();
+  /** The owner marks of the dataset's files in those bases. */
   readonly marks = new Set<string>();
   /** The paths of the bases in which some version has a data file. */
   readonly basesWithFiles = new Set<string>();
@@ -35,17 +36,17 @@ export class FileReferences {
     this.#signal = signal;
   }
 
-  /** The newest version that it has read. */
+  /** The newest version that has been read. */
   get latest(): Snapshot {
     return this.#latest!;
   }
 
-  /** The newest version that uses a file; none if it is an orphan. */
+  /** The newest version that uses the file of this name; `undefined` if the file is an orphan. */
   lastUseOf(name: string): number | undefined {
     return this.#lastUse.get(name);
   }
 
-  /** Reads the versions that are new to it, and gives all that exist. */
+  /** Reads the versions that have not been read yet, and gives the manifests of all that exist. */
   async readVersions(): Promise<ListedManifest[]> {
     for (;;) {
       const manifests = await this.#table.manifests(this.#signal);
@@ -76,9 +77,11 @@ export class FileReferences {
   }
 
   /**
-   * Reads what has changed since: tags, branches and new versions. The files of the versions in `kept`, and
-   * of those that are held, then count as in use. `unread` is the oldest held version that does not exist:
-   * another cleanup may be about to put it back, so no file that it could use is known to be unneeded.
+   * Reads the tags, branches and versions that are new. The files of the versions in `kept`, and of those
+   * that a tag or a branch holds, then count as in use.
+   *
+   * `unread` is the oldest held version that does not exist. Another cleanup may be about to put it back, so
+   * no file that it could use is known to be unneeded.
    */
   async refresh(kept: readonly number[]): Promise<{ tags: Ref[]; branches: Ref[]; unread: number }> {
     const { tags, branches } = await this.readRefs();
@@ -121,7 +124,8 @@ export class FileReferences {
   #note(snapshot: Snapshot): void {
     const { uri } = this.#table.store;
     checkFeatures(snapshot, uri, 'change', ACTION);
-    // The tags and branches that hold its versions are in another folder.
+    // A branch's folder cannot be cleaned up alone: the tags and branches that hold its versions are in the
+    // main root.
     if (snapshot.manifest.branch) refuseFeature(uri, ACTION, "a branch's folder as its root");
     this.#use(snapshot, snapshot.version);
     if (snapshot.version > (this.#latest?.version ?? 0)) this.#latest = snapshot;

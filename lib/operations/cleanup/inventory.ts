@@ -10,17 +10,20 @@ import type { FileReferences } from './file-references.js';
 export interface CandidateFile {
   readonly store: ObjectStore;
   readonly key: string;
-  /** By which a version would use it. */
+  /** The name by which a version would refer to the object. */
   readonly name: string;
   readonly size: number;
   readonly modified: number;
-  /** There if it is an unfinished upload. */
+  /** Aborts the upload, if the object is an unfinished multipart upload. */
   readonly abort?: () => Promise<unknown>;
 }
 
 const FOLDERS = [DATA, DELETIONS, TRANSACTIONS, INDICES, TEMPORARY, `${TAGS}.tmp`, TAGS + RESTORING_TAG];
 
-/** In the root, all that Lance writes. In a base, only the data files that bear the dataset's mark. */
+/**
+ * Lists the candidates: in the root, every kind of file that Lance writes, and in a base, the data files with
+ * the dataset's owner mark.
+ */
 export async function inventoryOf(
   resolver: BasePathResolver,
   survey: FileReferences,

@@ -1,8 +1,9 @@
+// The names by which a cleanup matches stored objects against the files that versions refer to.
 import { type Snapshot, fileNamesOf } from '../../table/snapshot.js';
 
 /**
- * The names of the files and index folders that a version uses. Names are random, so they are
- * compared without their places: no spelling of a base's path can then hide a use.
+ * The names of the files and index folders that a version uses. Names are random, so they are compared
+ * without their folders, and no other spelling of a base's path can hide a reference.
  */
 export function* namesIn(snapshot: Snapshot): Generator<string> {
   yield snapshot.manifest.transactionFile;
@@ -13,7 +14,10 @@ export function* namesIn(snapshot: Snapshot): Generator<string> {
       .replace(/(.{8})(.{4})(.{4})(.{4})/, '$1-$2-$3-$4-');
 }
 
-/** The name by which a version would use the object in a dataset's root; none for what is not Lance's. */
+/**
+ * The name by which a version would refer to an object in a dataset's root; `undefined` if it is no file of
+ * Lance's.
+ */
 export function nameOf(key: string): string | undefined {
   const blobs = /^data\/([^/]+)\/[^/]+\.blob$/.exec(key)?.[1];
   if (blobs) return `${blobs}.lance`;

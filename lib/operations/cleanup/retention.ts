@@ -13,8 +13,9 @@ export function timeOf(cutoff: Cutoff, now: number): number {
 }
 
 /**
- * The present, by this machine's clock unless that is ahead of the store's. `newestFile` is when a file
- * was last stored. If that is long ago, and `mayProbe`, a temporary file is stored to read the store's clock.
+ * The current time by this machine's clock, or by the store's if this machine's is too far ahead.
+ * `newestFile` is when a file was last stored. If that is long ago, and `mayProbe` is set, a temporary file
+ * is stored to read the store's clock.
  */
 export async function trustedNow(
   { store, environment }: Table,
@@ -45,13 +46,15 @@ export function firstKeptOf(
 ): number {
   const stored = manifests.map(({ modified }) => Math.min(Number(modified), now));
   const times = manifests.map(({ version }) => committedAt.get(version)!);
-  // A time in the future is wrong. That commit was made by the time it was stored, and before the next.
+  // A commit time in the future is wrong. That commit was made no later than its manifest was stored, and
+  // before the next.
   for (let index = times.length - 1; index >= 0; index--)
     if (times[index]! > now) times[index] = Math.min(stored[index]!, times[index + 1] ?? now);
 
   let first = 0;
   for (; first < manifests.length - keepVersions; first++) {
-    // So is a time before that of the version it replaced, which would make that one seem long gone.
+    // A commit time before the previous version's is wrong too, and would make that version seem long
+    // replaced.
     if (times[first + 1]! < times[first]!) times[first + 1] = Math.max(times[first]!, stored[first + 1]!);
     if (times[first + 1]! > olderThan) break;
   }

@@ -16,7 +16,7 @@ import { type Cutoff, firstKeptOf, timeOf, trustedNow } from './retention.js';
 import { FileReferences } from './file-references.js';
 
 export interface SweepSettings {
-  /** Versions that were replaced by then go, but for the newest `keepVersions`. */
+  /** Removes the versions that were replaced by this time, apart from the newest `keepVersions`. */
   readonly olderThan: Cutoff;
   readonly keepVersions?: number;
   readonly orphansOlderThan: Cutoff;
@@ -24,12 +24,13 @@ export interface SweepSettings {
   readonly signal?: AbortSignal;
 }
 
-/** A version that was old enough to go, and what holds it. */
+/** A version that was old enough for a cleanup to remove, and the tags and branches that kept it. */
 export interface KeptVersion {
+  /** The version's number. */
   readonly version: number;
-  /** The tags that name it. */
+  /** The names of the tags on the version. */
   readonly tags: string[];
-  /** The branches that began at it. */
+  /** The names of the branches that began at the version. */
   readonly branches: string[];
 }
 
@@ -44,9 +45,12 @@ export interface Swept {
   readonly orphanCutoff: number;
 }
 
-/** Manifests that are removed between two looks at the tags. */
+/** The most manifests that are removed before the tags are read again. */
 const VERSIONS_PER_STEP = 32;
-/** A fence stays in every later manifest until the next one, so it is kept short. */
+/**
+ * The most writes in one fence. A fence stays in every later manifest until the next one, so it is kept
+ * short.
+ */
 const WRITES_PER_FENCE = 64;
 
 export async function sweep(context: WriterContext, settings: SweepSettings): Promise<Swept> {
@@ -73,7 +77,7 @@ export async function sweep(context: WriterContext, settings: SweepSettings): Pr
   const old = manifests.filter(({ version }) => version < firstKept);
   const removed = await removeVersions(table, survey, old, settings);
 
-  // From here on, a file that was listed is in a version that the survey has read, or in none.
+  // After the refresh below, each listed file is either in a version that has been read, or in no version.
   const writing = writesInProgress(table.environment);
   const versions = new Set(removed.map(({ version }) => version));
   const kept = old.map(({ version }) => version).filter((version) => !versions.has(version));
@@ -158,7 +162,8 @@ async function removeVersions(
     const copies = await inParallel(step, PARALLEL_READS, ({ key }) => ifFound(store.get(key)));
     await removeVersionHint(store);
     await store.delete(step.map(({ key }) => key));
-    // A tag is written and its manifest then checked, so either the tagger or this look sees the other.
+    // A tagger writes its tag and then checks the manifest, so either it sees this removal or this read sees
+    // its tag.
     held = await heldVersions();
     for (const [index, { key, version }] of step.entries())
       if (held.has(version) && copies[index]) await store.create(key, copies[index]);
@@ -167,12 +172,14 @@ async function removeVersions(
   return removed;
 }
 
-/** Groups orphans by the fence that they need. Those of the first group need none. */
+/**
+ * Groups orphans by the fence that must be committed before they are deleted. The first group needs no fence.
+ */
 function byWrite(orphans: readonly CandidateFile[]): { writeIds: string[]; group: CandidateFile[] }[] {
   const groups = [{ writeIds: [] as string[], group: [] as CandidateFile[] }];
   const groupOf = new Map<string | undefined, CandidateFile[]>([[undefined, groups[0]!.group]]);
   for (const item of orphans) {
-    // An upload that is aborted fails its own write.
+    // Aborting an upload fails its write, so that needs no fence.
     const id = item.abort ? undefined : writeIdOf(item.name);
     if (!groupOf.has(id)) {
       if (groups.length === 1 || groups.at(-1)!.writeIds.length === WRITES_PER_FENCE)
@@ -189,7 +196,7 @@ async function removeItems(items: readonly CandidateFile[], signal: AbortSignal 
   await inParallel(items, PARALLEL_READS, async ({ abort }) => abort?.());
   const files = items.filter(({ abort }) => !abort);
   await deleteObjects(files, { signal });
-  // The folders of indices and of blobs.
+  // Indices and blobs have folders of their own, which are removed once they are empty.
   for (const { store, key } of files)
     if (/^(_indices|data)\/.*\//.test(key)) await store.capabilities?.removeEmptyFolders?.([folderOf(key)]);
 }

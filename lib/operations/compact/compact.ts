@@ -10,21 +10,29 @@ import { type WriteResult, writeResultOf } from '../result.js';
 import { planCompaction } from './plan.js';
 import { runCompactionTasks } from './rewrite.js';
 
-/** What a compaction does. The writer's `maxRowsPerFile` and `maxBytesPerFile` size its files. */
+/** The options of `compact`. The writer's `maxRowsPerFile` and `maxBytesPerFile` size the new files. */
 export interface CompactOptions extends ChangeOptions {
   /** Moves all data to these bases. By default it stays in the base where it is. */
   readonly targetBases?: readonly string[];
-  /** Also takes fragments that an index covers. Queries stay right, and scan those rows until the index is updated. */
+  /**
+   * Also compacts fragments that an index covers. Queries stay correct, but scan those rows until the index
+   * is updated. Default false.
+   */
   readonly includeIndexed?: boolean;
-  /** A large fragment is written again only if this much of it is deleted, from 0 to 1. Default 0: any row. */
+  /**
+   * The share of a large fragment's rows, from 0 to 1, that must be deleted for it to be rewritten. Default
+   * 0: any row.
+   */
   readonly minDeletedFraction?: number;
-  /** Called a few times a second, and once before the commit. */
+  /** Called with the rows and bytes copied so far, a few times a second and once before the commit. */
   readonly onProgress?: (progress: Progress) => unknown;
 }
 
 /** What a compaction did. `rowsWritten` counts the rows that it copied. */
 export interface CompactResult extends WriteResult {
+  /** The number of fragments that were replaced. */
   readonly fragmentsRemoved: number;
+  /** The number of fragments that were written in their place. */
   readonly fragmentsAdded: number;
   /** Deleted rows that the new version no longer stores. */
   readonly rowsPurged: number;
@@ -41,7 +49,9 @@ export const compactRules: Rules<CompactOptions> = {
   },
 };
 
-/** Plans after which it is plain that other writers keep changing the same fragments, or the schema. */
+/**
+ * How often a compaction plans anew because other writers have replaced its fragments or changed the schema.
+ */
 const MAX_PLANS = 5;
 
 export function compact(context: WriterContext, options: CompactOptions): Promise<CompactResult> {

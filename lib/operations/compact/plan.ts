@@ -13,7 +13,10 @@ import type { WriterContext } from '../../transaction/context.js';
 export interface CompactionTask {
   readonly fragments: readonly Fragment[];
   readonly writeTargets: TargetBases;
-  /** It is worth doing even if it gives no fewer fragments. */
+  /**
+   * Whether the task purges deleted rows or moves files, and so is worth committing even if it gives no fewer
+   * fragments.
+   */
   readonly isDue: boolean;
 }
 
@@ -23,7 +26,10 @@ export interface PlanOptions {
   readonly minDeletedFraction?: number;
 }
 
-/** Each run of small neighbours, and each fragment that has deleted rows or lies outside the targets. */
+/**
+ * Plans tasks for the runs of adjacent fragments that are small, have deleted rows, or lie outside the target
+ * bases.
+ */
 export async function planCompaction(
   context: WriterContext,
   snapshot: Snapshot,
@@ -47,8 +53,8 @@ export async function planCompaction(
   for (const id of target ? [] : fragments.filter(isWanted).map(baseIdOf))
     if (!homes.has(id)) homes.set(id, (await homeIn(context, snapshot, id)) ?? homes.get(undefined)!);
 
-  // Only a large fragment of the same place ends a run, as the others keep no order with it anyway.
-  // Around indexed fragments there is none to keep: they stay where they are while the rest moves.
+  // A run is ended only by a large fragment with the same target, since row order is not kept across bases.
+  // With indexed fragments there is no order to keep: they stay where they are while the others move.
   const keepsOrder = !fragments.some(isIndexed);
   const runs: { fragments: Fragment[]; writeTargets: TargetBases }[] = [];
   const open = new Map<TargetBases | undefined, Fragment[]>();
@@ -69,7 +75,7 @@ export async function planCompaction(
     .filter((run) => run.isDue || run.fragments.length > 1);
 }
 
-/** Two such fit one file. */
+/** Whether a fragment is at most half the size of a file, so that two such fragments can be merged. */
 export function isSmall(fragment: Fragment, { maxRows, maxBytes }: WriterSettings): boolean {
   return liveRowsOf(fragment) <= maxRows / 2 && bytesOfFiles(fragment) <= maxBytes / 2;
 }
@@ -86,7 +92,10 @@ function baseIdOf({ files }: Fragment): number | undefined {
   return files[0]!.baseId ?? undefined;
 }
 
-/** A base, unless it is not ours to write to, as the source of a clone is not. */
+/**
+ * The base with this id as a write's target; `undefined` if it must not be written to, as a clone's source
+ * must not.
+ */
 async function homeIn(
   context: WriterContext,
   snapshot: Snapshot,

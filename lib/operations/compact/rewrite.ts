@@ -1,4 +1,4 @@
-// Copies the live rows of runs into new files, and commits those.
+// Copies the live rows of compaction tasks into new files, and commits those.
 import { LanceError, showPath } from '../../errors.js';
 import type { FragmentWriter, WrittenFile } from '../../fragments/fragment-writer.js';
 import { scanFragments } from '../../fragments/scan.js';
@@ -16,7 +16,10 @@ export type RewriteOptions = ChangeOptions &
   Pick<IngestOptions, 'onProgress'> &
   Pick<PlanOptions, 'includeIndexed'>;
 
-/** Runs that other writers have overtaken are left out. Gives `undefined` if all were, so that a new plan is needed. */
+/**
+ * Runs the tasks and commits them as one version. Tasks whose fragments other writers have replaced are left
+ * out. Gives `undefined` if all were, so that a new plan is needed.
+ */
 export async function runCompactionTasks(
   context: WriterContext,
   snapshot: Snapshot,

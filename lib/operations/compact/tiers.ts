@@ -1,15 +1,15 @@
-// Chooses what to merge behind a stream of small commits.
+// Size-tiered compaction: chooses the fragments to merge while small commits keep arriving.
 //
-// Fragments merge only with neighbours of about their own size, many at a time. So there are few of
-// each size, and a row is copied once each time its fragment grows by that factor.
+// Fragments merge only with neighbours of about their own size, at least `FAN_IN` at a time. So there are few
+// of each size, and a row is copied once each time its fragment grows by that factor.
 import type { Fragment } from '../../table/generated/messages.js';
 import { liveRowsOf } from '../../table/snapshot.js';
 
 export const FAN_IN = 16;
-/** A tier holds the fragments down to this share of its largest, and the smaller ones between them. */
+/** A tier runs up to the last fragment that has at least this share of the rows of the tier's largest. */
 const TIER_SHARE = 1 / 8;
 
-/** The newest run that is due among `fragments`, which are neighbours, the oldest first. */
+/** The newest tier that is full enough to merge. `fragments` must be adjacent, the oldest first. */
 export function dueRun(fragments: readonly Fragment[]): Fragment[] | undefined {
   const rows = fragments.map(liveRowsOf);
   let due;
@@ -18,7 +18,8 @@ export function dueRun(fragments: readonly Fragment[]): Fragment[] | undefined {
     const end = rows.findLastIndex((count) => count >= largest * TIER_SHARE) + 1;
     const tier = rows.slice(start, end);
     if (tier.length >= FAN_IN) {
-      // One that would not even double is left, or a trickle of small ones would copy it again and again.
+      // A first fragment that would not even double is left out, or a trickle of small ones would copy it
+      // again and again.
       const total = tier.reduce((sum, count) => sum + count, 0);
       due = fragments.slice(tier[0]! * 2 > total ? start + 1 : start, end);
     }

@@ -15,13 +15,16 @@ import { isTypedArray } from '../../columns/values/kinds.js';
 import { countFields } from '../../schema/limits.js';
 import type { ReadPlan } from './plan.js';
 
-/** Values made in one go: about a millisecond's work. */
+/** The JavaScript values that are made without yielding: about a millisecond's work. */
 const VALUES_PER_SLICE = 16_384;
 
-/** Arrays handed over in one go: about two milliseconds' work. The clock would also count the collector's. */
+/**
+ * The Arrow arrays that are handed over without yielding: about two milliseconds' work. They are counted and
+ * not timed, because a clock would also count garbage collection.
+ */
 const ARRAYS_PER_TURN = 256;
 
-/** Copies of the plan's rows, each as long as `wanted` says or as the native batch allows. */
+/** Copies of the plan's rows, in slices of `wanted()` rows. A slice is shorter where a native batch ends. */
 async function* slices(plan: ReadPlan, wanted: () => number): AsyncGenerator<ExportedArray> {
   for await (const batch of plan.batches(plan.signal)) {
     for (let start = 0, count; start < batch.rows; start += count) {
@@ -43,8 +46,8 @@ export async function* recordBatches(plan: ReadPlan): AsyncGenerator<RecordBatch
 }
 
 /**
- * V8 starts a full collection for every 64 MB of buffers that it is given, and those would compete with
- * decoding. Handed over together at the end, the buffers share their collections.
+ * Reads all rows into an Arrow table. The buffers go to JavaScript together at the end, because V8 starts a
+ * full garbage collection for every 64 MB of buffers that it is given, and those would compete with decoding.
  */
 export async function table(plan: ReadPlan): Promise<Table> {
   const schema = toArrowSchema(plan.schema);
@@ -62,7 +65,10 @@ export async function table(plan: ReadPlan): Promise<Table> {
   return toTable(batches, batches[0]?.schema ?? schema);
 }
 
-/** The items of `arrays`, one by one, at a third of what a generator costs for each. */
+/**
+ * Iterates over the items of `arrays`. It is written by hand, because an async generator costs three times as
+ * much for each item.
+ */
 export function flattened<T>(
   arrays: AsyncGenerator<T[]>,
   signal: AbortSignal | undefined,

@@ -14,44 +14,50 @@ import { noteRead } from '../../table/read-set.js';
 import type { Snapshot } from '../../table/snapshot.js';
 import { caller, option, phrase } from '../../wording.js';
 
-/** What to read, and in which form. */
+/** The options of a scan: which rows and columns to read, and in which form. */
 export interface ScanOptions<Column extends string = string> extends DecodeOptions {
-  /** Top-level columns, in the order wanted. Default all. */
+  /** The top-level columns to read, in the order wanted. Default: all. */
   readonly columns?: readonly Column[];
+  /**
+   * Reads only the rows that meet this predicate, which `eq`, `gt`, `and` and the like make. Default: all
+   * rows.
+   */
   readonly where?: Predicate;
-  /** Only the rows of this shard, which must be of the same version. */
+  /** Reads only the rows of this shard, which must have been cut from the same version. */
   readonly shard?: Shard;
-  /** The most rows to give. */
+  /** The most rows to give. Default: no limit. */
   readonly limit?: number;
+  /** Stops the scan, which then rejects with the signal's reason. */
   readonly signal?: AbortSignal;
 }
 
 /** A scan that has been checked against what it reads. */
 export interface ReadPlan extends DecodeOptions {
-  /** Of the rows that it gives. */
+  /** The schema of the rows that the scan gives. */
   readonly schema: Schema;
+  /** The number of rows that the scan gives, if that is known without reading. */
   readonly knownRows: number | undefined;
   readonly signal: AbortSignal | undefined;
-  /** Each batch is closed when the next is asked for. */
+  /** Reads the rows. Each batch is closed when the next is asked for. */
   readonly batches: (signal: AbortSignal | undefined) => AsyncGenerator<Batch>;
-  /** Makes a store with the same storage options. */
+  /** Makes a store at another location with this scan's storage options, for an export. */
   readonly open: (uri: string) => ObjectStore;
-  /** There if it gives all rows of some files, which a write then reads as it would any. */
+  /** Set if the scan gives all rows of some source files, which a write then imports directly. */
   readonly files?: FileParts;
 }
 
-/** A scan whose columns are not known until it begins. */
+/** A scan whose columns are not known until it begins, such as a SQL query. */
 export interface LatePlan {
-  /** Those of the last read. It throws before the first. */
+  /** The schema of the last read. The getter throws before the first. */
   readonly schema: Schema;
   readonly signal: AbortSignal | undefined;
-  /** The plan can be read once, and must be closed. */
+  /** Begins a read. The plan that it gives can be read once, and must be closed. */
   readonly begin: (stopped: AbortSignal | undefined) => Promise<ReadPlan & { close(): Promise<void> }>;
 }
 
 /** What a scan reads of a schema's columns. */
 export interface Projection {
-  /** The indexes of the columns to give, then of those that only the filter reads. */
+  /** The indexes of the columns to output, followed by those that only the filter reads. */
   readonly read: readonly number[];
   readonly outputs: number;
   readonly filter: Filter | undefined;
@@ -71,7 +77,10 @@ export const scanRules: Rules<ScanOptions> = {
   timestamps: oneOf('exact', 'date'),
 };
 
-/** `isPinned` says that the caller chose this version by its number, tag or time. */
+/**
+ * Checks a scan's options against a version. `isPinned` says that the caller chose the version by its number,
+ * tag or time.
+ */
 export function planScan(
   snapshot: Snapshot,
   resolver: BasePathResolver,
@@ -107,7 +116,8 @@ export function planScan(
     signal,
     knownRows: filter ? undefined : Math.min(limit ?? Infinity, shard?.limit ?? snapshot.stats.rows),
     batches(stop) {
-      // A shard names its version, but was cut from the latest.
+      // A shard names its version, but that was the latest when it was cut, so the read does not count as
+      // pinned.
       noteRead({ uri: resolver.root.uri, snapshot, isPinned: isPinned && !shard });
       return scanFragments({ ...plan, signal: stop });
     },

@@ -80,7 +80,7 @@ export function stagedResultOf(success: Success, all: StagedWrites): WriteResult
   return { ...writeResultOf(success), rowsRejected };
 }
 
-/** Removes their files, but for those that some version uses. */
+/** Removes the files of staged writes, apart from those that some version uses. */
 export async function discardStaged(
   { table, resolver }: WriterContext,
   staged: readonly Staged[],

@@ -16,7 +16,10 @@ import type { PendingFiles, PendingSchema } from '../../transaction/operation.js
 import type { Staged, StagedWrite, StagedWrites } from '../../transaction/staged.js';
 import { method, option, phrase } from '../../wording.js';
 
-/** The files of staged writes, each with the schema that it was written for. `joined` is the version that they join. */
+/**
+ * The files of staged writes, each with the schema that it was written for. `joined` is the version that the
+ * rows are added to, if any.
+ */
 export function pendingFilesOf(
   table: Table,
   all: StagedWrites,
@@ -33,7 +36,8 @@ export function pendingFilesOf(
     return [{ files, schema: { fields, metadata, fileVersion, base: undefined, key } }];
   }
 
-  // Names mean the same only within one version, so writes that began on different ones are bound apart.
+  // A name means the same column only within one version, so writes that began on different versions get
+  // separate schemas.
   const groups = new Map<string, [Staged, StagedWrite][]>();
   const groupOf = ({ since, baseFields }: StagedWrite): string => `${since} ${baseFields !== undefined}`;
   for (const [staged, write] of all) {
@@ -45,7 +49,8 @@ export function pendingFilesOf(
     const { since, baseFields, meant } = group[0]![1];
     const idIn = (fields: readonly StoredField[] | undefined, column: string): number | undefined =>
       fields?.find((field) => field.name === column)?.id;
-    // A key that only the commit names is meant in the names of now.
+    // A key that only the commit names refers to today's column names, which must be the columns that the
+    // write knew.
     if (
       baseFields &&
       !meant.key &&
@@ -58,7 +63,10 @@ export function pendingFilesOf(
   return writes.map((write) => ({ files: write.files, schema: schemas.get(groupOf(write))! }));
 }
 
-/** The fields of some staged writes together. Those among `baseFields` keep their ids, and the rest are matched by name. */
+/**
+ * The union of some staged writes' fields. Those among `baseFields` keep their ids, and the rest are matched
+ * by name.
+ */
 function unionOf(
   writes: readonly (readonly [Staged, StagedWrite])[],
   key: readonly string[],
@@ -91,7 +99,10 @@ function keyedAsPrimary(fields: readonly StoredField[], key: readonly string[]):
   }));
 }
 
-/** Refuses what an upsert would have refused as it read the rows, had they been staged for one. */
+/**
+ * Throws `SCHEMA_MISMATCH` if no staged write had one of the dataset's columns, whose values an upsert would
+ * erase.
+ */
 export function checkComplete(all: StagedWrites): void {
   const [first, ...others] = [...all.values()].filter(({ files }) => files.length > 0);
   const absent = first?.unseen.find((name) => others.every(({ unseen }) => unseen.includes(name)));
@@ -126,7 +137,10 @@ function misfit({ id }: Staged, why: string, path?: LanceError['path']): LanceEr
   );
 }
 
-/** Rows that were staged to replace others would otherwise be added beside them. */
+/**
+ * Throws unless the commit has the `mode` and `key` that each write was staged with. Rows that were staged to
+ * replace others would otherwise be added beside them.
+ */
 export function checkMeant(all: StagedWrites, mode: string | undefined, key: readonly string[]): void {
   const isKey = (names: readonly string[]): boolean =>
     names.length === key.length && names.every((name) => key.includes(name));

@@ -12,9 +12,16 @@ import { PendingWrite, type WriteStart } from '../write/pending-write.js';
 /** The options of `stage`. Give `mode` and `key` as the commit will have them, if those change the schema or its rules. */
 export type StageWriteOptions = IngestOptions & Pick<CommitOptions, 'mode' | 'key'>;
 
-/** What one part of a job begins from. */
+/**
+ * What the coordinator of `writeParts` has settled for every part: the version, the target bases and the
+ * write id.
+ */
 export type JobStart = Required<Omit<WriteStart, 'isStaged'>>;
 
+/**
+ * Writes `source` to data files without committing, and describes them as JSON. `job` is given for a part of
+ * `writeParts`.
+ */
 export async function stage(
   context: WriterContext,
   source: SourceKind,
@@ -24,7 +31,8 @@ export async function stage(
   const { table } = context;
   const latest = job ? job.latest : await table.latest(options.signal);
   checkSchemaKnown(context, latest, options);
-  // Writes that begin on the same version would all begin with the same base.
+  // The rotation starts at random, or all writes that begin on the same version would begin with the same
+  // base.
   const writeTargets =
     job?.writeTargets ??
     rotated(
@@ -33,7 +41,7 @@ export async function stage(
     );
   options.signal?.throwIfAborted();
 
-  // Whether the dataset may exist is for the commit to say.
+  // Only the commit checks that `'create'` finds no dataset, so the files are written as for an append.
   const asked =
     options.mode === 'create'
       ? ({ ...options, mode: 'append', key: latest ? undefined : options.key } as const)
@@ -61,7 +69,10 @@ export async function stage(
   );
 }
 
-/** Processes that each inferred a schema could disagree. */
+/**
+ * Throws unless the schema is declared or the dataset has one. Processes that each inferred a schema could
+ * disagree.
+ */
 export function checkSchemaKnown(
   { settings }: WriterContext,
   latest: Snapshot | undefined,

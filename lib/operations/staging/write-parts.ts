@@ -24,7 +24,7 @@ import { type StageWriteOptions, checkSchemaKnown } from './stage.js';
 
 /** The options of `writeParts`. `onBadRow` and `onProgress` run in the calling thread. */
 export interface WritePartsOptions extends WriteOptions {
-  /** Default: threads, for this call. */
+  /** Where the parts run. Default: a pool of worker threads that lasts for this call. */
   readonly executor?: Executor;
 }
 
@@ -33,12 +33,15 @@ export interface WriteTask {
   readonly location: string;
   readonly settings: WriterSettings;
   readonly options: Pick<StageWriteOptions, 'mode' | 'key' | 'newColumns' | 'newBases'>;
-  /** Where its files go; null is the dataset's own folder. */
+  /** The bases over which the part's files rotate. Null stands for the dataset's own folder. */
   readonly dataDirs: readonly (Base | null)[];
-  /** What the names of all files of the job begin with: the dataset's mark, for files in bases, and the write's id. */
+  /** The dataset's owner mark, with which the names of files in bases begin. */
   readonly mark: string | undefined;
+  /** The id of the coordinator's write, which the names of all the job's files contain. */
   readonly writeId: string;
+  /** Whether a worker skips bad rows and reports them to the coordinator, instead of failing. */
   readonly tellsBadRows: boolean;
+  /** Whether a worker reports its progress to the coordinator. */
   readonly tellsProgress: boolean;
 }
 
@@ -143,7 +146,10 @@ function writeTask(
   };
 }
 
-/** Refuses to let workers fall back on other credentials than the writer's. */
+/**
+ * The storage options to send to workers. Throws if they cannot be sent, so that no worker falls back on
+ * other credentials.
+ */
 function storageForWorkers(
   { access }: WriterContext,
   { setup, threads }: Executor,

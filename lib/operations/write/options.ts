@@ -7,7 +7,9 @@ export type WriteOptions = IngestOptions & CommitOptions;
 
 export const writeRules: Rules<WriteOptions> = { ...ingestRules, ...commitRules };
 
-/** `options` have passed {@link writeRules}. Checks what lies inside them. */
+/**
+ * Checks and copies the nested options, such as `checkpoint`. `options` must have passed {@link writeRules}.
+ */
 export function writeSettings(options: WriteOptions): WriteOptions {
   const { checkpoint, newBases, key, targetBases } = options;
   return {

@@ -20,11 +20,15 @@ import type { WriteOptions } from './options.js';
 /** What a write begins from. */
 export interface WriteStart {
   readonly latest: Snapshot | undefined;
-  /** Without one, `latest` is assumed: it may be out of date, and the commit is a `CONFLICT` if that matters. */
+  /**
+   * Where the files go. If absent, `latest` came from the cache and may be out of date; the commit is a
+   * `CONFLICT` if that matters.
+   */
   readonly writeTargets?: TargetBases;
   readonly isStaged?: boolean;
-  /** For one part of a job: the job's write id, and what the part has read so far. */
+  /** For a part of `writeParts`: the write id of the whole job. */
   readonly writeId?: string;
+  /** For a part of `writeParts`: the versions that the job's module has read so far. */
   readonly reads?: ReadSet;
 }
 
@@ -36,8 +40,11 @@ export interface FinishedWrite extends PendingFiles {
 }
 
 /**
- * Rows on their way into one transaction. Calls must not overlap, but for `abort`. The first failure
- * removes all files, and is what every later call rejects with.
+ * One write, from its sources to its commit. It owns the transaction, and the reader and writers that fill
+ * it.
+ *
+ * Calls must not overlap, except for `abort`. The first failure removes all files, and every later call
+ * rejects with it.
  */
 export class PendingWrite {
   readonly #context: WriterContext;
@@ -87,14 +94,14 @@ export class PendingWrite {
     return this.#stop.signal;
   }
 
-  /** Writes `source` as the only one, and commits. */
+  /** Writes `source` as the write's only source, and commits. */
   async run(source: SourceKind): Promise<WriteResult> {
     this.#expectOnly(source);
     await this.add(source);
     return this.commit();
   }
 
-  /** Writes `source` as one commit of a longer stream, which has had `rejected` bad rows so far. */
+  /** Writes `source` as one commit of a longer stream, which has had `rowsRejected` bad rows so far. */
   async runPart(source: SourceKind, rejected: number): Promise<WriteResult> {
     Object.assign(this.#batches.progress, { isPartial: true, rejected });
     await this.add(source);
@@ -106,7 +113,10 @@ export class PendingWrite {
     return this.#step(() => (this.#mayReplaceWhatItReads(source) ? this.#reads.track(read) : read()));
   }
 
-  /** With `replaces`, the rows are an update that takes the place of those. */
+  /**
+   * Finishes the files and commits them. With `replaces`, the commit is an update that also deletes those
+   * rows.
+   */
   async commit(replaces?: RowSelection): Promise<WriteResult> {
     const { latest, writeTargets } = this.#start;
     if (this.#isDuplicate) {
@@ -151,7 +161,11 @@ export class PendingWrite {
     if (this.#options.onProgress) progress.total = rowsIn(source);
   }
 
-  /** Only a scan, or a stream that may wrap one, can read a dataset. An `expectedVersion` says which version to replace. */
+  /**
+   * Whether the source's reads must be tracked, because this write may overwrite a dataset that it reads.
+   * Only a scan, or a stream that may wrap one, can read a dataset. With `expectedVersion`, the caller has
+   * said which version to replace.
+   */
   #mayReplaceWhatItReads({ kind }: SourceKind): boolean {
     const { mode, expectedVersion } = this.#options;
     if (!this.#start.latest || expectedVersion !== undefined) return false;
@@ -181,13 +195,17 @@ export class PendingWrite {
     return { files, schema, rowsRejected: progress.rejected, read };
   }
 
-  /** From here on an abort comes too late. Throws the error of one that came just in time. */
+  /** Marks the point after which an abort is ignored. Throws the error of one that came before. */
   #finish(): void {
     this.#isFinished = true;
     this.#unwatch();
     if (this.#failure) throw this.#failure.error;
   }
 
+  /**
+   * Runs one step of the write. If it fails or the write is aborted, this removes the files and throws the
+   * first failure.
+   */
   async #step<T>(work: () => Promise<T>): Promise<T> {
     try {
       if (this.#failure) throw this.#failure.error;

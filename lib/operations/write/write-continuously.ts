@@ -17,11 +17,15 @@ export interface CommitSchedule {
   readonly onUpkeepError: (error: unknown) => void;
 }
 
+/** The longest that the parser waits for more text before it parses what it has. */
 const MAX_PATIENCE_MS = 500;
-/** For text that has waited out its patience to be parsed. */
+/** After a stop, the extra time that text which was still being gathered gets to be parsed. */
 const GRACE_MS = 100;
 
-/** A failure keeps the commits before it. `mode` and `key` count for the first, and an upsert for all. */
+/**
+ * Writes `files` in a commit for each interval. A failure keeps the commits before it. `mode` and `key` apply
+ * to the first commit only, unless the mode is `'upsert'`.
+ */
 export async function writeContinuously(
   context: WriterContext,
   files: FileSource,
@@ -59,7 +63,10 @@ export async function writeContinuously(
   }
 }
 
-/** Gives each write the parts that arrive within one interval of its first. */
+/**
+ * Cuts a stream of file parts into time windows. Each `read` gives the parts that arrive within one interval
+ * of its first.
+ */
 class Windows implements FileParts {
   hasEnded = false;
   readonly #files: FileSource;
@@ -83,7 +90,8 @@ class Windows implements FileParts {
       patienceMs: this.#patienceMs,
       signal: this.#closed.signal,
     });
-    // A stop makes a window the last only once it has had its time, however long the commit before it took.
+    // After a stop, the last window still gets its full time to drain the parser, however long the previous
+    // commit took.
     let isLast = false;
     for (let end = Infinity; ;) {
       if (!isLast && this.#stop.aborted)
@@ -106,7 +114,10 @@ class Windows implements FileParts {
     await this.#files.close();
   }
 
-  /** None once the time is up or a stop comes. The part then waits for the next call. */
+  /**
+   * The next part, or `undefined` if the time `end` or a stop comes first. That part is then kept for the
+   * next call.
+   */
   async #nextBefore(end: number, isLast: boolean): Promise<IteratorResult<FilePart> | undefined> {
     const done = new AbortController();
     if (!isLast) this.#stop.addEventListener('abort', () => done.abort(), { signal: done.signal });

@@ -9,13 +9,19 @@ import type { WriteResult } from '../result.js';
 import type { WriteOptions } from './options.js';
 import { PendingWrite } from './pending-write.js';
 
-/** Up to this many rows, writing them twice on a rare occasion costs less than a request each time. */
+/**
+ * The most rows of a write that starts from a cached version. Writing so few again on a rare occasion costs
+ * less than a request each time.
+ */
 const MAX_ASSUMING_ROWS = 10_000;
 
-/** Errors that say nothing about the version that was assumed. */
+/** Errors that a stale cached version cannot have caused, after which the write is not repeated. */
 const FINAL_CODES = new Set(['STORAGE', 'COMMIT_UNKNOWN', 'INTERNAL']);
 
-/** One whole write. */
+/**
+ * Writes all of `source` in one commit. It starts again if a cached version or the inferred types of files
+ * prove wrong.
+ */
 export async function writeOnce(
   context: WriterContext,
   source: SourceKind,
@@ -49,8 +55,8 @@ async function run(context: WriterContext, source: SourceKind, options: WriteOpt
 }
 
 /**
- * A small append to a remote store saves a request by starting from the version last seen there.
- * That is only for a write that can be done again unnoticed, should the schema have changed since.
+ * The cached version from which a small append to a remote store may start, which saves a listing. That is
+ * only for a write that can be repeated unnoticed, should the schema have changed since.
  */
 function assumedVersion(
   { table }: WriterContext,

@@ -109,7 +109,7 @@ export class AddRowsRebaser implements Rebaser {
     return { update: { recordedAs: 'merge', changed: remapped, added, fields, stopsStaleAppends }, stats };
   }
 
-  /** `held` with the columns of every write. */
+  /** Merges the columns of every write into `existing`. */
   #mergedInto(held: readonly StoredField[], nextId: () => number): readonly StoredField[] {
     let fields = held;
     for (const [schema, known] of this.#schemas)
@@ -117,7 +117,10 @@ export class AddRowsRebaser implements Rebaser {
     return fields;
   }
 
-  /** `changed`, with the fragments of `latest` whose files need other ids or a column again under `fields`. */
+  /**
+   * Adds to `changed` the fragments of `latest` that need new field ids, or a rewritten column, under the
+   * schema `fields`.
+   */
   async #remapExisting(
     latest: Snapshot,
     fields: readonly StoredField[],
@@ -133,7 +136,10 @@ export class AddRowsRebaser implements Rebaser {
     return all;
   }
 
-  /** The rows of `latest` that have a key of the upsert's. `fields` are the dataset's afterwards. */
+  /**
+   * The rows of `latest` that have one of the upsert's keys. `fields` is the dataset's schema after the
+   * commit.
+   */
   #matched(
     keys: KeyMatcher,
     latest: Snapshot,
@@ -154,7 +160,7 @@ export class AddRowsRebaser implements Rebaser {
     return keys.replacedIn(latest, key!);
   }
 
-  /** A fragment for each file, but for the files all of whose keys come again later in an upsert. */
+  /** A fragment for each written file. An upsert's file is left out if later rows supersede all of its rows. */
   async #newFragments(
     after: readonly StoredField[],
     bases: Bases,

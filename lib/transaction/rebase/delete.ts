@@ -35,7 +35,7 @@ export function rowFinder(selection: RowSelection, tools: RebaseTools): RowFinde
   return selection.by === 'predicate' ? byPredicate(selection.where, tools) : byAddress(selection, tools);
 }
 
-/** Each call searches only the fragments that are new to it. */
+/** Finds the rows that match a predicate. Each call searches only the fragments that earlier calls have not. */
 function byPredicate(where: Predicate, { context: { resolver }, signal }: RebaseTools): RowFinder {
   const matches = new MatchCache(findRows);
   return async (latest) => {
@@ -46,6 +46,10 @@ function byPredicate(where: Predicate, { context: { resolver }, signal }: Rebase
   };
 }
 
+/**
+ * Finds the selected rows again. Throws `StaleRead` if any of them has been deleted, or its fragment's files
+ * changed.
+ */
 function byAddress(
   { snapshot, rows: selected }: RowSelection & { by: 'address' },
   { context: { table }, deletions }: RebaseTools,

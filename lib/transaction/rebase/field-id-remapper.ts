@@ -9,18 +9,23 @@ import { type Snapshot, dataFilesKeyOf } from '../../table/snapshot.js';
 import { option, phrase } from '../../wording.js';
 import type { RebaseTools } from './rebaser.js';
 
-/** What a manifest lists in place of the id of a column that nothing reads any more. */
+/**
+ * Lance's tombstone, which a manifest lists in place of the field id of a column that nothing reads any more.
+ */
 const REPLACED = -2;
 
-/** The version that a fragment's bases are those of, and whose file version a new file takes. */
+/** A version's bases, which a fragment's files refer to, and the file version that a new file must have. */
 type FileScope = BasePaths & Pick<Snapshot, 'fileVersion'>;
 
 const ONE_FILE = { maxRows: Number.MAX_SAFE_INTEGER, maxBytes: Number.MAX_SAFE_INTEGER };
 
-/** Moves fragments to a schema that has grown. Nearly always that changes no file. */
+/** Gives fragments the field ids of a schema that has grown. Only rarely must it write a column again. */
 export class FieldIdRemapper {
   readonly #tools: RebaseTools;
-  /** The files that it has written, by what they hold, for the next attempt. They lie in the dataset's root. */
+  /**
+   * The files that have been written, keyed by their content so that the next attempt reuses them. They lie
+   * in the dataset's root.
+   */
   readonly #rewritten = new Map<string, DataFile.$Properties>();
 
   constructor(tools: RebaseTools) {
@@ -28,8 +33,8 @@ export class FieldIdRemapper {
   }
 
   /**
-   * `fragment`, whose files have the ids of `before`, with those of `after`. It is the same object
-   * if they agree. `known` tells which ids mean the same in both.
+   * Maps the field ids in `fragment`'s files from the schema `before` to the schema `after`. Gives the same
+   * object if nothing changes. `known` holds the ids that mean the same field in both.
    */
   async remap(
     fragment: Fragment.$Properties,
@@ -68,7 +73,10 @@ export class FieldIdRemapper {
     return amend(fragment, { files });
   }
 
-  /** One new file with these columns of all the fragment's rows, the deleted ones too. */
+  /**
+   * Copies the columns `sources` of all the fragment's rows, deleted ones too, to one new file with the
+   * fields `targets`.
+   */
   async rewrite(
     fragment: Fragment.$Properties,
     sources: readonly StoredField[],

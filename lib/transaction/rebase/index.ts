@@ -37,7 +37,10 @@ export function rebaserFor(operation: Operation, tools: RebaseTools): Rebaser {
   }
 }
 
-/** A version has one fence. So this one takes over the writes of the last, whose cleanup may still be deleting. */
+/**
+ * A version holds only one fence. So a new fence takes over the previous one's writes, whose files may still
+ * be being deleted.
+ */
 function fencing({ writeIds, finished }: Fence, latest: Snapshot): Rebased {
   const { version = 0, writeIds: earlier = [] } = commitRecordOf(latest).fence ?? {};
   const unfinished = earlier.filter((id) => version > finished.version || finished.except.has(id));

@@ -10,22 +10,28 @@ import type { OwnedFiles } from '../owned-files.js';
  * remembers its slow work, so an attempt after a lost race costs only what that race changed.
  */
 export interface Rebaser {
-  /** The operation changes nothing whatever has landed, so it cannot conflict. */
+  /** Whether the operation changes no row whatever has been committed meanwhile, so that it cannot conflict. */
   readonly isEmpty?: boolean;
-  /** Does slow work on the last known version, before other commits of this process must wait for it. */
+  /**
+   * Does slow work on the last known version, before the commit enters the queue in which others would wait
+   * for it.
+   */
   prepare?(): Promise<void>;
-  /** `latest` has met the operation's preconditions, so it is absent only for one that may create the table. */
+  /**
+   * Gives the changes to `latest`, which has met the preconditions. It is absent only if the operation may
+   * create the table.
+   */
   rebase(latest: Snapshot | undefined): Rebased | Promise<Rebased>;
   close?(): void;
 }
 
-/** Without an update, no version is needed. */
+/** The result of a rebase. Without an `update`, no new version is needed. */
 export interface Rebased {
   readonly update?: ManifestUpdate;
   readonly stats?: Partial<CommitStats>;
 }
 
-/** What a transaction lends to its rebaser. */
+/** The parts of a transaction that its rebaser uses. */
 export interface RebaseTools {
   readonly context: WriterContext;
   readonly files: OwnedFiles;

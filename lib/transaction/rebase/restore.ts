@@ -8,7 +8,10 @@ import { LOG_PREFIX, type Snapshot } from '../../table/snapshot.js';
 import type { Table } from '../../table/table.js';
 import type { Rebased } from './rebaser.js';
 
-/** `old` again. Ids that were given out stay so, and what the metadata says of files and logs stays true. */
+/**
+ * Makes the content of `old` the next version. Id counters do not go back, and the owner marks and log
+ * positions stay those of `latest`.
+ */
 export function restoring(old: Snapshot, latest: Snapshot, { environment }: Table): Rebased {
   const [now, then] = [latest.manifest, old.manifest];
   const sticky = FeatureFlag.mixedFileVersions | FeatureFlag.lastingFieldIds;
@@ -50,7 +53,10 @@ export function cloning(source: Snapshot, path: string): Rebased {
   return { update: { recordedAs: { clone }, start: { manifest, indices: source.indexList.map(based) } } };
 }
 
-/** The entries that describe the dataset's location rather than its rows, or else all others. */
+/**
+ * With `isOfLocation`, the metadata that belongs to the dataset's location: owner marks and log positions.
+ * Otherwise, all other metadata.
+ */
 function metadataOf({ manifest }: Snapshot, isOfLocation: boolean): Record<string, string> {
   const entries = Object.entries(manifest.tableMetadata).filter(
     ([key]) => (key.startsWith(OWNER_PREFIX) || key.startsWith(LOG_PREFIX)) === isOfLocation,

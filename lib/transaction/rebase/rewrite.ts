@@ -16,6 +16,7 @@ import type { Replacement } from '../manifest-update.js';
 import type { Rewrite, RewriteGroup } from '../operation.js';
 import type { Rebased } from './rebaser.js';
 
+/** A rewrite group as it applies to the latest version. */
 interface Fit {
   /** The latest version's fragments that the copy replaces. */
   readonly before: readonly Fragment[];
@@ -23,7 +24,10 @@ interface Fit {
   readonly rowsPurged: number;
 }
 
-/** Groups that other writers have overtaken are left out. If all are, there is no update. */
+/**
+ * Rebases a compaction. Groups whose fragments other writers have replaced are left out; if all are, there is
+ * no update.
+ */
 export async function rebaseRewrite(
   rewrite: Rewrite,
   latest: Snapshot,
@@ -44,8 +48,9 @@ export async function rebaseRewrite(
     fits.push(...(await fit(group, successors, { snapshot, latest }, deletions)));
   if (fits.length === 0) return {};
 
-  // Readers go by fragment ids, and new fragments get the highest. So that rows keep their order,
-  // the fragments after them get new ids too, which costs no data. An index would lose its own.
+  // Readers order rows by fragment id, and new fragments get the highest ids. So that rows keep their order,
+  // the fragments after a rewritten one get new ids too, which copies no data. Indexed fragments keep their
+  // ids, or the index would no longer cover them.
   const fitOf = new Map(fits.flatMap((one) => one.before.map((fragment) => [fragment, one])));
   const placed = new Set<Fit>();
   const replacements: Replacement[] = [];
@@ -73,7 +78,7 @@ export async function rebaseRewrite(
   return { update: { recordedAs: 'rewrite', replacements, ownerMarks }, stats };
 }
 
-/** None if most of the copy's rows are of fragments that are gone. */
+/** Rebases one group. Gives nothing if most of the copied rows come from fragments that no longer exist. */
 async function fit(
   { fragments, files }: RewriteGroup,
   successors: ReadonlyMap<Fragment, Fragment | undefined>,
@@ -113,7 +118,10 @@ async function fit(
   return [{ before, after: after.filter(({ file, deleted }) => deleted.size < file.rows), rowsPurged }];
 }
 
-/** Fragments by their data, which outlasts their ids. A table may list the same data twice. */
+/**
+ * A version's fragments, keyed by their data files, since ids can change. A count tells apart fragments with
+ * the same files.
+ */
 async function identified({ fragments }: Snapshot): Promise<Map<string, Fragment>> {
   const [counts, byIdentity] = [new Map<string, number>(), new Map<string, Fragment>()];
   for (const fragment of fragments) {
