@@ -45,7 +45,7 @@ export function admitEntries(
   },
 ): Admission {
   const { position, unfit } = given;
-  const held = latest?.manifest.tableMetadata ?? {};
+  const stored = latest?.manifest.tableMetadata ?? {};
   const updates = new Map<string, string | undefined>();
   if (position && entries.length > 0) {
     updates.set(position.key, String(entries.at(-1)!.logged!.sequence));
@@ -60,17 +60,17 @@ export function admitEntries(
   const names = latest && new Set(latest.fields.map(({ name }) => name));
   const [accepted, refused] = [[] as Entry[], new Map<Entry, unknown>()];
   for (const entry of entries) {
-    const { checkpoint, batches: parts } = entry;
+    const { checkpoint, batches } = entry;
     const key = CHECKPOINT_PREFIX + checkpoint?.name;
     try {
       if (
         checkpoint &&
-        !checkpointAdvances(checkpoint, updates.get(key) ?? held[key] ?? null, table.store.uri)
+        !checkpointAdvances(checkpoint, updates.get(key) ?? stored[key] ?? null, table.store.uri)
       )
         continue;
       if (unfit.has(entry)) throw unfit.get(entry);
-      for (const part of parts)
-        schema.evolve({ fields: columnsWanted(part, names), metadata: schema.metadata });
+      for (const batch of batches)
+        schema.evolve({ fields: columnsWanted(batch, names), metadata: schema.metadata });
       if (schema.columns.length === 0) throw noColumns();
       if (checkpoint) updates.set(key, checkpoint.value);
       accepted.push(entry);
@@ -81,8 +81,8 @@ export function admitEntries(
       refused.set(entry, error);
     }
   }
-  schema.close();
-  const metadata = [...updates].map(([key, value]) => ({ key, expected: held[key], value }));
+  schema.finalize();
+  const metadata = [...updates].map(([key, value]) => ({ key, expected: stored[key], value }));
   return { accepted, refused, metadata, schema };
 }
 

@@ -15,7 +15,7 @@ export interface Entry {
 
 /** An entry whose callers are waiting for `ack` to settle. */
 export interface PendingEntry extends Entry {
-  readonly answer: Deferred;
+  readonly ack: Deferred;
   readonly rows: number;
   readonly bytes: number;
 }
@@ -35,8 +35,8 @@ export interface EntryBatch {
   readonly columns: readonly Field[];
 }
 
-export function closeEntry({ batches: parts }: Pick<Entry, 'batches'>): void {
-  for (const { batch } of parts) batch.close();
+export function closeEntry({ batches }: Pick<Entry, 'batches'>): void {
+  for (const { batch } of batches) batch.close();
 }
 
 export interface Deferred<T = void> {

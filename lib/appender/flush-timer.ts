@@ -4,12 +4,12 @@ const waiting = new Set<FlushTimer>();
 
 /** A timer that fires once after a delay, or sooner if the process has nothing else to do and would exit. */
 export class FlushTimer {
-  readonly #ring: () => void;
+  readonly #callback: () => void;
   #cancel: (() => void) | undefined;
   #isImmediate = false;
 
-  constructor(ring: () => void) {
-    this.#ring = ring;
+  constructor(callback: () => void) {
+    this.#callback = callback;
   }
 
   /**
@@ -21,16 +21,16 @@ export class FlushTimer {
     this.clear();
     this.#isImmediate = ms <= 0;
     if (ms <= 0) {
-      const immediate = setImmediate(() => this.ring());
+      const immediate = setImmediate(() => this.fire());
       this.#cancel = () => clearImmediate(immediate);
       return;
     }
-    const timer = setTimeout(() => this.ring(), ms).unref();
-    if (waiting.size === 0) process.on('beforeExit', ringAll);
+    const timer = setTimeout(() => this.fire(), ms).unref();
+    if (waiting.size === 0) process.on('beforeExit', fireAll);
     waiting.add(this);
     this.#cancel = () => {
       clearTimeout(timer);
-      if (waiting.delete(this) && waiting.size === 0) process.off('beforeExit', ringAll);
+      if (waiting.delete(this) && waiting.size === 0) process.off('beforeExit', fireAll);
     };
   }
 
@@ -39,12 +39,12 @@ export class FlushTimer {
     this.#cancel = undefined;
   }
 
-  ring(): void {
+  fire(): void {
     this.clear();
-    this.#ring();
+    this.#callback();
   }
 }
 
-function ringAll(): void {
-  for (const timer of waiting) timer.ring();
+function fireAll(): void {
+  for (const timer of waiting) timer.fire();
 }

@@ -16,7 +16,7 @@ import { CommitPacer } from './pacing.js';
 import { RowBuffer } from './row-buffer.js';
 
 /** The other parts of the appender that a queue belongs to. None of them calls the queue. */
-export interface AppenderMembers {
+export interface AppenderComponents {
   readonly buffer: RowBuffer;
   readonly backlog: Backlog;
   readonly log: Log | undefined;
@@ -30,7 +30,7 @@ const FULL_GROUP_BYTES = 64 << 20;
  * The longest that a sync waits for the latest version, when it checks again a checkpoint that did not
  * advance.
  */
-const MAX_LOOK_MS = 1000;
+const MAX_REFRESH_MS = 1000;
 
 /**
  * Takes entries from the row buffer. Each then passes these stages in order: `unsynced` and `syncing` if
@@ -41,7 +41,7 @@ export class GroupCommitQueue {
   failure: unknown;
   readonly #context: WriterContext;
   readonly #settings: AppenderSettings;
-  readonly #members: AppenderMembers;
+  readonly #components: AppenderComponents;
   readonly #stop = new AbortController();
   #unsynced: PendingEntry[] = [];
   #syncing: PendingEntry[] = [];
@@ -61,19 +61,19 @@ export class GroupCommitQueue {
   readonly #pacer: CommitPacer;
   /** Whether the next commit is to start as soon as it can. */
   #isDue = false;
-  readonly #commitTimer = new FlushTimer(() => this.#hurry());
+  readonly #commitTimer = new FlushTimer(() => this.#commitNow());
   readonly #syncTimer = new FlushTimer(() => void this.#syncAll());
 
-  constructor(context: WriterContext, settings: AppenderSettings, members: AppenderMembers) {
+  constructor(context: WriterContext, settings: AppenderSettings, components: AppenderComponents) {
     this.#context = context;
     this.#settings = settings;
-    this.#members = members;
+    this.#components = components;
     this.#pacer = new CommitPacer(context.table);
   }
 
   /** The value of each checkpoint: the dataset's, or a later one that is in the log and not committed yet. */
   get checkpoints(): Map<string, string> {
-    const logged = this.#members.log ? [...this.#committing, ...this.#ready] : [];
+    const logged = this.#components.log ? [...this.#committing, ...this.#ready] : [];
     const later = logged.flatMap(({ checkpoint }) =>
       checkpoint ? [[checkpoint.name, checkpoint.value] as const] : [],
     );
@@ -83,7 +83,7 @@ export class GroupCommitQueue {
   /** Sets the timers that take the buffer's entries. Call it whenever the buffer has accepted rows. */
   schedule(): void {
     if (this.failure) return this.#collect();
-    const { backlog, buffer, log } = this.#members;
+    const { backlog, buffer, log } = this.#components;
     const waitingBytes = backlog.bytes - this.#committingBytes + buffer.bytes;
     const isFull = waitingBytes >= Math.min(FULL_GROUP_BYTES, backlog.maxBytes / 2);
     this.#commitTimer.set(isFull ? 0 : this.#settings.maxDelayMs);
@@ -92,11 +92,11 @@ export class GroupCommitQueue {
 
   /** Resolves once every entry so far is in the dataset, or has been refused on its own account. */
   flush(): Promise<void> {
-    const marker: PendingEntry = { batches: [], newColumns: 'error', answer: deferred(), rows: 0, bytes: 0 };
+    const marker: PendingEntry = { batches: [], newColumns: 'error', ack: deferred(), rows: 0, bytes: 0 };
     this.#flushes.add(marker);
     this.#collect(marker);
-    this.#hurry();
-    return marker.answer.promise.finally(() => this.#flushes.delete(marker));
+    this.#commitNow();
+    return marker.ack.promise.finally(() => this.#flushes.delete(marker));
   }
 
   /** Stops retrying: from now on, a failure of the store is final. */
@@ -109,36 +109,36 @@ export class GroupCommitQueue {
    * take effect.
    */
   abandon(): void {
-    const { log } = this.#members;
+    const { log } = this.#components;
     const problem = phrase`${this.#context.table.store.uri} did not answer within ${option('closeTimeoutMs')}.`;
     const failure = log
-      ? keptIn(log.uri, new LanceError('STORAGE', problem))
+      ? withLogNotice(log.uri, new LanceError('STORAGE', problem))
       : new LanceError('STORAGE', phrase`${problem} These rows were not committed.`);
     const doubt = log
       ? failure
       : new LanceError('COMMIT_UNKNOWN', phrase`${problem} The last rows may yet be committed.`);
-    for (const { answer } of [...this.#committing, ...this.#flushes]) answer.reject(doubt);
-    this.#halt(failure);
+    for (const { ack } of [...this.#committing, ...this.#flushes]) ack.reject(doubt);
+    this.#fail(failure);
   }
 
   /** Stops the timers and closes the log. No entry may still be waiting. */
   async close(): Promise<void> {
     this.#commitTimer.clear();
     this.#syncTimer.clear();
-    await this.#members.log?.close();
+    await this.#components.log?.close();
   }
 
   /** Moves the buffer's entries into the first stage, and `more` behind them. */
   #collect(...more: PendingEntry[]): void {
-    const entries = [...this.#members.buffer.take(), ...more];
+    const entries = [...this.#components.buffer.take(), ...more];
     for (const entry of entries) {
-      if (this.failure) this.#refuse(entry, this.failure);
-      else (this.#members.log ? this.#unsynced : this.#ready).push(entry);
+      if (this.failure) this.#reject(entry, this.failure);
+      else (this.#components.log ? this.#unsynced : this.#ready).push(entry);
     }
     if (entries.length > 0 && !this.failure) this.schedule();
   }
 
-  #hurry(): void {
+  #commitNow(): void {
     this.#isDue = true;
     void this.#commitAll();
   }
@@ -151,46 +151,46 @@ export class GroupCommitQueue {
     const synced = await this.#sync(this.#syncing);
     this.#syncing = [];
     for (const entry of synced) {
-      if (!this.#flushes.has(entry)) entry.answer.resolve();
-      if (this.failure) this.#refuse(entry, this.failure);
+      if (!this.#flushes.has(entry)) entry.ack.resolve();
+      if (this.failure) this.#reject(entry, this.failure);
       else this.#ready.push(entry);
     }
     // The next sync waits a turn, in which the callers that were just answered may bring more rows.
     if (!this.failure) this.schedule();
-    if (this.#isDue || synced.some((entry) => this.#flushes.has(entry))) this.#hurry();
+    if (this.#isDue || synced.some((entry) => this.#flushes.has(entry))) this.#commitNow();
   }
 
   /** Writes entries to the log, and gives those that go on to be committed. It settles the others. */
   async #sync(entries: readonly PendingEntry[]): Promise<PendingEntry[]> {
-    let verdicts = this.#judge(entries);
+    let verdicts = this.#checkCheckpoints(entries);
     if (verdicts.size > 0) {
       // The cached version may be stale: another writer or a restore may have moved the checkpoint, and the
       // caller may have resumed from there.
-      const look = this.#context.table.latest().catch(() => {});
-      await Promise.race([look, setTimeout(MAX_LOOK_MS, undefined, { ref: false })]);
-      verdicts = this.#judge(entries);
+      const refresh = this.#context.table.latest().catch(() => {});
+      await Promise.race([refresh, setTimeout(MAX_REFRESH_MS, undefined, { ref: false })]);
+      verdicts = this.#checkCheckpoints(entries);
     }
     const kept = entries.filter((entry) => !verdicts.has(entry));
     try {
       if (kept.some(hasWork))
-        await this.#members.log!.write(kept.filter(hasWork), this.#context.table.lastSeen?.version ?? 0);
+        await this.#components.log!.write(kept.filter(hasWork), this.#context.table.lastSeen?.version ?? 0);
     } catch (error) {
-      this.#members.maintenance.afterFailure();
-      this.#members.metrics.failed(error);
-      if (hasCode(error, 'COMMIT_UNKNOWN')) this.#halt(error);
+      this.#components.maintenance.afterFailure();
+      this.#components.metrics.recordFailure(error);
+      if (hasCode(error, 'COMMIT_UNKNOWN')) this.#fail(error);
       // A flush still waits for the rows that were acknowledged before.
-      for (const entry of entries) if (!this.#flushes.has(entry)) this.#refuse(entry, error);
+      for (const entry of entries) if (!this.#flushes.has(entry)) this.#reject(entry, error);
       return entries.filter((entry) => this.#flushes.has(entry));
     }
     for (const [entry, verdict] of verdicts) {
-      if (verdict === 'duplicate') this.#answer(entry);
-      else this.#refuse(entry, verdict);
+      if (verdict === 'duplicate') this.#resolve(entry);
+      else this.#reject(entry, verdict);
     }
     return kept;
   }
 
   /** The entries that their checkpoint keeps out of the log, each with `'duplicate'` or its `CONFLICT`. */
-  #judge(entries: readonly PendingEntry[]): Map<PendingEntry, unknown> {
+  #checkCheckpoints(entries: readonly PendingEntry[]): Map<PendingEntry, unknown> {
     const verdicts = new Map<PendingEntry, unknown>();
     let values;
     for (const entry of entries) {
@@ -232,15 +232,15 @@ export class GroupCommitQueue {
   }
 
   async #commit(group: readonly PendingEntry[]): Promise<void> {
-    const { log, metrics, maintenance } = this.#members;
+    const { log, metrics, maintenance } = this.#components;
     const { signal } = this.#stop;
     const entries = group.filter(hasWork);
     let refused: ReadonlyMap<unknown, unknown> = new Map();
     try {
       if (entries.length > 0) {
         const onFailure = (error: LanceError): boolean => {
-          metrics.failed(error, !signal.aborted);
-          this.#members.maintenance.afterFailure();
+          metrics.recordFailure(error, !signal.aborted);
+          this.#components.maintenance.afterFailure();
           return !signal.aborted;
         };
         const start = this.#context.table.environment.monotonic();
@@ -248,53 +248,55 @@ export class GroupCommitQueue {
         const committed = await new GroupCommit(this.#context, this.#settings, entries, options).run();
         this.#pacer.committed(start, committed.parent);
         refused = committed.refused;
-        metrics.landed(committed.result);
+        metrics.recordCommit(committed.result);
         maintenance.afterCommit();
-        await log?.release(entries.at(-1)!.logged!.sequence).catch((error: unknown) => metrics.failed(error));
+        await log
+          ?.release(entries.at(-1)!.logged!.sequence)
+          .catch((error: unknown) => metrics.recordFailure(error));
       }
     } catch (error) {
-      const failure = log ? keptIn(log.uri, error) : error;
+      const failure = log ? withLogNotice(log.uri, error) : error;
       if (error instanceof LogCopied)
-        await log!.markCopied().catch((failed: unknown) => metrics.failed(failed));
-      if (log || signal.aborted) this.#halt(failure);
-      if (log) metrics.failed(failure);
+        await log!.markCopied().catch((failed: unknown) => metrics.recordFailure(failed));
+      if (log || signal.aborted) this.#fail(failure);
+      if (log) metrics.recordFailure(failure);
       refused = new Map(group.map((entry) => [entry, failure]));
     }
     for (const entry of group) {
-      if (!refused.has(entry)) this.#answer(entry);
-      else this.#refuse(entry, refused.get(entry));
-      if (log && !this.failure && refused.has(entry)) metrics.failed(refused.get(entry));
+      if (!refused.has(entry)) this.#resolve(entry);
+      else this.#reject(entry, refused.get(entry));
+      if (log && !this.failure && refused.has(entry)) metrics.recordFailure(refused.get(entry));
     }
   }
 
-  #halt(failure: unknown): void {
+  #fail(failure: unknown): void {
     this.failure ??= failure;
     this.#collect();
-    for (const entry of [...this.#ready.splice(0), ...this.#unsynced.splice(0)]) this.#refuse(entry, failure);
+    for (const entry of [...this.#ready.splice(0), ...this.#unsynced.splice(0)]) this.#reject(entry, failure);
   }
 
-  #answer(entry: PendingEntry): void {
-    this.#members.backlog.remove(entry);
+  #resolve(entry: PendingEntry): void {
+    this.#components.backlog.remove(entry);
     closeEntry(entry);
-    entry.answer.resolve();
+    entry.ack.resolve();
   }
 
   /**
    * Rejects an entry's calls. Rows that stay in the log after the queue has failed do not count as rejected.
    */
-  #refuse(entry: PendingEntry, error: unknown): void {
-    if (entry.logged === undefined || !this.failure) this.#members.metrics.rowsRejected += entry.rows;
-    entry.answer.reject(error);
-    this.#answer(entry);
+  #reject(entry: PendingEntry, error: unknown): void {
+    if (entry.logged === undefined || !this.failure) this.#components.metrics.rowsRejected += entry.rows;
+    entry.ack.reject(error);
+    this.#resolve(entry);
   }
 }
 
-function hasWork({ batches: parts, checkpoint }: PendingEntry): boolean {
-  return parts.length > 0 || checkpoint !== undefined;
+function hasWork({ batches, checkpoint }: PendingEntry): boolean {
+  return batches.length > 0 || checkpoint !== undefined;
 }
 
 /** Adds to an error that the acknowledged rows, which it kept from being committed, are still in the log. */
-export function keptIn(folder: string, cause: unknown): unknown {
+export function withLogNotice(folder: string, cause: unknown): unknown {
   if (!(cause instanceof LanceError)) return cause;
   const whereRowsAre = `The acknowledged rows are safe in the log at ${folder}, for the next appender on it to commit.`;
   return amended(cause, { problem: phrase`${cause.wording.problem} ${whereRowsAre}`, cause });

@@ -138,12 +138,12 @@ export class GroupCommit {
     { accepted, refused, metadata, schema }: Admission,
     writeTargets: TargetBases,
     maxRows: number,
-  ): Promise<GroupResult | Misfit> {
+  ): Promise<GroupResult | UnfitEntry> {
     const transaction = new Transaction(this.#context, latest);
     try {
       const writer = transaction.files.newWriter(schema.fileVersion, writeTargets, { maxRows });
-      const misfit = await writeAll(writer, accepted, schema);
-      if (misfit) return misfit;
+      const unfitEntry = await writeAll(writer, accepted, schema);
+      if (unfitEntry) return unfitEntry;
       const operation = {
         kind: 'append',
         writes: [{ files: await writer.finish(), schema }],
@@ -167,7 +167,7 @@ export class GroupCommit {
   }
 }
 
-interface Misfit {
+interface UnfitEntry {
   readonly entry: Entry;
   readonly error: LanceError;
 }
@@ -180,15 +180,15 @@ async function writeAll(
   writer: FragmentWriter,
   entries: readonly Entry[],
   schema: WriteSchema,
-): Promise<Misfit | undefined> {
+): Promise<UnfitEntry | undefined> {
   let count = 0;
   for (const entry of entries) {
     for (const { batch } of entry.batches) {
       if (count++ > 8 && isYieldDue()) await yieldToEventLoop();
-      const [fault] = await writer.write(batch, schema.fields, false);
-      if (!fault) continue;
-      const message = `Column ${showPath(fault.path)} changed after these rows were accepted, and they no longer fit it.`;
-      return { entry, error: new LanceError('SCHEMA_MISMATCH', message, { path: fault.path }) };
+      const [unfitValue] = await writer.write(batch, schema.fields, false);
+      if (!unfitValue) continue;
+      const message = `Column ${showPath(unfitValue.path)} changed after these rows were accepted, and they no longer fit it.`;
+      return { entry, error: new LanceError('SCHEMA_MISMATCH', message, { path: unfitValue.path }) };
     }
   }
   return undefined;

@@ -26,7 +26,7 @@ export class AppenderMetrics {
     return { ...this.#totals, rowsRejected: this.rowsRejected };
   }
 
-  landed(result: WriteResult): void {
+  recordCommit(result: WriteResult): void {
     if (result.filesWritten > 0) this.commits++;
     this.#totals = withEarlier(result, this.#totals);
   }
@@ -35,7 +35,7 @@ export class AppenderMetrics {
    * Records a background failure, and reports it to `onError` or as a process warning. It never throws,
    * whatever `onError` does.
    */
-  failed(thrown: unknown, isRetried = false): void {
+  recordFailure(thrown: unknown, isRetried = false): void {
     const error = fromNative(thrown);
     [this.lastError, this.lastErrorAt] = [error, new Date()];
     if (isRetried) this.retries++;

@@ -12,7 +12,7 @@ import { checkPreconditions } from '../transaction/preconditions.js';
 import type { Appender, AppenderStats } from './appender.js';
 import { Backlog } from './backlog.js';
 import { closeEntry, deferred } from './entry.js';
-import { GroupCommitQueue, keptIn } from './group-commit-queue.js';
+import { GroupCommitQueue, withLogNotice } from './group-commit-queue.js';
 import { GroupCommit } from './group-commit.js';
 import { lockLogFolder } from './log/folder.js';
 import { beginRun, positionOf } from './log/identity.js';
@@ -58,9 +58,9 @@ export async function openAppender(
   let log;
   try {
     const recovered = await recoverLog(folder, table);
-    if (recovered.torn) metrics.failed(recovered.torn.report);
+    if (recovered.torn) metrics.recordFailure(recovered.torn.report);
     await replay(context, settings, recovered, metrics).catch((error: unknown) => {
-      throw keptIn(folder.store.uri, error);
+      throw withLogNotice(folder.store.uri, error);
     });
     await clearLog(folder, recovered);
     const metadata = table.lastSeen?.manifest.tableMetadata ?? {};
@@ -85,15 +85,15 @@ async function replay(
   const onFailure = async (): Promise<boolean> => {
     // Expired versions may be what fills the disk.
     if (++failures === 1 && retainMs !== Infinity)
-      await removeExpired(context, retainMs).catch((error: unknown) => metrics.failed(error));
+      await removeExpired(context, retainMs).catch((error: unknown) => metrics.recordFailure(error));
     return failures < REPLAY_TRIES;
   };
   const position = positionOf(identity!);
   try {
     const options = { position, isReplay: true, onFailure };
     const { result, refused } = await new GroupCommit(context, settings, entries, options).run();
-    metrics.landed(result);
-    for (const error of refused.values()) metrics.failed(error);
+    metrics.recordCommit(result);
+    for (const error of refused.values()) metrics.recordFailure(error);
   } finally {
     entries.forEach(closeEntry);
   }
@@ -128,11 +128,11 @@ export class OpenAppender implements Appender<unknown> {
     this.#metrics = metrics;
     this.#log = log;
     this.#onClose = onClose;
-    this.#maintenance = new BackgroundMaintenance(context, settings, (error) => metrics.failed(error));
+    this.#maintenance = new BackgroundMaintenance(context, settings, (error) => metrics.recordFailure(error));
     this.#backlog = new Backlog(settings.maxPendingBytes);
     this.#buffer = new RowBuffer(context, context.table.lastSeen, settings.newColumns, this.#backlog);
-    const members = { buffer: this.#buffer, backlog: this.#backlog, maintenance: this.#maintenance };
-    this.#queue = new GroupCommitQueue(context, settings, { ...members, log, metrics });
+    const components = { buffer: this.#buffer, backlog: this.#backlog, maintenance: this.#maintenance };
+    this.#queue = new GroupCommitQueue(context, settings, { ...components, log, metrics });
   }
 
   get checkpoints(): Record<string, string> {
@@ -193,22 +193,22 @@ export class OpenAppender implements Appender<unknown> {
     const count = Array.isArray(rows) ? rows.length : 1;
     try {
       const accepted = this.#buffer.add(rows, checkpoint);
-      if ('answer' in accepted) return this.#scheduled(accepted);
+      if ('ack' in accepted) return this.#scheduled(accepted);
       return accepted.then(
         (call) => this.#scheduled(call),
-        (error: unknown) => this.#refuse(error, count),
+        (error: unknown) => this.#reject(error, count),
       );
     } catch (error) {
-      return this.#refuse(error, count);
+      return this.#reject(error, count);
     }
   }
 
-  #scheduled({ answer }: AcceptedCall): Promise<void> {
+  #scheduled({ ack }: AcceptedCall): Promise<void> {
     this.#queue.schedule();
-    return answer;
+    return ack;
   }
 
-  #refuse(error: unknown, rows: number): Promise<never> {
+  #reject(error: unknown, rows: number): Promise<never> {
     this.#metrics.rowsRejected += rows;
     if (hasCode(error, 'INVALID_VALUE') && performance.now() >= this.#nextRefresh) {
       // The rows may fit a newer schema than the cached one. While all rows are refused, no commit would

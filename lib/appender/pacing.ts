@@ -17,7 +17,7 @@ const BUSY_GAP = 3;
  */
 const FIRST_PAUSE = 16;
 const MAX_PAUSE_MS = 10_000;
-const MIN_LOOK_INTERVAL_MS = 50;
+const MIN_LISTING_INTERVAL_MS = 50;
 /**
  * With more transaction files than this, which is what one request lists, the appender cannot watch for
  * rivals.
@@ -35,7 +35,7 @@ export class CommitPacer {
   #streak = 0;
   /** Other clients' transaction files in the last listing, and those of them that were new in it. */
   #seen: { all: ReadonlySet<string>; fresh: readonly string[] } | undefined;
-  #nextLook = 0;
+  #nextListing = 0;
   #isBlind = false;
   #hasRival = false;
   #pausesInVain = 0;
@@ -53,21 +53,21 @@ export class CommitPacer {
 
   /** Notes a commit on top of `parent` that began at `start` on the monotonic clock, and has just ended. */
   committed(start: number, parent: Snapshot | undefined): void {
-    if (parent && !parent.isOurs) this.#noteRivalLanded();
+    if (parent && !parent.isOurs) this.#noteRivalCommitted();
     const end = this.#table.environment.monotonic();
     // One commit that waited out a failure says nothing about the next.
     this.#commitMs = this.#commitMs === 0 ? end - start : Math.min(end - start, 1.2 * this.#commitMs);
     this.#streak = start - this.#lastEnd < BUSY_GAP * this.#commitMs ? this.#streak + 1 : 0;
     this.#lastEnd = end;
-    if (this.#streak === 0 || end < this.#nextLook || this.#table.store.capabilities?.isLocal) return;
-    this.#nextLook = Infinity;
+    if (this.#streak === 0 || end < this.#nextListing || this.#table.store.capabilities?.isLocal) return;
+    this.#nextListing = Infinity;
     // The listing runs beside the next commit. If the store is failing, that commit reports it.
-    void this.#look()
+    void this.#watchTransactions()
       .catch(() => {})
-      .finally(() => (this.#nextLook = end + (this.#isBlind ? MAX_PAUSE_MS : MIN_LOOK_INTERVAL_MS)));
+      .finally(() => (this.#nextListing = end + (this.#isBlind ? MAX_PAUSE_MS : MIN_LISTING_INTERVAL_MS)));
   }
 
-  async #look(): Promise<void> {
+  async #watchTransactions(): Promise<void> {
     const all = new Set<string>();
     let listed = 0;
     for await (const { key } of this.#table.store.list(TRANSACTIONS)) {
@@ -86,21 +86,21 @@ export class CommitPacer {
     const { monotonic, sleep } = this.#table.environment;
     const last = this.#table.lastSeen?.version ?? 0;
     const end = monotonic() + Math.min(FIRST_PAUSE * this.#commitMs * 2 ** this.#pausesInVain, MAX_PAUSE_MS);
-    let hasLanded = false;
-    while (!hasLanded && monotonic() < end && !signal.aborted) {
+    let hasCommitted = false;
+    while (!hasCommitted && monotonic() < end && !signal.aborted) {
       await sleep(this.#commitMs / 2, signal);
-      hasLanded = await this.#table.latest().then(
+      hasCommitted = await this.#table.latest().then(
         (latest) => latest?.version !== last && !latest?.isOurs,
         () => true,
       );
     }
     this.#hasRival = false;
     this.#pausesInVain++;
-    if (hasLanded) this.#noteRivalLanded();
+    if (hasCommitted) this.#noteRivalCommitted();
   }
 
   /** Forgets a rival that has committed: the attempts that it lost before are no reason to pause any more. */
-  #noteRivalLanded(): void {
+  #noteRivalCommitted(): void {
     this.#hasRival = false;
     this.#pausesInVain = 0;
     this.#seen &&= { ...this.#seen, fresh: [] };

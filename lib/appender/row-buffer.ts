@@ -19,7 +19,7 @@ import { checkNewStructs } from './structs.js';
 
 export interface AcceptedCall {
   /** Settles once the call's rows are committed, or with a log once they are synced there. */
-  readonly answer: Promise<void>;
+  readonly ack: Promise<void>;
 }
 
 const MAX_BATCH_BYTES = 16 << 20;
@@ -38,14 +38,14 @@ export class RowBuffer {
   readonly #backlog: Backlog;
   /** The entries that are complete and wait to be taken. The backlog counts them. */
   #finished: PendingEntry[] = [];
-  #target: WriteSchema;
-  #followed: Snapshot | undefined;
+  #writeSchema: WriteSchema;
+  #adoptedVersion: Snapshot | undefined;
   #batcher: RowBatcher;
   /** The full batches of the entry that is being filled. */
-  #parts: EntryBatch[] = [];
-  #partBytes = 0;
+  #batches: EntryBatch[] = [];
+  #batchBytes = 0;
   /** What the callers of the single rows in the current entry are waiting for. */
-  #answer: Deferred | undefined;
+  #ack: Deferred | undefined;
   /** Settles once a large call that is still being converted, and the calls that wait behind it, are done. */
   #converting: Promise<unknown> | undefined;
   /** A reused array, through which a single row takes the fast path for arrays. */
@@ -59,21 +59,21 @@ export class RowBuffer {
   ) {
     this.#context = context;
     this.#backlog = backlog;
-    this.#followed = latest;
-    this.#target = new WriteSchema(latest, context.settings, { newColumns });
-    checkStorable(this.#target.columns, this.#target.fileVersion);
-    checkNewStructs([], this.#target.columns, '2.2');
-    this.#newColumns = this.#target.newColumns;
-    this.#batcher = this.#batcherOf(this.#target.columns);
+    this.#adoptedVersion = latest;
+    this.#writeSchema = new WriteSchema(latest, context.settings, { newColumns });
+    checkStorable(this.#writeSchema.columns, this.#writeSchema.fileVersion);
+    checkNewStructs([], this.#writeSchema.columns, '2.2');
+    this.#newColumns = this.#writeSchema.newColumns;
+    this.#batcher = this.#batcherOf(this.#writeSchema.columns);
   }
 
   /** The rows of the entry that is still being filled. */
   get rows(): number {
-    return this.#parts.reduce((rows, { batch }) => rows + batch.rows, this.#batcher.rows);
+    return this.#batches.reduce((rows, { batch }) => rows + batch.rows, this.#batcher.rows);
   }
 
   get bytes(): number {
-    return this.#partBytes + this.#batcher.bytes;
+    return this.#batchBytes + this.#batcher.bytes;
   }
 
   /** Accepts a call's rows, or throws. Gives a promise for a large call, and for any that must wait behind one. */
@@ -81,7 +81,7 @@ export class RowBuffer {
     const rows = Array.isArray(given) ? copyOfArray(given) : given;
     const accepted =
       this.#converting?.then(() => this.#start(rows, checkpoint)) ?? this.#start(rows, checkpoint);
-    if ('answer' in accepted) return accepted;
+    if ('ack' in accepted) return accepted;
     const leave = (): void => void (this.#converting === done && (this.#converting = undefined));
     const done = accepted.then(leave, leave);
     this.#converting = done;
@@ -100,34 +100,34 @@ export class RowBuffer {
   }
 
   #finishSingleRows(): void {
-    const answer = this.#answer;
-    if (!answer) return;
-    this.#answer = undefined;
-    this.#finishEntry(answer, undefined);
+    const ack = this.#ack;
+    if (!ack) return;
+    this.#ack = undefined;
+    this.#finishEntry(ack, undefined);
   }
 
   /** Converts a call's rows. Gives a promise only if there are too many to convert without yielding. */
   #start(rows: unknown, checkpoint: Checkpoint | undefined): AcceptedCall | Promise<AcceptedCall> {
-    this.#follow();
-    if (!Array.isArray(rows) && !checkpoint) return { answer: this.#addOne(rows) };
+    this.#adoptLatestSchema();
+    if (!Array.isArray(rows) && !checkpoint) return { ack: this.#addOne(rows) };
     this.#finishSingleRows();
     const steps = this.#addWhole(Array.isArray(rows) ? rows : [rows], checkpoint);
     const first = steps.next();
-    return first.done ? first.value : inTurns(steps);
+    return first.done ? first.value : finishYielding(steps);
   }
 
   #addOne(row: unknown): Promise<void> {
     const room = this.#backlog.room;
-    if (this.bytes >= room) throw tooMuch();
+    if (this.bytes >= room) throw backlogFull();
     this.#one[0] = row;
     if (this.#batcher.addOrdinary(this.#one, 0) === 0) this.#addRow(row, 0, true);
     this.#one[0] = undefined;
     if (this.bytes > room) {
       this.#takeBatch(1);
-      throw tooMuch();
+      throw backlogFull();
     }
     if (this.#batcher.isFull) this.#takeBatch();
-    return (this.#answer ??= deferred()).promise;
+    return (this.#ack ??= deferred()).promise;
   }
 
   /**
@@ -142,21 +142,21 @@ export class RowBuffer {
         const added = this.#batcher.addOrdinary(rows, index);
         if (added === 0) this.#addRow(rows[index], index, false);
         index += added || 1;
-        if (this.bytes > this.#backlog.room) throw tooMuch();
+        if (this.bytes > this.#backlog.room) throw backlogFull();
         const { isFull } = this.#batcher;
         if (isFull) this.#takeBatch();
         if ((isFull || index > FEW_ROWS) && isYieldDue()) yield;
       }
-      checkNewStructs(columns, this.#batcher.columns, this.#target.fileVersion);
+      checkNewStructs(columns, this.#batcher.columns, this.#writeSchema.fileVersion);
     } catch (error) {
-      closeEntry({ batches: this.#parts.splice(0) });
-      this.#partBytes = 0;
+      closeEntry({ batches: this.#batches.splice(0) });
+      this.#batchBytes = 0;
       this.#batcher = this.#batcherOf(columns);
       throw error;
     }
-    const answer = deferred();
-    this.#finishEntry(answer, checkpoint);
-    return { answer: answer.promise };
+    const ack = deferred();
+    this.#finishEntry(ack, checkpoint);
+    return { ack: ack.promise };
   }
 
   #addRow(row: unknown, index: number, isWholeCall: boolean): void {
@@ -171,8 +171,8 @@ export class RowBuffer {
     if (columns === before && columns.length > 0) return;
     try {
       if (columns.length === 0) throw noColumns();
-      checkStorable(columns, this.#target.fileVersion);
-      if (isWholeCall) checkNewStructs(before, columns, this.#target.fileVersion);
+      checkStorable(columns, this.#writeSchema.fileVersion);
+      if (isWholeCall) checkNewStructs(before, columns, this.#writeSchema.fileVersion);
     } catch (error) {
       this.#takeBatch(1, before);
       this.#batcher = this.#batcherOf(before);
@@ -186,21 +186,21 @@ export class RowBuffer {
     const batch = this.#batcher.take();
     if (rows === dropped) return batch.close();
     if (dropped > 0) batch.truncate(rows - dropped);
-    this.#parts.push({ batch, columns });
-    this.#partBytes += dropped > 0 ? Math.min(bytes, batch.bytes) : bytes;
+    this.#batches.push({ batch, columns });
+    this.#batchBytes += dropped > 0 ? Math.min(bytes, batch.bytes) : bytes;
   }
 
-  #finishEntry(answer: Deferred, checkpoint: Checkpoint | undefined): void {
+  #finishEntry(ack: Deferred, checkpoint: Checkpoint | undefined): void {
     const { rows, bytes } = this;
     if (this.#batcher.rows > 0) this.#takeBatch();
-    this.#partBytes = 0;
-    const parts = this.#parts.splice(0);
-    const overhead = parts.reduce((sum, { columns }) => sum + columns.length * COLUMN_BYTES, 0);
+    this.#batchBytes = 0;
+    const batches = this.#batches.splice(0);
+    const overhead = batches.reduce((sum, { columns }) => sum + columns.length * COLUMN_BYTES, 0);
     const entry = {
-      batches: parts,
+      batches,
       newColumns: this.#newColumns,
       checkpoint,
-      answer,
+      ack,
       rows,
       bytes: bytes + overhead,
     };
@@ -209,11 +209,11 @@ export class RowBuffer {
   }
 
   /** Takes on the dataset's columns when they have changed, and keeps those that calls have added. */
-  #follow(): void {
+  #adoptLatestSchema(): void {
     const { table, settings } = this.#context;
-    const [latest, last] = [table.lastSeen, this.#followed];
+    const [latest, last] = [table.lastSeen, this.#adoptedVersion];
     if (latest === last || !latest) return;
-    this.#followed = latest;
+    this.#adoptedVersion = latest;
     if (last?.hasFieldsOf(latest)) return;
 
     this.#finishSingleRows();
@@ -222,14 +222,14 @@ export class RowBuffer {
     const own = this.#batcher.columns.filter(
       ({ name }) => !held.has(name) || latest.fields.some((field) => field.name === name),
     );
-    this.#target = firstOf(
+    this.#writeSchema = orElse(
       () => new WriteSchema(latest, settings, { newColumns }),
       () => new WriteSchema(latest, { ...settings, schema: undefined, types: [] }, { newColumns }),
     );
-    const { columns } = this.#target;
+    const { columns } = this.#writeSchema;
     this.#batcher = this.#batcherOf(
       newColumns === 'add'
-        ? firstOf(
+        ? orElse(
             () => evolveSchema(columns, own, 'add', false),
             () => columns,
           )
@@ -238,12 +238,12 @@ export class RowBuffer {
   }
 
   #batcherOf(columns: readonly Field[]): RowBatcher {
-    const { fileVersion, hints } = this.#target;
+    const { fileVersion, hints } = this.#writeSchema;
     return batcherFor({ columns, newColumns: this.#newColumns, fileVersion, hints }, MAX_BATCH_BYTES);
   }
 }
 
-async function inTurns(steps: Generator<void, AcceptedCall>): Promise<AcceptedCall> {
+async function finishYielding(steps: Generator<void, AcceptedCall>): Promise<AcceptedCall> {
   for (;;) {
     await yieldToEventLoop();
     const step = steps.next();
@@ -251,7 +251,7 @@ async function inTurns(steps: Generator<void, AcceptedCall>): Promise<AcceptedCa
   }
 }
 
-function firstOf<T>(wanted: () => T, otherwise: () => T): T {
+function orElse<T>(wanted: () => T, otherwise: () => T): T {
   try {
     return wanted();
   } catch {
@@ -259,7 +259,7 @@ function firstOf<T>(wanted: () => T, otherwise: () => T): T {
   }
 }
 
-function tooMuch(): LanceError {
+function backlogFull(): LanceError {
   return new LanceError(
     'LIMIT_EXCEEDED',
     phrase`With these rows, more than ${option('maxPendingBytes')} would be waiting to be committed. They were not accepted.`,

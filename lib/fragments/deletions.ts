@@ -5,7 +5,7 @@ import { corrupt } from '../errors.js';
 import type { StoreCallOptions } from '../storage/capabilities.js';
 import { labelOf } from '../storage/object-store.js';
 import { CHECKSUM_BYTES, checksumOf, isChecksum } from '../table/checksum.js';
-import { explainReadError } from '../table/damage.js';
+import { explainReadError } from '../table/read-errors.js';
 import type { DeletionFile, Fragment } from '../table/generated/messages.js';
 import { toNumber } from '../table/messages.js';
 import type { BasePathResolver, BasePaths } from '../table/base-path-resolver.js';
@@ -26,14 +26,14 @@ export function encodeDeletions(rows: RowSet, file: DeletionFile.$Properties): U
 /** A fragment's deletions as the addon takes them, if it has any. `CORRUPT` if they do not match their checksum. */
 export async function readDeletions(
   resolver: BasePathResolver,
-  scope: BasePaths,
+  basePaths: BasePaths,
   { id, deletionFile: file }: Fragment.$Properties,
   options?: StoreCallOptions,
 ): Promise<DeletionBytes | undefined> {
   if (!file) return undefined;
   const rows = toNumber(file.numDeletedRows);
-  if (file.inline) return { label: scope.label, bytes: file.inline, isArrow: false, rows };
-  const { store, key } = resolver.ofDeletionFile(scope, id ?? 0, file);
+  if (file.inline) return { label: basePaths.label, bytes: file.inline, isArrow: false, rows };
+  const { store, key } = resolver.ofDeletionFile(basePaths, id ?? 0, file);
   const [label, stored] = [labelOf(store, key), await store.get(key, undefined, options)];
   const [bitmap, checksum] = [stored.subarray(0, -CHECKSUM_BYTES), stored.subarray(-CHECKSUM_BYTES)];
   // The addon refuses a bitmap with any other bytes after it, so a damaged checksum is noticed too.
@@ -46,13 +46,13 @@ export async function readDeletions(
 /** The deleted rows of a fragment that has a deletion file. */
 export async function readDeletedRows(
   resolver: BasePathResolver,
-  scope: BasePaths,
+  basePaths: BasePaths,
   fragment: Fragment.$Properties,
 ): Promise<RowSet> {
   try {
-    const stored = await readDeletions(resolver, scope, fragment);
+    const stored = await readDeletions(resolver, basePaths, fragment);
     return native(() => addon().RowSet.decode(stored!, toNumber(fragment.physicalRows)));
   } catch (error) {
-    throw await explainReadError(resolver, scope, error);
+    throw await explainReadError(resolver, basePaths, error);
   }
 }

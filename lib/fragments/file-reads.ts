@@ -25,25 +25,25 @@ export class FileReads {
   /** A fragment as the addon takes it, with the files that hold any of the fields with these ids. */
   async describeFragment(
     resolver: BasePathResolver,
-    scope: BasePaths,
+    basePaths: BasePaths,
     fragment: Fragment.$Properties,
     ids: ReadonlySet<number>,
   ): Promise<FragmentFiles> {
     const wanted = (fragment.files ?? []).filter((file) => file.fields?.some((id) => ids.has(id)));
     const [deletions, ...files] = await Promise.all([
-      readDeletions(resolver, scope, fragment, this.options),
-      ...wanted.map(async (file) => this.describe(resolver.ofDataFile(scope, file), file)),
+      readDeletions(resolver, basePaths, fragment, this.options),
+      ...wanted.map(async (file) => this.describe(resolver.ofDataFile(basePaths, file), file)),
     ]);
     return { id: toNumber(fragment.id), files, deletions, physicalRows: toNumber(fragment.physicalRows) };
   }
 
   /** A data file as the addon takes it. */
-  async describe(place: ObjectRef, file: DataFile.$Properties): Promise<StoredFile> {
-    const label = labelOf(place.store, place.key);
-    const size = toNumber(file.fileSizeBytes) || (await place.store.head(place.key, this.options))?.size;
+  async describe(ref: ObjectRef, file: DataFile.$Properties): Promise<StoredFile> {
+    const label = labelOf(ref.store, ref.key);
+    const size = toNumber(file.fileSizeBytes) || (await ref.store.head(ref.key, this.options))?.size;
     if (size === undefined) throw notFound(label);
     const columns = { fields: file.fields ?? [], columns: file.columnIndices ?? [] };
-    return { ...this.#locate(place), ...columns, label, size, isSealed: isOurFileName(file.path ?? '') };
+    return { ...this.#locate(ref), ...columns, label, size, isSealed: isOurFileName(file.path ?? '') };
   }
 
   #locate({ store, key }: ObjectRef): FileLocation {

@@ -37,7 +37,7 @@ const UNKNOWN: Instruction = { op: 'unknown' };
  * A magnitude beyond every column's range that the addon's integers still hold. Larger literals are clamped
  * to it.
  */
-const FAR = 10n ** 76n;
+const OUT_OF_RANGE = 10n ** 76n;
 
 export function compileFilter(predicate: unknown, fields: readonly Field[]): Filter {
   const reversed: Instruction[] = [];
@@ -65,7 +65,7 @@ export function compileFilter(predicate: unknown, fields: readonly Field[]): Fil
         COMPARISONS.has(term.op as string) ||
         (term.op === 'inList' && Array.isArray(term.values));
       if (!isKnown) throw notAPredicate(term);
-      const { path, type } = resolve(term.column, fields);
+      const { path, type } = resolveColumn(term.column, fields);
       columns.add(path[0]!);
       reversed.push(...instructionsOf(term as Predicate, path, type).toReversed());
     }
@@ -80,7 +80,7 @@ function notAPredicate(term: unknown): LanceError {
   );
 }
 
-function resolve(column: unknown, fields: readonly Field[]): { path: string[]; type: DataType } {
+function resolveColumn(column: unknown, fields: readonly Field[]): { path: string[]; type: DataType } {
   const path: unknown[] = Array.isArray(column) ? column : [column];
   if (path.length === 0 || !path.every((name) => typeof name === 'string')) {
     throw invalidArgument(
@@ -179,7 +179,11 @@ function operandOf(value: unknown, type: DataType): Operand {
     return { kind: 'bytes', value: [...bytes], isExact: true };
   }
   const { floor, isExact } = integerOf(value, type);
-  return { kind: 'integers', value: String(floor > FAR ? FAR : floor < -FAR ? -FAR : floor), isExact };
+  return {
+    kind: 'integers',
+    value: String(floor > OUT_OF_RANGE ? OUT_OF_RANGE : floor < -OUT_OF_RANGE ? -OUT_OF_RANGE : floor),
+    isExact,
+  };
 }
 
 function integerOf(value: unknown, type: DataType): Scaled {
@@ -198,7 +202,8 @@ function integerOf(value: unknown, type: DataType): Scaled {
   }
   if (type.kind !== 'decimal' && !isInteger(type))
     throw new ValueRejection(value, `${describeType(type)} can only be tested with isNull`, '');
-  if (value === Infinity || value === -Infinity) return { floor: value > 0 ? FAR : -FAR, isExact: false };
+  if (value === Infinity || value === -Infinity)
+    return { floor: value > 0 ? OUT_OF_RANGE : -OUT_OF_RANGE, isExact: false };
   // Not by way of decimal text: the shortest text of a large number differs from its exact value.
   if (type.kind !== 'decimal' && Number.isInteger(value))
     return { floor: BigInt(value as number), isExact: true };

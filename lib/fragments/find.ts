@@ -3,7 +3,7 @@ import { onAbort } from '../async/abort.js';
 import { inParallel } from '../async/semaphore.js';
 import type { FragmentFiles, KeySet, Query, RowSet } from '../binding/addon.js';
 import { addon, fromNative } from '../binding/load.js';
-import { explainReadError } from '../table/damage.js';
+import { explainReadError } from '../table/read-errors.js';
 import { allFieldsOf, encodeFields } from '../table/fields.js';
 import type { Fragment } from '../table/generated/messages.js';
 import { amend } from '../table/messages.js';
@@ -20,7 +20,7 @@ const PARALLEL_FRAGMENTS = 8;
  * deleted rows.
  */
 export function findRows(search: RowSearch, keys?: KeySet): Promise<RowSet[]> {
-  return reading(search, (query, describe) =>
+  return withQuery(search, (query, describe) =>
     inParallel(search.fragments, PARALLEL_FRAGMENTS, async (fragment) =>
       addon().findRows(query, await describe(fragment), keys),
     ),
@@ -35,7 +35,7 @@ export function gatherKeys(
   [fragment, row]: readonly [number, number],
   limit: number,
 ): Promise<KeySet> {
-  return reading(search, async (query, describe) => {
+  return withQuery(search, async (query, describe) => {
     const fragments = await inParallel(search.fragments.slice(fragment), PARALLEL_FRAGMENTS, describe);
     return addon().gatherKeys(query, fragments, fragment, row, limit);
   });
@@ -45,17 +45,17 @@ export function gatherKeys(
 export class MatchCache {
   readonly #find: (search: RowSearch) => Promise<RowSet[]>;
   readonly #found = new Map<string, RowSet>();
-  #question = '';
+  #queryKey = '';
 
   constructor(find: (search: RowSearch) => Promise<RowSet[]>) {
     this.#find = find;
   }
 
   /** The matching rows of each fragment that has any. Only fragments that are not cached are searched. */
-  async in(search: RowSearch & { fragments: readonly Fragment[] }): Promise<Map<Fragment, RowSet>> {
-    const question = `${Buffer.from(encodeFields(search.fields)).toString('latin1')} ${search.filter?.program}`;
-    if (question !== this.#question) this.#found.clear();
-    this.#question = question;
+  async matchesIn(search: RowSearch & { fragments: readonly Fragment[] }): Promise<Map<Fragment, RowSet>> {
+    const queryKey = `${Buffer.from(encodeFields(search.fields)).toString('latin1')} ${search.filter?.program}`;
+    if (queryKey !== this.#queryKey) this.#found.clear();
+    this.#queryKey = queryKey;
 
     const all: readonly Fragment[] = search.fragments;
     const fragments = all.filter((fragment) => !this.#found.has(dataFilesKeyOf(fragment)));
@@ -66,11 +66,11 @@ export class MatchCache {
   }
 }
 
-async function reading<T>(
+async function withQuery<T>(
   search: RowSearch,
   work: (query: Query, describe: (fragment: Fragment.$Properties) => Promise<FragmentFiles>) => Promise<T>,
 ): Promise<T> {
-  const { resolver, scope, fields, signal } = search;
+  const { resolver, scope: basePaths, fields, signal } = search;
   const query = queryOf({ ...search, outputs: 0 });
   const ids = new Set(allFieldsOf(fields).map(({ id }) => id));
   const reads = new FileReads();
@@ -79,12 +79,12 @@ async function reading<T>(
   try {
     return await work(query, (fragment) => {
       signal?.throwIfAborted();
-      return reads.describeFragment(resolver, scope, amend(fragment, { deletionFile: null }), ids);
+      return reads.describeFragment(resolver, basePaths, amend(fragment, { deletionFile: null }), ids);
     });
   } catch (error) {
     throw signal?.aborted
       ? signal.reason
-      : await explainReadError(resolver, scope, reads.failure ?? fromNative(error));
+      : await explainReadError(resolver, basePaths, reads.failure ?? fromNative(error));
   } finally {
     unwatch();
     stop();

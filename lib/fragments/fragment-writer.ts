@@ -8,7 +8,7 @@ import type { FileVersion } from '../table/features.js';
 import { type StoredField, encodeFields, isLeaf } from '../table/fields.js';
 import type { BasePath, DataFile, Fragment } from '../table/generated/messages.js';
 import type { BasePathResolver, DataDir, ObjectRef } from '../table/base-path-resolver.js';
-import type { MemoryBudget } from './budget.js';
+import type { MemoryBudget } from './memory-budget.js';
 import { Uploads } from './uploads.js';
 
 export interface FileLimits {
@@ -70,14 +70,14 @@ export class FragmentWriter {
    *
    * `fields` must be the same array as in the last call, or a schema that extends that one.
    */
-  async write(batch: Batch, fields: readonly StoredField[], skipFaults: boolean): Promise<UnfitValue[]> {
+  async write(batch: Batch, fields: readonly StoredField[], skipsUnfit: boolean): Promise<UnfitValue[]> {
     try {
       const writer = this.#writer ?? (await this.#start(fields));
       if (fields !== this.#schemas.at(-1)) {
         writer.grow(encodeFields(fields));
         this.#schemas.push(fields);
       }
-      const { hasRoom, faults } = writer.push(batch, skipFaults);
+      const { hasRoom, faults } = writer.push(batch, skipsUnfit);
       if (!hasRoom) await writer.drain();
       return parseJson(faults) as UnfitValue[];
     } catch (error) {
@@ -153,8 +153,8 @@ export class FragmentWriter {
   }
 
   #failure(error: unknown): unknown {
-    const ofStore = [...this.#uploads.values()].find(({ failure }) => failure)?.failure;
-    return this.#settings.resolver.withBaseName(ofStore ?? fromNative(error));
+    const storeFailure = [...this.#uploads.values()].find(({ failure }) => failure)?.failure;
+    return this.#settings.resolver.withBaseName(storeFailure ?? fromNative(error));
   }
 }
 

@@ -8,10 +8,13 @@ import type { Snapshot } from '../table/snapshot.js';
  * fragment.
  */
 export function indexedIn(snapshot: Snapshot): (fragment: Fragment) => boolean {
-  const covered = snapshot.indexList.map(({ fragmentBitmap: bytes }) =>
-    bytes?.length
+  const covered = snapshot.indexList.map(({ fragmentBitmap }) =>
+    fragmentBitmap?.length
       ? native(() =>
-          addon().RowSet.decode({ label: snapshot.label, bytes, isArrow: false, rows: 0 }, 2 ** 32),
+          addon().RowSet.decode(
+            { label: snapshot.label, bytes: fragmentBitmap, isArrow: false, rows: 0 },
+            2 ** 32,
+          ),
         )
       : undefined,
   );

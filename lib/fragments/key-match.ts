@@ -20,7 +20,7 @@ export class KeyMatcher {
   readonly #limit: number;
   readonly #matches = new MatchCache((search) => this.#find(search));
   /** All keys of the upsert, if they fit in memory at once. */
-  #whole: KeySet | undefined;
+  #allKeys: KeySet | undefined;
   #superseded: RowSet[] | undefined;
 
   /** `key` holds the key's fields in the write's schema. */
@@ -40,7 +40,12 @@ export class KeyMatcher {
    */
   replacedIn(snapshot: Snapshot, key: readonly StoredField[]): Promise<Map<Fragment, RowSet>> {
     const fields = key.map((field) => ({ ...field, nullable: true, message: {} }));
-    return this.#matches.in({ ...this.#source, scope: snapshot, fragments: snapshot.fragments, fields });
+    return this.#matches.matchesIn({
+      ...this.#source,
+      scope: snapshot,
+      fragments: snapshot.fragments,
+      fields,
+    });
   }
 
   /** For each of the upsert's files, the rows that a later row with the same key supersedes. */
@@ -50,11 +55,11 @@ export class KeyMatcher {
   }
 
   close(): void {
-    this.#whole?.close();
+    this.#allKeys?.close();
   }
 
   async #find(search: RowSearch): Promise<RowSet[]> {
-    if (this.#whole) return findRows(search, this.#whole);
+    if (this.#allKeys) return findRows(search, this.#allKeys);
     const source = this.#source;
     const found = search.fragments.map(() => rowRange(0, 0));
     const superseded = this.#superseded ? undefined : source.fragments.map(() => rowRange(0, 0));
@@ -79,10 +84,10 @@ export class KeyMatcher {
             superseded.map((_, index) => keys.supersededIn(index)),
           );
         }
-        if (isWhole) this.#whole = keys;
+        if (isWhole) this.#allKeys = keys;
         start = keys.next;
       } finally {
-        if (keys !== this.#whole) keys.close();
+        if (keys !== this.#allKeys) keys.close();
       }
     }
     this.#superseded ??= superseded;

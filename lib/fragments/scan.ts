@@ -5,7 +5,7 @@ import { addon, fromNative, native } from '../binding/load.js';
 import { LanceError, corrupt, showPath } from '../errors.js';
 import { type Field, contains } from '../schema/types.js';
 import type { BasePathResolver, BasePaths } from '../table/base-path-resolver.js';
-import { explainReadError } from '../table/damage.js';
+import { explainReadError } from '../table/read-errors.js';
 import { extendFields } from '../table/field-ids.js';
 import { type StoredField, allFieldsOf, encodeFields, toStoredFields } from '../table/fields.js';
 import type { Fragment } from '../table/generated/messages.js';
@@ -52,7 +52,7 @@ const MAX_GROUP = 64;
 
 /** Reads the plan's rows in order. Each batch is closed when the next is asked for. */
 export async function* scanFragments(plan: ScanPlan): AsyncGenerator<Batch> {
-  const { resolver, scope, fragments, signal } = plan;
+  const { resolver, scope: basePaths, fragments, signal } = plan;
   signal?.throwIfAborted();
   const query = queryOf(plan);
   const ids = new Set(allFieldsOf(plan.fields).map(({ id }) => id));
@@ -71,7 +71,9 @@ export async function* scanFragments(plan: ScanPlan): AsyncGenerator<Batch> {
       await lastGroup;
       if (isYieldDue()) await yieldToEventLoop();
     }
-    const files = await Promise.all(group.map((one) => reads.describeFragment(resolver, scope, one, ids)));
+    const files = await Promise.all(
+      group.map((one) => reads.describeFragment(resolver, basePaths, one, ids)),
+    );
     return native(() => new (addon().FragmentScan)(query, files, start, end));
   }
 
@@ -122,7 +124,7 @@ export async function* scanFragments(plan: ScanPlan): AsyncGenerator<Batch> {
   } catch (error) {
     throw signal?.aborted
       ? signal.reason
-      : await explainReadError(resolver, scope, reads.failure ?? fromNative(error));
+      : await explainReadError(resolver, basePaths, reads.failure ?? fromNative(error));
   } finally {
     unwatch();
     stop();
@@ -174,7 +176,7 @@ export function queryOf({
   fields,
   outputs,
   filter,
-  scope,
+  scope: basePaths,
   asStored = false,
   withAddresses = false,
 }: Omit<ScanPlan, 'fragments' | 'resolver'>): Query {
@@ -183,7 +185,7 @@ export function queryOf({
     return new Query(encodeFields(fields), outputs, filter?.program, asStored, withAddresses);
   } catch (error) {
     // The addon decodes parts of a field, such as its logical type, that the table layer has not validated.
-    throw corrupt(scope.label, 'its schema cannot be decoded', fromNative(error));
+    throw corrupt(basePaths.label, 'its schema cannot be decoded', fromNative(error));
   }
 }
 

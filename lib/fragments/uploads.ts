@@ -23,8 +23,8 @@ export class Uploads {
   readonly #open = new Map<string, Upload>();
   readonly #running = new Set<Promise<void>>();
 
-  constructor(store: Pick<ObjectStore, 'uri' | 'put'>, folder: string, slots: Semaphore) {
-    this.#options = { signal: this.#stop.signal, partPermits: slots };
+  constructor(store: Pick<ObjectStore, 'uri' | 'put'>, folder: string, partPermits: Semaphore) {
+    this.#options = { signal: this.#stop.signal, partPermits };
     setMaxListeners(0, this.#stop.signal);
     this.#store = store;
     this.#folder = folder;

@@ -23,7 +23,7 @@ export interface SentBatch {
  * An error for each row with an unfit value and each record that could not be parsed, in the source's order.
  */
 export function* badRows(
-  faults: readonly UnfitValue[],
+  unfitValues: readonly UnfitValue[],
   { batch, source, firstRow, part }: SentBatch,
   { columns, key }: { readonly columns: readonly Field[]; readonly key: readonly string[] },
 ): Generator<{ error: LanceError; row: unknown }> {
@@ -31,20 +31,20 @@ export function* badRows(
   function* rejectsBefore(end: number): Generator<{ error: LanceError; row: unknown }> {
     while ((rejects.at(-1)?.record ?? Infinity) < end) {
       const { record, line, text, code, problem, path, value } = rejects.pop()!;
-      const refusal = new ValueRejection(value, problem, 'Correct it', code);
-      yield { error: refusal.inRow(firstRow + record, path, { file: part!.file, line }), row: text };
+      const rejection = new ValueRejection(value, problem, 'Correct it', code);
+      yield { error: rejection.inRow(firstRow + record, path, { file: part!.file, line }), row: text };
     }
   }
 
-  for (const fault of faults) {
-    const { record, line, text } = part?.recordOf(fault.row) ?? { record: fault.row };
+  for (const unfit of unfitValues) {
+    const { record, line, text } = part?.recordOf(unfit.row) ?? { record: unfit.row };
     yield* rejectsBefore(record);
-    const row = decodeRow(batch.export(fault.row, 1), source);
-    const { value, type } = follow(row, columns, fault.path);
-    const isNullKey = fault.problem === 'null' && key.includes(fault.path[0] as string);
-    const error = (isNullKey ? nullKey(value) : refusalOf(fault, value, type)).inRow(
+    const row = decodeRow(batch.export(unfit.row, 1), source);
+    const { value, type } = valueAt(row, columns, unfit.path);
+    const isNullKey = unfit.problem === 'null' && key.includes(unfit.path[0] as string);
+    const error = (isNullKey ? nullKey(value) : rejectionOf(unfit, value, type)).inRow(
       firstRow + record,
-      fault.path,
+      unfit.path,
       part && { file: part.file, line },
     );
     yield { error, row: text ?? row };
@@ -52,7 +52,7 @@ export function* badRows(
   yield* rejectsBefore(Infinity);
 }
 
-function refusalOf({ problem }: UnfitValue, value: unknown, type: DataType): ValueRejection {
+function rejectionOf({ problem }: UnfitValue, value: unknown, type: DataType): ValueRejection {
   if (problem === 'null') return missingValue(value, type);
   if (type.kind === 'string')
     return new ValueRejection(value, 'the text is not valid UTF-8', 'Repair it or store it as binary');
@@ -65,7 +65,7 @@ function refusalOf({ problem }: UnfitValue, value: unknown, type: DataType): Val
   return doesNotFit(value, type, 'converting it would change it');
 }
 
-function follow(row: unknown, columns: readonly Field[], path: Path): { value: unknown; type: DataType } {
+function valueAt(row: unknown, columns: readonly Field[], path: Path): { value: unknown; type: DataType } {
   let value = row;
   let type: DataType = { kind: 'struct', fields: columns };
   for (const step of path) {

@@ -49,12 +49,12 @@ export class BatchWriter {
   }
 
   /** Whether {@link drain} must be awaited before more rows are added. */
-  get needsRest(): boolean {
+  get needsDrain(): boolean {
     return this.#batcher?.isFull === true || isYieldDue();
   }
 
   /** Writes out the batch if it is full, and yields to the event loop if that is due. */
-  async rest(): Promise<void> {
+  async drain(): Promise<void> {
     if (this.#batcher?.isFull) await this.#sendRows();
     if (isYieldDue()) await yieldToEventLoop();
     this.stopped.throwIfAborted();
@@ -66,7 +66,7 @@ export class BatchWriter {
    */
   addOrdinary(items: readonly unknown[], start: number): number {
     const added = this.#batcher?.addOrdinary(items, start) ?? 0;
-    this.progress.seen += added;
+    this.progress.rowsRead += added;
     const { unseen } = this.writeSchema;
     for (let index = start; unseen.size > 0 && index < start + added; index++)
       this.#noteColumns(items[index] as object);
@@ -80,9 +80,9 @@ export class BatchWriter {
   addRow(row: unknown): Promise<void> | undefined {
     const { writeSchema } = this;
     this.#batcher ??= batcherFor(writeSchema, this.#maxBatchBytes, this.#hints);
-    const outcome = this.#withoutKey(row) ?? this.#batcher.add(row);
+    const outcome = this.#rejectNullKey(row) ?? this.#batcher.add(row);
     if (outcome === false) return this.#sendRows().then(() => this.addRow(row));
-    const number = this.progress.seen++;
+    const number = this.progress.rowsRead++;
     if (outcome instanceof ValueRejection) return this.progress.reject(outcome.inRow(number), row);
     this.#noteColumns(row as object);
     // The first row fixes the key's types. A flush makes new builders, which then refuse a null key
@@ -109,7 +109,7 @@ export class BatchWriter {
    * Declares the schema of the buffers or batches that follow. `SCHEMA_MISMATCH` if it does not fit the
    * write's.
    */
-  async admit(schema: Schema): Promise<void> {
+  async declareSchema(schema: Schema): Promise<void> {
     if (this.#batcher) await this.flush();
     this.writeSchema.evolve(schema);
   }
@@ -119,7 +119,10 @@ export class BatchWriter {
     for (let start = 0, count; start < rows; start += count) {
       count = rowsWithin(root, start, rows, bytes);
       if (count === 1 && root.weigh(start, start + 1) > MAX_ROW_BYTES) {
-        await this.progress.reject(pastLimit(undefined, TOO_LARGE).inRow(this.progress.seen++), undefined);
+        await this.progress.reject(
+          pastLimit(undefined, TOO_LARGE).inRow(this.progress.rowsRead++),
+          undefined,
+        );
         continue;
       }
       const batch = copyRows(root, start, count);
@@ -130,10 +133,10 @@ export class BatchWriter {
   /** Writes a native batch whose columns are `fields`. `part` tells which file it came from, if any. */
   async addBatch(batch: Batch, fields: readonly Field[], part?: FilePart): Promise<void> {
     if (!part && batch.rows > 0) this.writeSchema.checkComplete();
-    const firstRow = this.progress.seen;
-    this.progress.seen += batch.rows + (part?.rejects.length ?? 0);
+    const firstRow = this.progress.rowsRead;
+    this.progress.rowsRead += batch.rows + (part?.rejects.length ?? 0);
     await this.#send({ batch, source: fields, firstRow, part });
-    await this.rest();
+    await this.drain();
   }
 
   #noteColumns(row: object): void {
@@ -141,7 +144,7 @@ export class BatchWriter {
     for (const name of unseen) if (Object.hasOwn(row, name)) unseen.delete(name);
   }
 
-  #withoutKey(row: unknown): ValueRejection | undefined {
+  #rejectNullKey(row: unknown): ValueRejection | undefined {
     const { key, columns } = this.writeSchema;
     if (key.length === 0 || !isStruct(row)) return undefined;
     for (const name of key) {
@@ -160,7 +163,7 @@ export class BatchWriter {
     const { columns } = batcher;
     this.writeSchema.columns = columns;
     const batch = batcher.take();
-    await this.#send({ batch, source: columns, firstRow: this.progress.seen - batch.rows }).finally(() =>
+    await this.#send({ batch, source: columns, firstRow: this.progress.rowsRead - batch.rows }).finally(() =>
       batch.close(),
     );
   }
@@ -175,9 +178,9 @@ export class BatchWriter {
       throw invalidArgument('The rows have no keys, so there are no columns to store.', {
         remedy: phrase`declare ${option('schema', { text: 'a schema' })}`,
       });
-    const faults =
+    const unfitValues =
       batch.rows > 0 ? await this.#files.write(batch, writeSchema.fields, progress.skipsBadRows) : [];
-    for (const { error, row } of badRows(faults, sent, writeSchema)) {
+    for (const { error, row } of badRows(unfitValues, sent, writeSchema)) {
       await progress.reject(error, row);
       if (isYieldDue()) await yieldToEventLoop();
       this.stopped.throwIfAborted();

@@ -154,15 +154,19 @@ export function writerSettings(options: WriterOptions): WriterSettings {
 }
 
 /** Validates the bases that a caller gave, and gives them with their paths normalised. */
-export function checkBases(caller: string, bases: readonly Base[]): Base[] {
-  checkValue(caller, bases, ingestRules.newBases);
+export function checkBases(callerName: string, bases: readonly Base[]): Base[] {
+  checkValue(callerName, bases, ingestRules.newBases);
   return bases.map((given) => {
-    checkValue(`${caller}: a base`, given, {
+    checkValue(`${callerName}: a base`, given, {
       ...anObject,
       expected: 'an object of name and path',
       isSecret: true,
     });
-    const { name, path, isDatasetRoot = false } = checkRequired(caller, given, baseRules, ['name', 'path']);
+    const {
+      name,
+      path,
+      isDatasetRoot = false,
+    } = checkRequired(callerName, given, baseRules, ['name', 'path']);
     return { name, path: normalised(path), isDatasetRoot };
   });
 }

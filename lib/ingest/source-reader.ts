@@ -40,19 +40,19 @@ export class SourceReader {
     this.#isFirstItem = source.kind !== 'array';
     switch (source.kind) {
       case 'array':
-        return this.#array(source.items, true);
+        return this.#readArray(source.items, true);
       case 'sync':
-        return this.#sync(source.items);
+        return this.#readIterable(source.items);
       case 'async':
-        return this.#async(openStream(source.items));
+        return this.#readStream(openStream(source.items));
       case 'reader':
-        return this.#reader(source.reader);
+        return this.#readArrowReader(source.reader);
       case 'columns':
-        return this.#columns(source.columns);
+        return this.#readColumns(source.columns);
       case 'files':
-        return this.#files(source.files, source.mayRestart);
+        return this.#readFiles(source.files, source.mayRestart);
       case 'native':
-        return this.#native(source.source);
+        return this.#readNative(source.source);
     }
   }
 
@@ -64,68 +64,68 @@ export class SourceReader {
     await (async () => close?.())().catch(() => {});
   }
 
-  async #array(items: readonly unknown[], allowsArrays: boolean): Promise<void> {
+  async #readArray(items: readonly unknown[], allowsArrays: boolean): Promise<void> {
     const writer = this.#writer;
     for (let index = 0; index < items.length;) {
       const added = writer.addOrdinary(items, index);
       index += added || 1;
-      const waiting = added > 0 ? undefined : this.#item(items[index - 1], allowsArrays);
-      if (waiting || writer.needsRest) await this.#rest(waiting);
+      const waiting = added > 0 ? undefined : this.#addItem(items[index - 1], allowsArrays);
+      if (waiting || writer.needsDrain) await this.#drain(waiting);
     }
   }
 
-  async #sync(items: Iterable<unknown>): Promise<void> {
+  async #readIterable(items: Iterable<unknown>): Promise<void> {
     const iterator = items[Symbol.iterator]();
     this.#close = () => iterator.return?.();
     for (let next = iterator.next(); !next.done; next = iterator.next()) {
-      const waiting = this.#yielded(next.value);
-      if (waiting || this.#writer.needsRest) await this.#rest(waiting);
+      const waiting = this.#addYielded(next.value);
+      if (waiting || this.#writer.needsDrain) await this.#drain(waiting);
     }
     this.#close = undefined;
   }
 
-  async #async(stream: OpenStream): Promise<void> {
+  async #readStream(stream: OpenStream): Promise<void> {
     this.#close = stream.close;
     for (let next = await stream.next(); !next.done; next = await stream.next()) {
       this.#writer.stopped.throwIfAborted();
-      const waiting = this.#yielded(next.value);
-      if (waiting || this.#writer.needsRest) await this.#rest(waiting);
+      const waiting = this.#addYielded(next.value);
+      if (waiting || this.#writer.needsDrain) await this.#drain(waiting);
     }
     this.#close = undefined;
   }
 
-  async #rest(waiting: Promise<void> | undefined): Promise<void> {
+  async #drain(waiting: Promise<void> | undefined): Promise<void> {
     await waiting;
-    await this.#writer.rest();
+    await this.#writer.drain();
   }
 
-  #yielded(item: unknown): Promise<void> | undefined {
+  #addYielded(item: unknown): Promise<void> | undefined {
     if (this.#isFirstItem && (typeof item === 'string' || ArrayBuffer.isView(item))) throw byteStreamError();
     this.#isFirstItem = false;
     this.#one[0] = item;
-    return this.#writer.addOrdinary(this.#one, 0) > 0 ? undefined : this.#item(item, true);
+    return this.#writer.addOrdinary(this.#one, 0) > 0 ? undefined : this.#addItem(item, true);
   }
 
-  #item(item: unknown, allowsArrays: boolean): Promise<void> | undefined {
-    if (Array.isArray(item) && allowsArrays) return this.#array(copyOfArray(item), false);
-    return isArrow(item) ? this.#arrow(item) : this.#writer.addRow(item);
+  #addItem(item: unknown, allowsArrays: boolean): Promise<void> | undefined {
+    if (Array.isArray(item) && allowsArrays) return this.#readArray(copyOfArray(item), false);
+    return isArrow(item) ? this.#readArrow(item) : this.#writer.addRow(item);
   }
 
-  async #reader(reader: ArrowReader): Promise<void> {
+  async #readArrowReader(reader: ArrowReader): Promise<void> {
     await reader.open();
-    if (reader.schema) await this.#writer.admit(schemaOf(reader.schema));
+    if (reader.schema) await this.#writer.declareSchema(schemaOf(reader.schema));
     this.#keepsDictionaries = true;
     const batches = reader as unknown as Iterable<unknown> & AsyncIterable<unknown>;
-    await (reader.isAsync() ? this.#async(openStream(batches)) : this.#sync(batches));
+    await (reader.isAsync() ? this.#readStream(openStream(batches)) : this.#readIterable(batches));
     this.#keepsDictionaries = false;
     this.#dictionaries.close();
   }
 
-  async #arrow(arrow: ArrowTable | ArrowBatch): Promise<void> {
+  async #readArrow(arrow: ArrowTable | ArrowBatch): Promise<void> {
     const schema = schemaOf(arrow.schema);
     const batches = dataOf(arrow).filter((data) => data.length > 0);
     const fields = batches.reduce(withActualNulls, schema.fields);
-    await this.#writer.admit({ ...schema, fields });
+    await this.#writer.declareSchema({ ...schema, fields });
     for (const data of batches) {
       const buffers = buffersOf(data, { kind: 'struct', fields }, this.#dictionaries);
       this.#dictionaries.sweep();
@@ -138,22 +138,22 @@ export class SourceReader {
    * Reads an object of columns. Typed arrays that need no conversion are copied whole; otherwise it is read
    * as rows.
    */
-  async #columns(columns: ColumnsSource): Promise<void> {
+  async #readColumns(columns: ColumnsSource): Promise<void> {
     const writer = this.#writer;
     const { buffers, typedFields: fields } = columns;
     if (buffers) await writer.flush();
     const held = writer.writeSchema.fixedTypes;
     if (buffers && fields.every(({ name, type }) => !held.has(name) || isSameType(held.get(name)!, type))) {
-      await writer.admit({ fields });
+      await writer.declareSchema({ fields });
       return writer.addBuffers(buffers, columns.rows, fields);
     }
     await writer.suggestTypes(fields);
-    await this.#sync(columns);
+    await this.#readIterable(columns);
     await writer.suggestTypes([]);
   }
 
   /** Reads files. Text is parsed straight into the types that the write's columns have already. */
-  async #files(files: FileParts, mayRestart: boolean): Promise<void> {
+  async #readFiles(files: FileParts, mayRestart: boolean): Promise<void> {
     const writer = this.#writer;
     const { writeSchema, progress, stopped: signal } = writer;
     this.#close = () => files.close();
@@ -162,16 +162,16 @@ export class SourceReader {
     const ignoresNew = writeSchema.newColumns === 'ignore' && writeSchema.columns.length > 0;
     for await (const part of files.read({ held, ignoresNew, mayRestart, signal })) {
       if (part.fields.length > 0 || part.batch.rows > 0)
-        await writer.admit({ fields: part.fields }).catch(failingIn(part.file));
+        await writer.declareSchema({ fields: part.fields }).catch(withFileName(part.file));
       if (progress.isOneSource) progress.fraction = part.fraction;
       await writer.addBatch(part.batch, part.fields, part);
     }
     this.#close = undefined;
   }
 
-  #native(source: NativeSource): Promise<void> {
+  #readNative(source: NativeSource): Promise<void> {
     return source.readNative(this.#writer.stopped, async (schema, batches) => {
-      await this.#writer.admit(schema);
+      await this.#writer.declareSchema(schema);
       for await (const batch of batches) await this.#writer.addBatch(batch, schema.fields);
     });
   }
@@ -198,7 +198,7 @@ export async function closeUnread(source: SourceKind): Promise<void> {
 }
 
 /** Gives an error handler that adds the file's name to a `SCHEMA_MISMATCH`, and rethrows. */
-function failingIn(file: string): (error: unknown) => never {
+function withFileName(file: string): (error: unknown) => never {
   return (error) => {
     if (!(error instanceof LanceError) || error.code !== 'SCHEMA_MISMATCH') throw error;
     const { problem, remedy } = error.wording;

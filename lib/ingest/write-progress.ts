@@ -8,8 +8,8 @@ const PROGRESS_INTERVAL_MS = 100;
 /** Counts a write's rows, and tells the caller of progress and of rows that are refused. */
 export class WriteProgress {
   /** Rows read from the source, refused ones included. */
-  seen = 0;
-  rejected = 0;
+  rowsRead = 0;
+  rowsRejected = 0;
   /** The rows in the source, where that is known. */
   total: number | undefined;
   /** The share of the source's files that has been read, from 0 to 1, where that is known. */
@@ -35,8 +35,8 @@ export class WriteProgress {
     const { onBadRow, maxBadRows = Infinity } = this.#options;
     if (!this.skipsBadRows) throw error;
     this.#firstError ??= error;
-    if (++this.rejected > maxBadRows) {
-      throw wrapped(
+    if (++this.rowsRejected > maxBadRows) {
+      throw summaryError(
         'LIMIT_EXCEEDED',
         phrase`More rows were refused than ${option('maxBadRows')} allows (${maxBadRows}). The last one:`,
         error,
@@ -47,10 +47,10 @@ export class WriteProgress {
 
   /** Throws `INVALID_VALUE` if the source had rows and every one of them was bad. */
   checkAnyAccepted(): void {
-    if (!this.#firstError || this.rejected < this.seen || this.isPartial) return;
-    throw wrapped(
+    if (!this.#firstError || this.rowsRejected < this.rowsRead || this.isPartial) return;
+    throw summaryError(
       'INVALID_VALUE',
-      `Every row was refused, so nothing was written. The first of ${this.seen}:`,
+      `Every row was refused, so nothing was written. The first of ${this.rowsRead}:`,
       this.#firstError,
     );
   }
@@ -59,8 +59,8 @@ export class WriteProgress {
     const { onProgress } = this.#options;
     if (!onProgress || (!isLast && performance.now() < this.#nextReport)) return;
     this.#nextReport = performance.now() + PROGRESS_INTERVAL_MS;
-    const progress = { rows: this.seen - this.rejected, bytes };
-    const fraction = this.total === undefined ? this.fraction : Math.min(1, this.seen / this.total);
+    const progress = { rows: this.rowsRead - this.rowsRejected, bytes };
+    const fraction = this.total === undefined ? this.fraction : Math.min(1, this.rowsRead / this.total);
     await onProgress(fraction === undefined ? progress : { ...progress, fraction: isLast ? 1 : fraction });
   }
 }
@@ -70,7 +70,7 @@ export function skipsBadRows({ onBadRow, maxBadRows = 0 }: IngestOptions): boole
 }
 
 /** An error for the whole write that quotes a bad row's. It drops the advice to skip bad rows, which the write does already. */
-function wrapped(code: LanceError['code'], summary: Phrase, cause: LanceError): LanceError {
+function summaryError(code: LanceError['code'], summary: Phrase, cause: LanceError): LanceError {
   const { problem, remedy } = cause.wording;
   return amended(cause, {
     code,

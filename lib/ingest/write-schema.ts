@@ -38,7 +38,7 @@ export class WriteSchema {
   readonly #latest: Snapshot | undefined;
   readonly #isInferring: boolean;
   readonly #isUpsert: boolean;
-  #admitted: { given: readonly Field[]; columns: readonly Field[] } | undefined;
+  #lastEvolved: { given: readonly Field[]; columns: readonly Field[] } | undefined;
   #stored: { columns: readonly Field[]; fields: readonly StoredField[] } | undefined;
 
   constructor(
@@ -105,7 +105,7 @@ export class WriteSchema {
 
   /** Extends the columns by those of columnar input. `SCHEMA_MISMATCH` if the input does not fit. */
   evolve({ fields: given, metadata }: Schema): void {
-    if (this.#admitted?.given === given && this.#admitted.columns === this.columns) return;
+    if (this.#lastEvolved?.given === given && this.#lastEvolved.columns === this.columns) return;
     const isFirst = this.#isInferring && this.columns.length === 0;
     const names = new Set(this.columns.map(({ name }) => name));
     const arriving = given.filter(({ name }) => !names.has(name) && (isFirst || this.hints.has(name)));
@@ -129,7 +129,7 @@ export class WriteSchema {
       this.columns = columns;
     }
     if (isFirst) this.metadata = metadata;
-    this.#admitted = { given, columns: this.columns };
+    this.#lastEvolved = { given, columns: this.columns };
   }
 
   /** Refuses an upsert whose source has not shown every column. */
@@ -141,7 +141,7 @@ export class WriteSchema {
    * Completes the columns once the source has ended: adds those of `types` that never appeared, and types the
    * keys of empty maps.
    */
-  close(): void {
+  finalize(): void {
     const names = new Set(this.columns.map(({ name }) => name));
     const absent = [...this.hints]
       .filter(([name]) => !names.has(name))

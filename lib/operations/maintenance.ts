@@ -24,7 +24,7 @@ export interface MaintenanceSettings {
  * small ones.
  */
 const MAX_MERGES = 3;
-const COMMITS_PER_LOOK = 4;
+const COMMITS_PER_CHECK = 4;
 const MEMORY_SHARE = 1 / 4;
 const PAUSE_AFTER_FAILURE_MS = 2000;
 const CLEANUP_INTERVAL_MS = { min: 1000, max: 600_000 };
@@ -94,7 +94,7 @@ export class BackgroundMaintenance {
     const { table } = this.#context;
     const { compact, targetBases } = this.#settings;
     const snapshot = table.lastSeen;
-    this.#commitsToWait = COMMITS_PER_LOOK;
+    this.#commitsToWait = COMMITS_PER_CHECK;
     if (!compact || !snapshot || snapshot.manifest.fragments.length < FAN_IN) return;
     if (this.#merging.size >= MAX_MERGES || performance.now() < this.#nextMerge) return;
 
@@ -102,7 +102,7 @@ export class BackgroundMaintenance {
     try {
       checkPreconditions(table, snapshot, 'rewrite');
       const writeTargets = await resolveTargetBases(this.#context, snapshot, { targetBases });
-      const fragments = this.#due(snapshot, (fragment) => liesIn(writeTargets, snapshot, fragment));
+      const fragments = this.#dueFragments(snapshot, (fragment) => liesIn(writeTargets, snapshot, fragment));
       if (!fragments) return;
       this.#merging.add((contents = new Set(fragments.map(dataFilesKeyOf))));
       const success = await runCompactionTasks(
@@ -113,7 +113,7 @@ export class BackgroundMaintenance {
           signal: this.#stop.signal,
         },
       );
-      if (success?.status !== 'committed') return this.#yield();
+      if (success?.status !== 'committed') return this.#backOff();
       this.compactions++;
     } catch (error) {
       this.#nextMerge = hasCode(error, 'UNSUPPORTED') ? Infinity : performance.now() + PAUSE_AFTER_FAILURE_MS;
@@ -129,11 +129,11 @@ export class BackgroundMaintenance {
    * Puts off the next merge after another writer has merged the same fragments, since that writer may do the
    * next ones too.
    */
-  #yield(): void {
+  #backOff(): void {
     this.#commitsToWait = FAN_IN * (1 + this.#context.table.environment.random());
   }
 
-  #due(snapshot: Snapshot, isOurs: (fragment: Fragment) => boolean): Fragment[] | undefined {
+  #dueFragments(snapshot: Snapshot, isOurs: (fragment: Fragment) => boolean): Fragment[] | undefined {
     const isIndexed = indexedIn(snapshot);
     const isBusy = (fragment: Fragment): boolean =>
       [...this.#merging].some((contents) => contents.has(dataFilesKeyOf(fragment)));

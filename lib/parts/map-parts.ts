@@ -76,8 +76,8 @@ export function asJson(value: unknown, what: string): string {
     return jsonText(value ?? null, MAX_ROW_BYTES);
   } catch (thrown) {
     if (!(thrown instanceof ValueRejection)) throw thrown;
-    const place = thrown.path.length > 0 ? `, at ${showPath(thrown.path)}` : '';
-    throw invalidArgument(phrase`${what} is not JSON${place}: ${thrown.problem}.`, {
+    const where = thrown.path.length > 0 ? `, at ${showPath(thrown.path)}` : '';
+    throw invalidArgument(phrase`${what} is not JSON${where}: ${thrown.problem}.`, {
       remedy: thrown.remedy,
       path: thrown.path,
     });

@@ -107,7 +107,7 @@ async function byKey(
     return [{ offset: 0, limit: rows, key: { column } }];
 
   const samples = Math.min(Math.max(count * SAMPLES_PER_RANGE, SAMPLES.min), SAMPLES.max);
-  const survey = new (addon().KeySurvey)(Math.min(1, samples / rows));
+  const sampler = new (addon().KeySurvey)(Math.min(1, samples / rows));
   const plan = {
     resolver,
     scope: snapshot,
@@ -117,11 +117,11 @@ async function byKey(
     signal,
   };
   const failed = (error: unknown): Promise<never> => Promise.reject(fromNative(error));
-  for await (const batch of scanFragments(plan)) await survey.add(batch).catch(failed);
-  const batch = await survey.finish(count).catch(failed);
+  for await (const batch of scanFragments(plan)) await sampler.add(batch).catch(failed);
+  const batch = await sampler.finish(count).catch(failed);
 
   const types = {
-    least: asCounted(columns[index]!.type),
+    least: boundTypeOf(columns[index]!.type),
     offset: { kind: 'float64' },
     limit: { kind: 'float64' },
   } as const;
@@ -143,7 +143,7 @@ async function byKey(
 }
 
 /** The type in which the addon gives a column's bounds without loss. */
-function asCounted(type: DataType): DataType {
+function boundTypeOf(type: DataType): DataType {
   if (type.kind.startsWith('float')) return { kind: 'float64' };
   return type.kind === 'timestamp' || type.kind === 'date'
     ? { kind: widthOf(type) === 8 ? 'int64' : 'int32' }

@@ -66,14 +66,14 @@ export async function withExecutor<T>(
 class ThreadExecutor extends Executor {
   #pool: Piscina<ThreadMessage, PartOutcome> | undefined;
   /** Parts wait here rather than in the pool, so that one which is told to stop is always running. */
-  readonly #slots: Semaphore;
+  readonly #permits: Semaphore;
 
   constructor(
     readonly threads: number,
     readonly setup: string | undefined,
   ) {
     super();
-    this.#slots = new Semaphore(threads);
+    this.#permits = new Semaphore(threads);
   }
 
   protected async start(run: JobRun): Promise<void> {
@@ -81,7 +81,7 @@ class ThreadExecutor extends Executor {
     const signal = AbortSignal.any([run.signal, failed.signal]);
     const fail = (error: unknown): void => failed.abort({ error });
     await inParallel(run.parts, this.threads, async (part, index) => {
-      const release = await this.#slots.take();
+      const release = await this.#permits.take();
       try {
         if (signal.aborted) return;
         const outcome = await this.#runOne(run, { task: run.task, index, part }, signal, fail);
@@ -123,7 +123,7 @@ class ThreadExecutor extends Executor {
       timer = setTimeout(() => kill.abort(), STOP_GRACE_MS);
     });
     try {
-      return await this.#open().run(
+      return await this.#openPool().run(
         { assignment, storage: run.storage, port: port2 },
         { transferList: [port2], signal: kill.signal },
       );
@@ -135,7 +135,7 @@ class ThreadExecutor extends Executor {
   }
 
   /** The thread pool. It is made, and its library loaded, on first use. */
-  #open(): Piscina<ThreadMessage, PartOutcome> {
+  #openPool(): Piscina<ThreadMessage, PartOutcome> {
     if (this.#pool) return this.#pool;
     const { Piscina: Pool } = require('piscina') as { Piscina: typeof Piscina };
     this.#pool = new Pool({

@@ -33,7 +33,7 @@ export type PartEvent =
 /** The JSON of a part's result, or what it threw. */
 export type PartOutcome = { readonly value: string } | { readonly error: string };
 
-interface Thrown {
+interface SerializedError {
   readonly isError: true;
   readonly name: string;
   readonly message: string;
@@ -54,14 +54,16 @@ export function toWire(value: unknown, depth = 0): string {
     const { name, message, stack } = value;
     const keys = [...new Set([...Object.keys(value), ...['cause', 'wording'].filter((key) => key in value)])];
     const own = keys.map((key): [string, string] => [key, toWire(Reflect.get(value, key), depth + 1)]);
-    return serialize({ isError: true, name, message, stack, own } satisfies Thrown).toString('base64');
+    return serialize({ isError: true, name, message, stack, own } satisfies SerializedError).toString(
+      'base64',
+    );
   } catch {
     return toWire(show(value));
   }
 }
 
 export function fromWire(text: string): unknown {
-  const sent = deserialize(Buffer.from(text, 'base64')) as Thrown | [unknown];
+  const sent = deserialize(Buffer.from(text, 'base64')) as SerializedError | [unknown];
   if (Array.isArray(sent)) return sent[0];
   const { name, message, stack, own } = sent;
   const Class = CLASSES.find((candidate) => candidate.name === name) ?? Error;

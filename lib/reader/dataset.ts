@@ -160,12 +160,12 @@ export async function openDataset<Row = Record<string, unknown>>(
     );
   const open = openTable(location, storage);
   const { table } = open;
-  if (version !== undefined) return opened(open, await table.numbered(version), true);
-  if (tag !== undefined) return opened(open, await taggedVersion(table, tag), true);
-  return opened(open, await (asOf ? versionAsOf(table, asOf) : table.existing()), asOf !== undefined);
+  if (version !== undefined) return datasetAt(open, await table.numbered(version), true);
+  if (tag !== undefined) return datasetAt(open, await taggedVersion(table, tag), true);
+  return datasetAt(open, await (asOf ? versionAsOf(table, asOf) : table.existing()), asOf !== undefined);
 }
 
-function opened<Row>(open: OpenTable, snapshot: Snapshot, isPinned = false): Dataset<Row> {
+function datasetAt<Row>(open: OpenTable, snapshot: Snapshot, isPinned = false): Dataset<Row> {
   checkWholeRead(snapshot, open.table.store.uri);
   return new OpenDataset(open, snapshot, isPinned);
 }
@@ -227,7 +227,7 @@ class OpenDataset<Row> implements Dataset<Row> {
   }
 
   async latest(): Promise<Dataset<Row>> {
-    return opened(this.#open, await this.#open.table.existing());
+    return datasetAt(this.#open, await this.#open.table.existing());
   }
 
   async cloneTo(location: Location, options?: CloneOptions): Promise<Dataset<Row>> {
@@ -237,6 +237,6 @@ class OpenDataset<Row> implements Dataset<Row> {
     });
     const clone = openTable(location, storage, this.#open.resolver);
     await cloneVersion(this.#open.table, this.#snapshot, clone, signal);
-    return opened(clone, clone.table.lastSeen ?? (await clone.table.existing()));
+    return datasetAt(clone, clone.table.lastSeen ?? (await clone.table.existing()));
   }
 }

@@ -8,7 +8,14 @@ import type { FileParts } from '../sources/files/reading.js';
 import { NativeSource, type TakeBatches } from '../sources/source.js';
 import type { Location } from '../storage/location.js';
 import type { ExportOptions } from '../export/options.js';
-import { columns, flattened, recordBatches, rowArrays, table, tensors } from '../operations/scan/outputs.js';
+import {
+  readColumns,
+  flattened,
+  recordBatches,
+  rowArrays,
+  readTable,
+  tensors,
+} from '../operations/scan/outputs.js';
 import type { LatePlan, ReadPlan } from '../operations/scan/plan.js';
 import { type ExportResult, toFile } from '../export/to-file.js';
 
@@ -76,7 +83,7 @@ export class Scan<Row = Record<string, unknown>> extends NativeSource {
    * instead.
    */
   toArrow(): Promise<Table> {
-    return this.#using(table);
+    return this.#withPlan(readTable);
   }
 
   /**
@@ -84,7 +91,7 @@ export class Scan<Row = Record<string, unknown>> extends NativeSource {
    * array.
    */
   toColumns(): Promise<{ [Name in keyof Row]: ArrayLike<Row[Name]> }> {
-    return this.#using(columns) as Promise<{ [Name in keyof Row]: ArrayLike<Row[Name]> }>;
+    return this.#withPlan(readColumns) as Promise<{ [Name in keyof Row]: ArrayLike<Row[Name]> }>;
   }
 
   /**
@@ -95,7 +102,7 @@ export class Scan<Row = Record<string, unknown>> extends NativeSource {
    * await dataset.scan().toFile('s3://bucket/by-day', { format: 'parquet', partitionBy: ['day'] });
    */
   toFile(location: Location | Writable, options?: ExportOptions): Promise<ExportResult> {
-    return this.#using((plan) => toFile(plan, location, options), options?.signal);
+    return this.#withPlan((plan) => toFile(plan, location, options), options?.signal);
   }
 
   /** @internal */
@@ -112,21 +119,24 @@ export class Scan<Row = Record<string, unknown>> extends NativeSource {
   readNative(stopped: AbortSignal, take: TakeBatches): Promise<void> {
     const read = ({ schema, signal, batches }: ReadPlan): Promise<void> =>
       take(schema, batches(signal ? AbortSignal.any([signal, stopped]) : stopped));
-    return this.#using(read, stopped);
+    return this.#withPlan(read, stopped);
   }
 
-  async #using<T>(read: (plan: ReadPlan) => Promise<T>, stopped?: AbortSignal): Promise<T> {
+  async #withPlan<T>(read: (plan: ReadPlan) => Promise<T>, stopped?: AbortSignal): Promise<T> {
     if (!('begin' in this.#plan)) return read(this.#plan);
     const plan = await this.#plan.begin(stopped);
     return read(plan).finally(() => plan.close());
   }
 
   #streaming<T>(read: (plan: ReadPlan) => AsyncGenerator<T>): AsyncGenerator<T> {
-    return 'begin' in this.#plan ? begun(this.#plan, read) : read(this.#plan);
+    return 'begin' in this.#plan ? streamLatePlan(this.#plan, read) : read(this.#plan);
   }
 }
 
-async function* begun<T>(late: LatePlan, read: (plan: ReadPlan) => AsyncGenerator<T>): AsyncGenerator<T> {
+async function* streamLatePlan<T>(
+  late: LatePlan,
+  read: (plan: ReadPlan) => AsyncGenerator<T>,
+): AsyncGenerator<T> {
   const plan = await late.begin(undefined);
   try {
     yield* read(plan);

@@ -61,22 +61,23 @@ export class BasePathResolver {
    * The data folder for a file's `baseId`. Only a missing id means the dataset's own folder; 0 is a base's
    * id.
    */
-  dataDirWithId(scope: BasePaths, id: number | null | undefined): DataDir {
+  dataDirWithId(basePaths: BasePaths, id: number | null | undefined): DataDir {
     if (id === null || id === undefined) return this.dataDirOf();
-    const base = scope.bases.find((candidate) => (candidate.id ?? 0) === id);
-    if (!base?.path) throw corrupt(scope.label, `it has a file in base ${id}, but no such base`);
+    const base = basePaths.bases.find((candidate) => (candidate.id ?? 0) === id);
+    if (!base?.path) throw corrupt(basePaths.label, `it has a file in base ${id}, but no such base`);
     return this.dataDirOf({ ...asBase(base), path: basePathOf(base) });
   }
 
-  ofDataFile(scope: BasePaths, file: DataFile.$Properties): ObjectRef {
+  ofDataFile(basePaths: BasePaths, file: DataFile.$Properties): ObjectRef {
     const path = file.path ?? '';
-    if (/^\.{0,2}$|[/\\\0]/.test(path)) throw corrupt(scope.label, `it names the data file ${show(path)}`);
-    const { store, folder } = this.dataDirWithId(scope, file.baseId);
+    if (/^\.{0,2}$|[/\\\0]/.test(path))
+      throw corrupt(basePaths.label, `it names the data file ${show(path)}`);
+    const { store, folder } = this.dataDirWithId(basePaths, file.baseId);
     return { store, key: folder + path };
   }
 
-  ofDeletionFile(scope: BasePaths, fragmentId: Long, file: DeletionFile.$Properties): ObjectRef {
-    return { store: this.dataDirWithId(scope, file.baseId).store, key: deletionKey(fragmentId, file) };
+  ofDeletionFile(basePaths: BasePaths, fragmentId: Long, file: DeletionFile.$Properties): ObjectRef {
+    return { store: this.dataDirWithId(basePaths, file.baseId).store, key: deletionKey(fragmentId, file) };
   }
 
   /**

@@ -24,11 +24,11 @@ export interface BaseStats extends Base {
   readonly bytes: number;
 }
 
-type Listed = readonly BasePath.$Properties[];
+type BaseList = readonly BasePath.$Properties[];
 
 /** The parts of a version that say which bases it has and uses. */
 interface VersionWithBases {
-  readonly bases: Listed;
+  readonly bases: BaseList;
   readonly fragments: readonly Fragment[];
   readonly indexList: readonly IndexMetadata.$Properties[];
 }
@@ -41,17 +41,17 @@ interface VersionWithBases {
 const REMOVED = /^lancewright-removed-(\d+)-/;
 
 export function basesOf(snapshot: VersionWithBases): Base[] {
-  return inOrder(snapshot.bases).map(asBase);
+  return activeBases(snapshot.bases).map(asBase);
 }
 
 export function statsByBase(snapshot: VersionWithBases): BaseStats[] {
   const files = snapshot.fragments.flatMap((fragment) => fragment.files);
-  return inOrder(snapshot.bases).map((base) => {
+  return activeBases(snapshot.bases).map((base) => {
     const own = files.filter(({ baseId }) => baseId === (base.id ?? 0));
     return {
       ...asBase(base),
       files: own.length,
-      bytes: own.reduce((sum, { fileSizeBytes: size }) => sum + toNumber(size), 0),
+      bytes: own.reduce((sum, { fileSizeBytes }) => sum + toNumber(fileSizeBytes), 0),
     };
   });
 }
@@ -73,12 +73,12 @@ export function basePathOf({ path }: BasePath.$Properties): string {
  * Appends to `listed` those of `bases` that it lacks. A new base gets the lowest free id, or the id of a
  * removed base at the same path. `INVALID_ARGUMENT` if a name or a path is registered otherwise already.
  */
-export function registerBases(listed: Listed, bases: readonly Base[]): BasePath.$Properties[] {
+export function registerBases(listed: BaseList, bases: readonly Base[]): BasePath.$Properties[] {
   let all = [...listed];
   for (const { name, path, isDatasetRoot = false } of bases) {
     const removed = all.find((base) => isRemoved(base) && basePathOf(base) === path);
     all = all.filter((base) => base !== removed);
-    const [named, placed] = [
+    const [named, atPath] = [
       all.find((base) => base.name === name),
       all.find((base) => basePathOf(base) === path),
     ];
@@ -87,8 +87,8 @@ export function registerBases(listed: Listed, bases: readonly Base[]): BasePath.
         `Base ${show(name)} is at ${basePathOf(named)}, so it cannot also be at ${path}.`,
         { remedy: 'use another name' },
       );
-    if (!named && placed) {
-      const other = placed.name ? `the base ${show(placed.name)}` : "a base, as a clone's source is,";
+    if (!named && atPath) {
+      const other = atPath.name ? `the base ${show(atPath.name)}` : "a base, as a clone's source is,";
       throw invalidArgument(`${path} is ${other} already, so it cannot also be named ${show(name)}.`);
     }
     if (named && asBase(named).isDatasetRoot !== isDatasetRoot)
@@ -101,7 +101,7 @@ export function registerBases(listed: Listed, bases: readonly Base[]): BasePath.
   return all;
 }
 
-export function freeBaseId(listed: Listed, first: number): number {
+export function freeBaseId(listed: BaseList, first: number): number {
   const taken = new Set(listed.map(({ id }) => id ?? 0));
   let id = first;
   while (taken.has(id)) id++;
@@ -109,10 +109,10 @@ export function freeBaseId(listed: Listed, first: number): number {
 }
 
 /** The base of this name, with its path normalised. `INVALID_ARGUMENT` if there is none. */
-export function baseNamed(listed: Listed, name: string): Base {
-  const found = inOrder(listed).find((base) => base.name === name);
+export function baseNamed(listed: BaseList, name: string): Base {
+  const found = activeBases(listed).find((base) => base.name === name);
   if (found) return { ...asBase(found), path: basePathOf(found) };
-  const known = inOrder(listed).flatMap((base) => base.name || []);
+  const known = activeBases(listed).flatMap((base) => base.name || []);
   const nearest = suggest(name, known);
   const all = nearest.startsWith('Did') ? ` The known ones are ${known.map(show).join(', ')}.` : '';
   throw invalidArgument(`There is no base ${show(name)}. ${nearest}${all}`, {
@@ -124,8 +124,8 @@ export function baseNamed(listed: Listed, name: string): Base {
  * The id that `base` has among `listed`, or `CONFLICT` if it has been removed. Base ids are reused, so a
  * written file gets its base's id only when it is committed.
  */
-export function baseIdOf(listed: Listed, base: Base): number {
-  const found = inOrder(listed).find(
+export function baseIdOf(listed: BaseList, base: Base): number {
+  const found = activeBases(listed).find(
     (other) => basePathOf(other) === base.path && asBase(other).isDatasetRoot === base.isDatasetRoot,
   );
   if (found) return found.id ?? 0;
@@ -138,15 +138,15 @@ export function baseIdOf(listed: Listed, base: Base): number {
 
 /** The bases that no data file, deletion file or index of a version lies in. */
 export function unusedBases(snapshot: VersionWithBases): BasePath.$Properties[] {
-  const used = usedIds(snapshot);
-  return inOrder(snapshot.bases).filter(({ id }) => !used.has(id ?? 0));
+  const used = usedBaseIds(snapshot);
+  return activeBases(snapshot.bases).filter(({ id }) => !used.has(id ?? 0));
 }
 
 /**
  * A version's bases, with the unused ones marked as removed at the time `now`. Bases that were removed before
  * `expiry` lose their entries altogether, as does an unused source of a clone, which no write can target.
  */
-export function withoutUnusedBases(snapshot: VersionWithBases, now: number, expiry: number): Listed {
+export function withoutUnusedBases(snapshot: VersionWithBases, now: number, expiry: number): BaseList {
   const unused = unusedBases(snapshot);
   return snapshot.bases.flatMap((base) => {
     if (isRemoved(base)) return Number(REMOVED.exec(base.name!)![1]) < expiry ? [] : [base];
@@ -159,7 +159,7 @@ export function withoutUnusedBases(snapshot: VersionWithBases, now: number, expi
  * The bases after a restore at the time `now`: those of the `old` version, and those added since, marked as
  * removed.
  */
-export function withBasesOf(old: Listed, latest: Listed, now: number): BasePath.$Properties[] {
+export function basesAfterRestore(old: BaseList, latest: BaseList, now: number): BasePath.$Properties[] {
   const isNew = (base: BasePath.$Properties): boolean =>
     Boolean(base.name) &&
     !old.some((other) => (other.id ?? 0) === (base.id ?? 0) || basePathOf(other) === basePathOf(base));
@@ -170,9 +170,12 @@ export function withBasesOf(old: Listed, latest: Listed, now: number): BasePath.
  * Gives its name back to each removed base in which `version` has files again, so that it counts as never
  * removed.
  */
-export function withUsedBasesKept(listed: Listed, version: Omit<VersionWithBases, 'bases'>): Listed {
+export function withUsedBasesReinstated(
+  listed: BaseList,
+  version: Omit<VersionWithBases, 'bases'>,
+): BaseList {
   if (!listed.some(isRemoved)) return listed;
-  const used = usedIds(version);
+  const used = usedBaseIds(version);
   return listed.map((base) => {
     if (!isRemoved(base) || !used.has(base.id ?? 0)) return base;
     const name = base.name!.replace(REMOVED, '');
@@ -188,12 +191,12 @@ function asRemoved(base: BasePath.$Properties, now: number): BasePath.$Propertie
   return amend(base, { name: `lancewright-removed-${Math.floor(now)}-${base.name}` });
 }
 
-function usedIds({ fragments, indexList }: Omit<VersionWithBases, 'bases'>): Set<unknown> {
+function usedBaseIds({ fragments, indexList }: Omit<VersionWithBases, 'bases'>): Set<unknown> {
   const users = [...fragments.flatMap(({ files, deletionFile }) => [...files, deletionFile]), ...indexList];
   return new Set(users.map((user) => user?.baseId));
 }
 
 /** The bases that have not been removed, in the order of their ids. */
-function inOrder(listed: Listed): BasePath.$Properties[] {
+function activeBases(listed: BaseList): BasePath.$Properties[] {
   return listed.filter((base) => !isRemoved(base)).toSorted((a, b) => (a.id ?? 0) - (b.id ?? 0));
 }

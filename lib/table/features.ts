@@ -66,8 +66,8 @@ export function checkFeatures(
   action = ACTIONS[need],
 ): void {
   const refuse = (feature: string): never => refuseFeature(uri, action, feature);
-  const { readerFeatureFlags: readerFlags, writerFeatureFlags: writerFlags } = snapshot.manifest;
-  const flags = bitsOf(readerFlags) | (need === 'read' ? 0n : bitsOf(writerFlags));
+  const { readerFeatureFlags, writerFeatureFlags } = snapshot.manifest;
+  const flags = bitsOf(readerFeatureFlags) | (need === 'read' ? 0n : bitsOf(writerFeatureFlags));
   for (let bit = 0; flags >> BigInt(bit) > 0n; bit++) {
     const [feature, level] = FEATURES[bit] ?? ['a newer feature', 'nothing'];
     const isSet = ((flags >> BigInt(bit)) & 1n) === 1n;

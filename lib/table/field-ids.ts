@@ -7,7 +7,7 @@ import { type StoredField, allFieldsOf, isLeaf } from './fields.js';
 import type { Snapshot } from './snapshot.js';
 
 /** What is needed to give a write's fields their ids in the dataset. */
-export interface Binding {
+export interface FieldBinding {
   /** The ids that the write took from the dataset. All others are provisional. */
   readonly known: ReadonlySet<number>;
   readonly nextId: () => number;
@@ -18,11 +18,11 @@ export interface Binding {
  * field, it keeps the dataset's layout, and is non-nullable if either says so.
  */
 export function extendFields(
-  held: readonly StoredField[],
+  existing: readonly StoredField[],
   wanted: readonly StoredField[],
   nextId: () => number,
 ): StoredField[] {
-  return mergeAll(held, wanted, undefined, [], { known: new Set(), nextId, isCommit: false });
+  return mergeAll(existing, wanted, undefined, [], { known: new Set(), nextId, isCommit: false });
 }
 
 /**
@@ -30,15 +30,15 @@ export function extendFields(
  * fit.
  */
 export function mergeFields(
-  held: readonly StoredField[],
+  existing: readonly StoredField[],
   written: readonly StoredField[],
-  binding: Binding,
+  binding: FieldBinding,
 ): StoredField[] {
-  return mergeAll(held, written, undefined, [], { ...binding, isCommit: true });
+  return mergeAll(existing, written, undefined, [], { ...binding, isCommit: true });
 }
 
 /** How the fields of a fragment's files map to a later schema. */
-export interface FieldFate {
+export interface FieldMapping {
   /** The later id of each field whose column can still be read. */
   readonly ids: Map<number, number>;
   /**
@@ -52,13 +52,13 @@ export interface FieldFate {
  * Maps a fragment's fields from the schema `before` to the schema `after`. `holds` tells which ids the
  * fragment's files have, and `known` which ids mean the same field in both schemas.
  */
-export function followField(
+export function mapFields(
   before: readonly StoredField[],
   after: readonly StoredField[],
   known: ReadonlySet<number>,
   holds: (id: number) => boolean,
-): FieldFate {
-  const outcome: FieldFate = { ids: new Map(), lost: new Set() };
+): FieldMapping {
+  const mapping: FieldMapping = { ids: new Map(), lost: new Set() };
 
   /** Whether the fragment had a leaf in `old`, and whether it keeps one in `now`. */
   function visit(
@@ -72,18 +72,18 @@ export function followField(
         holds(old.id) &&
         isLeaf(now) &&
         (old.logicalType === now.logicalType || (isUntyped(old) && keepsIdOfNull(now)));
-      if (keeps) outcome.ids.set(old.id, now.id);
+      if (keeps) mapping.ids.set(old.id, now.id);
       const had = now !== undefined && holds(old.id);
-      if (had && !keeps && !isUntyped(old)) outcome.lost.add(column);
+      if (had && !keeps && !isUntyped(old)) mapping.lost.add(column);
       return { had, keeps };
     }
     const matches = matchFields(old.children, now.children, now, known);
     const inside = old.children.map((child, index) => visit(child, matches[index], column));
     const result = { had: inside.some(({ had }) => had), keeps: inside.some(({ keeps }) => keeps) };
-    if (result.keeps && holds(old.id)) outcome.ids.set(old.id, now.id);
+    if (result.keeps && holds(old.id)) mapping.ids.set(old.id, now.id);
     // Upstream reads a map only if one file holds all that is inside it.
-    const isPartialMap = now.logicalType === 'map' && result.had && !isWhole(now, outcome);
-    if ((result.had && !result.keeps) || isPartialMap) outcome.lost.add(column);
+    const isPartialMap = now.logicalType === 'map' && result.had && !isWhole(now, mapping);
+    if ((result.had && !result.keeps) || isPartialMap) mapping.lost.add(column);
     return result;
   }
 
@@ -91,11 +91,11 @@ export function followField(
   const columns = before.map((field, index) => visit(field, matches[index], matches[index]?.id ?? -1));
   // If no column survives, one is written again, because a fragment needs a file and a file needs a field.
   const first = columns.findIndex(({ had }) => had);
-  if (outcome.ids.size === 0 && first >= 0) outcome.lost.add(matches[first]!.id);
-  return outcome;
+  if (mapping.ids.size === 0 && first >= 0) mapping.lost.add(matches[first]!.id);
+  return mapping;
 }
 
-function isWhole(field: StoredField, { ids }: FieldFate): boolean {
+function isWhole(field: StoredField, { ids }: FieldMapping): boolean {
   const kept = new Set(ids.values());
   return allFieldsOf([field]).every((inner) => !isLeaf(inner) || kept.has(inner.id));
 }
@@ -115,7 +115,7 @@ export function isUntyped(field: StoredField): boolean {
   return field.logicalType === 'null';
 }
 
-type Merging = Binding & { readonly isCommit: boolean };
+type MergeContext = FieldBinding & { readonly isCommit: boolean };
 
 /**
  * For each of `fields`, its counterpart among `others`, which are the children of `parent`. A field whose id
@@ -138,55 +138,60 @@ export function matchFields(
 }
 
 function mergeAll(
-  held: readonly StoredField[],
+  existing: readonly StoredField[],
   given: readonly StoredField[],
   parent: StoredField | undefined,
   path: Path,
-  merging: Merging,
+  context: MergeContext,
 ): StoredField[] {
-  const matches = matchFields(given, held, parent, merging.known);
+  const matches = matchFields(given, existing, parent, context.known);
   const givenFor = new Map(matches.map((match, index) => [match, given[index]!]));
-  const kept = held.map((field) => {
+  const kept = existing.map((field) => {
     const other = givenFor.get(field);
-    if (other) return mergeOne(field, other, parent, [...path, field.name], merging);
+    if (other) return mergeOne(field, other, parent, [...path, field.name], context);
     if (!field.nullable) throw conflict([...path, field.name], 'is now required');
     return field;
   });
 
-  const names = new Set(held.map(({ name }) => name));
+  const names = new Set(existing.map(({ name }) => name));
   const unmatched = given.filter((_, index) => !matches[index]);
   const replaced = unmatched.find(({ name }) => names.has(name));
   if (replaced) throw conflict([...path, replaced.name], 'was replaced');
   // A known field without a counterpart has been dropped, and stays so.
-  const added = unmatched.filter(({ id }) => !merging.known.has(id));
-  const mustBeNullable = held.length > 0 || parent !== undefined;
+  const added = unmatched.filter(({ id }) => !context.known.has(id));
+  const mustBeNullable = existing.length > 0 || parent !== undefined;
   return [
     ...kept,
-    ...added.map((field) => numbered({ ...field, nullable: field.nullable || mustBeNullable }, merging)),
+    ...added.map((field) => withNewIds({ ...field, nullable: field.nullable || mustBeNullable }, context)),
   ];
 }
 
 function mergeOne(
-  held: StoredField,
+  existing: StoredField,
   given: StoredField,
   parent: StoredField | undefined,
   path: Path,
-  merging: Merging,
+  context: MergeContext,
 ): StoredField {
-  if (isUntyped(held) && !isUntyped(given)) {
-    const typed = { ...given, name: held.name, nullable: held.nullable };
-    return keepsIdOfNull(given) ? { ...typed, id: held.id } : numbered(typed, merging);
+  if (isUntyped(existing) && !isUntyped(given)) {
+    const typed = { ...given, name: existing.name, nullable: existing.nullable };
+    return keepsIdOfNull(given) ? { ...typed, id: existing.id } : withNewIds(typed, context);
   }
-  if (merging.isCommit && given.nullable && !held.nullable) throw conflict(path, 'is now required');
-  if (isUntyped(given)) return held;
-  if (merging.isCommit && familyOf(held) !== familyOf(given))
-    throw conflict(path, `now has the type ${held.logicalType}`);
+  if (context.isCommit && given.nullable && !existing.nullable) throw conflict(path, 'is now required');
+  if (isUntyped(given)) return existing;
+  if (context.isCommit && familyOf(existing) !== familyOf(given))
+    throw conflict(path, `now has the type ${existing.logicalType}`);
 
   const isEntries = parent?.logicalType === 'map';
-  const children = mergeAll(held.children, given.children, isEntries ? parent : held, path, merging);
-  const isListOfStructs = familyOf(held).endsWith('list') && children[0]?.logicalType === 'struct';
-  const logicalType = isListOfStructs ? `${familyOf(held)}.struct` : held.logicalType;
-  return { ...held, logicalType, children, nullable: held.nullable && (merging.isCommit || given.nullable) };
+  const children = mergeAll(existing.children, given.children, isEntries ? parent : existing, path, context);
+  const isListOfStructs = familyOf(existing).endsWith('list') && children[0]?.logicalType === 'struct';
+  const logicalType = isListOfStructs ? `${familyOf(existing)}.struct` : existing.logicalType;
+  return {
+    ...existing,
+    logicalType,
+    children,
+    nullable: existing.nullable && (context.isCommit || given.nullable),
+  };
 }
 
 /**
@@ -201,9 +206,9 @@ function familyOf(field: StoredField): string {
   return field.logicalType.replace(/\.struct$/, '');
 }
 
-function numbered(field: StoredField, merging: Merging): StoredField {
-  const id = merging.nextId();
-  return { ...field, id, children: field.children.map((child) => numbered(child, merging)) };
+function withNewIds(field: StoredField, context: MergeContext): StoredField {
+  const id = context.nextId();
+  return { ...field, id, children: field.children.map((child) => withNewIds(child, context)) };
 }
 
 function conflict(path: Path, change: string): LanceError {

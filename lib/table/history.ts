@@ -65,9 +65,8 @@ export async function hasOnlyAdvanced(table: Table, since: number, latest: Snaps
 }
 
 async function describe(table: Table, snapshot: Snapshot): Promise<VersionInfo> {
-  const { operation = 'unknown', transactionProperties: properties } =
-    (await transactionOf(table, snapshot)) ?? {};
-  const message = properties?.[MESSAGE_PROPERTY];
+  const { operation = 'unknown', transactionProperties } = (await transactionOf(table, snapshot)) ?? {};
+  const message = transactionProperties?.[MESSAGE_PROPERTY];
   return {
     version: snapshot.version,
     at: snapshot.at,

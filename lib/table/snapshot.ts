@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { corrupt, messageOf } from '../errors.js';
 import type { Schema } from '../schema/types.js';
-import { withUsedBasesKept } from './bases.js';
+import { withUsedBasesReinstated } from './bases.js';
 import { type StoredField, allFieldsOf, columnsOf, encodeFields, fieldTreeOf } from './fields.js';
 import { deletionKey, fileNameOf } from './file-names.js';
 import {
@@ -89,7 +89,7 @@ export class Snapshot implements ManifestFile {
     const sum = (counts: number[]): number => counts.reduce((total, count) => total + count, 0);
     const deletedRows = sum(fragments.map(({ deletionFile }) => toNumber(deletionFile?.numDeletedRows)));
     const rows = sum(fragments.map(({ physicalRows }) => toNumber(physicalRows))) - deletedRows;
-    const bytes = sum(files.map(({ fileSizeBytes: size }) => toNumber(size)));
+    const bytes = sum(files.map(({ fileSizeBytes }) => toNumber(fileSizeBytes)));
     return { rows, deletedRows, fragments: fragments.length, files: files.length, bytes, fileVersion };
   }
 
@@ -114,7 +114,7 @@ export class Snapshot implements ManifestFile {
 
   /** Every base that the manifest lists, including those that are marked as removed. */
   get bases(): readonly BasePath.$Properties[] {
-    return (this.#bases ??= withUsedBasesKept(this.manifest.basePaths, this));
+    return (this.#bases ??= withUsedBasesReinstated(this.manifest.basePaths, this));
   }
 
   /** When the version was committed, by its writer's clock. */
@@ -201,9 +201,7 @@ function decodeFragment(bytes: Uint8Array): Fragment {
 
 /** A key that identifies a fragment's data files and their fields, whatever the fragment's id and deletions. */
 export function dataFilesKeyOf({ files }: Fragment.$Properties): string {
-  return (files ?? [])
-    .map(({ baseId, path, fields: fieldIds }) => `${baseId}/${path}/${fieldIds?.join()}`)
-    .join('/');
+  return (files ?? []).map(({ baseId, path, fields }) => `${baseId}/${path}/${fields?.join()}`).join('/');
 }
 
 /** The names of a fragment's data files and of its deletion file. Names are random, so they need no folder. */
@@ -217,5 +215,5 @@ export function liveRowsOf({ physicalRows, deletionFile }: Fragment.$Properties)
 }
 
 export function bytesOfFiles({ files }: Fragment.$Properties): number {
-  return (files ?? []).reduce((total, { fileSizeBytes: size }) => total + toNumber(size), 0);
+  return (files ?? []).reduce((total, { fileSizeBytes }) => total + toNumber(fileSizeBytes), 0);
 }

@@ -17,13 +17,13 @@ import { Snapshot } from './snapshot.js';
 export const PARALLEL_READS = 8;
 
 /** For each storage service, the most datasets whose latest version is cached. */
-const MAX_REMEMBERED = 32;
+const MAX_CACHED_DATASETS = 32;
 
 /**
  * A dataset's latest known version. The `stamp` of its manifest's file shows whether the dataset has been
  * made anew.
  */
-interface Seen {
+interface CachedVersion {
   readonly snapshot: Snapshot;
   readonly stamp: string;
 }
@@ -36,31 +36,31 @@ export interface Head {
 
 export type ListedManifest = ListedObject & { readonly version: number; readonly naming: NamingScheme };
 
-const remembered = new WeakMap<object, Map<string, Seen>>();
+const cachesByService = new WeakMap<object, Map<string, CachedVersion>>();
 
 /**
  * Finds and reads the versions of the dataset in a store. Tables of the same dataset share a cache of its
  * latest version.
  */
 export class Table {
-  readonly #seen: Map<string, Seen>;
+  readonly #cache: Map<string, CachedVersion>;
   readonly #counter: VersionCounter | undefined;
   /** The last version that this object saw, for when the shared cache has evicted the dataset. */
-  #own: Snapshot | undefined;
+  #lastSnapshot: Snapshot | undefined;
 
   constructor(
     readonly store: ObjectStore,
     readonly environment = PROCESS,
   ) {
     const service = serviceOf(store);
-    if (!remembered.has(service)) remembered.set(service, new Map());
-    this.#seen = remembered.get(service)!;
+    if (!cachesByService.has(service)) cachesByService.set(service, new Map());
+    this.#cache = cachesByService.get(service)!;
     this.#counter = canCountVersions(store) ? new VersionCounter(store, environment) : undefined;
   }
 
   /** The newest version that this process knows of. There may be a newer one. */
   get lastSeen(): Snapshot | undefined {
-    return this.#seen.get(this.store.uri)?.snapshot ?? this.#own;
+    return this.#cache.get(this.store.uri)?.snapshot ?? this.#lastSnapshot;
   }
 
   /** The newest version, or `undefined` if there is no dataset. */
@@ -76,22 +76,22 @@ export class Table {
     const { store } = this;
     const list = (): Promise<NewestManifest | undefined> => listNewest(store, created !== undefined, signal);
     for (let vanished = 0; ;) {
-      const before = this.#seen.get(store.uri);
+      const before = this.#cache.get(store.uri);
       const listed = await (this.#counter?.newest(list, created?.version) ?? list());
       if (!listed) {
-        this.#seen.delete(store.uri);
-        this.#own = undefined;
+        this.#cache.delete(store.uri);
+        this.#lastSnapshot = undefined;
         return {};
       }
       const { version, naming } = listed;
-      const [seen, stamp] = [this.#seen.get(store.uri), stampOf(listed.info)];
+      const [cached, stamp] = [this.#cache.get(store.uri), stampOf(listed.info)];
       try {
-        const isSeen = seen?.snapshot.version === version && seen.stamp === stamp;
-        const known = created?.version === version ? created : isSeen ? seen.snapshot : undefined;
+        const isCached = cached?.snapshot.version === version && cached.stamp === stamp;
+        const known = created?.version === version ? created : isCached ? cached.snapshot : undefined;
         const latest = known ?? (await this.read(version, naming, signal));
         // Another commit or listing of this process may have cached a newer version meanwhile.
-        const now = this.#seen.get(store.uri);
-        if (!now || now === before || now.snapshot.version <= version) this.#remember(latest, stamp);
+        const now = this.#cache.get(store.uri);
+        if (!now || now === before || now.snapshot.version <= version) this.#cacheVersion(latest, stamp);
         return { latest, listed };
       } catch (error) {
         if (isCorrupt(error)) throw await this.withLastGoodVersion(error, version);
@@ -191,12 +191,12 @@ export class Table {
     });
   }
 
-  #remember(snapshot: Snapshot, stamp: string): void {
-    this.#own = snapshot;
+  #cacheVersion(snapshot: Snapshot, stamp: string): void {
+    this.#lastSnapshot = snapshot;
     this.#counter?.anchorAt(snapshot);
-    this.#seen.delete(this.store.uri);
-    this.#seen.set(this.store.uri, { snapshot, stamp });
-    if (this.#seen.size > MAX_REMEMBERED) this.#seen.delete(this.#seen.keys().next().value!);
+    this.#cache.delete(this.store.uri);
+    this.#cache.set(this.store.uri, { snapshot, stamp });
+    if (this.#cache.size > MAX_CACHED_DATASETS) this.#cache.delete(this.#cache.keys().next().value!);
   }
 }
 

@@ -27,7 +27,7 @@ interface UnsafeReason {
 /** Matches the folders of a dataset in which some client's cleanup removes the files that it does not know. */
 const MANAGED = /^(data|_versions|_transactions|_deletions|_indices|_refs|tree)\//;
 
-const checked = new WeakSet<ObjectStore>();
+const safeStores = new WeakSet<ObjectStore>();
 
 /**
  * Resolves the options `targetBases` and `newBases`, whose paths must be normalised. `INVALID_ARGUMENT` for a
@@ -46,8 +46,8 @@ export async function resolveTargetBases(
 
   const dataDirs = targets.map((base) => resolver.dataDirOf(base));
   for (const dataDir of dataDirs) {
-    const danger = await whyUnsafe(open, dataDir);
-    if (danger) throw unsafeBase('write to', dataDir.base!, danger);
+    const reason = await whyUnsafe(open, dataDir);
+    if (reason) throw unsafeBase('write to', dataDir.base!, reason);
     if (latest) await checkMounted(dataDir, holdsFiles(latest, dataDir));
   }
   // Starting the rotation from the next fragment id also spreads out writes of a single file.
@@ -75,8 +75,8 @@ function holdsFiles(snapshot: Snapshot, { base }: DataDir): () => boolean {
 
 /** Refuses a base whose files would lie in the dataset's own folders. */
 export async function checkOutsideDataset(root: string, base: Base): Promise<void> {
-  const danger = await dangerInside(root, base);
-  if (danger) throw unsafeBase('add', base, danger);
+  const reason = await whyInsideDataset(root, base);
+  if (reason) throw unsafeBase('add', base, reason);
 }
 
 /** Why a cleanup would delete files that are written to a base; `undefined` if the base is safe. */
@@ -84,8 +84,8 @@ export async function whyUnsafe(
   { table, resolver }: OpenTable,
   { store, base }: DataDir,
 ): Promise<UnsafeReason | undefined> {
-  if (!base || checked.has(store)) return undefined;
-  const inside = await dangerInside(table.store.uri, base);
+  if (!base || safeStores.has(store)) return undefined;
+  const inside = await whyInsideDataset(table.store.uri, base);
   if (inside) return inside;
 
   const hosts = [...(base.isDatasetRoot ? [store] : []), ...(await storesAround(base.path, 'data'))];
@@ -98,12 +98,12 @@ export async function whyUnsafe(
         why: `its files would lie in data/ of the dataset at ${host.uri}, whose cleanup would delete them`,
       };
   }
-  checked.add(store);
+  safeStores.add(store);
   return undefined;
 }
 
 /** The part of `path` below `root`, with a closing slash, if it lies there. */
-async function below(root: string, path: string): Promise<string | undefined> {
+async function relativePath(root: string, path: string): Promise<string | undefined> {
   const folder = async (uri: string): Promise<string> => (await resolveLinks(uri)).replace(/\/?$/, '/');
   const [outer, inner] = [await folder(root), await folder(path)];
   return inner.startsWith(outer) ? inner.slice(outer.length) : undefined;
@@ -114,10 +114,13 @@ async function below(root: string, path: string): Promise<string | undefined> {
  * from.
  */
 export async function managedFolder(root: string, path: string): Promise<string | undefined> {
-  return MANAGED.exec((await below(root, path)) ?? '')?.[0];
+  return MANAGED.exec((await relativePath(root, path)) ?? '')?.[0];
 }
 
-async function dangerInside(root: string, { path, isDatasetRoot }: Base): Promise<UnsafeReason | undefined> {
+async function whyInsideDataset(
+  root: string,
+  { path, isDatasetRoot }: Base,
+): Promise<UnsafeReason | undefined> {
   const folder = await managedFolder(root, isDatasetRoot ? `${path}/data` : path);
   if (!folder) return undefined;
   return {

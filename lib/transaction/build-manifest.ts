@@ -1,12 +1,9 @@
 // Builds the next version from the latest and an update: fragment and row ids, deletion files, indices,
 // feature flags, the commit record, and the transaction that other clients read.
-import { inParallel } from '../async/semaphore.js';
-import { isYieldDue, yieldToEventLoop } from '../async/yielding.js';
-import { PARALLEL_FILES } from '../fragments/deletions.js';
 import { labelOf } from '../storage/object-store.js';
 import { COMMIT_RECORD_KEY, commitRecordOf, encodeCommitRecord } from '../table/commit-record.js';
 import { FeatureFlag } from '../table/features.js';
-import { allFieldsOf, flattenFields, fieldIdsOf } from '../table/fields.js';
+import { allFieldsOf, fieldIdsOf, flattenFields } from '../table/fields.js';
 import { newCommitId } from '../table/file-names.js';
 import {
   Fragment,
@@ -26,7 +23,8 @@ import { VERSION } from '../version.js';
 import { writerIdOf } from './commit-queue.js';
 import { needsProbe } from './conditional-create.js';
 import type { DeletionFiles } from './deletion-files.js';
-import type { FragmentChanges, FragmentUpdate, ManifestUpdate } from './manifest-update.js';
+import { type FragmentEdits, encodeFragment, fragmentEditsOf } from './fragment-edits.js';
+import type { ManifestUpdate } from './manifest-update.js';
 
 /** A version that is ready to be published. */
 export interface BuiltVersion {
@@ -49,16 +47,6 @@ export interface BuildInputs {
   readonly metadata: Readonly<Record<string, string | undefined>>;
 }
 
-/** The fragments that an update changes or adds, each with its deletion file. */
-interface Fragments {
-  readonly changed: ReadonlyMap<Fragment, Fragment.$Properties | undefined>;
-  /** The new fragments with their ids, before row ids are assigned. */
-  readonly added: readonly Fragment.$Properties[];
-  /** The new fragments as the manifest stores them: encoded, and with row ids where the table has those. */
-  readonly numbered: readonly Uint8Array[];
-  readonly counters: Pick<Manifest.$Properties, 'maxFragmentId' | 'nextRowId'>;
-}
-
 /**
  * Builds the version that `update` makes of `latest`. It stores the deletion files that are needed, and
  * nothing else.
@@ -71,13 +59,13 @@ export async function buildManifest(
   const { store, environment } = table;
   const version = latest ? latest.version + 1 : toNumber(update.start?.manifest.version ?? 1);
   const [commitId, writerId] = [newCommitId(environment.uuid()), writerIdOf(table)];
-  const fragments = await fragmentsOf(latest, update, deletions);
+  const fragments = await fragmentEditsOf(latest, update, deletions);
   const contents = contentsOf(latest, update, fragments);
   const indices = indicesOf(latest, update);
 
   const readVersion = latest?.version ?? toNumber(update.start?.manifest.version);
   const transaction = encode(Transaction, {
-    ...operationOf(latest, update, fragments, contents),
+    ...recordedOperationOf(latest, update, fragments, contents),
     readVersion,
     uuid: commitId,
     transactionProperties: message === undefined ? undefined : { [MESSAGE_PROPERTY]: message },
@@ -86,8 +74,8 @@ export async function buildManifest(
   const transactionFile = hasFile ? `${readVersion}-${commitId}.txn` : '';
 
   const record = encodeCommitRecord(recordAfter(latest, update, version), writerId, version, commitId);
-  const claims = update.ownerMarks && ownerMetadataOf(update.ownerMarks, latest, table);
-  const entries = { ...contents.tableMetadata, ...claims, ...metadata, [COMMIT_RECORD_KEY]: record };
+  const ownerEntries = update.ownerMarks && ownerMetadataOf(update.ownerMarks, latest, table);
+  const entries = { ...contents.tableMetadata, ...ownerEntries, ...metadata, [COMMIT_RECORD_KEY]: record };
   const ms = environment.now();
   const manifest = amend(contents, {
     ...flagsOf(contents, indices, update.recordedAs === 'append', hasFile),
@@ -132,59 +120,14 @@ function needsTransactionFile(
   return !isInlineEnough || canCountVersions(store) || needsProbe(store);
 }
 
-/** Gives new fragments their ids, which are never reused, and their rows' ids where the table has those. */
-async function fragmentsOf(
-  latest: Snapshot | undefined,
-  { replacements, ...update }: ManifestUpdate,
-  deletions: DeletionFiles,
-): Promise<Fragments> {
-  const readVersion = latest?.version ?? 0;
-  const withDeletions = async (
-    { fragment, deleted }: FragmentUpdate,
-    id: number,
-  ): Promise<Fragment.$Properties> => {
-    if (isYieldDue() && deleted) await yieldToEventLoop();
-    return amend(deleted ? await deletions.write(fragment, id, deleted, readVersion) : fragment, { id });
-  };
-  const replaced = replacements?.flatMap(({ before }) => before.map((one) => [one, undefined] as const));
-  const changed: FragmentChanges = replaced ? new Map(replaced) : (update.changed ?? new Map());
-  const changes = await inParallel(
-    [...changed],
-    PARALLEL_FILES,
-    async ([before, after]) => [before, after && (await withDeletions(after, toNumber(before.id)))] as const,
-  );
-  const given = replacements?.flatMap(({ after }) => after) ?? update.added ?? [];
-  if (given.length === 0) return { changed: new Map(changes), added: [], numbered: [], counters: {} };
-
-  const firstId = latest?.nextFragmentId ?? 0;
-  const added = await inParallel(given, PARALLEL_FILES, (one, index) => withDeletions(one, firstId + index));
-  const hasRowIds = (toNumber(latest?.manifest.writerFeatureFlags) & FeatureFlag.stableRowIds) !== 0;
-  let nextRowId = toNumber(latest?.manifest.nextRowId);
-  const numbered = added.map((fragment) => {
-    if (!hasRowIds) return encodeFragment(fragment);
-    const rows = toNumber(fragment.physicalRows);
-    const rowIds = { segments: [{ range: { start: nextRowId, end: (nextRowId += rows) } }] };
-    const versions = { runs: [{ offsets: { range: { start: 0, end: rows } }, version: readVersion + 1 }] };
-    return encodeFragment(
-      amend(fragment, {
-        inlineRowIds: rowIds,
-        inlineCreatedAtVersions: versions,
-        inlineLastUpdatedAtVersions: versions,
-      }),
-    );
-  });
-  const counters = { maxFragmentId: firstId + added.length - 1, nextRowId };
-  return { changed: new Map(changes), added, numbered, counters };
-}
-
 /**
  * The new manifest, without the fields that describe the commit itself. Unchanged fragments are carried as
  * bytes.
  */
 function contentsOf(
   latest: Snapshot | undefined,
-  { start, fields, table, bases, recordedAs }: ManifestUpdate,
-  { changed, numbered, counters }: Fragments,
+  { start, fields, table, bases: basePaths, recordedAs }: ManifestUpdate,
+  { changed, numbered, counters }: FragmentEdits,
 ): Manifest.$Properties {
   const before: Manifest.$Properties = start?.manifest ?? latest?.manifest ?? {};
   let kept = recordedAs === 'overwrite' ? [] : (before.fragments ?? []);
@@ -209,7 +152,7 @@ function contentsOf(
       schemaMetadata: bytesMap(table.metadata),
       dataFormat: { fileFormat: 'lance', version: table.fileVersion },
     }),
-    ...(bases && { basePaths: [...bases] }),
+    ...(basePaths && { basePaths: [...basePaths] }),
   });
 }
 
@@ -231,11 +174,11 @@ function indicesOf(
 }
 
 /** The operation as Lance records it. */
-function operationOf(
+function recordedOperationOf(
   latest: Snapshot | undefined,
   { recordedAs, replacements = [], stopsStaleAppends }: ManifestUpdate,
-  { changed, added, numbered }: Fragments,
-  { fragments, fields, schemaMetadata, basePaths: bases }: Manifest.$Properties,
+  { changed, added, numbered }: FragmentEdits,
+  { fragments, fields, schemaMetadata, basePaths }: Manifest.$Properties,
 ): Transaction.$Properties {
   // In a transaction, the fragment id 0 stands for an id that is assigned at the commit.
   const unnumbered = (): Uint8Array[] => added.map((fragment) => encodeFragment(amend(fragment, { id: 0 })));
@@ -252,7 +195,7 @@ function operationOf(
           fragments: unnumbered(),
           schema: fields,
           schemaMetadata,
-          initialBases: latest ? [] : bases,
+          initialBases: latest ? [] : basePaths,
         },
       };
     // The predicate is not recorded, because it may name whoever asked to be forgotten.
@@ -281,7 +224,7 @@ function operationOf(
     case 'project':
       return { project: { schema: fields, preservesNullability } };
     case 'updateBases': {
-      const fresh = bases!.filter((base) => !latest!.bases.includes(base));
+      const fresh = basePaths!.filter((base) => !latest!.bases.includes(base));
       return { updateBases: { newBases: fresh.map((base) => amend(base, { id: 0 })) } };
     }
     case 'updateConfig':
@@ -327,8 +270,4 @@ function flagsOf(
   const readerFeatureFlags = apply(manifest.readerFeatureFlags);
   derived.set(FeatureFlag.noTransactionFile, !hasTransactionFile);
   return { readerFeatureFlags, writerFeatureFlags: apply(manifest.writerFeatureFlags) };
-}
-
-function encodeFragment(fragment: Fragment.$Properties): Uint8Array {
-  return encode(Fragment, fragment);
 }

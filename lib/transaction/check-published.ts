@@ -51,7 +51,7 @@ export async function checkPublished(
     isNewest &&
     parent &&
     previous !== parent.version &&
-    (await isRemoved(table, snapshot).catch(() => false))
+    (await isDatasetRemoved(table, snapshot).catch(() => false))
   )
     return withdraw(conflict(table, 'was removed'));
   const missing = await files.missingAmong(built.fileNames).catch(() => undefined);
@@ -68,7 +68,7 @@ export async function checkPublished(
  * Whether the dataset was removed under `snapshot`: it is the latest version, but none of its data files in
  * the root exists.
  */
-async function isRemoved(table: Table, snapshot: Snapshot): Promise<boolean> {
+async function isDatasetRemoved(table: Table, snapshot: Snapshot): Promise<boolean> {
   const own = snapshot.fragments
     .flatMap(({ files }) => files)
     .filter(({ baseId }) => (baseId ?? null) === null);

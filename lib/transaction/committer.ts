@@ -53,7 +53,7 @@ export interface CommitRequest extends Pick<
  * A commit gives up only after both this long and this many lost races, since each is another writer's
  * progress.
  */
-const PATIENCE = { ms: 5 * 60_000, races: 20 };
+const RETRY_LIMIT = { ms: 5 * 60_000, races: 20 };
 /** This many attempts follow each other without a pause. */
 const IMMEDIATE_ATTEMPTS = 3;
 const MAX_PAUSE_MS = 500;
@@ -150,7 +150,7 @@ export class Committer {
       if (!(error instanceof LostRace)) return false;
       turn.noteLostRace();
       known = failures < IMMEDIATE_ATTEMPTS ? error.head : undefined;
-      return failures < PATIENCE.races || monotonic() - start < PATIENCE.ms;
+      return failures < RETRY_LIMIT.races || monotonic() - start < RETRY_LIMIT.ms;
     };
     // The pause is half an average attempt's time, which spreads out writers that ignore turn claims.
     const pauseMs = (failures: number): number =>
@@ -182,9 +182,9 @@ export class Committer {
   ): Promise<Attempt | Outcome> {
     const { table } = this.#context;
     const { checkpoint, staged, isSnapshotAssumed } = this.#request;
-    const asItIs = { version: latest?.version ?? 0, parent: latest, stats: NO_STATS };
-    if ((await staged?.areIn(latest)) || isDuplicate(table, latest, checkpoint))
-      return { ...asItIs, status: 'duplicate' };
+    const noChange = { version: latest?.version ?? 0, parent: latest, stats: NO_STATS };
+    if ((await staged?.areCommittedIn(latest)) || isDuplicate(table, latest, checkpoint))
+      return { ...noChange, status: 'duplicate' };
     checkPreconditions(table, latest, this.#operation.kind, this.#request);
     await this.#files.checkNotCleanedUp(latest);
 
@@ -192,7 +192,7 @@ export class Committer {
       if (!this.#snapshot?.hasFieldsOf(latest)) throw conflict(table, 'changed its schema');
     } else if (latest && !rebaser.isEmpty) await conflicts.check(latest);
     const { update, stats } = await rebaser.rebase(latest);
-    if (!update) return { ...asItIs, status: 'unchanged' };
+    if (!update) return { ...noChange, status: 'unchanged' };
     return this.#build(latest, update, { ...NO_STATS, ...stats });
   }
 
@@ -241,18 +241,18 @@ export class Committer {
   async #publish(attempt: Attempt): Promise<Outcome> {
     const { table } = this.#context;
     const { built, publisher, stats } = attempt;
-    const verdict = await publisher.publish();
-    switch (verdict.status) {
+    const result = await publisher.publish();
+    switch (result.status) {
       case 'published':
-        this.published = { built, head: verdict.head };
+        this.published = { built, head: result.head };
         return { status: 'committed', version: built.snapshot.version, parent: built.parent, stats };
       case 'inDoubt':
         renewWriterId(table);
-        return verdict;
+        return result;
       case 'lost':
-        throw new LostRace(verdict.head);
+        throw new LostRace(result.head);
       case 'refused':
-        throw verdict.error;
+        throw result.error;
       case 'withdrawn': {
         const { kind } = this.#operation;
         if (kind === 'create' || kind === 'clone') throw datasetExists(table, kind);

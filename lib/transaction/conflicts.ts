@@ -75,7 +75,7 @@ export class ConflictChecker {
    * The version up to which history has been checked; `Infinity` if the operation depends on no earlier
    * version.
    */
-  #checked: number;
+  #checkedVersion: number;
 
   /** `readVersion` was the latest when the transaction began. */
   constructor(table: Table, operation: Operation, readVersion: number) {
@@ -89,12 +89,12 @@ export class ConflictChecker {
     // A write that set out to create the table has read no version, so nothing in history conflicts with it.
     const joined = oldestFirst[0] && Math.min(oldestFirst[0].version, readVersion || Infinity);
     const since = 'writes' in operation ? (this.#read?.version ?? joined) : readVersion;
-    this.#checked = this.#conflicts.length > 0 ? (since ?? Infinity) : Infinity;
+    this.#checkedVersion = this.#conflicts.length > 0 ? (since ?? Infinity) : Infinity;
   }
 
   /** `CONFLICT` if the operation may not follow `latest`. */
   async check(latest: Snapshot): Promise<void> {
-    const checked = this.#checked;
+    const checked = this.#checkedVersion;
     if (checked === Infinity || (this.#read && latest.contentDigest === this.#read.digest)) return;
     if (latest.version < checked || latest.version === this.#read?.version)
       throw conflict(this.#table, 'was removed and made anew');
@@ -104,33 +104,33 @@ export class ConflictChecker {
     const areKnown = await inParallel(versions, PARALLEL_READS, async (version) => {
       const snapshot =
         version === latest.version ? latest : await ifFound(this.#table.read(version, latest.naming));
-      return snapshot !== undefined && this.#checkOne(snapshot);
+      return snapshot !== undefined && this.#checkVersion(snapshot);
     });
     if (areKnown.includes(false)) this.#checkAcrossGap(latest);
     const reused = allFieldsOf(latest.fields).find(({ id }) => this.#dropped.has(id));
     if (reused) throw conflict(this.#table, `lost a column and got ${show(reused.name)} in its place`);
-    this.#checked = latest.version;
+    this.#checkedVersion = latest.version;
   }
 
   /**
    * Throws if the operation conflicts with this version. Gives false if the version has no transaction to
    * tell by.
    */
-  async #checkOne(snapshot: Snapshot): Promise<boolean> {
+  async #checkVersion(snapshot: Snapshot): Promise<boolean> {
     const ids = fieldIdsOf(snapshot.fields);
     for (const { id, version } of this.#fields)
       if (version < snapshot.version && !ids.has(id)) this.#dropped.add(id);
-    const landed = await operationOf(this.#table, snapshot);
-    if (landed && this.#conflicts.includes(landed))
-      throw this.#conflictWith(snapshot.version, DESCRIPTIONS[landed]);
-    return landed !== undefined;
+    const committed = await operationOf(this.#table, snapshot);
+    if (committed && this.#conflicts.includes(committed))
+      throw this.#conflictWith(snapshot.version, DESCRIPTIONS[committed]);
+    return committed !== undefined;
   }
 
   /** Checks for conflicts with versions that have been cleaned up, by the traces that they left in `latest`. */
   #checkAcrossGap(latest: Snapshot): void {
     if (this.#read) throw this.#conflictWith(latest.version);
     const { replaced = 0 } = commitRecordOf(latest);
-    if (replaced > this.#checked) throw this.#conflictWith(replaced, 'an overwrite or a restore');
+    if (replaced > this.#checkedVersion) throw this.#conflictWith(replaced, 'an overwrite or a restore');
     // A rename cannot be told from another field that took over the id.
     const positions = new Map(allFieldsOf(latest.fields).map((field) => [field.id, positionOf(field)]));
     for (const { id, position } of this.#fields)

@@ -1,4 +1,4 @@
-import { type MemoryBudget, memoryBudget } from '../fragments/budget.js';
+import { type MemoryBudget, memoryBudget } from '../fragments/memory-budget.js';
 import type { WriterSettings } from '../ingest/options.js';
 import type { StorageOptions } from '../storage/options.js';
 import type { OpenTable } from '../table/open.js';

@@ -163,7 +163,7 @@ export class OwnedFiles {
   async missingAmong(names: ReadonlySet<string>): Promise<ObjectRef | undefined> {
     const oldest = this.#existing.find(({ key }) => names.has(fileNameOf(key)));
     const isDue = oldest && (!this.#isFresh || oldest.store.capabilities?.isLocal);
-    return isDue && !(await this.#isThere(oldest)) ? oldest : undefined;
+    return isDue && !(await this.#exists(oldest)) ? oldest : undefined;
   }
 
   /** Leaves every file in place, for another transaction to adopt. */
@@ -210,11 +210,11 @@ export class OwnedFiles {
 
   async #check(files: readonly KnownFile[]): Promise<void> {
     await inParallel(files, PARALLEL_READS, async (file) => {
-      if (!(await this.#isThere(file))) throw missingFile(file);
+      if (!(await this.#exists(file))) throw missingFile(file);
     });
   }
 
-  async #isThere({ store, key, size }: KnownFile): Promise<boolean> {
+  async #exists({ store, key, size }: KnownFile): Promise<boolean> {
     const found = await store.head(key).catch((error: unknown) => {
       throw this.#context.resolver.withBaseName(error);
     });

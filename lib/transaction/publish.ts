@@ -17,7 +17,7 @@ import type { BuiltVersion } from './build-manifest.js';
 import type { InDoubt } from './outcome.js';
 
 /** What became of a version whose manifest was sent to the store. */
-export type Verdict =
+export type PublishResult =
   /** The latest version is this one, or descends from it. */
   | { readonly status: 'published'; readonly head: Head }
   /** Another writer has made a version of that number. The files may go into another attempt. */
@@ -57,10 +57,10 @@ export class Publisher {
    * Creates the manifest and confirms it, with retries. A failure is a result, never a rejection. It may be
    * called again while the result is in doubt and resolvable.
    */
-  async publish(): Promise<Verdict> {
+  async publish(): Promise<PublishResult> {
     const sleeper = this.#table.environment;
     const policy = { attempts: ATTEMPTS, when: () => true, pauseMs: exponential(FIRST_PAUSE_MS), sleeper };
-    return retry(policy, () => this.#attempt()).catch((error: unknown): Verdict => {
+    return retry(policy, () => this.#attempt()).catch((error: unknown): PublishResult => {
       const cause = this.#failure ?? error;
       if (!this.#mayExist) return { status: 'refused', error: cause };
       const state = this.#isCreated ? 'was stored, but could not be confirmed' : 'may or may not exist';
@@ -79,10 +79,10 @@ export class Publisher {
     return this.#built.snapshot.label;
   }
 
-  async #attempt(): Promise<Verdict> {
+  async #attempt(): Promise<PublishResult> {
     const { store } = this.#table;
     // Look before sending the manifest again: after a pause, it could take a number that a cleanup has freed.
-    const known = this.#mayExist ? await this.#look() : undefined;
+    const known = this.#mayExist ? await this.#confirm() : undefined;
     if (known) return known;
     if (!this.#isCreated) {
       try {
@@ -97,8 +97,8 @@ export class Publisher {
     // Only on a disk does a refused create prove a lost race. A remote store's client may have repeated the
     // request by itself, and so collided with its own first try.
     if (!this.#isCreated && !this.#mayBeApplied && store.capabilities?.isLocal) return { status: 'lost' };
-    const verdict = await this.#look();
-    if (verdict) return verdict;
+    const result = await this.#confirm();
+    if (result) return result;
     throw new LanceError('STORAGE', 'The store does not list it, though it says that it exists.');
   }
 
@@ -106,7 +106,7 @@ export class Publisher {
    * Finds out from a listing what became of the version. Gives `undefined` if the manifest has yet to be
    * created.
    */
-  async #look(): Promise<Verdict | undefined> {
+  async #confirm(): Promise<PublishResult | undefined> {
     const { snapshot: own, parent } = this.#built;
     const head = await this.#table.head(this.#isCreated ? { created: own } : {});
     const { latest } = head;
@@ -114,7 +114,7 @@ export class Publisher {
       // Versions only go missing from the top when the whole dataset is removed.
       return (latest?.version ?? 0) < (parent?.version ?? 0) ? { status: 'withdrawn' } : undefined;
     }
-    if (latest.version > own.version) return this.#lookBeneath(latest, head);
+    if (latest.version > own.version) return this.#confirmAncestry(latest, head);
     if (!latest.isSameAs(own)) return { status: 'lost', head };
     return this.#isAnswered || !this.#table.store.capabilities?.isLocal
       ? { status: 'published', head }
@@ -124,7 +124,7 @@ export class Publisher {
   /**
    * Finds out whether `latest`, a later version, descends from ours, and removes our manifest if it does not.
    */
-  async #lookBeneath(latest: Snapshot, head: Head): Promise<Verdict> {
+  async #confirmAncestry(latest: Snapshot, head: Head): Promise<PublishResult> {
     const { snapshot: own, writerId } = this.#built;
     if (includesCommit(commitRecordOf(latest), writerId, own)) return { status: 'published', head };
     const stored = await ifFound(this.#table.read(own.version, own.naming));

@@ -22,7 +22,7 @@ export class StagedCommits {
   /** The staged write that each file belongs to. */
   readonly #owners: ReadonlyMap<string, Staged>;
   readonly #found = new Set<Staged>();
-  #checked: number;
+  #checkedVersion: number;
 
   constructor(table: Table, all: StagedWrites, isOverwrite: boolean) {
     const ids = [...all.keys()].map(({ id }) => id).toSorted();
@@ -31,25 +31,25 @@ export class StagedCommits {
     this.#owners = new Map(
       [...all].flatMap(([staged, { files }]) => files.map(({ entry }) => [entry.path, staged] as const)),
     );
-    this.#checked = [...all.values()].reduce((least, { since }) => Math.min(least, since), Infinity);
+    this.#checkedVersion = [...all.values()].reduce((least, { since }) => Math.min(least, since), Infinity);
     this.isRecorded = isOverwrite || this.#owners.size > 0;
   }
 
   /** Whether all the staged writes have been committed by `latest`. `ALREADY_EXISTS` if only some have. */
-  async areIn(latest: Snapshot | undefined): Promise<boolean> {
+  async areCommittedIn(latest: Snapshot | undefined): Promise<boolean> {
     if (recentIn(latest).includes(this.#digest)) return true;
     if (!latest || this.#owners.size === 0) return false;
-    const isOlder = latest.version - this.#checked > 1;
+    const isOlder = latest.version - this.#checkedVersion > 1;
     const older = isOlder
       ? (await this.#table.manifests()).filter(
-          ({ version }) => version > this.#checked && version < latest.version,
+          ({ version }) => version > this.#checkedVersion && version < latest.version,
         )
       : [];
     await inParallel(older, PARALLEL_READS, async ({ version, naming }) =>
-      this.#note(await ifFound(this.#table.read(version, naming))),
+      this.#findFilesIn(await ifFound(this.#table.read(version, naming))),
     );
-    this.#note(latest);
-    this.#checked = Math.max(this.#checked, latest.version);
+    this.#findFilesIn(latest);
+    this.#checkedVersion = Math.max(this.#checkedVersion, latest.version);
 
     const [one] = this.#found;
     if (!one || this.#found.size === new Set(this.#owners.values()).size) return one !== undefined;
@@ -63,7 +63,7 @@ export class StagedCommits {
     return this.isRecorded ? { [RECENT_KEY]: recent.join() } : {};
   }
 
-  #note(snapshot: Snapshot | undefined): void {
+  #findFilesIn(snapshot: Snapshot | undefined): void {
     for (const { path } of snapshot?.fragments.flatMap(({ files }) => files) ?? []) {
       const owner = this.#owners.get(path ?? '');
       if (owner) this.#found.add(owner);

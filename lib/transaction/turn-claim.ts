@@ -14,7 +14,7 @@ const LEASE = { ms: 2000, listings: 40 };
 const MIN_POLL_MS = 2;
 
 /** For each table, the last claim that a listing showed, and the time since it was first seen. */
-const sightings = new WeakMap<Table, { readonly stamp: string; readonly age: () => number }>();
+const observedClaims = new WeakMap<Table, { readonly stamp: string; readonly age: () => number }>();
 
 /**
  * Waits for other writers' claims on behalf of one commit, and makes a claim of its own once it has been set
@@ -61,12 +61,12 @@ export class TurnClaim {
 
   #hasExpired({ turnClaim, info }: NewestManifest): boolean {
     const stamp = stampOf(turnClaim!);
-    if (sightings.get(this.#table)?.stamp !== stamp) {
-      sightings.set(this.#table, { stamp, age: stopwatch(this.#table.environment) });
+    if (observedClaims.get(this.#table)?.stamp !== stamp) {
+      observedClaims.set(this.#table, { stamp, age: stopwatch(this.#table.environment) });
       this.#setbacks++;
     }
     const age = Math.max(
-      sightings.get(this.#table)!.age(),
+      observedClaims.get(this.#table)!.age(),
       Number(info.modified) - Number(turnClaim!.modified),
     );
     return age > Math.max(LEASE.ms, LEASE.listings * this.#listingMs);

@@ -10,9 +10,9 @@ import { unwatch, watch } from './unclosed.js';
  * Takes any number of writes into one commit. Disposing it before it is closed aborts it.
  *
  * @example
- * await using load = await writer.openIncremental();
- * for await (const page of pages) await load.write(page.rows);
- * const { version } = await load.close();
+ * await using incremental = await writer.openIncremental();
+ * for await (const page of pages) await incremental.write(page.rows);
+ * const { version } = await incremental.close();
  */
 export interface IncrementalWriter<Row = object> extends AsyncDisposable {
   /**
@@ -36,22 +36,22 @@ export interface IncrementalWriter<Row = object> extends AsyncDisposable {
 }
 
 export class OpenIncrementalWriter implements IncrementalWriter {
-  readonly #load: PendingWrite;
+  readonly #pending: PendingWrite;
   readonly #track: (ending: Promise<unknown>) => void;
   #queue: Promise<unknown> = Promise.resolve();
   #result: Promise<WriteResult> | undefined;
 
   /** `track` is called with the promise of the commit, or of removing the files after a failure. */
-  constructor(load: PendingWrite, uri: string, track: (ending: Promise<unknown>) => void) {
-    this.#load = load;
+  constructor(pending: PendingWrite, uri: string, track: (ending: Promise<unknown>) => void) {
+    this.#pending = pending;
     this.#track = track;
-    watch(this, load, uri);
-    load.stopped.addEventListener('abort', endOnFailure(load, track));
+    watch(this, pending, uri);
+    pending.stopped.addEventListener('abort', endOnFailure(pending, track));
   }
 
   write(chunk: Source): Promise<void> {
-    const load = this.#load;
-    if (this.#result && !load.stopped.aborted) {
+    const pending = this.#pending;
+    if (this.#result && !pending.stopped.aborted) {
       return Promise.reject(
         new LanceError('CLOSED', 'This incremental writer is closed.', {
           remedy: 'open another to write more rows',
@@ -63,23 +63,23 @@ export class OpenIncrementalWriter implements IncrementalWriter {
       source = classifySource(chunk);
     } catch (error) {
       return this.#enqueue(async () => {
-        await load.abort(error);
-        load.stopped.throwIfAborted();
+        await pending.abort(error);
+        pending.stopped.throwIfAborted();
       });
     }
-    return this.#enqueue(() => load.add(source));
+    return this.#enqueue(() => pending.add(source));
   }
 
   close(): Promise<WriteResult> {
     if (this.#result) return this.#result;
-    unwatch(this.#load);
-    this.#result = this.#enqueue(() => this.#load.commit());
+    unwatch(this.#pending);
+    this.#result = this.#enqueue(() => this.#pending.commit());
     this.#track(this.#result);
     return this.#result;
   }
 
   async abort(): Promise<void> {
-    await this.#load.abort(
+    await this.#pending.abort(
       new LanceError('CLOSED', 'This incremental writer was aborted, so its rows were not committed.'),
     );
     await this.#queue;
@@ -109,9 +109,9 @@ export class OpenIncrementalWriter implements IncrementalWriter {
  * The listener for a failed write. It is made outside the class, because a closure made there would keep the
  * handle from being collected.
  */
-function endOnFailure(load: PendingWrite, track: (ending: Promise<unknown>) => void): () => void {
+function endOnFailure(pending: PendingWrite, track: (ending: Promise<unknown>) => void): () => void {
   return () => {
-    unwatch(load);
-    track(load.abort(load.stopped.reason));
+    unwatch(pending);
+    track(pending.abort(pending.stopped.reason));
   };
 }

@@ -46,7 +46,7 @@ import { abandon } from './unclosed.js';
 export class OpenWriter {
   readonly #context: WriterContext;
   readonly #running = new Set<Promise<unknown>>();
-  readonly #loads = new Set<PendingWrite>();
+  readonly #pendingWrites = new Set<PendingWrite>();
   readonly #appenders = new Set<OpenAppender>();
   #closing: Promise<void> | undefined;
 
@@ -62,10 +62,10 @@ export class OpenWriter {
 
   openIncremental(options?: WriteOptions): Promise<IncrementalWriter<unknown>> {
     return this.#run('openIncremental', options, writeRules, async (given) => {
-      const load = await PendingWrite.begin(this.#context, writeSettings(given));
-      this.#loads.add(load);
-      return new OpenIncrementalWriter(load, this.#context.table.store.uri, (ending) => {
-        this.#loads.delete(load);
+      const pending = await PendingWrite.begin(this.#context, writeSettings(given));
+      this.#pendingWrites.add(pending);
+      return new OpenIncrementalWriter(pending, this.#context.table.store.uri, (ending) => {
+        this.#pendingWrites.delete(pending);
         void this.#track(ending);
       }) as IncrementalWriter<unknown>;
     });
@@ -166,10 +166,10 @@ export class OpenWriter {
   }
 
   async #close(): Promise<void> {
-    while (this.#running.size > 0 || this.#loads.size > 0) {
-      const loads = [...this.#loads];
-      this.#loads.clear();
-      await Promise.allSettled([...this.#running, ...loads.map(abandon)]);
+    while (this.#running.size > 0 || this.#pendingWrites.size > 0) {
+      const pendingWrites = [...this.#pendingWrites];
+      this.#pendingWrites.clear();
+      await Promise.allSettled([...this.#running, ...pendingWrites.map(abandon)]);
     }
     const drained = await Promise.allSettled([...this.#appenders].map((appender) => appender.close()));
     for (const outcome of drained) if (outcome.status === 'rejected') throw outcome.reason;

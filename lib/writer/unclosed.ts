@@ -4,28 +4,28 @@ import type { PendingWrite } from '../operations/write/pending-write.js';
 import { method, phrase } from '../wording.js';
 
 const open = new Map<PendingWrite, string>();
-const collected = new FinalizationRegistry<PendingWrite>((load) => void abandon(load));
+const collected = new FinalizationRegistry<PendingWrite>((pending) => void abandon(pending));
 
 /**
  * Abandons `pending` if its `handle` is garbage-collected, or the process is about to exit, before `unwatch`
  * is called.
  */
-export function watch(handle: object, load: PendingWrite, uri: string): void {
+export function watch(handle: object, pending: PendingWrite, uri: string): void {
   if (open.size === 0) process.on('beforeExit', abandonAll);
-  open.set(load, uri);
-  collected.register(handle, load, load);
+  open.set(pending, uri);
+  collected.register(handle, pending, pending);
 }
 
-export function unwatch(load: PendingWrite): void {
-  collected.unregister(load);
-  if (open.delete(load) && open.size === 0) process.off('beforeExit', abandonAll);
+export function unwatch(pending: PendingWrite): void {
+  collected.unregister(pending);
+  if (open.delete(pending) && open.size === 0) process.off('beforeExit', abandonAll);
 }
 
 /** Aborts the write of an incremental writer that is still open, with a process warning. */
-export async function abandon(load: PendingWrite): Promise<void> {
-  const uri = open.get(load);
+export async function abandon(pending: PendingWrite): Promise<void> {
+  const uri = open.get(pending);
   if (uri === undefined) return;
-  unwatch(load);
+  unwatch(pending);
   const problem = `An incremental writer for ${uri} was never closed, so its rows were not committed.`;
   const remedy = [
     phrase`call ${method('close', 'close()')} to commit them`,
@@ -33,9 +33,9 @@ export async function abandon(load: PendingWrite): Promise<void> {
   ];
   const error = new LanceError('CLOSED', problem, { remedy });
   process.emitWarning(error.message, { type: 'LancewrightWarning', code: 'LANCEWRIGHT_UNCLOSED_WRITER' });
-  await load.abort(error);
+  await pending.abort(error);
 }
 
 function abandonAll(): void {
-  for (const load of open.keys()) void abandon(load);
+  for (const pending of open.keys()) void abandon(pending);
 }

@@ -3,7 +3,7 @@
 //   header  "LWLF", the body's length (48 bits), the first entry's number (48), the body's CRC-32,
 //           and a CRC-32 of the log's id and all that. Numbers are little-endian.
 //   body    the length of a JSON list of the entries (32 bits), that list, and an Arrow IPC stream
-//           for each of their parts.
+//           for each of their batches.
 import { crc32 } from 'node:zlib';
 import { isYieldDue, yieldToEventLoop } from '../../async/yielding.js';
 import { addon, native } from '../../binding/load.js';
@@ -15,7 +15,7 @@ const MAGIC = Buffer.from('LWLF');
 const AT = { length: 4, sequence: 10, bodySum: 16, headerSum: 20, body: 24 };
 
 /** The JSON at the start of a frame's body, which describes the Arrow IPC streams after it. */
-interface Listed {
+interface FrameIndex {
   /** The `LoggedAt.version` of all the frame's entries. Format 1 lacks it. */
   readonly version?: number;
   /** The distinct lists of columns. */
@@ -36,19 +36,19 @@ export async function encodeFrame(
   { sequence, version }: LoggedAt,
   id: string,
 ): Promise<Uint8Array[]> {
-  const listed: Listed = { version, schemas: [], entries: [] };
+  const frameIndex: FrameIndex = { version, schemas: [], entries: [] };
   const streams = [];
-  for (const { batches: parts, checkpoint, newColumns } of entries) {
+  for (const { batches, checkpoint, newColumns } of entries) {
     const sizes = [];
-    for (const { batch, columns } of parts) {
+    for (const { batch, columns } of batches) {
       if (streams.length > 0 && isYieldDue()) await yieldToEventLoop();
-      if (listed.schemas.at(-1) !== columns) listed.schemas.push(columns);
+      if (frameIndex.schemas.at(-1) !== columns) frameIndex.schemas.push(columns);
       streams.push(native(() => batch.encode()));
-      sizes.push({ schema: listed.schemas.length - 1, bytes: streams.at(-1)!.length });
+      sizes.push({ schema: frameIndex.schemas.length - 1, bytes: streams.at(-1)!.length });
     }
-    listed.entries.push({ checkpoint, newColumns, parts: sizes });
+    frameIndex.entries.push({ checkpoint, newColumns, parts: sizes });
   }
-  const list = Buffer.from(`    ${JSON.stringify(listed)}`);
+  const list = Buffer.from(`    ${JSON.stringify(frameIndex)}`);
   list.writeUInt32LE(list.length - 4);
 
   let [length, sum] = [0, 0];
@@ -68,10 +68,10 @@ export async function encodeFrame(
  * What follows the last whole frame of a segment. It is `'damaged'` if anything was written after the bad
  * frame, which must then have been synced, and `'ofAnotherLog'` if only the checksum that covers the id fails.
  */
-type Rest = 'none' | 'torn' | 'damaged' | 'ofAnotherLog';
+type SegmentTail = 'none' | 'torn' | 'damaged' | 'ofAnotherLog';
 
 /** The frames at the start of a segment, where they end, and what follows. */
-export function readFrames(bytes: Buffer, id: string): { frames: Frame[]; end: number; rest: Rest } {
+export function readFrames(bytes: Buffer, id: string): { frames: Frame[]; end: number; rest: SegmentTail } {
   const isHeader = (at: number): boolean =>
     at + AT.body <= bytes.length &&
     bytes.readUInt32LE(at + AT.headerSum) === crc32(bytes.subarray(at, at + AT.headerSum), crc32(id));
@@ -96,7 +96,7 @@ export function readFrames(bytes: Buffer, id: string): { frames: Frame[]; end: n
 
 export function decodeFrame({ sequence, body }: Frame): Entry[] {
   let at = 4 + body.readUInt32LE();
-  const { version = 0, schemas, entries } = parseJson(body.toString('utf8', 4, at)) as Listed;
+  const { version = 0, schemas, entries } = parseJson(body.toString('utf8', 4, at)) as FrameIndex;
   return entries.map(({ parts, ...entry }, index) => ({
     ...entry,
     logged: { sequence: sequence + index, version },

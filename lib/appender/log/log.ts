@@ -63,14 +63,14 @@ export class Log {
     return this.#queue.add(async () => {
       const first = this.#last + 1;
       const pieces = await encodeFrame(entries, { sequence: first, version }, this.#id);
-      const { segment, handle } = await this.#open(first);
+      const { segment, handle } = await this.#openSegment(first);
       const length = pieces.reduce((sum, piece) => sum + piece.length, 0);
       try {
         const { bytesWritten } = await handle.writev(pieces, segment.bytes);
         if (bytesWritten < length) throw new Error('the disk took only a part, and may be full');
         if (this.#folder.files.fsync) await handle.datasync();
       } catch (error) {
-        throw await this.#takeBack(segment, handle, error);
+        throw await this.#truncateFrame(segment, handle, error);
       }
       for (const [index, entry] of entries.entries()) entry.logged = { sequence: first + index, version };
       segment.last = this.#last += entries.length;
@@ -129,7 +129,7 @@ export class Log {
     }
   }
 
-  async #open(first: number): Promise<{ segment: Segment; handle: FileHandle }> {
+  async #openSegment(first: number): Promise<{ segment: Segment; handle: FileHandle }> {
     if (this.#current && this.#current.segment.bytes < MAX_SEGMENT_BYTES) return this.#current;
     await this.#closeSegment();
     const segment = { key: segmentKey(first), last: first - 1, bytes: 0 };
@@ -147,7 +147,7 @@ export class Log {
   }
 
   /** Cuts off a frame that was not synced, so that rows whose callers were refused are not replayed. */
-  async #takeBack({ key, bytes }: Segment, handle: FileHandle, cause: unknown): Promise<LanceError> {
+  async #truncateFrame({ key, bytes }: Segment, handle: FileHandle, cause: unknown): Promise<LanceError> {
     const file = this.#folder.files.pathOf(key);
     try {
       await handle.truncate(bytes);

@@ -20,7 +20,7 @@ export interface RecoveredLog {
   readonly torn?: { readonly key: string; readonly report: LanceError };
 }
 
-const INTACT = 'Nothing was replayed or removed.';
+const NOTHING_CHANGED = 'Nothing was replayed or removed.';
 const MOVE_AWAY = "move the log's folder away to go on without its rows";
 
 /**
@@ -96,7 +96,7 @@ export async function clearLog(folder: LogFolder, { identity, torn }: RecoveredL
 async function checkNotCopied({ store }: LogFolder, isForgotten: boolean): Promise<void> {
   const refuse = (problem: string, remedy: string): never => {
     throw invalidArgument(
-      `The log at ${store.uri} ${problem}, so the dataset may or may not have its rows. ${INTACT}`,
+      `The log at ${store.uri} ${problem}, so the dataset may or may not have its rows. ${NOTHING_CHANGED}`,
       { remedy },
     );
   };
@@ -145,5 +145,5 @@ function tornKey(segment: string, id: string): string {
 }
 
 function damaged(file: string, what: string, remedy = ['restore the file', MOVE_AWAY]): LanceError {
-  return new LanceError('CORRUPT', `${file} is damaged: ${what}. ${INTACT}`, { remedy, file });
+  return new LanceError('CORRUPT', `${file} is damaged: ${what}. ${NOTHING_CHANGED}`, { remedy, file });
 }

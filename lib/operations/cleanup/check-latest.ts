@@ -19,10 +19,10 @@ import type { CandidateFile } from './inventory.js';
 export async function checkLatest(
   open: OpenTable,
   latest: Snapshot,
-  items: readonly CandidateFile[],
+  candidates: readonly CandidateFile[],
 ): Promise<void> {
   const { table, resolver } = open;
-  const sizes = new Map(items.map(({ store, key, size }) => [labelOf(store, key), size]));
+  const sizes = new Map(candidates.map(({ store, key, size }) => [labelOf(store, key), size]));
 
   async function refuse({ store, key }: ObjectRef, problem: string): Promise<never> {
     const error = resolver.withBaseName(corrupt(labelOf(store, key), problem)) as LanceError;
@@ -54,6 +54,6 @@ export async function checkLatest(
     // Another cleanup may have removed the files of this version, once it was no longer the latest.
     const newer = hasCode(error, 'CORRUPT') && (await table.existing());
     if (!newer || newer.usesFile(fileNameOf((error as LanceError).file ?? ''))) throw error;
-    return checkLatest(open, newer, items);
+    return checkLatest(open, newer, candidates);
   });
 }

@@ -9,7 +9,7 @@ import { ownerMarksOf } from '../../table/ownership.js';
 import { type Ref, refsIn } from '../../table/refs.js';
 import { Snapshot } from '../../table/snapshot.js';
 import { type ListedManifest, PARALLEL_READS, type Table, isCorrupt } from '../../table/table.js';
-import { namesIn } from './reference-names.js';
+import { referenceNamesIn } from './reference-names.js';
 
 const ACTION = 'clean up';
 
@@ -57,7 +57,7 @@ export class FileReferences {
             throw isCorrupt(error) ? await this.#table.withLastGoodVersion(error, version) : error;
           },
         );
-        if (snapshot) this.#note(snapshot);
+        if (snapshot) this.#addVersion(snapshot);
       });
       // If another cleanup took the newest meanwhile, its files live on in a version not yet listed.
       const newest = manifests.at(-1)?.version;
@@ -92,7 +92,7 @@ export class FileReferences {
     await inParallel(fresh, PARALLEL_READS, async (version) => {
       const snapshot = await this.#table.at(version, this.#signal);
       if (!snapshot) return;
-      this.#use(snapshot, Infinity);
+      this.#markUsed(snapshot, Infinity);
       this.#pinned.add(version);
     });
     await this.pinBranches(branches);
@@ -114,20 +114,20 @@ export class FileReferences {
           if (!bytes) return;
           const snapshot = new Snapshot(manifest.version, manifest.naming, labelOf(store, key), bytes);
           checkFeatures(snapshot, store.uri, 'change', ACTION);
-          this.#use(snapshot, Infinity);
+          this.#markUsed(snapshot, Infinity);
           this.#pinned.add(key);
         },
       );
     }
   }
 
-  #note(snapshot: Snapshot): void {
+  #addVersion(snapshot: Snapshot): void {
     const { uri } = this.#table.store;
     checkFeatures(snapshot, uri, 'change', ACTION);
     // A branch's folder cannot be cleaned up alone: the tags and branches that hold its versions are in the
     // main root.
     if (snapshot.manifest.branch) refuseFeature(uri, ACTION, "a branch's folder as its root");
-    this.#use(snapshot, snapshot.version);
+    this.#markUsed(snapshot, snapshot.version);
     if (snapshot.version > (this.#latest?.version ?? 0)) this.#latest = snapshot;
     this.times.set(snapshot.version, snapshot.at.getTime());
     for (const mark of ownerMarksOf(snapshot, this.#table)) this.marks.add(mark);
@@ -140,8 +140,8 @@ export class FileReferences {
     }
   }
 
-  #use(snapshot: Snapshot, version: number): void {
-    for (const name of namesIn(snapshot))
+  #markUsed(snapshot: Snapshot, version: number): void {
+    for (const name of referenceNamesIn(snapshot))
       this.#lastUse.set(name, Math.max(version, this.#lastUse.get(name) ?? 0));
   }
 }

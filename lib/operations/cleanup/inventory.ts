@@ -4,7 +4,7 @@ import { RESTORING_TAG, isOurFileName } from '../../table/file-names.js';
 import { DATA, DELETIONS, INDICES, TAGS, TEMPORARY, TRANSACTIONS } from '../../table/layout.js';
 import { checkMounted } from '../../table/target-bases.js';
 import type { BasePathResolver } from '../../table/base-path-resolver.js';
-import { nameOf } from './reference-names.js';
+import { referenceNameOf } from './reference-names.js';
 import type { FileReferences } from './file-references.js';
 
 export interface CandidateFile {
@@ -26,27 +26,27 @@ const FOLDERS = [DATA, DELETIONS, TRANSACTIONS, INDICES, TEMPORARY, `${TAGS}.tmp
  */
 export async function inventoryOf(
   resolver: BasePathResolver,
-  survey: FileReferences,
+  references: FileReferences,
   signal: AbortSignal | undefined,
 ): Promise<CandidateFile[]> {
-  const all = [await itemsIn(resolver.root, FOLDERS, nameOf, signal)];
+  const all = [await candidatesIn(resolver.root, FOLDERS, referenceNameOf, signal)];
   const seen = new Set<string>();
-  for (const base of survey.marks.size > 0 ? survey.bases.values() : []) {
+  for (const base of references.marks.size > 0 ? references.bases.values() : []) {
     const { store, folder } = resolver.dataDirOf(base);
     if (seen.has(`${store.uri} ${folder}`)) continue;
     seen.add(`${store.uri} ${folder}`);
-    const prefixes = [...survey.marks].map((mark) => folder + mark);
+    const prefixes = [...references.marks].map((mark) => folder + mark);
     const ownName = (key: string): string | undefined =>
       prefixes.some((prefix) => key.startsWith(prefix)) && isOurFileName(key.slice(folder.length))
         ? key.slice(folder.length)
         : undefined;
-    await checkMounted({ store, folder, base }, () => survey.basesWithFiles.has(base.path));
-    all.push(await itemsIn(store, prefixes, ownName, signal));
+    await checkMounted({ store, folder, base }, () => references.basesWithFiles.has(base.path));
+    all.push(await candidatesIn(store, prefixes, ownName, signal));
   }
   return all.flat();
 }
 
-async function itemsIn(
+async function candidatesIn(
   store: ObjectStore,
   prefixes: readonly string[],
   nameFor: (key: string) => string | undefined,

@@ -5,7 +5,7 @@ import { type Snapshot, fileNamesOf } from '../../table/snapshot.js';
  * The names of the files and index folders that a version uses. Names are random, so they are compared
  * without their folders, and no other spelling of a base's path can hide a reference.
  */
-export function* namesIn(snapshot: Snapshot): Generator<string> {
+export function* referenceNamesIn(snapshot: Snapshot): Generator<string> {
   yield snapshot.manifest.transactionFile;
   for (const fragment of snapshot.fragments) yield* fileNamesOf(fragment);
   for (const { uuid } of snapshot.indexList)
@@ -18,7 +18,7 @@ export function* namesIn(snapshot: Snapshot): Generator<string> {
  * The name by which a version would refer to an object in a dataset's root; `undefined` if it is no file of
  * Lance's.
  */
-export function nameOf(key: string): string | undefined {
+export function referenceNameOf(key: string): string | undefined {
   const blobs = /^data\/([^/]+)\/[^/]+\.blob$/.exec(key)?.[1];
   if (blobs) return `${blobs}.lance`;
   const patterns = [

@@ -34,7 +34,7 @@ export interface KeptVersion {
   readonly branches: string[];
 }
 
-export interface Swept {
+export interface SweepResult {
   readonly versions: number[];
   readonly files: string[];
   readonly bytes: number;
@@ -53,51 +53,52 @@ const VERSIONS_PER_STEP = 32;
  */
 const WRITES_PER_FENCE = 64;
 
-export async function sweep(context: WriterContext, settings: SweepSettings): Promise<Swept> {
+export async function sweep(context: WriterContext, settings: SweepSettings): Promise<SweepResult> {
   const { table, resolver } = context;
   const { signal, dryRun = false, keepVersions = 1 } = settings;
-  const survey = new FileReferences(table, signal);
-  const manifests = await survey.readVersions();
+  const references = new FileReferences(table, signal);
+  const manifests = await references.readVersions();
   if (manifests.length === 0) throw noDataset(table);
-  const items = await inventoryOf(resolver, survey, signal);
-  await checkLatest(context, survey.latest, items);
+  const candidates = await inventoryOf(resolver, references, signal);
+  await checkLatest(context, references.latest, candidates);
 
-  const newestFile = [...manifests, ...items].reduce(
+  const newestFile = [...manifests, ...candidates].reduce(
     (most, { modified }) => Math.max(most, Number(modified)),
     0,
   );
   const isRelative = 'ageMs' in settings.olderThan || 'ageMs' in settings.orphansOlderThan;
   const now = await trustedNow(table, newestFile, isRelative && !dryRun);
   const [olderThan, orphanCutoff] = [timeOf(settings.olderThan, now), timeOf(settings.orphansOlderThan, now)];
-  const firstKept = firstKeptOf(manifests, survey.times, {
+  const firstKept = firstKeptOf(manifests, references.times, {
     olderThan,
     keepVersions,
     now: table.environment.now(),
   });
   const old = manifests.filter(({ version }) => version < firstKept);
-  const removed = await removeVersions(table, survey, old, settings);
+  const removed = await removeVersions(table, references, old, settings);
 
   // After the refresh below, each listed file is either in a version that has been read, or in no version.
   const writing = writesInProgress(table.environment);
   const versions = new Set(removed.map(({ version }) => version));
   const kept = old.map(({ version }) => version).filter((version) => !versions.has(version));
-  let limits = await survey.refresh(kept);
-  const expired = items.filter(
-    (item) => !item.abort && survey.lastUseOf(item.name)! < Math.min(firstKept, limits.unread),
+  let refs = await references.refresh(kept);
+  const expired = candidates.filter(
+    (candidate) =>
+      !candidate.abort && references.lastUseOf(candidate.name)! < Math.min(firstKept, refs.unread),
   );
-  if (!dryRun) await removeItems(expired, signal);
+  if (!dryRun) await removeCandidates(expired, signal);
 
   const isOrphan = ({ abort, name }: CandidateFile): boolean =>
-    abort !== undefined || survey.lastUseOf(name) === undefined;
-  const isDue = (item: CandidateFile): boolean =>
-    isOrphan(item) &&
-    item.modified < orphanCutoff &&
-    !writing.has(writeIdOf(item.name) ?? '') &&
-    (limits.unread === Infinity || item.name.startsWith(RESTORING_TAG));
+    abort !== undefined || references.lastUseOf(name) === undefined;
+  const isDue = (candidate: CandidateFile): boolean =>
+    isOrphan(candidate) &&
+    candidate.modified < orphanCutoff &&
+    !writing.has(writeIdOf(candidate.name) ?? '') &&
+    (refs.unread === Infinity || candidate.name.startsWith(RESTORING_TAG));
   const orphans: CandidateFile[] = [];
-  const present = new Set(items.flatMap(({ name }) => writeIdOf(name) ?? []));
+  const present = new Set(candidates.flatMap(({ name }) => writeIdOf(name) ?? []));
   let finishedUpTo = manifests.at(-1)!.version;
-  for (const { writeIds, group } of byWrite(items.filter(isDue))) {
+  for (const { writeIds, group } of byWrite(candidates.filter(isDue))) {
     if (writeIds.length > 0 && !dryRun) {
       const fence = {
         kind: 'fence',
@@ -107,29 +108,31 @@ export async function sweep(context: WriterContext, settings: SweepSettings): Pr
       const { version } = await commitChange(context, fence, { signal, message: FENCE_MESSAGE });
       if (version === finishedUpTo + 1) finishedUpTo = version;
       // One of those writes may have committed just before the fence.
-      limits = await survey.refresh(kept);
+      refs = await references.refresh(kept);
     }
     const due = group.filter(isDue);
-    if (!dryRun) await removeItems(due, signal);
-    for (const item of due) orphans.push(item);
+    if (!dryRun) await removeCandidates(due, signal);
+    for (const candidate of due) orphans.push(candidate);
     for (const id of due.length === group.length ? writeIds : []) present.delete(id);
   }
 
   const gone = new Set([...expired, ...orphans]);
   const files = [...gone].filter(({ abort }) => !abort);
-  const isUnneeded = (item: CandidateFile): boolean =>
-    isOrphan(item) || survey.lastUseOf(item.name)! < firstKept;
+  const isUnneeded = (candidate: CandidateFile): boolean =>
+    isOrphan(candidate) || references.lastUseOf(candidate.name)! < firstKept;
   return {
     versions: [...versions],
-    files: [...removed.map(({ key }) => labelOf(table.store, key)), ...files.map(labelOfItem)],
+    files: [...removed.map(({ key }) => labelOf(table.store, key)), ...files.map(labelOfCandidate)],
     bytes: [...removed, ...files].reduce((sum, { size }) => sum + size, 0),
     uploads: gone.size - files.length,
     versionsKept: kept.map((version) => ({
       version,
-      tags: namesAt(limits.tags, version),
-      branches: namesAt(limits.branches, version),
+      tags: namesAt(refs.tags, version),
+      branches: namesAt(refs.branches, version),
     })),
-    filesKept: items.filter((item) => !gone.has(item) && isUnneeded(item)).map(labelOfItem),
+    filesKept: candidates
+      .filter((candidate) => !gone.has(candidate) && isUnneeded(candidate))
+      .map(labelOfCandidate),
     orphanCutoff,
   };
 }
@@ -139,25 +142,25 @@ const FENCE_MESSAGE = 'Cleanup: stops the writes whose uncommitted files it remo
 /** Removes those of `old` that no tag or branch holds, and gives them. */
 async function removeVersions(
   { store }: Table,
-  survey: FileReferences,
+  references: FileReferences,
   old: readonly ListedManifest[],
   { dryRun, signal }: SweepSettings,
 ): Promise<ListedManifest[]> {
   const heldVersions = async (): Promise<Set<number>> => {
-    const { tags, branches } = await survey.readRefs();
+    const { tags, branches } = await references.readRefs();
     // A branch that cannot be read stops the cleanup before it has removed anything.
-    await survey.pinBranches(branches);
+    await references.pinBranches(branches);
     return new Set([...tags, ...branches].filter(isOfMain).map(({ version }) => version));
   };
   let held = await heldVersions();
-  const free = (some: readonly ListedManifest[]): ListedManifest[] =>
+  const notHeld = (some: readonly ListedManifest[]): ListedManifest[] =>
     some.filter(({ version }) => !held.has(version));
-  if (dryRun) return free(old);
+  if (dryRun) return notHeld(old);
 
   const removed = [];
   for (let first = 0; first < old.length; first += VERSIONS_PER_STEP) {
     signal?.throwIfAborted();
-    const step = free(old.slice(first, first + VERSIONS_PER_STEP));
+    const step = notHeld(old.slice(first, first + VERSIONS_PER_STEP));
     if (step.length === 0) continue;
     const copies = await inParallel(step, PARALLEL_READS, ({ key }) => ifFound(store.get(key)));
     await removeVersionHint(store);
@@ -167,7 +170,7 @@ async function removeVersions(
     held = await heldVersions();
     for (const [index, { key, version }] of step.entries())
       if (held.has(version) && copies[index]) await store.create(key, copies[index]);
-    removed.push(...free(step));
+    removed.push(...notHeld(step));
   }
   return removed;
 }
@@ -178,23 +181,26 @@ async function removeVersions(
 function byWrite(orphans: readonly CandidateFile[]): { writeIds: string[]; group: CandidateFile[] }[] {
   const groups = [{ writeIds: [] as string[], group: [] as CandidateFile[] }];
   const groupOf = new Map<string | undefined, CandidateFile[]>([[undefined, groups[0]!.group]]);
-  for (const item of orphans) {
+  for (const candidate of orphans) {
     // Aborting an upload fails its write, so that needs no fence.
-    const id = item.abort ? undefined : writeIdOf(item.name);
+    const id = candidate.abort ? undefined : writeIdOf(candidate.name);
     if (!groupOf.has(id)) {
       if (groups.length === 1 || groups.at(-1)!.writeIds.length === WRITES_PER_FENCE)
         groups.push({ writeIds: [], group: [] });
       groups.at(-1)!.writeIds.push(id!);
       groupOf.set(id, groups.at(-1)!.group);
     }
-    groupOf.get(id)!.push(item);
+    groupOf.get(id)!.push(candidate);
   }
   return groups;
 }
 
-async function removeItems(items: readonly CandidateFile[], signal: AbortSignal | undefined): Promise<void> {
-  await inParallel(items, PARALLEL_READS, async ({ abort }) => abort?.());
-  const files = items.filter(({ abort }) => !abort);
+async function removeCandidates(
+  candidates: readonly CandidateFile[],
+  signal: AbortSignal | undefined,
+): Promise<void> {
+  await inParallel(candidates, PARALLEL_READS, async ({ abort }) => abort?.());
+  const files = candidates.filter(({ abort }) => !abort);
   await deleteObjects(files, { signal });
   // Indices and blobs have folders of their own, which are removed once they are empty.
   for (const { store, key } of files)
@@ -209,6 +215,6 @@ function namesAt(refs: readonly Ref[], version: number): string[] {
   return refs.filter((ref) => isOfMain(ref) && ref.version === version).map(({ name }) => name);
 }
 
-function labelOfItem({ store, key }: CandidateFile): string {
+function labelOfCandidate({ store, key }: CandidateFile): string {
   return labelOf(store, key);
 }

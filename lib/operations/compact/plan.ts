@@ -47,11 +47,12 @@ export async function planCompaction(
   const isWanted = (fragment: Fragment): boolean => isDue(fragment) || isSmall(fragment, context.settings);
   const fragments = snapshot.fragments.filter((fragment) => includeIndexed || !isIndexed(fragment));
 
-  const homes = new Map<number | undefined, TargetBases>([
+  const targetsByBase = new Map<number | undefined, TargetBases>([
     [undefined, { dataDirs: [context.resolver.dataDirOf()] }],
   ]);
   for (const id of target ? [] : fragments.filter(isWanted).map(baseIdOf))
-    if (!homes.has(id)) homes.set(id, (await homeIn(context, snapshot, id)) ?? homes.get(undefined)!);
+    if (!targetsByBase.has(id))
+      targetsByBase.set(id, (await writableBase(context, snapshot, id)) ?? targetsByBase.get(undefined)!);
 
   // A run is ended only by a large fragment with the same target, since row order is not kept across bases.
   // With indexed fragments there is no order to keep: they stay where they are while the others move.
@@ -59,7 +60,7 @@ export async function planCompaction(
   const runs: { fragments: Fragment[]; writeTargets: TargetBases }[] = [];
   const open = new Map<TargetBases | undefined, Fragment[]>();
   for (const fragment of fragments) {
-    const writeTargets = target ?? homes.get(baseIdOf(fragment));
+    const writeTargets = target ?? targetsByBase.get(baseIdOf(fragment));
     if (!isWanted(fragment)) {
       if (keepsOrder) open.delete(writeTargets);
       continue;
@@ -96,7 +97,7 @@ function baseIdOf({ files }: Fragment): number | undefined {
  * The base with this id as a write's target; `undefined` if it must not be written to, as a clone's source
  * must not.
  */
-async function homeIn(
+async function writableBase(
   context: WriterContext,
   snapshot: Snapshot,
   id: number | undefined,

@@ -23,28 +23,28 @@ export type RewriteOptions = ChangeOptions &
 export async function runCompactionTasks(
   context: WriterContext,
   snapshot: Snapshot,
-  runs: readonly CompactionTask[],
+  tasks: readonly CompactionTask[],
   options: RewriteOptions,
 ): Promise<Success | undefined> {
   const groups: RewriteGroup[] = [];
   const progress = new WriteProgress(options);
-  progress.total = runs
+  progress.total = tasks
     .flatMap(({ fragments }) => fragments)
     .reduce((rows, fragment) => rows + liveRowsOf(fragment), 0);
 
   const committing = runTransaction(context, snapshot, options, async (owned) => {
     let bytes = 0;
-    for (const { fragments, writeTargets, isDue } of runs) {
+    for (const { fragments, writeTargets, isDue } of tasks) {
       const writer = owned.newWriter(snapshot.fileVersion, writeTargets);
-      const files = await copy(context, snapshot, fragments, writer, options.signal, (rows) => {
-        progress.seen += rows;
+      const files = await copyLiveRows(context, snapshot, fragments, writer, options.signal, (rows) => {
+        progress.rowsRead += rows;
         return progress.report(bytes + writer.bytesWritten);
       });
       bytes += writer.bytesWritten;
       if (isDue || files.length < fragments.length) groups.push({ fragments, files });
     }
     await progress.report(bytes, true);
-    const ownerMarks = runs.flatMap(({ writeTargets }) => writeTargets.mark ?? []);
+    const ownerMarks = tasks.flatMap(({ writeTargets }) => writeTargets.mark ?? []);
     return { kind: 'rewrite', snapshot, groups, ownerMarks, includeIndexed: options.includeIndexed ?? false };
   });
   const success = await committing.catch(async (error: unknown) => {
@@ -54,29 +54,29 @@ export async function runCompactionTasks(
   return success && (success.status === 'committed' || groups.length === 0) ? success : undefined;
 }
 
-async function copy(
+async function copyLiveRows(
   { resolver }: WriterContext,
-  scope: Snapshot,
+  snapshot: Snapshot,
   fragments: CompactionTask['fragments'],
   files: FragmentWriter,
   signal: AbortSignal | undefined,
   onRows: (rows: number) => Promise<void>,
 ): Promise<WrittenFile[]> {
-  const { fields } = scope;
+  const { fields } = snapshot;
   for await (const batch of scanFragments({
     resolver,
-    scope,
+    scope: snapshot,
     fragments,
     fields,
     outputs: fields.length,
     asStored: true,
     signal,
   })) {
-    const [fault] = await files.write(batch, fields, false);
-    if (fault) {
-      const problem = `${showPath(fault.path)} has a null that its type or file version ${scope.fileVersion} cannot store`;
+    const [unfit] = await files.write(batch, fields, false);
+    if (unfit) {
+      const problem = `${showPath(unfit.path)} has a null that its type or file version ${snapshot.fileVersion} cannot store`;
       throw new LanceError('UNSUPPORTED', `Cannot compact ${resolver.root.uri}: ${problem}.`, {
-        path: fault.path,
+        path: unfit.path,
       });
     }
     await onRows(batch.rows);

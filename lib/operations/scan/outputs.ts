@@ -49,7 +49,7 @@ export async function* recordBatches(plan: ReadPlan): AsyncGenerator<RecordBatch
  * Reads all rows into an Arrow table. The buffers go to JavaScript together at the end, because V8 starts a
  * full garbage collection for every 64 MB of buffers that it is given, and those would compete with decoding.
  */
-export async function table(plan: ReadPlan): Promise<Table> {
+export async function readTable(plan: ReadPlan): Promise<Table> {
   const schema = toArrowSchema(plan.schema);
   const [held, batches] = [[] as Batch[], [] as RecordBatch[]];
   try {
@@ -77,7 +77,7 @@ export function flattened<T>(
   let index = 0;
   let refill: Promise<boolean> | undefined;
 
-  async function load(): Promise<boolean> {
+  async function readNext(): Promise<boolean> {
     const loaded = await arrays.next().finally(() => (refill = undefined));
     [items, index] = [loaded.done ? [] : loaded.value, 0];
     return !loaded.done;
@@ -88,7 +88,7 @@ export function flattened<T>(
     next() {
       if (index < items.length && !signal?.aborted)
         return Promise.resolve({ done: false, value: items[index++]! });
-      refill ??= load();
+      refill ??= readNext();
       return refill.then((hasMore) => (hasMore ? iterator.next() : { done: true, value: undefined }));
     },
     async return() {
@@ -120,7 +120,7 @@ export async function* tensors(plan: ReadPlan, batchSize: number): AsyncGenerato
   if (rows > 0) yield joined();
 }
 
-export async function columns(plan: ReadPlan): Promise<Record<string, ArrayLike<unknown>>> {
+export async function readColumns(plan: ReadPlan): Promise<Record<string, ArrayLike<unknown>>> {
   const { fields } = plan.schema;
   const decode = (slice: ExportedArray | undefined, index: number): ArrayLike<unknown> =>
     decodeColumn(slice?.children[index] ?? NO_ROWS, fields[index]!.type, plan, [fields[index]!.name]);

@@ -17,7 +17,7 @@ import { runTransaction } from '../../transaction/transaction.js';
 import { FileReferences } from '../cleanup/file-references.js';
 import { type WriteResult, resultOf, writeResultOf } from '../result.js';
 import { writeOnce } from '../write/write-once.js';
-import { checkComplete, checkMeant, checkNoNullKey, pendingFilesOf } from './fit.js';
+import { checkComplete, checkStagedOptions, checkNoNullKey, pendingFilesOf } from './compatibility.js';
 
 export async function commitStaged(
   context: WriterContext,
@@ -30,7 +30,7 @@ export async function commitStaged(
   const all = decodeStaged(given, resolver, latest);
   if (all.size === 0) return writeOnce(context, { kind: 'array', items: [] }, options);
   const earlier = new StagedCommits(table, all, options.mode === 'overwrite');
-  if ((await earlier.areIn(latest)) || isDuplicate(table, latest, options.checkpoint))
+  if ((await earlier.areCommittedIn(latest)) || isDuplicate(table, latest, options.checkpoint))
     return resultOf(latest!.version, { duplicate: true });
   checkPreconditions(table, latest, options.mode ?? 'append', options);
   const success = await runTransaction(context, latest, { ...options, staged: earlier }, (files) =>
@@ -51,7 +51,7 @@ export async function adoptStaged(
   const staged = [...all.values()];
   const joined = mode === 'overwrite' ? undefined : latest;
   const key = keyOf(options, joined);
-  checkMeant(all, options.mode, key);
+  checkStagedOptions(all, options.mode, key);
   const writes = pendingFilesOf(table, all, joined, key);
   if (joined && mode === 'upsert') checkComplete(all);
   const newBases = [
@@ -88,10 +88,10 @@ export async function discardStaged(
   const files = [...decodeStaged(staged, resolver).values()].flatMap((write) => write.files);
   if (files.length === 0) return;
   await inCommitQueue(table, async () => {
-    const survey = new FileReferences(table, undefined);
-    await survey.readVersions();
-    await survey.pinBranches((await survey.readRefs()).branches);
-    const unused = files.filter(({ entry }) => survey.lastUseOf(entry.path) === undefined);
+    const references = new FileReferences(table, undefined);
+    await references.readVersions();
+    await references.pinBranches((await references.readRefs()).branches);
+    const unused = files.filter(({ entry }) => references.lastUseOf(entry.path) === undefined);
     await deleteObjects(unused.map(refOf)).catch((error: unknown) => {
       throw resolver.withBaseName(error);
     });

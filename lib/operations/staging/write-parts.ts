@@ -90,11 +90,11 @@ async function stageAll(
 ): Promise<Staged[]> {
   const progress = new WriteProgress(options);
   const staged: Staged[] = [];
-  const told = run.parts.map(() => ({ rows: 0, bytes: 0, badRows: 0 }));
+  const reported = run.parts.map(() => ({ rows: 0, bytes: 0, badRows: 0 }));
   let [bytes, done] = [0, 0];
   const advance = (index: number, now: { rows: number; bytes: number }): Promise<void> => {
-    const last = told[index]!;
-    progress.seen += now.rows - last.rows;
+    const last = reported[index]!;
+    progress.rowsRead += now.rows - last.rows;
     bytes += now.bytes - last.bytes;
     Object.assign(last, { rows: now.rows, bytes: now.bytes });
     progress.fraction = done / run.parts.length;
@@ -106,9 +106,9 @@ async function stageAll(
     signal: options.signal ?? new AbortController().signal,
     async onEvent(index, event) {
       if (event.kind === 'progress') return advance(index, event);
-      if (event.number < told[index]!.badRows) return;
-      told[index]!.badRows++;
-      progress.seen++;
+      if (event.number < reported[index]!.badRows) return;
+      reported[index]!.badRows++;
+      progress.rowsRead++;
       await progress.reject(fromWire(event.error) as LanceError, fromWire(event.row));
     },
     onResult(index, value) {

@@ -102,8 +102,10 @@ export class PendingWrite {
   }
 
   /** Writes `source` as one commit of a longer stream, which has had `rowsRejected` bad rows so far. */
-  async runPart(source: SourceKind, rejected: number): Promise<WriteResult> {
-    Object.assign(this.#batches.progress, { isPartial: true, rejected });
+  async runPart(source: SourceKind, rowsRejected: number): Promise<WriteResult> {
+    const { progress } = this.#batches;
+    progress.isPartial = true;
+    progress.rowsRejected = rowsRejected;
     await this.add(source);
     return this.commit();
   }
@@ -179,8 +181,8 @@ export class PendingWrite {
     const { latest } = this.#start;
     await this.#batches.flush();
     progress.checkAnyAccepted();
-    if (progress.seen > 0) schema.checkComplete();
-    schema.close();
+    if (progress.rowsRead > 0) schema.checkComplete();
+    schema.finalize();
     if (schema.columns.length === 0) {
       if (!latest)
         throw invalidArgument('The source has no rows, so there is no schema to create the dataset with.', {
@@ -192,7 +194,7 @@ export class PendingWrite {
     this.#stop.signal.throwIfAborted();
     await progress.report(this.#files.bytesWritten, true);
     const read = await this.#reads.oldestIn(this.#context.table, latest);
-    return { files, schema, rowsRejected: progress.rejected, read };
+    return { files, schema, rowsRejected: progress.rowsRejected, read };
   }
 
   /** Marks the point after which an abort is ignored. Throws the error of one that came before. */

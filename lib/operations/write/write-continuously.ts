@@ -30,7 +30,7 @@ export async function writeContinuously(
   context: WriterContext,
   files: FileSource,
   options: WriteOptions,
-  pacing: CommitSchedule,
+  schedule: CommitSchedule,
 ): Promise<WriteResult> {
   const isInferring = options.mode === 'overwrite' || !(await context.table.latest());
   const later: WriteOptions = {
@@ -41,25 +41,25 @@ export async function writeContinuously(
   const maintenance = new BackgroundMaintenance(
     context,
     { compact: true, targetBases: options.targetBases },
-    pacing.onUpkeepError,
+    schedule.onUpkeepError,
   );
-  const windows = new Windows(files, pacing);
+  const windows = new CommitWindows(files, schedule);
   let totals = resultOf(0);
   try {
     for (let given = options; !windows.hasEnded; given = later) {
-      const load = await PendingWrite.begin(context, given);
-      const result = await load.runPart(
+      const write = await PendingWrite.begin(context, given);
+      const result = await write.runPart(
         { kind: 'files', files: windows, mayRestart: false },
         totals.rowsRejected,
       );
       totals = withEarlier(result, totals);
-      pacing.onCommit(totals);
+      schedule.onCommit(totals);
       if (result.filesWritten > 0) maintenance.afterCommit();
     }
     return totals;
   } finally {
     await windows.close();
-    await maintenance.close(pacing.stop);
+    await maintenance.close(schedule.stop);
   }
 }
 
@@ -67,7 +67,7 @@ export async function writeContinuously(
  * Cuts a stream of file parts into time windows. Each `read` gives the parts that arrive within one interval
  * of its first.
  */
-class Windows implements FileParts {
+class CommitWindows implements FileParts {
   hasEnded = false;
   readonly #files: FileSource;
   readonly #everyMs: number;

@@ -47,11 +47,11 @@ export async function writeOnce(
 }
 
 async function run(context: WriterContext, source: SourceKind, options: WriteOptions): Promise<WriteResult> {
-  const load = await PendingWrite.begin(context, options).catch(async (error: unknown) => {
+  const write = await PendingWrite.begin(context, options).catch(async (error: unknown) => {
     if (options.signal?.aborted) await closeUnread(source);
     throw error;
   });
-  return load.run(source);
+  return write.run(source);
 }
 
 /**

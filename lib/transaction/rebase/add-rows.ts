@@ -70,7 +70,7 @@ export class AddRowsRebaser implements Rebaser {
       return addsBases ? { update: { recordedAs: 'updateBases', bases, ownerMarks } } : {};
     }
     const { update, stats } = await (latest && kind !== 'overwrite'
-      ? this.#join(latest, bases)
+      ? this.#addToTable(latest, bases)
       : this.#replaceTable(latest, bases));
     return { update: { ...update, bases, ownerMarks }, stats };
   }
@@ -88,13 +88,13 @@ export class AddRowsRebaser implements Rebaser {
     return { update: { recordedAs: 'overwrite', added, fields, table: { metadata, fileVersion } }, stats };
   }
 
-  async #join(latest: Snapshot, bases: Bases): Promise<Required<Rebased>> {
+  async #addToTable(latest: Snapshot, bases: Bases): Promise<Required<Rebased>> {
     const { table } = this.#tools.context;
     if (latest.fileVersion !== this.#first.fileVersion)
       throw conflict(table, `got the file version ${latest.fileVersion}`);
     const fields = this.#mergedInto(latest.fields, fieldIdsAfter(latest, false));
     const replaced = await (this.#keys
-      ? this.#matched(this.#keys, latest, fields)
+      ? this.#matchKeys(this.#keys, latest, fields)
       : this.#findReplaced?.(latest));
     const { changed, rowsDeleted } = await this.#tools.deletions.changesFor(latest, replaced ?? new Map());
     const { added, stats: written } = await this.#newFragments(fields, bases);
@@ -110,8 +110,8 @@ export class AddRowsRebaser implements Rebaser {
   }
 
   /** Merges the columns of every write into `existing`. */
-  #mergedInto(held: readonly StoredField[], nextId: () => number): readonly StoredField[] {
-    let fields = held;
+  #mergedInto(existing: readonly StoredField[], nextId: () => number): readonly StoredField[] {
+    let fields = existing;
     for (const [schema, known] of this.#schemas)
       fields = mergeFields(fields, schema.fields, { known, nextId });
     return fields;
@@ -127,7 +127,12 @@ export class AddRowsRebaser implements Rebaser {
     changed: FragmentChanges,
   ): Promise<FragmentChanges> {
     const all = new Map(changed);
-    const schemas = { before: latest.fields, after: fields, known: fieldIdsOf(latest.fields), scope: latest };
+    const schemas = {
+      before: latest.fields,
+      after: fields,
+      known: fieldIdsOf(latest.fields),
+      version: latest,
+    };
     for (const fragment of latest.fragments) {
       if (changed.has(fragment) && !changed.get(fragment)) continue;
       const remapped = await this.#remapper.remap(fragment, schemas);
@@ -140,16 +145,16 @@ export class AddRowsRebaser implements Rebaser {
    * The rows of `latest` that have one of the upsert's keys. `fields` is the dataset's schema after the
    * commit.
    */
-  #matched(
+  #matchKeys(
     keys: KeyMatcher,
     latest: Snapshot,
     fields: readonly StoredField[],
   ): Promise<Map<Fragment, RowSet>> {
     const { table } = this.#tools.context;
-    const held = new Set(latest.fields.map(({ name }) => name));
+    const existing = new Set(latest.fields.map(({ name }) => name));
     const [key, ...others] = [...this.#schemas].map(([schema, known]) => {
       const counterparts = matchFields(schema.fields, fields, undefined, known);
-      const lacking = fields.find((field) => held.has(field.name) && !counterparts.includes(field));
+      const lacking = fields.find((field) => existing.has(field.name) && !counterparts.includes(field));
       if (lacking) throw conflict(table, `got the column ${show(lacking.name)}, which these rows lack,`);
       const own = keyFieldsOf(schema).flatMap((field) => counterparts[schema.fields.indexOf(field)] ?? []);
       if (own.length < schema.key.length) throw conflict(table, 'lost a column of the key');
@@ -167,7 +172,7 @@ export class AddRowsRebaser implements Rebaser {
   ): Promise<{ added: FragmentUpdate[]; stats: Partial<CommitStats> }> {
     const { table } = this.#tools.context;
     const superseded = await this.#keys?.superseded();
-    const scope = { label: table.store.uri, bases, fileVersion: this.#first.fileVersion };
+    const version = { label: table.store.uri, bases, fileVersion: this.#first.fileVersion };
     const added: FragmentUpdate[] = [];
     const stats = { rowsWritten: 0, bytesWritten: 0, filesWritten: 0 };
     let index = 0;
@@ -175,7 +180,7 @@ export class AddRowsRebaser implements Rebaser {
       for (const file of files) {
         const deleted = superseded?.[index++];
         if (deleted?.size === file.rows) continue;
-        const schemas = { before: file.fields, after, known: this.#schemas.get(schema)!, scope };
+        const schemas = { before: file.fields, after, known: this.#schemas.get(schema)!, version };
         const fragment = await this.#remapper.remap(fragmentOf(file, bases), schemas);
         if (!fragment.files?.length) throw conflict(table, 'lost all the columns that these rows have');
         added.push(deleted?.size ? { fragment, deleted } : { fragment });

@@ -16,15 +16,15 @@ import { FieldIdRemapper } from './field-id-remapper.js';
 import type { RebaseTools, Rebased, Rebaser } from './rebaser.js';
 
 export function schemaRebaser(change: SchemaChange, tools: RebaseTools): Rebaser {
-  if ('add' in change) return { rebase: (latest) => adding(change.add, latest!) };
-  if ('rename' in change) return { rebase: (latest) => renaming(change.rename, change.to, latest!) };
+  if ('add' in change) return { rebase: (latest) => addColumns(change.add, latest!) };
+  if ('rename' in change) return { rebase: (latest) => renameColumn(change.rename, change.to, latest!) };
   const remapper = new FieldIdRemapper(tools);
-  return { rebase: (latest) => dropping(change.drop, latest!, remapper) };
+  return { rebase: (latest) => dropColumns(change.drop, latest!, remapper) };
 }
 
-function adding(columns: readonly Field[], latest: Snapshot): Rebased {
+function addColumns(columns: readonly Field[], latest: Snapshot): Rebased {
   if (columns.length === 0) return {};
-  for (const { name } of columns) checkFree(latest, name);
+  for (const { name } of columns) checkNameIsFree(latest, name);
   checkSchema({
     fields: [...latest.schema.fields.filter(({ type }) => !contains(type, 'blob')), ...columns],
   });
@@ -34,7 +34,7 @@ function adding(columns: readonly Field[], latest: Snapshot): Rebased {
   return { update: { recordedAs: 'merge', fields: [...latest.fields, ...added] } };
 }
 
-async function dropping(
+async function dropColumns(
   names: readonly string[],
   latest: Snapshot,
   remapper: FieldIdRemapper,
@@ -59,7 +59,7 @@ async function dropping(
   const changed = new Map<Fragment, FragmentUpdate>();
   let hasNewFiles = false;
   for (const fragment of latest.fragments) {
-    const files = fragment.files.filter(({ fields: fieldIds }) => fieldIds?.some((id) => ids.has(id)));
+    const files = fragment.files.filter((file) => file.fields?.some((id) => ids.has(id)));
     if (files.length === fragment.files.length) continue;
     if (files.length === 0) {
       // A fragment needs a file, so one whose remaining columns were all added later gets a column of nulls.
@@ -71,10 +71,10 @@ async function dropping(
   return { update: { recordedAs: hasNewFiles ? 'merge' : 'project', fields, changed } };
 }
 
-function renaming(from: string, to: string, latest: Snapshot): Rebased {
+function renameColumn(from: string, to: string, latest: Snapshot): Rebased {
   const column = columnNamed(latest, 'renameColumn', from);
   if (from === to) return {};
-  checkFree(latest, to);
+  checkNameIsFree(latest, to);
   const fields = latest.fields.map((field) => (field === column ? { ...field, name: to } : field));
   return { update: { recordedAs: 'project', fields } };
 }
@@ -93,7 +93,7 @@ function columnNamed({ fields }: Snapshot, methodName: string, name: string): St
   });
 }
 
-function checkFree({ fields }: Snapshot, name: string): void {
+function checkNameIsFree({ fields }: Snapshot, name: string): void {
   if (fields.some((field) => field.name === name))
     throw new LanceError('ALREADY_EXISTS', `The dataset has a column ${show(name)} already.`, {
       path: [name],

@@ -4,14 +4,14 @@ import type { Snapshot } from '../../table/snapshot.js';
 import type { Table } from '../../table/table.js';
 import type { Rebased } from './rebaser.js';
 
-export function addingBases(added: readonly Base[], latest: Snapshot, table: Table): Rebased {
+export function rebaseAddBases(added: readonly Base[], latest: Snapshot, table: Table): Rebased {
   const bases = registerBases(latest.bases, added);
   if (bases.every((base) => latest.bases.includes(base))) return {};
   // With the mark known from now on, even what the first write leaves in a crash can be freed.
   return { update: { recordedAs: 'updateBases', bases, ownerMarks: [ownerMarkFor(latest, table)] } };
 }
 
-export function removingUnusedBases(expiry: number, latest: Snapshot, { environment }: Table): Rebased {
+export function rebaseRemoveUnusedBases(expiry: number, latest: Snapshot, { environment }: Table): Rebased {
   const bases = withoutUnusedBases(latest, environment.now(), expiry);
   if (latest.bases.every((base) => bases.includes(base))) return {};
   // Lance has no operation for this. Only a project stops other clients' appends that aim at those bases.

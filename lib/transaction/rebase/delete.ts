@@ -42,7 +42,14 @@ function byPredicate(where: Predicate, { context: { resolver }, signal }: Rebase
     const filter = compileFilter(where, latest.schema.fields);
     checkReadable(latest.schema.fields.filter(({ name }) => filter.columns.has(name)));
     const fields = latest.fields.filter(({ name }) => filter.columns.has(name));
-    return matches.in({ resolver, scope: latest, fragments: latest.fragments, fields, filter, signal });
+    return matches.matchesIn({
+      resolver,
+      scope: latest,
+      fragments: latest.fragments,
+      fields,
+      filter,
+      signal,
+    });
   };
 }
 

@@ -1,7 +1,7 @@
 import { LanceError, showPath } from '../../errors.js';
 import { scanFragments } from '../../fragments/scan.js';
 import type { BasePaths } from '../../table/base-path-resolver.js';
-import { followField, matchFields } from '../../table/field-ids.js';
+import { mapFields, matchFields } from '../../table/field-ids.js';
 import { type StoredField, allFieldsOf, encodeFields } from '../../table/fields.js';
 import type { DataFile, Fragment } from '../../table/generated/messages.js';
 import { amend } from '../../table/messages.js';
@@ -12,10 +12,10 @@ import type { RebaseTools } from './rebaser.js';
 /**
  * Lance's tombstone, which a manifest lists in place of the field id of a column that nothing reads any more.
  */
-const REPLACED = -2;
+const TOMBSTONE = -2;
 
 /** A version's bases, which a fragment's files refer to, and the file version that a new file must have. */
-type FileScope = BasePaths & Pick<Snapshot, 'fileVersion'>;
+type VersionLayout = BasePaths & Pick<Snapshot, 'fileVersion'>;
 
 const ONE_FILE = { maxRows: Number.MAX_SAFE_INTEGER, maxBytes: Number.MAX_SAFE_INTEGER };
 
@@ -42,12 +42,12 @@ export class FieldIdRemapper {
       before: readonly StoredField[];
       after: readonly StoredField[];
       known: ReadonlySet<number>;
-      scope: FileScope;
+      version: VersionLayout;
     },
   ): Promise<Fragment.$Properties> {
-    const { before, after, known, scope } = schemas;
-    const held = new Set(fragment.files?.flatMap((file) => file.fields ?? []));
-    const { ids, lost } = followField(before, after, known, (id) => held.has(id));
+    const { before, after, known, version } = schemas;
+    const storedIds = new Set(fragment.files?.flatMap((file) => file.fields ?? []));
+    const { ids, lost } = mapFields(before, after, known, (id) => storedIds.has(id));
     const rewritten = after.filter(({ id }) => lost.has(id));
     const superseded = new Set(allFieldsOf(rewritten).map(({ id }) => id));
     const current = new Set(allFieldsOf(before).map(({ id }) => id));
@@ -55,9 +55,9 @@ export class FieldIdRemapper {
       // The id of a column that was dropped earlier stays, so that it is not given out again.
       if (!current.has(id)) return id;
       const later = ids.get(id);
-      return later === undefined || superseded.has(later) ? REPLACED : later;
+      return later === undefined || superseded.has(later) ? TOMBSTONE : later;
     };
-    if (rewritten.length === 0 && [...held].every((id) => idAfter(id) === id)) return fragment;
+    if (rewritten.length === 0 && [...storedIds].every((id) => idAfter(id) === id)) return fragment;
 
     const live = new Set(allFieldsOf(after).map(({ id }) => id));
     const files = (fragment.files ?? [])
@@ -68,7 +68,7 @@ export class FieldIdRemapper {
       const sources = before.flatMap((field, index) =>
         lost.has(matches[index]?.id ?? -1) ? [{ ...field, name: matches[index]!.name }] : [],
       );
-      files.push(await this.rewrite(fragment, sources, rewritten, scope));
+      files.push(await this.rewrite(fragment, sources, rewritten, version));
     }
     return amend(fragment, { files });
   }
@@ -81,28 +81,28 @@ export class FieldIdRemapper {
     fragment: Fragment.$Properties,
     sources: readonly StoredField[],
     targets: readonly StoredField[],
-    scope: FileScope,
+    version: VersionLayout,
   ): Promise<DataFile.$Properties> {
     const schemas = Buffer.concat([encodeFields(sources), encodeFields(targets)]).toString('base64');
     const content = `${dataFilesKeyOf(fragment)} ${schemas}`;
     const known = this.#rewritten.get(content);
     if (known) return known;
 
-    const files = this.#tools.files.newWriter(scope.fileVersion, undefined, ONE_FILE);
+    const files = this.#tools.files.newWriter(version.fileVersion, undefined, ONE_FILE);
     const fragments = [amend(fragment, { deletionFile: null })];
     for await (const batch of scanFragments({
       resolver: this.#tools.context.resolver,
-      scope,
+      scope: version,
       asStored: true,
       fragments,
       fields: sources,
       outputs: sources.length,
     })) {
-      const [fault] = await files.write(batch, targets, false);
-      if (fault) {
-        const problem = `Column ${showPath(fault.path)} cannot become a struct: file version 2.0 cannot store its earlier nulls.`;
+      const [unfit] = await files.write(batch, targets, false);
+      if (unfit) {
+        const problem = `Column ${showPath(unfit.path)} cannot become a struct: file version 2.0 cannot store its earlier nulls.`;
         const remedy = phrase`use a later ${option('fileVersion')}`;
-        throw new LanceError('UNSUPPORTED', problem, { remedy, path: fault.path });
+        throw new LanceError('UNSUPPORTED', problem, { remedy, path: unfit.path });
       }
     }
     const { entry } = (await files.finish())[0]!;

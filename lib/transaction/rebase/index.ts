@@ -3,10 +3,10 @@ import type { Snapshot } from '../../table/snapshot.js';
 import type { Fence, Operation } from '../operation.js';
 import { AddRowsRebaser } from './add-rows.js';
 import { schemaRebaser } from './alter-schema.js';
-import { addingBases, removingUnusedBases } from './bases.js';
+import { rebaseAddBases, rebaseRemoveUnusedBases } from './bases.js';
 import { deleteRebaser } from './delete.js';
 import type { RebaseTools, Rebased, Rebaser } from './rebaser.js';
-import { cloning, restoring } from './restore.js';
+import { rebaseClone, rebaseRestore } from './restore.js';
 import { rebaseRewrite } from './rewrite.js';
 
 export function rebaserFor(operation: Operation, tools: RebaseTools): Rebaser {
@@ -25,15 +25,15 @@ export function rebaserFor(operation: Operation, tools: RebaseTools): Rebaser {
     case 'alterSchema':
       return schemaRebaser(operation.change, tools);
     case 'addBases':
-      return { rebase: (latest) => addingBases(operation.bases, latest!, table) };
+      return { rebase: (latest) => rebaseAddBases(operation.bases, latest!, table) };
     case 'removeUnusedBases':
-      return { rebase: (latest) => removingUnusedBases(operation.expiry, latest!, table) };
+      return { rebase: (latest) => rebaseRemoveUnusedBases(operation.expiry, latest!, table) };
     case 'restore':
-      return { rebase: (latest) => restoring(operation.source, latest!, table) };
+      return { rebase: (latest) => rebaseRestore(operation.source, latest!, table) };
     case 'clone':
-      return { rebase: () => cloning(operation.source, operation.path) };
+      return { rebase: () => rebaseClone(operation.source, operation.path) };
     case 'fence':
-      return { rebase: (latest) => fencing(operation, latest!) };
+      return { rebase: (latest) => rebaseFence(operation, latest!) };
   }
 }
 
@@ -41,7 +41,7 @@ export function rebaserFor(operation: Operation, tools: RebaseTools): Rebaser {
  * A version holds only one fence. So a new fence takes over the previous one's writes, whose files may still
  * be being deleted.
  */
-function fencing({ writeIds, finished }: Fence, latest: Snapshot): Rebased {
+function rebaseFence({ writeIds, finished }: Fence, latest: Snapshot): Rebased {
   const { version = 0, writeIds: earlier = [] } = commitRecordOf(latest).fence ?? {};
   const unfinished = earlier.filter((id) => version > finished.version || finished.except.has(id));
   return {

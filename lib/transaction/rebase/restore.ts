@@ -1,5 +1,5 @@
 // The two operations that publish an earlier version's content again: a restore, and a clone.
-import { freeBaseId, withBasesOf } from '../../table/bases.js';
+import { freeBaseId, basesAfterRestore } from '../../table/bases.js';
 import { FeatureFlag } from '../../table/features.js';
 import { Fragment, type Manifest, type Transaction } from '../../table/generated/messages.js';
 import { amend, encode, toNumber } from '../../table/messages.js';
@@ -12,14 +12,14 @@ import type { Rebased } from './rebaser.js';
  * Makes the content of `old` the next version. Id counters do not go back, and the owner marks and log
  * positions stay those of `latest`.
  */
-export function restoring(old: Snapshot, latest: Snapshot, { environment }: Table): Rebased {
+export function rebaseRestore(old: Snapshot, latest: Snapshot, { environment }: Table): Rebased {
   const [now, then] = [latest.manifest, old.manifest];
   const sticky = FeatureFlag.mixedFileVersions | FeatureFlag.lastingFieldIds;
   const fragmentIds = Math.max(latest.nextFragmentId, old.nextFragmentId);
   const hasLastingFieldIds = (now.maxAllocatedFieldId ?? then.maxAllocatedFieldId ?? null) !== null;
   const manifest = amend<Manifest.$Properties>(then, {
     tableMetadata: { ...metadataOf(old, false), ...metadataOf(latest, true) },
-    basePaths: withBasesOf(old.bases, latest.bases, environment.now()),
+    basePaths: basesAfterRestore(old.bases, latest.bases, environment.now()),
     maxFragmentId: fragmentIds > 0 ? fragmentIds - 1 : null,
     maxAllocatedFieldId: hasLastingFieldIds ? Math.max(latest.maxFieldId, old.maxFieldId) : null,
     nextRowId: Math.max(toNumber(now.nextRowId), toNumber(then.nextRowId)),
@@ -31,16 +31,17 @@ export function restoring(old: Snapshot, latest: Snapshot, { environment }: Tabl
 }
 
 /** The first version of a table that has the files of `source`, whose root is `path`. */
-export function cloning(source: Snapshot, path: string): Rebased {
+export function rebaseClone(source: Snapshot, path: string): Rebased {
   const id = freeBaseId(source.bases, 0);
-  const based = <Entry extends { baseId?: number | null; $unknowns?: Uint8Array[] }>(entry: Entry): Entry =>
-    amend(entry, { baseId: entry.baseId ?? id } as Partial<Entry>);
+  const inSourceBase = <Entry extends { baseId?: number | null; $unknowns?: Uint8Array[] }>(
+    entry: Entry,
+  ): Entry => amend(entry, { baseId: entry.baseId ?? id } as Partial<Entry>);
   const fragments = source.fragments.map((fragment) => {
     const { files, deletionFile } = fragment;
-    const deletions = deletionFile && !deletionFile.inline ? based(deletionFile) : deletionFile;
+    const deletions = deletionFile && !deletionFile.inline ? inSourceBase(deletionFile) : deletionFile;
     return encode(
       Fragment,
-      amend<Fragment.$Properties>(fragment, { files: files.map(based), deletionFile: deletions }),
+      amend<Fragment.$Properties>(fragment, { files: files.map(inSourceBase), deletionFile: deletions }),
     );
   });
   const manifest = amend<Manifest.$Properties>(source.manifest, {
@@ -50,7 +51,9 @@ export function cloning(source: Snapshot, path: string): Rebased {
     tableMetadata: metadataOf(source, false),
   });
   const clone: Transaction.Clone.$Properties = { isShallow: true, refVersion: source.version, refPath: path };
-  return { update: { recordedAs: { clone }, start: { manifest, indices: source.indexList.map(based) } } };
+  return {
+    update: { recordedAs: { clone }, start: { manifest, indices: source.indexList.map(inSourceBase) } },
+  };
 }
 
 /**

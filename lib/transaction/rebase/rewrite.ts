@@ -17,7 +17,7 @@ import type { Rewrite, RewriteGroup } from '../operation.js';
 import type { Rebased } from './rebaser.js';
 
 /** A rewrite group as it applies to the latest version. */
-interface Fit {
+interface RebasedGroup {
   /** The latest version's fragments that the copy replaces. */
   readonly before: readonly Fragment[];
   readonly after: readonly { readonly file: WrittenFile; readonly deleted: RowSet }[];
@@ -35,56 +35,58 @@ export async function rebaseRewrite(
 ): Promise<Rebased> {
   const { snapshot, groups, ownerMarks, includeIndexed } = rewrite;
   const isIndexed = indexedIn(latest);
-  const now = await identified(latest);
+  const now = await fragmentsByData(latest);
   const successors = new Map(
-    [...(snapshot === latest ? now : await identified(snapshot))].map(([identity, fragment]) => {
+    [...(snapshot === latest ? now : await fragmentsByData(snapshot))].map(([identity, fragment]) => {
       const found = now.get(identity);
       return [fragment, found && (includeIndexed || !isIndexed(found)) ? found : undefined];
     }),
   );
-  const fits: Fit[] = [];
+  const rebased: RebasedGroup[] = [];
   const hasSameShape = latest.hasFieldsOf(snapshot) && latest.fileVersion === snapshot.fileVersion;
   for (const group of hasSameShape ? groups : [])
-    fits.push(...(await fit(group, successors, { snapshot, latest }, deletions)));
-  if (fits.length === 0) return {};
+    rebased.push(...(await rebaseGroup(group, successors, { snapshot, latest }, deletions)));
+  if (rebased.length === 0) return {};
 
   // Readers order rows by fragment id, and new fragments get the highest ids. So that rows keep their order,
   // the fragments after a rewritten one get new ids too, which copies no data. Indexed fragments keep their
   // ids, or the index would no longer cover them.
-  const fitOf = new Map(fits.flatMap((one) => one.before.map((fragment) => [fragment, one])));
-  const placed = new Set<Fit>();
+  const groupOf = new Map(
+    rebased.flatMap((rebasedGroup) => rebasedGroup.before.map((fragment) => [fragment, rebasedGroup])),
+  );
+  const placed = new Set<RebasedGroup>();
   const replacements: Replacement[] = [];
   for (const fragment of latest.fragments) {
     if (isYieldDue()) await yieldToEventLoop();
-    const one = fitOf.get(fragment);
-    if (one && !placed.has(one)) {
-      placed.add(one);
-      const after = one.after.map(({ file, deleted }) => ({
+    const rebasedGroup = groupOf.get(fragment);
+    if (rebasedGroup && !placed.has(rebasedGroup)) {
+      placed.add(rebasedGroup);
+      const after = rebasedGroup.after.map(({ file, deleted }) => ({
         fragment: fragmentOf(file, latest.bases),
         deleted,
       }));
-      replacements.push({ before: one.before, after });
-    } else if (!one && placed.size > 0 && !isIndexed(fragment)) {
+      replacements.push({ before: rebasedGroup.before, after });
+    } else if (!rebasedGroup && placed.size > 0 && !isIndexed(fragment)) {
       // A deletion file is named for its fragment's id, so it is written again.
       const deleted = await deletions.read(latest, fragment);
       replacements.push({ before: [fragment], after: [{ fragment, deleted }] });
     }
   }
   const stats = {
-    ...countsOf(fits.flatMap(({ after }) => after.map(({ file }) => file))),
-    fragmentsRemoved: fitOf.size,
-    rowsPurged: fits.reduce((sum, { rowsPurged }) => sum + rowsPurged, 0),
+    ...countsOf(rebased.flatMap(({ after }) => after.map(({ file }) => file))),
+    fragmentsRemoved: groupOf.size,
+    rowsPurged: rebased.reduce((sum, { rowsPurged }) => sum + rowsPurged, 0),
   };
   return { update: { recordedAs: 'rewrite', replacements, ownerMarks }, stats };
 }
 
 /** Rebases one group. Gives nothing if most of the copied rows come from fragments that no longer exist. */
-async function fit(
+async function rebaseGroup(
   { fragments, files }: RewriteGroup,
   successors: ReadonlyMap<Fragment, Fragment | undefined>,
   { snapshot, latest }: { readonly snapshot: Snapshot; readonly latest: Snapshot },
   deletions: DeletionFiles,
-): Promise<Fit[]> {
+): Promise<RebasedGroup[]> {
   const changes = await inParallel(fragments, PARALLEL_FILES, async (fragment) => {
     if (isYieldDue()) await yieldToEventLoop();
     const successor = successors.get(fragment);
@@ -122,7 +124,7 @@ async function fit(
  * A version's fragments, keyed by their data files, since ids can change. A count tells apart fragments with
  * the same files.
  */
-async function identified({ fragments }: Snapshot): Promise<Map<string, Fragment>> {
+async function fragmentsByData({ fragments }: Snapshot): Promise<Map<string, Fragment>> {
   const [counts, byIdentity] = [new Map<string, number>(), new Map<string, Fragment>()];
   for (const fragment of fragments) {
     if (isYieldDue()) await yieldToEventLoop();

@@ -10,15 +10,15 @@ import { Table } from './table.js';
  */
 export async function explainReadError(
   resolver: BasePathResolver,
-  scope: BasePaths,
+  basePaths: BasePaths,
   thrown: unknown,
 ): Promise<unknown> {
   const error = resolver.withBaseName(thrown);
-  if (!(error instanceof LanceError) || error.code !== 'CORRUPT' || !(scope instanceof Snapshot))
+  if (!(error instanceof LanceError) || error.code !== 'CORRUPT' || !(basePaths instanceof Snapshot))
     return error;
   const name = fileNameOf((error.file ?? '').replaceAll('\\', '/'));
   const usesFile = (snapshot: Snapshot): boolean => snapshot.usesFile(name);
-  return usesFile(scope)
-    ? new Table(resolver.root).withLastGoodVersion(error, scope.version, usesFile)
+  return usesFile(basePaths)
+    ? new Table(resolver.root).withLastGoodVersion(error, basePaths.version, usesFile)
     : error;
 }

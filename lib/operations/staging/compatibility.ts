@@ -29,7 +29,7 @@ export function pendingFilesOf(
   const writes = [...all.values()];
   const { metadata, fileVersion } = writes[0]!;
   const odd = [...all].find(([, write]) => write.fileVersion !== fileVersion);
-  if (odd) throw misfit(odd[0], 'it has another file version');
+  if (odd) throw mismatchError(odd[0], 'it has another file version');
   if (!joined) {
     const fields = keyedAsPrimary(unionOf([...all], key), key);
     const files = writes.flatMap((write) => write.files);
@@ -82,7 +82,7 @@ function unionOf(
     } catch (error) {
       if (!hasCode(error, 'CONFLICT')) throw error;
       const { path = [], cause } = error as LanceError;
-      throw misfit(staged, `column ${showPath(path)} ${String(cause)}`, path);
+      throw mismatchError(staged, `column ${showPath(path)} ${String(cause)}`, path);
     }
   }
   checkKey(key, columnsOf(fields));
@@ -129,7 +129,7 @@ export async function checkNoNullKey(
   }
 }
 
-function misfit({ id }: Staged, why: string, path?: LanceError['path']): LanceError {
+function mismatchError({ id }: Staged, why: string, path?: LanceError['path']): LanceError {
   return new LanceError(
     'SCHEMA_MISMATCH',
     `Staged write ${show(id)} does not fit the other staged writes: ${why}. Nothing was committed.`,
@@ -141,7 +141,11 @@ function misfit({ id }: Staged, why: string, path?: LanceError['path']): LanceEr
  * Throws unless the commit has the `mode` and `key` that each write was staged with. Rows that were staged to
  * replace others would otherwise be added beside them.
  */
-export function checkMeant(all: StagedWrites, mode: string | undefined, key: readonly string[]): void {
+export function checkStagedOptions(
+  all: StagedWrites,
+  mode: string | undefined,
+  key: readonly string[],
+): void {
   const isKey = (names: readonly string[]): boolean =>
     names.length === key.length && names.every((name) => key.includes(name));
   for (const [{ id }, { meant }] of all) {

@@ -1,0 +1,69 @@
+// Gives the fragments of a manifest update their ids, row ids and deletion files.
+import { inParallel } from '../async/semaphore.js';
+import { isYieldDue, yieldToEventLoop } from '../async/yielding.js';
+import { PARALLEL_FILES } from '../fragments/deletions.js';
+import { FeatureFlag } from '../table/features.js';
+import { Fragment, type Manifest } from '../table/generated/messages.js';
+import { amend, encode, toNumber } from '../table/messages.js';
+import { Snapshot } from '../table/snapshot.js';
+import type { DeletionFiles } from './deletion-files.js';
+import type { FragmentChanges, FragmentUpdate, ManifestUpdate } from './manifest-update.js';
+
+/** The fragments that an update changes or adds, each with its deletion file. */
+export interface FragmentEdits {
+  readonly changed: ReadonlyMap<Fragment, Fragment.$Properties | undefined>;
+  /** The new fragments with their ids, before row ids are assigned. */
+  readonly added: readonly Fragment.$Properties[];
+  /** The new fragments as the manifest stores them: encoded, and with row ids where the table has those. */
+  readonly numbered: readonly Uint8Array[];
+  readonly counters: Pick<Manifest.$Properties, 'maxFragmentId' | 'nextRowId'>;
+}
+
+/** Gives new fragments their ids, which are never reused, and their rows' ids where the table has those. */
+export async function fragmentEditsOf(
+  latest: Snapshot | undefined,
+  { replacements, ...update }: ManifestUpdate,
+  deletions: DeletionFiles,
+): Promise<FragmentEdits> {
+  const readVersion = latest?.version ?? 0;
+  const withDeletions = async (
+    { fragment, deleted }: FragmentUpdate,
+    id: number,
+  ): Promise<Fragment.$Properties> => {
+    if (isYieldDue() && deleted) await yieldToEventLoop();
+    return amend(deleted ? await deletions.write(fragment, id, deleted, readVersion) : fragment, { id });
+  };
+  const replaced = replacements?.flatMap(({ before }) => before.map((one) => [one, undefined] as const));
+  const changed: FragmentChanges = replaced ? new Map(replaced) : (update.changed ?? new Map());
+  const changes = await inParallel(
+    [...changed],
+    PARALLEL_FILES,
+    async ([before, after]) => [before, after && (await withDeletions(after, toNumber(before.id)))] as const,
+  );
+  const given = replacements?.flatMap(({ after }) => after) ?? update.added ?? [];
+  if (given.length === 0) return { changed: new Map(changes), added: [], numbered: [], counters: {} };
+
+  const firstId = latest?.nextFragmentId ?? 0;
+  const added = await inParallel(given, PARALLEL_FILES, (one, index) => withDeletions(one, firstId + index));
+  const hasRowIds = (toNumber(latest?.manifest.writerFeatureFlags) & FeatureFlag.stableRowIds) !== 0;
+  let nextRowId = toNumber(latest?.manifest.nextRowId);
+  const numbered = added.map((fragment) => {
+    if (!hasRowIds) return encodeFragment(fragment);
+    const rows = toNumber(fragment.physicalRows);
+    const rowIds = { segments: [{ range: { start: nextRowId, end: (nextRowId += rows) } }] };
+    const versions = { runs: [{ offsets: { range: { start: 0, end: rows } }, version: readVersion + 1 }] };
+    return encodeFragment(
+      amend(fragment, {
+        inlineRowIds: rowIds,
+        inlineCreatedAtVersions: versions,
+        inlineLastUpdatedAtVersions: versions,
+      }),
+    );
+  });
+  const counters = { maxFragmentId: firstId + added.length - 1, nextRowId };
+  return { changed: new Map(changes), added, numbered, counters };
+}
+
+export function encodeFragment(fragment: Fragment.$Properties): Uint8Array {
+  return encode(Fragment, fragment);
+}
