@@ -93,7 +93,10 @@ test('an empty newest manifest is CORRUPT, and names the file and the last good 
   const path = await written(ids(1));
   const file = join(path, '_versions/18446744073709551613.manifest');
   writeFileSync(file, '');
-  await expect(openDataset(path)).toFailWith('CORRUPT', 'The last good version is 1', { file });
+  await expect(openDataset(path)).toFailWith('CORRUPT', 'The last good version is 1', {
+    file,
+    remedy: 'Open it with { version: 1 }, or remove the damaged file to go on from it.',
+  });
   await expect(write(path, ids(1))).toFailWith('CORRUPT', file);
   expect(await (await openDataset(path, { version: 1 })).scan().toArray()).toEqual(ids(1));
 });

@@ -201,7 +201,7 @@ function integerOf(value: unknown, type: DataType): Scaled {
     return { floor: value, isExact: true };
   }
   if (type.kind !== 'decimal' && !isInteger(type))
-    throw new ValueRejection(value, `${describeType(type)} can only be tested with isNull`, '');
+    throw new ValueRejection(value, `${describeType(type)} can only be tested with isNull`, []);
   if (value === Infinity || value === -Infinity)
     return { floor: value > 0 ? OUT_OF_RANGE : -OUT_OF_RANGE, isExact: false };
   // Not by way of decimal text: the shortest text of a large number differs from its exact value.

@@ -31,7 +31,7 @@ export function* badRows(
   function* rejectsBefore(end: number): Generator<{ error: LanceError; row: unknown }> {
     while ((rejects.at(-1)?.record ?? Infinity) < end) {
       const { record, line, text, code, problem, path, value } = rejects.pop()!;
-      const rejection = new ValueRejection(value, problem, 'Correct it', code);
+      const rejection = new ValueRejection(value, problem, 'correct it', code);
       yield { error: rejection.inRow(firstRow + record, path, { file: part!.file, line }), row: text };
     }
   }
@@ -55,13 +55,13 @@ export function* badRows(
 function rejectionOf({ problem }: UnfitValue, value: unknown, type: DataType): ValueRejection {
   if (problem === 'null') return missingValue(value, type);
   if (type.kind === 'string')
-    return new ValueRejection(value, 'the text is not valid UTF-8', 'Repair it or store it as binary');
+    return new ValueRejection(value, 'the text is not valid UTF-8', 'repair it or store it as binary');
   if (type.kind === 'json') {
     const why = 'it is not JSON, repeats a key, or has a number that would be rounded';
-    return doesNotFit(value, type, why, 'Correct the value or store it as a string');
+    return doesNotFit(value, type, why, 'correct the value or store it as a string');
   }
   if (type.kind === 'vector')
-    return doesNotFit(value, type, `it has ${(value as unknown[]).length} items`, 'Correct the value');
+    return doesNotFit(value, type, `it has ${(value as unknown[]).length} items`, 'correct the value');
   return doesNotFit(value, type, 'converting it would change it');
 }
 

@@ -50,7 +50,7 @@ export function nullKey(value: unknown): ValueRejection {
   return new ValueRejection(
     value,
     `it is part of the key, but the value is ${value === null ? 'null' : 'missing'}`,
-    'Supply a value',
+    'supply a value',
   );
 }
 

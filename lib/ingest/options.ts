@@ -23,7 +23,7 @@ import { normalised } from '../storage/location.js';
 import { type StorageOptions, storageRules } from '../storage/options.js';
 import type { Base } from '../table/bases.js';
 import { FILE_VERSIONS, type FileVersion } from '../table/features.js';
-import { option, phrase } from '../wording.js';
+import { caller, option, phrase } from '../wording.js';
 
 /** The options that apply to every write of a writer. */
 export interface WriterOptions extends StorageOptions {
@@ -157,7 +157,7 @@ export function writerSettings(options: WriterOptions): WriterSettings {
 export function checkBases(callerName: string, bases: readonly Base[]): Base[] {
   checkValue(callerName, bases, ingestRules.newBases);
   return bases.map((given) => {
-    checkValue(`${callerName}: a base`, given, {
+    checkValue(phrase`${caller(callerName)}a base`, given, {
       ...anObject,
       expected: 'an object of name and path',
       isSecret: true,

@@ -7,6 +7,7 @@ import type { WriterContext } from '../transaction/context.js';
 import type { SchemaChange } from '../transaction/operation.js';
 import type { ChangeOptions } from '../transaction/options.js';
 import { commitChange } from '../transaction/transaction.js';
+import { caller, phrase } from '../wording.js';
 import { type WriteResult, writeResultOf } from './result.js';
 
 export async function addColumns(
@@ -14,7 +15,7 @@ export async function addColumns(
   types: Readonly<Record<string, DataType>>,
   options: ChangeOptions,
 ): Promise<WriteResult> {
-  checkValue('writer.addColumns: types', types, {
+  checkValue(phrase`${caller('writer.addColumns')}types`, types, {
     ...anObject,
     expected: 'an object such as { score: t.float64() }',
   });
@@ -26,7 +27,10 @@ export async function dropColumns(
   names: readonly string[],
   options: ChangeOptions,
 ): Promise<WriteResult> {
-  checkValue('writer.dropColumns: names', names, { expected: 'an array of names', accepts: areStrings });
+  checkValue(phrase`${caller('writer.dropColumns')}names`, names, {
+    expected: 'an array of names',
+    accepts: areStrings,
+  });
   return alterSchema(context, { drop: [...names] }, options);
 }
 
@@ -36,8 +40,8 @@ export async function renameColumn(
   to: string,
   options: ChangeOptions,
 ): Promise<WriteResult> {
-  checkValue('writer.renameColumn: the old name', from, aString);
-  checkValue('writer.renameColumn: the new name', to, aString);
+  checkValue(phrase`${caller('writer.renameColumn')}the old name`, from, aString);
+  checkValue(phrase`${caller('writer.renameColumn')}the new name`, to, aString);
   checkName(to, [], true);
   return alterSchema(context, { rename: from, to }, options);
 }

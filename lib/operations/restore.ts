@@ -3,6 +3,7 @@ import { checkFeatures } from '../table/features.js';
 import type { WriterContext } from '../transaction/context.js';
 import type { ChangeOptions } from '../transaction/options.js';
 import { runTransaction, snapshotFor } from '../transaction/transaction.js';
+import { caller, phrase } from '../wording.js';
 import { type WriteResult, writeResultOf } from './result.js';
 
 export async function restoreVersion(
@@ -11,7 +12,7 @@ export async function restoreVersion(
   options: ChangeOptions,
 ): Promise<WriteResult> {
   const { table } = context;
-  checkValue('writer.restore: version', version, aWholeNumber(1));
+  checkValue(phrase`${caller('writer.restore')}version`, version, aWholeNumber(1));
   const latest = await snapshotFor(context, 'restore', options);
   const source = await table.numbered(version, options.signal);
   checkFeatures(source, table.store.uri, 'change', `restore version ${version} of`);

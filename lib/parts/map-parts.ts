@@ -78,7 +78,7 @@ export function asJson(value: unknown, what: string): string {
     if (!(thrown instanceof ValueRejection)) throw thrown;
     const where = thrown.path.length > 0 ? `, at ${showPath(thrown.path)}` : '';
     throw invalidArgument(phrase`${what} is not JSON${where}: ${thrown.problem}.`, {
-      remedy: thrown.remedy,
+      remedy: thrown.ways,
       path: thrown.path,
     });
   }

@@ -85,7 +85,7 @@ function planSplit(split: Split, storage: StorageOptions, options: Omit<ScanOpti
       ? files.read({ held: [], ignoresNew: false, mayRestart: false, signal: stop })
       : []) {
       for (const { record, line, code, problem, path, value } of part.rejects)
-        throw new ValueRejection(value, problem, 'Correct it', code).inCall(seen + record, path, {
+        throw new ValueRejection(value, problem, 'correct it', code).inCall(seen + record, path, {
           file: part.file,
           line,
         });

@@ -1,6 +1,5 @@
 // A table's list of bases: the other places that hold some of its files.
 import { LanceError, invalidArgument, show } from '../errors.js';
-import { suggest } from '../options.js';
 import { normalised } from '../storage/location.js';
 import { method, option, phrase } from '../wording.js';
 import type { BasePath, Fragment, IndexMetadata } from './generated/messages.js';
@@ -113,9 +112,8 @@ export function baseNamed(listed: BaseList, name: string): Base {
   const found = activeBases(listed).find((base) => base.name === name);
   if (found) return { ...asBase(found), path: basePathOf(found) };
   const known = activeBases(listed).flatMap((base) => base.name || []);
-  const nearest = suggest(name, known);
-  const all = nearest.startsWith('Did') ? ` The known ones are ${known.map(show).join(', ')}.` : '';
-  throw invalidArgument(`There is no base ${show(name)}. ${nearest}${all}`, {
+  const hint = known.length > 0 ? `The known ones are ${known.map(show).join(', ')}.` : 'There are none.';
+  throw invalidArgument(`There is no base ${show(name)}. ${hint}`, {
     remedy: [phrase`to add one, pass ${option('newBases')}`, phrase`call ${method('addBases')}`],
   });
 }

@@ -5,7 +5,7 @@ import { PARALLEL_FILES } from '../fragments/deletions.js';
 import { FeatureFlag } from '../table/features.js';
 import { Fragment, type Manifest } from '../table/generated/messages.js';
 import { amend, encode, toNumber } from '../table/messages.js';
-import { Snapshot } from '../table/snapshot.js';
+import type { Snapshot } from '../table/snapshot.js';
 import type { DeletionFiles } from './deletion-files.js';
 import type { FragmentChanges, FragmentUpdate, ManifestUpdate } from './manifest-update.js';
 
