@@ -1,4 +1,4 @@
-// Decides on each entry of a group in turn, as if each were a commit of its own.
+// Decides which entries of a group are committed. Each is checked in turn, as if it were a commit of its own.
 import { LanceError, hasCode, invalidArgument, show } from '../errors.js';
 import { WriteSchema } from '../ingest/write-schema.js';
 import type { NewColumns } from '../schema/evolve.js';
@@ -8,20 +8,30 @@ import { Table } from '../table/table.js';
 import type { MetadataUpdate } from '../transaction/committer.js';
 import type { WriterContext } from '../transaction/context.js';
 import { checkpointAdvances } from '../transaction/preconditions.js';
+import { option, phrase } from '../wording.js';
 import type { Entry, EntryBatch } from './entry.js';
 import type { LogPosition } from './log/identity.js';
 
 export interface Admission {
   readonly accepted: Entry[];
-  /** An entry whose checkpoint is stored already is in neither. */
+  /**
+   * The entries that are left out, each with its error. One whose checkpoint is stored already is neither
+   * accepted nor refused.
+   */
   readonly refused: Map<Entry, unknown>;
-  /** The checkpoints and the log's position, which no other writer may move meanwhile. */
+  /**
+   * The updates of the checkpoints and of the log's position. The commit conflicts if another writer changes
+   * one first.
+   */
   readonly metadata: MetadataUpdate[];
   /** The dataset's columns, with those that the accepted entries add. They are matched by name. */
   readonly schema: WriteSchema;
 }
 
-/** An acknowledged entry follows a value of its checkpoint that the dataset has lost. It must stay in the log. */
+/**
+ * An acknowledged entry follows a checkpoint value that the dataset has lost, as by a restore. The entry must
+ * stay in the log.
+ */
 export class CheckpointRolledBack extends LanceError {}
 
 export function admitEntries(
@@ -35,7 +45,7 @@ export function admitEntries(
   },
 ): Admission {
   const { position, unfit } = given;
-  const held = latest?.manifest.tableMetadata ?? {};
+  const stored = latest?.manifest.tableMetadata ?? {};
   const updates = new Map<string, string | undefined>();
   if (position && entries.length > 0) {
     updates.set(position.key, String(entries.at(-1)!.logged!.sequence));
@@ -50,35 +60,37 @@ export function admitEntries(
   const names = latest && new Set(latest.fields.map(({ name }) => name));
   const [accepted, refused] = [[] as Entry[], new Map<Entry, unknown>()];
   for (const entry of entries) {
-    const { checkpoint, batches: parts } = entry;
+    const { checkpoint, batches } = entry;
     const key = CHECKPOINT_PREFIX + checkpoint?.name;
     try {
       if (
         checkpoint &&
-        !checkpointAdvances(checkpoint, updates.get(key) ?? held[key] ?? null, table.store.uri)
+        !checkpointAdvances(checkpoint, updates.get(key) ?? stored[key] ?? null, table.store.uri)
       )
         continue;
       if (unfit.has(entry)) throw unfit.get(entry);
-      for (const part of parts)
-        schema.evolve({ fields: columnsWanted(part, names), metadata: schema.metadata });
+      for (const batch of batches)
+        schema.evolve({ fields: columnsWanted(batch, names), metadata: schema.metadata });
       if (schema.columns.length === 0) throw noColumns();
       if (checkpoint) updates.set(key, checkpoint.value);
       accepted.push(entry);
     } catch (error) {
-      // Rows in a log have been acknowledged. They stay there, unless a rival has taken over their checkpoint.
+      // Logged rows have been acknowledged, so they may be dropped only if another writer has moved their
+      // checkpoint. Any other error fails the whole commit and leaves them in the log.
       if (position && !hasCode(error, 'CONFLICT')) throw error;
       refused.set(entry, error);
     }
   }
-  schema.close();
-  const metadata = [...updates].map(([key, value]) => ({ key, expected: held[key], value }));
+  schema.finalize();
+  const metadata = [...updates].map(([key, value]) => ({ key, expected: stored[key], value }));
   return { accepted, refused, metadata, schema };
 }
 
 /**
- * Makes sure that logged entries which were `refused` for their checkpoint may be dropped. They may if a
- * rival has taken over their source: the checkpoint is at their value or a later entry's, or the history
- * since they were logged is whole and has no restore, which would have moved it back.
+ * Throws `CheckpointRolledBack` unless the logged entries that were `refused` for their checkpoint may be
+ * dropped. They may if another writer has taken over their source. That is so if the checkpoint is at their
+ * value or a later entry's, or if the history since they were logged is complete and has no restore, which
+ * could have moved the checkpoint back.
  */
 export async function checkTakenOver(
   table: Table,
@@ -96,18 +108,24 @@ export async function checkTakenOver(
     checked.add(name);
     if (stored !== undefined && (await hasOnlyAdvanced(table, entry.logged!.version, latest!))) continue;
     const problem = `Checkpoint ${show(name)} of ${table.store.uri} is at ${show(stored ?? null)}, where a restore may have moved it back, but acknowledged rows follow ${show(after)}`;
-    const remedy = `Load the source up to ${show(after)} again to have them stored, or set the checkpoint to ${show(value)} if the dataset has them`;
-    throw new CheckpointRolledBack('CONFLICT', `${problem}. ${remedy}.`);
+    const remedy = [
+      `load the source up to ${show(after)} again to have them stored`,
+      `set the checkpoint to ${show(value)} if the dataset has them`,
+    ];
+    throw new CheckpointRolledBack('CONFLICT', `${problem}.`, { remedy });
   }
 }
 
 export function noColumns(): Error {
-  return invalidArgument(
-    'There is no dataset yet, and no key or schema to create one with. Declare a schema.',
-  );
+  return invalidArgument('There is no dataset yet, and no key or schema to create one with.', {
+    remedy: phrase`declare ${option('schema', { text: 'a schema' })}`,
+  });
 }
 
-/** A column that the dataset lacks, as when it was dropped just now, counts only if it has a value. */
+/**
+ * The columns of a batch that the commit needs. One that the dataset lacks, as after a drop, is needed only
+ * if it has a value.
+ */
 function columnsWanted(
   { batch, columns }: EntryBatch,
   names: ReadonlySet<string> | undefined,

@@ -6,24 +6,27 @@ import type { Checkpoint } from '../transaction/options.js';
 /** Rows that land together or not at all: those of one call, or of many that each gave one row. */
 export interface Entry {
   readonly batches: EntryBatch[];
-  /** What its rows were accepted under. */
+  /** The `newColumns` policy under which the rows were accepted. */
   readonly newColumns: NewColumns;
   readonly checkpoint?: Checkpoint;
-  /** Set once it is in the log. */
+  /** Where the entry is in the log, once it has been synced there. */
   logged?: LoggedAt;
 }
 
-/** An entry whose callers are waiting for `answer`. */
+/** An entry whose callers are waiting for `ack` to settle. */
 export interface PendingEntry extends Entry {
-  readonly answer: Deferred;
+  readonly ack: Deferred;
   readonly rows: number;
   readonly bytes: number;
 }
 
 export interface LoggedAt {
-  /** The entry's number. */
+  /** The entry's sequence number in the log, from 1. */
   readonly sequence: number;
-  /** The latest version of the dataset that the appender knew of by then. A log of format 1 gives 0. */
+  /**
+   * The latest version of the dataset that the appender knew of when it logged the entry. A log of format 1
+   * gives 0.
+   */
   readonly version: number;
 }
 
@@ -32,8 +35,8 @@ export interface EntryBatch {
   readonly columns: readonly Field[];
 }
 
-export function closeEntry({ batches: parts }: Pick<Entry, 'batches'>): void {
-  for (const { batch } of parts) batch.close();
+export function closeEntry({ batches }: Pick<Entry, 'batches'>): void {
+  for (const { batch } of batches) batch.close();
 }
 
 export interface Deferred<T = void> {

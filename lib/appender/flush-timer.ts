@@ -2,32 +2,35 @@ import { clearImmediate, clearTimeout, setImmediate, setTimeout } from 'node:tim
 
 const waiting = new Set<FlushTimer>();
 
-/** Rings once after a delay, or sooner if the process has nothing else to do and would end. */
+/** A timer that fires once after a delay, or sooner if the process has nothing else to do and would exit. */
 export class FlushTimer {
-  readonly #ring: () => void;
+  readonly #callback: () => void;
   #cancel: (() => void) | undefined;
   #isImmediate = false;
 
-  constructor(ring: () => void) {
-    this.#ring = ring;
+  constructor(callback: () => void) {
+    this.#callback = callback;
   }
 
-  /** Only 0 brings forward one that is set already. With that, it rings once the current turn's callers have had theirs. */
+  /**
+   * Starts the timer. One that is running already is brought forward only by a delay of 0, which fires after
+   * the current turn of the event loop, so that the callers in that turn share a group.
+   */
   set(ms: number): void {
     if (this.#cancel && (ms > 0 || this.#isImmediate)) return;
     this.clear();
     this.#isImmediate = ms <= 0;
     if (ms <= 0) {
-      const immediate = setImmediate(() => this.ring());
+      const immediate = setImmediate(() => this.fire());
       this.#cancel = () => clearImmediate(immediate);
       return;
     }
-    const timer = setTimeout(() => this.ring(), ms).unref();
-    if (waiting.size === 0) process.on('beforeExit', ringAll);
+    const timer = setTimeout(() => this.fire(), ms).unref();
+    if (waiting.size === 0) process.on('beforeExit', fireAll);
     waiting.add(this);
     this.#cancel = () => {
       clearTimeout(timer);
-      if (waiting.delete(this) && waiting.size === 0) process.off('beforeExit', ringAll);
+      if (waiting.delete(this) && waiting.size === 0) process.off('beforeExit', fireAll);
     };
   }
 
@@ -36,12 +39,12 @@ export class FlushTimer {
     this.#cancel = undefined;
   }
 
-  ring(): void {
+  fire(): void {
     this.clear();
-    this.#ring();
+    this.#callback();
   }
 }
 
-function ringAll(): void {
-  for (const timer of waiting) timer.ring();
+function fireAll(): void {
+  for (const timer of waiting) timer.fire();
 }

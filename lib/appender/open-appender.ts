@@ -12,7 +12,7 @@ import { checkPreconditions } from '../transaction/preconditions.js';
 import type { Appender, AppenderStats } from './appender.js';
 import { Backlog } from './backlog.js';
 import { closeEntry, deferred } from './entry.js';
-import { GroupCommitQueue, keptIn } from './group-commit-queue.js';
+import { GroupCommitQueue, withLogNotice } from './group-commit-queue.js';
 import { GroupCommit } from './group-commit.js';
 import { lockLogFolder } from './log/folder.js';
 import { beginRun, positionOf } from './log/identity.js';
@@ -31,10 +31,10 @@ import { type AcceptedCall, RowBuffer } from './row-buffer.js';
 /** A store that fails this often during a replay fails the opening. */
 const REPLAY_TRIES = 3;
 const REFRESH_INTERVAL_MS = 1000;
-/** What a request that is under way gets after `closeTimeoutMs`, to end with its own result. */
+/** The extra time after `closeTimeoutMs` that a request under way gets to end with its own result. */
 const CLOSE_GRACE_MS = 2000;
 
-/** Resolves once what an earlier appender left in the log is in the dataset. */
+/** Opens an appender. With a log, it first commits the entries that an earlier appender left there. */
 export async function openAppender(
   context: WriterContext,
   options: AppenderOptions,
@@ -58,9 +58,9 @@ export async function openAppender(
   let log;
   try {
     const recovered = await recoverLog(folder, table);
-    if (recovered.torn) metrics.failed(recovered.torn.report);
+    if (recovered.torn) metrics.recordFailure(recovered.torn.report);
     await replay(context, settings, recovered, metrics).catch((error: unknown) => {
-      throw keptIn(folder.store.uri, error);
+      throw withLogNotice(folder.store.uri, error);
     });
     await clearLog(folder, recovered);
     const metadata = table.lastSeen?.manifest.tableMetadata ?? {};
@@ -85,20 +85,24 @@ async function replay(
   const onFailure = async (): Promise<boolean> => {
     // Expired versions may be what fills the disk.
     if (++failures === 1 && retainMs !== Infinity)
-      await removeExpired(context, retainMs).catch((error: unknown) => metrics.failed(error));
+      await removeExpired(context, retainMs).catch((error: unknown) => metrics.recordFailure(error));
     return failures < REPLAY_TRIES;
   };
   const position = positionOf(identity!);
   try {
     const options = { position, isReplay: true, onFailure };
     const { result, refused } = await new GroupCommit(context, settings, entries, options).run();
-    metrics.landed(result);
-    for (const error of refused.values()) metrics.failed(error);
+    metrics.recordCommit(result);
+    for (const error of refused.values()) metrics.recordFailure(error);
   } finally {
     entries.forEach(closeEntry);
   }
 }
 
+/**
+ * The `Appender` that `openAppender` gives. Calls go into its `RowBuffer`, from which its `GroupCommitQueue`
+ * takes them.
+ */
 export class OpenAppender implements Appender<unknown> {
   readonly #context: WriterContext;
   readonly #settings: AppenderSettings;
@@ -124,11 +128,11 @@ export class OpenAppender implements Appender<unknown> {
     this.#metrics = metrics;
     this.#log = log;
     this.#onClose = onClose;
-    this.#maintenance = new BackgroundMaintenance(context, settings, (error) => metrics.failed(error));
+    this.#maintenance = new BackgroundMaintenance(context, settings, (error) => metrics.recordFailure(error));
     this.#backlog = new Backlog(settings.maxPendingBytes);
     this.#buffer = new RowBuffer(context, context.table.lastSeen, settings.newColumns, this.#backlog);
-    const members = { buffer: this.#buffer, backlog: this.#backlog, maintenance: this.#maintenance };
-    this.#queue = new GroupCommitQueue(context, settings, { ...members, log, metrics });
+    const components = { buffer: this.#buffer, backlog: this.#backlog, maintenance: this.#maintenance };
+    this.#queue = new GroupCommitQueue(context, settings, { ...components, log, metrics });
   }
 
   get checkpoints(): Record<string, string> {
@@ -179,10 +183,9 @@ export class OpenAppender implements Appender<unknown> {
 
   #checkOpen(): void {
     if (this.#closing)
-      throw new LanceError(
-        'CLOSED',
-        `The appender for ${this.#context.table.store.uri} is closed. Open another.`,
-      );
+      throw new LanceError('CLOSED', `The appender for ${this.#context.table.store.uri} is closed.`, {
+        remedy: 'open another',
+      });
     if (this.#queue.failure) throw this.#queue.failure;
   }
 
@@ -190,25 +193,26 @@ export class OpenAppender implements Appender<unknown> {
     const count = Array.isArray(rows) ? rows.length : 1;
     try {
       const accepted = this.#buffer.add(rows, checkpoint);
-      if ('answer' in accepted) return this.#scheduled(accepted);
+      if ('ack' in accepted) return this.#scheduled(accepted);
       return accepted.then(
         (call) => this.#scheduled(call),
-        (error: unknown) => this.#refuse(error, count),
+        (error: unknown) => this.#reject(error, count),
       );
     } catch (error) {
-      return this.#refuse(error, count);
+      return this.#reject(error, count);
     }
   }
 
-  #scheduled({ answer }: AcceptedCall): Promise<void> {
+  #scheduled({ ack }: AcceptedCall): Promise<void> {
     this.#queue.schedule();
-    return answer;
+    return ack;
   }
 
-  #refuse(error: unknown, rows: number): Promise<never> {
+  #reject(error: unknown, rows: number): Promise<never> {
     this.#metrics.rowsRejected += rows;
     if (hasCode(error, 'INVALID_VALUE') && performance.now() >= this.#nextRefresh) {
-      // The rows may fit a schema that is newer than ours. While all are refused, no commit would show that.
+      // The rows may fit a newer schema than the cached one. While all rows are refused, no commit would
+      // refresh that.
       this.#nextRefresh = performance.now() + REFRESH_INTERVAL_MS;
       this.#context.table.latest().catch(() => {});
     }

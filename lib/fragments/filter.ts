@@ -9,18 +9,19 @@ import { LanceError, invalidArgument, show, showPath } from '../errors.js';
 import { isRecord, suggest } from '../options.js';
 import type { Predicate } from '../schema/predicate.js';
 import { type DataType, type Field, describeType, isFloat, isInteger } from '../schema/types.js';
+import { method, option, phrase } from '../wording.js';
 
 export interface Filter {
-  /** JSON; see read/filter.rs. */
+  /** The postfix program, as the JSON that the addon's filter parses. */
   readonly program: string;
-  /** The top-level columns that it reads. */
+  /** The top-level columns that the predicate reads. */
   readonly columns: ReadonlySet<string>;
 }
 
 type Instruction = Readonly<Record<string, unknown>>;
 type Comparison = Extract<Predicate, { value: unknown }>['op'];
 
-/** A literal in its column's own terms. For integers it is rounded down, and may be inexact. */
+/** A literal converted to its column's stored type. An integer is rounded down, and is then not `isExact`. */
 interface Operand {
   readonly kind: 'integers' | 'floats' | 'strings' | 'bytes';
   readonly value: string | number[];
@@ -32,8 +33,11 @@ const COMPARISONS = new Set(['eq', 'ne', 'lt', 'lte', 'gt', 'gte']);
 const NOT: Instruction = { op: 'not' };
 const UNKNOWN: Instruction = { op: 'unknown' };
 
-/** Past every column's range, and within the addon's. */
-const FAR = 10n ** 76n;
+/**
+ * A magnitude beyond every column's range that the addon's integers still hold. Larger literals are clamped
+ * to it.
+ */
+const OUT_OF_RANGE = 10n ** 76n;
 
 export function compileFilter(predicate: unknown, fields: readonly Field[]): Filter {
   const reversed: Instruction[] = [];
@@ -43,7 +47,8 @@ export function compileFilter(predicate: unknown, fields: readonly Field[]): Fil
     if (terms > MAX_TERMS) {
       throw new LanceError(
         'LIMIT_EXCEEDED',
-        `The predicate has more than ${MAX_TERMS} terms, or contains itself. Use inList for many values.`,
+        `The predicate has more than ${MAX_TERMS} terms, or contains itself.`,
+        { remedy: phrase`use ${method('inList')} for many values` },
       );
     }
     const term = pending.pop();
@@ -60,7 +65,7 @@ export function compileFilter(predicate: unknown, fields: readonly Field[]): Fil
         COMPARISONS.has(term.op as string) ||
         (term.op === 'inList' && Array.isArray(term.values));
       if (!isKnown) throw notAPredicate(term);
-      const { path, type } = resolve(term.column, fields);
+      const { path, type } = resolveColumn(term.column, fields);
       columns.add(path[0]!);
       reversed.push(...instructionsOf(term as Predicate, path, type).toReversed());
     }
@@ -71,14 +76,16 @@ export function compileFilter(predicate: unknown, fields: readonly Field[]): Fil
 function notAPredicate(term: unknown): LanceError {
   const hint = typeof term === 'string' ? ' SQL text is not a predicate.' : '';
   return invalidArgument(
-    `where: expected a predicate made by eq, gt, and or the like, received ${show(term)}.${hint}`,
+    phrase`${option('where')}: expected a predicate made by eq, gt, and or the like, received ${show(term)}.${hint}`,
   );
 }
 
-function resolve(column: unknown, fields: readonly Field[]): { path: string[]; type: DataType } {
+function resolveColumn(column: unknown, fields: readonly Field[]): { path: string[]; type: DataType } {
   const path: unknown[] = Array.isArray(column) ? column : [column];
   if (path.length === 0 || !path.every((name) => typeof name === 'string')) {
-    throw invalidArgument(`where: a column is a name or an array of names, received ${show(column)}.`);
+    throw invalidArgument(
+      phrase`${option('where')}: a column is a name or an array of names, received ${show(column)}.`,
+    );
   }
   let type: DataType = { kind: 'struct', fields };
   for (const [depth, name] of path.entries()) {
@@ -94,9 +101,12 @@ function resolve(column: unknown, fields: readonly Field[]): { path: string[]; t
                 name,
                 siblings.map((sibling) => sibling.name),
               );
-      throw invalidArgument(`where: there is no column ${showPath(path.slice(0, depth + 1))}. ${hint}`, {
-        path,
-      });
+      throw invalidArgument(
+        phrase`${option('where')}: there is no column ${showPath(path.slice(0, depth + 1))}. ${hint}`,
+        {
+          path,
+        },
+      );
     }
     type = field.type;
   }
@@ -116,10 +126,13 @@ function instructionsOf(term: Predicate, path: string[], type: DataType): Instru
     operands = values.map((value) => operandOf(value, type));
   } catch (thrown) {
     if (!(thrown instanceof ValueRejection)) throw thrown;
-    throw invalidArgument(`where: cannot compare column ${showPath(path)}: ${thrown.problem}.`, {
-      path,
-      value: thrown.value,
-    });
+    throw invalidArgument(
+      phrase`${option('where')}: cannot compare column ${showPath(path)}: ${thrown.problem}.`,
+      {
+        path,
+        value: thrown.value,
+      },
+    );
   }
   const { kind, value, isExact } = operands[0]!;
   const test = (name: string, against: unknown[]): Instruction => ({
@@ -136,7 +149,7 @@ function instructionsOf(term: Predicate, path: string[], type: DataType): Instru
     return values.length < given.length ? [isIn, UNKNOWN, { op: 'or', count: 2 }] : [isIn];
 
   const isAbove = test('gt', [value]);
-  // Below 1.5 is the same as not above 1.
+  // An inexact operand has been rounded down, and among integers "below 1.5" is "not above 1".
   const isBelow = isExact ? [test('lt', [value])] : [isAbove, NOT];
   const programs: Record<Comparison, Instruction[]> = {
     eq: [isIn],
@@ -166,7 +179,11 @@ function operandOf(value: unknown, type: DataType): Operand {
     return { kind: 'bytes', value: [...bytes], isExact: true };
   }
   const { floor, isExact } = integerOf(value, type);
-  return { kind: 'integers', value: String(floor > FAR ? FAR : floor < -FAR ? -FAR : floor), isExact };
+  return {
+    kind: 'integers',
+    value: String(floor > OUT_OF_RANGE ? OUT_OF_RANGE : floor < -OUT_OF_RANGE ? -OUT_OF_RANGE : floor),
+    isExact,
+  };
 }
 
 function integerOf(value: unknown, type: DataType): Scaled {
@@ -184,9 +201,10 @@ function integerOf(value: unknown, type: DataType): Scaled {
     return { floor: value, isExact: true };
   }
   if (type.kind !== 'decimal' && !isInteger(type))
-    throw new ValueRejection(value, `${describeType(type)} can only be tested with isNull`, '');
-  if (value === Infinity || value === -Infinity) return { floor: value > 0 ? FAR : -FAR, isExact: false };
-  // The shortest form of a large number is not its value.
+    throw new ValueRejection(value, `${describeType(type)} can only be tested with isNull`, []);
+  if (value === Infinity || value === -Infinity)
+    return { floor: value > 0 ? OUT_OF_RANGE : -OUT_OF_RANGE, isExact: false };
+  // Not by way of decimal text: the shortest text of a large number differs from its exact value.
   if (type.kind !== 'decimal' && Number.isInteger(value))
     return { floor: BigInt(value as number), isExact: true };
   const isTaken =
@@ -198,7 +216,7 @@ function integerOf(value: unknown, type: DataType): Scaled {
   return scaled;
 }
 
-/** A number rounded as writing it would, so that it equals what was written. */
+/** Rounds a number as a write to a column of this type would, so that it equals the stored value. */
 function asStored(value: number, { kind }: DataType): number {
   if (kind === 'float32') return Number.isFinite(Math.fround(value)) ? Math.fround(value) : value;
   const bits = kind === 'float16' ? toHalf(value, HALF_FORMATS.float16) : undefined;

@@ -23,8 +23,8 @@ export class Uploads {
   readonly #open = new Map<string, Upload>();
   readonly #running = new Set<Promise<void>>();
 
-  constructor(store: Pick<ObjectStore, 'uri' | 'put'>, folder: string, slots: Semaphore) {
-    this.#options = { signal: this.#stop.signal, partPermits: slots };
+  constructor(store: Pick<ObjectStore, 'uri' | 'put'>, folder: string, partPermits: Semaphore) {
+    this.#options = { signal: this.#stop.signal, partPermits };
     setMaxListeners(0, this.#stop.signal);
     this.#store = store;
     this.#folder = folder;
@@ -47,7 +47,7 @@ export class Uploads {
     this.#running.add(running);
   }
 
-  /** Ends all uploads, and waits until the store has let go of them. */
+  /** Aborts all uploads, and waits until the store's `put` calls have ended. */
   async stop(): Promise<void> {
     this.#stop.abort();
     for (const upload of this.#open.values()) upload.fail();
@@ -71,7 +71,10 @@ export class Uploads {
   }
 }
 
-/** One file. The addon sends the next part once the last is answered; the final one waits for the store. */
+/**
+ * The upload of one file. The addon sends each part once the previous one has been answered. A part is
+ * answered when the store takes it, but the last only once the whole object is stored.
+ */
 class Upload {
   isDrained = false;
   #part: Part | undefined;

@@ -1,4 +1,4 @@
-// Puts the faults that the addon finds in columnar input in the same terms as those of rows.
+// Turns the unfit values that the addon finds in columnar input into the same errors that bad rows get.
 import type { Batch, ExportedArray } from '../binding/addon.js';
 import { decodeRows } from '../columns/decode.js';
 import { ValueRejection, doesNotFit, missingValue } from '../columns/value-rejection.js';
@@ -9,18 +9,21 @@ import { type DataType, type Field, childrenOf, withChildren } from '../schema/t
 import type { FilePart } from '../sources/files/reading.js';
 import { nullKey } from './key.js';
 
+/** A batch that has been passed to the data files, and where it came from. */
 export interface SentBatch {
   readonly batch: Batch;
   /** The batch's own columns. */
   readonly source: readonly Field[];
-  /** Its place in the source. */
+  /** The number of the batch's first row in the whole source. */
   readonly firstRow: number;
   readonly part?: FilePart;
 }
 
-/** The rows that have faults and the records that could not be read, in the source's order. */
+/**
+ * An error for each row with an unfit value and each record that could not be parsed, in the source's order.
+ */
 export function* badRows(
-  faults: readonly UnfitValue[],
+  unfitValues: readonly UnfitValue[],
   { batch, source, firstRow, part }: SentBatch,
   { columns, key }: { readonly columns: readonly Field[]; readonly key: readonly string[] },
 ): Generator<{ error: LanceError; row: unknown }> {
@@ -28,20 +31,20 @@ export function* badRows(
   function* rejectsBefore(end: number): Generator<{ error: LanceError; row: unknown }> {
     while ((rejects.at(-1)?.record ?? Infinity) < end) {
       const { record, line, text, code, problem, path, value } = rejects.pop()!;
-      const refusal = new ValueRejection(value, problem, 'Correct it', code);
-      yield { error: refusal.inRow(firstRow + record, path, { file: part!.file, line }), row: text };
+      const rejection = new ValueRejection(value, problem, 'correct it', code);
+      yield { error: rejection.inRow(firstRow + record, path, { file: part!.file, line }), row: text };
     }
   }
 
-  for (const fault of faults) {
-    const { record, line, text } = part?.recordOf(fault.row) ?? { record: fault.row };
+  for (const unfit of unfitValues) {
+    const { record, line, text } = part?.recordOf(unfit.row) ?? { record: unfit.row };
     yield* rejectsBefore(record);
-    const row = decodeRow(batch.export(fault.row, 1), source);
-    const { value, type } = follow(row, columns, fault.path);
-    const isNullKey = fault.problem === 'null' && key.includes(fault.path[0] as string);
-    const error = (isNullKey ? nullKey(value) : refusalOf(fault, value, type)).inRow(
+    const row = decodeRow(batch.export(unfit.row, 1), source);
+    const { value, type } = valueAt(row, columns, unfit.path);
+    const isNullKey = unfit.problem === 'null' && key.includes(unfit.path[0] as string);
+    const error = (isNullKey ? nullKey(value) : rejectionOf(unfit, value, type)).inRow(
       firstRow + record,
-      fault.path,
+      unfit.path,
       part && { file: part.file, line },
     );
     yield { error, row: text ?? row };
@@ -49,20 +52,20 @@ export function* badRows(
   yield* rejectsBefore(Infinity);
 }
 
-function refusalOf({ problem }: UnfitValue, value: unknown, type: DataType): ValueRejection {
+function rejectionOf({ problem }: UnfitValue, value: unknown, type: DataType): ValueRejection {
   if (problem === 'null') return missingValue(value, type);
   if (type.kind === 'string')
-    return new ValueRejection(value, 'the text is not valid UTF-8', 'Repair it or store it as binary');
+    return new ValueRejection(value, 'the text is not valid UTF-8', 'repair it or store it as binary');
   if (type.kind === 'json') {
     const why = 'it is not JSON, repeats a key, or has a number that would be rounded';
-    return doesNotFit(value, type, why, 'Correct the value or store it as a string');
+    return doesNotFit(value, type, why, 'correct the value or store it as a string');
   }
   if (type.kind === 'vector')
-    return doesNotFit(value, type, `it has ${(value as unknown[]).length} items`, 'Correct the value');
+    return doesNotFit(value, type, `it has ${(value as unknown[]).length} items`, 'correct the value');
   return doesNotFit(value, type, 'converting it would change it');
 }
 
-function follow(row: unknown, columns: readonly Field[], path: Path): { value: unknown; type: DataType } {
+function valueAt(row: unknown, columns: readonly Field[], path: Path): { value: unknown; type: DataType } {
   let value = row;
   let type: DataType = { kind: 'struct', fields: columns };
   for (const step of path) {
@@ -79,7 +82,10 @@ function follow(row: unknown, columns: readonly Field[], path: Path): { value: u
   return { value, type };
 }
 
-/** JSON text, a map or a time may be the very thing that is wrong. They are then given as they are stored. */
+/**
+ * Decodes a bad row. If its JSON, map or timestamp is what cannot be decoded, those are given in their stored
+ * form.
+ */
 function decodeRow(array: ExportedArray, fields: readonly Field[]): unknown {
   try {
     return decodeRows(array, fields, {})[0];

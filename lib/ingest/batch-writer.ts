@@ -1,8 +1,8 @@
 import { isYieldDue, yieldToEventLoop } from '../async/yielding.js';
 import type { Batch } from '../binding/addon.js';
 import { type Buffers, copyRows, rowsWithin } from '../columns/arrow-buffers.js';
-import { ValueRejection, pastLimit, withPathStep } from '../columns/value-rejection.js';
 import { RowBatcher } from '../columns/row-batcher.js';
+import { ValueRejection, pastLimit, withPathStep } from '../columns/value-rejection.js';
 import { isStruct } from '../columns/values/kinds.js';
 import { invalidArgument } from '../errors.js';
 import type { FragmentWriter } from '../fragments/fragment-writer.js';
@@ -10,6 +10,7 @@ import { noKeyColumn } from '../schema/key.js';
 import { MAX_ROW_BYTES, TOO_LARGE } from '../schema/limits.js';
 import type { DataType, Field, Schema } from '../schema/types.js';
 import type { FilePart } from '../sources/files/reading.js';
+import { option, phrase } from '../wording.js';
 import { type SentBatch, badRows } from './bad-rows.js';
 import { nullKey } from './key.js';
 import type { WriteProgress } from './write-progress.js';
@@ -24,7 +25,7 @@ const COPY_BYTES_PER_COLUMN = 16 << 10;
 /** A batch is in memory several times over while it is copied, converted and queued. */
 const BATCHES_PER_LIMIT = 16;
 
-/** Where batches go. */
+/** What receives a write's batches: data files, or anything else that writes like a `FragmentWriter`. */
 export type BatchSink = Pick<FragmentWriter, 'write' | 'bytesWritten'>;
 
 /** Takes rows and columns in whatever amounts they come, and passes them on to files in batches. */
@@ -37,7 +38,7 @@ export class BatchWriter {
   constructor(
     readonly writeSchema: WriteSchema,
     readonly progress: WriteProgress,
-    /** Aborted once the write has failed, from within or without. */
+    /** Aborted once the write has failed, or its caller has aborted it. */
     readonly stopped: AbortSignal,
     files: BatchSink,
     memoryLimit: number,
@@ -47,42 +48,49 @@ export class BatchWriter {
     this.#hints = writeSchema.hints;
   }
 
-  /** Whether {@link rest} must be awaited before more rows are added. */
-  get needsRest(): boolean {
+  /** Whether {@link drain} must be awaited before more rows are added. */
+  get needsDrain(): boolean {
     return this.#batcher?.isFull === true || isYieldDue();
   }
 
-  /** Sends on a full batch, and lets the event loop run. */
-  async rest(): Promise<void> {
+  /** Writes out the batch if it is full, and yields to the event loop if that is due. */
+  async drain(): Promise<void> {
     if (this.#batcher?.isFull) await this.#sendRows();
     if (isYieldDue()) await yieldToEventLoop();
     this.stopped.throwIfAborted();
   }
 
-  /** Adds items from `start` on for a moment, as long as they are ordinary rows. Says how many. */
+  /**
+   * The fast path: adds items from `start` on while they are rows that need no schema change and no error. It
+   * stops when the batch is full or the event loop is due a turn, and gives the number that it added.
+   */
   addOrdinary(items: readonly unknown[], start: number): number {
     const added = this.#batcher?.addOrdinary(items, start) ?? 0;
-    this.progress.seen += added;
+    this.progress.rowsRead += added;
     const { unseen } = this.writeSchema;
     for (let index = start; unseen.size > 0 && index < start + added; index++)
       this.#noteColumns(items[index] as object);
     return added;
   }
 
-  /** Adds or refuses any row. Gives a promise only if there is something to wait for. */
+  /**
+   * The slow path: adds any row, or reports it as bad. Gives a promise only if there is something to wait
+   * for.
+   */
   addRow(row: unknown): Promise<void> | undefined {
     const { writeSchema } = this;
     this.#batcher ??= batcherFor(writeSchema, this.#maxBatchBytes, this.#hints);
-    const outcome = this.#withoutKey(row) ?? this.#batcher.add(row);
+    const outcome = this.#rejectNullKey(row) ?? this.#batcher.add(row);
     if (outcome === false) return this.#sendRows().then(() => this.addRow(row));
-    const number = this.progress.seen++;
+    const number = this.progress.rowsRead++;
     if (outcome instanceof ValueRejection) return this.progress.reject(outcome.inRow(number), row);
     this.#noteColumns(row as object);
-    // Builders that are made once the key's types are known require its values by themselves.
+    // The first row fixes the key's types. A flush makes new builders, which then refuse a null key
+    // themselves.
     return writeSchema.key.length > 0 && writeSchema.columns.length === 0 ? this.flush() : undefined;
   }
 
-  /** Until the next call, these columns get these types where they would have been inferred. */
+  /** Gives these columns these types instead of inferred ones, until the next call. */
   async suggestTypes(fields: readonly Field[]): Promise<void> {
     if (fields.length === 0 && this.#hints === this.writeSchema.hints) return;
     await this.flush();
@@ -91,14 +99,17 @@ export class BatchWriter {
       fields.length === 0 ? this.writeSchema.hints : new Map([...suggested, ...this.writeSchema.hints]);
   }
 
-  /** Sends on all rows so far, and brings the writeSchema's columns up to date. */
+  /** Writes out all rows so far, and updates the write's schema with the columns that they added. */
   async flush(): Promise<void> {
     await this.#sendRows();
     this.#batcher = undefined;
   }
 
-  /** Announces the schema of the buffers or batches that follow. */
-  async admit(schema: Schema): Promise<void> {
+  /**
+   * Declares the schema of the buffers or batches that follow. `SCHEMA_MISMATCH` if it does not fit the
+   * write's.
+   */
+  async declareSchema(schema: Schema): Promise<void> {
     if (this.#batcher) await this.flush();
     this.writeSchema.evolve(schema);
   }
@@ -108,7 +119,10 @@ export class BatchWriter {
     for (let start = 0, count; start < rows; start += count) {
       count = rowsWithin(root, start, rows, bytes);
       if (count === 1 && root.weigh(start, start + 1) > MAX_ROW_BYTES) {
-        await this.progress.reject(pastLimit(undefined, TOO_LARGE).inRow(this.progress.seen++), undefined);
+        await this.progress.reject(
+          pastLimit(undefined, TOO_LARGE).inRow(this.progress.rowsRead++),
+          undefined,
+        );
         continue;
       }
       const batch = copyRows(root, start, count);
@@ -116,13 +130,13 @@ export class BatchWriter {
     }
   }
 
-  /** `part` tells where the rows came from, if that was a file. */
+  /** Writes a native batch whose columns are `fields`. `part` tells which file it came from, if any. */
   async addBatch(batch: Batch, fields: readonly Field[], part?: FilePart): Promise<void> {
     if (!part && batch.rows > 0) this.writeSchema.checkComplete();
-    const firstRow = this.progress.seen;
-    this.progress.seen += batch.rows + (part?.rejects.length ?? 0);
+    const firstRow = this.progress.rowsRead;
+    this.progress.rowsRead += batch.rows + (part?.rejects.length ?? 0);
     await this.#send({ batch, source: fields, firstRow, part });
-    await this.rest();
+    await this.drain();
   }
 
   #noteColumns(row: object): void {
@@ -130,7 +144,7 @@ export class BatchWriter {
     for (const name of unseen) if (Object.hasOwn(row, name)) unseen.delete(name);
   }
 
-  #withoutKey(row: unknown): ValueRejection | undefined {
+  #rejectNullKey(row: unknown): ValueRejection | undefined {
     const { key, columns } = this.writeSchema;
     if (key.length === 0 || !isStruct(row)) return undefined;
     for (const name of key) {
@@ -149,22 +163,24 @@ export class BatchWriter {
     const { columns } = batcher;
     this.writeSchema.columns = columns;
     const batch = batcher.take();
-    await this.#send({ batch, source: columns, firstRow: this.progress.seen - batch.rows }).finally(() =>
+    await this.#send({ batch, source: columns, firstRow: this.progress.rowsRead - batch.rows }).finally(() =>
       batch.close(),
     );
   }
 
-  /** The rows have been counted as seen. */
+  /** Writes a batch and reports its bad rows. The caller must have added its rows to `progress.rowsRead`. */
   async #send(sent: SentBatch): Promise<void> {
     const { writeSchema, progress } = this;
     const { batch, part } = sent;
     this.stopped.throwIfAborted();
     if (batch.rows === 0 && !part) return;
     if (batch.rows > 0 && writeSchema.columns.length === 0)
-      throw invalidArgument('The rows have no keys, so there are no columns to store. Declare a schema.');
-    const faults =
+      throw invalidArgument('The rows have no keys, so there are no columns to store.', {
+        remedy: phrase`declare ${option('schema', { text: 'a schema' })}`,
+      });
+    const unfitValues =
       batch.rows > 0 ? await this.#files.write(batch, writeSchema.fields, progress.skipsBadRows) : [];
-    for (const { error, row } of badRows(faults, sent, writeSchema)) {
+    for (const { error, row } of badRows(unfitValues, sent, writeSchema)) {
       await progress.reject(error, row);
       if (isYieldDue()) await yieldToEventLoop();
       this.stopped.throwIfAborted();
@@ -174,7 +190,7 @@ export class BatchWriter {
   }
 }
 
-/** Turns rows into batches of a writeSchema's columns. */
+/** Makes a `RowBatcher` that converts rows to the columns of `writeSchema`. */
 export function batcherFor(
   writeSchema: Pick<WriteSchema, 'columns' | 'newColumns' | 'fileVersion' | 'hints'>,
   maxBatchBytes: number,

@@ -4,21 +4,31 @@ import { LanceError, invalidArgument, showPath } from '../errors.js';
 import { type Field, withNullable } from '../schema/types.js';
 import { primaryKeyOf, withPrimaryKey } from '../table/fields.js';
 import type { Snapshot } from '../table/snapshot.js';
+import { option, phrase } from '../wording.js';
 import type { SchemaOptions } from './options.js';
 
-/** The names of a write's key; none if it has no key. `base` is the version that its rows join. */
+/**
+ * The names of the key's columns; empty if the write has no key. `base` is the version that the rows are
+ * added to.
+ */
 export function keyOf({ mode, key }: SchemaOptions, base: Snapshot | undefined): string[] {
   if (key !== undefined && base && mode !== 'upsert')
     throw invalidArgument(
-      "key is given, but the dataset exists and the write only appends. Add mode: 'upsert', or leave key out.",
+      phrase`${option('key')} is given, but the dataset exists and the write only appends.`,
+      { remedy: [phrase`add ${option('mode', { value: 'upsert' })}`, phrase`leave ${option('key')} out`] },
     );
   if (key !== undefined || mode !== 'upsert') return [key ?? []].flat();
   const primary = primaryKeyOf(base?.fields ?? []).map(({ name }) => name);
   if (primary.length > 0) return primary;
-  throw invalidArgument('An upsert needs the option key, unless the dataset has a primary key.');
+  throw invalidArgument(
+    phrase`An upsert needs ${option('key', { text: 'the option key' })}, unless the dataset has a primary key.`,
+  );
 }
 
-/** `columns` with the key's required, and with `isPrimary` marked so. The same array if they are. */
+/**
+ * Makes the key's columns non-nullable, and with `isPrimary` marks them as the primary key. Gives the same
+ * array if nothing changes.
+ */
 export function withKeyRequired(
   columns: readonly Field[],
   key: readonly string[],
@@ -40,15 +50,18 @@ export function nullKey(value: unknown): ValueRejection {
   return new ValueRejection(
     value,
     `it is part of the key, but the value is ${value === null ? 'null' : 'missing'}`,
-    'Supply a value',
+    'supply a value',
   );
 }
 
-/** An upsert replaces whole rows, so a source without a column would erase that column's values. */
+/**
+ * The error for an upsert whose source lacks a column. It replaces whole rows, and would erase that column's
+ * values.
+ */
 export function lacksColumn(name: string): LanceError {
   return new LanceError(
     'SCHEMA_MISMATCH',
-    `Column ${showPath([name])} is in the dataset, but nowhere in the source. An upsert replaces whole rows: add the column, as null if its values are to go.`,
-    { path: [name] },
+    `Column ${showPath([name])} is in the dataset, but nowhere in the source. An upsert replaces whole rows.`,
+    { remedy: 'add the column, as null if its values are to go', path: [name] },
   );
 }

@@ -11,11 +11,12 @@ import {
   contains,
   withChildren,
 } from '../schema/types.js';
-import { extendFields, fieldIdsAfter } from '../table/field-ids.js';
 import type { FileVersion } from '../table/features.js';
+import { extendFields, fieldIdsAfter } from '../table/field-ids.js';
 import { type StoredField, toStoredFields } from '../table/fields.js';
 import type { Snapshot } from '../table/snapshot.js';
-import { keyOf, withKeyRequired, lacksColumn } from './key.js';
+import { option, phrase } from '../wording.js';
+import { keyOf, lacksColumn, withKeyRequired } from './key.js';
 import type { SchemaOptions, WriterSettings } from './options.js';
 
 /** The columns that a write stores its rows in: the dataset's, else the caller's, else inferred. */
@@ -23,18 +24,21 @@ export class WriteSchema {
   metadata: Schema['metadata'];
   readonly newColumns: NewColumns;
   readonly fileVersion: FileVersion;
-  /** The version whose schema the rows join; none if they create or replace the dataset. */
+  /** The version whose schema the rows are added to; `undefined` if they create or overwrite the dataset. */
   readonly base: Snapshot | undefined;
-  /** The types that the caller fixed for columns that have yet to appear. */
+  /** The option `types`, for columns that the source has yet to show. Empty unless the schema is inferred. */
   readonly hints: ReadonlyMap<string, DataType>;
   readonly key: readonly string[];
-  /** The dataset's columns that the source has yet to show, if it is an upsert's or may become one. */
+  /**
+   * The dataset's columns that the source has yet to show. Tracked for upserts, and for staged writes, which
+   * may become one.
+   */
   readonly unseen: Set<string>;
   #columns: readonly Field[] = [];
   readonly #latest: Snapshot | undefined;
   readonly #isInferring: boolean;
   readonly #isUpsert: boolean;
-  #admitted: { given: readonly Field[]; columns: readonly Field[] } | undefined;
+  #lastEvolved: { given: readonly Field[]; columns: readonly Field[] } | undefined;
   #stored: { columns: readonly Field[]; fields: readonly StoredField[] } | undefined;
 
   constructor(
@@ -66,7 +70,7 @@ export class WriteSchema {
     if (!this.#isInferring) checkKey(this.key, this.columns);
   }
 
-  /** Replaced whenever it grows. */
+  /** The write's columns so far. The array is replaced, never changed, when they grow. */
   get columns(): readonly Field[] {
     return this.#columns;
   }
@@ -79,10 +83,12 @@ export class WriteSchema {
   get fields(): readonly StoredField[] {
     const { columns, base } = this;
     if (this.#stored?.columns === columns) return this.#stored.fields;
+    /** Throws `UNSUPPORTED` for a column that this file version cannot store. */
     checkStorable(columns, this.fileVersion);
     checkKey(this.key, columns);
     const isUnchanged = columns === base?.schema.fields;
-    // A key that has been null so far has the null type, which alone cannot say that it is required.
+    // A key column of the null type cannot be non-nullable as a `DataType`, so the stored field is marked
+    // here.
     const fields = isUnchanged
       ? base.fields
       : extendFields(base?.fields ?? [], toStoredFields(columns), fieldIdsAfter(this.#latest, !base)).map(
@@ -97,9 +103,9 @@ export class WriteSchema {
     return new Map([...this.hints, ...this.columns.map(({ name, type }) => [name, type] as const)]);
   }
 
-  /** Makes room for columnar input, or refuses it. */
+  /** Extends the columns by those of columnar input. `SCHEMA_MISMATCH` if the input does not fit. */
   evolve({ fields: given, metadata }: Schema): void {
-    if (this.#admitted?.given === given && this.#admitted.columns === this.columns) return;
+    if (this.#lastEvolved?.given === given && this.#lastEvolved.columns === this.columns) return;
     const isFirst = this.#isInferring && this.columns.length === 0;
     const names = new Set(this.columns.map(({ name }) => name));
     const arriving = given.filter(({ name }) => !names.has(name) && (isFirst || this.hints.has(name)));
@@ -116,14 +122,14 @@ export class WriteSchema {
       !this.base,
     );
     if (!isDeepStrictEqual(columns, this.columns)) {
-      // A query's columns can have any name and depth.
+      // Check what has changed, because a SQL query's columns can have any name and depth.
       const before = new Map(this.columns.map((field) => [field.name, field]));
       const changed = columns.filter((field) => !isDeepStrictEqual(field, before.get(field.name)));
       if (changed.length > 0) checkSchema({ fields: changed });
       this.columns = columns;
     }
     if (isFirst) this.metadata = metadata;
-    this.#admitted = { given, columns: this.columns };
+    this.#lastEvolved = { given, columns: this.columns };
   }
 
   /** Refuses an upsert whose source has not shown every column. */
@@ -131,8 +137,11 @@ export class WriteSchema {
     for (const name of this.#isUpsert ? this.unseen : []) throw lacksColumn(name);
   }
 
-  /** Decides what the source has left open. */
-  close(): void {
+  /**
+   * Completes the columns once the source has ended: adds those of `types` that never appeared, and types the
+   * keys of empty maps.
+   */
+  finalize(): void {
     const names = new Set(this.columns.map(({ name }) => name));
     const absent = [...this.hints]
       .filter(([name]) => !names.has(name))
@@ -146,8 +155,10 @@ export class WriteSchema {
 export function checkStorable(columns: readonly Field[], fileVersion: string): void {
   const map = fileVersion === '2.2' ? undefined : columns.find(({ type }) => contains(type, 'map'));
   if (!map) return;
-  const problem = `Column ${showPath([map.name])} holds a map, which file version ${fileVersion} cannot store`;
-  throw new LanceError('UNSUPPORTED', `${problem}. Use fileVersion '2.2', or a list of structs.`, {
+  const problem = `Column ${showPath([map.name])} holds a map, which file version ${fileVersion} cannot store.`;
+  const fileVersion22 = option('fileVersion', { value: '2.2', text: "fileVersion '2.2'" });
+  throw new LanceError('UNSUPPORTED', problem, {
+    remedy: [phrase`use ${fileVersion22}`, 'store it as a list of structs'],
     path: [map.name],
   });
 }

@@ -7,14 +7,15 @@ import { basePathOf } from '../table/bases.js';
 import { checkFeatures } from '../table/features.js';
 import { TAGS } from '../table/layout.js';
 import type { OpenTable } from '../table/open.js';
-import { managedFolder } from '../table/target-bases.js';
 import { addTag, asNotCommitted, refsIn, removeTag } from '../table/refs.js';
 import type { Snapshot } from '../table/snapshot.js';
 import { Table } from '../table/table.js';
+import { managedFolder } from '../table/target-bases.js';
 import { contextOf } from '../transaction/context.js';
 import { successOf } from '../transaction/outcome.js';
 import { checkPreconditions } from '../transaction/preconditions.js';
 import { Transaction } from '../transaction/transaction.js';
+import { method, phrase } from '../wording.js';
 
 const CLONE_TAG = /^clone-[\da-f]{16}-v\d+$/;
 
@@ -35,7 +36,8 @@ export async function cloneVersion(
     const folder = await managedFolder(outer, inner);
     if (folder)
       throw invalidArgument(
-        `${inner} lies in ${folder} of ${outer}, where a cleanup would delete its files. Clone to another location.`,
+        `${inner} lies in ${folder} of ${outer}, where a cleanup would delete its files.`,
+        { remedy: 'clone to another location' },
       );
   }
 
@@ -44,7 +46,7 @@ export async function cloneVersion(
   const transaction = new Transaction(contextOf(target, writerSettings({})), undefined);
   const outcome = await transaction.commit({ kind: 'clone', source: snapshot, path: from }, { signal });
   if (isTagNew && outcome.status === 'notCommitted') {
-    // A rival that made the same clone needs the tag too.
+    // Another writer that made the same clone at the same time needs the tag too.
     const rival = hasCode(outcome.error, 'ALREADY_EXISTS') && (await target.table.latest().catch(() => true));
     const isNeeded = rival === true || (rival && rival.bases.some((base) => basePathOf(base) === from));
     if (!isNeeded) await removeTag(source, tag).catch(() => {});
@@ -53,8 +55,8 @@ export async function cloneVersion(
 }
 
 /**
- * Has `remove` delete a whole dataset, and then takes its tag off the dataset that it was cloned from.
- * `CONFLICT` if a clone still relies on its files.
+ * Deletes a whole dataset by calling `remove`, and then removes its tag from the dataset that it was cloned
+ * from. `CONFLICT` if a clone still relies on its files.
  */
 export async function removeDataset(
   { table, resolver }: OpenTable,
@@ -65,15 +67,19 @@ export async function removeDataset(
   const held = (await refsIn(table, TAGS)).find(({ name }) => CLONE_TAG.test(name));
   if (held) {
     const clone = held.clone === undefined ? 'a clone' : `the clone at ${held.clone}`;
-    const remedy = 'Drop the clone first, or if that is gone, remove the tag with writer.untag';
+    const remedy = [
+      'drop the clone first',
+      phrase`if that is gone, remove the tag with ${method('untag', 'writer.untag')}`,
+    ];
     throw new LanceError(
       'CONFLICT',
-      `${uri} has the tag ${show(held.name)}, because ${clone} uses its files. ${remedy}.`,
+      `${uri} has the tag ${show(held.name)}, because ${clone} uses its files.`,
+      { remedy },
     );
   }
   await remove();
   for (const base of latest.bases.filter(({ name, isDatasetRoot }) => !name && isDatasetRoot)) {
-    // The dataset is gone whatever becomes of this, and a tag that stays only keeps files.
+    // A failure here only warns: the dataset is gone already, and a tag that stays merely keeps files.
     await untagClone(() => resolver.dataDirWithId(latest, base.id ?? 0).store, uri).catch(
       (error: unknown) => {
         const message = `${uri} was dropped, but its tag in ${basePathOf(base)} could not be removed. ${messageOf(error)}`;

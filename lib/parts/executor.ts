@@ -9,7 +9,10 @@ import type { PartEvent, Task } from './wire.js';
 
 /** The second argument of a job's default export. */
 export interface JobContext {
-  /** From the executor's `setup`. Pass it on to `scanPart`. */
+  /**
+   * The storage options for this worker, from the executor's `setup` if it has one. Pass them on to
+   * `scanPart`.
+   */
   readonly storage: StorageOptions;
   /** Aborted when the caller aborts, or another part fails. */
   readonly signal: AbortSignal;
@@ -24,14 +27,16 @@ export type Job<Part = Json, Result = unknown> = (
 /** One call's parts, as an executor takes them. */
 export interface JobRun {
   readonly task: Task;
-  /** The JSON of each. */
+  /** The JSON text of each part. */
   readonly parts: readonly string[];
   readonly signal: AbortSignal;
   /** Storage options that are plain data, for workers in this process that have no `setup`. */
   readonly storage?: StorageOptions;
-  /** The part waits for it. A failure fails the run. */
+  /**
+   * Receives a part's progress and bad rows. The part waits until it resolves, and a rejection fails the run.
+   */
   readonly onEvent: (index: number, event: PartEvent) => Promise<void>;
-  /** Hears the JSON of each part's result, once. */
+  /** Receives the JSON of each part's result, once. */
   readonly onResult: (index: number, value: string) => Promise<void>;
 }
 
@@ -39,24 +44,30 @@ export interface JobRun {
 export abstract class Executor implements AsyncDisposable {
   /** @internal The URL of the module that gives its workers their storage options. */
   abstract readonly setup: string | undefined;
-  /** @internal How many parts share this process's memory; none if they run elsewhere. */
+  /**
+   * @internal How many parts run at once in this process and share its memory; `undefined` if they run
+   * elsewhere.
+   */
   abstract readonly threads: number | undefined;
   readonly #running = new Set<Promise<void>>();
   #closing: Promise<void> | undefined;
 
   /** @internal Settles once no part is running any more, and rejects with the first failure. */
   async run(run: JobRun): Promise<void> {
-    if (this.#closing) throw new LanceError('CLOSED', 'This executor is closed. Make another.');
+    if (this.#closing) throw new LanceError('CLOSED', 'This executor is closed.', { remedy: 'make another' });
     const running = this.start(run).finally(() => this.#running.delete(running));
     this.#running.add(running);
     await running;
   }
 
-  /** Waits for the calls that use it, and then ends its workers. */
+  /**
+   * Waits for the calls that use this executor, and then ends its workers. Later calls reject with `CLOSED`.
+   */
   close(): Promise<void> {
     return (this.#closing ??= Promise.allSettled(this.#running).then(() => this.end()));
   }
 
+  /** Closes the executor, for `await using`. */
   [Symbol.asyncDispose](): Promise<void> {
     return this.close();
   }
@@ -80,18 +91,21 @@ export const aModule: Rule = {
   accepts: (value) => typeof value === 'string' || (isRecord(value) && typeof value.href === 'string'),
 };
 
-/** The URL of a module that exists. A relative path counts from the working directory. */
+/**
+ * The file URL of a module, or `NOT_FOUND`. A relative path counts from the working directory. `what` names
+ * it in errors.
+ */
 export function moduleUrl(what: string, given: unknown): string {
   if (!aModule.accepts(given)) {
-    const hint =
-      typeof given === 'function'
-        ? ' A function cannot cross threads: make it the default export of a module.'
-        : '';
-    throw invalidArgument(`${what} must be ${aModule.expected}, received ${show(given)}.${hint}`);
+    const problem = `${what} must be ${aModule.expected}, received ${show(given)}.`;
+    if (typeof given !== 'function') throw invalidArgument(problem);
+    throw invalidArgument(`${problem} A function cannot cross threads.`, {
+      remedy: 'make it the default export of a module',
+    });
   }
   const text = String(given);
   const path = /^file:/i.test(text) ? fileURLToPath(text) : resolve(text);
   if (statSync(path, { throwIfNoEntry: false })?.isFile()) return pathToFileURL(path).href;
-  const remedy = "For a module beside the caller, pass new URL('./name.mjs', import.meta.url).";
-  throw new LanceError('NOT_FOUND', `${what} ${path} is no file. ${remedy}`, { file: path });
+  const remedy = "for a module beside the caller, pass new URL('./name.mjs', import.meta.url)";
+  throw new LanceError('NOT_FOUND', `${what} ${path} is no file.`, { remedy, file: path });
 }

@@ -8,12 +8,16 @@ import { checkKey } from '../schema/key.js';
 import { MAX_PARTS } from '../schema/limits.js';
 import { widthOf } from '../schema/logical-type.js';
 import type { DataType } from '../schema/types.js';
-import { toNumber } from '../table/messages.js';
 import type { BasePathResolver } from '../table/base-path-resolver.js';
+import { toNumber } from '../table/messages.js';
 import { type Snapshot, bytesOfFiles, liveRowsOf } from '../table/snapshot.js';
+import { caller, option, phrase } from '../wording.js';
 import { type Bound, SHARD_FORMAT, type Shard } from './shard.js';
 
-/** How to cut: into `count` shards, into shards of about `bytes` as stored, or into up to `count` ranges of `key`. */
+/**
+ * How to cut a version: into `count` shards, into shards of about `bytes` as stored, or into up to `count`
+ * ranges of `key`.
+ */
 export type ShardOptions = (
   | { readonly count: number; readonly key?: string; readonly bytes?: undefined }
   | { readonly bytes: number; readonly key?: undefined; readonly count?: undefined }
@@ -39,7 +43,9 @@ export async function shardsOf(
 ): Promise<Shard[]> {
   const { count, bytes, key, signal } = checkOptions<ShardOptions>('shards', options, rules);
   if ((count === undefined) === (bytes === undefined) || (key !== undefined && count === undefined))
-    throw invalidArgument('shards: give { count }, { bytes }, or { key, count }.');
+    throw invalidArgument(
+      phrase`${caller('shards')}give { ${option('count')} }, { ${option('bytes')} }, or { ${option('key')}, ${option('count')} }.`,
+    );
   const { rows } = snapshot.stats;
   const selections =
     key !== undefined
@@ -58,7 +64,7 @@ function between(starts: readonly number[], rows: number): Selection[] {
   return starts.map((offset, index) => ({ offset, limit: (starts[index + 1] ?? rows) - offset }));
 }
 
-/** A fragment's rows are taken to be of one size. */
+/** The first row of each shard of about `bytes`. All rows of a fragment are taken to have the same size. */
 function cutsByBytes(snapshot: Snapshot, bytes: number): number[] {
   const parts = snapshot.fragments.map((fragment) => ({
     rows: liveRowsOf(fragment),
@@ -69,7 +75,8 @@ function cutsByBytes(snapshot: Snapshot, bytes: number): number[] {
   if (count > MAX_PARTS)
     throw new LanceError(
       'LIMIT_EXCEEDED',
-      `shards: that would make more than ${MAX_PARTS} shards. Raise bytes.`,
+      phrase`${caller('shards')}that would make more than ${MAX_PARTS} shards.`,
+      { remedy: phrase`raise ${option('bytes')}` },
     );
   const starts = new Set([0]);
   let [firstRow, firstByte, next] = [0, 0, 1];
@@ -81,7 +88,10 @@ function cutsByBytes(snapshot: Snapshot, bytes: number): number[] {
   return [...starts];
 }
 
-/** Reads the key's column once, so it needs no statistics, and also finds where each range's rows lie. */
+/**
+ * Cuts a version into ranges of a column. It scans the column once, so it needs no statistics, and that also
+ * shows which span of rows holds each range.
+ */
 async function byKey(
   snapshot: Snapshot,
   resolver: BasePathResolver,
@@ -97,7 +107,7 @@ async function byKey(
     return [{ offset: 0, limit: rows, key: { column } }];
 
   const samples = Math.min(Math.max(count * SAMPLES_PER_RANGE, SAMPLES.min), SAMPLES.max);
-  const survey = new (addon().KeySurvey)(Math.min(1, samples / rows));
+  const sampler = new (addon().KeySurvey)(Math.min(1, samples / rows));
   const plan = {
     resolver,
     scope: snapshot,
@@ -107,11 +117,11 @@ async function byKey(
     signal,
   };
   const failed = (error: unknown): Promise<never> => Promise.reject(fromNative(error));
-  for await (const batch of scanFragments(plan)) await survey.add(batch).catch(failed);
-  const batch = await survey.finish(count).catch(failed);
+  for await (const batch of scanFragments(plan)) await sampler.add(batch).catch(failed);
+  const batch = await sampler.finish(count).catch(failed);
 
   const types = {
-    least: asCounted(columns[index]!.type),
+    least: boundTypeOf(columns[index]!.type),
     offset: { kind: 'float64' },
     limit: { kind: 'float64' },
   } as const;
@@ -132,8 +142,8 @@ async function byKey(
   });
 }
 
-/** The type as which a survey gives a column's values without loss. */
-function asCounted(type: DataType): DataType {
+/** The type in which the addon gives a column's bounds without loss. */
+function boundTypeOf(type: DataType): DataType {
   if (type.kind.startsWith('float')) return { kind: 'float64' };
   return type.kind === 'timestamp' || type.kind === 'date'
     ? { kind: widthOf(type) === 8 ? 'int64' : 'int32' }

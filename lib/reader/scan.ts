@@ -8,16 +8,26 @@ import type { FileParts } from '../sources/files/reading.js';
 import { NativeSource, type TakeBatches } from '../sources/source.js';
 import type { Location } from '../storage/location.js';
 import type { ExportOptions } from '../export/options.js';
-import { columns, flattened, recordBatches, rowArrays, table, tensors } from '../operations/scan/outputs.js';
+import {
+  readColumns,
+  flattened,
+  recordBatches,
+  rowArrays,
+  readTable,
+  tensors,
+} from '../operations/scan/outputs.js';
 import type { LatePlan, ReadPlan } from '../operations/scan/plan.js';
 import { type ExportResult, toFile } from '../export/to-file.js';
 
 const DEFAULT_TENSOR_ROWS = 1024;
 
 /**
- * Rows of one version or of a part, in the order they are stored, or those of a SQL query. Nothing is
- * read until a method is called, and each call reads anew. A scan is also a source: writing one never
- * makes JavaScript values.
+ * The rows of one version or of a part, in the order they are stored, or those of a SQL query. Nothing is
+ * read until a method is called, and each call reads anew. A scan is also a source: writing one never makes
+ * JavaScript values.
+ *
+ * A read fails with `CORRUPT` for a damaged file, `NOT_FOUND` for one that has been cleaned up, and `STORAGE`
+ * if the store fails.
  */
 export class Scan<Row = Record<string, unknown>> extends NativeSource {
   readonly #plan: ReadPlan | LatePlan;
@@ -34,7 +44,7 @@ export class Scan<Row = Record<string, unknown>> extends NativeSource {
   }
 
   /**
-   * Streams plain objects.
+   * Streams the rows as plain objects.
    *
    * @example
    * for await (const row of dataset.scan().rows()) console.log(row);
@@ -61,21 +71,27 @@ export class Scan<Row = Record<string, unknown>> extends NativeSource {
     return { [Symbol.asyncIterator]: () => this.#streaming((plan) => tensors(plan, batchSize)) };
   }
 
-  /** All rows as plain objects. */
+  /** Reads all rows into an array of plain objects. */
   async toArray(): Promise<Row[]> {
     const all: Row[] = [];
     for await (const rows of this.#streaming(rowArrays)) for (const row of rows) all.push(row as Row);
     return all;
   }
 
-  /** All rows as an apache-arrow table. To transfer buffers to a worker, take them from `batches()`. */
+  /**
+   * Reads all rows into an apache-arrow table. To transfer buffers to a worker, take them from `batches()`
+   * instead.
+   */
   toArrow(): Promise<Table> {
-    return this.#using(table);
+    return this.#withPlan(readTable);
   }
 
-  /** All rows by column: a typed array for numbers without nulls, else an array. */
+  /**
+   * Reads all rows into an object of columns: a typed array for numbers without nulls, and otherwise an
+   * array.
+   */
   toColumns(): Promise<{ [Name in keyof Row]: ArrayLike<Row[Name]> }> {
-    return this.#using(columns) as Promise<{ [Name in keyof Row]: ArrayLike<Row[Name]> }>;
+    return this.#withPlan(readColumns) as Promise<{ [Name in keyof Row]: ArrayLike<Row[Name]> }>;
   }
 
   /**
@@ -86,7 +102,7 @@ export class Scan<Row = Record<string, unknown>> extends NativeSource {
    * await dataset.scan().toFile('s3://bucket/by-day', { format: 'parquet', partitionBy: ['day'] });
    */
   toFile(location: Location | Writable, options?: ExportOptions): Promise<ExportResult> {
-    return this.#using((plan) => toFile(plan, location, options), options?.signal);
+    return this.#withPlan((plan) => toFile(plan, location, options), options?.signal);
   }
 
   /** @internal */
@@ -103,21 +119,24 @@ export class Scan<Row = Record<string, unknown>> extends NativeSource {
   readNative(stopped: AbortSignal, take: TakeBatches): Promise<void> {
     const read = ({ schema, signal, batches }: ReadPlan): Promise<void> =>
       take(schema, batches(signal ? AbortSignal.any([signal, stopped]) : stopped));
-    return this.#using(read, stopped);
+    return this.#withPlan(read, stopped);
   }
 
-  async #using<T>(read: (plan: ReadPlan) => Promise<T>, stopped?: AbortSignal): Promise<T> {
+  async #withPlan<T>(read: (plan: ReadPlan) => Promise<T>, stopped?: AbortSignal): Promise<T> {
     if (!('begin' in this.#plan)) return read(this.#plan);
     const plan = await this.#plan.begin(stopped);
     return read(plan).finally(() => plan.close());
   }
 
   #streaming<T>(read: (plan: ReadPlan) => AsyncGenerator<T>): AsyncGenerator<T> {
-    return 'begin' in this.#plan ? begun(this.#plan, read) : read(this.#plan);
+    return 'begin' in this.#plan ? streamLatePlan(this.#plan, read) : read(this.#plan);
   }
 }
 
-async function* begun<T>(late: LatePlan, read: (plan: ReadPlan) => AsyncGenerator<T>): AsyncGenerator<T> {
+async function* streamLatePlan<T>(
+  late: LatePlan,
+  read: (plan: ReadPlan) => AsyncGenerator<T>,
+): AsyncGenerator<T> {
   const plan = await late.begin(undefined);
   try {
     yield* read(plan);

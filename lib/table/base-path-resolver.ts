@@ -1,11 +1,13 @@
-import { LanceError, corrupt, hasCode, show } from '../errors.js';
+import { LanceError, amended, corrupt, hasCode, show } from '../errors.js';
 import { type ObjectStore, labelOf } from '../storage/object-store.js';
+import { phrase } from '../wording.js';
 import { type Base, asBase, basePathOf } from './bases.js';
 import { deletionKey } from './file-names.js';
 import type { BasePath, DataFile, DeletionFile } from './generated/messages.js';
 import { DATA } from './layout.js';
 import type { Long } from './messages.js';
 
+/** An object's store and its key there. */
 export interface ObjectRef {
   readonly store: ObjectStore;
   readonly key: string;
@@ -14,14 +16,17 @@ export interface ObjectRef {
 /** A folder that holds data files: the dataset's own, or a base's. */
 export interface DataDir {
   readonly store: ObjectStore;
-  /** What its keys begin with. */
+  /** The prefix of its files' keys: `data/`, or empty for a base that is not laid out as a dataset. */
   readonly folder: string;
   readonly base?: Base;
 }
 
-/** A version, or a draft of one. Base ids are reused, so they mean something only within it. */
+/**
+ * The bases of one version, committed or not. Base ids are reused, so an id has a meaning only within one
+ * version.
+ */
 export interface BasePaths {
-  /** Names it in errors. */
+  /** Names the version in errors. */
   readonly label: string;
   readonly bases: readonly BasePath.$Properties[];
 }
@@ -36,12 +41,14 @@ export class BasePathResolver {
     readonly open: (uri: string) => ObjectStore,
   ) {}
 
-  /** The store of the root, or of a base that has been used. */
+  /** The store at `uri`, if that is the dataset's root or a base whose store has been made already. */
   openedStore(uri: string): ObjectStore | undefined {
     return uri === this.root.uri ? this.root : this.#bases.get(uri)?.store;
   }
 
-  /** Without `base`, the dataset's own. The path of `base` is normalised. */
+  /**
+   * The data folder of `base`, whose path must be normalised. Without `base`, the dataset's own data folder.
+   */
   dataDirOf(base?: Base): DataDir {
     if (!base) return { store: this.root, folder: DATA };
     const { path, name } = base;
@@ -50,44 +57,60 @@ export class BasePathResolver {
     return { store: this.#bases.get(path)!.store, folder: base.isDatasetRoot ? DATA : '', base };
   }
 
-  /** The id 0 is a base like any other. */
-  dataDirWithId(scope: BasePaths, id: number | null | undefined): DataDir {
+  /**
+   * The data folder for a file's `baseId`. Only a missing id means the dataset's own folder; 0 is a base's
+   * id.
+   */
+  dataDirWithId(basePaths: BasePaths, id: number | null | undefined): DataDir {
     if (id === null || id === undefined) return this.dataDirOf();
-    const base = scope.bases.find((candidate) => (candidate.id ?? 0) === id);
-    if (!base?.path) throw corrupt(scope.label, `it has a file in base ${id}, but no such base`);
+    const base = basePaths.bases.find((candidate) => (candidate.id ?? 0) === id);
+    if (!base?.path) throw corrupt(basePaths.label, `it has a file in base ${id}, but no such base`);
     return this.dataDirOf({ ...asBase(base), path: basePathOf(base) });
   }
 
-  ofDataFile(scope: BasePaths, file: DataFile.$Properties): ObjectRef {
+  ofDataFile(basePaths: BasePaths, file: DataFile.$Properties): ObjectRef {
     const path = file.path ?? '';
-    if (/^\.{0,2}$|[/\\\0]/.test(path)) throw corrupt(scope.label, `it names the data file ${show(path)}`);
-    const { store, folder } = this.dataDirWithId(scope, file.baseId);
+    if (/^\.{0,2}$|[/\\\0]/.test(path))
+      throw corrupt(basePaths.label, `it names the data file ${show(path)}`);
+    const { store, folder } = this.dataDirWithId(basePaths, file.baseId);
     return { store, key: folder + path };
   }
 
-  ofDeletionFile(scope: BasePaths, fragmentId: Long, file: DeletionFile.$Properties): ObjectRef {
-    return { store: this.dataDirWithId(scope, file.baseId).store, key: deletionKey(fragmentId, file) };
+  ofDeletionFile(basePaths: BasePaths, fragmentId: Long, file: DeletionFile.$Properties): ObjectRef {
+    return { store: this.dataDirWithId(basePaths, file.baseId).store, key: deletionKey(fragmentId, file) };
   }
 
-  /** `error`, with the name of the base that it is about, if there is one. */
+  /**
+   * Adds a base's name to `error` if its file lies in that base. Any other error, or one that names a base,
+   * is unchanged.
+   */
   withBaseName(error: unknown): unknown {
-    if (!(error instanceof LanceError) || !error.file || error.message.startsWith('Base ')) return error;
+    if (!(error instanceof LanceError) || !error.file || 'base' in error) return error;
     const file = `${error.file.replaceAll('\\', '/')}/`;
     const [nearest] = [{ store: this.root, name: '' }, ...this.#bases.values()]
       .filter(({ store }) => file.startsWith(labelOf(store, '').replaceAll('\\', '/')))
       .toSorted((a, b) => b.store.uri.length - a.store.uri.length);
-    if (nearest?.name) error.message = `Base ${show(nearest.name)}: ${error.message}`;
-    return error;
+    return nearest?.name ? inBase(error, nearest.name) : error;
   }
 
   #openBase({ name, path }: Base): ObjectStore {
     try {
       return this.open(path);
     } catch (error) {
-      // A path that was refused may hold a secret.
-      const place = hasCode(error, 'UNSUPPORTED') ? ` at ${path.replace(/\/\/[^/]*@|\?.*/g, '')}` : '';
-      if (error instanceof LanceError) error.message = `Base ${show(name)}${place}: ${error.message}`;
-      throw error;
+      if (!(error instanceof LanceError)) throw error;
+      // The path is shown only if its scheme is the problem, and without the parts that may hold a secret.
+      throw inBase(
+        error,
+        name,
+        hasCode(error, 'UNSUPPORTED') ? path.replace(/\/\/[^/]*@|\?.*/g, '') : undefined,
+      );
     }
   }
+}
+
+/** A copy of `error` that names a base at the start of its message, and in the field `base`. */
+export function inBase(error: LanceError, name: string, path?: string): LanceError {
+  const where = path === undefined ? '' : ` at ${path}`;
+  const problem = phrase`Base ${show(name)}${where}: ${error.wording.problem}`;
+  return Object.assign(amended(error, { problem }), { base: name });
 }

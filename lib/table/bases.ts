@@ -1,52 +1,56 @@
 // A table's list of bases: the other places that hold some of its files.
 import { LanceError, invalidArgument, show } from '../errors.js';
-import { suggest } from '../options.js';
 import { normalised } from '../storage/location.js';
+import { method, option, phrase } from '../wording.js';
 import type { BasePath, Fragment, IndexMetadata } from './generated/messages.js';
 import { amend, toNumber } from './messages.js';
 
-/** Another place that holds some of a dataset's files. */
+/** A base path: a folder or bucket, apart from the dataset's root, that holds some of the dataset's files. */
 export interface Base {
+  /** The name by which `targetBases` and errors refer to the base. It is unique within the dataset. */
   readonly name: string;
   /** A folder, or a URL such as `s3://bucket/prefix`. */
   readonly path: string;
-  /** The place is laid out as a dataset, with its files under `data/`. Default false. */
+  /** Whether the base is laid out as a dataset, with its data files under `data/`. Default false. */
   readonly isDatasetRoot?: boolean;
 }
 
-/** The data files of a version that lie in one base. */
+/** A base, with the number and size of the data files that one version has in it. */
 export interface BaseStats extends Base {
+  /** The number of the version's data files that lie in the base. */
   readonly files: number;
+  /** The total size of the version's data files in the base, in bytes. */
   readonly bytes: number;
 }
 
-type Listed = readonly BasePath.$Properties[];
+type BaseList = readonly BasePath.$Properties[];
 
 /** The parts of a version that say which bases it has and uses. */
 interface VersionWithBases {
-  readonly bases: Listed;
+  readonly bases: BaseList;
   readonly fragments: readonly Fragment[];
   readonly indexList: readonly IndexMetadata.$Properties[];
 }
 
 /**
- * The name of a base that has been removed: the time of that, and its old name. Its entry stays for a
- * while, because nothing stops another client from committing an overwrite that it began in that base.
+ * Matches the name of a removed base, which is `lancewright-removed-<epoch milliseconds>-<old name>`. Its
+ * entry stays in the manifest for a while, because nothing stops another client from committing an overwrite
+ * that it began in that base.
  */
 const REMOVED = /^lancewright-removed-(\d+)-/;
 
 export function basesOf(snapshot: VersionWithBases): Base[] {
-  return inOrder(snapshot.bases).map(asBase);
+  return activeBases(snapshot.bases).map(asBase);
 }
 
 export function statsByBase(snapshot: VersionWithBases): BaseStats[] {
   const files = snapshot.fragments.flatMap((fragment) => fragment.files);
-  return inOrder(snapshot.bases).map((base) => {
+  return activeBases(snapshot.bases).map((base) => {
     const own = files.filter(({ baseId }) => baseId === (base.id ?? 0));
     return {
       ...asBase(base),
       files: own.length,
-      bytes: own.reduce((sum, { fileSizeBytes: size }) => sum + toNumber(size), 0),
+      bytes: own.reduce((sum, { fileSizeBytes }) => sum + toNumber(fileSizeBytes), 0),
     };
   });
 }
@@ -55,7 +59,7 @@ export function asBase({ name, path, isDatasetRoot }: BasePath.$Properties): Bas
   return { name: name ?? '', path: path ?? '', isDatasetRoot: isDatasetRoot === true };
 }
 
-/** A base's path in its one spelling. One that has none is left for its store to refuse. */
+/** A base's normalised path. A path that cannot be normalised is given as it is, for its store to refuse. */
 export function basePathOf({ path }: BasePath.$Properties): string {
   try {
     return normalised(path ?? '');
@@ -64,27 +68,31 @@ export function basePathOf({ path }: BasePath.$Properties): string {
   }
 }
 
-/** `listed`, and after them those of `bases` that are new. Each has the lowest free id, or that of its path when it was removed. */
-export function registerBases(listed: Listed, bases: readonly Base[]): BasePath.$Properties[] {
+/**
+ * Appends to `listed` those of `bases` that it lacks. A new base gets the lowest free id, or the id of a
+ * removed base at the same path. `INVALID_ARGUMENT` if a name or a path is registered otherwise already.
+ */
+export function registerBases(listed: BaseList, bases: readonly Base[]): BasePath.$Properties[] {
   let all = [...listed];
   for (const { name, path, isDatasetRoot = false } of bases) {
     const removed = all.find((base) => isRemoved(base) && basePathOf(base) === path);
     all = all.filter((base) => base !== removed);
-    const [named, placed] = [
+    const [named, atPath] = [
       all.find((base) => base.name === name),
       all.find((base) => basePathOf(base) === path),
     ];
     if (named && basePathOf(named) !== path)
       throw invalidArgument(
-        `Base ${show(name)} is at ${basePathOf(named)}, so it cannot also be at ${path}. Use another name.`,
+        `Base ${show(name)} is at ${basePathOf(named)}, so it cannot also be at ${path}.`,
+        { remedy: 'use another name' },
       );
-    if (!named && placed) {
-      const other = placed.name ? `the base ${show(placed.name)}` : "a base, as a clone's source is,";
+    if (!named && atPath) {
+      const other = atPath.name ? `the base ${show(atPath.name)}` : "a base, as a clone's source is,";
       throw invalidArgument(`${path} is ${other} already, so it cannot also be named ${show(name)}.`);
     }
     if (named && asBase(named).isDatasetRoot !== isDatasetRoot)
       throw invalidArgument(
-        `Base ${show(name)} exists with isDatasetRoot: ${!isDatasetRoot}, which cannot change.`,
+        phrase`Base ${show(name)} exists with ${option('isDatasetRoot', { value: !isDatasetRoot })}, which cannot change.`,
       );
     const id = removed && asBase(removed).isDatasetRoot === isDatasetRoot ? removed.id : undefined;
     if (!named) all.push({ id: id ?? freeBaseId([...listed, ...all], 1), name, path, isDatasetRoot });
@@ -92,47 +100,51 @@ export function registerBases(listed: Listed, bases: readonly Base[]): BasePath.
   return all;
 }
 
-export function freeBaseId(listed: Listed, first: number): number {
+export function freeBaseId(listed: BaseList, first: number): number {
   const taken = new Set(listed.map(({ id }) => id ?? 0));
   let id = first;
   while (taken.has(id)) id++;
   return id;
 }
 
-export function baseNamed(listed: Listed, name: string): Base {
-  const found = inOrder(listed).find((base) => base.name === name);
+/** The base of this name, with its path normalised. `INVALID_ARGUMENT` if there is none. */
+export function baseNamed(listed: BaseList, name: string): Base {
+  const found = activeBases(listed).find((base) => base.name === name);
   if (found) return { ...asBase(found), path: basePathOf(found) };
-  const known = inOrder(listed).flatMap((base) => base.name || []);
-  const nearest = suggest(name, known);
-  const all = nearest.startsWith('Did') ? ` The known ones are ${known.map(show).join(', ')}.` : '';
-  throw invalidArgument(
-    `There is no base ${show(name)}. ${nearest}${all} To add one, pass newBases or call addBases.`,
-  );
+  const known = activeBases(listed).flatMap((base) => base.name || []);
+  const hint = known.length > 0 ? `The known ones are ${known.map(show).join(', ')}.` : 'There are none.';
+  throw invalidArgument(`There is no base ${show(name)}. ${hint}`, {
+    remedy: [phrase`to add one, pass ${option('newBases')}`, phrase`call ${method('addBases')}`],
+  });
 }
 
-/** Ids are reused, so a file that was written to `base` gets its id only when it is committed. */
-export function baseIdOf(listed: Listed, base: Base): number {
-  const found = inOrder(listed).find(
+/**
+ * The id that `base` has among `listed`, or `CONFLICT` if it has been removed. Base ids are reused, so a
+ * written file gets its base's id only when it is committed.
+ */
+export function baseIdOf(listed: BaseList, base: Base): number {
+  const found = activeBases(listed).find(
     (other) => basePathOf(other) === base.path && asBase(other).isDatasetRoot === base.isDatasetRoot,
   );
   if (found) return found.id ?? 0;
   throw new LanceError(
     'CONFLICT',
-    `Base ${show(base.name)} at ${base.path} was removed from the dataset after files were written there. Nothing was committed; add it again, and repeat the write.`,
+    `Base ${show(base.name)} at ${base.path} was removed from the dataset after files were written there. Nothing was committed.`,
+    { remedy: 'add it again, and repeat the write' },
   );
 }
 
 /** The bases that no data file, deletion file or index of a version lies in. */
 export function unusedBases(snapshot: VersionWithBases): BasePath.$Properties[] {
-  const used = usedIds(snapshot);
-  return inOrder(snapshot.bases).filter(({ id }) => !used.has(id ?? 0));
+  const used = usedBaseIds(snapshot);
+  return activeBases(snapshot.bases).filter(({ id }) => !used.has(id ?? 0));
 }
 
 /**
- * A version's bases once its unused ones are removed at the time `now`. The entries of those that
- * were removed before `expiry` go altogether, as does a clone's source, which no write can aim at.
+ * A version's bases, with the unused ones marked as removed at the time `now`. Bases that were removed before
+ * `expiry` lose their entries altogether, as does an unused source of a clone, which no write can target.
  */
-export function withoutUnusedBases(snapshot: VersionWithBases, now: number, expiry: number): Listed {
+export function withoutUnusedBases(snapshot: VersionWithBases, now: number, expiry: number): BaseList {
   const unused = unusedBases(snapshot);
   return snapshot.bases.flatMap((base) => {
     if (isRemoved(base)) return Number(REMOVED.exec(base.name!)![1]) < expiry ? [] : [base];
@@ -141,18 +153,27 @@ export function withoutUnusedBases(snapshot: VersionWithBases, now: number, expi
   });
 }
 
-/** The bases of an `old` version that is restored at the time `now`. Those added since count as removed. */
-export function withBasesOf(old: Listed, latest: Listed, now: number): BasePath.$Properties[] {
+/**
+ * The bases after a restore at the time `now`: those of the `old` version, and those added since, marked as
+ * removed.
+ */
+export function basesAfterRestore(old: BaseList, latest: BaseList, now: number): BasePath.$Properties[] {
   const isNew = (base: BasePath.$Properties): boolean =>
     Boolean(base.name) &&
     !old.some((other) => (other.id ?? 0) === (base.id ?? 0) || basePathOf(other) === basePathOf(base));
   return [...old, ...latest.filter(isNew).map((base) => (isRemoved(base) ? base : asRemoved(base, now)))];
 }
 
-/** `listed`, in which a removed base that has files again counts as never removed. */
-export function withUsedBasesKept(listed: Listed, version: Omit<VersionWithBases, 'bases'>): Listed {
+/**
+ * Gives its name back to each removed base in which `version` has files again, so that it counts as never
+ * removed.
+ */
+export function withUsedBasesReinstated(
+  listed: BaseList,
+  version: Omit<VersionWithBases, 'bases'>,
+): BaseList {
   if (!listed.some(isRemoved)) return listed;
-  const used = usedIds(version);
+  const used = usedBaseIds(version);
   return listed.map((base) => {
     if (!isRemoved(base) || !used.has(base.id ?? 0)) return base;
     const name = base.name!.replace(REMOVED, '');
@@ -168,12 +189,12 @@ function asRemoved(base: BasePath.$Properties, now: number): BasePath.$Propertie
   return amend(base, { name: `lancewright-removed-${Math.floor(now)}-${base.name}` });
 }
 
-function usedIds({ fragments, indexList }: Omit<VersionWithBases, 'bases'>): Set<unknown> {
+function usedBaseIds({ fragments, indexList }: Omit<VersionWithBases, 'bases'>): Set<unknown> {
   const users = [...fragments.flatMap(({ files, deletionFile }) => [...files, deletionFile]), ...indexList];
   return new Set(users.map((user) => user?.baseId));
 }
 
-/** The bases that have not been removed, by their ids. */
-function inOrder(listed: Listed): BasePath.$Properties[] {
+/** The bases that have not been removed, in the order of their ids. */
+function activeBases(listed: BaseList): BasePath.$Properties[] {
   return listed.filter((base) => !isRemoved(base)).toSorted((a, b) => (a.id ?? 0) - (b.id ?? 0));
 }

@@ -6,6 +6,7 @@ import { LanceError, corrupt, hasCode, messageOf, show } from '../errors.js';
 import { parseJson } from '../json.js';
 import { type Rule, isRecord, suggest } from '../options.js';
 import { ifFound, isNotApplied, labelOf, listAll } from '../storage/object-store.js';
+import { method, phrase } from '../wording.js';
 import { stampOf } from './latest-version.js';
 import { TAGS } from './layout.js';
 import { manifestKey } from './manifest-file.js';
@@ -17,7 +18,7 @@ export interface Ref {
   readonly name: string;
   readonly key: string;
   readonly version: number;
-  /** Whose version that is, unless it is the main line's. */
+  /** The branch that `version` belongs to; `undefined` for the main branch. */
   readonly branch: string | undefined;
   /** The location of the clone that a tag was made for. */
   readonly clone?: string;
@@ -32,7 +33,7 @@ export const aTagName: Rule = {
     typeof name === 'string' && /^[\w.-]{1,200}$/.test(name) && !/^\.|\.\.|\.(lock)?$/.test(name),
 };
 
-/** Reads the refs in `folder`. `cache` spares reading those that an earlier call has. */
+/** Reads the tags or branches in `folder`. Those that an earlier call has put in `cache` are not read again. */
 export async function refsIn(table: Table, folder: string, cache = new Map<string, Ref>()): Promise<Ref[]> {
   const objects = (await listAll(table.store, folder)).filter(({ key }) => key.endsWith(EXTENSION));
   const refs = await inParallel(objects, PARALLEL_READS, async (object) => {
@@ -44,7 +45,7 @@ export async function refsIn(table: Table, folder: string, cache = new Map<strin
   return refs.flat();
 }
 
-/** The versions of the main line that have tags, by name. */
+/** The tags on the main branch, each with its version. */
 export async function tagsOf(table: Table): Promise<Record<string, number>> {
   const tags = (await refsIn(table, TAGS)).filter(({ branch }) => branch === undefined);
   return Object.fromEntries(tags.map(({ name, version }) => [name, version]));
@@ -74,7 +75,10 @@ export async function taggedVersion(table: Table, name: string): Promise<Snapsho
   );
 }
 
-/** Once this resolves, no cleanup of ours removes the version. False if it had that tag already. */
+/**
+ * Tags a version, which no cleanup of ours removes once this resolves. Gives false if it had that tag
+ * already. `ALREADY_EXISTS` if another version has the tag, and `NOT_FOUND` if this one has been cleaned up.
+ */
 export async function addTag(
   table: Table,
   name: string,
@@ -98,23 +102,28 @@ export async function addTag(
     if (other?.version === version && other.branch === undefined) return false;
     throw new LanceError(
       'ALREADY_EXISTS',
-      `${store.uri} has a tag ${show(name)} already, on version ${other?.version}. To move it, untag it first.`,
+      `${store.uri} has a tag ${show(name)} already, on version ${other?.version}.`,
+      { remedy: phrase`to move it, ${method('untag')} it first` },
     );
   }
-  // A cleanup looks at the tags again after removing manifests, so one of the two sees the other.
+  // Check the manifest again. A cleanup reads the tags again after removing manifests, so either it sees this
+  // tag or this check sees the removal.
   try {
     if (await store.head(manifest)) return true;
     throw gone();
   } catch (error) {
     await removeTag(table, name).catch((cause: unknown) => {
-      const message = `The store failed after tag ${show(name)} of ${store.uri} was made, and before its version was checked. Tag it again.`;
-      throw new LanceError('COMMIT_UNKNOWN', message, { cause });
+      const message = `The store failed after tag ${show(name)} of ${store.uri} was made, and before its version was checked.`;
+      throw new LanceError('COMMIT_UNKNOWN', message, { remedy: 'tag it again', cause });
     });
     throw error;
   }
 }
 
-/** For a tag that only prepares a commit: whatever became of it, that commit was not made. */
+/**
+ * Rethrows the failure of a tag that only prepares a commit. `COMMIT_UNKNOWN` gives way to its cause, because
+ * the commit has not been attempted whether or not the tag exists.
+ */
 export function asNotCommitted(error: unknown): never {
   throw hasCode(error, 'COMMIT_UNKNOWN') ? ((error as LanceError).cause ?? error) : error;
 }
@@ -127,7 +136,10 @@ export function tagKey(name: string): string {
   return TAGS + name + EXTENSION;
 }
 
-/** Whether the ref under `key` has these bytes, having been absent before. `COMMIT_UNKNOWN` if the store does not say. */
+/**
+ * Creates a ref's file, and gives false if `key` holds another ref. `COMMIT_UNKNOWN` if the store leaves that
+ * open.
+ */
 async function createRef({ store, environment }: Table, key: string, bytes: Uint8Array): Promise<boolean> {
   let mayBeApplied = false;
   const policy = { attempts: 5, when: () => true, pauseMs: exponential(50), sleeper: environment };
@@ -137,13 +149,13 @@ async function createRef({ store, environment }: Table, key: string, bytes: Uint
       throw error;
     });
     mayBeApplied = true;
-    // It may have collided with its own earlier try.
+    // The key may exist because an earlier attempt of this call took effect.
     return isCreated || Buffer.compare(await store.get(key), bytes) === 0;
   }).catch((cause: unknown) => {
     if (!mayBeApplied) throw cause;
     const file = labelOf(store, key);
-    const message = `The store failed, so ${file} may or may not exist. ${messageOf(cause)} Tag the version again.`;
-    throw new LanceError('COMMIT_UNKNOWN', message, { file, cause });
+    const message = `The store failed, so ${file} may or may not exist. ${messageOf(cause)}`;
+    throw new LanceError('COMMIT_UNKNOWN', message, { remedy: 'tag the version again', file, cause });
   });
 }
 

@@ -1,6 +1,7 @@
-import { LanceError, hasCode } from '../errors.js';
+import { LanceError, amended, hasCode } from '../errors.js';
 import { serviceOf } from '../storage/capabilities.js';
 import { type ListedObject, type ObjectStore, ifFound, labelOf, listAll } from '../storage/object-store.js';
+import { method, option, phrase } from '../wording.js';
 import { PROCESS } from './environment.js';
 import {
   type NewestManifest,
@@ -15,11 +16,14 @@ import { Snapshot } from './snapshot.js';
 
 export const PARALLEL_READS = 8;
 
-/** Datasets of one service whose last version is remembered. */
-const MAX_REMEMBERED = 32;
+/** For each storage service, the most datasets whose latest version is cached. */
+const MAX_CACHED_DATASETS = 32;
 
-/** A manifest, and how a listing shows that it is still the same: a dataset can be made anew. */
-interface Seen {
+/**
+ * A dataset's latest known version. The `stamp` of its manifest's file shows whether the dataset has been
+ * made anew.
+ */
+interface CachedVersion {
   readonly snapshot: Snapshot;
   readonly stamp: string;
 }
@@ -32,28 +36,31 @@ export interface Head {
 
 export type ListedManifest = ListedObject & { readonly version: number; readonly naming: NamingScheme };
 
-const remembered = new WeakMap<object, Map<string, Seen>>();
+const cachesByService = new WeakMap<object, Map<string, CachedVersion>>();
 
-/** The versions in a store. */
+/**
+ * Finds and reads the versions of the dataset in a store. Tables of the same dataset share a cache of its
+ * latest version.
+ */
 export class Table {
-  readonly #seen: Map<string, Seen>;
+  readonly #cache: Map<string, CachedVersion>;
   readonly #counter: VersionCounter | undefined;
-  /** Outlasts the shared memory, which holds only so many datasets. */
-  #own: Snapshot | undefined;
+  /** The last version that this object saw, for when the shared cache has evicted the dataset. */
+  #lastSnapshot: Snapshot | undefined;
 
   constructor(
     readonly store: ObjectStore,
     readonly environment = PROCESS,
   ) {
     const service = serviceOf(store);
-    if (!remembered.has(service)) remembered.set(service, new Map());
-    this.#seen = remembered.get(service)!;
+    if (!cachesByService.has(service)) cachesByService.set(service, new Map());
+    this.#cache = cachesByService.get(service)!;
     this.#counter = canCountVersions(store) ? new VersionCounter(store, environment) : undefined;
   }
 
   /** The newest version that this process knows of. There may be a newer one. */
   get lastSeen(): Snapshot | undefined {
-    return this.#seen.get(this.store.uri)?.snapshot ?? this.#own;
+    return this.#cache.get(this.store.uri)?.snapshot ?? this.#lastSnapshot;
   }
 
   /** The newest version, or `undefined` if there is no dataset. */
@@ -69,26 +76,26 @@ export class Table {
     const { store } = this;
     const list = (): Promise<NewestManifest | undefined> => listNewest(store, created !== undefined, signal);
     for (let vanished = 0; ;) {
-      const before = this.#seen.get(store.uri);
+      const before = this.#cache.get(store.uri);
       const listed = await (this.#counter?.newest(list, created?.version) ?? list());
       if (!listed) {
-        this.#seen.delete(store.uri);
-        this.#own = undefined;
+        this.#cache.delete(store.uri);
+        this.#lastSnapshot = undefined;
         return {};
       }
       const { version, naming } = listed;
-      const [seen, stamp] = [this.#seen.get(store.uri), stampOf(listed.info)];
+      const [cached, stamp] = [this.#cache.get(store.uri), stampOf(listed.info)];
       try {
-        const isSeen = seen?.snapshot.version === version && seen.stamp === stamp;
-        const known = created?.version === version ? created : isSeen ? seen.snapshot : undefined;
+        const isCached = cached?.snapshot.version === version && cached.stamp === stamp;
+        const known = created?.version === version ? created : isCached ? cached.snapshot : undefined;
         const latest = known ?? (await this.read(version, naming, signal));
-        // A commit or a listing of this process may have overtaken this one.
-        const now = this.#seen.get(store.uri);
-        if (!now || now === before || now.snapshot.version <= version) this.#remember(latest, stamp);
+        // Another commit or listing of this process may have cached a newer version meanwhile.
+        const now = this.#cache.get(store.uri);
+        if (!now || now === before || now.snapshot.version <= version) this.#cacheVersion(latest, stamp);
         return { latest, listed };
       } catch (error) {
-        if (hasCode(error, 'CORRUPT')) throw await this.withLastGoodVersion(error as LanceError, version);
-        // It may have been cleaned up since it was listed, and then there is a newer one.
+        if (isCorrupt(error)) throw await this.withLastGoodVersion(error, version);
+        // The manifest may have been cleaned up since it was listed, and then there is a newer one.
         if (!hasCode(error, 'NOT_FOUND') || version === vanished) throw error;
         vanished = version;
       }
@@ -119,7 +126,7 @@ export class Table {
   /** The given version, or `NOT_FOUND`. */
   async numbered(version: number, signal?: AbortSignal): Promise<Snapshot> {
     const snapshot = await this.at(version, signal).catch(async (error: unknown) => {
-      throw hasCode(error, 'CORRUPT') ? await this.withLastGoodVersion(error as LanceError, version) : error;
+      throw isCorrupt(error) ? await this.withLastGoodVersion(error, version) : error;
     });
     if (snapshot) return snapshot;
     const latest = await this.existing(signal);
@@ -129,7 +136,7 @@ export class Table {
     );
   }
 
-  /** The given version, under either naming scheme. */
+  /** The given version, under either naming scheme; `undefined` if it does not exist. */
   async at(version: number, signal?: AbortSignal): Promise<Snapshot | undefined> {
     return (
       (await ifFound(this.read(version, 'descending', signal))) ??
@@ -148,8 +155,9 @@ export class Table {
   }
 
   /**
-   * `error` as `CORRUPT`, naming the last good version before `damaged`. Without `usesFile` the damage is
-   * in that version's manifest. With it, the damage is in a file that versions have used from some point on.
+   * Adds to a `CORRUPT` error the last good version before version `damaged`. Without `usesFile`, the damage
+   * is in that version's manifest. With it, the damage is in a data or deletion file, which `usesFile` looks
+   * for.
    */
   async withLastGoodVersion(
     error: LanceError,
@@ -169,26 +177,35 @@ export class Table {
     while (end > 0 && !(await read(end - 1))) end--;
 
     const version = earlier[end - 1]?.version;
-    const goOn = usesFile ? 'restore it' : 'remove the damaged file';
-    const remedy =
-      version === undefined
-        ? 'No earlier version is whole.'
-        : `The last good version is ${version}: open it with { version: ${version} }, or ${goOn} to go on from it.`;
-    return new LanceError('CORRUPT', `${error.message} ${remedy}`, { file: error.file, cause: error.cause });
+    const { problem } = error.wording;
+    if (version === undefined)
+      return amended(error, { problem: phrase`${problem} No earlier version is whole.` });
+    return amended(error, {
+      problem: phrase`${problem} The last good version is ${version}.`,
+      remedy: [
+        phrase`open it with ${option('version', { value: version, text: `{ version: ${version} }` })}`,
+        usesFile
+          ? phrase`${method('restore')} it to go on from it`
+          : 'remove the damaged file to go on from it',
+      ],
+    });
   }
 
-  #remember(snapshot: Snapshot, stamp: string): void {
-    this.#own = snapshot;
+  #cacheVersion(snapshot: Snapshot, stamp: string): void {
+    this.#lastSnapshot = snapshot;
     this.#counter?.anchorAt(snapshot);
-    this.#seen.delete(this.store.uri);
-    this.#seen.set(this.store.uri, { snapshot, stamp });
-    if (this.#seen.size > MAX_REMEMBERED) this.#seen.delete(this.#seen.keys().next().value!);
+    this.#cache.delete(this.store.uri);
+    this.#cache.set(this.store.uri, { snapshot, stamp });
+    if (this.#cache.size > MAX_CACHED_DATASETS) this.#cache.delete(this.#cache.keys().next().value!);
   }
 }
 
+export function isCorrupt(error: unknown): error is LanceError {
+  return error instanceof LanceError && error.code === 'CORRUPT';
+}
+
 export function noDataset({ store }: Table): LanceError {
-  return new LanceError(
-    'NOT_FOUND',
-    `There is no dataset at ${store.uri}. Check the location, or write to it first.`,
-  );
+  return new LanceError('NOT_FOUND', `There is no dataset at ${store.uri}.`, {
+    remedy: ['check the location', 'write to it first'],
+  });
 }

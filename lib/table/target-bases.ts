@@ -2,27 +2,37 @@
 import { LanceError, invalidArgument, show } from '../errors.js';
 import { resolveLinks, storesAround } from '../storage/location.js';
 import type { ObjectStore } from '../storage/object-store.js';
+import { type DataDir, inBase } from './base-path-resolver.js';
 import { type Base, baseNamed, basePathOf, registerBases, statsByBase } from './bases.js';
 import { VERSIONS } from './layout.js';
 import { parseManifestKey } from './manifest-file.js';
 import type { OpenTable } from './open.js';
 import { ownerMarkFor } from './ownership.js';
-import type { DataDir } from './base-path-resolver.js';
 import type { Snapshot } from './snapshot.js';
 
+/** Where a write puts its data files. */
 export interface TargetBases {
-  /** Files go to each in turn. */
+  /** The folders over which new files rotate. */
   readonly dataDirs: readonly DataDir[];
-  /** What the names of files in bases begin with. */
+  /** The dataset's owner mark, with which the names of files in bases begin. */
   readonly mark?: string;
 }
 
-/** The folders of a dataset in which some cleanup removes what it does not know. */
+/** Why a cleanup would delete the files of a base, as clauses of an error. */
+interface UnsafeReason {
+  readonly why: string;
+  readonly remedy?: string;
+}
+
+/** Matches the folders of a dataset in which some client's cleanup removes the files that it does not know. */
 const MANAGED = /^(data|_versions|_transactions|_deletions|_indices|_refs|tree)\//;
 
-const checked = new WeakSet<ObjectStore>();
+const safeStores = new WeakSet<ObjectStore>();
 
-/** The paths of `newBases` are normalised. */
+/**
+ * Resolves the options `targetBases` and `newBases`, whose paths must be normalised. `INVALID_ARGUMENT` for a
+ * base that is unknown, or in which a cleanup would delete the files.
+ */
 export async function resolveTargetBases(
   open: OpenTable,
   latest: Snapshot | undefined,
@@ -36,15 +46,15 @@ export async function resolveTargetBases(
 
   const dataDirs = targets.map((base) => resolver.dataDirOf(base));
   for (const dataDir of dataDirs) {
-    const danger = await whyUnsafe(open, dataDir);
-    if (danger) throw invalidArgument(`Cannot write to base ${show(dataDir.base!.name)}: ${danger}.`);
+    const reason = await whyUnsafe(open, dataDir);
+    if (reason) throw unsafeBase('write to', dataDir.base!, reason);
     if (latest) await checkMounted(dataDir, holdsFiles(latest, dataDir));
   }
-  // Going on where the last write left off spreads writes of one file too.
+  // Starting the rotation from the next fragment id also spreads out writes of a single file.
   return rotated({ dataDirs, mark: ownerMarkFor(latest, table) }, latest?.nextFragmentId ?? 0);
 }
 
-/** The same sites, beginning so many further on. */
+/** `writeTargets` with its rotation starting `steps` folders later. */
 export function rotated(writeTargets: TargetBases, steps: number): TargetBases {
   const { dataDirs } = writeTargets;
   const first = steps % dataDirs.length;
@@ -54,11 +64,9 @@ export function rotated(writeTargets: TargetBases, steps: number): TargetBases {
 /** Refuses a local base that should hold files and is missing or empty, as is a disk that is not mounted. */
 export async function checkMounted({ store, base }: DataDir, shouldHoldFiles: () => boolean): Promise<void> {
   if (!base || !(await store.capabilities?.files?.isEmpty()) || !shouldHoldFiles()) return;
-  throw new LanceError(
-    'STORAGE',
-    `Base ${show(base.name)}: ${base.path} is missing or empty, but the dataset has files there. Check that its disk is mounted. Nothing was changed.`,
-    { file: base.path },
-  );
+  const problem = `${base.path} is missing or empty, but the dataset has files there. Nothing was changed.`;
+  const remedy = 'check that its disk is mounted';
+  throw inBase(new LanceError('STORAGE', problem, { remedy, file: base.path }), base.name);
 }
 
 function holdsFiles(snapshot: Snapshot, { base }: DataDir): () => boolean {
@@ -67,17 +75,17 @@ function holdsFiles(snapshot: Snapshot, { base }: DataDir): () => boolean {
 
 /** Refuses a base whose files would lie in the dataset's own folders. */
 export async function checkOutsideDataset(root: string, base: Base): Promise<void> {
-  const danger = await dangerInside(root, base);
-  if (danger) throw invalidArgument(`Cannot add base ${show(base.name)}: ${danger}.`);
+  const reason = await whyInsideDataset(root, base);
+  if (reason) throw unsafeBase('add', base, reason);
 }
 
-/** Why files in a base would not be safe, if they would not. */
+/** Why a cleanup would delete files that are written to a base; `undefined` if the base is safe. */
 export async function whyUnsafe(
   { table, resolver }: OpenTable,
   { store, base }: DataDir,
-): Promise<string | undefined> {
-  if (!base || checked.has(store)) return undefined;
-  const inside = await dangerInside(table.store.uri, base);
+): Promise<UnsafeReason | undefined> {
+  if (!base || safeStores.has(store)) return undefined;
+  const inside = await whyInsideDataset(table.store.uri, base);
   if (inside) return inside;
 
   const hosts = [...(base.isDatasetRoot ? [store] : []), ...(await storesAround(base.path, 'data'))];
@@ -86,30 +94,43 @@ export async function whyUnsafe(
       if (host === store) throw resolver.withBaseName(error);
     });
     if (isDataset)
-      return `its files would lie in data/ of the dataset at ${host.uri}, whose cleanup would delete them`;
+      return {
+        why: `its files would lie in data/ of the dataset at ${host.uri}, whose cleanup would delete them`,
+      };
   }
-  checked.add(store);
+  safeStores.add(store);
   return undefined;
 }
 
 /** The part of `path` below `root`, with a closing slash, if it lies there. */
-async function below(root: string, path: string): Promise<string | undefined> {
+async function relativePath(root: string, path: string): Promise<string | undefined> {
   const folder = async (uri: string): Promise<string> => (await resolveLinks(uri)).replace(/\/?$/, '/');
   const [outer, inner] = [await folder(root), await folder(path)];
   return inner.startsWith(outer) ? inner.slice(outer.length) : undefined;
 }
 
-/** The folder of the dataset at `root` that `path` lies in, if its cleanup looks there. */
+/**
+ * The folder of the dataset at `root` that contains `path`, if that is one which a cleanup deletes files
+ * from.
+ */
 export async function managedFolder(root: string, path: string): Promise<string | undefined> {
-  return MANAGED.exec((await below(root, path)) ?? '')?.[0];
+  return MANAGED.exec((await relativePath(root, path)) ?? '')?.[0];
 }
 
-async function dangerInside(root: string, { path, isDatasetRoot }: Base): Promise<string | undefined> {
+async function whyInsideDataset(
+  root: string,
+  { path, isDatasetRoot }: Base,
+): Promise<UnsafeReason | undefined> {
   const folder = await managedFolder(root, isDatasetRoot ? `${path}/data` : path);
-  return (
-    folder &&
-    `its files would lie in the dataset's own ${folder}, where Lance's cleanup would delete them. Choose a place outside it`
-  );
+  if (!folder) return undefined;
+  return {
+    why: `its files would lie in the dataset's own ${folder}, where Lance's cleanup would delete them`,
+    remedy: 'choose a place outside it',
+  };
+}
+
+function unsafeBase(action: string, { name }: Base, { why, remedy }: UnsafeReason): LanceError {
+  return invalidArgument(`Cannot ${action} base ${show(name)}: ${why}.`, { remedy });
 }
 
 async function holdsDataset(store: ObjectStore): Promise<boolean> {

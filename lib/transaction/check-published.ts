@@ -1,7 +1,8 @@
-// The last step of a commit: makes sure that what it published was still whole when it did.
+// The last step of a commit: checks that the new version's files, and the dataset, still existed when it was
+// published.
 //
-// Our own cleanup fences off a write before it takes its files. Another client's does not, and nothing
-// announces that a dataset is being removed. Both can happen while a writer is paused.
+// Our own cleanup commits a fence before it deletes a write's files. Another client's cleanup does not, and
+// nothing announces that a dataset is being removed. Both can happen while a writer is paused.
 import { LanceError } from '../errors.js';
 import { listAll } from '../storage/object-store.js';
 import { fileNameOf } from '../table/file-names.js';
@@ -9,6 +10,7 @@ import { DATA } from '../table/layout.js';
 import { manifestKey } from '../table/manifest-file.js';
 import type { Snapshot } from '../table/snapshot.js';
 import type { Head, Table } from '../table/table.js';
+import { type Phrase, method, phrase } from '../wording.js';
 import type { BuiltVersion } from './build-manifest.js';
 import { conflict } from './conflicts.js';
 import type { Outcome } from './outcome.js';
@@ -22,8 +24,8 @@ export interface Published {
 }
 
 /**
- * Gives `undefined` if the version stands. Otherwise it is taken back, and the outcome says whether
- * that worked. `undo` commits the parent's content on top of it.
+ * Gives `undefined` if the published version is sound. Otherwise it withdraws or undoes the version, and
+ * gives an outcome that says whether that worked. `undo` commits the parent's content on top of the version.
  */
 export async function checkPublished(
   table: Table,
@@ -37,17 +39,19 @@ export async function checkPublished(
   const withdraw = (error: LanceError): Promise<Outcome> =>
     table.store.delete([manifestKey(snapshot.version, snapshot.naming)]).then(
       () => ({ status: 'notCommitted', error }),
-      (cause: unknown) => leftInPlace(built, 'COMMIT_UNKNOWN', error.message, cause),
+      (cause: unknown) => leftInPlace(built, 'COMMIT_UNKNOWN', error.wording.problem, cause),
     );
 
-  // A clone takes its source's number and a write takes 1, so two that create a table need not collide.
+  // A clone starts at its source's version number and a write at 1, so both can create a table without
+  // colliding.
   if (isNewest && !parent && previous !== undefined) return withdraw(datasetExists(table, 'clone'));
-  // The version is in the history whatever these find, so a store that fails now does not put it in doubt.
+  // The version is in the history whatever the next checks find, so a store that fails now does not put it in
+  // doubt.
   if (
     isNewest &&
     parent &&
     previous !== parent.version &&
-    (await isRemoved(table, snapshot).catch(() => false))
+    (await isDatasetRemoved(table, snapshot).catch(() => false))
   )
     return withdraw(conflict(table, 'was removed'));
   const missing = await files.missingAmong(built.fileNames).catch(() => undefined);
@@ -60,8 +64,11 @@ export async function checkPublished(
   return leftInPlace(built, 'CORRUPT', `${error.file} was removed before it was committed.`, error);
 }
 
-/** Whether `snapshot` is the latest, and not one of its data files in the dataset's own folder exists. */
-async function isRemoved(table: Table, snapshot: Snapshot): Promise<boolean> {
+/**
+ * Whether the dataset was removed under `snapshot`: it is the latest version, but none of its data files in
+ * the root exists.
+ */
+async function isDatasetRemoved(table: Table, snapshot: Snapshot): Promise<boolean> {
   const own = snapshot.fragments
     .flatMap(({ files }) => files)
     .filter(({ baseId }) => (baseId ?? null) === null);
@@ -70,15 +77,23 @@ async function isRemoved(table: Table, snapshot: Snapshot): Promise<boolean> {
   return !own.some(({ path }) => existing.has(DATA + path)) && (await table.existing()).isSameAs(snapshot);
 }
 
+/** The outcome for an unsound version that could not be withdrawn or undone. */
 function leftInPlace(
   { snapshot, parent }: BuiltVersion,
   code: 'COMMIT_UNKNOWN' | 'CORRUPT',
-  problem: string,
+  why: Phrase,
   cause: unknown,
 ): Outcome {
-  const remedy =
-    parent && code === 'CORRUPT' ? ` The last good version is ${parent.version}: restore it.` : '';
-  const message = `${snapshot.label} could not be taken back, though it must be: ${problem}${remedy}`;
-  const error = new LanceError(code, message, { file: snapshot.label, cause });
+  const lastGood = code === 'CORRUPT' ? parent : undefined;
+  const hint = lastGood ? ` The last good version is ${lastGood.version}.` : '';
+  const error = new LanceError(
+    code,
+    phrase`${snapshot.label} could not be taken back, though it must be: ${why}${hint}`,
+    {
+      remedy: lastGood && phrase`${method('restore')} it`,
+      file: snapshot.label,
+      cause,
+    },
+  );
   return { status: 'inDoubt', error, isResolvable: false };
 }

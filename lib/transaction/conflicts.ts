@@ -5,13 +5,14 @@
 import { inParallel } from '../async/semaphore.js';
 import { LanceError, show } from '../errors.js';
 import { ifFound } from '../storage/object-store.js';
-import { isUntyped } from '../table/field-ids.js';
 import { commitRecordOf } from '../table/commit-record.js';
+import { isUntyped } from '../table/field-ids.js';
 import { type StoredField, allFieldsOf, fieldIdsOf } from '../table/fields.js';
 import type { VersionRead } from '../table/read-set.js';
 import type { Snapshot } from '../table/snapshot.js';
 import { PARALLEL_READS, type Table } from '../table/table.js';
 import { type OperationName, operationOf } from '../table/transaction-file.js';
+import { option, phrase } from '../wording.js';
 import type { Operation } from './operation.js';
 
 const REPLACING: readonly OperationName[] = ['overwrite', 'restore', 'unknown'];
@@ -27,8 +28,9 @@ const CHANGING: readonly OperationName[] = [
 ];
 
 /**
- * For each of our operations, those that it may not follow. After any other it has the result of
- * running last. An overwrite has this row only if it has read the table, and otherwise follows anything.
+ * For each of our operations, the concurrent operations that it conflicts with. After any other, it has the
+ * same result as if it had run last. An overwrite's row applies only if it has read the table; a blind
+ * overwrite conflicts with nothing.
  */
 const CONFLICTS: Readonly<Record<Operation['kind'], readonly OperationName[]>> = {
   append: REPLACING,
@@ -55,7 +57,7 @@ const DESCRIPTIONS: Partial<Record<OperationName, string>> = {
 /** Another commit has changed rows that this one read. Reading them again and repeating the change is safe. */
 export class StaleRead extends LanceError {}
 
-/** A field that some files rely on: its parent and name in the version that they were written for. */
+/** A field that the operation's files rely on. `position` is its parent's id and its name in `version`. */
 interface FieldRead {
   readonly id: number;
   readonly position: string;
@@ -69,8 +71,11 @@ export class ConflictChecker {
   readonly #read: VersionRead | undefined;
   readonly #fields: readonly FieldRead[];
   readonly #dropped = new Set<number>();
-  /** `Infinity` if the operation depends on no earlier version. */
-  #checked: number;
+  /**
+   * The version up to which history has been checked; `Infinity` if the operation depends on no earlier
+   * version.
+   */
+  #checkedVersion: number;
 
   /** `readVersion` was the latest when the transaction began. */
   constructor(table: Table, operation: Operation, readVersion: number) {
@@ -81,15 +86,15 @@ export class ConflictChecker {
     this.#conflicts = CONFLICTS[operation.kind];
     this.#read = operation.kind === 'overwrite' ? operation.read : undefined;
     this.#fields = fieldsRead(oldestFirst);
-    // A write that set out to create the table has no earlier version to be faithful to.
+    // A write that set out to create the table has read no version, so nothing in history conflicts with it.
     const joined = oldestFirst[0] && Math.min(oldestFirst[0].version, readVersion || Infinity);
     const since = 'writes' in operation ? (this.#read?.version ?? joined) : readVersion;
-    this.#checked = this.#conflicts.length > 0 ? (since ?? Infinity) : Infinity;
+    this.#checkedVersion = this.#conflicts.length > 0 ? (since ?? Infinity) : Infinity;
   }
 
   /** `CONFLICT` if the operation may not follow `latest`. */
   async check(latest: Snapshot): Promise<void> {
-    const checked = this.#checked;
+    const checked = this.#checkedVersion;
     if (checked === Infinity || (this.#read && latest.contentDigest === this.#read.digest)) return;
     if (latest.version < checked || latest.version === this.#read?.version)
       throw conflict(this.#table, 'was removed and made anew');
@@ -99,30 +104,33 @@ export class ConflictChecker {
     const areKnown = await inParallel(versions, PARALLEL_READS, async (version) => {
       const snapshot =
         version === latest.version ? latest : await ifFound(this.#table.read(version, latest.naming));
-      return snapshot !== undefined && this.#checkOne(snapshot);
+      return snapshot !== undefined && this.#checkVersion(snapshot);
     });
     if (areKnown.includes(false)) this.#checkAcrossGap(latest);
     const reused = allFieldsOf(latest.fields).find(({ id }) => this.#dropped.has(id));
     if (reused) throw conflict(this.#table, `lost a column and got ${show(reused.name)} in its place`);
-    this.#checked = latest.version;
+    this.#checkedVersion = latest.version;
   }
 
-  /** False if its writer did not say how it made the version. */
-  async #checkOne(snapshot: Snapshot): Promise<boolean> {
+  /**
+   * Throws if the operation conflicts with this version. Gives false if the version has no transaction to
+   * tell by.
+   */
+  async #checkVersion(snapshot: Snapshot): Promise<boolean> {
     const ids = fieldIdsOf(snapshot.fields);
     for (const { id, version } of this.#fields)
       if (version < snapshot.version && !ids.has(id)) this.#dropped.add(id);
-    const landed = await operationOf(this.#table, snapshot);
-    if (landed && this.#conflicts.includes(landed))
-      throw this.#conflictWith(snapshot.version, DESCRIPTIONS[landed]);
-    return landed !== undefined;
+    const committed = await operationOf(this.#table, snapshot);
+    if (committed && this.#conflicts.includes(committed))
+      throw this.#conflictWith(snapshot.version, DESCRIPTIONS[committed]);
+    return committed !== undefined;
   }
 
-  /** Judges versions that have been cleaned up by the traces that they left in `latest`. */
+  /** Checks for conflicts with versions that have been cleaned up, by the traces that they left in `latest`. */
   #checkAcrossGap(latest: Snapshot): void {
     if (this.#read) throw this.#conflictWith(latest.version);
     const { replaced = 0 } = commitRecordOf(latest);
-    if (replaced > this.#checked) throw this.#conflictWith(replaced, 'an overwrite or a restore');
+    if (replaced > this.#checkedVersion) throw this.#conflictWith(replaced, 'an overwrite or a restore');
     // A rename cannot be told from another field that took over the id.
     const positions = new Map(allFieldsOf(latest.fields).map((field) => [field.id, positionOf(field)]));
     for (const { id, position } of this.#fields)
@@ -133,13 +141,17 @@ export class ConflictChecker {
     const { uri } = this.#table.store;
     if (this.#read) {
       const problem = `This overwrite read version ${this.#read.version} of ${uri}, and would drop what has changed by version ${version}`;
-      const remedy =
-        'read the latest version and repeat it, or give expectedVersion to replace that all the same';
-      return new StaleRead('CONFLICT', `${problem}. Nothing was committed; ${remedy}.`);
+      return new StaleRead('CONFLICT', `${problem}. Nothing was committed.`, {
+        remedy: [
+          'read the latest version and repeat it',
+          phrase`give ${option('expectedVersion')} to replace that all the same`,
+        ],
+      });
     }
     return new LanceError(
       'CONFLICT',
-      `Version ${version} of ${uri} was made during this write, by ${operation}. Nothing was committed; repeat the write if it still belongs there.`,
+      `Version ${version} of ${uri} was made during this write, by ${operation}. Nothing was committed.`,
+      { remedy: 'repeat the write if it still belongs there' },
     );
   }
 }
@@ -148,11 +160,12 @@ export class ConflictChecker {
 export function conflict(table: Table, change: string): LanceError {
   return new LanceError(
     'CONFLICT',
-    `${table.store.uri} ${change} during this write. Nothing was committed; repeat the write.`,
+    `${table.store.uri} ${change} during this write. Nothing was committed.`,
+    { remedy: 'repeat the write' },
   );
 }
 
-/** Each distinct field of some versions, with the oldest that has it. */
+/** Each distinct field of these versions, with the oldest version that has it. */
 function fieldsRead(oldestFirst: readonly Pick<Snapshot, 'version' | 'fields'>[]): FieldRead[] {
   const reads = new Map<string, FieldRead>();
   for (const { version, fields } of oldestFirst) {

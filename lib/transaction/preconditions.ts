@@ -4,12 +4,13 @@ import { LanceError, show } from '../errors.js';
 import { checkFeatures, checkRowsMayMove } from '../table/features.js';
 import { CHECKPOINT_PREFIX, type Snapshot } from '../table/snapshot.js';
 import { type Table, noDataset } from '../table/table.js';
+import { option, phrase } from '../wording.js';
 import type { Operation } from './operation.js';
 import type { Checkpoint, CommitOptions } from './options.js';
 
 type Kind = Operation['kind'];
 
-/** How a refusal names each operation. */
+/** The verb phrase with which an error names each operation. */
 const ACTIONS: Readonly<Record<Kind, string>> = {
   append: 'append to',
   create: 'create',
@@ -59,7 +60,10 @@ export function checkPreconditions(
   else checkFeatures(latest, uri, kind === 'append' ? 'append' : 'change', ACTIONS[kind]);
 }
 
-/** Whether a checkpoint moves on from the `stored` value: false if it is that, `CONFLICT` if it follows another. */
+/**
+ * Whether a checkpoint has a new value: false if that equals `stored`. `CONFLICT` if its `after` is not
+ * `stored`.
+ */
 export function checkpointAdvances(
   { name, value, after }: Checkpoint,
   stored: string | null,
@@ -69,12 +73,17 @@ export function checkpointAdvances(
   if (after === undefined || after === stored) return true;
   throw new LanceError(
     'CONFLICT',
-    `Checkpoint ${show(name)} of ${uri} is at ${show(stored)}, not ${show(after)}. Resume from the stored value.`,
+    `Checkpoint ${show(name)} of ${uri} is at ${show(stored)}, not ${show(after)}.`,
+    { remedy: 'resume from the stored value' },
   );
 }
 
 export function datasetExists({ store }: Table, kind: 'create' | 'clone'): LanceError {
+  const append = option('mode', { value: 'append', text: "mode 'append'" });
+  const overwrite = option('mode', { value: 'overwrite', text: "'overwrite'" });
   const remedy =
-    kind === 'create' ? "Use mode 'append' or 'overwrite' to change it" : 'Clone to a location that is free';
-  return new LanceError('ALREADY_EXISTS', `There is a dataset at ${store.uri} already. ${remedy}.`);
+    kind === 'create'
+      ? phrase`use ${append} or ${overwrite} to change it`
+      : 'clone to a location that is free';
+  return new LanceError('ALREADY_EXISTS', `There is a dataset at ${store.uri} already.`, { remedy });
 }

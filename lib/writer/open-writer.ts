@@ -35,14 +35,18 @@ import type { Base } from '../table/bases.js';
 import type { WriterContext } from '../transaction/context.js';
 import { type ChangeOptions, type CommitOptions, changeRules, commitRules } from '../transaction/options.js';
 import type { Staged } from '../transaction/staged.js';
+import { caller, method, option, phrase } from '../wording.js';
 import { type IncrementalWriter, OpenIncrementalWriter } from './incremental-writer.js';
 import { abandon } from './unclosed.js';
 
-/** A `DatasetWriter`. It checks each call's options, and knows what `close` must wait for. */
+/**
+ * The `DatasetWriter` that `openWriter` gives. It checks each call's options, delegates to an operation, and
+ * tracks what `close` must wait for.
+ */
 export class OpenWriter {
   readonly #context: WriterContext;
   readonly #running = new Set<Promise<unknown>>();
-  readonly #loads = new Set<PendingWrite>();
+  readonly #pendingWrites = new Set<PendingWrite>();
   readonly #appenders = new Set<OpenAppender>();
   #closing: Promise<void> | undefined;
 
@@ -58,10 +62,10 @@ export class OpenWriter {
 
   openIncremental(options?: WriteOptions): Promise<IncrementalWriter<unknown>> {
     return this.#run('openIncremental', options, writeRules, async (given) => {
-      const load = await PendingWrite.begin(this.#context, writeSettings(given));
-      this.#loads.add(load);
-      return new OpenIncrementalWriter(load, this.#context.table.store.uri, (ending) => {
-        this.#loads.delete(load);
+      const pending = await PendingWrite.begin(this.#context, writeSettings(given));
+      this.#pendingWrites.add(pending);
+      return new OpenIncrementalWriter(pending, this.#context.table.store.uri, (ending) => {
+        this.#pendingWrites.delete(pending);
         void this.#track(ending);
       }) as IncrementalWriter<unknown>;
     });
@@ -162,32 +166,32 @@ export class OpenWriter {
   }
 
   async #close(): Promise<void> {
-    while (this.#running.size > 0 || this.#loads.size > 0) {
-      const loads = [...this.#loads];
-      this.#loads.clear();
-      await Promise.allSettled([...this.#running, ...loads.map(abandon)]);
+    while (this.#running.size > 0 || this.#pendingWrites.size > 0) {
+      const pendingWrites = [...this.#pendingWrites];
+      this.#pendingWrites.clear();
+      await Promise.allSettled([...this.#running, ...pendingWrites.map(abandon)]);
     }
     const drained = await Promise.allSettled([...this.#appenders].map((appender) => appender.close()));
     for (const outcome of drained) if (outcome.status === 'rejected') throw outcome.reason;
   }
 
   async #run<Options, Result>(
-    method: string,
+    methodName: string,
     options: Options | undefined,
     rules: Rules<Options>,
     operation: (checked: Partial<Options>) => Promise<Result>,
   ): Promise<Result> {
     if (this.#closing)
-      throw new LanceError(
-        'CLOSED',
-        `The writer for ${this.#context.table.store.uri} is closed. Open another.`,
-      );
+      throw new LanceError('CLOSED', `The writer for ${this.#context.table.store.uri} is closed.`, {
+        remedy: 'open another',
+      });
     const misplaced = Object.keys(options ?? {}).find((name) => Object.hasOwn(writerRules, name));
     if (misplaced)
       throw invalidArgument(
-        `writer.${method}: "${misplaced}" is an option of the whole writer. Pass it to openWriter.`,
+        phrase`${caller(`writer.${methodName}`)}${option(misplaced, { text: `"${misplaced}"` })} is an option of the whole writer.`,
+        { remedy: phrase`pass it to ${method('openWriter')}` },
       );
-    return this.#track(operation(checkOptions(`writer.${method}`, options, rules)));
+    return this.#track(operation(checkOptions(`writer.${methodName}`, options, rules)));
   }
 
   #track<T>(work: Promise<T>): Promise<T> {

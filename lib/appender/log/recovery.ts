@@ -12,31 +12,36 @@ import { IDENTITY, type LogIdentity, mayBeForgotten, readIdentity, runsIn } from
 import { WATERMARK, decodeWatermark } from './watermark.js';
 
 export interface RecoveredLog {
-  /** That of the last run; none for a new folder, or an empty one of another dataset. */
+  /** The identity of the last run. It is absent for a new folder, and for an empty log of another dataset. */
   readonly identity?: LogIdentity;
-  /** Those that the dataset lacks. The caller closes them. */
+  /** The logged entries that the dataset lacks. The caller must close them. */
   readonly entries: readonly Entry[];
   /** The last segment, if it ends in bytes that are no frame, and the error that reports them. */
   readonly torn?: { readonly key: string; readonly report: LanceError };
 }
 
-const INTACT = 'Nothing was replayed or removed.';
+const NOTHING_CHANGED = 'Nothing was replayed or removed.';
 const MOVE_AWAY = "move the log's folder away to go on without its rows";
 
-/** `CORRUPT` if an acknowledged entry is known to be damaged or missing. */
+/**
+ * Reads the entries of a log that the dataset lacks. `CORRUPT` if an acknowledged entry is known to be
+ * damaged or missing.
+ */
 export async function recoverLog(folder: LogFolder, table: Table): Promise<RecoveredLog> {
   const { store } = folder;
-  // Only now, because the log's last holder may have committed until it let go.
+  // The dataset is read only once the lock is held, because the previous appender may have committed until it
+  // let go.
   const metadata = (await table.latest())?.manifest.tableMetadata ?? {};
   const [identity, segments] = [await readIdentity(store), await segmentsIn(folder)];
-  // A dataset that has moved still knows its logs.
+  // A dataset that has moved has another location, but still has the positions of its logs.
   const isOurs =
     identity && (identity.dataset === table.store.uri || runsIn(metadata, identity.id).length > 0);
   if (!isOurs && segments.length === 0) return { entries: [] };
   if (!identity) throw damaged(labelOf(store, IDENTITY), 'it is missing, or does not match its checksum');
   if (!isOurs)
     throw invalidArgument(
-      `The log at ${store.uri} holds rows for ${identity.dataset}, not for ${table.store.uri}. Open an appender of that dataset on it first.`,
+      `The log at ${store.uri} holds rows for ${identity.dataset}, not for ${table.store.uri}.`,
+      { remedy: 'open an appender of that dataset on it first' },
     );
 
   const { id } = identity;
@@ -58,7 +63,7 @@ export async function recoverLog(folder: LogFolder, table: Table): Promise<Recov
     }
     if (watermark && watermark.acknowledged > last) {
       const file = segments.length > 0 ? labelOf(store, segments.at(-1)!.key) : store.uri;
-      const remedy = `Restore it, or remove ${labelOf(store, WATERMARK)} to go on without them`;
+      const remedy = ['restore it', `remove ${labelOf(store, WATERMARK)} to go on without them`];
       throw damaged(
         file,
         `the acknowledged entries ${last + 1} to ${watermark.acknowledged} are missing from its end`,
@@ -84,19 +89,20 @@ export async function clearLog(folder: LogFolder, { identity, torn }: RecoveredL
     });
   }
   await store.delete(segments.map(({ key }) => key));
-  // They must not come back after a power cut, when the log has its next id.
+  // The segments must not come back after a power cut, when the log has its next id.
   await files.syncFolder('');
 }
 
 async function checkNotCopied({ store }: LogFolder, isForgotten: boolean): Promise<void> {
   const refuse = (problem: string, remedy: string): never => {
     throw invalidArgument(
-      `The log at ${store.uri} ${problem}, so the dataset may or may not have its rows. ${INTACT} ${remedy}.`,
+      `The log at ${store.uri} ${problem}, so the dataset may or may not have its rows. ${NOTHING_CHANGED}`,
+      { remedy },
     );
   };
-  if (isForgotten) refuse('is an old copy of a log that has since gone on', `If it has them, ${MOVE_AWAY}`);
+  if (isForgotten) refuse('is an old copy of a log that has since gone on', `if it has them, ${MOVE_AWAY}`);
   if (await store.head(COPIED)) {
-    const remedy = `If the copy held the same rows, remove ${labelOf(store, COPIED)} to replay the rest`;
+    const remedy = `if the copy held the same rows, remove ${labelOf(store, COPIED)} to replay the rest`;
     refuse('was copied while it was in use, and the copy has committed in its name', remedy);
   }
 }
@@ -138,6 +144,6 @@ function tornKey(segment: string, id: string): string {
   return `torn-${id}-${segment}`;
 }
 
-function damaged(file: string, what: string, remedy = `Restore the file, or ${MOVE_AWAY}`): LanceError {
-  return new LanceError('CORRUPT', `${file} is damaged: ${what}. ${INTACT} ${remedy}.`, { file });
+function damaged(file: string, what: string, remedy = ['restore the file', MOVE_AWAY]): LanceError {
+  return new LanceError('CORRUPT', `${file} is damaged: ${what}. ${NOTHING_CHANGED}`, { remedy, file });
 }

@@ -1,7 +1,6 @@
 import { inParallel } from '../../async/semaphore.js';
-import { LanceError, hasCode } from '../../errors.js';
 import { ifFound, labelOf, listAll } from '../../storage/object-store.js';
-import { type Base, asBase, isRemoved, basePathOf } from '../../table/bases.js';
+import { type Base, asBase, basePathOf, isRemoved } from '../../table/bases.js';
 import { checkFeatures, refuseFeature } from '../../table/features.js';
 import type { Fragment } from '../../table/generated/messages.js';
 import { BRANCHES, TAGS, VERSIONS } from '../../table/layout.js';
@@ -9,17 +8,18 @@ import { parseManifestKey } from '../../table/manifest-file.js';
 import { ownerMarksOf } from '../../table/ownership.js';
 import { type Ref, refsIn } from '../../table/refs.js';
 import { Snapshot } from '../../table/snapshot.js';
-import { type ListedManifest, PARALLEL_READS, type Table } from '../../table/table.js';
-import { namesIn } from './reference-names.js';
+import { type ListedManifest, PARALLEL_READS, type Table, isCorrupt } from '../../table/table.js';
+import { referenceNamesIn } from './reference-names.js';
 
 const ACTION = 'clean up';
 
-/** What a dataset's versions use. */
+/** Reads a dataset's versions, tags and branches, and records which files they refer to. */
 export class FileReferences {
-  /** When each version that was read was made. */
+  /** The commit time of each version that has been read, in epoch milliseconds. */
   readonly times = new Map<number, number>();
-  /** The named bases of all versions, and the marks of the dataset's files there. */
+  /** The named bases of all versions that have been read. */
   readonly bases = new Map<string, Base>();
+  /** The owner marks of the dataset's files in those bases. */
   readonly marks = new Set<string>();
   /** The paths of the bases in which some version has a data file. */
   readonly basesWithFiles = new Set<string>();
@@ -36,17 +36,17 @@ export class FileReferences {
     this.#signal = signal;
   }
 
-  /** The newest version that it has read. */
+  /** The newest version that has been read. */
   get latest(): Snapshot {
     return this.#latest!;
   }
 
-  /** The newest version that uses a file; none if it is an orphan. */
+  /** The newest version that uses the file of this name; `undefined` if the file is an orphan. */
   lastUseOf(name: string): number | undefined {
     return this.#lastUse.get(name);
   }
 
-  /** Reads the versions that are new to it, and gives all that exist. */
+  /** Reads the versions that have not been read yet, and gives the manifests of all that exist. */
   async readVersions(): Promise<ListedManifest[]> {
     for (;;) {
       const manifests = await this.#table.manifests(this.#signal);
@@ -54,12 +54,10 @@ export class FileReferences {
       await inParallel(unread, PARALLEL_READS, async ({ version, naming }) => {
         const snapshot = await ifFound(this.#table.read(version, naming, this.#signal)).catch(
           async (error: unknown) => {
-            throw hasCode(error, 'CORRUPT')
-              ? await this.#table.withLastGoodVersion(error as LanceError, version)
-              : error;
+            throw isCorrupt(error) ? await this.#table.withLastGoodVersion(error, version) : error;
           },
         );
-        if (snapshot) this.#note(snapshot);
+        if (snapshot) this.#addVersion(snapshot);
       });
       // If another cleanup took the newest meanwhile, its files live on in a version not yet listed.
       const newest = manifests.at(-1)?.version;
@@ -79,9 +77,11 @@ export class FileReferences {
   }
 
   /**
-   * Reads what has changed since: tags, branches and new versions. The files of the versions in `kept`, and
-   * of those that are held, then count as in use. `unread` is the oldest held version that does not exist:
-   * another cleanup may be about to put it back, so no file that it could use is known to be unneeded.
+   * Reads the tags, branches and versions that are new. The files of the versions in `kept`, and of those
+   * that a tag or a branch holds, then count as in use.
+   *
+   * `unread` is the oldest held version that does not exist. Another cleanup may be about to put it back, so
+   * no file that it could use is known to be unneeded.
    */
   async refresh(kept: readonly number[]): Promise<{ tags: Ref[]; branches: Ref[]; unread: number }> {
     const { tags, branches } = await this.readRefs();
@@ -92,7 +92,7 @@ export class FileReferences {
     await inParallel(fresh, PARALLEL_READS, async (version) => {
       const snapshot = await this.#table.at(version, this.#signal);
       if (!snapshot) return;
-      this.#use(snapshot, Infinity);
+      this.#markUsed(snapshot, Infinity);
       this.#pinned.add(version);
     });
     await this.pinBranches(branches);
@@ -114,19 +114,20 @@ export class FileReferences {
           if (!bytes) return;
           const snapshot = new Snapshot(manifest.version, manifest.naming, labelOf(store, key), bytes);
           checkFeatures(snapshot, store.uri, 'change', ACTION);
-          this.#use(snapshot, Infinity);
+          this.#markUsed(snapshot, Infinity);
           this.#pinned.add(key);
         },
       );
     }
   }
 
-  #note(snapshot: Snapshot): void {
+  #addVersion(snapshot: Snapshot): void {
     const { uri } = this.#table.store;
     checkFeatures(snapshot, uri, 'change', ACTION);
-    // The tags and branches that hold its versions are in another folder.
+    // A branch's folder cannot be cleaned up alone: the tags and branches that hold its versions are in the
+    // main root.
     if (snapshot.manifest.branch) refuseFeature(uri, ACTION, "a branch's folder as its root");
-    this.#use(snapshot, snapshot.version);
+    this.#markUsed(snapshot, snapshot.version);
     if (snapshot.version > (this.#latest?.version ?? 0)) this.#latest = snapshot;
     this.times.set(snapshot.version, snapshot.at.getTime());
     for (const mark of ownerMarksOf(snapshot, this.#table)) this.marks.add(mark);
@@ -139,8 +140,8 @@ export class FileReferences {
     }
   }
 
-  #use(snapshot: Snapshot, version: number): void {
-    for (const name of namesIn(snapshot))
+  #markUsed(snapshot: Snapshot, version: number): void {
+    for (const name of referenceNamesIn(snapshot))
       this.#lastUse.set(name, Math.max(version, this.#lastUse.get(name) ?? 0));
   }
 }

@@ -15,13 +15,16 @@ import { isTypedArray } from '../../columns/values/kinds.js';
 import { countFields } from '../../schema/limits.js';
 import type { ReadPlan } from './plan.js';
 
-/** Values made in one go: about a millisecond's work. */
+/** The JavaScript values that are made without yielding: about a millisecond's work. */
 const VALUES_PER_SLICE = 16_384;
 
-/** Arrays handed over in one go: about two milliseconds' work. The clock would also count the collector's. */
+/**
+ * The Arrow arrays that are handed over without yielding: about two milliseconds' work. They are counted and
+ * not timed, because a clock would also count garbage collection.
+ */
 const ARRAYS_PER_TURN = 256;
 
-/** Copies of the plan's rows, each as long as `wanted` says or as the native batch allows. */
+/** Copies of the plan's rows, in slices of `wanted()` rows. A slice is shorter where a native batch ends. */
 async function* slices(plan: ReadPlan, wanted: () => number): AsyncGenerator<ExportedArray> {
   for await (const batch of plan.batches(plan.signal)) {
     for (let start = 0, count; start < batch.rows; start += count) {
@@ -43,10 +46,10 @@ export async function* recordBatches(plan: ReadPlan): AsyncGenerator<RecordBatch
 }
 
 /**
- * V8 starts a full collection for every 64 MB of buffers that it is given, and those would compete with
- * decoding. Handed over together at the end, the buffers share their collections.
+ * Reads all rows into an Arrow table. The buffers go to JavaScript together at the end, because V8 starts a
+ * full garbage collection for every 64 MB of buffers that it is given, and those would compete with decoding.
  */
-export async function table(plan: ReadPlan): Promise<Table> {
+export async function readTable(plan: ReadPlan): Promise<Table> {
   const schema = toArrowSchema(plan.schema);
   const [held, batches] = [[] as Batch[], [] as RecordBatch[]];
   try {
@@ -62,7 +65,10 @@ export async function table(plan: ReadPlan): Promise<Table> {
   return toTable(batches, batches[0]?.schema ?? schema);
 }
 
-/** The items of `arrays`, one by one, at a third of what a generator costs for each. */
+/**
+ * Iterates over the items of `arrays`. It is written by hand, because an async generator costs three times as
+ * much for each item.
+ */
 export function flattened<T>(
   arrays: AsyncGenerator<T[]>,
   signal: AbortSignal | undefined,
@@ -71,7 +77,7 @@ export function flattened<T>(
   let index = 0;
   let refill: Promise<boolean> | undefined;
 
-  async function load(): Promise<boolean> {
+  async function readNext(): Promise<boolean> {
     const loaded = await arrays.next().finally(() => (refill = undefined));
     [items, index] = [loaded.done ? [] : loaded.value, 0];
     return !loaded.done;
@@ -82,7 +88,7 @@ export function flattened<T>(
     next() {
       if (index < items.length && !signal?.aborted)
         return Promise.resolve({ done: false, value: items[index++]! });
-      refill ??= load();
+      refill ??= readNext();
       return refill.then((hasMore) => (hasMore ? iterator.next() : { done: true, value: undefined }));
     },
     async return() {
@@ -114,7 +120,7 @@ export async function* tensors(plan: ReadPlan, batchSize: number): AsyncGenerato
   if (rows > 0) yield joined();
 }
 
-export async function columns(plan: ReadPlan): Promise<Record<string, ArrayLike<unknown>>> {
+export async function readColumns(plan: ReadPlan): Promise<Record<string, ArrayLike<unknown>>> {
   const { fields } = plan.schema;
   const decode = (slice: ExportedArray | undefined, index: number): ArrayLike<unknown> =>
     decodeColumn(slice?.children[index] ?? NO_ROWS, fields[index]!.type, plan, [fields[index]!.name]);

@@ -15,6 +15,7 @@ import type { WriterContext } from '../../transaction/context.js';
 import { checkPreconditions, isDuplicate } from '../../transaction/preconditions.js';
 import { type Staged, type StagedWrites, decodeStaged } from '../../transaction/staged.js';
 import { runTransaction } from '../../transaction/transaction.js';
+import { caller, option, phrase } from '../../wording.js';
 import { type WriteResult, resultOf } from '../result.js';
 import type { WriteOptions } from '../write/options.js';
 import { writeOnce } from '../write/write-once.js';
@@ -23,7 +24,7 @@ import { type StageWriteOptions, checkSchemaKnown } from './stage.js';
 
 /** The options of `writeParts`. `onBadRow` and `onProgress` run in the calling thread. */
 export interface WritePartsOptions extends WriteOptions {
-  /** Default: threads, for this call. */
+  /** Where the parts run. Default: a pool of worker threads that lasts for this call. */
   readonly executor?: Executor;
 }
 
@@ -32,12 +33,15 @@ export interface WriteTask {
   readonly location: string;
   readonly settings: WriterSettings;
   readonly options: Pick<StageWriteOptions, 'mode' | 'key' | 'newColumns' | 'newBases'>;
-  /** Where its files go; null is the dataset's own folder. */
+  /** The bases over which the part's files rotate. Null stands for the dataset's own folder. */
   readonly dataDirs: readonly (Base | null)[];
-  /** What the names of all files of the job begin with: the dataset's mark, for files in bases, and the write's id. */
+  /** The dataset's owner mark, with which the names of files in bases begin. */
   readonly mark: string | undefined;
+  /** The id of the coordinator's write, which the names of all the job's files contain. */
   readonly writeId: string;
+  /** Whether a worker skips bad rows and reports them to the coordinator, instead of failing. */
   readonly tellsBadRows: boolean;
+  /** Whether a worker reports its progress to the coordinator. */
   readonly tellsProgress: boolean;
 }
 
@@ -86,11 +90,11 @@ async function stageAll(
 ): Promise<Staged[]> {
   const progress = new WriteProgress(options);
   const staged: Staged[] = [];
-  const told = run.parts.map(() => ({ rows: 0, bytes: 0, badRows: 0 }));
+  const reported = run.parts.map(() => ({ rows: 0, bytes: 0, badRows: 0 }));
   let [bytes, done] = [0, 0];
   const advance = (index: number, now: { rows: number; bytes: number }): Promise<void> => {
-    const last = told[index]!;
-    progress.seen += now.rows - last.rows;
+    const last = reported[index]!;
+    progress.rowsRead += now.rows - last.rows;
     bytes += now.bytes - last.bytes;
     Object.assign(last, { rows: now.rows, bytes: now.bytes });
     progress.fraction = done / run.parts.length;
@@ -102,9 +106,9 @@ async function stageAll(
     signal: options.signal ?? new AbortController().signal,
     async onEvent(index, event) {
       if (event.kind === 'progress') return advance(index, event);
-      if (event.number < told[index]!.badRows) return;
-      told[index]!.badRows++;
-      progress.seen++;
+      if (event.number < reported[index]!.badRows) return;
+      reported[index]!.badRows++;
+      progress.rowsRead++;
       await progress.reject(fromWire(event.error) as LanceError, fromWire(event.row));
     },
     onResult(index, value) {
@@ -142,7 +146,10 @@ function writeTask(
   };
 }
 
-/** Refuses to let workers fall back on other credentials than the writer's. */
+/**
+ * The storage options to send to workers. Throws if they cannot be sent, so that no worker falls back on
+ * other credentials.
+ */
 function storageForWorkers(
   { access }: WriterContext,
   { setup, threads }: Executor,
@@ -152,7 +159,9 @@ function storageForWorkers(
   const copy = threads !== undefined && !isOwnStore && copyForThread(options);
   if (copy) return copy;
   throw invalidArgument(
-    'writer.writeParts: this writer was given a client, credentials or a store, which cannot be sent to workers. ' +
-      'Pass an executor with setup: a module whose default export gives each worker its storage options.',
+    phrase`${caller('writer.writeParts')}this writer was given a client, credentials or a store, which cannot be sent to workers.`,
+    {
+      remedy: phrase`pass ${option('executor', { text: 'an executor' })} with ${option('setup')}: a module whose default export gives each worker its storage options`,
+    },
   );
 }

@@ -9,13 +9,19 @@ import type { WriteResult } from '../result.js';
 import type { WriteOptions } from './options.js';
 import { PendingWrite } from './pending-write.js';
 
-/** Up to this many rows, writing them twice on a rare occasion costs less than a request each time. */
+/**
+ * The most rows of a write that starts from a cached version. Writing so few again on a rare occasion costs
+ * less than a request each time.
+ */
 const MAX_ASSUMING_ROWS = 10_000;
 
-/** Errors that say nothing about the version that was assumed. */
+/** Errors that a stale cached version cannot have caused, after which the write is not repeated. */
 const FINAL_CODES = new Set(['STORAGE', 'COMMIT_UNKNOWN', 'INTERNAL']);
 
-/** One whole write. */
+/**
+ * Writes all of `source` in one commit. It starts again if a cached version or the inferred types of files
+ * prove wrong.
+ */
 export async function writeOnce(
   context: WriterContext,
   source: SourceKind,
@@ -41,16 +47,16 @@ export async function writeOnce(
 }
 
 async function run(context: WriterContext, source: SourceKind, options: WriteOptions): Promise<WriteResult> {
-  const load = await PendingWrite.begin(context, options).catch(async (error: unknown) => {
+  const write = await PendingWrite.begin(context, options).catch(async (error: unknown) => {
     if (options.signal?.aborted) await closeUnread(source);
     throw error;
   });
-  return load.run(source);
+  return write.run(source);
 }
 
 /**
- * A small append to a remote store saves a request by starting from the version last seen there.
- * That is only for a write that can be done again unnoticed, should the schema have changed since.
+ * The cached version from which a small append to a remote store may start, which saves a listing. That is
+ * only for a write that can be repeated unnoticed, should the schema have changed since.
  */
 function assumedVersion(
   { table }: WriterContext,

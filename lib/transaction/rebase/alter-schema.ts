@@ -9,21 +9,22 @@ import { type StoredField, allFieldsOf, fieldIdsOf, toStoredFields } from '../..
 import type { Fragment } from '../../table/generated/messages.js';
 import { amend } from '../../table/messages.js';
 import type { Snapshot } from '../../table/snapshot.js';
+import { caller, option, phrase } from '../../wording.js';
 import type { FragmentUpdate } from '../manifest-update.js';
 import type { SchemaChange } from '../operation.js';
 import { FieldIdRemapper } from './field-id-remapper.js';
 import type { RebaseTools, Rebased, Rebaser } from './rebaser.js';
 
 export function schemaRebaser(change: SchemaChange, tools: RebaseTools): Rebaser {
-  if ('add' in change) return { rebase: (latest) => adding(change.add, latest!) };
-  if ('rename' in change) return { rebase: (latest) => renaming(change.rename, change.to, latest!) };
+  if ('add' in change) return { rebase: (latest) => addColumns(change.add, latest!) };
+  if ('rename' in change) return { rebase: (latest) => renameColumn(change.rename, change.to, latest!) };
   const remapper = new FieldIdRemapper(tools);
-  return { rebase: (latest) => dropping(change.drop, latest!, remapper) };
+  return { rebase: (latest) => dropColumns(change.drop, latest!, remapper) };
 }
 
-function adding(columns: readonly Field[], latest: Snapshot): Rebased {
+function addColumns(columns: readonly Field[], latest: Snapshot): Rebased {
   if (columns.length === 0) return {};
-  for (const { name } of columns) checkFree(latest, name);
+  for (const { name } of columns) checkNameIsFree(latest, name);
   checkSchema({
     fields: [...latest.schema.fields.filter(({ type }) => !contains(type, 'blob')), ...columns],
   });
@@ -33,7 +34,7 @@ function adding(columns: readonly Field[], latest: Snapshot): Rebased {
   return { update: { recordedAs: 'merge', fields: [...latest.fields, ...added] } };
 }
 
-async function dropping(
+async function dropColumns(
   names: readonly string[],
   latest: Snapshot,
   remapper: FieldIdRemapper,
@@ -41,20 +42,24 @@ async function dropping(
   const dropped = names.map((name) => columnNamed(latest, 'dropColumns', name));
   const fields = latest.fields.filter((field) => !dropped.includes(field));
   if (dropped.length === 0) return {};
-  if (fields.length === 0) throw invalidArgument('writer.dropColumns: a dataset needs at least one column.');
+  if (fields.length === 0)
+    throw invalidArgument(phrase`${caller('writer.dropColumns')}a dataset needs at least one column.`);
   const key = dropped.find((field) =>
     allFieldsOf([field]).some(({ message }) => message.unenforcedPrimaryKey),
   );
   if (key)
-    throw invalidArgument(`writer.dropColumns: ${showPath([key.name])} is part of the primary key.`, {
-      path: [key.name],
-    });
+    throw invalidArgument(
+      phrase`${caller('writer.dropColumns')}${showPath([key.name])} is part of the primary key.`,
+      {
+        path: [key.name],
+      },
+    );
 
   const ids = fieldIdsOf(fields);
   const changed = new Map<Fragment, FragmentUpdate>();
   let hasNewFiles = false;
   for (const fragment of latest.fragments) {
-    const files = fragment.files.filter(({ fields: fieldIds }) => fieldIds?.some((id) => ids.has(id)));
+    const files = fragment.files.filter((file) => file.fields?.some((id) => ids.has(id)));
     if (files.length === fragment.files.length) continue;
     if (files.length === 0) {
       // A fragment needs a file, so one whose remaining columns were all added later gets a column of nulls.
@@ -66,15 +71,15 @@ async function dropping(
   return { update: { recordedAs: hasNewFiles ? 'merge' : 'project', fields, changed } };
 }
 
-function renaming(from: string, to: string, latest: Snapshot): Rebased {
+function renameColumn(from: string, to: string, latest: Snapshot): Rebased {
   const column = columnNamed(latest, 'renameColumn', from);
   if (from === to) return {};
-  checkFree(latest, to);
+  checkNameIsFree(latest, to);
   const fields = latest.fields.map((field) => (field === column ? { ...field, name: to } : field));
   return { update: { recordedAs: 'project', fields } };
 }
 
-function columnNamed({ fields }: Snapshot, method: string, name: string): StoredField {
+function columnNamed({ fields }: Snapshot, methodName: string, name: string): StoredField {
   const found = fields.find((field) => field.name === name);
   if (found) return found;
   const hint = name.includes('.')
@@ -83,10 +88,12 @@ function columnNamed({ fields }: Snapshot, method: string, name: string): Stored
         name,
         fields.map((field) => field.name),
       );
-  throw invalidArgument(`writer.${method}: there is no column ${show(name)}. ${hint}`, { path: [name] });
+  throw invalidArgument(phrase`${caller(`writer.${methodName}`)}there is no column ${show(name)}. ${hint}`, {
+    path: [name],
+  });
 }
 
-function checkFree({ fields }: Snapshot, name: string): void {
+function checkNameIsFree({ fields }: Snapshot, name: string): void {
   if (fields.some((field) => field.name === name))
     throw new LanceError('ALREADY_EXISTS', `The dataset has a column ${show(name)} already.`, {
       path: [name],
@@ -95,8 +102,9 @@ function checkFree({ fields }: Snapshot, name: string): void {
 
 function checkNoStruct({ name, type }: Field): void {
   if (type.kind !== 'struct') return;
-  const problem = `Column ${showPath([name])} would be null in the rows so far, and file version 2.0 cannot store a null struct`;
-  throw new LanceError('UNSUPPORTED', `${problem}. Copy the dataset to a later fileVersion.`, {
+  const problem = `Column ${showPath([name])} would be null in the rows so far, and file version 2.0 cannot store a null struct.`;
+  throw new LanceError('UNSUPPORTED', problem, {
+    remedy: phrase`copy the dataset to a later ${option('fileVersion')}`,
     path: [name],
   });
 }

@@ -35,17 +35,28 @@ export function rowFinder(selection: RowSelection, tools: RebaseTools): RowFinde
   return selection.by === 'predicate' ? byPredicate(selection.where, tools) : byAddress(selection, tools);
 }
 
-/** Each call searches only the fragments that are new to it. */
+/** Finds the rows that match a predicate. Each call searches only the fragments that earlier calls have not. */
 function byPredicate(where: Predicate, { context: { resolver }, signal }: RebaseTools): RowFinder {
   const matches = new MatchCache(findRows);
   return async (latest) => {
     const filter = compileFilter(where, latest.schema.fields);
     checkReadable(latest.schema.fields.filter(({ name }) => filter.columns.has(name)));
     const fields = latest.fields.filter(({ name }) => filter.columns.has(name));
-    return matches.in({ resolver, scope: latest, fragments: latest.fragments, fields, filter, signal });
+    return matches.matchesIn({
+      resolver,
+      scope: latest,
+      fragments: latest.fragments,
+      fields,
+      filter,
+      signal,
+    });
   };
 }
 
+/**
+ * Finds the selected rows again. Throws `StaleRead` if any of them has been deleted, or its fragment's files
+ * changed.
+ */
 function byAddress(
   { snapshot, rows: selected }: RowSelection & { by: 'address' },
   { context: { table }, deletions }: RebaseTools,
@@ -60,7 +71,8 @@ function byAddress(
         return [fragment, rows] as const;
       throw new StaleRead(
         'CONFLICT',
-        `Other commits keep changing the same rows of ${table.store.uri}. Nothing was committed; repeat the statement.`,
+        `Other commits keep changing the same rows of ${table.store.uri}. Nothing was committed.`,
+        { remedy: 'repeat the statement' },
       );
     });
     return new Map(found);

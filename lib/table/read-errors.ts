@@ -4,18 +4,21 @@ import type { BasePathResolver, BasePaths } from './base-path-resolver.js';
 import { Snapshot } from './snapshot.js';
 import { Table } from './table.js';
 
-/** The error of a read of `scope`'s files. It names the file's base, and for damage the last version without that file. */
+/**
+ * Adds context to an error from reading a version's files: the name of the file's base, and for a damaged
+ * file the last version that does not use it.
+ */
 export async function explainReadError(
   resolver: BasePathResolver,
-  scope: BasePaths,
+  basePaths: BasePaths,
   thrown: unknown,
 ): Promise<unknown> {
   const error = resolver.withBaseName(thrown);
-  if (!(error instanceof LanceError) || error.code !== 'CORRUPT' || !(scope instanceof Snapshot))
+  if (!(error instanceof LanceError) || error.code !== 'CORRUPT' || !(basePaths instanceof Snapshot))
     return error;
   const name = fileNameOf((error.file ?? '').replaceAll('\\', '/'));
   const usesFile = (snapshot: Snapshot): boolean => snapshot.usesFile(name);
-  return usesFile(scope)
-    ? new Table(resolver.root).withLastGoodVersion(error, scope.version, usesFile)
+  return usesFile(basePaths)
+    ? new Table(resolver.root).withLastGoodVersion(error, basePaths.version, usesFile)
     : error;
 }

@@ -3,19 +3,23 @@ import { LanceError, hasCode, show, showPath } from '../../errors.js';
 import { compileFilter } from '../../fragments/filter.js';
 import { findRows } from '../../fragments/find.js';
 import { keySearch } from '../../fragments/key-match.js';
-import { withKeyRequired, lacksColumn } from '../../ingest/key.js';
+import { lacksColumn, withKeyRequired } from '../../ingest/key.js';
 import { checkKey } from '../../schema/key.js';
 import { isNull, or } from '../../schema/predicate.js';
+import type { BasePathResolver } from '../../table/base-path-resolver.js';
 import { mergeFields } from '../../table/field-ids.js';
 import { type StoredField, allFieldsOf, columnsOf, fieldIdsOf, toStoredFields } from '../../table/fields.js';
-import type { BasePathResolver } from '../../table/base-path-resolver.js';
 import type { Snapshot } from '../../table/snapshot.js';
 import { Table } from '../../table/table.js';
 import { conflict } from '../../transaction/conflicts.js';
 import type { PendingFiles, PendingSchema } from '../../transaction/operation.js';
 import type { Staged, StagedWrite, StagedWrites } from '../../transaction/staged.js';
+import { method, option, phrase } from '../../wording.js';
 
-/** The files of staged writes, each with the schema that it was written for. `joined` is the version that they join. */
+/**
+ * The files of staged writes, each with the schema that it was written for. `joined` is the version that the
+ * rows are added to, if any.
+ */
 export function pendingFilesOf(
   table: Table,
   all: StagedWrites,
@@ -25,14 +29,15 @@ export function pendingFilesOf(
   const writes = [...all.values()];
   const { metadata, fileVersion } = writes[0]!;
   const odd = [...all].find(([, write]) => write.fileVersion !== fileVersion);
-  if (odd) throw misfit(odd[0], 'it has another file version');
+  if (odd) throw mismatchError(odd[0], 'it has another file version');
   if (!joined) {
     const fields = keyedAsPrimary(unionOf([...all], key), key);
     const files = writes.flatMap((write) => write.files);
     return [{ files, schema: { fields, metadata, fileVersion, base: undefined, key } }];
   }
 
-  // Names mean the same only within one version, so writes that began on different ones are bound apart.
+  // A name means the same column only within one version, so writes that began on different versions get
+  // separate schemas.
   const groups = new Map<string, [Staged, StagedWrite][]>();
   const groupOf = ({ since, baseFields }: StagedWrite): string => `${since} ${baseFields !== undefined}`;
   for (const [staged, write] of all) {
@@ -44,7 +49,8 @@ export function pendingFilesOf(
     const { since, baseFields, meant } = group[0]![1];
     const idIn = (fields: readonly StoredField[] | undefined, column: string): number | undefined =>
       fields?.find((field) => field.name === column)?.id;
-    // A key that only the commit names is meant in the names of now.
+    // A key that only the commit names refers to today's column names, which must be the columns that the
+    // write knew.
     if (
       baseFields &&
       !meant.key &&
@@ -57,7 +63,10 @@ export function pendingFilesOf(
   return writes.map((write) => ({ files: write.files, schema: schemas.get(groupOf(write))! }));
 }
 
-/** The fields of some staged writes together. Those among `baseFields` keep their ids, and the rest are matched by name. */
+/**
+ * The union of some staged writes' fields. Those among `baseFields` keep their ids, and the rest are matched
+ * by name.
+ */
 function unionOf(
   writes: readonly (readonly [Staged, StagedWrite])[],
   key: readonly string[],
@@ -73,7 +82,7 @@ function unionOf(
     } catch (error) {
       if (!hasCode(error, 'CONFLICT')) throw error;
       const { path = [], cause } = error as LanceError;
-      throw misfit(staged, `column ${showPath(path)} ${String(cause)}`, path);
+      throw mismatchError(staged, `column ${showPath(path)} ${String(cause)}`, path);
     }
   }
   checkKey(key, columnsOf(fields));
@@ -90,7 +99,10 @@ function keyedAsPrimary(fields: readonly StoredField[], key: readonly string[]):
   }));
 }
 
-/** Refuses what an upsert would have refused as it read the rows, had they been staged for one. */
+/**
+ * Throws `SCHEMA_MISMATCH` if no staged write had one of the dataset's columns, whose values an upsert would
+ * erase.
+ */
 export function checkComplete(all: StagedWrites): void {
   const [first, ...others] = [...all.values()].filter(({ files }) => files.length > 0);
   const absent = first?.unseen.find((name) => others.every(({ unseen }) => unseen.includes(name)));
@@ -109,32 +121,39 @@ export async function checkNoNullKey(
     const search = keySearch(resolver, files, own, signal);
     const filter = compileFilter(or(...own.map(({ name }) => isNull(name))), columnsOf(own));
     if (own.length < key.length || (await findRows({ ...search, filter })).some(({ size }) => size > 0)) {
-      const remedy = "Stage it with the commit's mode and key, which refuses such rows one by one";
-      throw new LanceError(
-        'INVALID_VALUE',
-        `Staged write ${show(staged.id)} has a row whose key is null. ${remedy}.`,
-      );
+      const remedy = phrase`stage it with the commit's ${option('mode')} and ${option('key')}, which refuses such rows one by one`;
+      throw new LanceError('INVALID_VALUE', `Staged write ${show(staged.id)} has a row whose key is null.`, {
+        remedy,
+      });
     }
   }
 }
 
-function misfit({ id }: Staged, why: string, path?: LanceError['path']): LanceError {
+function mismatchError({ id }: Staged, why: string, path?: LanceError['path']): LanceError {
   return new LanceError(
     'SCHEMA_MISMATCH',
-    `Staged write ${show(id)} does not fit the other staged writes: ${why}. Nothing was committed; stage it again.`,
-    { path },
+    `Staged write ${show(id)} does not fit the other staged writes: ${why}. Nothing was committed.`,
+    { remedy: 'stage it again', path },
   );
 }
 
-/** Rows that were staged to replace others would otherwise be added beside them. */
-export function checkMeant(all: StagedWrites, mode: string | undefined, key: readonly string[]): void {
+/**
+ * Throws unless the commit has the `mode` and `key` that each write was staged with. Rows that were staged to
+ * replace others would otherwise be added beside them.
+ */
+export function checkStagedOptions(
+  all: StagedWrites,
+  mode: string | undefined,
+  key: readonly string[],
+): void {
   const isKey = (names: readonly string[]): boolean =>
     names.length === key.length && names.every((name) => key.includes(name));
   for (const [{ id }, { meant }] of all) {
     if ((meant.mode ?? mode) === mode && isKey(meant.key ?? key)) continue;
     throw new LanceError(
       'INVALID_ARGUMENT',
-      `Staged write ${show(id)} was made with ${JSON.stringify(meant)}. Give commit the same options.`,
+      `Staged write ${show(id)} was made with ${JSON.stringify(meant)}.`,
+      { remedy: phrase`give ${method('commit')} the same options` },
     );
   }
 }
