@@ -138,7 +138,12 @@ test('--rejects lists the skipped rows, and replaces no other file', async () =>
     expect((await lancewright('import', file, path, '--rejects', rejects)).stderr).toMatch(
       /Skipped 1 bad row/,
     );
-  expect(JSON.parse(readFileSync(rejects, 'utf8'))).toMatchObject({ file, line: 3, record: '3' });
+  expect(JSON.parse(readFileSync(rejects, 'utf8'))).toMatchObject({
+    file,
+    line: 3,
+    message: expect.not.stringMatching(/skip such rows/),
+    record: '3',
+  });
   expect((await lancewright('import', file, path, '--rejects', file)).status).toBe(2);
   expect((await lancewright('import', rejects, freshPath(), '--rejects', rejects)).status).toBe(2);
   expect((await lancewright('import', 'missing.csv', path, '--rejects', rejects)).status).toBe(1);
@@ -169,6 +174,27 @@ test('a failure names flags, and is one JSON value with --json', async () => {
   const result = await lancewright('import', fileOf('id,day\n1,01/02/2026\n'), freshPath(), '--json');
   expect(result).toMatchObject({ status: 1, stderr: expect.stringContaining('Set --date-format to') });
   expect(JSON.parse(result.stdout)).toMatchObject({ error: { code: 'INVALID_VALUE', line: 2 } });
+});
+
+test('advice names a flag only where the subcommand has it', async () => {
+  const [path, folder] = [await written(ids(1)), folderOf({})];
+  expect((await lancewright('export', path, join(folder, 'out.bin'))).stderr).toMatch('Set --format to');
+  const copied = await lancewright('sql', folder, `COPY (SELECT 1 AS id) TO '${join(folder, 'out.bin')}'`);
+  expect(copied.stderr).toMatch("Set FORMAT to 'parquet'");
+
+  const file = fileOf('id,day\n1,01/02/2026\n');
+  const defined = await lancewright(
+    'sql',
+    folder,
+    `CREATE EXTERNAL TABLE c STORED AS CSV LOCATION '${file}'`,
+  );
+  expect(defined.stderr).toMatch("Set the option 'date_format' to");
+});
+
+test('advice names no method of the library', async () => {
+  const result = await lancewright('sql', folderOf({}), 'ALTER TABLE t ADD COLUMN a INT', '--json');
+  expect(result).toMatchObject({ status: 1, stderr: expect.stringContaining('ALTER TABLE') });
+  expect(result.stderr + result.stdout).not.toMatch('addColumns');
 });
 
 test.each(['', 'import', 'export', 'head', 'info', 'versions', 'verify'])(

@@ -167,6 +167,8 @@ describe('COPY', () => {
     ["'a' (FORMAT parket)", 'INVALID_ARGUMENT', 'Did you mean "parquet"?'],
     ["'a' (PARTITION_BY (regoin))", 'INVALID_ARGUMENT', 'Did you mean "region"?'],
     ["'a.lance' (PARTITION_BY (region))", 'UNSUPPORTED', 'no partition folders'],
+    ["'a.bin'", 'INVALID_ARGUMENT', /^"a.bin" is not named .* Set FORMAT to 'parquet'/],
+    ["'a.lance' (ROW_GROUP_SIZE 5)", 'INVALID_ARGUMENT', 'row_group_size is no option of Lance'],
     ["'a.csv' (APPEND)", 'UNSUPPORTED', 'name a folder'],
     ["'a/' (OVERWRITE)", 'UNSUPPORTED', 'new folder'],
   ])('TO %s is refused', async (rest, code, message) => {

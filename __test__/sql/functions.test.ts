@@ -1,6 +1,6 @@
 import { tableFromArrays } from 'apache-arrow';
-import { from, t } from 'lancewright';
-import { ids, range } from '../support/datasets';
+import { from, t, write } from 'lancewright';
+import { freshPath, ids, range } from '../support/datasets';
 import { fileOf } from '../support/files';
 import { py, withPylance } from '../support/pylance';
 import { lake } from '../support/sql';
@@ -201,6 +201,27 @@ describe("a user's function", () => {
     db.registerFunction('large', { args: [], returns: t.int8(), run: () => 300 });
     await expect(values('SELECT throws() FROM generate_series(1, 1000)')).rejects.toBe(failure);
     await expect(values('SELECT large()')).toFailWith('INVALID_VALUE', /large gave .*300/);
+  });
+
+  test('like a source, a sink or a signal, gets back even an error of the library unchanged', async () => {
+    const { db } = await lake({ numbers: ids(1) });
+    const schema = t.schema({ id: t.float64() });
+    const failure = await write(freshPath(), [{ id: null }], { schema }).catch((error) => error);
+    const { message } = failure;
+    const fail = () => Promise.reject(failure);
+    const stop = new AbortController();
+    db.registerFunction('throws', { args: [], returns: t.float64(), run: fail });
+    db.registerFunction('stops', { args: [], returns: t.float64(), run: () => (stop.abort(failure), 1) });
+    db.registerTable('source', () => ({ [Symbol.asyncIterator]: () => ({ next: fail }) }), { schema });
+    db.registerSink('sink', { schema, open: () => ({ write: fail, commit() {}, abort() {} }) });
+    for (const rest of [
+      'numbers SELECT throws()',
+      'numbers SELECT * FROM source',
+      'sink VALUES (1)',
+      'numbers SELECT stops()',
+    ])
+      await expect(db.execute(`INSERT INTO ${rest}`, { signal: stop.signal })).rejects.toBe(failure);
+    expect([failure.message, message]).toEqual([message, expect.stringContaining('onBadRow')]);
   });
 
   test('may run queries itself, and one that hangs does not hold up an abort', async () => {

@@ -1,8 +1,9 @@
+// lancewright export: writes a dataset to a file, a folder or stdout.
 import { type Command, Option } from 'commander';
 import { EXPORT_FORMATS } from '../export/options.js';
 import { type ExportOptions, openDataset } from '../index.js';
 import { storageOptionsFromEnvironment } from '../storage/options.js';
-import { counted, inBytes, printJson, tell } from './output.js';
+import { formatCount, formatBytes, printJson, printStatus } from './output.js';
 import { withProgress } from './progress.js';
 import { stdoutForRows } from './rows.js';
 import * as flags from './flags.js';
@@ -57,14 +58,17 @@ async function run(location: string, file: string, given: Flags, signal: AbortSi
   const isStdout = file === '-';
   const format = writing.format ?? (isStdout ? 'csv' : undefined);
   if (isStdout && json)
-    throw new flags.UsageError(
-      '--json and the rows cannot both go to stdout. For JSON rows, use --format ndjson.',
-    );
+    throw new flags.UsageError('--json and the rows cannot both go to stdout.', {
+      remedy: 'for JSON rows, use --format ndjson',
+    });
   if (isStdout && process.stdout.isTTY && format !== 'csv' && format !== 'ndjson')
-    throw new flags.UsageError(`${format} is not for a terminal. Name a file, or redirect stdout.`);
+    throw new flags.UsageError(`${format} is not for a terminal.`, {
+      remedy: ['name a file', 'redirect stdout'],
+    });
 
+  // Commander gives `header: true` unless `--no-header` is given, and formats other than CSV refuse the option.
   const options = { ...writing, format, header: header && undefined, signal };
-  const [result, seconds] = await flags.checkingUsage(async () => {
+  const [result, seconds] = await flags.withUsageErrors(async () => {
     const scan = (await openDataset(location, { ...storageOptionsFromEnvironment(), version })).scan({
       columns,
       limit,
@@ -73,10 +77,10 @@ async function run(location: string, file: string, given: Flags, signal: AbortSi
     return withProgress((onProgress) => scan.toFile(file, { ...options, onProgress }));
   });
   const { rowsWritten, bytesWritten, files } = result;
-  const place = files.length === 1 ? files[0] : `${counted(files.length, 'file')} in ${file}`;
+  const destination = files.length === 1 ? files[0] : `${formatCount(files.length, 'file')} in ${file}`;
   if (json) printJson(result);
   else if (!isStdout)
-    tell(
-      `Wrote ${counted(rowsWritten, 'row')} (${inBytes(bytesWritten)}) to ${place} in ${seconds.toFixed(2)} s.`,
+    printStatus(
+      `Wrote ${formatCount(rowsWritten, 'row')} (${formatBytes(bytesWritten)}) to ${destination} in ${seconds.toFixed(2)} s.`,
     );
 }

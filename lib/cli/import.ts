@@ -1,5 +1,5 @@
+// lancewright import: writes files or stdin to a dataset.
 import { type Command, Option } from 'commander';
-import { messageOf } from '../errors.js';
 import {
   type AnyFileOptions,
   type Base,
@@ -24,11 +24,13 @@ import { storeAt } from '../storage/location.js';
 import { storageOptionsFromEnvironment } from '../storage/options.js';
 import { openTable } from '../table/open.js';
 import { contextOf } from '../transaction/context.js';
-import { counted, inBytes, print, printJson, printSchema, tell } from './output.js';
+import type { Vocabulary } from '../wording.js';
+import { formatBytes, formatCount, print, printJson, printSchema, printStatus } from './output.js';
 import { withProgress } from './progress.js';
-import { Rejects } from './rejects.js';
+import { RejectsFile } from './rejects.js';
 import { withScratchCopies } from './scratch.js';
 import { typeFlag } from './type-flag.js';
+import { commandMessageOf, vocabularyOf } from './vocabulary.js';
 import * as flags from './flags.js';
 
 type Flags = Omit<AnyFileOptions, 'nullValues'> &
@@ -45,6 +47,7 @@ type Flags = Omit<AnyFileOptions, 'nullValues'> &
     readonly json?: boolean;
   };
 
+/** How many files a dry run describes. An import prints twice as many notes at most. */
 const MAX_LISTED = 10;
 
 export function addImport(program: Command, signal: AbortSignal): void {
@@ -111,10 +114,18 @@ Examples:
   tail -F app.ndjson | lancewright import - app.lance --commit-every 5s
   zcat events.json.gz | lancewright import - events.lance`,
     )
-    .action((paths: string[], given: Flags) => run(paths.slice(0, -1), paths.at(-1)!, given, signal));
+    .action((paths: string[], given: Flags, command: Command) =>
+      run(paths, given, vocabularyOf(command), signal),
+    );
 }
 
-async function run(files: string[], dataset: string, given: Flags, signal: AbortSignal): Promise<void> {
+async function run(
+  paths: string[],
+  given: Flags,
+  vocabulary: Vocabulary,
+  signal: AbortSignal,
+): Promise<void> {
+  const [files, dataset] = [paths.slice(0, -1), paths.at(-1)!];
   const {
     mode,
     key,
@@ -130,7 +141,8 @@ async function run(files: string[], dataset: string, given: Flags, signal: Abort
     ...rest
   } = given;
   const { rejects: rejectsPath, commitEvery, dryRun, json, ...reading } = rest;
-  // A shell makes `import *.csv` into a list of files, the last of which is no dataset.
+  // A shell expands `import *.csv` to a list of files, and the last of them must not be taken for the
+  // dataset.
   if (files.length === 0 || readName(dataset).format || dataset === '-')
     throw new flags.UsageError(
       'Name the files and then the dataset, as in: lancewright import sales.csv sales.lance',
@@ -142,37 +154,41 @@ async function run(files: string[], dataset: string, given: Flags, signal: Abort
     detection = found;
     const columns = found.schema.fields.map(({ name }) => name);
     const unknown = Object.keys(types ?? {}).find((name) => !columns.includes(name));
-    // With many commits, the rows have landed by the time that all columns are known.
+    // With `--commit-every`, rows have been committed by the time all columns are known, so it is too late to
+    // refuse.
     if (unknown !== undefined && commitEvery === undefined)
       throw new flags.UsageError(
         `--type names ${JSON.stringify(unknown)}, which the files lack. ${suggest(unknown, columns)}`,
       );
   };
   const options = { ...reading, ...storage, ...(names && { header: names }), nullValues, onDetect };
-  const source = await flags.checkingUsage(() =>
+  const source = await flags.withUsageErrors(() =>
     from.file(
       files.map((file) => (file === '-' ? process.stdin : file)),
       options,
     ),
   );
-  const store = await flags.checkingUsage(() => storeAt(dataset, storage));
+  const store = await flags.withUsageErrors(() => storeAt(dataset, storage));
 
-  const rejects = rejectsPath === undefined || dryRun ? undefined : new Rejects(rejectsPath, files);
+  const rejects =
+    rejectsPath === undefined || dryRun ? undefined : new RejectsFile(rejectsPath, files, vocabulary);
   const onBadRow =
     rejectsPath === undefined ? undefined : (error: LanceError, row: unknown) => rejects?.add(error, row);
   const importTo = async (location: typeof store, access: StorageOptions): Promise<[WriteResult, number]> => {
-    const settings = await flags.checkingUsage(() => writerSettings({ types, compression }));
+    const settings = await flags.withUsageErrors(() => writerSettings({ types, compression }));
     const context = contextOf(openTable(location, access), settings);
-    const given = { mode, key, newBases, targetBases, newColumns, maxBadRows, message, onBadRow };
-    const how = await flags.checkingUsage(() => writeSettings(checkOptions('write', given, writeRules)));
+    const writeOptions = { mode, key, newBases, targetBases, newColumns, maxBadRows, message, onBadRow };
+    const checked = await flags.withUsageErrors(() =>
+      writeSettings(checkOptions('write', writeOptions, writeRules)),
+    );
     return withProgress((onProgress) => {
       if (commitEvery === undefined)
-        return writeOnce(context, classifySource(source), { ...how, onProgress, signal });
-      return writeContinuously(context, source, how, {
+        return writeOnce(context, classifySource(source), { ...checked, onProgress, signal });
+      return writeContinuously(context, source, checked, {
         everyMs: commitEvery,
         stop: signal,
         onCommit: ({ rowsWritten: rows, bytesWritten: bytes }) => onProgress({ rows, bytes }),
-        onUpkeepError: (error) => tell(`Note: ${messageOf(error)}`),
+        onUpkeepError: (error) => printStatus(`Note: ${commandMessageOf(error, vocabulary)}`),
       });
     });
   };
@@ -188,36 +204,38 @@ async function run(files: string[], dataset: string, given: Flags, signal: Abort
     if (json) return printJson({ dryRun, rows, rowsRejected, rowsDeleted, ...detection, schema });
     printSchema(schema);
     printDetection(detection!);
-    const skipped = rowsRejected > 0 ? `, and ${counted(rowsRejected, 'bad row')} skipped` : '';
+    const skipped = rowsRejected > 0 ? `, and ${formatCount(rowsRejected, 'bad row')} skipped` : '';
     return print(
-      `${counted(rows, 'row')} would be written to ${dataset}${replacing(rowsDeleted)}${skipped}.`,
+      `${formatCount(rows, 'row')} would be written to ${dataset}${replacing(rowsDeleted)}${skipped}.`,
     );
   }
 
   const [result, seconds] = await importTo(store, storage);
   rejects?.finish();
-  for (const note of detection?.notes.slice(0, MAX_LISTED * 2) ?? []) tell(`Note: ${note}`);
+  for (const note of detection?.notes.slice(0, MAX_LISTED * 2) ?? []) printStatus(`Note: ${note}`);
   if (json) return printJson({ ...result, ...detection });
   const { rowsWritten, bytesWritten, rowsRejected, version } = result;
-  tell(
-    `Wrote ${counted(rowsWritten, 'row')} (${inBytes(bytesWritten)}) to ${dataset} in ${seconds.toFixed(2)} s${replacing(result.rowsDeleted)}: version ${version}.`,
+  printStatus(
+    `Wrote ${formatCount(rowsWritten, 'row')} (${formatBytes(bytesWritten)}) to ${dataset} in ${seconds.toFixed(2)} s${replacing(result.rowsDeleted)}: version ${version}.`,
   );
   if (rowsRejected > 0)
-    tell(`Skipped ${counted(rowsRejected, 'bad row')}${rejects ? `, listed in ${rejectsPath}` : ''}.`);
+    printStatus(
+      `Skipped ${formatCount(rowsRejected, 'bad row')}${rejects ? `, listed in ${rejectsPath}` : ''}.`,
+    );
 }
 
 function replacing(rows: number): string {
-  return rows > 0 ? `, replacing ${counted(rows, 'row')}` : '';
+  return rows > 0 ? `, replacing ${formatCount(rows, 'row')}` : '';
 }
 
 function printDetection({ files, notes, decimalMark, dateFormat }: Detection): void {
-  const settings = (found: object): string =>
+  const describe = (found: object): string =>
     Object.entries(found)
       .filter(([, value]) => value !== undefined)
-      .map(([name, value]) => `${flags.spelt(name)} ${JSON.stringify(value)}`)
+      .map(([name, value]) => `${flags.kebabCase(name)} ${JSON.stringify(value)}`)
       .join(', ');
-  for (const { file, ...found } of files.slice(0, MAX_LISTED)) print(`${file}: ${settings(found)}`);
-  if (files.length > MAX_LISTED) print(`and ${counted(files.length - MAX_LISTED, 'more file')}`);
-  if (decimalMark ?? dateFormat) print(`Values: ${settings({ decimalMark, dateFormat })}`);
+  for (const { file, ...found } of files.slice(0, MAX_LISTED)) print(`${file}: ${describe(found)}`);
+  if (files.length > MAX_LISTED) print(`and ${formatCount(files.length - MAX_LISTED, 'more file')}`);
+  if (decimalMark ?? dateFormat) print(`Values: ${describe({ decimalMark, dateFormat })}`);
   for (const note of notes) print(`Note: ${note}`);
 }

@@ -1,9 +1,9 @@
-// The commands that only look at a dataset.
+// The subcommands that only read a dataset: head, info, versions and verify.
 import type { Command } from 'commander';
 import { type Dataset, openDataset } from '../index.js';
 import { storageOptionsFromEnvironment } from '../storage/options.js';
-import { counted, inBytes, print, printJson, printSchema, printTable } from './output.js';
-import { jsonLines, printLines } from './rows.js';
+import { formatCount, formatBytes, print, printJson, printSchema, printTable } from './output.js';
+import { jsonLines, printJsonLines } from './rows.js';
 import * as flags from './flags.js';
 
 interface Flags {
@@ -27,7 +27,7 @@ export function addInspection(program: Command): void {
       .addHelpText('after', `\nExample:\n  lancewright ${name} sales.lance${example}`)
       .action(async (location: string, given: Flags) => {
         const options = { ...storageOptionsFromEnvironment(), version: given.version };
-        await flags.checkingUsage(async () => run(await openDataset(location, options), given));
+        await flags.withUsageErrors(async () => run(await openDataset(location, options), given));
       });
   const version = ['--version <number>', 'default: the latest', flags.count] as const;
 
@@ -44,7 +44,7 @@ async function head(dataset: Dataset, { rows: limit, columns, json }: Flags): Pr
   const scan = dataset.scan({ limit, columns });
   const lines = await jsonLines(scan);
   if (json) print(`[${lines.join(',')}]`);
-  else printLines(scan.schema, lines);
+  else printJsonLines(scan.schema, lines);
 }
 
 async function info(dataset: Dataset, { json }: Flags): Promise<void> {
@@ -52,22 +52,27 @@ async function info(dataset: Dataset, { json }: Flags): Promise<void> {
   const [bases, tags] = [dataset.baseStats(), await dataset.tags()];
   const stats = { ...dataset.stats(), rows: await dataset.countRows() };
   if (json) return printJson({ version, ...stats, schema, bases, tags, checkpoints });
-  const deleted = stats.deletedRows > 0 ? ` and ${counted(stats.deletedRows, 'deleted one')}` : '';
+  const deleted = stats.deletedRows > 0 ? ` and ${formatCount(stats.deletedRows, 'deleted one')}` : '';
   print(
-    `Version ${version}: ${counted(stats.rows, 'row')}${deleted} in ${counted(stats.fragments, 'fragment')}`,
+    `Version ${version}: ${formatCount(stats.rows, 'row')}${deleted} in ${formatCount(stats.fragments, 'fragment')}`,
   );
   print(
-    `${inBytes(stats.bytes)} in ${counted(stats.files, 'data file')} of file version ${stats.fileVersion}`,
+    `${formatBytes(stats.bytes)} in ${formatCount(stats.files, 'data file')} of file version ${stats.fileVersion}`,
   );
   if (bases.length > 0) {
-    const rest = (part: 'files' | 'bytes'): number =>
+    const outsideBases = (part: 'files' | 'bytes'): number =>
       bases.reduce((left, base) => left - base[part], stats[part]);
-    const own = { name: '(its own folder)', path: '', files: rest('files'), bytes: rest('bytes') };
+    const own = {
+      name: '(its own folder)',
+      path: '',
+      files: outsideBases('files'),
+      bytes: outsideBases('bytes'),
+    };
     const rows = [own, ...bases].map(({ name, path, files, bytes }) => [
       name,
       path,
       files.toLocaleString('en'),
-      inBytes(bytes),
+      formatBytes(bytes),
     ]);
     printTable(['base', 'path', 'files', 'size'], rows);
   }
@@ -100,10 +105,10 @@ async function verify(dataset: Dataset, { json }: Flags): Promise<void> {
   print(
     ok
       ? `Version ${dataset.version} is intact.`
-      : `Version ${dataset.version} has ${counted(problems.length, 'damaged or missing file')}.`,
+      : `Version ${dataset.version} has ${formatCount(problems.length, 'damaged or missing file')}.`,
   );
   if (filesWithoutChecksums > 0)
     print(
-      `${counted(filesWithoutChecksums, 'file')} of other writers had no checksums, and could only be decoded.`,
+      `${formatCount(filesWithoutChecksums, 'file')} of other writers had no checksums, and could only be decoded.`,
     );
 }

@@ -1,26 +1,27 @@
 #!/usr/bin/env node
-// The lancewright command.
+// The lancewright command: registers the subcommands, and turns a failure into a message and an exit status.
 import { Command, CommanderError } from 'commander';
 import { LanceError, hasCode, messageOf } from '../errors.js';
 import { VERSION } from '../version.js';
 import { addExport } from './export.js';
+import { UsageError } from './flags.js';
 import { addImport } from './import.js';
 import { addInspection } from './inspect.js';
-import { UsageError, inFlagTerms } from './flags.js';
-import { printJson, tell } from './output.js';
+import { printJson, printStatus } from './output.js';
 import { addSql } from './sql.js';
 import { addUpkeep } from './upkeep.js';
+import { inCommandTerms, vocabularyOf } from './vocabulary.js';
 
 const STATUS = { failed: 1, usage: 2, SIGINT: 130, SIGTERM: 143 };
 
 async function main(): Promise<void> {
   const stop = new AbortController();
-  // The reader of a pipe may have seen enough.
+  // A pipe that its reader has closed, as `head` does, is no failure.
   process.stderr.on('error', () => {});
   process.stdout.on('error', (error) => {
     if (hasCode(error, 'EPIPE') || stop.signal.aborted || process.exitCode) return;
     process.exitCode = STATUS.failed;
-    tell(`lancewright: Cannot write to stdout: ${error.message}.`);
+    printStatus(`lancewright: Cannot write to stdout: ${error.message}.`);
   });
 
   const program = new Command('lancewright')
@@ -48,32 +49,37 @@ Exit status: 0 done, 1 failed, 2 wrong usage.`,
   addSql(program, stop.signal);
   for (const command of program.commands) command.option('--json', 'print the result as one JSON value');
 
-  // Only these have something to clean up. A second signal ends the process at once.
+  // Only these subcommands have unfinished files to remove. A second signal ends the process at once.
   program.hook('preAction', (_, command) => {
     if (!['import', 'export', 'compact', 'sql'].includes(command.name())) return;
     for (const signal of ['SIGINT', 'SIGTERM'] as const) process.once(signal, () => stop.abort(signal));
   });
 
+  let running = program;
+  program.hook('preSubcommand', (_, command) => void (running = command));
+
   try {
     await program.parseAsync();
   } catch (error) {
-    process.exitCode ||= report(error);
+    process.exitCode ||= report(error, running);
     // Output that a stalled pipe has not taken would keep the process alive.
     if (stop.signal.aborted) process.exit();
   }
 }
 
-function report(error: unknown): number {
+/** Prints what `command` has failed with, and gives the exit status. */
+function report(error: unknown, command: Command): number {
   if (hasCode(error, 'EPIPE') || (error instanceof CommanderError && error.exitCode === 0)) return 0;
   const isSignal = error === 'SIGINT' || error === 'SIGTERM';
   const isUsage = error instanceof CommanderError || error instanceof UsageError;
+  const reworded = error instanceof LanceError ? inCommandTerms(error, vocabularyOf(command)) : undefined;
   const message = isSignal
     ? 'Stopped. What was unfinished left no version and no file.'
-    : inFlagTerms(messageOf(error));
-  if (!(error instanceof CommanderError)) tell(`lancewright: ${message}`);
+    : messageOf(reworded ?? error);
+  if (!(error instanceof CommanderError)) printStatus(`lancewright: ${message}`);
   if (process.argv.includes('--json')) {
     const code = isUsage ? 'INVALID_ARGUMENT' : isSignal ? 'CLOSED' : 'STORAGE';
-    printJson({ error: { ...(error instanceof LanceError ? error.toJSON() : { code }), message } });
+    printJson({ error: reworded ?? { code, message } });
   }
   return isSignal ? STATUS[error] : isUsage ? STATUS.usage : STATUS.failed;
 }

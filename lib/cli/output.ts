@@ -5,30 +5,34 @@ import { describeType } from '../schema/types.js';
 
 const MAX_CELL = 48;
 
-/** Control characters can rewrite a terminal, and the marks of direction can reorder what it shows. */
+/** Control characters can rewrite a terminal's screen, and bidirectional marks can reorder what it shows. */
 const UNSAFE = /[\p{Cc}\p{Zl}\p{Zp}\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069]/gu;
 
-/** Text with JSON's escapes for all that a terminal would act on. */
-export function printable(text: string): string {
+/** The text with a JSON escape for each character that a terminal would act on. */
+export function escapeForTerminal(text: string): string {
   return text.replaceAll(UNSAFE, (character) => {
     const short = JSON.stringify(character).slice(1, -1);
     return short.length > 1 ? short : `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
   });
 }
 
+/** Prints a line of data to stdout. */
 export function print(line: string): void {
-  process.stdout.write(`${printable(line)}\n`);
+  process.stdout.write(`${escapeForTerminal(line)}\n`);
 }
 
-export function tell(line: string): void {
-  process.stderr.write(`${printable(line)}\n`);
+/** Prints a line for the person at the shell, such as a summary or an error, to stderr. */
+export function printStatus(line: string): void {
+  process.stderr.write(`${escapeForTerminal(line)}\n`);
 }
 
 export function printJson(value: unknown): void {
   print(JSON.stringify(value));
 }
 
-/** Columns that are too wide together for the terminal go on in further tables. */
+/**
+ * Prints a table to stdout. Columns that do not fit the terminal's width continue in further tables below.
+ */
 export function printTable(
   head: readonly string[],
   rows: readonly (readonly string[])[],
@@ -36,7 +40,7 @@ export function printTable(
 ): void {
   const render = (columns: readonly number[]): string => {
     const cells = (row: readonly string[]): string[] =>
-      columns.map((column) => shortened(printable(row[column] ?? ''), maxCell));
+      columns.map((column) => shortened(escapeForTerminal(row[column] ?? ''), maxCell));
     const table = new Table({ head: cells(head), style: { head: [], border: [], compact: true } });
     for (const row of rows) table.push(cells(row));
     return table.toString();
@@ -45,7 +49,7 @@ export function printTable(
   for (const column of head.keys()) {
     const width =
       [head, ...rows].reduce(
-        (most, row) => Math.max(most, Math.min(maxCell, printable(row[column] ?? '').length)),
+        (most, row) => Math.max(most, Math.min(maxCell, escapeForTerminal(row[column] ?? '').length)),
         0,
       ) + 3;
     if (columns.length > 0 && width >= room) {
@@ -58,11 +62,12 @@ export function printTable(
   process.stdout.write(`${render(columns)}\n`);
 }
 
+/** Prints a table of a dataset's rows, in which long values are cut short. */
 export function printRows(head: readonly string[], rows: readonly (readonly string[])[]): void {
   printTable(head, rows, MAX_CELL);
 }
 
-/** One line for each column, and for each field of a struct. */
+/** Prints a table with one line for each column and for each field of a struct. */
 export function printSchema({ fields }: Schema): void {
   const lines = (name: string, type: DataType): string[][] => {
     const inner = type.kind === 'list' ? type.item : type;
@@ -77,13 +82,17 @@ export function printSchema({ fields }: Schema): void {
   );
 }
 
-export function counted(count: number, noun: string): string {
+/** A count with its noun, such as `1 row` or `2,000 rows`. */
+export function formatCount(count: number, noun: string): string {
   return `${count.toLocaleString('en')} ${noun}${count === 1 ? '' : 's'}`;
 }
 
-export function inBytes(bytes: number): string {
+/** A size in decimal units, such as `1.5 MB`. */
+export function formatBytes(bytes: number): string {
   const power = Math.min(4, Math.floor(Math.log10(Math.max(1, bytes)) / 3));
-  return power === 0 ? counted(bytes, 'byte') : `${(bytes / 1000 ** power).toFixed(1)} ${' kMGT'[power]}B`;
+  return power === 0
+    ? formatCount(bytes, 'byte')
+    : `${(bytes / 1000 ** power).toFixed(1)} ${' kMGT'[power]}B`;
 }
 
 function shortened(text: string, length: number): string {

@@ -1,6 +1,6 @@
 import { SingleBar } from 'cli-progress';
 import type { Progress } from '../index.js';
-import { counted } from './output.js';
+import { formatCount } from './output.js';
 
 const BAR_WIDTH = 24;
 
@@ -8,25 +8,28 @@ const BAR_WIDTH = 24;
 export async function withProgress<T>(
   work: (onProgress: (progress: Progress) => void) => Promise<T>,
 ): Promise<[T, number]> {
-  const begun = performance.now();
-  // An import may start again with wider types.
-  let [started, last]: [number, Progress] = [begun, { rows: 0, bytes: 0 }];
+  const startedAt = performance.now();
+  // An import starts over if it has to widen a type. The rate is then measured from that restart.
+  let [attemptStartedAt, last]: [number, Progress] = [startedAt, { rows: 0, bytes: 0 }];
   const bar = new SingleBar({
     stream: process.stderr,
     clearOnComplete: true,
     linewrap: true,
     gracefulExit: false,
     format: () =>
-      describe(last, (performance.now() - started) / 1000).slice(0, (process.stderr.columns || 80) - 1),
+      describe(last, (performance.now() - attemptStartedAt) / 1000).slice(
+        0,
+        (process.stderr.columns || 80) - 1,
+      ),
   });
   bar.start(1, 0);
   try {
     const result = await work((progress) => {
-      if (progress.rows < last.rows) started = performance.now();
+      if (progress.rows < last.rows) attemptStartedAt = performance.now();
       last = progress;
       bar.update(0);
     });
-    return [result, (performance.now() - begun) / 1000];
+    return [result, (performance.now() - startedAt) / 1000];
   } finally {
     bar.stop();
   }
@@ -34,7 +37,7 @@ export async function withProgress<T>(
 
 function describe({ rows, fraction }: Progress, seconds: number): string {
   if (rows === 0) return `Reading for ${duration(seconds)}`;
-  const pace = `${counted(rows, 'row')}, ${Math.round(rows / seconds).toLocaleString('en')}/s`;
+  const pace = `${formatCount(rows, 'row')}, ${Math.round(rows / seconds).toLocaleString('en')}/s`;
   if (!fraction) return pace;
   const bar = '█'.repeat(Math.round(fraction * BAR_WIDTH)).padEnd(BAR_WIDTH, '░');
   return `${bar} ${Math.floor(fraction * 100)}% ${pace}, ${duration((seconds * (1 - fraction)) / fraction)} left`;

@@ -1,55 +1,63 @@
 import { appendFileSync, closeSync, fstatSync, ftruncateSync, openSync, readSync, statSync } from 'node:fs';
-import { withoutSkippingAdvice } from '../columns/value-rejection.js';
 import { messageOf } from '../errors.js';
 import type { LanceError } from '../index.js';
+import type { Vocabulary } from '../wording.js';
 import { UsageError } from './flags.js';
+import { inCommandTerms } from './vocabulary.js';
 
-/** How a list starts, and no file of a user's does. */
+/** The bytes with which every file of rejected rows starts. They tell such a file from a user's own. */
 const START = '{"rejected":true,';
 
 /** The file in which an import lists the rows that it skips, one JSON object to a line. */
-export class Rejects {
+export class RejectsFile {
   readonly #file: number;
+  readonly #vocabulary: Vocabulary;
+  /** Whether the file still holds the rejected rows of an earlier import. */
   #isOutdated: boolean;
 
-  /** Replaces the list of an earlier import once there is a new one, and replaces no other file. */
-  constructor(path: string, inputs: readonly string[]) {
+  /**
+   * Opens the file, and refuses an input or a file with other content. The rows that an earlier import listed
+   * there stay until this import rejects a row or succeeds.
+   */
+  constructor(path: string, inputs: readonly string[], vocabulary: Vocabulary) {
+    // These rows have been skipped, so the advice to skip them is left out.
+    this.#vocabulary = (term) => (term.option === 'onBadRow' ? undefined : vocabulary(term));
     try {
       this.#file = openSync(path, 'a+');
     } catch (error) {
       throw new UsageError(`--rejects cannot be written: ${messageOf(error)}.`);
     }
-    const own = fstatSync(this.#file);
+    const stats = fstatSync(this.#file);
     const start = Buffer.alloc(START.length);
-    this.#isOutdated = own.isFile() && readSync(this.#file, start, 0, start.length, 0) > 0;
-    const isInput = (input: string): boolean => statSync(input, { throwIfNoEntry: false })?.ino === own.ino;
+    this.#isOutdated = stats.isFile() && readSync(this.#file, start, 0, start.length, 0) > 0;
+    const isInput = (input: string): boolean => statSync(input, { throwIfNoEntry: false })?.ino === stats.ino;
     if (this.#isOutdated && (String(start) !== START || inputs.some(isInput)))
-      throw new UsageError(
-        `${path} is an input, or is no list of rejected rows. Give --rejects another name.`,
-      );
+      throw new UsageError(`${path} is an input, or is no list of rejected rows.`, {
+        remedy: 'give --rejects another name',
+      });
   }
 
-  add({ file, line, row, path, code, message }: LanceError, record: unknown): void {
-    const problem = withoutSkippingAdvice(message);
-    const entry = { rejected: true, file, line, row, path, code, message: problem, record };
-    this.#begin();
-    appendFileSync(this.#file, `${JSON.stringify(entry, plain)}\n`);
+  add(error: LanceError, record: unknown): void {
+    const { file, line, row, path, code, message } = inCommandTerms(error, this.#vocabulary);
+    const entry = { rejected: true, file, line, row, path, code, message, record };
+    this.#dropOutdated();
+    appendFileSync(this.#file, `${JSON.stringify(entry, jsonReplacer)}\n`);
   }
 
-  /** After an import that succeeded. */
+  /** Closes the file after an import that succeeded. It is left empty if no row was rejected. */
   finish(): void {
-    this.#begin();
+    this.#dropOutdated();
     closeSync(this.#file);
   }
 
-  #begin(): void {
+  #dropOutdated(): void {
     if (this.#isOutdated) ftruncateSync(this.#file);
     this.#isOutdated = false;
   }
 }
 
-/** A row of a file with a schema may hold what JSON lacks. */
-function plain(_: string, value: unknown): unknown {
+/** Spells the values that JSON lacks, which a row of a Parquet, Avro or Arrow file may hold. */
+function jsonReplacer(_: string, value: unknown): unknown {
   if (typeof value === 'bigint' || (typeof value === 'number' && !Number.isFinite(value)))
     return String(value);
   if (value instanceof Uint8Array) return Buffer.from(value).toString('base64');

@@ -3,16 +3,17 @@ import { PassThrough, Writable } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { jsonText, jsonValue } from '../columns/values/json.js';
 import type { Scan, Schema } from '../index.js';
-import { printRows, printable } from './output.js';
+import { printRows, escapeForTerminal } from './output.js';
 
+/** Each row of the scan as one line of JSON. */
 export async function jsonLines(scan: Scan): Promise<string[]> {
   const stream = new PassThrough();
   const [exported] = await Promise.all([text(stream), scan.toFile(stream, { format: 'ndjson' })]);
   return exported.split('\n').slice(0, -1);
 }
 
-/** Prints what {@link jsonLines} gave as a table. */
-export function printLines({ fields }: Schema, lines: readonly string[]): void {
+/** Prints the result of {@link jsonLines} as a table. */
+export function printJsonLines({ fields }: Schema, lines: readonly string[]): void {
   const names = fields.map(({ name }) => name);
   const cell = (value: unknown): string => (typeof value === 'string' ? value : jsonText(value, Infinity));
   const rows = lines.map((line) => jsonValue(line) as Record<string, unknown>);
@@ -22,11 +23,14 @@ export function printLines({ fields }: Schema, lines: readonly string[]): void {
   );
 }
 
-/** On a terminal rows are read by a person, and must not be able to control it. Ending it leaves stdout open. */
+/**
+ * A stream to stdout that, on a terminal, escapes control characters so that data cannot control the
+ * terminal. Ending the stream leaves stdout open.
+ */
 export function stdoutForRows(): Writable {
   const decoder = new TextDecoder();
   const escaped = (bytes: Uint8Array): string =>
-    decoder.decode(bytes, { stream: true }).replaceAll(/[^\n\t]+/g, printable);
+    decoder.decode(bytes, { stream: true }).replaceAll(/[^\n\t]+/g, escapeForTerminal);
   return new Writable({
     write: (bytes: Uint8Array, _, done) =>
       void process.stdout.write(process.stdout.isTTY ? escaped(bytes) : bytes, done),

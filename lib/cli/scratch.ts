@@ -1,10 +1,14 @@
+// Stores for `import --dry-run`, which runs a real import without changing the dataset.
 import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { type ObjectStore, localStore } from '../index.js';
 import { listAll } from '../storage/object-store.js';
 
-/** Gives `work` a way to make stores that read as the real ones do, but write to a temporary folder. */
+/**
+ * Calls `work` with a function that makes a copy-on-write view of a store. Such a view reads through to the
+ * real store, and writes to a temporary folder that is removed when `work` ends.
+ */
 export async function withScratchCopies<T>(
   work: (copyOf: (real: ObjectStore) => ObjectStore) => Promise<T>,
 ): Promise<T> {
@@ -18,12 +22,12 @@ export async function withScratchCopies<T>(
 }
 
 function overlay(real: ObjectStore, scratch: ObjectStore): ObjectStore {
-  const holder = async (key: string): Promise<ObjectStore> => ((await scratch.head(key)) ? scratch : real);
+  const storeWith = async (key: string): Promise<ObjectStore> => ((await scratch.head(key)) ? scratch : real);
   return {
     ...scratch,
     uri: real.uri,
-    get: async (key, range, options) => (await holder(key)).get(key, range, options),
-    head: async (key, options) => (await holder(key)).head(key, options),
+    get: async (key, range, options) => (await storeWith(key)).get(key, range, options),
+    head: async (key, options) => (await storeWith(key)).head(key, options),
     async *list(prefix, options) {
       const found = await Promise.all(
         [real, scratch].map((store) => listAll(store, prefix, options?.signal)),

@@ -3,7 +3,7 @@ import { readFile } from 'node:fs/promises';
 import { createInterface } from 'node:readline';
 import { buffer } from 'node:stream/consumers';
 import { type Command, Option } from 'commander';
-import { LanceError, messageOf, show } from '../errors.js';
+import { LanceError, amended, show } from '../errors.js';
 import type { ReadPlan } from '../operations/scan/plan.js';
 import { Scan } from '../reader/scan.js';
 import { OpenDatabase } from '../sql/database.js';
@@ -11,8 +11,10 @@ import { splitScript } from '../sql/engine.js';
 import type { ExecuteResult } from '../sql/index.js';
 import { storageError } from '../storage/object-store.js';
 import { storageOptionsFromEnvironment } from '../storage/options.js';
-import { counted, print, tell } from './output.js';
-import { jsonLines, printLines, stdoutForRows } from './rows.js';
+import { type Vocabulary, phrase } from '../wording.js';
+import { formatCount, print, printStatus } from './output.js';
+import { jsonLines, printJsonLines, stdoutForRows } from './rows.js';
+import { commandMessageOf, vocabularyOf } from './vocabulary.js';
 import * as flags from './flags.js';
 
 interface Flags {
@@ -42,7 +44,7 @@ export function addSql(program: Command, signal: AbortSignal): void {
     .option('--read-only', 'refuse every statement that writes')
     .option('--memory-limit <size>', 'for each statement; what is beyond it spills to disk', flags.size)
     .option('--spill-directory <folder>', "default: the system's temporary folder")
-    .option('--header <name: value>', 'for a REST namespace; may be repeated', header)
+    .option('--header <name: value>', 'for a REST namespace; may be repeated', parseHeader)
     .addHelpText(
       'after',
       `
@@ -50,8 +52,8 @@ Examples:
   lancewright sql lake "SELECT origin, count(*) FROM flights GROUP BY 1"
   lancewright sql s3://bucket/lake --file nightly.sql`,
     )
-    .action((catalog: string, statement: string | undefined, given: Flags) =>
-      run(catalog, statement, given, signal),
+    .action((catalog: string, statement: string | undefined, given: Flags, command: Command) =>
+      run(catalog, statement, given, vocabularyOf(command), signal),
     );
 }
 
@@ -59,6 +61,7 @@ async function run(
   catalog: string,
   statement: string | undefined,
   given: Flags,
+  vocabulary: Vocabulary,
   signal: AbortSignal,
 ): Promise<void> {
   const { file, readOnly, memoryLimit, spillDirectory, header: headers } = given;
@@ -71,33 +74,42 @@ async function run(
     spillDirectory,
     headers,
   };
-  const session = new Session(await flags.checkingUsage(() => new OpenDatabase(catalog, options)), given);
+  const session = new StatementRunner(
+    await flags.withUsageErrors(() => new OpenDatabase(catalog, options)),
+    given,
+    vocabulary,
+  );
   if (statement !== undefined) return session.script(statement, signal);
   if (file === undefined && process.stdin.isTTY) return session.prompt(signal);
   signal.addEventListener('abort', () => process.stdin.destroy(signal.reason as Error));
   const bytes = await (file === undefined
     ? buffer(process.stdin)
     : readFile(file).catch((error: unknown) => Promise.reject(storageError('read', file, error))));
-  return session.script(decoded(bytes, file ?? 'stdin'), signal);
+  return session.script(decodeScript(bytes, file ?? 'stdin'), signal);
 }
 
-class Session {
+/** Runs statements on one database, and prints their results as the flags ask. */
+class StatementRunner {
   constructor(
     readonly database: OpenDatabase,
     readonly given: Flags,
+    readonly vocabulary: Vocabulary,
   ) {}
 
-  /** Stops at the first failure. The statements before it stay done. */
+  /**
+   * Runs the statements of a script, and stops at the first failure. What the earlier ones committed stays.
+   */
   async script(text: string, signal: AbortSignal): Promise<void> {
     const { statements, rest, hasRest } = splitScript(text);
     const all = hasRest ? [...statements, rest] : statements;
     const results: string[] = [];
     let [line, column] = [1, 1];
     for (const statement of all) {
-      // White space in front makes an error's place one in the whole script.
-      const placed = '\n'.repeat(line - 1) + ' '.repeat(column - 1) + statement;
+      // The statement is padded to where it stands, so that an error's line and column count in the whole
+      // script.
+      const padded = '\n'.repeat(line - 1) + ' '.repeat(column - 1) + statement;
       results.push(
-        await this.#run(placed, signal).catch((error: unknown) =>
+        await this.#run(padded, signal).catch((error: unknown) =>
           Promise.reject(all.length > 1 ? inStatement(error, results.length + 1) : error),
         ),
       );
@@ -110,9 +122,12 @@ class Session {
     if (this.given.json) print(results.length === 1 ? results[0]! : `[${results.join(',')}]`);
   }
 
-  /** Ctrl-C stops a statement or drops what has been typed, and Ctrl-D leaves. */
+  /**
+   * Reads statements from a terminal. Ctrl-C stops a statement or drops what has been typed, and Ctrl-D
+   * leaves.
+   */
   async prompt(signal: AbortSignal): Promise<void> {
-    tell('End each statement with a semicolon. Try SHOW TABLES; and leave with Ctrl-D.');
+    printStatus('End each statement with a semicolon. Try SHOW TABLES; and leave with Ctrl-D.');
     const lines = createInterface({ input: process.stdin, output: process.stderr, prompt: 'sql> ', signal });
     let [typed, running, isOpen] = ['', new AbortController(), true];
     const ask = (): void => {
@@ -139,40 +154,45 @@ class Session {
         }
       } catch (error) {
         signal.throwIfAborted();
-        tell(messageOf(error));
+        printStatus(commandMessageOf(error, this.vocabulary));
       }
       ask();
     }
     lines.close();
   }
 
-  /** Gives JSON if that is wanted. Otherwise it has printed the outcome. */
+  /**
+   * Runs one statement and prints its outcome. With `--json` it prints nothing, and gives the outcome as
+   * JSON.
+   */
   async #run(text: string, signal: AbortSignal): Promise<string> {
     let rows: string | undefined;
     const result = await this.database.run(
       { text, values: [] },
       { signal },
-      async (plan) => void (rows = await this.#show(plan)),
+      async (plan) => void (rows = await this.#printRows(plan)),
     );
-    if (rows === undefined && !this.given.json) tell(summaryOf(result));
+    if (rows === undefined && !this.given.json) printStatus(summaryOf(result));
     return rows ?? JSON.stringify(result);
   }
 
-  async #show(plan: ReadPlan): Promise<string> {
+  /** Prints the rows of a query. With `--json` it prints nothing, and gives the rows as JSON. */
+  async #printRows(plan: ReadPlan): Promise<string> {
     const { json, maxRows, format = process.stdout.isTTY ? 'table' : 'csv' } = this.given;
     const names = plan.schema.fields.map(({ name }) => name);
     if (json) return `[${(await jsonLines(new Scan(plan))).join(',')}]`;
     if (format !== 'table') await new Scan(plan).toFile(stdoutForRows(), { format });
     else if (names.join() === 'plan_type,plan') {
+      // These are the columns of EXPLAIN, whose plans a table would cut short.
       for (const row of await new Scan<Record<string, string>>(plan).toArray())
         `${row.plan_type}\n${row.plan}`.split('\n').forEach((line) => print(line));
     } else {
       const lines = await jsonLines(new Scan(firstRows(plan, maxRows + 1)));
-      printLines(plan.schema, lines.slice(0, maxRows));
-      tell(
+      printJsonLines(plan.schema, lines.slice(0, maxRows));
+      printStatus(
         lines.length > maxRows
-          ? `The first ${counted(maxRows, 'row')}. For all, use --format csv.`
-          : `${counted(lines.length, 'row')}.`,
+          ? `The first ${formatCount(maxRows, 'row')}. For all, use --format csv.`
+          : `${formatCount(lines.length, 'row')}.`,
       );
     }
     return '';
@@ -195,36 +215,41 @@ function firstRows(plan: ReadPlan, count: number): ReadPlan {
 }
 
 function summaryOf({ rowsWritten, rowsDeleted, version, files }: ExecuteResult): string {
-  const place = version ? ` The table is at version ${version}.` : '';
+  const atVersion = version ? ` The table is at version ${version}.` : '';
   if (files)
-    return `Wrote ${counted(rowsWritten, 'row')} to ${files.length === 1 ? files[0] : counted(files.length, 'file')}.`;
+    return `Wrote ${formatCount(rowsWritten, 'row')} to ${files.length === 1 ? files[0] : formatCount(files.length, 'file')}.`;
   if (rowsDeleted > 0)
-    return `${rowsWritten > 0 ? 'Updated' : 'Deleted'} ${counted(rowsDeleted, 'row')}.${place}`;
-  return (rowsWritten > 0 ? `Wrote ${counted(rowsWritten, 'row')}.` : version ? 'No rows.' : 'Done.') + place;
+    return `${rowsWritten > 0 ? 'Updated' : 'Deleted'} ${formatCount(rowsDeleted, 'row')}.${atVersion}`;
+  return (
+    (rowsWritten > 0 ? `Wrote ${formatCount(rowsWritten, 'row')}.` : version ? 'No rows.' : 'Done.') +
+    atVersion
+  );
 }
 
+/** Says in an error which statement of a script failed. */
 function inStatement(error: unknown, number: number): unknown {
-  if (error instanceof LanceError) error.message = `Statement ${number}: ${error.message}`;
-  return error;
+  if (!(error instanceof LanceError)) return error;
+  return amended(error, { problem: phrase`Statement ${number}: ${error.wording.problem}` });
 }
 
-/** As editors save it: UTF-8, or UTF-16 with its mark. */
-function decoded(bytes: Uint8Array, file: string): string {
+/** Decodes a script as editors save it: in UTF-8, or in UTF-16 with a byte order mark. */
+function decodeScript(bytes: Uint8Array, file: string): string {
   const encoding =
     { 0xfffe: 'utf-16le', 0xfeff: 'utf-16be' }[((bytes[0] ?? 0) << 8) | (bytes[1] ?? 0)] ?? 'utf-8';
   try {
     return new TextDecoder(encoding, { fatal: true }).decode(bytes);
   } catch (cause) {
-    throw new LanceError('INVALID_VALUE', `${show(file)} is not in ${encoding}. Save it as UTF-8.`, {
+    throw new LanceError('INVALID_VALUE', `${show(file)} is not in ${encoding}.`, {
+      remedy: 'save it as UTF-8',
       file,
       cause,
     });
   }
 }
 
-function header(text: string, earlier: Record<string, string> = {}): Record<string, string> {
+function parseHeader(text: string, earlier: Record<string, string> = {}): Record<string, string> {
   const [, name, value] = /^([\w-]+):\s*(.*)$/.exec(text) ?? [];
-  // Commander would repeat the text, which may hold a secret.
+  // Commander's own error would repeat the text, which may hold a secret.
   if (!name) throw new flags.UsageError('--header takes a name, a colon and a value.');
   return { ...earlier, [name]: value! };
 }

@@ -1,4 +1,4 @@
-// The commands that keep a dataset in shape.
+// lancewright compact and lancewright cleanup.
 import type { Command } from 'commander';
 import {
   type CleanupOptions,
@@ -8,7 +8,7 @@ import {
   openWriter,
 } from '../index.js';
 import { storageOptionsFromEnvironment } from '../storage/options.js';
-import { counted, inBytes, print, printJson, tell } from './output.js';
+import { formatCount, formatBytes, print, printJson, printStatus } from './output.js';
 import { withProgress } from './progress.js';
 import * as flags from './flags.js';
 
@@ -47,7 +47,7 @@ export function addUpkeep(program: Command, signal: AbortSignal): void {
     .option(
       '--older-than <when>',
       'for versions, since they were replaced: an age such as 12h, or a date; default: 7d',
-      flags.moment,
+      flags.pointInTime,
     )
     .option(
       '--keep-versions <count>',
@@ -57,7 +57,7 @@ export function addUpkeep(program: Command, signal: AbortSignal): void {
     .option(
       '--orphans-older-than <when>',
       'for files in no version, such as those of writes in progress; default: 7d',
-      flags.moment,
+      flags.pointInTime,
     )
     .option('--remove-unused-bases', 'also forget the bases that the latest version has no file in')
     .option('--dry-run', 'list what would go, and change nothing')
@@ -74,10 +74,10 @@ async function compact(dataset: string, given: CompactFlags, signal: AbortSignal
   );
   if (json) return printJson(result);
   const { fragmentsRemoved, fragmentsAdded, rowsPurged, version } = result;
-  if (fragmentsRemoved === 0) return tell(`Version ${version} of ${dataset} has nothing to compact.`);
-  const purged = rowsPurged > 0 ? `, without ${counted(rowsPurged, 'deleted row')},` : '';
-  tell(
-    `Rewrote ${counted(fragmentsRemoved, 'fragment')} as ${fragmentsAdded}${purged} in ${seconds.toFixed(2)} s: version ${version}.`,
+  if (fragmentsRemoved === 0) return printStatus(`Version ${version} of ${dataset} has nothing to compact.`);
+  const purged = rowsPurged > 0 ? `, without ${formatCount(rowsPurged, 'deleted row')},` : '';
+  printStatus(
+    `Rewrote ${formatCount(fragmentsRemoved, 'fragment')} as ${fragmentsAdded}${purged} in ${seconds.toFixed(2)} s: version ${version}.`,
   );
 }
 
@@ -91,22 +91,22 @@ async function cleanup(
   const { dryRun, versionsRemoved, filesRemoved, bytesRemoved, uploadsAborted, files, bases } = report;
   for (const file of dryRun ? files : []) print(file);
   const parts = [
-    counted(versionsRemoved, 'version'),
-    `${counted(filesRemoved, 'file')} (${inBytes(bytesRemoved)})`,
-    ...(uploadsAborted > 0 ? [counted(uploadsAborted, 'unfinished upload')] : []),
+    formatCount(versionsRemoved, 'version'),
+    `${formatCount(filesRemoved, 'file')} (${formatBytes(bytesRemoved)})`,
+    ...(uploadsAborted > 0 ? [formatCount(uploadsAborted, 'unfinished upload')] : []),
     ...bases.map((name) => `base ${name}`),
   ];
-  tell(`${dryRun ? 'Would remove' : 'Removed'} ${new Intl.ListFormat('en-GB').format(parts)}.`);
+  printStatus(`${dryRun ? 'Would remove' : 'Removed'} ${new Intl.ListFormat('en-GB').format(parts)}.`);
   for (const { version, tags, branches } of report.versionsKept) {
     const holders = [...tags.map((name) => `tag ${name}`), ...branches.map((name) => `branch ${name}`)];
-    tell(`Version ${version} is kept for ${holders.join(', ') || 'a tag'}.`);
+    printStatus(`Version ${version} is kept for ${holders.join(', ') || 'a tag'}.`);
   }
   if (report.filesKept.length > 0)
-    tell(
-      `Kept ${counted(report.filesKept.length, 'file')} that no version needs, for writes that may be in progress. See --orphans-older-than.`,
+    printStatus(
+      `Kept ${formatCount(report.filesKept.length, 'file')} that no version needs, for writes that may be in progress. See --orphans-older-than.`,
     );
   if (versionsRemoved === 0 && options.olderThan === undefined && options.keepVersions === undefined)
-    tell('Versions of the last 7 days are kept, unless --older-than says otherwise.');
+    printStatus('Versions of the last 7 days are kept, unless --older-than says otherwise.');
 }
 
 function withWriter<T>(
@@ -114,7 +114,7 @@ function withWriter<T>(
   settings: WriterOptions,
   work: (writer: DatasetWriter) => Promise<T>,
 ): Promise<T> {
-  return flags.checkingUsage(async () => {
+  return flags.withUsageErrors(async () => {
     await using writer = await openWriter(dataset, { ...storageOptionsFromEnvironment(), ...settings });
     return await work(writer);
   });

@@ -7,15 +7,18 @@ import { LanceError } from '../errors.js';
 import { parseJson } from '../json.js';
 
 export interface Bundle {
-  /** Base64, by path below the files' common folder. */
+  /** Each file's content in base64, by its path below the folder that holds them all. */
   readonly files: Record<string, string>;
-  /** The path there of each module that was asked for. */
+  /** The path in `files` of each module that was passed to {@link bundleOf}, in the same order. */
   readonly entries: (string | undefined)[];
 }
 
 const MAX_BYTES = 64 << 20;
 const MODULE = /\.[cm]?[jt]s$/;
-/** After `from`, `import`, `require` or `new URL`. One in a comment only sends a file too many. */
+/**
+ * A relative path after `from`, `import`, `require` or `new URL`. A match in a comment is harmless: it only
+ * sends one more file.
+ */
 const RELATIVE_PATH = /\b(?:from|import|require|URL)\s*\(?\s*(['"`])(\.\.?\/[^'"`\n]*)\1/g;
 
 export function bundleOf(urls: readonly (string | undefined)[]): Bundle {
@@ -25,14 +28,17 @@ export function bundleOf(urls: readonly (string | undefined)[]): Bundle {
   let bytes = 0;
   for (const path of paths) {
     if ((bytes += statSync(path).size) > MAX_BYTES) {
-      const message = `With ${path}, the job's files exceed ${MAX_BYTES >> 20} MiB. Keep large ones on storage that the machines share.`;
-      throw new LanceError('LIMIT_EXCEEDED', message, { file: path });
+      const message = `With ${path}, the job's files exceed ${MAX_BYTES >> 20} MiB.`;
+      throw new LanceError('LIMIT_EXCEEDED', message, {
+        file: path,
+        remedy: 'keep large ones on storage that the machines share',
+      });
     }
     contents.set(path, readFileSync(path));
     if (!MODULE.test(path)) continue;
     for (const [, , name] of contents.get(path)!.toString().matchAll(RELATIVE_PATH))
-      for (const found of fileNamed(name!, path)) paths.add(found);
-    // Node goes by the nearest package.json to tell ESM from CommonJS. Nothing else in that is sent.
+      for (const found of resolveImport(name!, path)) paths.add(found);
+    // Node tells ESM from CommonJS by `type` in the nearest package.json, so that field alone is sent.
     const manifest = join(dirname(path), 'package.json');
     if (!contents.has(manifest))
       contents.set(manifest, Buffer.from(JSON.stringify({ type: moduleTypeIn(dirname(path)) })));
@@ -50,7 +56,8 @@ export function bundleOf(urls: readonly (string | undefined)[]): Bundle {
   };
 }
 
-function fileNamed(name: string, importer: string): string[] {
+/** The file that a relative import resolves to, or nothing if there is none. */
+function resolveImport(name: string, importer: string): string[] {
   const exact = resolve(dirname(importer), name);
   if (statSync(exact, { throwIfNoEntry: false })?.isFile()) return [exact];
   try {
@@ -60,6 +67,7 @@ function fileNamed(name: string, importer: string): string[] {
   }
 }
 
+/** The field `type` of the package.json in `folder`, or of the nearest one above it. */
 function moduleTypeIn(folder: string): unknown {
   try {
     return (parseJson(readFileSync(join(folder, 'package.json'), 'utf8')) as { type?: unknown }).type;

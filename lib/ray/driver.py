@@ -17,21 +17,22 @@ from typing import Any
 
 Json = dict[str, Any]
 
-# Enough to keep an autoscaler busy, while the driver's own work stays flat.
+# The most tasks that are submitted at once: enough for an autoscaler to see the demand, and few
+# enough that polling them stays cheap however many parts there are.
 MAX_SUBMITTED = 1000
 CONNECT_SECONDS = 10
 POLL_SECONDS = 0.1
 
 
 class Mailbox:
-    """Carries a part's events to the driver, and holds the part until they have been handled."""
+    """An actor that carries each event of a part to the driver. The part waits for its release."""
 
     def __init__(self) -> None:
         self.events: asyncio.Queue[Json] = asyncio.Queue()
         self.handled: dict[int, asyncio.Event] = {}
         self.tickets = 0
 
-    async def tell(self, index: int, event: Json) -> None:
+    async def post(self, index: int, event: Json) -> None:
         self.tickets += 1
         handled = self.handled[self.tickets] = asyncio.Event()
         self.events.put_nowait({"index": index, "event": event, "ticket": self.tickets})
@@ -45,19 +46,22 @@ class Mailbox:
 
 
 class Reporter:
+    """Writes reports to the coordinator, on a private copy of stdout."""
+
     def __init__(self) -> None:
-        # Ray and the jobs print too, so all else goes to stderr.
+        # Ray and the jobs print too, so stdout is redirected to stderr to keep the reports clean.
         self.out = os.fdopen(os.dup(1), "w", encoding="utf-8")
         os.dup2(2, 1)
 
     def send(self, report: Json) -> None:
         print(json.dumps(report), file=self.out, flush=True)
 
-    def fail(self, code: str, message: str) -> None:
-        self.send({"failure": message, "code": code})
+    def fail(self, code: str, problem: str, *remedy: str | Json) -> None:
+        self.send({"failure": problem, "code": code, "remedy": remedy})
 
 
 def load_machine() -> ModuleType:
+    """Loads machine.py under a name that no module of the user's can have."""
     spec = importlib.util.spec_from_file_location(
         "lancewright_machine", Path(__file__).with_name("machine.py")
     )
@@ -68,18 +72,22 @@ def load_machine() -> ModuleType:
 
 
 def check_reachable(address: str | None) -> None:
-    """Ray itself would try for minutes."""
+    """Fails at once if nothing listens at the address, where Ray itself would retry for minutes."""
     host, _, port = (address or "").removeprefix("ray://").rpartition(":")
     if host and port.isdigit():
         socket.create_connection((host.strip("[]"), int(port)), CONNECT_SECONDS).close()
 
 
-def connect(request: Json, reporter: Reporter) -> ModuleType | None:
+def connect(machine: ModuleType, request: Json, reporter: Reporter) -> ModuleType | None:
     try:
         import ray
     except ImportError:
-        remedy = "Install the cluster's version with pip, or name another in the python option."
-        reporter.fail("UNSUPPORTED", f"{sys.executable} has no Ray. {remedy}")
+        reporter.fail(
+            "UNSUPPORTED",
+            f"{sys.executable} has no Ray.",
+            "install the cluster's version with pip",
+            machine.ending_in_option("name another in ", "python"),
+        )
         return None
     address = request.get("address") or os.environ.get("RAY_ADDRESS")
     try:
@@ -91,16 +99,16 @@ def connect(request: Json, reporter: Reporter) -> ModuleType | None:
     return ray
 
 
-def run(ray: ModuleType, request: Json, reporter: Reporter) -> None:
-    machine = load_machine()
-    # The cluster's machines need not have this file.
+def run(ray: ModuleType, machine: ModuleType, request: Json, reporter: Reporter) -> None:
+    """Submits a task for each part, and reports events and outcomes until all end or stdin does."""
+    # The code of machine.py is sent with each task, so the cluster's machines need not have it.
     ray.cloudpickle.register_pickle_by_value(machine)
     resources = dict(request["resources"])
     if not request["autoscaled"] and not has_resources(ray, resources):
-        # Ray would wait for ever.
+        # Ray would queue the tasks for ever.
         problem = f"No machine of the Ray cluster has {json.dumps(resources)} for a part."
-        remedy = "If an autoscaler will add one, set the autoscaled option."
-        return reporter.fail("UNSUPPORTED", f"{problem} {remedy}")
+        remedy = machine.ending_in_option("if an autoscaler will add one, set ", "autoscaled")
+        return reporter.fail("UNSUPPORTED", problem, remedy)
     remote = ray.remote(machine.run_part).options(
         num_cpus=resources.pop("CPU", 1),
         num_gpus=resources.pop("GPU", 0),
@@ -108,11 +116,11 @@ def run(ray: ModuleType, request: Json, reporter: Reporter) -> None:
         max_retries=request["maxRetries"],
         retry_exceptions=[ChildProcessError],
     )
-    here = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(
+    on_this_node = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(
         ray.get_runtime_context().get_node_id(), soft=True
     )
     actor = ray.remote(Mailbox).options(
-        num_cpus=0, max_concurrency=2 * MAX_SUBMITTED, scheduling_strategy=here
+        num_cpus=0, max_concurrency=2 * MAX_SUBMITTED, scheduling_strategy=on_this_node
     )
     mailbox = actor.remote()
     shipment = ray.put(request["shipment"])
@@ -147,7 +155,7 @@ def run(ray: ModuleType, request: Json, reporter: Reporter) -> None:
 
     for reference in running:
         ray.cancel(reference)
-    # The parts remove their files before they end.
+    # Cancelled parts get time to remove their files.
     deadline = time.monotonic() + 2 * request["shipment"]["graceSeconds"]
     while running and time.monotonic() < deadline:
         for reference in ray.wait(list(running), num_returns=len(running), timeout=POLL_SECONDS)[0]:
@@ -170,9 +178,10 @@ def outcome_of(ray: ModuleType, reference: object, index: int) -> Json:
 def main() -> None:
     reporter = Reporter()
     request = json.loads(sys.stdin.buffer.readline())
-    if ray := connect(request, reporter):
+    machine = load_machine()
+    if ray := connect(machine, request, reporter):
         try:
-            run(ray, request, reporter)
+            run(ray, machine, request, reporter)
         finally:
             ray.shutdown()
 

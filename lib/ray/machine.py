@@ -1,6 +1,7 @@
 """What a Ray task does on a machine of the cluster: runs one part in a Node process.
 
-That process stays for the worker's next part of the same call, with all that the job has loaded.
+The Node process is kept for the Ray worker's next part of the same call, so that the job loads its
+modules and models only once.
 """
 
 import atexit
@@ -21,21 +22,30 @@ if TYPE_CHECKING:
 
 Json = dict[str, Any]
 
-# A cancellation interrupts the task only between calls that wait.
+# Ray's cancellation cannot interrupt a blocking call, so reads time out this often.
 POLL_SECONDS = 0.2
-# Where a worker keeps its Node process. Each task gets this module's globals anew.
-KEPT = "lancewright_node_process"
+# The attribute of `sys` in which a Ray worker keeps its Node process. A global would not last,
+# because each task gets this module's globals anew.
+NODE_ATTRIBUTE = "lancewright_node_process"
 
 
-class Missing(Exception):
-    """This machine lacks something that parts need."""
+class MissingRequirement(Exception):
+    """This machine lacks something that parts need. `problem` follows the machine's name."""
+
+    def __init__(self, problem: str, *remedy: str | Json) -> None:
+        super().__init__(problem)
+        self.remedy = remedy
 
 
 class NodeProcess:
+    """A Node process that runs worker/process.js, and the temporary folder with the job's files."""
+
     def __init__(self, shipment: Json) -> None:
         program = shutil.which("node")
         if not program:
-            raise Missing("has no node on its PATH. Install Node.js 20.17 or later there")
+            raise MissingRequirement(
+                "has no node on its PATH", "install Node.js 20.17 or later there"
+            )
         project = Path(os.environ.get("LANCEWRIGHT_PROJECT") or shipment["project"])
         installs = [at / "node_modules" for at in [project, *project.parents]]
         installs = [folder for folder in installs if folder.is_dir()]
@@ -59,12 +69,12 @@ class NodeProcess:
         theirs.close()
         atexit.register(self.end)
 
-    def send(self, order: Json) -> None:
+    def send(self, message: Json) -> None:
         self.socket.settimeout(None)
         try:
-            self.socket.sendall(json.dumps(order).encode() + b"\n")
+            self.socket.sendall(json.dumps(message).encode() + b"\n")
         except OSError:
-            raise self.died() from None
+            raise self.exit_error() from None
         self.socket.settimeout(POLL_SECONDS)
 
     def receive(self, deadline: float = float("inf")) -> Json:
@@ -80,14 +90,14 @@ class NodeProcess:
             except OSError:
                 more = b""
             if not more:
-                raise self.died()
+                raise self.exit_error()
             self.received += more
         message = json.loads(self.received[:end])
         del self.received[: end + 1]
         return message
 
     def stop(self, seconds: float) -> None:
-        """Lets the part that is running remove its files."""
+        """Stops the running part, gives it `seconds` to remove its files, and ends the process."""
         deadline = time.monotonic() + seconds
         try:
             self.send({"stop": True})
@@ -97,7 +107,7 @@ class NodeProcess:
             pass
         self.end()
 
-    def died(self) -> ChildProcessError:
+    def exit_error(self) -> ChildProcessError:
         status = self.process.wait()
         self.end()
         return ChildProcessError(f"Node ended with status {status} on {socket.gethostname()}")
@@ -111,22 +121,30 @@ class NodeProcess:
 
 def find_package(installs: list[Path], project: Path, shipment: Json) -> Path:
     """The project's lancewright, else the coordinator's if this machine has it at the same path."""
-    places = [folder / "lancewright" for folder in installs]
-    places += [Path(shipment["package"])] if shipment["package"] else []
-    package = next((place for place in places if (place / "package.json").is_file()), None)
+    candidates = [folder / "lancewright" for folder in installs]
+    candidates += [Path(shipment["package"])] if shipment["package"] else []
+    package = next((path for path in candidates if (path / "package.json").is_file()), None)
     if not package:
-        raise Missing(
-            f"has no lancewright in node_modules at or above {project}. Install it there, or name "
-            "its folder in the project option, or in LANCEWRIGHT_PROJECT on that machine"
+        raise MissingRequirement(
+            f"has no lancewright in node_modules at or above {project}",
+            "install it there",
+            ending_in_option("name its folder in ", "project"),
+            "in LANCEWRIGHT_PROJECT on that machine",
         )
     version = json.loads((package / "package.json").read_text("utf-8"))["version"]
     if version != shipment["version"]:
-        raise Missing(f"has lancewright {version} in {package}. Install {shipment['version']}")
+        raise MissingRequirement(
+            f"has lancewright {version} in {package}", f"install {shipment['version']}"
+        )
     return package.resolve()
 
 
 def unpack(folder: Path, files: dict[str, str], installs: list[Path], package: Path) -> Path:
-    """Writes the job's files below links to the project's packages, where Node looks for those."""
+    """Writes the job's files into `folder`, and gives their root.
+
+    Each folder above the root links to one of the project's node_modules, nearest innermost, so
+    that Node resolves the job's packages as it would in the project.
+    """
     for install in reversed(installs):
         (folder / "node_modules").symlink_to(install)
         (folder := folder / "in").mkdir()
@@ -139,24 +157,29 @@ def unpack(folder: Path, files: dict[str, str], installs: list[Path], package: P
     return root
 
 
+def ending_in_option(text: str, option: str) -> Json:
+    """A phrase, in the shape of wording.ts, that ends by naming an option of `rayExecutor`."""
+    return {"parts": [text, {"option": option, "text": f"the {option} option"}]}
+
+
 def run_part(shipment: Json, mailbox: "ActorHandle", index: int, part: str) -> Json:
-    """Gives the part's outcome. A `ChildProcessError` makes Ray try again."""
+    """Runs a part and gives its outcome. If Node dies, a `ChildProcessError` makes Ray retry."""
     import ray
 
-    node = getattr(sys, KEPT, None)
+    node = getattr(sys, NODE_ATTRIBUTE, None)
     if not node or node.id != shipment["task"]["id"] or node.process.poll() is not None:
         if node:
             node.end()
         try:
             node = NodeProcess(shipment)
-        except Missing as missing:
-            message = f"The Ray machine {socket.gethostname()} {missing}."
-            return {"failure": message, "code": "UNSUPPORTED"}
-        setattr(sys, KEPT, node)
+        except MissingRequirement as missing:
+            problem = f"The Ray machine {socket.gethostname()} {missing}."
+            return {"failure": problem, "code": "UNSUPPORTED", "remedy": missing.remedy}
+        setattr(sys, NODE_ATTRIBUTE, node)
     try:
         node.send({"run": {"task": node.task, "index": index, "part": part}})
         while "event" in (message := node.receive()):
-            ray.get(mailbox.tell.remote(index, message["event"]))
+            ray.get(mailbox.post.remote(index, message["event"]))
             node.send({"go": True})
         return message
     except ChildProcessError:

@@ -1,3 +1,5 @@
+// Runs parts on Ray. This process starts driver.py, which submits a Ray task for each part; the task
+// (machine.py) runs the part in a Node process (worker/process.ts).
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { dirname, join } from 'node:path';
@@ -8,33 +10,46 @@ import { type ErrorCode, LanceError, messageOf } from '../errors.js';
 import { parseJson } from '../json.js';
 import { type Rules, aBoolean, aName, aWholeNumber, checkOptions, isRecord } from '../options.js';
 import { Executor, type JobRun, STOP_GRACE_MS, aModule, moduleUrl } from '../parts/executor.js';
-import { type PartOutcome, type PartEvent, fromWire } from '../parts/wire.js';
+import { type PartEvent, type PartOutcome, fromWire } from '../parts/wire.js';
 import { VERSION } from '../version.js';
+import { type Phrase, option, phrase } from '../wording.js';
 import { bundleOf } from './bundle.js';
 
 /** The options of {@link rayExecutor}. */
 export interface RayExecutorOptions {
-  /** As `ray.init` takes it. By default `RAY_ADDRESS`, else a cluster on this machine, else a new local one. */
+  /**
+   * The cluster's address, as `ray.init` takes it. Default: `RAY_ADDRESS`, else a cluster on this machine,
+   * else a new local one.
+   */
   readonly address?: string;
-  /** A module whose default export is, or returns, the storage options of each worker. */
+  /** A module whose default export is, or returns, the storage options of each worker. Default: none. */
   readonly setup?: URL | string;
   /** The Python on this machine that has the cluster's version of Ray. Default `LANCEWRIGHT_PYTHON`, else `python3`. */
   readonly python?: string;
-  /** The folder on the cluster's machines in which lancewright and the job's packages are installed. Default: the job's own. */
+  /**
+   * The folder on the cluster's machines in which lancewright and the job's packages are installed. Default:
+   * the folder of the job's module.
+   */
   readonly project?: string;
   /** What Ray sets aside for each part, such as `{ CPU: 2, GPU: 0.5 }`. Default: one CPU. */
   readonly resources?: Readonly<Record<string, number>>;
-  /** Waits for a machine that has `resources`, where none has yet. Without it, that is an error. */
+  /**
+   * Whether to wait for a machine that has `resources` if the cluster has none yet. Default false, with which
+   * the call fails with `UNSUPPORTED`.
+   */
   readonly autoscaled?: boolean;
   /** How often a part is tried again after its process or machine has died. Default 3. */
   readonly maxRetries?: number;
 }
 
-/** What the driver tells. It hears an event's ticket once that has been handled, and stops when its stdin ends. */
+/**
+ * A line of JSON from the driver. The part that sent an event waits until its ticket is written to the
+ * driver's stdin. Closing that stdin stops the driver.
+ */
 type Report =
   | { readonly index: number; readonly event: PartEvent; readonly ticket: number }
   | { readonly index: number; readonly outcome: PartOutcome }
-  | { readonly failure: string; readonly code: ErrorCode };
+  | { readonly failure: string; readonly code: ErrorCode; readonly remedy?: readonly Phrase[] };
 
 const MAX_LOG_CHARACTERS = 2000;
 
@@ -54,8 +69,13 @@ const rules: Rules<RayExecutorOptions> = {
 };
 
 /**
- * Runs parts on a Ray cluster, each in Node on one of its machines. Ray schedules them, and repeats
- * those whose machine dies. The job's module is sent along; its packages must be installed there.
+ * Makes an executor that runs parts on a Ray cluster, each in Node on one of its machines. Ray schedules the
+ * parts, and retries those whose machine dies. The job's module is sent along; its packages must be installed
+ * there.
+ *
+ * Throws `INVALID_ARGUMENT` for a wrong option. A call that uses the executor fails with `UNSUPPORTED` if
+ * Python, Ray, Node or lancewright is missing, and with `STORAGE` if the cluster cannot be reached or a part
+ * dies on every try.
  *
  * @example
  * await writer.writeParts(shards, job, { executor: rayExecutor({ address: 'head:6379' }) });
@@ -64,7 +84,7 @@ export function rayExecutor(options?: RayExecutorOptions): Executor {
   return new RayExecutor(checkOptions('rayExecutor', options, rules));
 }
 
-/** Each call is one Ray job, with a driver of its own. */
+/** Each call that uses this executor is one Ray job, with a driver process of its own. */
 class RayExecutor extends Executor {
   readonly setup: string | undefined;
   readonly threads = undefined;
@@ -88,8 +108,9 @@ class RayExecutor extends Executor {
       env: { RAY_USAGE_STATS_ENABLED: '0', ...process.env },
     });
     await once(driver, 'spawn').catch((cause: unknown) => {
-      const message = `Cannot start ${python}: ${messageOf(cause)}. Ray needs Python on this machine; name it in the python option.`;
-      throw new LanceError('UNSUPPORTED', message, { cause });
+      const problem = `Cannot start ${python}: ${messageOf(cause)}. Ray needs Python on this machine.`;
+      const remedy = phrase`name it in ${option('python', { text: 'the python option' })}`;
+      throw new LanceError('UNSUPPORTED', problem, { cause, remedy });
     });
 
     let log = '';
@@ -107,19 +128,19 @@ class RayExecutor extends Executor {
     const unwatch = onAbort(run.signal, abort);
     if (run.signal.aborted) abort();
 
-    let done = 0;
+    let partsDone = 0;
     for await (const line of createInterface(driver.stdout)) {
       if (failure) continue;
       try {
         const report = parseJson(line) as Report;
-        if ('failure' in report) throw new LanceError(report.code, report.failure);
+        if ('failure' in report) throw new LanceError(report.code, report.failure, { remedy: report.remedy });
         if ('event' in report) {
           await run.onEvent(report.index, report.event);
           driver.stdin.write(`${report.ticket}\n`);
         } else {
           if ('error' in report.outcome) throw fromWire(report.outcome.error);
           await run.onResult(report.index, report.outcome.value);
-          done++;
+          partsDone++;
         }
       } catch (error) {
         fail(error);
@@ -130,7 +151,7 @@ class RayExecutor extends Executor {
     unwatch();
     driver.stderr.destroy();
     if (failure) throw failure.error;
-    if (done < run.parts.length)
+    if (partsDone < run.parts.length)
       throw new LanceError(
         'STORAGE',
         `Ray's driver ended before all parts had. Its last output: ${log.trim()}`,
@@ -142,12 +163,13 @@ class RayExecutor extends Executor {
   #requestFor({ task, parts }: JobRun): object {
     const { address, project, resources = {}, autoscaled = false, maxRetries = 3 } = this.#options;
     const { files, entries } = bundleOf([task.job, task.setup]);
-    const home = {
+    const installation = {
       project: project ?? dirname(fileURLToPath(task.job)),
       package: project ? null : join(__dirname, '../..'),
     };
+    // What every Ray task of this call gets, through Ray's object store.
     const shipment = {
-      ...home,
+      ...installation,
       version: VERSION,
       files,
       task: { ...task, job: entries[0], setup: entries[1] },

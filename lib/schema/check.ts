@@ -1,4 +1,4 @@
-import { type Path, invalidArgument, show, showPath } from '../errors.js';
+import { LanceError, type Path, invalidArgument, show, showPath } from '../errors.js';
 import {
   type Rule,
   aBoolean,
@@ -56,9 +56,15 @@ export function checkSchema(schema: unknown): asserts schema is Schema {
   for (const { name } of schema.fields as Field[]) checkName(name, [], true);
 }
 
+/** A column's name is one that Lance cannot store. `path` leads to the column. */
+export class InvalidColumnName extends LanceError {}
+
 export function checkName(name: string, parent: Path, isTopLevel: boolean): void {
   const problem = problemWithName(name, isTopLevel);
-  if (problem) throw invalidArgument(`A column must be renamed: ${problem}.`, { path: [...parent, name] });
+  if (problem)
+    throw new InvalidColumnName('INVALID_ARGUMENT', `A column must be renamed: ${problem}.`, {
+      path: [...parent, name],
+    });
 }
 
 function visit(value: unknown, path: Path, depth: number, seen: { fields: number }): void {

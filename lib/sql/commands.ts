@@ -1,26 +1,34 @@
-// Carries out a planned statement.
+// Executes the command that the engine has planned for a statement.
 import { LanceError, hasCode, invalidArgument, show } from '../errors.js';
 import { withKeyRequired } from '../ingest/key.js';
-import { suggest } from '../options.js';
 import type { ReadPlan } from '../operations/scan/plan.js';
+import { suggest } from '../options.js';
 import { Scan } from '../reader/scan.js';
 import type { OpenTable } from '../table/open.js';
-import { matchOf } from './catalog/catalog.js';
-import { labelOf, taken } from './catalog/namespaces.js';
-import { type Connection, type OwnTable, checkWritable } from './connection.js';
+import type { Vocabulary } from '../wording.js';
+import { matchName } from './catalog/catalog.js';
+import { alreadyExists, labelOf } from './catalog/namespaces.js';
+import { type Connection, type TemporaryTable, checkWritable } from './connection.js';
 import { copy } from './copy.js';
 import type { Command, IfExists, Name } from './engine.js';
-import type { Done, ExecuteResult } from './result.js';
+import type { CommandResult, ExecuteResult } from './result.js';
 import type { Statement } from './statement.js';
 import { type DatasetTable, writeTable } from './tables/dataset.js';
-import { defineExternal } from './tables/external.js';
+import { defineExternalTable } from './tables/external.js';
 import { deleteRowsOf, updateRowsOf } from './tables/row-changes.js';
+import {
+  copyVocabulary,
+  externalTableVocabulary,
+  inSqlTerms,
+  statementVocabulary,
+  withQueryAdvice,
+} from './vocabulary.js';
 
-/** The rows of a query go to `take`, or else nowhere. */
-export async function carryOut(
+/** Executes a planned statement. The rows of a query are passed to `consumeRows`, or dropped without it. */
+export async function executeCommand(
   statement: Statement,
   connection: Connection,
-  take?: (rows: ReadPlan) => Promise<void>,
+  consumeRows?: (rows: ReadPlan) => Promise<void>,
 ): Promise<ExecuteResult> {
   const {
     rowsWritten = 0,
@@ -29,7 +37,7 @@ export async function carryOut(
     version,
     files,
     filesWritten = files?.length ?? 0,
-  } = (await dispatch(statement, connection, take).catch(inSqlTerms)) ?? {};
+  } = (await dispatch(statement, connection, consumeRows)) ?? {};
   return {
     rowsWritten,
     rowsDeleted,
@@ -40,16 +48,43 @@ export async function carryOut(
   };
 }
 
+/**
+ * An error of {@link executeCommand}, with advice that works in that statement. What the application threw or aborted
+ * with is returned as it is, and so is a failure of the host, which has been worded already.
+ */
+export function inStatementTerms(error: unknown, statement: Statement): unknown {
+  const vocabulary = vocabularyOf(statement);
+  if (!vocabulary || error === statement.host.failure?.error || error === statement.signal.reason)
+    return error;
+  return inSqlTerms(withQueryAdvice(error), vocabulary);
+}
+
+/** Undefined where the command runs its caller's code: a sink, or what consumes a query's rows. */
+function vocabularyOf({ command, host }: Statement): Vocabulary | undefined {
+  switch (command.kind) {
+    case 'query':
+      return undefined;
+    case 'insert':
+      return host.table(command.table).vocabulary;
+    case 'copy':
+      return copyVocabulary;
+    case 'createExternalTable':
+      return externalTableVocabulary;
+    default:
+      return statementVocabulary;
+  }
+}
+
 async function dispatch(
   statement: Statement,
   connection: Connection,
-  take?: (rows: ReadPlan) => Promise<void>,
-): Promise<Done> {
+  consumeRows?: (rows: ReadPlan) => Promise<void>,
+): Promise<CommandResult> {
   const { command, rows, host, signal } = statement;
   const { catalog } = connection;
   switch (command.kind) {
     case 'query':
-      if (take) return take(rows);
+      if (consumeRows) return consumeRows(rows);
       for await (const batch of rows.batches(signal)) batch.close();
       return;
     case 'insert':
@@ -63,14 +98,16 @@ async function dispatch(
     case 'createTable':
       return createTable(command, statement, connection);
     case 'createExternalTable':
-      return addOwn(command, connection, signal, () => defineExternal(command, connection.storage, signal));
+      return addTemporary(command, connection, signal, () =>
+        defineExternalTable(command, connection.storage, signal),
+      );
     case 'createView':
       return createView(command, connection, signal);
     case 'drop':
       return drop(command, connection, signal);
     case 'createSchema':
       if (!(await catalog.createSchema(command.namespace, signal)) && command.ifExists === 'refuse')
-        throw taken('schema', command.namespace);
+        throw alreadyExists('schema', command.namespace);
       return;
     case 'dropSchema':
       if (!(await catalog.dropSchema(command.namespace, signal)) && !command.mayBeMissing)
@@ -82,18 +119,18 @@ async function createTable(
   { name, ifExists, columns, key }: Command<'createTable'>,
   { rows, signal }: Statement,
   connection: Connection,
-): Promise<Done> {
+): Promise<CommandResult> {
   const { catalog } = connection;
-  checkNotOwn(name, connection);
+  checkNotTemporary(name, connection);
   const schema = columns ? { fields: withKeyRequired(columns, key, true) } : undefined;
   const source = rows.schema.fields.length > 0 ? new Scan(rows) : [];
-  const write = (open: OpenTable, mode: 'create' | 'overwrite'): Promise<Done> =>
+  const write = (open: OpenTable, mode: 'create' | 'overwrite'): Promise<CommandResult> =>
     writeTable(open, source, { schema, mode, signal });
 
   const existing = await catalog.find(name, signal);
   if (existing && ifExists === 'keep') return;
   if (existing && ('view' in existing || ifExists === 'refuse'))
-    throw taken('view' in existing ? 'view' : 'table', existing.id);
+    throw alreadyExists('view' in existing ? 'view' : 'table', existing.id);
   if (existing) {
     existing.checkWritable();
     return write(existing.open, 'overwrite');
@@ -111,35 +148,39 @@ async function createView(
   signal: AbortSignal,
 ): Promise<void> {
   const { name, ifExists, sql, columns, isTemporary } = command;
-  if (isTemporary) return addOwn(command, connection, signal, async () => ({ view: { sql, columns } }));
-  checkNotOwn(name, connection);
+  if (isTemporary) return addTemporary(command, connection, signal, async () => ({ view: { sql, columns } }));
+  checkNotTemporary(name, connection);
   const existing = await connection.catalog.find(name, signal);
   if (existing && ifExists === 'keep') return;
   if (existing && (!('view' in existing) || ifExists === 'refuse'))
-    throw taken('view' in existing ? 'view' : 'table', existing.id);
+    throw alreadyExists('view' in existing ? 'view' : 'table', existing.id);
   const isSaved = await connection.catalog.saveView(
     existing?.id ?? name,
     { sql, columns },
     ifExists === 'replace',
     signal,
   );
-  if (!isSaved && ifExists === 'refuse') throw taken('view', idOf(name));
+  if (!isSaved && ifExists === 'refuse') throw alreadyExists('view', idOf(name));
 }
 
-async function addOwn(
+async function addTemporary(
   { name, ifExists }: { readonly name: Name; readonly ifExists: IfExists },
-  { own, catalog }: Connection,
+  { temporaryTables, catalog }: Connection,
   signal: AbortSignal,
-  define: () => Promise<OwnTable>,
+  define: () => Promise<TemporaryTable>,
 ): Promise<void> {
   if (name.namespace.length > 0)
     throw invalidArgument(
       `${show(labelOf(idOf(name)))} would belong to this connection alone, so it cannot lie in a schema.`,
     );
-  const [ours, saved] = [matchOf(name, [...own.keys()]), await catalog.find(name, signal)];
-  if ((ours !== undefined || saved) && ifExists === 'keep') return;
-  if (saved || (ours !== undefined && ifExists === 'refuse')) throw taken('table or view', idOf(name));
-  own.set(ours ?? name.name, await define());
+  const [temporaryName, saved] = [
+    matchName(name, [...temporaryTables.keys()]),
+    await catalog.find(name, signal),
+  ];
+  if ((temporaryName !== undefined || saved) && ifExists === 'keep') return;
+  if (saved || (temporaryName !== undefined && ifExists === 'refuse'))
+    throw alreadyExists('table or view', idOf(name));
+  temporaryTables.set(temporaryName ?? name.name, await define());
 }
 
 async function drop(
@@ -147,42 +188,35 @@ async function drop(
   connection: Connection,
   signal: AbortSignal,
 ): Promise<void> {
-  const { own, catalog } = connection;
+  const { temporaryTables, catalog } = connection;
   const [what, label] = [isView ? 'view' : 'table', labelOf(idOf(name))];
-  const ours = name.namespace.length === 0 ? matchOf(name, [...own.keys()]) : undefined;
-  const found = ours === undefined ? undefined : own.get(ours);
-  if (!found) checkWritable(connection, 'DROP');
-  const entry = found ? undefined : await catalog.find(name, signal);
-  const either = found ?? entry;
-  if (either && 'view' in either !== isView)
-    throw invalidArgument(`${show(label)} is no ${what}. Use DROP ${isView ? 'TABLE' : 'VIEW'}.`);
-  if (found) own.delete(ours!);
+  const temporaryName =
+    name.namespace.length === 0 ? matchName(name, [...temporaryTables.keys()]) : undefined;
+  const temporary = temporaryName === undefined ? undefined : temporaryTables.get(temporaryName);
+  if (!temporary) checkWritable(connection, 'DROP');
+  const entry = temporary ? undefined : await catalog.find(name, signal);
+  const target = temporary ?? entry;
+  if (target && 'view' in target !== isView)
+    throw invalidArgument(`${show(label)} is no ${what}.`, {
+      remedy: `use DROP ${isView ? 'TABLE' : 'VIEW'}`,
+    });
+  if (temporary) temporaryTables.delete(temporaryName!);
   else if (entry) await catalog.drop(entry, signal);
   else if (!mayBeMissing) {
-    const known = [...own.keys(), ...(await catalog.namesNear(name, signal))];
+    const known = [...temporaryTables.keys(), ...(await catalog.namesNear(name, signal))];
     throw new LanceError('NOT_FOUND', `There is no ${what} ${show(label)}. ${suggest(label, known)}`);
   }
 }
 
-function checkNotOwn(name: Name, { own }: Connection): void {
-  if (name.namespace.length === 0 && matchOf(name, [...own.keys()]) !== undefined)
+function checkNotTemporary(name: Name, { temporaryTables }: Connection): void {
+  if (name.namespace.length === 0 && matchName(name, [...temporaryTables.keys()]) !== undefined)
     throw new LanceError(
       'ALREADY_EXISTS',
-      `This connection has a table or view ${show(name.name)} of its own. Drop it, or choose another name.`,
+      `This connection has a table or view ${show(name.name)} of its own.`,
+      { remedy: ['drop it', 'choose another name'] },
     );
 }
 
 function idOf({ namespace, name }: Name): string[] {
   return [...namespace, name];
-}
-
-/** The writer's advice names options that a statement lacks. */
-function inSqlTerms(error: unknown): never {
-  if (error instanceof LanceError && error.code === 'SCHEMA_MISMATCH')
-    error.message = error.message
-      .replace(/Convert it, or replace the dataset with mode .*/, 'CAST it.')
-      .replace(/ To add or drop new columns, .*/, '');
-  else if (error instanceof LanceError && error.message.startsWith('A column must be renamed'))
-    error.message += ' In a query, name it with AS.';
-  throw error;
 }

@@ -9,9 +9,12 @@ import type { Relation } from './tables/relation.js';
 /** What all statements of one database share. */
 export interface Connection {
   readonly catalog: Catalog;
-  /** What only this connection has. Its names lie in the root, and hide those of the catalog. */
-  readonly own: Map<string, OwnTable>;
-  /** By their names in lower case. */
+  /**
+   * The tables that only this connection has: registered sources and sinks, external tables and temporary
+   * views. They lie in the root schema, and hide the catalog's tables of the same name.
+   */
+  readonly temporaryTables: Map<string, TemporaryTable>;
+  /** The registered functions, by their names in lower case. */
   readonly functions: Map<string, SqlFunction>;
   readonly storage: StorageOptions;
   readonly decoding: DecodeOptions;
@@ -19,8 +22,11 @@ export interface Connection {
   readonly readOnly: boolean;
 }
 
-/** A table is opened once for each statement that names it. */
-export type OwnTable =
+/**
+ * A table or a view that only one connection has. `open` is called once for each statement that names the
+ * table.
+ */
+export type TemporaryTable =
   | { readonly open: (signal: AbortSignal) => Relation | Promise<Relation> }
   | { readonly view: View };
 

@@ -9,8 +9,9 @@ import type { DataType, Schema } from '../schema/types.js';
 import type { Source } from '../sources/source.js';
 import { storageOptionsOf } from '../storage/options.js';
 import { StaleRead } from '../transaction/conflicts.js';
+import { method, phrase } from '../wording.js';
 import { Catalog } from './catalog/catalog.js';
-import { carryOut } from './commands.js';
+import { executeCommand, inStatementTerms } from './commands.js';
 import type { Connection } from './connection.js';
 import { engine } from './engine.js';
 import { type SqlFunction, checkFunction } from './functions.js';
@@ -21,43 +22,62 @@ import { type Sink, checkSink, sinkTable } from './tables/sink.js';
 import { sourceTable } from './tables/source.js';
 import { type BoundText, type Sql, bind } from './text.js';
 
-/** The ways to give a statement. Values become parameters, never text. */
-export interface Takes<Result> {
+/** A method that takes a statement in any of three forms. Values become parameters, never text. */
+export interface StatementMethod<Result> {
+  /** Takes the statement as a tagged template, whose values are its parameters. */
   (template: TemplateStringsArray, ...values: unknown[]): Result;
+  /** Takes the statement as text, with `parameters` for its placeholders `$1` or `?`. */
   (text: string, parameters?: readonly unknown[], options?: QueryOptions): Result;
+  /** Takes the statement as text without parameters, or as made by {@link sql}. */
   (statement: string | Sql, options?: QueryOptions): Result;
 }
 
 /** SQL over the tables of one catalog. Make one with {@link connect}. */
 export interface Database {
   /**
-   * Runs a statement at once. One that writes makes one commit or none.
+   * Runs any statement at once. A statement that writes makes one commit or none.
+   *
+   * Rejects with `INVALID_ARGUMENT` for a wrong statement, `NOT_FOUND` or `ALREADY_EXISTS` for a name,
+   * `INVALID_VALUE` or `SCHEMA_MISMATCH` for rows that do not fit, `UNSUPPORTED`, `LIMIT_EXCEEDED`, `CLOSED`
+   * after `close`, and the codes of a write. What your own source, sink or function throws comes back as it
+   * was thrown.
    *
    * @example
    * const { rowsWritten } = await db.execute`INSERT INTO late SELECT * FROM flights WHERE delay > ${60}`;
    */
-  readonly execute: Takes<Promise<ExecuteResult>>;
+  readonly execute: StatementMethod<Promise<ExecuteResult>>;
 
   /**
-   * The rows of a statement that writes nothing. Each read runs it anew. `Row` is taken on trust.
+   * A scan of the rows of a statement that writes nothing. Each read of the scan runs the statement anew, and
+   * fails with the codes of `execute`, or with `INVALID_ARGUMENT` if the statement would write. `Row` is not
+   * checked.
    *
    * @example
    * const rows = await db.query('SELECT * FROM late WHERE origin = $1', ['SFO']).toArray();
    */
   query<Row = Record<string, unknown>>(template: TemplateStringsArray, ...values: unknown[]): Scan<Row>;
+  /** A scan of the rows of a query, with `parameters` for its placeholders `$1` or `?`. Each read runs it anew. */
   query<Row = Record<string, unknown>>(
     text: string,
     parameters?: readonly unknown[],
     options?: QueryOptions,
   ): Scan<Row>;
+  /**
+   * A scan of the rows of a query that has no parameters or was made by {@link sql}. Each read runs it anew.
+   */
   query<Row = Record<string, unknown>>(statement: string | Sql, options?: QueryOptions): Scan<Row>;
 
-  /** The columns that a query would give. It is planned, but not run. */
-  readonly describe: Takes<Promise<Schema>>;
+  /**
+   * The columns that a query would give. The query is planned but not run. Rejects with `INVALID_ARGUMENT`
+   * for a statement that is wrong or would write, `NOT_FOUND` for an unknown name, and `CLOSED` after
+   * `close`.
+   */
+  readonly describe: StatementMethod<Promise<Schema>>;
 
   /**
-   * Lets SQL read anything that can be written. `source` is called for each statement that reads it.
-   * Without a `schema`, its first megabytes tell the columns.
+   * Lets this connection read any source of a write as the table `name`. `source` is called for each
+   * statement that reads the table. Without `schema`, the columns are inferred from the first 8 MiB. Throws
+   * `INVALID_ARGUMENT` for a wrong argument, and `CLOSED` after `close`.
    */
   registerTable(
     name: string,
@@ -66,27 +86,35 @@ export interface Database {
   ): void;
 
   /**
-   * Lets SQL call a function of your own.
+   * Lets this connection call a scalar function of your own. Throws `INVALID_ARGUMENT` for a wrong definition
+   * or the name of a built-in function, and `CLOSED` after `close`.
    *
    * @example
    * db.registerFunction('words', { args: [t.string()], returns: t.int32(), run: (text) => text.split(' ').length });
    */
   registerFunction<const Args extends readonly DataType[]>(name: string, definition: SqlFunction<Args>): void;
 
-  /** Gives `INSERT INTO` a target of your own. */
+  /**
+   * Lets this connection send the rows of `INSERT INTO name` to a target of your own. Throws
+   * `INVALID_ARGUMENT` for a wrong argument, and `CLOSED` after `close`.
+   */
   registerSink(name: string, sink: Sink): void;
 
   /** Stops the queries that are being read, and waits for the statements that are being executed. */
   close(): Promise<void>;
 }
 
-/** A statement is run this often, at most, while others change the rows that it has read and replaces. */
+/**
+ * How often a statement is run at most, when other commits keep changing the rows that it has read and
+ * replaces.
+ */
 const MAX_TRIES = 30;
 const BACKOFF_MS = 5;
 
 /**
- * Opens a catalog: a folder, an `s3://` prefix, or the URL of a Lance REST namespace. Nothing is read
- * or made until a statement needs it.
+ * Opens a catalog: a folder, an `s3://` prefix, or the URL of a Lance REST namespace. Nothing is read or
+ * created until a statement needs it. Rejects with `INVALID_ARGUMENT` for a wrong location or option, and
+ * `UNSUPPORTED` if the SQL addon cannot be loaded.
  *
  * @example
  * const db = await connect('./lake');
@@ -95,6 +123,7 @@ export async function connect(location: string | URL, options?: ConnectOptions):
   return new OpenDatabase(location, options);
 }
 
+/** The implementation of {@link Database}. The command uses it directly, for {@link OpenDatabase.run}. */
 export class OpenDatabase implements Database {
   readonly #connection: Connection;
   readonly #closing = new AbortController();
@@ -106,7 +135,7 @@ export class OpenDatabase implements Database {
     engine();
     this.#connection = {
       catalog: Catalog.at(location, options),
-      own: new Map(),
+      temporaryTables: new Map(),
       functions: new Map(),
       storage: storageOptionsOf(options),
       decoding: { int64, timestamps },
@@ -126,12 +155,12 @@ export class OpenDatabase implements Database {
       signal: options.signal,
       get schema(): Schema {
         if (schema) return schema;
-        throw invalidArgument(
-          "A query's columns are not known until it is read. To have them sooner, await db.describe with the same statement.",
-        );
+        throw invalidArgument("A query's columns are not known until it is read.", {
+          remedy: phrase`to have them sooner, await ${method('describe', 'db.describe')} with the same statement`,
+        });
       },
       begin: async (stopped) => {
-        const statement = await this.#reading(text, options, stopped);
+        const statement = await this.#prepareQuery(text, options, stopped);
         ({ schema } = statement.rows);
         return { ...statement.rows, close: () => statement.close() };
       },
@@ -139,7 +168,7 @@ export class OpenDatabase implements Database {
   }
 
   async describe(...given: unknown[]): Promise<Schema> {
-    const statement = await this.#reading(...this.#bind('describe', given));
+    const statement = await this.#prepareQuery(...this.#bind('describe', given));
     await statement.close();
     return statement.rows.schema;
   }
@@ -155,7 +184,9 @@ export class OpenDatabase implements Database {
       expected: 'a function that gives the rows, such as () => rows',
     });
     const { schema } = writerSettings(checkOptions('registerTable', options, { schema: writerRules.schema }));
-    this.#connection.own.set(name, { open: (signal) => sourceTable(name, source, schema, signal) });
+    this.#connection.temporaryTables.set(name, {
+      open: (signal) => sourceTable(name, source, schema, signal),
+    });
   }
 
   registerFunction(name: string, definition: SqlFunction): void {
@@ -166,7 +197,7 @@ export class OpenDatabase implements Database {
   registerSink(name: string, sink: Sink): void {
     this.#checkName('registerSink', name);
     const checked = checkSink(sink);
-    this.#connection.own.set(name, { open: () => sinkTable(name, checked) });
+    this.#connection.temporaryTables.set(name, { open: () => sinkTable(name, checked) });
   }
 
   async close(): Promise<void> {
@@ -174,13 +205,13 @@ export class OpenDatabase implements Database {
     await Promise.allSettled(this.#executing);
   }
 
-  /** Executes any statement. The rows of a query go to `take`, or else nowhere. */
+  /** Executes any statement. The rows of a query are passed to `consumeRows`, or dropped without it. */
   run(
     text: BoundText,
     options: QueryOptions,
-    take?: (rows: ReadPlan) => Promise<void>,
+    consumeRows?: (rows: ReadPlan) => Promise<void>,
   ): Promise<ExecuteResult> {
-    const running = this.#run(text, options, take).finally(() => this.#executing.delete(running));
+    const running = this.#run(text, options, consumeRows).finally(() => this.#executing.delete(running));
     this.#executing.add(running);
     return running;
   }
@@ -188,20 +219,27 @@ export class OpenDatabase implements Database {
   async #run(
     text: BoundText,
     options: QueryOptions,
-    take?: (rows: ReadPlan) => Promise<void>,
+    consumeRows?: (rows: ReadPlan) => Promise<void>,
   ): Promise<ExecuteResult> {
     const policy = {
       attempts: MAX_TRIES,
       when: (error: unknown) => error instanceof StaleRead,
       pauseMs: (failures: number) => BACKOFF_MS * failures,
     };
-    return retry(policy, async () => {
-      const statement = await Statement.prepare(this.#connection, text, { ...options, onlyReads: false });
-      return carryOut(statement, this.#connection, take).finally(() => statement.close());
-    });
+    let statement: Statement | undefined;
+    try {
+      return await retry(policy, async () => {
+        statement = undefined;
+        statement = await Statement.prepare(this.#connection, text, { ...options, onlyReads: false });
+        return executeCommand(statement, this.#connection, consumeRows).finally(() => statement!.close());
+      });
+    } catch (error) {
+      // Rewording makes a plain LanceError, so it must come after the retries, which look for a StaleRead.
+      throw statement ? inStatementTerms(error, statement) : error;
+    }
   }
 
-  #reading(text: BoundText, options: QueryOptions, stopped?: AbortSignal): Promise<Statement> {
+  #prepareQuery(text: BoundText, options: QueryOptions, stopped?: AbortSignal): Promise<Statement> {
     return Statement.prepare(this.#connection, text, {
       ...options,
       onlyReads: true,
@@ -209,14 +247,14 @@ export class OpenDatabase implements Database {
     });
   }
 
-  #bind(caller: string, given: readonly unknown[]): [BoundText, QueryOptions] {
+  #bind(methodName: string, given: readonly unknown[]): [BoundText, QueryOptions] {
     this.#closing.signal.throwIfAborted();
-    const [text, options] = bind(caller, given);
-    return [text, checkOptions(caller, options as QueryOptions | undefined, queryRules)];
+    const [text, options] = bind(methodName, given);
+    return [text, checkOptions(methodName, options as QueryOptions | undefined, queryRules)];
   }
 
-  #checkName(caller: string, name: unknown): void {
+  #checkName(methodName: string, name: unknown): void {
     this.#closing.signal.throwIfAborted();
-    checkValue(`${caller}: name`, name, aName);
+    checkValue(`${methodName}: name`, name, aName);
   }
 }

@@ -10,22 +10,28 @@ import { type Rules, aFunction, anObject, checkOptions, checkValue } from '../op
 import { checkType } from '../schema/check.js';
 import type { Value } from '../schema/row-types.js';
 import { type DataType, withNullable } from '../schema/types.js';
+import { caller, phrase } from '../wording.js';
 import { engine } from './engine.js';
 
-/** A scalar function for SQL. */
+/** A scalar function of your own for SQL. Pass it to {@link Database.registerFunction}. */
 export interface SqlFunction<Args extends readonly DataType[] = readonly DataType[]> {
-  /** Where an argument is null and its type is not nullable, the result is null and `run` is not called. */
+  /**
+   * The types of the arguments. Where an argument is null and its type is not nullable, the result is null
+   * and `run` is not called.
+   */
   readonly args: Args;
+  /** The type of the result. A result that does not fit it fails the statement. */
   readonly returns: DataType;
-  /** Called for each row. It may give null, or a promise. */
+  /** Computes the result for one row. It may return null, or a promise. */
   run(...values: Values<Args>): unknown;
 }
 
+/** The JavaScript values that a function receives for arguments of these types. */
 type Values<Args extends readonly DataType[]> = {
   -readonly [Index in keyof Args]: Value<Args[Index]>;
 } & unknown[];
 
-/** Rows that are decoded together. As many calls of an async function are under way at once. */
+/** How many rows are decoded together, and so how many calls of an async function may be pending at once. */
 const SLICE_ROWS = 256;
 
 const rules: Rules<SqlFunction> = {
@@ -36,9 +42,13 @@ const rules: Rules<SqlFunction> = {
 
 export function checkFunction(name: string, definition: SqlFunction): SqlFunction {
   if (!/^[a-z_]\w*$/i.test(name))
-    throw invalidArgument(`registerFunction: a name has letters, digits and _, received ${show(name)}.`);
+    throw invalidArgument(
+      phrase`${caller('registerFunction')}a name has letters, digits and _, received ${show(name)}.`,
+    );
   if (engine().isBuiltIn(name.toLowerCase()))
-    throw invalidArgument(`registerFunction: ${show(name)} is built in. Choose another name.`);
+    throw invalidArgument(phrase`${caller('registerFunction')}${show(name)} is built in.`, {
+      remedy: 'choose another name',
+    });
   const checked = checkOptions('registerFunction', definition, rules) as SqlFunction;
   for (const key of ['args', 'returns', 'run'] as const)
     checkValue(`registerFunction: ${key}`, checked[key], rules[key]);
@@ -46,6 +56,9 @@ export function checkFunction(name: string, definition: SqlFunction): SqlFunctio
   return { ...checked, args: [...checked.args] };
 }
 
+/**
+ * Calls a function for each row of `batch`, whose columns are its arguments. Gives the results as one column.
+ */
 export async function callFunction(
   name: string,
   { args, returns, run }: SqlFunction,
@@ -66,7 +79,7 @@ export async function callFunction(
       const values = given.map((column) => column[row]);
       const isNull = values.some((value, index) => value === null && !args[index]!.nullable);
       const result = isNull ? null : call(...values);
-      // It may fail before it is awaited.
+      // A promise that rejects before `Promise.all` sees it must not count as an unhandled rejection.
       if (types.isPromise(result)) result.catch(() => {});
       results.push(result);
       if (isYieldDue()) await yieldToEventLoop().then(() => options.signal.throwIfAborted());
@@ -74,7 +87,7 @@ export async function callFunction(
     if (results.some(types.isPromise)) results = await Promise.all(results);
     for (const result of results) {
       const outcome = batcher.add({ result });
-      if (outcome !== true) throw refusalOf(name, outcome);
+      if (outcome !== true) throw wrongResult(name, outcome);
     }
   }
   const results = batcher.take();
@@ -83,7 +96,7 @@ export async function callFunction(
   return parcel;
 }
 
-function refusalOf(name: string, outcome: ValueRejection | false): LanceError {
+function wrongResult(name: string, outcome: ValueRejection | false): LanceError {
   if (!(outcome instanceof ValueRejection))
     return invalidArgument(`The function ${name} gave a value of another type than it declares.`);
   const { code, problem, value } = outcome;

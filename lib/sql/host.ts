@@ -1,3 +1,4 @@
+// The TypeScript side of a running statement. The engine reads no table itself, and asks this host.
 import { onAbort } from '../async/abort.js';
 import type { Batch, Parcel } from '../binding/addon.js';
 import { addon, native } from '../binding/load.js';
@@ -5,14 +6,16 @@ import { invalidArgument, show } from '../errors.js';
 import { parseJson } from '../json.js';
 import { type DataType, childrenOf, withChildren } from '../schema/types.js';
 import { ReadSet } from '../table/read-set.js';
-import { type Entry, matchOf } from './catalog/catalog.js';
+import { type CatalogEntry, matchName } from './catalog/catalog.js';
 import { labelOf } from './catalog/namespaces.js';
 import type { Connection } from './connection.js';
 import type { At, Name, Purpose, Reply, Request, TableScan } from './engine.js';
 import { callFunction } from './functions.js';
 import { DatasetTable } from './tables/dataset.js';
 import type { Relation } from './tables/relation.js';
+import { inSqlTerms } from './vocabulary.js';
 
+/** A scan of one table that the engine has begun and not yet closed. */
 interface Cursor {
   readonly batches: AsyncGenerator<Batch>;
   readonly stop: AbortController;
@@ -20,26 +23,32 @@ interface Cursor {
 
 /** Answers the engine's questions about one statement: finds its tables, reads them, and calls functions. */
 export class Host {
-  /** The first thing that went wrong here. The engine learns only that something did. */
+  /**
+   * The first error in answering a request. The engine learns only that a request failed, so the statement
+   * throws this error in place of the engine's.
+   */
   failure: { readonly error: unknown } | undefined;
-  /** Resolves once the statement has ended, and its sources have been let go. */
+  /** Resolves once the statement has ended, and its cursors and tables have been closed. */
   readonly closed: Promise<unknown>;
   /** The versions of Lance tables that the statement reads, also through registered sources. */
   readonly reads = new ReadSet();
   readonly #connection: Connection;
   readonly #signal: AbortSignal;
   readonly #tables: Relation[] = [];
-  /** So that a table has one version, however often and by whichever spelling it is named. */
+  /**
+   * The id of each table that has been opened, so that a statement sees one version of a table however often
+   * and in whichever spelling it names it.
+   */
   readonly #opened = new Map<string, Promise<number>>();
   readonly #cursors = new Map<number, Cursor>();
-  readonly #endings: Promise<unknown>[] = [];
+  readonly #closingCursors: Promise<unknown>[] = [];
   readonly #unanswered = new Set<Reply>();
 
   constructor(connection: Connection, signal: AbortSignal) {
-    // What is registered later is for later statements.
+    // The maps are copied, so that later registrations do not affect a running statement.
     this.#connection = {
       ...connection,
-      own: new Map(connection.own),
+      temporaryTables: new Map(connection.temporaryTables),
       functions: new Map(connection.functions),
     };
     this.#signal = signal;
@@ -47,25 +56,30 @@ export class Host {
       onAbort(signal, () => {
         for (const reply of this.#unanswered) reply.reject();
         for (const cursor of this.#cursors.keys()) this.#close(cursor);
-        resolve(Promise.allSettled([...this.#endings, ...this.#tables.map((table) => table.close?.())]));
+        resolve(
+          Promise.allSettled([...this.#closingCursors, ...this.#tables.map((table) => table.close?.())]),
+        );
       });
     });
   }
 
+  /** The table that was described to the engine under this id. */
   table(id: number): Relation {
     return this.#tables[id]!;
   }
 
+  /** Answers one request of the engine through `reply`. `rows` holds the arguments of a function call. */
   answer(reply: Reply, json: string, rows: Parcel | null): void {
     const request = parseJson(json) as Request;
     this.#unanswered.add(reply);
     this.#reply(reply, request, rows)
       .catch((error: unknown) => {
-        const isWanted =
+        // A scan that the engine has closed, or a table that information_schema only lists, fails no statement.
+        const isFatal =
           request.op === 'read'
             ? this.#cursors.has(request.cursor)
             : request.op !== 'find' || request.purpose !== 'list';
-        if (isWanted) this.failure ??= { error };
+        if (isFatal) this.failure ??= { error };
         reply.reject();
       })
       .finally(() => this.#unanswered.delete(reply));
@@ -95,31 +109,35 @@ export class Host {
   }
 
   async #find(name: Name, at: At | null, purpose: Purpose): Promise<object> {
-    const { own, catalog } = this.#connection;
-    const ownNames = name.namespace.length === 0 && purpose !== 'saved' ? [...own.keys()] : [];
-    const ownName = matchOf(name, ownNames);
-    // A table of the catalog whose name is the very same comes before one of ours in another case.
+    const { temporaryTables, catalog } = this.#connection;
+    const temporaryNames =
+      name.namespace.length === 0 && purpose !== 'saved' ? [...temporaryTables.keys()] : [];
+    const temporaryName = matchName(name, temporaryNames);
+    // A catalog table with exactly this name wins over a temporary table whose name differs in case.
     const entry =
-      ownName === name.name
+      temporaryName === name.name
         ? undefined
-        : await catalog.find({ ...name, isExact: name.isExact || ownName !== undefined }, this.#signal);
+        : await catalog.find({ ...name, isExact: name.isExact || temporaryName !== undefined }, this.#signal);
     if (entry) return this.#describeEntry(entry, at, purpose);
-    if (ownName === undefined)
-      return { kind: 'missing', known: [...ownNames, ...(await catalog.namesNear(name, this.#signal))] };
+    if (temporaryName === undefined)
+      return {
+        kind: 'missing',
+        known: [...temporaryNames, ...(await catalog.namesNear(name, this.#signal))],
+      };
 
     if (purpose === 'saving')
       throw invalidArgument(
-        `Only this connection has ${show(ownName)}, so only a TEMPORARY view can read it.`,
+        `Only this connection has ${show(temporaryName)}, so only a TEMPORARY view can read it.`,
       );
-    if (at) throw noVersions(ownName);
-    const table = own.get(ownName)!;
+    if (at) throw noVersions(temporaryName);
+    const table = temporaryTables.get(temporaryName)!;
     if ('view' in table) return { kind: 'view', ...table.view, isSaved: false };
-    return this.#describe(JSON.stringify(ownName), () =>
+    return this.#describe(JSON.stringify(temporaryName), () =>
       this.reads.track(async () => table.open(this.#signal)),
     );
   }
 
-  async #describeEntry(entry: Entry, at: At | null, purpose: Purpose): Promise<object> {
+  async #describeEntry(entry: CatalogEntry, at: At | null, purpose: Purpose): Promise<object> {
     if (!('view' in entry)) {
       if (purpose === 'write') entry.checkWritable();
       const described = await this.#describe(JSON.stringify([entry.id, at]), () =>
@@ -134,6 +152,7 @@ export class Host {
     return { kind: 'view', ...entry.view, isSaved: true };
   }
 
+  /** Opens a table unless `key` has been opened already, and describes it for the engine. */
   async #describe(
     key: string,
     open: () => Promise<Relation>,
@@ -157,19 +176,22 @@ export class Host {
   }
 
   async #list(): Promise<object> {
-    const { own, catalog } = this.#connection;
-    const ours = [...own].map(([name, table]) => ({ name, isView: 'view' in table }));
+    const { temporaryTables, catalog } = this.#connection;
+    const temporary = [...temporaryTables].map(([name, table]) => ({ name, isView: 'view' in table }));
     return (await catalog.list(this.#signal)).map(([namespace, tables]) =>
       namespace.length > 0
         ? [namespace, tables]
-        : [namespace, [...ours, ...tables.filter(({ name }) => !own.has(name))]],
+        : [namespace, [...temporary, ...tables.filter(({ name }) => !temporaryTables.has(name))]],
     );
   }
 
+  /**
+   * The next batch of a cursor, or undefined at its end. The first request for a cursor brings its `scan`.
+   */
   async #read(id: number, scan: TableScan | null): Promise<Parcel | undefined> {
     if (scan) {
       const stop = new AbortController();
-      this.#cursors.set(id, { batches: reading(this.table(scan.table), scan, stop.signal), stop });
+      this.#cursors.set(id, { batches: scanTable(this.table(scan.table), scan, stop.signal), stop });
     }
     const next = await this.#cursors.get(id)!.batches.next();
     return next.done ? undefined : next.value.toParcel();
@@ -180,16 +202,23 @@ export class Host {
     if (!cursor) return;
     this.#cursors.delete(id);
     cursor.stop.abort();
-    this.#endings.push(cursor.batches.return(undefined).catch(() => {}));
+    this.#closingCursors.push(cursor.batches.return(undefined).catch(() => {}));
   }
 }
 
-/** A table that refuses to be read does so when its cursor is there to take the blame. */
-async function* reading(table: Relation, scan: TableScan, signal: AbortSignal): AsyncGenerator<Batch> {
-  yield* table.read(scan, signal);
+/**
+ * Reads a table, and words its errors for SQL. As a generator, this defers an error that `read` throws at once until
+ * the cursor is registered; {@link Host.answer} ignores the errors of unknown cursors.
+ */
+async function* scanTable(table: Relation, scan: TableScan, signal: AbortSignal): AsyncGenerator<Batch> {
+  try {
+    yield* table.read(scan, signal);
+  } catch (error) {
+    throw table.vocabulary ? inSqlTerms(error, table.vocabulary) : error;
+  }
 }
 
-/** The engine has no such type. Reading the column is what fails. */
+/** Describes blobs as binary, because the engine has no blob type. Only a statement that reads one fails. */
 function withoutBlobs(type: DataType): DataType {
   if (type.kind === 'blob') return { kind: 'binary', nullable: true };
   return withChildren(

@@ -9,17 +9,23 @@ import { type StorageOptions, storageRules } from '../storage/options.js';
 export interface ConnectOptions extends StorageOptions, DecodeOptions {
   /** Refuses every statement that would write, `COPY` and a sink's `INSERT` included. Default false. */
   readonly readOnly?: boolean;
-  /** The bytes that one statement may hold for sorting, joining and grouping. Default a quarter of the machine's. */
+  /**
+   * The bytes that one statement may hold for sorting, joining and grouping, at least 16 MiB. Default: a
+   * quarter of the machine's memory.
+   */
   readonly memoryLimit?: number;
-  /** Where what does not fit goes. Default the system's temporary folder. */
+  /** The folder for what a statement spills beyond `memoryLimit`. Default: the system's temporary folder. */
   readonly spillDirectory?: string;
-  /** Sent with each request to a REST namespace, such as `{ authorization: 'Bearer …' }`. */
+  /**
+   * HTTP headers for each request to a REST namespace, such as `{ authorization: 'Bearer …' }`. Default:
+   * none.
+   */
   readonly headers?: Readonly<Record<string, string>>;
 }
 
-/** Options of one statement. */
+/** Options of one statement. `int64` and `timestamps` default to those of the connection. */
 export interface QueryOptions extends DecodeOptions {
-  /** Stops it. A write then commits nothing. */
+  /** Stops the statement, which rejects with the signal's reason. A write that is stopped commits nothing. */
   readonly signal?: AbortSignal;
 }
 
@@ -51,7 +57,7 @@ export const connectRules: Rules<ConnectOptions> = {
   },
 };
 
-/** See `Limits` in session.rs. */
+/** The memory limit and the spill folder of each statement, in the shape of `Limits` in native/sql. */
 export function limitsOf({ memoryLimit, spillDirectory = tmpdir() }: ConnectOptions): object {
   const machine = Math.min(totalmem(), process.constrainedMemory() || Infinity);
   const memory = Math.min(memoryLimit ?? Math.floor(machine / 4), Number.MAX_SAFE_INTEGER);

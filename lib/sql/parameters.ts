@@ -1,4 +1,5 @@
-// Gives parameters their types, by the rules for a row's values.
+// Encodes a statement's parameters for the engine. A value gets the type that it would get in a row of a
+// write.
 import type { Parcel } from '../binding/addon.js';
 import { ValueRejection } from '../columns/value-rejection.js';
 import { LanceError, invalidArgument } from '../errors.js';
@@ -8,7 +9,7 @@ import { MAX_FIELDS } from '../schema/limits.js';
 import type { DataType } from '../schema/types.js';
 import { Identifier } from './text.js';
 
-/** See `Parameter` in syntax/tokens.rs. */
+/** A parameter in the shape of `Parameter` in native/sql. A `value` names its column in the row of values. */
 type Parameter =
   | { identifier: readonly string[] }
   | { text: string }
@@ -16,28 +17,28 @@ type Parameter =
 
 const INT64: DataType = { kind: 'int64', nullable: true };
 
-/** Also gives one row with the values that are neither names nor strings. */
+/** Describes each parameter, and puts the values that are neither identifiers nor strings into one row. */
 export function encodeParameters(values: readonly unknown[]): { parameters: Parameter[]; row: Parcel } {
   if (values.length > MAX_FIELDS) {
-    const remedy = 'Pass a list as one array, and rows as a registered table.';
-    throw new LanceError('LIMIT_EXCEEDED', `A statement takes up to ${MAX_FIELDS} parameters. ${remedy}`);
+    const remedy = 'pass a list as one array, and rows as a registered table';
+    throw new LanceError('LIMIT_EXCEEDED', `A statement takes up to ${MAX_FIELDS} parameters.`, { remedy });
   }
   const [row, hints] = [{} as Record<string, unknown>, new Map<string, DataType>()];
   const names = new Map<unknown, string>();
   const parameters = Array.from(values, (value, index): Parameter => {
     if (value instanceof Identifier) return { identifier: value.parts };
     if (value === undefined)
-      throw invalidArgument(`Parameter ${index + 1} is undefined. For no value, pass null.`);
+      throw invalidArgument(`Parameter ${index + 1} is undefined.`, { remedy: 'for no value, pass null' });
     if (typeof value === 'string') {
       checkValue(`Parameter ${index + 1}`, value, { ...aString, expected: 'well-formed text' });
       return { text: value };
     }
     // Equal values are one parameter, so that `GROUP BY n % $2` matches `SELECT n % $1`.
-    const same = value instanceof Date ? `${Number(value)}` : Object.is(value, -0) ? '-0' : value;
-    const name = names.get(same) ?? `$${index + 1}`;
-    names.set(same, name);
+    const identity = value instanceof Date ? `${Number(value)}` : Object.is(value, -0) ? '-0' : value;
+    const name = names.get(identity) ?? `$${index + 1}`;
+    names.set(identity, name);
     row[name] = value;
-    const type = wholeType(value);
+    const type = integerTypeOf(value);
     if (type) hints.set(name, type);
     return { value: { name, digits: type === INT64 && (value as number) >= 0 ? String(value) : undefined } };
   });
@@ -55,8 +56,11 @@ export function encodeParameters(values: readonly unknown[]): { parameters: Para
   return { parameters, row: parcel };
 }
 
-/** In a row every number is a float, but `LIMIT` and a comparison with an int64 need an integer. */
-function wholeType(value: unknown): DataType | undefined {
+/**
+ * The type for a whole number or a list of them. A row would infer a float, but `LIMIT` and comparisons with
+ * an int64 need an integer.
+ */
+function integerTypeOf(value: unknown): DataType | undefined {
   const isWhole = (item: unknown): boolean => Number.isSafeInteger(item) && !Object.is(item, -0);
   if (isWhole(value)) return INT64;
   if (typeof value === 'bigint' && value !== BigInt.asIntN(64, value))

@@ -1,14 +1,35 @@
-// Reads the options of COPY and of CREATE EXTERNAL TABLE, as DataFusion, DuckDB and this package spell them.
+// The settings of COPY and of CREATE EXTERNAL TABLE, as DataFusion, DuckDB and this package spell them, and the
+// option of the library that each one sets.
 import { invalidArgument, show } from '../errors.js';
+import type { ExportOptions } from '../export/options.js';
 import { parseSize, suggest } from '../options.js';
 import type { FileFormat } from '../sources/files/formats.js';
+import type { AnyFileOptions } from '../sources/files/options.js';
 import type { Setting } from './engine.js';
 
-/** Gives the options that one setting stands for, or nothing if its value is wrong. */
-export type Reader<Options> = readonly [
-  expected: string,
-  read: (value: string | null) => Partial<Options> | undefined,
-];
+export type CopyOptions = Omit<ExportOptions, 'format' | 'compression'> & {
+  readonly format: string;
+  readonly compression: string;
+  readonly overwrite: boolean;
+  readonly fileVersion: string;
+};
+
+type ExternalTableOptions = AnyFileOptions & { readonly compression?: string };
+
+interface ValueParser {
+  /** What a right value is, for the message about a wrong one. */
+  readonly expected: string;
+  /** Gives undefined for a wrong value. `text` is null where the setting stands without a value. */
+  readonly parse: (text: string | null) => unknown;
+}
+
+/**
+ * A statement's settings by name. A setting without an option is accepted and ignored. Where several set the same
+ * option, messages name the first.
+ */
+type Settings<Options> = Readonly<
+  Record<string, readonly [option: (keyof Options & string) | undefined, parser: ValueParser]>
+>;
 
 const BOOLEANS = new Map([
   ['true', true],
@@ -30,68 +51,116 @@ const FORMATS = new Map<string, FileFormat | 'lance'>([
   ['lance', 'lance'],
 ]);
 
-/** Keys may be in any case, with or without underscores and DataFusion's `format.` before them. */
+const COMPRESSIONS = new Map([
+  ['uncompressed', 'none'],
+  ['lz4_raw', 'lz4'],
+]);
+
+const aFlag: ValueParser = {
+  expected: 'true or false',
+  parse: (text) => BOOLEANS.get(text?.toLowerCase() ?? 'true'),
+};
+const aCount: ValueParser = {
+  expected: 'a whole number',
+  parse: (text) => (/^\d+$/.test(text ?? '') ? Number(text) : undefined),
+};
+const aSize: ValueParser = { expected: "a size, such as '100MB'", parse: (text) => parseSize(text ?? '') };
+const aText = textAs((text) => text);
+const aCharacter = textAs((text) => (text === '\\t' ? '\t' : text));
+
+/** DataFusion requires a level, as in `zstd(3)`. The level is dropped, because our writers choose their own. */
+const aCodec = textAs((text) => {
+  const name = text.toLowerCase().replace(/\(\d+\)$/, '');
+  return COMPRESSIONS.get(name) ?? name;
+});
+
+export const COPY_SETTINGS: Settings<CopyOptions> = {
+  format: ['format', aText],
+  compression: ['compression', aCodec],
+  delimiter: ['delimiter', aCharacter],
+  delim: ['delimiter', aCharacter],
+  sep: ['delimiter', aCharacter],
+  header: ['header', aFlag],
+  has_header: ['header', aFlag],
+  null_value: ['nullValue', aText],
+  null: ['nullValue', aText],
+  nullstr: ['nullValue', aText],
+  timestamp_format: ['timestampFormat', aText],
+  escape_formulas: ['escapeFormulas', aFlag],
+  row_group_size: ['rowGroupSize', aCount],
+  max_row_group_size: ['rowGroupSize', aCount],
+  max_rows_per_file: ['maxRowsPerFile', aCount],
+  max_bytes_per_file: ['maxBytesPerFile', aSize],
+  file_size_bytes: ['maxBytesPerFile', aSize],
+  append: ['append', aFlag],
+  overwrite: ['overwrite', aFlag],
+  file_version: ['fileVersion', aText],
+};
+
+export const EXTERNAL_TABLE_SETTINGS: Settings<ExternalTableOptions> = {
+  header: ['header', aFlag],
+  has_header: ['header', aFlag],
+  delimiter: ['delimiter', aCharacter],
+  quote: ['quote', aText],
+  null_value: ['nullValues', textAs((text) => [text])],
+  skip_rows: ['skipRows', aCount],
+  truncated_rows: ['padRows', aFlag],
+  trim: ['trim', aFlag],
+  decimal_mark: ['decimalMark', aText],
+  date_format: ['dateFormat', aText],
+  encoding: ['encoding', aText],
+  at: ['at', aText],
+  // This applies to the files that INSERT adds. The compression of existing files is detected.
+  compression: ['compression', textAs((text) => text.toLowerCase().replace('uncompressed', 'none'))],
+  // Our CSV parser always allows line ends inside quoted values.
+  newlines_in_values: [undefined, aFlag],
+};
+
+/**
+ * Turns a statement's settings into options. A setting's name may be in any case, with or without underscores, and
+ * with or without DataFusion's prefix `format.`.
+ */
 export function readSettings<Options>(
   verb: string,
-  settings: readonly Setting[],
-  readers: Readonly<Record<string, Reader<Options>>>,
+  given: readonly Setting[],
+  settings: Settings<Options>,
 ): Partial<Options> {
-  const plain = (key: string): string =>
-    key
+  const normalise = (name: string): string =>
+    name
       .toLowerCase()
       .replace(/^format\./, '')
       .replaceAll('_', '');
-  const known = new Map(Object.entries(readers).map(([key, reader]) => [plain(key), reader]));
-  let options: Partial<Options> = {};
-  for (const [key, value] of settings) {
-    const [expected, read] = known.get(plain(key)) ?? [];
-    if (!read)
+  const known = new Map(Object.entries(settings).map(([name, setting]) => [normalise(name), setting]));
+  const options: Record<string, unknown> = {};
+  for (const [name, text] of given) {
+    const [option, parser] = known.get(normalise(name)) ?? [];
+    if (!parser)
       throw invalidArgument(
-        `${verb} has no option ${show(key)}. ${suggest(key.replace(/^format\./i, ''), Object.keys(readers))}`,
+        `${verb} has no option ${show(name)}. ${suggest(name.replace(/^format\./i, ''), Object.keys(settings))}`,
       );
-    const added = read(value);
-    if (!added) throw invalidArgument(`${verb}: ${key} must be ${expected}, received ${show(value)}.`);
-    options = { ...options, ...added };
+    const value = parser.parse(text);
+    if (value === undefined)
+      throw invalidArgument(`${verb}: ${name} must be ${parser.expected}, received ${show(text)}.`);
+    if (option) options[option] = value;
   }
-  return options;
+  return options as Partial<Options>;
 }
 
-export function aFlag<Options>(make: (isOn: boolean) => Partial<Options>): Reader<Options> {
-  return reader('true or false', (value) => BOOLEANS.get(value?.toLowerCase() ?? 'true'), make);
+/** The name of the setting that sets `option`, or undefined if the statement has no such setting. */
+export function settingFor<Options>(
+  option: string | undefined,
+  settings: Settings<Options>,
+): string | undefined {
+  return option && Object.keys(settings).find((name) => settings[name]![0] === option);
 }
 
-export function aText<Options>(make: (text: string) => Partial<Options>): Reader<Options> {
-  return reader('a string', (value) => value ?? undefined, make);
-}
-
-export function aCharacter<Options>(make: (character: string) => Partial<Options>): Reader<Options> {
-  return aText((text) => make(text === '\\t' ? '\t' : text));
-}
-
-export function aCount<Options>(make: (count: number) => Partial<Options>): Reader<Options> {
-  return reader('a whole number', (value) => (/^\d+$/.test(value ?? '') ? Number(value) : undefined), make);
-}
-
-export function aSize<Options>(make: (bytes: number) => Partial<Options>): Reader<Options> {
-  return reader("a size, such as '100MB'", (value) => parseSize(value ?? ''), make);
-}
-
+/** The format that `STORED AS` or `FORMAT` names. */
 export function formatOf(name: string): FileFormat | 'lance' {
   const format = FORMATS.get(name.toLowerCase());
   if (format) return format;
   throw invalidArgument(`There is no format ${show(name)}. ${suggest(name, [...FORMATS.keys()])}`);
 }
 
-function reader<Options, Value>(
-  expected: string,
-  parse: (value: string | null) => Value | undefined,
-  make: (value: Value) => Partial<Options>,
-): Reader<Options> {
-  return [
-    expected,
-    (text) => {
-      const value = parse(text);
-      return value === undefined ? undefined : make(value);
-    },
-  ];
+function textAs(convert: (text: string) => unknown): ValueParser {
+  return { expected: 'a string', parse: (text) => (text === null ? undefined : convert(text)) };
 }

@@ -3,11 +3,12 @@ import type { Batch } from '../binding/addon.js';
 import { addon, fromNative, native } from '../binding/load.js';
 import { LanceError, invalidArgument } from '../errors.js';
 import { parseJson } from '../json.js';
-import { suggest } from '../options.js';
 import type { ReadPlan } from '../operations/scan/plan.js';
+import { suggest } from '../options.js';
 import type { Field } from '../schema/types.js';
 import { storeAt } from '../storage/location.js';
 import { noteRead } from '../table/read-set.js';
+import { method, phrase } from '../wording.js';
 import { type Connection, checkWritable } from './connection.js';
 import { type Command, type Failure, type NativeStatement, engine } from './engine.js';
 import { Host } from './host.js';
@@ -16,14 +17,17 @@ import { encodeParameters } from './parameters.js';
 import type { BoundText } from './text.js';
 
 export interface StatementOptions extends QueryOptions {
+  /** Whether to refuse a statement that would change anything. */
   readonly onlyReads: boolean;
+  /** Further signals that stop the statement, besides the caller's. */
   readonly alsoStoppedBy?: readonly (AbortSignal | undefined)[];
 }
 
 /** A statement that has been planned. It holds one version of each table that it names, until it is closed. */
 export class Statement {
+  /** What the statement does with its rows. */
   command!: Command;
-  /** What it gives, or what its command is to store. They can be read once. */
+  /** The result of a query, or the rows that the command stores or deletes. They can be read only once. */
   rows!: ReadPlan;
   readonly host: Host;
   readonly #stop = new AbortController();
@@ -31,6 +35,7 @@ export class Statement {
   readonly #native: NativeStatement;
   readonly #connection: Connection;
 
+  /** Parses and plans a statement, which the caller must close. */
   static async prepare(
     connection: Connection,
     text: BoundText,
@@ -57,7 +62,7 @@ export class Statement {
     onAbort(this.signal, () => this.#native.close());
   }
 
-  /** Aborted once it has been stopped or closed. */
+  /** Aborted once the statement has been stopped or closed. */
   get signal(): AbortSignal {
     return this.#stop.signal;
   }
@@ -69,12 +74,16 @@ export class Statement {
 
   async #plan({ onlyReads, int64, timestamps }: StatementOptions): Promise<void> {
     const connection = this.#connection;
-    const { verb, changes } = await this.#step<{ verb: string; changes: string }>(() => this.#native.parse());
+    const { verb, changes } = await this.#planningStep<{ verb: string; changes: string }>(() =>
+      this.#native.parse(),
+    );
     if (onlyReads && changes !== 'nothing')
-      throw invalidArgument(`A query only reads, so it refuses ${verb}. Pass the statement to execute.`);
+      throw invalidArgument(`A query only reads, so it refuses ${verb}.`, {
+        remedy: phrase`pass the statement to ${method('execute')}`,
+      });
     if (changes === 'storage') checkWritable(connection, verb);
 
-    const { command, fields } = await this.#step<{ command: Command; fields: Field[] }>(() =>
+    const { command, fields } = await this.#planningStep<{ command: Command; fields: Field[] }>(() =>
       this.#native.plan(),
     );
     this.command = command;
@@ -89,8 +98,9 @@ export class Statement {
     };
   }
 
-  async #step<Outcome extends object>(call: () => Promise<string>): Promise<Outcome> {
-    const outcome = parseJson(await this.#awaited(call)) as Outcome | { failure: Failure };
+  /** Runs the engine's `parse` or `plan`, and throws the failure that its JSON reports, if any. */
+  async #planningStep<Outcome extends object>(call: () => Promise<string>): Promise<Outcome> {
+    const outcome = parseJson(await this.#callEngine(call)) as Outcome | { failure: Failure };
     if (!('failure' in outcome)) return outcome;
     throw outcome.failure.code === 'CLOSED' && this.host.failure
       ? this.host.failure.error
@@ -100,10 +110,10 @@ export class Statement {
   async *#batches(stopped: AbortSignal | undefined): AsyncGenerator<Batch> {
     for (const read of this.host.reads.all) noteRead(read);
     const unwatch = this.#stopWith(stopped);
-    const next = (): ReturnType<NativeStatement['next']> => this.#awaited(() => this.#native.next());
-    for (let coming = next(), parcel; (parcel = await coming);) {
+    const next = (): ReturnType<NativeStatement['next']> => this.#callEngine(() => this.#native.next());
+    for (let prefetched = next(), parcel; (parcel = await prefetched);) {
       // The engine works on the next batch while this one is used.
-      (coming = next()).catch(() => {});
+      (prefetched = next()).catch(() => {});
       const batch = native(() => addon().Batch.fromParcel(parcel!));
       try {
         this.signal.throwIfAborted();
@@ -116,8 +126,8 @@ export class Statement {
     unwatch();
   }
 
-  /** A call into the engine, which an abort does not wait for. */
-  #awaited<T>(call: () => Promise<T>): Promise<T> {
+  /** Calls the engine. If the statement is stopped, this rejects at once and does not wait for the call. */
+  #callEngine<T>(call: () => Promise<T>): Promise<T> {
     const { signal, host } = this;
     return new Promise((resolve, reject) => {
       signal.throwIfAborted();
@@ -128,6 +138,7 @@ export class Statement {
     });
   }
 
+  /** Stops the statement when `signal` aborts. Gives a function that removes the listener. */
   #stopWith(signal: AbortSignal | undefined): () => void {
     if (signal?.aborted) this.#end(signal.reason);
     const unwatch = onAbort(this.signal.aborted ? undefined : signal, () => this.#end(signal!.reason));

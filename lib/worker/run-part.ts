@@ -1,40 +1,51 @@
 // Runs one part of a job, in a thread or in a process.
 import { fileURLToPath } from 'node:url';
 import { jsonValue } from '../columns/values/json.js';
-import { LanceError, invalidArgument } from '../errors.js';
+import { LanceError, amended, invalidArgument } from '../errors.js';
 import type { IngestOptions } from '../ingest/options.js';
 import { type JobStart, stage } from '../operations/staging/stage.js';
 import type { WriteTask } from '../operations/staging/write-parts.js';
 import { checkOptions, isRecord } from '../options.js';
 import type { Job } from '../parts/executor.js';
 import { asJson } from '../parts/map-parts.js';
-import { type Assignment, type PartOutcome, type PartEvent, type Task, toWire } from '../parts/wire.js';
+import { type Assignment, type PartEvent, type PartOutcome, type Task, toWire } from '../parts/wire.js';
 import { classifySource } from '../sources/source.js';
 import { type StorageOptions, storageRules } from '../storage/options.js';
 import { openTable } from '../table/open.js';
-import { rotated } from '../table/target-bases.js';
 import { ReadSet } from '../table/read-set.js';
+import { rotated } from '../table/target-bases.js';
 import { type WriterContext, contextOf } from '../transaction/context.js';
+import { phrase } from '../wording.js';
 
-export interface Coordinator {
+/** A worker's link to the coordinator, which is the process that called `writeParts` or `mapParts`. */
+export interface CoordinatorLink {
   readonly signal: AbortSignal;
+  /** The coordinator's storage options, where they can be passed on. A setup module takes precedence. */
   readonly storage?: StorageOptions;
-  readonly tell: (event: PartEvent) => Promise<void>;
+  /** Reports progress or a bad row, and resolves once the coordinator has handled it. */
+  readonly sendEvent: (event: PartEvent) => Promise<void>;
 }
 
+/**
+ * The storage options of each setup module, by its URL. A load that fails is forgotten, and so is tried
+ * again.
+ */
 const setups = new Map<string, Promise<StorageOptions>>();
-/** The dataset as the last part found it, for the next part of the same run. */
+/** The dataset as this worker's last part opened it, which the next part of the same call reuses. */
 let opened: { id: string; context: WriterContext; start: Omit<JobStart, 'reads'> } | undefined;
 
-/** Never rejects. */
+/**
+ * Runs the job for one part and, for a write, stages the rows that it returns. Never rejects: whatever is
+ * thrown becomes the outcome's `error`.
+ */
 export async function runPart(
   { task, index, part }: Assignment,
-  coordinator: Coordinator,
+  coordinator: CoordinatorLink,
 ): Promise<PartOutcome> {
-  const { signal, tell } = coordinator;
+  const { signal, sendEvent } = coordinator;
   try {
-    const storage = task.setup === undefined ? (coordinator.storage ?? {}) : await storageFrom(task.setup);
-    const job = await defaultOf(task.job);
+    const storage = task.setup === undefined ? (coordinator.storage ?? {}) : await storageOfSetup(task.setup);
+    const job = await importDefault(task.job);
     if (typeof job !== 'function')
       throw invalidArgument(
         `${fileURLToPath(task.job)} is no job: its default export must be a function of (part, { storage, signal }).`,
@@ -45,22 +56,22 @@ export async function runPart(
     const result = await (write?.options.mode === 'overwrite' ? reads.track(run) : run());
     if (!write) return { value: asJson(result, `The result of part ${index}`) };
 
-    const { context, start } = await open(task, storage);
+    const { context, start } = await openForTask(task, storage);
     let number = 0;
     const listeners: IngestOptions = {
-      onBadRow: (error, row) => {
-        inPart(error, index);
+      onBadRow: (rowError, row) => {
+        const error = inPart(rowError, index);
         if (!write.tellsBadRows) throw error;
-        return tell({ kind: 'badRow', number: number++, error: toWire(error), row: toWire(row) });
+        return sendEvent({ kind: 'badRow', number: number++, error: toWire(error), row: toWire(row) });
       },
       onProgress: write.tellsProgress
-        ? ({ rows, bytes }) => tell({ kind: 'progress', rows, bytes })
+        ? ({ rows, bytes }) => sendEvent({ kind: 'progress', rows, bytes })
         : undefined,
     };
     if (result === undefined)
-      throw invalidArgument(
-        `${fileURLToPath(task.job)} returned nothing for part ${index}. Return its rows, or [].`,
-      );
+      throw invalidArgument(`${fileURLToPath(task.job)} returned nothing for part ${index}.`, {
+        remedy: ['return its rows', '[]'],
+      });
     const source = classifySource(result);
     const staged = await stage(
       context,
@@ -74,20 +85,23 @@ export async function runPart(
   }
 }
 
-/** The reason of a job's signal. */
-export function stopped(): LanceError {
+/** The reason with which a job's signal is aborted. */
+export function stopReason(): LanceError {
   return new LanceError(
     'CLOSED',
     'This part was stopped, because its call was aborted or another part failed.',
   );
 }
 
-/** A row's number counts within its part. */
-function inPart(error: LanceError, part: number): void {
-  Object.assign(error, { part, message: `Part ${part}: ${error.message}` });
+/** Names the part in a bad row's error, because the row's number counts from the start of its part. */
+function inPart(error: LanceError, part: number): LanceError {
+  return amended(error, { part, problem: phrase`Part ${part}: ${error.wording.problem}` });
 }
 
-async function open({ id, write }: Task, storage: StorageOptions): Promise<NonNullable<typeof opened>> {
+async function openForTask(
+  { id, write }: Task,
+  storage: StorageOptions,
+): Promise<NonNullable<typeof opened>> {
   if (opened?.id === id) return opened;
   const { location, settings, dataDirs, mark, writeId } = write as WriteTask;
   const context = contextOf(openTable(location, { ...storage, fsync: settings.fsync }), settings);
@@ -98,9 +112,9 @@ async function open({ id, write }: Task, storage: StorageOptions): Promise<NonNu
   return (opened = { id, context, start: { latest: await context.table.latest(), writeTargets, writeId } });
 }
 
-function storageFrom(url: string): Promise<StorageOptions> {
+function storageOfSetup(url: string): Promise<StorageOptions> {
   const load = async (): Promise<StorageOptions> => {
-    const given = await defaultOf(url);
+    const given = await importDefault(url);
     const options: unknown = await (typeof given === 'function' ? given() : given);
     if (!isRecord(options))
       throw invalidArgument(
@@ -116,8 +130,8 @@ function storageFrom(url: string): Promise<StorageOptions> {
   return setups.get(url)!;
 }
 
-/** Also that of a module which was compiled from ESM to CommonJS. */
-async function defaultOf(url: string): Promise<unknown> {
+/** Imports a module's default export, also where the module was compiled from ESM to CommonJS. */
+async function importDefault(url: string): Promise<unknown> {
   const { default: exported } = (await import(url).catch((error: unknown) => {
     // Node names no file for a syntax error in an ES module.
     if (error instanceof SyntaxError) error.message += ` (while loading ${fileURLToPath(url)})`;

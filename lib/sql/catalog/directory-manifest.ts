@@ -4,12 +4,13 @@ import type { DataType, Schema } from '../../schema/types.js';
 import type { OpenTable } from '../../table/open.js';
 import type { Snapshot } from '../../table/snapshot.js';
 import type { Id } from './namespaces.js';
-import { rewrite, rowsOf } from './small-table.js';
+import { replaceRows, readRows } from './small-table.js';
 
-export interface Listed {
+/** A namespace or a table that `__manifest` lists. */
+export interface ManifestEntry {
   readonly id: Id;
   readonly isTable: boolean;
-  /** A table's folder, below the catalog's. */
+  /** A table's folder, relative to the catalog's root. Null for a namespace. */
   readonly location: string | null;
 }
 
@@ -35,32 +36,38 @@ const SCHEMA: Schema = {
   ],
 };
 
-/** The only feature that is known: `$` and `%` in a name are stored as `%24` and `%25`. */
+/**
+ * The only feature flag of `__manifest` that we know: `$` and `%` in a name are stored as `%24` and `%25`.
+ */
 const ESCAPED_NAMES = 1;
 
 export class DirectoryManifest {
   constructor(readonly open: OpenTable) {}
 
-  async read(signal: AbortSignal): Promise<Listed[]> {
+  async read(signal: AbortSignal): Promise<ManifestEntry[]> {
     const latest = await this.open.table.latest(signal);
-    const isEscaped = this.#flags(latest, 'reader') === ESCAPED_NAMES;
-    return (await rowsOf<Row>(this.open, latest, signal)).map((row) => listedOf(row, isEscaped));
+    const isEscaped = this.#featureFlags(latest, 'reader') === ESCAPED_NAMES;
+    return (await readRows<Row>(this.open, latest, signal)).map((row) => entryOf(row, isEscaped));
   }
 
-  /** `edit` gives the new list, in which the entries that stay are the same objects. False if it gave none. */
+  /**
+   * Commits the entries that `edit` returns. Entries that stay must be the same objects, so that their rows
+   * keep the columns that we do not read. Gives false, and commits nothing, if `edit` returns undefined.
+   */
   change(
-    edit: (all: readonly Listed[]) => readonly Listed[] | undefined,
+    edit: (all: readonly ManifestEntry[]) => readonly ManifestEntry[] | undefined,
     signal: AbortSignal,
   ): Promise<boolean> {
     const change = (rows: readonly Row[], latest: Snapshot | undefined): Row[] | undefined => {
-      const isEscaped = (this.#flags(latest, 'reader') | this.#flags(latest, 'writer')) === ESCAPED_NAMES;
-      const stored = new Map(rows.map((row) => [listedOf(row, isEscaped), row]));
+      const isEscaped =
+        (this.#featureFlags(latest, 'reader') | this.#featureFlags(latest, 'writer')) === ESCAPED_NAMES;
+      const stored = new Map(rows.map((row) => [entryOf(row, isEscaped), row]));
       return edit([...stored.keys()])?.map((entry) => stored.get(entry) ?? rowOf(entry, isEscaped));
     };
-    return rewrite(this.open, SCHEMA, change, signal);
+    return replaceRows(this.open, SCHEMA, change, signal);
   }
 
-  #flags(latest: Snapshot | undefined, side: 'reader' | 'writer'): number {
+  #featureFlags(latest: Snapshot | undefined, side: 'reader' | 'writer'): number {
     const flags = Number(
       latest?.manifest.tableMetadata[`lance.namespace.manifest.${side}_feature_flags`] ?? 0,
     );
@@ -72,14 +79,14 @@ export class DirectoryManifest {
   }
 }
 
-function listedOf({ object_id, object_type, location }: Row, isEscaped: boolean): Listed {
+function entryOf({ object_id, object_type, location }: Row, isEscaped: boolean): ManifestEntry {
   const id = object_id
     .split('$')
     .map((level) => (isEscaped ? level.replaceAll(/%2[45]/g, decodeURIComponent) : level));
   return { id, isTable: object_type === 'table', location };
 }
 
-function rowOf({ id, isTable, location }: Listed, isEscaped: boolean): Row {
+function rowOf({ id, isTable, location }: ManifestEntry, isEscaped: boolean): Row {
   const levels = id.map((level) => (isEscaped ? level.replaceAll(/[$%]/g, encodeURIComponent) : level));
   return { object_id: levels.join('$'), object_type: isTable ? 'table' : 'namespace', location };
 }

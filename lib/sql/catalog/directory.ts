@@ -7,29 +7,30 @@ import type { StorageOptions } from '../../storage/options.js';
 import { VERSIONS } from '../../table/layout.js';
 import { type OpenTable, openTable } from '../../table/open.js';
 import { PARALLEL_READS } from '../../table/table.js';
-import { DirectoryManifest, type Listed } from './directory-manifest.js';
+import { DirectoryManifest, type ManifestEntry } from './directory-manifest.js';
 import {
   type Id,
-  type Located,
+  type LocatedTable,
   type Namespaces,
   VIEWS,
   labelOf,
   noSchema,
   notEmpty,
-  taken,
+  alreadyExists,
 } from './namespaces.js';
 
 const SUFFIX = '.lance';
 
-/** Hides a table from the namespace. With our own content, it says that the table is being deleted. */
+/** The marker file with which Lance hides a table from its namespace. */
 const DEREGISTERED = '.lance-deregistered';
+/** The content of a {@link DEREGISTERED} marker that we wrote, which says that the table is being deleted. */
 const DROPPED = 'dropped by lancewright';
 
-/** Tables that stay open, with what is known of their versions. */
+/** How many tables stay open, each with what it has cached of its versions. */
 const MAX_OPEN = 256;
 
 /** Lance's directory namespace: `<name>.lance` folders in the root, and `__manifest` for the rest. */
-export class Directory implements Namespaces {
+export class DirectoryNamespaces implements Namespaces {
   readonly uri: string;
   readonly #storage: StorageOptions;
   readonly #root: ObjectStore;
@@ -40,12 +41,12 @@ export class Directory implements Namespaces {
     this.uri = normalised(location);
     this.#storage = storage;
     this.#root = storeAt(this.uri, storage);
-    this.#manifest = new DirectoryManifest(this.#at('__manifest'));
+    this.#manifest = new DirectoryManifest(this.#openFolder('__manifest'));
   }
 
-  async locate(table: Id, signal: AbortSignal): Promise<Located | undefined> {
+  async locate(table: Id, signal: AbortSignal): Promise<LocatedTable | undefined> {
     const folder = this.#folderOf(table, await this.#manifest.read(signal));
-    const open = folder === undefined ? undefined : this.#at(folder);
+    const open = folder === undefined ? undefined : this.#openFolder(folder);
     if (!open || (await open.table.store.head(DEREGISTERED, { signal }))) return undefined;
     return { open, checkWritable: () => {} };
   }
@@ -60,7 +61,7 @@ export class Directory implements Namespaces {
     const names = [...new Set([...inRoot, ...namesIn(all, namespace, true)])];
     const exists = await inParallel(names, PARALLEL_READS, async (name) => {
       const folder = this.#folderOf([...namespace, name], all);
-      return folder !== undefined && holdsTable(this.#at(folder).table.store, signal);
+      return folder !== undefined && holdsTable(this.#openFolder(folder).table.store, signal);
     });
     return names.filter((_, index) => exists[index]);
   }
@@ -74,21 +75,22 @@ export class Directory implements Namespaces {
     if (!hasNamespace(all, namespace)) throw noSchema(namespace);
     const known = this.#folderOf(table, all);
     if (known !== undefined) {
-      await this.#clear(table, this.#at(known).table.store, signal);
-      return write(this.#at(known));
+      await this.#finishDrop(table, this.#openFolder(known).table.store, signal);
+      return write(this.#openFolder(known));
     }
 
-    // Its row makes the table appear, so that comes last.
+    // The table appears with its row in `__manifest`, so the row is added after the first version is written.
     const location = `${randomBytes(4).toString('hex')}_${table.join('$')}`.replaceAll(/[^\w.$-]/g, '_');
-    const result = await write(this.#at(location));
+    const result = await write(this.#openFolder(location));
     try {
       await this.#manifest.change((listed) => {
         if (!hasNamespace(listed, namespace)) throw noSchema(namespace);
-        if (listed.some(({ id }) => isSame(id, table))) throw taken('table or schema', table);
+        if (listed.some(({ id }) => isSame(id, table))) throw alreadyExists('table or schema', table);
         return [...listed, { id: table, isTable: true, location }];
       }, signal);
     } catch (error) {
-      if (!hasCode(error, 'COMMIT_UNKNOWN')) await remove(this.#at(location).table.store).catch(() => {});
+      if (!hasCode(error, 'COMMIT_UNKNOWN'))
+        await deleteTableFiles(this.#openFolder(location).table.store).catch(() => {});
       throw error;
     }
     return result;
@@ -101,14 +103,15 @@ export class Directory implements Namespaces {
       (all) => without(all, (entry) => entry.isTable && isSame(entry.id, table)),
       signal,
     );
-    await remove(this.#at(folder).table.store);
+    await deleteTableFiles(this.#openFolder(folder).table.store);
     this.#open.delete(folder);
   }
 
   createNamespace(namespace: Id, signal: AbortSignal): Promise<boolean> {
     return this.#manifest.change((all) => {
       if (!hasNamespace(all, namespace.slice(0, -1))) throw noSchema(namespace.slice(0, -1));
-      if (all.some(({ id, isTable }) => isTable && isSame(id, namespace))) throw taken('table', namespace);
+      if (all.some(({ id, isTable }) => isTable && isSame(id, namespace)))
+        throw alreadyExists('table', namespace);
       return hasNamespace(all, namespace)
         ? undefined
         : [...all, { id: namespace, isTable: false, location: null }];
@@ -122,9 +125,13 @@ export class Directory implements Namespaces {
     }, signal);
   }
 
-  #folderOf(table: Id, all: readonly Listed[]): string | undefined {
+  /**
+   * A table's folder below the root. Undefined for a table that `__manifest` lacks and that cannot lie in the
+   * root.
+   */
+  #folderOf(table: Id, all: readonly ManifestEntry[]): string | undefined {
     const [name = '', ...deeper] = table;
-    // Without the suffix, other clients do not list it.
+    // The views' folder lacks the `.lance` suffix, so that other clients do not list it as a table.
     if (isSame(table, [VIEWS])) return VIEWS;
     const location = all.find(({ id, isTable }) => isTable && isSame(id, table))?.location;
     if (!location) return deeper.length === 0 && isFolderName(name) ? name + SUFFIX : undefined;
@@ -135,7 +142,8 @@ export class Directory implements Namespaces {
     );
   }
 
-  #at(folder: string): OpenTable {
+  /** Opens the table in a folder, through a cache of the most recently used. */
+  #openFolder(folder: string): OpenTable {
     const open = this.#open.get(folder) ?? openTable(labelIn(this, folder), this.#storage);
     this.#open.delete(folder);
     this.#open.set(folder, open);
@@ -149,20 +157,24 @@ export class Directory implements Namespaces {
     return [...new Set((await listAll(this.#root, '', signal)).map(({ key }) => key.split('/')[0]!))];
   }
 
-  /** Finishes a drop that was cut short. A table that was only deregistered keeps its data. */
-  async #clear(table: Id, store: ObjectStore, signal: AbortSignal): Promise<void> {
+  /**
+   * Frees a table's folder by finishing a drop that was interrupted. Refuses a table that another client has
+   * deregistered, whose data must stay.
+   */
+  async #finishDrop(table: Id, store: ObjectStore, signal: AbortSignal): Promise<void> {
     const marker = await ifFound(store.get(DEREGISTERED, undefined, { signal }));
     if (!marker) return;
-    if (Buffer.from(marker).toString() === DROPPED) return remove(store);
+    if (Buffer.from(marker).toString() === DROPPED) return deleteTableFiles(store);
     throw new LanceError(
       'ALREADY_EXISTS',
-      `${store.uri} holds a deregistered table ${show(labelOf(table))}. Remove it, or choose another name.`,
+      `${store.uri} holds a deregistered table ${show(labelOf(table))}.`,
+      { remedy: ['remove it', 'choose another name'] },
     );
   }
 }
 
-/** A first step hides the table, so that no reader finds a part of it. */
-async function remove(store: ObjectStore): Promise<void> {
+/** Deletes a table's folder. The table is hidden first, so that no reader finds it half deleted. */
+async function deleteTableFiles(store: ObjectStore): Promise<void> {
   if (store.capabilities?.removeAll) return store.capabilities.removeAll();
   await store.put(DEREGISTERED, Buffer.from(DROPPED));
   const keys = (await listAll(store, '')).map(({ key }) => key).filter((key) => key !== DEREGISTERED);
@@ -185,16 +197,20 @@ function isSame(a: Id, b: Id): boolean {
   return a.length === b.length && a.every((level, index) => level === b[index]);
 }
 
-function hasNamespace(all: readonly Listed[], namespace: Id): boolean {
+function hasNamespace(all: readonly ManifestEntry[], namespace: Id): boolean {
   return namespace.length === 0 || all.some(({ id, isTable }) => !isTable && isSame(id, namespace));
 }
 
-function namesIn(all: readonly Listed[], namespace: Id, areTables: boolean): string[] {
+function namesIn(all: readonly ManifestEntry[], namespace: Id, areTables: boolean): string[] {
   return all
     .filter(({ id, isTable }) => isTable === areTables && isSame(id.slice(0, -1), namespace))
     .map(({ id }) => id.at(-1)!);
 }
 
-function without(all: readonly Listed[], isDropped: (entry: Listed) => boolean): Listed[] | undefined {
+/** The entries that stay, or undefined if none is dropped and so nothing needs to be written. */
+function without(
+  all: readonly ManifestEntry[],
+  isDropped: (entry: ManifestEntry) => boolean,
+): ManifestEntry[] | undefined {
   return all.some(isDropped) ? all.filter((entry) => !isDropped(entry)) : undefined;
 }

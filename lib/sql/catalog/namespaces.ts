@@ -1,30 +1,35 @@
+// What SQL needs of a catalog's storage. directory.ts and rest.ts implement it.
 import { LanceError, show } from '../../errors.js';
 import type { OpenTable } from '../../table/open.js';
 
-/** The levels of a namespace, and for a table its name after them. */
+/** The path of a namespace from the root. For a table or a view, its name follows as the last element. */
 export type Id = readonly string[];
 
-export interface Located {
+/** A table whose location is known. No version need exist there. */
+export interface LocatedTable {
   readonly open: OpenTable;
-  /** Throws if commits must not go straight to its storage. */
+  /**
+   * Throws if the namespace manages the table's versions itself, so that we must not commit to its storage.
+   */
   readonly checkWritable: () => void;
 }
 
 /** A tree of Lance namespaces and their tables. */
 export interface Namespaces {
-  /** Names it in messages. */
+  /** The catalog's location, for messages. */
   readonly uri: string;
-  /** Where a table would be. There may be no version there. */
-  locate(table: Id, signal: AbortSignal): Promise<Located | undefined>;
-  /** None if there is no such namespace. */
+  /** Where the table is or would be. Undefined if the namespace has no location for that id. */
+  locate(table: Id, signal: AbortSignal): Promise<LocatedTable | undefined>;
+  /** The names of a namespace's tables, or undefined if there is no such namespace. */
   tablesIn(namespace: Id, signal: AbortSignal): Promise<string[] | undefined>;
+  /** The names of the namespaces directly below this one. */
   childrenOf(namespace: Id, signal: AbortSignal): Promise<string[]>;
-  /** `write` makes the first version. The table appears with that, or not at all. */
+  /** Creates a table, whose first version `write` commits. If that fails, no table appears. */
   createTable<T>(table: Id, write: (open: OpenTable) => Promise<T>, signal: AbortSignal): Promise<T>;
   dropTable(table: Id, signal: AbortSignal): Promise<void>;
-  /** False if it exists. */
+  /** Creates a namespace. Gives false if it exists already. */
   createNamespace(namespace: Id, signal: AbortSignal): Promise<boolean>;
-  /** False if it does not. One that holds anything is refused. */
+  /** Drops a namespace, and refuses one that is not empty. Gives false if it does not exist. */
   dropNamespace(namespace: Id, signal: AbortSignal): Promise<boolean>;
 }
 
@@ -35,20 +40,18 @@ export function labelOf(id: Id): string {
   return id.join('.');
 }
 
-export function taken(what: string, id: Id): LanceError {
+export function alreadyExists(what: string, id: Id): LanceError {
   return new LanceError('ALREADY_EXISTS', `There is a ${what} ${show(labelOf(id))} already.`);
 }
 
 export function noSchema(namespace: Id): LanceError {
-  return new LanceError(
-    'NOT_FOUND',
-    `There is no schema ${show(labelOf(namespace))}. Make it with CREATE SCHEMA.`,
-  );
+  return new LanceError('NOT_FOUND', `There is no schema ${show(labelOf(namespace))}.`, {
+    remedy: 'make it with CREATE SCHEMA',
+  });
 }
 
 export function notEmpty(namespace: Id): LanceError {
-  return new LanceError(
-    'CONFLICT',
-    `The schema ${show(labelOf(namespace))} is not empty. Drop what it holds first.`,
-  );
+  return new LanceError('CONFLICT', `The schema ${show(labelOf(namespace))} is not empty.`, {
+    remedy: 'drop what it holds first',
+  });
 }

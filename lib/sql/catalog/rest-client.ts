@@ -3,6 +3,7 @@ import { exponential, retry } from '../../async/retry.js';
 import { type ErrorCode, LanceError, invalidArgument, messageOf, show } from '../../errors.js';
 import { parseJson } from '../../json.js';
 import { isRecord } from '../../options.js';
+import { type Phrase, option, phrase } from '../../wording.js';
 import { type Id, labelOf } from './namespaces.js';
 
 type Body = Readonly<Record<string, unknown>>;
@@ -13,8 +14,9 @@ const BACKOFF_MS = 100;
 const PAGE_SIZE = 100;
 const MAX_NAME_LENGTH = 250;
 const MAX_SHOWN = 300;
+const HEADERS_OPTION = option('headers', { text: 'the headers option' });
 
-/** By the protocol's own numbers. */
+/** Our error code for each error number of the REST namespace protocol. */
 const CODES: Readonly<Record<number, ErrorCode>> = {
   0: 'UNSUPPORTED',
   1: 'NOT_FOUND',
@@ -34,14 +36,17 @@ export class RestClient {
   constructor(location: string | URL, headers: Readonly<Record<string, string>> = {}) {
     const url = URL.canParse(String(location)) ? new URL(location) : undefined;
     if (!url || url.username || url.password || url.search || url.hash)
-      throw invalidArgument(
-        "A REST namespace's URL has a host and a path, and no credentials or query. Pass those in the headers option.",
-      );
+      throw invalidArgument("A REST namespace's URL has a host and a path, and no credentials or query.", {
+        remedy: phrase`pass those in ${HEADERS_OPTION}`,
+      });
     this.uri = url.href.replace(/\/+$/, '');
     this.#headers = { ...headers, 'content-type': 'application/json' };
   }
 
-  /** Only `describe` is sent again after a failure: a change may have been made in spite of one. */
+  /**
+   * Sends an action on a table or a namespace. Only `describe` is retried, because any other action may have
+   * taken effect even though its request failed.
+   */
   async post(
     kind: 'table' | 'namespace',
     id: Id,
@@ -59,7 +64,7 @@ export class RestClient {
     );
   }
 
-  /** The names on all pages. */
+  /** The names of a namespace's tables or child namespaces, from all pages of the listing. */
   async list(what: 'tables' | 'namespaces', namespace: Id, signal: AbortSignal): Promise<string[]> {
     const path = `${pathOf('namespace', namespace)}${what === 'tables' ? '/table' : ''}/list`;
     const [names, tokens] = [new Set<string>(), new Set<string>()];
@@ -97,19 +102,20 @@ export class RestClient {
         signal?.throwIfAborted();
         throw this.#failure('STORAGE', action, messageOf((cause as Error).cause ?? cause));
       });
-      const body = parsed(text);
+      const body = parseBody(text);
       if (status < 300 && (body || !text)) return body ?? {};
       isTransient = status === 429 || status >= 502;
-      const said = typeof body?.error === 'string' ? body.error : undefined;
-      const hint = [401, 403].includes(status)
-        ? ' Check the headers option'
+      const serverMessage = typeof body?.error === 'string' ? body.error : undefined;
+      const remedy = [401, 403].includes(status)
+        ? phrase`check ${HEADERS_OPTION}`
         : body
-          ? ''
-          : ' Check that it is a Lance REST namespace';
+          ? undefined
+          : 'check that it is a Lance REST namespace';
       throw this.#failure(
         CODES[body?.code as number] ?? 'STORAGE',
         action,
-        `${said ?? `it answered with status ${status}`}${hint && `.${hint}`}`,
+        serverMessage ?? `it answered with status ${status}`,
+        remedy,
       );
     });
   }
@@ -130,13 +136,13 @@ export class RestClient {
     return [response.status, await response.text()];
   }
 
-  #failure(code: ErrorCode, action: string, cause: string): LanceError {
-    // A server may repeat what it was sent.
+  #failure(code: ErrorCode, action: string, cause: string, remedy?: Phrase): LanceError {
+    // A server's message may echo the request's headers, so their values are masked.
     const secrets = Object.values(this.#headers)
       .map((value) => value.split(' ').at(-1)!)
       .filter((value) => value.length > 3);
     const safe = secrets.reduce((text, secret) => text.replaceAll(secret, '…'), cause).slice(0, MAX_SHOWN);
-    return new LanceError(code, `Cannot ${action} at ${this.uri}: ${safe.replace(/\.$/, '')}.`);
+    return new LanceError(code, `Cannot ${action} at ${this.uri}: ${safe.replace(/\.$/, '')}.`, { remedy });
   }
 }
 
@@ -150,7 +156,7 @@ function pathOf(kind: string, id: Id): string {
   return `/v1/${kind}/${encodeURIComponent(id.join('$') || '$')}`;
 }
 
-function parsed(text: string): Body | undefined {
+function parseBody(text: string): Body | undefined {
   try {
     const body: unknown = parseJson(text);
     return isRecord(body) ? body : undefined;

@@ -6,19 +6,33 @@ import { ifFound } from '../../storage/object-store.js';
 import type { StorageOptions } from '../../storage/options.js';
 import { backendFor, schemeOf } from '../../storage/registry.js';
 import { type OpenTable, openTable } from '../../table/open.js';
-import { type Id, type Located, type Namespaces, labelOf, noSchema, notEmpty, taken } from './namespaces.js';
+import {
+  type Id,
+  type LocatedTable,
+  type Namespaces,
+  labelOf,
+  noSchema,
+  notEmpty,
+  alreadyExists,
+} from './namespaces.js';
 import { type RestClient, isAddressable } from './rest-client.js';
 
-type Described = Readonly<Record<string, unknown>>;
+/** The server's answer to `describe` or `declare`. */
+type TableDescription = Readonly<Record<string, unknown>>;
 
 const MAX_TRIES = 5;
 
-/** A Lance REST namespace. It says where tables are, and they are then read and written directly. */
-export class Rest implements Namespaces {
+/**
+ * A Lance REST namespace. The server says where each table is, and we read and write that location directly.
+ */
+export class RestNamespaces implements Namespaces {
   readonly uri: string;
   readonly #client: RestClient;
   readonly #storage: StorageOptions;
-  /** By table. A client is kept for each, with its connections, while its settings stay the same. */
+  /**
+   * The storage options made from each table's vended settings. They are reused while the settings stay the
+   * same, so that the table keeps its client and that client's connections.
+   */
   readonly #vended = new Map<string, { readonly settings: string; readonly options: StorageOptions }>();
 
   constructor(client: RestClient, storage: StorageOptions) {
@@ -27,7 +41,7 @@ export class Rest implements Namespaces {
     this.#storage = storage;
   }
 
-  async locate(table: Id, signal: AbortSignal): Promise<Located | undefined> {
+  async locate(table: Id, signal: AbortSignal): Promise<LocatedTable | undefined> {
     const described = isAddressable(table) ? await ifFound(this.#describe(table, signal)) : undefined;
     return described && this.#located(table, described);
   }
@@ -49,7 +63,7 @@ export class Rest implements Namespaces {
     const declared = await this.#declare(table, signal).catch((error: unknown) => {
       if (hasCode(error, 'NOT_FOUND') && table.length > 1) throw noSchema(table.slice(0, -1));
       if (!hasCode(error, 'ALREADY_EXISTS')) throw error;
-      // Its maker may have died before the first version. If not, the write finds that out.
+      // Whoever declared the table may have died before its first version. If it has one, the write fails.
       isOurs = false;
       return this.#describe(table, signal);
     });
@@ -61,7 +75,7 @@ export class Rest implements Namespaces {
       const isUnused =
         isOurs && !hasCode(error, 'COMMIT_UNKNOWN') && !(await open.table.latest().catch(() => true));
       if (isUnused) await this.#client.post('table', table, 'drop', undefined).catch(() => {});
-      throw hasCode(error, 'ALREADY_EXISTS') ? taken('table', table) : error;
+      throw hasCode(error, 'ALREADY_EXISTS') ? alreadyExists('table', table) : error;
     }
   }
 
@@ -84,17 +98,20 @@ export class Rest implements Namespaces {
     return (await ifFound(this.#client.post('namespace', namespace, 'drop', signal))) !== undefined;
   }
 
-  /** A server may give up on a change that races with another, and then it has made none. */
-  async #declare(table: Id, signal: AbortSignal): Promise<Described> {
+  /**
+   * Reserves a table's name and location. A server answers `CONFLICT` to a request that raced with another
+   * and changed nothing, so that is retried.
+   */
+  async #declare(table: Id, signal: AbortSignal): Promise<TableDescription> {
     const policy = { attempts: MAX_TRIES, when: (error: unknown) => hasCode(error, 'CONFLICT') };
     return retry(policy, () => this.#client.post('table', table, 'declare', signal));
   }
 
-  #describe(table: Id, signal: AbortSignal | undefined): Promise<Described> {
+  #describe(table: Id, signal: AbortSignal | undefined): Promise<TableDescription> {
     return this.#client.post('table', table, 'describe', signal, { vend_credentials: true });
   }
 
-  #located(table: Id, described: Described): Located {
+  #located(table: Id, described: TableDescription): LocatedTable {
     const { location, managed_versioning: isManaged } = described;
     if (typeof location !== 'string')
       throw new LanceError('STORAGE', `${this.uri} gave no location for ${show(labelOf(table))}.`);
@@ -109,8 +126,8 @@ export class Rest implements Namespaces {
   }
 
   /** The connection's storage options, with the access that the namespace hands out for this table. */
-  #accessTo(table: Id, location: string, described: Described): StorageOptions {
-    const vendedIn = ({ storage_options: vended }: Described): VendedSettings =>
+  #accessTo(table: Id, location: string, described: TableDescription): StorageOptions {
+    const vendedIn = ({ storage_options: vended }: TableDescription): VendedSettings =>
       isRecord(vended) ? vended : {};
     const settings = JSON.stringify([schemeOf(location), vendedIn(described)]);
     const known = this.#vended.get(labelOf(table));

@@ -12,41 +12,44 @@ import type { OpenTable } from '../../table/open.js';
 import type { Snapshot } from '../../table/snapshot.js';
 import { contextOf } from '../../transaction/context.js';
 
-/** Each lost race is another's commit, so this many changes can be made at once. */
+/** An attempt fails only when another writer has committed, so this many concurrent changes all succeed. */
 const MAX_TRIES = 200;
 
-const known = new WeakMap<Snapshot, readonly object[]>();
+const rowCache = new WeakMap<Snapshot, readonly object[]>();
 
-export async function rowsOf<Row extends object>(
+/** All rows of a version, which are read only once. A table without a version has no rows. */
+export async function readRows<Row extends object>(
   open: OpenTable,
   snapshot: Snapshot | undefined,
   signal: AbortSignal,
 ): Promise<readonly Row[]> {
   if (!snapshot) return [];
   checkFeatures(snapshot, open.table.store.uri, 'read');
-  if (!known.has(snapshot))
-    known.set(snapshot, await new Scan(planScan(snapshot, open.resolver, { signal })).toArray());
-  return known.get(snapshot) as Row[];
+  if (!rowCache.has(snapshot))
+    rowCache.set(snapshot, await new Scan(planScan(snapshot, open.resolver, { signal })).toArray());
+  return rowCache.get(snapshot) as Row[];
 }
 
 /**
- * Stores what `change` makes of the rows, as the very next version, and asks again if another came first.
- * False if it gave none. A table that exists keeps its own columns, known or not.
+ * Replaces the table's rows with those that `change` returns, and calls `change` again if another commit
+ * comes first. Gives false, and commits nothing, if `change` returns undefined. `schema` applies only to a
+ * new table: an existing one keeps its columns, including those that we do not know.
  */
-export async function rewrite<Row extends object>(
+export async function replaceRows<Row extends object>(
   open: OpenTable,
   schema: Schema,
   change: (rows: readonly Row[], latest: Snapshot | undefined) => readonly Row[] | undefined,
   signal: AbortSignal,
 ): Promise<boolean> {
   let isWriting = false;
-  // A conflict that `change` throws is its own verdict, and final.
+  // Only a conflict from the write is retried. One that `change` throws, as for a schema that is not empty,
+  // is final.
   return retry(
     { attempts: MAX_TRIES, when: (error) => isWriting && hasCode(error, 'CONFLICT') },
     async () => {
       isWriting = false;
       const latest = await open.table.latest(signal);
-      const rows = change(await rowsOf<Row>(open, latest, signal), latest);
+      const rows = change(await readRows<Row>(open, latest, signal), latest);
       if (!rows) return false;
       isWriting = true;
       const context = contextOf(open, writerSettings({ schema: latest?.schema ?? schema }));

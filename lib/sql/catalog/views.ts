@@ -1,13 +1,13 @@
-// Saved views: one row each, in a Lance table of the catalog's own.
+// Saved views. Each is a row of a Lance table that the catalog keeps for itself.
 import { LanceError, show } from '../../errors.js';
 import type { DataType, Schema } from '../../schema/types.js';
 import type { OpenTable } from '../../table/open.js';
 import { type Id, type Namespaces, VIEWS, labelOf } from './namespaces.js';
-import { rewrite, rowsOf } from './small-table.js';
+import { replaceRows, readRows } from './small-table.js';
 
 export interface View {
   readonly sql: string;
-  /** New names for its first columns. */
+  /** The names that `CREATE VIEW v (a, b)` gives to the query's first columns. */
   readonly columns: readonly string[];
 }
 
@@ -34,26 +34,25 @@ export class Views {
 
   async all(signal: AbortSignal): Promise<readonly SavedView[]> {
     const located = await this.namespaces.locate([VIEWS], signal);
-    return located ? rowsOf(located.open, await located.open.table.latest(signal), signal) : [];
+    return located ? readRows(located.open, await located.open.table.latest(signal), signal) : [];
   }
 
   async find(id: Id, signal: AbortSignal): Promise<View | undefined> {
     const saved = (await this.all(signal)).find(hasId(id));
     if (!saved || saved.format <= VIEW_FORMAT) return saved && { sql: saved.sql, columns: saved.columns };
-    throw new LanceError(
-      'UNSUPPORTED',
-      `The view ${show(labelOf(id))} has the format ${saved.format}. Upgrade lancewright to read it.`,
-    );
+    throw new LanceError('UNSUPPORTED', `The view ${show(labelOf(id))} has the format ${saved.format}.`, {
+      remedy: 'upgrade lancewright to read it',
+    });
   }
 
-  /** False if there is one of that name, and it is not to be replaced. */
+  /** Saves a view. Gives false, and saves nothing, if a view has that id and `replaces` is false. */
   save(id: Id, view: View, replaces: boolean, signal: AbortSignal): Promise<boolean> {
-    const isIt = hasId(id);
+    const isSameView = hasId(id);
     return this.#change(
       (all) =>
-        all.some(isIt) && !replaces
+        all.some(isSameView) && !replaces
           ? undefined
-          : [...all.filter((other) => !isIt(other)), { id, format: VIEW_FORMAT, ...view }],
+          : [...all.filter((other) => !isSameView(other)), { id, format: VIEW_FORMAT, ...view }],
       signal,
     );
   }
@@ -66,7 +65,7 @@ export class Views {
     change: (all: readonly SavedView[]) => readonly SavedView[] | undefined,
     signal: AbortSignal,
   ): Promise<boolean> {
-    const write = (open: OpenTable): Promise<boolean> => rewrite(open, SCHEMA, change, signal);
+    const write = (open: OpenTable): Promise<boolean> => replaceRows(open, SCHEMA, change, signal);
     const located = await this.namespaces.locate([VIEWS], signal);
     located?.checkWritable();
     return located ? write(located.open) : this.namespaces.createTable([VIEWS], write, signal);

@@ -2,29 +2,32 @@ import type { Batch } from '../../binding/addon.js';
 import { checkReadable, scanFragments, windowOf } from '../../fragments/scan.js';
 import { type WriterOptions, writerSettings } from '../../ingest/options.js';
 import type { WriteResult } from '../../operations/result.js';
+import type { ReadPlan } from '../../operations/scan/plan.js';
 import { PendingWrite } from '../../operations/write/pending-write.js';
 import { writeOnce } from '../../operations/write/write-once.js';
-import type { ReadPlan } from '../../operations/scan/plan.js';
 import { Scan } from '../../reader/scan.js';
 import type { Field } from '../../schema/types.js';
 import { type Source, classifySource } from '../../sources/source.js';
 import { checkWholeRead } from '../../table/features.js';
 import { versionAsOf } from '../../table/history.js';
 import type { OpenTable } from '../../table/open.js';
-import { resolveTargetBases } from '../../table/target-bases.js';
 import { taggedVersion } from '../../table/refs.js';
 import type { Snapshot } from '../../table/snapshot.js';
+import { resolveTargetBases } from '../../table/target-bases.js';
 import { contextOf } from '../../transaction/context.js';
 import type { CommitOptions } from '../../transaction/options.js';
 import type { TableEntry } from '../catalog/catalog.js';
 import { labelOf } from '../catalog/namespaces.js';
 import type { At, TableScan } from '../engine.js';
-import { type Relation, refuseRow } from './relation.js';
+import { statementVocabulary } from '../vocabulary.js';
+import type { Relation } from './relation.js';
 
 /** One version of a Lance table. */
 export class DatasetTable implements Relation {
   readonly fields: readonly Field[];
+  readonly vocabulary = statementVocabulary;
 
+  /** Opens the version that `at` names, or else the latest, and counts its rows for the planner. */
   static async open(
     { id, open, latest }: TableEntry,
     at: At | null,
@@ -39,6 +42,7 @@ export class DatasetTable implements Relation {
 
     let { rows } = snapshot.stats;
     if (!snapshot.countsDeletions) {
+      // The manifest does not say how many rows are deleted, so a scan without columns counts the rest.
       rows = 0;
       const { fragments } = snapshot;
       for await (const batch of scanFragments({
@@ -72,12 +76,13 @@ export class DatasetTable implements Relation {
     const read = [...new Set([...columns, ...(filtered ?? [])])];
     checkReadable(read.map((index) => fields[index]!));
     const [start, end] = [part, part + 1].map((edge) => Math.floor((snapshot.stats.rows * edge) / parts));
-    // Rows can only be shared out where the manifest counts them.
-    const isShared = parts > 1 && snapshot.countsDeletions;
+    // Rows can be divided among parts only if the manifest counts each fragment's. Otherwise part 0 reads
+    // them all.
+    const isDivided = parts > 1 && snapshot.countsDeletions;
     return scanFragments({
       resolver: this.open.resolver,
       scope: snapshot,
-      ...(isShared
+      ...(isDivided
         ? windowOf(snapshot.fragments, start!, end! - start!)
         : { fragments: part === 0 ? snapshot.fragments : [] }),
       fields: read.map((index) => snapshot.fields[index]!),
@@ -92,20 +97,23 @@ export class DatasetTable implements Relation {
   }
 
   async insert(rows: ReadPlan, overwrite: boolean, signal: AbortSignal): Promise<WriteResult> {
-    return (await this.load(overwrite, signal)).run(classifySource(new Scan(rows)));
+    return (await this.beginWrite(overwrite, signal)).run(classifySource(new Scan(rows)));
   }
 
-  /** A write that begins from this version. An overwrite keeps its columns. */
-  async load(overwrite: boolean, signal: AbortSignal): Promise<PendingWrite> {
+  /**
+   * Begins an append or an overwrite that is based on this version. An overwrite keeps the table's columns.
+   */
+  async beginWrite(overwrite: boolean, signal: AbortSignal): Promise<PendingWrite> {
     const { snapshot: latest } = this;
     const context = contextOf(this.open, writerSettings(overwrite ? { schema: latest.schema } : {}));
-    const options = { mode: overwrite ? 'overwrite' : 'append', onBadRow: refuseRow, signal } as const;
+    const options = { mode: overwrite ? 'overwrite' : 'append', onBadRow: rethrow, signal } as const;
     const writeTargets = await resolveTargetBases(context, latest, {});
     signal.throwIfAborted();
     return new PendingWrite(context, options, { latest, writeTargets });
   }
 }
 
+/** Writes a source to a table in one commit, for `CREATE TABLE` and `COPY`. */
 export function writeTable(
   open: OpenTable,
   source: Source,
@@ -116,6 +124,11 @@ export function writeTable(
     ...settings
   }: WriterOptions & Pick<CommitOptions, 'mode' | 'expectedVersion' | 'signal'>,
 ): Promise<WriteResult> {
-  const options = { mode, expectedVersion, signal, onBadRow: refuseRow };
+  const options = { mode, expectedVersion, signal, onBadRow: rethrow };
   return writeOnce(contextOf(open, writerSettings(settings)), classifySource(source), options);
+}
+
+/** As `onBadRow`, ends the write at its first bad row. */
+function rethrow(error: unknown): never {
+  throw error;
 }

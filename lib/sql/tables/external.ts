@@ -1,4 +1,4 @@
-// A table over files, which the importers read and `Scan.toFile`'s writer adds to.
+// A table over files. They are read as by `from.file`, and INSERT adds to them as `Scan.toFile` does.
 import type { Batch } from '../../binding/addon.js';
 import { LanceError, hasCode, invalidArgument, show } from '../../errors.js';
 import type { ExportOptions } from '../../export/options.js';
@@ -9,7 +9,7 @@ import { Scan } from '../../reader/scan.js';
 import { checkSchema } from '../../schema/check.js';
 import { type Field, withNullable } from '../../schema/types.js';
 import { readName } from '../../sources/files/formats.js';
-import { findFile, listFiles, partitionsOf, locationText } from '../../sources/files/listing.js';
+import { findFile, listFiles, locationText, partitionsOf } from '../../sources/files/listing.js';
 import type { AnyFileOptions, Detection } from '../../sources/files/options.js';
 import { from } from '../../sources/from.js';
 import { classifySource } from '../../sources/source.js';
@@ -17,53 +17,39 @@ import { absolutePath } from '../../storage/local/store.js';
 import { ifFound } from '../../storage/object-store.js';
 import type { StorageOptions } from '../../storage/options.js';
 import { schemeOf } from '../../storage/registry.js';
-import { matchOf } from '../catalog/catalog.js';
-import type { OwnTable } from '../connection.js';
+import { method, option, phrase } from '../../wording.js';
+import { matchName } from '../catalog/catalog.js';
+import type { TemporaryTable } from '../connection.js';
 import type { Command, TableScan } from '../engine.js';
-import type { Done } from '../result.js';
-import { type Reader, aCharacter, aCount, aFlag, aText, formatOf, readSettings } from '../settings.js';
-import { Conformed, lent } from './conformed.js';
-import { type Relation, cannot } from './relation.js';
+import type { CommandResult } from '../result.js';
+import { EXTERNAL_TABLE_SETTINGS, formatOf, readSettings } from '../settings.js';
+import { externalTableVocabulary } from '../vocabulary.js';
+import { ConformingReader, yieldAndClose } from './conforming-reader.js';
+import { type Relation, unsupportedAction } from './relation.js';
 
-type Options = AnyFileOptions & { readonly compression?: string };
-
-const header = aFlag<Options>((isOn) => ({ header: isOn }));
-
-const READERS: Readonly<Record<string, Reader<Options>>> = {
-  header,
-  has_header: header,
-  delimiter: aCharacter((delimiter) => ({ delimiter })),
-  quote: aText((quote) => ({ quote: quote as Options['quote'] })),
-  null_value: aText((text) => ({ nullValues: [text] })),
-  skip_rows: aCount((skipRows) => ({ skipRows })),
-  truncated_rows: aFlag((padRows) => ({ padRows })),
-  trim: aFlag((trim) => ({ trim })),
-  decimal_mark: aText((mark) => ({ decimalMark: mark as Options['decimalMark'] })),
-  date_format: aText((dateFormat) => ({ dateFormat })),
-  encoding: aText((encoding) => ({ encoding })),
-  at: aText((at) => ({ at })),
-  // For the files that INSERT adds. That of the others is detected.
-  compression: aText((text) => ({ compression: text.toLowerCase().replace('uncompressed', 'none') })),
-  // They are always allowed.
-  newlines_in_values: aFlag(() => ({})),
-};
-
-/** Looks at the files once, and fixes the columns. Each statement lists the files anew. */
-export async function defineExternal(
+/**
+ * Defines an external table. Its files are inspected once, here, to fix its columns. Each statement that
+ * reads the table lists the files anew.
+ */
+export async function defineExternalTable(
   command: Command<'createExternalTable'>,
   storage: StorageOptions,
   signal: AbortSignal,
-): Promise<OwnTable> {
+): Promise<TemporaryTable> {
   const format = formatOf(command.format);
   if (format === 'lance')
-    throw invalidArgument(
-      'A Lance dataset is no external table. Connect to its folder, or register a scan of it.',
-    );
-  const { compression, ...given } = readSettings('CREATE EXTERNAL TABLE', command.options, READERS);
+    throw invalidArgument('A Lance dataset is no external table.', {
+      remedy: ['connect to its folder', phrase`${method('registerTable', 'register')} a scan of it`],
+    });
+  const { compression, ...given } = readSettings(
+    'CREATE EXTERNAL TABLE',
+    command.options,
+    EXTERNAL_TABLE_SETTINGS,
+  );
   const text = locationText(command.location);
   const location =
     schemeOf(text) === 'file' ? locationText(absolutePath(text)) + (text.endsWith('/') ? '/' : '') : text;
-  // JSON may be an array or a value to each line, which the content tells.
+  // `STORED AS JSON` covers both an array and NDJSON. The format `json` tells them apart by content.
   let reading: AnyFileOptions = { ...storage, ...given, format: format === 'ndjson' ? 'json' : format };
 
   const declared = command.columns;
@@ -92,7 +78,7 @@ export async function defineExternal(
   if (format === 'csv')
     reading = {
       ...reading,
-      ...headerOf(
+      ...csvHeaderOptions(
         names.filter((name) => !partitionBy.includes(name)),
         hasHeader,
         detected,
@@ -113,8 +99,11 @@ export async function defineExternal(
   return { open: () => table };
 }
 
-/** Columns go by name. If the header lacks some, or there is none, they go by position. */
-function headerOf(
+/**
+ * The options that match a CSV file's cells to the table's columns: by name, or by position if the file has
+ * no header or one with other names.
+ */
+function csvHeaderOptions(
   names: readonly string[],
   hasHeader: boolean,
   detected: Detection | undefined,
@@ -125,7 +114,7 @@ function headerOf(
     detected?.schema.fields.map(({ name }) => name).filter((name) => !partitionBy.includes(name)) ?? names;
   const lacking = names.find((name) => !found.includes(name));
   if (lacking === undefined) return {};
-  const respelled = found.map((name) => matchOf({ name, isExact: false }, names) ?? name);
+  const respelled = found.map((name) => matchName({ name, isExact: false }, names) ?? name);
   const skipRows = (detected!.files[0]!.skipRows ?? 0) + 1;
   if (names.every((name) => respelled.includes(name))) return { header: respelled, skipRows };
   const isRenamed =
@@ -140,6 +129,7 @@ function headerOf(
 }
 
 class ExternalTable implements Relation {
+  readonly vocabulary = externalTableVocabulary;
   constructor(
     readonly label: string,
     readonly fields: readonly Field[],
@@ -150,11 +140,11 @@ class ExternalTable implements Relation {
 
   async *read({ columns }: TableScan, signal: AbortSignal): AsyncGenerator<Batch> {
     const { location, reading } = this;
-    // Rows cannot be read without a column.
+    // A source needs at least one column, even where the query only counts rows.
     const fields = (columns.length > 0 ? columns : [0]).map((index) => this.fields[index]!);
     let hasRows = false;
     try {
-      for await (const batch of new Conformed(
+      for await (const batch of new ConformingReader(
         classifySource(from.file(location, reading)),
         { fields },
         signal,
@@ -172,25 +162,37 @@ class ExternalTable implements Relation {
     }
   }
 
-  async insert(rows: ReadPlan, overwrite: boolean, signal: AbortSignal): Promise<Done> {
+  async insert(rows: ReadPlan, overwrite: boolean, signal: AbortSignal): Promise<CommandResult> {
     const { label, location, reading } = this;
     if (overwrite)
-      throw cannot('overwrite', label, 'the files of an external table cannot be replaced in one step');
+      throw unsupportedAction(
+        'overwrite',
+        label,
+        'the files of an external table cannot be replaced in one step',
+      );
     if (!this.#mayBeFolder || (!location.endsWith('/') && (await findFile(location, reading, signal))))
-      throw cannot('insert into', label, 'rows are added as new files, so its LOCATION must be a folder');
+      throw unsupportedAction(
+        'insert into',
+        label,
+        'rows are added as new files, so its LOCATION must be a folder',
+      );
     const unwritable = (['encoding', 'decimalMark', 'dateFormat', 'quote', 'at'] as const).find(
-      (option) => reading[option] !== undefined,
+      (name) => reading[name] !== undefined,
     );
     if (unwritable || reading.skipRows! > Number(this.writing.header))
-      throw cannot('insert into', label, `new files would not follow its option ${unwritable ?? 'skipRows'}`);
+      throw unsupportedAction(
+        'insert into',
+        label,
+        phrase`new files would not follow ${option(unwritable ?? 'skipRows')}`,
+      );
 
     const schema = { fields: this.fields };
-    const conformed = new Conformed(classifySource(new Scan(rows)), schema, signal);
+    const conformed = new ConformingReader(classifySource(new Scan(rows)), schema, signal);
     try {
       const first = await conformed.next();
       if (!first) return { files: [] };
       const batches = async function* (): AsyncGenerator<Batch> {
-        yield* lent(first.batch);
+        yield* yieldAndClose(first.batch);
         yield* conformed.batches();
       };
       return await toFile({ ...rows, schema, batches }, location.replace(/\/?$/, '/'), {

@@ -1,4 +1,5 @@
-// DELETE and UPDATE. The engine finds the rows, and gives their addresses in a last column.
+// DELETE and UPDATE. The engine finds the rows, and gives their row addresses in the last column of each
+// batch.
 import type { Batch, RowSet } from '../../binding/addon.js';
 import { addon, native } from '../../binding/load.js';
 import { invalidArgument } from '../../errors.js';
@@ -34,28 +35,30 @@ export async function updateRowsOf(
     for await (const batch of rows.batches(stopped)) {
       if (found.add(batch) < batch.rows)
         throw invalidArgument(
-          'UPDATE: a row matches several rows of FROM, so it would get several new values. Make the match unique.',
+          'UPDATE: a row matches several rows of FROM, so it would get several new values.',
+          { remedy: 'make the match unique' },
         );
       yield batch;
     }
   }
-  const load = await table.load(false, signal);
-  await load.add(
+  const write = await table.beginWrite(false, signal);
+  await write.add(
     classifySource(new Scan({ ...rows, schema: { fields: rows.schema.fields.slice(0, -1) }, batches })),
   );
-  return load.commit(found.selection);
+  return write.commit(found.selection);
 }
 
+/** The addresses of the rows that a statement deletes or replaces. */
 class FoundRows {
   readonly #table: DatasetTable;
-  /** By the ids of their fragments. */
+  /** The offsets of the rows in each fragment, by fragment id. */
   readonly #rows = new Map<number, RowSet>();
 
   constructor(table: DatasetTable) {
     this.#table = table;
   }
 
-  /** Says how many are new. */
+  /** Adds the addresses in a batch, and gives the number of those that had not been added before. */
   add(batch: Batch): number {
     let added = 0;
     for (const [id, rows] of native(() => addon().RowSet.addressedIn(batch))) {

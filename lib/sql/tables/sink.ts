@@ -8,22 +8,23 @@ import { Scan } from '../../reader/scan.js';
 import type { ArrowSchema } from '../../schema/from-arrow.js';
 import type { Schema } from '../../schema/types.js';
 import { classifySource } from '../../sources/source.js';
-import type { Done } from '../result.js';
-import { Conformed } from './conformed.js';
-import { type Relation, cannot } from './relation.js';
+import type { CommandResult } from '../result.js';
+import { ConformingReader } from './conforming-reader.js';
+import { type Relation, unsupportedAction } from './relation.js';
 
-/** Where `INSERT INTO` can send rows. */
+/** A target of your own for `INSERT INTO`. Pass it to {@link Database.registerSink}. */
 export interface Sink {
+  /** The sink's columns. Inserted rows are converted to these types before the sink sees them. */
   readonly schema: Schema | ArrowSchema;
-  /** Called for each statement. */
+  /** Called once for each `INSERT`, to make the writer that takes its rows. */
   readonly open: () => SinkWriter | Promise<SinkWriter>;
 }
 
-/** Takes one statement's rows. Each call is awaited before the next. */
+/** Takes the rows of one `INSERT` into a {@link Sink}. Each call is awaited before the next is made. */
 export interface SinkWriter {
-  /** The batch has the sink's columns, and is yours to keep. */
+  /** Takes the next rows. The batch has the sink's columns, and is yours to keep. */
   write(batch: RecordBatch): unknown;
-  /** Called after the last batch. */
+  /** Called once after the last batch, if the statement has succeeded. */
   commit(): unknown;
   /** Called instead of `commit` if the statement fails or is stopped, and after a `commit` that throws. */
   abort(reason: unknown): unknown;
@@ -41,15 +42,19 @@ export function checkSink(sink: Sink): CheckedSink {
 }
 
 export function sinkTable(name: string, { schema, open }: CheckedSink): Relation {
-  async function insert(rows: ReadPlan, overwrite: boolean, signal: AbortSignal): Promise<Done> {
-    if (overwrite) throw cannot('overwrite', name, 'it is a sink');
+  async function insert(rows: ReadPlan, overwrite: boolean, signal: AbortSignal): Promise<CommandResult> {
+    if (overwrite) throw unsupportedAction('overwrite', name, 'it is a sink');
     const writer = await open();
     for (const method of ['write', 'commit', 'abort'] as const)
       checkValue(`The ${method} of sink ${name}`, isRecord(writer) ? writer[method] : undefined, aFunction);
     try {
       const arrowSchema = toArrowSchema(schema);
       let rowsWritten = 0;
-      for await (const batch of new Conformed(classifySource(new Scan(rows)), schema, signal).batches()) {
+      for await (const batch of new ConformingReader(
+        classifySource(new Scan(rows)),
+        schema,
+        signal,
+      ).batches()) {
         rowsWritten += batch.rows;
         await writer.write(toRecordBatch(batch.export(0, batch.rows), arrowSchema));
       }
@@ -57,14 +62,14 @@ export function sinkTable(name: string, { schema, open }: CheckedSink): Relation
       await writer.commit();
       return { rowsWritten };
     } catch (error) {
-      // The cause says more than a failure to clean up after it.
+      // A failure of `abort` is dropped, so that the caller sees why the statement failed.
       await (async () => writer.abort(error))().catch(() => {});
       throw error;
     }
   }
 
   function read(): never {
-    throw cannot('read', name, 'it is a sink');
+    throw unsupportedAction('read', name, 'it is a sink');
   }
   return { label: name, fields: schema.fields, read, insert };
 }

@@ -1,4 +1,4 @@
-// Reads any source as a write would, but hands its batches on instead of storing them.
+// Converts any source to typed batches as a write would, but hands the batches to SQL and stores nothing.
 import { TransformStream } from 'node:stream/web';
 import { onAbort } from '../../async/abort.js';
 import type { Batch, Query } from '../../binding/addon.js';
@@ -13,39 +13,42 @@ import { WriteSchema } from '../../ingest/write-schema.js';
 import { parseJson } from '../../json.js';
 import type { Field, Schema } from '../../schema/types.js';
 import type { SourceKind } from '../../sources/source.js';
-import { refuseRow } from './relation.js';
+import { conformingVocabulary, inSqlTerms } from '../vocabulary.js';
 
-/** Its taker closes the batch. */
-export interface Piece {
+/** A batch with its columns. Whoever receives it must close the batch. */
+export interface ConformedBatch {
   readonly batch: Batch;
   readonly fields: readonly Field[];
 }
 
-/** A source that is being read. Without a schema, later pieces may have more columns than earlier ones. */
-export class Conformed {
-  readonly #target: WriteSchema;
+/**
+ * Reads a source as batches of known types. Without a schema, later batches may have more columns than
+ * earlier ones.
+ */
+export class ConformingReader {
+  readonly #writeSchema: WriteSchema;
   readonly #reader: SourceReader;
   readonly #stop = new AbortController();
-  readonly #pieces: ReadableStreamDefaultReader<Piece>;
+  readonly #output: ReadableStreamDefaultReader<ConformedBatch>;
   readonly #unwatch: () => void;
   #closing: Promise<void> | undefined;
 
-  /** With a schema, the source's other columns are passed over. */
+  /** Starts to read `source`. With a schema, the source's other columns are ignored. */
   constructor(source: SourceKind, schema: Schema | undefined, signal: AbortSignal) {
     signal.throwIfAborted();
     const settings = writerSettings({ schema });
-    const target = (this.#target = new WriteSchema(
+    const writeSchema = (this.#writeSchema = new WriteSchema(
       undefined,
       settings,
       schema ? { newColumns: 'ignore' } : {},
     ));
-    const { readable, writable } = new TransformStream<Piece, Piece>();
+    const { readable, writable } = new TransformStream<ConformedBatch, ConformedBatch>();
     const writer = writable.getWriter();
     const queries = new WeakMap<readonly Field[], Query>();
     const sink: BatchSink = {
       bytesWritten: 0,
       async write(given) {
-        const fields = target.columns;
+        const fields = writeSchema.columns;
         if (!queries.has(fields)) queries.set(fields, queryOfColumns(fields));
         const batch = await queries
           .get(fields)!
@@ -56,15 +59,15 @@ export class Conformed {
         return [];
       },
     };
-    const batchWriter = new BatchWriter(
-      target,
-      new WriteProgress({ onBadRow: refuseRow }),
+    const batchWriter = new ConformingBatchWriter(
+      writeSchema,
+      new WriteProgress({ onBadRow: throwWithoutWriteAdvice }),
       this.#stop.signal,
       sink,
       settings.memoryLimit,
     );
     this.#reader = new SourceReader(batchWriter);
-    this.#pieces = readable.getReader();
+    this.#output = readable.getReader();
     this.#unwatch = onAbort(signal, () => void this.close(signal.reason));
     this.#reader
       .read(source)
@@ -76,21 +79,24 @@ export class Conformed {
       .catch(() => {});
   }
 
-  /** As far as the source has shown them. */
+  /** The columns that the source has shown so far. */
   get fields(): readonly Field[] {
-    return this.#target.columns;
+    return this.#writeSchema.columns;
   }
 
-  async next(): Promise<Piece | undefined> {
-    const { value } = await this.#pieces.read();
+  /** The next batch, or undefined at the source's end. */
+  async next(): Promise<ConformedBatch | undefined> {
+    const { value } = await this.#output.read();
     this.#stop.signal.throwIfAborted();
     return value;
   }
 
-  /** The remaining batches, each of which is closed when the next is asked for. Closes the source. */
+  /**
+   * Yields the remaining batches, and closes each when the next is asked for. Closes the source at the end.
+   */
   async *batches(): AsyncGenerator<Batch> {
     try {
-      for (let piece; (piece = await this.next());) yield* lent(piece.batch);
+      for (let next; (next = await this.next());) yield* yieldAndClose(next.batch);
     } finally {
       await this.close();
     }
@@ -99,14 +105,25 @@ export class Conformed {
   close(reason?: unknown): Promise<void> {
     this.#unwatch();
     this.#stop.abort(reason);
-    this.#pieces.cancel(this.#stop.signal.reason).catch(() => {});
+    this.#output.cancel(this.#stop.signal.reason).catch(() => {});
     // An abort may come from inside the source, which cannot be closed while it is running.
     return (this.#closing ??= Promise.resolve().then(() => this.#reader.close()));
   }
 }
 
-/** Gives `batch`, and closes it when its taker comes back. */
-export function* lent(batch: Batch): Generator<Batch> {
+/** Rewords our errors where they arise, because later they cannot be told from those that the source throws. */
+class ConformingBatchWriter extends BatchWriter {
+  override admit(schema: Schema): Promise<void> {
+    return super.admit(schema).catch(throwWithoutWriteAdvice);
+  }
+}
+
+function throwWithoutWriteAdvice(error: unknown): never {
+  throw inSqlTerms(error, conformingVocabulary);
+}
+
+/** Yields `batch`, and closes it when the consumer asks for the next or stops. */
+export function* yieldAndClose(batch: Batch): Generator<Batch> {
   try {
     yield batch;
   } finally {

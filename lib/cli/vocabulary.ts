@@ -1,0 +1,73 @@
+// Words the library's errors for the shell: an option becomes a flag of the subcommand that is running, and
+// advice that the subcommand cannot follow is left out.
+import type { Command } from 'commander';
+import { LanceError, inVocabulary, messageOf } from '../errors.js';
+import type { Term, Vocabulary } from '../wording.js';
+import { kebabCase } from './flags.js';
+import { spellType } from './type-flag.js';
+import { respellUnmarkedTerms } from './unmarked-terms.js';
+
+/** The options whose flag is not their name in kebab case, each with the placeholder that advice shows. */
+const RENAMED_FLAGS = new Map<string, readonly [flag: string, placeholder?: string]>([
+  ['types', ['--type']],
+  ['nullValues', ['--null']],
+  ['headers', ['--header']],
+  ['targetBases', ['--target-base']],
+  ['newBases', ['--base', 'name=PATH']],
+  ['onBadRow', ['--rejects', 'FILE']],
+]);
+
+/** Spells a term as a flag if `command` has that flag. Methods have no spelling, apart from the types of `t`. */
+export function vocabularyOf(command: Command): Vocabulary {
+  return (term) => {
+    if (term.option === 's3') return "the AWS SDK's settings";
+    if (term.option === 'header') return spellHeader(command, term.value);
+    if (term.option) return spellOption(command, term.option, term.value);
+    return isType(term) && hasFlag(command, '--type') ? spellType(term.text) : undefined;
+  };
+}
+
+/** The error as the command prints it. */
+export function inCommandTerms(error: LanceError, vocabulary: Vocabulary): LanceError {
+  return respellUnmarkedTerms(inVocabulary(error, vocabulary), vocabulary);
+}
+
+/** The message of anything that was thrown, as the command prints it. */
+export function commandMessageOf(error: unknown, vocabulary: Vocabulary): string {
+  return messageOf(error instanceof LanceError ? inCommandTerms(error, vocabulary) : error);
+}
+
+function spellOption(command: Command, option: string, value: unknown): string | undefined {
+  const [flag, placeholder] = RENAMED_FLAGS.get(option) ?? [`--${kebabCase(option)}`];
+  if (value === false) return [`--no-${flag.slice(2)}`].find((negated) => hasFlag(command, negated));
+  const declared = command.options.find(({ long }) => long === flag);
+  if (!declared) return undefined;
+  if (value === undefined || value === true) return placeholder ? `${flag} ${placeholder}` : flag;
+  if (option === 'types') {
+    const { column, type } = value as { column: string; type: string };
+    const spelt = spellType(type);
+    return spelt && `${flag} ${JSON.stringify(`${column}=${spelt}`)}`;
+  }
+  const text = String(value);
+  if (declared.argChoices && !declared.argChoices.includes(text)) return undefined;
+  return `${flag} ${/^[\w.,/-]+$/.test(text) ? text : JSON.stringify(text)}`;
+}
+
+/** The CSV option `header` is spread over up to three flags. The `--header` of `sql` is an HTTP header instead. */
+function spellHeader(command: Command, value: unknown): string | undefined {
+  if (!hasFlag(command, '--no-header')) return undefined;
+  const candidates =
+    typeof value === 'boolean'
+      ? [value ? '--header' : '--no-header']
+      : ['--header', '--no-header', '--names'];
+  const flags = candidates.filter((flag) => hasFlag(command, flag));
+  return new Intl.ListFormat('en-GB', { type: 'disjunction' }).format(flags) || undefined;
+}
+
+function hasFlag(command: Command, flag: string): boolean {
+  return command.options.some(({ long }) => long === flag);
+}
+
+function isType({ method }: Term): boolean {
+  return method?.startsWith('t.') ?? false;
+}

@@ -1,0 +1,76 @@
+// Words the library's errors for SQL: an option becomes a setting of the statement that failed, and advice that
+// the statement cannot follow is left out.
+import { LanceError, amended, inVocabulary } from '../errors.js';
+import { InvalidColumnName } from '../schema/check.js';
+import { type Term, type Vocabulary, termsOf } from '../wording.js';
+import { connectRules } from './options.js';
+import { COPY_SETTINGS, EXTERNAL_TABLE_SETTINGS, settingFor } from './settings.js';
+import { respellUnmarkedTerms } from './unmarked-terms.js';
+
+const DATABASE_METHODS = new Set([
+  'execute',
+  'query',
+  'describe',
+  'registerTable',
+  'registerFunction',
+  'registerSink',
+]);
+
+/** The options of a write to a dataset. A source or a sink that the application registers has none of them. */
+const WRITE_OPTIONS = new Set(['onBadRow', 'maxBadRows', 'mode', 'newColumns', 'fileVersion']);
+
+/**
+ * The vocabulary of a statement without settings. The options of `connect` and the methods of `Database` remain
+ * terms, so that the command can respell them in its turn.
+ */
+export const statementVocabulary: Vocabulary = (term) =>
+  Object.hasOwn(connectRules, term.option ?? '') || DATABASE_METHODS.has(term.method ?? '')
+    ? term
+    : undefined;
+
+/** The vocabulary of `COPY`, whose settings are spelt as in `(FORMAT 'csv')`. */
+export const copyVocabulary: Vocabulary = (term) => {
+  if (term.option === 'partitionBy') return 'PARTITION_BY';
+  if (term.option === 'mode') return spellCopyMode(term);
+  const setting = settingFor(term.option, COPY_SETTINGS)?.toUpperCase();
+  return setting ? withValue(setting, term) : statementVocabulary(term);
+};
+
+/** The vocabulary of an external table, whose settings are spelt as in `OPTIONS (skip_rows '2')`. */
+export const externalTableVocabulary: Vocabulary = (term) => {
+  if (term.option === 'partitionBy') return 'PARTITIONED BY';
+  if (term.option === 'format') return 'STORED AS';
+  const setting = settingFor(term.option, EXTERNAL_TABLE_SETTINGS);
+  if (!setting) return statementVocabulary(term);
+  return term.value === undefined ? `the option '${setting}'` : `OPTIONS (${withValue(setting, term)})`;
+};
+
+/** The API's own vocabulary without the options of a write, for rows that are converted but not stored. */
+export const conformingVocabulary: Vocabulary = (term) =>
+  WRITE_OPTIONS.has(term.option ?? '') ? undefined : term;
+
+/** The error in one of these vocabularies. Anything but a `LanceError` is returned as it is. */
+export function inSqlTerms(error: unknown, vocabulary: Vocabulary): unknown {
+  if (!(error instanceof LanceError)) return error;
+  return respellUnmarkedTerms(inVocabulary(error, vocabulary), vocabulary);
+}
+
+/** Adds the advice that only the author of a query can follow, to an error from storing that query's rows. */
+export function withQueryAdvice(error: unknown): unknown {
+  if (error instanceof InvalidColumnName) return amended(error, { remedy: 'in a query, name it with AS' });
+  if (!(error instanceof LanceError) || error.code !== 'SCHEMA_MISMATCH') return error;
+  // Only a column of the wrong type comes with the advice to write in another mode.
+  const otherModes = error.wording.remedy.filter((way) =>
+    termsOf(way).some(({ option }) => option === 'mode'),
+  );
+  return otherModes.length > 0 ? amended(error, { remedy: ['CAST it', ...otherModes] }) : error;
+}
+
+function spellCopyMode({ value }: Term): string | undefined {
+  if (value === undefined) return 'APPEND or OVERWRITE';
+  return value === 'append' || value === 'overwrite' ? value.toUpperCase() : undefined;
+}
+
+function withValue(setting: string, { value }: Term): string {
+  return value === undefined ? setting : `${setting} '${String(value).replaceAll("'", "''")}'`;
+}
