@@ -49,13 +49,12 @@ export async function executeCommand(
 }
 
 /**
- * An error of {@link executeCommand}, with advice that works in that statement. What the application threw or aborted
- * with is returned as it is, and so is a failure of the host, which has been worded already.
+ * An error of {@link executeCommand}, with advice that works in that statement. A failure of the host is
+ * returned as it is: either the application threw it, or the host has worded it already.
  */
 export function inStatementTerms(error: unknown, statement: Statement): unknown {
   const vocabulary = vocabularyOf(statement);
-  if (!vocabulary || error === statement.host.failure?.error || error === statement.signal.reason)
-    return error;
+  if (!vocabulary || error === statement.host.failure?.error) return error;
   return inSqlTerms(withQueryAdvice(error), vocabulary);
 }
 

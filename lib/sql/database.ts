@@ -234,8 +234,9 @@ export class OpenDatabase implements Database {
         return executeCommand(statement, this.#connection, consumeRows).finally(() => statement!.close());
       });
     } catch (error) {
+      if (!statement || error === options.signal?.reason) throw error;
       // Rewording makes a plain LanceError, so it must come after the retries, which look for a StaleRead.
-      throw statement ? inStatementTerms(error, statement) : error;
+      throw inStatementTerms(error, statement);
     }
   }
 

@@ -79,7 +79,7 @@ export class Host {
           request.op === 'read'
             ? this.#cursors.has(request.cursor)
             : request.op !== 'find' || request.purpose !== 'list';
-        if (isFatal) this.failure ??= { error };
+        if (isFatal && !this.#signal.aborted) this.failure ??= { error };
         reply.reject();
       })
       .finally(() => this.#unanswered.delete(reply));
