@@ -179,7 +179,7 @@ export class OpenDatabase implements Database {
     options?: { readonly schema?: Schema | ArrowSchema },
   ): void {
     this.#checkName('registerTable', name);
-    checkValue('registerTable: source', source, {
+    checkValue(phrase`${caller('registerTable')}source`, source, {
       ...aFunction,
       expected: 'a function that gives the rows, such as () => rows',
     });
@@ -256,6 +256,6 @@ export class OpenDatabase implements Database {
 
   #checkName(methodName: string, name: unknown): void {
     this.#closing.signal.throwIfAborted();
-    checkValue(`${methodName}: name`, name, aName);
+    checkValue(phrase`${caller(methodName)}name`, name, aName);
   }
 }

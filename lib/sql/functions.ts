@@ -6,7 +6,7 @@ import { type DecodeOptions, decodeColumn } from '../columns/decode.js';
 import { ValueRejection } from '../columns/value-rejection.js';
 import { LanceError, invalidArgument, show } from '../errors.js';
 import { batcherFor } from '../ingest/batch-writer.js';
-import { type Rules, aFunction, anObject, checkOptions, checkValue } from '../options.js';
+import { type Rules, aFunction, anObject, checkOption, checkOptions } from '../options.js';
 import { checkType } from '../schema/check.js';
 import type { Value } from '../schema/row-types.js';
 import { type DataType, withNullable } from '../schema/types.js';
@@ -51,7 +51,7 @@ export function checkFunction(name: string, definition: SqlFunction): SqlFunctio
     });
   const checked = checkOptions('registerFunction', definition, rules) as SqlFunction;
   for (const key of ['args', 'returns', 'run'] as const)
-    checkValue(`registerFunction: ${key}`, checked[key], rules[key]);
+    checkOption('registerFunction', key, checked[key], rules[key]);
   for (const type of [...checked.args, checked.returns]) checkType(type);
   return { ...checked, args: [...checked.args] };
 }

@@ -44,7 +44,8 @@ export interface BoundText {
  * db.query`SELECT ${identifier(column)} FROM ${identifier('sales', table)}`;
  */
 export function identifier(...parts: [string, ...string[]]): Identifier {
-  for (const part of parts.length > 0 ? parts : [undefined]) checkValue('identifier: each part', part, aName);
+  for (const part of parts.length > 0 ? parts : [undefined])
+    checkValue(phrase`${caller('identifier')}each part`, part, aName);
   if (parts.some((part) => part.includes('\0')))
     throw invalidArgument(phrase`${caller('identifier')}a name cannot hold a NUL.`);
   return new Identifier(parts);
@@ -85,7 +86,7 @@ export function sql(template: TemplateStringsArray, ...given: unknown[]): Sql {
 export function bind(methodName: string, [first, ...rest]: readonly unknown[]): [BoundText, unknown] {
   if (isTemplate(first)) return [withPlaceholders(methodName, sql(first, ...rest)), undefined];
   if (first instanceof Sql) return [withPlaceholders(methodName, first), rest[0]];
-  checkValue(`${methodName}: the statement`, first, aString);
+  checkValue(phrase`${caller(methodName)}the statement`, first, aString);
   const [values = [], options] = isRecord(rest[0]) && rest.length === 1 ? [undefined, rest[0]] : rest;
   if (!Array.isArray(values) || rest.length > 2)
     throw invalidArgument(
@@ -102,7 +103,7 @@ function withPlaceholders(methodName: string, { pieces, values }: Sql): BoundTex
   const text = pieces.reduce(
     (before, piece, number) => `${before}$${number}${/^[\p{L}\p{N}_$]|^$/u.test(piece) ? ' ' : ''}${piece}`,
   );
-  checkValue(`${methodName}: the statement`, text, aString);
+  checkValue(phrase`${caller(methodName)}the statement`, text, aString);
   return { text, values };
 }
 

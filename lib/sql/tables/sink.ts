@@ -2,8 +2,8 @@
 import type { RecordBatch } from 'apache-arrow';
 import { toArrowSchema, toRecordBatch } from '../../columns/to-arrow.js';
 import { writerRules, writerSettings } from '../../ingest/options.js';
-import { type Rules, aFunction, checkOptions, checkValue, isRecord } from '../../options.js';
 import type { ReadPlan } from '../../operations/scan/plan.js';
+import { type Rules, aFunction, checkOption, checkOptions, checkValue, isRecord } from '../../options.js';
 import { Scan } from '../../reader/scan.js';
 import type { ArrowSchema } from '../../schema/from-arrow.js';
 import type { Schema } from '../../schema/types.js';
@@ -36,8 +36,8 @@ const rules: Rules<Sink> = { schema: writerRules.schema, open: aFunction };
 
 export function checkSink(sink: Sink): CheckedSink {
   const { schema, open } = checkOptions('registerSink', sink, rules);
-  checkValue('registerSink: schema', schema, rules.schema);
-  checkValue('registerSink: open', open, rules.open);
+  checkOption('registerSink', 'schema', schema, rules.schema);
+  checkOption('registerSink', 'open', open, rules.open);
   return { schema: writerSettings({ schema }).schema!, open: open! } as CheckedSink;
 }
 
