@@ -16,6 +16,7 @@ export function respellUnmarkedTerms(error: LanceError, vocabulary: Vocabulary):
       .replace(/ Use a writer's addColumns[^.]*\./, (advice) =>
         vocabulary(method('addColumns')) ? advice : '',
       )
+      .replace(", or write a query's rows with the mode 'upsert'", (advice) => (spell('mode') ? advice : ''))
       .replace('pass newBases or call addBases', 'import with --base name=PATH')
       .replace("mode: 'upsert'", (name) => spell('mode', 'upsert') ?? name)
       .replaceAll(NAMES, (found, column?: string, type?: string, ...rest: (string | undefined)[]) => {

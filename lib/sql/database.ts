@@ -9,7 +9,7 @@ import type { DataType, Schema } from '../schema/types.js';
 import type { Source } from '../sources/source.js';
 import { storageOptionsOf } from '../storage/options.js';
 import { StaleRead } from '../transaction/conflicts.js';
-import { method, phrase } from '../wording.js';
+import { caller, method, phrase } from '../wording.js';
 import { Catalog } from './catalog/catalog.js';
 import { executeCommand, inStatementTerms } from './commands.js';
 import type { Connection } from './connection.js';
