@@ -36,6 +36,8 @@ export interface ErrorDetails {
   readonly column?: number;
   /** The number of the part of a parallel job that failed. `row` then counts within that part. */
   readonly part?: number;
+  /** The name of the base that holds the file. */
+  readonly base?: string;
   /** The error that led to this error, such as that of a store. */
   readonly cause?: unknown;
 }
@@ -91,6 +93,8 @@ export class LanceError extends Error implements ErrorDetails {
   declare readonly column?: number;
   /** The number of the part of a parallel job that failed. `row` then counts within that part. */
   declare readonly part?: number;
+  /** The name of the base that holds the file. */
+  declare readonly base?: string;
 
   /** Makes an error whose message is `problem`, for a store of your own to throw. */
   constructor(code: ErrorCode, problem: string, details?: ErrorDetails);
@@ -117,7 +121,8 @@ export class LanceError extends Error implements ErrorDetails {
    * short description, and a `cause` that is no `LanceError` becomes its message.
    */
   toJSON(): ErrorDetails & Pick<LanceError, 'name' | 'code' | 'message' | 'problem' | 'remedy' | 'option'> {
-    const { name, code, message, problem, remedy, option, row, path, file, line, column, part, cause } = this;
+    const { name, code, message, problem, remedy, option, row, path, file, line, column, part, base, cause } =
+      this;
     const summary = cause === undefined || cause instanceof LanceError ? cause : messageOf(cause);
     return {
       name,
@@ -133,6 +138,7 @@ export class LanceError extends Error implements ErrorDetails {
       line,
       column,
       part,
+      base,
       cause: summary,
     };
   }

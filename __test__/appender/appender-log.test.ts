@@ -220,6 +220,32 @@ test('replicas that start from copies of one empty log each land their rows', as
   expect(await agreedRows(path)).toEqual(ids(4));
 });
 
+test('a copy that its original has left far behind is kept until it is told to replay', async () => {
+  const path = await written(ids(1));
+  const [log, copy] = [await stranded(path, [{ id: 1 }]), freshPath('log')];
+  cpSync(log, copy, { recursive: true });
+  for (let run = 0; run < 5; run++) {
+    await using appender = await open(path, log);
+    await appender.append({ id: 9 });
+  }
+  await (await openWriter(path)).write(ids(1), { mode: 'overwrite' });
+  await expect(open(path, copy)).toFailWith(
+    'INVALID_ARGUMENT',
+    `create the empty file ${join(copy, 'replay')}`,
+  );
+  writeFileSync(join(copy, 'replay'), '');
+  await replay(path, copy);
+  expect([await agreedRows(path), filesIn(copy).includes('replay')]).toEqual([ids(2), false]);
+});
+
+test('a damaged watermark is reported, and the entries are replayed', async () => {
+  const [path, errors] = [await written(ids(1)), []];
+  const log = await stranded(path, ids(2, 1));
+  writeFileSync(join(log, 'watermark'), Buffer.alloc(16, 1));
+  await replay(path, log, { onError: ({ code, file }) => errors.push([code, file]) });
+  expect([errors, await readRows(path)]).toEqual([[['CORRUPT', join(log, 'watermark')]], ids(3)]);
+});
+
 test('a log that was copied while in use keeps the rows that the copy would have hidden', async () => {
   const [path, log, copy] = [await written(ids(1)), freshPath('log'), freshPath('log')];
   const appender = await open(path, log, { ...NEVER, onError() {} });
@@ -227,7 +253,7 @@ test('a log that was copied while in use keeps the rows that the copy would have
   cpSync(log, copy, { recursive: true });
   await appender.append({ id: 2 });
   await replay(path, copy);
-  await expect(appender.close()).toFailWith('INVALID_ARGUMENT', 'must be a copy');
+  await expect(appender.close()).toFailWith('INVALID_ARGUMENT', /must be a copy.*how to replay/);
   await expect(open(path, log)).toFailWith('INVALID_ARGUMENT', 'copied while it was in use');
   rmSync(join(log, 'copied'));
   await replay(path, log);

@@ -134,6 +134,20 @@ describe('damage', () => {
     expect(await (await openDataset(path, { version: 2 })).scan().toArray()).toEqual(ids(5));
   });
 
+  test('damage to an old version does not advise going back', async () => {
+    const { path, writer } = await withDeletion();
+    const file = join(path, '_versions', filesIn(join(path, '_versions'))[1]);
+    truncateSync(file, 10);
+    await expect(writer.cleanup(everything())).toFailWith(
+      'CORRUPT',
+      'The latest version, 3, does not depend on it',
+      { file },
+    );
+    rmSync(file);
+    await writer.cleanup(everything());
+    expect(await agreedRows(path)).toEqual(ids(4, 1));
+  });
+
   test('a write does not build on a damaged manifest', async () => {
     const { path } = await withDeletion();
     const [file, before] = [newestManifest(path), filesIn(path)];
@@ -196,6 +210,17 @@ describe('bases and clones', () => {
     expect(await (await openDataset(pathOf('source'))).tags()).toEqual({});
     await db.execute`DROP TABLE source`;
     expect(existsSync(pathOf('source'))).toBe(false);
+  });
+
+  test('a file that pylance wrote to a base stays, and the report says so', async () => {
+    const [{ path, writer }, base] = [await fragmented([ids(1)]), freshPath('base')];
+    await writer.addBases([{ name: 'cold', path: base }]);
+    await withPylance(
+      path,
+      "lance.write_dataset(pa.table({'id': [7.0]}), ds, mode='append', target_bases=['cold'])",
+    );
+    await writer.delete(eq('id', 7));
+    expect((await writer.cleanup(everything())).filesKept).toEqual([join(base, filesIn(base)[0])]);
   });
 
   test('pylance can finish an overwrite into a base that has been removed meanwhile', async () => {

@@ -2,10 +2,13 @@
 import { randomUUID } from 'node:crypto';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { PassThrough, Readable } from 'node:stream';
+import { pipeline } from 'node:stream/promises';
 import { setTimeout } from 'node:timers/promises';
 import { eq, from, localStore, openDataset, openWriter, t, write } from 'lancewright';
 import {
   byId,
+  collect,
   everything,
   filesIn,
   fragmented,
@@ -150,6 +153,11 @@ describe('an overwrite that read its own dataset', () => {
 
   test.each([
     ['a scan', (dataset) => dataset.scan()],
+    ['a pipe', (dataset) => Readable.from(dataset.scan().rows()).pipe(new PassThrough({ objectMode: true }))],
+    [
+      'a Web pipe',
+      (dataset) => Readable.toWeb(Readable.from(dataset.scan().rows())).pipeThrough(new TransformStream()),
+    ],
     [
       'a generator around a scan',
       async function* (dataset) {
@@ -169,9 +177,51 @@ describe('an overwrite that read its own dataset', () => {
     expect(await agreedRows(path)).toEqual(ids(2));
   });
 
-  test('nor through the shards of a job', async () => {
+  test.each([
+    [
+      'a pipeline',
+      (scan, load) => pipeline(scan.rows(), new PassThrough({ objectMode: true }), load.toWritable()),
+    ],
+    [
+      'a loop',
+      async (scan, load) => {
+        for await (const row of scan.rows()) await load.write([row]);
+      },
+    ],
+  ])('nor through %s into an incremental writer', async (_, copy) => {
+    const path = await written(ids(2));
+    const dataset = await openDataset(path);
+    await addRow(path);
+    const load = await (await openWriter(path)).openIncremental({ mode: 'overwrite' });
+    await expect(copy(dataset.scan(), load).then(() => load.close())).toFailWith(
+      'CONFLICT',
+      'read version 1',
+    );
+    expect(await agreedRows(path)).toEqual(ids(3));
+  });
+
+  test('an unrelated overwrite is not held back by an earlier scan, or by one that collects its rows', async () => {
+    const path = await written(ids(2));
+    const dataset = await openDataset(path);
+    await collect(dataset.scan().rows());
+    await addRow(path);
+    const load = await (await openWriter(path)).openIncremental({ mode: 'overwrite' });
+    await load.write(Readable.from(ids(1)));
+    await dataset.scan().toArray();
+    await load.close();
+    expect(await agreedRows(path)).toEqual(ids(1));
+  });
+
+  test.each([false, true])('nor through the shards of a job (piped: %j)', async (isPiped) => {
     const [path, job] = [await written(ids(2)), freshPath('cjs')];
-    writeFileSync(job, `module.exports = (part) => require(${JSON.stringify(root)}).scanPart(part);`);
+    writeFileSync(
+      job,
+      `const { PassThrough, Readable } = require('node:stream');
+      module.exports = async (part) => {
+        const scan = await require(${JSON.stringify(root)}).scanPart(part);
+        return ${isPiped} ? Readable.from(scan.rows()).pipe(new PassThrough({ objectMode: true })) : scan;
+      };`,
+    );
     const dataset = await openDataset(path);
     const shards = await dataset.shards({ count: 2 });
     await addRow(path);

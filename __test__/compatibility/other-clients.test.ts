@@ -56,6 +56,34 @@ test("pylance's earlier append conflicts with a field that we add inside a map's
   ]);
 });
 
+describe("LanceDB's old handle, after we have deleted, upserted and cleaned up twice", () => {
+  test.each([
+    ['deletes', "held.table.delete('id = 1')", [0, 2, 4, 5, 6]],
+    ['updates', "held.table.update({ where: 'id = 1', values: { id: 7 } })", [0, 2, 4, 5, 6, 7]],
+    [
+      'upserts',
+      "held.table.mergeInsert('id').whenMatchedUpdateAll().execute([{ id: 1 }])",
+      [0, 1, 2, 4, 5, 6],
+    ],
+    [
+      'compacts',
+      'held.table.optimize().catch((error) => { if (!/conflict/i.test(error.message)) throw error; })',
+      [0, 1, 2, 4, 5, 6],
+    ],
+  ])('%s without bringing a row back', async (_, call, expected) => {
+    const { path, writer } = await fragmented([ids(4), ids(1, 4)]);
+    await lancedb('held.table = await open(path)', { path });
+    await writer.delete(eq('id', 3));
+    await writer.write([{ id: 2 }], { mode: 'upsert', key: 'id' });
+    for (const row of ids(2, 5)) {
+      await writer.write([row]);
+      await writer.cleanup({ keepVersions: 1 });
+    }
+    await lancedb(`await ${call}`, {});
+    expect(byId(await agreedRows(path)).map(({ id }) => id)).toEqual(expected);
+  });
+});
+
 /** Each begins a write of one row through an old handle, and gives the function that finishes it. */
 const CLIENTS = {
   async "pylance's handle"(path, options) {

@@ -298,6 +298,10 @@ function hasWork({ batches, checkpoint }: PendingEntry): boolean {
 /** Adds to an error that the acknowledged rows, which it kept from being committed, are still in the log. */
 export function withLogNotice(folder: string, cause: unknown): unknown {
   if (!(cause instanceof LanceError)) return cause;
-  const whereRowsAre = `The acknowledged rows are safe in the log at ${folder}, for the next appender on it to commit.`;
+  const next =
+    cause instanceof LogCopied
+      ? 'and opening it again says how to replay them'
+      : 'for the next appender on it to commit';
+  const whereRowsAre = `The acknowledged rows are safe in the log at ${folder}, ${next}.`;
   return amended(cause, { problem: phrase`${cause.wording.problem} ${whereRowsAre}`, cause });
 }

@@ -58,7 +58,7 @@ export async function openAppender(
   let log;
   try {
     const recovered = await recoverLog(folder, table);
-    if (recovered.torn) metrics.recordFailure(recovered.torn.report);
+    for (const report of recovered.reports ?? []) metrics.recordFailure(report);
     await replay(context, settings, recovered, metrics).catch((error: unknown) => {
       throw withLogNotice(folder.store.uri, error);
     });

@@ -120,7 +120,7 @@ export class RowBuffer {
     const room = this.#backlog.room;
     if (this.bytes >= room) throw backlogFull();
     this.#one[0] = row;
-    if (this.#batcher.addOrdinary(this.#one, 0) === 0) this.#addRow(row, 0, true);
+    if (this.#batcher.addWithLoop(this.#one, 0) === 0) this.#addRow(row, 0, true);
     this.#one[0] = undefined;
     if (this.bytes > room) {
       this.#takeBatch(1);
@@ -139,7 +139,7 @@ export class RowBuffer {
     if (rows.length === 0 && checkpoint && columns.length === 0) throw noColumns();
     try {
       for (let index = 0; index < rows.length;) {
-        const added = this.#batcher.addOrdinary(rows, index);
+        const added = this.#batcher.addWithLoop(rows, index);
         if (added === 0) this.#addRow(rows[index], index, false);
         index += added || 1;
         if (this.bytes > this.#backlog.room) throw backlogFull();

@@ -8,7 +8,7 @@ export class Semaphore {
   }
 
   /** Waits for a permit, and resolves to the function that releases it. Call that function exactly once. */
-  async take(): Promise<() => void> {
+  async acquire(): Promise<() => void> {
     if (this.#free > 0) this.#free--;
     else await new Promise<void>((resolve) => this.#waiting.push(resolve));
     return () => {

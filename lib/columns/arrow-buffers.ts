@@ -25,7 +25,7 @@ export interface Buffers {
   readonly layout: string;
   readonly name?: string;
   /** The bytes that the rows from `start` to `end` take once they are copied. */
-  readonly weigh: (start: number, end: number) => number;
+  readonly byteSize: (start: number, end: number) => number;
   readonly [part: string]: unknown;
 }
 
@@ -52,7 +52,7 @@ export class Dictionaries {
     for (const chunk of chunks) {
       const values = buffersOf(chunk, type, this);
       for (let row = 0; row < chunk.length; row++)
-        largest = Math.max(largest, (weights[next++] = values.weigh(row, row + 1)));
+        largest = Math.max(largest, (weights[next++] = values.byteSize(row, row + 1)));
       batch = concat(batch, copyRows(structOf([{ ...values, name: 'values' }]), 0, chunk.length));
     }
     copy = { batch: batch ?? copyRows(structOf([{ ...NULLS, name: 'values' }]), 0, 0), weights, largest };
@@ -76,7 +76,7 @@ export class Dictionaries {
   }
 }
 
-const NULLS: Buffers = { layout: 'null', weigh: () => 0 };
+const NULLS: Buffers = { layout: 'null', byteSize: () => 0 };
 
 /** The buffers of `data`, whose Arrow type corresponds to `type`. */
 export function buffersOf(data: ArrowData, type: DataType, dictionaries: Dictionaries): Buffers {
@@ -107,20 +107,20 @@ export function buffersOf(data: ArrowData, type: DataType, dictionaries: Diction
     case 'map': {
       const item = child(0, type.kind === 'list' ? type.item : { kind: 'struct', fields: childrenOf(type) });
       const weigh = (start: number, end: number): number =>
-        (end - start) * OFFSET_BYTES + Math.max(item.weigh(at(start), at(end)), at(end) - at(start));
-      return { ...shared, layout: 'list', item, weigh };
+        (end - start) * OFFSET_BYTES + Math.max(item.byteSize(at(start), at(end)), at(end) - at(start));
+      return { ...shared, layout: 'list', item, byteSize: weigh };
     }
     case 'string':
     case 'json':
     case 'binary': {
       const plain = { ...shared, type: type.kind === 'binary' ? 'binary' : 'string' };
       if (typeId === TypeId.utf8View || typeId === TypeId.binaryView) {
-        return { ...plain, layout: 'view', buffers: data.variadicBuffers, weigh: weighViews(values) };
+        return { ...plain, layout: 'view', buffers: data.variadicBuffers, byteSize: weighViews(values) };
       }
       return {
         ...plain,
         layout: 'bytes',
-        weigh: (start, end) => (end - start) * OFFSET_BYTES + at(end) - at(start),
+        byteSize: (start, end) => (end - start) * OFFSET_BYTES + at(end) - at(start),
       };
     }
     default:
@@ -131,18 +131,18 @@ export function buffersOf(data: ArrowData, type: DataType, dictionaries: Diction
 export function fixedOf(values: TypedArray, type: DataType): Buffers {
   const width = widthOf(type);
   const layout = type.kind === 'bool' ? 'bool' : 'fixed';
-  return { layout, type: bufferTypeOf(type), values, weigh: (start, end) => (end - start) * width };
+  return { layout, type: bufferTypeOf(type), values, byteSize: (start, end) => (end - start) * width };
 }
 
 export function vectorOf(item: Buffers, size: number): Buffers {
-  return { layout: 'vector', item, size, weigh: (start, end) => item.weigh(start * size, end * size) };
+  return { layout: 'vector', item, size, byteSize: (start, end) => item.byteSize(start * size, end * size) };
 }
 
 export function structOf(children: readonly Buffers[]): Buffers {
   return {
     layout: 'struct',
     children,
-    weigh: (start, end) => children.reduce((sum, child) => sum + child.weigh(start, end), 0),
+    byteSize: (start, end) => children.reduce((sum, child) => sum + child.byteSize(start, end), 0),
   };
 }
 
@@ -153,7 +153,7 @@ export function copyRows(root: Buffers, start: number, rows: number): Batch {
 /** The number of rows from `start` on that take about `bytes`: at least one, and none past `end`. */
 export function rowsWithin(root: Buffers, start: number, end: number, bytes: number): number {
   let rows = Math.min(end - start, bytes / OFFSET_BYTES);
-  for (let weight; rows > 1 && (weight = root.weigh(start, start + rows)) > bytes;) {
+  for (let weight; rows > 1 && (weight = root.byteSize(start, start + rows)) > bytes;) {
     rows = Math.floor(rows * Math.min(0.9, Math.max(bytes / weight, 1 / 64)));
   }
   return Math.max(1, Math.floor(rows));
@@ -192,11 +192,11 @@ function dictionaryBuffers(data: ArrowData, type: DataType, dictionaries: Dictio
     layout: 'dictionary',
     type: bufferTypeOf(typeFromArrow(data.type.indices, [])),
     dictionary: batch,
-    weigh,
+    byteSize: weigh,
   };
 }
 
-function weighViews(views: TypedArray): Buffers['weigh'] {
+function weighViews(views: TypedArray): Buffers['byteSize'] {
   const lengths = new DataView(views.buffer, views.byteOffset, views.byteLength);
   return (start, end) => {
     let sum = 0;

@@ -86,7 +86,7 @@ export class RowBatcher {
    * row that the loop cannot finish, and gives 0 if there is no loop or the batch is full. Pass the next row to
    * `add` then.
    */
-  addOrdinary(rows: readonly unknown[], start: number): number {
+  addWithLoop(rows: readonly unknown[], start: number): number {
     const context = this.#context;
     if (!this.#loop || this.bytes >= this.#targetBytes) return 0;
     const first = context.rows;

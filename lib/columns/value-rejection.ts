@@ -8,7 +8,7 @@ import {
   spellRemedy,
 } from '../errors.js';
 import { type DataType, describeType } from '../schema/types.js';
-import { type Phrase, method, option, phrase, textOf } from '../wording.js';
+import { type Phrase, method, option, phrase } from '../wording.js';
 import { kindOf } from './values/kinds.js';
 
 const SKIP_ROWS = phrase`skip such rows with ${option('onBadRow')}`;
@@ -104,10 +104,4 @@ export function missingValue(value: unknown, type: DataType): ValueRejection {
 
 export function pastLimit(value: unknown, problem: string): ValueRejection {
   return new ValueRejection(value, `the value ${problem}`, 'split it up', 'LIMIT_EXCEEDED');
-}
-
-/** A bad row's message without the advice to skip such rows, for a caller that skips them already. */
-export function withoutSkippingAdvice(message: string): string {
-  const advice = `, or ${textOf(SKIP_ROWS)}.`;
-  return message.endsWith(advice) ? `${message.slice(0, -advice.length)}.` : message;
 }

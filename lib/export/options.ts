@@ -14,7 +14,7 @@ import {
   suggest,
 } from '../options.js';
 import { type Field, childrenOf } from '../schema/types.js';
-import { readName } from '../sources/files/formats.js';
+import { parseFileName } from '../sources/files/formats.js';
 import { aDelimiter } from '../sources/files/options.js';
 import type { Progress } from '../sources/source.js';
 import { type StorageOptions, storageRules } from '../storage/options.js';
@@ -124,7 +124,7 @@ export function exportSettings(
   name: string,
   isFolder: boolean,
 ): object {
-  const named = readName(name);
+  const named = parseFileName(name);
   const format = options.format ?? named.format ?? (isFolder ? 'parquet' : undefined);
   if (format === undefined || format === 'json') {
     throw invalidArgument(phrase`${TO_FILE}${show(name)} is not named as a format that can be written.`, {

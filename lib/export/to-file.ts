@@ -104,7 +104,7 @@ async function targetOf(location: unknown, options: ExportOptions, plan: ReadPla
     return streamTarget('<stream>', () => stream);
   }
   const open = (uri: string): ObjectStore =>
-    hasStorageOptions(options) ? storeAt(uri, options) : plan.open(uri);
+    hasStorageOptions(options) ? storeAt(uri, options) : plan.openStore(uri);
   if (typeof location !== 'string' && !(isRecord(location) && 'href' in location))
     return { store: storeAt(location, options), name: '', kind: 'folder' };
   const text = locationText(location as string | URL);

@@ -70,7 +70,7 @@ async function withQuery<T>(
   search: RowSearch,
   work: (query: Query, describe: (fragment: Fragment.$Properties) => Promise<FragmentFiles>) => Promise<T>,
 ): Promise<T> {
-  const { resolver, scope: basePaths, fields, signal } = search;
+  const { resolver, basePaths, fields, signal } = search;
   const query = queryOf({ ...search, outputs: 0 });
   const ids = new Set(allFieldsOf(fields).map(({ id }) => id));
   const reads = new FileReads();

@@ -42,7 +42,7 @@ export class KeyMatcher {
     const fields = key.map((field) => ({ ...field, nullable: true, message: {} }));
     return this.#matches.matchesIn({
       ...this.#source,
-      scope: snapshot,
+      basePaths: snapshot,
       fragments: snapshot.fragments,
       fields,
     });
@@ -115,5 +115,5 @@ export function keySearch(
     return fragmentOf({ ...file, entry: { ...file.entry, fields: fieldIds } }, bases);
   });
   const fields = key.map((field, id) => ({ ...field, id }));
-  return { resolver, scope: { label: resolver.root.uri, bases }, fragments, fields, signal };
+  return { resolver, basePaths: { label: resolver.root.uri, bases }, fragments, fields, signal };
 }

@@ -17,7 +17,7 @@ import type { Filter } from './filter.js';
 export interface ScanPlan {
   readonly resolver: BasePathResolver;
   /** The version whose bases the fragments refer to. */
-  readonly scope: BasePaths;
+  readonly basePaths: BasePaths;
   readonly fragments: readonly Fragment.$Properties[];
   /** The columns to output, followed by those that only the filter reads. */
   readonly fields: readonly StoredField[];
@@ -52,7 +52,7 @@ const MAX_GROUP = 64;
 
 /** Reads the plan's rows in order. Each batch is closed when the next is asked for. */
 export async function* scanFragments(plan: ScanPlan): AsyncGenerator<Batch> {
-  const { resolver, scope: basePaths, fragments, signal } = plan;
+  const { resolver, basePaths, fragments, signal } = plan;
   signal?.throwIfAborted();
   const query = queryOf(plan);
   const ids = new Set(allFieldsOf(plan.fields).map(({ id }) => id));
@@ -176,7 +176,7 @@ export function queryOf({
   fields,
   outputs,
   filter,
-  scope: basePaths,
+  basePaths,
   asStored = false,
   withAddresses = false,
 }: Omit<ScanPlan, 'fragments' | 'resolver'>): Query {
@@ -193,5 +193,5 @@ export function queryOf({
 export function queryOfColumns(columns: readonly Field[], outputs = columns.length, filter?: Filter): Query {
   let id = 0;
   const fields = extendFields([], toStoredFields(columns), () => id++);
-  return queryOf({ fields, outputs, filter, scope: { label: 'The source', bases: [] } });
+  return queryOf({ fields, outputs, filter, basePaths: { label: 'The source', bases: [] } });
 }

@@ -6,7 +6,7 @@ import type { LanceError, Path } from '../errors.js';
 import type { UnfitValue } from '../fragments/fragment-writer.js';
 import { widthOf } from '../schema/logical-type.js';
 import { type DataType, type Field, childrenOf, withChildren } from '../schema/types.js';
-import type { FilePart } from '../sources/files/reading.js';
+import type { FileBatch } from '../sources/files/reading.js';
 import { nullKey } from './key.js';
 
 /** A batch that has been passed to the data files, and where it came from. */
@@ -16,7 +16,7 @@ export interface SentBatch {
   readonly source: readonly Field[];
   /** The number of the batch's first row in the whole source. */
   readonly firstRow: number;
-  readonly part?: FilePart;
+  readonly part?: FileBatch;
 }
 
 /**

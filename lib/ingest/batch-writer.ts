@@ -9,7 +9,7 @@ import type { FragmentWriter } from '../fragments/fragment-writer.js';
 import { noKeyColumn } from '../schema/key.js';
 import { MAX_ROW_BYTES, TOO_LARGE } from '../schema/limits.js';
 import type { DataType, Field, Schema } from '../schema/types.js';
-import type { FilePart } from '../sources/files/reading.js';
+import type { FileBatch } from '../sources/files/reading.js';
 import { option, phrase } from '../wording.js';
 import { type SentBatch, badRows } from './bad-rows.js';
 import { nullKey } from './key.js';
@@ -64,8 +64,8 @@ export class BatchWriter {
    * The fast path: adds items from `start` on while they are rows that need no schema change and no error. It
    * stops when the batch is full or the event loop is due a turn, and gives the number that it added.
    */
-  addOrdinary(items: readonly unknown[], start: number): number {
-    const added = this.#batcher?.addOrdinary(items, start) ?? 0;
+  addWithLoop(items: readonly unknown[], start: number): number {
+    const added = this.#batcher?.addWithLoop(items, start) ?? 0;
     this.progress.rowsRead += added;
     const { unseen } = this.writeSchema;
     for (let index = start; unseen.size > 0 && index < start + added; index++)
@@ -118,7 +118,7 @@ export class BatchWriter {
     const bytes = Math.min(Math.max(COPY_BYTES, fields.length * COPY_BYTES_PER_COLUMN), this.#maxBatchBytes);
     for (let start = 0, count; start < rows; start += count) {
       count = rowsWithin(root, start, rows, bytes);
-      if (count === 1 && root.weigh(start, start + 1) > MAX_ROW_BYTES) {
+      if (count === 1 && root.byteSize(start, start + 1) > MAX_ROW_BYTES) {
         await this.progress.reject(
           pastLimit(undefined, TOO_LARGE).inRow(this.progress.rowsRead++),
           undefined,
@@ -131,7 +131,7 @@ export class BatchWriter {
   }
 
   /** Writes a native batch whose columns are `fields`. `part` tells which file it came from, if any. */
-  async addBatch(batch: Batch, fields: readonly Field[], part?: FilePart): Promise<void> {
+  async addBatch(batch: Batch, fields: readonly Field[], part?: FileBatch): Promise<void> {
     if (!part && batch.rows > 0) this.writeSchema.checkComplete();
     const firstRow = this.progress.rowsRead;
     this.progress.rowsRead += batch.rows + (part?.rejects.length ?? 0);

@@ -6,7 +6,7 @@ import { type ArrowSchema, schemaFromArrow } from '../schema/from-arrow.js';
 import { type DataType, type Schema, childrenOf } from '../schema/types.js';
 import { type ArrowBatch, type ArrowReader, type ArrowTable, dataOf, isArrow } from '../sources/arrow.js';
 import type { ColumnsSource } from '../sources/columns.js';
-import type { FileParts } from '../sources/files/reading.js';
+import type { FileBatchReader } from '../sources/files/reading.js';
 import { type NativeSource, type SourceKind, byteStreamError, copyOfArray } from '../sources/source.js';
 import { type OpenStream, openStream } from '../sources/stream.js';
 import { option, phrase } from '../wording.js';
@@ -67,7 +67,7 @@ export class SourceReader {
   async #readArray(items: readonly unknown[], allowsArrays: boolean): Promise<void> {
     const writer = this.#writer;
     for (let index = 0; index < items.length;) {
-      const added = writer.addOrdinary(items, index);
+      const added = writer.addWithLoop(items, index);
       index += added || 1;
       const waiting = added > 0 ? undefined : this.#addItem(items[index - 1], allowsArrays);
       if (waiting || writer.needsDrain) await this.#drain(waiting);
@@ -103,7 +103,7 @@ export class SourceReader {
     if (this.#isFirstItem && (typeof item === 'string' || ArrayBuffer.isView(item))) throw byteStreamError();
     this.#isFirstItem = false;
     this.#one[0] = item;
-    return this.#writer.addOrdinary(this.#one, 0) > 0 ? undefined : this.#addItem(item, true);
+    return this.#writer.addWithLoop(this.#one, 0) > 0 ? undefined : this.#addItem(item, true);
   }
 
   #addItem(item: unknown, allowsArrays: boolean): Promise<void> | undefined {
@@ -153,7 +153,7 @@ export class SourceReader {
   }
 
   /** Reads files. Text is parsed straight into the types that the write's columns have already. */
-  async #readFiles(files: FileParts, mayRestart: boolean): Promise<void> {
+  async #readFiles(files: FileBatchReader, mayRestart: boolean): Promise<void> {
     const writer = this.#writer;
     const { writeSchema, progress, stopped: signal } = writer;
     this.#close = () => files.close();

@@ -43,7 +43,7 @@ export async function verify(snapshot: Snapshot, resolver: BasePathResolver): Pr
   async function decode(fragment: Fragment.$Properties, plan: Pick<ScanPlan, 'fields'>): Promise<void> {
     for await (const batch of scanFragments({
       resolver,
-      scope: snapshot,
+      basePaths: snapshot,
       fragments: [fragment],
       outputs: 0,
       ...plan,

@@ -110,7 +110,7 @@ async function byKey(
   const sampler = new (addon().KeySurvey)(Math.min(1, samples / rows));
   const plan = {
     resolver,
-    scope: snapshot,
+    basePaths: snapshot,
     fragments: snapshot.fragments,
     fields: [snapshot.fields[index]!],
     outputs: 1,

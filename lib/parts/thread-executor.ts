@@ -81,7 +81,7 @@ class ThreadExecutor extends Executor {
     const signal = AbortSignal.any([run.signal, failed.signal]);
     const fail = (error: unknown): void => failed.abort({ error });
     await inParallel(run.parts, this.threads, async (part, index) => {
-      const release = await this.#permits.take();
+      const release = await this.#permits.acquire();
       try {
         if (signal.aborted) return;
         const outcome = await this.#runOne(run, { task: run.task, index, part }, signal, fail);

@@ -12,7 +12,7 @@ import type { Schema } from '../schema/types.js';
 import type { Location } from '../storage/location.js';
 import { type StorageOptions, storageRules } from '../storage/options.js';
 import { type Base, type BaseStats, basesOf, statsByBase } from '../table/bases.js';
-import { checkWholeRead } from '../table/features.js';
+import { checkReadableVersion } from '../table/features.js';
 import { type VersionInfo, historyOf, versionAsOf } from '../table/history.js';
 import { type OpenTable, openTable } from '../table/open.js';
 import { taggedVersion, tagsOf } from '../table/refs.js';
@@ -166,7 +166,7 @@ export async function openDataset<Row = Record<string, unknown>>(
 }
 
 function datasetAt<Row>(open: OpenTable, snapshot: Snapshot, isPinned = false): Dataset<Row> {
-  checkWholeRead(snapshot, open.table.store.uri);
+  checkReadableVersion(snapshot, open.table.store.uri);
   return new OpenDataset(open, snapshot, isPinned);
 }
 

@@ -113,7 +113,7 @@ function planSplit(split: Split, storage: StorageOptions, options: Omit<ScanOpti
     signal,
     knownRows: undefined,
     batches,
-    open: (uri) => storeAt(uri, storage),
+    openStore: (uri) => storeAt(uri, storage),
     files: isAll ? files : undefined,
   };
 }

@@ -1,23 +1,24 @@
 import type { Writable } from 'node:stream';
 import type { RecordBatch, Table } from 'apache-arrow';
 import { type Tensor, checkTensorColumns } from '../columns/tensors.js';
-import { plainCopy } from '../json.js';
-import { aWholeNumber, checkOptions } from '../options.js';
-import type { Schema } from '../schema/types.js';
-import type { FileParts } from '../sources/files/reading.js';
-import { NativeSource, type TakeBatches } from '../sources/source.js';
-import type { Location } from '../storage/location.js';
 import type { ExportOptions } from '../export/options.js';
+import { type ExportResult, toFile } from '../export/to-file.js';
+import { plainCopy } from '../json.js';
 import {
-  readColumns,
   flattened,
+  readColumns,
+  readTable,
   recordBatches,
   rowArrays,
-  readTable,
   tensors,
 } from '../operations/scan/outputs.js';
 import type { LatePlan, ReadPlan } from '../operations/scan/plan.js';
-import { type ExportResult, toFile } from '../export/to-file.js';
+import { aWholeNumber, checkOptions } from '../options.js';
+import type { Schema } from '../schema/types.js';
+import type { FileBatchReader } from '../sources/files/reading.js';
+import { type BatchConsumer, NativeSource } from '../sources/source.js';
+import type { Location } from '../storage/location.js';
+import { ReadSet } from '../table/read-set.js';
 
 const DEFAULT_TENSOR_ROWS = 1024;
 
@@ -50,13 +51,17 @@ export class Scan<Row = Record<string, unknown>> extends NativeSource {
    * for await (const row of dataset.scan().rows()) console.log(row);
    */
   rows(): AsyncIterable<Row> {
-    const rows = (): AsyncIterator<unknown> => flattened(this.#streaming(rowArrays), this.#plan.signal);
+    const rows = (): AsyncIterator<unknown> =>
+      flattened(
+        this.#streaming((plan) => announced(plan, rowArrays(plan))),
+        this.#plan.signal,
+      );
     return { [Symbol.asyncIterator]: rows as () => AsyncIterator<Row> };
   }
 
   /** Streams apache-arrow record batches of a few megabytes each. */
   batches(): AsyncIterable<RecordBatch> {
-    return { [Symbol.asyncIterator]: () => this.#streaming(recordBatches) };
+    return { [Symbol.asyncIterator]: () => this.#streaming((plan) => announced(plan, recordBatches(plan))) };
   }
 
   /**
@@ -68,7 +73,9 @@ export class Scan<Row = Record<string, unknown>> extends NativeSource {
       batchSize: aWholeNumber(1),
     });
     if (!('begin' in this.#plan)) checkTensorColumns(this.#plan.schema.fields);
-    return { [Symbol.asyncIterator]: () => this.#streaming((plan) => tensors(plan, batchSize)) };
+    return {
+      [Symbol.asyncIterator]: () => this.#streaming((plan) => announced(plan, tensors(plan, batchSize))),
+    };
   }
 
   /** Reads all rows into an array of plain objects. */
@@ -111,12 +118,12 @@ export class Scan<Row = Record<string, unknown>> extends NativeSource {
   }
 
   /** @internal */
-  override get files(): FileParts | undefined {
+  override get files(): FileBatchReader | undefined {
     return 'begin' in this.#plan ? undefined : this.#plan.files;
   }
 
   /** @internal */
-  readNative(stopped: AbortSignal, take: TakeBatches): Promise<void> {
+  readNative(stopped: AbortSignal, take: BatchConsumer): Promise<void> {
     const read = ({ schema, signal, batches }: ReadPlan): Promise<void> =>
       take(schema, batches(signal ? AbortSignal.any([signal, stopped]) : stopped));
     return this.#withPlan(read, stopped);
@@ -142,5 +149,18 @@ async function* streamLatePlan<T>(
     yield* read(plan);
   } finally {
     await plan.close();
+  }
+}
+
+/** Gives `items`, and tells any overwrite in progress that these rows may be its source. */
+async function* announced<T>({ reads = [] }: ReadPlan, items: AsyncGenerator<T>): AsyncGenerator<T> {
+  const announce = (): void => reads.forEach((read) => ReadSet.recordStreamed(read));
+  try {
+    for await (const item of items) {
+      announce();
+      yield item;
+    }
+  } finally {
+    announce();
   }
 }

@@ -7,8 +7,8 @@ import type { Schema } from '../schema/types.js';
 import { type Phrase, type Term, method, phrase } from '../wording.js';
 import { type ArrowBatch, type ArrowReader, type ArrowTable, isArrow, isArrowReader } from './arrow.js';
 import { ColumnsSource } from './columns.js';
-import { readName } from './files/formats.js';
-import type { FileParts } from './files/reading.js';
+import { parseFileName } from './files/formats.js';
+import type { FileBatchReader } from './files/reading.js';
 import { FileSource } from './files/source.js';
 import { withErrorKept } from './stream.js';
 
@@ -38,19 +38,19 @@ export abstract class NativeSource {
    * @internal The files behind this source, if it passes their rows on unchanged. A write then reads them
    * directly.
    */
-  get files(): FileParts | undefined {
+  get files(): FileBatchReader | undefined {
     return undefined;
   }
 
   /** @internal Starts reading, and calls `take` with the schema and the batches. */
-  abstract readNative(signal: AbortSignal, take: TakeBatches): Promise<void>;
+  abstract readNative(signal: AbortSignal, take: BatchConsumer): Promise<void>;
 }
 
 /**
  * Consumes the batches of a {@link NativeSource}. The source owns them, and closes each when the next is asked
  * for.
  */
-export type TakeBatches = (schema: Schema, batches: AsyncIterable<Batch>) => Promise<void>;
+export type BatchConsumer = (schema: Schema, batches: AsyncIterable<Batch>) => Promise<void>;
 
 /** A source, tagged with the way in which it must be read. */
 export type SourceKind =
@@ -59,7 +59,7 @@ export type SourceKind =
   | { readonly kind: 'async'; readonly items: AsyncIterable<unknown> }
   | { readonly kind: 'reader'; readonly reader: ArrowReader }
   | { readonly kind: 'columns'; readonly columns: ColumnsSource }
-  | { readonly kind: 'files'; readonly files: FileParts; readonly mayRestart: boolean }
+  | { readonly kind: 'files'; readonly files: FileBatchReader; readonly mayRestart: boolean }
   | { readonly kind: 'native'; readonly source: NativeSource };
 
 /**
@@ -125,7 +125,7 @@ function notASource(source: unknown): LanceError {
 /** Advice for a value that is often mistaken for a source; `undefined` for any other value. */
 function remedyFor(source: unknown): Phrase | undefined {
   if (typeof source === 'string' || (isRecord(source) && 'href' in source && 'pathname' in source)) {
-    return phrase`for a file, use ${fromCall(readName(String(source)).format ?? 'file', 'path')}`;
+    return phrase`for a file, use ${fromCall(parseFileName(String(source)).format ?? 'file', 'path')}`;
   }
   const bytes = bytesOf(source);
   if (bytes) {

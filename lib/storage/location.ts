@@ -52,7 +52,7 @@ export async function resolveLinks(location: string): Promise<string> {
  * Gives a store for each folder that holds `location` somewhere inside its subfolder `name`, the nearest first. A
  * URL gives none, because its credentials may not reach the folders above it.
  */
-export async function storesAround(location: string, name: string): Promise<ObjectStore[]> {
+export async function enclosingStores(location: string, name: string): Promise<ObjectStore[]> {
   if (schemeOf(location) !== 'file') return [];
   const parts = (await resolveLinks(location)).split('/');
   return parts

@@ -112,5 +112,5 @@ export class BasePathResolver {
 export function inBase(error: LanceError, name: string, path?: string): LanceError {
   const where = path === undefined ? '' : ` at ${path}`;
   const problem = phrase`Base ${show(name)}${where}: ${error.wording.problem}`;
-  return Object.assign(amended(error, { problem }), { base: name });
+  return amended(error, { problem, base: name });
 }

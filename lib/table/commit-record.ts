@@ -22,6 +22,8 @@ export interface CommitRecord {
   readonly since: number;
   /** The last version that we made by an overwrite or a restore. */
   readonly replaced?: number;
+  /** The last version in which a cleanup restated all deletions. */
+  readonly restated?: number;
   readonly fence?: Fence;
 }
 

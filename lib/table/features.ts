@@ -100,7 +100,7 @@ export function checkRowsMayMove(snapshot: Snapshot, uri: string, action: string
  * Throws `UNSUPPORTED` if a version cannot be read. Warns if it has a MemWAL, whose unmerged rows a scan
  * misses.
  */
-export function checkWholeRead(snapshot: Snapshot, uri: string): void {
+export function checkReadableVersion(snapshot: Snapshot, uri: string): void {
   checkFeatures(snapshot, uri, 'read');
   if (!hasMemWal(snapshot)) return;
   const message = `${uri} has a MemWAL. Rows that have not been merged from it are not read.`;

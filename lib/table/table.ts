@@ -14,6 +14,8 @@ import { VERSIONS } from './layout.js';
 import { type NamingScheme, manifestKey, parseManifestKey } from './manifest-file.js';
 import { Snapshot } from './snapshot.js';
 
+const PUT_BACK = 'put the file back from a backup';
+
 export const PARALLEL_READS = 8;
 
 /** For each storage service, the most datasets whose latest version is cached. */
@@ -164,7 +166,24 @@ export class Table {
     damaged: number,
     usesFile?: (snapshot: Snapshot) => boolean,
   ): Promise<LanceError> {
-    const earlier = (await this.manifests().catch(() => [])).filter(({ version }) => version < damaged);
+    const manifests = await this.manifests().catch(() => []);
+    const { problem } = error.wording;
+    const newest = manifests.at(-1);
+    const latest =
+      newest &&
+      newest.version > damaged &&
+      (await this.read(newest.version, newest.naming).catch(() => undefined));
+    if (latest && !usesFile?.(latest)) {
+      return amended(error, {
+        problem: phrase`${problem} The latest version, ${latest.version}, does not depend on it.`,
+        remedy: [
+          PUT_BACK,
+          ...(usesFile ? [] : [`give up version ${damaged} by removing the file and any tag on it`]),
+        ],
+      });
+    }
+
+    const earlier = manifests.filter(({ version }) => version < damaged);
     const read = (index: number): Promise<Snapshot | undefined> =>
       this.read(earlier[index]!.version, earlier[index]!.naming).catch(() => undefined);
     let end = earlier.length;
@@ -177,16 +196,21 @@ export class Table {
     while (end > 0 && !(await read(end - 1))) end--;
 
     const version = earlier[end - 1]?.version;
-    const { problem } = error.wording;
-    if (version === undefined)
-      return amended(error, { problem: phrase`${problem} No earlier version is whole.` });
+    if (version === undefined) {
+      const overwrite = phrase`replace all rows with ${option('mode', { value: 'overwrite' })}`;
+      return amended(error, {
+        problem: phrase`${problem} No earlier version is whole.`,
+        remedy: [PUT_BACK, ...(usesFile ? [overwrite] : [])],
+      });
+    }
     return amended(error, {
       problem: phrase`${problem} The last good version is ${version}.`,
       remedy: [
-        phrase`open it with ${option('version', { value: version, text: `{ version: ${version} }` })}`,
+        PUT_BACK,
+        phrase`read that version with ${option('version', { value: version, text: `{ version: ${version} }` })}`,
         usesFile
-          ? phrase`${method('restore')} it to go on from it`
-          : 'remove the damaged file to go on from it',
+          ? phrase`undo every commit since with ${method('restore', `restore(${version})`)}`
+          : `undo every commit since by removing the damaged ${earlier.length === end ? 'file' : 'manifests'}`,
       ],
     });
   }

@@ -1,6 +1,6 @@
 // Decides where a write's files go, and refuses places in which a cleanup would delete them.
 import { LanceError, invalidArgument, show } from '../errors.js';
-import { resolveLinks, storesAround } from '../storage/location.js';
+import { resolveLinks, enclosingStores } from '../storage/location.js';
 import type { ObjectStore } from '../storage/object-store.js';
 import { type DataDir, inBase } from './base-path-resolver.js';
 import { type Base, baseNamed, basePathOf, registerBases, statsByBase } from './bases.js';
@@ -88,7 +88,7 @@ export async function whyUnsafe(
   const inside = await whyInsideDataset(table.store.uri, base);
   if (inside) return inside;
 
-  const hosts = [...(base.isDatasetRoot ? [store] : []), ...(await storesAround(base.path, 'data'))];
+  const hosts = [...(base.isDatasetRoot ? [store] : []), ...(await enclosingStores(base.path, 'data'))];
   for (const host of hosts) {
     const isDataset = await holdsDataset(host).catch((error: unknown) => {
       if (host === store) throw resolver.withBaseName(error);

@@ -236,7 +236,7 @@ function recordedOperationOf(
 
 function recordAfter(
   latest: Snapshot | undefined,
-  { recordedAs, fencedWriteIds }: ManifestUpdate,
+  { recordedAs, fencedWriteIds, restatesDeletions }: ManifestUpdate,
   version: number,
 ): ReturnType<typeof commitRecordOf> {
   if (!latest) return { writers: [], since: version - 1 };
@@ -244,6 +244,7 @@ function recordAfter(
   return {
     ...commitRecordOf(latest),
     ...((isRestore || recordedAs === 'overwrite') && { replaced: version }),
+    ...(restatesDeletions && { restated: version }),
     ...(fencedWriteIds && { fence: { version, writeIds: fencedWriteIds } }),
   };
 }

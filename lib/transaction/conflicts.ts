@@ -45,6 +45,7 @@ const CONFLICTS: Readonly<Record<Operation['kind'], readonly OperationName[]>> =
   removeUnusedBases: [],
   restore: [],
   clone: [],
+  restateDeletions: [],
   fence: [],
 };
 

@@ -67,6 +67,8 @@ export interface ManifestUpdate {
   readonly bases?: readonly BasePath.$Properties[];
   /** The owner marks of new files in bases, to be listed in the table's metadata. */
   readonly ownerMarks?: readonly string[];
+  /** The commit record notes that this version names every fragment with a deletion file. */
+  readonly restatesDeletions?: boolean;
   /** For a fence: the writes that must never commit. */
   readonly fencedWriteIds?: Fence['writeIds'];
 }

@@ -21,6 +21,8 @@ export type Operation =
   | { readonly kind: 'restore'; readonly source: Snapshot }
   /** Makes the first version of a table that has the files of `source`, whose root is `path`. */
   | { readonly kind: 'clone'; readonly source: Snapshot; readonly path: string }
+  /** A delete of no rows whose transaction names every fragment that has a deletion file. */
+  | { readonly kind: 'restateDeletions' }
   | Fence;
 
 /** Adds finished data files. Each kind creates the table if it is missing. */

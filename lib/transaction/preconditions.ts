@@ -24,6 +24,7 @@ const ACTIONS: Readonly<Record<Kind, string>> = {
   removeUnusedBases: 'change the bases of',
   restore: 'restore',
   clone: 'clone',
+  restateDeletions: 'clean up',
   fence: 'clean up',
 };
 

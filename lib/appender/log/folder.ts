@@ -15,6 +15,9 @@ export interface LogFolder {
 /** The name of an empty file whose presence says that a copy of the log has committed under the log's id. */
 export const COPIED = 'copied';
 
+/** An empty file with which an operator says that the dataset lacks the rows of an old copy of a log. */
+export const REPLAY = 'replay';
+
 const SEGMENT = /^\d{16}\.log$/;
 
 /** Locks a log's folder, which it makes if it is missing. `CONFLICT` if another appender holds the lock. */

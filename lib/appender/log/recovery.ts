@@ -6,7 +6,7 @@ import { ifFound, labelOf, storageError } from '../../storage/object-store.js';
 import { LOG_PREFIX } from '../../table/snapshot.js';
 import type { Table } from '../../table/table.js';
 import { type Entry, closeEntry } from '../entry.js';
-import { COPIED, type LogFolder, segmentsIn } from './folder.js';
+import { COPIED, type LogFolder, REPLAY, segmentsIn } from './folder.js';
 import { decodeFrame, readFrames } from './frames.js';
 import { IDENTITY, type LogIdentity, mayBeForgotten, readIdentity, runsIn } from './identity.js';
 import { WATERMARK, decodeWatermark } from './watermark.js';
@@ -18,6 +18,8 @@ export interface RecoveredLog {
   readonly entries: readonly Entry[];
   /** The last segment, if it ends in bytes that are no frame, and the error that reports them. */
   readonly torn?: { readonly key: string; readonly report: LanceError };
+  /** Damage that does not stop the replay, for `onError`. */
+  readonly reports?: readonly LanceError[];
 }
 
 const NOTHING_CHANGED = 'Nothing was replayed or removed.';
@@ -46,7 +48,8 @@ export async function recoverLog(folder: LogFolder, table: Table): Promise<Recov
 
   const { id } = identity;
   if (segments.length > 0) await checkNotCopied(folder, mayBeForgotten(metadata, id));
-  const watermark = decodeWatermark(await ifFound(store.get(WATERMARK)), id);
+  const watermarkBytes = await ifFound(store.get(WATERMARK));
+  const watermark = decodeWatermark(watermarkBytes, id);
   const committed = Number(metadata[LOG_PREFIX + id] ?? 0);
   const entries: Entry[] = [];
   try {
@@ -70,7 +73,12 @@ export async function recoverLog(folder: LogFolder, table: Table): Promise<Recov
         remedy,
       );
     }
-    return { identity, entries, torn };
+    const isWatermarkDamaged = segments.length > 0 && !watermark && Boolean(watermarkBytes?.length);
+    const reports = [
+      ...(torn ? [torn.report] : []),
+      ...(isWatermarkDamaged ? [damagedWatermark(labelOf(store, WATERMARK))] : []),
+    ];
+    return { identity, entries, torn, reports };
   } catch (error) {
     entries.forEach(closeEntry);
     throw error;
@@ -88,19 +96,25 @@ export async function clearLog(folder: LogFolder, { identity, torn }: RecoveredL
       throw storageError('rename', path, error);
     });
   }
-  await store.delete(segments.map(({ key }) => key));
+  await store.delete([...segments.map(({ key }) => key), REPLAY]);
   // The segments must not come back after a power cut, when the log has its next id.
   await files.syncFolder('');
 }
 
 async function checkNotCopied({ store }: LogFolder, isForgotten: boolean): Promise<void> {
-  const refuse = (problem: string, remedy: string): never => {
+  const refuse = (problem: string, remedy: string | string[]): never => {
     throw invalidArgument(
       `The log at ${store.uri} ${problem}, so the dataset may or may not have its rows. ${NOTHING_CHANGED}`,
       { remedy },
     );
   };
-  if (isForgotten) refuse('is an old copy of a log that has since gone on', `if it has them, ${MOVE_AWAY}`);
+  if (isForgotten && !(await store.head(REPLAY))) {
+    const remedy = [
+      `if it lacks them, create the empty file ${labelOf(store, REPLAY)} to have them replayed`,
+      `else ${MOVE_AWAY}`,
+    ];
+    refuse('is an old copy of a log that has since gone on', remedy);
+  }
   if (await store.head(COPIED)) {
     const remedy = `if the copy held the same rows, remove ${labelOf(store, COPIED)} to replay the rest`;
     refuse('was copied while it was in use, and the copy has committed in its name', remedy);
@@ -146,4 +160,10 @@ function tornKey(segment: string, id: string): string {
 
 function damaged(file: string, what: string, remedy = ['restore the file', MOVE_AWAY]): LanceError {
   return new LanceError('CORRUPT', `${file} is damaged: ${what}. ${NOTHING_CHANGED}`, { remedy, file });
+}
+
+/** The watermark is never synced, so a power cut can damage it without any harm to the entries. */
+function damagedWatermark(file: string): LanceError {
+  const problem = `${file} is damaged. The log's entries are replayed, but nothing shows whether any are missing from its end.`;
+  return new LanceError('CORRUPT', problem, { file });
 }

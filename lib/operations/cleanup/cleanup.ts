@@ -45,7 +45,10 @@ export interface CleanupReport {
   readonly bases: string[];
   /** The versions that were old enough to go, but that a tag or a branch holds. */
   readonly versionsKept: KeptVersion[];
-  /** The files and uploads that no version needs, but that a write may still commit. See `orphansOlderThan`. */
+  /**
+   * The paths or URLs of files that no version needs, but that stay: those that a write may still commit (see
+   * `orphansOlderThan`), and files of removed versions in a base that may not be this dataset's alone.
+   */
   readonly filesKept: string[];
 }
 

@@ -2,8 +2,8 @@ import { inParallel } from '../../async/semaphore.js';
 import { ifFound, labelOf, listAll } from '../../storage/object-store.js';
 import { type Base, asBase, basePathOf, isRemoved } from '../../table/bases.js';
 import { checkFeatures, refuseFeature } from '../../table/features.js';
-import type { Fragment } from '../../table/generated/messages.js';
-import { BRANCHES, TAGS, VERSIONS } from '../../table/layout.js';
+import { fileNameOf } from '../../table/file-names.js';
+import { BRANCHES, DATA, TAGS, VERSIONS } from '../../table/layout.js';
 import { parseManifestKey } from '../../table/manifest-file.js';
 import { ownerMarksOf } from '../../table/ownership.js';
 import { type Ref, refsIn } from '../../table/refs.js';
@@ -27,6 +27,8 @@ export class FileReferences {
   readonly #signal: AbortSignal | undefined;
   /** For each name, the newest version that uses it; `Infinity` if a tag or a branch does. */
   readonly #lastUse = new Map<string, number>();
+  /** The path or URL of each data file in a named base, by its name. */
+  readonly #inBases = new Map<string, string>();
   readonly #pinned = new Set<number | string>();
   readonly #refs = new Map<string, Ref>();
   #latest: Snapshot | undefined;
@@ -44,6 +46,15 @@ export class FileReferences {
   /** The newest version that uses the file of this name; `undefined` if the file is an orphan. */
   lastUseOf(name: string): number | undefined {
     return this.#lastUse.get(name);
+  }
+
+  /**
+   * The files in bases that no version from `firstKept` on uses, and that are not among the `owned` names.
+   * A cleanup leaves them, because another dataset may use them.
+   */
+  unusedInBases(firstKept: number, owned: ReadonlySet<string>): string[] {
+    const isLeft = (name: string): boolean => !owned.has(name) && this.#lastUse.get(name)! < firstKept;
+    return [...this.#inBases].flatMap(([name, label]) => (isLeft(name) ? label : []));
   }
 
   /** Reads the versions that have not been read yet, and gives the manifests of all that exist. */
@@ -132,9 +143,12 @@ export class FileReferences {
     this.times.set(snapshot.version, snapshot.at.getTime());
     for (const mark of ownerMarksOf(snapshot, this.#table)) this.marks.add(mark);
     for (const listed of snapshot.bases.filter((base) => base.name && !isRemoved(base))) {
-      const holds = ({ files }: Fragment): boolean => files.some(({ baseId }) => baseId === (listed.id ?? 0));
-      if (!this.basesWithFiles.has(basePathOf(listed)) && snapshot.fragments.some(holds))
+      const folder = basePathOf(listed) + (listed.isDatasetRoot ? `/${DATA}` : '/');
+      for (const { baseId, path } of snapshot.fragments.flatMap(({ files }) => files)) {
+        if (baseId !== (listed.id ?? 0)) continue;
         this.basesWithFiles.add(basePathOf(listed));
+        this.#inBases.set(fileNameOf(path!), folder + path!);
+      }
       const id = `${listed.isDatasetRoot} ${listed.path}`;
       if (!this.bases.has(id)) this.bases.set(id, { ...asBase(listed), path: basePathOf(listed) });
     }

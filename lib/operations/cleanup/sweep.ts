@@ -2,6 +2,7 @@
 //
 // Manifests go first, the oldest first, so that a crash leaves only orphans for the next run.
 import { inParallel } from '../../async/semaphore.js';
+import { hasCode } from '../../errors.js';
 import { deleteObjects, folderOf, ifFound, labelOf } from '../../storage/object-store.js';
 import { RESTORING_TAG, writeIdOf } from '../../table/file-names.js';
 import type { Ref } from '../../table/refs.js';
@@ -11,9 +12,10 @@ import type { WriterContext } from '../../transaction/context.js';
 import { writesInProgress } from '../../transaction/owned-files.js';
 import { commitChange } from '../../transaction/transaction.js';
 import { checkLatest } from './check-latest.js';
-import { type CandidateFile, inventoryOf } from './inventory.js';
-import { type Cutoff, firstKeptOf, timeOf, trustedNow } from './retention.js';
 import { FileReferences } from './file-references.js';
+import { type CandidateFile, inventoryOf } from './inventory.js';
+import { restateDeletions } from './restate-deletions.js';
+import { type Cutoff, firstKeptOf, timeOf, trustedNow } from './retention.js';
 
 export interface SweepSettings {
   /** Removes the versions that were replaced by this time, apart from the newest `keepVersions`. */
@@ -75,6 +77,14 @@ export async function sweep(context: WriterContext, settings: SweepSettings): Pr
     now: table.environment.now(),
   });
   const old = manifests.filter(({ version }) => version < firstKept);
+  const restate = (): Promise<void> => restateDeletions(context, references.latest, firstKept, signal);
+  // A full disk takes no commit until the old versions are gone, so that failure only puts it off.
+  const isPutOff =
+    !dryRun &&
+    (await restate().then(
+      () => false,
+      (error: unknown) => hasCode(error, 'STORAGE') || Promise.reject(error),
+    ));
   const removed = await removeVersions(table, references, old, settings);
 
   // After the refresh below, each listed file is either in a version that has been read, or in no version.
@@ -87,6 +97,7 @@ export async function sweep(context: WriterContext, settings: SweepSettings): Pr
       !candidate.abort && references.lastUseOf(candidate.name)! < Math.min(firstKept, refs.unread),
   );
   if (!dryRun) await removeCandidates(expired, signal);
+  if (isPutOff) await restate();
 
   const isOrphan = ({ abort, name }: CandidateFile): boolean =>
     abort !== undefined || references.lastUseOf(name) === undefined;
@@ -130,9 +141,12 @@ export async function sweep(context: WriterContext, settings: SweepSettings): Pr
       tags: namesAt(refs.tags, version),
       branches: namesAt(refs.branches, version),
     })),
-    filesKept: candidates
-      .filter((candidate) => !gone.has(candidate) && isUnneeded(candidate))
-      .map(labelOfCandidate),
+    filesKept: [
+      ...candidates
+        .filter((candidate) => !gone.has(candidate) && isUnneeded(candidate))
+        .map(labelOfCandidate),
+      ...references.unusedInBases(firstKept, new Set(candidates.map(({ name }) => name))),
+    ],
     orphanCutoff,
   };
 }

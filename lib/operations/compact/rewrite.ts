@@ -65,7 +65,7 @@ async function copyLiveRows(
   const { fields } = snapshot;
   for await (const batch of scanFragments({
     resolver,
-    scope: snapshot,
+    basePaths: snapshot,
     fragments,
     fields,
     outputs: fields.length,

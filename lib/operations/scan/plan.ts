@@ -7,10 +7,10 @@ import { type Rules, aLimit, aSignal, checkOptions, oneOf, suggest } from '../..
 import { type Shard, checkBelongs, checkShard, rangeOf } from '../../parts/shard.js';
 import { type Predicate, and } from '../../schema/predicate.js';
 import type { Schema } from '../../schema/types.js';
-import type { FileParts } from '../../sources/files/reading.js';
+import type { FileBatchReader } from '../../sources/files/reading.js';
 import type { ObjectStore } from '../../storage/object-store.js';
 import type { BasePathResolver } from '../../table/base-path-resolver.js';
-import { noteRead } from '../../table/read-set.js';
+import { type DatasetRead, recordRead } from '../../table/read-set.js';
 import type { Snapshot } from '../../table/snapshot.js';
 import { caller, option, phrase } from '../../wording.js';
 
@@ -40,10 +40,12 @@ export interface ReadPlan extends DecodeOptions {
   readonly signal: AbortSignal | undefined;
   /** Reads the rows. Each batch is closed when the next is asked for. */
   readonly batches: (signal: AbortSignal | undefined) => AsyncGenerator<Batch>;
+  /** The dataset versions that the rows come from. */
+  readonly reads?: readonly DatasetRead[];
   /** Makes a store at another location with this scan's storage options, for an export. */
-  readonly open: (uri: string) => ObjectStore;
+  readonly openStore: (uri: string) => ObjectStore;
   /** Set if the scan gives all rows of some source files, which a write then imports directly. */
-  readonly files?: FileParts;
+  readonly files?: FileBatchReader;
 }
 
 /** A scan whose columns are not known until it begins, such as a SQL query. */
@@ -103,25 +105,26 @@ export function planScan(
     : { fragments: snapshot.fragments };
   const plan = {
     resolver,
-    scope: snapshot,
+    basePaths: snapshot,
     ...window,
     fields: read.map((index) => snapshot.fields[index]!),
     outputs,
     filter,
     limit,
   };
+  // A shard names its version, but that was the latest when it was cut, so the read does not count as pinned.
+  const datasetRead = { uri: resolver.root.uri, snapshot, isPinned: isPinned && !shard };
   return {
     ...decoding,
     schema,
     signal,
     knownRows: filter ? undefined : Math.min(limit ?? Infinity, shard?.limit ?? snapshot.stats.rows),
+    reads: [datasetRead],
     batches(stop) {
-      // A shard names its version, but that was the latest when it was cut, so the read does not count as
-      // pinned.
-      noteRead({ uri: resolver.root.uri, snapshot, isPinned: isPinned && !shard });
+      recordRead(datasetRead);
       return scanFragments({ ...plan, signal: stop });
     },
-    open: resolver.open,
+    openStore: resolver.open,
   };
 }
 

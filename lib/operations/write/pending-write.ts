@@ -17,6 +17,8 @@ import { Transaction } from '../../transaction/transaction.js';
 import { type WriteResult, resultOf, writeResultOf } from '../result.js';
 import type { WriteOptions } from './options.js';
 
+const PIPE_LOOK_BACK_MS = 5000;
+
 /** What a write begins from. */
 export interface WriteStart {
   readonly latest: Snapshot | undefined;
@@ -112,6 +114,7 @@ export class PendingWrite {
 
   add(source: SourceKind): Promise<void> {
     const read = (): Promise<void> => (this.#isDuplicate ? closeUnread(source) : this.#reader.read(source));
+    this.#watchForStreamedScans(source);
     return this.#step(() => (this.#mayReplaceWhatItReads(source) ? this.#reads.track(read) : read()));
   }
 
@@ -176,6 +179,24 @@ export class PendingWrite {
     return kind === 'native' && mode === undefined && this.#start.isStaged === true;
   }
 
+  /** The rows of an overwrite may come from its own dataset through a pipe, or through the caller's loop of writes. */
+  #watchForStreamedScans(source: SourceKind): void {
+    const { mode, expectedVersion } = this.#options;
+    if (
+      mode !== 'overwrite' ||
+      !this.#start.latest ||
+      expectedVersion !== undefined ||
+      source.kind === 'files'
+    )
+      return;
+    if (this.#batches.progress.isOneSource && source.kind !== 'async' && source.kind !== 'reader') return;
+    // A pipe may have drained a short scan into its buffer before the write began.
+    const isPipe =
+      source.kind === 'async' &&
+      ('unpipe' in source.items ? 'write' in source.items : 'pipeTo' in source.items);
+    this.#reads.watch(this.#context.table.store.uri, isPipe ? PIPE_LOOK_BACK_MS : 0);
+  }
+
   async #finishFiles(): Promise<FinishedWrite> {
     const { writeSchema: schema, progress } = this.#batches;
     const { latest } = this.#start;
@@ -201,6 +222,7 @@ export class PendingWrite {
   #finish(): void {
     this.#isFinished = true;
     this.#unwatch();
+    this.#reads.unwatch();
     if (this.#failure) throw this.#failure.error;
   }
 
@@ -227,6 +249,7 @@ export class PendingWrite {
     if (this.#failure) return this.#failure.cleanup;
     this.#failure = { error, cleanup: this.#cleanUp() };
     this.#unwatch();
+    this.#reads.unwatch();
     this.#stop.abort(error);
     this.#interrupt();
     return this.#failure.cleanup;

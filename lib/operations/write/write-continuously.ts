@@ -1,7 +1,7 @@
 // Writes a stream of file text that need never end, in a commit every so often.
 import { performance } from 'node:perf_hooks';
 import { setTimeout } from 'node:timers/promises';
-import type { FilePart, FileParts, FileRequest } from '../../sources/files/reading.js';
+import type { FileBatch, FileBatchReader, FileRequest } from '../../sources/files/reading.js';
 import type { FileSource } from '../../sources/files/source.js';
 import type { WriterContext } from '../../transaction/context.js';
 import { BackgroundMaintenance } from '../maintenance.js';
@@ -14,7 +14,7 @@ export interface CommitSchedule {
   /** Ends the write, once what has arrived is committed. */
   readonly stop: AbortSignal;
   readonly onCommit: (totals: WriteResult) => void;
-  readonly onUpkeepError: (error: unknown) => void;
+  readonly onMaintenanceError: (error: unknown) => void;
 }
 
 /** The longest that the parser waits for more text before it parses what it has. */
@@ -41,7 +41,7 @@ export async function writeContinuously(
   const maintenance = new BackgroundMaintenance(
     context,
     { compact: true, targetBases: options.targetBases },
-    schedule.onUpkeepError,
+    schedule.onMaintenanceError,
   );
   const windows = new CommitWindows(files, schedule);
   let totals = resultOf(0);
@@ -67,15 +67,15 @@ export async function writeContinuously(
  * Cuts a stream of file parts into time windows. Each `read` gives the parts that arrive within one interval
  * of its first.
  */
-class CommitWindows implements FileParts {
+class CommitWindows implements FileBatchReader {
   hasEnded = false;
   readonly #files: FileSource;
   readonly #everyMs: number;
   readonly #patienceMs: number;
   readonly #closed = new AbortController();
   readonly #stop: AbortSignal;
-  #parts: AsyncGenerator<FilePart> | undefined;
-  #next: Promise<IteratorResult<FilePart>> | undefined;
+  #parts: AsyncGenerator<FileBatch> | undefined;
+  #next: Promise<IteratorResult<FileBatch>> | undefined;
 
   constructor(files: FileSource, { everyMs, stop }: CommitSchedule) {
     this.#files = files;
@@ -84,7 +84,7 @@ class CommitWindows implements FileParts {
     this.#stop = stop;
   }
 
-  async *read(request: FileRequest): AsyncGenerator<FilePart> {
+  async *read(request: FileRequest): AsyncGenerator<FileBatch> {
     this.#parts ??= this.#files.read({
       ...request,
       patienceMs: this.#patienceMs,
@@ -118,7 +118,7 @@ class CommitWindows implements FileParts {
    * The next part, or `undefined` if the time `end` or a stop comes first. That part is then kept for the
    * next call.
    */
-  async #nextBefore(end: number, isLast: boolean): Promise<IteratorResult<FilePart> | undefined> {
+  async #nextBefore(end: number, isLast: boolean): Promise<IteratorResult<FileBatch> | undefined> {
     const done = new AbortController();
     if (!isLast) this.#stop.addEventListener('abort', () => done.abort(), { signal: done.signal });
     const waiting = setTimeout(Math.min(end - performance.now(), 2 ** 31 - 1), undefined, {

@@ -19,7 +19,7 @@ const EXTENSIONS = new Map<string, FileFormat>([
 ]);
 
 /** The format and the compression that a file's extensions imply, as in `.csv.gz`. `extension` is the format's. */
-export function readName(name: string): {
+export function parseFileName(name: string): {
   format?: FileFormat;
   compression?: 'gzip' | 'zstd';
   extension: string;

@@ -6,7 +6,7 @@ import { LanceError, invalidArgument, show } from '../../errors.js';
 import { isRecord } from '../../options.js';
 import { caller, method, phrase } from '../../wording.js';
 import { ByteStream } from './byte-stream.js';
-import { readName } from './formats.js';
+import { parseFileName } from './formats.js';
 import { type ListedFile, findFile, listFiles, partitionsOf } from './listing.js';
 import type { AnyFileOptions } from './options.js';
 
@@ -130,7 +130,7 @@ export class InputFiles {
     this.modified.set(label, file.modified);
     const named = {
       label,
-      hint: readName(key).format,
+      hint: parseFileName(key).format,
       folders: this.options.partitions === false ? [] : partitionsOf(file),
     };
     const path = store.capabilities?.files?.pathOf(key);

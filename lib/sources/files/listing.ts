@@ -6,7 +6,7 @@ import { statInput, walk } from '../../storage/local/input-files.js';
 import { storeAt } from '../../storage/location.js';
 import type { ObjectStore } from '../../storage/object-store.js';
 import { method, option, phrase } from '../../wording.js';
-import { readName } from './formats.js';
+import { parseFileName } from './formats.js';
 import type { AnyFileOptions } from './options.js';
 import type picomatch from 'picomatch';
 
@@ -173,14 +173,14 @@ function selectDataFiles(folder: string, all: readonly ListedFile[], { format }:
   }
   const visible = all.filter(isVisible);
   const isWanted = ({ key }: ListedFile): boolean => {
-    const named = readName(key).format;
+    const named = parseFileName(key).format;
     return (
       named !== undefined && (format === undefined || named.replace('nd', '') === format.replace('nd', ''))
     );
   };
   const files = visible.some(isWanted)
     ? visible.filter(isWanted)
-    : visible.filter(({ key }) => !readName(key).format);
+    : visible.filter(({ key }) => !parseFileName(key).format);
   if (files.length === 0) {
     throw new LanceError('NOT_FOUND', `${folder} holds no ${format ?? 'data'} files.`, {
       file: folder,

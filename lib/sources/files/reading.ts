@@ -27,13 +27,13 @@ export interface FileRequest {
 }
 
 /** The interface through which a write reads a source of files, part by part. */
-export interface FileParts {
-  read(request: FileRequest): AsyncGenerator<FilePart>;
+export interface FileBatchReader {
+  read(request: FileRequest): AsyncGenerator<FileBatch>;
   close(): Promise<void>;
 }
 
 /** One batch of rows from one file. It is valid until the next part is asked for. */
-export interface FilePart {
+export interface FileBatch {
   readonly batch: Batch;
   /** The batch's columns. Parts share one array for as long as the columns stay the same. */
   readonly fields: readonly Field[];
@@ -75,7 +75,7 @@ export async function* readParts(
   inputs: InputFiles,
   job: Omit<ImportJob, 'inputs'>,
   signal: AbortSignal | undefined,
-): AsyncGenerator<FilePart, Detection> {
+): AsyncGenerator<FileBatch, Detection> {
   const running = native(() => new (addon().FileImport)({ ...job, inputs: inputs.files }));
   const unwatch = onAbort(signal, () => running.close());
   try {

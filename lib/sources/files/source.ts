@@ -8,7 +8,7 @@ import { ByteStream } from './byte-stream.js';
 import type { FileFormat } from './formats.js';
 import { type CheckedInput, InputFiles, checkInputs } from './inputs.js';
 import { type AnyFileOptions, type Detection, type FileOptions, readerOptions } from './options.js';
-import { type FilePart, type FileRequest, readParts } from './reading.js';
+import { type FileBatch, type FileRequest, readParts } from './reading.js';
 import { type Split, splitFiles } from './split.js';
 
 /**
@@ -79,7 +79,7 @@ export class FileSource {
   }
 
   /** @internal */
-  async *read({ held, ignoresNew, mayRestart, patienceMs, signal }: FileRequest): AsyncGenerator<FilePart> {
+  async *read({ held, ignoresNew, mayRestart, patienceMs, signal }: FileRequest): AsyncGenerator<FileBatch> {
     const detection = yield* this.#read(
       { held, ignoresNew, mode: mayRestart ? 'optimistic' : 'surveyed' },
       signal,
@@ -103,7 +103,7 @@ export class FileSource {
     job: Omit<ImportJob, 'inputs' | 'options'>,
     signal: AbortSignal | undefined,
     patienceMs?: number,
-  ): AsyncGenerator<FilePart, Detection> {
+  ): AsyncGenerator<FileBatch, Detection> {
     const inputs = new InputFiles(this.#options, job.mode === 'inspect');
     const unwatch = onAbort(signal, () => void inputs.close());
     try {

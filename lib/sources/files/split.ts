@@ -14,7 +14,7 @@ import {
   fileRules,
   readerOptions,
 } from './options.js';
-import { type FileParts, TypesWidened, readParts } from './reading.js';
+import { type FileBatchReader, TypesWidened, readParts } from './reading.js';
 
 /** One part of a file source, as `split` makes it for `scanPart`. It is plain JSON and holds no credentials. */
 export type Split = {
@@ -128,7 +128,7 @@ export async function splitFiles(
  * Reads the sections of a split. Text is parsed into the types that the write has fixed, and else into the
  * split's.
  */
-export function readSplit({ schema, options, sections }: Split, storage: StorageOptions): FileParts {
+export function readSplit({ schema, options, sections }: Split, storage: StorageOptions): FileBatchReader {
   return {
     async *read({ held, ignoresNew, signal }) {
       const inputs = new InputFiles(storage, false);

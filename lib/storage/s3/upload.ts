@@ -103,7 +103,7 @@ class MultipartUpload {
         remedy: phrase`lower ${option('maxBytesPerFile')}`,
       });
     }
-    const release = await this.#partPermits.take();
+    const release = await this.#partPermits.acquire();
     const PartNumber = this.#parts.length + 1;
     const sending = request(
       { action: 'write', file, signal: this.#stop.signal, bytes: bytes.length },

@@ -44,7 +44,7 @@ function byPredicate(where: Predicate, { context: { resolver }, signal }: Rebase
     const fields = latest.fields.filter(({ name }) => filter.columns.has(name));
     return matches.matchesIn({
       resolver,
-      scope: latest,
+      basePaths: latest,
       fragments: latest.fragments,
       fields,
       filter,

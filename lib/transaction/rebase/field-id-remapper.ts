@@ -92,7 +92,7 @@ export class FieldIdRemapper {
     const fragments = [amend(fragment, { deletionFile: null })];
     for await (const batch of scanFragments({
       resolver: this.#tools.context.resolver,
-      scope: version,
+      basePaths: version,
       asStored: true,
       fragments,
       fields: sources,

@@ -32,6 +32,8 @@ export function rebaserFor(operation: Operation, tools: RebaseTools): Rebaser {
       return { rebase: (latest) => rebaseRestore(operation.source, latest!, table) };
     case 'clone':
       return { rebase: () => rebaseClone(operation.source, operation.path) };
+    case 'restateDeletions':
+      return { rebase: (latest) => rebaseRestatement(latest!) };
     case 'fence':
       return { rebase: (latest) => rebaseFence(operation, latest!) };
   }
@@ -47,4 +49,10 @@ function rebaseFence({ writeIds, finished }: Fence, latest: Snapshot): Rebased {
   return {
     update: { recordedAs: 'updateConfig', fencedWriteIds: [...new Set([...writeIds, ...unfinished])] },
   };
+}
+
+function rebaseRestatement({ fragments }: Snapshot): Rebased {
+  const withDeletions = fragments.filter(({ deletionFile }) => deletionFile);
+  const changed = new Map(withDeletions.map((fragment) => [fragment, { fragment }]));
+  return changed.size > 0 ? { update: { recordedAs: 'delete', changed, restatesDeletions: true } } : {};
 }
