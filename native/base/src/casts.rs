@@ -1,4 +1,4 @@
-//! Casts that tell which values they changed.
+//! Arrow casts that report the rows whose value they changed.
 
 use arrow_array::{Array, ArrayRef, Float64Array, cast::AsArray, types::Float64Type};
 use arrow_ord::cmp;
@@ -6,15 +6,15 @@ use arrow_schema::DataType;
 
 use crate::Result;
 
-/// The array, and the rows whose value it does not hold.
+/// The result of a cast: the new array, and the rows whose value the cast changed or lost.
 pub type Cast = (ArrayRef, Vec<usize>);
 
-/// A value survives if casting it back gives the same value.
+/// Casts `array` to `to`. A value counts as changed unless casting it back gives the original.
 pub fn exact(array: &ArrayRef, to: &DataType) -> Result<Cast> {
     let cast = arrow_cast::cast(array, to)?;
     let back = arrow_cast::cast(&cast, array.data_type())?;
     let unfit = if array.data_type().is_floating() {
-        // Arrow's own comparison tells -0 from 0.
+        // Arrow's comparison kernel treats -0 and 0 as different, so floats are compared directly.
         let (before, after) = (doubles(array)?, doubles(&back)?);
         before
             .iter()

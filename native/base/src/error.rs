@@ -1,4 +1,4 @@
-//! The error that becomes a `LanceError`.
+//! The error type of all native code. TypeScript turns it into a `LanceError`.
 
 use std::{any::Any, fmt, io};
 
@@ -40,12 +40,12 @@ impl Error {
         Self { code, message: message.into(), file: None, line: None, path: Vec::new() }
     }
 
-    /// This error, as one about `file`. The message must name it already.
+    /// Sets the error's `file` field. The message is unchanged, so it should name the file already.
     pub fn about(self, file: impl fmt::Display) -> Self {
         Self { file: Some(file.to_string()), ..self }
     }
 
-    /// This error, with its place in an imported file before its message.
+    /// Sets the error's `file` and `line`, and puts both before its message.
     pub fn at(self, file: &str, line: Option<u64>) -> Self {
         let place = line.map_or(file.to_owned(), |line| format!("{file}, line {line}"));
         Self { message: format!("{place}: {}", self.message), line, ..self }.about(file)
@@ -60,7 +60,7 @@ impl Error {
         Self::new(Code::Closed, "The operation was stopped.")
     }
 
-    /// A failure of the disk while trying to `action` a file.
+    /// An I/O error that occurred on `file`. `action` is a verb for the message, such as "read".
     pub fn io(action: &str, file: impl fmt::Display, cause: &io::Error) -> Self {
         let code = match cause.kind() {
             io::ErrorKind::NotFound if action == "read" => Code::NotFound,

@@ -1,4 +1,4 @@
-//! What the core and the SQL engine have in common. Knows nothing of Lance or of JavaScript.
+//! Code that the core addon and the SQL addon share. It depends on neither Lance nor N-API.
 
 pub mod casts;
 mod error;

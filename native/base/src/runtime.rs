@@ -1,4 +1,4 @@
-//! An addon's one pool of native threads.
+//! The Tokio runtime on which an addon does all its background work.
 
 use std::{
     pin::Pin,
@@ -16,7 +16,7 @@ use crate::{Error, Result};
 #[derive(Clone, Copy)]
 pub struct Pool {
     pub threads: usize,
-    /// Threads that only wait, at most.
+    /// The most threads for blocking calls, in addition to `threads`.
     pub waiting_threads: usize,
     pub stack_bytes: usize,
 }
@@ -31,7 +31,8 @@ impl Pool {
     }
 }
 
-/// Sizes the pool, unless that has happened.
+/// Sets the size of the thread pool, and installs the panic hook. Only the first call has an
+/// effect.
 pub fn configure(pool: Pool) {
     POOL.get_or_init(|| {
         // Panics are reported as errors, so they need not also reach the application's stderr.
@@ -44,17 +45,17 @@ pub fn threads() -> usize {
     pool().threads
 }
 
-/// Starts `work` on the pool.
+/// Starts `work` on the thread pool. Dropping the returned task cancels it.
 pub fn spawn<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Task<T> {
     Task(runtime().spawn(work))
 }
 
-/// Starts `work` on the pool, and lets it run to its end.
+/// Starts `work` on the thread pool. It runs to completion and cannot be cancelled.
 pub fn detach(work: impl Future<Output = ()> + Send + 'static) {
     runtime().spawn(work);
 }
 
-/// Runs a system call that mostly waits, such as `fsync`, without taking a thread from the pool.
+/// Runs a blocking system call, such as `fsync`, without occupying a worker thread.
 pub fn wait_on<T: Send + 'static>(call: impl FnOnce() -> Result<T> + Send + 'static) -> Task<T> {
     Task(runtime().spawn_blocking(call))
 }
@@ -64,7 +65,8 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Work on the pool. A panic in it is an error, and dropping it cancels the work.
+/// A handle to work on the thread pool. A panic in the work becomes an error, and dropping the
+/// handle cancels the work.
 pub struct Task<T>(JoinHandle<Result<T>>);
 
 impl<T> Future for Task<T> {

@@ -10,10 +10,11 @@ use mimalloc::MiMalloc;
 /// mimalloc's `mi_option_purge_delay`, which its bindings do not name.
 const PURGE_DELAY: libmimalloc_sys::mi_option_t = 15;
 
-/// Freed memory is kept this long. By default it is gone before the next page or write needs it.
+/// How long mimalloc keeps freed memory. With its default, the memory has gone back to the kernel
+/// before the next page or write needs it.
 const PURGE_DELAY_MS: std::ffi::c_long = 1000;
 
-/// From this size on, filling a block takes much longer than collecting does.
+/// The allocation size from which `mi_collect` costs little beside filling the new block.
 const LARGE_BYTES: usize = 128 << 10;
 
 #[global_allocator]
@@ -24,45 +25,51 @@ pub fn configure() {
     unsafe { libmimalloc_sys::mi_option_set(PURGE_DELAY, PURGE_DELAY_MS) };
 }
 
-/// Most large blocks are freed by another thread than the one that made them. mimalloc takes those
-/// back only once in a hundred such allocations, by when they are tens of megabytes for each thread.
-/// This takes them back first.
+/// mimalloc, with a call of `mi_collect` before each large allocation.
+///
+/// Most large blocks are freed by another thread than the one that allocated them. mimalloc
+/// reclaims those only once in a hundred allocations, by which time they amount to tens of
+/// megabytes for each thread.
 struct Collecting;
 
 #[inline]
 fn collect_before(bytes: usize) {
     if bytes >= LARGE_BYTES {
-        // SAFETY: any thread may call it at any time, and it touches no block that is in use.
+        // SAFETY: any thread may call `mi_collect` at any time, and it touches no block that is in
+        // use.
         unsafe { libmimalloc_sys::mi_collect(false) };
     }
 }
 
-// SAFETY: each call goes on to mimalloc as it came, and collecting neither unwinds nor allocates.
+// SAFETY: every method forwards its arguments unchanged to mimalloc, which upholds the trait's
+// contract. `mi_collect` neither unwinds nor allocates.
 unsafe impl GlobalAlloc for Collecting {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         collect_before(layout.size());
-        // SAFETY: the caller keeps the trait's contract.
+        // SAFETY: the caller guarantees that `layout` has a non-zero size.
         unsafe { MiMalloc.alloc(layout) }
     }
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         collect_before(layout.size());
-        // SAFETY: the caller keeps the trait's contract.
+        // SAFETY: the caller guarantees that `layout` has a non-zero size.
         unsafe { MiMalloc.alloc_zeroed(layout) }
     }
 
     #[inline]
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         collect_before(size);
-        // SAFETY: the caller keeps the trait's contract, and every block is mimalloc's.
+        // SAFETY: the caller guarantees that this allocator, and so mimalloc, allocated `block`
+        // with `layout`, and that `size` is valid.
         unsafe { MiMalloc.realloc(block, layout, size) }
     }
 
     #[inline]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        // SAFETY: the caller keeps the trait's contract, and every block is mimalloc's.
+        // SAFETY: the caller guarantees that this allocator, and so mimalloc, allocated `block`
+        // with `layout`.
         unsafe { MiMalloc.dealloc(block, layout) }
     }
 }

@@ -1,4 +1,4 @@
-//! Calls from the pool into JavaScript.
+//! Calls JavaScript functions from the thread pool.
 
 use std::{ptr::null_mut, sync::Arc};
 
@@ -25,7 +25,8 @@ impl Callback {
         Ok(Arc::new(Self { mailbox, reference: Opaque(reference) }))
     }
 
-    /// Calls the function soon, or drops `arguments` if its thread has ended.
+    /// Queues a call of the function on its JavaScript thread, where `arguments` makes the argument
+    /// values. If that thread has ended, `arguments` is dropped and no call is made.
     pub fn call(
         self: &Arc<Self>,
         arguments: impl FnOnce(&Env) -> napi::Result<Vec<sys::napi_value>> + Send + 'static,

@@ -1,4 +1,4 @@
-//! The crossings of N-API that both addons make.
+//! N-API support for both addons: promises, callbacks, streams, batches and the allocator.
 
 mod allocator;
 mod callback;
@@ -14,7 +14,7 @@ pub use parcel::Parcel;
 pub use pull::Pull;
 pub use values::{handle_of, to_js, to_json};
 
-/// Sets up the addon's allocator and threads. Only the first call counts.
+/// Sets up the addon's allocator and thread pool. Only the first call has an effect.
 pub fn configure(pool: Pool) {
     allocator::configure();
     runtime::configure(pool);

@@ -35,17 +35,18 @@ thread_local! {
     static MAILBOXES: RefCell<HashMap<sys::napi_env, Arc<Mailbox>>> = RefCell::default();
 }
 
-/// An N-API pointer on its way through other threads.
+/// An N-API pointer that other threads may store and pass on, but not dereference.
 pub struct Opaque<T>(pub *mut T);
 
 // SAFETY: other threads only carry the pointer, or pass it to the one call that N-API makes
 // thread-safe. Every other use is inside a job, which runs on the pointer's own thread.
 unsafe impl<T> Send for Opaque<T> {}
-// SAFETY: as for `Send`; sharing gives no more than a copy of the pointer.
+// SAFETY: a shared reference gives only a copy of the pointer, whose uses `Send` covers.
 unsafe impl<T> Sync for Opaque<T> {}
 
 impl<T> Opaque<T> {
-    /// A method, so that closures capture the whole wrapper rather than its field.
+    /// Returns the pointer. It is a method so that a closure captures the whole wrapper, which is
+    /// `Send`, rather than the field, which is not.
     pub fn get(&self) -> *mut T {
         self.0
     }
@@ -56,7 +57,8 @@ pub struct Mailbox {
     pending_promises: AtomicUsize,
 }
 
-/// Runs `work` on the pool, and gives a promise of its result.
+/// Runs `work` on the thread pool, and returns a JavaScript promise of its result. A panic rejects
+/// the promise.
 pub fn promise<'env, T: ToNapiValue + Send + 'static>(
     env: &'env Env,
     work: impl Future<Output = Result<T>> + Send + 'static,
@@ -84,14 +86,15 @@ pub fn promise<'env, T: ToNapiValue + Send + 'static>(
     Ok(unsafe { Unknown::from_raw_unchecked(env.raw(), promise) })
 }
 
-/// Settling fails only in an environment that is being torn down, where nobody is left to tell.
+/// Resolves or rejects a promise. That fails only in an environment that is being torn down, where
+/// no code is left to see the failure.
 fn settle(env: &Env, deferred: sys::napi_deferred, result: Result<impl ToNapiValue>) {
     match result.map_err(to_js).and_then(|value| handle_of(env, value)) {
         // SAFETY: this is the promise's own thread, and the only use of `deferred`.
         Ok(value) => _ = unsafe { sys::napi_resolve_deferred(env.raw(), deferred, value) },
         Err(error) => {
             if let Ok(error) = handle_of(env, error) {
-                // SAFETY: as above.
+                // SAFETY: this is the promise's own thread, and the only use of `deferred`.
                 unsafe { sys::napi_reject_deferred(env.raw(), deferred, error) };
             }
         }
@@ -134,7 +137,7 @@ impl Mailbox {
         Ok(mailbox)
     }
 
-    /// Runs `job` on the JavaScript thread, or drops it if that has ended.
+    /// Runs `job` on the JavaScript thread, or drops it if that thread has ended.
     pub fn post(&self, job: impl FnOnce(&Env) + Send + 'static) {
         let job: *mut Job = Box::into_raw(Box::new(Box::new(job)));
         let mut function = lock(&self.function);
@@ -144,7 +147,8 @@ impl Mailbox {
             unsafe { sys::napi_call_threadsafe_function(function.get(), job.cast(), mode) }
         });
         if status != Some(sys::Status::napi_ok) {
-            // The queue has no limit, so the function is closing, and must not be used again.
+            // The queue is unbounded, so a failed call means that the function is closing. It must
+            // not be used again.
             *function = None;
             drop(function);
             // SAFETY: the job was not queued, so this is still its only pointer.
@@ -164,14 +168,19 @@ impl Mailbox {
     }
 }
 
-/// Node calls this once for each queued job, without an environment if that is being torn down.
+/// The thread-safe function's callback, which runs one job. Node passes a null `env` if the
+/// environment is being torn down.
+///
+/// # Safety
+///
+/// `job` must be a pointer that `Mailbox::post` queued, and is passed here only once.
 unsafe extern "C" fn deliver(
     env: sys::napi_env,
     _: sys::napi_value,
     _: *mut c_void,
     job: *mut c_void,
 ) {
-    // SAFETY: `post` made this pointer from a box and gave it up.
+    // SAFETY: `post` made this pointer with `Box::into_raw`, and Node delivers each job once.
     let job = unsafe { Box::from_raw(job.cast::<Job>()) };
     if !ptr::eq(env, null_mut()) {
         // Unwinding into Node would end the process.

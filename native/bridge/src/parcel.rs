@@ -1,5 +1,5 @@
-//! Rows on their way from one addon to the other, by Arrow's C data interface. Nothing is copied:
-//! the receiver borrows the sender's buffers, and gives them back through their release callback.
+//! Passes record batches between the two addons by Arrow's C data interface. Nothing is copied: the
+//! receiver borrows the sender's buffers, and frees them through their release callback.
 
 use std::{ffi::c_void, mem, ptr::null_mut};
 
@@ -16,13 +16,15 @@ use napi::{
 
 use crate::to_js;
 
-/// To JavaScript, an empty object that can be passed to an addon once.
+/// A batch that is exported to, or imported from, the other addon. JavaScript sees an opaque
+/// object, which can be imported only once.
 pub struct Parcel(pub StructArray);
 
 #[repr(C)]
 struct Content(FFI_ArrowArray, FFI_ArrowSchema);
 
-/// Marks the objects that wrap a `Content`. It must change if that does.
+/// The N-API type tag of objects that wrap a `CData`. Change it whenever that struct's layout
+/// changes.
 const TAG: sys::napi_type_tag =
     sys::napi_type_tag { lower: 0x6c77_9d41_0be3_57a2, upper: 0xc1f0_84d6_3a7e_0001 };
 

@@ -1,4 +1,4 @@
-//! A native stream that JavaScript takes items from, one promise at a time.
+//! A native stream that JavaScript reads, with one promise for each item.
 
 use std::sync::Arc;
 
@@ -26,7 +26,8 @@ impl<T: Send + 'static> Pull<T> {
         Self { items: Arc::new(Mutex::new(items.boxed())), stop }
     }
 
-    /// Resolves to an item, or to null at the end.
+    /// Returns a promise of the next item, converted by `wrap`, or of null at the end of the
+    /// stream.
     pub fn next<'env, Wrapped: ToNapiValue + Send + 'static>(
         &self,
         env: &'env Env,
@@ -36,7 +37,8 @@ impl<T: Send + 'static> Pull<T> {
         promise(env, async move { Ok(items.lock().await.next().await.transpose()?.map(wrap)) })
     }
 
-    /// Ends a pending `next`, and frees the files and what was read ahead.
+    /// Drops the stream, and with it its open files and read-ahead. A pending `next` resolves to
+    /// null.
     pub fn close(&self) {
         self.stop.abort();
         let items = self.items.clone();

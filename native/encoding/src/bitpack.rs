@@ -4,10 +4,11 @@ use arrow_buffer::ArrowNativeType;
 use bytemuck::Pod;
 use lance_bitpacking::BitPacking;
 
-/// Values per block. A short block is padded with zeros.
+/// The values in a bit-packed block. A shorter block is padded with zeros.
 pub const BLOCK: usize = 1024;
 
-/// An unsigned integer of 8 to 64 bits, standing for any value of that size.
+/// An unsigned integer of 8 to 64 bits. Every fixed-width value of such a size, floats included, is
+/// encoded as the word with the same bits.
 pub trait Word:
     Pod + ArrowNativeType + Eq + BitPacking + Into<u64> + std::ops::BitOr<Output = Self>
 {
@@ -31,7 +32,7 @@ pub fn width_of<T: Word>(values: &[T]) -> usize {
     (u64::BITS - all.leading_zeros()) as usize
 }
 
-/// Appends one block of `values`, each cut to its low `width` bits.
+/// Bit-packs one block of `values` at `width` bits each, and appends it to `out`.
 pub fn pack<T: Word>(values: &[T], width: usize, out: &mut Vec<T>) {
     let bits = size_of::<T>() * 8;
     assert!(width <= bits);
@@ -45,12 +46,12 @@ pub fn pack<T: Word>(values: &[T], width: usize, out: &mut Vec<T>) {
     };
     let start = out.len();
     out.resize(start + BLOCK * width / bits, T::zeroed());
-    // SAFETY: the input is exactly one block, the output is exactly one packed block, and the
-    // width is at most that of `T`. Those are the function's three conditions.
+    // SAFETY: `unchecked_pack` requires one block of input, room for exactly one packed block, and
+    // a width no greater than that of `T`. The lines above ensure all three.
     unsafe { T::unchecked_pack(width, block, &mut out[start..]) };
 }
 
-/// Fills `out`, which is one block, from the bytes that [`pack`] made.
+/// Unpacks the block that [`pack`] wrote as `bytes` into `out`, which must hold one block.
 pub fn unpack<T: Word>(bytes: &[u8], width: usize, out: &mut [T]) {
     let bits = size_of::<T>() * 8;
     assert!(width <= bits && out.len() == BLOCK);
@@ -63,7 +64,7 @@ pub fn unpack<T: Word>(bytes: &[u8], width: usize, out: &mut [T]) {
             &copy[..]
         }
     };
-    // SAFETY: the input is exactly one packed block, the output is exactly one block, and the
-    // width is at most that of `T`. Those are the function's three conditions.
+    // SAFETY: `unchecked_unpack` requires exactly one packed block, room for exactly one block, and
+    // a width no greater than that of `T`. The lines above ensure all three.
     unsafe { T::unchecked_unpack(width, packed, out) };
 }

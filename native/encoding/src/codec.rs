@@ -1,4 +1,4 @@
-//! General-purpose compression, framed as Lance frames it.
+//! LZ4 and zstd compression, with the length prefix that Lance puts before a compressed buffer.
 
 use std::cell::RefCell;
 
@@ -8,7 +8,7 @@ use crate::Compression;
 
 const ZSTD_LEVEL: i32 = 3;
 
-/// Room for the header of one more zstd block.
+/// The bytes reserved for the header of each additional zstd block.
 const ZSTD_BLOCK_OVERHEAD: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,16 +35,16 @@ impl Codec {
         }
     }
 
-    /// Whether going from `before` to `after` bytes is worth what it costs writers and readers.
+    /// Whether compressing `before` bytes to `after` saves enough to justify this codec's CPU time.
     pub fn pays(self, before: usize, after: usize) -> bool {
         let percent = if self == Self::Lz4 { 65 } else { 97 };
         after * 100 < before * percent
     }
 
-    /// Appends `input`, compressed, to `out`.
+    /// Compresses `input`, and appends it to `out`.
     ///
-    /// `input` consists of `planes` equal parts whose bytes are distributed differently. zstd is
-    /// made to end a block after each, which gives each its own entropy tables.
+    /// `input` consists of `streams` equal parts, as after a byte-stream-split. zstd ends a block
+    /// after each part, so that each gets its own entropy tables.
     pub fn compress(self, input: &[u8], planes: usize, out: &mut Vec<u8>) {
         match self {
             Self::Lz4 => compress_lz4(input, out),
@@ -52,9 +52,10 @@ impl Codec {
         }
     }
 
-    /// Undoes [`Self::compress`], in `scratch`. Panics on bytes that did not come from there.
+    /// Decompresses `stored` into `scratch`. Panics unless [`Self::compress`] wrote `stored`.
     pub fn decompress<'a>(self, stored: &[u8], scratch: &'a mut Vec<u8>) -> &'a [u8] {
-        // Both prefixes start with the low half of the length, and a page is under 2 GiB.
+        // The length prefix has 4 bytes for LZ4 and 8 for zstd. A page is under 2 GiB, so the first
+        // 4 are enough for both.
         let length = u32::from_le_bytes(*stored.first_chunk().expect("a length")) as usize;
         scratch.resize(length.max(scratch.len()), 0);
         let out = &mut scratch[..length];
@@ -84,8 +85,9 @@ fn compress_lz4(input: &[u8], out: &mut Vec<u8>) {
 fn compress_zstd(zstd: &mut CCtx, input: &[u8], planes: usize, out: &mut Vec<u8>) {
     out.extend_from_slice(&(input.len() as u64).to_le_bytes());
     out.reserve(zstd::zstd_safe::compress_bound(input.len()) + planes * ZSTD_BLOCK_OVERHEAD);
-    // Among planes of numbers most matches are chance, and cost more than the bytes they replace.
-    // So only long and near ones are sought there. 0 stands for the level's own setting.
+    // In byte streams of numbers most short matches are accidental, and cost more than the bytes
+    // that they replace. So zstd looks only for long, near ones there. 0 selects the level's
+    // default.
     let (min_match, hash_log) = if planes > 1 { (7, 6) } else { (0, 0) };
     for parameter in [
         CParameter::MinMatch(min_match),

@@ -1,17 +1,18 @@
-//! LZ4 for 128-bit decimals, without a search for matches.
+//! An LZ4 compressor for 128-bit decimals that does not search for matches.
 //!
-//! Most of a decimal is its high bytes, which are those of the value before it. Saying just that is
-//! about as small as what LZ4's own search finds, and several times as fast.
+//! The high bytes of a decimal usually equal those of the value before it. Emitting only that match
+//! compresses about as well as LZ4's search, and is several times as fast.
 
 pub const WIDTH: usize = 16;
 
-/// LZ4 has no shorter match.
+/// The shortest match that the LZ4 format can express.
 const MIN_MATCH: usize = 4;
 
-/// In a token, the number of literals that says that more follow in further bytes.
+/// The literal count in an LZ4 token which means that the count continues in the following bytes.
 const MANY: usize = 15;
 
-/// Appends whole values as an LZ4 block, framed as [`crate::codec::Codec::Lz4`] frames it.
+/// Compresses one or more 16-byte values, and appends them in the format of
+/// [`crate::codec::Codec::Lz4`].
 pub fn compress_lz4(input: &[u8], out: &mut Vec<u8>) {
     out.extend_from_slice(&(input.len() as u32).to_le_bytes());
     let (values, _) = input.as_chunks::<WIDTH>();
@@ -29,12 +30,12 @@ pub fn compress_lz4(input: &[u8], out: &mut Vec<u8>) {
     push_literals(&input[done..], input.len() - done, 0, out);
 }
 
-/// Appends a token, and the first `count` bytes of `rest`, which holds a whole value at least.
+/// Appends an LZ4 token and `count` literals from `rest`, which must hold at least 16 bytes.
 #[inline(always)]
 fn push_literals(rest: &[u8], count: usize, match_code: usize, out: &mut Vec<u8>) {
     out.push((count.min(MANY) << 4 | match_code) as u8);
     if count < MANY {
-        // Copying a whole value, and then keeping less, is quicker than copying an exact number.
+        // Copying a fixed 16 bytes and truncating is faster than a copy of variable length.
         out.extend_from_slice(&rest[..WIDTH]);
         out.truncate(out.len() - WIDTH + count);
     } else {

@@ -1,4 +1,4 @@
-//! The protobuf messages that tell a reader how a page was encoded.
+//! Builds the protobuf messages that tell a reader how a page is encoded.
 
 use bytes::Bytes;
 use lance_encoding::format::pb21::{
@@ -66,7 +66,7 @@ pub fn vector(items: usize, item: Encoding) -> Encoding {
     })))
 }
 
-/// `values`, compressed with `codec` if there is one.
+/// Wraps the encoding `values` in general compression with `codec`, if there is one.
 pub fn under(codec: Option<Codec>, values: Encoding) -> Encoding {
     let scheme = match codec {
         None => return values,

@@ -1,4 +1,4 @@
-//! Finds out whether a page repeats few values, and if so numbers them.
+//! Dictionary encoding: estimates whether it suits a page, and assigns the indices.
 
 use std::{cmp::Reverse, hash::BuildHasher, hint::select_unpredictable};
 
@@ -7,19 +7,21 @@ use crate::{
     parts::Parts, words::Plan,
 };
 
-/// Values looked at to estimate how many are distinct.
+/// The values that are sampled to estimate a page's cardinality.
 const SAMPLE: usize = 2048;
 
-/// With more items the hash table leaves the CPU's cache, and a look-up takes ten times as long.
+/// The most dictionary items whose hash table fits the CPU's cache. With more, a lookup takes ten
+/// times as long.
 const MAX_CACHED_ITEMS: usize = 16 << 10;
 
-/// Past this many values to a group, a dictionary's own order is worth more than its numbering.
+/// The largest group in `for_entropy_coding`. With larger ones, reordering costs the dictionary
+/// more in compression than it saves on the indices.
 const MAX_GROUP: usize = 32;
 
-/// Shorter pages gain nothing that is worth a third buffer.
+/// The fewest rows for which a dictionary saves more than its extra buffer costs.
 const MIN_ROWS: usize = 32;
 
-/// A value as the hash table holds it.
+/// A value in the form in which the hash table stores and compares it.
 pub trait Key: Copy + Eq + Default {
     /// A hash whose high bits are well mixed.
     fn hash(self) -> u64;
@@ -53,16 +55,17 @@ impl Key for &[u8] {
     }
 }
 
-/// A page's values as numbers.
+/// A page's values as indices into a dictionary.
 pub struct Numbered {
     pub indices: Vec<u32>,
-    /// For each number, a row that holds its value.
+    /// For each dictionary index, a row of the page that holds its value.
     pub first_rows: Vec<u32>,
 }
 
 impl Numbered {
-    /// Numbers the values if a sample predicts that this beats `rival_bytes`.
-    /// `item_bytes` is the mean size of one value in a dictionary.
+    /// Builds the indices if a sample predicts a dictionary page smaller than `baseline_bytes`,
+    /// which is the page's size in the best other encoding. `item_bytes` is the mean size of a
+    /// dictionary item.
     pub fn if_promising<P: Copy, K: Key>(
         parts: &Parts<P>,
         key_at: impl Fn(P, usize) -> K,
@@ -97,7 +100,7 @@ impl Numbered {
         })
     }
 
-    /// The page, unless it would take `rival_bytes` or more.
+    /// Encodes the dictionary page. Returns `None` if it would take `baseline_bytes` or more.
     pub fn encode(
         self,
         dictionary: Dictionary,
@@ -105,7 +108,8 @@ impl Numbered {
         levels: &Levels,
         options: Options,
     ) -> Option<Page> {
-        // Packed, an index takes the same room at any width. A codec does better without the zeros.
+        // Bit-packing gives the same size for 8- and 32-bit indices, but zstd does better on 8-bit
+        // ones.
         let page = if dictionary.items <= 256 && options.compression == Compression::Small {
             let bytes: Vec<u8> = self.indices.iter().map(|&index| index as u8).collect();
             encode_indices(&bytes, dictionary, rival_bytes, levels, options)
@@ -115,7 +119,8 @@ impl Numbered {
         Some(Page { distinct_rows: Some(self.first_rows), ..page? })
     }
 
-    /// Gives up past `most` distinct values, and on keys that collide as only crafted ones do.
+    /// Assigns an index to every row. Returns `None` if there are more than `most` distinct values,
+    /// or so many hash collisions that the input is probably adversarial.
     fn new<P: Copy, K: Key>(
         parts: &Parts<P>,
         key_at: impl Fn(P, usize) -> K,
@@ -152,12 +157,14 @@ impl Numbered {
         Some(Self { indices, first_rows })
     }
 
-    /// Renumbers the values so that the bytes of a number are nearly independent, because each byte
-    /// is entropy coded on its own. Values of similar frequency form a group: the low byte picks the
-    /// group, and the next one a member. The few numbers that this skips repeat the first value.
+    /// Reassigns the indices so that zstd compresses them better after a byte-stream-split.
+    ///
+    /// Each byte of an index is entropy coded separately, so the bytes should be independent.
+    /// Values of similar frequency form a group: the low byte selects the group, and the next byte
+    /// the member. The few indices that stay unused repeat the page's first value.
     fn for_entropy_coding(mut self) -> Self {
         let counts = self.counts();
-        // Half of the low byte's values are enough, and keep its Huffman table and codes short.
+        // At most 128 groups keep the low byte's Huffman table and codes short.
         let group =
             if counts.len() <= 256 { 1 } else { counts.len().div_ceil(128).next_power_of_two() };
         if group > MAX_GROUP {
@@ -195,11 +202,11 @@ fn encode_indices<T: Word>(
         .then(|| plan.encode(indices, Some(dictionary), levels, options))
 }
 
-/// The Chao1 estimate: values that a sample holds once stand for those that it missed.
+/// Estimates the number of distinct values from a sample, with the Chao1 estimator.
 fn estimate_distinct<K: Key>(rows: usize, key_at: impl Fn(usize) -> K) -> usize {
     let size = SAMPLE.min(rows);
     let stride = rows / size;
-    // A varying place within each stride keeps periodic data from looking constant.
+    // A pseudo-random offset within each stride keeps periodic data from looking constant.
     let sample = |(), i: usize| key_at(i * stride + ((i as u64).hash() >> 40) as usize % stride);
     let Some(numbered) = Numbered::new(&Parts::one((), size), sample, size / 4, size) else {
         return rows;
@@ -210,13 +217,14 @@ fn estimate_distinct<K: Key>(rows: usize, key_at: impl Fn(usize) -> K) -> usize 
     (counts.len() + if size == rows { 0 } else { missed }).min(rows)
 }
 
-/// Keys looked up together.
+/// The number of keys that are looked up in one branch-free pass.
 const BLOCK: usize = 64;
 
 const EMPTY: u32 = u32::MAX;
 
-/// Open addressing, kept sparse so that nearly every look-up ends at its first slot. On the few
-/// short keys typical here that is several times as fast as a general-purpose map.
+/// A hash table from keys to dictionary indices, with linear probing. It is kept so sparse that
+/// nearly every lookup ends at its first slot, which for a few short keys is several times as fast
+/// as a general-purpose map.
 struct Table<K> {
     slots: Vec<(K, u32)>,
     shift: u32,
@@ -228,14 +236,14 @@ impl<K: Key> Table<K> {
         Self { slots: vec![(K::default(), EMPTY); size], shift: u64::BITS - size.ilog2() }
     }
 
-    /// The number of `key` if it lies in its first slot, else `EMPTY`. Without a branch.
+    /// Returns the index of `key` if it is in its first slot, else `EMPTY`. Does not branch.
     #[inline(always)]
     fn at_first_slot(&self, key: K) -> u32 {
         let (held, number) = self.slots[(key.hash() >> self.shift) as usize];
         select_unpredictable(held == key, number, EMPTY)
     }
 
-    /// The number of `key`, which is `count` if the table has not seen it yet.
+    /// Returns the index of `key`. A new key is inserted with the index `count`.
     fn number(&mut self, key: K, count: usize, probes_left: &mut usize) -> Option<u32> {
         if count * 2 > self.slots.len() {
             *self = self.grown(probes_left)?;
@@ -260,7 +268,8 @@ impl<K: Key> Table<K> {
 
     #[cold]
     fn grown(&self, probes_left: &mut usize) -> Option<Self> {
-        // Being sparse pays only within the CPU's cache. Beyond it, it costs megabytes.
+        // Quadrupling keeps a table sparse while it fits the CPU's cache. A larger one only
+        // doubles, to save memory.
         let doublings = if self.slots.len() <= MAX_CACHED_ITEMS { 2 } else { 1 };
         let slots = vec![(K::default(), EMPTY); self.slots.len() << doublings];
         let mut larger = Self { slots, shift: self.shift - doublings };

@@ -1,4 +1,4 @@
-//! Pages of values that all have one size: booleans, numbers, times, decimals and vectors.
+//! Encodes pages of fixed-width values: booleans, numbers, times, decimals and vectors.
 
 use arrow_array::{Array, cast::AsArray};
 use arrow_buffer::{BooleanBuffer, Buffer, MutableBuffer, NullBuffer};
@@ -19,17 +19,18 @@ use crate::{
     words::{MIN_CODEC_BYTES, Plan},
 };
 
-/// A page's values as bytes, with zeros where a row is null.
+/// The bytes of a page's fixed-width values, with zeros for null rows.
 pub struct Values {
     parts: Vec<Buffer>,
     width: usize,
-    /// The items in each value, for vectors.
+    /// The dimension, if the values are vectors.
     items: Option<usize>,
 }
 
 impl Values {
-    /// `None` unless `leaf` is whole bytes of one size, all of them valid where the row is,
-    /// and short if they lie inside lists.
+    /// Takes the values of `leaves`. Returns `None` for values that are not a fixed number of
+    /// bytes, for non-null vectors with null items, and for values inside lists that would need the
+    /// full-zip layout.
     pub fn of(leaves: &[&dyn Array], levels: &Levels) -> Option<Self> {
         let (parts, items) = match leaves[0].as_fixed_size_list_opt() {
             None => (leaves.iter().map(|&leaf| bytes_of(leaf)).collect::<Option<_>>()?, None),
@@ -46,7 +47,8 @@ impl Values {
         fits.then(|| Self { parts: zero_nulls(parts, width, levels), width, items })
     }
 
-    /// The values as words, unless they are vectors, of another size, or not aligned.
+    /// Views the values as `T`. Returns `None` for vectors, for another width, and for unaligned
+    /// buffers.
     fn words<T: Pod>(&self) -> Option<Parts<&[T]>> {
         let fits = self.items.is_none() && self.width == size_of::<T>();
         let words = self.parts.iter().map(|bytes| bytemuck::try_cast_slice(bytes).ok());
@@ -61,7 +63,7 @@ impl Values {
     }
 }
 
-/// A dictionary page, if it is smaller than `rival_bytes`.
+/// Encodes a dictionary page, if that is smaller than `baseline_bytes`.
 fn dictionary_page<T: Pod, K: Key>(
     parts: &Parts<&[T]>,
     key_of: impl Fn(T) -> K,
@@ -117,7 +119,8 @@ fn encode_words<T: Word>(values: &Values, levels: &Levels, options: Options) -> 
     Some(by_dictionary.flatten().unwrap_or_else(|| plan.encode(words, None, levels, options)))
 }
 
-/// Decimals, short vectors and fixed binaries: too wide or too odd to pack, split or run-length code.
+/// Encodes decimals, short vectors and fixed-size binary values, whose widths allow no bit-packing,
+/// byte-stream-split or run-length encoding.
 fn encode_wide(values: &Values, levels: &Levels, options: Options) -> Page {
     let (bytes, width) = (Parts::of(values.parts.iter().map(Buffer::as_slice)), values.width);
     let chunk_bytes = |codec| ChunkLimit::new(codec, options).values_of(width) * width;
@@ -174,7 +177,8 @@ fn has_null_items(item_nulls: Option<&NullBuffer>, items: usize, levels: &Levels
     item_nulls.null_count() > hidden
 }
 
-/// What lies under a null is arbitrary: it would compress badly, and may be data that was erased.
+/// Zeroes the values of null rows. Arrow leaves those bytes arbitrary, so they would compress badly
+/// and could leak data that the user has erased.
 fn zero_nulls(parts: Vec<Buffer>, width: usize, levels: &Levels) -> Vec<Buffer> {
     if levels.nulls.is_none() {
         return parts;

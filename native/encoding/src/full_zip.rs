@@ -1,5 +1,5 @@
-//! The full-zip layout, for large values: each row's level and bytes lie together, so that one
-//! read fetches one row.
+//! The full-zip layout, for large values. Each row's definition level and bytes are stored
+//! together, so that one read fetches one row.
 
 use arrow_buffer::Buffer;
 use lance_encoding::format::pb21::{
@@ -8,10 +8,11 @@ use lance_encoding::format::pb21::{
 
 use crate::{Page, describe, levels::Levels};
 
-/// Values of this many bytes and more belong in this layout.
+/// The value size from which a page uses the full-zip layout.
 pub const MIN_VALUE_BYTES: usize = 256;
 
-/// A page of values of `width` bytes each. Without nulls it is `values` itself, not a copy.
+/// Encodes a page of values of `width` bytes each. Without nulls, the page's buffer is `values`
+/// itself.
 pub fn fixed(values: Buffer, width: usize, encoding: CompressiveEncoding, levels: &Levels) -> Page {
     let zipped = match control_bytes(levels) {
         None => values,
@@ -27,7 +28,7 @@ pub fn fixed(values: Buffer, width: usize, encoding: CompressiveEncoding, levels
     page(Details::BitsPerValue(width as u32 * 8), encoding, levels, vec![zipped])
 }
 
-/// A page of values of any length. `write` appends the bytes of the given row.
+/// Encodes a page of variable-length values. `write` appends the bytes of the given row.
 pub fn variable(
     length_bytes: usize,
     expected_bytes: usize,

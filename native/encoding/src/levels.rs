@@ -11,24 +11,26 @@ use crate::{
     lists::Lists,
 };
 
-/// The nulls of a leaf and of the structs around it.
+/// The definition levels of one page of a leaf column.
 ///
-/// Level 0 is a value. Each layer that has nulls in this page takes the next level, from the leaf
-/// outwards, and a row has the level of its outermost null.
+/// Level 0 means a value. The leaf and each struct around it is a *layer*. Each layer that has
+/// nulls in this page takes the next level, from the leaf outwards, and a null row has the level of
+/// its outermost null.
 pub struct Levels {
     pub rows: usize,
-    /// Innermost first, as `RepDefLayer` numbers.
+    /// The `RepDefLayer` of each layer, innermost first.
     pub layers: Vec<i32>,
     /// The rows that are null at any depth.
     pub nulls: Option<NullBuffer>,
     /// The validity of the layers that have nulls, innermost first.
     masks: Vec<NullBuffer>,
-    /// If the rows are the items of lists, these levels are stored instead.
+    /// Set if the leaf is inside lists. The page then stores these levels, which include the leaf's
+    /// nulls.
     pub lists: Option<Lists>,
 }
 
 impl Levels {
-    /// Unwraps the structs of one field around a leaf.
+    /// Descends through single-field structs to the leaf array. Returns the leaf and its levels.
     pub fn of(column: &dyn Array) -> (&dyn Array, Self) {
         let mut leaf = column;
         let mut validity = vec![leaf.logical_nulls()];
@@ -50,13 +52,13 @@ impl Levels {
         (leaf, levels)
     }
 
-    /// Of a top-level column without nulls.
+    /// The levels of a top-level column without nulls.
     pub fn all_valid(rows: usize) -> Self {
         let layers = vec![RepDefLayer::RepdefAllValidItem.into()];
         Self { rows, layers, nulls: None, masks: vec![], lists: None }
     }
 
-    /// True for a top-level column with no value at all.
+    /// Whether this is a top-level column in which every row is null.
     pub fn is_null_column(&self) -> bool {
         self.layers.len() == 1 && self.nulls.as_ref().is_some_and(|n| n.null_count() == self.rows)
     }
@@ -73,7 +75,7 @@ impl Levels {
         }
     }
 
-    /// Sets `out` to the levels of the rows from `start` on.
+    /// Fills `out` with the definition levels of the rows from `start` on.
     pub fn fill(&self, start: usize, out: &mut [u16]) {
         out.fill(0);
         for (level, mask) in (1..).zip(&self.masks) {
@@ -99,7 +101,7 @@ impl Levels {
     }
 }
 
-/// The bits that levels up to this one take.
+/// The bits needed for levels up to `max_level`.
 pub fn width_of(max_level: usize) -> usize {
     (usize::BITS - max_level.leading_zeros()) as usize
 }
@@ -107,7 +109,8 @@ pub fn width_of(max_level: usize) -> usize {
 /// Appends `levels`, bit-packed.
 pub fn pack(levels: &[u16], width: usize, out: &mut Vec<u16>) {
     for block in levels.chunks(BLOCK) {
-        // Readers tell a raw tail from a packed one by its length, and call a tie raw.
+        // A short last block may be stored unpacked. Readers tell which it is by its length, and
+        // take it as unpacked if both lengths are equal.
         if block.len() <= BLOCK * width / 16 {
             out.extend_from_slice(block);
         } else {

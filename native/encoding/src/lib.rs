@@ -1,7 +1,8 @@
-//! Encodes Arrow arrays as pages of Lance 2.1 and 2.2 files. No I/O and no threads: a page depends
-//! on nothing but its own values, so callers encode as many at once as they like.
+//! Encodes Arrow arrays as pages of Lance 2.1 and 2.2 files, and decodes the most common of those
+//! pages.
 //!
-//! Each page gets the encoding that a sample of its values shows to be the best buy.
+//! The crate has no I/O and no threads. A page depends only on its own values, so callers may
+//! encode pages in parallel. Each page's encoding is chosen from a sample of its values.
 
 mod bitpack;
 mod codec;
@@ -31,7 +32,8 @@ use lance_encoding::{format::pb21::PageLayout, repdef::RepDefBuilder};
 
 use crate::{levels::Levels, lists::Lists};
 
-/// Chunks that span arrays are copied. From this mean size of the arrays on, most do not.
+/// The least mean array length at which a page's arrays are encoded without concatenating them.
+/// Only chunks that span two arrays are then copied.
 const MIN_PART_ROWS: usize = 8192;
 
 /// How much time to spend on making pages small.
@@ -39,9 +41,10 @@ const MIN_PART_ROWS: usize = 8192;
 pub enum Compression {
     /// Values are stored as they are.
     None,
-    /// Light encodings, and LZ4 where it saves much.
+    /// Lightweight encodings (bit-packing, run lengths, dictionaries, FSST), and LZ4 where it saves
+    /// much.
     Fast,
-    /// The same, and zstd wherever it saves anything.
+    /// Lightweight encodings, and zstd wherever it saves anything.
     Small,
 }
 
@@ -57,12 +60,13 @@ pub struct Options {
 pub struct Page {
     pub layout: PageLayout,
     pub buffers: Vec<Buffer>,
-    /// For a page with a dictionary: rows that between them hold all its values.
+    /// For a dictionary page: rows that between them hold every distinct value. They make the
+    /// page's statistics cheap to compute.
     pub distinct_rows: Option<Vec<u32>>,
 }
 
-/// Whether a page's arrays can be encoded as they are, which saves the copy that joins them.
-/// That takes large arrays of numbers or strings, without nulls.
+/// Whether [`encode_page`] accepts these arrays without concatenating them first. It does for large
+/// arrays of numbers or strings that have no nulls.
 pub fn can_stay_apart(arrays: &[ArrayRef]) -> bool {
     use DataType::*;
     let data_type = arrays[0].data_type();
@@ -71,11 +75,12 @@ pub fn can_stay_apart(arrays: &[ArrayRef]) -> bool {
         && arrays.iter().all(|array| array.null_count() == 0 && !array.is_empty())
 }
 
-/// Encodes one leaf column: an array of values, or structs of one field each around such an array.
-/// It may come in several arrays if those [`can_stay_apart`]. The page is the same either way.
+/// Encodes one page of a leaf column, which is an array of values, possibly inside single-field
+/// structs.
 ///
-/// Gives `None` for lists and maps, and for what only upstream's encoders can store: dictionary types
-/// and vectors with null items. There must be at least one row, and under 2 GiB of values.
+/// `arrays` is one array, or several for which [`can_skip_concat`] holds. Both give the same page.
+/// There must be at least one row, and under 2 GiB of values. Returns `None` for lists, maps,
+/// dictionary types and vectors with null items.
 pub fn encode_page(arrays: &[ArrayRef], options: Options) -> Option<Page> {
     let [column] = arrays else {
         assert!(can_stay_apart(arrays), "other arrays are joined first");
@@ -94,10 +99,11 @@ pub fn encode_page(arrays: &[ArrayRef], options: Options) -> Option<Page> {
     encode_leaf(&[leaf], &levels, options)
 }
 
-/// Encodes the values inside lists. `around` has the lists and structs, the outermost first.
+/// Encodes one page of a leaf inside lists. `around` holds the enclosing lists and structs,
+/// outermost first.
 ///
-/// Gives `None` for what is left to upstream's encoders: no values, long ones, vectors, and so many
-/// empty lists in a row that they overfill a chunk.
+/// Returns `None` if the caller must use the `lance-encoding` crate instead: for no items, long
+/// values, vectors, or so many consecutive empty lists that their levels overflow a chunk.
 pub fn encode_items(
     items: &dyn Array,
     mut around: RepDefBuilder,

@@ -1,5 +1,7 @@
-//! The levels of a leaf inside lists. A repetition level says which lists an entry begins, and a
-//! definition level what is null or empty there. An entry for a null or empty list has no value.
+//! The repetition and definition levels of a leaf inside lists.
+//!
+//! An *entry* is one pair of levels. There is an entry for each item, and one without a value for
+//! each null or empty list.
 
 use std::{cell::Cell, ops::Range, sync::Arc};
 
@@ -11,14 +13,16 @@ use lance_encoding::{
 pub struct Lists {
     pub repetitions: Arc<[u16]>,
     pub definitions: Option<Arc<[u16]>>,
-    /// Innermost first, as `RepDefLayer` numbers.
+    /// The `RepDefLayer` of each layer, innermost first.
     pub layers: Vec<i32>,
     /// The repetition level that begins a row.
     pub depth: u16,
     pub max_definition: u16,
-    /// Entries up to this definition level have a value, be it null.
+    /// The highest definition level at which an entry has a slot in the values, even if that is
+    /// null.
     max_with_value: u16,
-    /// Set once a chunk has more entries than its header can count. The page is then of no use.
+    /// Set when a chunk has more entries than its header can count. The page must then be
+    /// discarded.
     pub has_overflowed: Cell<bool>,
 }
 
@@ -44,7 +48,7 @@ impl Lists {
         })
     }
 
-    /// The entries from `start` up to and including that of so many values.
+    /// The range of entries that begins at `start` and covers the next `values` values.
     pub fn entries_of(&self, start: usize, mut values: usize) -> Range<usize> {
         let Some(definitions) = &self.definitions else { return start..start + values };
         let mut end = start;
@@ -56,7 +60,8 @@ impl Lists {
         start..end
     }
 
-    /// A chunk's place in the index that finds rows: those that end in it, and the entries after them.
+    /// A chunk's pair in the repetition index: the number of rows that end in the chunk, and the
+    /// number of entries after the last of those.
     pub fn index_of(&self, Range { start, end }: Range<usize>) -> [u64; 2] {
         let own = &self.repetitions[start..end];
         let begins_row = |&level: &u16| level == self.depth;

@@ -1,4 +1,5 @@
-//! The mini-block layout, for small values: a page is a row of chunks that each decode alone.
+//! The mini-block layout, for small values: a page is a sequence of chunks, each of which can be
+//! decoded alone.
 
 use arrow_buffer::Buffer;
 use lance_encoding::format::pb21::{CompressiveEncoding, MiniBlockLayout, page_layout::Layout};
@@ -14,7 +15,8 @@ pub const ALIGNMENT: usize = 8;
 
 /// The most that a chunk should hold before compression.
 ///
-/// A point look-up decodes a whole chunk, so they stay small unless a codec needs the context.
+/// A point lookup decodes a whole chunk, so chunks are small unless LZ4 or zstd needs more input to
+/// compress well.
 #[derive(Clone, Copy)]
 pub struct ChunkLimit {
     pub values: usize,
@@ -71,9 +73,9 @@ pub struct MiniBlock<'a> {
     value_buffers: usize,
     chunk_table: Vec<u8>,
     chunks: Vec<u8>,
-    /// The current chunk's repetition levels and definition levels, where the page has them.
+    /// The current chunk's bit-packed repetition levels and definition levels. Either may be empty.
     packed_levels: [Vec<u16>; 2],
-    /// Of lists: the entries in chunks so far, and two numbers for each chunk that find rows.
+    /// For a leaf inside lists: the number of level entries in the chunks so far.
     entries: usize,
     row_index: Vec<u64>,
 }
@@ -99,7 +101,7 @@ impl<'a> MiniBlock<'a> {
         self.chunk_of::<1>(count, write, &[]);
     }
 
-    /// Like [`Self::chunk`], for encodings with two buffers.
+    /// Adds a chunk of `count` values in two buffers, as run-length encoding has.
     pub fn chunk_pair(&mut self, count: usize, first: &[u8], second: &[u8]) {
         self.chunk_of::<2>(count, |out| out.extend_from_slice(first), second);
     }
@@ -188,7 +190,7 @@ impl<'a> MiniBlock<'a> {
         self.chunk_table.extend_from_slice(&word.to_le_bytes()[..size_bytes]);
     }
 
-    /// Packs the levels of the next `count` values, and says how many entries those are.
+    /// Packs the levels of the next `count` values, and returns the number of level entries.
     fn pack_levels(&mut self, count: usize) -> usize {
         self.packed_levels.iter_mut().for_each(Vec::clear);
         let [repetitions, definitions] = &mut self.packed_levels;

@@ -1,16 +1,16 @@
-//! A page's rows, in the parts that they were gathered in.
+//! Addresses the rows of several arrays as one sequence, without concatenating them.
 
 use std::{borrow::Cow, ops::Range};
 
-/// `P` is a view of one part's values.
+/// A page's rows, in one *segment* for each input array. `P` is a view of one segment's values.
 pub struct Parts<P> {
     items: Vec<P>,
-    /// The first row of each part, and then the number of all rows.
+    /// The first row of each segment, followed by the total number of rows.
     starts: Vec<usize>,
 }
 
 impl<P: Copy> Parts<P> {
-    /// Each part comes with its number of rows.
+    /// Takes each segment with its number of rows.
     pub fn new(parts: impl IntoIterator<Item = (P, usize)>) -> Self {
         let (mut items, mut starts, mut end) = (Vec::new(), vec![0], 0);
         for (item, rows) in parts {
@@ -29,18 +29,18 @@ impl<P: Copy> Parts<P> {
         self.starts[self.items.len()]
     }
 
-    /// The part that holds a row of the page, and the row's number there.
+    /// The segment that holds a row of the page, and the row's index in that segment.
     pub fn locate(&self, row: usize) -> (P, usize) {
         let index = self.starts.partition_point(|&start| start <= row) - 1;
         (self.items[index], row - self.starts[index])
     }
 
-    /// Each part and its number of rows.
+    /// Iterates over each segment and its number of rows.
     pub fn iter(&self) -> impl Iterator<Item = (P, usize)> {
         self.items.iter().zip(self.starts.windows(2)).map(|(&item, ends)| (item, ends[1] - ends[0]))
     }
 
-    /// The parts that hold `rows`, each with its share of them, counted from its own start.
+    /// The segments that overlap `rows`, each with the overlap as a range of its own rows.
     pub fn runs(&self, rows: Range<usize>) -> impl Iterator<Item = (P, Range<usize>)> {
         let first = self.starts.partition_point(|&start| start <= rows.start) - 1;
         let parts = self.items[first..].iter().zip(self.starts[first..].windows(2));
@@ -49,7 +49,7 @@ impl<P: Copy> Parts<P> {
         })
     }
 
-    /// All rows, `count` at a time.
+    /// Divides the page's rows into consecutive ranges of `count` rows. The last may be shorter.
     pub fn ranges(&self, count: usize) -> impl Iterator<Item = Range<usize>> + use<P> {
         let rows = self.rows();
         (0..rows).step_by(count).map(move |start| start..rows.min(start + count))
@@ -61,7 +61,7 @@ impl<'a, T: Copy> Parts<&'a [T]> {
         Self::new(slices.into_iter().map(|slice| (slice, slice.len())))
     }
 
-    /// Copies only if `rows` span parts.
+    /// The values of `rows`. They are copied only if they span segments.
     pub fn slice(&self, rows: Range<usize>) -> Cow<'a, [T]> {
         let (part, start) = self.locate(rows.start);
         match part.get(start..start + rows.len()) {
@@ -76,13 +76,13 @@ impl<'a, T: Copy> Parts<&'a [T]> {
         self.ranges(count).map(|rows| self.slice(rows))
     }
 
-    /// Up to `count` values from the middle.
+    /// A sample of up to `count` consecutive values from the middle of the page.
     pub fn middle(&self, count: usize) -> Cow<'a, [T]> {
         self.slice(middle(self.rows(), count))
     }
 }
 
-/// Up to `count` places in the middle of `length`.
+/// A range of up to `count` indices in the middle of `0..length`.
 pub(crate) fn middle(length: usize, count: usize) -> Range<usize> {
     let start = length.saturating_sub(count) / 2;
     start..length.min(start + count)

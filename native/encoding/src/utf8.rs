@@ -1,8 +1,9 @@
-//! Checks that bytes are text, several times as fast as Arrow does.
+//! Validates UTF-8 with SIMD, several times as fast as Arrow does.
 
 use arrow_array::{GenericBinaryArray, GenericStringArray, OffsetSizeTrait};
 
-/// Gives the array back if a value is not UTF-8.
+/// Converts a binary array to a string array without copying. If a value is not UTF-8, the error is
+/// the unchanged array.
 pub fn strings<O: OffsetSizeTrait>(
     binary: GenericBinaryArray<O>,
 ) -> Result<GenericStringArray<O>, GenericBinaryArray<O>> {

@@ -12,13 +12,14 @@ use crate::{
     parts::Parts,
 };
 
-/// Blocks looked at to judge the light encodings.
+/// The blocks that are sampled to compare the lightweight encodings.
 const SAMPLE_BLOCKS: usize = 6;
 
-/// Values in a chunk of runs. At worst each is a run of its own, and that must fit 2.1's chunks.
+/// The values in a run-length encoded chunk. Even if every run has length 1, they fit the 32 KiB of
+/// a 2.1 chunk.
 const RUN_CHUNK: usize = 2048;
 
-/// Below this many bytes a codec's frame eats its gain.
+/// The least input for which LZ4 or zstd saves more than its framing costs.
 pub const MIN_CODEC_BYTES: usize = 512;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,7 +32,7 @@ enum Method {
     Split(Codec),
 }
 
-/// An encoding, and the size that a sample predicts for it.
+/// An encoding for a page of words, and the page size that a sample predicts for it.
 #[derive(Clone, Copy, Debug)]
 pub struct Plan {
     method: Method,
@@ -39,7 +40,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// The best encoding that needs no codec.
+    /// Chooses among the flat, bit-packed and run-length encodings.
     pub fn light<T: Word>(values: &Parts<&[T]>, options: Options) -> Self {
         let flat = Self { method: Method::Flat, bytes: values.rows() * size_of::<T>() };
         if options.compression == Compression::None {
@@ -56,7 +57,7 @@ impl Plan {
         }
         let packed = Self { method: Method::Packed, bytes: packed_bytes * blocks / sampled_blocks };
         let runs_bytes = runs * (size_of::<T>() + 1) * values.rows() / sampled;
-        // Runs are slower to write and to read, so they must win clearly.
+        // Run-length encoding is slower to write and to read, so it must save at least a fifth.
         let best = if packed.bytes < flat.bytes { packed } else { flat };
         if runs_bytes * 5 < best.bytes * 4 {
             return Self { method: Method::Runs, bytes: runs_bytes };
@@ -64,7 +65,8 @@ impl Plan {
         best
     }
 
-    /// This plan, or one with a codec if a trial on one chunk shows that it pays.
+    /// Returns an encoding with LZ4 or zstd if a trial on one chunk shows it to be worthwhile, else
+    /// `self`.
     pub fn or_compressed<T: Word>(self, values: &Parts<&[T]>, options: Options) -> Self {
         let Some(codec) = Codec::of(options.compression) else { return self };
         // LZ4 has no entropy coder, so it rarely beats values that already take under a byte.
@@ -146,7 +148,7 @@ fn write_runs<T: Word>(values: &Parts<&[T]>, page: &mut MiniBlock) {
     let mut heads = [T::zeroed(); RUN_CHUNK];
     let mut lengths = [0u8; RUN_CHUNK];
     for chunk in values.chunks(RUN_CHUNK) {
-        // Without branches, because short runs end unpredictably.
+        // The loop has no branches, because the CPU would mispredict the ends of short runs.
         let (mut run, mut length, mut previous) = (0, 0u8, chunk[0]);
         for &value in &*chunk {
             let starts_run = (value != previous) | (length == u8::MAX);

@@ -1,5 +1,4 @@
-//! Writes and scans Lance data files on a pool of threads. Knows nothing of JavaScript, of
-//! manifests or of credentials.
+//! Writes and scans Lance data files on a thread pool. It has no N-API, manifests or credentials.
 
 pub mod arrays;
 pub mod numbers;

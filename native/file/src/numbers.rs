@@ -1,9 +1,9 @@
-//! Whether a number written in decimal survives as a float.
+//! Parses decimal text as `f64`, and refuses text whose digits an `f64` would lose.
 
-/// Any number of this many digits survives.
+/// The number of significant decimal digits that an `f64` always keeps.
 pub const SAFE_DIGITS: usize = 15;
 
-/// Those that floats hold exactly.
+/// The powers of ten that an `f64` holds exactly.
 const POWERS_OF_TEN: [f64; 23] = [
     1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16,
     1e17, 1e18, 1e19, 1e20, 1e21, 1e22,
@@ -17,9 +17,9 @@ const POWERS_OF_FIVE: [i64; 23] = {
     powers
 };
 
-/// The float that `text` spells, unless digits would be lost: printing the float with as many
-/// digits must give the same number. So `0.1` and `0.10000000000000001` pass, and
-/// `9007199254740993` does not. `text` has the form `[+-]digits[.digits][e[+-]digits]`.
+/// Parses `text` as an `f64`, unless that loses digits: printing the float with as many digits must
+/// give the same number. So `0.1` and `0.10000000000000001` pass, and `9007199254740993` does not.
+/// `text` must have the form `[+-]digits[.digits][e[+-]digits]`.
 pub fn exact_float(text: &[u8]) -> Option<f64> {
     quick_float(text).or_else(|| {
         let value: f64 = str::from_utf8(text).ok()?.parse().ok()?;
@@ -28,7 +28,8 @@ pub fn exact_float(text: &[u8]) -> Option<f64> {
     })
 }
 
-/// The same for text of any form, but only for numbers of usual sizes that are spelt as in JSON.
+/// The fast path of [`exact_float`], which accepts any bytes. Returns `None` unless `text` is a
+/// JSON number of at most 19 significant digits with a small exponent.
 #[inline]
 pub fn quick_float(text: &[u8]) -> Option<f64> {
     let unsigned = text.strip_prefix(b"-").unwrap_or(text);
@@ -48,7 +49,7 @@ pub fn quick_float(text: &[u8]) -> Option<f64> {
         [b'e' | b'E', exponent @ ..] => str::from_utf8(exponent).ok()?.parse().ok()?,
         _ => return None,
     };
-    // Zeros before the first other digit cannot overflow the sum.
+    // A `u64` holds 19 digits. Leading zeros do not count towards those.
     let zeros =
         || unsigned.iter().take_while(|byte| matches!(byte, b'0' | b'.')).count().saturating_sub(1);
     if whole + places > 19 && whole + places > 19 + zeros() {
@@ -57,7 +58,7 @@ pub fn quick_float(text: &[u8]) -> Option<f64> {
 
     let power = isize::from(exponent) - places as isize;
     let scale = *POWERS_OF_TEN.get(power.unsigned_abs())?;
-    // Both operands are exact, so the result is rounded once.
+    // With under 16 digits both operands are exact floats, so the result is correctly rounded.
     let value = match digits < POWERS_OF_TEN[SAFE_DIGITS] as u64 {
         true if power > 0 => digits as f64 * scale,
         true => digits as f64 / scale,
@@ -67,7 +68,8 @@ pub fn quick_float(text: &[u8]) -> Option<f64> {
     Some(if unsigned.len() < text.len() { -value } else { value })
 }
 
-/// Appends the digits at the start of `text` to `value`, and counts them.
+/// Accumulates the digits at the start of `text` into `value`, wrapping on overflow. Returns their
+/// count.
 #[inline]
 fn read_digits(text: &[u8], value: &mut u64) -> usize {
     const ZEROS: u64 = u64::from_le_bytes([b'0'; 8]);
@@ -77,7 +79,8 @@ fn read_digits(text: &[u8], value: &mut u64) -> usize {
             & 0x8080_8080_8080_8080
             == 0
     {
-        // Neighbours are joined in pairs, then in fours, and then all eight.
+        // Converts eight digits at once, by combining adjacent digits, then adjacent pairs, then
+        // both halves.
         let pairs = ((word - ZEROS).wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
         let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
         *value = value
@@ -92,31 +95,33 @@ fn read_digits(text: &[u8], value: &mut u64) -> usize {
     count
 }
 
-/// The float nearest to `digits` over ten to the power of `places`, if it rounds back to them.
-/// `guess` is at most a step from it. Integers measure the error exactly.
+/// Finds the float nearest to `digits / 10^places`, given a `guess` that is at most one ulp from
+/// it. Returns `None` unless that float rounds back to `digits`. The error is computed exactly, in
+/// integers.
 #[inline]
 fn corrected(guess: f64, digits: u64, places: usize) -> Option<f64> {
     let bits = guess.to_bits();
     let (mantissa, exponent) = (bits & ((1 << 52) - 1) | 1 << 52, (bits >> 52) as i64 - 1075);
     let shift =
         u32::try_from(-(exponent + places as i64)).ok().filter(|shift| (1..62).contains(shift))?;
-    // In units in which neighbouring floats are `step` apart. It is odd, so there are no ties.
+    // The error is scaled so that one ulp is `step`. As `step` is odd, there are no ties.
     let step = POWERS_OF_FIVE[places];
     let error = (i128::from(mantissa) * i128::from(step) - (i128::from(digits) << shift)) as i64;
     let correction = i64::from(error < -step / 2) - i64::from(error > step / 2);
     let error = (error + correction * step).abs();
-    // Below a power of two, floats lie closer.
+    // Just below a power of two an ulp is half as large, so such mantissas are left to the slow
+    // path.
     let is_nearest = error <= step / 2 && mantissa > (1 << 52) + 1;
     (is_nearest && error <= 1 << (shift - 1))
         .then(|| f64::from_bits(bits.wrapping_add_signed(correction)))
 }
 
 fn prints_as(text: &[u8], value: f64) -> bool {
-    /// No float has more significant digits.
+    /// The most significant digits in the exact decimal form of an `f64`.
     const MAX_DIGITS: usize = 767;
     let digits = significant(text);
     let is_same = |printed: String| significant(printed.as_bytes()) == digits;
-    // A long integer is an id, unless it is how a float prints.
+    // A long integer may be an id, so it passes only if it is the float's shortest decimal form.
     let is_integer = text[1..].iter().all(u8::is_ascii_digit);
     digits.is_empty()
         || is_same(format!("{value:e}"))
@@ -133,7 +138,8 @@ fn significant(text: &[u8]) -> Vec<u8> {
     digits
 }
 
-/// Whether JSONB holds every number of valid JSON `text`: as a 64-bit integer, or as a float.
+/// Whether JSONB keeps every number in `text` exactly, as a 64-bit integer or a float. `text` must
+/// be valid JSON.
 pub fn json_numbers_are_exact(text: &str) -> bool {
     let (bytes, mut at, mut in_string) = (text.as_bytes(), 0, false);
     while let Some(&byte) = bytes.get(at) {

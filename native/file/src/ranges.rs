@@ -1,4 +1,4 @@
-//! The range of values in a page, as keys that keep the order of the values.
+//! Page statistics: the row count, null count, minimum and maximum that let scans skip pages.
 
 use arrow_array::{
     Array, ArrayRef, GenericByteArray,
@@ -12,14 +12,16 @@ use serde::{Deserialize, Serialize};
 
 use crate::Result;
 
-/// Integers, times and decimals are their own key. See [`float_key`] and [`bytes_key`] for the rest.
+/// A value mapped to an integer of the same order. Integers, times and decimals map to themselves.
+/// See [`float_key`] and [`bytes_key`] for other types.
 pub type Key = i128;
 
-/// A page's rows, its nulls, and the least and greatest key of its values if those are known.
+/// A page's row count, its null count, and the sort keys of its minimum and maximum if those are
+/// known.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct PageRange(pub usize, pub usize, pub Option<(Key, Key)>);
 
-/// Orders floats as SQL does: the zeros are equal, and NaN is last.
+/// The sort key of a float, in SQL's order: -0 equals 0, and NaN is greatest.
 #[inline]
 pub fn float_key(value: f64) -> i64 {
     let bits = value.to_bits() as i64;
@@ -27,7 +29,8 @@ pub fn float_key(value: f64) -> i64 {
     if value.is_nan() { i64::MAX } else { (magnitude ^ sign) - sign }
 }
 
-/// The first 16 bytes. Different values can share this key, but a greater one never has a lesser.
+/// The sort key of a string or binary value, made from its first 16 bytes. Different values can
+/// share a key, but a greater value never has a lesser key.
 pub fn bytes_key(value: &[u8]) -> Key {
     let mut prefix = [0; 16];
     let length = value.len().min(16);
@@ -35,7 +38,8 @@ pub fn bytes_key(value: &[u8]) -> Key {
     signed(u128::from_be_bytes(prefix))
 }
 
-/// The key of each value of a leaf without nulls; none for a type that has no keys.
+/// The sort key of each value in a non-nested array without nulls. The result is empty for a type
+/// without sort keys.
 pub fn each_key(array: &dyn Array) -> Result<Vec<Key>> {
     use DataType::*;
     let cast = |to| arrow_cast::cast(array, &to);
@@ -62,8 +66,9 @@ pub fn each_key(array: &dyn Array) -> Result<Vec<Key>> {
 }
 
 impl PageRange {
-    /// The range of a leaf, or of structs of one field each around it. `None` for other columns.
-    /// `distinct`, if given, are rows that between them hold every value of all `arrays`.
+    /// Computes the statistics of a leaf column, possibly inside single-field structs. Returns
+    /// `None` for other columns. `distinct`, if given, lists rows that between them hold every
+    /// value in `arrays`.
     pub fn of(arrays: &[ArrayRef], distinct: Option<&[u32]>) -> Option<Self> {
         let (leaves, nulls): (Vec<_>, Vec<_>) = arrays.iter().map(|array| leaf_of(array)).unzip();
         if leaves[0].data_type().is_nested() {
@@ -71,7 +76,8 @@ impl PageRange {
         }
         let parts = Parts::new(leaves.iter().map(|leaf| leaf.len()).enumerate());
         let null_count = nulls.iter().flatten().map(NullBuffer::null_count).sum();
-        // A null stands in a dictionary as a zero, which may be no value of the page.
+        // A dictionary stores a zero for nulls, which may not be among the page's values. So
+        // `distinct` is used only without nulls.
         let few = distinct.filter(|_| null_count == 0).and_then(|rows| {
             let places: Vec<_> = rows.iter().map(|&row| parts.locate(row as usize)).collect();
             arrow_select::interleave::interleave(&leaves, &places).ok()
@@ -86,7 +92,8 @@ impl PageRange {
     }
 }
 
-/// What is inside structs of one field each, and the rows that are null at any depth.
+/// Descends through single-field structs. Returns the leaf array, and the rows that are null at any
+/// depth.
 fn leaf_of(column: &dyn Array) -> (&dyn Array, Option<NullBuffer>) {
     let (mut leaf, mut nulls) = (column, column.logical_nulls());
     while let Some([only]) = leaf.as_struct_opt().map(|parent| parent.columns()) {
@@ -159,7 +166,8 @@ fn strings<T: ByteArrayType>(
     extremes(array.len(), nulls, |rows| offsets[rows.start..=rows.end].windows(2).map(key))
 }
 
-/// `keys` gives the keys of a run of rows that are not null.
+/// The least and greatest key among the non-null rows. `keys` gives the keys of one run of such
+/// rows.
 fn extremes<K: Ord + Copy + Into<Key>, I: Iterator<Item = K>>(
     rows: usize,
     nulls: Option<&NullBuffer>,
@@ -170,7 +178,8 @@ fn extremes<K: Ord + Copy + Into<Key>, I: Iterator<Item = K>>(
         let mut keys = keys(start..end);
         let Some(first) = found.or_else(|| keys.next().map(|key| (key, key))) else { return };
         found = Some(keys.fold(first, |(min, max), key| {
-            // Few keys are new extremes. Wide ones are quicker to pass over than to choose between.
+            // Few keys are a new minimum or maximum. For wide keys, a well-predicted branch is
+            // faster than `min` and `max`.
             if size_of::<K>() >= 8 {
                 if min <= key && key <= max {
                     return (min, max);
@@ -187,7 +196,7 @@ fn extremes<K: Ord + Copy + Into<Key>, I: Iterator<Item = K>>(
     found.map(|(min, max)| (min.into(), max.into()))
 }
 
-/// For each length, the bits of that many leading bytes.
+/// For each length from 0 to 16, a mask that keeps that many leading bytes of a big-endian `u128`.
 const PREFIX_MASKS: [u128; 17] = {
     let mut masks = [u128::MAX; 17];
     let mut length = 0;

@@ -1,4 +1,4 @@
-//! Some of a fragment's rows, by their offsets.
+//! A set of row offsets within one fragment, such as its deleted rows.
 
 use std::{collections::BTreeMap, ops::Range};
 
@@ -18,7 +18,7 @@ impl RowSet {
         Self(set)
     }
 
-    /// The rows whose addresses `batch` ends with, by the ids of their fragments.
+    /// Groups the row addresses in the last column of `batch` by fragment id.
     pub fn addressed_in(batch: &Batch) -> BTreeMap<u32, Self> {
         let mut sets = BTreeMap::<u32, Self>::new();
         let addresses = batch.column(batch.num_columns() - 1).as_primitive::<UInt64Type>();
@@ -45,8 +45,8 @@ impl RowSet {
         Self(&self.0 - &other.0)
     }
 
-    /// Where these rows are once those in `dropped` have been taken out and the rest have moved by
-    /// `shift`. Those that then lie outside `0..rows` are left out.
+    /// Maps these offsets into a compacted fragment, in which the rows in `dropped` are gone and
+    /// the others have moved by `shift`. Offsets that fall outside `0..rows` are left out.
     pub fn moved(&self, dropped: &Self, shift: i64, rows: u32) -> Self {
         let (mut dropped, mut passed) = (dropped.0.iter().peekable(), 0);
         let places = self.0.iter().map(|row| {
@@ -59,7 +59,8 @@ impl RowSet {
         Self(inside.map(|place| place as u32).collect())
     }
 
-    /// The least offset before which `count` of `0..rows` are not in the set; `rows` if there are fewer.
+    /// Taking this set as the deleted rows: the least physical offset that has `count` live rows
+    /// before it, or `rows` if there are fewer.
     pub(crate) fn after_others(&self, count: usize, rows: usize) -> usize {
         let others_before = |end: usize| {
             end - end.checked_sub(1).map_or(0, |last| self.0.rank(last as u32) as usize)
@@ -73,7 +74,7 @@ impl RowSet {
         low
     }
 
-    /// The portable Roaring form, which a deletion file holds.
+    /// Serialises the set as a portable Roaring bitmap, the format of a deletion file.
     pub fn encode(&self) -> Vec<u8> {
         let mut set = self.0.clone();
         set.optimize();
@@ -82,7 +83,8 @@ impl RowSet {
         bytes
     }
 
-    /// Marks the rows of `range` that are not in the set; `None` if that is all of them.
+    /// Taking this set as the deleted rows: a mask of the live rows in `range`, or `None` if all
+    /// are live.
     pub(crate) fn others_in(&self, range: Range<usize>) -> Option<BooleanBuffer> {
         let mut members = self.0.range(range.start as u32..=(range.end - 1) as u32).peekable();
         members.peek()?;

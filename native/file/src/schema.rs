@@ -1,4 +1,4 @@
-//! A dataset's fields, as files describe them and as arrays hold them.
+//! A dataset's schema, both as Lance fields and as the Arrow types of in-memory arrays.
 
 use std::sync::Arc;
 
@@ -17,7 +17,7 @@ pub struct Schema {
 }
 
 impl Schema {
-    /// Reads a message whose field 1 lists the fields, as a manifest's does.
+    /// Decodes a protobuf message whose field 1 is a list of Lance fields, as in a manifest.
     pub fn decode(message: &[u8]) -> Result<Self> {
         let fields = pb::Schema::decode(message).map_err(Error::internal)?.fields;
         let stored = lance::Schema::try_from(&Fields(fields)).map_err(unexpected)?;
@@ -32,15 +32,16 @@ pub fn leaf_type(logical_type: &str) -> Result<DataType> {
     DataType::try_from(&LogicalType::from(logical_type)).map_err(unexpected)
 }
 
-/// What an array must look like to be written to a field, or when it has been read from one.
+/// The Arrow type and constraints of a Lance field, for arrays that are written to it or read from
+/// it.
 ///
-/// Arrays in memory have no dictionaries, and their fields are all nullable, so that one with a
-/// forbidden null can exist long enough to be reported.
+/// In-memory arrays have no dictionaries, and all their fields are nullable. So an array with a
+/// forbidden null can be built, and the null then reported as a fault.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Column {
     pub field: FieldRef,
     pub required: bool,
-    /// The values are JSONB.
+    /// Whether the values are JSONB.
     pub json: bool,
     pub children: Vec<Self>,
 }
@@ -63,7 +64,7 @@ impl Column {
         self.field.data_type()
     }
 
-    /// This column, and all inside it, changed by `change`.
+    /// Copies this column, applying `change` to it and to every column nested in it.
     pub(crate) fn map(&self, change: &impl Fn(&mut Self)) -> Self {
         let children = self.children.iter().map(|child| child.map(change)).collect();
         let mut column = Self::new(self.field.name(), self.data_type().clone(), children);
@@ -87,7 +88,8 @@ impl Column {
         }
     }
 
-    /// A nullable column of the same kind as `shape`, around `children`.
+    /// Makes a nullable column of the type `shape`, with `children` in place of that type's child
+    /// fields.
     fn new(name: &str, shape: DataType, children: Vec<Self>) -> Self {
         let child = || children[0].field.clone();
         let data_type = match shape {

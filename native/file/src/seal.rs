@@ -1,11 +1,14 @@
-//! What our data files carry beyond the format: checksums, and the range of values in each page.
+//! The checksums and page statistics that lancewright adds to the data files that it writes.
 //!
-//! Both are text in the file's own schema metadata, which other readers pass over. An extra global
-//! buffer would be neater, but stops upstream's compaction from copying the file's pages.
+//! They are two text entries in the file's own schema metadata, which other readers ignore. An
+//! extra global buffer would stop Lance's compaction from copying the file's pages.
 //!
-//! The *notes* hold a checksum for each block of each page buffer. The *seal* is a checksum of all
-//! that follows the pages, the notes included. It is the last 16 bytes of the file's descriptor,
-//! and counts as zeros in its own sum. That much holds for every version of the notes.
+//! `lancewright:notes` is the [`PageMetadata`]: a checksum for each block of each page buffer, and
+//! the statistics of each page.
+//!
+//! `lancewright:seal` is the *footer checksum*, which covers everything after the pages. It takes
+//! the last 16 bytes of the file descriptor, which count as the digit 0 while it is computed. Its
+//! definition is the same for every version of the page metadata.
 
 use std::{collections::BTreeMap, ops::Range};
 
@@ -22,14 +25,16 @@ const SEAL_KEY: &str = "lancewright:seal";
 const NOTES_VERSION: u32 = 1;
 const SEAL_BYTES: usize = 16;
 
-/// A read is widened to whole blocks, so they are small.
+/// The bytes that one block checksum covers. Reads are widened to whole blocks, so blocks are
+/// small.
 pub const BLOCK_BYTES: usize = 64 << 10;
 
 #[derive(Default)]
 pub struct Notes {
-    /// For the blocks of all page buffers, in the order of the file.
+    /// The checksum of each block of each page buffer, in file order.
     pub checksums: Vec<u32>,
-    /// By column. A column is listed with all its pages or not at all.
+    /// The statistics of each page, by column index. A column has statistics for all its pages or
+    /// is absent.
     pub ranges: BTreeMap<u32, Vec<PageRange>>,
 }
 
@@ -44,8 +49,8 @@ pub fn checksum(block: &[u8]) -> u32 {
     xxh3_64(block) as u32
 }
 
-/// What to append to a file's descriptor: the notes, then a blank seal. Protobuf merges these
-/// messages into the one before them.
+/// The bytes to append to an encoded file descriptor: the page metadata, then a placeholder for the
+/// footer checksum. Protobuf merges concatenated messages into one.
 pub fn descriptor_suffix(notes: Notes) -> Vec<u8> {
     let sums: Vec<u8> = notes.checksums.iter().flat_map(|sum| sum.to_le_bytes()).collect();
     let stored =
@@ -58,14 +63,16 @@ pub fn descriptor_suffix(notes: Notes) -> Vec<u8> {
     [entry(NOTES_KEY, text), entry(SEAL_KEY, vec![b'0'; SEAL_BYTES])].concat()
 }
 
-/// Fills in the seal. `metadata` runs from the descriptor to the end of the file.
+/// Computes the footer checksum, and stores it over its placeholder. `metadata` runs from the file
+/// descriptor to the end of the file.
 pub fn close(metadata: &mut [u8], descriptor_bytes: usize) {
     let place = descriptor_bytes - SEAL_BYTES..descriptor_bytes;
     let seal = seal_of(metadata, place.clone());
     metadata[place].copy_from_slice(seal.as_bytes());
 }
 
-/// Checks the seal, and gives the notes unless they are of a later version. Else says what is wrong.
+/// Verifies the footer checksum, and parses the page metadata. Returns `None` if that has an
+/// unknown version. The error says how the file is corrupt.
 pub fn open(metadata: &[u8], descriptor_bytes: usize) -> Result<Option<Notes>, &'static str> {
     const BROKEN: &str = "its metadata does not match its checksum";
     let place = descriptor_bytes.checked_sub(SEAL_BYTES).ok_or(BROKEN)?..descriptor_bytes;

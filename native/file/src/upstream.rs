@@ -1,13 +1,14 @@
-//! Settings and errors of the official Lance crates.
+//! Settings and errors of *upstream*, which means the official Lance crates.
 
 use crate::Error;
 
-/// Makes upstream read the size of its own pool from the environment now.
+/// Makes the Lance crates read `LANCE_CPU_THREADS` now. They read it once, to size their own thread
+/// pool.
 pub fn size_upstream_pool() {
     lance_core::utils::tokio::get_num_compute_intensive_cpus();
 }
 
-/// An upstream error's text, without the place in upstream's source that it ends with.
+/// The message of a Lance error, without the source location at its end.
 pub(crate) fn upstream_text(error: &lance_core::Error) -> String {
     let text = error.to_string();
     match text.rsplit_once(", ") {
@@ -16,7 +17,7 @@ pub(crate) fn upstream_text(error: &lance_core::Error) -> String {
     }
 }
 
-/// For a call that no input can make fail.
+/// Converts the error of a Lance call that no user input can make fail to an internal error.
 pub(crate) fn unexpected(error: lance_core::Error) -> Error {
     Error::internal(upstream_text(&error))
 }

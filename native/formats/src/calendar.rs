@@ -1,14 +1,15 @@
-//! Days since 1970 and the Gregorian calendar, over the whole range of a timestamp, which is wider
-//! than date libraries go.
+//! Converts between days since 1970 and Gregorian dates, over the whole range of a timestamp. Date
+//! libraries cover less.
 
 pub const SECONDS_PER_DAY: i64 = 86_400;
 
 const DAYS_PER_ERA: i64 = 146_097;
 
-/// From 1 March of the year 0. Years that start in March have their leap day last.
+/// The days from 1 March of the year 0 to 1970. Years are counted from March here, which puts the
+/// leap day last.
 const DAYS_BEFORE_1970: i64 = 719_468;
 
-/// `None` for a day that the calendar lacks.
+/// The days since 1970 of a date. Returns `None` for a date that does not exist.
 pub fn days_of(year: i64, month: i64, day: i64) -> Option<i64> {
     let length = match month {
         2 => 28 + i64::from(year % 4 == 0 && (year % 100 != 0 || year % 400 == 0)),
@@ -23,7 +24,7 @@ pub fn days_of(year: i64, month: i64, day: i64) -> Option<i64> {
     })
 }
 
-/// The year, month and day.
+/// The year, month and day that lie `days` days after 1 January 1970.
 pub fn date_of(days: i64) -> (i64, i64, i64) {
     let days = days + DAYS_BEFORE_1970;
     let (era, day) = (days.div_euclid(DAYS_PER_ERA), days.rem_euclid(DAYS_PER_ERA));

@@ -1,10 +1,10 @@
-//! The errors of imports. [`Error::at`] gives them their place.
+//! Makes the errors of imports and exports. [`Error::at`] adds the file and line.
 
 use std::{fmt::Display, panic::AssertUnwindSafe};
 
 use lancewright_file::{Code, Error, Result, panic_text};
 
-/// Characters of a value that a message shows.
+/// The most characters of a value that an error message shows.
 const MAX_SHOWN: usize = 60;
 
 pub fn invalid(message: impl Into<String>) -> Error {
@@ -26,7 +26,7 @@ pub fn damaged(file: &str, format: &str, cause: impl Display) -> Error {
         .at(file, None)
 }
 
-/// Whatever goes wrong in a library's decoder, a panic too, is put down to the file.
+/// Runs a library's decoder, and reports any error or panic in it as a damaged file.
 pub fn decoding<T, E: Display>(
     file: &str,
     format: &str,
@@ -43,7 +43,7 @@ pub fn decoding<T, E: Display>(
     Err(invalid(message).at(file, None))
 }
 
-/// Text as a message shows it: short, quoted, and with control characters escaped.
+/// Formats text for an error message: truncated, quoted, and with control characters escaped.
 pub fn shown(text: impl AsRef<[u8]>) -> String {
     let text = text.as_ref();
     let text = String::from_utf8_lossy(&text[..text.len().min(MAX_SHOWN * 4 + 4)]);

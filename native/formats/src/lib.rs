@@ -1,5 +1,4 @@
-//! Reads and writes the files that data comes in and goes out as: CSV, JSON, Parquet, Avro and
-//! Arrow. Knows nothing of JavaScript or of datasets.
+//! Imports and exports CSV, JSON, Parquet, Avro and Arrow files. It has no N-API and no datasets.
 
 mod calendar;
 mod columnar;

@@ -1,4 +1,4 @@
-//! Rows in native memory, as JavaScript holds them.
+//! The `Batch` class: a record batch in native memory.
 
 use std::sync::Arc;
 
@@ -21,25 +21,27 @@ use crate::{
     values::{TypedArray, malformed},
 };
 
-/// The collector does not know what a batch weighs, so whoever has one closes it.
+/// A record batch in native memory. The garbage collector does not know its size, so its owner must
+/// call `close`.
 #[napi]
 pub struct Batch(Option<arrays::Batch>);
 
 #[napi]
 impl Batch {
-    /// Copies the first `rows` slots of a tree of row builders.
+    /// Copies the first `rows` slots of a tree of row builders. `import_rows.rs` reads the tree.
     #[napi(factory, catch_unwind)]
     pub fn from_rows(root: Object, rows: u32) -> napi::Result<Self> {
         Self::of(import_rows::import(&root, rows as usize))
     }
 
-    /// Copies `rows` rows from `start` of a tree of Arrow buffers.
+    /// Copies `rows` rows from `start` of a tree of Arrow buffers. `import_arrow.rs` reads the
+    /// tree.
     #[napi(factory, catch_unwind)]
     pub fn from_arrow(root: Object, start: i64, rows: u32) -> napi::Result<Self> {
         Self::of(import_arrow::import(&root, start as usize..start as usize + rows as usize))
     }
 
-    /// Reads what `encode` gave.
+    /// Reads a batch from the Arrow IPC stream that `encode` wrote.
     #[napi(factory, catch_unwind)]
     pub fn decode(bytes: TypedArray) -> napi::Result<Self> {
         let read = |bytes: &[u8]| {
@@ -62,7 +64,7 @@ impl Batch {
         Ok(Parcel(self.get().map_err(to_js)?.clone()))
     }
 
-    /// The rows as an Arrow IPC stream.
+    /// Serialises the batch as an Arrow IPC stream.
     #[napi(catch_unwind)]
     pub fn encode(&self) -> napi::Result<Buffer> {
         let write = || -> Result<_> {
@@ -76,13 +78,13 @@ impl Batch {
         Ok(write().map_err(to_js)?.into())
     }
 
-    /// About what the rows take in memory.
+    /// The approximate size of the rows in memory.
     #[napi(getter)]
     pub fn bytes(&self) -> f64 {
         self.0.as_ref().map_or(0, |batch| arrays::weight(batch)) as f64
     }
 
-    /// A batch with this one's rows, then those of `next`.
+    /// Returns a new batch with the rows of this batch, followed by those of `next`.
     #[napi(catch_unwind)]
     pub fn concat(&self, next: &Batch) -> napi::Result<Self> {
         let join = || arrow_select::concat::concat(&[self.get()?, next.get()?]).map_err(malformed);
@@ -108,7 +110,8 @@ impl Batch {
         )
     }
 
-    /// Exports all rows and closes the batch, which spares most of the copying.
+    /// Exports all rows and closes the batch. Large buffers are not copied, and so cannot be
+    /// transferred to another thread.
     #[napi(catch_unwind)]
     pub fn hand_over<'env>(&mut self, env: &'env Env) -> napi::Result<Object<'env>> {
         let rows = Arc::new(self.get().map_err(to_js)?.clone());
@@ -116,7 +119,7 @@ impl Batch {
         export::export(env, rows)
     }
 
-    /// A batch with these rows, which this one no longer has.
+    /// Moves the rows to a new batch, which closes this one.
     #[napi]
     pub fn take(&mut self) -> Self {
         Self(self.0.take())

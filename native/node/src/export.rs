@@ -1,6 +1,7 @@
-//! Turns Arrow arrays into JavaScript buffers. Offsets come out 32 bits wide, and start at 0.
+//! Exports Arrow arrays as JavaScript buffers. Exported offsets are 32 bits wide, and start at 0.
 //!
-//! A large buffer that nothing else shares is handed over as it is. All others are copied.
+//! A large buffer that nothing else shares becomes an external `ArrayBuffer`. All others are
+//! copied.
 
 use std::ops::Range;
 
@@ -16,7 +17,7 @@ use napi::{Env, bindgen_prelude::Object};
 
 use crate::values::{Copied, HandedOver};
 
-/// Copying less costs less than a finalizer does.
+/// The least size of an external buffer. Copying a smaller one costs less than a finalizer.
 const MIN_HANDED_BYTES: usize = 64 << 10;
 
 pub fn export<'env>(env: &'env Env, array: ArrayRef) -> napi::Result<Object<'env>> {
@@ -64,7 +65,7 @@ fn set_buffer(
     buffer: Buffer,
     range: Range<usize>,
 ) -> napi::Result<()> {
-    // The collector counts only the range, so little more may stay alive with it.
+    // The garbage collector counts only the exported range, so that must be most of the allocation.
     let is_worth_it = range.len() >= MIN_HANDED_BYTES.max(buffer.capacity() / 4 * 3);
     match if is_worth_it { buffer.into_mutable() } else { Err(buffer) } {
         Ok(owned) => node.set(name, HandedOver(owned, range)),
@@ -72,7 +73,8 @@ fn set_buffer(
     }
 }
 
-/// The buffers of offsets and of values, each with its name and the range of it that is in use.
+/// The offsets and values buffers of a string or binary array, each with its property name and the
+/// byte range in use.
 fn buffers_of<T: ByteArrayType>(array: &ArrayRef) -> [(&'static str, Buffer, Range<usize>); 2] {
     let array = array.as_bytes::<T>();
     let offsets = array.value_offsets();

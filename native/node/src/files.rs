@@ -33,7 +33,7 @@ impl FileImport {
         Ok(Self(Pull::new(import::start(job_of(env, &job).map_err(to_js)?))))
     }
 
-    /// Resolves to an event, or to null once it has been closed.
+    /// Resolves to the next event, or to null after the last event or after `close`.
     #[napi(catch_unwind)]
     pub fn next<'env>(&self, env: &'env Env) -> napi::Result<Unknown<'env>> {
         self.0.next(env, |event| ImportEvent(Some(event)))
@@ -45,13 +45,14 @@ impl FileImport {
     }
 }
 
-/// Whoever has one closes it.
+/// One event of an import: a batch of rows, a restart, or the final report. Its owner must call
+/// `close`.
 #[napi]
 pub struct ImportEvent(Option<Event>);
 
 #[napi]
 impl ImportEvent {
-    /// JSON.
+    /// The event's kind and details, as JSON.
     #[napi(catch_unwind)]
     pub fn describe(&self) -> String {
         to_json(&match &self.0 {
@@ -73,7 +74,8 @@ impl ImportEvent {
         Some(Batch::new(part.batch.clone()))
     }
 
-    /// JSON: for a row of text, its number among the records, its line and its text; else null.
+    /// JSON with the record number, line and text that a row was parsed from, or `null` if the
+    /// input is not text.
     #[napi(catch_unwind)]
     pub fn origin_of(&self, row: u32) -> String {
         let Some(Event::Rows(part)) = &self.0 else { return "null".into() };
@@ -107,7 +109,7 @@ impl FileExport {
         })
     }
 
-    /// Resolves to JSON that lists the files.
+    /// Completes the files. Resolves to a JSON array of their names.
     #[napi(catch_unwind)]
     pub fn finish<'env>(&self, env: &'env Env) -> napi::Result<Unknown<'env>> {
         let export = self.0.clone();

@@ -1,6 +1,6 @@
 //! Copies a range of rows out of Arrow buffers that JavaScript owns, then validates the copy.
 //!
-//! View and dictionary layouts come out plain, and maps as lists of structs.
+//! Views and dictionaries are converted to plain layouts, and maps to lists of structs.
 
 use std::{
     ops::{BitOr, Range},
@@ -115,7 +115,8 @@ pub fn vector_array(size: usize, items: ArrayRef, nulls: Option<NullBuffer>) -> 
     Ok(Arc::new(FixedSizeListArray::try_new(item, size as i32, items, nulls).map_err(malformed)?))
 }
 
-/// Text that is not UTF-8 stays binary, so that conforming it reports the rows at fault.
+/// Builds a string or binary array. Strings with invalid UTF-8 stay binary, so that `conform` later
+/// reports their rows.
 pub fn byte_array<O: OffsetSizeTrait>(
     data_type: &DataType,
     offsets: OffsetBuffer<O>,
@@ -128,12 +129,13 @@ pub fn byte_array<O: OffsetSizeTrait>(
     }
     Ok(match strings(binary) {
         Ok(text) => Arc::new(text),
-        // Large binary would pass for JSONB in a JSON column.
+        // The offsets are narrowed, because a JSON column would take large binary for JSONB.
         Err(binary) => Arc::new(binary.iter().collect::<GenericBinaryArray<i32>>()),
     })
 }
 
-/// The offsets of `rows`, made to start at 0, and the range of bytes or items that they covered.
+/// Copies and validates the offsets of `rows`, rebased to start at 0. Also returns the range of
+/// bytes or items that they cover.
 fn offsets<O>(node: &Object, rows: Range<usize>) -> Result<(OffsetBuffer<O>, Range<usize>)>
 where
     O: OffsetSizeTrait + ArrowNativeTypeOp + BitOr<Output = O>,

@@ -1,7 +1,7 @@
-//! Turns the slots that row builders filled into Arrow arrays.
+//! Converts the buffers that the row builders of `lib/columns` filled to Arrow arrays.
 //!
-//! Builders write what is cheapest in JavaScript: a byte for each slot that has a value, and
-//! lengths rather than offsets, for strings in UTF-16 units. The rest is done here.
+//! The builders write what is cheapest in JavaScript: a byte of validity for each slot, and lengths
+//! rather than offsets, counted in UTF-16 code units for strings.
 
 use std::sync::Arc;
 
@@ -48,7 +48,7 @@ pub fn import(node: &Object, slots: usize) -> Result<ArrayRef> {
     })
 }
 
-/// Packs bytes that are each 0 or 1.
+/// Packs `count` bytes that are each 0 or 1 into a bitmap.
 fn bits(bytes: &TypedArray, count: usize) -> Result<BooleanBuffer> {
     bytes.with_bytes(|bytes| {
         let (groups, rest) = bytes.get(..count).ok_or_else(too_short)?.as_chunks::<8>();
@@ -72,9 +72,10 @@ fn offsets(node: &Object, slots: usize) -> Result<OffsetBuffer<i32>> {
     })
 }
 
-/// `units` counts UTF-16 code units, as JavaScript does.
+/// Builds a string array from UTF-8 `bytes`, and offsets that count UTF-16 code units.
 fn strings(bytes: Buffer, units: OffsetBuffer<i32>, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
-    // Only in ASCII are there as many bytes as units.
+    // The byte count equals the code unit count only for ASCII, and then the offsets are already
+    // right.
     if bytes.len() == units[units.len() - 1] as usize {
         return byte_array(&DataType::Utf8, units, bytes, nulls);
     }

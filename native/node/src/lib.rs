@@ -1,5 +1,5 @@
-//! The core addon: moves buffers, calls and results across N-API. `lib/binding/addon.ts` declares
-//! the same exports for TypeScript.
+//! The core addon, which exposes the file and formats crates to JavaScript. `@napi-rs/cli`
+//! generates its TypeScript declarations from the `#[napi]` items.
 
 mod batch;
 mod export;
@@ -16,13 +16,13 @@ mod writer;
 use lancewright_file::runtime::Pool;
 use napi_derive::napi;
 
-/// That of the package which it belongs to.
+/// The version of lancewright that this addon was built from.
 #[napi]
 pub fn version() -> &'static str {
     env!("CARGO_PKG_VERSION")
 }
 
-/// Sizes the process's thread pool. Only the first call counts.
+/// Sets the size of the process's thread pool. Only the first call has an effect.
 #[napi]
 pub fn configure(threads: u32) {
     lancewright_bridge::configure(Pool::of(threads as usize));

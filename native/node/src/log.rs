@@ -1,4 +1,4 @@
-//! What an appender's log needs and Node lacks.
+//! File locks, which the appender's write-ahead log needs and Node lacks.
 
 use std::fs::{File, TryLockError};
 
@@ -6,13 +6,15 @@ use lancewright_bridge::to_js;
 use lancewright_file::Error;
 use napi_derive::napi;
 
-/// An exclusive lock on a file. The system ends it with its process, however that ends.
+/// An exclusive lock on a file. The operating system releases it when the process ends, even after
+/// a crash.
 #[napi]
 pub struct FileLock(Option<File>);
 
 #[napi]
 impl FileLock {
-    /// Does not wait: see `is_held`.
+    /// Creates the file if necessary, and tries to lock it without waiting. `isHeld` tells whether
+    /// that succeeded.
     #[napi(constructor, catch_unwind)]
     pub fn new(path: String) -> napi::Result<Self> {
         let failed = |cause| to_js(Error::io("lock", &path, &cause));

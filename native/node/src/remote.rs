@@ -1,4 +1,5 @@
-//! Files in a store that only JavaScript can reach. Rust hands over parts and asks for ranges.
+//! Writes and reads files in object stores, which only JavaScript can reach, by calling back into
+//! it.
 
 use std::{ops::Range, sync::Arc};
 
@@ -17,13 +18,16 @@ use tokio::sync::oneshot;
 
 use crate::values::{Copied, TypedArray};
 
-/// Smaller writes are gathered, because each hand-over takes a turn of the event loop.
+/// The least bytes in each call of the upload callback, because each call takes a turn of the event
+/// loop.
 const PART_BYTES: usize = 1 << 20;
 
-/// A request costs about as much as transferring this much.
+/// The gap below which two ranges are fetched in one request. A request costs about as much time as
+/// transferring this many bytes.
 const GAP_BYTES: u64 = 256 << 10;
 
-/// How JavaScript answers a call. It keeps the cause of a failure to itself.
+/// Answers one call from the addon. JavaScript calls `resolve` or `reject` exactly once, and keeps
+/// the cause of a rejection itself.
 #[napi]
 pub struct Reply(Option<oneshot::Sender<Vec<u8>>>);
 
@@ -42,20 +46,22 @@ impl Reply {
     }
 }
 
-/// Calls `(reply, ...arguments)`, and gives the answer.
+/// Calls the JavaScript function with `(reply, ...arguments)`, and waits for the bytes of its
+/// reply.
 pub async fn ask(
     callback: &Arc<Callback>,
     arguments: impl FnOnce(&Env) -> napi::Result<Vec<sys::napi_value>> + Send + 'static,
 ) -> Result<Vec<u8>> {
     let (sender, answer) = oneshot::channel();
-    // If the call cannot be made, the reply is dropped, and that reads as a failure.
+    // If the call cannot be made, the sender is dropped, which the receiver sees as a failure.
     callback.call(move |env| {
         Ok([vec![handle_of(env, Reply(Some(sender)))?], arguments(env)?].concat())
     });
     answer.await.map_err(|_| Error::new(Code::Storage, "The store failed."))
 }
 
-/// Calls `(reply, name, bytes, isLast)` for each part of each file.
+/// A destination that calls a JavaScript function with `(reply, name, bytes, isLast)` for each part
+/// of each file.
 pub struct Uploads(pub Arc<Callback>);
 
 impl Destination for Uploads {
@@ -68,7 +74,7 @@ impl Destination for Uploads {
         }))
     }
 
-    /// JavaScript has seen every name, and deletes through the store.
+    /// Does nothing: JavaScript knows every file's name, and deletes the files through the store.
     fn discard(&self, _: &str) {}
 }
 
@@ -97,7 +103,8 @@ impl Upload {
 #[async_trait]
 impl Sink for Upload {
     async fn write(&mut self, buffers: Vec<Buffer>) -> Result<()> {
-        // Sending only when more follows lets a small file go in one piece.
+        // A part is sent only once more bytes follow it, so that a small file is uploaded in one
+        // call.
         if self.bytes >= PART_BYTES {
             self.send(false).await?;
         }
@@ -111,7 +118,7 @@ impl Sink for Upload {
     }
 }
 
-/// Calls `(reply, start, end)` for each range.
+/// A source that calls a JavaScript function with `(reply, start, end)` for each byte range.
 pub struct Ranges {
     pub callback: Arc<Callback>,
     pub label: String,

@@ -1,4 +1,4 @@
-//! Finding rows in fragments, and sets of such rows.
+//! Sets of rows and of keys, and the searches that find rows in fragments.
 
 use std::sync::{Arc, Mutex};
 
@@ -19,7 +19,7 @@ use crate::{
     scan::{Query, deletions_of, fragment_of, fragments_of},
 };
 
-/// It never changes.
+/// An immutable set of row offsets within one fragment.
 #[napi]
 pub struct RowSet(Arc<file::RowSet>);
 
@@ -35,7 +35,7 @@ impl RowSet {
         Ok(deletions_of(&file).and_then(|f| f.decode(physical_rows as u64)).map_err(to_js)?.into())
     }
 
-    /// The rows whose addresses a batch ends with, by the ids of their fragments.
+    /// Groups the row addresses in the last column of `batch` by fragment id.
     #[napi(catch_unwind)]
     pub fn addressed_in(batch: &Batch) -> napi::Result<Vec<(u32, RowSet)>> {
         let sets = file::RowSet::addressed_in(batch.get().map_err(to_js)?);
@@ -86,7 +86,8 @@ impl From<file::RowSet> for RowSet {
     }
 }
 
-/// The collector does not know what keys weigh, so whoever has them closes them.
+/// The keys of an upsert, in native memory. The garbage collector does not know their size, so
+/// their owner must call `close`.
 #[napi]
 pub struct KeySet {
     keys: Option<Arc<read::KeySet>>,
@@ -96,7 +97,7 @@ pub struct KeySet {
 
 #[napi]
 impl KeySet {
-    /// The fragment and the row at which to go on, unless all were read.
+    /// The fragment index and the row at which to continue, or null if all keys were read.
     #[napi(getter)]
     pub fn next(&self) -> Option<Vec<u32>> {
         self.next.map(|Position { fragment, row }| vec![fragment, row])

@@ -43,14 +43,16 @@ impl Query {
         ))))
     }
 
-    /// Resolves to its answer for rows that come from no fragment.
+    /// Filters and projects a batch that is already in memory. Rejects if a value does not fit its
+    /// column.
     #[napi(catch_unwind)]
     pub fn apply<'env>(&self, env: &'env Env, batch: &Batch) -> napi::Result<Unknown<'env>> {
         let (query, batch) = (self.0.clone(), batch.get().map_err(to_js)?.clone());
         promise(env, async move { query.apply(batch).map(Batch::new) })
     }
 
-    /// The same, but resolves to JSON that lists the faults if a write would find any.
+    /// Filters and projects a batch that is already in memory, after checking it as a write does.
+    /// If there are faults, resolves to JSON that lists them.
     #[napi(catch_unwind)]
     pub fn fit<'env>(&self, env: &'env Env, batch: &Batch) -> napi::Result<Unknown<'env>> {
         let (query, batch) = (self.0.clone(), batch.get().map_err(to_js)?.clone());
@@ -95,7 +97,8 @@ impl FragmentScan {
     }
 }
 
-/// Resolves to whether the file has checksums, once they have all been found to match.
+/// Verifies all checksums of a data file. Resolves to false if it has none, and rejects if one does
+/// not match.
 #[napi(catch_unwind)]
 pub fn verify_file<'env>(env: &'env Env, file: Object) -> napi::Result<Unknown<'env>> {
     promise(env, read::verify(file_of(env, &file).map_err(to_js)?))

@@ -1,4 +1,4 @@
-//! Reading and making JavaScript values.
+//! Reads typed arrays and properties from JavaScript, and creates `ArrayBuffer`s for it.
 
 use std::{ffi::c_void, marker::PhantomData, ops::Range, ptr, slice};
 
@@ -9,7 +9,7 @@ use napi::{
     check_status, sys,
 };
 
-/// A property that our own TypeScript always sets.
+/// Reads a property that lancewright's TypeScript always sets. A missing one is an internal error.
 pub fn field<T: FromNapiValue>(object: &Object, name: &str) -> Result<T> {
     optional(object, name)?.ok_or_else(|| Error::internal(format!("{name} is missing")))
 }
@@ -23,8 +23,8 @@ pub fn data<T: serde::de::DeserializeOwned>(object: &Object, name: &str) -> Resu
     serde_json::from_value(optional(object, name)?.unwrap_or_default()).map_err(Error::internal)
 }
 
-/// A typed array of any kind, valid for the current call. Its memory can only be copied: the
-/// application may change, share or detach it at any time.
+/// A JavaScript typed array of any kind, valid for the current call. Its bytes must be copied
+/// before use, because the application may change, share or detach them at any time.
 pub struct TypedArray<'env> {
     env: sys::napi_env,
     value: sys::napi_value,
@@ -54,7 +54,8 @@ impl TypedArray<'_> {
         })
     }
 
-    /// `read` must not call into JavaScript. It should only copy, and judge the copy.
+    /// Calls `read` with the array's bytes. `read` must not call into JavaScript, and must validate
+    /// only what it has copied, because shared memory can change meanwhile.
     pub fn with_bytes<T>(&self, read: impl FnOnce(&[u8]) -> T) -> T {
         let (_, data, bytes) = self.info();
         if bytes == 0 {
@@ -66,7 +67,7 @@ impl TypedArray<'_> {
         read(unsafe { slice::from_raw_parts(data, bytes) })
     }
 
-    /// The size of an element, the address of the first, and the size of all.
+    /// The size of one element, the address of the first element, and the array's length in bytes.
     fn info(&self) -> (usize, *const u8, usize) {
         let (mut kind, mut length, mut data) = (0, 0, ptr::null_mut());
         // SAFETY: the handle belongs to the current call, and the out-pointers are valid or null.
@@ -119,7 +120,7 @@ pub fn malformed(cause: impl std::fmt::Display) -> Error {
     Error::new(Code::InvalidValue, format!("The columnar data is malformed: {cause}."))
 }
 
-/// Becomes a new `ArrayBuffer` with a copy of these pieces, which JavaScript owns outright.
+/// Converts to a new `ArrayBuffer` that holds a copy of these pieces, concatenated.
 pub struct Copied<'a, T>(pub &'a [T]);
 
 impl<T: std::ops::Deref<Target = [u8]>> ToNapiValue for Copied<'_, T> {
@@ -140,8 +141,8 @@ impl<T: std::ops::Deref<Target = [u8]>> ToNapiValue for Copied<'_, T> {
     }
 }
 
-/// Becomes an `ArrayBuffer` over a range of this memory, which is freed when that is collected.
-/// It cannot be transferred to another thread.
+/// Converts to an external `ArrayBuffer` over a range of this memory, without copying. The memory
+/// is freed when the buffer is collected. The buffer cannot be transferred to another thread.
 pub struct HandedOver(pub MutableBuffer, pub Range<usize>);
 
 impl ToNapiValue for HandedOver {
@@ -168,7 +169,7 @@ impl ToNapiValue for HandedOver {
                 owner.cast(),
                 &mut value,
             );
-            // Electron allows no memory from outside its sandbox.
+            // Electron forbids external buffers, so the bytes are copied there.
             if status == sys::Status::napi_no_external_buffers_allowed {
                 return Copied::to_napi_value(env, Copied(&[&Box::from_raw(owner)[range]]));
             }

@@ -1,4 +1,4 @@
-//! The data files of one write.
+//! The classes that write data files.
 
 use std::sync::Arc;
 
@@ -61,7 +61,8 @@ impl FileWriter {
         self.writer.grow(Arc::new(schema)).map_err(to_js)
     }
 
-    /// Writes the rows that fit the schema. Without `skip_faults` one fault stops them all.
+    /// Conforms `batch` to the schema and writes it. With `skipFaults` only the rows with faults
+    /// are left out. Without it, one fault keeps out the whole batch.
     #[napi(catch_unwind)]
     pub fn push<'env>(
         &self,

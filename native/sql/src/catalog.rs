@@ -1,6 +1,7 @@
-//! DataFusion's catalog and schemas over the host's namespaces, for one query.
+//! Presents the host's namespaces as a DataFusion catalog, for one query.
 //!
-//! The root is the schema `public`. Any other is named by its levels joined with `$`, as Lance does.
+//! The root namespace is the schema `public`. Any other namespace is named by its levels joined
+//! with `$`, as in Lance.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -46,9 +47,10 @@ pub struct Catalog(BTreeMap<String, Schema>);
 
 #[derive(Clone, Debug, Default)]
 struct Schema {
-    /// Those that the query names.
+    /// The tables that the query names.
     found: BTreeMap<String, Arc<dyn TableProvider>>,
-    /// Only a query of `information_schema` lists the rest, and opens them if it has to.
+    /// All tables of the namespace, which are opened on demand. Set only for a query of
+    /// `information_schema`.
     listed: Option<Arc<Unopened>>,
 }
 

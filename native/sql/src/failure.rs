@@ -1,4 +1,4 @@
-//! What is wrong with a statement, and where.
+//! The errors of parsing, planning and running a statement, with their position in its text.
 
 use datafusion::{
     arrow::error::ArrowError,
@@ -17,9 +17,9 @@ pub type Planned<T> = Result<T, Box<Failure>>;
 pub struct Failure {
     pub code: Code,
     pub message: String,
-    /// The line and the column, from 1.
+    /// The line and column in the statement, both counted from 1.
     pub at: Option<(u64, u64)>,
-    /// A name that is not known, and those that are. The host says which is nearest.
+    /// An unknown name, and the names that exist. The host suggests the nearest of those.
     pub unknown: Option<(String, Vec<String>)>,
 }
 
@@ -45,7 +45,7 @@ impl Failure {
         Self::invalid(format!("There is no column {name:?}.")).among(name, known)
     }
 
-    /// The first place that is given stays.
+    /// Sets the failure's position, unless it has one already.
     pub fn at(mut self: Box<Self>, Span { start, .. }: Span) -> Box<Self> {
         self.at = self.at.or((start.line > 0).then_some((start.line, start.column)));
         self
@@ -56,7 +56,7 @@ impl Failure {
         self
     }
 
-    /// Takes the place out of a message of the parser.
+    /// Converts a message of `sqlparser`, moving the position at its end into `at`.
     fn of_syntax(text: &str) -> Box<Self> {
         let split = || {
             let (problem, place) = text.rsplit_once(" at Line: ")?;
@@ -109,7 +109,8 @@ impl From<DataFusionError> for Box<Failure> {
 fn of_schema(error: &SchemaError) -> Box<Failure> {
     match error {
         SchemaError::FieldNotFound { field, valid_fields } => {
-            // With the wrong table before it, the name alone would be its own best match.
+            // If the column exists under another table, names are qualified. Otherwise the unknown
+            // name would be suggested for itself.
             let is_elsewhere = valid_fields.iter().any(|valid| valid.name == field.name);
             let name = |column: &datafusion::common::Column| match is_elsewhere {
                 true => column.flat_name(),
@@ -128,7 +129,7 @@ fn of_schema(error: &SchemaError) -> Box<Failure> {
     }
 }
 
-/// An error of DataFusion in our terms.
+/// Converts a DataFusion error to one with our code and wording.
 pub fn of_run(error: &DataFusionError) -> Error {
     let root = error.find_root();
     let said = |code, text: &str| Error::new(code, sentence(text));
@@ -156,7 +157,7 @@ pub fn of_run(error: &DataFusionError) -> Error {
         DataFusionError::NotImplemented(text) => said(Code::Unsupported, text),
         DataFusionError::Execution(text) => said(Code::InvalidValue, text),
         DataFusionError::ExecutionJoin(cause) => Error::internal(cause),
-        // DataFusion also calls it internal when a function gets arguments of the wrong types.
+        // DataFusion also reports a function call with wrong argument types as an internal error.
         DataFusionError::Plan(text) | DataFusionError::Internal(text) => {
             said(Code::InvalidArgument, text)
         }
@@ -164,7 +165,7 @@ pub fn of_run(error: &DataFusionError) -> Error {
     }
 }
 
-/// One of our errors, on its way through DataFusion.
+/// Wraps one of our errors so that it passes through DataFusion, and `from_datafusion` recovers it.
 pub fn carried(error: Error) -> DataFusionError {
     DataFusionError::External(Box::new(error))
 }
@@ -173,13 +174,13 @@ fn no_spilling(cause: &std::io::Error) -> Error {
     Error::new(Code::Storage, format!("Cannot spill to disk: {cause}. Check spillDirectory."))
 }
 
-/// `text` on one line, as a sentence.
+/// Formats `text` as one line of bounded length that ends with a full stop.
 fn sentence(text: &str) -> String {
     let lines = text.lines().map(str::trim);
     let lines =
         lines.filter(|line| !line.is_empty() && !line.starts_with("This issue was likely caused"));
     let mut text = lines.collect::<Vec<_>>().join(" ");
-    // It may go on with a whole tree of expressions.
+    // DataFusion's messages can include a whole expression tree.
     if text.len() > MAX_MESSAGE_BYTES {
         text.truncate(text.floor_char_boundary(MAX_MESSAGE_BYTES));
         text.push_str("..");

@@ -1,4 +1,4 @@
-//! Questions to JavaScript. `lib/sql/host.ts` answers them.
+//! Requests to the *host*, which is the JavaScript side. `lib/sql/host.ts` answers them.
 
 use std::{fmt, sync::Arc};
 
@@ -14,15 +14,15 @@ use crate::table::Filter;
 #[derive(Serialize)]
 #[serde(tag = "op", rename_all = "camelCase")]
 pub enum Request<'a> {
-    /// Answered by a `Found`.
+    /// Looks up a table or view. The answer is a [`TableLookup`].
     Find {
         name: &'a Name,
         at: Option<&'a At>,
         purpose: Purpose,
     },
-    /// Answered by each schema with its `Listed` tables.
+    /// Lists the catalog. The answer is each namespace with its [`ListedTable`]s.
     List,
-    /// Answered by the next rows of a scan, which begins with the first such request.
+    /// Reads a cursor's next batch. The first request for a cursor has `scan`, and opens it.
     Read {
         cursor: u32,
         scan: Option<&'a Scan>,
@@ -30,7 +30,8 @@ pub enum Request<'a> {
     Close {
         cursor: u32,
     },
-    /// Brings the arguments of a user's function, and is answered by its results.
+    /// Calls a user-defined function. The request carries a batch of arguments, and the answer a
+    /// batch of results.
     Call {
         function: &'a str,
     },
@@ -39,20 +40,20 @@ pub enum Request<'a> {
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Name {
-    /// Below the root.
+    /// The levels of the namespace, which are none for the root.
     pub namespace: Vec<String>,
     pub name: String,
-    /// It was quoted, so its case matters.
+    /// Whether the name was quoted, so that its case must match.
     pub is_exact: bool,
 }
 
-/// An older version.
+/// Selects a table's version, for `VERSION AS OF` and `TIMESTAMP AS OF`.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum At {
     Version(u64),
     Tag(String),
-    /// In milliseconds since the epoch.
+    /// The version that was current at this time, in milliseconds since 1970.
     Time(i64),
 }
 
@@ -60,12 +61,12 @@ pub enum At {
 #[serde(rename_all = "camelCase")]
 pub enum Purpose {
     Read,
-    /// For a saved view, which sees only the catalog.
+    /// Reading inside a saved view, which sees only the catalog's tables.
     Saved,
-    /// For a view that is to be saved, and must not name what only this connection has.
+    /// Checking a view before it is saved. It must not name a table that only this connection has.
     Saving,
     Write,
-    /// For `information_schema`, which passes over what cannot be opened.
+    /// Listing for `information_schema`, which skips tables that cannot be opened.
     List,
 }
 
@@ -82,7 +83,8 @@ pub struct Described {
     pub id: u32,
     pub label: String,
     pub fields: Vec<Field>,
-    /// Only a dataset knows its size. It also filters, reads in parts and gives rows' addresses.
+    /// Set only for a Lance dataset. Only datasets support filter pushdown, partitioned scans and
+    /// row addresses.
     pub size: Option<Size>,
 }
 
@@ -99,7 +101,7 @@ pub struct Listed {
     pub is_view: bool,
 }
 
-/// Part number `part` of `parts` of a table's rows.
+/// A request to scan partition number `part` of `parts` of a table.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Scan {
@@ -114,7 +116,8 @@ pub struct Scan {
 
 type Answer = (Option<String>, Option<StructArray>);
 
-/// How JavaScript answers. It keeps the cause of a failure to itself.
+/// Answers one request from the addon. JavaScript calls `resolve` or `reject` exactly once, and
+/// keeps the cause of a rejection itself.
 #[napi]
 pub struct Reply(Option<oneshot::Sender<Answer>>);
 
@@ -133,7 +136,7 @@ impl Reply {
     }
 }
 
-/// A function `(reply, request, rows)`.
+/// The JavaScript function `(reply, request, rows)` that answers a statement's requests.
 #[derive(Clone)]
 pub struct Host(pub Arc<Callback>);
 
@@ -151,7 +154,7 @@ impl Host {
         Ok(self.send(request, rows).await.map_err(|_| Error::closed())?.1)
     }
 
-    /// The request is on its way, whether or not anyone waits for the answer.
+    /// Sends a request at once. The caller may drop the receiver if it needs no answer.
     pub fn send(&self, request: Request, rows: Option<StructArray>) -> oneshot::Receiver<Answer> {
         let ((sender, answer), request) = (oneshot::channel(), to_json(&request));
         self.0.call(move |env| {

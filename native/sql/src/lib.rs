@@ -1,6 +1,5 @@
-//! The SQL addon: parses, plans and runs statements with DataFusion. It touches no file but to
-//! spill. JavaScript, its *host*, finds each table, supplies its rows and stores the results.
-//! `lib/sql/engine.ts` declares the same exports for TypeScript.
+//! The SQL addon: parses, plans and runs statements with DataFusion. Its only file I/O is spilling.
+//! JavaScript, its *host*, finds each table, supplies its rows and stores the results.
 
 mod catalog;
 mod corrections;
@@ -19,17 +18,18 @@ use lancewright_base::runtime::Pool;
 use lancewright_bridge::to_json;
 use napi_derive::napi;
 
-/// That of the package which it belongs to.
+/// The version of lancewright that this addon was built from.
 #[napi]
 pub fn version() -> &'static str {
     env!("CARGO_PKG_VERSION")
 }
 
-/// Sizes the engine's thread pool. Only the first call counts.
+/// Sets the size of the SQL engine's thread pool. Only the first call has an effect.
 #[napi]
 pub fn configure(threads: u32) {
     lancewright_bridge::configure(Pool {
-        // A thread waits for each call of a user's function, and that may run statements too.
+        // Each call of a user-defined function blocks a thread, and the function may run statements
+        // itself.
         waiting_threads: 512,
         // Planning recurses once for each operator of an expression.
         stack_bytes: 64 << 20,
@@ -37,7 +37,8 @@ pub fn configure(threads: u32) {
     });
 }
 
-/// JSON: the statements that a semicolon ends, and the text after them.
+/// Splits a script at its semicolons. Returns JSON with the complete statements and the remaining
+/// text.
 #[napi(catch_unwind)]
 pub fn split_script(text: String) -> String {
     to_json(&syntax::split_script(&text))

@@ -9,11 +9,13 @@ use datafusion::{
     },
 };
 
-/// What an operator that cannot spill may hold beyond the limit: the few batches that a merge needs.
+/// The bytes that an operator which cannot spill may hold beyond the limit. They cover the few
+/// batches that a merge needs.
 const OVERDRAFT_BYTES: usize = 16 << 20;
 
-/// Shares the limit among the operators that can spill. DataFusion's own pool fails the statement
-/// when those have taken it all and another needs one batch. This one lets that operator go on.
+/// A `FairSpillPool` that lets an operator which cannot spill exceed the limit slightly. The plain
+/// pool fails the statement when spilling operators hold all the memory and another operator needs
+/// one batch.
 #[derive(Debug)]
 pub struct Pool(FairSpillPool);
 
@@ -47,7 +49,7 @@ impl MemoryPool for Pool {
     fn try_grow(&self, reservation: &MemoryReservation, additional: usize) -> Result<()> {
         self.0.try_grow(reservation, additional).or_else(|error| {
             let consumer = reservation.consumer();
-            // An exchange holds few batches, and one that spills them can wait for itself forever.
+            // `RepartitionExec` holds few batches, and can deadlock if it spills them.
             let has_no_choice = reservation.size() == 0
                 || !consumer.can_spill()
                 || consumer.name().starts_with("RepartitionExec");

@@ -1,4 +1,5 @@
-//! Runs a plan, and gives its rows in the layout that the core has for their types.
+//! Optimises and runs a logical plan, and converts its rows to the Arrow types that the core addon
+//! uses.
 
 use std::sync::Arc;
 
@@ -26,13 +27,14 @@ use crate::{
     table::{HostTable, loosened},
 };
 
-/// What a batch should take at most, in the engine and on its way out.
+/// The target size limit of a batch, both inside DataFusion and in the results.
 const BATCH_BYTES: usize = 8 << 20;
 
-/// A batch is held many times over: by each operator, in each partition.
+/// The number of batches that must fit the memory limit, because each operator in each partition
+/// holds some.
 const BATCHES_PER_LIMIT: usize = 128;
 
-/// A hash table takes about this many times the size of its rows, while it is built.
+/// The approximate ratio of a hash join's memory to the size of its build side.
 const HASH_OVERHEAD: usize = 3;
 
 pub struct Execution {
@@ -82,7 +84,8 @@ impl Execution {
             loop {
                 let batches = execute_stream(self.physical.clone(), self.state.task_ctx())?;
                 let (first, rest) = batches.into_future().await;
-                // Hash tables are built before the first row comes, so none has to be taken back.
+                // Hash joins build their tables before the first row is produced, so a retry at
+                // this point repeats no row.
                 let is_exhausted = |error: &DataFusionError| {
                     matches!(error.find_root(), DataFusionError::ResourcesExhausted(_))
                 };
@@ -111,11 +114,12 @@ impl Execution {
             && hashed_bytes(&self.physical).is_some()
     }
 
-    /// DataFusion's hash join cannot spill, and its sort-merge join can.
+    /// Plans the query again with sort-merge joins, which can spill to disk. DataFusion's hash join
+    /// cannot.
     async fn join_by_sorting(&mut self) -> Result<(), DataFusionError> {
         let options = self.state.config_mut().options_mut();
         options.optimizer.prefer_hash_join = false;
-        // With one partition it would hash regardless.
+        // With one partition, DataFusion would choose a hash join regardless.
         options.execution.target_partitions = options.execution.target_partitions.max(2);
         self.physical =
             self.state.query_planner().create_physical_plan(&self.logical, &self.state).await?;
@@ -123,7 +127,8 @@ impl Execution {
     }
 }
 
-/// Such a plan runs in one partition, so that its rows keep their order. Scans decode in parallel anyway.
+/// Whether `plan` only scans, projects and limits. Such a plan runs in one partition, so that its
+/// rows keep their order. Its scans still decode in parallel.
 fn only_passes_rows(plan: &LogicalPlan) -> bool {
     use LogicalPlan::*;
     matches!(
@@ -153,7 +158,8 @@ fn widest_row(plan: &LogicalPlan) -> Planned<usize> {
     Ok(widest)
 }
 
-/// The estimated size of the largest input that a join hashes, if any does.
+/// The estimated size of the largest build side among the plan's hash joins, or `None` if it has
+/// none.
 fn hashed_bytes(plan: &Arc<dyn ExecutionPlan>) -> Option<usize> {
     let own = plan.downcast_ref::<HashJoinExec>().map(|join| {
         let statistics = join.left().partition_statistics(None).ok();
@@ -162,7 +168,8 @@ fn hashed_bytes(plan: &Arc<dyn ExecutionPlan>) -> Option<usize> {
     plan.children().into_iter().map(hashed_bytes).fold(own, Option::max)
 }
 
-/// Views may share their bytes, so a small batch can stand for more text than one array holds.
+/// Splits a batch by the size of its strings. String views can share bytes, so a small batch may
+/// expand to more text than one array holds.
 fn pieces_of(batch: RecordBatch) -> impl Iterator<Item = RecordBatch> {
     let mut pending = vec![batch];
     std::iter::from_fn(move || {

@@ -1,4 +1,4 @@
-//! How DataFusion is set up.
+//! Configures DataFusion's session state.
 
 use std::{
     path::PathBuf,
@@ -31,25 +31,26 @@ pub struct Limits {
     pub spill_directory: PathBuf,
 }
 
-/// Partitions share the memory, and each needs room for some batches.
+/// The least memory for each partition, which needs room for several batches.
 const MIN_PARTITION_BYTES: usize = 16 << 20;
 
-/// Every statement begins with a copy of this.
+/// The session state that every statement starts with a copy of.
 static TEMPLATE: LazyLock<SessionState> = LazyLock::new(|| {
     let mut config = SessionConfig::new()
         .with_default_catalog_and_schema(CATALOG, ROOT)
         .with_create_default_catalog_and_schema(false)
         .with_information_schema(true);
     let options = config.options_mut();
-    // Names keep their case, as JavaScript's do. `plan::spelling` forgives a wrong one.
+    // Names keep their case, as JavaScript's do. `plan::identifier_case` resolves those written in
+    // another case.
     options.sql_parser.enable_ident_normalization = false;
     options.sql_parser.collect_spans = true;
-    // The order of a view or of `fts` holds for a query that only passes its rows on.
+    // This keeps the order of a view or of `fts` in a query that only projects its rows.
     options.sql_parser.enable_subquery_sort_elimination = false;
     options.execution.time_zone = Some("UTC".into());
-    // It compares fields' metadata, which marks JSON and is not always carried along.
+    // That check compares field metadata, which marks JSON columns and which some operators drop.
     options.execution.skip_physical_aggregate_schema_check = true;
-    // Our scans take their filters when they are planned.
+    // Our scans get their filters at planning time, and cannot use dynamic ones.
     options.optimizer.enable_dynamic_filter_pushdown = false;
     options.optimizer.enable_join_dynamic_filter_pushdown = false;
 
@@ -64,7 +65,7 @@ static TEMPLATE: LazyLock<SessionState> = LazyLock::new(|| {
         .build()
 });
 
-/// The state of one statement, which has its memory limit and its `now()` to itself.
+/// Makes the session state of one statement, with its own memory pool and its own value of `now()`.
 pub fn begin(limits: &Limits) -> Result<SessionState> {
     let environment = RuntimeEnvBuilder::new()
         .with_memory_pool(Arc::new(memory::Pool::new(limits.memory)))
@@ -77,11 +78,12 @@ pub fn begin(limits: &Limits) -> Result<SessionState> {
     let execution = &mut state.config_mut().options_mut().execution;
     execution.target_partitions =
         (limits.memory / MIN_PARTITION_BYTES).clamp(1, runtime::threads());
-    // Each partition of a sort sets this aside for merging what it has spilled.
+    // Each partition of a sort reserves this much memory for merging its spill files.
     let reserve = limits.memory / 16 / execution.target_partitions;
     execution.sort_spill_reservation_bytes = execution.sort_spill_reservation_bytes.min(reserve);
     state.mark_start_execution();
-    // Whole milliseconds fit a `Date`, and any column that those do.
+    // `now()` is truncated to milliseconds, so that it fits a JavaScript `Date` and a millisecond
+    // column.
     let now = &mut state.execution_props_mut().query_execution_start_time;
     *now = now.map(|now| {
         now - std::time::Duration::from_nanos((now.timestamp_subsec_nanos() % 1_000_000).into())
@@ -98,7 +100,7 @@ pub fn is_built_in(function: &str) -> bool {
     function_names(&TEMPLATE).any(|name| name == function)
 }
 
-/// Names of types that DataFusion lacks.
+/// Adds the SQL type names that DataFusion lacks.
 #[derive(Debug)]
 struct MoreTypes;
 

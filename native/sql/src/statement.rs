@@ -35,13 +35,14 @@ struct Job {
 #[derive(Serialize)]
 struct Description {
     command: Command,
-    /// Of the rows that it gives.
+    /// The fields of the statement's rows.
     fields: Vec<Field>,
 }
 
 #[napi]
 pub struct Statement {
-    /// What `plan` takes, and the way to hand its execution to `rows`.
+    /// The inputs of `plan`, and the channel by which it passes its execution to `rows`. `plan`
+    /// takes them.
     unplanned: Option<(Job, Parcel, Host, oneshot::Sender<Execution>)>,
     parsed: Arc<std::sync::Mutex<Option<Parsed>>>,
     rows: Pull<Parcel>,
@@ -49,7 +50,8 @@ pub struct Statement {
 
 #[napi]
 impl Statement {
-    /// `values` has one row, with a column for each parameter that is a `Parameter::Value`.
+    /// Creates a statement. `job` is JSON with its text, parameters, functions and limits. `values`
+    /// is one row, with a column for each parameter that is neither text nor an identifier.
     #[napi(constructor, catch_unwind)]
     pub fn new(env: &Env, job: String, values: Parcel, host: Unknown) -> napi::Result<Self> {
         let job = serde_json::from_str(&job).map_err(|error| to_js(Error::internal(error)))?;
@@ -65,7 +67,8 @@ impl Statement {
         })
     }
 
-    /// Resolves to JSON: the statement's first words and what it changes, or its `failure`.
+    /// Parses the statement. Resolves to JSON with its first word and what it may change, or with a
+    /// `failure`.
     #[napi(catch_unwind)]
     pub fn parse<'env>(&self, env: &'env Env) -> napi::Result<Unknown<'env>> {
         let (job, ..) = self.unplanned.as_ref().ok_or_else(|| to_js(Error::closed()))?;
@@ -81,7 +84,8 @@ impl Statement {
         })
     }
 
-    /// Resolves to JSON: a `Description`, or its `failure`.
+    /// Plans the parsed statement. Resolves to JSON with its command and the fields of its rows, or
+    /// with a `failure`.
     #[napi(catch_unwind)]
     pub fn plan<'env>(&mut self, env: &'env Env) -> napi::Result<Unknown<'env>> {
         let (unplanned, parsed) = (self.unplanned.take(), lock(&self.parsed).take());
@@ -106,7 +110,7 @@ impl Statement {
         promise(env, async move { outcome(planning.await) })
     }
 
-    /// Resolves to a parcel of rows, or to null at the end.
+    /// Resolves to the next batch of rows, or to null at the end.
     #[napi(catch_unwind)]
     pub fn next<'env>(&self, env: &'env Env) -> napi::Result<Unknown<'env>> {
         self.rows.next(env, |rows| rows)
@@ -116,7 +120,8 @@ impl Statement {
     pub fn close(&mut self) {
         self.unplanned = None;
         self.rows.close();
-        // A large tree is dropped where the stack is made for it.
+        // Dropping a deep syntax tree recurses, so it is done on the thread pool, whose stacks are
+        // large.
         let parsed = self.parsed.clone();
         lancewright_base::runtime::detach(async move { *lock(&parsed) = None });
     }

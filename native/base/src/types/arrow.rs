@@ -1,4 +1,4 @@
-//! Our types as Arrow's, and back.
+//! Converts between the column types of the TypeScript API and Arrow's.
 
 use std::sync::Arc;
 
@@ -20,7 +20,8 @@ const UNITS: [(Unit, TimeUnit); 4] = [
 ];
 
 impl Field {
-    /// Fails with the Arrow type that Lance has nothing for.
+    /// Converts an Arrow field. The error is the first Arrow type inside it that Lance cannot
+    /// store.
     pub fn from_arrow(field: &arrow::Field) -> Result<Self, DataType> {
         let ty = Type::from_arrow(field)?;
         let is_implied = |key: &str| {
@@ -41,7 +42,7 @@ impl Field {
 }
 
 impl Type {
-    /// JSON is text here.
+    /// The Arrow type in which values of this type are held in memory. JSON is held as UTF-8 text.
     pub fn to_arrow(&self) -> DataType {
         let unit = |unit: &Unit| UNITS[*unit as usize].1;
         match &self.kind {

@@ -1,4 +1,4 @@
-//! Column types in the form that the TypeScript API gives them.
+//! Column types, as the TypeScript API describes them. They cross N-API as JSON.
 
 mod arrow;
 mod widen;
@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 
 pub use widen::unite;
 
-/// Columns, counting each field, item, key and value inside them.
+/// The most fields in a schema, counting nested fields, list items, and the keys and values of
+/// maps.
 pub const MAX_FIELDS: usize = 10_000;
 
 const RESERVED_NAMES: [&str; 5] =
@@ -30,7 +31,7 @@ pub struct Type {
     pub kind: Kind,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub nullable: bool,
-    /// Dates in milliseconds, or decimals of 256 bits.
+    /// Selects Arrow's wider type: `Date64` for a date, `Decimal256` for a decimal.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub large: bool,
 }
@@ -77,7 +78,7 @@ pub enum Unit {
 }
 
 impl Unit {
-    /// Decimal places of a second.
+    /// The decimal places of a second that this unit holds.
     pub fn digits(self) -> u32 {
         self as u32 * 3
     }
@@ -94,7 +95,7 @@ impl Field {
 }
 
 impl Kind {
-    /// The bits of an integer, and whether it has a sign.
+    /// For an integer type, its width in bits and whether it is signed.
     pub fn integer(&self) -> Option<(u32, bool)> {
         Some(match self {
             Self::Int8 => (8, true),
@@ -114,14 +115,15 @@ impl Kind {
     }
 }
 
-/// A nullable type.
+/// Makes a nullable type of this kind.
 impl From<Kind> for Type {
     fn from(kind: Kind) -> Self {
         Self { kind, nullable: true, large: false }
     }
 }
 
-/// The JavaScript that makes the type, but for its nullability.
+/// Prints the JavaScript expression that makes the type, such as `t.int32()`, without its
+/// nullability.
 impl fmt::Display for Type {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let lower = |name: &dyn fmt::Debug| format!("{name:?}").to_lowercase();
@@ -143,7 +145,7 @@ impl fmt::Display for Type {
     }
 }
 
-/// The nearest name that Lance allows a top-level column.
+/// Returns `name`, changed as little as possible so that Lance allows it for a top-level column.
 pub fn column_name(name: &str) -> Cow<'_, str> {
     const FORBIDDEN: [char; 3] = ['.', '`', '\0'];
     match name {
@@ -153,8 +155,10 @@ pub fn column_name(name: &str) -> Cow<'_, str> {
     }
 }
 
-/// Names that Lance allows, and that all differ. The first column to have an allowed name keeps it.
-/// Others are numbered from 2, and one without a name is named for its place.
+/// Makes the `given` column names legal in Lance and unique.
+///
+/// The first column with a legal name keeps it. A duplicate gets a suffix from `_2` on, and an
+/// empty name becomes `column1`, `column2` and so on, by its position.
 pub fn column_names<'a>(given: impl Iterator<Item = &'a str>) -> Vec<String> {
     let given: Vec<_> = given.collect();
     let mut last_numbers = BTreeMap::new();

@@ -1,13 +1,14 @@
-//! The schema that holds the rows of several files.
+//! Merges the schemas of several files into one that holds all their rows.
 
 use indexmap::IndexMap;
 
 use super::{Field, Kind, Type};
 
-/// A column whose types have nothing in common: its name, the known type and the new one.
+/// A column whose two types have no common type: its name, its known type and its new type.
 pub type Clash = Box<(String, Type, Type)>;
 
-/// Columns are matched by name. One that either side lacks becomes nullable.
+/// Merges two lists of fields by name, widening their types. A field that is in only one list
+/// becomes nullable.
 pub fn unite(known: &[Field], new: &[Field]) -> Result<Vec<Field>, Clash> {
     let optional =
         |field: &Field| Field { ty: Type { nullable: true, ..field.ty.clone() }, ..field.clone() };
@@ -27,8 +28,8 @@ pub fn unite(known: &[Field], new: &[Field]) -> Result<Vec<Field>, Clash> {
     Ok(fields)
 }
 
-/// The narrowest type for the values of both. Where none holds them all, as with int64 and floats,
-/// the writer refuses those that would change.
+/// The narrowest type that holds the values of both `a` and `b`. Where no type holds them all, as
+/// with int64 and float64, the writer later refuses each value that would change.
 fn widen(a: &Type, b: &Type) -> Option<Type> {
     use Kind::*;
     let inner = |a: &Type, b: &Type| widen(a, b).map(Box::new);

@@ -1,7 +1,7 @@
-//! Decodes the commonest of this crate's own pages: top-level numbers, strings and bytes in
-//! mini-blocks. Knowing so little lets it write each value once, straight into its array.
+//! Decodes the most common pages that this crate writes: mini-block pages of top-level numbers,
+//! strings and binary values. Each value is written once, directly into its Arrow buffer.
 //!
-//! It trusts its input, whose checksums the caller has checked. Other input may make it panic.
+//! The caller must have verified the page's checksums. Corrupt input may cause a panic.
 
 mod scheme;
 mod strings;
@@ -21,15 +21,16 @@ use crate::{
     mini_block::ALIGNMENT,
 };
 
-/// A page, with all that its chunks share.
+/// Decodes one mini-block page. Holds what its chunks share: the layout, the chunk table and the
+/// dictionary.
 pub struct PageDecoder {
     shape: Shape,
-    /// The row and the byte at which each chunk starts, and then those at which the last one ends.
+    /// The first row and the byte offset of each chunk, followed by those of the page's end.
     starts: Vec<(usize, usize)>,
     dictionary: Option<Vec<u8>>,
 }
 
-/// Whole chunks of a page.
+/// Consecutive chunks of one page, with their stored bytes.
 pub struct Chunks<'a> {
     pub page: &'a PageDecoder,
     pub numbers: Range<usize>,
@@ -43,7 +44,7 @@ impl PageDecoder {
             && Shape::of(layout).is_some()
     }
 
-    /// `None` for a layout that it does not know.
+    /// Parses a page's chunk table and dictionary. Returns `None` for an unsupported layout.
     pub fn new(layout: &PageLayout, chunk_table: &[u8], dictionary: &[u8]) -> Option<Self> {
         let shape = Shape::of(layout)?;
         let (mut row, mut byte) = (0, 0);
@@ -59,7 +60,8 @@ impl PageDecoder {
         Some(Self { shape, starts, dictionary })
     }
 
-    /// The chunks that hold `rows`, their bytes in the page's second buffer, and their first row.
+    /// Finds the chunks that hold `rows`. Returns their numbers, their byte range in the page's
+    /// buffer of chunks, and their first row.
     pub fn locate(&self, rows: Range<usize>) -> (Range<usize>, Range<usize>, usize) {
         let first = self.starts.partition_point(|&(row, _)| row <= rows.start) - 1;
         let end = self.starts.partition_point(|&(row, _)| row < rows.end);
@@ -67,7 +69,7 @@ impl PageDecoder {
     }
 }
 
-/// All rows of `runs`, as one array of a type that [`PageDecoder::knows`].
+/// Decodes all rows of `runs` into one array, whose type [`PageDecoder::supports`].
 pub fn decode(runs: &[Chunks], data_type: &DataType) -> Result<ArrayRef, ArrowError> {
     match data_type.primitive_width() {
         Some(1) => decode_as::<Words<u8>>(runs, data_type),
@@ -78,7 +80,7 @@ pub fn decode(runs: &[Chunks], data_type: &DataType) -> Result<ArrayRef, ArrowEr
     }
 }
 
-/// An array in the making.
+/// Decodes chunks of one kind of value into a growing array.
 trait Values {
     fn with_capacity(rows: usize) -> Self;
     fn push(&mut self, scheme: &Scheme, chunk: &Chunk);
@@ -87,7 +89,8 @@ trait Values {
     -> Result<ArrayRef, ArrowError>;
 }
 
-/// The values of one chunk, out of their codec.
+/// The value buffers of one chunk, after LZ4 or zstd has been undone. Only run-length encoding has
+/// a second buffer.
 struct Chunk<'a> {
     count: usize,
     first: &'a [u8],
@@ -123,7 +126,8 @@ impl Shape {
         })
     }
 
-    /// A chunk's levels and its two buffers of values. What it lacks is empty.
+    /// Splits a chunk into its definition levels and its two value buffers. A buffer that the chunk
+    /// lacks is empty.
     fn split<'a>(&self, chunk: &'a [u8]) -> [&'a [u8]; 3] {
         let sizes_at = if self.has_nulls { 4 } else { 2 };
         let header_end = sizes_at + self.buffers * self.size_bytes;
@@ -167,7 +171,8 @@ fn decode_as<V: Values>(runs: &[Chunks], data_type: &DataType) -> Result<ArrayRe
     values.finish(nulls, data_type)
 }
 
-/// Reads what `Levels::pack` wrote for levels of one bit.
+/// Appends the validity of `count` rows, from one-bit definition levels as `Levels::pack` writes
+/// them.
 fn push_validity(packed: &[u8], count: usize, nulls: &mut NullBufferBuilder) {
     const PACKED_BYTES: usize = BLOCK / 8;
     let mut levels = [0u16; BLOCK];
@@ -177,7 +182,7 @@ fn push_validity(packed: &[u8], count: usize, nulls: &mut NullBufferBuilder) {
             true => bytemuck::cast_slice_mut(&mut levels[..rows]).copy_from_slice(bytes),
             false => bitpack::unpack(bytes, 1, &mut levels),
         }
-        // Eight levels, each a byte of 0 or 1, are multiplied into the eight bits of the top byte.
+        // The multiplication gathers the low bit of each of eight bytes into the top byte.
         let bytes = levels.map(|level| u8::from(level == 0));
         let bits = bytes.as_chunks().0.iter().map(|&eight| {
             (u64::from_le_bytes(eight).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8
@@ -186,7 +191,7 @@ fn push_validity(packed: &[u8], count: usize, nulls: &mut NullBufferBuilder) {
     }
 }
 
-/// A little-endian number of up to eight bytes.
+/// Reads a little-endian unsigned integer of up to eight bytes.
 fn number(bytes: &[u8]) -> usize {
     bytes.iter().rev().fold(0, |number, &byte| number << 8 | usize::from(byte))
 }

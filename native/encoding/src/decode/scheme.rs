@@ -1,4 +1,4 @@
-//! Reads the descriptions that `describe` writes.
+//! Parses the `CompressiveEncoding` messages that the `proto` module builds.
 
 use lance_encoding::format::pb21::{
     CompressionScheme, CompressiveEncoding, compressive_encoding::Compression as Kind,
@@ -9,7 +9,7 @@ use crate::{codec::Codec, describe, fsst::Symbols};
 pub struct Scheme {
     codec: Option<Codec>,
     pub method: Method,
-    /// Of one value; 0 for strings.
+    /// The width of one value in bits, or 0 for strings.
     pub bits: u64,
 }
 
@@ -49,7 +49,7 @@ impl Scheme {
         Some(Self { codec: None, method, bits })
     }
 
-    /// `stored`, out of its codec if there is one.
+    /// Undoes LZ4 or zstd, using `scratch`. Returns `stored` itself if the encoding has neither.
     pub fn unpack<'a>(&self, stored: &'a [u8], scratch: &'a mut Vec<u8>) -> &'a [u8] {
         match self.codec {
             Some(codec) => codec.decompress(stored, scratch),

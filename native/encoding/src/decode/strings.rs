@@ -1,4 +1,4 @@
-//! Chunks of strings and byte strings.
+//! Decodes chunks of strings and binary values.
 
 use std::sync::Arc;
 
@@ -12,7 +12,8 @@ use super::{
 };
 use crate::{fsst::Expansion, utf8::strings};
 
-/// Copying this many bytes, and then keeping fewer, is quicker than copying an exact number.
+/// Dictionary items up to this length are copied with one fixed-size copy, which is faster than a
+/// copy of variable length.
 const SHORT_ITEM: usize = 16;
 
 pub struct Strings {
@@ -22,7 +23,7 @@ pub struct Strings {
 }
 
 impl Strings {
-    /// Makes room for `bytes` more, and for the rows after `count` more if they are like those so far.
+    /// Reserves `bytes` for the next `count` rows, and an estimate for the array's remaining rows.
     fn reserve(&mut self, count: usize, bytes: usize) {
         let needed = self.bytes.len() + bytes;
         assert!(needed <= i32::MAX as usize, "a batch is bounded in bytes");
@@ -33,7 +34,8 @@ impl Strings {
         }
     }
 
-    /// Each item is padded, and ends with its length.
+    /// Appends the dictionary `items` at `indices`. Each item is padded, and has its length in its
+    /// last byte.
     fn push_short(&mut self, items: &[[u8; SHORT_ITEM]], indices: &[u32]) {
         let (base, text) = (self.bytes.len(), &mut self.expansion.text);
         text.resize(text.len().max(indices.len() * SHORT_ITEM), 0);
@@ -82,7 +84,8 @@ impl Values for Strings {
         let offsets = &header.as_chunks().0[2..];
         let span =
             |index: u32| offset(offsets[index as usize])..offset(offsets[index as usize + 1]);
-        // Where there are many more rows than items, it pays to lay the items out for copying.
+        // With many more rows than dictionary items, padding the items for fixed-size copies saves
+        // time.
         if offsets.len() <= indices.len() / 4
             && (1..offsets.len()).all(|end| span(end as u32 - 1).len() < SHORT_ITEM)
         {

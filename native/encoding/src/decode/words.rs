@@ -1,4 +1,4 @@
-//! Chunks of 8- to 64-bit values.
+//! Decodes chunks of 8- to 64-bit values.
 
 use arrow_array::{ArrayRef, make_array};
 use arrow_buffer::{Buffer, NullBufferBuilder};
@@ -38,7 +38,7 @@ impl<T: Word> Values for Words<T> {
     }
 }
 
-/// Sets `indices` to those of a chunk, which stores them in 8 or 32 bits.
+/// Decodes a chunk of 8- or 32-bit dictionary indices, replacing the contents of `indices`.
 pub fn read_indices(scheme: &Scheme, chunk: &Chunk, indices: &mut Vec<u32>) {
     indices.clear();
     if scheme.bits == 8 {

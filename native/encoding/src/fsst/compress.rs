@@ -1,8 +1,9 @@
-//! From text to codes.
+//! Compresses strings with a trained FSST symbol table.
 //!
-//! On short values, a loop for each value spends most of its time on their ends. Here values are laid
-//! in a row with a separator between them, which no symbol holds and which is one more step without
-//! a branch. Several lanes take their steps in turn, so that one's look-ups overlap the others'.
+//! For short strings, a loop for each string spends most of its time on loop exits. So the strings
+//! are copied into one block with a separator after each, and the separator is handled as one more
+//! branch-free step. The block is divided among several *lanes*, which are cursors that step in
+//! turn so that their memory accesses overlap.
 
 use std::hint::select_unpredictable;
 
@@ -10,30 +11,31 @@ use arrow_buffer::ArrowNativeType;
 
 use super::{ESCAPE, SYMBOL_BYTES};
 
-/// UTF-8 never has this byte.
+/// The byte between strings in a block. It never occurs in UTF-8.
 pub const SEPARATOR: u8 = 0xFF;
 
 const LANES: usize = 4;
 
-/// Text is compressed in blocks that, like their codes, have positions of 16 bits. Every such number
-/// is then a valid index, and nothing needs checking.
+/// The size of the arrays that a 16-bit position indexes. Every `u16` is in range, so the compiler
+/// omits bounds checks.
 const POSITIONS: usize = 1 << 16;
 const BLOCK_BYTES: usize = POSITIONS / 2 - 1;
 
-/// A longer value is cut into pieces, so that lanes can share it.
+/// The longest piece. A longer string is cut into pieces, so that lanes can share it.
 const PIECE_BYTES: usize = 1024;
 
-/// Copying this much, whatever a value's length, is quicker than copying just the value.
+/// Strings up to this length are copied with one fixed-size copy, which is faster than a copy of
+/// variable length.
 const SHORT_BYTES: usize = 64;
 
 const HASH_BITS: u32 = 13;
 
-/// The step that ends a piece. The others are numbered by their codes.
+/// The index in `Encoder::steps` for a separator. Every other step's index is its FSST code.
 const END: usize = 256;
 const STEPS: usize = 512;
 
-/// Three positions of 16 bits, from the lowest: in the text, in the codes and among the pieces.
-/// A step adds to them all at once.
+/// A cursor, packed as three 16-bit positions. From the lowest: in the text, in the codes, and
+/// among the pieces. One addition advances all three.
 type Lane = u64;
 
 const fn lane(read: usize, written: usize, piece: usize) -> Lane {
@@ -45,29 +47,32 @@ fn positions(lane: Lane) -> [usize; 3] {
     [lane as u16, (lane >> 16) as u16, (lane >> 32) as u16].map(usize::from)
 }
 
-/// In one allocation, so that one register reaches it all.
+/// The lookup tables and buffers for compressing. They share one allocation, so that one base
+/// register addresses them all.
 pub struct Coder {
-    /// The best step of up to two bytes, for each pair of bytes.
+    /// For each pair of input bytes, the step of the longest matching symbol of up to two bytes.
     pairs: [u16; POSITIONS],
-    /// The code of the one longer symbol that can begin with three bytes of this hash.
+    /// For each hash of three input bytes, the code of the symbol of three or more bytes that may
+    /// match.
     longer: [u8; 1 << HASH_BITS],
     multiplier: u32,
-    /// By code. One that is not of a longer symbol matches nothing.
+    /// The bytes of each symbol of three or more bytes, by code. The other entries match no input.
     symbols: [u64; 256],
     masks: [u64; 256],
     steps: [Lane; STEPS],
 
     text: [u8; POSITIONS + SYMBOL_BYTES],
-    /// Each lane's start at twice the position of its text.
+    /// The output. A lane starts writing at twice the position where it starts reading.
     codes: [u8; POSITIONS + 1],
-    /// For each piece: where the next one's text starts, and where its own codes end.
+    /// For each piece: where its text ends, where its codes end, and whether it ends a string.
     text_ends: [u16; BLOCK_BYTES],
     code_ends: [u16; POSITIONS],
     ends_value: [bool; BLOCK_BYTES],
 }
 
 impl Coder {
-    /// `all` are the symbols' bytes and lengths, in the order of their codes.
+    /// Builds the lookup tables. `all` holds each symbol's bytes and length, in the order of the
+    /// codes.
     pub fn new(all: &[(u64, u8)]) -> Box<Self> {
         let usable = |lengths: std::ops::RangeInclusive<u8>| {
             let is_usable = move |&(symbol, length): &(u64, u8)| {
@@ -96,8 +101,8 @@ impl Coder {
             (this.symbols[usize::from(code)], this.masks[usize::from(code)]) =
                 (symbol & mask, mask);
         }
-        // Training gives no two longer symbols the same three bytes. Where their hashes meet, one goes
-        // unused, so a few hash functions are tried.
+        // No two symbols of three or more bytes share their first three, but their hashes may
+        // collide, which leaves one of them unused. So several hash functions are tried.
         for attempt in 0..64 {
             this.multiplier = 0x9E37_79B1u32.wrapping_mul(2 * attempt + 1) << 8;
             this.longer.fill(ESCAPE);
@@ -113,8 +118,8 @@ impl Coder {
         this
     }
 
-    /// Appends the codes of the values that `offsets` mark in `text`, and where each value's end.
-    /// No value may hold the separator.
+    /// Compresses the strings that `offsets` delimit in `text`. Appends their codes to `codes`, and
+    /// the end of each string's codes to `ends`. No string may contain [`SEPARATOR`].
     pub fn compress<O: ArrowNativeType>(
         &mut self,
         offsets: &[O],
@@ -157,12 +162,14 @@ impl Coder {
         let left = |lane, index: usize| positions(edges[index + 1])[0] - positions(lane)[0];
 
         let mut lanes: [Lane; LANES] = std::array::from_fn(|index| edges[index]);
-        // No lane can reach its end in fewer steps than these.
+        // A step reads at most eight bytes, so every lane can take this many without a check for
+        // its end.
         while let Some(steps @ 1..) =
             (0..LANES).map(|index| left(lanes[index], index) / SYMBOL_BYTES).min()
         {
             for _ in 0..steps {
-                // Not `map`: its closure can stay a call, with the lanes in memory.
+                // With `array::map` the closure may not be inlined, which would move the lanes out
+                // of registers.
                 for lane in &mut lanes {
                     *lane = self.step(*lane);
                 }
@@ -186,7 +193,8 @@ impl Coder {
         }
     }
 
-    /// Writes the code of the longest symbol here. The byte after it counts only for an escape.
+    /// Writes the code of the longest symbol at the lane's position, and returns the advanced lane.
+    /// The input byte is always written after the code, but is kept only after an escape.
     #[inline(always)]
     fn step(&mut self, lane: Lane) -> Lane {
         let [read, written, piece] = positions(lane);
@@ -204,7 +212,8 @@ impl Coder {
         lane + self.steps[step]
     }
 
-    /// Of the first three bytes: the multiplier's low byte is zero, which shifts out the fourth.
+    /// Hashes the first three bytes of `word`. The multiplier's low byte is zero, which shifts out
+    /// the fourth.
     #[inline(always)]
     fn hash(&self, word: u64) -> usize {
         ((word as u32).wrapping_mul(self.multiplier) >> (u32::BITS - HASH_BITS)) as usize

@@ -1,23 +1,26 @@
-//! From codes back to text.
+//! Decompresses FSST codes.
 
 use super::{ENABLED, ESCAPE, SYMBOL_BYTES};
 
-/// A stored table, ready to expand codes. Its second half is for the byte after an escape.
+/// An FSST symbol table for decompressing. Entries 0 to 255 are indexed by code, and entries 256 to
+/// 511 by the literal byte that follows an escape.
 pub struct Symbols {
     bytes: [[u8; SYMBOL_BYTES]; 512],
     lengths: [u8; 512],
 }
 
-/// The text of some codes. It is kept between chunks, so both parts may be longer than they need be.
+/// The output of [`SymbolTable::decompress`]. It is reused between chunks, so both vectors may be
+/// longer than the last output.
 #[derive(Default)]
 pub struct Expansion {
     pub text: Vec<u8>,
-    /// Where each code's text starts, and then where the last one's ends.
+    /// The offset in `text` at which each code's bytes start, followed by the end of the last
+    /// code's.
     pub places: Vec<u32>,
 }
 
 impl Symbols {
-    /// Reads what `Fsst::table` wrote.
+    /// Parses a symbol table as `Fsst::table` writes it.
     pub fn read(table: &[u8]) -> Option<Self> {
         let &[count, _, _, ENABLED, ..] = table else { return None };
         let (symbols, rest) =
@@ -29,7 +32,7 @@ impl Symbols {
         Some(this)
     }
 
-    /// Expands the codes of many values in one pass, which no value's end interrupts.
+    /// Decompresses the concatenated codes of many strings in one pass.
     pub fn expand(&self, codes: &[u8], Expansion { text, places }: &mut Expansion) {
         const GROUP: usize = 16;
         const GROUP_BYTES: usize = GROUP * SYMBOL_BYTES;
@@ -46,11 +49,13 @@ impl Symbols {
             let (out, mut at) = (&mut text[written..written + GROUP_BYTES + SYMBOL_BYTES], 0);
             let mut put = |symbol: usize, place: &mut u32| {
                 *place = (written + at) as u32;
-                // The remainder changes nothing, but shows that no bounds need checking.
+                // `at` is always below `GROUP_BYTES`. The remainder lets the compiler omit the
+                // bounds check.
                 out[at % GROUP_BYTES..][..SYMBOL_BYTES].copy_from_slice(&self.bytes[symbol]);
                 at += usize::from(self.lengths[symbol]);
             };
-            // Without an escape, no code's meaning waits for the one before.
+            // In a group without escapes, no code depends on the one before it, so the CPU can
+            // overlap them.
             if half == 0 && group.iter().fold(true, |is_plain, &code| is_plain & (code != ESCAPE)) {
                 group.iter().zip(places).for_each(|(&code, place)| put(code.into(), place));
             } else {

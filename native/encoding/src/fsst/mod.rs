@@ -1,4 +1,5 @@
-//! FSST: strings compressed one by one with a shared table of common fragments.
+//! FSST (Fast Static Symbol Table), which compresses each string separately with a table of common
+//! substrings that the page shares.
 
 mod compress;
 mod expand;
@@ -9,22 +10,22 @@ pub use expand::{Expansion, Symbols};
 
 use self::compress::{Coder, SEPARATOR};
 
-/// The size of a table in a page's description, however few symbols it has.
+/// The stored size of a symbol table, however few symbols it has.
 pub const TABLE_BYTES: usize = 2312;
 
 const MAGIC: &[u8; 4] = b"TSSF";
 const ENABLED: u8 = 1;
 const SYMBOL_BYTES: usize = 8;
 
-/// The code before a byte that stands for itself.
+/// The code that is followed by one literal byte.
 const ESCAPE: u8 = 255;
 
-/// A trained table, and the codes of the values that it last compressed.
+/// A trained symbol table, and the output of its last call of `compress`.
 pub struct Fsst {
     compressor: fsst::Compressor,
     coder: Box<Coder>,
     pub codes: Vec<u8>,
-    /// Where each value's codes start, and where the last one's end.
+    /// The offset in `codes` of each string, followed by the end of the last.
     pub offsets: Vec<u32>,
 }
 
@@ -38,7 +39,8 @@ impl Fsst {
         Self { compressor, coder, codes: Vec::new(), offsets: Vec::new() }
     }
 
-    /// Compresses the values of one part after another. Each has its offsets, and the text they mark.
+    /// Compresses strings into `codes` and `offsets`, replacing their contents. Each segment is an
+    /// Arrow offsets buffer with its values buffer.
     pub fn compress<'a, O: ArrowNativeType>(
         &mut self,
         parts: impl IntoIterator<Item = (&'a [O], &'a [u8])>,
@@ -62,7 +64,7 @@ impl Fsst {
         }
     }
 
-    /// The table as Lance stores it.
+    /// Serialises the symbol table as Lance stores it.
     pub fn table(&self) -> Bytes {
         let symbols = self.compressor.symbol_table();
         let mut table = vec![symbols.len() as u8, 0, 0, ENABLED];

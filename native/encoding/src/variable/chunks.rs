@@ -1,4 +1,4 @@
-//! Lays strings out in the chunks of a mini-block page.
+//! Writes strings into the chunks of a mini-block page.
 
 use arrow_array::OffsetSizeTrait;
 use arrow_buffer::ArrowNativeType;
@@ -8,7 +8,7 @@ use crate::{
     mini_block::{ChunkLimit, MiniBlock},
 };
 
-/// Cuts values into chunks that keep to a limit.
+/// Splits strings into chunks within a size limit, and adds those to a page.
 pub struct Chunks<'a, 'b> {
     pub page: &'a mut MiniBlock<'b>,
     pub codec: Option<Codec>,
@@ -17,7 +17,8 @@ pub struct Chunks<'a, 'b> {
 }
 
 impl Chunks<'_, '_> {
-    /// Halving keeps each chunk but the page's last a power of two. `O` is the stored offset type.
+    /// Writes strings as one chunk, or splits them at a power of two until the chunks fit the
+    /// limit. `O` is the stored offset type.
     pub fn write<O: OffsetSizeTrait, I: ArrowNativeType>(&mut self, offsets: &[I], bytes: &[u8]) {
         let count = offsets.len() - 1;
         let size = offsets[count].as_usize() - offsets[0].as_usize() + count * size_of::<O>();
@@ -35,7 +36,8 @@ impl Chunks<'_, '_> {
     }
 }
 
-/// Appends offsets that count from their own start, then the bytes, padded to the offset size.
+/// Appends a chunk of strings: offsets relative to the start of the chunk, then the bytes, padded
+/// to a multiple of the offset size.
 pub fn push_chunk<O: OffsetSizeTrait, I: ArrowNativeType>(
     offsets: &[I],
     bytes: &[u8],

@@ -1,4 +1,4 @@
-//! Pages of strings and byte strings.
+//! Encodes pages of strings and binary values.
 
 mod chunks;
 mod repeats;
@@ -24,10 +24,11 @@ use crate::{
     words::MIN_CODEC_BYTES,
 };
 
-/// From this mean length on, a value has enough repeats of its own for a codec to work with.
+/// The mean length from which LZ4 or zstd compresses each value well on its own.
 const LONG_VALUE: usize = 4 << 10;
 
-/// `None` for long values inside lists. A page with nulls has one part.
+/// Encodes a page of strings or binary values. Returns `None` for long values inside lists. A page
+/// with nulls must be a single array.
 pub fn encode<T: ByteArrayType>(
     parts: &[&dyn Array],
     levels: &Levels,
@@ -62,7 +63,7 @@ fn encode_text<O: OffsetSizeTrait>(
     }
 
     let codec = Codec::of(options.compression).filter(|_| text_bytes >= MIN_CODEC_BYTES);
-    // A chunk holds at least two values, and FSST can double them.
+    // A chunk holds at least two values, and FSST can double a value's size.
     let fits_chunks = longest < if options.large_chunks { 1 << 20 } else { 4 << 10 };
     let small = if codec == Some(Codec::Zstd) { LONG_VALUE } else { full_zip::MIN_VALUE_BYTES };
     if fits_chunks && text_bytes / text.rows() < small {
@@ -81,7 +82,7 @@ fn encode_chunks<O: OffsetSizeTrait>(
 ) -> Page {
     let mut fsst = codec.and_then(|_| train(text));
     let codec = codec.filter(|&codec| match codec {
-        // FSST finds what LZ4 would, and a reader can decode one value of it alone.
+        // LZ4 adds little after FSST, and would stop readers from decoding single values.
         Codec::Lz4 if fsst.is_some() => false,
         _ => {
             let width = text.text_bytes() / text.rows() + size_of::<O>();
@@ -109,8 +110,8 @@ fn encode_chunks<O: OffsetSizeTrait>(
     page.finish(describe::under(codec, encoding), None)
 }
 
-/// Tries `codec` on one chunk, with and without `fsst`. Says whether it pays, and drops the
-/// table if the codec does better alone.
+/// Tries `codec` on a sample chunk, with and without FSST. Returns whether the codec is worthwhile,
+/// and sets `fsst` to `None` if the codec does better alone.
 fn try_codec<O: OffsetSizeTrait>(
     sample: Strings<O>,
     codec: Codec,
@@ -144,7 +145,7 @@ fn encode_zipped<O: OffsetSizeTrait>(
         full_zip::variable(size_of::<O>(), bytes, encoding, levels, write)
     };
 
-    // zstd does better than FSST on any long value. LZ4 does not on prose.
+    // On long values zstd always beats FSST, but LZ4 may not. So FSST is still tried against LZ4.
     let is_long = mean >= LONG_VALUE;
     let trained = codec
         .filter(|&codec| codec == Codec::Lz4 || !is_long)

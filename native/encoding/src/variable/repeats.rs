@@ -1,4 +1,4 @@
-//! Dictionary pages of strings. Short values are looked up as integers.
+//! Encodes dictionary pages of strings. Short strings are hashed and compared as integers.
 
 use arrow_array::OffsetSizeTrait;
 
@@ -13,7 +13,8 @@ use crate::{
     mini_block::Dictionary,
 };
 
-/// A dictionary page, if that pays. No value is longer than `longest`.
+/// Encodes a dictionary page, if that is smaller than other encodings. `longest` is an upper bound
+/// on the lengths of the values.
 pub fn encode<O: OffsetSizeTrait>(
     text: &Text<O>,
     longest: usize,
@@ -21,7 +22,7 @@ pub fn encode<O: OffsetSizeTrait>(
     options: Options,
 ) -> Option<Page> {
     match longest {
-        // Codes all have one length, so their offsets need not be read.
+        // All values have the same length, so their offsets need not be read.
         length @ 1..8 if text.text_bytes() == length * text.rows() => {
             let key = |part: Strings<O>, row| {
                 u64::from_le_bytes(bytes_at(part, part.offsets[0].as_usize() + row * length))
@@ -36,21 +37,21 @@ pub fn encode<O: OffsetSizeTrait>(
     }
 }
 
-/// A value of under 8 bytes as one integer: its bytes, then its length.
+/// Packs a value of under 8 bytes, and its length, into one integer.
 #[inline(always)]
 fn short_key<O: OffsetSizeTrait>(part: Strings<O>, row: usize) -> u64 {
     let (word, length) = word_at(part, row);
     (u64::from_le_bytes(word) << 8 << (56 - length % 8 * 8)) | length as u64
 }
 
-/// The same for a value of under 16 bytes.
+/// Packs a value of under 16 bytes, and its length, into one integer.
 #[inline(always)]
 fn medium_key<O: OffsetSizeTrait>(part: Strings<O>, row: usize) -> u128 {
     let (word, length) = word_at(part, row);
     leading(word, length % 16) | (length as u128) << 120
 }
 
-/// The same for a value of under 32 bytes.
+/// Packs a value of under 32 bytes, and its length, into two integers.
 #[inline(always)]
 fn long_key<O: OffsetSizeTrait>(part: Strings<O>, row: usize) -> [u128; 2] {
     let (words, length) = word_at::<_, 32>(part, row);
@@ -59,7 +60,7 @@ fn long_key<O: OffsetSizeTrait>(part: Strings<O>, row: usize) -> [u128; 2] {
     [leading(first, length.min(16)), leading(second, rest) | (length as u128) << 120]
 }
 
-/// The first `count` bytes of `word`, and zeros.
+/// Keeps the first `count` bytes of `word`, and zeroes the rest.
 #[inline(always)]
 fn leading(word: [u8; 16], count: usize) -> u128 {
     const ONES_THEN_ZEROS: &[u8] = [[u8::MAX; 16], [0; 16]].as_flattened();
@@ -67,7 +68,8 @@ fn leading(word: [u8; 16], count: usize) -> u128 {
     u128::from_le_bytes(word) & u128::from_le_bytes(*mask)
 }
 
-/// The `N` bytes that a short value starts with, and its length.
+/// Loads `N` bytes from the start of a value, possibly past its end. Also returns the value's
+/// length.
 #[inline(always)]
 fn word_at<O: OffsetSizeTrait, const N: usize>(part: Strings<O>, row: usize) -> ([u8; N], usize) {
     let (start, end) = (part.offsets[row].as_usize(), part.offsets[row + 1].as_usize());
@@ -93,7 +95,7 @@ fn dictionary_page<'a, O: OffsetSizeTrait, K: Key>(
     options: Options,
 ) -> Option<Page> {
     let (rows, text_bytes, offset_bytes) = (text.rows(), text.text_bytes(), size_of::<O>());
-    // What the other encodings make of ordinary text: half, and the offsets.
+    // The other encodings are assumed to halve the text, and to keep the offsets.
     let rival_bytes = text_bytes / 2 + rows * offset_bytes;
     let item_bytes = text_bytes / rows + offset_bytes;
     let numbered = Numbered::if_promising(text, key_at, item_bytes, rival_bytes, options)?;

@@ -6,14 +6,14 @@ use arrow_array::{GenericByteArray, OffsetSizeTrait, types::ByteArrayType};
 
 use crate::parts::Parts;
 
-/// The values of one array.
+/// The offsets and bytes of one string or binary array.
 #[derive(Clone, Copy)]
 pub struct Strings<'a, O> {
     pub offsets: &'a [O],
     pub bytes: &'a [u8],
 }
 
-/// The values of a page.
+/// The strings of a page, which may come from several arrays.
 pub type Text<'a, O> = Parts<Strings<'a, O>>;
 
 impl<'a, O: OffsetSizeTrait> Strings<'a, O> {
@@ -53,7 +53,8 @@ impl<'a, O: OffsetSizeTrait> Text<'a, O> {
         self.iter().map(|(part, _)| part.all().len()).sum()
     }
 
-    /// Under twice the longest length, and much quicker to find.
+    /// An upper bound on the length of the longest value, less than twice that length. A bitwise OR
+    /// of the lengths is much faster than their maximum.
     pub fn longest(&self) -> usize {
         let longest = |Strings { offsets, .. }: Strings<O>| {
             let ends = offsets.iter().zip(&offsets[1..]);
@@ -62,12 +63,13 @@ impl<'a, O: OffsetSizeTrait> Text<'a, O> {
         self.iter().fold(0, |all, (part, _)| all | longest(part)) as usize
     }
 
-    /// The values of `rows`, in the parts that hold them.
+    /// The values of `rows`, as one slice for each segment that they overlap.
     pub fn slices(&self, rows: Range<usize>) -> impl Iterator<Item = Strings<'a, O>> {
         self.runs(rows).map(|(part, run)| part.slice(run))
     }
 
-    /// Calls `read` with the values of `rows` in one piece. Copies only if they span parts.
+    /// Calls `read` with the values of `rows` as one slice. They are copied only if they span
+    /// segments.
     pub fn with_rows<R>(&self, rows: Range<usize>, read: impl FnOnce(Strings<O>) -> R) -> R {
         let (part, start) = self.locate(rows.start);
         if start + rows.len() <= part.rows() {

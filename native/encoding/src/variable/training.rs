@@ -5,14 +5,15 @@ use arrow_array::OffsetSizeTrait;
 use super::strings::{Text, gather};
 use crate::fsst::{self, Fsst};
 
-/// Text that a table is trained on, and the longest piece taken from one value.
+/// The size of the training sample, and the most bytes that one piece of it takes from a value.
 const SAMPLE_BYTES: usize = 16 << 10;
 const SAMPLE_PIECE: usize = 512;
 
-/// In a smaller page the table and its training cost more than they save.
+/// The least text for which FSST saves more than its symbol table and training cost.
 const MIN_FSST_BYTES: usize = 32 << 10;
 
-/// A table for this page and the size that it predicts for the text, if it saves a fifth.
+/// Trains a symbol table, and predicts the compressed size of the page's text. Returns `None`
+/// unless FSST saves at least a fifth.
 pub fn train<O: OffsetSizeTrait>(text: &Text<O>) -> Option<(Fsst, usize)> {
     let text_bytes = text.text_bytes();
     if text_bytes < MIN_FSST_BYTES {
@@ -29,7 +30,8 @@ pub fn train<O: OffsetSizeTrait>(text: &Text<O>) -> Option<(Fsst, usize)> {
     (predicted * 5 < text_bytes * 4).then_some((fsst, predicted))
 }
 
-/// Pieces of values, spread evenly over the text so that nulls and empty values do not count.
+/// Samples pieces of values at even distances in bytes, so that nulls and empty values have no
+/// influence.
 fn sample<'a, O: OffsetSizeTrait>(text: &Text<'a, O>) -> Vec<&'a [u8]> {
     let spread = text.text_bytes() / SAMPLE_BYTES;
     let (mut sample, mut ahead) = (Vec::new(), 0);
@@ -48,7 +50,8 @@ fn sample<'a, O: OffsetSizeTrait>(text: &Text<'a, O>) -> Vec<&'a [u8]> {
     sample
 }
 
-/// Training takes longest on bytes that are compressed already, and finds nothing.
+/// Whether the bytes are evenly distributed, as compressed data is. Training on such data is slow
+/// and finds nothing.
 fn looks_random(sample: &[u8]) -> bool {
     let mut counts = [0; 256];
     sample.iter().for_each(|&byte| counts[usize::from(byte)] += 1);

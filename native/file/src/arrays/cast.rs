@@ -1,4 +1,4 @@
-//! Casts between types without children, and finds the values that do not survive.
+//! Casts arrays of non-nested types, and reports the values that a cast would change.
 
 use std::sync::Arc;
 
@@ -14,7 +14,8 @@ use lancewright_base::casts::{Cast, doubles, exact};
 
 use crate::{Column, Result, numbers::json_numbers_are_exact};
 
-/// `None` if the types have nothing in common.
+/// Casts `array` to the type of `column`. Returns `None` if there is no conversion between the two
+/// types.
 pub fn cast(array: &ArrayRef, column: &Column) -> Option<Result<Cast>> {
     use DataType::*;
     let (from, to) = (array.data_type(), column.data_type());
@@ -43,8 +44,8 @@ pub fn cast(array: &ArrayRef, column: &Column) -> Option<Result<Cast>> {
     })
 }
 
-/// Changes the unit of times by way of durations, whose casts involve no zone and cannot overflow
-/// unnoticed.
+/// Changes the unit of timestamps, times or durations. It casts them as durations, because those
+/// casts ignore time zones and their overflow can be detected.
 fn rescale(array: &ArrayRef, from: &DataType, unit: &DataType, to: &DataType) -> Result<Cast> {
     let counts = arrow_cast::cast(array, &DataType::Int64)?;
     let (scaled, mut unfit) = exact(&arrow_cast::cast(&counts, from)?, unit)?;
@@ -55,7 +56,7 @@ fn rescale(array: &ArrayRef, from: &DataType, unit: &DataType, to: &DataType) ->
     Ok((arrow_array::make_array(data), unfit))
 }
 
-/// Narrow floats take the nearest value. Only overflow is a loss.
+/// Rounds to a narrower float type. Only a value that overflows to infinity is reported.
 fn round(array: &ArrayRef, to: &DataType) -> Result<Cast> {
     let before = doubles(array)?;
     let rounded: ArrayRef = match to {
@@ -68,7 +69,8 @@ fn round(array: &ArrayRef, to: &DataType) -> Result<Cast> {
     Ok((rounded, overflowed.map(|(row, _)| row).collect()))
 }
 
-/// `f16::from_f64` may round twice, by way of `f32`. Rounding to odd first makes that harmless.
+/// Rounds to the nearest `f16`. `f16::from_f64` may round twice, through `f32`, and so miss it.
+/// Rounding to an odd `f32` first avoids that.
 fn nearest_half(value: f64) -> f16 {
     let single = value as f32;
     if f64::from(single) == value || !single.is_finite() || single.to_bits() & 1 == 1 {
@@ -81,7 +83,8 @@ fn text_to_jsonb(array: &ArrayRef) -> Result<Cast> {
     let texts = arrow_cast::cast(array, &DataType::Utf8)?;
     let (mut jsonb, mut unfit) = (LargeBinaryBuilder::new(), Vec::new());
     for (row, text) in texts.as_string::<i32>().iter().enumerate() {
-        // Upstream's parser also takes what is not JSON, and changes it.
+        // The JSONB parser of `lance-arrow` accepts some invalid JSON and rounds long numbers, so
+        // both are checked first.
         let is_json = |text: &&str| {
             serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok()
                 && json_numbers_are_exact(text)

@@ -1,5 +1,7 @@
-//! The one place where arrays take on a column's shape and types. Nothing changes silently: each
-//! value that does not survive is reported with its row and path.
+//! Converts arrays to a column's types and nesting, and checks its nullability.
+//!
+//! No value changes silently: each value that the column cannot hold is reported as a [`Fault`],
+//! with its row and path.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -14,9 +16,9 @@ use super::{Lists, cast};
 use crate::{Code, Column, Error, Result};
 
 pub struct Conformed {
-    /// Holds an arbitrary value wherever there is a fault.
+    /// The converted array. A row with a fault holds an arbitrary value.
     pub array: ArrayRef,
-    /// In order of their rows, and at most one for each.
+    /// The faults in row order, at most one for each row.
     pub faults: Vec<Fault>,
 }
 
@@ -38,17 +40,18 @@ pub enum Step {
 #[serde(rename_all = "camelCase")]
 pub enum Problem {
     Null,
-    /// The column's type has no such value.
+    /// The column's type cannot hold the value exactly.
     Unfit,
 }
 
-/// Gives `array` the type of `column`. Struct fields are matched by name: missing ones become
+/// Converts `array` to the type of `column`. Struct fields are matched by name: missing ones become
 /// null, and extra ones are dropped.
 pub fn conform(array: &ArrayRef, column: &Column) -> Result<Conformed> {
     conform_within(array, column, None)
 }
 
-/// `parents` marks the rows in which no enclosing value is null. Only those can have faults.
+/// Conforms a nested array. `parents` is valid for the rows in which no enclosing value is null,
+/// and only those rows can have faults.
 fn conform_within(
     array: &ArrayRef,
     column: &Column,
@@ -123,7 +126,8 @@ fn conform_struct(
         );
     }
     let fields = column.children.iter().map(|child| child.field.clone()).collect();
-    // It is null wherever what encloses it is. Decoders refuse a null in a required field otherwise.
+    // The struct is made null wherever an enclosing value is. Otherwise decoders would find nulls
+    // in its non-nullable fields, and refuse the page.
     let array = StructArray::try_new_with_length(fields, arrays, visible.cloned(), array.len())?;
     Ok(Conformed { array: Arc::new(array), faults })
 }
@@ -137,7 +141,7 @@ fn conform_lists(
     let mut lists = lists.without_hidden(visible)?;
     let item = &column.children[0];
     if let (DataType::Map(..), Some(entries)) = (column.data_type(), lists.items.as_struct_opt()) {
-        // Writers name a map's key and value as they like, so those go by position.
+        // Writers name a map's key and value fields differently, so those are matched by position.
         let names = item.children.iter().map(|child| child.field.name().clone());
         let columns = names.zip(entries.columns().iter().cloned()).collect();
         lists.items = Arc::new(super::struct_of(columns, None, entries.len())?);
@@ -201,7 +205,8 @@ impl Fault {
         Self { row, path: Vec::new(), problem }
     }
 
-    /// This fault as the enclosing value's, which is in `row` and reaches it by `step`.
+    /// Turns a fault of a child array into one of its parent, in the parent's `row`. `step` leads
+    /// from the parent to the child.
     fn inside(mut self, row: usize, step: Step) -> Self {
         self.row = row;
         self.path.insert(0, step);

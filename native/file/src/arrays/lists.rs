@@ -1,4 +1,4 @@
-//! One view of Arrow's four kinds of list.
+//! A common representation of Arrow's lists, large lists, fixed-size lists and maps.
 
 use std::sync::Arc;
 
@@ -10,14 +10,15 @@ use arrow_schema::DataType;
 
 use crate::{Error, Result};
 
-/// Lists whose offsets start at 0 and cover exactly their items.
+/// The offsets and items of a list array. The offsets start at 0, and cover exactly the items.
 pub struct Lists {
     pub offsets: OffsetBuffer<i32>,
     pub items: ArrayRef,
 }
 
 impl Lists {
-    /// `None` unless `array` is a list, a large list, a fixed-size list or a map.
+    /// Takes `array` apart. Returns `None` unless it is a list, a large list, a fixed-size list or
+    /// a map.
     pub fn of(array: &dyn Array) -> Option<Self> {
         Some(match array.data_type() {
             DataType::List(_) => {
@@ -39,7 +40,7 @@ impl Lists {
         })
     }
 
-    /// Drops the items of the lists that are not `visible`, which Arrow allows to have some.
+    /// Empties the lists that are null in `visible`. Arrow allows a null list to have items.
     pub fn without_hidden(self, visible: Option<&NullBuffer>) -> Result<Self> {
         let Some(visible) = visible else { return Ok(self) };
         let lists = || self.offsets.lengths().zip(visible);
@@ -56,13 +57,14 @@ impl Lists {
         })
     }
 
-    /// The list that holds an item, and the item's place in it.
+    /// The row of the list that holds an item, and the item's index in that list.
     pub fn locate(&self, item: usize) -> (usize, usize) {
         let list = self.offsets.partition_point(|&offset| offset as usize <= item) - 1;
         (list, item - self.offsets[list] as usize)
     }
 
-    /// An array of `data_type`, which is a list, a large list or a map of the items' type.
+    /// Builds an array of `data_type`, which must be a list, a large list or a map of the items'
+    /// type.
     pub fn into_array(self, data_type: &DataType, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
         let Self { offsets, items } = self;
         Ok(match data_type {

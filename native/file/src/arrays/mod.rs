@@ -18,7 +18,7 @@ pub use weight::{fixed_width, rows_within, weight};
 
 use crate::Result;
 
-/// Rows on their way to or from a file: a struct of the top-level columns, none of them null.
+/// A record batch, held as a struct array of the top-level columns. The struct itself has no nulls.
 pub type Batch = StructArray;
 
 /// The nullable field of a list or vector that holds `items`.
@@ -26,7 +26,7 @@ pub fn item_of(items: &dyn Array) -> FieldRef {
     Arc::new(Field::new_list_field(items.data_type().clone(), true))
 }
 
-/// A struct of `rows` rows, whose fields are all nullable.
+/// Builds a struct array of `rows` rows, with all its fields nullable.
 pub fn struct_of(
     columns: Vec<(String, arrow_array::ArrayRef)>,
     nulls: Option<NullBuffer>,

@@ -1,4 +1,5 @@
-//! How many bytes rows take in memory. Arrow's own measure counts whole buffers, even for a slice.
+//! Measures the bytes that rows take in memory. Arrow's own measure counts whole buffers, even for
+//! a slice.
 
 use std::ops::Range;
 
@@ -10,7 +11,7 @@ pub fn weight(array: &dyn Array) -> usize {
     weight_of(array, 0..array.len())
 }
 
-/// How many of the first rows fit in `bytes`.
+/// The number of leading rows of `array` that take at most `bytes`.
 pub fn rows_within(array: &dyn Array, bytes: usize) -> usize {
     if weight(array) <= bytes {
         return array.len();
@@ -71,7 +72,8 @@ fn weight_of(array: &dyn Array, rows: Range<usize>) -> usize {
     variable + count * fixed_width(array.data_type())
 }
 
-/// Even an item of the null type costs its levels while it is encoded.
+/// The size of a range of list items, at least one byte each: encoding needs levels even for items
+/// of the null type.
 fn items_weight(items: &dyn Array, range: Range<usize>) -> usize {
     weight_of(items, range.clone()).max(range.len())
 }

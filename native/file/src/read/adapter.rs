@@ -1,4 +1,4 @@
-//! Presents a file as the reader that upstream's decoders want.
+//! Implements `lance_io`'s `Reader` for a data file, so that the Lance crates can decode it.
 
 use std::{
     fmt,
@@ -21,7 +21,7 @@ const PARALLEL_READS: usize = 8;
 pub struct Adapter {
     pub checked: Arc<CheckedFile>,
     path: Path,
-    /// Upstream flattens errors to text, so the first failed read is kept here.
+    /// The first read error. The Lance crates turn errors into text, which would lose its code.
     pub failure: Arc<OnceLock<Error>>,
 }
 

@@ -1,4 +1,5 @@
-//! Cuts a fragment's rows into ranges that are bounded in bytes, before any is decoded.
+//! Plans a scan's batches: divides a fragment's rows into ranges of bounded size, from page
+//! metadata alone.
 
 use std::ops::Range;
 
@@ -9,17 +10,20 @@ use lance_encoding::{
 
 const MAX_ROWS: usize = 1 << 16;
 
-/// What a batch should take, both as stored and in its fixed-width columns once decoded.
+/// The target size of a batch. It bounds both the stored bytes and the decoded bytes of fixed-width
+/// columns.
 const TARGET_BYTES: usize = 8 << 20;
 
-/// A chunk is decoded whole, so a wide table's batches are larger, to hold one of each column.
+/// The usual number of rows in a mini-block chunk. A chunk is decoded whole, so the target size
+/// grows for wide tables until a batch holds one chunk of each column.
 const CHUNK_ROWS: usize = 4096;
 const MAX_TARGET_BYTES: usize = 32 << 20;
 
-/// `row_width` is what a decoded row takes at least.
+/// Divides `wanted_rows` into one range for each batch. `row_width` is the least size of a decoded
+/// row.
 ///
-/// A page can decode to far more than it stores, but writers cut pages by decoded size. So a range
-/// also reaches no further than the end of the next page, in any column.
+/// A page can decode to far more than its stored size, but writers limit a page's decoded size. So
+/// no range extends past the end of the next page in any column.
 pub fn plan<'a>(
     columns: impl Iterator<Item = &'a ColumnInfo>,
     physical_rows: usize,
@@ -63,7 +67,8 @@ pub fn plan<'a>(
 struct Page {
     rows: Range<usize>,
     bytes: usize,
-    /// Upstream's decoder can miscount a batch that spans this page and the one before.
+    /// A batch must not span this page and the one before, because the `lance-encoding` decoder
+    /// would miscount its rows.
     stands_apart: bool,
 }
 
@@ -74,7 +79,8 @@ impl Page {
     }
 }
 
-/// In 2.0 the pages of a list's items count items. Those are spread evenly over the rows.
+/// The row range and stored size of each page of a column. In 2.0 the pages of a list's items count
+/// items rather than rows, so the items are assumed to be spread evenly over the rows.
 fn pages_of(column: &ColumnInfo, rows: usize) -> Vec<Page> {
     let total: u128 = column.page_infos.iter().map(|page| u128::from(page.num_rows)).sum();
     let (mut pages, mut counted, mut start, mut bytes) = (Vec::new(), 0, 0, 0usize);

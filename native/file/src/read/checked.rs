@@ -1,4 +1,4 @@
-//! Reads a data file's bytes, and checks them if it is one of ours.
+//! Reads the bytes of a data file, and verifies their checksums if lancewright wrote the file.
 
 use std::{ops::Range, sync::OnceLock};
 
@@ -13,21 +13,23 @@ use crate::{
 
 const FOOTER_BYTES: u64 = 40;
 
-/// Where the footer has the position of the table of global buffers.
+/// The offset within the footer of the position of the global buffer table.
 const BUFFER_TABLE_AT: usize = 16;
 
-/// Read at once from the end of a file: the metadata of most, and the whole of a small one.
+/// The least bytes that the first read takes from the end of a file. They cover most files'
+/// metadata, and all of a small file.
 const MIN_TAIL_BYTES: u64 = 32 << 10;
 
-/// Read at a time when a whole file is checked.
+/// The size of each read when a whole file is verified.
 const CHECK_BYTES: u64 = 8 << 20;
 
 pub struct CheckedFile {
     pub file: StoredFile,
     pub notes: Option<Notes>,
-    /// The end of the file. The metadata in it has been checked, the pages in it have not.
+    /// The cached end of the file. Its metadata has been verified, but any pages in it have not.
     tail: Bytes,
-    /// Where the blocks of the notes' checksums lie. Unset while only metadata is being read.
+    /// The byte range that each block checksum covers. Unset until the column metadata has been
+    /// read.
     blocks: OnceLock<Vec<Range<u64>>>,
 }
 
@@ -60,7 +62,7 @@ impl CheckedFile {
         Ok(this)
     }
 
-    /// From now on, reads of pages are checked.
+    /// Works out which bytes each block checksum covers. Later reads of pages are verified.
     pub fn locate_blocks(&self, columns: &[ColumnMetadata]) -> Result<()> {
         let Some(notes) = &self.notes else { return Ok(()) };
         let pages = columns.iter().flat_map(|column| &column.pages);
@@ -105,7 +107,7 @@ impl CheckedFile {
         Ok(bytes.slice(within(&range)))
     }
 
-    /// Reads every page, those of dropped columns too.
+    /// Verifies the checksums of every page, including those of dropped columns.
     pub async fn check_all(&self) -> Result<()> {
         let end = self.blocks.get().and_then(|blocks| blocks.last()).map_or(0, |block| block.end);
         for start in (0..end).step_by(CHECK_BYTES as usize) {

@@ -1,4 +1,5 @@
-//! Decodes rows of one data file with our own decoder where that knows a column, else upstream's.
+//! Decodes rows of one data file. `lancewright-encoding` decodes the columns that it supports, and
+//! the Lance crates decode the rest.
 
 use std::{
     collections::BTreeMap,
@@ -30,24 +31,25 @@ use crate::{
     upstream::upstream_text,
 };
 
-/// Holds the chunk tables and dictionaries of the pages being read, which several batches share.
+/// The size of the Lance reader's cache of chunk tables and dictionaries, which consecutive batches
+/// share.
 const CACHE_BYTES: usize = 32 << 20;
 
-/// The scheduler wants a store, though it reads nothing from it.
+/// `ScanScheduler` requires an object store, but reads only through our `ReaderAdapter`.
 static NO_STORE: LazyLock<Arc<ObjectStore>> = LazyLock::new(|| Arc::new(ObjectStore::memory()));
 
 pub struct DataFile {
-    /// By field id.
+    /// The column index for each field id.
     columns: BTreeMap<u32, u32>,
     adapter: Adapter,
     reader: FileReader,
     direct: Vec<DirectColumn>,
-    /// The other columns, if there are any.
+    /// The columns that the Lance crates decode, if there are any.
     projection: Option<ReaderProjection>,
 }
 
 impl DataFile {
-    /// `None` if the file holds none of the fields of `schema`.
+    /// Opens a file to read the fields of `schema`. Returns `None` if the file holds none of them.
     pub async fn open(file: StoredFile, schema: &lance::Schema, rows: u64) -> Result<Option<Self>> {
         let pairs = file.fields.iter().zip(&file.columns);
         let columns: BTreeMap<u32, u32> = pairs
@@ -89,7 +91,8 @@ impl DataFile {
         let gap = file.source.gap_bytes();
         let adapter = Adapter::new(Arc::new(CheckedFile::open(file).await?));
         let reader = guarded(&adapter, async {
-            // The scan bounds its own read-ahead. The scheduler's bound could deadlock on it.
+            // The scan bounds its own read-ahead. The scheduler's backpressure is bypassed, because
+            // the two together could deadlock.
             let scheduler = ScanScheduler::new(NO_STORE.clone(), SchedulerConfig::new(1 << 30));
             let scheduler = scheduler.open_reader(Arc::new(adapter.clone()));
             let scheduler = scheduler.with_block_size(gap).with_bypass_backpressure();
@@ -112,13 +115,14 @@ impl DataFile {
         Ok((adapter, reader))
     }
 
-    /// The ranges of a field's pages, if this file holds the field and records them.
+    /// The statistics of each page of a field, if this file holds the field and has statistics for
+    /// it.
     pub fn ranges_of(&self, id: i32) -> Option<&[PageRange]> {
         let column = self.columns.get(&(id as u32))?;
         self.adapter.checked.notes.as_ref()?.ranges.get(column).map(Vec::as_slice)
     }
 
-    /// The columns that are read.
+    /// The metadata of the columns that `read` decodes.
     pub fn columns(&self) -> impl Iterator<Item = &ColumnInfo> {
         let all = &self.reader.metadata().column_infos;
         let indices = self.projection.iter().flat_map(|projection| &projection.column_indices);
@@ -126,7 +130,7 @@ impl DataFile {
         others.chain(self.direct.iter().map(|column| &column.info)).map(Arc::as_ref)
     }
 
-    /// The columns come in no particular order.
+    /// Decodes a range of rows. The batch's columns are in no particular order.
     pub async fn read(&self, rows: Range<usize>) -> Result<RecordBatch> {
         let file = &self.adapter.checked;
         let direct = self.direct.iter().map(|column| column.read(file, rows.clone()));
@@ -165,7 +169,8 @@ impl DataFile {
     }
 }
 
-/// The parts of `fields` that a file with these columns holds.
+/// Prunes `fields` to those that have a column in the file. `columns` maps field ids to column
+/// indices.
 fn held_fields(fields: &[lance::Field], columns: &BTreeMap<u32, u32>) -> Vec<lance::Field> {
     let held = |field: &lance::Field| {
         if is_stored_whole(field) {
@@ -177,7 +182,8 @@ fn held_fields(fields: &[lance::Field], columns: &BTreeMap<u32, u32>) -> Vec<lan
     fields.iter().filter_map(held).collect()
 }
 
-/// Whatever goes wrong in a decoder, short of a failed read, is the file's fault.
+/// Runs a call into the Lance decoders. A failed read keeps its own error. Any other error or panic
+/// is reported as a corrupt file, except that an unsupported encoding is reported as such.
 async fn guarded<T>(
     adapter: &Adapter,
     work: impl Future<Output = lance_core::Result<T>>,

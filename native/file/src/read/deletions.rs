@@ -1,4 +1,4 @@
-//! The rows of a fragment that have been deleted.
+//! Decodes deletion files.
 
 use std::{io::Cursor, panic::catch_unwind};
 
@@ -12,9 +12,9 @@ use crate::{Error, Result, RowSet, panic_text};
 pub struct DeletionFile {
     pub label: String,
     pub bytes: Vec<u8>,
-    /// An Arrow IPC file of offsets, rather than a Roaring bitmap.
+    /// Whether the file is an Arrow IPC file of row offsets, rather than a Roaring bitmap.
     pub is_arrow: bool,
-    /// 0 if the manifest does not say.
+    /// The number of deleted rows according to the manifest, or 0 if it does not say.
     pub rows: u64,
 }
 
@@ -35,7 +35,8 @@ impl DeletionFile {
     }
 }
 
-/// Bytes after the bitmap are what is left of a damaged checksum, or follow a damaged length.
+/// Decodes a Roaring bitmap. Trailing bytes are an error, because they mean that a length or a
+/// checksum was damaged.
 fn decode_bitmap(mut bytes: &[u8]) -> Result<RoaringBitmap, String> {
     let rows = RoaringBitmap::deserialize_from(&mut bytes).map_err(|error| error.to_string())?;
     if bytes.is_empty() { Ok(rows) } else { Err("it goes on after its bitmap".into()) }
@@ -52,12 +53,13 @@ fn decode_arrow(bytes: &[u8], physical_rows: u64) -> Result<RoaringBitmap, Strin
     Ok(rows)
 }
 
-/// Arrow's reader allocates whatever a file asks for, so no size may exceed what it could need.
+/// Checks that every size in an Arrow IPC file is plausible, because Arrow's reader allocates
+/// whatever a file asks for.
 fn check_sizes(bytes: &[u8], physical_rows: u64) -> Option<()> {
     let part = |bytes, start: i64, length: i64| {
         <[u8]>::get(bytes, usize::try_from(start).ok()?..)?.get(..usize::try_from(length).ok()?)
     };
-    // The file ends with its footer, that footer's length, and six letters.
+    // The file ends with its footer, the footer's 4-byte length, and the 6-byte magic.
     let (rest, end) = bytes.split_last_chunk::<10>()?;
     let footer_bytes = i64::from(i32::from_le_bytes(*end.first_chunk()?));
     let footer =
@@ -72,7 +74,7 @@ fn check_sizes(bytes: &[u8], physical_rows: u64) -> Option<()> {
         let batch = root_as_message(header.get(prefix..)?).ok()?.header_as_record_batch()?;
         for buffer in batch.buffers()? {
             let stored = part(body, buffer.offset(), buffer.length())?;
-            // A compressed buffer starts with its size once unpacked.
+            // A compressed buffer starts with its uncompressed size.
             let unpacked =
                 batch.compression().and(stored.first_chunk()).map(|&size| i64::from_le_bytes(size));
             if unpacked.is_some_and(|size| size > (physical_rows as i64 + 64) * 4) {

@@ -1,4 +1,4 @@
-//! Reads a column of one of our own files with our own decoder.
+//! Reads one column of a file that lancewright wrote, with the decoder of `lancewright-encoding`.
 
 use std::{
     collections::VecDeque,
@@ -24,7 +24,8 @@ use tokio::sync::OnceCell;
 use super::checked::CheckedFile;
 use crate::{Result, runtime::lock};
 
-/// Pages whose chunk table and dictionary are kept. The batches in flight lie close together.
+/// The number of pages whose chunk table and dictionary are cached. Concurrent batches are
+/// adjacent, so a few are enough.
 const KEPT_PAGES: usize = 4;
 
 type SharedPage = Arc<OnceCell<PageDecoder>>;
@@ -34,13 +35,14 @@ pub struct DirectColumn {
     pub info: Arc<ColumnInfo>,
     data_type: DataType,
     layouts: Vec<PageLayout>,
-    /// The row after each page.
+    /// The exclusive end row of each page.
     ends: Vec<usize>,
     recent: Mutex<VecDeque<(usize, SharedPage)>>,
 }
 
 impl DirectColumn {
-    /// `None` for a column that is better left to upstream's decoders.
+    /// Returns `None` for a column that the Lance crates should decode: one without checksums, with
+    /// an unsupported page, or too small for requests of its own.
     pub fn new(
         file: &CheckedFile,
         field: &Field,
@@ -49,7 +51,8 @@ impl DirectColumn {
     ) -> Option<Self> {
         let (data_type, pages) = (field.data_type(), &info.page_infos);
         let buffers = pages.iter().flat_map(|page| page.buffer_offsets_and_sizes.iter());
-        // Upstream reads small neighbouring columns in one request.
+        // The Lance reader coalesces small adjacent columns into one request, which this reader
+        // does not.
         let is_worth_requests = file.is_in_memory()
             || buffers.map(|&(_, size)| size).sum::<u64>() >= file.file.source.gap_bytes();
         if file.notes.is_none() || !is_worth_requests {

@@ -26,7 +26,7 @@ pub(super) enum Instruction {
     Not,
 }
 
-/// `In` has any number of values, the others one.
+/// A comparison with literals. `In` takes any number of literals, and `Lt` and `Gt` take one.
 #[derive(Clone, Copy, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) enum Test {
@@ -35,17 +35,17 @@ pub(super) enum Test {
     Gt,
 }
 
-/// Values of the column's kind, sorted. Times and decimals are integers of their unit.
+/// The sorted literals of a comparison. Times and decimals are integers in the column's unit.
 #[derive(Deserialize)]
 #[serde(try_from = "Spelled")]
 pub(super) enum Literals {
     Integers(Vec<i256>, Vec<i128>),
-    /// As their keys.
+    /// Floats, as their sort keys.
     Floats(Vec<i64>),
     Bytes(Vec<Vec<u8>>),
 }
 
-/// Literals as JSON carries them without loss.
+/// The JSON form of `Literals`. Numbers are strings, so that none loses precision.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 enum Spelled {

@@ -14,13 +14,13 @@ use crate::{
     runtime,
 };
 
-/// Batches decoded ahead of the consumer, at most.
+/// The most batches that are decoded ahead of the consumer.
 const MAX_READ_AHEAD: usize = 8;
 
 pub struct OpenFragment {
     pub query: Arc<Query>,
     pub id: u32,
-    /// Deleted ones included.
+    /// The number of physical rows, including deleted ones.
     pub rows: usize,
     pub deleted: RowSet,
     files: Vec<DataFile>,
@@ -37,13 +37,14 @@ impl OpenFragment {
         Ok(Self { query, id, rows: physical_rows as usize, deleted, files })
     }
 
-    /// The ranges of values in a column's pages, if its file records them.
+    /// The statistics of each page of the column at `path`, if its file has them.
     pub fn pages_of(&self, path: &[String]) -> Option<&[PageRange]> {
         let id = self.query.field_at(path).filter(|field| field.children.is_empty())?.id;
         self.files.iter().find_map(|file| file.ranges_of(id))
     }
 
-    /// The runs of rows that could pass the query's filter, if it has one.
+    /// The row ranges that may pass the query's filter, by page statistics. `None` if there is no
+    /// filter.
     pub fn candidates(&self) -> Option<Vec<Range<usize>>> {
         Some(prune::candidates(self.query.filter.as_ref()?, self.rows, |path| self.pages_of(path)))
     }

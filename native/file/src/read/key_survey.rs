@@ -1,4 +1,4 @@
-//! Cuts a column's values into ranges that hold about equally many rows, by a sample.
+//! Samples a key column, to divide its values into ranges with about equal numbers of rows.
 
 use std::{ops::Range, sync::Arc};
 
@@ -13,11 +13,11 @@ use crate::{
     arrays::{Batch, struct_of},
 };
 
-/// The least and the greatest value are noted for runs of this many rows.
+/// The minimum and maximum are recorded for each run of this many rows.
 const RUN_ROWS: usize = 4096;
 
 pub struct KeySurvey {
-    /// A row is sampled if the hash of its number is at most this.
+    /// A row is sampled if the hash of its row number is at most this threshold.
     threshold: u64,
     rows: usize,
     is_float: bool,
@@ -27,7 +27,7 @@ pub struct KeySurvey {
 }
 
 impl KeySurvey {
-    /// Samples this `share` of the rows.
+    /// Makes a sampler that keeps the fraction `share` of the rows.
     pub fn new(share: f64) -> Self {
         let threshold = (share * u64::MAX as f64) as u64;
         Self {
@@ -40,7 +40,7 @@ impl KeySurvey {
         }
     }
 
-    /// Takes the next rows, of one column.
+    /// Adds the next rows. The batch has the key as its only column.
     pub fn add(&mut self, batch: &Batch) -> Result<()> {
         let columns = comparable(batch)?;
         self.is_float = batch.column(0).data_type().is_floating();
@@ -67,8 +67,11 @@ impl KeySurvey {
         Ok(())
     }
 
-    /// Up to `count` ranges in order: each one's least value, and the `offset` and `limit` of the rows
-    /// that hold all of its values. The first has no least value, and takes the nulls.
+    /// Returns up to `count` key ranges in ascending order, one in each row.
+    ///
+    /// The column `least` is a range's inclusive lower bound. `offset` and `limit` give a span of
+    /// input rows that holds all of its keys. The first range has a null bound, and includes the
+    /// null keys.
     pub fn finish(mut self, count: usize) -> Result<Batch> {
         self.sample.sort_unstable();
         let bounds = self.bounds(count);
@@ -95,7 +98,8 @@ impl KeySurvey {
         struct_of(columns.map(|(name, array)| (name.to_owned(), array)).into(), None, extents.len())
     }
 
-    /// Equal values cannot be parted, so each cut shares out anew what the last has left.
+    /// Chooses the lower bounds of all ranges but the first. Equal keys must stay in one range, so
+    /// each bound divides evenly what the earlier ranges have left.
     fn bounds(&self, count: usize) -> Vec<&OwnedRow> {
         let sample = &self.sample;
         let (mut bounds, mut start) = (Vec::new(), 0);

@@ -1,4 +1,4 @@
-//! The keys of an upsert's rows, for finding the rows that they replace.
+//! A hash set of an upsert's keys, for finding the existing rows that the upsert replaces.
 
 use std::{collections::HashMap, hash::BuildHasher, ops::Range, sync::Arc};
 
@@ -27,10 +27,11 @@ use crate::{
     runtime,
 };
 
-/// What a key takes besides its bytes: its entry, its digest, its place in the table, and room to grow.
+/// The memory that a key takes in addition to its bytes: its entry, its hash, its table slot and
+/// spare capacity.
 const BYTES_PER_KEY: usize = 40;
 
-/// A row in a list of fragments.
+/// The position of a row: the index of its fragment in a list, and its offset in that fragment.
 #[derive(Clone, Copy)]
 pub struct Position {
     pub fragment: u32,
@@ -39,9 +40,9 @@ pub struct Position {
 
 pub struct Gathered {
     pub keys: KeySet,
-    /// By fragment, the rows that were read and whose key came again.
+    /// For each fragment index, the rows whose key occurs again in a later row.
     pub superseded: HashMap<u32, RowSet>,
-    /// The first row that was not read, as the set was full.
+    /// The first row that was not read, if the set reached its memory limit.
     pub next: Option<Position>,
 }
 
@@ -50,17 +51,18 @@ pub struct KeySet {
     hasher: RandomState,
     /// Indexes into `entries`.
     table: HashTable<u32>,
-    /// For each key, where it ends in `bytes` and the last row that had it.
+    /// For each key, its end offset in `bytes` and the last row that has it.
     entries: Vec<(usize, Position)>,
     bytes: Vec<u8>,
     sieve: Sieve,
-    /// For each column, its values in the terms of a page's range, sorted. Empty if it has no such.
+    /// For each key column, the sorted sort keys of its values, to compare with page statistics.
+    /// Empty for a type without sort keys.
     ranges: Vec<Vec<Key>>,
 }
 
 impl KeySet {
-    /// Reads the query's columns from `start` on, until the set takes about `limit` bytes.
-    /// `fragments` begins with that of `start`.
+    /// Reads keys from `start` on, until the set takes about `limit` bytes. The query's columns are
+    /// the key, and `fragments` begins with the fragment of `start`.
     pub async fn gather(
         query: Arc<Query>,
         fragments: Vec<Fragment>,
@@ -92,7 +94,7 @@ impl KeySet {
         Ok(gathered)
     }
 
-    /// The runs of rows whose pages could hold one of the keys.
+    /// The row ranges of `fragment` that may hold one of the keys, by page statistics.
     pub(super) fn candidates(&self, fragment: &OpenFragment) -> Vec<Range<usize>> {
         let columns = fragment.query.decoded.children.iter();
         let pages = columns.map(|column| fragment.pages_of(&[column.field.name().clone()]));
@@ -106,7 +108,7 @@ impl KeySet {
         prune::runs_where(pages, fragment.rows, |pages| self.ranges.iter().zip(pages).all(may_hold))
     }
 
-    /// The rows that have one of the keys, in order.
+    /// The indices of the rows of `batch` whose key is in the set, in ascending order.
     pub(super) fn matches(&self, batch: &Batch) -> Result<Vec<u32>> {
         let columns = comparable(batch)?;
         let likely = UInt32Array::from(self.sieve.pass(&sieve::digests(&columns)));
@@ -174,7 +176,8 @@ impl KeySet {
     }
 }
 
-/// The columns, with equal bits for the floats that predicates call equal.
+/// The columns of `batch`, with floats replaced by their sort keys, so that equal keys have equal
+/// bits.
 pub(super) fn comparable(batch: &Batch) -> Result<Vec<ArrayRef>> {
     let convert = |column: &ArrayRef| -> Result<ArrayRef> {
         if !column.data_type().is_floating() {

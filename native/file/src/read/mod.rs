@@ -33,7 +33,7 @@ use crate::{
     runtime,
 };
 
-/// Fragments of a list that are opened at once.
+/// The number of fragments that are opened concurrently.
 const OPEN_AHEAD: usize = 8;
 const JOINED_BYTES: usize = 1 << 20;
 
@@ -46,19 +46,22 @@ pub struct Fragment {
 
 /// A data file as the manifest lists it.
 pub struct StoredFile {
-    /// Names the file in errors.
+    /// The file's name in error messages.
     pub label: String,
     pub source: Box<dyn Source>,
     pub size: u64,
-    /// Our writer made it, so it has checksums, and is damaged if it seems to have none.
+    /// Whether the file's name shows that lancewright wrote it. Such a file is corrupt if it has no
+    /// checksums.
     pub is_sealed: bool,
     pub fields: Vec<i32>,
     pub columns: Vec<i32>,
 }
 
-/// The fragment's matching rows in order, in batches of bounded size, none of them empty.
-/// `live` selects among the rows that are not deleted, before the filter does.
-/// Work starts at once, and stops when the stream is dropped.
+/// Scans the rows of a fragment that pass the query's filter, in order, in non-empty batches of
+/// bounded size.
+///
+/// `live` is a range of the fragment's undeleted rows, and applies before the filter. Work starts
+/// at once, and stops when the stream is dropped.
 pub fn scan(
     query: Arc<Query>,
     fragment: Fragment,
@@ -80,7 +83,8 @@ pub fn scan(
     batches.try_filter(|batch| std::future::ready(!batch.is_empty())).boxed()
 }
 
-/// The rows of several small fragments, in batches that span them. Work starts with the first poll.
+/// Scans several small fragments, and concatenates their rows into larger batches. Work starts at
+/// the first poll.
 pub fn scan_small(
     query: Arc<Query>,
     fragments: Vec<Fragment>,
@@ -103,15 +107,15 @@ pub fn scan_small(
     .boxed()
 }
 
-/// Checks every byte of a file that has checksums, and says whether it has.
+/// Verifies all checksums of a file. Returns false if the file has none.
 pub async fn verify(file: StoredFile) -> Result<bool> {
     let checked = DataFile::open_whole(file).await?.0.checked;
     checked.check_all().await?;
     Ok(checked.notes.is_some())
 }
 
-/// The fragment's rows that have one of `keys`, or without those the rows that pass the query's
-/// filter. Deleted rows are among them.
+/// Finds the rows of a fragment whose key is in `keys` or, without `keys`, that pass the query's
+/// filter. The result includes deleted rows.
 pub async fn find(
     query: Arc<Query>,
     fragment: Fragment,

@@ -1,4 +1,4 @@
-//! Finds the rows that a filter could match, from the ranges of values in their pages.
+//! Uses page statistics to skip the rows that a filter cannot match.
 
 use std::ops::Range;
 
@@ -15,7 +15,8 @@ struct Chance {
 const ANY: Chance = Chance { yes: true, no: true };
 const UNKNOWN: Chance = Chance { yes: false, no: false };
 
-/// Ascending runs of rows, outside which none matches. `pages_of` gives a column's ranges, if known.
+/// The ascending row ranges that may match `filter`. `pages_of` gives a column's page statistics,
+/// if it has any.
 pub fn candidates<'a>(
     filter: &Filter,
     rows: usize,
@@ -25,7 +26,8 @@ pub fn candidates<'a>(
     runs_where(columns, rows, |pages| chance(filter.instructions().iter().zip(pages)).yes)
 }
 
-/// The ascending runs of rows that `may_match`, which is given the page of each column there.
+/// The ascending row ranges for which `may_match` holds. It is called for each range between page
+/// boundaries, with the statistics of each column's page there.
 pub fn runs_where<'a>(
     columns: impl Iterator<Item = Option<&'a [PageRange]>>,
     rows: usize,
@@ -102,7 +104,8 @@ fn test_chance(test: Test, values: &Literals, keys: (Key, Key)) -> Chance {
     }
 }
 
-/// Unless keys are exact, equal ones say nothing of the order of their values.
+/// Compares sorted literals with a page's minimum and maximum. Without `is_exact`, sort keys are
+/// prefixes, so equal keys say nothing about the order of their values.
 fn chance_among<V>(
     test: Test,
     values: &[V],

@@ -1,4 +1,4 @@
-//! Which columns and rows a scan gives, and in which form.
+//! The projection and filter of a scan.
 
 use std::sync::Arc;
 
@@ -16,16 +16,17 @@ const ADDRESS: &str = "_rowaddr";
 
 #[derive(Clone, Copy)]
 pub struct Extras {
-    /// JSON stays in its stored form, instead of becoming text.
+    /// Returns JSON columns as JSONB, instead of as text.
     pub as_stored: bool,
-    /// A last column holds each row's fragment in its upper 32 bits, and its offset in the lower.
+    /// Adds a last column of row addresses: the fragment id in the upper 32 bits, and the row
+    /// offset in the lower.
     pub with_addresses: bool,
 }
 
 /// What to read from each fragment of a scan.
 pub struct Query {
     pub(super) schema: Schema,
-    /// The shape in which rows are filtered: that of `schema`, with nothing required.
+    /// The columns that are decoded and filtered: those of `schema`, all made nullable.
     pub(super) decoded: Column,
     output: Column,
     pub(super) filter: Option<Filter>,
@@ -33,7 +34,8 @@ pub struct Query {
 }
 
 impl Query {
-    /// The first `outputs` columns of `schema` are returned; the rest serve the filter only.
+    /// Makes a query that returns the first `outputs` columns of `schema`. The other columns are
+    /// read only for the filter.
     pub fn new(schema: Schema, outputs: usize, filter: Option<Filter>, extras: Extras) -> Self {
         let Extras { as_stored, with_addresses } = extras;
         let decoded = schema.root.map(&|column| column.required = false);
@@ -50,7 +52,8 @@ impl Query {
         Self { schema, decoded, output, filter, with_addresses }
     }
 
-    /// The query's answer for rows that come from no fragment. Their values must fit its columns.
+    /// Filters and projects a batch that is already in memory. Fails if a value does not fit its
+    /// column.
     pub fn apply(&self, batch: Batch) -> Result<Batch> {
         let Conformed { array, faults } = conform(&(Arc::new(batch) as ArrayRef), &self.decoded)?;
         match faults.first().and_then(|fault| fault.path.first()) {
@@ -62,7 +65,8 @@ impl Query {
         }
     }
 
-    /// The same, for rows that are judged as a write judges them: the faults, if there are any.
+    /// Filters and projects a batch that is already in memory, after checking types and nullability
+    /// as a write does. The inner error lists the faults.
     pub fn fit(&self, batch: Batch) -> Result<Result<Batch, Vec<Fault>>> {
         let Conformed { array, faults } =
             conform(&(Arc::new(batch) as ArrayRef), &self.schema.root)?;
@@ -73,7 +77,8 @@ impl Query {
         })
     }
 
-    /// The output for decoded rows: those that pass the filter, among those that are `live`.
+    /// Projects the decoded rows that pass the filter and are set in `live`. `first_address` is the
+    /// row address of the batch's first row.
     pub(super) fn select(
         &self,
         batch: Batch,

@@ -1,16 +1,18 @@
-//! Rules out most rows that have none of an upsert's keys, far quicker than comparing keys would.
+//! A Bloom filter that rules out most rows without one of an upsert's keys, much faster than
+//! comparing keys.
 
 use std::hash::BuildHasher;
 
 use arrow_array::{Array, ArrayRef, cast::AsArray};
 use foldhash::fast::FixedState;
 
-/// One row in about this many passes without having one of the keys.
+/// The filter's bits for each key. About one in this many other rows is a false positive.
 const BITS_PER_KEY: usize = 32;
-/// 2^64 over the golden ratio. The high bits of a product with it depend on all of the other factor.
+/// The multiplier of Fibonacci hashing, 2^64 over the golden ratio. It mixes every input bit into
+/// the product's high bits.
 const MIXER: u64 = 0x9E37_79B9_7F4A_7C15;
 
-/// A bit for each leading part of a digest, set if a key has it.
+/// A Bloom filter with one hash function: the leading bits of a key's hash select its bit.
 #[derive(Default)]
 pub struct Sieve {
     words: Vec<u64>,
@@ -27,7 +29,7 @@ impl Sieve {
         Self { words, shift }
     }
 
-    /// The rows that may have one of the keys.
+    /// The indices of the `hashes` that may belong to one of the keys.
     pub fn pass(&self, digests: &[u64]) -> Vec<u32> {
         let (mut rows, mut count) = (vec![0; digests.len()], 0);
         for (bit, row) in digests.iter().map(|digest| (digest >> self.shift) as usize).zip(0..) {
@@ -39,7 +41,7 @@ impl Sieve {
     }
 }
 
-/// A number for each row, the same for equal keys. Columns of the rarer types have no part in it.
+/// Hashes the key of each row. Only string, 32-bit and 64-bit columns contribute to the hash.
 pub fn digests(columns: &[ArrayRef]) -> Vec<u64> {
     let mut digests = vec![0; columns[0].len()];
     for column in columns {

@@ -12,7 +12,7 @@ pub trait Source: Send + Sync {
     /// Gives exactly the bytes of `range`.
     async fn read(&self, range: Range<u64>) -> Result<Bytes>;
 
-    /// Ranges that lie closer than this are cheaper to read as one.
+    /// The gap below which two ranges are cheaper to fetch in one read.
     fn gap_bytes(&self) -> u64;
 }
 
@@ -38,7 +38,7 @@ impl LocalSource {
         Self { path, file: OnceLock::new() }
     }
 
-    /// A file that is open already. `path` names it in errors.
+    /// Wraps a file that is already open. `path` is used only in error messages.
     pub fn of(file: File, path: PathBuf) -> Self {
         Self { path, file: Ok(file).into() }
     }

@@ -1,4 +1,4 @@
-//! Counts the bytes that writers hold, so that they can keep to a limit together.
+//! Memory accounting for writers that share one limit.
 
 use std::sync::{
     Arc,
@@ -9,19 +9,20 @@ use tokio::sync::Notify;
 
 use crate::{Compression, runtime};
 
-/// Large enough for dictionaries and symbol tables to pay, small enough to stay in the CPU's cache.
+/// The target size of a page before encoding. It is large enough for dictionaries and symbol tables
+/// to be worthwhile, and small enough for the CPU's cache.
 const PAGE_BYTES: usize = 4 << 20;
 
-/// Where size counts for more than speed, one dictionary serves more rows.
+/// The target size of a page with `Compression::Small`, so that one dictionary serves more rows.
 const SMALL_FILE_PAGE_BYTES: usize = 16 << 20;
 
-/// Pages per thread that keep the pool busy. More would cost memory and gain nothing.
+/// The pages in flight for each thread that keep the thread pool busy. More would only cost memory.
 const PAGES_PER_THREAD: usize = 4;
 
-/// The memory of every write that shares one limit.
+/// Divides a memory limit among the stages of all writes that share it.
 ///
-/// Half is for values that wait for their page to fill. A quarter is for pages on their way to the
-/// file, and the last quarter for what encoding them needs.
+/// Half is for buffered values that wait for their page to fill. A quarter is for pages in flight,
+/// which are being encoded or written. The last quarter is left for the encoders' scratch space.
 pub struct Budget {
     pub(super) page_bytes: usize,
     pub(super) gathered: Arc<Gauge>,
@@ -39,7 +40,7 @@ impl Budget {
     }
 }
 
-/// A number of bytes with a limit. Adding never fails: the caller waits for room first.
+/// Counts reserved bytes against a limit. Reserving never fails, so callers wait for room first.
 pub(super) struct Gauge {
     pub limit: usize,
     bytes: AtomicUsize,
@@ -76,7 +77,7 @@ impl Gauge {
     }
 }
 
-/// Bytes that count toward a gauge until this is dropped.
+/// Bytes that are reserved in a [`MemoryPool`] until this value is dropped.
 pub(super) struct Held {
     gauge: Arc<Gauge>,
     bytes: usize,

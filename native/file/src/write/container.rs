@@ -1,4 +1,4 @@
-//! The Lance file container: page buffers, then the metadata that finds them.
+//! Writes the Lance file container: the page buffers, then the metadata and the footer.
 
 use arrow_buffer::Buffer;
 use lance_core::datatypes as lance;
@@ -19,7 +19,7 @@ use crate::{
 
 const ALIGNMENT: u64 = 64;
 
-/// A page of any encoder, ready to be placed.
+/// An encoded page that has not been written yet, from either our encoder or upstream's.
 pub struct Page {
     pub first_row: u64,
     pub rows: u64,
@@ -29,7 +29,8 @@ pub struct Page {
 }
 
 impl Page {
-    /// Sums the buffers, so call it where they were just made.
+    /// Computes the buffers' checksums. Call it on the thread that encoded them, while they are in
+    /// its cache.
     pub fn new(
         first_row: u64,
         rows: u64,
@@ -45,10 +46,10 @@ impl Page {
     }
 }
 
-/// Where a page was placed, and how to decode it.
+/// A page's entry in the column metadata: its buffers' offsets and sizes, and its encoding.
 pub type PageEntry = pbfile::column_metadata::Page;
 
-/// Wraps a message as the container stores encodings.
+/// Wraps an encoding's message as the direct encoding that column metadata stores.
 pub fn encoding_of<M: Name>(message: &M) -> Result<pbfile::Encoding> {
     let encoding = Any::from_msg(message).map_err(Error::internal)?.encode_to_vec();
     let direct = pbfile::encoding::Location::Direct(pbfile::DirectEncoding { encoding });
@@ -90,7 +91,7 @@ impl Container {
         Ok(entry)
     }
 
-    /// Writes the schema, the page lists of `columns` and the footer. Gives the file's size.
+    /// Writes the schema, the column metadata and the footer. Returns the file's size.
     pub async fn finish(
         mut self,
         schema: &lance::Schema,

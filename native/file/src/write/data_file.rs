@@ -32,33 +32,34 @@ pub struct WrittenFile {
     pub name: String,
     pub rows: u64,
     pub bytes: u64,
-    /// Which of the writer's schemas the file has, counted from 0.
+    /// The index of the file's schema among those that the writer has had, from 0.
     pub schema: usize,
 }
 
-/// What a writer's files report to it as they go.
+/// The bytes written and the first failure, shared by all files of one writer.
 #[derive(Default)]
 pub struct Status {
     pub bytes: AtomicU64,
     pub failure: OnceLock<Error>,
 }
 
-/// A strand's next pages, still being encoded.
+/// The next pages of one leaf column, which are still being encoded.
 pub struct Pages {
     pub strand: usize,
     pub task: Task<Encoded>,
-    /// Released once the pages are written.
+    /// The pages' memory in the writer's pool and in the shared pool. It is released once they are
+    /// written.
     pub held: [Held; 2],
 }
 
-/// All that is settled only when a file ends.
+/// What is needed to write a file's metadata. The schema may change until then.
 pub struct Ending {
     pub schema: Arc<Schema>,
     pub schema_number: usize,
-    /// The strands' keys and shapes, in the schema's order.
+    /// The id and schema of each leaf column, in schema order.
     pub strands: Vec<(usize, Arc<Shape>)>,
     pub rows: u64,
-    /// Released once the file is closed, which bounds the number of open files.
+    /// Memory that is reserved until the file is closed, which bounds the number of open files.
     pub _held: Held,
 }
 
@@ -67,7 +68,7 @@ enum Message {
     End(Ending),
 }
 
-/// The sending end of a file. Dropping it without [`Self::end`] abandons the file.
+/// A handle to the task that writes one file. Dropping it without [`Self::end`] abandons the file.
 pub struct DataFile {
     queue: UnboundedSender<Message>,
     written: Arc<AtomicU64>,
@@ -86,7 +87,8 @@ impl DataFile {
         let task = runtime::spawn(async move {
             let mut messages = messages;
             let result = write(name, destination, version, &mut messages, &written, &status).await;
-            // The failure is on record before queued pages are dropped and wake the writer.
+            // `messages` is dropped only after the failure is recorded, because releasing the
+            // queued pages wakes the writer.
             result.inspect_err(|error| drop(status.failure.set(error.clone())))
         });
         (file, task)
@@ -97,9 +99,10 @@ impl DataFile {
         self.written.load(Relaxed)
     }
 
-    /// Pages are written in the order of these calls, whichever is encoded first.
+    /// Queues pages for writing. They are written in the order of these calls, whichever is encoded
+    /// first.
     pub fn send(&self, pages: Pages) {
-        // A closed queue means that the file failed, which `Status` tells.
+        // The queue is closed only if the file has failed, and `Status` reports that.
         let _ = self.queue.send(Message::Pages(pages));
     }
 
@@ -158,7 +161,7 @@ async fn write(
     Ok(WrittenFile { name, rows: ending.rows, bytes, schema: ending.schema_number })
 }
 
-/// In 2.0 a struct has a column of its own, which must be one empty page for all its rows.
+/// Merges the pages of each struct's own column, which in 2.0 must be one empty page for all rows.
 fn merge_struct_pages(field: &lance::Field, columns: &mut std::slice::IterMut<Vec<PageEntry>>) {
     let Some(pages) = columns.next() else { return };
     if field.logical_type.is_struct() && !field.is_packed_struct() && !pages.is_empty() {

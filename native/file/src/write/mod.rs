@@ -27,9 +27,9 @@ use crate::{
 
 #[derive(Clone)]
 pub struct Settings {
-    /// Files go to each in turn.
+    /// Where files are created, round-robin.
     pub destinations: Vec<Arc<dyn Destination>>,
-    /// Files are named by this and their number.
+    /// The start of each file's name. The file's number and `.lance` follow.
     pub name_prefix: String,
     pub format: Format,
     pub max_rows: usize,
@@ -43,13 +43,13 @@ impl Settings {
     }
 }
 
-/// The files of one write. After a failure every call gives that failure, and unless
-/// [`Self::finish`] succeeds the files are discarded.
+/// Writes the data files of one write. After a failure, every call returns that failure. The files
+/// are discarded unless [`Self::finish`] succeeds.
 pub struct Writer {
     state: Mutex<State>,
     status: Arc<Status>,
     settings: Settings,
-    /// Held while files are awaited, so that aborting waits for a finish that is under way.
+    /// Locked while file tasks are awaited, so that `abort` waits for a `finish` in progress.
     closing: tokio::sync::Mutex<()>,
 }
 
@@ -71,15 +71,15 @@ impl Writer {
         self.status.bytes.load(Relaxed)
     }
 
-    /// Later batches have `schema`, which holds all that the last one did.
+    /// Changes the schema for later batches. `schema` must have every field of the current one.
     pub fn grow(&self, schema: Arc<Schema>) -> Result<()> {
         self.check()?;
         lock(&self.state).pager.grow(schema);
         Ok(())
     }
 
-    /// Adds rows that conform to the schema. If this gives false, the budget is full: await
-    /// [`Self::drain`] before any other call.
+    /// Adds rows, which must conform to the schema. Returns false if the memory budget is full, and
+    /// the caller must then await [`Self::drain`] before any other call.
     pub fn push(&self, batch: Batch) -> Result<bool> {
         let mut state = lock(&self.state);
         assert!(state.backlog.is_none(), "the last push was drained");
@@ -87,7 +87,7 @@ impl Writer {
         self.advance(&mut state)
     }
 
-    /// Waits until all pushed rows have been taken in.
+    /// Waits until the memory budget has had room for all pushed rows.
     pub async fn drain(&self) -> Result<()> {
         loop {
             let own = {
@@ -102,7 +102,7 @@ impl Writer {
         }
     }
 
-    /// Writes what is left, and waits until every file is whole.
+    /// Flushes the buffered rows, and waits until every file is complete.
     pub async fn finish(&self) -> Result<Vec<WrittenFile>> {
         self.drain().await?;
         let _closing = self.closing.lock().await;
@@ -148,7 +148,8 @@ impl Writer {
         }
     }
 
-    /// Frees the memory at once. The future removes the files, once nothing writes to them.
+    /// Frees the buffered rows at once. The returned future waits for each file's task, and then
+    /// removes the file.
     fn abandon(&self) -> impl Future<Output = ()> + use<> {
         let mut state = lock(&self.state);
         state.backlog = None;

@@ -1,5 +1,6 @@
-//! Decides where pages and files end, whatever batches the rows come in. It only slices arrays and
-//! starts tasks, so it is cheap enough for the caller's thread.
+//! Buffers rows by leaf column, and decides where pages and files end, independently of batch
+//! boundaries. It only slices arrays and starts tasks, so it is cheap enough for the JavaScript
+//! thread.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -19,17 +20,17 @@ use crate::{
     runtime::{self, Task},
 };
 
-/// What a file counts for in the budget, at least, while it is being closed.
+/// The least memory that is reserved for a file while it is being closed.
 const OPEN_FILE_BYTES: usize = 1 << 20;
 
-/// A file's size is only known once its pages are encoded. Rows come in, wait and are encoded in
-/// amounts of this share of the size limit, so a file ends close below that limit.
+/// A file's size is known only once its pages are encoded. So rows are accepted, buffered and
+/// encoded in steps of `max_bytes / FILE_SHARES`, which ends a file close below its size limit.
 const FILE_SHARES: usize = 16;
 
 pub struct Pager {
     settings: Settings,
     status: Arc<Status>,
-    /// This writer's pages on their way to a file.
+    /// The memory of this writer's pages that are being encoded or written.
     pub in_flight: Arc<Gauge>,
     schema: Arc<Schema>,
     schema_number: usize,
@@ -63,11 +64,13 @@ impl Pager {
         self.in_flight.is_full() || self.settings.budget.in_flight.is_full()
     }
 
-    /// Takes some of the first rows of `batch`, which has the current schema. Says how many.
+    /// Buffers as many leading rows of `batch` as fit, and returns their number. `batch` must have
+    /// the current schema.
     pub fn take(&mut self, batch: &Batch) -> Result<usize> {
         let Settings { max_rows, max_bytes, ref budget, format, .. } = self.settings;
         let gathered = self.gathered();
-        // Reading the gauge first counts a page that is being written twice, never not at all.
+        // The unwritten bytes are read before the written ones, so a page that is written in
+        // between is counted twice rather than missed.
         let unwritten = gathered + self.in_flight.bytes();
         let written = self.open.as_ref().map_or(0, DataFile::written) as usize;
         let room = max_bytes.saturating_sub(written + unwritten);
@@ -93,8 +96,9 @@ impl Pager {
         Ok(rows)
     }
 
-    /// Moves to a schema that has grown: it has more fields, or types for fields that had none.
-    /// The open file grows with it where it can, so that late keys do not make small files.
+    /// Changes to a schema that has more fields, or types for fields that were all null. The open
+    /// file takes the new schema if it can, so that columns which appear late do not cause small
+    /// files.
     pub fn grow(&mut self, schema: Arc<Schema>) {
         let mut strands = self.fresh_strands(&schema);
         if self.rows_in_file > 0 && !self.carry_over(&mut strands) {
@@ -110,7 +114,7 @@ impl Pager {
         if self.rows_in_file == 0 {
             return;
         }
-        // Until it is closed, a store may hold the last of a file's bytes in memory.
+        // An object store's upload may hold the end of a file in memory until the file is closed.
         let in_flight = self.settings.budget.in_flight.clone();
         let size = self.open.as_ref().map_or(0, DataFile::written) as usize + self.gathered();
         let closing_bytes = size.min(in_flight.limit / 2).max(OPEN_FILE_BYTES);
@@ -126,7 +130,7 @@ impl Pager {
         self.strands.iter_mut().for_each(|strand| strand.paged_rows = 0);
     }
 
-    /// Drops all that has not been sent, and abandons the open file.
+    /// Drops the buffered rows, and abandons the open file.
     pub fn abandon(&mut self) {
         self.strands.clear();
         self.open = None;
@@ -146,7 +150,8 @@ impl Pager {
         }
     }
 
-    /// Pages the strands that hold `least` bytes or more, largest first, until `keep` bytes remain.
+    /// Encodes a page from each leaf buffer of at least `least` bytes, largest first, until only
+    /// `keep` bytes stay buffered.
     fn page_largest(&mut self, least: usize, keep: usize) {
         let size = |index: &usize| self.strands[*index].held.bytes();
         let mut full: Vec<_> =
@@ -200,14 +205,16 @@ impl Pager {
             .collect()
     }
 
-    /// Gives each of `strands` the open file's rows so far. Fails if a changed one needs rows that
-    /// have left for pages, or if the nulls to fill in would not fit the budget.
+    /// Fills the new schema's `leaves` with the open file's rows so far. Returns false if a leaf
+    /// whose type has changed needs rows that are already in pages, or if the nulls for new leaves
+    /// would not fit the memory budget.
     fn carry_over(&self, strands: &mut [Strand]) -> bool {
         // A new struct would be null in the earlier rows, which 2.0 cannot store.
         if self.settings.format.version == ConcreteFileVersion::V2_0 {
             return false;
         }
-        // Any strand inside a struct knows in which rows that struct is null.
+        // A new field needs the validity of its enclosing struct, and any existing leaf inside that
+        // struct has it.
         let mut by_prefix: HashMap<&[String], &Strand> = HashMap::new();
         for old in &self.strands {
             for depth in 1..=old.shape.path.len() {

@@ -1,4 +1,5 @@
-//! Turns a strand's gathered arrays into pages: with our encoder where it can, else upstream's.
+//! Encodes the buffered arrays of a leaf column as pages: with `lancewright-encoding` where it
+//! supports them, else with the Lance crates.
 
 use std::sync::Arc;
 
@@ -24,7 +25,7 @@ pub struct Format {
 }
 
 impl Format {
-    /// What rows must conform to before they are pushed.
+    /// The column that batches must be conformed to before they are pushed, for this file version.
     pub fn requirements(self, schema: &Schema) -> Column {
         // 2.0 has no way to store a null struct.
         let no_null_structs = self.version == ConcreteFileVersion::V2_0;
@@ -41,11 +42,11 @@ impl Format {
     }
 }
 
-/// A strand's rows, encoded.
+/// The pages that one flush of a leaf buffer produced.
 pub struct Encoded {
-    /// Each with its column, counted from the strand's first.
+    /// Each page with its column index, relative to the first column of the leaf.
     pub pages: Vec<(usize, Page)>,
-    /// Of the strand's last column.
+    /// The statistics of the leaf's last column, which holds its values.
     pub range: Option<PageRange>,
 }
 
@@ -90,7 +91,7 @@ pub async fn encode(
     })
 }
 
-/// Gives the strand's type to arrays that were gathered before the schema grew.
+/// Converts arrays that were buffered under an earlier schema to the leaf's current type.
 fn conformed(gathered: Vec<ArrayRef>, shape: &Shape) -> Result<Vec<ArrayRef>> {
     let current = |array: ArrayRef| match array.data_type() == shape.column.data_type() {
         true => Ok(array),

@@ -11,14 +11,14 @@ use async_trait::async_trait;
 
 use crate::{Error, Result, runtime};
 
-/// For a smaller write, reserving its blocks costs more than it saves.
+/// The least write for which `fallocate` saves more time than it costs.
 const MIN_RESERVED_BYTES: u64 = 256 << 10;
 
-/// A place that takes new files.
+/// A folder or object store in which data files are created.
 pub trait Destination: Send + Sync {
     fn create(&self, name: &str) -> Result<Box<dyn Sink>>;
 
-    /// Removes a file of a write that did not finish, if this side can. Best effort.
+    /// Tries to remove a file of a write that did not finish. Errors are ignored.
     fn discard(&self, name: &str);
 }
 
@@ -32,14 +32,15 @@ pub trait Sink: Send {
 /// A folder on this machine.
 pub struct Folder {
     pub path: PathBuf,
-    /// A file is finished only once it is on the disk.
+    /// Whether each file is synced to disk before it counts as finished.
     pub fsync: bool,
 }
 
 impl Destination for Folder {
     fn create(&self, name: &str) -> Result<Box<dyn Sink>> {
         let path = self.path.join(name);
-        // A failed write of another process may just have removed the folder that it left empty.
+        // The folder may be missing, because a failed write of another process removes it if it is
+        // empty.
         let file = File::create_new(&path).or_else(|_| {
             fs::create_dir_all(&self.path)?;
             File::create_new(&path)
@@ -49,7 +50,7 @@ impl Destination for Folder {
     }
 
     fn discard(&self, name: &str) {
-        // What stays is an unreferenced file, which harms no reader.
+        // A file that cannot be removed is in no manifest, so it harms no reader.
         let _ = fs::remove_file(self.path.join(name));
     }
 }
@@ -103,7 +104,8 @@ fn write_all(file: &mut File, buffers: &[Buffer]) -> io::Result<()> {
     Ok(())
 }
 
-/// ext4 would otherwise book each block on its own, which takes a third of a write's time.
+/// Allocates the blocks for a write. ext4 would otherwise allocate each block separately, which
+/// takes a third of the write's time.
 #[cfg(target_os = "linux")]
 fn reserve(file: &File, start: u64, bytes: u64) {
     use std::os::fd::AsRawFd;
@@ -115,7 +117,8 @@ fn reserve(file: &File, start: u64, bytes: u64) {
 #[cfg(not(target_os = "linux"))]
 fn reserve(_: &File, _: u64, _: u64) {}
 
-/// Lets the disk work while later pages are encoded, so that little is left for the final sync.
+/// Starts writing dirty pages to disk while later pages are encoded, so that little is left for the
+/// final sync.
 #[cfg(target_os = "linux")]
 fn start_writeback(file: &File) {
     use std::os::fd::AsRawFd;

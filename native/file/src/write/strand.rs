@@ -1,5 +1,8 @@
-//! A strand is the part of a column that is paged and encoded on its own: one field of a struct,
-//! with the structs around it. In 2.0, where structs have columns too, it is a whole column.
+//! Splits columns into *leaves*, which are buffered and encoded independently.
+//!
+//! A leaf is one non-struct field, wrapped in the structs that enclose it. A list is one leaf,
+//! whatever it holds. In 2.0, where structs have columns of their own, a leaf is a whole top-level
+//! column.
 
 use std::sync::Arc;
 
@@ -14,15 +17,17 @@ use crate::{
     schema::is_stored_whole,
 };
 
-/// What holding an array costs beyond its values. It keeps a flood of tiny batches bounded.
+/// The bytes that are counted for each buffered array in addition to its values. This bounds the
+/// memory of many tiny batches.
 const ARRAY_OVERHEAD: usize = 256;
 
-/// What a strand holds.
+/// The field and Arrow type of one leaf.
 pub struct Shape {
-    /// The top-level field, with each struct on the way cut down to one child.
+    /// The top-level field, with each enclosing struct pruned to the one child that leads to the
+    /// leaf.
     pub stored: lance::Field,
     pub column: Column,
-    /// The names from the top-level field down.
+    /// The field names from the top-level field down to the leaf.
     pub path: Vec<String>,
 }
 
@@ -33,15 +38,16 @@ impl Shape {
     }
 }
 
-/// Values that wait for their page to fill.
+/// The values of one leaf that wait for their page to fill.
 pub struct Strand {
     pub shape: Arc<Shape>,
-    /// Of the strand's type, or of one that the schema had before it grew.
+    /// The buffered arrays. Those from before a schema change still have the earlier type.
     pub gathered: Vec<ArrayRef>,
     pub held: Held,
-    /// The open file's rows that have left for pages.
+    /// The number of the open file's rows that have already been flushed to pages.
     pub paged_rows: u64,
-    /// Names the strand to the open file, whatever columns are added before it.
+    /// Identifies the leaf within the open file. Unlike its index, it stays the same when columns
+    /// are added.
     pub key: usize,
 }
 
@@ -55,13 +61,14 @@ impl Strand {
         self.gathered.push(array);
     }
 
-    /// What `array` weighs once it has the strand's type.
+    /// The bytes that `array` takes once it is converted to the leaf's type.
     pub fn weight_of(&self, array: &dyn Array) -> usize {
         weight(array).max(array.len() * fixed_width(self.shape.column.data_type()))
     }
 }
 
-/// Splits the `columns` of `fields` into arrays in the order of [`Shape::all_in`].
+/// Splits `columns`, which hold `fields`, into one array for each leaf, in the order of
+/// [`LeafSchema::all_in`].
 pub fn split(
     fields: &[lance::Field],
     columns: &[ArrayRef],

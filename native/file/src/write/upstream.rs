@@ -1,4 +1,5 @@
-//! Drives upstream's encoders, for the columns that ours does not store.
+//! Encodes columns with the `lance-encoding` crate, for the types and file versions that
+//! `lancewright-encoding` does not support.
 
 use std::sync::Arc;
 
@@ -33,16 +34,18 @@ use crate::{
 const KEYLESS: &str = "it holds objects that never have a key, beside nulls or inside a list. \
     Give the column a type, such as t.json(), in the types option.";
 
-/// A part of a column that one upstream encoder takes, with the lists and nulls around it.
+/// The input of one field encoder: a leaf array, with the levels of the lists and structs around
+/// it.
 struct Part<'a> {
     field: &'a lance::Field,
     array: ArrayRef,
     levels: RepDefBuilder,
 }
 
-/// Encodes `array` with fresh encoders, so that pages of one column need not wait for each other.
-/// Gives each page with its column, counted from the field's first.
-/// With `ours`, our own encoder is first offered each leaf that lies inside lists.
+/// Encodes `array` with new field encoders, so that pages of one column can be encoded in parallel.
+///
+/// Returns each page with its column index, relative to the field's first column. If `ours` is set,
+/// `lancewright-encoding` is tried first for each leaf inside lists.
 pub async fn encode(
     field: &lance::Field,
     array: ArrayRef,
@@ -60,7 +63,7 @@ pub async fn encode(
 
     let (mut pages, mut columns) = (Vec::new(), ColumnIndexSequence::default());
     for part in parts {
-        // Upstream would take these nulls for empty structs.
+        // The Lance encoder would store these null structs as empty structs.
         if part.array.as_struct_opt().is_some_and(|it| it.num_columns() == 0 && it.null_count() > 0)
         {
             return Err(unstorable(field, KEYLESS));
@@ -83,11 +86,13 @@ pub async fn encode(
     Ok(pages)
 }
 
-/// Finds the leaves, and their levels. `hidden` are the nulls of the struct directly around.
+/// Collects the leaves of `part` with their levels. `hidden` holds the nulls of the struct directly
+/// around it.
 ///
-/// Upstream's encoders would do this themselves, but they give a layer a null level only in pages
-/// where it has nulls. Upstream's decoder miscounts a struct around a list if a batch spans pages
-/// that differ in that, or if the struct has the level and the list has none. So here both have it.
+/// The Lance encoders could do this themselves, but they give a layer a null level only in pages
+/// where it has nulls. Their decoder then miscounts a struct around a list if a batch spans pages
+/// that differ in this, or if the struct has a null level and the list has none. So here both
+/// layers always get one.
 fn descend<'a>(
     part: Part<'a>,
     hidden: Option<&NullBuffer>,
@@ -99,7 +104,7 @@ fn descend<'a>(
     if is_stored_whole(field) || matches!(array.data_type(), DataType::FixedSizeList(..)) {
         parts.push(Part { field, array: with_nulls(array, nulls)?, levels });
     } else if let Some(Lists { offsets, items }) = Lists::of(&array) {
-        // Conforming has emptied the lists that are null, so no item is hidden.
+        // `conform` has emptied every null list, so no item is under a null.
         let none = || in_struct.then(|| NullBuffer::new_valid(array.len()));
         levels.add_offsets(offsets, nulls.or_else(none));
         descend(Part { field: &field.children[0], array: items, levels }, None, in_struct, parts)?;
@@ -163,7 +168,8 @@ async fn encode_part(
     Ok(pages)
 }
 
-/// Upstream's encoders take their settings from a field's metadata.
+/// Sets the compression in the metadata of each leaf field, which is where the Lance encoders read
+/// it.
 fn steer(field: &mut lance::Field, compression: Compression) {
     let scheme = match compression {
         Compression::Fast => return,
@@ -194,7 +200,7 @@ fn refusal(field: &lance::Field, error: &lance_core::Error) -> Error {
     if !matches!(error, InvalidInput { .. } | NotSupported { .. }) {
         return Error::internal(cause);
     }
-    // This is the one refusal that ordinary data can meet.
+    // A struct without fields is the only input of ordinary users that the Lance encoders refuse.
     unstorable(field, if cause.contains("Empty structs") { KEYLESS } else { &cause })
 }
 

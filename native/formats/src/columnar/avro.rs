@@ -1,4 +1,5 @@
-//! Avro container files. Blocks are framed and unpacked here, and decoded in parallel.
+//! Reads Avro container files. This module splits and decompresses the blocks, and `arrow-avro`
+//! decodes them in parallel.
 
 use std::{
     io::{self, Read},
@@ -25,7 +26,7 @@ const MAGIC: &[u8] = b"Obj\x01";
 const SYNC_BYTES: usize = 16;
 const MAX_BLOCK_BYTES: usize = 256 << 20;
 
-/// Stored bytes of the blocks that one task decodes.
+/// The stored bytes of the blocks that one task decodes.
 const TASK_BYTES: usize = 256 << 10;
 
 pub async fn open(reader: Reader) -> Result<(Arc<Schema>, BoxStream<'static, Result<Decoded>>)> {
@@ -58,7 +59,7 @@ struct Container {
     label: Arc<str>,
     codec: Vec<u8>,
     sync: Vec<u8>,
-    /// The header of the same file without compression.
+    /// The file's header, rewritten without a codec, to put before decompressed blocks.
     plain_header: Vec<u8>,
 }
 
@@ -80,8 +81,9 @@ impl Container {
         if bytes.is_empty() && rows == 0 {
             return Ok(None);
         }
-        // The library loops for ever on a block with bytes after its last row. So it is told of one
-        // block with two batches of rows, and must find that the bytes end after the first.
+        // `arrow-avro` loops forever on a block with bytes after its last row. So the block is
+        // declared to have twice its rows, and the reader must run out of bytes after the first
+        // batch.
         let mut file = self.plain_header.clone();
         push_length(rows * 2, &mut file);
         push_bytes(&bytes, &mut file);
@@ -98,7 +100,7 @@ impl Container {
         })
     }
 
-    /// Stops at the limit.
+    /// Decompresses a block, up to `MAX_BLOCK_BYTES`.
     fn unpack(&self, stored: &[u8]) -> io::Result<Vec<u8>> {
         let reader: Box<dyn Read> = match &self.codec[..] {
             b"deflate" => Box::new(flate2::bufread::DeflateDecoder::new(stored)),
@@ -128,7 +130,7 @@ fn unpack_snappy(stored: &[u8]) -> io::Result<Vec<u8>> {
 
 struct Framer {
     reader: Reader,
-    /// In the reader's buffer.
+    /// The read position in the reader's buffer.
     at: usize,
 }
 
@@ -167,7 +169,8 @@ impl Framer {
         let mut plain_header = MAGIC.to_vec();
         push_length(1, &mut plain_header);
         push_bytes(b"avro.schema", &mut plain_header);
-        // The library cannot read names that have escapes, so the schema is spelt anew.
+        // `arrow-avro` cannot read names with JSON escapes, so the schema is parsed and serialised
+        // again.
         let schema: serde_json::Value =
             decoding(&label, FORMAT, || serde_json::from_slice(&schema))?;
         push_bytes(schema.to_string().as_bytes(), &mut plain_header);
@@ -176,7 +179,7 @@ impl Framer {
         Ok(Container { label, codec, sync, plain_header })
     }
 
-    /// None at the file's end.
+    /// Reads the blocks for one task. The result is empty at the end of the file.
     async fn blocks(&mut self, sync: &[u8]) -> Result<Vec<Block>> {
         self.reader.buffer.drain(..std::mem::take(&mut self.at));
         let mut blocks = Vec::new();

@@ -22,13 +22,15 @@ use crate::{
 const FORMAT: &str = "Arrow";
 const MAGIC: &[u8] = b"ARROW1";
 
-/// One block or message, which is decoded whole. Arrow's offsets reach no further.
+/// The limit on one block or message, which is decoded whole. Arrow's 32-bit offsets reach no
+/// further.
 const MAX_BLOCK_BYTES: u64 = i32::MAX as u64;
 
-/// Stands before a message's length, but for in the oldest streams.
+/// The marker before a message's length. Streams from before Arrow 0.15 lack it.
 const CONTINUATION: [u8; 4] = [0xff; 4];
 
-/// A whole message, the length of what precedes its body, and the bytes of the file read with it.
+/// One IPC message: its bytes, the offset of its body, and the bytes of the file that have been
+/// read so far.
 type Framed = (Bytes, usize, u64);
 type Frames = BoxStream<'static, Result<Framed>>;
 
@@ -42,7 +44,7 @@ pub async fn open(
         false => open_stream(reader).await?,
     };
     let schema = Arc::new(schema);
-    // With this version it takes messages of any version.
+    // A decoder for version 1 accepts messages of every version.
     let mut decoder = FileDecoder::new(schema.clone(), MetadataVersion::V1);
     let batches =
         frames.try_filter_map(move |frame| std::future::ready(decode(&mut decoder, frame, &label)));
@@ -127,7 +129,8 @@ async fn open_stream(mut reader: Reader) -> Result<(Schema, Frames)> {
     Ok((schema, stream::try_unfold(reader, next).boxed()))
 }
 
-/// `None` after the end marker. Without it, a stream cut between batches would pass for a whole one.
+/// Reads a stream's next message, or `None` at its end marker. The marker is required, because
+/// otherwise a stream that is cut between batches would look complete.
 async fn next_frame(reader: &mut Reader) -> Result<Option<Framed>> {
     fill(reader, 4).await?;
     let prefix = if reader.buffer.starts_with(&CONTINUATION) { 8 } else { 4 };

@@ -1,5 +1,7 @@
-//! Files that bring their own schema. Libraries decode them; this module frames what they are given,
-//! because they trust sizes that damage can change, and some take a cut file for a short one.
+//! Reads the formats that carry a schema: Parquet, Avro and Arrow.
+//!
+//! Libraries decode the data, but this module checks the framing first. The libraries trust sizes
+//! that may be corrupt, and some take a truncated file for a complete one.
 
 mod avro;
 mod ipc;
@@ -23,21 +25,21 @@ use crate::{
     types::{Field, column_names},
 };
 
-/// What a batch should take in memory.
+/// The target size of a batch in memory.
 const BATCH_BYTES: usize = 4 << 20;
 
 pub struct Columnar {
     pub fields: Arc<Vec<Field>>,
-    /// Each column's name in the file, and the name that it gets.
+    /// Each column's name in the file, and its name in the dataset.
     pub names: Vec<(String, String)>,
     pub cuts: Vec<Cut>,
     pub batches: BoxStream<'static, Result<Undecoded>>,
 }
 
-/// A batch as a library decodes it, and the bytes of the file that have been read with it.
+/// A batch as a library decodes it, and the bytes of the file that have been read so far.
 type Decoded = (StructArray, u64);
 
-/// Rows of bounded size, still in the file's own layouts.
+/// A batch of bounded size that may still have dictionary, view or run-end layouts.
 pub struct Undecoded {
     rows: StructArray,
     fields: Arc<Vec<Field>>,
@@ -45,7 +47,8 @@ pub struct Undecoded {
     pub progress: u64,
 }
 
-/// Reads the schema only. `held` may choose among types that the file leaves open.
+/// Opens a file and reads its schema. Rows are read when `batches` is polled. `declared` selects
+/// the unit of Parquet's INT96 timestamps.
 pub async fn open(
     format: Format,
     reader: Reader,

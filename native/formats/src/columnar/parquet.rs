@@ -1,4 +1,4 @@
-//! Parquet. A row group's columns are decoded side by side, a batch at a time.
+//! Reads Parquet files. The columns of a row group are decoded in parallel, one batch at a time.
 
 use std::{io, ops::Range, sync::Arc};
 
@@ -42,7 +42,7 @@ use crate::{
 const FORMAT: &str = "Parquet";
 const MAX_BATCH_ROWS: usize = 1 << 16;
 
-/// A wider file has several columns in each task.
+/// The most parallel tasks for one batch. In a file with more columns, each task decodes several.
 const MAX_TASKS: usize = 32;
 
 /// Page headers are read through a buffer of this size.
@@ -79,7 +79,8 @@ pub async fn open(
             with_leaves(field, &mut |data_type| {
                 leaf += 1;
                 match data_type {
-                    // A dictionary can repeat one long value in every row. Views of it take no room.
+                    // A dictionary can repeat one long value in every row, so strings are read as
+                    // views, which share their bytes.
                     DataType::Utf8 | DataType::LargeUtf8 => DataType::Utf8View,
                     DataType::Binary | DataType::LargeBinary => DataType::BinaryView,
                     DataType::Timestamp(TimeUnit::Nanosecond, zone)
@@ -119,7 +120,7 @@ pub async fn open(
     Ok((schema, batches.try_flatten().boxed()))
 }
 
-/// The first row of each group, and then the number of all.
+/// The first row of each row group, followed by the total number of rows.
 fn starts_of(stored: &ParquetMetaData) -> Vec<u64> {
     let ends = stored.row_groups().iter().scan(0u64, |end, group| {
         *end = end.saturating_add(group.num_rows().max(0) as u64);
@@ -128,7 +129,8 @@ fn starts_of(stored: &ParquetMetaData) -> Vec<u64> {
     [0].into_iter().chain(ends).collect()
 }
 
-/// The rows as far into the file as these offsets. A group's start is cheaper to cut at, if one is near.
+/// Maps byte `offsets` to rows at the same fraction of the file. A split point moves to the start
+/// of a nearby row group, where reading is cheaper to begin.
 fn cuts_near(offsets: &[u64], size: u64, starts: &[u64]) -> Vec<Cut> {
     let rows = starts[starts.len() - 1];
     let near = rows / (offsets.len() as u64 + 1) / 8;
@@ -194,15 +196,15 @@ struct Parquet {
     label: Arc<str>,
     file: Seekable,
     metadata: ArrowReaderMetadata,
-    /// Reads the `int96` columns in the other of two units. The library lets a time that is out of
-    /// range wrap around, and only the two readings together show that.
+    /// Reads the `int96` columns again in the other unit, microseconds or nanoseconds. The
+    /// `parquet` crate wraps around on overflow, and only comparing both results detects that.
     twin: Option<ArrowReaderMetadata>,
     int96: Vec<usize>,
 }
 
 struct RowGroup {
     parquet: Arc<Parquet>,
-    /// The twin comes last, if there is one.
+    /// One reader for each task. The reader that checks INT96 columns, if there is one, comes last.
     readers: Vec<ParquetRecordBatchReader>,
     bytes: Range<u64>,
     rows: usize,

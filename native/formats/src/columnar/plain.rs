@@ -1,4 +1,4 @@
-//! Turns the layouts that share values between rows into plain ones, a bounded amount at a time.
+//! Converts dictionary, view and run-end arrays to plain layouts, in slices of bounded size.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use lancewright_file::{
 
 use crate::types::{Kind, Type};
 
-/// `rows` in order, in slices that take about `bytes` at most once they are plain.
+/// Splits `rows` into consecutive slices that each take about `bytes` at most after conversion.
 pub fn split(rows: StructArray, bytes: usize) -> impl Iterator<Item = StructArray> {
     let mut pending = vec![rows];
     std::iter::from_fn(move || {
@@ -29,7 +29,7 @@ pub fn split(rows: StructArray, bytes: usize) -> impl Iterator<Item = StructArra
     })
 }
 
-/// `array` in the one layout that `ty` has here. Its fields are all nullable.
+/// Converts `array` to the plain Arrow layout of `ty`, with all nested fields nullable.
 pub fn convert(array: &ArrayRef, ty: &Type) -> Result<ArrayRef> {
     let cast = |to: &DataType| {
         arrow_cast::cast_with_options(array, to, &CastOptions { safe: false, ..Default::default() })

@@ -1,4 +1,4 @@
-//! An Avro container file being written.
+//! Writes an Avro container file.
 
 use std::{
     io::{self, Write},
@@ -20,12 +20,13 @@ pub struct AvroFile {
     written: Written,
 }
 
-/// The writer does not lend what it writes to.
+/// A shared output buffer, because `AvroWriter` gives no access to its own sink.
 #[derive(Clone, Default)]
 struct Written(Arc<Mutex<Vec<u8>>>);
 
 impl AvroFile {
-    /// A column in the nearest type of Avro that holds its values.
+    /// The Arrow field in which `field` is written: the nearest type that Avro has and that holds
+    /// its values.
     pub fn stored(field: &Field) -> Result<arrow_schema::Field> {
         let stored = for_avro(field).map_err(|what| {
             let message = format!(
@@ -45,7 +46,7 @@ impl AvroFile {
         })
     }
 
-    /// Gives the file's next bytes.
+    /// Encodes `batch`, and returns the next bytes of the file.
     pub fn write(&mut self, batch: &RecordBatch) -> Result<Vec<u8>> {
         self.writer.write(batch).map_err(refusal)?;
         Ok(self.take())

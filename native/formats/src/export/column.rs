@@ -1,4 +1,4 @@
-//! Spells the values of an array, so that an import gives them back.
+//! Formats the values of an array as text that an import reads back as the same values.
 
 use std::io::Write;
 
@@ -18,16 +18,16 @@ use crate::{
     types::{Kind, Type, Unit},
 };
 
-/// An array, taken apart once so that its values are quick to reach.
+/// An array with its buffers and children extracted once, for fast access to single values.
 pub struct Column<'a> {
     pub ty: &'a Type,
     array: ArrayRef,
     nulls: Option<NullBuffer>,
-    /// Values that all have one size, and that size.
+    /// For a fixed-width type: the values buffer, and the width of a value.
     fixed: (Buffer, usize),
     offsets: Vec<usize>,
     pub children: Vec<Self>,
-    /// Of a struct: `"name":` for each field.
+    /// For a struct: the JSON text `"name":` of each field.
     keys: Vec<Vec<u8>>,
     timestamp_format: Option<&'a [Item<'a>]>,
 }
@@ -91,7 +91,8 @@ impl<'a> Column<'a> {
         }
     }
 
-    /// Writes a value without quotes, and a nested one as JSON. False for a null.
+    /// Appends a value without quotes, or as JSON if it is nested. Returns false and appends
+    /// nothing for a null.
     pub fn write_plain(&self, row: usize, out: &mut Vec<u8>) -> Result<bool> {
         match &self.ty.kind {
             _ if self.is_null(row) => return Ok(false),
@@ -178,7 +179,7 @@ impl<'a> Column<'a> {
                 let is_bare = match kind {
                     Kind::Bool | Kind::Json | Kind::Duration { .. } => true,
                     Kind::Time { .. } => !out[start..].contains(&b':'),
-                    // JSON has no NaN and no infinities.
+                    // JSON has no NaN or infinities, so those are quoted.
                     _ => {
                         kind.integer().is_some()
                             || (kind.is_float() && out[out.len() - 1].is_ascii_digit())
@@ -229,7 +230,7 @@ impl<'a> Column<'a> {
         i256::from_le_bytes(self.extended(row))
     }
 
-    /// The shortest text that reads back as the same value.
+    /// Appends the shortest text that parses back to the same float.
     fn write_float(&self, row: usize, out: &mut Vec<u8>) {
         let (bits, mut buffer) = (self.signed(row), ryu::Buffer::new());
         let text = match self.ty.kind {

@@ -1,4 +1,4 @@
-//! One file being written.
+//! Writes one export file in any format.
 
 use std::{io::Write, sync::Arc};
 
@@ -25,11 +25,11 @@ use crate::{
     types::{Field, Kind, Type, Unit},
 };
 
-/// A row group is held in memory until it ends.
+/// The memory limit of a Parquet row group, which is buffered until it ends.
 const MAX_ROW_GROUP_BYTES: usize = 128 << 20;
 const MAX_PARTITION_ROW_GROUP_BYTES: usize = 16 << 20;
 
-/// Fewer rows of text are not worth a task of their own.
+/// The fewest rows of text for which a parallel task is worthwhile.
 const MIN_TASK_ROWS: usize = 2048;
 
 pub struct OpenFile {
@@ -97,7 +97,7 @@ impl OpenFile {
         })
     }
 
-    /// Whether the file has about this size.
+    /// Whether the file has grown to about `bytes`. This may end the current Parquet row group.
     pub fn reaches(&mut self, bytes: usize) -> Result<bool> {
         let Encoder::Parquet(writer) = &mut self.encoder else {
             return Ok(self.sent_bytes >= bytes);
@@ -105,7 +105,8 @@ impl OpenFile {
         if writer.bytes_written() + writer.in_progress_size() < bytes {
             return Ok(false);
         }
-        // That estimate is from before compression. Only ending the row group tells.
+        // The estimate is from before compression. The real size is known only after the row group
+        // is flushed.
         writer.flush().map_err(Error::internal)?;
         Ok(writer.bytes_written() >= bytes - bytes / 5)
     }
@@ -138,7 +139,7 @@ impl OpenFile {
         self.send(pieces).await
     }
 
-    /// Gives its name.
+    /// Completes the file, and returns its name.
     pub async fn finish(mut self) -> Result<String> {
         let pieces = match std::mem::replace(&mut self.encoder, Encoder::Text { has_begun: true }) {
             Encoder::Text { has_begun: true } => Vec::new(),
@@ -155,7 +156,8 @@ impl OpenFile {
         Ok(self.name)
     }
 
-    /// A piece at a time, because each is copied on the JavaScript thread.
+    /// Writes to the sink in steps of bounded size, because each step is copied on the JavaScript
+    /// thread.
     async fn send(&mut self, pieces: Vec<Vec<u8>>) -> Result<()> {
         const STEP: usize = 4 << 20;
         for piece in pieces.into_iter().map(arrow_buffer::Buffer::from_vec) {
@@ -170,7 +172,8 @@ impl OpenFile {
     }
 }
 
-/// Slices are encoded and packed in parallel. Members of gzip and frames of zstd may follow each other.
+/// Formats and compresses slices of `batch` in parallel. The results can be concatenated, as both
+/// gzip and zstd allow.
 async fn encode_text(
     batch: Batch,
     is_first: bool,
@@ -215,7 +218,8 @@ fn parquet_writer(schema: &SchemaRef, settings: &Settings) -> Result<ArrowWriter
     })
 }
 
-/// Parquet has no seconds, and counts dates in days. `None` for what it cannot hold at all.
+/// The type in which `ty` is written to Parquet, which has no unit of seconds and counts dates in
+/// days. Returns `None` if Parquet cannot hold the type.
 fn for_parquet(ty: &Type) -> Option<Type> {
     let inner = |ty: &Type| for_parquet(ty).map(Box::new);
     let kind = match ty.kind.clone() {

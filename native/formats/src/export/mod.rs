@@ -21,7 +21,7 @@ use crate::{import::Format, types::Field};
 
 const MAX_OPEN_FILES: usize = 16;
 
-/// A file's size is checked this many times on its way to the limit, at least.
+/// The least number of times that a file's size is checked before it reaches its limit.
 const STEPS_PER_FILE: usize = 8;
 
 #[derive(Deserialize)]
@@ -29,7 +29,8 @@ const STEPS_PER_FILE: usize = 8;
 pub struct Settings {
     pub format: Format,
     pub fields: Vec<Field>,
-    /// What a file's name has before and after its number. With no second part, it has no number.
+    /// The parts of a file's name before and after its number. Without the second part, the first
+    /// is the whole name.
     pub name: (String, Option<String>),
     pub partition_by: Vec<String>,
     pub max_rows_per_file: Option<usize>,
@@ -40,17 +41,17 @@ pub struct Settings {
     pub header: bool,
     pub null_value: String,
     pub escape_formulas: bool,
-    /// As for `strftime`.
+    /// A `strftime` pattern for timestamps in text formats.
     pub timestamp_format: Option<String>,
 }
 
 pub struct Export {
     settings: Arc<Settings>,
-    /// The columns that files hold.
+    /// The columns that are written to the files, which excludes partition columns.
     fields: Arc<Vec<Field>>,
     destination: Arc<dyn Destination>,
     partitions: Partitions,
-    /// By their folders, the least recently used first.
+    /// The open file of each partition folder, least recently used first.
     open: VecDeque<(String, OpenFile)>,
     files_begun: usize,
     written: Vec<String>,
@@ -85,7 +86,8 @@ impl Export {
         Ok(())
     }
 
-    /// Gives the names of the files. With no rows at all, one file holds the columns.
+    /// Completes all files, and returns their names. An export without rows writes one file that
+    /// has only the schema.
     pub async fn finish(&mut self) -> Result<Vec<String>> {
         while let Some((folder, batches)) = self.partitions.take_first() {
             self.write_all(&folder, batches).await?;

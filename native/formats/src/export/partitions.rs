@@ -1,5 +1,6 @@
-//! Sorts rows into `key=value` folders. Rows wait here for as long as memory allows, so that a small
-//! partition becomes one file however its rows are spread.
+//! Groups rows by their Hive partition, which is a path of `key=value` folders. Rows are buffered
+//! for as long as memory allows, so that a small partition becomes one file even if its rows are
+//! scattered.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -17,10 +18,10 @@ use crate::failure::shown;
 
 const MAX_WAITING_BYTES: usize = 128 << 20;
 
-/// What an array costs besides its values.
+/// The bytes that are counted for each buffered array in addition to its values.
 const ARRAY_BYTES: usize = 256;
 
-/// File systems allow no longer name.
+/// The longest folder name that common file systems allow.
 const MAX_NAME_BYTES: usize = 255;
 
 const NULL_NAME: &str = "__HIVE_DEFAULT_PARTITION__";
@@ -29,7 +30,7 @@ pub struct Partitions {
     settings: Arc<Settings>,
     waiting: BTreeMap<String, (Vec<Batch>, usize)>,
     bytes: usize,
-    /// The largest partitions, while room is being made.
+    /// While memory is being freed: the partitions still to flush, largest last.
     to_free: Vec<String>,
 }
 
@@ -79,7 +80,8 @@ impl Partitions {
         Ok(())
     }
 
-    /// Once memory is full, gives the largest partitions until half of it is free.
+    /// Takes the next partition to flush. Once the buffers are full, it returns the largest
+    /// partitions until half the memory is free.
     pub fn take_if_full(&mut self) -> Option<(String, Vec<Batch>)> {
         if self.bytes <= MAX_WAITING_BYTES / 2 {
             self.to_free.clear();
@@ -99,10 +101,10 @@ impl Partitions {
     }
 }
 
-/// Appends one path segment, whatever the value.
+/// Appends one `name=value/` path segment, with both parts percent-encoded.
 fn push_folder(name: &str, value: Option<&[u8]>, out: &mut Vec<u8>) -> Result<()> {
     let start = out.len();
-    // Readers pass over names that start as hidden ones do.
+    // Readers skip folders whose names start with `_` or `.`, so such a first character is escaped.
     escape(name.as_bytes(), name.starts_with(['_', '.']), out);
     out.push(b'=');
     match value {

@@ -1,4 +1,4 @@
-//! Rows as CSV and as lines of JSON.
+//! Formats rows as CSV or as newline-delimited JSON.
 
 use std::sync::Arc;
 
@@ -57,7 +57,8 @@ pub fn encode(
         fields.iter().for_each(|field| csv.push(field.name.as_bytes(), true));
         csv.end_row();
     }
-    // Readers pass over a row of bare delimiters, so a row of nulls has one that is spelt out.
+    // CSV readers skip a row of only delimiters. So in a row of nulls, one cell is written as `""`
+    // or `\N`.
     let spelt = fields
         .iter()
         .position(|field| !matches!(field.ty.kind, Kind::String | Kind::Binary | Kind::Null));
@@ -100,7 +101,8 @@ impl Csv<'_> {
                 .iter()
                 .find(|&&byte| byte != b' ')
                 .is_some_and(|first| FORMULA_STARTS.contains(first));
-        // A reader may take any of the usual delimiters for this file's.
+        // A reader that detects the delimiter could choose any common one, so all of those are
+        // quoted.
         let is_special = |&byte: &u8| {
             byte == *delimiter as u8 || byte < b' ' || (matches!(byte, b'"' | b',' | b';' | b'|'))
         };

@@ -1,4 +1,4 @@
-//! The columns that `key=value` folders give to the rows of their files.
+//! Adds partition columns, whose values come from the `key=value` folders in a file's path.
 
 use std::sync::Arc;
 
@@ -28,13 +28,14 @@ impl Folders {
         Ok(Self { plan: Plan::new(shape, &job.options)?, job })
     }
 
-    /// `fields`, and then the folders' columns that are not among them.
+    /// Returns `fields`, followed by the partition columns that are not among them.
     pub fn after(&self, fields: &[Field]) -> Vec<Field> {
         let is_new = |folder: &&Field| fields.iter().all(|field| field.name != folder.name);
         fields.iter().chain(self.plan.fields.iter().filter(is_new)).cloned().collect()
     }
 
-    /// Adds the columns to rows of one input. Where the file has the column too, its values stand.
+    /// Adds the partition columns of one input to its `batch`. If the file has a column of the same
+    /// name, the file's values are kept.
     pub fn add_to(&self, batch: Batch, input: usize) -> Result<Batch> {
         if self.plan.fields.is_empty() {
             return Ok(batch);

@@ -22,28 +22,29 @@ pub use options::{DateFormat, Detected, Format, Header, Options, Order, Report};
 pub struct Job {
     pub inputs: Vec<Input>,
     pub options: Arc<Options>,
-    /// Columns whose type is fixed.
+    /// The columns whose types the dataset or the caller has declared, and which are not inferred.
     pub held: Vec<Field>,
-    /// Columns and fields that `held` lacks need not be read.
+    /// Whether columns and nested fields that are not in `declared` are skipped.
     pub ignores_new: bool,
     pub mode: Mode,
 }
 
 pub struct Input {
-    /// Names it in errors.
+    /// The input's name in error messages.
     pub label: Arc<str>,
     pub origin: Origin,
-    /// The format that its name suggests.
+    /// The format that the file's name suggests.
     pub hint: Option<Format>,
-    /// The keys and values of its `key=value` folders.
+    /// The keys and values of the `key=value` folders in the file's path.
     pub folders: Vec<(String, Option<String>)>,
-    /// Ascending offsets, near each of which a [`Cut`] is wanted.
+    /// Ascending byte offsets. The import reports a [`SplitPoint`] near each.
     pub cuts_near: Vec<u64>,
-    /// Only this part of it is read.
+    /// If set, only this split of the file is read.
     pub section: Option<Section>,
 }
 
-/// Where a record begins: in text a byte and its line, in Parquet a row.
+/// The start of a record, at which a file can be split: a byte offset and its line in text, or a
+/// row number in Parquet.
 #[derive(Clone, Copy, Default, serde::Serialize, serde::Deserialize)]
 pub struct Cut {
     pub at: u64,
@@ -56,39 +57,43 @@ pub struct Section {
     pub end: Option<u64>,
 }
 
-/// How the types of text are found. With a stream among the inputs, its start is all there is to go by.
+/// How the types of text columns are inferred. If any input is a stream, every mode infers from a
+/// sample at the start, because a stream cannot be read twice.
 #[derive(Clone, Copy, PartialEq, Eq, serde::Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Mode {
-    /// From the start of the text. If they prove wrong, the import ends with [`Event::Restart`].
+    /// Infer from a sample at the start. If later text contradicts it, the import ends with
+    /// [`Event::Restart`].
     Optimistic,
-    /// From all the text, which is then read again.
+    /// Infer from all the text, and then read it again for the rows.
     Surveyed,
-    /// From all the text. No rows follow.
+    /// Infer from all the text, and produce only the report.
     Inspect,
 }
 
 pub enum Event {
     Rows(Part),
-    /// Earlier rows have the wrong types. The import must be done again, as [`Mode::Surveyed`].
+    /// Earlier rows were given the wrong types. The caller must repeat the import with
+    /// [`Mode::InferFirst`].
     Restart,
     End(Report),
 }
 
 pub struct Part {
     pub batch: Batch,
-    /// Present where they differ from the last part's.
+    /// The batch's fields, if they differ from those of the batch before.
     pub fields: Option<Vec<Field>>,
     pub input: usize,
-    /// From 0 to 1, if every input has a size.
+    /// The import's progress from 0 to 1, if every input has a size.
     pub fraction: Option<f64>,
     pub rejects: Vec<Reject>,
-    /// Of text.
+    /// For text: the chunk that the batch was parsed from, and each row's record in it.
     source: Option<(Arc<Chunk>, Vec<Place>)>,
 }
 
 impl Part {
-    /// For a row of text: its number among the part's records, its line, and the record itself.
+    /// For a row that was parsed from text: its record number within the batch, its line, and its
+    /// text.
     pub fn origin_of(&self, row: usize) -> Option<(u32, u64, String)> {
         let (chunk, records) = self.source.as_ref()?;
         let (number, span) = records.get(row)?;
@@ -97,7 +102,8 @@ impl Part {
     }
 }
 
-/// Work starts at once, runs a few batches ahead, and stops when the stream is dropped.
+/// Starts an import. Work begins at once, runs a few batches ahead, and stops when the stream is
+/// dropped.
 pub fn start(job: Job) -> BoxStream<'static, Result<Event>> {
     let (sender, events) = mpsc::channel(2);
     let task = runtime::spawn(run::run(Arc::new(job), sender));

@@ -1,4 +1,4 @@
-//! Tells a file's format, and opens it.
+//! Detects a file's format, and opens it.
 
 use std::{
     sync::{Arc, Mutex},
@@ -17,7 +17,7 @@ use crate::{
     types::Field,
 };
 
-/// Files that people try to import, by how they start.
+/// The magic bytes of unsupported formats that people often try to import, each with its message.
 const OTHER_FORMATS: [(&[u8], &str); 7] = [
     (b"PK\x03\x04", "a zip archive or an Excel workbook. Unpack it, or save the sheet as CSV"),
     (b"\xd0\xcf\x11\xe0", "an Excel workbook. Save the sheet as CSV"),
@@ -32,15 +32,15 @@ const HEAD_BYTES: usize = 512;
 
 pub struct OpenFile {
     pub detected: Arc<Mutex<Detected>>,
-    /// Of a file that has a schema.
+    /// The file's fields, if its format carries a schema.
     pub fields: Option<Arc<Vec<Field>>>,
     pub pieces: BoxStream<'static, Result<Piece>>,
 }
 
-/// As much of a file as one task works on.
+/// The part of a file that one task processes.
 pub enum Piece {
     Text(Arc<Chunk>),
-    /// The columns of a file that has a schema, before its rows.
+    /// The fields of a file that carries a schema. This unit precedes the file's rows.
     Schema(Arc<Vec<Field>>),
     Columns(Undecoded),
 }
@@ -84,7 +84,8 @@ pub async fn open(job: Arc<Job>, index: usize) -> Result<OpenFile> {
     Ok(OpenFile { detected, fields: Some(file.fields), pieces })
 }
 
-/// The content outranks the name, and must agree with what the caller has `declared`.
+/// Chooses a file's format. Magic bytes outrank the `hint` from its name, and must agree with a
+/// `declared` format.
 fn format_of(head: &[u8], declared: Option<Format>, hint: Option<Format>) -> Result<Format> {
     let other =
         OTHER_FORMATS.iter().find(|(start, _)| head.starts_with(start)).map(|(_, what)| *what);
@@ -124,7 +125,7 @@ fn format_of(head: &[u8], declared: Option<Format>, hint: Option<Format>) -> Res
             "the file is {found}, not {declared}. Read it with from.{found} or from.file."
         )));
     }
-    // Passes over byte-order marks and the zeros of UTF-16 too.
+    // Looking only at printable ASCII also skips byte-order marks and the zero bytes of UTF-16.
     let mut visible = head.iter().filter(|byte| byte.is_ascii_graphic());
     Ok(declared.or(found).or(hint).unwrap_or(match (visible.next(), visible.next()) {
         (Some(b'['), Some(b'{' | b']')) | (Some(b'{'), Some(b'"' | b'}')) => Format::Json,

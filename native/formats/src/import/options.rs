@@ -1,4 +1,4 @@
-//! What the caller says of its files, and what was found out about them.
+//! The options of an import, and the report of what it detected in the files.
 
 use std::collections::HashSet;
 
@@ -23,15 +23,15 @@ impl Format {
     }
 }
 
-/// What is absent is detected.
+/// The caller's options for reading files. Those that are `None` are detected.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Options {
     pub format: Option<Format>,
     pub encoding: Option<String>,
-    /// ASCII.
+    /// The CSV delimiter, which is an ASCII character.
     pub delimiter: Option<char>,
-    /// One ASCII character, or none.
+    /// The CSV quote: one ASCII character, or an empty string for no quoting.
     pub quote: Option<String>,
     #[serde(default)]
     pub pad_rows: bool,
@@ -42,9 +42,9 @@ pub struct Options {
     pub decimal_mark: Option<char>,
     pub date_format: Option<DateFormat>,
     pub at: Option<String>,
-    /// Of a stream that never ends: how long text may wait for more before it is parsed.
+    /// For an unbounded stream: how long buffered text may wait for more before it is parsed.
     pub patience_ms: Option<u64>,
-    /// Of the columns whose type is fixed.
+    /// The names of the columns whose types are declared. They help to recognise a CSV header.
     pub known_names: HashSet<String>,
 }
 
@@ -52,7 +52,7 @@ pub struct Options {
 #[serde(untagged)]
 pub enum Header {
     Present(bool),
-    /// For a file that has none.
+    /// The column names of a file that has no header.
     Names(Vec<String>),
 }
 
@@ -61,7 +61,7 @@ pub enum Header {
 pub struct DateFormat {
     pub order: Order,
     pub has_short_year: bool,
-    /// Nothing stands between its parts.
+    /// Whether the day, month and year have no separators, as in `YYYYMMDD`.
     pub is_compact: bool,
 }
 
@@ -73,7 +73,7 @@ pub enum Order {
     Ymd,
 }
 
-/// How one file is written.
+/// The format and dialect that were detected for one file.
 #[derive(Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Detected {
@@ -87,16 +87,17 @@ pub struct Detected {
     pub quote: Option<String>,
     pub trim: Option<bool>,
     pub at: Option<String>,
-    /// One for each that was wanted, or none if the file cannot be cut. Those in text hold only for plain UTF-8.
+    /// One split point for each requested offset, or none if the file cannot be split. In text they
+    /// are valid only for uncompressed UTF-8.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub cuts: Vec<super::Cut>,
-    /// Each column's name in the file, and the name that it gets.
+    /// Each column's name in the file, and its name in the dataset.
     #[serde(skip)]
     pub names: Vec<(String, String)>,
 }
 
 impl Detected {
-    /// What a person should know of it.
+    /// Messages for the user about what was guessed, skipped or renamed in this file.
     pub fn notes(&self, options: &Options) -> Vec<String> {
         let mut notes = Vec::new();
         if let Some(lines @ 1..) = self.skip_rows.filter(|_| options.skip_rows.is_none()) {
@@ -127,7 +128,7 @@ pub struct Report {
     pub decimal_mark: Option<char>,
     pub date_format: Option<&'static str>,
     pub notes: Vec<String>,
-    /// Some columns have another convention than the two above.
+    /// Whether some columns use another convention than `decimal_mark` and `date_format`.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_mixed: bool,
 }

@@ -1,4 +1,4 @@
-//! Opens the inputs of an import ahead of their use, and gives their pieces as one stream.
+//! Opens an import's inputs ahead of their use, and gives their work units as one stream.
 
 use std::{
     collections::HashSet,
@@ -26,21 +26,21 @@ use crate::{
 const FILES_OPEN_AHEAD: usize = 4;
 pub const MAX_TASKS: usize = 16;
 
-/// Each with the number of its input.
+/// A stream of work units, each with the index of its input.
 pub type Pieces = BoxStream<'static, Result<(usize, Piece)>>;
 
-/// What has been found out about the files that have been opened.
+/// What has been detected in the files that are open so far.
 #[derive(Default)]
 pub struct Log {
     pub files: Vec<Arc<Mutex<Detected>>>,
     pub schemas: Vec<Arc<Vec<Field>>>,
-    /// Of CSV files.
+    /// The column names of the CSV files so far.
     names: HashSet<String>,
 }
 
 impl Log {
-    /// A CSV file that shares no column with the others has probably had a row taken for its
-    /// header, or its header for a row.
+    /// Records an opened file. Fails for a CSV file that shares no column with earlier ones,
+    /// because its header was then probably detected wrongly.
     fn add(&mut self, file: &OpenFile, options: &Options) -> Result<()> {
         let detected = lock(&file.detected);
         if detected.header.is_some() && options.header.is_none() {
@@ -59,7 +59,8 @@ impl Log {
     }
 }
 
-/// Without `wants_columns`, files that have a schema are opened but not read.
+/// The work units of all inputs, in order. Without `wants_columns`, files that carry a schema are
+/// opened but give no units.
 pub fn pieces_of(job: &Arc<Job>, log: &Arc<Mutex<Log>>, wants_columns: bool) -> Pieces {
     let (job, log, options) = (job.clone(), log.clone(), job.options.clone());
     let files = stream::iter(0..job.inputs.len())
@@ -79,7 +80,8 @@ pub fn pieces_of(job: &Arc<Job>, log: &Arc<Mutex<Log>>, wants_columns: bool) -> 
     pieces.try_flatten().boxed()
 }
 
-/// The schema for all the files that have one, so that the first need not have the widest types.
+/// Merges the schemas of all files that carry one, so that the first file need not have the widest
+/// types.
 pub async fn unite_schemas(job: &Arc<Job>) -> Result<Vec<Field>> {
     let may_have_schema = |&input: &usize| {
         let input = &job.inputs[input];
@@ -115,7 +117,8 @@ pub async fn unite_schemas(job: &Arc<Job>) -> Result<Vec<Field>> {
     Ok(united.unwrap_or_default())
 }
 
-/// An error ends the sample, and keeps its place after the rows before it.
+/// Takes about `bytes` of text from the start of the stream. An error ends the sample and is its
+/// last element, so it is reported after the rows before it.
 pub async fn take_sample(pieces: &mut Pieces, mut bytes: usize) -> Vec<Result<(usize, Piece)>> {
     let mut sample = Vec::new();
     while bytes > 0

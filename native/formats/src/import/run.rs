@@ -1,4 +1,4 @@
-//! One import from start to end.
+//! Runs one import: infers the types of text, parses in parallel, and sends the batches in order.
 
 use std::sync::{Arc, Mutex};
 
@@ -23,11 +23,12 @@ use crate::{
     types::{Field, unite},
 };
 
-/// Text that is surveyed before any is parsed. A stream has no second chance, so it gets more.
+/// The text from which types are inferred before any is parsed. A stream cannot be read again, so
+/// its sample is larger.
 const SAMPLE_BYTES: usize = 1 << 20;
 const STREAM_SAMPLE_BYTES: usize = 16 << 20;
 
-/// Sends all rows, and gives the event that ends the import.
+/// Sends all rows to `sender`, and returns the event that ends the import.
 pub async fn run(job: Arc<Job>, sender: Sender<Event>) -> Result<Event> {
     let is_replayable = job.inputs.iter().all(|input| input.origin.size().is_some());
     let log = Arc::new(Mutex::new(Log::default()));
@@ -123,7 +124,8 @@ fn tasks() -> usize {
     (runtime::threads() + 1).min(MAX_TASKS)
 }
 
-/// For each input the size of those before it, and then the size of all.
+/// The total size of the inputs before each input, followed by the size of all. `None` if any size
+/// is unknown.
 fn sizes_before(job: &Job) -> Option<Vec<u64>> {
     let mut sums = vec![0];
     for input in &job.inputs {
@@ -152,7 +154,7 @@ impl Import {
         lock(&self.plan).clone()
     }
 
-    /// False if the import must start again.
+    /// Parses and sends all rows. Returns false if the import must restart with other types.
     async fn read(&mut self, united: &[Field], pieces: Pieces) -> Result<bool> {
         if !united.is_empty() {
             self.send(0, 0, united, Part::of(no_rows(united)?)).await?;
@@ -193,7 +195,9 @@ impl Import {
         Ok(true)
     }
 
-    /// `first` is what the current plan has made of the chunk's start, if that is known.
+    /// Sends the rows of a text chunk, and updates the plan if they do not match it. `first` is the
+    /// result of parsing the chunk with the current plan, if that has been done. Returns false if
+    /// the import must restart.
     async fn send_chunk(
         &mut self,
         input: usize,

@@ -1,4 +1,4 @@
-//! A file's bytes, wherever they are and however they are packed.
+//! Reads the bytes of local files, remote objects and streams, and decompresses gzip and zstd.
 
 mod seekable;
 mod unpack;
@@ -27,7 +27,7 @@ pub use seekable::{Seekable, Window};
 use tokio::time::{Instant, timeout_at};
 use unpack::Packing;
 
-/// The first read, which is all that is needed to tell a file's format.
+/// The size of the first read, which is enough to detect a file's format.
 const HEAD_BYTES: u64 = 64 << 10;
 pub const PIECE_BYTES: usize = 1 << 20;
 const REMOTE_PIECE_BYTES: usize = 4 << 20;
@@ -43,7 +43,8 @@ pub enum Origin {
         source: Arc<dyn Source>,
         size: u64,
     },
-    /// Can be read once. Each call gives the next bytes, and none at the end.
+    /// A stream, which can be read only once. Each call gives the next bytes, and no bytes at the
+    /// end.
     Stream(Arc<dyn Fn() -> futures::future::BoxFuture<'static, Result<Bytes>> + Send + Sync>),
 }
 
@@ -55,7 +56,8 @@ impl Origin {
         }
     }
 
-    /// A stream has all of its bytes, whatever `within` is.
+    /// Reads the byte range `within`, in pieces. A stream ignores the range, and gives all its
+    /// bytes.
     fn pieces(&self, within: Range<u64>) -> BoxStream<'static, Result<Bytes>> {
         let ranges = |size: u64, step: usize| {
             let (second, end) = (within.start + HEAD_BYTES, within.end.min(size));
@@ -85,7 +87,7 @@ impl Origin {
     }
 }
 
-/// Reads a file from start to end, out of gzip or zstd if it is in one.
+/// Reads a file sequentially, and decompresses it if it is gzip or zstd.
 pub struct Reader {
     pub label: Arc<str>,
     pub packing: Option<&'static str>,
@@ -93,7 +95,8 @@ pub struct Reader {
     pub buffer: Vec<u8>,
     pub is_at_end: bool,
     pub patience: Option<Duration>,
-    /// When the oldest bytes that have not been passed on will have waited long enough.
+    /// With `max_wait`: the time at which the buffered bytes must be passed on, even if more are
+    /// wanted.
     pub deadline: Option<Instant>,
     origin: Origin,
     pieces: BoxStream<'static, Result<Bytes>>,
@@ -131,7 +134,7 @@ impl Reader {
         Ok(this)
     }
 
-    /// Reads until the buffer holds `bytes`, and says whether the file had that many.
+    /// Reads until the buffer holds `bytes`. Returns false if the file ends first.
     pub async fn fill(&mut self, bytes: usize) -> Result<bool> {
         while self.buffer.len() < bytes && !self.is_at_end {
             match self.pieces.try_next().await? {
@@ -143,7 +146,8 @@ impl Reader {
         Ok(self.buffer.len() >= bytes)
     }
 
-    /// Fills the buffer likewise, but with patience only until the deadline.
+    /// Reads until the buffer holds `bytes`, the file ends, or `max_wait` has passed since the
+    /// first unconsumed byte arrived.
     pub async fn gather(&mut self, bytes: usize) -> Result<()> {
         let Some(patience) = self.patience else { return self.fill(bytes).await.map(drop) };
         if self.deadline.is_none() {
@@ -153,19 +157,20 @@ impl Reader {
         timeout_at(deadline, self.fill(bytes)).await.unwrap_or(Ok(false)).map(drop)
     }
 
-    /// Goes on with just these bytes of a file that is not packed.
+    /// Discards the buffer, and reads only the range `bytes` from now on. The file must not be
+    /// compressed.
     pub fn jump_to(&mut self, bytes: Range<u64>) {
         (self.pieces, self.is_at_end) = (self.origin.pieces(bytes), false);
         self.buffer.clear();
     }
 
-    /// Removes the buffer's first `bytes`, and gives them.
+    /// Removes and returns the first `bytes` of the buffer.
     pub fn take(&mut self, bytes: usize) -> Vec<u8> {
         let rest = self.buffer.split_off(bytes);
         std::mem::replace(&mut self.buffer, rest)
     }
 
-    /// The bytes that have been fetched, as they are stored.
+    /// The bytes that have been fetched so far, counted before decompression.
     pub fn progress(&self) -> u64 {
         self.stored_bytes.load(Relaxed)
     }

@@ -1,4 +1,4 @@
-//! Files that are read from their end first.
+//! Random access to an input, for formats whose metadata is in a footer.
 
 use std::{fs::File, io::Write, ops::Range, sync::Arc};
 
@@ -12,10 +12,11 @@ use lancewright_file::{
 use super::{Origin, PARALLEL_REMOTE_READS, PIECE_BYTES, REMOTE_PIECE_BYTES, Reader};
 use crate::failure::past_limit;
 
-/// More than this goes to a temporary file.
+/// The most bytes that are spooled in memory. More go to a temporary file.
 const MAX_MEMORY_BYTES: usize = 64 << 20;
 
-/// A file that must be unpacked to disk may grow to this many times its size, and this much more.
+/// The limit on the decompressed size of a spooled file is `MAX_EXPANSION` times its stored size,
+/// plus `EXPANSION_ALLOWANCE`.
 const MAX_EXPANSION: u64 = 200;
 const EXPANSION_ALLOWANCE: u64 = 256 << 20;
 
@@ -29,7 +30,8 @@ enum Place {
     Remote(Arc<dyn Source>),
 }
 
-/// A part of a file that can be read without waiting. Positions count from the file's start.
+/// A byte range of a file that is in memory or on a local disk, and so can be read synchronously.
+/// Offsets count from the start of the file.
 #[derive(Clone)]
 pub struct Window {
     pub range: Range<u64>,
@@ -43,7 +45,8 @@ enum Content {
 }
 
 impl Seekable {
-    /// A stream or a packed file is copied first.
+    /// Makes an input seekable. A stream or a compressed file is first spooled to memory or a
+    /// temporary file.
     pub async fn new(mut reader: Reader) -> Result<Self> {
         let window = match (&reader.origin, reader.packing) {
             (Origin::Remote { source, size }, None) if reader.progress() < *size => {
@@ -70,7 +73,7 @@ impl Seekable {
         Ok(Self { size: window.range.end, place: Place::Here(window) })
     }
 
-    /// `None` if the file has no such range.
+    /// Reads `range`. Returns `None` if it is not within the file.
     pub async fn read(&self, range: Range<u64>) -> Result<Option<Bytes>> {
         match &self.place {
             _ if range.start > range.end || range.end > self.size => Ok(None),
@@ -79,7 +82,8 @@ impl Seekable {
         }
     }
 
-    /// A window on as much of `range` as the file has, or on more.
+    /// Returns a window that covers at least the part of `range` within the file. For a remote
+    /// file, this fetches the bytes.
     pub async fn window(&self, range: Range<u64>) -> Result<Window> {
         let source = match &self.place {
             Place::Here(window) => return Ok(window.clone()),
@@ -99,7 +103,7 @@ impl Seekable {
 }
 
 impl Window {
-    /// `None` unless `range` is inside the window.
+    /// Reads `range`. Returns `None` if it is not within the window.
     pub fn read(&self, range: Range<u64>) -> Result<Option<Bytes>> {
         if range.start < self.range.start || range.start > range.end || range.end > self.range.end {
             return Ok(None);
@@ -112,7 +116,8 @@ impl Window {
     }
 }
 
-/// The temporary file has no name, so nothing is left of it however the process ends.
+/// Collects bytes in memory, or in a temporary file once they are many. The file is unnamed, so it
+/// disappears however the process ends.
 #[derive(Default)]
 struct Spool {
     size: u64,

@@ -1,4 +1,5 @@
-//! Unpacks gzip and zstd a piece at a time, so that a small file cannot fill the memory.
+//! Decompresses gzip and zstd in pieces of bounded size, so that a small file cannot fill the
+//! memory.
 
 use std::sync::Arc;
 
@@ -25,7 +26,7 @@ impl Packing {
     pub fn of(head: &[u8]) -> Option<Self> {
         match head {
             [0x1f, 0x8b, ..] => Some(Self::Gzip(Decompress::new_gzip(GZIP_WINDOW_BITS))),
-            // The second is a skippable frame, with which pzstd begins.
+            // The second pattern is a skippable frame, with which pzstd begins a file.
             [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
                 Some(Self::Zstd(DCtx::create()))
             }
@@ -37,7 +38,7 @@ impl Packing {
         if matches!(self, Self::Gzip(_)) { "gzip" } else { "zstd" }
     }
 
-    /// Members or frames that follow each other are one file.
+    /// Decompresses a stream. Consecutive gzip members or zstd frames are read as one file.
     pub fn unpack(
         self,
         packed: BoxStream<'static, Result<Bytes>>,
@@ -54,7 +55,8 @@ impl Packing {
         stream::try_unfold(start, next).boxed()
     }
 
-    /// Fills the spare room of `out`. Gives the bytes consumed, and whether a member has ended.
+    /// Decompresses into the spare capacity of `out`. Returns the input bytes consumed, and whether
+    /// a member or frame has ended.
     fn step(&mut self, input: &[u8], out: &mut Vec<u8>) -> Result<(usize, bool), String> {
         match self {
             Self::Gzip(gzip) => {
@@ -101,7 +103,8 @@ impl Unpacking {
                 self.is_between_members = has_ended;
             }
             if out.len() == out.capacity() || (self.input.is_empty() && !out.is_empty()) {
-                // A small file can hold hours of work, and the task must be able to end meanwhile.
+                // A small file can decompress for hours. Yielding lets the task be cancelled
+                // meanwhile.
                 tokio::task::coop::consume_budget().await;
                 return Ok(Some(out.into()));
             }

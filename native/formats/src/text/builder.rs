@@ -1,4 +1,4 @@
-//! Fills an array with the values of one column.
+//! Builds the Arrow array of one column from parsed text values.
 
 use std::{collections::HashSet, sync::Arc};
 
@@ -23,12 +23,13 @@ use super::{
 };
 use crate::types::Kind;
 
-/// What a batch may take once each absent key has its null. One record can ask for far more.
+/// The limit on a batch's bytes, including a null for each absent key. One small record can need
+/// far more.
 const MAX_WEIGHT: usize = 500_000_000;
 
 /// Why a value was not added.
 pub enum Stop {
-    /// A survey would learn from it.
+    /// The value does not match the plan, so types must be inferred again.
     Surprise,
     Unfit(Box<Unfit>),
     TooLarge,
@@ -41,7 +42,7 @@ pub struct Unfit {
 }
 
 pub enum Problem {
-    /// What the type takes.
+    /// The value has the wrong type. The text describes what the column accepts.
     Expected(&'static str),
     RepeatedKey,
 }
@@ -50,19 +51,19 @@ pub enum Problem {
 pub struct Progress<'a> {
     pub context: Context<'a>,
     pub shape: &'a Shape,
-    /// The bytes of the structs so far, nulls included.
+    /// The bytes of the batch's struct and list slots so far, including nulls.
     pub weight: usize,
 }
 
-/// Slots are filled in order. Those that are passed over are null, which costs nothing until a
-/// later one is filled. So a value that fails halfway leaves nothing to undo.
+/// Builds one array. Slots are filled in order, and skipped slots are null. Those are padded only
+/// when a later slot is filled, so a record that fails halfway leaves nothing to undo.
 pub struct Builder<'a> {
     reading: &'a Reading,
     method: Method,
     slots: usize,
-    /// As far as the last null.
+    /// The validity of the slots up to the last null. Later slots are all valid.
     nulls: NullBufferBuilder,
-    /// The size of a value. Of a struct, that of all its fields.
+    /// The bytes of one value. For a struct, the sum over its fields.
     width: usize,
     fixed: MutableBuffer,
     bits: BooleanBufferBuilder,
@@ -123,7 +124,8 @@ impl<'a> Builder<'a> {
         }
     }
 
-    /// Makes room for as many slots as there are in `text_bytes`, given that `read` have made those so far.
+    /// Reserves capacity for `text_bytes` of input, extrapolating from the `read` bytes that have
+    /// been parsed.
     pub fn reserve(&mut self, read: usize, text_bytes: usize) {
         let more = |length: usize| (length * text_bytes.div_ceil(read) * 9 / 8).min(text_bytes * 2);
         self.fixed.reserve(more(self.fixed.len()));
@@ -137,7 +139,7 @@ impl<'a> Builder<'a> {
         if self.slots != slot {
             self.pad(slot);
         }
-        // These values can neither change the profile nor fail.
+        // Fast paths for values that can neither fail nor rule out a candidate type.
         let profile = self.reading.profile;
         match (self.method, value.form) {
             (Method::Integer, Form::Cell | Form::Number)
@@ -165,7 +167,7 @@ impl<'a> Builder<'a> {
         Ok(())
     }
 
-    /// Begins a slot of a struct, whose fields are then set one by one.
+    /// Starts a struct's next slot, and returns its index. The caller then sets the fields.
     #[inline]
     pub fn begin(&mut self, progress: &mut Progress) -> Result<usize, Stop> {
         self.slots += 1;
@@ -173,7 +175,8 @@ impl<'a> Builder<'a> {
         if progress.weight > MAX_WEIGHT { Err(Stop::TooLarge) } else { Ok(self.slots - 1) }
     }
 
-    /// Adds an object to a struct. The keys of the top-level one are column names.
+    /// Appends a JSON object to a struct. With `is_top`, its keys are converted to legal column
+    /// names.
     pub fn push_object(
         &mut self,
         object: Value,
@@ -208,7 +211,8 @@ impl<'a> Builder<'a> {
         Ok(())
     }
 
-    /// Text must be UTF-8 in every slot, which it is if the records were.
+    /// Builds an array of `slots` rows. Fails if a string is not UTF-8, which callers have checked
+    /// for each record.
     pub fn finish(mut self, slots: usize) -> Result<ArrayRef> {
         self.pad(slots);
         self.nulls.append_n_non_nulls(slots - self.nulls.len());
@@ -385,7 +389,7 @@ fn unfit(value: Value, problem: Problem) -> Stop {
     Stop::Unfit(Box::new(Unfit { path: Vec::new(), text: value.text.to_vec(), problem }))
 }
 
-/// Keys are short, and calling `memcmp` costs more than comparing them.
+/// Compares two keys. For short keys this is faster than a call of `memcmp`.
 #[inline]
 fn is_same(a: &[u8], b: &[u8]) -> bool {
     fn ends<const N: usize>(text: &[u8]) -> Option<(&[u8; N], &[u8; N])> {

@@ -1,4 +1,4 @@
-//! Finds out how a text file is written, and cuts it into chunks of whole records.
+//! Detects a text file's encoding and dialect, and cuts the file into chunks of whole records.
 
 use std::sync::{Arc, Mutex};
 
@@ -20,7 +20,7 @@ use crate::{
     input::{PIECE_BYTES, Reader},
 };
 
-/// Fills in `detected`, some of it only as the file is read.
+/// Opens a text file as a stream of chunks. Fills in `detected`, partly only as the stream is read.
 pub async fn open(
     format: Format,
     mut reader: Reader,
@@ -66,7 +66,8 @@ pub async fn open(
             (Syntax::Csv(table.dialect), Some(table))
         }
         _ => {
-            // A first object that is alone so far is no whole document.
+            // In an unbounded stream more objects may follow the first, so it is read as one object
+            // to a line.
             let format = if is_endless { Format::Ndjson } else { format };
             let layout = json::sniff(&text.bytes, text.is_at_end, format, options.at.as_deref());
             let layout = layout.map_err(|(offset, error)| text.locate(offset, error))?;
@@ -102,13 +103,14 @@ struct Cutter {
     text: Text,
     syntax: Syntax,
     file: Arc<TextFile>,
-    /// The last first.
+    /// The byte offsets near which split points are still to be reported, in descending order.
     cuts_near: Vec<u64>,
     is_done: bool,
 }
 
 impl Cutter {
-    /// The last chunk may be empty, so that a file without rows still shows its columns.
+    /// Returns the next chunk. The last may be empty, so that a file without rows still reports its
+    /// columns.
     async fn next(&mut self) -> Result<Option<Chunk>> {
         if self.is_done {
             return Ok(None);
@@ -154,7 +156,7 @@ impl Cutter {
 }
 
 impl Syntax {
-    /// How much of `text` is whole records.
+    /// Finds the length of the whole records at the start of `text`.
     fn cut(&mut self, text: &[u8], is_last: bool) -> json::Cut {
         // A carriage return at the very end may be half of a line end.
         let settled = if is_last { text } else { text.strip_suffix(b"\r").unwrap_or(text) };
@@ -175,12 +177,13 @@ impl Syntax {
     }
 }
 
-/// The text that has been read and not yet cut.
+/// The UTF-8 text that has been read but not yet cut into chunks.
 struct Text {
     reader: Reader,
     transcoder: Transcoder,
     bytes: Vec<u8>,
-    /// Of the first byte, as is `offset` if the file is plain UTF-8.
+    /// The line number of the first byte. `offset` is that byte's offset, if the file is
+    /// uncompressed UTF-8.
     line: u64,
     offset: u64,
     is_at_end: bool,
@@ -204,7 +207,8 @@ impl Text {
         done.map_err(|error| self.locate(self.bytes.len(), error))
     }
 
-    /// Doubles the text, because not one record of it is whole. Doubling keeps the rescans linear.
+    /// Reads more text, for when it holds no whole record. Doubling it keeps the total rescanning
+    /// linear.
     async fn grow(&mut self) -> Result<()> {
         if self.bytes.len() > MAX_RECORD_BYTES {
             return Err(self.locate(0, too_large()));
@@ -222,7 +226,8 @@ impl Text {
         Ok(())
     }
 
-    /// Leaves all but one section, now that the file's start has shown how it is written.
+    /// Continues with only one split of the file, once the dialect has been detected from the
+    /// file's start.
     fn jump_to(&mut self, Section { start, end }: Section) -> Result<()> {
         if start.at > self.offset {
             (self.offset, self.line) = (start.at, start.line);

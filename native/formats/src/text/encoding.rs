@@ -1,4 +1,4 @@
-//! Turns a file's bytes into UTF-8.
+//! Detects a file's character encoding, and converts its text to UTF-8.
 
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 use lancewright_file::{Code, Error, Result};
@@ -6,14 +6,15 @@ use lancewright_file::{Code, Error, Result};
 use crate::failure::{invalid, shown, unsupported};
 
 pub struct Transcoder {
-    /// Unknown for as long as the text is ASCII.
+    /// The character encoding. While detecting, it is `None` for as long as the text is ASCII.
     encoding: Option<&'static Encoding>,
     is_guessed: bool,
     decoder: Option<Decoder>,
 }
 
 impl Transcoder {
-    /// Removes a byte-order mark from `head`. It outranks `label`, as it does on the web.
+    /// Chooses the encoding, and removes a byte-order mark from `head`. The mark outranks the
+    /// encoding that `label` names, as it does on the web.
     pub fn new(head: &mut Vec<u8>, label: Option<&str>) -> Result<Self> {
         if head.starts_with(b"\xff\xfe\0\0") || head.starts_with(b"\0\0\xfe\xff") {
             return Err(unsupported("the text is UTF-32. Save it as UTF-8."));
@@ -38,15 +39,16 @@ impl Transcoder {
         self.encoding.unwrap_or(UTF_8).name().to_lowercase()
     }
 
-    /// Moves text from `input` to `out`. Broken UTF-8 passes, so that only its own record is refused.
-    /// After a failure, `out` ends where the fault is.
+    /// Converts text from `input`, and appends it to `out`. Invalid UTF-8 is passed through, so
+    /// that only its own record is refused. After an error, `out` ends at the invalid bytes.
     pub fn transcode(
         &mut self,
         input: &mut Vec<u8>,
         is_last: bool,
         out: &mut Vec<u8>,
     ) -> Result<()> {
-        // The end of a piece may be half a character, which would count against UTF-8.
+        // The input may end in the middle of a character, which would look like invalid UTF-8.
+        // Those bytes wait for the next call.
         let mut end = input.iter().rev().take(4).take_while(|byte| !byte.is_ascii());
         let unsure = end.position(|&byte| byte >= 0xc0).filter(|_| !is_last);
         let held_back =
@@ -97,7 +99,7 @@ impl Transcoder {
     }
 }
 
-/// In UTF-16, every other byte of ASCII is zero.
+/// Detects UTF-16 without a byte-order mark, in which every other byte of ASCII text is zero.
 fn unmarked_utf16(head: &[u8]) -> Option<&'static Encoding> {
     let (pairs, _) = head[..head.len().min(512)].as_chunks::<2>();
     let zeros =
@@ -110,8 +112,10 @@ fn unmarked_utf16(head: &[u8]) -> Option<&'static Encoding> {
         .map(|(_, encoding)| encoding)
 }
 
-/// Western languages have their other letters in ones and twos among ASCII. Other scripts, read as
-/// Windows-1252, give long runs of them, and words of nothing else.
+/// Guesses UTF-8 or Windows-1252, or returns `None` if the text is neither.
+///
+/// Western languages have one or two non-ASCII letters at a time within ASCII words. Other scripts,
+/// read as Windows-1252, give long runs and whole words of non-ASCII bytes.
 fn guess(text: &[u8]) -> Option<&'static Encoding> {
     if simdutf8::basic::from_utf8(text).is_ok() {
         return Some(UTF_8);

@@ -1,4 +1,4 @@
-//! Reads one value as a type without children.
+//! Parses one text value as a non-nested type.
 
 use arrow_buffer::{MutableBuffer, i256};
 use base64::{Engine, engine::general_purpose::STANDARD};
@@ -16,10 +16,10 @@ use crate::{
     types::{Kind, Unit},
 };
 
-/// On failure, what the type takes.
+/// The result of parsing a value. The error describes what the type accepts.
 pub type Read<T> = Result<T, &'static str>;
 
-/// A value of a column, with all that is needed to read it.
+/// One text value, with the plan and options that are needed to parse it.
 pub struct Leaf<'a> {
     reading: &'a Reading,
     form: Form,
@@ -41,7 +41,8 @@ impl<'a> Leaf<'a> {
         }
     }
 
-    /// A column that is declared as booleans also takes their other spellings.
+    /// Parses a boolean. A CSV cell may also be `0`, `1`, `t`, `f`, `y`, `n`, `yes` or `no`, which
+    /// occur only if the column's type is declared.
     pub fn bool(&self) -> Read<bool> {
         let is_any = |words: [&str; 4]| {
             words.iter().any(|word| self.text.eq_ignore_ascii_case(word.as_bytes()))
@@ -67,7 +68,7 @@ impl<'a> Leaf<'a> {
         Ok(())
     }
 
-    /// Appends a value of a type whose values all have one size.
+    /// Parses a value of a fixed-width type, and appends it to `out`.
     pub fn fixed(&self, out: &mut MutableBuffer) -> Read<()> {
         match &self.reading.ty.kind {
             Kind::Float64 => out.push(self.float()?),
@@ -113,7 +114,8 @@ impl<'a> Leaf<'a> {
         Ok(())
     }
 
-    /// What a type of numbers takes. Quotes may be all that is wrong.
+    /// Describes what a numeric type accepts, for an error. For a JSON string it says that the
+    /// quotes are the problem.
     fn wanted(&self, numbers: &'static str) -> &'static str {
         if self.form == Form::String { "a number, but a JSON string" } else { numbers }
     }
@@ -122,7 +124,8 @@ impl<'a> Leaf<'a> {
         self.reading.convention.map_or(0, |(_, convention)| convention)
     }
 
-    /// A JSON string is a number only where JSON has no other way to write one.
+    /// Parses a number. A JSON string counts only with `takes_strings`, which is for decimals,
+    /// because JSON writers quote those to keep their digits.
     fn number(&self, takes_strings: bool) -> Option<Number> {
         let given = self.context.options.decimal_mark.map(|mark| mark as u8);
         let mark = match self.form {
@@ -140,8 +143,8 @@ impl<'a> Leaf<'a> {
         quick.or_else(|| number.scaled(scale)?.to_i128())?.try_into().ok()
     }
 
-    /// A fraction takes the nearest value of a declared type. A long integer may be an id, so it
-    /// must keep its digits.
+    /// Parses a float. A fraction is rounded to a declared type. A long integer may be an id, so a
+    /// declared float64 must hold it exactly.
     fn float(&self) -> Read<f64> {
         if let Some(special) = number::special(self.text) {
             return Ok(special);
@@ -161,8 +164,9 @@ impl<'a> Leaf<'a> {
             .then(|| Moment::read(self.text, self.context.options.date_format.as_ref()))?
     }
 
-    /// A number counts milliseconds, as it does in rows. In a cell, one from before 1973 is more
-    /// likely a count of seconds, or a date without marks.
+    /// Parses a timestamp. A number is milliseconds since 1970, as in JavaScript rows. A CSV cell
+    /// with under 12 digits is refused, because it is more likely seconds or a compact date than a
+    /// time before 1973.
     fn timestamp(&self, unit: Unit, has_zone: bool) -> Read<i64> {
         let count = match self.moment() {
             Some(moment) if has_zone && moment.offset.is_none() => {

@@ -1,8 +1,10 @@
-//! CSV and JSON. One task cuts a file into chunks of whole records, and many parse them.
+//! Reads CSV and JSON. One task cuts a file into chunks of whole records, and many tasks parse
+//! them.
 //!
-//! A *survey* of a chunk learns the [`Shape`] of its values, a [`Plan`] settles the types for a
-//! shape, and *parsing* fills arrays of those types. Parsing stops at the first value that a survey
-//! would have learnt from, so most chunks are parsed without ever being surveyed.
+//! *Inference* over a chunk updates an [`InferredSchema`], a [`ParsePlan`] chooses one type for
+//! each of its columns, and *parsing* fills arrays of those types. Parsing stops at the first value
+//! that would change the inferred schema, and only then does inference run on that chunk. So most
+//! text is read once.
 
 mod builder;
 mod csv;
@@ -26,7 +28,7 @@ pub use shape::Shape;
 
 use crate::import::Options;
 
-/// One record: a line of CSV with all its quoted line ends, or one JSON object.
+/// The size limit of one record: a CSV row including its quoted line ends, or one JSON object.
 const MAX_RECORD_BYTES: usize = 64 << 20;
 
 /// Whole records of one file, in UTF-8.
@@ -34,33 +36,34 @@ pub struct Chunk {
     pub file: Arc<TextFile>,
     pub bytes: Vec<u8>,
     first_line: u64,
-    /// Where the records are, unless line ends part them.
+    /// The byte range of each record, or `None` if line ends separate the records.
     spans: Option<Vec<Range<usize>>>,
-    /// The bytes of the file that have been read with it, as they are stored.
+    /// The bytes of the file that had been read when this chunk was cut, counted before
+    /// decompression.
     pub progress: u64,
 }
 
 pub struct TextFile {
     pub label: Arc<str>,
     options: Arc<Options>,
-    /// `None` for JSON.
+    /// The CSV dialect and column names, or `None` for JSON.
     table: Option<csv::Table>,
 }
 
 impl Chunk {
-    /// The line of the byte at `offset`.
+    /// The line number of the byte at `offset`.
     pub fn line_at(&self, offset: usize) -> u64 {
         self.first_line + count_lines(&self.bytes[..offset])
     }
 }
 
-/// A value as it is spelt.
+/// A CSV cell or JSON value that has not been converted to a type yet.
 #[derive(Clone, Copy)]
 pub struct Value<'a> {
     form: Form,
-    /// A string or a cell is out of its quotes and escapes.
+    /// The value's text. For a string or a cell, quotes and escapes have been removed.
     text: &'a [u8],
-    /// The tape of a JSON value, and its place there.
+    /// For a JSON value: its tape, the record's text, and its token's index.
     token: Option<(&'a json::Tape, &'a [u8], usize)>,
 }
 
@@ -72,9 +75,10 @@ enum Form {
     String,
     Array,
     Object,
-    /// Of CSV: it may spell anything.
+    /// A CSV cell, whose text may be of any type.
     Cell,
-    /// A cell that is text among text, and null among other values, as `""` is.
+    /// A quoted cell that would be null without its quotes, such as `""`. It is text in a string
+    /// column, and null in any other.
     Blank,
 }
 
@@ -84,22 +88,23 @@ impl<'a> Value<'a> {
     }
 }
 
-/// What is needed to read a value besides its text.
+/// The settings that affect how a value's text is read.
 #[derive(Clone, Copy)]
 struct Context<'a> {
     options: &'a Options,
-    /// Of CSV. It tells which decimal mark is likely.
+    /// The delimiter, for CSV. It indicates which decimal mark is likely.
     delimiter: Option<u8>,
 }
 
-/// Counts line ends of all three kinds.
+/// Counts the line ends in `text`: LF, CRLF and a lone CR.
 fn count_lines(text: &[u8]) -> u64 {
     let is_alone = |&at: &usize| text.get(at + 1) != Some(&b'\n');
     (memchr::memchr_iter(b'\n', text).count()
         + memchr::memchr_iter(b'\r', text).filter(is_alone).count()) as u64
 }
 
-/// Where the first of three bytes is, from `at` on, or the end. Quicker than `memchr` on short values.
+/// The offset of the first of the `wanted` bytes from `at` on, or the length of `text`. For short
+/// distances this is faster than `memchr`.
 #[inline]
 fn find_any(text: &[u8], mut at: usize, wanted: [u8; 3]) -> usize {
     while let Some(word) = text.get(at..).and_then(<[u8]>::first_chunk) {
@@ -118,7 +123,8 @@ const fn repeated(byte: u8) -> u64 {
     u64::from_le_bytes([byte; 8])
 }
 
-/// The lowest bit that is set lies in the first byte of `word` that is less than `bound`.
+/// Finds the first byte of `word` that is less than `bound`: the result's lowest set bit is in that
+/// byte. The result is 0 if there is none.
 const fn bytes_below(word: u64, bound: u8) -> u64 {
     word.wrapping_sub(repeated(bound)) & !word & repeated(0x80)
 }

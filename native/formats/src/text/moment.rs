@@ -1,4 +1,4 @@
-//! Dates and times as people write them.
+//! Parses dates and times in ISO 8601 and in common regional formats.
 
 use crate::{
     calendar::{SECONDS_PER_DAY, days_of},
@@ -21,17 +21,18 @@ const MONTHS: [&str; 12] = [
     "december",
 ];
 
-/// Two-digit years below this are in the 2000s, as in POSIX.
+/// Two-digit years below this number are in the 2000s and the others in the 1900s, as in POSIX.
 const CENTURY_PIVOT: i64 = 69;
 
 const NANOS_PER_SECOND: i64 = 1_000_000_000;
 
 pub struct Moment {
-    /// The day if it is written before the month, and if after.
+    /// The days since 1970 under each convention: day first, then month first. `None` where that
+    /// gives no valid date.
     pub days: [Option<i64>; 2],
-    /// Nanoseconds since midnight.
+    /// The time of day in nanoseconds, if the text has one.
     pub time: Option<i64>,
-    /// Seconds ahead of UTC.
+    /// The offset from UTC in seconds, if the text has one.
     pub offset: Option<i64>,
     pub is_iso: bool,
 }
@@ -56,7 +57,8 @@ impl Moment {
         scanner.0.is_empty().then_some(moment)
     }
 
-    /// The count of `unit` since 1970 in UTC, if that is whole and has 64 bits.
+    /// The timestamp in `unit` since 1970 in UTC, under the convention `order`. Returns `None` if
+    /// it would be rounded or would overflow.
     pub fn count(&self, order: usize, unit: Unit) -> Option<i64> {
         let time = self.time.unwrap_or(0);
         let seconds = i128::from(self.days[order]?) * i128::from(SECONDS_PER_DAY)
@@ -65,7 +67,7 @@ impl Moment {
     }
 }
 
-/// A time of day as a count of `unit`.
+/// Parses a time of day as a count of `unit` since midnight. Returns `None` if it would be rounded.
 pub fn time_of_day(text: &[u8], unit: Unit) -> Option<i64> {
     let mut scanner = Scanner(text);
     let nanos = scanner
@@ -83,7 +85,7 @@ fn in_unit(nanos: i64, unit: Unit) -> Option<i64> {
 struct Scanner<'a>(&'a [u8]);
 
 impl Scanner<'_> {
-    /// Consumes nothing unless `read` succeeds.
+    /// Runs `read`, and restores the position if that fails.
     fn attempt<T>(&mut self, read: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
         let mut copy = *self;
         read(&mut copy).inspect(|_| *self = copy)
@@ -160,7 +162,8 @@ impl Scanner<'_> {
         let year_first = self.attempt(|this| {
             let year = if order == Some(Order::Ymd) { year(this) } else { this.digits(4, 4) }?;
             let mark = this.one_of(b"-/.")?;
-            // 2026.1.5 is more often a version.
+            // With dots, the month and day need two digits, because `2026.1.5` is more often a
+            // version number.
             let least = if mark == b'.' && format.is_none() { 2 } else { 1 };
             days_of(
                 year,
@@ -176,7 +179,7 @@ impl Scanner<'_> {
         let year = self.one_of(&[mark]).and_then(|_| year(self))?;
         Some(match order {
             Some(_) => settled(year, first, second),
-            // Wherever dates have dots, the day comes first.
+            // Every region that writes dates with dots puts the day first.
             None if mark == b'.' => [days_of(year, second, first); 2],
             None => [days_of(year, second, first), days_of(year, first, second)],
         })
@@ -193,7 +196,7 @@ impl Scanner<'_> {
         Some(month as i64 + 1)
     }
 
-    /// Nanoseconds. Digits past those must be zeros.
+    /// Reads a time of day as nanoseconds. Any digits after the ninth decimal place must be zeros.
     fn clock(&mut self) -> Option<i64> {
         let mut hours = self.digits(1, 2)?;
         let sixtieths = |this: &mut Self| {

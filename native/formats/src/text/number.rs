@@ -1,14 +1,16 @@
-//! Numbers as people write them.
+//! Parses numbers with a decimal point or comma, and with thousands separators.
 
 use arrow_buffer::i256;
 use lancewright_file::numbers::{SAFE_DIGITS, exact_float};
 
-/// The two ways to write a number, by their decimal mark. Each may group thousands with the other's.
+/// The decimal mark of each convention. Each convention may use the other's mark as its thousands
+/// separator.
 pub const MARKS: [u8; 2] = *b".,";
 
 const GROUP_MARKS: [&str; 5] = ["'", "\u{2019}", "\u{a0}", "\u{202f}", "\u{2009}"];
 
-/// An integer that reads the same in either way, and also as a float.
+/// The fast path for integers: parses up to 15 digits with an optional minus and no leading zero.
+/// Such a number is the same in both conventions, and is exact as a float.
 #[inline]
 pub fn plain_integer(text: &[u8]) -> Option<i64> {
     let digits = text.strip_prefix(b"-").unwrap_or(text);
@@ -23,7 +25,7 @@ pub fn plain_integer(text: &[u8]) -> Option<i64> {
         .map(|value| if digits.len() < text.len() { -value } else { value })
 }
 
-/// NaN and the infinities.
+/// Parses NaN and the infinities.
 pub fn special(text: &[u8]) -> Option<f64> {
     match text.strip_prefix(b"-").or(text.strip_prefix(b"+")).unwrap_or(text) {
         b"NaN" | b"nan" | b"NAN" => Some(f64::NAN),
@@ -36,13 +38,14 @@ pub fn special(text: &[u8]) -> Option<f64> {
 
 #[derive(Clone)]
 pub struct Number {
-    /// `[-]digits[.digits][e[+-]digits]`
+    /// The number in the normalised form `[-]digits[.digits][e[-]digits]`.
     pub plain: String,
-    /// It has neither a fraction nor an exponent.
+    /// Whether the text has neither a fraction nor an exponent.
     pub is_integer: bool,
-    /// It starts with a plus sign or a needless zero, as codes do, and numbers would lose.
+    /// Whether the text starts with a plus sign or a leading zero, as telephone numbers and postal
+    /// codes do. A numeric type would lose that.
     pub is_padded: bool,
-    /// It is grouped as a telephone number or an IP address is.
+    /// Whether the digits are grouped like a telephone number or an IP address.
     pub is_doubtful: bool,
 }
 
@@ -99,7 +102,7 @@ impl Number {
         })
     }
 
-    /// `-0` is a float.
+    /// The number as an `i64`. Returns `None` for `-0`, whose sign only a float keeps.
     pub fn as_int64(&self) -> Option<i64> {
         self.plain.parse().ok().filter(|_| self.plain != "-0")
     }
@@ -108,7 +111,7 @@ impl Number {
         exact_float(self.plain.as_bytes())
     }
 
-    /// The number times ten to the power of `scale`, if that is whole and has 256 bits.
+    /// The number times `10^scale`, if that is an integer that fits in 256 bits.
     pub fn scaled(&self, scale: i32) -> Option<i256> {
         let (mantissa, exponent) = self.plain.split_once('e').unwrap_or((&self.plain, "0"));
         let (whole, fraction) = mantissa

@@ -1,4 +1,4 @@
-//! Settles the type and the convention of each column, from its shape.
+//! Chooses each column's type and convention from an inferred schema.
 
 use lancewright_file::{Error, Result};
 
@@ -14,38 +14,40 @@ use crate::{
 };
 
 pub struct Plan {
-    /// What parsing gives. A fixed column may be wider here than it is stored, because the writer
-    /// narrows values exactly.
+    /// The fields of the parsed batches. A declared column may be parsed as a wider type, which the
+    /// writer then narrows with checks.
     pub fields: Vec<Field>,
     pub shape: Shape,
     pub(super) root: Reading,
 }
 
-/// How to read one column, or one part of it.
+/// How to parse one column or nested field.
 pub struct Reading {
     pub ty: Type,
-    /// The fixed type, if there is one.
+    /// The field's declared type, if it is not inferred.
     pub held: Option<Kind>,
     pub profile: Profile,
-    /// `None` while it makes no difference.
+    /// The chosen decimal mark or date order. `None` while both conventions give the same values.
     pub convention: Option<(Topic, usize)>,
     /// A struct's fields, a list's item, or a map's key and value.
     pub children: Names<Reading>,
-    /// It is JSON only because its objects have all been empty.
+    /// Whether the field is JSON only because all its objects so far were empty. A first key makes
+    /// it a struct.
     pub awaits_keys: bool,
     cause: Option<Example>,
     seems_typed: bool,
 }
 
-/// What holds for all columns.
+/// The state that the plans of all columns share.
 struct Planner<'a> {
     context: Context<'a>,
-    /// Some column can only be read in this way.
+    /// The conventions that some column's values have proven, by being invalid in the other one.
     proven: Vec<(Topic, usize)>,
 }
 
 impl Plan {
-    /// Fails if a column can be read in two ways.
+    /// Plans every column. Fails if a column's values are valid in both conventions, with different
+    /// results, and nothing decides between them.
     pub fn new(shape: Shape, options: &Options) -> Result<Self> {
         let context = Context { options, delimiter: None };
         let proofs = shape.columns.values().filter_map(|node| match node.content {
@@ -62,7 +64,7 @@ impl Plan {
         Ok(Self { fields, shape, root })
     }
 
-    /// Why rows that were parsed by this plan would be parsed differently by `later`, if they would.
+    /// Returns an error if `later` would give other values for the rows that this plan has parsed.
     pub fn outdated_by(&self, later: &Self) -> Option<Error> {
         self.root.children.iter().zip(later.root.children.values()).find_map(|((name, old), new)| {
             let changed = old.changed_in(new)?;
@@ -81,7 +83,8 @@ impl Plan {
         })
     }
 
-    /// Adds the conventions that mattered, and why columns that look typed are text.
+    /// Adds to `report` the conventions that were chosen, and a note for each column that looks
+    /// typed but is a string.
     pub fn explain(&self, report: &mut Report) {
         for (name, reading) in &self.root.children {
             match reading.convention {
@@ -157,7 +160,8 @@ impl Planner<'_> {
         Ok(Reading { held, cause: node.cause.clone(), seems_typed: node.seems_typed(), ..reading })
     }
 
-    /// A column that cannot tell follows the others, if they agree.
+    /// Chooses a column's convention. An ambiguous column follows the other columns, if those
+    /// agree.
     fn convention(
         &self,
         profile: Profile,
@@ -204,8 +208,8 @@ impl Reading {
         }
     }
 
-    /// The part of `later` that reads earlier values in another way. New fields, and values where
-    /// there were only nulls, change none.
+    /// Finds a field of `later` that would parse earlier values differently. New fields, and types
+    /// for fields that were all null, change no earlier value.
     fn changed_in<'a>(&self, later: &'a Self) -> Option<&'a Self> {
         let is_same = match (&self.ty.kind, &later.ty.kind) {
             (Kind::Null, _) => return None,
@@ -227,7 +231,7 @@ impl Reading {
     }
 }
 
-/// The type in which values of a fixed type are parsed.
+/// The type in which values of a declared type are parsed, before the writer narrows them.
 fn carrier(held: &Kind) -> Kind {
     match held {
         Kind::Uint64 | Kind::Bfloat16 => held.clone(),

@@ -1,7 +1,7 @@
-//! Which readings hold every value of a column so far.
+//! Tracks which types can hold every value of a column so far.
 //!
-//! A reading is a family of types in one of two *conventions*: for numbers the decimal point or
-//! comma, and for dates the day or the month first. Each value can only rule readings out.
+//! A *candidate* is a family of types under one of two *conventions*: the decimal point or comma
+//! for numbers, and the day or month first for dates. Each value can only rule candidates out.
 
 use super::{
     Context, Form, Value,
@@ -10,7 +10,7 @@ use super::{
 };
 use crate::types::{Kind, Unit};
 
-// A family has a bit for each convention.
+// The bits of `TypeCandidates::remaining`. Each family has one bit for each convention.
 const BOOL: u16 = 0b11;
 const INT: u16 = 0b11 << 2;
 const FLOAT: u16 = 0b11 << 4;
@@ -22,34 +22,36 @@ const TIMES: u16 = DATE | LOCAL | ZONED;
 const FAMILIES: u16 = BOOL | NUMBERS | TIMES;
 const CONVENTIONS: [u16; 2] = [FAMILIES & 0x5555, FAMILIES & 0xaaaa];
 
-/// The units that hold every time.
+/// The bit in `TypeCandidates::remaining` of each timestamp unit, set while the unit holds every
+/// value.
 const UNITS: [(Unit, u16); 3] = [(Unit::Ms, 1 << 12), (Unit::Us, 1 << 13), (Unit::Ns, 1 << 14)];
 const ANY: u16 = (1 << 15) - 1;
 
-// What has been seen.
+// The bits of `TypeCandidates::seen`, which record kinds of value that have occurred.
 const VALUE: u8 = 1;
 const BLANK: u8 = 2;
 const DOUBTFUL_GROUPS: u8 = 4;
-/// A number that the conventions read differently, in a file that favours the decimal point.
+/// A number that differs between the conventions, in a file where the decimal point is more likely.
 const LIKELY_POINT: u8 = 8;
-/// The same between commas, where a decimal comma elsewhere does not outweigh it.
+/// Such a number in comma-separated text. A decimal comma in another row then makes the column
+/// ambiguous rather than proven.
 const VERY_LIKELY_POINT: u8 = 64;
 const AMBIGUOUS_NUMBER: u8 = 16;
 const AMBIGUOUS_DATE: u8 = 32;
 
-/// They are null in a column of another type than string.
+/// The words that mean null in any column but a string column.
 const NULL_WORDS: [&str; 8] = ["", "null", "na", "n/a", "#n/a", "none", "nil", "-"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Profile {
     alive: u16,
     seen: u8,
-    /// The column's type is fixed. Its values only choose the convention, and the first that can
-    /// choose does.
+    /// Whether the column's type is declared. Its values then choose only the convention, and the
+    /// first value that is valid in just one decides.
     is_held: bool,
 }
 
-/// What one value looks like. A code of digits looks like a number.
+/// The kind of value that one cell looks like. Digits with a leading zero count as a number here.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Class {
     Null,
@@ -65,10 +67,10 @@ pub enum Topic {
     Dates,
 }
 
-/// What a column's values say of its convention.
+/// What a column's values show about its convention.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Evidence {
-    /// Both give the same values.
+    /// Both conventions give the same values.
     Indifferent,
     Proven(Topic, usize),
     LikelyPoint,
@@ -109,19 +111,19 @@ impl Profile {
         self.seen == 0
     }
 
-    /// No value can change it.
+    /// Whether no candidates remain, so that no further value can change the column's type.
     #[inline]
     pub fn is_settled(self) -> bool {
         self.alive & FAMILIES == 0
     }
 
-    /// Whether its numbers are known to have decimal points.
+    /// Whether the decimal comma has been ruled out.
     #[inline]
     pub fn has_points(self) -> bool {
         self.alive & CONVENTIONS[1] == 0
     }
 
-    /// This profile after one more value, which is no array or object.
+    /// The candidates that remain after one more value, which must not be an array or an object.
     pub fn with(self, value: Value, context: Context) -> Self {
         if self.is_settled() || value.form == Form::Null {
             return self;
@@ -143,13 +145,14 @@ impl Profile {
         self.merged(found)
     }
 
-    /// The profile of this one's values and then those of `later`.
+    /// The candidates that hold both the values seen here and the values that `later` has seen.
     pub fn merged(self, later: Self) -> Self {
         let (alive, seen) = (self.alive & later.alive, self.seen | later.seen);
         match alive & FAMILIES {
             0 if self.is_held => self,
             0 => Self { alive: 0, seen: VALUE, is_held: false },
-            // Once a value has been seen, a blank is only a null.
+            // Blanks matter only in a column that has nothing else, which they make a string
+            // column.
             _ if seen & VALUE != 0 => Self { alive, seen: seen & !BLANK, ..self },
             _ => Self { alive, seen, ..self },
         }
@@ -178,7 +181,7 @@ impl Profile {
         }
     }
 
-    /// The first type that holds every value in this convention.
+    /// The preferred type among those that hold every value under `convention`.
     pub fn kind(self, convention: usize, context: Context) -> Kind {
         let alive = self.contenders(context) & CONVENTIONS[convention];
         let unit = UNITS.iter().find(|(_, bit)| self.alive & bit != 0).map(|&(unit, _)| unit);
@@ -194,7 +197,7 @@ impl Profile {
         }
     }
 
-    /// The readings that are alive, and that there is reason to believe.
+    /// The remaining candidates, without numbers that look like telephone numbers or IP addresses.
     fn contenders(self, context: Context) -> u16 {
         let is_doubted = self.seen & DOUBTFUL_GROUPS != 0 && self.alive & INT != 0 && !self.is_held;
         match self.alive {
@@ -203,7 +206,8 @@ impl Profile {
             {
                 0
             }
-            // Numbers are dates as well only where the caller has asked for such dates.
+            // A value is both a number and a date only under a compact `dateFormat`, and then the
+            // user wants dates.
             alive if alive & TIMES != 0 => alive & TIMES,
             alive => alive,
         }
@@ -278,9 +282,9 @@ pub fn read_bool(text: &[u8]) -> Option<bool> {
         .find(|&value| text.eq_ignore_ascii_case(if value { b"true" } else { b"false" }))
 }
 
-/// Whether a value is null in a column of another type than string.
+/// Whether a value means null in any column but a string column.
 pub fn is_null_word(value: Value, context: Context) -> bool {
-    // JSON and the names of folders each have a null of their own.
+    // JSON and partition folders have their own notation for null, so null words apply only to CSV.
     if context.delimiter.is_none() {
         return false;
     }

@@ -1,4 +1,4 @@
-//! Surveys and parses the records of a chunk.
+//! Infers types from the records of a chunk, and parses them into batches.
 
 use std::{
     cell::Cell,
@@ -27,35 +27,36 @@ use crate::{
     types::MAX_FIELDS,
 };
 
-/// A batch ends early past either of these, because a megabyte of text can ask for gigabytes.
+/// A batch ends early once it has this many bytes or `MAX_REJECTS` rejects, because a megabyte of
+/// text can need gigabytes.
 const BATCH_WEIGHT: usize = 16 << 20;
 const MAX_REJECTS: usize = 1000;
 
-/// After this many records, the builders know what room the rest will take.
+/// The number of records after which the builders reserve capacity for the rest of the chunk.
 const RESERVE_AFTER: usize = 64;
 
 pub enum Outcome {
     Rows(Rows),
-    /// The plan does not hold for the chunk.
+    /// A value in the chunk does not match the plan, so types must be inferred again.
     Surprised,
 }
 
-/// A record's number among those that a batch was made from, and its bytes in the chunk.
+/// A record's number within its batch, counting rejected records, and its byte range in the chunk.
 pub type Place = (u32, Range<u32>);
 
 pub struct Rows {
     pub batch: Batch,
-    /// Of each row of the batch.
+    /// The record of each row of the batch.
     pub records: Vec<Place>,
     pub rejects: Vec<Reject>,
-    /// Where to go on, if the chunk has more.
+    /// The offset at which parsing must continue, if the batch filled before the chunk ended.
     pub rest: Option<usize>,
 }
 
 /// A record that was refused.
 #[derive(Serialize)]
 pub struct Reject {
-    /// Its number among the records that the batch was made from.
+    /// The record's number within its batch, counting rejected records.
     pub record: u32,
     pub line: u64,
     pub text: String,
@@ -72,7 +73,7 @@ enum Record<'a> {
     Malformed(Code, String),
 }
 
-/// `shape`, and what the chunk adds to it from `from` on.
+/// Updates `inferred` with the records of `chunk` from the offset `from` on.
 pub fn survey(chunk: &Chunk, from: usize, mut shape: Shape) -> Result<Shape> {
     let (start, lines) = (Cell::new(0), Lines::new(chunk));
     let line = || Some(lines.at(start.get()));
@@ -229,7 +230,7 @@ pub fn survey_named(named: &Named, file: &Arc<str>, options: &Options, shape: &m
     }
 }
 
-/// One row, by a plan that has surveyed it.
+/// Parses a file's partition values as one row. `plan` must have been inferred from them.
 pub fn parse_named(named: &Named, file: &str, options: &Options, plan: &Plan) -> Result<Batch> {
     let mut progress =
         Progress { context: Context { options, delimiter: None }, shape: &plan.shape, weight: 0 };
@@ -354,7 +355,7 @@ impl Chunk {
     }
 }
 
-/// Gives the lines of ascending offsets without counting any twice.
+/// Converts ascending byte offsets to line numbers, without counting any line twice.
 struct Lines<'a>(&'a [u8], Cell<(usize, u64)>);
 
 impl<'a> Lines<'a> {

@@ -1,4 +1,4 @@
-//! What a survey has learnt of a column, and of all inside it.
+//! Infers the types of columns and nested fields from their values.
 
 use std::sync::Arc;
 
@@ -14,16 +14,17 @@ use crate::{
     types::{Field, Kind, Type, column_name},
 };
 
-/// The first values of a column that are tried one by one, to tell whether it was meant as text.
+/// The number of a column's first values that are classified, to tell whether a string column looks
+/// typed.
 const TRIED_VALUES: u8 = 64;
 
 pub type Names<T> = IndexMap<Box<[u8]>, T, foldhash::fast::RandomState>;
 
-/// The columns of an import.
+/// What inference has found out so far about the columns of an import.
 #[derive(Clone)]
 pub struct Shape {
     pub(super) columns: Names<Node>,
-    /// Columns whose type is fixed. They join `columns` when they are first met.
+    /// The columns whose types are declared. Each joins `columns` when it first occurs in the text.
     held: Arc<Names<Type>>,
     pub(super) ignores_new: bool,
 }
@@ -32,9 +33,9 @@ pub struct Shape {
 pub struct Node {
     pub content: Content,
     pub held: Option<Type>,
-    /// The value that last changed what is known.
+    /// The value that last changed the inferred type, for messages.
     pub cause: Option<Example>,
-    /// The first value that can be read in two ways.
+    /// The first value that the two conventions read differently, for messages.
     pub doubt: Option<Example>,
     tried: u8,
     typed: u8,
@@ -56,24 +57,25 @@ pub struct Example {
     pub shown: String,
 }
 
-/// A survey's place in its input.
+/// The settings and input position of one run of inference.
 pub struct Surveyor<'a> {
     pub context: Context<'a>,
     pub file: &'a Arc<str>,
     pub line: &'a dyn Fn() -> Option<u64>,
     pub ignores_new: bool,
-    /// Fields that may still be added.
+    /// The number of fields that may still be added before the schema has too many.
     pub room: usize,
 }
 
 impl Shape {
-    /// With `ignores_new`, keys that `held` lacks are passed over, at any depth.
+    /// Starts with no columns. With `ignores_new`, keys that are not in `declared` are skipped at
+    /// any depth.
     pub fn new(held: &[Field], ignores_new: bool) -> Self {
         let held = held.iter().map(|field| (field.name.as_bytes().into(), field.ty.clone()));
         Self { columns: Names::default(), held: Arc::new(held.collect()), ignores_new }
     }
 
-    /// Adds what a survey of later rows has learnt.
+    /// Merges in what was inferred from later rows.
     pub fn merge(&mut self, later: Self) {
         merge_fields(&mut self.columns, later.columns);
     }
@@ -91,7 +93,7 @@ impl Shape {
         Some(&mut self.columns[index])
     }
 
-    /// Its columns, and the fields inside them.
+    /// The number of columns and nested struct fields.
     pub(super) fn count(&self) -> usize {
         fn inside(node: &Node) -> usize {
             match &node.content {
@@ -109,7 +111,7 @@ impl Shape {
     }
 }
 
-/// The column for a top-level key.
+/// The legal column name for a top-level key.
 pub fn name_of(key: &[u8]) -> Box<[u8]> {
     column_name(&String::from_utf8_lossy(key)).as_bytes().into()
 }
@@ -136,7 +138,7 @@ impl Node {
         Self { content, held: held.cloned(), cause: None, doubt: None, tried: 0, typed: 0 }
     }
 
-    /// Whether most of its first values were booleans, numbers or dates.
+    /// Whether most of the field's first values were booleans, numbers or dates.
     pub fn seems_typed(&self) -> bool {
         self.typed > self.tried / 2
     }
@@ -198,7 +200,7 @@ impl Node {
                     }
                 }
             }
-            // A cell of a nested type is JSON text.
+            // In a column that is declared as a nested type, a CSV cell holds JSON text.
             (_, Form::Cell) if self.held.is_some() => {
                 if let Ok(nested) = Tape::default().parse(value.text) {
                     self.learn(nested, surveyor);

@@ -15,7 +15,8 @@ use crate::functions::in_zone;
 
 const NANOS_PER_DAY: i128 = 86_400_000_000_000;
 
-/// Has `AT TIME ZONE` take every local time, also where the clocks change.
+/// Rewrites a cast from local time to a time zone, as `AT TIME ZONE` makes, so that it also accepts
+/// the times that a clock change skips or repeats. Returns whether `expr` changed.
 pub fn resolve_local_time(expr: &mut Expr, schema: &DFSchema) -> Result<bool> {
     let Expr::Cast(Cast { expr: value, field }) = expr else { return Ok(false) };
     let (to @ DataType::Timestamp(_, Some(zone)), Ok(DataType::Timestamp(unit, None))) =
@@ -30,8 +31,9 @@ pub fn resolve_local_time(expr: &mut Expr, schema: &DFSchema) -> Result<bool> {
     Ok(true)
 }
 
-/// The same comparison, with a constant of the other side's own type. DataFusion would convert both
-/// to one unit, which may cut the constant's digits, or overflow on a date such as 9999-12-31.
+/// Rewrites a comparison of a date or timestamp with a constant, so that the constant has the other
+/// side's type. DataFusion would cast both sides to one unit, which may truncate the constant, or
+/// overflow on a date such as 9999-12-31.
 pub fn compare_exactly(expr: &Expr, schema: &DFSchema, state: &SessionState) -> Option<Expr> {
     let Expr::BinaryExpr(BinaryExpr { left, op, right }) = expr else { return None };
     let (value, op, constant) =
@@ -68,7 +70,8 @@ pub fn compare_exactly(expr: &Expr, schema: &DFSchema, state: &SessionState) -> 
     let count = floor.clamp(least.into(), most.into()) as i64;
     let (op, count) = match op {
         _ if i128::from(count) * step == nanos => (op, count),
-        // Never true and always true, but null for a null.
+        // The type cannot hold the constant. `< least` is always false and `>= least` always true,
+        // and both stay null for a null.
         Operator::Eq => (Operator::Lt, least),
         Operator::NotEq => (Operator::GtEq, least),
         Operator::Lt | Operator::LtEq if floor < least.into() => (Operator::Lt, least),
@@ -90,12 +93,13 @@ fn nanos_of(ty: &DataType) -> Option<i128> {
     })
 }
 
-/// In any other zone, a time without one would mean something else.
+/// Whether `ty` has no time zone or has UTC. Only then can it be compared with a zoneless value by
+/// its count alone.
 fn is_utc(ty: &DataType) -> bool {
     !matches!(ty, DataType::Timestamp(_, Some(zone)) if !matches!(&**zone, "UTC" | "+00:00"))
 }
 
-/// A constant's value, in its own unit.
+/// Evaluates a constant date or timestamp, as a count of its own unit.
 fn count_of(constant: &Expr, state: &SessionState) -> Option<i64> {
     let now = state.execution_props().query_execution_start_time;
     let context = SimplifyContext::builder()

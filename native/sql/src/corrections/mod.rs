@@ -1,4 +1,4 @@
-//! Rewrites what DataFusion would give a wrong or a rounded answer for.
+//! Rewrites the parts of a logical plan for which DataFusion would give a wrong or rounded answer.
 
 mod instants;
 mod numbers;
@@ -21,7 +21,7 @@ pub use numbers::MixedNumbers;
 
 use crate::functions::{constant_of, opaque};
 
-/// To be applied before DataFusion coerces types.
+/// Applies all corrections to `plan`. Call it before DataFusion's type coercion.
 pub fn correct(plan: LogicalPlan, state: &SessionState) -> Result<LogicalPlan> {
     let mut has_changed = false;
     let corrected = plan.transform_up_with_subqueries(|node| {
@@ -54,7 +54,8 @@ fn expression(
         Expr::InList(InList { list, negated, .. }) if list.is_empty() => {
             Transformed::yes(lit(*negated))
         }
-        // Before a constant, DataFusion would drop the cast and so compare the digits that it cuts.
+        // In a comparison with a constant, DataFusion would remove this cast, and so compare the
+        // digits that the cast truncates. An opaque function around it prevents that.
         Expr::Cast(Cast { expr: value, .. }) | Expr::TryCast(TryCast { expr: value, .. })
             if value.any_column_refs()
                 && value
@@ -67,7 +68,8 @@ fn expression(
     })
 }
 
-/// An array that is the whole list of an `IN` stands for its items.
+/// Rewrites `x IN (array)`, for a constant array, to a list of the array's items. Returns whether
+/// `expr` changed.
 fn spread_list(expr: &mut Expr) -> Result<bool> {
     let Expr::InList(InList { list, .. }) = expr else { return Ok(false) };
     let [only @ Expr::ScalarFunction(_)] = &list[..] else { return Ok(false) };

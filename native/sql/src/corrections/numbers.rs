@@ -1,4 +1,4 @@
-//! How decimals and floats are compared and computed with.
+//! Makes comparisons and arithmetic that mix decimals and floats exact.
 
 use datafusion::{
     arrow::datatypes::DataType,
@@ -14,11 +14,12 @@ use datafusion::{
 
 use crate::functions;
 
-/// Functions that compare their arguments, or give one of them.
+/// The functions that compare their arguments or return one of them, and so need them in one type.
 const CHOOSING: [&str; 5] = ["coalesce", "nullif", "nvl", "greatest", "least"];
 
-/// Where a decimal meets a float, a literal becomes an exact decimal, as in `price * 1.1`. With any
-/// other float the decimal becomes one. DataFusion would round the float to 15 places.
+/// Plans binary operators between a decimal and a float. A float literal becomes an exact decimal,
+/// as in `price * 1.1`. With any other float, the decimal is cast to a float. DataFusion would
+/// instead round the float to 15 decimal places.
 #[derive(Debug)]
 pub struct MixedNumbers;
 
@@ -28,7 +29,8 @@ impl ExprPlanner for MixedNumbers {
         mut both: RawBinaryExpr,
         schema: &DFSchema,
     ) -> Result<PlannerResult<RawBinaryExpr>> {
-        // Typing each level of a long chain anew would take quadratic time.
+        // These operators take no numbers, and typing each level of a long chain of them would take
+        // quadratic time.
         if matches!(
             both.op,
             ast::BinaryOperator::And | ast::BinaryOperator::Or | ast::BinaryOperator::StringConcat
@@ -54,8 +56,8 @@ impl ExprPlanner for MixedNumbers {
     }
 }
 
-/// Gives the constants among values that must have one type the type of the others: an exact
-/// decimal beside decimals, and beside 32-bit floats the nearest of those. Says whether it did.
+/// Where operands must share a type, gives constants the type of the others: an exact decimal
+/// beside decimals, and the nearest `f32` beside 32-bit floats. Returns whether `expr` changed.
 pub fn type_constants(expr: &mut Expr, schema: &DFSchema) -> bool {
     let groups: Vec<Vec<&mut Expr>> = match expr {
         Expr::BinaryExpr(BinaryExpr { left, op, right })
@@ -111,7 +113,8 @@ fn type_group(group: Vec<&mut Expr>, schema: &DFSchema) -> bool {
     has_changed
 }
 
-/// A constant, or a sum, difference or product of some, with decimals in place of its floats.
+/// Rewrites a constant, or a sum, difference or product of constants, with decimals in place of its
+/// floats.
 fn as_decimal(constant: &Expr) -> Option<Expr> {
     match constant {
         Expr::BinaryExpr(BinaryExpr {
@@ -127,7 +130,7 @@ fn as_decimal(constant: &Expr) -> Option<Expr> {
     }
 }
 
-/// The decimal that these digits spell, if that leaves room to compute with.
+/// Parses `text` as a decimal, if it has few enough digits to leave precision for arithmetic.
 fn decimal_of(text: &str) -> Option<ScalarValue> {
     const MAX_DIGITS: usize = 24;
     let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));

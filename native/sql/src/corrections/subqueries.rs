@@ -28,7 +28,8 @@ pub fn respect_nulls(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     }
 }
 
-/// For a place where null counts as false. `is_required`: only `AND` lies above it.
+/// Rewrites a condition in which null counts as false. `is_required` means that only `AND` lies
+/// between it and the top of the filter.
 fn condition(expr: Expr, is_required: bool, schema: &DFSchema) -> Result<Transformed<Expr>> {
     match &expr {
         Expr::BinaryExpr(BinaryExpr { op: op @ (Operator::And | Operator::Or), .. }) => {

@@ -1,4 +1,5 @@
-//! Converts values on their way into a column. Unlike `CAST`, it refuses to change one.
+//! Assignment casts, which convert values for a column or a function's argument. Unlike `CAST`,
+//! they refuse to round or truncate a value.
 
 use std::sync::Arc;
 
@@ -26,12 +27,13 @@ use crate::failure::carried;
 
 const MAX_SHOWN: usize = 80;
 
-/// Whether values are converted to this type here. The core's writer converts those with children.
+/// Whether the SQL addon converts values to this type. Nested types are converted by the core's
+/// writer.
 pub fn is_leaf(ty: &DataType) -> bool {
     !ty.is_nested() && !ty.is_null()
 }
 
-/// The function that gives its argument the type of `column`.
+/// A scalar function that converts its argument to the type of `column`.
 pub fn assigning(column: &Field) -> Arc<ScalarUDF> {
     let (name, place) = (format!("into {}", column.name()), Place::column(column));
     let (typed, result) = (place.clone(), column.clone());
@@ -43,10 +45,10 @@ pub fn assigning(column: &Field) -> Arc<ScalarUDF> {
     .shared()
 }
 
-/// Where values go.
+/// The column or function argument that values are converted for.
 #[derive(Clone)]
 pub struct Place {
-    /// Begins a sentence.
+    /// The target's name at the start of an error message, such as `Column "id"`.
     pub label: String,
     pub column: Option<String>,
     pub ty: DataType,
@@ -81,7 +83,8 @@ impl Place {
         Err(self.error(Code::SchemaMismatch, problem))
     }
 
-    /// `values` have passed `check`.
+    /// Converts `values`, whose type must have passed [`Self::check`]. Fails at the first value
+    /// that would change.
     pub fn convert(&self, values: &ArrayRef) -> Result<ArrayRef> {
         let (values, to) = (cast(values, plain(values.data_type()))?, &self.ty);
         let from = values.data_type();
@@ -93,7 +96,7 @@ impl Place {
                     &CastOptions { safe: false, ..Default::default() },
                 )?);
             }
-            // A float stands for its shortest digits.
+            // Text is parsed. A float is converted to a decimal through its shortest decimal text.
             _ if from.is_string() || (from.is_floating() && to.is_decimal()) => {
                 let parsed = parse(&cast(&values, &DataType::Utf8)?, to)?;
                 let unparsed =
@@ -103,7 +106,7 @@ impl Place {
                 }
                 (parsed, Vec::from_iter(unparsed))
             }
-            // Floats take the nearest value, and only an overflow is a loss.
+            // A float column takes the nearest value, so only an overflow is an error.
             _ if to.is_floating() && !from.is_integer() => {
                 let before = nearest_doubles(&values)?;
                 let rounded = cast(&before, to)?;
@@ -113,7 +116,7 @@ impl Place {
                     |&row: &usize| before.value(row).is_finite() && after.value(row).is_infinite();
                 (rounded, (0..values.len()).filter(overflows).collect())
             }
-            // A change of zone alone cannot be undone, so only that of the unit is checked.
+            // A cast between time zones does not round-trip, so only the change of unit is checked.
             (DataType::Timestamp(unit, _), DataType::Timestamp(_, zone)) => {
                 exact(&cast(&values, &DataType::Timestamp(*unit, zone.clone()))?, to)
                     .map_err(carried)?
@@ -138,7 +141,8 @@ impl Place {
     }
 }
 
-/// Reads text in a type that keeps more digits than `to`, so that their loss shows. Null if it cannot be read.
+/// Parses text into a type with more precision than `to`, so that the next cast detects any lost
+/// digits. Text that cannot be parsed becomes null.
 fn parse(texts: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     let each = texts.as_string::<i32>().iter();
     let whole_or_scaled = |scale| -> Result<ArrayRef> {
@@ -163,7 +167,8 @@ fn parse(texts: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
             });
             return Ok(Arc::new(numbers.collect::<Float64Array>()));
         }
-        // Arrow would also take a count of nanoseconds, and a leap second that ends after the day.
+        // Arrow's cast would also accept a count of nanoseconds, and a leap second past the end of
+        // the day.
         DataType::Time32(_) | DataType::Time64(_) => {
             let times = each.map(|text| {
                 string_to_time_nanoseconds(text?).ok().filter(|&nanos| nanos < NANOSECONDS_IN_DAY)
@@ -176,7 +181,7 @@ fn parse(texts: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     };
     let parsed = cast(texts, &finer)?;
     Ok(match finer {
-        // Nanoseconds reach only from 1677 to 2262.
+        // Nanoseconds reach only from 1677 to 2262, so other years are parsed as microseconds.
         DataType::Timestamp(_, zone) if parsed.null_count() > texts.null_count() => {
             cast(texts, &DataType::Timestamp(TimeUnit::Microsecond, zone))?
         }
@@ -184,7 +189,8 @@ fn parse(texts: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     })
 }
 
-/// Arrow divides a decimal by a power of ten, which can miss the nearest float.
+/// Casts to the nearest `f64`. Decimals go through text, because Arrow's cast divides by a power of
+/// ten and can miss the nearest float.
 fn nearest_doubles(values: &ArrayRef) -> Result<ArrayRef> {
     let values =
         if values.data_type().is_decimal() { &cast(values, &DataType::Utf8)? } else { values };

@@ -1,4 +1,5 @@
-//! Reaching into JSON, be it a JSON column or text. Only what lies on the way is parsed.
+//! Functions that extract values from JSON columns or JSON text. They build no values outside the
+//! requested path.
 
 use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
 
@@ -19,7 +20,8 @@ use serde_json::{Value, value::RawValue};
 use super::{Function, is_text, result_if, texts_of};
 use crate::table::column_of;
 
-/// Gives its argument, as plain text.
+/// The name of an internal function that returns its argument as text without the JSON extension
+/// type.
 pub const AS_TEXT: &str = "as text";
 
 const MAX_SHOWN: usize = 80;
@@ -61,7 +63,8 @@ pub fn all() -> Vec<Arc<ScalarUDF>> {
     ]
 }
 
-/// `name(json, step, …)`. `read` gets what the steps lead to, if anything.
+/// Makes a function `name(json, step, …)`. `read` converts the JSON at the end of the steps, or
+/// `None` if there is none.
 fn getter<A: Array + FromIterator<Option<T>> + 'static, T: 'static>(
     name: &'static str,
     result: Field,
@@ -122,11 +125,11 @@ fn is_way(arguments: &[FieldRef]) -> bool {
 
 enum Step<'a> {
     Key(&'a str),
-    /// From the end if it is negative.
+    /// An array index. A negative one counts from the end.
     Index(i64),
 }
 
-/// Documents, and for each the steps into it.
+/// The arguments of a JSON function: the documents, and one array for each step of the path.
 struct Way {
     documents: StringViewArray,
     steps: Vec<ArrayRef>,
@@ -142,7 +145,8 @@ impl Way {
         Ok(Self { documents: texts_of(&arguments[0], rows)?, steps: steps.collect::<Result<_>>()? })
     }
 
-    /// None if an argument is null. Otherwise the JSON at the way's end, if there is any.
+    /// Follows the path in one row. The outer `None` means that an argument is null, and the inner
+    /// `None` that the document lacks the path.
     fn follow(&self, row: usize) -> Result<Option<Option<&str>>> {
         if self.documents.is_null(row) || self.steps.iter().any(|step| step.is_null(row)) {
             return Ok(None);
@@ -184,7 +188,7 @@ fn take_step<'a>(json: &'a str, step: Step) -> Option<&'a str> {
     Some(items.get(usize::try_from(index).ok()?)?.get())
 }
 
-/// Reads `.key`, `."key"`, `['key']` and `[0]`, one after another.
+/// Parses a sequence of `.key`, `."key"`, `['key']` and `[0]`, and appends it to `steps`.
 fn push_path<'a>(mut path: &'a str, steps: &mut Vec<Step<'a>>) -> Option<()> {
     while !path.is_empty() {
         let mut quoted = [(".\"", "\""), ("[\"", "\"]"), ("['", "']")].into_iter();
@@ -210,7 +214,8 @@ fn items_of(json: &str) -> Option<Vec<&RawValue>> {
     json.starts_with('[').then(|| serde_json::from_str(json).ok())?
 }
 
-/// A string without its quotes, nothing for null, and any other value as it is written.
+/// The text of a JSON value: a string without its quotes, `None` for null, and any other value as
+/// written.
 fn text_of(json: &str) -> Option<Cow<'_, str>> {
     match json {
         "null" => None,
@@ -219,7 +224,7 @@ fn text_of(json: &str) -> Option<Cow<'_, str>> {
     }
 }
 
-/// Never rounded.
+/// Parses an integer, also in forms such as `1.0` and `1e3`. Returns `None` for a fraction.
 fn integer_of(text: &str) -> Option<i64> {
     const MAX_EXACT: f64 = (1u64 << 53) as f64;
     let whole = || {

@@ -36,15 +36,15 @@ pub fn built_in() -> impl Iterator<Item = Arc<ScalarUDF>> {
     json::all().into_iter().chain(vectors::all()).chain([text::contains_tokens()])
 }
 
-/// A parameter is a function without arguments. Unlike a placeholder it has a type while the
-/// statement is planned, and the optimiser makes a literal of it.
+/// Makes a statement's parameter into a function without arguments. Unlike a placeholder it has a
+/// type during planning, and the optimiser folds it to a literal.
 pub fn parameter(name: &str, column: ArrayRef, field: &Field) -> Result<Arc<ScalarUDF>> {
     let (field, value) = (field.clone(), ScalarValue::try_from_array(&column, 0)?);
     let function = Function::new(name, move |_| Ok(field.clone()), move |_, _| Ok(column.clone()));
     Ok(Function { constant: Some(value), ..function }.shared())
 }
 
-/// Gives its argument, which the optimiser then cannot see.
+/// An identity function, which hides its argument from the optimiser's rewrites.
 pub fn opaque() -> Arc<ScalarUDF> {
     let returns = |given: &[FieldRef]| Ok(Field::new("", given[0].data_type().clone(), true));
     Function::new("as is", returns, |given, rows| given[0].to_array(rows)).shared()
@@ -64,7 +64,8 @@ pub fn constant_of(expr: &Expr) -> Option<ScalarValue> {
 type Typing = dyn Fn(&[FieldRef]) -> Result<Field> + Send + Sync;
 type Kernel = dyn Fn(&[ColumnarValue], usize) -> Result<ArrayRef> + Send + Sync;
 
-/// A function that checks its own arguments. Within a statement, its name tells it from others.
+/// A scalar function made from two closures, one that checks argument types and one that computes.
+/// Functions are equal if their names are, so names must be unique within a statement.
 struct Function {
     name: String,
     signature: Signature,
@@ -74,7 +75,8 @@ struct Function {
 }
 
 impl Function {
-    /// `run` gets the arguments and the number of rows.
+    /// `returns` checks the argument fields and gives the result's field. `run` gets the arguments
+    /// and the number of rows.
     fn new(
         name: &str,
         returns: impl Fn(&[FieldRef]) -> Result<Field> + Send + Sync + 'static,
@@ -149,7 +151,8 @@ impl fmt::Debug for Function {
     }
 }
 
-/// A result of type `ty`, if the arguments are what `usage` says.
+/// Returns a result field of type `ty` if `is_right`, else a planning error that shows the
+/// function's `usage`.
 fn result_if(is_right: bool, ty: DataType, name: &str, usage: &str) -> Result<Field> {
     if is_right {
         Ok(Field::new("", ty, true))

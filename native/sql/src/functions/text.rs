@@ -1,4 +1,4 @@
-//! Searching text by its tokens, which are runs of letters and digits.
+//! Full-text search without an index. A token is a run of letters and digits.
 
 use std::{borrow::Cow, sync::Arc};
 
@@ -16,7 +16,7 @@ use datafusion::{
 
 use super::{Function, is_text, result_if, texts_of};
 
-/// BM25's usual constants: how soon repeats stop counting, and how much length counts against a text.
+/// The usual BM25 parameters: `K1` for term frequency saturation, and `B` for length normalisation.
 const K1: f64 = 1.2;
 const B: f64 = 0.75;
 
@@ -42,7 +42,7 @@ pub fn contains_tokens() -> Arc<ScalarUDF> {
     .shared()
 }
 
-/// A ranked search that needs no index. Case does not matter.
+/// A case-insensitive search that ranks rows by BM25.
 pub struct Search {
     terms: Arc<[String]>,
 }
@@ -59,8 +59,9 @@ impl Search {
         self.terms.len()
     }
 
-    /// The rows whose `column` has any of the terms, with their scores, the best first.
-    /// One pass over the column counts texts, tokens and texts with each term. A second one scores.
+    /// Plans the search: the rows whose `column` has any of the terms, with their scores, best
+    /// first. One scan of the column computes the corpus statistics, and a second one scores the
+    /// rows.
     pub fn plan(&self, table: LogicalPlan, column: &str) -> Result<LogicalPlan> {
         const COUNTS: &str = "fts counts";
         const CORPUS: &str = "fts corpus";
@@ -89,7 +90,8 @@ impl Search {
             .build()
     }
 
-    /// Gives a text's number of tokens, then how often it has each term.
+    /// A function that gives, for each text, its number of tokens followed by the frequency of each
+    /// term.
     fn counting(&self) -> Arc<ScalarUDF> {
         let (terms, width) = (self.terms.clone(), self.terms.len() + 1);
         let item = Arc::new(Field::new_list_field(DataType::Float64, true));
@@ -123,7 +125,8 @@ impl Search {
     }
 }
 
-/// Takes a text's counts, and the same totals in every row.
+/// The BM25 function. Its arguments are a text's counts, and the corpus statistics repeated in
+/// every row.
 fn scoring() -> Arc<ScalarUDF> {
     Function::new(
         "bm25",

@@ -1,4 +1,4 @@
-//! Functions that the host computes, a batch at a time.
+//! User-defined functions, which JavaScript computes one batch at a time.
 
 use std::sync::Arc;
 
@@ -76,13 +76,14 @@ impl UserFunction {
                 rows,
             )?;
             let calling = host.exchange(Request::Call { function: &function }, Some(arguments));
-            // Expressions are evaluated without yielding, so another thread takes over this one's tasks.
+            // DataFusion evaluates expressions synchronously. `block_in_place` moves this thread's
+            // other tasks elsewhere while it waits.
             let results = tokio::task::block_in_place(|| futures::executor::block_on(calling));
             let results =
                 results.and_then(|results| results.ok_or_else(Error::closed)).map_err(carried)?;
             Ok(cast(results.column(0), result.data_type())?)
         });
-        // Nothing says that it gives the same for the same arguments.
+        // A user's function may not be deterministic, so its calls must not be folded or shared.
         function.signature.volatility = Volatility::Volatile;
         function.shared()
     }

@@ -14,7 +14,7 @@ use datafusion::{
 
 use super::{Function, result_if};
 
-/// Sums kept apart, so that the compiler may use vector instructions.
+/// The number of independent partial sums, which lets the compiler use SIMD.
 const LANES: usize = 8;
 
 #[derive(Clone, Copy)]
@@ -61,7 +61,7 @@ pub fn all() -> [Arc<ScalarUDF>; 3] {
 }
 
 impl Measure {
-    /// A vector of zeros has no direction, so no cosine distance.
+    /// Computes the metric. The cosine distance is `None` if either vector is all zeros.
     fn of<A: Copy + Into<f64>, B: Copy + Into<f64>>(self, a: &[A], b: &[B]) -> Option<f64> {
         let dot = |x, y| x * y;
         match self {
@@ -100,7 +100,7 @@ fn holds_numbers(ty: &DataType) -> bool {
     }
 }
 
-/// One argument. A constant is not repeated for each row.
+/// One argument of a distance function. A constant is held once, rather than for each row.
 struct Vectors {
     lists: ListArray,
     is_constant: bool,
@@ -131,7 +131,7 @@ impl Vectors {
         })
     }
 
-    /// None if the vector or one of its items is null.
+    /// The range of a row's items, or `None` if the vector or one of its items is null.
     fn range(&self, row: usize) -> Option<Range<usize>> {
         let row = if self.is_constant { 0 } else { row };
         let (offsets, items) = (self.lists.value_offsets(), self.lists.values());

@@ -1,4 +1,5 @@
-//! Local times to instants. Arrow's cast fails for those that a change of the clocks skips or repeats.
+//! Converts local times to timestamps with a time zone. Arrow's cast fails for the times that a
+//! clock change skips or repeats.
 
 use std::sync::Arc;
 
@@ -16,7 +17,7 @@ use datafusion::{
 
 use super::Function;
 
-/// Takes timestamps without a zone as the clocks of `zone` show them.
+/// A function that interprets zoneless timestamps as local times in `zone`.
 pub fn in_zone(unit: TimeUnit, zone: &Arc<str>) -> Result<Arc<ScalarUDF>> {
     let (rules, ty) = (zone.parse::<Tz>()?, DataType::Timestamp(unit, Some(zone.clone())));
     let field = Field::new("", ty.clone(), true);
@@ -47,8 +48,8 @@ pub fn in_zone(unit: TimeUnit, zone: &Arc<str>) -> Result<Arc<ScalarUDF>> {
     Ok(function.shared())
 }
 
-/// In seconds. As in PostgreSQL, a repeated time is the later one, and a skipped one has the offset
-/// from before the change.
+/// The UTC offset of a local time, in seconds. As in PostgreSQL, a repeated time is taken as the
+/// later one, and a skipped time has the offset from before the change.
 fn offset_at(local: NaiveDateTime, rules: Tz) -> Option<i32> {
     let offset = match rules.offset_from_local_datetime(&local) {
         LocalResult::Single(offset) | LocalResult::Ambiguous(_, offset) => offset,

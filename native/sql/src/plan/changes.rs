@@ -1,4 +1,4 @@
-//! The rows that `INSERT`, `UPDATE` and `DELETE` hand to the host.
+//! Plans `INSERT`, `UPDATE` and `DELETE` as queries, whose rows the host then writes or deletes.
 
 use std::ops::ControlFlow;
 
@@ -52,7 +52,7 @@ impl Planner {
         Ok((Command::Insert { table: table.id, overwrite: insert.overwrite }, rows))
     }
 
-    /// The rows of `source` with the names and types of `columns`.
+    /// Plans `source`, with its columns renamed and converted to `columns`.
     pub(super) async fn assigned(
         &self,
         mut source: Box<Query>,
@@ -65,7 +65,8 @@ impl Planner {
                 format!("There are {given} values for {} columns.", columns.len()),
             )),
         };
-        // Each value is converted by itself: the type that a column of them has in common may round some.
+        // Each value in `VALUES` is converted separately, because coercing a column of them to a
+        // common type may round some.
         if let SetExpr::Values(values) = &mut *source.body {
             let is_subquery = |expr: &Expr| {
                 if matches!(expr, Expr::Subquery(_)) {
@@ -100,7 +101,7 @@ impl Planner {
         Ok(LogicalPlanBuilder::from(rows).project(items)?.build()?)
     }
 
-    /// Its rows are addresses.
+    /// Plans a `DELETE` as a query for the addresses of the rows to delete.
     pub(super) async fn delete(&self, delete: Delete) -> Planned<(Command, LogicalPlan)> {
         let (FromTable::WithFromKeyword(mut from) | FromTable::WithoutKeyword(mut from)) =
             delete.from;
@@ -122,7 +123,8 @@ impl Planner {
         ))
     }
 
-    /// Its rows are the new ones, each with the address of the one that it replaces.
+    /// Plans an `UPDATE` as a query for the new rows, each with the address of the row that it
+    /// replaces.
     pub(super) async fn update(&self, mut update: Update) -> Planned<(Command, LogicalPlan)> {
         refuse([
             (update.returning.is_some() || update.output.is_some(), "RETURNING"),
@@ -174,7 +176,8 @@ impl Planner {
         Ok((command, self.plan(query, Scope { target: Some(table), ..scope }).await?))
     }
 
-    /// Finds the table that `from` names, and makes it name `TARGET`. Also gives its alias.
+    /// Looks up the table that an `UPDATE` or `DELETE` changes, and renames it to `TARGET` in
+    /// `from`. Returns the table and its alias.
     async fn changed(&self, from: &mut TableWithJoins) -> Planned<(Described, Ident)> {
         let (TableFactor::Table { name, alias, args: None, .. }, []) =
             (&mut from.relation, &from.joins[..])
@@ -219,7 +222,8 @@ fn indexes_of(table: &Described, names: &[ObjectName]) -> Planned<Vec<usize>> {
     Ok(indexes)
 }
 
-/// `value` on its way into `column`. No column has another default than null.
+/// Wraps `value` in the assignment cast for `column`. `DEFAULT` becomes null, which is every
+/// column's default.
 fn converted(mut value: Expr, column: &Field) -> Expr {
     if matches!(&value, Expr::Identifier(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("default"))
     {
@@ -231,7 +235,7 @@ fn converted(mut value: Expr, column: &Field) -> Expr {
     if is_leaf(column.data_type()) { call(assigning(column).name(), vec![value]) } else { value }
 }
 
-/// `SELECT items, alias._rowaddr FROM from WHERE condition`.
+/// Builds `SELECT items, alias._rowaddr FROM from WHERE condition`.
 fn selecting(
     mut items: Vec<SelectItem>,
     alias: &Ident,

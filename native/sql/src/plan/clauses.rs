@@ -1,4 +1,5 @@
-//! Mends the clauses that DataFusion would pass over, and refuses those that it would answer wrongly.
+//! Rewrites the clauses that DataFusion would ignore, and refuses those that it would answer
+//! wrongly.
 
 use std::ops::ControlFlow;
 
@@ -39,7 +40,8 @@ impl VisitorMut for Clauses {
         }
     }
 
-    /// DataFusion takes the shared column of such a join from its left side, where it may be null.
+    /// Refuses unqualified use of the shared column of a `RIGHT` or `FULL` join with `USING` or
+    /// `NATURAL`. DataFusion takes that column from the left side, where it may be null.
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Self::Break> {
         use JoinOperator::*;
         for join in select.from.iter().flat_map(|table| &table.joins) {
@@ -65,7 +67,8 @@ impl VisitorMut for Clauses {
     }
 }
 
-/// A recursive table reads itself by the names of its first `SELECT`.
+/// Puts a recursive CTE's column names on its first `SELECT`, because DataFusion resolves the
+/// recursive reference by those.
 fn name_first_rows<'a>(body: &mut SetExpr, names: impl Iterator<Item = &'a Ident>) {
     match body {
         SetExpr::SetOperation { left, .. } => name_first_rows(left, names),

@@ -41,7 +41,7 @@ pub enum Command {
         options: Vec<Setting>,
         is_duck_db: bool,
     },
-    /// Without `columns`, it has those of its rows.
+    /// Creates a table. Without `columns`, it takes the columns of the query's result.
     CreateTable {
         name: Name,
         if_exists: IfExists,
@@ -105,7 +105,8 @@ impl IfExists {
 #[serde(rename_all = "camelCase")]
 pub enum Changes {
     Nothing,
-    /// Only what its connection holds, or what the host has yet to tell from that.
+    /// Only temporary state of the connection. A `DROP` also counts as this until the host has
+    /// found what it drops.
     Connection,
     Storage,
 }
@@ -164,7 +165,8 @@ fn refusal_of(statement: &Statement, verb: &str) -> Box<Failure> {
     Failure::unsupported(what).with_remedy(remedy)
 }
 
-/// Fails for the first of these clauses that a statement has. Passing one over would change its meaning.
+/// Fails for the first of `clauses` whose flag is set, as unsupported. Ignoring such a clause would
+/// change the statement's meaning.
 pub fn refuse<const N: usize>(clauses: [(bool, &str); N]) -> Planned<()> {
     clauses
         .iter()

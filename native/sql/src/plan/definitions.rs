@@ -31,7 +31,8 @@ impl Planner {
         &self,
         create: CreateTable,
     ) -> Planned<(Command, Option<LogicalPlan>)> {
-        // Whatever else it says makes it differ from this.
+        // The statement is rebuilt from only its supported clauses. If the two differ, it has an
+        // unsupported one.
         let known = CreateTableBuilder::new(create.name.clone())
             .or_replace(create.or_replace)
             .if_not_exists(create.if_not_exists)
@@ -113,7 +114,7 @@ impl Planner {
         })
     }
 
-    /// The view is planned from the very text that is kept, as any reader will plan it.
+    /// Plans `CREATE VIEW`. The view is checked by planning the exact text that will be saved.
     pub(super) async fn create_view(
         &self,
         create: CreateView,
@@ -135,7 +136,8 @@ impl Planner {
             views: vec![label(&name)],
             ..Scope::of(if create.temporary { Purpose::Read } else { Purpose::Saving })
         };
-        // The tree's failures have their places in the statement.
+        // The parsed query is planned first, because its errors have positions in the user's
+        // statement.
         self.named_query(create.query, scope.clone()).await?;
         self.0.state.optimize(&self.view(&sql, &columns, scope).await?)?;
         let if_exists = IfExists::of(create.if_not_exists, create.or_replace)?;

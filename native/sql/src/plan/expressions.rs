@@ -1,4 +1,5 @@
-//! Turns our additions to expressions into what DataFusion knows, and checks functions' names.
+//! Rewrites our extensions of SQL expressions to ones that DataFusion supports, and checks the
+//! names of functions.
 
 use std::{mem, ops::ControlFlow};
 
@@ -30,7 +31,8 @@ pub fn rewrite(statement: &mut Statement, planner: &Planner, state: &SessionStat
 struct Rewriter<'a> {
     planner: &'a Planner,
     known: HashSet<&'a str>,
-    /// How many array literals lie around this place. Their numbers are a vector's, and stay floats.
+    /// The number of array literals around the current expression. Numbers in them are vector
+    /// items, and stay floats.
     arrays: usize,
 }
 
@@ -56,7 +58,7 @@ impl VisitorMut for Rewriter<'_> {
             Expr::Cast { expr, data_type: DataType::Decimal(_) | DataType::Numeric(_), .. } => {
                 as_text(expr)
             }
-            // As two comparisons, each bound is typed by what it is compared with.
+            // `BETWEEN` becomes two comparisons, so that each bound is coerced separately.
             Expr::Between { expr: value, negated, low, high }
                 if matches!(**value, Expr::Identifier(_) | Expr::CompoundIdentifier(_)) =>
             {
@@ -111,7 +113,8 @@ impl VisitorMut for Rewriter<'_> {
         use DataType::*;
         match expr {
             Expr::Array(_) => self.arrays -= 1,
-            // A cast neither sets nor clears the mark of JSON.
+            // DataFusion's casts neither set nor clear the JSON extension type, so functions do
+            // that.
             Expr::Cast { data_type: JSON | JSONB, .. } => {
                 *expr = call("json_get", vec![take(expr)])
             }
@@ -178,7 +181,7 @@ pub fn take(expr: &mut Expr) -> Expr {
     mem::replace(expr, Expr::value(Value::Null))
 }
 
-/// Undoes what `syntax::ARROW` and `syntax::DISTINCT` describe.
+/// Restores an operator that the tokeniser replaced; see `syntax::ARROW` and `syntax::DISTINCT`.
 pub fn restore_operator(expr: &mut Expr) {
     if let Expr::BinaryOp { left, op, right } = expr
         && *op == DISTINCT.1
@@ -199,14 +202,15 @@ pub fn restore_operator(expr: &mut Expr) {
     }
 }
 
-/// Makes a string of a number that is bound for an exact type, so that it is never a float.
+/// Turns a numeric literal into a string, so that a cast to an exact type does not pass through a
+/// float.
 pub fn as_text(expr: &mut Expr) {
     if let Some(digits) = digits_of(expr) {
         *expr = Expr::value(Value::SingleQuotedString(digits));
     }
 }
 
-/// Makes a decimal of a number with more digits than a float keeps.
+/// Turns a numeric literal into a decimal if a float would lose some of its digits.
 fn keep_digits(expr: &mut Expr) {
     let Some(text) = digits_of(expr) else { return };
     let (whole, fraction) =
@@ -231,7 +235,7 @@ fn keep_digits(expr: &mut Expr) {
     }
 }
 
-/// The text of a number without an exponent.
+/// The text of a numeric literal with its sign, unless it has an exponent.
 fn digits_of(expr: &Expr) -> Option<String> {
     match expr {
         Expr::Value(literal) if let Value::Number(digits, _) = &literal.value => {

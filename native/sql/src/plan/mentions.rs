@@ -1,4 +1,5 @@
-//! Finds the tables that a statement names, and gives each a name that DataFusion can look up.
+//! Finds the table references in a statement, and rewrites each to a name that DataFusion can look
+//! up.
 
 use std::{collections::BTreeMap, ops::ControlFlow};
 
@@ -21,18 +22,19 @@ use crate::{
     host::{At, Name},
 };
 
-/// What a query calls the table whose rows it selects for a change. No parameter can spell it.
+/// The internal name of the table that an `UPDATE` or `DELETE` changes. Its NUL character keeps it
+/// apart from users' names.
 pub const TARGET: &str = "\0target";
 
 pub struct Mention {
     pub name: Name,
     pub span: Span,
     pub at: Option<At>,
-    /// The column and the query of `fts`.
+    /// For a call of `fts`: the column to search, and the query.
     pub search: Option<(Ident, String)>,
 }
 
-/// By the schema and the table that now stand in the statement.
+/// A statement's table references, by the schema and table names that they were rewritten to.
 pub struct Mentions(pub BTreeMap<(String, String), Mention>);
 
 impl Mentions {
@@ -68,7 +70,8 @@ pub fn quoted(name: &str) -> Ident {
     Ident::with_quote('"', name)
 }
 
-/// Keeps a table's own name in use where another now stands for it.
+/// Gives a table the alias `name` unless it has one, so that its original name still works after it
+/// is rewritten.
 pub fn alias_unless_given(alias: &mut Option<TableAlias>, name: &str) {
     alias.get_or_insert_with(|| TableAlias {
         explicit: true,
@@ -81,7 +84,7 @@ pub fn alias_unless_given(alias: &mut Option<TableAlias>, name: &str) {
 struct Finder<'a> {
     planner: &'a Planner,
     found: BTreeMap<(String, String), Mention>,
-    /// Those of `WITH`.
+    /// The names of the CTEs seen so far.
     common_tables: Vec<String>,
 }
 
@@ -198,7 +201,8 @@ impl Finder<'_> {
     }
 }
 
-/// The table and the column may be written as names or as strings.
+/// Reads the arguments of `fts(table, column, query)`. The table and the column may be identifiers
+/// or strings.
 fn search_of(arguments: &[FunctionArg]) -> Option<(ObjectName, Ident, String)> {
     let expressions = arguments.iter().map(|argument| match argument {
         FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => Some(expr),

@@ -1,4 +1,5 @@
-//! From a syntax tree to what the host is to do, and the plan of the rows that it needs for that.
+//! Plans a parsed statement: gives a command for the host, and the logical plan of the rows that
+//! the command needs.
 
 mod changes;
 mod clauses;
@@ -39,21 +40,21 @@ pub struct Planner(Arc<Shared>);
 struct Shared {
     state: SessionState,
     host: Host,
-    /// The user's own.
+    /// The connection's user-defined functions.
     functions: Vec<Arc<ScalarUDF>>,
-    /// By their placeholders: one value each, and the function that gives it.
+    /// The value of each parameter, and the function that returns it, by placeholder name.
     parameters: BTreeMap<String, (ArrayRef, Arc<ScalarUDF>)>,
 }
 
-/// What a query can name.
+/// The context in which a query's names are resolved.
 #[derive(Clone)]
 struct Scope {
     purpose: Purpose,
-    /// The views that it lies within.
+    /// The views that are being expanded around the query, outermost first.
     views: Vec<String>,
-    /// Beyond the user's and the built-in ones.
+    /// Internal functions for this query, in addition to the built-in and user-defined ones.
     functions: Vec<Arc<ScalarUDF>>,
-    /// The table that it changes, which it calls `mentions::TARGET`.
+    /// The table that the statement changes, which the query names as `table_refs::TARGET`.
     target: Option<Described>,
 }
 
@@ -86,13 +87,13 @@ impl Planner {
         })))
     }
 
-    /// The plan of a query whose columns a user sees: they have distinct and readable names.
+    /// Plans a query whose columns a user sees, and gives them distinct, readable names.
     async fn named_query(&self, mut query: Box<Query>, scope: Scope) -> Planned<LogicalPlan> {
         let outputs = Outputs::of(&mut query);
         outputs.name(self.plan(Statement::Query(query), scope).await?)
     }
 
-    /// DataFusion's plan of a statement that changes nothing.
+    /// Plans a read-only statement with DataFusion. Fails if it would write.
     async fn plan(&self, statement: Statement, scope: Scope) -> Planned<LogicalPlan> {
         let plan = self.unchecked(statement, scope).await?;
         let only_reads = SQLOptions::new()
@@ -140,7 +141,8 @@ fn stock(statement: Statement) -> parser::Statement {
     parser::Statement::Statement(Box::new(statement))
 }
 
-/// A query of our own. Users' names and expressions go into its tree, never into its text.
+/// Parses a fixed query. Users' names and expressions must be put into the parsed tree, never into
+/// `sql`.
 fn template(sql: &str) -> Planned<Box<Query>> {
     use datafusion::sql::sqlparser::{dialect::GenericDialect, parser::Parser};
     Ok(Parser::new(&GenericDialect).try_with_sql(sql)?.parse_query()?)

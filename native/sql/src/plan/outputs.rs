@@ -1,4 +1,4 @@
-//! The names of a query's columns. They become an object's keys, so they must all differ.
+//! Names a query's output columns. The names become an object's keys, so they must be unique.
 
 use datafusion::{
     logical_expr::{self, LogicalPlan, LogicalPlanBuilder},
@@ -11,11 +11,13 @@ use foldhash::HashSet;
 use super::mentions::quoted;
 use crate::failure::{Failure, Planned};
 
-/// What the items of a select list are called. None for one that may stand for many columns.
+/// The name of each item in a select list. `None` for an item that may expand to several columns,
+/// such as `*`.
 pub struct Outputs(Vec<Option<String>>);
 
 impl Outputs {
-    /// Also tells apart the items that DataFusion would refuse for having the same name.
+    /// Collects the names of a query's items. Also aliases the items that DataFusion would refuse
+    /// as duplicates.
     pub fn of(query: &mut Query) -> Self {
         Self(names_in(&mut query.body))
     }
@@ -23,9 +25,10 @@ impl Outputs {
     pub fn name(self, plan: LogicalPlan) -> Planned<LogicalPlan> {
         let mut names: Vec<_> =
             plan.schema().fields().iter().map(|field| field.name().clone()).collect();
-        // Items before the first `*` and after the last have known places.
+        // Only the items before the first `*` and after the last one have known positions in the
+        // output.
         let Self(written) = &self;
-        // A column that is named in another case keeps its own.
+        // A column that the query names in a different case keeps its stored case.
         let give = |(name, given): (&mut String, &String)| {
             if name.to_lowercase() != given.to_lowercase() {
                 name.clone_from(given);
@@ -48,7 +51,7 @@ impl Outputs {
     }
 }
 
-/// `plan` with these names for its first columns.
+/// Renames the first columns of `plan` to `names`.
 pub fn renamed(plan: LogicalPlan, names: &[String]) -> Planned<LogicalPlan> {
     let columns = plan.schema().columns();
     if names.len() > columns.len() {

@@ -1,5 +1,5 @@
-//! Names keep their case, but one without quotes may be written in another. It then stands for the
-//! one known name that differs only in case.
+//! Resolves identifiers case-insensitively. Names keep their case, but an unquoted identifier may
+//! use another case if it matches exactly one known name.
 
 use std::{collections::BTreeSet, convert::Infallible, ops::ControlFlow};
 
@@ -15,11 +15,11 @@ use foldhash::HashMap;
 
 use crate::failure::{Failure, Planned};
 
-/// The names of a statement's tables, columns and aliases, by their lower case.
+/// The names of a statement's tables, columns and aliases, keyed by their lower case.
 #[derive(Default)]
 pub struct Spelling {
     all: HashMap<String, BTreeSet<String>>,
-    /// The columns and fields that tables have.
+    /// Only the names of tables' columns and nested fields, without aliases.
     stored: HashMap<String, BTreeSet<String>>,
 }
 
@@ -71,7 +71,8 @@ impl Spelling {
         }
     }
 
-    /// For a name that cannot mean the alias which is spelt as it is.
+    /// Resolves an identifier to a table's column rather than to an alias, for `name` in `SELECT
+    /// name AS name`.
     fn respell_as_stored(&self, name: &mut Ident) {
         match self.stored.get(&name.value.to_lowercase()) {
             Some(known) if known.len() == 1 && name.quote_style.is_none() => {

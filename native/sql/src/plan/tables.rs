@@ -40,7 +40,8 @@ const MAX_VIEW_DEPTH: usize = 32;
 const MAX_SEARCH_TERMS: usize = 256;
 
 impl Planner {
-    /// `references` tells tables from those of `WITH`, which are mentioned in the same way.
+    /// Builds the catalog of the tables that a statement reads. `references` excludes CTEs, which
+    /// the other argument cannot tell from tables.
     pub(super) async fn catalog(
         &self,
         references: Vec<TableReference>,
@@ -68,7 +69,7 @@ impl Planner {
         Ok(catalog)
     }
 
-    /// A table of a listing, unless it cannot be opened.
+    /// Opens a table for `information_schema`. Returns `None` if it cannot be opened.
     pub async fn listed(&self, name: Name) -> Option<Arc<dyn TableProvider>> {
         let mention = Mention { name, span: Span::empty(), at: None, search: None };
         self.provider(&mention, &Scope::of(Purpose::List)).await.ok()
@@ -140,7 +141,7 @@ impl Planner {
         finding.map(|found| found.map_err(|failure| failure.at(*span))).boxed()
     }
 
-    /// Gives the first columns these names.
+    /// Plans a view from its text, and renames its first columns to `columns`.
     pub(super) async fn view(
         &self,
         sql: &str,
@@ -176,7 +177,8 @@ fn missing(name: &Name, known: Vec<String>) -> Box<Failure> {
     Failure::new(Code::NotFound, format!("There is no table {name:?}.")).among(&name, known)
 }
 
-/// A place in a view's text would mislead, so the failure moves to where the view is named.
+/// Attributes a failure to the view in which it occurred. Its position in the view's text is
+/// cleared, so that the caller can set the position of the view's name.
 fn in_view(mut failure: Box<Failure>, view: &Name, scope: &Scope) -> Box<Failure> {
     if scope.views.is_empty() {
         failure.message = format!("The view {:?} cannot be read. {}", label(view), failure.message);

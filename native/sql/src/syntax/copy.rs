@@ -1,4 +1,4 @@
-//! `COPY … TO`, in DataFusion's spelling and in DuckDB's. The host judges the options.
+//! Parses `COPY … TO` in both DataFusion's syntax and DuckDB's. The host validates the options.
 
 use datafusion::sql::{
     parser::DFParser,
@@ -26,7 +26,7 @@ pub enum CopySource {
     Query(Box<Query>),
 }
 
-/// A key, and its value unless it stands alone.
+/// An option of `COPY` or `CREATE EXTERNAL TABLE`: its key, and its value if it has one.
 #[derive(Serialize)]
 pub struct Setting(pub String, pub Option<String>);
 

@@ -1,4 +1,4 @@
-//! From text to a syntax tree. Parameters are put in as tokens, never as text.
+//! Parses SQL text into a syntax tree. Parameters are substituted as tokens, never as text.
 
 mod copy;
 mod tokens;
@@ -24,11 +24,12 @@ const VERBS: [&str; 13] = [
 ];
 
 pub struct Parsed {
-    /// Its first word, in capitals.
+    /// The statement's first word, in upper case.
     pub verb: String,
     pub statement: Statement,
     pub words: Words,
-    /// The text after the first `AS`, if it can be saved: it has no values among its parameters.
+    /// The text after the first `AS`, which a view saves. `None` if it has parameters other than
+    /// identifiers.
     pub definition: Option<String>,
 }
 

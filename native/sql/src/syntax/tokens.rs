@@ -1,4 +1,5 @@
-//! What is done to a statement's tokens before they are parsed.
+//! Prepares a statement's tokens for the parser: binds parameters, rewrites extra syntax, and
+//! limits depth.
 
 use std::sync::Arc;
 
@@ -14,31 +15,35 @@ use serde::{Deserialize, Serialize};
 
 use crate::failure::{Failure, Planned};
 
-/// The parser gives JSON's arrows less precedence than `=`. So `a -> b` is handed to it as
-/// `a AT TIME ZONE "->"(b)`, which binds as they should, and is turned back in the tree.
+/// `sqlparser` gives the JSON arrows lower precedence than `=`. So `a -> b` is rewritten to `a AT
+/// TIME ZONE "->"(b)`, which has the right precedence, and is restored in the syntax tree.
 pub const ARROW: &str = "->";
 pub const LONG_ARROW: &str = "->>";
 
-/// The parser lets `IS DISTINCT FROM` take all that follows, `AND` and `OR` too. So it is handed this
-/// operator instead, which is spelt `NOT ILIKE` where it is meant.
+/// `sqlparser` lets `IS DISTINCT FROM` take all that follows, even `AND` and `OR`. So it is
+/// rewritten to the operator `!~~*`, and restored in the syntax tree. A real `!~~*` is rewritten to
+/// `NOT ILIKE`.
 pub const DISTINCT: (Token, BinaryOperator) =
     (Token::ExclamationMarkDoubleTildeAsterisk, BinaryOperator::PGNotILikeMatch);
 
-/// A tree is as deep as a chain of operators is long, and much that walks one recurses.
+/// The limit on a chain of operators. The syntax tree is as deep as the chain is long, and the code
+/// that walks it recurses.
 const MAX_CHAIN_TOKENS: usize = 4_000;
 
 #[derive(Clone, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Parameter {
-    /// The parts of a name.
+    /// An identifier, as its dot-separated parts.
     Identifier(Vec<String>),
-    /// Becomes a literal, because SQL has many places that take nothing else.
+    /// A string. It becomes a literal, because many places in SQL accept nothing else.
     Text(String),
-    /// It is in the row of values, under this name. A whole number also has its digits.
+    /// Any other value, held in the column `name` of the row of values. An integer also has its
+    /// `digits`, for places that need a literal.
     Value { name: String, digits: Option<String> },
 }
 
-/// Where a statement's words are, to place an error that DataFusion gives no place.
+/// The position of each word in a statement, to locate errors for which DataFusion gives no
+/// position.
 #[derive(Clone)]
 pub struct Words(Arc<[(String, Span)]>);
 
@@ -52,7 +57,7 @@ impl Words {
         Self(words.collect())
     }
 
-    /// Puts a failure at the first word that its message quotes.
+    /// Gives a failure without a position that of the first word which its message quotes.
     pub fn locate(&self, failure: Box<Failure>) -> Box<Failure> {
         let mut quoted = failure.message.split(['\'', '"']).skip(1).step_by(2);
         let find = |name: &str| self.0.iter().find(|(word, _)| word.eq_ignore_ascii_case(name));
@@ -65,7 +70,7 @@ pub fn tokenize(sql: &str) -> Planned<Vec<TokenWithSpan>> {
     Ok(Tokenizer::new(&GenericDialect, sql).tokenize_with_location().map_err(ParserError::from)?)
 }
 
-/// The tokens that the parser gets.
+/// Binds the parameters, checks the depth, and rewrites the syntax that `sqlparser` lacks.
 pub fn prepare(
     written: Vec<TokenWithSpan>,
     parameters: &[Parameter],
@@ -82,7 +87,8 @@ pub fn prepare(
     Ok(prepared)
 }
 
-/// The parser's spelling of what it does not know, and how many tokens that stands for.
+/// Rewrites syntax at the start of `tokens` that `sqlparser` lacks or misparses. Returns the
+/// replacement, and the number of tokens that it replaces.
 fn respelled(tokens: &[TokenWithSpan]) -> Option<(Vec<Token>, usize)> {
     let token = |index: usize| tokens.get(index).map(|token| &token.token);
     let literal = |index| {
@@ -206,15 +212,18 @@ impl Numbers {
     }
 }
 
-/// Items of a list and branches of a `CASE` lie side by side in the tree. All else may lie in line.
+/// Fails if the syntax tree could be deeper than `MAX_CHAIN_TOKENS`. List items and `CASE` branches
+/// are siblings in the tree, and every other token is assumed to add a level.
 fn check_chains(tokens: &[TokenWithSpan]) -> Planned<()> {
     const SET_OPERATION_TOKENS: usize = 8;
     #[derive(Default)]
     struct Level {
-        /// Of the operations and tables so far, which no comma ends.
+        /// The depth from set operations and joins so far. Unlike `item`, a comma does not reset
+        /// it.
         lasting: usize,
         item: usize,
-        /// The longest chain inside this item, and inside any before it.
+        /// The longest chain inside the current item's brackets. `longest` is the maximum over all
+        /// items.
         inner: usize,
         longest: usize,
     }
@@ -252,7 +261,8 @@ fn check_chains(tokens: &[TokenWithSpan]) -> Planned<()> {
     Ok(())
 }
 
-/// The text after the first `AS`, with its identifiers filled in. None if it has other parameters.
+/// The text after the first `AS`, with identifier parameters filled in. Returns `None` if the
+/// statement has other parameters.
 pub fn definition(sql: &str, tokens: &[TokenWithSpan], parameters: &[Parameter]) -> Option<String> {
     let mut numbers = Numbers::default();
     let mut definition: Option<String> = None;
@@ -288,10 +298,11 @@ pub struct Script<'a> {
     has_rest: bool,
 }
 
-/// The pieces add up to `text`. One without a statement is joined to the next.
+/// Splits a script into statements and a rest, which concatenate to `text`. Comments and empty
+/// statements join the next statement.
 pub fn split_script(text: &str) -> Script<'_> {
     let mut tokens = Vec::new();
-    // An open string or comment is the start of a statement that has yet to end.
+    // An unterminated string or comment means that the last statement is incomplete.
     let is_open =
         Tokenizer::new(&GenericDialect, text).tokenize_with_location_into_buf(&mut tokens).is_err();
     let (mut statements, mut start, mut end, mut has_rest) = (Vec::new(), 0, 0, false);

@@ -1,4 +1,4 @@
-//! Spells DataFusion's predicates as the postfix programs that the core's scans run.
+//! Translates DataFusion predicates to the postfix programs that the core addon's scans evaluate.
 
 use std::collections::BTreeSet;
 
@@ -12,22 +12,24 @@ use serde_json::{Value, json};
 
 use super::ADDRESS;
 
-/// The shares of rows that a test is taken to let pass. Nothing is known of the values.
+/// The assumed selectivity of an equality and of a range comparison. No column statistics are
+/// available.
 const EQUAL: f64 = 0.1;
 const RANGE: f64 = 0.4;
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Filter {
-    /// See `read/filter.rs` in the file crate.
+    /// The instructions, as `read/filter.rs` in `lancewright-file` parses them.
     program: Vec<Value>,
     columns: BTreeSet<String>,
-    /// A guess at the share of rows that pass.
+    /// The estimated fraction of rows that pass the filter.
     #[serde(skip)]
     pub share: f64,
 }
 
 impl Filter {
-    /// What passes all of `predicates`, if the core can tell exactly that.
+    /// Translates the conjunction of `predicates`. Returns `None` unless the core can evaluate it
+    /// exactly.
     pub fn of<'a>(predicates: impl IntoIterator<Item = &'a Expr>, schema: &Schema) -> Option<Self> {
         let (mut filter, mut count) = (Self { share: 1.0, ..Self::default() }, 0);
         for predicate in predicates {
@@ -38,7 +40,8 @@ impl Filter {
         Some(filter)
     }
 
-    /// Gives the share of rows that pass.
+    /// Appends the instructions for `predicate`, and returns its estimated selectivity. Returns
+    /// `None` if it is unsupported.
     fn push(&mut self, predicate: &Expr, schema: &Schema) -> Option<f64> {
         match predicate {
             Expr::BinaryExpr(BinaryExpr {
@@ -138,12 +141,14 @@ impl Filter {
             }
             _ => return None,
         };
-        // The core holds JSON in another form than the engine sees.
+        // The core holds JSON as JSONB while DataFusion sees text, so extension types are not
+        // pushed down.
         field.extension_type_name().is_none().then(|| (path, field.data_type()))
     }
 }
 
-/// A value's kind and spelling. Times and decimals are integers of their unit.
+/// A literal's kind and JSON value in a filter program. Times and decimals are integers in their
+/// unit.
 fn spell(value: &ScalarValue) -> Option<(&'static str, Value)> {
     use ScalarValue::*;
     let integer = |number: &dyn ToString| ("integers", number.to_string().into());

@@ -20,13 +20,13 @@ use lancewright_base::types::{Field, Kind, Type};
 use self::scan::HostScan;
 use crate::host::{Described, Host, Scan, Size};
 
-/// The last column of a table that rows are deleted from.
+/// The name of the row address column, which comes last in the target of an `UPDATE` or `DELETE`.
 pub const ADDRESS: &str = "_rowaddr";
 
-/// Fewer rows are not worth a partition of their own.
+/// The fewest rows for which another scan partition is worthwhile.
 const MIN_PART_ROWS: usize = 16_384;
 
-/// What a value without a fixed width is taken to weigh.
+/// The assumed size of a variable-width value.
 const TYPICAL_BYTES: usize = 32;
 
 #[derive(Debug)]
@@ -47,7 +47,7 @@ impl HostTable {
         Self { host, table, schema }
     }
 
-    /// What these columns of a row take, as far as their types and the table's size tell.
+    /// Estimates the bytes of one row of `columns`, from their types and the table's stored size.
     pub fn row_bytes(&self, columns: &DFSchema) -> usize {
         let stored = self.table.size.map_or(0, |Size { rows, bytes }| bytes / rows.max(1));
         let may_be_long =
@@ -65,7 +65,7 @@ impl HostTable {
         let Some(Size { rows, .. }) = self.table.size else { return statistics };
         let share = filter.map_or(1.0, |filter| filter.share);
         let rows = ((rows as f64 * share).ceil() as usize).min(limit.unwrap_or(usize::MAX));
-        // Each partition applies the limit by itself.
+        // Each partition applies the limit separately, so the row count is inexact with a limit.
         let is_exact = filter.is_none() && limit.is_none();
         statistics.num_rows =
             if is_exact { Precision::Exact(rows) } else { Precision::Inexact(rows) };
@@ -125,7 +125,8 @@ impl TableProvider for HostTable {
     }
 }
 
-/// A column as the engine holds it. DataFusion is fastest on views of strings.
+/// The Arrow field for a column inside DataFusion. Strings become `Utf8View`, on which DataFusion
+/// is fastest.
 pub fn column_of(name: &str, ty: &Type) -> arrow::Field {
     let field = Field::new(name, loosened(ty)).to_arrow();
     match field.data_type() {
@@ -134,7 +135,8 @@ pub fn column_of(name: &str, ty: &Type) -> arrow::Field {
     }
 }
 
-/// `ty` as the core's arrays have it: everything inside may be null, but for a map's keys.
+/// Makes `ty` and its nested fields nullable, as in the core's arrays. The keys of maps and the
+/// items of vectors stay non-nullable.
 pub fn loosened(ty: &Type) -> Type {
     let inner = |ty: &Type| Box::new(loosened(ty));
     let kind = match &ty.kind {

@@ -139,7 +139,7 @@ impl DisplayAs for HostScan {
     }
 }
 
-/// A scan in the host, which ends when this is dropped.
+/// An open scan in the host. Dropping the cursor closes the scan.
 struct Cursor {
     host: Host,
     id: u32,

@@ -1,4 +1,4 @@
-//! Cuts the core's large arrays into the engine's small ones.
+//! Slices the core addon's large arrays into DataFusion's smaller batches.
 
 use std::{ops::Range, sync::Arc};
 
@@ -10,8 +10,9 @@ use datafusion::arrow::{
     error::ArrowError,
 };
 
-/// DataFusion charges a slice with all the memory that it is cut from, and would spill many times too
-/// soon. These rows are charged with their own size. Numbers and strings are not copied for that.
+/// Slices `array` so that the result reports only its own size. DataFusion counts the whole
+/// underlying buffer of an ordinary slice, and would spill far too early. Numbers and string bytes
+/// are not copied.
 pub fn slice(array: &ArrayRef, rows: Range<usize>) -> Result<ArrayRef, ArrowError> {
     if rows.len() == array.len() {
         return Ok(array.clone());
@@ -31,7 +32,8 @@ pub fn slice(array: &ArrayRef, rows: Range<usize>) -> Result<ArrayRef, ArrowErro
             let offsets = OffsetBuffer::new(
                 texts.value_offsets().iter().map(|offset| offset - start).collect(),
             );
-            // SAFETY: these are the strings of a valid array, whose offsets and bytes have moved alike.
+            // SAFETY: these are the strings of a valid array. The bytes were sliced from `start`,
+            // and `start` was subtracted from every offset, so each value is the same valid UTF-8.
             Arc::new(unsafe { StringArray::new_unchecked(offsets, values, texts.nulls().cloned()) })
         }
         _ => {
@@ -43,7 +45,7 @@ pub fn slice(array: &ArrayRef, rows: Range<usize>) -> Result<ArrayRef, ArrowErro
     })
 }
 
-/// The same bytes, as an allocation of just their length.
+/// Wraps `buffer` without copying, so that its reported capacity equals its length.
 fn alone(buffer: Buffer) -> Buffer {
     struct Owner(Buffer);
     impl AsRef<[u8]> for Owner {

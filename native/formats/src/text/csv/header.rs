@@ -1,4 +1,5 @@
-//! Tells titles, a header and data apart. A wrong guess loses rows, so each needs evidence.
+//! Distinguishes title rows, a header and data at the top of a CSV file. A wrong guess loses rows,
+//! so each guess needs evidence.
 
 use super::sample::{Cell, Row, Sample};
 use crate::text::profile::Class;
@@ -7,12 +8,12 @@ const MAX_TITLE_ROWS: usize = 40;
 
 pub enum Guess<T> {
     Sure(T),
-    /// The caller must say. This is what it may well be.
+    /// The evidence is too weak, so the user must set an option. The value is the likelier answer.
     Unsure(T),
 }
 
 impl Sample {
-    /// How many rows stand above the table.
+    /// The number of title and comment rows above the table.
     pub fn title_rows(&self) -> Guess<usize> {
         let comments = self.rows.iter().take_while(|row| row.is_comment()).count();
         let comments = match self.rows.get(comments) {
@@ -62,11 +63,11 @@ impl Sample {
         }
     }
 
-    /// Whether row `first` names the columns. Where nothing tells, it does.
+    /// Whether row `first` is a header. Without evidence either way, it is.
     pub fn has_header(&self, first: usize) -> Guess<bool> {
         let cells = &self.rows[first].cells;
         let (names, data) = self.votes(first);
-        // pandas numbers its columns, beside an index that has no name.
+        // pandas writes unnamed columns as 0, 1, 2 and so on, after an empty cell for its index.
         let is_numbered = cells.len() > 1
             && cells[0].text.is_empty()
             && cells[1..].iter().enumerate().all(|(number, cell)| cell.text == number.to_string());
@@ -79,8 +80,8 @@ impl Sample {
         }
     }
 
-    /// Over the columns of numbers, dates or booleans: the cells of `row` that are unlike those
-    /// below, and the cells that are like them.
+    /// Compares `row` with the rows below it, in the columns of numbers, dates or booleans. Returns
+    /// how many of its cells differ in class from their column, and how many match.
     fn votes(&self, row: usize) -> (usize, usize) {
         let (mut unlike, mut alike) = (0, 0);
         for (column, cell) in self.rows[row].cells.iter().enumerate() {
@@ -97,7 +98,8 @@ impl Sample {
         matches!(self.votes(row), (1.., 0)) || self.are_years(row)
     }
 
-    /// Whether the numbers of `row` are years, above values that are not.
+    /// Whether the numbers in `row` are years above values that are not years, as in a header of
+    /// `2023,2024`.
     fn are_years(&self, row: usize) -> bool {
         let is_year = |cell: &Cell| {
             cell.text.trim().parse().is_ok_and(|year: u32| (1900..2100).contains(&year))
@@ -107,7 +109,7 @@ impl Sample {
         let years: Vec<_> = typed.map(|(_, cell)| cell).collect();
         let is_in_order = years.is_sorted_by(|a, b| a.text < b.text)
             || years.is_sorted_by(|a, b| a.text > b.text);
-        // Numbers of four digits below one such number make it one of them.
+        // A single year above other four-digit numbers is more likely data than a header.
         let is_near = |cell: &&Cell| {
             if years.len() == 1 {
                 cell.text.len() == 4 && !cell.text.contains('.')

@@ -1,6 +1,7 @@
-//! The records and cells of CSV.
+//! Splits CSV text into records and cells.
 //!
-//! A quote opens a cell only at its start, so `5" pipe` needs none. Inside, a quote is doubled.
+//! A quote is special only at the start of a cell, so `5" pipe` needs no quoting. Inside a quoted
+//! cell, a quote is doubled.
 
 mod header;
 mod sample;
@@ -13,22 +14,22 @@ pub use sniff::sniff;
 use super::{Form, Value, find_any};
 use crate::{import::Options, types::MAX_FIELDS};
 
-/// Stands for a missing delimiter, being a byte that ends a cell anyway.
+/// The delimiter of a file with one column. A newline ends a cell anyway, so it splits nothing.
 const ONE_COLUMN: u8 = b'\n';
 
 #[derive(Clone, Copy)]
 pub struct Dialect {
     pub delimiter: u8,
     pub quote: Option<u8>,
-    /// Spaces around a cell are no part of it.
+    /// Whether spaces around a cell are removed.
     pub trims: bool,
 }
 
 pub struct Table {
     pub dialect: Dialect,
     pub names: Vec<String>,
-    /// The cells that a record must have. Names after these stand for what the header left empty at
-    /// its end, and are columns only once they have a value.
+    /// The number of cells that a record must have. Any further `names` are for empty cells at the
+    /// end of the header, and become columns only if a record has a value there.
     pub width: usize,
 }
 
@@ -37,7 +38,7 @@ pub struct Table {
 pub struct Cells {
     cells: Vec<Cell>,
     unescaped: Vec<u8>,
-    /// Something other than a delimiter follows a closing quote.
+    /// Whether something other than a delimiter follows a closing quote.
     pub has_stray_quote: bool,
 }
 
@@ -45,12 +46,13 @@ pub struct Cells {
 struct Cell {
     range: Range<usize>,
     is_quoted: bool,
-    /// Then `range` is in `unescaped`.
+    /// Whether the cell had doubled quotes. If so, `range` refers to `Cells::unescaped`.
     had_escapes: bool,
 }
 
 impl Dialect {
-    /// The length of the records that have their line end, and where a quote is that stays open.
+    /// Returns the length of the complete records at the start of `text`, and the offset of a quote
+    /// that is never closed.
     pub fn whole_records(self, text: &[u8]) -> (usize, Option<usize>) {
         let (mut whole, mut outside) = (0, 0);
         let mut quotes =
@@ -64,7 +66,8 @@ impl Dialect {
             if before.is_some_and(|byte| ![self.delimiter, b'\n', b'\r'].contains(byte)) {
                 continue;
             }
-            // Between most quoted cells there is only a delimiter.
+            // Only a delimiter lies between most quoted cells, and then there is no line end to
+            // search for.
             if open - outside > 1 || (open > outside && text[outside] < b' ') {
                 whole = after_line(last_run).unwrap_or(whole);
                 last_run = outside..open;
@@ -81,7 +84,7 @@ impl Dialect {
         (after_line(outside..text.len()).or_else(|| after_line(last_run)).unwrap_or(whole), None)
     }
 
-    /// Reads the record at `at`. Gives where it ends, and where the next one starts.
+    /// Reads the record at `at` into `out`. Returns the offsets of its end and of the next record.
     pub fn read(self, text: &[u8], mut at: usize, out: &mut Cells) -> (usize, usize) {
         out.cells.clear();
         out.unescaped.clear();
@@ -105,7 +108,8 @@ impl Dialect {
                 }
                 cell = Cell { range, is_quoted: false, had_escapes: false };
             }
-            // Past the limit, one cell that is not empty stands for all.
+            // Cells past the limit share one slot, which keeps a non-empty one so that the record
+            // is refused.
             if out.cells.len() <= MAX_FIELDS {
                 out.cells.push(cell);
             } else if !cell.range.is_empty() {
@@ -144,14 +148,15 @@ impl Cells {
         Value::new(if form == Form::Blank && !is_quoted { Form::Null } else { form }, text)
     }
 
-    /// The cells up to the last that has more than spaces.
+    /// The number of cells up to the last one that is not blank.
     pub fn extent(&self, text: &[u8]) -> usize {
         (0..self.len())
             .rfind(|&index| !self.text(text, index).trim_ascii().is_empty())
             .map_or(0, |last| last + 1)
     }
 
-    /// An empty line, or one of bare delimiters. Two quotes make it a row.
+    /// Whether the record is an empty line, or has only delimiters. A quoted empty cell makes it a
+    /// row.
     #[inline]
     pub fn is_blank(&self, text: &[u8]) -> bool {
         // DOS tools end a file with Ctrl-Z.
@@ -159,7 +164,8 @@ impl Cells {
         self.cells.iter().all(|cell| !cell.is_quoted && is_empty(cell))
     }
 
-    /// The cell that starts at `start`, and what follows its closing quote.
+    /// Reads a quoted cell whose text begins at `start`. Returns the cell, and the offset after its
+    /// closing quote.
     fn read_quoted(&mut self, text: &[u8], start: usize, quote: u8) -> (Cell, usize) {
         let next_quote = |from| find_any(text, from, [quote; 3]);
         let (mut from, mut close, first) = (start, next_quote(start), self.unescaped.len());

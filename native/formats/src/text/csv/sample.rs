@@ -1,4 +1,4 @@
-//! The first records of a file, as one dialect reads them.
+//! A sample of the first records of a CSV file, for detecting its dialect and header.
 
 use std::collections::BTreeMap;
 
@@ -14,12 +14,13 @@ use crate::{
 const SAMPLE_ROWS: usize = 200;
 const SAMPLE_CELLS: usize = 50_000;
 
-/// Rows that are not blank. Comments at the top do not count against its size.
+/// The first non-blank rows of a file, as one dialect reads them. Leading comments do not count
+/// towards `SAMPLE_ROWS`.
 pub struct Sample {
     pub dialect: Dialect,
     pub rows: Vec<Row>,
     pub end: usize,
-    /// The number of cells that most of the text is in rows of.
+    /// The usual number of cells in a row: the width whose rows hold the most cells in total.
     pub width: usize,
 }
 
@@ -87,20 +88,21 @@ impl Sample {
         Self { dialect, rows, end: at, width }
     }
 
-    /// The share of the rows from `from` on that have the usual width.
+    /// The fraction of the rows from `from` on that are well formed and have the usual width.
     pub fn evenness(&self, from: usize) -> f64 {
         let is_even = |row: &&Row| row.cells.len() == self.width && !row.is_malformed;
         self.rows[from..].iter().filter(is_even).count() as f64
             / (self.rows.len() - from).max(1) as f64
     }
 
-    /// The cells of a column from row `from` on, but for nulls.
+    /// The non-null cells of a column, from row `from` on.
     pub fn values(&self, column: usize, from: usize) -> impl Iterator<Item = &Cell> + Clone {
         let cells = self.rows[from..].iter().filter_map(move |row| row.cells.get(column));
         cells.filter(|cell| cell.class != Class::Null)
     }
 
-    /// What nearly all of those are, unless that is text.
+    /// The class of over two thirds of a column's non-null cells from row `from` on, unless that is
+    /// text.
     pub fn class_of(&self, column: usize, from: usize) -> Option<Class> {
         let values = self.values(column, from);
         let is_usual = |&class: &Class| {
@@ -116,7 +118,7 @@ impl Row {
         self.cells.iter().filter(|cell| !cell.name().is_empty()).count()
     }
 
-    /// The cells up to the last that is filled.
+    /// The number of cells up to the last one that is not empty.
     pub fn extent(&self) -> usize {
         self.cells.iter().rposition(|cell| !cell.name().is_empty()).map_or(0, |last| last + 1)
     }

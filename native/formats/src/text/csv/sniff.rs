@@ -1,4 +1,4 @@
-//! Finds how a table is written, from the start of its file.
+//! Detects a CSV file's dialect, title rows and header from its start.
 
 use std::sync::Mutex;
 
@@ -16,13 +16,15 @@ use crate::{
     types::{MAX_FIELDS, column_names},
 };
 
-/// Between equals the last wins, because it is the least likely to be in a value.
+/// The candidate delimiters. In a tie the last wins, because it is the least likely to occur in a
+/// value.
 const DELIMITERS: [u8; 4] = *b",|;\t";
 
-/// An error has its offset.
+/// A result whose error comes with its byte offset in the text.
 type Sniffed<T> = Result<T, (usize, Error)>;
 
-/// The table and where its rows start, or `None` if more text is needed.
+/// Detects the table's layout, and records it in `detected`. Returns the table and the offset of
+/// its first data row, or `None` if more text is needed.
 pub fn sniff(
     text: &[u8],
     is_whole: bool,
@@ -127,7 +129,8 @@ impl Sniffer<'_> {
         let mut sample =
             read(Dialect { delimiter, quote: given_quote, trims: trim.unwrap_or(false) });
 
-        // Databases write tabs without quoting. It shows where quotes would break or join whole rows.
+        // Databases write tab-separated text without quoting. Quoting is turned off if it makes
+        // rows malformed or joins lines, and the rows are even without it.
         if delimiter == b'\t' && quote.is_none() {
             let bare = read(Dialect { quote: None, ..sample.dialect });
             let is_spoilt = sample.rows.iter().any(|row| row.is_malformed)
@@ -149,8 +152,8 @@ impl Sniffer<'_> {
         }
     }
 
-    /// Higher for a delimiter that splits the first row, then for one that splits the others alike,
-    /// then for one that leaves more typed values.
+    /// Scores a delimiter. In order of weight: it splits the first row, it splits all rows evenly,
+    /// and it gives more typed values.
     fn rank(&self, sample: &Sample) -> f64 {
         let first = self.likely_first(sample);
         let Some(row) = sample.rows.get(first) else { return 0.0 };
@@ -175,7 +178,7 @@ impl Sniffer<'_> {
         }
     }
 
-    /// Whether a row names only columns that the caller has.
+    /// Whether every cell of `row` is the name of a declared column.
     fn is_known(&self, row: &Row) -> bool {
         row.cells.iter().all(|cell| self.options.known_names.contains(cell.name()))
     }
@@ -202,7 +205,8 @@ impl Sniffer<'_> {
         }
     }
 
-    /// The names in row `first`, and how many cells a record must have.
+    /// Reads row `first` as a header. Returns its names, and the number of cells that a record must
+    /// have.
     fn header<'a>(&self, sample: &'a Sample, first: usize) -> Sniffed<(Vec<&'a str>, usize)> {
         let (header, below) = (&sample.rows[first], &sample.rows[first + 1..]);
         if header.is_malformed {
@@ -211,7 +215,7 @@ impl Sniffer<'_> {
         }
         let mut names: Vec<_> = header.cells.iter().map(Cell::name).collect();
         let is_longer = |row: &Row| row.extent() > names.len();
-        // R gives the column of its rows' names no name.
+        // R's `write.table` omits the header cell for its column of row names.
         let has_row_names =
             below.iter().all(|row| row.cells.len() == names.len() + 1 && row.cells[0].is_quoted);
         if has_row_names

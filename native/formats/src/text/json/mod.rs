@@ -1,5 +1,7 @@
-//! Checks one JSON value and lists its parts. Numbers stay text, so that no digit is lost before
-//! their column's type is known. `NaN` and `Infinity`, which Python writes, are numbers.
+//! Parses one JSON value into a *tape*, which is a flat list of tokens.
+//!
+//! Numbers stay text, so that no digit is lost before their column's type is known. `NaN` and
+//! `Infinity`, which Python writes, are accepted as numbers.
 
 mod splitter;
 
@@ -9,7 +11,7 @@ pub use splitter::{Cut, Splitter, sniff};
 
 use super::{Form, Value, bytes_below, repeated};
 
-/// Levels inside one record.
+/// The deepest nesting of arrays and objects in one record.
 pub const MAX_DEPTH: usize = 200;
 
 #[derive(Default)]
@@ -21,17 +23,17 @@ pub struct Tape {
 #[derive(Clone, Copy)]
 struct Token {
     form: Form,
-    /// Then the range is in `unescaped`.
+    /// Whether the token is a string with escapes. If so, its range refers to `Tape::unescaped`.
     had_escapes: bool,
     start: u32,
     end: u32,
-    /// The token after this one and all inside it.
+    /// The index of the first token after this one and its children.
     next: u32,
 }
 
 #[derive(Clone, Copy)]
 pub enum Malformed {
-    /// What was expected, and where.
+    /// A syntax error: what was expected, and at which offset.
     Syntax(&'static str, usize),
     TooDeep,
 }
@@ -39,7 +41,7 @@ pub enum Malformed {
 type Parsed<T = usize> = Result<T, Malformed>;
 
 impl Tape {
-    /// `text` must be one value, with or without spaces around it.
+    /// Parses `text`, which must be one JSON value with optional white space around it.
     pub fn parse<'a>(&'a mut self, text: &'a [u8]) -> Parsed<Value<'a>> {
         self.tokens.clear();
         self.unescaped.clear();
@@ -108,7 +110,8 @@ impl Tape {
         Ok(at + 1)
     }
 
-    /// `start` follows the opening quote.
+    /// Reads a string whose text begins at `start`, after its opening quote. Returns the offset
+    /// after it.
     #[inline(always)]
     fn read_string(&mut self, text: &[u8], start: usize) -> Parsed {
         let end = end_of_plain(text, start);
@@ -211,7 +214,8 @@ fn expect(text: &[u8], at: usize, byte: u8, name: &'static str) -> Parsed {
     if text.get(at) == Some(&byte) { Ok(at + 1) } else { Err(Malformed::Syntax(name, at)) }
 }
 
-/// The first quote, backslash or control character from `at` on, or the end.
+/// The offset of the first quote, backslash or control character from `at` on, or the length of
+/// `text`.
 #[inline]
 fn end_of_plain(text: &[u8], mut at: usize) -> usize {
     while let Some(word) = text.get(at..).and_then(<[u8]>::first_chunk) {
@@ -231,7 +235,7 @@ fn end_of_number(text: &[u8], start: usize) -> Option<usize> {
     let digits = |from: usize| {
         let mut at = from;
         while let Some(word) = text[at..].first_chunk() {
-            // Digits become the bytes below 10, which alone stay below 128 here.
+            // The XOR maps digits to 0 to 9. Adding 118 then sets the high bit of every other byte.
             let word = u64::from_le_bytes(*word) ^ repeated(b'0');
             let others = (word.wrapping_add(repeated(128 - 10)) | word) & repeated(128);
             if others != 0 {
@@ -258,7 +262,8 @@ fn end_of_number(text: &[u8], start: usize) -> Option<usize> {
     Some(at)
 }
 
-/// The character of one `\u` escape or of a pair of them, and their length.
+/// Decodes one `\u` escape, or a surrogate pair of them. Returns the character, and the bytes
+/// consumed.
 fn read_code_point(text: &[u8]) -> Option<(char, usize)> {
     let unit = |at: usize| {
         let digits = text.get(at..at + 6)?.strip_prefix(b"\\u")?;

@@ -1,5 +1,5 @@
-//! Finds the records in JSON that is not one to a line: in an array, which may lie inside objects,
-//! or one after another.
+//! Finds the records in JSON that does not have one to a line: the items of an array, which may be
+//! nested in objects, or concatenated values.
 
 use std::ops::Range;
 
@@ -12,15 +12,16 @@ use crate::{
     text::find_any,
 };
 
-/// How much of a text was consumed and the records in that, or an error and its offset.
+/// The bytes of text that hold whole records, and each record's range unless line ends separate
+/// them. An error comes with its byte offset.
 pub type Cut = Result<(usize, Option<Vec<Range<usize>>>), (usize, Error)>;
 
 pub struct Splitter {
     /// The keys that lead to the rows, with dots between them. Empty if the rows are at the top.
     path: String,
-    /// The path was guessed from the first key, which must then be the only one.
+    /// Whether the path was guessed from the object's first key. Any other key is then an error.
     must_be_alone: bool,
-    /// For each object that is open, how much of the path has led to it.
+    /// For each open object, the length of the prefix of `path` that leads to it.
     open: Vec<usize>,
     has_found: bool,
     state: State,
@@ -40,7 +41,8 @@ enum State {
     End,
 }
 
-/// `None` for one record to a line. `at` is the caller's path.
+/// Detects where a JSON file's records are. Returns `None` for one record to a line. `at` is the
+/// user's path to an array of records.
 pub fn sniff(
     head: &[u8],
     is_whole: bool,
@@ -71,7 +73,7 @@ pub fn sniff(
     let is_alone = end.is_none_or(|end| skip_spaces(head, end) == head.len());
     let line_end = find_any(head, start, *b"\n\r\r");
     let next_line = head.get(skip_spaces(head, line_end));
-    // A first line that is broken still starts a file of lines, if another record follows it.
+    // A malformed first line still counts as newline-delimited JSON if another record follows it.
     let is_lines = match end {
         Some(end) if end <= line_end => !head[end..line_end].trim_ascii_start().starts_with(b"{"),
         _ => {
@@ -94,7 +96,7 @@ pub fn sniff(
     };
     match members.iter().find(|(_, value)| has_rows(value)) {
         _ if has("type", b"\"FeatureCollection\"") => splitter("features", false),
-        // A page of results that has none.
+        // An object whose only member is an empty array, as an API returns for no results.
         None if matches!(&members[..], [(_, value)] if value.starts_with(b"[") && value.get(skip_spaces(value, 1)) == Some(&b']')) => {
             splitter(&members[0].0, true)
         }
@@ -143,7 +145,8 @@ impl Splitter {
             match step {
                 Ok(Some(next)) => at = next,
                 Ok(None) if !is_last || is_complete => return Ok((at, Some(spans))),
-                // The records before a fault are reported on first.
+                // The records before an error are returned first. The next call meets the error
+                // again.
                 _ if !spans.is_empty() => return Ok((at, Some(spans))),
                 Ok(None) => {
                     return Err((
@@ -156,7 +159,8 @@ impl Splitter {
         }
     }
 
-    /// Consumes one thing, or changes nothing if `text` ends inside it.
+    /// Consumes one bracket, member or record, and returns the offset after it. Returns `None`
+    /// without changing state if `text` ends inside it.
     fn step(
         &mut self,
         text: &[u8],
@@ -250,7 +254,7 @@ impl Splitter {
     }
 }
 
-/// A key, and where its value starts. `None` if `text` ends first.
+/// Reads an object's key. Returns it with the offset of its value, or `None` if `text` ends first.
 fn read_key(text: &[u8], at: usize) -> Result<Option<(String, usize)>, (usize, Error)> {
     let start = skip_spaces(text, at);
     let no_key = || expected("a key in double quotes", text, start);
@@ -271,7 +275,8 @@ fn read_key(text: &[u8], at: usize) -> Result<Option<(String, usize)>, (usize, E
     }
 }
 
-/// Goes by quotes and brackets alone. `None` if `text` ends first.
+/// Finds the end of the value at `start` from quotes and brackets alone, without validating it.
+/// Returns `None` if `text` ends first.
 fn end_of_value(text: &[u8], start: usize, is_last: bool) -> Option<usize> {
     if !matches!(text.get(start)?, b'"' | b'{' | b'[') {
         let length = text[start + 1..].iter().position(|byte| b",]} \t\r\n".contains(byte));
