@@ -1,33 +1,34 @@
-// Compiles the two Rust addons, and puts them where the package loads them from.
-import { copyFileSync, existsSync, renameSync } from 'node:fs';
-import { createRequire } from 'node:module';
+// Builds the two Rust addons into dist/binding with @napi-rs/cli.
+import { existsSync, readFileSync, renameSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { cargo, target } from './cargo.mjs';
-import { root } from './run.mjs';
+import { prepareCargo, target } from './cargo.mjs';
+import { root, runNpm, runTool } from './run.mjs';
 
-export const CORE = { name: 'lancewright', crate: 'lancewright-node' };
-export const SQL = { name: 'lancewright-sql', crate: 'lancewright-sql' };
+const CLI = '@napi-rs/cli';
 
-/** Gives the library's path. Without optimising, the SQL addon takes minutes instead of half an hour. */
-export function compile({ name, crate }, { optimised = true } = {}) {
-  const stem = crate.replace('-', '_');
-  const file = { darwin: `lib${stem}.dylib`, win32: `${stem}.dll` }[process.platform] ?? `lib${stem}.so`;
-  const library = join(target, optimised ? 'release' : 'debug', file);
-  if (!existsSync(library)) console.error(`Compiling the addon ${name}. The first time takes a while.`);
-  // Node loads a library, which cannot have its own copy of musl.
-  if (isMusl()) process.env.RUSTFLAGS ??= '-C target-feature=-crt-static';
-  cargo(['build', '--locked', ...(optimised ? ['--release'] : []), '-p', crate]);
-  return library;
+export const CORE = { name: 'lancewright', folder: 'native/node' };
+export const SQL = { name: 'lancewright-sql', folder: 'native/sql' };
+
+/**
+ * Builds an addon and, in a clone, rewrites its declarations in lib/binding/generated. Without
+ * optimising, the SQL addon takes minutes instead of half an hour.
+ */
+export function buildAddon({ name, folder }, { optimised = true } = {}) {
+  prepareCargo();
+  if (!existsSync(join(target, 'napi-rs'))) console.error(`Compiling the addon ${name}. The first time takes a while.`);
+  napi([
+    ...['build', '--platform', '--no-js', ...(optimised ? ['--release'] : [])],
+    ...['--manifest-path', `${folder}/Cargo.toml`, '--config-path', `${folder}/napi.json`],
+    ...['--output-dir', 'dist/binding', '--dts', `${name}.d.ts`, '--', '--locked'],
+  ]);
+  const declarations = join(root, 'dist/binding', `${name}.d.ts`);
+  if (existsSync(join(root, 'lib'))) renameSync(declarations, join(root, 'lib/binding/generated', `${name}.d.ts`));
+  else rmSync(declarations);
 }
 
-/** Needs the compiled TypeScript. A process that has the old file loaded keeps it. */
-export function install({ name }, library) {
-  const { binaryName } = createRequire(import.meta.url)('../dist/binding/platform.js');
-  const path = join(root, 'dist/binding', binaryName(name));
-  copyFileSync(library, `${path}.new`);
-  renameSync(`${path}.new`, path);
-}
-
-function isMusl() {
-  return process.platform === 'linux' && !process.report.getReport().header.glibcVersionRuntime;
+/** An installed package has no development dependencies, so there npm fetches the same version of the command. */
+function napi(args) {
+  if (existsSync(join(root, 'node_modules', CLI))) return runTool(CLI, 'napi', args);
+  const version = JSON.parse(readFileSync(join(root, 'package.json'), 'utf8')).devDependencies[CLI];
+  runNpm(['exec', '--yes', `--package=${CLI}@${version}`, '--', 'napi', ...args]);
 }

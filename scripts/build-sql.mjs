@@ -1,8 +1,11 @@
 // Builds the SQL addon, in a clone or in an installed package.
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { SQL, compile, install } from './addons.mjs';
-import { root } from './run.mjs';
+import { SQL, buildAddon } from './addons.mjs';
+import { installPackages, root } from './run.mjs';
 
-if (existsSync(join(root, 'lib'))) await import('./build.mjs');
-install(SQL, compile(SQL));
+const isClone = existsSync(join(root, 'lib'));
+if (isClone) await installPackages();
+buildAddon(SQL);
+// The TypeScript comes second, so that it is checked against the addon's new declarations.
+if (isClone) await import('./build.mjs');

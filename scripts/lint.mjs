@@ -14,7 +14,7 @@ run(python, ['-m', 'ruff', 'format', '--quiet', ...check]);
 if (check.length > 0) {
   // It builds, and so checks the types. Clippy reuses the build's profile.
   await import('./api-report.mjs');
-  run(process.execPath, ['scripts/platform-packages.mjs', '--check']);
+  run(process.execPath, ['scripts/check-rust-cycles.mjs']);
   runTool('oxlint', 'oxlint', ['--deny-warnings']);
   run(python, ['-m', 'ruff', 'check', '--quiet']);
   cargo(['clippy', '--locked', '--release', '--workspace', '--all-targets', '--', '-D', 'warnings']);

@@ -1,16 +1,19 @@
 // Builds, installs what the tests need, and runs them. Arguments go to jest: npm test -- arrow
+// Without arguments, the Rust tests run first.
 // With TEST_NODE=newest, they run on conda-forge's newest Node.
 import { spawnSync } from 'node:child_process';
 import { delimiter, dirname } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { SQL, compile, install } from './addons.mjs';
+import { SQL, buildAddon } from './addons.mjs';
 import { condaProgram } from './conda.mjs';
-import { run, runTool } from './run.mjs';
+import { installPackages, run, runTool } from './run.mjs';
 
 const isIsolated = process.env.LANCEWRIGHT_TEST_ISOLATED === '1';
 if (!isIsolated) {
+  await installPackages();
+  buildAddon(SQL, { optimised: false });
   await import('./build.mjs');
-  install(SQL, compile(SQL, { optimised: false }));
+  if (process.argv.length === 2) await import('./test-rust.mjs');
 }
 const { installPeer } = await import('./peers.mjs');
 const { pythonWith } = await import('./python.mjs');

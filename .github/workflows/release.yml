@@ -67,11 +67,23 @@ jobs:
           merge-multiple: true
       - run: test "v$(node -p "require('./package.json').version")" = "$GITHUB_REF_NAME"
       - run: rustup update stable && npm run build
-      - run: node scripts/platform-packages.mjs --release binaries
+      - name: Make the platform packages
+        run: |
+          for addon in node sql; do
+            options="--config-path native/$addon/napi.json --npm-dir npm/$addon"
+            npx napi create-npm-dirs $options
+            npx napi artifacts $options --output-dir binaries
+          done
+          for package in npm/*/*/; do cp LICENSE "$package"; done
+          # Only the core's packages become dependencies. A clone does not name them, because it
+          # must install before they are published.
+          npx napi pre-publish --config-path native/node/napi.json --npm-dir npm/node \
+            --tag-style npm --no-gh-release --skip-optional-publish
+          npm pkg set 'files[]=!dist/binding/*.node'
       - env:
           NPM_TOKEN: ${{ secrets.NPM_TOKEN }}
         run: |
           registry=$(npm config get registry)
           npm config set "${registry#*:}:_authToken" "$NPM_TOKEN"
-          for package in npm/*/; do npm publish "./$package"; done
+          for package in npm/*/*/; do npm publish "./$package"; done
           npm publish

@@ -32,7 +32,7 @@ export function gatherKeys(
 ): Promise<KeySet> {
   return reading(search, async (query, describe) => {
     const fragments = await inParallel(search.fragments.slice(fragment), PARALLEL_FRAGMENTS, describe);
-    return addon().gatherKeys(query, fragments, fragment, row, limit);
+    return addon().collectKeys(query, fragments, fragment, row, limit);
   });
 }
 

@@ -75,7 +75,7 @@ export class FragmentWriter {
     try {
       const writer = this.#writer ?? (await this.#start(fields));
       if (fields !== this.#schemas.at(-1)) {
-        writer.grow(encodeFields(fields));
+        writer.evolveSchema(encodeFields(fields));
         this.#schemas.push(fields);
       }
       const { hasRoom, faults } = writer.push(batch, skipFaults);

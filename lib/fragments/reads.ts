@@ -40,7 +40,7 @@ export class Reads {
     const size = toNumber(file.size) || (await place.store.head(place.key, this.options))?.size;
     if (size === undefined) throw notFound(label);
     const columns = { fields: file.fieldIds ?? [], columns: file.columns ?? [] };
-    return { ...this.#locate(place), ...columns, label, size, isSealed: isOurFileName(file.path ?? '') };
+    return { ...this.#locate(place), ...columns, label, size, hasChecksums: isOurFileName(file.path ?? '') };
   }
 
   #locate({ store, key }: ObjectRef): FileLocation {

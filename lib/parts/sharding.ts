@@ -97,7 +97,7 @@ async function byKey(
     return [{ offset: 0, limit: rows, key: { column } }];
 
   const samples = Math.min(Math.max(count * SAMPLES_PER_RANGE, SAMPLES.min), SAMPLES.max);
-  const survey = new (addon().KeySurvey)(Math.min(1, samples / rows));
+  const sampler = new (addon().KeySampler)(Math.min(1, samples / rows));
   const plan = {
     places,
     scope: snapshot,
@@ -107,8 +107,8 @@ async function byKey(
     signal,
   };
   const failed = (error: unknown): Promise<never> => Promise.reject(fromNative(error));
-  for await (const batch of scanFragments(plan)) await survey.add(batch).catch(failed);
-  const batch = await survey.finish(count).catch(failed);
+  for await (const batch of scanFragments(plan)) await sampler.add(batch).catch(failed);
+  const batch = await sampler.finish(count).catch(failed);
 
   const types = {
     least: asCounted(columns[index]!.type),
@@ -116,7 +116,7 @@ async function byKey(
     limit: { kind: 'float64' },
   } as const;
   const fields = Object.entries(types).map(([name, type]) => ({ name, type }));
-  const ranges = decodeRows(batch.handOver(), fields, {}) as {
+  const ranges = decodeRows(batch.exportAndClose(), fields, {}) as {
     least: unknown;
     offset: number;
     limit: number;
@@ -132,7 +132,7 @@ async function byKey(
   });
 }
 
-/** The type as which a survey gives a column's values without loss. */
+/** The type as which a sampler gives a column's values without loss. */
 function asCounted(type: DataType): DataType {
   if (type.kind.startsWith('float')) return { kind: 'float64' };
   return type.kind === 'timestamp' || type.kind === 'date'

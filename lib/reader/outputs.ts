@@ -53,7 +53,7 @@ export async function table(plan: ReadPlan): Promise<Table> {
     for await (const batch of plan.batches(plan.signal)) held.push(batch.take());
     const batchesPerTurn = Math.ceil(ARRAYS_PER_TURN / (countFields(plan.schema.fields) + 1));
     for (const batch of held) {
-      if (batches.push(toRecordBatch(batch.handOver(), schema)) % batchesPerTurn === 0) await turn();
+      if (batches.push(toRecordBatch(batch.exportAndClose(), schema)) % batchesPerTurn === 0) await turn();
     }
   } finally {
     for (const batch of held) batch.close();

@@ -1,34 +1,14 @@
 // The exports of native/sql, and the JSON that crosses to and from it.
-import type { Parcel } from '../binding/addon.js';
+import type * as sql from '../binding/generated/lancewright-sql.js';
 import { loadAddon, threadCount } from '../binding/load.js';
 import type { ErrorCode } from '../errors.js';
 import { parseJson } from '../json.js';
 import type { Field } from '../schema/types.js';
 
-export interface Engine {
-  configure(threads: number): void;
-  isBuiltIn(name: string): boolean;
-  /** Gives a {@link Script}. */
-  splitScript(text: string): string;
-  Statement: new (
-    job: string,
-    values: Parcel,
-    host: (reply: Reply, request: string, rows: Parcel | null) => void,
-  ) => NativeStatement;
-}
-
-/** `parse` and `plan` resolve to JSON, which may be `{ failure }`. */
-export interface NativeStatement {
-  parse(): Promise<string>;
-  plan(): Promise<string>;
-  next(): Promise<Parcel | null>;
-  close(): void;
-}
-
-export interface Reply {
-  resolve(json?: string, rows?: Parcel): void;
-  reject(): void;
-}
+/** The exports of the SQL addon, whose types the build generates from native/sql. */
+export type Engine = typeof sql;
+export type NativeStatement = sql.Statement;
+export type Reply = sql.Reply;
 
 export interface Script {
   /** Each with its semicolon, and with the comments before it. */

@@ -1,7 +1,7 @@
 // Users' scalar functions. The engine hands over a batch of arguments, and gets a batch of results.
 import { types } from 'node:util';
 import { isTurnDue, turn } from '../async/yielding.js';
-import type { Batch, Parcel } from '../binding/addon.js';
+import type { Batch, FfiBatch } from '../binding/addon.js';
 import { type DecodeOptions, decodeColumn } from '../columns/decode.js';
 import { Refusal } from '../columns/refusal.js';
 import { LanceError, invalidArgument, show } from '../errors.js';
@@ -51,7 +51,7 @@ export async function callFunction(
   { args, returns, run }: SqlFunction,
   batch: Batch,
   options: DecodeOptions & { readonly signal: AbortSignal },
-): Promise<Parcel> {
+): Promise<FfiBatch> {
   const columns = [{ name: 'result', type: withNullable(returns, true) }];
   const batcher = batcherFor(
     { columns, newColumns: 'error', fileVersion: '2.2', hints: new Map() },
@@ -78,9 +78,9 @@ export async function callFunction(
     }
   }
   const results = batcher.take();
-  const parcel = results.toParcel();
+  const ffiBatch = results.toFfi();
   results.close();
-  return parcel;
+  return ffiBatch;
 }
 
 function refusalOf(name: string, outcome: Refusal | false): LanceError {

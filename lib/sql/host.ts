@@ -1,5 +1,5 @@
 import { onAbort } from '../async/abort.js';
-import type { Batch, Parcel } from '../binding/addon.js';
+import type { Batch, FfiBatch } from '../binding/addon.js';
 import { addon, native } from '../binding/load.js';
 import { invalidArgument, show } from '../errors.js';
 import { parseJson } from '../json.js';
@@ -56,7 +56,7 @@ export class Host {
     return this.#tables[id]!;
   }
 
-  answer(reply: Reply, json: string, rows: Parcel | null): void {
+  answer(reply: Reply, json: string, rows?: FfiBatch | null): void {
     const request = parseJson(json) as Request;
     this.#unanswered.add(reply);
     this.#reply(reply, request, rows)
@@ -71,7 +71,7 @@ export class Host {
       .finally(() => this.#unanswered.delete(reply));
   }
 
-  async #reply(reply: Reply, request: Request, rows: Parcel | null): Promise<void> {
+  async #reply(reply: Reply, request: Request, rows?: FfiBatch | null): Promise<void> {
     this.#signal.throwIfAborted();
     switch (request.op) {
       case 'find':
@@ -84,7 +84,7 @@ export class Host {
         return this.#close(request.cursor);
       case 'call': {
         const { functions, decoding } = this.#connection;
-        const batch = native(() => addon().Batch.fromParcel(rows!));
+        const batch = native(() => addon().Batch.fromFfi(rows!));
         const calling = callFunction(request.function, functions.get(request.function)!, batch, {
           ...decoding,
           signal: this.#signal,
@@ -166,13 +166,13 @@ export class Host {
     );
   }
 
-  async #read(id: number, scan: TableScan | null): Promise<Parcel | undefined> {
+  async #read(id: number, scan: TableScan | null): Promise<FfiBatch | undefined> {
     if (scan) {
       const stop = new AbortController();
       this.#cursors.set(id, { batches: reading(this.table(scan.table), scan, stop.signal), stop });
     }
     const next = await this.#cursors.get(id)!.batches.next();
-    return next.done ? undefined : next.value.toParcel();
+    return next.done ? undefined : next.value.toFfi();
   }
 
   #close(id: number): void {

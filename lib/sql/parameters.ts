@@ -1,5 +1,5 @@
 // Gives parameters their types, by the rules for a row's values.
-import type { Parcel } from '../binding/addon.js';
+import type { FfiBatch } from '../binding/addon.js';
 import { Refusal } from '../columns/refusal.js';
 import { LanceError, invalidArgument } from '../errors.js';
 import { batcherFor } from '../ingest/batch-writer.js';
@@ -17,7 +17,7 @@ type Parameter =
 const INT64: DataType = { kind: 'int64', nullable: true };
 
 /** Also gives one row with the values that are neither names nor strings. */
-export function encodeParameters(values: readonly unknown[]): { parameters: Parameter[]; row: Parcel } {
+export function encodeParameters(values: readonly unknown[]): { parameters: Parameter[]; row: FfiBatch } {
   if (values.length > MAX_FIELDS) {
     const remedy = 'Pass a list as one array, and rows as a registered table.';
     throw new LanceError('LIMIT_EXCEEDED', `A statement takes up to ${MAX_FIELDS} parameters. ${remedy}`);
@@ -50,9 +50,9 @@ export function encodeParameters(values: readonly unknown[]): { parameters: Para
     throw new LanceError(code === 'INVALID_VALUE' ? 'INVALID_ARGUMENT' : code, message, { value });
   }
   const batch = batcher.take();
-  const parcel = batch.toParcel();
+  const ffiBatch = batch.toFfi();
   batch.close();
-  return { parameters, row: parcel };
+  return { parameters, row: ffiBatch };
 }
 
 /** In a row every number is a float, but `LIMIT` and a comparison with an int64 need an integer. */

@@ -101,10 +101,10 @@ export class Statement {
     for (const read of this.host.reads.all) noteRead(read);
     const unwatch = this.#stopWith(stopped);
     const next = (): ReturnType<NativeStatement['next']> => this.#awaited(() => this.#native.next());
-    for (let coming = next(), parcel; (parcel = await coming);) {
+    for (let coming = next(), ffiBatch; (ffiBatch = await coming);) {
       // The engine works on the next batch while this one is used.
       (coming = next()).catch(() => {});
-      const batch = native(() => addon().Batch.fromParcel(parcel!));
+      const batch = native(() => addon().Batch.fromFfi(ffiBatch!));
       try {
         this.signal.throwIfAborted();
         yield batch;

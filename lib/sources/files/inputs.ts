@@ -79,7 +79,7 @@ export class Inputs {
         this.files.push({
           ...unnamed,
           label: `<stream${number}>`,
-          read: this.#serve(input.reader(this.isLook)),
+          readNext: this.#serve(input.reader(this.isLook)),
         });
       } else if (ArrayBuffer.isView(input)) {
         const read = this.#serve(async (start, end) => input.subarray(start, end));
@@ -124,7 +124,7 @@ export class Inputs {
     if (size === undefined) {
       const pipe = new ByteStream(createReadStream(path!));
       this.#streams.push(pipe);
-      return { ...named, read: this.#serve(pipe.reader(false)) };
+      return { ...named, readNext: this.#serve(pipe.reader(false)) };
     }
     if (path !== undefined) return { ...named, size, path };
     const { signal } = this.#stop;

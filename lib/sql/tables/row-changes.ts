@@ -58,7 +58,7 @@ class FoundRows {
   /** Says how many are new. */
   add(batch: Batch): number {
     let added = 0;
-    for (const [id, rows] of native(() => addon().RowSet.addressedIn(batch))) {
+    for (const [id, rows] of native(() => addon().RowSet.fromRowAddresses(batch))) {
       const before = this.#rows.get(id);
       const after = before?.union(rows) ?? rows;
       added += after.size - (before?.size ?? 0);

@@ -105,7 +105,7 @@ async function fit(
     for (const target of gone.size > 0 ? after : []) {
       const { file, start } = target;
       if (start < first + copied && first < start + file.rows)
-        target.deleted = target.deleted.union(await gone.moved(skipped, first - start, file.rows));
+        target.deleted = target.deleted.union(await gone.remap(skipped, first - start, file.rows));
     }
     first += copied;
   }

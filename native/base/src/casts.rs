@@ -10,12 +10,12 @@ use crate::Result;
 pub type Cast = (ArrayRef, Vec<usize>);
 
 /// Casts `array` to `to`. A value counts as changed unless casting it back gives the original.
-pub fn exact(array: &ArrayRef, to: &DataType) -> Result<Cast> {
+pub fn cast_exact(array: &ArrayRef, to: &DataType) -> Result<Cast> {
     let cast = arrow_cast::cast(array, to)?;
     let back = arrow_cast::cast(&cast, array.data_type())?;
-    let unfit = if array.data_type().is_floating() {
+    let lossy_rows = if array.data_type().is_floating() {
         // Arrow's comparison kernel treats -0 and 0 as different, so floats are compared directly.
-        let (before, after) = (doubles(array)?, doubles(&back)?);
+        let (before, after) = (to_float64(array)?, to_float64(&back)?);
         before
             .iter()
             .zip(&after)
@@ -26,9 +26,9 @@ pub fn exact(array: &ArrayRef, to: &DataType) -> Result<Cast> {
     } else {
         cmp::distinct(array, &back)?.values().set_indices().collect()
     };
-    Ok((cast, unfit))
+    Ok((cast, lossy_rows))
 }
 
-pub fn doubles(array: &ArrayRef) -> Result<Float64Array> {
+pub fn to_float64(array: &ArrayRef) -> Result<Float64Array> {
     Ok(arrow_cast::cast(array, &DataType::Float64)?.as_primitive::<Float64Type>().clone())
 }

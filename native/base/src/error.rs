@@ -5,6 +5,8 @@ use std::{any::Any, fmt, io};
 use arrow_schema::ArrowError;
 use serde::Serialize;
 
+use crate::panics::{panic_text, with_panic_location};
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// The `LanceError` codes that native work can end with.
@@ -77,14 +79,10 @@ impl Error {
         Self::new(Code::Corrupt, message).about(file)
     }
 
+    /// An internal error with a caught panic's message and location.
     pub fn from_panic(payload: &(dyn Any + Send)) -> Self {
-        Self::internal(panic_text(payload))
+        Self::internal(with_panic_location(panic_text(payload)))
     }
-}
-
-pub fn panic_text(payload: &(dyn Any + Send)) -> &str {
-    let owned = payload.downcast_ref::<String>().map(String::as_str);
-    owned.or(payload.downcast_ref::<&str>().copied()).unwrap_or("a panic")
 }
 
 impl fmt::Display for Error {

@@ -1,8 +1,11 @@
 //! Code that the core addon and the SQL addon share. It depends on neither Lance nor N-API.
 
 pub mod casts;
+pub mod decimal;
 mod error;
+mod panics;
 pub mod runtime;
 pub mod types;
 
-pub use error::{Code, Error, Result, panic_text};
+pub use error::{Code, Error, Result};
+pub use panics::{panic_text, with_panic_location};

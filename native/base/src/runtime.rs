@@ -11,32 +11,31 @@ use tokio::{
     task::JoinHandle,
 };
 
-use crate::{Error, Result};
+use crate::{Error, Result, panics};
 
 #[derive(Clone, Copy)]
-pub struct Pool {
+pub struct PoolConfig {
     pub threads: usize,
     /// The most threads for blocking calls, in addition to `threads`.
-    pub waiting_threads: usize,
+    pub blocking_threads: usize,
     pub stack_bytes: usize,
 }
 
-static POOL: OnceLock<Pool> = OnceLock::new();
+static POOL: OnceLock<PoolConfig> = OnceLock::new();
 static RUNTIME: OnceLock<Runtime> = OnceLock::new();
 
-impl Pool {
+impl PoolConfig {
     pub fn of(threads: usize) -> Self {
         // Decoders recurse once per level of nesting, in large frames.
-        Self { threads, waiting_threads: threads, stack_bytes: 8 << 20 }
+        Self { threads, blocking_threads: threads, stack_bytes: 8 << 20 }
     }
 }
 
 /// Sets the size of the thread pool, and installs the panic hook. Only the first call has an
 /// effect.
-pub fn configure(pool: Pool) {
+pub fn configure(pool: PoolConfig) {
     POOL.get_or_init(|| {
-        // Panics are reported as errors, so they need not also reach the application's stderr.
-        std::panic::set_hook(Box::new(|_| {}));
+        panics::install_hook();
         pool
     });
 }
@@ -51,12 +50,14 @@ pub fn spawn<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + '
 }
 
 /// Starts `work` on the thread pool. It runs to completion and cannot be cancelled.
-pub fn detach(work: impl Future<Output = ()> + Send + 'static) {
+pub fn spawn_detached(work: impl Future<Output = ()> + Send + 'static) {
     runtime().spawn(work);
 }
 
 /// Runs a blocking system call, such as `fsync`, without occupying a worker thread.
-pub fn wait_on<T: Send + 'static>(call: impl FnOnce() -> Result<T> + Send + 'static) -> Task<T> {
+pub fn spawn_blocking<T: Send + 'static>(
+    call: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Task<T> {
     Task(runtime().spawn_blocking(call))
 }
 
@@ -88,8 +89,8 @@ impl<T> Drop for Task<T> {
     }
 }
 
-fn pool() -> &'static Pool {
-    POOL.get_or_init(|| Pool::of(std::thread::available_parallelism().map_or(1, usize::from)))
+fn pool() -> &'static PoolConfig {
+    POOL.get_or_init(|| PoolConfig::of(std::thread::available_parallelism().map_or(1, usize::from)))
 }
 
 fn runtime() -> &'static Runtime {
@@ -98,7 +99,7 @@ fn runtime() -> &'static Runtime {
             .thread_name("lancewright")
             .thread_stack_size(pool().stack_bytes)
             .worker_threads(threads())
-            .max_blocking_threads(pool().waiting_threads)
+            .max_blocking_threads(pool().blocking_threads)
             .enable_time()
             .build()
             .expect("the system lets the process start threads")

@@ -18,7 +18,7 @@ const PURGE_DELAY_MS: std::ffi::c_long = 1000;
 const LARGE_BYTES: usize = 128 << 10;
 
 #[global_allocator]
-static ALLOCATOR: Collecting = Collecting;
+static ALLOCATOR: CollectingAllocator = CollectingAllocator;
 
 pub fn configure() {
     // SAFETY: the call only stores a number, which the allocator reads when it frees memory.
@@ -30,7 +30,7 @@ pub fn configure() {
 /// Most large blocks are freed by another thread than the one that allocated them. mimalloc
 /// reclaims those only once in a hundred allocations, by which time they amount to tens of
 /// megabytes for each thread.
-struct Collecting;
+struct CollectingAllocator;
 
 #[inline]
 fn collect_before(bytes: usize) {
@@ -43,7 +43,7 @@ fn collect_before(bytes: usize) {
 
 // SAFETY: every method forwards its arguments unchanged to mimalloc, which upholds the trait's
 // contract. `mi_collect` neither unwinds nor allocates.
-unsafe impl GlobalAlloc for Collecting {
+unsafe impl GlobalAlloc for CollectingAllocator {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         collect_before(layout.size());
@@ -71,5 +71,31 @@ unsafe impl GlobalAlloc for Collecting {
         // SAFETY: the caller guarantees that this allocator, and so mimalloc, allocated `block`
         // with `layout`.
         unsafe { MiMalloc.dealloc(block, layout) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn blocks_keep_their_bytes_while_large_ones_are_collected() {
+        configure();
+        for bytes in [1, LARGE_BYTES - 1, LARGE_BYTES, LARGE_BYTES * 9] {
+            let dirty = vec![0xAB_u8; bytes];
+            std::thread::spawn(move || drop(dirty)).join().expect("freeing succeeds");
+            let mut block = std::hint::black_box(vec![0_u8; bytes]);
+            assert!(block.iter().all(|&byte| byte == 0));
+            block.fill(7);
+            block.reserve_exact(LARGE_BYTES * 4);
+            assert_eq!(std::hint::black_box(block), vec![7; bytes]);
+        }
+    }
+
+    #[test]
+    fn the_purge_delay_is_set() {
+        configure();
+        // SAFETY: the call only reads a number.
+        assert_eq!(unsafe { libmimalloc_sys::mi_option_get(PURGE_DELAY) }, PURGE_DELAY_MS);
     }
 }

@@ -1,38 +1,48 @@
 //! Calls JavaScript functions from the thread pool.
 
-use std::{ptr::null_mut, sync::Arc};
+use std::{marker::PhantomData, ptr::null_mut, sync::Arc};
 
-use napi::{Env, JsValue, bindgen_prelude::Unknown, check_status, sys};
-
-use crate::{
-    handle_of,
-    mailbox::{Mailbox, Opaque},
+use lancewright_base::{Error, Result};
+use napi::{
+    Env, JsValue,
+    bindgen_prelude::{FnArgs, Function, JsValuesTupleIntoVec},
+    check_status, sys,
 };
 
-/// A JavaScript function that any thread can call. It does not keep the event loop alive.
-pub struct Callback {
+use crate::{
+    mailbox::{Mailbox, SendPtr},
+    values::handle_of,
+};
+
+/// A JavaScript function that any thread can call with the tuple `Args`. It does not keep the event
+/// loop alive.
+pub struct Callback<Args> {
     mailbox: Arc<Mailbox>,
-    reference: Opaque<sys::napi_ref__>,
+    reference: SendPtr<sys::napi_ref__>,
+    arguments: PhantomData<fn(Args)>,
 }
 
-impl Callback {
-    pub fn new(env: &Env, function: Unknown) -> napi::Result<Arc<Self>> {
-        let (mailbox, mut reference) = (Mailbox::of(env)?, null_mut());
+impl<Args: Send + 'static> Callback<Args>
+where
+    FnArgs<Args>: JsValuesTupleIntoVec,
+{
+    pub fn new(env: &Env, function: Function<FnArgs<Args>, ()>) -> Result<Arc<Self>> {
+        let (mailbox, mut reference) = (Mailbox::of(env).map_err(Error::internal)?, null_mut());
         // SAFETY: the handle belongs to the current call, and the out-pointer is valid.
-        check_status!(unsafe {
-            sys::napi_create_reference(env.raw(), function.raw(), 1, &mut reference)
-        })?;
-        Ok(Arc::new(Self { mailbox, reference: Opaque(reference) }))
+        let status =
+            unsafe { sys::napi_create_reference(env.raw(), function.raw(), 1, &mut reference) };
+        check_status!(status).map_err(Error::internal)?;
+        Ok(Arc::new(Self { mailbox, reference: SendPtr(reference), arguments: PhantomData }))
     }
 
-    /// Queues a call of the function on its JavaScript thread, where `arguments` makes the argument
-    /// values. If that thread has ended, `arguments` is dropped and no call is made.
-    pub fn call(
-        self: &Arc<Self>,
-        arguments: impl FnOnce(&Env) -> napi::Result<Vec<sys::napi_value>> + Send + 'static,
-    ) {
+    /// Queues a call of the function on its JavaScript thread. If that thread has ended,
+    /// `arguments` is dropped and no call is made.
+    pub fn call(self: &Arc<Self>, arguments: Args) {
         let this = self.clone();
-        self.mailbox.post(move |env| _ = arguments(env).and_then(|all| this.invoke(env, &all)));
+        self.mailbox.post(move |env| {
+            let handles = FnArgs::from(arguments).into_vec(env.raw());
+            _ = handles.and_then(|handles| this.invoke(env, &handles));
+        });
     }
 
     fn invoke(&self, env: &Env, arguments: &[sys::napi_value]) -> napi::Result<()> {
@@ -57,11 +67,12 @@ impl Callback {
     }
 }
 
-impl Drop for Callback {
+impl<Args> Drop for Callback<Args> {
     fn drop(&mut self) {
-        let reference = Opaque(self.reference.get());
+        let reference = SendPtr(self.reference.get());
         self.mailbox.post(move |env| {
-            // SAFETY: the job runs on the reference's own thread, and nothing else has the reference.
+            // SAFETY: the job runs on the reference's own thread, and nothing else has the
+            // reference.
             unsafe { sys::napi_delete_reference(env.raw(), reference.get()) };
         });
     }

@@ -2,20 +2,20 @@
 
 mod allocator;
 mod callback;
+mod ffi_batch;
+mod js_stream;
 mod mailbox;
-mod parcel;
-mod pull;
 mod values;
 
 pub use callback::Callback;
-use lancewright_base::runtime::{self, Pool};
+pub use ffi_batch::FfiBatch;
+pub use js_stream::JsStream;
+use lancewright_base::runtime::{self, PoolConfig};
 pub use mailbox::promise;
-pub use parcel::Parcel;
-pub use pull::Pull;
-pub use values::{handle_of, to_js, to_json};
+pub use values::{guard, to_json};
 
 /// Sets up the addon's allocator and thread pool. Only the first call has an effect.
-pub fn configure(pool: Pool) {
+pub fn configure(pool: PoolConfig) {
     allocator::configure();
     runtime::configure(pool);
 }

@@ -23,7 +23,7 @@ use lancewright_base::{
 };
 use napi::{
     Env,
-    bindgen_prelude::{ToNapiValue, Unknown},
+    bindgen_prelude::{PromiseRaw, ToNapiValue},
     check_status, sys,
 };
 
@@ -36,15 +36,15 @@ thread_local! {
 }
 
 /// An N-API pointer that other threads may store and pass on, but not dereference.
-pub struct Opaque<T>(pub *mut T);
+pub struct SendPtr<T>(pub *mut T);
 
 // SAFETY: other threads only carry the pointer, or pass it to the one call that N-API makes
 // thread-safe. Every other use is inside a job, which runs on the pointer's own thread.
-unsafe impl<T> Send for Opaque<T> {}
+unsafe impl<T> Send for SendPtr<T> {}
 // SAFETY: a shared reference gives only a copy of the pointer, whose uses `Send` covers.
-unsafe impl<T> Sync for Opaque<T> {}
+unsafe impl<T> Sync for SendPtr<T> {}
 
-impl<T> Opaque<T> {
+impl<T> SendPtr<T> {
     /// Returns the pointer. It is a method so that a closure captures the whole wrapper, which is
     /// `Send`, rather than the field, which is not.
     pub fn get(&self) -> *mut T {
@@ -53,7 +53,7 @@ impl<T> Opaque<T> {
 }
 
 pub struct Mailbox {
-    function: Mutex<Option<Opaque<sys::napi_threadsafe_function__>>>,
+    function: Mutex<Option<SendPtr<sys::napi_threadsafe_function__>>>,
     pending_promises: AtomicUsize,
 }
 
@@ -62,28 +62,28 @@ pub struct Mailbox {
 pub fn promise<'env, T: ToNapiValue + Send + 'static>(
     env: &'env Env,
     work: impl Future<Output = Result<T>> + Send + 'static,
-) -> napi::Result<Unknown<'env>> {
-    let mailbox = Mailbox::of(env)?;
+) -> Result<PromiseRaw<'env, T>> {
+    let mailbox = Mailbox::of(env).map_err(Error::internal)?;
     let (mut deferred, mut promise) = (null_mut(), null_mut());
     // SAFETY: the environment is alive and the out-pointers are valid.
-    check_status!(unsafe { sys::napi_create_promise(env.raw(), &mut deferred, &mut promise) })?;
+    check_status!(unsafe { sys::napi_create_promise(env.raw(), &mut deferred, &mut promise) })
+        .map_err(Error::internal)?;
     if mailbox.pending_promises.fetch_add(1, Relaxed) == 0 {
-        mailbox.hold_loop(env, true);
+        mailbox.keep_loop_alive(env, true);
     }
 
-    let deferred = Opaque(deferred);
-    runtime::detach(async move {
+    let deferred = SendPtr(deferred);
+    runtime::spawn_detached(async move {
         let result = AssertUnwindSafe(work).catch_unwind().await;
         let result = result.unwrap_or_else(|panic| Err(Error::from_panic(panic.as_ref())));
         mailbox.clone().post(move |env| {
             if mailbox.pending_promises.fetch_sub(1, Relaxed) == 1 {
-                mailbox.hold_loop(env, false);
+                mailbox.keep_loop_alive(env, false);
             }
             settle(env, deferred.get(), result);
         });
     });
-    // SAFETY: the handle was made in this environment, in the current call.
-    Ok(unsafe { Unknown::from_raw_unchecked(env.raw(), promise) })
+    Ok(PromiseRaw::new(env.raw(), promise))
 }
 
 /// Resolves or rejects a promise. That fails only in an environment that is being torn down, where
@@ -125,9 +125,9 @@ impl Mailbox {
                 &mut function,
             )
         })?;
-        let function = Mutex::new(Some(Opaque(function)));
+        let function = Mutex::new(Some(SendPtr(function)));
         let mailbox = Arc::new(Self { function, pending_promises: AtomicUsize::new(0) });
-        mailbox.hold_loop(env, false);
+        mailbox.keep_loop_alive(env, false);
         // Hooks run last in, first out, so this one precedes the hook that frees the function.
         // SAFETY: `close` uses its argument only as a key.
         check_status!(unsafe {
@@ -156,7 +156,7 @@ impl Mailbox {
         }
     }
 
-    fn hold_loop(&self, env: &Env, hold: bool) {
+    fn keep_loop_alive(&self, env: &Env, hold: bool) {
         let Some(function) = &*lock(&self.function) else { return };
         // SAFETY: this is the function's own thread, and the lock shows that it is alive.
         unsafe {
@@ -188,6 +188,9 @@ unsafe extern "C" fn deliver(
     }
 }
 
+/// The environment's cleanup hook, which takes the thread-safe function away from other threads.
+///
+/// It is `unsafe` only to match N-API's signature: `env` is used as a key, and never dereferenced.
 unsafe extern "C" fn close(env: *mut c_void) {
     if let Ok(Some(mailbox)) = MAILBOXES.try_with(|all| all.borrow_mut().remove(&env.cast())) {
         *lock(&mailbox.function) = None;

@@ -68,3 +68,57 @@ pub fn unpack<T: Word>(bytes: &[u8], width: usize, out: &mut [T]) {
     // a width no greater than that of `T`. The lines above ensure all three.
     unsafe { T::unchecked_unpack(width, packed, out) };
 }
+
+#[cfg(test)]
+mod tests {
+    use lancewright_testing::{Rng, check, pick};
+
+    use super::*;
+
+    fn round_trips<T: Word + std::fmt::Debug>(rng: &mut Rng) {
+        for width in 0..=size_of::<T>() * 8 {
+            let mask = u64::MAX.checked_shr(64 - width as u32).unwrap_or(0);
+            let short = rng.usize(1..BLOCK);
+            let mut values: Vec<T> = (0..pick(rng, &[short, BLOCK]))
+                .map(|_| T::usize_as((rng.u64(..) & mask) as usize))
+                .collect();
+            values[0] = T::usize_as(mask as usize);
+            assert_eq!(width_of(&values), width);
+
+            let mut packed = vec![T::zeroed()];
+            pack(&values, width, &mut packed);
+            assert_eq!(size_of_val(&packed[1..]), BLOCK * width / 8);
+
+            let misalignment = rng.usize(..8);
+            let bytes = [&vec![0; misalignment][..], bytemuck::cast_slice(&packed[1..])].concat();
+            let mut unpacked = [T::usize_as(1); BLOCK];
+            unpack(&bytes[misalignment..], width, &mut unpacked);
+            values.resize(BLOCK, T::zeroed());
+            assert_eq!(unpacked[..], values[..], "{width} bits");
+        }
+    }
+
+    #[test]
+    fn every_width_round_trips_at_any_alignment() {
+        check(20, |rng| {
+            round_trips::<u8>(rng);
+            round_trips::<u16>(rng);
+            round_trips::<u32>(rng);
+            round_trips::<u64>(rng);
+        });
+    }
+
+    #[test]
+    fn wrong_sizes_panic_before_the_unchecked_calls() {
+        let calls: [fn(); 5] = [
+            || pack(&[0u8; BLOCK], 9, &mut Vec::new()),
+            || pack(&[0u8; BLOCK + 1], 8, &mut Vec::new()),
+            || unpack(&[0; BLOCK * 2], 9, &mut [0u8; BLOCK]),
+            || unpack(&[0; BLOCK - 1], 8, &mut [0u8; BLOCK]),
+            || unpack(&[0; BLOCK], 8, &mut [0u8; BLOCK - 1]),
+        ];
+        for (index, call) in calls.into_iter().enumerate() {
+            assert!(std::panic::catch_unwind(call).is_err(), "call {index}");
+        }
+    }
+}

@@ -36,7 +36,7 @@ impl Codec {
     }
 
     /// Whether compressing `before` bytes to `after` saves enough to justify this codec's CPU time.
-    pub fn pays(self, before: usize, after: usize) -> bool {
+    pub fn is_worthwhile(self, before: usize, after: usize) -> bool {
         let percent = if self == Self::Lz4 { 65 } else { 97 };
         after * 100 < before * percent
     }
@@ -45,10 +45,10 @@ impl Codec {
     ///
     /// `input` consists of `streams` equal parts, as after a byte-stream-split. zstd ends a block
     /// after each part, so that each gets its own entropy tables.
-    pub fn compress(self, input: &[u8], planes: usize, out: &mut Vec<u8>) {
+    pub fn compress(self, input: &[u8], streams: usize, out: &mut Vec<u8>) {
         match self {
             Self::Lz4 => compress_lz4(input, out),
-            Self::Zstd => ZSTD.with_borrow_mut(|zstd| compress_zstd(zstd, input, planes, out)),
+            Self::Zstd => ZSTD.with_borrow_mut(|zstd| compress_zstd(zstd, input, streams, out)),
         }
     }
 
@@ -67,9 +67,9 @@ impl Codec {
         out
     }
 
-    pub fn compressed_len(self, input: &[u8], planes: usize) -> usize {
+    pub fn compressed_len(self, input: &[u8], streams: usize) -> usize {
         let mut out = Vec::new();
-        self.compress(input, planes, &mut out);
+        self.compress(input, streams, &mut out);
         out.len()
     }
 }
@@ -82,13 +82,13 @@ fn compress_lz4(input: &[u8], out: &mut Vec<u8>) {
     out.truncate(start + written.expect("the buffer has room for the worst case"));
 }
 
-fn compress_zstd(zstd: &mut CCtx, input: &[u8], planes: usize, out: &mut Vec<u8>) {
+fn compress_zstd(zstd: &mut CCtx, input: &[u8], streams: usize, out: &mut Vec<u8>) {
     out.extend_from_slice(&(input.len() as u64).to_le_bytes());
-    out.reserve(zstd::zstd_safe::compress_bound(input.len()) + planes * ZSTD_BLOCK_OVERHEAD);
+    out.reserve(zstd::zstd_safe::compress_bound(input.len()) + streams * ZSTD_BLOCK_OVERHEAD);
     // In byte streams of numbers most short matches are accidental, and cost more than the bytes
     // that they replace. So zstd looks only for long, near ones there. 0 selects the level's
     // default.
-    let (min_match, hash_log) = if planes > 1 { (7, 6) } else { (0, 0) };
+    let (min_match, hash_log) = if streams > 1 { (7, 6) } else { (0, 0) };
     for parameter in [
         CParameter::MinMatch(min_match),
         CParameter::HashLog(hash_log),
@@ -99,13 +99,34 @@ fn compress_zstd(zstd: &mut CCtx, input: &[u8], planes: usize, out: &mut Vec<u8>
     zstd.set_pledged_src_size(Some(input.len() as u64)).expect("the last frame was ended");
     let start = out.len();
     let mut output = OutBuffer::around_pos(out, start);
-    for plane in 0..planes {
-        let part = &input[input.len() * plane / planes..input.len() * (plane + 1) / planes];
-        let directive = match plane + 1 == planes {
+    for stream in 0..streams {
+        let part = &input[input.len() * stream / streams..input.len() * (stream + 1) / streams];
+        let directive = match stream + 1 == streams {
             true => ZSTD_EndDirective::ZSTD_e_end,
             false => ZSTD_EndDirective::ZSTD_e_flush,
         };
         let unwritten = zstd.compress_stream2(&mut output, &mut InBuffer::around(part), directive);
         assert_eq!(unwritten, Ok(0), "the buffer has room for the worst case");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use lancewright_testing::{check, pick};
+
+    use super::*;
+
+    #[test]
+    fn both_codecs_round_trip_after_other_output() {
+        let mut scratch = Vec::new();
+        check(300, |rng| {
+            let (codec, streams) = (pick(rng, &[Codec::Lz4, Codec::Zstd]), pick(rng, &[1, 4, 8]));
+            let (length, max) = (pick(rng, &[0, 1, 7, 1000, 70_000]), pick(rng, &[0, 3, 255]));
+            let input: Vec<u8> = (0..length).map(|_| rng.u8(..=max)).collect();
+            let mut out = vec![1, 2, 3];
+            codec.compress(&input, streams, &mut out);
+            assert_eq!(out[..3], [1, 2, 3]);
+            assert_eq!(codec.decompress(&out[3..], &mut scratch), input);
+        });
     }
 }

@@ -44,3 +44,23 @@ fn push_literals(rest: &[u8], count: usize, match_code: usize, out: &mut Vec<u8>
         out.extend_from_slice(&rest[..count]);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use lancewright_testing::{check, pick};
+
+    use super::*;
+
+    #[test]
+    fn the_lz4_library_decompresses_the_output() {
+        check(1000, |rng| {
+            let (count, shift) = (pick(rng, &[1, 2, 3, 17, 600]), rng.u32(..128));
+            let values =
+                (0..count).map(|_| rng.i128(..) >> if rng.u8(..20) == 0 { 0 } else { shift });
+            let input: Vec<u8> = values.flat_map(i128::to_le_bytes).collect();
+            let mut out = Vec::new();
+            compress_lz4(&input, &mut out);
+            assert_eq!(lz4::block::decompress(&out, None).expect("a valid block"), input);
+        });
+    }
+}

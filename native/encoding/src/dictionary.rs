@@ -4,7 +4,7 @@ use std::{cmp::Reverse, hash::BuildHasher, hint::select_unpredictable};
 
 use crate::{
     Compression, Options, Page, bitpack::Word, levels::Levels, mini_block::Dictionary,
-    parts::Parts, words::Plan,
+    segments::Segments, words::WordEncoding,
 };
 
 /// The values that are sampled to estimate a page's cardinality.
@@ -56,30 +56,30 @@ impl Key for &[u8] {
 }
 
 /// A page's values as indices into a dictionary.
-pub struct Numbered {
+pub struct DictionaryIndices {
     pub indices: Vec<u32>,
     /// For each dictionary index, a row of the page that holds its value.
     pub first_rows: Vec<u32>,
 }
 
-impl Numbered {
+impl DictionaryIndices {
     /// Builds the indices if a sample predicts a dictionary page smaller than `baseline_bytes`,
     /// which is the page's size in the best other encoding. `item_bytes` is the mean size of a
     /// dictionary item.
-    pub fn if_promising<P: Copy, K: Key>(
-        parts: &Parts<P>,
+    pub fn build_if_smaller<P: Copy, K: Key>(
+        segments: &Segments<P>,
         key_at: impl Fn(P, usize) -> K,
         item_bytes: usize,
-        rival_bytes: usize,
+        baseline_bytes: usize,
         options: Options,
     ) -> Option<Self> {
-        let rows = parts.rows();
+        let rows = segments.rows();
         if options.compression == Compression::None || rows < MIN_ROWS {
             return None;
         }
         let distinct = estimate_distinct(rows, |row| {
-            let (part, row) = parts.locate(row);
-            key_at(part, row)
+            let (segment, row) = segments.locate(row);
+            key_at(segment, row)
         });
         let index_bits = distinct.next_power_of_two().ilog2() as usize;
         let predicted = rows * index_bits / 8 + distinct * item_bytes;
@@ -88,15 +88,15 @@ impl Numbered {
             _ if distinct > MAX_CACHED_ITEMS => 55,
             _ => 85,
         };
-        if distinct > rows / 2 || predicted * 100 > rival_bytes * percent {
+        if distinct > rows / 2 || predicted * 100 > baseline_bytes * percent {
             return None;
         }
-        let most = (rival_bytes / item_bytes.max(1)).min(rows / 2);
-        let numbered = Self::new(parts, key_at, distinct, most)?;
+        let most = (baseline_bytes / item_bytes.max(1)).min(rows / 2);
+        let indexed = Self::new(segments, key_at, distinct, most)?;
         Some(if options.compression == Compression::Small {
-            numbered.for_entropy_coding()
+            indexed.for_entropy_coding()
         } else {
-            numbered
+            indexed
         })
     }
 
@@ -104,7 +104,7 @@ impl Numbered {
     pub fn encode(
         self,
         dictionary: Dictionary,
-        rival_bytes: usize,
+        baseline_bytes: usize,
         levels: &Levels,
         options: Options,
     ) -> Option<Page> {
@@ -112,9 +112,9 @@ impl Numbered {
         // ones.
         let page = if dictionary.items <= 256 && options.compression == Compression::Small {
             let bytes: Vec<u8> = self.indices.iter().map(|&index| index as u8).collect();
-            encode_indices(&bytes, dictionary, rival_bytes, levels, options)
+            encode_indices(&bytes, dictionary, baseline_bytes, levels, options)
         } else {
-            encode_indices(&self.indices, dictionary, rival_bytes, levels, options)
+            encode_indices(&self.indices, dictionary, baseline_bytes, levels, options)
         };
         Some(Page { distinct_rows: Some(self.first_rows), ..page? })
     }
@@ -122,30 +122,31 @@ impl Numbered {
     /// Assigns an index to every row. Returns `None` if there are more than `most` distinct values,
     /// or so many hash collisions that the input is probably adversarial.
     fn new<P: Copy, K: Key>(
-        parts: &Parts<P>,
+        segments: &Segments<P>,
         key_at: impl Fn(P, usize) -> K,
         expected: usize,
         most: usize,
     ) -> Option<Self> {
-        let mut table = Table::new(expected);
-        let mut probes_left = parts.rows() * 8;
-        let mut indices = Vec::with_capacity(parts.rows());
+        let mut table = HashTable::new(expected);
+        let mut probes_left = segments.rows() * 8;
+        let mut indices = Vec::with_capacity(segments.rows());
         let mut first_rows = Vec::new();
         let mut keys = [K::default(); BLOCK];
-        for (part, rows) in parts.iter() {
+        for (segment, rows) in segments.iter() {
             for first in (0..rows).step_by(BLOCK) {
                 let (keys, start) = (&mut keys[..BLOCK.min(rows - first)], indices.len());
-                keys.iter_mut().zip(first..).for_each(|(key, row)| *key = key_at(part, row));
+                keys.iter_mut().zip(first..).for_each(|(key, row)| *key = key_at(segment, row));
                 indices.extend(keys.iter().map(|&key| table.at_first_slot(key)));
 
                 let block = &mut indices[start..];
                 if block.iter().fold(false, |any, &index| any | (index == EMPTY)) {
-                    for (place, index) in
+                    for (position, index) in
                         block.iter_mut().enumerate().filter(|(_, index)| **index == EMPTY)
                     {
-                        *index = table.number(keys[place], first_rows.len(), &mut probes_left)?;
+                        *index =
+                            table.index_of(keys[position], first_rows.len(), &mut probes_left)?;
                         if *index as usize == first_rows.len() {
-                            first_rows.push((start + place) as u32);
+                            first_rows.push((start + position) as u32);
                         }
                     }
                 }
@@ -172,13 +173,13 @@ impl Numbered {
         }
         let mut order: Vec<usize> = (0..counts.len()).collect();
         order.sort_by_key(|&item| Reverse(counts[item]));
-        let mut numbers = vec![0; order.len()];
+        let mut new_indices = vec![0; order.len()];
         let mut first_rows = vec![0; (group - 1) * 256 + counts.len().div_ceil(group)];
         for (rank, item) in order.into_iter().enumerate() {
-            let number = rank % group * 256 + rank / group;
-            (numbers[item], first_rows[number]) = (number as u32, self.first_rows[item]);
+            let index = rank % group * 256 + rank / group;
+            (new_indices[item], first_rows[index]) = (index as u32, self.first_rows[item]);
         }
-        self.indices.iter_mut().for_each(|index| *index = numbers[*index as usize]);
+        self.indices.iter_mut().for_each(|index| *index = new_indices[*index as usize]);
         Self { first_rows, ..self }
     }
 
@@ -192,13 +193,13 @@ impl Numbered {
 fn encode_indices<T: Word>(
     indices: &[T],
     dictionary: Dictionary,
-    rival_bytes: usize,
+    baseline_bytes: usize,
     levels: &Levels,
     options: Options,
 ) -> Option<Page> {
-    let indices = &Parts::of([indices]);
-    let plan = Plan::light(indices, options).or_compressed(indices, options);
-    (plan.bytes + dictionary.bytes.len() < rival_bytes)
+    let indices = &Segments::of([indices]);
+    let plan = WordEncoding::lightweight(indices, options).or_compressed(indices, options);
+    (plan.bytes + dictionary.bytes.len() < baseline_bytes)
         .then(|| plan.encode(indices, Some(dictionary), levels, options))
 }
 
@@ -208,10 +209,11 @@ fn estimate_distinct<K: Key>(rows: usize, key_at: impl Fn(usize) -> K) -> usize 
     let stride = rows / size;
     // A pseudo-random offset within each stride keeps periodic data from looking constant.
     let sample = |(), i: usize| key_at(i * stride + ((i as u64).hash() >> 40) as usize % stride);
-    let Some(numbered) = Numbered::new(&Parts::one((), size), sample, size / 4, size) else {
+    let Some(indexed) = DictionaryIndices::new(&Segments::one((), size), sample, size / 4, size)
+    else {
         return rows;
     };
-    let counts = numbered.counts();
+    let counts = indexed.counts();
     let seen = |times| counts.iter().filter(|&&count| count == times).count();
     let missed = seen(1) * seen(1).saturating_sub(1) / (2 * (seen(2) + 1));
     (counts.len() + if size == rows { 0 } else { missed }).min(rows)
@@ -225,12 +227,12 @@ const EMPTY: u32 = u32::MAX;
 /// A hash table from keys to dictionary indices, with linear probing. It is kept so sparse that
 /// nearly every lookup ends at its first slot, which for a few short keys is several times as fast
 /// as a general-purpose map.
-struct Table<K> {
+struct HashTable<K> {
     slots: Vec<(K, u32)>,
     shift: u32,
 }
 
-impl<K: Key> Table<K> {
+impl<K: Key> HashTable<K> {
     fn new(expected: usize) -> Self {
         let size = (expected * if expected < 4096 { 16 } else { 3 }).next_power_of_two().max(2048);
         Self { slots: vec![(K::default(), EMPTY); size], shift: u64::BITS - size.ilog2() }
@@ -239,12 +241,12 @@ impl<K: Key> Table<K> {
     /// Returns the index of `key` if it is in its first slot, else `EMPTY`. Does not branch.
     #[inline(always)]
     fn at_first_slot(&self, key: K) -> u32 {
-        let (held, number) = self.slots[(key.hash() >> self.shift) as usize];
-        select_unpredictable(held == key, number, EMPTY)
+        let (stored, index) = self.slots[(key.hash() >> self.shift) as usize];
+        select_unpredictable(stored == key, index, EMPTY)
     }
 
     /// Returns the index of `key`. A new key is inserted with the index `count`.
-    fn number(&mut self, key: K, count: usize, probes_left: &mut usize) -> Option<u32> {
+    fn index_of(&mut self, key: K, count: usize, probes_left: &mut usize) -> Option<u32> {
         if count * 2 > self.slots.len() {
             *self = self.grown(probes_left)?;
         }
@@ -278,5 +280,54 @@ impl<K: Key> Table<K> {
             larger.slots[slot] = entry;
         }
         Some(larger)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use lancewright_testing::{check, pick};
+
+    use super::*;
+
+    #[test]
+    fn each_index_leads_to_a_row_with_the_same_value() {
+        check(100, |rng| {
+            let distinct = pick(rng, &[1, 2, 256, 257, 3000, 9000]);
+            let items: Vec<u64> =
+                (0..distinct).map(|index| if index == 0 { 0 } else { rng.u64(..) }).collect();
+            let values: Vec<u64> = (0..rng.usize(1..20_000)).map(|_| pick(rng, &items)).collect();
+            let (first, second) = values.split_at(rng.usize(..values.len()));
+            let built = DictionaryIndices::new(
+                &Segments::of([first, second]),
+                |segment, row| segment[row],
+                1,
+                distinct,
+            );
+            let built = built.expect("the values fit the limit");
+            let indexed = if rng.bool() { built.for_entropy_coding() } else { built };
+            let row_of = |&index: &u32| indexed.first_rows[index as usize] as usize;
+            assert!(
+                indexed
+                    .indices
+                    .iter()
+                    .map(|index| values[row_of(index)])
+                    .eq(values.iter().copied())
+            );
+        });
+    }
+
+    #[test]
+    fn gives_up_on_too_many_values_or_collisions() {
+        #[derive(Clone, Copy, Default, PartialEq, Eq)]
+        struct Colliding(usize);
+        impl Key for Colliding {
+            fn hash(self) -> u64 {
+                0
+            }
+        }
+        let rows = Segments::one((), 1000);
+        assert!(DictionaryIndices::new(&rows, |(), row| row as u64, 1, 1000).is_some());
+        assert!(DictionaryIndices::new(&rows, |(), row| row as u64, 1, 999).is_none());
+        assert!(DictionaryIndices::new(&rows, |(), row| Colliding(row), 1, 1000).is_none());
     }
 }

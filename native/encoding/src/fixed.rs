@@ -10,29 +10,30 @@ use crate::{
     Options, Page,
     bitpack::Word,
     codec::Codec,
-    decimals, describe,
-    dictionary::{Key, Numbered},
+    decimals,
+    dictionary::{DictionaryIndices, Key},
     full_zip,
     levels::Levels,
-    mini_block::{ChunkLimit, Dictionary, MiniBlock},
-    parts::{Parts, middle},
-    words::{MIN_CODEC_BYTES, Plan},
+    mini_block::{ChunkLimit, Dictionary, MiniBlockBuilder},
+    proto,
+    segments::{Segments, middle},
+    words::{MIN_CODEC_BYTES, WordEncoding},
 };
 
 /// The bytes of a page's fixed-width values, with zeros for null rows.
-pub struct Values {
-    parts: Vec<Buffer>,
+pub struct FixedValues {
+    segments: Vec<Buffer>,
     width: usize,
     /// The dimension, if the values are vectors.
     items: Option<usize>,
 }
 
-impl Values {
+impl FixedValues {
     /// Takes the values of `leaves`. Returns `None` for values that are not a fixed number of
     /// bytes, for non-null vectors with null items, and for values inside lists that would need the
     /// full-zip layout.
     pub fn of(leaves: &[&dyn Array], levels: &Levels) -> Option<Self> {
-        let (parts, items) = match leaves[0].as_fixed_size_list_opt() {
+        let (segments, items) = match leaves[0].as_fixed_size_list_opt() {
             None => (leaves.iter().map(|&leaf| bytes_of(leaf)).collect::<Option<_>>()?, None),
             Some(vectors) => {
                 let items = vectors.value_length() as usize;
@@ -42,51 +43,52 @@ impl Values {
                 (vec![bytes_of(vectors.values())?], Some(items))
             }
         };
-        let width = parts[0].len() / leaves[0].len();
+        let width = segments[0].len() / leaves[0].len();
         let fits = width > 0 && (levels.lists.is_none() || width < full_zip::MIN_VALUE_BYTES);
-        fits.then(|| Self { parts: zero_nulls(parts, width, levels), width, items })
+        fits.then(|| Self { segments: zero_nulls(segments, width, levels), width, items })
     }
 
     /// Views the values as `T`. Returns `None` for vectors, for another width, and for unaligned
     /// buffers.
-    fn words<T: Pod>(&self) -> Option<Parts<&[T]>> {
+    fn words<T: Pod>(&self) -> Option<Segments<&[T]>> {
         let fits = self.items.is_none() && self.width == size_of::<T>();
-        let words = self.parts.iter().map(|bytes| bytemuck::try_cast_slice(bytes).ok());
-        fits.then(|| words.collect::<Option<Vec<_>>>().map(Parts::of))?
+        let words = self.segments.iter().map(|bytes| bytemuck::try_cast_slice(bytes).ok());
+        fits.then(|| words.collect::<Option<Vec<_>>>().map(Segments::of))?
     }
 
     fn encoding(&self) -> CompressiveEncoding {
         match self.items {
-            None => describe::flat(self.width * 8),
-            Some(items) => describe::vector(items, describe::flat(self.width / items * 8)),
+            None => proto::flat(self.width * 8),
+            Some(items) => proto::vector(items, proto::flat(self.width / items * 8)),
         }
     }
 }
 
 /// Encodes a dictionary page, if that is smaller than `baseline_bytes`.
 fn dictionary_page<T: Pod, K: Key>(
-    parts: &Parts<&[T]>,
+    segments: &Segments<&[T]>,
     key_of: impl Fn(T) -> K,
-    rival_bytes: usize,
+    baseline_bytes: usize,
     levels: &Levels,
     options: Options,
 ) -> Option<Page> {
-    let (width, key_at) = (size_of::<T>(), |part: &[T], row| key_of(part[row]));
-    let numbered = Numbered::if_promising(parts, key_at, width, rival_bytes, options)?;
-    let mut items = Vec::with_capacity(numbered.first_rows.len() * width);
-    for &row in &numbered.first_rows {
-        let (part, row) = parts.locate(row as usize);
-        items.extend_from_slice(bytemuck::bytes_of(&part[row]));
+    let (width, key_at) = (size_of::<T>(), |segment: &[T], row| key_of(segment[row]));
+    let indexed =
+        DictionaryIndices::build_if_smaller(segments, key_at, width, baseline_bytes, options)?;
+    let mut items = Vec::with_capacity(indexed.first_rows.len() * width);
+    for &row in &indexed.first_rows {
+        let (segment, row) = segments.locate(row as usize);
+        items.extend_from_slice(bytemuck::bytes_of(&segment[row]));
     }
     let dictionary =
-        Dictionary::new(numbered.first_rows.len(), describe::flat(width * 8), items, options);
-    numbered.encode(dictionary, rival_bytes, levels, options)
+        Dictionary::new(indexed.first_rows.len(), proto::flat(width * 8), items, options);
+    indexed.encode(dictionary, baseline_bytes, levels, options)
 }
 
-pub fn encode(mut values: Values, levels: &Levels, options: Options) -> Page {
+pub fn encode(mut values: FixedValues, levels: &Levels, options: Options) -> Page {
     if values.width >= full_zip::MIN_VALUE_BYTES {
         let encoding = values.encoding();
-        return full_zip::fixed(values.parts.remove(0), values.width, encoding, levels);
+        return full_zip::fixed(values.segments.remove(0), values.width, encoding, levels);
     }
     encode_words::<u8>(&values, levels, options)
         .or_else(|| encode_words::<u16>(&values, levels, options))
@@ -101,18 +103,18 @@ pub fn encode_booleans(values: &BooleanBuffer, levels: &Levels, options: Options
         None => values.clone(),
     };
     let per_chunk = ChunkLimit::new(None, options).values;
-    let mut page = MiniBlock::new(levels, options, values.len() / 8);
+    let mut page = MiniBlockBuilder::new(levels, options, values.len() / 8);
     for start in (0..values.len()).step_by(per_chunk) {
         let count = per_chunk.min(values.len() - start);
         let bits = values.slice(start, count).sliced();
         page.chunk(count, |out| out.extend_from_slice(&bits[..count.div_ceil(8)]));
     }
-    page.finish(describe::flat(1), None)
+    page.finish(proto::flat(1), None)
 }
 
-fn encode_words<T: Word>(values: &Values, levels: &Levels, options: Options) -> Option<Page> {
+fn encode_words<T: Word>(values: &FixedValues, levels: &Levels, options: Options) -> Option<Page> {
     let words = &values.words::<T>()?;
-    let plan = Plan::light(words, options).or_compressed(words, options);
+    let plan = WordEncoding::lightweight(words, options).or_compressed(words, options);
     // The format has no dictionaries of single bytes.
     let by_dictionary = (values.width > 1)
         .then(|| dictionary_page(words, Into::<u64>::into, plan.bytes, levels, options));
@@ -121,11 +123,11 @@ fn encode_words<T: Word>(values: &Values, levels: &Levels, options: Options) -> 
 
 /// Encodes decimals, short vectors and fixed-size binary values, whose widths allow no bit-packing,
 /// byte-stream-split or run-length encoding.
-fn encode_wide(values: &Values, levels: &Levels, options: Options) -> Page {
-    let (bytes, width) = (Parts::of(values.parts.iter().map(Buffer::as_slice)), values.width);
+fn encode_wide(values: &FixedValues, levels: &Levels, options: Options) -> Page {
+    let (bytes, width) = (Segments::of(values.segments.iter().map(Buffer::as_slice)), values.width);
     let chunk_bytes = |codec| ChunkLimit::new(codec, options).values_of(width) * width;
 
-    let (mut size, mut is_like_decimals) = (bytes.rows(), false);
+    let (mut size, mut uses_decimal_lz4) = (bytes.rows(), false);
     let codec = Codec::of(options.compression).filter(|&codec| {
         let rows = middle(levels.rows, chunk_bytes(Some(codec)) / width);
         let sample = bytes.slice(rows.start * width..rows.end * width);
@@ -133,13 +135,13 @@ fn encode_wide(values: &Values, levels: &Levels, options: Options) -> Page {
         if codec == Codec::Lz4 && width == decimals::WIDTH {
             let mut quick = Vec::new();
             decimals::compress_lz4(&sample, &mut quick);
-            is_like_decimals = quick.len() <= compressed + compressed / 4;
-            compressed = if is_like_decimals { quick.len() } else { compressed };
+            uses_decimal_lz4 = quick.len() <= compressed + compressed / 4;
+            compressed = if uses_decimal_lz4 { quick.len() } else { compressed };
         }
         let compressed = compressed * size / sample.len();
-        let pays = size >= MIN_CODEC_BYTES && codec.pays(size, compressed);
-        size = if pays { compressed } else { size };
-        pays
+        let is_worthwhile = size >= MIN_CODEC_BYTES && codec.is_worthwhile(size, compressed);
+        size = if is_worthwhile { compressed } else { size };
+        is_worthwhile
     });
     let by_dictionary = (values.words::<[u8; 16]>())
         .and_then(|items| dictionary_page(&items, u128::from_le_bytes, size, levels, options));
@@ -147,15 +149,15 @@ fn encode_wide(values: &Values, levels: &Levels, options: Options) -> Page {
         return page;
     }
 
-    let mut page = MiniBlock::new(levels, options, size);
+    let mut page = MiniBlockBuilder::new(levels, options, size);
     for chunk in bytes.chunks(chunk_bytes(codec)) {
         page.chunk(chunk.len() / width, |out| match codec {
-            Some(_) if is_like_decimals => decimals::compress_lz4(&chunk, out),
+            Some(_) if uses_decimal_lz4 => decimals::compress_lz4(&chunk, out),
             Some(codec) => codec.compress(&chunk, 1, out),
             None => out.extend_from_slice(&chunk),
         });
     }
-    page.finish(describe::under(codec, values.encoding()), None)
+    page.finish(proto::compressed(codec, values.encoding()), None)
 }
 
 fn bytes_of(array: &dyn Array) -> Option<Buffer> {
@@ -179,12 +181,12 @@ fn has_null_items(item_nulls: Option<&NullBuffer>, items: usize, levels: &Levels
 
 /// Zeroes the values of null rows. Arrow leaves those bytes arbitrary, so they would compress badly
 /// and could leak data that the user has erased.
-fn zero_nulls(parts: Vec<Buffer>, width: usize, levels: &Levels) -> Vec<Buffer> {
+fn zero_nulls(segments: Vec<Buffer>, width: usize, levels: &Levels) -> Vec<Buffer> {
     if levels.nulls.is_none() {
-        return parts;
+        return segments;
     }
     let mut copy = MutableBuffer::with_capacity(levels.rows * width);
-    parts.iter().for_each(|bytes| copy.extend_from_slice(bytes));
+    segments.iter().for_each(|bytes| copy.extend_from_slice(bytes));
     levels.for_each_null_run(|rows| copy[rows.start * width..rows.end * width].fill(0));
     vec![copy.into()]
 }

@@ -6,7 +6,7 @@ use lance_encoding::format::pb21::{
     CompressiveEncoding, FullZipLayout, full_zip_layout::Details, page_layout::Layout,
 };
 
-use crate::{Page, describe, levels::Levels};
+use crate::{Page, levels::Levels, proto};
 
 /// The value size from which a page uses the full-zip layout.
 pub const MIN_VALUE_BYTES: usize = 256;
@@ -77,5 +77,5 @@ fn page(size: Details, values: CompressiveEncoding, levels: &Levels, buffers: Ve
         value_compression: Some(values),
         layers: levels.layers.clone(),
     };
-    Page { layout: describe::page(Layout::FullZipLayout(layout)), buffers, distinct_rows: None }
+    Page { layout: proto::page(Layout::FullZipLayout(layout)), buffers, distinct_rows: None }
 }

@@ -8,7 +8,7 @@ use lance_encoding::format::pb21::RepDefLayer;
 
 use crate::{
     bitpack::{self, BLOCK},
-    lists::Lists,
+    list_levels::ListLevels,
 };
 
 /// The definition levels of one page of a leaf column.
@@ -26,7 +26,7 @@ pub struct Levels {
     masks: Vec<NullBuffer>,
     /// Set if the leaf is inside lists. The page then stores these levels, which include the leaf's
     /// nulls.
-    pub lists: Option<Lists>,
+    pub lists: Option<ListLevels>,
 }
 
 impl Levels {

@@ -4,19 +4,22 @@
 //! The crate has no I/O and no threads. A page depends only on its own values, so callers may
 //! encode pages in parallel. Each page's encoding is chosen from a sample of its values.
 
+mod ancestors;
 mod bitpack;
 mod codec;
 mod decimals;
 pub mod decode;
-mod describe;
 mod dictionary;
 mod fixed;
 mod fsst;
 mod full_zip;
 mod levels;
-mod lists;
+mod list_levels;
 mod mini_block;
-pub mod parts;
+mod proto;
+pub mod segments;
+#[cfg(test)]
+mod tests;
 pub mod utf8;
 mod variable;
 mod words;
@@ -30,11 +33,12 @@ use arrow_buffer::Buffer;
 use arrow_schema::DataType;
 use lance_encoding::{format::pb21::PageLayout, repdef::RepDefBuilder};
 
-use crate::{levels::Levels, lists::Lists};
+pub use crate::ancestors::Ancestors;
+use crate::{levels::Levels, list_levels::ListLevels};
 
 /// The least mean array length at which a page's arrays are encoded without concatenating them.
 /// Only chunks that span two arrays are then copied.
-const MIN_PART_ROWS: usize = 8192;
+const MIN_SEGMENT_ROWS: usize = 8192;
 
 /// How much time to spend on making pages small.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,11 +71,11 @@ pub struct Page {
 
 /// Whether [`encode_page`] accepts these arrays without concatenating them first. It does for large
 /// arrays of numbers or strings that have no nulls.
-pub fn can_stay_apart(arrays: &[ArrayRef]) -> bool {
+pub fn can_skip_concat(arrays: &[ArrayRef]) -> bool {
     use DataType::*;
     let data_type = arrays[0].data_type();
     (data_type.is_primitive() || matches!(data_type, Utf8 | LargeUtf8 | Binary | LargeBinary))
-        && arrays.iter().map(|array| array.len()).sum::<usize>() >= arrays.len() * MIN_PART_ROWS
+        && arrays.iter().map(|array| array.len()).sum::<usize>() >= arrays.len() * MIN_SEGMENT_ROWS
         && arrays.iter().all(|array| array.null_count() == 0 && !array.is_empty())
 }
 
@@ -83,18 +87,14 @@ pub fn can_stay_apart(arrays: &[ArrayRef]) -> bool {
 /// dictionary types and vectors with null items.
 pub fn encode_page(arrays: &[ArrayRef], options: Options) -> Option<Page> {
     let [column] = arrays else {
-        assert!(can_stay_apart(arrays), "other arrays are joined first");
+        assert!(can_skip_concat(arrays), "other arrays are joined first");
         let leaves: Vec<_> = arrays.iter().map(AsRef::as_ref).collect();
         let rows = leaves.iter().map(|leaf| leaf.len()).sum();
         return encode_leaf(&leaves, &Levels::all_valid(rows), options);
     };
     let (leaf, levels) = Levels::of(column);
     if levels.is_null_column() && !leaf.data_type().is_nested() {
-        return Some(Page {
-            layout: describe::all_null(),
-            buffers: Vec::new(),
-            distinct_rows: None,
-        });
+        return Some(Page { layout: proto::all_null(), buffers: Vec::new(), distinct_rows: None });
     }
     encode_leaf(&[leaf], &levels, options)
 }
@@ -104,33 +104,28 @@ pub fn encode_page(arrays: &[ArrayRef], options: Options) -> Option<Page> {
 ///
 /// Returns `None` if the caller must use the `lance-encoding` crate instead: for no items, long
 /// values, vectors, or so many consecutive empty lists that their levels overflow a chunk.
-pub fn encode_items(
-    items: &dyn Array,
-    mut around: RepDefBuilder,
-    options: Options,
-) -> Option<Page> {
+pub fn encode_items(items: &dyn Array, mut around: Ancestors, options: Options) -> Option<Page> {
     if items.is_empty() || items.data_type().is_nested() || items.data_type().is_null() {
         return None;
     }
     let (_, mut levels) = Levels::of(items);
-    match &levels.nulls {
-        Some(nulls) => around.add_validity_bitmap(nulls.clone()),
-        None => around.add_no_null(items.len()),
-    }
-    levels.lists = Some(Lists::of(RepDefBuilder::serialize(vec![around]))?);
+    around.add_validity(levels.nulls.clone(), items.len());
+    let (empty, rows) = around.into_batches();
+    levels.lists =
+        Some(ListLevels::of(RepDefBuilder::serialize(empty.into_iter().chain([rows]).collect()))?);
     let page = encode_leaf(&[items], &levels, options)?;
     levels.lists.is_some_and(|lists| !lists.has_overflowed.get()).then_some(page)
 }
 
-fn encode_leaf(parts: &[&dyn Array], levels: &Levels, options: Options) -> Option<Page> {
-    match parts[0].data_type() {
+fn encode_leaf(segments: &[&dyn Array], levels: &Levels, options: Options) -> Option<Page> {
+    match segments[0].data_type() {
         DataType::Boolean => {
-            Some(fixed::encode_booleans(parts[0].as_boolean().values(), levels, options))
+            Some(fixed::encode_booleans(segments[0].as_boolean().values(), levels, options))
         }
-        DataType::Utf8 => variable::encode::<Utf8Type>(parts, levels, options),
-        DataType::LargeUtf8 => variable::encode::<LargeUtf8Type>(parts, levels, options),
-        DataType::Binary => variable::encode::<BinaryType>(parts, levels, options),
-        DataType::LargeBinary => variable::encode::<LargeBinaryType>(parts, levels, options),
-        _ => Some(fixed::encode(fixed::Values::of(parts, levels)?, levels, options)),
+        DataType::Utf8 => variable::encode::<Utf8Type>(segments, levels, options),
+        DataType::LargeUtf8 => variable::encode::<LargeUtf8Type>(segments, levels, options),
+        DataType::Binary => variable::encode::<BinaryType>(segments, levels, options),
+        DataType::LargeBinary => variable::encode::<LargeBinaryType>(segments, levels, options),
+        _ => Some(fixed::encode(fixed::FixedValues::of(segments, levels)?, levels, options)),
     }
 }

@@ -7,8 +7,8 @@ use lance_encoding::format::pb21::{CompressiveEncoding, MiniBlockLayout, page_la
 use crate::{
     Options, Page,
     codec::Codec,
-    describe,
     levels::{self, Levels, width_of},
+    proto,
 };
 
 pub const ALIGNMENT: usize = 8;
@@ -57,8 +57,8 @@ impl Dictionary {
         if let Some(codec) = Codec::of(options.compression).filter(|_| options.large_chunks) {
             let mut bytes = Vec::new();
             codec.compress(&raw, 1, &mut bytes);
-            if codec.pays(raw.len(), bytes.len()) {
-                return Self { items, encoding: describe::under(Some(codec), encoding), bytes };
+            if codec.is_worthwhile(raw.len(), bytes.len()) {
+                return Self { items, encoding: proto::compressed(Some(codec), encoding), bytes };
             }
         }
         Self { items, encoding, bytes: raw }
@@ -66,7 +66,7 @@ impl Dictionary {
 }
 
 /// Assembles a page, chunk by chunk.
-pub struct MiniBlock<'a> {
+pub struct MiniBlockBuilder<'a> {
     levels: &'a Levels,
     large_chunks: bool,
     rows: usize,
@@ -77,10 +77,10 @@ pub struct MiniBlock<'a> {
     packed_levels: [Vec<u16>; 2],
     /// For a leaf inside lists: the number of level entries in the chunks so far.
     entries: usize,
-    row_index: Vec<u64>,
+    repetition_index: Vec<u64>,
 }
 
-impl<'a> MiniBlock<'a> {
+impl<'a> MiniBlockBuilder<'a> {
     pub fn new(levels: &'a Levels, options: Options, expected_bytes: usize) -> Self {
         Self {
             levels,
@@ -91,7 +91,7 @@ impl<'a> MiniBlock<'a> {
             chunks: Vec::with_capacity(expected_bytes + expected_bytes / 8 + levels.rows / 4),
             packed_levels: Default::default(),
             entries: 0,
-            row_index: Vec::new(),
+            repetition_index: Vec::new(),
         }
     }
 
@@ -110,7 +110,7 @@ impl<'a> MiniBlock<'a> {
         assert_eq!(self.rows, self.levels.rows, "every row is in a chunk");
         let level_width = self.levels.width();
         let mut layout = MiniBlockLayout {
-            def_compression: (level_width > 0).then(|| describe::packed_levels(level_width)),
+            def_compression: (level_width > 0).then(|| proto::packed_levels(level_width)),
             value_compression: Some(values),
             layers: self.levels.layers.clone(),
             num_buffers: self.value_buffers as u64,
@@ -125,19 +125,15 @@ impl<'a> MiniBlock<'a> {
             buffers.push(Buffer::from_vec(dictionary.bytes));
         }
         if let Some(lists) = &self.levels.lists {
-            let packed = |max: u16| describe::packed_levels(width_of(max.into()));
+            let packed = |max: u16| proto::packed_levels(width_of(max.into()));
             layout.rep_compression = Some(packed(lists.depth));
             layout.def_compression =
                 lists.definitions.as_ref().map(|_| packed(lists.max_definition));
             layout.layers = lists.layers.clone();
             layout.repetition_index_depth = 1;
-            buffers.push(Buffer::from_vec(self.row_index));
+            buffers.push(Buffer::from_vec(self.repetition_index));
         }
-        Page {
-            layout: describe::page(Layout::MiniBlockLayout(layout)),
-            buffers,
-            distinct_rows: None,
-        }
+        Page { layout: proto::page(Layout::MiniBlockLayout(layout)), buffers, distinct_rows: None }
     }
 
     fn chunk_of<const BUFFERS: usize>(
@@ -213,7 +209,7 @@ impl<'a> MiniBlock<'a> {
         if let Some(all) = &lists.definitions {
             levels::pack(&all[entries.clone()], width_of(lists.max_definition.into()), definitions);
         }
-        self.row_index.extend(lists.index_of(entries.clone()));
+        self.repetition_index.extend(lists.index_of(entries.clone()));
         self.entries = entries.end;
         entries.len()
     }

@@ -17,3 +17,34 @@ pub fn strings<O: OffsetSizeTrait>(
     // SAFETY: the parts made a valid binary array, and each of its values was found to be UTF-8.
     Ok(unsafe { GenericStringArray::new_unchecked(offsets, bytes, nulls) })
 }
+
+#[cfg(test)]
+mod tests {
+    use arrow_array::{Array, BinaryArray};
+    use arrow_buffer::OffsetBuffer;
+    use lancewright_testing::{check, pick};
+
+    use super::*;
+
+    #[test]
+    fn accepts_exactly_the_arrays_whose_values_are_all_utf8() {
+        check(5000, |rng| {
+            let text: String =
+                (0..rng.usize(..40)).map(|_| pick(rng, &['a', 'b', 'é', '€', '😀'])).collect();
+            let mut bytes = text.into_bytes();
+            if !bytes.is_empty() && rng.u8(..4) == 0 {
+                let at = rng.usize(..bytes.len());
+                bytes[at] = rng.u8(..);
+            }
+            let mut offsets = vec![0, bytes.len() as i32];
+            offsets.extend((0..rng.usize(..3)).map(|_| rng.i32(0..=bytes.len() as i32)));
+            offsets.sort_unstable();
+            let binary = BinaryArray::new(OffsetBuffer::new(offsets.into()), bytes.into(), None);
+            let is_text = binary.iter().flatten().all(|value| str::from_utf8(value).is_ok());
+            match strings(binary.clone()) {
+                Ok(text) => assert!(is_text && text.to_data().validate_full().is_ok()),
+                Err(unchanged) => assert!(!is_text && unchanged == binary),
+            }
+        });
+    }
+}

@@ -6,10 +6,10 @@ use crate::{
     Compression, Options, Page,
     bitpack::{self, BLOCK, Word},
     codec::Codec,
-    describe,
     levels::Levels,
-    mini_block::{ChunkLimit, Dictionary, MiniBlock},
-    parts::Parts,
+    mini_block::{ChunkLimit, Dictionary, MiniBlockBuilder},
+    proto,
+    segments::Segments,
 };
 
 /// The blocks that are sampled to compare the lightweight encodings.
@@ -25,23 +25,23 @@ pub const MIN_CODEC_BYTES: usize = 512;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Method {
     Flat,
-    Packed,
-    Runs,
+    Bitpacked,
+    Rle,
     Compressed(Codec),
     /// Byte-stream-split, then compressed. The format has it for 32 and 64 bits only.
-    Split(Codec),
+    ByteStreamSplit(Codec),
 }
 
 /// An encoding for a page of words, and the page size that a sample predicts for it.
 #[derive(Clone, Copy, Debug)]
-pub struct Plan {
+pub struct WordEncoding {
     method: Method,
     pub bytes: usize,
 }
 
-impl Plan {
+impl WordEncoding {
     /// Chooses among the flat, bit-packed and run-length encodings.
-    pub fn light<T: Word>(values: &Parts<&[T]>, options: Options) -> Self {
+    pub fn lightweight<T: Word>(values: &Segments<&[T]>, options: Options) -> Self {
         let flat = Self { method: Method::Flat, bytes: values.rows() * size_of::<T>() };
         if options.compression == Compression::None {
             return flat;
@@ -55,19 +55,20 @@ impl Plan {
             packed_bytes += bitpack::width_of(&block) * BLOCK / 8 + 16;
             runs += 4 + block.windows(2).filter(|pair| pair[0] != pair[1]).count();
         }
-        let packed = Self { method: Method::Packed, bytes: packed_bytes * blocks / sampled_blocks };
+        let packed =
+            Self { method: Method::Bitpacked, bytes: packed_bytes * blocks / sampled_blocks };
         let runs_bytes = runs * (size_of::<T>() + 1) * values.rows() / sampled;
         // Run-length encoding is slower to write and to read, so it must save at least a fifth.
         let best = if packed.bytes < flat.bytes { packed } else { flat };
         if runs_bytes * 5 < best.bytes * 4 {
-            return Self { method: Method::Runs, bytes: runs_bytes };
+            return Self { method: Method::Rle, bytes: runs_bytes };
         }
         best
     }
 
     /// Returns an encoding with LZ4 or zstd if a trial on one chunk shows it to be worthwhile, else
     /// `self`.
-    pub fn or_compressed<T: Word>(self, values: &Parts<&[T]>, options: Options) -> Self {
+    pub fn or_compressed<T: Word>(self, values: &Segments<&[T]>, options: Options) -> Self {
         let Some(codec) = Codec::of(options.compression) else { return self };
         // LZ4 has no entropy coder, so it rarely beats values that already take under a byte.
         if self.bytes < MIN_CODEC_BYTES || (codec == Codec::Lz4 && self.bytes <= values.rows()) {
@@ -75,65 +76,65 @@ impl Plan {
         }
         let count = ChunkLimit::new(Some(codec), options).values_of(size_of::<T>());
         let sample = &*values.middle(count);
-        let trial = |method, bytes: &[u8], planes| Self {
+        let trial = |method, bytes: &[u8], streams| Self {
             method,
-            bytes: codec.compressed_len(bytes, planes) * values.rows() / sample.len(),
+            bytes: codec.compressed_len(bytes, streams) * values.rows() / sample.len(),
         };
         let mut best = trial(Method::Compressed(codec), cast_slice(sample), 1);
         if size_of::<T>() >= 4 {
-            let mut planes = Vec::new();
-            split_bytes(sample, &mut planes);
-            let split = trial(Method::Split(codec), &planes, size_of::<T>());
+            let mut streams = Vec::new();
+            split_bytes(sample, &mut streams);
+            let split = trial(Method::ByteStreamSplit(codec), &streams, size_of::<T>());
             best = if split.bytes <= best.bytes { split } else { best };
         }
-        if codec.pays(self.bytes, best.bytes) { best } else { self }
+        if codec.is_worthwhile(self.bytes, best.bytes) { best } else { self }
     }
 
     pub fn encode<T: Word>(
         self,
-        values: &Parts<&[T]>,
+        values: &Segments<&[T]>,
         dictionary: Option<Dictionary>,
         levels: &Levels,
         options: Options,
     ) -> Page {
         let width = size_of::<T>();
         let chunks = |codec| values.chunks(ChunkLimit::new(codec, options).values_of(width));
-        let mut page = MiniBlock::new(levels, options, self.bytes);
+        let mut page = MiniBlockBuilder::new(levels, options, self.bytes);
         let encoding = match self.method {
             Method::Flat => {
                 for chunk in chunks(None) {
                     page.chunk(chunk.len(), |out| out.extend_from_slice(cast_slice(&chunk)));
                 }
-                describe::flat(width * 8)
+                proto::flat(width * 8)
             }
-            Method::Packed => {
+            Method::Bitpacked => {
                 write_packed(values, &mut page);
-                describe::inline_bitpacking(width * 8)
+                proto::inline_bitpacking(width * 8)
             }
-            Method::Runs => {
+            Method::Rle => {
                 write_runs(values, &mut page);
-                describe::run_lengths(width * 8)
+                proto::run_lengths(width * 8)
             }
             Method::Compressed(codec) => {
                 for chunk in chunks(Some(codec)) {
                     page.chunk(chunk.len(), |out| codec.compress(cast_slice(&chunk), 1, out));
                 }
-                describe::under(Some(codec), describe::flat(width * 8))
+                proto::compressed(Some(codec), proto::flat(width * 8))
             }
-            Method::Split(codec) => {
-                let mut planes = Vec::new();
+            Method::ByteStreamSplit(codec) => {
+                let mut streams = Vec::new();
                 for chunk in chunks(Some(codec)) {
-                    split_bytes(&chunk, &mut planes);
-                    page.chunk(chunk.len(), |out| codec.compress(&planes, width, out));
+                    split_bytes(&chunk, &mut streams);
+                    page.chunk(chunk.len(), |out| codec.compress(&streams, width, out));
                 }
-                describe::under(Some(codec), describe::byte_stream_split(width * 8))
+                proto::compressed(Some(codec), proto::byte_stream_split(width * 8))
             }
         };
         page.finish(encoding, dictionary)
     }
 }
 
-fn write_packed<T: Word>(values: &Parts<&[T]>, page: &mut MiniBlock) {
+fn write_packed<T: Word>(values: &Segments<&[T]>, page: &mut MiniBlockBuilder) {
     let mut packed = Vec::with_capacity(BLOCK + 1);
     for block in values.chunks(BLOCK) {
         let width = bitpack::width_of(&block);
@@ -144,7 +145,7 @@ fn write_packed<T: Word>(values: &Parts<&[T]>, page: &mut MiniBlock) {
     }
 }
 
-fn write_runs<T: Word>(values: &Parts<&[T]>, page: &mut MiniBlock) {
+fn write_runs<T: Word>(values: &Segments<&[T]>, page: &mut MiniBlockBuilder) {
     let mut heads = [T::zeroed(); RUN_CHUNK];
     let mut lengths = [0u8; RUN_CHUNK];
     for chunk in values.chunks(RUN_CHUNK) {
@@ -165,8 +166,8 @@ fn write_runs<T: Word>(values: &Parts<&[T]>, page: &mut MiniBlock) {
 /// Sets `out` to every value's first byte, then every value's second byte, and so on.
 fn split_bytes<T: Word>(values: &[T], out: &mut Vec<u8>) {
     out.resize(size_of_val(values), 0);
-    for (position, plane) in out.chunks_exact_mut(values.len()).enumerate() {
-        for (byte, &value) in plane.iter_mut().zip(values) {
+    for (position, stream) in out.chunks_exact_mut(values.len()).enumerate() {
+        for (byte, &value) in stream.iter_mut().zip(values) {
             *byte = (Into::<u64>::into(value) >> (position * 8)) as u8;
         }
     }

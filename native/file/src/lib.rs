@@ -1,12 +1,14 @@
 //! Writes and scans Lance data files on a thread pool. It has no N-API, manifests or credentials.
 
 pub mod arrays;
+mod file_metadata;
 pub mod numbers;
-mod ranges;
 pub mod read;
 mod row_set;
 mod schema;
-mod seal;
+mod statistics;
+#[cfg(test)]
+mod tests;
 mod upstream;
 pub mod write;
 

@@ -163,3 +163,70 @@ pub fn json_numbers_are_exact(text: &str) -> bool {
     }
     true
 }
+
+#[cfg(test)]
+mod tests {
+    use lancewright_testing::{check, digits, pick};
+
+    use super::*;
+
+    #[test]
+    fn the_fast_path_agrees_with_the_standard_parser_and_loses_no_digits() {
+        check(200_000, |rng| {
+            let whole = digits(rng, 1..=19);
+            let whole = pick(rng, &["0", &whole[..1], &whole]);
+            let fraction = format!(".{}{}", "0".repeat(pick(rng, &[0, 0, 5])), digits(rng, 1..=19));
+            let exponent = format!("e{}", rng.i8(-30..30));
+            let text = [
+                pick(rng, &["", "-"]),
+                whole,
+                pick(rng, &["", &fraction, &fraction]),
+                pick(rng, &["", "", &exponent]),
+            ]
+            .concat();
+            if let Some(value) = quick_float(text.as_bytes()) {
+                assert_eq!(Ok(value.to_bits()), text.parse().map(f64::to_bits), "{text}");
+                let kept = significant(text.as_bytes());
+                let printed = format!("{value:.*e}", kept.len().saturating_sub(1));
+                // A float that lies exactly between two such numbers may be printed as either.
+                let exact = || significant(format!("{value:.200e}").as_bytes());
+                let is_tie = || exact().len() == kept.len() + 1 && exact().ends_with(b"5");
+                assert!(significant(printed.as_bytes()) == kept || is_tie(), "{text}");
+            }
+        });
+    }
+
+    #[test]
+    fn every_printed_float_is_read_back() {
+        check(50_000, |rng| {
+            let usual = rng.f64() * 10f64.powi(rng.i32(-8..18));
+            let near_power_of_two =
+                f64::from_bits(2f64.powi(rng.i32(-30..60)).to_bits() + rng.u64(..5) - 2);
+            for value in
+                [usual, near_power_of_two, f64::from_bits(rng.u64(..f64::INFINITY.to_bits()))]
+            {
+                for text in [format!("{value}"), format!("{value:e}"), format!("{value:.16e}")] {
+                    assert_eq!(exact_float(text.as_bytes()), Some(value), "{text}");
+                }
+            }
+        });
+    }
+
+    #[test]
+    fn numbers_that_a_float_would_change_are_refused() {
+        for text in
+            ["9007199254740993", "0.12345678901234567890", "1e400", "1e-400", "1.00000000000000001"]
+        {
+            assert_eq!(exact_float(text.as_bytes()), None, "{text}");
+        }
+        for text in ["", "-", "01", "1.", ".5", "+1", "1e", "1,5", "1 ", "NaN", "12345678:"] {
+            assert_eq!(quick_float(text.as_bytes()), None, "{text:?}");
+        }
+    }
+
+    #[test]
+    fn only_numbers_outside_strings_must_be_exact_in_json() {
+        assert!(json_numbers_are_exact(r#"{"\"1e400": [18446744073709551615, -0.1, "1e400"]}"#));
+        assert!(!json_numbers_are_exact(r#"["\\", 18446744073709551617]"#));
+    }
+}

@@ -19,7 +19,7 @@ impl RowSet {
     }
 
     /// Groups the row addresses in the last column of `batch` by fragment id.
-    pub fn addressed_in(batch: &Batch) -> BTreeMap<u32, Self> {
+    pub fn from_row_addresses(batch: &Batch) -> BTreeMap<u32, Self> {
         let mut sets = BTreeMap::<u32, Self>::new();
         let addresses = batch.column(batch.num_columns() - 1).as_primitive::<UInt64Type>();
         for run in addresses.values().chunk_by(|a, b| a >> 32 == b >> 32) {
@@ -47,29 +47,30 @@ impl RowSet {
 
     /// Maps these offsets into a compacted fragment, in which the rows in `dropped` are gone and
     /// the others have moved by `shift`. Offsets that fall outside `0..rows` are left out.
-    pub fn moved(&self, dropped: &Self, shift: i64, rows: u32) -> Self {
+    pub fn remap(&self, dropped: &Self, shift: i64, rows: u32) -> Self {
         let (mut dropped, mut passed) = (dropped.0.iter().peekable(), 0);
-        let places = self.0.iter().map(|row| {
+        let offsets = self.0.iter().map(|row| {
             while dropped.next_if(|&gone| gone < row).is_some() {
                 passed += 1;
             }
             i64::from(row) - passed + shift
         });
-        let inside = places.skip_while(|&place| place < 0).take_while(|&place| place < rows.into());
-        Self(inside.map(|place| place as u32).collect())
+        let inside =
+            offsets.skip_while(|&offset| offset < 0).take_while(|&offset| offset < rows.into());
+        Self(inside.map(|offset| offset as u32).collect())
     }
 
     /// Taking this set as the deleted rows: the least physical offset that has `count` live rows
     /// before it, or `rows` if there are fewer.
-    pub(crate) fn after_others(&self, count: usize, rows: usize) -> usize {
-        let others_before = |end: usize| {
+    pub(crate) fn offset_after_live(&self, count: usize, rows: usize) -> usize {
+        let live_before = |end: usize| {
             end - end.checked_sub(1).map_or(0, |last| self.0.rank(last as u32) as usize)
         };
         let (mut low, mut high) = (count.min(rows), rows);
         while low < high {
             let middle = low.midpoint(high);
             (low, high) =
-                if others_before(middle) < count { (middle + 1, high) } else { (low, middle) };
+                if live_before(middle) < count { (middle + 1, high) } else { (low, middle) };
         }
         low
     }
@@ -85,12 +86,12 @@ impl RowSet {
 
     /// Taking this set as the deleted rows: a mask of the live rows in `range`, or `None` if all
     /// are live.
-    pub(crate) fn others_in(&self, range: Range<usize>) -> Option<BooleanBuffer> {
+    pub(crate) fn live_mask(&self, range: Range<usize>) -> Option<BooleanBuffer> {
         let mut members = self.0.range(range.start as u32..=(range.end - 1) as u32).peekable();
         members.peek()?;
-        let mut others = BooleanBufferBuilder::new(range.len());
-        others.append_n(range.len(), true);
-        members.for_each(|row| others.set_bit(row as usize - range.start, false));
-        Some(others.finish())
+        let mut live = BooleanBufferBuilder::new(range.len());
+        live.append_n(range.len(), true);
+        members.for_each(|row| live.set_bit(row as usize - range.start, false));
+        Some(live.finish())
     }
 }

@@ -12,7 +12,7 @@ pub fn size_upstream_pool() {
 pub(crate) fn upstream_text(error: &lance_core::Error) -> String {
     let text = error.to_string();
     match text.rsplit_once(", ") {
-        Some((cause, place)) if place.contains(".rs:") => cause.to_owned(),
+        Some((cause, location)) if location.contains(".rs:") => cause.to_owned(),
         _ => text,
     }
 }

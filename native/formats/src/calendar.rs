@@ -43,3 +43,34 @@ fn days_before_year(year_of_era: i64) -> i64 {
 fn days_before_month(months_after_march: i64) -> i64 {
     (153 * months_after_march + 2) / 5
 }
+
+#[cfg(test)]
+mod tests {
+    use chrono::{Datelike, NaiveDate};
+    use lancewright_testing::check;
+
+    use super::*;
+
+    #[test]
+    fn agrees_with_chrono_on_which_dates_exist_and_when() {
+        let epoch = NaiveDate::default().num_days_from_ce();
+        for year in (-401..=401).chain(1600..=2400) {
+            for (month, day) in (0..=13).flat_map(|month| (0..=32).map(move |day| (month, day))) {
+                let expected = NaiveDate::from_ymd_opt(year, month, day)
+                    .map(|date| i64::from(date.num_days_from_ce() - epoch));
+                let date = (year.into(), month.into(), day.into());
+                assert_eq!(days_of(date.0, date.1, date.2), expected, "{date:?}");
+                assert!(expected.is_none_or(|days| date_of(days) == date), "{date:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn every_day_of_a_timestamp_round_trips() {
+        check(20_000, |rng| {
+            let days = rng.i64(..).div_euclid(SECONDS_PER_DAY);
+            let (year, month, day) = date_of(days);
+            assert_eq!(days_of(year, month, day), Some(days));
+        });
+    }
+}

@@ -2,10 +2,11 @@
 
 mod calendar;
 mod columnar;
+mod errors;
 pub mod export;
-mod failure;
 pub mod import;
 mod input;
+mod options;
 mod text;
 
 pub use lancewright_base::types;

@@ -12,70 +12,85 @@ use arrow_array::{
 };
 use arrow_buffer::{ArrowNativeType, Buffer};
 use arrow_schema::DataType;
-use lancewright_file::arrays::{Lists, fixed_width};
-use napi::{Env, bindgen_prelude::Object};
+use lancewright_file::arrays::{ListParts, fixed_width};
+use napi::Either;
+use napi_derive::napi;
 
-use crate::values::{Copied, HandedOver};
+use crate::values::{CopiedBuffer, ExternalBuffer};
 
 /// The least size of an external buffer. Copying a smaller one costs less than a finalizer.
-const MIN_HANDED_BYTES: usize = 64 << 10;
+const MIN_EXTERNAL_BYTES: usize = 64 << 10;
 
-pub fn export<'env>(env: &'env Env, array: ArrayRef) -> napi::Result<Object<'env>> {
-    let mut node = Object::new(env)?;
-    node.set("length", array.len() as u32)?;
-    node.set("nullCount", array.logical_null_count() as u32)?;
-    if let Some(nulls) = array.nulls().filter(|nulls| nulls.null_count() > 0) {
-        node.set("validity", Copied(&[nulls.inner().sliced()]))?;
-    }
+/// The buffers of one Arrow array and of its children. Offsets are 32 bits wide, and start at 0.
+#[napi(object, object_from_js = false)]
+pub struct ExportedArray {
+    pub length: u32,
+    pub null_count: u32,
+    pub validity: Option<CopiedBuffer>,
+    pub offsets: Option<ExportedBuffer>,
+    pub values: Option<ExportedBuffer>,
+    pub children: Vec<ExportedArray>,
+}
 
-    let (mut buffers, mut children) = (Vec::new(), Vec::new());
+/// Converts to an `ArrayBuffer`, with or without a copy.
+pub type ExportedBuffer = Either<CopiedBuffer, ExternalBuffer>;
+
+pub fn export(array: ArrayRef) -> ExportedArray {
+    let (length, null_count) = (array.len() as u32, array.logical_null_count() as u32);
+    let nulls = array.nulls().filter(|nulls| nulls.null_count() > 0);
+    let validity = nulls.map(|nulls| CopiedBuffer(vec![nulls.inner().sliced()]));
+    let (mut buffers, mut children) = ([None, None], Vec::new());
     match array.data_type() {
         DataType::Null => {}
-        DataType::Boolean => node.set("values", Copied(&[array.as_boolean().values().sliced()]))?,
-        DataType::Utf8 => buffers.extend(buffers_of::<Utf8Type>(&array)),
-        DataType::LargeUtf8 => buffers.extend(buffers_of::<LargeUtf8Type>(&array)),
-        DataType::Binary => buffers.extend(buffers_of::<BinaryType>(&array)),
-        DataType::LargeBinary => buffers.extend(buffers_of::<LargeBinaryType>(&array)),
+        DataType::Boolean => buffers[1] = Some(whole(array.as_boolean().values().sliced())),
+        DataType::Utf8 => buffers = buffers_of::<Utf8Type>(&array).map(Some),
+        DataType::LargeUtf8 => buffers = buffers_of::<LargeUtf8Type>(&array).map(Some),
+        DataType::Binary => buffers = buffers_of::<BinaryType>(&array).map(Some),
+        DataType::LargeBinary => buffers = buffers_of::<LargeBinaryType>(&array).map(Some),
         DataType::Struct(_) => children = array.as_struct().columns().to_vec(),
         DataType::FixedSizeList(..) => children.push(array.as_fixed_size_list().values().clone()),
-        other => match Lists::of(&array) {
-            Some(Lists { offsets, items }) => {
-                node.set("offsets", Copied(&[offsets.into_inner().into_inner()]))?;
+        other => match ListParts::of(&array) {
+            Some(ListParts { offsets, items }) => {
+                buffers[0] = Some(whole(offsets.into_inner().into_inner()));
                 children.push(items);
             }
             None => {
                 let (data, width) = (array.to_data(), fixed_width(other));
                 let range = data.offset() * width..(data.offset() + data.len()) * width;
-                buffers.push(("values", data.buffers()[0].clone(), range));
+                buffers[1] = Some((data.buffers()[0].clone(), range));
             }
         },
     }
+    // Booleans and list offsets are always copied.
+    let may_share = children.is_empty() && array.data_type() != &DataType::Boolean;
+    // A buffer can become external only once the array no longer shares it.
     drop(array);
-    for (name, buffer, range) in buffers {
-        set_buffer(&mut node, name, buffer, range)?;
-    }
-    let children = children.into_iter().map(|child| export(env, child));
-    node.set("children", children.collect::<napi::Result<Vec<_>>>()?)?;
-    Ok(node)
+    let [offsets, values] = buffers.map(|used| used.map(|used| export_buffer(used, may_share)));
+    let children = children.into_iter().map(export).collect();
+    ExportedArray { length, null_count, validity, offsets, values, children }
 }
 
-fn set_buffer(
-    node: &mut Object,
-    name: &str,
-    buffer: Buffer,
-    range: Range<usize>,
-) -> napi::Result<()> {
+/// A buffer, and the range of its bytes that an array uses.
+type UsedBytes = (Buffer, Range<usize>);
+
+fn whole(buffer: Buffer) -> UsedBytes {
+    let range = 0..buffer.len();
+    (buffer, range)
+}
+
+fn export_buffer((buffer, range): UsedBytes, may_share: bool) -> ExportedBuffer {
     // The garbage collector counts only the exported range, so that must be most of the allocation.
-    let is_worth_it = range.len() >= MIN_HANDED_BYTES.max(buffer.capacity() / 4 * 3);
-    match if is_worth_it { buffer.into_mutable() } else { Err(buffer) } {
-        Ok(owned) => node.set(name, HandedOver(owned, range)),
-        Err(shared) => node.set(name, Copied(&[&shared[range]])),
+    let is_worth_it = range.len() >= MIN_EXTERNAL_BYTES.max(buffer.capacity() / 4 * 3);
+    match if may_share && is_worth_it { buffer.into_mutable() } else { Err(buffer) } {
+        Ok(owned) => Either::B(ExternalBuffer(owned, range)),
+        Err(shared) => {
+            Either::A(CopiedBuffer(vec![shared.slice_with_length(range.start, range.len())]))
+        }
     }
 }
 
-/// The offsets and values buffers of a string or binary array, each with its property name and the
-/// byte range in use.
-fn buffers_of<T: ByteArrayType>(array: &ArrayRef) -> [(&'static str, Buffer, Range<usize>); 2] {
+/// The offsets and the values of a string or binary array.
+fn buffers_of<T: ByteArrayType>(array: &ArrayRef) -> [UsedBytes; 2] {
     let array = array.as_bytes::<T>();
     let offsets = array.value_offsets();
     let (first, end) = (offsets[0].as_usize(), offsets[array.len()].as_usize());
@@ -86,6 +101,5 @@ fn buffers_of<T: ByteArrayType>(array: &ArrayRef) -> [(&'static str, Buffer, Ran
             Buffer::from_vec(offsets.iter().map(|at| (at.as_usize() - first) as i32).collect())
         }
     };
-    let all = 0..rebased.len();
-    [("offsets", rebased, all), ("values", array.values().clone(), first..end)]
+    [whole(rebased), (array.values().clone(), first..end)]
 }

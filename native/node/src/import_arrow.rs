@@ -11,7 +11,7 @@ use arrow_array::{
     ArrayRef, ArrowNativeTypeOp, BooleanArray, FixedSizeListArray, GenericBinaryArray,
     GenericListArray, NullArray, OffsetSizeTrait, make_array,
 };
-use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer, OffsetBuffer};
+use arrow_buffer::{BooleanBuffer, Buffer, MutableBuffer, NullBuffer, OffsetBuffer};
 use arrow_data::{ArrayData, ByteView};
 use arrow_schema::DataType;
 use arrow_select::take::{TakeOptions, take};
@@ -20,17 +20,20 @@ use lancewright_file::{
     arrays::{fixed_width, item_of, strings, struct_of},
     leaf_type,
 };
-use napi::bindgen_prelude::{ClassInstance, Object};
+use napi::bindgen_prelude::Object;
 
-use crate::{
-    batch::Batch,
-    values::{TypedArray, field, malformed, optional, too_short},
-};
+use crate::values::{TypedArray, field, malformed, optional, too_short};
 
 const VIEW_BYTES: usize = 16;
 const MAX_INLINE_VIEW: usize = 12;
 
-pub fn import(node: &Object, rows: Range<usize>) -> Result<ArrayRef> {
+/// Copies `rows` of the array that `node` describes. `dictionary_of` gives the values of a
+/// dictionary node.
+pub fn import(
+    node: &Object,
+    rows: Range<usize>,
+    dictionary_of: fn(&Object) -> Result<ArrayRef>,
+) -> Result<ArrayRef> {
     let bits = |array: TypedArray| {
         let start = field::<i64>(node, "bitOffset")? as usize + rows.start;
         let bytes = array.copy(start / 8..(start + rows.len()).div_ceil(8))?;
@@ -42,7 +45,7 @@ pub fn import(node: &Object, rows: Range<usize>) -> Result<ArrayRef> {
     let data_type = || leaf_type(&field::<String>(node, "type")?);
     let has_wide_offsets =
         || Result::<_>::Ok(field::<TypedArray>(node, "offsets")?.element_bytes() == 8);
-    let only_child = |items| import(&field::<Object>(node, "item")?, items);
+    let only_child = |items| import(&field::<Object>(node, "item")?, items, dictionary_of);
 
     Ok(match field::<String>(node, "layout")?.as_str() {
         "null" => Arc::new(NullArray::new(rows.len())),
@@ -64,9 +67,9 @@ pub fn import(node: &Object, rows: Range<usize>) -> Result<ArrayRef> {
         }
         "dictionary" => {
             let indices = fixed_array(data_type()?, &values()?, rows, nulls)?;
-            let dictionary: ClassInstance<Batch> = field(node, "dictionary")?;
+
             let checked = Some(TakeOptions { check_bounds: true });
-            take(dictionary.get()?.column(0), &indices, checked).map_err(malformed)?
+            take(&dictionary_of(node)?, &indices, checked).map_err(malformed)?
         }
         "list" if has_wide_offsets()? => {
             let (offsets, span) = offsets::<i64>(node, rows)?;
@@ -81,8 +84,9 @@ pub fn import(node: &Object, rows: Range<usize>) -> Result<ArrayRef> {
             vector_array(size, only_child(rows.start * size..rows.end * size)?, nulls)?
         }
         _ => {
-            let column =
-                |child: Object| Ok((field(&child, "name")?, import(&child, rows.clone())?));
+            let column = |child: Object| {
+                Ok((field(&child, "name")?, import(&child, rows.clone(), dictionary_of)?))
+            };
             let columns = field::<Vec<Object>>(node, "children")?.into_iter().map(column);
             Arc::new(struct_of(columns.collect::<Result<_>>()?, nulls, rows.len())?)
         }
@@ -144,9 +148,17 @@ where
         return Ok((OffsetBuffer::new_empty(), 0..0));
     }
     let bytes = rows.start * size_of::<O>()..(rows.end + 1) * size_of::<O>();
-    let mut copy = field::<TypedArray>(node, "offsets")?.copy_mut(bytes)?;
+    rebase_offsets(field::<TypedArray>(node, "offsets")?.copy_mut(bytes)?)
+}
+
+/// Validates a non-empty copy of untrusted offsets, and rebases it to start at 0. Also returns the
+/// range that the offsets covered.
+fn rebase_offsets<O>(mut copy: MutableBuffer) -> Result<(OffsetBuffer<O>, Range<usize>)>
+where
+    O: OffsetSizeTrait + ArrowNativeTypeOp + BitOr<Output = O>,
+{
     let offsets = copy.typed_data_mut::<O>();
-    let (first, last) = (offsets[0], offsets[rows.len()]);
+    let (first, last) = (offsets[0], offsets[offsets.len() - 1]);
 
     // The sign bit is set if any offset or any length is negative.
     let ends = offsets.iter().zip(&offsets[1..]);
@@ -184,4 +196,37 @@ fn gather_views(
         }
     }
     Ok((OffsetBuffer::from_lengths(lengths), Buffer::from_vec(bytes)))
+}
+
+#[cfg(test)]
+mod tests {
+    use lancewright_testing::{check, pick};
+
+    use super::*;
+
+    #[test]
+    fn offsets_are_accepted_only_if_they_ascend_from_zero_or_more() {
+        check(20_000, |rng| {
+            let edges =
+                [i64::MIN, i32::MIN.into(), -1, 0, 1, 5, i32::MAX.into(), 1 << 31, i64::MAX];
+            let mut wide: Vec<i64> = (0..rng.usize(2..5)).map(|_| pick(rng, &edges)).collect();
+            if rng.bool() {
+                wide.sort_unstable();
+            }
+            check_offsets(wide.iter().map(|&offset| offset as i32).collect());
+            check_offsets(wide);
+        });
+    }
+
+    fn check_offsets<O: OffsetSizeTrait + ArrowNativeTypeOp + BitOr<Output = O>>(given: Vec<O>) {
+        let (first, last) = (given[0], given[given.len() - 1]);
+        let is_valid =
+            first >= O::ZERO && given.is_sorted() && (last - first).as_usize() <= i32::MAX as usize;
+        let result = rebase_offsets::<O>(given.clone().into()).ok();
+        let expected = is_valid.then(|| {
+            let rebased = OffsetBuffer::new(given.iter().map(|&offset| offset - first).collect());
+            (rebased, first.as_usize()..last.as_usize())
+        });
+        assert_eq!(result, expected, "{given:?}");
+    }
 }

@@ -3,17 +3,18 @@
 
 mod batch;
 mod export;
+mod file_lock;
 mod files;
+mod fragments;
 mod import_arrow;
 mod import_rows;
-mod log;
 mod remote;
-pub mod rows;
+pub mod row_sets;
 pub mod scan;
 mod values;
 mod writer;
 
-use lancewright_file::runtime::Pool;
+use lancewright_file::runtime::PoolConfig;
 use napi_derive::napi;
 
 /// The version of lancewright that this addon was built from.
@@ -25,6 +26,6 @@ pub fn version() -> &'static str {
 /// Sets the size of the process's thread pool. Only the first call has an effect.
 #[napi]
 pub fn configure(threads: u32) {
-    lancewright_bridge::configure(Pool::of(threads as usize));
+    lancewright_bridge::configure(PoolConfig::of(threads as usize));
     lancewright_file::size_upstream_pool();
 }

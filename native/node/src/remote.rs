@@ -6,17 +6,17 @@ use std::{ops::Range, sync::Arc};
 use arrow_buffer::Buffer;
 use async_trait::async_trait;
 use bytes::Bytes;
-use lancewright_bridge::{Callback, handle_of};
+use lancewright_bridge::Callback;
 use lancewright_file::{
     Code, Error, Result,
     read::Source,
     write::{Destination, Sink},
 };
-use napi::{Env, sys};
+use napi::bindgen_prelude::{FnArgs, Function, JsValuesTupleIntoVec};
 use napi_derive::napi;
 use tokio::sync::oneshot;
 
-use crate::values::{Copied, TypedArray};
+use crate::values::{CopiedBuffer, TypedArray};
 
 /// The least bytes in each call of the upload callback, because each call takes a turn of the event
 /// loop.
@@ -24,7 +24,7 @@ const PART_BYTES: usize = 1 << 20;
 
 /// The gap below which two ranges are fetched in one request. A request costs about as much time as
 /// transferring this many bytes.
-const GAP_BYTES: u64 = 256 << 10;
+const COALESCE_GAP: u64 = 256 << 10;
 
 /// Answers one call from the addon. JavaScript calls `resolve` or `reject` exactly once, and keeps
 /// the cause of a rejection itself.
@@ -46,27 +46,36 @@ impl Reply {
     }
 }
 
-/// Calls the JavaScript function with `(reply, ...arguments)`, and waits for the bytes of its
-/// reply.
-pub async fn ask(
-    callback: &Arc<Callback>,
-    arguments: impl FnOnce(&Env) -> napi::Result<Vec<sys::napi_value>> + Send + 'static,
-) -> Result<Vec<u8>> {
+/// Stores the next part of a file: `(reply, name, bytes, isLast)`.
+#[napi]
+pub type Upload<'env> = Function<'env, FnArgs<(Reply, String, CopiedBuffer, bool)>, ()>;
+
+/// Replies with the bytes of a file from an offset up to another: `(reply, start, end)`.
+#[napi]
+pub type ReadRange<'env> = Function<'env, FnArgs<(Reply, f64, f64)>, ()>;
+
+/// Calls a JavaScript function with `arguments`, which include a reply, and waits for that reply's
+/// bytes.
+pub async fn call_js<Args: Send + 'static>(
+    callback: &Arc<Callback<Args>>,
+    arguments: impl FnOnce(Reply) -> Args,
+) -> Result<Vec<u8>>
+where
+    FnArgs<Args>: JsValuesTupleIntoVec,
+{
     let (sender, answer) = oneshot::channel();
     // If the call cannot be made, the sender is dropped, which the receiver sees as a failure.
-    callback.call(move |env| {
-        Ok([vec![handle_of(env, Reply(Some(sender)))?], arguments(env)?].concat())
-    });
+    callback.call(arguments(Reply(Some(sender))));
     answer.await.map_err(|_| Error::new(Code::Storage, "The store failed."))
 }
 
 /// A destination that calls a JavaScript function with `(reply, name, bytes, isLast)` for each part
 /// of each file.
-pub struct Uploads(pub Arc<Callback>);
+pub struct Uploads(pub Arc<Callback<(Reply, String, CopiedBuffer, bool)>>);
 
 impl Destination for Uploads {
     fn create(&self, name: &str) -> Result<Box<dyn Sink>> {
-        Ok(Box::new(Upload {
+        Ok(Box::new(UploadSink {
             callback: self.0.clone(),
             name: name.into(),
             pieces: Vec::new(),
@@ -78,30 +87,25 @@ impl Destination for Uploads {
     fn discard(&self, _: &str) {}
 }
 
-struct Upload {
-    callback: Arc<Callback>,
+struct UploadSink {
+    callback: Arc<Callback<(Reply, String, CopiedBuffer, bool)>>,
     name: String,
     pieces: Vec<Buffer>,
     bytes: usize,
 }
 
-impl Upload {
+impl UploadSink {
     async fn send(&mut self, is_last: bool) -> Result<()> {
         let (name, pieces) = (self.name.clone(), std::mem::take(&mut self.pieces));
         self.bytes = 0;
-        let arguments = move |env: &Env| {
-            Ok(vec![
-                handle_of(env, name)?,
-                handle_of(env, Copied(&pieces))?,
-                handle_of(env, is_last)?,
-            ])
-        };
-        ask(&self.callback, arguments).await.map(drop)
+        call_js(&self.callback, |reply| (reply, name, CopiedBuffer(pieces), is_last))
+            .await
+            .map(drop)
     }
 }
 
 #[async_trait]
-impl Sink for Upload {
+impl Sink for UploadSink {
     async fn write(&mut self, buffers: Vec<Buffer>) -> Result<()> {
         // A part is sent only once more bytes follow it, so that a small file is uploaded in one
         // call.
@@ -119,24 +123,22 @@ impl Sink for Upload {
 }
 
 /// A source that calls a JavaScript function with `(reply, start, end)` for each byte range.
-pub struct Ranges {
-    pub callback: Arc<Callback>,
+pub struct RemoteSource {
+    pub callback: Arc<Callback<(Reply, f64, f64)>>,
     pub label: String,
 }
 
 #[async_trait]
-impl Source for Ranges {
+impl Source for RemoteSource {
     async fn read(&self, Range { start, end }: Range<u64>) -> Result<Bytes> {
-        let arguments =
-            move |env: &Env| Ok(vec![handle_of(env, start as f64)?, handle_of(env, end as f64)?]);
-        let bytes = ask(&self.callback, arguments).await?;
+        let bytes = call_js(&self.callback, |reply| (reply, start as f64, end as f64)).await?;
         if bytes.len() as u64 != end - start {
             return Err(Error::corrupt(&self.label, "it ends too early"));
         }
         Ok(bytes.into())
     }
 
-    fn gap_bytes(&self) -> u64 {
-        GAP_BYTES
+    fn coalesce_gap(&self) -> u64 {
+        COALESCE_GAP
     }
 }

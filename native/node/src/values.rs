@@ -18,9 +18,9 @@ pub fn optional<T: FromNapiValue>(object: &Object, name: &str) -> Result<Option<
     object.get(name).map_err(Error::internal)
 }
 
-/// A property that holds plain data. One that is absent counts as null.
-pub fn data<T: serde::de::DeserializeOwned>(object: &Object, name: &str) -> Result<T> {
-    serde_json::from_value(optional(object, name)?.unwrap_or_default()).map_err(Error::internal)
+/// Converts plain JavaScript data, which lancewright's TypeScript has validated.
+pub fn from_json<T: serde::de::DeserializeOwned>(data: serde_json::Value) -> Result<T> {
+    serde_json::from_value(data).map_err(Error::internal)
 }
 
 /// A JavaScript typed array of any kind, valid for the current call. Its bytes must be copied
@@ -121,17 +121,18 @@ pub fn malformed(cause: impl std::fmt::Display) -> Error {
 }
 
 /// Converts to a new `ArrayBuffer` that holds a copy of these pieces, concatenated.
-pub struct Copied<'a, T>(pub &'a [T]);
+pub struct CopiedBuffer(pub Vec<Buffer>);
 
-impl<T: std::ops::Deref<Target = [u8]>> ToNapiValue for Copied<'_, T> {
+impl ToNapiValue for CopiedBuffer {
     unsafe fn to_napi_value(env: sys::napi_env, pieces: Self) -> napi::Result<sys::napi_value> {
-        let length = pieces.0.iter().map(|piece| piece.len()).sum();
+        let length = pieces.0.iter().map(Buffer::len).sum();
         let (mut data, mut value) = (ptr::null_mut(), ptr::null_mut());
         // SAFETY: the caller gives a live environment, and the out-pointers are valid.
         check_status!(unsafe { sys::napi_create_arraybuffer(env, length, &mut data, &mut value) })?;
         let mut at = data.cast::<u8>();
         for piece in pieces.0.iter().filter(|piece| !piece.is_empty()) {
-            // SAFETY: the new buffer is as long as all pieces together, and nothing else has it yet.
+            // SAFETY: the new buffer is as long as all pieces together, and nothing else has it
+            // yet.
             unsafe {
                 ptr::copy_nonoverlapping(piece.as_ptr(), at, piece.len());
                 at = at.add(piece.len());
@@ -143,9 +144,9 @@ impl<T: std::ops::Deref<Target = [u8]>> ToNapiValue for Copied<'_, T> {
 
 /// Converts to an external `ArrayBuffer` over a range of this memory, without copying. The memory
 /// is freed when the buffer is collected. The buffer cannot be transferred to another thread.
-pub struct HandedOver(pub MutableBuffer, pub Range<usize>);
+pub struct ExternalBuffer(pub MutableBuffer, pub Range<usize>);
 
-impl ToNapiValue for HandedOver {
+impl ToNapiValue for ExternalBuffer {
     unsafe fn to_napi_value(
         env: sys::napi_env,
         Self(memory, range): Self,
@@ -171,7 +172,9 @@ impl ToNapiValue for HandedOver {
             );
             // Electron forbids external buffers, so the bytes are copied there.
             if status == sys::Status::napi_no_external_buffers_allowed {
-                return Copied::to_napi_value(env, Copied(&[&Box::from_raw(owner)[range]]));
+                let bytes =
+                    Buffer::from(*Box::from_raw(owner)).slice_with_length(range.start, length);
+                return CopiedBuffer::to_napi_value(env, CopiedBuffer(vec![bytes]));
             }
             check_status!(status)?;
         }

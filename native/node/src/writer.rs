@@ -3,24 +3,22 @@
 use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, BooleanArray, cast::AsArray};
-use lancewright_bridge::{Callback, promise, to_js, to_json};
+use lancewright_bridge::{Callback, guard, promise, to_json};
 use lancewright_file::{
     Column, Compression, Error, Result, Schema,
     arrays::{self, Conformed},
     write::{self, Destination, Folder, Format, Settings, Writer},
 };
-use napi::{
-    Env,
-    bindgen_prelude::{Object, Unknown},
-};
+use napi::{Env, bindgen_prelude::PromiseRaw};
 use napi_derive::napi;
 
 use crate::{
     batch::Batch,
-    remote::Uploads,
-    values::{TypedArray, field, optional},
+    remote::{Upload, Uploads},
+    values::TypedArray,
 };
 
+/// A memory limit that several writers share.
 #[napi]
 pub struct Budget(Arc<write::Budget>);
 
@@ -32,6 +30,41 @@ impl Budget {
     }
 }
 
+/// Where and how a writer stores its data files.
+#[napi(object, object_to_js = false)]
+pub struct FileWriterSettings<'env> {
+    /// Where files are created, round-robin.
+    pub destinations: Vec<FileDestination<'env>>,
+    /// The start of each file's name. The file's number and `.lance` follow.
+    pub name_prefix: String,
+    pub file_version: String,
+    /// `none`, `fast` or `small`.
+    pub compression: String,
+    /// The most rows in one file.
+    pub max_rows: i64,
+    /// The size below which a file ends.
+    pub max_bytes: i64,
+}
+
+/// Where files go: to `upload` if that is given, and otherwise into the local `folder`.
+#[napi(object, object_to_js = false)]
+pub struct FileDestination<'env> {
+    pub upload: Option<Upload<'env>>,
+    pub folder: Option<String>,
+    /// Whether each local file is synced to disk before it counts as finished.
+    pub fsync: Option<bool>,
+}
+
+/// The outcome of pushing a batch to a `FileWriter`.
+#[napi(object, object_from_js = false)]
+pub struct PushResult {
+    /// If false, the memory budget is full, and `drain` must be awaited before any other call.
+    pub has_room: bool,
+    /// JSON that lists the values which the schema cannot hold.
+    pub faults: String,
+}
+
+/// Writes the data files of one write. Wherever it takes `fields`, that is an encoded `FieldList`.
 #[napi]
 pub struct FileWriter {
     writer: Arc<Writer>,
@@ -44,37 +77,40 @@ impl FileWriter {
     #[napi(constructor, catch_unwind)]
     pub fn new(
         env: &Env,
-        settings: Object,
+        settings: FileWriterSettings,
         fields: TypedArray,
         budget: &Budget,
     ) -> napi::Result<Self> {
-        let settings = settings_of(env, &settings, budget).map_err(to_js)?;
-        let (format, schema) = (settings.format, Schema::decode(&fields.to_vec()).map_err(to_js)?);
-        let requirements = format.requirements(&schema);
-        Ok(Self { writer: Arc::new(Writer::new(settings, Arc::new(schema))), format, requirements })
+        guard(|| {
+            let settings = settings_of(env, settings, budget)?;
+            let (format, schema) = (settings.format, Schema::decode(&fields.to_vec())?);
+            let requirements = format.requirements(&schema);
+            Ok(Self {
+                writer: Arc::new(Writer::new(settings, Arc::new(schema))),
+                format,
+                requirements,
+            })
+        })
     }
 
+    /// Changes the schema for later batches. It must have every field of the current one.
     #[napi(catch_unwind)]
-    pub fn grow(&mut self, fields: TypedArray) -> napi::Result<()> {
-        let schema = Schema::decode(&fields.to_vec()).map_err(to_js)?;
-        self.requirements = self.format.requirements(&schema);
-        self.writer.grow(Arc::new(schema)).map_err(to_js)
+    pub fn evolve_schema(&mut self, fields: TypedArray) -> napi::Result<()> {
+        guard(|| {
+            let schema = Schema::decode(&fields.to_vec())?;
+            self.requirements = self.format.requirements(&schema);
+            self.writer.evolve_schema(Arc::new(schema))
+        })
     }
 
     /// Conforms `batch` to the schema and writes it. With `skipFaults` only the rows with faults
     /// are left out. Without it, one fault keeps out the whole batch.
     #[napi(catch_unwind)]
-    pub fn push<'env>(
-        &self,
-        env: &'env Env,
-        batch: &Batch,
-        skip_faults: bool,
-    ) -> napi::Result<Object<'env>> {
-        let (has_room, faults) = self.push_rows(batch, skip_faults).map_err(to_js)?;
-        let mut result = Object::new(env)?;
-        result.set("hasRoom", has_room)?;
-        result.set("faults", to_json(&faults))?;
-        Ok(result)
+    pub fn push(&self, batch: &Batch, skip_faults: bool) -> napi::Result<PushResult> {
+        guard(|| {
+            let (has_room, faults) = self.push_rows(batch, skip_faults)?;
+            Ok(PushResult { has_room, faults: to_json(&faults) })
+        })
     }
 
     #[napi(getter)]
@@ -82,24 +118,33 @@ impl FileWriter {
         self.writer.bytes_written() as f64
     }
 
+    /// Waits until the memory budget has had room for all pushed rows.
     #[napi(catch_unwind)]
-    pub fn drain<'env>(&self, env: &'env Env) -> napi::Result<Unknown<'env>> {
-        let writer = self.writer.clone();
-        promise(env, async move { writer.drain().await })
+    pub fn drain<'env>(&self, env: &'env Env) -> napi::Result<PromiseRaw<'env, ()>> {
+        guard(|| {
+            let writer = self.writer.clone();
+            promise(env, async move { writer.drain().await })
+        })
     }
 
+    /// Completes the files. Resolves to JSON that lists them.
     #[napi(catch_unwind)]
-    pub fn finish<'env>(&self, env: &'env Env) -> napi::Result<Unknown<'env>> {
-        let writer = self.writer.clone();
-        promise(env, async move { Ok(to_json(&writer.finish().await?)) })
+    pub fn finish<'env>(&self, env: &'env Env) -> napi::Result<PromiseRaw<'env, String>> {
+        guard(|| {
+            let writer = self.writer.clone();
+            promise(env, async move { Ok(to_json(&writer.finish().await?)) })
+        })
     }
 
+    /// Stops the work, and removes the local files unless they were finished.
     #[napi(catch_unwind)]
-    pub fn abort<'env>(&self, env: &'env Env) -> napi::Result<Unknown<'env>> {
-        let writer = self.writer.clone();
-        promise(env, async move {
-            writer.abort().await;
-            Ok(())
+    pub fn abort<'env>(&self, env: &'env Env) -> napi::Result<PromiseRaw<'env, ()>> {
+        guard(|| {
+            let writer = self.writer.clone();
+            promise(env, async move {
+                writer.abort().await;
+                Ok(())
+            })
         })
     }
 }
@@ -121,28 +166,26 @@ impl FileWriter {
     }
 }
 
-fn destination_of(env: &Env, place: &Object) -> Result<Arc<dyn Destination>> {
-    Ok(match optional::<Unknown>(place, "upload")? {
-        Some(upload) => Arc::new(Uploads(Callback::new(env, upload).map_err(Error::internal)?)),
-        None => {
-            let path = field::<String>(place, "folder")?.into();
-            Arc::new(Folder { path, fsync: field(place, "fsync")? })
+fn destination_of(env: &Env, destination: FileDestination) -> Result<Arc<dyn Destination>> {
+    Ok(match destination {
+        FileDestination { upload: Some(upload), .. } => {
+            Arc::new(Uploads(Callback::new(env, upload)?))
         }
+        FileDestination { folder: Some(path), fsync: Some(fsync), .. } => {
+            Arc::new(Folder { path: path.into(), fsync })
+        }
+        _ => return Err(Error::internal("folder or fsync is missing")),
     })
 }
 
-fn settings_of(env: &Env, settings: &Object, budget: &Budget) -> Result<Settings> {
-    let places = field::<Vec<Object>>(settings, "destinations")?;
-    let compression = compression_of(&field::<String>(settings, "compression")?);
+fn settings_of(env: &Env, settings: FileWriterSettings, budget: &Budget) -> Result<Settings> {
+    let destinations = settings.destinations.into_iter().map(|given| destination_of(env, given));
     Ok(Settings {
-        destinations: places
-            .iter()
-            .map(|place| destination_of(env, place))
-            .collect::<Result<_>>()?,
-        name_prefix: field(settings, "namePrefix")?,
-        format: Format::new(&field::<String>(settings, "fileVersion")?, compression)?,
-        max_rows: field::<i64>(settings, "maxRows")? as usize,
-        max_bytes: field::<i64>(settings, "maxBytes")? as usize,
+        destinations: destinations.collect::<Result<_>>()?,
+        name_prefix: settings.name_prefix,
+        format: Format::new(&settings.file_version, compression_of(&settings.compression))?,
+        max_rows: settings.max_rows as usize,
+        max_bytes: settings.max_bytes as usize,
         budget: budget.0.clone(),
     })
 }

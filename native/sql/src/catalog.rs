@@ -3,7 +3,7 @@
 //! The root namespace is the schema `public`. Any other namespace is named by its levels joined
 //! with `$`, as in Lance.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use async_trait::async_trait;
 use datafusion::{
@@ -12,17 +12,14 @@ use datafusion::{
     logical_expr::TableType,
 };
 
-use crate::{
-    host::{Listed, Name},
-    plan::Planner,
-};
+use crate::host::{ListedTable, Name};
 
 pub const CATALOG: &str = "lance";
 pub const ROOT: &str = "public";
 pub const INFORMATION_SCHEMA: &str = "information_schema";
 
 /// Each namespace's levels and tables.
-pub type Listing = Vec<(Vec<String>, Vec<Listed>)>;
+pub type Listing = Vec<(Vec<String>, Vec<ListedTable>)>;
 
 pub fn schema_name(namespace: &[String]) -> String {
     match namespace.first().map(String::as_str) {
@@ -42,6 +39,13 @@ pub fn namespace_of(mut parts: &[&str]) -> Vec<String> {
     levels.map(String::from).collect()
 }
 
+/// Opens the tables of a listing on demand.
+#[async_trait]
+pub trait TableOpener: fmt::Debug + Send + Sync {
+    /// Returns `None` if the table cannot be opened, so that `information_schema` skips it.
+    async fn open(&self, name: Name) -> Option<Arc<dyn TableProvider>>;
+}
+
 #[derive(Debug, Default)]
 pub struct Catalog(BTreeMap<String, Schema>);
 
@@ -51,14 +55,14 @@ struct Schema {
     found: BTreeMap<String, Arc<dyn TableProvider>>,
     /// All tables of the namespace, which are opened on demand. Set only for a query of
     /// `information_schema`.
-    listed: Option<Arc<Unopened>>,
+    listed: Option<Arc<LazyListing>>,
 }
 
 #[derive(Debug)]
-struct Unopened {
-    planner: Planner,
+struct LazyListing {
+    opener: Arc<dyn TableOpener>,
     namespace: Vec<String>,
-    tables: Vec<Listed>,
+    tables: Vec<ListedTable>,
 }
 
 impl Catalog {
@@ -66,11 +70,11 @@ impl Catalog {
         self.0.entry(schema.into()).or_default().found.insert(name.into(), table);
     }
 
-    pub fn add_listing(&mut self, listing: Listing, planner: &Planner) {
+    pub fn add_listing(&mut self, listing: Listing, opener: Arc<dyn TableOpener>) {
         for (namespace, tables) in listing {
             let schema = self.0.entry(schema_name(&namespace)).or_default();
             schema.listed =
-                Some(Arc::new(Unopened { planner: planner.clone(), namespace, tables }));
+                Some(Arc::new(LazyListing { opener: opener.clone(), namespace, tables }));
         }
     }
 }
@@ -86,7 +90,7 @@ impl CatalogProvider for Catalog {
 }
 
 impl Schema {
-    fn tables(&self) -> &[Listed] {
+    fn tables(&self) -> &[ListedTable] {
         self.listed.as_ref().map_or(&[], |listed| &listed.tables)
     }
 }
@@ -101,9 +105,9 @@ impl SchemaProvider for Schema {
         let (None, Some(listed)) = (self.found.get(name), &self.listed) else {
             return Ok(self.found.get(name).cloned());
         };
-        let Unopened { planner, namespace, .. } = &**listed;
-        Ok(planner
-            .listed(Name { namespace: namespace.clone(), name: name.into(), is_exact: true })
+        let LazyListing { opener, namespace, .. } = &**listed;
+        Ok(opener
+            .open(Name { namespace: namespace.clone(), name: name.into(), is_exact: true })
             .await)
     }
 

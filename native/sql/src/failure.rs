@@ -5,13 +5,13 @@ use datafusion::{
     common::{DataFusionError, SchemaError},
     sql::sqlparser::{parser::ParserError, tokenizer::Span},
 };
-use lancewright_base::{Code, Error};
+use lancewright_base::{Code, Error, with_panic_location};
 use serde::Serialize;
 
 const MAX_MESSAGE_BYTES: usize = 400;
 
 /// The result of parsing or planning.
-pub type Planned<T> = Result<T, Box<Failure>>;
+pub type PlanResult<T> = Result<T, Box<Failure>>;
 
 #[derive(Debug, Serialize)]
 pub struct Failure {
@@ -59,8 +59,8 @@ impl Failure {
     /// Converts a message of `sqlparser`, moving the position at its end into `at`.
     fn of_syntax(text: &str) -> Box<Self> {
         let split = || {
-            let (problem, place) = text.rsplit_once(" at Line: ")?;
-            let (line, column) = place.split_once(", Column: ")?;
+            let (problem, position) = text.rsplit_once(" at Line: ")?;
+            let (line, column) = position.split_once(", Column: ")?;
             Some((problem, Some((line.parse().ok()?, column.parse().ok()?))))
         };
         let (problem, at) = split().unwrap_or((text, None));
@@ -98,7 +98,7 @@ impl From<DataFusionError> for Box<Failure> {
         let mut failure = match error.find_root() {
             DataFusionError::SQL(cause, _) => (**cause).clone().into(),
             DataFusionError::SchemaError(cause, _) => of_schema(cause),
-            _ => of_run(error).into(),
+            _ => from_datafusion(error).into(),
         };
         let span = error.diagnostic().and_then(|diagnostic| diagnostic.span);
         failure.at = failure.at.or(span.map(|span| (span.start.line, span.start.column)));
@@ -130,7 +130,7 @@ fn of_schema(error: &SchemaError) -> Box<Failure> {
 }
 
 /// Converts a DataFusion error to one with our code and wording.
-pub fn of_run(error: &DataFusionError) -> Error {
+pub fn from_datafusion(error: &DataFusionError) -> Error {
     let root = error.find_root();
     let said = |code, text: &str| Error::new(code, sentence(text));
     match root {
@@ -139,10 +139,10 @@ pub fn of_run(error: &DataFusionError) -> Error {
             .cloned()
             .unwrap_or_else(|| said(Code::InvalidValue, &cause.to_string())),
         DataFusionError::ArrowError(cause, _) => match &**cause {
-            ArrowError::IoError(_, cause) => no_spilling(cause),
+            ArrowError::IoError(_, cause) => spill_error(cause),
             cause => said(Code::InvalidValue, &cause.to_string()),
         },
-        DataFusionError::IoError(cause) => no_spilling(cause),
+        DataFusionError::IoError(cause) => spill_error(cause),
         DataFusionError::ResourcesExhausted(cause) => Error::new(
             Code::LimitExceeded,
             format!(
@@ -156,7 +156,9 @@ pub fn of_run(error: &DataFusionError) -> Error {
         ),
         DataFusionError::NotImplemented(text) => said(Code::Unsupported, text),
         DataFusionError::Execution(text) => said(Code::InvalidValue, text),
-        DataFusionError::ExecutionJoin(cause) => Error::internal(cause),
+        DataFusionError::ExecutionJoin(cause) => {
+            Error::internal(with_panic_location(&cause.to_string()))
+        }
         // DataFusion also reports a function call with wrong argument types as an internal error.
         DataFusionError::Plan(text) | DataFusionError::Internal(text) => {
             said(Code::InvalidArgument, text)
@@ -166,11 +168,11 @@ pub fn of_run(error: &DataFusionError) -> Error {
 }
 
 /// Wraps one of our errors so that it passes through DataFusion, and `from_datafusion` recovers it.
-pub fn carried(error: Error) -> DataFusionError {
+pub fn external_error(error: Error) -> DataFusionError {
     DataFusionError::External(Box::new(error))
 }
 
-fn no_spilling(cause: &std::io::Error) -> Error {
+fn spill_error(cause: &std::io::Error) -> Error {
     Error::new(Code::Storage, format!("Cannot spill to disk: {cause}. Check spillDirectory."))
 }
 

@@ -4,12 +4,12 @@ use std::{fmt, sync::Arc};
 
 use datafusion::arrow::array::StructArray;
 use lancewright_base::{Error, Result, types::Field};
-use lancewright_bridge::{Callback, Parcel, handle_of, to_json};
+use lancewright_bridge::{Callback, FfiBatch, to_json};
 use napi_derive::napi;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tokio::sync::oneshot;
 
-use crate::table::Filter;
+use crate::filter::Filter;
 
 #[derive(Serialize)]
 #[serde(tag = "op", rename_all = "camelCase")]
@@ -17,7 +17,7 @@ pub enum Request<'a> {
     /// Looks up a table or view. The answer is a [`TableLookup`].
     Find {
         name: &'a Name,
-        at: Option<&'a At>,
+        at: Option<&'a AsOf>,
         purpose: Purpose,
     },
     /// Lists the catalog. The answer is each namespace with its [`ListedTable`]s.
@@ -50,7 +50,7 @@ pub struct Name {
 /// Selects a table's version, for `VERSION AS OF` and `TIMESTAMP AS OF`.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub enum At {
+pub enum AsOf {
     Version(u64),
     Tag(String),
     /// The version that was current at this time, in milliseconds since 1970.
@@ -72,14 +72,14 @@ pub enum Purpose {
 
 #[derive(Deserialize)]
 #[serde(tag = "kind", rename_all = "camelCase", rename_all_fields = "camelCase")]
-pub enum Found {
-    Table(Described),
+pub enum TableLookup {
+    Table(TableInfo),
     View { sql: String, columns: Vec<String>, is_saved: bool },
     Missing { known: Vec<String> },
 }
 
 #[derive(Clone, Debug, Deserialize)]
-pub struct Described {
+pub struct TableInfo {
     pub id: u32,
     pub label: String,
     pub fields: Vec<Field>,
@@ -96,7 +96,7 @@ pub struct Size {
 
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Listed {
+pub struct ListedTable {
     pub name: String,
     pub is_view: bool,
 }
@@ -123,8 +123,9 @@ pub struct Reply(Option<oneshot::Sender<Answer>>);
 
 #[napi]
 impl Reply {
+    /// Answers with JSON, with a batch, or with neither.
     #[napi(catch_unwind)]
-    pub fn resolve(&mut self, json: Option<String>, rows: Option<Parcel>) {
+    pub fn resolve(&mut self, json: Option<String>, rows: Option<FfiBatch>) {
         if let Some(sender) = self.0.take() {
             let _ = sender.send((json, rows.map(|rows| rows.0)));
         }
@@ -138,7 +139,7 @@ impl Reply {
 
 /// The JavaScript function `(reply, request, rows)` that answers a statement's requests.
 #[derive(Clone)]
-pub struct Host(pub Arc<Callback>);
+pub struct Host(pub Arc<Callback<(Reply, String, Option<FfiBatch>)>>);
 
 impl Host {
     pub async fn ask<T: DeserializeOwned>(&self, request: Request<'_>) -> Result<T> {
@@ -157,13 +158,7 @@ impl Host {
     /// Sends a request at once. The caller may drop the receiver if it needs no answer.
     pub fn send(&self, request: Request, rows: Option<StructArray>) -> oneshot::Receiver<Answer> {
         let ((sender, answer), request) = (oneshot::channel(), to_json(&request));
-        self.0.call(move |env| {
-            Ok(vec![
-                handle_of(env, Reply(Some(sender)))?,
-                handle_of(env, request)?,
-                handle_of(env, rows.map(Parcel))?,
-            ])
-        });
+        self.0.call((Reply(Some(sender)), request, rows.map(FfiBatch)));
         answer
     }
 }

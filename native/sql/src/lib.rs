@@ -2,8 +2,10 @@
 //! JavaScript, its *host*, finds each table, supplies its rows and stores the results.
 
 mod catalog;
+mod columns;
 mod corrections;
 mod failure;
+mod filter;
 mod functions;
 mod host;
 mod memory;
@@ -14,8 +16,8 @@ mod statement;
 mod syntax;
 mod table;
 
-use lancewright_base::runtime::Pool;
-use lancewright_bridge::to_json;
+use lancewright_base::runtime::PoolConfig;
+use lancewright_bridge::{guard, to_json};
 use napi_derive::napi;
 
 /// The version of lancewright that this addon was built from.
@@ -27,24 +29,25 @@ pub fn version() -> &'static str {
 /// Sets the size of the SQL engine's thread pool. Only the first call has an effect.
 #[napi]
 pub fn configure(threads: u32) {
-    lancewright_bridge::configure(Pool {
+    lancewright_bridge::configure(PoolConfig {
         // Each call of a user-defined function blocks a thread, and the function may run statements
         // itself.
-        waiting_threads: 512,
+        blocking_threads: 512,
         // Planning recurses once for each operator of an expression.
         stack_bytes: 64 << 20,
-        ..Pool::of(threads as usize)
+        ..PoolConfig::of(threads as usize)
     });
 }
 
 /// Splits a script at its semicolons. Returns JSON with the complete statements and the remaining
 /// text.
 #[napi(catch_unwind)]
-pub fn split_script(text: String) -> String {
-    to_json(&syntax::split_script(&text))
+pub fn split_script(text: String) -> napi::Result<String> {
+    guard(|| Ok(to_json(&syntax::split_script(&text))))
 }
 
+/// Whether the engine has a function of this name.
 #[napi(catch_unwind)]
-pub fn is_built_in(function: String) -> bool {
-    session::is_built_in(&function)
+pub fn is_built_in(name: String) -> napi::Result<bool> {
+    guard(|| Ok(session::is_built_in(&name)))
 }

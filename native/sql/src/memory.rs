@@ -11,7 +11,7 @@ use datafusion::{
 
 /// The bytes that an operator which cannot spill may hold beyond the limit. They cover the few
 /// batches that a merge needs.
-const OVERDRAFT_BYTES: usize = 16 << 20;
+const OVERCOMMIT_BYTES: usize = 16 << 20;
 
 /// A `FairSpillPool` that lets an operator which cannot spill exceed the limit slightly. The plain
 /// pool fails the statement when spilling operators hold all the memory and another operator needs
@@ -53,7 +53,7 @@ impl MemoryPool for Pool {
             let has_no_choice = reservation.size() == 0
                 || !consumer.can_spill()
                 || consumer.name().starts_with("RepartitionExec");
-            if has_no_choice && reservation.size() + additional <= OVERDRAFT_BYTES {
+            if has_no_choice && reservation.size() + additional <= OVERCOMMIT_BYTES {
                 self.0.grow(reservation, additional);
                 return Ok(());
             }

@@ -22,9 +22,10 @@ use futures::{
 use lancewright_base::{Code, Result, types::Field};
 
 use crate::{
+    columns::nullable_type,
     corrections::correct,
-    failure::{Failure, Planned, of_run},
-    table::{HostTable, loosened},
+    failure::{Failure, PlanResult, from_datafusion},
+    table::HostTable,
 };
 
 /// The target size limit of a batch, both inside DataFusion and in the results.
@@ -45,7 +46,11 @@ pub struct Execution {
 }
 
 impl Execution {
-    pub async fn new(mut state: SessionState, plan: LogicalPlan, memory: usize) -> Planned<Self> {
+    pub async fn new(
+        mut state: SessionState,
+        plan: LogicalPlan,
+        memory: usize,
+    ) -> PlanResult<Self> {
         let logical = state.optimize(&correct(plan.clone(), &state)?)?;
         let typed = plan.schema().fields().iter().zip(logical.schema().fields());
         let fields = typed.map(|(named, typed)| {
@@ -58,19 +63,19 @@ impl Execution {
                 );
                 Failure::new(Code::Unsupported, message)
             })?;
-            Ok(Field::new(field.name, loosened(&field.ty)))
+            Ok(Field::new(field.name, nullable_type(&field.ty)))
         });
-        let fields = fields.collect::<Planned<_>>()?;
+        let fields = fields.collect::<PlanResult<_>>()?;
 
         let execution = &mut state.config_mut().options_mut().execution;
         let batch_bytes = BATCH_BYTES.min(memory / BATCHES_PER_LIMIT);
         execution.batch_size = (batch_bytes / widest_row(&logical)?).clamp(1, execution.batch_size);
-        if only_passes_rows(&logical) {
+        if is_order_preserving(&logical) {
             execution.target_partitions = 1;
         }
         let physical = state.query_planner().create_physical_plan(&logical, &state).await?;
         let mut execution = Self { fields, state, logical, physical };
-        if hashed_bytes(&execution.physical)
+        if build_side_bytes(&execution.physical)
             .is_some_and(|bytes| bytes.saturating_mul(HASH_OVERHEAD) > memory)
         {
             execution.join_by_sorting().await?;
@@ -99,19 +104,19 @@ impl Execution {
         };
         let pieces = move |batch| {
             let fields = fields.clone();
-            stream::iter(pieces_of(batch)).map(move |piece| in_layout(&piece, &fields))
+            stream::iter(split_by_size(batch)).map(move |piece| in_layout(&piece, &fields))
         };
         stream::once(starting)
             .try_flatten()
             .map_ok(pieces)
             .try_flatten()
-            .map_err(|error| of_run(&error))
+            .map_err(|error| from_datafusion(&error))
             .boxed()
     }
 
     fn may_sort_instead(&self) -> bool {
         self.state.config_options().optimizer.prefer_hash_join
-            && hashed_bytes(&self.physical).is_some()
+            && build_side_bytes(&self.physical).is_some()
     }
 
     /// Plans the query again with sort-merge joins, which can spill to disk. DataFusion's hash join
@@ -129,7 +134,7 @@ impl Execution {
 
 /// Whether `plan` only scans, projects and limits. Such a plan runs in one partition, so that its
 /// rows keep their order. Its scans still decode in parallel.
-fn only_passes_rows(plan: &LogicalPlan) -> bool {
+fn is_order_preserving(plan: &LogicalPlan) -> bool {
     use LogicalPlan::*;
     matches!(
         plan,
@@ -142,10 +147,10 @@ fn only_passes_rows(plan: &LogicalPlan) -> bool {
             | EmptyRelation(_)
             | Explain(_)
             | Analyze(_)
-    ) && plan.inputs().into_iter().all(only_passes_rows)
+    ) && plan.inputs().into_iter().all(is_order_preserving)
 }
 
-fn widest_row(plan: &LogicalPlan) -> Planned<usize> {
+fn widest_row(plan: &LogicalPlan) -> PlanResult<usize> {
     let mut widest = 1;
     plan.apply_with_subqueries(|node| {
         if let LogicalPlan::TableScan(scan) = node
@@ -160,17 +165,17 @@ fn widest_row(plan: &LogicalPlan) -> Planned<usize> {
 
 /// The estimated size of the largest build side among the plan's hash joins, or `None` if it has
 /// none.
-fn hashed_bytes(plan: &Arc<dyn ExecutionPlan>) -> Option<usize> {
+fn build_side_bytes(plan: &Arc<dyn ExecutionPlan>) -> Option<usize> {
     let own = plan.downcast_ref::<HashJoinExec>().map(|join| {
         let statistics = join.left().partition_statistics(None).ok();
         statistics.and_then(|known| known.total_byte_size.get_value().copied()).unwrap_or(0)
     });
-    plan.children().into_iter().map(hashed_bytes).fold(own, Option::max)
+    plan.children().into_iter().map(build_side_bytes).fold(own, Option::max)
 }
 
 /// Splits a batch by the size of its strings. String views can share bytes, so a small batch may
 /// expand to more text than one array holds.
-fn pieces_of(batch: RecordBatch) -> impl Iterator<Item = RecordBatch> {
+fn split_by_size(batch: RecordBatch) -> impl Iterator<Item = RecordBatch> {
     let mut pending = vec![batch];
     std::iter::from_fn(move || {
         loop {

@@ -77,7 +77,8 @@ impl Type {
             Kind::Time { unit: of @ (Unit::S | Unit::Ms) } => DataType::Time32(unit(of)),
             Kind::Time { unit: of } => DataType::Time64(unit(of)),
             Kind::Duration { unit: of } => DataType::Duration(unit(of)),
-            // Lance does not record whether a vector's items can be null, and other writers allow it.
+            // Lance does not record whether a vector's items can be null, and other writers allow
+            // it.
             Kind::Vector { size, item } => {
                 DataType::FixedSizeList(Arc::new(item.to_field("item").with_nullable(true)), *size)
             }
@@ -146,7 +147,7 @@ impl Type {
             Time32(of) | Time64(of) => Kind::Time { unit: unit(of) },
             Duration(of) => Kind::Duration { unit: unit(of) },
             FixedSizeList(item, size) => match *inner(item)? {
-                item if *size > 0 && item.has_one_size() => {
+                item if *size > 0 && item.is_fixed_width() => {
                     Kind::Vector { size: *size, item: Box::new(Self { nullable: false, ..item }) }
                 }
                 item => Kind::List { item: Box::new(item) },
@@ -170,7 +171,7 @@ impl Type {
         Ok(Self { kind, nullable, large: *field.data_type() == Date64 })
     }
 
-    fn has_one_size(&self) -> bool {
+    fn is_fixed_width(&self) -> bool {
         use Kind::*;
         !matches!(self.kind, Null | String | Json | Binary | List { .. } | Map { .. })
     }

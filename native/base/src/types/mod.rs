@@ -7,7 +7,7 @@ use std::{borrow::Cow, collections::BTreeMap, fmt};
 
 use serde::{Deserialize, Serialize};
 
-pub use widen::unite;
+pub use widen::merge_schemas;
 
 /// The most fields in a schema, counting nested fields, list items, and the keys and values of
 /// maps.

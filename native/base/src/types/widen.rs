@@ -5,11 +5,11 @@ use indexmap::IndexMap;
 use super::{Field, Kind, Type};
 
 /// A column whose two types have no common type: its name, its known type and its new type.
-pub type Clash = Box<(String, Type, Type)>;
+pub type TypeConflict = Box<(String, Type, Type)>;
 
 /// Merges two lists of fields by name, widening their types. A field that is in only one list
 /// becomes nullable.
-pub fn unite(known: &[Field], new: &[Field]) -> Result<Vec<Field>, Clash> {
+pub fn merge_schemas(known: &[Field], new: &[Field]) -> Result<Vec<Field>, TypeConflict> {
     let optional =
         |field: &Field| Field { ty: Type { nullable: true, ..field.ty.clone() }, ..field.clone() };
     let mut unmatched: IndexMap<_, _> =
@@ -19,8 +19,9 @@ pub fn unite(known: &[Field], new: &[Field]) -> Result<Vec<Field>, Clash> {
         fields.push(match unmatched.get_mut(&field.name).and_then(Option::take) {
             None => optional(field),
             Some(other) => {
-                let clash = || Box::new((field.name.clone(), field.ty.clone(), other.ty.clone()));
-                Field { ty: widen(&field.ty, &other.ty).ok_or_else(clash)?, ..field.clone() }
+                let conflict =
+                    || Box::new((field.name.clone(), field.ty.clone(), other.ty.clone()));
+                Field { ty: widen(&field.ty, &other.ty).ok_or_else(conflict)?, ..field.clone() }
             }
         });
     }
@@ -36,7 +37,9 @@ fn widen(a: &Type, b: &Type) -> Option<Type> {
     let kind = match (&a.kind, &b.kind) {
         (a, b) if a == b => a.clone(),
         (Null, other) | (other, Null) => other.clone(),
-        (Struct { fields: a }, Struct { fields: b }) => Struct { fields: unite(a, b).ok()? },
+        (Struct { fields: a }, Struct { fields: b }) => {
+            Struct { fields: merge_schemas(a, b).ok()? }
+        }
         (Map { key, value }, Map { key: other_key, value: other_value }) => {
             Map { key: inner(key, other_key)?, value: inner(value, other_value)? }
         }

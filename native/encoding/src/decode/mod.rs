@@ -3,8 +3,8 @@
 //!
 //! The caller must have verified the page's checksums. Corrupt input may cause a panic.
 
-mod scheme;
 mod strings;
+mod value_encoding;
 mod words;
 
 use std::ops::Range;
@@ -14,50 +14,50 @@ use arrow_buffer::{BooleanBuffer, NullBufferBuilder};
 use arrow_schema::{ArrowError, DataType};
 use lance_encoding::format::pb21::{PageLayout, page_layout::Layout};
 
-use self::{scheme::Scheme, strings::Strings, words::Words};
+use self::{strings::StringDecoder, value_encoding::ValueEncoding, words::WordDecoder};
 use crate::{
     bitpack::{self, BLOCK},
-    describe,
     mini_block::ALIGNMENT,
+    proto,
 };
 
 /// Decodes one mini-block page. Holds what its chunks share: the layout, the chunk table and the
 /// dictionary.
 pub struct PageDecoder {
-    shape: Shape,
+    format: PageFormat,
     /// The first row and the byte offset of each chunk, followed by those of the page's end.
     starts: Vec<(usize, usize)>,
     dictionary: Option<Vec<u8>>,
 }
 
 /// Consecutive chunks of one page, with their stored bytes.
-pub struct Chunks<'a> {
+pub struct ChunkRange<'a> {
     pub page: &'a PageDecoder,
     pub numbers: Range<usize>,
     pub bytes: &'a [u8],
 }
 
 impl PageDecoder {
-    pub fn knows(layout: &PageLayout, data_type: &DataType) -> bool {
+    pub fn supports(layout: &PageLayout, data_type: &DataType) -> bool {
         let is_word = matches!(data_type.primitive_width(), Some(1 | 2 | 4 | 8));
         (is_word || matches!(data_type, DataType::Utf8 | DataType::Binary))
-            && Shape::of(layout).is_some()
+            && PageFormat::of(layout).is_some()
     }
 
     /// Parses a page's chunk table and dictionary. Returns `None` for an unsupported layout.
     pub fn new(layout: &PageLayout, chunk_table: &[u8], dictionary: &[u8]) -> Option<Self> {
-        let shape = Shape::of(layout)?;
+        let format = PageFormat::of(layout)?;
         let (mut row, mut byte) = (0, 0);
-        let mut starts = Vec::with_capacity(chunk_table.len() / shape.size_bytes + 1);
-        for word in chunk_table.chunks_exact(shape.size_bytes).map(number) {
+        let mut starts = Vec::with_capacity(chunk_table.len() / format.size_bytes + 1);
+        for word in chunk_table.chunks_exact(format.size_bytes).map(read_le) {
             starts.push((row, byte));
             row += 1 << (word & 15);
             byte += ((word >> 4) + 1) * ALIGNMENT;
         }
-        starts.push((shape.rows, byte));
-        let dictionary = (shape.dictionary.as_ref())
-            .map(|scheme| scheme.unpack(dictionary, &mut Vec::new()).to_vec());
-        Some(Self { shape, starts, dictionary })
+        starts.push((format.rows, byte));
+        let dictionary = (format.dictionary.as_ref())
+            .map(|value_encoding| value_encoding.unpack(dictionary, &mut Vec::new()).to_vec());
+        Some(Self { format, starts, dictionary })
     }
 
     /// Finds the chunks that hold `rows`. Returns their numbers, their byte range in the page's
@@ -70,20 +70,20 @@ impl PageDecoder {
 }
 
 /// Decodes all rows of `runs` into one array, whose type [`PageDecoder::supports`].
-pub fn decode(runs: &[Chunks], data_type: &DataType) -> Result<ArrayRef, ArrowError> {
+pub fn decode(runs: &[ChunkRange], data_type: &DataType) -> Result<ArrayRef, ArrowError> {
     match data_type.primitive_width() {
-        Some(1) => decode_as::<Words<u8>>(runs, data_type),
-        Some(2) => decode_as::<Words<u16>>(runs, data_type),
-        Some(4) => decode_as::<Words<u32>>(runs, data_type),
-        Some(_) => decode_as::<Words<u64>>(runs, data_type),
-        None => decode_as::<Strings>(runs, data_type),
+        Some(1) => decode_as::<WordDecoder<u8>>(runs, data_type),
+        Some(2) => decode_as::<WordDecoder<u16>>(runs, data_type),
+        Some(4) => decode_as::<WordDecoder<u32>>(runs, data_type),
+        Some(_) => decode_as::<WordDecoder<u64>>(runs, data_type),
+        None => decode_as::<StringDecoder>(runs, data_type),
     }
 }
 
 /// Decodes chunks of one kind of value into a growing array.
-trait Values {
+trait ArrayDecoder {
     fn with_capacity(rows: usize) -> Self;
-    fn push(&mut self, scheme: &Scheme, chunk: &Chunk);
+    fn push(&mut self, value_encoding: &ValueEncoding, chunk: &Chunk);
     fn push_items(&mut self, dictionary: &[u8], indices: &[u32]);
     fn finish(self, nulls: NullBufferBuilder, data_type: &DataType)
     -> Result<ArrayRef, ArrowError>;
@@ -97,27 +97,27 @@ struct Chunk<'a> {
     second: &'a [u8],
 }
 
-struct Shape {
+struct PageFormat {
     rows: usize,
-    values: Scheme,
-    dictionary: Option<Scheme>,
+    values: ValueEncoding,
+    dictionary: Option<ValueEncoding>,
     has_nulls: bool,
     buffers: usize,
     size_bytes: usize,
 }
 
-impl Shape {
+impl PageFormat {
     fn of(layout: &PageLayout) -> Option<Self> {
         let Some(Layout::MiniBlockLayout(layout)) = &layout.layout else { return None };
         let nulls = layout.def_compression.as_ref();
-        if layout.layers.len() != 1 || nulls.is_some_and(|n| *n != describe::packed_levels(1)) {
+        if layout.layers.len() != 1 || nulls.is_some_and(|n| *n != proto::packed_levels(1)) {
             return None;
         }
         Some(Self {
             rows: layout.num_items as usize,
-            values: Scheme::of(layout.value_compression.as_ref()?)?,
+            values: ValueEncoding::of(layout.value_compression.as_ref()?)?,
             dictionary: match &layout.dictionary {
-                Some(encoding) => Some(Scheme::of(encoding)?),
+                Some(encoding) => Some(ValueEncoding::of(encoding)?),
                 None => None,
             },
             has_nulls: nulls.is_some(),
@@ -132,7 +132,7 @@ impl Shape {
         let sizes_at = if self.has_nulls { 4 } else { 2 };
         let header_end = sizes_at + self.buffers * self.size_bytes;
         let value_sizes = chunk[sizes_at..header_end].chunks(self.size_bytes);
-        let mut sizes = [&chunk[2..sizes_at]].into_iter().chain(value_sizes).map(number);
+        let mut sizes = [&chunk[2..sizes_at]].into_iter().chain(value_sizes).map(read_le);
         let mut end = header_end;
         std::array::from_fn(|_| {
             let start = end.next_multiple_of(ALIGNMENT);
@@ -142,29 +142,33 @@ impl Shape {
     }
 }
 
-fn decode_as<V: Values>(runs: &[Chunks], data_type: &DataType) -> Result<ArrayRef, ArrowError> {
-    let rows_of =
-        |run: &Chunks| run.page.starts[run.numbers.end].0 - run.page.starts[run.numbers.start].0;
+fn decode_as<V: ArrayDecoder>(
+    runs: &[ChunkRange],
+    data_type: &DataType,
+) -> Result<ArrayRef, ArrowError> {
+    let rows_of = |run: &ChunkRange| {
+        run.page.starts[run.numbers.end].0 - run.page.starts[run.numbers.start].0
+    };
     let rows = runs.iter().map(rows_of).sum();
     let (mut values, mut nulls) = (V::with_capacity(rows), NullBufferBuilder::new(rows));
     let (mut scratch, mut indices) = (Vec::new(), Vec::new());
 
-    for Chunks { page, numbers, bytes } in runs {
+    for ChunkRange { page, numbers, bytes } in runs {
         let starts = &page.starts[numbers.start..=numbers.end];
         for (start, end) in starts.iter().zip(&starts[1..]) {
-            let (shape, count) = (&page.shape, end.0 - start.0);
-            let [levels, first, second] = shape.split(&bytes[start.1 - starts[0].1..]);
-            match shape.has_nulls {
+            let (format, count) = (&page.format, end.0 - start.0);
+            let [levels, first, second] = format.split(&bytes[start.1 - starts[0].1..]);
+            match format.has_nulls {
                 true => push_validity(levels, count, &mut nulls),
                 false => nulls.append_n_non_nulls(count),
             }
-            let chunk = Chunk { count, first: shape.values.unpack(first, &mut scratch), second };
+            let chunk = Chunk { count, first: format.values.unpack(first, &mut scratch), second };
             match &page.dictionary {
                 Some(dictionary) => {
-                    words::read_indices(&shape.values, &chunk, &mut indices);
+                    words::read_indices(&format.values, &chunk, &mut indices);
                     values.push_items(dictionary, &indices);
                 }
-                None => values.push(&shape.values, &chunk),
+                None => values.push(&format.values, &chunk),
             }
         }
     }
@@ -192,6 +196,6 @@ fn push_validity(packed: &[u8], count: usize, nulls: &mut NullBufferBuilder) {
 }
 
 /// Reads a little-endian unsigned integer of up to eight bytes.
-fn number(bytes: &[u8]) -> usize {
-    bytes.iter().rev().fold(0, |number, &byte| number << 8 | usize::from(byte))
+fn read_le(bytes: &[u8]) -> usize {
+    bytes.iter().rev().fold(0, |read_le, &byte| read_le << 8 | usize::from(byte))
 }

@@ -7,22 +7,22 @@ use arrow_buffer::{NullBufferBuilder, OffsetBuffer};
 use arrow_schema::{ArrowError, DataType};
 
 use super::{
-    Chunk, Values,
-    scheme::{Method, Scheme},
+    ArrayDecoder, Chunk,
+    value_encoding::{Method, ValueEncoding},
 };
-use crate::{fsst::Expansion, utf8::strings};
+use crate::{fsst::Decompressed, utf8::strings};
 
 /// Dictionary items up to this length are copied with one fixed-size copy, which is faster than a
 /// copy of variable length.
 const SHORT_ITEM: usize = 16;
 
-pub struct Strings {
+pub struct StringDecoder {
     offsets: Vec<i32>,
     bytes: Vec<u8>,
-    expansion: Expansion,
+    decompressed: Decompressed,
 }
 
-impl Strings {
+impl StringDecoder {
     /// Reserves `bytes` for the next `count` rows, and an estimate for the array's remaining rows.
     fn reserve(&mut self, count: usize, bytes: usize) {
         let needed = self.bytes.len() + bytes;
@@ -37,7 +37,7 @@ impl Strings {
     /// Appends the dictionary `items` at `indices`. Each item is padded, and has its length in its
     /// last byte.
     fn push_short(&mut self, items: &[[u8; SHORT_ITEM]], indices: &[u32]) {
-        let (base, text) = (self.bytes.len(), &mut self.expansion.text);
+        let (base, text) = (self.bytes.len(), &mut self.decompressed.text);
         text.resize(text.len().max(indices.len() * SHORT_ITEM), 0);
         let (out, mut at) = (&mut text[..], 0);
         let count = self.offsets.len();
@@ -49,28 +49,28 @@ impl Strings {
             *end = (base + at) as i32;
         }
         self.reserve(0, at);
-        self.bytes.extend_from_slice(&self.expansion.text[..at]);
+        self.bytes.extend_from_slice(&self.decompressed.text[..at]);
     }
 }
 
-impl Values for Strings {
+impl ArrayDecoder for StringDecoder {
     fn with_capacity(rows: usize) -> Self {
         let mut offsets = Vec::with_capacity(rows + 1);
         offsets.push(0);
-        Self { offsets, bytes: Vec::new(), expansion: Expansion::default() }
+        Self { offsets, bytes: Vec::new(), decompressed: Decompressed::default() }
     }
 
-    fn push(&mut self, scheme: &Scheme, &Chunk { count, first, .. }: &Chunk) {
+    fn push(&mut self, value_encoding: &ValueEncoding, &Chunk { count, first, .. }: &Chunk) {
         let stored = &first.as_chunks().0[..=count];
         let (start, base) = (offset(stored[0]), self.bytes.len());
         let ends = stored[1..].iter().map(|&end| offset(end) - start);
         let values = &first[start..offset(stored[count])];
-        if let Method::Fsst(symbols) = &scheme.method {
-            symbols.expand(values, &mut self.expansion);
-            let length = self.expansion.places[values.len()] as usize;
+        if let Method::Fsst(symbols) = &value_encoding.method {
+            symbols.decompress(values, &mut self.decompressed);
+            let length = self.decompressed.positions[values.len()] as usize;
             self.reserve(count, length);
-            let Expansion { text, places } = &self.expansion;
-            self.offsets.extend(ends.map(|end| base as i32 + places[end] as i32));
+            let Decompressed { text, positions } = &self.decompressed;
+            self.offsets.extend(ends.map(|end| base as i32 + positions[end] as i32));
             self.bytes.extend_from_slice(&text[..length]);
         } else {
             self.reserve(count, values.len());
@@ -137,4 +137,31 @@ impl Values for Strings {
 
 fn offset(stored: [u8; 4]) -> usize {
     u32::from_le_bytes(stored) as usize
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn finish(offsets: &[i32], bytes: &[u8]) -> Result<ArrayRef, ArrowError> {
+        let decoder = StringDecoder {
+            offsets: offsets.into(),
+            bytes: bytes.into(),
+            decompressed: Decompressed::default(),
+        };
+        decoder.finish(NullBufferBuilder::new(0), &DataType::Utf8)
+    }
+
+    #[test]
+    #[should_panic(expected = "offsets ascend")]
+    fn descending_offsets_panic_before_the_unchecked_call() {
+        let _ = finish(&[0, 2, 1], b"ab");
+    }
+
+    #[test]
+    fn offsets_past_the_end_or_inside_a_character_are_errors() {
+        assert!(finish(&[0, 2], "é".as_bytes()).is_ok());
+        assert!(finish(&[0, 3], "é".as_bytes()).is_err());
+        assert!(finish(&[0, 1, 2], "é".as_bytes()).is_err());
+    }
 }

@@ -7,20 +7,20 @@ use arrow_schema::{ArrowError, DataType};
 use bytemuck::{cast_slice_mut, pod_read_unaligned};
 
 use super::{
-    Chunk, Values, number,
-    scheme::{Method, Scheme},
+    ArrayDecoder, Chunk, read_le,
+    value_encoding::{Method, ValueEncoding},
 };
 use crate::bitpack::{self, BLOCK, Word};
 
-pub struct Words<T>(Vec<T>);
+pub struct WordDecoder<T>(Vec<T>);
 
-impl<T: Word> Values for Words<T> {
+impl<T: Word> ArrayDecoder for WordDecoder<T> {
     fn with_capacity(rows: usize) -> Self {
         Self(Vec::with_capacity(rows + BLOCK))
     }
 
-    fn push(&mut self, scheme: &Scheme, chunk: &Chunk) {
-        read(scheme, chunk, &mut self.0);
+    fn push(&mut self, value_encoding: &ValueEncoding, chunk: &Chunk) {
+        read(value_encoding, chunk, &mut self.0);
     }
 
     fn push_items(&mut self, dictionary: &[u8], indices: &[u32]) {
@@ -39,34 +39,38 @@ impl<T: Word> Values for Words<T> {
 }
 
 /// Decodes a chunk of 8- or 32-bit dictionary indices, replacing the contents of `indices`.
-pub fn read_indices(scheme: &Scheme, chunk: &Chunk, indices: &mut Vec<u32>) {
+pub fn read_indices(value_encoding: &ValueEncoding, chunk: &Chunk, indices: &mut Vec<u32>) {
     indices.clear();
-    if scheme.bits == 8 {
+    if value_encoding.bits == 8 {
         let mut narrow = Vec::<u8>::new();
-        read(scheme, chunk, &mut narrow);
+        read(value_encoding, chunk, &mut narrow);
         indices.extend(narrow.into_iter().map(u32::from));
     } else {
-        read(scheme, chunk, indices);
+        read(value_encoding, chunk, indices);
     }
 }
 
-fn read<T: Word>(scheme: &Scheme, &Chunk { count, first, second }: &Chunk, out: &mut Vec<T>) {
+fn read<T: Word>(
+    value_encoding: &ValueEncoding,
+    &Chunk { count, first, second }: &Chunk,
+    out: &mut Vec<T>,
+) {
     let (start, width) = (out.len(), size_of::<T>());
-    assert_eq!(scheme.bits, width as u64 * 8, "a page holds values of its column's size");
+    assert_eq!(value_encoding.bits, width as u64 * 8, "a page holds values of its column's size");
     let stored = first.chunks_exact(width).map(pod_read_unaligned::<T>);
-    match scheme.method {
+    match value_encoding.method {
         Method::Flat => out.extend(stored),
-        Method::Packed => {
+        Method::Bitpacked => {
             out.resize(start + BLOCK, T::zeroed());
-            bitpack::unpack(&first[width..], number(&first[..width]), &mut out[start..]);
+            bitpack::unpack(&first[width..], read_le(&first[..width]), &mut out[start..]);
             out.truncate(start + count);
         }
-        Method::Runs => {
+        Method::Rle => {
             for (value, &length) in stored.zip(second) {
                 out.extend(std::iter::repeat_n(value, length.into()));
             }
         }
-        Method::Split => {
+        Method::ByteStreamSplit => {
             out.resize(start + count, T::zeroed());
             match width {
                 4 => join_bytes::<4>(first, cast_slice_mut(&mut out[start..])),
@@ -78,11 +82,11 @@ fn read<T: Word>(scheme: &Scheme, &Chunk { count, first, second }: &Chunk, out: 
     assert_eq!(out.len(), start + count, "a chunk holds a value for each row");
 }
 
-fn join_bytes<const WIDTH: usize>(planes: &[u8], out: &mut [u8]) {
+fn join_bytes<const WIDTH: usize>(streams: &[u8], out: &mut [u8]) {
     let (values, _) = out.as_chunks_mut::<WIDTH>();
     let count = values.len();
-    let planes: [_; WIDTH] = std::array::from_fn(|plane| &planes[plane * count..][..count]);
+    let streams: [_; WIDTH] = std::array::from_fn(|stream| &streams[stream * count..][..count]);
     for (row, value) in values.iter_mut().enumerate() {
-        *value = std::array::from_fn(|plane| planes[plane][row]);
+        *value = std::array::from_fn(|stream| streams[stream][row]);
     }
 }

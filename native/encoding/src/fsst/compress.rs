@@ -49,7 +49,7 @@ fn positions(lane: Lane) -> [usize; 3] {
 
 /// The lookup tables and buffers for compressing. They share one allocation, so that one base
 /// register addresses them all.
-pub struct Coder {
+pub struct Encoder {
     /// For each pair of input bytes, the step of the longest matching symbol of up to two bytes.
     pairs: [u16; POSITIONS],
     /// For each hash of three input bytes, the code of the symbol of three or more bytes that may
@@ -70,7 +70,7 @@ pub struct Coder {
     ends_value: [bool; BLOCK_BYTES],
 }
 
-impl Coder {
+impl Encoder {
     /// Builds the lookup tables. `all` holds each symbol's bytes and length, in the order of the
     /// codes.
     pub fn new(all: &[(u64, u8)]) -> Box<Self> {
@@ -106,12 +106,12 @@ impl Coder {
         for attempt in 0..64 {
             this.multiplier = 0x9E37_79B1u32.wrapping_mul(2 * attempt + 1) << 8;
             this.longer.fill(ESCAPE);
-            let mut have_met = false;
+            let mut has_collision = false;
             for (code, (symbol, _)) in usable(3..=8) {
                 let slot = this.hash(symbol);
-                have_met |= std::mem::replace(&mut this.longer[slot], code) != ESCAPE;
+                has_collision |= std::mem::replace(&mut this.longer[slot], code) != ESCAPE;
             }
-            if !have_met {
+            if !has_collision {
                 break;
             }
         }

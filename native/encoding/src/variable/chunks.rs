@@ -5,18 +5,18 @@ use arrow_buffer::ArrowNativeType;
 
 use crate::{
     codec::Codec,
-    mini_block::{ChunkLimit, MiniBlock},
+    mini_block::{ChunkLimit, MiniBlockBuilder},
 };
 
 /// Splits strings into chunks within a size limit, and adds those to a page.
-pub struct Chunks<'a, 'b> {
-    pub page: &'a mut MiniBlock<'b>,
+pub struct ChunkWriter<'a, 'b> {
+    pub page: &'a mut MiniBlockBuilder<'b>,
     pub codec: Option<Codec>,
     pub limit: ChunkLimit,
     pub scratch: Vec<u8>,
 }
 
-impl Chunks<'_, '_> {
+impl ChunkWriter<'_, '_> {
     /// Writes strings as one chunk, or splits them at a power of two until the chunks fit the
     /// limit. `O` is the stored offset type.
     pub fn write<O: OffsetSizeTrait, I: ArrowNativeType>(&mut self, offsets: &[I], bytes: &[u8]) {

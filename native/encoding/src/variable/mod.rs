@@ -1,26 +1,26 @@
 //! Encodes pages of strings and binary values.
 
 mod chunks;
-mod repeats;
+mod dictionary;
 mod strings;
 mod training;
 
 use arrow_array::{Array, OffsetSizeTrait, cast::AsArray, types::ByteArrayType};
 
 use self::{
-    chunks::{Chunks, push_chunk},
-    strings::{Strings, Text, gather},
+    chunks::{ChunkWriter, push_chunk},
+    strings::{PageStrings, StringSlice, concat_values},
     training::train,
 };
 use crate::{
     Options, Page,
     codec::Codec,
-    describe,
     fsst::Fsst,
     full_zip,
     levels::Levels,
-    mini_block::{ChunkLimit, MiniBlock},
-    parts::middle,
+    mini_block::{ChunkLimit, MiniBlockBuilder},
+    proto,
+    segments::middle,
     words::MIN_CODEC_BYTES,
 };
 
@@ -30,11 +30,13 @@ const LONG_VALUE: usize = 4 << 10;
 /// Encodes a page of strings or binary values. Returns `None` for long values inside lists. A page
 /// with nulls must be a single array.
 pub fn encode<T: ByteArrayType>(
-    parts: &[&dyn Array],
+    segments: &[&dyn Array],
     levels: &Levels,
     options: Options,
 ) -> Option<Page> {
-    let text = Text::new(parts.iter().map(|part| (Strings::of(part.as_bytes::<T>()), part.len())));
+    let text = PageStrings::new(
+        segments.iter().map(|segment| (StringSlice::of(segment.as_bytes::<T>()), segment.len())),
+    );
     let (strings, _) = text.locate(0);
     let mut hides_bytes = false;
     levels.for_each_null_run(|rows| hides_bytes |= !strings.span(rows).is_empty());
@@ -44,8 +46,9 @@ pub fn encode<T: ByteArrayType>(
                 true => strings.value(row),
                 false => &[],
             });
-            let (offsets, bytes) = gather::<T::Offset>(values);
-            let text = Text::one(Strings { offsets: &offsets, bytes: &bytes }, levels.rows);
+            let (offsets, bytes) = concat_values::<T::Offset>(values);
+            let text =
+                PageStrings::one(StringSlice { offsets: &offsets, bytes: &bytes }, levels.rows);
             encode_text(&text, levels, options)
         }
         _ => encode_text(&text, levels, options),
@@ -53,12 +56,12 @@ pub fn encode<T: ByteArrayType>(
 }
 
 fn encode_text<O: OffsetSizeTrait>(
-    text: &Text<O>,
+    text: &PageStrings<O>,
     levels: &Levels,
     options: Options,
 ) -> Option<Page> {
     let (text_bytes, longest) = (text.text_bytes(), text.longest());
-    if let Some(page) = repeats::encode(text, longest, levels, options) {
+    if let Some(page) = dictionary::encode(text, longest, levels, options) {
         return Some(page);
     }
 
@@ -75,7 +78,7 @@ fn encode_text<O: OffsetSizeTrait>(
 }
 
 fn encode_chunks<O: OffsetSizeTrait>(
-    text: &Text<O>,
+    text: &PageStrings<O>,
     codec: Option<Codec>,
     levels: &Levels,
     options: Options,
@@ -92,28 +95,29 @@ fn encode_chunks<O: OffsetSizeTrait>(
     });
 
     let text_bytes = fsst.as_ref().map_or(text.text_bytes(), |(_, bytes)| *bytes);
-    let mut page = MiniBlock::new(levels, options, text_bytes + text.rows() * size_of::<O>());
+    let mut page =
+        MiniBlockBuilder::new(levels, options, text_bytes + text.rows() * size_of::<O>());
     let limit = ChunkLimit::new(codec, options);
-    let mut chunks = Chunks { page: &mut page, codec, limit, scratch: Vec::new() };
+    let mut chunks = ChunkWriter { page: &mut page, codec, limit, scratch: Vec::new() };
     for rows in text.ranges(limit.values) {
         if let Some((fsst, _)) = &mut fsst {
-            fsst.compress(text.slices(rows).map(|part| (part.offsets, part.bytes)));
+            fsst.compress(text.slices(rows).map(|segment| (segment.offsets, segment.bytes)));
             chunks.write::<O, _>(&fsst.offsets, &fsst.codes);
         } else {
-            text.with_rows(rows, |part| chunks.write::<O, _>(part.offsets, part.bytes));
+            text.with_rows(rows, |segment| chunks.write::<O, _>(segment.offsets, segment.bytes));
         }
     }
-    let mut encoding = describe::variable(size_of::<O>());
+    let mut encoding = proto::variable(size_of::<O>());
     if let Some((fsst, _)) = fsst {
-        encoding = describe::fsst(fsst.table(), encoding);
+        encoding = proto::fsst(fsst.table(), encoding);
     }
-    page.finish(describe::under(codec, encoding), None)
+    page.finish(proto::compressed(codec, encoding), None)
 }
 
 /// Tries `codec` on a sample chunk, with and without FSST. Returns whether the codec is worthwhile,
 /// and sets `fsst` to `None` if the codec does better alone.
 fn try_codec<O: OffsetSizeTrait>(
-    sample: Strings<O>,
+    sample: StringSlice<O>,
     codec: Codec,
     fsst: &mut Option<(Fsst, usize)>,
 ) -> bool {
@@ -126,21 +130,21 @@ fn try_codec<O: OffsetSizeTrait>(
         push_chunk::<O, _>(&table.offsets, &table.codes, &mut chunk);
         let both = codec.compressed_len(&chunk, 1);
         if both.min(chunk.len()) < alone {
-            return codec.pays(chunk.len(), both);
+            return codec.is_worthwhile(chunk.len(), both);
         }
         *fsst = None;
     }
-    codec.pays(plain, alone)
+    codec.is_worthwhile(plain, alone)
 }
 
 fn encode_zipped<O: OffsetSizeTrait>(
-    strings: Strings<O>,
+    strings: StringSlice<O>,
     codec: Option<Codec>,
     levels: &Levels,
 ) -> Page {
     let text = strings.all();
     let mean = text.len() / strings.rows();
-    let plain = describe::variable(size_of::<O>());
+    let plain = proto::variable(size_of::<O>());
     let zip = |bytes, encoding, write: &mut dyn FnMut(usize, &mut Vec<u8>)| {
         full_zip::variable(size_of::<O>(), bytes, encoding, levels, write)
     };
@@ -149,22 +153,22 @@ fn encode_zipped<O: OffsetSizeTrait>(
     let is_long = mean >= LONG_VALUE;
     let trained = codec
         .filter(|&codec| codec == Codec::Lz4 || !is_long)
-        .and_then(|_| train(&Text::one(strings, strings.rows())));
+        .and_then(|_| train(&PageStrings::one(strings, strings.rows())));
     if let Some(codec) = codec.filter(|_| is_long) {
         let sample = &text[middle(text.len(), mean.min(64 << 10))];
         let compressed = codec.compressed_len(sample, 1);
         let beats_fsst = trained
             .as_ref()
             .is_none_or(|(_, bytes)| compressed * text.len() / sample.len() < *bytes);
-        if beats_fsst && codec.pays(sample.len(), compressed) {
-            let encoding = describe::under(Some(codec), plain);
+        if beats_fsst && codec.is_worthwhile(sample.len(), compressed) {
+            let encoding = proto::compressed(Some(codec), plain);
             return zip(text.len(), encoding, &mut |row, out| {
                 codec.compress(strings.value(row), 1, out);
             });
         }
     }
     if let Some((mut fsst, bytes)) = trained {
-        let encoding = describe::fsst(fsst.table(), plain);
+        let encoding = proto::fsst(fsst.table(), plain);
         fsst.compress([(strings.offsets, strings.bytes)]);
         let Fsst { codes, offsets, .. } = fsst;
         return zip(bytes, encoding, &mut |row, out| {

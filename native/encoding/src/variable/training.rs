@@ -2,7 +2,7 @@
 
 use arrow_array::OffsetSizeTrait;
 
-use super::strings::{Text, gather};
+use super::strings::{PageStrings, concat_values};
 use crate::fsst::{self, Fsst};
 
 /// The size of the training sample, and the most bytes that one piece of it takes from a value.
@@ -14,13 +14,13 @@ const MIN_FSST_BYTES: usize = 32 << 10;
 
 /// Trains a symbol table, and predicts the compressed size of the page's text. Returns `None`
 /// unless FSST saves at least a fifth.
-pub fn train<O: OffsetSizeTrait>(text: &Text<O>) -> Option<(Fsst, usize)> {
+pub fn train<O: OffsetSizeTrait>(text: &PageStrings<O>) -> Option<(Fsst, usize)> {
     let text_bytes = text.text_bytes();
     if text_bytes < MIN_FSST_BYTES {
         return None;
     }
     let sample = sample(text);
-    let (offsets, sampled) = gather::<i32>(sample.iter().copied());
+    let (offsets, sampled) = concat_values::<i32>(sample.iter().copied());
     if looks_random(&sampled) {
         return None;
     }
@@ -32,15 +32,16 @@ pub fn train<O: OffsetSizeTrait>(text: &Text<O>) -> Option<(Fsst, usize)> {
 
 /// Samples pieces of values at even distances in bytes, so that nulls and empty values have no
 /// influence.
-fn sample<'a, O: OffsetSizeTrait>(text: &Text<'a, O>) -> Vec<&'a [u8]> {
+fn sample<'a, O: OffsetSizeTrait>(text: &PageStrings<'a, O>) -> Vec<&'a [u8]> {
     let spread = text.text_bytes() / SAMPLE_BYTES;
     let (mut sample, mut ahead) = (Vec::new(), 0);
-    for (part, rows) in text.iter() {
-        let (mut at, end) = (part.offsets[0].as_usize() + ahead, part.offsets[rows].as_usize());
+    for (segment, rows) in text.iter() {
+        let (mut at, end) =
+            (segment.offsets[0].as_usize() + ahead, segment.offsets[rows].as_usize());
         while at < end {
-            let row = part.offsets.partition_point(|offset| offset.as_usize() <= at) - 1;
-            let skipped = (at - part.offsets[row].as_usize()) / SAMPLE_PIECE * SAMPLE_PIECE;
-            let rest = &part.value(row)[skipped..];
+            let row = segment.offsets.partition_point(|offset| offset.as_usize() <= at) - 1;
+            let skipped = (at - segment.offsets[row].as_usize()) / SAMPLE_PIECE * SAMPLE_PIECE;
+            let rest = &segment.value(row)[skipped..];
             let piece = &rest[..rest.len().min(SAMPLE_PIECE)];
             sample.push(piece);
             at += piece.len() * (spread + 1);

@@ -10,7 +10,7 @@ use arrow_array::{
 use arrow_schema::DataType;
 use half::f16;
 use lance_arrow::json::{decode_json, encode_json};
-use lancewright_base::casts::{Cast, doubles, exact};
+use lancewright_base::casts::{Cast, cast_exact, to_float64};
 
 use crate::{Column, Result, numbers::json_numbers_are_exact};
 
@@ -29,17 +29,17 @@ pub fn cast(array: &ArrayRef, column: &Column) -> Option<Result<Cast>> {
         | (Binary | LargeBinary | FixedSizeBinary(_), Binary | LargeBinary) => {
             arrow_cast::cast(array, to).map(|cast| (cast, Vec::new())).map_err(Into::into)
         }
-        (FixedSizeBinary(_), FixedSizeBinary(_)) => {
-            arrow_cast::cast(array, &Binary).map_err(Into::into).and_then(|any| exact(&any, to))
-        }
+        (FixedSizeBinary(_), FixedSizeBinary(_)) => arrow_cast::cast(array, &Binary)
+            .map_err(Into::into)
+            .and_then(|any| cast_exact(&any, to)),
         (Binary | LargeBinary, FixedSizeBinary(_) | Utf8 | LargeUtf8)
-        | (Date32 | Date64, Date32 | Date64) => exact(array, to),
+        | (Date32 | Date64, Date32 | Date64) => cast_exact(array, to),
         (Timestamp(from, _), Timestamp(unit, _))
         | (Duration(from), Duration(unit))
         | (Time32(from) | Time64(from), Time32(unit) | Time64(unit)) => {
             rescale(array, &Duration(*from), &Duration(*unit), to)
         }
-        _ if from.is_numeric() && to.is_numeric() => exact(array, to),
+        _ if from.is_numeric() && to.is_numeric() => cast_exact(array, to),
         _ => return None,
     })
 }
@@ -48,22 +48,22 @@ pub fn cast(array: &ArrayRef, column: &Column) -> Option<Result<Cast>> {
 /// casts ignore time zones and their overflow can be detected.
 fn rescale(array: &ArrayRef, from: &DataType, unit: &DataType, to: &DataType) -> Result<Cast> {
     let counts = arrow_cast::cast(array, &DataType::Int64)?;
-    let (scaled, mut unfit) = exact(&arrow_cast::cast(&counts, from)?, unit)?;
+    let (scaled, mut lossy_rows) = cast_exact(&arrow_cast::cast(&counts, from)?, unit)?;
     let storage = if matches!(to, DataType::Time32(_)) { DataType::Int32 } else { DataType::Int64 };
-    let (counts, too_large) = exact(&arrow_cast::cast(&scaled, &DataType::Int64)?, &storage)?;
-    unfit.extend(too_large);
+    let (counts, too_large) = cast_exact(&arrow_cast::cast(&scaled, &DataType::Int64)?, &storage)?;
+    lossy_rows.extend(too_large);
     let data = counts.into_data().into_builder().data_type(to.clone()).build()?;
-    Ok((arrow_array::make_array(data), unfit))
+    Ok((arrow_array::make_array(data), lossy_rows))
 }
 
 /// Rounds to a narrower float type. Only a value that overflows to infinity is reported.
 fn round(array: &ArrayRef, to: &DataType) -> Result<Cast> {
-    let before = doubles(array)?;
+    let before = to_float64(array)?;
     let rounded: ArrayRef = match to {
         DataType::Float16 => Arc::new(before.unary::<_, _>(nearest_half) as Float16Array),
         _ => arrow_cast::cast(array, to)?,
     };
-    let after = doubles(&rounded)?;
+    let after = to_float64(&rounded)?;
     let pairs = before.values().iter().zip(after.values()).enumerate();
     let overflowed = pairs.filter(|(_, (before, after))| after.is_infinite() && before.is_finite());
     Ok((rounded, overflowed.map(|(row, _)| row).collect()))
@@ -81,7 +81,7 @@ fn nearest_half(value: f64) -> f16 {
 
 fn text_to_jsonb(array: &ArrayRef) -> Result<Cast> {
     let texts = arrow_cast::cast(array, &DataType::Utf8)?;
-    let (mut jsonb, mut unfit) = (LargeBinaryBuilder::new(), Vec::new());
+    let (mut jsonb, mut lossy_rows) = (LargeBinaryBuilder::new(), Vec::new());
     for (row, text) in texts.as_string::<i32>().iter().enumerate() {
         // The JSONB parser of `lance-arrow` accepts some invalid JSON and rounds long numbers, so
         // both are checked first.
@@ -91,11 +91,11 @@ fn text_to_jsonb(array: &ArrayRef) -> Result<Cast> {
         };
         let encoded = text.filter(is_json).and_then(|text| encode_json(text).ok());
         if array.is_valid(row) && encoded.is_none() {
-            unfit.push(row);
+            lossy_rows.push(row);
         }
         jsonb.append_option(encoded);
     }
-    Ok((Arc::new(jsonb.finish()), unfit))
+    Ok((Arc::new(jsonb.finish()), lossy_rows))
 }
 
 fn jsonb_to_text(array: &ArrayRef) -> Cast {

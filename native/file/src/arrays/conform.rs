@@ -12,7 +12,7 @@ use arrow_buffer::NullBuffer;
 use arrow_schema::DataType;
 use serde::Serialize;
 
-use super::{Lists, cast};
+use super::{ListParts, cast};
 use crate::{Code, Column, Error, Result};
 
 pub struct Conformed {
@@ -137,7 +137,7 @@ fn conform_lists(
     column: &Column,
     visible: Option<&NullBuffer>,
 ) -> Result<Conformed> {
-    let lists = Lists::of(array).ok_or_else(|| mismatch(array, column))?;
+    let lists = ListParts::of(array).ok_or_else(|| mismatch(array, column))?;
     let mut lists = lists.without_hidden(visible)?;
     let item = &column.children[0];
     if let (DataType::Map(..), Some(entries)) = (column.data_type(), lists.items.as_struct_opt()) {
@@ -162,18 +162,19 @@ fn conform_vectors(
     size: usize,
     visible: Option<&NullBuffer>,
 ) -> Result<Conformed> {
-    let Lists { offsets, mut items } = Lists::of(array).ok_or_else(|| mismatch(array, column))?;
+    let ListParts { offsets, mut items } =
+        ListParts::of(array).ok_or_else(|| mismatch(array, column))?;
     let mut faults = Vec::new();
     if offsets.lengths().any(|length| length != size) {
-        let mut places = Vec::with_capacity(array.len() * size);
+        let mut indices = Vec::with_capacity(array.len() * size);
         for (row, length) in offsets.lengths().enumerate() {
             if length != size && visible.is_none_or(|visible| visible.is_valid(row)) {
                 faults.push(Fault::at(row, Problem::Unfit));
             }
             let start = offsets[row] as u32;
-            places.extend((0..size as u32).map(|index| (length == size).then_some(start + index)));
+            indices.extend((0..size as u32).map(|index| (length == size).then_some(start + index)));
         }
-        items = arrow_select::take::take(&items, &UInt32Array::from(places), None)?;
+        items = arrow_select::take::take(&items, &UInt32Array::from(indices), None)?;
     }
 
     let item = &column.children[0];
@@ -182,11 +183,9 @@ fn conform_vectors(
         let conformed = conform_within(&items, item, visible.as_ref())?;
         items = conformed.array;
         faults.extend(
-            conformed
-                .faults
-                .into_iter()
-                .map(|f| (f.row, f))
-                .map(|(place, fault)| fault.inside(place / size, Step::Index(place % size))),
+            conformed.faults.into_iter().map(|f| (f.row, f)).map(|(position, fault)| {
+                fault.inside(position / size, Step::Index(position % size))
+            }),
         );
     }
     let nulls = array.nulls().cloned();

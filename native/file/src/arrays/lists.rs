@@ -11,12 +11,12 @@ use arrow_schema::DataType;
 use crate::{Error, Result};
 
 /// The offsets and items of a list array. The offsets start at 0, and cover exactly the items.
-pub struct Lists {
+pub struct ListParts {
     pub offsets: OffsetBuffer<i32>,
     pub items: ArrayRef,
 }
 
-impl Lists {
+impl ListParts {
     /// Takes `array` apart. Returns `None` unless it is a list, a large list, a fixed-size list or
     /// a map.
     pub fn of(array: &dyn Array) -> Option<Self> {

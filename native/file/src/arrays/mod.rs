@@ -3,7 +3,7 @@
 mod cast;
 mod conform;
 mod lists;
-mod weight;
+mod memory_size;
 
 use std::sync::Arc;
 
@@ -13,8 +13,8 @@ use arrow_schema::{Field, FieldRef, Fields};
 
 pub use conform::{Conformed, Fault, Problem, Step, conform};
 pub use lancewright_encoding::utf8::strings;
-pub use lists::Lists;
-pub use weight::{fixed_width, rows_within, weight};
+pub use lists::ListParts;
+pub use memory_size::{fixed_width, memory_size, rows_within};
 
 use crate::Result;
 

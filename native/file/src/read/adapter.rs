@@ -12,32 +12,32 @@ use lance_core::deepsize::{Context, DeepSizeOf};
 use lance_io::traits::Reader;
 use object_store::path::Path;
 
-use super::checked::CheckedFile;
+use super::checksummed::ChecksummedFile;
 use crate::Error;
 
 const PARALLEL_READS: usize = 8;
 
 #[derive(Clone)]
-pub struct Adapter {
-    pub checked: Arc<CheckedFile>,
+pub struct ReaderAdapter {
+    pub checksummed: Arc<ChecksummedFile>,
     path: Path,
     /// The first read error. The Lance crates turn errors into text, which would lose its code.
     pub failure: Arc<OnceLock<Error>>,
 }
 
-impl Adapter {
-    pub fn new(checked: Arc<CheckedFile>) -> Self {
-        Self { checked, path: Path::from("file"), failure: Arc::default() }
+impl ReaderAdapter {
+    pub fn new(checksummed: Arc<ChecksummedFile>) -> Self {
+        Self { checksummed, path: Path::from("file"), failure: Arc::default() }
     }
 }
 
-impl Reader for Adapter {
+impl Reader for ReaderAdapter {
     fn path(&self) -> &Path {
         &self.path
     }
 
     fn block_size(&self) -> usize {
-        self.checked.file.source.gap_bytes() as usize
+        self.checksummed.file.source.coalesce_gap() as usize
     }
 
     fn io_parallelism(&self) -> usize {
@@ -45,14 +45,14 @@ impl Reader for Adapter {
     }
 
     fn size(&self) -> BoxFuture<'_, object_store::Result<usize>> {
-        std::future::ready(Ok(self.checked.file.size as usize)).boxed()
+        std::future::ready(Ok(self.checksummed.file.size as usize)).boxed()
     }
 
     fn get_range(&self, range: Range<usize>) -> BoxFuture<'static, object_store::Result<Bytes>> {
-        let Self { checked, failure, .. } = self.clone();
+        let Self { checksummed, failure, .. } = self.clone();
         let range = range.start as u64..range.end as u64;
         async move {
-            checked.read(range).await.map_err(|error| {
+            checksummed.read(range).await.map_err(|error| {
                 let _ = failure.set(error.clone());
                 object_store::Error::Generic { store: "lancewright", source: Box::new(error) }
             })
@@ -61,17 +61,17 @@ impl Reader for Adapter {
     }
 
     fn get_all(&self) -> BoxFuture<'_, object_store::Result<Bytes>> {
-        self.get_range(0..self.checked.file.size as usize)
+        self.get_range(0..self.checksummed.file.size as usize)
     }
 }
 
-impl fmt::Debug for Adapter {
+impl fmt::Debug for ReaderAdapter {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&self.checked.file.label)
+        f.write_str(&self.checksummed.file.label)
     }
 }
 
-impl DeepSizeOf for Adapter {
+impl DeepSizeOf for ReaderAdapter {
     fn deep_size_of_children(&self, _: &mut Context) -> usize {
         0
     }

@@ -46,7 +46,7 @@ pub fn plan<'a>(
                 .map(|pages| &pages[pages.partition_point(|page| page.rows.end <= start)..])
                 .map(|pages| {
                     &pages[..pages.len().min(
-                        if pages.get(1).is_some_and(|next| next.stands_apart) { 1 } else { 2 },
+                        if pages.get(1).is_some_and(|next| next.starts_batch) { 1 } else { 2 },
                     )]
                 })
                 .collect();
@@ -69,7 +69,7 @@ struct Page {
     bytes: usize,
     /// A batch must not span this page and the one before, because the `lance-encoding` decoder
     /// would miscount its rows.
-    stands_apart: bool,
+    starts_batch: bool,
 }
 
 impl Page {
@@ -92,7 +92,7 @@ fn pages_of(column: &ColumnInfo, rows: usize) -> Vec<Page> {
         let end = (counted * rows as u128 / total.max(1)) as usize;
         if end > start {
             let nulls = null_layers_around_lists(&page.encoding);
-            pages.push(Page { rows: start..end, bytes, stands_apart: nulls != last_nulls });
+            pages.push(Page { rows: start..end, bytes, starts_batch: nulls != last_nulls });
             last_nulls = nulls;
             (start, bytes) = (end, 0);
         }

@@ -25,10 +25,12 @@ use lance_io::{
     scheduler::{ScanScheduler, SchedulerConfig},
 };
 
-use super::{StoredFile, adapter::Adapter, checked::CheckedFile, direct::DirectColumn};
+use super::{
+    StoredFile, adapter::ReaderAdapter, checksummed::ChecksummedFile, column_reader::ColumnReader,
+};
 use crate::{
-    Code, Error, Result, arrays::struct_of, panic_text, ranges::PageRange, schema::is_stored_whole,
-    upstream::upstream_text,
+    Code, Error, Result, arrays::struct_of, panic_text, schema::is_stored_whole,
+    statistics::PageStatistics, upstream::upstream_text,
 };
 
 /// The size of the Lance reader's cache of chunk tables and dictionaries, which consecutive batches
@@ -41,9 +43,9 @@ static NO_STORE: LazyLock<Arc<ObjectStore>> = LazyLock::new(|| Arc::new(ObjectSt
 pub struct DataFile {
     /// The column index for each field id.
     columns: BTreeMap<u32, u32>,
-    adapter: Adapter,
+    adapter: ReaderAdapter,
     reader: FileReader,
-    direct: Vec<DirectColumn>,
+    column_readers: Vec<ColumnReader>,
     /// The columns that the Lance crates decode, if there are any.
     projection: Option<ReaderProjection>,
 }
@@ -55,49 +57,50 @@ impl DataFile {
         let columns: BTreeMap<u32, u32> = pairs
             .filter_map(|(&id, &column)| Some((id.try_into().ok()?, column.try_into().ok()?)))
             .collect();
-        let mut held =
-            lance::Schema { fields: held_fields(&schema.fields, &columns), ..Default::default() };
-        if held.fields.is_empty() {
+        let mut projected =
+            lance::Schema { fields: stored_fields(&schema.fields, &columns), ..Default::default() };
+        if projected.fields.is_empty() {
             return Ok(None);
         }
 
         let (adapter, reader) = Self::open_whole(file).await?;
         if reader.num_rows() != rows {
             let cause = format!("it has {} rows where the manifest says {rows}", reader.num_rows());
-            return Err(adapter.checked.corrupt(&cause));
+            return Err(adapter.checksummed.corrupt(&cause));
         }
 
-        let (metadata, mut direct) = (reader.metadata(), Vec::new());
-        held.fields.retain(|field| {
+        let (metadata, mut column_readers) = (reader.metadata(), Vec::new());
+        projected.fields.retain(|field| {
             let column = columns.get(&(field.id as u32)).filter(|_| field.children.is_empty());
-            let own = column.and_then(|&column| {
+            let column_reader = column.and_then(|&column| {
                 let info = metadata.column_infos.get(column as usize)?;
                 let stored = metadata.column_metadatas.get(column as usize)?;
-                DirectColumn::new(&adapter.checked, field, info, stored)
+                ColumnReader::new(&adapter.checksummed, field, info, stored)
             });
-            own.map(|column| direct.push(column)).is_none()
+            column_reader.map(|column| column_readers.push(column)).is_none()
         });
-        let projection = guarded(&adapter, async {
-            let project =
-                || versions::reader_projection_from_field_ids(metadata.version(), &held, &columns);
-            (!held.fields.is_empty()).then(project).transpose()
+        let projection = catch_corruption(&adapter, async {
+            let project = || {
+                versions::reader_projection_from_field_ids(metadata.version(), &projected, &columns)
+            };
+            (!projected.fields.is_empty()).then(project).transpose()
         })
         .await?;
-        Ok(Some(Self { adapter, reader, direct, projection, columns }))
+        Ok(Some(Self { adapter, reader, column_readers, projection, columns }))
     }
 
     /// Reads and checks a file's metadata.
-    pub async fn open_whole(file: StoredFile) -> Result<(Adapter, FileReader)> {
-        let gap = file.source.gap_bytes();
-        let adapter = Adapter::new(Arc::new(CheckedFile::open(file).await?));
-        let reader = guarded(&adapter, async {
+    pub async fn open_whole(file: StoredFile) -> Result<(ReaderAdapter, FileReader)> {
+        let gap = file.source.coalesce_gap();
+        let adapter = ReaderAdapter::new(Arc::new(ChecksummedFile::open(file).await?));
+        let reader = catch_corruption(&adapter, async {
             // The scan bounds its own read-ahead. The scheduler's backpressure is bypassed, because
             // the two together could deadlock.
             let scheduler = ScanScheduler::new(NO_STORE.clone(), SchedulerConfig::new(1 << 30));
             let scheduler = scheduler.open_reader(Arc::new(adapter.clone()));
             let scheduler = scheduler.with_block_size(gap).with_bypass_backpressure();
             // Making a cache costs more than decoding a small file does.
-            let cache = match adapter.checked.is_in_memory() {
+            let cache = match adapter.checksummed.is_in_memory() {
                 true => LanceCache::no_cache(),
                 false => LanceCache::with_capacity(CACHE_BYTES),
             };
@@ -111,15 +114,15 @@ impl DataFile {
             .await
         })
         .await?;
-        adapter.checked.locate_blocks(&reader.metadata().column_metadatas)?;
+        adapter.checksummed.locate_blocks(&reader.metadata().column_metadatas)?;
         Ok((adapter, reader))
     }
 
     /// The statistics of each page of a field, if this file holds the field and has statistics for
     /// it.
-    pub fn ranges_of(&self, id: i32) -> Option<&[PageRange]> {
+    pub fn statistics_of(&self, id: i32) -> Option<&[PageStatistics]> {
         let column = self.columns.get(&(id as u32))?;
-        self.adapter.checked.notes.as_ref()?.ranges.get(column).map(Vec::as_slice)
+        self.adapter.checksummed.page_metadata.as_ref()?.statistics.get(column).map(Vec::as_slice)
     }
 
     /// The metadata of the columns that `read` decodes.
@@ -127,22 +130,24 @@ impl DataFile {
         let all = &self.reader.metadata().column_infos;
         let indices = self.projection.iter().flat_map(|projection| &projection.column_indices);
         let others = indices.filter_map(|&index| all.get(index as usize));
-        others.chain(self.direct.iter().map(|column| &column.info)).map(Arc::as_ref)
+        others.chain(self.column_readers.iter().map(|column| &column.info)).map(Arc::as_ref)
     }
 
     /// Decodes a range of rows. The batch's columns are in no particular order.
     pub async fn read(&self, rows: Range<usize>) -> Result<RecordBatch> {
-        let file = &self.adapter.checked;
-        let direct = self.direct.iter().map(|column| column.read(file, rows.clone()));
-        let direct = async {
-            let outcome = AssertUnwindSafe(try_join_all(direct)).catch_unwind().await;
+        let file = &self.adapter.checksummed;
+        let column_readers =
+            self.column_readers.iter().map(|column| column.read(file, rows.clone()));
+        let column_readers = async {
+            let outcome = AssertUnwindSafe(try_join_all(column_readers)).catch_unwind().await;
             outcome.unwrap_or_else(|panic| Err(file.corrupt(panic_text(panic.as_ref()))))
         };
         let others =
             self.projection.iter().map(|projection| self.read_others(rows.clone(), projection));
-        let (direct, others) = try_join(direct, try_join_all(others)).await?;
+        let (column_readers, others) = try_join(column_readers, try_join_all(others)).await?;
 
-        let mut columns: Vec<_> = self.direct.iter().map(|c| c.name.clone()).zip(direct).collect();
+        let mut columns: Vec<_> =
+            self.column_readers.iter().map(|c| c.name.clone()).zip(column_readers).collect();
         for batch in others {
             let names = batch.schema_ref().fields().iter().map(|field| field.name().clone());
             columns.extend(names.zip(batch.columns().iter().cloned()));
@@ -155,7 +160,7 @@ impl DataFile {
         rows: Range<usize>,
         projection: &ReaderProjection,
     ) -> Result<RecordBatch> {
-        guarded(&self.adapter, async {
+        catch_corruption(&self.adapter, async {
             let (count, projection) = (rows.len() as u32, projection.clone());
             let (rows, everything) = (ReadBatchParams::Range(rows), FilterExpression::no_filter());
             let stream =
@@ -171,24 +176,24 @@ impl DataFile {
 
 /// Prunes `fields` to those that have a column in the file. `columns` maps field ids to column
 /// indices.
-fn held_fields(fields: &[lance::Field], columns: &BTreeMap<u32, u32>) -> Vec<lance::Field> {
-    let held = |field: &lance::Field| {
+fn stored_fields(fields: &[lance::Field], columns: &BTreeMap<u32, u32>) -> Vec<lance::Field> {
+    let projected = |field: &lance::Field| {
         if is_stored_whole(field) {
             return columns.contains_key(&(field.id as u32)).then(|| field.clone());
         }
-        let children = held_fields(&field.children, columns);
+        let children = stored_fields(&field.children, columns);
         (!children.is_empty()).then(|| lance::Field { children, ..field.clone() })
     };
-    fields.iter().filter_map(held).collect()
+    fields.iter().filter_map(projected).collect()
 }
 
 /// Runs a call into the Lance decoders. A failed read keeps its own error. Any other error or panic
 /// is reported as a corrupt file, except that an unsupported encoding is reported as such.
-async fn guarded<T>(
-    adapter: &Adapter,
+async fn catch_corruption<T>(
+    adapter: &ReaderAdapter,
     work: impl Future<Output = lance_core::Result<T>>,
 ) -> Result<T> {
-    let label = &adapter.checked.file.label;
+    let label = &adapter.checksummed.file.label;
     let error = match AssertUnwindSafe(work).catch_unwind().await {
         Ok(Ok(value)) => return Ok(value),
         Ok(Err(error @ lance_core::Error::NotSupported { .. })) => {

@@ -9,7 +9,7 @@ use arrow_buffer::{BooleanBuffer, NullBuffer, i256};
 use arrow_schema::DataType;
 use serde::Deserialize;
 
-use crate::{Error, Result, arrays::Batch, ranges::float_key};
+use crate::{Error, Result, arrays::Batch, statistics::float_key};
 
 /// A predicate in postfix order, so that no depth of nesting needs recursion.
 #[derive(Deserialize)]
@@ -37,7 +37,7 @@ pub(super) enum Test {
 
 /// The sorted literals of a comparison. Times and decimals are integers in the column's unit.
 #[derive(Deserialize)]
-#[serde(try_from = "Spelled")]
+#[serde(try_from = "JsonLiterals")]
 pub(super) enum Literals {
     Integers(Vec<i256>, Vec<i128>),
     /// Floats, as their sort keys.
@@ -48,7 +48,7 @@ pub(super) enum Literals {
 /// The JSON form of `Literals`. Numbers are strings, so that none loses precision.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-enum Spelled {
+enum JsonLiterals {
     Integers(Vec<String>),
     Floats(Vec<String>),
     Strings(Vec<String>),
@@ -194,17 +194,17 @@ impl Instruction {
     }
 }
 
-impl TryFrom<Spelled> for Literals {
+impl TryFrom<JsonLiterals> for Literals {
     type Error = &'static str;
 
-    fn try_from(spelled: Spelled) -> Result<Self, Self::Error> {
+    fn try_from(json: JsonLiterals) -> Result<Self, Self::Error> {
         fn sorted<T: Ord>(values: impl Iterator<Item = Option<T>>) -> Result<Vec<T>, &'static str> {
             let mut values = values.collect::<Option<Vec<_>>>().ok_or("not a number")?;
             values.sort_unstable();
             Ok(values)
         }
-        Ok(match spelled {
-            Spelled::Integers(texts) => {
+        Ok(match json {
+            JsonLiterals::Integers(texts) => {
                 let wide = sorted(texts.iter().map(|text| i256::from_string(text)))?;
                 // No narrower column holds either end of this range, so clamping keeps the order.
                 let clamp = |n: &i256| {
@@ -213,13 +213,13 @@ impl TryFrom<Spelled> for Literals {
                 let narrow = wide.iter().map(clamp).collect();
                 Self::Integers(wide, narrow)
             }
-            Spelled::Floats(texts) => {
+            JsonLiterals::Floats(texts) => {
                 Self::Floats(sorted(texts.iter().map(|t| t.parse().ok().map(float_key)))?)
             }
-            Spelled::Strings(texts) => {
+            JsonLiterals::Strings(texts) => {
                 Self::Bytes(sorted(texts.into_iter().map(|t| Some(t.into_bytes())))?)
             }
-            Spelled::Bytes(values) => Self::Bytes(sorted(values.into_iter().map(Some))?),
+            JsonLiterals::Bytes(values) => Self::Bytes(sorted(values.into_iter().map(Some))?),
         })
     }
 }

@@ -10,8 +10,8 @@ use super::{Fragment, Query, batches, data_file::DataFile, prune};
 use crate::{
     Result, RowSet,
     arrays::{Batch, conform, fixed_width},
-    ranges::PageRange,
     runtime,
+    statistics::PageStatistics,
 };
 
 /// The most batches that are decoded ahead of the consumer.
@@ -38,9 +38,9 @@ impl OpenFragment {
     }
 
     /// The statistics of each page of the column at `path`, if its file has them.
-    pub fn pages_of(&self, path: &[String]) -> Option<&[PageRange]> {
+    pub fn pages_of(&self, path: &[String]) -> Option<&[PageStatistics]> {
         let id = self.query.field_at(path).filter(|field| field.children.is_empty())?.id;
-        self.files.iter().find_map(|file| file.ranges_of(id))
+        self.files.iter().find_map(|file| file.statistics_of(id))
     }
 
     /// The row ranges that may pass the query's filter, by page statistics. `None` if there is no
@@ -49,8 +49,8 @@ impl OpenFragment {
         Some(prune::candidates(self.query.filter.as_ref()?, self.rows, |path| self.pages_of(path)))
     }
 
-    /// Decodes the `wanted` rows in batches of bounded size, and passes each through `finish` on the
-    /// thread that decoded it. Work starts at once, and the results come in order.
+    /// Decodes the `wanted` rows in batches of bounded size, and passes each through `finish` on
+    /// the thread that decoded it. Work starts at once, and the results come in order.
     pub fn read<T: Send + 'static>(
         self,
         wanted: Vec<Range<usize>>,

@@ -16,15 +16,15 @@ use hashbrown::{HashTable, hash_table::Entry};
 
 use super::{
     Fragment, OPEN_AHEAD, Query,
+    bloom_filter::{self, KeyBloomFilter},
     fragment::OpenFragment,
     prune,
-    sieve::{self, Sieve},
 };
 use crate::{
     Result, RowSet,
     arrays::Batch,
-    ranges::{Key, PageRange, each_key, float_key},
     runtime,
+    statistics::{PageStatistics, SortKey, float_key, sort_keys},
 };
 
 /// The memory that a key takes in addition to its bytes: its entry, its hash, its table slot and
@@ -38,7 +38,7 @@ pub struct Position {
     pub row: u32,
 }
 
-pub struct Gathered {
+pub struct CollectedKeys {
     pub keys: KeySet,
     /// For each fragment index, the rows whose key occurs again in a later row.
     pub superseded: HashMap<u32, RowSet>,
@@ -54,64 +54,67 @@ pub struct KeySet {
     /// For each key, its end offset in `bytes` and the last row that has it.
     entries: Vec<(usize, Position)>,
     bytes: Vec<u8>,
-    sieve: Sieve,
+    bloom_filter: KeyBloomFilter,
     /// For each key column, the sorted sort keys of its values, to compare with page statistics.
     /// Empty for a type without sort keys.
-    ranges: Vec<Vec<Key>>,
+    sorted_keys: Vec<Vec<SortKey>>,
 }
 
 impl KeySet {
     /// Reads keys from `start` on, until the set takes about `limit` bytes. The query's columns are
     /// the key, and `fragments` begins with the fragment of `start`.
-    pub async fn gather(
+    pub async fn collect(
         query: Arc<Query>,
         fragments: Vec<Fragment>,
         start: Position,
         limit: usize,
-    ) -> Result<Gathered> {
-        let mut gathered =
-            Gathered { keys: Self::new(&query)?, superseded: HashMap::new(), next: None };
+    ) -> Result<CollectedKeys> {
+        let mut collected =
+            CollectedKeys { keys: Self::new(&query)?, superseded: HashMap::new(), next: None };
         let open = |fragment| runtime::spawn(OpenFragment::new(query.clone(), fragment));
         let mut fragments = futures::stream::iter(fragments).map(open).buffered(OPEN_AHEAD);
-        let (mut next, mut digests) = (start, Vec::new());
+        let (mut next, mut hashes) = (start, Vec::new());
         'reading: while let Some(fragment) = fragments.try_next().await? {
             let wanted = next.row as usize..fragment.rows;
             let mut batches = fragment.read(vec![wanted], |_, _, batch| Ok(batch));
             while let Some(batch) = batches.try_next().await? {
-                if gathered.keys.weight() >= limit.min(u32::MAX as usize) {
-                    gathered.next = Some(next);
+                if collected.keys.memory_size() >= limit.min(u32::MAX as usize) {
+                    collected.next = Some(next);
                     break 'reading;
                 }
                 let columns = comparable(&batch)?;
-                digests.extend(sieve::digests(&columns));
-                gathered.keys.add(&batch, &columns, next, &mut gathered.superseded)?;
+                hashes.extend(bloom_filter::hashes(&columns));
+                collected.keys.add(&batch, &columns, next, &mut collected.superseded)?;
                 next.row += batch.len() as u32;
             }
             next = Position { fragment: next.fragment + 1, row: 0 };
         }
-        gathered.keys.ranges.iter_mut().for_each(|keys| keys.sort_unstable());
-        gathered.keys.sieve = Sieve::new(&digests);
-        Ok(gathered)
+        collected.keys.sorted_keys.iter_mut().for_each(|keys| keys.sort_unstable());
+        collected.keys.bloom_filter = KeyBloomFilter::new(&hashes);
+        Ok(collected)
     }
 
     /// The row ranges of `fragment` that may hold one of the keys, by page statistics.
     pub(super) fn candidates(&self, fragment: &OpenFragment) -> Vec<Range<usize>> {
         let columns = fragment.query.decoded.children.iter();
         let pages = columns.map(|column| fragment.pages_of(&[column.field.name().clone()]));
-        let may_hold = |(keys, page): (&Vec<Key>, Option<PageRange>)| match page {
-            Some(PageRange(rows, nulls, _)) if nulls == rows => false,
-            Some(PageRange(_, _, Some((min, max)))) if !keys.is_empty() => {
+        let may_hold = |(keys, page): (&Vec<SortKey>, Option<PageStatistics>)| match page {
+            Some(PageStatistics(rows, nulls, _)) if nulls == rows => false,
+            Some(PageStatistics(_, _, Some((min, max)))) if !keys.is_empty() => {
                 keys.get(keys.partition_point(|&key| key < min)).is_some_and(|&key| key <= max)
             }
             _ => true,
         };
-        prune::runs_where(pages, fragment.rows, |pages| self.ranges.iter().zip(pages).all(may_hold))
+        prune::runs_where(pages, fragment.rows, |pages| {
+            self.sorted_keys.iter().zip(pages).all(may_hold)
+        })
     }
 
     /// The indices of the rows of `batch` whose key is in the set, in ascending order.
     pub(super) fn matches(&self, batch: &Batch) -> Result<Vec<u32>> {
         let columns = comparable(batch)?;
-        let likely = UInt32Array::from(self.sieve.pass(&sieve::digests(&columns)));
+        let likely =
+            UInt32Array::from(self.bloom_filter.candidates(&bloom_filter::hashes(&columns)));
         let keys = self.converter.convert_columns(&take_arrays(&columns, &likely, None)?)?;
         let is_known = |key: &[u8]| {
             let is_same = |&index: &u32| key_at(&self.entries, &self.bytes, index) == key;
@@ -133,14 +136,14 @@ impl KeySet {
             table: HashTable::new(),
             entries: Vec::new(),
             bytes: Vec::new(),
-            sieve: Sieve::default(),
-            ranges: vec![Vec::new(); columns.len()],
+            bloom_filter: KeyBloomFilter::default(),
+            sorted_keys: vec![Vec::new(); columns.len()],
         })
     }
 
-    fn weight(&self) -> usize {
-        let ranges = self.ranges.iter().map(|keys| size_of_val(&keys[..])).sum::<usize>();
-        self.bytes.len() + self.entries.len() * BYTES_PER_KEY + ranges
+    fn memory_size(&self) -> usize {
+        let sorted_keys = self.sorted_keys.iter().map(|keys| size_of_val(&keys[..])).sum::<usize>();
+        self.bytes.len() + self.entries.len() * BYTES_PER_KEY + sorted_keys
     }
 
     fn add(
@@ -151,7 +154,7 @@ impl KeySet {
         superseded: &mut HashMap<u32, RowSet>,
     ) -> Result<()> {
         let rows = self.converter.convert_columns(columns)?;
-        let Self { table, entries, bytes, hasher, ranges, .. } = self;
+        let Self { table, entries, bytes, hasher, sorted_keys, .. } = self;
         for (key, row) in rows.iter().map(|key| key.data()).zip(first.row..) {
             let position = Position { row, ..first };
             let key_of = |&index: &u32| key_at(entries, bytes, index);
@@ -162,15 +165,15 @@ impl KeySet {
                         std::mem::replace(&mut entries[*found.get() as usize].1, position);
                     superseded.entry(earlier.fragment).or_default().0.insert(earlier.row);
                 }
-                Entry::Vacant(place) => {
-                    place.insert(entries.len() as u32);
+                Entry::Vacant(slot) => {
+                    slot.insert(entries.len() as u32);
                     bytes.extend_from_slice(key);
                     entries.push((bytes.len(), position));
                 }
             }
         }
-        for (keys, column) in ranges.iter_mut().zip(batch.columns()) {
-            keys.extend(each_key(column)?);
+        for (keys, column) in sorted_keys.iter_mut().zip(batch.columns()) {
+            keys.extend(sort_keys(column)?);
         }
         Ok(())
     }

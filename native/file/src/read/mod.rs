@@ -2,17 +2,17 @@
 
 mod adapter;
 mod batches;
-mod checked;
+mod bloom_filter;
+mod checksummed;
+mod column_reader;
 mod data_file;
 mod deletions;
-mod direct;
 mod filter;
 mod fragment;
-mod key_survey;
+mod key_sampler;
 mod keys;
 mod prune;
 mod query;
-mod sieve;
 mod source;
 
 use std::{ops::Range, sync::Arc};
@@ -21,15 +21,15 @@ use arrow_array::{Array, cast::AsArray};
 pub use deletions::DeletionFile;
 pub use filter::Filter;
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
-pub use key_survey::KeySurvey;
-pub use keys::{Gathered, KeySet, Position};
-pub use query::{Extras, Query};
+pub use key_sampler::KeySampler;
+pub use keys::{CollectedKeys, KeySet, Position};
+pub use query::{Query, ScanOptions};
 pub use source::{LocalSource, Source};
 
 use self::{data_file::DataFile, fragment::OpenFragment};
 use crate::{
     Result, RowSet,
-    arrays::{Batch, weight},
+    arrays::{Batch, memory_size},
     runtime,
 };
 
@@ -52,7 +52,7 @@ pub struct StoredFile {
     pub size: u64,
     /// Whether the file's name shows that lancewright wrote it. Such a file is corrupt if it has no
     /// checksums.
-    pub is_sealed: bool,
+    pub has_checksums: bool,
     pub fields: Vec<i32>,
     pub columns: Vec<i32>,
 }
@@ -70,13 +70,13 @@ pub fn scan(
     let opening = runtime::spawn(async move {
         let open = OpenFragment::new(query, fragment).await?;
         let [start, end] =
-            [live.start, live.end].map(|count| open.deleted.after_others(count, open.rows));
+            [live.start, live.end].map(|count| open.deleted.offset_after_live(count, open.rows));
         let all = start..end;
         let mut wanted = open.candidates().unwrap_or_else(|| vec![all]);
         wanted.iter_mut().for_each(|run| *run = run.start.max(start)..run.end.min(end));
         Ok(open.read(wanted, |open, rows, batch| {
             let first_address = u64::from(open.id) << 32 | rows.start as u64;
-            open.query.select(batch, open.deleted.others_in(rows), first_address)
+            open.query.select(batch, open.deleted.live_mask(rows), first_address)
         }))
     });
     let batches = futures::stream::once(opening).try_flatten();
@@ -96,7 +96,7 @@ pub fn scan_small(
         while bytes < JOINED_BYTES
             && let Some(batch) = batches.try_next().await?
         {
-            bytes += weight(&batch);
+            bytes += memory_size(&batch);
             parts.push(batch);
         }
         let parts: Vec<_> = parts.iter().map(|part| part as &dyn Array).collect();
@@ -109,9 +109,9 @@ pub fn scan_small(
 
 /// Verifies all checksums of a file. Returns false if the file has none.
 pub async fn verify(file: StoredFile) -> Result<bool> {
-    let checked = DataFile::open_whole(file).await?.0.checked;
-    checked.check_all().await?;
-    Ok(checked.notes.is_some())
+    let checksummed = DataFile::open_whole(file).await?.0.checksummed;
+    checksummed.check_all().await?;
+    Ok(checksummed.page_metadata.is_some())
 }
 
 /// Finds the rows of a fragment whose key is in `keys` or, without `keys`, that pass the query's

@@ -3,41 +3,41 @@
 use std::ops::Range;
 
 use super::filter::{Filter, Instruction, Literals, Test};
-use crate::ranges::{Key, PageRange, bytes_key};
+use crate::statistics::{PageStatistics, SortKey, bytes_key};
 
 /// Whether a predicate may be true, and whether it may be false, in some row of a run.
 #[derive(Clone, Copy)]
-struct Chance {
+struct Possible {
     yes: bool,
     no: bool,
 }
 
-const ANY: Chance = Chance { yes: true, no: true };
-const UNKNOWN: Chance = Chance { yes: false, no: false };
+const ANY: Possible = Possible { yes: true, no: true };
+const UNKNOWN: Possible = Possible { yes: false, no: false };
 
 /// The ascending row ranges that may match `filter`. `pages_of` gives a column's page statistics,
 /// if it has any.
 pub fn candidates<'a>(
     filter: &Filter,
     rows: usize,
-    pages_of: impl Fn(&[String]) -> Option<&'a [PageRange]>,
+    pages_of: impl Fn(&[String]) -> Option<&'a [PageStatistics]>,
 ) -> Vec<Range<usize>> {
     let columns = filter.instructions().iter().map(|step| step.path().and_then(&pages_of));
-    runs_where(columns, rows, |pages| chance(filter.instructions().iter().zip(pages)).yes)
+    runs_where(columns, rows, |pages| possible(filter.instructions().iter().zip(pages)).yes)
 }
 
 /// The ascending row ranges for which `may_match` holds. It is called for each range between page
 /// boundaries, with the statistics of each column's page there.
 pub fn runs_where<'a>(
-    columns: impl Iterator<Item = Option<&'a [PageRange]>>,
+    columns: impl Iterator<Item = Option<&'a [PageStatistics]>>,
     rows: usize,
-    may_match: impl Fn(&mut dyn Iterator<Item = Option<PageRange>>) -> bool,
+    may_match: impl Fn(&mut dyn Iterator<Item = Option<PageStatistics>>) -> bool,
 ) -> Vec<Range<usize>> {
     // The pages of each column, with the row at which each ends.
-    let columns: Vec<Vec<(usize, PageRange)>> = columns
+    let columns: Vec<Vec<(usize, PageStatistics)>> = columns
         .map(|pages| {
             let mut end = 0;
-            let with_end = |&page: &PageRange| {
+            let with_end = |&page: &PageStatistics| {
                 end += page.0;
                 (end, page)
             };
@@ -52,7 +52,7 @@ pub fn runs_where<'a>(
     let mut runs: Vec<Range<usize>> = Vec::new();
     let mut start = 0;
     for end in ends {
-        let page_in = |pages: &Vec<(usize, PageRange)>| {
+        let page_in = |pages: &Vec<(usize, PageStatistics)>| {
             pages.get(pages.partition_point(|page| page.0 <= start)).map(|page| page.1)
         };
         if may_match(&mut columns.iter().map(page_in)) {
@@ -66,61 +66,65 @@ pub fn runs_where<'a>(
     runs
 }
 
-fn chance<'a>(program: impl Iterator<Item = (&'a Instruction, Option<PageRange>)>) -> Chance {
-    let mut stack: Vec<Chance> = Vec::new();
+fn possible<'a>(
+    program: impl Iterator<Item = (&'a Instruction, Option<PageStatistics>)>,
+) -> Possible {
+    let mut stack: Vec<Possible> = Vec::new();
     for (instruction, page) in program {
-        let chance = match (instruction, page) {
+        let possible = match (instruction, page) {
             (Instruction::Unknown, _) => UNKNOWN,
-            (Instruction::IsNull { .. }, Some(PageRange(rows, nulls, _))) => {
-                Chance { yes: nulls > 0, no: nulls < rows }
+            (Instruction::IsNull { .. }, Some(PageStatistics(rows, nulls, _))) => {
+                Possible { yes: nulls > 0, no: nulls < rows }
             }
-            (Instruction::Test { .. }, Some(PageRange(rows, nulls, _))) if nulls == rows => UNKNOWN,
-            (Instruction::Test { test, values, .. }, Some(PageRange(_, _, Some(keys)))) => {
-                test_chance(*test, values, keys)
+            (Instruction::Test { .. }, Some(PageStatistics(rows, nulls, _))) if nulls == rows => {
+                UNKNOWN
+            }
+            (Instruction::Test { test, values, .. }, Some(PageStatistics(_, _, Some(keys)))) => {
+                possible_for_test(*test, values, keys)
             }
             (Instruction::Test { .. } | Instruction::IsNull { .. }, _) => ANY,
-            (Instruction::Not, _) => stack.pop().map_or(ANY, |c| Chance { yes: c.no, no: c.yes }),
+            (Instruction::Not, _) => stack.pop().map_or(ANY, |c| Possible { yes: c.no, no: c.yes }),
             (Instruction::And { count }, _) => {
                 let all = stack.split_off(stack.len() - count);
-                Chance { yes: all.iter().all(|c| c.yes), no: all.iter().any(|c| c.no) }
+                Possible { yes: all.iter().all(|c| c.yes), no: all.iter().any(|c| c.no) }
             }
             (Instruction::Or { count }, _) => {
                 let all = stack.split_off(stack.len() - count);
-                Chance { yes: all.iter().any(|c| c.yes), no: all.iter().all(|c| c.no) }
+                Possible { yes: all.iter().any(|c| c.yes), no: all.iter().all(|c| c.no) }
             }
         };
-        stack.push(chance);
+        stack.push(possible);
     }
     stack.pop().unwrap_or(ANY)
 }
 
-fn test_chance(test: Test, values: &Literals, keys: (Key, Key)) -> Chance {
+fn possible_for_test(test: Test, values: &Literals, keys: (SortKey, SortKey)) -> Possible {
     match values {
-        Literals::Integers(_, values) => chance_among(test, values, |&value| value, true, keys),
-        Literals::Floats(values) => chance_among(test, values, |&value| value.into(), true, keys),
+        Literals::Integers(_, values) => possible_among(test, values, |&value| value, true, keys),
+        Literals::Floats(values) => possible_among(test, values, |&value| value.into(), true, keys),
         Literals::Bytes(values) => {
-            chance_among(test, values, |value| bytes_key(value), false, keys)
+            possible_among(test, values, |value| bytes_key(value), false, keys)
         }
     }
 }
 
 /// Compares sorted literals with a page's minimum and maximum. Without `is_exact`, sort keys are
 /// prefixes, so equal keys say nothing about the order of their values.
-fn chance_among<V>(
+fn possible_among<V>(
     test: Test,
     values: &[V],
-    key: impl Fn(&V) -> Key,
+    key: impl Fn(&V) -> SortKey,
     is_exact: bool,
-    (min, max): (Key, Key),
-) -> Chance {
-    let below = |a: Key, b: Key| a < b || (a == b && !is_exact);
+    (min, max): (SortKey, SortKey),
+) -> Possible {
+    let below = |a: SortKey, b: SortKey| a < b || (a == b && !is_exact);
     match test {
-        Test::Lt => Chance { yes: below(min, key(&values[0])), no: max >= key(&values[0]) },
-        Test::Gt => Chance { yes: below(key(&values[0]), max), no: min <= key(&values[0]) },
+        Test::Lt => Possible { yes: below(min, key(&values[0])), no: max >= key(&values[0]) },
+        Test::Gt => Possible { yes: below(key(&values[0]), max), no: min <= key(&values[0]) },
         Test::In => {
             let next = values.get(values.partition_point(|value| key(value) < min));
             let yes = next.is_some_and(|value| key(value) <= max);
-            Chance { yes, no: !(yes && is_exact && min == max) }
+            Possible { yes, no: !(yes && is_exact && min == max) }
         }
     }
 }

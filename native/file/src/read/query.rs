@@ -15,7 +15,7 @@ use crate::{
 const ADDRESS: &str = "_rowaddr";
 
 #[derive(Clone, Copy)]
-pub struct Extras {
+pub struct ScanOptions {
     /// Returns JSON columns as JSONB, instead of as text.
     pub as_stored: bool,
     /// Adds a last column of row addresses: the fragment id in the upper 32 bits, and the row
@@ -36,8 +36,13 @@ pub struct Query {
 impl Query {
     /// Makes a query that returns the first `outputs` columns of `schema`. The other columns are
     /// read only for the filter.
-    pub fn new(schema: Schema, outputs: usize, filter: Option<Filter>, extras: Extras) -> Self {
-        let Extras { as_stored, with_addresses } = extras;
+    pub fn new(
+        schema: Schema,
+        outputs: usize,
+        filter: Option<Filter>,
+        options: ScanOptions,
+    ) -> Self {
+        let ScanOptions { as_stored, with_addresses } = options;
         let decoded = schema.root.map(&|column| column.required = false);
         let mut output = decoded.clone();
         output.children.truncate(outputs);

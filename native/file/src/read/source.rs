@@ -13,7 +13,7 @@ pub trait Source: Send + Sync {
     async fn read(&self, range: Range<u64>) -> Result<Bytes>;
 
     /// The gap below which two ranges are cheaper to fetch in one read.
-    fn gap_bytes(&self) -> u64;
+    fn coalesce_gap(&self) -> u64;
 }
 
 /// A file on this machine, opened on first use.
@@ -28,7 +28,7 @@ impl Source for LocalSource {
         self.read_now(range)
     }
 
-    fn gap_bytes(&self) -> u64 {
+    fn coalesce_gap(&self) -> u64 {
         4 << 10
     }
 }

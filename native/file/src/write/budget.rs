@@ -25,8 +25,8 @@ const PAGES_PER_THREAD: usize = 4;
 /// which are being encoded or written. The last quarter is left for the encoders' scratch space.
 pub struct Budget {
     pub(super) page_bytes: usize,
-    pub(super) gathered: Arc<Gauge>,
-    pub(super) in_flight: Arc<Gauge>,
+    pub(super) buffered: Arc<MemoryPool>,
+    pub(super) in_flight: Arc<MemoryPool>,
 }
 
 impl Budget {
@@ -36,18 +36,22 @@ impl Budget {
             _ => (limit / 32).min(PAGE_BYTES),
         };
         let in_flight = (limit / 4).min(page_bytes * PAGES_PER_THREAD * runtime::threads());
-        Self { page_bytes, gathered: Gauge::new(limit / 2), in_flight: Gauge::new(in_flight) }
+        Self {
+            page_bytes,
+            buffered: MemoryPool::new(limit / 2),
+            in_flight: MemoryPool::new(in_flight),
+        }
     }
 }
 
 /// Counts reserved bytes against a limit. Reserving never fails, so callers wait for room first.
-pub(super) struct Gauge {
+pub(super) struct MemoryPool {
     pub limit: usize,
     bytes: AtomicUsize,
     released: Notify,
 }
 
-impl Gauge {
+impl MemoryPool {
     pub fn new(limit: usize) -> Arc<Self> {
         Arc::new(Self { limit: limit.max(1), bytes: AtomicUsize::new(0), released: Notify::new() })
     }
@@ -60,13 +64,13 @@ impl Gauge {
         self.bytes() >= self.limit
     }
 
-    pub fn hold(self: &Arc<Self>, bytes: usize) -> Held {
-        let mut held = Held { gauge: self.clone(), bytes: 0 };
-        held.add(bytes);
-        held
+    pub fn reserve(self: &Arc<Self>, bytes: usize) -> MemoryReservation {
+        let mut reservation = MemoryReservation { pool: self.clone(), bytes: 0 };
+        reservation.add(bytes);
+        reservation
     }
 
-    pub async fn room(&self) {
+    pub async fn wait_for_room(&self) {
         loop {
             let released = self.released.notified();
             if !self.is_full() {
@@ -78,28 +82,28 @@ impl Gauge {
 }
 
 /// Bytes that are reserved in a [`MemoryPool`] until this value is dropped.
-pub(super) struct Held {
-    gauge: Arc<Gauge>,
+pub(super) struct MemoryReservation {
+    pool: Arc<MemoryPool>,
     bytes: usize,
 }
 
-impl Held {
+impl MemoryReservation {
     pub fn bytes(&self) -> usize {
         self.bytes
     }
 
     pub fn add(&mut self, bytes: usize) {
-        self.gauge.bytes.fetch_add(bytes, SeqCst);
+        self.pool.bytes.fetch_add(bytes, SeqCst);
         self.bytes += bytes;
     }
 
     pub fn release(&mut self) {
-        self.gauge.bytes.fetch_sub(std::mem::take(&mut self.bytes), SeqCst);
-        self.gauge.released.notify_waiters();
+        self.pool.bytes.fetch_sub(std::mem::take(&mut self.bytes), SeqCst);
+        self.pool.released.notify_waiters();
     }
 }
 
-impl Drop for Held {
+impl Drop for MemoryReservation {
     fn drop(&mut self) {
         self.release();
     }

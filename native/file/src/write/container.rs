@@ -14,7 +14,7 @@ use prost_types::Any;
 use super::sink::Sink;
 use crate::{
     Error, Result,
-    seal::{self, BLOCK_BYTES, Notes},
+    file_metadata::{self, BLOCK_BYTES, PageMetadata},
 };
 
 const ALIGNMENT: u64 = 64;
@@ -40,7 +40,7 @@ impl Page {
         let checksums = buffers
             .iter()
             .flat_map(|buffer| buffer.chunks(BLOCK_BYTES))
-            .map(seal::checksum)
+            .map(file_metadata::checksum)
             .collect();
         Self { first_row, rows, encoding, buffers, checksums }
     }
@@ -59,12 +59,12 @@ pub fn encoding_of<M: Name>(message: &M) -> Result<pbfile::Encoding> {
 pub struct Container {
     sink: Box<dyn Sink>,
     size: u64,
-    pub notes: Notes,
+    pub page_metadata: PageMetadata,
 }
 
 impl Container {
     pub fn new(sink: Box<dyn Sink>) -> Self {
-        Self { sink, size: 0, notes: Notes::default() }
+        Self { sink, size: 0, page_metadata: PageMetadata::default() }
     }
 
     pub fn size(&self) -> u64 {
@@ -78,7 +78,7 @@ impl Container {
             encoding: Some(page.encoding),
             ..Default::default()
         };
-        self.notes.checksums.extend(page.checksums);
+        self.page_metadata.checksums.extend(page.checksums);
         let mut pieces = Vec::with_capacity(page.buffers.len() * 2);
         for buffer in page.buffers {
             let end = self.size + buffer.len() as u64;
@@ -104,17 +104,18 @@ impl Container {
             tail.extend_from_slice(bytes);
             [self.size + (tail.len() - bytes.len()) as u64, bytes.len() as u64]
         };
-        let table = |places: &[[u64; 2]]| -> Vec<u8> {
-            places.as_flattened().iter().flat_map(|number| number.to_le_bytes()).collect()
+        let table = |spans: &[[u64; 2]]| -> Vec<u8> {
+            spans.as_flattened().iter().flat_map(|number| number.to_le_bytes()).collect()
         };
 
         let FieldsWithMeta { fields, metadata } = FieldsWithMeta::from(schema);
         let schema = Some(pb::Schema { fields: fields.0, metadata });
         let descriptor = pb::FileDescriptor { schema, length: rows }.encode_to_vec();
-        let descriptor = append(&[descriptor, seal::descriptor_suffix(self.notes)].concat());
+        let descriptor =
+            append(&[descriptor, file_metadata::descriptor_suffix(self.page_metadata)].concat());
 
         let encoding = encoding_of(&EncodedColumn::default().encoding)?;
-        let places: Vec<_> = columns
+        let spans: Vec<_> = columns
             .into_iter()
             .map(|pages| pbfile::ColumnMetadata {
                 pages,
@@ -123,7 +124,7 @@ impl Container {
             })
             .map(|column| append(&column.encode_to_vec()))
             .collect();
-        let [column_table, _] = append(&table(&places));
+        let [column_table, _] = append(&table(&spans));
         let [buffer_table, _] = append(&table(&[descriptor]));
 
         let (major, minor) = version.to_standard_footer_numbers();
@@ -131,11 +132,11 @@ impl Container {
             append(&position.to_le_bytes());
         }
         append(&1u32.to_le_bytes());
-        append(&(places.len() as u32).to_le_bytes());
+        append(&(spans.len() as u32).to_le_bytes());
         append(&major.to_le_bytes());
         append(&minor.to_le_bytes());
         append(MAGIC);
-        seal::close(&mut tail, descriptor[1] as usize);
+        file_metadata::write_footer_checksum(&mut tail, descriptor[1] as usize);
 
         let size = self.size + tail.len() as u64;
         self.sink.write(vec![Buffer::from_vec(tail)]).await?;

@@ -14,11 +14,11 @@ use serde::Serialize;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use super::{
-    budget::Held,
+    budget::MemoryReservation,
     container::{Container, PageEntry},
+    leaf_buffer::LeafSchema,
     pages::Encoded,
     sink::Destination,
-    strand::Shape,
 };
 use crate::{
     Error, Result, Schema,
@@ -45,27 +45,27 @@ pub struct Status {
 
 /// The next pages of one leaf column, which are still being encoded.
 pub struct Pages {
-    pub strand: usize,
+    pub leaf: usize,
     pub task: Task<Encoded>,
     /// The pages' memory in the writer's pool and in the shared pool. It is released once they are
     /// written.
-    pub held: [Held; 2],
+    pub reservation: [MemoryReservation; 2],
 }
 
 /// What is needed to write a file's metadata. The schema may change until then.
-pub struct Ending {
+pub struct FileEnd {
     pub schema: Arc<Schema>,
     pub schema_number: usize,
     /// The id and schema of each leaf column, in schema order.
-    pub strands: Vec<(usize, Arc<Shape>)>,
+    pub leaves: Vec<(usize, Arc<LeafSchema>)>,
     pub rows: u64,
     /// Memory that is reserved until the file is closed, which bounds the number of open files.
-    pub _held: Held,
+    pub _reservation: MemoryReservation,
 }
 
 enum Message {
     Pages(Pages),
-    End(Ending),
+    End(FileEnd),
 }
 
 /// A handle to the task that writes one file. Dropping it without [`Self::end`] abandons the file.
@@ -106,8 +106,8 @@ impl DataFile {
         let _ = self.queue.send(Message::Pages(pages));
     }
 
-    pub fn end(self, ending: Ending) {
-        let _ = self.queue.send(Message::End(ending));
+    pub fn end(self, file_end: FileEnd) {
+        let _ = self.queue.send(Message::End(file_end));
     }
 }
 
@@ -121,22 +121,22 @@ async fn write(
 ) -> Result<WrittenFile> {
     let mut container = Container::new(destination.create(&name)?);
     let mut entries: HashMap<(usize, usize), Vec<PageEntry>> = HashMap::new();
-    let mut ranges: HashMap<usize, Vec<_>> = HashMap::new();
+    let mut statistics: HashMap<usize, Vec<_>> = HashMap::new();
     let report = |size: u64| status.bytes.fetch_add(size - written.swap(size, Relaxed), Relaxed);
 
-    let ending = loop {
+    let file_end = loop {
         let message = messages.recv().await;
         if let Some(failure) = status.failure.get() {
             return Err(failure.clone());
         }
         match message.ok_or_else(Error::closed)? {
-            Message::End(ending) => break ending,
-            Message::Pages(Pages { strand, task, held: _held }) => {
-                let Encoded { pages, range } = task.await?;
-                ranges.entry(strand).or_default().push(range);
+            Message::End(file_end) => break file_end,
+            Message::Pages(Pages { leaf, task, reservation: _reservation }) => {
+                let Encoded { pages, statistics: page_statistics } = task.await?;
+                statistics.entry(leaf).or_default().push(page_statistics);
                 for (column, page) in pages {
                     let entry = container.write_page(page).await?;
-                    entries.entry((strand, column)).or_default().push(entry);
+                    entries.entry((leaf, column)).or_default().push(entry);
                 }
                 report(container.size());
             }
@@ -144,21 +144,22 @@ async fn write(
     };
 
     let mut columns = Vec::new();
-    for (strand, shape) in &ending.strands {
+    for (leaf, leaf_schema) in &file_end.leaves {
         let first = columns.len();
-        for column in 0..versions::physical_column_count(version, &shape.stored) {
-            columns.push(entries.remove(&(*strand, column)).unwrap_or_default());
+        for column in 0..versions::physical_column_count(version, &leaf_schema.stored) {
+            columns.push(entries.remove(&(*leaf, column)).unwrap_or_default());
         }
-        if let Some(ranges) = ranges.remove(strand).and_then(|all| all.into_iter().collect()) {
-            container.notes.ranges.insert(columns.len() as u32 - 1, ranges);
+        if let Some(statistics) = statistics.remove(leaf).and_then(|all| all.into_iter().collect())
+        {
+            container.page_metadata.statistics.insert(columns.len() as u32 - 1, statistics);
         }
         if version == ConcreteFileVersion::V2_0 {
-            merge_struct_pages(&shape.stored, &mut columns[first..].iter_mut());
+            merge_struct_pages(&leaf_schema.stored, &mut columns[first..].iter_mut());
         }
     }
-    let bytes = container.finish(&ending.schema.stored, ending.rows, columns, version).await?;
+    let bytes = container.finish(&file_end.schema.stored, file_end.rows, columns, version).await?;
     report(bytes);
-    Ok(WrittenFile { name, rows: ending.rows, bytes, schema: ending.schema_number })
+    Ok(WrittenFile { name, rows: file_end.rows, bytes, schema: file_end.schema_number })
 }
 
 /// Merges the pages of each struct's own column, which in 2.0 must be one empty page for all rows.

@@ -3,10 +3,11 @@
 mod budget;
 mod container;
 mod data_file;
-mod pager;
+mod format;
+mod leaf_buffer;
+mod page_scheduler;
 mod pages;
 mod sink;
-mod strand;
 mod upstream;
 
 use std::sync::{Arc, Mutex, atomic::Ordering::Relaxed};
@@ -15,10 +16,10 @@ use arrow_array::Array;
 
 pub use budget::Budget;
 pub use data_file::WrittenFile;
-pub use pages::Format;
+pub use format::Format;
 pub use sink::{Destination, Folder, Sink};
 
-use self::{data_file::Status, pager::Pager};
+use self::{data_file::Status, page_scheduler::PageScheduler};
 use crate::{
     Error, Result, Schema,
     arrays::Batch,
@@ -54,7 +55,7 @@ pub struct Writer {
 }
 
 struct State {
-    pager: Pager,
+    page_scheduler: PageScheduler,
     /// Rows that were pushed when there was no room for them.
     backlog: Option<Batch>,
 }
@@ -62,8 +63,8 @@ struct State {
 impl Writer {
     pub fn new(settings: Settings, schema: Arc<Schema>) -> Self {
         let status = Arc::new(Status::default());
-        let pager = Pager::new(settings.clone(), schema, status.clone());
-        let state = Mutex::new(State { pager, backlog: None });
+        let page_scheduler = PageScheduler::new(settings.clone(), schema, status.clone());
+        let state = Mutex::new(State { page_scheduler, backlog: None });
         Self { state, status, settings, closing: Default::default() }
     }
 
@@ -72,9 +73,9 @@ impl Writer {
     }
 
     /// Changes the schema for later batches. `schema` must have every field of the current one.
-    pub fn grow(&self, schema: Arc<Schema>) -> Result<()> {
+    pub fn evolve_schema(&self, schema: Arc<Schema>) -> Result<()> {
         self.check()?;
-        lock(&self.state).pager.grow(schema);
+        lock(&self.state).page_scheduler.evolve_schema(schema);
         Ok(())
     }
 
@@ -95,10 +96,10 @@ impl Writer {
                 if self.advance(&mut state)? {
                     return Ok(());
                 }
-                state.pager.in_flight.clone()
+                state.page_scheduler.in_flight.clone()
             };
-            own.room().await;
-            self.settings.budget.in_flight.room().await;
+            own.wait_for_room().await;
+            self.settings.budget.in_flight.wait_for_room().await;
         }
     }
 
@@ -108,8 +109,8 @@ impl Writer {
         let _closing = self.closing.lock().await;
         let files = {
             let mut state = lock(&self.state);
-            state.pager.end_file();
-            std::mem::take(&mut state.pager.files)
+            state.page_scheduler.end_file();
+            std::mem::take(&mut state.page_scheduler.files)
         };
         let (names, tasks): (Vec<_>, Vec<_>) = files.into_iter().unzip();
         let written: Result<Vec<_>> = futures::future::join_all(tasks).await.into_iter().collect();
@@ -139,11 +140,11 @@ impl Writer {
             let Some(batch) = state.backlog.take().filter(|batch| !batch.is_empty()) else {
                 return Ok(true);
             };
-            if state.pager.is_full() {
+            if state.page_scheduler.is_full() {
                 state.backlog = Some(batch);
                 return Ok(false);
             }
-            let taken = state.pager.take(&batch)?;
+            let taken = state.page_scheduler.take(&batch)?;
             state.backlog = (taken < batch.len()).then(|| batch.slice(taken, batch.len() - taken));
         }
     }
@@ -153,8 +154,8 @@ impl Writer {
     fn abandon(&self) -> impl Future<Output = ()> + use<> {
         let mut state = lock(&self.state);
         state.backlog = None;
-        state.pager.abandon();
-        let files = std::mem::take(&mut state.pager.files);
+        state.page_scheduler.abandon();
+        let files = std::mem::take(&mut state.page_scheduler.files);
         let settings = self.settings.clone();
         async move {
             for (number, (name, task)) in files.into_iter().enumerate() {
@@ -168,6 +169,6 @@ impl Writer {
 impl Drop for Writer {
     fn drop(&mut self) {
         let _ = self.status.failure.set(Error::closed());
-        runtime::detach(self.abandon());
+        runtime::spawn_detached(self.abandon());
     }
 }

@@ -7,78 +7,54 @@ use arrow_array::{Array, ArrayRef};
 use arrow_schema::DataType;
 use lance_core::datatypes as lance;
 use lance_file::version::ConcreteFileVersion;
-use lancewright_encoding::{Compression, Options, can_stay_apart, encode_page};
+use lancewright_encoding::{Options, can_skip_concat, encode_page};
 
 use super::{
     container::{Page, encoding_of},
-    strand::Shape,
+    format::Format,
+    leaf_buffer::LeafSchema,
     upstream,
 };
-use crate::{
-    Code, Column, Error, Result, Schema, arrays::conform, ranges::PageRange, upstream::unexpected,
-};
-
-#[derive(Clone, Copy)]
-pub struct Format {
-    pub version: ConcreteFileVersion,
-    pub compression: Compression,
-}
-
-impl Format {
-    /// The column that batches must be conformed to before they are pushed, for this file version.
-    pub fn requirements(self, schema: &Schema) -> Column {
-        // 2.0 has no way to store a null struct.
-        let no_null_structs = self.version == ConcreteFileVersion::V2_0;
-        schema.root.map(&|column| {
-            column.required |= no_null_structs && matches!(column.data_type(), DataType::Struct(_));
-        })
-    }
-
-    pub fn new(version: &str, compression: Compression) -> Result<Self> {
-        Ok(Self {
-            version: ConcreteFileVersion::from_manifest_string(version).map_err(unexpected)?,
-            compression,
-        })
-    }
-}
+use crate::{Code, Error, Result, arrays::conform, statistics::PageStatistics};
 
 /// The pages that one flush of a leaf buffer produced.
 pub struct Encoded {
     /// Each page with its column index, relative to the first column of the leaf.
     pub pages: Vec<(usize, Page)>,
     /// The statistics of the leaf's last column, which holds its values.
-    pub range: Option<PageRange>,
+    pub statistics: Option<PageStatistics>,
 }
 
 pub async fn encode(
-    shape: Arc<Shape>,
-    gathered: Vec<ArrayRef>,
+    leaf_schema: Arc<LeafSchema>,
+    buffered: Vec<ArrayRef>,
     first_row: u64,
     format: Format,
 ) -> Result<Encoded> {
-    let mut arrays = conformed(gathered, &shape)?;
-    let has_dictionary = has_dictionary(&shape.stored);
-    let is_ours =
-        format.version != ConcreteFileVersion::V2_0 && !has_dictionary && !is_packed(&shape.stored);
+    let mut arrays = conformed(buffered, &leaf_schema)?;
+    let has_dictionary = has_dictionary(&leaf_schema.stored);
+    let is_ours = format.version != ConcreteFileVersion::V2_0
+        && !has_dictionary
+        && !is_packed(&leaf_schema.stored);
     let options = is_ours.then(|| Options {
         compression: format.compression,
         large_chunks: format.version == ConcreteFileVersion::V2_2,
     });
-    if options.is_none() || !can_stay_apart(&arrays) {
+    if options.is_none() || !can_skip_concat(&arrays) {
         arrays = vec![join(arrays)?];
     }
     if let Some(page) = options.and_then(|options| encode_page(&arrays, options)) {
-        let range = PageRange::of(&arrays, page.distinct_rows.as_deref());
+        let statistics = PageStatistics::of(&arrays, page.distinct_rows.as_deref());
         let rows = arrays.iter().map(|array| array.len() as u64).sum();
         let page = Page::new(first_row, rows, encoding_of(&page.layout)?, page.buffers);
-        return Ok(Encoded { pages: vec![(0, page)], range });
+        return Ok(Encoded { pages: vec![(0, page)], statistics });
     }
 
-    let range = PageRange::of(&arrays, None);
+    let statistics = PageStatistics::of(&arrays, None);
     let mut array = join(arrays)?;
     if has_dictionary {
-        array = arrow_cast::cast(&array, &shape.stored.data_type()).map_err(|cause| {
-            let name = &shape.stored.name;
+        array = arrow_cast::cast(&array, &leaf_schema.stored.data_type()).map_err(|cause| {
+            let name = &leaf_schema.stored.name;
             let message = format!(
                 "The dictionary type of column {name:?} cannot hold these values: {cause}."
             );
@@ -86,18 +62,18 @@ pub async fn encode(
         })?;
     }
     Ok(Encoded {
-        pages: upstream::encode(&shape.stored, array, first_row, format, options).await?,
-        range,
+        pages: upstream::encode(&leaf_schema.stored, array, first_row, format, options).await?,
+        statistics,
     })
 }
 
 /// Converts arrays that were buffered under an earlier schema to the leaf's current type.
-fn conformed(gathered: Vec<ArrayRef>, shape: &Shape) -> Result<Vec<ArrayRef>> {
-    let current = |array: ArrayRef| match array.data_type() == shape.column.data_type() {
+fn conformed(buffered: Vec<ArrayRef>, leaf_schema: &LeafSchema) -> Result<Vec<ArrayRef>> {
+    let current = |array: ArrayRef| match array.data_type() == leaf_schema.column.data_type() {
         true => Ok(array),
-        false => conform(&array, &shape.column).map(|conformed| conformed.array),
+        false => conform(&array, &leaf_schema.column).map(|conformed| conformed.array),
     };
-    gathered.into_iter().map(current).collect()
+    buffered.into_iter().map(current).collect()
 }
 
 fn join(arrays: Vec<ArrayRef>) -> Result<ArrayRef> {

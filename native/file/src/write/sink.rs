@@ -82,7 +82,7 @@ impl Sink for LocalFile {
         if !self.fsync {
             return Ok(());
         }
-        runtime::wait_on(move || {
+        runtime::spawn_blocking(move || {
             self.file.sync_all().map_err(|cause| Error::io("sync", self.path.display(), &cause))
         })
         .await
@@ -129,3 +129,26 @@ fn start_writeback(file: &File) {
 
 #[cfg(not(target_os = "linux"))]
 fn start_writeback(_: &File) {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reserving_blocks_and_starting_writeback_leave_exactly_the_written_bytes() {
+        let folder = tempfile::tempdir().expect("a temporary folder");
+        let path = folder.path().join("missing");
+        let large = MIN_RESERVED_BYTES as usize + 1;
+        let pieces = [vec![1u8; 3], vec![], vec![2; large], vec![3; 5], vec![4; large]];
+        let mut sink =
+            Folder { path: path.clone(), fsync: true }.create("file").expect("a new file");
+        futures::executor::block_on(async {
+            for piece in &pieces {
+                sink.write(vec![Buffer::from_vec(piece.clone())]).await?;
+            }
+            sink.finish().await
+        })
+        .expect("the writes succeed");
+        assert!(fs::read(path.join("file")).expect("the file exists") == pieces.concat());
+    }
+}

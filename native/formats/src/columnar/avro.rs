@@ -17,7 +17,7 @@ use lancewright_file::{Result, runtime};
 
 use super::Decoded;
 use crate::{
-    failure::{damaged, decoding, past_limit, shown, unsupported},
+    errors::{damaged, decoding, excerpt, limit_exceeded, unsupported},
     input::Reader,
 };
 
@@ -30,8 +30,8 @@ const MAX_BLOCK_BYTES: usize = 256 << 20;
 const TASK_BYTES: usize = 256 << 10;
 
 pub async fn open(reader: Reader) -> Result<(Arc<Schema>, BoxStream<'static, Result<Decoded>>)> {
-    let mut framer = Framer { reader, at: 0 };
-    let container = Arc::new(framer.header().await?);
+    let mut block_reader = BlockReader { reader, at: 0 };
+    let container = Arc::new(block_reader.header().await?);
     let schema = ReaderBuilder::new()
         .build(&container.plain_header[..])
         .map_err(|cause| {
@@ -42,13 +42,13 @@ pub async fn open(reader: Reader) -> Result<(Arc<Schema>, BoxStream<'static, Res
         })?
         .schema();
 
-    let tasks = stream::try_unfold(framer, move |mut framer| {
+    let tasks = stream::try_unfold(block_reader, move |mut block_reader| {
         let container = container.clone();
         async move {
-            let blocks = framer.blocks(&container.sync).await?;
-            let progress = framer.reader.progress();
+            let blocks = block_reader.blocks(&container.sync).await?;
+            let progress = block_reader.reader.progress();
             let decode = |blocks| runtime::spawn(async move { container.decode(blocks, progress) });
-            Ok((!blocks.is_empty()).then(|| (decode(blocks), framer)))
+            Ok((!blocks.is_empty()).then(|| (decode(blocks), block_reader)))
         }
     });
     let batches = tasks.try_buffered(runtime::threads());
@@ -72,7 +72,7 @@ impl Container {
     fn decode(&self, blocks: Vec<Block>, progress: u64) -> Result<Option<Decoded>> {
         let (mut rows, mut bytes) = (0, Vec::new());
         for block in &blocks {
-            bytes.extend(decoding(&self.label, FORMAT, || self.unpack(&block.bytes))?);
+            bytes.extend(decoding(&self.label, FORMAT, || self.decompress(&block.bytes))?);
             rows += block.rows;
             if bytes.len() >= MAX_BLOCK_BYTES {
                 return Err(too_large(&self.label));
@@ -101,12 +101,12 @@ impl Container {
     }
 
     /// Decompresses a block, up to `MAX_BLOCK_BYTES`.
-    fn unpack(&self, stored: &[u8]) -> io::Result<Vec<u8>> {
+    fn decompress(&self, stored: &[u8]) -> io::Result<Vec<u8>> {
         let reader: Box<dyn Read> = match &self.codec[..] {
             b"deflate" => Box::new(flate2::bufread::DeflateDecoder::new(stored)),
             b"zstandard" => Box::new(zstd::Decoder::with_buffer(stored)?),
             b"bzip2" => Box::new(bzip2::bufread::BzDecoder::new(stored)),
-            b"snappy" => return unpack_snappy(stored),
+            b"snappy" => return decompress_snappy(stored),
             _ => Box::new(stored),
         };
         let mut bytes = Vec::new();
@@ -115,7 +115,7 @@ impl Container {
     }
 }
 
-fn unpack_snappy(stored: &[u8]) -> io::Result<Vec<u8>> {
+fn decompress_snappy(stored: &[u8]) -> io::Result<Vec<u8>> {
     let (packed, checksum) = stored.split_last_chunk().ok_or(io::ErrorKind::UnexpectedEof)?;
     if snap::raw::decompress_len(packed)? > MAX_BLOCK_BYTES {
         return Err(io::Error::other("a block is too large"));
@@ -128,13 +128,13 @@ fn unpack_snappy(stored: &[u8]) -> io::Result<Vec<u8>> {
     }
 }
 
-struct Framer {
+struct BlockReader {
     reader: Reader,
     /// The read position in the reader's buffer.
     at: usize,
 }
 
-impl Framer {
+impl BlockReader {
     async fn header(&mut self) -> Result<Container> {
         let label = self.reader.label.clone();
         if self.bytes(MAGIC.len()).await? != MAGIC {
@@ -161,7 +161,7 @@ impl Framer {
         if !matches!(&codec[..], b"null" | b"deflate" | b"snappy" | b"zstandard" | b"bzip2") {
             let message = format!(
                 "its Avro codec is {}. Save it with deflate, snappy, zstandard or bzip2.",
-                shown(&codec)
+                excerpt(&codec)
             );
             return Err(unsupported(message).at(&label, None));
         }
@@ -249,5 +249,5 @@ fn too_large(label: &str) -> lancewright_file::Error {
         "an Avro block is larger than the limit of {} MiB, or is damaged.",
         MAX_BLOCK_BYTES >> 20
     );
-    past_limit(message).at(label, None)
+    limit_exceeded(message).at(label, None)
 }

@@ -15,7 +15,7 @@ use lancewright_file::{Error, Result};
 
 use super::Decoded;
 use crate::{
-    failure::{damaged, decoding, past_limit},
+    errors::{damaged, decoding, limit_exceeded},
     input::{Reader, Seekable},
 };
 
@@ -31,8 +31,8 @@ const CONTINUATION: [u8; 4] = [0xff; 4];
 
 /// One IPC message: its bytes, the offset of its body, and the bytes of the file that have been
 /// read so far.
-type Framed = (Bytes, usize, u64);
-type Frames = BoxStream<'static, Result<Framed>>;
+type Frame = (Bytes, usize, u64);
+type Frames = BoxStream<'static, Result<Frame>>;
 
 pub async fn open(
     mut reader: Reader,
@@ -53,7 +53,7 @@ pub async fn open(
 
 fn decode(
     decoder: &mut FileDecoder,
-    (bytes, head, progress): Framed,
+    (bytes, head, progress): Frame,
     label: &str,
 ) -> Result<Option<Decoded>> {
     let message = message_of(&bytes[..head], label)?;
@@ -131,7 +131,7 @@ async fn open_stream(mut reader: Reader) -> Result<(Schema, Frames)> {
 
 /// Reads a stream's next message, or `None` at its end marker. The marker is required, because
 /// otherwise a stream that is cut between batches would look complete.
-async fn next_frame(reader: &mut Reader) -> Result<Option<Framed>> {
+async fn next_frame(reader: &mut Reader) -> Result<Option<Frame>> {
     fill(reader, 4).await?;
     let prefix = if reader.buffer.starts_with(&CONTINUATION) { 8 } else { 4 };
     fill(reader, prefix).await?;
@@ -165,5 +165,6 @@ fn message_of<'a>(head: &'a [u8], label: &str) -> Result<Message<'a>> {
 }
 
 fn too_large(label: &str) -> Error {
-    past_limit("an Arrow batch is larger than the limit of 2 GiB, or is damaged.").at(label, None)
+    limit_exceeded("an Arrow batch is larger than the limit of 2 GiB, or is damaged.")
+        .at(label, None)
 }

@@ -5,8 +5,8 @@
 
 mod avro;
 mod ipc;
+mod normalize;
 mod parquet;
-mod plain;
 
 use std::sync::Arc;
 
@@ -19,9 +19,9 @@ use futures::{
 use lancewright_file::{Error, Result, arrays::Batch};
 
 use crate::{
-    failure::{decoding, shown, unsupported},
-    import::{Cut, Format, Input},
-    input::Reader,
+    errors::{decoding, excerpt, unsupported},
+    input::{Input, Reader},
+    options::{Format, SplitPoint},
     types::{Field, column_names},
 };
 
@@ -32,15 +32,15 @@ pub struct Columnar {
     pub fields: Arc<Vec<Field>>,
     /// Each column's name in the file, and its name in the dataset.
     pub names: Vec<(String, String)>,
-    pub cuts: Vec<Cut>,
-    pub batches: BoxStream<'static, Result<Undecoded>>,
+    pub split_points: Vec<SplitPoint>,
+    pub batches: BoxStream<'static, Result<RawBatch>>,
 }
 
 /// A batch as a library decodes it, and the bytes of the file that have been read so far.
 type Decoded = (StructArray, u64);
 
 /// A batch of bounded size that may still have dictionary, view or run-end layouts.
-pub struct Undecoded {
+pub struct RawBatch {
     rows: StructArray,
     fields: Arc<Vec<Field>>,
     label: Arc<str>,
@@ -53,12 +53,12 @@ pub async fn open(
     format: Format,
     reader: Reader,
     input: &Input,
-    held: &[Field],
+    declared: &[Field],
 ) -> Result<Columnar> {
     let label = reader.label.clone();
-    let mut cuts = Vec::new();
+    let mut split_points = Vec::new();
     let (schema, decoded) = match format {
-        Format::Parquet => parquet::open(reader, input, held, &mut cuts).await?,
+        Format::Parquet => parquet::open(reader, input, declared, &mut split_points).await?,
         Format::Avro => avro::open(reader).await?,
         _ => ipc::open(reader).await?,
     };
@@ -73,20 +73,22 @@ pub async fn open(
     let shared = fields.clone();
     let batches = decoded.map_ok(move |(rows, progress)| {
         let (fields, label) = (shared.clone(), label.clone());
-        let undecoded = move |rows| {
-            Ok(Undecoded { rows, fields: fields.clone(), label: label.clone(), progress })
+        let raw_batch = move |rows| {
+            Ok(RawBatch { rows, fields: fields.clone(), label: label.clone(), progress })
         };
-        stream::iter(plain::split(rows, BATCH_BYTES).map(undecoded))
+        stream::iter(normalize::split(rows, BATCH_BYTES).map(raw_batch))
     });
-    Ok(Columnar { fields, names, cuts, batches: batches.try_flatten().boxed() })
+    Ok(Columnar { fields, names, split_points, batches: batches.try_flatten().boxed() })
 }
 
-impl Undecoded {
+impl RawBatch {
     pub fn decode(self) -> Result<(Batch, Arc<Vec<Field>>)> {
         let columns = decoding(&self.label, "columnar", || {
             let columns = self.fields.iter().zip(self.rows.columns());
             columns
-                .map(|(field, array)| Ok((field.name.clone(), plain::convert(array, &field.ty)?)))
+                .map(|(field, array)| {
+                    Ok((field.name.clone(), normalize::convert(array, &field.ty)?))
+                })
                 .collect::<Result<_>>()
         })?;
         Ok((lancewright_file::arrays::struct_of(columns, None, self.rows.len())?, self.fields))
@@ -103,7 +105,7 @@ fn fields_of(schema: &Schema) -> Result<Vec<Field>> {
                 let kind = kind.split('(').next().unwrap_or_default().to_lowercase();
                 let message = format!(
                     "column {} has the type {kind}, which Lance cannot store. Convert it first.",
-                    shown(&name)
+                    excerpt(&name)
                 );
                 Err(Error { path: vec![name], ..unsupported(message) })
             }

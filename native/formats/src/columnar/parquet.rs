@@ -33,9 +33,9 @@ use parquet::{
 
 use super::{BATCH_BYTES, Decoded};
 use crate::{
-    failure::{damaged, decoding, invalid, shown, unsupported},
-    import::{Cut, Input},
-    input::{Reader, Seekable, Window},
+    errors::{damaged, decoding, excerpt, invalid, unsupported},
+    input::{Input, Reader, Seekable, Window},
+    options::SplitPoint,
     types::{Field, Kind, Type, Unit},
 };
 
@@ -51,8 +51,8 @@ const HEADER_BYTES: u64 = 1 << 10;
 pub async fn open(
     reader: Reader,
     input: &Input,
-    held: &[Field],
-    cuts: &mut Vec<Cut>,
+    declared: &[Field],
+    split_points: &mut Vec<SplitPoint>,
 ) -> Result<(Arc<Schema>, BoxStream<'static, Result<Decoded>>)> {
     let label = reader.label.clone();
     let file = Seekable::new(reader).await?;
@@ -71,11 +71,12 @@ pub async fn open(
         .map(|leaf| leaves.get_column_root_idx(leaf))
         .collect();
     int96.dedup();
-    let hinted = |is_twin: bool| {
+    let hinted = |is_check: bool| {
         let mut leaf = 0;
         let fields = natural.schema().fields().iter().map(|field| {
-            let is_coarse =
-                held.iter().any(|held| held.name == *field.name() && has_coarse_time(&held.ty));
+            let is_coarse = declared
+                .iter()
+                .any(|declared| declared.name == *field.name() && has_coarse_time(&declared.ty));
             with_leaves(field, &mut |data_type| {
                 leaf += 1;
                 match data_type {
@@ -84,7 +85,7 @@ pub async fn open(
                     DataType::Utf8 | DataType::LargeUtf8 => DataType::Utf8View,
                     DataType::Binary | DataType::LargeBinary => DataType::BinaryView,
                     DataType::Timestamp(TimeUnit::Nanosecond, zone)
-                        if is_int96(leaf - 1) && is_coarse != is_twin =>
+                        if is_int96(leaf - 1) && is_coarse != is_check =>
                     {
                         DataType::Timestamp(TimeUnit::Microsecond, zone.clone())
                     }
@@ -99,18 +100,18 @@ pub async fn open(
         with(ArrowReaderOptions::new().with_schema(Arc::new(schema)))
     };
     let metadata = hinted(false)?;
-    let twin = (!int96.is_empty()).then(|| hinted(true)).transpose()?;
+    let int96_check = (!int96.is_empty()).then(|| hinted(true)).transpose()?;
     let schema = metadata.schema().clone();
 
-    let file = Arc::new(Parquet { label, file, metadata, twin, int96 });
+    let file = Arc::new(Parquet { label, file, metadata, int96_check, int96 });
     let starts = starts_of(&stored);
-    *cuts = cuts_near(&input.cuts_near, input.origin.size().unwrap_or(1), &starts);
-    let section = input
-        .section
-        .map_or(0..u64::MAX, |section| section.start.at..section.end.unwrap_or(u64::MAX));
+    *split_points =
+        split_points_near(&input.split_offsets, input.source.size().unwrap_or(1), &starts);
+    let split =
+        input.split.map_or(0..u64::MAX, |split| split.start.at..split.end.unwrap_or(u64::MAX));
     let wanted = starts.windows(2).enumerate().filter_map(|(number, ends)| {
-        let [start, end] = [section.start, section.end]
-            .map(|row| (row.clamp(ends[0], ends[1]) - ends[0]) as usize);
+        let [start, end] =
+            [split.start, split.end].map(|row| (row.clamp(ends[0], ends[1]) - ends[0]) as usize);
         (start < end).then_some((number, start..end))
     });
     let groups = stream::iter(wanted.collect::<Vec<_>>())
@@ -131,7 +132,7 @@ fn starts_of(stored: &ParquetMetaData) -> Vec<u64> {
 
 /// Maps byte `offsets` to rows at the same fraction of the file. A split point moves to the start
 /// of a nearby row group, where reading is cheaper to begin.
-fn cuts_near(offsets: &[u64], size: u64, starts: &[u64]) -> Vec<Cut> {
+fn split_points_near(offsets: &[u64], size: u64, starts: &[u64]) -> Vec<SplitPoint> {
     let rows = starts[starts.len() - 1];
     let near = rows / (offsets.len() as u64 + 1) / 8;
     let cut = |&offset: &u64| {
@@ -141,7 +142,7 @@ fn cuts_near(offsets: &[u64], size: u64, starts: &[u64]) -> Vec<Cut> {
             .iter()
             .take(2)
             .min_by_key(|start| start.abs_diff(row));
-        Cut {
+        SplitPoint {
             at: nearest.copied().filter(|start| start.abs_diff(row) <= near).unwrap_or(row),
             line: 0,
         }
@@ -198,7 +199,7 @@ struct Parquet {
     metadata: ArrowReaderMetadata,
     /// Reads the `int96` columns again in the other unit, microseconds or nanoseconds. The
     /// `parquet` crate wraps around on overflow, and only comparing both results detects that.
-    twin: Option<ArrowReaderMetadata>,
+    int96_check: Option<ArrowReaderMetadata>,
     int96: Vec<usize>,
 }
 
@@ -246,8 +247,10 @@ impl RowGroup {
             let all: Vec<_> = (0..fields.len()).collect();
             let own =
                 all.chunks(all.len().div_ceil(MAX_TASKS)).map(|columns| reader(metadata, columns));
-            own.chain(parquet.twin.iter().map(|twin| reader(twin, &parquet.int96)))
-                .collect::<Result<_, _>>()
+            own.chain(
+                parquet.int96_check.iter().map(|int96_check| reader(int96_check, &parquet.int96)),
+            )
+            .collect::<Result<_, _>>()
         })?;
         Ok(Self { parquet, readers, bytes, rows: wanted.len(), rows_read: 0 })
     }
@@ -283,10 +286,11 @@ impl RowGroup {
         }
         let mut columns: Vec<_> =
             batches.iter().flatten().flat_map(|batch| batch.columns()).cloned().collect();
-        let twins = columns.split_off(columns.len() - self.parquet.int96.len());
-        for (&index, twin) in self.parquet.int96.iter().zip(&twins) {
+        let int96_checks = columns.split_off(columns.len() - self.parquet.int96.len());
+        for (&index, int96_check) in self.parquet.int96.iter().zip(&int96_checks) {
             let name = self.parquet.metadata.schema().field(index).name();
-            check_int96(name, &columns[index], twin).map_err(|error| error.at(label, None))?;
+            check_int96(name, &columns[index], int96_check)
+                .map_err(|error| error.at(label, None))?;
         }
         let batch: StructArray =
             struct_of(columns.into_iter().map(|c| (String::new(), c)).collect(), None, rows)?;
@@ -296,19 +300,19 @@ impl RowGroup {
     }
 }
 
-fn check_int96(name: &str, column: &ArrayRef, twin: &ArrayRef) -> Result<()> {
-    if column.data_type() == twin.data_type() {
+fn check_int96(name: &str, column: &ArrayRef, int96_check: &ArrayRef) -> Result<()> {
+    if column.data_type() == int96_check.data_type() {
         return Ok(());
     }
     if column.data_type().is_nested() {
         let children =
             |array: &ArrayRef| array.to_data().into_parts().5.into_iter().map(make_array);
         return children(column)
-            .zip(children(twin))
-            .try_for_each(|(own, twin)| check_int96(name, &own, &twin));
+            .zip(children(int96_check))
+            .try_for_each(|(own, int96_check)| check_int96(name, &own, &int96_check));
     }
     let is_fine = matches!(column.data_type(), DataType::Timestamp(TimeUnit::Nanosecond, _));
-    let (nanos, micros) = if is_fine { (column, twin) } else { (twin, column) };
+    let (nanos, micros) = if is_fine { (column, int96_check) } else { (int96_check, column) };
     let (nanos, micros) =
         (arrow_cast::cast(nanos, &DataType::Int64)?, arrow_cast::cast(micros, &DataType::Int64)?);
     let mut pairs = nanos
@@ -327,7 +331,7 @@ fn check_int96(name: &str, column: &ArrayRef, twin: &ArrayRef) -> Result<()> {
     };
     Err(Error {
         path: vec![name.into()],
-        ..invalid(format!("column {} has {problem}.", shown(name)))
+        ..invalid(format!("column {} has {problem}.", excerpt(name)))
     })
 }
 

@@ -11,7 +11,7 @@ use arrow_schema::Schema;
 use lancewright_file::{Error, Result, runtime::lock};
 
 use crate::{
-    failure::{shown, unsupported},
+    errors::{excerpt, unsupported},
     types::{Field, Kind, Type, Unit},
 };
 
@@ -31,7 +31,7 @@ impl AvroFile {
         let stored = for_avro(field).map_err(|what| {
             let message = format!(
                 "Column {} has {what}, which Avro lacks. Change it, or use Parquet.",
-                shown(&field.name)
+                excerpt(&field.name)
             );
             Error { path: vec![field.name.clone()], ..unsupported(message) }
         });

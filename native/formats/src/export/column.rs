@@ -9,12 +9,12 @@ use chrono::format::Item;
 use half::{bf16, f16};
 use lancewright_file::{
     Error, Result,
-    arrays::{Lists, fixed_width},
+    arrays::{ListParts, fixed_width},
 };
 
 use crate::{
     calendar::{SECONDS_PER_DAY, date_of},
-    failure::unsupported,
+    errors::unsupported,
     types::{Kind, Type, Unit},
 };
 
@@ -35,7 +35,7 @@ pub struct Column<'a> {
 impl<'a> Column<'a> {
     pub fn new(array: &ArrayRef, ty: &'a Type, timestamp_format: Option<&'a [Item<'a>]>) -> Self {
         let child = |array: &ArrayRef, ty| Self::new(array, ty, timestamp_format);
-        let lists = Lists::of(array);
+        let lists = ListParts::of(array);
         let children = match (&ty.kind, &lists) {
             (Kind::Struct { fields }, _) => array
                 .as_struct()

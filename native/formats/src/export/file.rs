@@ -20,8 +20,8 @@ use parquet::{arrow::ArrowWriter, basic::Compression, file::properties::WriterPr
 
 use super::{Settings, avro::AvroFile, text};
 use crate::{
-    failure::{shown, unsupported},
-    import::Format,
+    errors::{excerpt, unsupported},
+    options::Format,
     types::{Field, Kind, Type, Unit},
 };
 
@@ -245,7 +245,7 @@ fn for_parquet(ty: &Type) -> Option<Type> {
 fn not_in_parquet(field: &Field) -> Error {
     let message = format!(
         "Column {} has a struct without fields or a decimal with a negative scale, which Parquet lacks. Leave it out, or export to Arrow.",
-        shown(&field.name)
+        excerpt(&field.name)
     );
     Error { path: vec![field.name.clone()], ..unsupported(message) }
 }
@@ -256,7 +256,7 @@ fn with_schema(batch: &Batch, schema: &SchemaRef) -> Result<RecordBatch> {
         arrow_cast::cast_with_options(array, field.data_type(), &exactly).map_err(|cause| {
             let message = format!(
                 "Column {} has a value that this format cannot hold: {cause}.",
-                shown(field.name())
+                excerpt(field.name())
             );
             Error { path: vec![field.name().clone()], ..unsupported(message) }
         })

@@ -17,7 +17,7 @@ use lancewright_file::{
 use serde::Deserialize;
 
 use self::{file::OpenFile, partitions::Partitions};
-use crate::{import::Format, types::Field};
+use crate::{options::Format, types::Field};
 
 const MAX_OPEN_FILES: usize = 16;
 

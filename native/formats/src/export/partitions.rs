@@ -10,11 +10,11 @@ use std::{
 use arrow_array::{Array, UInt32Array, cast::AsArray};
 use lancewright_file::{
     Code, Error, Result,
-    arrays::{Batch, weight},
+    arrays::{Batch, memory_size},
 };
 
 use super::{Settings, column::Column};
-use crate::failure::shown;
+use crate::errors::excerpt;
 
 const MAX_WAITING_BYTES: usize = 128 << 20;
 
@@ -66,7 +66,7 @@ impl Partitions {
 
         for (folder, rows) in rows_by_folder {
             let rows = arrow_select::take::take(batch, &UInt32Array::from(rows), None)?;
-            let bytes = weight(&rows) + batch.num_columns() * ARRAY_BYTES;
+            let bytes = memory_size(&rows) + batch.num_columns() * ARRAY_BYTES;
             let (batches, waiting_bytes) =
                 self.waiting.entry(String::from_utf8_lossy(&folder).into()).or_default();
             batches.push(rows.as_struct().clone());
@@ -112,10 +112,10 @@ fn push_folder(name: &str, value: Option<&[u8]>, out: &mut Vec<u8>) -> Result<()
         Some(value) => escape(value, value == NULL_NAME.as_bytes(), out),
     }
     if out.len() - start > MAX_NAME_BYTES {
-        let value = shown(value.unwrap_or_default());
+        let value = excerpt(value.unwrap_or_default());
         let message = format!(
             "The value {value} of column {} is too long to name a folder. Partition by another column.",
-            shown(name)
+            excerpt(name)
         );
         return Err(Error { path: vec![name.into()], ..Error::new(Code::LimitExceeded, message) });
     }

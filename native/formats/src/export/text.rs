@@ -8,8 +8,8 @@ use lancewright_file::{Code, Error, Result, arrays::Batch};
 
 use super::{Settings, column::Column};
 use crate::{
-    failure::shown,
-    import::Format,
+    errors::excerpt,
+    options::Format,
     types::{Field, Kind, Type},
 };
 
@@ -25,7 +25,7 @@ pub fn check(settings: &Settings) -> Result<()> {
         Some(format) => {
             let message = format!(
                 "toFile: timestampFormat {} is no strftime pattern, such as '%Y-%m-%d %H:%M:%S'.",
-                shown(format)
+                excerpt(format)
             );
             Err(Error::new(Code::InvalidArgument, message))
         }
@@ -59,7 +59,7 @@ pub fn encode(
     }
     // CSV readers skip a row of only delimiters. So in a row of nulls, one cell is written as `""`
     // or `\N`.
-    let spelt = fields
+    let marked_column = fields
         .iter()
         .position(|field| !matches!(field.ty.kind, Kind::String | Kind::Binary | Kind::Null));
     let mut cell = Vec::new();
@@ -76,8 +76,8 @@ pub fn encode(
                         Kind::String | Kind::Binary | Kind::FixedBinary { .. }
                     ),
                 ),
-                false if is_blank && index == spelt.unwrap_or(0) => {
-                    csv.push_raw(if spelt.is_some() { b"\"\"" } else { b"\\N" })
+                false if is_blank && index == marked_column.unwrap_or(0) => {
+                    csv.push_raw(if marked_column.is_some() { b"\"\"" } else { b"\\N" })
                 }
                 false => csv.push_raw(settings.null_value.as_bytes()),
             }

@@ -1,10 +1,10 @@
 //! Reads many files as one stream of batches.
 
-mod folders;
 mod open;
-mod options;
-mod pieces;
+mod partitions;
+
 mod run;
+mod units;
 
 use std::sync::Arc;
 
@@ -12,49 +12,24 @@ use futures::{StreamExt, stream::BoxStream};
 use lancewright_file::{Result, arrays::Batch, runtime};
 use tokio::sync::mpsc;
 
-pub use crate::{input::Origin, text::Reject};
+pub use crate::{
+    input::{Input, InputSource},
+    options::{Detected, Format, Options, Report},
+    text::Reject,
+};
 use crate::{
-    text::{Chunk, Place},
+    text::{Chunk, RecordSpan},
     types::Field,
 };
-pub use options::{DateFormat, Detected, Format, Header, Options, Order, Report};
 
 pub struct Job {
     pub inputs: Vec<Input>,
     pub options: Arc<Options>,
     /// The columns whose types the dataset or the caller has declared, and which are not inferred.
-    pub held: Vec<Field>,
+    pub declared: Vec<Field>,
     /// Whether columns and nested fields that are not in `declared` are skipped.
     pub ignores_new: bool,
     pub mode: Mode,
-}
-
-pub struct Input {
-    /// The input's name in error messages.
-    pub label: Arc<str>,
-    pub origin: Origin,
-    /// The format that the file's name suggests.
-    pub hint: Option<Format>,
-    /// The keys and values of the `key=value` folders in the file's path.
-    pub folders: Vec<(String, Option<String>)>,
-    /// Ascending byte offsets. The import reports a [`SplitPoint`] near each.
-    pub cuts_near: Vec<u64>,
-    /// If set, only this split of the file is read.
-    pub section: Option<Section>,
-}
-
-/// The start of a record, at which a file can be split: a byte offset and its line in text, or a
-/// row number in Parquet.
-#[derive(Clone, Copy, Default, serde::Serialize, serde::Deserialize)]
-pub struct Cut {
-    pub at: u64,
-    pub line: u64,
-}
-
-#[derive(Clone, Copy, serde::Deserialize)]
-pub struct Section {
-    pub start: Cut,
-    pub end: Option<u64>,
 }
 
 /// How the types of text columns are inferred. If any input is a stream, every mode infers from a
@@ -66,20 +41,21 @@ pub enum Mode {
     /// [`Event::Restart`].
     Optimistic,
     /// Infer from all the text, and then read it again for the rows.
-    Surveyed,
+    #[serde(rename = "surveyed")]
+    InferFirst,
     /// Infer from all the text, and produce only the report.
     Inspect,
 }
 
 pub enum Event {
-    Rows(Part),
+    Rows(ImportedBatch),
     /// Earlier rows were given the wrong types. The caller must repeat the import with
     /// [`Mode::InferFirst`].
     Restart,
     End(Report),
 }
 
-pub struct Part {
+pub struct ImportedBatch {
     pub batch: Batch,
     /// The batch's fields, if they differ from those of the batch before.
     pub fields: Option<Vec<Field>>,
@@ -88,10 +64,10 @@ pub struct Part {
     pub fraction: Option<f64>,
     pub rejects: Vec<Reject>,
     /// For text: the chunk that the batch was parsed from, and each row's record in it.
-    source: Option<(Arc<Chunk>, Vec<Place>)>,
+    source: Option<(Arc<Chunk>, Vec<RecordSpan>)>,
 }
 
-impl Part {
+impl ImportedBatch {
     /// For a row that was parsed from text: its record number within the batch, its line, and its
     /// text.
     pub fn origin_of(&self, row: usize) -> Option<(u32, u64, String)> {

@@ -10,8 +10,8 @@ use lancewright_file::{Result, runtime::lock};
 
 use super::{Detected, Format, Job};
 use crate::{
-    columnar::{self, Undecoded},
-    failure::{invalid, unsupported},
+    columnar::{self, RawBatch},
+    errors::{invalid, unsupported},
     input::Reader,
     text::{self, Chunk},
     types::Field,
@@ -34,32 +34,32 @@ pub struct OpenFile {
     pub detected: Arc<Mutex<Detected>>,
     /// The file's fields, if its format carries a schema.
     pub fields: Option<Arc<Vec<Field>>>,
-    pub pieces: BoxStream<'static, Result<Piece>>,
+    pub units: BoxStream<'static, Result<WorkUnit>>,
 }
 
 /// The part of a file that one task processes.
-pub enum Piece {
+pub enum WorkUnit {
     Text(Arc<Chunk>),
     /// The fields of a file that carries a schema. This unit precedes the file's rows.
     Schema(Arc<Vec<Field>>),
-    Columns(Undecoded),
+    Columns(RawBatch),
 }
 
 pub async fn open(job: Arc<Job>, index: usize) -> Result<OpenFile> {
     let input = &job.inputs[index];
-    let patience = job
+    let max_wait = job
         .options
-        .patience_ms
-        .filter(|_| input.origin.size().is_none())
+        .max_wait_ms
+        .filter(|_| input.source.size().is_none())
         .map(Duration::from_millis);
-    let mut reader = Reader::open(input.label.clone(), input.origin.clone(), patience).await?;
-    reader.gather(HEAD_BYTES).await?;
+    let mut reader = Reader::open(input.label.clone(), input.source.clone(), max_wait).await?;
+    reader.fill_or_time_out(HEAD_BYTES).await?;
     let format = format_of(&reader.buffer, job.options.format, input.hint);
     let format = format.map_err(|error| error.at(&input.label, None))?;
     let detected = Arc::new(Mutex::new(Detected {
         file: input.label.to_string(),
         format,
-        compression: reader.packing,
+        compression: reader.compression,
         encoding: None,
         delimiter: None,
         header: None,
@@ -67,21 +67,21 @@ pub async fn open(job: Arc<Job>, index: usize) -> Result<OpenFile> {
         trim: None,
         at: None,
         quote: None,
-        cuts: Vec::new(),
+        split_points: Vec::new(),
         names: Vec::new(),
     }));
 
     if format.is_text() {
         let chunks =
             text::open(format, reader, input, job.options.clone(), detected.clone()).await?;
-        let pieces = chunks.map_ok(|chunk| Piece::Text(Arc::new(chunk))).boxed();
-        return Ok(OpenFile { detected, fields: None, pieces });
+        let units = chunks.map_ok(|chunk| WorkUnit::Text(Arc::new(chunk))).boxed();
+        return Ok(OpenFile { detected, fields: None, units });
     }
-    let file = columnar::open(format, reader, input, &job.held).await?;
-    lock(&detected).cuts = file.cuts;
+    let file = columnar::open(format, reader, input, &job.declared).await?;
+    lock(&detected).split_points = file.split_points;
     lock(&detected).names = file.names;
-    let pieces = file.batches.map_ok(Piece::Columns).boxed();
-    Ok(OpenFile { detected, fields: Some(file.fields), pieces })
+    let units = file.batches.map_ok(WorkUnit::Columns).boxed();
+    Ok(OpenFile { detected, fields: Some(file.fields), units })
 }
 
 /// Chooses a file's format. Magic bytes outrank the `hint` from its name, and must agree with a

@@ -12,15 +12,15 @@ use lancewright_file::{
 use tokio::sync::mpsc::Sender;
 
 use super::{
-    Event, Job, Mode, Part, Report,
-    folders::Folders,
-    open::Piece,
-    pieces::{Log, MAX_TASKS, Pieces, pieces_of, take_sample, unite_schemas},
+    Event, ImportedBatch, Job, Mode, Report,
+    open::WorkUnit,
+    partitions::PartitionColumns,
+    units::{MAX_TASKS, OpenedFiles, WorkUnits, merge_file_schemas, take_sample, units_of},
 };
 use crate::{
-    failure::invalid,
-    text::{self, Chunk, Outcome, Plan, Rows, Shape},
-    types::{Field, unite},
+    errors::invalid,
+    text::{self, Chunk, InferredSchema, Outcome, ParsePlan, Rows},
+    types::{Field, merge_schemas},
 };
 
 /// The text from which types are inferred before any is parsed. A stream cannot be read again, so
@@ -30,40 +30,41 @@ const STREAM_SAMPLE_BYTES: usize = 16 << 20;
 
 /// Sends all rows to `sender`, and returns the event that ends the import.
 pub async fn run(job: Arc<Job>, sender: Sender<Event>) -> Result<Event> {
-    let is_replayable = job.inputs.iter().all(|input| input.origin.size().is_some());
-    let log = Arc::new(Mutex::new(Log::default()));
-    let folders = Folders::new(job.clone())?;
-    let united = unite_schemas(&job).await?;
+    let is_replayable = job.inputs.iter().all(|input| input.source.size().is_some());
+    let opened = Arc::new(Mutex::new(OpenedFiles::default()));
+    let partitions = PartitionColumns::new(job.clone())?;
+    let merged = merge_file_schemas(&job).await?;
 
-    let is_free = |field: &&Field| job.held.iter().all(|held| held.name != field.name);
-    let held: Vec<_> = job.held.iter().chain(united.iter().filter(is_free)).cloned().collect();
-    let mut shape = Shape::new(&held, job.ignores_new);
-    let mut pieces = pieces_of(&job, &log, true);
-    let is_surveyed = is_replayable && job.mode != Mode::Optimistic;
-    if is_surveyed {
-        shape = survey(pieces_of(&job, &log, false), shape).await?;
+    let is_free = |field: &&Field| job.declared.iter().all(|declared| declared.name != field.name);
+    let declared: Vec<_> =
+        job.declared.iter().chain(merged.iter().filter(is_free)).cloned().collect();
+    let mut inferred = InferredSchema::new(&declared, job.ignores_new);
+    let mut units = units_of(&job, &opened, true);
+    let has_inferred_all = is_replayable && job.mode != Mode::Optimistic;
+    if has_inferred_all {
+        inferred = infer(units_of(&job, &opened, false), inferred).await?;
     } else {
-        let sample_bytes = match job.options.patience_ms {
+        let sample_bytes = match job.options.max_wait_ms {
             _ if is_replayable => SAMPLE_BYTES,
             Some(_) => 1,
             None => STREAM_SAMPLE_BYTES,
         };
-        let sample = take_sample(&mut pieces, sample_bytes).await;
-        let chunks = sample.iter().flatten().filter_map(|(input, piece)| match piece {
-            Piece::Text(chunk) => Some(Ok((*input, Piece::Text(chunk.clone())))),
+        let sample = take_sample(&mut units, sample_bytes).await;
+        let chunks = sample.iter().flatten().filter_map(|(input, unit)| match unit {
+            WorkUnit::Text(chunk) => Some(Ok((*input, WorkUnit::Text(chunk.clone())))),
             _ => None,
         });
-        shape = survey(stream::iter(chunks.collect::<Vec<_>>()).boxed(), shape).await?;
+        inferred = infer(stream::iter(chunks.collect::<Vec<_>>()).boxed(), inferred).await?;
         if job.mode == Mode::Inspect
             && let Some(Err(error)) = sample.last()
         {
             return Err(error.clone());
         }
-        pieces = stream::iter(sample).chain(pieces).boxed();
+        units = stream::iter(sample).chain(units).boxed();
     }
 
-    let may_restart = is_replayable && !is_surveyed;
-    let plan = match Plan::new(shape, &job.options) {
+    let may_restart = is_replayable && !has_inferred_all;
+    let plan = match ParsePlan::new(inferred, &job.options) {
         Err(_) if may_restart => return Ok(Event::Restart),
         plan => Arc::new(Mutex::new(Arc::new(plan?))),
     };
@@ -71,53 +72,56 @@ pub async fn run(job: Arc<Job>, sender: Sender<Event>) -> Result<Event> {
         sizes_before: sizes_before(&job),
         job,
         sender,
-        folders,
+        partitions,
         plan,
         may_restart,
         last_fields: None,
     };
-    if import.job.mode != Mode::Inspect && !import.read(&united, pieces).await? {
+    if import.job.mode != Mode::Inspect && !import.read(&merged, units).await? {
         return Ok(Event::Restart);
     }
 
-    let (log, plan) = (lock(&log), import.plan());
-    let mut fields = united;
-    for more in log
+    let (opened, plan) = (lock(&opened), import.plan());
+    let mut fields = merged;
+    for more in opened
         .schemas
         .iter()
         .map(|fields| &fields[..])
         .chain([&plan.fields[..]])
         .filter(|more| !more.is_empty())
     {
-        fields =
-            if fields.is_empty() { more.to_vec() } else { unite(&fields, more).unwrap_or(fields) };
+        fields = if fields.is_empty() {
+            more.to_vec()
+        } else {
+            merge_schemas(&fields, more).unwrap_or(fields)
+        };
     }
-    let files: Vec<_> = log.files.iter().map(|detected| lock(detected).clone()).collect();
+    let files: Vec<_> = opened.files.iter().map(|detected| lock(detected).clone()).collect();
     let notes = files.iter().flat_map(|file| file.notes(&import.job.options)).collect();
     let mut report =
-        Report { fields: import.folders.after(&fields), files, notes, ..Report::default() };
+        Report { fields: import.partitions.after(&fields), files, notes, ..Report::default() };
     plan.explain(&mut report);
     Ok(Event::End(report))
 }
 
-async fn survey(pieces: Pieces, shape: Shape) -> Result<Shape> {
-    let shape = Arc::new(Mutex::new(shape));
-    let known = shape.clone();
-    let mut surveys = pieces
-        .map_ok(move |(_, piece)| {
+async fn infer(units: WorkUnits, inferred: InferredSchema) -> Result<InferredSchema> {
+    let inferred = Arc::new(Mutex::new(inferred));
+    let known = inferred.clone();
+    let mut inferences = units
+        .map_ok(move |(_, unit)| {
             let known = lock(&known).clone();
             runtime::spawn(async move {
-                match piece {
-                    Piece::Text(chunk) => text::survey(&chunk, 0, known),
+                match unit {
+                    WorkUnit::Text(chunk) => text::infer(&chunk, 0, known),
                     _ => Ok(known),
                 }
             })
         })
         .try_buffered(tasks());
-    while let Some(learnt) = surveys.try_next().await? {
-        lock(&shape).merge(learnt);
+    while let Some(later) = inferences.try_next().await? {
+        lock(&inferred).merge(later);
     }
-    Ok(lock(&shape).clone())
+    Ok(lock(&inferred).clone())
 }
 
 fn tasks() -> usize {
@@ -129,48 +133,48 @@ fn tasks() -> usize {
 fn sizes_before(job: &Job) -> Option<Vec<u64>> {
     let mut sums = vec![0];
     for input in &job.inputs {
-        sums.push(sums[sums.len() - 1] + input.origin.size()?);
+        sums.push(sums[sums.len() - 1] + input.source.size()?);
     }
     Some(sums)
 }
 
 enum Work {
-    Text(Arc<Chunk>, Arc<Plan>, Outcome),
+    Text(Arc<Chunk>, Arc<ParsePlan>, Outcome),
     Columns(Batch, Arc<Vec<Field>>, u64),
 }
 
 struct Import {
     job: Arc<Job>,
     sender: Sender<Event>,
-    folders: Folders,
-    plan: Arc<Mutex<Arc<Plan>>>,
+    partitions: PartitionColumns,
+    plan: Arc<Mutex<Arc<ParsePlan>>>,
     may_restart: bool,
     sizes_before: Option<Vec<u64>>,
     last_fields: Option<Vec<Field>>,
 }
 
 impl Import {
-    fn plan(&self) -> Arc<Plan> {
+    fn plan(&self) -> Arc<ParsePlan> {
         lock(&self.plan).clone()
     }
 
     /// Parses and sends all rows. Returns false if the import must restart with other types.
-    async fn read(&mut self, united: &[Field], pieces: Pieces) -> Result<bool> {
-        if !united.is_empty() {
-            self.send(0, 0, united, Part::of(no_rows(united)?)).await?;
+    async fn read(&mut self, merged: &[Field], units: WorkUnits) -> Result<bool> {
+        if !merged.is_empty() {
+            self.send(0, 0, merged, ImportedBatch::of(no_rows(merged)?)).await?;
         }
         let current = self.plan.clone();
-        let start = move |piece: Result<(usize, Piece)>| {
+        let start = move |unit: Result<(usize, WorkUnit)>| {
             let plan = lock(&current).clone();
             runtime::spawn(async move {
-                let (input, piece) = piece?;
-                let work = match piece {
-                    Piece::Text(chunk) => {
+                let (input, unit) = unit?;
+                let work = match unit {
+                    WorkUnit::Text(chunk) => {
                         let outcome = text::parse(&chunk, 0, &plan)?;
                         Work::Text(chunk, plan, outcome)
                     }
-                    Piece::Schema(fields) => Work::Columns(no_rows(&fields)?, fields, 0),
-                    Piece::Columns(rows) => {
+                    WorkUnit::Schema(fields) => Work::Columns(no_rows(&fields)?, fields, 0),
+                    WorkUnit::Columns(rows) => {
                         let (progress, (batch, fields)) = (rows.progress, rows.decode()?);
                         Work::Columns(batch, fields, progress)
                     }
@@ -178,11 +182,11 @@ impl Import {
                 Ok((input, work))
             })
         };
-        let mut results = pieces.map(start).buffered(tasks());
+        let mut results = units.map(start).buffered(tasks());
         while let Some((input, work)) = results.try_next().await? {
             match work {
                 Work::Columns(batch, fields, progress) => {
-                    self.send(input, progress, &fields, Part::of(batch)).await?
+                    self.send(input, progress, &fields, ImportedBatch::of(batch)).await?
                 }
                 Work::Text(chunk, plan, outcome) => {
                     let outcome = Some(outcome).filter(|_| Arc::ptr_eq(&plan, &self.plan()));
@@ -204,27 +208,32 @@ impl Import {
         chunk: Arc<Chunk>,
         mut first: Option<Outcome>,
     ) -> Result<bool> {
-        let (mut from, mut is_surveyed) = (0, false);
+        let (mut from, mut has_inferred_all) = (0, false);
         loop {
             let plan = self.plan();
             match first.take().map_or_else(|| text::parse(&chunk, from, &plan), Ok)? {
                 Outcome::Rows(Rows { batch, records, rejects, rest }) => {
-                    let part =
-                        Part { rejects, source: Some((chunk.clone(), records)), ..Part::of(batch) };
-                    self.send(input, chunk.progress, &plan.fields, part).await?;
+                    let imported = ImportedBatch {
+                        rejects,
+                        source: Some((chunk.clone(), records)),
+                        ..ImportedBatch::of(batch)
+                    };
+                    self.send(input, chunk.progress, &plan.fields, imported).await?;
                     let Some(rest) = rest else { return Ok(true) };
                     from = rest;
                 }
-                Outcome::Surprised if is_surveyed => {
+                Outcome::PlanMismatch if has_inferred_all => {
                     return Err(Error::internal("a survey missed a value"));
                 }
-                Outcome::Surprised => {
-                    let later = Plan::new(
-                        text::survey(&chunk, from, plan.shape.clone())?,
+                Outcome::PlanMismatch => {
+                    let later = ParsePlan::new(
+                        text::infer(&chunk, from, plan.inferred.clone())?,
                         &self.job.options,
                     );
                     match later.and_then(|later| plan.outdated_by(&later).map_or(Ok(later), Err)) {
-                        Ok(later) => (*lock(&self.plan), is_surveyed) = (Arc::new(later), true),
+                        Ok(later) => {
+                            (*lock(&self.plan), has_inferred_all) = (Arc::new(later), true)
+                        }
                         Err(_) if self.may_restart => return Ok(false),
                         Err(_) if self.sizes_before.is_some() => {
                             return Err(invalid(
@@ -244,7 +253,7 @@ impl Import {
         input: usize,
         progress: u64,
         fields: &[Field],
-        part: Part,
+        imported: ImportedBatch,
     ) -> Result<()> {
         let is_new = self.last_fields.as_deref() != Some(fields);
         if is_new {
@@ -252,18 +261,18 @@ impl Import {
         }
         let fraction =
             |sums: &Vec<u64>| (sums[input] + progress) as f64 / sums[sums.len() - 1].max(1) as f64;
-        let part = Part {
-            batch: self.folders.add_to(part.batch, input)?,
-            fields: is_new.then(|| self.folders.after(fields)),
+        let imported = ImportedBatch {
+            batch: self.partitions.add_to(imported.batch, input)?,
+            fields: is_new.then(|| self.partitions.after(fields)),
             input,
             fraction: self.sizes_before.as_ref().map(fraction).map(|fraction| fraction.min(1.0)),
-            ..part
+            ..imported
         };
-        self.sender.send(Event::Rows(part)).await.map_err(|_| Error::closed())
+        self.sender.send(Event::Rows(imported)).await.map_err(|_| Error::closed())
     }
 }
 
-impl Part {
+impl ImportedBatch {
     fn of(batch: Batch) -> Self {
         Self { batch, fields: None, input: 0, fraction: None, rejects: Vec::new(), source: None }
     }

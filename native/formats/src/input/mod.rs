@@ -1,7 +1,7 @@
 //! Reads the bytes of local files, remote objects and streams, and decompresses gzip and zstd.
 
+mod decompress;
 mod seekable;
-mod unpack;
 
 use std::{
     ops::Range,
@@ -23,9 +23,11 @@ use lancewright_file::{
     read::{LocalSource, Source},
 };
 
+use decompress::Decompressor;
 pub use seekable::{Seekable, Window};
 use tokio::time::{Instant, timeout_at};
-use unpack::Packing;
+
+use crate::options::{FileSplit, Format};
 
 /// The size of the first read, which is enough to detect a file's format.
 const HEAD_BYTES: u64 = 64 << 10;
@@ -33,8 +35,23 @@ pub const PIECE_BYTES: usize = 1 << 20;
 const REMOTE_PIECE_BYTES: usize = 4 << 20;
 const PARALLEL_REMOTE_READS: usize = 4;
 
+/// One file or stream to import.
+pub struct Input {
+    /// The input's name in error messages.
+    pub label: Arc<str>,
+    pub source: InputSource,
+    /// The format that the file's name suggests.
+    pub hint: Option<Format>,
+    /// The keys and values of the `key=value` folders in the file's path.
+    pub folders: Vec<(String, Option<String>)>,
+    /// Ascending byte offsets. The import reports a [`SplitPoint`] near each.
+    pub split_offsets: Vec<u64>,
+    /// If set, only this split of the file is read.
+    pub split: Option<FileSplit>,
+}
+
 #[derive(Clone)]
-pub enum Origin {
+pub enum InputSource {
     Local {
         path: PathBuf,
         size: u64,
@@ -48,7 +65,7 @@ pub enum Origin {
     Stream(Arc<dyn Fn() -> futures::future::BoxFuture<'static, Result<Bytes>> + Send + Sync>),
 }
 
-impl Origin {
+impl InputSource {
     pub fn size(&self) -> Option<u64> {
         match self {
             Self::Local { size, .. } | Self::Remote { size, .. } => Some(*size),
@@ -90,46 +107,51 @@ impl Origin {
 /// Reads a file sequentially, and decompresses it if it is gzip or zstd.
 pub struct Reader {
     pub label: Arc<str>,
-    pub packing: Option<&'static str>,
+    pub compression: Option<&'static str>,
     /// What has been read and not yet taken.
     pub buffer: Vec<u8>,
     pub is_at_end: bool,
-    pub patience: Option<Duration>,
+    pub max_wait: Option<Duration>,
     /// With `max_wait`: the time at which the buffered bytes must be passed on, even if more are
     /// wanted.
     pub deadline: Option<Instant>,
-    origin: Origin,
+    source: InputSource,
     pieces: BoxStream<'static, Result<Bytes>>,
     stored_bytes: Arc<AtomicU64>,
 }
 
 impl Reader {
-    pub async fn open(label: Arc<str>, origin: Origin, patience: Option<Duration>) -> Result<Self> {
+    pub async fn open(
+        label: Arc<str>,
+        source: InputSource,
+        max_wait: Option<Duration>,
+    ) -> Result<Self> {
         let stored_bytes = Arc::new(AtomicU64::new(0));
         let count = stored_bytes.clone();
-        let pieces = origin
+        let pieces = source
             .pieces(0..u64::MAX)
             .inspect_ok(move |piece| _ = count.fetch_add(piece.len() as u64, Relaxed));
         let (buffer, pieces) = (Vec::new(), pieces.boxed());
         let mut this = Self {
             label,
-            packing: None,
+            compression: None,
             buffer,
             is_at_end: false,
-            patience,
+            max_wait,
             deadline: None,
-            origin,
+            source,
             pieces,
             stored_bytes,
         };
-        this.gather(16).await?;
-        if let Some(packing) = Packing::of(&this.buffer) {
+        this.fill_or_time_out(16).await?;
+        if let Some(compression) = Decompressor::of(&this.buffer) {
             let head = stream::iter([Ok(Bytes::from(std::mem::take(&mut this.buffer)))]);
             let rest = std::mem::replace(&mut this.pieces, stream::empty().boxed());
-            let packed = head.chain(rest.take(if this.is_at_end { 0 } else { usize::MAX })).boxed();
-            (this.packing, this.is_at_end) = (Some(packing.name()), false);
+            let compressed =
+                head.chain(rest.take(if this.is_at_end { 0 } else { usize::MAX })).boxed();
+            (this.compression, this.is_at_end) = (Some(compression.name()), false);
             this.deadline = None;
-            this.pieces = packing.unpack(packed, this.label.clone());
+            this.pieces = compression.decompress(compressed, this.label.clone());
         }
         Ok(this)
     }
@@ -148,19 +170,19 @@ impl Reader {
 
     /// Reads until the buffer holds `bytes`, the file ends, or `max_wait` has passed since the
     /// first unconsumed byte arrived.
-    pub async fn gather(&mut self, bytes: usize) -> Result<()> {
-        let Some(patience) = self.patience else { return self.fill(bytes).await.map(drop) };
+    pub async fn fill_or_time_out(&mut self, bytes: usize) -> Result<()> {
+        let Some(max_wait) = self.max_wait else { return self.fill(bytes).await.map(drop) };
         if self.deadline.is_none() {
             self.fill(self.buffer.len() + 1).await?;
         }
-        let deadline = *self.deadline.get_or_insert_with(|| Instant::now() + patience);
+        let deadline = *self.deadline.get_or_insert_with(|| Instant::now() + max_wait);
         timeout_at(deadline, self.fill(bytes)).await.unwrap_or(Ok(false)).map(drop)
     }
 
     /// Discards the buffer, and reads only the range `bytes` from now on. The file must not be
     /// compressed.
     pub fn jump_to(&mut self, bytes: Range<u64>) {
-        (self.pieces, self.is_at_end) = (self.origin.pieces(bytes), false);
+        (self.pieces, self.is_at_end) = (self.source.pieces(bytes), false);
         self.buffer.clear();
     }
 

@@ -9,8 +9,8 @@ use lancewright_file::{
     read::{LocalSource, Source},
 };
 
-use super::{Origin, PARALLEL_REMOTE_READS, PIECE_BYTES, REMOTE_PIECE_BYTES, Reader};
-use crate::failure::past_limit;
+use super::{InputSource, PARALLEL_REMOTE_READS, PIECE_BYTES, REMOTE_PIECE_BYTES, Reader};
+use crate::errors::limit_exceeded;
 
 /// The most bytes that are spooled in memory. More go to a temporary file.
 const MAX_MEMORY_BYTES: usize = 64 << 20;
@@ -22,11 +22,11 @@ const EXPANSION_ALLOWANCE: u64 = 256 << 20;
 
 pub struct Seekable {
     pub size: u64,
-    place: Place,
+    location: Location,
 }
 
-enum Place {
-    Here(Window),
+enum Location {
+    Local(Window),
     Remote(Arc<dyn Source>),
 }
 
@@ -48,11 +48,11 @@ impl Seekable {
     /// Makes an input seekable. A stream or a compressed file is first spooled to memory or a
     /// temporary file.
     pub async fn new(mut reader: Reader) -> Result<Self> {
-        let window = match (&reader.origin, reader.packing) {
-            (Origin::Remote { source, size }, None) if reader.progress() < *size => {
-                return Ok(Self { size: *size, place: Place::Remote(source.clone()) });
+        let window = match (&reader.source, reader.compression) {
+            (InputSource::Remote { source, size }, None) if reader.progress() < *size => {
+                return Ok(Self { size: *size, location: Location::Remote(source.clone()) });
             }
-            (Origin::Local { path, size }, None) => Window {
+            (InputSource::Local { path, size }, None) => Window {
                 range: 0..*size,
                 content: Content::File(Arc::new(LocalSource::new(path.clone()))),
             },
@@ -64,30 +64,30 @@ impl Seekable {
                         let message = format!(
                             "it unpacks to more than {MAX_EXPANSION} times its size. Unpack it first."
                         );
-                        return Err(past_limit(message).at(&reader.label, None));
+                        return Err(limit_exceeded(message).at(&reader.label, None));
                     }
                 }
                 spool.into_window(0)
             }
         };
-        Ok(Self { size: window.range.end, place: Place::Here(window) })
+        Ok(Self { size: window.range.end, location: Location::Local(window) })
     }
 
     /// Reads `range`. Returns `None` if it is not within the file.
     pub async fn read(&self, range: Range<u64>) -> Result<Option<Bytes>> {
-        match &self.place {
+        match &self.location {
             _ if range.start > range.end || range.end > self.size => Ok(None),
-            Place::Here(window) => window.read(range),
-            Place::Remote(source) => source.read(range).await.map(Some),
+            Location::Local(window) => window.read(range),
+            Location::Remote(source) => source.read(range).await.map(Some),
         }
     }
 
     /// Returns a window that covers at least the part of `range` within the file. For a remote
     /// file, this fetches the bytes.
     pub async fn window(&self, range: Range<u64>) -> Result<Window> {
-        let source = match &self.place {
-            Place::Here(window) => return Ok(window.clone()),
-            Place::Remote(source) => source,
+        let source = match &self.location {
+            Location::Local(window) => return Ok(window.clone()),
+            Location::Remote(source) => source,
         };
         let end = range.end.min(self.size);
         let reads = (range.start..end).step_by(REMOTE_PIECE_BYTES);

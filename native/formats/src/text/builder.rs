@@ -8,34 +8,34 @@ use arrow_data::ArrayData;
 use arrow_schema::DataType;
 use lancewright_file::{
     Result,
-    arrays::{Lists, Step, fixed_width, item_of, strings, struct_of},
+    arrays::{ListParts, Step, fixed_width, item_of, strings, struct_of},
     numbers::quick_float,
 };
 
 use super::{
     Context, Form, Value,
+    candidates::is_null_word,
+    inferred::{InferredSchema, name_of},
     json::Tape,
-    leaf::Leaf,
     number::plain_integer,
-    plan::Reading,
-    profile::is_null_word,
-    shape::{Shape, name_of},
+    plan::FieldPlan,
+    scalar::ScalarParser,
 };
 use crate::types::Kind;
 
 /// The limit on a batch's bytes, including a null for each absent key. One small record can need
 /// far more.
-const MAX_WEIGHT: usize = 500_000_000;
+const MAX_BATCH_BYTES: usize = 500_000_000;
 
 /// Why a value was not added.
-pub enum Stop {
+pub enum BuildError {
     /// The value does not match the plan, so types must be inferred again.
-    Surprise,
-    Unfit(Box<Unfit>),
+    PlanMismatch,
+    BadValue(Box<BadValue>),
     TooLarge,
 }
 
-pub struct Unfit {
+pub struct BadValue {
     pub path: Vec<Step>,
     pub text: Vec<u8>,
     pub problem: Problem,
@@ -48,17 +48,17 @@ pub enum Problem {
 }
 
 /// What all builders of a batch share.
-pub struct Progress<'a> {
+pub struct BatchState<'a> {
     pub context: Context<'a>,
-    pub shape: &'a Shape,
+    pub inferred: &'a InferredSchema,
     /// The bytes of the batch's struct and list slots so far, including nulls.
-    pub weight: usize,
+    pub memory_size: usize,
 }
 
 /// Builds one array. Slots are filled in order, and skipped slots are null. Those are padded only
 /// when a later slot is filled, so a record that fails halfway leaves nothing to undo.
 pub struct Builder<'a> {
-    reading: &'a Reading,
+    field_plan: &'a FieldPlan,
     method: Method,
     slots: usize,
     /// The validity of the slots up to the last null. Later slots are all valid.
@@ -88,12 +88,12 @@ enum Method {
 }
 
 impl<'a> Builder<'a> {
-    pub fn new(reading: &'a Reading) -> Self {
-        let method = match reading.ty.kind {
+    pub fn new(field_plan: &'a FieldPlan) -> Self {
+        let method = match field_plan.ty.kind {
             Kind::Null => Method::Null,
             Kind::Bool => Method::Bool,
             Kind::Int64 => Method::Integer,
-            Kind::Float64 if reading.held != Some(Kind::Float32) => Method::Float,
+            Kind::Float64 if field_plan.declared != Some(Kind::Float32) => Method::Float,
             Kind::String => Method::Text,
             Kind::Json => Method::Json,
             Kind::Binary => Method::Bytes,
@@ -102,16 +102,16 @@ impl<'a> Builder<'a> {
             Kind::Struct { .. } => Method::Struct,
             _ => Method::OtherFixed,
         };
-        let children: Vec<_> = reading.children.values().map(Self::new).collect();
-        let width = match (&reading.held, method) {
+        let children: Vec<_> = field_plan.children.values().map(Self::new).collect();
+        let width = match (&field_plan.declared, method) {
             (_, Method::Struct) => children.iter().map(|child| child.width.max(1)).sum(),
             // A null vector takes its full size when it is stored.
             (Some(Kind::Vector { size, .. }), _) => *size as usize * children[0].width,
             (_, Method::List | Method::Map) => size_of::<i32>(),
-            _ => fixed_width(&reading.ty.to_arrow()),
+            _ => fixed_width(&field_plan.ty.to_arrow()),
         };
         Self {
-            reading,
+            field_plan,
             method,
             slots: 0,
             nulls: NullBufferBuilder::new(0),
@@ -135,12 +135,17 @@ impl<'a> Builder<'a> {
     }
 
     #[inline(always)]
-    pub fn set(&mut self, slot: usize, value: Value, progress: &mut Progress) -> Result<(), Stop> {
+    pub fn set(
+        &mut self,
+        slot: usize,
+        value: Value,
+        state: &mut BatchState,
+    ) -> Result<(), BuildError> {
         if self.slots != slot {
             self.pad(slot);
         }
         // Fast paths for values that can neither fail nor rule out a candidate type.
-        let profile = self.reading.profile;
+        let candidates = self.field_plan.candidates;
         match (self.method, value.form) {
             (Method::Integer, Form::Cell | Form::Number)
                 if let Some(number) = plain_integer(value.text) =>
@@ -148,12 +153,12 @@ impl<'a> Builder<'a> {
                 self.fixed.push(number);
             }
             (Method::Float, Form::Cell | Form::Number)
-                if (value.form == Form::Number || profile.has_points())
+                if (value.form == Form::Number || candidates.has_points())
                     && let Some(number) = quick_float(value.text) =>
             {
                 self.fixed.push(number);
             }
-            (Method::Text, Form::Cell | Form::String) if profile.is_settled() => {
+            (Method::Text, Form::Cell | Form::String) if candidates.is_exhausted() => {
                 self.push_bytes(value.text)
             }
             (Method::Bool, Form::Cell | Form::Bool)
@@ -161,7 +166,7 @@ impl<'a> Builder<'a> {
             {
                 self.bits.append(value.text.len() == 4);
             }
-            _ => return self.push(value, progress),
+            _ => return self.push(value, state),
         }
         self.slots += 1;
         Ok(())
@@ -169,10 +174,14 @@ impl<'a> Builder<'a> {
 
     /// Starts a struct's next slot, and returns its index. The caller then sets the fields.
     #[inline]
-    pub fn begin(&mut self, progress: &mut Progress) -> Result<usize, Stop> {
+    pub fn begin(&mut self, state: &mut BatchState) -> Result<usize, BuildError> {
         self.slots += 1;
-        progress.weight += self.width;
-        if progress.weight > MAX_WEIGHT { Err(Stop::TooLarge) } else { Ok(self.slots - 1) }
+        state.memory_size += self.width;
+        if state.memory_size > MAX_BATCH_BYTES {
+            Err(BuildError::TooLarge)
+        } else {
+            Ok(self.slots - 1)
+        }
     }
 
     /// Appends a JSON object to a struct. With `is_top`, its keys are converted to legal column
@@ -181,9 +190,9 @@ impl<'a> Builder<'a> {
         &mut self,
         object: Value,
         is_top: bool,
-        progress: &mut Progress,
-    ) -> Result<(), Stop> {
-        let (slot, fields) = (self.begin(progress)?, &self.reading.children);
+        state: &mut BatchState,
+    ) -> Result<(), BuildError> {
+        let (slot, fields) = (self.begin(state)?, &self.field_plan.children);
         let mut expected = 0;
         for (key, value) in object.members() {
             let index = match fields.get_index(expected) {
@@ -193,19 +202,22 @@ impl<'a> Builder<'a> {
                     .or_else(|| is_top.then(|| fields.get_index_of(&name_of(key)))?),
             };
             let Some(index) = index else {
-                let is_closed =
-                    if is_top { !progress.shape.is_held(key) } else { self.reading.held.is_some() };
-                if progress.shape.ignores_new && is_closed {
+                let is_closed = if is_top {
+                    !state.inferred.is_declared(key)
+                } else {
+                    self.field_plan.declared.is_some()
+                };
+                if state.inferred.ignores_new && is_closed {
                     continue;
                 }
-                return Err(Stop::Surprise);
+                return Err(BuildError::PlanMismatch);
             };
             let field = &mut self.children[index];
             let done = match field.slots > slot {
-                true => Err(unfit(value, Problem::RepeatedKey)),
-                false => field.set(slot, value, progress),
+                true => Err(bad_value(value, Problem::RepeatedKey)),
+                false => field.set(slot, value, state),
             };
-            done.map_err(|stop| stop.inside(Step::Name(String::from_utf8_lossy(key).into())))?;
+            done.map_err(|error| error.inside(Step::Name(String::from_utf8_lossy(key).into())))?;
             expected = index + 1;
         }
         Ok(())
@@ -219,7 +231,7 @@ impl<'a> Builder<'a> {
         let nulls = self.nulls.finish();
         let offsets = OffsetBuffer::new(self.offsets.into());
         let names =
-            self.reading.children.keys().map(|name| String::from_utf8_lossy(name).into_owned());
+            self.field_plan.children.keys().map(|name| String::from_utf8_lossy(name).into_owned());
         let finish_all = |children: Vec<Self>, slots| {
             children.into_iter().map(|child| child.finish(slots)).collect::<Result<Vec<_>>>()
         };
@@ -227,7 +239,8 @@ impl<'a> Builder<'a> {
             Method::Null => Arc::new(NullArray::new(slots)),
             Method::Bool => Arc::new(BooleanArray::new(self.bits.finish(), nulls)),
             Method::Integer | Method::Float | Method::OtherFixed => {
-                let data = ArrayData::builder(self.reading.ty.to_arrow()).len(slots).nulls(nulls);
+                let data =
+                    ArrayData::builder(self.field_plan.ty.to_arrow()).len(slots).nulls(nulls);
                 make_array(data.add_buffer(self.fixed.into()).build()?)
             }
             Method::Bytes => Arc::new(BinaryArray::try_new(offsets, self.bytes.into(), nulls)?),
@@ -252,7 +265,7 @@ impl<'a> Builder<'a> {
                     )?),
                 };
                 let data_type = DataType::List(item_of(&items));
-                Lists { offsets, items }.into_array(&data_type, nulls)?
+                ListParts { offsets, items }.into_array(&data_type, nulls)?
             }
         })
     }
@@ -282,20 +295,23 @@ impl<'a> Builder<'a> {
         self.offsets.push(self.bytes.len() as i32);
     }
 
-    fn push(&mut self, value: Value, progress: &mut Progress) -> Result<(), Stop> {
-        let (reading, context) = (self.reading, progress.context);
+    fn push(&mut self, value: Value, state: &mut BatchState) -> Result<(), BuildError> {
+        let (field_plan, context) = (self.field_plan, state.context);
         let is_container = matches!(value.form, Form::Array | Form::Object);
         let is_scalar =
             !matches!(self.method, Method::Json | Method::List | Method::Map | Method::Struct);
-        if is_scalar && !is_container && reading.profile.with(value, context) != reading.profile {
-            return Err(Stop::Surprise);
+        if is_scalar
+            && !is_container
+            && field_plan.candidates.with(value, context) != field_plan.candidates
+        {
+            return Err(BuildError::PlanMismatch);
         }
         let is_null = match self.method {
             _ if value.form == Form::Null => true,
             Method::Text => false,
             Method::Bytes => {
                 value.form == Form::Blank
-                    && !(value.text.is_empty() && reading.held == Some(Kind::Binary))
+                    && !(value.text.is_empty() && field_plan.declared == Some(Kind::Binary))
             }
             Method::Json | Method::List | Method::Map | Method::Struct => value.form == Form::Blank,
             _ => is_null_word(value, context),
@@ -305,88 +321,96 @@ impl<'a> Builder<'a> {
             return Ok(());
         }
 
-        let refuse = |takes| match reading.held {
-            Some(_) => unfit(value, Problem::Expected(takes)),
-            None => Stop::Surprise,
+        let refuse = |takes| match field_plan.declared {
+            Some(_) => bad_value(value, Problem::Expected(takes)),
+            None => BuildError::PlanMismatch,
         };
-        let leaf = Leaf::new(reading, value, context);
+        let scalar = ScalarParser::new(field_plan, value, context);
         match (self.method, value.form) {
             (Method::Json, _)
-                if reading.awaits_keys
+                if field_plan.awaits_keys
                     && (value.form != Form::Object || value.parts().next().is_some()) =>
             {
-                return Err(Stop::Surprise);
+                return Err(BuildError::PlanMismatch);
             }
-            (Method::Json, Form::Cell) if reading.held.is_some() => self.push_bytes(value.text),
+            (Method::Json, Form::Cell) if field_plan.declared.is_some() => {
+                self.push_bytes(value.text)
+            }
             (Method::Json, Form::String | Form::Cell) => {
                 let text = serde_json::Value::from(String::from_utf8_lossy(value.text));
                 self.push_bytes(text.to_string().as_bytes());
             }
             (Method::Json, _) => self.push_bytes(value.text),
-            (Method::Struct, Form::Object) => return self.push_object(value, false, progress),
+            (Method::Struct, Form::Object) => return self.push_object(value, false, state),
             (Method::List, Form::Array) | (Method::Map, Form::Object) => {
-                return self.push_items(value, progress);
+                return self.push_items(value, state);
             }
-            (Method::List | Method::Map | Method::Struct, Form::Cell) if reading.held.is_some() => {
+            (Method::List | Method::Map | Method::Struct, Form::Cell)
+                if field_plan.declared.is_some() =>
+            {
                 return self.push(
                     Tape::default().parse(value.text).map_err(|_| refuse("JSON text"))?,
-                    progress,
+                    state,
                 );
             }
             (Method::List, _) => return Err(refuse("an array")),
             (Method::Map | Method::Struct, _) => return Err(refuse("an object")),
-            (Method::Null, _) => return Err(Stop::Surprise),
+            (Method::Null, _) => return Err(BuildError::PlanMismatch),
             (Method::Text, _) if is_container => return Err(refuse("text")),
             (Method::Text, _) => self.push_bytes(value.text),
-            (Method::Bool, _) => self.bits.append(leaf.bool().map_err(refuse)?),
+            (Method::Bool, _) => self.bits.append(scalar.bool().map_err(refuse)?),
             (Method::Bytes, _) => {
-                leaf.bytes(&mut self.bytes).map(|()| self.push_bytes(&[])).map_err(refuse)?
+                scalar.bytes(&mut self.bytes).map(|()| self.push_bytes(&[])).map_err(refuse)?
             }
             (Method::Integer | Method::Float | Method::OtherFixed, _) => {
-                leaf.fixed(&mut self.fixed).map_err(refuse)?
+                scalar.fixed(&mut self.fixed).map_err(refuse)?
             }
         }
         self.slots += 1;
         Ok(())
     }
 
-    fn push_items(&mut self, container: Value, progress: &mut Progress) -> Result<(), Stop> {
+    fn push_items(&mut self, container: Value, state: &mut BatchState) -> Result<(), BuildError> {
         let first = self.offsets[self.slots] as usize;
         let (mut next, mut keys) = (first, None::<HashSet<_>>);
         let outcome = match &mut self.children[..] {
             [items] => container.parts().try_for_each(|item| {
                 next += 1;
-                progress.weight += items.width;
-                (progress.weight <= MAX_WEIGHT).then_some(()).ok_or(Stop::TooLarge)?;
-                items.set(next - 1, item, progress)
+                state.memory_size += items.width;
+                (state.memory_size <= MAX_BATCH_BYTES).then_some(()).ok_or(BuildError::TooLarge)?;
+                items.set(next - 1, item, state)
             }),
             entry => container.members().try_for_each(|(key, value)| {
                 next += 1;
                 keys.get_or_insert_default()
                     .insert(key)
                     .then_some(())
-                    .ok_or_else(|| unfit(value, Problem::RepeatedKey))?;
-                entry[0].set(next - 1, Value::new(Form::Cell, key), progress)?;
-                entry[1].set(next - 1, value, progress)
+                    .ok_or_else(|| bad_value(value, Problem::RepeatedKey))?;
+                entry[0].set(next - 1, Value::new(Form::Cell, key), state)?;
+                entry[1].set(next - 1, value, state)
             }),
         };
         self.offsets.push(next as i32);
         self.slots += 1;
-        outcome.map_err(|stop| stop.inside(Step::Index(next - first - 1)))
+        outcome.map_err(|error| error.inside(Step::Index(next - first - 1)))
     }
 }
 
-impl Stop {
+impl BuildError {
     pub fn inside(mut self, step: Step) -> Self {
-        if let Self::Unfit(unfit) = &mut self {
-            unfit.path.insert(0, step);
+        if let Self::BadValue(bad_value) = &mut self {
+            bad_value.path.insert(0, step);
         }
         self
     }
 }
 
-fn unfit(value: Value, problem: Problem) -> Stop {
-    Stop::Unfit(Box::new(Unfit { path: Vec::new(), text: value.text.to_vec(), problem }))
+fn bad_value(value: Value, problem: Problem) -> BuildError {
+    BuildError::BadValue(Box::new(BadValue {
+        path: Vec::new(),
+        text: value.text.to_vec(),
+        problem,
+    }))
 }
 
 /// Compares two keys. For short keys this is faster than a call of `memcmp`.

@@ -3,7 +3,7 @@
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 use lancewright_file::{Code, Error, Result};
 
-use crate::failure::{invalid, shown, unsupported};
+use crate::errors::{excerpt, invalid, unsupported};
 
 pub struct Transcoder {
     /// The character encoding. While detecting, it is `None` for as long as the text is ASCII.
@@ -24,7 +24,7 @@ impl Transcoder {
                 let hint = "Use a name such as 'utf-8', 'utf-16le', 'windows-1251' or 'shift_jis'.";
                 Error::new(
                     Code::InvalidArgument,
-                    format!("the encoding {} is unknown. {hint}", shown(label)),
+                    format!("the encoding {} is unknown. {hint}", excerpt(label)),
                 )
             })
         });

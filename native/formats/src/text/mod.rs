@@ -7,26 +7,28 @@
 //! text is read once.
 
 mod builder;
+mod candidates;
+mod chunker;
 mod csv;
-mod cutter;
+mod datetime;
 mod encoding;
+mod inferred;
 mod json;
-mod leaf;
-mod moment;
 mod number;
 mod plan;
-mod profile;
 mod rows;
-mod shape;
+mod scalar;
 
 use std::{ops::Range, sync::Arc};
 
-pub use cutter::open;
-pub use plan::Plan;
-pub use rows::{Outcome, Place, Reject, Rows, parse, parse_named, survey, survey_named};
-pub use shape::Shape;
+pub use chunker::open;
+pub use inferred::InferredSchema;
+pub use plan::ParsePlan;
+pub use rows::{
+    Outcome, RecordSpan, Reject, Rows, infer, infer_partition_values, parse, parse_partition_values,
+};
 
-use crate::import::Options;
+use crate::options::Options;
 
 /// The size limit of one record: a CSV row including its quoted line ends, or one JSON object.
 const MAX_RECORD_BYTES: usize = 64 << 20;

@@ -1,6 +1,7 @@
 //! Parses numbers with a decimal point or comma, and with thousands separators.
 
 use arrow_buffer::i256;
+use lancewright_base::decimal;
 use lancewright_file::numbers::{SAFE_DIGITS, exact_float};
 
 /// The decimal mark of each convention. Each convention may use the other's mark as its thousands
@@ -113,28 +114,7 @@ impl Number {
 
     /// The number times `10^scale`, if that is an integer that fits in 256 bits.
     pub fn scaled(&self, scale: i32) -> Option<i256> {
-        let (mantissa, exponent) = self.plain.split_once('e').unwrap_or((&self.plain, "0"));
-        let (whole, fraction) = mantissa
-            .trim_start_matches('-')
-            .split_once('.')
-            .unwrap_or((mantissa.trim_start_matches('-'), ""));
-        let digits = [whole, fraction].concat();
-        let significant = digits.trim_end_matches('0');
-        if significant.is_empty() {
-            return Some(i256::ZERO);
-        }
-        let shift =
-            i64::from(exponent.parse::<i32>().ok()?) + i64::from(scale) + whole.len() as i64
-                - significant.len() as i64;
-        let ten = i256::from_i128(10);
-        let add = |value: i256, digit: u8| {
-            value.checked_mul(ten)?.checked_add(i256::from_i128((digit - b'0').into()))
-        };
-        let value = significant
-            .bytes()
-            .try_fold(i256::ZERO, add)?
-            .checked_mul(ten.checked_pow(shift.try_into().ok()?)?)?;
-        Some(if mantissa.starts_with('-') { value.wrapping_neg() } else { value })
+        decimal::scaled(&self.plain, scale)
     }
 }
 
@@ -148,4 +128,66 @@ fn take_digits(rest: &mut &[u8], out: &mut String) -> usize {
     out.extend(digits.iter().copied().map(char::from));
     *rest = after;
     digits.len()
+}
+
+#[cfg(test)]
+mod tests {
+    use lancewright_testing::{check, digits, pick};
+
+    use super::*;
+
+    #[test]
+    fn grouped_numbers_read_the_same_in_both_conventions() {
+        check(10_000, |rng| {
+            let (mark, other) = pick(rng, &[(b'.', ","), (b',', ".")]);
+            let separator = pick(rng, &["", other, " ", "'", "\u{a0}"]);
+            let mut groups = vec![rng.u16(1..1000).to_string()];
+            groups.extend((0..rng.usize(..6)).map(|_| digits(rng, 3..=3)));
+            let (sign, fraction) = (pick(rng, &["", "-"]), digits(rng, 1..=9));
+            let text = format!("{sign}{}{}{fraction}", groups.join(separator), char::from(mark));
+            let number = Number::read(text.as_bytes(), mark).unwrap_or_else(|| panic!("{text}"));
+            assert_eq!(number.plain, format!("{sign}{}.{fraction}", groups.concat()));
+            let unscaled = format!("{sign}{}{fraction}", groups.concat());
+            assert_eq!(number.scaled(fraction.len() as i32), i256::from_string(&unscaled));
+        });
+    }
+
+    #[test]
+    fn the_integer_fast_path_agrees_with_the_full_parser() {
+        check(20_000, |rng| {
+            let text: String = (0..rng.usize(..18))
+                .map(|_| {
+                    if rng.u8(..12) == 0 {
+                        pick(rng, &['-', '+', '.', '/', ':'])
+                    } else {
+                        rng.digit(10)
+                    }
+                })
+                .collect();
+            let is_canonical =
+                |value: &i64| value.to_string() == text && value.abs() < 10i64.pow(15);
+            let expected = text.parse().ok().filter(is_canonical);
+            assert_eq!(plain_integer(text.as_bytes()), expected, "{text}");
+            for mark in MARKS.into_iter().filter(|_| expected.is_some()) {
+                assert_eq!(
+                    Number::read(text.as_bytes(), mark).and_then(|number| number.as_int64()),
+                    expected
+                );
+            }
+        });
+    }
+
+    #[test]
+    fn refuses_wrong_groups_and_marks_codes() {
+        let read = |text: &str| Number::read(text.as_bytes(), b'.');
+        for text in ["", "-", "1,23", "1234,567", "0,123", "1,234 567", "1.", "1e", "1.2.3", "+-1"]
+        {
+            assert!(read(text).is_none(), "{text:?}");
+        }
+        for (text, is_padded) in
+            [("007", true), ("+4930123", true), ("+1.50", false), ("0.5", false)]
+        {
+            assert_eq!(read(text).map(|number| number.is_padded), Some(is_padded), "{text}");
+        }
+    }
 }

@@ -4,33 +4,33 @@ use lancewright_file::{Error, Result};
 
 use super::{
     Context,
-    profile::{Evidence, Profile, Topic},
-    shape::{Content, Example, Names, Node, Shape},
+    candidates::{ConventionKind, Evidence, TypeCandidates},
+    inferred::{Content, Example, InferredField, InferredSchema, Names},
 };
 use crate::{
-    failure::{invalid, shown},
-    import::{Options, Report},
+    errors::{excerpt, invalid},
+    options::{Options, Report},
     types::{Field, Kind, Type},
 };
 
-pub struct Plan {
+pub struct ParsePlan {
     /// The fields of the parsed batches. A declared column may be parsed as a wider type, which the
     /// writer then narrows with checks.
     pub fields: Vec<Field>,
-    pub shape: Shape,
-    pub(super) root: Reading,
+    pub inferred: InferredSchema,
+    pub(super) root: FieldPlan,
 }
 
 /// How to parse one column or nested field.
-pub struct Reading {
+pub struct FieldPlan {
     pub ty: Type,
     /// The field's declared type, if it is not inferred.
-    pub held: Option<Kind>,
-    pub profile: Profile,
+    pub declared: Option<Kind>,
+    pub candidates: TypeCandidates,
     /// The chosen decimal mark or date order. `None` while both conventions give the same values.
-    pub convention: Option<(Topic, usize)>,
+    pub convention: Option<(ConventionKind, usize)>,
     /// A struct's fields, a list's item, or a map's key and value.
-    pub children: Names<Reading>,
+    pub children: Names<FieldPlan>,
     /// Whether the field is JSON only because all its objects so far were empty. A first key makes
     /// it a struct.
     pub awaits_keys: bool,
@@ -42,26 +42,28 @@ pub struct Reading {
 struct Planner<'a> {
     context: Context<'a>,
     /// The conventions that some column's values have proven, by being invalid in the other one.
-    proven: Vec<(Topic, usize)>,
+    proven: Vec<(ConventionKind, usize)>,
 }
 
-impl Plan {
+impl ParsePlan {
     /// Plans every column. Fails if a column's values are valid in both conventions, with different
     /// results, and nothing decides between them.
-    pub fn new(shape: Shape, options: &Options) -> Result<Self> {
+    pub fn new(inferred: InferredSchema, options: &Options) -> Result<Self> {
         let context = Context { options, delimiter: None };
-        let proofs = shape.columns.values().filter_map(|node| match node.content {
-            Content::Scalar(profile) => match profile.evidence(context) {
-                Evidence::Proven(topic, convention) => Some((topic, convention)),
+        let proofs = inferred.columns.values().filter_map(|node| match node.content {
+            Content::Scalar(candidates) => match candidates.evidence(context) {
+                Evidence::Proven(convention_kind, convention) => {
+                    Some((convention_kind, convention))
+                }
                 _ => None,
             },
             _ => None,
         });
         let planner = Planner { context, proven: proofs.collect() };
-        let children = planner.fields(&shape.columns, &[])?;
+        let children = planner.fields(&inferred.columns, &[])?;
         let fields = fields_of(&children);
-        let root = Reading { children, ..Reading::of(Kind::Struct { fields: Vec::new() }) };
-        Ok(Self { fields, shape, root })
+        let root = FieldPlan { children, ..FieldPlan::of(Kind::Struct { fields: Vec::new() }) };
+        Ok(Self { fields, inferred, root })
     }
 
     /// Returns an error if `later` would give other values for the rows that this plan has parsed.
@@ -69,15 +71,15 @@ impl Plan {
         self.root.children.iter().zip(later.root.children.values()).find_map(|((name, old), new)| {
             let changed = old.changed_in(new)?;
             let name = String::from_utf8_lossy(name);
-            let value = changed.cause.as_ref().map_or("a value".into(), |cause| cause.shown.clone());
+            let value = changed.cause.as_ref().map_or("a value".into(), |cause| cause.excerpt.clone());
             let remedy = match changed.convention {
-                Some((topic, _)) if old.ty == new.ty => format!("Set the option {}", option_for(topic)),
-                _ if matches!(new.ty.kind, Kind::Struct { .. }) => format!("Pass types: {{ {}: t.json() }}", shown(&*name)),
-                _ => format!("Pass types: {{ {}: {} }}", shown(&*name), new.ty),
+                Some((convention_kind, _)) if old.ty == new.ty => format!("Set the option {}", option_for(convention_kind)),
+                _ if matches!(new.ty.kind, Kind::Struct { .. }) => format!("Pass types: {{ {}: t.json() }}", excerpt(&*name)),
+                _ => format!("Pass types: {{ {}: {} }}", excerpt(&*name), new.ty),
             };
             let message = format!(
                 "column {} has been read as {}, which {value} shows to be wrong, and a stream cannot be read again. {remedy}, or import from a file.",
-                shown(&*name), old.ty,
+                excerpt(&*name), old.ty,
             );
             Some(located(Error { path: vec![name.into()], ..invalid(message) }, changed.cause.as_ref()))
         })
@@ -86,23 +88,24 @@ impl Plan {
     /// Adds to `report` the conventions that were chosen, and a note for each column that looks
     /// typed but is a string.
     pub fn explain(&self, report: &mut Report) {
-        for (name, reading) in &self.root.children {
-            match reading.convention {
-                Some((Topic::Numbers, mark)) => {
+        for (name, field_plan) in &self.root.children {
+            match field_plan.convention {
+                Some((ConventionKind::Numbers, mark)) => {
                     let mark = ['.', ','][mark];
                     report.is_mixed |= *report.decimal_mark.get_or_insert(mark) != mark;
                 }
-                Some((Topic::Dates, order)) => {
+                Some((ConventionKind::Dates, order)) => {
                     let format = ["DD/MM/YYYY", "MM/DD/YYYY"][order];
                     report.is_mixed |= *report.date_format.get_or_insert(format) != format;
                 }
                 None => {}
             }
-            let is_surprising =
-                reading.seems_typed && reading.held.is_none() && reading.ty.kind == Kind::String;
-            if let Some(cause) = reading.cause.as_ref().filter(|_| is_surprising) {
+            let is_surprising = field_plan.seems_typed
+                && field_plan.declared.is_none()
+                && field_plan.ty.kind == Kind::String;
+            if let Some(cause) = field_plan.cause.as_ref().filter(|_| is_surprising) {
                 let note =
-                    invalid(format!("{} makes column {} a string.", cause.shown, shown(name)));
+                    invalid(format!("{} makes column {} a string.", cause.excerpt, excerpt(name)));
                 report.notes.push(located(note, Some(cause)).message);
             }
         }
@@ -110,83 +113,91 @@ impl Plan {
 }
 
 impl Planner<'_> {
-    fn fields(&self, nodes: &Names<Node>, path: &[String]) -> Result<Names<Reading>> {
+    fn fields(&self, nodes: &Names<InferredField>, path: &[String]) -> Result<Names<FieldPlan>> {
         let field = |name: &[u8], node| {
             let path = [path, &[String::from_utf8_lossy(name).into()]].concat();
-            Ok((name.into(), self.reading(node, &path)?))
+            Ok((name.into(), self.field_plan(node, &path)?))
         };
         nodes.iter().map(|(name, node)| field(name, node)).collect()
     }
 
-    fn reading(&self, node: &Node, path: &[String]) -> Result<Reading> {
-        let parts = |nodes: &[Node]| {
-            let part = |(index, node)| Ok((Box::from([index as u8]), self.reading(node, path)?));
+    fn field_plan(&self, node: &InferredField, path: &[String]) -> Result<FieldPlan> {
+        let parts = |nodes: &[InferredField]| {
+            let part = |(index, node)| Ok((Box::from([index as u8]), self.field_plan(node, path)?));
             nodes.iter().enumerate().map(part).collect::<Result<Names<_>>>()
         };
-        let part_type = |parts: &Names<Reading>, index: usize| Box::new(parts[index].ty.clone());
-        let mut reading = match &node.content {
-            Content::Json => Reading::of(Kind::Json),
-            Content::Struct(fields) if fields.is_empty() && node.held.is_none() => {
-                Reading { awaits_keys: true, ..Reading::of(Kind::Json) }
+        let part_type = |parts: &Names<FieldPlan>, index: usize| Box::new(parts[index].ty.clone());
+        let mut field_plan = match &node.content {
+            Content::Json => FieldPlan::of(Kind::Json),
+            Content::Struct(fields) if fields.is_empty() && node.declared.is_none() => {
+                FieldPlan { awaits_keys: true, ..FieldPlan::of(Kind::Json) }
             }
             Content::Struct(fields) => {
                 let children = self.fields(fields, path)?;
                 let fields = fields_of(&children);
-                Reading { children, ..Reading::of(Kind::Struct { fields }) }
+                FieldPlan { children, ..FieldPlan::of(Kind::Struct { fields }) }
             }
             Content::List(item) => {
                 let children = parts(std::slice::from_ref(item))?;
                 let item = part_type(&children, 0);
-                Reading { children, ..Reading::of(Kind::List { item }) }
+                FieldPlan { children, ..FieldPlan::of(Kind::List { item }) }
             }
             Content::Map(entry) => {
                 let children = parts(&entry[..])?;
                 let (key, value) = (part_type(&children, 0), part_type(&children, 1));
-                Reading { children, ..Reading::of(Kind::Map { key, value }) }
+                FieldPlan { children, ..FieldPlan::of(Kind::Map { key, value }) }
             }
-            &Content::Scalar(profile) => {
-                let convention = self.convention(profile, node, path)?;
-                let kind = match &node.held {
-                    Some(held) => carrier(&held.kind),
-                    None => profile.kind(convention.map_or(0, |(_, index)| index), self.context),
+            &Content::Scalar(candidates) => {
+                let convention = self.convention(candidates, node, path)?;
+                let kind = match &node.declared {
+                    Some(declared) => parse_type(&declared.kind),
+                    None => candidates.kind(convention.map_or(0, |(_, index)| index), self.context),
                 };
-                Reading { profile, convention, ..Reading::of(kind) }
+                FieldPlan { candidates, convention, ..FieldPlan::of(kind) }
             }
         };
-        reading.ty.nullable = node.held.as_ref().is_none_or(|held| held.nullable);
-        reading.ty.large = matches!(reading.ty.kind, Kind::Decimal { .. } | Kind::Date)
-            && node.held.as_ref().is_some_and(|held| held.large);
-        let held = node.held.as_ref().map(|held| held.kind.clone());
-        Ok(Reading { held, cause: node.cause.clone(), seems_typed: node.seems_typed(), ..reading })
+        field_plan.ty.nullable = node.declared.as_ref().is_none_or(|declared| declared.nullable);
+        field_plan.ty.large = matches!(field_plan.ty.kind, Kind::Decimal { .. } | Kind::Date)
+            && node.declared.as_ref().is_some_and(|declared| declared.large);
+        let declared = node.declared.as_ref().map(|declared| declared.kind.clone());
+        Ok(FieldPlan {
+            declared,
+            cause: node.cause.clone(),
+            seems_typed: node.seems_typed(),
+            ..field_plan
+        })
     }
 
     /// Chooses a column's convention. An ambiguous column follows the other columns, if those
     /// agree.
     fn convention(
         &self,
-        profile: Profile,
-        node: &Node,
+        candidates: TypeCandidates,
+        node: &InferredField,
         path: &[String],
-    ) -> Result<Option<(Topic, usize)>> {
-        let agreed =
-            |topic| match [0, 1].map(|convention| self.proven.contains(&(topic, convention))) {
-                [a, b] if a != b && profile.allows(b.into()) => Some((topic, usize::from(b))),
-                _ => None,
-            };
-        match profile.evidence(self.context) {
+    ) -> Result<Option<(ConventionKind, usize)>> {
+        let agreed = |convention_kind| match [0, 1]
+            .map(|convention| self.proven.contains(&(convention_kind, convention)))
+        {
+            [a, b] if a != b && candidates.allows(b.into()) => {
+                Some((convention_kind, usize::from(b)))
+            }
+            _ => None,
+        };
+        match candidates.evidence(self.context) {
             Evidence::Indifferent => Ok(None),
-            Evidence::Proven(topic, convention) => Ok(Some((topic, convention))),
-            Evidence::LikelyPoint => Ok(Some((Topic::Numbers, 0))),
-            Evidence::Ambiguous(topic) => agreed(topic).map(Some).ok_or_else(|| {
-                let example = node.doubt.as_ref().or(node.cause.as_ref());
-                let value = example.map_or("a value", |example| &example.shown);
-                let (ways, settings) = match topic {
-                    Topic::Numbers => ("have a decimal mark or a thousands mark", "'.' or ','"),
-                    Topic::Dates => ("have the day or the month first", "'DD/MM/YYYY' or 'MM/DD/YYYY'"),
+            Evidence::Proven(convention_kind, convention) => Ok(Some((convention_kind, convention))),
+            Evidence::LikelyPoint => Ok(Some((ConventionKind::Numbers, 0))),
+            Evidence::Ambiguous(convention_kind) => agreed(convention_kind).map(Some).ok_or_else(|| {
+                let example = node.ambiguous_example.as_ref().or(node.cause.as_ref());
+                let value = example.map_or("a value", |example| &example.excerpt);
+                let (ways, settings) = match convention_kind {
+                    ConventionKind::Numbers => ("have a decimal mark or a thousands mark", "'.' or ','"),
+                    ConventionKind::Dates => ("have the day or the month first", "'DD/MM/YYYY' or 'MM/DD/YYYY'"),
                 };
                 let message = format!(
                     "{value} in column {} may {ways}, and the other values do not tell which. Set the option {} to {settings}.",
-                    shown(path.join(".")), option_for(topic),
+                    excerpt(path.join(".")), option_for(convention_kind),
                 );
                 located(Error { path: path.to_vec(), ..invalid(message) }, example)
             }),
@@ -194,12 +205,12 @@ impl Planner<'_> {
     }
 }
 
-impl Reading {
+impl FieldPlan {
     fn of(kind: Kind) -> Self {
         Self {
             ty: kind.into(),
-            held: None,
-            profile: Profile::UNSEEN,
+            declared: None,
+            candidates: TypeCandidates::UNSEEN,
             convention: None,
             children: Names::default(),
             awaits_keys: false,
@@ -232,25 +243,25 @@ impl Reading {
 }
 
 /// The type in which values of a declared type are parsed, before the writer narrows them.
-fn carrier(held: &Kind) -> Kind {
-    match held {
-        Kind::Uint64 | Kind::Bfloat16 => held.clone(),
+fn parse_type(declared: &Kind) -> Kind {
+    match declared {
+        Kind::Uint64 | Kind::Bfloat16 => declared.clone(),
         Kind::FixedBinary { .. } => Kind::Binary,
-        _ if held.integer().is_some() => Kind::Int64,
-        _ if held.is_float() => Kind::Float64,
-        _ => held.clone(),
+        _ if declared.integer().is_some() => Kind::Int64,
+        _ if declared.is_float() => Kind::Float64,
+        _ => declared.clone(),
     }
 }
 
-fn fields_of(readings: &Names<Reading>) -> Vec<Field> {
-    readings
+fn fields_of(field_plans: &Names<FieldPlan>) -> Vec<Field> {
+    field_plans
         .iter()
-        .map(|(name, reading)| Field::new(String::from_utf8_lossy(name), reading.ty.clone()))
+        .map(|(name, field_plan)| Field::new(String::from_utf8_lossy(name), field_plan.ty.clone()))
         .collect()
 }
 
-fn option_for(topic: Topic) -> &'static str {
-    if topic == Topic::Numbers { "decimalMark" } else { "dateFormat" }
+fn option_for(convention_kind: ConventionKind) -> &'static str {
+    if convention_kind == ConventionKind::Numbers { "decimalMark" } else { "dateFormat" }
 }
 
 fn located(error: Error, example: Option<&Example>) -> Error {

@@ -14,22 +14,22 @@ use lancewright_file::{
 use serde::Serialize;
 
 use super::{
-    Chunk, Context, Form, Plan, Shape, Value,
-    builder::{Builder, Problem, Progress, Stop, Unfit},
+    Chunk, Context, Form, InferredSchema, ParsePlan, Value,
+    builder::{BadValue, BatchState, BuildError, Builder, Problem},
     count_lines,
     csv::{Cells, Table},
+    inferred::{InferenceContext, name_of},
     json::{MAX_DEPTH, Malformed, Tape},
-    shape::{Surveyor, name_of},
 };
 use crate::{
-    failure::{invalid, past_limit, shown},
-    import::Options,
+    errors::{excerpt, invalid, limit_exceeded},
+    options::Options,
     types::MAX_FIELDS,
 };
 
 /// A batch ends early once it has this many bytes or `MAX_REJECTS` rejects, because a megabyte of
 /// text can need gigabytes.
-const BATCH_WEIGHT: usize = 16 << 20;
+const BATCH_BYTES: usize = 16 << 20;
 const MAX_REJECTS: usize = 1000;
 
 /// The number of records after which the builders reserve capacity for the rest of the chunk.
@@ -38,16 +38,16 @@ const RESERVE_AFTER: usize = 64;
 pub enum Outcome {
     Rows(Rows),
     /// A value in the chunk does not match the plan, so types must be inferred again.
-    Surprised,
+    PlanMismatch,
 }
 
 /// A record's number within its batch, counting rejected records, and its byte range in the chunk.
-pub type Place = (u32, Range<u32>);
+pub type RecordSpan = (u32, Range<u32>);
 
 pub struct Rows {
     pub batch: Batch,
     /// The record of each row of the batch.
-    pub records: Vec<Place>,
+    pub records: Vec<RecordSpan>,
     pub rejects: Vec<Reject>,
     /// The offset at which parsing must continue, if the batch filled before the chunk ended.
     pub rest: Option<usize>,
@@ -74,19 +74,19 @@ enum Record<'a> {
 }
 
 /// Updates `inferred` with the records of `chunk` from the offset `from` on.
-pub fn survey(chunk: &Chunk, from: usize, mut shape: Shape) -> Result<Shape> {
+pub fn infer(chunk: &Chunk, from: usize, mut inferred: InferredSchema) -> Result<InferredSchema> {
     let (start, lines) = (Cell::new(0), Lines::new(chunk));
     let line = || Some(lines.at(start.get()));
-    let (context, file, ignores_new) = (chunk.context(), &chunk.file.label, shape.ignores_new);
-    let mut surveyor = Surveyor {
+    let (context, file, ignores_new) = (chunk.context(), &chunk.file.label, inferred.ignores_new);
+    let mut inference = InferenceContext {
         context,
         file,
         line: &line,
         ignores_new,
-        room: (MAX_FIELDS + 1).saturating_sub(shape.count()),
+        room: (MAX_FIELDS + 1).saturating_sub(inferred.count()),
     };
     for name in chunk.file.table.iter().flat_map(|table| &table.names[..table.width]) {
-        shape.column(name.as_bytes(), &mut surveyor);
+        inferred.column(name.as_bytes(), &mut inference);
     }
 
     let _ = each_record(chunk, from, |span, record| {
@@ -95,8 +95,8 @@ pub fn survey(chunk: &Chunk, from: usize, mut shape: Shape) -> Result<Shape> {
             Record::Malformed(..) => {}
             Record::Object(object) => {
                 for (key, value) in object.members() {
-                    if let Some(column) = shape.column(key, &mut surveyor) {
-                        column.learn(value, &mut surveyor);
+                    if let Some(column) = inferred.column(key, &mut inference) {
+                        column.observe(value, &mut inference);
                     }
                 }
             }
@@ -104,44 +104,45 @@ pub fn survey(chunk: &Chunk, from: usize, mut shape: Shape) -> Result<Shape> {
                 for (index, name) in table.names.iter().enumerate().take(cells.len()) {
                     let value = cells.value(&chunk.bytes, index, context.options);
                     if (index < table.width || !value.text.trim_ascii().is_empty())
-                        && let Some(column) = shape.column(name.as_bytes(), &mut surveyor)
+                        && let Some(column) = inferred.column(name.as_bytes(), &mut inference)
                     {
-                        column.learn(value, &mut surveyor);
+                        column.observe(value, &mut inference);
                     }
                 }
             }
         }
-        if surveyor.room == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        if inference.room == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     });
-    if surveyor.room == 0 {
+    if inference.room == 0 {
         let message = format!(
             "there are more than {MAX_FIELDS} columns and nested fields. If an object's keys are data, such as ids, give its column the type t.map(...) or t.json() in the types option."
         );
-        return Err(past_limit(message).at(file, line()));
+        return Err(limit_exceeded(message).at(file, line()));
     }
-    Ok(shape)
+    Ok(inferred)
 }
 
 /// Parses records from `from` on, until the chunk ends or the batch is full.
-pub fn parse(chunk: &Chunk, from: usize, plan: &Plan) -> Result<Outcome> {
+pub fn parse(chunk: &Chunk, from: usize, plan: &ParsePlan) -> Result<Outcome> {
     let (context, lines) = (chunk.context(), Lines::new(chunk));
-    let mut progress = Progress { context, shape: &plan.shape, weight: 0 };
+    let mut state = BatchState { context, inferred: &plan.inferred, memory_size: 0 };
     let mut root = Builder::new(&plan.root);
 
     let names = chunk.file.table.iter().flat_map(|table| &table.names);
     let columns: Vec<_> =
         names.map(|name| plan.root.children.get_index_of(name.as_bytes())).collect();
-    let is_wanted = |name: &String| !plan.shape.ignores_new || plan.shape.is_held(name.as_bytes());
+    let is_wanted =
+        |name: &String| !plan.inferred.ignores_new || plan.inferred.is_declared(name.as_bytes());
     let mut named =
         chunk.file.table.iter().flat_map(|table| &table.names[..table.width]).zip(&columns);
     if named.any(|(name, column)| column.is_none() && is_wanted(name)) {
-        return Ok(Outcome::Surprised);
+        return Ok(Outcome::PlanMismatch);
     }
 
     let (mut records, mut rejects, mut keep) = (Vec::new(), Vec::new(), Vec::new());
     let ended = each_record(chunk, from, |span, record| {
         let number = (records.len() + rejects.len()) as u32;
-        if progress.weight > BATCH_WEIGHT || rejects.len() == MAX_REJECTS {
+        if state.memory_size > BATCH_BYTES || rejects.len() == MAX_REJECTS {
             return ControlFlow::Break(Ok(Some(span.start)));
         }
         if number as usize == RESERVE_AFTER {
@@ -161,17 +162,17 @@ pub fn parse(chunk: &Chunk, from: usize, plan: &Plan) -> Result<Outcome> {
                 rejects.push(reject(code, problem));
                 return ControlFlow::Continue(());
             }
-            Record::Object(object) => root.push_object(object, true, &mut progress),
-            Record::Cells(table, cells) => root.begin(&mut progress).and_then(|slot| {
+            Record::Object(object) => root.push_object(object, true, &mut state),
+            Record::Cells(table, cells) => root.begin(&mut state).and_then(|slot| {
                 for (index, column) in columns.iter().enumerate().take(cells.len()) {
                     let (value, name) =
                         (cells.value(&chunk.bytes, index, context.options), &table.names[index]);
                     match column {
                         _ if index >= table.width && value.text.trim_ascii().is_empty() => {}
                         Some(column) => root.children[*column]
-                            .set(slot, value, &mut progress)
-                            .map_err(|stop| stop.inside(Step::Name(name.clone())))?,
-                        None if is_wanted(name) => return Err(Stop::Surprise),
+                            .set(slot, value, &mut state)
+                            .map_err(|error| error.inside(Step::Name(name.clone())))?,
+                        None if is_wanted(name) => return Err(BuildError::PlanMismatch),
                         None => {}
                     }
                 }
@@ -181,18 +182,18 @@ pub fn parse(chunk: &Chunk, from: usize, plan: &Plan) -> Result<Outcome> {
         keep.push(added.is_ok());
         match added {
             Ok(()) => records.push((number, span.start as u32..span.end as u32)),
-            Err(Stop::Surprise) => return ControlFlow::Break(Ok(None)),
-            Err(Stop::TooLarge) => {
+            Err(BuildError::PlanMismatch) => return ControlFlow::Break(Ok(None)),
+            Err(BuildError::TooLarge) => {
                 let message = "with a null for each key that its objects lack, the record is larger than the limit of 500 MB. Give such a column the type t.json() in the types option.";
                 return ControlFlow::Break(Err(
-                    past_limit(message).at(&chunk.file.label, Some(lines.at(span.start)))
+                    limit_exceeded(message).at(&chunk.file.label, Some(lines.at(span.start)))
                 ));
             }
-            Err(Stop::Unfit(unfit)) => {
-                let rejected = reject(Code::InvalidValue, describe(&unfit));
+            Err(BuildError::BadValue(bad_value)) => {
+                let rejected = reject(Code::InvalidValue, describe(&bad_value));
                 rejects.push(Reject {
-                    path: unfit.path,
-                    value: Some(String::from_utf8_lossy(&unfit.text).into()),
+                    path: bad_value.path,
+                    value: Some(String::from_utf8_lossy(&bad_value.text).into()),
                     ..rejected
                 });
             }
@@ -200,7 +201,7 @@ pub fn parse(chunk: &Chunk, from: usize, plan: &Plan) -> Result<Outcome> {
         ControlFlow::Continue(())
     });
     let rest = match ended.break_value().transpose()? {
-        Some(None) => return Ok(Outcome::Surprised),
+        Some(None) => return Ok(Outcome::PlanMismatch),
         rest => rest.flatten(),
     };
 
@@ -212,41 +213,54 @@ pub fn parse(chunk: &Chunk, from: usize, plan: &Plan) -> Result<Outcome> {
 }
 
 /// The keys and values of a file's `key=value` folders.
-type Named = [(String, Option<String>)];
+type PartitionValues = [(String, Option<String>)];
 
-pub fn survey_named(named: &Named, file: &Arc<str>, options: &Options, shape: &mut Shape) {
+pub fn infer_partition_values(
+    named: &PartitionValues,
+    file: &Arc<str>,
+    options: &Options,
+    inferred: &mut InferredSchema,
+) {
     let context = Context { options, delimiter: None };
-    let mut surveyor = Surveyor {
+    let mut inference = InferenceContext {
         context,
         file,
         line: &|| None,
-        ignores_new: shape.ignores_new,
+        ignores_new: inferred.ignores_new,
         room: MAX_FIELDS,
     };
     for (name, value) in named {
-        if let Some(column) = shape.column(name.as_bytes(), &mut surveyor) {
-            column.learn(named_value(value), &mut surveyor);
+        if let Some(column) = inferred.column(name.as_bytes(), &mut inference) {
+            column.observe(partition_value(value), &mut inference);
         }
     }
 }
 
 /// Parses a file's partition values as one row. `plan` must have been inferred from them.
-pub fn parse_named(named: &Named, file: &str, options: &Options, plan: &Plan) -> Result<Batch> {
-    let mut progress =
-        Progress { context: Context { options, delimiter: None }, shape: &plan.shape, weight: 0 };
+pub fn parse_partition_values(
+    named: &PartitionValues,
+    file: &str,
+    options: &Options,
+    plan: &ParsePlan,
+) -> Result<Batch> {
+    let mut state = BatchState {
+        context: Context { options, delimiter: None },
+        inferred: &plan.inferred,
+        memory_size: 0,
+    };
     let mut root = Builder::new(&plan.root);
-    let _ = root.begin(&mut progress);
+    let _ = root.begin(&mut state);
     for (name, value) in named {
         let Some(column) = plan.root.children.get_index_of(&name_of(name.as_bytes())) else {
             continue;
         };
-        if let Err(Stop::Unfit(unfit)) =
-            root.children[column].set(0, named_value(value), &mut progress)
+        if let Err(BuildError::BadValue(bad_value)) =
+            root.children[column].set(0, partition_value(value), &mut state)
         {
             return Err(invalid(format!(
                 "in the folder for column {}, {}. Rename it.",
-                shown(name),
-                describe(&unfit)
+                excerpt(name),
+                describe(&bad_value)
             ))
             .at(file, None));
         }
@@ -254,15 +268,15 @@ pub fn parse_named(named: &Named, file: &str, options: &Options, plan: &Plan) ->
     Ok(root.finish(1)?.as_struct().clone())
 }
 
-fn named_value(value: &Option<String>) -> Value<'_> {
+fn partition_value(value: &Option<String>) -> Value<'_> {
     value
         .as_ref()
         .map_or(Value::new(Form::Null, b""), |text| Value::new(Form::Cell, text.as_bytes()))
 }
 
-fn describe(unfit: &Unfit) -> String {
-    match unfit.problem {
-        Problem::Expected(takes) => format!("{} is not {takes}", shown(&unfit.text)),
+fn describe(bad_value: &BadValue) -> String {
+    match bad_value.problem {
+        Problem::Expected(takes) => format!("{} is not {takes}", excerpt(&bad_value.text)),
         Problem::RepeatedKey => "the key is there twice, or two keys make one column name".into(),
     }
 }
@@ -326,7 +340,7 @@ fn each_record<Break>(
         let record = match tape.parse(source) {
             _ if !is_all_utf8 && !is_utf8(source) => not_utf8(),
             Ok(object) if object.form == Form::Object => Record::Object(object),
-            Ok(_) => malformed(format!("a row must be an object, but this is {}", shown(source))),
+            Ok(_) => malformed(format!("a row must be an object, but this is {}", excerpt(source))),
             Err(_) if source.trim_ascii().is_empty() => continue,
             Err(Malformed::TooDeep) => Record::Malformed(
                 Code::LimitExceeded,
@@ -334,7 +348,7 @@ fn each_record<Break>(
             ),
             Err(Malformed::Syntax(expected, at)) => {
                 let found = if at < source.len() {
-                    shown(&source[at..source.len().min(at + 20)])
+                    excerpt(&source[at..source.len().min(at + 20)])
                 } else {
                     "its end".into()
                 };

@@ -1,8 +1,8 @@
 //! Rewrites the parts of a logical plan for which DataFusion would give a wrong or rounded answer.
 
-mod instants;
 mod numbers;
 mod subqueries;
+mod timestamps;
 
 use datafusion::{
     arrow::datatypes::DataType,
@@ -44,10 +44,10 @@ fn expression(
     schema: &DFSchema,
     state: &SessionState,
 ) -> Result<Transformed<Expr>> {
-    let spread = spread_list(&mut expr)?;
-    let zoned = instants::resolve_local_time(&mut expr, schema)?;
+    let spread = expand_in_list(&mut expr)?;
+    let zoned = timestamps::resolve_local_time(&mut expr, schema)?;
     let typed = numbers::type_constants(&mut expr, schema);
-    if let Some(exact) = instants::compare_exactly(&expr, schema, state) {
+    if let Some(exact) = timestamps::compare_exactly(&expr, schema, state) {
         return Ok(Transformed::yes(exact));
     }
     Ok(match &expr {
@@ -70,7 +70,7 @@ fn expression(
 
 /// Rewrites `x IN (array)`, for a constant array, to a list of the array's items. Returns whether
 /// `expr` changed.
-fn spread_list(expr: &mut Expr) -> Result<bool> {
+fn expand_in_list(expr: &mut Expr) -> Result<bool> {
     let Expr::InList(InList { list, .. }) = expr else { return Ok(false) };
     let [only @ Expr::ScalarFunction(_)] = &list[..] else { return Ok(false) };
     let Some(ScalarValue::List(array)) = constant_of(only) else { return Ok(false) };

@@ -1,5 +1,5 @@
-//! `x IN (subquery)` is null, not false, if nothing matches and a null is involved. DataFusion knows
-//! that only for a `NOT IN` that is a whole condition and does not refer to the outer query.
+//! `x IN (subquery)` is null, not false, if nothing matches and a null is involved. DataFusion
+//! knows that only for a `NOT IN` that is a whole condition and does not refer to the outer query.
 
 use std::sync::Arc;
 

@@ -10,7 +10,9 @@ use datafusion::{
             CastOptions, can_cast_types, cast, cast_with_options,
             kernels::cast_utils::string_to_time_nanoseconds,
         },
-        datatypes::{DECIMAL256_MAX_PRECISION, DataType, Field, TimeUnit},
+        datatypes::{
+            DECIMAL256_MAX_PRECISION, DataType, Decimal256Type, DecimalType, Field, TimeUnit,
+        },
         temporal_conversions::NANOSECONDS_IN_DAY,
         util::display::array_value_to_string,
     },
@@ -19,11 +21,12 @@ use datafusion::{
 };
 use lancewright_base::{
     Code, Error,
-    casts::{doubles, exact},
+    casts::{cast_exact, to_float64},
+    decimal,
 };
 
-use super::{Function, digits::scaled};
-use crate::failure::carried;
+use super::Function;
+use crate::failure::external_error;
 
 const MAX_SHOWN: usize = 80;
 
@@ -34,27 +37,27 @@ pub fn is_leaf(ty: &DataType) -> bool {
 }
 
 /// A scalar function that converts its argument to the type of `column`.
-pub fn assigning(column: &Field) -> Arc<ScalarUDF> {
-    let (name, place) = (format!("into {}", column.name()), Place::column(column));
-    let (typed, result) = (place.clone(), column.clone());
+pub fn assignment_cast(column: &Field) -> Arc<ScalarUDF> {
+    let (name, target) = (format!("into {}", column.name()), CastTarget::column(column));
+    let (typed, result) = (target.clone(), column.clone());
     Function::new(
         &name,
         move |arguments| typed.check(arguments[0].data_type()).map(|()| result.clone()),
-        move |arguments, rows| place.convert(&arguments[0].to_array(rows)?),
+        move |arguments, rows| target.convert(&arguments[0].to_array(rows)?),
     )
     .shared()
 }
 
 /// The column or function argument that values are converted for.
 #[derive(Clone)]
-pub struct Place {
+pub struct CastTarget {
     /// The target's name at the start of an error message, such as `Column "id"`.
     pub label: String,
     pub column: Option<String>,
     pub ty: DataType,
 }
 
-impl Place {
+impl CastTarget {
     fn column(field: &Field) -> Self {
         Self {
             label: format!("Column {:?}", field.name()),
@@ -88,7 +91,7 @@ impl Place {
     pub fn convert(&self, values: &ArrayRef) -> Result<ArrayRef> {
         let (values, to) = (cast(values, plain(values.data_type()))?, &self.ty);
         let from = values.data_type();
-        let (converted, unfit) = match (from, to) {
+        let (converted, lossy_rows) = match (from, to) {
             _ if from == to || from.is_null() || to.is_string() || to.is_nested() => {
                 return Ok(cast_with_options(
                     &values,
@@ -110,20 +113,22 @@ impl Place {
             _ if to.is_floating() && !from.is_integer() => {
                 let before = nearest_doubles(&values)?;
                 let rounded = cast(&before, to)?;
-                let (before, after) =
-                    (doubles(&before).map_err(carried)?, doubles(&rounded).map_err(carried)?);
+                let (before, after) = (
+                    to_float64(&before).map_err(external_error)?,
+                    to_float64(&rounded).map_err(external_error)?,
+                );
                 let overflows =
                     |&row: &usize| before.value(row).is_finite() && after.value(row).is_infinite();
                 (rounded, (0..values.len()).filter(overflows).collect())
             }
             // A cast between time zones does not round-trip, so only the change of unit is checked.
             (DataType::Timestamp(unit, _), DataType::Timestamp(_, zone)) => {
-                exact(&cast(&values, &DataType::Timestamp(*unit, zone.clone()))?, to)
-                    .map_err(carried)?
+                cast_exact(&cast(&values, &DataType::Timestamp(*unit, zone.clone()))?, to)
+                    .map_err(external_error)?
             }
-            _ => exact(&values, to).map_err(carried)?,
+            _ => cast_exact(&values, to).map_err(external_error)?,
         };
-        let Some(row) = unfit.into_iter().find(|&row| values.is_valid(row)) else {
+        let Some(row) = lossy_rows.into_iter().find(|&row| values.is_valid(row)) else {
             return Ok(converted);
         };
         let value: String = array_value_to_string(&values, row)?.chars().take(MAX_SHOWN).collect();
@@ -137,7 +142,10 @@ impl Place {
     }
 
     fn error(&self, code: Code, message: String) -> datafusion::common::DataFusionError {
-        carried(Error { path: self.column.iter().cloned().collect(), ..Error::new(code, message) })
+        external_error(Error {
+            path: self.column.iter().cloned().collect(),
+            ..Error::new(code, message)
+        })
     }
 }
 
@@ -146,7 +154,12 @@ impl Place {
 fn parse(texts: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     let each = texts.as_string::<i32>().iter();
     let whole_or_scaled = |scale| -> Result<ArrayRef> {
-        let numbers: Decimal256Array = each.clone().map(|text| scaled(text?, scale)).collect();
+        let fits = |&number: &_| {
+            Decimal256Type::is_valid_decimal_precision(number, DECIMAL256_MAX_PRECISION)
+        };
+        let numbers =
+            each.clone().map(|text| decimal::scaled(text?.trim(), i32::from(scale)).filter(fits));
+        let numbers: Decimal256Array = numbers.collect();
         Ok(Arc::new(numbers.with_precision_and_scale(DECIMAL256_MAX_PRECISION, scale)?))
     };
     let finer = match to {

@@ -18,7 +18,7 @@ use lancewright_base::types::Kind;
 use serde_json::{Value, value::RawValue};
 
 use super::{Function, is_text, result_if, texts_of};
-use crate::table::column_of;
+use crate::columns::column_of;
 
 /// The name of an internal function that returns its argument as text without the JSON extension
 /// type.
@@ -71,12 +71,17 @@ fn getter<A: Array + FromIterator<Option<T>> + 'static, T: 'static>(
     read: fn(Option<&str>) -> Option<T>,
 ) -> Arc<ScalarUDF> {
     let returns = move |arguments: &[FieldRef]| {
-        result_if(is_way(arguments), DataType::Null, name, "JSON, then keys, indexes or a path")
-            .map(|_| result.clone())
+        result_if(
+            is_json_path(arguments),
+            DataType::Null,
+            name,
+            "JSON, then keys, indexes or a path",
+        )
+        .map(|_| result.clone())
     };
     Function::new(name, returns, move |arguments, rows| {
-        let way = Way::new(arguments, rows)?;
-        let values = (0..rows).map(|row| Ok(way.follow(row)?.and_then(read)));
+        let json_path = JsonPath::new(arguments, rows)?;
+        let values = (0..rows).map(|row| Ok(json_path.follow(row)?.and_then(read)));
         Ok(Arc::new(values.collect::<Result<A>>()?) as ArrayRef)
     })
     .shared()
@@ -85,9 +90,9 @@ fn getter<A: Array + FromIterator<Option<T>> + 'static, T: 'static>(
 fn array_contains() -> Arc<ScalarUDF> {
     const NAME: &str = "json_array_contains";
     let returns = |arguments: &[FieldRef]| {
-        let is_right = arguments
-            .split_last()
-            .is_some_and(|(value, way)| is_way(way) && !value.data_type().is_nested());
+        let is_right = arguments.split_last().is_some_and(|(value, json_path)| {
+            is_json_path(json_path) && !value.data_type().is_nested()
+        });
         result_if(
             is_right,
             DataType::Boolean,
@@ -96,8 +101,8 @@ fn array_contains() -> Arc<ScalarUDF> {
         )
     };
     Function::new(NAME, returns, |arguments, rows| {
-        let (way, value) = arguments.split_at(arguments.len() - 1);
-        let (way, values) = (Way::new(way, rows)?, texts_of(&value[0], rows)?);
+        let (json_path, value) = arguments.split_at(arguments.len() - 1);
+        let (json_path, values) = (JsonPath::new(json_path, rows)?, texts_of(&value[0], rows)?);
         let is_string = value[0].data_type().is_string();
         let contains = |json: Option<&str>, value: &str| {
             let is_value = |item: &&RawValue| match serde_json::from_str(item.get()) {
@@ -110,14 +115,14 @@ fn array_contains() -> Arc<ScalarUDF> {
             json.and_then(items_of).is_some_and(|items| items.iter().any(is_value))
         };
         let found = values.iter().enumerate().map(|(row, value)| {
-            Ok(way.follow(row)?.zip(value).map(|(json, value)| contains(json, value)))
+            Ok(json_path.follow(row)?.zip(value).map(|(json, value)| contains(json, value)))
         });
         Ok(Arc::new(found.collect::<Result<BooleanArray>>()?) as ArrayRef)
     })
     .shared()
 }
 
-fn is_way(arguments: &[FieldRef]) -> bool {
+fn is_json_path(arguments: &[FieldRef]) -> bool {
     arguments.split_first().is_some_and(|(json, steps)| {
         is_text(json) && steps.iter().all(|step| is_text(step) || step.data_type().is_integer())
     })
@@ -130,12 +135,12 @@ enum Step<'a> {
 }
 
 /// The arguments of a JSON function: the documents, and one array for each step of the path.
-struct Way {
+struct JsonPath {
     documents: StringViewArray,
     steps: Vec<ArrayRef>,
 }
 
-impl Way {
+impl JsonPath {
     fn new(arguments: &[ColumnarValue], rows: usize) -> Result<Self> {
         let steps = arguments[1..].iter().map(|step| {
             let ty =

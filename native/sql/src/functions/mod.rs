@@ -1,7 +1,7 @@
 //! The scalar functions that we add to DataFusion's.
 
 mod assign;
-mod digits;
+
 mod json;
 mod text;
 mod user;
@@ -14,7 +14,7 @@ use std::{
     sync::Arc,
 };
 
-pub use assign::{assigning, is_leaf};
+pub use assign::{assignment_cast, is_leaf};
 use datafusion::{
     arrow::{
         array::{ArrayRef, AsArray, StringViewArray},
@@ -28,7 +28,7 @@ use datafusion::{
     },
 };
 pub use json::{AS_TEXT, json_field};
-pub use text::Search;
+pub use text::FullTextSearch;
 pub use user::UserFunction;
 pub use zones::in_zone;
 

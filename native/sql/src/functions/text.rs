@@ -43,11 +43,11 @@ pub fn contains_tokens() -> Arc<ScalarUDF> {
 }
 
 /// A case-insensitive search that ranks rows by BM25.
-pub struct Search {
+pub struct FullTextSearch {
     terms: Arc<[String]>,
 }
 
-impl Search {
+impl FullTextSearch {
     pub fn new(query: &str) -> Self {
         let mut terms: Vec<_> = tokens(query).map(|token| folded(token).into_owned()).collect();
         terms.sort_unstable();
@@ -140,18 +140,18 @@ fn scoring() -> Arc<ScalarUDF> {
             let [texts, tokens, with_term @ ..] = totals else {
                 return Ok(Arc::new(Float64Array::new_null(rows)) as ArrayRef);
             };
-            let rarities: Vec<_> = with_term
+            let idfs: Vec<_> = with_term
                 .iter()
                 .map(|with| ((texts - with + 0.5) / (with + 0.5)).ln_1p())
                 .collect();
 
             let counts =
                 counts.as_fixed_size_list().values().as_primitive::<Float64Type>().values();
-            let scores = counts.chunks_exact(rarities.len() + 1).map(|counts| {
+            let scores = counts.chunks_exact(idfs.len() + 1).map(|counts| {
                 let damping = K1 * (1.0 - B + B * counts[0] * texts / tokens);
-                let found = counts[1..].iter().zip(&rarities).filter(|(count, _)| **count > 0.0);
-                found.fold(0.0, |score, (count, rarity)| {
-                    score + rarity * count * (K1 + 1.0) / (count + damping)
+                let found = counts[1..].iter().zip(&idfs).filter(|(count, _)| **count > 0.0);
+                found.fold(0.0, |score, (count, idf)| {
+                    score + idf * count * (K1 + 1.0) / (count + damping)
                 })
             });
             Ok(Arc::new(Float64Array::from_iter_values(scores)))

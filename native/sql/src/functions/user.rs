@@ -17,11 +17,11 @@ use lancewright_base::{
 };
 use serde::Deserialize;
 
-use super::{Function, assign::Place};
+use super::{Function, assign::CastTarget};
 use crate::{
-    failure::carried,
+    columns::{column_of, nullable_type},
+    failure::external_error,
     host::{Host, Request},
-    table::{column_of, loosened},
 };
 
 #[derive(Deserialize)]
@@ -37,17 +37,17 @@ impl UserFunction {
         let fields: Fields = args
             .iter()
             .enumerate()
-            .map(|(index, ty)| Field::new(index.to_string(), loosened(ty)).to_arrow())
+            .map(|(index, ty)| Field::new(index.to_string(), nullable_type(ty)).to_arrow())
             .collect();
-        let place = |(index, field): (usize, &arrow::FieldRef)| Place {
+        let target = |(index, field): (usize, &arrow::FieldRef)| CastTarget {
             label: format!("Argument {} of '{name}'", index + 1),
             column: None,
             ty: field.data_type().clone(),
         };
-        let places: Arc<[_]> = fields.iter().enumerate().map(place).collect();
+        let targets: Arc<[_]> = fields.iter().enumerate().map(target).collect();
         let result = column_of("", &returns);
 
-        let (function, expected, typed) = (name.clone(), places.clone(), result.clone());
+        let (function, expected, typed) = (name.clone(), targets.clone(), result.clone());
         let returns = move |given: &[arrow::FieldRef]| {
             if given.len() != expected.len() {
                 return plan_err!(
@@ -60,15 +60,15 @@ impl UserFunction {
             expected
                 .iter()
                 .zip(given)
-                .try_for_each(|(place, given)| place.check(given.data_type()))?;
+                .try_for_each(|(target, given)| target.check(given.data_type()))?;
             Ok(typed.clone())
         };
         let function = name.clone();
         let mut function = Function::new(&name, returns, move |arguments, rows| {
-            let columns = places
+            let columns = targets
                 .iter()
                 .zip(arguments)
-                .map(|(place, argument)| place.convert(&argument.to_array(rows)?));
+                .map(|(target, argument)| target.convert(&argument.to_array(rows)?));
             let arguments = StructArray::try_new_with_length(
                 fields.clone(),
                 columns.collect::<Result<_, _>>()?,
@@ -79,8 +79,9 @@ impl UserFunction {
             // DataFusion evaluates expressions synchronously. `block_in_place` moves this thread's
             // other tasks elsewhere while it waits.
             let results = tokio::task::block_in_place(|| futures::executor::block_on(calling));
-            let results =
-                results.and_then(|results| results.ok_or_else(Error::closed)).map_err(carried)?;
+            let results = results
+                .and_then(|results| results.ok_or_else(Error::closed))
+                .map_err(external_error)?;
             Ok(cast(results.column(0), result.data_type())?)
         });
         // A user's function may not be deterministic, so its calls must not be folded or shared.

@@ -18,49 +18,45 @@ use super::{Function, result_if};
 const LANES: usize = 8;
 
 #[derive(Clone, Copy)]
-enum Measure {
+enum Metric {
     L2,
     Cosine,
     Dot,
 }
 
 pub fn all() -> [Arc<ScalarUDF>; 3] {
-    [
-        ("l2_distance", Measure::L2),
-        ("cosine_distance", Measure::Cosine),
-        ("dot_product", Measure::Dot),
-    ]
-    .map(|(name, measure)| {
-        let returns = move |arguments: &[FieldRef]| {
-            let is_right = arguments.len() == 2
-                && arguments.iter().all(|field| holds_numbers(field.data_type()));
-            result_if(is_right, DataType::Float64, name, "two vectors or lists of numbers")
-        };
-        Function::new(name, returns, move |arguments, rows| {
-            let (a, b) = (Vectors::of(&arguments[0])?, Vectors::of(&arguments[1])?);
-            let distances = (0..rows).map(|row| match a.range(row).zip(b.range(row)) {
-                None => Ok(None),
-                Some((x, y)) if x.len() != y.len() => {
-                    exec_err!(
-                        "The function '{name}' is given vectors of {} and of {} items",
-                        x.len(),
-                        y.len()
-                    )
-                }
-                Some((x, y)) => Ok(match (a.items(x), b.items(y)) {
-                    (Items::Single(x), Items::Single(y)) => measure.of(x, y),
-                    (Items::Single(x), Items::Double(y)) => measure.of(x, y),
-                    (Items::Double(x), Items::Single(y)) => measure.of(x, y),
-                    (Items::Double(x), Items::Double(y)) => measure.of(x, y),
-                }),
-            });
-            Ok(Arc::new(distances.collect::<Result<Float64Array>>()?) as ArrayRef)
+    [("l2_distance", Metric::L2), ("cosine_distance", Metric::Cosine), ("dot_product", Metric::Dot)]
+        .map(|(name, metric)| {
+            let returns = move |arguments: &[FieldRef]| {
+                let is_right = arguments.len() == 2
+                    && arguments.iter().all(|field| holds_numbers(field.data_type()));
+                result_if(is_right, DataType::Float64, name, "two vectors or lists of numbers")
+            };
+            Function::new(name, returns, move |arguments, rows| {
+                let (a, b) = (Vectors::of(&arguments[0])?, Vectors::of(&arguments[1])?);
+                let distances = (0..rows).map(|row| match a.range(row).zip(b.range(row)) {
+                    None => Ok(None),
+                    Some((x, y)) if x.len() != y.len() => {
+                        exec_err!(
+                            "The function '{name}' is given vectors of {} and of {} items",
+                            x.len(),
+                            y.len()
+                        )
+                    }
+                    Some((x, y)) => Ok(match (a.items(x), b.items(y)) {
+                        (Items::Single(x), Items::Single(y)) => metric.of(x, y),
+                        (Items::Single(x), Items::Double(y)) => metric.of(x, y),
+                        (Items::Double(x), Items::Single(y)) => metric.of(x, y),
+                        (Items::Double(x), Items::Double(y)) => metric.of(x, y),
+                    }),
+                });
+                Ok(Arc::new(distances.collect::<Result<Float64Array>>()?) as ArrayRef)
+            })
+            .shared()
         })
-        .shared()
-    })
 }
 
-impl Measure {
+impl Metric {
     /// Computes the metric. The cosine distance is `None` if either vector is all zeros.
     fn of<A: Copy + Into<f64>, B: Copy + Into<f64>>(self, a: &[A], b: &[B]) -> Option<f64> {
         let dot = |x, y| x * y;

@@ -36,13 +36,13 @@ pub fn in_zone(unit: TimeUnit, zone: &Arc<str>) -> Result<Arc<ScalarUDF>> {
         move |_| Ok(field.clone()),
         move |given, rows| {
             let counts = cast(&given[0].to_array(rows)?, &DataType::Int64)?;
-            let instants =
+            let timestamps =
                 counts.as_primitive::<Int64Type>().try_unary::<_, Int64Type, _>(|count| {
                     instant_of(count).ok_or_else(|| {
                         ArrowError::CastError(format!("a time is beyond the range of {ty}"))
                     })
                 })?;
-            Ok(cast(&instants, &ty)?)
+            Ok(cast(&timestamps, &ty)?)
         },
     );
     Ok(function.shared())

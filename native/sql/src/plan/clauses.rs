@@ -9,9 +9,9 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use super::expressions::take;
-use crate::failure::{Failure, Planned};
+use crate::failure::{Failure, PlanResult};
 
-pub fn check(statement: &mut Statement) -> Planned<()> {
+pub fn check(statement: &mut Statement) -> PlanResult<()> {
     statement.visit(&mut Clauses).break_value().map_or(Ok(()), Err)
 }
 
@@ -27,7 +27,7 @@ impl VisitorMut for Clauses {
             .filter(|with| with.recursive)
             .flat_map(|with| &mut with.cte_tables)
         {
-            name_first_rows(
+            name_anchor_columns(
                 &mut table.query.body,
                 table.alias.columns.iter().map(|column| &column.name),
             );
@@ -69,10 +69,10 @@ impl VisitorMut for Clauses {
 
 /// Puts a recursive CTE's column names on its first `SELECT`, because DataFusion resolves the
 /// recursive reference by those.
-fn name_first_rows<'a>(body: &mut SetExpr, names: impl Iterator<Item = &'a Ident>) {
+fn name_anchor_columns<'a>(body: &mut SetExpr, names: impl Iterator<Item = &'a Ident>) {
     match body {
-        SetExpr::SetOperation { left, .. } => name_first_rows(left, names),
-        SetExpr::Query(query) => name_first_rows(&mut query.body, names),
+        SetExpr::SetOperation { left, .. } => name_anchor_columns(left, names),
+        SetExpr::Query(query) => name_anchor_columns(&mut query.body, names),
         SetExpr::Select(select) => {
             for (item, name) in select.projection.iter_mut().zip(names) {
                 let (SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. }) = item

@@ -13,10 +13,10 @@ use datafusion::{
 use lancewright_base::types::Field;
 use serde::Serialize;
 
-use super::{Planner, Scope, mentions::name_of, spelling::find_column, template};
+use super::{Planner, Scope, identifier_case::find_column, table_refs::name_of, template};
 use crate::{
     catalog::namespace_of,
-    failure::{Failure, Planned},
+    failure::{Failure, PlanResult},
     host::{Name, Purpose},
     syntax::{self, Copy, CopySource, Parsed, Setting},
 };
@@ -88,7 +88,7 @@ pub enum IfExists {
 }
 
 impl IfExists {
-    pub fn of(if_not_exists: bool, or_replace: bool) -> Planned<Self> {
+    pub fn of(if_not_exists: bool, or_replace: bool) -> PlanResult<Self> {
         match (if_not_exists, or_replace) {
             (false, false) => Ok(Self::Refuse),
             (true, false) => Ok(Self::Keep),
@@ -112,8 +112,8 @@ pub enum Changes {
 }
 
 pub fn changes(statement: &syntax::Statement) -> Changes {
-    let syntax::Statement::Stock(stock) = statement else { return Changes::Storage };
-    match &**stock {
+    let syntax::Statement::DataFusion(df_statement) = statement else { return Changes::Storage };
+    match &**df_statement {
         parser::Statement::Explain(_) => Changes::Nothing,
         parser::Statement::CreateExternalTable(_) => Changes::Connection,
         parser::Statement::Statement(statement) => match &**statement {
@@ -150,7 +150,7 @@ pub fn changes(statement: &syntax::Statement) -> Changes {
 pub const UPSERT_REMEDY: &str =
     "Use UPDATE ... FROM, or write a query's rows with the mode 'upsert'.";
 
-fn refusal_of(statement: &Statement, verb: &str) -> Box<Failure> {
+fn unsupported_statement(statement: &Statement, verb: &str) -> Box<Failure> {
     let (what, remedy) = match statement {
         Statement::StartTransaction { .. }
         | Statement::Commit { .. }
@@ -167,7 +167,7 @@ fn refusal_of(statement: &Statement, verb: &str) -> Box<Failure> {
 
 /// Fails for the first of `clauses` whose flag is set, as unsupported. Ignoring such a clause would
 /// change the statement's meaning.
-pub fn refuse<const N: usize>(clauses: [(bool, &str); N]) -> Planned<()> {
+pub fn reject_clauses<const N: usize>(clauses: [(bool, &str); N]) -> PlanResult<()> {
     clauses
         .iter()
         .find(|(is_there, _)| *is_there)
@@ -178,11 +178,11 @@ impl Planner {
     pub async fn command(
         &self,
         Parsed { verb, statement, definition, .. }: Parsed,
-    ) -> Planned<(Command, Option<LogicalPlan>)> {
+    ) -> PlanResult<(Command, Option<LogicalPlan>)> {
         let with_rows = |(command, rows)| (command, Some(rows));
         let statement = match statement {
             syntax::Statement::Copy(copy) => return self.copy(*copy).await.map(with_rows),
-            syntax::Statement::Stock(stock) => match *stock {
+            syntax::Statement::DataFusion(df_statement) => match *df_statement {
                 parser::Statement::Statement(statement) => *statement,
                 parser::Statement::CreateExternalTable(create) => {
                     return Ok((self.create_external_table(create).await?, None));
@@ -200,7 +200,7 @@ impl Planner {
                     return Err(Failure::unsupported(&verb));
                 };
                 if let Some(source) = &mut insert.source {
-                    refuse([(source.with.is_some(), "WITH both before and after INSERT")])?;
+                    reject_clauses([(source.with.is_some(), "WITH both before and after INSERT")])?;
                     source.with = query.with;
                 }
                 return self.insert(insert).await.map(with_rows);
@@ -221,7 +221,10 @@ impl Planner {
                 if_exists: IfExists::of(if_not_exists, false)?,
             },
             Statement::Drop { object_type, if_exists: may_be_missing, names, cascade, .. } => {
-                refuse([(names.len() != 1, "Dropping several at once"), (cascade, "CASCADE")])?;
+                reject_clauses([
+                    (names.len() != 1, "Dropping several at once"),
+                    (cascade, "CASCADE"),
+                ])?;
                 match object_type {
                     ObjectType::Schema => {
                         Command::DropSchema { namespace: levels_of(&names[0])?, may_be_missing }
@@ -239,16 +242,15 @@ impl Planner {
         Ok((command, None))
     }
 
-    async fn reading(&self, statement: Statement, verb: &str) -> Planned<LogicalPlan> {
+    async fn reading(&self, statement: Statement, verb: &str) -> PlanResult<LogicalPlan> {
         const TABLES: &str =
             "SELECT * FROM information_schema.tables WHERE table_schema <> 'information_schema'";
         let listing = |sql: &str, options: ShowStatementOptions| {
-            refuse([(!options.to_string().is_empty(), "A SHOW with a condition")]).map_err(
-                |mut failure| {
+            reject_clauses([(!options.to_string().is_empty(), "A SHOW with a condition")])
+                .map_err(|mut failure| {
                     failure.message += " Query information_schema.";
                     failure
-                },
-            )?;
+                })?;
             template(sql)
         };
         let scope = Scope::of(Purpose::Read);
@@ -293,7 +295,7 @@ impl Planner {
             } => {
                 return self.plan(statement, scope).await;
             }
-            other => return Err(refusal_of(&other, verb)),
+            other => return Err(unsupported_statement(&other, verb)),
         };
         self.named_query(query, scope).await
     }
@@ -301,7 +303,7 @@ impl Planner {
     async fn explain(
         &self,
         ExplainStatement { analyze, verbose, format, statement }: ExplainStatement,
-    ) -> Planned<LogicalPlan> {
+    ) -> PlanResult<LogicalPlan> {
         let statement = match *statement {
             parser::Statement::Statement(statement)
                 if matches!(*statement, Statement::Query(_)) =>
@@ -332,7 +334,7 @@ impl Planner {
     async fn copy(
         &self,
         Copy { source, location, partition_by, options, is_duck_db }: Copy,
-    ) -> Planned<(Command, LogicalPlan)> {
+    ) -> PlanResult<(Command, LogicalPlan)> {
         let query = match source {
             CopySource::Query(query) => query,
             CopySource::Table(table, columns) => {
@@ -359,7 +361,7 @@ impl Planner {
         Ok((
             Command::Copy {
                 location,
-                partition_by: partition_by.collect::<Planned<_>>()?,
+                partition_by: partition_by.collect::<PlanResult<_>>()?,
                 options,
                 is_duck_db,
             },
@@ -368,7 +370,7 @@ impl Planner {
     }
 }
 
-fn levels_of(name: &ObjectName) -> Planned<Vec<String>> {
+fn levels_of(name: &ObjectName) -> PlanResult<Vec<String>> {
     name_of(name)?;
     let parts: Vec<_> =
         name.0.iter().filter_map(|part| Some(part.as_ident()?.value.as_str())).collect();

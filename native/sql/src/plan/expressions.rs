@@ -13,9 +13,9 @@ use datafusion::{
 };
 use foldhash::HashSet;
 
-use super::{Planner, mentions::quoted};
+use super::{Planner, table_refs::quoted};
 use crate::{
-    failure::{Failure, Planned},
+    failure::{Failure, PlanResult},
     functions::AS_TEXT,
     session::function_names,
     syntax::{ARROW, DISTINCT, LONG_ARROW},
@@ -23,7 +23,11 @@ use crate::{
 
 const MAX_DECIMAL_DIGITS: usize = 76;
 
-pub fn rewrite(statement: &mut Statement, planner: &Planner, state: &SessionState) -> Planned<()> {
+pub fn rewrite(
+    statement: &mut Statement,
+    planner: &Planner,
+    state: &SessionState,
+) -> PlanResult<()> {
     let known = function_names(state).map(String::as_str).chain(["unnest"]).collect();
     statement.visit(&mut Rewriter { planner, known, arrays: 0 }).break_value().map_or(Ok(()), Err)
 }
@@ -128,7 +132,7 @@ impl VisitorMut for Rewriter<'_> {
 }
 
 impl Rewriter<'_> {
-    fn check_function(&self, name: &mut Ident) -> Planned<()> {
+    fn check_function(&self, name: &mut Ident) -> PlanResult<()> {
         if self.known.contains(name.value.as_str()) {
             return Ok(());
         }

@@ -1,14 +1,14 @@
 //! Plans a parsed statement: gives a command for the host, and the logical plan of the rows that
 //! the command needs.
 
-mod changes;
 mod clauses;
 mod commands;
-mod definitions;
+mod ddl;
+mod dml;
 mod expressions;
-mod mentions;
+mod identifier_case;
 mod outputs;
-mod spelling;
+mod table_refs;
 mod tables;
 
 use std::{collections::BTreeMap, fmt, sync::Arc};
@@ -25,12 +25,12 @@ use datafusion::{
     },
 };
 
-use self::{mentions::Mentions, outputs::Outputs, spelling::Spelling};
+use self::{identifier_case::CaseResolver, outputs::Outputs, table_refs::TableRefs};
 use crate::{
     catalog::CATALOG,
-    failure::{Failure, Planned},
+    failure::{Failure, PlanResult},
     functions::{self, UserFunction},
-    host::{Described, Host, Purpose},
+    host::{Host, Purpose, TableInfo},
 };
 
 /// Plans one statement, and the views that it reads.
@@ -55,7 +55,7 @@ struct Scope {
     /// Internal functions for this query, in addition to the built-in and user-defined ones.
     functions: Vec<Arc<ScalarUDF>>,
     /// The table that the statement changes, which the query names as `table_refs::TARGET`.
-    target: Option<Described>,
+    target: Option<TableInfo>,
 }
 
 impl Scope {
@@ -70,7 +70,7 @@ impl Planner {
         host: Host,
         functions: Vec<UserFunction>,
         values: &StructArray,
-    ) -> Planned<Self> {
+    ) -> PlanResult<Self> {
         let functions =
             functions.into_iter().map(|function| function.calling(host.clone())).collect();
         let parameters = values.fields().iter().zip(values.columns()).map(|(field, value)| {
@@ -83,18 +83,18 @@ impl Planner {
             state,
             host,
             functions,
-            parameters: parameters.collect::<Planned<_>>()?,
+            parameters: parameters.collect::<PlanResult<_>>()?,
         })))
     }
 
     /// Plans a query whose columns a user sees, and gives them distinct, readable names.
-    async fn named_query(&self, mut query: Box<Query>, scope: Scope) -> Planned<LogicalPlan> {
+    async fn named_query(&self, mut query: Box<Query>, scope: Scope) -> PlanResult<LogicalPlan> {
         let outputs = Outputs::of(&mut query);
         outputs.name(self.plan(Statement::Query(query), scope).await?)
     }
 
     /// Plans a read-only statement with DataFusion. Fails if it would write.
-    async fn plan(&self, statement: Statement, scope: Scope) -> Planned<LogicalPlan> {
+    async fn plan(&self, statement: Statement, scope: Scope) -> PlanResult<LogicalPlan> {
         let plan = self.unchecked(statement, scope).await?;
         let only_reads = SQLOptions::new()
             .with_allow_ddl(false)
@@ -106,7 +106,7 @@ impl Planner {
         Ok(plan)
     }
 
-    async fn unchecked(&self, mut statement: Statement, scope: Scope) -> Planned<LogicalPlan> {
+    async fn unchecked(&self, mut statement: Statement, scope: Scope) -> PlanResult<LogicalPlan> {
         let mut state = self.0.state.clone();
         let own = self.0.functions.iter().filter(|_| scope.purpose == Purpose::Read);
         for function in own
@@ -117,17 +117,17 @@ impl Planner {
         }
 
         clauses::check(&mut statement)?;
-        let mentions = Mentions::take(&mut statement, self)?;
-        let mut spelling = Spelling::of(&statement);
-        let references = state.resolve_table_references(&stock(statement.clone()))?;
-        let catalog = self.catalog(references, mentions, &scope, &mut spelling).await?;
+        let table_refs = TableRefs::take(&mut statement, self)?;
+        let mut resolver = CaseResolver::of(&statement);
+        let references = state.resolve_table_references(&df_statement(statement.clone()))?;
+        let catalog = self.catalog(references, table_refs, &scope, &mut resolver).await?;
         let catalogs = MemoryCatalogProviderList::new();
         catalogs.register_catalog(CATALOG.into(), Arc::new(catalog));
         state.register_catalog_list(Arc::new(catalogs));
 
-        spelling.correct(&mut statement);
+        resolver.correct(&mut statement);
         expressions::rewrite(&mut statement, self, &state)?;
-        Ok(state.statement_to_plan(stock(statement)).await?)
+        Ok(state.statement_to_plan(df_statement(statement)).await?)
     }
 }
 
@@ -137,13 +137,13 @@ impl fmt::Debug for Planner {
     }
 }
 
-fn stock(statement: Statement) -> parser::Statement {
+fn df_statement(statement: Statement) -> parser::Statement {
     parser::Statement::Statement(Box::new(statement))
 }
 
 /// Parses a fixed query. Users' names and expressions must be put into the parsed tree, never into
 /// `sql`.
-fn template(sql: &str) -> Planned<Box<Query>> {
+fn template(sql: &str) -> PlanResult<Box<Query>> {
     use datafusion::sql::sqlparser::{dialect::GenericDialect, parser::Parser};
     Ok(Parser::new(&GenericDialect).try_with_sql(sql)?.parse_query()?)
 }

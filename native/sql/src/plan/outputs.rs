@@ -8,8 +8,8 @@ use datafusion::{
 };
 use foldhash::HashSet;
 
-use super::mentions::quoted;
-use crate::failure::{Failure, Planned};
+use super::table_refs::quoted;
+use crate::failure::{Failure, PlanResult};
 
 /// The name of each item in a select list. `None` for an item that may expand to several columns,
 /// such as `*`.
@@ -22,7 +22,7 @@ impl Outputs {
         Self(names_in(&mut query.body))
     }
 
-    pub fn name(self, plan: LogicalPlan) -> Planned<LogicalPlan> {
+    pub fn name(self, plan: LogicalPlan) -> PlanResult<LogicalPlan> {
         let mut names: Vec<_> =
             plan.schema().fields().iter().map(|field| field.name().clone()).collect();
         // Only the items before the first `*` and after the last one have known positions in the
@@ -52,7 +52,7 @@ impl Outputs {
 }
 
 /// Renames the first columns of `plan` to `names`.
-pub fn renamed(plan: LogicalPlan, names: &[String]) -> Planned<LogicalPlan> {
+pub fn renamed(plan: LogicalPlan, names: &[String]) -> PlanResult<LogicalPlan> {
     let columns = plan.schema().columns();
     if names.len() > columns.len() {
         return Err(Failure::invalid(format!(

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use async_trait::async_trait;
 use datafusion::{
     catalog::TableProvider,
     common::TableReference,
@@ -23,15 +24,15 @@ use lancewright_base::Code;
 
 use super::{
     Planner, Scope,
-    mentions::{Mention, Mentions, TARGET, name_of},
+    identifier_case::{CaseResolver, find_column},
     outputs::renamed,
-    spelling::{Spelling, find_column},
+    table_refs::{TARGET, TableRef, TableRefs, name_of},
 };
 use crate::{
-    catalog::{Catalog, INFORMATION_SCHEMA, ROOT},
-    failure::{Failure, Planned},
-    functions::Search,
-    host::{Described, Found, Name, Purpose, Request},
+    catalog::{Catalog, INFORMATION_SCHEMA, ROOT, TableOpener},
+    failure::{Failure, PlanResult},
+    functions::FullTextSearch,
+    host::{Name, Purpose, Request, TableInfo, TableLookup},
     syntax,
     table::HostTable,
 };
@@ -45,38 +46,32 @@ impl Planner {
     pub(super) async fn catalog(
         &self,
         references: Vec<TableReference>,
-        Mentions(mentions): Mentions,
+        TableRefs(table_refs): TableRefs,
         scope: &Scope,
-        spelling: &mut Spelling,
-    ) -> Planned<Catalog> {
+        resolver: &mut CaseResolver,
+    ) -> PlanResult<Catalog> {
         let mut catalog = Catalog::default();
         if references.iter().any(|table| table.schema() == Some(INFORMATION_SCHEMA)) {
-            catalog.add_listing(self.0.host.ask(Request::List).await?, self);
+            catalog.add_listing(self.0.host.ask(Request::List).await?, Arc::new(self.clone()));
         }
         let (mut keys, mut finding) = (Vec::new(), Vec::new());
         for table in &references {
             let key = (table.schema().unwrap_or(ROOT).to_owned(), table.table().to_owned());
-            if let Some(mention) = mentions.get(&key).filter(|_| key.0 != INFORMATION_SCHEMA) {
-                finding.push(self.provider(mention, scope));
+            if let Some(table_ref) = table_refs.get(&key).filter(|_| key.0 != INFORMATION_SCHEMA) {
+                finding.push(self.provider(table_ref, scope));
                 keys.push(key);
             }
         }
         let tables = try_join_all(finding).await?;
         for ((schema, name), table) in keys.iter().zip(tables) {
-            spelling.learn(name, table.schema().fields());
+            resolver.add_table(name, table.schema().fields());
             catalog.add(schema, name, table);
         }
         Ok(catalog)
     }
 
-    /// Opens a table for `information_schema`. Returns `None` if it cannot be opened.
-    pub async fn listed(&self, name: Name) -> Option<Arc<dyn TableProvider>> {
-        let mention = Mention { name, span: Span::empty(), at: None, search: None };
-        self.provider(&mention, &Scope::of(Purpose::List)).await.ok()
-    }
-
     /// The table that a statement writes to.
-    pub(super) async fn target(&self, written: &ObjectName) -> Planned<Described> {
+    pub(super) async fn target(&self, written: &ObjectName) -> PlanResult<TableInfo> {
         let name = name_of(written)?;
         let failure = match self
             .0
@@ -84,22 +79,22 @@ impl Planner {
             .ask(Request::Find { name: &name, at: None, purpose: Purpose::Write })
             .await?
         {
-            Found::Table(table) => return Ok(table),
-            Found::View { .. } => Failure::invalid(format!(
+            TableLookup::Table(table) => return Ok(table),
+            TableLookup::View { .. } => Failure::invalid(format!(
                 "{:?} is a view, which cannot be written to.",
                 label(&name)
             )),
-            Found::Missing { known } => missing(&name, known),
+            TableLookup::Missing { known } => missing(&name, known),
         };
         Err(failure.at(written.span()))
     }
 
     fn provider<'a>(
         &'a self,
-        mention: &'a Mention,
+        table_ref: &'a TableRef,
         scope: &'a Scope,
-    ) -> BoxFuture<'a, Planned<Arc<dyn TableProvider>>> {
-        let Mention { name, span, at, search } = mention;
+    ) -> BoxFuture<'a, PlanResult<Arc<dyn TableProvider>>> {
+        let TableRef { name, span, at, search } = table_ref;
         let host = &self.0.host;
         let finding = async move {
             if let Some(target) = scope.target.as_ref().filter(|_| name.name == TARGET) {
@@ -110,9 +105,9 @@ impl Planner {
                 .ask(Request::Find { name, at: at.as_ref(), purpose: scope.purpose })
                 .await?
             {
-                Found::Table(table) => Arc::new(HostTable::new(host.clone(), table, false)),
-                Found::Missing { known } => return Err(missing(name, known)),
-                Found::View { sql, columns, is_saved } => {
+                TableLookup::Table(table) => Arc::new(HostTable::new(host.clone(), table, false)),
+                TableLookup::Missing { known } => return Err(missing(name, known)),
+                TableLookup::View { sql, columns, is_saved } => {
                     let purpose = if is_saved { Purpose::Saved } else { Purpose::Read };
                     let views = scope.views.iter().cloned().chain([label(name)]).collect();
                     let plan =
@@ -122,7 +117,7 @@ impl Planner {
                 }
             };
             let Some((column, query)) = search else { return Ok(table) };
-            let (schema, search) = (table.schema(), Search::new(query));
+            let (schema, search) = (table.schema(), FullTextSearch::new(query));
             let column = find_column(column, schema.fields().iter().map(|field| field.name()))?;
             if search.terms() > MAX_SEARCH_TERMS {
                 return Err(Failure::new(
@@ -147,7 +142,7 @@ impl Planner {
         sql: &str,
         columns: &[String],
         scope: Scope,
-    ) -> Planned<LogicalPlan> {
+    ) -> PlanResult<LogicalPlan> {
         if let Some((last, before)) = scope.views.split_last() {
             if before.contains(last) {
                 return Err(Failure::invalid(format!("The view {last:?} would read itself.")));
@@ -158,13 +153,21 @@ impl Planner {
                 ));
             }
         }
-        if let syntax::Statement::Stock(stock) = syntax::parse(sql, &[])?.statement
-            && let parser::Statement::Statement(statement) = *stock
+        if let syntax::Statement::DataFusion(df_statement) = syntax::parse(sql, &[])?.statement
+            && let parser::Statement::Statement(statement) = *df_statement
             && let ast::Statement::Query(query) = *statement
         {
             return renamed(self.named_query(query, scope).await?, columns);
         }
         Err(Failure::invalid("A view must be a query."))
+    }
+}
+
+#[async_trait]
+impl TableOpener for Planner {
+    async fn open(&self, name: Name) -> Option<Arc<dyn TableProvider>> {
+        let table_ref = TableRef { name, span: Span::empty(), at: None, search: None };
+        self.provider(&table_ref, &Scope::of(Purpose::List)).await.ok()
     }
 }
 

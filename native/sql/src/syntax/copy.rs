@@ -11,7 +11,7 @@ use datafusion::sql::{
 };
 use serde::Serialize;
 
-use crate::failure::{Failure, Planned};
+use crate::failure::{Failure, PlanResult};
 
 pub struct Copy {
     pub source: CopySource,
@@ -30,8 +30,8 @@ pub enum CopySource {
 #[derive(Serialize)]
 pub struct Setting(pub String, pub Option<String>);
 
-pub fn parse(stock: &mut DFParser) -> Planned<Copy> {
-    let parser = &mut stock.parser;
+pub fn parse(df_parser: &mut DFParser) -> PlanResult<Copy> {
+    let parser = &mut df_parser.parser;
     parser.expect_keyword(Keyword::COPY)?;
     let source = if parser.consume_token(&Token::LParen) {
         let query = parser.parse_query()?;
@@ -57,27 +57,27 @@ pub fn parse(stock: &mut DFParser) -> Planned<Copy> {
     let mut copy =
         Copy { source, location, partition_by: Vec::new(), options: Vec::new(), is_duck_db: false };
     loop {
-        let parser = &mut stock.parser;
+        let parser = &mut df_parser.parser;
         if parser.parse_keywords(&[Keyword::STORED, Keyword::AS]) {
             copy.options.push(Setting("format".into(), Some(parser.parse_identifier()?.value)));
         } else if parser.parse_keywords(&[Keyword::PARTITIONED, Keyword::BY]) {
             copy.partition_by = columns(parser)?;
         } else if parser.parse_keyword(Keyword::OPTIONS) {
-            options(stock, &mut copy)?;
+            options(df_parser, &mut copy)?;
         } else if parser.parse_keyword(Keyword::WITH) || parser.peek_token() == Token::LParen {
             copy.is_duck_db = true;
-            options(stock, &mut copy)?;
+            options(df_parser, &mut copy)?;
         } else {
             return Ok(copy);
         }
     }
 }
 
-fn options(stock: &mut DFParser, copy: &mut Copy) -> Planned<()> {
-    stock.parser.expect_token(&Token::LParen)?;
-    while !stock.parser.consume_token(&Token::RParen) {
-        let key = stock.parse_option_key()?;
-        let parser = &mut stock.parser;
+fn options(df_parser: &mut DFParser, copy: &mut Copy) -> PlanResult<()> {
+    df_parser.parser.expect_token(&Token::LParen)?;
+    while !df_parser.parser.consume_token(&Token::RParen) {
+        let key = df_parser.parse_option_key()?;
+        let parser = &mut df_parser.parser;
         if key.eq_ignore_ascii_case("partition_by") {
             copy.partition_by = columns(parser)?;
         } else {
@@ -90,7 +90,7 @@ fn options(stock: &mut DFParser, copy: &mut Copy) -> Planned<()> {
     Ok(())
 }
 
-fn value(parser: &mut Parser) -> Planned<Option<String>> {
+fn value(parser: &mut Parser) -> PlanResult<Option<String>> {
     if matches!(parser.peek_token().token, Token::Comma | Token::RParen) {
         return Ok(None);
     }
@@ -104,7 +104,7 @@ fn value(parser: &mut Parser) -> Planned<Option<String>> {
     }
 }
 
-fn columns(parser: &mut Parser) -> Planned<Vec<Ident>> {
+fn columns(parser: &mut Parser) -> PlanResult<Vec<Ident>> {
     Ok(match parser.peek_token().token {
         Token::LParen => parser.parse_parenthesized_column_list(IsOptional::Mandatory, false)?,
         _ => vec![parser.parse_identifier()?],

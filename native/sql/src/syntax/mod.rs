@@ -12,9 +12,9 @@ use datafusion::sql::{
         tokenizer::{Span, Token},
     },
 };
-pub use tokens::{ARROW, DISTINCT, LONG_ARROW, Parameter, Words, split_script};
+pub use tokens::{ARROW, DISTINCT, LONG_ARROW, Parameter, WordSpans, split_script};
 
-use crate::failure::{Failure, Planned};
+use crate::failure::{Failure, PlanResult};
 
 const MAX_NESTING: usize = 100;
 
@@ -27,26 +27,27 @@ pub struct Parsed {
     /// The statement's first word, in upper case.
     pub verb: String,
     pub statement: Statement,
-    pub words: Words,
+    pub words: WordSpans,
     /// The text after the first `AS`, which a view saves. `None` if it has parameters other than
     /// identifiers.
     pub definition: Option<String>,
 }
 
 pub enum Statement {
-    Stock(Box<parser::Statement>),
+    DataFusion(Box<parser::Statement>),
     Copy(Box<Copy>),
 }
 
-pub fn parse(sql: &str, parameters: &[Parameter]) -> Planned<Parsed> {
+pub fn parse(sql: &str, parameters: &[Parameter]) -> PlanResult<Parsed> {
     let written = tokens::tokenize(sql)?;
-    let (words, definition) = (Words::of(&written), tokens::definition(sql, &written, parameters));
+    let (words, definition) =
+        (WordSpans::of(&written), tokens::definition(sql, &written, parameters));
     let end = written.last().map_or(Span::empty(), |last| Span::new(last.span.end, last.span.end));
     let tokens = tokens::prepare(written, parameters)?;
 
-    let mut stock = DFParserBuilder::new(tokens).with_recursion_limit(MAX_NESTING).build()?;
-    while stock.parser.consume_token(&Token::SemiColon) {}
-    let first = stock.parser.peek_token();
+    let mut df_parser = DFParserBuilder::new(tokens).with_recursion_limit(MAX_NESTING).build()?;
+    while df_parser.parser.consume_token(&Token::SemiColon) {}
+    let first = df_parser.parser.peek_token();
     let verb = first.to_string().to_uppercase();
     let mut parse = || {
         let statement = match &first.token {
@@ -59,16 +60,16 @@ pub fn parse(sql: &str, parameters: &[Parameter]) -> Planned<Parsed> {
                     .among(&word.value, VERBS.map(String::from).into()));
             }
             Token::Word(word) if word.keyword == Keyword::COPY => {
-                Statement::Copy(Box::new(copy::parse(&mut stock)?))
+                Statement::Copy(Box::new(copy::parse(&mut df_parser)?))
             }
-            _ => Statement::Stock(Box::new(stock.parse_statement()?)),
+            _ => Statement::DataFusion(Box::new(df_parser.parse_statement()?)),
         };
-        expect_end(&mut stock.parser).map(|()| statement)
+        expect_end(&mut df_parser.parser).map(|()| statement)
     };
     Ok(Parsed { verb, statement: parse().map_err(|failure| failure.at(end))?, words, definition })
 }
 
-fn expect_end(parser: &mut Parser) -> Planned<()> {
+fn expect_end(parser: &mut Parser) -> PlanResult<()> {
     let has_ended = parser.consume_token(&Token::SemiColon);
     while parser.consume_token(&Token::SemiColon) {}
     match parser.peek_token() {

@@ -13,7 +13,7 @@ use datafusion::sql::sqlparser::{
 use lancewright_base::Code;
 use serde::{Deserialize, Serialize};
 
-use crate::failure::{Failure, Planned};
+use crate::failure::{Failure, PlanResult};
 
 /// `sqlparser` gives the JSON arrows lower precedence than `=`. So `a -> b` is rewritten to `a AT
 /// TIME ZONE "->"(b)`, which has the right precedence, and is restored in the syntax tree.
@@ -45,9 +45,9 @@ pub enum Parameter {
 /// The position of each word in a statement, to locate errors for which DataFusion gives no
 /// position.
 #[derive(Clone)]
-pub struct Words(Arc<[(String, Span)]>);
+pub struct WordSpans(Arc<[(String, Span)]>);
 
-impl Words {
+impl WordSpans {
     pub fn of(tokens: &[TokenWithSpan]) -> Self {
         let words = tokens.iter().filter_map(|token| match &token.token {
             Token::Word(word) => Some((word.value.clone(), token.span)),
@@ -66,7 +66,7 @@ impl Words {
     }
 }
 
-pub fn tokenize(sql: &str) -> Planned<Vec<TokenWithSpan>> {
+pub fn tokenize(sql: &str) -> PlanResult<Vec<TokenWithSpan>> {
     Ok(Tokenizer::new(&GenericDialect, sql).tokenize_with_location().map_err(ParserError::from)?)
 }
 
@@ -74,13 +74,13 @@ pub fn tokenize(sql: &str) -> Planned<Vec<TokenWithSpan>> {
 pub fn prepare(
     written: Vec<TokenWithSpan>,
     parameters: &[Parameter],
-) -> Planned<Vec<TokenWithSpan>> {
+) -> PlanResult<Vec<TokenWithSpan>> {
     let tokens = bind(written, parameters)?;
     check_chains(&tokens)?;
     let (mut prepared, mut rest) = (Vec::with_capacity(tokens.len()), &tokens[..]);
     while let [first, after @ ..] = rest {
         let (replacement, taken) =
-            respelled(rest).unwrap_or_else(|| (vec![first.token.clone()], 1));
+            rewrite_tokens(rest).unwrap_or_else(|| (vec![first.token.clone()], 1));
         prepared.extend(replacement.into_iter().map(|token| TokenWithSpan::new(token, first.span)));
         rest = &after[taken - 1..];
     }
@@ -89,7 +89,7 @@ pub fn prepare(
 
 /// Rewrites syntax at the start of `tokens` that `sqlparser` lacks or misparses. Returns the
 /// replacement, and the number of tokens that it replaces.
-fn respelled(tokens: &[TokenWithSpan]) -> Option<(Vec<Token>, usize)> {
+fn rewrite_tokens(tokens: &[TokenWithSpan]) -> Option<(Vec<Token>, usize)> {
     let token = |index: usize| tokens.get(index).map(|token| &token.token);
     let literal = |index| {
         token(index)
@@ -137,7 +137,7 @@ fn respelled(tokens: &[TokenWithSpan]) -> Option<(Vec<Token>, usize)> {
 }
 
 /// Drops white space, and replaces `$1` and `?`. Every parameter must be used.
-fn bind(written: Vec<TokenWithSpan>, parameters: &[Parameter]) -> Planned<Vec<TokenWithSpan>> {
+fn bind(written: Vec<TokenWithSpan>, parameters: &[Parameter]) -> PlanResult<Vec<TokenWithSpan>> {
     let (mut tokens, mut is_used, mut numbers) =
         (Vec::new(), vec![false; parameters.len()], Numbers::default());
     let mut written =
@@ -199,7 +199,7 @@ struct Numbers {
 }
 
 impl Numbers {
-    fn index_of(&mut self, placeholder: &str) -> Planned<usize> {
+    fn index_of(&mut self, placeholder: &str) -> PlanResult<usize> {
         self.unnumbered += usize::from(placeholder == "?");
         self.has_numbered |= placeholder != "?";
         let number =
@@ -214,7 +214,7 @@ impl Numbers {
 
 /// Fails if the syntax tree could be deeper than `MAX_CHAIN_TOKENS`. List items and `CASE` branches
 /// are siblings in the tree, and every other token is assumed to add a level.
-fn check_chains(tokens: &[TokenWithSpan]) -> Planned<()> {
+fn check_chains(tokens: &[TokenWithSpan]) -> PlanResult<()> {
     const SET_OPERATION_TOKENS: usize = 8;
     #[derive(Default)]
     struct Level {

@@ -1,6 +1,5 @@
 //! A table whose rows the host supplies.
 
-mod filter;
 mod scan;
 mod slices;
 
@@ -14,14 +13,13 @@ use datafusion::{
     logical_expr::{Expr, TableProviderFilterPushDown, TableType},
     physical_plan::ExecutionPlan,
 };
-pub use filter::Filter;
-use lancewright_base::types::{Field, Kind, Type};
 
 use self::scan::HostScan;
-use crate::host::{Described, Host, Scan, Size};
-
-/// The name of the row address column, which comes last in the target of an `UPDATE` or `DELETE`.
-pub const ADDRESS: &str = "_rowaddr";
+use crate::{
+    columns::{ADDRESS, column_of},
+    filter::Filter,
+    host::{Host, Scan, Size, TableInfo},
+};
 
 /// The fewest rows for which another scan partition is worthwhile.
 const MIN_PART_ROWS: usize = 16_384;
@@ -32,12 +30,12 @@ const TYPICAL_BYTES: usize = 32;
 #[derive(Debug)]
 pub struct HostTable {
     host: Host,
-    table: Described,
+    table: TableInfo,
     schema: SchemaRef,
 }
 
 impl HostTable {
-    pub fn new(host: Host, table: Described, with_addresses: bool) -> Self {
+    pub fn new(host: Host, table: TableInfo, with_addresses: bool) -> Self {
         let columns = table
             .fields
             .iter()
@@ -63,8 +61,8 @@ impl HostTable {
     ) -> Statistics {
         let mut statistics = Statistics::new_unknown(schema);
         let Some(Size { rows, .. }) = self.table.size else { return statistics };
-        let share = filter.map_or(1.0, |filter| filter.share);
-        let rows = ((rows as f64 * share).ceil() as usize).min(limit.unwrap_or(usize::MAX));
+        let selectivity = filter.map_or(1.0, |filter| filter.selectivity);
+        let rows = ((rows as f64 * selectivity).ceil() as usize).min(limit.unwrap_or(usize::MAX));
         // Each partition applies the limit separately, so the row count is inexact with a limit.
         let is_exact = filter.is_none() && limit.is_none();
         statistics.num_rows =
@@ -123,40 +121,6 @@ impl TableProvider for HostTable {
         let label = (self.table.label.clone(), filters.join(" AND "));
         Ok(Arc::new(HostScan::new(self.host.clone(), scan, schema, statistics, label)))
     }
-}
-
-/// The Arrow field for a column inside DataFusion. Strings become `Utf8View`, on which DataFusion
-/// is fastest.
-pub fn column_of(name: &str, ty: &Type) -> arrow::Field {
-    let field = Field::new(name, loosened(ty)).to_arrow();
-    match field.data_type() {
-        DataType::Utf8 => field.with_data_type(DataType::Utf8View),
-        _ => field,
-    }
-}
-
-/// Makes `ty` and its nested fields nullable, as in the core's arrays. The keys of maps and the
-/// items of vectors stay non-nullable.
-pub fn loosened(ty: &Type) -> Type {
-    let inner = |ty: &Type| Box::new(loosened(ty));
-    let kind = match &ty.kind {
-        Kind::Vector { size, item } => {
-            Kind::Vector { size: *size, item: Box::new(Type { nullable: false, ..loosened(item) }) }
-        }
-        Kind::List { item } => Kind::List { item: inner(item) },
-        Kind::Map { key, value } => Kind::Map {
-            key: Box::new(Type { nullable: false, ..loosened(key) }),
-            value: inner(value),
-        },
-        Kind::Struct { fields } => Kind::Struct {
-            fields: fields
-                .iter()
-                .map(|field| Field::new(&field.name, loosened(&field.ty)))
-                .collect(),
-        },
-        leaf => leaf.clone(),
-    };
-    Type { kind, nullable: true, large: ty.large }
 }
 
 fn width_of(schema: &Schema) -> usize {

@@ -29,7 +29,7 @@ use futures::{TryStreamExt, stream};
 
 use super::slices::slice;
 use crate::{
-    failure::carried,
+    failure::external_error,
     host::{Host, Request, Scan},
 };
 
@@ -87,10 +87,10 @@ impl ExecutionPlan for HostScan {
     fn partition_statistics(&self, partition: Option<usize>) -> Result<Arc<Statistics>> {
         let mut statistics = self.statistics.clone();
         if partition.is_some() && self.scan.parts > 1 {
-            let share = 1.0 / self.scan.parts as f64;
-            statistics.num_rows = statistics.num_rows.with_estimated_selectivity(share);
+            let selectivity = 1.0 / self.scan.parts as f64;
+            statistics.num_rows = statistics.num_rows.with_estimated_selectivity(selectivity);
             statistics.total_byte_size =
-                statistics.total_byte_size.with_estimated_selectivity(share);
+                statistics.total_byte_size.with_estimated_selectivity(selectivity);
         }
         Ok(Arc::new(statistics))
     }
@@ -150,7 +150,12 @@ impl Cursor {
     async fn next(mut self) -> Result<Option<(StructArray, Self)>> {
         let scan = self.unopened.take();
         let request = Request::Read { cursor: self.id, scan: scan.as_ref() };
-        Ok(self.host.exchange(request, None).await.map_err(carried)?.map(|rows| (rows, self)))
+        Ok(self
+            .host
+            .exchange(request, None)
+            .await
+            .map_err(external_error)?
+            .map(|rows| (rows, self)))
     }
 }
 

@@ -2,7 +2,7 @@
 //! so each guess needs evidence.
 
 use super::sample::{Cell, Row, Sample};
-use crate::text::profile::Class;
+use crate::text::candidates::Class;
 
 const MAX_TITLE_ROWS: usize = 40;
 
@@ -66,7 +66,7 @@ impl Sample {
     /// Whether row `first` is a header. Without evidence either way, it is.
     pub fn has_header(&self, first: usize) -> Guess<bool> {
         let cells = &self.rows[first].cells;
-        let (names, data) = self.votes(first);
+        let (names, data) = self.compare_classes(first);
         // pandas writes unnamed columns as 0, 1, 2 and so on, after an empty cell for its index.
         let is_numbered = cells.len() > 1
             && cells[0].text.is_empty()
@@ -82,7 +82,7 @@ impl Sample {
 
     /// Compares `row` with the rows below it, in the columns of numbers, dates or booleans. Returns
     /// how many of its cells differ in class from their column, and how many match.
-    fn votes(&self, row: usize) -> (usize, usize) {
+    fn compare_classes(&self, row: usize) -> (usize, usize) {
         let (mut unlike, mut alike) = (0, 0);
         for (column, cell) in self.rows[row].cells.iter().enumerate() {
             match self.class_of(column, row + 1) {
@@ -95,7 +95,7 @@ impl Sample {
     }
 
     fn heads_typed_columns(&self, row: usize) -> bool {
-        matches!(self.votes(row), (1.., 0)) || self.are_years(row)
+        matches!(self.compare_classes(row), (1.., 0)) || self.are_years(row)
     }
 
     /// Whether the numbers in `row` are years above values that are not years, as in a header of

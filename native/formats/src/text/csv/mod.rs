@@ -12,7 +12,7 @@ use std::ops::Range;
 pub use sniff::sniff;
 
 use super::{Form, Value, find_any};
-use crate::{import::Options, types::MAX_FIELDS};
+use crate::{options::Options, types::MAX_FIELDS};
 
 /// The delimiter of a file with one column. A newline ends a cell anyway, so it splits nothing.
 const ONE_COLUMN: u8 = b'\n';
@@ -180,5 +180,56 @@ impl Cells {
         }
         let range = if had_escapes { first..self.unescaped.len() } else { start..close };
         (Cell { range, is_quoted: true, had_escapes }, text.len().min(close + 1))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use lancewright_testing::{check, pick};
+
+    use super::*;
+
+    #[test]
+    fn cells_round_trip_and_any_prefix_is_cut_between_records() {
+        check(3000, |rng| {
+            let dialect =
+                Dialect { delimiter: pick(rng, b",;\t"), quote: Some(b'"'), trims: false };
+            let (mut text, mut records, mut ends) = (Vec::new(), Vec::new(), vec![0]);
+            for _ in 0..rng.usize(1..6) {
+                let record: Vec<Vec<u8>> = (0..rng.usize(2..5))
+                    .map(|_| {
+                        (0..rng.usize(..12)).map(|_| pick(rng, b"abcdefgh \",;\t\n\r")).collect()
+                    })
+                    .collect();
+                let cells = record.iter().map(|cell| {
+                    let is_special = |byte: &u8| [dialect.delimiter, b'\n', b'\r'].contains(byte);
+                    match cell.starts_with(b"\"") || cell.iter().any(is_special) || rng.bool() {
+                        true => {
+                            format!("\"{}\"", String::from_utf8_lossy(cell).replace('"', "\"\""))
+                                .into()
+                        }
+                        false => cell.clone(),
+                    }
+                });
+                text.extend(cells.collect::<Vec<_>>().join(&dialect.delimiter));
+                text.push(pick(rng, b"\n\r"));
+                ends.push(text.len());
+                records.push(record);
+            }
+            let mut cells = Cells::default();
+            for (record, span) in records.iter().zip(ends.windows(2)) {
+                assert_eq!(dialect.read(&text, span[0], &mut cells), (span[1] - 1, span[1]));
+                assert!((0..cells.len()).map(|index| cells.text(&text, index)).eq(record));
+            }
+            for length in 0..=text.len() {
+                let last_end = ends[ends.partition_point(|&end| end <= length) - 1];
+                assert_eq!(
+                    dialect.whole_records(&text[..length]).0,
+                    last_end,
+                    "{:?}",
+                    String::from_utf8_lossy(&text[..length])
+                );
+            }
+        });
     }
 }

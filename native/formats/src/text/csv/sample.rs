@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use super::{Cells, Dialect};
 use crate::{
-    import::Options,
+    options::Options,
     text::{
         Context,
-        profile::{Class, Profile},
+        candidates::{Class, TypeCandidates},
     },
 };
 
@@ -59,7 +59,7 @@ impl Sample {
             if !is_blank {
                 let cell = |index| Cell {
                     text: String::from_utf8_lossy(cells.text(text, index)).into_owned(),
-                    class: Profile::class_of(cells.value(text, index, options), context),
+                    class: TypeCandidates::class_of(cells.value(text, index, options), context),
                     is_quoted: cells.cells[index].is_quoted,
                 };
                 let is_malformed = cells.has_stray_quote || str::from_utf8(&text[at..end]).is_err();

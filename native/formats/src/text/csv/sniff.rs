@@ -10,8 +10,8 @@ use super::{
     sample::{Cell, Row, Sample},
 };
 use crate::{
-    failure::{invalid, past_limit, shown},
-    import::{Detected, Header, Options},
+    errors::{excerpt, invalid, limit_exceeded},
+    options::{Detected, Header, Options},
     text::count_lines,
     types::{MAX_FIELDS, column_names},
 };
@@ -73,7 +73,10 @@ pub fn sniff(
 
     let row = &sample.rows[first];
     if row.cells.len() > MAX_FIELDS {
-        return Err((row.start, past_limit(format!("there are more than {MAX_FIELDS} columns."))));
+        return Err((
+            row.start,
+            limit_exceeded(format!("there are more than {MAX_FIELDS} columns.")),
+        ));
     }
     let has_header = match (&options.header, sample.has_header(first)) {
         (Some(header), _) => matches!(header, Header::Present(true)),
@@ -133,9 +136,9 @@ impl Sniffer<'_> {
         // rows malformed or joins lines, and the rows are even without it.
         if delimiter == b'\t' && quote.is_none() {
             let bare = read(Dialect { quote: None, ..sample.dialect });
-            let is_spoilt = sample.rows.iter().any(|row| row.is_malformed)
+            let is_broken = sample.rows.iter().any(|row| row.is_malformed)
                 || sample.rows.len() < bare.rows.len();
-            if is_spoilt && bare.width > 1 && bare.evenness(0) == 1.0 {
+            if is_broken && bare.width > 1 && bare.evenness(0) == 1.0 {
                 sample = bare;
             }
         }
@@ -198,7 +201,7 @@ impl Sniffer<'_> {
                 );
                 let message = format!(
                     "{} may be a title, or the start of the table. Set the option skipRows to {lines} for a title, or to 0.",
-                    shown(&top.cells[0].text)
+                    excerpt(&top.cells[0].text)
                 );
                 Err((top.start, invalid(message)))
             }

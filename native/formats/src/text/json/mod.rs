@@ -7,7 +7,7 @@ mod splitter;
 
 use std::ops::Range;
 
-pub use splitter::{Cut, Splitter, sniff};
+pub use splitter::{Records, Splitter, sniff};
 
 use super::{Form, Value, bytes_below, repeated};
 
@@ -273,4 +273,64 @@ fn read_code_point(text: &[u8]) -> Option<(char, usize)> {
     };
     let character = char::decode_utf16([unit(0)?].into_iter().chain(unit(6))).next()?.ok()?;
     Some((character, character.len_utf16() * 6))
+}
+
+#[cfg(test)]
+mod tests {
+    use lancewright_testing::{Rng, check, pick};
+    use serde_json::{Value as Json, json};
+
+    use super::*;
+
+    fn document(rng: &mut Rng, depth: u8) -> Json {
+        let text = |rng: &mut Rng| -> String {
+            (0..rng.usize(..20))
+                .map(|_| pick(rng, &['a', 'b', '1', '"', '\\', '\n', '\u{1}', 'é', '😀']))
+                .collect()
+        };
+        match rng.u8(..if depth == 0 { 4 } else { 7 }) {
+            0 => pick(rng, &[json!(null), json!(true), json!(false), json!(-0.5), json!(1e30)]),
+            1 => json!(rng.i64(..) >> rng.u32(..64)),
+            2 | 3 => json!(text(rng)),
+            4 => (0..rng.usize(..4)).map(|_| document(rng, depth - 1)).collect(),
+            _ => (0..rng.usize(..4)).map(|_| (text(rng), document(rng, depth - 1))).collect(),
+        }
+    }
+
+    fn to_json(value: Value) -> Json {
+        let text = |bytes| str::from_utf8(bytes).expect("valid text");
+        match value.form {
+            Form::String => text(value.text).into(),
+            Form::Array => value.parts().map(to_json).collect(),
+            Form::Object => {
+                value.members().map(|(key, member)| (text(key), to_json(member))).collect()
+            }
+            // A number can be too large for serde_json, which then refuses the whole document too.
+            _ => serde_json::from_slice(value.text).unwrap_or_default(),
+        }
+    }
+
+    #[test]
+    fn agrees_with_serde_json_on_whole_and_damaged_documents() {
+        let mut tape = Tape::default();
+        check(20_000, |rng| {
+            let document = document(rng, 3);
+            let text = if rng.bool() { format!("{document}") } else { format!("{document:#}") };
+            let mut text: Vec<char> =
+                text.replace('😀', pick(rng, &["😀", r"\ud83d\uDE00"])).chars().collect();
+            if rng.bool() {
+                let at = rng.usize(..text.len());
+                text[at] = char::from(pick(rng, b"\"\\,:[]{} 0-.ex\t"));
+            }
+            let text: String = text.into_iter().collect();
+            match serde_json::from_str::<Json>(&text) {
+                Err(error) if error.to_string().contains("out of range") => {}
+                expected => assert_eq!(
+                    tape.parse(text.as_bytes()).ok().map(to_json),
+                    expected.ok(),
+                    "{text}"
+                ),
+            }
+        });
+    }
 }

@@ -7,14 +7,14 @@ use lancewright_file::Error;
 
 use super::{Tape, skip_spaces};
 use crate::{
-    failure::{invalid, shown},
-    import::Format,
+    errors::{excerpt, invalid},
+    options::Format,
     text::find_any,
 };
 
 /// The bytes of text that hold whole records, and each record's range unless line ends separate
 /// them. An error comes with its byte offset.
-pub type Cut = Result<(usize, Option<Vec<Range<usize>>>), (usize, Error)>;
+pub type Records = Result<(usize, Option<Vec<Range<usize>>>), (usize, Error)>;
 
 pub struct Splitter {
     /// The keys that lead to the rows, with dots between them. Empty if the rows are at the top.
@@ -107,7 +107,7 @@ pub fn sniff(
 }
 
 fn ambiguous(key: &str) -> Error {
-    let key = shown(key);
+    let key = excerpt(key);
     invalid(format!(
         "the rows may be the array in {key}, or the whole object may be one row. Set the option at to {key} for the array, or to \"\" for the object."
     ))
@@ -135,7 +135,7 @@ impl Splitter {
         matches!(self.state, State::Sequence | State::End)
     }
 
-    pub fn cut(&mut self, text: &[u8], is_last: bool) -> Cut {
+    pub fn cut(&mut self, text: &[u8], is_last: bool) -> Records {
         let (mut at, mut spans) = (0, Vec::new());
         loop {
             at = skip_spaces(text, at);
@@ -198,7 +198,7 @@ impl Splitter {
                 at,
                 invalid(format!(
                     "the JSON has no array at {}. Check the option at.",
-                    shown(&self.path)
+                    excerpt(&self.path)
                 )),
             )),
             (State::Members { .. }, b'}') => {
@@ -224,7 +224,7 @@ impl Splitter {
         let followed = self.open.last().copied().unwrap_or(0);
         match (self.path[followed..].strip_prefix(&key), text[value]) {
             (Some(""), _) if self.has_found => {
-                Err((at, invalid(format!("the key {} is there twice.", shown(key)))))
+                Err((at, invalid(format!("the key {} is there twice.", excerpt(key)))))
             }
             _ if self.has_found && self.must_be_alone => Err((at, ambiguous(&self.path))),
             (Some(""), b'[') => Ok(Some(self.enter_array(value))),
@@ -310,6 +310,6 @@ fn end_of_string(text: &[u8], mut at: usize) -> Option<usize> {
 }
 
 fn expected(what: &str, text: &[u8], at: usize) -> (usize, Error) {
-    let found = shown(&text[at..find_any(text, at, *b"\n\r\r").min(at + 20)]);
+    let found = excerpt(&text[at..find_any(text, at, *b"\n\r\r").min(at + 20)]);
     (at, invalid(format!("this is not JSON: expected {what}, found {found}. Correct the file.")))
 }

@@ -1,0 +1,369 @@
+// Generated from native/node by @napi-rs/cli. Change the Rust, and build.
+import type { FfiBatch } from '../ffi-batch.js'
+type CopiedBuffer = ArrayBuffer
+type ExportedBuffer = ArrayBuffer
+
+
+export type TypedArray =
+  | Int8Array
+  | Uint8Array
+  | Uint8ClampedArray
+  | Int16Array
+  | Uint16Array
+  | Int32Array
+  | Uint32Array
+  | Float32Array
+  | Float64Array
+  | BigInt64Array
+  | BigUint64Array
+
+/**
+ * A record batch in native memory. The garbage collector does not know its size, so its owner must
+ * call `close`.
+ */
+export declare class Batch {
+  /** Copies the first `rows` slots of a tree of row builders. `import_rows.rs` reads the tree. */
+  static fromRows(root: object, rows: number): Batch
+  /**
+   * Copies `rows` rows from `start` of a tree of Arrow buffers. `import_arrow.rs` reads the
+   * tree.
+   */
+  static fromArrow(root: object, start: number, rows: number): Batch
+  /** Reads a batch from the Arrow IPC stream that `encode` wrote. */
+  static decode(bytes: TypedArray): Batch
+  /** Imports a batch from the SQL addon without copying it. */
+  static fromFfi(ffiBatch: FfiBatch): Batch
+  /** Exports the batch to the SQL addon without copying it. This batch stays open. */
+  toFfi(): FfiBatch
+  /** Serialises the batch as an Arrow IPC stream. */
+  encode(): Buffer
+  /** The approximate size of the rows in memory. */
+  get bytes(): number
+  /** Returns a new batch with the rows of this batch, followed by those of `next`. */
+  concat(next: Batch): Batch
+  /** The number of rows, which is 0 once the batch is closed. */
+  get rows(): number
+  /** Copies `rows` rows from `start` into a tree of new JavaScript buffers. */
+  export(start: number, rows: number): ExportedArray
+  /**
+   * Exports all rows and closes the batch. Large buffers are not copied, and so cannot be
+   * transferred to another thread.
+   */
+  exportAndClose(): ExportedArray
+  /** Moves the rows to a new batch, which closes this one. */
+  take(): Batch
+  /** Drops all but the first `rows` rows. */
+  truncate(rows: number): void
+  /** Frees the rows. */
+  close(): void
+}
+
+/** A memory limit that several writers share. */
+export declare class Budget {
+  constructor(limit: number, compression: string)
+}
+
+/** Writes batches as CSV, JSON, Parquet, Avro or Arrow files. */
+export declare class FileExport {
+  constructor(job: ExportJob)
+  write(batch: Batch): Promise<undefined>
+  /** Completes the files. Resolves to a JSON array of their names. */
+  finish(): Promise<string>
+  close(): void
+}
+
+/** A running import, which is read as a sequence of events. */
+export declare class FileImport {
+  constructor(job: ImportJob)
+  /** Resolves to the next event, or to null after the last event or after `close`. */
+  next(): Promise<ImportEvent | undefined | null>
+  close(): void
+}
+
+/**
+ * An exclusive lock on a file. The operating system releases it when the process ends, even after
+ * a crash.
+ */
+export declare class FileLock {
+  /**
+   * Creates the file if necessary, and tries to lock it without waiting. `isHeld` tells whether
+   * that succeeded.
+   */
+  constructor(path: string)
+  get isHeld(): boolean
+  release(): void
+}
+
+/** Writes the data files of one write. Wherever it takes `fields`, that is an encoded `FieldList`. */
+export declare class FileWriter {
+  constructor(settings: FileWriterSettings, fields: TypedArray, budget: Budget)
+  /** Changes the schema for later batches. It must have every field of the current one. */
+  evolveSchema(fields: TypedArray): void
+  /**
+   * Conforms `batch` to the schema and writes it. With `skipFaults` only the rows with faults
+   * are left out. Without it, one fault keeps out the whole batch.
+   */
+  push(batch: Batch, skipFaults: boolean): PushResult
+  get bytesWritten(): number
+  /** Waits until the memory budget has had room for all pushed rows. */
+  drain(): Promise<undefined>
+  /** Completes the files. Resolves to JSON that lists them. */
+  finish(): Promise<string>
+  /** Stops the work, and removes the local files unless they were finished. */
+  abort(): Promise<undefined>
+}
+
+/** A running scan of one fragment, or of several small ones. */
+export declare class FragmentScan {
+  /**
+   * Scans the live rows of one fragment from `start` to `end`. Several fragments are scanned
+   * whole.
+   */
+  constructor(query: Query, fragments: Array<FragmentFiles>, start: number, end: number)
+  /** Resolves to a batch, or to null at the end. */
+  next(): Promise<Batch | undefined | null>
+  close(): void
+}
+
+/**
+ * One event of an import: a batch of rows, a restart, or the final report. Its owner must call
+ * `close`.
+ */
+export declare class ImportEvent {
+  /** The event's kind and details, as JSON. */
+  describe(): string
+  /** The event's rows, or null if it has none. */
+  batch(): Batch | null
+  /**
+   * JSON with the record number, line and text that a row was parsed from, or `null` if the
+   * input is not text.
+   */
+  originOf(row: number): string
+  close(): void
+}
+
+/** Samples a key column, to divide its values into ranges with about equal numbers of rows. */
+export declare class KeySampler {
+  /** Makes a sampler that keeps the fraction `share` of the rows. */
+  constructor(share: number)
+  /** Adds the next rows. The batch has the key as its only column. */
+  add(batch: Batch): Promise<undefined>
+  /**
+   * Resolves to up to `count` key ranges. The column `least` is each range's lower bound, and
+   * `offset` and `limit` give a span of rows that holds all of its keys.
+   */
+  finish(count: number): Promise<Batch>
+}
+
+/**
+ * The keys of an upsert, in native memory. The garbage collector does not know their size, so
+ * their owner must call `close`.
+ */
+export declare class KeySet {
+  /** The fragment index and the row at which to continue, or null if all keys were read. */
+  get next(): [number, number] | null
+  /** The rows of the fragment with this index whose key occurs again in a later row. */
+  supersededIn(fragment: number): RowSet
+  close(): void
+}
+
+/** The projection and filter of a scan. */
+export declare class Query {
+  /**
+   * `fields` is an encoded `FieldList`, whose first `outputs` columns are returned. `filter` is
+   * the JSON of a filter program. `asStored` keeps JSON columns as JSONB, and `withAddresses`
+   * adds a last column of row addresses.
+   */
+  constructor(fields: TypedArray, outputs: number, filter: string | undefined | null, asStored: boolean, withAddresses: boolean)
+  /**
+   * Filters and projects a batch that is already in memory. Rejects if a value does not fit its
+   * column.
+   */
+  apply(batch: Batch): Promise<Batch>
+  /**
+   * Filters and projects a batch that is already in memory, after checking it as a write does.
+   * If there are faults, resolves to JSON that lists them.
+   */
+  fit(batch: Batch): Promise<Batch | string>
+}
+
+/**
+ * Answers one call from the addon. JavaScript calls `resolve` or `reject` exactly once, and keeps
+ * the cause of a rejection itself.
+ */
+export declare class Reply {
+  resolve(bytes?: TypedArray | undefined | null): void
+  reject(): void
+}
+
+/** An immutable set of row offsets within one fragment. */
+export declare class RowSet {
+  /** The offsets from `start` up to, but not including, `end`. */
+  static range(start: number, end: number): RowSet
+  /** Decodes the deletion file of a fragment with `physicalRows` rows. */
+  static decode(file: DeletionBytes, physicalRows: number): RowSet
+  /** Groups the row addresses in the last column of `batch` by fragment id. */
+  static fromRowAddresses(batch: Batch): Array<[number, RowSet]>
+  get size(): number
+  has(row: number): boolean
+  union(other: RowSet): RowSet
+  minus(other: RowSet): RowSet
+  /**
+   * Maps these offsets into a compacted fragment of `rows` rows, in which the rows in `dropped`
+   * are gone and the others have moved by `shift`.
+   */
+  remap(dropped: RowSet, shift: number, rows: number): Promise<RowSet>
+  /** Serialises the set as a portable Roaring bitmap. */
+  encode(): Buffer
+}
+
+/**
+ * Reads keys from `row` of the fragment with the index `fragment`, which is the first of
+ * `fragments`, until they take about `limit` bytes. The query's columns are the key.
+ */
+export declare function collectKeys(query: Query, fragments: Array<FragmentFiles>, fragment: number, row: number, limit: number): Promise<KeySet>
+
+/** Sets the size of the process's thread pool. Only the first call has an effect. */
+export declare function configure(threads: number): void
+
+/** A deletion file's content, and what the manifest says of it. */
+export interface DeletionBytes {
+  /** The file's name in error messages. */
+  label: string
+  bytes: TypedArray
+  /** Whether the file is an Arrow IPC file of row offsets, rather than a Roaring bitmap. */
+  isArrow: boolean
+  /** The number of deleted rows, or 0 if it is not known. */
+  rows: number
+}
+
+/** The buffers of one Arrow array and of its children. Offsets are 32 bits wide, and start at 0. */
+export interface ExportedArray {
+  length: number
+  nullCount: number
+  validity?: CopiedBuffer
+  offsets?: ExportedBuffer
+  values?: ExportedBuffer
+  children: Array<ExportedArray>
+}
+
+/** The format of an export, and where its files go. */
+export interface ExportJob {
+  /** The export `Settings` of `lancewright-formats`. */
+  settings: object
+  upload: Upload
+}
+
+/** Where files go: to `upload` if that is given, and otherwise into the local `folder`. */
+export interface FileDestination {
+  upload?: Upload
+  folder?: string
+  /** Whether each local file is synced to disk before it counts as finished. */
+  fsync?: boolean
+}
+
+/** Where and how a writer stores its data files. */
+export interface FileWriterSettings {
+  /** Where files are created, round-robin. */
+  destinations: Array<FileDestination>
+  /** The start of each file's name. The file's number and `.lance` follow. */
+  namePrefix: string
+  fileVersion: string
+  /** `none`, `fast` or `small`. */
+  compression: string
+  /** The most rows in one file. */
+  maxRows: number
+  /** The size below which a file ends. */
+  maxBytes: number
+}
+
+/**
+ * Finds the rows of a fragment whose key is in `keys` or, without `keys`, that pass the query's
+ * filter. The result includes deleted rows.
+ */
+export declare function findRows(query: Query, fragment: FragmentFiles, keys?: KeySet | undefined | null): Promise<RowSet>
+
+/** A fragment, with all that is needed to read it. */
+export interface FragmentFiles {
+  id: number
+  physicalRows: number
+  files: Array<StoredFile>
+  deletions?: DeletionBytes
+}
+
+/**
+ * One file or stream to import. It is read through `readNext` or `read` if one of those is given,
+ * and otherwise from the local `path`.
+ */
+export interface ImportInput {
+  path?: string
+  read?: ReadRange
+  /** Replies with a stream's next bytes, and with none at its end. */
+  readNext?: (arg0: Reply) => void
+  /** The size of a file. A stream has none. */
+  size?: number
+  /** The input's name in error messages. */
+  label: string
+  /** The format that the file's name suggests. */
+  hint?: string
+  /** The keys and values of the `key=value` folders in the file's path. */
+  folders: readonly (readonly [string, string | null])[]
+  /** Ascending byte offsets. The import reports a split point near each. */
+  cutsNear?: readonly number[]
+  /** JSON of the only split of the file to read. */
+  section?: string
+}
+
+/** The files to import, and how to read them. */
+export interface ImportJob {
+  inputs: readonly ImportInput[]
+  /** The `Options` of `lancewright-formats`. */
+  options: object
+  /** The fields whose types are declared, and so are not inferred. */
+  held: readonly { readonly name: string }[]
+  /** Whether columns and nested fields that are not in `held` are skipped. */
+  ignoresNew: boolean
+  /**
+   * Whether types are inferred from a sample, from all the text, or from all the text without
+   * giving rows.
+   */
+  mode: 'optimistic' | 'surveyed' | 'inspect'
+}
+
+/** The outcome of pushing a batch to a `FileWriter`. */
+export interface PushResult {
+  /** If false, the memory budget is full, and `drain` must be awaited before any other call. */
+  hasRoom: boolean
+  /** JSON that lists the values which the schema cannot hold. */
+  faults: string
+}
+
+/** Replies with the bytes of a file from an offset up to another: `(reply, start, end)`. */
+export type ReadRange = (arg0: Reply, arg1: number, arg2: number) => void
+
+/** A data file. It is read through `read` if that is given, and otherwise from the local `path`. */
+export interface StoredFile {
+  path?: string
+  read?: ReadRange
+  /** The file's name in error messages. */
+  label: string
+  size: number
+  /** Whether the file's name shows that lancewright wrote it, so that it must have checksums. */
+  hasChecksums: boolean
+  /** The ids of the fields that the file holds. */
+  fields: Array<number>
+  /** The column index of each of `fields`. */
+  columns: Array<number>
+}
+
+/** Stores the next part of a file: `(reply, name, bytes, isLast)`. */
+export type Upload = (arg0: Reply, arg1: string, arg2: CopiedBuffer, arg3: boolean) => void
+
+/**
+ * Verifies all checksums of a data file. Resolves to false if it has none, and rejects if one does
+ * not match.
+ */
+export declare function verifyFile(file: StoredFile): Promise<boolean>
+
+/** The version of lancewright that this addon was built from. */
+export declare function version(): string

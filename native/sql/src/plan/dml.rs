@@ -1,0 +1,258 @@
+//! Plans `INSERT`, `UPDATE` and `DELETE` as queries, whose rows the host then writes or deletes.
+
+use std::ops::ControlFlow;
+
+use datafusion::{
+    arrow::datatypes::Field,
+    logical_expr::{self, LogicalPlan, LogicalPlanBuilder},
+    sql::sqlparser::ast::{
+        AssignmentTarget, Delete, Expr, FromTable, Ident, Insert, ObjectName, Query, SelectItem,
+        SetExpr, Spanned, Statement, TableFactor, TableObject, TableWithJoins, Update,
+        UpdateTableFromKind, Value, visit_expressions,
+    },
+};
+use lancewright_base::Code;
+
+use super::{
+    Command, Planner, Scope,
+    commands::reject_clauses,
+    expressions::{as_text, call, take},
+    identifier_case::find_column,
+    table_refs::{TARGET, alias_unless_given, name_of, quoted},
+    template,
+};
+use crate::{
+    columns::{ADDRESS, column_of},
+    failure::{Failure, PlanResult},
+    functions::{assignment_cast, is_leaf},
+    host::{Purpose, TableInfo},
+};
+
+impl Planner {
+    pub(super) async fn insert(&self, insert: Insert) -> PlanResult<(Command, LogicalPlan)> {
+        if insert.on.is_some() || insert.or.is_some() || insert.ignore || insert.replace_into {
+            let failure = Failure::unsupported("An INSERT that resolves conflicts");
+            return Err(failure.with_remedy(super::commands::UPSERT_REMEDY));
+        }
+        reject_clauses([
+            (insert.returning.is_some() || insert.output.is_some(), "RETURNING"),
+            (insert.partitioned.is_some(), "PARTITION"),
+            (insert.settings.is_some() || insert.format_clause.is_some(), "SETTINGS or FORMAT"),
+        ])?;
+        let (TableObject::TableName(name), Some(source)) = (&insert.table, insert.source) else {
+            return Err(Failure::unsupported("An INSERT without a table and VALUES or a query"));
+        };
+        let table = self.target(name).await?;
+        let indexes = match insert.columns.is_empty() {
+            true => (0..table.fields.len()).collect(),
+            false => indexes_of(&table, &insert.columns)?,
+        };
+        let columns: Vec<_> = indexes.into_iter().map(|index| column_at(&table, index)).collect();
+        let rows = self.assigned(source, &columns).await?;
+        Ok((Command::Insert { table: table.id, overwrite: insert.overwrite }, rows))
+    }
+
+    /// Plans `source`, with its columns renamed and converted to `columns`.
+    pub(super) async fn assigned(
+        &self,
+        mut source: Box<Query>,
+        columns: &[Field],
+    ) -> PlanResult<LogicalPlan> {
+        let check_width = |given: usize| match given == columns.len() {
+            true => Ok(()),
+            false => Err(Failure::new(
+                Code::SchemaMismatch,
+                format!("There are {given} values for {} columns.", columns.len()),
+            )),
+        };
+        // Each value in `VALUES` is converted separately, because coercing a column of them to a
+        // common type may round some.
+        if let SetExpr::Values(values) = &mut *source.body {
+            let is_subquery = |expr: &Expr| {
+                if matches!(expr, Expr::Subquery(_)) {
+                    ControlFlow::Break(())
+                } else {
+                    ControlFlow::Continue(())
+                }
+            };
+            reject_clauses([(
+                visit_expressions(&*values, is_subquery).is_break(),
+                "A subquery in VALUES, unlike one in SELECT,",
+            )])?;
+            for row in &mut values.rows {
+                check_width(row.content.len())
+                    .map_err(|failure| failure.at(row.opening_token.0.span))?;
+                row.content
+                    .iter_mut()
+                    .zip(columns)
+                    .for_each(|(value, column)| *value = converted(take(value), column));
+            }
+        }
+        let rows = self.named_query(source, scope_of(columns)).await?;
+        check_width(rows.schema().fields().len())?;
+        let items = rows.schema().iter().zip(columns).map(|(given, column)| {
+            let value = logical_expr::Expr::Column(given.into());
+            let is_converted =
+                is_leaf(column.data_type()) && given.1.data_type() != column.data_type();
+            if is_converted { assignment_cast(column).call(vec![value]) } else { value }
+                .alias(column.name())
+        });
+        let items: Vec<_> = items.collect();
+        Ok(LogicalPlanBuilder::from(rows).project(items)?.build()?)
+    }
+
+    /// Plans a `DELETE` as a query for the addresses of the rows to delete.
+    pub(super) async fn delete(&self, delete: Delete) -> PlanResult<(Command, LogicalPlan)> {
+        let (FromTable::WithFromKeyword(mut from) | FromTable::WithoutKeyword(mut from)) =
+            delete.from;
+        reject_clauses([
+            (from.len() != 1 || !delete.tables.is_empty(), "A DELETE from several tables"),
+            (delete.returning.is_some() || delete.output.is_some(), "RETURNING"),
+            (
+                !delete.order_by.is_empty() || delete.limit.is_some(),
+                "ORDER BY or LIMIT in a DELETE",
+            ),
+        ])?;
+        let (table, alias) = self.changed(&mut from[0]).await?;
+        from.extend(delete.using.into_iter().flatten());
+        let query = selecting(Vec::new(), &alias, from, delete.selection)?;
+        let command = Command::Delete { table: table.id };
+        Ok((
+            command,
+            self.plan(query, Scope { target: Some(table), ..Scope::of(Purpose::Read) }).await?,
+        ))
+    }
+
+    /// Plans an `UPDATE` as a query for the new rows, each with the address of the row that it
+    /// replaces.
+    pub(super) async fn update(&self, mut update: Update) -> PlanResult<(Command, LogicalPlan)> {
+        reject_clauses([
+            (update.returning.is_some() || update.output.is_some(), "RETURNING"),
+            (
+                !update.order_by.is_empty() || update.limit.is_some(),
+                "ORDER BY or LIMIT in an UPDATE",
+            ),
+            (update.or.is_some(), "An UPDATE that resolves conflicts"),
+        ])?;
+        let (table, alias) = self.changed(&mut update.table).await?;
+        let (mut names, mut values) = (Vec::new(), Vec::new());
+        for assignment in update.assignments {
+            match (assignment.target, assignment.value) {
+                (AssignmentTarget::ColumnName(name), value) => {
+                    (names.push(name), values.push(value))
+                }
+                (AssignmentTarget::Tuple(all), Expr::Tuple(each)) if all.len() == each.len() => {
+                    (names.extend(all), values.extend(each))
+                }
+                (_, value) => {
+                    return Err(
+                        Failure::invalid("Give each column a value of its own.").at(value.span())
+                    );
+                }
+            };
+        }
+        let columns: Vec<_> =
+            (0..table.fields.len()).map(|index| column_at(&table, index)).collect();
+        let mut items: Vec<_> = columns
+            .iter()
+            .map(|column| Expr::CompoundIdentifier(vec![alias.clone(), quoted(column.name())]))
+            .collect();
+        let mut scope = Scope::of(Purpose::Read);
+        for (index, value) in indexes_of(&table, &names)?.into_iter().zip(values) {
+            items[index] = converted(value, &columns[index]);
+            scope.functions.push(assignment_cast(&columns[index]));
+        }
+        let items = items
+            .into_iter()
+            .zip(&columns)
+            .map(|(expr, column)| SelectItem::ExprWithAlias { expr, alias: quoted(column.name()) });
+
+        let others = update.from.map(
+            |(UpdateTableFromKind::BeforeSet(from) | UpdateTableFromKind::AfterSet(from))| from,
+        );
+        let from = [update.table].into_iter().chain(others.into_iter().flatten()).collect();
+        let query = selecting(items.collect(), &alias, from, update.selection)?;
+        let command = Command::Update { table: table.id };
+        Ok((command, self.plan(query, Scope { target: Some(table), ..scope }).await?))
+    }
+
+    /// Looks up the table that an `UPDATE` or `DELETE` changes, and renames it to `TARGET` in
+    /// `from`. Returns the table and its alias.
+    async fn changed(&self, from: &mut TableWithJoins) -> PlanResult<(TableInfo, Ident)> {
+        let (TableFactor::Table { name, alias, args: None, .. }, []) =
+            (&mut from.relation, &from.joins[..])
+        else {
+            return Err(Failure::invalid(
+                "Only the latest version of one table can be changed. Name others after FROM or USING.",
+            ));
+        };
+        let table = self.target(name).await?;
+        if table.size.is_none() {
+            let message =
+                format!("Only INSERT can write to {:?}, since it is no Lance table.", table.label);
+            return Err(Failure::new(Code::Unsupported, message).at(name.span()));
+        }
+        alias_unless_given(alias, &name_of(name)?.name);
+        *name = vec![quoted(TARGET)].into();
+        Ok((table, quoted(alias.as_ref().map_or("", |alias| &alias.name.value))))
+    }
+}
+
+fn column_at(table: &TableInfo, index: usize) -> Field {
+    column_of(&table.fields[index].name, &table.fields[index].ty)
+}
+
+fn scope_of(columns: &[Field]) -> Scope {
+    Scope { functions: columns.iter().map(assignment_cast).collect(), ..Scope::of(Purpose::Read) }
+}
+
+fn indexes_of(table: &TableInfo, names: &[ObjectName]) -> PlanResult<Vec<usize>> {
+    let mut indexes = Vec::new();
+    for name in names {
+        let Some(column) = name.0[0].as_ident().filter(|_| name.0.len() == 1) else {
+            return Err(Failure::invalid("Name a whole column, without its table.").at(name.span()));
+        };
+        let index = find_column(column, table.fields.iter().map(|field| &field.name))?;
+        if indexes.contains(&index) {
+            return Err(Failure::invalid(format!("Column {:?} is named twice.", column.value))
+                .at(column.span));
+        }
+        indexes.push(index);
+    }
+    Ok(indexes)
+}
+
+/// Wraps `value` in the assignment cast for `column`. `DEFAULT` becomes null, which is every
+/// column's default.
+fn converted(mut value: Expr, column: &Field) -> Expr {
+    if matches!(&value, Expr::Identifier(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("default"))
+    {
+        value = Expr::value(Value::Null);
+    }
+    if column.data_type().is_decimal() || column.data_type().is_integer() {
+        as_text(&mut value);
+    }
+    if is_leaf(column.data_type()) {
+        call(assignment_cast(column).name(), vec![value])
+    } else {
+        value
+    }
+}
+
+/// Builds `SELECT items, alias._rowaddr FROM from WHERE condition`.
+fn selecting(
+    mut items: Vec<SelectItem>,
+    alias: &Ident,
+    from: Vec<TableWithJoins>,
+    condition: Option<Expr>,
+) -> PlanResult<Statement> {
+    items.push(SelectItem::UnnamedExpr(Expr::CompoundIdentifier(vec![
+        alias.clone(),
+        quoted(ADDRESS),
+    ])));
+    let mut query = template("SELECT 1")?;
+    if let SetExpr::Select(select) = &mut *query.body {
+        (select.projection, select.from, select.selection) = (items, from, condition);
+    }
+    Ok(Statement::Query(query))
+}

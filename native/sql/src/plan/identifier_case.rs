@@ -1,0 +1,202 @@
+//! Resolves identifiers case-insensitively. Names keep their case, but an unquoted identifier may
+//! use another case if it matches exactly one known name.
+
+use std::{collections::BTreeSet, convert::Infallible, ops::ControlFlow};
+
+use datafusion::{
+    arrow::datatypes::{DataType, Fields},
+    sql::sqlparser::ast::{
+        ExcludeSelectItem, Expr, Ident, JoinConstraint, JoinOperator, ObjectName, ObjectNamePart,
+        Query, Select, SelectItem, SelectItemQualifiedWildcardKind, Statement, TableAlias,
+        TableFactor, Visit, VisitMut, Visitor, VisitorMut, visit_expressions_mut,
+    },
+};
+use foldhash::HashMap;
+
+use crate::failure::{Failure, PlanResult};
+
+/// The names of a statement's tables, columns and aliases, keyed by their lower case.
+#[derive(Default)]
+pub struct CaseResolver {
+    all: HashMap<String, BTreeSet<String>>,
+    /// Only the names of tables' columns and nested fields, without aliases.
+    stored: HashMap<String, BTreeSet<String>>,
+}
+
+impl CaseResolver {
+    pub fn of(statement: &Statement) -> Self {
+        let mut resolver = Self::default();
+        let _ = Visit::visit(statement, &mut resolver);
+        resolver
+    }
+
+    pub fn add_table(&mut self, name: &str, fields: &Fields) {
+        self.add(name);
+        for field in fields {
+            self.stored
+                .entry(field.name().to_lowercase())
+                .or_default()
+                .insert(field.name().clone());
+            let inner = if let DataType::Struct(inner) = field.data_type() {
+                inner
+            } else {
+                &Fields::empty()
+            };
+            self.add_table(field.name(), inner);
+        }
+    }
+
+    pub fn correct(&mut self, statement: &mut Statement) {
+        let _ = VisitMut::visit(statement, self);
+    }
+
+    fn add(&mut self, name: &str) {
+        self.all.entry(name.to_lowercase()).or_default().insert(name.into());
+    }
+
+    fn add_alias(&mut self, alias: &TableAlias) {
+        self.add(&alias.name.value);
+        alias.columns.iter().for_each(|column| self.add(&column.name.value));
+    }
+
+    fn resolve(&self, name: &mut Ident) {
+        let lower = name.value.to_lowercase();
+        match self.all.get(&lower) {
+            _ if name.quote_style.is_some() => {}
+            Some(known) if known.len() == 1 => name.value = known.iter().cloned().collect(),
+            Some(_) => {}
+            // DataFusion's own columns, such as those of `information_schema`, are in lower case.
+            None if !name.value.chars().any(char::is_lowercase) => name.value = lower,
+            None => {}
+        }
+    }
+
+    /// Resolves an identifier to a table's column rather than to an alias, for `name` in `SELECT
+    /// name AS name`.
+    fn resolve_as_stored(&self, name: &mut Ident) {
+        match self.stored.get(&name.value.to_lowercase()) {
+            Some(known) if known.len() == 1 && name.quote_style.is_none() => {
+                name.value = known.iter().cloned().collect()
+            }
+            _ => self.resolve(name),
+        }
+    }
+
+    fn resolve_all(&self, name: &mut ObjectName) {
+        for part in &mut name.0 {
+            if let ObjectNamePart::Identifier(part) = part {
+                self.resolve(part);
+            }
+        }
+    }
+}
+
+impl Visitor for CaseResolver {
+    type Break = Infallible;
+
+    fn pre_visit_query(&mut self, query: &Query) -> ControlFlow<Infallible> {
+        query
+            .with
+            .iter()
+            .flat_map(|with| &with.cte_tables)
+            .for_each(|table| self.add_alias(&table.alias));
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_select(&mut self, select: &Select) -> ControlFlow<Infallible> {
+        for item in &select.projection {
+            if let SelectItem::ExprWithAlias { alias, .. } = item {
+                self.add(&alias.value);
+            }
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_table_factor(&mut self, factor: &TableFactor) -> ControlFlow<Infallible> {
+        if let TableFactor::Table { alias: Some(alias), .. }
+        | TableFactor::Derived { alias: Some(alias), .. }
+        | TableFactor::UNNEST { alias: Some(alias), .. }
+        | TableFactor::NestedJoin { alias: Some(alias), .. } = factor
+        {
+            self.add_alias(alias);
+        }
+        ControlFlow::Continue(())
+    }
+}
+
+impl VisitorMut for CaseResolver {
+    type Break = Infallible;
+
+    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Infallible> {
+        match expr {
+            Expr::Identifier(name) => self.resolve(name),
+            Expr::CompoundIdentifier(parts) => parts.iter_mut().for_each(|part| self.resolve(part)),
+            _ => {}
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Infallible> {
+        for item in &mut select.projection {
+            let options = match item {
+                SelectItem::ExprWithAlias { expr, alias } => {
+                    let _ = visit_expressions_mut(expr, |inner| {
+                        if let Expr::Identifier(name) = inner
+                            && name.value == alias.value
+                        {
+                            self.resolve_as_stored(name);
+                        }
+                        ControlFlow::<()>::Continue(())
+                    });
+                    continue;
+                }
+                SelectItem::QualifiedWildcard(
+                    SelectItemQualifiedWildcardKind::ObjectName(table),
+                    options,
+                ) => {
+                    self.resolve_all(table);
+                    options
+                }
+                SelectItem::Wildcard(options) => options,
+                _ => continue,
+            };
+            match &mut options.opt_exclude {
+                Some(ExcludeSelectItem::Single(column)) => self.resolve_all(column),
+                Some(ExcludeSelectItem::Multiple(columns)) => {
+                    columns.iter_mut().for_each(|column| self.resolve_all(column))
+                }
+                None => {}
+            }
+            for replacement in options.opt_replace.iter_mut().flat_map(|replace| &mut replace.items)
+            {
+                self.resolve(&mut replacement.column_name);
+            }
+        }
+        for join in select.from.iter_mut().flat_map(|table| &mut table.joins) {
+            use JoinOperator::*;
+            if let Join(on) | Inner(on) | Left(on) | LeftOuter(on) | Right(on) | RightOuter(on)
+            | FullOuter(on) = &mut join.join_operator
+                && let JoinConstraint::Using(columns) = on
+            {
+                columns.iter_mut().for_each(|column| self.resolve_all(column));
+            }
+        }
+        ControlFlow::Continue(())
+    }
+}
+
+/// The index of the column that `name` stands for.
+pub fn find_column<'a>(
+    name: &Ident,
+    columns: impl Iterator<Item = &'a String>,
+) -> PlanResult<usize> {
+    let (columns, lower): (Vec<_>, _) = (columns.cloned().collect(), name.value.to_lowercase());
+    if let Some(exact) = columns.iter().position(|column| *column == name.value) {
+        return Ok(exact);
+    }
+    let mut alike = (0..columns.len()).filter(|&index| columns[index].to_lowercase() == lower);
+    match (alike.next(), alike.next()) {
+        (Some(only), None) if name.quote_style.is_none() => Ok(only),
+        _ => Err(Failure::unknown_column(&name.value, columns).at(name.span)),
+    }
+}
