@@ -1,8 +1,7 @@
 import { localStore, memoryStore } from 'lancewright';
 import { writerSettings } from '../../dist/ingest/options.js';
-import { guarded } from '../../dist/storage/guarded.js';
-import { traitsOf, withTraits } from '../../dist/storage/traits.js';
-import { BasePathResolver } from '../../dist/table/places.js';
+import { GuardedStore } from '../../dist/storage/guarded.js';
+import { BasePathResolver } from '../../dist/table/base-path-resolver.js';
 import { Table } from '../../dist/table/table.js';
 import { contextOf } from '../../dist/transaction/context.js';
 import { OpenWriter } from '../../dist/writer/open-writer.js';
@@ -49,15 +48,17 @@ export class World {
     const environment = {
       now: () => this.#time + process.skew,
       monotonic: () => this.#time - process.suspended,
-      uuid: () => Buffer.from(ids.bytes(16)).toString('hex'),
+      uuid: () =>
+        Buffer.from(ids.bytes(16))
+          .toString('hex')
+          .replace(/(.{8})(.{4})(.{4})(.{4})/, '$1-$2-$3-$4-'),
       random: ids.next,
       sleep: (ms) => ((this.#time += Math.ceil(ms)), this.#turn(process)),
     };
     const [store, base] = [this.#viewOf(this.store, process), this.#viewOf(this.base, process)];
-    if (this.isDisk) withTraits(store, { ...traitsOf(this.store), service: store });
-    const open = { table: new Table(store, environment), places: new BasePathResolver(store, () => base) };
-    const writer = new OpenWriter(contextOf(open, writerSettings({ ...options, fsync: false })));
-    return Object.assign(process, { ...open, store, base, writer, now: environment.now });
+    const open = { table: new Table(store, environment), resolver: new BasePathResolver(store, () => base) };
+    const writerWith = (more) => new OpenWriter(contextOf(open, writerSettings({ ...options, ...more })));
+    return Object.assign(process, { ...open, store, base, writer: writerWith({}), writerWith });
   }
 
   /** Takes one step at a time, each once every process waits for one. `work` is what each process does. */
@@ -127,7 +128,7 @@ export class World {
       if (this.#fails(process)) throw new Error('injected');
       return result;
     };
-    return guarded({
+    const methods = {
       uri: inner.uri,
       get: (...args) => call(() => inner.get(...args)),
       head: (key) => call(async () => dated(key, await inner.head(key))),
@@ -147,6 +148,9 @@ export class World {
           (await collect<{ key }>(inner.list(prefix))).map((one) => dated(one.key, one)),
         );
       },
-    });
+    };
+    // The store in memory stands for a remote one, so it declares nothing.
+    const capabilities = inner.capabilities?.files && { ...inner.capabilities, service: methods };
+    return { ...new GuardedStore(methods), capabilities };
   }
 }

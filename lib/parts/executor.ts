@@ -4,7 +4,7 @@ import { fileURLToPath, pathToFileURL } from 'node:url';
 import { LanceError, invalidArgument, show } from '../errors.js';
 import { type Rule, isRecord } from '../options.js';
 import type { Json } from '../schema/row-types.js';
-import type { StorageOptions } from '../storage/location.js';
+import type { StorageOptions } from '../storage/options.js';
 import type { PartEvent, Task } from './wire.js';
 
 /** The second argument of a job's default export. */
@@ -22,13 +22,13 @@ export type Job<Part = Json, Result = unknown> = (
 ) => Result | Promise<Result>;
 
 /** One call's parts, as an executor takes them. */
-export interface Run {
+export interface JobRun {
   readonly task: Task;
   /** The JSON of each. */
   readonly parts: readonly string[];
   readonly signal: AbortSignal;
-  /** Plain S3 configuration, for workers in this process that have no `setup`. */
-  readonly s3?: object;
+  /** Storage options that are plain data, for workers in this process that have no `setup`. */
+  readonly storage?: StorageOptions;
   /** The part waits for it. A failure fails the run. */
   readonly onEvent: (index: number, event: PartEvent) => Promise<void>;
   /** Hears the JSON of each part's result, once. */
@@ -45,7 +45,7 @@ export abstract class Executor implements AsyncDisposable {
   #closing: Promise<void> | undefined;
 
   /** @internal Settles once no part is running any more, and rejects with the first failure. */
-  async run(run: Run): Promise<void> {
+  async run(run: JobRun): Promise<void> {
     if (this.#closing) throw new LanceError('CLOSED', 'This executor is closed. Make another.');
     const running = this.start(run).finally(() => this.#running.delete(running));
     this.#running.add(running);
@@ -62,7 +62,7 @@ export abstract class Executor implements AsyncDisposable {
   }
 
   /** @internal */
-  protected abstract start(run: Run): Promise<void>;
+  protected abstract start(run: JobRun): Promise<void>;
   /** @internal */
   protected abstract end(): Promise<void>;
 }

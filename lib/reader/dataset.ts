@@ -1,22 +1,23 @@
 import { invalidArgument } from '../errors.js';
 import { plainCopy } from '../json.js';
 import { cloneVersion } from '../operations/clone.js';
+import { type ScanOptions, planScan } from '../operations/scan/plan.js';
+import { type Verification, verify } from '../operations/verify.js';
 import { aDate, aSignal, aString, aWholeNumber, checkOptions } from '../options.js';
 import type { Shard } from '../parts/shard.js';
 import { type ShardOptions, shardsOf } from '../parts/sharding.js';
 import type { Predicate } from '../schema/predicate.js';
 import type { TypedArray } from '../schema/row-types.js';
 import type { Schema } from '../schema/types.js';
-import { type Location, type StorageOptions, storageRules } from '../storage/location.js';
+import type { Location } from '../storage/location.js';
+import { type StorageOptions, storageRules } from '../storage/options.js';
 import { type Base, type BaseStats, basesOf, statsByBase } from '../table/bases.js';
 import { checkWholeRead } from '../table/features.js';
 import { type VersionInfo, historyOf, versionAsOf } from '../table/history.js';
 import { type OpenTable, openTable } from '../table/open.js';
 import { taggedVersion, tagsOf } from '../table/refs.js';
 import type { DatasetStats, Snapshot } from '../table/snapshot.js';
-import { type ScanOptions, planScan } from './plan.js';
 import { Scan } from './scan.js';
-import { type Verification, verify } from './verify.js';
 
 /** One version of a dataset, for ever. There is nothing to close. */
 export interface Dataset<Row = Record<string, unknown>> {
@@ -152,7 +153,7 @@ class OpenDataset<Row> implements Dataset<Row> {
   }
 
   async countRows(where?: Predicate): Promise<number> {
-    const plan = planScan(this.#snapshot, this.#open.places, { columns: [], where }, this.#isPinned);
+    const plan = planScan(this.#snapshot, this.#open.resolver, { columns: [], where }, this.#isPinned);
     if (where === undefined && this.#snapshot.countsDeletions) return this.stats().rows;
     let rows = 0;
     for await (const batch of plan.batches(undefined)) rows += batch.rows;
@@ -160,11 +161,11 @@ class OpenDataset<Row> implements Dataset<Row> {
   }
 
   scan<Options>(options?: Options & ScanOptions): Scan<ScannedRow<Row, Options>> {
-    return new Scan(planScan(this.#snapshot, this.#open.places, options, this.#isPinned));
+    return new Scan(planScan(this.#snapshot, this.#open.resolver, options, this.#isPinned));
   }
 
   shards(options: ShardOptions): Promise<Shard[]> {
-    return shardsOf(this.#snapshot, this.#open.places, options);
+    return shardsOf(this.#snapshot, this.#open.resolver, options);
   }
 
   stats(): DatasetStats {
@@ -176,7 +177,7 @@ class OpenDataset<Row> implements Dataset<Row> {
   }
 
   verify(): Promise<Verification> {
-    return verify(this.#snapshot, this.#open.places);
+    return verify(this.#snapshot, this.#open.resolver);
   }
 
   baseStats(): BaseStats[] {
@@ -196,7 +197,7 @@ class OpenDataset<Row> implements Dataset<Row> {
       ...storageRules,
       signal: aSignal,
     });
-    const clone = openTable(location, storage, this.#open.places);
+    const clone = openTable(location, storage, this.#open.resolver);
     await cloneVersion(this.#open.table, this.#snapshot, clone, signal);
     return opened(clone, clone.table.lastSeen ?? (await clone.table.existing()));
   }

@@ -1,19 +1,25 @@
 import type { Batch } from '../binding/addon.js';
 import { fromNative } from '../binding/load.js';
-import { Refusal } from '../columns/refusal.js';
+import { ValueRejection } from '../columns/value-rejection.js';
 import { LanceError, hasCode, invalidArgument } from '../errors.js';
 import { queryOfColumns } from '../fragments/scan.js';
+import { type ReadPlan, type ScanOptions, project, scanRules } from '../operations/scan/plan.js';
 import { checkFormat, checkOptions, isRecord } from '../options.js';
 import { type Shard, checkShard } from '../parts/shard.js';
 import type { Json } from '../schema/row-types.js';
 import { SPLIT_FORMAT, type Split, readSplit } from '../sources/files/split.js';
-import { type StorageOptions, storageRules, storeAt } from '../storage/location.js';
+import { storeAt } from '../storage/location.js';
+import {
+  type StorageOptions,
+  storageOptionsOf,
+  storageRules,
+  withoutStorageOptions,
+} from '../storage/options.js';
 import { type ScannedRow, openDataset } from './dataset.js';
-import { type ReadPlan, type ScanOptions, project, scanRules } from './plan.js';
 import { Scan } from './scan.js';
 
 /** How to reach a part, and what to read of it. */
-export type PartOptions = StorageOptions & Omit<ScanOptions, 'shard'>;
+export type ScanPartOptions = StorageOptions & Omit<ScanOptions, 'shard'>;
 
 /**
  * Reads a shard or a split of files, in any thread or process. `Row` is taken on trust.
@@ -25,31 +31,33 @@ export type PartOptions = StorageOptions & Omit<ScanOptions, 'shard'>;
  */
 export async function scanPart<Row = Record<string, unknown>>(
   part: Shard | Split | Json,
-  options?: PartOptions,
+  options?: ScanPartOptions,
 ): Promise<Scan<ScannedRow<Row, {}>>> {
   const { shard: _, ...rules } = scanRules;
-  const { s3, storage, ...reading } = checkOptions<PartOptions>('scanPart', options, {
+  const checked = checkOptions<ScanPartOptions>('scanPart', options, {
     ...storageRules,
     ...rules,
   });
+  const [storage, reading] = [storageOptionsOf(checked), withoutStorageOptions(checked)];
   if (isRecord(part) && part.kind === 'files') {
     checkFormat(part, 'files', 'a split of files', SPLIT_FORMAT);
-    return new Scan(planSplit(part as unknown as Split, { s3, storage }, reading));
+    return new Scan(planSplit(part as unknown as Split, storage, reading));
   }
   if (!isRecord(part) || part.kind !== 'shard')
     checkFormat(part, 'shard', 'a shard or a split of files', Infinity);
   checkShard(part);
-  const dataset = await openDataset<Row>(part.location, { s3, storage, version: part.version }).catch(
-    (cause: unknown) => {
-      if (!hasCode(cause, 'NOT_FOUND')) throw cause;
-      const remedy = 'To keep a version for its shards, tag it.';
-      throw new LanceError(
-        'NOT_FOUND',
-        `The shard cannot be read. ${(cause as LanceError).message} ${remedy}`,
-        { cause },
-      );
-    },
-  );
+  const dataset = await openDataset<Row>(part.location, {
+    ...storage,
+    version: part.version,
+  }).catch((cause: unknown) => {
+    if (!hasCode(cause, 'NOT_FOUND')) throw cause;
+    const remedy = 'To keep a version for its shards, tag it.';
+    throw new LanceError(
+      'NOT_FOUND',
+      `The shard cannot be read. ${(cause as LanceError).message} ${remedy}`,
+      { cause },
+    );
+  });
   return dataset.scan({ ...reading, shard: part } as {});
 }
 
@@ -72,7 +80,7 @@ function planSplit(split: Split, storage: StorageOptions, options: Omit<ScanOpti
       ? files.read({ held: [], ignoresNew: false, mayRestart: false, signal: stop })
       : []) {
       for (const { record, line, code, problem, path, value } of part.rejects)
-        throw new Refusal(value, problem, 'Correct it', code).inCall(seen + record, path, {
+        throw new ValueRejection(value, problem, 'Correct it', code).inCall(seen + record, path, {
           file: part.file,
           line,
         });

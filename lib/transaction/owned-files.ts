@@ -3,13 +3,12 @@ import { inParallel } from '../async/semaphore.js';
 import { LanceError } from '../errors.js';
 import { type FileLimits, FragmentWriter, type WrittenFile, refOf } from '../fragments/fragment-writer.js';
 import { deleteObjects, labelOf, listAll } from '../storage/object-store.js';
-import { traitsOf } from '../storage/traits.js';
 import { commitRecordOf } from '../table/commit-record.js';
 import { type Environment, stopwatch } from '../table/environment.js';
 import type { FileVersion } from '../table/features.js';
 import { RESTORING_TAG, dataFilePrefix, fileNameOf, writeIdOf, writePrefix } from '../table/file-names.js';
-import type { TargetBases } from '../table/placement.js';
-import type { ObjectRef } from '../table/places.js';
+import type { TargetBases } from '../table/target-bases.js';
+import type { ObjectRef } from '../table/base-path-resolver.js';
 import { addTag, asNotCommitted, tagKey } from '../table/refs.js';
 import type { Snapshot } from '../table/snapshot.js';
 import { PARALLEL_READS } from '../table/table.js';
@@ -68,17 +67,17 @@ export class OwnedFiles {
 
   /** Starts data files, by default in the dataset's own folder and within the writer's limits. */
   newWriter(fileVersion: string, target?: TargetBases, limits?: Partial<FileLimits>): FragmentWriter {
-    const { table, places, settings, budget } = this.#context;
+    const { table, resolver, settings, budget } = this.#context;
     const { compression, maxRows, maxBytes } = settings;
     const writer = new FragmentWriter({
-      sites: target?.sites ?? [places.siteOf()],
+      dataDirs: target?.dataDirs ?? [resolver.dataDirOf()],
       namePrefix: dataFilePrefix(writePrefix(this.writeId, target?.mark), table.environment.uuid()),
       fileVersion: fileVersion as FileVersion,
       compression,
       maxRows,
       maxBytes,
       ...limits,
-      places,
+      resolver,
       budget,
     });
     this.#age ??= stopwatch(table.environment);
@@ -121,7 +120,7 @@ export class OwnedFiles {
     const isFresh = this.#isFresh;
     if (this.#isChecked) return;
     this.#isChecked = true;
-    await this.#check(this.#existing.filter(({ store }) => !isFresh || traitsOf(store).isLocal));
+    await this.#check(this.#existing.filter(({ store }) => !isFresh || store.capabilities?.isLocal));
     if (!isFresh) this.#age = stopwatch(this.#context.table.environment);
   }
 
@@ -144,7 +143,7 @@ export class OwnedFiles {
   /** The oldest of the files in `names`, if it has gone missing since the last check. */
   async missingAmong(names: ReadonlySet<string>): Promise<ObjectRef | undefined> {
     const oldest = this.#existing.find(({ key }) => names.has(fileNameOf(key)));
-    const isDue = oldest && (!this.#isFresh || traitsOf(oldest.store).isLocal);
+    const isDue = oldest && (!this.#isFresh || oldest.store.capabilities?.isLocal);
     return isDue && !(await this.#isThere(oldest)) ? oldest : undefined;
   }
 
@@ -185,7 +184,7 @@ export class OwnedFiles {
     const data = [this.#adopted, ...[...this.#writers].map(({ finished }) => finished)].flat();
     const small = [...this.#keys].filter(([key, exists]) => exists && writeIdOf(fileNameOf(key)));
     return [
-      ...data.map((file) => ({ ...refOf(file), size: file.entry.size })),
+      ...data.map((file) => ({ ...refOf(file), size: file.entry.fileSizeBytes })),
       ...small.map(([key]) => ({ store, key })),
     ];
   }
@@ -198,18 +197,18 @@ export class OwnedFiles {
 
   async #isThere({ store, key, size }: KnownFile): Promise<boolean> {
     const found = await store.head(key).catch((error: unknown) => {
-      throw this.#context.places.naming(error);
+      throw this.#context.resolver.withBaseName(error);
     });
     return found !== undefined && found.size === (size ?? found.size);
   }
 
   #removeWorkersFiles(kept: ReadonlySet<string>): Promise<void>[] {
-    const { sites = [], mark } = this.#workersTarget ?? {};
-    return sites.map(async ({ store, folder }) => {
+    const { dataDirs = [], mark } = this.#workersTarget ?? {};
+    return dataDirs.map(async ({ store, folder }) => {
       const prefix = folder + writePrefix(this.writeId, mark);
       const listed = await listAll(store, prefix);
       await deleteObjects(listed.flatMap(({ key }) => (kept.has(fileNameOf(key)) ? [] : [{ store, key }])));
-      for (const { key, abort } of (await traitsOf(store).unfinishedUploads?.(undefined)) ?? [])
+      for (const { key, abort } of (await store.capabilities?.listUploads?.()) ?? [])
         if (key.startsWith(prefix)) await abort();
     });
   }

@@ -1,21 +1,22 @@
 // A table over files, which the importers read and `Scan.toFile`'s writer adds to.
 import type { Batch } from '../../binding/addon.js';
 import { LanceError, hasCode, invalidArgument, show } from '../../errors.js';
+import type { ExportOptions } from '../../export/options.js';
+import { toFile } from '../../export/to-file.js';
+import type { ReadPlan } from '../../operations/scan/plan.js';
 import { suggest } from '../../options.js';
-import type { ExportOptions } from '../../reader/export-options.js';
-import type { ReadPlan } from '../../reader/plan.js';
 import { Scan } from '../../reader/scan.js';
-import { toFile } from '../../reader/to-file.js';
 import { checkSchema } from '../../schema/check.js';
 import { type Field, withNullable } from '../../schema/types.js';
 import { readName } from '../../sources/files/formats.js';
-import { findFile, listFiles, partitionsOf, textOf } from '../../sources/files/listing.js';
+import { findFile, listFiles, partitionsOf, locationText } from '../../sources/files/listing.js';
 import type { AnyFileOptions, Detection } from '../../sources/files/options.js';
 import { from } from '../../sources/from.js';
-import { classify } from '../../sources/source.js';
-import { absolutePath } from '../../storage/local.js';
-import { type StorageOptions, schemeOf } from '../../storage/location.js';
+import { classifySource } from '../../sources/source.js';
+import { absolutePath } from '../../storage/local/store.js';
 import { ifFound } from '../../storage/object-store.js';
+import type { StorageOptions } from '../../storage/options.js';
+import { schemeOf } from '../../storage/registry.js';
 import { matchOf } from '../catalog/catalog.js';
 import type { OwnTable } from '../connection.js';
 import type { Command, TableScan } from '../engine.js';
@@ -59,9 +60,9 @@ export async function defineExternal(
       'A Lance dataset is no external table. Connect to its folder, or register a scan of it.',
     );
   const { compression, ...given } = readSettings('CREATE EXTERNAL TABLE', command.options, READERS);
-  const text = textOf(command.location);
+  const text = locationText(command.location);
   const location =
-    schemeOf(text) === 'file' ? textOf(absolutePath(text)) + (text.endsWith('/') ? '/' : '') : text;
+    schemeOf(text) === 'file' ? locationText(absolutePath(text)) + (text.endsWith('/') ? '/' : '') : text;
   // JSON may be an array or a value to each line, which the content tells.
   let reading: AnyFileOptions = { ...storage, ...given, format: format === 'ndjson' ? 'json' : format };
 
@@ -154,7 +155,7 @@ class ExternalTable implements Relation {
     let hasRows = false;
     try {
       for await (const batch of new Conformed(
-        classify(from.file(location, reading)),
+        classifySource(from.file(location, reading)),
         { fields },
         signal,
       ).batches()) {
@@ -184,7 +185,7 @@ class ExternalTable implements Relation {
       throw cannot('insert into', label, `new files would not follow its option ${unwritable ?? 'skipRows'}`);
 
     const schema = { fields: this.fields };
-    const conformed = new Conformed(classify(new Scan(rows)), schema, signal);
+    const conformed = new Conformed(classifySource(new Scan(rows)), schema, signal);
     try {
       const first = await conformed.next();
       if (!first) return { files: [] };

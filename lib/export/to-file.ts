@@ -1,0 +1,133 @@
+import type { Writable } from 'node:stream';
+import { pipeline } from 'node:stream/promises';
+import { onAbort } from '../async/abort.js';
+import { Semaphore } from '../async/semaphore.js';
+import { addon, fromNative, native } from '../binding/load.js';
+import { LanceError, invalidArgument } from '../errors.js';
+import { Uploads } from '../fragments/uploads.js';
+import { parseJson, plainCopy } from '../json.js';
+import type { ReadPlan } from '../operations/scan/plan.js';
+import { checkOptions, isRecord } from '../options.js';
+import { locationText } from '../sources/files/listing.js';
+import { withErrorKept } from '../sources/stream.js';
+import { inspectOutput } from '../storage/local/output-file.js';
+import { type Location, storeAt } from '../storage/location.js';
+import { type ObjectStore, labelOf } from '../storage/object-store.js';
+import { hasStorageOptions } from '../storage/options.js';
+import { type ExportOptions, exportRules, exportSettings, wantsFolder } from './options.js';
+
+/** What `Scan.toFile` did. */
+export interface ExportResult {
+  readonly rowsWritten: number;
+  readonly bytesWritten: number;
+  /** The path or URL of each file. A stream has none. */
+  readonly files: string[];
+}
+
+/** Where files go: a store's root, or one name in it. */
+interface ExportTarget {
+  readonly store: Pick<ObjectStore, 'uri' | 'put'> & Partial<ObjectStore>;
+  readonly name: string;
+  readonly kind: 'file' | 'folder' | 'stream';
+}
+
+const PARALLEL_UPLOADS = 8;
+
+export async function toFile(
+  plan: ReadPlan,
+  location: Location | Writable,
+  given: ExportOptions | undefined,
+): Promise<ExportResult> {
+  const options = checkOptions('toFile', given, exportRules);
+  const { store, name, kind } = await targetOf(location, options, plan);
+  const settings = plainCopy(exportSettings(options, plan.schema.fields, name, kind === 'folder'));
+  const signal = AbortSignal.any([plan.signal, options.signal].filter((one) => one !== undefined));
+  signal.throwIfAborted();
+  if (kind === 'folder' && !options.append) await checkEmpty(store as ObjectStore, signal);
+
+  const uploads = new Uploads(store, '', new Semaphore(PARALLEL_UPLOADS));
+  let [rows, bytes] = [0, 0];
+  const running = native(
+    () =>
+      new (addon().FileExport)({
+        settings,
+        upload(reply, file, part, isLast) {
+          bytes += part.byteLength;
+          uploads.take(reply, file, part, isLast);
+        },
+      }),
+  );
+  const failed = (error: unknown): never => {
+    throw signal.aborted ? signal.reason : (uploads.failure ?? fromNative(error));
+  };
+  const unwatch = onAbort(signal, () => void uploads.stop());
+  try {
+    for await (const batch of plan.batches(signal)) {
+      await running.write(batch).catch(failed);
+      rows += batch.rows;
+      await options.onProgress?.({ rows, bytes, ...(plan.knownRows && { fraction: rows / plan.knownRows }) });
+    }
+    const names = parseJson(await running.finish().catch(failed)) as string[];
+    return {
+      rowsWritten: rows,
+      bytesWritten: bytes,
+      files: kind === 'stream' ? [] : names.toSorted().map((key) => labelOf(store, key)),
+    };
+  } catch (error) {
+    await uploads.stop();
+    // One file replaces what had its name only once it is whole, so that name is not ours to delete.
+    if (kind === 'folder') await store.delete?.(uploads.keys).catch(() => {});
+    await store.capabilities?.removeUnusedRoot?.(foldersOf(uploads.keys));
+    throw error;
+  } finally {
+    unwatch();
+    running.close();
+  }
+}
+
+async function targetOf(location: unknown, options: ExportOptions, plan: ReadPlan): Promise<ExportTarget> {
+  if (isRecord(location) && typeof location.write === 'function') {
+    const stream = withErrorKept(location) as unknown as Writable;
+    if (wantsFolder(options))
+      throw invalidArgument(
+        'toFile: a stream takes one file, so it cannot be partitioned, rolled or appended to.',
+      );
+    if (stream.writableEnded) throw new LanceError('CLOSED', 'toFile: the stream has been ended.');
+    return streamTarget('<stream>', () => stream);
+  }
+  const open = (uri: string): ObjectStore =>
+    hasStorageOptions(options) ? storeAt(uri, options) : plan.open(uri);
+  if (typeof location !== 'string' && !(isRecord(location) && 'href' in location))
+    return { store: storeAt(location, options), name: '', kind: 'folder' };
+  const text = locationText(location as string | URL);
+  const cut = text.lastIndexOf('/') + 1;
+  const name = text.slice(cut);
+  if (wantsFolder(options) || ['', '.', '..'].includes(name))
+    return { store: open(text), name, kind: 'folder' };
+
+  const store = open(text.slice(0, cut) || '.');
+  const output = store.capabilities?.files && (await inspectOutput(store.capabilities.files.pathOf(name)));
+  if (output?.kind === 'folder') return { store: open(text), name, kind: 'folder' };
+  if (output?.kind === 'stream') return streamTarget(name, output.open);
+  return { store: output?.kind === 'link' ? { uri: store.uri, put: output.put } : store, name, kind: 'file' };
+}
+
+function streamTarget(name: string, stream: () => Writable): ExportTarget {
+  const put: ObjectStore['put'] = (_, body, { signal } = {}) =>
+    pipeline(ArrayBuffer.isView(body) ? [body] : body, stream(), { signal });
+  return { store: { uri: name, put }, name, kind: 'stream' };
+}
+
+async function checkEmpty(store: ObjectStore, signal: AbortSignal): Promise<void> {
+  for await (const { key } of store.list('', { signal })) {
+    if (/(^|\/)(\.[^/]*)?$/.test(key)) continue;
+    const message = `${store.uri} holds files already, which readers would take for part of this export. Empty it, or set the option append.`;
+    throw new LanceError('ALREADY_EXISTS', message, { file: labelOf(store, key) });
+  }
+}
+
+/** The folders on the way to these keys, the deepest first. */
+function foldersOf(keys: readonly string[]): string[] {
+  const folders = keys.flatMap((key) => [...key.matchAll(/\//g)].map(({ index }) => key.slice(0, index)));
+  return [...new Set(folders)].toSorted((a, b) => b.length - a.length);
+}
