@@ -292,14 +292,12 @@ export interface FragmentFiles {
 }
 
 /**
- * One file or stream to import. It is read through `readNext` or `read` if one of those is given,
- * and otherwise from the local `path`.
+ * One file or stream to import. It is read through `read` if that is given, and otherwise from the
+ * local `path`. For a stream, `read` ignores its range, and replies with the next bytes or none.
  */
 export interface ImportInput {
   path?: string
   read?: ReadRange
-  /** Replies with a stream's next bytes, and with none at its end. */
-  readNext?: (arg0: Reply) => void
   /** The size of a file. A stream has none. */
   size?: number
   /** The input's name in error messages. */

@@ -9,17 +9,14 @@ use lancewright_formats::{
     export::Export,
     import::{self, Event, Input, InputSource, Job},
 };
-use napi::{
-    Env,
-    bindgen_prelude::{FnArgs, Function, PromiseRaw},
-};
+use napi::{Env, bindgen_prelude::PromiseRaw};
 use napi_derive::napi;
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
 use crate::{
     batch::Batch,
-    remote::{ReadRange, RemoteSource, Reply, Upload, Uploads, call_js},
+    remote::{ReadRange, RemoteSource, Upload, Uploads, call_js},
     values::from_json,
 };
 
@@ -42,14 +39,12 @@ pub struct ImportJob<'env> {
     pub mode: Value,
 }
 
-/// One file or stream to import. It is read through `readNext` or `read` if one of those is given,
-/// and otherwise from the local `path`.
+/// One file or stream to import. It is read through `read` if that is given, and otherwise from the
+/// local `path`. For a stream, `read` ignores its range, and replies with the next bytes or none.
 #[napi(object, object_to_js = false)]
 pub struct ImportInput<'env> {
     pub path: Option<String>,
     pub read: Option<ReadRange<'env>>,
-    /// Replies with a stream's next bytes, and with none at its end.
-    pub read_next: Option<Function<'env, FnArgs<(Reply,)>, ()>>,
     /// The size of a file. A stream has none.
     pub size: Option<i64>,
     /// The input's name in error messages.
@@ -214,22 +209,21 @@ fn job_of(env: &Env, job: ImportJob) -> Result<Job> {
 }
 
 fn input_of(env: &Env, input: ImportInput) -> Result<Input> {
-    let size = input.size.unwrap_or(0) as u64;
-    let source = match (input.read_next, input.read, input.path) {
-        (Some(read_next), ..) => {
-            let callback = Callback::new(env, read_next)?;
-            InputSource::Stream(Arc::new(move || {
-                let callback = callback.clone();
-                async move { call_js(&callback, |reply| (reply,)).await.map(Into::into) }.boxed()
-            }))
-        }
-        (_, Some(read), _) => {
-            let remote =
-                RemoteSource { callback: Callback::new(env, read)?, label: input.label.clone() };
+    let callback = input.read.map(|read| Callback::new(env, read)).transpose()?;
+    let source = match (callback, input.size.map(|size| size as u64), input.path) {
+        (Some(callback), Some(size), _) => {
+            let remote = RemoteSource { callback, label: input.label.clone() };
             InputSource::Remote { source: Arc::new(remote), size }
         }
-        (.., Some(path)) => InputSource::Local { path: path.into(), size },
-        _ => return Err(Error::internal("path is missing")),
+        (Some(callback), None, _) => InputSource::Stream(Arc::new(move || {
+            let callback = callback.clone();
+            async move { call_js(&callback, |reply| (reply, 0.0, 0.0)).await.map(Into::into) }
+                .boxed()
+        })),
+        (None, size, Some(path)) => {
+            InputSource::Local { path: path.into(), size: size.unwrap_or(0) }
+        }
+        (None, _, None) => return Err(Error::internal("path is missing")),
     };
     let split = input.section.map(|json| serde_json::from_str(&json)).transpose();
     Ok(Input {
