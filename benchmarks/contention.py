@@ -17,7 +17,9 @@ def main(url: str, storage: str, count: str) -> None:
         start = time.perf_counter()
         dataset.insert(pa.Table.from_pylist([{"id": -1 - index, "by": "pylance"}], dataset.schema))
         times.append(time.perf_counter() - start)
-    writers = lance.dataset(url, storage_options=options).to_table()["by"].value_counts().to_pylist()
+    writers = (
+        lance.dataset(url, storage_options=options).to_table()["by"].value_counts().to_pylist()
+    )
     print(json.dumps({"times": times, "rows": {one["values"]: one["counts"] for one in writers}}))
 
 

@@ -15,14 +15,16 @@ export const SQL = { name: 'lancewright-sql', folder: 'native/sql' };
  */
 export function buildAddon({ name, folder }, { optimised = true } = {}) {
   prepareCargo();
-  if (!existsSync(join(target, 'napi-rs'))) console.error(`Compiling the addon ${name}. The first time takes a while.`);
+  if (!existsSync(join(target, 'napi-rs')))
+    console.error(`Compiling the addon ${name}. The first time takes a while.`);
   napi([
     ...['build', '--platform', '--no-js', ...(optimised ? ['--release'] : [])],
     ...['--manifest-path', `${folder}/Cargo.toml`, '--config-path', `${folder}/napi.json`],
     ...['--output-dir', 'dist/binding', '--dts', `${name}.d.ts`, '--', '--locked'],
   ]);
   const declarations = join(root, 'dist/binding', `${name}.d.ts`);
-  if (existsSync(join(root, 'lib'))) renameSync(declarations, join(root, 'lib/binding/generated', `${name}.d.ts`));
+  if (existsSync(join(root, 'lib')))
+    renameSync(declarations, join(root, 'lib/binding/generated', `${name}.d.ts`));
   else rmSync(declarations);
 }
 

@@ -1,13 +1,5 @@
 // Builds dist/ from a fresh clone: npm packages, protobuf code, TypeScript and the core addon.
-import {
-  chmodSync,
-  copyFileSync,
-  cpSync,
-  mkdirSync,
-  readdirSync,
-  rmSync,
-  statSync,
-} from 'node:fs';
+import { chmodSync, copyFileSync, cpSync, mkdirSync, readdirSync, rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { CORE, SQL, buildAddon } from './addons.mjs';
 import { installPackages, root, runTool } from './run.mjs';

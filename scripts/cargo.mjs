@@ -12,7 +12,9 @@ const remedy = 'Building lancewright needs Rust 1.95 or later and a C compiler.'
 export function prepareCargo() {
   if (!canRun('cargo')) run('cargo', ['--version'], { remedy });
   // @napi-rs/cli always names the target. Other commands reuse its dependencies only if they do too.
-  const triple = (process.env.CARGO_BUILD_TARGET ??= execFileSync('rustc', ['--print', 'host-tuple'], { encoding: 'utf8' }).trim());
+  const triple = (process.env.CARGO_BUILD_TARGET ??= execFileSync('rustc', ['--print', 'host-tuple'], {
+    encoding: 'utf8',
+  }).trim());
   // The Lance crates need a protoc.
   if (!process.env.PROTOC && !canRun('protoc')) {
     run('cargo', ['build', '--locked', '--quiet', '-p', 'lancewright-protoc']);

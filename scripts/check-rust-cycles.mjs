@@ -15,7 +15,10 @@ for (const file of readdirSync(join(root, 'native'), { recursive: true })) {
     .split('#[cfg(test)]\nmod tests {')[0]
     .replaceAll(/\/\/.*/g, '');
   const trees = code.match(/(?<=\buse )[^;]+|\b(crate|super)(::\w+)+/g) ?? [];
-  uses.set(module.join('::'), trees.flatMap(expand).map((path) => absolute(path, module)));
+  uses.set(
+    module.join('::'),
+    trees.flatMap(expand).map((path) => absolute(path, module)),
+  );
 }
 
 const edges = new Map();
@@ -60,6 +63,8 @@ function definerOf(path) {
   const length = path.findLastIndex((_, last) => uses.has(path.slice(0, last + 1).join('::'))) + 1;
   const module = path.slice(0, length);
   const isInModule = (other) => uses.has(other.slice(0, -1).join('::')) && other.length > length + 1;
-  const source = uses.get(module.join('::')).find((other) => other.at(-1) === path[length] && isInModule(other));
+  const source = uses
+    .get(module.join('::'))
+    .find((other) => other.at(-1) === path[length] && isInModule(other));
   return source ? definerOf(source) : module;
 }

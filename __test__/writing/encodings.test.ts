@@ -61,10 +61,14 @@ describe.each(['2.1', '2.2'])('in %s', (fileVersion) => {
   ])(
     'documents of %s, with compression %j, are compressed one by one',
     async (_, compression, layout, make) => {
-      const rows = range(40, (row) => ({ x: row === 3 ? null : row === 4 ? '' : make() }));
-      const path = await written(rows, { fileVersion, compression });
-      expect((await pageLayouts(path))[0]).toMatch(layout);
-      expect(await pylanceRows(path)).toHaveRows(rows);
+      for (const third of [make(), null]) {
+        const rows = range(40, (row) => ({ x: row === 3 ? third : row === 4 ? '' : make() }));
+        const path = await written(rows, { fileVersion, compression });
+        // A page with a null takes no LZ4, which Lance 14 could not read.
+        expect((await pageLayouts(path))[0]).toMatch(third === null ? /FullZip(?!.*Lz4)/ : layout);
+        expect(await pylanceRows(path)).toHaveRows(rows);
+        expect(await readRows(path)).toHaveRows(rows);
+      }
     },
   );
 

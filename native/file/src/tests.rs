@@ -145,3 +145,27 @@ fn nested_columns_come_back_from_both_decoders() {
         futures::executor::block_on(task).unwrap_or_else(|error| panic!("{error} for {data_type}"));
     });
 }
+
+#[test]
+fn long_values_beside_nulls_come_back_at_any_depth() {
+    let values = |length: usize| -> ArrayRef {
+        let value = |row: u8| (row != 3).then(|| [row, 1, 2, 3].repeat(length / 4));
+        Arc::new((0..20).map(value).collect::<LargeBinaryArray>())
+    };
+    let in_struct =
+        |array, nulls| struct_of(vec![("x".into(), array)], nulls, 20).expect("20 rows");
+    for compression in [Compression::None, Compression::Fast, Compression::Small] {
+        for (version, length) in [("2.1", 5000), ("2.2", 5000), ("2.2", 40_000)] {
+            let (offsets, nulls) =
+                (OffsetBuffer::from_lengths([1; 20]), (0..20).map(|row| row != 5).collect());
+            let lists = ListArray::new(item_of(&values(length)), offsets, values(length), None);
+            let structs = in_struct(values(length), Some(nulls));
+            for column in [values(length), Arc::new(structs), Arc::new(lists)] {
+                let format = Format::new(version, compression).expect("a known version");
+                let task =
+                    runtime::spawn(round_trip(in_struct(column, None), format, 256 << 20, false));
+                futures::executor::block_on(task).expect("a readable file");
+            }
+        }
+    }
+}

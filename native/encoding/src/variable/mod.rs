@@ -154,7 +154,9 @@ fn encode_zipped<O: OffsetSizeTrait>(
     let trained = codec
         .filter(|&codec| codec == Codec::Lz4 || !is_long)
         .and_then(|_| train(&PageStrings::one(strings, strings.rows())));
-    if let Some(codec) = codec.filter(|_| is_long) {
+    // A null row stores no bytes, and the LZ4 decoder of Lance 14 fails on it for lack of a length.
+    let is_readable = |&codec: &Codec| codec != Codec::Lz4 || levels.nulls.is_none();
+    if let Some(codec) = codec.filter(|_| is_long).filter(is_readable) {
         let sample = &text[middle(text.len(), mean.min(64 << 10))];
         let compressed = codec.compressed_len(sample, 1);
         let beats_fsst = trained
