@@ -18,9 +18,12 @@ export function buildAddon({ name, folder }, { optimised = true } = {}) {
   if (!existsSync(join(target, 'napi-rs')))
     console.error(`Compiling the addon ${name}. The first time takes a while.`);
   napi([
-    ...['build', '--platform', '--no-js', ...(optimised ? ['--release'] : [])],
-    ...['--manifest-path', `${folder}/Cargo.toml`, '--config-path', `${folder}/napi.json`],
-    ...['--output-dir', 'dist/binding', '--dts', `${name}.d.ts`, '--', '--locked'],
+    ...`build --platform --no-js --output-dir dist/binding --dts ${name}.d.ts`.split(' '),
+    `--manifest-path=${folder}/Cargo.toml`,
+    `--config-path=${folder}/napi.json`,
+    ...(optimised ? ['--release'] : []),
+    '--',
+    '--locked',
   ]);
   const declarations = join(root, 'dist/binding', `${name}.d.ts`);
   if (existsSync(join(root, 'lib')))
