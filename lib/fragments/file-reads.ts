@@ -43,7 +43,7 @@ export class FileReads {
     const size = toNumber(file.fileSizeBytes) || (await ref.store.head(ref.key, this.options))?.size;
     if (size === undefined) throw notFound(label);
     const columns = { fields: file.fields ?? [], columns: file.columnIndices ?? [] };
-    return { ...this.#locate(ref), ...columns, label, size, isSealed: isOurFileName(file.path ?? '') };
+    return { ...this.#locate(ref), ...columns, label, size, hasChecksums: isOurFileName(file.path ?? '') };
   }
 
   #locate({ store, key }: ObjectRef): FileLocation {

@@ -107,7 +107,7 @@ async function byKey(
     return [{ offset: 0, limit: rows, key: { column } }];
 
   const samples = Math.min(Math.max(count * SAMPLES_PER_RANGE, SAMPLES.min), SAMPLES.max);
-  const sampler = new (addon().KeySurvey)(Math.min(1, samples / rows));
+  const sampler = new (addon().KeySampler)(Math.min(1, samples / rows));
   const plan = {
     resolver,
     basePaths: snapshot,
@@ -126,7 +126,7 @@ async function byKey(
     limit: { kind: 'float64' },
   } as const;
   const fields = Object.entries(types).map(([name, type]) => ({ name, type }));
-  const ranges = decodeRows(batch.handOver(), fields, {}) as {
+  const ranges = decodeRows(batch.exportAndClose(), fields, {}) as {
     least: unknown;
     offset: number;
     limit: number;

@@ -1,6 +1,6 @@
 // The TypeScript side of a running statement. The engine reads no table itself, and asks this host.
 import { onAbort } from '../async/abort.js';
-import type { Batch, Parcel } from '../binding/addon.js';
+import type { Batch, FfiBatch } from '../binding/addon.js';
 import { addon, native } from '../binding/load.js';
 import { invalidArgument, show } from '../errors.js';
 import { parseJson } from '../json.js';
@@ -69,7 +69,7 @@ export class Host {
   }
 
   /** Answers one request of the engine through `reply`. `rows` holds the arguments of a function call. */
-  answer(reply: Reply, json: string, rows: Parcel | null): void {
+  answer(reply: Reply, json: string, rows?: FfiBatch | null): void {
     const request = parseJson(json) as Request;
     this.#unanswered.add(reply);
     this.#reply(reply, request, rows)
@@ -85,7 +85,7 @@ export class Host {
       .finally(() => this.#unanswered.delete(reply));
   }
 
-  async #reply(reply: Reply, request: Request, rows: Parcel | null): Promise<void> {
+  async #reply(reply: Reply, request: Request, rows?: FfiBatch | null): Promise<void> {
     this.#signal.throwIfAborted();
     switch (request.op) {
       case 'find':
@@ -98,7 +98,7 @@ export class Host {
         return this.#close(request.cursor);
       case 'call': {
         const { functions, decoding } = this.#connection;
-        const batch = native(() => addon().Batch.fromParcel(rows!));
+        const batch = native(() => addon().Batch.fromFfi(rows!));
         const calling = callFunction(request.function, functions.get(request.function)!, batch, {
           ...decoding,
           signal: this.#signal,
@@ -188,13 +188,13 @@ export class Host {
   /**
    * The next batch of a cursor, or undefined at its end. The first request for a cursor brings its `scan`.
    */
-  async #read(id: number, scan: TableScan | null): Promise<Parcel | undefined> {
+  async #read(id: number, scan: TableScan | null): Promise<FfiBatch | undefined> {
     if (scan) {
       const stop = new AbortController();
       this.#cursors.set(id, { batches: scanTable(this.table(scan.table), scan, stop.signal), stop });
     }
     const next = await this.#cursors.get(id)!.batches.next();
-    return next.done ? undefined : next.value.toParcel();
+    return next.done ? undefined : next.value.toFfi();
   }
 
   #close(id: number): void {

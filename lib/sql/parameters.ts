@@ -1,6 +1,6 @@
 // Encodes a statement's parameters for the engine. A value gets the type that it would get in a row of a
 // write.
-import type { Parcel } from '../binding/addon.js';
+import type { FfiBatch } from '../binding/addon.js';
 import { ValueRejection } from '../columns/value-rejection.js';
 import { LanceError, invalidArgument } from '../errors.js';
 import { batcherFor } from '../ingest/batch-writer.js';
@@ -18,7 +18,7 @@ type Parameter =
 const INT64: DataType = { kind: 'int64', nullable: true };
 
 /** Describes each parameter, and puts the values that are neither identifiers nor strings into one row. */
-export function encodeParameters(values: readonly unknown[]): { parameters: Parameter[]; row: Parcel } {
+export function encodeParameters(values: readonly unknown[]): { parameters: Parameter[]; row: FfiBatch } {
   if (values.length > MAX_FIELDS) {
     const remedy = 'pass a list as one array, and rows as a registered table';
     throw new LanceError('LIMIT_EXCEEDED', `A statement takes up to ${MAX_FIELDS} parameters.`, { remedy });
@@ -51,9 +51,9 @@ export function encodeParameters(values: readonly unknown[]): { parameters: Para
     throw new LanceError(code === 'INVALID_VALUE' ? 'INVALID_ARGUMENT' : code, message, { value });
   }
   const batch = batcher.take();
-  const parcel = batch.toParcel();
+  const ffiBatch = batch.toFfi();
   batch.close();
-  return { parameters, row: parcel };
+  return { parameters, row: ffiBatch };
 }
 
 /**

@@ -112,10 +112,10 @@ export class Statement {
     for (const read of this.host.reads.all) recordRead(read);
     const unwatch = this.#stopWith(stopped);
     const next = (): ReturnType<NativeStatement['next']> => this.#callEngine(() => this.#native.next());
-    for (let prefetched = next(), parcel; (parcel = await prefetched);) {
+    for (let prefetched = next(), ffiBatch; (ffiBatch = await prefetched);) {
       // The engine works on the next batch while this one is used.
       (prefetched = next()).catch(() => {});
-      const batch = native(() => addon().Batch.fromParcel(parcel!));
+      const batch = native(() => addon().Batch.fromFfi(ffiBatch!));
       try {
         this.signal.throwIfAborted();
         yield batch;

@@ -56,7 +56,7 @@ export async function readTable(plan: ReadPlan): Promise<Table> {
     for await (const batch of plan.batches(plan.signal)) held.push(batch.take());
     const batchesPerTurn = Math.ceil(ARRAYS_PER_TURN / (countFields(plan.schema.fields) + 1));
     for (const batch of held) {
-      if (batches.push(toRecordBatch(batch.handOver(), schema)) % batchesPerTurn === 0)
+      if (batches.push(toRecordBatch(batch.exportAndClose(), schema)) % batchesPerTurn === 0)
         await yieldToEventLoop();
     }
   } finally {

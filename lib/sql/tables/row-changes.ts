@@ -61,7 +61,7 @@ class FoundRows {
   /** Adds the addresses in a batch, and gives the number of those that had not been added before. */
   add(batch: Batch): number {
     let added = 0;
-    for (const [id, rows] of native(() => addon().RowSet.addressedIn(batch))) {
+    for (const [id, rows] of native(() => addon().RowSet.fromRowAddresses(batch))) {
       const before = this.#rows.get(id);
       const after = before?.union(rows) ?? rows;
       added += after.size - (before?.size ?? 0);

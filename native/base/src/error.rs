@@ -1,9 +1,11 @@
-//! The error that becomes a `LanceError`.
+//! The error type of all native code. TypeScript turns it into a `LanceError`.
 
 use std::{any::Any, fmt, io};
 
 use arrow_schema::ArrowError;
 use serde::Serialize;
+
+use crate::panics::{panic_text, with_panic_location};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -40,12 +42,12 @@ impl Error {
         Self { code, message: message.into(), file: None, line: None, path: Vec::new() }
     }
 
-    /// This error, as one about `file`. The message must name it already.
+    /// Sets the error's `file` field. The message is unchanged, so it should name the file already.
     pub fn about(self, file: impl fmt::Display) -> Self {
         Self { file: Some(file.to_string()), ..self }
     }
 
-    /// This error, with its place in an imported file before its message.
+    /// Sets the error's `file` and `line`, and puts both before its message.
     pub fn at(self, file: &str, line: Option<u64>) -> Self {
         let place = line.map_or(file.to_owned(), |line| format!("{file}, line {line}"));
         Self { message: format!("{place}: {}", self.message), line, ..self }.about(file)
@@ -60,7 +62,7 @@ impl Error {
         Self::new(Code::Closed, "The operation was stopped.")
     }
 
-    /// A failure of the disk while trying to `action` a file.
+    /// An I/O error that occurred on `file`. `action` is a verb for the message, such as "read".
     pub fn io(action: &str, file: impl fmt::Display, cause: &io::Error) -> Self {
         let code = match cause.kind() {
             io::ErrorKind::NotFound if action == "read" => Code::NotFound,
@@ -77,14 +79,10 @@ impl Error {
         Self::new(Code::Corrupt, message).about(file)
     }
 
+    /// An internal error with a caught panic's message and location.
     pub fn from_panic(payload: &(dyn Any + Send)) -> Self {
-        Self::internal(panic_text(payload))
+        Self::internal(with_panic_location(panic_text(payload)))
     }
-}
-
-pub fn panic_text(payload: &(dyn Any + Send)) -> &str {
-    let owned = payload.downcast_ref::<String>().map(String::as_str);
-    owned.or(payload.downcast_ref::<&str>().copied()).unwrap_or("a panic")
 }
 
 impl fmt::Display for Error {

@@ -1,4 +1,4 @@
-//! An addon's one pool of native threads.
+//! The Tokio runtime on which an addon does all its background work.
 
 use std::{
     pin::Pin,
@@ -11,31 +11,31 @@ use tokio::{
     task::JoinHandle,
 };
 
-use crate::{Error, Result};
+use crate::{Error, Result, panics};
 
 #[derive(Clone, Copy)]
-pub struct Pool {
+pub struct PoolConfig {
     pub threads: usize,
-    /// Threads that only wait, at most.
-    pub waiting_threads: usize,
+    /// The most threads for blocking calls, in addition to `threads`.
+    pub blocking_threads: usize,
     pub stack_bytes: usize,
 }
 
-static POOL: OnceLock<Pool> = OnceLock::new();
+static POOL: OnceLock<PoolConfig> = OnceLock::new();
 static RUNTIME: OnceLock<Runtime> = OnceLock::new();
 
-impl Pool {
+impl PoolConfig {
     pub fn of(threads: usize) -> Self {
         // Decoders recurse once per level of nesting, in large frames.
-        Self { threads, waiting_threads: threads, stack_bytes: 8 << 20 }
+        Self { threads, blocking_threads: threads, stack_bytes: 8 << 20 }
     }
 }
 
-/// Sizes the pool, unless that has happened.
-pub fn configure(pool: Pool) {
+/// Sets the size of the thread pool, and installs the panic hook. Only the first call has an
+/// effect.
+pub fn configure(pool: PoolConfig) {
     POOL.get_or_init(|| {
-        // Panics are reported as errors, so they need not also reach the application's stderr.
-        std::panic::set_hook(Box::new(|_| {}));
+        panics::install_hook();
         pool
     });
 }
@@ -44,18 +44,20 @@ pub fn threads() -> usize {
     pool().threads
 }
 
-/// Starts `work` on the pool.
+/// Starts `work` on the thread pool. Dropping the returned task cancels it.
 pub fn spawn<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Task<T> {
     Task(runtime().spawn(work))
 }
 
-/// Starts `work` on the pool, and lets it run to its end.
-pub fn detach(work: impl Future<Output = ()> + Send + 'static) {
+/// Starts `work` on the thread pool. It runs to completion and cannot be cancelled.
+pub fn spawn_detached(work: impl Future<Output = ()> + Send + 'static) {
     runtime().spawn(work);
 }
 
-/// Runs a system call that mostly waits, such as `fsync`, without taking a thread from the pool.
-pub fn wait_on<T: Send + 'static>(call: impl FnOnce() -> Result<T> + Send + 'static) -> Task<T> {
+/// Runs a blocking system call, such as `fsync`, without occupying a worker thread.
+pub fn spawn_blocking<T: Send + 'static>(
+    call: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Task<T> {
     Task(runtime().spawn_blocking(call))
 }
 
@@ -64,7 +66,8 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Work on the pool. A panic in it is an error, and dropping it cancels the work.
+/// A handle to work on the thread pool. A panic in the work becomes an error, and dropping the
+/// handle cancels the work.
 pub struct Task<T>(JoinHandle<Result<T>>);
 
 impl<T> Future for Task<T> {
@@ -86,8 +89,8 @@ impl<T> Drop for Task<T> {
     }
 }
 
-fn pool() -> &'static Pool {
-    POOL.get_or_init(|| Pool::of(std::thread::available_parallelism().map_or(1, usize::from)))
+fn pool() -> &'static PoolConfig {
+    POOL.get_or_init(|| PoolConfig::of(std::thread::available_parallelism().map_or(1, usize::from)))
 }
 
 fn runtime() -> &'static Runtime {
@@ -96,7 +99,7 @@ fn runtime() -> &'static Runtime {
             .thread_name("lancewright")
             .thread_stack_size(pool().stack_bytes)
             .worker_threads(threads())
-            .max_blocking_threads(pool().waiting_threads)
+            .max_blocking_threads(pool().blocking_threads)
             .enable_time()
             .build()
             .expect("the system lets the process start threads")

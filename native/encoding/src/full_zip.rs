@@ -1,17 +1,18 @@
-//! The full-zip layout, for large values: each row's level and bytes lie together, so that one
-//! read fetches one row.
+//! The full-zip layout, for large values. Each row's definition level and bytes are stored
+//! together, so that one read fetches one row.
 
 use arrow_buffer::Buffer;
 use lance_encoding::format::pb21::{
     CompressiveEncoding, FullZipLayout, full_zip_layout::Details, page_layout::Layout,
 };
 
-use crate::{Page, describe, levels::Levels};
+use crate::{Page, levels::Levels, proto};
 
-/// Values of this many bytes and more belong in this layout.
+/// The value size from which a page uses the full-zip layout.
 pub const MIN_VALUE_BYTES: usize = 256;
 
-/// A page of values of `width` bytes each. Without nulls it is `values` itself, not a copy.
+/// Encodes a page of values of `width` bytes each. Without nulls, the page's buffer is `values`
+/// itself.
 pub fn fixed(values: Buffer, width: usize, encoding: CompressiveEncoding, levels: &Levels) -> Page {
     let zipped = match control_bytes(levels) {
         None => values,
@@ -27,7 +28,7 @@ pub fn fixed(values: Buffer, width: usize, encoding: CompressiveEncoding, levels
     page(Details::BitsPerValue(width as u32 * 8), encoding, levels, vec![zipped])
 }
 
-/// A page of values of any length. `write` appends the bytes of the given row.
+/// Encodes a page of variable-length values. `write` appends the bytes of the given row.
 pub fn variable(
     length_bytes: usize,
     expected_bytes: usize,
@@ -76,5 +77,5 @@ fn page(size: Details, values: CompressiveEncoding, levels: &Levels, buffers: Ve
         value_compression: Some(values),
         layers: levels.layers.clone(),
     };
-    Page { layout: describe::page(Layout::FullZipLayout(layout)), buffers, distinct_rows: None }
+    Page { layout: proto::page(Layout::FullZipLayout(layout)), buffers, distinct_rows: None }
 }

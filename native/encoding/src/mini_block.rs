@@ -1,4 +1,5 @@
-//! The mini-block layout, for small values: a page is a row of chunks that each decode alone.
+//! The mini-block layout, for small values: a page is a sequence of chunks, each of which can be
+//! decoded alone.
 
 use arrow_buffer::Buffer;
 use lance_encoding::format::pb21::{CompressiveEncoding, MiniBlockLayout, page_layout::Layout};
@@ -6,15 +7,16 @@ use lance_encoding::format::pb21::{CompressiveEncoding, MiniBlockLayout, page_la
 use crate::{
     Options, Page,
     codec::Codec,
-    describe,
     levels::{self, Levels, width_of},
+    proto,
 };
 
 pub const ALIGNMENT: usize = 8;
 
 /// The most that a chunk should hold before compression.
 ///
-/// A point look-up decodes a whole chunk, so they stay small unless a codec needs the context.
+/// A point lookup decodes a whole chunk, so chunks are small unless LZ4 or zstd needs more input to
+/// compress well.
 #[derive(Clone, Copy)]
 pub struct ChunkLimit {
     pub values: usize,
@@ -55,8 +57,8 @@ impl Dictionary {
         if let Some(codec) = Codec::of(options.compression).filter(|_| options.large_chunks) {
             let mut bytes = Vec::new();
             codec.compress(&raw, 1, &mut bytes);
-            if codec.pays(raw.len(), bytes.len()) {
-                return Self { items, encoding: describe::under(Some(codec), encoding), bytes };
+            if codec.is_worthwhile(raw.len(), bytes.len()) {
+                return Self { items, encoding: proto::compressed(Some(codec), encoding), bytes };
             }
         }
         Self { items, encoding, bytes: raw }
@@ -64,21 +66,21 @@ impl Dictionary {
 }
 
 /// Assembles a page, chunk by chunk.
-pub struct MiniBlock<'a> {
+pub struct MiniBlockBuilder<'a> {
     levels: &'a Levels,
     large_chunks: bool,
     rows: usize,
     value_buffers: usize,
     chunk_table: Vec<u8>,
     chunks: Vec<u8>,
-    /// The current chunk's repetition levels and definition levels, where the page has them.
+    /// The current chunk's bit-packed repetition levels and definition levels. Either may be empty.
     packed_levels: [Vec<u16>; 2],
-    /// Of lists: the entries in chunks so far, and two numbers for each chunk that find rows.
+    /// For a leaf inside lists: the number of level entries in the chunks so far.
     entries: usize,
-    row_index: Vec<u64>,
+    repetition_index: Vec<u64>,
 }
 
-impl<'a> MiniBlock<'a> {
+impl<'a> MiniBlockBuilder<'a> {
     pub fn new(levels: &'a Levels, options: Options, expected_bytes: usize) -> Self {
         Self {
             levels,
@@ -89,7 +91,7 @@ impl<'a> MiniBlock<'a> {
             chunks: Vec::with_capacity(expected_bytes + expected_bytes / 8 + levels.rows / 4),
             packed_levels: Default::default(),
             entries: 0,
-            row_index: Vec::new(),
+            repetition_index: Vec::new(),
         }
     }
 
@@ -99,7 +101,7 @@ impl<'a> MiniBlock<'a> {
         self.chunk_of::<1>(count, write, &[]);
     }
 
-    /// Like [`Self::chunk`], for encodings with two buffers.
+    /// Adds a chunk of `count` values in two buffers, as run-length encoding has.
     pub fn chunk_pair(&mut self, count: usize, first: &[u8], second: &[u8]) {
         self.chunk_of::<2>(count, |out| out.extend_from_slice(first), second);
     }
@@ -108,7 +110,7 @@ impl<'a> MiniBlock<'a> {
         assert_eq!(self.rows, self.levels.rows, "every row is in a chunk");
         let level_width = self.levels.width();
         let mut layout = MiniBlockLayout {
-            def_compression: (level_width > 0).then(|| describe::packed_levels(level_width)),
+            def_compression: (level_width > 0).then(|| proto::packed_levels(level_width)),
             value_compression: Some(values),
             layers: self.levels.layers.clone(),
             num_buffers: self.value_buffers as u64,
@@ -123,19 +125,15 @@ impl<'a> MiniBlock<'a> {
             buffers.push(Buffer::from_vec(dictionary.bytes));
         }
         if let Some(lists) = &self.levels.lists {
-            let packed = |max: u16| describe::packed_levels(width_of(max.into()));
+            let packed = |max: u16| proto::packed_levels(width_of(max.into()));
             layout.rep_compression = Some(packed(lists.depth));
             layout.def_compression =
                 lists.definitions.as_ref().map(|_| packed(lists.max_definition));
             layout.layers = lists.layers.clone();
             layout.repetition_index_depth = 1;
-            buffers.push(Buffer::from_vec(self.row_index));
+            buffers.push(Buffer::from_vec(self.repetition_index));
         }
-        Page {
-            layout: describe::page(Layout::MiniBlockLayout(layout)),
-            buffers,
-            distinct_rows: None,
-        }
+        Page { layout: proto::page(Layout::MiniBlockLayout(layout)), buffers, distinct_rows: None }
     }
 
     fn chunk_of<const BUFFERS: usize>(
@@ -188,7 +186,7 @@ impl<'a> MiniBlock<'a> {
         self.chunk_table.extend_from_slice(&word.to_le_bytes()[..size_bytes]);
     }
 
-    /// Packs the levels of the next `count` values, and says how many entries those are.
+    /// Packs the levels of the next `count` values, and returns the number of level entries.
     fn pack_levels(&mut self, count: usize) -> usize {
         self.packed_levels.iter_mut().for_each(Vec::clear);
         let [repetitions, definitions] = &mut self.packed_levels;
@@ -211,7 +209,7 @@ impl<'a> MiniBlock<'a> {
         if let Some(all) = &lists.definitions {
             levels::pack(&all[entries.clone()], width_of(lists.max_definition.into()), definitions);
         }
-        self.row_index.extend(lists.index_of(entries.clone()));
+        self.repetition_index.extend(lists.index_of(entries.clone()));
         self.entries = entries.end;
         entries.len()
     }

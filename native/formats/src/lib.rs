@@ -1,12 +1,12 @@
-//! Reads and writes the files that data comes in and goes out as: CSV, JSON, Parquet, Avro and
-//! Arrow. Knows nothing of JavaScript or of datasets.
+//! Imports and exports CSV, JSON, Parquet, Avro and Arrow files. It has no N-API and no datasets.
 
 mod calendar;
 mod columnar;
+mod errors;
 pub mod export;
-mod failure;
 pub mod import;
 mod input;
+mod options;
 mod text;
 
 pub use lancewright_base::types;

@@ -1,30 +1,31 @@
-//! The core addon: moves buffers, calls and results across N-API. `lib/binding/addon.ts` declares
-//! the same exports for TypeScript.
+//! The core addon, which exposes the file and formats crates to JavaScript. `@napi-rs/cli`
+//! generates its TypeScript declarations from the `#[napi]` items.
 
 mod batch;
 mod export;
+mod file_lock;
 mod files;
+mod fragments;
 mod import_arrow;
 mod import_rows;
-mod log;
 mod remote;
-pub mod rows;
+pub mod row_sets;
 pub mod scan;
 mod values;
 mod writer;
 
-use lancewright_file::runtime::Pool;
+use lancewright_file::runtime::PoolConfig;
 use napi_derive::napi;
 
-/// That of the package which it belongs to.
+/// The version of lancewright that this addon was built from.
 #[napi]
 pub fn version() -> &'static str {
     env!("CARGO_PKG_VERSION")
 }
 
-/// Sizes the process's thread pool. Only the first call counts.
+/// Sets the size of the process's thread pool. Only the first call has an effect.
 #[napi]
 pub fn configure(threads: u32) {
-    lancewright_bridge::configure(Pool::of(threads as usize));
+    lancewright_bridge::configure(PoolConfig::of(threads as usize));
     lancewright_file::size_upstream_pool();
 }

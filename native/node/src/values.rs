@@ -1,4 +1,4 @@
-//! Reading and making JavaScript values.
+//! Reads typed arrays and properties from JavaScript, and creates `ArrayBuffer`s for it.
 
 use std::{ffi::c_void, marker::PhantomData, ops::Range, ptr, slice};
 
@@ -9,7 +9,7 @@ use napi::{
     check_status, sys,
 };
 
-/// A property that our own TypeScript always sets.
+/// Reads a property that lancewright's TypeScript always sets. A missing one is an internal error.
 pub fn field<T: FromNapiValue>(object: &Object, name: &str) -> Result<T> {
     optional(object, name)?.ok_or_else(|| Error::internal(format!("{name} is missing")))
 }
@@ -18,13 +18,13 @@ pub fn optional<T: FromNapiValue>(object: &Object, name: &str) -> Result<Option<
     object.get(name).map_err(Error::internal)
 }
 
-/// A property that holds plain data. One that is absent counts as null.
-pub fn data<T: serde::de::DeserializeOwned>(object: &Object, name: &str) -> Result<T> {
-    serde_json::from_value(optional(object, name)?.unwrap_or_default()).map_err(Error::internal)
+/// Converts plain JavaScript data, which lancewright's TypeScript has validated.
+pub fn from_json<T: serde::de::DeserializeOwned>(data: serde_json::Value) -> Result<T> {
+    serde_json::from_value(data).map_err(Error::internal)
 }
 
-/// A typed array of any kind, valid for the current call. Its memory can only be copied: the
-/// application may change, share or detach it at any time.
+/// A JavaScript typed array of any kind, valid for the current call. Its bytes must be copied
+/// before use, because the application may change, share or detach them at any time.
 pub struct TypedArray<'env> {
     env: sys::napi_env,
     value: sys::napi_value,
@@ -54,7 +54,8 @@ impl TypedArray<'_> {
         })
     }
 
-    /// `read` must not call into JavaScript. It should only copy, and judge the copy.
+    /// Calls `read` with the array's bytes. `read` must not call into JavaScript, and must validate
+    /// only what it has copied, because shared memory can change meanwhile.
     pub fn with_bytes<T>(&self, read: impl FnOnce(&[u8]) -> T) -> T {
         let (_, data, bytes) = self.info();
         if bytes == 0 {
@@ -66,7 +67,7 @@ impl TypedArray<'_> {
         read(unsafe { slice::from_raw_parts(data, bytes) })
     }
 
-    /// The size of an element, the address of the first, and the size of all.
+    /// The size of one element, the address of the first element, and the array's length in bytes.
     fn info(&self) -> (usize, *const u8, usize) {
         let (mut kind, mut length, mut data) = (0, 0, ptr::null_mut());
         // SAFETY: the handle belongs to the current call, and the out-pointers are valid or null.
@@ -119,18 +120,19 @@ pub fn malformed(cause: impl std::fmt::Display) -> Error {
     Error::new(Code::InvalidValue, format!("The columnar data is malformed: {cause}."))
 }
 
-/// Becomes a new `ArrayBuffer` with a copy of these pieces, which JavaScript owns outright.
-pub struct Copied<'a, T>(pub &'a [T]);
+/// Converts to a new `ArrayBuffer` that holds a copy of these pieces, concatenated.
+pub struct CopiedBuffer(pub Vec<Buffer>);
 
-impl<T: std::ops::Deref<Target = [u8]>> ToNapiValue for Copied<'_, T> {
+impl ToNapiValue for CopiedBuffer {
     unsafe fn to_napi_value(env: sys::napi_env, pieces: Self) -> napi::Result<sys::napi_value> {
-        let length = pieces.0.iter().map(|piece| piece.len()).sum();
+        let length = pieces.0.iter().map(Buffer::len).sum();
         let (mut data, mut value) = (ptr::null_mut(), ptr::null_mut());
         // SAFETY: the caller gives a live environment, and the out-pointers are valid.
         check_status!(unsafe { sys::napi_create_arraybuffer(env, length, &mut data, &mut value) })?;
         let mut at = data.cast::<u8>();
         for piece in pieces.0.iter().filter(|piece| !piece.is_empty()) {
-            // SAFETY: the new buffer is as long as all pieces together, and nothing else has it yet.
+            // SAFETY: the new buffer is as long as all pieces together, and nothing else has it
+            // yet.
             unsafe {
                 ptr::copy_nonoverlapping(piece.as_ptr(), at, piece.len());
                 at = at.add(piece.len());
@@ -140,11 +142,11 @@ impl<T: std::ops::Deref<Target = [u8]>> ToNapiValue for Copied<'_, T> {
     }
 }
 
-/// Becomes an `ArrayBuffer` over a range of this memory, which is freed when that is collected.
-/// It cannot be transferred to another thread.
-pub struct HandedOver(pub MutableBuffer, pub Range<usize>);
+/// Converts to an external `ArrayBuffer` over a range of this memory, without copying. The memory
+/// is freed when the buffer is collected. The buffer cannot be transferred to another thread.
+pub struct ExternalBuffer(pub MutableBuffer, pub Range<usize>);
 
-impl ToNapiValue for HandedOver {
+impl ToNapiValue for ExternalBuffer {
     unsafe fn to_napi_value(
         env: sys::napi_env,
         Self(memory, range): Self,
@@ -168,9 +170,11 @@ impl ToNapiValue for HandedOver {
                 owner.cast(),
                 &mut value,
             );
-            // Electron allows no memory from outside its sandbox.
+            // Electron forbids external buffers, so the bytes are copied there.
             if status == sys::Status::napi_no_external_buffers_allowed {
-                return Copied::to_napi_value(env, Copied(&[&Box::from_raw(owner)[range]]));
+                let bytes =
+                    Buffer::from(*Box::from_raw(owner)).slice_with_length(range.start, length);
+                return CopiedBuffer::to_napi_value(env, CopiedBuffer(vec![bytes]));
             }
             check_status!(status)?;
         }

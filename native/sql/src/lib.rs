@@ -1,10 +1,11 @@
-//! The SQL addon: parses, plans and runs statements with DataFusion. It touches no file but to
-//! spill. JavaScript, its *host*, finds each table, supplies its rows and stores the results.
-//! `lib/sql/engine.ts` declares the same exports for TypeScript.
+//! The SQL addon: parses, plans and runs statements with DataFusion. Its only file I/O is spilling.
+//! JavaScript, its *host*, finds each table, supplies its rows and stores the results.
 
 mod catalog;
+mod columns;
 mod corrections;
 mod failure;
+mod filter;
 mod functions;
 mod host;
 mod memory;
@@ -15,35 +16,38 @@ mod statement;
 mod syntax;
 mod table;
 
-use lancewright_base::runtime::Pool;
-use lancewright_bridge::to_json;
+use lancewright_base::runtime::PoolConfig;
+use lancewright_bridge::{guard, to_json};
 use napi_derive::napi;
 
-/// That of the package which it belongs to.
+/// The version of lancewright that this addon was built from.
 #[napi]
 pub fn version() -> &'static str {
     env!("CARGO_PKG_VERSION")
 }
 
-/// Sizes the engine's thread pool. Only the first call counts.
+/// Sets the size of the SQL engine's thread pool. Only the first call has an effect.
 #[napi]
 pub fn configure(threads: u32) {
-    lancewright_bridge::configure(Pool {
-        // A thread waits for each call of a user's function, and that may run statements too.
-        waiting_threads: 512,
+    lancewright_bridge::configure(PoolConfig {
+        // Each call of a user-defined function blocks a thread, and the function may run statements
+        // itself.
+        blocking_threads: 512,
         // Planning recurses once for each operator of an expression.
         stack_bytes: 64 << 20,
-        ..Pool::of(threads as usize)
+        ..PoolConfig::of(threads as usize)
     });
 }
 
-/// JSON: the statements that a semicolon ends, and the text after them.
+/// Splits a script at its semicolons. Returns JSON with the complete statements and the remaining
+/// text.
 #[napi(catch_unwind)]
-pub fn split_script(text: String) -> String {
-    to_json(&syntax::split_script(&text))
+pub fn split_script(text: String) -> napi::Result<String> {
+    guard(|| Ok(to_json(&syntax::split_script(&text))))
 }
 
+/// Whether the engine has a function of this name.
 #[napi(catch_unwind)]
-pub fn is_built_in(function: String) -> bool {
-    session::is_built_in(&function)
+pub fn is_built_in(name: String) -> napi::Result<bool> {
+    guard(|| Ok(session::is_built_in(&name)))
 }

@@ -1,4 +1,5 @@
-//! Runs a plan, and gives its rows in the layout that the core has for their types.
+//! Optimises and runs a logical plan, and converts its rows to the Arrow types that the core addon
+//! uses.
 
 use std::sync::Arc;
 
@@ -21,18 +22,20 @@ use futures::{
 use lancewright_base::{Code, Result, types::Field};
 
 use crate::{
+    columns::nullable_type,
     corrections::correct,
-    failure::{Failure, Planned, of_run},
-    table::{HostTable, loosened},
+    failure::{Failure, PlanResult, from_datafusion},
+    table::HostTable,
 };
 
-/// What a batch should take at most, in the engine and on its way out.
+/// The target size limit of a batch, both inside DataFusion and in the results.
 const BATCH_BYTES: usize = 8 << 20;
 
-/// A batch is held many times over: by each operator, in each partition.
+/// The number of batches that must fit the memory limit, because each operator in each partition
+/// holds some.
 const BATCHES_PER_LIMIT: usize = 128;
 
-/// A hash table takes about this many times the size of its rows, while it is built.
+/// The approximate ratio of a hash join's memory to the size of its build side.
 const HASH_OVERHEAD: usize = 3;
 
 pub struct Execution {
@@ -43,7 +46,11 @@ pub struct Execution {
 }
 
 impl Execution {
-    pub async fn new(mut state: SessionState, plan: LogicalPlan, memory: usize) -> Planned<Self> {
+    pub async fn new(
+        mut state: SessionState,
+        plan: LogicalPlan,
+        memory: usize,
+    ) -> PlanResult<Self> {
         let logical = state.optimize(&correct(plan.clone(), &state)?)?;
         let typed = plan.schema().fields().iter().zip(logical.schema().fields());
         let fields = typed.map(|(named, typed)| {
@@ -56,19 +63,19 @@ impl Execution {
                 );
                 Failure::new(Code::Unsupported, message)
             })?;
-            Ok(Field::new(field.name, loosened(&field.ty)))
+            Ok(Field::new(field.name, nullable_type(&field.ty)))
         });
-        let fields = fields.collect::<Planned<_>>()?;
+        let fields = fields.collect::<PlanResult<_>>()?;
 
         let execution = &mut state.config_mut().options_mut().execution;
         let batch_bytes = BATCH_BYTES.min(memory / BATCHES_PER_LIMIT);
         execution.batch_size = (batch_bytes / widest_row(&logical)?).clamp(1, execution.batch_size);
-        if only_passes_rows(&logical) {
+        if is_order_preserving(&logical) {
             execution.target_partitions = 1;
         }
         let physical = state.query_planner().create_physical_plan(&logical, &state).await?;
         let mut execution = Self { fields, state, logical, physical };
-        if hashed_bytes(&execution.physical)
+        if build_side_bytes(&execution.physical)
             .is_some_and(|bytes| bytes.saturating_mul(HASH_OVERHEAD) > memory)
         {
             execution.join_by_sorting().await?;
@@ -82,7 +89,8 @@ impl Execution {
             loop {
                 let batches = execute_stream(self.physical.clone(), self.state.task_ctx())?;
                 let (first, rest) = batches.into_future().await;
-                // Hash tables are built before the first row comes, so none has to be taken back.
+                // Hash joins build their tables before the first row is produced, so a retry at
+                // this point repeats no row.
                 let is_exhausted = |error: &DataFusionError| {
                     matches!(error.find_root(), DataFusionError::ResourcesExhausted(_))
                 };
@@ -96,26 +104,27 @@ impl Execution {
         };
         let pieces = move |batch| {
             let fields = fields.clone();
-            stream::iter(pieces_of(batch)).map(move |piece| in_layout(&piece, &fields))
+            stream::iter(split_by_size(batch)).map(move |piece| in_layout(&piece, &fields))
         };
         stream::once(starting)
             .try_flatten()
             .map_ok(pieces)
             .try_flatten()
-            .map_err(|error| of_run(&error))
+            .map_err(|error| from_datafusion(&error))
             .boxed()
     }
 
     fn may_sort_instead(&self) -> bool {
         self.state.config_options().optimizer.prefer_hash_join
-            && hashed_bytes(&self.physical).is_some()
+            && build_side_bytes(&self.physical).is_some()
     }
 
-    /// DataFusion's hash join cannot spill, and its sort-merge join can.
+    /// Plans the query again with sort-merge joins, which can spill to disk. DataFusion's hash join
+    /// cannot.
     async fn join_by_sorting(&mut self) -> Result<(), DataFusionError> {
         let options = self.state.config_mut().options_mut();
         options.optimizer.prefer_hash_join = false;
-        // With one partition it would hash regardless.
+        // With one partition, DataFusion would choose a hash join regardless.
         options.execution.target_partitions = options.execution.target_partitions.max(2);
         self.physical =
             self.state.query_planner().create_physical_plan(&self.logical, &self.state).await?;
@@ -123,8 +132,9 @@ impl Execution {
     }
 }
 
-/// Such a plan runs in one partition, so that its rows keep their order. Scans decode in parallel anyway.
-fn only_passes_rows(plan: &LogicalPlan) -> bool {
+/// Whether `plan` only scans, projects and limits. Such a plan runs in one partition, so that its
+/// rows keep their order. Its scans still decode in parallel.
+fn is_order_preserving(plan: &LogicalPlan) -> bool {
     use LogicalPlan::*;
     matches!(
         plan,
@@ -137,10 +147,10 @@ fn only_passes_rows(plan: &LogicalPlan) -> bool {
             | EmptyRelation(_)
             | Explain(_)
             | Analyze(_)
-    ) && plan.inputs().into_iter().all(only_passes_rows)
+    ) && plan.inputs().into_iter().all(is_order_preserving)
 }
 
-fn widest_row(plan: &LogicalPlan) -> Planned<usize> {
+fn widest_row(plan: &LogicalPlan) -> PlanResult<usize> {
     let mut widest = 1;
     plan.apply_with_subqueries(|node| {
         if let LogicalPlan::TableScan(scan) = node
@@ -153,17 +163,19 @@ fn widest_row(plan: &LogicalPlan) -> Planned<usize> {
     Ok(widest)
 }
 
-/// The estimated size of the largest input that a join hashes, if any does.
-fn hashed_bytes(plan: &Arc<dyn ExecutionPlan>) -> Option<usize> {
+/// The estimated size of the largest build side among the plan's hash joins, or `None` if it has
+/// none.
+fn build_side_bytes(plan: &Arc<dyn ExecutionPlan>) -> Option<usize> {
     let own = plan.downcast_ref::<HashJoinExec>().map(|join| {
         let statistics = join.left().partition_statistics(None).ok();
         statistics.and_then(|known| known.total_byte_size.get_value().copied()).unwrap_or(0)
     });
-    plan.children().into_iter().map(hashed_bytes).fold(own, Option::max)
+    plan.children().into_iter().map(build_side_bytes).fold(own, Option::max)
 }
 
-/// Views may share their bytes, so a small batch can stand for more text than one array holds.
-fn pieces_of(batch: RecordBatch) -> impl Iterator<Item = RecordBatch> {
+/// Splits a batch by the size of its strings. String views can share bytes, so a small batch may
+/// expand to more text than one array holds.
+fn split_by_size(batch: RecordBatch) -> impl Iterator<Item = RecordBatch> {
     let mut pending = vec![batch];
     std::iter::from_fn(move || {
         loop {

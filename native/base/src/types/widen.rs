@@ -1,14 +1,15 @@
-//! The schema that holds the rows of several files.
+//! Merges the schemas of several files into one that holds all their rows.
 
 use indexmap::IndexMap;
 
 use super::{Field, Kind, Type};
 
-/// A column whose types have nothing in common: its name, the known type and the new one.
-pub type Clash = Box<(String, Type, Type)>;
+/// A column whose two types have no common type: its name, its known type and its new type.
+pub type TypeConflict = Box<(String, Type, Type)>;
 
-/// Columns are matched by name. One that either side lacks becomes nullable.
-pub fn unite(known: &[Field], new: &[Field]) -> Result<Vec<Field>, Clash> {
+/// Merges two lists of fields by name, widening their types. A field that is in only one list
+/// becomes nullable.
+pub fn merge_schemas(known: &[Field], new: &[Field]) -> Result<Vec<Field>, TypeConflict> {
     let optional =
         |field: &Field| Field { ty: Type { nullable: true, ..field.ty.clone() }, ..field.clone() };
     let mut unmatched: IndexMap<_, _> =
@@ -18,8 +19,9 @@ pub fn unite(known: &[Field], new: &[Field]) -> Result<Vec<Field>, Clash> {
         fields.push(match unmatched.get_mut(&field.name).and_then(Option::take) {
             None => optional(field),
             Some(other) => {
-                let clash = || Box::new((field.name.clone(), field.ty.clone(), other.ty.clone()));
-                Field { ty: widen(&field.ty, &other.ty).ok_or_else(clash)?, ..field.clone() }
+                let conflict =
+                    || Box::new((field.name.clone(), field.ty.clone(), other.ty.clone()));
+                Field { ty: widen(&field.ty, &other.ty).ok_or_else(conflict)?, ..field.clone() }
             }
         });
     }
@@ -27,15 +29,17 @@ pub fn unite(known: &[Field], new: &[Field]) -> Result<Vec<Field>, Clash> {
     Ok(fields)
 }
 
-/// The narrowest type for the values of both. Where none holds them all, as with int64 and floats,
-/// the writer refuses those that would change.
+/// The narrowest type that holds the values of both `a` and `b`. Where no type holds them all, as
+/// with int64 and float64, the writer later refuses each value that would change.
 fn widen(a: &Type, b: &Type) -> Option<Type> {
     use Kind::*;
     let inner = |a: &Type, b: &Type| widen(a, b).map(Box::new);
     let kind = match (&a.kind, &b.kind) {
         (a, b) if a == b => a.clone(),
         (Null, other) | (other, Null) => other.clone(),
-        (Struct { fields: a }, Struct { fields: b }) => Struct { fields: unite(a, b).ok()? },
+        (Struct { fields: a }, Struct { fields: b }) => {
+            Struct { fields: merge_schemas(a, b).ok()? }
+        }
         (Map { key, value }, Map { key: other_key, value: other_value }) => {
             Map { key: inner(key, other_key)?, value: inner(value, other_value)? }
         }

@@ -1,23 +1,24 @@
-//! Lays strings out in the chunks of a mini-block page.
+//! Writes strings into the chunks of a mini-block page.
 
 use arrow_array::OffsetSizeTrait;
 use arrow_buffer::ArrowNativeType;
 
 use crate::{
     codec::Codec,
-    mini_block::{ChunkLimit, MiniBlock},
+    mini_block::{ChunkLimit, MiniBlockBuilder},
 };
 
-/// Cuts values into chunks that keep to a limit.
-pub struct Chunks<'a, 'b> {
-    pub page: &'a mut MiniBlock<'b>,
+/// Splits strings into chunks within a size limit, and adds those to a page.
+pub struct ChunkWriter<'a, 'b> {
+    pub page: &'a mut MiniBlockBuilder<'b>,
     pub codec: Option<Codec>,
     pub limit: ChunkLimit,
     pub scratch: Vec<u8>,
 }
 
-impl Chunks<'_, '_> {
-    /// Halving keeps each chunk but the page's last a power of two. `O` is the stored offset type.
+impl ChunkWriter<'_, '_> {
+    /// Writes strings as one chunk, or splits them at a power of two until the chunks fit the
+    /// limit. `O` is the stored offset type.
     pub fn write<O: OffsetSizeTrait, I: ArrowNativeType>(&mut self, offsets: &[I], bytes: &[u8]) {
         let count = offsets.len() - 1;
         let size = offsets[count].as_usize() - offsets[0].as_usize() + count * size_of::<O>();
@@ -35,7 +36,8 @@ impl Chunks<'_, '_> {
     }
 }
 
-/// Appends offsets that count from their own start, then the bytes, padded to the offset size.
+/// Appends a chunk of strings: offsets relative to the start of the chunk, then the bytes, padded
+/// to a multiple of the offset size.
 pub fn push_chunk<O: OffsetSizeTrait, I: ArrowNativeType>(
     offsets: &[I],
     bytes: &[u8],

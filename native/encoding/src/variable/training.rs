@@ -2,24 +2,25 @@
 
 use arrow_array::OffsetSizeTrait;
 
-use super::strings::{Text, gather};
+use super::strings::{PageStrings, concat_values};
 use crate::fsst::{self, Fsst};
 
-/// Text that a table is trained on, and the longest piece taken from one value.
+/// The size of the training sample, and the most bytes that one piece of it takes from a value.
 const SAMPLE_BYTES: usize = 16 << 10;
 const SAMPLE_PIECE: usize = 512;
 
-/// In a smaller page the table and its training cost more than they save.
+/// The least text for which FSST saves more than its symbol table and training cost.
 const MIN_FSST_BYTES: usize = 32 << 10;
 
-/// A table for this page and the size that it predicts for the text, if it saves a fifth.
-pub fn train<O: OffsetSizeTrait>(text: &Text<O>) -> Option<(Fsst, usize)> {
+/// Trains a symbol table, and predicts the compressed size of the page's text. Returns `None`
+/// unless FSST saves at least a fifth.
+pub fn train<O: OffsetSizeTrait>(text: &PageStrings<O>) -> Option<(Fsst, usize)> {
     let text_bytes = text.text_bytes();
     if text_bytes < MIN_FSST_BYTES {
         return None;
     }
     let sample = sample(text);
-    let (offsets, sampled) = gather::<i32>(sample.iter().copied());
+    let (offsets, sampled) = concat_values::<i32>(sample.iter().copied());
     if looks_random(&sampled) {
         return None;
     }
@@ -29,16 +30,18 @@ pub fn train<O: OffsetSizeTrait>(text: &Text<O>) -> Option<(Fsst, usize)> {
     (predicted * 5 < text_bytes * 4).then_some((fsst, predicted))
 }
 
-/// Pieces of values, spread evenly over the text so that nulls and empty values do not count.
-fn sample<'a, O: OffsetSizeTrait>(text: &Text<'a, O>) -> Vec<&'a [u8]> {
+/// Samples pieces of values at even distances in bytes, so that nulls and empty values have no
+/// influence.
+fn sample<'a, O: OffsetSizeTrait>(text: &PageStrings<'a, O>) -> Vec<&'a [u8]> {
     let spread = text.text_bytes() / SAMPLE_BYTES;
     let (mut sample, mut ahead) = (Vec::new(), 0);
-    for (part, rows) in text.iter() {
-        let (mut at, end) = (part.offsets[0].as_usize() + ahead, part.offsets[rows].as_usize());
+    for (segment, rows) in text.iter() {
+        let (mut at, end) =
+            (segment.offsets[0].as_usize() + ahead, segment.offsets[rows].as_usize());
         while at < end {
-            let row = part.offsets.partition_point(|offset| offset.as_usize() <= at) - 1;
-            let skipped = (at - part.offsets[row].as_usize()) / SAMPLE_PIECE * SAMPLE_PIECE;
-            let rest = &part.value(row)[skipped..];
+            let row = segment.offsets.partition_point(|offset| offset.as_usize() <= at) - 1;
+            let skipped = (at - segment.offsets[row].as_usize()) / SAMPLE_PIECE * SAMPLE_PIECE;
+            let rest = &segment.value(row)[skipped..];
             let piece = &rest[..rest.len().min(SAMPLE_PIECE)];
             sample.push(piece);
             at += piece.len() * (spread + 1);
@@ -48,7 +51,8 @@ fn sample<'a, O: OffsetSizeTrait>(text: &Text<'a, O>) -> Vec<&'a [u8]> {
     sample
 }
 
-/// Training takes longest on bytes that are compressed already, and finds nothing.
+/// Whether the bytes are evenly distributed, as compressed data is. Training on such data is slow
+/// and finds nothing.
 fn looks_random(sample: &[u8]) -> bool {
     let mut counts = [0; 256];
     sample.iter().for_each(|&byte| counts[usize::from(byte)] += 1);

@@ -3,7 +3,7 @@
 mod cast;
 mod conform;
 mod lists;
-mod weight;
+mod memory_size;
 
 use std::sync::Arc;
 
@@ -13,12 +13,12 @@ use arrow_schema::{Field, FieldRef, Fields};
 
 pub use conform::{Conformed, Fault, Problem, Step, conform};
 pub use lancewright_encoding::utf8::strings;
-pub use lists::Lists;
-pub use weight::{fixed_width, rows_within, weight};
+pub use lists::ListParts;
+pub use memory_size::{fixed_width, memory_size, rows_within};
 
 use crate::Result;
 
-/// Rows on their way to or from a file: a struct of the top-level columns, none of them null.
+/// A record batch, held as a struct array of the top-level columns. The struct itself has no nulls.
 pub type Batch = StructArray;
 
 /// The nullable field of a list or vector that holds `items`.
@@ -26,7 +26,7 @@ pub fn item_of(items: &dyn Array) -> FieldRef {
     Arc::new(Field::new_list_field(items.data_type().clone(), true))
 }
 
-/// A struct of `rows` rows, whose fields are all nullable.
+/// Builds a struct array of `rows` rows, with all its fields nullable.
 pub fn struct_of(
     columns: Vec<(String, arrow_array::ArrayRef)>,
     nulls: Option<NullBuffer>,

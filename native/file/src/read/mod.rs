@@ -2,17 +2,17 @@
 
 mod adapter;
 mod batches;
-mod checked;
+mod bloom_filter;
+mod checksummed;
+mod column_reader;
 mod data_file;
 mod deletions;
-mod direct;
 mod filter;
 mod fragment;
-mod key_survey;
+mod key_sampler;
 mod keys;
 mod prune;
 mod query;
-mod sieve;
 mod source;
 
 use std::{ops::Range, sync::Arc};
@@ -21,19 +21,19 @@ use arrow_array::{Array, cast::AsArray};
 pub use deletions::DeletionFile;
 pub use filter::Filter;
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
-pub use key_survey::KeySurvey;
-pub use keys::{Gathered, KeySet, Position};
-pub use query::{Extras, Query};
+pub use key_sampler::KeySampler;
+pub use keys::{CollectedKeys, KeySet, Position};
+pub use query::{Query, ScanOptions};
 pub use source::{LocalSource, Source};
 
 use self::{data_file::DataFile, fragment::OpenFragment};
 use crate::{
     Result, RowSet,
-    arrays::{Batch, weight},
+    arrays::{Batch, memory_size},
     runtime,
 };
 
-/// Fragments of a list that are opened at once.
+/// The number of fragments that are opened concurrently.
 const OPEN_AHEAD: usize = 8;
 const JOINED_BYTES: usize = 1 << 20;
 
@@ -46,19 +46,22 @@ pub struct Fragment {
 
 /// A data file as the manifest lists it.
 pub struct StoredFile {
-    /// Names the file in errors.
+    /// The file's name in error messages.
     pub label: String,
     pub source: Box<dyn Source>,
     pub size: u64,
-    /// Our writer made it, so it has checksums, and is damaged if it seems to have none.
-    pub is_sealed: bool,
+    /// Whether the file's name shows that lancewright wrote it. Such a file is corrupt if it has no
+    /// checksums.
+    pub has_checksums: bool,
     pub fields: Vec<i32>,
     pub columns: Vec<i32>,
 }
 
-/// The fragment's matching rows in order, in batches of bounded size, none of them empty.
-/// `live` selects among the rows that are not deleted, before the filter does.
-/// Work starts at once, and stops when the stream is dropped.
+/// Scans the rows of a fragment that pass the query's filter, in order, in non-empty batches of
+/// bounded size.
+///
+/// `live` is a range of the fragment's undeleted rows, and applies before the filter. Work starts
+/// at once, and stops when the stream is dropped.
 pub fn scan(
     query: Arc<Query>,
     fragment: Fragment,
@@ -67,20 +70,21 @@ pub fn scan(
     let opening = runtime::spawn(async move {
         let open = OpenFragment::new(query, fragment).await?;
         let [start, end] =
-            [live.start, live.end].map(|count| open.deleted.after_others(count, open.rows));
+            [live.start, live.end].map(|count| open.deleted.offset_after_live(count, open.rows));
         let all = start..end;
         let mut wanted = open.candidates().unwrap_or_else(|| vec![all]);
         wanted.iter_mut().for_each(|run| *run = run.start.max(start)..run.end.min(end));
         Ok(open.read(wanted, |open, rows, batch| {
             let first_address = u64::from(open.id) << 32 | rows.start as u64;
-            open.query.select(batch, open.deleted.others_in(rows), first_address)
+            open.query.select(batch, open.deleted.live_mask(rows), first_address)
         }))
     });
     let batches = futures::stream::once(opening).try_flatten();
     batches.try_filter(|batch| std::future::ready(!batch.is_empty())).boxed()
 }
 
-/// The rows of several small fragments, in batches that span them. Work starts with the first poll.
+/// Scans several small fragments, and concatenates their rows into larger batches. Work starts at
+/// the first poll.
 pub fn scan_small(
     query: Arc<Query>,
     fragments: Vec<Fragment>,
@@ -92,7 +96,7 @@ pub fn scan_small(
         while bytes < JOINED_BYTES
             && let Some(batch) = batches.try_next().await?
         {
-            bytes += weight(&batch);
+            bytes += memory_size(&batch);
             parts.push(batch);
         }
         let parts: Vec<_> = parts.iter().map(|part| part as &dyn Array).collect();
@@ -103,15 +107,15 @@ pub fn scan_small(
     .boxed()
 }
 
-/// Checks every byte of a file that has checksums, and says whether it has.
+/// Verifies all checksums of a file. Returns false if the file has none.
 pub async fn verify(file: StoredFile) -> Result<bool> {
-    let checked = DataFile::open_whole(file).await?.0.checked;
-    checked.check_all().await?;
-    Ok(checked.notes.is_some())
+    let checksummed = DataFile::open_whole(file).await?.0.checksummed;
+    checksummed.check_all().await?;
+    Ok(checksummed.page_metadata.is_some())
 }
 
-/// The fragment's rows that have one of `keys`, or without those the rows that pass the query's
-/// filter. Deleted rows are among them.
+/// Finds the rows of a fragment whose key is in `keys` or, without `keys`, that pass the query's
+/// filter. The result includes deleted rows.
 pub async fn find(
     query: Arc<Query>,
     fragment: Fragment,

@@ -12,8 +12,8 @@ pub trait Source: Send + Sync {
     /// Gives exactly the bytes of `range`.
     async fn read(&self, range: Range<u64>) -> Result<Bytes>;
 
-    /// Ranges that lie closer than this are cheaper to read as one.
-    fn gap_bytes(&self) -> u64;
+    /// The gap below which two ranges are cheaper to fetch in one read.
+    fn coalesce_gap(&self) -> u64;
 }
 
 /// A file on this machine, opened on first use.
@@ -28,7 +28,7 @@ impl Source for LocalSource {
         self.read_now(range)
     }
 
-    fn gap_bytes(&self) -> u64 {
+    fn coalesce_gap(&self) -> u64 {
         4 << 10
     }
 }
@@ -38,7 +38,7 @@ impl LocalSource {
         Self { path, file: OnceLock::new() }
     }
 
-    /// A file that is open already. `path` names it in errors.
+    /// Wraps a file that is already open. `path` is used only in error messages.
     pub fn of(file: File, path: PathBuf) -> Self {
         Self { path, file: Ok(file).into() }
     }

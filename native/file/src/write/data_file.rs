@@ -14,11 +14,11 @@ use serde::Serialize;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use super::{
-    budget::Held,
+    budget::MemoryReservation,
     container::{Container, PageEntry},
+    leaf_buffer::LeafSchema,
     pages::Encoded,
     sink::Destination,
-    strand::Shape,
 };
 use crate::{
     Error, Result, Schema,
@@ -32,42 +32,43 @@ pub struct WrittenFile {
     pub name: String,
     pub rows: u64,
     pub bytes: u64,
-    /// Which of the writer's schemas the file has, counted from 0.
+    /// The index of the file's schema among those that the writer has had, from 0.
     pub schema: usize,
 }
 
-/// What a writer's files report to it as they go.
+/// The bytes written and the first failure, shared by all files of one writer.
 #[derive(Default)]
 pub struct Status {
     pub bytes: AtomicU64,
     pub failure: OnceLock<Error>,
 }
 
-/// A strand's next pages, still being encoded.
+/// The next pages of one leaf column, which are still being encoded.
 pub struct Pages {
-    pub strand: usize,
+    pub leaf: usize,
     pub task: Task<Encoded>,
-    /// Released once the pages are written.
-    pub held: [Held; 2],
+    /// The pages' memory in the writer's pool and in the shared pool. It is released once they are
+    /// written.
+    pub reservation: [MemoryReservation; 2],
 }
 
-/// All that is settled only when a file ends.
-pub struct Ending {
+/// What is needed to write a file's metadata. The schema may change until then.
+pub struct FileEnd {
     pub schema: Arc<Schema>,
     pub schema_number: usize,
-    /// The strands' keys and shapes, in the schema's order.
-    pub strands: Vec<(usize, Arc<Shape>)>,
+    /// The id and schema of each leaf column, in schema order.
+    pub leaves: Vec<(usize, Arc<LeafSchema>)>,
     pub rows: u64,
-    /// Released once the file is closed, which bounds the number of open files.
-    pub _held: Held,
+    /// Memory that is reserved until the file is closed, which bounds the number of open files.
+    pub _reservation: MemoryReservation,
 }
 
 enum Message {
     Pages(Pages),
-    End(Ending),
+    End(FileEnd),
 }
 
-/// The sending end of a file. Dropping it without [`Self::end`] abandons the file.
+/// A handle to the task that writes one file. Dropping it without [`Self::end`] abandons the file.
 pub struct DataFile {
     queue: UnboundedSender<Message>,
     written: Arc<AtomicU64>,
@@ -86,7 +87,8 @@ impl DataFile {
         let task = runtime::spawn(async move {
             let mut messages = messages;
             let result = write(name, destination, version, &mut messages, &written, &status).await;
-            // The failure is on record before queued pages are dropped and wake the writer.
+            // `messages` is dropped only after the failure is recorded, because releasing the
+            // queued pages wakes the writer.
             result.inspect_err(|error| drop(status.failure.set(error.clone())))
         });
         (file, task)
@@ -97,14 +99,15 @@ impl DataFile {
         self.written.load(Relaxed)
     }
 
-    /// Pages are written in the order of these calls, whichever is encoded first.
+    /// Queues pages for writing. They are written in the order of these calls, whichever is encoded
+    /// first.
     pub fn send(&self, pages: Pages) {
-        // A closed queue means that the file failed, which `Status` tells.
+        // The queue is closed only if the file has failed, and `Status` reports that.
         let _ = self.queue.send(Message::Pages(pages));
     }
 
-    pub fn end(self, ending: Ending) {
-        let _ = self.queue.send(Message::End(ending));
+    pub fn end(self, file_end: FileEnd) {
+        let _ = self.queue.send(Message::End(file_end));
     }
 }
 
@@ -118,22 +121,22 @@ async fn write(
 ) -> Result<WrittenFile> {
     let mut container = Container::new(destination.create(&name)?);
     let mut entries: HashMap<(usize, usize), Vec<PageEntry>> = HashMap::new();
-    let mut ranges: HashMap<usize, Vec<_>> = HashMap::new();
+    let mut statistics: HashMap<usize, Vec<_>> = HashMap::new();
     let report = |size: u64| status.bytes.fetch_add(size - written.swap(size, Relaxed), Relaxed);
 
-    let ending = loop {
+    let file_end = loop {
         let message = messages.recv().await;
         if let Some(failure) = status.failure.get() {
             return Err(failure.clone());
         }
         match message.ok_or_else(Error::closed)? {
-            Message::End(ending) => break ending,
-            Message::Pages(Pages { strand, task, held: _held }) => {
-                let Encoded { pages, range } = task.await?;
-                ranges.entry(strand).or_default().push(range);
+            Message::End(file_end) => break file_end,
+            Message::Pages(Pages { leaf, task, reservation: _reservation }) => {
+                let Encoded { pages, statistics: page_statistics } = task.await?;
+                statistics.entry(leaf).or_default().push(page_statistics);
                 for (column, page) in pages {
                     let entry = container.write_page(page).await?;
-                    entries.entry((strand, column)).or_default().push(entry);
+                    entries.entry((leaf, column)).or_default().push(entry);
                 }
                 report(container.size());
             }
@@ -141,24 +144,25 @@ async fn write(
     };
 
     let mut columns = Vec::new();
-    for (strand, shape) in &ending.strands {
+    for (leaf, leaf_schema) in &file_end.leaves {
         let first = columns.len();
-        for column in 0..versions::physical_column_count(version, &shape.stored) {
-            columns.push(entries.remove(&(*strand, column)).unwrap_or_default());
+        for column in 0..versions::physical_column_count(version, &leaf_schema.stored) {
+            columns.push(entries.remove(&(*leaf, column)).unwrap_or_default());
         }
-        if let Some(ranges) = ranges.remove(strand).and_then(|all| all.into_iter().collect()) {
-            container.notes.ranges.insert(columns.len() as u32 - 1, ranges);
+        if let Some(statistics) = statistics.remove(leaf).and_then(|all| all.into_iter().collect())
+        {
+            container.page_metadata.statistics.insert(columns.len() as u32 - 1, statistics);
         }
         if version == ConcreteFileVersion::V2_0 {
-            merge_struct_pages(&shape.stored, &mut columns[first..].iter_mut());
+            merge_struct_pages(&leaf_schema.stored, &mut columns[first..].iter_mut());
         }
     }
-    let bytes = container.finish(&ending.schema.stored, ending.rows, columns, version).await?;
+    let bytes = container.finish(&file_end.schema.stored, file_end.rows, columns, version).await?;
     report(bytes);
-    Ok(WrittenFile { name, rows: ending.rows, bytes, schema: ending.schema_number })
+    Ok(WrittenFile { name, rows: file_end.rows, bytes, schema: file_end.schema_number })
 }
 
-/// In 2.0 a struct has a column of its own, which must be one empty page for all its rows.
+/// Merges the pages of each struct's own column, which in 2.0 must be one empty page for all rows.
 fn merge_struct_pages(field: &lance::Field, columns: &mut std::slice::IterMut<Vec<PageEntry>>) {
     let Some(pages) = columns.next() else { return };
     if field.logical_type.is_struct() && !field.is_packed_struct() && !pages.is_empty() {

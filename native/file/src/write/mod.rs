@@ -3,10 +3,11 @@
 mod budget;
 mod container;
 mod data_file;
-mod pager;
+mod format;
+mod leaf_buffer;
+mod page_scheduler;
 mod pages;
 mod sink;
-mod strand;
 mod upstream;
 
 use std::sync::{Arc, Mutex, atomic::Ordering::Relaxed};
@@ -15,10 +16,10 @@ use arrow_array::Array;
 
 pub use budget::Budget;
 pub use data_file::WrittenFile;
-pub use pages::Format;
+pub use format::Format;
 pub use sink::{Destination, Folder, Sink};
 
-use self::{data_file::Status, pager::Pager};
+use self::{data_file::Status, page_scheduler::PageScheduler};
 use crate::{
     Error, Result, Schema,
     arrays::Batch,
@@ -27,9 +28,9 @@ use crate::{
 
 #[derive(Clone)]
 pub struct Settings {
-    /// Files go to each in turn.
+    /// Where files are created, round-robin.
     pub destinations: Vec<Arc<dyn Destination>>,
-    /// Files are named by this and their number.
+    /// The start of each file's name. The file's number and `.lance` follow.
     pub name_prefix: String,
     pub format: Format,
     pub max_rows: usize,
@@ -43,18 +44,18 @@ impl Settings {
     }
 }
 
-/// The files of one write. After a failure every call gives that failure, and unless
-/// [`Self::finish`] succeeds the files are discarded.
+/// Writes the data files of one write. After a failure, every call returns that failure. The files
+/// are discarded unless [`Self::finish`] succeeds.
 pub struct Writer {
     state: Mutex<State>,
     status: Arc<Status>,
     settings: Settings,
-    /// Held while files are awaited, so that aborting waits for a finish that is under way.
+    /// Locked while file tasks are awaited, so that `abort` waits for a `finish` in progress.
     closing: tokio::sync::Mutex<()>,
 }
 
 struct State {
-    pager: Pager,
+    page_scheduler: PageScheduler,
     /// Rows that were pushed when there was no room for them.
     backlog: Option<Batch>,
 }
@@ -62,8 +63,8 @@ struct State {
 impl Writer {
     pub fn new(settings: Settings, schema: Arc<Schema>) -> Self {
         let status = Arc::new(Status::default());
-        let pager = Pager::new(settings.clone(), schema, status.clone());
-        let state = Mutex::new(State { pager, backlog: None });
+        let page_scheduler = PageScheduler::new(settings.clone(), schema, status.clone());
+        let state = Mutex::new(State { page_scheduler, backlog: None });
         Self { state, status, settings, closing: Default::default() }
     }
 
@@ -71,15 +72,15 @@ impl Writer {
         self.status.bytes.load(Relaxed)
     }
 
-    /// Later batches have `schema`, which holds all that the last one did.
-    pub fn grow(&self, schema: Arc<Schema>) -> Result<()> {
+    /// Changes the schema for later batches. `schema` must have every field of the current one.
+    pub fn evolve_schema(&self, schema: Arc<Schema>) -> Result<()> {
         self.check()?;
-        lock(&self.state).pager.grow(schema);
+        lock(&self.state).page_scheduler.evolve_schema(schema);
         Ok(())
     }
 
-    /// Adds rows that conform to the schema. If this gives false, the budget is full: await
-    /// [`Self::drain`] before any other call.
+    /// Adds rows, which must conform to the schema. Returns false if the memory budget is full, and
+    /// the caller must then await [`Self::drain`] before any other call.
     pub fn push(&self, batch: Batch) -> Result<bool> {
         let mut state = lock(&self.state);
         assert!(state.backlog.is_none(), "the last push was drained");
@@ -87,7 +88,7 @@ impl Writer {
         self.advance(&mut state)
     }
 
-    /// Waits until all pushed rows have been taken in.
+    /// Waits until the memory budget has had room for all pushed rows.
     pub async fn drain(&self) -> Result<()> {
         loop {
             let own = {
@@ -95,21 +96,21 @@ impl Writer {
                 if self.advance(&mut state)? {
                     return Ok(());
                 }
-                state.pager.in_flight.clone()
+                state.page_scheduler.in_flight.clone()
             };
-            own.room().await;
-            self.settings.budget.in_flight.room().await;
+            own.wait_for_room().await;
+            self.settings.budget.in_flight.wait_for_room().await;
         }
     }
 
-    /// Writes what is left, and waits until every file is whole.
+    /// Flushes the buffered rows, and waits until every file is complete.
     pub async fn finish(&self) -> Result<Vec<WrittenFile>> {
         self.drain().await?;
         let _closing = self.closing.lock().await;
         let files = {
             let mut state = lock(&self.state);
-            state.pager.end_file();
-            std::mem::take(&mut state.pager.files)
+            state.page_scheduler.end_file();
+            std::mem::take(&mut state.page_scheduler.files)
         };
         let (names, tasks): (Vec<_>, Vec<_>) = files.into_iter().unzip();
         let written: Result<Vec<_>> = futures::future::join_all(tasks).await.into_iter().collect();
@@ -139,21 +140,22 @@ impl Writer {
             let Some(batch) = state.backlog.take().filter(|batch| !batch.is_empty()) else {
                 return Ok(true);
             };
-            if state.pager.is_full() {
+            if state.page_scheduler.is_full() {
                 state.backlog = Some(batch);
                 return Ok(false);
             }
-            let taken = state.pager.take(&batch)?;
+            let taken = state.page_scheduler.take(&batch)?;
             state.backlog = (taken < batch.len()).then(|| batch.slice(taken, batch.len() - taken));
         }
     }
 
-    /// Frees the memory at once. The future removes the files, once nothing writes to them.
+    /// Frees the buffered rows at once. The returned future waits for each file's task, and then
+    /// removes the file.
     fn abandon(&self) -> impl Future<Output = ()> + use<> {
         let mut state = lock(&self.state);
         state.backlog = None;
-        state.pager.abandon();
-        let files = std::mem::take(&mut state.pager.files);
+        state.page_scheduler.abandon();
+        let files = std::mem::take(&mut state.page_scheduler.files);
         let settings = self.settings.clone();
         async move {
             for (number, (name, task)) in files.into_iter().enumerate() {
@@ -167,6 +169,6 @@ impl Writer {
 impl Drop for Writer {
     fn drop(&mut self) {
         let _ = self.status.failure.set(Error::closed());
-        runtime::detach(self.abandon());
+        runtime::spawn_detached(self.abandon());
     }
 }

@@ -1,4 +1,5 @@
-//! Avro container files. Blocks are framed and unpacked here, and decoded in parallel.
+//! Reads Avro container files. This module splits and decompresses the blocks, and `arrow-avro`
+//! decodes them in parallel.
 
 use std::{
     io::{self, Read},
@@ -16,7 +17,7 @@ use lancewright_file::{Result, runtime};
 
 use super::Decoded;
 use crate::{
-    failure::{damaged, decoding, past_limit, shown, unsupported},
+    errors::{damaged, decoding, excerpt, limit_exceeded, unsupported},
     input::Reader,
 };
 
@@ -25,12 +26,12 @@ const MAGIC: &[u8] = b"Obj\x01";
 const SYNC_BYTES: usize = 16;
 const MAX_BLOCK_BYTES: usize = 256 << 20;
 
-/// Stored bytes of the blocks that one task decodes.
+/// The stored bytes of the blocks that one task decodes.
 const TASK_BYTES: usize = 256 << 10;
 
 pub async fn open(reader: Reader) -> Result<(Arc<Schema>, BoxStream<'static, Result<Decoded>>)> {
-    let mut framer = Framer { reader, at: 0 };
-    let container = Arc::new(framer.header().await?);
+    let mut block_reader = BlockReader { reader, at: 0 };
+    let container = Arc::new(block_reader.header().await?);
     let schema = ReaderBuilder::new()
         .build(&container.plain_header[..])
         .map_err(|cause| {
@@ -41,13 +42,13 @@ pub async fn open(reader: Reader) -> Result<(Arc<Schema>, BoxStream<'static, Res
         })?
         .schema();
 
-    let tasks = stream::try_unfold(framer, move |mut framer| {
+    let tasks = stream::try_unfold(block_reader, move |mut block_reader| {
         let container = container.clone();
         async move {
-            let blocks = framer.blocks(&container.sync).await?;
-            let progress = framer.reader.progress();
+            let blocks = block_reader.blocks(&container.sync).await?;
+            let progress = block_reader.reader.progress();
             let decode = |blocks| runtime::spawn(async move { container.decode(blocks, progress) });
-            Ok((!blocks.is_empty()).then(|| (decode(blocks), framer)))
+            Ok((!blocks.is_empty()).then(|| (decode(blocks), block_reader)))
         }
     });
     let batches = tasks.try_buffered(runtime::threads());
@@ -58,7 +59,7 @@ struct Container {
     label: Arc<str>,
     codec: Vec<u8>,
     sync: Vec<u8>,
-    /// The header of the same file without compression.
+    /// The file's header, rewritten without a codec, to put before decompressed blocks.
     plain_header: Vec<u8>,
 }
 
@@ -71,7 +72,7 @@ impl Container {
     fn decode(&self, blocks: Vec<Block>, progress: u64) -> Result<Option<Decoded>> {
         let (mut rows, mut bytes) = (0, Vec::new());
         for block in &blocks {
-            bytes.extend(decoding(&self.label, FORMAT, || self.unpack(&block.bytes))?);
+            bytes.extend(decoding(&self.label, FORMAT, || self.decompress(&block.bytes))?);
             rows += block.rows;
             if bytes.len() >= MAX_BLOCK_BYTES {
                 return Err(too_large(&self.label));
@@ -80,8 +81,9 @@ impl Container {
         if bytes.is_empty() && rows == 0 {
             return Ok(None);
         }
-        // The library loops for ever on a block with bytes after its last row. So it is told of one
-        // block with two batches of rows, and must find that the bytes end after the first.
+        // `arrow-avro` loops forever on a block with bytes after its last row. So the block is
+        // declared to have twice its rows, and the reader must run out of bytes after the first
+        // batch.
         let mut file = self.plain_header.clone();
         push_length(rows * 2, &mut file);
         push_bytes(&bytes, &mut file);
@@ -98,13 +100,13 @@ impl Container {
         })
     }
 
-    /// Stops at the limit.
-    fn unpack(&self, stored: &[u8]) -> io::Result<Vec<u8>> {
+    /// Decompresses a block, up to `MAX_BLOCK_BYTES`.
+    fn decompress(&self, stored: &[u8]) -> io::Result<Vec<u8>> {
         let reader: Box<dyn Read> = match &self.codec[..] {
             b"deflate" => Box::new(flate2::bufread::DeflateDecoder::new(stored)),
             b"zstandard" => Box::new(zstd::Decoder::with_buffer(stored)?),
             b"bzip2" => Box::new(bzip2::bufread::BzDecoder::new(stored)),
-            b"snappy" => return unpack_snappy(stored),
+            b"snappy" => return decompress_snappy(stored),
             _ => Box::new(stored),
         };
         let mut bytes = Vec::new();
@@ -113,7 +115,7 @@ impl Container {
     }
 }
 
-fn unpack_snappy(stored: &[u8]) -> io::Result<Vec<u8>> {
+fn decompress_snappy(stored: &[u8]) -> io::Result<Vec<u8>> {
     let (packed, checksum) = stored.split_last_chunk().ok_or(io::ErrorKind::UnexpectedEof)?;
     if snap::raw::decompress_len(packed)? > MAX_BLOCK_BYTES {
         return Err(io::Error::other("a block is too large"));
@@ -126,13 +128,13 @@ fn unpack_snappy(stored: &[u8]) -> io::Result<Vec<u8>> {
     }
 }
 
-struct Framer {
+struct BlockReader {
     reader: Reader,
-    /// In the reader's buffer.
+    /// The read position in the reader's buffer.
     at: usize,
 }
 
-impl Framer {
+impl BlockReader {
     async fn header(&mut self) -> Result<Container> {
         let label = self.reader.label.clone();
         if self.bytes(MAGIC.len()).await? != MAGIC {
@@ -159,7 +161,7 @@ impl Framer {
         if !matches!(&codec[..], b"null" | b"deflate" | b"snappy" | b"zstandard" | b"bzip2") {
             let message = format!(
                 "its Avro codec is {}. Save it with deflate, snappy, zstandard or bzip2.",
-                shown(&codec)
+                excerpt(&codec)
             );
             return Err(unsupported(message).at(&label, None));
         }
@@ -167,7 +169,8 @@ impl Framer {
         let mut plain_header = MAGIC.to_vec();
         push_length(1, &mut plain_header);
         push_bytes(b"avro.schema", &mut plain_header);
-        // The library cannot read names that have escapes, so the schema is spelt anew.
+        // `arrow-avro` cannot read names with JSON escapes, so the schema is parsed and serialised
+        // again.
         let schema: serde_json::Value =
             decoding(&label, FORMAT, || serde_json::from_slice(&schema))?;
         push_bytes(schema.to_string().as_bytes(), &mut plain_header);
@@ -176,7 +179,7 @@ impl Framer {
         Ok(Container { label, codec, sync, plain_header })
     }
 
-    /// None at the file's end.
+    /// Reads the blocks for one task. The result is empty at the end of the file.
     async fn blocks(&mut self, sync: &[u8]) -> Result<Vec<Block>> {
         self.reader.buffer.drain(..std::mem::take(&mut self.at));
         let mut blocks = Vec::new();
@@ -246,5 +249,5 @@ fn too_large(label: &str) -> lancewright_file::Error {
         "an Avro block is larger than the limit of {} MiB, or is damaged.",
         MAX_BLOCK_BYTES >> 20
     );
-    past_limit(message).at(label, None)
+    limit_exceeded(message).at(label, None)
 }

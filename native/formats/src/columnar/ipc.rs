@@ -15,22 +15,24 @@ use lancewright_file::{Error, Result};
 
 use super::Decoded;
 use crate::{
-    failure::{damaged, decoding, past_limit},
+    errors::{damaged, decoding, limit_exceeded},
     input::{Reader, Seekable},
 };
 
 const FORMAT: &str = "Arrow";
 const MAGIC: &[u8] = b"ARROW1";
 
-/// One block or message, which is decoded whole. Arrow's offsets reach no further.
+/// The limit on one block or message, which is decoded whole. Arrow's 32-bit offsets reach no
+/// further.
 const MAX_BLOCK_BYTES: u64 = i32::MAX as u64;
 
-/// Stands before a message's length, but for in the oldest streams.
+/// The marker before a message's length. Streams from before Arrow 0.15 lack it.
 const CONTINUATION: [u8; 4] = [0xff; 4];
 
-/// A whole message, the length of what precedes its body, and the bytes of the file read with it.
-type Framed = (Bytes, usize, u64);
-type Frames = BoxStream<'static, Result<Framed>>;
+/// One IPC message: its bytes, the offset of its body, and the bytes of the file that have been
+/// read so far.
+type Frame = (Bytes, usize, u64);
+type Frames = BoxStream<'static, Result<Frame>>;
 
 pub async fn open(
     mut reader: Reader,
@@ -42,7 +44,7 @@ pub async fn open(
         false => open_stream(reader).await?,
     };
     let schema = Arc::new(schema);
-    // With this version it takes messages of any version.
+    // A decoder for version 1 accepts messages of every version.
     let mut decoder = FileDecoder::new(schema.clone(), MetadataVersion::V1);
     let batches =
         frames.try_filter_map(move |frame| std::future::ready(decode(&mut decoder, frame, &label)));
@@ -51,7 +53,7 @@ pub async fn open(
 
 fn decode(
     decoder: &mut FileDecoder,
-    (bytes, head, progress): Framed,
+    (bytes, head, progress): Frame,
     label: &str,
 ) -> Result<Option<Decoded>> {
     let message = message_of(&bytes[..head], label)?;
@@ -127,8 +129,9 @@ async fn open_stream(mut reader: Reader) -> Result<(Schema, Frames)> {
     Ok((schema, stream::try_unfold(reader, next).boxed()))
 }
 
-/// `None` after the end marker. Without it, a stream cut between batches would pass for a whole one.
-async fn next_frame(reader: &mut Reader) -> Result<Option<Framed>> {
+/// Reads a stream's next message, or `None` at its end marker. The marker is required, because
+/// otherwise a stream that is cut between batches would look complete.
+async fn next_frame(reader: &mut Reader) -> Result<Option<Frame>> {
     fill(reader, 4).await?;
     let prefix = if reader.buffer.starts_with(&CONTINUATION) { 8 } else { 4 };
     fill(reader, prefix).await?;
@@ -162,5 +165,6 @@ fn message_of<'a>(head: &'a [u8], label: &str) -> Result<Message<'a>> {
 }
 
 fn too_large(label: &str) -> Error {
-    past_limit("an Arrow batch is larger than the limit of 2 GiB, or is damaged.").at(label, None)
+    limit_exceeded("an Arrow batch is larger than the limit of 2 GiB, or is damaged.")
+        .at(label, None)
 }

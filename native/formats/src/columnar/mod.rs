@@ -1,10 +1,12 @@
-//! Files that bring their own schema. Libraries decode them; this module frames what they are given,
-//! because they trust sizes that damage can change, and some take a cut file for a short one.
+//! Reads the formats that carry a schema: Parquet, Avro and Arrow.
+//!
+//! Libraries decode the data, but this module checks the framing first. The libraries trust sizes
+//! that may be corrupt, and some take a truncated file for a complete one.
 
 mod avro;
 mod ipc;
+mod normalize;
 mod parquet;
-mod plain;
 
 use std::sync::Arc;
 
@@ -17,45 +19,46 @@ use futures::{
 use lancewright_file::{Error, Result, arrays::Batch};
 
 use crate::{
-    failure::{decoding, shown, unsupported},
-    import::{Cut, Format, Input},
-    input::Reader,
+    errors::{decoding, excerpt, unsupported},
+    input::{Input, Reader},
+    options::{Format, SplitPoint},
     types::{Field, column_names},
 };
 
-/// What a batch should take in memory.
+/// The target size of a batch in memory.
 const BATCH_BYTES: usize = 4 << 20;
 
 pub struct Columnar {
     pub fields: Arc<Vec<Field>>,
-    /// Each column's name in the file, and the name that it gets.
+    /// Each column's name in the file, and its name in the dataset.
     pub names: Vec<(String, String)>,
-    pub cuts: Vec<Cut>,
-    pub batches: BoxStream<'static, Result<Undecoded>>,
+    pub split_points: Vec<SplitPoint>,
+    pub batches: BoxStream<'static, Result<RawBatch>>,
 }
 
-/// A batch as a library decodes it, and the bytes of the file that have been read with it.
+/// A batch as a library decodes it, and the bytes of the file that have been read so far.
 type Decoded = (StructArray, u64);
 
-/// Rows of bounded size, still in the file's own layouts.
-pub struct Undecoded {
+/// A batch of bounded size that may still have dictionary, view or run-end layouts.
+pub struct RawBatch {
     rows: StructArray,
     fields: Arc<Vec<Field>>,
     label: Arc<str>,
     pub progress: u64,
 }
 
-/// Reads the schema only. `held` may choose among types that the file leaves open.
+/// Opens a file and reads its schema. Rows are read when `batches` is polled. `declared` selects
+/// the unit of Parquet's INT96 timestamps.
 pub async fn open(
     format: Format,
     reader: Reader,
     input: &Input,
-    held: &[Field],
+    declared: &[Field],
 ) -> Result<Columnar> {
     let label = reader.label.clone();
-    let mut cuts = Vec::new();
+    let mut split_points = Vec::new();
     let (schema, decoded) = match format {
-        Format::Parquet => parquet::open(reader, input, held, &mut cuts).await?,
+        Format::Parquet => parquet::open(reader, input, declared, &mut split_points).await?,
         Format::Avro => avro::open(reader).await?,
         _ => ipc::open(reader).await?,
     };
@@ -70,20 +73,22 @@ pub async fn open(
     let shared = fields.clone();
     let batches = decoded.map_ok(move |(rows, progress)| {
         let (fields, label) = (shared.clone(), label.clone());
-        let undecoded = move |rows| {
-            Ok(Undecoded { rows, fields: fields.clone(), label: label.clone(), progress })
+        let raw_batch = move |rows| {
+            Ok(RawBatch { rows, fields: fields.clone(), label: label.clone(), progress })
         };
-        stream::iter(plain::split(rows, BATCH_BYTES).map(undecoded))
+        stream::iter(normalize::split(rows, BATCH_BYTES).map(raw_batch))
     });
-    Ok(Columnar { fields, names, cuts, batches: batches.try_flatten().boxed() })
+    Ok(Columnar { fields, names, split_points, batches: batches.try_flatten().boxed() })
 }
 
-impl Undecoded {
+impl RawBatch {
     pub fn decode(self) -> Result<(Batch, Arc<Vec<Field>>)> {
         let columns = decoding(&self.label, "columnar", || {
             let columns = self.fields.iter().zip(self.rows.columns());
             columns
-                .map(|(field, array)| Ok((field.name.clone(), plain::convert(array, &field.ty)?)))
+                .map(|(field, array)| {
+                    Ok((field.name.clone(), normalize::convert(array, &field.ty)?))
+                })
                 .collect::<Result<_>>()
         })?;
         Ok((lancewright_file::arrays::struct_of(columns, None, self.rows.len())?, self.fields))
@@ -100,7 +105,7 @@ fn fields_of(schema: &Schema) -> Result<Vec<Field>> {
                 let kind = kind.split('(').next().unwrap_or_default().to_lowercase();
                 let message = format!(
                     "column {} has the type {kind}, which Lance cannot store. Convert it first.",
-                    shown(&name)
+                    excerpt(&name)
                 );
                 Err(Error { path: vec![name], ..unsupported(message) })
             }

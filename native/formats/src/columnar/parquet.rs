@@ -1,4 +1,4 @@
-//! Parquet. A row group's columns are decoded side by side, a batch at a time.
+//! Reads Parquet files. The columns of a row group are decoded in parallel, one batch at a time.
 
 use std::{io, ops::Range, sync::Arc};
 
@@ -33,16 +33,16 @@ use parquet::{
 
 use super::{BATCH_BYTES, Decoded};
 use crate::{
-    failure::{damaged, decoding, invalid, shown, unsupported},
-    import::{Cut, Input},
-    input::{Reader, Seekable, Window},
+    errors::{damaged, decoding, excerpt, invalid, unsupported},
+    input::{Input, Reader, Seekable, Window},
+    options::SplitPoint,
     types::{Field, Kind, Type, Unit},
 };
 
 const FORMAT: &str = "Parquet";
 const MAX_BATCH_ROWS: usize = 1 << 16;
 
-/// A wider file has several columns in each task.
+/// The most parallel tasks for one batch. In a file with more columns, each task decodes several.
 const MAX_TASKS: usize = 32;
 
 /// Page headers are read through a buffer of this size.
@@ -51,8 +51,8 @@ const HEADER_BYTES: u64 = 1 << 10;
 pub async fn open(
     reader: Reader,
     input: &Input,
-    held: &[Field],
-    cuts: &mut Vec<Cut>,
+    declared: &[Field],
+    split_points: &mut Vec<SplitPoint>,
 ) -> Result<(Arc<Schema>, BoxStream<'static, Result<Decoded>>)> {
     let label = reader.label.clone();
     let file = Seekable::new(reader).await?;
@@ -71,19 +71,21 @@ pub async fn open(
         .map(|leaf| leaves.get_column_root_idx(leaf))
         .collect();
     int96.dedup();
-    let hinted = |is_twin: bool| {
+    let hinted = |is_check: bool| {
         let mut leaf = 0;
         let fields = natural.schema().fields().iter().map(|field| {
-            let is_coarse =
-                held.iter().any(|held| held.name == *field.name() && has_coarse_time(&held.ty));
+            let is_coarse = declared
+                .iter()
+                .any(|declared| declared.name == *field.name() && has_coarse_time(&declared.ty));
             with_leaves(field, &mut |data_type| {
                 leaf += 1;
                 match data_type {
-                    // A dictionary can repeat one long value in every row. Views of it take no room.
+                    // A dictionary can repeat one long value in every row, so strings are read as
+                    // views, which share their bytes.
                     DataType::Utf8 | DataType::LargeUtf8 => DataType::Utf8View,
                     DataType::Binary | DataType::LargeBinary => DataType::BinaryView,
                     DataType::Timestamp(TimeUnit::Nanosecond, zone)
-                        if is_int96(leaf - 1) && is_coarse != is_twin =>
+                        if is_int96(leaf - 1) && is_coarse != is_check =>
                     {
                         DataType::Timestamp(TimeUnit::Microsecond, zone.clone())
                     }
@@ -98,18 +100,18 @@ pub async fn open(
         with(ArrowReaderOptions::new().with_schema(Arc::new(schema)))
     };
     let metadata = hinted(false)?;
-    let twin = (!int96.is_empty()).then(|| hinted(true)).transpose()?;
+    let int96_check = (!int96.is_empty()).then(|| hinted(true)).transpose()?;
     let schema = metadata.schema().clone();
 
-    let file = Arc::new(Parquet { label, file, metadata, twin, int96 });
+    let file = Arc::new(Parquet { label, file, metadata, int96_check, int96 });
     let starts = starts_of(&stored);
-    *cuts = cuts_near(&input.cuts_near, input.origin.size().unwrap_or(1), &starts);
-    let section = input
-        .section
-        .map_or(0..u64::MAX, |section| section.start.at..section.end.unwrap_or(u64::MAX));
+    *split_points =
+        split_points_near(&input.split_offsets, input.source.size().unwrap_or(1), &starts);
+    let split =
+        input.split.map_or(0..u64::MAX, |split| split.start.at..split.end.unwrap_or(u64::MAX));
     let wanted = starts.windows(2).enumerate().filter_map(|(number, ends)| {
-        let [start, end] = [section.start, section.end]
-            .map(|row| (row.clamp(ends[0], ends[1]) - ends[0]) as usize);
+        let [start, end] =
+            [split.start, split.end].map(|row| (row.clamp(ends[0], ends[1]) - ends[0]) as usize);
         (start < end).then_some((number, start..end))
     });
     let groups = stream::iter(wanted.collect::<Vec<_>>())
@@ -119,7 +121,7 @@ pub async fn open(
     Ok((schema, batches.try_flatten().boxed()))
 }
 
-/// The first row of each group, and then the number of all.
+/// The first row of each row group, followed by the total number of rows.
 fn starts_of(stored: &ParquetMetaData) -> Vec<u64> {
     let ends = stored.row_groups().iter().scan(0u64, |end, group| {
         *end = end.saturating_add(group.num_rows().max(0) as u64);
@@ -128,8 +130,9 @@ fn starts_of(stored: &ParquetMetaData) -> Vec<u64> {
     [0].into_iter().chain(ends).collect()
 }
 
-/// The rows as far into the file as these offsets. A group's start is cheaper to cut at, if one is near.
-fn cuts_near(offsets: &[u64], size: u64, starts: &[u64]) -> Vec<Cut> {
+/// Maps byte `offsets` to rows at the same fraction of the file. A split point moves to the start
+/// of a nearby row group, where reading is cheaper to begin.
+fn split_points_near(offsets: &[u64], size: u64, starts: &[u64]) -> Vec<SplitPoint> {
     let rows = starts[starts.len() - 1];
     let near = rows / (offsets.len() as u64 + 1) / 8;
     let cut = |&offset: &u64| {
@@ -139,7 +142,7 @@ fn cuts_near(offsets: &[u64], size: u64, starts: &[u64]) -> Vec<Cut> {
             .iter()
             .take(2)
             .min_by_key(|start| start.abs_diff(row));
-        Cut {
+        SplitPoint {
             at: nearest.copied().filter(|start| start.abs_diff(row) <= near).unwrap_or(row),
             line: 0,
         }
@@ -194,15 +197,15 @@ struct Parquet {
     label: Arc<str>,
     file: Seekable,
     metadata: ArrowReaderMetadata,
-    /// Reads the `int96` columns in the other of two units. The library lets a time that is out of
-    /// range wrap around, and only the two readings together show that.
-    twin: Option<ArrowReaderMetadata>,
+    /// Reads the `int96` columns again in the other unit, microseconds or nanoseconds. The
+    /// `parquet` crate wraps around on overflow, and only comparing both results detects that.
+    int96_check: Option<ArrowReaderMetadata>,
     int96: Vec<usize>,
 }
 
 struct RowGroup {
     parquet: Arc<Parquet>,
-    /// The twin comes last, if there is one.
+    /// One reader for each task. The reader that checks INT96 columns, if there is one, comes last.
     readers: Vec<ParquetRecordBatchReader>,
     bytes: Range<u64>,
     rows: usize,
@@ -244,8 +247,10 @@ impl RowGroup {
             let all: Vec<_> = (0..fields.len()).collect();
             let own =
                 all.chunks(all.len().div_ceil(MAX_TASKS)).map(|columns| reader(metadata, columns));
-            own.chain(parquet.twin.iter().map(|twin| reader(twin, &parquet.int96)))
-                .collect::<Result<_, _>>()
+            own.chain(
+                parquet.int96_check.iter().map(|int96_check| reader(int96_check, &parquet.int96)),
+            )
+            .collect::<Result<_, _>>()
         })?;
         Ok(Self { parquet, readers, bytes, rows: wanted.len(), rows_read: 0 })
     }
@@ -281,10 +286,11 @@ impl RowGroup {
         }
         let mut columns: Vec<_> =
             batches.iter().flatten().flat_map(|batch| batch.columns()).cloned().collect();
-        let twins = columns.split_off(columns.len() - self.parquet.int96.len());
-        for (&index, twin) in self.parquet.int96.iter().zip(&twins) {
+        let int96_checks = columns.split_off(columns.len() - self.parquet.int96.len());
+        for (&index, int96_check) in self.parquet.int96.iter().zip(&int96_checks) {
             let name = self.parquet.metadata.schema().field(index).name();
-            check_int96(name, &columns[index], twin).map_err(|error| error.at(label, None))?;
+            check_int96(name, &columns[index], int96_check)
+                .map_err(|error| error.at(label, None))?;
         }
         let batch: StructArray =
             struct_of(columns.into_iter().map(|c| (String::new(), c)).collect(), None, rows)?;
@@ -294,19 +300,19 @@ impl RowGroup {
     }
 }
 
-fn check_int96(name: &str, column: &ArrayRef, twin: &ArrayRef) -> Result<()> {
-    if column.data_type() == twin.data_type() {
+fn check_int96(name: &str, column: &ArrayRef, int96_check: &ArrayRef) -> Result<()> {
+    if column.data_type() == int96_check.data_type() {
         return Ok(());
     }
     if column.data_type().is_nested() {
         let children =
             |array: &ArrayRef| array.to_data().into_parts().5.into_iter().map(make_array);
         return children(column)
-            .zip(children(twin))
-            .try_for_each(|(own, twin)| check_int96(name, &own, &twin));
+            .zip(children(int96_check))
+            .try_for_each(|(own, int96_check)| check_int96(name, &own, &int96_check));
     }
     let is_fine = matches!(column.data_type(), DataType::Timestamp(TimeUnit::Nanosecond, _));
-    let (nanos, micros) = if is_fine { (column, twin) } else { (twin, column) };
+    let (nanos, micros) = if is_fine { (column, int96_check) } else { (int96_check, column) };
     let (nanos, micros) =
         (arrow_cast::cast(nanos, &DataType::Int64)?, arrow_cast::cast(micros, &DataType::Int64)?);
     let mut pairs = nanos
@@ -325,7 +331,7 @@ fn check_int96(name: &str, column: &ArrayRef, twin: &ArrayRef) -> Result<()> {
     };
     Err(Error {
         path: vec![name.into()],
-        ..invalid(format!("column {} has {problem}.", shown(name)))
+        ..invalid(format!("column {} has {problem}.", excerpt(name)))
     })
 }
 

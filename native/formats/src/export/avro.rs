@@ -1,4 +1,4 @@
-//! An Avro container file being written.
+//! Writes an Avro container file.
 
 use std::{
     io::{self, Write},
@@ -11,7 +11,7 @@ use arrow_schema::Schema;
 use lancewright_file::{Error, Result, runtime::lock};
 
 use crate::{
-    failure::{shown, unsupported},
+    errors::{excerpt, unsupported},
     types::{Field, Kind, Type, Unit},
 };
 
@@ -20,17 +20,18 @@ pub struct AvroFile {
     written: Written,
 }
 
-/// The writer does not lend what it writes to.
+/// A shared output buffer, because `AvroWriter` gives no access to its own sink.
 #[derive(Clone, Default)]
 struct Written(Arc<Mutex<Vec<u8>>>);
 
 impl AvroFile {
-    /// A column in the nearest type of Avro that holds its values.
+    /// The Arrow field in which `field` is written: the nearest type that Avro has and that holds
+    /// its values.
     pub fn stored(field: &Field) -> Result<arrow_schema::Field> {
         let stored = for_avro(field).map_err(|what| {
             let message = format!(
                 "Column {} has {what}, which Avro lacks. Change it, or use Parquet.",
-                shown(&field.name)
+                excerpt(&field.name)
             );
             Error { path: vec![field.name.clone()], ..unsupported(message) }
         });
@@ -45,7 +46,7 @@ impl AvroFile {
         })
     }
 
-    /// Gives the file's next bytes.
+    /// Encodes `batch`, and returns the next bytes of the file.
     pub fn write(&mut self, batch: &RecordBatch) -> Result<Vec<u8>> {
         self.writer.write(batch).map_err(refusal)?;
         Ok(self.take())

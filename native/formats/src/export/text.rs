@@ -1,4 +1,4 @@
-//! Rows as CSV and as lines of JSON.
+//! Formats rows as CSV or as newline-delimited JSON.
 
 use std::sync::Arc;
 
@@ -8,8 +8,8 @@ use lancewright_file::{Code, Error, Result, arrays::Batch};
 
 use super::{Settings, column::Column};
 use crate::{
-    failure::shown,
-    import::Format,
+    errors::excerpt,
+    options::Format,
     types::{Field, Kind, Type},
 };
 
@@ -25,7 +25,7 @@ pub fn check(settings: &Settings) -> Result<()> {
         Some(format) => {
             let message = format!(
                 "toFile: timestampFormat {} is no strftime pattern, such as '%Y-%m-%d %H:%M:%S'.",
-                shown(format)
+                excerpt(format)
             );
             Err(Error::new(Code::InvalidArgument, message))
         }
@@ -57,8 +57,9 @@ pub fn encode(
         fields.iter().for_each(|field| csv.push(field.name.as_bytes(), true));
         csv.end_row();
     }
-    // Readers pass over a row of bare delimiters, so a row of nulls has one that is spelt out.
-    let spelt = fields
+    // CSV readers skip a row of only delimiters. So in a row of nulls, one cell is written as `""`
+    // or `\N`.
+    let marked_column = fields
         .iter()
         .position(|field| !matches!(field.ty.kind, Kind::String | Kind::Binary | Kind::Null));
     let mut cell = Vec::new();
@@ -75,8 +76,8 @@ pub fn encode(
                         Kind::String | Kind::Binary | Kind::FixedBinary { .. }
                     ),
                 ),
-                false if is_blank && index == spelt.unwrap_or(0) => {
-                    csv.push_raw(if spelt.is_some() { b"\"\"" } else { b"\\N" })
+                false if is_blank && index == marked_column.unwrap_or(0) => {
+                    csv.push_raw(if marked_column.is_some() { b"\"\"" } else { b"\\N" })
                 }
                 false => csv.push_raw(settings.null_value.as_bytes()),
             }
@@ -100,7 +101,8 @@ impl Csv<'_> {
                 .iter()
                 .find(|&&byte| byte != b' ')
                 .is_some_and(|first| FORMULA_STARTS.contains(first));
-        // A reader may take any of the usual delimiters for this file's.
+        // A reader that detects the delimiter could choose any common one, so all of those are
+        // quoted.
         let is_special = |&byte: &u8| {
             byte == *delimiter as u8 || byte < b' ' || (matches!(byte, b'"' | b',' | b';' | b'|'))
         };

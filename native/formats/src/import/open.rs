@@ -1,4 +1,4 @@
-//! Tells a file's format, and opens it.
+//! Detects a file's format, and opens it.
 
 use std::{
     sync::{Arc, Mutex},
@@ -10,14 +10,14 @@ use lancewright_file::{Result, runtime::lock};
 
 use super::{Detected, Format, Job};
 use crate::{
-    columnar::{self, Undecoded},
-    failure::{invalid, unsupported},
+    columnar::{self, RawBatch},
+    errors::{invalid, unsupported},
     input::Reader,
     text::{self, Chunk},
     types::Field,
 };
 
-/// Files that people try to import, by how they start.
+/// The magic bytes of unsupported formats that people often try to import, each with its message.
 const OTHER_FORMATS: [(&[u8], &str); 7] = [
     (b"PK\x03\x04", "a zip archive or an Excel workbook. Unpack it, or save the sheet as CSV"),
     (b"\xd0\xcf\x11\xe0", "an Excel workbook. Save the sheet as CSV"),
@@ -32,34 +32,34 @@ const HEAD_BYTES: usize = 512;
 
 pub struct OpenFile {
     pub detected: Arc<Mutex<Detected>>,
-    /// Of a file that has a schema.
+    /// The file's fields, if its format carries a schema.
     pub fields: Option<Arc<Vec<Field>>>,
-    pub pieces: BoxStream<'static, Result<Piece>>,
+    pub units: BoxStream<'static, Result<WorkUnit>>,
 }
 
-/// As much of a file as one task works on.
-pub enum Piece {
+/// The part of a file that one task processes.
+pub enum WorkUnit {
     Text(Arc<Chunk>),
-    /// The columns of a file that has a schema, before its rows.
+    /// The fields of a file that carries a schema. This unit precedes the file's rows.
     Schema(Arc<Vec<Field>>),
-    Columns(Undecoded),
+    Columns(RawBatch),
 }
 
 pub async fn open(job: Arc<Job>, index: usize) -> Result<OpenFile> {
     let input = &job.inputs[index];
-    let patience = job
+    let max_wait = job
         .options
-        .patience_ms
-        .filter(|_| input.origin.size().is_none())
+        .max_wait_ms
+        .filter(|_| input.source.size().is_none())
         .map(Duration::from_millis);
-    let mut reader = Reader::open(input.label.clone(), input.origin.clone(), patience).await?;
-    reader.gather(HEAD_BYTES).await?;
+    let mut reader = Reader::open(input.label.clone(), input.source.clone(), max_wait).await?;
+    reader.fill_or_time_out(HEAD_BYTES).await?;
     let format = format_of(&reader.buffer, job.options.format, input.hint);
     let format = format.map_err(|error| error.at(&input.label, None))?;
     let detected = Arc::new(Mutex::new(Detected {
         file: input.label.to_string(),
         format,
-        compression: reader.packing,
+        compression: reader.compression,
         encoding: None,
         delimiter: None,
         header: None,
@@ -67,24 +67,25 @@ pub async fn open(job: Arc<Job>, index: usize) -> Result<OpenFile> {
         trim: None,
         at: None,
         quote: None,
-        cuts: Vec::new(),
+        split_points: Vec::new(),
         names: Vec::new(),
     }));
 
     if format.is_text() {
         let chunks =
             text::open(format, reader, input, job.options.clone(), detected.clone()).await?;
-        let pieces = chunks.map_ok(|chunk| Piece::Text(Arc::new(chunk))).boxed();
-        return Ok(OpenFile { detected, fields: None, pieces });
+        let units = chunks.map_ok(|chunk| WorkUnit::Text(Arc::new(chunk))).boxed();
+        return Ok(OpenFile { detected, fields: None, units });
     }
-    let file = columnar::open(format, reader, input, &job.held).await?;
-    lock(&detected).cuts = file.cuts;
+    let file = columnar::open(format, reader, input, &job.declared).await?;
+    lock(&detected).split_points = file.split_points;
     lock(&detected).names = file.names;
-    let pieces = file.batches.map_ok(Piece::Columns).boxed();
-    Ok(OpenFile { detected, fields: Some(file.fields), pieces })
+    let units = file.batches.map_ok(WorkUnit::Columns).boxed();
+    Ok(OpenFile { detected, fields: Some(file.fields), units })
 }
 
-/// The content outranks the name, and must agree with what the caller has `declared`.
+/// Chooses a file's format. Magic bytes outrank the `hint` from its name, and must agree with a
+/// `declared` format.
 fn format_of(head: &[u8], declared: Option<Format>, hint: Option<Format>) -> Result<Format> {
     let other =
         OTHER_FORMATS.iter().find(|(start, _)| head.starts_with(start)).map(|(_, what)| *what);
@@ -124,7 +125,7 @@ fn format_of(head: &[u8], declared: Option<Format>, hint: Option<Format>) -> Res
             "the file is {found}, not {declared}. Read it with from.{found} or from.file."
         )));
     }
-    // Passes over byte-order marks and the zeros of UTF-16 too.
+    // Looking only at printable ASCII also skips byte-order marks and the zero bytes of UTF-16.
     let mut visible = head.iter().filter(|byte| byte.is_ascii_graphic());
     Ok(declared.or(found).or(hint).unwrap_or(match (visible.next(), visible.next()) {
         (Some(b'['), Some(b'{' | b']')) | (Some(b'{'), Some(b'"' | b'}')) => Format::Json,

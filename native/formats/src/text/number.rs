@@ -1,14 +1,17 @@
-//! Numbers as people write them.
+//! Parses numbers with a decimal point or comma, and with thousands separators.
 
 use arrow_buffer::i256;
+use lancewright_base::decimal;
 use lancewright_file::numbers::{SAFE_DIGITS, exact_float};
 
-/// The two ways to write a number, by their decimal mark. Each may group thousands with the other's.
+/// The decimal mark of each convention. Each convention may use the other's mark as its thousands
+/// separator.
 pub const MARKS: [u8; 2] = *b".,";
 
 const GROUP_MARKS: [&str; 5] = ["'", "\u{2019}", "\u{a0}", "\u{202f}", "\u{2009}"];
 
-/// An integer that reads the same in either way, and also as a float.
+/// The fast path for integers: parses up to 15 digits with an optional minus and no leading zero.
+/// Such a number is the same in both conventions, and is exact as a float.
 #[inline]
 pub fn plain_integer(text: &[u8]) -> Option<i64> {
     let digits = text.strip_prefix(b"-").unwrap_or(text);
@@ -23,7 +26,7 @@ pub fn plain_integer(text: &[u8]) -> Option<i64> {
         .map(|value| if digits.len() < text.len() { -value } else { value })
 }
 
-/// NaN and the infinities.
+/// Parses NaN and the infinities.
 pub fn special(text: &[u8]) -> Option<f64> {
     match text.strip_prefix(b"-").or(text.strip_prefix(b"+")).unwrap_or(text) {
         b"NaN" | b"nan" | b"NAN" => Some(f64::NAN),
@@ -36,13 +39,14 @@ pub fn special(text: &[u8]) -> Option<f64> {
 
 #[derive(Clone)]
 pub struct Number {
-    /// `[-]digits[.digits][e[+-]digits]`
+    /// The number in the normalised form `[-]digits[.digits][e[-]digits]`.
     pub plain: String,
-    /// It has neither a fraction nor an exponent.
+    /// Whether the text has neither a fraction nor an exponent.
     pub is_integer: bool,
-    /// It starts with a plus sign or a needless zero, as codes do, and numbers would lose.
+    /// Whether the text starts with a plus sign or a leading zero, as telephone numbers and postal
+    /// codes do. A numeric type would lose that.
     pub is_padded: bool,
-    /// It is grouped as a telephone number or an IP address is.
+    /// Whether the digits are grouped like a telephone number or an IP address.
     pub is_doubtful: bool,
 }
 
@@ -99,7 +103,7 @@ impl Number {
         })
     }
 
-    /// `-0` is a float.
+    /// The number as an `i64`. Returns `None` for `-0`, whose sign only a float keeps.
     pub fn as_int64(&self) -> Option<i64> {
         self.plain.parse().ok().filter(|_| self.plain != "-0")
     }
@@ -108,30 +112,9 @@ impl Number {
         exact_float(self.plain.as_bytes())
     }
 
-    /// The number times ten to the power of `scale`, if that is whole and has 256 bits.
+    /// The number times `10^scale`, if that is an integer that fits in 256 bits.
     pub fn scaled(&self, scale: i32) -> Option<i256> {
-        let (mantissa, exponent) = self.plain.split_once('e').unwrap_or((&self.plain, "0"));
-        let (whole, fraction) = mantissa
-            .trim_start_matches('-')
-            .split_once('.')
-            .unwrap_or((mantissa.trim_start_matches('-'), ""));
-        let digits = [whole, fraction].concat();
-        let significant = digits.trim_end_matches('0');
-        if significant.is_empty() {
-            return Some(i256::ZERO);
-        }
-        let shift =
-            i64::from(exponent.parse::<i32>().ok()?) + i64::from(scale) + whole.len() as i64
-                - significant.len() as i64;
-        let ten = i256::from_i128(10);
-        let add = |value: i256, digit: u8| {
-            value.checked_mul(ten)?.checked_add(i256::from_i128((digit - b'0').into()))
-        };
-        let value = significant
-            .bytes()
-            .try_fold(i256::ZERO, add)?
-            .checked_mul(ten.checked_pow(shift.try_into().ok()?)?)?;
-        Some(if mantissa.starts_with('-') { value.wrapping_neg() } else { value })
+        decimal::scaled(&self.plain, scale)
     }
 }
 
@@ -145,4 +128,66 @@ fn take_digits(rest: &mut &[u8], out: &mut String) -> usize {
     out.extend(digits.iter().copied().map(char::from));
     *rest = after;
     digits.len()
+}
+
+#[cfg(test)]
+mod tests {
+    use lancewright_testing::{check, digits, pick};
+
+    use super::*;
+
+    #[test]
+    fn grouped_numbers_read_the_same_in_both_conventions() {
+        check(10_000, |rng| {
+            let (mark, other) = pick(rng, &[(b'.', ","), (b',', ".")]);
+            let separator = pick(rng, &["", other, " ", "'", "\u{a0}"]);
+            let mut groups = vec![rng.u16(1..1000).to_string()];
+            groups.extend((0..rng.usize(..6)).map(|_| digits(rng, 3..=3)));
+            let (sign, fraction) = (pick(rng, &["", "-"]), digits(rng, 1..=9));
+            let text = format!("{sign}{}{}{fraction}", groups.join(separator), char::from(mark));
+            let number = Number::read(text.as_bytes(), mark).unwrap_or_else(|| panic!("{text}"));
+            assert_eq!(number.plain, format!("{sign}{}.{fraction}", groups.concat()));
+            let unscaled = format!("{sign}{}{fraction}", groups.concat());
+            assert_eq!(number.scaled(fraction.len() as i32), i256::from_string(&unscaled));
+        });
+    }
+
+    #[test]
+    fn the_integer_fast_path_agrees_with_the_full_parser() {
+        check(20_000, |rng| {
+            let text: String = (0..rng.usize(..18))
+                .map(|_| {
+                    if rng.u8(..12) == 0 {
+                        pick(rng, &['-', '+', '.', '/', ':'])
+                    } else {
+                        rng.digit(10)
+                    }
+                })
+                .collect();
+            let is_canonical =
+                |value: &i64| value.to_string() == text && value.abs() < 10i64.pow(15);
+            let expected = text.parse().ok().filter(is_canonical);
+            assert_eq!(plain_integer(text.as_bytes()), expected, "{text}");
+            for mark in MARKS.into_iter().filter(|_| expected.is_some()) {
+                assert_eq!(
+                    Number::read(text.as_bytes(), mark).and_then(|number| number.as_int64()),
+                    expected
+                );
+            }
+        });
+    }
+
+    #[test]
+    fn refuses_wrong_groups_and_marks_codes() {
+        let read = |text: &str| Number::read(text.as_bytes(), b'.');
+        for text in ["", "-", "1,23", "1234,567", "0,123", "1,234 567", "1.", "1e", "1.2.3", "+-1"]
+        {
+            assert!(read(text).is_none(), "{text:?}");
+        }
+        for (text, is_padded) in
+            [("007", true), ("+4930123", true), ("+1.50", false), ("0.5", false)]
+        {
+            assert_eq!(read(text).map(|number| number.is_padded), Some(is_padded), "{text}");
+        }
+    }
 }

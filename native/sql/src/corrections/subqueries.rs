@@ -1,5 +1,5 @@
-//! `x IN (subquery)` is null, not false, if nothing matches and a null is involved. DataFusion knows
-//! that only for a `NOT IN` that is a whole condition and does not refer to the outer query.
+//! `x IN (subquery)` is null, not false, if nothing matches and a null is involved. DataFusion
+//! knows that only for a `NOT IN` that is a whole condition and does not refer to the outer query.
 
 use std::sync::Arc;
 
@@ -28,7 +28,8 @@ pub fn respect_nulls(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     }
 }
 
-/// For a place where null counts as false. `is_required`: only `AND` lies above it.
+/// Rewrites a condition in which null counts as false. `is_required` means that only `AND` lies
+/// between it and the top of the filter.
 fn condition(expr: Expr, is_required: bool, schema: &DFSchema) -> Result<Transformed<Expr>> {
     match &expr {
         Expr::BinaryExpr(BinaryExpr { op: op @ (Operator::And | Operator::Or), .. }) => {

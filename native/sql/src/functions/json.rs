@@ -1,4 +1,5 @@
-//! Reaching into JSON, be it a JSON column or text. Only what lies on the way is parsed.
+//! Functions that extract values from JSON columns or JSON text. They build no values outside the
+//! requested path.
 
 use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
 
@@ -17,9 +18,10 @@ use lancewright_base::types::Kind;
 use serde_json::{Value, value::RawValue};
 
 use super::{Function, is_text, result_if, texts_of};
-use crate::table::column_of;
+use crate::columns::column_of;
 
-/// Gives its argument, as plain text.
+/// The name of an internal function that returns its argument as text without the JSON extension
+/// type.
 pub const AS_TEXT: &str = "as text";
 
 const MAX_SHOWN: usize = 80;
@@ -61,19 +63,25 @@ pub fn all() -> Vec<Arc<ScalarUDF>> {
     ]
 }
 
-/// `name(json, step, …)`. `read` gets what the steps lead to, if anything.
+/// Makes a function `name(json, step, …)`. `read` converts the JSON at the end of the steps, or
+/// `None` if there is none.
 fn getter<A: Array + FromIterator<Option<T>> + 'static, T: 'static>(
     name: &'static str,
     result: Field,
     read: fn(Option<&str>) -> Option<T>,
 ) -> Arc<ScalarUDF> {
     let returns = move |arguments: &[FieldRef]| {
-        result_if(is_way(arguments), DataType::Null, name, "JSON, then keys, indexes or a path")
-            .map(|_| result.clone())
+        result_if(
+            is_json_path(arguments),
+            DataType::Null,
+            name,
+            "JSON, then keys, indexes or a path",
+        )
+        .map(|_| result.clone())
     };
     Function::new(name, returns, move |arguments, rows| {
-        let way = Way::new(arguments, rows)?;
-        let values = (0..rows).map(|row| Ok(way.follow(row)?.and_then(read)));
+        let json_path = JsonPath::new(arguments, rows)?;
+        let values = (0..rows).map(|row| Ok(json_path.follow(row)?.and_then(read)));
         Ok(Arc::new(values.collect::<Result<A>>()?) as ArrayRef)
     })
     .shared()
@@ -82,9 +90,9 @@ fn getter<A: Array + FromIterator<Option<T>> + 'static, T: 'static>(
 fn array_contains() -> Arc<ScalarUDF> {
     const NAME: &str = "json_array_contains";
     let returns = |arguments: &[FieldRef]| {
-        let is_right = arguments
-            .split_last()
-            .is_some_and(|(value, way)| is_way(way) && !value.data_type().is_nested());
+        let is_right = arguments.split_last().is_some_and(|(value, json_path)| {
+            is_json_path(json_path) && !value.data_type().is_nested()
+        });
         result_if(
             is_right,
             DataType::Boolean,
@@ -93,8 +101,8 @@ fn array_contains() -> Arc<ScalarUDF> {
         )
     };
     Function::new(NAME, returns, |arguments, rows| {
-        let (way, value) = arguments.split_at(arguments.len() - 1);
-        let (way, values) = (Way::new(way, rows)?, texts_of(&value[0], rows)?);
+        let (json_path, value) = arguments.split_at(arguments.len() - 1);
+        let (json_path, values) = (JsonPath::new(json_path, rows)?, texts_of(&value[0], rows)?);
         let is_string = value[0].data_type().is_string();
         let contains = |json: Option<&str>, value: &str| {
             let is_value = |item: &&RawValue| match serde_json::from_str(item.get()) {
@@ -107,14 +115,14 @@ fn array_contains() -> Arc<ScalarUDF> {
             json.and_then(items_of).is_some_and(|items| items.iter().any(is_value))
         };
         let found = values.iter().enumerate().map(|(row, value)| {
-            Ok(way.follow(row)?.zip(value).map(|(json, value)| contains(json, value)))
+            Ok(json_path.follow(row)?.zip(value).map(|(json, value)| contains(json, value)))
         });
         Ok(Arc::new(found.collect::<Result<BooleanArray>>()?) as ArrayRef)
     })
     .shared()
 }
 
-fn is_way(arguments: &[FieldRef]) -> bool {
+fn is_json_path(arguments: &[FieldRef]) -> bool {
     arguments.split_first().is_some_and(|(json, steps)| {
         is_text(json) && steps.iter().all(|step| is_text(step) || step.data_type().is_integer())
     })
@@ -122,17 +130,17 @@ fn is_way(arguments: &[FieldRef]) -> bool {
 
 enum Step<'a> {
     Key(&'a str),
-    /// From the end if it is negative.
+    /// An array index. A negative one counts from the end.
     Index(i64),
 }
 
-/// Documents, and for each the steps into it.
-struct Way {
+/// The arguments of a JSON function: the documents, and one array for each step of the path.
+struct JsonPath {
     documents: StringViewArray,
     steps: Vec<ArrayRef>,
 }
 
-impl Way {
+impl JsonPath {
     fn new(arguments: &[ColumnarValue], rows: usize) -> Result<Self> {
         let steps = arguments[1..].iter().map(|step| {
             let ty =
@@ -142,7 +150,8 @@ impl Way {
         Ok(Self { documents: texts_of(&arguments[0], rows)?, steps: steps.collect::<Result<_>>()? })
     }
 
-    /// None if an argument is null. Otherwise the JSON at the way's end, if there is any.
+    /// Follows the path in one row. The outer `None` means that an argument is null, and the inner
+    /// `None` that the document lacks the path.
     fn follow(&self, row: usize) -> Result<Option<Option<&str>>> {
         if self.documents.is_null(row) || self.steps.iter().any(|step| step.is_null(row)) {
             return Ok(None);
@@ -184,7 +193,7 @@ fn take_step<'a>(json: &'a str, step: Step) -> Option<&'a str> {
     Some(items.get(usize::try_from(index).ok()?)?.get())
 }
 
-/// Reads `.key`, `."key"`, `['key']` and `[0]`, one after another.
+/// Parses a sequence of `.key`, `."key"`, `['key']` and `[0]`, and appends it to `steps`.
 fn push_path<'a>(mut path: &'a str, steps: &mut Vec<Step<'a>>) -> Option<()> {
     while !path.is_empty() {
         let mut quoted = [(".\"", "\""), ("[\"", "\"]"), ("['", "']")].into_iter();
@@ -210,7 +219,8 @@ fn items_of(json: &str) -> Option<Vec<&RawValue>> {
     json.starts_with('[').then(|| serde_json::from_str(json).ok())?
 }
 
-/// A string without its quotes, nothing for null, and any other value as it is written.
+/// The text of a JSON value: a string without its quotes, `None` for null, and any other value as
+/// written.
 fn text_of(json: &str) -> Option<Cow<'_, str>> {
     match json {
         "null" => None,
@@ -219,7 +229,7 @@ fn text_of(json: &str) -> Option<Cow<'_, str>> {
     }
 }
 
-/// Never rounded.
+/// Parses an integer, also in forms such as `1.0` and `1e3`. Returns `None` for a fraction.
 fn integer_of(text: &str) -> Option<i64> {
     const MAX_EXACT: f64 = (1u64 << 53) as f64;
     let whole = || {

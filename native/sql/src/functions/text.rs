@@ -1,4 +1,4 @@
-//! Searching text by its tokens, which are runs of letters and digits.
+//! Full-text search without an index. A token is a run of letters and digits.
 
 use std::{borrow::Cow, sync::Arc};
 
@@ -16,7 +16,7 @@ use datafusion::{
 
 use super::{Function, is_text, result_if, texts_of};
 
-/// BM25's usual constants: how soon repeats stop counting, and how much length counts against a text.
+/// The usual BM25 parameters: `K1` for term frequency saturation, and `B` for length normalisation.
 const K1: f64 = 1.2;
 const B: f64 = 0.75;
 
@@ -42,12 +42,12 @@ pub fn contains_tokens() -> Arc<ScalarUDF> {
     .shared()
 }
 
-/// A ranked search that needs no index. Case does not matter.
-pub struct Search {
+/// A case-insensitive search that ranks rows by BM25.
+pub struct FullTextSearch {
     terms: Arc<[String]>,
 }
 
-impl Search {
+impl FullTextSearch {
     pub fn new(query: &str) -> Self {
         let mut terms: Vec<_> = tokens(query).map(|token| folded(token).into_owned()).collect();
         terms.sort_unstable();
@@ -59,8 +59,9 @@ impl Search {
         self.terms.len()
     }
 
-    /// The rows whose `column` has any of the terms, with their scores, the best first.
-    /// One pass over the column counts texts, tokens and texts with each term. A second one scores.
+    /// Plans the search: the rows whose `column` has any of the terms, with their scores, best
+    /// first. One scan of the column computes the corpus statistics, and a second one scores the
+    /// rows.
     pub fn plan(&self, table: LogicalPlan, column: &str) -> Result<LogicalPlan> {
         const COUNTS: &str = "fts counts";
         const CORPUS: &str = "fts corpus";
@@ -89,7 +90,8 @@ impl Search {
             .build()
     }
 
-    /// Gives a text's number of tokens, then how often it has each term.
+    /// A function that gives, for each text, its number of tokens followed by the frequency of each
+    /// term.
     fn counting(&self) -> Arc<ScalarUDF> {
         let (terms, width) = (self.terms.clone(), self.terms.len() + 1);
         let item = Arc::new(Field::new_list_field(DataType::Float64, true));
@@ -123,7 +125,8 @@ impl Search {
     }
 }
 
-/// Takes a text's counts, and the same totals in every row.
+/// The BM25 function. Its arguments are a text's counts, and the corpus statistics repeated in
+/// every row.
 fn scoring() -> Arc<ScalarUDF> {
     Function::new(
         "bm25",
@@ -137,18 +140,18 @@ fn scoring() -> Arc<ScalarUDF> {
             let [texts, tokens, with_term @ ..] = totals else {
                 return Ok(Arc::new(Float64Array::new_null(rows)) as ArrayRef);
             };
-            let rarities: Vec<_> = with_term
+            let idfs: Vec<_> = with_term
                 .iter()
                 .map(|with| ((texts - with + 0.5) / (with + 0.5)).ln_1p())
                 .collect();
 
             let counts =
                 counts.as_fixed_size_list().values().as_primitive::<Float64Type>().values();
-            let scores = counts.chunks_exact(rarities.len() + 1).map(|counts| {
+            let scores = counts.chunks_exact(idfs.len() + 1).map(|counts| {
                 let damping = K1 * (1.0 - B + B * counts[0] * texts / tokens);
-                let found = counts[1..].iter().zip(&rarities).filter(|(count, _)| **count > 0.0);
-                found.fold(0.0, |score, (count, rarity)| {
-                    score + rarity * count * (K1 + 1.0) / (count + damping)
+                let found = counts[1..].iter().zip(&idfs).filter(|(count, _)| **count > 0.0);
+                found.fold(0.0, |score, (count, idf)| {
+                    score + idf * count * (K1 + 1.0) / (count + damping)
                 })
             });
             Ok(Arc::new(Float64Array::from_iter_values(scores)))

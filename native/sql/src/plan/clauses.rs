@@ -1,4 +1,5 @@
-//! Mends the clauses that DataFusion would pass over, and refuses those that it would answer wrongly.
+//! Rewrites the clauses that DataFusion would ignore, and refuses those that it would answer
+//! wrongly.
 
 use std::ops::ControlFlow;
 
@@ -8,9 +9,9 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use super::expressions::take;
-use crate::failure::{Failure, Planned};
+use crate::failure::{Failure, PlanResult};
 
-pub fn check(statement: &mut Statement) -> Planned<()> {
+pub fn check(statement: &mut Statement) -> PlanResult<()> {
     statement.visit(&mut Clauses).break_value().map_or(Ok(()), Err)
 }
 
@@ -26,7 +27,7 @@ impl VisitorMut for Clauses {
             .filter(|with| with.recursive)
             .flat_map(|with| &mut with.cte_tables)
         {
-            name_first_rows(
+            name_anchor_columns(
                 &mut table.query.body,
                 table.alias.columns.iter().map(|column| &column.name),
             );
@@ -39,7 +40,8 @@ impl VisitorMut for Clauses {
         }
     }
 
-    /// DataFusion takes the shared column of such a join from its left side, where it may be null.
+    /// Refuses unqualified use of the shared column of a `RIGHT` or `FULL` join with `USING` or
+    /// `NATURAL`. DataFusion takes that column from the left side, where it may be null.
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Self::Break> {
         use JoinOperator::*;
         for join in select.from.iter().flat_map(|table| &table.joins) {
@@ -65,11 +67,12 @@ impl VisitorMut for Clauses {
     }
 }
 
-/// A recursive table reads itself by the names of its first `SELECT`.
-fn name_first_rows<'a>(body: &mut SetExpr, names: impl Iterator<Item = &'a Ident>) {
+/// Puts a recursive CTE's column names on its first `SELECT`, because DataFusion resolves the
+/// recursive reference by those.
+fn name_anchor_columns<'a>(body: &mut SetExpr, names: impl Iterator<Item = &'a Ident>) {
     match body {
-        SetExpr::SetOperation { left, .. } => name_first_rows(left, names),
-        SetExpr::Query(query) => name_first_rows(&mut query.body, names),
+        SetExpr::SetOperation { left, .. } => name_anchor_columns(left, names),
+        SetExpr::Query(query) => name_anchor_columns(&mut query.body, names),
         SetExpr::Select(select) => {
             for (item, name) in select.projection.iter_mut().zip(names) {
                 let (SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. }) = item

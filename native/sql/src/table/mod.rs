@@ -1,6 +1,5 @@
 //! A table whose rows the host supplies.
 
-mod filter;
 mod scan;
 mod slices;
 
@@ -14,30 +13,29 @@ use datafusion::{
     logical_expr::{Expr, TableProviderFilterPushDown, TableType},
     physical_plan::ExecutionPlan,
 };
-pub use filter::Filter;
-use lancewright_base::types::{Field, Kind, Type};
 
 use self::scan::HostScan;
-use crate::host::{Described, Host, Scan, Size};
+use crate::{
+    columns::{ADDRESS, column_of},
+    filter::Filter,
+    host::{Host, Scan, Size, TableInfo},
+};
 
-/// The last column of a table that rows are deleted from.
-pub const ADDRESS: &str = "_rowaddr";
-
-/// Fewer rows are not worth a partition of their own.
+/// The fewest rows for which another scan partition is worthwhile.
 const MIN_PART_ROWS: usize = 16_384;
 
-/// What a value without a fixed width is taken to weigh.
+/// The assumed size of a variable-width value.
 const TYPICAL_BYTES: usize = 32;
 
 #[derive(Debug)]
 pub struct HostTable {
     host: Host,
-    table: Described,
+    table: TableInfo,
     schema: SchemaRef,
 }
 
 impl HostTable {
-    pub fn new(host: Host, table: Described, with_addresses: bool) -> Self {
+    pub fn new(host: Host, table: TableInfo, with_addresses: bool) -> Self {
         let columns = table
             .fields
             .iter()
@@ -47,7 +45,7 @@ impl HostTable {
         Self { host, table, schema }
     }
 
-    /// What these columns of a row take, as far as their types and the table's size tell.
+    /// Estimates the bytes of one row of `columns`, from their types and the table's stored size.
     pub fn row_bytes(&self, columns: &DFSchema) -> usize {
         let stored = self.table.size.map_or(0, |Size { rows, bytes }| bytes / rows.max(1));
         let may_be_long =
@@ -63,9 +61,9 @@ impl HostTable {
     ) -> Statistics {
         let mut statistics = Statistics::new_unknown(schema);
         let Some(Size { rows, .. }) = self.table.size else { return statistics };
-        let share = filter.map_or(1.0, |filter| filter.share);
-        let rows = ((rows as f64 * share).ceil() as usize).min(limit.unwrap_or(usize::MAX));
-        // Each partition applies the limit by itself.
+        let selectivity = filter.map_or(1.0, |filter| filter.selectivity);
+        let rows = ((rows as f64 * selectivity).ceil() as usize).min(limit.unwrap_or(usize::MAX));
+        // Each partition applies the limit separately, so the row count is inexact with a limit.
         let is_exact = filter.is_none() && limit.is_none();
         statistics.num_rows =
             if is_exact { Precision::Exact(rows) } else { Precision::Inexact(rows) };
@@ -123,38 +121,6 @@ impl TableProvider for HostTable {
         let label = (self.table.label.clone(), filters.join(" AND "));
         Ok(Arc::new(HostScan::new(self.host.clone(), scan, schema, statistics, label)))
     }
-}
-
-/// A column as the engine holds it. DataFusion is fastest on views of strings.
-pub fn column_of(name: &str, ty: &Type) -> arrow::Field {
-    let field = Field::new(name, loosened(ty)).to_arrow();
-    match field.data_type() {
-        DataType::Utf8 => field.with_data_type(DataType::Utf8View),
-        _ => field,
-    }
-}
-
-/// `ty` as the core's arrays have it: everything inside may be null, but for a map's keys.
-pub fn loosened(ty: &Type) -> Type {
-    let inner = |ty: &Type| Box::new(loosened(ty));
-    let kind = match &ty.kind {
-        Kind::Vector { size, item } => {
-            Kind::Vector { size: *size, item: Box::new(Type { nullable: false, ..loosened(item) }) }
-        }
-        Kind::List { item } => Kind::List { item: inner(item) },
-        Kind::Map { key, value } => Kind::Map {
-            key: Box::new(Type { nullable: false, ..loosened(key) }),
-            value: inner(value),
-        },
-        Kind::Struct { fields } => Kind::Struct {
-            fields: fields
-                .iter()
-                .map(|field| Field::new(&field.name, loosened(&field.ty)))
-                .collect(),
-        },
-        leaf => leaf.clone(),
-    };
-    Type { kind, nullable: true, large: ty.large }
 }
 
 fn width_of(schema: &Schema) -> usize {

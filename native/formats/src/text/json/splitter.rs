@@ -1,5 +1,5 @@
-//! Finds the records in JSON that is not one to a line: in an array, which may lie inside objects,
-//! or one after another.
+//! Finds the records in JSON that does not have one to a line: the items of an array, which may be
+//! nested in objects, or concatenated values.
 
 use std::ops::Range;
 
@@ -7,20 +7,21 @@ use lancewright_file::Error;
 
 use super::{Tape, skip_spaces};
 use crate::{
-    failure::{invalid, shown},
-    import::Format,
+    errors::{excerpt, invalid},
+    options::Format,
     text::find_any,
 };
 
-/// How much of a text was consumed and the records in that, or an error and its offset.
-pub type Cut = Result<(usize, Option<Vec<Range<usize>>>), (usize, Error)>;
+/// The bytes of text that hold whole records, and each record's range unless line ends separate
+/// them. An error comes with its byte offset.
+pub type Records = Result<(usize, Option<Vec<Range<usize>>>), (usize, Error)>;
 
 pub struct Splitter {
     /// The keys that lead to the rows, with dots between them. Empty if the rows are at the top.
     path: String,
-    /// The path was guessed from the first key, which must then be the only one.
+    /// Whether the path was guessed from the object's first key. Any other key is then an error.
     must_be_alone: bool,
-    /// For each object that is open, how much of the path has led to it.
+    /// For each open object, the length of the prefix of `path` that leads to it.
     open: Vec<usize>,
     has_found: bool,
     state: State,
@@ -40,7 +41,8 @@ enum State {
     End,
 }
 
-/// `None` for one record to a line. `at` is the caller's path.
+/// Detects where a JSON file's records are. Returns `None` for one record to a line. `at` is the
+/// user's path to an array of records.
 pub fn sniff(
     head: &[u8],
     is_whole: bool,
@@ -71,7 +73,7 @@ pub fn sniff(
     let is_alone = end.is_none_or(|end| skip_spaces(head, end) == head.len());
     let line_end = find_any(head, start, *b"\n\r\r");
     let next_line = head.get(skip_spaces(head, line_end));
-    // A first line that is broken still starts a file of lines, if another record follows it.
+    // A malformed first line still counts as newline-delimited JSON if another record follows it.
     let is_lines = match end {
         Some(end) if end <= line_end => !head[end..line_end].trim_ascii_start().starts_with(b"{"),
         _ => {
@@ -94,7 +96,7 @@ pub fn sniff(
     };
     match members.iter().find(|(_, value)| has_rows(value)) {
         _ if has("type", b"\"FeatureCollection\"") => splitter("features", false),
-        // A page of results that has none.
+        // An object whose only member is an empty array, as an API returns for no results.
         None if matches!(&members[..], [(_, value)] if value.starts_with(b"[") && value.get(skip_spaces(value, 1)) == Some(&b']')) => {
             splitter(&members[0].0, true)
         }
@@ -105,7 +107,7 @@ pub fn sniff(
 }
 
 fn ambiguous(key: &str) -> Error {
-    let key = shown(key);
+    let key = excerpt(key);
     invalid(format!(
         "the rows may be the array in {key}, or the whole object may be one row. Set the option at to {key} for the array, or to \"\" for the object."
     ))
@@ -133,7 +135,7 @@ impl Splitter {
         matches!(self.state, State::Sequence | State::End)
     }
 
-    pub fn cut(&mut self, text: &[u8], is_last: bool) -> Cut {
+    pub fn cut(&mut self, text: &[u8], is_last: bool) -> Records {
         let (mut at, mut spans) = (0, Vec::new());
         loop {
             at = skip_spaces(text, at);
@@ -143,7 +145,8 @@ impl Splitter {
             match step {
                 Ok(Some(next)) => at = next,
                 Ok(None) if !is_last || is_complete => return Ok((at, Some(spans))),
-                // The records before a fault are reported on first.
+                // The records before an error are returned first. The next call meets the error
+                // again.
                 _ if !spans.is_empty() => return Ok((at, Some(spans))),
                 Ok(None) => {
                     return Err((
@@ -156,7 +159,8 @@ impl Splitter {
         }
     }
 
-    /// Consumes one thing, or changes nothing if `text` ends inside it.
+    /// Consumes one bracket, member or record, and returns the offset after it. Returns `None`
+    /// without changing state if `text` ends inside it.
     fn step(
         &mut self,
         text: &[u8],
@@ -194,7 +198,7 @@ impl Splitter {
                 at,
                 invalid(format!(
                     "the JSON has no array at {}. Check the option at.",
-                    shown(&self.path)
+                    excerpt(&self.path)
                 )),
             )),
             (State::Members { .. }, b'}') => {
@@ -220,7 +224,7 @@ impl Splitter {
         let followed = self.open.last().copied().unwrap_or(0);
         match (self.path[followed..].strip_prefix(&key), text[value]) {
             (Some(""), _) if self.has_found => {
-                Err((at, invalid(format!("the key {} is there twice.", shown(key)))))
+                Err((at, invalid(format!("the key {} is there twice.", excerpt(key)))))
             }
             _ if self.has_found && self.must_be_alone => Err((at, ambiguous(&self.path))),
             (Some(""), b'[') => Ok(Some(self.enter_array(value))),
@@ -250,7 +254,7 @@ impl Splitter {
     }
 }
 
-/// A key, and where its value starts. `None` if `text` ends first.
+/// Reads an object's key. Returns it with the offset of its value, or `None` if `text` ends first.
 fn read_key(text: &[u8], at: usize) -> Result<Option<(String, usize)>, (usize, Error)> {
     let start = skip_spaces(text, at);
     let no_key = || expected("a key in double quotes", text, start);
@@ -271,7 +275,8 @@ fn read_key(text: &[u8], at: usize) -> Result<Option<(String, usize)>, (usize, E
     }
 }
 
-/// Goes by quotes and brackets alone. `None` if `text` ends first.
+/// Finds the end of the value at `start` from quotes and brackets alone, without validating it.
+/// Returns `None` if `text` ends first.
 fn end_of_value(text: &[u8], start: usize, is_last: bool) -> Option<usize> {
     if !matches!(text.get(start)?, b'"' | b'{' | b'[') {
         let length = text[start + 1..].iter().position(|byte| b",]} \t\r\n".contains(byte));
@@ -305,6 +310,6 @@ fn end_of_string(text: &[u8], mut at: usize) -> Option<usize> {
 }
 
 fn expected(what: &str, text: &[u8], at: usize) -> (usize, Error) {
-    let found = shown(&text[at..find_any(text, at, *b"\n\r\r").min(at + 20)]);
+    let found = excerpt(&text[at..find_any(text, at, *b"\n\r\r").min(at + 20)]);
     (at, invalid(format!("this is not JSON: expected {what}, found {found}. Correct the file.")))
 }
