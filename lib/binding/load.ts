@@ -3,7 +3,7 @@ import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
 import {
   type ErrorCode,
-  type ErrorDetails,
+  type ErrorInit,
   LanceError,
   hasCode,
   invalidArgument,
@@ -42,7 +42,7 @@ export function fromNative(error: unknown): LanceError {
       cause: error,
     });
   }
-  const { code, message, ...details } = parseJson(text) as ErrorDetails & {
+  const { code, message, ...details } = parseJson(text) as ErrorInit & {
     code: ErrorCode;
     message: string;
   };

@@ -5,7 +5,10 @@ use std::{any::Any, fmt, io};
 use arrow_schema::ArrowError;
 use serde::Serialize;
 
-use crate::panics::{panic_text, with_panic_location};
+use crate::{
+    panics::{panic_text, with_panic_location},
+    wording::Phrase,
+};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -17,6 +20,7 @@ pub enum Code {
     InvalidValue,
     SchemaMismatch,
     NotFound,
+    Conflict,
     Storage,
     Corrupt,
     Unsupported,
@@ -28,7 +32,11 @@ pub enum Code {
 #[derive(Clone, Debug, Serialize)]
 pub struct Error {
     pub code: Code,
+    /// The problem, in whole sentences. It names no option: advice goes in `remedy`.
     pub message: String,
+    /// The ways out, the likeliest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub remedy: Vec<Phrase>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub file: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -39,7 +47,20 @@ pub struct Error {
 
 impl Error {
     pub fn new(code: Code, message: impl Into<String>) -> Self {
-        Self { code, message: message.into(), file: None, line: None, path: Vec::new() }
+        Self {
+            code,
+            message: message.into(),
+            remedy: Vec::new(),
+            file: None,
+            line: None,
+            path: Vec::new(),
+        }
+    }
+
+    /// Adds a way out: a clause in lower case without a full stop. Several are joined by "or".
+    pub fn with_remedy(mut self, way_out: impl Into<Phrase>) -> Self {
+        self.remedy.push(way_out.into());
+        self
     }
 
     /// Sets the error's `file` field. The message is unchanged, so it should name the file already.
@@ -73,10 +94,10 @@ impl Error {
     }
 
     pub fn corrupt(file: impl fmt::Display, cause: impl fmt::Display) -> Self {
-        let message = format!(
-            "{file} is damaged: {cause}. Restore it from a copy, or open a version that does not use it."
-        );
-        Self::new(Code::Corrupt, message).about(file)
+        Self::new(Code::Corrupt, format!("{file} is damaged: {cause}."))
+            .with_remedy("restore it from a copy")
+            .with_remedy("open a version that does not use it")
+            .about(file)
     }
 
     /// An internal error with a caught panic's message and location.

@@ -6,6 +6,8 @@ mod error;
 mod panics;
 pub mod runtime;
 pub mod types;
+mod wording;
 
 pub use error::{Code, Error, Result};
 pub use panics::{panic_text, with_panic_location};
+pub use wording::{Phrase, Setting, Term};

@@ -12,7 +12,7 @@ mod tests;
 mod upstream;
 pub mod write;
 
-pub use lancewright_base::{Code, Error, Result, panic_text, runtime};
+pub use lancewright_base::{Code, Error, Phrase, Result, Term, panic_text, phrase, runtime};
 pub use lancewright_encoding::Compression;
 pub use row_set::RowSet;
 pub use schema::{Column, Schema, leaf_type};

@@ -24,14 +24,12 @@ use super::{
     format::Format,
 };
 use crate::{
-    Code, Error, Result,
+    Code, Error, Result, Term,
     arrays::ListParts,
+    phrase,
     schema::{has_list, is_stored_whole},
     upstream::{unexpected, upstream_text},
 };
-
-const EMPTY_STRUCT_MESSAGE: &str = "it holds objects that never have a key, beside nulls or inside a list. \
-    Give the column a type, such as t.json(), in the types option.";
 
 /// The input of one field encoder: a leaf array, with the lists and structs around
 /// it.
@@ -214,7 +212,11 @@ fn encoder_error(field: &lance::Field, error: &lance_core::Error) -> Error {
         return Error::internal(cause);
     }
     // A struct without fields is the only input of ordinary users that the Lance encoders refuse.
-    unstorable(field, if cause.contains("Empty structs") { EMPTY_STRUCT_MESSAGE } else { &cause })
+    if !cause.contains("Empty structs") {
+        return unstorable(field, &cause);
+    }
+    unstorable(field, "it holds objects that never have a key, beside nulls or inside a list.")
+        .with_remedy(phrase!["pass ", Term::column_type(&field.name, "t.json()")])
 }
 
 fn unstorable(field: &lance::Field, cause: &str) -> Error {
