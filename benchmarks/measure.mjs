@@ -1,6 +1,6 @@
 // Measures the contenders that workloads ask for.
 import { s3Store } from 'lancewright';
-import { SQL, compile, install } from '../scripts/addons.mjs';
+import { SQL, buildAddon } from '../scripts/addons.mjs';
 import { startS3 } from '../scripts/s3-server.mjs';
 import { makeTpch } from './data.mjs';
 import { sampleInTurns } from './sampling.mjs';
@@ -34,7 +34,7 @@ export class Bench {
 
   /** Builds the SQL addon optimised, and makes TPC-H's tables. */
   prepareSql() {
-    install(SQL, compile(SQL));
+    buildAddon(SQL);
     return makeTpch(this.python);
   }
 
