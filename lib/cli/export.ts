@@ -1,8 +1,8 @@
 // lancewright export: writes a dataset to a file, a folder or stdout.
 import { type Command, Option } from 'commander';
-import { EXPORT_FORMATS } from '../export/options.js';
+import { EXPORT_FORMATS } from '../export/index.js';
 import { type ExportOptions, openDataset } from '../index.js';
-import { storageOptionsFromEnvironment } from '../storage/options.js';
+import { storageOptionsFromEnvironment } from '../storage/index.js';
 import { formatCount, formatBytes, printJson, printStatus } from './output.js';
 import { withProgress } from './progress.js';
 import { stdoutForRows } from './rows.js';

@@ -13,17 +13,13 @@ import {
   from,
   openDataset,
 } from '../index.js';
-import { writerSettings } from '../ingest/options.js';
-import { writeRules, writeSettings } from '../operations/write/options.js';
-import { writeContinuously } from '../operations/write/write-continuously.js';
-import { writeOnce } from '../operations/write/write-once.js';
+import { writerSettings } from '../ingest/index.js';
+import { writeContinuously, writeOnce, writeRules, writeSettings } from '../operations/index.js';
 import { checkOptions, suggest } from '../options.js';
-import { FORMATS, parseFileName } from '../sources/files/formats.js';
-import { classifySource } from '../sources/source.js';
-import { storeAt } from '../storage/location.js';
-import { storageOptionsFromEnvironment } from '../storage/options.js';
-import { openTable } from '../table/open.js';
-import { contextOf } from '../transaction/context.js';
+import { FORMATS, classifySource, parseFileName } from '../sources/index.js';
+import { storageOptionsFromEnvironment, storeAt } from '../storage/index.js';
+import { openTable } from '../table/index.js';
+import { contextOf } from '../transaction/index.js';
 import type { Vocabulary } from '../wording.js';
 import { formatBytes, formatCount, print, printJson, printSchema, printStatus } from './output.js';
 import { withProgress } from './progress.js';

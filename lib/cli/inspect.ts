@@ -1,7 +1,7 @@
 // The subcommands that only read a dataset: head, info, versions and verify.
 import type { Command } from 'commander';
 import { type Dataset, openDataset } from '../index.js';
-import { storageOptionsFromEnvironment } from '../storage/options.js';
+import { storageOptionsFromEnvironment } from '../storage/index.js';
 import { formatCount, formatBytes, print, printJson, printSchema, printTable } from './output.js';
 import { jsonLines, printJsonLines } from './rows.js';
 import * as flags from './flags.js';

@@ -1,7 +1,7 @@
 // What the command prints. Data goes to stdout and all else to stderr.
 import Table from 'cli-table3';
 import type { DataType, Schema } from '../index.js';
-import { describeType } from '../schema/types.js';
+import { describeType } from '../schema/index.js';
 
 const MAX_CELL = 48;
 

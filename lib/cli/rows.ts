@@ -1,7 +1,7 @@
 // How the command shows rows. Values are spelt as an export spells them.
 import { PassThrough, Writable } from 'node:stream';
 import { text } from 'node:stream/consumers';
-import { jsonText, jsonValue } from '../columns/values/json.js';
+import { jsonText, jsonValue } from '../columns/index.js';
 import type { Scan, Schema } from '../index.js';
 import { printRows, escapeForTerminal } from './output.js';
 

@@ -7,7 +7,7 @@ import {
   type WriterOptions,
   openWriter,
 } from '../index.js';
-import { storageOptionsFromEnvironment } from '../storage/options.js';
+import { storageOptionsFromEnvironment } from '../storage/index.js';
 import { formatCount, formatBytes, print, printJson, printStatus } from './output.js';
 import { withProgress } from './progress.js';
 import * as flags from './flags.js';

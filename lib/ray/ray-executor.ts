@@ -5,12 +5,20 @@ import { once } from 'node:events';
 import { dirname, join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { fileURLToPath } from 'node:url';
-import { onAbort } from '../async/abort.js';
+import { onAbort } from '../async/index.js';
 import { type ErrorCode, LanceError, messageOf } from '../errors.js';
 import { parseJson } from '../json.js';
 import { type Rules, aBoolean, aName, aWholeNumber, checkOptions, isRecord } from '../options.js';
-import { Executor, type JobRun, STOP_GRACE_MS, aModule, moduleUrl } from '../parts/executor.js';
-import { type PartEvent, type PartOutcome, fromWire } from '../parts/wire.js';
+import {
+  Executor,
+  type JobRun,
+  type PartEvent,
+  type PartOutcome,
+  STOP_GRACE_MS,
+  aModule,
+  fromWire,
+  moduleUrl,
+} from '../parts/index.js';
 import { VERSION } from '../version.js';
 import { type Phrase, option, phrase } from '../wording.js';
 import { bundleOf } from './bundle.js';

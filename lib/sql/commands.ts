@@ -1,10 +1,10 @@
 // Executes the command that the engine has planned for a statement.
 import { LanceError, hasCode, invalidArgument, show } from '../errors.js';
-import { withKeyRequired } from '../ingest/key.js';
-import type { ReadPlan } from '../operations/scan/plan.js';
+import { withKeyRequired } from '../ingest/index.js';
+import type { ReadPlan } from '../operations/index.js';
 import { suggest } from '../options.js';
-import { Scan } from '../reader/scan.js';
-import type { OpenTable } from '../table/open.js';
+import { Scan } from '../reader/index.js';
+import type { OpenTable } from '../table/index.js';
 import type { Vocabulary } from '../wording.js';
 import { matchName } from './catalog/catalog.js';
 import { alreadyExists, labelOf } from './catalog/namespaces.js';

@@ -1,6 +1,6 @@
-import type { DecodeOptions } from '../columns/decode.js';
+import type { DecodeOptions } from '../columns/index.js';
 import { LanceError } from '../errors.js';
-import type { StorageOptions } from '../storage/options.js';
+import type { StorageOptions } from '../storage/index.js';
 import type { Catalog } from './catalog/catalog.js';
 import type { View } from './catalog/views.js';
 import type { SqlFunction } from './functions.js';

@@ -1,14 +1,13 @@
 // COPY … TO. Files are written as by `Scan.toFile`, and a Lance dataset as by `write`.
 import { LanceError, invalidArgument } from '../errors.js';
-import type { ExportOptions } from '../export/options.js';
-import { toFile } from '../export/to-file.js';
-import { type WriterOptions, writerRules } from '../ingest/options.js';
-import type { ReadPlan } from '../operations/scan/plan.js';
+import { type ExportOptions, toFile } from '../export/index.js';
+import { type WriterOptions, writerRules } from '../ingest/index.js';
+import type { ReadPlan } from '../operations/index.js';
 import { checkValue } from '../options.js';
-import { Scan } from '../reader/scan.js';
-import { parseFileName } from '../sources/files/formats.js';
-import type { StorageOptions } from '../storage/options.js';
-import { openTable } from '../table/open.js';
+import { Scan } from '../reader/index.js';
+import { parseFileName } from '../sources/index.js';
+import type { StorageOptions } from '../storage/index.js';
+import { openTable } from '../table/index.js';
 import type { Command } from './engine.js';
 import type { CommandResult } from './result.js';
 import { COPY_SETTINGS, type CopyOptions, formatOf, readSettings, settingFor } from './settings.js';

@@ -1,9 +1,9 @@
 // The exports of native/sql, and the JSON that crosses to and from it.
 import type * as sql from '../binding/generated/lancewright-sql.js';
-import { loadAddon, threadCount } from '../binding/load.js';
+import { loadAddon, threadCount } from '../binding/index.js';
 import type { ErrorCode } from '../errors.js';
 import { parseJson } from '../json.js';
-import type { Field } from '../schema/types.js';
+import type { Field } from '../schema/index.js';
 
 /** The exports of the SQL addon, whose types the build generates from native/sql. */
 export type Engine = typeof sql;

@@ -1,15 +1,12 @@
 // Users' scalar functions. The engine hands over a batch of arguments, and gets a batch of results.
 import { types } from 'node:util';
-import { isYieldDue, yieldToEventLoop } from '../async/yielding.js';
-import type { Batch, FfiBatch } from '../binding/addon.js';
-import { type DecodeOptions, decodeColumn } from '../columns/decode.js';
-import { ValueRejection } from '../columns/value-rejection.js';
+import { isYieldDue, yieldToEventLoop } from '../async/index.js';
+import type { Batch, FfiBatch } from '../binding/index.js';
+import { type DecodeOptions, ValueRejection, decodeColumn } from '../columns/index.js';
 import { LanceError, invalidArgument, show } from '../errors.js';
-import { batcherFor } from '../ingest/batch-writer.js';
+import { batcherFor } from '../ingest/index.js';
 import { type Rules, aFunction, anObject, checkOption, checkOptions } from '../options.js';
-import { checkType } from '../schema/check.js';
-import type { Value } from '../schema/row-types.js';
-import { type DataType, withNullable } from '../schema/types.js';
+import { type DataType, type Value, checkType, withNullable } from '../schema/index.js';
 import { caller, phrase } from '../wording.js';
 import { engine } from './engine.js';
 

@@ -1,11 +1,10 @@
 // The TypeScript side of a running statement. The engine reads no table itself, and asks this host.
-import { onAbort } from '../async/abort.js';
-import type { Batch, FfiBatch } from '../binding/addon.js';
-import { addon, native } from '../binding/load.js';
+import { onAbort } from '../async/index.js';
+import { type Batch, type FfiBatch, addon, native } from '../binding/index.js';
 import { invalidArgument, show } from '../errors.js';
 import { parseJson } from '../json.js';
-import { type DataType, childrenOf, withChildren } from '../schema/types.js';
-import { ReadSet } from '../table/read-set.js';
+import { type DataType, childrenOf, withChildren } from '../schema/index.js';
+import { ReadSet } from '../table/index.js';
 import { type CatalogEntry, matchName } from './catalog/catalog.js';
 import { labelOf } from './catalog/namespaces.js';
 import type { Connection } from './connection.js';

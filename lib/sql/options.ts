@@ -1,9 +1,8 @@
 import { tmpdir, totalmem } from 'node:os';
-import type { DecodeOptions } from '../columns/decode.js';
-import { scanRules } from '../operations/scan/plan.js';
+import type { DecodeOptions } from '../columns/index.js';
+import { scanRules } from '../operations/index.js';
 import { type Rules, aBoolean, aLimit, aName, aSignal, aString, isRecord } from '../options.js';
-import { absolutePath } from '../storage/local/store.js';
-import { type StorageOptions, storageRules } from '../storage/options.js';
+import { type StorageOptions, absolutePath, storageRules } from '../storage/index.js';
 
 /** Options of {@link connect}. `int64` and `timestamps` apply to results and to functions' arguments. */
 export interface ConnectOptions extends StorageOptions, DecodeOptions {

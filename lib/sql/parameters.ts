@@ -1,12 +1,11 @@
 // Encodes a statement's parameters for the engine. A value gets the type that it would get in a row of a
 // write.
-import type { FfiBatch } from '../binding/addon.js';
-import { ValueRejection } from '../columns/value-rejection.js';
+import type { FfiBatch } from '../binding/index.js';
+import { ValueRejection } from '../columns/index.js';
 import { LanceError, invalidArgument } from '../errors.js';
-import { batcherFor } from '../ingest/batch-writer.js';
+import { batcherFor } from '../ingest/index.js';
 import { aString, checkValue } from '../options.js';
-import { MAX_FIELDS } from '../schema/limits.js';
-import type { DataType } from '../schema/types.js';
+import { type DataType, MAX_FIELDS } from '../schema/index.js';
 import { Identifier } from './text.js';
 
 /** A parameter in the shape of `Parameter` in native/sql. A `value` names its column in the row of values. */

@@ -1,10 +1,9 @@
 // The settings of COPY and of CREATE EXTERNAL TABLE, as DataFusion, DuckDB and this package spell them, and the
 // option of the library that each one sets.
 import { invalidArgument, show } from '../errors.js';
-import type { ExportOptions } from '../export/options.js';
+import type { ExportOptions } from '../export/index.js';
 import { parseSize, suggest } from '../options.js';
-import type { FileFormat } from '../sources/files/formats.js';
-import type { AnyFileOptions } from '../sources/files/options.js';
+import type { AnyFileOptions, FileFormat } from '../sources/index.js';
 import type { Setting } from './engine.js';
 
 export type CopyOptions = Omit<ExportOptions, 'format' | 'compression'> & {

@@ -1,7 +1,7 @@
 // Words the library's errors for SQL: an option becomes a setting of the statement that failed, and advice that
 // the statement cannot follow is left out.
 import { LanceError, amended, inVocabulary } from '../errors.js';
-import { InvalidColumnName } from '../schema/check.js';
+import { InvalidColumnName } from '../schema/index.js';
 import { type Term, type Vocabulary, termsOf } from '../wording.js';
 import { connectRules } from './options.js';
 import { COPY_SETTINGS, EXTERNAL_TABLE_SETTINGS, settingFor } from './settings.js';

@@ -5,8 +5,7 @@
 import { Socket } from 'node:net';
 import { createInterface } from 'node:readline';
 import { parseJson } from '../json.js';
-import { STOP_GRACE_MS } from '../parts/executor.js';
-import type { Assignment, PartEvent } from '../parts/wire.js';
+import { type Assignment, type PartEvent, STOP_GRACE_MS } from '../parts/index.js';
 import { runPart, stopReason } from './run-part.js';
 
 /** A message from the parent: run a part, go on after an event that has been handled, or stop the part. */

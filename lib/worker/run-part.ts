@@ -1,20 +1,23 @@
 // Runs one part of a job, in a thread or in a process.
 import { fileURLToPath } from 'node:url';
-import { jsonValue } from '../columns/values/json.js';
+import { jsonValue } from '../columns/index.js';
 import { LanceError, amended, invalidArgument } from '../errors.js';
-import type { IngestOptions } from '../ingest/options.js';
-import { type JobStart, stage } from '../operations/staging/stage.js';
-import type { WriteTask } from '../operations/staging/write-parts.js';
+import type { IngestOptions } from '../ingest/index.js';
+import { type JobStart, type WriteTask, stage } from '../operations/index.js';
 import { checkOptions, isRecord } from '../options.js';
-import type { Job } from '../parts/executor.js';
-import { asJson } from '../parts/map-parts.js';
-import { type Assignment, type PartEvent, type PartOutcome, type Task, toWire } from '../parts/wire.js';
-import { classifySource } from '../sources/source.js';
-import { type StorageOptions, storageRules } from '../storage/options.js';
-import { openTable } from '../table/open.js';
-import { ReadSet } from '../table/read-set.js';
-import { rotated } from '../table/target-bases.js';
-import { type WriterContext, contextOf } from '../transaction/context.js';
+import {
+  type Assignment,
+  type Job,
+  type PartEvent,
+  type PartOutcome,
+  type Task,
+  asJson,
+  toWire,
+} from '../parts/index.js';
+import { classifySource } from '../sources/index.js';
+import { type StorageOptions, storageRules } from '../storage/index.js';
+import { ReadSet, openTable, rotated } from '../table/index.js';
+import { type WriterContext, contextOf } from '../transaction/index.js';
 import { phrase } from '../wording.js';
 
 /** A worker's link to the coordinator, which is the process that called `writeParts` or `mapParts`. */

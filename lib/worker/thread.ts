@@ -1,6 +1,5 @@
 // The entry point of a worker thread of `threadExecutor`.
-import type { ThreadMessage } from '../parts/thread-executor.js';
-import type { PartOutcome, PartEvent } from '../parts/wire.js';
+import type { PartEvent, PartOutcome, ThreadMessage } from '../parts/index.js';
 import { runPart, stopReason } from './run-part.js';
 
 export = async function runInThread({ assignment, storage, port }: ThreadMessage): Promise<PartOutcome> {

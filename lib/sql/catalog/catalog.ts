@@ -1,10 +1,8 @@
 import { invalidArgument, show } from '../../errors.js';
-import { removeDataset } from '../../operations/clone.js';
+import { removeDataset } from '../../operations/index.js';
 import { isRecord } from '../../options.js';
-import { storageOptionsOf } from '../../storage/options.js';
-import { schemeOf } from '../../storage/registry.js';
-import type { OpenTable } from '../../table/open.js';
-import type { Snapshot } from '../../table/snapshot.js';
+import { schemeOf, storageOptionsOf } from '../../storage/index.js';
+import type { OpenTable, Snapshot } from '../../table/index.js';
 import { caller, option, phrase } from '../../wording.js';
 import type { Name } from '../engine.js';
 import type { ConnectOptions } from '../options.js';

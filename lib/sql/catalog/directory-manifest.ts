@@ -1,8 +1,7 @@
 // `__manifest`, the table in which a directory catalog lists its namespaces and their tables.
 import { LanceError } from '../../errors.js';
-import type { DataType, Schema } from '../../schema/types.js';
-import type { OpenTable } from '../../table/open.js';
-import type { Snapshot } from '../../table/snapshot.js';
+import type { DataType, Schema } from '../../schema/index.js';
+import type { OpenTable, Snapshot } from '../../table/index.js';
 import type { Id } from './namespaces.js';
 import { replaceRows, readRows } from './small-table.js';
 

@@ -1,12 +1,16 @@
 import { randomBytes } from 'node:crypto';
-import { inParallel } from '../../async/semaphore.js';
+import { inParallel } from '../../async/index.js';
 import { LanceError, corrupt, hasCode, show } from '../../errors.js';
-import { normalised, storeAt } from '../../storage/location.js';
-import { type ObjectStore, ifFound, labelOf as labelIn, listAll } from '../../storage/object-store.js';
-import type { StorageOptions } from '../../storage/options.js';
-import { VERSIONS } from '../../table/layout.js';
-import { type OpenTable, openTable } from '../../table/open.js';
-import { PARALLEL_READS } from '../../table/table.js';
+import {
+  type ObjectStore,
+  type StorageOptions,
+  ifFound,
+  labelOf as labelIn,
+  listAll,
+  normalised,
+  storeAt,
+} from '../../storage/index.js';
+import { type OpenTable, PARALLEL_READS, VERSIONS, openTable } from '../../table/index.js';
 import { DirectoryManifest, type ManifestEntry } from './directory-manifest.js';
 import {
   type Id,

@@ -1,6 +1,6 @@
 // What SQL needs of a catalog's storage. directory.ts and rest.ts implement it.
 import { LanceError, show } from '../../errors.js';
-import type { OpenTable } from '../../table/open.js';
+import type { OpenTable } from '../../table/index.js';
 
 /** The path of a namespace from the root. For a table or a view, its name follows as the last element. */
 export type Id = readonly string[];

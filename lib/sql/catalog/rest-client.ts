@@ -1,5 +1,5 @@
 // Requests to a Lance REST namespace.
-import { exponential, retry } from '../../async/retry.js';
+import { exponential, retry } from '../../async/index.js';
 import { type ErrorCode, LanceError, invalidArgument, messageOf, show } from '../../errors.js';
 import { parseJson } from '../../json.js';
 import { isRecord } from '../../options.js';

@@ -1,11 +1,14 @@
-import { retry } from '../../async/retry.js';
+import { retry } from '../../async/index.js';
 import { LanceError, hasCode, show } from '../../errors.js';
 import { isRecord } from '../../options.js';
-import type { VendedSettings } from '../../storage/backend.js';
-import { ifFound } from '../../storage/object-store.js';
-import type { StorageOptions } from '../../storage/options.js';
-import { backendFor, schemeOf } from '../../storage/registry.js';
-import { type OpenTable, openTable } from '../../table/open.js';
+import {
+  type StorageOptions,
+  type VendedSettings,
+  backendFor,
+  ifFound,
+  schemeOf,
+} from '../../storage/index.js';
+import { type OpenTable, openTable } from '../../table/index.js';
 import {
   type Id,
   type LocatedTable,

@@ -1,16 +1,13 @@
 // A Lance table of a few rows, which is read whole and replaced whole.
-import { retry } from '../../async/retry.js';
+import { retry } from '../../async/index.js';
 import { hasCode } from '../../errors.js';
-import { writerSettings } from '../../ingest/options.js';
-import { writeOnce } from '../../operations/write/write-once.js';
-import { planScan } from '../../operations/scan/plan.js';
-import { Scan } from '../../reader/scan.js';
-import type { Schema } from '../../schema/types.js';
-import { classifySource } from '../../sources/source.js';
-import { checkFeatures } from '../../table/features.js';
-import type { OpenTable } from '../../table/open.js';
-import type { Snapshot } from '../../table/snapshot.js';
-import { contextOf } from '../../transaction/context.js';
+import { writerSettings } from '../../ingest/index.js';
+import { planScan, writeOnce } from '../../operations/index.js';
+import { Scan } from '../../reader/index.js';
+import type { Schema } from '../../schema/index.js';
+import { classifySource } from '../../sources/index.js';
+import { type OpenTable, type Snapshot, checkFeatures } from '../../table/index.js';
+import { contextOf } from '../../transaction/index.js';
 
 /** An attempt fails only when another writer has committed, so this many concurrent changes all succeed. */
 const MAX_TRIES = 200;

@@ -1,7 +1,7 @@
 // Saved views. Each is a row of a Lance table that the catalog keeps for itself.
 import { LanceError, show } from '../../errors.js';
-import type { DataType, Schema } from '../../schema/types.js';
-import type { OpenTable } from '../../table/open.js';
+import type { DataType, Schema } from '../../schema/index.js';
+import type { OpenTable } from '../../table/index.js';
 import { type Id, type Namespaces, VIEWS, labelOf } from './namespaces.js';
 import { replaceRows, readRows } from './small-table.js';
 

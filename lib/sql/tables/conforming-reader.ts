@@ -1,18 +1,19 @@
 // Converts any source to typed batches as a write would, but hands the batches to SQL and stores nothing.
 import { TransformStream } from 'node:stream/web';
-import { onAbort } from '../../async/abort.js';
-import type { Batch, Query } from '../../binding/addon.js';
-import { fromNative } from '../../binding/load.js';
-import type { UnfitValue } from '../../fragments/fragment-writer.js';
-import { queryOfColumns } from '../../fragments/scan.js';
-import { type BatchSink, BatchWriter } from '../../ingest/batch-writer.js';
-import { writerSettings } from '../../ingest/options.js';
-import { SourceReader } from '../../ingest/source-reader.js';
-import { WriteProgress } from '../../ingest/write-progress.js';
-import { WriteSchema } from '../../ingest/write-schema.js';
+import { onAbort } from '../../async/index.js';
+import { type Batch, type Query, fromNative } from '../../binding/index.js';
+import { type UnfitValue, queryOfColumns } from '../../fragments/index.js';
+import {
+  type BatchSink,
+  BatchWriter,
+  SourceReader,
+  WriteProgress,
+  WriteSchema,
+  writerSettings,
+} from '../../ingest/index.js';
 import { parseJson } from '../../json.js';
-import type { Field, Schema } from '../../schema/types.js';
-import type { SourceKind } from '../../sources/source.js';
+import type { Field, Schema } from '../../schema/index.js';
+import type { SourceKind } from '../../sources/index.js';
 import { conformingVocabulary, inSqlTerms } from '../vocabulary.js';
 
 /** A batch with its columns. Whoever receives it must close the batch. */

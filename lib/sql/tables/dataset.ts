@@ -1,21 +1,19 @@
-import type { Batch } from '../../binding/addon.js';
-import { checkReadable, scanFragments, windowOf } from '../../fragments/scan.js';
-import { type WriterOptions, writerSettings } from '../../ingest/options.js';
-import type { WriteResult } from '../../operations/result.js';
-import type { ReadPlan } from '../../operations/scan/plan.js';
-import { PendingWrite } from '../../operations/write/pending-write.js';
-import { writeOnce } from '../../operations/write/write-once.js';
-import { Scan } from '../../reader/scan.js';
-import type { Field } from '../../schema/types.js';
-import { type Source, classifySource } from '../../sources/source.js';
-import { checkReadableVersion } from '../../table/features.js';
-import { versionAsOf } from '../../table/history.js';
-import type { OpenTable } from '../../table/open.js';
-import { taggedVersion } from '../../table/refs.js';
-import type { Snapshot } from '../../table/snapshot.js';
-import { resolveTargetBases } from '../../table/target-bases.js';
-import { contextOf } from '../../transaction/context.js';
-import type { CommitOptions } from '../../transaction/options.js';
+import type { Batch } from '../../binding/index.js';
+import { checkReadable, scanFragments, windowOf } from '../../fragments/index.js';
+import { type WriterOptions, writerSettings } from '../../ingest/index.js';
+import { PendingWrite, type ReadPlan, type WriteResult, writeOnce } from '../../operations/index.js';
+import { Scan } from '../../reader/index.js';
+import type { Field } from '../../schema/index.js';
+import { type Source, classifySource } from '../../sources/index.js';
+import {
+  type OpenTable,
+  type Snapshot,
+  checkReadableVersion,
+  resolveTargetBases,
+  taggedVersion,
+  versionAsOf,
+} from '../../table/index.js';
+import { type CommitOptions, contextOf } from '../../transaction/index.js';
 import type { TableEntry } from '../catalog/catalog.js';
 import { labelOf } from '../catalog/namespaces.js';
 import type { At, TableScan } from '../engine.js';

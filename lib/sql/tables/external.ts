@@ -1,22 +1,23 @@
 // A table over files. They are read as by `from.file`, and INSERT adds to them as `Scan.toFile` does.
-import type { Batch } from '../../binding/addon.js';
+import type { Batch } from '../../binding/index.js';
 import { LanceError, hasCode, invalidArgument, show } from '../../errors.js';
-import type { ExportOptions } from '../../export/options.js';
-import { toFile } from '../../export/to-file.js';
-import type { ReadPlan } from '../../operations/scan/plan.js';
+import { type ExportOptions, toFile } from '../../export/index.js';
+import type { ReadPlan } from '../../operations/index.js';
 import { suggest } from '../../options.js';
-import { Scan } from '../../reader/scan.js';
-import { checkSchema } from '../../schema/check.js';
-import { type Field, withNullable } from '../../schema/types.js';
-import { parseFileName } from '../../sources/files/formats.js';
-import { findFile, listFiles, locationText, partitionsOf } from '../../sources/files/listing.js';
-import type { AnyFileOptions, Detection } from '../../sources/files/options.js';
-import { from } from '../../sources/from.js';
-import { classifySource } from '../../sources/source.js';
-import { absolutePath } from '../../storage/local/store.js';
-import { ifFound } from '../../storage/object-store.js';
-import type { StorageOptions } from '../../storage/options.js';
-import { schemeOf } from '../../storage/registry.js';
+import { Scan } from '../../reader/index.js';
+import { type Field, checkSchema, withNullable } from '../../schema/index.js';
+import {
+  type AnyFileOptions,
+  type Detection,
+  classifySource,
+  findFile,
+  from,
+  listFiles,
+  locationText,
+  parseFileName,
+  partitionsOf,
+} from '../../sources/index.js';
+import { type StorageOptions, absolutePath, ifFound, schemeOf } from '../../storage/index.js';
 import { method, option, phrase } from '../../wording.js';
 import { matchName } from '../catalog/catalog.js';
 import type { TemporaryTable } from '../connection.js';

@@ -1,7 +1,7 @@
-import type { Batch } from '../../binding/addon.js';
+import type { Batch } from '../../binding/index.js';
 import { LanceError, show } from '../../errors.js';
-import type { ReadPlan } from '../../operations/scan/plan.js';
-import type { Field } from '../../schema/types.js';
+import type { ReadPlan } from '../../operations/index.js';
+import type { Field } from '../../schema/index.js';
 import { type Phrase, type Vocabulary, phrase } from '../../wording.js';
 import type { TableScan } from '../engine.js';
 import type { CommandResult } from '../result.js';

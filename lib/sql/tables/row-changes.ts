@@ -1,17 +1,12 @@
 // DELETE and UPDATE. The engine finds the rows, and gives their row addresses in the last column of each
 // batch.
-import type { Batch, RowSet } from '../../binding/addon.js';
-import { addon, native } from '../../binding/load.js';
+import { type Batch, type RowSet, addon, native } from '../../binding/index.js';
 import { invalidArgument } from '../../errors.js';
-import { writerSettings } from '../../ingest/options.js';
-import { deleteRows } from '../../operations/delete.js';
-import type { WriteResult } from '../../operations/result.js';
-import type { ReadPlan } from '../../operations/scan/plan.js';
-import { Scan } from '../../reader/scan.js';
-import { classifySource } from '../../sources/source.js';
-import { contextOf } from '../../transaction/context.js';
-import type { RowSelection } from '../../transaction/operation.js';
-import { checkPreconditions } from '../../transaction/preconditions.js';
+import { writerSettings } from '../../ingest/index.js';
+import { type ReadPlan, type WriteResult, deleteRows } from '../../operations/index.js';
+import { Scan } from '../../reader/index.js';
+import { classifySource } from '../../sources/index.js';
+import { type RowSelection, checkPreconditions, contextOf } from '../../transaction/index.js';
 import type { DatasetTable } from './dataset.js';
 
 export async function deleteRowsOf(

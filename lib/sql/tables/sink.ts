@@ -1,13 +1,12 @@
 // A target for INSERT INTO that the application supplies.
 import type { RecordBatch } from 'apache-arrow';
-import { toArrowSchema, toRecordBatch } from '../../columns/to-arrow.js';
-import { writerRules, writerSettings } from '../../ingest/options.js';
-import type { ReadPlan } from '../../operations/scan/plan.js';
+import { toArrowSchema, toRecordBatch } from '../../columns/index.js';
+import { writerRules, writerSettings } from '../../ingest/index.js';
+import type { ReadPlan } from '../../operations/index.js';
 import { type Rules, aFunction, checkOption, checkOptions, checkValue, isRecord } from '../../options.js';
-import { Scan } from '../../reader/scan.js';
-import type { ArrowSchema } from '../../schema/from-arrow.js';
-import type { Schema } from '../../schema/types.js';
-import { classifySource } from '../../sources/source.js';
+import { Scan } from '../../reader/index.js';
+import type { ArrowSchema, Schema } from '../../schema/index.js';
+import { classifySource } from '../../sources/index.js';
 import type { CommandResult } from '../result.js';
 import { ConformingReader } from './conforming-reader.js';
 import { type Relation, unsupportedAction } from './relation.js';

@@ -1,10 +1,9 @@
 // A table over a source that the application supplies with `registerTable`.
-import { onAbort } from '../../async/abort.js';
-import type { Batch } from '../../binding/addon.js';
-import { fromNative } from '../../binding/load.js';
+import { onAbort } from '../../async/index.js';
+import { type Batch, fromNative } from '../../binding/index.js';
 import { LanceError, invalidArgument, show, showPath } from '../../errors.js';
-import { queryOfColumns } from '../../fragments/scan.js';
-import { closeUnread } from '../../ingest/source-reader.js';
+import { queryOfColumns } from '../../fragments/index.js';
+import { closeUnread } from '../../ingest/index.js';
 import { isRecord } from '../../options.js';
 import {
   type DataType,
@@ -13,8 +12,8 @@ import {
   childrenOf,
   describeType,
   withNullable,
-} from '../../schema/types.js';
-import { type Source, type SourceKind, classifySource } from '../../sources/source.js';
+} from '../../schema/index.js';
+import { type Source, type SourceKind, classifySource } from '../../sources/index.js';
 import { method, phrase } from '../../wording.js';
 import type { TableScan } from '../engine.js';
 import { type ConformedBatch, ConformingReader, yieldAndClose } from './conforming-reader.js';

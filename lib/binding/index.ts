@@ -1,0 +1,3 @@
+// The native addons. The command, SQL, Ray and workers import this layer only through this file.
+export type { Batch, FfiBatch, Query, RowSet } from './addon.js';
+export { addon, fromNative, loadAddon, native, threadCount } from './load.js';

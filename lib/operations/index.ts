@@ -1,0 +1,11 @@
+// The operations on a dataset. The command, SQL, Ray and workers import this layer only through this file.
+export { removeDataset } from './clone.js';
+export { deleteRows } from './delete.js';
+export type { WriteResult } from './result.js';
+export { type ReadPlan, planScan, scanRules } from './scan/plan.js';
+export { type JobStart, stage } from './staging/stage.js';
+export type { WriteTask } from './staging/write-parts.js';
+export { writeRules, writeSettings } from './write/options.js';
+export { PendingWrite } from './write/pending-write.js';
+export { writeContinuously } from './write/write-continuously.js';
+export { writeOnce } from './write/write-once.js';

@@ -1,0 +1,12 @@
+// The object stores. The command, SQL, Ray and workers import this layer only through this file.
+export type { VendedSettings } from './backend.js';
+export { absolutePath } from './local/store.js';
+export { normalised, storeAt } from './location.js';
+export { type ObjectStore, ifFound, labelOf, listAll, storageError } from './object-store.js';
+export {
+  type StorageOptions,
+  storageOptionsFromEnvironment,
+  storageOptionsOf,
+  storageRules,
+} from './options.js';
+export { backendFor, schemeOf } from './registry.js';
