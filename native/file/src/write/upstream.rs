@@ -66,7 +66,7 @@ pub async fn encode(
             .as_struct_opt()
             .is_some_and(|it| it.num_columns() == 0 && it.null_count() > 0)
         {
-            return Err(unstorable(field, EMPTY_STRUCT_MESSAGE));
+            return Err(keyless_objects(field));
         }
         if let Some(page) =
             ours.and_then(|options| encode_items(&input.array, input.ancestors.clone(), options))
@@ -212,9 +212,10 @@ fn encoder_error(field: &lance::Field, error: &lance_core::Error) -> Error {
         return Error::internal(cause);
     }
     // A struct without fields is the only input of ordinary users that the Lance encoders refuse.
-    if !cause.contains("Empty structs") {
-        return unstorable(field, &cause);
-    }
+    if cause.contains("Empty structs") { keyless_objects(field) } else { unstorable(field, &cause) }
+}
+
+fn keyless_objects(field: &lance::Field) -> Error {
     unstorable(field, "it holds objects that never have a key, beside nulls or inside a list.")
         .with_remedy(phrase!["pass ", Term::column_type(&field.name, "t.json()")])
 }
