@@ -18,7 +18,7 @@ interface Flags extends ExportOptions {
 export function addExport(program: Command, signal: AbortSignal): void {
   program
     .command('export')
-    .summary('write a dataset to Parquet, CSV, NDJSON or Arrow')
+    .summary('write a dataset to Parquet, CSV, NDJSON, Arrow, Avro or a workbook')
     .description('Writes a dataset to a file, to a folder of files or to stdout.')
     .argument('<dataset>')
     .argument('<file>', 'a file, a folder or an s3:// URL, or - for stdout')
@@ -37,9 +37,11 @@ export function addExport(program: Command, signal: AbortSignal): void {
     .optionsGroup('Formats:')
     .option('--row-group-size <rows>', 'of Parquet', flags.count)
     .option('--delimiter <character>', 'of CSV; or "tab"', flags.delimiter)
-    .option('--no-header', 'leave the names out of CSV')
+    .option('--no-header', 'leave the names out of CSV or a workbook')
     .option('--null-value <word>', 'how CSV spells null')
-    .option('--escape-formulas', 'keep spreadsheets from running text in CSV as formulas')
+    .option('--escape-formulas', "put ' before text in CSV that a spreadsheet would run")
+    .option('--no-escape-formulas', 'write such text as it is; by default it is an error')
+    .option('--sheet <name>', 'of a workbook')
     .option('--timestamp-format <pattern>', "as for strftime, such as '%Y-%m-%d %H:%M'")
     .optionsGroup('Options:')
     .addHelpText(
@@ -66,7 +68,7 @@ async function run(location: string, file: string, given: Flags, signal: AbortSi
       remedy: ['name a file', 'redirect stdout'],
     });
 
-  // Commander gives `header: true` unless `--no-header` is given, and formats other than CSV refuse the option.
+  // Commander gives `header: true` unless `--no-header` is given, and most formats refuse the option.
   const options = { ...writing, format, header: header && undefined, signal };
   const [result, seconds] = await flags.withUsageErrors(async () => {
     const scan = (await openDataset(location, { ...storageOptionsFromEnvironment(), version })).scan({

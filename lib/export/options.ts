@@ -47,12 +47,17 @@ export interface ExportOptions extends StorageOptions {
   readonly rowGroupSize?: number;
   /** The character between the cells of CSV. Default a comma, and a tab for a name that ends in `.tsv`. */
   readonly delimiter?: string;
-  /** Whether CSV starts with the columns' names. Default true. */
+  /** Whether CSV or a workbook starts with the columns' names. Default true. */
   readonly header?: boolean;
   /** How CSV spells null. Default an empty cell. */
   readonly nullValue?: string;
-  /** Puts `'` before text in CSV that a spreadsheet would run as a formula. Default false. */
+  /**
+   * What CSV does with text that a spreadsheet would run as a formula: `true` puts `'` before it, and `false` writes
+   * it as it is. By default the export fails with `INVALID_VALUE`.
+   */
   readonly escapeFormulas?: boolean;
+  /** The name of a workbook's sheet. Default `'Sheet1'`. */
+  readonly sheet?: string;
   /** A `strftime` pattern, such as `'%Y-%m-%d %H:%M:%S'`, for CSV and NDJSON. Times are in UTC. Default ISO 8601. */
   readonly timestampFormat?: string;
   /** Called after each batch with the rows and bytes so far. A promise that it returns is awaited. */
@@ -68,6 +73,7 @@ const COMPRESSIONS = {
   ndjson: ['none', 'gzip', 'zstd'],
   arrow: ['none', 'lz4', 'zstd'],
   avro: ['none'],
+  xlsx: ['none'],
 } as const;
 
 const TO_FILE = caller('toFile');
@@ -78,7 +84,8 @@ export const EXPORT_FORMATS: readonly string[] = Object.keys(COMPRESSIONS);
 const FORMATS_OF_OPTIONS: Readonly<Record<string, readonly ExportFormat[]>> = {
   rowGroupSize: ['parquet'],
   delimiter: ['csv'],
-  header: ['csv'],
+  header: ['csv', 'xlsx'],
+  sheet: ['xlsx'],
   nullValue: ['csv'],
   escapeFormulas: ['csv'],
   timestampFormat: ['csv', 'ndjson'],
@@ -97,6 +104,7 @@ export const exportRules: Rules<ExportOptions> = {
   header: aBoolean,
   nullValue: aString,
   escapeFormulas: aBoolean,
+  sheet: aString,
   timestampFormat: aString,
   onProgress: aFunction,
   signal: aSignal,
@@ -126,7 +134,7 @@ export function exportSettings(
 ): object {
   const named = parseFileName(name);
   const format = options.format ?? named.format ?? (isFolder ? 'parquet' : undefined);
-  if (format === undefined || format === 'json') {
+  if (format === undefined || format === 'json' || (!isFolder && named.extension === 'xlsm' && !options.format)) {
     throw invalidArgument(phrase`${TO_FILE}${show(name)} is not named as a format that can be written.`, {
       remedy: [
         phrase`set ${option('format', { text: 'the option format' })} to ${exportRules.format.expected}`,
@@ -140,6 +148,10 @@ export function exportSettings(
         phrase`${TO_FILE}${option(key)} is an option of ${formats.join(' and ')}, not of ${format}.`,
       );
   }
+  if (format === 'xlsx' && (options.maxBytesPerFile ?? Infinity) !== Infinity)
+    throw invalidArgument(phrase`${TO_FILE}a workbook has no size until it is whole, so ${option('maxBytesPerFile')} cannot apply.`, {
+      remedy: phrase`use ${option('maxRowsPerFile')}`,
+    });
   const isText = format === 'csv' || format === 'ndjson';
   const compression = options.compression ?? named.compression ?? COMPRESSIONS[format][0];
   checkValue(
@@ -157,7 +169,8 @@ export function exportSettings(
     partitionBy = [],
     header = true,
     nullValue = '',
-    escapeFormulas = false,
+    escapeFormulas,
+    sheet,
     timestampFormat,
   } = options;
   const { delimiter = named.extension === 'tsv' ? '\t' : ',', rowGroupSize = 1 << 20 } = options;
@@ -183,6 +196,7 @@ export function exportSettings(
     header,
     nullValue,
     escapeFormulas,
+    sheet,
     timestampFormat,
   };
 }

@@ -50,13 +50,14 @@ export async function toFile(
   const signal = AbortSignal.any([plan.signal, options.signal].filter((one) => one !== undefined));
   signal.throwIfAborted();
   if (kind === 'folder' && !options.append) await checkEmpty(store as ObjectStore, signal);
+  const existingFolders = options.append && options.partitionBy?.length ? await partitionsIn(store as ObjectStore, signal) : [];
 
   const uploads = new Uploads(store, '', new Semaphore(PARALLEL_UPLOADS));
   let [rows, bytes] = [0, 0];
   const running = native(
     () =>
       new (addon().FileExport)({
-        settings,
+        settings: { ...settings, existingFolders },
         upload(reply, file, part, isLast) {
           bytes += part.byteLength;
           uploads.take(reply, file, part, isLast);
@@ -136,6 +137,14 @@ async function checkEmpty(store: ObjectStore, signal: AbortSignal): Promise<void
       remedy: ['empty it', phrase`set ${option('append', { text: 'the option append' })}`],
     });
   }
+}
+
+/** The names of the store's `key=value` folders, at any depth. New names must differ from them in more than case. */
+async function partitionsIn(store: ObjectStore, signal: AbortSignal): Promise<string[]> {
+  const names = new Set<string>();
+  for await (const { key } of store.list('', { signal }))
+    for (const name of key.split('/').slice(0, -1)) if (name.includes('=')) names.add(name);
+  return [...names];
 }
 
 /** All folders that contain these keys, the deepest first. */

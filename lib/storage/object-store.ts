@@ -9,6 +9,12 @@ export interface PutOptions extends StoreCallOptions {
   readonly partPermits?: Semaphore;
 }
 
+/** @internal The options of `get` that only the built-in stores know. */
+export interface GetOptions extends StoreCallOptions {
+  /** The `etag` that the object must still have. The read fails if it has another. */
+  readonly ifMatch?: string;
+}
+
 /** A range of an object's bytes, from `start` up to but not including `end`. */
 export interface ByteRange {
   /** The offset of the first byte, from 0. */
@@ -23,17 +29,17 @@ export interface ObjectInfo {
   readonly size: number;
   /** When the object was last written. */
   readonly modified: Date;
+  /**
+   * A text that changes whenever the content does. If it is the content's MD5, as on S3, it saves lancewright a
+   * request.
+   */
+  readonly etag?: string;
 }
 
 /** An object in a listing. */
 export interface ListedObject extends ObjectInfo {
   /** The object's key, relative to the root of the store. */
   readonly key: string;
-  /**
-   * A text that changes whenever the content does. If it is the content's MD5, as on S3, it saves lancewright a
-   * request.
-   */
-  readonly etag?: string;
 }
 
 /** The storage that holds a dataset. Keys are relative to the store's root, with `/` between their parts. */

@@ -15,6 +15,9 @@ import {
 import { LIBRARY, type ManifestFile, type NamingScheme, decodeManifestFile } from './manifest-file.js';
 import { decode, textMap, toNumber } from './messages.js';
 
+/** The feature flag with which the preview of file version 2.0 marked its tables. */
+const PREVIEW_FLAG = 1 << 2;
+
 /**
  * The prefix of checkpoints' keys in the table's metadata, which every Lance client carries into its commits.
  */
@@ -78,9 +81,17 @@ export class Snapshot implements ManifestFile {
     return (this.#fragments ??= this.decoding(() => this.manifest.fragments.map(decodeFragment)));
   }
 
-  /** The data files' format, such as `2.2`. A manifest that records none has the legacy format, `0.1`. */
+  /**
+   * The data files' format, such as `2.2`. A manifest that records none has the legacy format, `0.1`, unless it is
+   * from the preview of 2.0, whose files have the version 0.3.
+   */
   get fileVersion(): string {
-    return this.manifest.dataFormat?.version ?? '0.1';
+    const { dataFormat, writerFeatureFlags } = this.manifest;
+    if (dataFormat) return dataFormat.version ?? '0.1';
+    const files = this.fragments.flatMap((fragment) => fragment.files);
+    if (files.length === 0) return toNumber(writerFeatureFlags) & PREVIEW_FLAG ? '2.0' : '0.1';
+    const versions = files.map((file) => `${file.fileMajorVersion ?? 0}.${file.fileMinorVersion ?? 0}`);
+    return versions.every((version) => version === '0.3' || version === '2.0') ? '2.0' : '0.1';
   }
 
   get stats(): DatasetStats {

@@ -41,6 +41,7 @@ export async function writeOnce(
       return await run(context, { ...source, mayRestart: true }, options);
     } catch (error) {
       if (!(error instanceof TypesWidened)) throw error;
+      return run(context, { ...source, files: error.again ?? source.files }, options);
     }
   }
   return run(context, source, options);

@@ -1,5 +1,5 @@
 /** The file formats that can be imported. */
-export const FORMATS = ['csv', 'ndjson', 'json', 'parquet', 'avro', 'arrow'] as const;
+export const FORMATS = ['csv', 'ndjson', 'json', 'parquet', 'avro', 'arrow', 'xlsx'] as const;
 
 /** A file format that can be imported. */
 export type FileFormat = (typeof FORMATS)[number];
@@ -16,6 +16,7 @@ const EXTENSIONS = new Map<string, FileFormat>([
   ['arrows', 'arrow'],
   ['feather', 'arrow'],
   ['ipc', 'arrow'],
+  ['xlsm', 'xlsx'],
 ]);
 
 /** The format and the compression that a file's extensions imply, as in `.csv.gz`. `extension` is the format's. */

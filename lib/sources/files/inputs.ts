@@ -4,10 +4,13 @@ import type { ImportInput, Reply } from '../../binding/addon.js';
 import { bytesOf } from '../../columns/values/kinds.js';
 import { LanceError, invalidArgument, show } from '../../errors.js';
 import { isRecord } from '../../options.js';
+import type { GetOptions } from '../../storage/object-store.js';
 import { caller, method, phrase } from '../../wording.js';
 import { ByteStream } from './byte-stream.js';
+import { checkSame, checkUnchanged, isSameVersion } from './changes.js';
 import { parseFileName } from './formats.js';
-import { type ListedFile, findFile, listFiles, partitionsOf } from './listing.js';
+import type { ListedFile } from './listed-file.js';
+import { findFile, listFiles, partitionsOf } from './listing.js';
 import type { AnyFileOptions } from './options.js';
 
 /** A path, a folder, a glob or a URL; or the content of one file, as bytes or as a stream. */
@@ -27,6 +30,8 @@ export type FileSection = {
   readonly size: number;
   /** The time of the file's last change when it was split, in epoch milliseconds. */
   readonly modified: number;
+  /** The `etag` that an object had when it was split, if its store gives one. */
+  readonly etag?: string;
   /** The keys and values of the file's `key=value` folders. */
   readonly folders: readonly (readonly [string, string | null])[];
   /** The byte or row at which the range starts, and its line number. Absent for a whole file. */
@@ -63,8 +68,8 @@ export function checkInputs(
 export class InputFiles {
   readonly files: ImportInput[] = [];
   readonly notes: string[] = [];
-  /** The time of each file's last change, by its label. Streams and bytes have no entry. */
-  readonly modified = new Map<string, number>();
+  /** Each file as it was listed, by its label. Streams, pipes and bytes have no entry. */
+  readonly listed = new Map<string, ListedFile>();
   /**
    * The first error that a store or a stream gave. It is kept here because the addon learns only that a read
    * failed.
@@ -78,6 +83,8 @@ export class InputFiles {
     readonly options: AnyFileOptions,
     /** Whether this pass only peeks at the caller's streams, and leaves them open for a later pass. */
     readonly isPeek: boolean,
+    /** The files of an earlier pass of the same write, which must not have changed since. */
+    readonly earlier?: ReadonlyMap<string, ListedFile>,
   ) {
     setMaxListeners(0, this.#stop.signal);
   }
@@ -102,9 +109,10 @@ export class InputFiles {
         this.notes.push(...notes);
       }
     }
+    for (const [label, file] of this.earlier ?? []) checkSame(file, this.listed.get(label));
   }
 
-  async addSection({ file: label, size, modified, folders, start, end }: FileSection): Promise<void> {
+  async addSection({ file: label, size, modified, etag, folders, start, end }: FileSection): Promise<void> {
     const found = await findFile(label, this.options, this.#stop.signal);
     if (!found)
       throw new LanceError(
@@ -112,12 +120,23 @@ export class InputFiles {
         `${label} does not exist here. Every machine must reach the files that were split.`,
         { file: label },
       );
-    if (found.size !== size || found.modified !== modified)
+    if (!isSameVersion({ size, modified, etag }, found))
       throw new LanceError('CONFLICT', `${label} has changed since it was split.`, {
         file: label,
         remedy: 'split it again',
       });
     this.files.push({ ...this.#describe(found), folders, section: start && JSON.stringify({ start, end }) });
+  }
+
+  /** Rejects with `CONFLICT` if any file has changed since it was listed. */
+  checkUnchanged(): Promise<void> {
+    return checkUnchanged([...this.listed.values()], this.#stop.signal);
+  }
+
+  /** The same for one of `files`, if it is on a local disk. There the check is cheap enough for every batch. */
+  async checkIfLocal(index: number): Promise<void> {
+    const { label, path } = this.files[index]!;
+    if (path !== undefined) await checkUnchanged([this.listed.get(label)!]);
   }
 
   async close(): Promise<void> {
@@ -127,7 +146,6 @@ export class InputFiles {
 
   #describe(file: ListedFile): ImportInput {
     const { label, store, key, size } = file;
-    this.modified.set(label, file.modified);
     const named = {
       label,
       hint: parseFileName(key).format,
@@ -139,12 +157,13 @@ export class InputFiles {
       this.#streams.push(pipe);
       return { ...named, read: this.#replyWith(pipe.reader(false)) };
     }
+    if (!this.listed.has(label)) this.listed.set(label, file);
     if (path !== undefined) return { ...named, size, path };
-    const { signal } = this.#stop;
+    const options: GetOptions = { signal: this.#stop.signal, ifMatch: file.etag };
     return {
       ...named,
       size,
-      read: this.#replyWith((start, end) => store.get(key, { start, end }, { signal })),
+      read: this.#replyWith((start, end) => store.get(key, { start, end }, options)),
     };
   }
 

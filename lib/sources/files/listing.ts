@@ -6,41 +6,10 @@ import { statInput, walk } from '../../storage/local/input-files.js';
 import { storeAt } from '../../storage/location.js';
 import type { ObjectStore } from '../../storage/object-store.js';
 import { method, option, phrase } from '../../wording.js';
-import { parseFileName } from './formats.js';
+import { isVisible, selectDataFiles } from './folders.js';
+import type { ListedFile, Listing } from './listed-file.js';
 import type { AnyFileOptions } from './options.js';
 import type picomatch from 'picomatch';
-
-export interface ListedFile {
-  /** The file's path or URL, spelt as the caller spelt the location. Messages show it. */
-  readonly label: string;
-  readonly store: ObjectStore;
-  readonly key: string;
-  /** The size in bytes; `undefined` for a pipe or a device. */
-  readonly size: number | undefined;
-  /**
-   * The time of the last change, in epoch milliseconds. For an object store it is rounded down to seconds, because
-   * S3 is no more exact for a single object, and a listing must agree with that.
-   */
-  readonly modified: number;
-}
-
-export interface Listing {
-  readonly files: readonly ListedFile[];
-  readonly notes: readonly string[];
-}
-
-/**
- * Subfolders that mark a table format. Its data files also hold deleted rows, so they must not be imported as they
- * are.
- */
-const TABLE_FOLDERS = [
-  { name: '_versions', what: 'a Lance dataset', remedy: phrase`pass a ${method('scan')} of it` },
-  {
-    name: '_delta_log',
-    what: 'a Delta table, whose files also hold deleted rows',
-    remedy: 'export it first',
-  },
-];
 
 /**
  * Lists the files at `location`, or rejects with `NOT_FOUND`. A file or folder that exists under exactly this name
@@ -61,7 +30,7 @@ export async function listFiles(
     const file = cut < text.length && !isBucket && (await folderAt(text.slice(0, cut)).find(text.slice(cut)));
     if (file) return { files: [file], notes: [] };
     const all = await folderAt(text.replace(/\/?$/, '/')).list();
-    if (all.length > 0) return selectDataFiles(text, all, options);
+    if (all.length > 0) return selectDataFiles(text, all, options.format, signal);
   }
   if (isPattern) {
     // Brackets in a folder's name are more often part of it than a pattern, so that is tried first.
@@ -91,6 +60,14 @@ export function findFile(
   const text = locationText(name);
   const folder = text.slice(0, text.lastIndexOf('/') + 1);
   return new Folder(folder, storeAt(folder || '.', options), signal).find(text.slice(folder.length));
+}
+
+/** Describes a listed file as it is now. Gives `undefined` if it is gone. */
+export function findAgain(
+  { label, store, key }: ListedFile,
+  signal: AbortSignal | undefined,
+): Promise<ListedFile | undefined> {
+  return new Folder(label.slice(0, -key.length), store, signal).find(key);
 }
 
 /**
@@ -127,7 +104,7 @@ class Folder {
       return info && { label, store, key, ...info };
     }
     const info = await store.head(key, { signal });
-    return info && { label, store, key, size: info.size, modified: toSecond(info.modified) };
+    return info && { label, store, key, size: info.size, modified: Number(info.modified), etag: info.etag };
   }
 
   /**
@@ -147,50 +124,16 @@ class Folder {
         if (file && file.size !== undefined) files.push(file);
       }
     } else {
-      for await (const { key, size, modified } of store.list(/^[\w.= -]*/.exec(pattern ?? '')![0], {
+      for await (const { key, size, modified, etag } of store.list(/^[\w.= -]*/.exec(pattern ?? '')![0], {
         signal,
       })) {
         if (matches(key) && !/(^|\/)$/.test(key))
-          files.push({ label: this.prefix + key, store, key, size, modified: toSecond(modified) });
+          files.push({ label: this.prefix + key, store, key, size, modified: Number(modified), etag });
       }
     }
     const inOrder = new Intl.Collator('en', { numeric: true });
     return files.toSorted((a, b) => inOrder.compare(a.key, b.key));
   }
-}
-
-/** Whether a file is neither hidden nor a job's marker or scratch file, such as `_SUCCESS`. */
-const isVisible = ({ key }: ListedFile): boolean => !/(^|\/)(\.|_(?![^/]*=.*\/))/.test(key);
-
-/**
- * Picks the visible files of a folder whose extension is that of the wanted format. If there are none, it picks
- * those without a known extension. A note names what was skipped.
- */
-function selectDataFiles(folder: string, all: readonly ListedFile[], { format }: AnyFileOptions): Listing {
-  for (const { name, what, remedy } of TABLE_FOLDERS) {
-    if (all.some(({ key }) => key.startsWith(`${name}/`)))
-      throw invalidArgument(`${folder} is ${what}.`, { file: folder, remedy });
-  }
-  const visible = all.filter(isVisible);
-  const isWanted = ({ key }: ListedFile): boolean => {
-    const named = parseFileName(key).format;
-    return (
-      named !== undefined && (format === undefined || named.replace('nd', '') === format.replace('nd', ''))
-    );
-  };
-  const files = visible.some(isWanted)
-    ? visible.filter(isWanted)
-    : visible.filter(({ key }) => !parseFileName(key).format);
-  if (files.length === 0) {
-    throw new LanceError('NOT_FOUND', `${folder} holds no ${format ?? 'data'} files.`, {
-      file: folder,
-      remedy: 'check the path',
-    });
-  }
-  const chosen = new Set(files);
-  const [other, ...more] = all.filter((file) => !chosen.has(file) && (isVisible(file) || isWanted(file)));
-  const skipped = other && `${other.label}${more.length > 0 ? ` and ${more.length} more` : ''}`;
-  return { files, notes: skipped ? [`Passed over for its name: ${skipped}.`] : [] };
 }
 
 /** A path or URL as text with `/` between its parts. Throws for HTTP URLs, credentials, and text that is no name. */
@@ -227,8 +170,4 @@ function decoded(text: string): string {
 /** Loads picomatch on first use, to keep it out of the package's start-up time. */
 function glob(): typeof picomatch {
   return require('picomatch') as typeof picomatch;
-}
-
-function toSecond(time: Date): number {
-  return Math.floor(time.getTime() / 1000) * 1000;
 }

@@ -2,7 +2,7 @@
 import { onAbort } from '../../async/abort.js';
 import type { Batch, FileImport, ImportEvent, ImportJob } from '../../binding/addon.js';
 import { addon, fromNative, native } from '../../binding/load.js';
-import { type ErrorCode, LanceError, type Path, amended } from '../../errors.js';
+import { type ErrorCode, LanceError, type Path, amended, hasCode } from '../../errors.js';
 import { parseJson } from '../../json.js';
 import { checkSchema } from '../../schema/check.js';
 import type { Field } from '../../schema/types.js';
@@ -62,7 +62,10 @@ export interface RejectedRecord extends FileRecord {
 }
 
 /** Thrown when a late value needs a wider type than the rows so far were read with. The write must start again. */
-export class TypesWidened extends Error {}
+export class TypesWidened extends Error {
+  /** Reads the same files again, and fails if they have changed meanwhile. */
+  again?: FileBatchReader;
+}
 
 /** The JSON with which the addon describes each event of an import. */
 type EventDescription =
@@ -70,7 +73,10 @@ type EventDescription =
   | { kind: 'end'; report: Omit<Detection, 'schema'> & { fields: Field[] } }
   | { kind: 'restart' };
 
-/** Yields the parts of `inputs` as the addon parses them, and returns what it detected. */
+/**
+ * Yields the parts of `inputs` as the addon parses them, and returns what it detected. Rejects with `CONFLICT` if a
+ * file changes meanwhile.
+ */
 export async function* readParts(
   inputs: InputFiles,
   job: Omit<ImportJob, 'inputs'>,
@@ -90,11 +96,13 @@ export async function* readParts(
         ) as EventDescription;
         if (description.kind === 'restart') throw new TypesWidened();
         if (description.kind === 'end') {
+          await inputs.checkUnchanged();
           const { fields: all, notes, ...rest } = description.report;
           return { schema: { fields: all }, ...rest, notes: [...inputs.notes, ...notes] };
         }
         const { input, fraction, rejects } = description;
         const file = inputs.files[input]!.label;
+        await inputs.checkIfLocal(input);
         if (description.fields) fields = checkStorable(description.fields, file);
         yield { batch: batch!, fields, file, fraction, rejects, recordOf: (row) => recordOf(event, row) };
       } finally {
@@ -120,6 +128,10 @@ async function nextEvent(
     throw new Error('an import ended without its final event');
   } catch (error) {
     signal?.throwIfAborted();
+    // A file that was cut or replaced looks damaged, and S3 refuses to give the rest of it.
+    await inputs.checkUnchanged().catch((failure: unknown) => {
+      if (hasCode(failure, 'CONFLICT')) throw failure;
+    });
     throw inputs.failure ? inputs.failure.error : fromNative(error);
   }
 }

@@ -8,7 +8,7 @@ import { ByteStream } from './byte-stream.js';
 import type { FileFormat } from './formats.js';
 import { type CheckedInput, InputFiles, checkInputs } from './inputs.js';
 import { type AnyFileOptions, type Detection, type FileOptions, readerOptions } from './options.js';
-import { type FileBatch, type FileRequest, readParts } from './reading.js';
+import { type FileBatch, type FileRequest, TypesWidened, readParts } from './reading.js';
 import { type Split, splitFiles } from './split.js';
 
 /**
@@ -46,7 +46,7 @@ export class FileSource {
    * a stream, which can still be written afterwards.
    *
    * Rejects with `NOT_FOUND` if no file matches, `STORAGE` if a file cannot be read, `INVALID_VALUE` if its
-   * content is malformed, and `UNSUPPORTED` for a type that cannot be stored.
+   * content is malformed, `CONFLICT` if it changes meanwhile, and `UNSUPPORTED` for a type that cannot be stored.
    *
    * @example
    * const { schema, files, notes } = await from.csv('export.csv').inspect();
@@ -79,11 +79,12 @@ export class FileSource {
   }
 
   /** @internal */
-  async *read({ held, ignoresNew, mayRestart, patienceMs, signal }: FileRequest): AsyncGenerator<FileBatch> {
+  async *read({ held, ignoresNew, mayRestart, patienceMs, signal }: FileRequest, earlier?: InputFiles['listed']): AsyncGenerator<FileBatch> {
     const detection = yield* this.#read(
       { held, ignoresNew, mode: mayRestart ? 'optimistic' : 'surveyed' },
       signal,
       patienceMs,
+      earlier,
     );
     const types = new Map(
       held.filter(({ type }) => type.kind !== 'null').map((field) => [field.name, field]),
@@ -103,8 +104,9 @@ export class FileSource {
     job: Omit<ImportJob, 'inputs' | 'options'>,
     signal: AbortSignal | undefined,
     patienceMs?: number,
+    earlier?: InputFiles['listed'],
   ): AsyncGenerator<FileBatch, Detection> {
-    const inputs = new InputFiles(this.#options, job.mode === 'inspect');
+    const inputs = new InputFiles(this.#options, job.mode === 'inspect', earlier);
     const unwatch = onAbort(signal, () => void inputs.close());
     try {
       await inputs.add(this.#inputs);
@@ -123,6 +125,8 @@ export class FileSource {
         signal,
       );
     } catch (error) {
+      if (error instanceof TypesWidened)
+        error.again = { read: (request) => this.read(request, inputs.listed), close: () => this.close() };
       throw signal?.aborted ? signal.reason : error;
     } finally {
       unwatch();

@@ -52,7 +52,7 @@ export async function splitFiles(
 ): Promise<Split[]> {
   const { files, options } = inputs;
   const sizes = files.map((file) =>
-    inputs.modified.has(file.label) && 'size' in file ? file.size : undefined,
+    inputs.listed.has(file.label) && 'size' in file ? file.size : undefined,
   );
   if (sizes.includes(undefined))
     throw invalidArgument(phrase`${caller('split')}only files can be split, not streams or bytes.`, {
@@ -99,10 +99,12 @@ export async function splitFiles(
     const { size, first, middle } = plans[index]!;
     if (size === 0) continue;
     const { cuts = [], format, encoding, compression } = detected[index]!;
+    const { modified, etag, store } = inputs.listed.get(label)!;
     const whole = {
       file: schemeOf(label) === 'file' ? resolve(label) : label,
       size,
-      modified: inputs.modified.get(label)!,
+      modified,
+      ...(etag !== undefined && !store.capabilities?.files && { etag }),
       folders,
     };
     if (cuts.length === 0 || (format !== 'parquet' && (compression || encoding !== 'utf-8'))) {

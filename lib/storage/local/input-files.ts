@@ -5,17 +5,19 @@ import { storageError } from '../object-store.js';
 import { orMissing } from './disk.js';
 
 /**
- * Gives a file's size and the time of its last change in epoch milliseconds. A pipe or a device has no size. Gives
- * `undefined` if `path` is a folder or does not exist.
+ * Gives a file's size, the time of its last change in epoch milliseconds, and a tag that every write or replacement
+ * changes. A pipe or a device has no size. Gives `undefined` if `path` is a folder or does not exist.
  */
 export async function statInput(
   path: string,
-): Promise<{ size: number | undefined; modified: number } | undefined> {
+): Promise<{ size: number | undefined; modified: number; etag: string } | undefined> {
   const stats = await orMissing(stat(path)).catch((error: unknown) => {
     throw storageError('read', path, error);
   });
   if (!stats || stats.isDirectory()) return undefined;
-  return { size: stats.isFile() ? stats.size : undefined, modified: Math.floor(stats.mtimeMs) };
+  // A writer can set the time of modification back, but not `ctime`.
+  const etag = `${stats.mtimeMs} ${stats.ctimeMs}`;
+  return { size: stats.isFile() ? stats.size : undefined, modified: Math.floor(stats.mtimeMs), etag };
 }
 
 /**

@@ -5,7 +5,7 @@ import { invalidArgument, show } from '../../errors.js';
 import { anObject, checkValue } from '../../options.js';
 import { method, option, phrase } from '../../wording.js';
 import { GuardedStore } from '../guarded.js';
-import { type ByteRange, type ObjectStore, type PutOptions, ifFound, labelOf } from '../object-store.js';
+import { type ByteRange, type GetOptions, type ObjectStore, type PutOptions, ifFound, labelOf } from '../object-store.js';
 import { type S3Access, clientOf, sdk } from './client.js';
 import { type RequestContext, request, statusOf } from './request.js';
 import { unfinishedUploads } from './unfinished.js';
@@ -50,11 +50,12 @@ export function s3Store(url: string | URL, clientOrConfig?: S3Access): ObjectSto
   async function get(
     key: string,
     range: ByteRange | undefined,
+    IfMatch: string | undefined,
     abortSignal: AbortSignal,
   ): Promise<Uint8Array> {
     const Range = range && `bytes=${range.start}-${Math.max(range.start, range.end - 1)}`;
     try {
-      const { Body } = await client.send(new (sdk().GetObjectCommand)({ ...objectOf(key), Range }), {
+      const { Body } = await client.send(new (sdk().GetObjectCommand)({ ...objectOf(key), Range, IfMatch }), {
         abortSignal,
       });
       return (await readBody(Body as Readable, abortSignal)).subarray(0, range && range.end - range.start);
@@ -82,10 +83,10 @@ export function s3Store(url: string | URL, clientOrConfig?: S3Access): ObjectSto
 
   const methods: ObjectStore = {
     uri,
-    get: (key, range, { signal } = {}) => {
+    get: (key, range, { signal, ifMatch }: GetOptions = {}) => {
       const bytes = range ? range.end - range.start : TYPICAL_OBJECT_BYTES;
       return request({ ...contextOf('read', key, signal), bytes }, ({ abortSignal }) =>
-        get(key, range, abortSignal),
+        get(key, range, ifMatch, abortSignal),
       );
     },
     async head(key, { signal } = {}) {
@@ -93,7 +94,7 @@ export function s3Store(url: string | URL, clientOrConfig?: S3Access): ObjectSto
         client.send(new (sdk().HeadObjectCommand)(objectOf(key)), options),
       );
       const found = await ifFound(asking);
-      return found && { size: found.ContentLength!, modified: found.LastModified! };
+      return found && { size: found.ContentLength!, modified: found.LastModified!, etag: found.ETag };
     },
     async *list(keyPrefix, { signal } = {}) {
       for await (const { Contents = [] } of pages(keyPrefix, { MaxKeys: FIRST_PAGE_KEYS }, signal)) {

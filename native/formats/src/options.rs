@@ -15,6 +15,7 @@ pub enum Format {
     Parquet,
     Avro,
     Arrow,
+    Xlsx,
 }
 
 impl Format {
@@ -95,12 +96,15 @@ pub struct Detected {
     /// Each column's name in the file, and its name in the dataset.
     #[serde(skip)]
     pub names: Vec<(String, String)>,
+    /// What the file's reader has to tell the user, each a clause without a full stop.
+    #[serde(skip)]
+    pub remarks: Vec<String>,
 }
 
 impl Detected {
     /// Messages for the user about what was guessed, skipped or renamed in this file.
     pub fn notes(&self, options: &Options) -> Vec<String> {
-        let mut notes = Vec::new();
+        let mut notes = self.remarks.clone();
         if let Some(lines @ 1..) = self.skip_rows.filter(|_| options.skip_rows.is_none()) {
             notes.push(format!(
                 "passed over {lines} line{} above the table",

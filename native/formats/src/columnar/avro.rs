@@ -2,20 +2,23 @@
 //! decodes them in parallel.
 
 use std::{
+    collections::HashMap,
     io::{self, Read},
     num::NonZero,
     sync::Arc,
 };
 
+use arrow_array::{Array, StructArray, cast::AsArray, types::Decimal256Type};
 use arrow_avro::reader::ReaderBuilder;
-use arrow_schema::{ArrowError, Schema};
+use arrow_schema::{ArrowError, DECIMAL256_MAX_PRECISION, DataType};
 use futures::{
     StreamExt, TryStreamExt,
-    stream::{self, BoxStream},
+    stream,
 };
-use lancewright_file::{Result, runtime};
+use lancewright_file::{Error, Result, arrays::fixed_width, runtime};
+use serde_json::Value;
 
-use super::Decoded;
+use super::{Decoded, Opened, normalize::map_leaves, spark::SparkCalendar};
 use crate::{
     errors::{damaged, decoding, excerpt, limit_exceeded, unsupported},
     input::Reader,
@@ -26,10 +29,14 @@ const MAGIC: &[u8] = b"Obj\x01";
 const SYNC_BYTES: usize = 16;
 const MAX_BLOCK_BYTES: usize = 256 << 20;
 
+/// The limit on the decoded rows of one task. A null takes one byte in Avro, but its type's whole
+/// width in Arrow.
+const MAX_DECODED_BYTES: usize = 2 << 30;
+
 /// The stored bytes of the blocks that one task decodes.
 const TASK_BYTES: usize = 256 << 10;
 
-pub async fn open(reader: Reader) -> Result<(Arc<Schema>, BoxStream<'static, Result<Decoded>>)> {
+pub async fn open(reader: Reader) -> Result<Opened> {
     let mut block_reader = BlockReader { reader, at: 0 };
     let container = Arc::new(block_reader.header().await?);
     let schema = ReaderBuilder::new()
@@ -52,7 +59,8 @@ pub async fn open(reader: Reader) -> Result<(Arc<Schema>, BoxStream<'static, Res
         }
     });
     let batches = tasks.try_buffered(runtime::threads());
-    Ok((schema, batches.try_filter_map(|batch| std::future::ready(Ok(batch))).boxed()))
+    let batches = batches.try_filter_map(|batch| std::future::ready(Ok(batch))).boxed();
+    Ok(Opened { schema, rows: None, batches })
 }
 
 struct Container {
@@ -61,6 +69,9 @@ struct Container {
     sync: Vec<u8>,
     /// The file's header, rewritten without a codec, to put before decompressed blocks.
     plain_header: Vec<u8>,
+    calendar: SparkCalendar,
+    /// Whether the schema has a decimal with more digits than Arrow allows.
+    has_wide_decimals: bool,
 }
 
 struct Block {
@@ -88,16 +99,23 @@ impl Container {
         push_length(rows * 2, &mut file);
         push_bytes(&bytes, &mut file);
         file.extend_from_slice(&self.sync);
-        decoding(&self.label, FORMAT, || {
-            let miscounted =
-                || ArrowError::AvroError("a block does not hold the rows that it claims".into());
-            if !(1..=bytes.len()).contains(&rows) {
-                return Err(miscounted());
-            }
-            let mut batches = ReaderBuilder::new().with_batch_size(rows).build(&file[..])?;
+        let mut batches = decoding(&self.label, FORMAT, || match (1..=bytes.len()).contains(&rows) {
+            true => ReaderBuilder::new().with_batch_size(rows).build(&file[..]),
+            false => Err(miscounted()),
+        })?;
+        let schema = batches.schema();
+        let width = fixed_width(&DataType::Struct(schema.fields().clone()));
+        if rows.saturating_mul(width) > MAX_DECODED_BYTES {
+            let message = "the rows of an Avro block unpack to more than the limit of 2 GiB.";
+            return Err(limit_exceeded(message).at(&self.label, None));
+        }
+        let batch = decoding(&self.label, FORMAT, || {
             let batch = batches.next().ok_or_else(miscounted)??;
-            batches.next().map_or(Ok(Some((batch.into(), progress))), |_| Err(miscounted()))
-        })
+            batches.next().map_or(Ok(StructArray::from(batch)), |_| Err(miscounted()))
+        })?;
+        let batch = if self.has_wide_decimals { check_decimals(batch) } else { Ok(batch) };
+        let batch = batch.and_then(|batch| self.calendar.rebase(batch, &schema, &[]));
+        Ok(Some((batch.map_err(|error| error.at(&self.label, None))?, progress)))
     }
 
     /// Decompresses a block, up to `MAX_BLOCK_BYTES`.
@@ -113,6 +131,44 @@ impl Container {
         reader.take(MAX_BLOCK_BYTES as u64).read_to_end(&mut bytes)?;
         Ok(bytes)
     }
+}
+
+fn miscounted() -> ArrowError {
+    ArrowError::AvroError("a block does not hold the rows that it claims".into())
+}
+
+/// Lowers each decimal's precision to the most that Arrow has, and returns whether there was one to
+/// lower. BigQuery declares 77 digits for a BIGNUMERIC, of which few values use the first.
+fn narrow_decimals(schema: &mut Value) -> bool {
+    let is_wide = schema["logicalType"] == "decimal"
+        && schema["precision"].as_u64() > Some(DECIMAL256_MAX_PRECISION.into());
+    if is_wide {
+        schema["precision"] = DECIMAL256_MAX_PRECISION.into();
+    }
+    let narrow = |found: bool, part: &mut Value| narrow_decimals(part) || found;
+    match schema {
+        Value::Array(parts) => parts.iter_mut().fold(is_wide, narrow),
+        Value::Object(parts) => parts.values_mut().fold(is_wide, narrow),
+        _ => false,
+    }
+}
+
+/// Fails for a value that needs the digits which [`narrow_decimals`] took away.
+fn check_decimals(rows: StructArray) -> Result<StructArray> {
+    let fields = rows.fields().clone();
+    map_leaves(rows, &mut |column, array| {
+        let decimals = array.as_primitive_opt::<Decimal256Type>();
+        if decimals.is_none_or(|all| all.validate_decimal_precision(DECIMAL256_MAX_PRECISION).is_ok()) {
+            return Ok(array);
+        }
+        let name = fields[column].name();
+        let message = format!(
+            "column {} has a decimal of more than {DECIMAL256_MAX_PRECISION} digits, which Lance cannot store.",
+            excerpt(name)
+        );
+        let error = unsupported(message).with_remedy("export the column as a string");
+        Err(Error { path: vec![name.clone()], ..error })
+    })
 }
 
 fn decompress_snappy(stored: &[u8]) -> io::Result<Vec<u8>> {
@@ -145,6 +201,7 @@ impl BlockReader {
             ));
         }
         let (mut schema, mut codec) = (Vec::new(), b"null".to_vec());
+        let mut spark = HashMap::new();
         while let Some(entries) = NonZero::new(self.long().await?).map(i64::from) {
             if entries < 0 {
                 self.long().await?;
@@ -154,16 +211,17 @@ impl BlockReader {
                     (b"avro.schema", value) => schema = value,
                     (b"avro.codec", value) => codec = value,
                     _ if self.at > MAX_BLOCK_BYTES => return Err(too_large(&label)),
+                    (key, value) if key.starts_with(b"org.apache.spark.") => {
+                        spark.insert(key.to_vec(), String::from_utf8_lossy(&value).into_owned());
+                    }
                     _ => {}
                 }
             }
         }
         if !matches!(&codec[..], b"null" | b"deflate" | b"snappy" | b"zstandard" | b"bzip2") {
-            let message = format!(
-                "its Avro codec is {}. Save it with deflate, snappy, zstandard or bzip2.",
-                excerpt(&codec)
-            );
-            return Err(unsupported(message).at(&label, None));
+            let error = unsupported(format!("its Avro codec is {}.", excerpt(&codec)))
+                .with_remedy("save it with deflate, snappy, zstandard or bzip2");
+            return Err(error.at(&label, None));
         }
         let sync = self.bytes(SYNC_BYTES).await?;
         let mut plain_header = MAGIC.to_vec();
@@ -171,12 +229,14 @@ impl BlockReader {
         push_bytes(b"avro.schema", &mut plain_header);
         // `arrow-avro` cannot read names with JSON escapes, so the schema is parsed and serialised
         // again.
-        let schema: serde_json::Value =
+        let mut schema: Value =
             decoding(&label, FORMAT, || serde_json::from_slice(&schema))?;
+        let has_wide_decimals = narrow_decimals(&mut schema);
         push_bytes(schema.to_string().as_bytes(), &mut plain_header);
         push_length(0, &mut plain_header);
         plain_header.extend_from_slice(&sync);
-        Ok(Container { label, codec, sync, plain_header })
+        let calendar = SparkCalendar::of(|key| spark.get(key.as_bytes()).map(String::as_str));
+        Ok(Container { label, codec, sync, plain_header, calendar, has_wide_decimals })
     }
 
     /// Reads the blocks for one task. The result is empty at the end of the file.
@@ -244,7 +304,7 @@ fn push_bytes(bytes: &[u8], out: &mut Vec<u8>) {
     out.extend_from_slice(bytes);
 }
 
-fn too_large(label: &str) -> lancewright_file::Error {
+fn too_large(label: &str) -> Error {
     let message = format!(
         "an Avro block is larger than the limit of {} MiB, or is damaged.",
         MAX_BLOCK_BYTES >> 20

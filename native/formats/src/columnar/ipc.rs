@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow_array::StructArray;
 use arrow_buffer::Buffer;
-use arrow_ipc::{Block, Message, MetadataVersion, convert::fb_to_schema, reader::FileDecoder};
+use arrow_ipc::{Block, Endianness, Message, MetadataVersion, convert::fb_to_schema, reader::FileDecoder};
 use arrow_schema::Schema;
 use bytes::{Buf, Bytes};
 use futures::{
@@ -13,9 +13,9 @@ use futures::{
 };
 use lancewright_file::{Error, Result};
 
-use super::Decoded;
+use super::{Decoded, Opened, pandas::RangeIndex};
 use crate::{
-    errors::{damaged, decoding, limit_exceeded},
+    errors::{damaged, decoding, limit_exceeded, unsupported},
     input::{Reader, Seekable},
 };
 
@@ -34,12 +34,10 @@ const CONTINUATION: [u8; 4] = [0xff; 4];
 type Frame = (Bytes, usize, u64);
 type Frames = BoxStream<'static, Result<Frame>>;
 
-pub async fn open(
-    mut reader: Reader,
-) -> Result<(Arc<Schema>, BoxStream<'static, Result<Decoded>>)> {
+pub async fn open(mut reader: Reader) -> Result<Opened> {
     let label = reader.label.clone();
     reader.fill(MAGIC.len()).await?;
-    let (schema, frames) = match reader.buffer.starts_with(MAGIC) {
+    let (schema, rows, frames) = match reader.buffer.starts_with(MAGIC) {
         true => open_file(Seekable::new(reader).await?, label.clone()).await?,
         false => open_stream(reader).await?,
     };
@@ -48,7 +46,17 @@ pub async fn open(
     let mut decoder = FileDecoder::new(schema.clone(), MetadataVersion::V1);
     let batches =
         frames.try_filter_map(move |frame| std::future::ready(decode(&mut decoder, frame, &label)));
-    Ok((schema, batches.boxed()))
+    Ok(Opened { schema, rows, batches: batches.boxed() })
+}
+
+fn schema_of(stored: Option<arrow_ipc::Schema>, label: &str) -> Result<Schema> {
+    // The decoder would take the bytes of each number in the wrong order.
+    if stored.is_some_and(|stored| stored.endianness() != Endianness::Little) {
+        let error = unsupported("the Arrow data is big-endian.")
+            .with_remedy("read it and write it again with pyarrow, which converts it");
+        return Err(error.at(label, None));
+    }
+    decoding(label, FORMAT, || stored.map(fb_to_schema).ok_or("it has no schema"))
 }
 
 fn decode(
@@ -79,7 +87,7 @@ fn decode(
     .map(|batch| batch.map(|batch| (StructArray::from(batch), progress)))
 }
 
-async fn open_file(file: Seekable, label: Arc<str>) -> Result<(Schema, Frames)> {
+async fn open_file(file: Seekable, label: Arc<str>) -> Result<(Schema, Option<u64>, Frames)> {
     let cut = || damaged(&label, FORMAT, "it does not end with a footer");
     let end = file.size.checked_sub(10).ok_or_else(cut)?;
     let mut tail =
@@ -87,10 +95,18 @@ async fn open_file(file: Seekable, label: Arc<str>) -> Result<(Schema, Frames)> 
     let start = end.checked_sub(tail.get_u32_le().into()).ok_or_else(cut)?;
     let footer = file.read(start..end).await?.ok_or_else(cut)?;
     let footer = decoding(&label, FORMAT, || arrow_ipc::root_as_footer(&footer))?;
-    let schema =
-        decoding(&label, FORMAT, || footer.schema().map(fb_to_schema).ok_or("it has no schema"))?;
+    let schema = schema_of(footer.schema(), &label)?;
     let blocks = [footer.dictionaries(), footer.recordBatches()].into_iter().flatten().flatten();
     let blocks: Vec<Block> = blocks.copied().collect();
+
+    let mut rows = RangeIndex::of(&schema).map(|_| 0u64);
+    for block in &blocks {
+        let Some(rows) = &mut rows else { break };
+        let start = block.offset() as u64;
+        let head = file.read(start..start.saturating_add(block.metaDataLength() as u64)).await?;
+        let batch = message_of(head.as_deref().unwrap_or_default(), &label)?.header_as_record_batch();
+        *rows = rows.saturating_add(batch.map_or(0, |batch| batch.length() as u64));
+    }
 
     let file = Arc::new(file);
     let frames = stream::iter(blocks).then(move |block| {
@@ -110,28 +126,26 @@ async fn open_file(file: Seekable, label: Arc<str>) -> Result<(Schema, Frames)> 
             ))
         }
     });
-    Ok((schema, frames.boxed()))
+    Ok((schema, rows, frames.boxed()))
 }
 
-async fn open_stream(mut reader: Reader) -> Result<(Schema, Frames)> {
+async fn open_stream(mut reader: Reader) -> Result<(Schema, Option<u64>, Frames)> {
     let label = reader.label.clone();
+    fill(&mut reader, 1).await?;
     let first = next_frame(&mut reader).await?;
     let schema =
         first.as_ref().map(|(bytes, head, _)| message_of(&bytes[..*head], &label)).transpose()?;
-    let schema = decoding(&label, FORMAT, || {
-        schema
-            .and_then(|message| message.header_as_schema())
-            .map(fb_to_schema)
-            .ok_or("it has no schema")
-    })?;
+    let schema = schema_of(schema.and_then(|message| message.header_as_schema()), &label)?;
     let next =
         async |mut reader: Reader| Ok(next_frame(&mut reader).await?.map(|frame| (frame, reader)));
-    Ok((schema, stream::try_unfold(reader, next).boxed()))
+    Ok((schema, None, stream::try_unfold(reader, next).boxed()))
 }
 
-/// Reads a stream's next message, or `None` at its end marker. The marker is required, because
-/// otherwise a stream that is cut between batches would look complete.
+/// Reads a stream's next message, or `None` at its end. The format makes the end marker optional.
 async fn next_frame(reader: &mut Reader) -> Result<Option<Frame>> {
+    if !reader.fill(1).await? {
+        return Ok(None);
+    }
     fill(reader, 4).await?;
     let prefix = if reader.buffer.starts_with(&CONTINUATION) { 8 } else { 4 };
     fill(reader, prefix).await?;
@@ -155,7 +169,7 @@ async fn fill(reader: &mut Reader, bytes: u64) -> Result<()> {
     }
     match reader.fill(bytes as usize).await? {
         true => Ok(()),
-        false => Err(damaged(&reader.label, FORMAT, "it ends before its end marker")),
+        false => Err(damaged(&reader.label, FORMAT, "it ends inside a message")),
     }
 }
 

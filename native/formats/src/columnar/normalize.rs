@@ -1,33 +1,17 @@
-//! Converts dictionary, view and run-end arrays to plain layouts, in slices of bounded size.
+//! Converts dictionary, view and run-end arrays to plain layouts.
 
 use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef, FixedSizeListArray, StructArray, cast::AsArray};
+use arrow_array::{Array, ArrayRef, FixedSizeListArray, StructArray, cast::AsArray, make_array};
 use arrow_cast::CastOptions;
+use arrow_data::ArrayData;
 use arrow_schema::DataType;
 use lancewright_file::{
     Error, Result,
-    arrays::{ListParts, fixed_width, item_of, memory_size, struct_of},
+    arrays::{ListParts, item_of, struct_of},
 };
 
 use crate::types::{Kind, Type};
-
-/// Splits `rows` into consecutive slices that each take about `bytes` at most after conversion.
-pub fn split(rows: StructArray, bytes: usize) -> impl Iterator<Item = StructArray> {
-    let mut pending = vec![rows];
-    std::iter::from_fn(move || {
-        loop {
-            let rows = pending.pop()?;
-            let parts = (plain_size(&rows) / bytes).min(rows.len());
-            if parts <= 1 {
-                return Some(rows);
-            }
-            let step = rows.len().div_ceil(parts.min(1024));
-            let starts = (0..rows.len()).step_by(step).rev();
-            pending.extend(starts.map(|start| rows.slice(start, step.min(rows.len() - start))));
-        }
-    })
-}
 
 /// Converts `array` to the plain Arrow layout of `ty`, with all nested fields nullable.
 pub fn convert(array: &ArrayRef, ty: &Type) -> Result<ArrayRef> {
@@ -81,40 +65,23 @@ pub fn convert(array: &ArrayRef, ty: &Type) -> Result<ArrayRef> {
     }
 }
 
-fn plain_size(array: &dyn Array) -> usize {
-    let viewed = |views: &[u128]| views.iter().map(|&view| view as u32 as usize + 4).sum();
-    let spread = |values: &dyn Array| {
-        plain_size(values).div_ceil(values.len().max(1)).saturating_mul(array.len())
-    };
-    match array.data_type() {
-        DataType::Utf8View => viewed(array.as_string_view().views()),
-        DataType::BinaryView => viewed(array.as_binary_view().views()),
-        DataType::Struct(_) => {
-            array.as_struct().columns().iter().map(|column| plain_size(column)).sum()
+/// Replaces each array without children in `rows`, in the order of the schema. `change` also gets the
+/// number of the array's column, and must keep its type.
+pub fn map_leaves(
+    rows: StructArray,
+    change: &mut dyn FnMut(usize, ArrayRef) -> Result<ArrayRef>,
+) -> Result<StructArray> {
+    fn inside(data: ArrayData, change: &mut dyn FnMut(ArrayRef) -> Result<ArrayRef>) -> Result<ArrayData> {
+        if data.child_data().is_empty() {
+            return Ok(change(make_array(data))?.to_data());
         }
-        DataType::Dictionary(..) => {
-            let dictionary = array.as_any_dictionary();
-            match dictionary.values().as_string_opt::<i32>().filter(|values| !values.is_empty()) {
-                Some(values) => dictionary
-                    .normalized_keys()
-                    .into_iter()
-                    .map(|key| values.value_length(key) as usize + 4)
-                    .sum(),
-                None => spread(dictionary.values()),
-            }
-        }
-        DataType::RunEndEncoded(..) | DataType::ListView(_) | DataType::LargeListView(_) => {
-            let data = array.to_data();
-            data.child_data()
-                .last()
-                .map_or(0, |values| spread(&arrow_array::make_array(values.clone())))
-        }
-        DataType::List(_)
-        | DataType::LargeList(_)
-        | DataType::FixedSizeList(..)
-        | DataType::Map(..) => {
-            ListParts::of(array).map_or(0, |lists| plain_size(&lists.items)) + array.len() * 4
-        }
-        other => memory_size(array).max(array.len() * fixed_width(other).max(1)),
+        let children = data.child_data().iter().map(|child| inside(child.clone(), change));
+        let children = children.collect::<Result<_>>()?;
+        Ok(data.into_builder().child_data(children).build()?)
     }
+    let columns = rows.columns().iter().enumerate().map(|(index, column)| {
+        let data = inside(column.to_data(), &mut |leaf| change(index, leaf))?;
+        Ok((String::new(), make_array(data)))
+    });
+    struct_of(columns.collect::<Result<_>>()?, None, rows.len())
 }

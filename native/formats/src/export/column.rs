@@ -111,7 +111,13 @@ impl<'a> Column<'a> {
             }
             &Kind::Decimal { scale, .. } => write_decimal(self.signed_wide(row), scale, out),
             Kind::Date if self.ty.large => {
-                write_date(self.signed(row).div_euclid(SECONDS_PER_DAY * 1000), out)
+                let (millis, per_day) = (self.signed(row), SECONDS_PER_DAY * 1000);
+                write_date(millis.div_euclid(per_day), out);
+                // Arrow forbids a time of day in such a date, but its writers do not check.
+                if millis % per_day != 0 {
+                    out.push(b'T');
+                    write_clock(millis.rem_euclid(per_day), Unit::Ms, out);
+                }
             }
             Kind::Date => write_date(self.signed(row), out),
             Kind::Timestamp { unit, zone } => {
@@ -222,7 +228,8 @@ impl<'a> Column<'a> {
         bytes
     }
 
-    fn signed(&self, row: usize) -> i64 {
+    /// The value of an integer, or the count of a date or a time.
+    pub fn signed(&self, row: usize) -> i64 {
         i64::from_le_bytes(self.extended(row))
     }
 

@@ -8,8 +8,8 @@ use arrow_ipc::{
     CompressionType,
     writer::{FileWriter, IpcWriteOptions},
 };
-use arrow_schema::{Schema, SchemaRef};
-use futures::future::try_join_all;
+use arrow_schema::{ArrowError, DataType, Schema, SchemaRef, TimeUnit};
+use futures::{TryStreamExt, stream::FuturesOrdered};
 use lancewright_file::{
     Error, Result,
     arrays::Batch,
@@ -18,7 +18,7 @@ use lancewright_file::{
 };
 use parquet::{arrow::ArrowWriter, basic::Compression, file::properties::WriterProperties};
 
-use super::{Settings, avro::AvroFile, text};
+use super::{Settings, avro::AvroFile, text, workbook::WorkbookFile};
 use crate::{
     errors::{excerpt, unsupported},
     options::Format,
@@ -31,6 +31,9 @@ const MAX_PARTITION_ROW_GROUP_BYTES: usize = 16 << 20;
 
 /// The fewest rows of text for which a parallel task is worthwhile.
 const MIN_TASK_ROWS: usize = 2048;
+
+/// The most bytes in one write to the sink, because each is copied on the JavaScript thread.
+const STEP: usize = 4 << 20;
 
 pub struct OpenFile {
     name: String,
@@ -48,6 +51,7 @@ enum Encoder {
     Parquet(Box<ArrowWriter<Vec<u8>>>),
     Arrow(Box<FileWriter<Vec<u8>>>),
     Avro(Box<AvroFile>),
+    Workbook(Box<WorkbookFile>),
 }
 
 impl OpenFile {
@@ -83,6 +87,7 @@ impl OpenFile {
                 )?))
             }
             Format::Avro => Encoder::Avro(Box::new(AvroFile::new(&schema)?)),
+            Format::Xlsx => Encoder::Workbook(Box::new(WorkbookFile::new(&fields, &settings)?)),
             _ => Encoder::Text { has_begun: false },
         };
         Ok(Self {
@@ -135,6 +140,7 @@ impl OpenFile {
                 vec![std::mem::take(writer.get_mut())]
             }
             Encoder::Avro(file) => vec![file.write(&with_schema(&batch, &self.schema)?)?],
+            Encoder::Workbook(file) => return file.write(&batch, &self.fields),
         };
         self.send(pieces).await
     }
@@ -150,16 +156,21 @@ impl OpenFile {
             Encoder::Parquet(writer) => vec![writer.into_inner().map_err(Error::internal)?],
             Encoder::Arrow(writer) => vec![writer.into_inner()?],
             Encoder::Avro(file) => vec![file.take()],
+            Encoder::Workbook(file) => {
+                let (saved, size) = runtime::spawn_blocking(|| file.save()).await?;
+                for start in (0..size).step_by(STEP) {
+                    let piece = saved.read_now(start..size.min(start + STEP as u64))?;
+                    self.send(vec![piece.into()]).await?;
+                }
+                Vec::new()
+            }
         };
         self.send(pieces).await?;
         self.sink.finish().await?;
         Ok(self.name)
     }
 
-    /// Writes to the sink in steps of bounded size, because each step is copied on the JavaScript
-    /// thread.
     async fn send(&mut self, pieces: Vec<Vec<u8>>) -> Result<()> {
-        const STEP: usize = 4 << 20;
         for piece in pieces.into_iter().map(arrow_buffer::Buffer::from_vec) {
             self.sent_bytes += piece.len();
             for start in (0..piece.len()).step_by(STEP) {
@@ -200,7 +211,8 @@ async fn encode_text(
             .map_err(Error::internal)
         })
     });
-    try_join_all(tasks).await
+    // The results are taken in order, so that an error is about the first row that has one.
+    tasks.collect::<FuturesOrdered<_>>().try_collect().await
 }
 
 fn parquet_writer(schema: &SchemaRef, settings: &Settings) -> Result<ArrowWriter<Vec<u8>>> {
@@ -244,16 +256,24 @@ fn for_parquet(ty: &Type) -> Option<Type> {
 
 fn not_in_parquet(field: &Field) -> Error {
     let message = format!(
-        "Column {} has a struct without fields or a decimal with a negative scale, which Parquet lacks. Leave it out, or export to Arrow.",
+        "Column {} has a struct without fields or a decimal with a negative scale, which Parquet lacks.",
         excerpt(&field.name)
     );
-    Error { path: vec![field.name.clone()], ..unsupported(message) }
+    let error = unsupported(message).with_remedy("leave it out").with_remedy("export to Arrow");
+    Error { path: vec![field.name.clone()], ..error }
 }
 
 fn with_schema(batch: &Batch, schema: &SchemaRef) -> Result<RecordBatch> {
     let exactly = CastOptions { safe: false, ..Default::default() };
     let columns = batch.columns().iter().zip(schema.fields()).map(|(array, field)| {
-        arrow_cast::cast_with_options(array, field.data_type(), &exactly).map_err(|cause| {
+        let cast = arrow_cast::cast_with_options(array, field.data_type(), &exactly);
+        let cast = cast.and_then(|cast| {
+            let is_exact = !may_round(array.data_type())
+                || &arrow_cast::cast_with_options(&cast, array.data_type(), &exactly)? == array;
+            let changed = || ArrowError::CastError("a date has a time of day, or a time is out of range".into());
+            is_exact.then_some(cast).ok_or_else(changed)
+        });
+        cast.map_err(|cause| {
             let message = format!(
                 "Column {} has a value that this format cannot hold: {cause}.",
                 excerpt(field.name())
@@ -267,4 +287,16 @@ fn with_schema(batch: &Batch, schema: &SchemaRef) -> Result<RecordBatch> {
         columns.collect::<Result<_>>()?,
         &options,
     )?)
+}
+
+/// Whether the type holds dates or times that Arrow's casts change without an error.
+fn may_round(data_type: &DataType) -> bool {
+    match data_type {
+        DataType::Date64 | DataType::Time32(TimeUnit::Second) => true,
+        DataType::List(item) | DataType::FixedSizeList(item, _) | DataType::Map(item, _) => {
+            may_round(item.data_type())
+        }
+        DataType::Struct(fields) => fields.iter().any(|field| may_round(field.data_type())),
+        _ => false,
+    }
 }

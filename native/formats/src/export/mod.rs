@@ -3,8 +3,10 @@
 mod avro;
 mod column;
 mod file;
+mod formulas;
 mod partitions;
 mod text;
+mod workbook;
 
 use std::{collections::VecDeque, sync::Arc};
 
@@ -33,6 +35,8 @@ pub struct Settings {
     /// is the whole name.
     pub name: (String, Option<String>),
     pub partition_by: Vec<String>,
+    /// The `key=value` names that the destination has already, at any depth.
+    pub existing_folders: Vec<String>,
     pub max_rows_per_file: Option<usize>,
     pub max_bytes_per_file: Option<usize>,
     pub compression: String,
@@ -40,7 +44,10 @@ pub struct Settings {
     pub delimiter: char,
     pub header: bool,
     pub null_value: String,
-    pub escape_formulas: bool,
+    /// Whether CSV disarms text that a spreadsheet would run. With `None`, such text is an error.
+    pub escape_formulas: Option<bool>,
+    /// The name of a workbook's sheet.
+    pub sheet: Option<String>,
     /// A `strftime` pattern for timestamps in text formats.
     pub timestamp_format: Option<String>,
 }

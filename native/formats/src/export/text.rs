@@ -6,15 +6,12 @@ use arrow_array::{Array, ArrayRef};
 use chrono::format::StrftimeItems;
 use lancewright_file::{Code, Error, Result, arrays::Batch};
 
-use super::{Settings, column::Column};
+use super::{Settings, column::Column, formulas};
 use crate::{
     errors::excerpt,
     options::Format,
     types::{Field, Kind, Type},
 };
-
-/// A spreadsheet takes a cell that starts with one of these for a formula.
-const FORMULA_STARTS: &[u8] = b"=+-@\t\r\n";
 
 pub fn check(settings: &Settings) -> Result<()> {
     match settings
@@ -54,7 +51,9 @@ pub fn encode(
 
     let mut csv = Csv { settings, out };
     if is_first && settings.header {
-        fields.iter().for_each(|field| csv.push(field.name.as_bytes(), true));
+        for field in fields {
+            csv.push_text(field.name.as_bytes(), field)?;
+        }
         csv.end_row();
     }
     // CSV readers skip a row of only delimiters. So in a row of nulls, one cell is written as `""`
@@ -69,13 +68,8 @@ pub fn encode(
         for (index, column) in root.children.iter().enumerate() {
             cell.clear();
             match column.write_plain(row, &mut cell)? {
-                true => csv.push(
-                    &cell,
-                    matches!(
-                        column.ty.kind,
-                        Kind::String | Kind::Binary | Kind::FixedBinary { .. }
-                    ),
-                ),
+                true if may_be_any_text(&column.ty.kind, &cell) => csv.push_text(&cell, &fields[index])?,
+                true => csv.push(&cell, false),
                 false if is_blank && index == marked_column.unwrap_or(0) => {
                     csv.push_raw(if marked_column.is_some() { b"\"\"" } else { b"\\N" })
                 }
@@ -87,20 +81,32 @@ pub fn encode(
     Ok(csv.out)
 }
 
+/// Whether a cell of this type may hold strings, or base64, which can start with `+`.
+fn may_be_any_text(kind: &Kind, cell: &[u8]) -> bool {
+    match kind {
+        Kind::String | Kind::Binary | Kind::FixedBinary { .. } => true,
+        Kind::Json | Kind::Struct { .. } | Kind::List { .. } | Kind::Map { .. } => !cell.starts_with(b"-"),
+        _ => false,
+    }
+}
+
 struct Csv<'a> {
     settings: &'a Settings,
     out: Vec<u8>,
 }
 
 impl Csv<'_> {
-    fn push(&mut self, cell: &[u8], is_text: bool) {
-        let Settings { delimiter, null_value, escape_formulas, .. } = self.settings;
-        let is_formula = *escape_formulas
-            && is_text
-            && cell
-                .iter()
-                .find(|&&byte| byte != b' ')
-                .is_some_and(|first| FORMULA_STARTS.contains(first));
+    fn push_text(&mut self, cell: &[u8], field: &Field) -> Result<()> {
+        match self.settings.escape_formulas {
+            None if formulas::would_run(cell) => return Err(formulas::refusal(cell, &field.name)),
+            Some(true) if let Some(inert) = formulas::disarmed(cell) => self.push(&inert, true),
+            _ => self.push(cell, false),
+        }
+        Ok(())
+    }
+
+    fn push(&mut self, cell: &[u8], is_quoted: bool) {
+        let Settings { delimiter, null_value, .. } = self.settings;
         // A reader that detects the delimiter could choose any common one, so all of those are
         // quoted.
         let is_special = |&byte: &u8| {
@@ -109,10 +115,10 @@ impl Csv<'_> {
         let needs_quotes = matches!(cell, [] | b"\\N" | [b' ' | 0xef, ..] | [.., b' '])
             || cell == null_value.as_bytes()
             || cell.iter().any(is_special);
-        if !needs_quotes && !is_formula {
+        if !needs_quotes && !is_quoted {
             return self.push_raw(cell);
         }
-        self.out.extend_from_slice(if is_formula { b"\"'" } else { b"\"" });
+        self.out.push(b'"');
         for part in cell.split_inclusive(|&byte| byte == b'"') {
             self.out.extend_from_slice(part);
             self.out.extend(part.last().filter(|&&last| last == b'"'));

@@ -5,6 +5,7 @@ mod partitions;
 
 mod run;
 mod units;
+mod vectors;
 
 use std::sync::Arc;
 

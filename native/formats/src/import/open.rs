@@ -69,6 +69,7 @@ pub async fn open(job: Arc<Job>, index: usize) -> Result<OpenFile> {
         quote: None,
         split_points: Vec::new(),
         names: Vec::new(),
+        remarks: Vec::new(),
     }));
 
     if format.is_text() {
@@ -77,9 +78,10 @@ pub async fn open(job: Arc<Job>, index: usize) -> Result<OpenFile> {
         let units = chunks.map_ok(|chunk| WorkUnit::Text(Arc::new(chunk))).boxed();
         return Ok(OpenFile { detected, fields: None, units });
     }
-    let file = columnar::open(format, reader, input, &job.declared).await?;
+    let file = columnar::open(format, reader, input).await?;
     lock(&detected).split_points = file.split_points;
     lock(&detected).names = file.names;
+    lock(&detected).remarks = file.notes;
     let units = file.batches.map_ok(WorkUnit::Columns).boxed();
     Ok(OpenFile { detected, fields: Some(file.fields), units })
 }
@@ -114,6 +116,8 @@ fn format_of(head: &[u8], declared: Option<Format>, hint: Option<Format>) -> Res
         [b'A', b'R', b'R', b'O', b'W', b'1', 0, ..] | [0xff, 0xff, 0xff, 0xff, ..] => {
             Some(Format::Arrow)
         }
+        // Before Arrow 0.15, a stream began with its schema's length and the offset of its table.
+        [length, _, _, 0, 4 | 8 | 12 | 16 | 20, 0, 0, 0, ..] if length % 4 == 0 => Some(Format::Arrow),
         _ => None,
     };
     if let Some((found, declared)) =

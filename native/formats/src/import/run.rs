@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use arrow_array::new_empty_array;
 use futures::{StreamExt, TryStreamExt, stream};
 use lancewright_file::{
-    Error, Result,
+    Code, Error, Result,
     arrays::{Batch, struct_of},
     runtime::{self, lock},
 };
@@ -16,11 +16,11 @@ use super::{
     open::WorkUnit,
     partitions::PartitionColumns,
     units::{MAX_TASKS, OpenedFiles, WorkUnits, merge_file_schemas, take_sample, units_of},
+    vectors::ListLengths,
 };
 use crate::{
-    errors::invalid,
     text::{self, Chunk, InferredSchema, Outcome, ParsePlan, Rows},
-    types::{Field, merge_schemas},
+    types::{Field, Kind, merge_schemas},
 };
 
 /// The text from which types are inferred before any is parsed. A stream cannot be read again, so
@@ -76,8 +76,11 @@ pub async fn run(job: Arc<Job>, sender: Sender<Event>) -> Result<Event> {
         plan,
         may_restart,
         last_fields: None,
+        list_lengths: ListLengths::default(),
     };
-    if import.job.mode != Mode::Inspect && !import.read(&merged, units).await? {
+    if import.job.mode == Mode::Inspect {
+        import.observe_first_rows(units).await;
+    } else if !import.read(&merged, units).await? {
         return Ok(Event::Restart);
     }
 
@@ -101,6 +104,7 @@ pub async fn run(job: Arc<Job>, sender: Sender<Event>) -> Result<Event> {
     let mut report =
         Report { fields: import.partitions.after(&fields), files, notes, ..Report::default() };
     plan.explain(&mut report);
+    report.notes.extend(import.list_lengths.notes(&import.job.declared));
     Ok(Event::End(report))
 }
 
@@ -151,11 +155,30 @@ struct Import {
     may_restart: bool,
     sizes_before: Option<Vec<u64>>,
     last_fields: Option<Vec<Field>>,
+    list_lengths: ListLengths,
 }
 
 impl Import {
     fn plan(&self) -> Arc<ParsePlan> {
         lock(&self.plan).clone()
+    }
+
+    /// Looks at the first batch for the notes of an inspection. An error in it is left to the write.
+    async fn observe_first_rows(&mut self, mut units: WorkUnits) {
+        let plan = self.plan();
+        let has_lists = |fields: &[Field]| fields.iter().any(|field| matches!(field.ty.kind, Kind::List { .. }));
+        let batch = loop {
+            match units.next().await {
+                Some(Ok((_, WorkUnit::Schema(fields)))) if has_lists(&fields) => {}
+                Some(Ok((_, WorkUnit::Columns(rows)))) => break rows.decode().map(|(batch, _)| batch),
+                Some(Ok((_, WorkUnit::Text(chunk)))) if has_lists(&plan.fields) => {
+                    let Ok(Outcome::Rows(rows)) = text::parse(&chunk, 0, &plan) else { return };
+                    break Ok(rows.batch);
+                }
+                _ => return,
+            }
+        };
+        batch.iter().for_each(|batch| self.list_lengths.observe(batch));
     }
 
     /// Parses and sends all rows. Returns false if the import must restart with other types.
@@ -236,10 +259,8 @@ impl Import {
                         }
                         Err(_) if self.may_restart => return Ok(false),
                         Err(_) if self.sizes_before.is_some() => {
-                            return Err(invalid(
-                                "the file changed while it was read. Import it again.",
-                            )
-                            .at(&chunk.file.label, None));
+                            let error = Error::new(Code::Conflict, "the file changed while it was read.");
+                            return Err(error.with_remedy("import it again").at(&chunk.file.label, None));
                         }
                         Err(error) => return Err(error),
                     }
@@ -255,6 +276,7 @@ impl Import {
         fields: &[Field],
         imported: ImportedBatch,
     ) -> Result<()> {
+        self.list_lengths.observe(&imported.batch);
         let is_new = self.last_fields.as_deref() != Some(fields);
         if is_new {
             self.last_fields = Some(fields.to_vec());

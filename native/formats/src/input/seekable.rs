@@ -17,7 +17,7 @@ const MAX_MEMORY_BYTES: usize = 64 << 20;
 
 /// The limit on the decompressed size of a spooled file is `MAX_EXPANSION` times its stored size,
 /// plus `EXPANSION_ALLOWANCE`.
-const MAX_EXPANSION: u64 = 200;
+pub const MAX_EXPANSION: u64 = 200;
 const EXPANSION_ALLOWANCE: u64 = 256 << 20;
 
 pub struct Seekable {
@@ -62,9 +62,9 @@ impl Seekable {
                     spool.push(&std::mem::take(&mut reader.buffer))?;
                     if spool.size > reader.progress() * MAX_EXPANSION + EXPANSION_ALLOWANCE {
                         let message = format!(
-                            "it unpacks to more than {MAX_EXPANSION} times its size. Unpack it first."
+                            "it unpacks to more than {MAX_EXPANSION} times its size."
                         );
-                        return Err(limit_exceeded(message).at(&reader.label, None));
+                        return Err(limit_exceeded(message).with_remedy("unpack it first").at(&reader.label, None));
                     }
                 }
                 spool.into_window(0)

@@ -1,17 +1,18 @@
 //! Reads Parquet files. The columns of a row group are decoded in parallel, one batch at a time.
 
-use std::{io, ops::Range, sync::Arc};
+mod footer;
+mod int96;
+mod pages;
+mod thrift;
 
-use arrow_array::{Array, ArrayRef, StructArray, cast::AsArray, make_array, types::Int64Type};
+use std::{collections::BTreeMap, io, ops::Range, sync::Arc};
+
+use arrow_array::StructArray;
 use arrow_schema::{DataType, FieldRef, Schema, TimeUnit};
-use bytes::{Buf, Bytes};
-use futures::{
-    StreamExt, TryStreamExt,
-    future::try_join_all,
-    stream::{self, BoxStream},
-};
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, future::try_join_all, stream};
 use lancewright_file::{
-    Error, Result,
+    Result,
     arrays::{fixed_width, struct_of},
     runtime,
 };
@@ -26,17 +27,16 @@ use parquet::{
     basic::Type as PhysicalType,
     errors::ParquetError,
     file::{
-        metadata::{ParquetMetaData, ParquetMetaDataReader},
+        metadata::{ColumnChunkMetaData, ParquetMetaData},
         reader::{ChunkReader, Length},
     },
 };
 
-use super::{BATCH_BYTES, Decoded};
+use super::{BATCH_BYTES, Decoded, Opened, spark::SparkCalendar};
 use crate::{
-    errors::{damaged, decoding, excerpt, invalid, unsupported},
+    errors::{damaged, decoding},
     input::{Input, Reader, Seekable, Window},
     options::SplitPoint,
-    types::{Field, Kind, Type, Unit},
 };
 
 const FORMAT: &str = "Parquet";
@@ -51,59 +51,17 @@ const HEADER_BYTES: u64 = 1 << 10;
 pub async fn open(
     reader: Reader,
     input: &Input,
-    declared: &[Field],
     split_points: &mut Vec<SplitPoint>,
-) -> Result<(Arc<Schema>, BoxStream<'static, Result<Decoded>>)> {
+) -> Result<Opened> {
     let label = reader.label.clone();
     let file = Seekable::new(reader).await?;
-    let stored = Arc::new(read_footer(&file, &label).await?);
-    let with = |options| {
-        decoding(&label, FORMAT, || ArrowReaderMetadata::try_new(stored.clone(), options))
-    };
-    let natural = with(ArrowReaderOptions::new())?;
+    let stored = Arc::new(footer::read(&file, &label).await?);
+    let pairs = stored.file_metadata().key_value_metadata();
+    let calendar = SparkCalendar::of(|key| {
+        let pair = pairs?.iter().find(|pair| pair.key == key)?;
+        Some(pair.value.as_deref().unwrap_or_default())
+    });
 
-    let leaves = stored.file_metadata().schema_descr();
-    let is_int96 = |leaf: usize| {
-        leaves.columns().get(leaf).is_some_and(|leaf| leaf.physical_type() == PhysicalType::INT96)
-    };
-    let mut int96: Vec<_> = (0..leaves.num_columns())
-        .filter(|&leaf| is_int96(leaf))
-        .map(|leaf| leaves.get_column_root_idx(leaf))
-        .collect();
-    int96.dedup();
-    let hinted = |is_check: bool| {
-        let mut leaf = 0;
-        let fields = natural.schema().fields().iter().map(|field| {
-            let is_coarse = declared
-                .iter()
-                .any(|declared| declared.name == *field.name() && has_coarse_time(&declared.ty));
-            with_leaves(field, &mut |data_type| {
-                leaf += 1;
-                match data_type {
-                    // A dictionary can repeat one long value in every row, so strings are read as
-                    // views, which share their bytes.
-                    DataType::Utf8 | DataType::LargeUtf8 => DataType::Utf8View,
-                    DataType::Binary | DataType::LargeBinary => DataType::BinaryView,
-                    DataType::Timestamp(TimeUnit::Nanosecond, zone)
-                        if is_int96(leaf - 1) && is_coarse != is_check =>
-                    {
-                        DataType::Timestamp(TimeUnit::Microsecond, zone.clone())
-                    }
-                    other => other.clone(),
-                }
-            })
-        });
-        let schema = Schema::new_with_metadata(
-            fields.collect::<Vec<_>>(),
-            natural.schema().metadata().clone(),
-        );
-        with(ArrowReaderOptions::new().with_schema(Arc::new(schema)))
-    };
-    let metadata = hinted(false)?;
-    let int96_check = (!int96.is_empty()).then(|| hinted(true)).transpose()?;
-    let schema = metadata.schema().clone();
-
-    let file = Arc::new(Parquet { label, file, metadata, int96_check, int96 });
     let starts = starts_of(&stored);
     *split_points =
         split_points_near(&input.split_offsets, input.source.size().unwrap_or(1), &starts);
@@ -114,11 +72,55 @@ pub async fn open(
             [split.start, split.end].map(|row| (row.clamp(ends[0], ends[1]) - ends[0]) as usize);
         (start < end).then_some((number, start..end))
     });
-    let groups = stream::iter(wanted.collect::<Vec<_>>())
-        .map(move |(number, rows)| RowGroup::open(file.clone(), number, rows));
+    let wanted: Vec<_> = wanted.collect();
+
+    let groups: Vec<_> = wanted.iter().map(|(number, _)| stored.row_group(*number)).collect();
+    let mut int96_units = BTreeMap::new();
+    for (leaf, column) in stored.file_metadata().schema_descr().columns().iter().enumerate() {
+        let unit = match column.physical_type() {
+            PhysicalType::INT96 if calendar.is_spark => TimeUnit::Microsecond,
+            PhysicalType::INT96 => int96::unit_of(&file, &groups, leaf, &label).await?,
+            _ => continue,
+        };
+        int96_units.insert(leaf, unit);
+    }
+    let metadata = decoding(&label, FORMAT, || with_read_types(&stored, &int96_units))?;
+    let schema = metadata.schema().clone();
+
+    let int96 = int96_units.into_keys().collect();
+    let file = Arc::new(Parquet { label, file, metadata, calendar, int96 });
+    let groups =
+        stream::iter(wanted).map(move |(number, rows)| RowGroup::open(file.clone(), number, rows));
     // The next row group is fetched while this one is decoded.
     let batches = groups.buffered(2).map_ok(|group| stream::try_unfold(group, RowGroup::next));
-    Ok((schema, batches.try_flatten().boxed()))
+    Ok(Opened { schema, rows: starts.last().copied(), batches: batches.try_flatten().boxed() })
+}
+
+/// Chooses the Arrow type in which each leaf is decoded.
+fn with_read_types(
+    stored: &Arc<ParquetMetaData>,
+    int96_units: &BTreeMap<usize, TimeUnit>,
+) -> parquet::errors::Result<ArrowReaderMetadata> {
+    let natural = ArrowReaderMetadata::try_new(stored.clone(), ArrowReaderOptions::new())?;
+    let mut leaves = 0..;
+    let fields = natural.schema().fields().iter().map(|field| {
+        with_leaves(field, &mut |data_type| {
+            match (data_type, leaves.next().and_then(|leaf| int96_units.get(&leaf))) {
+                // A dictionary can repeat one long value in every row, so strings are read as
+                // views, which share their bytes.
+                (DataType::Utf8 | DataType::LargeUtf8, _) => DataType::Utf8View,
+                (DataType::Binary | DataType::LargeBinary, _) => DataType::BinaryView,
+                (DataType::Timestamp(TimeUnit::Nanosecond, zone), Some(unit)) => {
+                    DataType::Timestamp(*unit, zone.clone())
+                }
+                (other, _) => other.clone(),
+            }
+        })
+    });
+    let schema =
+        Schema::new_with_metadata(fields.collect::<Vec<_>>(), natural.schema().metadata().clone());
+    let options = ArrowReaderOptions::new().with_schema(Arc::new(schema));
+    ArrowReaderMetadata::try_new(stored.clone(), options)
 }
 
 /// The first row of each row group, followed by the total number of rows.
@@ -150,20 +152,12 @@ fn split_points_near(offsets: &[u64], size: u64, starts: &[u64]) -> Vec<SplitPoi
     offsets.iter().map(cut).collect()
 }
 
-async fn read_footer(file: &Seekable, label: &str) -> Result<ParquetMetaData> {
-    let cut = || damaged(label, FORMAT, "it does not end with a footer");
-    let end = file.size.checked_sub(8).ok_or_else(cut)?;
-    let mut tail = file.read(end..file.size).await?.ok_or_else(cut)?;
-    let length = u64::from(tail.get_u32_le());
-    match &tail[..] {
-        b"PAR1" => {}
-        b"PARE" => {
-            return Err(unsupported("the file is encrypted. Decrypt it first.").at(label, None));
-        }
-        _ => return Err(cut()),
-    }
-    let footer = file.read(end.checked_sub(length).ok_or_else(cut)?..end).await?.ok_or_else(cut)?;
-    decoding(label, FORMAT, || ParquetMetaDataReader::decode_metadata(&footer))
+/// The range of the file that holds `columns`.
+fn bytes_of(columns: &[ColumnChunkMetaData], label: &str) -> Result<Range<u64>> {
+    decoding(label, FORMAT, || {
+        let ranges = columns.iter().map(|column| column.byte_range()).map(|(at, size)| at..at + size);
+        ranges.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).ok_or("it has no columns")
+    })
 }
 
 fn with_leaves(field: &FieldRef, change: &mut dyn FnMut(&DataType) -> DataType) -> FieldRef {
@@ -182,30 +176,18 @@ fn with_leaves(field: &FieldRef, change: &mut dyn FnMut(&DataType) -> DataType) 
     Arc::new(field.as_ref().clone().with_data_type(data_type))
 }
 
-fn has_coarse_time(ty: &Type) -> bool {
-    match &ty.kind {
-        Kind::Timestamp { unit, .. } => *unit != Unit::Ns,
-        Kind::List { item } | Kind::Vector { item, .. } | Kind::Map { value: item, .. } => {
-            has_coarse_time(item)
-        }
-        Kind::Struct { fields } => fields.iter().any(|field| has_coarse_time(&field.ty)),
-        _ => false,
-    }
-}
-
 struct Parquet {
     label: Arc<str>,
     file: Seekable,
     metadata: ArrowReaderMetadata,
-    /// Reads the `int96` columns again in the other unit, microseconds or nanoseconds. The
-    /// `parquet` crate wraps around on overflow, and only comparing both results detects that.
-    int96_check: Option<ArrowReaderMetadata>,
+    calendar: SparkCalendar,
+    /// The numbers of the leaves that are stored as INT96.
     int96: Vec<usize>,
 }
 
 struct RowGroup {
     parquet: Arc<Parquet>,
-    /// One reader for each task. The reader that checks INT96 columns, if there is one, comes last.
+    /// One reader for each task.
     readers: Vec<ParquetRecordBatchReader>,
     bytes: Range<u64>,
     rows: usize,
@@ -216,20 +198,15 @@ impl RowGroup {
     async fn open(parquet: Arc<Parquet>, number: usize, wanted: Range<usize>) -> Result<Self> {
         let Parquet { label, metadata, .. } = &*parquet;
         let group = metadata.metadata().row_group(number);
-        let bytes = decoding(label, FORMAT, || {
-            let ranges = group
-                .columns()
-                .iter()
-                .map(|column| column.byte_range())
-                .map(|(at, size)| at..at + size);
-            ranges.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).ok_or("it has no columns")
-        })?;
+        let bytes = bytes_of(group.columns(), label)?;
         let window = parquet.file.window(bytes.clone()).await?;
 
         let (rows, fields) = (group.num_rows().max(0) as usize, metadata.schema().fields());
         let stored_width = group.total_byte_size().max(0) as usize / rows.max(1);
         let width = stored_width.max(fixed_width(&DataType::Struct(fields.clone()))).max(1);
-        let reader = |metadata: &ArrowReaderMetadata, columns: &[usize]| {
+        let batch_rows = pages::batch_rows(&window, group.columns(), rows, label)?;
+        let batch_rows = batch_rows.min(BATCH_BYTES / width).min(rows).clamp(1, MAX_BATCH_ROWS);
+        let reader = |columns: &[usize]| {
             let columns = ProjectionMask::roots(metadata.parquet_schema(), columns.iter().copied());
             let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(
                 window.clone(),
@@ -239,18 +216,11 @@ impl RowGroup {
             if wanted.len() < rows {
                 builder = builder.with_offset(wanted.start).with_limit(wanted.len());
             }
-            builder
-                .with_batch_size((BATCH_BYTES / width).min(rows).clamp(1, MAX_BATCH_ROWS))
-                .build()
+            builder.with_batch_size(batch_rows).build()
         };
         let readers = decoding(label, FORMAT, || {
             let all: Vec<_> = (0..fields.len()).collect();
-            let own =
-                all.chunks(all.len().div_ceil(MAX_TASKS)).map(|columns| reader(metadata, columns));
-            own.chain(
-                parquet.int96_check.iter().map(|int96_check| reader(int96_check, &parquet.int96)),
-            )
-            .collect::<Result<_, _>>()
+            all.chunks(all.len().div_ceil(MAX_TASKS)).map(reader).collect::<Result<_, _>>()
         })?;
         Ok(Self { parquet, readers, bytes, rows: wanted.len(), rows_read: 0 })
     }
@@ -284,55 +254,16 @@ impl RowGroup {
         if rows == 0 {
             return Ok(None);
         }
-        let mut columns: Vec<_> =
-            batches.iter().flatten().flat_map(|batch| batch.columns()).cloned().collect();
-        let int96_checks = columns.split_off(columns.len() - self.parquet.int96.len());
-        for (&index, int96_check) in self.parquet.int96.iter().zip(&int96_checks) {
-            let name = self.parquet.metadata.schema().field(index).name();
-            check_int96(name, &columns[index], int96_check)
-                .map_err(|error| error.at(label, None))?;
-        }
+        let columns = batches.iter().flatten().flat_map(|batch| batch.columns());
         let batch: StructArray =
-            struct_of(columns.into_iter().map(|c| (String::new(), c)).collect(), None, rows)?;
+            struct_of(columns.map(|column| (String::new(), column.clone())).collect(), None, rows)?;
+        let Parquet { calendar, metadata, int96, .. } = &*self.parquet;
+        let batch = calendar.rebase(batch, metadata.schema(), int96);
+        let batch = batch.map_err(|error| error.at(label, None))?;
         let read =
             (self.bytes.end - self.bytes.start) as f64 * self.rows_read as f64 / self.rows as f64;
         Ok(Some(((batch, self.bytes.start + read as u64), self)))
     }
-}
-
-fn check_int96(name: &str, column: &ArrayRef, int96_check: &ArrayRef) -> Result<()> {
-    if column.data_type() == int96_check.data_type() {
-        return Ok(());
-    }
-    if column.data_type().is_nested() {
-        let children =
-            |array: &ArrayRef| array.to_data().into_parts().5.into_iter().map(make_array);
-        return children(column)
-            .zip(children(int96_check))
-            .try_for_each(|(own, int96_check)| check_int96(name, &own, &int96_check));
-    }
-    let is_fine = matches!(column.data_type(), DataType::Timestamp(TimeUnit::Nanosecond, _));
-    let (nanos, micros) = if is_fine { (column, int96_check) } else { (int96_check, column) };
-    let (nanos, micros) =
-        (arrow_cast::cast(nanos, &DataType::Int64)?, arrow_cast::cast(micros, &DataType::Int64)?);
-    let mut pairs = nanos
-        .as_primitive::<Int64Type>()
-        .iter()
-        .flatten()
-        .zip(micros.as_primitive::<Int64Type>().iter().flatten());
-    let problem = match is_fine {
-        true if pairs.any(|(nanos, micros)| nanos.div_euclid(1000) != micros) => {
-            "a time outside the years 1678 to 2261, which nanoseconds cannot hold. Give such times the type t.timestamp('us', null) in the types option"
-        }
-        false if pairs.any(|(nanos, micros)| micros.wrapping_mul(1000) != nanos) => {
-            "a time with nanoseconds, which its type cannot hold. Give it the type t.timestamp('ns', null)"
-        }
-        _ => return Ok(()),
-    };
-    Err(Error {
-        path: vec![name.into()],
-        ..invalid(format!("column {} has {problem}.", excerpt(name)))
-    })
 }
 
 impl Length for Window {
