@@ -1,6 +1,7 @@
 // node scripts/check-public-files.mjs <folder>
 // Imports other projects' test files, and compares each dataset with what their own readers give.
-// The folder holds parquet/ (apache/parquet-testing), avro/ (apache/arrow-testing) and csv/ (csv-spectrum).
+// The folder holds parquet/ (apache/parquet-testing), avro/ and arrow/ (apache/arrow-testing), csv/ (csv-spectrum)
+// and lance/ (the test_data of lancedb/lance).
 import { mkdtempSync, readFileSync, readdirSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
@@ -12,24 +13,41 @@ if (process.argv.length !== 3) {
   process.exit(2);
 }
 await import('./build.mjs');
-const { from, t, write } = await import('lancewright');
+const { from, openDataset, t, write } = await import('lancewright');
+
+const NAMES = {
+  parquet: /\.parquet$/,
+  avro: /\.avro$/,
+  arrow: /\.(arrow_file|stream)$/,
+  csv: /\.csv$/,
+  lance: /\.lance$/,
+};
 
 const scratch = mkdtempSync(join(tmpdir(), 'lancewright-'));
 process.on('exit', () => rmSync(scratch, { recursive: true }));
 
+async function copy(format, file, dataset) {
+  await write(dataset, format === 'lance' ? (await openDataset(file)).scan() : from.file(file));
+  if (format !== 'csv') return;
+  // The right answers have every column as text.
+  const [first] = JSON.parse(readFileSync(file.replace(/csv$/, 'json'), 'utf8'));
+  const types = Object.fromEntries(Object.keys(first).map((column) => [column, t.string()]));
+  await write(dataset, from.file(file), { types, mode: 'overwrite' });
+}
+
 const pairs = [];
-for (const format of ['parquet', 'avro', 'csv']) {
+for (const [format, pattern] of Object.entries(NAMES)) {
   const folder = resolve(process.argv[2], format);
-  for (const name of readdirSync(folder).filter((found) => found.endsWith(`.${format}`))) {
+  for (const name of readdirSync(folder).filter((found) => pattern.test(found))) {
     const [file, dataset] = [join(folder, name), join(scratch, name)];
-    await write(dataset, from.file(file));
-    if (format === 'csv') {
-      // The right answers have every column as text.
-      const [first] = JSON.parse(readFileSync(file.replace(/csv$/, 'json'), 'utf8'));
-      const types = Object.fromEntries(Object.keys(first).map((column) => [column, t.string()]));
-      await write(dataset, from.file(file), { types, mode: 'overwrite' });
+    try {
+      await copy(format, file, dataset);
+      pairs.push(file, dataset);
+    } catch (error) {
+      const isExpected = name.startsWith('bigendian') && error.code === 'UNSUPPORTED';
+      console.log(isExpected ? 'refused' : 'FAILS  ', `${name}: ${error.problem ?? error}`);
+      if (!isExpected) process.exitCode = 1;
     }
-    pairs.push(file, dataset);
   }
 }
 run(await pythonWith('__test__/requirements.txt'), [join(root, 'scripts/compare_files.py'), ...pairs]);

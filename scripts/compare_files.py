@@ -8,6 +8,7 @@ from pathlib import Path
 
 import fastavro
 import lance
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 # fastavro leaves these as numbers.
@@ -21,6 +22,12 @@ for name, zone in {"timestamp-nanos": UTC, "local-timestamp-nanos": None}.items(
 def expected_rows(file: Path) -> list[object]:
     if file.suffix == ".parquet":
         return pq.read_table(file).to_pylist()
+    if file.suffix == ".stream":
+        return pa.ipc.open_stream(file).read_all().to_pylist()
+    if file.suffix == ".arrow_file":
+        return pa.ipc.open_file(file).read_all().to_pylist()
+    if file.suffix == ".lance":
+        return lance.dataset(file).to_table().to_pylist()
     if file.suffix == ".avro":
         with file.open("rb") as stream:
             return list(fastavro.reader(stream))

@@ -207,6 +207,20 @@ test.each(['', 'import', 'export', 'head', 'info', 'versions', 'verify'])(
   },
 );
 
+test('export and sql print a formula as CSV only when a flag says how', async () => {
+  const path = await written([{ s: '=1+1' }]);
+  for (const command of [['export', path, '-'], ['sql', folderOf({}), "SELECT '=1+1' AS s"]]) {
+    const csv = (...flags) => lancewright(...command, '--format', 'csv', ...flags);
+    expect(await csv()).toMatchObject({
+      status: 1,
+      stdout: '',
+      stderr: expect.stringMatching(/--escape-formulas.*--no-escape-formulas/),
+    });
+    expect((await csv('--escape-formulas')).stdout).toBe('s\n"\'=1+1"\n');
+    expect((await csv('--no-escape-formulas')).stdout).toBe('s\n=1+1\n');
+  }
+});
+
 test('exports partitions to S3 and imports them again', async () => {
   const { endpoint, region, credentials } = config;
   const env = {

@@ -20,6 +20,23 @@ const duckDb = (query, path) =>
     path,
   });
 
+test('COPY and INSERT refuse to put a formula into CSV, until their option says what to do', async () => {
+  const { db } = await lake({ notes: [{ s: '=1+1' }] });
+  const [file, folder] = [freshPath('csv'), `${freshPath('out')}/`];
+  await expect(db.execute('COPY notes TO $1', [file])).toFailWith('INVALID_VALUE', "ESCAPE_FORMULAS 'true'");
+  await db.execute("COPY notes TO $1 (ESCAPE_FORMULAS 'true')", [file]);
+  expect(readFileSync(file, 'utf8')).toBe('s\n"\'=1+1"\n');
+
+  const create = (name, options) =>
+    db.execute(`CREATE EXTERNAL TABLE ${name} (s TEXT) STORED AS CSV LOCATION '${folder}' ${options}`);
+  const advice = "OPTIONS (escape_formulas 'false')";
+  await create('strict', '');
+  await expect(db.execute('INSERT INTO strict SELECT * FROM notes')).toFailWith('INVALID_VALUE', advice);
+  await create('plain', advice);
+  await db.execute('INSERT INTO plain SELECT * FROM notes');
+  expect(await db.query('SELECT * FROM plain').toArray()).toEqual([{ s: '=1+1' }]);
+});
+
 describe('COPY', () => {
   test.each([
     ['out.parquet', '', 'read_parquet(?)'],

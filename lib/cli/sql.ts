@@ -20,6 +20,7 @@ interface Flags {
   readonly file?: string;
   readonly format?: 'table' | 'csv' | 'ndjson';
   readonly maxRows: number;
+  readonly escapeFormulas?: boolean;
   readonly readOnly?: boolean;
   readonly memoryLimit?: number;
   readonly spillDirectory?: string;
@@ -40,6 +41,8 @@ export function addSql(program: Command, signal: AbortSignal): void {
         .conflicts('json'),
     )
     .option('--max-rows <count>', 'the most rows that a table shows', flags.count, 100)
+    .option('--escape-formulas', "put ' before text in printed CSV that a spreadsheet would run")
+    .option('--no-escape-formulas', 'print such text as it is; by default it is an error')
     .option('--read-only', 'refuse every statement that writes')
     .option('--memory-limit <size>', 'for each statement; what is beyond it spills to disk', flags.size)
     .option('--spill-directory <folder>', "default: the system's temporary folder")
@@ -178,9 +181,10 @@ class StatementRunner {
   /** Prints the rows of a query. With `--json` it prints nothing, and gives the rows as JSON. */
   async #printRows(plan: ReadPlan): Promise<string> {
     const { json, maxRows, format = process.stdout.isTTY ? 'table' : 'csv' } = this.given;
+    const escapeFormulas = format === 'csv' ? this.given.escapeFormulas : undefined;
     const names = plan.schema.fields.map(({ name }) => name);
     if (json) return `[${(await jsonLines(new Scan(plan))).join(',')}]`;
-    if (format !== 'table') await new Scan(plan).toFile(stdoutForRows(), { format });
+    if (format !== 'table') await new Scan(plan).toFile(stdoutForRows(), { format, escapeFormulas });
     else if (names.join() === 'plan_type,plan') {
       // These are the columns of EXPLAIN, whose plans a table would cut short.
       for (const row of await new Scan<Record<string, string>>(plan).toArray())

@@ -13,7 +13,7 @@ export type CopyOptions = Omit<ExportOptions, 'format' | 'compression'> & {
   readonly fileVersion: string;
 };
 
-type ExternalTableOptions = AnyFileOptions & { readonly compression?: string };
+type ExternalTableOptions = AnyFileOptions & { readonly compression?: string; readonly escapeFormulas?: boolean };
 
 interface ValueParser {
   /** What a right value is, for the message about a wrong one. */
@@ -47,6 +47,7 @@ const FORMATS = new Map<string, FileFormat | 'lance'>([
   ['jsonl', 'ndjson'],
   ['arrow', 'arrow'],
   ['avro', 'avro'],
+  ['xlsx', 'xlsx'],
   ['lance', 'lance'],
 ]);
 
@@ -111,6 +112,7 @@ export const EXTERNAL_TABLE_SETTINGS: Settings<ExternalTableOptions> = {
   at: ['at', aText],
   // This applies to the files that INSERT adds. The compression of existing files is detected.
   compression: ['compression', textAs((text) => text.toLowerCase().replace('uncompressed', 'none'))],
+  escape_formulas: ['escapeFormulas', aFlag],
   // Our CSV parser always allows line ends inside quoted values.
   newlines_in_values: [undefined, aFlag],
 };

@@ -42,7 +42,7 @@ export async function defineExternalTable(
     throw invalidArgument('A Lance dataset is no external table.', {
       remedy: ['connect to its folder', phrase`${method('registerTable', 'register')} a scan of it`],
     });
-  const { compression, ...given } = readSettings(
+  const { compression, escapeFormulas, ...given } = readSettings(
     'CREATE EXTERNAL TABLE',
     command.options,
     EXTERNAL_TABLE_SETTINGS,
@@ -94,6 +94,7 @@ export async function defineExternalTable(
       header: hasHeader,
       delimiter: given.delimiter ?? detected?.files[0]?.delimiter,
       nullValue: given.nullValues?.[0],
+      escapeFormulas,
     }),
   } as ExportOptions;
   const table = new ExternalTable(command.name.name, fields, location, reading, writing);

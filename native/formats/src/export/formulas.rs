@@ -8,6 +8,7 @@ use crate::errors::{excerpt, invalid};
 const EQUALS: [char; 2] = ['=', '＝'];
 const PLUS_MINUS: [char; 4] = ['+', '-', '＋', '－'];
 const AT: [char; 2] = ['@', '＠'];
+const OPENING: [char; 2] = ['(', '（'];
 
 /// Whether a spreadsheet would compute something from `cell`. A sign before plain words or a phone
 /// number does not count, because such text calls nothing and reads no other cell.
@@ -79,10 +80,10 @@ fn reaches_out(text: &str) -> bool {
     let ends_in_name = |before: &str| {
         before.chars().rev().take_while(|&c| is_in_name(c)).any(char::is_alphabetic)
     };
-    // A remark in brackets follows a space. So may a call, which does harm only with a string.
-    let allows_space = text.contains('"');
-    let has_call = text.match_indices(['(', '（']).any(|(at, _)| {
-        ends_in_name(if allows_space { text[..at].trim_end() } else { &text[..at] })
+    // A remark in brackets follows a space. So may a call, which does harm only if it is given text.
+    let has_call = text.match_indices(OPENING).any(|(at, bracket)| {
+        let (before, after) = (&text[..at], &text[at + bracket.len()..]);
+        ends_in_name(before) || (ends_in_name(before.trim_end()) && may_give_text(after))
     });
     let has_link = text.match_indices('!').any(|(at, _)| {
         text[..at].ends_with('\'')
@@ -91,17 +92,33 @@ fn reaches_out(text: &str) -> bool {
     has_call || has_link || text.split_once('|').is_some_and(|(_, topic)| topic.contains('!'))
 }
 
+/// Whether the arguments that start `text` hold a string, another call or a cell reference.
+fn may_give_text(text: &str) -> bool {
+    let end = text.find(|c| c == ')' || OPENING.contains(&c)).unwrap_or(text.len());
+    let is_columns = |word: &str| {
+        let letters = |part: &str| is_column(&part.replace('$', ""));
+        word.split_once(':').is_some_and(|(first, last)| letters(first) && letters(last))
+    };
+    let mut words = text[..end].split(|c: char| !c.is_alphanumeric() && c != '$' && c != ':');
+    text[..end].contains('"')
+        || text[end..].starts_with(OPENING)
+        || words.any(|word| is_columns(word) || word.split(':').any(is_reference))
+}
+
+fn is_reference(word: &str) -> bool {
+    let word = word.replace('$', "");
+    let column = word.trim_end_matches(|c: char| c.is_ascii_digit());
+    is_column(column) && (1..=7).contains(&(word.len() - column.len()))
+}
+
+fn is_column(word: &str) -> bool {
+    (1..=3).contains(&word.len()) && word.chars().all(|c| c.is_ascii_alphabetic())
+}
+
 /// Whether `text` has only numbers, cell references and operators, and is neither one number nor
 /// digits that are grouped as in a phone number.
 fn is_calculation(text: &str) -> bool {
     const OPERATORS: [char; 7] = ['+', '*', '^', '&', '=', '<', '>'];
-    let is_reference = |word: &str| {
-        let word = word.replace('$', "");
-        let column = word.trim_end_matches(|c: char| c.is_ascii_digit());
-        (1..=3).contains(&column.len())
-            && (1..=7).contains(&(word.len() - column.len()))
-            && column.chars().all(|c| c.is_ascii_alphabetic())
-    };
     let is_number = |word: &str| word.chars().all(|c| c.is_ascii_digit() || ".,%".contains(c));
     let is_break = |c: char| OPERATORS.contains(&c) || "-/():".contains(c);
     let mut words = text.split(is_break).map(str::trim).filter(|word| !word.is_empty());
