@@ -1,6 +1,6 @@
 //! Random access to an input, for formats whose metadata is in a footer.
 
-use std::{fs::File, io::Write, ops::Range, sync::Arc};
+use std::{fs::File, io::{self, SeekFrom, Write}, ops::Range, sync::Arc};
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -103,6 +103,10 @@ impl Seekable {
 }
 
 impl Window {
+    pub fn reader_at(&self, at: u64) -> WindowReader {
+        WindowReader { window: self.clone(), at }
+    }
+
     /// Reads `range`. Returns `None` if it is not within the window.
     pub fn read(&self, range: Range<u64>) -> Result<Option<Bytes>> {
         if range.start < self.range.start || range.start > range.end || range.end > self.range.end {
@@ -116,17 +120,45 @@ impl Window {
     }
 }
 
+/// Reads a window for a library that takes `std::io` readers.
+pub struct WindowReader {
+    window: Window,
+    at: u64,
+}
+
+impl io::Read for WindowReader {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        let end = self.window.range.end.min(self.at.saturating_add(out.len() as u64));
+        let bytes = self.window.read(self.at..end).map_err(io::Error::other)?.unwrap_or_default();
+        out[..bytes.len()].copy_from_slice(&bytes);
+        self.at += bytes.len() as u64;
+        Ok(bytes.len())
+    }
+}
+
+impl io::Seek for WindowReader {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let at = match to {
+            SeekFrom::Start(at) => Some(at),
+            SeekFrom::End(step) => self.window.range.end.checked_add_signed(step),
+            SeekFrom::Current(step) => self.at.checked_add_signed(step),
+        };
+        self.at = at.ok_or(io::ErrorKind::InvalidInput)?;
+        Ok(self.at)
+    }
+}
+
 /// Collects bytes in memory, or in a temporary file once they are many. The file is unnamed, so it
 /// disappears however the process ends.
 #[derive(Default)]
-struct Spool {
-    size: u64,
+pub struct Spool {
+    pub size: u64,
     memory: Vec<u8>,
     file: Option<File>,
 }
 
 impl Spool {
-    fn push(&mut self, bytes: &[u8]) -> Result<()> {
+    pub fn push(&mut self, bytes: &[u8]) -> Result<()> {
         let failed =
             |cause| Error::io("write a temporary file in", std::env::temp_dir().display(), &cause);
         self.size += bytes.len() as u64;
@@ -141,7 +173,7 @@ impl Spool {
         .map_err(failed)
     }
 
-    fn into_window(self, start: u64) -> Window {
+    pub fn into_window(self, start: u64) -> Window {
         let content = match self.file {
             Some(file) => Content::File(Arc::new(LocalSource::of(file, std::env::temp_dir()))),
             None => Content::Memory(self.memory.into()),

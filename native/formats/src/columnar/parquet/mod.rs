@@ -35,7 +35,7 @@ use parquet::{
 use super::{BATCH_BYTES, Decoded, Opened, spark::SparkCalendar};
 use crate::{
     errors::{damaged, decoding},
-    input::{Input, Reader, Seekable, Window},
+    input::{Input, Reader, Seekable, Window, WindowReader},
     options::SplitPoint,
 };
 
@@ -273,28 +273,15 @@ impl Length for Window {
 }
 
 impl ChunkReader for Window {
-    type T = io::BufReader<Cursor>;
+    type T = io::BufReader<WindowReader>;
 
     fn get_read(&self, start: u64) -> parquet::errors::Result<Self::T> {
-        Ok(io::BufReader::with_capacity(HEADER_BYTES as usize, Cursor(self.clone(), start)))
+        Ok(io::BufReader::with_capacity(HEADER_BYTES as usize, self.reader_at(start)))
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> parquet::errors::Result<Bytes> {
         let bytes = self.read(start..start.saturating_add(length as u64));
         let bytes = bytes.map_err(|error| ParquetError::External(Box::new(error)))?;
         bytes.ok_or_else(|| ParquetError::EOF("a page lies outside its row group".into()))
-    }
-}
-
-pub struct Cursor(Window, u64);
-
-impl io::Read for Cursor {
-    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        let Self(window, at) = self;
-        let bytes =
-            window.get_bytes(*at, out.len().min(window.range.end.saturating_sub(*at) as usize))?;
-        out[..bytes.len()].copy_from_slice(&bytes);
-        *at += bytes.len() as u64;
-        Ok(bytes.len())
     }
 }
