@@ -67,12 +67,12 @@ describe("Spark's legacy calendar", () => {
   // The Julian 1 January 1, 4 October 1582 and 29 February 1500, in days since 1970.
   const [YEAR_1, LAST_JULIAN, LEAP_1500] = [-719_164, -141_428, -171_596];
   const LEGACY = { 'org.apache.spark.version': '3.5.1', 'org.apache.spark.legacyDateTime': '' };
-  const dates = (days, metadata) =>
+  const dates = (counts, metadata) =>
     saved(
       'parquet',
-      `days = pa.array(days, pa.date32())
+      `days = pa.array(counts, pa.date32())
 pq.write_table(pa.table({"day": days, "deep": pa.ListArray.from_arrays(range(len(days) + 1), days)}).replace_schema_metadata(metadata), file)`,
-      { days, metadata },
+      { counts, metadata },
     );
   const times = (day, metadata) =>
     saved(

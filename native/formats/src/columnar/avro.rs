@@ -8,7 +8,7 @@ use std::{
     sync::Arc,
 };
 
-use arrow_array::{Array, StructArray, cast::AsArray, types::Decimal256Type};
+use arrow_array::{StructArray, cast::AsArray, types::Decimal256Type};
 use arrow_avro::reader::ReaderBuilder;
 use arrow_schema::{ArrowError, DECIMAL256_MAX_PRECISION, DataType};
 use futures::{

@@ -12,7 +12,7 @@ use arrow_schema::{ArrowError, DataType, Schema, SchemaRef, TimeUnit};
 use futures::{TryStreamExt, stream::FuturesOrdered};
 use lancewright_file::{
     Error, Result,
-    arrays::Batch,
+    arrays::{Batch, rows_within},
     runtime,
     write::{Destination, Sink},
 };
@@ -25,15 +25,12 @@ use crate::{
     types::{Field, Kind, Type, Unit},
 };
 
-/// The memory limit of a Parquet row group, which is buffered until it ends.
-const MAX_ROW_GROUP_BYTES: usize = 128 << 20;
-const MAX_PARTITION_ROW_GROUP_BYTES: usize = 16 << 20;
-
-/// The fewest rows of text for which a parallel task is worthwhile.
-const MIN_TASK_ROWS: usize = 2048;
+/// The least data for which a parallel task of formatting text is worthwhile.
+const MIN_TASK_BYTES: usize = 128 << 10;
 
 /// The most bytes in one write to the sink, because each is copied on the JavaScript thread.
 const STEP: usize = 4 << 20;
+const PIECE_BYTES: usize = 64 << 10;
 
 pub struct OpenFile {
     name: String,
@@ -48,10 +45,29 @@ pub struct OpenFile {
 
 enum Encoder {
     Text { has_begun: bool },
-    Parquet(Box<ArrowWriter<Vec<u8>>>),
+    Parquet(Box<ArrowWriter<Pieces>>),
     Arrow(Box<FileWriter<Vec<u8>>>),
     Avro(Box<AvroFile>),
     Workbook(Box<WorkbookFile>),
+}
+
+/// Collects a writer's output in small blocks. One growing block would be copied each time it
+/// doubled, and could be freed only once all of it had been sent.
+#[derive(Default)]
+struct Pieces(Vec<Vec<u8>>);
+
+impl Write for Pieces {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        match self.0.last_mut() {
+            Some(last) if last.len() + bytes.len() <= PIECE_BYTES => last.extend_from_slice(bytes),
+            _ => self.0.push(bytes.to_vec()),
+        }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
 }
 
 impl OpenFile {
@@ -116,6 +132,21 @@ impl OpenFile {
         Ok(writer.bytes_written() >= bytes - bytes / 5)
     }
 
+    /// The memory of the rows that wait for their Parquet row group to end.
+    pub fn buffered_bytes(&self) -> usize {
+        match &self.encoder {
+            Encoder::Parquet(writer) => writer.memory_size(),
+            _ => 0,
+        }
+    }
+
+    pub async fn end_row_group(&mut self) -> Result<()> {
+        let Encoder::Parquet(writer) = &mut self.encoder else { return Ok(()) };
+        writer.flush().map_err(Error::internal)?;
+        let pieces = std::mem::take(&mut writer.inner_mut().0);
+        self.send(pieces).await
+    }
+
     pub async fn write(&mut self, batch: Batch) -> Result<()> {
         self.rows += batch.len();
         let pieces = match &mut self.encoder {
@@ -125,15 +156,7 @@ impl OpenFile {
             }
             Encoder::Parquet(writer) => {
                 writer.write(&with_schema(&batch, &self.schema)?).map_err(Error::internal)?;
-                let most = if self.settings.partition_by.is_empty() {
-                    MAX_ROW_GROUP_BYTES
-                } else {
-                    MAX_PARTITION_ROW_GROUP_BYTES
-                };
-                if writer.memory_size() > most {
-                    writer.flush().map_err(Error::internal)?;
-                }
-                vec![std::mem::take(writer.inner_mut())]
+                std::mem::take(&mut writer.inner_mut().0)
             }
             Encoder::Arrow(writer) => {
                 writer.write(&with_schema(&batch, &self.schema)?)?;
@@ -153,7 +176,7 @@ impl OpenFile {
                 let no_rows = RecordBatch::new_empty(self.schema.clone()).into();
                 encode_text(no_rows, true, &self.fields, &self.settings).await?
             }
-            Encoder::Parquet(writer) => vec![writer.into_inner().map_err(Error::internal)?],
+            Encoder::Parquet(writer) => writer.into_inner().map_err(Error::internal)?.0,
             Encoder::Arrow(writer) => vec![writer.into_inner()?],
             Encoder::Avro(file) => vec![file.take()],
             Encoder::Workbook(file) => {
@@ -191,7 +214,7 @@ async fn encode_text(
     fields: &Arc<Vec<Field>>,
     settings: &Arc<Settings>,
 ) -> Result<Vec<Vec<u8>>> {
-    let step = batch.len().div_ceil(runtime::threads()).max(MIN_TASK_ROWS);
+    let step = batch.len().div_ceil(runtime::threads()).max(rows_within(&batch, MIN_TASK_BYTES)).max(1);
     let tasks = (0..batch.len().max(1)).step_by(step).map(|start| {
         let (rows, fields, settings) =
             (batch.slice(start, step.min(batch.len() - start)), fields.clone(), settings.clone());
@@ -215,7 +238,7 @@ async fn encode_text(
     tasks.collect::<FuturesOrdered<_>>().try_collect().await
 }
 
-fn parquet_writer(schema: &SchemaRef, settings: &Settings) -> Result<ArrowWriter<Vec<u8>>> {
+fn parquet_writer(schema: &SchemaRef, settings: &Settings) -> Result<ArrowWriter<Pieces>> {
     let compression = match &settings.compression[..] {
         "zstd" => Compression::ZSTD(Default::default()),
         "gzip" => Compression::GZIP(Default::default()),
@@ -225,7 +248,7 @@ fn parquet_writer(schema: &SchemaRef, settings: &Settings) -> Result<ArrowWriter
     };
     let properties = WriterProperties::builder().set_compression(compression);
     let properties = properties.set_max_row_group_row_count(Some(settings.row_group_size)).build();
-    ArrowWriter::try_new(Vec::new(), schema.clone(), Some(properties)).map_err(|cause| {
+    ArrowWriter::try_new(Pieces::default(), schema.clone(), Some(properties)).map_err(|cause| {
         unsupported(format!("These columns cannot be written as Parquet: {cause}."))
     })
 }

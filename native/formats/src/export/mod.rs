@@ -23,6 +23,12 @@ use crate::{options::Format, types::Field};
 
 const MAX_OPEN_FILES: usize = 16;
 
+/// The most data that is encoded at once, because encoding makes copies of it.
+const MAX_STEP_BYTES: usize = 4 << 20;
+
+/// The memory limit of the Parquet row groups of all open files. Each is buffered until it ends.
+const MAX_BUFFERED_BYTES: usize = 32 << 20;
+
 /// The least number of times that a file's size is checked before it reaches its limit.
 const STEPS_PER_FILE: usize = 8;
 
@@ -136,13 +142,28 @@ impl Export {
                     self.begin(folder)?
                 }
             };
-            let rows =
-                rows_within(&batch, max_bytes / STEPS_PER_FILE).clamp(1, max_rows - file.rows);
+            let step = MAX_STEP_BYTES.min(max_bytes / STEPS_PER_FILE);
+            let rows = rows_within(&batch, step).clamp(1, max_rows - file.rows);
             file.write(batch.slice(0, rows)).await?;
             batch = batch.slice(rows, batch.len() - rows);
             match file.rows == max_rows || file.reaches(max_bytes)? {
                 true => self.close(Some(file)).await?,
                 false => self.open.push_back((folder.into(), file)),
+            }
+            self.limit_buffers().await?;
+        }
+        Ok(())
+    }
+
+    /// Ends the largest row groups until the rest fit their limit.
+    async fn limit_buffers(&mut self) -> Result<()> {
+        let mut files: Vec<_> = self.open.iter_mut().map(|(_, file)| (file.buffered_bytes(), file)).collect();
+        files.sort_by_key(|(bytes, _)| *bytes);
+        let mut total = 0;
+        for (bytes, file) in files {
+            total += bytes;
+            if total > MAX_BUFFERED_BYTES {
+                file.end_row_group().await?;
             }
         }
         Ok(())

@@ -16,7 +16,7 @@ use lancewright_file::{
 use super::{Settings, column::Column};
 use crate::errors::{excerpt, limit_exceeded};
 
-const MAX_WAITING_BYTES: usize = 128 << 20;
+const MAX_WAITING_BYTES: usize = 64 << 20;
 
 /// The bytes that are counted for each buffered array in addition to its values.
 const ARRAY_BYTES: usize = 256;
