@@ -292,8 +292,8 @@ describe('files as people save them read like clean ones', () => {
   test.each([
     ['id,name,,\nA1,Al,x,y\nA2,Bo,3,z\nA3,Cy,4,z\n', /skipRows/],
     ['title\nJaws\nLock, Stock, Barrel\nRed, White, Blue\n', /skipRows/],
-    ['1,a,unknown\n2,b,5\n3,c,6\n', /option header/],
-    [['name,city\nAl,Paris\n', 'Bo,Rome\nCy,Oslo\n'], /option header/],
+    ['1,a,unknown\n2,b,5\n3,c,6\n', /header: true.*header: false/],
+    [['name,city\nAl,Paris\n', 'Bo,Rome\nCy,Oslo\n'], /with header/],
   ])('%j is asked about', async (texts, message) => {
     await expect(imported(from.csv([texts].flat().map((text) => Buffer.from(text))))).toFailWith(
       'INVALID_VALUE',
@@ -324,10 +324,10 @@ describe('files as people save them read like clean ones', () => {
 
   test('another script must be named', async () => {
     const cyrillic = Buffer.from('id,name\n1,\xcc\xee\xf1\xea\xe2\xe0\n', 'latin1');
-    await expect(read(cyrillic)).toFailWith('INVALID_VALUE', /encoding option/, { line: 2 });
+    await expect(read(cyrillic)).toFailWith('INVALID_VALUE', /encoding/, { line: 2, option: 'encoding' });
     await expect(read(Buffer.from('a,b\nLi,\xc4\xd0\n', 'latin1'))).toFailWith(
       'INVALID_VALUE',
-      /encoding option/,
+      /encoding/,
     );
     expect(await read(cyrillic, { encoding: 'windows-1251' })).toEqual([{ id: 1n, name: 'Москва' }]);
     await expect(read(cyrillic, { encoding: 'klingon' })).toFailWith('INVALID_ARGUMENT', /klingon/);

@@ -87,7 +87,7 @@ describe('layouts', () => {
     ).toEqual([{ a: 1n }]);
 
     const page = JSON.stringify({ count: 2, data: rows });
-    await expect(imported(json(page))).toFailWith('INVALID_VALUE', /option at to "data"/);
+    await expect(imported(json(page))).toFailWith('INVALID_VALUE', /at: 'data'/, { option: 'at' });
     expect(await imported(json(page, { at: 'data' }))).toEqual(expected);
     expect(await imported(json(page, { at: '' }))).toEqual([{ count: 2n, data: expected }]);
     expect(await imported(ndjson(page))).toEqual([{ count: 2n, data: expected }]);

@@ -172,7 +172,7 @@ test.each([
 
 test('a failure names flags, and is one JSON value with --json', async () => {
   const result = await lancewright('import', fileOf('id,day\n1,01/02/2026\n'), freshPath(), '--json');
-  expect(result).toMatchObject({ status: 1, stderr: expect.stringContaining('Set --date-format to') });
+  expect(result).toMatchObject({ status: 1, stderr: expect.stringContaining('Pass --date-format DD/MM/YYYY for the day') });
   expect(JSON.parse(result.stdout)).toMatchObject({ error: { code: 'INVALID_VALUE', line: 2 } });
 });
 
@@ -188,7 +188,7 @@ test('advice names a flag only where the subcommand has it', async () => {
     folder,
     `CREATE EXTERNAL TABLE c STORED AS CSV LOCATION '${file}'`,
   );
-  expect(defined.stderr).toMatch("Set the option 'date_format' to");
+  expect(defined.stderr).toMatch("OPTIONS (date_format 'DD/MM/YYYY')");
 });
 
 test('advice names no method of the library', async () => {

@@ -1,7 +1,7 @@
 #!/usr/bin/env node
 // The lancewright command: registers the subcommands, and turns a failure into a message and an exit status.
 import { Command, CommanderError } from 'commander';
-import { LanceError, hasCode, messageOf } from '../errors.js';
+import { LanceError, hasCode, inVocabulary, messageOf } from '../errors.js';
 import { VERSION } from '../version.js';
 import { addExport } from './export.js';
 import { UsageError } from './flags.js';
@@ -10,7 +10,7 @@ import { addInspection } from './inspect.js';
 import { printJson, printStatus } from './output.js';
 import { addSql } from './sql.js';
 import { addUpkeep } from './upkeep.js';
-import { inCommandTerms, vocabularyOf } from './vocabulary.js';
+import { vocabularyOf } from './vocabulary.js';
 
 const STATUS = { failed: 1, usage: 2, SIGINT: 130, SIGTERM: 143 };
 
@@ -72,7 +72,7 @@ function report(error: unknown, command: Command): number {
   if (hasCode(error, 'EPIPE') || (error instanceof CommanderError && error.exitCode === 0)) return 0;
   const isSignal = error === 'SIGINT' || error === 'SIGTERM';
   const isUsage = error instanceof CommanderError || error instanceof UsageError;
-  const reworded = error instanceof LanceError ? inCommandTerms(error, vocabularyOf(command)) : undefined;
+  const reworded = error instanceof LanceError ? inVocabulary(error, vocabularyOf(command)) : undefined;
   const message = isSignal
     ? 'Stopped. What was unfinished left no version and no file.'
     : messageOf(reworded ?? error);

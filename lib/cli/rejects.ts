@@ -1,9 +1,8 @@
 import { appendFileSync, closeSync, fstatSync, ftruncateSync, openSync, readSync, statSync } from 'node:fs';
-import { messageOf } from '../errors.js';
+import { inVocabulary, messageOf } from '../errors.js';
 import type { LanceError } from '../index.js';
 import type { Vocabulary } from '../wording.js';
 import { UsageError } from './flags.js';
-import { inCommandTerms } from './vocabulary.js';
 
 /** The bytes with which every file of rejected rows starts. They tell such a file from a user's own. */
 const START = '{"rejected":true,';
@@ -38,7 +37,7 @@ export class RejectsFile {
   }
 
   add(error: LanceError, record: unknown): void {
-    const { file, line, row, path, code, message } = inCommandTerms(error, this.#vocabulary);
+    const { file, line, row, path, code, message } = inVocabulary(error, this.#vocabulary);
     const entry = { rejected: true, file, line, row, path, code, message, record };
     this.#dropOutdated();
     appendFileSync(this.#file, `${JSON.stringify(entry, jsonReplacer)}\n`);

@@ -1,11 +1,10 @@
 // Words the library's errors for the shell: an option becomes a flag of the subcommand that is running, and
 // advice that the subcommand cannot follow is left out.
 import type { Command } from 'commander';
-import { LanceError, inVocabulary, messageOf } from '../errors.js';
+import { LanceError, inVocabulary, messageOf, show } from '../errors.js';
 import type { Term, Vocabulary } from '../wording.js';
 import { kebabCase } from './flags.js';
 import { spellType } from './type-flag.js';
-import { respellUnmarkedTerms } from './unmarked-terms.js';
 
 /** The options whose flag is not their name in kebab case, each with the placeholder that advice shows. */
 const RENAMED_FLAGS = new Map<string, readonly [flag: string, placeholder?: string]>([
@@ -27,14 +26,9 @@ export function vocabularyOf(command: Command): Vocabulary {
   };
 }
 
-/** The error as the command prints it. */
-export function inCommandTerms(error: LanceError, vocabulary: Vocabulary): LanceError {
-  return respellUnmarkedTerms(inVocabulary(error, vocabulary), vocabulary);
-}
-
 /** The message of anything that was thrown, as the command prints it. */
 export function commandMessageOf(error: unknown, vocabulary: Vocabulary): string {
-  return messageOf(error instanceof LanceError ? inCommandTerms(error, vocabulary) : error);
+  return messageOf(error instanceof LanceError ? inVocabulary(error, vocabulary) : error);
 }
 
 function spellOption(command: Command, option: string, value: unknown): string | undefined {
@@ -46,11 +40,18 @@ function spellOption(command: Command, option: string, value: unknown): string |
   if (option === 'types') {
     const { column, type } = value as { column: string; type: string };
     const spelt = spellType(type);
-    return spelt && `${flag} ${JSON.stringify(`${column}=${spelt}`)}`;
+    return spelt && `${flag} ${shellWord(`${column}=${spelt}`)}`;
   }
   const text = String(value);
   if (declared.argChoices && !declared.argChoices.includes(text)) return undefined;
-  return `${flag} ${/^[\w.,/-]+$/.test(text) ? text : JSON.stringify(text)}`;
+  return `${flag} ${shellWord(text)}`;
+}
+
+/** `text` as one word of a POSIX shell. Control characters are shown as escapes, such as `\t`. */
+function shellWord(text: string): string {
+  if (/^[\w.,/-]+$/.test(text)) return text;
+  if (!/["$`!\\]/.test(text)) return JSON.stringify(text);
+  return `'${text.replaceAll("'", String.raw`'\''`).replaceAll(/\p{Cc}/gu, (control) => show(control).slice(1, -1))}'`;
 }
 
 /** The CSV option `header` is spread over up to three flags. The `--header` of `sql` is an HTTP header instead. */

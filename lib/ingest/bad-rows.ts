@@ -30,9 +30,11 @@ export function* badRows(
   const rejects = part?.rejects.toReversed() ?? [];
   function* rejectsBefore(end: number): Generator<{ error: LanceError; row: unknown }> {
     while ((rejects.at(-1)?.record ?? Infinity) < end) {
-      const { record, line, text, code, problem, path, value } = rejects.pop()!;
-      const rejection = new ValueRejection(value, problem, 'correct it', code);
-      yield { error: rejection.inRow(firstRow + record, path, { file: part!.file, line }), row: text };
+      const { record, line, text, code, problem, remedy, path, value } = rejects.pop()!;
+      const rejection = new ValueRejection(value, problem, [...remedy, 'correct it'], code);
+      const place = [firstRow + record, path, { file: part!.file, line }] as const;
+      // A record that an option would make a good one must not be skipped on our advice.
+      yield { error: remedy.length > 0 ? rejection.inCall(...place) : rejection.inRow(...place), row: text };
     }
   }
 

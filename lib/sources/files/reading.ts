@@ -6,7 +6,7 @@ import { type ErrorCode, LanceError, type Path, amended } from '../../errors.js'
 import { parseJson } from '../../json.js';
 import { checkSchema } from '../../schema/check.js';
 import type { Field } from '../../schema/types.js';
-import { phrase } from '../../wording.js';
+import { type Phrase, phrase } from '../../wording.js';
 import type { InputFiles } from './inputs.js';
 import type { Detection } from './options.js';
 
@@ -57,6 +57,8 @@ export interface FileRecord {
 export interface RejectedRecord extends FileRecord {
   readonly code: ErrorCode;
   readonly problem: string;
+  /** The options under which the record may be a good one. */
+  readonly remedy: readonly Phrase[];
   readonly path: Path;
   readonly value?: string;
 }

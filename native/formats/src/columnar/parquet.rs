@@ -11,9 +11,9 @@ use futures::{
     stream::{self, BoxStream},
 };
 use lancewright_file::{
-    Error, Result,
+    Error, Result, Term,
     arrays::{fixed_width, struct_of},
-    runtime,
+    phrase, runtime,
 };
 use parquet::{
     arrow::{
@@ -320,19 +320,26 @@ fn check_int96(name: &str, column: &ArrayRef, int96_check: &ArrayRef) -> Result<
         .iter()
         .flatten()
         .zip(micros.as_primitive::<Int64Type>().iter().flatten());
-    let problem = match is_fine {
-        true if pairs.any(|(nanos, micros)| nanos.div_euclid(1000) != micros) => {
-            "a time outside the years 1678 to 2261, which nanoseconds cannot hold. Give such times the type t.timestamp('us', null) in the types option"
-        }
+    let (problem, ty) = match is_fine {
+        true if pairs.any(|(nanos, micros)| nanos.div_euclid(1000) != micros) => (
+            "a time outside the years 1678 to 2261, which nanoseconds cannot hold",
+            "t.timestamp('us', null)",
+        ),
         false if pairs.any(|(nanos, micros)| micros.wrapping_mul(1000) != nanos) => {
-            "a time with nanoseconds, which its type cannot hold. Give it the type t.timestamp('ns', null)"
+            ("a time with nanoseconds, which its type cannot hold", "t.timestamp('ns', null)")
         }
         _ => return Ok(()),
     };
     Err(Error {
         path: vec![name.into()],
         ..invalid(format!("column {} has {problem}.", excerpt(name)))
-    })
+    }
+    .with_remedy(phrase![
+        "give such times the type ",
+        Term::method(ty),
+        " in ",
+        Term::option("types")
+    ]))
 }
 
 impl Length for Window {

@@ -8,8 +8,9 @@ use base64::{engine::general_purpose::STANDARD, write::EncoderWriter};
 use chrono::format::Item;
 use half::{bf16, f16};
 use lancewright_file::{
-    Error, Result,
+    Error, Result, Term,
     arrays::{ListParts, fixed_width},
+    phrase,
 };
 
 use crate::{
@@ -268,9 +269,8 @@ impl<'a> Column<'a> {
         let mut text = String::new();
         time.and_then(|time| time.format_with_items(format.iter()).write_to(&mut text).ok())
             .ok_or_else(|| {
-                unsupported(
-                    "A timestamp is too far from today for timestampFormat. Leave the option out.",
-                )
+                unsupported("A timestamp is too far from today for a strftime pattern.")
+                    .with_remedy(phrase!["leave out ", Term::option("timestampFormat")])
             })?;
         out.extend_from_slice(text.as_bytes());
         Ok(())

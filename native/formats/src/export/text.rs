@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef};
 use chrono::format::StrftimeItems;
-use lancewright_file::{Code, Error, Result, arrays::Batch};
+use lancewright_file::{Code, Error, Result, Term, arrays::Batch, phrase};
 
 use super::{Settings, column::Column};
 use crate::{
@@ -23,11 +23,10 @@ pub fn check(settings: &Settings) -> Result<()> {
         .filter(|format| StrftimeItems::new(format).parse().is_err())
     {
         Some(format) => {
-            let message = format!(
-                "toFile: timestampFormat {} is no strftime pattern, such as '%Y-%m-%d %H:%M:%S'.",
-                excerpt(format)
-            );
-            Err(Error::new(Code::InvalidArgument, message))
+            let message = format!("{} is no strftime pattern.", excerpt(format));
+            let example = Term::option("timestampFormat").set_to("%Y-%m-%d %H:%M:%S");
+            Err(Error::new(Code::InvalidArgument, message)
+                .with_remedy(phrase!["pass one such as ", example]))
         }
         None => Ok(()),
     }

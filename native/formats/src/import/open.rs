@@ -6,7 +6,7 @@ use std::{
 };
 
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
-use lancewright_file::{Result, runtime::lock};
+use lancewright_file::{Result, Term, phrase, runtime::lock};
 
 use super::{Detected, Format, Job};
 use crate::{
@@ -121,9 +121,10 @@ fn format_of(head: &[u8], declared: Option<Format>, hint: Option<Format>) -> Res
     {
         let [found, declared] =
             [found, declared].map(|format| format!("{format:?}").to_lowercase());
-        return Err(invalid(format!(
-            "the file is {found}, not {declared}. Read it with from.{found} or from.file."
-        )));
+        let [own, any] = [format!("from.{found}"), "from.file".into()].map(Term::method);
+        return Err(invalid(format!("the file is {found}, not {declared}."))
+            .with_remedy(phrase!["read it with ", own, " or ", any])
+            .with_remedy(phrase!["pass ", Term::option("format").set_to(&*found)]));
     }
     // Looking only at printable ASCII also skips byte-order marks and the zero bytes of UTF-16.
     let mut visible = head.iter().filter(|byte| byte.is_ascii_graphic());

@@ -10,7 +10,7 @@ use futures::{
     stream::{self, BoxStream},
 };
 use lancewright_file::{
-    Code, Error, Result,
+    Code, Error, Result, Term, phrase,
     runtime::{self, lock},
 };
 
@@ -47,8 +47,12 @@ impl OpenedFiles {
             if !self.names.is_empty()
                 && !detected.names.iter().any(|(_, name)| self.names.contains(name))
             {
-                let message = "it has none of the columns of earlier files. Set the option header to say whether the files have headers.";
-                return Err(invalid(message).at(&detected.file, None));
+                let error =
+                    invalid("it has none of the columns of earlier files.").with_remedy(phrase![
+                        "say whether the files have headers with ",
+                        Term::option("header")
+                    ]);
+                return Err(error.at(&detected.file, None));
             }
             self.names.extend(detected.names.iter().map(|(_, name)| name.clone()));
         }

@@ -6,7 +6,7 @@ use futures::{
     StreamExt,
     stream::{self, BoxStream},
 };
-use lancewright_file::{Error, Result, runtime::lock};
+use lancewright_file::{Error, Result, Term, phrase, runtime::lock};
 
 use super::{
     Chunk, MAX_RECORD_BYTES, TextFile, count_lines,
@@ -168,8 +168,9 @@ impl Syntax {
             Self::Lines => memchr::memrchr2(b'\n', b'\r', settled).map_or(0, |end| end + 1),
             Self::Csv(dialect) => match dialect.whole_records(settled) {
                 (0, Some(quote)) if is_last => {
-                    let message = "a quote is opened and never closed. If the file is not cut short, close the quote.";
-                    return Err((quote, invalid(message)));
+                    let error = invalid("a quote is opened and never closed.")
+                        .with_remedy("if the file is not cut short, close the quote");
+                    return Err((quote, error));
                 }
                 (_, None) if is_last => text.len(),
                 (length, _) => length,
@@ -256,8 +257,11 @@ impl Text {
 }
 
 fn too_large() -> Error {
-    limit_exceeded(format!(
-        "a record is larger than the limit of {} MiB. Look for a quote or a bracket that is never closed; if the rows are an array inside a JSON object, name it in the at option.",
-        MAX_RECORD_BYTES >> 20
-    ))
+    let limit = MAX_RECORD_BYTES >> 20;
+    limit_exceeded(format!("a record is larger than the limit of {limit} MiB."))
+        .with_remedy("look for a quote or a bracket that is never closed")
+        .with_remedy(phrase![
+            "if the rows are an array inside a JSON object, name it in ",
+            Term::option("at")
+        ])
 }

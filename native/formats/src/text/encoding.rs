@@ -1,7 +1,7 @@
 //! Detects a file's character encoding, and converts its text to UTF-8.
 
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
-use lancewright_file::{Code, Error, Result};
+use lancewright_file::{Code, Error, Result, Term, phrase};
 
 use crate::errors::{excerpt, invalid, unsupported};
 
@@ -59,14 +59,8 @@ impl Transcoder {
                 guess(&piece).filter(|&guess| self.encoding.is_none_or(|known| known == guess));
             if guess.is_none() {
                 out.extend(piece.iter().take_while(|byte| byte.is_ascii()));
-                return Err(invalid(match self.encoding {
-                    Some(_) => {
-                        "the file mixes Windows-1252 with another encoding from about here. Save it all as UTF-8."
-                    }
-                    None => {
-                        "the text is neither UTF-8 nor Windows-1252. Name its encoding in the encoding option, such as 'windows-1251' or 'shift_jis'."
-                    }
-                }));
+                return Err(invalid("the text is neither UTF-8 nor Windows-1252.")
+                    .with_remedy(phrase!["name its encoding in ", Term::option("encoding")]));
             }
             self.encoding = guess;
         }
@@ -91,10 +85,13 @@ impl Transcoder {
         out.truncate(start + written);
         match result {
             DecoderResult::InputEmpty => Ok(()),
-            _ => Err(invalid(format!(
-                "the text is not valid {}, or is cut short. If it has another encoding, name that in the encoding option.",
-                encoding.name()
-            ))),
+            _ => {
+                Err(invalid(format!("the text is not valid {}, or is cut short.", encoding.name()))
+                    .with_remedy(phrase![
+                        "if it has another encoding, name that in ",
+                        Term::option("encoding")
+                    ]))
+            }
         }
     }
 }

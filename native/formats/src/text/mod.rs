@@ -14,6 +14,7 @@ mod datetime;
 mod encoding;
 mod inferred;
 mod json;
+pub mod layout;
 mod number;
 mod plan;
 mod rows;

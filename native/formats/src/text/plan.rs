@@ -1,6 +1,6 @@
 //! Chooses each column's type and convention from an inferred schema.
 
-use lancewright_file::{Error, Result};
+use lancewright_file::{Error, Phrase, Result, Term, phrase};
 
 use super::{
     Context,
@@ -12,6 +12,9 @@ use crate::{
     options::{Options, Report},
     types::{Field, Kind, Type},
 };
+
+/// The value of `dateFormat` for each convention.
+const DATE_FORMATS: [&str; 2] = ["DD/MM/YYYY", "MM/DD/YYYY"];
 
 pub struct ParsePlan {
     /// The fields of the parsed batches. A declared column may be parsed as a wider type, which the
@@ -73,15 +76,16 @@ impl ParsePlan {
             let name = String::from_utf8_lossy(name);
             let value = changed.cause.as_ref().map_or("a value".into(), |cause| cause.excerpt.clone());
             let remedy = match changed.convention {
-                Some((convention_kind, _)) if old.ty == new.ty => format!("Set the option {}", option_for(convention_kind)),
-                _ if matches!(new.ty.kind, Kind::Struct { .. }) => format!("Pass types: {{ {}: t.json() }}", excerpt(&*name)),
-                _ => format!("Pass types: {{ {}: {} }}", excerpt(&*name), new.ty),
+                Some((convention_kind, convention)) if old.ty == new.ty => setting_for(convention_kind, convention),
+                _ if matches!(new.ty.kind, Kind::Struct { .. }) => Term::column_type(&name, "t.json()"),
+                _ => Term::column_type(&name, &new.ty),
             };
             let message = format!(
-                "column {} has been read as {}, which {value} shows to be wrong, and a stream cannot be read again. {remedy}, or import from a file.",
+                "column {} has been read as {}, which {value} shows to be wrong, and a stream cannot be read again.",
                 excerpt(&*name), old.ty,
             );
-            Some(located(Error { path: vec![name.into()], ..invalid(message) }, changed.cause.as_ref()))
+            let error = invalid(message).with_remedy(phrase!["pass ", remedy]).with_remedy("import from a file");
+            Some(located(Error { path: vec![name.into()], ..error }, changed.cause.as_ref()))
         })
     }
 
@@ -95,7 +99,7 @@ impl ParsePlan {
                     report.is_mixed |= *report.decimal_mark.get_or_insert(mark) != mark;
                 }
                 Some((ConventionKind::Dates, order)) => {
-                    let format = ["DD/MM/YYYY", "MM/DD/YYYY"][order];
+                    let format = DATE_FORMATS[order];
                     report.is_mixed |= *report.date_format.get_or_insert(format) != format;
                 }
                 None => {}
@@ -186,21 +190,35 @@ impl Planner<'_> {
         };
         match candidates.evidence(self.context) {
             Evidence::Indifferent => Ok(None),
-            Evidence::Proven(convention_kind, convention) => Ok(Some((convention_kind, convention))),
+            Evidence::Proven(convention_kind, convention) => {
+                Ok(Some((convention_kind, convention)))
+            }
             Evidence::LikelyPoint => Ok(Some((ConventionKind::Numbers, 0))),
-            Evidence::Ambiguous(convention_kind) => agreed(convention_kind).map(Some).ok_or_else(|| {
-                let example = node.ambiguous_example.as_ref().or(node.cause.as_ref());
-                let value = example.map_or("a value", |example| &example.excerpt);
-                let (ways, settings) = match convention_kind {
-                    ConventionKind::Numbers => ("have a decimal mark or a thousands mark", "'.' or ','"),
-                    ConventionKind::Dates => ("have the day or the month first", "'DD/MM/YYYY' or 'MM/DD/YYYY'"),
-                };
-                let message = format!(
-                    "{value} in column {} may {ways}, and the other values do not tell which. Set the option {} to {settings}.",
-                    excerpt(path.join(".")), option_for(convention_kind),
-                );
-                located(Error { path: path.to_vec(), ..invalid(message) }, example)
-            }),
+            Evidence::Ambiguous(convention_kind) => {
+                agreed(convention_kind).map(Some).ok_or_else(|| {
+                    let example = node.ambiguous_example.as_ref().or(node.cause.as_ref());
+                    let value = example.map_or("a value", |example| &example.excerpt);
+                    let (ways, meanings) = match convention_kind {
+                        ConventionKind::Numbers => (
+                            "have a decimal mark or a thousands mark",
+                            [" for a decimal point", " for a decimal comma"],
+                        ),
+                        ConventionKind::Dates => {
+                            ("have the day or the month first", [" for the day", " for the month"])
+                        }
+                    };
+                    let message = format!(
+                        "{value} in column {} may {ways}, and the other values do not tell which.",
+                        excerpt(path.join(".")),
+                    );
+                    let way = |convention: usize| -> Phrase {
+                        phrase![setting_for(convention_kind, convention), meanings[convention]]
+                    };
+                    let error =
+                        invalid(message).with_remedy(phrase!["pass ", way(0)]).with_remedy(way(1));
+                    located(Error { path: path.to_vec(), ..error }, example)
+                })
+            }
         }
     }
 }
@@ -260,8 +278,12 @@ fn fields_of(field_plans: &Names<FieldPlan>) -> Vec<Field> {
         .collect()
 }
 
-fn option_for(convention_kind: ConventionKind) -> &'static str {
-    if convention_kind == ConventionKind::Numbers { "decimalMark" } else { "dateFormat" }
+/// The option and value that choose a convention.
+fn setting_for(convention_kind: ConventionKind, convention: usize) -> Term {
+    match convention_kind {
+        ConventionKind::Numbers => Term::option("decimalMark").set_to([".", ","][convention]),
+        ConventionKind::Dates => Term::option("dateFormat").set_to(DATE_FORMATS[convention]),
+    }
 }
 
 fn located(error: Error, example: Option<&Example>) -> Error {

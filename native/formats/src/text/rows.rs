@@ -8,8 +8,9 @@ use std::{
 
 use arrow_array::{BooleanArray, cast::AsArray};
 use lancewright_file::{
-    Code, Result,
+    Code, Error, Phrase, Result, Term,
     arrays::{Batch, Step},
+    phrase,
 };
 use serde::Serialize;
 
@@ -20,6 +21,7 @@ use super::{
     csv::{Cells, Table},
     inferred::{InferenceContext, name_of},
     json::{MAX_DEPTH, Malformed, Tape},
+    scalar::NEEDS_OFFSET,
 };
 use crate::{
     errors::{excerpt, invalid, limit_exceeded},
@@ -62,6 +64,8 @@ pub struct Reject {
     pub text: String,
     pub code: Code,
     pub problem: String,
+    /// The options under which the record may be a good one.
+    pub remedy: Vec<Phrase>,
     pub path: Vec<Step>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub value: Option<String>,
@@ -70,7 +74,8 @@ pub struct Reject {
 enum Record<'a> {
     Cells(&'a Table, &'a Cells),
     Object(Value<'a>),
-    Malformed(Code, String),
+    /// The error's message is a clause without a full stop.
+    Malformed(Box<Error>),
 }
 
 /// Updates `inferred` with the records of `chunk` from the offset `from` on.
@@ -114,10 +119,17 @@ pub fn infer(chunk: &Chunk, from: usize, mut inferred: InferredSchema) -> Result
         if inference.room == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     });
     if inference.room == 0 {
-        let message = format!(
-            "there are more than {MAX_FIELDS} columns and nested fields. If an object's keys are data, such as ids, give its column the type t.map(...) or t.json() in the types option."
-        );
-        return Err(limit_exceeded(message).at(file, line()));
+        let error =
+            limit_exceeded(format!("there are more than {MAX_FIELDS} columns and nested fields."));
+        let remedy = phrase![
+            "if an object's keys are data, such as ids, give its column the type ",
+            Term::method("t.map(t.string(), t.json())"),
+            " or ",
+            Term::method("t.json()"),
+            " in ",
+            Term::option("types")
+        ];
+        return Err(error.with_remedy(remedy).at(file, line()));
     }
     Ok(inferred)
 }
@@ -148,18 +160,19 @@ pub fn parse(chunk: &Chunk, from: usize, plan: &ParsePlan) -> Result<Outcome> {
         if number as usize == RESERVE_AFTER {
             root.reserve(span.start - from, chunk.bytes.len() - from);
         }
-        let reject = |code, problem| Reject {
+        let reject = |Error { code, message, remedy, .. }| Reject {
             record: number,
             line: lines.at(span.start),
             text: String::from_utf8_lossy(&chunk.bytes[span.clone()]).into(),
             code,
-            problem,
+            problem: message,
+            remedy,
             path: Vec::new(),
             value: None,
         };
         let added = match record {
-            Record::Malformed(code, problem) => {
-                rejects.push(reject(code, problem));
+            Record::Malformed(error) => {
+                rejects.push(reject(*error));
                 return ControlFlow::Continue(());
             }
             Record::Object(object) => root.push_object(object, true, &mut state),
@@ -184,13 +197,14 @@ pub fn parse(chunk: &Chunk, from: usize, plan: &ParsePlan) -> Result<Outcome> {
             Ok(()) => records.push((number, span.start as u32..span.end as u32)),
             Err(BuildError::PlanMismatch) => return ControlFlow::Break(Ok(None)),
             Err(BuildError::TooLarge) => {
-                let message = "with a null for each key that its objects lack, the record is larger than the limit of 500 MB. Give such a column the type t.json() in the types option.";
+                let error = limit_exceeded("with a null for each key that its objects lack, the record is larger than the limit of 500 MB.")
+                    .with_remedy(phrase!["give such a column the type ", Term::method("t.json()"), " in ", Term::option("types")]);
                 return ControlFlow::Break(Err(
-                    limit_exceeded(message).at(&chunk.file.label, Some(lines.at(span.start)))
+                    error.at(&chunk.file.label, Some(lines.at(span.start)))
                 ));
             }
             Err(BuildError::BadValue(bad_value)) => {
-                let rejected = reject(Code::InvalidValue, describe(&bad_value));
+                let rejected = reject(describe(&bad_value));
                 rejects.push(Reject {
                     path: bad_value.path,
                     value: Some(String::from_utf8_lossy(&bad_value.text).into()),
@@ -257,12 +271,9 @@ pub fn parse_partition_values(
         if let Err(BuildError::BadValue(bad_value)) =
             root.children[column].set(0, partition_value(value), &mut state)
         {
-            return Err(invalid(format!(
-                "in the folder for column {}, {}. Rename it.",
-                excerpt(name),
-                describe(&bad_value)
-            ))
-            .at(file, None));
+            let error = describe(&bad_value);
+            let message = format!("in the folder for column {}, {error}.", excerpt(name));
+            return Err(Error { message, ..error }.with_remedy("rename the folder").at(file, None));
         }
     }
     Ok(root.finish(1)?.as_struct().clone())
@@ -274,10 +285,17 @@ fn partition_value(value: &Option<String>) -> Value<'_> {
         .map_or(Value::new(Form::Null, b""), |text| Value::new(Form::Cell, text.as_bytes()))
 }
 
-fn describe(bad_value: &BadValue) -> String {
+/// The error for a bad value. Its message is a clause without a full stop.
+fn describe(bad_value: &BadValue) -> Error {
+    let value = excerpt(&bad_value.text);
     match bad_value.problem {
-        Problem::Expected(takes) => format!("{} is not {takes}", excerpt(&bad_value.text)),
-        Problem::RepeatedKey => "the key is there twice, or two keys make one column name".into(),
+        Problem::Expected(NEEDS_OFFSET) => invalid(format!("{value} is not {NEEDS_OFFSET}"))
+            .with_remedy(phrase![
+                "for local times, use a type without a zone, such as ",
+                Term::method("t.timestamp('ms', null)")
+            ]),
+        Problem::Expected(takes) => invalid(format!("{value} is not {takes}")),
+        Problem::RepeatedKey => invalid("the key is there twice, or two keys make one column name"),
     }
 }
 
@@ -289,9 +307,10 @@ fn each_record<Break>(
     let text = &chunk.bytes[..];
     let is_utf8 = |text: &[u8]| simdutf8::basic::from_utf8(text).is_ok();
     let is_all_utf8 = is_utf8(&text[from..]);
-    let malformed = |problem: String| Record::Malformed(Code::InvalidValue, problem);
+    let malformed = |problem: String| Record::Malformed(Box::new(invalid(problem)));
     let not_utf8 = || {
-        malformed("the text is not valid UTF-8; if it has another encoding, name that in the encoding option".into())
+        let remedy = phrase!["if it has another encoding, name that in ", Term::option("encoding")];
+        Record::Malformed(Box::new(invalid("the text is not valid UTF-8").with_remedy(remedy)))
     };
     let mut at = from;
 
@@ -311,16 +330,20 @@ fn each_record<Break>(
                         || (count > table.names.len()
                             && cells.extent(text) > table.names.len()) =>
                 {
-                    let hint = if count < table.width {
-                        "; the option padRows fills short records with nulls"
-                    } else {
-                        ""
-                    };
                     let cells = if count == 1 { "cell" } else { "cells" };
-                    malformed(format!(
-                        "the record has {count} {cells}, but the table has {} columns{hint}",
+                    let mut error = invalid(format!(
+                        "the record has {count} {cells}, but the table has {} columns",
                         table.width
-                    ))
+                    ));
+                    if count < table.width {
+                        let pad = Term::option("padRows").set_to(true);
+                        error = error.with_remedy(phrase![
+                            "pass ",
+                            pad,
+                            " to fill short records with nulls"
+                        ]);
+                    }
+                    Record::Malformed(Box::new(error))
                 }
                 _ => Record::Cells(table, &cells),
             };
@@ -342,10 +365,9 @@ fn each_record<Break>(
             Ok(object) if object.form == Form::Object => Record::Object(object),
             Ok(_) => malformed(format!("a row must be an object, but this is {}", excerpt(source))),
             Err(_) if source.trim_ascii().is_empty() => continue,
-            Err(Malformed::TooDeep) => Record::Malformed(
-                Code::LimitExceeded,
-                format!("the record is nested more than {MAX_DEPTH} levels deep"),
-            ),
+            Err(Malformed::TooDeep) => Record::Malformed(Box::new(limit_exceeded(format!(
+                "the record is nested more than {MAX_DEPTH} levels deep"
+            )))),
             Err(Malformed::Syntax(expected, at)) => {
                 let found = if at < source.len() {
                     excerpt(&source[at..source.len().min(at + 20)])

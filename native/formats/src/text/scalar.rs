@@ -19,6 +19,9 @@ use crate::{
 /// The result of parsing a value. The error describes what the type accepts.
 pub type Read<T> = Result<T, &'static str>;
 
+/// What a timestamp type with a zone accepts.
+pub const NEEDS_OFFSET: &str = "a time with an offset";
+
 /// One text value, with the plan and options that are needed to parse it.
 pub struct ScalarParser<'a> {
     field_plan: &'a FieldPlan,
@@ -170,9 +173,7 @@ impl<'a> ScalarParser<'a> {
     fn timestamp(&self, unit: Unit, has_zone: bool) -> Read<i64> {
         let count = match self.datetime() {
             Some(datetime) if has_zone && datetime.offset.is_none() => {
-                return Err(
-                    "a time with an offset; a local time needs a type without a zone, such as timestamp(ms,null)",
-                );
+                return Err(NEEDS_OFFSET);
             }
             Some(datetime) => datetime.count(self.convention(), unit),
             None if self.form == Form::Cell

@@ -3,7 +3,6 @@
 //! A quote is special only at the start of a cell, so `5" pipe` needs no quoting. Inside a quoted
 //! cell, a quote is doubled.
 
-mod header;
 mod sample;
 mod sniff;
 

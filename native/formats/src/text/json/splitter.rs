@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use lancewright_file::Error;
+use lancewright_file::{Error, Term, phrase};
 
 use super::{Tape, skip_spaces};
 use crate::{
@@ -107,10 +107,13 @@ pub fn sniff(
 }
 
 fn ambiguous(key: &str) -> Error {
-    let key = excerpt(key);
+    let at = |path: &str| Term::option("at").set_to(path);
     invalid(format!(
-        "the rows may be the array in {key}, or the whole object may be one row. Set the option at to {key} for the array, or to \"\" for the object."
+        "the rows may be the array in {}, or the whole object may be one row.",
+        excerpt(key)
     ))
+    .with_remedy(phrase!["pass ", at(key), " for the array"])
+    .with_remedy(phrase![at(""), " for the object"])
 }
 
 /// The keys of the object at `start` as far as `text` goes, each with the text from its value on.
@@ -189,17 +192,21 @@ impl Splitter {
             (State::Start, _) if self.path.is_empty() => {
                 Err(expected("an array or an object", text, at))
             }
-            (State::Start, _) => Err(expected("an object, as the option at is given", text, at)),
+            (State::Start, _) => {
+                let error = invalid(format!(
+                    "the JSON is no object, so it has no key {}.",
+                    excerpt(&self.path)
+                ));
+                Err((at, error.with_remedy(phrase!["leave out ", Term::option("at")])))
+            }
             (State::Sequence, _) => record(at),
             (State::Items { .. }, b']') => Ok(Some(self.leave(at))),
             (State::Items { is_first }, _) => Ok(record(after_comma(is_first)?)?
                 .inspect(|_| self.state = State::Items { is_first: false })),
             (State::Members { .. }, b'}') if !self.has_found => Err((
                 at,
-                invalid(format!(
-                    "the JSON has no array at {}. Check the option at.",
-                    excerpt(&self.path)
-                )),
+                invalid(format!("the JSON has no array at {}.", excerpt(&self.path)))
+                    .with_remedy(phrase!["check ", Term::option("at")]),
             )),
             (State::Members { .. }, b'}') => {
                 self.open.pop();

@@ -1,8 +1,7 @@
-//! Distinguishes title rows, a header and data at the top of a CSV file. A wrong guess loses rows,
+//! Distinguishes title rows, a header and data at the top of a table. A wrong guess loses rows,
 //! so each guess needs evidence.
 
-use super::sample::{Cell, Row, Sample};
-use crate::text::candidates::Class;
+use super::{Cell, Class, Grid, Row};
 
 const MAX_TITLE_ROWS: usize = 40;
 
@@ -12,9 +11,9 @@ pub enum Guess<T> {
     Unsure(T),
 }
 
-impl Sample {
+impl Grid {
     /// The number of title and comment rows above the table.
-    pub fn title_rows(&self) -> Guess<usize> {
+    pub(super) fn title_rows(&self) -> Guess<usize> {
         let comments = self.rows.iter().take_while(|row| row.is_comment()).count();
         let comments = match self.rows.get(comments) {
             None => 0,
@@ -64,7 +63,7 @@ impl Sample {
     }
 
     /// Whether row `first` is a header. Without evidence either way, it is.
-    pub fn has_header(&self, first: usize) -> Guess<bool> {
+    pub(super) fn has_header(&self, first: usize) -> Guess<bool> {
         let cells = &self.rows[first].cells;
         let (names, data) = self.compare_classes(first);
         // pandas writes unnamed columns as 0, 1, 2 and so on, after an empty cell for its index.
