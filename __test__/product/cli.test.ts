@@ -129,7 +129,7 @@ test('--dry-run shows the schema and what was detected, fails as the import woul
 });
 
 test('--rejects lists the skipped rows, and replaces no other file', async () => {
-  const [file, path, rejects] = [fileOf('a,b\n1,2\n3\n'), freshPath(), freshPath('ndjson')];
+  const [file, path, rejects] = [fileOf('a,b\n1,2\n3,4,5\n6,7\n'), freshPath(), freshPath('ndjson')];
   expect(await lancewright('import', file, path)).toMatchObject({
     status: 1,
     stderr: expect.stringMatching(/line 3: .* with --rejects FILE/),
@@ -142,13 +142,13 @@ test('--rejects lists the skipped rows, and replaces no other file', async () =>
     file,
     line: 3,
     message: expect.not.stringMatching(/skip such rows/),
-    record: '3',
+    record: '3,4,5',
   });
   expect((await lancewright('import', file, path, '--rejects', file)).status).toBe(2);
   expect((await lancewright('import', rejects, freshPath(), '--rejects', rejects)).status).toBe(2);
   expect((await lancewright('import', 'missing.csv', path, '--rejects', rejects)).status).toBe(1);
-  expect(readFileSync(rejects, 'utf8')).toContain('"record":"3"');
-  expect(readFileSync(file, 'utf8')).toBe('a,b\n1,2\n3\n');
+  expect(readFileSync(rejects, 'utf8')).toContain('"record":"3,4,5"');
+  expect(readFileSync(file, 'utf8')).toBe('a,b\n1,2\n3,4,5\n6,7\n');
 });
 
 test.each([
