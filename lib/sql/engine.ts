@@ -4,6 +4,7 @@ import { loadAddon, threadCount } from '../binding/index.js';
 import type { ErrorCode } from '../errors.js';
 import { parseJson } from '../json.js';
 import type { Field } from '../schema/index.js';
+import type { Phrase } from '../wording.js';
 
 /** The exports of the SQL addon, whose types the build generates from native/sql. */
 export type Engine = typeof sql;
@@ -21,6 +22,7 @@ export interface Script {
 export interface Failure {
   readonly code: ErrorCode;
   readonly message: string;
+  readonly remedy: readonly Phrase[];
   readonly at: readonly [line: number, column: number] | null;
   readonly unknown: readonly [name: string, known: readonly string[]] | null;
 }

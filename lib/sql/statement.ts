@@ -151,11 +151,11 @@ export class Statement {
     for (const unwatch of this.#unwatch.splice(0)) unwatch();
   }
 
-  #errorOf({ code, message, at, unknown }: Failure): LanceError {
+  #errorOf({ code, message, remedy, at, unknown }: Failure): LanceError {
     const [line, column] = at ?? [];
     const isEmpty = code === 'NOT_FOUND' && unknown?.[1].length === 0;
     const hint = isEmpty ? this.#connection.catalog.emptyHint : unknown && suggest(...unknown);
     const text = [at && `Line ${line}, column ${column}:`, message, hint].filter(Boolean).join(' ');
-    return new LanceError(code, text, at ? { line, column } : {});
+    return new LanceError(code, text, { remedy, ...(at && { line, column }) });
   }
 }

@@ -5,7 +5,7 @@ import { InvalidColumnName } from '../schema/index.js';
 import { type Term, type Vocabulary, termsOf } from '../wording.js';
 import { connectRules } from './options.js';
 import { COPY_SETTINGS, EXTERNAL_TABLE_SETTINGS, settingFor } from './settings.js';
-import { respellUnmarkedTerms } from './unmarked-terms.js';
+
 
 const DATABASE_METHODS = new Set([
   'execute',
@@ -51,8 +51,7 @@ export const conformingVocabulary: Vocabulary = (term) =>
 
 /** The error in one of these vocabularies. Anything but a `LanceError` is returned as it is. */
 export function inSqlTerms(error: unknown, vocabulary: Vocabulary): unknown {
-  if (!(error instanceof LanceError)) return error;
-  return respellUnmarkedTerms(inVocabulary(error, vocabulary), vocabulary);
+  return error instanceof LanceError ? inVocabulary(error, vocabulary) : error;
 }
 
 /** Adds the advice that only the author of a query can follow, to an error from storing that query's rows. */

@@ -5,7 +5,7 @@ use datafusion::{
     common::{DataFusionError, SchemaError},
     sql::sqlparser::{parser::ParserError, tokenizer::Span},
 };
-use lancewright_base::{Code, Error, with_panic_location};
+use lancewright_base::{Code, Error, Phrase, Term, phrase, with_panic_location};
 use serde::Serialize;
 
 const MAX_MESSAGE_BYTES: usize = 400;
@@ -16,7 +16,10 @@ pub type PlanResult<T> = Result<T, Box<Failure>>;
 #[derive(Debug, Serialize)]
 pub struct Failure {
     pub code: Code,
+    /// The problem, in whole sentences.
     pub message: String,
+    /// The ways out, the likeliest first.
+    pub remedy: Vec<Phrase>,
     /// The line and column in the statement, both counted from 1.
     pub at: Option<(u64, u64)>,
     /// An unknown name, and the names that exist. The host suggests the nearest of those.
@@ -25,7 +28,7 @@ pub struct Failure {
 
 impl Failure {
     pub fn new(code: Code, message: impl Into<String>) -> Box<Self> {
-        Box::new(Self { code, message: message.into(), at: None, unknown: None })
+        Box::new(Self { code, message: message.into(), remedy: Vec::new(), at: None, unknown: None })
     }
 
     pub fn invalid(message: impl Into<String>) -> Box<Self> {
@@ -36,8 +39,9 @@ impl Failure {
         Self::new(Code::Unsupported, format!("{what} is not supported."))
     }
 
-    pub fn with_remedy(mut self: Box<Self>, remedy: &str) -> Box<Self> {
-        self.message = format!("{} {remedy}", self.message);
+    /// Adds a way out: a clause in lower case without a full stop. Several are joined by "or".
+    pub fn with_remedy(mut self: Box<Self>, way_out: impl Into<Phrase>) -> Box<Self> {
+        self.remedy.push(way_out.into());
         self
     }
 
@@ -74,7 +78,7 @@ impl Failure {
 
 impl From<Error> for Box<Failure> {
     fn from(error: Error) -> Self {
-        Failure::new(error.code, error.message)
+        Box::new(Failure { remedy: error.remedy, ..*Failure::new(error.code, error.message) })
     }
 }
 
@@ -86,8 +90,7 @@ impl From<ParserError> for Box<Failure> {
             }
             ParserError::RecursionLimitExceeded => Failure::new(
                 Code::LimitExceeded,
-                "The statement is nested too deeply. Split it with WITH.",
-            ),
+                "The statement is nested too deeply.").with_remedy("split it with WITH"),
         }
     }
 }
@@ -122,9 +125,7 @@ fn of_schema(error: &SchemaError) -> Box<Failure> {
             Failure::unknown_column(&name(field), known)
         }
         SchemaError::AmbiguousReference { field } => Failure::invalid(format!(
-            "More than one table has a column {:?}. Put a table's name before it.",
-            field.name
-        )),
+            "More than one table has a column {:?}.", field.name)).with_remedy("put a table's name before it"),
         other => Failure::invalid(sentence(&other.to_string())),
     }
 }
@@ -146,14 +147,11 @@ pub fn from_datafusion(error: &DataFusionError) -> Error {
         DataFusionError::ResourcesExhausted(cause) => Error::new(
             Code::LimitExceeded,
             format!(
-                "The statement needs more memory than it may use. Raise memoryLimit. {}",
-                sentence(cause.split(" with ").next().unwrap_or(cause))
-            ),
-        ),
+                "The statement needs more memory than it may use. {}",
+                sentence(cause.split(" with ").next().unwrap_or(cause)))).with_remedy(phrase!["raise ", Term::option("memoryLimit")]),
         DataFusionError::NotImplemented(text) if text.contains("OuterReferenceColumn") => said(
             Code::Unsupported,
-            "A subquery or an unnest here cannot use the columns of another table. Use a join, or unnest in the select list",
-        ),
+            "A subquery or an unnest here cannot use the columns of another table").with_remedy("use a join").with_remedy("unnest in the select list"),
         DataFusionError::NotImplemented(text) => said(Code::Unsupported, text),
         DataFusionError::Execution(text) => said(Code::InvalidValue, text),
         DataFusionError::ExecutionJoin(cause) => {
@@ -173,7 +171,7 @@ pub fn external_error(error: Error) -> DataFusionError {
 }
 
 fn spill_error(cause: &std::io::Error) -> Error {
-    Error::new(Code::Storage, format!("Cannot spill to disk: {cause}. Check spillDirectory."))
+    Error::new(Code::Storage, format!("Cannot spill to disk: {cause}.")).with_remedy(phrase!["check ", Term::option("spillDirectory")])
 }
 
 /// Formats `text` as one line of bounded length that ends with a full stop.

@@ -58,10 +58,10 @@ impl Execution {
                 Field::from_arrow(&(**named).clone().with_data_type(typed.data_type().clone()));
             let field = field.map_err(|ty| {
                 let message = format!(
-                    "Column {:?} holds {ty}, which has no type here. CAST it to VARCHAR.",
+                    "Column {:?} holds {ty}, which has no type here.",
                     named.name()
                 );
-                Failure::new(Code::Unsupported, message)
+                Failure::new(Code::Unsupported, message).with_remedy("CAST it to VARCHAR")
             })?;
             Ok(Field::new(field.name, nullable_type(&field.ty)))
         });

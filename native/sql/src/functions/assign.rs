@@ -16,7 +16,7 @@ use datafusion::{
         temporal_conversions::NANOSECONDS_IN_DAY,
         util::display::array_value_to_string,
     },
-    common::Result,
+    common::{DataFusionError, Result},
     logical_expr::ScalarUDF,
 };
 use lancewright_base::{
@@ -78,12 +78,12 @@ impl CastTarget {
             return Ok(());
         }
         let problem = format!(
-            "{} is {}, but is given {}. CAST the value.",
+            "{} is {}, but is given {}.",
             self.label,
             shown(to),
             shown(from)
         );
-        Err(self.error(Code::SchemaMismatch, problem))
+        Err(self.error(Code::SchemaMismatch, problem, "CAST the value"))
     }
 
     /// Converts `values`, whose type must have passed [`Self::check`]. Fails at the first value
@@ -134,17 +134,17 @@ impl CastTarget {
         let value: String = array_value_to_string(&values, row)?.chars().take(MAX_SHOWN).collect();
         let value = if from.is_string() { format!("{value:?}") } else { value };
         let problem = format!(
-            "{} is {}, which cannot hold {value} exactly. Correct, round or CAST it.",
+            "{} is {}, which cannot hold {value} exactly.",
             self.label,
             shown(to)
         );
-        Err(self.error(Code::InvalidValue, problem))
+        Err(self.error(Code::InvalidValue, problem, "correct, round or CAST it"))
     }
 
-    fn error(&self, code: Code, message: String) -> datafusion::common::DataFusionError {
+    fn error(&self, code: Code, message: String, remedy: &str) -> DataFusionError {
         external_error(Error {
             path: self.column.iter().cloned().collect(),
-            ..Error::new(code, message)
+            ..Error::new(code, message).with_remedy(remedy)
         })
     }
 }

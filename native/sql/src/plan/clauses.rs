@@ -56,10 +56,9 @@ impl VisitorMut for Clauses {
                 _ => false,
             };
             if is_wrong {
-                let mut failure = Failure::unsupported(
+                let failure = Failure::unsupported(
                     "The shared column of a RIGHT or FULL JOIN, by its name alone or in *,",
-                );
-                failure.message += " Put its table before it, as in coalesce(a.id, b.id).";
+                ).with_remedy("put its table before it, as in coalesce(a.id, b.id)");
                 return ControlFlow::Break(failure.at(join.span()));
             }
         }

@@ -10,7 +10,7 @@ use datafusion::{
         },
     },
 };
-use lancewright_base::types::Field;
+use lancewright_base::{Code, Term, phrase, types::Field};
 use serde::Serialize;
 
 use super::{Planner, Scope, identifier_case::find_column, table_refs::name_of, template};
@@ -147,22 +147,31 @@ pub fn changes(statement: &syntax::Statement) -> Changes {
     }
 }
 
-pub const UPSERT_REMEDY: &str =
-    "Use UPDATE ... FROM, or write a query's rows with the mode 'upsert'.";
+/// The failure of a statement that would update or insert by a key.
+pub fn unsupported_upsert(what: &str) -> Box<Failure> {
+    let upsert = Term::option("mode").set_to("upsert").spelt("the mode 'upsert'");
+    Failure::unsupported(what)
+        .with_remedy("use UPDATE ... FROM")
+        .with_remedy(phrase!["write a query's rows with ", upsert])
+}
 
 fn unsupported_statement(statement: &Statement, verb: &str) -> Box<Failure> {
-    let (what, remedy) = match statement {
+    match statement {
         Statement::StartTransaction { .. }
         | Statement::Commit { .. }
-        | Statement::Rollback { .. } => (verb, "Each statement is a transaction of its own."),
+        | Statement::Rollback { .. } => Failure::new(
+            Code::Unsupported,
+            format!("{verb} is not supported. Each statement is a transaction of its own."),
+        ),
         Statement::AlterTable { .. } => {
-            ("ALTER TABLE", "Use a writer's addColumns, dropColumns or renameColumn.")
+            let [add, drop, rename] = ["addColumns", "dropColumns", "renameColumn"].map(Term::method);
+            Failure::unsupported("ALTER TABLE")
+                .with_remedy(phrase!["use a writer's ", add, ", ", drop, " or ", rename])
         }
-        Statement::Merge { .. } => (verb, UPSERT_REMEDY),
-        Statement::Truncate { .. } => (verb, "Use DELETE FROM without a WHERE."),
-        _ => return Failure::unsupported(&format!("This kind of {verb} statement")),
-    };
-    Failure::unsupported(what).with_remedy(remedy)
+        Statement::Merge { .. } => unsupported_upsert(verb),
+        Statement::Truncate { .. } => Failure::unsupported(verb).with_remedy("use DELETE FROM without a WHERE"),
+        _ => Failure::unsupported(&format!("This kind of {verb} statement")),
+    }
 }
 
 /// Fails for the first of `clauses` whose flag is set, as unsupported. Ignoring such a clause would
@@ -247,10 +256,7 @@ impl Planner {
             "SELECT * FROM information_schema.tables WHERE table_schema <> 'information_schema'";
         let listing = |sql: &str, options: ShowStatementOptions| {
             reject_clauses([(!options.to_string().is_empty(), "A SHOW with a condition")])
-                .map_err(|mut failure| {
-                    failure.message += " Query information_schema.";
-                    failure
-                })?;
+                .map_err(|failure| failure.with_remedy("query information_schema"))?;
             template(sql)
         };
         let scope = Scope::of(Purpose::Read);

@@ -15,7 +15,7 @@ use lancewright_base::Code;
 
 use super::{
     Command, Planner, Scope,
-    commands::reject_clauses,
+    commands::{reject_clauses, unsupported_upsert},
     expressions::{as_text, call, take},
     identifier_case::find_column,
     table_refs::{TARGET, alias_unless_given, name_of, quoted},
@@ -31,8 +31,7 @@ use crate::{
 impl Planner {
     pub(super) async fn insert(&self, insert: Insert) -> PlanResult<(Command, LogicalPlan)> {
         if insert.on.is_some() || insert.or.is_some() || insert.ignore || insert.replace_into {
-            let failure = Failure::unsupported("An INSERT that resolves conflicts");
-            return Err(failure.with_remedy(super::commands::UPSERT_REMEDY));
+            return Err(unsupported_upsert("An INSERT that resolves conflicts"));
         }
         reject_clauses([
             (insert.returning.is_some() || insert.output.is_some(), "RETURNING"),
@@ -183,8 +182,7 @@ impl Planner {
             (&mut from.relation, &from.joins[..])
         else {
             return Err(Failure::invalid(
-                "Only the latest version of one table can be changed. Name others after FROM or USING.",
-            ));
+                "Only the latest version of one table can be changed.").with_remedy("name others after FROM or USING"));
         };
         let table = self.target(name).await?;
         if table.size.is_none() {

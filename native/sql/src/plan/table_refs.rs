@@ -15,6 +15,8 @@ use datafusion::{
     },
 };
 
+use lancewright_base::{Term, phrase};
+
 use super::Planner;
 use crate::{
     catalog::{INFORMATION_SCHEMA, ROOT, namespace_of, schema_name},
@@ -55,8 +57,8 @@ pub fn name_of(written: &ObjectName) -> PlanResult<Name> {
         written.0.iter().map(|part| part.as_ident().filter(|part| part.quote_style != Some('\'')));
     let parts: Option<Vec<_>> = parts.collect();
     let Some((last, before)) = parts.as_ref().and_then(|parts| parts.split_last()) else {
-        let message = "A string is no name. Pass a name as identifier(name), and a file by CREATE EXTERNAL TABLE.";
-        return Err(Failure::invalid(message).at(written.span()));
+        let identifier = Term::method("identifier").spelt("identifier(name)");
+return Err(Failure::invalid("A string is no name.").with_remedy(phrase!["pass a name as ", identifier]).with_remedy("write it in double quotes").at(written.span()));
     };
     let before: Vec<_> = before.iter().map(|part| part.value.as_str()).collect();
     Ok(Name {

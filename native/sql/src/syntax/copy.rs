@@ -44,8 +44,7 @@ pub fn parse(df_parser: &mut DFParser) -> PlanResult<Copy> {
         )
     };
     if parser.peek_keyword(Keyword::FROM) {
-        let mut failure = Failure::unsupported("COPY FROM");
-        failure.message += " Use CREATE EXTERNAL TABLE and INSERT.";
+        let failure = Failure::unsupported("COPY FROM").with_remedy("use CREATE EXTERNAL TABLE and INSERT");
         return Err(failure.at(parser.peek_token().span));
     }
     parser.expect_keyword(Keyword::TO)?;

@@ -75,7 +75,7 @@ fn expect_end(parser: &mut Parser) -> PlanResult<()> {
     match parser.peek_token() {
         next if next.token == Token::EOF => Ok(()),
         next if has_ended => {
-            Err(Failure::invalid("A second statement begins here. Run one at a time.")
+            Err(Failure::invalid("A second statement begins here.").with_remedy("run one at a time")
                 .at(next.span))
         }
         next => Ok(parser.expected("the end of the statement", next)?),
