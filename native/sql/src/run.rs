@@ -9,11 +9,11 @@ use datafusion::{
         compute::{CastOptions, cast_with_options},
         datatypes::Fields,
     },
-    common::{DataFusionError, tree_node::TreeNodeRecursion},
+    common::{DataFusionError, config::ConfigNonZeroUsize, tree_node::TreeNodeRecursion},
     datasource::source_as_provider,
     execution::SessionState,
     logical_expr::LogicalPlan,
-    physical_plan::{ExecutionPlan, execute_stream, joins::HashJoinExec},
+    physical_plan::{ExecutionPlan, execute_stream, joins::HashJoinExec, statistics::{StatisticsArgs, StatisticsContext}},
 };
 use futures::{
     StreamExt, TryStreamExt,
@@ -69,7 +69,8 @@ impl Execution {
 
         let execution = &mut state.config_mut().options_mut().execution;
         let batch_bytes = BATCH_BYTES.min(memory / BATCHES_PER_LIMIT);
-        execution.batch_size = (batch_bytes / widest_row(&logical)?).clamp(1, execution.batch_size);
+        let batch_rows = (batch_bytes / widest_row(&logical)?).clamp(1, execution.batch_size.get());
+execution.batch_size = ConfigNonZeroUsize::try_new(batch_rows)?;
         if is_order_preserving(&logical) {
             execution.target_partitions = 1;
         }
@@ -167,7 +168,7 @@ fn widest_row(plan: &LogicalPlan) -> PlanResult<usize> {
 /// none.
 fn build_side_bytes(plan: &Arc<dyn ExecutionPlan>) -> Option<usize> {
     let own = plan.downcast_ref::<HashJoinExec>().map(|join| {
-        let statistics = join.left().partition_statistics(None).ok();
+        let statistics = StatisticsContext::new().compute(&**join.left(), &StatisticsArgs::new()).ok();
         statistics.and_then(|known| known.total_byte_size.get_value().copied()).unwrap_or(0)
     });
     plan.children().into_iter().map(build_side_bytes).fold(own, Option::max)

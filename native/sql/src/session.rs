@@ -47,7 +47,7 @@ static TEMPLATE: LazyLock<SessionState> = LazyLock::new(|| {
     options.sql_parser.collect_spans = true;
     // This keeps the order of a view or of `fts` in a query that only projects its rows.
     options.sql_parser.enable_subquery_sort_elimination = false;
-    options.execution.time_zone = Some("UTC".into());
+    options.execution.time_zone = "UTC".parse().ok();
     // That check compares field metadata, which marks JSON columns and which some operators drop.
     options.execution.skip_physical_aggregate_schema_check = true;
     // Our scans get their filters at planning time, and cannot use dynamic ones.

@@ -1,7 +1,7 @@
 //! Rewrites the parts of a logical plan for which DataFusion would give a wrong or rounded answer.
 
 mod numbers;
-mod subqueries;
+
 mod timestamps;
 
 use datafusion::{
@@ -32,7 +32,7 @@ pub fn correct(plan: LogicalPlan, state: &SessionState) -> Result<LogicalPlan> {
                 .transform_up(|expr| expression(expr, &schema, state))?
                 .update_data(|expr| name.restore(expr)))
         })?;
-        let node = node.transform_data(subqueries::respect_nulls)?;
+        
         has_changed |= node.transformed;
         if has_changed { Ok(Transformed::yes(node.data.recompute_schema()?)) } else { Ok(node) }
     });

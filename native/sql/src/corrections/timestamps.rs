@@ -5,7 +5,7 @@ use datafusion::{
     common::{DFSchema, Result, ScalarValue},
     execution::SessionState,
     logical_expr::{
-        BinaryExpr, Cast, Expr, ExprSchemable, Operator, binary_expr, simplify::SimplifyContext,
+        BinaryExpr, Expr, ExprSchemable, Operator, binary_expr, simplify::SimplifyContext,
     },
     optimizer::simplify_expressions::ExprSimplifier,
     prelude::lit,
@@ -15,19 +15,15 @@ use crate::functions::in_zone;
 
 const NANOS_PER_DAY: i128 = 86_400_000_000_000;
 
-/// Rewrites a cast from local time to a time zone, as `AT TIME ZONE` makes, so that it also accepts
-/// the times that a clock change skips or repeats. Returns whether `expr` changed.
+/// Rewrites `AT TIME ZONE` of a local time, so that it also accepts the times that a clock change
+/// skips or repeats. Returns whether `expr` changed.
 pub fn resolve_local_time(expr: &mut Expr, schema: &DFSchema) -> Result<bool> {
-    let Expr::Cast(Cast { expr: value, field }) = expr else { return Ok(false) };
-    let (to @ DataType::Timestamp(_, Some(zone)), Ok(DataType::Timestamp(unit, None))) =
-        (field.data_type(), value.get_type(schema))
-    else {
+    let Expr::ScalarFunction(call) = expr else { return Ok(false) };
+    let ("timezone", [Expr::Literal(zone, _), value]) = (call.name(), &call.args[..]) else { return Ok(false) };
+    let (Some(Some(zone)), DataType::Timestamp(unit, None)) = (zone.try_as_str(), value.get_type(schema)?) else {
         return Ok(false);
     };
-    if is_utc(to) {
-        return Ok(false);
-    }
-    **value = in_zone(unit, zone)?.call(vec![(**value).clone()]);
+    *expr = in_zone(unit, &zone.into())?.call(vec![value.clone()]);
     Ok(true)
 }
 

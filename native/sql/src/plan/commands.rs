@@ -1,7 +1,7 @@
 //! What each kind of statement asks of the host. `lib/sql/commands.ts` carries it out.
 
 use datafusion::{
-    logical_expr::LogicalPlan,
+    logical_expr::{ExplainFormat, LogicalPlan},
     sql::{
         parser::{self, ExplainStatement},
         sqlparser::ast::{
@@ -308,7 +308,7 @@ impl Planner {
 
     async fn explain(
         &self,
-        ExplainStatement { analyze, verbose, format, statement }: ExplainStatement,
+        ExplainStatement { options, statement }: ExplainStatement,
     ) -> PlanResult<LogicalPlan> {
         let statement = match *statement {
             parser::Statement::Statement(statement)
@@ -318,16 +318,12 @@ impl Planner {
             }
             _ => return Err(Failure::unsupported("EXPLAIN of anything but a query")),
         };
-        let format = match format.map(|format| format.to_lowercase()).as_deref() {
-            None | Some("indent") => None,
-            Some("tree") => Some(AnalyzeFormatKind::Keyword(AnalyzeFormat::TREE)),
-            Some(other) => return Err(Failure::unsupported(&format!("The format {other:?}"))),
+        let format = match options.format { None | Some(ExplainFormat::Indent) => None, Some(ExplainFormat::Tree) => Some(AnalyzeFormatKind::Keyword(AnalyzeFormat::TREE)),
+            Some(other) => return Err(Failure::unsupported(&format!("The format {other}"))),
         };
         let describe_alias = DescribeAlias::Explain;
         let explain = Statement::Explain {
-            describe_alias,
-            analyze,
-            verbose,
+            describe_alias, analyze: options.analyze, verbose: options.verbose,
             query_plan: false,
             estimate: false,
             statement,

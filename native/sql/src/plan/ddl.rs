@@ -91,7 +91,7 @@ impl Planner {
         create: CreateExternalTable,
     ) -> PlanResult<Command> {
         reject_clauses([
-            (create.unbounded, "UNBOUNDED"),
+            (create.unbounded, "UNBOUNDED"), (create.locations.len() > 1, "More than one LOCATION"),
             (!create.constraints.is_empty(), "A constraint on an external table"),
         ])?;
         let unquoted = |name: String| {
@@ -108,7 +108,7 @@ impl Planner {
             if_exists: IfExists::of(create.if_not_exists, create.or_replace)?,
             columns: self.declared(create.columns).await?,
             format: create.file_type,
-            location: create.location,
+            location: create.locations.concat(),
             partition_by: create.table_partition_cols.into_iter().map(unquoted).collect(),
             options: create.options.into_iter().map(setting).collect(),
         })

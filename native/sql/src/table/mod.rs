@@ -101,12 +101,12 @@ impl TableProvider for HostTable {
     async fn scan(
         &self,
         state: &dyn Session,
-        projection: Option<&Vec<usize>>,
+        projection: Option<&[usize]>,
         filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let mut columns =
-            projection.cloned().unwrap_or_else(|| (0..self.schema.fields().len()).collect());
+            projection.map_or_else(|| (0..self.schema.fields().len()).collect(), <[usize]>::to_vec);
         let schema = Arc::new(self.schema.project(&columns)?);
         let with_addresses = columns.contains(&self.table.fields.len());
         columns.retain(|&column| column < self.table.fields.len());

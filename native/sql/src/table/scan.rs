@@ -15,14 +15,14 @@ use datafusion::{
         compute::cast,
         datatypes::SchemaRef,
     },
-    common::{Result, Statistics},
+    common::{Result, Statistics, tree_node::TreeNodeRecursion},
     execution::{SendableRecordBatchStream, TaskContext},
-    physical_expr::EquivalenceProperties,
+    physical_expr::{EquivalenceProperties, PhysicalExpr},
     physical_plan::{
         DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties,
         execution_plan::{Boundedness, EmissionType},
         metrics::{BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet},
-        stream::RecordBatchStreamAdapter,
+        statistics::StatisticsArgs, stream::RecordBatchStreamAdapter,
     },
 };
 use futures::{TryStreamExt, stream};
@@ -77,16 +77,20 @@ impl ExecutionPlan for HostScan {
         Vec::new()
     }
 
-    fn with_new_children(
+    fn apply_expressions(&self, _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>) -> Result<TreeNodeRecursion> {
+Ok(TreeNodeRecursion::Continue)
+}
+
+fn with_new_children(
         self: Arc<Self>,
         _: Vec<Arc<dyn ExecutionPlan>>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         Ok(self)
     }
 
-    fn partition_statistics(&self, partition: Option<usize>) -> Result<Arc<Statistics>> {
+    fn statistics_from_inputs(&self, _: &[Arc<Statistics>], args: &StatisticsArgs) -> Result<Arc<Statistics>> {
         let mut statistics = self.statistics.clone();
-        if partition.is_some() && self.scan.parts > 1 {
+        if args.partition().is_some() && self.scan.parts > 1 {
             let selectivity = 1.0 / self.scan.parts as f64;
             statistics.num_rows = statistics.num_rows.with_estimated_selectivity(selectivity);
             statistics.total_byte_size =
