@@ -94,14 +94,15 @@ impl Type {
     }
 
     fn to_field(&self, name: &str) -> arrow::Field {
-        let field = arrow::Field::new(name, self.to_arrow(), self.nullable);
+        let mut field = arrow::Field::new(name, self.to_arrow(), self.nullable);
         let extension = match self.kind {
             Kind::Json => JSON,
             Kind::Bfloat16 => BFLOAT16,
             _ => return field,
         };
         let metadata = [(EXTENSION_NAME, extension), (EXTENSION_METADATA, "")];
-        field.with_metadata(metadata.map(|(key, value)| (key.into(), value.into())).into())
+        field.metadata_mut().extend(metadata.map(|(key, value)| (key.to_owned(), value.to_owned())));
+        field
     }
 
     fn from_arrow(field: &arrow::Field) -> Result<Self, DataType> {

@@ -40,7 +40,7 @@ pub fn slice(array: &ArrayRef, rows: Range<usize>) -> Result<ArrayRef, ArrowErro
         _ => {
             let data = part.to_data();
             let mut copy = MutableArrayData::new(vec![&data], false, data.len());
-            copy.extend(0, 0, data.len());
+            copy.try_extend(0, 0, data.len())?;
             make_array(copy.freeze())
         }
     })
