@@ -6,7 +6,6 @@ import { type Term, type Vocabulary, termsOf } from '../wording.js';
 import { connectRules } from './options.js';
 import { COPY_SETTINGS, EXTERNAL_TABLE_SETTINGS, settingFor } from './settings.js';
 
-
 const DATABASE_METHODS = new Set([
   'execute',
   'query',

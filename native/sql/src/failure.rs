@@ -28,7 +28,13 @@ pub struct Failure {
 
 impl Failure {
     pub fn new(code: Code, message: impl Into<String>) -> Box<Self> {
-        Box::new(Self { code, message: message.into(), remedy: Vec::new(), at: None, unknown: None })
+        Box::new(Self {
+            code,
+            message: message.into(),
+            remedy: Vec::new(),
+            at: None,
+            unknown: None,
+        })
     }
 
     pub fn invalid(message: impl Into<String>) -> Box<Self> {
@@ -88,9 +94,10 @@ impl From<ParserError> for Box<Failure> {
             ParserError::TokenizerError(text) | ParserError::ParserError(text) => {
                 Failure::of_syntax(&text)
             }
-            ParserError::RecursionLimitExceeded => Failure::new(
-                Code::LimitExceeded,
-                "The statement is nested too deeply.").with_remedy("split it with WITH"),
+            ParserError::RecursionLimitExceeded => {
+                Failure::new(Code::LimitExceeded, "The statement is nested too deeply.")
+                    .with_remedy("split it with WITH")
+            }
         }
     }
 }
@@ -124,8 +131,10 @@ fn of_schema(error: &SchemaError) -> Box<Failure> {
             known.retain(|name| seen.insert(name.clone()));
             Failure::unknown_column(&name(field), known)
         }
-        SchemaError::AmbiguousReference { field } => Failure::invalid(format!(
-            "More than one table has a column {:?}.", field.name)).with_remedy("put a table's name before it"),
+        SchemaError::AmbiguousReference { field } => {
+            Failure::invalid(format!("More than one table has a column {:?}.", field.name))
+                .with_remedy("put a table's name before it")
+        }
         other => Failure::invalid(sentence(&other.to_string())),
     }
 }
@@ -148,10 +157,16 @@ pub fn from_datafusion(error: &DataFusionError) -> Error {
             Code::LimitExceeded,
             format!(
                 "The statement needs more memory than it may use. {}",
-                sentence(cause.split(" with ").next().unwrap_or(cause)))).with_remedy(phrase!["raise ", Term::option("memoryLimit")]),
+                sentence(cause.split(" with ").next().unwrap_or(cause))
+            ),
+        )
+        .with_remedy(phrase!["raise ", Term::option("memoryLimit")]),
         DataFusionError::NotImplemented(text) if text.contains("OuterReferenceColumn") => said(
             Code::Unsupported,
-            "A subquery or an unnest here cannot use the columns of another table").with_remedy("use a join").with_remedy("unnest in the select list"),
+            "A subquery or an unnest here cannot use the columns of another table",
+        )
+        .with_remedy("use a join")
+        .with_remedy("unnest in the select list"),
         DataFusionError::NotImplemented(text) => said(Code::Unsupported, text),
         DataFusionError::Execution(text) => said(Code::InvalidValue, text),
         DataFusionError::ExecutionJoin(cause) => {
@@ -171,7 +186,8 @@ pub fn external_error(error: Error) -> DataFusionError {
 }
 
 fn spill_error(cause: &std::io::Error) -> Error {
-    Error::new(Code::Storage, format!("Cannot spill to disk: {cause}.")).with_remedy(phrase!["check ", Term::option("spillDirectory")])
+    Error::new(Code::Storage, format!("Cannot spill to disk: {cause}."))
+        .with_remedy(phrase!["check ", Term::option("spillDirectory")])
 }
 
 /// Formats `text` as one line of bounded length that ends with a full stop.

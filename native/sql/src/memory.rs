@@ -13,6 +13,10 @@ use datafusion::{
 /// batches that a merge needs.
 const OVERCOMMIT_BYTES: usize = 16 << 20;
 
+/// The bytes that any operator may hold, however small its share of the limit is. With less it could
+/// not merge what it has spilled.
+const MIN_SHARE_BYTES: usize = 1 << 20;
+
 /// A `FairSpillPool` that lets an operator which cannot spill exceed the limit slightly. The plain
 /// pool fails the statement when spilling operators hold all the memory and another operator needs
 /// one batch.
@@ -53,7 +57,8 @@ impl MemoryPool for Pool {
             let has_no_choice = reservation.size() == 0
                 || !consumer.can_spill()
                 || consumer.name().starts_with("RepartitionExec");
-            if has_no_choice && reservation.size() + additional <= OVERCOMMIT_BYTES {
+            let allowed = if has_no_choice { OVERCOMMIT_BYTES } else { MIN_SHARE_BYTES };
+            if reservation.size() + additional <= allowed {
                 self.0.grow(reservation, additional);
                 return Ok(());
             }

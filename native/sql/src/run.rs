@@ -13,7 +13,11 @@ use datafusion::{
     datasource::source_as_provider,
     execution::SessionState,
     logical_expr::LogicalPlan,
-    physical_plan::{ExecutionPlan, execute_stream, joins::HashJoinExec, statistics::{StatisticsArgs, StatisticsContext}},
+    physical_plan::{
+        ExecutionPlan, execute_stream,
+        joins::HashJoinExec,
+        statistics::{StatisticsArgs, StatisticsContext},
+    },
 };
 use futures::{
     StreamExt, TryStreamExt,
@@ -57,10 +61,8 @@ impl Execution {
             let field =
                 Field::from_arrow(&(**named).clone().with_data_type(typed.data_type().clone()));
             let field = field.map_err(|ty| {
-                let message = format!(
-                    "Column {:?} holds {ty}, which has no type here.",
-                    named.name()
-                );
+                let message =
+                    format!("Column {:?} holds {ty}, which has no type here.", named.name());
                 Failure::new(Code::Unsupported, message).with_remedy("CAST it to VARCHAR")
             })?;
             Ok(Field::new(field.name, nullable_type(&field.ty)))
@@ -70,7 +72,7 @@ impl Execution {
         let execution = &mut state.config_mut().options_mut().execution;
         let batch_bytes = BATCH_BYTES.min(memory / BATCHES_PER_LIMIT);
         let batch_rows = (batch_bytes / widest_row(&logical)?).clamp(1, execution.batch_size.get());
-execution.batch_size = ConfigNonZeroUsize::try_new(batch_rows)?;
+        execution.batch_size = ConfigNonZeroUsize::try_new(batch_rows)?;
         if is_order_preserving(&logical) {
             execution.target_partitions = 1;
         }
@@ -168,7 +170,8 @@ fn widest_row(plan: &LogicalPlan) -> PlanResult<usize> {
 /// none.
 fn build_side_bytes(plan: &Arc<dyn ExecutionPlan>) -> Option<usize> {
     let own = plan.downcast_ref::<HashJoinExec>().map(|join| {
-        let statistics = StatisticsContext::new().compute(&**join.left(), &StatisticsArgs::new()).ok();
+        let statistics =
+            StatisticsContext::new().compute(&**join.left(), &StatisticsArgs::new()).ok();
         statistics.and_then(|known| known.total_byte_size.get_value().copied()).unwrap_or(0)
     });
     plan.children().into_iter().map(build_side_bytes).fold(own, Option::max)

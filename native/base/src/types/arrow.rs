@@ -101,7 +101,9 @@ impl Type {
             _ => return field,
         };
         let metadata = [(EXTENSION_NAME, extension), (EXTENSION_METADATA, "")];
-        field.metadata_mut().extend(metadata.map(|(key, value)| (key.to_owned(), value.to_owned())));
+        field
+            .metadata_mut()
+            .extend(metadata.map(|(key, value)| (key.to_owned(), value.to_owned())));
         field
     }
 

@@ -32,7 +32,7 @@ pub fn correct(plan: LogicalPlan, state: &SessionState) -> Result<LogicalPlan> {
                 .transform_up(|expr| expression(expr, &schema, state))?
                 .update_data(|expr| name.restore(expr)))
         })?;
-        
+
         has_changed |= node.transformed;
         if has_changed { Ok(Transformed::yes(node.data.recompute_schema()?)) } else { Ok(node) }
     });

@@ -19,8 +19,12 @@ const NANOS_PER_DAY: i128 = 86_400_000_000_000;
 /// skips or repeats. Returns whether `expr` changed.
 pub fn resolve_local_time(expr: &mut Expr, schema: &DFSchema) -> Result<bool> {
     let Expr::ScalarFunction(call) = expr else { return Ok(false) };
-    let ("timezone", [Expr::Literal(zone, _), value]) = (call.name(), &call.args[..]) else { return Ok(false) };
-    let (Some(Some(zone)), DataType::Timestamp(unit, None)) = (zone.try_as_str(), value.get_type(schema)?) else {
+    let ("timezone", [Expr::Literal(zone, _), value]) = (call.name(), &call.args[..]) else {
+        return Ok(false);
+    };
+    let (Some(Some(zone)), DataType::Timestamp(unit, None)) =
+        (zone.try_as_str(), value.get_type(schema)?)
+    else {
         return Ok(false);
     };
     *expr = in_zone(unit, &zone.into())?.call(vec![value.clone()]);

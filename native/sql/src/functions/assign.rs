@@ -77,12 +77,7 @@ impl CastTarget {
         if from == to || from.is_null() || ((is_alike || is_parsed) && can_cast_types(from, to)) {
             return Ok(());
         }
-        let problem = format!(
-            "{} is {}, but is given {}.",
-            self.label,
-            shown(to),
-            shown(from)
-        );
+        let problem = format!("{} is {}, but is given {}.", self.label, shown(to), shown(from));
         Err(self.error(Code::SchemaMismatch, problem, "CAST the value"))
     }
 
@@ -133,11 +128,8 @@ impl CastTarget {
         };
         let value: String = array_value_to_string(&values, row)?.chars().take(MAX_SHOWN).collect();
         let value = if from.is_string() { format!("{value:?}") } else { value };
-        let problem = format!(
-            "{} is {}, which cannot hold {value} exactly.",
-            self.label,
-            shown(to)
-        );
+        let problem =
+            format!("{} is {}, which cannot hold {value} exactly.", self.label, shown(to));
         Err(self.error(Code::InvalidValue, problem, "correct, round or CAST it"))
     }
 

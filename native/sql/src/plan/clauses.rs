@@ -58,7 +58,8 @@ impl VisitorMut for Clauses {
             if is_wrong {
                 let failure = Failure::unsupported(
                     "The shared column of a RIGHT or FULL JOIN, by its name alone or in *,",
-                ).with_remedy("put its table before it, as in coalesce(a.id, b.id)");
+                )
+                .with_remedy("put its table before it, as in coalesce(a.id, b.id)");
                 return ControlFlow::Break(failure.at(join.span()));
             }
         }

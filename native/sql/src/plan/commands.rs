@@ -5,8 +5,9 @@ use datafusion::{
     sql::{
         parser::{self, ExplainStatement},
         sqlparser::ast::{
-            AnalyzeFormat, AnalyzeFormatKind, DescribeAlias, Expr, ObjectName, ObjectType,
-            SchemaName, SelectItem, SetExpr, ShowStatementOptions, Spanned, Statement, TableFactor,
+            AnalyzeFormat, AnalyzeFormatKind, DescribeAlias, Expr, Ident, ObjectName, ObjectType,
+            Query, SchemaName, SelectItem, SetExpr, ShowStatementOptions, Spanned, Statement,
+            TableFactor,
         },
     },
 };
@@ -164,12 +165,21 @@ fn unsupported_statement(statement: &Statement, verb: &str) -> Box<Failure> {
             format!("{verb} is not supported. Each statement is a transaction of its own."),
         ),
         Statement::AlterTable { .. } => {
-            let [add, drop, rename] = ["addColumns", "dropColumns", "renameColumn"].map(Term::method);
-            Failure::unsupported("ALTER TABLE")
-                .with_remedy(phrase!["use a writer's ", add, ", ", drop, " or ", rename])
+            let [add, drop, rename] =
+                ["addColumns", "dropColumns", "renameColumn"].map(Term::method);
+            Failure::unsupported("ALTER TABLE").with_remedy(phrase![
+                "use a writer's ",
+                add,
+                ", ",
+                drop,
+                " or ",
+                rename
+            ])
         }
         Statement::Merge { .. } => unsupported_upsert(verb),
-        Statement::Truncate { .. } => Failure::unsupported(verb).with_remedy("use DELETE FROM without a WHERE"),
+        Statement::Truncate { .. } => {
+            Failure::unsupported(verb).with_remedy("use DELETE FROM without a WHERE")
+        }
         _ => Failure::unsupported(&format!("This kind of {verb} statement")),
     }
 }
@@ -281,21 +291,12 @@ impl Planner {
                 ..
             } if within.parent_name.is_some() => {
                 let table_name = within.parent_name.unwrap_or(ObjectName(Vec::new()));
-                let describe_alias = DescribeAlias::Describe;
-                return self
-                    .plan(
-                        Statement::ExplainTable {
-                            describe_alias,
-                            hive_format: None,
-                            has_table_keyword: false,
-                            table_name,
-                        },
-                        scope,
-                    )
-                    .await;
+                return self.plan(describing(table_name)?, scope).await;
             }
-            Statement::ExplainTable { .. }
-            | Statement::Explain {
+            Statement::ExplainTable { table_name, .. } => {
+                return self.plan(describing(table_name)?, scope).await;
+            }
+            Statement::Explain {
                 describe_alias: DescribeAlias::Describe | DescribeAlias::Desc,
                 ..
             } => {
@@ -318,12 +319,16 @@ impl Planner {
             }
             _ => return Err(Failure::unsupported("EXPLAIN of anything but a query")),
         };
-        let format = match options.format { None | Some(ExplainFormat::Indent) => None, Some(ExplainFormat::Tree) => Some(AnalyzeFormatKind::Keyword(AnalyzeFormat::TREE)),
+        let format = match options.format {
+            None | Some(ExplainFormat::Indent) => None,
+            Some(ExplainFormat::Tree) => Some(AnalyzeFormatKind::Keyword(AnalyzeFormat::TREE)),
             Some(other) => return Err(Failure::unsupported(&format!("The format {other}"))),
         };
         let describe_alias = DescribeAlias::Explain;
         let explain = Statement::Explain {
-            describe_alias, analyze: options.analyze, verbose: options.verbose,
+            describe_alias,
+            analyze: options.analyze,
+            verbose: options.verbose,
             query_plan: false,
             estimate: false,
             statement,
@@ -339,21 +344,7 @@ impl Planner {
     ) -> PlanResult<(Command, LogicalPlan)> {
         let query = match source {
             CopySource::Query(query) => query,
-            CopySource::Table(table, columns) => {
-                let mut query = template("SELECT * FROM t")?;
-                if let SetExpr::Select(select) = &mut *query.body
-                    && let TableFactor::Table { name, .. } = &mut select.from[0].relation
-                {
-                    *name = table;
-                    if !columns.is_empty() {
-                        select.projection = columns
-                            .into_iter()
-                            .map(|column| SelectItem::UnnamedExpr(Expr::Identifier(column)))
-                            .collect();
-                    }
-                }
-                query
-            }
+            CopySource::Table(table, columns) => selecting_from(table, columns)?,
         };
         let rows = self.named_query(query, Scope::of(Purpose::Read)).await?;
         let names: Vec<_> =
@@ -370,6 +361,36 @@ impl Planner {
             rows,
         ))
     }
+}
+
+/// Builds `SELECT columns FROM table`, or `SELECT *` if there are no columns.
+fn selecting_from(table: ObjectName, columns: Vec<Ident>) -> PlanResult<Box<Query>> {
+    let mut query = template("SELECT * FROM t")?;
+    if let SetExpr::Select(select) = &mut *query.body
+        && let TableFactor::Table { name, .. } = &mut select.from[0].relation
+    {
+        *name = table;
+        if !columns.is_empty() {
+            let item = |column| SelectItem::UnnamedExpr(Expr::Identifier(column));
+            select.projection = columns.into_iter().map(item).collect();
+        }
+    }
+    Ok(query)
+}
+
+/// Builds `DESCRIBE SELECT * FROM table`. For `DESCRIBE table`, DataFusion would look the table up
+/// again after planning, when its catalog is gone.
+fn describing(table: ObjectName) -> PlanResult<Statement> {
+    Ok(Statement::Explain {
+        describe_alias: DescribeAlias::Describe,
+        analyze: false,
+        verbose: false,
+        query_plan: false,
+        estimate: false,
+        statement: Box::new(Statement::Query(selecting_from(table, Vec::new())?)),
+        format: None,
+        options: None,
+    })
 }
 
 fn levels_of(name: &ObjectName) -> PlanResult<Vec<String>> {

@@ -91,7 +91,8 @@ impl Planner {
         create: CreateExternalTable,
     ) -> PlanResult<Command> {
         reject_clauses([
-            (create.unbounded, "UNBOUNDED"), (create.locations.len() > 1, "More than one LOCATION"),
+            (create.unbounded, "UNBOUNDED"),
+            (create.locations.len() > 1, "More than one LOCATION"),
             (!create.constraints.is_empty(), "A constraint on an external table"),
         ])?;
         let unquoted = |name: String| {

@@ -181,8 +181,8 @@ impl Planner {
         let (TableFactor::Table { name, alias, args: None, .. }, []) =
             (&mut from.relation, &from.joins[..])
         else {
-            return Err(Failure::invalid(
-                "Only the latest version of one table can be changed.").with_remedy("name others after FROM or USING"));
+            return Err(Failure::invalid("Only the latest version of one table can be changed.")
+                .with_remedy("name others after FROM or USING"));
         };
         let table = self.target(name).await?;
         if table.size.is_none() {

@@ -233,7 +233,7 @@ fn keep_digits(expr: &mut Expr) {
                 fraction.len() as i64,
             )),
             expr: Box::new(Expr::value(Value::SingleQuotedString(text))),
-            
+
             format: None,
         };
     }

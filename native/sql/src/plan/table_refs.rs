@@ -42,9 +42,6 @@ pub struct TableRefs(pub BTreeMap<(String, String), TableRef>);
 impl TableRefs {
     pub fn take(statement: &mut Statement, planner: &Planner) -> PlanResult<Self> {
         let mut finder = TableRefFinder { planner, found: BTreeMap::new(), cte_names: Vec::new() };
-        if let Statement::ExplainTable { table_name, .. } = statement {
-            finder.record(table_name, None, None)?;
-        }
         match statement.visit(&mut finder) {
             ControlFlow::Continue(()) => Ok(Self(finder.found)),
             ControlFlow::Break(failure) => Err(failure),
@@ -58,7 +55,10 @@ pub fn name_of(written: &ObjectName) -> PlanResult<Name> {
     let parts: Option<Vec<_>> = parts.collect();
     let Some((last, before)) = parts.as_ref().and_then(|parts| parts.split_last()) else {
         let identifier = Term::method("identifier").spelt("identifier(name)");
-return Err(Failure::invalid("A string is no name.").with_remedy(phrase!["pass a name as ", identifier]).with_remedy("write it in double quotes").at(written.span()));
+        return Err(Failure::invalid("A string is no name.")
+            .with_remedy(phrase!["pass a name as ", identifier])
+            .with_remedy("write it in double quotes")
+            .at(written.span()));
     };
     let before: Vec<_> = before.iter().map(|part| part.value.as_str()).collect();
     Ok(Name {

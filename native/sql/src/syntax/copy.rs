@@ -44,7 +44,8 @@ pub fn parse(df_parser: &mut DFParser) -> PlanResult<Copy> {
         )
     };
     if parser.peek_keyword(Keyword::FROM) {
-        let failure = Failure::unsupported("COPY FROM").with_remedy("use CREATE EXTERNAL TABLE and INSERT");
+        let failure =
+            Failure::unsupported("COPY FROM").with_remedy("use CREATE EXTERNAL TABLE and INSERT");
         return Err(failure.at(parser.peek_token().span));
     }
     parser.expect_keyword(Keyword::TO)?;

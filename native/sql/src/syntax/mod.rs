@@ -74,10 +74,9 @@ fn expect_end(parser: &mut Parser) -> PlanResult<()> {
     while parser.consume_token(&Token::SemiColon) {}
     match parser.peek_token() {
         next if next.token == Token::EOF => Ok(()),
-        next if has_ended => {
-            Err(Failure::invalid("A second statement begins here.").with_remedy("run one at a time")
-                .at(next.span))
-        }
+        next if has_ended => Err(Failure::invalid("A second statement begins here.")
+            .with_remedy("run one at a time")
+            .at(next.span)),
         next => Ok(parser.expected("the end of the statement", next)?),
     }
 }

@@ -249,10 +249,10 @@ fn check_chains(tokens: &[TokenWithSpan]) -> PlanResult<()> {
         }
         level.longest = level.longest.max(level.lasting + level.item + level.inner);
         if level.longest > MAX_CHAIN_TOKENS {
-            let message = format!(
-                "A chain of operators has more than {MAX_CHAIN_TOKENS} tokens."
-            );
-            return Err(Failure::new(Code::LimitExceeded, message).with_remedy("use IN, or a table of values").at(token.span));
+            let message = format!("A chain of operators has more than {MAX_CHAIN_TOKENS} tokens.");
+            return Err(Failure::new(Code::LimitExceeded, message)
+                .with_remedy("use IN, or a table of values")
+                .at(token.span));
         }
         if matches!(token.token, Token::LParen | Token::LBracket) || keyword == Keyword::CASE {
             levels.push(Level::default());
