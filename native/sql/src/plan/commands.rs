@@ -1,16 +1,17 @@
 //! What each kind of statement asks of the host. `lib/sql/commands.ts` carries it out.
 
 use datafusion::{
-    logical_expr::LogicalPlan,
+    logical_expr::{ExplainFormat, LogicalPlan},
     sql::{
         parser::{self, ExplainStatement},
         sqlparser::ast::{
-            AnalyzeFormat, AnalyzeFormatKind, DescribeAlias, Expr, ObjectName, ObjectType,
-            SchemaName, SelectItem, SetExpr, ShowStatementOptions, Spanned, Statement, TableFactor,
+            AnalyzeFormat, AnalyzeFormatKind, DescribeAlias, Expr, Ident, ObjectName, ObjectType,
+            Query, SchemaName, SelectItem, SetExpr, ShowStatementOptions, Spanned, Statement,
+            TableFactor,
         },
     },
 };
-use lancewright_base::types::Field;
+use lancewright_base::{Code, Term, phrase, types::Field};
 use serde::Serialize;
 
 use super::{Planner, Scope, identifier_case::find_column, table_refs::name_of, template};
@@ -147,22 +148,40 @@ pub fn changes(statement: &syntax::Statement) -> Changes {
     }
 }
 
-pub const UPSERT_REMEDY: &str =
-    "Use UPDATE ... FROM, or write a query's rows with the mode 'upsert'.";
+/// The failure of a statement that would update or insert by a key.
+pub fn unsupported_upsert(what: &str) -> Box<Failure> {
+    let upsert = Term::option("mode").set_to("upsert").spelt("the mode 'upsert'");
+    Failure::unsupported(what)
+        .with_remedy("use UPDATE ... FROM")
+        .with_remedy(phrase!["write a query's rows with ", upsert])
+}
 
 fn unsupported_statement(statement: &Statement, verb: &str) -> Box<Failure> {
-    let (what, remedy) = match statement {
+    match statement {
         Statement::StartTransaction { .. }
         | Statement::Commit { .. }
-        | Statement::Rollback { .. } => (verb, "Each statement is a transaction of its own."),
+        | Statement::Rollback { .. } => Failure::new(
+            Code::Unsupported,
+            format!("{verb} is not supported. Each statement is a transaction of its own."),
+        ),
         Statement::AlterTable { .. } => {
-            ("ALTER TABLE", "Use a writer's addColumns, dropColumns or renameColumn.")
+            let [add, drop, rename] =
+                ["addColumns", "dropColumns", "renameColumn"].map(Term::method);
+            Failure::unsupported("ALTER TABLE").with_remedy(phrase![
+                "use a writer's ",
+                add,
+                ", ",
+                drop,
+                " or ",
+                rename
+            ])
         }
-        Statement::Merge { .. } => (verb, UPSERT_REMEDY),
-        Statement::Truncate { .. } => (verb, "Use DELETE FROM without a WHERE."),
-        _ => return Failure::unsupported(&format!("This kind of {verb} statement")),
-    };
-    Failure::unsupported(what).with_remedy(remedy)
+        Statement::Merge { .. } => unsupported_upsert(verb),
+        Statement::Truncate { .. } => {
+            Failure::unsupported(verb).with_remedy("use DELETE FROM without a WHERE")
+        }
+        _ => Failure::unsupported(&format!("This kind of {verb} statement")),
+    }
 }
 
 /// Fails for the first of `clauses` whose flag is set, as unsupported. Ignoring such a clause would
@@ -247,10 +266,7 @@ impl Planner {
             "SELECT * FROM information_schema.tables WHERE table_schema <> 'information_schema'";
         let listing = |sql: &str, options: ShowStatementOptions| {
             reject_clauses([(!options.to_string().is_empty(), "A SHOW with a condition")])
-                .map_err(|mut failure| {
-                    failure.message += " Query information_schema.";
-                    failure
-                })?;
+                .map_err(|failure| failure.with_remedy("query information_schema"))?;
             template(sql)
         };
         let scope = Scope::of(Purpose::Read);
@@ -275,21 +291,12 @@ impl Planner {
                 ..
             } if within.parent_name.is_some() => {
                 let table_name = within.parent_name.unwrap_or(ObjectName(Vec::new()));
-                let describe_alias = DescribeAlias::Describe;
-                return self
-                    .plan(
-                        Statement::ExplainTable {
-                            describe_alias,
-                            hive_format: None,
-                            has_table_keyword: false,
-                            table_name,
-                        },
-                        scope,
-                    )
-                    .await;
+                return self.plan(describing(table_name)?, scope).await;
             }
-            Statement::ExplainTable { .. }
-            | Statement::Explain {
+            Statement::ExplainTable { table_name, .. } => {
+                return self.plan(describing(table_name)?, scope).await;
+            }
+            Statement::Explain {
                 describe_alias: DescribeAlias::Describe | DescribeAlias::Desc,
                 ..
             } => {
@@ -302,7 +309,7 @@ impl Planner {
 
     async fn explain(
         &self,
-        ExplainStatement { analyze, verbose, format, statement }: ExplainStatement,
+        ExplainStatement { options, statement }: ExplainStatement,
     ) -> PlanResult<LogicalPlan> {
         let statement = match *statement {
             parser::Statement::Statement(statement)
@@ -312,16 +319,16 @@ impl Planner {
             }
             _ => return Err(Failure::unsupported("EXPLAIN of anything but a query")),
         };
-        let format = match format.map(|format| format.to_lowercase()).as_deref() {
-            None | Some("indent") => None,
-            Some("tree") => Some(AnalyzeFormatKind::Keyword(AnalyzeFormat::TREE)),
-            Some(other) => return Err(Failure::unsupported(&format!("The format {other:?}"))),
+        let format = match options.format {
+            None | Some(ExplainFormat::Indent) => None,
+            Some(ExplainFormat::Tree) => Some(AnalyzeFormatKind::Keyword(AnalyzeFormat::TREE)),
+            Some(other) => return Err(Failure::unsupported(&format!("The format {other}"))),
         };
         let describe_alias = DescribeAlias::Explain;
         let explain = Statement::Explain {
             describe_alias,
-            analyze,
-            verbose,
+            analyze: options.analyze,
+            verbose: options.verbose,
             query_plan: false,
             estimate: false,
             statement,
@@ -337,21 +344,7 @@ impl Planner {
     ) -> PlanResult<(Command, LogicalPlan)> {
         let query = match source {
             CopySource::Query(query) => query,
-            CopySource::Table(table, columns) => {
-                let mut query = template("SELECT * FROM t")?;
-                if let SetExpr::Select(select) = &mut *query.body
-                    && let TableFactor::Table { name, .. } = &mut select.from[0].relation
-                {
-                    *name = table;
-                    if !columns.is_empty() {
-                        select.projection = columns
-                            .into_iter()
-                            .map(|column| SelectItem::UnnamedExpr(Expr::Identifier(column)))
-                            .collect();
-                    }
-                }
-                query
-            }
+            CopySource::Table(table, columns) => selecting_from(table, columns)?,
         };
         let rows = self.named_query(query, Scope::of(Purpose::Read)).await?;
         let names: Vec<_> =
@@ -368,6 +361,36 @@ impl Planner {
             rows,
         ))
     }
+}
+
+/// Builds `SELECT columns FROM table`, or `SELECT *` if there are no columns.
+fn selecting_from(table: ObjectName, columns: Vec<Ident>) -> PlanResult<Box<Query>> {
+    let mut query = template("SELECT * FROM t")?;
+    if let SetExpr::Select(select) = &mut *query.body
+        && let TableFactor::Table { name, .. } = &mut select.from[0].relation
+    {
+        *name = table;
+        if !columns.is_empty() {
+            let item = |column| SelectItem::UnnamedExpr(Expr::Identifier(column));
+            select.projection = columns.into_iter().map(item).collect();
+        }
+    }
+    Ok(query)
+}
+
+/// Builds `DESCRIBE SELECT * FROM table`. For `DESCRIBE table`, DataFusion would look the table up
+/// again after planning, when its catalog is gone.
+fn describing(table: ObjectName) -> PlanResult<Statement> {
+    Ok(Statement::Explain {
+        describe_alias: DescribeAlias::Describe,
+        analyze: false,
+        verbose: false,
+        query_plan: false,
+        estimate: false,
+        statement: Box::new(Statement::Query(selecting_from(table, Vec::new())?)),
+        format: None,
+        options: None,
+    })
 }
 
 fn levels_of(name: &ObjectName) -> PlanResult<Vec<String>> {
