@@ -43,6 +43,7 @@ export type {
   FileOptions,
   JsonOptions,
   TextOptions,
+  WorkbookOptions,
 } from './sources/files/options.js';
 export type { FileSource } from './sources/files/source.js';
 export type { Split } from './sources/files/split.js';

@@ -98,6 +98,7 @@ export function addImport(program: Command, signal: AbortSignal): void {
     .addOption(new Option('--decimal-mark <mark>').choices(['.', ',']))
     .option('--date-format <pattern>', 'such as DD/MM/YYYY')
     .option('--at <key>', 'where the rows are in JSON, such as data.items')
+    .option('--sheet <name>', 'where the rows are in a workbook')
     .optionsGroup('Options:')
     .addHelpText(
       'after',

@@ -102,7 +102,7 @@ export class Scan<Row = Record<string, unknown>> extends NativeSource {
   }
 
   /**
-   * Writes the rows to a Parquet, CSV, NDJSON, Arrow or Avro file, to a folder of them, or to a stream. A
+   * Writes the rows to a Parquet, CSV, NDJSON, Arrow, Avro or Excel file, to a folder of them, or to a stream. A
    * file appears whole or not at all, and replaces one of its name.
    *
    * @example

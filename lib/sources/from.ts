@@ -6,11 +6,13 @@ import {
   type FileOptions,
   type JsonOptions,
   type TextOptions,
+  type WorkbookOptions,
   anyFileRules,
   csvRules,
   fileRules,
   jsonRules,
   textRules,
+  workbookRules,
 } from './files/options.js';
 import { FileSource } from './files/source.js';
 
@@ -72,7 +74,17 @@ export const from = Object.freeze({
     new FileSource('arrow', input, options, fileRules),
 
   /**
-   * Makes a source of CSV, NDJSON, JSON, Parquet, Avro or Arrow files. By default each file's format is detected
+   * Makes a source of Excel workbooks (`.xlsx` or `.xlsm`), one sheet of each. By default the sheet, the header and
+   * the types are detected. Throws `INVALID_ARGUMENT` for a wrong input or option.
+   *
+   * @example
+   * from.xlsx('budget.xlsx', { sheet: 'March' });
+   */
+  xlsx: (input: FileInput, options?: WorkbookOptions): FileSource =>
+    new FileSource('xlsx', input, options, workbookRules),
+
+  /**
+   * Makes a source of CSV, NDJSON, JSON, Parquet, Avro, Arrow or Excel files. By default each file's format is detected
    * from its content or its name. Throws `INVALID_ARGUMENT` for a wrong input or option.
    */
   file: (input: FileInput, options?: AnyFileOptions): FileSource =>

@@ -87,6 +87,7 @@ export const COPY_SETTINGS: Settings<CopyOptions> = {
   nullstr: ['nullValue', aText],
   timestamp_format: ['timestampFormat', aText],
   escape_formulas: ['escapeFormulas', aFlag],
+  sheet: ['sheet', aText],
   row_group_size: ['rowGroupSize', aCount],
   max_row_group_size: ['rowGroupSize', aCount],
   max_rows_per_file: ['maxRowsPerFile', aCount],
@@ -110,6 +111,7 @@ export const EXTERNAL_TABLE_SETTINGS: Settings<ExternalTableOptions> = {
   date_format: ['dateFormat', aText],
   encoding: ['encoding', aText],
   at: ['at', aText],
+  sheet: ['sheet', aText],
   // This applies to the files that INSERT adds. The compression of existing files is detected.
   compression: ['compression', textAs((text) => text.toLowerCase().replace('uncompressed', 'none'))],
   escape_formulas: ['escapeFormulas', aFlag],

@@ -71,8 +71,15 @@ export interface CsvOptions extends TextOptions {
   readonly decimalMark?: '.' | ',';
 }
 
+/** Options of `from.xlsx`. Those for values apply to cells that hold text. */
+export interface WorkbookOptions
+  extends Omit<TextOptions, 'encoding'>, Pick<CsvOptions, 'header' | 'skipRows' | 'nullValues' | 'decimalMark'> {
+  /** The name of the sheet to read, in any case. Default: the only visible sheet that holds a table. */
+  readonly sheet?: string;
+}
+
 /** Options of `from.file`. Each file takes those that apply to its format. */
-export interface AnyFileOptions extends CsvOptions, JsonOptions {
+export interface AnyFileOptions extends CsvOptions, JsonOptions, WorkbookOptions {
   /** The format of all the files. Default: detected from each file's content or name. */
   readonly format?: FileFormat;
 }
@@ -94,14 +101,16 @@ export interface DetectedFile {
   readonly delimiter?: string;
   /** The character around the quoted cells of a CSV file, or `''` if cells are never quoted. */
   readonly quote?: string;
-  /** Whether the first row of a CSV file names the columns. */
+  /** Whether the first row of a CSV file or a sheet names the columns. */
   readonly header?: boolean;
-  /** The number of lines that were skipped above the table of a CSV file. */
+  /** The number of lines that were skipped above the table of a CSV file or a sheet. */
   readonly skipRows?: number;
   /** Whether spaces around the unquoted cells of a CSV file are dropped. */
   readonly trim?: boolean;
   /** The key of the array that holds the rows of a JSON file. */
   readonly at?: string;
+  /** The sheet that was read of a workbook. */
+  readonly sheet?: string;
 }
 
 /** What was detected about the files of a source, as `inspect` and `onDetect` give it. */
@@ -148,7 +157,11 @@ export const csvRules: Rules<CsvOptions> = {
   decimalMark: oneOf('.', ','),
 };
 
-export const anyFileRules: Rules<AnyFileOptions> = { ...csvRules, ...jsonRules, format: oneOf(...FORMATS) };
+const { encoding: _, ...cellTextRules } = textRules;
+const { header, skipRows, nullValues, decimalMark } = csvRules;
+export const workbookRules: Rules<WorkbookOptions> = { ...cellTextRules, header, skipRows, nullValues, decimalMark, sheet: aString };
+
+export const anyFileRules: Rules<AnyFileOptions> = { ...csvRules, ...jsonRules, ...workbookRules, format: oneOf(...FORMATS) };
 
 /** The options that the addon's parsers take: those of the format, without the ones that TypeScript handles. */
 export function readerOptions(options: AnyFileOptions): object {

@@ -1,4 +1,4 @@
-//! Imports and exports CSV, JSON, Parquet, Avro and Arrow files. It has no N-API and no datasets.
+//! Imports and exports CSV, JSON, Parquet, Avro, Arrow and Excel files. It has no N-API and no datasets.
 
 mod calendar;
 mod columnar;

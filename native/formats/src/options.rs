@@ -22,6 +22,10 @@ impl Format {
     pub fn is_text(self) -> bool {
         matches!(self, Self::Csv | Self::Ndjson | Self::Json)
     }
+
+    pub fn has_schema(self) -> bool {
+        matches!(self, Self::Parquet | Self::Avro | Self::Arrow)
+    }
 }
 
 /// The caller's options for reading files. Those that are `None` are detected.
@@ -43,6 +47,7 @@ pub struct Options {
     pub decimal_mark: Option<char>,
     pub date_format: Option<DateFormat>,
     pub at: Option<String>,
+    pub sheet: Option<String>,
     /// For an unbounded stream: how long buffered text may wait for more before it is parsed.
     #[serde(rename = "patienceMs")]
     pub max_wait_ms: Option<u64>,
@@ -89,6 +94,7 @@ pub struct Detected {
     pub quote: Option<String>,
     pub trim: Option<bool>,
     pub at: Option<String>,
+    pub sheet: Option<String>,
     /// One split point for each requested offset, or none if the file cannot be split. In text they
     /// are valid only for uncompressed UTF-8.
     #[serde(rename = "cuts", skip_serializing_if = "Vec::is_empty")]

@@ -15,18 +15,26 @@ use crate::{
     input::Reader,
     text::{self, Chunk},
     types::Field,
+    workbook,
 };
 
-/// The magic bytes of unsupported formats that people often try to import, each with its message.
-const OTHER_FORMATS: [(&[u8], &str); 7] = [
-    (b"PK\x03\x04", "a zip archive or an Excel workbook. Unpack it, or save the sheet as CSV"),
-    (b"\xd0\xcf\x11\xe0", "an Excel workbook. Save the sheet as CSV"),
-    (b"\xfd7zXZ\0", "packed with xz. Unpack it, or use gzip or zstd"),
-    (b"\x04\x22\x4d\x18", "packed with lz4. Unpack it, or use gzip or zstd"),
-    (b"\x1f\x8b", "packed twice. Unpack it once"),
-    (b"SQLite format 3\0", "an SQLite database. Export a table as CSV"),
-    (b"%PDF-", "a PDF document, which holds no table that can be read"),
+/// The magic bytes of unsupported formats that people often try to import, each with what it is and
+/// a remedy.
+const OTHER_FORMATS: [(&[u8], &str, &str); 6] = [
+    (b"\xd0\xcf\x11\xe0", "an .xls workbook, or one with a password", "save it as .xlsx, without a password"),
+    (b"\xfd7zXZ\0", "packed with xz", REPACK),
+    (b"\x04\x22\x4d\x18", "packed with lz4", REPACK),
+    (b"\x1f\x8b", "packed twice", "unpack it once"),
+    (b"SQLite format 3\0", "an SQLite database", "export a table as CSV"),
+    (b"%PDF-", "a PDF document", "export its table as CSV"),
 ];
+const REPACK: &str = "unpack it, or use gzip or zstd";
+
+const ZIP_MAGIC: &[u8] = b"PK\x03\x04";
+
+/// The names with which the first part of a workbook starts, and their offset in the zip archive.
+const WORKBOOK_PARTS: [&[u8]; 5] = [b"[Content_Types]", b"_rels/", b"docProps/", b"xl/", b"mimetype"];
+const FIRST_NAME_AT: usize = 30;
 
 const HEAD_BYTES: usize = 512;
 
@@ -66,12 +74,18 @@ pub async fn open(job: Arc<Job>, index: usize) -> Result<OpenFile> {
         skip_rows: None,
         trim: None,
         at: None,
+        sheet: None,
         quote: None,
         split_points: Vec::new(),
         names: Vec::new(),
         remarks: Vec::new(),
     }));
 
+    if format == Format::Xlsx {
+        let chunks = workbook::open(reader, job.options.clone(), &job.declared, &detected).await?;
+        let units = chunks.map_ok(|chunk| WorkUnit::Text(Arc::new(chunk))).boxed();
+        return Ok(OpenFile { detected, fields: None, units });
+    }
     if format.is_text() {
         let chunks =
             text::open(format, reader, input, job.options.clone(), detected.clone()).await?;
@@ -89,21 +103,22 @@ pub async fn open(job: Arc<Job>, index: usize) -> Result<OpenFile> {
 /// Chooses a file's format. Magic bytes outrank the `hint` from its name, and must agree with a
 /// `declared` format.
 fn format_of(head: &[u8], declared: Option<Format>, hint: Option<Format>) -> Result<Format> {
-    let other =
-        OTHER_FORMATS.iter().find(|(start, _)| head.starts_with(start)).map(|(_, what)| *what);
-    let other = other.or(match head {
-        [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..] => {
-            Some("packed with bzip2. Unpack it, or use gzip or zstd")
-        }
+    let is_named_workbook = declared.or(hint) == Some(Format::Xlsx);
+    let first_name = head.get(FIRST_NAME_AT..).unwrap_or_default();
+    let is_workbook = is_named_workbook || WORKBOOK_PARTS.iter().any(|part| first_name.starts_with(part));
+    let other = OTHER_FORMATS.iter().find(|(start, ..)| head.starts_with(start));
+    let other = other.map(|&(_, what, remedy)| (what, remedy)).or(match head {
+        [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..] => Some(("packed with bzip2", REPACK)),
+        _ if head.starts_with(ZIP_MAGIC) && !is_workbook => Some(("a zip archive", "unpack it")),
         _ if head.get(257..263).is_some_and(|magic| magic == b"ustar\0" || magic == b"ustar ")
             && head[99] == 0 =>
         {
-            Some("a tar archive. Unpack it")
+            Some(("a tar archive", "unpack it"))
         }
         _ => None,
     });
-    if let Some(what) = other {
-        return Err(unsupported(format!("the file is {what}.")));
+    if let Some((what, remedy)) = other {
+        return Err(unsupported(format!("the file is {what}.")).with_remedy(remedy));
     }
 
     let found = match head {
@@ -118,6 +133,11 @@ fn format_of(head: &[u8], declared: Option<Format>, hint: Option<Format>) -> Res
         }
         // Before Arrow 0.15, a stream began with its schema's length and the offset of its table.
         [length, _, _, 0, 4 | 8 | 12 | 16 | 20, 0, 0, 0, ..] if length % 4 == 0 => Some(Format::Arrow),
+        _ if head.starts_with(ZIP_MAGIC) => Some(Format::Xlsx),
+        _ if is_named_workbook => {
+            let remedy = phrase!["if it is CSV, pass ", Term::option("format").set_to("csv")];
+            return Err(invalid("the file is no workbook.").with_remedy(remedy));
+        }
         _ => None,
     };
     if let Some((found, declared)) =

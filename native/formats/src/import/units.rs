@@ -15,7 +15,7 @@ use lancewright_file::{
 };
 
 use super::{
-    Detected, Job, Options,
+    Detected, Format, Job, Options,
     open::{OpenFile, WorkUnit, open},
 };
 use crate::{
@@ -93,8 +93,8 @@ pub fn units_of(
 pub async fn merge_file_schemas(job: &Arc<Job>) -> Result<Vec<Field>> {
     let may_have_schema = |&input: &usize| {
         let input = &job.inputs[input];
-        let is_text = job.options.format.or(input.hint).is_some_and(|format| format.is_text());
-        job.inputs.len() > 1 && input.source.size().is_some() && !is_text
+        let format = job.options.format.or(input.hint);
+        job.inputs.len() > 1 && input.source.size().is_some() && format.is_none_or(Format::has_schema)
     };
     let inputs: Vec<_> = (0..job.inputs.len()).filter(may_have_schema).collect();
     let shared = job.clone();

@@ -24,7 +24,7 @@ use lancewright_file::{
 };
 
 use decompress::Decompressor;
-pub use seekable::{MAX_EXPANSION, Seekable, Window, WindowReader};
+pub use seekable::{MAX_EXPANSION, Seekable, Spool, Window, WindowReader};
 use tokio::time::{Instant, timeout_at};
 
 use crate::options::{FileSplit, Format};

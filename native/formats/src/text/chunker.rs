@@ -87,7 +87,7 @@ pub async fn open(
         .copied()
         .filter(|_| !matches!(syntax, Syntax::Json(_)))
         .collect();
-    let file = Arc::new(TextFile { label, options, table });
+    let file = Arc::new(TextFile { label, options, table, sheet: None });
     let chunker = Chunker { text, syntax, file, split_offsets, is_done: false };
     let next = async |mut chunker: Chunker| Ok(chunker.next().await?.map(|chunk| (chunk, chunker)));
     Ok(stream::try_unfold(chunker, next).boxed())

@@ -19,6 +19,7 @@ mod number;
 mod plan;
 mod rows;
 mod scalar;
+pub mod sheet;
 
 use std::{ops::Range, sync::Arc};
 
@@ -32,7 +33,7 @@ pub use rows::{
 use crate::options::Options;
 
 /// The size limit of one record: a CSV row including its quoted line ends, or one JSON object.
-const MAX_RECORD_BYTES: usize = 64 << 20;
+pub const MAX_RECORD_BYTES: usize = 64 << 20;
 
 /// Whole records of one file, in UTF-8.
 pub struct Chunk {
@@ -49,8 +50,21 @@ pub struct Chunk {
 pub struct TextFile {
     pub label: Arc<str>,
     options: Arc<Options>,
+    /// The columns of a workbook's sheet.
+    sheet: Option<sheet::Sheet>,
     /// The CSV dialect and column names, or `None` for JSON.
     table: Option<csv::Table>,
+}
+
+impl TextFile {
+    /// The names of a table's columns, and how many of them every record has.
+    fn columns(&self) -> (&[String], usize) {
+        match (&self.table, &self.sheet) {
+            (Some(table), _) => (&table.names, table.width),
+            (_, Some(sheet)) => (&sheet.names, sheet.names.len()),
+            _ => (&[], 0),
+        }
+    }
 }
 
 impl Chunk {

@@ -74,6 +74,8 @@ pub struct Reject {
 enum Record<'a> {
     Cells(&'a Table, &'a Cells),
     Object(Value<'a>),
+    /// The values of a row of a sheet, each with the index of its column.
+    SheetRow(&'a [(usize, Value<'a>)]),
     /// The error's message is a clause without a full stop.
     Malformed(Box<Error>),
 }
@@ -90,7 +92,8 @@ pub fn infer(chunk: &Chunk, from: usize, mut inferred: InferredSchema) -> Result
         ignores_new,
         room: (MAX_FIELDS + 1).saturating_sub(inferred.count()),
     };
-    for name in chunk.file.table.iter().flat_map(|table| &table.names[..table.width]) {
+    let (names, width) = chunk.file.columns();
+    for name in &names[..width] {
         inferred.column(name.as_bytes(), &mut inference);
     }
 
@@ -101,6 +104,13 @@ pub fn infer(chunk: &Chunk, from: usize, mut inferred: InferredSchema) -> Result
             Record::Object(object) => {
                 for (key, value) in object.members() {
                     if let Some(column) = inferred.column(key, &mut inference) {
+                        column.observe(value, &mut inference);
+                    }
+                }
+            }
+            Record::SheetRow(values) => {
+                for &(index, value) in values {
+                    if let Some(column) = inferred.column(names[index].as_bytes(), &mut inference) {
                         column.observe(value, &mut inference);
                     }
                 }
@@ -140,13 +150,12 @@ pub fn parse(chunk: &Chunk, from: usize, plan: &ParsePlan) -> Result<Outcome> {
     let mut state = BatchState { context, inferred: &plan.inferred, memory_size: 0 };
     let mut root = Builder::new(&plan.root);
 
-    let names = chunk.file.table.iter().flat_map(|table| &table.names);
+    let (names, width) = chunk.file.columns();
     let columns: Vec<_> =
-        names.map(|name| plan.root.children.get_index_of(name.as_bytes())).collect();
+        names.iter().map(|name| plan.root.children.get_index_of(name.as_bytes())).collect();
     let is_wanted =
         |name: &String| !plan.inferred.ignores_new || plan.inferred.is_declared(name.as_bytes());
-    let mut named =
-        chunk.file.table.iter().flat_map(|table| &table.names[..table.width]).zip(&columns);
+    let mut named = names[..width].iter().zip(&columns);
     if named.any(|(name, column)| column.is_none() && is_wanted(name)) {
         return Ok(Outcome::PlanMismatch);
     }
@@ -176,6 +185,13 @@ pub fn parse(chunk: &Chunk, from: usize, plan: &ParsePlan) -> Result<Outcome> {
                 return ControlFlow::Continue(());
             }
             Record::Object(object) => root.push_object(object, true, &mut state),
+            Record::SheetRow(values) => root.begin(&mut state).and_then(|slot| {
+                values.iter().try_for_each(|&(index, value)| {
+                    let Some(column) = columns[index] else { return Ok(()) };
+                    let set = root.children[column].set(slot, value, &mut state);
+                    set.map_err(|error| error.inside(Step::Name(names[index].clone())))
+                })
+            }),
             Record::Cells(table, cells) => root.begin(&mut state).and_then(|slot| {
                 for (index, column) in columns.iter().enumerate().take(cells.len()) {
                     let (value, name) =
@@ -304,6 +320,9 @@ fn each_record<Break>(
     from: usize,
     mut visit: impl FnMut(Range<usize>, Record) -> ControlFlow<Break>,
 ) -> ControlFlow<Break> {
+    if let Some(sheet) = &chunk.file.sheet {
+        return sheet.each_row(chunk, from, |span, values| visit(span, Record::SheetRow(values)));
+    }
     let text = &chunk.bytes[..];
     let is_utf8 = |text: &[u8]| simdutf8::basic::from_utf8(text).is_ok();
     let is_all_utf8 = is_utf8(&text[from..]);
@@ -384,10 +403,9 @@ fn each_record<Break>(
 
 impl Chunk {
     fn context(&self) -> Context<'_> {
-        Context {
-            options: &self.file.options,
-            delimiter: self.file.table.as_ref().map(|table| table.dialect.delimiter),
-        }
+        let of_csv = self.file.table.as_ref().map(|table| table.dialect.delimiter);
+        let of_sheet = self.file.sheet.as_ref().map(|_| super::sheet::LIKE_DELIMITER);
+        Context { options: &self.file.options, delimiter: of_csv.or(of_sheet) }
     }
 }
 
