@@ -1,6 +1,7 @@
 // One contender in a process of its own. It loads its input, then does its work for each path that
 // arrives on stdin and answers with a line.
 import assert from 'node:assert';
+import { randomBytes } from 'node:crypto';
 import { closeSync, createReadStream, openSync, readFileSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { basename, dirname, join } from 'node:path';
@@ -91,6 +92,13 @@ const CONTENDERS = {
     await write(input, arrowTable(data).slice(0, fragments * rows), { maxRowsPerFile: rows, fsync: false });
     return async (path) =>
       assert.equal((await (await openWriter(path, options)).compact()).fragmentsRemoved, fragments);
+  },
+  async export({ format, input }) {
+    function* rows() {
+      for (let id = 0; id < 500_000; id++) yield { id, text: randomBytes(1000).toString('hex') };
+    }
+    await write(input, rows(), { fsync: false, memoryLimit: 32 << 20 });
+    return async (path) => (await openDataset(input)).scan().toFile(path, { format });
   },
   import: (spec) => (path) => write(path, from.file(inputFile(spec)), spec.options),
   stream:

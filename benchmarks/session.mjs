@@ -62,8 +62,8 @@ export function startSession(spec, python, s3) {
 function commandOf({ kind, data }, given, python) {
   if (kind === 'datafusion') return [python, [TPCH, 'contend', tpchFolder]];
   if (PYTHON_KINDS.test(kind)) return [python, [TABLES, 'contend', arrowFile(data), given]];
-  // The peak of a stream is measured with V8's own heap limits.
-  const flags = kind === 'stream' ? [] : ['--max-old-space-size=8192'];
+  // The peak of a stream or an export is measured with V8's own heap limits.
+  const flags = ['stream', 'export'].includes(kind) ? [] : ['--max-old-space-size=8192'];
   return [process.execPath, [...flags, join(root, 'benchmarks/contender.mjs'), given]];
 }
 

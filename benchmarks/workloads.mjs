@@ -305,6 +305,22 @@ export const WORKLOADS = {
     };
   },
 
+  async *'export-memory'(bench) {
+    const limit = MEMORY_LIMIT + 150e6;
+    for (const format of ['parquet', 'arrow', 'avro', 'csv', 'ndjson', 'xlsx']) {
+      const { peakRss } = await bench.once({ kind: 'export', format });
+      yield {
+        work: `peak RSS, 1 GB to ${format}`,
+        peer: 'memoryLimit + 150 MB',
+        ours: megabytes(peakRss),
+        theirs: megabytes(limit),
+        ratio: peakRss / limit,
+        must: 1,
+        isCost: true,
+      };
+    }
+  },
+
   async *memory(bench) {
     const small = await bench.once({ kind: 'stream', count: 2e6, options: EQUAL });
     const large = await bench.once({ kind: 'stream', count: 2e7, options: EQUAL });

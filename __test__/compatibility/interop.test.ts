@@ -1,6 +1,7 @@
-import { readFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { eq, openDataset, openWriter, t, write } from 'lancewright';
+import { decodeManifestFile, encodeManifestFile } from '../../dist/table/manifest-file.js';
 import { filesIn, freshPath, ids, range, readRows, schemaAt, written } from '../support/datasets';
 import { extendManifest, newestManifest, varint } from '../support/manifests';
 import { runScript } from '../support/node';
@@ -15,6 +16,16 @@ async function byPylance(count: number, options = '', then = '') {
   );
   return path;
 }
+
+test('a dataset from the preview of 2.0, whose manifest names no file version, is read and appended to', async () => {
+  const path = await byPylance(3, "data_storage_version='2.0'");
+  const { manifest } = decodeManifestFile(readFileSync(newestManifest(path)));
+  const preview = { ...manifest, dataFormat: undefined, writerFeatureFlags: 4 };
+  writeFileSync(newestManifest(path), encodeManifestFile(preview, undefined, new Uint8Array()));
+  expect(await readRows(path)).toEqual(ids(3));
+  await write(path, ids(1, 3));
+  expect(await pylanceRows(path)).toEqual(ids(4));
+});
 
 describe.each(['2.0', '2.1', '2.2'])("pylance's files of version %s", (version) => {
   test('are read and appended to, whatever their layouts', async () => {

@@ -1,4 +1,13 @@
-import { appendFileSync, existsSync, renameSync, rmSync, statSync, truncateSync, utimesSync, writeFileSync } from 'node:fs';
+import {
+  appendFileSync,
+  existsSync,
+  renameSync,
+  rmSync,
+  statSync,
+  truncateSync,
+  utimesSync,
+  writeFileSync,
+} from 'node:fs';
 import { from, memoryStore, s3Store, scanPart, write } from 'lancewright';
 import { freshPath } from '../support/datasets';
 import { fileOf, imported } from '../support/files';
@@ -46,7 +55,9 @@ test('an S3 object that is replaced between two of its ranges is a CONFLICT, and
   const file = `${url}/a.csv`;
   await expect(imported(from.csv(file, { s3: faulty.s3 }))).toFailWith('CONFLICT', /changed/, { file });
   const reads = faulty.requests.filter(({ headers }) => headers.range);
-  expect(new Set(reads.map(({ headers }) => headers['if-match']))).toEqual(new Set([expect.stringMatching(/\w{32}/)]));
+  expect(new Set(reads.map(({ headers }) => headers['if-match']))).toEqual(
+    new Set([expect.stringMatching(/\w{32}/)]),
+  );
 });
 
 test('an object of a store without etags is a CONFLICT once its time has changed', async () => {
@@ -63,5 +74,8 @@ test('a split of an S3 object notices a replacement of the same size within the 
   const [split] = await from.csv(url, { s3 }).split({ count: 1 });
   expect(await imported(await scanPart(split, { s3 }))).toEqual([{ id: 1n }]);
   await s3Store(url, s3).put('a.csv', Buffer.from('id\n2\n'));
-  await expect(async () => imported(await scanPart(split, { s3 }))).toFailWith('CONFLICT', /since it was split/);
+  await expect(async () => imported(await scanPart(split, { s3 }))).toFailWith(
+    'CONFLICT',
+    /since it was split/,
+  );
 });

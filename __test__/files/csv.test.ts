@@ -325,10 +325,7 @@ describe('files as people save them read like clean ones', () => {
   test('another script must be named', async () => {
     const cyrillic = Buffer.from('id,name\n1,\xcc\xee\xf1\xea\xe2\xe0\n', 'latin1');
     await expect(read(cyrillic)).toFailWith('INVALID_VALUE', /encoding/, { line: 2, option: 'encoding' });
-    await expect(read(Buffer.from('a,b\nLi,\xc4\xd0\n', 'latin1'))).toFailWith(
-      'INVALID_VALUE',
-      /encoding/,
-    );
+    await expect(read(Buffer.from('a,b\nLi,\xc4\xd0\n', 'latin1'))).toFailWith('INVALID_VALUE', /encoding/);
     expect(await read(cyrillic, { encoding: 'windows-1251' })).toEqual([{ id: 1n, name: 'Москва' }]);
     await expect(read(cyrillic, { encoding: 'klingon' })).toFailWith('INVALID_ARGUMENT', /klingon/);
   });

@@ -50,7 +50,9 @@ test.each(FORMATS)('random rows come back from %s the same', async (format) => {
         rows.map(({ input }) => input),
         { schema },
       );
-      expect(await scan.toFile(file, { compression: codec, ...(format === 'csv' && { escapeFormulas: false }) })).toMatchObject({
+      expect(
+        await scan.toFile(file, { compression: codec, ...(format === 'csv' && { escapeFormulas: false }) }),
+      ).toMatchObject({
         rowsWritten: count,
         files: [file],
       });
@@ -159,7 +161,10 @@ describe('formulas in CSV', () => {
   });
 
   test('a name is refused too, and the error is about the first formula', async () => {
-    await expect(textOf(await scanOf([{ '=A1': 1 }]), { format: 'csv' })).toFailWith('INVALID_VALUE', /column name/);
+    await expect(textOf(await scanOf([{ '=A1': 1 }]), { format: 'csv' })).toFailWith(
+      'INVALID_VALUE',
+      /column name/,
+    );
     const scan = await scanOf(range(20_000, (id) => ({ s: id < 9000 ? 'x' : `=${id}` })));
     await expect(scan.toFile(freshPath('csv'))).toFailWith('INVALID_VALUE', '"=9000"');
     expect(await textOf(scan, { format: 'ndjson' })).toContain('"=9000"');
@@ -207,7 +212,7 @@ return [ds.dataset(folder, partitioning="hive").to_table().sort_by("id")["key"].
     expect(await py(code, { folder })).toEqual([keys, keys]);
   });
 
-  test("only the null folder is null", async () => {
+  test('only the null folder is null', async () => {
     const [rows, folder] = [['-', '1', 'NA'].map((key) => ({ id: 1, key })), freshPath('out')];
     await (await scanOf(rows)).toFile(folder, { partitionBy: ['key'] });
     expect(await imported(from.file(folder))).toEqual(rows);

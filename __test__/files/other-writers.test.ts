@@ -15,7 +15,9 @@ async function saved(extension, code, variables = {}) {
 
 /** What pylance reads in a column, as Python prints it. */
 const printed = async (source, column) =>
-  withPylance(await written(source), 'return [str(value) for value in ds.to_table()[column].to_pylist()]', { column });
+  withPylance(await written(source), 'return [str(value) for value in ds.to_table()[column].to_pylist()]', {
+    column,
+  });
 
 const ipc = (kind, options = '') =>
   `with pa.ipc.new_${kind}(file, table.schema, options=pa.ipc.IpcWriteOptions(${options})) as out: out.write_table(table, 700)`;
@@ -81,11 +83,20 @@ pq.write_table(pa.table({"day": days, "deep": pa.ListArray.from_arrays(range(len
       { day, metadata },
     );
 
-  test.each([LEGACY, { 'org.apache.spark.version': '2.4.8' }])('dates keep their names: %j', async (metadata) => {
-    const source = from.parquet(await dates([YEAR_1, LAST_JULIAN, LAST_JULIAN + 1, 0, null], metadata));
-    expect(await printed(source, 'day')).toEqual(['0001-01-01', '1582-10-04', '1582-10-15', '1970-01-01', 'None']);
-    expect((await printed(source, 'deep'))[0]).toBe('[datetime.date(1, 1, 1)]');
-  });
+  test.each([LEGACY, { 'org.apache.spark.version': '2.4.8' }])(
+    'dates keep their names: %j',
+    async (metadata) => {
+      const source = from.parquet(await dates([YEAR_1, LAST_JULIAN, LAST_JULIAN + 1, 0, null], metadata));
+      expect(await printed(source, 'day')).toEqual([
+        '0001-01-01',
+        '1582-10-04',
+        '1582-10-15',
+        '1970-01-01',
+        'None',
+      ]);
+      expect((await printed(source, 'deep'))[0]).toBe('[datetime.date(1, 1, 1)]');
+    },
+  );
 
   test('the dates of other Spark files are left alone', async () => {
     const file = await dates([LAST_JULIAN], { 'org.apache.spark.version': '3.5.1' });
@@ -139,7 +150,9 @@ return ds.to_table().to_pylist() == [{"at": far, "s": {"x": "y", "at": far}, "l"
     ];
     const path = await written(from.parquet(files));
     expect(await pylanceTypes(path)).toEqual({ at: 'timestamp[ns]' });
-    expect(await withPylance(path, 'return ds.to_table()["at"].cast("int64").to_pylist()')).toEqual([1000, 1]);
+    expect(await withPylance(path, 'return ds.to_table()["at"].cast("int64").to_pylist()')).toEqual([
+      1000, 1,
+    ]);
   });
 });
 
@@ -153,9 +166,13 @@ with open(file, "wb") as out: fastavro.writer(out, schema, [{"n": Decimal(value)
       { value },
     );
   expect(await printed(from.avro(await bigNumeric('-1.25')), 'n')).toEqual(['-1.25'.padEnd(41, '0'), 'None']);
-  await expect(imported(from.avro(await bigNumeric('5e38')))).toFailWith('UNSUPPORTED', /more than 76 digits/, {
-    path: ['n'],
-  });
+  await expect(imported(from.avro(await bigNumeric('5e38')))).toFailWith(
+    'UNSUPPORTED',
+    /more than 76 digits/,
+    {
+      path: ['n'],
+    },
+  );
 });
 
 test('lists that look like embeddings stay lists, with a note that names the vector type', async () => {
@@ -178,8 +195,12 @@ describe('Arrow streams', () => {
   const rows = range(1500, (id) => ({ id: BigInt(id) }));
 
   test('from before Arrow 0.15 are recognised by their content', async () => {
-    const file = await saved('stream', TABLE + ipc('stream', 'use_legacy_format=True, metadata_version=pa.ipc.MetadataVersion.V4'));
-    for (const input of [file, createReadStream(file)]) expect(await imported(from.file(input))).toHaveRows(rows);
+    const file = await saved(
+      'stream',
+      TABLE + ipc('stream', 'use_legacy_format=True, metadata_version=pa.ipc.MetadataVersion.V4'),
+    );
+    for (const input of [file, createReadStream(file)])
+      expect(await imported(from.file(input))).toHaveRows(rows);
   });
 
   test('need no end marker', async () => {
@@ -205,7 +226,10 @@ describe('a Parquet footer', () => {
   /** The rows of a small file after a change to its footer, as hex. */
   async function withFooter(change: (hex: string) => string) {
     const bytes = readFileSync(
-      await saved('parquet', 'pq.write_table(pa.table({"n": [7, 8, 9]}), file, use_dictionary=False, write_statistics=False, store_schema=False)'),
+      await saved(
+        'parquet',
+        'pq.write_table(pa.table({"n": [7, 8, 9]}), file, use_dictionary=False, write_statistics=False, store_schema=False)',
+      ),
     );
     const start = bytes.length - 8 - bytes.readUInt32LE(bytes.length - 8);
     const before = bytes.subarray(start, -8).toString('hex');
@@ -234,7 +258,10 @@ describe('a Parquet footer', () => {
 
 describe('a small file that unpacks past a limit is refused', () => {
   test.each([
-    ['a list of two billion nulls', `table = pa.table({"l": pa.ListArray.from_arrays([0, 2 * 10**9], pa.nulls(2 * 10**9))})\n${ipc('file')}`],
+    [
+      'a list of two billion nulls',
+      `table = pa.table({"l": pa.ListArray.from_arrays([0, 2 * 10**9], pa.nulls(2 * 10**9))})\n${ipc('file')}`,
+    ],
     [
       'a list that repeats a long string',
       `words = pa.DictionaryArray.from_arrays(np.zeros(10**5, "int8"), ["x" * 10**5])
@@ -263,7 +290,8 @@ pq.write_table(pa.table({"l": pa.ListArray.from_arrays([0, len(words)], words)})
 });
 
 describe("a folder of Hugging Face's save_to_disk", () => {
-  const shard = async (id) => readFileSync(await saved('arrow', `table = pa.table({"id": [id]})\n${ipc('stream')}`, { id }));
+  const shard = async (id) =>
+    readFileSync(await saved('arrow', `table = pa.table({"id": [id]})\n${ipc('stream')}`, { id }));
   const split = async (prefix = '') => ({
     [`${prefix}dataset_info.json`]: '{"features": {"id": {"dtype": "int64", "_type": "Value"}}}',
     [`${prefix}state.json`]: JSON.stringify({
@@ -275,7 +303,10 @@ describe("a folder of Hugging Face's save_to_disk", () => {
   });
 
   test('gives the shards that it lists, and not those of an earlier save or a cache', async () => {
-    const stale = { 'data-00000-of-00001.arrow': await shard(8), 'cache-0123456789abcdef.arrow': await shard(9) };
+    const stale = {
+      'data-00000-of-00001.arrow': await shard(8),
+      'cache-0123456789abcdef.arrow': await shard(9),
+    };
     const folder = folderOf({ ...(await split()), ...stale });
     expect(await pylanceRows(await written(from.file(folder)))).toEqual([{ id: 1 }, { id: 2 }]);
   });
@@ -286,8 +317,15 @@ describe("a folder of Hugging Face's save_to_disk", () => {
   });
 
   test('does not pour its splits together unasked', async () => {
-    const folder = folderOf({ 'dataset_dict.json': '{}', ...(await split('train/')), ...(await split('test/')) });
-    await expect(imported(from.file(folder))).toFailWith('INVALID_ARGUMENT', `${folder}/test, ${folder}/train`);
+    const folder = folderOf({
+      'dataset_dict.json': '{}',
+      ...(await split('train/')),
+      ...(await split('test/')),
+    });
+    await expect(imported(from.file(folder))).toFailWith(
+      'INVALID_ARGUMENT',
+      `${folder}/test, ${folder}/train`,
+    );
     expect(await imported(from.file(join(folder, 'train')))).toHaveLength(2);
   });
 });

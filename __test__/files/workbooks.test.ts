@@ -27,7 +27,10 @@ book.save(file)`,
 /** A workbook that XlsxWriter saves, after `code` has filled its `sheet`. */
 async function byXlsxWriter(code: string) {
   const file = freshPath('xlsx');
-  await py(`import xlsxwriter\nbook = xlsxwriter.Workbook(file)\nsheet = book.add_worksheet()\n${code}\nbook.close()`, { file });
+  await py(
+    `import xlsxwriter\nbook = xlsxwriter.Workbook(file)\nsheet = book.add_worksheet()\n${code}\nbook.close()`,
+    { file },
+  );
   return file;
 }
 
@@ -88,9 +91,13 @@ return [len(ours), ours == [[day(value) for value in row] for row in theirs]]`;
     const [bytes, url] = [readFileSync(file), freshUrl()];
     await s3Store(url, s3).put('book.xlsx', bytes);
     const [split] = await from.file(file).split({ count: 3 });
-    const sources = [file, bytes, createReadStream(file), gzipSync(bytes), url].map((input) => from.file(input, { s3 }));
+    const sources = [file, bytes, createReadStream(file), gzipSync(bytes), url].map((input) =>
+      from.file(input, { s3 }),
+    );
     for (const source of [...sources, await scanPart(split)])
-      expect(await imported(source)).toHaveRows(range(10_000, (n) => ({ id: BigInt(n), s: `${String(n).repeat(60)}x` })));
+      expect(await imported(source)).toHaveRows(
+        range(10_000, (n) => ({ id: BigInt(n), s: `${String(n).repeat(60)}x` })),
+      );
   });
 
   test('follows number formats: early dates, times of day, durations and codes with leading zeros', async () => {
@@ -103,22 +110,45 @@ return [len(ours), ours == [[day(value) for value in row] for row in theirs]]`;
       { day: new Date('1850-01-01'), time: '00:00:00', span: null, zip: '10001', share: 1 },
     ]);
     const path = await written(from.xlsx(file), { types: { time: t.time('s'), zip: t.int32() } });
-    expect(await withPylance(path, 'return [str(v) for v in ds.to_table(["time", "zip"]).to_pylist()[0].values()]')).toEqual(['13:45:00', '501']);
+    expect(
+      await withPylance(
+        path,
+        'return [str(v) for v in ds.to_table(["time", "zip"]).to_pylist()[0].values()]',
+      ),
+    ).toEqual(['13:45:00', '501']);
   });
 
   test('reads the text among numbers as CSV would, and never takes a number cell for thousands', async () => {
-    const file = await workbook('[["a", "b", "c", "d"], [1.234, 1, 1, 1], ["2,5", "n/a", "#N/A", "#DIV/0!"], [3, "3", 3, 3]]');
+    const file = await workbook(
+      '[["a", "b", "c", "d"], [1.234, 1, 1, 1], ["2,5", "n/a", "#N/A", "#DIV/0!"], [3, "3", 3, 3]]',
+    );
     expect(await rowsOf(file)).toEqual([
       { a: 1.234, b: 1, c: 1, d: '1' },
       { a: 2.5, b: null, c: null, d: '#DIV/0!' },
       { a: 3, b: 3, c: 3, d: '3' },
     ]);
     expect((await rowsOf(file, { decimalMark: ',' }))[0].a).toBe(1.234);
-    expect((await from.xlsx(file).inspect()).notes).toEqual([expect.stringMatching(/line 3: "#DIV\/0!" makes column "d"/)]);
+    expect((await from.xlsx(file).inspect()).notes).toEqual([
+      expect.stringMatching(/line 3: "#DIV\/0!" makes column "d"/),
+    ]);
+  });
+
+  test('keeps a column of digits that are stored as text, and reads one of dates', async () => {
+    const file = await workbook('[["code", "day"], ["1.10", "31/01/2026"], ["7", "01/02/2026"]]');
+    expect(await imported(from.xlsx(file))).toEqual([
+      { code: '1.10', day: new Date('2026-01-31') },
+      { code: '7', day: new Date('2026-02-01') },
+    ]);
+    expect((await from.xlsx(file).inspect()).notes).toEqual([
+      expect.stringMatching(/"code".*stored as text/),
+    ]);
+    expect((await imported(from.xlsx(file), { types: { code: t.float64() } }))[0].code).toBe(1.1);
   });
 
   test('gives a bad row the number that the sheet shows', async () => {
-    const file = await workbook('[["n", "at"], ["1", None], [], ["two\\nlines", None], [4, 45000], [5, 45000.5], [6]]');
+    const file = await workbook(
+      '[["n", "at"], ["1", None], [], ["two\\nlines", None], [4, 45000], [5, 45000.5], [6]]',
+    );
     const types = { n: t.int8(), at: t.nullable(t.timestamp('us', null)) };
     expect(await sifted(from.xlsx(file, { header: true }), { types })).toEqual({
       rows: [
@@ -134,7 +164,9 @@ return [len(ours), ours == [[day(value) for value in row] for row in theirs]]`;
   });
 
   test('a late value changes the type of its whole column', async () => {
-    const rows = await rowsOf(await workbook('[["n", "s"]] + [[n, "x" * 300] for n in range(9000)] + [["late", "x"]]'));
+    const rows = await rowsOf(
+      await workbook('[["n", "s"]] + [[n, "x" * 300] for n in range(9000)] + [["late", "x"]]'),
+    );
     expect([rows.length, rows[0].n, rows.at(-1).n]).toEqual([9001, '0', 'late']);
   });
 
@@ -155,8 +187,12 @@ return [len(ours), ours == [[day(value) for value in row] for row in theirs]]`;
     const bare = await workbook('[[None, 1, "a"], [None, 2, "b"]]');
     expect(await rowsOf(bare)).toEqual(small.map(({ id, name }) => ({ column1: id, column2: name })));
     expect(await rowsOf(bare, { header: ['id', 'name'] })).toEqual(small);
-    expect(await rowsOf(bare, { header: ['none', 'id', 'name'] })).toEqual(small.map((row) => ({ none: null, ...row })));
-    await expect(rowsOf(bare, { header: ['id'] })).toFailWith('INVALID_VALUE', /beyond/, { option: 'header' });
+    expect(await rowsOf(bare, { header: ['none', 'id', 'name'] })).toEqual(
+      small.map((row) => ({ none: null, ...row })),
+    );
+    await expect(rowsOf(bare, { header: ['id'] })).toFailWith('INVALID_VALUE', /beyond/, {
+      option: 'header',
+    });
     expect(await rowsOf(await workbook('[["1", "2"], [3, 4], [5, 6]]'))).toEqual([
       { 1: 3, 2: 4 },
       { 1: 5, 2: 6 },
@@ -170,7 +206,13 @@ return [len(ours), ours == [[day(value) for value in row] for row in theirs]]`;
       '[["region", "n"], ["north", 1], [None, 2], [None, 3], ["south", 4], [None, 5]]',
       'sheet.merge_cells("A2:A3"); sheet.merge_cells("A5:A9")',
     );
-    expect((await rowsOf(file)).map(({ region }) => region)).toEqual(['north', 'north', null, 'south', 'south']);
+    expect((await rowsOf(file)).map(({ region }) => region)).toEqual([
+      'north',
+      'north',
+      null,
+      'south',
+      'south',
+    ]);
   });
 
   test('takes the results of formulas, and refuses formulas that have none', async () => {
@@ -178,13 +220,22 @@ return [len(ours), ours == [[day(value) for value in row] for row in theirs]]`;
       byXlsxWriter(`sheet.write_column(0, 0, ["n", 1])\nsheet.write_formula("A3", "=A2+1"${result})`);
     expect(await rowsOf(await formula(', None, 2'))).toEqual([{ n: 1 }, { n: 2 }]);
     for (const file of [await formula(''), await workbook('[["n"], [1], ["=A2+1"]]')])
-      await expect(rowsOf(file)).toFailWith('INVALID_VALUE', /cell A3 has never been calculated/, { line: 3 });
-    const calculated = await patched(await formula(''), 'xl/workbook.xml', 'xml.replace(b\'fullCalcOnLoad="1"\', b"")');
+      await expect(rowsOf(file)).toFailWith('INVALID_VALUE', /cell A3 has never been calculated/, {
+        line: 3,
+      });
+    const calculated = await patched(
+      await formula(''),
+      'xl/workbook.xml',
+      'xml.replace(b\'fullCalcOnLoad="1"\', b"")',
+    );
     expect(await rowsOf(calculated)).toEqual([{ n: 1 }, { n: 0 }]);
   });
 
   test('asks which sheet to read if several may hold a table', async () => {
-    const file = await workbook(SMALL, 'for row in [["id"], [3]]: book["Feb"].append(row) if "Feb" in book else book.create_sheet("Feb").append(row)');
+    const file = await workbook(
+      SMALL,
+      'for row in [["id"], [3]]: book["Feb"].append(row) if "Feb" in book else book.create_sheet("Feb").append(row)',
+    );
     await expect(rowsOf(file)).toFailWith('INVALID_VALUE', '"Sheet" or "Feb"', { option: 'sheet' });
     expect(await rowsOf(file, { sheet: 'feb' })).toEqual([{ id: 3 }]);
     await expect(rowsOf(file, { sheet: 'Mar' })).toFailWith('NOT_FOUND', /no sheet "Mar".*"Feb"/);
@@ -199,7 +250,9 @@ lists = book.create_sheet("Lists")
 lists.append([1, 2]); lists.sheet_state = "hidden"`,
     );
     expect(await rowsOf(file)).toEqual(small);
-    expect((await from.xlsx(file).inspect()).notes).toEqual([`${file}: read the sheet "Sheet", and not "Read me" or "Lists".`]);
+    expect((await from.xlsx(file).inspect()).notes).toEqual([
+      `${file}: read the sheet "Sheet", and not "Read me" or "Lists".`,
+    ]);
   });
 
   test("reads a folder of workbooks, without Excel's lock file", async () => {
@@ -209,7 +262,9 @@ lists.append([1, 2]); lists.sheet_state = "hidden"`,
   });
 
   test('refuses a workbook that is cut short or has a changed digit', async () => {
-    const bytes = readFileSync(await patched(await workbook('[["n"], [12345]]'), 'sheet1', 'xml', 'ZIP_STORED'));
+    const bytes = readFileSync(
+      await patched(await workbook('[["n"], [12345]]'), 'sheet1', 'xml', 'ZIP_STORED'),
+    );
     expect(await rowsOf(bytes)).toEqual([{ n: 12345 }]);
     const changed = Buffer.from(bytes.toString('latin1').replace('12345', '12346'), 'latin1');
     for (const damaged of [changed, bytes.subarray(0, -30), bytes.subarray(0, 200)])
@@ -218,7 +273,9 @@ lists.append([1, 2]); lists.sheet_state = "hidden"`,
 
   test('refuses a small workbook that unpacks past a limit', async () => {
     const padded = await patched(await workbook(SMALL), 'sheet1', 'xml + b" " * 400_000_000');
-    const repeating = await byXlsxWriter('text = "x" * 32_000\nfor row in range(20): sheet.write_row(row, 0, [text] * 1000)');
+    const repeating = await byXlsxWriter(
+      'text = "x" * 32_000\nfor row in range(20): sheet.write_row(row, 0, [text] * 1000)',
+    );
     for (const file of [padded, repeating])
       await expect(imported(from.xlsx(file))).toFailWith('LIMIT_EXCEEDED', /200 times its size/, { file });
   });
@@ -226,7 +283,10 @@ lists.append([1, 2]); lists.sheet_state = "hidden"`,
   test('names what only looks like a workbook', async () => {
     const zipOf = async (name, extension) => {
       const file = freshPath(extension);
-      await py('import zipfile\nwith zipfile.ZipFile(file, "w") as out: out.writestr(name, "a")', { file, name });
+      await py('import zipfile\nwith zipfile.ZipFile(file, "w") as out: out.writestr(name, "a")', {
+        file,
+        name,
+      });
       return file;
     };
     for (const [file, message] of [
@@ -246,27 +306,85 @@ lists.append([1, 2]); lists.sheet_state = "hidden"`,
 describe('an export', () => {
   /** The type and the printed value of each cell that openpyxl reads, row by row. */
   const cellsOf = (file) =>
-    py('import openpyxl\nreturn [[f"{cell.data_type} {cell.value}" for cell in row] for row in openpyxl.load_workbook(file).active]', { file });
+    py(
+      'import openpyxl\nreturn [[f"{cell.data_type} {cell.value}" for cell in row] for row in openpyxl.load_workbook(file).active]',
+      { file },
+    );
 
   test('has typed cells where they are exact, and never a formula', async () => {
     const types = { day: t.date(), price: t.decimal(20, 2), at: t.timestamp('us', 'UTC') };
     const rows = [
-      { '=s': '=1+1', n: 123n, x: 0.1 + 0.2, ok: true, day: '2026-01-31', at: '2026-01-31T13:45:01.250Z', price: '19.90', tags: ['a'] },
-      { '=s': '007', n: 2n ** 62n, x: NaN, ok: null, day: '1850-01-01', at: '2026-01-31T13:45:01.000001Z', price: '123456789012345678.90', tags: null },
+      {
+        '=s': '=1+1',
+        n: 123n,
+        x: 0.1 + 0.2,
+        ok: true,
+        day: '2026-01-31',
+        at: '2026-01-31T13:45:01.250Z',
+        price: '19.90',
+        tags: ['a'],
+      },
+      {
+        '=s': '007',
+        n: 2n ** 62n,
+        x: NaN,
+        ok: null,
+        day: '1850-01-01',
+        at: '2026-01-31T13:45:01.000001Z',
+        price: '123456789012345678.90',
+        tags: null,
+      },
     ];
     const file = freshPath('xlsx');
     await (await scanOf(rows, { types })).toFile(file);
     const [names, ...cells] = await cellsOf(file);
     expect(cells.map((row) => Object.fromEntries(row.map((cell, index) => [names[index], cell])))).toEqual([
-      { 's =s': 's =1+1', 's n': 'n 123', 's x': 'n 0.30000000000000004', 's ok': 'b True', 's day': 'd 2026-01-31 00:00:00', 's at': 'd 2026-01-31 13:45:01.250000', 's price': 'n 19.9', 's tags': 's ["a"]' },
-      { 's =s': 's 007', 's n': 's 4611686018427387904', 's x': 's NaN', 's ok': 'n None', 's day': 's 1850-01-01', 's at': 's 2026-01-31T13:45:01.000001Z', 's price': 's 123456789012345678.90', 's tags': 'n None' },
+      {
+        's =s': 's =1+1',
+        's n': 'n 123',
+        's x': 'n 0.30000000000000004',
+        's ok': 'b True',
+        's day': 'd 2026-01-31 00:00:00',
+        's at': 'd 2026-01-31 13:45:01.250000',
+        's price': 'n 19.9',
+        's tags': 's ["a"]',
+      },
+      {
+        's =s': 's 007',
+        's n': 's 4611686018427387904',
+        's x': 's NaN',
+        's ok': 'n None',
+        's day': 's 1850-01-01',
+        's at': 's 2026-01-31T13:45:01.000001Z',
+        's price': 's 123456789012345678.90',
+        's tags': 'n None',
+      },
     ]);
   });
 
   test('gives the usual types and any text back without a schema', async () => {
-    const texts = ['', ' a\r\n', '\0\x1b', '_x0041_', '_x005F_x0041_', '<r>a</r>', '\\N', '#N/A', "'q", '\uffff😀', '\u00a0'];
+    const texts = [
+      '',
+      ' a\r\n',
+      '\0\x1b',
+      '_x0041_',
+      '_x005F_x0041_',
+      '<r>a</r>',
+      '\\N',
+      '#N/A',
+      "'q",
+      '\uffff😀',
+      '\u00a0',
+    ];
     const rows = [
-      ...texts.map((s, n) => ({ n: 2n ** BigInt(n * 6), x: n + 0.5, ok: true, s, digits: '7', at: new Date(n) })),
+      ...texts.map((s, n) => ({
+        n: 2n ** BigInt(n * 6),
+        x: n + 0.5,
+        ok: true,
+        s,
+        digits: '7',
+        at: new Date(n),
+      })),
       { n: null, x: null, ok: null, s: null, digits: null, at: null },
     ];
     const file = freshPath('xlsx');
@@ -275,32 +393,58 @@ describe('an export', () => {
   });
 
   test('gives random rows back with their schema', async () => {
-    const property = fc.asyncProperty(schemas('2.2'), fc.constantFrom(1, 65), fc.nat(), async (schema, count, seed) => {
-      const [rows, file] = [sampleRows(schema, count, randomFrom(seed)), freshPath('xlsx')];
-      const scan = await scanOf(rows.map(({ input }) => input), { schema });
-      const failure = await scan.toFile(file).then(() => undefined, (error) => error);
-      fc.pre(failure?.code !== 'LIMIT_EXCEEDED');
-      expect(failure).toBeUndefined();
-      expect(await imported(from.file(file), { schema })).toHaveRows(rows.map(({ read }) => read));
-    });
+    const property = fc.asyncProperty(
+      schemas('2.2'),
+      fc.constantFrom(1, 65),
+      fc.nat(),
+      async (schema, count, seed) => {
+        const [rows, file] = [sampleRows(schema, count, randomFrom(seed)), freshPath('xlsx')];
+        const scan = await scanOf(
+          rows.map(({ input }) => input),
+          { schema },
+        );
+        const failure = await scan.toFile(file).then(
+          () => undefined,
+          (error) => error,
+        );
+        fc.pre(failure?.code !== 'LIMIT_EXCEEDED');
+        expect(failure).toBeUndefined();
+        expect(await imported(from.file(file), { schema })).toHaveRows(rows.map(({ read }) => read));
+      },
+    );
     await fc.assert(property, search(60, 5));
   });
 
   test('takes a name for its sheet, can leave out the header, and rolls by rows', async () => {
     const [scan, folder] = [await scanOf(range(5, (id) => ({ id: BigInt(id) }))), freshPath('out')];
-    const { files } = await scan.toFile(folder, { format: 'xlsx', sheet: 'Q1 & Q2', header: false, maxRowsPerFile: 3 });
-    expect(await Promise.all(files.map(cellsOf))).toEqual([[['n 0'], ['n 1'], ['n 2']], [['n 3'], ['n 4']]]);
+    const { files } = await scan.toFile(folder, {
+      format: 'xlsx',
+      sheet: 'Q1 & Q2',
+      header: false,
+      maxRowsPerFile: 3,
+    });
+    expect(await Promise.all(files.map(cellsOf))).toEqual([
+      [['n 0'], ['n 1'], ['n 2']],
+      [['n 3'], ['n 4']],
+    ]);
     expect(await imported(from.xlsx(folder, { sheet: 'Q1 & Q2' }))).toHaveLength(5);
-    await expect(scan.toFile(freshPath('xlsx'), { sheet: 'a/b' })).toFailWith('INVALID_ARGUMENT', /cannot name a sheet/);
+    await expect(scan.toFile(freshPath('xlsx'), { sheet: 'a/b' })).toFailWith(
+      'INVALID_ARGUMENT',
+      /cannot name a sheet/,
+    );
   });
 
   test("is refused past a sheet's limits, and leaves no file", async () => {
     const file = freshPath('xlsx');
     const tall = await scanOf(from.columns({ n: new Int8Array(2 ** 20) }));
-    await expect(tall.toFile(file)).toFailWith('LIMIT_EXCEEDED', /1,048,576 rows/, { option: 'maxRowsPerFile' });
+    await expect(tall.toFile(file)).toFailWith('LIMIT_EXCEEDED', /1,048,576 rows/, {
+      option: 'maxRowsPerFile',
+    });
     // A spreadsheet counts an emoji as two characters.
     for (const s of ['x'.repeat(32_768), '😀'.repeat(16_384)])
-      await expect((await scanOf([{ s }])).toFile(file)).toFailWith('LIMIT_EXCEEDED', /32,767/, { path: ['s'] });
+      await expect((await scanOf([{ s }])).toFile(file)).toFailWith('LIMIT_EXCEEDED', /32,767/, {
+        path: ['s'],
+      });
     expect(existsSync(file)).toBe(false);
     expect(await tall.toFile(file, { header: false })).toMatchObject({ rowsWritten: 2 ** 20 });
   });

@@ -172,7 +172,10 @@ test.each([
 
 test('a failure names flags, and is one JSON value with --json', async () => {
   const result = await lancewright('import', fileOf('id,day\n1,01/02/2026\n'), freshPath(), '--json');
-  expect(result).toMatchObject({ status: 1, stderr: expect.stringContaining('Pass --date-format DD/MM/YYYY for the day') });
+  expect(result).toMatchObject({
+    status: 1,
+    stderr: expect.stringContaining('Pass --date-format DD/MM/YYYY for the day'),
+  });
   expect(JSON.parse(result.stdout)).toMatchObject({ error: { code: 'INVALID_VALUE', line: 2 } });
 });
 
@@ -209,7 +212,10 @@ test.each(['', 'import', 'export', 'head', 'info', 'versions', 'verify'])(
 
 test('export and sql print a formula as CSV only when a flag says how', async () => {
   const path = await written([{ s: '=1+1' }]);
-  for (const command of [['export', path, '-'], ['sql', folderOf({}), "SELECT '=1+1' AS s"]]) {
+  for (const command of [
+    ['export', path, '-'],
+    ['sql', folderOf({}), "SELECT '=1+1' AS s"],
+  ]) {
     const csv = (...flags) => lancewright(...command, '--format', 'csv', ...flags);
     expect(await csv()).toMatchObject({
       status: 1,
@@ -219,6 +225,21 @@ test('export and sql print a formula as CSV only when a flag says how', async ()
     expect((await csv('--escape-formulas')).stdout).toBe('s\n"\'=1+1"\n');
     expect((await csv('--no-escape-formulas')).stdout).toBe('s\n=1+1\n');
   }
+});
+
+test('exports a workbook, and imports a sheet of it', async () => {
+  const [rows, file, copy] = [[{ id: 1, s: '=1+1' }], freshPath('xlsx'), freshPath()];
+  expect((await lancewright('export', await written(rows), file, '--sheet', 'Q1')).status).toBe(0);
+  await py(
+    'import openpyxl\nbook = openpyxl.load_workbook(file)\nbook.create_sheet("Q2").append([1, 2])\nbook.save(file)',
+    { file },
+  );
+  expect(await lancewright('import', file, copy)).toMatchObject({
+    status: 1,
+    stderr: expect.stringContaining('--sheet Q1'),
+  });
+  await lancewright('import', file, copy, '--sheet', 'Q1');
+  expect(await pylanceRows(copy)).toEqual(rows);
 });
 
 test('exports partitions to S3 and imports them again', async () => {

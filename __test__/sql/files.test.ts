@@ -37,6 +37,13 @@ test('COPY and INSERT refuse to put a formula into CSV, until their option says 
   expect(await db.query('SELECT * FROM plain').toArray()).toEqual([{ s: '=1+1' }]);
 });
 
+test('COPY writes a workbook, which an external table reads', async () => {
+  const [{ db, rows }, file] = [await lake({ sales }), freshPath('xlsx')];
+  await db.execute("COPY sales TO $1 (FORMAT XLSX, SHEET 'Sales')", [file]);
+  await db.execute(`CREATE EXTERNAL TABLE book STORED AS XLSX LOCATION '${file}' OPTIONS (sheet 'Sales')`);
+  expect(await rows('SELECT * FROM book')).toEqual(sales);
+});
+
 describe('COPY', () => {
   test.each([
     ['out.parquet', '', 'read_parquet(?)'],

@@ -134,7 +134,11 @@ export function exportSettings(
 ): object {
   const named = parseFileName(name);
   const format = options.format ?? named.format ?? (isFolder ? 'parquet' : undefined);
-  if (format === undefined || format === 'json' || (!isFolder && named.extension === 'xlsm' && !options.format)) {
+  if (
+    format === undefined ||
+    format === 'json' ||
+    (!isFolder && named.extension === 'xlsm' && !options.format)
+  ) {
     throw invalidArgument(phrase`${TO_FILE}${show(name)} is not named as a format that can be written.`, {
       remedy: [
         phrase`set ${option('format', { text: 'the option format' })} to ${exportRules.format.expected}`,
@@ -149,9 +153,12 @@ export function exportSettings(
       );
   }
   if (format === 'xlsx' && (options.maxBytesPerFile ?? Infinity) !== Infinity)
-    throw invalidArgument(phrase`${TO_FILE}a workbook has no size until it is whole, so ${option('maxBytesPerFile')} cannot apply.`, {
-      remedy: phrase`use ${option('maxRowsPerFile')}`,
-    });
+    throw invalidArgument(
+      phrase`${TO_FILE}a workbook has no size until it is whole, so ${option('maxBytesPerFile')} cannot apply.`,
+      {
+        remedy: phrase`use ${option('maxRowsPerFile')}`,
+      },
+    );
   const isText = format === 'csv' || format === 'ndjson';
   const compression = options.compression ?? named.compression ?? COMPRESSIONS[format][0];
   checkValue(
@@ -165,14 +172,7 @@ export function exportSettings(
       phrase`${TO_FILE}${show(name)} is named as ${named.compression}, but ${option('compression')} is '${compression}'.`,
     );
 
-  const {
-    partitionBy = [],
-    header = true,
-    nullValue = '',
-    escapeFormulas,
-    sheet,
-    timestampFormat,
-  } = options;
+  const { partitionBy = [], header = true, nullValue = '', escapeFormulas, sheet, timestampFormat } = options;
   const { delimiter = named.extension === 'tsv' ? '\t' : ',', rowGroupSize = 1 << 20 } = options;
   if ([delimiter, '"', '\r', '\n'].some((character) => nullValue.includes(character)))
     throw invalidArgument(

@@ -50,7 +50,8 @@ export async function toFile(
   const signal = AbortSignal.any([plan.signal, options.signal].filter((one) => one !== undefined));
   signal.throwIfAborted();
   if (kind === 'folder' && !options.append) await checkEmpty(store as ObjectStore, signal);
-  const existingFolders = options.append && options.partitionBy?.length ? await partitionsIn(store as ObjectStore, signal) : [];
+  const existingFolders =
+    options.append && options.partitionBy?.length ? await partitionsIn(store as ObjectStore, signal) : [];
 
   const uploads = new Uploads(store, '', new Semaphore(PARALLEL_UPLOADS));
   let [rows, bytes] = [0, 0];

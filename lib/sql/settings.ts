@@ -13,7 +13,10 @@ export type CopyOptions = Omit<ExportOptions, 'format' | 'compression'> & {
   readonly fileVersion: string;
 };
 
-type ExternalTableOptions = AnyFileOptions & { readonly compression?: string; readonly escapeFormulas?: boolean };
+type ExternalTableOptions = AnyFileOptions & {
+  readonly compression?: string;
+  readonly escapeFormulas?: boolean;
+};
 
 interface ValueParser {
   /** What a right value is, for the message about a wrong one. */

@@ -25,7 +25,8 @@ export function checkSame(before: ListedFile, now: ListedFile | undefined): void
 export function isSameVersion(a: FileVersion, b: FileVersion): boolean {
   if (a.size !== b.size) return false;
   // A store may quote an etag for a single object, but not in a listing.
-  if (a.etag !== undefined && b.etag !== undefined) return a.etag.replaceAll('"', '') === b.etag.replaceAll('"', '');
+  if (a.etag !== undefined && b.etag !== undefined)
+    return a.etag.replaceAll('"', '') === b.etag.replaceAll('"', '');
   // A store may give milliseconds in a listing, but whole seconds for a single object.
   const unit = a.modified % 1000 === 0 || b.modified % 1000 === 0 ? 1000 : 1;
   return Math.floor(a.modified / unit) === Math.floor(b.modified / unit);

@@ -83,7 +83,8 @@ async function savedShards(
   const byKey = new Map(all.map((file) => [file.key, file]));
   const suffix = 'state.json';
   const states = all.filter(
-    ({ key }) => key.split('/').at(-1) === suffix && byKey.has(`${key.slice(0, -suffix.length)}dataset_info.json`),
+    ({ key }) =>
+      key.split('/').at(-1) === suffix && byKey.has(`${key.slice(0, -suffix.length)}dataset_info.json`),
   );
   const [state] = states;
   if (!state || (state.key !== suffix && !byKey.has('dataset_dict.json'))) return undefined;

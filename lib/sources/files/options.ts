@@ -73,7 +73,9 @@ export interface CsvOptions extends TextOptions {
 
 /** Options of `from.xlsx`. Those for values apply to cells that hold text. */
 export interface WorkbookOptions
-  extends Omit<TextOptions, 'encoding'>, Pick<CsvOptions, 'header' | 'skipRows' | 'nullValues' | 'decimalMark'> {
+  extends
+    Omit<TextOptions, 'encoding'>,
+    Pick<CsvOptions, 'header' | 'skipRows' | 'nullValues' | 'decimalMark'> {
   /** The name of the sheet to read, in any case. Default: the only visible sheet that holds a table. */
   readonly sheet?: string;
 }
@@ -159,9 +161,21 @@ export const csvRules: Rules<CsvOptions> = {
 
 const { encoding: _, ...cellTextRules } = textRules;
 const { header, skipRows, nullValues, decimalMark } = csvRules;
-export const workbookRules: Rules<WorkbookOptions> = { ...cellTextRules, header, skipRows, nullValues, decimalMark, sheet: aString };
+export const workbookRules: Rules<WorkbookOptions> = {
+  ...cellTextRules,
+  header,
+  skipRows,
+  nullValues,
+  decimalMark,
+  sheet: aString,
+};
 
-export const anyFileRules: Rules<AnyFileOptions> = { ...csvRules, ...jsonRules, ...workbookRules, format: oneOf(...FORMATS) };
+export const anyFileRules: Rules<AnyFileOptions> = {
+  ...csvRules,
+  ...jsonRules,
+  ...workbookRules,
+  format: oneOf(...FORMATS),
+};
 
 /** The options that the addon's parsers take: those of the format, without the ones that TypeScript handles. */
 export function readerOptions(options: AnyFileOptions): object {

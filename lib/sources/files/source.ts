@@ -79,7 +79,10 @@ export class FileSource {
   }
 
   /** @internal */
-  async *read({ held, ignoresNew, mayRestart, patienceMs, signal }: FileRequest, earlier?: InputFiles['listed']): AsyncGenerator<FileBatch> {
+  async *read(
+    { held, ignoresNew, mayRestart, patienceMs, signal }: FileRequest,
+    earlier?: InputFiles['listed'],
+  ): AsyncGenerator<FileBatch> {
     const detection = yield* this.#read(
       { held, ignoresNew, mode: mayRestart ? 'optimistic' : 'surveyed' },
       signal,

@@ -5,7 +5,14 @@ import { invalidArgument, show } from '../../errors.js';
 import { anObject, checkValue } from '../../options.js';
 import { method, option, phrase } from '../../wording.js';
 import { GuardedStore } from '../guarded.js';
-import { type ByteRange, type GetOptions, type ObjectStore, type PutOptions, ifFound, labelOf } from '../object-store.js';
+import {
+  type ByteRange,
+  type GetOptions,
+  type ObjectStore,
+  type PutOptions,
+  ifFound,
+  labelOf,
+} from '../object-store.js';
 import { type S3Access, clientOf, sdk } from './client.js';
 import { type RequestContext, request, statusOf } from './request.js';
 import { unfinishedUploads } from './unfinished.js';

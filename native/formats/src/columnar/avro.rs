@@ -11,10 +11,7 @@ use std::{
 use arrow_array::{StructArray, cast::AsArray, types::Decimal256Type};
 use arrow_avro::reader::ReaderBuilder;
 use arrow_schema::{ArrowError, DECIMAL256_MAX_PRECISION, DataType};
-use futures::{
-    StreamExt, TryStreamExt,
-    stream,
-};
+use futures::{StreamExt, TryStreamExt, stream};
 use lancewright_file::{Error, Result, arrays::fixed_width, runtime};
 use serde_json::Value;
 
@@ -99,10 +96,11 @@ impl Container {
         push_length(rows * 2, &mut file);
         push_bytes(&bytes, &mut file);
         file.extend_from_slice(&self.sync);
-        let mut batches = decoding(&self.label, FORMAT, || match (1..=bytes.len()).contains(&rows) {
-            true => ReaderBuilder::new().with_batch_size(rows).build(&file[..]),
-            false => Err(miscounted()),
-        })?;
+        let mut batches =
+            decoding(&self.label, FORMAT, || match (1..=bytes.len()).contains(&rows) {
+                true => ReaderBuilder::new().with_batch_size(rows).build(&file[..]),
+                false => Err(miscounted()),
+            })?;
         let schema = batches.schema();
         let width = fixed_width(&DataType::Struct(schema.fields().clone()));
         if rows.saturating_mul(width) > MAX_DECODED_BYTES {
@@ -158,7 +156,9 @@ fn check_decimals(rows: StructArray) -> Result<StructArray> {
     let fields = rows.fields().clone();
     map_leaves(rows, &mut |column, array| {
         let decimals = array.as_primitive_opt::<Decimal256Type>();
-        if decimals.is_none_or(|all| all.validate_decimal_precision(DECIMAL256_MAX_PRECISION).is_ok()) {
+        if decimals
+            .is_none_or(|all| all.validate_decimal_precision(DECIMAL256_MAX_PRECISION).is_ok())
+        {
             return Ok(array);
         }
         let name = fields[column].name();
@@ -229,8 +229,7 @@ impl BlockReader {
         push_bytes(b"avro.schema", &mut plain_header);
         // `arrow-avro` cannot read names with JSON escapes, so the schema is parsed and serialised
         // again.
-        let mut schema: Value =
-            decoding(&label, FORMAT, || serde_json::from_slice(&schema))?;
+        let mut schema: Value = decoding(&label, FORMAT, || serde_json::from_slice(&schema))?;
         let has_wide_decimals = narrow_decimals(&mut schema);
         push_bytes(schema.to_string().as_bytes(), &mut plain_header);
         push_length(0, &mut plain_header);

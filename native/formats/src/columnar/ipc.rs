@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use arrow_array::StructArray;
 use arrow_buffer::Buffer;
-use arrow_ipc::{Block, Endianness, Message, MetadataVersion, convert::fb_to_schema, reader::FileDecoder};
+use arrow_ipc::{
+    Block, Endianness, Message, MetadataVersion, convert::fb_to_schema, reader::FileDecoder,
+};
 use arrow_schema::Schema;
 use bytes::{Buf, Bytes};
 use futures::{
@@ -104,7 +106,8 @@ async fn open_file(file: Seekable, label: Arc<str>) -> Result<(Schema, Option<u6
         let Some(rows) = &mut rows else { break };
         let start = block.offset() as u64;
         let head = file.read(start..start.saturating_add(block.metaDataLength() as u64)).await?;
-        let batch = message_of(head.as_deref().unwrap_or_default(), &label)?.header_as_record_batch();
+        let batch =
+            message_of(head.as_deref().unwrap_or_default(), &label)?.header_as_record_batch();
         *rows = rows.saturating_add(batch.map_or(0, |batch| batch.length() as u64));
     }
 

@@ -152,7 +152,10 @@ fn fields_of(schema: &Schema) -> Result<Vec<Field>> {
                     "column {} has the type {kind}, which Lance cannot store.",
                     excerpt(&name)
                 );
-                Err(Error { path: vec![name], ..unsupported(message).with_remedy("convert it first") })
+                Err(Error {
+                    path: vec![name],
+                    ..unsupported(message).with_remedy("convert it first")
+                })
             }
         };
     schema.fields().iter().zip(names).map(field_of).collect()

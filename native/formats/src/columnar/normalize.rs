@@ -71,7 +71,10 @@ pub fn map_leaves(
     rows: StructArray,
     change: &mut dyn FnMut(usize, ArrayRef) -> Result<ArrayRef>,
 ) -> Result<StructArray> {
-    fn inside(data: ArrayData, change: &mut dyn FnMut(ArrayRef) -> Result<ArrayRef>) -> Result<ArrayData> {
+    fn inside(
+        data: ArrayData,
+        change: &mut dyn FnMut(ArrayRef) -> Result<ArrayRef>,
+    ) -> Result<ArrayData> {
         if data.child_data().is_empty() {
             return Ok(change(make_array(data))?.to_data());
         }

@@ -31,7 +31,8 @@ impl RangeIndex {
     }
 
     pub fn rows(&self) -> u64 {
-        let span = (i128::from(self.stop) - i128::from(self.start)) * i128::from(self.step.signum());
+        let span =
+            (i128::from(self.stop) - i128::from(self.start)) * i128::from(self.step.signum());
         (span.max(0) as u64).div_ceil(self.step.unsigned_abs())
     }
 

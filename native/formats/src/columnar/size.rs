@@ -77,7 +77,9 @@ fn plain_size(array: &dyn Array) -> usize {
             let maps = array.as_map();
             with_offsets(size_of_part(maps.entries(), span(maps.value_offsets())))
         }
-        DataType::FixedSizeList(..) => with_offsets(plain_size(array.as_fixed_size_list().values())),
+        DataType::FixedSizeList(..) => {
+            with_offsets(plain_size(array.as_fixed_size_list().values()))
+        }
         other => memory_size(array).max(array.len().saturating_mul(fixed_width(other).max(1))),
     }
 }

@@ -39,7 +39,9 @@ impl SparkCalendar {
         // Releases before 2.4 record their schema, but not their version.
         let version = value("version").or(value("sql.parquet.row.metadata").map(|_| "2"));
         let is_before = |release: [u32; 2]| {
-            version.is_some_and(|text| text.split('.').map_while(|n| n.parse::<u32>().ok()).lt(release))
+            version.is_some_and(|text| {
+                text.split('.').map_while(|n| n.parse::<u32>().ok()).lt(release)
+            })
         };
         Self {
             is_spark: version.is_some(),
@@ -51,7 +53,12 @@ impl SparkCalendar {
 
     /// Gives each date and time the count that has the same year, month and day in the Gregorian
     /// calendar. `int96` has the numbers of the leaves that were stored as INT96.
-    pub fn rebase(self, rows: StructArray, schema: &Schema, int96: &[usize]) -> Result<StructArray> {
+    pub fn rebase(
+        self,
+        rows: StructArray,
+        schema: &Schema,
+        int96: &[usize],
+    ) -> Result<StructArray> {
         if !self.is_legacy && !self.is_int96_legacy {
             return Ok(rows);
         }
@@ -71,7 +78,11 @@ impl SparkCalendar {
                 }
                 // Spark never stores a timestamp without a zone in the legacy calendar.
                 DataType::Timestamp(unit, zone)
-                    if if is_int96 { self.is_int96_legacy } else { self.is_legacy && zone.is_some() } =>
+                    if if is_int96 {
+                        self.is_int96_legacy
+                    } else {
+                        self.is_legacy && zone.is_some()
+                    } =>
                 {
                     self.rebase_times(&array, *unit, name)
                 }
@@ -87,7 +98,10 @@ impl SparkCalendar {
             day if self.is_utc => gregorian_day(day)
                 .and_then(|rebased| count.checked_add((rebased - day) * per_day))
                 .ok_or_else(|| unconvertible(name, NO_SUCH_DAY)),
-            _ => Err(unconvertible(name, "a time before 1900, whose meaning depends on Spark's time zone")),
+            _ => Err(unconvertible(
+                name,
+                "a time before 1900, whose meaning depends on Spark's time zone",
+            )),
         };
         let counts = arrow_cast::cast(array, &DataType::Int64)?;
         let counts = counts.as_primitive::<Int64Type>().try_unary::<_, Int64Type, _>(rebase)?;
@@ -98,7 +112,8 @@ impl SparkCalendar {
 const NO_SUCH_DAY: &str = "a day that the Gregorian calendar lacks, such as 29 February 1500";
 
 fn unconvertible(name: &str, what: &str) -> Error {
-    let message = format!("column {} is in Spark's legacy calendar, and has {what}.", excerpt(name));
+    let message =
+        format!("column {} is in Spark's legacy calendar, and has {what}.", excerpt(name));
     let remedy = "write the file again with Spark 3.1 or later, in the rebase mode CORRECTED";
     Error { path: vec![name.into()], ..unsupported(message).with_remedy(remedy) }
 }

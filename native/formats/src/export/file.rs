@@ -214,7 +214,8 @@ async fn encode_text(
     fields: &Arc<Vec<Field>>,
     settings: &Arc<Settings>,
 ) -> Result<Vec<Vec<u8>>> {
-    let step = batch.len().div_ceil(runtime::threads()).max(rows_within(&batch, MIN_TASK_BYTES)).max(1);
+    let step =
+        batch.len().div_ceil(runtime::threads()).max(rows_within(&batch, MIN_TASK_BYTES)).max(1);
     let tasks = (0..batch.len().max(1)).step_by(step).map(|start| {
         let (rows, fields, settings) =
             (batch.slice(start, step.min(batch.len() - start)), fields.clone(), settings.clone());
@@ -293,7 +294,9 @@ fn with_schema(batch: &Batch, schema: &SchemaRef) -> Result<RecordBatch> {
         let cast = cast.and_then(|cast| {
             let is_exact = !may_round(array.data_type())
                 || &arrow_cast::cast_with_options(&cast, array.data_type(), &exactly)? == array;
-            let changed = || ArrowError::CastError("a date has a time of day, or a time is out of range".into());
+            let changed = || {
+                ArrowError::CastError("a date has a time of day, or a time is out of range".into())
+            };
             is_exact.then_some(cast).ok_or_else(changed)
         });
         cast.map_err(|cause| {

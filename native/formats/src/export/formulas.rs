@@ -68,18 +68,19 @@ pub fn signed_text(cell: &[u8]) -> Option<(char, &str)> {
 /// delimiter. It then ignores our quotes, and splits at its delimiter and at line ends.
 fn inner_formulas(cell: &[u8]) -> impl Iterator<Item = usize> {
     const BREAKS: &[u8] = b",;\t\r\n";
-    let starts = || memchr::memchr_iter(b'=', cell).filter(|&at| at > 0 && BREAKS.contains(&cell[at - 1]));
+    let starts =
+        || memchr::memchr_iter(b'=', cell).filter(|&at| at > 0 && BREAKS.contains(&cell[at - 1]));
     // A formula's text can hold further breaks, so one that reaches out arms every start.
-    let is_armed = starts().next().is_some_and(|at| str::from_utf8(&cell[at..]).is_ok_and(reaches_out));
+    let is_armed =
+        starts().next().is_some_and(|at| str::from_utf8(&cell[at..]).is_ok_and(reaches_out));
     starts().take_while(move |_| is_armed)
 }
 
 /// Whether `text` calls a function, or refers to another sheet, file or program.
 fn reaches_out(text: &str) -> bool {
     let is_in_name = |c: char| c.is_alphanumeric() || c == '.' || c == '_';
-    let ends_in_name = |before: &str| {
-        before.chars().rev().take_while(|&c| is_in_name(c)).any(char::is_alphabetic)
-    };
+    let ends_in_name =
+        |before: &str| before.chars().rev().take_while(|&c| is_in_name(c)).any(char::is_alphabetic);
     // A remark in brackets follows a space. So may a call, which does harm only if it is given text.
     let has_call = text.match_indices(OPENING).any(|(at, bracket)| {
         let (before, after) = (&text[..at], &text[at + bracket.len()..]);
@@ -135,7 +136,8 @@ mod tests {
 
     #[test]
     fn disarmed_text_never_runs() {
-        let pieces = ["=", "+", "-", "@", "＝", " ", "\t", "\n", ";", "(", "A1", "f", "|", "!", "\"", "2"];
+        let pieces =
+            ["=", "+", "-", "@", "＝", " ", "\t", "\n", ";", "(", "A1", "f", "|", "!", "\"", "2"];
         check(50_000, |rng| {
             let cell: String = (0..rng.usize(..7)).map(|_| pick(rng, &pieces)).collect();
             let inert = disarmed(cell.as_bytes()).unwrap_or_else(|| cell.clone().into());

@@ -157,7 +157,8 @@ impl Export {
 
     /// Ends the largest row groups until the rest fit their limit.
     async fn limit_buffers(&mut self) -> Result<()> {
-        let mut files: Vec<_> = self.open.iter_mut().map(|(_, file)| (file.buffered_bytes(), file)).collect();
+        let mut files: Vec<_> =
+            self.open.iter_mut().map(|(_, file)| (file.buffered_bytes(), file)).collect();
         files.sort_by_key(|(bytes, _)| *bytes);
         let mut total = 0;
         for (bytes, file) in files {

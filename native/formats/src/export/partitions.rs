@@ -42,7 +42,9 @@ struct Spellings(HashMap<(String, String), String>);
 impl Partitions {
     pub fn new(settings: Arc<Settings>) -> Self {
         let mut spellings = Spellings::default();
-        for (name, value) in settings.existing_folders.iter().filter_map(|folder| folder.split_once('=')) {
+        for (name, value) in
+            settings.existing_folders.iter().filter_map(|folder| folder.split_once('='))
+        {
             spellings.distinct(name, value);
         }
         Self { settings, waiting: BTreeMap::new(), bytes: 0, to_free: Vec::new(), spellings }
@@ -79,8 +81,7 @@ impl Partitions {
             let folder = self.distinct_path(&String::from_utf8_lossy(&folder))?;
             let rows = arrow_select::take::take(batch, &UInt32Array::from(rows), None)?;
             let bytes = memory_size(&rows) + batch.num_columns() * ARRAY_BYTES;
-            let (batches, waiting_bytes) =
-                self.waiting.entry(folder).or_default();
+            let (batches, waiting_bytes) = self.waiting.entry(folder).or_default();
             batches.push(rows.as_struct().clone());
             *waiting_bytes += bytes;
             self.bytes += bytes;

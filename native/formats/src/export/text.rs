@@ -67,7 +67,9 @@ pub fn encode(
         for (index, column) in root.children.iter().enumerate() {
             cell.clear();
             match column.write_plain(row, &mut cell)? {
-                true if may_be_any_text(&column.ty.kind, &cell) => csv.push_text(&cell, &fields[index])?,
+                true if may_be_any_text(&column.ty.kind, &cell) => {
+                    csv.push_text(&cell, &fields[index])?
+                }
                 true => csv.push(&cell, false),
                 false if is_blank && index == marked_column.unwrap_or(0) => {
                     csv.push_raw(if marked_column.is_some() { b"\"\"" } else { b"\\N" })
@@ -84,7 +86,9 @@ pub fn encode(
 fn may_be_any_text(kind: &Kind, cell: &[u8]) -> bool {
     match kind {
         Kind::String | Kind::Binary | Kind::FixedBinary { .. } => true,
-        Kind::Json | Kind::Struct { .. } | Kind::List { .. } | Kind::Map { .. } => !cell.starts_with(b"-"),
+        Kind::Json | Kind::Struct { .. } | Kind::List { .. } | Kind::Map { .. } => {
+            !cell.starts_with(b"-")
+        }
         _ => false,
     }
 }

@@ -61,8 +61,11 @@ impl WorkbookFile {
             sheet.set_name(name).map_err(|_| {
                 let message = format!("{} cannot name a sheet.", excerpt(name));
                 let rule = " of 1 to 31 characters, without []:*?/\\ and without ' at its ends";
-                Error::new(Code::InvalidArgument, message)
-                    .with_remedy(phrase!["pass a ", Term::option("sheet"), rule])
+                Error::new(Code::InvalidArgument, message).with_remedy(phrase![
+                    "pass a ",
+                    Term::option("sheet"),
+                    rule
+                ])
             })?;
         }
         let bold = Format::new().set_bold();
@@ -120,7 +123,9 @@ impl WorkbookFile {
         let mut file = tempfile::tempfile().map_err(scratch_failure)?;
         // Not every spreadsheet opens Zip64, so it is used only where the sheet may need it.
         self.workbook.use_zip_large_file(self.xml_bytes > u32::MAX.into());
-        catching_scratch_failure(|| self.workbook.save_to_writer(&mut file).map_err(scratch_failure))?;
+        catching_scratch_failure(|| {
+            self.workbook.save_to_writer(&mut file).map_err(scratch_failure)
+        })?;
         let size = file.seek(std::io::SeekFrom::End(0)).map_err(scratch_failure)?;
         Ok((LocalSource::of(file, std::env::temp_dir()), size))
     }
@@ -152,7 +157,8 @@ impl Formats {
 
     /// The cell for a value that is not null. `text` is how CSV spells it.
     fn cell_of<'a>(&'a self, column: &Column, row: usize, text: &'a str) -> Cell<'a> {
-        let number = || text.parse().ok().filter(|&number: &f64| number.is_normal() || number == 0.0);
+        let number =
+            || text.parse().ok().filter(|&number: &f64| number.is_normal() || number == 0.0);
         let digits = || text.bytes().filter(u8::is_ascii_digit).skip_while(|&digit| digit == b'0');
         let short_number = || number().filter(|_| digits().count() <= MAX_DIGITS);
         let millis = |unit: Unit| {
@@ -165,7 +171,8 @@ impl Formats {
             let fraction = millis.rem_euclid(MILLIS_PER_DAY) as f64 / MILLIS_PER_DAY as f64;
             DAYS.contains(&day).then_some(day as f64 + fraction)
         };
-        let with_clock = |formats: &'a [Format; 2], millis: i64| &formats[usize::from(millis % 1000 != 0)];
+        let with_clock =
+            |formats: &'a [Format; 2], millis: i64| &formats[usize::from(millis % 1000 != 0)];
         let typed = match &column.ty.kind {
             Kind::Bool => return Cell::Bool(text == "true"),
             Kind::Date => {
@@ -191,7 +198,9 @@ impl Formats {
         match typed {
             Some((number, format)) => Cell::Number(number, format),
             None if text.is_empty() => Cell::Text(text, Some(&self.empty_text)),
-            None => Cell::Text(text, formulas::signed_text(text.as_bytes()).map(|_| &self.signed_text)),
+            None => {
+                Cell::Text(text, formulas::signed_text(text.as_bytes()).map(|_| &self.signed_text))
+            }
         }
     }
 }
@@ -201,9 +210,13 @@ impl Cell<'_> {
         match self {
             Self::Bool(value) => sheet.write_boolean(row, column, value),
             Self::Number(value, None) => sheet.write_number(row, column, value),
-            Self::Number(value, Some(format)) => sheet.write_number_with_format(row, column, value, format),
+            Self::Number(value, Some(format)) => {
+                sheet.write_number_with_format(row, column, value, format)
+            }
             Self::Text(text, None) => sheet.write_string(row, column, text),
-            Self::Text(text, Some(format)) => sheet.write_string_with_format(row, column, text, format),
+            Self::Text(text, Some(format)) => {
+                sheet.write_string_with_format(row, column, text, format)
+            }
         }
         .map(drop)
     }

@@ -21,7 +21,11 @@ use crate::{
 /// The magic bytes of unsupported formats that people often try to import, each with what it is and
 /// a remedy.
 const OTHER_FORMATS: [(&[u8], &str, &str); 6] = [
-    (b"\xd0\xcf\x11\xe0", "an .xls workbook, or one with a password", "save it as .xlsx, without a password"),
+    (
+        b"\xd0\xcf\x11\xe0",
+        "an .xls workbook, or one with a password",
+        "save it as .xlsx, without a password",
+    ),
     (b"\xfd7zXZ\0", "packed with xz", REPACK),
     (b"\x04\x22\x4d\x18", "packed with lz4", REPACK),
     (b"\x1f\x8b", "packed twice", "unpack it once"),
@@ -33,7 +37,8 @@ const REPACK: &str = "unpack it, or use gzip or zstd";
 const ZIP_MAGIC: &[u8] = b"PK\x03\x04";
 
 /// The names with which the first part of a workbook starts, and their offset in the zip archive.
-const WORKBOOK_PARTS: [&[u8]; 5] = [b"[Content_Types]", b"_rels/", b"docProps/", b"xl/", b"mimetype"];
+const WORKBOOK_PARTS: [&[u8]; 5] =
+    [b"[Content_Types]", b"_rels/", b"docProps/", b"xl/", b"mimetype"];
 const FIRST_NAME_AT: usize = 30;
 
 const HEAD_BYTES: usize = 512;
@@ -105,7 +110,8 @@ pub async fn open(job: Arc<Job>, index: usize) -> Result<OpenFile> {
 fn format_of(head: &[u8], declared: Option<Format>, hint: Option<Format>) -> Result<Format> {
     let is_named_workbook = declared.or(hint) == Some(Format::Xlsx);
     let first_name = head.get(FIRST_NAME_AT..).unwrap_or_default();
-    let is_workbook = is_named_workbook || WORKBOOK_PARTS.iter().any(|part| first_name.starts_with(part));
+    let is_workbook =
+        is_named_workbook || WORKBOOK_PARTS.iter().any(|part| first_name.starts_with(part));
     let other = OTHER_FORMATS.iter().find(|(start, ..)| head.starts_with(start));
     let other = other.map(|&(_, what, remedy)| (what, remedy)).or(match head {
         [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..] => Some(("packed with bzip2", REPACK)),
@@ -132,9 +138,11 @@ fn format_of(head: &[u8], declared: Option<Format>, hint: Option<Format>) -> Res
             Some(Format::Arrow)
         }
         // Before Arrow 0.15, a stream began with its schema's length and the offset of its table.
-        [length, _, _, 0, 4 | 8 | 12 | 16 | 20, 0, 0, 0, ..] if length % 4 == 0 => Some(Format::Arrow),
+        [length, _, _, 0, 4 | 8 | 12 | 16 | 20, 0, 0, 0, ..] if length % 4 == 0 => {
+            Some(Format::Arrow)
+        }
         _ if head.starts_with(ZIP_MAGIC) => Some(Format::Xlsx),
-        _ if is_named_workbook => {
+        _ if is_named_workbook && !head.is_empty() => {
             let remedy = phrase!["if it is CSV, pass ", Term::option("format").set_to("csv")];
             return Err(invalid("the file is no workbook.").with_remedy(remedy));
         }

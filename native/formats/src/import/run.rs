@@ -166,11 +166,15 @@ impl Import {
     /// Looks at the first batch for the notes of an inspection. An error in it is left to the write.
     async fn observe_first_rows(&mut self, mut units: WorkUnits) {
         let plan = self.plan();
-        let has_lists = |fields: &[Field]| fields.iter().any(|field| matches!(field.ty.kind, Kind::List { .. }));
+        let has_lists = |fields: &[Field]| {
+            fields.iter().any(|field| matches!(field.ty.kind, Kind::List { .. }))
+        };
         let batch = loop {
             match units.next().await {
                 Some(Ok((_, WorkUnit::Schema(fields)))) if has_lists(&fields) => {}
-                Some(Ok((_, WorkUnit::Columns(rows)))) => break rows.decode().map(|(batch, _)| batch),
+                Some(Ok((_, WorkUnit::Columns(rows)))) => {
+                    break rows.decode().map(|(batch, _)| batch);
+                }
                 Some(Ok((_, WorkUnit::Text(chunk)))) if has_lists(&plan.fields) => {
                     let Ok(Outcome::Rows(rows)) = text::parse(&chunk, 0, &plan) else { return };
                     break Ok(rows.batch);
@@ -259,8 +263,11 @@ impl Import {
                         }
                         Err(_) if self.may_restart => return Ok(false),
                         Err(_) if self.sizes_before.is_some() => {
-                            let error = Error::new(Code::Conflict, "the file changed while it was read.");
-                            return Err(error.with_remedy("import it again").at(&chunk.file.label, None));
+                            let error =
+                                Error::new(Code::Conflict, "the file changed while it was read.");
+                            return Err(error
+                                .with_remedy("import it again")
+                                .at(&chunk.file.label, None));
                         }
                         Err(error) => return Err(error),
                     }

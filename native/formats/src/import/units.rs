@@ -94,7 +94,9 @@ pub async fn merge_file_schemas(job: &Arc<Job>) -> Result<Vec<Field>> {
     let may_have_schema = |&input: &usize| {
         let input = &job.inputs[input];
         let format = job.options.format.or(input.hint);
-        job.inputs.len() > 1 && input.source.size().is_some() && format.is_none_or(Format::has_schema)
+        job.inputs.len() > 1
+            && input.source.size().is_some()
+            && format.is_none_or(Format::has_schema)
     };
     let inputs: Vec<_> = (0..job.inputs.len()).filter(may_have_schema).collect();
     let shared = job.clone();

@@ -1,6 +1,11 @@
 //! Random access to an input, for formats whose metadata is in a footer.
 
-use std::{fs::File, io::{self, SeekFrom, Write}, ops::Range, sync::Arc};
+use std::{
+    fs::File,
+    io::{self, SeekFrom, Write},
+    ops::Range,
+    sync::Arc,
+};
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -61,10 +66,11 @@ impl Seekable {
                 while reader.fill(PIECE_BYTES).await? || !reader.buffer.is_empty() {
                     spool.push(&std::mem::take(&mut reader.buffer))?;
                     if spool.size > reader.progress() * MAX_EXPANSION + EXPANSION_ALLOWANCE {
-                        let message = format!(
-                            "it unpacks to more than {MAX_EXPANSION} times its size."
-                        );
-                        return Err(limit_exceeded(message).with_remedy("unpack it first").at(&reader.label, None));
+                        let message =
+                            format!("it unpacks to more than {MAX_EXPANSION} times its size.");
+                        return Err(limit_exceeded(message)
+                            .with_remedy("unpack it first")
+                            .at(&reader.label, None));
                     }
                 }
                 spool.into_window(0)

@@ -36,7 +36,7 @@ pub struct SheetColumn {
 pub struct SheetFile(Arc<TextFile>);
 
 impl SheetColumn {
-    /// `is_typed` says whether any cell of the column is a number, a boolean or a date.
+    /// `is_typed` says whether the column holds numbers, booleans or dates.
     pub fn new(index: usize, is_typed: bool, declared: Option<&Kind>) -> Self {
         let declared = declared.filter(|kind| **kind != Kind::Null);
         let is_timestamp = matches!(declared, Some(Kind::Timestamp { .. }));
@@ -56,8 +56,18 @@ impl SheetColumn {
 }
 
 impl SheetFile {
-    pub fn new(label: Arc<str>, options: Arc<Options>, names: Vec<String>, columns: Vec<SheetColumn>) -> Self {
-        Self(Arc::new(TextFile { label, options, table: None, sheet: Some(Sheet { names, columns }) }))
+    pub fn new(
+        label: Arc<str>,
+        options: Arc<Options>,
+        names: Vec<String>,
+        columns: Vec<SheetColumn>,
+    ) -> Self {
+        Self(Arc::new(TextFile {
+            label,
+            options,
+            table: None,
+            sheet: Some(Sheet { names, columns }),
+        }))
     }
 
     pub fn chunk(&self, bytes: Vec<u8>, first_line: u64, progress: u64) -> Chunk {

@@ -45,8 +45,10 @@ pub struct Archive {
 
 impl Archive {
     pub async fn check(file: &Window, label: &str) -> Result<Self> {
-        let mut zip = decoding(label, FORMAT, || ZipArchive::new(BufReader::new(file.reader_at(0))))?;
-        let mut found = Self { limit: file.range.end * MAX_EXPANSION + ALLOWANCE, ..Self::default() };
+        let mut zip =
+            decoding(label, FORMAT, || ZipArchive::new(BufReader::new(file.reader_at(0))))?;
+        let mut found =
+            Self { limit: file.range.end * MAX_EXPANSION + ALLOWANCE, ..Self::default() };
         let (mut total, mut has_sheets) = (0u64, false);
         for index in 0..zip.len() {
             let part = decoding(label, FORMAT, || zip.by_index_raw(index))?;
@@ -60,8 +62,11 @@ impl Archive {
             total = total.saturating_add(size);
             for (part, limit) in PART_LIMITS {
                 if name.ends_with(part) && size > limit {
-                    let message = format!("its part {part} is larger than the limit of {} MiB.", limit >> 20);
-                    return Err(limit_exceeded(message).with_remedy("save the sheet as CSV").at(label, None));
+                    let message =
+                        format!("its part {part} is larger than the limit of {} MiB.", limit >> 20);
+                    return Err(limit_exceeded(message)
+                        .with_remedy("save the sheet as CSV")
+                        .at(label, None));
                 }
             }
         }
@@ -94,7 +99,8 @@ impl Archive {
     }
 
     fn observe(&mut self, xml: &[u8]) {
-        let has = |texts: &[&str]| texts.iter().any(|text| memmem::find(xml, text.as_bytes()).is_some());
+        let has =
+            |texts: &[&str]| texts.iter().any(|text| memmem::find(xml, text.as_bytes()).is_some());
         self.has_formulas |= has(&["</f>", ":f>"]);
         self.has_merged_cells |= has(&["mergeCell"]);
         self.awaits_calculation |= has(&["fullCalcOnLoad=\"1\"", "fullCalcOnLoad=\"true\""]);

@@ -71,9 +71,13 @@ impl NumberFormat {
             DataRef::Error(error) => text(&error.to_string()),
             DataRef::Bool(value) => typed((*value).into()),
             DataRef::Int(value) => typed((*value).into()),
-            &DataRef::Float(value) => self.padded(value).map_or_else(|| typed(number(value)), |code| text(&code)),
+            &DataRef::Float(value) => {
+                self.padded(value).map_or_else(|| typed(number(value)), |code| text(&code))
+            }
             DataRef::DateTimeIso(value) => typed(value.as_str().into()),
-            DataRef::DateTime(time) => typed(self.time(time, is_1904).map_or_else(|| number(time.as_f64()), Value::from)),
+            DataRef::DateTime(time) => {
+                typed(self.time(time, is_1904).map_or_else(|| number(time.as_f64()), Value::from))
+            }
         }
     }
 
@@ -82,7 +86,8 @@ impl NumberFormat {
         let pattern = self.padding.as_ref()?;
         let digits = number(value).as_u64()?.to_string();
         let mut digits = digits.chars().rev();
-        let filled = pattern.chars().rev().map(|c| if c == '0' { digits.next().unwrap_or(c) } else { c });
+        let filled =
+            pattern.chars().rev().map(|c| if c == '0' { digits.next().unwrap_or(c) } else { c });
         let filled: Vec<_> = filled.collect();
         Some(digits.rev().chain(filled.into_iter().rev()).collect())
     }

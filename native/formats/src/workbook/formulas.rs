@@ -15,18 +15,23 @@ impl Workbook {
         }
         let mut cells = decoding(label, FORMAT, || xlsx.worksheet_cells_reader(sheet))?;
         let (mut first_zero, mut has_result) = (None, false);
-        while let Some(cell) = decoding(label, FORMAT, || cells.next_cell_with_formula_metadata())? {
+        while let Some(cell) = decoding(label, FORMAT, || cells.next_cell_with_formula_metadata())?
+        {
             match cell.value {
                 _ if cell.formula.is_none() || cell.pos.0 < first_row => {}
                 DataRef::Empty => return Err(uncalculated(cell.pos, label)),
                 DataRef::Float(0.0) => _ = first_zero.get_or_insert(cell.pos),
-                DataRef::DateTime(time) if time.as_f64() == 0.0 => _ = first_zero.get_or_insert(cell.pos),
+                DataRef::DateTime(time) if time.as_f64() == 0.0 => {
+                    _ = first_zero.get_or_insert(cell.pos)
+                }
                 _ => has_result = true,
             }
             tokio::task::coop::consume_budget().await;
         }
         match first_zero {
-            Some(position) if archive.awaits_calculation && !has_result => Err(uncalculated(position, label)),
+            Some(position) if archive.awaits_calculation && !has_result => {
+                Err(uncalculated(position, label))
+            }
             _ => Ok(()),
         }
     }

@@ -74,7 +74,8 @@ impl SheetRows {
         let general = NumberFormat::default();
         let mut writer = RowWriter { cuts: vec![Cut::default()], ..RowWriter::default() };
         let (mut last, mut row_bytes) = (None, 0);
-        while let Some((cell, style)) = decoding(label, FORMAT, || cells.next_cell_with_style_id())? {
+        while let Some((cell, style)) = decoding(label, FORMAT, || cells.next_cell_with_style_id())?
+        {
             tokio::task::coop::consume_budget().await;
             let position @ (row, column) = cell.get_position();
             if row >= MAX_ROWS || column >= MAX_COLUMNS {
@@ -83,7 +84,11 @@ impl SheetRows {
             let format = formats.get(style).unwrap_or(&general);
             let Some(value) = format.read(cell.get_value(), is_1904) else { continue };
             if last.replace(position) >= Some(position) {
-                return Err(damaged(label, FORMAT, format!("cell {} is out of order", cell_name(position))));
+                return Err(damaged(
+                    label,
+                    FORMAT,
+                    format!("cell {} is out of order", cell_name(position)),
+                ));
             }
             if row != writer.row {
                 writer.end_row(label, archive.limit)?;

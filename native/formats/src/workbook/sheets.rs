@@ -23,8 +23,10 @@ impl Workbook {
     /// The name of the `wanted` sheet. By default that is the first visible sheet with a value, if
     /// no other may hold a table. Also returns a note on the sheets that this passes over.
     pub fn choose_sheet(&mut self, wanted: Option<&str>) -> Result<(String, Vec<String>)> {
-        let all = self.xlsx.sheets_metadata().iter().filter(|sheet| sheet.typ == SheetType::WorkSheet);
-        let all: Vec<_> = all.map(|sheet| (sheet.name.clone(), sheet.visible == SheetVisible::Visible)).collect();
+        let all =
+            self.xlsx.sheets_metadata().iter().filter(|sheet| sheet.typ == SheetType::WorkSheet);
+        let all: Vec<_> =
+            all.map(|sheet| (sheet.name.clone(), sheet.visible == SheetVisible::Visible)).collect();
         let Some((first, _)) = all.first() else {
             return Err(invalid("the workbook has no sheet of cells.").at(&self.label, None));
         };
@@ -47,17 +49,24 @@ impl Workbook {
         let chosen = match &visible[..] {
             [] if filled.is_empty() => first,
             [(only, _)] => only,
-            [(table, Content::Table), rest @ ..] if rest.iter().all(|(_, later)| *later == Content::Remarks) => table,
+            [(table, Content::Table), rest @ ..]
+                if rest.iter().all(|(_, later)| *later == Content::Remarks) =>
+            {
+                table
+            }
             _ => {
                 let table = visible.iter().find(|(_, content)| *content == Content::Table);
-                let example = Term::option("sheet").set_to(table.map_or(filled[0], |(name, _)| name).as_str());
-                let message = format!("the table may be on the sheet {}.", listed(filled.into_iter()));
+                let example = Term::option("sheet")
+                    .set_to(table.map_or(filled[0], |(name, _)| name).as_str());
+                let message =
+                    format!("the table may be on the sheet {}.", listed(filled.into_iter()));
                 let remedy = phrase!["name the sheet, as in ", example];
                 return Err(invalid(message).with_remedy(remedy).at(&self.label, None));
             }
         };
         let others = listed(filled.into_iter().filter(|name| *name != chosen));
-        let note = (!others.is_empty()).then(|| format!("read the sheet {}, and not {others}", excerpt(chosen)));
+        let note = (!others.is_empty())
+            .then(|| format!("read the sheet {}, and not {others}", excerpt(chosen)));
         Ok((chosen.clone(), note.into_iter().collect()))
     }
 

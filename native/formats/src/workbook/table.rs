@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::rows::{Cut, SheetRows};
 use crate::{
-    errors::invalid,
+    errors::{excerpt, invalid},
     input::Window,
     options::{Detected, Header, Options},
     text::{
@@ -23,11 +23,21 @@ use crate::{
     types::{Field, column_names},
 };
 
-/// Where a table's records start, and its columns: each one's index in the sheet and its name there.
 #[derive(Default)]
-struct Found {
+struct Table {
+    /// The line of the first record.
     start: Cut,
-    columns: Vec<(usize, String)>,
+    columns: Vec<TableColumn>,
+}
+
+struct TableColumn {
+    /// The column's index in the sheet, and its name there.
+    index: usize,
+    name: String,
+    /// Whether any of its records is a number, a boolean or a date.
+    is_typed: bool,
+    /// What most of its first values look like, unless that is text.
+    class: Option<Class>,
 }
 
 /// `size` is the size of the workbook's file, of which each chunk reports a share as its progress.
@@ -39,13 +49,24 @@ pub fn chunks(
     declared: &[Field],
     detected: &mut Detected,
 ) -> Result<BoxStream<'static, Result<Chunk>>> {
-    let Found { start, columns } = rows.find_table(&label, &options, detected)?;
-    let names = column_names(columns.iter().map(|(_, name)| name.as_str()));
-    detected.names = columns.iter().map(|(_, name)| name.clone()).zip(names.clone()).collect();
-    let column_of = |((index, _), name): (&(usize, String), &String)| {
-        let last_typed = rows.columns.get(*index).and_then(|used| used.last_typed);
-        let declared = declared.iter().find(|field| field.name == *name).map(|field| &field.ty.kind);
-        SheetColumn::new(*index, last_typed >= Some(start.row), declared)
+    let Table { start, columns } = rows.find_table(&label, &options, detected)?;
+    let names = column_names(columns.iter().map(|column| column.name.as_str()));
+    detected.names = columns.iter().map(|column| column.name.clone()).zip(names.clone()).collect();
+    let column_of = |(column, name): (&TableColumn, &String)| {
+        let declared =
+            declared.iter().find(|field| field.name == *name).map(|field| &field.ty.kind);
+        if !column.is_typed && column.class == Some(Class::Number) && declared.is_none() {
+            let name = excerpt(name);
+            detected
+                .remarks
+                .push(format!("column {name} is a string, because its numbers are stored as text"));
+        }
+        // Digits are often stored as text on purpose, but dates are so only by accident.
+        SheetColumn::new(
+            column.index,
+            column.is_typed || column.class == Some(Class::Date),
+            declared,
+        )
     };
     let columns = columns.iter().zip(&names).map(column_of).collect();
     let file = SheetFile::new(label, options, names, columns);
@@ -57,21 +78,22 @@ pub fn chunks(
     let chunks = cuts.into_iter().scan(start, move |from, to| {
         let from = std::mem::replace(from, to);
         let progress = size as f64 * to.offset as f64 / lines.range.end.max(1) as f64;
-        let chunk = |bytes: Bytes| file.chunk(bytes.into(), u64::from(from.row) + 1, progress as u64);
+        let chunk =
+            |bytes: Bytes| file.chunk(bytes.into(), u64::from(from.row) + 1, progress as u64);
         Some(read(&lines, from.offset..to.offset).map(chunk))
     });
     Ok(stream::iter(chunks).boxed())
 }
 
 impl SheetRows {
-    fn find_table(&self, label: &str, options: &Options, detected: &mut Detected) -> Result<Found> {
+    fn find_table(&self, label: &str, options: &Options, detected: &mut Detected) -> Result<Table> {
         let first_column = match &options.header {
             Some(Header::Names(names)) if self.columns.len() <= names.len() => 0,
             _ => self.columns.iter().position(|used| used.last_value.is_some()).unwrap_or(0),
         };
         let (grid, lines) = self.sample(first_column, options)?;
         if grid.rows.is_empty() {
-            return Ok(Found::default());
+            return Ok(Table::default());
         }
         let line = |index: usize| Some(u64::from(lines[index].start.row) + 1);
         let layout = grid.layout(options).map_err(|(index, error)| error.at(label, line(index)))?;
@@ -87,18 +109,28 @@ impl SheetRows {
         let has_values = |index: usize| {
             self.columns.get(index).is_some_and(|used| used.last_value >= Some(start.row))
         };
-        let names = layout.names.into_iter().map(|(name, _)| name);
-        let mut columns: Vec<_> = (first_column..).zip(names).collect();
+        let below = layout.first + usize::from(layout.has_header);
+        let column = |(index, (name, _)): (usize, (String, String))| TableColumn {
+            index,
+            name,
+            is_typed: self
+                .columns
+                .get(index)
+                .is_some_and(|used| used.last_typed >= Some(start.row)),
+            class: grid.class_of(index - first_column, below),
+        };
+        let mut columns: Vec<_> = (first_column..).zip(layout.names).map(column).collect();
         if (first_column + columns.len()..self.columns.len()).any(has_values) {
-            let message = format!("the sheet has values beyond the {} named columns.", columns.len());
+            let message =
+                format!("the sheet has values beyond the {} named columns.", columns.len());
             let remedy = phrase!["name them all in ", Term::option("header")];
             return Err(invalid(message).with_remedy(remedy).at(label, None));
         }
         // Without a header a column is known by its position, so empty ones are kept.
         if layout.has_header {
-            columns.retain(|(index, name)| !name.is_empty() || has_values(*index));
+            columns.retain(|column| !column.name.is_empty() || has_values(column.index));
         }
-        Ok(Found { start, columns })
+        Ok(Table { start, columns })
     }
 
     /// The first rows that are not blank, from `first_column` on, and the line of each.
@@ -106,7 +138,9 @@ impl SheetRows {
         let width = self.columns.len() - first_column;
         let wanted = (SAMPLE_CELLS / width.max(1)).clamp(2, SAMPLE_ROWS);
         let (mut rows, mut lines) = (Vec::new(), Vec::<Range<Cut>>::new());
-        for piece in self.cuts.windows(2).take_while(|piece| piece[0].offset <= MAX_RECORD_BYTES as u64) {
+        for piece in
+            self.cuts.windows(2).take_while(|piece| piece[0].offset <= MAX_RECORD_BYTES as u64)
+        {
             if rows.len() == wanted {
                 break;
             }
@@ -117,7 +151,8 @@ impl SheetRows {
                 if line == b"\n" || rows.len() == wanted {
                     continue;
                 }
-                let mut values: Vec<Value> = serde_json::from_slice(line).map_err(Error::internal)?;
+                let mut values: Vec<Value> =
+                    serde_json::from_slice(line).map_err(Error::internal)?;
                 values.resize(self.columns.len(), Value::Null);
                 let cell = |(value, index): (Value, usize)| {
                     cell_of(value, self.columns[index].last_typed > Some(start.row), options)
@@ -149,7 +184,10 @@ fn cell_of(value: Value, is_above_typed: bool, options: &Options) -> Cell {
         },
         _ => (value.to_string(), Class::Number),
     };
-    Cell { is_quoted: class == Class::Text, text: text.trim().into(), class }
+    match options.known_names.contains(&text) {
+        true => Cell { text, class, is_quoted: true },
+        false => Cell { text: text.trim().into(), class, is_quoted: class == Class::Text },
+    }
 }
 
 fn read(lines: &Window, range: Range<u64>) -> Result<Bytes> {

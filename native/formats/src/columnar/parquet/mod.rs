@@ -155,7 +155,8 @@ fn split_points_near(offsets: &[u64], size: u64, starts: &[u64]) -> Vec<SplitPoi
 /// The range of the file that holds `columns`.
 fn bytes_of(columns: &[ColumnChunkMetaData], label: &str) -> Result<Range<u64>> {
     decoding(label, FORMAT, || {
-        let ranges = columns.iter().map(|column| column.byte_range()).map(|(at, size)| at..at + size);
+        let ranges =
+            columns.iter().map(|column| column.byte_range()).map(|(at, size)| at..at + size);
         ranges.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).ok_or("it has no columns")
     })
 }
