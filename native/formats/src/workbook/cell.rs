@@ -116,6 +116,7 @@ impl NumberFormat {
 
 fn number(value: f64) -> Value {
     match value {
+        0.0 if value.is_sign_negative() => value.into(),
         _ if value.fract() == 0.0 && value.abs() < MAX_INTEGER => (value as i64).into(),
         _ if value.is_finite() => value.into(),
         _ => value.to_string().into(),
