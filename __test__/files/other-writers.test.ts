@@ -256,8 +256,45 @@ describe('a Parquet footer', () => {
   });
 });
 
+/** Python that saves an Avro file with one row, whose only field is an array of `items`, from the bytes `row`. */
+const avroList = (items, row) => `import io
+from fastavro import schemaless_writer
+def long(value):
+    out = io.BytesIO(); schemaless_writer(out, "long", value); return out.getvalue()
+schema = {"type": "record", "name": "r", "fields": [{"name": "l", "type": {"type": "array", "items": ${items}}}]}
+row = ${row} + long(0)
+with open(file, "wb") as out:
+    fastavro.writer(out, schema, [], sync_marker=b"s" * 16)
+    out.write(long(1) + long(len(row)) + row + b"s" * 16)`;
+
+test('Avro rows are read whole after their lists have been measured', async () => {
+  const file = freshPath('avro');
+  const rows = await py(
+    `import fastavro
+point = {"type": "record", "name": "point", "namespace": "geo", "fields": [
+    {"name": "x", "type": "double"}, {"name": "ok", "type": "boolean"}, {"name": "s", "type": ["null", "string"]},
+    {"name": "e", "type": {"type": "enum", "name": "e", "symbols": ["A", "B"]}}, {"name": "again", "type": "e"}]}
+schema = {"type": "record", "name": "r", "fields": [
+    {"name": "none", "type": {"type": "array", "items": "null"}},
+    {"name": "points", "type": {"type": "array", "items": point}},
+    {"name": "m", "type": {"type": "map", "values": "geo.point"}},
+    {"name": "f", "type": "float"}]}
+one = lambda k: {"x": k + 0.5, "ok": True, "s": "s" * k if k % 2 else None, "e": "A", "again": "B"}
+rows = [{"none": [], "points": [one(k)] * (k % 3), "m": {"k": one(k)}, "f": 0.5} for k in range(200)]
+with open(file, "wb") as out: fastavro.writer(out, schema, rows)
+return [{**row, "m": list(row["m"].items())} for row in rows]`,
+    { file },
+  );
+  expect(await pylanceRows(await written(from.avro(file)))).toEqual(rows);
+});
+
 describe('a small file that unpacks past a limit is refused', () => {
   test.each([
+    ['an Avro list of items without bytes', avroList('"null"', 'long(2**60)')],
+    [
+      'an Avro list of wide nulls',
+      avroList('["null", {"type": "fixed", "name": "f", "size": 10**6}]', 'long(4000) + bytes(4000)'),
+    ],
     [
       'a list of two billion nulls',
       `table = pa.table({"l": pa.ListArray.from_arrays([0, 2 * 10**9], pa.nulls(2 * 10**9))})\n${ipc('file')}`,

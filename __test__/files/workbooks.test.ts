@@ -1,4 +1,6 @@
+import { randomBytes } from 'node:crypto';
 import { createReadStream, existsSync, readFileSync } from 'node:fs';
+import { Writable } from 'node:stream';
 import { gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import { from, openDataset, s3Store, scanPart, t } from 'lancewright';
@@ -432,6 +434,13 @@ describe('an export', () => {
       'INVALID_ARGUMENT',
       /cannot name a sheet/,
     );
+  });
+
+  test('stops when its destination fails while the workbook is packed', async () => {
+    const scan = await scanOf(range(3000, () => ({ s: randomBytes(2000).toString('hex') })));
+    const failure = new Error('mine');
+    const stream = new Writable({ write: (_, __, done) => done(failure) });
+    await expect(scan.toFile(stream, { format: 'xlsx' })).rejects.toBe(failure);
   });
 
   test("is refused past a sheet's limits, and leaves no file", async () => {

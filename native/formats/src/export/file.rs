@@ -180,10 +180,9 @@ impl OpenFile {
             Encoder::Arrow(writer) => vec![writer.into_inner()?],
             Encoder::Avro(file) => vec![file.take()],
             Encoder::Workbook(file) => {
-                let (saved, size) = runtime::spawn_blocking(|| file.save()).await?;
-                for start in (0..size).step_by(STEP) {
-                    let piece = saved.read_now(start..size.min(start + STEP as u64))?;
-                    self.send(vec![piece.into()]).await?;
+                let mut packed = file.pack()?;
+                while let Some(piece) = packed.recv().await {
+                    self.send(vec![piece?]).await?;
                 }
                 Vec::new()
             }

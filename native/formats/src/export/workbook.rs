@@ -1,18 +1,21 @@
 //! Writes an Excel workbook with one sheet. A value becomes a number, a date or a boolean if such a
 //! cell holds it exactly, and otherwise the text that CSV would have. No cell is ever a formula.
 
-use std::{io::Seek, panic::AssertUnwindSafe};
+use std::{
+    io::{self, BufWriter, Write},
+    panic::AssertUnwindSafe,
+};
 
 use arrow_array::Array;
-use lancewright_file::{
-    Code, Error, Result, Term, arrays::Batch, panic_text, phrase, read::LocalSource,
-};
+use lancewright_file::{Code, Error, Result, Term, arrays::Batch, panic_text, phrase};
 use rust_xlsxwriter::{Format, Workbook, Worksheet, XlsxError};
+use tokio::sync::mpsc::{self, Receiver, Sender};
 
 use super::{Settings, column::Column, formulas};
 use crate::{
     calendar::SECONDS_PER_DAY,
     errors::{excerpt, limit_exceeded},
+    input::PIECE_BYTES,
     types::{Field, Kind, Unit},
     workbook::{DAYS_BEFORE_1970, EMPTY_TEXT_FORMAT, NULL_ROW_FORMAT, UTC_MARK},
 };
@@ -118,16 +121,39 @@ impl WorkbookFile {
         })
     }
 
-    /// Packs the workbook into a temporary file, and returns that with its size.
-    pub fn save(mut self) -> Result<(LocalSource, u64)> {
-        let mut file = tempfile::tempfile().map_err(scratch_failure)?;
+    /// Packs the workbook, and gives its bytes in pieces. Dropping the receiver stops the work.
+    pub fn pack(mut self) -> Result<Receiver<Result<Vec<u8>>>> {
         // Not every spreadsheet opens Zip64, so it is used only where the sheet may need it.
         self.workbook.use_zip_large_file(self.xml_bytes > u32::MAX.into());
-        catching_scratch_failure(|| {
-            self.workbook.save_to_writer(&mut file).map_err(scratch_failure)
-        })?;
-        let size = file.seek(std::io::SeekFrom::End(0)).map_err(scratch_failure)?;
-        Ok((LocalSource::of(file, std::env::temp_dir()), size))
+        let (sender, pieces) = mpsc::channel(2);
+        let work = move || {
+            let mut out = BufWriter::with_capacity(PIECE_BYTES, PieceSender(Some(sender.clone())));
+            let packed = catching_scratch_failure(|| {
+                self.workbook.save_to_writer(&mut out).map_err(scratch_failure)?;
+                out.flush().map_err(Error::internal)
+            });
+            if let Err(error) = packed {
+                _ = sender.blocking_send(Err(error));
+            }
+        };
+        // The work waits whenever the destination does, so it must not hold a thread of the pool.
+        std::thread::Builder::new().spawn(work).map_err(Error::internal)?;
+        Ok(pieces)
+    }
+}
+
+/// Fails only its first write after the receiver has gone. The `zip` crate goes on to complete its
+/// archive, and would report a second failure on stderr.
+struct PieceSender(Option<Sender<Result<Vec<u8>>>>);
+
+impl Write for PieceSender {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let failed = self.0.take_if(|sender| sender.blocking_send(Ok(bytes.into())).is_err());
+        failed.map_or(Ok(bytes.len()), |_| Err(io::ErrorKind::BrokenPipe.into()))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 
@@ -239,6 +265,6 @@ fn catching_scratch_failure(work: impl FnOnce() -> Result<()>) -> Result<()> {
 }
 
 fn scratch_failure(cause: impl ToString) -> Error {
-    let cause = std::io::Error::other(cause.to_string());
+    let cause = io::Error::other(cause.to_string());
     Error::io("write a temporary file in", std::env::temp_dir().display(), &cause)
 }

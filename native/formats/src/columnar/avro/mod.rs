@@ -1,6 +1,8 @@
 //! Reads Avro container files. This module splits and decompresses the blocks, and `arrow-avro`
 //! decodes them in parallel.
 
+mod lists;
+
 use std::{
     collections::HashMap,
     io::{self, Read},
@@ -15,7 +17,13 @@ use futures::{StreamExt, TryStreamExt, stream};
 use lancewright_file::{Error, Result, arrays::fixed_width, runtime};
 use serde_json::Value;
 
-use super::{Decoded, Opened, normalize::map_leaves, spark::SparkCalendar};
+use self::lists::Shape;
+use super::{
+    Decoded, Opened,
+    normalize::map_leaves,
+    size::{MAX_ROW_BYTES, row_too_large},
+    spark::SparkCalendar,
+};
 use crate::{
     errors::{damaged, decoding, excerpt, limit_exceeded, unsupported},
     input::Reader,
@@ -67,6 +75,7 @@ struct Container {
     /// The file's header, rewritten without a codec, to put before decompressed blocks.
     plain_header: Vec<u8>,
     calendar: SparkCalendar,
+    shape: Option<Arc<Shape>>,
     /// Whether the schema has a decimal with more digits than Arrow allows.
     has_wide_decimals: bool,
 }
@@ -103,7 +112,9 @@ impl Container {
             })?;
         let schema = batches.schema();
         let width = fixed_width(&DataType::Struct(schema.fields().clone()));
-        if rows.saturating_mul(width) > MAX_DECODED_BYTES {
+        if rows.saturating_mul(width).saturating_add(self.list_bytes(&bytes, rows)?)
+            > MAX_DECODED_BYTES
+        {
             let message = "the rows of an Avro block unpack to more than the limit of 2 GiB.";
             return Err(limit_exceeded(message).at(&self.label, None));
         }
@@ -114,6 +125,18 @@ impl Container {
         let batch = if self.has_wide_decimals { check_decimals(batch) } else { Ok(batch) };
         let batch = batch.and_then(|batch| self.calendar.rebase(batch, &schema, &[]));
         Ok(Some((batch.map_err(|error| error.at(&self.label, None))?, progress)))
+    }
+
+    /// The bytes that the lists of `rows` take once they are decoded, or 0 if that cannot be many.
+    fn list_bytes(&self, mut bytes: &[u8], rows: usize) -> Result<usize> {
+        let may_be_large =
+            |shape: &&Shape| shape.expansion.saturating_mul(bytes.len()) > MAX_ROW_BYTES;
+        let Some(shape) = self.shape.as_deref().filter(may_be_large) else { return Ok(0) };
+        (0..rows).try_fold(0usize, |sum, _| match shape.list_bytes(&mut bytes) {
+            Some(size @ ..=MAX_ROW_BYTES) => Ok(sum.saturating_add(size)),
+            Some(_) => Err(row_too_large().at(&self.label, None)),
+            None => Err(damaged(&self.label, FORMAT, "a row does not match its schema")),
+        })
     }
 
     /// Decompresses a block, up to `MAX_BLOCK_BYTES`.
@@ -235,7 +258,15 @@ impl BlockReader {
         push_length(0, &mut plain_header);
         plain_header.extend_from_slice(&sync);
         let calendar = SparkCalendar::of(|key| spark.get(key.as_bytes()).map(String::as_str));
-        Ok(Container { label, codec, sync, plain_header, calendar, has_wide_decimals })
+        Ok(Container {
+            label,
+            codec,
+            sync,
+            plain_header,
+            calendar,
+            shape: Shape::of(&schema),
+            has_wide_decimals,
+        })
     }
 
     /// Reads the blocks for one task. The result is empty at the end of the file.
