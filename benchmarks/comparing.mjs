@@ -3,6 +3,9 @@
 /** The peers never fsync, so that is how they are met. The default is shown beside it. */
 export const EQUAL = { fsync: false };
 
+/** The default `memoryLimit`, and 150 MB for Node and the addon. */
+export const MEMORY_BAR = 256 * 2 ** 20 + 150e6;
+
 export const seconds = ({ seconds: time, spread }) => `${time.toFixed(3)} s ±${Math.round(spread * 100)}%`;
 export const megabytes = (bytes) => `${(bytes / 1e6).toFixed(1)} MB`;
 export const milliseconds = (time) => `${(time * 1000).toFixed(1)} ms`;

@@ -2,7 +2,7 @@
 // arrives on stdin and answers with a line.
 import assert from 'node:assert';
 import { randomBytes } from 'node:crypto';
-import { closeSync, createReadStream, openSync, readFileSync, writeFileSync } from 'node:fs';
+import { createReadStream, readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { basename, dirname, join } from 'node:path';
 import { createInterface } from 'node:readline';
@@ -10,9 +10,11 @@ import { makeVector, tableFromIPC } from 'apache-arrow';
 import { from, memoryStore, openDataset, openWriter, write } from 'lancewright';
 import { installPeer } from '../scripts/peers.mjs';
 import { APPENDING, appendAll, figuresOf } from './appending.mjs';
-import { arrowFile, inputFile, lines, ndjsonFile } from './data.mjs';
+import { arrowFile, inputFile, lines, ndjsonFile, writeAll } from './data.mjs';
+import { growthCase } from './growth.mjs';
 import { parts } from './parts.mjs';
 import { EVENT_COUNT, ROWS, events } from './rows.mjs';
+import { service } from './services.mjs';
 import { sql } from './sql.mjs';
 
 async function parsedRows(data) {
@@ -24,12 +26,6 @@ async function parsedRows(data) {
 const loadPeer = async (name, entry) => createRequire(join(await installPeer(name), 'package.json'))(entry);
 
 const arrowTable = (data) => tableFromIPC(readFileSync(arrowFile(data)));
-
-function writeAll(path, pieces) {
-  const file = openSync(path, 'w');
-  for (const piece of pieces) writeFileSync(file, piece);
-  closeSync(file);
-}
 
 async function arrowSchemaOf(data) {
   const store = memoryStore();
@@ -59,7 +55,9 @@ const DUCKDB_EVENTS =
 /** Each gives the function that is timed. */
 const CONTENDERS = {
   ...APPENDING,
+  growth: growthCase,
   parts,
+  service,
   sql,
   async rows({ data, infer, options }) {
     const rows = await parsedRows(data);
@@ -195,10 +193,13 @@ const spec = JSON.parse(process.argv[2]);
 const timed = await CONTENDERS[spec.kind](spec);
 console.log('{}');
 for await (const line of createInterface(process.stdin)) {
-  const { path, watchesLoop } = JSON.parse(line);
+  const { path, watchesLoop, ...request } = JSON.parse(line);
   let outcome;
-  const work = async () => (outcome = await timed(path));
+  const work = async () => (outcome = await timed(path, request));
+  const before = process.cpuUsage();
   const stall = watchesLoop ? await longestStall(work) : void (await work());
+  const { user, system } = process.cpuUsage(before);
+  const cpu = (user + system) / 1e6;
   const figures = outcome?.p99 === undefined ? outcome?.figures : outcome;
-  console.log(JSON.stringify({ figures, stall, peakRss: process.resourceUsage().maxRSS * 1024 }));
+  console.log(JSON.stringify({ figures, stall, cpu, peakRss: process.resourceUsage().maxRSS * 1024 }));
 }

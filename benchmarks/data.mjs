@@ -1,12 +1,15 @@
 // Makes the workloads' input files, once, in the user's cache.
-import { createWriteStream, mkdirSync } from 'node:fs';
+import { closeSync, createWriteStream, mkdirSync, openSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { cache, digestOf, installOnce, root, run } from '../scripts/run.mjs';
 import { ROWS, vegaFile } from './rows.mjs';
+import { SERVICE_ROWS } from './service-rows.mjs';
 import { SHAPES } from './shapes.mjs';
 
-const sources = ['rows.mjs', 'tables.py', 'shapes.mjs'].map((name) => join(root, 'benchmarks', name));
+const sources = ['rows.mjs', 'tables.py', 'shapes.mjs', 'service-rows.mjs'].map((name) =>
+  join(root, 'benchmarks', name),
+);
 const folder = join(cache, `data-${sources.map(digestOf).join('')}`);
 
 export const TPCH = join(root, 'benchmarks/tpch.py');
@@ -29,6 +32,8 @@ export async function makeData(python) {
       await pipeline(lines(rows()), createWriteStream(ndjsonFile(name)));
     for (const [name, rows] of Object.entries(SHAPES))
       await pipeline(lines(rows()), createWriteStream(ndjsonFile(name)));
+    for (const [name, { rows }] of Object.entries(SERVICE_ROWS))
+      writeAll(ndjsonFile(`service-${name}`), lines(rows()));
     run(python, [sources[1], 'make', folder, vegaFile('flights-3m.parquet'), ...Object.keys(SHAPES)]);
   });
 }
@@ -47,4 +52,10 @@ export function* lines(rows) {
     text = '';
   }
   yield text;
+}
+
+export function writeAll(path, pieces) {
+  const file = openSync(path, 'w');
+  for (const piece of pieces) writeFileSync(file, piece);
+  closeSync(file);
 }

@@ -28,8 +28,27 @@ export class Bench {
   }
 
   /** One write in a fresh process. */
-  async once(spec) {
-    return (await this.#withSessions([spec], async ([session]) => [await session.write()]))[0];
+  async once(spec, request) {
+    return (await this.#withSessions([spec], async ([session]) => [await session.write(request)]))[0];
+  }
+
+  /** Starts processes that stay for several comparisons. `compare` gives each a task, and samples them in turns. */
+  async keepRunning(spec, count) {
+    const sessions = Array.from({ length: count }, () => startSession(spec, this.python));
+    await Promise.all(sessions.map(({ ready }) => ready));
+    return {
+      async compare(...tasks) {
+        console.error(`  ${tasks.map(keyOf).join(' against ')}`);
+        for (const [index, session] of sessions.entries()) {
+          session.clear();
+          await session.write({ task: tasks[index] });
+        }
+        const results = await sampleInTurns(sessions);
+        sessions.forEach((session, index) => session.check(tasks[index]));
+        return results;
+      },
+      close: () => Promise.all(sessions.map((session) => session.close())),
+    };
   }
 
   /** Builds the SQL addon optimised, and makes TPC-H's tables. */

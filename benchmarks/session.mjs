@@ -46,8 +46,8 @@ export function startSession(spec, python, s3) {
       return answer();
     },
     /** Throws unless the last write is right. Gives its bytes on disk. */
-    check() {
-      const check = checkOf(spec, path, given, s3);
+    check(task) {
+      const check = checkOf({ ...spec, ...task }, path, given, s3);
       if (check) run(python, check);
       return bytesIn(folder);
     },
@@ -62,15 +62,16 @@ export function startSession(spec, python, s3) {
 function commandOf({ kind, data }, given, python) {
   if (kind === 'datafusion') return [python, [TPCH, 'contend', tpchFolder]];
   if (PYTHON_KINDS.test(kind)) return [python, [TABLES, 'contend', arrowFile(data), given]];
-  // The peak of a stream or an export is measured with V8's own heap limits.
-  const flags = ['stream', 'export'].includes(kind) ? [] : ['--max-old-space-size=8192'];
+  // Peak memory is measured with V8's own heap limits.
+  const flags = ['stream', 'export', 'growth'].includes(kind) ? [] : ['--max-old-space-size=8192'];
   return [process.execPath, [...flags, join(root, 'benchmarks/contender.mjs'), given]];
 }
 
 /** The Python program, with its arguments, that checks what a contender of ours has left at `path`. */
-function checkOf({ kind, data, copies = 1, count }, path, given, s3) {
+function checkOf({ kind, action, data, copies = 1, count }, path, given, s3) {
   const storage = JSON.stringify(s3?.storageOptions ?? null);
   if (kind === 'rows') return [TABLES, 'check', path, ndjsonFile(data)];
+  if (action === 'write') return [TABLES, 'check-rows', path, ndjsonFile(`service-${data}`)];
   if (kind === 'arrow') return [TABLES, 'check', path, arrowFile(data), storage];
   if (kind === 'import') return [TABLES, 'check-import', path, arrowFile(data), String(copies)];
   if (kind === 'sql') return [TPCH, 'check', tpchFolder, path];

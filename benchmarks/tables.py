@@ -116,6 +116,29 @@ def check(dataset: str, source: str, access: str = "null") -> None:
         sys.exit(f"{dataset} does not hold the rows of {source}")
 
 
+def as_json(value: object, data_type: pa.DataType) -> object:
+    """A value as the services' NDJSON spells it, where a null field is left out."""
+    if pa.types.is_struct(data_type):
+        present = (field for field in data_type if value[field.name] is not None)
+        return {field.name: as_json(value[field.name], field.type) for field in present}
+    if pa.types.is_map(data_type):
+        return dict(value)
+    if pa.types.is_timestamp(data_type):
+        return value.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    if pa.types.is_date(data_type):
+        return value.isoformat()
+    return json.loads(value) if isinstance(data_type, pa.JsonType) else value
+
+
+def check_rows(dataset: str, source: str) -> None:
+    """Fails unless pylance reads as many rows as the NDJSON has, and every 37th is the same."""
+    written, lines = lance.dataset(dataset).to_table(), Path(source).read_text().splitlines()
+    rows = written.take(np.arange(0, written.num_rows, 37)).to_pylist()
+    sample = [as_json(row, pa.struct(written.schema)) for row in rows]
+    if written.num_rows != len(lines) or sample != [json.loads(line) for line in lines[::37]]:
+        sys.exit(f"{dataset} does not hold the rows of {source}")
+
+
 def check_import(dataset: str, source: str, copies: str) -> None:
     """Fails unless the dataset holds the source's values so many times."""
     written = lance.dataset(dataset)
@@ -185,6 +208,7 @@ if __name__ == "__main__":
         "check": check,
         "check-ids": check_ids,
         "check-import": check_import,
+        "check-rows": check_rows,
         "check-upkeep": check_upkeep,
         "contend": contend,
     }

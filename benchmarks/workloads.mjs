@@ -1,19 +1,25 @@
 // What is compared with what, and the bar for each ratio.
 import { S3Client } from '@aws-sdk/client-s3';
 import { write } from 'lancewright';
-import { EQUAL, faster, growing, megabytes, milliseconds, seconds } from './comparing.mjs';
+import { EQUAL, MEMORY_BAR, faster, growing, megabytes, milliseconds, seconds } from './comparing.mjs';
 import { contention } from './contention.mjs';
+import { growth } from './growth.mjs';
 import { events } from './rows.mjs';
+import { services, streams } from './services.mjs';
 import { SHAPES } from './shapes.mjs';
 
 const TABLES = ['events', 'lineitem', 'flights'];
-const MEMORY_LIMIT = 256 * 2 ** 20;
 
 const rows = (data, infer = false) => ({ kind: 'rows', data, infer, options: EQUAL });
 const arrow = (data) => ({ kind: 'arrow', data, options: EQUAL });
 const imported = (data, format, copies) => ({ kind: 'import', data, format, copies, options: EQUAL });
 const IMPORTS = [imported('events', 'csv'), imported('events', 'ndjson'), imported('flights', 'parquet')];
 const scan = (form) => ({ kind: 'scan', data: 'events', form });
+
+function appendBars(callers, isLogged) {
+  if (callers > 1) return { must: isLogged ? 100 : 500, goal: 1000 };
+  return isLogged ? {} : { must: 1.3, goal: 3 };
+}
 
 async function requestsOfSmallAppend({ bucket, config }) {
   const s3 = new S3Client(config);
@@ -31,12 +37,12 @@ export const WORKLOADS = {
   async *rows(bench) {
     const stringify = ['JSON.stringify', { kind: 'stringify' }, 2, 4];
     yield* faster(bench, 'events, with a schema', rows('events'), [
-      ['LanceDB', { kind: 'lancedb' }, 15, 25],
+      ['LanceDB', { kind: 'lancedb' }, 25, 40],
       stringify,
       ['DuckDB appender', { kind: 'duckdb' }],
     ]);
     yield* faster(bench, 'events, inferred', rows('events', true), [
-      ['LanceDB', { kind: 'lancedb', infer: true }, 15, 25],
+      ['LanceDB', { kind: 'lancedb', infer: true }, 25, 40],
       stringify,
     ]);
   },
@@ -48,9 +54,12 @@ export const WORKLOADS = {
   'rows-vectors': (bench) =>
     faster(bench, 'number[768]', rows('vector-rows'), [['LanceDB', { kind: 'lancedb' }, 15, 40]]),
 
+  services,
+  streams,
+
   async *arrow(bench) {
     for (const data of TABLES)
-      yield* faster(bench, data, arrow(data), [['pylance', { kind: 'pylance' }, 1.5, 3]]);
+      yield* faster(bench, data, arrow(data), [['pylance', { kind: 'pylance' }, 2, 4]]);
   },
   'arrow-vectors': (bench) =>
     faster(bench, 'vectors', arrow('vectors'), [
@@ -62,7 +71,7 @@ export const WORKLOADS = {
     for (const spec of IMPORTS) {
       const { data, format } = spec;
       yield* faster(bench, `${data} as ${format}`, spec, [
-        ['DuckDB', { kind: 'duckdb-import', format }, 1, 2],
+        ['DuckDB', { kind: 'duckdb-import', format }, ...(format === 'parquet' ? [1, 2] : [1.8, 3])],
       ]);
     }
     const specs = [IMPORTS[0], imported('events', 'csv', 10)];
@@ -90,7 +99,11 @@ export const WORKLOADS = {
   },
 
   async *scan(bench) {
-    yield* faster(bench, 'events to Arrow', scan('arrow'), [['pylance', { kind: 'pylance-scan' }, 0.8, 1.5]]);
+    yield* faster(bench, 'events to Arrow', scan('arrow'), [['pylance', { kind: 'pylance-scan' }, 1.2, 2]]);
+    for (const data of ['lists', 'sparse'])
+      yield* faster(bench, `${data} to Arrow`, { ...scan('arrow'), data }, [
+        ['pylance', { kind: 'pylance-scan' }, 1, 2],
+      ]);
     yield* faster(bench, 'events to rows', scan('rows'), [['LanceDB', { kind: 'lancedb-scan' }, 5, 15]]);
   },
 
@@ -103,7 +116,7 @@ export const WORKLOADS = {
           ['JSON.stringify', { kind: 'stringify' }],
         ]);
       yield* faster(bench, `${data} as Arrow`, once(arrow(data)), [['pylance', { kind: 'pylance' }]]);
-      if (data !== 'one-row-batches')
+      if (!['one-row-batches', 'lists', 'sparse'].includes(data))
         yield* faster(bench, `${data} to Arrow`, { ...scan('arrow'), data }, [
           ['pylance', { kind: 'pylance-scan' }],
         ]);
@@ -143,7 +156,7 @@ export const WORKLOADS = {
             withFsync: describe(durable, count),
             theirs: describe(theirs, peer.count),
             ratio: count / ours.seconds / (peer.count / theirs.seconds),
-            ...(callers > 1 && { must: 100, goal: 1000 }),
+            ...appendBars(callers, isLogged),
           };
         }
       }
@@ -306,15 +319,14 @@ export const WORKLOADS = {
   },
 
   async *'export-memory'(bench) {
-    const limit = MEMORY_LIMIT + 150e6;
     for (const format of ['parquet', 'arrow', 'avro', 'csv', 'ndjson', 'xlsx']) {
       const { peakRss } = await bench.once({ kind: 'export', format });
       yield {
         work: `peak RSS, 1 GB to ${format}`,
         peer: 'memoryLimit + 150 MB',
         ours: megabytes(peakRss),
-        theirs: megabytes(limit),
-        ratio: peakRss / limit,
+        theirs: megabytes(MEMORY_BAR),
+        ratio: peakRss / MEMORY_BAR,
         must: 1,
         isCost: true,
       };
@@ -326,7 +338,7 @@ export const WORKLOADS = {
     const large = await bench.once({ kind: 'stream', count: 2e7, options: EQUAL });
     for (const [peer, bytes, must, goal] of [
       ['2M events', small.peakRss, 1.25, 1.05],
-      ['memoryLimit + 150 MB', MEMORY_LIMIT + 150e6, 1],
+      ['memoryLimit + 150 MB', MEMORY_BAR, 1],
     ]) {
       const figures = { ours: megabytes(large.peakRss), theirs: megabytes(bytes) };
       yield {
@@ -340,4 +352,6 @@ export const WORKLOADS = {
       };
     }
   },
+
+  growth,
 };

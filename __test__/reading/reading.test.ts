@@ -109,7 +109,7 @@ describe('a scan', () => {
     [{ limit: -1 }, 'at least 0'],
     [{ where: 'id > 1' }, 'SQL text is not a predicate'],
     [{ where: eq('idd', 1) }, 'Did you mean "id"?'],
-    [{ where: eq('id', '1') }, 'cannot compare column id'],
+    [{ where: eq('id', 'one') }, 'cannot compare column id'],
     [{ where: eq('vec', 1) }, 'isNull'],
     [{ where: eq(['id', 'x'], 1) }, 'not a struct'],
   ])('refuses %j before any work', async (options, reason) => {

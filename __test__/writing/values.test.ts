@@ -13,7 +13,7 @@ describe.each([0, 300])('in row %i', (row) => {
   test.each([
     [t.int32(), 1, 1.5, 'not a whole number'],
     [t.int32(), 1, NaN, 'not a whole number'],
-    [t.int32(), 1, '7', 'is a string'],
+    [t.int32(), 1, '07', 'is a string'],
     [t.int32(), 1, 2 ** 31, '-2147483648 to 2147483647'],
     [t.int8(), 1, 300, '300 does not fit int8 (-128 to 127)'],
     [t.int8(), 1, 128n, '-128 to 127'],

@@ -48,8 +48,8 @@ export class GroupCommitQueue {
   #ready: PendingEntry[] = [];
   #committing: PendingEntry[] = [];
   /**
-   * In the state `'pausing'` the queue waits for another client to commit, and the next group goes on
-   * filling.
+   * In the state `'pausing'` the `CommitPacer` holds the queue back, so that another client can win a commit, and
+   * the next group goes on filling.
    */
   #commitState: 'idle' | 'pausing' | 'committing' = 'idle';
   #committingBytes = 0;
@@ -276,8 +276,7 @@ export class GroupCommitQueue {
   }
 
   #resolve(entry: PendingEntry): void {
-    this.#components.backlog.remove(entry);
-    closeEntry(entry);
+    this.#release(entry);
     entry.ack.resolve();
   }
 
@@ -287,7 +286,12 @@ export class GroupCommitQueue {
   #reject(entry: PendingEntry, error: unknown): void {
     if (entry.logged === undefined || !this.failure) this.#components.metrics.rowsRejected += entry.rows;
     entry.ack.reject(error);
-    this.#resolve(entry);
+    this.#release(entry);
+  }
+
+  #release(entry: PendingEntry): void {
+    this.#components.backlog.remove(entry);
+    closeEntry(entry);
   }
 }
 

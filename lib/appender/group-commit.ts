@@ -44,6 +44,8 @@ export class LogCopied extends LanceError {}
 class NeedsFreshVersion extends Error {}
 
 const PAUSE_MS = exponential(25, 1300);
+/** A commit that begins this soon after the last one builds on the listing which confirmed that one. */
+const FRESH_HEAD_MS = 20;
 /** A file of so few rows fits the keys of any dictionary type that another writer may have given a column. */
 const FEW_ROWS = 127;
 
@@ -140,6 +142,9 @@ export class GroupCommit {
     maxRows: number,
   ): Promise<GroupResult | UnfitEntry> {
     const transaction = new Transaction(this.#context, latest);
+    // A group without rows may need no version, and then nothing would show that the head is out of date.
+    const hasRows = accepted.some(({ batches }) => batches.length > 0);
+    const head = hasRows ? this.#context.table.headWithin(FRESH_HEAD_MS) : undefined;
     try {
       const writer = transaction.files.newWriter(schema.fileVersion, writeTargets, { maxRows });
       const unfitEntry = await writeAll(writer, accepted, schema);
@@ -150,7 +155,7 @@ export class GroupCommit {
         newBases: this.#settings.newBases ?? [],
         ownerMarks: writeTargets.mark ? [writeTargets.mark] : [],
       } as const;
-      const outcome = await transaction.commit(operation, { metadata, isSnapshotAssumed: true });
+      const outcome = await transaction.commit(operation, { metadata, isSnapshotAssumed: true, head });
       return this.#resultOf(transaction, outcome, refused);
     } finally {
       await transaction.abort();

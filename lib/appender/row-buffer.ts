@@ -48,8 +48,6 @@ export class RowBuffer {
   #ack: Deferred | undefined;
   /** Settles once a large call that is still being converted, and the calls that wait behind it, are done. */
   #converting: Promise<unknown> | undefined;
-  /** A reused array, through which a single row takes the fast path for arrays. */
-  readonly #one: unknown[] = [undefined];
 
   constructor(
     context: WriterContext,
@@ -62,6 +60,7 @@ export class RowBuffer {
     this.#adoptedVersion = latest;
     this.#writeSchema = new WriteSchema(latest, context.settings, { newColumns });
     checkStorable(this.#writeSchema.columns, this.#writeSchema.fileVersion);
+    // The first columns are in every row, so only an empty struct is refused, as in any file version after 2.0.
     checkNewStructs([], this.#writeSchema.columns, '2.2');
     this.#newColumns = this.#writeSchema.newColumns;
     this.#batcher = this.#batcherOf(this.#writeSchema.columns);
@@ -119,9 +118,7 @@ export class RowBuffer {
   #addOne(row: unknown): Promise<void> {
     const room = this.#backlog.room;
     if (this.bytes >= room) throw backlogFull();
-    this.#one[0] = row;
-    if (this.#batcher.addWithLoop(this.#one, 0) === 0) this.#addRow(row, 0, true);
-    this.#one[0] = undefined;
+    if (!this.#batcher.addOne(row)) this.#addRow(row, 0, true);
     if (this.bytes > room) {
       this.#takeBatch(1);
       throw backlogFull();
@@ -139,7 +136,7 @@ export class RowBuffer {
     if (rows.length === 0 && checkpoint && columns.length === 0) throw noColumns();
     try {
       for (let index = 0; index < rows.length;) {
-        const added = this.#batcher.addWithLoop(rows, index);
+        const added = this.#batcher.addWithGeneratedLoop(rows, index);
         if (added === 0) this.#addRow(rows[index], index, false);
         index += added || 1;
         if (this.bytes > this.#backlog.room) throw backlogFull();
@@ -239,7 +236,9 @@ export class RowBuffer {
 
   #batcherOf(columns: readonly Field[]): RowBatcher {
     const { fileVersion, hints } = this.#writeSchema;
-    return batcherFor({ columns, newColumns: this.#newColumns, fileVersion, hints }, MAX_BATCH_BYTES);
+    return batcherFor({ columns, newColumns: this.#newColumns, fileVersion, hints }, MAX_BATCH_BYTES, {
+      json: 'jsonb',
+    });
   }
 }
 

@@ -23,3 +23,22 @@ export function yieldToEventLoop(): Promise<void> {
     });
   }));
 }
+
+/** The most items between two readings of the clock, and the time below which that interval may double. */
+const MAX_STRIDE = 64;
+const QUICK_MS = 0.05;
+
+/** {@link isYieldDue} for a loop over single items, which may each take less time than reading the clock. */
+export class ItemClock {
+  #stride = 1;
+  #left = 1;
+  #last = 0;
+
+  isYieldDue(): boolean {
+    if (--this.#left > 0) return false;
+    const now = performance.now();
+    this.#left = this.#stride = now - this.#last < QUICK_MS ? Math.min(this.#stride * 2, MAX_STRIDE) : 1;
+    this.#last = now;
+    return now >= deadline;
+  }
+}

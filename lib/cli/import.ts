@@ -14,7 +14,7 @@ import {
   openDataset,
 } from '../index.js';
 import { writerSettings } from '../ingest/index.js';
-import { writeContinuously, writeOnce, writeRules, writeSettings } from '../operations/index.js';
+import { writeContinuously, writeInOneCommit, writeRules, writeSettings } from '../operations/index.js';
 import { checkOptions, suggest } from '../options.js';
 import { FORMATS, classifySource, parseFileName } from '../sources/index.js';
 import { storageOptionsFromEnvironment, storeAt } from '../storage/index.js';
@@ -180,7 +180,7 @@ async function run(
     );
     return withProgress((onProgress) => {
       if (commitEvery === undefined)
-        return writeOnce(context, classifySource(source), { ...checked, onProgress, signal });
+        return writeInOneCommit(context, classifySource(source), { ...checked, onProgress, signal });
       return writeContinuously(context, source, checked, {
         everyMs: commitEvery,
         stop: signal,

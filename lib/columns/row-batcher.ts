@@ -3,7 +3,7 @@ import { addon, native } from '../binding/load.js';
 import { show } from '../errors.js';
 import { MAX_ROW_BYTES, TOO_LARGE, countFields } from '../schema/limits.js';
 import type { Field } from '../schema/types.js';
-import type { BuilderContext } from './builders/builder.js';
+import { type BuilderContext, Layout } from './builders/builder.js';
 import { createBuilder } from './builders/create.js';
 import { START_OVER } from './builders/infer.js';
 import { StructBuilder } from './builders/struct.js';
@@ -13,10 +13,12 @@ import { isArrowRow, isStruct, kindOf } from './values/kinds.js';
 
 export type BatcherSettings = Pick<
   BuilderContext,
-  'newColumns' | 'allowsNullStructs' | 'hints' | 'hintsAreColumns'
+  'newColumns' | 'allowsNullStructs' | 'json' | 'hints' | 'hintsAreColumns'
 > & {
-  /** The most bytes that a batch should hold. */
-  readonly maxBatchBytes: number;
+  /** Gives the most bytes that a batch should hold at the moment. */
+  readonly maxBatchBytes: () => number;
+  /** Whether mostly null fields may be run-end encoded, which only a data file's writer takes. */
+  readonly allowsRuns: boolean;
 };
 
 /**
@@ -30,6 +32,9 @@ const BATCH_BYTES_PER_FIELD = 16 << 10;
 const FLUSH_BYTES = 32 << 10;
 const FLUSH_BYTES_PER_FIELD = 512;
 
+/** The most rows that the loop adds at one go, which takes about a millisecond if they are sparse. */
+const MAX_RUN_ROWS = 2048;
+
 /**
  * The rows that must pass without a schema change before a loop is generated. It doubles whenever a loop is
  * discarded.
@@ -40,7 +45,11 @@ const MAX_STABLE_ROWS = 8192;
 /** Turns rows into batches, inferring the columns and types that the schema lacks. */
 export class RowBatcher {
   readonly #context: BuilderContext;
-  readonly #maxBatchBytes: number;
+  readonly #maxBatchBytes: () => number;
+  /** `undefined` unless runs are allowed. */
+  readonly #layout: Layout | undefined;
+  /** A reused array, through which a single row goes into the loop. */
+  readonly #one: unknown[] = [undefined];
   #root!: StructBuilder;
   #columns: readonly Field[] | undefined;
   #loop: RowLoop | undefined;
@@ -48,20 +57,25 @@ export class RowBatcher {
   #stableRowsNeeded = FIRST_STABLE_ROWS;
   #flushedBytes = 0;
   #mustStartOver = false;
+  #hasLayoutChanged = false;
+  /** `addOne` may use the loop until the batch has this many rows or variable-width bytes. */
+  #runEnd = 0;
+  #runBytes = 0;
 
-  constructor(columns: readonly Field[], { maxBatchBytes, ...settings }: BatcherSettings) {
+  constructor(columns: readonly Field[], { maxBatchBytes, allowsRuns, ...settings }: BatcherSettings) {
     const context: BuilderContext = {
       rows: 0,
       bytes: 0,
       limit: 0,
       fields: countFields(columns),
       changes: undefined,
-      batchBytes: Math.min(BATCH_BYTES, maxBatchBytes),
-      create: (type, depth) => createBuilder(type, context, depth),
+      batchBytes: Math.min(BATCH_BYTES, maxBatchBytes()),
+      create: (type, depth, layout) => createBuilder(type, context, depth, layout),
       ...settings,
     };
     this.#context = context;
     this.#maxBatchBytes = maxBatchBytes;
+    this.#layout = allowsRuns ? new Layout(() => (this.#hasLayoutChanged = true)) : undefined;
     this.#columns = columns;
     this.#renewBuilders();
   }
@@ -86,23 +100,30 @@ export class RowBatcher {
    * row that the loop cannot finish, and gives 0 if there is no loop or the batch is full. Pass the next row to
    * `add` then.
    */
-  addWithLoop(rows: readonly unknown[], start: number): number {
-    const context = this.#context;
-    if (!this.#loop || this.bytes >= this.#targetBytes) return 0;
-    const first = context.rows;
-    const room = Math.min(this.#flushBytes, this.#targetBytes - this.bytes);
-    const count = Math.min(rows.length - start, Math.ceil(room / this.#root.width));
-    this.#root.reserve(first + count);
-    context.limit = context.bytes + MAX_ROW_BYTES - this.#root.width;
-    try {
-      this.#loop(rows, start, start + count, context.bytes + room);
-    } catch (thrown) {
-      if (thrown !== START_OVER && !(thrown instanceof ValueRejection)) throw thrown;
-    } finally {
-      if (this.#root.present[context.rows] === 1) this.#root.clear(context.rows, context.rows + 1);
-    }
+  addWithGeneratedLoop(rows: readonly unknown[], start: number): number {
+    const first = this.#context.rows;
+    if (!this.#beginRun(rows.length - start)) return 0;
+    this.#runLoop(rows, start, start + this.#runEnd - first);
     this.#flushTextIfDue();
-    return context.rows - first;
+    return this.#context.rows - first;
+  }
+
+  /**
+   * Adds one row with the generated loop, at hardly more cost than a row of an array. Gives false if there is no
+   * loop, the batch is full or the loop cannot finish the row. Pass the row to `add` then.
+   */
+  addOne(row: unknown): boolean {
+    const context = this.#context;
+    const { rows } = context;
+    if (rows >= this.#runEnd || context.bytes >= this.#runBytes) {
+      this.#flushTextIfDue();
+      // Room for twice the rows so far keeps the buffers of a small batch small.
+      if (!this.#beginRun(rows + 1)) return false;
+    }
+    this.#one[0] = row;
+    this.#runLoop(this.#one, 0, 1);
+    this.#one[0] = undefined;
+    return context.rows > rows;
   }
 
   /**
@@ -128,6 +149,7 @@ export class RowBatcher {
     const root = this.#root;
     const { rows: slot, bytes } = context;
     if (root.width > MAX_ROW_BYTES) return pastLimit(row, TOO_LARGE);
+    this.#runEnd = 0;
     const changes: BuilderContext['changes'] = (context.changes = []);
     context.limit = bytes + MAX_ROW_BYTES - root.width;
     try {
@@ -160,11 +182,13 @@ export class RowBatcher {
     const context = this.#context;
     this.#root.flushText();
     const batch = native(() => addon().Batch.fromRows(this.#root.node(), context.rows));
+    this.#root.planLayout(context.rows);
     // Buffers that one huge row has blown up are not kept.
-    if (this.#mustStartOver || this.bytes > this.#targetBytes * 4) this.#renewBuilders();
+    if (this.#mustStartOver || this.#hasLayoutChanged || this.bytes > this.#targetBytes * 4)
+      this.#renewBuilders();
     else this.#root.clear(0, context.rows);
-    context.rows = context.bytes = this.#flushedBytes = 0;
-    this.#mustStartOver = false;
+    context.rows = context.bytes = this.#flushedBytes = this.#runEnd = 0;
+    this.#mustStartOver = this.#hasLayoutChanged = false;
     return batch;
   }
 
@@ -174,11 +198,37 @@ export class RowBatcher {
   }
 
   get #targetBytes(): number {
-    return Math.min(Math.max(BATCH_BYTES, this.#context.fields * BATCH_BYTES_PER_FIELD), this.#maxBatchBytes);
+    const wanted = Math.max(BATCH_BYTES, this.#context.fields * BATCH_BYTES_PER_FIELD);
+    return Math.min(wanted, this.#maxBatchBytes());
   }
 
   get #flushBytes(): number {
     return FLUSH_BYTES + this.#context.fields * FLUSH_BYTES_PER_FIELD;
+  }
+
+  /** Makes room for a run of at most `most` rows. Gives false if there is no loop, or the batch is full. */
+  #beginRun(most: number): boolean {
+    const context = this.#context;
+    const room = Math.min(this.#flushBytes, this.#targetBytes - this.bytes);
+    if (!this.#loop || room <= 0) return false;
+    this.#runEnd = context.rows + Math.min(most, Math.ceil(room / this.#root.width), MAX_RUN_ROWS);
+    this.#runBytes = context.bytes + room;
+    this.#root.reserve(this.#runEnd);
+    context.limit = context.bytes + MAX_ROW_BYTES - this.#root.width;
+    return true;
+  }
+
+  #runLoop(rows: readonly unknown[], start: number, end: number): void {
+    const context = this.#context;
+    const expected = context.rows + end - start;
+    try {
+      this.#loop!(rows, start, end, this.#runBytes);
+    } catch (thrown) {
+      if (thrown !== START_OVER && !(thrown instanceof ValueRejection)) throw thrown;
+    } finally {
+      if (context.rows < expected && this.#root.present[context.rows] === 1)
+        this.#root.clear(context.rows, context.rows + 1);
+    }
   }
 
   #flushTextIfDue(): void {
@@ -188,7 +238,7 @@ export class RowBatcher {
   }
 
   #renewBuilders(): void {
-    this.#root = new StructBuilder({ kind: 'struct', fields: this.columns }, this.#context, 0);
+    this.#root = new StructBuilder({ kind: 'struct', fields: this.columns }, this.#context, 0, this.#layout);
     this.#loop = undefined;
     this.#stableRows = 0;
   }

@@ -3,7 +3,8 @@ import { LanceError, invalidArgument, showPath } from '../errors.js';
 import type { TypedArray } from '../schema/row-types.js';
 import { type DataType, type Field, describeType, isFloat, isInteger } from '../schema/types.js';
 import { option, phrase } from '../wording.js';
-import { type DecodeOptions, bitAt, decodeNumbers } from './decode.js';
+import { type DecodeOptions, bitAt } from './decoders/decoder.js';
+import { decodeNumbers } from './decoders/fixed.js';
 
 /** The values of one column as a dense array of numbers in row-major order. */
 export interface Tensor {

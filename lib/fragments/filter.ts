@@ -1,19 +1,17 @@
 // Checks a predicate against a schema, and spells it as the addon's postfix program.
-import { ValueRejection, wrongKind } from '../columns/value-rejection.js';
-import { type Scaled, scaleDecimal } from '../columns/values/decimal.js';
-import { HALF_FORMATS, fromHalf, toHalf } from '../columns/values/half.js';
-import { loneSurrogate } from '../columns/values/json.js';
-import { bytesOf } from '../columns/values/kinds.js';
-import { MS_PER_DAY, dateMilliseconds, scaleTimestamp } from '../columns/values/time.js';
+import { ValueRejection } from '../columns/value-rejection.js';
 import { LanceError, invalidArgument, show, showPath } from '../errors.js';
 import { isRecord, suggest } from '../options.js';
 import type { Predicate } from '../schema/predicate.js';
-import { type DataType, type Field, describeType, isFloat, isInteger } from '../schema/types.js';
+import { type DataType, type Field, describeType } from '../schema/types.js';
 import { method, option, phrase } from '../wording.js';
+import { type PackedList, operandOf, packLiterals } from './literals.js';
 
 export interface Filter {
   /** The postfix program, as the JSON that the addon's filter parses. */
   readonly program: string;
+  /** The long lists of literals, to which the program refers by index. */
+  readonly lists?: readonly PackedList[];
   /** The top-level columns that the predicate reads. */
   readonly columns: ReadonlySet<string>;
 }
@@ -21,38 +19,38 @@ export interface Filter {
 type Instruction = Readonly<Record<string, unknown>>;
 type Comparison = Extract<Predicate, { value: unknown }>['op'];
 
-/** A literal converted to its column's stored type. An integer is rounded down, and is then not `isExact`. */
-interface Operand {
-  readonly kind: 'integers' | 'floats' | 'strings' | 'bytes';
-  readonly value: string | number[];
-  readonly isExact: boolean;
-}
-
 const MAX_TERMS = 100_000;
+/** The most values in all the lists of one predicate. */
+const MAX_LISTED_VALUES = 10_000_000;
+/** A shorter list of literals is spelt out in the program. */
+const MIN_PACKED_VALUES = 64;
 const COMPARISONS = new Set(['eq', 'ne', 'lt', 'lte', 'gt', 'gte']);
 const NOT: Instruction = { op: 'not' };
 const UNKNOWN: Instruction = { op: 'unknown' };
-
-/**
- * A magnitude beyond every column's range that the addon's integers still hold. Larger literals are clamped
- * to it.
- */
-const OUT_OF_RANGE = 10n ** 76n;
 
 export function compileFilter(predicate: unknown, fields: readonly Field[]): Filter {
   const reversed: Instruction[] = [];
   const columns = new Set<string>();
   const pending = [predicate];
-  for (let terms = 0; pending.length > 0; terms++) {
-    if (terms > MAX_TERMS) {
+  const lists: PackedList[] = [];
+  for (let terms = 0, listed = 0; pending.length > 0; terms++) {
+    const term = pending.pop();
+    if (!isRecord(term)) throw notAPredicate(term);
+    if (
+      term.op === 'inList' &&
+      Array.isArray(term.values) &&
+      (listed += term.values.length) > MAX_LISTED_VALUES
+    ) {
+      const problem = phrase`The predicate has more than ${MAX_LISTED_VALUES} values in ${method('inList')}.`;
+      throw new LanceError('LIMIT_EXCEEDED', problem, { remedy: 'split the values over several calls' });
+    }
+    if (terms + (Array.isArray(term.operands) ? term.operands.length : 0) > MAX_TERMS) {
       throw new LanceError(
         'LIMIT_EXCEEDED',
         `The predicate has more than ${MAX_TERMS} terms, or contains itself.`,
         { remedy: phrase`use ${method('inList')} for many values` },
       );
     }
-    const term = pending.pop();
-    if (!isRecord(term)) throw notAPredicate(term);
     if ((term.op === 'and' || term.op === 'or') && Array.isArray(term.operands)) {
       reversed.push({ op: term.op, count: term.operands.length });
       for (const operand of term.operands) pending.push(operand);
@@ -67,10 +65,10 @@ export function compileFilter(predicate: unknown, fields: readonly Field[]): Fil
       if (!isKnown) throw notAPredicate(term);
       const { path, type } = resolveColumn(term.column, fields);
       columns.add(path[0]!);
-      reversed.push(...instructionsOf(term as Predicate, path, type).toReversed());
+      reversed.push(...instructionsOf(term as Predicate, path, type, lists).toReversed());
     }
   }
-  return { program: JSON.stringify(reversed.toReversed()), columns };
+  return { program: JSON.stringify(reversed.toReversed()), lists, columns };
 }
 
 function notAPredicate(term: unknown): LanceError {
@@ -113,16 +111,22 @@ function resolveColumn(column: unknown, fields: readonly Field[]): { path: strin
   return { path, type };
 }
 
-function instructionsOf(term: Predicate, path: string[], type: DataType): Instruction[] {
+/** The instructions for one comparison. A long list of literals is added to `lists`. */
+function instructionsOf(term: Predicate, path: string[], type: DataType, lists: PackedList[]): Instruction[] {
   if (term.op === 'isNull') return [{ op: 'isNull', path }];
   const given: readonly unknown[] =
     'values' in term ? term.values : 'value' in term ? [term.value] : [undefined];
-  const values = given.filter((value) => value !== null && value !== undefined);
+  const hasNull = given.includes(null) || given.includes(undefined);
+  const values = hasNull ? given.filter((value) => value !== null && value !== undefined) : given;
+  const orUnknown = hasNull ? [UNKNOWN, { op: 'or', count: 2 }] : [];
   if (given.length === 0) return [{ op: 'or', count: 0 }];
   if (values.length === 0 || type.kind === 'null') return [UNKNOWN];
 
   let operands;
   try {
+    const packed = values.length >= MIN_PACKED_VALUES && packLiterals(values, type);
+    if (packed)
+      return [{ op: 'test', path, test: 'in', values: { list: lists.push(packed) - 1 } }, ...orUnknown];
     operands = values.map((value) => operandOf(value, type));
   } catch (thrown) {
     if (!(thrown instanceof ValueRejection)) throw thrown;
@@ -145,8 +149,7 @@ function instructionsOf(term: Predicate, path: string[], type: DataType): Instru
     'in',
     operands.filter((operand) => operand.isExact).map((operand) => operand.value),
   );
-  if (term.op === 'inList')
-    return values.length < given.length ? [isIn, UNKNOWN, { op: 'or', count: 2 }] : [isIn];
+  if (term.op === 'inList') return [isIn, ...orUnknown];
 
   const isAbove = test('gt', [value]);
   // An inexact operand has been rounded down, and among integers "below 1.5" is "not above 1".
@@ -160,65 +163,4 @@ function instructionsOf(term: Predicate, path: string[], type: DataType): Instru
     lte: [isAbove, NOT],
   };
   return programs[term.op as Comparison];
-}
-
-function operandOf(value: unknown, type: DataType): Operand {
-  const isNumber = typeof value === 'number' || typeof value === 'bigint';
-  if (isFloat(type)) {
-    if (!isNumber) throw wrongKind(value, type, 'a number');
-    return { kind: 'floats', value: String(asStored(Number(value), type)), isExact: true };
-  }
-  if (type.kind === 'string') {
-    if (typeof value !== 'string') throw wrongKind(value, type, 'a string');
-    if (!value.isWellFormed()) throw loneSurrogate(value);
-    return { kind: 'strings', value, isExact: true };
-  }
-  if (type.kind === 'binary' || type.kind === 'fixedBinary') {
-    const bytes = bytesOf(value);
-    if (!bytes) throw wrongKind(value, type, 'bytes');
-    return { kind: 'bytes', value: [...bytes], isExact: true };
-  }
-  const { floor, isExact } = integerOf(value, type);
-  return {
-    kind: 'integers',
-    value: String(floor > OUT_OF_RANGE ? OUT_OF_RANGE : floor < -OUT_OF_RANGE ? -OUT_OF_RANGE : floor),
-    isExact,
-  };
-}
-
-function integerOf(value: unknown, type: DataType): Scaled {
-  if (type.kind === 'timestamp') return scaleTimestamp(value, type);
-  if (type.kind === 'bool') {
-    if (typeof value !== 'boolean') throw wrongKind(value, type, 'true or false');
-    return { floor: BigInt(value), isExact: true };
-  }
-  if (type.kind === 'date') {
-    const count = dateMilliseconds(value, type) / (type.large ? 1 : MS_PER_DAY);
-    return { floor: BigInt(Math.floor(count)), isExact: Number.isInteger(count) };
-  }
-  if (type.kind === 'time' || type.kind === 'duration') {
-    if (typeof value !== 'bigint') throw wrongKind(value, type, 'a bigint count of its unit');
-    return { floor: value, isExact: true };
-  }
-  if (type.kind !== 'decimal' && !isInteger(type))
-    throw new ValueRejection(value, `${describeType(type)} can only be tested with isNull`, []);
-  if (value === Infinity || value === -Infinity)
-    return { floor: value > 0 ? OUT_OF_RANGE : -OUT_OF_RANGE, isExact: false };
-  // Not by way of decimal text: the shortest text of a large number differs from its exact value.
-  if (type.kind !== 'decimal' && Number.isInteger(value))
-    return { floor: BigInt(value as number), isExact: true };
-  const isTaken =
-    typeof value === 'number' ||
-    typeof value === 'bigint' ||
-    (typeof value === 'string' && type.kind === 'decimal');
-  const scaled = isTaken ? scaleDecimal(value, type.kind === 'decimal' ? type.scale : 0) : undefined;
-  if (!scaled) throw wrongKind(value, type, 'a finite number or a bigint');
-  return scaled;
-}
-
-/** Rounds a number as a write to a column of this type would, so that it equals the stored value. */
-function asStored(value: number, { kind }: DataType): number {
-  if (kind === 'float32') return Number.isFinite(Math.fround(value)) ? Math.fround(value) : value;
-  const bits = kind === 'float16' ? toHalf(value, HALF_FORMATS.float16) : undefined;
-  return bits === undefined ? value : fromHalf(bits, HALF_FORMATS.float16);
 }

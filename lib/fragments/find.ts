@@ -1,4 +1,5 @@
 // Finds rows in fragments without making them JavaScript values.
+import { isDeepStrictEqual } from 'node:util';
 import { onAbort } from '../async/abort.js';
 import { inParallel } from '../async/semaphore.js';
 import type { FragmentFiles, KeySet, Query, RowSet } from '../binding/addon.js';
@@ -45,7 +46,7 @@ export function gatherKeys(
 export class MatchCache {
   readonly #find: (search: RowSearch) => Promise<RowSet[]>;
   readonly #found = new Map<string, RowSet>();
-  #queryKey = '';
+  #query: unknown;
 
   constructor(find: (search: RowSearch) => Promise<RowSet[]>) {
     this.#find = find;
@@ -54,8 +55,9 @@ export class MatchCache {
   /** The matching rows of each fragment that has any. Only fragments that are not cached are searched. */
   async matchesIn(search: RowSearch & { fragments: readonly Fragment[] }): Promise<Map<Fragment, RowSet>> {
     const queryKey = `${Buffer.from(encodeFields(search.fields)).toString('latin1')} ${search.filter?.program}`;
-    if (queryKey !== this.#queryKey) this.#found.clear();
-    this.#queryKey = queryKey;
+    const query = [queryKey, search.filter?.lists];
+    if (!isDeepStrictEqual(query, this.#query)) this.#found.clear();
+    this.#query = query;
 
     const all: readonly Fragment[] = search.fragments;
     const fragments = all.filter((fragment) => !this.#found.has(dataFilesKeyOf(fragment)));

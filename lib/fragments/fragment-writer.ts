@@ -36,7 +36,7 @@ export interface WrittenFile {
 }
 
 /** A value that does not fit its column. `row` counts within the batch. */
-export interface UnfitValue {
+export interface Fault {
   readonly row: number;
   readonly path: Path;
   readonly problem: 'null' | 'unfit';
@@ -66,20 +66,20 @@ export class FragmentWriter {
 
   /**
    * Writes the rows of `batch` that fit `fields`, and gives the values that keep the other rows out. Without
-   * `skipsUnfit`, one such value keeps out the whole batch. Waits while the memory budget is full.
+   * `skipsFaults`, one such value keeps out the whole batch. Waits while the memory budget is full.
    *
    * `fields` must be the same array as in the last call, or a schema that extends that one.
    */
-  async write(batch: Batch, fields: readonly StoredField[], skipsUnfit: boolean): Promise<UnfitValue[]> {
+  async write(batch: Batch, fields: readonly StoredField[], skipsFaults: boolean): Promise<Fault[]> {
     try {
       const writer = this.#writer ?? (await this.#start(fields));
       if (fields !== this.#schemas.at(-1)) {
         writer.evolveSchema(encodeFields(fields));
         this.#schemas.push(fields);
       }
-      const { hasRoom, faults } = writer.push(batch, skipsUnfit);
+      const { hasRoom, faults } = writer.push(batch, skipsFaults);
       if (!hasRoom) await writer.drain();
-      return parseJson(faults) as UnfitValue[];
+      return parseJson(faults) as Fault[];
     } catch (error) {
       throw this.#failure(error);
     }

@@ -1,3 +1,3 @@
 // Data files and deletion files. The command, SQL, Ray and workers import this layer only through this file.
-export type { UnfitValue } from './fragment-writer.js';
+export type { Fault } from './fragment-writer.js';
 export { checkReadable, queryOfColumns, scanFragments, windowOf } from './scan.js';

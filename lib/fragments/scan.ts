@@ -182,7 +182,14 @@ export function queryOf({
 }: Omit<ScanPlan, 'fragments' | 'resolver'>): Query {
   const { Query } = addon();
   try {
-    return new Query(encodeFields(fields), outputs, filter?.program, asStored, withAddresses);
+    return new Query(
+      encodeFields(fields),
+      outputs,
+      filter?.program,
+      [...(filter?.lists ?? [])],
+      asStored,
+      withAddresses,
+    );
   } catch (error) {
     // The addon decodes parts of a field, such as its logical type, that the table layer has not validated.
     throw corrupt(basePaths.label, 'its schema cannot be decoded', fromNative(error));

@@ -3,7 +3,7 @@ import type { Batch, ExportedArray } from '../binding/addon.js';
 import { decodeRows } from '../columns/decode.js';
 import { ValueRejection, doesNotFit, missingValue } from '../columns/value-rejection.js';
 import type { LanceError, Path } from '../errors.js';
-import type { UnfitValue } from '../fragments/fragment-writer.js';
+import type { Fault } from '../fragments/fragment-writer.js';
 import { widthOf } from '../schema/logical-type.js';
 import { type DataType, type Field, childrenOf, withChildren } from '../schema/types.js';
 import type { FileBatch } from '../sources/files/reading.js';
@@ -23,7 +23,7 @@ export interface SentBatch {
  * An error for each row with an unfit value and each record that could not be parsed, in the source's order.
  */
 export function* badRows(
-  unfitValues: readonly UnfitValue[],
+  faults: readonly Fault[],
   { batch, source, firstRow, part }: SentBatch,
   { columns, key }: { readonly columns: readonly Field[]; readonly key: readonly string[] },
 ): Generator<{ error: LanceError; row: unknown }> {
@@ -38,7 +38,7 @@ export function* badRows(
     }
   }
 
-  for (const unfit of unfitValues) {
+  for (const unfit of faults) {
     const { record, line, text } = part?.recordOf(unfit.row) ?? { record: unfit.row };
     yield* rejectsBefore(record);
     const row = decodeRow(batch.export(unfit.row, 1), source);
@@ -54,7 +54,7 @@ export function* badRows(
   yield* rejectsBefore(Infinity);
 }
 
-function rejectionOf({ problem }: UnfitValue, value: unknown, type: DataType): ValueRejection {
+function rejectionOf({ problem }: Fault, value: unknown, type: DataType): ValueRejection {
   if (problem === 'null') return missingValue(value, type);
   if (type.kind === 'string')
     return new ValueRejection(value, 'the text is not valid UTF-8', 'repair it or store it as binary');

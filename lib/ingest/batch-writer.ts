@@ -1,11 +1,11 @@
-import { isYieldDue, yieldToEventLoop } from '../async/yielding.js';
+import { ItemClock, isYieldDue, yieldToEventLoop } from '../async/yielding.js';
 import type { Batch } from '../binding/addon.js';
 import { type Buffers, copyRows, rowsWithin } from '../columns/arrow-buffers.js';
-import { RowBatcher } from '../columns/row-batcher.js';
+import { type BatcherSettings, RowBatcher } from '../columns/row-batcher.js';
 import { ValueRejection, pastLimit, withPathStep } from '../columns/value-rejection.js';
 import { isStruct } from '../columns/values/kinds.js';
 import { invalidArgument } from '../errors.js';
-import type { FragmentWriter } from '../fragments/fragment-writer.js';
+import { FragmentWriter } from '../fragments/fragment-writer.js';
 import { noKeyColumn } from '../schema/key.js';
 import { MAX_ROW_BYTES, TOO_LARGE } from '../schema/limits.js';
 import type { DataType, Field, Schema } from '../schema/types.js';
@@ -25,6 +25,13 @@ const COPY_BYTES_PER_COLUMN = 16 << 10;
 /** A batch is in memory several times over while it is copied, converted and queued. */
 const BATCHES_PER_LIMIT = 16;
 
+/** The bytes that the batches of all unfinished writes on this thread share, and the least that one gets. */
+const SHARED_BATCH_BYTES = 32 << 20;
+const MIN_BATCH_BYTES = 32 << 10;
+
+/** The number of writers that have a row batcher. */
+let batchingWriters = 0;
+
 /** What receives a write's batches: data files, or anything else that writes like a `FragmentWriter`. */
 export type BatchSink = Pick<FragmentWriter, 'write' | 'bytesWritten'>;
 
@@ -32,6 +39,7 @@ export type BatchSink = Pick<FragmentWriter, 'write' | 'bytesWritten'>;
 export class BatchWriter {
   readonly #files: BatchSink;
   readonly #maxBatchBytes: number;
+  readonly #clock = new ItemClock();
   #batcher: RowBatcher | undefined;
   #hints: ReadonlyMap<string, DataType>;
 
@@ -46,6 +54,7 @@ export class BatchWriter {
     this.#files = files;
     this.#maxBatchBytes = Math.floor(memoryLimit / BATCHES_PER_LIMIT);
     this.#hints = writeSchema.hints;
+    stopped.addEventListener('abort', () => this.#dropBatcher());
   }
 
   /** Whether {@link drain} must be awaited before more rows are added. */
@@ -64,8 +73,8 @@ export class BatchWriter {
    * The fast path: adds items from `start` on while they are rows that need no schema change and no error. It
    * stops when the batch is full or the event loop is due a turn, and gives the number that it added.
    */
-  addWithLoop(items: readonly unknown[], start: number): number {
-    const added = this.#batcher?.addWithLoop(items, start) ?? 0;
+  addWithGeneratedLoop(items: readonly unknown[], start: number): number {
+    const added = this.#batcher?.addWithGeneratedLoop(items, start) ?? 0;
     this.progress.rowsRead += added;
     const { unseen } = this.writeSchema;
     for (let index = start; unseen.size > 0 && index < start + added; index++)
@@ -74,13 +83,24 @@ export class BatchWriter {
   }
 
   /**
+   * The fast path for a single item. Gives false, and adds nothing, unless it is a row that needs no schema change
+   * and no error, the batch has room, and the event loop is not due a turn.
+   */
+  addOne(item: unknown): boolean {
+    if (this.#clock.isYieldDue() || !this.#batcher?.addOne(item)) return false;
+    this.progress.rowsRead++;
+    if (this.writeSchema.unseen.size > 0) this.#noteColumns(item as object);
+    return true;
+  }
+
+  /**
    * The slow path: adds any row, or reports it as bad. Gives a promise only if there is something to wait
    * for.
    */
   addRow(row: unknown): Promise<void> | undefined {
     const { writeSchema } = this;
-    this.#batcher ??= batcherFor(writeSchema, this.#maxBatchBytes, this.#hints);
-    const outcome = this.#rejectNullKey(row) ?? this.#batcher.add(row);
+    const batcher = this.#batcher ?? this.#startBatcher();
+    const outcome = this.#rejectNullKey(row) ?? batcher.add(row);
     if (outcome === false) return this.#sendRows().then(() => this.addRow(row));
     const number = this.progress.rowsRead++;
     if (outcome instanceof ValueRejection) return this.progress.reject(outcome.inRow(number), row);
@@ -102,7 +122,7 @@ export class BatchWriter {
   /** Writes out all rows so far, and updates the write's schema with the columns that they added. */
   async flush(): Promise<void> {
     await this.#sendRows();
-    this.#batcher = undefined;
+    this.#dropBatcher();
   }
 
   /**
@@ -137,6 +157,25 @@ export class BatchWriter {
     this.progress.rowsRead += batch.rows + (part?.rejects.length ?? 0);
     await this.#send({ batch, source: fields, firstRow, part });
     await this.drain();
+  }
+
+  #startBatcher(): RowBatcher {
+    this.stopped.throwIfAborted();
+    const maxBatchBytes = (): number =>
+      Math.min(this.#maxBatchBytes, Math.max(SHARED_BATCH_BYTES / batchingWriters, MIN_BATCH_BYTES));
+    const forFile = this.#files instanceof FragmentWriter && ({ allowsRuns: true, json: 'jsonb' } as const);
+    this.#batcher = batcherFor(this.writeSchema, this.#maxBatchBytes, {
+      maxBatchBytes,
+      hints: this.#hints,
+      ...forFile,
+    });
+    batchingWriters++;
+    return this.#batcher;
+  }
+
+  #dropBatcher(): void {
+    if (this.#batcher) batchingWriters--;
+    this.#batcher = undefined;
   }
 
   #noteColumns(row: object): void {
@@ -178,9 +217,9 @@ export class BatchWriter {
       throw invalidArgument('The rows have no keys, so there are no columns to store.', {
         remedy: phrase`declare ${option('schema', { text: 'a schema' })}`,
       });
-    const unfitValues =
+    const faults =
       batch.rows > 0 ? await this.#files.write(batch, writeSchema.fields, progress.skipsBadRows) : [];
-    for (const { error, row } of badRows(unfitValues, sent, writeSchema)) {
+    for (const { error, row } of badRows(faults, sent, writeSchema)) {
       await progress.reject(error, row);
       if (isYieldDue()) await yieldToEventLoop();
       this.stopped.throwIfAborted();
@@ -194,13 +233,16 @@ export class BatchWriter {
 export function batcherFor(
   writeSchema: Pick<WriteSchema, 'columns' | 'newColumns' | 'fileVersion' | 'hints'>,
   maxBatchBytes: number,
-  hints = writeSchema.hints,
+  overrides?: Partial<BatcherSettings>,
 ): RowBatcher {
   return new RowBatcher(writeSchema.columns, {
     newColumns: writeSchema.newColumns,
     allowsNullStructs: writeSchema.fileVersion !== '2.0',
-    hints,
+    hints: writeSchema.hints,
     hintsAreColumns: writeSchema.hints.size > 0,
-    maxBatchBytes,
+    maxBatchBytes: () => maxBatchBytes,
+    allowsRuns: false,
+    json: 'text',
+    ...overrides,
   });
 }

@@ -8,7 +8,7 @@ import { type ArrowBatch, type ArrowReader, type ArrowTable, dataOf, isArrow } f
 import type { ColumnsSource } from '../sources/columns.js';
 import type { FileBatchReader } from '../sources/files/reading.js';
 import { type NativeSource, type SourceKind, byteStreamError, copyOfArray } from '../sources/source.js';
-import { type OpenStream, openStream } from '../sources/stream.js';
+import { NOT_READY, type OpenStream, openStream } from '../sources/stream.js';
 import { option, phrase } from '../wording.js';
 import type { BatchWriter } from './batch-writer.js';
 
@@ -21,8 +21,6 @@ const schemas = new WeakMap<ArrowSchema, Schema>();
 export class SourceReader {
   readonly #writer: BatchWriter;
   readonly #dictionaries = new Dictionaries();
-  /** A reused array, through which a single item takes the fast path for arrays. */
-  readonly #one: unknown[] = [undefined];
   /** Closes the source that is being read. */
   #close: (() => unknown) | undefined;
   /**
@@ -67,7 +65,7 @@ export class SourceReader {
   async #readArray(items: readonly unknown[], allowsArrays: boolean): Promise<void> {
     const writer = this.#writer;
     for (let index = 0; index < items.length;) {
-      const added = writer.addWithLoop(items, index);
+      const added = writer.addWithGeneratedLoop(items, index);
       index += added || 1;
       const waiting = added > 0 ? undefined : this.#addItem(items[index - 1], allowsArrays);
       if (waiting || writer.needsDrain) await this.#drain(waiting);
@@ -77,19 +75,26 @@ export class SourceReader {
   async #readIterable(items: Iterable<unknown>): Promise<void> {
     const iterator = items[Symbol.iterator]();
     this.#close = () => iterator.return?.();
-    for (let next = iterator.next(); !next.done; next = iterator.next()) {
-      const waiting = this.#addYielded(next.value);
-      if (waiting || this.#writer.needsDrain) await this.#drain(waiting);
-    }
+    for (let next; !(next = this.#addFrom(iterator)).done;) await this.#addYielded(next.value);
     this.#close = undefined;
   }
 
+  /** Adds items for as long as they take the fast path, and gives the first result that does not. */
+  #addFrom(iterator: Iterator<unknown>): IteratorResult<unknown> {
+    const writer = this.#writer;
+    for (;;) {
+      const next = iterator.next();
+      if (next.done || !writer.addOne(next.value)) return next;
+    }
+  }
+
   async #readStream(stream: OpenStream): Promise<void> {
+    const writer = this.#writer;
     this.#close = stream.close;
     for (let next = await stream.next(); !next.done; next = await stream.next()) {
-      this.#writer.stopped.throwIfAborted();
-      const waiting = this.#addYielded(next.value);
-      if (waiting || this.#writer.needsDrain) await this.#drain(waiting);
+      let item = next.value;
+      while (writer.addOne(item) && (item = stream.nextReady()) !== NOT_READY);
+      if (item !== NOT_READY) await this.#addYielded(item);
     }
     this.#close = undefined;
   }
@@ -99,11 +104,12 @@ export class SourceReader {
     await this.#writer.drain();
   }
 
-  #addYielded(item: unknown): Promise<void> | undefined {
+  /** Adds an item that has not taken the fast path. */
+  async #addYielded(item: unknown): Promise<void> {
+    this.#writer.stopped.throwIfAborted();
     if (this.#isFirstItem && (typeof item === 'string' || ArrayBuffer.isView(item))) throw byteStreamError();
     this.#isFirstItem = false;
-    this.#one[0] = item;
-    return this.#writer.addWithLoop(this.#one, 0) > 0 ? undefined : this.#addItem(item, true);
+    await this.#drain(this.#addItem(item, true));
   }
 
   #addItem(item: unknown, allowsArrays: boolean): Promise<void> | undefined {

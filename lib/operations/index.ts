@@ -8,4 +8,4 @@ export type { WriteTask } from './staging/write-parts.js';
 export { writeRules, writeSettings } from './write/options.js';
 export { PendingWrite } from './write/pending-write.js';
 export { writeContinuously } from './write/write-continuously.js';
-export { writeOnce } from './write/write-once.js';
+export { writeInOneCommit } from './write/one-commit.js';

@@ -8,11 +8,17 @@ export const MAX_DEPTH = 60;
 /** The most levels of nesting inside one `json` value. */
 export const MAX_JSON_DEPTH = 200;
 
+/** The most bytes in one stored `json` value. JSONB has 28 bits for a length. */
+export const MAX_JSON_BYTES = 2 ** 28 - 1;
+
 /** The most columns in a schema, counting each struct field, list item, map key and map value inside them. */
 export const MAX_FIELDS = 10_000;
 
 /** The most bytes in one row, and so in any one value. V8's longest string is only a little longer. */
 export const MAX_ROW_BYTES = 500_000_000;
+
+/** The most values in an ordinary array that is given as a column. V8 has no longer array without holes. */
+export const MAX_ARRAY_LENGTH = 2 ** 27;
 
 /** The most shards that a dataset is cut into, and the most splits that files are cut into. */
 export const MAX_PARTS = 1_000_000;

@@ -56,7 +56,7 @@ export function gte(column: ColumnPath, value: Literal): Predicate {
   return { op: 'gte', column, value };
 }
 
-/** Matches the rows whose `column` equals one of `values`. */
+/** Matches the rows whose `column` equals one of `values`. A predicate may list up to ten million values. */
 export function inList(column: ColumnPath, values: readonly Literal[]): Predicate {
   return { op: 'inList', column, values };
 }

@@ -44,7 +44,7 @@ type Bytes = Uint8Array | ArrayBuffer;
 
 /** For each kind of type without children, a pair: the type that it reads as, and the types that it takes. */
 type LeafForms = Record<SmallInteger | 'float64', [number, number | bigint]> &
-  Record<'int64' | 'uint64', [bigint, number | bigint]> &
+  Record<'int64' | 'uint64', [bigint, number | bigint | string]> &
   Record<'bfloat16' | 'float16' | 'float32', [number, number]> &
   Record<'binary' | 'fixedBinary', [Uint8Array, Bytes]> &
   Record<'time' | 'duration', [bigint, bigint]> & {

@@ -1,9 +1,9 @@
 import { type Buffers, fixedOf, structOf, vectorOf } from '../columns/arrow-buffers.js';
-import { isTypedArray, itemTypeOf } from '../columns/values/kinds.js';
+import { isDetached, isTypedArray, itemTypeOf } from '../columns/values/kinds.js';
 import { LanceError, invalidArgument, show, showPath } from '../errors.js';
 import { anObject, checkValue, isRecord } from '../options.js';
 import { checkName, checkType } from '../schema/check.js';
-import { MAX_FIELDS, tooManyFields } from '../schema/limits.js';
+import { MAX_ARRAY_LENGTH, MAX_FIELDS, tooManyFields } from '../schema/limits.js';
 import type { TypedArray } from '../schema/row-types.js';
 import type { DataType, Field } from '../schema/types.js';
 import { caller, method, phrase } from '../wording.js';
@@ -77,6 +77,10 @@ function columnOf(name: string, values: unknown): Column {
     invalidArgument(phrase`${where} was transferred or resized during the write.`, { path: [name] });
   if (Array.isArray(values)) {
     const { length } = values;
+    if (length > MAX_ARRAY_LENGTH) {
+      const problem = phrase`${where} has ${length} values, and the limit for an array is ${MAX_ARRAY_LENGTH}.`;
+      throw new LanceError('LIMIT_EXCEEDED', problem, { path: [name], remedy: 'write it in several parts' });
+    }
     const at = (row: number): unknown => {
       if (values.length < length) throw resized();
       return values[row];
@@ -88,6 +92,8 @@ function columnOf(name: string, values: unknown): Column {
     : isRecord(values)
       ? values
       : { data: null, shape: null };
+  if (isDetached(data))
+    throw new LanceError('INVALID_VALUE', phrase`${where} has been transferred.`, { path: [name] });
   if (!isTypedArray(data) || !Array.isArray(shape)) {
     throw invalidArgument(
       phrase`${where} must be an array, a typed array or { data, shape }; received ${show(values)}.`,

@@ -1,12 +1,18 @@
 // Reads Node streams, web streams and async iterables through one interface that can be closed at any time.
+import { Readable } from 'node:stream';
 import { clearTimeout, setTimeout } from 'node:timers';
 
 /** How long a source that is busy making its next item gets to notice that it was closed. */
 const GRACE_MS = 200;
 
+/** What `nextReady` gives when the next item must be awaited. */
+export const NOT_READY = Symbol('not ready');
+
 /** An async source being read. Unlike `for await`, it can be closed while an item is awaited. */
 export interface OpenStream {
   next(): Promise<IteratorResult<unknown>>;
+  /** Takes the next item without a promise, if the source has one in its buffer. Else gives {@link NOT_READY}. */
+  nextReady(): unknown;
   /** Closes the source. It never rejects, because the error that led to closing is the one to report. */
   close(): Promise<void>;
 }
@@ -25,6 +31,7 @@ export function openStream(source: AsyncIterable<unknown>): OpenStream {
     const reader = (source as ReadableStream<unknown>).getReader();
     return {
       next: () => reader.read() as Promise<IteratorResult<unknown>>,
+      nextReady: () => NOT_READY,
       close: () => closeWithinGrace(() => reader.cancel()),
     };
   }
@@ -34,7 +41,14 @@ export function openStream(source: AsyncIterable<unknown>): OpenStream {
     if ('destroy' in source && typeof source.destroy === 'function') source.destroy();
     return iterator.return?.();
   };
-  return { next: () => iterator.next(), close: () => closeWithinGrace(close) };
+  // A subclass with an iterator of its own may give other items than `read` does.
+  const isNodeStream = source[Symbol.asyncIterator] === Readable.prototype[Symbol.asyncIterator];
+  const stream = source as Readable;
+  const nextReady = (): unknown => {
+    const item: unknown = isNodeStream && !stream.destroyed ? stream.read() : null;
+    return item === null ? NOT_READY : item;
+  };
+  return { next: () => iterator.next(), nextReady, close: () => closeWithinGrace(close) };
 }
 
 /** Calls `close`, ignores its failure, and waits for it no longer than {@link GRACE_MS}. */

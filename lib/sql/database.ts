@@ -122,7 +122,7 @@ export async function connect(location: string | URL, options?: ConnectOptions):
   return new OpenDatabase(location, options);
 }
 
-/** The implementation of {@link Database}. The command uses it directly, for {@link OpenDatabase.run}. */
+/** The implementation of {@link Database}. The command line uses it directly, for {@link OpenDatabase.run}. */
 export class OpenDatabase implements Database {
   readonly #connection: Connection;
   readonly #closing = new AbortController();

@@ -2,7 +2,7 @@ import { LanceError, amended, hasCode } from '../errors.js';
 import { serviceOf } from '../storage/capabilities.js';
 import { type ListedObject, type ObjectStore, ifFound, labelOf, listAll } from '../storage/object-store.js';
 import { method, option, phrase } from '../wording.js';
-import { PROCESS } from './environment.js';
+import { PROCESS, stopwatch } from './environment.js';
 import {
   type NewestManifest,
   VersionCounter,
@@ -49,6 +49,7 @@ export class Table {
   readonly #counter: VersionCounter | undefined;
   /** The last version that this object saw, for when the shared cache has evicted the dataset. */
   #lastSnapshot: Snapshot | undefined;
+  #lastHead: { readonly head: Head; readonly age: () => number } | undefined;
 
   constructor(
     readonly store: ObjectStore,
@@ -63,6 +64,12 @@ export class Table {
   /** The newest version that this process knows of. There may be a newer one. */
   get lastSeen(): Snapshot | undefined {
     return this.#cache.get(this.store.uri)?.snapshot ?? this.#lastSnapshot;
+  }
+
+  /** The head that was found last, if that was at most `ms` ago and this process knows of no newer version. */
+  headWithin(ms: number): Head | undefined {
+    const last = this.#lastHead;
+    return last && last.age() <= ms && last.head.latest === this.lastSeen ? last.head : undefined;
   }
 
   /** The newest version, or `undefined` if there is no dataset. */
@@ -94,7 +101,8 @@ export class Table {
         // Another commit or listing of this process may have cached a newer version meanwhile.
         const now = this.#cache.get(store.uri);
         if (!now || now === before || now.snapshot.version <= version) this.#cacheVersion(latest, stamp);
-        return { latest, listed };
+        this.#lastHead = { head: { latest, listed }, age: stopwatch(this.environment) };
+        return this.#lastHead.head;
       } catch (error) {
         if (isCorrupt(error)) throw await this.withLastGoodVersion(error, version);
         // The manifest may have been cleaned up since it was listed, and then there is a newer one.

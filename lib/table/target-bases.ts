@@ -61,7 +61,7 @@ export function rotated(writeTargets: TargetBases, steps: number): TargetBases {
   return { ...writeTargets, dataDirs: [...dataDirs.slice(first), ...dataDirs.slice(0, first)] };
 }
 
-/** Refuses a local base that should hold files and is missing or empty, as is a disk that is not mounted. */
+/** Throws `STORAGE` if a local base that should hold files is missing or empty, as when its disk is not mounted. */
 export async function checkMounted({ store, base }: DataDir, shouldHoldFiles: () => boolean): Promise<void> {
   if (!base || !(await store.capabilities?.files?.isEmpty()) || !shouldHoldFiles()) return;
   const problem = `${base.path} is missing or empty, but the dataset has files there. Nothing was changed.`;

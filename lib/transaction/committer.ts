@@ -43,10 +43,12 @@ export interface CommitRequest extends Pick<
    */
   readonly staged?: StagedCommits;
   /**
-   * The transaction's snapshot came from the cache, and may be out of date. The rows then count as written at
-   * the moment of the commit, which is a `CONFLICT` unless the schema is still exactly the same.
+   * Skips the conflict check: the rows count as written at the moment of the commit, which is a `CONFLICT` unless
+   * the schema is still exactly the same. It suits a snapshot that came from the cache, and an appender's group.
    */
   readonly isSnapshotAssumed?: boolean;
+  /** A head that was found just before the transaction began. The first attempt builds on it without a listing. */
+  readonly head?: Head;
 }
 
 /**
@@ -145,7 +147,7 @@ export class Committer {
     const conflicts = new ConflictChecker(table, this.#operation, this.#snapshot?.version ?? 0);
     const turn = new TurnClaim(table);
     const start = monotonic();
-    let known: Head | undefined;
+    let known = this.#request.head;
     const when = (error: unknown, failures: number): boolean => {
       if (!(error instanceof LostRace)) return false;
       turn.noteLostRace();

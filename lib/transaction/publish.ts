@@ -1,7 +1,8 @@
 // Creates a version's manifest, and then confirms that the table's history has it.
 //
-// A `create` that succeeds does not prove that. If a cleanup has removed the version's number while
-// the writer was paused, the manifest lands beneath the latest version, where no later one builds on it.
+// A successful `store.create` does not prove that the version is in the history. If a cleanup has removed the
+// version's number while the writer was paused, the manifest lands beneath the latest version, where no later one
+// builds on it.
 import { exponential, retry } from '../async/retry.js';
 import { LanceError, messageOf } from '../errors.js';
 import { ifFound, isNotApplied } from '../storage/object-store.js';

@@ -7,7 +7,7 @@ import type { WriteResult } from '../operations/result.js';
 import type { StageWriteOptions } from '../operations/staging/stage.js';
 import type { WritePartsOptions } from '../operations/staging/write-parts.js';
 import { type WriteOptions, writeRules, writeSettings } from '../operations/write/options.js';
-import { writeOnce } from '../operations/write/write-once.js';
+import { writeInOneCommit } from '../operations/write/one-commit.js';
 import { checkOptions } from '../options.js';
 import type { Predicate } from '../schema/predicate.js';
 import type { InputOf } from '../schema/row-types.js';
@@ -186,7 +186,7 @@ export async function write<Declared extends WriterOptions['schema'] = undefined
     ...writeRules,
   });
   const settings = writerSettings(checked);
-  return writeOnce(
+  return writeInOneCommit(
     contextOf(openTable(location, checked), settings),
     classifySource(source),
     writeSettings(checked),

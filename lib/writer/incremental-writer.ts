@@ -39,6 +39,8 @@ export class OpenIncrementalWriter implements IncrementalWriter {
   readonly #pending: PendingWrite;
   readonly #track: (ending: Promise<unknown>) => void;
   #queue: Promise<unknown> = Promise.resolve();
+  /** The number of calls in `#queue` that have not ended. */
+  #queued = 0;
   #result: Promise<WriteResult> | undefined;
 
   /** `track` is called with the promise of the commit, or of removing the files after a failure. */
@@ -70,6 +72,11 @@ export class OpenIncrementalWriter implements IncrementalWriter {
     return this.#enqueue(() => pending.add(source));
   }
 
+  /** Adds a row of a stream without a promise, if it can. Otherwise the row must go to `write`. */
+  addAtOnce(row: unknown): boolean {
+    return this.#queued === 0 && this.#pending.addAtOnce(row);
+  }
+
   close(): Promise<WriteResult> {
     if (this.#result) return this.#result;
     unwatch(this.#pending);
@@ -98,7 +105,8 @@ export class OpenIncrementalWriter implements IncrementalWriter {
   }
 
   #enqueue<T>(call: () => Promise<T>): Promise<T> {
-    const result = this.#queue.then(call);
+    this.#queued++;
+    const result = this.#queue.then(call).finally(() => this.#queued--);
     // The caller gets a promise of its own, so that one it ignores is still an unhandled rejection.
     this.#queue = result.catch(() => {});
     return result.then();

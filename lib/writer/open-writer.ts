@@ -25,7 +25,7 @@ import { type WritePartsOptions, writeParts } from '../operations/staging/write-
 import { type TagOptions, tag, untag } from '../operations/tags.js';
 import { type WriteOptions, writeRules, writeSettings } from '../operations/write/options.js';
 import { PendingWrite } from '../operations/write/pending-write.js';
-import { writeOnce } from '../operations/write/write-once.js';
+import { writeInOneCommit } from '../operations/write/one-commit.js';
 import { type Rules, aSignal, checkOptions } from '../options.js';
 import { anExecutor } from '../parts/executor.js';
 import type { Predicate } from '../schema/predicate.js';
@@ -56,7 +56,7 @@ export class OpenWriter {
 
   write(source: Source<unknown>, options?: WriteOptions): Promise<WriteResult> {
     return this.#run('write', options, writeRules, (given) =>
-      writeOnce(this.#context, classifySource(source), writeSettings(given)),
+      writeInOneCommit(this.#context, classifySource(source), writeSettings(given)),
     );
   }
 

@@ -4,6 +4,7 @@ import { byteStreamError } from '../sources/source.js';
 
 /** What the stream adapters need of an incremental writer. */
 interface Sink {
+  addAtOnce(row: unknown): boolean;
   write(chunks: object[]): Promise<void>;
   close(): Promise<unknown>;
   abort(): Promise<void>;
@@ -12,6 +13,10 @@ interface Sink {
 export function toWritable(sink: Sink): Writable {
   return new Writable({
     objectMode: true,
+    write(chunk: unknown, _encoding, callback) {
+      if (sink.addAtOnce(chunk)) callback();
+      else writeChunks(sink, [chunk]).then(() => callback(), callback);
+    },
     writev(entries, callback) {
       writeChunks(
         sink,
@@ -29,7 +34,7 @@ export function toWritable(sink: Sink): Writable {
 
 export function toWritableStream(sink: Sink): WritableStream {
   return new WritableStream({
-    write: (chunk: unknown) => writeChunks(sink, [chunk]),
+    write: (chunk: unknown) => (sink.addAtOnce(chunk) ? undefined : writeChunks(sink, [chunk])),
     close: async () => void (await sink.close()),
     abort: () => sink.abort(),
   });

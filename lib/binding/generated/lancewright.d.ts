@@ -45,6 +45,8 @@ export declare class Batch {
   get rows(): number
   /** Copies `rows` rows from `start` into a tree of new JavaScript buffers. */
   export(start: number, rows: number): ExportedArray
+  /** Like `export`, for decoding as rows: a mostly null array comes with `positions`. */
+  exportPacked(start: number, rows: number): ExportedArray
   /**
    * Exports all rows and closes the batch. Large buffers are not copied, and so cannot be
    * transferred to another thread.
@@ -171,10 +173,10 @@ export declare class KeySet {
 export declare class Query {
   /**
    * `fields` is an encoded `FieldList`, whose first `outputs` columns are returned. `filter` is
-   * the JSON of a filter program. `asStored` keeps JSON columns as JSONB, and `withAddresses`
-   * adds a last column of row addresses.
+   * the JSON of a filter program, which refers to `lists` by index. `asStored` keeps JSON columns
+   * as JSONB, and `withAddresses` adds a last column of row addresses.
    */
-  constructor(fields: TypedArray, outputs: number, filter: string | undefined | null, asStored: boolean, withAddresses: boolean)
+  constructor(fields: TypedArray, outputs: number, filter: string | undefined | null, lists: Array<PackedList>, asStored: boolean, withAddresses: boolean)
   /**
    * Filters and projects a batch that is already in memory. Rejects if a value does not fit its
    * column.
@@ -245,6 +247,11 @@ export interface ExportedArray {
   offsets?: ExportedBuffer
   values?: ExportedBuffer
   children: Array<ExportedArray>
+  /**
+   * Set for a mostly null array that was packed: the 32-bit numbers of the rows that have a
+   * value. The array's only child then holds those values.
+   */
+  positions?: CopiedBuffer
 }
 
 /** The format of an export, and where its files go. */
@@ -326,6 +333,12 @@ export interface ImportJob {
    * giving rows.
    */
   mode: 'optimistic' | 'surveyed' | 'inspect'
+}
+
+/** A long list of a filter's literals, in buffers like those of a row builder. */
+export interface PackedList {
+  node: object
+  length: number
 }
 
 /** The outcome of pushing a batch to a `FileWriter`. */

@@ -5,6 +5,8 @@ import type { TypedArray } from '../../schema/row-types.js';
 import type { DataType } from '../../schema/types.js';
 import { pastLimit } from '../value-rejection.js';
 
+const DENSITY_SAMPLES = 64;
+
 /** A change that a row made to the schema. `keep` is called if the row is accepted, and `undo` if it is not. */
 export interface SchemaChange {
   readonly undo?: () => void;
@@ -26,11 +28,37 @@ export interface BuilderContext {
   readonly batchBytes: number;
   readonly newColumns: NewColumns;
   readonly allowsNullStructs: boolean;
+  /** The form in which a batch holds `json` values. */
+  readonly json: 'jsonb' | 'text';
   /** Types for top-level columns that have none yet, in place of inferring them. */
   readonly hints: ReadonlyMap<string, DataType>;
   /** Whether a name in `hints` is accepted as a column even if `newColumns` would refuse or ignore it. */
   readonly hintsAreColumns: boolean;
-  readonly create: (type: DataType, depth: number) => Builder;
+  /** Makes the builder of a field that lies `depth` levels inside a row. */
+  readonly create: (type: DataType, depth: number, layout?: Layout) => Builder;
+}
+
+/**
+ * Which fields of a struct get a sparse builder, and the same for the structs inside it. A struct
+ * without a layout has no sparse fields, which is always so inside a list.
+ */
+export class Layout {
+  /** Whether the field of this layout is itself sparse within its parent. */
+  isSparse = false;
+  readonly #fields = new Map<string, Layout>();
+
+  /** `onChange` is called when the builders that were made from the layout no longer follow it. */
+  constructor(readonly onChange: () => void) {}
+
+  of(name: string): Layout {
+    let layout = this.#fields.get(name);
+    if (!layout) this.#fields.set(name, (layout = new Layout(this.onChange)));
+    return layout;
+  }
+
+  forget(name: string): void {
+    this.#fields.delete(name);
+  }
 }
 
 /**
@@ -45,6 +73,10 @@ export abstract class Builder {
   /** The bytes that a slot takes even when it is null. */
   width = 1;
   allowsNull: boolean;
+  /** Whether only the slots that have a value take room. `present` is then unused. */
+  isSparse = false;
+  /** Whether the field has been null so far, and gets a type with its first value. */
+  readonly isUntyped: boolean;
   /** The struct or vector whose slots include this builder's. */
   parent: Builder | undefined = undefined;
 
@@ -54,6 +86,7 @@ export abstract class Builder {
     protected readonly context: BuilderContext,
   ) {
     this.allowsNull = declared.nullable === true;
+    this.isUntyped = declared.kind === 'null';
   }
 
   get type(): DataType {
@@ -82,6 +115,19 @@ export abstract class Builder {
 
   /** Encodes the strings gathered so far into buffers. It must be called between rows, never within one. */
   flushText(): void {}
+
+  /** The share of the first `slots` slots that have a value, estimated from a sample. */
+  density(slots: number): number {
+    const samples = Math.min(slots, DENSITY_SAMPLES);
+    let count = 0;
+    // Steps of the golden ratio do not fall in with rows that repeat in a cycle.
+    for (let sample = 0; sample < samples; sample++)
+      count += this.present[Math.floor(((sample * 0.618_033_988_75) % 1) * slots)]!;
+    return count / samples;
+  }
+
+  /** Updates the {@link Layout} of the structs in this field, from the values in the first `slots` slots. */
+  planLayout(_slots: number): void {}
 
   protected widen(bytes: number): void {
     this.width += bytes;

@@ -1,6 +1,6 @@
 import { LanceError } from '../../errors.js';
 import type { DataType } from '../../schema/types.js';
-import { type Builder, type BuilderContext, NullBuilder } from './builder.js';
+import { type Builder, type BuilderContext, type Layout, NullBuilder } from './builder.js';
 import {
   BoolBuilder,
   CountBuilder,
@@ -12,12 +12,24 @@ import {
   IntegerBuilder,
   TimestampBuilder,
 } from './fixed.js';
+import { JsonbBuilder } from './jsonb.js';
 import { ListBuilder, MapBuilder, VectorBuilder } from './lists.js';
+import { sparseBuilderOf } from './sparse.js';
 import { StructBuilder } from './struct.js';
 import { BinaryBuilder, JsonBuilder, TextBuilder } from './variable.js';
 
 /** The builder for a field that lies `depth` levels inside a row. */
-export function createBuilder(type: DataType, context: BuilderContext, depth: number): Builder {
+export function createBuilder(
+  type: DataType,
+  context: BuilderContext,
+  depth: number,
+  layout?: Layout,
+): Builder {
+  const builder = denseBuilder(type, context, depth, layout);
+  return layout?.isSparse && builder.allowsNull ? sparseBuilderOf(builder, context) : builder;
+}
+
+function denseBuilder(type: DataType, context: BuilderContext, depth: number, layout?: Layout): Builder {
   switch (type.kind) {
     case 'null':
       return new NullBuilder(type, context);
@@ -54,7 +66,7 @@ export function createBuilder(type: DataType, context: BuilderContext, depth: nu
     case 'string':
       return new TextBuilder(type, context);
     case 'json':
-      return new JsonBuilder(type, context);
+      return context.json === 'jsonb' ? new JsonbBuilder(type, context) : new JsonBuilder(type, context);
     case 'vector':
       return new VectorBuilder(type, context, depth);
     case 'list':
@@ -62,7 +74,7 @@ export function createBuilder(type: DataType, context: BuilderContext, depth: nu
     case 'map':
       return new MapBuilder(type, context, depth);
     case 'struct':
-      return new StructBuilder(type, context, depth);
+      return new StructBuilder(type, context, depth, layout);
     case 'blob':
       throw new LanceError('UNSUPPORTED', 'Blob columns cannot be written.');
   }

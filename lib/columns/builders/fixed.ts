@@ -3,8 +3,9 @@ import type { RowsNode } from '../../binding/addon.js';
 import { bufferTypeOf, widthOf } from '../../schema/logical-type.js';
 import type { DataType, DecimalType, FixedBinaryType, TimestampType } from '../../schema/types.js';
 import { doesNotFit, wrongKind } from '../value-rejection.js';
-import { scaleDecimal } from '../values/decimal.js';
+import { parseInteger, scaleDecimal, scaleShortDecimal } from '../values/decimal.js';
 import { HALF_FORMATS, toHalf } from '../values/half.js';
+import { parseIsoTime, parsed } from '../values/iso-time.js';
 import { NUMBER_ARRAYS, type TypedArrayClass, bytesOf, timeOf } from '../values/kinds.js';
 import { MAX_DATE_MS, MS_PER_DAY, UNIT_DIGITS, dateMilliseconds, scaleTimestamp } from '../values/time.js';
 import { Builder, type BuilderContext, resized } from './builder.js';
@@ -74,8 +75,7 @@ export class IntegerBuilder extends FixedBuilder {
   }
 
   set(slot: number, value: unknown): void {
-    checkWhole(value, this.declared, this.min, this.max);
-    this.values[slot] = Number(value);
+    this.values[slot] = Number(wholeNumberOf(value, this.declared, this.min, this.max));
   }
 }
 
@@ -117,6 +117,14 @@ abstract class WordsBuilder extends FixedBuilder {
     this.values[slot * 2 + 1] = Math.floor(value / WORD);
   }
 
+  /** Stores a safe integer in a builder of any width that holds it. */
+  protected storeExtended(slot: number, value: number): void {
+    const words = this.#words;
+    this.values[slot * words] = value | 0;
+    for (let word = 1; word < words; word++)
+      this.values[slot * words + word] = word === 1 ? Math.floor(value / WORD) : value < 0 ? -1 : 0;
+  }
+
   protected storeBigint(slot: number, value: bigint): void {
     for (let word = 0, rest = value; word < this.#words; word += 2, rest >>= 64n) {
       scratch[0] = rest;
@@ -140,15 +148,15 @@ export class Integer64Builder extends WordsBuilder {
   readonly #max = this.#isSigned ? INT64_MAX : 2n ** 64n - 1n;
 
   set(slot: number, value: unknown): void {
-    if (typeof value === 'number' && Number.isSafeInteger(value) && (this.#isSigned || value >= 0)) {
-      this.storeNumber(slot, value);
-      return;
-    }
-    checkWhole(value, this.declared, this.#min, this.#max);
-    if (typeof value === 'number') {
+    const number = typeof value === 'string' ? parseInteger(value) : value;
+    if (typeof number === 'number' && Number.isSafeInteger(number) && (this.#isSigned || number >= 0))
+      return this.storeNumber(slot, number);
+    const isInRange = typeof number === 'bigint' && number >= this.#min && number <= this.#max;
+    const whole = isInRange ? number : wholeNumberOf(value, this.declared, this.#min, this.#max);
+    if (typeof whole === 'number') {
       throw doesNotFit(value, this.declared, 'a number past 2^53 - 1 may have been rounded', 'pass a bigint');
     }
-    this.storeBigint(slot, value);
+    this.storeBigint(slot, whole);
   }
 }
 
@@ -173,8 +181,13 @@ export class TimestampBuilder extends WordsBuilder {
   /** Seconds and milliseconds read back as a Date, so they must stay within a Date's range. */
   readonly #max = this.#perSecond <= 1000 ? BigInt((MAX_DATE_MS / 1000) * this.#perSecond) : INT64_MAX;
   readonly #min = this.#perSecond <= 1000 ? -this.#max : INT64_MIN;
+  /** Up to here, a time with any fraction is in range. */
+  readonly #maxSeconds = Number(this.#max) / this.#perSecond - 2;
+  readonly #nanosecondsPerUnit = 1e9 / this.#perSecond;
+  readonly #needsOffset = this.#type.zone !== null;
 
   set(slot: number, value: unknown): void {
+    if (typeof value === 'string' && this.#storeText(slot, value)) return;
     const ms = typeof value === 'number' ? value : timeOf(value);
     if (ms !== undefined && Number.isInteger(ms) && Math.abs(ms) <= MAX_DATE_MS) {
       const count = this.#perSecond === 1 ? ms / 1000 : ms * (this.#perSecond / 1000);
@@ -187,27 +200,45 @@ export class TimestampBuilder extends WordsBuilder {
       throw doesNotFit(value, this.#type, 'it is finer than the unit', 'round it or use a finer unit');
     this.storeBigint(slot, floor);
   }
+
+  /** Stores ISO 8601 text without making a bigint. Gives false for text that may have to be refused. */
+  #storeText(slot: number, text: string): boolean {
+    if (!parseIsoTime(text) || parsed.isFinerThanNanoseconds || (this.#needsOffset && !parsed.hasOffset))
+      return false;
+    const { seconds } = parsed;
+    const units = parsed.nanoseconds / this.#nanosecondsPerUnit;
+    if (Math.floor(units) !== units || Math.abs(seconds) > this.#maxSeconds) return false;
+    // The low word is exact. The product for the high word may be rounded, but by far less than a word.
+    const low = (Math.imul(seconds, this.#perSecond) + units) >>> 0;
+    this.values[slot * 2] = low;
+    this.values[slot * 2 + 1] = Math.round((seconds * this.#perSecond + units - low) / WORD);
+    return true;
+  }
 }
 
 export class DateBuilder extends WordsBuilder {
   set(slot: number, value: unknown): void {
     const ms = dateMilliseconds(value, this.declared);
-    if (ms % MS_PER_DAY !== 0)
+    const days = ms / MS_PER_DAY;
+    if (Math.floor(days) * MS_PER_DAY !== ms)
       throw doesNotFit(value, this.declared, 'it is not at UTC midnight', 'use a timestamp');
     if (this.declared.large) this.storeNumber(slot, ms);
-    else this.values[slot] = ms / MS_PER_DAY;
+    else this.values[slot] = days;
   }
 }
 
 export class DecimalBuilder extends WordsBuilder {
   readonly #type = this.declared as DecimalType;
   readonly #bound = 10n ** BigInt(this.#type.precision);
+  readonly #numberBound = Number(this.#bound);
 
   set(slot: number, value: unknown): void {
     const { precision, scale } = this.#type;
     if (typeof value !== 'string' && typeof value !== 'number' && typeof value !== 'bigint') {
       throw wrongKind(value, this.#type, 'a string, a bigint or a number');
     }
+    const short = scaleShortDecimal(String(value), scale);
+    if (Math.abs(short) < this.#numberBound) return this.storeExtended(slot, short);
     const scaled = scaleDecimal(value, scale);
     if (!scaled) throw doesNotFit(value, this.#type, 'it is not a decimal number', 'correct the value');
     if (scaled.floor >= this.#bound || scaled.floor <= -this.#bound) {
@@ -239,18 +270,21 @@ export class FixedBinaryBuilder extends FixedBuilder {
   }
 }
 
-function checkWhole(
+/** Checks a value for an integer column. Text is taken as database drivers give a large integer. */
+function wholeNumberOf(
   value: unknown,
   type: DataType,
   min: number | bigint,
   max: number | bigint,
-): asserts value is number | bigint {
-  if (typeof value !== 'number' && typeof value !== 'bigint')
-    throw wrongKind(value, type, 'a whole number or a bigint');
-  if (typeof value === 'number' && !Number.isInteger(value)) {
+): number | bigint {
+  const whole = typeof value === 'string' ? parseInteger(value) : value;
+  if (typeof whole !== 'number' && typeof whole !== 'bigint')
+    throw wrongKind(value, type, 'a whole number, a bigint or their plain digits');
+  if (typeof whole === 'number' && !Number.isInteger(whole)) {
     throw doesNotFit(value, type, 'it is not a whole number', 'round it or use float64');
   }
-  if (value < min || value > max) throw doesNotFit(value, type, `${min} to ${max}`);
+  if (whole < min || whole > max) throw doesNotFit(value, type, `${min} to ${max}`);
+  return whole;
 }
 
 /** The value to store for a float32, or the bits for a 16-bit float; `undefined` if a finite value would overflow. */

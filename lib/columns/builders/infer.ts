@@ -10,8 +10,8 @@ import {
 import { type DataType, NULL_TYPE } from '../../schema/types.js';
 import { types } from 'node:util';
 import { ValueRejection, pastLimit } from '../value-rejection.js';
-import { bytesOf, isStruct, itemTypeOf, kindOf, timeOf } from '../values/kinds.js';
-import type { Builder, BuilderContext } from './builder.js';
+import { bytesOf, isDetached, isStruct, itemTypeOf, kindOf, timeOf } from '../values/kinds.js';
+import type { Builder, BuilderContext, Layout } from './builder.js';
 
 /**
  * Thrown when the current row must be added again: outside the generated loop, so that it may change the schema,
@@ -37,10 +37,11 @@ export function inferType(value: unknown): DataType {
   const size = item ? (value as ArrayLike<unknown>).length : 0;
   if (item && size > 0) return { kind: 'vector', size, item };
 
-  const problem = item
+  const isEmpty = item && !isDetached(value);
+  const problem = isEmpty
     ? 'an empty typed array does not show the size of a vector'
     : `${show(value)} is ${kindOf(value)}, which no type holds`;
-  throw new ValueRejection(value, problem, item ? 'declare its type' : 'convert it to a plain value');
+  throw new ValueRejection(value, problem, isEmpty ? 'declare its type' : 'convert it to a plain value');
 }
 
 /**
@@ -49,7 +50,7 @@ export function inferType(value: unknown): DataType {
  */
 export function addBuilder(
   context: BuilderContext,
-  field: { type: DataType; depth: number; slots: number; value: unknown; replaces: boolean },
+  field: { type: DataType; depth: number; slots: number; value: unknown; replaces: boolean; layout?: Layout },
   install: (builder: Builder) => () => void,
 ): Builder {
   const { type, depth, slots, value } = field;
@@ -59,7 +60,7 @@ export function addBuilder(
   const added = countFields([{ type }]) - (field.replaces ? 1 : 0);
   if (context.fields + added > MAX_FIELDS) throw tooManyFields();
 
-  const builder = context.create(type, depth);
+  const builder = context.create(type, depth, field.layout);
   // The field will be null in all earlier slots. If it cannot be null, or those nulls would take too much memory, the
   // row needs an empty batch.
   const canBeNull = builder.allowsNull || !type.nullable;

@@ -12,7 +12,7 @@ import {
   withNullable,
 } from '../../schema/types.js';
 import { ValueRejection, doesNotFit, missingValue, withPathStep, wrongKind } from '../value-rejection.js';
-import { NUMBER_ARRAYS, isStruct, isTypedArray, itemTypeOf } from '../values/kinds.js';
+import { NUMBER_ARRAYS, isDetached, isStruct, isTypedArray, itemTypeOf } from '../values/kinds.js';
 import { Builder, type BuilderContext } from './builder.js';
 import { FixedBuilder } from './fixed.js';
 import { addBuilder, inferType } from './infer.js';
@@ -78,7 +78,7 @@ export class ListBuilder extends ItemsBuilder<Builder> {
       const item = items[index];
       try {
         if (item !== null && item !== undefined) {
-          if (this.item.declared.kind === 'null') this.#giveType(item);
+          if (this.item.isUntyped) this.#giveType(item);
           this.item.present[first + index] = 1;
           this.item.set(first + index, item);
         } else if (!this.item.allowsNull) {
@@ -209,7 +209,7 @@ export class VectorBuilder extends Builder {
 }
 
 function itemsOf(value: unknown, type: DataType): readonly unknown[] | TypedArray {
-  if (Array.isArray(value) || isTypedArray(value)) return value;
+  if (Array.isArray(value) || (isTypedArray(value) && !isDetached(value))) return value;
   throw wrongKind(value, type, 'an array or a typed array');
 }
 

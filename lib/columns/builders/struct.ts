@@ -5,12 +5,20 @@ import { type DataType, type Field, NULL_TYPE, type StructType, withNullable } f
 import { option, phrase } from '../../wording.js';
 import { ValueRejection, missingValue, withPathStep, wrongKind } from '../value-rejection.js';
 import { isStruct } from '../values/kinds.js';
-import { Builder, type BuilderContext } from './builder.js';
+import { Builder, type BuilderContext, type Layout } from './builder.js';
 import { addBuilder, inferType } from './infer.js';
+import { SparseScalarBuilder } from './sparse.js';
 
 const { hasOwnProperty } = Object.prototype;
 
 const ALLOW_NEW_COLUMNS = phrase`set ${option('newColumns')} to 'add' or 'ignore'`;
+
+/** A struct with fewer fields than this has no sparse ones. */
+const MIN_FIELDS_FOR_SPARSE = 24;
+/** A field becomes sparse below the first share of rows with a value, and dense again above the second. */
+const [SPARSE_BELOW, DENSE_ABOVE] = [0.15, 0.35];
+/** The fewest rows from which the density of a field is judged. */
+const MIN_ROWS_TO_JUDGE = 64;
 
 /** Builds a struct from objects. The builder at depth 0 takes the rows themselves. */
 export class StructBuilder extends Builder {
@@ -23,18 +31,22 @@ export class StructBuilder extends Builder {
   plainPrototype: unknown = undefined;
   /** True during the row that this struct's fields are inferred from. That row's keys do not count as new columns. */
   isInferringFields = false;
+  /** For each child, itself if it is a sparse scalar. */
+  readonly #scalars: (SparseScalarBuilder | undefined)[] = [];
   readonly #indexes = new Map<string, number>();
   readonly #fields: readonly Field[];
   readonly #depth: number;
+  readonly #layout: Layout | undefined;
   #required = 0;
 
-  constructor(type: StructType, context: BuilderContext, depth: number) {
+  constructor(type: StructType, context: BuilderContext, depth: number, layout?: Layout) {
     super(type, context);
     this.#fields = type.fields;
     this.#depth = depth;
+    this.#layout = layout;
     this.allowsNull &&= context.allowsNullStructs;
     for (const { name, type: childType } of type.fields)
-      this.#append(name, context.create(childType, depth + 1));
+      this.#append(name, context.create(childType, depth + 1, layout?.of(name)));
     if (context.changes && type.fields.length === 0) this.inferFields();
   }
 
@@ -45,6 +57,11 @@ export class StructBuilder extends Builder {
       type,
     }));
     return { ...(this.declared as StructType), fields };
+  }
+
+  /** Whether it is faster to walk each object's keys, as `set` does, than to look up every field. */
+  get isMostlySparse(): boolean {
+    return this.children.filter(({ isSparse }) => isSparse).length * 2 > this.children.length;
   }
 
   /** Takes the keys of the current row as this struct's fields, whatever `newColumns` says. */
@@ -62,10 +79,12 @@ export class StructBuilder extends Builder {
       const item = value[key];
       try {
         // Objects mostly have their keys in the same order, which saves the look-up.
-        const index = this.names[next] === key ? next : (this.#indexes.get(key) ?? this.#addField(key, item));
+        const isNext = next < this.names.length && this.names[next] === key;
+        const index = isNext ? next : (this.#indexes.get(key) ?? this.#addField(key, item));
         if (index === undefined) continue;
         next = index + 1;
-        if (item !== null && item !== undefined && !this.put(index, slot, item).allowsNull) required++;
+        if (item === null || item === undefined || this.#scalars[index]?.trySet(slot, item)) continue;
+        if (!this.put(index, slot, item).allowsNull) required++;
       } catch (thrown) {
         throw withPathStep(thrown, key);
       }
@@ -76,14 +95,8 @@ export class StructBuilder extends Builder {
   /** Sets one field to a value that is not null. Gives the builder that took it. */
   put(index: number, slot: number, value: unknown, isNullable = true): Builder {
     let child = this.children[index]!;
-    if (child.declared.kind === 'null') {
-      const type = withNullable(this.#hintFor(this.names[index]!) ?? inferType(value), isNullable);
-      child = this.#createChild(type, value, true, (typed) => {
-        const untyped = this.#replace(index, typed);
-        return () => this.#replace(index, untyped);
-      });
-    }
-    child.present[slot] = 1;
+    if (child.isUntyped) child = this.#giveType(index, value, isNullable);
+    if (!child.isSparse) child.present[slot] = 1;
     child.set(slot, value);
     return child;
   }
@@ -140,6 +153,29 @@ export class StructBuilder extends Builder {
     for (const child of this.children) child.flushText();
   }
 
+  override planLayout(slots: number): void {
+    const layout = this.#layout;
+    if (!layout || slots < MIN_ROWS_TO_JUDGE) return;
+    const isWide = this.children.length >= MIN_FIELDS_FOR_SPARSE;
+    this.children.forEach((child, index) => {
+      child.planLayout(slots);
+      if (!isWide || !child.allowsNull) return;
+      const own = layout.of(this.names[index]!);
+      const isSparse = child.density(slots) < (own.isSparse ? DENSE_ABOVE : SPARSE_BELOW);
+      if (isSparse !== own.isSparse) layout.onChange();
+      own.isSparse = isSparse;
+    });
+  }
+
+  #giveType(index: number, value: unknown, isNullable: boolean): Builder {
+    const name = this.names[index]!;
+    const type = withNullable(this.#hintFor(name) ?? inferType(value), isNullable);
+    return this.#createChild(name, type, value, true, (typed) => {
+      const untyped = this.#replace(index, typed);
+      return () => this.#replace(index, untyped);
+    });
+  }
+
   /**
    * Adds a field for an unknown key, and gives its index. Gives `undefined` if the key is dropped, and throws if
    * it is refused.
@@ -163,11 +199,15 @@ export class StructBuilder extends Builder {
     const problem = problemWithName(name, this.#depth === 0);
     if (problem) throw new ValueRejection(value, problem, 'rename the key');
 
-    this.#createChild(withNullable(this.#hintFor(name) ?? NULL_TYPE, true), value, false, (child) => {
+    if (this.#layout && !this.isInferringFields && this.names.length >= MIN_FIELDS_FOR_SPARSE)
+      this.#layout.of(name).isSparse = true;
+    this.#createChild(name, withNullable(this.#hintFor(name) ?? NULL_TYPE, true), value, false, (child) => {
       this.#append(name, child);
       return () => {
         this.#countChild(this.children.pop()!, -1);
         this.#indexes.delete(this.names.pop()!);
+        this.#scalars.pop();
+        this.#layout?.forget(name);
       };
     });
     return this.names.length - 1;
@@ -178,23 +218,22 @@ export class StructBuilder extends Builder {
   }
 
   #createChild(
+    name: string,
     type: DataType,
     value: unknown,
     replaces: boolean,
     install: (child: Builder) => () => void,
   ): Builder {
     this.plainPrototype = undefined;
-    return addBuilder(
-      this.context,
-      { type, depth: this.#depth + 1, slots: this.present.length, value, replaces },
-      install,
-    );
+    const [depth, slots, layout] = [this.#depth + 1, this.present.length, this.#layout?.of(name)];
+    return addBuilder(this.context, { type, depth, slots, value, replaces, layout }, install);
   }
 
   #append(name: string, child: Builder): void {
     this.#indexes.set(name, this.names.length);
     this.names.push(name);
     this.children.push(child);
+    this.#scalars.push(child instanceof SparseScalarBuilder ? child : undefined);
     this.#countChild(child, 1);
   }
 
@@ -202,6 +241,7 @@ export class StructBuilder extends Builder {
     const replaced = this.children[index]!;
     this.#countChild(replaced, -1);
     this.children[index] = child;
+    this.#scalars[index] = child instanceof SparseScalarBuilder ? child : undefined;
     this.#countChild(child, 1);
     return replaced;
   }

@@ -38,7 +38,7 @@ export abstract class LengthsBuilder extends Builder {
   protected abstract drop(count: number): void;
 }
 
-abstract class BufferBuilder extends LengthsBuilder {
+export abstract class BufferBuilder extends LengthsBuilder {
   protected values = Buffer.alloc(0);
   protected used = 0;
 
@@ -51,6 +51,10 @@ abstract class BufferBuilder extends LengthsBuilder {
 
   protected nodeOf(layout: string): RowsNode {
     return { layout, present: this.present, lengths: this.lengths, values: this.values, used: this.used };
+  }
+
+  protected drop(count: number): void {
+    this.used = Math.max(0, this.used - count);
   }
 }
 
@@ -67,10 +71,6 @@ export class BinaryBuilder extends BufferBuilder {
 
   node(): RowsNode {
     return this.nodeOf('bytes');
-  }
-
-  protected drop(count: number): void {
-    this.used = Math.max(0, this.used - count);
   }
 }
 
@@ -102,13 +102,13 @@ export class TextBuilder extends BufferBuilder {
   }
 
   /** A partial drop is always of the current row, whose text has not been flushed yet and so is still in `text`. */
-  protected drop(count: number): void {
+  protected override drop(count: number): void {
     if (count === Infinity) this.used = 0;
     if (count > 0) this.text = this.text.slice(0, -count);
   }
 }
 
-/** Builds JSON values as their text, which the addon turns into JSONB. */
+/** Builds JSON values as their text, which is how SQL takes them. */
 export class JsonBuilder extends TextBuilder {
   override set(slot: number, value: unknown): void {
     super.set(slot, jsonText(value, this.context.limit - this.context.bytes));

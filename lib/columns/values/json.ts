@@ -18,9 +18,14 @@ interface CheckState {
  * `JSON.stringify` would silently change or drop something.
  */
 export function jsonText(value: unknown, maxLength: number): string {
+  return checkJson(value, maxLength).needsOwnStringify ? stringify(value) : JSON.stringify(value);
+}
+
+/** Throws a {@link ValueRejection} unless JSON of about `maxLength` characters can hold `value` unchanged. */
+export function checkJson(value: unknown, maxLength: number): CheckState {
   const state = { remaining: maxLength, needsOwnStringify: false };
   check(value, 0, state);
-  return state.needsOwnStringify ? stringify(value) : JSON.stringify(value);
+  return state;
 }
 
 /** The value of JSON text, with bigints for the integers that a number would round. */
@@ -90,6 +95,6 @@ function numberText(value: number): string | undefined {
 }
 
 /** Whether a `json` column can hold this integer exactly, but a JavaScript number cannot. */
-function isLargeInteger(value: bigint): boolean {
+export function isLargeInteger(value: bigint): boolean {
   return !Number.isSafeInteger(Number(value)) && value >= -(2n ** 63n) && value < 2n ** 64n;
 }

@@ -41,11 +41,27 @@ export function isTypedArray(value: unknown): value is TypedArray {
   return itemTypeOf(value) !== undefined;
 }
 
-/** The bytes of a Uint8Array, a Buffer or an ArrayBuffer, without a copy; `undefined` for any other value. */
+/**
+ * The bytes of a Uint8Array, a Buffer or an ArrayBuffer, without a copy; `undefined` for any other value, and for
+ * a detached one.
+ */
 export function bytesOf(value: unknown): Uint8Array | undefined {
-  if (ArrayBuffer.isView(value))
-    return (value as TypedArray)[Symbol.toStringTag] === 'Uint8Array' ? (value as Uint8Array) : undefined;
-  return types.isAnyArrayBuffer(value) ? new Uint8Array(value) : undefined;
+  if (ArrayBuffer.isView(value)) {
+    const isBytes = (value as TypedArray)[Symbol.toStringTag] === 'Uint8Array' && !isDetached(value);
+    return isBytes ? (value as Uint8Array) : undefined;
+  }
+  return types.isAnyArrayBuffer(value) && !isDetached(value) ? new Uint8Array(value) : undefined;
+}
+
+/** Whether `value` is a buffer that has been transferred, or a view of one. Such a value looks empty. */
+export function isDetached(value: unknown): boolean {
+  if (!ArrayBuffer.isView(value) && !types.isAnyArrayBuffer(value)) return false;
+  try {
+    // Node 20 has no `detached`, but no view can be made of a detached buffer.
+    return value.byteLength === 0 && !new Uint8Array(ArrayBuffer.isView(value) ? value.buffer : value, 0, 0);
+  } catch {
+    return true;
+  }
 }
 
 /** The epoch milliseconds of a Date; `undefined` for any other value. */
@@ -63,7 +79,8 @@ export function isStruct(value: unknown): value is Readonly<Record<string, unkno
   if (typeof value !== 'object' || value === null) return false;
   const prototype: unknown = Object.getPrototypeOf(value);
   const tag = tagOf(value);
-  if (prototype === null || Object.getPrototypeOf(prototype) === null) return tag !== '[object Arguments]';
+  if (prototype === Object.prototype || prototype === null || Object.getPrototypeOf(prototype) === null)
+    return tag !== '[object Arguments]';
   if (tag === ARROW_ROW) return false;
   const isBuiltIn =
     tag !== '[object Object]' && (Symbol.iterator in value || types.isPromise(value) || types.isDate(value));
@@ -78,6 +95,7 @@ export function isArrowRow(value: unknown): boolean {
 /** Names the kind of a value with its article, such as `a string` or `an array`, for messages. */
 export function kindOf(value: unknown): string {
   if (value === null || value === undefined) return String(value);
+  if (isDetached(value)) return 'a buffer that has been transferred';
   const name: unknown =
     typeof value === 'object' ? Object.getPrototypeOf(value)?.constructor?.name : typeof value;
   const noun =

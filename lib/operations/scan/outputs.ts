@@ -2,7 +2,7 @@
 import type { RecordBatch, Table } from 'apache-arrow';
 import { isYieldDue, yieldToEventLoop } from '../../async/yielding.js';
 import type { Batch, ExportedArray } from '../../binding/addon.js';
-import { decodeColumn, decodeRows } from '../../columns/decode.js';
+import { decodeColumn, rowDecoderOf } from '../../columns/decode.js';
 import {
   type Tensor,
   checkTensorColumns,
@@ -16,7 +16,10 @@ import { countFields } from '../../schema/limits.js';
 import type { ReadPlan } from './plan.js';
 
 /** The JavaScript values that are made without yielding: about a millisecond's work. */
-const VALUES_PER_SLICE = 16_384;
+const VALUES_PER_STEP = 16_384;
+
+/** The rows that are copied out of a batch at once, which spreads the cost that each column has. */
+const SLICE_ROWS = 8192;
 
 /**
  * The Arrow arrays that are handed over without yielding: about two milliseconds' work. They are counted and
@@ -25,19 +28,31 @@ const VALUES_PER_SLICE = 16_384;
 const ARRAYS_PER_TURN = 256;
 
 /** Copies of the plan's rows, in slices of `wanted()` rows. A slice is shorter where a native batch ends. */
-async function* slices(plan: ReadPlan, wanted: () => number): AsyncGenerator<ExportedArray> {
+async function* slices(
+  plan: ReadPlan,
+  wanted: () => number,
+  method: 'export' | 'exportPacked' = 'export',
+): AsyncGenerator<ExportedArray> {
   for await (const batch of plan.batches(plan.signal)) {
     for (let start = 0, count; start < batch.rows; start += count) {
       count = Math.min(wanted(), batch.rows - start);
       if (isYieldDue()) await yieldToEventLoop();
       plan.signal?.throwIfAborted();
-      yield batch.export(start, count);
+      yield batch[method](start, count);
     }
   }
 }
 
 export async function* rowArrays(plan: ReadPlan): AsyncGenerator<unknown[]> {
-  for await (const slice of slices(plan, sliceRows(plan))) yield decodeRows(slice, plan.schema.fields, plan);
+  const step = rowsPerStep(plan);
+  for await (const slice of slices(plan, () => Math.max(step, SLICE_ROWS), 'exportPacked')) {
+    const decoder = rowDecoderOf(slice, plan.schema.fields, plan);
+    for (let start = 0; start < slice.length; start += step) {
+      if (isYieldDue()) await yieldToEventLoop();
+      plan.signal?.throwIfAborted();
+      yield decoder.slice(start, Math.min(start + step, slice.length));
+    }
+  }
 }
 
 export async function* recordBatches(plan: ReadPlan): AsyncGenerator<RecordBatch> {
@@ -125,8 +140,12 @@ export async function readColumns(plan: ReadPlan): Promise<Record<string, ArrayL
   const decode = (slice: ExportedArray | undefined, index: number): ArrayLike<unknown> =>
     decodeColumn(slice?.children[index] ?? NO_ROWS, fields[index]!.type, plan, [fields[index]!.name]);
   const parts: ArrayLike<unknown>[][] = fields.map(() => []);
-  for await (const slice of slices(plan, sliceRows(plan)))
-    parts.forEach((column, index) => column.push(decode(slice, index)));
+  for await (const slice of slices(plan, () => SLICE_ROWS)) {
+    for (const [index, column] of parts.entries()) {
+      column.push(decode(slice, index));
+      if (isYieldDue()) await yieldToEventLoop();
+    }
+  }
 
   const entries = [];
   for (const [index, column] of parts.entries()) {
@@ -152,7 +171,6 @@ async function concatColumn(parts: readonly ArrayLike<unknown>[]): Promise<Array
   return all;
 }
 
-function sliceRows({ schema }: ReadPlan): () => number {
-  const rows = Math.max(64, Math.floor(VALUES_PER_SLICE / (countFields(schema.fields) + 1)));
-  return () => rows;
+function rowsPerStep({ schema }: ReadPlan): number {
+  return Math.ceil(VALUES_PER_STEP / (countFields(schema.fields) + 1));
 }

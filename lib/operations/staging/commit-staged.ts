@@ -16,7 +16,7 @@ import { type Staged, type StagedWrites, decodeStaged } from '../../transaction/
 import { runTransaction } from '../../transaction/transaction.js';
 import { FileReferences } from '../cleanup/file-references.js';
 import { type WriteResult, resultOf, writeResultOf } from '../result.js';
-import { writeOnce } from '../write/write-once.js';
+import { writeInOneCommit } from '../write/one-commit.js';
 import { checkComplete, checkStagedOptions, checkNoNullKey, pendingFilesOf } from './compatibility.js';
 
 export async function commitStaged(
@@ -28,7 +28,7 @@ export async function commitStaged(
   const given: unknown = Array.isArray(staged) ? [...(staged as Staged[])] : staged;
   const latest = await table.latest(options.signal);
   const all = decodeStaged(given, resolver, latest);
-  if (all.size === 0) return writeOnce(context, { kind: 'array', items: [] }, options);
+  if (all.size === 0) return writeInOneCommit(context, { kind: 'array', items: [] }, options);
   const earlier = new StagedCommits(table, all, options.mode === 'overwrite');
   if ((await earlier.areCommittedIn(latest)) || isDuplicate(table, latest, options.checkpoint))
     return resultOf(latest!.version, { duplicate: true });

@@ -18,7 +18,7 @@ import { runTransaction } from '../../transaction/transaction.js';
 import { caller, option, phrase } from '../../wording.js';
 import { type WriteResult, resultOf } from '../result.js';
 import type { WriteOptions } from '../write/options.js';
-import { writeOnce } from '../write/write-once.js';
+import { writeInOneCommit } from '../write/one-commit.js';
 import { adoptStaged, stagedResultOf } from './commit-staged.js';
 import { type StageWriteOptions, checkSchemaKnown } from './stage.js';
 
@@ -63,7 +63,7 @@ export async function writeParts(
   // Refuses a schema or a key that does not fit before any worker starts.
   void new WriteSchema(latest, settings, options).fields;
   const writeTargets = await resolveTargetBases(context, latest, options);
-  if (texts.length === 0) return writeOnce(context, { kind: 'array', items: [] }, writing);
+  if (texts.length === 0) return writeInOneCommit(context, { kind: 'array', items: [] }, writing);
 
   let all: StagedWrites = new Map();
   const success = await runTransaction(context, latest, writing, async (files) => {

@@ -118,6 +118,16 @@ export class PendingWrite {
     return this.#step(() => (this.#mayReplaceWhatItReads(source) ? this.#reads.track(read) : read()));
   }
 
+  /** Adds an ordinary row if that needs no waiting. Gives false, and adds nothing, if it must go through `add`. */
+  addAtOnce(row: unknown): boolean {
+    try {
+      return this.#batches.addOne(row);
+    } catch {
+      // A getter of the row has thrown. It does so again in `add`, which fails the write.
+      return false;
+    }
+  }
+
   /**
    * Finishes the files and commits them. With `replaces`, the commit is an update that also deletes those
    * rows.
@@ -126,16 +136,17 @@ export class PendingWrite {
     const { latest, writeTargets } = this.#start;
     if (this.#isDuplicate) {
       await this.#step(() => this.#transaction.abort());
-      this.#finish();
+      this.#stopAcceptingAborts();
       return resultOf(latest!.version, { duplicate: true });
     }
     const { files, schema, rowsRejected, read } = await this.#step(() => this.#finishFiles());
-    this.#finish();
+    this.#stopAcceptingAborts();
     const { mode = 'append', newBases = [] } = this.#options;
+    const isSnapshotCached = !writeTargets;
     const ownerMarks = writeTargets?.mark ? [writeTargets.mark] : [];
     const outcome = await this.#transaction.commit(
       { kind: replaces ? 'update' : mode, writes: [{ files, schema }], newBases, ownerMarks, replaces, read },
-      { ...this.#options, isSnapshotAssumed: !writeTargets },
+      { ...this.#options, isSnapshotAssumed: isSnapshotCached },
     );
     if (outcome.status === 'notCommitted') await this.#fail(outcome.error);
     return { ...writeResultOf(successOf(outcome)), rowsRejected };
@@ -150,7 +161,7 @@ export class PendingWrite {
     this.#batches.progress.isPartial = isPartial;
     await this.add(source);
     const finished = await this.#step(() => this.#finishFiles());
-    this.#finish();
+    this.#stopAcceptingAborts();
     this.#transaction.files.handOver();
     return finished;
   }
@@ -219,7 +230,7 @@ export class PendingWrite {
   }
 
   /** Marks the point after which an abort is ignored. Throws the error of one that came before. */
-  #finish(): void {
+  #stopAcceptingAborts(): void {
     this.#isFinished = true;
     this.#unwatch();
     this.#reads.unwatch();

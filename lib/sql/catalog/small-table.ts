@@ -2,7 +2,7 @@
 import { retry } from '../../async/index.js';
 import { hasCode } from '../../errors.js';
 import { writerSettings } from '../../ingest/index.js';
-import { planScan, writeOnce } from '../../operations/index.js';
+import { planScan, writeInOneCommit } from '../../operations/index.js';
 import { Scan } from '../../reader/index.js';
 import type { Schema } from '../../schema/index.js';
 import { classifySource } from '../../sources/index.js';
@@ -50,7 +50,7 @@ export async function replaceRows<Row extends object>(
       if (!rows) return false;
       isWriting = true;
       const context = contextOf(open, writerSettings({ schema: latest?.schema ?? schema }));
-      await writeOnce(context, classifySource(rows), {
+      await writeInOneCommit(context, classifySource(rows), {
         mode: 'overwrite',
         expectedVersion: latest?.version ?? 0,
         signal,

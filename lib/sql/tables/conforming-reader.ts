@@ -2,7 +2,7 @@
 import { TransformStream } from 'node:stream/web';
 import { onAbort } from '../../async/index.js';
 import { type Batch, type Query, fromNative } from '../../binding/index.js';
-import { type UnfitValue, queryOfColumns } from '../../fragments/index.js';
+import { type Fault, queryOfColumns } from '../../fragments/index.js';
 import {
   type BatchSink,
   BatchWriter,
@@ -55,7 +55,7 @@ export class ConformingReader {
           .get(fields)!
           .fit(given)
           .catch((error: unknown) => Promise.reject(fromNative(error)));
-        if (typeof batch === 'string') return parseJson(batch) as UnfitValue[];
+        if (typeof batch === 'string') return parseJson(batch) as Fault[];
         await writer.write({ batch, fields });
         return [];
       },

@@ -1,7 +1,7 @@
 import type { Batch } from '../../binding/index.js';
 import { checkReadable, scanFragments, windowOf } from '../../fragments/index.js';
 import { type WriterOptions, writerSettings } from '../../ingest/index.js';
-import { PendingWrite, type ReadPlan, type WriteResult, writeOnce } from '../../operations/index.js';
+import { PendingWrite, type ReadPlan, type WriteResult, writeInOneCommit } from '../../operations/index.js';
 import { Scan } from '../../reader/index.js';
 import type { Field } from '../../schema/index.js';
 import { type Source, classifySource } from '../../sources/index.js';
@@ -94,6 +94,7 @@ export class DatasetTable implements Relation {
     });
   }
 
+  /** Writes the rows of a query in one commit. The query runs as the write pulls its rows. */
   async insert(rows: ReadPlan, overwrite: boolean, signal: AbortSignal): Promise<WriteResult> {
     return (await this.beginWrite(overwrite, signal)).run(classifySource(new Scan(rows)));
   }
@@ -104,7 +105,7 @@ export class DatasetTable implements Relation {
   async beginWrite(overwrite: boolean, signal: AbortSignal): Promise<PendingWrite> {
     const { snapshot: latest } = this;
     const context = contextOf(this.open, writerSettings(overwrite ? { schema: latest.schema } : {}));
-    const options = { mode: overwrite ? 'overwrite' : 'append', onBadRow: rethrow, signal } as const;
+    const options = { mode: overwrite ? 'overwrite' : 'append', signal } as const;
     const writeTargets = await resolveTargetBases(context, latest, {});
     signal.throwIfAborted();
     return new PendingWrite(context, options, { latest, writeTargets });
@@ -122,11 +123,6 @@ export function writeTable(
     ...settings
   }: WriterOptions & Pick<CommitOptions, 'mode' | 'expectedVersion' | 'signal'>,
 ): Promise<WriteResult> {
-  const options = { mode, expectedVersion, signal, onBadRow: rethrow };
-  return writeOnce(contextOf(open, writerSettings(settings)), classifySource(source), options);
-}
-
-/** As `onBadRow`, ends the write at its first bad row. */
-function rethrow(error: unknown): never {
-  throw error;
+  const options = { mode, expectedVersion, signal };
+  return writeInOneCommit(contextOf(open, writerSettings(settings)), classifySource(source), options);
 }

@@ -121,7 +121,7 @@ impl DictionaryIndices {
 
     /// Assigns an index to every row. Returns `None` if there are more than `most` distinct values,
     /// or so many hash collisions that the input is probably adversarial.
-    fn new<P: Copy, K: Key>(
+    pub fn new<P: Copy, K: Key>(
         segments: &Segments<P>,
         key_at: impl Fn(P, usize) -> K,
         expected: usize,

@@ -160,7 +160,7 @@ fn encode_wide(values: &FixedValues, levels: &Levels, options: Options) -> Page 
     page.finish(proto::compressed(codec, values.encoding()), None)
 }
 
-fn bytes_of(array: &dyn Array) -> Option<Buffer> {
+pub fn bytes_of(array: &dyn Array) -> Option<Buffer> {
     let width = match array.data_type() {
         DataType::FixedSizeBinary(width) => *width as usize,
         other => other.primitive_width()?,

@@ -4,11 +4,13 @@ use std::ops::Range;
 
 use arrow_array::{Array, cast::AsArray};
 use arrow_buffer::NullBuffer;
-use lance_encoding::format::pb21::RepDefLayer;
+use lance_encoding::format::pb21::{CompressiveEncoding, RepDefLayer};
 
 use crate::{
     bitpack::{self, BLOCK},
     list_levels::ListLevels,
+    proto,
+    runs::{push_run, runs_in},
 };
 
 /// The definition levels of one page of a leaf column.
@@ -27,6 +29,17 @@ pub struct Levels {
     /// Set if the leaf is inside lists. The page then stores these levels, which include the leaf's
     /// nulls.
     pub lists: Option<ListLevels>,
+    /// Set if the page was given as runs. The masks then have a bit for each run, and `nulls` is
+    /// unset.
+    runs: Option<LevelRuns>,
+}
+
+/// Definition levels as runs of equal levels.
+struct LevelRuns {
+    ends: Vec<u32>,
+    levels: Vec<u16>,
+    /// Whether storing the runs takes fewer bytes than bit-packing.
+    are_stored: bool,
 }
 
 impl Levels {
@@ -38,8 +51,14 @@ impl Levels {
             leaf = only.as_ref();
             validity.push(leaf.logical_nulls());
         }
-        let mut levels =
-            Self { rows: column.len(), layers: vec![], nulls: None, masks: vec![], lists: None };
+        let mut levels = Self {
+            rows: column.len(),
+            layers: vec![],
+            nulls: None,
+            masks: vec![],
+            lists: None,
+            runs: None,
+        };
         for mask in validity.into_iter().rev() {
             let mask = mask.filter(|mask| mask.null_count() > 0);
             levels.layers.push(match mask {
@@ -55,7 +74,29 @@ impl Levels {
     /// The levels of a top-level column without nulls.
     pub fn all_valid(rows: usize) -> Self {
         let layers = vec![RepDefLayer::RepdefAllValidItem.into()];
-        Self { rows, layers, nulls: None, masks: vec![], lists: None }
+        Self { rows, layers, nulls: None, masks: vec![], lists: None, runs: None }
+    }
+
+    /// The levels of a page in which each of these rows is repeated up to its entry of `ends`.
+    pub fn repeated(&self, ends: &[u32]) -> Self {
+        let mut each = vec![0; self.rows];
+        self.fill(0, &mut each);
+        let changes = (0..each.len()).filter(|&run| each.get(run + 1) != Some(&each[run]));
+        let (ends, levels): (Vec<_>, Vec<_>) = changes.map(|run| (ends[run], each[run])).unzip();
+        let rows = ends.last().map_or(0, |&end| end as usize);
+        let are_stored = (ends.len() + rows / 255) * 3 < rows * self.width() / 8;
+        let (layers, masks) = (self.layers.clone(), self.masks.clone());
+        let runs = Some(LevelRuns { ends, levels, are_stored });
+        Self { rows, layers, nulls: None, masks, lists: None, runs }
+    }
+
+    /// How [`Self::pack`] stores the levels. `None` if the page needs none.
+    pub fn encoding(&self) -> Option<CompressiveEncoding> {
+        match &self.runs {
+            _ if self.width() == 0 => None,
+            Some(runs) if runs.are_stored => Some(proto::run_lengths(16)),
+            _ => Some(proto::packed_levels(self.width())),
+        }
     }
 
     /// Whether this is a top-level column in which every row is null.
@@ -77,6 +118,20 @@ impl Levels {
 
     /// Fills `out` with the definition levels of the rows from `start` on.
     pub fn fill(&self, start: usize, out: &mut [u16]) {
+        if let Some(LevelRuns { ends, levels, .. }) = &self.runs {
+            // Most runs that have a value are one row long, and most other runs are of one level.
+            let (mut at, common) = (0, self.masks.len().min(1) as u16);
+            out.fill(common);
+            for (run, length) in runs_in(ends, start..start + out.len()) {
+                match (levels[run], length) {
+                    (level, _) if level == common => {}
+                    (level, 1) => out[at] = level,
+                    (level, _) => out[at..at + length].fill(level),
+                }
+                at += length;
+            }
+            return;
+        }
         out.fill(0);
         for (level, mask) in (1..).zip(&self.masks) {
             let words = mask.inner().slice(start, out.len());
@@ -90,8 +145,18 @@ impl Levels {
         }
     }
 
-    /// Appends the bit-packed levels of `rows`.
-    pub fn pack(&self, rows: Range<usize>, out: &mut Vec<u16>) {
+    /// Appends the stored levels of `rows`.
+    pub fn pack(&self, rows: Range<usize>, out: &mut Vec<u8>) {
+        if let Some(LevelRuns { ends, levels, are_stored: true }) = &self.runs {
+            let (mut heads, mut lengths) = (Vec::new(), Vec::new());
+            for (run, length) in runs_in(ends, rows) {
+                push_run(levels[run], length, &mut heads, &mut lengths);
+            }
+            out.extend((size_of_val(&heads[..]) as u64).to_le_bytes());
+            out.extend_from_slice(bytemuck::cast_slice(&heads));
+            out.extend_from_slice(&lengths);
+            return;
+        }
         let mut block = [0; BLOCK];
         for start in rows.clone().step_by(BLOCK) {
             let block = &mut block[..BLOCK.min(rows.end - start)];
@@ -107,14 +172,16 @@ pub fn width_of(max_level: usize) -> usize {
 }
 
 /// Appends `levels`, bit-packed.
-pub fn pack(levels: &[u16], width: usize, out: &mut Vec<u16>) {
+pub fn pack(levels: &[u16], width: usize, out: &mut Vec<u8>) {
+    let mut packed = Vec::new();
     for block in levels.chunks(BLOCK) {
         // A short last block may be stored unpacked. Readers tell which it is by its length, and
         // take it as unpacked if both lengths are equal.
         if block.len() <= BLOCK * width / 16 {
-            out.extend_from_slice(block);
+            packed.extend_from_slice(block);
         } else {
-            bitpack::pack(block, width, out);
+            bitpack::pack(block, width, &mut packed);
         }
     }
+    out.extend_from_slice(bytemuck::cast_slice(&packed));
 }

@@ -17,6 +17,7 @@ mod levels;
 mod list_levels;
 mod mini_block;
 mod proto;
+mod runs;
 pub mod segments;
 #[cfg(test)]
 mod tests;
@@ -33,7 +34,10 @@ use arrow_buffer::Buffer;
 use arrow_schema::DataType;
 use lance_encoding::{format::pb21::PageLayout, repdef::RepDefBuilder};
 
-pub use crate::ancestors::Ancestors;
+pub use crate::{
+    ancestors::Ancestors,
+    runs::{can_encode_runs, encode_runs},
+};
 use crate::{levels::Levels, list_levels::ListLevels};
 
 /// The least mean array length at which a page's arrays are encoded without concatenating them.

@@ -73,8 +73,8 @@ pub struct MiniBlockBuilder<'a> {
     value_buffers: usize,
     chunk_table: Vec<u8>,
     chunks: Vec<u8>,
-    /// The current chunk's bit-packed repetition levels and definition levels. Either may be empty.
-    packed_levels: [Vec<u16>; 2],
+    /// The current chunk's stored repetition levels and definition levels. Either may be empty.
+    packed_levels: [Vec<u8>; 2],
     /// For a leaf inside lists: the number of level entries in the chunks so far.
     entries: usize,
     repetition_index: Vec<u64>,
@@ -88,7 +88,9 @@ impl<'a> MiniBlockBuilder<'a> {
             rows: 0,
             value_buffers: 1,
             chunk_table: Vec::new(),
-            chunks: Vec::with_capacity(expected_bytes + expected_bytes / 8 + levels.rows / 4),
+            chunks: Vec::with_capacity(
+                expected_bytes + expected_bytes / 8 + (levels.rows / 4).min(expected_bytes),
+            ),
             packed_levels: Default::default(),
             entries: 0,
             repetition_index: Vec::new(),
@@ -108,9 +110,8 @@ impl<'a> MiniBlockBuilder<'a> {
 
     pub fn finish(self, values: CompressiveEncoding, dictionary: Option<Dictionary>) -> Page {
         assert_eq!(self.rows, self.levels.rows, "every row is in a chunk");
-        let level_width = self.levels.width();
         let mut layout = MiniBlockLayout {
-            def_compression: (level_width > 0).then(|| proto::packed_levels(level_width)),
+            def_compression: self.levels.encoding(),
             value_compression: Some(values),
             layers: self.levels.layers.clone(),
             num_buffers: self.value_buffers as u64,
@@ -147,8 +148,7 @@ impl<'a> MiniBlockBuilder<'a> {
         self.value_buffers = BUFFERS;
 
         let entries = self.pack_levels(count);
-        let level_bytes =
-            self.packed_levels.iter().map(|levels| levels.len() * 2).filter(|&bytes| bytes > 0);
+        let level_bytes = self.packed_levels.iter().map(Vec::len).filter(|&bytes| bytes > 0);
         let mut fits = true;
         for number in std::iter::once(entries).chain(level_bytes) {
             fits &= number <= usize::from(u16::MAX);
@@ -158,7 +158,7 @@ impl<'a> MiniBlockBuilder<'a> {
         self.chunks.resize(sizes_at + BUFFERS * size_bytes, 0);
         self.align();
         for index in 0..self.packed_levels.len() {
-            self.chunks.extend_from_slice(bytemuck::cast_slice(&self.packed_levels[index]));
+            self.chunks.extend_from_slice(&self.packed_levels[index]);
             self.align();
         }
 

@@ -84,19 +84,17 @@ fn any_range_of_a_page_decodes_to_its_values() {
         let Page { layout, buffers, .. } = encode(std::slice::from_ref(&all), options(rng));
         seen.extend(encodings.iter().filter(|name| format!("{layout:?}").contains(**name)));
 
-        assert!(PageDecoder::supports(&layout, all.data_type()), "{layout:?}");
-        let dictionary = buffers.get(2).map_or(&[][..], |buffer| buffer);
-        let page = &PageDecoder::new(&layout, &buffers[0], dictionary).expect("a supported layout");
+        assert!(PageDecoder::supports(&layout, all.data_type(), &[]), "{layout:?}");
+        let shared: Vec<_> = buffers[..1].iter().chain(&buffers[2..]).map(|it| &it[..]).collect();
+        let page = &PageDecoder::new(&layout, &shared).expect("a supported layout");
         let start = rng.usize(..rows);
         for wanted in [0..rows, start..rng.usize(start + 1..=rows)] {
             let (numbers, bytes, first_row) = page.locate(wanted.clone());
             let chunks = ChunkRange { page, numbers, bytes: &buffers[1][bytes] };
-            let decoded = decode(&[chunks], all.data_type()).expect("a valid page");
+            let rows = wanted.start - first_row..wanted.end - first_row;
+            let decoded = decode(&[chunks], rows, all.data_type()).expect("a valid page").values;
             decoded.to_data().validate_full().expect("a valid array");
-            assert!(
-                decoded.slice(wanted.start - first_row, wanted.len())
-                    == all.slice(wanted.start, wanted.len())
-            );
+            assert!(decoded == all.slice(wanted.start, wanted.len()));
         }
     });
     assert_eq!(seen, encodings.iter().collect(), "the cases reach every encoding");

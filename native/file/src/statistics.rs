@@ -10,7 +10,7 @@ use arrow_schema::DataType;
 use lancewright_encoding::segments::Segments;
 use serde::{Deserialize, Serialize};
 
-use crate::Result;
+use crate::{Result, arrays::Runs};
 
 /// A value mapped to an integer of the same order. Integers, times and decimals map to themselves.
 /// See [`float_key`] and [`bytes_key`] for other types.
@@ -89,6 +89,11 @@ impl PageStatistics {
                 .reduce(|all, one| (all.0.min(one.0), all.1.max(one.1))),
         };
         Some(Self(segments.rows(), null_count, keys))
+    }
+
+    pub fn of_runs(runs: &Runs) -> Option<Self> {
+        let Self(count, null_runs, keys) = Self::of(std::slice::from_ref(&runs.values), None)?;
+        Some(Self(runs.rows(), runs.rows() - (count - null_runs), keys))
     }
 }
 

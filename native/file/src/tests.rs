@@ -25,7 +25,12 @@ use crate::{
 fn array(rng: &mut Rng, rows: usize, depth: u8) -> ArrayRef {
     // Nulls in only the later rows give pages that differ in whether they have any.
     let (first_null, one_in) = (pick(rng, &[0, rows / 2, rows, rows]), pick(rng, &[1, 3, 40]));
-    let nulls: NullBuffer = (0..rows).map(|row| row < first_null || rng.u8(..one_in) > 0).collect();
+    let is_mostly_null = rng.u8(..4) == 0;
+    let is_valid = |row| match is_mostly_null {
+        true => rng.u16(..u16::from(one_in) * 12) == 0,
+        false => row < first_null || rng.u8(..one_in) > 0,
+    };
+    let nulls: NullBuffer = (0..rows).map(is_valid).collect();
     let (kind, shift) = (
         if depth > 0 && rng.u8(..4) > 0 { rng.u8(6..8) } else { rng.u8(..6) },
         pick(rng, &[0, 40, 62]),
@@ -135,7 +140,7 @@ async fn round_trip(batch: Batch, format: Format, memory_limit: usize, fsync: bo
 #[test]
 fn nested_columns_come_back_from_both_decoders() {
     check(400, |rng| {
-        let rows = pick(rng, &[1, 2, 100, 1500, 6000]);
+        let rows = pick(rng, &[1, 2, 100, 1500, 6000, 10_000]);
         let batch = columns(rng, rows, 3, None);
         let compression = pick(rng, &[Compression::None, Compression::Fast, Compression::Small]);
         let format = Format::new(pick(rng, &["2.1", "2.2"]), compression).expect("a known version");

@@ -14,7 +14,7 @@ use napi::bindgen_prelude::{Buffer, ClassInstance, Object};
 use napi_derive::napi;
 
 use crate::{
-    export::{ExportedArray, export},
+    export::{ExportedArray, export, export_packed},
     import_arrow, import_rows,
     values::{TypedArray, field, malformed},
 };
@@ -105,7 +105,16 @@ impl Batch {
     /// Copies `rows` rows from `start` into a tree of new JavaScript buffers.
     #[napi(catch_unwind)]
     pub fn export(&self, start: u32, rows: u32) -> napi::Result<ExportedArray> {
-        guard(|| Ok(export(Arc::new(self.get()?.slice(start as usize, rows as usize)))))
+        guard(|| {
+            let rows: ArrayRef = Arc::new(self.get()?.slice(start as usize, rows as usize));
+            Ok(export(arrays::without_runs(&rows)?))
+        })
+    }
+
+    /// Like `export`, for decoding as rows: a mostly null array comes with `positions`.
+    #[napi(catch_unwind)]
+    pub fn export_packed(&self, start: u32, rows: u32) -> napi::Result<ExportedArray> {
+        guard(|| Ok(export_packed(Arc::new(self.get()?.slice(start as usize, rows as usize)))))
     }
 
     /// Exports all rows and closes the batch. Large buffers are not copied, and so cannot be

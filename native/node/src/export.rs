@@ -6,12 +6,13 @@
 use std::ops::Range;
 
 use arrow_array::{
-    Array, ArrayRef,
+    Array, ArrayRef, UInt32Array,
     cast::AsArray,
     types::{BinaryType, ByteArrayType, LargeBinaryType, LargeUtf8Type, Utf8Type},
 };
-use arrow_buffer::{ArrowNativeType, Buffer};
+use arrow_buffer::{ArrowNativeType, Buffer, NullBuffer};
 use arrow_schema::DataType;
+use arrow_select::take::take;
 use lancewright_file::arrays::{ListParts, fixed_width};
 use napi::Either;
 use napi_derive::napi;
@@ -20,6 +21,9 @@ use crate::values::{CopiedBuffer, ExternalBuffer};
 
 /// The least size of an external buffer. Copying a smaller one costs less than a finalizer.
 const MIN_EXTERNAL_BYTES: usize = 64 << 10;
+
+/// The fewest rows of an array for which packing saves more than it costs.
+const MIN_PACKED_ROWS: usize = 256;
 
 /// The buffers of one Arrow array and of its children. Offsets are 32 bits wide, and start at 0.
 #[napi(object, object_from_js = false)]
@@ -30,12 +34,44 @@ pub struct ExportedArray {
     pub offsets: Option<ExportedBuffer>,
     pub values: Option<ExportedBuffer>,
     pub children: Vec<ExportedArray>,
+    /// Set for a mostly null array that was packed: the 32-bit numbers of the rows that have a
+    /// value. The array's only child then holds those values.
+    pub positions: Option<CopiedBuffer>,
 }
 
 /// Converts to an `ArrayBuffer`, with or without a copy.
 pub type ExportedBuffer = Either<CopiedBuffer, ExternalBuffer>;
 
 pub fn export(array: ArrayRef) -> ExportedArray {
+    export_with(array, export)
+}
+
+/// Like [`export`], but leaves out the slots of the nulls in each mostly null array.
+pub fn export_packed(array: ArrayRef) -> ExportedArray {
+    let is_sparse = |nulls: &&NullBuffer| {
+        nulls.len() >= MIN_PACKED_ROWS && nulls.null_count() >= nulls.len() / 8 * 7
+    };
+    let packed = array.nulls().filter(is_sparse).and_then(|nulls| {
+        let positions = UInt32Array::from_iter_values(nulls.inner().set_indices_u32());
+        Some(ExportedArray {
+            length: nulls.len() as u32,
+            null_count: nulls.null_count() as u32,
+            validity: Some(CopiedBuffer(vec![nulls.inner().sliced()])),
+            offsets: None,
+            values: None,
+            children: vec![export_packed(take(&array, &positions, None).ok()?)],
+            positions: Some(CopiedBuffer(vec![positions.values().inner().clone()])),
+        })
+    });
+    match (packed, array.data_type()) {
+        (Some(packed), _) => packed,
+        // The items of vectors are copied out in stretches.
+        (None, DataType::FixedSizeList(..)) => export(array),
+        (None, _) => export_with(array, export_packed),
+    }
+}
+
+fn export_with(array: ArrayRef, export_child: fn(ArrayRef) -> ExportedArray) -> ExportedArray {
     let (length, null_count) = (array.len() as u32, array.logical_null_count() as u32);
     let nulls = array.nulls().filter(|nulls| nulls.null_count() > 0);
     let validity = nulls.map(|nulls| CopiedBuffer(vec![nulls.inner().sliced()]));
@@ -66,8 +102,8 @@ pub fn export(array: ArrayRef) -> ExportedArray {
     // A buffer can become external only once the array no longer shares it.
     drop(array);
     let [offsets, values] = buffers.map(|used| used.map(|used| export_buffer(used, may_share)));
-    let children = children.into_iter().map(export).collect();
-    ExportedArray { length, null_count, validity, offsets, values, children }
+    let children = children.into_iter().map(export_child).collect();
+    ExportedArray { length, null_count, validity, offsets, values, children, positions: None }
 }
 
 /// A buffer, and the range of its bytes that an array uses.

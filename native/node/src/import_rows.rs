@@ -5,10 +5,14 @@
 
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, BooleanArray, NullArray};
+use arrow_array::{ArrayRef, BooleanArray, Float64Array, LargeBinaryArray, NullArray};
 use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer, OffsetBuffer};
 use arrow_schema::DataType;
-use lancewright_file::{Result, arrays::struct_of, leaf_type};
+use lancewright_file::{
+    Result,
+    arrays::{Runs, struct_of},
+    leaf_type,
+};
 use napi::bindgen_prelude::Object;
 
 use crate::{
@@ -31,10 +35,41 @@ pub fn import(node: &Object, slots: usize) -> Result<ArrayRef> {
         }
         "text" => strings(bytes()?, offsets(node, slots)?, nulls)?,
         "bytes" => byte_array(&DataType::Binary, offsets(node, slots)?, bytes()?, nulls)?,
+        "jsonb" => {
+            let offsets = OffsetBuffer::from_lengths(offsets(node, slots)?.lengths());
+            Arc::new(LargeBinaryArray::try_new(offsets, bytes()?, nulls)?)
+        }
         "list" => {
             let offsets = offsets(node, slots)?;
             let items = only_child(offsets[slots] as usize)?;
             list_array(offsets, items, nulls)?
+        }
+        "sparse" => {
+            let count = field::<u32>(node, "used")? as usize;
+            let positions = field::<TypedArray>(node, "positions")?.copy(0..count * 4)?;
+            Runs::scattered(&only_child(count)?, positions.typed_data(), slots)?.into_array()?
+        }
+        "pairs" => {
+            let count = field::<u32>(node, "count")? as usize;
+            let (positions, numbers): (Vec<_>, Vec<_>) = field::<TypedArray>(node, "pairs")?
+                .with_bytes(|bytes| {
+                    let numbers = bytes.get(..count * 16).ok_or_else(too_short)?.as_chunks().0;
+                    let pairs =
+                        numbers.as_chunks().0.iter().map(|pair| pair.map(f64::from_ne_bytes));
+                    Result::<_>::Ok(pairs.map(|[slot, number]| (slot as u32, number)).unzip())
+                })?;
+            let values: ArrayRef = match field::<String>(node, "type")?.as_str() {
+                "number" => Arc::new(Float64Array::from(numbers)),
+                "boolean" => {
+                    let bits = BooleanBuffer::collect_bool(count, |index| numbers[index] != 0.0);
+                    Arc::new(BooleanArray::from(bits))
+                }
+                _ => {
+                    let lengths = numbers.into_iter().map(|length| length as usize);
+                    strings(bytes()?, OffsetBuffer::from_lengths(lengths), None)?
+                }
+            };
+            Runs::scattered(&values, &positions, slots)?.into_array()?
         }
         "vector" => {
             let size = field::<u32>(node, "size")? as usize;

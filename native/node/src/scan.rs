@@ -3,18 +3,26 @@
 use std::sync::Arc;
 
 use lancewright_bridge::{JsStream, guard, promise, to_json};
-use lancewright_file::{Error, Schema, arrays, read};
+use lancewright_file::{Result, Schema, arrays, read};
 use napi::{
     Env,
-    bindgen_prelude::{Either, PromiseRaw},
+    bindgen_prelude::{Either, Object, PromiseRaw},
 };
 use napi_derive::napi;
 
 use crate::{
     batch::Batch,
     fragments::{FragmentFiles, StoredFile, file_of, fragments_of},
+    import_rows,
     values::TypedArray,
 };
+
+/// A long list of a filter's literals, in buffers like those of a row builder.
+#[napi(object, object_to_js = false)]
+pub struct PackedList<'env> {
+    pub node: Object<'env>,
+    pub length: u32,
+}
 
 /// The projection and filter of a scan.
 #[napi]
@@ -23,20 +31,23 @@ pub struct Query(pub(crate) Arc<read::Query>);
 #[napi]
 impl Query {
     /// `fields` is an encoded `FieldList`, whose first `outputs` columns are returned. `filter` is
-    /// the JSON of a filter program. `asStored` keeps JSON columns as JSONB, and `withAddresses`
-    /// adds a last column of row addresses.
+    /// the JSON of a filter program, which refers to `lists` by index. `asStored` keeps JSON columns
+    /// as JSONB, and `withAddresses` adds a last column of row addresses.
     #[napi(constructor, catch_unwind)]
     pub fn new(
         fields: TypedArray,
         outputs: u32,
         filter: Option<String>,
+        lists: Vec<PackedList>,
         as_stored: bool,
         with_addresses: bool,
     ) -> napi::Result<Self> {
         guard(|| {
             let schema = Schema::decode(&fields.to_vec())?;
-            let filter = filter.map(|json| serde_json::from_str(&json)).transpose();
-            let filter = filter.map_err(Error::internal)?;
+            let lists =
+                lists.iter().map(|list| import_rows::import(&list.node, list.length as usize));
+            let lists = lists.collect::<Result<_>>()?;
+            let filter = filter.map(|program| read::Filter::parse(&program, lists)).transpose()?;
             Ok(Self(Arc::new(read::Query::new(
                 schema,
                 outputs as usize,

@@ -1,34 +1,32 @@
-//! Decodes the most common pages that this crate writes: mini-block pages of top-level numbers,
-//! strings and binary values. Each value is written once, directly into its Arrow buffer.
+//! Decodes the most common pages that this crate writes: mini-block pages of booleans, numbers,
+//! strings and binary values, at any depth of structs and lists. Each value is written once,
+//! directly into its Arrow buffer.
 //!
 //! The caller must have verified the page's checksums. Corrupt input may cause a panic.
 
+mod booleans;
+mod layers;
+mod page;
 mod strings;
 mod value_encoding;
+mod wide;
 mod words;
 
 use std::ops::Range;
 
 use arrow_array::ArrayRef;
-use arrow_buffer::{BooleanBuffer, NullBufferBuilder};
+use arrow_buffer::NullBuffer;
 use arrow_schema::{ArrowError, DataType};
-use lance_encoding::format::pb21::{PageLayout, page_layout::Layout};
 
-use self::{strings::StringDecoder, value_encoding::ValueEncoding, words::WordDecoder};
-use crate::{
-    bitpack::{self, BLOCK},
-    mini_block::ALIGNMENT,
-    proto,
+use self::{
+    booleans::BooleanDecoder,
+    layers::LayerBuilder,
+    strings::StringDecoder,
+    value_encoding::{Method, ValueEncoding},
+    wide::WideDecoder,
+    words::WordDecoder,
 };
-
-/// Decodes one mini-block page. Holds what its chunks share: the layout, the chunk table and the
-/// dictionary.
-pub struct PageDecoder {
-    format: PageFormat,
-    /// The first row and the byte offset of each chunk, followed by those of the page's end.
-    starts: Vec<(usize, usize)>,
-    dictionary: Option<Vec<u8>>,
-}
+pub use self::{layers::Layer, page::PageDecoder};
 
 /// Consecutive chunks of one page, with their stored bytes.
 pub struct ChunkRange<'a> {
@@ -37,56 +35,50 @@ pub struct ChunkRange<'a> {
     pub bytes: &'a [u8],
 }
 
-impl PageDecoder {
-    pub fn supports(layout: &PageLayout, data_type: &DataType) -> bool {
-        let is_word = matches!(data_type.primitive_width(), Some(1 | 2 | 4 | 8));
-        (is_word || matches!(data_type, DataType::Utf8 | DataType::Binary))
-            && PageFormat::of(layout).is_some()
-    }
-
-    /// Parses a page's chunk table and dictionary. Returns `None` for an unsupported layout.
-    pub fn new(layout: &PageLayout, chunk_table: &[u8], dictionary: &[u8]) -> Option<Self> {
-        let format = PageFormat::of(layout)?;
-        let (mut row, mut byte) = (0, 0);
-        let mut starts = Vec::with_capacity(chunk_table.len() / format.size_bytes + 1);
-        for word in chunk_table.chunks_exact(format.size_bytes).map(read_le) {
-            starts.push((row, byte));
-            row += 1 << (word & 15);
-            byte += ((word >> 4) + 1) * ALIGNMENT;
-        }
-        starts.push((format.rows, byte));
-        let dictionary = (format.dictionary.as_ref())
-            .map(|value_encoding| value_encoding.unpack(dictionary, &mut Vec::new()).to_vec());
-        Some(Self { format, starts, dictionary })
-    }
-
-    /// Finds the chunks that hold `rows`. Returns their numbers, their byte range in the page's
-    /// buffer of chunks, and their first row.
-    pub fn locate(&self, rows: Range<usize>) -> (Range<usize>, Range<usize>, usize) {
-        let first = self.starts.partition_point(|&(row, _)| row <= rows.start) - 1;
-        let end = self.starts.partition_point(|&(row, _)| row < rows.end);
-        (first..end, self.starts[first].1..self.starts[end].1, self.starts[first].0)
-    }
+/// Rows of one leaf column.
+pub struct Leaf {
+    /// The values. They are also null where a struct around them is.
+    pub values: ArrayRef,
+    /// The structs and lists around the values, outermost first.
+    pub layers: Vec<Layer>,
 }
 
-/// Decodes all rows of `runs` into one array, whose type [`PageDecoder::supports`].
-pub fn decode(runs: &[ChunkRange], data_type: &DataType) -> Result<ArrayRef, ArrowError> {
-    match data_type.primitive_width() {
-        Some(1) => decode_as::<WordDecoder<u8>>(runs, data_type),
-        Some(2) => decode_as::<WordDecoder<u16>>(runs, data_type),
-        Some(4) => decode_as::<WordDecoder<u32>>(runs, data_type),
-        Some(_) => decode_as::<WordDecoder<u64>>(runs, data_type),
-        None => decode_as::<StringDecoder>(runs, data_type),
+/// Decodes chunks of pages that [`PageDecoder::supports`]. `rows` counts from the first row that
+/// the first chunk has any part of.
+pub fn decode(
+    chunks: &[ChunkRange],
+    rows: Range<usize>,
+    data_type: &DataType,
+) -> Result<Leaf, ArrowError> {
+    match (data_type, data_type.primitive_width()) {
+        (_, Some(1)) => decode_as::<WordDecoder<u8>>(chunks, rows, data_type),
+        (_, Some(2)) => decode_as::<WordDecoder<u16>>(chunks, rows, data_type),
+        (_, Some(4)) => decode_as::<WordDecoder<u32>>(chunks, rows, data_type),
+        (_, Some(8)) => decode_as::<WordDecoder<u64>>(chunks, rows, data_type),
+        (_, Some(_)) => decode_as::<WideDecoder>(chunks, rows, data_type),
+        (DataType::Boolean, _) => decode_as::<BooleanDecoder>(chunks, rows, data_type),
+        (DataType::Utf8 | DataType::Binary, _) => {
+            decode_as::<StringDecoder<4>>(chunks, rows, data_type)
+        }
+        _ => decode_as::<StringDecoder<8>>(chunks, rows, data_type),
     }
 }
 
 /// Decodes chunks of one kind of value into a growing array.
 trait ArrayDecoder {
-    fn with_capacity(rows: usize) -> Self;
+    fn with_capacity(values: usize) -> Self;
     fn push(&mut self, value_encoding: &ValueEncoding, chunk: &Chunk);
+    /// Appends the dictionary's items at `indices`.
     fn push_items(&mut self, dictionary: &[u8], indices: &[u32]);
-    fn finish(self, nulls: NullBufferBuilder, data_type: &DataType)
-    -> Result<ArrayRef, ArrowError>;
+    /// Appends the dictionary's items at `indices`, each as often as its entry of `lengths` says.
+    fn push_item_runs(&mut self, dictionary: &[u8], indices: &[u32], lengths: &[u8]);
+    /// Appends the slots of `count` nulls.
+    fn push_nulls(&mut self, count: usize);
+    fn finish(
+        self,
+        nulls: Option<NullBuffer>,
+        data_type: &DataType,
+    ) -> Result<ArrayRef, ArrowError>;
 }
 
 /// The value buffers of one chunk, after LZ4 or zstd has been undone. Only run-length encoding has
@@ -97,102 +89,73 @@ struct Chunk<'a> {
     second: &'a [u8],
 }
 
-struct PageFormat {
-    rows: usize,
-    values: ValueEncoding,
-    dictionary: Option<ValueEncoding>,
-    has_nulls: bool,
-    buffers: usize,
-    size_bytes: usize,
-}
-
-impl PageFormat {
-    fn of(layout: &PageLayout) -> Option<Self> {
-        let Some(Layout::MiniBlockLayout(layout)) = &layout.layout else { return None };
-        let nulls = layout.def_compression.as_ref();
-        if layout.layers.len() != 1 || nulls.is_some_and(|n| *n != proto::packed_levels(1)) {
-            return None;
-        }
-        Some(Self {
-            rows: layout.num_items as usize,
-            values: ValueEncoding::of(layout.value_compression.as_ref()?)?,
-            dictionary: match &layout.dictionary {
-                Some(encoding) => Some(ValueEncoding::of(encoding)?),
-                None => None,
-            },
-            has_nulls: nulls.is_some(),
-            buffers: layout.num_buffers as usize,
-            size_bytes: if layout.has_large_chunk { 4 } else { 2 },
-        })
-    }
-
-    /// Splits a chunk into its definition levels and its two value buffers. A buffer that the chunk
-    /// lacks is empty.
-    fn split<'a>(&self, chunk: &'a [u8]) -> [&'a [u8]; 3] {
-        let sizes_at = if self.has_nulls { 4 } else { 2 };
-        let header_end = sizes_at + self.buffers * self.size_bytes;
-        let value_sizes = chunk[sizes_at..header_end].chunks(self.size_bytes);
-        let mut sizes = [&chunk[2..sizes_at]].into_iter().chain(value_sizes).map(read_le);
-        let mut end = header_end;
-        std::array::from_fn(|_| {
-            let start = end.next_multiple_of(ALIGNMENT);
-            end = start + sizes.next().unwrap_or(0);
-            &chunk[start..end]
-        })
-    }
-}
-
 fn decode_as<V: ArrayDecoder>(
-    runs: &[ChunkRange],
+    ranges: &[ChunkRange],
+    rows: Range<usize>,
     data_type: &DataType,
-) -> Result<ArrayRef, ArrowError> {
-    let rows_of = |run: &ChunkRange| {
-        run.page.starts[run.numbers.end].0 - run.page.starts[run.numbers.start].0
-    };
-    let rows = runs.iter().map(rows_of).sum();
-    let (mut values, mut nulls) = (V::with_capacity(rows), NullBufferBuilder::new(rows));
+) -> Result<Leaf, ArrowError> {
+    let slots = ranges.iter().map(|range| range.page.values_in(range.numbers.clone())).sum();
+    let mut values = V::with_capacity(slots);
+    let mut builders: Vec<_> =
+        ranges[0].page.layers.iter().map(|it| LayerBuilder::new(it.is_list, rows.end)).collect();
     let (mut scratch, mut indices) = (Vec::new(), Vec::new());
+    let (mut repetitions, mut definitions) = (Vec::new(), Vec::new());
 
-    for ChunkRange { page, numbers, bytes } in runs {
-        let starts = &page.starts[numbers.start..=numbers.end];
-        for (start, end) in starts.iter().zip(&starts[1..]) {
-            let (format, count) = (&page.format, end.0 - start.0);
-            let [levels, first, second] = format.split(&bytes[start.1 - starts[0].1..]);
-            match format.has_nulls {
-                true => push_validity(levels, count, &mut nulls),
-                false => nulls.append_n_non_nulls(count),
+    for ChunkRange { page, numbers, bytes } in ranges {
+        let Some(format) = &page.format else {
+            let count = page.values_in(numbers.clone());
+            values.push_nulls(count);
+            builders[0].push_all(count, false);
+            continue;
+        };
+        for (number, (count, stored)) in page.chunks(numbers.clone(), bytes).enumerate() {
+            let (entries, [rep, def, first, second]) = format.split(stored);
+            if let Some(encoding) = format.repetitions {
+                encoding.decode(rep, entries, &mut repetitions);
+                if number == 0 {
+                    // The rest of a row from an earlier chunk counts as a row, which `rows` skips.
+                    repetitions[0] = page.layers[page.layers.len() - 1].starts_slot;
+                }
             }
+            match format.definitions {
+                Some(encoding) => encoding.decode(def, entries, &mut definitions),
+                None => {
+                    definitions.clear();
+                    definitions.resize(repetitions.len(), 0);
+                }
+            }
+            for (builder, &layer) in builders.iter_mut().zip(&page.layers) {
+                match definitions.is_empty() {
+                    true => builder.push_all(count, true),
+                    false => builder.push(layer, &repetitions, &definitions),
+                }
+            }
+
             let chunk = Chunk { count, first: format.values.unpack(first, &mut scratch), second };
-            match &page.dictionary {
-                Some(dictionary) => {
+            match (&page.dictionary, &format.values.method) {
+                (None, _) => values.push(&format.values, &chunk),
+                (Some(dictionary), Method::Rle) => {
+                    let heads = chunk.first.chunks_exact(format.values.bits as usize / 8);
+                    indices.clear();
+                    indices.extend(heads.map(|head| read_le(head) as u32));
+                    values.push_item_runs(dictionary, &indices, second);
+                }
+                (Some(dictionary), _) => {
                     words::read_indices(&format.values, &chunk, &mut indices);
                     values.push_items(dictionary, &indices);
                 }
-                None => values.push(&format.values, &chunk),
             }
         }
     }
-    values.finish(nulls, data_type)
-}
 
-/// Appends the validity of `count` rows, from one-bit definition levels as `Levels::pack` writes
-/// them.
-fn push_validity(packed: &[u8], count: usize, nulls: &mut NullBufferBuilder) {
-    const PACKED_BYTES: usize = BLOCK / 8;
-    let mut levels = [0u16; BLOCK];
-    for (bytes, start) in packed.chunks(PACKED_BYTES).zip((0..count).step_by(BLOCK)) {
-        let rows = BLOCK.min(count - start);
-        match rows * 2 <= PACKED_BYTES {
-            true => bytemuck::cast_slice_mut(&mut levels[..rows]).copy_from_slice(bytes),
-            false => bitpack::unpack(bytes, 1, &mut levels),
-        }
-        // The multiplication gathers the low bit of each of eight bytes into the top byte.
-        let bytes = levels.map(|level| u8::from(level == 0));
-        let bits = bytes.as_chunks().0.iter().map(|&eight| {
-            (u64::from_le_bytes(eight).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8
-        });
-        nulls.append_buffer(&BooleanBuffer::new(bits.collect::<Vec<_>>().into(), 0, rows).into());
+    let values = values.finish(builders.remove(0).into_nulls(), data_type)?;
+    let (mut layers, mut slots) = (Vec::new(), rows);
+    for builder in builders.into_iter().rev() {
+        let layer;
+        (layer, slots) = builder.finish(slots);
+        layers.push(layer);
     }
+    Ok(Leaf { values: values.slice(slots.start, slots.len()), layers })
 }
 
 /// Reads a little-endian unsigned integer of up to eight bytes.

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, BinaryArray, StringArray};
-use arrow_buffer::{NullBufferBuilder, OffsetBuffer};
+use arrow_array::{ArrayRef, GenericBinaryArray, GenericStringArray, OffsetSizeTrait};
+use arrow_buffer::{NullBuffer, OffsetBuffer};
 use arrow_schema::{ArrowError, DataType};
 
 use super::{
     ArrayDecoder, Chunk,
     value_encoding::{Method, ValueEncoding},
+    words::push_run,
 };
 use crate::{fsst::Decompressed, utf8::strings};
 
@@ -16,13 +17,14 @@ use crate::{fsst::Decompressed, utf8::strings};
 /// copy of variable length.
 const SHORT_ITEM: usize = 16;
 
-pub struct StringDecoder {
+/// `OFFSET` is the size in bytes of a stored offset.
+pub struct StringDecoder<const OFFSET: usize> {
     offsets: Vec<i32>,
     bytes: Vec<u8>,
     decompressed: Decompressed,
 }
 
-impl StringDecoder {
+impl<const OFFSET: usize> StringDecoder<OFFSET> {
     /// Reserves `bytes` for the next `count` rows, and an estimate for the array's remaining rows.
     fn reserve(&mut self, count: usize, bytes: usize) {
         let needed = self.bytes.len() + bytes;
@@ -53,15 +55,15 @@ impl StringDecoder {
     }
 }
 
-impl ArrayDecoder for StringDecoder {
+impl<const OFFSET: usize> ArrayDecoder for StringDecoder<OFFSET> {
     fn with_capacity(rows: usize) -> Self {
-        let mut offsets = Vec::with_capacity(rows + 1);
+        let mut offsets = Vec::with_capacity(rows + 64);
         offsets.push(0);
         Self { offsets, bytes: Vec::new(), decompressed: Decompressed::default() }
     }
 
     fn push(&mut self, value_encoding: &ValueEncoding, &Chunk { count, first, .. }: &Chunk) {
-        let stored = &first.as_chunks().0[..=count];
+        let stored = &first.as_chunks::<OFFSET>().0[..=count];
         let (start, base) = (offset(stored[0]), self.bytes.len());
         let ends = stored[1..].iter().map(|&end| offset(end) - start);
         let values = &first[start..offset(stored[count])];
@@ -80,8 +82,7 @@ impl ArrayDecoder for StringDecoder {
     }
 
     fn push_items(&mut self, dictionary: &[u8], indices: &[u32]) {
-        let (header, text) = dictionary.split_at(offset(dictionary.as_chunks().0[1]));
-        let offsets = &header.as_chunks().0[2..];
+        let (offsets, text) = split_dictionary::<OFFSET>(dictionary);
         let span =
             |index: u32| offset(offsets[index as usize])..offset(offsets[index as usize + 1]);
         // With many more rows than dictionary items, padding the items for fixed-size copies saves
@@ -118,25 +119,68 @@ impl ArrayDecoder for StringDecoder {
         self.bytes.truncate(at);
     }
 
+    fn push_item_runs(&mut self, dictionary: &[u8], indices: &[u32], lengths: &[u8]) {
+        let (offsets, text) = split_dictionary::<OFFSET>(dictionary);
+        for (&index, &length) in indices.iter().zip(lengths) {
+            let item = &text[offset(offsets[index as usize])..offset(offsets[index as usize + 1])];
+            if item.is_empty() {
+                push_run(self.bytes.len() as i32, length, &mut self.offsets);
+                continue;
+            }
+            self.reserve(length.into(), item.len() * usize::from(length));
+            for _ in 0..length {
+                self.bytes.extend_from_slice(item);
+                self.offsets.push(self.bytes.len() as i32);
+            }
+        }
+    }
+
+    fn push_nulls(&mut self, count: usize) {
+        self.offsets.resize(self.offsets.len() + count, self.bytes.len() as i32);
+    }
+
     fn finish(
         self,
-        nulls: NullBufferBuilder,
+        nulls: Option<NullBuffer>,
         data_type: &DataType,
     ) -> Result<ArrayRef, ArrowError> {
-        let ends = self.offsets.iter().zip(&self.offsets[1..]);
-        assert!(ends.fold(true, |ascend, (start, end)| ascend & (start <= end)), "offsets ascend");
-        // SAFETY: the offsets are not empty, start at 0, and were just found to ascend.
-        let offsets = unsafe { OffsetBuffer::new_unchecked(self.offsets.into()) };
-        let binary = BinaryArray::try_new(offsets, self.bytes.into(), nulls.build())?;
-        Ok(match data_type {
-            DataType::Utf8 => Arc::new(strings(binary).or_else(StringArray::try_from_binary)?),
-            _ => Arc::new(binary),
-        })
+        let is_text = matches!(data_type, DataType::Utf8 | DataType::LargeUtf8);
+        if OFFSET == size_of::<i32>() {
+            return byte_array(self.offsets, self.bytes, nulls, is_text);
+        }
+        byte_array(self.offsets.into_iter().map(i64::from).collect(), self.bytes, nulls, is_text)
     }
 }
 
-fn offset(stored: [u8; 4]) -> usize {
-    u32::from_le_bytes(stored) as usize
+/// `offsets` must start with a 0.
+fn byte_array<O: OffsetSizeTrait>(
+    offsets: Vec<O>,
+    bytes: Vec<u8>,
+    nulls: Option<NullBuffer>,
+    is_text: bool,
+) -> Result<ArrayRef, ArrowError> {
+    let ends = offsets.iter().zip(&offsets[1..]);
+    let ascend =
+        ends.fold(offsets[0] == O::default(), |ascend, (start, end)| ascend & (start <= end));
+    assert!(ascend, "offsets ascend");
+    // SAFETY: the offsets were just found to start at 0, and to ascend.
+    let offsets = unsafe { OffsetBuffer::new_unchecked(offsets.into()) };
+    let binary = GenericBinaryArray::try_new(offsets, bytes.into(), nulls)?;
+    Ok(match is_text {
+        true => Arc::new(strings(binary).or_else(GenericStringArray::try_from_binary)?),
+        false => Arc::new(binary),
+    })
+}
+
+/// Splits a dictionary into its items' offsets and their bytes.
+fn split_dictionary<const OFFSET: usize>(dictionary: &[u8]) -> (&[[u8; OFFSET]], &[u8]) {
+    let (header, text) = dictionary.split_at(offset(dictionary.as_chunks::<OFFSET>().0[1]));
+    (&header.as_chunks().0[2..], text)
+}
+
+/// Reads the low half of a 64-bit offset, which is all of it in a chunk or a dictionary.
+fn offset<const OFFSET: usize>(stored: [u8; OFFSET]) -> usize {
+    u32::from_le_bytes([stored[0], stored[1], stored[2], stored[3]]) as usize
 }
 
 #[cfg(test)]
@@ -144,12 +188,7 @@ mod tests {
     use super::*;
 
     fn finish(offsets: &[i32], bytes: &[u8]) -> Result<ArrayRef, ArrowError> {
-        let decoder = StringDecoder {
-            offsets: offsets.into(),
-            bytes: bytes.into(),
-            decompressed: Decompressed::default(),
-        };
-        decoder.finish(NullBufferBuilder::new(0), &DataType::Utf8)
+        byte_array(offsets.into(), bytes.into(), None, true)
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! Decodes chunks of 8- to 64-bit values.
 
 use arrow_array::{ArrayRef, make_array};
-use arrow_buffer::{Buffer, NullBufferBuilder};
+use arrow_buffer::{ArrowNativeType, Buffer, NullBuffer};
 use arrow_data::ArrayData;
 use arrow_schema::{ArrowError, DataType};
 use bytemuck::{cast_slice_mut, pod_read_unaligned};
@@ -24,29 +24,64 @@ impl<T: Word> ArrayDecoder for WordDecoder<T> {
     }
 
     fn push_items(&mut self, dictionary: &[u8], indices: &[u32]) {
-        let item = |index: usize| &dictionary[index * size_of::<T>()..][..size_of::<T>()];
-        self.0.extend(indices.iter().map(|&index| pod_read_unaligned::<T>(item(index as usize))));
+        self.0.extend(indices.iter().map(|&index| item_at::<T>(dictionary, index)));
+    }
+
+    fn push_item_runs(&mut self, dictionary: &[u8], indices: &[u32], lengths: &[u8]) {
+        for (&index, &length) in indices.iter().zip(lengths) {
+            push_run(item_at(dictionary, index), length, &mut self.0);
+        }
+    }
+
+    fn push_nulls(&mut self, count: usize) {
+        self.0.resize(self.0.len() + count, T::zeroed());
     }
 
     fn finish(
         self,
-        nulls: NullBufferBuilder,
+        nulls: Option<NullBuffer>,
         data_type: &DataType,
     ) -> Result<ArrayRef, ArrowError> {
-        let data = ArrayData::builder(data_type.clone()).len(self.0.len()).nulls(nulls.build());
-        Ok(make_array(data.add_buffer(Buffer::from_vec(self.0)).build()?))
+        primitive_array(self.0, nulls, data_type)
     }
 }
 
-/// Decodes a chunk of 8- or 32-bit dictionary indices, replacing the contents of `indices`.
+pub fn primitive_array<T: ArrowNativeType>(
+    values: Vec<T>,
+    nulls: Option<NullBuffer>,
+    data_type: &DataType,
+) -> Result<ArrayRef, ArrowError> {
+    let data = ArrayData::builder(data_type.clone()).len(values.len()).nulls(nulls);
+    Ok(make_array(data.add_buffer(Buffer::from_vec(values)).build()?))
+}
+
+/// Appends `length` copies of `value`. It writes whole groups and cuts off the excess, because a
+/// loop whose length differs from run to run is mispredicted.
+#[inline(always)]
+pub fn push_run<T: Copy>(value: T, length: u8, out: &mut Vec<T>) {
+    let end = out.len() + usize::from(length);
+    while out.len() < end {
+        out.extend_from_slice(&[value; 32]);
+    }
+    out.truncate(end);
+}
+
+fn item_at<T: Word>(dictionary: &[u8], index: u32) -> T {
+    pod_read_unaligned(&dictionary[index as usize * size_of::<T>()..][..size_of::<T>()])
+}
+
+/// Decodes a chunk of dictionary indices, replacing the contents of `indices`.
 pub fn read_indices(value_encoding: &ValueEncoding, chunk: &Chunk, indices: &mut Vec<u32>) {
+    fn widened<T: Word + Into<u32>>(encoding: &ValueEncoding, chunk: &Chunk, out: &mut Vec<u32>) {
+        let mut narrow = Vec::<T>::new();
+        read(encoding, chunk, &mut narrow);
+        out.extend(narrow.into_iter().map(Into::<u32>::into));
+    }
     indices.clear();
-    if value_encoding.bits == 8 {
-        let mut narrow = Vec::<u8>::new();
-        read(value_encoding, chunk, &mut narrow);
-        indices.extend(narrow.into_iter().map(u32::from));
-    } else {
-        read(value_encoding, chunk, indices);
+    match value_encoding.bits {
+        8 => widened::<u8>(value_encoding, chunk, indices),
+        16 => widened::<u16>(value_encoding, chunk, indices),
+        _ => read(value_encoding, chunk, indices),
     }
 }
 
@@ -67,7 +102,7 @@ fn read<T: Word>(
         }
         Method::Rle => {
             for (value, &length) in stored.zip(second) {
-                out.extend(std::iter::repeat_n(value, length.into()));
+                push_run(value, length, out);
             }
         }
         Method::ByteStreamSplit => {

@@ -105,15 +105,22 @@ fn dictionary_page<'a, O: OffsetSizeTrait, K: Key>(
     let indexed =
         DictionaryIndices::build_if_smaller(text, key_at, item_bytes, baseline_bytes, options)?;
 
-    let (offsets, items) =
-        concat_values::<O>(indexed.first_rows.iter().map(|&row| text.value(row as usize)));
+    let items = indexed.first_rows.iter().map(|&row| text.value(row as usize));
+    let dictionary = dictionary_of::<O>(items, options);
+    indexed.encode(dictionary, baseline_bytes, levels, options)
+}
+
+/// Lays out strings as a page's dictionary, with offsets of the type `O`.
+pub fn dictionary_of<'a, O: OffsetSizeTrait>(
+    items: impl Iterator<Item = &'a [u8]>,
+    options: Options,
+) -> Dictionary {
+    let ((offsets, items), offset_bytes) = (concat_values::<O>(items), size_of::<O>());
     let items_start = (2 + offsets.len()) * offset_bytes;
     let mut block = Vec::with_capacity(items_start + items.len());
     let header = [offset_bytes * 8, items_start];
     push_offsets::<O>(header.into_iter().chain(offsets.iter().map(|o| o.as_usize())), &mut block);
     block.extend_from_slice(&items);
 
-    let encoding = proto::variable(offset_bytes);
-    let dictionary = Dictionary::new(offsets.len() - 1, encoding, block, options);
-    indexed.encode(dictionary, baseline_bytes, levels, options)
+    Dictionary::new(offsets.len() - 1, proto::variable(offset_bytes), block, options)
 }

@@ -7,6 +7,7 @@ mod training;
 
 use arrow_array::{Array, OffsetSizeTrait, cast::AsArray, types::ByteArrayType};
 
+pub use self::dictionary::dictionary_of;
 use self::{
     chunks::{ChunkWriter, push_chunk},
     strings::{PageStrings, StringSlice, concat_values},

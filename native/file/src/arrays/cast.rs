@@ -90,6 +90,8 @@ fn text_to_jsonb(array: &ArrayRef) -> Result<Cast> {
                 && json_numbers_are_exact(text)
         };
         let encoded = text.filter(is_json).and_then(|text| encode_json(text).ok());
+        // JSONB has 28 bits for a length, and the encoder does not check them.
+        let encoded = encoded.filter(|jsonb| jsonb.len() < 1 << 28);
         if array.is_valid(row) && encoded.is_none() {
             lossy_rows.push(row);
         }

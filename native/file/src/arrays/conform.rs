@@ -9,10 +9,10 @@ use arrow_array::{
     Array, ArrayRef, FixedSizeListArray, StructArray, UInt32Array, cast::AsArray, new_null_array,
 };
 use arrow_buffer::NullBuffer;
-use arrow_schema::DataType;
+use arrow_schema::{DataType, Field};
 use serde::Serialize;
 
-use super::{ListParts, cast};
+use super::{ListParts, Runs, cast};
 use crate::{Code, Column, Error, Result};
 
 pub struct Conformed {
@@ -45,7 +45,7 @@ pub enum Problem {
 }
 
 /// Converts `array` to the type of `column`. Struct fields are matched by name: missing ones become
-/// null, and extra ones are dropped.
+/// null, and extra ones are dropped. Run-end encoded arrays stay so, with their values converted.
 pub fn conform(array: &ArrayRef, column: &Column) -> Result<Conformed> {
     conform_within(array, column, None)
 }
@@ -57,6 +57,9 @@ fn conform_within(
     column: &Column,
     parents: Option<&NullBuffer>,
 ) -> Result<Conformed> {
+    if let Some(runs) = Runs::of(array) {
+        return conform_runs(runs, column, parents);
+    }
     let plain;
     let array = match array.as_any_dictionary_opt() {
         None => array,
@@ -103,6 +106,16 @@ fn conform_within(
     Ok(result)
 }
 
+/// Conforms a mostly null column. It must be null wherever an enclosing value is.
+fn conform_runs(runs: Runs, column: &Column, parents: Option<&NullBuffer>) -> Result<Conformed> {
+    if column.required {
+        return conform_within(&runs.spelt_out()?, column, parents);
+    }
+    let Conformed { array: values, mut faults } = conform_within(&runs.values, column, None)?;
+    faults.iter_mut().for_each(|fault| fault.row = runs.start_of(fault.row));
+    Ok(Conformed { array: Runs { values, ..runs }.into_array()?, faults })
+}
+
 fn conform_struct(
     array: &StructArray,
     column: &Column,
@@ -125,7 +138,14 @@ fn conform_struct(
                 .map(|(row, fault)| fault.inside(row, Step::Name(name.clone()))),
         );
     }
-    let fields = column.children.iter().map(|child| child.field.clone()).collect();
+    let fields =
+        column.children.iter().zip(&arrays).map(|(Column { field, .. }, array)| {
+            match field.data_type() == array.data_type() {
+                true => field.clone(),
+                false => Arc::new(Field::new(field.name(), array.data_type().clone(), true)),
+            }
+        });
+    let fields = fields.collect();
     // The struct is made null wherever an enclosing value is. Otherwise decoders would find nulls
     // in its non-nullable fields, and refuse the page.
     let array = StructArray::try_new_with_length(fields, arrays, visible.cloned(), array.len())?;

@@ -23,15 +23,13 @@ impl ListParts {
         Some(match array.data_type() {
             DataType::List(_) => {
                 let lists = array.as_list::<i32>();
-                Self::trimmed(lists.value_offsets(), lists.values())
+                Self::shared(lists.offsets(), lists.values())
             }
             DataType::LargeList(_) => {
                 let lists = array.as_list::<i64>();
                 Self::trimmed(lists.value_offsets(), lists.values())
             }
-            DataType::Map(..) => {
-                Self::trimmed(array.as_map().value_offsets(), array.as_map().entries())
-            }
+            DataType::Map(..) => Self::shared(array.as_map().offsets(), array.as_map().entries()),
             DataType::FixedSizeList(_, size) => Self {
                 offsets: OffsetBuffer::from_repeated_length(*size as usize, array.len()),
                 items: array.as_fixed_size_list().values().clone(),
@@ -81,6 +79,13 @@ impl ListParts {
             }
             other => return Err(Error::internal(format!("{other} is not a list"))),
         })
+    }
+
+    fn shared(offsets: &OffsetBuffer<i32>, items: &dyn Array) -> Self {
+        match (offsets[0], offsets[offsets.len() - 1]) {
+            (0, end) => Self { offsets: offsets.clone(), items: items.slice(0, end as usize) },
+            _ => Self::trimmed(offsets, items),
+        }
     }
 
     fn trimmed<O: ArrowNativeType>(offsets: &[O], items: &dyn Array) -> Self {

@@ -7,6 +7,8 @@ use arrow_array::{Array, cast::AsArray};
 use arrow_buffer::ArrowNativeType;
 use arrow_schema::DataType;
 
+use super::runs::physical_range;
+
 pub fn memory_size(array: &dyn Array) -> usize {
     memory_size_of(array, 0..array.len())
 }
@@ -43,6 +45,14 @@ fn memory_size_of(array: &dyn Array, rows: Range<usize>) -> usize {
         DataType::Struct(_) => {
             let columns = array.as_struct().columns();
             return columns.iter().map(|column| memory_size_of(column, rows.clone())).sum();
+        }
+        DataType::RunEndEncoded(..) => {
+            let runs = array.as_run();
+            let used = physical_range(runs, rows);
+            // A page takes a byte for about 32 null rows.
+            return used.len() * size_of::<i32>()
+                + memory_size_of(runs.values(), used)
+                + count / 32;
         }
         DataType::FixedSizeList(_, size) => {
             let size = *size as usize;

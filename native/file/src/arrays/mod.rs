@@ -4,6 +4,7 @@ mod cast;
 mod conform;
 mod lists;
 mod memory_size;
+mod runs;
 
 use std::sync::Arc;
 
@@ -15,6 +16,7 @@ pub use conform::{Conformed, Fault, Problem, Step, conform};
 pub use lancewright_encoding::utf8::strings;
 pub use lists::ListParts;
 pub use memory_size::{fixed_width, memory_size, rows_within};
+pub use runs::{Runs, without_runs};
 
 use crate::Result;
 

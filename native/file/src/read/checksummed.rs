@@ -86,10 +86,17 @@ impl ChecksummedFile {
     }
 
     pub async fn read(&self, range: Range<u64>) -> Result<Bytes> {
+        let (start, bytes) = self.read_blocks(range.clone()).await?;
+        Ok(bytes.slice((range.start - start) as usize..(range.end - start) as usize))
+    }
+
+    /// Reads `range` with the rest of the checksum blocks that it touches. Also gives the position
+    /// of the first byte.
+    pub async fn read_blocks(&self, range: Range<u64>) -> Result<(u64, Bytes)> {
         let (Some(blocks), Some(page_metadata), false) =
             (self.blocks.get(), &self.page_metadata, range.is_empty())
         else {
-            return self.read_unchecked(range).await;
+            return Ok((range.start, self.read_unchecked(range).await?));
         };
         let first = blocks.partition_point(|block| block.end <= range.start);
         let touched =
@@ -107,7 +114,7 @@ impl ChecksummedFile {
                 );
             }
         }
-        Ok(bytes.slice(within(&range)))
+        Ok((start, bytes))
     }
 
     /// Verifies the checksums of every page, including those of dropped columns.
@@ -117,6 +124,11 @@ impl ChecksummedFile {
             self.read(start..end.min(start + CHECK_BYTES)).await?;
         }
         Ok(())
+    }
+
+    /// The number of the file's columns, which is at least 1.
+    pub fn columns(&self) -> usize {
+        self.file.columns.len().max(1)
     }
 
     /// Whether the whole file has been read along with its metadata.

@@ -26,7 +26,12 @@ use lance_io::{
 };
 
 use super::{
-    StoredFile, adapter::ReaderAdapter, checksummed::ChecksummedFile, column_reader::ColumnReader,
+    StoredFile,
+    adapter::ReaderAdapter,
+    checksummed::ChecksummedFile,
+    column_reader::ColumnReader,
+    field_reader::FieldReader,
+    query::{Part, Query},
 };
 use crate::{
     Code, Error, Result, arrays::struct_of, panic_text, schema::is_stored_whole,
@@ -45,21 +50,25 @@ pub struct DataFile {
     columns: BTreeMap<u32, u32>,
     adapter: ReaderAdapter,
     reader: FileReader,
-    column_readers: Vec<ColumnReader>,
-    /// The columns that the Lance crates decode, if there are any.
-    projection: Option<ReaderProjection>,
+    /// The file's fields for each [`Part`] of the query.
+    parts: [Projection; 2],
+}
+
+struct Projection {
+    ours: Vec<FieldReader>,
+    /// The fields that the Lance crates decode, if there are any.
+    others: Option<ReaderProjection>,
 }
 
 impl DataFile {
-    /// Opens a file to read the fields of `schema`. Returns `None` if the file holds none of them.
-    pub async fn open(file: StoredFile, schema: &lance::Schema, rows: u64) -> Result<Option<Self>> {
+    /// Opens a file to read the fields of `query`. Returns `None` if the file holds none of them.
+    pub async fn open(file: StoredFile, query: &Query, rows: u64) -> Result<Option<Self>> {
         let pairs = file.fields.iter().zip(&file.columns);
         let columns: BTreeMap<u32, u32> = pairs
             .filter_map(|(&id, &column)| Some((id.try_into().ok()?, column.try_into().ok()?)))
             .collect();
-        let mut projected =
-            lance::Schema { fields: stored_fields(&schema.fields, &columns), ..Default::default() };
-        if projected.fields.is_empty() {
+        let fields = stored_fields(&query.schema.stored.fields, &columns);
+        if fields.is_empty() {
             return Ok(None);
         }
 
@@ -69,24 +78,29 @@ impl DataFile {
             return Err(adapter.checksummed.corrupt(&cause));
         }
 
-        let (metadata, mut column_readers) = (reader.metadata(), Vec::new());
-        projected.fields.retain(|field| {
-            let column = columns.get(&(field.id as u32)).filter(|_| field.children.is_empty());
-            let column_reader = column.and_then(|&column| {
-                let info = metadata.column_infos.get(column as usize)?;
-                let stored = metadata.column_metadatas.get(column as usize)?;
-                ColumnReader::new(&adapter.checksummed, field, info, stored)
+        let metadata = reader.metadata();
+        let open_leaf = |field: &lance::Field, lists: &[bool]| {
+            let column = *columns.get(&(field.id as u32))? as usize;
+            let info = metadata.column_infos.get(column)?;
+            let stored = metadata.column_metadatas.get(column)?;
+            ColumnReader::new(&adapter.checksummed, field, lists, info, stored)
+        };
+        let project = |mut fields: Vec<lance::Field>| {
+            let mut ours = Vec::new();
+            fields.retain(|field| {
+                FieldReader::new(field, &open_leaf).map(|it| ours.push(it)).is_none()
             });
-            column_reader.map(|column| column_readers.push(column)).is_none()
-        });
-        let projection = catch_corruption(&adapter, async {
-            let project = || {
-                versions::reader_projection_from_field_ids(metadata.version(), &projected, &columns)
+            let schema = lance::Schema { fields, ..Default::default() };
+            let others = || {
+                versions::reader_projection_from_field_ids(metadata.version(), &schema, &columns)
             };
-            (!projected.fields.is_empty()).then(project).transpose()
-        })
-        .await?;
-        Ok(Some(Self { adapter, reader, column_readers, projection, columns }))
+            let others = (!schema.fields.is_empty()).then(others).transpose()?;
+            lance_core::Result::Ok(Projection { ours, others })
+        };
+        let (tested, rest) = fields.into_iter().partition(|field| query.is_tested(&field.name));
+        let parts =
+            catch_corruption(&adapter, async { Ok([project(tested)?, project(rest)?]) }).await?;
+        Ok(Some(Self { adapter, reader, parts, columns }))
     }
 
     /// Reads and checks a file's metadata.
@@ -125,29 +139,34 @@ impl DataFile {
         self.adapter.checksummed.page_metadata.as_ref()?.statistics.get(column).map(Vec::as_slice)
     }
 
-    /// The metadata of the columns that `read` decodes.
-    pub fn columns(&self) -> impl Iterator<Item = &ColumnInfo> {
-        let all = &self.reader.metadata().column_infos;
-        let indices = self.projection.iter().flat_map(|projection| &projection.column_indices);
-        let others = indices.filter_map(|&index| all.get(index as usize));
-        others.chain(self.column_readers.iter().map(|column| &column.info)).map(Arc::as_ref)
+    /// The metadata of the columns that `read` decodes for `part`.
+    pub fn columns(&self, part: Part) -> impl Iterator<Item = &ColumnInfo> {
+        let (all, Projection { ours, others }) =
+            (&self.reader.metadata().column_infos, &self.parts[part as usize]);
+        let indices = others.iter().flat_map(|projection| &projection.column_indices);
+        let ours = ours.iter().flat_map(|field| &field.leaves).map(|leaf| &leaf.info);
+        indices.filter_map(|&index| all.get(index as usize)).chain(ours).map(Arc::as_ref)
+    }
+
+    /// The gap below which two ranges of this file are cheaper to fetch in one read.
+    pub fn coalesce_gap(&self) -> u64 {
+        self.adapter.checksummed.file.source.coalesce_gap()
     }
 
     /// Decodes a range of rows. The batch's columns are in no particular order.
-    pub async fn read(&self, rows: Range<usize>) -> Result<RecordBatch> {
-        let file = &self.adapter.checksummed;
-        let column_readers =
-            self.column_readers.iter().map(|column| column.read(file, rows.clone()));
-        let column_readers = async {
-            let outcome = AssertUnwindSafe(try_join_all(column_readers)).catch_unwind().await;
+    pub async fn read(&self, part: Part, rows: Range<usize>) -> Result<RecordBatch> {
+        let (file, Projection { ours, others }) =
+            (&self.adapter.checksummed, &self.parts[part as usize]);
+        let arrays = ours.iter().map(|field| field.read(file, rows.clone()));
+        let arrays = async {
+            let outcome = AssertUnwindSafe(try_join_all(arrays)).catch_unwind().await;
             outcome.unwrap_or_else(|panic| Err(file.corrupt(panic_text(panic.as_ref()))))
         };
-        let others =
-            self.projection.iter().map(|projection| self.read_others(rows.clone(), projection));
-        let (column_readers, others) = try_join(column_readers, try_join_all(others)).await?;
+        let others = others.iter().map(|projection| self.read_others(rows.clone(), projection));
+        let (arrays, others) = try_join(arrays, try_join_all(others)).await?;
 
-        let mut columns: Vec<_> =
-            self.column_readers.iter().map(|c| c.name.clone()).zip(column_readers).collect();
+        let names = ours.iter().map(|field| field.column.field.name().clone());
+        let mut columns: Vec<_> = names.zip(arrays).collect();
         for batch in others {
             let names = batch.schema_ref().fields().iter().map(|field| field.name().clone());
             columns.extend(names.zip(batch.columns().iter().cloned()));

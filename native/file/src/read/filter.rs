@@ -3,22 +3,25 @@
 use std::cmp::Ordering;
 
 use arrow_array::{
-    Array, ArrayAccessor, ArrowPrimitiveType, PrimitiveArray, cast::AsArray, types::*,
+    Array, ArrayAccessor, ArrayRef, ArrowPrimitiveType, PrimitiveArray, cast::AsArray, types::*,
 };
 use arrow_buffer::{BooleanBuffer, NullBuffer, i256};
 use arrow_schema::DataType;
 use serde::Deserialize;
 
+use super::literals::{List, Literals, Operand};
 use crate::{Error, Result, arrays::Batch, statistics::float_key};
 
 /// A predicate in postfix order, so that no depth of nesting needs recursion.
-#[derive(Deserialize)]
-pub struct Filter(Vec<Instruction>);
+pub struct Filter {
+    program: Vec<Instruction>,
+    lists: Vec<List>,
+}
 
 #[derive(Deserialize)]
 #[serde(tag = "op", rename_all = "camelCase")]
 pub(super) enum Instruction {
-    Test { path: Vec<String>, test: Test, values: Literals },
+    Test { path: Vec<String>, test: Test, values: Operand },
     IsNull { path: Vec<String> },
     Unknown,
     And { count: usize },
@@ -35,26 +38,6 @@ pub(super) enum Test {
     Gt,
 }
 
-/// The sorted literals of a comparison. Times and decimals are integers in the column's unit.
-#[derive(Deserialize)]
-#[serde(try_from = "JsonLiterals")]
-pub(super) enum Literals {
-    Integers(Vec<i256>, Vec<i128>),
-    /// Floats, as their sort keys.
-    Floats(Vec<i64>),
-    Bytes(Vec<Vec<u8>>),
-}
-
-/// The JSON form of `Literals`. Numbers are strings, so that none loses precision.
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-enum JsonLiterals {
-    Integers(Vec<String>),
-    Floats(Vec<String>),
-    Strings(Vec<String>),
-    Bytes(Vec<Vec<u8>>),
-}
-
 /// The rows in which a predicate is true, and those in which it is false. In the rest it is null.
 struct Truth {
     yes: BooleanBuffer,
@@ -62,8 +45,29 @@ struct Truth {
 }
 
 impl Filter {
+    /// Parses the JSON of a program. `lists` are the long lists of literals to which it refers.
+    pub fn parse(program: &str, lists: Vec<ArrayRef>) -> Result<Self> {
+        let program = serde_json::from_str(program).map_err(Error::internal)?;
+        Ok(Self { program, lists: lists.into_iter().map(Literals::list).collect() })
+    }
+
+    pub(super) fn literals<'a>(&'a self, operand: &'a Operand) -> &'a Literals {
+        match operand {
+            Operand::Inline(literals) => literals,
+            Operand::List(index) => &self.lists[*index],
+        }
+    }
+
     pub(super) fn instructions(&self) -> &[Instruction] {
-        &self.0
+        &self.program
+    }
+
+    /// The top-level columns that the predicate reads, perhaps with repeats.
+    pub(super) fn columns(&self) -> impl Iterator<Item = &String> {
+        self.program.iter().filter_map(|instruction| match instruction {
+            Instruction::Test { path, .. } | Instruction::IsNull { path } => path.first(),
+            _ => None,
+        })
     }
 
     /// Marks the rows in which the predicate is true.
@@ -71,14 +75,14 @@ impl Filter {
         let (none, all) =
             (BooleanBuffer::new_unset(batch.len()), BooleanBuffer::new_set(batch.len()));
         let mut stack: Vec<Truth> = Vec::new();
-        for instruction in &self.0 {
+        for instruction in &self.program {
             let truth = match instruction {
                 Instruction::Test { path, test, values } => {
                     let (array, nulls) = column_at(batch, path)?;
                     let known = nulls.map_or_else(|| all.clone(), NullBuffer::into_inner);
                     let passes = match array.data_type() {
                         DataType::Null => none.clone(),
-                        _ => test.run(array, values)?,
+                        _ => test.run(array, self.literals(values))?,
                     };
                     Truth { yes: &passes & &known, no: &!&passes & &known }
                 }
@@ -121,66 +125,89 @@ fn column_at<'a>(batch: &'a Batch, path: &[String]) -> Result<(&'a dyn Array, Op
 }
 
 impl Test {
-    fn run(self, array: &dyn Array, values: &Literals) -> Result<BooleanBuffer> {
+    fn run(self, array: &dyn Array, literals: &Literals) -> Result<BooleanBuffer> {
         use DataType::*;
-        Ok(match (array.data_type(), values) {
-            (Decimal256(..), Literals::Integers(wide, _)) => {
-                self.numbers(array.as_primitive::<Decimal256Type>(), wide, |value| value)
+        Ok(match (array.data_type(), literals) {
+            (Decimal256(..), _) => {
+                self.wide(array.as_primitive::<Decimal256Type>(), literals, |n| n)
             }
-            (Decimal128(..), Literals::Integers(_, values)) => {
-                self.numbers(array.as_primitive::<Decimal128Type>(), values, |value| value)
+            (Decimal128(..), _) => {
+                self.wide(array.as_primitive::<Decimal128Type>(), literals, i256::from_i128)
             }
-            (UInt64, Literals::Integers(_, values)) => {
-                self.numbers(array.as_primitive::<UInt64Type>(), values, i128::from)
+            (UInt64, _) => {
+                let widen = |number: u64| i256::from_i128(number.into());
+                self.wide(array.as_primitive::<UInt64Type>(), literals, widen)
             }
-            (_, Literals::Integers(_, values)) => {
+            (_, Literals::Wide(_)) => {
                 let array = arrow_cast::cast(array, &Int64)?;
-                self.numbers(array.as_primitive::<Int64Type>(), values, i128::from)
+                self.wide(array.as_primitive::<Int64Type>(), literals, i256::from)
             }
-            (_, Literals::Floats(values)) => {
+            (_, Literals::Integers(values)) => {
+                let array = arrow_cast::cast(array, &Int64)?;
+                let numbers = array.as_primitive::<Int64Type>().values();
+                self.each(numbers.len(), literals, |row, index| numbers[row].cmp(&values[index]))
+            }
+            (_, Literals::Floats(keys)) => {
                 let array = arrow_cast::cast(array, &Float64)?;
-                self.numbers(array.as_primitive::<Float64Type>(), values, float_key)
+                let numbers = array.as_primitive::<Float64Type>().values();
+                let compare = |row, index| float_key(numbers[row]).cmp(&keys[index]);
+                self.each(numbers.len(), literals, compare)
             }
-            (Utf8, Literals::Bytes(values)) => self.bytes(array.as_string::<i32>(), values),
-            (LargeUtf8, Literals::Bytes(values)) => self.bytes(array.as_string::<i64>(), values),
-            (Binary, Literals::Bytes(values)) => self.bytes(array.as_binary::<i32>(), values),
-            (LargeBinary, Literals::Bytes(values)) => self.bytes(array.as_binary::<i64>(), values),
-            (FixedSizeBinary(_), Literals::Bytes(values)) => {
-                self.bytes(array.as_fixed_size_binary(), values)
-            }
+            (Utf8, _) => self.bytes(array.as_string::<i32>(), literals),
+            (LargeUtf8, _) => self.bytes(array.as_string::<i64>(), literals),
+            (Binary, _) => self.bytes(array.as_binary::<i32>(), literals),
+            (LargeBinary, _) => self.bytes(array.as_binary::<i64>(), literals),
+            (FixedSizeBinary(_), _) => self.bytes(array.as_fixed_size_binary(), literals),
             (other, _) => return Err(Error::internal(format!("{other} is not bytes"))),
         })
     }
 
-    fn numbers<T: ArrowPrimitiveType, V: Ord>(
+    /// Compares integers as 256 bits, which hold those of every column and literal.
+    fn wide<T: ArrowPrimitiveType>(
         self,
         array: &PrimitiveArray<T>,
-        values: &[V],
-        widen: impl Fn(T::Native) -> V,
+        literals: &Literals,
+        widen: impl Fn(T::Native) -> i256,
     ) -> BooleanBuffer {
-        self.each(array.len(), values, |row, value| widen(array.value(row)).cmp(value))
+        self.each(array.len(), literals, |row, index| {
+            widen(array.value(row)).cmp(&match literals {
+                Literals::Integers(values) => values[index].into(),
+                Literals::Wide(values) => values[index],
+                _ => unreachable!("integers are compared with integers"),
+            })
+        })
     }
 
     fn bytes<A: ArrayAccessor<Item: AsRef<[u8]>>>(
         self,
         array: A,
-        values: &[Vec<u8>],
+        literals: &Literals,
     ) -> BooleanBuffer {
-        self.each(array.len(), values, |row, value| array.value(row).as_ref().cmp(value))
+        let Literals::Bytes(values) = literals else {
+            unreachable!("bytes are compared with bytes")
+        };
+        let compare = |row, index| array.value(row).as_ref().cmp(values.value(index));
+        self.each(array.len(), literals, compare)
     }
 
-    fn each<V>(
+    /// `compare` orders the value in a row against the literal at an index.
+    fn each(
         self,
         rows: usize,
-        values: &[V],
-        compare: impl Fn(usize, &V) -> Ordering,
+        literals: &Literals,
+        compare: impl Fn(usize, usize) -> Ordering,
     ) -> BooleanBuffer {
-        let is_listed =
-            |row| values.binary_search_by(|value| compare(row, value).reverse()).is_ok();
+        let is_listed = |row| {
+            let index = literals.partition_point(|index| compare(row, index).is_gt());
+            index < literals.len() && compare(row, index).is_eq()
+        };
         match self {
+            Self::In if literals.len() == 1 => {
+                BooleanBuffer::collect_bool(rows, |row| compare(row, 0).is_eq())
+            }
             Self::In => BooleanBuffer::collect_bool(rows, is_listed),
-            Self::Lt => BooleanBuffer::collect_bool(rows, |row| compare(row, &values[0]).is_lt()),
-            Self::Gt => BooleanBuffer::collect_bool(rows, |row| compare(row, &values[0]).is_gt()),
+            Self::Lt => BooleanBuffer::collect_bool(rows, |row| compare(row, 0).is_lt()),
+            Self::Gt => BooleanBuffer::collect_bool(rows, |row| compare(row, 0).is_gt()),
         }
     }
 }
@@ -191,35 +218,5 @@ impl Instruction {
             Self::Test { path, .. } | Self::IsNull { path } => Some(path),
             _ => None,
         }
-    }
-}
-
-impl TryFrom<JsonLiterals> for Literals {
-    type Error = &'static str;
-
-    fn try_from(json: JsonLiterals) -> Result<Self, Self::Error> {
-        fn sorted<T: Ord>(values: impl Iterator<Item = Option<T>>) -> Result<Vec<T>, &'static str> {
-            let mut values = values.collect::<Option<Vec<_>>>().ok_or("not a number")?;
-            values.sort_unstable();
-            Ok(values)
-        }
-        Ok(match json {
-            JsonLiterals::Integers(texts) => {
-                let wide = sorted(texts.iter().map(|text| i256::from_string(text)))?;
-                // No narrower column holds either end of this range, so clamping keeps the order.
-                let clamp = |n: &i256| {
-                    n.to_i128().unwrap_or(if n.is_negative() { i128::MIN } else { i128::MAX })
-                };
-                let narrow = wide.iter().map(clamp).collect();
-                Self::Integers(wide, narrow)
-            }
-            JsonLiterals::Floats(texts) => {
-                Self::Floats(sorted(texts.iter().map(|t| t.parse().ok().map(float_key)))?)
-            }
-            JsonLiterals::Strings(texts) => {
-                Self::Bytes(sorted(texts.into_iter().map(|t| Some(t.into_bytes())))?)
-            }
-            JsonLiterals::Bytes(values) => Self::Bytes(sorted(values.into_iter().map(Some))?),
-        })
     }
 }

@@ -2,14 +2,17 @@
 
 use std::{ops::Range, sync::Arc};
 
-use arrow_array::{ArrayRef, RecordBatch, StructArray, cast::AsArray};
+use arrow_array::{Array, ArrayRef, RecordBatch, StructArray, cast::AsArray};
+use arrow_buffer::BooleanBuffer;
 use futures::{StreamExt, future::try_join_all, stream::BoxStream};
 use lance_arrow::RecordBatchExt;
+use lance_encoding::decoder::ColumnInfo;
 
-use super::{Fragment, Query, batches, data_file::DataFile, prune};
+use super::{Fragment, Query, batches, data_file::DataFile, prune, query::Part};
 use crate::{
     Result, RowSet,
     arrays::{Batch, conform, fixed_width},
+    file_metadata::BLOCK_BYTES,
     runtime,
     statistics::PageStatistics,
 };
@@ -31,8 +34,7 @@ impl OpenFragment {
         let Fragment { id, files, physical_rows, deletions } = fragment;
         let deleted = deletions.map(|file| file.decode(physical_rows));
         let deleted = deleted.transpose()?.unwrap_or_default();
-        let files =
-            files.into_iter().map(|file| DataFile::open(file, &query.schema.stored, physical_rows));
+        let files = files.into_iter().map(|file| DataFile::open(file, &query, physical_rows));
         let files = try_join_all(files).await?.into_iter().flatten().collect();
         Ok(Self { query, id, rows: physical_rows as usize, deleted, files })
     }
@@ -49,38 +51,102 @@ impl OpenFragment {
         Some(prune::candidates(self.query.filter.as_ref()?, self.rows, |path| self.pages_of(path)))
     }
 
-    /// Decodes the `wanted` rows in batches of bounded size, and passes each through `finish` on
-    /// the thread that decoded it. Work starts at once, and the results come in order.
+    /// Decodes the tested columns of the `wanted` rows in batches of bounded size, and passes each
+    /// through `finish` on the thread that decoded it. Work starts at once, and the results come in
+    /// order.
     pub fn read<T: Send + 'static>(
         self,
         wanted: Vec<Range<usize>>,
         finish: impl Fn(&Self, Range<usize>, Batch) -> Result<T> + Send + Sync + 'static,
     ) -> BoxStream<'static, Result<T>> {
-        let columns = self.files.iter().flat_map(DataFile::columns);
+        let finish = Arc::new(finish);
+        self.for_each_batch(wanted, move |open, rows| {
+            let finish = finish.clone();
+            async move { finish(&open, rows.clone(), open.decode(Part::Tested, rows).await?) }
+        })
+    }
+
+    /// Gives the query's output for the `wanted` rows, in batches that may be empty. The filter's
+    /// columns are decoded first, and the others only around the rows that pass.
+    pub fn select(self, wanted: Vec<Range<usize>>) -> BoxStream<'static, Result<Batch>> {
+        let least_gap = self.least_gap();
+        self.for_each_batch(wanted, move |open, rows| async move {
+            let (query, fragment) = (&open.query, u64::from(open.id) << 32);
+            let tested = open.decode(Part::Tested, rows.clone()).await?;
+            let keep = query.matches(&tested, open.deleted.live_mask(rows.clone()))?;
+            let addresses = fragment + rows.start as u64..fragment + rows.end as u64;
+            let mut parts = vec![query.narrow(&tested, Some(addresses), keep.clone())?];
+            if !parts[0].is_empty() && !query.part(Part::Rest).children.is_empty() {
+                parts.push(open.decode_rest(rows, keep, least_gap).await?);
+            }
+            query.project(&parts)
+        })
+    }
+
+    fn for_each_batch<T: Send + 'static, F: Future<Output = Result<T>> + Send + 'static>(
+        self,
+        wanted: Vec<Range<usize>>,
+        task: impl Fn(Arc<Self>, Range<usize>) -> F + Send + 'static,
+    ) -> BoxStream<'static, Result<T>> {
+        let columns = self.columns(Part::Tested).chain(self.columns(Part::Rest));
         let width = fixed_width(self.query.decoded.data_type());
         let ranges = batches::plan(columns, self.rows, wanted, width);
-        let shared = Arc::new((self, finish));
-        let mut reads = ranges.into_iter().map(move |rows| {
-            let shared = shared.clone();
-            runtime::spawn(async move {
-                let (open, finish) = &*shared;
-                let batch = open.decode(rows.clone()).await?;
-                finish(open, rows, batch)
-            })
-        });
+        let open = Arc::new(self);
+        let mut reads =
+            ranges.into_iter().map(move |rows| runtime::spawn(task(open.clone(), rows)));
         let first = reads.next();
         let reads = futures::stream::iter(first.into_iter().chain(reads));
         reads.buffered((runtime::threads() + 1).min(MAX_READ_AHEAD)).boxed()
     }
 
-    async fn decode(&self, rows: Range<usize>) -> Result<Batch> {
-        let mut parts =
-            try_join_all(self.files.iter().map(|file| file.read(rows.clone()))).await?.into_iter();
-        let stored: ArrayRef = Arc::new(match parts.next() {
-            Some(first) => parts.try_fold(first, |all: RecordBatch, part| all.merge(&part))?.into(),
+    fn columns(&self, part: Part) -> impl Iterator<Item = &ColumnInfo> {
+        self.files.iter().flat_map(move |file| file.columns(part))
+    }
+
+    /// The fewest rows without a match that are worth skipping. Every further read costs each
+    /// column a request, and at least a checksum block.
+    fn least_gap(&self) -> usize {
+        let pages = self.columns(Part::Rest).flat_map(|column| column.page_infos.iter());
+        let buffers = pages.flat_map(|page| page.buffer_offsets_and_sizes.iter());
+        let row_bytes = buffers.map(|&(_, size)| size as f64).sum::<f64>() / self.rows as f64;
+        let gap = self.files.iter().map(DataFile::coalesce_gap).fold(BLOCK_BYTES as u64, u64::max);
+        ((self.columns(Part::Rest).count() + 2) as f64 * gap as f64 / row_bytes) as usize
+    }
+
+    /// Decodes the untested columns of those `rows` that are set in `keep`.
+    async fn decode_rest(
+        &self,
+        rows: Range<usize>,
+        keep: Option<BooleanBuffer>,
+        least_gap: usize,
+    ) -> Result<Batch> {
+        let Some(keep) = keep else { return self.decode(Part::Rest, rows).await };
+        let mut spans = Vec::<Range<usize>>::new();
+        for (start, end) in keep.set_slices() {
+            match spans.last_mut() {
+                Some(last) if start - last.end <= least_gap => last.end = end,
+                _ => spans.push(start..end),
+            }
+        }
+        let pieces = try_join_all(spans.into_iter().map(async |span| {
+            let batch = self.decode(Part::Rest, rows.start + span.start..rows.start + span.end);
+            self.query.narrow(&batch.await?, None, Some(keep.slice(span.start, span.len())))
+        }))
+        .await?;
+        let pieces: Vec<_> = pieces.iter().map(|piece| piece as &dyn Array).collect();
+        Ok(arrow_select::concat::concat(&pieces)?.as_struct().clone())
+    }
+
+    async fn decode(&self, part: Part, rows: Range<usize>) -> Result<Batch> {
+        let batches = try_join_all(self.files.iter().map(|file| file.read(part, rows.clone())));
+        let mut batches = batches.await?.into_iter().filter(|batch| batch.num_columns() > 0);
+        let stored: ArrayRef = Arc::new(match batches.next() {
+            Some(first) => {
+                batches.try_fold(first, |all: RecordBatch, next| all.merge(&next))?.into()
+            }
             None => StructArray::new_empty_fields(rows.len(), None),
         });
         // Fields that no file holds become null here.
-        Ok(conform(&stored, &self.query.decoded)?.array.as_struct().clone())
+        Ok(conform(&stored, self.query.part(part))?.array.as_struct().clone())
     }
 }

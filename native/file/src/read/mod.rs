@@ -7,10 +7,12 @@ mod checksummed;
 mod column_reader;
 mod data_file;
 mod deletions;
+mod field_reader;
 mod filter;
 mod fragment;
 mod key_sampler;
 mod keys;
+mod literals;
 mod prune;
 mod query;
 mod source;
@@ -74,10 +76,7 @@ pub fn scan(
         let all = start..end;
         let mut wanted = open.candidates().unwrap_or_else(|| vec![all]);
         wanted.iter_mut().for_each(|run| *run = run.start.max(start)..run.end.min(end));
-        Ok(open.read(wanted, |open, rows, batch| {
-            let first_address = u64::from(open.id) << 32 | rows.start as u64;
-            open.query.select(batch, open.deleted.live_mask(rows), first_address)
-        }))
+        Ok(open.select(wanted))
     });
     let batches = futures::stream::once(opening).try_flatten();
     batches.try_filter(|batch| std::future::ready(!batch.is_empty())).boxed()

@@ -2,7 +2,10 @@
 
 use std::ops::Range;
 
-use super::filter::{Filter, Instruction, Literals, Test};
+use super::{
+    filter::{Filter, Instruction, Test},
+    literals::Literals,
+};
 use crate::statistics::{PageStatistics, SortKey, bytes_key};
 
 /// Whether a predicate may be true, and whether it may be false, in some row of a run.
@@ -23,7 +26,7 @@ pub fn candidates<'a>(
     pages_of: impl Fn(&[String]) -> Option<&'a [PageStatistics]>,
 ) -> Vec<Range<usize>> {
     let columns = filter.instructions().iter().map(|step| step.path().and_then(&pages_of));
-    runs_where(columns, rows, |pages| possible(filter.instructions().iter().zip(pages)).yes)
+    runs_where(columns, rows, |pages| possible(filter, filter.instructions().iter().zip(pages)).yes)
 }
 
 /// The ascending row ranges for which `may_match` holds. It is called for each range between page
@@ -67,6 +70,7 @@ pub fn runs_where<'a>(
 }
 
 fn possible<'a>(
+    filter: &Filter,
     program: impl Iterator<Item = (&'a Instruction, Option<PageStatistics>)>,
 ) -> Possible {
     let mut stack: Vec<Possible> = Vec::new();
@@ -80,7 +84,7 @@ fn possible<'a>(
                 UNKNOWN
             }
             (Instruction::Test { test, values, .. }, Some(PageStatistics(_, _, Some(keys)))) => {
-                possible_for_test(*test, values, keys)
+                possible_for_test(*test, filter.literals(values), keys)
             }
             (Instruction::Test { .. } | Instruction::IsNull { .. }, _) => ANY,
             (Instruction::Not, _) => stack.pop().map_or(ANY, |c| Possible { yes: c.no, no: c.yes }),
@@ -98,32 +102,24 @@ fn possible<'a>(
     stack.pop().unwrap_or(ANY)
 }
 
-fn possible_for_test(test: Test, values: &Literals, keys: (SortKey, SortKey)) -> Possible {
-    match values {
-        Literals::Integers(_, values) => possible_among(test, values, |&value| value, true, keys),
-        Literals::Floats(values) => possible_among(test, values, |&value| value.into(), true, keys),
-        Literals::Bytes(values) => {
-            possible_among(test, values, |value| bytes_key(value), false, keys)
-        }
-    }
-}
-
-/// Compares sorted literals with a page's minimum and maximum. Without `is_exact`, sort keys are
-/// prefixes, so equal keys say nothing about the order of their values.
-fn possible_among<V>(
-    test: Test,
-    values: &[V],
-    key: impl Fn(&V) -> SortKey,
-    is_exact: bool,
-    (min, max): (SortKey, SortKey),
-) -> Possible {
+/// Compares sorted literals with a page's minimum and maximum.
+fn possible_for_test(test: Test, literals: &Literals, (min, max): (SortKey, SortKey)) -> Possible {
+    let key = |index: usize| match literals {
+        Literals::Integers(values) | Literals::Floats(values) => values[index].into(),
+        // No column with statistics holds either end of this range, so clamping keeps the order.
+        Literals::Wide(values) => (values[index].to_i128())
+            .unwrap_or(if values[index].is_negative() { i128::MIN } else { i128::MAX }),
+        Literals::Bytes(values) => bytes_key(values.value(index)),
+    };
+    // The sort keys of bytes are prefixes, so equal keys say nothing about the order of their values.
+    let is_exact = !matches!(literals, Literals::Bytes(_));
     let below = |a: SortKey, b: SortKey| a < b || (a == b && !is_exact);
     match test {
-        Test::Lt => Possible { yes: below(min, key(&values[0])), no: max >= key(&values[0]) },
-        Test::Gt => Possible { yes: below(key(&values[0]), max), no: min <= key(&values[0]) },
+        Test::Lt => Possible { yes: below(min, key(0)), no: max >= key(0) },
+        Test::Gt => Possible { yes: below(key(0), max), no: min <= key(0) },
         Test::In => {
-            let next = values.get(values.partition_point(|value| key(value) < min));
-            let yes = next.is_some_and(|value| key(value) <= max);
+            let next = literals.partition_point(|index| key(index) < min);
+            let yes = next < literals.len() && key(next) <= max;
             Possible { yes, no: !(yes && is_exact && min == max) }
         }
     }

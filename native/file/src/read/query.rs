@@ -1,6 +1,6 @@
 //! The projection and filter of a scan.
 
-use std::sync::Arc;
+use std::{collections::HashSet, ops::Range, sync::Arc};
 
 use arrow_array::{Array, ArrayRef, BooleanArray, UInt64Array, cast::AsArray};
 use arrow_buffer::BooleanBuffer;
@@ -23,12 +23,26 @@ pub struct ScanOptions {
     pub with_addresses: bool,
 }
 
+/// The two sets of columns that a scan decodes, one after the other.
+#[derive(Clone, Copy)]
+pub(super) enum Part {
+    /// The filter's columns, or all columns if there is no filter.
+    Tested,
+    /// The other columns, which are fetched only for the rows that pass.
+    Rest,
+}
+
 /// What to read from each fragment of a scan.
 pub struct Query {
     pub(super) schema: Schema,
     /// The columns that are decoded and filtered: those of `schema`, all made nullable.
     pub(super) decoded: Column,
+    /// The columns of `decoded` for each [`Part`].
+    parts: [Column; 2],
+    /// The names of the filter's columns. `None` without a filter.
+    tested: Option<HashSet<String>>,
     output: Column,
+    output_names: HashSet<String>,
     pub(super) filter: Option<Filter>,
     with_addresses: bool,
 }
@@ -46,6 +60,16 @@ impl Query {
         let decoded = schema.root.map(&|column| column.required = false);
         let mut output = decoded.clone();
         output.children.truncate(outputs);
+        let output_names = output.children.iter().map(|it| it.field.name().clone()).collect();
+        let tested =
+            filter.as_ref().map(|filter| filter.columns().cloned().collect::<HashSet<_>>());
+        let parts = [true, false].map(|wanted| {
+            let mut part = decoded.clone();
+            part.children.retain(|column| {
+                tested.as_ref().is_none_or(|names| names.contains(column.field.name())) == wanted
+            });
+            part.map(&|_| {})
+        });
         let mut output = output.map(&|column| {
             if column.json && !as_stored {
                 column.field = Column::leaf(column.field.name(), &DataType::Utf8).field;
@@ -54,7 +78,7 @@ impl Query {
         if with_addresses {
             output = output.with_child(Column::leaf(ADDRESS, &DataType::UInt64));
         }
-        Self { schema, decoded, output, filter, with_addresses }
+        Self { schema, decoded, parts, tested, output, output_names, filter, with_addresses }
     }
 
     /// Filters and projects a batch that is already in memory. Fails if a value does not fit its
@@ -66,7 +90,7 @@ impl Query {
                 Code::InvalidValue,
                 format!("a value does not fit column {name:?}."),
             )),
-            _ => self.select(array.as_struct().clone(), None, 0),
+            _ => self.select(array.as_struct()),
         }
     }
 
@@ -75,37 +99,65 @@ impl Query {
     pub fn fit(&self, batch: Batch) -> Result<Result<Batch, Vec<Fault>>> {
         let Conformed { array, faults } =
             conform(&(Arc::new(batch) as ArrayRef), &self.schema.root)?;
-        Ok(if faults.is_empty() {
-            Ok(self.select(array.as_struct().clone(), None, 0)?)
-        } else {
-            Err(faults)
-        })
+        Ok(if faults.is_empty() { Ok(self.select(array.as_struct())?) } else { Err(faults) })
     }
 
-    /// Projects the decoded rows that pass the filter and are set in `live`. `first_address` is the
-    /// row address of the batch's first row.
-    pub(super) fn select(
+    pub(super) fn part(&self, part: Part) -> &Column {
+        &self.parts[part as usize]
+    }
+
+    /// Whether a top-level column belongs to [`Part::Tested`].
+    pub(super) fn is_tested(&self, name: &str) -> bool {
+        self.tested.as_ref().is_none_or(|names| names.contains(name))
+    }
+
+    /// Marks the rows that pass the filter and are set in `live`. `None` stands for all rows.
+    pub(super) fn matches(
         &self,
-        batch: Batch,
+        tested: &Batch,
         live: Option<BooleanBuffer>,
-        first_address: u64,
+    ) -> Result<Option<BooleanBuffer>> {
+        let matches = self.filter.as_ref().map(|filter| filter.matches(tested)).transpose()?;
+        let keep = matches.into_iter().chain(live).reduce(|a, b| &a & &b);
+        Ok(keep.filter(|keep| keep.count_set_bits() < keep.len()))
+    }
+
+    /// Narrows `batch` to the query's output columns and to the rows in `keep`. `addresses` are
+    /// those of its rows, which become a column if the query asks for that.
+    pub(super) fn narrow(
+        &self,
+        batch: &Batch,
+        addresses: Option<Range<u64>>,
+        keep: Option<BooleanBuffer>,
     ) -> Result<Batch> {
-        let matches = self.filter.as_ref().map(|filter| filter.matches(&batch)).transpose()?;
-        let names = self.output.children.iter().map(|column| column.field.name().clone());
-        let stored = self.output.children.len() - usize::from(self.with_addresses);
-        let addresses = self.with_addresses.then(|| -> ArrayRef {
-            Arc::new(UInt64Array::from_iter_values((first_address..).take(batch.len())))
+        let columns = named_columns(batch).filter(|(name, _)| self.output_names.contains(name));
+        let addresses = addresses.filter(|_| self.with_addresses).map(|addresses| {
+            (ADDRESS.into(), Arc::new(UInt64Array::from_iter_values(addresses)) as ArrayRef)
         });
-        let columns = names.zip(batch.columns()[..stored].iter().cloned().chain(addresses));
-        let mut batch: ArrayRef = Arc::new(struct_of(columns.collect(), None, batch.len())?);
-        if let Some(keep) = matches.into_iter().chain(live).reduce(|a, b| &a & &b) {
-            batch = arrow_select::filter::filter(&batch, &BooleanArray::from(keep))?;
-        }
+        let batch = struct_of(columns.chain(addresses).collect(), None, batch.len())?;
+        let Some(keep) = keep else { return Ok(batch) };
+        Ok(arrow_select::filter::filter(&batch, &BooleanArray::from(keep))?.as_struct().clone())
+    }
+
+    /// Joins narrowed batches of the same rows, and converts them to the output's order and types.
+    pub(super) fn project(&self, parts: &[Batch]) -> Result<Batch> {
+        let columns = parts.iter().flat_map(named_columns).collect();
+        let batch: ArrayRef = Arc::new(struct_of(columns, None, parts[0].len())?);
         Ok(conform(&batch, &self.output)?.array.as_struct().clone())
+    }
+
+    fn select(&self, batch: &Batch) -> Result<Batch> {
+        let keep = self.matches(batch, None)?;
+        self.project(&[self.narrow(batch, Some(0..batch.len() as u64), keep)?])
     }
 
     pub(super) fn field_at(&self, path: &[String]) -> Option<&lance_core::datatypes::Field> {
         let top = self.schema.stored.fields.iter().find(|field| field.name == path[0]);
         path[1..].iter().try_fold(top?, |field, name| field.child(name))
     }
+}
+
+fn named_columns(batch: &Batch) -> impl Iterator<Item = (String, ArrayRef)> {
+    let names = batch.fields().iter().map(|field| field.name().clone());
+    names.zip(batch.columns().iter().cloned())
 }

@@ -19,14 +19,23 @@ const SMALL_FILE_PAGE_BYTES: usize = 16 << 20;
 /// The pages in flight for each thread that keep the thread pool busy. More would only cost memory.
 const PAGES_PER_THREAD: usize = 4;
 
+/// The memory that the writes of one process share, unless one of them has a higher limit.
+const PROCESS_BYTES: usize = 256 << 20;
+
+/// The number of budgets that have an unfinished writer.
+static BUDGETS_IN_USE: AtomicUsize = AtomicUsize::new(0);
+
 /// Divides a memory limit among the stages of all writes that share it.
 ///
 /// Half is for buffered values that wait for their page to fill. A quarter is for pages in flight,
 /// which are being encoded or written. The last quarter is left for the encoders' scratch space.
+/// While other budgets are in use, each gets an equal share of the process's memory instead, if
+/// that is less.
 pub struct Budget {
     pub(super) page_bytes: usize,
     pub(super) buffered: Arc<MemoryPool>,
     pub(super) in_flight: Arc<MemoryPool>,
+    writers: AtomicUsize,
 }
 
 impl Budget {
@@ -36,24 +45,57 @@ impl Budget {
             _ => (limit / 32).min(PAGE_BYTES),
         };
         let in_flight = (limit / 4).min(page_bytes * PAGES_PER_THREAD * runtime::threads());
+        let process = limit.max(PROCESS_BYTES);
         Self {
             page_bytes,
-            buffered: MemoryPool::new(limit / 2),
-            in_flight: MemoryPool::new(in_flight),
+            buffered: MemoryPool::sharing(limit / 2, process / 2),
+            in_flight: MemoryPool::sharing(in_flight, process / 4),
+            writers: AtomicUsize::new(0),
+        }
+    }
+}
+
+/// Counts a budget as in use until this value is dropped.
+pub(super) struct BudgetUse(Arc<Budget>);
+
+impl BudgetUse {
+    pub fn new(budget: Arc<Budget>) -> Self {
+        if budget.writers.fetch_add(1, SeqCst) == 0 {
+            BUDGETS_IN_USE.fetch_add(1, SeqCst);
+        }
+        Self(budget)
+    }
+}
+
+impl Drop for BudgetUse {
+    fn drop(&mut self) {
+        if self.0.writers.fetch_sub(1, SeqCst) == 1 {
+            BUDGETS_IN_USE.fetch_sub(1, SeqCst);
         }
     }
 }
 
 /// Counts reserved bytes against a limit. Reserving never fails, so callers wait for room first.
 pub(super) struct MemoryPool {
-    pub limit: usize,
+    own_limit: usize,
+    /// The limit of all pools of this kind in the process together.
+    process_limit: usize,
     bytes: AtomicUsize,
     released: Notify,
 }
 
 impl MemoryPool {
     pub fn new(limit: usize) -> Arc<Self> {
-        Arc::new(Self { limit: limit.max(1), bytes: AtomicUsize::new(0), released: Notify::new() })
+        Self::sharing(limit, usize::MAX)
+    }
+
+    fn sharing(own_limit: usize, process_limit: usize) -> Arc<Self> {
+        let (bytes, released) = Default::default();
+        Arc::new(Self { own_limit, process_limit, bytes, released })
+    }
+
+    pub fn limit(&self) -> usize {
+        self.own_limit.min(self.process_limit / BUDGETS_IN_USE.load(SeqCst).max(1)).max(1)
     }
 
     pub fn bytes(&self) -> usize {
@@ -61,7 +103,7 @@ impl MemoryPool {
     }
 
     pub fn is_full(&self) -> bool {
-        self.bytes() >= self.limit
+        self.bytes() >= self.limit()
     }
 
     pub fn reserve(self: &Arc<Self>, bytes: usize) -> MemoryReservation {

@@ -2,6 +2,7 @@
 
 use arrow_schema::DataType;
 use lance_file::version::ConcreteFileVersion;
+use lancewright_encoding::Options;
 
 use crate::{Column, Compression, Result, Schema, upstream::unexpected};
 
@@ -18,6 +19,14 @@ impl Format {
         let no_null_structs = self.version == ConcreteFileVersion::V2_0;
         schema.root.map(&|column| {
             column.required |= no_null_structs && matches!(column.data_type(), DataType::Struct(_));
+        })
+    }
+
+    /// The options for our own encoder. `None` if it cannot write this file version.
+    pub(super) fn encoder_options(self) -> Option<Options> {
+        (self.version != ConcreteFileVersion::V2_0).then_some(Options {
+            compression: self.compression,
+            large_chunks: self.version == ConcreteFileVersion::V2_2,
         })
     }
 

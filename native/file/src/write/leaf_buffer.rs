@@ -7,19 +7,32 @@
 use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, cast::AsArray};
+use arrow_schema::DataType;
 use lance_core::datatypes as lance;
 use lance_file::version::ConcreteFileVersion;
 
-use super::budget::{MemoryPool, MemoryReservation};
+use lancewright_encoding::{Compression, Options, can_encode_runs};
+
+use super::{
+    budget::{MemoryPool, MemoryReservation},
+    format::Format,
+};
 use crate::{
     Column, Result,
-    arrays::{self, fixed_width, memory_size},
+    arrays::{self, Runs, fixed_width, memory_size, without_runs},
     schema::is_stored_whole,
 };
 
 /// The bytes that are counted for each buffered array in addition to its values. This bounds the
 /// memory of many tiny batches.
 const ARRAY_OVERHEAD: usize = 256;
+
+/// The fewest rows of an array for which runs save more memory than their own overhead.
+const MIN_ROWS_FOR_RUNS: usize = 64;
+
+/// The size at which a mostly null leaf is encoded. Hundreds of them would otherwise all wait for
+/// the end of the file, when no rows come in meanwhile.
+const SPARSE_PAGE_BYTES: usize = 64 << 10;
 
 /// The field and Arrow type of one leaf.
 pub struct LeafSchema {
@@ -29,12 +42,30 @@ pub struct LeafSchema {
     pub column: Column,
     /// The field names from the top-level field down to the leaf.
     pub path: Vec<String>,
+    /// The options for our own encoder. `None` if the Lance crates must encode the leaf.
+    pub options: Option<Options>,
+    /// Whether a page can be encoded from runs, without a slot for each null.
+    pub takes_runs: bool,
 }
 
 impl LeafSchema {
-    pub fn all_in(schema: &lance::Schema, version: ConcreteFileVersion) -> Vec<Self> {
-        let leaves = schema.fields.iter().flat_map(|field| prune(field, version));
-        leaves.map(|(path, stored)| Self { column: Column::of(&stored), stored, path }).collect()
+    pub fn all_in(schema: &lance::Schema, format: Format) -> Vec<Self> {
+        let leaves = schema.fields.iter().flat_map(|field| prune(field, format.version));
+        leaves.map(|(path, stored)| Self::new(path, stored, format)).collect()
+    }
+
+    /// The bytes that a null row takes before its page is encoded.
+    pub fn null_bytes(&self) -> usize {
+        if self.takes_runs { 0 } else { fixed_width(self.column.data_type()) }
+    }
+
+    fn new(path: Vec<String>, stored: lance::Field, format: Format) -> Self {
+        let column = Column::of(&stored);
+        let options = format.encoder_options();
+        let options = options.filter(|_| !has_dictionary(&stored) && !is_packed(&stored));
+        let leaf = (1..path.len()).fold(&column, |parent, _| &parent.children[0]);
+        let takes_runs = options.is_some_and(|options| can_encode_runs(leaf.data_type(), options));
+        Self { stored, column, path, options, takes_runs }
     }
 }
 
@@ -62,19 +93,33 @@ impl LeafBuffer {
         }
     }
 
-    pub fn push(&mut self, array: ArrayRef) {
-        self.reservation.add(self.memory_size_of(&array) + ARRAY_OVERHEAD);
-        self.buffered.push(array);
+    /// Whether the buffered values fill a page, which for most leaves has `page_bytes`.
+    pub fn is_full(&self, page_bytes: usize) -> bool {
+        let is_runs = |array: &ArrayRef| matches!(array.data_type(), DataType::RunEndEncoded(..));
+        let (bytes, overhead) = (self.reservation.bytes(), self.buffered.len() * ARRAY_OVERHEAD);
+        bytes >= page_bytes
+            || (self.leaf_schema.options.is_some_and(|it| it.compression == Compression::Fast)
+                && bytes >= SPARSE_PAGE_BYTES + overhead
+                && self.buffered.iter().all(is_runs))
     }
 
-    /// The bytes that `array` takes once it is converted to the leaf's type.
-    pub fn memory_size_of(&self, array: &dyn Array) -> usize {
-        memory_size(array).max(array.len() * fixed_width(self.leaf_schema.column.data_type()))
+    pub fn push(&mut self, mut array: ArrayRef) -> Result<()> {
+        if self.leaf_schema.takes_runs
+            && array.len() >= MIN_ROWS_FOR_RUNS
+            && !matches!(array.data_type(), DataType::RunEndEncoded(..))
+            && let Some(runs) = Runs::of_mostly_null(&array)?
+        {
+            array = runs.into_array()?;
+        }
+        let bytes = memory_size(&array).max(array.len() * self.leaf_schema.null_bytes());
+        self.reservation.add(bytes + ARRAY_OVERHEAD);
+        self.buffered.push(array);
+        Ok(())
     }
 }
 
 /// Splits `columns`, which hold `fields`, into one array for each leaf, in the order of
-/// [`LeafSchema::all_in`].
+/// [`LeafSchema::all_in`]. A leaf that is run-end encoded at any depth becomes so as a whole.
 pub fn split(
     fields: &[lance::Field],
     columns: &[ArrayRef],
@@ -86,12 +131,34 @@ pub fn split(
             leaves.push((field.name.clone(), array.clone()));
             continue;
         }
-        for inner in split(&field.children, array.as_struct().columns(), version)? {
-            let wrapped = arrays::struct_of(vec![inner], array.nulls().cloned(), array.len())?;
-            leaves.push((field.name.clone(), Arc::new(wrapped) as ArrayRef));
+        let runs = Runs::of(array);
+        let parent = runs.as_ref().map_or(array, |runs| &runs.values).as_struct();
+        for (name, inner) in split(&field.children, parent.columns(), version)? {
+            let mut leaf = match Runs::of(&inner) {
+                Some(inner) => inner.inside_struct(name, parent.nulls())?.into_array()?,
+                None => {
+                    let nulls = parent.nulls().cloned();
+                    Arc::new(arrays::struct_of(vec![(name, inner)], nulls, parent.len())?)
+                }
+            };
+            if let Some(Runs { ends, .. }) = &runs {
+                leaf = Runs { ends: ends.clone(), values: without_runs(&leaf)? }.into_array()?;
+            }
+            leaves.push((field.name.clone(), leaf));
         }
     }
     Ok(leaves)
+}
+
+pub fn has_dictionary(field: &lance::Field) -> bool {
+    match field.children.is_empty() {
+        true => matches!(field.data_type(), DataType::Dictionary(..)),
+        false => field.children.iter().any(has_dictionary),
+    }
+}
+
+fn is_packed(field: &lance::Field) -> bool {
+    field.is_packed_struct() || field.children.iter().any(is_packed)
 }
 
 fn is_split(field: &lance::Field, version: ConcreteFileVersion) -> bool {
@@ -104,7 +171,8 @@ fn prune(field: &lance::Field, version: ConcreteFileVersion) -> Vec<(Vec<String>
     if !is_split(field, version) {
         return vec![(vec![field.name.clone()], field.clone())];
     }
-    let childless = lance::Field { children: Vec::new(), ..field.clone() };
+    let mut childless = field.clone();
+    childless.children = Vec::new();
     let inner = field.children.iter().flat_map(|child| prune(child, version));
     inner
         .map(|(mut path, child)| {

@@ -19,7 +19,7 @@ pub use data_file::WrittenFile;
 pub use format::Format;
 pub use sink::{Destination, Folder, Sink};
 
-use self::{data_file::Status, page_scheduler::PageScheduler};
+use self::{budget::BudgetUse, data_file::Status, page_scheduler::PageScheduler};
 use crate::{
     Error, Result, Schema,
     arrays::Batch,
@@ -58,13 +58,16 @@ struct State {
     page_scheduler: PageScheduler,
     /// Rows that were pushed when there was no room for them.
     backlog: Option<Batch>,
+    /// Dropped when the writer ends, since JavaScript may keep it for long afterwards.
+    budget_use: Option<BudgetUse>,
 }
 
 impl Writer {
     pub fn new(settings: Settings, schema: Arc<Schema>) -> Self {
         let status = Arc::new(Status::default());
         let page_scheduler = PageScheduler::new(settings.clone(), schema, status.clone());
-        let state = Mutex::new(State { page_scheduler, backlog: None });
+        let budget_use = Some(BudgetUse::new(settings.budget.clone()));
+        let state = Mutex::new(State { page_scheduler, backlog: None, budget_use });
         Self { state, status, settings, closing: Default::default() }
     }
 
@@ -75,8 +78,7 @@ impl Writer {
     /// Changes the schema for later batches. `schema` must have every field of the current one.
     pub fn evolve_schema(&self, schema: Arc<Schema>) -> Result<()> {
         self.check()?;
-        lock(&self.state).page_scheduler.evolve_schema(schema);
-        Ok(())
+        lock(&self.state).page_scheduler.evolve_schema(schema)
     }
 
     /// Adds rows, which must conform to the schema. Returns false if the memory budget is full, and
@@ -114,6 +116,7 @@ impl Writer {
         };
         let (names, tasks): (Vec<_>, Vec<_>) = files.into_iter().unzip();
         let written: Result<Vec<_>> = futures::future::join_all(tasks).await.into_iter().collect();
+        lock(&self.state).budget_use = None;
         let written = self.check().and(written);
         if written.is_err() {
             for (number, name) in names.iter().enumerate() {
@@ -153,7 +156,7 @@ impl Writer {
     /// removes the file.
     fn abandon(&self) -> impl Future<Output = ()> + use<> {
         let mut state = lock(&self.state);
-        state.backlog = None;
+        (state.backlog, state.budget_use) = (None, None);
         state.page_scheduler.abandon();
         let files = std::mem::take(&mut state.page_scheduler.files);
         let settings = self.settings.clone();

@@ -79,13 +79,15 @@ impl PageScheduler {
             return Ok(0);
         }
 
-        let step = room.min(self.in_flight.limit).min(budget.in_flight.limit / 2);
-        let rows = rows_within(batch, step).clamp(1, max_rows - self.rows_in_file);
+        let step = room.min(self.in_flight.limit()).min(budget.in_flight.limit() / 2);
+        let null_bytes: usize = self.leaves.iter().map(|leaf| leaf.leaf_schema.null_bytes()).sum();
+        let rows = rows_within(batch, step).min(step / null_bytes.max(1));
+        let rows = rows.clamp(1, max_rows - self.rows_in_file);
         let taken = batch.slice(0, rows);
         let arrays =
             leaf_buffer::split(&self.schema.stored.fields, taken.columns(), format.version)?;
         for (leaf, (_, array)) in self.leaves.iter_mut().zip(arrays) {
-            leaf.push(array);
+            leaf.push(array)?;
         }
         self.rows_in_file += rows;
 
@@ -100,15 +102,16 @@ impl PageScheduler {
     /// Changes to a schema that has more fields, or types for fields that were all null. The open
     /// file takes the new schema if it can, so that columns which appear late do not cause small
     /// files.
-    pub fn evolve_schema(&mut self, schema: Arc<Schema>) {
+    pub fn evolve_schema(&mut self, schema: Arc<Schema>) -> Result<()> {
         let mut leaves = self.new_leaves(&schema);
-        if self.rows_in_file > 0 && !self.carry_over(&mut leaves) {
+        if self.rows_in_file > 0 && !self.carry_over(&mut leaves)? {
             self.end_file();
             leaves = self.new_leaves(&schema);
         }
         self.leaves = leaves;
         self.schema = schema;
         self.schema_number += 1;
+        Ok(())
     }
 
     pub fn end_file(&mut self) {
@@ -118,8 +121,8 @@ impl PageScheduler {
         // An object store's upload may hold the end of a file in memory until the file is closed.
         let in_flight = self.settings.budget.in_flight.clone();
         let size = self.open.as_ref().map_or(0, DataFile::written) as usize + self.buffered();
-        let closing_bytes = size.min(in_flight.limit / 2).max(OPEN_FILE_BYTES);
-        self.flush_largest(0, 0);
+        let closing_bytes = size.min(in_flight.limit() / 2).max(OPEN_FILE_BYTES);
+        self.flush_largest(|_| true, 0);
         let file_end = FileEnd {
             schema: self.schema.clone(),
             schema_number: self.schema_number,
@@ -144,18 +147,19 @@ impl PageScheduler {
 
     fn flush_full_leaves(&mut self) {
         let budget = self.settings.budget.clone();
-        self.flush_largest(budget.page_bytes, 0);
+        self.flush_largest(|leaf| leaf.is_full(budget.page_bytes), 0);
         let buffered = self.buffered();
-        if budget.buffered.is_full() || buffered > self.in_flight.limit * 2 {
-            self.flush_largest(0, buffered - (buffered / 4).min(budget.in_flight.limit));
+        if budget.buffered.is_full() || buffered > self.in_flight.limit() * 2 {
+            self.flush_largest(|_| true, buffered - (buffered / 4).min(budget.in_flight.limit()));
         }
     }
 
-    /// Encodes a page from each leaf buffer of at least `least` bytes, largest first, until only
+    /// Encodes a page from each leaf buffer that `is_wanted`, largest first, until only
     /// `keep` bytes stay buffered.
-    fn flush_largest(&mut self, least: usize, keep: usize) {
+    fn flush_largest(&mut self, is_wanted: impl Fn(&LeafBuffer) -> bool, keep: usize) {
         let size = |index: &usize| self.leaves[*index].reservation.bytes();
-        let mut full: Vec<_> = (0..self.leaves.len()).filter(|i| size(i) >= least.max(1)).collect();
+        let is_ready = |index: &usize| size(index) > 0 && is_wanted(&self.leaves[*index]);
+        let mut full: Vec<_> = (0..self.leaves.len()).filter(is_ready).collect();
         full.sort_by_key(|index| std::cmp::Reverse(size(index)));
         let mut buffered = self.buffered();
         for index in full {
@@ -199,7 +203,7 @@ impl PageScheduler {
     }
 
     fn new_leaves(&mut self, schema: &Schema) -> Vec<LeafBuffer> {
-        let leaf_schemas = LeafSchema::all_in(&schema.stored, self.settings.format.version);
+        let leaf_schemas = LeafSchema::all_in(&schema.stored, self.settings.format);
         let ids = self.next_id..;
         self.next_id += leaf_schemas.len();
         let pool = &self.settings.budget.buffered;
@@ -213,10 +217,10 @@ impl PageScheduler {
     /// Fills the new schema's `leaves` with the open file's rows so far. Returns false if a leaf
     /// whose type has changed needs rows that are already in pages, or if the nulls for new leaves
     /// would not fit the memory budget.
-    fn carry_over(&self, leaves: &mut [LeafBuffer]) -> bool {
+    fn carry_over(&self, leaves: &mut [LeafBuffer]) -> Result<bool> {
         // A new struct would be null in the earlier rows, which 2.0 cannot store.
         if self.settings.format.version == ConcreteFileVersion::V2_0 {
-            return false;
+            return Ok(false);
         }
         // A new field needs the validity of its enclosing struct, and any existing leaf inside that
         // struct has it.
@@ -242,15 +246,15 @@ impl PageScheduler {
                             == leaf.leaf_schema.column.data_type() =>
                     {
                         (leaf.id, leaf.flushed_rows) = (old.id, old.flushed_rows);
-                        old.buffered.iter().for_each(|array| leaf.push(array.clone()));
+                        old.buffered.iter().try_for_each(|array| leaf.push(array.clone()))?;
                         continue;
                     }
                     Some(old) if old.flushed_rows == 0 => &old.buffered[..],
-                    Some(_) => return false,
+                    Some(_) => return Ok(false),
                 };
-            arrays.iter().for_each(|array| leaf.push(array.clone()));
+            arrays.iter().try_for_each(|array| leaf.push(array.clone()))?;
             added += leaf.reservation.bytes();
         }
-        added <= self.settings.budget.buffered.limit / 2
+        Ok(added <= self.settings.budget.buffered.limit() / 2)
     }
 }

@@ -3,19 +3,20 @@
 
 use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef};
-use arrow_schema::DataType;
-use lance_core::datatypes as lance;
-use lance_file::version::ConcreteFileVersion;
-use lancewright_encoding::{Options, can_skip_concat, encode_page};
+use arrow_array::{Array, ArrayRef, cast::AsArray, types::Int32Type};
+use lancewright_encoding::{can_skip_concat, encode_page, encode_runs};
 
 use super::{
     container::{Page, encoding_of},
     format::Format,
-    leaf_buffer::LeafSchema,
+    leaf_buffer::{LeafSchema, has_dictionary},
     upstream,
 };
-use crate::{Code, Error, Result, arrays::conform, statistics::PageStatistics};
+use crate::{
+    Code, Error, Result,
+    arrays::{Problem, Runs, conform, without_runs},
+    statistics::PageStatistics,
+};
 
 /// The pages that one flush of a leaf buffer produced.
 pub struct Encoded {
@@ -32,14 +33,16 @@ pub async fn encode(
     format: Format,
 ) -> Result<Encoded> {
     let mut arrays = conformed(buffered, &leaf_schema)?;
-    let has_dictionary = has_dictionary(&leaf_schema.stored);
-    let is_ours = format.version != ConcreteFileVersion::V2_0
-        && !has_dictionary
-        && !is_packed(&leaf_schema.stored);
-    let options = is_ours.then(|| Options {
-        compression: format.compression,
-        large_chunks: format.version == ConcreteFileVersion::V2_2,
-    });
+    let options = leaf_schema.options;
+    if let Some(options) = options.filter(|_| leaf_schema.takes_runs)
+        && let Some(runs) = Runs::concat(&arrays)?
+        && let Some(page) = encode_runs(&runs.ends, &runs.values, options)
+    {
+        let page =
+            Page::new(first_row, runs.rows() as u64, encoding_of(&page.layout)?, page.buffers);
+        return Ok(Encoded { pages: vec![(0, page)], statistics: PageStatistics::of_runs(&runs) });
+    }
+    arrays = arrays.iter().map(without_runs).collect::<Result<_>>()?;
     if options.is_none() || !can_skip_concat(&arrays) {
         arrays = vec![join(arrays)?];
     }
@@ -52,7 +55,7 @@ pub async fn encode(
 
     let statistics = PageStatistics::of(&arrays, None);
     let mut array = join(arrays)?;
-    if has_dictionary {
+    if has_dictionary(&leaf_schema.stored) {
         array = arrow_cast::cast(&array, &leaf_schema.stored.data_type()).map_err(|cause| {
             let name = &leaf_schema.stored.name;
             let message = format!(
@@ -67,26 +70,22 @@ pub async fn encode(
     })
 }
 
-/// Converts arrays that were buffered under an earlier schema to the leaf's current type.
+/// Converts arrays to the leaf's type. Those that lack it were buffered under an earlier schema.
 fn conformed(buffered: Vec<ArrayRef>, leaf_schema: &LeafSchema) -> Result<Vec<ArrayRef>> {
-    let current = |array: ArrayRef| match array.data_type() == leaf_schema.column.data_type() {
-        true => Ok(array),
-        false => conform(&array, &leaf_schema.column).map(|conformed| conformed.array),
+    let current = |array: ArrayRef| {
+        let values = array.as_run_opt::<Int32Type>().map_or(&array, |runs| runs.values());
+        if values.data_type() == leaf_schema.column.data_type() {
+            return Ok(array);
+        }
+        let conformed = conform(&array, &leaf_schema.column)?;
+        match conformed.faults.iter().find(|fault| matches!(fault.problem, Problem::Unfit)) {
+            Some(fault) => Err(Error::internal(format!("a buffered value is unfit: {fault:?}"))),
+            None => Ok(conformed.array),
+        }
     };
     buffered.into_iter().map(current).collect()
 }
 
 fn join(arrays: Vec<ArrayRef>) -> Result<ArrayRef> {
     Ok(arrow_select::concat::concat(&arrays.iter().map(AsRef::as_ref).collect::<Vec<_>>())?)
-}
-
-fn has_dictionary(field: &lance::Field) -> bool {
-    match field.children.is_empty() {
-        true => matches!(field.data_type(), DataType::Dictionary(..)),
-        false => field.children.iter().any(has_dictionary),
-    }
-}
-
-fn is_packed(field: &lance::Field) -> bool {
-    field.is_packed_struct() || field.children.iter().any(is_packed)
 }

@@ -106,8 +106,8 @@ impl IfExists {
 #[serde(rename_all = "camelCase")]
 pub enum Changes {
     Nothing,
-    /// Only temporary state of the connection. A `DROP` also counts as this until the host has
-    /// found what it drops.
+    /// Only temporary state of the connection. This includes DROP TABLE and DROP VIEW, whose target
+    /// may be temporary: the host checks `readOnly` again once it has looked the target up.
     Connection,
     Storage,
 }

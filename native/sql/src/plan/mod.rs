@@ -52,7 +52,7 @@ struct Scope {
     purpose: Purpose,
     /// The views that are being expanded around the query, outermost first.
     views: Vec<String>,
-    /// Internal functions for this query, in addition to the built-in and user-defined ones.
+    /// Functions for this query alone: the assignment casts of an INSERT or an UPDATE.
     functions: Vec<Arc<ScalarUDF>>,
     /// The table that the statement changes, which the query names as `table_refs::TARGET`.
     target: Option<TableInfo>,

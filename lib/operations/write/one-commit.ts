@@ -22,7 +22,7 @@ const FINAL_CODES = new Set(['STORAGE', 'COMMIT_UNKNOWN', 'INTERNAL']);
  * Writes all of `source` in one commit. It starts again if a cached version or the inferred types of files
  * prove wrong.
  */
-export async function writeOnce(
+export async function writeInOneCommit(
   context: WriterContext,
   source: SourceKind,
   options: WriteOptions,
