@@ -273,6 +273,12 @@ lists.append([1, 2]); lists.sheet_state = "hidden"`,
       await expect(imported(from.xlsx(damaged))).toFailWith('INVALID_VALUE', /cut short/);
   });
 
+  test('refuses a workbook that has lost its styles, whose dates would be numbers', async () => {
+    const bytes = readFileSync(await workbook('[["day"], [date(2026, 1, 31)]]'), 'latin1');
+    const renamed = Buffer.from(bytes.replaceAll('xl/styles.xml', 'xl/stylez.xml'), 'latin1');
+    await expect(imported(from.xlsx(renamed))).toFailWith('INVALID_VALUE', /styles are missing/);
+  });
+
   test('refuses a small workbook that unpacks past a limit', async () => {
     const padded = await patched(await workbook(SMALL), 'sheet1', 'xml + b" " * 400_000_000');
     const repeating = await byXlsxWriter(

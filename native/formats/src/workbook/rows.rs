@@ -81,6 +81,10 @@ impl SheetRows {
             if row >= MAX_ROWS || column >= MAX_COLUMNS {
                 return Err(damaged(label, FORMAT, "a cell lies outside the sheet"));
             }
+            // Without its number format, a date would pass for a number.
+            if style > 0 && formats.is_empty() {
+                return Err(damaged(label, FORMAT, "its styles are missing"));
+            }
             let format = formats.get(style).unwrap_or(&general);
             let Some(value) = format.read(cell.get_value(), is_1904) else { continue };
             if last.replace(position) >= Some(position) {
