@@ -207,8 +207,6 @@ describe('files as people save them read like clean ones', () => {
       utf16(`\ufeff${saved({ delimiter: '\t', end: '\r\n' })}`),
       { encoding: 'utf-16le', delimiter: '\t' },
     ],
-    'UTF-16 with no mark': [utf16(clean).swap16(), { encoding: 'utf-16be' }],
-    'Windows-1252': [Buffer.from(clean.replace('€', '\x80'), 'latin1'), { encoding: 'windows-1252' }],
     'carriage returns': [saved({ end: '\r' })],
     'doubled line ends': [saved({ end: '\r\r\n' })],
     'no last line end': [clean.trimEnd()],
@@ -271,7 +269,6 @@ describe('files as people save them read like clean ones', () => {
     ['Al\t\\N\nBo\t2\nCy\t3\n', 'column1', 3],
     ['Al,1980,2020\nBo,1975,2011\n', 'column1', 2],
     [',0,1\n0,0.5,0.6\n1,0.1,0.2\n', '0', 2],
-    ['country,2020\nFR,1.5\nDE,2.5\n', '2020', 2],
     ['product,2026-01-01,2026-01-02\nA,10,20\n', 'product', 1],
     ['Population,,\n,,\ncountry,2019,2020\nFR,1,2\nDE,3,4\n', '2019', 2],
     [
@@ -292,6 +289,7 @@ describe('files as people save them read like clean ones', () => {
   test.each([
     ['id,name,,\nA1,Al,x,y\nA2,Bo,3,z\nA3,Cy,4,z\n', /skipRows/],
     ['title\nJaws\nLock, Stock, Barrel\nRed, White, Blue\n', /skipRows/],
+    ['country,2020\nFR,1.5\nDE,2.5\n', /header: true.*header: false/],
     ['1,a,unknown\n2,b,5\n3,c,6\n', /header: true.*header: false/],
     [['name,city\nAl,Paris\n', 'Bo,Rome\nCy,Oslo\n'], /with header/],
   ])('%j is asked about', async (texts, message) => {
@@ -322,20 +320,8 @@ describe('files as people save them read like clean ones', () => {
     expect(await pylanceTypes(await written(csv('a,b\n')))).toEqual({ a: 'null', b: 'null' });
   });
 
-  test('another script must be named', async () => {
-    const cyrillic = Buffer.from('id,name\n1,\xcc\xee\xf1\xea\xe2\xe0\n', 'latin1');
-    await expect(read(cyrillic)).toFailWith('INVALID_VALUE', /encoding/, { line: 2, option: 'encoding' });
-    await expect(read(Buffer.from('a,b\nLi,\xc4\xd0\n', 'latin1'))).toFailWith(
-      'INVALID_VALUE',
-      /encoding/,
-    );
-    expect(await read(cyrillic, { encoding: 'windows-1251' })).toEqual([{ id: 1n, name: 'Москва' }]);
-    await expect(read(cyrillic, { encoding: 'klingon' })).toFailWith('INVALID_ARGUMENT', /klingon/);
-  });
-
-  test('Windows-1252 is noticed after megabytes of ASCII', async () => {
-    const rows = await read(Buffer.from(column([...Array(400_000).fill('plain'), 'caf\xe9']), 'latin1'));
-    expect(rows.at(-1).n).toBe('café');
+  test('an unknown encoding is refused', async () => {
+    await expect(read(clean, { encoding: 'klingon' })).toFailWith('INVALID_ARGUMENT', /klingon/);
   });
 
   test('nullValues replace the usual words, in every column', async () => {
@@ -346,12 +332,9 @@ describe('files as people save them read like clean ones', () => {
   });
 
   test('guesses, and what made a column text, are noted', async () => {
-    const { notes } = await csv(
-      Buffer.from('Sales\n\nid,a.b\n1,caf\xe9\n2,b\nTotal,c\n', 'latin1'),
-    ).inspect();
+    const { notes } = await csv('Sales\n\nid,a.b\n1,a\n2,b\nTotal,c\n').inspect();
     expect(notes).toEqual([
       '<bytes>: passed over 2 lines above the table.',
-      '<bytes>: the text is not UTF-8, and is taken for Windows-1252.',
       '<bytes>: column "a.b" is named "a_b".',
       '<bytes>, line 6: "Total" makes column "id" a string.',
     ]);
@@ -474,7 +457,7 @@ describe('bad records', () => {
 
   test('the first fails the write, with its file and line', async () => {
     const [file, path] = [fileOf(text), freshPath()];
-    await expect(write(path, from.csv(file), { types })).toFailWith(
+    await expect(write(path, from.csv(file, { encoding: 'utf-8' }), { types })).toFailWith(
       'INVALID_VALUE',
       /1 cell, but the table has 2/,
       { file, line: 4, row: 1 },
@@ -483,7 +466,7 @@ describe('bad records', () => {
   });
 
   test('onBadRow gets their text, in order', async () => {
-    expect(await sifted(csv(text), { types })).toEqual({
+    expect(await sifted(csv(text, { encoding: 'utf-8' }), { types })).toEqual({
       rows: [
         { id: 1, note: 'two\r\nlines' },
         { id: 6, note: 'éé' },
@@ -525,7 +508,7 @@ describe('bad records', () => {
       line: 2,
     });
     await expect(imported(from.csv(endless('', ',')))).toFailWith('LIMIT_EXCEEDED', /64 MiB/);
-    await expect(read(gzipSync(Buffer.alloc(100 << 20)))).toFailWith('LIMIT_EXCEEDED', /64 MiB/);
+    await expect(read(gzipSync(Buffer.alloc(100 << 20, 'x')))).toFailWith('LIMIT_EXCEEDED', /64 MiB/);
     await expect(read(range(10_001, (index) => `c${index}`).join())).toFailWith(
       'LIMIT_EXCEEDED',
       /10000 columns/,

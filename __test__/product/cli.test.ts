@@ -172,7 +172,10 @@ test.each([
 
 test('a failure names flags, and is one JSON value with --json', async () => {
   const result = await lancewright('import', fileOf('id,day\n1,01/02/2026\n'), freshPath(), '--json');
-  expect(result).toMatchObject({ status: 1, stderr: expect.stringContaining('Pass --date-format DD/MM/YYYY for the day') });
+  expect(result).toMatchObject({
+    status: 1,
+    stderr: expect.stringContaining('Pass --date-format DD/MM/YYYY for the day'),
+  });
   expect(JSON.parse(result.stdout)).toMatchObject({ error: { code: 'INVALID_VALUE', line: 2 } });
 });
 

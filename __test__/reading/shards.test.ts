@@ -290,7 +290,7 @@ describe('splits of files', () => {
       'decimal mark',
     );
     const [part] = await from.csv(file).split({ count: 1 });
-    await expect(scanPart({ ...part, format: 2 })).toFailWith('UNSUPPORTED', 'format 2');
+    await expect(scanPart({ ...part, format: 3 })).toFailWith('UNSUPPORTED', 'format 3');
     utimesSync(file, 1, 1);
     await expect((await scanPart(part)).toArray()).toFailWith('CONFLICT', 'has changed');
     appendFileSync(file, '3\n');

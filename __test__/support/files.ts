@@ -1,6 +1,6 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { memoryStore, openDataset, write } from 'lancewright';
+import { memoryStore, openDataset, t, write } from 'lancewright';
 import { freshPath } from './datasets';
 import { root } from './node';
 
@@ -47,4 +47,19 @@ export async function* inPieces(content, size: number) {
 export async function* endless(start: string, piece: string) {
   yield start;
   for (const bytes = Buffer.from(piece.repeat(1 << 16)); ;) yield bytes;
+}
+
+/**
+ * The ways out of an import's error that give options a value, each as the options to add. Those of the source and
+ * the `types` of the write are mixed.
+ */
+export function adviceOf(error): Record<string, unknown>[] {
+  const settingOf = ({ option, value }) =>
+    option === 'types'
+      ? [option, { [value.column]: t[/^t\.(\w+)\(\)$/.exec(value.type)[1]]() }]
+      : [option, value];
+  return error.wording.remedy
+    .map((way) => (way.parts ?? []).filter((part) => part.value !== undefined).map(settingOf))
+    .filter((settings) => settings.length > 0)
+    .map(Object.fromEntries);
 }

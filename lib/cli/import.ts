@@ -83,11 +83,18 @@ export function addImport(program: Command, signal: AbortSignal): void {
     )
     .option('--dry-run', 'read all, show the schema and what was detected, and change nothing')
     .option('--no-partitions', 'make no columns of key=value folders')
-    .optionsGroup('Text, each detected unless it is given:')
-    .option('--encoding <name>', 'such as utf-16le, windows-1251 or shift_jis')
+    .optionsGroup('Text:')
+    .option('--encoding <name>', 'such as windows-1252 or shift_jis; default: UTF-8')
     .option('--delimiter <character>', 'or "tab"', flags.delimiter)
     .option('--quote <character>', 'what encloses cells; "" for nothing')
-    .option('--pad-rows', 'fill records that lack their last cells with nulls (never detected)')
+    .addOption(
+      new Option('--escape <how>', 'a quote as "" or \\", or a text dump of PostgreSQL or MySQL').choices([
+        'double',
+        'backslash',
+        'text',
+      ]),
+    )
+    .option('--pad-rows', 'fill records that lack their last cells with nulls')
     .option('--header', 'the first row names the columns')
     .option('--no-header', 'it does not')
     .option('--names <a,b>', 'names for the columns of a file that has no header', flags.names)
@@ -97,6 +104,7 @@ export function addImport(program: Command, signal: AbortSignal): void {
     .option('--null <word>', 'a cell that means null; may be repeated', flags.repeated)
     .addOption(new Option('--decimal-mark <mark>').choices(['.', ',']))
     .option('--date-format <pattern>', 'such as DD/MM/YYYY')
+    .option('--time-zone <zone>', 'of times that have no offset, such as Europe/Paris')
     .option('--at <key>', 'where the rows are in JSON, such as data.items')
     .optionsGroup('Options:')
     .addHelpText(

@@ -57,6 +57,11 @@ function shellWord(text: string): string {
 /** The CSV option `header` is spread over up to three flags. The `--header` of `sql` is an HTTP header instead. */
 function spellHeader(command: Command, value: unknown): string | undefined {
   if (!hasFlag(command, '--no-header')) return undefined;
+  if (Array.isArray(value)) {
+    // `--names` cannot hold a name with a comma, so the columns then get numbers.
+    const canName = hasFlag(command, '--names') && !value.some((name: string) => name.includes(','));
+    return canName ? `--names ${shellWord(value.join(','))}` : '--no-header';
+  }
   const candidates =
     typeof value === 'boolean'
       ? [value ? '--header' : '--no-header']

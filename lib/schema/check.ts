@@ -129,7 +129,7 @@ function checkMetadata(metadata: unknown, where: string): void {
   throw invalidArgument(`${where} has metadata that is not an object of strings: ${show(metadata)}.`);
 }
 
-function isZone(zone: string): boolean {
+export function isZone(zone: string): boolean {
   if (/^[+-]\d\d(:?\d\d)?$/.test(zone)) return true;
   try {
     return Boolean(new Intl.DateTimeFormat('en', { timeZone: zone }));

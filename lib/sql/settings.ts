@@ -55,6 +55,12 @@ const COMPRESSIONS = new Map([
   ['lz4_raw', 'lz4'],
 ]);
 
+/** DataFusion and DuckDB name the character that escapes a quote. */
+const ESCAPES = new Map([
+  ['"', 'double'],
+  ['\\', 'backslash'],
+]);
+
 const aFlag: ValueParser = {
   expected: 'true or false',
   parse: (text) => BOOLEANS.get(text?.toLowerCase() ?? 'true'),
@@ -101,12 +107,14 @@ export const EXTERNAL_TABLE_SETTINGS: Settings<ExternalTableOptions> = {
   has_header: ['header', aFlag],
   delimiter: ['delimiter', aCharacter],
   quote: ['quote', aText],
+  escape: ['escape', textAs((text) => ESCAPES.get(text) ?? text)],
   null_value: ['nullValues', textAs((text) => [text])],
   skip_rows: ['skipRows', aCount],
   truncated_rows: ['padRows', aFlag],
   trim: ['trim', aFlag],
   decimal_mark: ['decimalMark', aText],
   date_format: ['dateFormat', aText],
+  time_zone: ['timeZone', aText],
   encoding: ['encoding', aText],
   at: ['at', aText],
   // This applies to the files that INSERT adds. The compression of existing files is detected.

@@ -70,5 +70,7 @@ function spellCopyMode({ value }: Term): string | undefined {
 }
 
 function withValue(setting: string, { value }: Term): string {
+  // SQL names the columns in their declaration, so a list of names means only that there is no header.
+  if (Array.isArray(value)) return `${setting} 'false'`;
   return value === undefined ? setting : `${setting} '${String(value).replaceAll("'", "''")}'`;
 }

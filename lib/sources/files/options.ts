@@ -9,6 +9,7 @@ import {
   areStrings,
   oneOf,
 } from '../../options.js';
+import { isZone } from '../../schema/check.js';
 import type { Schema } from '../../schema/types.js';
 import { type StorageOptions, storageRules } from '../../storage/options.js';
 import { option, phrase } from '../../wording.js';
@@ -27,13 +28,21 @@ export interface FileOptions extends StorageOptions {
 
 /** Options for reading CSV, JSON and NDJSON. */
 export interface TextOptions extends FileOptions {
-  /** The text's encoding, by a name that browsers know, such as `'utf-16le'` or `'shift_jis'`. Default: detected. */
+  /**
+   * The text's encoding, by a name that browsers know, such as `'windows-1252'` or `'shift_jis'`. A byte-order
+   * mark outranks it. Default: UTF-8.
+   */
   readonly encoding?: string;
   /**
    * The pattern of dates, such as `'DD/MM/YYYY'`, `'M/D/YY'`, `'YYYYMMDD'` or `'%d/%m/%Y'`. A time of day may
    * follow any date. Default: detected.
    */
   readonly dateFormat?: string;
+  /**
+   * The zone of times that have no offset, such as `'Europe/Paris'` or `'+05:30'`. They are then stored as
+   * instants, and one that a change of the clocks repeats or skips is a bad row. Default: they stay local times.
+   */
+  readonly timeZone?: string;
 }
 
 /** Options of `from.json`. */
@@ -54,6 +63,12 @@ export interface CsvOptions extends TextOptions {
    * detected.
    */
   readonly quote?: '"' | "'" | '';
+  /**
+   * How a cell holds special characters: `'double'` for `""` inside quotes, `'backslash'` for `\"` inside quotes,
+   * or `'text'` for the text dumps of PostgreSQL and MySQL. Default: `'double'`, but a file that may have one of
+   * the others is refused.
+   */
+  readonly escape?: 'double' | 'backslash' | 'text';
   /** Whether a record may lack cells at its end, which are then null. Default false. */
   readonly padRows?: boolean;
   /** Whether the first row names the columns; or the names, for a file that has no such row. Default: detected. */
@@ -129,14 +144,25 @@ export const aDelimiter: Rule = {
   accepts: (value) => typeof value === 'string' && /^\p{ASCII}$/u.test(value) && !'"\r\n'.includes(value),
 };
 
+const aTimeZone: Rule = {
+  expected: "a zone such as 'UTC', 'Europe/Paris' or '+05:30'",
+  accepts: (value) => typeof value === 'string' && isZone(value),
+};
+
 export const fileRules: Rules<FileOptions> = { ...storageRules, partitions: aBoolean, onDetect: aFunction };
-export const textRules: Rules<TextOptions> = { ...fileRules, encoding: aString, dateFormat: aString };
+export const textRules: Rules<TextOptions> = {
+  ...fileRules,
+  encoding: aString,
+  dateFormat: aString,
+  timeZone: aTimeZone,
+};
 export const jsonRules: Rules<JsonOptions> = { ...textRules, at: aString };
 
 export const csvRules: Rules<CsvOptions> = {
   ...textRules,
   delimiter: aDelimiter,
   quote: oneOf('"', "'", ''),
+  escape: oneOf('double', 'backslash', 'text'),
   padRows: aBoolean,
   header: {
     expected: 'true, false or an array of names',

@@ -30,15 +30,17 @@ export type Split = {
   readonly sections: readonly FileSection[];
 };
 
-export const SPLIT_FORMAT = 1;
+/** Format 2 added the options `escape` and `timeZone`. A split without them is still written as format 1. */
+export const SPLIT_FORMAT = 2;
 
 /**
- * What the addon detects when asked for cuts: the record boundaries that it found in each file, and whether
- * columns differ in their decimal mark or date order.
+ * What the addon detects when asked for cuts: the record boundaries that it found in each file, whether columns
+ * differ in their decimal mark or date order, and whether two JSON keys had to be named apart.
  */
 type DetectionWithCuts = Omit<Detection, 'files'> & {
   readonly files: readonly (DetectedFile & { readonly cuts?: readonly FileSection['start'][] })[];
   readonly isMixed?: boolean;
+  readonly hasAliases?: boolean;
 };
 
 /**
@@ -85,10 +87,13 @@ export async function splitFiles(
     decimalMark,
     dateFormat,
     isMixed,
+    hasAliases,
   } = (await readParts(inputs, job, signal).next()).value as DetectionWithCuts;
-  if (isMixed) {
-    const problem =
-      'its columns differ in their decimal mark or their order of day and month, which a part alone could not tell';
+  if (isMixed || hasAliases) {
+    const cause = isMixed
+      ? 'its columns differ in their decimal mark or their order of day and month'
+      : 'two of its keys would have one column name';
+    const problem = `${cause}, which a part alone could not tell`;
     throw new LanceError('UNSUPPORTED', phrase`${caller('split')}${problem}.`, {
       remedy: 'import the files whole',
     });
@@ -98,14 +103,14 @@ export async function splitFiles(
   for (const [index, { label, folders }] of files.entries()) {
     const { size, first, middle } = plans[index]!;
     if (size === 0) continue;
-    const { cuts = [], format, encoding, compression } = detected[index]!;
+    const { cuts = [], format: fileFormat, encoding, compression } = detected[index]!;
     const whole = {
       file: schemeOf(label) === 'file' ? resolve(label) : label,
       size,
       modified: inputs.modified.get(label)!,
       folders,
     };
-    if (cuts.length === 0 || (format !== 'parquet' && (compression || encoding !== 'utf-8'))) {
+    if (cuts.length === 0 || (fileFormat !== 'parquet' && (compression || encoding !== 'utf-8'))) {
       parts[middle]!.push(whole);
       continue;
     }
@@ -119,9 +124,10 @@ export async function splitFiles(
     ([name]) => !(name in fileRules),
   );
   const given = withoutUndefined(Object.fromEntries(own));
+  const format = 'escape' in given || 'timeZone' in given ? SPLIT_FORMAT : 1;
   return parts
     .filter(({ length }) => length > 0)
-    .map((sections) => ({ kind: 'files', format: SPLIT_FORMAT, schema, options: given, sections }));
+    .map((sections) => ({ kind: 'files', format, schema, options: given, sections }));
 }
 
 /**

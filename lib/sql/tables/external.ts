@@ -177,7 +177,7 @@ class ExternalTable implements Relation {
         label,
         'rows are added as new files, so its LOCATION must be a folder',
       );
-    const unwritable = (['encoding', 'decimalMark', 'dateFormat', 'quote', 'at'] as const).find(
+    const unwritable = (['encoding', 'decimalMark', 'dateFormat', 'quote', 'escape', 'at'] as const).find(
       (name) => reading[name] !== undefined,
     );
     if (unwritable || reading.skipRows! > Number(this.writing.header))

@@ -51,6 +51,7 @@ pub enum Setting {
     Flag(bool),
     Count(usize),
     Text(String),
+    Names(Vec<String>),
     /// One entry of the option `types`. The type is spelt as in code: `t.int64()`.
     ColumnType {
         column: String,
@@ -104,6 +105,10 @@ impl fmt::Display for Setting {
             Self::Text(text) => {
                 write!(f, "'{}'", text.escape_debug().to_string().replace("\\\"", "\""))
             }
+            Self::Names(names) => {
+                let names = names.iter().map(|name| Self::Text(name.clone()).to_string());
+                write!(f, "[{}]", names.collect::<Vec<_>>().join(", "))
+            }
             Self::ColumnType { column, r#type } => write!(f, "{{ {column:?}: {type} }}"),
         }
     }
@@ -124,6 +129,12 @@ impl From<usize> for Setting {
 impl From<&str> for Setting {
     fn from(text: &str) -> Self {
         Self::Text(text.to_owned())
+    }
+}
+
+impl From<&[&str]> for Setting {
+    fn from(names: &[&str]) -> Self {
+        Self::Names(names.iter().map(|&name| name.to_owned()).collect())
     }
 }
 

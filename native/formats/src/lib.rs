@@ -8,5 +8,6 @@ pub mod import;
 mod input;
 mod options;
 mod text;
+mod time_zone;
 
 pub use lancewright_base::types;

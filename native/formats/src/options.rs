@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{errors::excerpt, types::Field};
+use crate::{errors::excerpt, time_zone::TimeZone, types::Field};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -33,6 +33,7 @@ pub struct Options {
     pub delimiter: Option<char>,
     /// The CSV quote: one ASCII character, or an empty string for no quoting.
     pub quote: Option<String>,
+    pub escape: Option<Escape>,
     #[serde(default)]
     pub pad_rows: bool,
     pub header: Option<Header>,
@@ -41,12 +42,26 @@ pub struct Options {
     pub null_values: Option<Vec<String>>,
     pub decimal_mark: Option<char>,
     pub date_format: Option<DateFormat>,
+    /// The zone of times that have no offset.
+    pub time_zone: Option<TimeZone>,
     pub at: Option<String>,
     /// For an unbounded stream: how long buffered text may wait for more before it is parsed.
     #[serde(rename = "patienceMs")]
     pub max_wait_ms: Option<u64>,
     /// The names of the columns whose types are declared. They help to recognise a CSV header.
     pub known_names: HashSet<String>,
+}
+
+/// How CSV writes the characters that would otherwise end a cell.
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Escape {
+    /// A quote inside quotes is doubled.
+    Double,
+    /// A backslash precedes a quote or a backslash inside quotes.
+    Backslash,
+    /// Backslash escapes stand anywhere, as in the text dumps of PostgreSQL and MySQL.
+    Text,
 }
 
 #[derive(Deserialize)]
@@ -110,9 +125,6 @@ impl Detected {
         if self.header == Some(false) && options.header.is_none() {
             notes.push("the first row is read as data, not as a header".into());
         }
-        if self.encoding.as_deref() == Some("windows-1252") && options.encoding.is_none() {
-            notes.push("the text is not UTF-8, and is taken for Windows-1252".into());
-        }
         let renamed = self.names.iter().filter(|(old, new)| !old.is_empty() && old != new);
         notes.extend(
             renamed.map(|(old, new)| format!("column {} is named {}", excerpt(old), excerpt(new))),
@@ -132,6 +144,9 @@ pub struct Report {
     /// Whether some columns use another convention than `decimal_mark` and `date_format`.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_mixed: bool,
+    /// Whether a JSON key got its column's name only because of another key in the files.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_aliases: bool,
 }
 
 /// The start of a record, at which a file can be split: a byte offset and its line in text, or a

@@ -72,8 +72,7 @@ pub async fn open(job: Arc<Job>, index: usize) -> Result<OpenFile> {
     }));
 
     if format.is_text() {
-        let chunks =
-            text::open(format, reader, input, job.options.clone(), detected.clone()).await?;
+        let chunks = text::open(reader, input, job.options.clone(), detected.clone()).await?;
         let units = chunks.map_ok(|chunk| WorkUnit::Text(Arc::new(chunk))).boxed();
         return Ok(OpenFile { detected, fields: None, units });
     }
@@ -85,7 +84,7 @@ pub async fn open(job: Arc<Job>, index: usize) -> Result<OpenFile> {
 }
 
 /// Chooses a file's format. Magic bytes outrank the `hint` from its name, and must agree with a
-/// `declared` format.
+/// `declared` format. Which kind of text a file holds is settled once it has been decoded.
 fn format_of(head: &[u8], declared: Option<Format>, hint: Option<Format>) -> Result<Format> {
     let other =
         OTHER_FORMATS.iter().find(|(start, _)| head.starts_with(start)).map(|(_, what)| *what);
@@ -100,6 +99,10 @@ fn format_of(head: &[u8], declared: Option<Format>, hint: Option<Format>) -> Res
         }
         _ => None,
     });
+    if head.starts_with(b"version https://git-lfs.github.com/spec/") {
+        return Err(unsupported("the file is a Git LFS pointer, not the data that it points to.")
+            .with_remedy("fetch the data with `git lfs pull`"));
+    }
     if let Some(what) = other {
         return Err(unsupported(format!("the file is {what}.")));
     }
@@ -126,10 +129,5 @@ fn format_of(head: &[u8], declared: Option<Format>, hint: Option<Format>) -> Res
             .with_remedy(phrase!["read it with ", own, " or ", any])
             .with_remedy(phrase!["pass ", Term::option("format").set_to(&*found)]));
     }
-    // Looking only at printable ASCII also skips byte-order marks and the zero bytes of UTF-16.
-    let mut visible = head.iter().filter(|byte| byte.is_ascii_graphic());
-    Ok(declared.or(found).or(hint).unwrap_or(match (visible.next(), visible.next()) {
-        (Some(b'['), Some(b'{' | b']')) | (Some(b'{'), Some(b'"' | b'}')) => Format::Json,
-        _ => Format::Csv,
-    }))
+    Ok(declared.or(found).or(hint).unwrap_or(Format::Csv))
 }

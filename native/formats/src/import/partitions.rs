@@ -1,6 +1,9 @@
 //! Adds partition columns, whose values come from the `key=value` folders in a file's path.
 
-use std::sync::Arc;
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
 
 use arrow_array::{Array, UInt32Array};
 use lancewright_file::{
@@ -8,10 +11,10 @@ use lancewright_file::{
     arrays::{Batch, struct_of},
 };
 
-use super::Job;
+use super::{Input, Job};
 use crate::{
     text::{self, InferredSchema, ParsePlan},
-    types::Field,
+    types::{Field, Kind, Type, column_name},
 };
 
 pub struct PartitionColumns {
@@ -21,11 +24,21 @@ pub struct PartitionColumns {
 
 impl PartitionColumns {
     pub fn new(job: Arc<Job>) -> Result<Self> {
-        let mut inferred = InferredSchema::new(&job.declared, job.ignores_new);
-        for input in &job.inputs {
-            text::infer_partition_values(&input.folders, &input.label, &job.options, &mut inferred);
+        let plan_with = |declared: &[Field]| {
+            let mut inferred = InferredSchema::new(declared, job.ignores_new);
+            for Input { folders, label, .. } in &job.inputs {
+                text::infer_partition_values(folders, label, &job.options, &mut inferred);
+            }
+            ParsePlan::new(inferred, &job.options)
+        };
+        let mut plan = plan_with(&job.declared)?;
+        let merging = merging_columns(&job, &plan)?;
+        if !merging.is_empty() {
+            let string = Type { nullable: true, ..Kind::String.into() };
+            let strings = merging.into_iter().map(|name| Field::new(name, string.clone()));
+            plan = plan_with(&job.declared.iter().cloned().chain(strings).collect::<Vec<_>>())?;
         }
-        Ok(Self { plan: ParsePlan::new(inferred, &job.options)?, job })
+        Ok(Self { plan, job })
     }
 
     /// Returns `fields`, followed by the partition columns that are not among them.
@@ -59,4 +72,24 @@ impl PartitionColumns {
         }
         struct_of(columns, None, batch.len())
     }
+}
+
+/// The columns whose inferred type gives different folders one value, as `v=1.1` and `v=1.10`.
+fn merging_columns(job: &Job, plan: &ParsePlan) -> Result<BTreeSet<String>> {
+    let (mut spellings, mut merging) = (HashMap::new(), BTreeSet::new());
+    for Input { folders, label, .. } in job.inputs.iter().filter(|input| !input.folders.is_empty())
+    {
+        let row = text::parse_partition_values(folders, label, &job.options, plan)?;
+        for (key, text) in folders.iter().filter(|(_, text)| text.is_some()) {
+            let name = column_name(key).into_owned();
+            let is_inferred = job.declared.iter().all(|field| field.name != name);
+            let Some(value) = row.column_by_name(&name).filter(|_| is_inferred) else { continue };
+            let data = value.to_data();
+            let bytes: Vec<_> = data.buffers().iter().map(|buffer| buffer.to_vec()).collect();
+            if *spellings.entry((name.clone(), bytes)).or_insert(text) != text {
+                merging.insert(name);
+            }
+        }
+    }
+    Ok(merging)
 }

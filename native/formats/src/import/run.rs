@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     errors::invalid,
-    text::{self, Chunk, InferredSchema, Outcome, ParsePlan, Rows},
+    text::{self, Chunk, InferredSchema, Outcome, ParsePlan, Rows, Spellings},
     types::{Field, merge_schemas},
 };
 
@@ -30,6 +30,7 @@ const STREAM_SAMPLE_BYTES: usize = 16 << 20;
 
 /// Sends all rows to `sender`, and returns the event that ends the import.
 pub async fn run(job: Arc<Job>, sender: Sender<Event>) -> Result<Event> {
+    job.options.time_zone.iter().try_for_each(|zone| zone.check())?;
     let is_replayable = job.inputs.iter().all(|input| input.source.size().is_some());
     let opened = Arc::new(Mutex::new(OpenedFiles::default()));
     let partitions = PartitionColumns::new(job.clone())?;
@@ -41,8 +42,9 @@ pub async fn run(job: Arc<Job>, sender: Sender<Event>) -> Result<Event> {
     let mut inferred = InferredSchema::new(&declared, job.ignores_new);
     let mut units = units_of(&job, &opened, true);
     let has_inferred_all = is_replayable && job.mode != Mode::Optimistic;
+    let mut stream_sample = Vec::new();
     if has_inferred_all {
-        inferred = infer(units_of(&job, &opened, false), inferred).await?;
+        inferred = infer(|| units_of(&job, &opened, false), inferred).await?;
     } else {
         let sample_bytes = match job.options.max_wait_ms {
             _ if is_replayable => SAMPLE_BYTES,
@@ -51,10 +53,15 @@ pub async fn run(job: Arc<Job>, sender: Sender<Event>) -> Result<Event> {
         };
         let sample = take_sample(&mut units, sample_bytes).await;
         let chunks = sample.iter().flatten().filter_map(|(input, unit)| match unit {
-            WorkUnit::Text(chunk) => Some(Ok((*input, WorkUnit::Text(chunk.clone())))),
+            WorkUnit::Text(chunk) => Some((*input, chunk.clone())),
             _ => None,
         });
-        inferred = infer(stream::iter(chunks.collect::<Vec<_>>()).boxed(), inferred).await?;
+        let chunks: Vec<_> = chunks.collect();
+        let as_unit = |(input, chunk): (usize, Arc<Chunk>)| Ok((input, WorkUnit::Text(chunk)));
+        inferred = infer(|| stream::iter(chunks.clone()).map(as_unit).boxed(), inferred).await?;
+        if !is_replayable {
+            stream_sample = chunks;
+        }
         if job.mode == Mode::Inspect
             && let Some(Err(error)) = sample.last()
         {
@@ -66,14 +73,24 @@ pub async fn run(job: Arc<Job>, sender: Sender<Event>) -> Result<Event> {
     let may_restart = is_replayable && !has_inferred_all;
     let plan = match ParsePlan::new(inferred, &job.options) {
         Err(_) if may_restart => return Ok(Event::Restart),
-        plan => Arc::new(Mutex::new(Arc::new(plan?))),
+        plan => Arc::new(plan?),
     };
+    let mut spellings = Spellings::new(&plan);
+    let suspects = spellings.suspects(&plan);
+    for (_, chunk) in stream_sample {
+        spellings.compare(&chunk, &plan, &suspects)?;
+    }
+    if has_inferred_all {
+        compare_spellings(&job, &opened, &plan, &mut spellings).await?;
+    }
     let mut import = Import {
         sizes_before: sizes_before(&job),
         job,
         sender,
         partitions,
-        plan,
+        plan: Arc::new(Mutex::new(plan)),
+        spellings,
+        suspects,
         may_restart,
         last_fields: None,
     };
@@ -81,7 +98,12 @@ pub async fn run(job: Arc<Job>, sender: Sender<Event>) -> Result<Event> {
         return Ok(Event::Restart);
     }
 
-    let (opened, plan) = (lock(&opened), import.plan());
+    let plan = import.plan();
+    if may_restart {
+        compare_spellings(&import.job, &opened, &plan, &mut import.spellings).await?;
+    }
+
+    let opened = lock(&opened);
     let mut fields = merged;
     for more in opened
         .schemas
@@ -104,7 +126,35 @@ pub async fn run(job: Arc<Job>, sender: Sender<Event>) -> Result<Event> {
     Ok(Event::End(report))
 }
 
-async fn infer(units: WorkUnits, inferred: InferredSchema) -> Result<InferredSchema> {
+/// Infers from the text that `units` gives. It is read a second time if two keys shared a column.
+async fn infer(units: impl Fn() -> WorkUnits, start: InferredSchema) -> Result<InferredSchema> {
+    let inferred = infer_once(units(), start).await?;
+    match inferred.with_keys_apart() {
+        Some(start) => infer_once(units(), start).await,
+        None => Ok(inferred),
+    }
+}
+
+/// Reads the files again, if a column may have one number in two spellings.
+async fn compare_spellings(
+    job: &Arc<Job>,
+    opened: &Arc<Mutex<OpenedFiles>>,
+    plan: &ParsePlan,
+    spellings: &mut Spellings,
+) -> Result<()> {
+    let suspects = spellings.suspects(plan);
+    let mut units = units_of(job, opened, false);
+    while !suspects.is_empty()
+        && let Some((_, unit)) = units.try_next().await?
+    {
+        if let WorkUnit::Text(chunk) = unit {
+            spellings.compare(&chunk, plan, &suspects)?;
+        }
+    }
+    Ok(())
+}
+
+async fn infer_once(units: WorkUnits, inferred: InferredSchema) -> Result<InferredSchema> {
     let inferred = Arc::new(Mutex::new(inferred));
     let known = inferred.clone();
     let mut inferences = units
@@ -148,6 +198,9 @@ struct Import {
     sender: Sender<Event>,
     partitions: PartitionColumns,
     plan: Arc<Mutex<Arc<ParsePlan>>>,
+    spellings: Spellings,
+    /// In a stream: the columns whose spellings have been compared from the start.
+    suspects: Vec<usize>,
     may_restart: bool,
     sizes_before: Option<Vec<u64>>,
     last_fields: Option<Vec<Field>>,
@@ -212,7 +265,11 @@ impl Import {
         loop {
             let plan = self.plan();
             match first.take().map_or_else(|| text::parse(&chunk, from, &plan), Ok)? {
-                Outcome::Rows(Rows { batch, records, rejects, rest }) => {
+                Outcome::Rows(Rows { batch, records, rejects, rest, fractions }) => {
+                    self.spellings.add(&fractions);
+                    if rest.is_none() && self.sizes_before.is_none() {
+                        self.compare_in_stream(&chunk, &plan)?;
+                    }
                     let imported = ImportedBatch {
                         rejects,
                         source: Some((chunk.clone(), records)),
@@ -246,6 +303,18 @@ impl Import {
                 }
             }
         }
+    }
+
+    /// Compares the spellings of numbers as they pass, because a stream cannot be read again. One
+    /// that never ends has no sample to tell which columns need it.
+    fn compare_in_stream(&mut self, chunk: &Chunk, plan: &ParsePlan) -> Result<()> {
+        if self.job.options.max_wait_ms.is_some() {
+            return self.spellings.compare(chunk, plan, &Spellings::floats(plan));
+        }
+        let suspects = self.spellings.suspects(plan);
+        self.spellings.compare(chunk, plan, &suspects)?;
+        let late = suspects.into_iter().find(|column| self.suspects.binary_search(column).is_err());
+        late.map_or(Ok(()), |column| Err(Spellings::too_late(chunk, plan, column)))
     }
 
     async fn send(

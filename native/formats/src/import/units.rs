@@ -1,7 +1,7 @@
 //! Opens an import's inputs ahead of their use, and gives their work units as one stream.
 
 use std::{
-    collections::HashSet,
+    collections::{HashMap, HashSet},
     sync::{Arc, Mutex},
 };
 
@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     errors::{excerpt, invalid},
-    types::{Field, merge_schemas},
+    types::{Field, column_name, merge_schemas},
 };
 
 const FILES_OPEN_AHEAD: usize = 4;
@@ -36,6 +36,8 @@ pub struct OpenedFiles {
     pub schemas: Vec<Arc<Vec<Field>>>,
     /// The column names of the CSV files so far.
     names: HashSet<String>,
+    /// For each column so far, the name that it has in the files.
+    origins: HashMap<String, String>,
 }
 
 impl OpenedFiles {
@@ -55,6 +57,23 @@ impl OpenedFiles {
                 return Err(error.at(&detected.file, None));
             }
             self.names.extend(detected.names.iter().map(|(_, name)| name.clone()));
+        }
+        // A name that Lance forbids is changed, and may then be that of another file's column.
+        for (own, name) in detected.names.iter().filter(|(own, name)| column_name(own) == **name) {
+            let earlier = self.origins.entry(name.clone()).or_insert_with(|| own.clone());
+            if earlier != own {
+                let [own, earlier, name] = [own, &*earlier, name].map(excerpt);
+                let problem = format!(
+                    "its column {own} and the column {earlier} of an earlier file would both be named {name}."
+                );
+                let mut error = Error::new(Code::SchemaMismatch, problem);
+                if detected.header.is_some() {
+                    let header = Term::option("header");
+                    error =
+                        error.with_remedy(phrase!["import it apart, with other names in ", header]);
+                }
+                return Err(error.with_remedy("rename one of them").at(&detected.file, None));
+            }
         }
         self.files.push(file.detected.clone());
         self.schemas

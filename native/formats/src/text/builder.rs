@@ -15,11 +15,12 @@ use lancewright_file::{
 use super::{
     Context, Form, Value,
     candidates::is_null_word,
-    inferred::{InferredSchema, name_of},
+    fractions::Fractions,
+    inferred::InferredSchema,
     json::Tape,
     number::plain_integer,
-    plan::FieldPlan,
-    scalar::ScalarParser,
+    plan::{FieldPlan, Key},
+    scalar::{ScalarParser, ZONE_PROBLEMS},
 };
 use crate::types::Kind;
 
@@ -69,6 +70,7 @@ pub struct Builder<'a> {
     bits: BooleanBufferBuilder,
     offsets: Vec<i32>,
     bytes: Vec<u8>,
+    pub fractions: Fractions,
     pub children: Vec<Self>,
 }
 
@@ -120,6 +122,7 @@ impl<'a> Builder<'a> {
             bits: BooleanBufferBuilder::new(0),
             offsets: vec![0],
             bytes: Vec::new(),
+            fractions: Fractions::default(),
             children,
         }
     }
@@ -156,6 +159,9 @@ impl<'a> Builder<'a> {
                 if (value.form == Form::Number || candidates.has_points())
                     && let Some(number) = quick_float(value.text) =>
             {
+                if value.form == Form::Cell {
+                    self.fractions.add(value.text, b'.');
+                }
                 self.fixed.push(number);
             }
             (Method::Text, Form::Cell | Form::String) if candidates.is_exhausted() => {
@@ -196,10 +202,10 @@ impl<'a> Builder<'a> {
         let mut expected = 0;
         for (key, value) in object.members() {
             let index = match fields.get_index(expected) {
-                Some((name, _)) if is_same(name, key) => Some(expected),
-                _ => fields
-                    .get_index_of(key)
-                    .or_else(|| is_top.then(|| fields.get_index_of(&name_of(key)))?),
+                Some((name, field)) if is_same(name, key) && matches!(field.key, Key::Name) => {
+                    Some(expected)
+                }
+                _ => self.field_of(key, is_top, state)?,
             };
             let Some(index) = index else {
                 let is_closed = if is_top {
@@ -221,6 +227,26 @@ impl<'a> Builder<'a> {
             expected = index + 1;
         }
         Ok(())
+    }
+
+    /// The index of a struct's field for `key`. A key that is new to its column is a mismatch,
+    /// because it may clash with the column's other key.
+    fn field_of(
+        &self,
+        key: &[u8],
+        is_top: bool,
+        state: &BatchState,
+    ) -> Result<Option<usize>, BuildError> {
+        let fields = &self.field_plan.children;
+        let found = fields
+            .get_full(key)
+            .or_else(|| is_top.then(|| fields.get_full(&state.inferred.name_of(key)))?);
+        let Some((index, name, field)) = found else { return Ok(None) };
+        match &field.key {
+            Key::Name if is_same(name, key) => Ok(Some(index)),
+            Key::Other(other) if is_same(other, key) => Ok(Some(index)),
+            _ => Err(BuildError::PlanMismatch),
+        }
     }
 
     /// Builds an array of `slots` rows. Fails if a string is not UTF-8, which callers have checked
@@ -322,9 +348,12 @@ impl<'a> Builder<'a> {
         }
 
         let refuse = |takes| match field_plan.declared {
-            Some(_) => bad_value(value, Problem::Expected(takes)),
-            None => BuildError::PlanMismatch,
+            None if !ZONE_PROBLEMS.contains(&takes) => BuildError::PlanMismatch,
+            _ => bad_value(value, Problem::Expected(takes)),
         };
+        if self.method == Method::Float && value.form == Form::Cell {
+            self.fractions.add_either(value.text.trim_ascii());
+        }
         let scalar = ScalarParser::new(field_plan, value, context);
         match (self.method, value.form) {
             (Method::Json, _)

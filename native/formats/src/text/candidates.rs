@@ -28,16 +28,23 @@ const UNITS: [(Unit, u16); 3] = [(Unit::Ms, 1 << 12), (Unit::Us, 1 << 13), (Unit
 const ANY: u16 = (1 << 15) - 1;
 
 // The bits of `TypeCandidates::seen`, which record kinds of value that have occurred.
-const VALUE: u8 = 1;
-const BLANK: u8 = 2;
-const DOUBTFUL_GROUPS: u8 = 4;
-/// A number that differs between the conventions, in a file where the decimal point is more likely.
-const LIKELY_POINT: u8 = 8;
+const VALUE: u16 = 1;
+const BLANK: u16 = 1 << 1;
+const DOUBTFUL_GROUPS: u16 = 1 << 2;
+/// A number that differs between the conventions, outside CSV or in comma-separated text. There the
+/// decimal point is usual.
+const LIKELY_POINT: u16 = 1 << 3;
 /// Such a number in comma-separated text. A decimal comma in another row then makes the column
 /// ambiguous rather than proven.
-const VERY_LIKELY_POINT: u8 = 64;
-const AMBIGUOUS_NUMBER: u8 = 16;
-const AMBIGUOUS_DATE: u8 = 32;
+const VERY_LIKELY_POINT: u16 = 1 << 4;
+const AMBIGUOUS_NUMBER: u16 = 1 << 5;
+const AMBIGUOUS_DATE: u16 = 1 << 6;
+/// A number such as `12.500` in comma-separated text, and a plain integer or a declared integer
+/// type. A program that writes `12.500` for a fraction would not write `980`, so the two together
+/// suggest thousands.
+const PADDED_OR_THOUSANDS: u16 = 1 << 7;
+const INTEGER: u16 = 1 << 8;
+const MAY_BE_THOUSANDS: u16 = PADDED_OR_THOUSANDS | INTEGER;
 
 /// The words that mean null in any column but a string column.
 const NULL_WORDS: [&str; 8] = ["", "null", "na", "n/a", "#n/a", "none", "nil", "-"];
@@ -45,7 +52,7 @@ const NULL_WORDS: [&str; 8] = ["", "null", "na", "n/a", "#n/a", "none", "nil", "
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TypeCandidates {
     remaining: u16,
-    seen: u8,
+    seen: u16,
     /// Whether the column's type is declared. Its values then choose only the convention, and the
     /// first value that is valid in just one decides.
     is_declared: bool,
@@ -87,7 +94,8 @@ impl TypeCandidates {
             _ if kind.integer().is_some() || kind.is_float() => NUMBERS,
             _ => 0,
         };
-        Self { remaining, seen: VALUE, is_declared: true }
+        let seen = if kind.integer().is_some() { VALUE | INTEGER } else { VALUE };
+        Self { remaining, seen, is_declared: true }
     }
 
     pub fn class_of(value: Value, context: Context) -> Class {
@@ -147,7 +155,11 @@ impl TypeCandidates {
 
     /// The candidates that hold both the values seen here and the values that `later` has seen.
     pub fn merged(self, later: Self) -> Self {
-        let (remaining, seen) = (self.remaining & later.remaining, self.seen | later.seen);
+        let (remaining, mut seen) = (self.remaining & later.remaining, self.seen | later.seen);
+        // Once the mark is proven these say nothing, and must not make a chunk be parsed again.
+        if CONVENTIONS.iter().any(|convention| remaining & NUMBERS & convention == 0) {
+            seen &= !MAY_BE_THOUSANDS;
+        }
         match remaining & FAMILIES {
             0 if self.is_declared => self,
             0 => Self { remaining: 0, seen: VALUE, is_declared: false },
@@ -156,6 +168,11 @@ impl TypeCandidates {
             _ if seen & VALUE != 0 => Self { remaining, seen: seen & !BLANK, ..self },
             _ => Self { remaining, seen, ..self },
         }
+    }
+
+    /// Whether the two differ in more than having seen an integer, which is nothing to tell a user.
+    pub fn differs_from(self, other: Self) -> bool {
+        self.remaining != other.remaining || (self.seen ^ other.seen) & !INTEGER != 0
     }
 
     pub fn allows(self, convention: usize) -> bool {
@@ -174,7 +191,10 @@ impl TypeCandidates {
                 Evidence::Ambiguous(convention_kind)
             }
             ([false, true], _) => Evidence::Proven(convention_kind, 1),
-            (_, ConventionKind::Numbers) if self.seen & AMBIGUOUS_NUMBER != 0 => {
+            (_, ConventionKind::Numbers)
+                if self.seen & AMBIGUOUS_NUMBER != 0
+                    || self.seen & MAY_BE_THOUSANDS == MAY_BE_THOUSANDS =>
+            {
                 Evidence::Ambiguous(convention_kind)
             }
             (_, ConventionKind::Numbers) if self.seen & LIKELY_POINT != 0 => Evidence::LikelyPoint,
@@ -249,14 +269,21 @@ impl TypeCandidates {
                 | fits(FLOAT, number.as_exact_float().is_some());
             self.seen |= if number.is_doubtful && number.is_integer { DOUBTFUL_GROUPS } else { 0 };
         }
-        if matches!(&numbers, [Some(a), Some(b)] if a.plain != b.plain) {
-            self.seen |= match context.delimiter {
-                Some(b';') => AMBIGUOUS_NUMBER,
-                Some(b',') => LIKELY_POINT | VERY_LIKELY_POINT,
-                _ if text.contains(&b'.') => LIKELY_POINT,
-                _ => AMBIGUOUS_NUMBER,
+        self.seen |=
+            match (&numbers, context.delimiter) {
+                ([Some(a), Some(b)], _) if a.plain == b.plain => {
+                    if given.is_none() && a.is_integer { INTEGER } else { 0 }
+                }
+                ([Some(point), Some(_)], Some(b','))
+                    if !point.is_integer && text.ends_with(b"0") =>
+                {
+                    LIKELY_POINT | VERY_LIKELY_POINT | PADDED_OR_THOUSANDS
+                }
+                ([Some(_), Some(_)], Some(b',')) => LIKELY_POINT | VERY_LIKELY_POINT,
+                ([Some(_), Some(_)], None) if text.contains(&b'.') => LIKELY_POINT,
+                ([Some(_), Some(_)], _) => AMBIGUOUS_NUMBER,
+                _ => 0,
             };
-        }
     }
 
     fn add_datetime(&mut self, text: &[u8], form: Form, context: Context) {
@@ -265,10 +292,11 @@ impl TypeCandidates {
         if form == Form::String && !datetime.is_iso && format.is_none() && !self.is_declared {
             return;
         }
+        let local = if context.options.time_zone.is_some() { ZONED } else { LOCAL };
         let families = match (datetime.time, datetime.offset) {
             _ if self.is_declared => TIMES,
-            (None, _) => DATE | LOCAL,
-            (_, None) => LOCAL,
+            (None, _) => DATE | local,
+            (_, None) => local,
             _ => ZONED,
         };
         for (order, day) in datetime.days.into_iter().enumerate() {

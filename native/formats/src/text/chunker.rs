@@ -1,4 +1,4 @@
-//! Detects a text file's encoding and dialect, and cuts the file into chunks of whole records.
+//! Detects a text file's format and dialect, and cuts the file into chunks of whole records.
 
 use std::sync::{Arc, Mutex};
 
@@ -9,20 +9,19 @@ use futures::{
 use lancewright_file::{Error, Result, Term, phrase, runtime::lock};
 
 use super::{
-    Chunk, MAX_RECORD_BYTES, TextFile, count_lines,
-    csv::{self, Dialect},
-    encoding::Transcoder,
+    Chunk, MAX_RECORD_BYTES, TextFile, content, count_lines, csv,
+    encoding::{Transcoder, require_utf8},
     json,
 };
 use crate::{
-    errors::{invalid, limit_exceeded},
+    errors::limit_exceeded,
     input::{Input, PIECE_BYTES, Reader},
     options::{Detected, FileSplit, Format, Options, SplitPoint},
 };
 
-/// Opens a text file as a stream of chunks. Fills in `detected`, partly only as the stream is read.
+/// Opens a text file as a stream of chunks, and fills in `detected`. Its split points are added as
+/// the stream is read.
 pub async fn open(
-    format: Format,
     mut reader: Reader,
     input: &Input,
     options: Arc<Options>,
@@ -34,6 +33,8 @@ pub async fn open(
     let marked_bytes = reader.buffer.len();
     let transcoder = Transcoder::new(&mut reader.buffer, options.encoding.as_deref());
     let transcoder = transcoder.map_err(|error| error.at(&label, None))?;
+    let is_encoding_named = transcoder.is_named;
+    lock(&detected).encoding = Some(transcoder.name());
     let mut text = Text {
         offset: (marked_bytes - reader.buffer.len()) as u64,
         reader,
@@ -44,6 +45,20 @@ pub async fn open(
         detected: detected.clone(),
     };
     text.read_more().await?;
+
+    content::require_table(&text.bytes, &options, is_encoding_named)
+        .map_err(|error| error.at(&label, None))?;
+    if !is_encoding_named {
+        require_utf8(&text.bytes, text.is_at_end)
+            .map_err(|(offset, error)| text.locate(offset, error))?;
+    }
+    let format = match options.format {
+        Some(format) => format,
+        None => {
+            content::format_of(&text.bytes, input.hint).map_err(|error| error.at(&label, None))?
+        }
+    };
+    lock(&detected).format = format;
 
     let (syntax, table) = match format {
         Format::Csv => {
@@ -63,14 +78,21 @@ pub async fn open(
                 }
             };
             text.take(length);
-            (Syntax::Csv(table.dialect), Some(table))
+            (Syntax::Csv, Some(table))
         }
         _ => {
             // In an unbounded stream more objects may follow the first, so it is read as one object
             // to a line.
             let format = if is_unbounded { Format::Ndjson } else { format };
-            let layout = json::sniff(&text.bytes, text.is_at_end, format, options.at.as_deref());
-            let layout = layout.map_err(|(offset, error)| text.locate(offset, error))?;
+            let layout = loop {
+                let layout =
+                    json::sniff(&text.bytes, text.is_at_end, format, options.at.as_deref());
+                match layout.map_err(|(offset, error)| text.locate(offset, error))? {
+                    json::Layout::Lines => break None,
+                    json::Layout::Values(splitter) => break Some(splitter),
+                    json::Layout::Unknown => text.grow().await?,
+                }
+            };
             let mut detected = lock(&detected);
             detected.format = if layout.is_some() { Format::Json } else { Format::Ndjson };
             detected.at = layout.as_ref().and_then(json::Splitter::at);
@@ -78,7 +100,7 @@ pub async fn open(
         }
     };
     if let Some(split) = input.split {
-        text.jump_to(split)?;
+        text.jump_to(split);
     }
     let split_offsets = input
         .split_offsets
@@ -87,14 +109,14 @@ pub async fn open(
         .copied()
         .filter(|_| !matches!(syntax, Syntax::Json(_)))
         .collect();
-    let file = Arc::new(TextFile { label, options, table });
+    let file = Arc::new(TextFile { label, options, table, is_encoding_named });
     let chunker = Chunker { text, syntax, file, split_offsets, is_done: false };
     let next = async |mut chunker: Chunker| Ok(chunker.next().await?.map(|chunk| (chunk, chunker)));
     Ok(stream::try_unfold(chunker, next).boxed())
 }
 
 enum Syntax {
-    Csv(Dialect),
+    Csv,
     Lines,
     Json(json::Splitter),
 }
@@ -122,10 +144,10 @@ impl Chunker {
         loop {
             let is_last = text.is_at_end && text.bytes.len() <= 2 * PIECE_BYTES;
             let mut window = &text.bytes[..text.bytes.len().min(2 * PIECE_BYTES)];
-            let mut cut = self.syntax.cut(window, is_last);
+            let mut cut = self.syntax.cut(&self.file, window, is_last);
             if matches!(cut, Ok((0, _))) && window.len() < text.bytes.len() {
                 window = &text.bytes;
-                cut = self.syntax.cut(window, text.is_at_end);
+                cut = self.syntax.cut(&self.file, window, text.is_at_end);
             }
             let (length, spans) = cut.map_err(|(offset, error)| text.locate(offset, error))?;
             let is_closed = !matches!(&self.syntax, Syntax::Json(splitter) if !splitter.may_end());
@@ -136,7 +158,8 @@ impl Chunker {
                 while let Some(near) = self.split_offsets.pop_if(is_here) {
                     let before = &text.bytes
                         [start..(near.saturating_sub(text.offset) as usize).clamp(start, length)];
-                    let whole = self.syntax.cut(before, false).map_or(0, |(whole, _)| whole);
+                    let whole =
+                        self.syntax.cut(&self.file, before, false).map_or(0, |(whole, _)| whole);
                     (start, line) = (start + whole, line + count_lines(&before[..whole]));
                     lock(&text.detected)
                         .split_points
@@ -159,21 +182,22 @@ impl Chunker {
 
 impl Syntax {
     /// Finds the length of the whole records at the start of `text`.
-    fn cut(&mut self, text: &[u8], is_last: bool) -> json::Records {
-        // A carriage return at the very end may be half of a line end.
-        let settled = if is_last { text } else { text.strip_suffix(b"\r").unwrap_or(text) };
-        let length = match self {
-            Self::Json(splitter) => return splitter.cut(settled, is_last),
-            Self::Lines if is_last => text.len(),
-            Self::Lines => memchr::memrchr2(b'\n', b'\r', settled).map_or(0, |end| end + 1),
-            Self::Csv(dialect) => match dialect.whole_records(settled) {
-                (0, Some(quote)) if is_last => {
-                    let error = invalid("a quote is opened and never closed.")
-                        .with_remedy("if the file is not cut short, close the quote");
-                    return Err((quote, error));
-                }
+    fn cut(&mut self, file: &TextFile, text: &[u8], is_last: bool) -> json::Records {
+        // Carriage returns at the very end may be part of a line end.
+        let open = text.iter().rev().take(2).take_while(|&&byte| byte == b'\r').count();
+        let settled = if is_last { text } else { &text[..text.len() - open] };
+        let length = match (self, &file.table) {
+            (Self::Json(splitter), _) => return splitter.cut(settled, is_last),
+            (_, None) if is_last => text.len(),
+            (_, None) => memchr::memrchr2(b'\n', b'\r', settled).map_or(0, |end| end + 1),
+            (_, Some(table)) => match table.dialect.whole_records(settled) {
                 (_, None) if is_last => text.len(),
-                (length, _) => length,
+                (length, open_quote) => match (table.settled_length(&text[..length]), open_quote) {
+                    (0, Some(quote)) if is_last => {
+                        return Err((quote, table.unclosed_quote(&text[length..], &file.options)));
+                    }
+                    (length, _) => length,
+                },
             },
         };
         Ok((length, None))
@@ -201,12 +225,8 @@ impl Text {
         self.reader.fill_or_time_out(PIECE_BYTES / 2).await?;
         self.reader.deadline = None;
         self.is_at_end = self.reader.is_at_end;
-        let done = self.transcoder.transcode(
-            &mut self.reader.buffer,
-            self.reader.is_at_end,
-            &mut self.bytes,
-        );
-        lock(&self.detected).encoding = Some(self.transcoder.name());
+        let input = std::mem::take(&mut self.reader.buffer);
+        let done = self.transcoder.transcode(input, self.is_at_end, &mut self.bytes);
         done.map_err(|error| self.locate(self.bytes.len(), error))
     }
 
@@ -231,14 +251,12 @@ impl Text {
 
     /// Continues with only one split of the file, once the dialect has been detected from the
     /// file's start.
-    fn jump_to(&mut self, FileSplit { start, end }: FileSplit) -> Result<()> {
+    fn jump_to(&mut self, FileSplit { start, end }: FileSplit) {
         if start.at > self.offset {
             (self.offset, self.line) = (start.at, start.line);
         }
         self.reader.jump_to(self.offset..end.unwrap_or(u64::MAX));
-        self.transcoder = Transcoder::new(&mut Vec::new(), Some("utf-8"))?;
         (self.bytes, self.is_at_end) = (Vec::new(), false);
-        Ok(())
     }
 
     fn take(&mut self, length: usize) -> Vec<u8> {
@@ -260,6 +278,10 @@ fn too_large() -> Error {
     let limit = MAX_RECORD_BYTES >> 20;
     limit_exceeded(format!("a record is larger than the limit of {limit} MiB."))
         .with_remedy("look for a quote or a bracket that is never closed")
+        .with_remedy(phrase![
+            "if CSV cells are never quoted, pass ",
+            Term::option("quote").set_to("")
+        ])
         .with_remedy(phrase![
             "if the rows are an array inside a JSON object, name it in ",
             Term::option("at")

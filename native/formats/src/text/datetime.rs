@@ -57,6 +57,12 @@ impl ParsedDateTime {
         scanner.0.is_empty().then_some(datetime)
     }
 
+    /// The whole seconds since 1970 on the local clock, under the convention `order`.
+    pub fn local_seconds(&self, order: usize) -> Option<i64> {
+        let midnight = self.days[order]?.checked_mul(SECONDS_PER_DAY)?;
+        midnight.checked_add(self.time.unwrap_or(0) / NANOS_PER_SECOND)
+    }
+
     /// The timestamp in `unit` since 1970 in UTC, under the convention `order`. Returns `None` if
     /// it would be rounded or would overflow.
     pub fn count(&self, order: usize, unit: Unit) -> Option<i64> {
@@ -65,6 +71,21 @@ impl ParsedDateTime {
             - i128::from(self.offset.unwrap_or(0));
         (seconds * i128::from(unit.per_second()) + i128::from(in_unit(time, unit)?)).try_into().ok()
     }
+}
+
+/// The values of `dateFormat` that make a date of `text`, if it is none without one.
+pub fn patterns_for(text: &[u8]) -> impl Iterator<Item = &'static str> {
+    let patterns = [
+        ("DD/MM/YY", Order::Dmy, false),
+        ("MM/DD/YY", Order::Mdy, false),
+        ("YY/MM/DD", Order::Ymd, false),
+        ("YYYYMMDD", Order::Ymd, true),
+    ];
+    let needs_one = ParsedDateTime::read(text, None).is_none();
+    patterns.into_iter().filter_map(move |(pattern, order, is_compact)| {
+        let format = DateFormat { order, has_short_year: !is_compact, is_compact };
+        (needs_one && ParsedDateTime::read(text, Some(&format)).is_some()).then_some(pattern)
+    })
 }
 
 /// Parses a time of day as a count of `unit` since midnight. Returns `None` if it would be rounded.

@@ -1,15 +1,29 @@
-//! Detects a file's character encoding, and converts its text to UTF-8.
+//! Converts a file's bytes to UTF-8. The encoding is what a byte-order mark says, else the one that
+//! was given, else UTF-8. It is never guessed.
 
-use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use encoding_rs::{
+    Decoder, DecoderResult, Encoding, UTF_8, WINDOWS_1250, WINDOWS_1251, WINDOWS_1252,
+};
 use lancewright_file::{Code, Error, Result, Term, phrase};
 
+use super::Located;
 use crate::errors::{excerpt, invalid, unsupported};
 
+/// The encodings that an error proposes for text that is not UTF-8.
+const LIKELY_ENCODINGS: [(&Encoding, &str); 3] = [
+    (WINDOWS_1252, "Western European"),
+    (WINDOWS_1250, "Central European"),
+    (WINDOWS_1251, "Cyrillic"),
+];
+
+/// The most bytes before and after an invalid one that an error shows.
+const SHOWN_BYTES: usize = 16;
+
 pub struct Transcoder {
-    /// The character encoding. While detecting, it is `None` for as long as the text is ASCII.
-    encoding: Option<&'static Encoding>,
-    is_guessed: bool,
+    /// `None` for UTF-8, which is passed through and validated by the tasks that parse it.
     decoder: Option<Decoder>,
+    /// Whether the caller or a byte-order mark named the encoding.
+    pub is_named: bool,
 }
 
 impl Transcoder {
@@ -17,121 +31,85 @@ impl Transcoder {
     /// encoding that `label` names, as it does on the web.
     pub fn new(head: &mut Vec<u8>, label: Option<&str>) -> Result<Self> {
         if head.starts_with(b"\xff\xfe\0\0") || head.starts_with(b"\0\0\xfe\xff") {
-            return Err(unsupported("the text is UTF-32. Save it as UTF-8."));
+            return Err(unsupported("the text is UTF-32.").with_remedy("save it as UTF-8"));
         }
         let given = label.map(|label| {
             Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(|| {
-                let hint = "Use a name such as 'utf-8', 'utf-16le', 'windows-1251' or 'shift_jis'.";
-                Error::new(
-                    Code::InvalidArgument,
-                    format!("the encoding {} is unknown. {hint}", excerpt(label)),
+                let problem = format!("the encoding {} is unknown.", excerpt(label));
+                Error::new(Code::InvalidArgument, problem).with_remedy(
+                    "use a name such as 'utf-8', 'utf-16le', 'windows-1251' or 'shift_jis'",
                 )
             })
         });
         let given = given.transpose()?;
         let marked =
             Encoding::for_bom(head).map(|(encoding, length)| (head.drain(..length), encoding).1);
-        let encoding = marked.or(given).or_else(|| unmarked_utf16(head));
-        Ok(Self { encoding, is_guessed: encoding.is_none(), decoder: None })
+        let named = marked.or(given);
+        let decoder = named
+            .filter(|&encoding| encoding != UTF_8)
+            .map(Encoding::new_decoder_without_bom_handling);
+        Ok(Self { decoder, is_named: named.is_some() })
     }
 
     pub fn name(&self) -> String {
-        self.encoding.unwrap_or(UTF_8).name().to_lowercase()
+        self.decoder.as_ref().map_or(UTF_8, Decoder::encoding).name().to_lowercase()
     }
 
-    /// Converts text from `input`, and appends it to `out`. Invalid UTF-8 is passed through, so
-    /// that only its own record is refused. After an error, `out` ends at the invalid bytes.
-    pub fn transcode(
-        &mut self,
-        input: &mut Vec<u8>,
-        is_last: bool,
-        out: &mut Vec<u8>,
-    ) -> Result<()> {
-        // The input may end in the middle of a character, which would look like invalid UTF-8.
-        // Those bytes wait for the next call.
-        let mut end = input.iter().rev().take(4).take_while(|byte| !byte.is_ascii());
-        let unsure = end.position(|&byte| byte >= 0xc0).filter(|_| !is_last);
-        let held_back =
-            input.split_off(input.len() - unsure.map_or(0, |before_end| before_end + 1));
-        let piece = std::mem::replace(input, held_back);
-        if self.is_guessed && self.encoding != Some(UTF_8) && !piece.is_ascii() {
-            let guess =
-                guess(&piece).filter(|&guess| self.encoding.is_none_or(|known| known == guess));
-            if guess.is_none() {
-                out.extend(piece.iter().take_while(|byte| byte.is_ascii()));
-                return Err(invalid("the text is neither UTF-8 nor Windows-1252.")
-                    .with_remedy(phrase!["name its encoding in ", Term::option("encoding")]));
-            }
-            self.encoding = guess;
-        }
-
-        let Some(encoding) = self.encoding.filter(|&encoding| encoding != UTF_8) else {
+    /// Converts `input`, and appends it to `out`. After an error, `out` ends at the invalid bytes.
+    pub fn transcode(&mut self, input: Vec<u8>, is_last: bool, out: &mut Vec<u8>) -> Result<()> {
+        let Some(decoder) = &mut self.decoder else {
             if out.is_empty() {
-                *out = piece;
+                *out = input;
             } else {
-                out.extend_from_slice(&piece);
+                out.extend_from_slice(&input);
             }
             return Ok(());
         };
-        let decoder =
-            self.decoder.get_or_insert_with(|| encoding.new_decoder_without_bom_handling());
         let start = out.len();
-        out.resize(
-            start + decoder.max_utf8_buffer_length_without_replacement(piece.len()).unwrap_or(0),
-            0,
-        );
+        let room = decoder.max_utf8_buffer_length_without_replacement(input.len()).unwrap_or(0);
+        out.resize(start + room, 0);
         let (result, _, written) =
-            decoder.decode_to_utf8_without_replacement(&piece, &mut out[start..], is_last);
+            decoder.decode_to_utf8_without_replacement(&input, &mut out[start..], is_last);
         out.truncate(start + written);
-        match result {
-            DecoderResult::InputEmpty => Ok(()),
-            _ => {
-                Err(invalid(format!("the text is not valid {}, or is cut short.", encoding.name()))
-                    .with_remedy(phrase![
-                        "if it has another encoding, name that in ",
-                        Term::option("encoding")
-                    ]))
-            }
+        if result == DecoderResult::InputEmpty {
+            return Ok(());
         }
+        let remedy = phrase!["if it has another encoding, name that in ", Term::option("encoding")];
+        let problem = format!("the text is not valid {}, or is cut short.", self.name());
+        Err(invalid(problem).with_remedy(remedy))
     }
 }
 
-/// Detects UTF-16 without a byte-order mark, in which every other byte of ASCII text is zero.
-fn unmarked_utf16(head: &[u8]) -> Option<&'static Encoding> {
-    let (pairs, _) = head[..head.len().min(512)].as_chunks::<2>();
-    let zeros =
-        |side: usize| pairs.iter().filter(|pair| pair[side] == 0 && pair[1 - side] != 0).count();
-    let is_high = |side: usize| zeros(side) * 5 > pairs.len() && zeros(1 - side) * 8 < zeros(side);
-    [UTF_16BE, UTF_16LE]
-        .into_iter()
-        .enumerate()
-        .find(|&(side, _)| is_high(side))
-        .map(|(_, encoding)| encoding)
-}
+/// Fails at the first byte that is not UTF-8, with the encodings that the text may have instead.
+/// Unless `is_whole`, the text may end inside a character.
+pub fn require_utf8(text: &[u8], is_whole: bool) -> Located<()> {
+    let at = match simdutf8::compat::from_utf8(text) {
+        Err(error) if is_whole || error.error_len().is_some() => error.valid_up_to(),
+        _ => return Ok(()),
+    };
+    let is_in_cell = |byte: &&u8| **byte >= b' ' && !b"\",;|".contains(byte);
+    let before = text[..at].iter().rev().take(SHOWN_BYTES).take_while(is_in_cell).count();
+    let after = text[at..].iter().take(SHOWN_BYTES).take_while(is_in_cell).count();
+    let cell = &text[at - before..at + after];
 
-/// Guesses UTF-8 or Windows-1252, or returns `None` if the text is neither.
-///
-/// Western languages have one or two non-ASCII letters at a time within ASCII words. Other scripts,
-/// read as Windows-1252, give long runs and whole words of non-ASCII bytes.
-fn guess(text: &[u8]) -> Option<&'static Encoding> {
-    if simdutf8::basic::from_utf8(text).is_ok() {
-        return Some(UTF_8);
+    let setting = |name: &str| Term::option("encoding").set_to(name);
+    let error = invalid(format!("{} is not UTF-8.", excerpt(cell)));
+    let damaged = phrase![setting("utf-8"), " to treat each such record as a bad row"];
+    // Another encoding would garble the characters that did read as UTF-8.
+    if !text[..at - before].is_ascii() {
+        let error = error.with_remedy("save the whole file in one encoding");
+        return Err((at, error.with_remedy(phrase!["pass ", damaged])));
     }
-    let (mut whole, mut broken) = (0, 0);
-    for part in text.utf8_chunks() {
-        whole += part.valid().bytes().filter(|&byte| byte >= 0xc0).count();
-        broken += usize::from(!part.invalid().is_empty());
-    }
-    let (mut at, mut high, mut foreign) = (0usize, 0, 0);
-    for run in text.split(u8::is_ascii).map(<[u8]>::len) {
-        let is_letter = |at: usize| text.get(at).is_some_and(u8::is_ascii_alphabetic);
-        let is_in_word = is_letter(at.wrapping_sub(1)) || is_letter(at + run);
-        foreign += if run > 3 || (run > 1 && !is_in_word) { run } else { 0 };
-        (at, high) = (at + run + 1, high + run);
-    }
-    let is_unassigned = |byte: &u8| [0x81, 0x8d, 0x8f, 0x90, 0x9d].contains(byte);
-    match whole >= broken {
-        true => Some(UTF_8),
-        false => (foreign * 3 < high && !text.iter().any(is_unassigned)).then_some(WINDOWS_1252),
-    }
+    let ways = LIKELY_ENCODINGS.iter().enumerate().map(|(index, (encoding, region))| {
+        phrase![
+            if index == 0 { "pass " } else { "" },
+            setting(&encoding.name().to_lowercase()),
+            format!(
+                " for the {region} {}",
+                excerpt(&*encoding.decode_without_bom_handling(cell).0)
+            )
+        ]
+    });
+    let other = phrase!["another ", Term::option("encoding"), " such as shift_jis, gbk or euc-kr"];
+    Err((at, ways.chain([other, damaged]).fold(error, Error::with_remedy)))
 }

@@ -7,6 +7,7 @@ use indexmap::IndexMap;
 use super::{
     Context, Form, Value,
     candidates::{Class, Evidence, TypeCandidates},
+    fractions::Fractions,
     json::Tape,
 };
 use crate::{
@@ -18,6 +19,9 @@ use crate::{
 /// typed.
 const CLASSIFIED_VALUES: u8 = 64;
 
+/// The most JSON keys with one legal name that are given columns of their own.
+const MAX_KEYS: usize = 100;
+
 pub type Names<T> = IndexMap<Box<[u8]>, T, foldhash::fast::RandomState>;
 
 /// What inference has found out so far about the columns of an import.
@@ -27,6 +31,8 @@ pub struct InferredSchema {
     /// The columns whose types are declared. Each joins `columns` when it first occurs in the text.
     declared: Arc<Names<Type>>,
     pub(super) ignores_new: bool,
+    /// The column names of the JSON keys whose legal name belongs to another key.
+    pub(super) aliases: Arc<Names<Box<[u8]>>>,
 }
 
 #[derive(Clone)]
@@ -37,6 +43,9 @@ pub struct InferredField {
     pub cause: Option<Example>,
     /// The first value that the two conventions read differently, for messages.
     pub ambiguous_example: Option<Example>,
+    /// For a column: the JSON keys that it has taken values from. More than one is a clash.
+    pub keys: Vec<Box<[u8]>>,
+    pub fractions: Fractions,
     classified: u8,
     typed: u8,
 }
@@ -73,7 +82,35 @@ impl InferredSchema {
     pub fn new(declared: &[Field], ignores_new: bool) -> Self {
         let declared =
             declared.iter().map(|field| (field.name.as_bytes().into(), field.ty.clone()));
-        Self { columns: Names::default(), declared: Arc::new(declared.collect()), ignores_new }
+        let declared = Arc::new(declared.collect());
+        Self { columns: Names::default(), declared, ignores_new, aliases: Arc::default() }
+    }
+
+    /// If keys such as `a.b` and `a_b` have shared a column, returns an empty schema in which each
+    /// has its own. The legal key keeps its name, as in a CSV header.
+    pub fn with_keys_apart(&self) -> Option<Self> {
+        let mut aliases = Names::<Box<[u8]>>::default();
+        for (name, column) in self.columns.iter().filter(|(_, column)| column.keys.len() > 1) {
+            let mut keys: Vec<_> = column.keys.iter().collect();
+            keys.sort_by_key(|&key| (key != name, key));
+            let free = (2..)
+                .map(|number| Box::from([name, format!("_{number}").as_bytes()].concat()))
+                .filter(|alias| !self.columns.contains_key(alias));
+            aliases.extend(keys.into_iter().skip(1).cloned().zip(free));
+        }
+        let (columns, declared) = (Names::default(), self.declared.clone());
+        (!aliases.is_empty()).then(|| Self {
+            columns,
+            declared,
+            aliases: Arc::new(aliases),
+            ..*self
+        })
+    }
+
+    /// The column name for a top-level key.
+    pub(super) fn name_of(&self, key: &[u8]) -> Box<[u8]> {
+        let legal = || column_name(&String::from_utf8_lossy(key)).as_bytes().into();
+        self.aliases.get(key).cloned().unwrap_or_else(legal)
     }
 
     /// Merges in what was inferred from later rows.
@@ -87,7 +124,7 @@ impl InferredSchema {
         inference: &mut InferenceContext,
     ) -> Option<&mut InferredField> {
         let index = self.columns.get_index_of(key).or_else(|| {
-            let name = name_of(key);
+            let name = self.name_of(key);
             self.columns.get_index_of(&name).or_else(|| {
                 let declared = self.declared.get(&name);
                 (declared.is_some() || !self.ignores_new).then_some(())?;
@@ -112,13 +149,8 @@ impl InferredSchema {
     }
 
     pub(super) fn is_declared(&self, key: &[u8]) -> bool {
-        self.declared.contains_key(&name_of(key))
+        self.declared.contains_key(&self.name_of(key))
     }
-}
-
-/// The legal column name for a top-level key.
-pub fn name_of(key: &[u8]) -> Box<[u8]> {
-    column_name(&String::from_utf8_lossy(key)).as_bytes().into()
 }
 
 impl InferredField {
@@ -145,8 +177,16 @@ impl InferredField {
             declared: declared.cloned(),
             cause: None,
             ambiguous_example: None,
+            keys: Vec::new(),
+            fractions: Fractions::default(),
             classified: 0,
             typed: 0,
+        }
+    }
+
+    pub(super) fn add_key(&mut self, key: &[u8]) {
+        if self.keys.len() <= MAX_KEYS && !self.keys.iter().any(|known| **known == *key) {
+            self.keys.push(key.into());
         }
     }
 
@@ -178,7 +218,10 @@ impl InferredField {
             (Content::Scalar(candidates), _) if !is_container => {
                 let before =
                     std::mem::replace(candidates, candidates.with(value, inference.context));
-                if *candidates != before {
+                if value.form == Form::Cell && !candidates.is_exhausted() {
+                    self.fractions.add_either(value.text.trim_ascii());
+                }
+                if candidates.differs_from(before) {
                     let evidence = candidates.evidence(inference.context);
                     let is_open =
                         matches!(evidence, Evidence::Ambiguous(_) | Evidence::LikelyPoint);
@@ -229,6 +272,8 @@ impl InferredField {
     }
 
     fn merge(&mut self, later: Self) {
+        later.keys.iter().for_each(|key| self.add_key(key));
+        self.fractions.merge(later.fractions);
         self.ambiguous_example = self.ambiguous_example.take().or(later.ambiguous_example);
         if self.classified < later.classified && self.classified < CLASSIFIED_VALUES {
             (self.classified, self.typed) = (later.classified, later.typed);
@@ -237,7 +282,8 @@ impl InferredField {
             (Content::Json, _) => {}
             (_, Content::Scalar(other)) if other.is_unseen() => {}
             (Content::Scalar(candidates), Content::Scalar(other)) => {
-                if std::mem::replace(candidates, candidates.merged(other)) != *candidates {
+                if std::mem::replace(candidates, candidates.merged(other)).differs_from(*candidates)
+                {
                     self.cause = later.cause;
                 }
             }

@@ -9,18 +9,24 @@
 mod builder;
 mod candidates;
 mod chunker;
+mod content;
 mod csv;
 mod datetime;
 mod encoding;
+mod fractions;
 mod inferred;
 mod json;
 pub mod layout;
 mod number;
 mod plan;
+mod records;
 mod rows;
 mod scalar;
+mod spellings;
 
 use std::{ops::Range, sync::Arc};
+
+use lancewright_file::Error;
 
 pub use chunker::open;
 pub use inferred::InferredSchema;
@@ -28,11 +34,15 @@ pub use plan::ParsePlan;
 pub use rows::{
     Outcome, RecordSpan, Reject, Rows, infer, infer_partition_values, parse, parse_partition_values,
 };
+pub use spellings::Spellings;
 
 use crate::options::Options;
 
 /// The size limit of one record: a CSV row including its quoted line ends, or one JSON object.
 const MAX_RECORD_BYTES: usize = 64 << 20;
+
+/// A result whose error comes with its byte offset in the text.
+type Located<T> = Result<T, (usize, Error)>;
 
 /// Whole records of one file, in UTF-8.
 pub struct Chunk {
@@ -51,6 +61,9 @@ pub struct TextFile {
     options: Arc<Options>,
     /// The CSV dialect and column names, or `None` for JSON.
     table: Option<csv::Table>,
+    /// Whether the caller or a byte-order mark named the encoding. Invalid UTF-8 is then damage to
+    /// one record, and otherwise a sign that the whole file has another encoding.
+    is_encoding_named: bool,
 }
 
 impl Chunk {

@@ -6,6 +6,7 @@ use super::{
     Context,
     candidates::{ConventionKind, Evidence, TypeCandidates},
     inferred::{Content, Example, InferredField, InferredSchema, Names},
+    number::Number,
 };
 use crate::{
     errors::{excerpt, invalid},
@@ -37,8 +38,20 @@ pub struct FieldPlan {
     /// Whether the field is JSON only because all its objects so far were empty. A first key makes
     /// it a struct.
     pub awaits_keys: bool,
+    /// For a column: the JSON key that it takes its values from.
+    pub key: Key,
     cause: Option<Example>,
     seems_typed: bool,
+}
+
+#[derive(PartialEq)]
+pub enum Key {
+    /// The key is the field's name.
+    Name,
+    /// The key is no legal column name, so it differs from the name.
+    Other(Box<[u8]>),
+    /// No JSON record has had the column yet.
+    Unseen,
 }
 
 /// The state that the plans of all columns share.
@@ -63,7 +76,21 @@ impl ParsePlan {
             _ => None,
         });
         let planner = Planner { context, proven: proofs.collect() };
-        let children = planner.fields(&inferred.columns, &[])?;
+        let mut children = planner.fields(&inferred.columns, &[])?;
+        for ((name, column), node) in children.iter_mut().zip(inferred.columns.values()) {
+            column.key = match &node.keys[..] {
+                [] => Key::Unseen,
+                [key] if key == name => Key::Name,
+                [key] => Key::Other(key.clone()),
+                [a, b, ..] => {
+                    let [a, b, name] = [a, b, name].map(excerpt);
+                    let problem = format!(
+                        "The keys {a} and {b} would both be column {name}, and a stream cannot be read again to name them apart."
+                    );
+                    return Err(invalid(problem).with_remedy("import from a file"));
+                }
+            };
+        }
         let fields = fields_of(&children);
         let root = FieldPlan { children, ..FieldPlan::of(Kind::Struct { fields: Vec::new() }) };
         Ok(Self { fields, inferred, root })
@@ -92,6 +119,10 @@ impl ParsePlan {
     /// Adds to `report` the conventions that were chosen, and a note for each column that looks
     /// typed but is a string.
     pub fn explain(&self, report: &mut Report) {
+        for (key, name) in self.inferred.aliases.iter() {
+            report.has_aliases = true;
+            report.notes.push(format!("The key {} is column {}.", excerpt(key), excerpt(name)));
+        }
         for (name, field_plan) in &self.root.children {
             match field_plan.convention {
                 Some((ConventionKind::Numbers, mark)) => {
@@ -193,34 +224,46 @@ impl Planner<'_> {
             Evidence::Proven(convention_kind, convention) => {
                 Ok(Some((convention_kind, convention)))
             }
-            Evidence::LikelyPoint => Ok(Some((ConventionKind::Numbers, 0))),
-            Evidence::Ambiguous(convention_kind) => {
-                agreed(convention_kind).map(Some).ok_or_else(|| {
-                    let example = node.ambiguous_example.as_ref().or(node.cause.as_ref());
-                    let value = example.map_or("a value", |example| &example.excerpt);
-                    let (ways, meanings) = match convention_kind {
-                        ConventionKind::Numbers => (
-                            "have a decimal mark or a thousands mark",
-                            [" for a decimal point", " for a decimal comma"],
-                        ),
-                        ConventionKind::Dates => {
-                            ("have the day or the month first", [" for the day", " for the month"])
-                        }
-                    };
-                    let message = format!(
-                        "{value} in column {} may {ways}, and the other values do not tell which.",
-                        excerpt(path.join(".")),
-                    );
-                    let way = |convention: usize| -> Phrase {
-                        phrase![setting_for(convention_kind, convention), meanings[convention]]
-                    };
-                    let error =
-                        invalid(message).with_remedy(phrase!["pass ", way(0)]).with_remedy(way(1));
-                    located(Error { path: path.to_vec(), ..error }, example)
-                })
-            }
+            // The decimal point is only the likelier mark, so it does not outweigh other columns.
+            Evidence::LikelyPoint => match agreed(ConventionKind::Numbers) {
+                Some((_, 1)) => Err(ambiguous(ConventionKind::Numbers, node, path)),
+                _ => Ok(Some((ConventionKind::Numbers, 0))),
+            },
+            Evidence::Ambiguous(convention_kind) => agreed(convention_kind)
+                .map(Some)
+                .ok_or_else(|| ambiguous(convention_kind, node, path)),
         }
     }
+}
+
+/// The error for a column whose values read differently in the two conventions.
+fn ambiguous(convention_kind: ConventionKind, node: &InferredField, path: &[String]) -> Error {
+    let example = node.ambiguous_example.as_ref().or(node.cause.as_ref());
+    let value = example.map_or("a value", |example| &example.excerpt);
+    let (ways, meanings) = match convention_kind {
+        ConventionKind::Numbers => {
+            let digits = value.trim_matches('"').trim().as_bytes();
+            let meaning = |mark: u8, name: &str| match Number::read(digits, mark) {
+                Some(number) => format!(" to read {}", number.plain),
+                None => format!(" for a decimal {name}"),
+            };
+            let meanings = [meaning(b'.', "point"), meaning(b',', "comma")];
+            ("have a decimal mark or a thousands mark", meanings)
+        }
+        ConventionKind::Dates => (
+            "have the day or the month first",
+            [" for the day", " for the month"].map(String::from),
+        ),
+    };
+    let message = format!(
+        "{value} in column {} may {ways}, and the other values do not tell which.",
+        excerpt(path.join(".")),
+    );
+    let way = |convention: usize| -> Phrase {
+        phrase![setting_for(convention_kind, convention), meanings[convention].as_str()]
+    };
+    let error = invalid(message).with_remedy(phrase!["pass ", way(0)]).with_remedy(way(1));
+    located(Error { path: path.to_vec(), ..error }, example)
 }
 
 impl FieldPlan {
@@ -232,6 +275,7 @@ impl FieldPlan {
             convention: None,
             children: Names::default(),
             awaits_keys: false,
+            key: Key::Name,
             cause: None,
             seems_typed: false,
         }

@@ -18,10 +18,11 @@ use super::{
     Chunk, Context, Form, InferredSchema, ParsePlan, Value,
     builder::{BadValue, BatchState, BuildError, Builder, Problem},
     count_lines,
-    csv::{Cells, Table},
-    inferred::{InferenceContext, name_of},
-    json::{MAX_DEPTH, Malformed, Tape},
-    scalar::NEEDS_OFFSET,
+    datetime::patterns_for,
+    fractions::Fractions,
+    inferred::InferenceContext,
+    records::{Record, each_record},
+    scalar::{A_DATE, A_TIMESTAMP, NEEDS_OFFSET, ZONE_PROBLEMS},
 };
 use crate::{
     errors::{excerpt, invalid, limit_exceeded},
@@ -53,6 +54,8 @@ pub struct Rows {
     pub rejects: Vec<Reject>,
     /// The offset at which parsing must continue, if the batch filled before the chunk ended.
     pub rest: Option<usize>,
+    /// How the floats of each column were spelt.
+    pub fractions: Vec<Fractions>,
 }
 
 /// A record that was refused.
@@ -69,13 +72,6 @@ pub struct Reject {
     pub path: Vec<Step>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub value: Option<String>,
-}
-
-enum Record<'a> {
-    Cells(&'a Table, &'a Cells),
-    Object(Value<'a>),
-    /// The error's message is a clause without a full stop.
-    Malformed(Box<Error>),
 }
 
 /// Updates `inferred` with the records of `chunk` from the offset `from` on.
@@ -101,6 +97,7 @@ pub fn infer(chunk: &Chunk, from: usize, mut inferred: InferredSchema) -> Result
             Record::Object(object) => {
                 for (key, value) in object.members() {
                     if let Some(column) = inferred.column(key, &mut inference) {
+                        column.add_key(key);
                         column.observe(value, &mut inference);
                     }
                 }
@@ -117,7 +114,7 @@ pub fn infer(chunk: &Chunk, from: usize, mut inferred: InferredSchema) -> Result
             }
         }
         if inference.room == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-    });
+    })?;
     if inference.room == 0 {
         let error =
             limit_exceeded(format!("there are more than {MAX_FIELDS} columns and nested fields."));
@@ -204,7 +201,7 @@ pub fn parse(chunk: &Chunk, from: usize, plan: &ParsePlan) -> Result<Outcome> {
                 ));
             }
             Err(BuildError::BadValue(bad_value)) => {
-                let rejected = reject(describe(&bad_value));
+                let rejected = reject(describe(&bad_value, context.options));
                 rejects.push(Reject {
                     path: bad_value.path,
                     value: Some(String::from_utf8_lossy(&bad_value.text).into()),
@@ -213,17 +210,18 @@ pub fn parse(chunk: &Chunk, from: usize, plan: &ParsePlan) -> Result<Outcome> {
             }
         }
         ControlFlow::Continue(())
-    });
+    })?;
     let rest = match ended.break_value().transpose()? {
         Some(None) => return Ok(Outcome::PlanMismatch),
         rest => rest.flatten(),
     };
 
+    let fractions = root.children.iter().map(|column| column.fractions).collect();
     let mut batch = root.finish(keep.len())?;
     if records.len() < keep.len() {
         batch = arrow_select::filter::filter(&batch, &BooleanArray::from(keep))?;
     }
-    Ok(Outcome::Rows(Rows { batch: batch.as_struct().clone(), records, rejects, rest }))
+    Ok(Outcome::Rows(Rows { batch: batch.as_struct().clone(), records, rejects, rest, fractions }))
 }
 
 /// The keys and values of a file's `key=value` folders.
@@ -265,13 +263,14 @@ pub fn parse_partition_values(
     let mut root = Builder::new(&plan.root);
     let _ = root.begin(&mut state);
     for (name, value) in named {
-        let Some(column) = plan.root.children.get_index_of(&name_of(name.as_bytes())) else {
+        let Some(column) = plan.root.children.get_index_of(&plan.inferred.name_of(name.as_bytes()))
+        else {
             continue;
         };
         if let Err(BuildError::BadValue(bad_value)) =
             root.children[column].set(0, partition_value(value), &mut state)
         {
-            let error = describe(&bad_value);
+            let error = describe(&bad_value, options);
             let message = format!("in the folder for column {}, {error}.", excerpt(name));
             return Err(Error { message, ..error }.with_remedy("rename the folder").at(file, None));
         }
@@ -286,104 +285,37 @@ fn partition_value(value: &Option<String>) -> Value<'_> {
 }
 
 /// The error for a bad value. Its message is a clause without a full stop.
-fn describe(bad_value: &BadValue) -> Error {
+fn describe(bad_value: &BadValue, options: &Options) -> Error {
     let value = excerpt(&bad_value.text);
     match bad_value.problem {
         Problem::Expected(NEEDS_OFFSET) => invalid(format!("{value} is not {NEEDS_OFFSET}"))
+            .with_remedy(phrase!["name the zone of such times in ", Term::option("timeZone")])
             .with_remedy(phrase![
-                "for local times, use a type without a zone, such as ",
+                "use a type without a zone, such as ",
                 Term::method("t.timestamp('ms', null)")
             ]),
+        Problem::Expected(takes) if ZONE_PROBLEMS.contains(&takes) => {
+            invalid(format!("{value} is not {takes}"))
+                .with_remedy("write its offset after it")
+                .with_remedy(phrase![
+                    "leave out ",
+                    Term::option("timeZone"),
+                    " to store local times"
+                ])
+        }
+        Problem::Expected(takes @ (A_DATE | A_TIMESTAMP)) if options.date_format.is_none() => {
+            let error = invalid(format!("{value} is not {takes}"));
+            patterns_for(bad_value.text.trim_ascii()).fold(error, |error, pattern| {
+                error.with_remedy(phrase!["pass ", Term::option("dateFormat").set_to(pattern)])
+            })
+        }
         Problem::Expected(takes) => invalid(format!("{value} is not {takes}")),
         Problem::RepeatedKey => invalid("the key is there twice, or two keys make one column name"),
     }
 }
 
-fn each_record<Break>(
-    chunk: &Chunk,
-    from: usize,
-    mut visit: impl FnMut(Range<usize>, Record) -> ControlFlow<Break>,
-) -> ControlFlow<Break> {
-    let text = &chunk.bytes[..];
-    let is_utf8 = |text: &[u8]| simdutf8::basic::from_utf8(text).is_ok();
-    let is_all_utf8 = is_utf8(&text[from..]);
-    let malformed = |problem: String| Record::Malformed(Box::new(invalid(problem)));
-    let not_utf8 = || {
-        let remedy = phrase!["if it has another encoding, name that in ", Term::option("encoding")];
-        Record::Malformed(Box::new(invalid("the text is not valid UTF-8").with_remedy(remedy)))
-    };
-    let mut at = from;
-
-    if let Some(table) = &chunk.file.table {
-        let mut cells = Cells::default();
-        while at < text.len() {
-            let (end, next) = table.dialect.read(text, at, &mut cells);
-            let span = std::mem::replace(&mut at, next)..end;
-            let record = match cells.len() {
-                _ if cells.is_blank(text) => continue,
-                _ if !is_all_utf8 && !is_utf8(&text[span.clone()]) => not_utf8(),
-                _ if cells.has_stray_quote => malformed(
-                    "text follows a closing quote; a quote inside a cell must be doubled".into(),
-                ),
-                count
-                    if (count < table.width && !chunk.file.options.pad_rows)
-                        || (count > table.names.len()
-                            && cells.extent(text) > table.names.len()) =>
-                {
-                    let cells = if count == 1 { "cell" } else { "cells" };
-                    let mut error = invalid(format!(
-                        "the record has {count} {cells}, but the table has {} columns",
-                        table.width
-                    ));
-                    if count < table.width {
-                        let pad = Term::option("padRows").set_to(true);
-                        error = error.with_remedy(phrase![
-                            "pass ",
-                            pad,
-                            " to fill short records with nulls"
-                        ]);
-                    }
-                    Record::Malformed(Box::new(error))
-                }
-                _ => Record::Cells(table, &cells),
-            };
-            visit(span, record)?;
-        }
-        return ControlFlow::Continue(());
-    }
-
-    let mut spans = chunk.spans.iter().flatten().skip_while(|span| span.start < from).cloned();
-    let mut next_line = || {
-        let end = memchr::memchr2(b'\n', b'\r', text.get(at..)?).map_or(text.len(), |end| at + end);
-        Some(std::mem::replace(&mut at, end + 1)..end)
-    };
-    let mut tape = Tape::default();
-    while let Some(span) = if chunk.spans.is_some() { spans.next() } else { next_line() } {
-        let source = &text[span.clone()];
-        let record = match tape.parse(source) {
-            _ if !is_all_utf8 && !is_utf8(source) => not_utf8(),
-            Ok(object) if object.form == Form::Object => Record::Object(object),
-            Ok(_) => malformed(format!("a row must be an object, but this is {}", excerpt(source))),
-            Err(_) if source.trim_ascii().is_empty() => continue,
-            Err(Malformed::TooDeep) => Record::Malformed(Box::new(limit_exceeded(format!(
-                "the record is nested more than {MAX_DEPTH} levels deep"
-            )))),
-            Err(Malformed::Syntax(expected, at)) => {
-                let found = if at < source.len() {
-                    excerpt(&source[at..source.len().min(at + 20)])
-                } else {
-                    "its end".into()
-                };
-                malformed(format!("the record is not JSON: expected {expected}, found {found}"))
-            }
-        };
-        visit(span, record)?;
-    }
-    ControlFlow::Continue(())
-}
-
 impl Chunk {
-    fn context(&self) -> Context<'_> {
+    pub(super) fn context(&self) -> Context<'_> {
         Context {
             options: &self.file.options,
             delimiter: self.file.table.as_ref().map(|table| table.dialect.delimiter),

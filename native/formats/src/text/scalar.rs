@@ -13,14 +13,25 @@ use super::{
 };
 use crate::{
     calendar::SECONDS_PER_DAY,
+    time_zone::Unresolved,
     types::{Kind, Unit},
 };
 
 /// The result of parsing a value. The error describes what the type accepts.
 pub type Read<T> = Result<T, &'static str>;
 
+/// What the date and timestamp types accept.
+pub const A_DATE: &str = "a date, such as 2026-01-31";
+pub const A_TIMESTAMP: &str = "a time that its unit holds, such as 2026-01-31T12:00:00Z";
+
 /// What a timestamp type with a zone accepts.
 pub const NEEDS_OFFSET: &str = "a time with an offset";
+
+/// What a local time must be in the zone that the caller gave. No other type would mend that.
+pub const ZONE_PROBLEMS: [&str; 2] = [
+    "one instant in the time zone, whose clocks showed that time twice",
+    "a time that the clocks of the time zone showed, and that its unit holds",
+];
 
 /// One text value, with the plan and options that are needed to parse it.
 pub struct ScalarParser<'a> {
@@ -95,7 +106,7 @@ impl<'a> ScalarParser<'a> {
                 });
                 let days = datetime
                     .and_then(|datetime| i32::try_from(datetime.days[self.convention()]?).ok());
-                match (days.ok_or("a date, such as 2026-01-31")?, self.field_plan.ty.large) {
+                match (days.ok_or(A_DATE)?, self.field_plan.ty.large) {
                     (days, true) => out.push(i64::from(days) * SECONDS_PER_DAY * 1000),
                     (days, false) => out.push(days),
                 }
@@ -173,7 +184,7 @@ impl<'a> ScalarParser<'a> {
     fn timestamp(&self, unit: Unit, has_zone: bool) -> Read<i64> {
         let count = match self.datetime() {
             Some(datetime) if has_zone && datetime.offset.is_none() => {
-                return Err(NEEDS_OFFSET);
+                return self.instant_of(datetime, unit);
             }
             Some(datetime) => datetime.count(self.convention(), unit),
             None if self.form == Form::Cell
@@ -183,6 +194,20 @@ impl<'a> ScalarParser<'a> {
             }
             None => self.whole(unit.digits() as i32 - 3),
         };
-        count.ok_or("a time that its unit holds, such as 2026-01-31T12:00:00Z")
+        count.ok_or(A_TIMESTAMP)
+    }
+
+    /// Converts a time without an offset, by the zone that the caller gave.
+    fn instant_of(&self, local: ParsedDateTime, unit: Unit) -> Read<i64> {
+        let zone = self.context.options.time_zone.as_ref().ok_or(NEEDS_OFFSET)?;
+        let [repeated, skipped] = ZONE_PROBLEMS;
+        let seconds = local.local_seconds(self.convention()).ok_or(skipped)?;
+        let offset = zone.offset_at(seconds).map_err(|unresolved| match unresolved {
+            Unresolved::Repeated => repeated,
+            Unresolved::Skipped => skipped,
+        })?;
+        ParsedDateTime { offset: Some(offset), ..local }
+            .count(self.convention(), unit)
+            .ok_or(skipped)
     }
 }

@@ -1,17 +1,27 @@
 //! Splits CSV text into records and cells.
 //!
 //! A quote is special only at the start of a cell, so `5" pipe` needs no quoting. Inside a quoted
-//! cell, a quote is doubled.
+//! cell, a quote is doubled, unless the dialect has backslash escapes.
 
+mod check;
+mod delimiter;
+mod escapes;
+mod readings;
 mod sample;
 mod sniff;
 
 use std::ops::Range;
 
+use check::Guesses;
+pub use check::Verdict;
+use escapes::is_escaped;
 pub use sniff::sniff;
 
 use super::{Form, Value, find_any};
-use crate::{options::Options, types::MAX_FIELDS};
+use crate::{
+    options::{Escape, Options},
+    types::MAX_FIELDS,
+};
 
 /// The delimiter of a file with one column. A newline ends a cell anyway, so it splits nothing.
 const ONE_COLUMN: u8 = b'\n';
@@ -20,6 +30,7 @@ const ONE_COLUMN: u8 = b'\n';
 pub struct Dialect {
     pub delimiter: u8,
     pub quote: Option<u8>,
+    pub escape: Escape,
     /// Whether spaces around a cell are removed.
     pub trims: bool,
 }
@@ -30,6 +41,7 @@ pub struct Table {
     /// The number of cells that a record must have. Any further `names` are for empty cells at the
     /// end of the header, and become columns only if a record has a value there.
     pub width: usize,
+    guesses: Guesses,
 }
 
 /// The cells of one record.
@@ -37,15 +49,27 @@ pub struct Table {
 pub struct Cells {
     cells: Vec<Cell>,
     unescaped: Vec<u8>,
-    /// Whether something other than a delimiter follows a closing quote.
-    pub has_stray_quote: bool,
+    flaw: Option<Flaw>,
+    /// Whether any cell is in quotes.
+    has_quotes: bool,
+    /// Whether the record is of a text dump, in which `\N` is null whatever the words for null are.
+    is_dump: bool,
+}
+
+/// Why a record breaks the rules of its dialect.
+#[derive(Clone, Copy, PartialEq)]
+enum Flaw {
+    /// Something other than a delimiter follows a closing quote.
+    StrayQuote,
+    UnclosedQuote,
+    UnknownEscape,
 }
 
 #[derive(Clone)]
 struct Cell {
     range: Range<usize>,
     is_quoted: bool,
-    /// Whether the cell had doubled quotes. If so, `range` refers to `Cells::unescaped`.
+    /// Whether the cell had doubled quotes or escapes. If so, `range` refers to `Cells::unescaped`.
     had_escapes: bool,
 }
 
@@ -57,12 +81,19 @@ impl Dialect {
         let mut quotes =
             self.quote.into_iter().flat_map(|quote| memchr::memchr_iter(quote, text)).peekable();
         let mut last_run = 0..0;
+        let is_separator = |at: usize| match self.escape {
+            Escape::Text => text[at] != b'\r' && !is_escaped(text, at),
+            _ => true,
+        };
         let after_line = |run: Range<usize>| {
-            memchr::memrchr2(b'\n', b'\r', &text[run.clone()]).map(|end| run.start + end + 1)
+            let ends = memchr::memrchr2_iter(b'\n', b'\r', &text[run.clone()]);
+            ends.map(|end| run.start + end).find(|&end| is_separator(end)).map(|end| end + 1)
         };
         while let Some(open) = quotes.next() {
-            let before = text[..open].iter().rev().find(|&&byte| !(self.trims && byte == b' '));
-            if before.is_some_and(|byte| ![self.delimiter, b'\n', b'\r'].contains(byte)) {
+            let before = text[..open].iter().rposition(|&byte| !(self.trims && byte == b' '));
+            let ends_cell =
+                |at: usize| [self.delimiter, b'\n', b'\r'].contains(&text[at]) && is_separator(at);
+            if !before.is_none_or(ends_cell) {
                 continue;
             }
             // Only a delimiter lies between most quoted cells, and then there is no line end to
@@ -75,7 +106,11 @@ impl Dialect {
                 let Some(close) = quotes.next() else {
                     return (after_line(last_run).unwrap_or(whole), Some(open));
                 };
-                if quotes.next_if_eq(&(close + 1)).is_none() {
+                let is_text = match self.escape {
+                    Escape::Double => quotes.next_if_eq(&(close + 1)).is_some(),
+                    _ => is_escaped(text, close),
+                };
+                if !is_text {
                     break close + 1;
                 }
             };
@@ -87,7 +122,10 @@ impl Dialect {
     pub fn read(self, text: &[u8], mut at: usize, out: &mut Cells) -> (usize, usize) {
         out.cells.clear();
         out.unescaped.clear();
-        out.has_stray_quote = false;
+        (out.flaw, out.has_quotes, out.is_dump) = (None, false, self.escape == Escape::Text);
+        if out.is_dump {
+            return self.read_dump(text, at, out);
+        }
         let stops = [self.delimiter, b'\n', b'\r'];
         loop {
             while self.trims && text.get(at) == Some(&b' ') {
@@ -96,9 +134,12 @@ impl Dialect {
             let cell;
             if let Some(quote) = self.quote.filter(|quote| text.get(at) == Some(quote)) {
                 let after;
-                (cell, after) = out.read_quoted(text, at + 1, quote);
+                (cell, after) = match self.escape {
+                    Escape::Double => out.read_quoted(text, at + 1, quote),
+                    _ => self.read_backslashed(text, at + 1, quote, out),
+                };
                 at = find_any(text, after, stops);
-                out.has_stray_quote |= text[after..at].iter().any(|&byte| byte != b' ');
+                out.end_quoted(&text[after..at]);
             } else {
                 let mut range = at..find_any(text, at, stops);
                 at = range.end;
@@ -107,20 +148,40 @@ impl Dialect {
                 }
                 cell = Cell { range, is_quoted: false, had_escapes: false };
             }
-            // Cells past the limit share one slot, which keeps a non-empty one so that the record
-            // is refused.
-            if out.cells.len() <= MAX_FIELDS {
-                out.cells.push(cell);
-            } else if !cell.range.is_empty() {
-                out.cells[MAX_FIELDS] = cell;
-            }
+            out.push(cell);
             match text.get(at) {
                 None => return (at, at),
-                Some(b'\r') if text.get(at + 1) == Some(&b'\n') => return (at, at + 2),
-                Some(b'\r' | b'\n') => return (at, at + 1),
+                Some(b'\r' | b'\n') => return (at, at + line_end_length(&text[at..])),
                 Some(_) => at += 1,
             }
         }
+    }
+}
+
+impl Table {
+    /// In a table of one column an empty line is a null, unless only empty lines follow it. Returns
+    /// the length of `text` without the lines that may prove to be such.
+    pub fn settled_length(&self, text: &[u8]) -> usize {
+        if self.names.len() != 1 || self.dialect.escape == Escape::Text {
+            return text.len();
+        }
+        let Some(last) = text.iter().rposition(|byte| !b" \t\r\n\x1a".contains(byte)) else {
+            return 0;
+        };
+        let end = find_any(text, last, *b"\n\r\r");
+        end + line_end_length(&text[end..])
+    }
+}
+
+/// The length of the line end with which `text` starts. Python's `csv` module ends lines with
+/// `\r\r\n` on Windows, if the file was opened in text mode.
+#[inline]
+fn line_end_length(text: &[u8]) -> usize {
+    match text {
+        [] => 0,
+        [b'\r', b'\n', ..] => 2,
+        [b'\r', b'\r', b'\n', ..] => 3,
+        _ => 1,
     }
 }
 
@@ -141,7 +202,7 @@ impl Cells {
         let form = match &options.null_values {
             _ if text.is_empty() => Form::Blank,
             Some(words) if words.iter().any(|word| word.as_bytes() == text) => Form::Blank,
-            None if text == b"\\N" => Form::Blank,
+            words if text == b"\\N" && (words.is_none() || self.is_dump) => Form::Blank,
             _ => Form::Cell,
         };
         Value::new(if form == Form::Blank && !is_quoted { Form::Null } else { form }, text)
@@ -163,6 +224,26 @@ impl Cells {
         self.cells.iter().all(|cell| !cell.is_quoted && is_empty(cell))
     }
 
+    #[inline]
+    fn push(&mut self, cell: Cell) {
+        // Cells past the limit share one slot, which keeps a non-empty one so that the record is
+        // refused.
+        if self.cells.len() <= MAX_FIELDS {
+            self.cells.push(cell);
+        } else if !cell.range.is_empty() {
+            self.cells[MAX_FIELDS] = cell;
+        }
+    }
+
+    /// Takes note of a quoted cell. `rest` is the text between its closing quote and its end.
+    #[inline]
+    fn end_quoted(&mut self, rest: &[u8]) {
+        self.has_quotes = true;
+        if rest.iter().any(|&byte| byte != b' ') {
+            self.flaw = Some(Flaw::StrayQuote);
+        }
+    }
+
     /// Reads a quoted cell whose text begins at `start`. Returns the cell, and the offset after its
     /// closing quote.
     fn read_quoted(&mut self, text: &[u8], start: usize, quote: u8) -> (Cell, usize) {
@@ -172,6 +253,9 @@ impl Cells {
             self.unescaped.extend_from_slice(&text[from..=close]);
             from = close + 2;
             close = next_quote(from);
+        }
+        if close == text.len() {
+            self.flaw = Some(Flaw::UnclosedQuote);
         }
         let had_escapes = from > start;
         if had_escapes {
@@ -191,27 +275,33 @@ mod tests {
     #[test]
     fn cells_round_trip_and_any_prefix_is_cut_between_records() {
         check(3000, |rng| {
-            let dialect =
-                Dialect { delimiter: pick(rng, b",;\t"), quote: Some(b'"'), trims: false };
+            let escape = pick(rng, &[Escape::Double, Escape::Backslash, Escape::Text]);
+            let quote = (escape != Escape::Text || rng.bool()).then_some(b'"');
+            let dialect = Dialect { delimiter: pick(rng, b",;\t"), quote, escape, trims: false };
             let (mut text, mut records, mut ends) = (Vec::new(), Vec::new(), vec![0]);
             for _ in 0..rng.usize(1..6) {
                 let record: Vec<Vec<u8>> = (0..rng.usize(2..5))
                     .map(|_| {
-                        (0..rng.usize(..12)).map(|_| pick(rng, b"abcdefgh \",;\t\n\r")).collect()
+                        (0..rng.usize(..12)).map(|_| pick(rng, b"abcdefgN \\\",;\t\n\r")).collect()
                     })
                     .collect();
                 let cells = record.iter().map(|cell| {
                     let is_special = |byte: &u8| [dialect.delimiter, b'\n', b'\r'].contains(byte);
-                    match cell.starts_with(b"\"") || cell.iter().any(is_special) || rng.bool() {
-                        true => {
-                            format!("\"{}\"", String::from_utf8_lossy(cell).replace('"', "\"\""))
-                                .into()
+                    let needs_quotes = cell.starts_with(b"\"") || cell.iter().any(is_special);
+                    let quote = quote.filter(|_| needs_quotes || rng.bool());
+                    let spelt = cell.iter().flat_map(|&byte| match (escape, byte) {
+                        (Escape::Text, b'\r') => b"\\r".to_vec(),
+                        (Escape::Text, _) if byte == b'\\' || byte == b'"' || is_special(&byte) => {
+                            vec![b'\\', byte]
                         }
-                        false => cell.clone(),
-                    }
+                        (Escape::Double, b'"') if quote.is_some() => vec![byte; 2],
+                        (Escape::Backslash, b'"' | b'\\') if quote.is_some() => vec![b'\\', byte],
+                        _ => vec![byte],
+                    });
+                    quote.into_iter().chain(spelt).chain(quote).collect::<Vec<_>>()
                 });
                 text.extend(cells.collect::<Vec<_>>().join(&dialect.delimiter));
-                text.push(pick(rng, b"\n\r"));
+                text.push(if escape == Escape::Text { b'\n' } else { pick(rng, b"\n\r") });
                 ends.push(text.len());
                 records.push(record);
             }

@@ -23,14 +23,34 @@ pub struct Sample {
     pub end: usize,
 }
 
+/// The start of a CSV file.
+#[derive(Clone, Copy)]
+pub struct Head<'a> {
+    pub text: &'a [u8],
+    /// The offset of the first line that may belong to the table.
+    pub start: usize,
+    /// The lines before `start`, as `skipRows` counts them.
+    pub rows_above: usize,
+    /// Whether `text` reaches the end of the file.
+    pub is_whole: bool,
+    pub options: &'a Options,
+}
+
 impl Sample {
-    pub fn read(
-        text: &[u8],
-        start: usize,
-        is_whole: bool,
-        dialect: Dialect,
-        options: &Options,
-    ) -> Self {
+    /// The index of the row with which the table most likely starts.
+    pub fn likely_first_row(&self, options: &Options) -> usize {
+        self.grid.likely_first_row(options)
+    }
+
+    /// Whether the table has several columns, and every row is well formed and has all of them.
+    pub fn is_even(&self, options: &Options) -> bool {
+        self.grid.width > 1 && self.grid.evenness(self.likely_first_row(options)) == 1.0
+    }
+}
+
+impl Head<'_> {
+    pub fn sample(self, dialect: Dialect) -> Sample {
+        let Self { text, start, mut rows_above, is_whole, options } = self;
         let context = Context { options, delimiter: Some(dialect.delimiter) };
         let text = match dialect.whole_records(&text[start..]) {
             (_, None) if is_whole => text,
@@ -38,7 +58,6 @@ impl Sample {
         };
         let (mut rows, mut spans, mut cells) = (Vec::new(), Vec::new(), Cells::default());
         let (mut at, mut follows_blank, mut comments, mut counted) = (start, false, 0, 0);
-        let mut rows_above = 0;
         while at < text.len() && rows.len() < SAMPLE_ROWS + comments && counted < SAMPLE_CELLS {
             let (_, next) = dialect.read(text, at, &mut cells);
             let is_blank = cells.extent(text) == 0 || cells.is_blank(text);
@@ -52,7 +71,7 @@ impl Sample {
                     cells: (0..cells.len()).map(cell).collect(),
                     rows_above,
                     follows_blank,
-                    is_malformed: cells.has_stray_quote,
+                    is_malformed: cells.flaw.is_some(),
                 };
                 comments += usize::from(comments == rows.len() && row.is_comment());
                 counted += cells.len();
@@ -62,6 +81,6 @@ impl Sample {
             rows_above += count_lines(&text[at..next]) as usize;
             (at, follows_blank) = (next, is_blank);
         }
-        Self { dialect, grid: Grid::new(rows), spans, end: at }
+        Sample { dialect, grid: Grid::new(rows), spans, end: at }
     }
 }

@@ -1,24 +1,23 @@
-//! Detects a CSV file's dialect, title rows and header from its start.
+//! Detects a CSV file's dialect, title rows and header from its start. What the start leaves open
+//! is recorded as [`Guesses`], against which every record is checked.
 
 use std::sync::Mutex;
 
-use lancewright_file::{Error, runtime::lock};
+use lancewright_file::runtime::lock;
 
-use super::{Dialect, ONE_COLUMN, Table, sample::Sample};
+use super::{
+    Cells, Dialect, Guesses, ONE_COLUMN, Table,
+    readings::Choice,
+    sample::{Head, Sample},
+};
 use crate::{
-    options::{Detected, Options},
+    options::{Detected, Escape, Options},
     text::{
-        count_lines,
-        layout::{Layout, Row},
+        Located, count_lines,
+        encoding::require_utf8,
+        layout::{Cell, Class, Layout},
     },
 };
-
-/// The candidate delimiters. In a tie the last wins, because it is the least likely to occur in a
-/// value.
-const DELIMITERS: [u8; 4] = *b",|;\t";
-
-/// A result whose error comes with its byte offset in the text.
-type Sniffed<T> = Result<T, (usize, Error)>;
 
 /// Detects the table's layout, and records it in `detected`. Returns the table and the offset of
 /// its first data row, or `None` if more text is needed.
@@ -27,7 +26,7 @@ pub fn sniff(
     is_whole: bool,
     options: &Options,
     detected: &Mutex<Detected>,
-) -> Sniffed<Option<(Table, usize)>> {
+) -> Located<Option<(Table, usize)>> {
     let (declared, top) = match text {
         [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', delimiter @ ..=0x7f, b'\r' | b'\n', ..]
         | [b'"', b's', b'e', b'p', b'=', delimiter @ ..=0x7f, b'"', b'\r' | b'\n', ..]
@@ -37,101 +36,171 @@ pub fn sniff(
         }
         _ => (None, 0),
     };
-    let start = (0..options.skip_rows.unwrap_or(0).min(text.len()))
-        .fold(top, |start, _| after_line(text, start));
-    let sniffer = Sniffer { text, start, is_whole, options };
+    let rows_above = options.skip_rows.unwrap_or(0);
+    let start = (0..rows_above.min(text.len())).fold(top, |start, _| after_line(text, start));
+    let mut head = Head { text, start, rows_above, is_whole, options };
 
     let given = options.delimiter.map(|delimiter| delimiter as u8).or(declared);
-    let candidates = given
-        .map_or(DELIMITERS.to_vec(), |given| vec![given])
-        .into_iter()
-        .map(|delimiter| sniffer.sample(delimiter));
-    let mut sample = candidates
-        .max_by(|a, b| sniffer.rank(a).total_cmp(&sniffer.rank(b)))
-        .expect("there is a delimiter");
+    let mut sample = match given {
+        Some(delimiter) => head.sample_with(delimiter),
+        None => head.best_sample()?,
+    };
+    head.check_escapes(&sample)?;
     if sample.grid.rows.is_empty() {
-        return Ok(is_whole.then(|| {
-            (Table { dialect: sample.dialect, names: Vec::new(), width: 0 }, sample.end)
-        }));
+        let guesses = Guesses::default();
+        let table = Table { dialect: sample.dialect, names: Vec::new(), width: 0, guesses };
+        return Ok(is_whole.then_some((table, sample.end)));
     }
-    let mut first =
-        sample.grid.first_row(options).map_err(|(row, error)| (sample.spans[row].start, error))?;
+    let mut first = sample.grid.first_row(options).map_err(|error| sample.locate(error))?;
+    if first > 0 {
+        (head.start, head.rows_above) =
+            (sample.spans[first].start, sample.grid.rows[first].rows_above);
+    }
     if given.is_none() && sample.grid.rows[first].cells.len() == 1 {
-        let dialect = Dialect { delimiter: ONE_COLUMN, ..sample.dialect };
-        let one_column = Sample::read(text, sample.spans[first].start, is_whole, dialect, options);
+        let one_column = head.sample(Dialect { delimiter: ONE_COLUMN, ..sample.dialect });
         if !one_column.grid.rows.is_empty() {
+            if one_column.grid.class_of(0, 1).is_none() {
+                sample
+                    .grid
+                    .check_lone_cell(first, options)
+                    .map_err(|error| sample.locate(error))?;
+            }
             (sample, first) = (one_column, 0);
         }
     }
-    let Layout { has_header, names, width, .. } = sample
-        .grid
-        .layout_from(first, options)
-        .map_err(|(row, error)| (sample.spans[row].start, error))?;
-    let row = &sample.spans[first];
+    head.check_quotes(&sample, first)?;
+    if sample.dialect.delimiter == b'\t' {
+        sample.grid.check_trailing_cells(first, options).map_err(|error| sample.locate(error))?;
+    }
+    let Layout { has_header, names, width, .. } =
+        sample.grid.layout_from(first, options).map_err(|error| sample.locate(error))?;
 
-    let (dialect, mut detected) = (sample.dialect, lock(detected));
+    let (row, dialect) = (&sample.spans[first], sample.dialect);
+    let table = Table {
+        dialect,
+        names: names.iter().map(|(_, name)| name.clone()).collect(),
+        width,
+        guesses: head.guesses(&sample, first, has_header, width),
+    };
+    if has_header {
+        require_utf8(&text[row.clone()], true).map_err(|(at, error)| (row.start + at, error))?;
+        let (text, mut cells) = (&text[..row.end], Cells::default());
+        let (end, _) = dialect.read(text, row.start, &mut cells);
+        if let Some(error) = table.checker(text, options).doubt(&(row.start..end), &cells) {
+            return Err((row.start, error));
+        }
+    }
+
+    let data = if has_header { row.end } else { head.start };
+    let mut detected = lock(detected);
     detected.delimiter =
         Some(char::from(dialect.delimiter)).filter(|_| dialect.delimiter != ONE_COLUMN);
     detected.quote = Some(dialect.quote.into_iter().map(char::from).collect());
     detected.trim = Some(dialect.trims);
     detected.header = Some(has_header);
-    detected.skip_rows = Some(count_lines(&text[top..row.start]));
-    let table =
-        Table { dialect, names: names.iter().map(|(_, name)| name.clone()).collect(), width };
+    detected.skip_rows = Some(count_lines(&text[top..data.min(row.start)]));
     detected.names = names;
-    Ok(Some((table, if has_header { row.end } else { row.start })))
+    Ok(Some((table, data)))
 }
 
-struct Sniffer<'a> {
-    text: &'a [u8],
-    start: usize,
-    is_whole: bool,
-    options: &'a Options,
+impl Sample {
+    fn locate<E>(&self, (row, error): (usize, E)) -> (usize, E) {
+        (self.spans[row].start, error)
+    }
+
+    fn cells_from(&self, row: usize) -> impl Iterator<Item = &Cell> + Clone {
+        self.grid.rows[row..].iter().flat_map(|row| &row.cells)
+    }
 }
 
-impl Sniffer<'_> {
-    fn sample(&self, delimiter: u8) -> Sample {
-        let Options { trim, quote, .. } = self.options;
-        let read =
-            |dialect| Sample::read(self.text, self.start, self.is_whole, dialect, self.options);
-        let given_quote = quote.as_ref().map_or(Some(b'"'), |quote| quote.bytes().next());
-        let mut sample =
-            read(Dialect { delimiter, quote: given_quote, trims: trim.unwrap_or(false) });
-
-        // Databases write tab-separated text without quoting. Quoting is turned off if it makes
-        // rows malformed or joins lines, and the rows are even without it.
-        if delimiter == b'\t' && quote.is_none() {
-            let bare = read(Dialect { quote: None, ..sample.dialect });
-            let is_broken = sample.grid.rows.iter().any(|row| row.is_malformed)
-                || sample.grid.rows.len() < bare.grid.rows.len();
-            if is_broken && bare.grid.width > 1 && bare.grid.evenness(0) == 1.0 {
-                sample = bare;
+impl Head<'_> {
+    /// Fails if the rows are even only with backslash escapes. Titles and the header cannot be
+    /// judged until that is settled.
+    fn check_escapes(self, sample: &Sample) -> Located<()> {
+        let Self { text, options, .. } = self;
+        if options.escape.is_some() || sample.is_even(options) || !text.contains(&b'\\') {
+            return Ok(());
+        }
+        let backslash = Dialect { escape: Escape::Backslash, ..sample.dialect };
+        for dialect in [backslash, self.dump_dialect(sample.dialect, false)] {
+            let other = self.sample(dialect);
+            if other.is_even(options) {
+                let spans = &other.spans[other.likely_first_row(options)..];
+                let mut escaped = spans.iter().filter(|&span| text[span.clone()].contains(&b'\\'));
+                escaped.try_for_each(|span| {
+                    let error = Choice::Escape.between([dialect, sample.dialect], text, span.start);
+                    error.map_or(Ok(()), |error| Err((span.start, error)))
+                })?;
             }
         }
-        let is_padded = |row: &Row| {
-            let mut later = row.cells[1..].iter().filter(|cell| !cell.text.is_empty()).peekable();
-            later.peek().is_some()
-                && later.all(|cell| cell.text.starts_with(' ') && !cell.is_quoted)
+        Ok(())
+    }
+
+    /// Fails if every text value is enclosed in a quote that the dialect takes for plain text.
+    fn check_quotes(self, sample: &Sample, first: usize) -> Located<()> {
+        if self.options.quote.is_some() {
+            return Ok(());
+        }
+        for quote in ['\'', '"'] {
+            let opens = |cell: &Cell| !cell.is_quoted && cell.name().starts_with(quote);
+            if sample.cells_from(first).filter(|cell| opens(cell)).count() < 2 {
+                continue;
+            }
+            let other = self.sample(Dialect { quote: Some(quote as u8), ..sample.dialect });
+            let is_enclosed = |cell: &Cell| cell.is_quoted || cell.class != Class::Text;
+            let Some(second) = other.grid.rows.len().checked_sub(1).map(|last| last.min(1)) else {
+                continue;
+            };
+            if other.grid.evenness(0) == 1.0 && other.cells_from(second).all(is_enclosed) {
+                other.spans.iter().try_for_each(|span| {
+                    let dialects = [other.dialect, sample.dialect];
+                    let error = Choice::Quote.between(dialects, self.text, span.start);
+                    error.map_or(Ok(()), |error| Err((span.start, error)))
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    fn guesses(self, sample: &Sample, first: usize, has_header: bool, width: usize) -> Guesses {
+        let (Self { options, .. }, Sample { dialect, grid, .. }) = (self, sample);
+        let row = &grid.rows[first];
+        // A header in quotes shows that cells are quoted, and so does a delimiter in quotes on one
+        // line.
+        let protects = |cell: &Cell| {
+            cell.is_quoted
+                && cell.text.contains(char::from(dialect.delimiter))
+                && !cell.text.contains(['\n', '\r'])
         };
-        let first_wide = sample.grid.rows[sample.grid.likely_first_row(self.options)..]
-            .iter()
-            .find(|row| row.cells.len() > 1);
-        match trim.is_none() && first_wide.is_some_and(is_padded) {
-            true => read(Dialect { trims: true, ..sample.dialect }),
-            false => sample,
+        let is_quoted = dialect.escape != Escape::Text
+            && ((has_header && row.cells.iter().any(|cell| cell.is_quoted))
+                || grid.rows[first..].iter().any(|row| {
+                    !row.is_malformed
+                        && row.cells.len() == grid.width
+                        && row.cells.iter().any(protects)
+                }));
+        let is_like_dump = [b'\t', ONE_COLUMN].contains(&dialect.delimiter) && !is_quoted;
+        let has_dump_nulls =
+            sample.cells_from(first).any(|cell| cell.text == "\\N" && !cell.is_quoted);
+        let may_be_dump = options.escape.is_none()
+            && (is_like_dump || has_dump_nulls)
+            && !dialect.rules_out_dump(&self.text[self.start..]);
+        let is_typed = |&column: &usize| grid.class_of(column, first + 1).is_some();
+        Guesses {
+            quoting: options.quote.is_none()
+                && !is_quoted
+                && !(dialect.escape == Escape::Text && is_like_dump),
+            dump: may_be_dump.then(|| self.dump_dialect(*dialect, is_quoted)),
+            header: row.cells.iter().map(|cell| cell.text.clone()).collect(),
+            header_signs: if has_header { grid.header_signs(first, options) } else { Vec::new() },
+            typed_columns: (0..width).filter(is_typed).collect(),
         }
     }
 
-    /// Scores a delimiter. In order of weight: it splits the first row, it splits all rows evenly,
-    /// and it gives more typed values.
-    fn rank(&self, sample: &Sample) -> f64 {
-        let sample = &sample.grid;
-        let first = sample.likely_first_row(self.options);
-        let Some(row) = sample.rows.get(first) else { return 0.0 };
-        let cells = || sample.rows[first..].iter().flat_map(|row| &row.cells);
-        let typed = cells().filter(|cell| cell.is_typed()).count() as f64 / cells().count() as f64;
-        let evenness = if sample.width > 1 { sample.evenness(first) } else { 0.0 };
-        f64::from(u8::from(row.cells.len() > 1)) * 2.0 + evenness + typed / 1e4
+    /// The dialect that the file has if it is a text dump.
+    fn dump_dialect(self, dialect: Dialect, is_quoted: bool) -> Dialect {
+        let quote = dialect.quote.filter(|_| is_quoted || self.options.quote.is_some());
+        Dialect { quote, escape: Escape::Text, trims: self.options.trim == Some(true), ..dialect }
     }
 }
 

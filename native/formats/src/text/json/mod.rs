@@ -3,11 +3,13 @@
 //! Numbers stay text, so that no digit is lost before their column's type is known. `NaN` and
 //! `Infinity`, which Python writes, are accepted as numbers.
 
+mod layout;
 mod splitter;
 
 use std::ops::Range;
 
-pub use splitter::{Records, Splitter, sniff};
+pub use layout::{Layout, sniff};
+pub use splitter::{Records, Splitter, end_of_value};
 
 use super::{Form, Value, bytes_below, repeated};
 

@@ -8,7 +8,6 @@ use lancewright_file::{Error, Term, phrase};
 use super::{Tape, skip_spaces};
 use crate::{
     errors::{excerpt, invalid},
-    options::Format,
     text::find_any,
 };
 
@@ -41,95 +40,12 @@ enum State {
     End,
 }
 
-/// Detects where a JSON file's records are. Returns `None` for one record to a line. `at` is the
-/// user's path to an array of records.
-pub fn sniff(
-    head: &[u8],
-    is_whole: bool,
-    format: Format,
-    at: Option<&str>,
-) -> Result<Option<Splitter>, (usize, Error)> {
-    let splitter = |path: &str, must_be_alone| {
-        Ok(Some(Splitter {
-            path: path.into(),
-            must_be_alone,
-            open: Vec::new(),
-            has_found: false,
-            state: State::Start,
-        }))
-    };
-    let start = skip_spaces(head, 0);
-    match (at, head.get(start)) {
-        (Some(path), _) if !path.is_empty() => return splitter(path, false),
-        (_, Some(b'[')) => return splitter("", false),
-        (_, None) if format == Format::Json && is_whole => {
-            return Err((0, invalid("the file is empty, which is no JSON.")));
-        }
-        (_, Some(b'{')) => {}
-        _ => return if format == Format::Json { splitter("", false) } else { Ok(None) },
-    }
-
-    let end = end_of_value(head, start, is_whole);
-    let is_alone = end.is_none_or(|end| skip_spaces(head, end) == head.len());
-    let line_end = find_any(head, start, *b"\n\r\r");
-    let next_line = head.get(skip_spaces(head, line_end));
-    // A malformed first line still counts as newline-delimited JSON if another record follows it.
-    let is_lines = match end {
-        Some(end) if end <= line_end => !head[end..line_end].trim_ascii_start().starts_with(b"{"),
-        _ => {
-            matches!(next_line, None | Some(b'{'))
-                && !head[..line_end].trim_ascii_end().ends_with(b"[")
-        }
-    };
-    if is_lines && (format == Format::Ndjson || (!is_alone && next_line.is_some())) {
-        return Ok(None);
-    }
-    if at.is_some() || format == Format::Ndjson || !is_alone {
-        return splitter("", false);
-    }
-
-    let members = members_of(head, start);
-    let has_rows =
-        |value: &[u8]| value.starts_with(b"[") && value.get(skip_spaces(value, 1)) == Some(&b'{');
-    let has = |key: &str, start: &[u8]| {
-        members.iter().any(|(name, value)| name == key && value.starts_with(start))
-    };
-    match members.iter().find(|(_, value)| has_rows(value)) {
-        _ if has("type", b"\"FeatureCollection\"") => splitter("features", false),
-        // An object whose only member is an empty array, as an API returns for no results.
-        None if matches!(&members[..], [(_, value)] if value.starts_with(b"[") && value.get(skip_spaces(value, 1)) == Some(&b']')) => {
-            splitter(&members[0].0, true)
-        }
-        None => splitter("", false),
-        Some((key, _)) if members.len() == 1 => splitter(key, true),
-        Some((key, _)) => Err((start, ambiguous(key))),
-    }
-}
-
-fn ambiguous(key: &str) -> Error {
-    let at = |path: &str| Term::option("at").set_to(path);
-    invalid(format!(
-        "the rows may be the array in {}, or the whole object may be one row.",
-        excerpt(key)
-    ))
-    .with_remedy(phrase!["pass ", at(key), " for the array"])
-    .with_remedy(phrase![at(""), " for the object"])
-}
-
-/// The keys of the object at `start` as far as `text` goes, each with the text from its value on.
-fn members_of(text: &[u8], start: usize) -> Vec<(String, &[u8])> {
-    let (mut members, mut at) = (Vec::new(), start);
-    while let Ok(Some((key, value))) = read_key(text, at + 1) {
-        members.push((key, &text[value..]));
-        match end_of_value(text, value, false).map(|end| skip_spaces(text, end)) {
-            Some(comma) if text.get(comma) == Some(&b',') => at = comma,
-            _ => break,
-        }
-    }
-    members
-}
-
 impl Splitter {
+    pub(super) fn new(path: &str, must_be_alone: bool) -> Self {
+        let (open, state) = (Vec::new(), State::Start);
+        Self { path: path.into(), must_be_alone, open, has_found: false, state }
+    }
+
     pub fn at(&self) -> Option<String> {
         Some(self.path.clone()).filter(|path| !path.is_empty())
     }
@@ -262,7 +178,7 @@ impl Splitter {
 }
 
 /// Reads an object's key. Returns it with the offset of its value, or `None` if `text` ends first.
-fn read_key(text: &[u8], at: usize) -> Result<Option<(String, usize)>, (usize, Error)> {
+pub fn read_key(text: &[u8], at: usize) -> Result<Option<(String, usize)>, (usize, Error)> {
     let start = skip_spaces(text, at);
     let no_key = || expected("a key in double quotes", text, start);
     let end = match text.get(start) {
@@ -284,7 +200,7 @@ fn read_key(text: &[u8], at: usize) -> Result<Option<(String, usize)>, (usize, E
 
 /// Finds the end of the value at `start` from quotes and brackets alone, without validating it.
 /// Returns `None` if `text` ends first.
-fn end_of_value(text: &[u8], start: usize, is_last: bool) -> Option<usize> {
+pub fn end_of_value(text: &[u8], start: usize, is_last: bool) -> Option<usize> {
     if !matches!(text.get(start)?, b'"' | b'{' | b'[') {
         let length = text[start + 1..].iter().position(|byte| b",]} \t\r\n".contains(byte));
         return length.map(|length| start + 1 + length).or(is_last.then_some(text.len()));
@@ -314,6 +230,15 @@ fn end_of_string(text: &[u8], mut at: usize) -> Option<usize> {
             _ => at += 2,
         }
     }
+}
+
+/// The error for an object that has an array of objects at `path`, and may be a row itself.
+pub fn ambiguous(path: &str) -> Error {
+    let at = |path: &str| Term::option("at").set_to(path);
+    let array = excerpt(path);
+    invalid(format!("the rows may be the array in {array}, or the whole object may be one row."))
+        .with_remedy(phrase!["pass ", at(path), " for the array"])
+        .with_remedy(phrase![at(""), " for the object"])
 }
 
 fn expected(what: &str, text: &[u8], at: usize) -> (usize, Error) {

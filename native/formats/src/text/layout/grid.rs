@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::text::candidates::Class;
+use crate::{errors::excerpt, text::candidates::Class};
 
 /// The first rows of a file or a sheet, without the blank ones.
 pub struct Grid {
@@ -72,6 +72,20 @@ impl Row {
     /// The number of cells up to the last one that is not empty.
     pub fn extent(&self) -> usize {
         self.cells.iter().rposition(|cell| !cell.name().is_empty()).map_or(0, |last| last + 1)
+    }
+
+    pub fn names(&self) -> Vec<&str> {
+        self.cells.iter().map(Cell::name).collect()
+    }
+
+    /// The row as an error shows it.
+    pub fn excerpt(&self) -> String {
+        excerpt(self.names()[..self.extent()].join(", "))
+    }
+
+    /// Whether the row looks like a sentence that was split at its commas.
+    pub fn is_prose(&self) -> bool {
+        self.cells[1..].iter().any(|cell| !cell.is_quoted && cell.text.starts_with(' '))
     }
 
     pub fn is_comment(&self) -> bool {

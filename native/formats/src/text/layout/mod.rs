@@ -3,22 +3,26 @@
 
 mod grid;
 mod header;
+mod titles;
 
-use lancewright_file::{Error, Term, phrase};
+use lancewright_file::{Error, Phrase, Term, phrase};
 
 pub use super::candidates::Class;
 pub use grid::{Cell, Grid, Row};
-use header::Guess;
+use titles::Start;
 
 use crate::{
     errors::{excerpt, invalid, limit_exceeded},
-    options::{Header, Options},
+    options::{Escape, Header, Options},
     types::{MAX_FIELDS, column_names},
 };
 
 /// A [`Grid`] needs no more rows than this after its comments, and no more cells.
 pub const SAMPLE_ROWS: usize = 200;
 pub const SAMPLE_CELLS: usize = 50_000;
+
+/// The most column names that advice spells out.
+const MAX_ADVISED_NAMES: usize = 50;
 
 /// A result whose error comes with the index of the row that it is about.
 pub type Decided<T> = Result<T, (usize, Error)>;
@@ -44,26 +48,14 @@ impl Grid {
     /// The index of the first row after the titles and comments.
     pub fn first_row(&self, options: &Options) -> Decided<usize> {
         match self.titles(options) {
-            Guess::Sure(first) => Ok(first),
-            Guess::Unsure(first) => {
-                let top = excerpt(&self.rows[0].cells[0].text);
-                let skip = |rows: usize| Term::option("skipRows").set_to(rows);
-                let error = invalid(format!("{top} may be a title, or the start of the table."))
-                    .with_remedy(phrase![
-                        "pass ",
-                        skip(self.rows[first].rows_above),
-                        " for a title"
-                    ])
-                    .with_remedy(phrase![skip(0), " for the table"]);
-                Err((0, error))
-            }
+            Start { earliest, likely } if earliest == likely => Ok(likely),
+            open => Err(self.title_or_table(open)),
         }
     }
 
     /// What [`Self::first_row`] gives, or would advise first.
     pub fn likely_first_row(&self, options: &Options) -> usize {
-        let (Guess::Sure(first) | Guess::Unsure(first)) = self.titles(options);
-        first
+        self.titles(options).likely
     }
 
     /// The layout of a table that starts at row `first`.
@@ -73,16 +65,20 @@ impl Grid {
             let message = format!("there are more than {MAX_FIELDS} columns.");
             return Err((first, limit_exceeded(message)));
         }
-        let has_header = match (&options.header, self.has_header(first)) {
-            (Some(header), _) => matches!(header, Header::Present(true)),
-            _ if is_known(row, options) => true,
-            (None, Guess::Sure(has_header)) => has_header,
-            (None, Guess::Unsure(_)) => {
-                let header = |is_present: bool| Term::option("header").set_to(is_present);
-                let error = invalid("this row may be a header, or data.")
-                    .with_remedy(phrase!["pass ", header(true), " for a header"])
-                    .with_remedy(phrase![header(false), " for data"]);
-                return Err((first, error));
+        // Databases write their text dumps without a header, unless they are asked for one.
+        let are_headers_usual = options.escape != Some(Escape::Text);
+        let has_header = match &options.header {
+            Some(header) => matches!(header, Header::Present(true)),
+            None if is_known(row, options) => true,
+            None => {
+                let has_header = self.has_header(first, are_headers_usual).ok_or_else(|| {
+                    let problem = format!("{} may be a header, or data.", row.excerpt());
+                    (first, header_or_data(problem))
+                })?;
+                if has_header {
+                    self.check_header_rows(first)?;
+                }
+                has_header
             }
         };
         let (given, width) = match &options.header {
@@ -99,17 +95,120 @@ impl Grid {
         Ok(Layout { first, has_header, names, width })
     }
 
-    fn titles(&self, options: &Options) -> Guess<usize> {
+    /// For a header that was guessed: the columns whose names no later row may repeat all together,
+    /// or the header could as well be data.
+    pub fn header_signs(&self, first: usize, options: &Options) -> Vec<usize> {
+        let row = &self.rows[first];
+        match self.signs(first).names {
+            _ if options.header.is_some() || is_known(row, options) => Vec::new(),
+            names if names.is_empty() && row.filled() > 1 => (0..row.extent()).collect(),
+            names => names,
+        }
+    }
+
+    /// Fails if row `first`, which has one cell, may be a title above a wider table with no header.
+    pub fn check_lone_cell(&self, first: usize, options: &Options) -> Decided<()> {
+        let is_open = options.skip_rows.is_none()
+            && matches!(options.header, None | Some(Header::Present(true)))
+            && !is_known(&self.rows[first], options)
+            && self.rows.len() > first + 2
+            && self.width > 1
+            && self.evenness(first + 1) == 1.0;
+        match is_open {
+            true => Err(self.title_or_table(Start { earliest: first, likely: first + 1 })),
+            false => Ok(()),
+        }
+    }
+
+    /// Fails if the rows below `first` all end in one more cell, which is empty. That may be a
+    /// delimiter too many, or an empty last column after R's row names.
+    pub fn check_trailing_cells(&self, first: usize, options: &Options) -> Decided<()> {
+        let header = &self.rows[first];
+        let is_open = options.header.is_none()
+            && self.lacks_one_name(first)
+            && !header.cells.iter().any(Cell::is_typed)
+            && self.rows[first + 1..].iter().all(|row| row.extent() <= header.cells.len());
+        if !is_open {
+            return Ok(());
+        }
+        let as_it_is = Term::option("header").set_to(true);
+        Err(self.row_names_or(first, phrase![as_it_is]))
+    }
+
+    fn titles(&self, options: &Options) -> Start {
         let may_have_header = matches!(options.header, None | Some(Header::Present(true)));
         let is_header = |row: &Row| is_known(row, options) && row.cells.len() == self.width;
         if may_have_header
             && options.skip_rows.is_none()
             && !self.rows.first().is_some_and(is_header)
         {
-            self.title_rows()
+            self.start(options.pad_rows)
         } else {
-            Guess::Sure(0)
+            Start::at(0)
         }
+    }
+
+    fn title_or_table(&self, Start { earliest, likely }: Start) -> (usize, Error) {
+        let way = |row: usize| {
+            let row = &self.rows[row];
+            let skip = Term::option("skipRows").set_to(row.rows_above);
+            phrase![skip, format!(" to start at {}", row.excerpt())]
+        };
+        let top = &self.rows[earliest];
+        let what = if top.is_comment() { "a comment" } else { "a title" };
+        let error = invalid(format!("{} may be {what}, or part of the table.", top.excerpt()));
+        (earliest, error.with_remedy(phrase!["pass ", way(likely)]).with_remedy(way(earliest)))
+    }
+
+    /// Fails if the header at `first` may go on in the rows below it.
+    fn check_header_rows(&self, first: usize) -> Decided<()> {
+        let last = first + self.more_header_rows(first);
+        if last == first {
+            return Ok(());
+        }
+        let (header, second) = (&self.rows[first], &self.rows[first + 1]);
+        let mut names = header.names();
+        // pandas puts the name of its index in a header row of its own.
+        if last > first + 1 && self.rows[last].extent() == 1 {
+            names[0] = self.rows[last].cells[0].name();
+        }
+        let problem = format!("{} may be part of the header, or data.", second.excerpt());
+        let start = format!(" to start the data at {}", self.rows[last + 1].excerpt());
+        let mut error = invalid(problem).with_remedy(phrase![
+            "pass ",
+            self.named_from(last + 1, &names),
+            start
+        ]);
+        if last == first + 1 && second.filled() == self.width {
+            let skip = Term::option("skipRows").set_to(second.rows_above);
+            error = error.with_remedy(phrase![skip, " to take the names from it"]);
+        }
+        let as_data = phrase![Term::option("header").set_to(true), " to keep it as a row of text"];
+        Err((first + 1, error.with_remedy(as_data)))
+    }
+
+    /// The error for a header with one cell too few. `otherwise` reads its names from the left.
+    fn row_names_or(&self, first: usize, otherwise: Phrase) -> (usize, Error) {
+        let (names, row) = (self.rows[first].names(), &self.rows[first + 1]);
+        let meaning = |column: usize| {
+            format!(" if {} is {}", excerpt(names[0]), excerpt(row.cells[column].name()))
+        };
+        let shifted = self.named_from(first + 1, &[&[""], &names[..]].concat());
+        let error = invalid(
+            "the header has one cell less than the rows, which may start with R's row names.",
+        )
+        .with_remedy(phrase!["pass ", shifted, meaning(1)])
+        .with_remedy(phrase![otherwise, meaning(0)]);
+        (first, error)
+    }
+
+    /// The options that start the data at `row`, under these names.
+    fn named_from(&self, row: usize, names: &[&str]) -> Phrase {
+        let header = match names.len() {
+            ..=MAX_ADVISED_NAMES => Term::option("header").set_to(names),
+            _ => Term::option("header").set_to(false),
+        };
+        phrase![Term::option("skipRows").set_to(self.rows[row].rows_above), " with ", header]
     }
 
     /// Reads row `first` as a header. Returns its names, and the number of cells that a record must
@@ -123,15 +222,16 @@ impl Grid {
                 .with_remedy(phrase!["set ", Term::option("quote")]);
             return Err((first, error));
         }
-        let mut names: Vec<_> = header.cells.iter().map(Cell::name).collect();
+        let mut names = header.names();
         let is_longer = |row: &Row| row.extent() > names.len();
-        // R's `write.table` omits the header cell for its column of row names.
-        let has_row_names =
-            below.iter().all(|row| row.cells.len() == names.len() + 1 && row.cells[0].is_quoted);
-        if has_row_names
-            && below.iter().any(is_longer)
-            && header.cells.iter().all(|cell| cell.is_quoted)
-        {
+        if self.lacks_one_name(first) && below.iter().any(is_longer) {
+            // R quotes its header and its row names, unless it is told not to.
+            let is_quoted = header.cells.iter().all(|cell| cell.is_quoted)
+                && below.iter().all(|row| row.cells[0].is_quoted);
+            if !is_quoted {
+                names.push("");
+                return Err(self.row_names_or(first, self.named_from(first + 1, &names)));
+            }
             names.insert(0, "");
             return Ok((names, header.extent() + 1));
         }
@@ -142,10 +242,21 @@ impl Grid {
                 format!("the header has {} cells, but most rows have {}.", names.len(), self.width);
             let remedy =
                 phrase!["if the table starts further down, set ", Term::option("skipRows")];
-            return Err((first, invalid(message).with_remedy(remedy)));
+            names.resize(self.width.max(names.len()), "");
+            let unnamed =
+                phrase!["pass ", self.named_from(first + 1, &names), " if it lacks names"];
+            return Err((first, invalid(message).with_remedy(remedy).with_remedy(unnamed)));
         }
         Ok((names, header.extent()))
     }
+}
+
+/// The error for a first row that may be a header or data.
+pub fn header_or_data(problem: String) -> Error {
+    let header = |is_present: bool| Term::option("header").set_to(is_present);
+    invalid(problem)
+        .with_remedy(phrase!["pass ", header(true), " to name the columns by it"])
+        .with_remedy(phrase![header(false), " to keep it as a row"])
 }
 
 /// Whether every cell of `row` is the name of a declared column.

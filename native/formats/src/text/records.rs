@@ -1,0 +1,126 @@
+//! Reads the records of a chunk, and tells well-formed ones from bad ones.
+
+use std::ops::{ControlFlow, Range};
+
+use lancewright_file::{Error, Result};
+
+use super::{
+    Chunk, Form, Located, Value,
+    csv::{Cells, Table, Verdict},
+    encoding::require_utf8,
+    json::{MAX_DEPTH, Malformed, Tape},
+};
+use crate::errors::{excerpt, invalid, limit_exceeded};
+
+pub enum Record<'a> {
+    Cells(&'a Table, &'a Cells),
+    Object(Value<'a>),
+    /// The error's message is a clause without a full stop.
+    Malformed(Box<Error>),
+}
+
+/// Calls `visit` with the byte range of each record from the offset `from` on, and the record.
+/// Fails where the text casts doubt on how the whole file is read, which no skipped row would mend.
+pub fn each_record<Break>(
+    chunk: &Chunk,
+    from: usize,
+    mut visit: impl FnMut(Range<usize>, Record) -> ControlFlow<Break>,
+) -> Result<ControlFlow<Break>> {
+    let text = &chunk.bytes[..];
+    let locate = |(at, error): (usize, Error)| error.at(&chunk.file.label, Some(chunk.line_at(at)));
+    let is_all_utf8 = is_utf8(&text[from..]);
+    if !is_all_utf8 && !chunk.file.is_encoding_named {
+        require_utf8(text, true).map_err(locate)?;
+    }
+    let visit = |span: Range<usize>, record: Record| {
+        let is_damaged = !is_all_utf8 && !is_utf8(&text[span.clone()]);
+        visit(span, if is_damaged { malformed("the text is not valid UTF-8") } else { record })
+    };
+    match &chunk.file.table {
+        Some(table) => each_csv_record(chunk, table, from, visit).map_err(locate),
+        None => Ok(each_json_record(chunk, from, visit)),
+    }
+}
+
+fn each_csv_record<Break>(
+    chunk: &Chunk,
+    table: &Table,
+    mut at: usize,
+    mut visit: impl FnMut(Range<usize>, Record) -> ControlFlow<Break>,
+) -> Located<ControlFlow<Break>> {
+    let text = &chunk.bytes[..];
+    let checker = table.checker(text, &chunk.file.options);
+    let mut cells = Cells::default();
+    while at < text.len() {
+        let (end, next) = table.dialect.read(text, at, &mut cells);
+        let span = std::mem::replace(&mut at, next)..end;
+        let record = match checker.check(&span, &cells) {
+            Verdict::Row => Record::Cells(table, &cells),
+            Verdict::Blank => continue,
+            Verdict::Bad(error) => Record::Malformed(error),
+            Verdict::Doubt(error) => return Err((span.start, *error)),
+        };
+        if let ended @ ControlFlow::Break(_) = visit(span, record) {
+            return Ok(ended);
+        }
+    }
+    Ok(ControlFlow::Continue(()))
+}
+
+fn each_json_record<Break>(
+    chunk: &Chunk,
+    from: usize,
+    mut visit: impl FnMut(Range<usize>, Record) -> ControlFlow<Break>,
+) -> ControlFlow<Break> {
+    let (text, mut at) = (&chunk.bytes[..], from);
+    let mut spans = chunk.spans.iter().flatten().skip_while(|span| span.start < from).cloned();
+    let mut next_line = || {
+        let end = memchr::memchr2(b'\n', b'\r', text.get(at..)?).map_or(text.len(), |end| at + end);
+        Some(std::mem::replace(&mut at, end + 1)..end)
+    };
+    let mut tape = Tape::default();
+    while let Some(span) = if chunk.spans.is_some() { spans.next() } else { next_line() } {
+        let source = &text[span.clone()];
+        let record = match tape.parse(source) {
+            Ok(object) if object.form == Form::Object => Record::Object(object),
+            Ok(other) => {
+                let error =
+                    invalid(format!("a row must be an object, but this is {}", excerpt(source)));
+                Record::Malformed(Box::new(match other.form {
+                    Form::Array => error.with_remedy(
+                        "save the rows as objects, as pandas does with orient='records'",
+                    ),
+                    _ => error,
+                }))
+            }
+            Err(_) if source.trim_ascii().is_empty() => continue,
+            Err(Malformed::TooDeep) => Record::Malformed(Box::new(limit_exceeded(format!(
+                "the record is nested more than {MAX_DEPTH} levels deep"
+            )))),
+            Err(Malformed::Syntax(expected, at)) => {
+                let found = if at < source.len() {
+                    excerpt(&source[at..source.len().min(at + 20)])
+                } else {
+                    "its end".into()
+                };
+                let error =
+                    invalid(format!("the record is not JSON: expected {expected}, found {found}"));
+                // Lines that were copied out of an array are good rows, and must not be skipped.
+                Record::Malformed(Box::new(match source[at.min(source.len())..].trim_ascii() {
+                    b"," => error.with_remedy("remove the commas at the ends of the lines"),
+                    _ => error,
+                }))
+            }
+        };
+        visit(span, record)?;
+    }
+    ControlFlow::Continue(())
+}
+
+fn is_utf8(text: &[u8]) -> bool {
+    simdutf8::basic::from_utf8(text).is_ok()
+}
+
+fn malformed(problem: &str) -> Record<'static> {
+    Record::Malformed(Box::new(invalid(problem)))
+}
