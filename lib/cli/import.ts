@@ -106,6 +106,7 @@ export function addImport(program: Command, signal: AbortSignal): void {
     .option('--date-format <pattern>', 'such as DD/MM/YYYY')
     .option('--time-zone <zone>', 'of times that have no offset, such as Europe/Paris')
     .option('--at <key>', 'where the rows are in JSON, such as data.items')
+    .option('--sheet <name>', 'where the rows are in a workbook')
     .optionsGroup('Options:')
     .addHelpText(
       'after',

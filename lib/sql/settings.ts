@@ -13,7 +13,10 @@ export type CopyOptions = Omit<ExportOptions, 'format' | 'compression'> & {
   readonly fileVersion: string;
 };
 
-type ExternalTableOptions = AnyFileOptions & { readonly compression?: string };
+type ExternalTableOptions = AnyFileOptions & {
+  readonly compression?: string;
+  readonly escapeFormulas?: boolean;
+};
 
 interface ValueParser {
   /** What a right value is, for the message about a wrong one. */
@@ -47,6 +50,7 @@ const FORMATS = new Map<string, FileFormat | 'lance'>([
   ['jsonl', 'ndjson'],
   ['arrow', 'arrow'],
   ['avro', 'avro'],
+  ['xlsx', 'xlsx'],
   ['lance', 'lance'],
 ]);
 
@@ -92,6 +96,7 @@ export const COPY_SETTINGS: Settings<CopyOptions> = {
   nullstr: ['nullValue', aText],
   timestamp_format: ['timestampFormat', aText],
   escape_formulas: ['escapeFormulas', aFlag],
+  sheet: ['sheet', aText],
   row_group_size: ['rowGroupSize', aCount],
   max_row_group_size: ['rowGroupSize', aCount],
   max_rows_per_file: ['maxRowsPerFile', aCount],
@@ -117,8 +122,10 @@ export const EXTERNAL_TABLE_SETTINGS: Settings<ExternalTableOptions> = {
   time_zone: ['timeZone', aText],
   encoding: ['encoding', aText],
   at: ['at', aText],
+  sheet: ['sheet', aText],
   // This applies to the files that INSERT adds. The compression of existing files is detected.
   compression: ['compression', textAs((text) => text.toLowerCase().replace('uncompressed', 'none'))],
+  escape_formulas: ['escapeFormulas', aFlag],
   // Our CSV parser always allows line ends inside quoted values.
   newlines_in_values: [undefined, aFlag],
 };

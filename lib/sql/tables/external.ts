@@ -42,7 +42,7 @@ export async function defineExternalTable(
     throw invalidArgument('A Lance dataset is no external table.', {
       remedy: ['connect to its folder', phrase`${method('registerTable', 'register')} a scan of it`],
     });
-  const { compression, ...given } = readSettings(
+  const { compression, escapeFormulas, ...given } = readSettings(
     'CREATE EXTERNAL TABLE',
     command.options,
     EXTERNAL_TABLE_SETTINGS,
@@ -94,6 +94,7 @@ export async function defineExternalTable(
       header: hasHeader,
       delimiter: given.delimiter ?? detected?.files[0]?.delimiter,
       nullValue: given.nullValues?.[0],
+      escapeFormulas,
     }),
   } as ExportOptions;
   const table = new ExternalTable(command.name.name, fields, location, reading, writing);
@@ -177,7 +178,7 @@ class ExternalTable implements Relation {
         label,
         'rows are added as new files, so its LOCATION must be a folder',
       );
-    const unwritable = (['encoding', 'decimalMark', 'dateFormat', 'quote', 'escape', 'at'] as const).find(
+    const unwritable = (['encoding', 'decimalMark', 'dateFormat', 'quote', 'escape', 'at', 'sheet'] as const).find(
       (name) => reading[name] !== undefined,
     );
     if (unwritable || reading.skipRows! > Number(this.writing.header))

@@ -1,4 +1,4 @@
-//! Imports and exports CSV, JSON, Parquet, Avro and Arrow files. It has no N-API and no datasets.
+//! Imports and exports CSV, JSON, Parquet, Avro, Arrow and Excel files. It has no N-API and no datasets.
 
 mod calendar;
 mod columnar;
@@ -9,5 +9,6 @@ mod input;
 mod options;
 mod text;
 mod time_zone;
+mod workbook;
 
 pub use lancewright_base::types;

@@ -15,11 +15,16 @@ pub enum Format {
     Parquet,
     Avro,
     Arrow,
+    Xlsx,
 }
 
 impl Format {
     pub fn is_text(self) -> bool {
         matches!(self, Self::Csv | Self::Ndjson | Self::Json)
+    }
+
+    pub fn has_schema(self) -> bool {
+        matches!(self, Self::Parquet | Self::Avro | Self::Arrow)
     }
 }
 
@@ -45,6 +50,7 @@ pub struct Options {
     /// The zone of times that have no offset.
     pub time_zone: Option<TimeZone>,
     pub at: Option<String>,
+    pub sheet: Option<String>,
     /// For an unbounded stream: how long buffered text may wait for more before it is parsed.
     #[serde(rename = "patienceMs")]
     pub max_wait_ms: Option<u64>,
@@ -103,6 +109,7 @@ pub struct Detected {
     pub quote: Option<String>,
     pub trim: Option<bool>,
     pub at: Option<String>,
+    pub sheet: Option<String>,
     /// One split point for each requested offset, or none if the file cannot be split. In text they
     /// are valid only for uncompressed UTF-8.
     #[serde(rename = "cuts", skip_serializing_if = "Vec::is_empty")]
@@ -110,12 +117,15 @@ pub struct Detected {
     /// Each column's name in the file, and its name in the dataset.
     #[serde(skip)]
     pub names: Vec<(String, String)>,
+    /// What the file's reader has to tell the user, each a clause without a full stop.
+    #[serde(skip)]
+    pub remarks: Vec<String>,
 }
 
 impl Detected {
     /// Messages for the user about what was guessed, skipped or renamed in this file.
     pub fn notes(&self, options: &Options) -> Vec<String> {
-        let mut notes = Vec::new();
+        let mut notes = self.remarks.clone();
         if let Some(lines @ 1..) = self.skip_rows.filter(|_| options.skip_rows.is_none()) {
             notes.push(format!(
                 "passed over {lines} line{} above the table",

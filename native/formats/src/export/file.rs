@@ -8,29 +8,29 @@ use arrow_ipc::{
     CompressionType,
     writer::{FileWriter, IpcWriteOptions},
 };
-use arrow_schema::{Schema, SchemaRef};
-use futures::future::try_join_all;
+use arrow_schema::{ArrowError, DataType, Schema, SchemaRef, TimeUnit};
+use futures::{TryStreamExt, stream::FuturesOrdered};
 use lancewright_file::{
     Error, Result,
-    arrays::Batch,
+    arrays::{Batch, rows_within},
     runtime,
     write::{Destination, Sink},
 };
 use parquet::{arrow::ArrowWriter, basic::Compression, file::properties::WriterProperties};
 
-use super::{Settings, avro::AvroFile, text};
+use super::{Settings, avro::AvroFile, text, workbook::WorkbookFile};
 use crate::{
     errors::{excerpt, unsupported},
     options::Format,
     types::{Field, Kind, Type, Unit},
 };
 
-/// The memory limit of a Parquet row group, which is buffered until it ends.
-const MAX_ROW_GROUP_BYTES: usize = 128 << 20;
-const MAX_PARTITION_ROW_GROUP_BYTES: usize = 16 << 20;
+/// The least data for which a parallel task of formatting text is worthwhile.
+const MIN_TASK_BYTES: usize = 128 << 10;
 
-/// The fewest rows of text for which a parallel task is worthwhile.
-const MIN_TASK_ROWS: usize = 2048;
+/// The most bytes in one write to the sink, because each is copied on the JavaScript thread.
+const STEP: usize = 4 << 20;
+const PIECE_BYTES: usize = 64 << 10;
 
 pub struct OpenFile {
     name: String,
@@ -45,9 +45,29 @@ pub struct OpenFile {
 
 enum Encoder {
     Text { has_begun: bool },
-    Parquet(Box<ArrowWriter<Vec<u8>>>),
+    Parquet(Box<ArrowWriter<Pieces>>),
     Arrow(Box<FileWriter<Vec<u8>>>),
     Avro(Box<AvroFile>),
+    Workbook(Box<WorkbookFile>),
+}
+
+/// Collects a writer's output in small blocks. One growing block would be copied each time it
+/// doubled, and could be freed only once all of it had been sent.
+#[derive(Default)]
+struct Pieces(Vec<Vec<u8>>);
+
+impl Write for Pieces {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        match self.0.last_mut() {
+            Some(last) if last.len() + bytes.len() <= PIECE_BYTES => last.extend_from_slice(bytes),
+            _ => self.0.push(bytes.to_vec()),
+        }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
 }
 
 impl OpenFile {
@@ -83,6 +103,7 @@ impl OpenFile {
                 )?))
             }
             Format::Avro => Encoder::Avro(Box::new(AvroFile::new(&schema)?)),
+            Format::Xlsx => Encoder::Workbook(Box::new(WorkbookFile::new(&fields, &settings)?)),
             _ => Encoder::Text { has_begun: false },
         };
         Ok(Self {
@@ -111,6 +132,21 @@ impl OpenFile {
         Ok(writer.bytes_written() >= bytes - bytes / 5)
     }
 
+    /// The memory of the rows that wait for their Parquet row group to end.
+    pub fn buffered_bytes(&self) -> usize {
+        match &self.encoder {
+            Encoder::Parquet(writer) => writer.memory_size(),
+            _ => 0,
+        }
+    }
+
+    pub async fn end_row_group(&mut self) -> Result<()> {
+        let Encoder::Parquet(writer) = &mut self.encoder else { return Ok(()) };
+        writer.flush().map_err(Error::internal)?;
+        let pieces = std::mem::take(&mut writer.inner_mut().0);
+        self.send(pieces).await
+    }
+
     pub async fn write(&mut self, batch: Batch) -> Result<()> {
         self.rows += batch.len();
         let pieces = match &mut self.encoder {
@@ -120,21 +156,14 @@ impl OpenFile {
             }
             Encoder::Parquet(writer) => {
                 writer.write(&with_schema(&batch, &self.schema)?).map_err(Error::internal)?;
-                let most = if self.settings.partition_by.is_empty() {
-                    MAX_ROW_GROUP_BYTES
-                } else {
-                    MAX_PARTITION_ROW_GROUP_BYTES
-                };
-                if writer.memory_size() > most {
-                    writer.flush().map_err(Error::internal)?;
-                }
-                vec![std::mem::take(writer.inner_mut())]
+                std::mem::take(&mut writer.inner_mut().0)
             }
             Encoder::Arrow(writer) => {
                 writer.write(&with_schema(&batch, &self.schema)?)?;
                 vec![std::mem::take(writer.get_mut())]
             }
             Encoder::Avro(file) => vec![file.write(&with_schema(&batch, &self.schema)?)?],
+            Encoder::Workbook(file) => return file.write(&batch, &self.fields),
         };
         self.send(pieces).await
     }
@@ -147,19 +176,24 @@ impl OpenFile {
                 let no_rows = RecordBatch::new_empty(self.schema.clone()).into();
                 encode_text(no_rows, true, &self.fields, &self.settings).await?
             }
-            Encoder::Parquet(writer) => vec![writer.into_inner().map_err(Error::internal)?],
+            Encoder::Parquet(writer) => writer.into_inner().map_err(Error::internal)?.0,
             Encoder::Arrow(writer) => vec![writer.into_inner()?],
             Encoder::Avro(file) => vec![file.take()],
+            Encoder::Workbook(file) => {
+                let (saved, size) = runtime::spawn_blocking(|| file.save()).await?;
+                for start in (0..size).step_by(STEP) {
+                    let piece = saved.read_now(start..size.min(start + STEP as u64))?;
+                    self.send(vec![piece.into()]).await?;
+                }
+                Vec::new()
+            }
         };
         self.send(pieces).await?;
         self.sink.finish().await?;
         Ok(self.name)
     }
 
-    /// Writes to the sink in steps of bounded size, because each step is copied on the JavaScript
-    /// thread.
     async fn send(&mut self, pieces: Vec<Vec<u8>>) -> Result<()> {
-        const STEP: usize = 4 << 20;
         for piece in pieces.into_iter().map(arrow_buffer::Buffer::from_vec) {
             self.sent_bytes += piece.len();
             for start in (0..piece.len()).step_by(STEP) {
@@ -180,7 +214,8 @@ async fn encode_text(
     fields: &Arc<Vec<Field>>,
     settings: &Arc<Settings>,
 ) -> Result<Vec<Vec<u8>>> {
-    let step = batch.len().div_ceil(runtime::threads()).max(MIN_TASK_ROWS);
+    let step =
+        batch.len().div_ceil(runtime::threads()).max(rows_within(&batch, MIN_TASK_BYTES)).max(1);
     let tasks = (0..batch.len().max(1)).step_by(step).map(|start| {
         let (rows, fields, settings) =
             (batch.slice(start, step.min(batch.len() - start)), fields.clone(), settings.clone());
@@ -200,10 +235,11 @@ async fn encode_text(
             .map_err(Error::internal)
         })
     });
-    try_join_all(tasks).await
+    // The results are taken in order, so that an error is about the first row that has one.
+    tasks.collect::<FuturesOrdered<_>>().try_collect().await
 }
 
-fn parquet_writer(schema: &SchemaRef, settings: &Settings) -> Result<ArrowWriter<Vec<u8>>> {
+fn parquet_writer(schema: &SchemaRef, settings: &Settings) -> Result<ArrowWriter<Pieces>> {
     let compression = match &settings.compression[..] {
         "zstd" => Compression::ZSTD(Default::default()),
         "gzip" => Compression::GZIP(Default::default()),
@@ -213,7 +249,7 @@ fn parquet_writer(schema: &SchemaRef, settings: &Settings) -> Result<ArrowWriter
     };
     let properties = WriterProperties::builder().set_compression(compression);
     let properties = properties.set_max_row_group_row_count(Some(settings.row_group_size)).build();
-    ArrowWriter::try_new(Vec::new(), schema.clone(), Some(properties)).map_err(|cause| {
+    ArrowWriter::try_new(Pieces::default(), schema.clone(), Some(properties)).map_err(|cause| {
         unsupported(format!("These columns cannot be written as Parquet: {cause}."))
     })
 }
@@ -244,16 +280,26 @@ fn for_parquet(ty: &Type) -> Option<Type> {
 
 fn not_in_parquet(field: &Field) -> Error {
     let message = format!(
-        "Column {} has a struct without fields or a decimal with a negative scale, which Parquet lacks. Leave it out, or export to Arrow.",
+        "Column {} has a struct without fields or a decimal with a negative scale, which Parquet lacks.",
         excerpt(&field.name)
     );
-    Error { path: vec![field.name.clone()], ..unsupported(message) }
+    let error = unsupported(message).with_remedy("leave it out").with_remedy("export to Arrow");
+    Error { path: vec![field.name.clone()], ..error }
 }
 
 fn with_schema(batch: &Batch, schema: &SchemaRef) -> Result<RecordBatch> {
     let exactly = CastOptions { safe: false, ..Default::default() };
     let columns = batch.columns().iter().zip(schema.fields()).map(|(array, field)| {
-        arrow_cast::cast_with_options(array, field.data_type(), &exactly).map_err(|cause| {
+        let cast = arrow_cast::cast_with_options(array, field.data_type(), &exactly);
+        let cast = cast.and_then(|cast| {
+            let is_exact = !may_round(array.data_type())
+                || &arrow_cast::cast_with_options(&cast, array.data_type(), &exactly)? == array;
+            let changed = || {
+                ArrowError::CastError("a date has a time of day, or a time is out of range".into())
+            };
+            is_exact.then_some(cast).ok_or_else(changed)
+        });
+        cast.map_err(|cause| {
             let message = format!(
                 "Column {} has a value that this format cannot hold: {cause}.",
                 excerpt(field.name())
@@ -267,4 +313,16 @@ fn with_schema(batch: &Batch, schema: &SchemaRef) -> Result<RecordBatch> {
         columns.collect::<Result<_>>()?,
         &options,
     )?)
+}
+
+/// Whether the type holds dates or times that Arrow's casts change without an error.
+fn may_round(data_type: &DataType) -> bool {
+    match data_type {
+        DataType::Date64 | DataType::Time32(TimeUnit::Second) => true,
+        DataType::List(item) | DataType::FixedSizeList(item, _) | DataType::Map(item, _) => {
+            may_round(item.data_type())
+        }
+        DataType::Struct(fields) => fields.iter().any(|field| may_round(field.data_type())),
+        _ => false,
+    }
 }

@@ -159,7 +159,7 @@ impl<'a> Builder<'a> {
                 if (value.form == Form::Number || candidates.has_points())
                     && let Some(number) = quick_float(value.text) =>
             {
-                if value.form == Form::Cell {
+                if state.context.delimiter.is_some() {
                     self.fractions.add(value.text, b'.');
                 }
                 self.fixed.push(number);
@@ -351,7 +351,7 @@ impl<'a> Builder<'a> {
             None if !ZONE_PROBLEMS.contains(&takes) => BuildError::PlanMismatch,
             _ => bad_value(value, Problem::Expected(takes)),
         };
-        if self.method == Method::Float && value.form == Form::Cell {
+        if self.method == Method::Float && context.delimiter.is_some() {
             self.fractions.add_either(value.text.trim_ascii());
         }
         let scalar = ScalarParser::new(field_plan, value, context);

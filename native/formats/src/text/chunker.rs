@@ -109,7 +109,7 @@ pub async fn open(
         .copied()
         .filter(|_| !matches!(syntax, Syntax::Json(_)))
         .collect();
-    let file = Arc::new(TextFile { label, options, table, is_encoding_named });
+    let file = Arc::new(TextFile { label, options, table, sheet: None, is_encoding_named });
     let chunker = Chunker { text, syntax, file, split_offsets, is_done: false };
     let next = async |mut chunker: Chunker| Ok(chunker.next().await?.map(|chunk| (chunk, chunker)));
     Ok(stream::try_unfold(chunker, next).boxed())

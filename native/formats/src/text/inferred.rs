@@ -218,7 +218,7 @@ impl InferredField {
             (Content::Scalar(candidates), _) if !is_container => {
                 let before =
                     std::mem::replace(candidates, candidates.with(value, inference.context));
-                if value.form == Form::Cell && !candidates.is_exhausted() {
+                if inference.context.delimiter.is_some() && !candidates.is_exhausted() {
                     self.fractions.add_either(value.text.trim_ascii());
                 }
                 if candidates.differs_from(before) {

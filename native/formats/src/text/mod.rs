@@ -23,6 +23,7 @@ mod records;
 mod rows;
 mod scalar;
 mod spellings;
+pub mod sheet;
 
 use std::{ops::Range, sync::Arc};
 
@@ -39,7 +40,7 @@ pub use spellings::Spellings;
 use crate::options::Options;
 
 /// The size limit of one record: a CSV row including its quoted line ends, or one JSON object.
-const MAX_RECORD_BYTES: usize = 64 << 20;
+pub const MAX_RECORD_BYTES: usize = 64 << 20;
 
 /// A result whose error comes with its byte offset in the text.
 type Located<T> = Result<T, (usize, Error)>;
@@ -59,11 +60,24 @@ pub struct Chunk {
 pub struct TextFile {
     pub label: Arc<str>,
     options: Arc<Options>,
+    /// The columns of a workbook's sheet.
+    sheet: Option<sheet::Sheet>,
     /// The CSV dialect and column names, or `None` for JSON.
     table: Option<csv::Table>,
     /// Whether the caller or a byte-order mark named the encoding. Invalid UTF-8 is then damage to
     /// one record, and otherwise a sign that the whole file has another encoding.
     is_encoding_named: bool,
+}
+
+impl TextFile {
+    /// The names of a table's columns, and how many of them every record has.
+    fn columns(&self) -> (&[String], usize) {
+        match (&self.table, &self.sheet) {
+            (Some(table), _) => (&table.names, table.width),
+            (_, Some(sheet)) => (&sheet.names, sheet.names.len()),
+            _ => (&[], 0),
+        }
+    }
 }
 
 impl Chunk {

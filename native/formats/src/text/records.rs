@@ -15,6 +15,8 @@ use crate::errors::{excerpt, invalid, limit_exceeded};
 pub enum Record<'a> {
     Cells(&'a Table, &'a Cells),
     Object(Value<'a>),
+    /// The values of a row of a sheet, each with the index of its column.
+    SheetRow(&'a [(usize, Value<'a>)]),
     /// The error's message is a clause without a full stop.
     Malformed(Box<Error>),
 }
@@ -26,6 +28,9 @@ pub fn each_record<Break>(
     from: usize,
     mut visit: impl FnMut(Range<usize>, Record) -> ControlFlow<Break>,
 ) -> Result<ControlFlow<Break>> {
+    if let Some(sheet) = &chunk.file.sheet {
+        return Ok(sheet.each_row(chunk, from, |span, values| visit(span, Record::SheetRow(values))));
+    }
     let text = &chunk.bytes[..];
     let locate = |(at, error): (usize, Error)| error.at(&chunk.file.label, Some(chunk.line_at(at)));
     let is_all_utf8 = is_utf8(&text[from..]);

@@ -1,4 +1,4 @@
-//! Finds a CSV column in which one number has two spellings, such as `250.1` and `250.10`. Those may
+//! Finds a column of CSV or a sheet in which one number has two spellings, such as `250.1` and `250.10`. Those may
 //! be codes or versions, which a float would make one value.
 //!
 //! Parsing notes only which lengths of fraction a column has. Programs write either a fixed length or
@@ -9,7 +9,7 @@ use std::{collections::HashMap, ops::ControlFlow};
 use lancewright_file::{Error, Result, Term, phrase};
 
 use super::{
-    Chunk, ParsePlan,
+    Chunk, Form, ParsePlan, Value,
     fractions::Fractions,
     number::{MARKS, Number},
     records::{Record, each_record},
@@ -58,22 +58,33 @@ impl Spellings {
 
     /// Compares the values of these `columns` in `chunk` with all that were compared before.
     pub fn compare(&mut self, chunk: &Chunk, plan: &ParsePlan, columns: &[usize]) -> Result<()> {
-        let Some(table) = chunk.file.table.as_ref().filter(|_| !columns.is_empty()) else {
+        let (names, _) = chunk.file.columns();
+        if columns.is_empty() || names.is_empty() {
             return Ok(());
-        };
+        }
         let given = chunk.file.options.decimal_mark.map(|mark| mark as u8);
-        let wanted = table.names.iter().enumerate().filter_map(|(cell, name)| {
+        let wanted = names.iter().enumerate().filter_map(|(cell, name)| {
             let (column, _, field) = plan.root.children.get_full(name.as_bytes())?;
             let mark = given.unwrap_or(MARKS[field.convention.map_or(0, |(_, index)| index)]);
             columns.binary_search(&column).is_ok().then_some((cell, column, mark))
         });
         let wanted: Vec<_> = wanted.collect();
         let clash = each_record(chunk, 0, |span, record| {
-            let Record::Cells(_, cells) = record else { return ControlFlow::Continue(()) };
-            for &(cell, column, mark) in wanted.iter().filter(|(cell, ..)| *cell < cells.len()) {
-                let text = cells.text(&chunk.bytes, cell).trim_ascii();
+            for &(cell, column, mark) in &wanted {
+                let (text, mark) = match &record {
+                    Record::Cells(_, cells) if cell < cells.len() => {
+                        (cells.text(&chunk.bytes, cell).trim_ascii(), mark)
+                    }
+                    Record::SheetRow(values)
+                        if let Ok(at) = values.binary_search_by_key(&cell, |(index, _)| *index) =>
+                    {
+                        let Value { form, text, .. } = values[at].1;
+                        (text.trim_ascii(), if form == Form::Number { b'.' } else { mark })
+                    }
+                    _ => continue,
+                };
                 if let Some(other) = self.other_spelling(column, text, mark) {
-                    let (name, text, other) = (&table.names[cell], excerpt(text), excerpt(other));
+                    let (name, text, other) = (&names[cell], excerpt(text), excerpt(other));
                     let problem = format!(
                         "{other} and {text} in column {} may be two codes, or one number.",
                         excerpt(name)
