@@ -193,7 +193,6 @@ export const workbookRules: Rules<WorkbookOptions> = {
   skipRows,
   nullValues,
   decimalMark,
-  timeZone: aTimeZone,
   sheet: aString,
 };
 

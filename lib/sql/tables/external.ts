@@ -178,9 +178,9 @@ class ExternalTable implements Relation {
         label,
         'rows are added as new files, so its LOCATION must be a folder',
       );
-    const unwritable = (['encoding', 'decimalMark', 'dateFormat', 'quote', 'escape', 'at', 'sheet'] as const).find(
-      (name) => reading[name] !== undefined,
-    );
+    const unwritable = (
+      ['encoding', 'decimalMark', 'dateFormat', 'quote', 'escape', 'at', 'sheet'] as const
+    ).find((name) => reading[name] !== undefined);
     if (unwritable || reading.skipRows! > Number(this.writing.header))
       throw unsupportedAction(
         'insert into',

@@ -22,8 +22,8 @@ mod plan;
 mod records;
 mod rows;
 mod scalar;
-mod spellings;
 pub mod sheet;
+mod spellings;
 
 use std::{ops::Range, sync::Arc};
 

@@ -29,7 +29,9 @@ pub fn each_record<Break>(
     mut visit: impl FnMut(Range<usize>, Record) -> ControlFlow<Break>,
 ) -> Result<ControlFlow<Break>> {
     if let Some(sheet) = &chunk.file.sheet {
-        return Ok(sheet.each_row(chunk, from, |span, values| visit(span, Record::SheetRow(values))));
+        return Ok(
+            sheet.each_row(chunk, from, |span, values| visit(span, Record::SheetRow(values)))
+        );
     }
     let text = &chunk.bytes[..];
     let locate = |(at, error): (usize, Error)| error.at(&chunk.file.label, Some(chunk.line_at(at)));
