@@ -464,3 +464,12 @@ describe('an export', () => {
     expect(await tall.toFile(file, { header: false })).toMatchObject({ rowsWritten: 2 ** 20 });
   });
 });
+
+test('a sheet takes timeZone, and a code that is text beside the same number is asked about', async () => {
+  const times = await workbook('[["at"], [at(2026, 7, 5, 10, 30)]]');
+  expect(await imported(from.xlsx(times, { timeZone: 'Europe/Berlin' }))).toEqual([
+    { at: new Date('2026-07-05T08:30Z') },
+  ]);
+  const codes = await workbook('[["code"], [714.3], [401.9], ["714.30"]]');
+  await expect(imported(from.xlsx(codes))).toFailWith('INVALID_VALUE', /two codes/, { line: 4 });
+});
