@@ -60,6 +60,17 @@ test('an S3 object that is replaced between two of its ranges is a CONFLICT, and
   );
 });
 
+test('an S3 object that is replaced before its import starts again with wider types is a CONFLICT', async () => {
+  const url = freshUrl();
+  const put = (word) => s3Store(url, s3).put('a.csv', Buffer.concat([csvOf(word), Buffer.from('late,x\n')]));
+  await put('old');
+  let heads = 0;
+  const faulty = await faultyS3(async ({ method }) => {
+    if (method === 'HEAD' && ++heads === 2) await put('new');
+  });
+  await expect(imported(from.csv(`${url}/a.csv`, { s3: faulty.s3 }))).toFailWith('CONFLICT', /changed/);
+});
+
 test('an object of a store without etags is a CONFLICT once its time has changed', async () => {
   const store = memoryStore();
   await store.put('a.csv', csvOf('old'));
