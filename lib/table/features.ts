@@ -1,7 +1,7 @@
 // Which of a table's features lancewright can read, and which it can keep when it writes.
 import { LanceError, show } from '../errors.js';
 import { allFieldsOf, isBlob } from './fields.js';
-import { type Long, toNumber } from './messages.js';
+import type { Long } from './messages.js';
 import type { Snapshot } from './snapshot.js';
 
 /** The data file formats that we write. */
@@ -17,6 +17,7 @@ export const FeatureFlag = {
   coveringIndex: 1 << 7,
   mixedFileVersions: 1 << 8,
   lastingFieldIds: 1 << 15,
+  rowAddressIndex: 1 << 18,
   inlineDeletions: 1 << 19,
 } as const;
 
@@ -44,7 +45,7 @@ const FEATURES: readonly (readonly [string, Level])[] = [
   ['field ids that are never reused', 'change'],
   ['zone statistics seeds', 'nothing'],
   ['clustering or fragment metadata', 'read'],
-  ['a row address index with stable row ids', 'append'],
+  ['a row address index with stable row ids', 'change'],
   ['inline deletions', 'change'],
   ['fragment aliases', 'nothing'],
   ['deletion file paths', 'nothing'],
@@ -88,8 +89,6 @@ export function checkFeatures(
  * compactions do.
  */
 export function checkRowsMayMove(snapshot: Snapshot, uri: string, action: string): void {
-  if (toNumber(snapshot.manifest.writerFeatureFlags) & FeatureFlag.stableRowIds)
-    refuseFeature(uri, action, 'stable row ids');
   checkFeatures(snapshot, uri, 'change', action);
   checkFeatures(snapshot, uri, 'append', action);
   if (action === 'compact' && snapshot.indexList.some(({ name }) => name === FRAGMENT_REUSE_INDEX))

@@ -1,5 +1,6 @@
 // Builds the next version from the latest and an update: fragment and row ids, deletion files, indices,
 // feature flags, the commit record, and the transaction that other clients read.
+import { withoutFragments } from '../fragments/index-coverage.js';
 import { labelOf } from '../storage/object-store.js';
 import { COMMIT_RECORD_KEY, commitRecordOf, encodeCommitRecord } from '../table/commit-record.js';
 import { FeatureFlag } from '../table/features.js';
@@ -25,6 +26,7 @@ import { needsProbe } from './conditional-create.js';
 import type { DeletionFiles } from './deletion-files.js';
 import { type FragmentEdits, encodeFragment, fragmentEditsOf } from './fragment-edits.js';
 import type { ManifestUpdate } from './manifest-update.js';
+import { hasStableRowIds } from './row-lineage.js';
 
 /** A version that is ready to be published. */
 export interface BuiltVersion {
@@ -162,21 +164,25 @@ function contentsOf(
  */
 function indicesOf(
   latest: Snapshot | undefined,
-  { start, fields, recordedAs }: ManifestUpdate,
+  { start, fields, changed = new Map(), recordedAs }: ManifestUpdate,
 ): readonly IndexMetadata.$Properties[] | undefined {
   if (start || recordedAs === 'overwrite') return start?.indices ?? [];
-  if (!fields || !latest) return undefined;
-  const [ids, all] = [fieldIdsOf(fields), latest.indexList];
-  const kept = all.filter((index) =>
-    [index.fields ?? [], index.coveringFields ?? []].flat().every((id) => ids.has(id)),
-  );
-  return kept.length < all.length ? kept : undefined;
+  const replaced = [...changed].filter(([, after]) => after?.replacedFields?.length);
+  if (!latest || (!fields && replaced.length === 0)) return undefined;
+  const [ids, all] = [fieldIdsOf(fields ?? latest.fields), latest.indexList];
+  const kept = all.flatMap((index) => {
+    const own = [index.fields ?? [], index.coveringFields ?? []].flat();
+    if (!own.every((id) => ids.has(id))) return [];
+    const stale = replaced.filter(([, after]) => after!.replacedFields!.some((id) => own.includes(id)));
+    return [withoutFragments(latest, index, stale.map(([fragment]) => fragment))];
+  });
+  return kept.length < all.length || kept.some((index, at) => index !== all[at]) ? kept : undefined;
 }
 
 /** The operation as Lance records it. */
 function recordedOperationOf(
   latest: Snapshot | undefined,
-  { recordedAs, replacements = [], stopsStaleAppends }: ManifestUpdate,
+  { recordedAs, replacements = [], stopsStaleAppends, changed: updates = new Map() }: ManifestUpdate,
   { changed, added, numbered }: FragmentEdits,
   { fragments, fields, schemaMetadata, basePaths }: Manifest.$Properties,
 ): Transaction.$Properties {
@@ -202,15 +208,23 @@ function recordedOperationOf(
     case 'delete':
       return { delete: { updatedFragments: updatedFragments(), deletedFragmentIds: removedIds() } };
     // No filter of the upsert's keys is recorded, so other clients' upserts that race with it start over.
-    case 'update':
+    case 'update': {
+      const fieldsModified = [...new Set([...updates.values()].flatMap((after) => after?.replacedFields ?? []))];
+      const offsets = [...updates].flatMap(([{ id }, after]) =>
+        after?.updatedRows && hasStableRowIds(latest) ? [[toNumber(id), after.updatedRows.encode()] as const] : [],
+      );
       return {
         update: {
           updatedFragments: updatedFragments(),
           removedFragmentIds: removedIds(),
           newFragments: unnumbered(),
-          fieldsForPreservingFragBitmap: [...fieldIdsOf(latest!.fields)],
+          fieldsModified,
+          fieldsForPreservingFragBitmap: added.length > 0 ? [...fieldIdsOf(latest!.fields)] : [],
+          rewritesColumns: fieldsModified.length > 0,
+          matchedOffsets: Object.fromEntries(offsets),
         },
       };
+    }
     case 'rewrite': {
       let next = 0;
       const groups = replacements.map(({ before, after }) => ({
@@ -258,6 +272,7 @@ function flagsOf(
 ): Pick<Manifest.$Properties, 'readerFeatureFlags' | 'writerFeatureFlags'> {
   const derived = new Map([[FeatureFlag.bases, Boolean(manifest.basePaths?.length)]]);
   if (indices?.every((index) => !index.coveringFields?.length)) derived.set(FeatureFlag.coveringIndex, false);
+  if (indices?.length === 0) derived.set(FeatureFlag.rowAddressIndex, false);
   if (!keepsDeletions) {
     const files = (manifest.fragments ?? []).flatMap((bytes) => decode(Fragment, bytes).deletionFile ?? []);
     derived.set(FeatureFlag.deletionFiles, files.length > 0);

@@ -2,12 +2,12 @@
 import { inParallel } from '../async/semaphore.js';
 import { isYieldDue, yieldToEventLoop } from '../async/yielding.js';
 import { PARALLEL_FILES } from '../fragments/deletions.js';
-import { FeatureFlag } from '../table/features.js';
 import { Fragment, type Manifest } from '../table/generated/messages.js';
 import { amend, encode, toNumber } from '../table/messages.js';
 import type { Snapshot } from '../table/snapshot.js';
 import type { DeletionFiles } from './deletion-files.js';
 import type { FragmentChanges, FragmentUpdate, ManifestUpdate } from './manifest-update.js';
+import { RowLineage, hasStableRowIds } from './row-lineage.js';
 
 /** The fragments that an update changes or adds, each with its deletion file. */
 export interface FragmentEdits {
@@ -35,33 +35,21 @@ export async function fragmentEditsOf(
   };
   const replaced = replacements?.flatMap(({ before }) => before.map((one) => [one, undefined] as const));
   const changed: FragmentChanges = replaced ? new Map(replaced) : (update.changed ?? new Map());
-  const changes = await inParallel(
-    [...changed],
-    PARALLEL_FILES,
-    async ([before, after]) => [before, after && (await withDeletions(after, toNumber(before.id)))] as const,
-  );
+  const lineage = hasStableRowIds(latest) ? new RowLineage(latest!) : undefined;
+  const changes = await inParallel([...changed], PARALLEL_FILES, async ([before, after]) => {
+    const fragment = after && (await withDeletions(after, toNumber(before.id)));
+    return [before, fragment && lineage ? await lineage.apply(fragment, after, false) : fragment] as const;
+  });
   const given = replacements?.flatMap(({ after }) => after) ?? update.added ?? [];
   if (given.length === 0) return { changed: new Map(changes), added: [], numbered: [], counters: {} };
 
   const firstId = latest?.nextFragmentId ?? 0;
   const added = await inParallel(given, PARALLEL_FILES, (one, index) => withDeletions(one, firstId + index));
-  const hasRowIds = (toNumber(latest?.manifest.writerFeatureFlags) & FeatureFlag.stableRowIds) !== 0;
-  let nextRowId = toNumber(latest?.manifest.nextRowId);
-  const numbered = added.map((fragment) => {
-    if (!hasRowIds) return encodeFragment(fragment);
-    const rows = toNumber(fragment.physicalRows);
-    const rowIds = { segments: [{ range: { start: nextRowId, end: (nextRowId += rows) } }] };
-    const versions = { runs: [{ offsets: { range: { start: 0, end: rows } }, version: readVersion + 1 }] };
-    return encodeFragment(
-      amend(fragment, {
-        inlineRowIds: rowIds,
-        inlineCreatedAtVersions: versions,
-        inlineLastUpdatedAtVersions: versions,
-      }),
-    );
-  });
-  const counters = { maxFragmentId: firstId + added.length - 1, nextRowId };
-  return { changed: new Map(changes), added, numbered, counters };
+  const numbered = [];
+  for (const [index, fragment] of added.entries())
+    numbered.push(encodeFragment(lineage ? await lineage.apply(fragment, given[index]!, true) : fragment));
+  const nextRowId = lineage?.nextRowId ?? toNumber(latest?.manifest.nextRowId);
+  return { changed: new Map(changes), added, numbered, counters: { maxFragmentId: firstId + added.length - 1, nextRowId } };
 }
 
 export function encodeFragment(fragment: Fragment.$Properties): Uint8Array {

@@ -15,7 +15,26 @@ export interface FragmentUpdate {
   readonly fragment: Fragment.$Properties;
   /** All of the fragment's deleted rows, if it needs a new deletion file. At least one row must stay live. */
   readonly deleted?: RowSet;
+  /** The fields that have new values in this fragment, parents included. Their indices stop covering it. */
+  readonly replacedFields?: readonly number[];
+  /** The rows that have new values. With stable row ids, they count as updated in this version. */
+  readonly updatedRows?: RowSet;
+  /** For a new fragment, where its rows come from. Without it, they are all new. */
+  readonly origins?: RowOrigins;
 }
+
+/** Where the rows of a new fragment were stored before. With stable row ids, they keep their ids. */
+export interface RowOrigins {
+  /** The fragments that the rows come from, by id. */
+  readonly fragments: ReadonlyMap<number, Fragment>;
+  /** Gives two numbers for each physical row: its old offset, and its old fragment's id or {@link NEW_ROW}. */
+  readonly addresses: () => Uint32Array;
+  /** Whether the rows have new values, and have not only been copied. */
+  readonly isUpdate: boolean;
+}
+
+/** In place of a fragment's id, marks a row that was not stored before. */
+export const NEW_ROW = 2 ** 32 - 1;
 
 /**
  * Maps fragments of the latest version to their new state under the same id, or to `undefined` if they are

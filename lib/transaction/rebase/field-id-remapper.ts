@@ -1,4 +1,5 @@
 import { LanceError, showPath } from '../../errors.js';
+import { ONE_FILE, TOMBSTONE } from '../../fragments/replace-columns.js';
 import { scanFragments } from '../../fragments/scan.js';
 import type { BasePaths } from '../../table/base-path-resolver.js';
 import { mapFields, matchFields } from '../../table/field-ids.js';
@@ -9,15 +10,8 @@ import { type Snapshot, dataFilesKeyOf } from '../../table/snapshot.js';
 import { option, phrase } from '../../wording.js';
 import type { RebaseTools } from './rebaser.js';
 
-/**
- * Lance's tombstone, which a manifest lists in place of the field id of a column that nothing reads any more.
- */
-const TOMBSTONE = -2;
-
 /** A version's bases, which a fragment's files refer to, and the file version that a new file must have. */
 type VersionLayout = BasePaths & Pick<Snapshot, 'fileVersion'>;
-
-const ONE_FILE = { maxRows: Number.MAX_SAFE_INTEGER, maxBytes: Number.MAX_SAFE_INTEGER };
 
 /** Gives fragments the field ids of a schema that has grown. Only rarely must it write a column again. */
 export class FieldIdRemapper {

@@ -12,7 +12,7 @@ import type { Fragment } from '../../table/generated/messages.js';
 import { toNumber } from '../../table/messages.js';
 import { type Snapshot, dataFilesKeyOf } from '../../table/snapshot.js';
 import type { DeletionFiles } from '../deletion-files.js';
-import type { Replacement } from '../manifest-update.js';
+import type { Replacement, RowOrigins } from '../manifest-update.js';
 import type { Rewrite, RewriteGroup } from '../operation.js';
 import type { Rebased } from './rebaser.js';
 
@@ -20,7 +20,7 @@ import type { Rebased } from './rebaser.js';
 interface RebasedGroup {
   /** The latest version's fragments that the copy replaces. */
   readonly before: readonly Fragment[];
-  readonly after: readonly { readonly file: WrittenFile; readonly deleted: RowSet }[];
+  readonly after: readonly { readonly file: WrittenFile; readonly deleted: RowSet; readonly origins: RowOrigins }[];
   readonly rowsPurged: number;
 }
 
@@ -61,9 +61,10 @@ export async function rebaseRewrite(
     const rebasedGroup = groupOf.get(fragment);
     if (rebasedGroup && !placed.has(rebasedGroup)) {
       placed.add(rebasedGroup);
-      const after = rebasedGroup.after.map(({ file, deleted }) => ({
+      const after = rebasedGroup.after.map(({ file, deleted, origins }) => ({
         fragment: fragmentOf(file, latest.bases),
         deleted,
+        origins,
       }));
       replacements.push({ before: rebasedGroup.before, after });
     } else if (!rebasedGroup && placed.size > 0 && !isIndexed(fragment)) {
@@ -102,11 +103,12 @@ async function rebaseGroup(
   if (before.length === 0 || balance < 0) return [];
 
   let end = 0;
-  const after = files.map((file) => ({
-    file,
-    deleted: rowRange(0, 0),
-    start: (end += file.rows) - file.rows,
-  }));
+  const sources = new Map(fragments.map((fragment) => [toNumber(fragment.id), fragment]));
+  const after = files.map((file) => {
+    const start = (end += file.rows) - file.rows;
+    const addresses = (): Uint32Array => addressesOfCopies(fragments, changes, start, file.rows);
+    return { file, deleted: rowRange(0, 0), start, origins: { fragments: sources, addresses, isUpdate: false } };
+  });
   let first = 0;
   for (const { skipped, gone, copied } of changes) {
     for (const target of gone.size > 0 ? after : []) {
@@ -118,6 +120,28 @@ async function rebaseGroup(
   }
   const rowsPurged = changes.reduce((sum, { successor, skipped }) => sum + (successor ? skipped.size : 0), 0);
   return [{ before, after: after.filter(({ file, deleted }) => deleted.size < file.rows), rowsPurged }];
+}
+
+/** The old offset and fragment id of `count` copied rows, from number `start` among all copied rows on. */
+function addressesOfCopies(
+  fragments: readonly Fragment[],
+  changes: readonly { readonly skipped: RowSet; readonly copied: number }[],
+  start: number,
+  count: number,
+): Uint32Array {
+  const pairs = new Uint32Array(count * 2);
+  let first = -start;
+  changes.forEach(({ skipped, copied }, index) => {
+    const { id, physicalRows } = fragments[index]!;
+    const isUsed = first < count && first + copied > 0;
+    const rows = isUsed ? rowRange(0, toNumber(physicalRows)).minus(skipped).toArray() : [];
+    for (let at = Math.max(0, -first), fragment = toNumber(id); at < rows.length && first + at < count; at++) {
+      pairs[(first + at) * 2] = rows[at]!;
+      pairs[(first + at) * 2 + 1] = fragment;
+    }
+    first += copied;
+  });
+  return pairs;
 }
 
 /**

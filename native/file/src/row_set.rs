@@ -11,7 +11,17 @@ use crate::arrays::Batch;
 #[derive(Clone, Default)]
 pub struct RowSet(pub(crate) RoaringBitmap);
 
+impl FromIterator<u32> for RowSet {
+    fn from_iter<T: IntoIterator<Item = u32>>(rows: T) -> Self {
+        Self(rows.into_iter().collect())
+    }
+}
+
 impl RowSet {
+    pub fn iter(&self) -> impl Iterator<Item = u32> {
+        self.0.iter()
+    }
+
     pub fn range(rows: Range<u32>) -> Self {
         let mut set = RoaringBitmap::new();
         set.insert_range(rows);

@@ -10,7 +10,7 @@ use lancewright_file::{
 };
 use napi::{
     Env,
-    bindgen_prelude::{Buffer, PromiseRaw},
+    bindgen_prelude::{Buffer, PromiseRaw, Uint32Array},
 };
 use napi_derive::napi;
 
@@ -22,7 +22,7 @@ use crate::{
 
 /// An immutable set of row offsets within one fragment.
 #[napi]
-pub struct RowSet(Arc<file::RowSet>);
+pub struct RowSet(pub(crate) Arc<file::RowSet>);
 
 #[napi]
 impl RowSet {
@@ -30,6 +30,18 @@ impl RowSet {
     #[napi(factory, catch_unwind)]
     pub fn range(start: u32, end: u32) -> napi::Result<Self> {
         guard(|| Ok(file::RowSet::range(start..end).into()))
+    }
+
+    /// The set of these offsets, which may be in any order.
+    #[napi(factory, catch_unwind)]
+    pub fn of(rows: Uint32Array) -> napi::Result<Self> {
+        guard(|| Ok(rows.iter().copied().collect::<file::RowSet>().into()))
+    }
+
+    /// The offsets in ascending order.
+    #[napi(catch_unwind)]
+    pub fn to_array(&self) -> napi::Result<Uint32Array> {
+        guard(|| Ok(self.0.iter().collect::<Vec<_>>().into()))
     }
 
     /// Decodes the deletion file of a fragment with `physicalRows` rows.

@@ -12,7 +12,7 @@ use napi_derive::napi;
 
 use crate::{
     batch::Batch,
-    fragments::{FragmentFiles, StoredFile, file_of, fragments_of},
+    fragments::{FragmentFiles, StoredFile, file_of, fragment_of, fragments_of},
     import_rows,
     values::TypedArray,
 };
@@ -129,6 +129,15 @@ impl FragmentScan {
             Ok(())
         })
     }
+}
+
+/// Resolves to the stored size of the query's columns in a fragment.
+#[napi(catch_unwind)]
+pub fn stored_bytes<'env>(env: &'env Env, query: &Query, fragment: FragmentFiles) -> napi::Result<PromiseRaw<'env, f64>> {
+    guard(|| {
+        let bytes = read::stored_bytes(query.0.clone(), fragment_of(env, fragment)?);
+        promise(env, async move { Ok(bytes.await? as f64) })
+    })
 }
 
 /// Verifies all checksums of a data file. Resolves to false if it has none, and rejects if one does

@@ -51,7 +51,8 @@ impl OpenFragment {
         Some(prune::candidates(self.query.filter.as_ref()?, self.rows, |path| self.pages_of(path)))
     }
 
-    /// Decodes the tested columns of the `wanted` rows in batches of bounded size, and passes each
+    /// Decodes the `wanted` rows in batches of bounded size: the filter's columns, or all if there is
+    /// no filter. Passes each batch
     /// through `finish` on the thread that decoded it. Work starts at once, and the results come in
     /// order.
     pub fn read<T: Send + 'static>(
@@ -60,9 +61,10 @@ impl OpenFragment {
         finish: impl Fn(&Self, Range<usize>, Batch) -> Result<T> + Send + Sync + 'static,
     ) -> BoxStream<'static, Result<T>> {
         let finish = Arc::new(finish);
+        let part = if self.query.filter.is_some() { Part::Tested } else { Part::Rest };
         self.for_each_batch(wanted, move |open, rows| {
             let finish = finish.clone();
-            async move { finish(&open, rows.clone(), open.decode(Part::Tested, rows).await?) }
+            async move { finish(&open, rows.clone(), open.decode(part, rows).await?) }
         })
     }
 
@@ -99,6 +101,16 @@ impl OpenFragment {
         reads.buffered((runtime::threads() + 1).min(MAX_READ_AHEAD)).boxed()
     }
 
+    /// The stored size of the query's columns.
+    pub fn stored_bytes(&self) -> u64 {
+        self.bytes_of(Part::Tested) + self.bytes_of(Part::Rest)
+    }
+
+    fn bytes_of(&self, part: Part) -> u64 {
+        let pages = self.columns(part).flat_map(|column| column.page_infos.iter());
+        pages.flat_map(|page| page.buffer_offsets_and_sizes.iter()).map(|&(_, size)| size).sum()
+    }
+
     fn columns(&self, part: Part) -> impl Iterator<Item = &ColumnInfo> {
         self.files.iter().flat_map(move |file| file.columns(part))
     }
@@ -106,9 +118,7 @@ impl OpenFragment {
     /// The fewest rows without a match that are worth skipping. Every further read costs each
     /// column a request, and at least a checksum block.
     fn least_gap(&self) -> usize {
-        let pages = self.columns(Part::Rest).flat_map(|column| column.page_infos.iter());
-        let buffers = pages.flat_map(|page| page.buffer_offsets_and_sizes.iter());
-        let row_bytes = buffers.map(|&(_, size)| size as f64).sum::<f64>() / self.rows as f64;
+        let row_bytes = self.bytes_of(Part::Rest) as f64 / self.rows as f64;
         let gap = self.files.iter().map(DataFile::coalesce_gap).fold(BLOCK_BYTES as u64, u64::max);
         ((self.columns(Part::Rest).count() + 2) as f64 * gap as f64 / row_bytes) as usize
     }

@@ -106,6 +106,11 @@ pub fn scan_small(
     .boxed()
 }
 
+/// The stored size of the query's columns in a fragment.
+pub async fn stored_bytes(query: Arc<Query>, fragment: Fragment) -> Result<u64> {
+    Ok(OpenFragment::new(query, fragment).await?.stored_bytes())
+}
+
 /// Verifies all checksums of a file. Returns false if the file has none.
 pub async fn verify(file: StoredFile) -> Result<bool> {
     let checksummed = DataFile::open_whole(file).await?.0.checksummed;

@@ -26,9 +26,9 @@ pub struct ScanOptions {
 /// The two sets of columns that a scan decodes, one after the other.
 #[derive(Clone, Copy)]
 pub(super) enum Part {
-    /// The filter's columns, or all columns if there is no filter.
+    /// The filter's columns.
     Tested,
-    /// The other columns, which are fetched only for the rows that pass.
+    /// The other columns, which are fetched only for the rows that pass and are not deleted.
     Rest,
 }
 
@@ -39,8 +39,8 @@ pub struct Query {
     pub(super) decoded: Column,
     /// The columns of `decoded` for each [`Part`].
     parts: [Column; 2],
-    /// The names of the filter's columns. `None` without a filter.
-    tested: Option<HashSet<String>>,
+    /// The names of the filter's columns.
+    tested: HashSet<String>,
     output: Column,
     output_names: HashSet<String>,
     pub(super) filter: Option<Filter>,
@@ -61,13 +61,10 @@ impl Query {
         let mut output = decoded.clone();
         output.children.truncate(outputs);
         let output_names = output.children.iter().map(|it| it.field.name().clone()).collect();
-        let tested =
-            filter.as_ref().map(|filter| filter.columns().cloned().collect::<HashSet<_>>());
+        let tested: HashSet<_> = filter.iter().flat_map(Filter::columns).cloned().collect();
         let parts = [true, false].map(|wanted| {
             let mut part = decoded.clone();
-            part.children.retain(|column| {
-                tested.as_ref().is_none_or(|names| names.contains(column.field.name())) == wanted
-            });
+            part.children.retain(|column| tested.contains(column.field.name()) == wanted);
             part.map(&|_| {})
         });
         let mut output = output.map(&|column| {
@@ -108,7 +105,7 @@ impl Query {
 
     /// Whether a top-level column belongs to [`Part::Tested`].
     pub(super) fn is_tested(&self, name: &str) -> bool {
-        self.tested.as_ref().is_none_or(|names| names.contains(name))
+        self.tested.contains(name)
     }
 
     /// Marks the rows that pass the filter and are set in `live`. `None` stands for all rows.
