@@ -2,6 +2,7 @@
 
 pub mod arrays;
 mod file_metadata;
+pub mod merge;
 pub mod numbers;
 pub mod read;
 mod row_set;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef, RecordBatch, cast::AsArray};
+use arrow_array::{Array, ArrayRef, RecordBatch, StringArray, cast::AsArray};
 use arrow_ipc::{
     MetadataVersion,
     reader::StreamReader,
@@ -93,6 +93,21 @@ impl Batch {
     pub fn concat(&self, next: &Batch) -> napi::Result<Self> {
         guard(|| {
             Self::of(arrow_select::concat::concat(&[self.get()?, next.get()?]).map_err(malformed))
+        })
+    }
+
+    /// Returns a new batch that also has a column `name`, with `text` in every row. A column of
+    /// that name is left as it is.
+    #[napi(catch_unwind)]
+    pub fn with_text(&self, name: String, text: String) -> napi::Result<Self> {
+        guard(|| {
+            let batch = self.get()?;
+            let names = batch.column_names().into_iter().map(str::to_owned);
+            let mut columns: Vec<_> = names.zip(batch.columns().iter().cloned()).collect();
+            if batch.column_by_name(&name).is_none() {
+                columns.push((name, Arc::new(StringArray::new_repeated(text, batch.len()))));
+            }
+            Ok(Self::new(arrays::struct_of(columns, None, batch.len())?))
         })
     }
 

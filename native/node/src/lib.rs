@@ -8,6 +8,7 @@ mod files;
 mod fragments;
 mod import_arrow;
 mod import_rows;
+mod merge;
 mod remote;
 pub mod row_sets;
 pub mod scan;

@@ -5,12 +5,12 @@ use std::sync::{Arc, Mutex};
 use lancewright_bridge::{guard, promise};
 use lancewright_file::{
     self as file, Error,
-    read::{self, CollectedKeys, Position},
+    read::{self, CollectedKeys},
     runtime::lock,
 };
 use napi::{
     Env,
-    bindgen_prelude::{Buffer, PromiseRaw, Uint32Array},
+    bindgen_prelude::{Buffer, ClassInstance, PromiseRaw, Uint32Array},
 };
 use napi_derive::napi;
 
@@ -22,7 +22,11 @@ use crate::{
 
 /// An immutable set of row offsets within one fragment.
 #[napi]
-pub struct RowSet(pub(crate) Arc<file::RowSet>);
+pub struct RowSet(
+    pub(crate) Arc<file::RowSet>,
+    /// For rows that were found by their keys, the number of each one's key.
+    Vec<u32>,
+);
 
 #[napi]
 impl RowSet {
@@ -104,7 +108,7 @@ impl RowSet {
 
 impl From<file::RowSet> for RowSet {
     fn from(set: file::RowSet) -> Self {
-        Self(Arc::new(set))
+        Self(Arc::new(set), Vec::new())
     }
 }
 
@@ -114,17 +118,10 @@ impl From<file::RowSet> for RowSet {
 pub struct KeySet {
     keys: Option<Arc<read::KeySet>>,
     superseded: std::collections::HashMap<u32, file::RowSet>,
-    next: Option<Position>,
 }
 
 #[napi]
 impl KeySet {
-    /// The fragment index and the row at which to continue, or null if all keys were read.
-    #[napi(getter)]
-    pub fn next(&self) -> Option<(u32, u32)> {
-        self.next.map(|Position { fragment, row }| (fragment, row))
-    }
-
     /// The rows of the fragment with this index whose key occurs again in a later row.
     #[napi(catch_unwind)]
     pub fn superseded_in(&self, fragment: u32) -> napi::Result<RowSet> {
@@ -137,25 +134,31 @@ impl KeySet {
     }
 }
 
-/// Reads keys from `row` of the fragment with the index `fragment`, which is the first of
-/// `fragments`, until they take about `limit` bytes. The query's columns are the key.
+/// Reads the keys of all rows of `fragments`. The query's columns are the key. Resolves to null if
+/// they take more than about `limit` bytes.
 #[napi(catch_unwind)]
 pub fn collect_keys<'env>(
     env: &'env Env,
     query: &Query,
     fragments: Vec<FragmentFiles>,
-    fragment: u32,
-    row: u32,
     limit: i64,
-) -> napi::Result<PromiseRaw<'env, KeySet>> {
+) -> napi::Result<PromiseRaw<'env, Option<KeySet>>> {
     guard(|| {
-        let fragments = fragments_of(env, fragments);
-        let start = Position { fragment, row };
-        let collecting = read::KeySet::collect(query.0.clone(), fragments?, start, limit as usize);
-        promise(env, async move {
-            let CollectedKeys { keys, superseded, next } = collecting.await?;
-            Ok(KeySet { keys: Some(Arc::new(keys)), superseded, next })
-        })
+        let collecting = read::KeySet::collect(query.0.clone(), fragments_of(env, fragments)?, limit as usize);
+        let wrap = |CollectedKeys { keys, superseded }| KeySet { keys: Some(Arc::new(keys)), superseded };
+        promise(env, async move { Ok(collecting.await?.map(wrap)) })
+    })
+}
+
+/// Counts the distinct keys of some rows. Each of `found` is a result of `findRows` with the same
+/// keys, and counts as far as it is in its counterpart among `live`.
+#[napi(catch_unwind)]
+pub fn count_keys(found: Vec<ClassInstance<RowSet>>, live: Vec<ClassInstance<RowSet>>) -> napi::Result<f64> {
+    guard(|| {
+        let numbers = found.iter().zip(&live).flat_map(|(found, live)| {
+            found.0.iter().zip(&found.1).filter(|(row, _)| live.0.contains(*row)).map(|(_, &number)| number)
+        });
+        Ok(numbers.collect::<file::RowSet>().count() as f64)
     })
 }
 
@@ -172,7 +175,7 @@ pub fn find_rows<'env>(
         let keys = keys.map(|set| set.keys.clone().ok_or_else(Error::closed)).transpose();
         let fragment = fragment_of(env, fragment)?;
         let finding = read::find(query.0.clone(), fragment, keys?);
-        promise(env, async move { finding.await.map(RowSet::from) })
+        promise(env, async move { finding.await.map(|(rows, keys)| RowSet(Arc::new(rows), keys)) })
     })
 }
 

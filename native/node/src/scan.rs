@@ -71,6 +71,12 @@ impl Query {
         })
     }
 
+    /// The rows of a batch for which the filter is not true.
+    #[napi(catch_unwind)]
+    pub fn refused(&self, batch: &Batch) -> napi::Result<Vec<u32>> {
+        guard(|| self.0.refused(batch.get()?.clone()))
+    }
+
     /// Filters and projects a batch that is already in memory, after checking it as a write does.
     /// If there are faults, resolves to JSON that lists them.
     #[napi(catch_unwind)]

@@ -42,6 +42,8 @@ pub enum Problem {
     Null,
     /// The column's type cannot hold the value exactly.
     Unfit,
+    /// The row does not meet a condition of its write.
+    Refused,
 }
 
 /// Converts `array` to the type of `column`. Struct fields are matched by name: missing ones become

@@ -42,7 +42,7 @@ impl KeySampler {
 
     /// Adds the next rows. The batch has the key as its only column.
     pub fn add(&mut self, batch: &Batch) -> Result<()> {
-        let columns = comparable(batch)?;
+        let columns = comparable(batch.columns())?;
         self.is_float = batch.column(0).data_type().is_floating();
         let converter = match &mut self.converter {
             Some(known) => known,

@@ -33,17 +33,15 @@ const BYTES_PER_KEY: usize = 40;
 
 /// The position of a row: the index of its fragment in a list, and its offset in that fragment.
 #[derive(Clone, Copy)]
-pub struct Position {
-    pub fragment: u32,
-    pub row: u32,
+struct Position {
+    fragment: u32,
+    row: u32,
 }
 
 pub struct CollectedKeys {
     pub keys: KeySet,
     /// For each fragment index, the rows whose key occurs again in a later row.
     pub superseded: HashMap<u32, RowSet>,
-    /// The first row that was not read, if the set reached its memory limit.
-    pub next: Option<Position>,
 }
 
 pub struct KeySet {
@@ -61,28 +59,25 @@ pub struct KeySet {
 }
 
 impl KeySet {
-    /// Reads keys from `start` on, until the set takes about `limit` bytes. The query's columns are
-    /// the key, and `fragments` begins with the fragment of `start`.
+    /// Reads the keys of all rows. The query's columns are the key. Gives `None` as soon as they take
+    /// more than about `limit` bytes.
     pub async fn collect(
         query: Arc<Query>,
         fragments: Vec<Fragment>,
-        start: Position,
         limit: usize,
-    ) -> Result<CollectedKeys> {
-        let mut collected =
-            CollectedKeys { keys: Self::new(&query)?, superseded: HashMap::new(), next: None };
+    ) -> Result<Option<CollectedKeys>> {
+        let mut collected = CollectedKeys { keys: Self::new(&query)?, superseded: HashMap::new() };
         let open = |fragment| runtime::spawn(OpenFragment::new(query.clone(), fragment));
         let mut fragments = futures::stream::iter(fragments).map(open).buffered(OPEN_AHEAD);
-        let (mut next, mut hashes) = (start, Vec::new());
-        'reading: while let Some(fragment) = fragments.try_next().await? {
-            let wanted = next.row as usize..fragment.rows;
-            let mut batches = fragment.read(vec![wanted], |_, _, batch| Ok(batch));
+        let (mut next, mut hashes) = (Position { fragment: 0, row: 0 }, Vec::new());
+        while let Some(fragment) = fragments.try_next().await? {
+            let all = 0..fragment.rows;
+            let mut batches = fragment.read(vec![all], |_, _, batch| Ok(batch));
             while let Some(batch) = batches.try_next().await? {
-                if collected.keys.memory_size() >= limit.min(u32::MAX as usize) {
-                    collected.next = Some(next);
-                    break 'reading;
+                if collected.keys.memory_size() + batch.len() * BYTES_PER_KEY > limit.min(u32::MAX as usize) {
+                    return Ok(None);
                 }
-                let columns = comparable(&batch)?;
+                let columns = comparable(batch.columns())?;
                 hashes.extend(bloom_filter::hashes(&columns));
                 collected.keys.add(&batch, &columns, next, &mut collected.superseded)?;
                 next.row += batch.len() as u32;
@@ -91,7 +86,7 @@ impl KeySet {
         }
         collected.keys.sorted_keys.iter_mut().for_each(|keys| keys.sort_unstable());
         collected.keys.bloom_filter = KeyBloomFilter::new(&hashes);
-        Ok(collected)
+        Ok(Some(collected))
     }
 
     /// The row ranges of `fragment` that may hold one of the keys, by page statistics.
@@ -110,18 +105,18 @@ impl KeySet {
         })
     }
 
-    /// The indices of the rows of `batch` whose key is in the set, in ascending order.
-    pub(super) fn matches(&self, batch: &Batch) -> Result<Vec<u32>> {
-        let columns = comparable(batch)?;
+    /// The rows of `batch` whose key is in the set, in ascending order, each with the number of its key.
+    pub(super) fn matches(&self, batch: &Batch) -> Result<Vec<(u32, u32)>> {
+        let columns = comparable(batch.columns())?;
         let likely =
             UInt32Array::from(self.bloom_filter.candidates(&bloom_filter::hashes(&columns)));
         let keys = self.converter.convert_columns(&take_arrays(&columns, &likely, None)?)?;
-        let is_known = |key: &[u8]| {
+        let number_of = |key: &[u8]| {
             let is_same = |&index: &u32| key_at(&self.entries, &self.bytes, index) == key;
-            self.table.find(self.hasher.hash_one(key), is_same).is_some()
+            self.table.find(self.hasher.hash_one(key), is_same).copied()
         };
-        let found = keys.iter().zip(likely.values()).filter(|(key, _)| is_known(key.data()));
-        Ok(found.map(|(_, &row)| row).collect())
+        let found = keys.iter().zip(likely.values());
+        Ok(found.filter_map(|(key, &row)| Some((row, number_of(key.data())?))).collect())
     }
 
     fn new(query: &Query) -> Result<Self> {
@@ -179,9 +174,9 @@ impl KeySet {
     }
 }
 
-/// The columns of `batch`, with floats replaced by their sort keys, so that equal keys have equal
+/// The same columns with floats replaced by their sort keys, so that equal keys have equal
 /// bits.
-pub(super) fn comparable(batch: &Batch) -> Result<Vec<ArrayRef>> {
+pub(crate) fn comparable(columns: &[ArrayRef]) -> Result<Vec<ArrayRef>> {
     let convert = |column: &ArrayRef| -> Result<ArrayRef> {
         if !column.data_type().is_floating() {
             return Ok(column.clone());
@@ -189,7 +184,7 @@ pub(super) fn comparable(batch: &Batch) -> Result<Vec<ArrayRef>> {
         let floats = arrow_cast::cast(column, &DataType::Float64)?;
         Ok(Arc::new(floats.as_primitive::<Float64Type>().unary::<_, Int64Type>(float_key)))
     };
-    batch.columns().iter().map(convert).collect()
+    columns.iter().map(convert).collect()
 }
 
 fn key_at<'a>(entries: &[(usize, Position)], bytes: &'a [u8], index: u32) -> &'a [u8] {

@@ -24,7 +24,8 @@ pub use deletions::DeletionFile;
 pub use filter::Filter;
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 pub use key_sampler::KeySampler;
-pub use keys::{CollectedKeys, KeySet, Position};
+pub(crate) use keys::comparable;
+pub use keys::{CollectedKeys, KeySet};
 pub use query::{Query, ScanOptions};
 pub use source::{LocalSource, Source};
 
@@ -119,28 +120,29 @@ pub async fn verify(file: StoredFile) -> Result<bool> {
 }
 
 /// Finds the rows of a fragment whose key is in `keys` or, without `keys`, that pass the query's
-/// filter. The result includes deleted rows.
+/// filter. The result includes deleted rows. With `keys`, it also gives the number of each row's key.
 pub async fn find(
     query: Arc<Query>,
     fragment: Fragment,
     keys: Option<Arc<KeySet>>,
-) -> Result<RowSet> {
+) -> Result<(RowSet, Vec<u32>)> {
     let open = OpenFragment::new(query, fragment).await?;
     let wanted = match &keys {
         Some(keys) => keys.candidates(&open),
         None => open.candidates().unwrap_or_default(),
     };
     let parts = open.read(wanted, move |open, rows, batch| {
-        let found = match (&keys, &open.query.filter) {
-            (Some(keys), _) => keys.matches(&batch)?,
-            (None, Some(filter)) => filter.matches(&batch)?.set_indices_u32().collect(),
-            (None, None) => Vec::new(),
+        let (found, numbers): (Vec<_>, Vec<_>) = match (&keys, &open.query.filter) {
+            (Some(keys), _) => keys.matches(&batch)?.into_iter().unzip(),
+            (None, Some(filter)) => (filter.matches(&batch)?.set_indices_u32().collect(), Vec::new()),
+            (None, None) => Default::default(),
         };
-        Ok(RowSet(found.into_iter().map(|row| rows.start as u32 + row).collect()))
+        Ok((found.into_iter().map(|row| rows.start as u32 + row).collect(), numbers))
     });
-    let join = async |mut all: RowSet, part: RowSet| {
-        all.0 |= part.0;
+    let join = async |mut all: (RowSet, Vec<u32>), (rows, numbers): (RowSet, Vec<u32>)| {
+        all.0.0 |= rows.0;
+        all.1.extend(numbers);
         Ok(all)
     };
-    parts.try_fold(RowSet::default(), join).await
+    parts.try_fold(Default::default(), join).await
 }

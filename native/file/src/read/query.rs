@@ -9,7 +9,7 @@ use arrow_schema::DataType;
 use super::Filter;
 use crate::{
     Code, Column, Error, Result, Schema,
-    arrays::{Batch, Conformed, Fault, Step, conform, struct_of},
+    arrays::{Batch, Conformed, Fault, Step, conform, struct_of, without_runs},
 };
 
 const ADDRESS: &str = "_rowaddr";
@@ -97,6 +97,13 @@ impl Query {
         let Conformed { array, faults } =
             conform(&(Arc::new(batch) as ArrayRef), &self.schema.root)?;
         Ok(if faults.is_empty() { Ok(self.select(array.as_struct())?) } else { Err(faults) })
+    }
+
+    /// The rows of a batch in memory for which the filter is not true.
+    pub fn refused(&self, batch: Batch) -> Result<Vec<u32>> {
+        let tested = conform(&(Arc::new(batch) as ArrayRef), self.part(Part::Tested))?.array;
+        let keep = self.matches(without_runs(&tested)?.as_struct(), None)?;
+        Ok(keep.map_or_else(Vec::new, |keep| (!&keep).set_indices_u32().collect()))
     }
 
     pub(super) fn part(&self, part: Part) -> &Column {
