@@ -1,7 +1,6 @@
 // Decides which entries of a group are committed. Each is checked in turn, as if it were a commit of its own.
 import { LanceError, hasCode, invalidArgument, show } from '../errors.js';
 import { WriteSchema } from '../ingest/write-schema.js';
-import type { NewColumns } from '../schema/evolve.js';
 import { hasOnlyAdvanced } from '../table/history.js';
 import { CHECKPOINT_PREFIX, type Snapshot } from '../table/snapshot.js';
 import { Table } from '../table/table.js';
@@ -11,6 +10,7 @@ import { checkpointAdvances } from '../transaction/preconditions.js';
 import { option, phrase } from '../wording.js';
 import type { Entry, EntryBatch } from './entry.js';
 import type { LogPosition } from './log/identity.js';
+import type { AppenderSettings } from './options.js';
 
 export interface Admission {
   readonly accepted: Entry[];
@@ -40,7 +40,7 @@ export function admitEntries(
   entries: readonly Entry[],
   given: {
     position: LogPosition | undefined;
-    newColumns: NewColumns | undefined;
+    settings: AppenderSettings;
     unfit: ReadonlyMap<Entry, unknown>;
   },
 ): Admission {
@@ -52,11 +52,13 @@ export function admitEntries(
     for (const key of position.obsoleteKeys) updates.set(key, undefined);
   }
 
-  const policies = new Set([given.newColumns, ...entries.map((entry) => entry.newColumns)]);
+  const policies = new Set([given.settings.newColumns, ...entries.map((entry) => entry.newColumns)]);
   const newColumns = (['add', 'ignore'] as const).find((policy) => policies.has(policy)) ?? 'error';
   const schema = new WriteSchema(latest, latest ? { ...settings, schema: undefined, types: [] } : settings, {
+    ...given.settings,
     newColumns,
   });
+  schema.hasKeyLists = schema.merge?.keyLists !== undefined;
   const names = latest && new Set(latest.fields.map(({ name }) => name));
   const [accepted, refused] = [[] as Entry[], new Map<Entry, unknown>()];
   for (const entry of entries) {

@@ -8,6 +8,8 @@ export interface Entry {
   readonly batches: EntryBatch[];
   /** The `newColumns` policy under which the rows were accepted. */
   readonly newColumns: NewColumns;
+  /** If the rows were accepted as an upsert, its options as text. */
+  readonly upsert?: string;
   readonly checkpoint?: Checkpoint;
   /** Where the entry is in the log, once it has been synced there. */
   logged?: LoggedAt;
@@ -31,6 +33,7 @@ export interface LoggedAt {
 }
 
 export interface EntryBatch {
+  /** For an upsert it may have one more column than `columns`, of key lists. */
   readonly batch: Batch;
   readonly columns: readonly Field[];
 }

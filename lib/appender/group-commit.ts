@@ -1,7 +1,7 @@
 // Commits a group of entries as one version, and retries for as long as the store fails.
 import { exponential, retry } from '../async/retry.js';
 import { isYieldDue, yieldToEventLoop } from '../async/yielding.js';
-import { LanceError, hasCode, showPath } from '../errors.js';
+import { LanceError, amended, hasCode, showPath } from '../errors.js';
 import type { FragmentWriter } from '../fragments/fragment-writer.js';
 import type { WriteSchema } from '../ingest/write-schema.js';
 import { type WriteResult, resultOf, writeResultOf } from '../operations/result.js';
@@ -10,6 +10,7 @@ import type { Snapshot } from '../table/snapshot.js';
 import type { WriterContext } from '../transaction/context.js';
 import { type Outcome, successOf } from '../transaction/outcome.js';
 import { checkPreconditions } from '../transaction/preconditions.js';
+import { RowNotMerged } from '../transaction/rebase/upsert-plan.js';
 import { Transaction } from '../transaction/transaction.js';
 import { type Admission, CheckpointRolledBack, admitEntries, checkTakenOver } from './admission.js';
 import type { Entry } from './entry.js';
@@ -100,7 +101,7 @@ export class GroupCommit {
       if (outcome.status !== 'notCommitted') return this.#resultOf(transaction, outcome, refused);
     }
     const latest = isFresh ? await table.latest() : table.lastSeen;
-    checkPreconditions(table, latest, 'append');
+    checkPreconditions(table, latest, this.#settings.mode ?? 'append');
     const stored = Number((position && latest?.manifest.tableMetadata[position.key]) ?? 0);
     const entries = this.#entries.filter(({ logged }) => !logged || logged.sequence > stored);
     if (entries.length < this.#entries.length && !this.#mayBeStored) {
@@ -112,8 +113,7 @@ export class GroupCommit {
     const writeTargets = await resolveTargetBases(this.#context, latest, this.#settings);
     const unfit = new Map<Entry, unknown>();
     for (let maxRows = this.#context.settings.maxRows; ;) {
-      const { newColumns } = this.#settings;
-      const admission = admitEntries(this.#context, latest, entries, { position, unfit, newColumns });
+      const admission = admitEntries(this.#context, latest, entries, { position, unfit, settings: this.#settings });
       const { accepted, refused } = admission;
       if (!isFresh && accepted.length < this.#entries.length) throw new NeedsFreshVersion();
       if (position) await checkTakenOver(table, latest, entries, refused);
@@ -142,20 +142,24 @@ export class GroupCommit {
     maxRows: number,
   ): Promise<GroupResult | UnfitEntry> {
     const transaction = new Transaction(this.#context, latest);
-    // A group without rows may need no version, and then nothing would show that the head is out of date.
+    const { rules } = schema;
+    // An upsert or a group without rows may need no version, and then nothing would show that the head is out of date.
     const hasRows = accepted.some(({ batches }) => batches.length > 0);
-    const head = hasRows ? this.#context.table.headWithin(FRESH_HEAD_MS) : undefined;
+    const head = hasRows && !rules ? this.#context.table.headWithin(FRESH_HEAD_MS) : undefined;
     try {
       const writer = transaction.files.newWriter(schema.fileVersion, writeTargets, { maxRows });
       const unfitEntry = await writeAll(writer, accepted, schema);
       if (unfitEntry) return unfitEntry;
       const operation = {
-        kind: 'append',
-        writes: [{ files: await writer.finish(), schema }],
+        kind: rules ? 'upsert' : 'append',
+        // A logged row had every column when it was acknowledged, so it keeps one that has been added since.
+        rules: rules?.onMatch === 'checked' && this.#options.position ? { ...rules, onMatch: 'declared' as const } : rules,
+        writes: [{ files: await writer.finish(), schema: schema.pending }],
         newBases: this.#settings.newBases ?? [],
         ownerMarks: writeTargets.mark ? [writeTargets.mark] : [],
       } as const;
       const outcome = await transaction.commit(operation, { metadata, isSnapshotAssumed: true, head });
+      if (outcome.status === 'notCommitted' && outcome.error instanceof RowNotMerged) return entryAtFault(accepted, outcome.error);
       return this.#resultOf(transaction, outcome, refused);
     } finally {
       await transaction.abort();
@@ -175,6 +179,16 @@ export class GroupCommit {
 interface UnfitEntry {
   readonly entry: Entry;
   readonly error: LanceError;
+}
+
+/** The entry that holds the row of `error`, and the error with that row counted within the entry. */
+function entryAtFault(entries: readonly Entry[], error: LanceError): UnfitEntry {
+  let row = error.row!;
+  const entry = entries.find(({ batches }) => {
+    const rows = batches.reduce((sum, { batch }) => sum + batch.rows, 0);
+    return row < rows || ((row -= rows), false);
+  })!;
+  return { entry, error: amended(error, { row }) };
 }
 
 /**

@@ -1,6 +1,6 @@
 import { performance } from 'node:perf_hooks';
 import { clearTimeout, setTimeout } from 'node:timers';
-import { LanceError, hasCode } from '../errors.js';
+import { LanceError, hasCode, invalidArgument } from '../errors.js';
 import { checkBases } from '../ingest/options.js';
 import { BackgroundMaintenance, removeExpired } from '../operations/maintenance.js';
 import type { WriteResult } from '../operations/result.js';
@@ -44,9 +44,9 @@ export async function openAppender(
   const settings = appenderSettings({
     ...options,
     newBases: options.newBases && checkBases('newBases', options.newBases),
-  });
+  }, context.settings.schema);
   const latest = await table.latest();
-  checkPreconditions(table, latest, 'append');
+  checkPreconditions(table, latest, settings.mode ?? 'append');
   await resolveTargetBases(context, latest, settings);
   const metrics = new AppenderMetrics(latest?.version ?? 0, settings.onError);
   if (settings.log === undefined) return new OpenAppender(context, settings, metrics, undefined, onClose);
@@ -90,6 +90,13 @@ async function replay(
   };
   const position = positionOf(identity!);
   try {
+    const other = entries.find(({ upsert }) => upsert !== settings.upsert);
+    if (other) {
+      const how = other.upsert ? `an upsert with ${other.upsert}` : 'plain appends';
+      throw invalidArgument(`The log's rows were accepted as ${how}, but this appender would commit them differently.`, {
+        remedy: 'open and close an appender with those options first',
+      });
+    }
     const options = { position, isReplay: true, onFailure };
     const { result, refused } = await new GroupCommit(context, settings, entries, options).run();
     metrics.recordCommit(result);
@@ -130,7 +137,7 @@ export class OpenAppender implements Appender<unknown> {
     this.#onClose = onClose;
     this.#maintenance = new BackgroundMaintenance(context, settings, (error) => metrics.recordFailure(error));
     this.#backlog = new Backlog(settings.maxPendingBytes);
-    this.#buffer = new RowBuffer(context, context.table.lastSeen, settings.newColumns, this.#backlog);
+    this.#buffer = new RowBuffer(context, context.table.lastSeen, settings, this.#backlog);
     const components = { buffer: this.#buffer, backlog: this.#backlog, maintenance: this.#maintenance };
     this.#queue = new GroupCommitQueue(context, settings, { ...components, log, metrics });
   }

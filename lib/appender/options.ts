@@ -1,10 +1,17 @@
-import type { LanceError } from '../errors.js';
+import { type LanceError, invalidArgument } from '../errors.js';
+import { type MergeRules, type UpsertOptions, checkMergeOptions, mergeOptionsText, mergeRulesOf, upsertRules } from '../ingest/merge-options.js';
 import { type IngestOptions, ingestRules } from '../ingest/options.js';
-import { type Rules, aBoolean, aFunction, aLimit, aName, aWholeNumber, anObject } from '../options.js';
-import type { Checkpoint } from '../transaction/options.js';
+import { type Rules, aBoolean, aFunction, aLimit, aName, aWholeNumber, anObject, oneOf } from '../options.js';
+import type { Schema } from '../schema/types.js';
+import { type Checkpoint, commitRules } from '../transaction/options.js';
+import { option, phrase } from '../wording.js';
 
 /** The options of `openAppender`: when it commits, whether it has a log, and how it maintains the dataset. */
-export interface AppenderOptions extends Pick<IngestOptions, 'newColumns' | 'newBases' | 'targetBases'> {
+export interface AppenderOptions extends Pick<IngestOptions, 'newColumns' | 'newBases' | 'targetBases'>, UpsertOptions {
+  /** With `'upsert'`, a row updates the stored row of its key, so a repeated call adds no second row. Default `'append'`. */
+  readonly mode?: 'append' | 'upsert';
+  /** The columns by which an upsert matches rows. Default: the dataset's primary key. */
+  readonly key?: string | readonly string[];
   /**
    * The longest that a row waits for its commit to start, unless the last commit is still running.
    * Longer gives fewer versions. Default 0, or 1,000 with a log.
@@ -41,7 +48,12 @@ export interface AppendOptions {
 
 /** {@link AppenderOptions} with their defaults. */
 export type AppenderSettings = AppenderOptions &
-  Required<Pick<AppenderOptions, 'maxDelayMs' | 'maxPendingBytes' | 'compact' | 'closeTimeoutMs'>>;
+  Required<Pick<AppenderOptions, 'maxDelayMs' | 'maxPendingBytes' | 'compact' | 'closeTimeoutMs'>> & {
+    /** For an upsert, its rules. */
+    readonly rules: MergeRules | undefined;
+    /** For an upsert, its options as text, which the log keeps with each entry. */
+    readonly upsert: string | undefined;
+  };
 
 /** The longest delay that `setTimeout` takes. */
 const MAX_TIMER_MS = 2 ** 31 - 1;
@@ -49,6 +61,9 @@ const MAX_TIMER_MS = 2 ** 31 - 1;
 const MAX_LOGGED_BYTES = 1 << 30;
 
 export const appenderRules: Rules<AppenderOptions> = {
+  ...upsertRules,
+  mode: oneOf('append', 'upsert'),
+  key: commitRules.key,
   newColumns: ingestRules.newColumns,
   newBases: ingestRules.newBases,
   targetBases: ingestRules.targetBases,
@@ -67,10 +82,18 @@ export const appenderRules: Rules<AppenderOptions> = {
 
 export const appendRules: Rules<AppendOptions> = { checkpoint: anObject };
 
-export function appenderSettings(options: AppenderOptions): AppenderSettings {
+export function appenderSettings(options: AppenderOptions, schema: Schema | undefined): AppenderSettings {
+  checkMergeOptions(options);
+  if (options.key !== undefined && options.mode !== 'upsert')
+    throw invalidArgument(phrase`${option('key')} is given without ${option('mode', { value: 'upsert' })}.`);
   const isLogged = options.log !== undefined;
+  const key = options.key === undefined ? undefined : [options.key].flat();
+  const rules = mergeRulesOf(options, schema);
   return {
     ...options,
+    key,
+    rules,
+    upsert: rules && `key ${JSON.stringify(key ?? 'primary')}, ${mergeOptionsText(options)}`,
     maxDelayMs: options.maxDelayMs ?? (isLogged ? 1000 : 0),
     maxPendingBytes: Math.min(options.maxPendingBytes ?? 128 << 20, isLogged ? MAX_LOGGED_BYTES : Infinity),
     compact: options.compact ?? true,

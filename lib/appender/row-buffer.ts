@@ -6,6 +6,7 @@ import { LanceError } from '../errors.js';
 import { batcherFor } from '../ingest/batch-writer.js';
 import { WriteSchema, checkStorable } from '../ingest/write-schema.js';
 import { type NewColumns, evolveSchema } from '../schema/evolve.js';
+import { checkKey } from '../schema/key.js';
 import type { Field } from '../schema/types.js';
 import { copyOfArray } from '../sources/source.js';
 import type { Snapshot } from '../table/snapshot.js';
@@ -15,7 +16,9 @@ import { option, phrase } from '../wording.js';
 import { noColumns } from './admission.js';
 import { Backlog } from './backlog.js';
 import { type Deferred, type EntryBatch, type PendingEntry, closeEntry, deferred } from './entry.js';
+import type { AppenderSettings } from './options.js';
 import { checkNewStructs } from './structs.js';
+import { UpsertGate } from './upsert-gate.js';
 
 export interface AcceptedCall {
   /** Settles once the call's rows are committed, or with a log once they are synced there. */
@@ -35,10 +38,12 @@ const FEW_ROWS = 256;
 export class RowBuffer {
   readonly #newColumns: NewColumns;
   readonly #context: WriterContext;
+  readonly #settings: AppenderSettings;
   readonly #backlog: Backlog;
   /** The entries that are complete and wait to be taken. The backlog counts them. */
   #finished: PendingEntry[] = [];
   #writeSchema: WriteSchema;
+  #gate: UpsertGate | undefined;
   #adoptedVersion: Snapshot | undefined;
   #batcher: RowBatcher;
   /** The full batches of the entry that is being filled. */
@@ -52,13 +57,15 @@ export class RowBuffer {
   constructor(
     context: WriterContext,
     latest: Snapshot | undefined,
-    newColumns: NewColumns | undefined,
+    settings: AppenderSettings,
     backlog: Backlog,
   ) {
     this.#context = context;
     this.#backlog = backlog;
     this.#adoptedVersion = latest;
-    this.#writeSchema = new WriteSchema(latest, context.settings, { newColumns });
+    this.#settings = settings;
+    this.#writeSchema = new WriteSchema(latest, context.settings, settings);
+    this.#gate = this.#newGate();
     checkStorable(this.#writeSchema.columns, this.#writeSchema.fileVersion);
     // The first columns are in every row, so only an empty struct is refused, as in any file version after 2.0.
     checkNewStructs([], this.#writeSchema.columns, '2.2');
@@ -108,11 +115,22 @@ export class RowBuffer {
   /** Converts a call's rows. Gives a promise only if there are too many to convert without yielding. */
   #start(rows: unknown, checkpoint: Checkpoint | undefined): AcceptedCall | Promise<AcceptedCall> {
     this.#adoptLatestSchema();
-    if (!Array.isArray(rows) && !checkpoint) return { ack: this.#addOne(rows) };
+    if (!Array.isArray(rows) && !checkpoint && !this.#mayFailAtCommit(rows, 0)) return { ack: this.#addOne(rows) };
     this.#finishSingleRows();
     const steps = this.#addWhole(Array.isArray(rows) ? rows : [rows], checkpoint);
     const first = steps.next();
     return first.done ? first.value : finishYielding(steps);
+  }
+
+  /** Throws for a row that an upsert refuses. One that may yet be refused at its commit must share no entry. */
+  #mayFailAtCommit(row: unknown, index: number): boolean {
+    const verdict = this.#gate?.check(row, this.#batcher.columns) ?? false;
+    if (verdict instanceof ValueRejection) throw verdict.inCall(index);
+    return verdict;
+  }
+
+  #newGate(): UpsertGate | undefined {
+    return this.#writeSchema.rules && new UpsertGate(this.#writeSchema, this.#settings.log !== undefined);
   }
 
   #addOne(row: unknown): Promise<void> {
@@ -137,6 +155,7 @@ export class RowBuffer {
     try {
       for (let index = 0; index < rows.length;) {
         const added = this.#batcher.addWithGeneratedLoop(rows, index);
+        for (let at = index; this.#gate && at < index + (added || 1); at++) this.#mayFailAtCommit(rows[at], at);
         if (added === 0) this.#addRow(rows[index], index, false);
         index += added || 1;
         if (this.bytes > this.#backlog.room) throw backlogFull();
@@ -169,6 +188,8 @@ export class RowBuffer {
     try {
       if (columns.length === 0) throw noColumns();
       checkStorable(columns, this.#writeSchema.fileVersion);
+      this.#gate?.checkColumns(columns);
+      checkKey(this.#writeSchema.key, columns);
       if (isWholeCall) checkNewStructs(before, columns, this.#writeSchema.fileVersion);
     } catch (error) {
       this.#takeBatch(1, before);
@@ -196,6 +217,7 @@ export class RowBuffer {
     const entry = {
       batches,
       newColumns: this.#newColumns,
+      upsert: this.#settings.upsert,
       checkpoint,
       ack,
       rows,
@@ -210,8 +232,7 @@ export class RowBuffer {
     const { table, settings } = this.#context;
     const [latest, last] = [table.lastSeen, this.#adoptedVersion];
     if (latest === last || !latest) return;
-    this.#adoptedVersion = latest;
-    if (last?.hasFieldsOf(latest)) return;
+    if (last?.hasFieldsOf(latest)) return void (this.#adoptedVersion = latest);
 
     this.#finishSingleRows();
     const newColumns = this.#newColumns;
@@ -220,9 +241,11 @@ export class RowBuffer {
       ({ name }) => !held.has(name) || latest.fields.some((field) => field.name === name),
     );
     this.#writeSchema = orElse(
-      () => new WriteSchema(latest, settings, { newColumns }),
-      () => new WriteSchema(latest, { ...settings, schema: undefined, types: [] }, { newColumns }),
+      () => new WriteSchema(latest, settings, { ...this.#settings, newColumns }),
+      () => new WriteSchema(latest, { ...settings, schema: undefined, types: [] }, { ...this.#settings, newColumns }),
     );
+    this.#gate = this.#newGate();
+    this.#adoptedVersion = latest;
     const { columns } = this.#writeSchema;
     this.#batcher = this.#batcherOf(
       newColumns === 'add'
@@ -235,7 +258,9 @@ export class RowBuffer {
   }
 
   #batcherOf(columns: readonly Field[]): RowBatcher {
-    const { fileVersion, hints } = this.#writeSchema;
+    const { fileVersion, hints, merge } = this.#writeSchema;
+    // Every row gets a key list, because the dataset may have more columns by the time of its commit.
+    const keyLists = merge?.keyLists && { ...merge.keyLists, isForAll: true };
     return batcherFor({ columns, newColumns: this.#newColumns, fileVersion, hints }, MAX_BATCH_BYTES, {
       json: 'jsonb',
     });

@@ -1,4 +1,4 @@
-import type { Batch } from '../binding/addon.js';
+import type { Batch, RowsNode } from '../binding/addon.js';
 import { addon, native } from '../binding/load.js';
 import { show } from '../errors.js';
 import { MAX_ROW_BYTES, TOO_LARGE, countFields } from '../schema/limits.js';
@@ -7,6 +7,7 @@ import { type BuilderContext, Layout } from './builders/builder.js';
 import { createBuilder } from './builders/create.js';
 import { START_OVER } from './builders/infer.js';
 import { StructBuilder } from './builders/struct.js';
+import { KeyListBuilder, type KeyListRules } from './key-lists.js';
 import { ValueRejection, pastLimit } from './value-rejection.js';
 import { type RowLoop, generateRowLoop } from './row-loop.js';
 import { isArrowRow, isStruct, kindOf } from './values/kinds.js';
@@ -19,6 +20,8 @@ export type BatcherSettings = Pick<
   readonly maxBatchBytes: () => number;
   /** Whether mostly null fields may be run-end encoded, which only a data file's writer takes. */
   readonly allowsRuns: boolean;
+  /** If given, batches may have one more column, which says what keys each row had. */
+  readonly keyLists?: KeyListRules;
 };
 
 /**
@@ -50,6 +53,7 @@ export class RowBatcher {
   readonly #layout: Layout | undefined;
   /** A reused array, through which a single row goes into the loop. */
   readonly #one: unknown[] = [undefined];
+  readonly #keyLists: KeyListBuilder | undefined;
   #root!: StructBuilder;
   #columns: readonly Field[] | undefined;
   #loop: RowLoop | undefined;
@@ -62,7 +66,7 @@ export class RowBatcher {
   #runEnd = 0;
   #runBytes = 0;
 
-  constructor(columns: readonly Field[], { maxBatchBytes, allowsRuns, ...settings }: BatcherSettings) {
+  constructor(columns: readonly Field[], { maxBatchBytes, allowsRuns, keyLists, ...settings }: BatcherSettings) {
     const context: BuilderContext = {
       rows: 0,
       bytes: 0,
@@ -76,6 +80,7 @@ export class RowBatcher {
     this.#context = context;
     this.#maxBatchBytes = maxBatchBytes;
     this.#layout = allowsRuns ? new Layout(() => (this.#hasLayoutChanged = true)) : undefined;
+    this.#keyLists = keyLists && new KeyListBuilder(keyLists, context);
     this.#columns = columns;
     this.#renewBuilders();
   }
@@ -83,6 +88,11 @@ export class RowBatcher {
   /** The columns so far, with those that were inferred. It is the same array until the schema changes. */
   get columns(): readonly Field[] {
     return (this.#columns ??= this.#root.type.fields);
+  }
+
+  /** Whether the next batch will have a column of key lists after `columns`. */
+  get hasKeyLists(): boolean {
+    return this.#keyLists?.isUsed === true;
   }
 
   get rows(): number {
@@ -173,6 +183,7 @@ export class RowBatcher {
     for (const change of changes) change.keep?.();
     if (changes.length > 0) this.#schemaChanged();
     else if (++this.#stableRows === this.#stableRowsNeeded) this.#loop = generateRowLoop(root, context);
+    if (this.#keyLists) context.bytes += this.#keyLists.note(slot, row, this.columns);
     this.#flushTextIfDue();
     return true;
   }
@@ -181,7 +192,8 @@ export class RowBatcher {
   take(): Batch {
     const context = this.#context;
     this.#root.flushText();
-    const batch = native(() => addon().Batch.fromRows(this.#root.node(), context.rows));
+    const copy = (more: RowsNode[]): Batch => native(() => addon().Batch.fromRows(this.#root.node(more), context.rows));
+    const batch = this.#keyLists?.take(context.rows, copy) ?? copy([]);
     this.#root.planLayout(context.rows);
     // Buffers that one huge row has blown up are not kept.
     if (this.#mustStartOver || this.#hasLayoutChanged || this.bytes > this.#targetBytes * 4)
@@ -220,7 +232,8 @@ export class RowBatcher {
 
   #runLoop(rows: readonly unknown[], start: number, end: number): void {
     const context = this.#context;
-    const expected = context.rows + end - start;
+    const first = context.rows;
+    const expected = first + end - start;
     try {
       this.#loop!(rows, start, end, this.#runBytes);
     } catch (thrown) {
@@ -229,6 +242,8 @@ export class RowBatcher {
       if (context.rows < expected && this.#root.present[context.rows] === 1)
         this.#root.clear(context.rows, context.rows + 1);
     }
+    for (let slot = first; this.#keyLists && slot < context.rows; slot++)
+      context.bytes += this.#keyLists.note(slot, rows[start + slot - first] as Record<string, unknown>, this.columns);
   }
 
   #flushTextIfDue(): void {

@@ -4,7 +4,7 @@ import { LanceError, invalidArgument, show, showPath } from '../errors.js';
 import { isRecord, suggest } from '../options.js';
 import type { Predicate } from '../schema/predicate.js';
 import { type DataType, type Field, describeType } from '../schema/types.js';
-import { method, option, phrase } from '../wording.js';
+import { type Term, method, option, phrase } from '../wording.js';
 import { type PackedList, operandOf, packLiterals } from './literals.js';
 
 export interface Filter {
@@ -28,14 +28,16 @@ const COMPARISONS = new Set(['eq', 'ne', 'lt', 'lte', 'gt', 'gte']);
 const NOT: Instruction = { op: 'not' };
 const UNKNOWN: Instruction = { op: 'unknown' };
 
-export function compileFilter(predicate: unknown, fields: readonly Field[]): Filter {
+/** `optionName` is the option that errors name. */
+export function compileFilter(predicate: unknown, fields: readonly Field[], optionName = 'where'): Filter {
+  const source = option(optionName);
   const reversed: Instruction[] = [];
   const columns = new Set<string>();
   const pending = [predicate];
   const lists: PackedList[] = [];
   for (let terms = 0, listed = 0; pending.length > 0; terms++) {
     const term = pending.pop();
-    if (!isRecord(term)) throw notAPredicate(term);
+    if (!isRecord(term)) throw notAPredicate(term, source);
     if (
       term.op === 'inList' &&
       Array.isArray(term.values) &&
@@ -62,31 +64,47 @@ export function compileFilter(predicate: unknown, fields: readonly Field[]): Fil
         term.op === 'isNull' ||
         COMPARISONS.has(term.op as string) ||
         (term.op === 'inList' && Array.isArray(term.values));
-      if (!isKnown) throw notAPredicate(term);
-      const { path, type } = resolveColumn(term.column, fields);
+      if (!isKnown) throw notAPredicate(term, source);
+      const { path, type } = resolveColumn(term.column, fields, source);
       columns.add(path[0]!);
-      reversed.push(...instructionsOf(term as Predicate, path, type, lists).toReversed());
+      reversed.push(...instructionsOf(term as Predicate, path, type, lists, source).toReversed());
     }
   }
   return { program: JSON.stringify(reversed.toReversed()), lists, columns };
 }
 
-function notAPredicate(term: unknown): LanceError {
+/** The top-level columns that a predicate names. It passes over whatever `compileFilter` would refuse. */
+export function columnsNamedBy(predicate: unknown): Set<string> {
+  const [names, pending] = [new Set<string>(), [predicate]];
+  for (let terms = 0; pending.length > 0 && terms <= MAX_TERMS; terms++) {
+    const term = pending.pop();
+    if (!isRecord(term)) continue;
+    const [name]: unknown[] = [term.column].flat();
+    if (typeof name === 'string') names.add(name);
+    for (const operand of Array.isArray(term.operands) ? term.operands.slice(0, MAX_TERMS) : [term.operand])
+      if (operand) pending.push(operand);
+  }
+  return names;
+}
+
+function notAPredicate(term: unknown, source: Term): LanceError {
   const hint = typeof term === 'string' ? ' SQL text is not a predicate.' : '';
   return invalidArgument(
-    phrase`${option('where')}: expected a predicate made by eq, gt, and or the like, received ${show(term)}.${hint}`,
+    phrase`${source}: expected a predicate made by eq, gt, and or the like, received ${show(term)}.${hint}`,
   );
 }
 
-function resolveColumn(column: unknown, fields: readonly Field[]): { path: string[]; type: DataType } {
+function resolveColumn(column: unknown, fields: readonly Field[], source: Term): { path: string[]; type: DataType } {
   const path: unknown[] = Array.isArray(column) ? column : [column];
   if (path.length === 0 || !path.every((name) => typeof name === 'string')) {
     throw invalidArgument(
-      phrase`${option('where')}: a column is a name or an array of names, received ${show(column)}.`,
+      phrase`${source}: a column is a name or an array of names, received ${show(column)}.`,
     );
   }
   let type: DataType = { kind: 'struct', fields };
   for (const [depth, name] of path.entries()) {
+    // A column that has only been null so far may yet turn out to be a struct.
+    if (type.kind === 'null') return { path: path.slice(0, depth), type };
     const siblings: readonly Field[] = type.kind === 'struct' ? type.fields : [];
     const field = siblings.find((candidate) => candidate.name === name);
     if (!field) {
@@ -100,7 +118,7 @@ function resolveColumn(column: unknown, fields: readonly Field[]): { path: strin
                 siblings.map((sibling) => sibling.name),
               );
       throw invalidArgument(
-        phrase`${option('where')}: there is no column ${showPath(path.slice(0, depth + 1))}. ${hint}`,
+        phrase`${source}: there is no column ${showPath(path.slice(0, depth + 1))}. ${hint}`,
         {
           path,
         },
@@ -112,7 +130,7 @@ function resolveColumn(column: unknown, fields: readonly Field[]): { path: strin
 }
 
 /** The instructions for one comparison. A long list of literals is added to `lists`. */
-function instructionsOf(term: Predicate, path: string[], type: DataType, lists: PackedList[]): Instruction[] {
+function instructionsOf(term: Predicate, path: string[], type: DataType, lists: PackedList[], source: Term): Instruction[] {
   if (term.op === 'isNull') return [{ op: 'isNull', path }];
   const given: readonly unknown[] =
     'values' in term ? term.values : 'value' in term ? [term.value] : [undefined];
@@ -131,7 +149,7 @@ function instructionsOf(term: Predicate, path: string[], type: DataType, lists: 
   } catch (thrown) {
     if (!(thrown instanceof ValueRejection)) throw thrown;
     throw invalidArgument(
-      phrase`${option('where')}: cannot compare column ${showPath(path)}: ${thrown.problem}.`,
+      phrase`${source}: cannot compare column ${showPath(path)}: ${thrown.problem}.`,
       {
         path,
         value: thrown.value,

@@ -28,18 +28,18 @@ export function findRows(search: RowSearch, keys?: KeySet): Promise<RowSet[]> {
   );
 }
 
-/**
- * Collects the keys of the rows from a fragment's index and a row's offset on, until they fill `limit` bytes.
- */
-export function gatherKeys(
-  search: RowSearch,
-  [fragment, row]: readonly [number, number],
-  limit: number,
-): Promise<KeySet> {
-  return withQuery(search, async (query, describe) => {
-    const fragments = await inParallel(search.fragments.slice(fragment), PARALLEL_FRAGMENTS, describe);
-    return addon().collectKeys(query, fragments, fragment, row, limit);
-  });
+/** Collects the keys of all rows. Gives null if they take more than `limit` bytes. */
+export function gatherKeys(search: RowSearch, limit: number): Promise<KeySet | null> {
+  return withQuery(search, async (query, describe) =>
+    addon().collectKeys(query, await inParallel(search.fragments, PARALLEL_FRAGMENTS, describe), limit),
+  );
+}
+
+/** For each fragment, the stored size of the search's columns. */
+export function storedBytes(search: RowSearch): Promise<number[]> {
+  return withQuery(search, (query, describe) =>
+    inParallel(search.fragments, PARALLEL_FRAGMENTS, async (fragment) => addon().storedBytes(query, await describe(fragment))),
+  );
 }
 
 /** Remembers what a search found in each fragment, so that a later version costs only its new ones. */

@@ -39,7 +39,7 @@ export interface WrittenFile {
 export interface Fault {
   readonly row: number;
   readonly path: Path;
-  readonly problem: 'null' | 'unfit';
+  readonly problem: 'null' | 'unfit' | 'refused';
 }
 
 /** Writes batches to data files. Nothing touches a store before the first rows arrive. A transaction owns the files. */
@@ -68,16 +68,16 @@ export class FragmentWriter {
    * Writes the rows of `batch` that fit `fields`, and gives the values that keep the other rows out. Without
    * `skipsFaults`, one such value keeps out the whole batch. Waits while the memory budget is full.
    *
-   * `fields` must be the same array as in the last call, or a schema that extends that one.
+   * The rows in `refused` count as not fitting. `fields` must be the same array as in the last call, or a schema that extends that one.
    */
-  async write(batch: Batch, fields: readonly StoredField[], skipsFaults: boolean): Promise<Fault[]> {
+  async write(batch: Batch, fields: readonly StoredField[], skipsFaults: boolean, refused: number[] = []): Promise<Fault[]> {
     try {
       const writer = this.#writer ?? (await this.#start(fields));
       if (fields !== this.#schemas.at(-1)) {
         writer.evolveSchema(encodeFields(fields));
         this.#schemas.push(fields);
       }
-      const { hasRoom, faults } = writer.push(batch, skipsFaults);
+      const { hasRoom, faults } = writer.push(batch, skipsFaults, refused);
       if (!hasRoom) await writer.drain();
       return parseJson(faults) as Fault[];
     } catch (error) {

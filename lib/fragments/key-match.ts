@@ -1,27 +1,25 @@
 import type { KeySet, RowSet } from '../binding/addon.js';
 import type { StoredField } from '../table/fields.js';
 import type { Fragment } from '../table/generated/messages.js';
+import { amend } from '../table/messages.js';
 import type { BasePathResolver } from '../table/base-path-resolver.js';
 import type { Snapshot } from '../table/snapshot.js';
 import { rowRange } from './deletions.js';
 import { MatchCache, type RowSearch, findRows, gatherKeys } from './find.js';
 import { type WrittenFile, fragmentOf } from './fragment-writer.js';
-
-const MAX_ROWS = 2 ** 32 - 1;
+import { RowMerge } from './merge.js';
 
 /**
- * Matches the keys of an upsert's files against a dataset, and against each other.
+ * Finds the stored rows that have one of the keys in a write's files.
  *
- * The keys are read back from the files. If they do not fit in `limit` bytes they are taken in
- * parts, and each part is matched against the dataset and the parts before it.
+ * The keys are read back from the files. If they fit in `limit` bytes, only the pages that may hold one are read.
+ * Otherwise both sides are partitioned on disk.
  */
 export class KeyMatcher {
   readonly #source: RowSearch;
   readonly #limit: number;
   readonly #matches = new MatchCache((search) => this.#find(search));
-  /** All keys of the upsert, if they fit in memory at once. */
-  #allKeys: KeySet | undefined;
-  #superseded: RowSet[] | undefined;
+  #keys: KeySet | null | undefined;
 
   /** `key` holds the key's fields in the write's schema. */
   constructor(
@@ -35,63 +33,35 @@ export class KeyMatcher {
     this.#limit = limit;
   }
 
-  /**
-   * The rows of `snapshot` that have one of the upsert's keys. `key` holds the key's fields in that version.
-   */
-  replacedIn(snapshot: Snapshot, key: readonly StoredField[]): Promise<Map<Fragment, RowSet>> {
-    const fields = key.map((field) => ({ ...field, nullable: true, message: {} }));
-    return this.#matches.matchesIn({
-      ...this.#source,
-      basePaths: snapshot,
-      fragments: snapshot.fragments,
-      fields,
-    });
+  /** The write's keys, or null if they do not fit in memory. */
+  async keys(): Promise<KeySet | null> {
+    if (this.#keys === undefined) this.#keys = await gatherKeys(this.#source, this.#limit);
+    return this.#keys;
   }
 
-  /** For each of the upsert's files, the rows that a later row with the same key supersedes. */
-  async superseded(): Promise<RowSet[]> {
-    if (!this.#superseded) await this.#find({ ...this.#source, fragments: [] });
-    return this.#superseded!;
+  /**
+   * The rows of `snapshot` that have one of the keys, deleted ones included. `key` holds the key's fields in that
+   * version.
+   */
+  matchesIn(snapshot: Snapshot, key: readonly StoredField[]): Promise<Map<Fragment, RowSet>> {
+    const names = this.#source.fields.map(({ name }) => name);
+    const fields = key.map((field, index) => ({ ...field, name: names[index]!, nullable: true, message: {} }));
+    return this.#matches.matchesIn({ ...this.#source, basePaths: snapshot, fragments: snapshot.fragments, fields });
   }
 
   close(): void {
-    this.#allKeys?.close();
+    this.#keys?.close();
   }
 
   async #find(search: RowSearch): Promise<RowSet[]> {
-    if (this.#allKeys) return findRows(search, this.#allKeys);
-    const source = this.#source;
-    const found = search.fragments.map(() => rowRange(0, 0));
-    const superseded = this.#superseded ? undefined : source.fragments.map(() => rowRange(0, 0));
-    const addTo = (sets: RowSet[], more: RowSet[]): void =>
-      more.forEach((rows, index) => (sets[index] = sets[index]!.union(rows)));
-
-    for (let start: [number, number] | null = [0, 0]; start;) {
-      const [file, row] = start;
-      const keys = await gatherKeys(source, start, this.#limit);
-      const isWhole = file === 0 && row === 0 && !keys.next;
-      try {
-        addTo(found, await findRows(search, keys));
-        if (superseded) {
-          const earlier = await findRows(
-            { ...source, fragments: source.fragments.slice(0, row > 0 ? file + 1 : file) },
-            keys,
-          );
-          if (row > 0) earlier[file] = earlier[file]!.minus(rowRange(row, MAX_ROWS));
-          addTo(superseded, earlier);
-          addTo(
-            superseded,
-            superseded.map((_, index) => keys.supersededIn(index)),
-          );
-        }
-        if (isWhole) this.#allKeys = keys;
-        start = keys.next;
-      } finally {
-        if (keys !== this.#allKeys) keys.close();
-      }
-    }
-    this.#superseded ??= superseded;
-    return found;
+    const keys = await this.keys();
+    if (keys) return findRows(search, keys);
+    const key = search.fields.map(({ name }) => name);
+    const merge = new RowMerge(this.#source, { onMatch: 'replace', key, memoryLimit: this.#limit });
+    const fragments = search.fragments.map((fragment) => amend(fragment, { deletionFile: null }));
+    const { deleted } = await merge.resolve({ ...search, fragments }).finally(() => merge.close());
+    const found = new Map(deleted);
+    return fragments.map((_, index) => found.get(index) ?? rowRange(0, 0));
   }
 }
 

@@ -5,9 +5,11 @@ import { ValueRejection, doesNotFit, missingValue } from '../columns/value-rejec
 import type { LanceError, Path } from '../errors.js';
 import type { Fault } from '../fragments/fragment-writer.js';
 import { widthOf } from '../schema/logical-type.js';
-import { type DataType, type Field, childrenOf, withChildren } from '../schema/types.js';
+import { type DataType, type Field, childrenOf, withChildren, withNullable } from '../schema/types.js';
 import type { FileBatch } from '../sources/files/reading.js';
+import { option, phrase } from '../wording.js';
 import { nullKey } from './key.js';
+import type { WriteSchema } from './write-schema.js';
 
 /** A batch that has been passed to the data files, and where it came from. */
 export interface SentBatch {
@@ -25,7 +27,7 @@ export interface SentBatch {
 export function* badRows(
   faults: readonly Fault[],
   { batch, source, firstRow, part }: SentBatch,
-  { columns, key }: { readonly columns: readonly Field[]; readonly key: readonly string[] },
+  { columns, key, merge }: Pick<WriteSchema, 'columns' | 'key' | 'merge'>,
 ): Generator<{ error: LanceError; row: unknown }> {
   const rejects = part?.rejects.toReversed() ?? [];
   function* rejectsBefore(end: number): Generator<{ error: LanceError; row: unknown }> {
@@ -42,11 +44,15 @@ export function* badRows(
     const { record, line, text } = part?.recordOf(unfit.row) ?? { record: unfit.row };
     yield* rejectsBefore(record);
     const row = decodeRow(batch.export(unfit.row, 1), source);
-    const { value, type } = valueAt(row, columns, unfit.path);
-    const isNullKey = unfit.problem === 'null' && key.includes(unfit.path[0] as string);
-    const error = (isNullKey ? nullKey(value) : rejectionOf(unfit, value, type)).inRow(
+    // With `deleteWhen`, a row is refused for lacking a required value.
+    const isLacking = (name: string): boolean => ((row as Record<string, unknown>)[name] ?? null) === null;
+    const lacking = unfit.problem === 'refused' ? merge?.neededUnlessDeleting.find(isLacking) : undefined;
+    const fault: Fault = lacking === undefined ? unfit : { ...unfit, problem: 'null', path: [lacking] };
+    const { value, type } = valueAt(row, columns, fault.path);
+    const isNullKey = fault.problem === 'null' && key.includes(fault.path[0] as string);
+    const error = (isNullKey ? nullKey(value) : rejectionOf(fault, value, lacking === undefined ? type : withNullable(type, false))).inRow(
       firstRow + record,
-      unfit.path,
+      fault.path,
       part && { file: part.file, line },
     );
     yield { error, row: text ?? row };
@@ -56,6 +62,8 @@ export function* badRows(
 
 function rejectionOf({ problem }: Fault, value: unknown, type: DataType): ValueRejection {
   if (problem === 'null') return missingValue(value, type);
+  if (problem === 'refused')
+    return new ValueRejection(value, 'it lies outside the rows that this write replaces', phrase`widen ${option('where')}`);
   if (type.kind === 'string')
     return new ValueRejection(value, 'the text is not valid UTF-8', 'repair it or store it as binary');
   if (type.kind === 'json') {

@@ -1,11 +1,13 @@
 import { ItemClock, isYieldDue, yieldToEventLoop } from '../async/yielding.js';
 import type { Batch } from '../binding/addon.js';
+import { native } from '../binding/load.js';
 import { type Buffers, copyRows, rowsWithin } from '../columns/arrow-buffers.js';
+import { KEY_LISTS, type KeyListRules, keyListOf } from '../columns/key-lists.js';
 import { type BatcherSettings, RowBatcher } from '../columns/row-batcher.js';
 import { ValueRejection, pastLimit, withPathStep } from '../columns/value-rejection.js';
 import { isStruct } from '../columns/values/kinds.js';
 import { invalidArgument } from '../errors.js';
-import { FragmentWriter } from '../fragments/fragment-writer.js';
+import { type Fault, FragmentWriter } from '../fragments/fragment-writer.js';
 import { noKeyColumn } from '../schema/key.js';
 import { MAX_ROW_BYTES, TOO_LARGE } from '../schema/limits.js';
 import type { DataType, Field, Schema } from '../schema/types.js';
@@ -37,6 +39,10 @@ export type BatchSink = Pick<FragmentWriter, 'write' | 'bytesWritten'>;
 
 /** Takes rows and columns in whatever amounts they come, and passes them on to files in batches. */
 export class BatchWriter {
+  /** Which rows get a list of their keys. Only an upsert's files store those. */
+  keyLists: KeyListRules | undefined;
+  /** Whether any row has needed a key list. */
+  hasIncompleteRows = false;
   readonly #files: BatchSink;
   readonly #maxBatchBytes: number;
   readonly #clock = new ItemClock();
@@ -54,6 +60,7 @@ export class BatchWriter {
     this.#files = files;
     this.#maxBatchBytes = Math.floor(memoryLimit / BATCHES_PER_LIMIT);
     this.#hints = writeSchema.hints;
+    this.keyLists = writeSchema.merge?.keyLists;
     stopped.addEventListener('abort', () => this.#dropBatcher());
   }
 
@@ -76,9 +83,6 @@ export class BatchWriter {
   addWithGeneratedLoop(items: readonly unknown[], start: number): number {
     const added = this.#batcher?.addWithGeneratedLoop(items, start) ?? 0;
     this.progress.rowsRead += added;
-    const { unseen } = this.writeSchema;
-    for (let index = start; unseen.size > 0 && index < start + added; index++)
-      this.#noteColumns(items[index] as object);
     return added;
   }
 
@@ -89,7 +93,6 @@ export class BatchWriter {
   addOne(item: unknown): boolean {
     if (this.#clock.isYieldDue() || !this.#batcher?.addOne(item)) return false;
     this.progress.rowsRead++;
-    if (this.writeSchema.unseen.size > 0) this.#noteColumns(item as object);
     return true;
   }
 
@@ -104,7 +107,6 @@ export class BatchWriter {
     if (outcome === false) return this.#sendRows().then(() => this.addRow(row));
     const number = this.progress.rowsRead++;
     if (outcome instanceof ValueRejection) return this.progress.reject(outcome.inRow(number), row);
-    this.#noteColumns(row as object);
     // The first row fixes the key's types. A flush makes new builders, which then refuse a null key
     // themselves.
     return writeSchema.key.length > 0 && writeSchema.columns.length === 0 ? this.flush() : undefined;
@@ -152,10 +154,13 @@ export class BatchWriter {
 
   /** Writes a native batch whose columns are `fields`. `part` tells which file it came from, if any. */
   async addBatch(batch: Batch, fields: readonly Field[], part?: FileBatch): Promise<void> {
-    if (!part && batch.rows > 0) this.writeSchema.checkComplete();
     const firstRow = this.progress.rowsRead;
     this.progress.rowsRead += batch.rows + (part?.rejects.length ?? 0);
-    await this.#send({ batch, source: fields, firstRow, part });
+    const { writeSchema, keyLists } = this;
+    const keyList = keyLists && keyListOf(fields.map(({ name }) => name), writeSchema.columns, keyLists);
+    const listed = keyList ? native(() => batch.withText(KEY_LISTS.name, keyList)) : undefined;
+    if (listed) this.#noteKeyLists();
+    await this.#send({ batch: listed ?? batch, source: fields, firstRow, part }).finally(() => listed?.close());
     await this.drain();
   }
 
@@ -163,24 +168,24 @@ export class BatchWriter {
     this.stopped.throwIfAborted();
     const maxBatchBytes = (): number =>
       Math.min(this.#maxBatchBytes, Math.max(SHARED_BATCH_BYTES / batchingWriters, MIN_BATCH_BYTES));
-    const forFile = this.#files instanceof FragmentWriter && ({ allowsRuns: true, json: 'jsonb' } as const);
-    this.#batcher = batcherFor(this.writeSchema, this.#maxBatchBytes, {
-      maxBatchBytes,
-      hints: this.#hints,
-      ...forFile,
-    });
+    const { writeSchema, keyLists } = this;
+    const allowsRuns = this.#files instanceof FragmentWriter;
+    // A row that is refused after batching is decoded again for its error, which needs its JSON as text.
+    const json = allowsRuns && !writeSchema.rowCheck && !writeSchema.rules?.orderBy ? 'jsonb' : 'text';
+    const settings = { maxBatchBytes, hints: this.#hints, allowsRuns, json, keyLists } as const;
+    this.#batcher = batcherFor(writeSchema, this.#maxBatchBytes, settings);
     batchingWriters++;
     return this.#batcher;
+  }
+
+  #noteKeyLists(): void {
+    this.hasIncompleteRows = true;
+    if (this.writeSchema.merge) this.writeSchema.hasKeyLists = true;
   }
 
   #dropBatcher(): void {
     if (this.#batcher) batchingWriters--;
     this.#batcher = undefined;
-  }
-
-  #noteColumns(row: object): void {
-    const { unseen } = this.writeSchema;
-    for (const name of unseen) if (Object.hasOwn(row, name)) unseen.delete(name);
   }
 
   #rejectNullKey(row: unknown): ValueRejection | undefined {
@@ -201,6 +206,7 @@ export class BatchWriter {
     if (!batcher) return;
     const { columns } = batcher;
     this.writeSchema.columns = columns;
+    if (batcher.hasKeyLists) this.#noteKeyLists();
     const batch = batcher.take();
     await this.#send({ batch, source: columns, firstRow: this.progress.rowsRead - batch.rows }).finally(() =>
       batch.close(),
@@ -217,8 +223,9 @@ export class BatchWriter {
       throw invalidArgument('The rows have no keys, so there are no columns to store.', {
         remedy: phrase`declare ${option('schema', { text: 'a schema' })}`,
       });
-    const faults =
-      batch.rows > 0 ? await this.#files.write(batch, writeSchema.fields, progress.skipsBadRows) : [];
+    const write = (): Promise<Fault[]> =>
+      this.#files.write(batch, writeSchema.fields, progress.skipsBadRows, writeSchema.rowCheck?.refusedIn(batch, writeSchema.columns));
+    const faults = batch.rows > 0 ? await write() : [];
     for (const { error, row } of badRows(faults, sent, writeSchema)) {
       await progress.reject(error, row);
       if (isYieldDue()) await yieldToEventLoop();

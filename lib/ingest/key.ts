@@ -1,6 +1,6 @@
 // What a write's key asks of its columns and its rows.
 import { ValueRejection } from '../columns/value-rejection.js';
-import { LanceError, invalidArgument, showPath } from '../errors.js';
+import { invalidArgument } from '../errors.js';
 import { type Field, withNullable } from '../schema/types.js';
 import { primaryKeyOf, withPrimaryKey } from '../table/fields.js';
 import type { Snapshot } from '../table/snapshot.js';
@@ -12,7 +12,7 @@ import type { SchemaOptions } from './options.js';
  * added to.
  */
 export function keyOf({ mode, key }: SchemaOptions, base: Snapshot | undefined): string[] {
-  if (key !== undefined && base && mode !== 'upsert')
+  if (key !== undefined && base && mode !== 'upsert' && mode !== 'replace')
     throw invalidArgument(
       phrase`${option('key')} is given, but the dataset exists and the write only appends.`,
       { remedy: [phrase`add ${option('mode', { value: 'upsert' })}`, phrase`leave ${option('key')} out`] },
@@ -54,14 +54,8 @@ export function nullKey(value: unknown): ValueRejection {
   );
 }
 
-/**
- * The error for an upsert whose source lacks a column. It replaces whole rows, and would erase that column's
- * values.
- */
-export function lacksColumn(name: string): LanceError {
-  return new LanceError(
-    'SCHEMA_MISMATCH',
-    `Column ${showPath([name])} is in the dataset, but nowhere in the source. An upsert replaces whole rows.`,
-    { remedy: 'add the column, as null if its values are to go', path: [name] },
-  );
-}
+/** The ways out for a row that lacks a column, when an upsert has no `onMatch`. */
+export const CHOOSE_ON_MATCH = [
+  phrase`keep such values with ${option('onMatch', { value: 'patch' })}`,
+  phrase`erase them with ${option('onMatch', { value: 'replace' })}`,
+];

@@ -24,6 +24,7 @@ import { type StorageOptions, storageRules } from '../storage/options.js';
 import type { Base } from '../table/bases.js';
 import { FILE_VERSIONS, type FileVersion } from '../table/features.js';
 import { caller, option, phrase } from '../wording.js';
+import type { MergeOptions, MergeRules, WriteMode } from './merge-options.js';
 
 /** The options that apply to every write of a writer. */
 export interface WriterOptions extends StorageOptions {
@@ -79,8 +80,10 @@ export interface IngestOptions {
 }
 
 /** The options of a write that decide which columns its rows get. */
-export interface SchemaOptions extends Pick<IngestOptions, 'newColumns'> {
-  readonly mode?: 'append' | 'create' | 'overwrite' | 'upsert';
+export interface SchemaOptions extends Pick<IngestOptions, 'newColumns'>, MergeOptions {
+  /** The rules of an upsert, if they are not to be made from these options and the writer's schema. */
+  readonly rules?: MergeRules;
+  readonly mode?: WriteMode;
   readonly key?: string | readonly string[];
 }
 

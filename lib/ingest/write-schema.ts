@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import { KEY_LISTS } from '../columns/key-lists.js';
 import { LanceError, showPath } from '../errors.js';
 import { checkSchema } from '../schema/check.js';
 import { type NewColumns, evolveSchema, reconcileFields } from '../schema/evolve.js';
@@ -6,18 +7,24 @@ import { checkKey } from '../schema/key.js';
 import {
   type DataType,
   type Field,
+  NULL_TYPE,
   type Schema,
   childrenOf,
   contains,
   withChildren,
+  withNullable,
 } from '../schema/types.js';
 import type { FileVersion } from '../table/features.js';
 import { extendFields, fieldIdsAfter } from '../table/field-ids.js';
 import { type StoredField, toStoredFields } from '../table/fields.js';
+import type { PendingSchema } from '../table/pending-schema.js';
 import type { Snapshot } from '../table/snapshot.js';
 import { option, phrase } from '../wording.js';
-import { keyOf, lacksColumn, withKeyRequired } from './key.js';
+import { keyOf, withKeyRequired } from './key.js';
+import { MergeColumns } from './merge-columns.js';
+import { type MergeRules, mergeRulesOf } from './merge-options.js';
 import type { SchemaOptions, WriterSettings } from './options.js';
+import { RowCheck } from './row-check.js';
 
 /** The columns that a write stores its rows in: the dataset's, else the caller's, else inferred. */
 export class WriteSchema {
@@ -29,45 +36,63 @@ export class WriteSchema {
   /** The option `types`, for columns that the source has yet to show. Empty unless the schema is inferred. */
   readonly hints: ReadonlyMap<string, DataType>;
   readonly key: readonly string[];
-  /**
-   * The dataset's columns that the source has yet to show. Tracked for upserts, and for staged writes, which
-   * may become one.
-   */
-  readonly unseen: Set<string>;
+  /** For an upsert, how it merges its rows. */
+  readonly rules: MergeRules | undefined;
+  /** For an upsert, how the columns of its source's files differ from the dataset's. */
+  readonly merge: MergeColumns | undefined;
+  /** Whether the files have a column of key lists. Once a batch has brought one, they do. */
+  hasKeyLists = false;
   #columns: readonly Field[] = [];
   readonly #latest: Snapshot | undefined;
   readonly #isInferring: boolean;
-  readonly #isUpsert: boolean;
+  readonly #makesPrimaryKey: boolean;
+  /** The key and `orderBy`, which no row may lack. */
+  readonly #alwaysRequired: readonly string[];
+  /** Refuses the rows of a replace that do not match its `where`. */
+  readonly #where: RowCheck | undefined;
   #lastEvolved: { given: readonly Field[]; columns: readonly Field[] } | undefined;
-  #stored: { columns: readonly Field[]; fields: readonly StoredField[] } | undefined;
+  #stored: { columns: readonly Field[]; hasKeyLists: boolean; fields: readonly StoredField[] } | undefined;
 
   constructor(
     latest: Snapshot | undefined,
     { schema, types, fileVersion }: WriterSettings,
     options: SchemaOptions,
-    isStaged = false,
   ) {
     this.#latest = latest;
     this.base = options.mode === 'overwrite' ? undefined : latest;
     this.#isInferring = !this.base && !schema;
     this.newColumns = options.newColumns ?? (this.#isInferring ? 'add' : 'error');
     this.fileVersion = (latest?.fileVersion as FileVersion | undefined) ?? fileVersion;
-    this.hints = new Map(this.#isInferring ? types.map(({ name, type }) => [name, type]) : []);
     this.metadata = schema?.metadata;
     this.key = keyOf(options, this.base);
-    this.#isUpsert = options.mode === 'upsert' && !isStaged;
-    this.unseen = new Set(this.#isUpsert || isStaged ? this.base?.fields.map(({ name }) => name) : []);
+    const rules = (this.rules = options.rules ?? mergeRulesOf(options, schema));
+    const known = this.base?.schema.fields ?? schema?.fields ?? [];
+    this.merge = rules && new MergeColumns(rules, known, this.key);
+    const transient = [...(this.merge?.transient ?? [])].map(
+      (name) => [...types, ...(schema?.fields ?? [])].find((field) => field.name === name) ?? { name, type: NULL_TYPE },
+    );
+    const hints = [...(this.#isInferring ? types : []), ...transient];
+    this.hints = new Map(hints.map(({ name, type }) => [name, withNullable(type, true)]));
+    this.#makesPrimaryKey = !this.base && options.mode !== 'replace';
+    this.#alwaysRequired = rules?.orderBy === undefined ? this.key : [...this.key, rules.orderBy];
+    this.#where = options.where && new RowCheck(options.where, 'where');
 
-    this.columns = this.base?.schema.fields ?? schema?.fields ?? [];
+    this.columns = known;
     if (this.base && (schema || types.length > 0)) {
       const untouched = this.columns.filter(({ name }) => !types.some((typed) => typed.name === name));
-      this.columns = reconcileFields(
-        this.columns,
-        schema?.fields ?? [...untouched, ...types],
-        this.newColumns,
-      );
+      const declared = (schema?.fields ?? [...untouched, ...types]).filter(({ name }) => !this.merge?.transient.has(name));
+      this.columns = reconcileFields(this.columns, declared, this.newColumns);
     }
-    if (!this.#isInferring) checkKey(this.key, this.columns);
+    if (this.#isInferring) return;
+    checkKey(this.key, this.columns);
+    if (this.newColumns === 'add') return;
+    this.#checkOrderBy();
+    this.rowCheck?.queryFor(this.columns);
+  }
+
+  /** A condition that each source row must meet, beyond fitting its columns. */
+  get rowCheck(): RowCheck | undefined {
+    return this.#where ?? this.merge?.check;
   }
 
   /** The write's columns so far. The array is replaced, never changed, when they grow. */
@@ -76,26 +101,38 @@ export class WriteSchema {
   }
 
   set columns(columns: readonly Field[]) {
-    if (columns !== this.#columns) this.#columns = withKeyRequired(columns, this.key, !this.base);
+    if (columns !== this.#columns) this.#columns = this.#adjusted(columns);
   }
 
-  /** `columns` as Lance stores them: the same array for as long as they stay the same. */
+  /** The fields of the write's files: the same array for as long as they stay the same. */
   get fields(): readonly StoredField[] {
-    const { columns, base } = this;
-    if (this.#stored?.columns === columns) return this.#stored.fields;
-    /** Throws `UNSUPPORTED` for a column that this file version cannot store. */
+    const { columns, base, hasKeyLists } = this;
+    if (this.#stored?.columns === columns && this.#stored.hasKeyLists === hasKeyLists) return this.#stored.fields;
     checkStorable(columns, this.fileVersion);
     checkKey(this.key, columns);
-    const isUnchanged = columns === base?.schema.fields;
-    // A key column of the null type cannot be non-nullable as a `DataType`, so the stored field is marked
-    // here.
+    this.#checkOrderBy();
+    const isUnchanged = columns === base?.schema.fields && !hasKeyLists;
+    const wanted = (): StoredField[] => toStoredFields(hasKeyLists ? [...columns, KEY_LISTS] : columns);
+    // A key column of the null type cannot be non-nullable as a `DataType`, so the stored field is marked here.
+    const marked = (field: StoredField): StoredField => {
+      if (this.#alwaysRequired.includes(field.name)) return { ...field, nullable: false };
+      return this.merge?.relaxed.has(field.name) ? { ...field, nullable: true } : field;
+    };
     const fields = isUnchanged
       ? base.fields
-      : extendFields(base?.fields ?? [], toStoredFields(columns), fieldIdsAfter(this.#latest, !base)).map(
-          (field) => (this.key.includes(field.name) ? { ...field, nullable: false } : field),
-        );
-    this.#stored = { columns, fields };
+      : extendFields(base?.fields ?? [], wanted(), fieldIdsAfter(this.#latest, !base)).map(marked);
+    this.#stored = { columns, hasKeyLists, fields };
     return fields;
+  }
+
+  /** The schema that the commit gives the rows, which lacks what an upsert's files have only for merging. */
+  get pending(): PendingSchema {
+    const { metadata, fileVersion, base, key, merge } = this;
+    const isStored = ({ name }: StoredField): boolean => name !== KEY_LISTS.name && !merge?.transient.has(name);
+    const required = (field: StoredField): StoredField =>
+      merge?.relaxed.has(field.name) ? { ...field, nullable: false } : field;
+    const fields = merge ? this.fields.filter(isStored).map(required) : this.fields;
+    return { fields, metadata, fileVersion, base, key };
   }
 
   /** The types of the columns so far, and of those that the caller has announced. */
@@ -111,16 +148,11 @@ export class WriteSchema {
     const arriving = given.filter(({ name }) => !names.has(name) && (isFirst || this.hints.has(name)));
     const held = [
       ...this.columns,
-      ...arriving.map((field) => ({ ...field, type: this.hints.get(field.name) ?? field.type })),
+      ...arriving.map((field) => ({ ...field, type: this.#typeOfNew(field) })),
     ];
 
-    for (const { name } of given) this.unseen.delete(name);
     if (isFirst && given.length > 0) checkKey(this.key, held);
-    const columns = withKeyRequired(
-      evolveSchema(held, given, this.newColumns, this.#isInferring),
-      this.key,
-      !this.base,
-    );
+    const columns = this.#adjusted(evolveSchema(this.#adjusted(held), given, this.newColumns, this.#isInferring));
     if (!isDeepStrictEqual(columns, this.columns)) {
       // Check what has changed, because a SQL query's columns can have any name and depth.
       const before = new Map(this.columns.map((field) => [field.name, field]));
@@ -132,11 +164,6 @@ export class WriteSchema {
     this.#lastEvolved = { given, columns: this.columns };
   }
 
-  /** Refuses an upsert whose source has not shown every column. */
-  checkComplete(): void {
-    for (const name of this.#isUpsert ? this.unseen : []) throw lacksColumn(name);
-  }
-
   /**
    * Completes the columns once the source has ended: adds those of `types` that never appeared, and types the
    * keys of empty maps.
@@ -144,11 +171,26 @@ export class WriteSchema {
   finalize(): void {
     const names = new Set(this.columns.map(({ name }) => name));
     const absent = [...this.hints]
-      .filter(([name]) => !names.has(name))
+      .filter(([name]) => !names.has(name) && !this.merge?.transient.has(name))
       .map(([name, type]) => ({ name, type }));
     if (absent.length > 0 || this.columns.some(({ type }) => contains(type, 'map'))) {
       this.columns = [...this.columns, ...absent].map(withKeyTypes);
     }
+  }
+
+  #typeOfNew({ name, type }: Field): DataType {
+    const hint = this.hints.get(name);
+    return hint && hint.kind !== 'null' ? hint : withNullable(type, hint !== undefined || type.nullable === true);
+  }
+
+  #adjusted(columns: readonly Field[]): readonly Field[] {
+    const keyed = withKeyRequired(columns, this.key, this.#makesPrimaryKey);
+    const ordered = withKeyRequired(keyed, this.#alwaysRequired.slice(this.key.length), false);
+    return this.merge?.relax(ordered, this.#alwaysRequired) ?? ordered;
+  }
+
+  #checkOrderBy(): void {
+    checkKey(this.#alwaysRequired.slice(this.key.length), this.columns, 'orderBy');
   }
 }
 

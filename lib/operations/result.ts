@@ -4,7 +4,7 @@ import type { Success } from '../transaction/outcome.js';
 export interface WriteResult {
   /** The version that was made. If no new version was needed, the latest one. */
   readonly version: number;
-  /** The rows that were stored. Of an upsert's rows with equal keys, only the last counts. */
+  /** The rows that were stored: those that were inserted, and those that were updated. */
   readonly rowsWritten: number;
   /** The total size of the new data files, in bytes. */
   readonly bytesWritten: number;
@@ -12,43 +12,36 @@ export interface WriteResult {
   readonly filesWritten: number;
   /** The bad rows that were skipped by way of `onBadRow` or `maxBadRows`. */
   readonly rowsRejected: number;
-  /** The rows that a delete removed, or that an upsert replaced. */
+  /** The stored rows that were deleted, replaced or patched. */
   readonly rowsDeleted: number;
+  /** The rows that were added. For an upsert, the keys that the dataset lacked. */
+  readonly rowsInserted: number;
+  /** The keys whose stored row an upsert replaced or patched. */
+  readonly rowsUpdated: number;
+  /** The source rows of an upsert that left no trace: too old, kept out, superseded, or deletes of no row. */
+  readonly rowsSkipped: number;
   /** Whether nothing was written because the checkpoint, or the staged writes, had been committed already. */
   readonly duplicate: boolean;
 }
 
+/** The counts that add up over the commits of one call. */
+const COUNTS = ['rowsWritten', 'bytesWritten', 'filesWritten', 'rowsDeleted', 'rowsInserted', 'rowsUpdated', 'rowsSkipped'] as const;
+
+type Count = (typeof COUNTS)[number];
+
+const countsBy = (valueOf: (name: Count) => number): Record<Count, number> =>
+  Object.fromEntries(COUNTS.map((name) => [name, valueOf(name)])) as Record<Count, number>;
+
 export function resultOf(version: number, counts: Partial<WriteResult> = {}): WriteResult {
-  const none = {
-    rowsWritten: 0,
-    bytesWritten: 0,
-    filesWritten: 0,
-    rowsRejected: 0,
-    rowsDeleted: 0,
-    duplicate: false,
-  };
-  return { version, ...none, ...counts };
+  return { version, ...countsBy(() => 0), rowsRejected: 0, duplicate: false, ...counts };
 }
 
 /** The `WriteResult` of a successful transaction. */
 export function writeResultOf({ status, version, stats }: Success): WriteResult {
-  const { rowsWritten, bytesWritten, filesWritten, rowsDeleted } = stats;
-  return resultOf(version, {
-    rowsWritten,
-    bytesWritten,
-    filesWritten,
-    rowsDeleted,
-    duplicate: status === 'duplicate',
-  });
+  return resultOf(version, { ...countsBy((name) => stats[name]), duplicate: status === 'duplicate' });
 }
 
-/** Adds the written and deleted counts of `earlier` commits to `result`. */
+/** Adds the counts of `earlier` commits to `result`, apart from that of the bad rows. */
 export function withEarlier(result: WriteResult, earlier: WriteResult): WriteResult {
-  return {
-    ...result,
-    rowsWritten: earlier.rowsWritten + result.rowsWritten,
-    bytesWritten: earlier.bytesWritten + result.bytesWritten,
-    filesWritten: earlier.filesWritten + result.filesWritten,
-    rowsDeleted: earlier.rowsDeleted + result.rowsDeleted,
-  };
+  return { ...result, ...countsBy((name) => earlier[name] + result[name]) };
 }

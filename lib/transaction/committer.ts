@@ -110,8 +110,8 @@ export class Committer {
    * Commits the operation, and tries again after each lost race. A failure is an outcome, never a rejection.
    */
   async commit(): Promise<Outcome> {
-    const { checkpoint, metadata, staged, signal } = this.#request;
-    const savesMetadata = Boolean(checkpoint || metadata?.length || staged?.isRecorded);
+    const { signal } = this.#request;
+    const savesMetadata = this.#savesMetadata;
     let rebaser: Rebaser | undefined;
     try {
       const tools = { context: this.#context, files: this.#files, deletions: this.#deletions, signal };
@@ -139,6 +139,11 @@ export class Committer {
       status: 'notCommitted',
       error: error instanceof LostRace ? conflict(table, 'got another commit in place of this one') : error,
     }));
+  }
+
+  get #savesMetadata(): boolean {
+    const { checkpoint, metadata, staged } = this.#request;
+    return Boolean(checkpoint || metadata?.length || staged?.isRecorded);
   }
 
   async #commitWithRetries(rebaser: Rebaser): Promise<Outcome> {
@@ -193,8 +198,10 @@ export class Committer {
     if (latest && isSnapshotAssumed) {
       if (!this.#snapshot?.hasFieldsOf(latest)) throw conflict(table, 'changed its schema');
     } else if (latest && !rebaser.isEmpty) await conflicts.check(latest);
-    const { update, stats } = await rebaser.rebase(latest);
-    if (!update) return { ...noChange, status: 'unchanged' };
+    const rebased = await rebaser.rebase(latest);
+    // A checkpoint is saved even by an operation that changes nothing else.
+    const { update = this.#savesMetadata && latest ? { recordedAs: 'updateConfig' as const } : undefined, stats } = rebased;
+    if (!update) return { ...noChange, status: 'unchanged', stats: { ...NO_STATS, ...stats } };
     return this.#build(latest, update, { ...NO_STATS, ...stats });
   }
 

@@ -35,6 +35,7 @@ const CHANGING: readonly OperationName[] = [
 const CONFLICTS: Readonly<Record<Operation['kind'], readonly OperationName[]>> = {
   append: REPLACING,
   upsert: REPLACING,
+  replace: REPLACING,
   update: REPLACING,
   delete: REPLACING,
   overwrite: CHANGING,

@@ -1,12 +1,12 @@
 // What a transaction does to a table, as plain data. It says nothing of the version that it will land on.
 import type { RowSet } from '../binding/addon.js';
 import type { WrittenFile } from '../fragments/fragment-writer.js';
+import type { MergeRules } from '../ingest/merge-options.js';
 import type { Predicate } from '../schema/predicate.js';
 import type { Field } from '../schema/types.js';
 import type { Base } from '../table/bases.js';
-import type { FileVersion } from '../table/features.js';
-import type { StoredField } from '../table/fields.js';
 import type { Fragment } from '../table/generated/messages.js';
+import type { PendingSchema } from '../table/pending-schema.js';
 import type { VersionRead } from '../table/read-set.js';
 import type { Snapshot } from '../table/snapshot.js';
 
@@ -27,8 +27,11 @@ export type Operation =
 
 /** Adds finished data files. Each kind creates the table if it is missing. */
 export interface AddRows {
-  /** An upsert replaces the rows that have the same key, and an update those in `replaces`. */
-  readonly kind: 'append' | 'create' | 'overwrite' | 'upsert' | 'update';
+  /**
+   * An upsert merges its rows by key, following `rules`. A replace deletes the rows in `replaces`, or else all
+   * that have one of its keys. An update deletes those in `replaces`, and needs the table to exist.
+   */
+  readonly kind: 'append' | 'create' | 'overwrite' | 'upsert' | 'replace' | 'update';
   /**
    * The files to add, in the order of their rows. There is at least one element, though it may have no files.
    */
@@ -36,7 +39,10 @@ export interface AddRows {
   readonly newBases: readonly Base[];
   /** The owner marks with which the names of the files in bases begin. */
   readonly ownerMarks: readonly string[];
+  readonly rules?: MergeRules;
   readonly replaces?: RowSelection;
+  /** For an overwrite without a key: whether the table keeps its primary key, or loses any. Default: neither. */
+  readonly primaryKey?: 'keep' | 'remove';
   /** For an overwrite whose rows come from the table itself, the version that they were read from. */
   readonly read?: VersionRead;
 }
@@ -46,17 +52,6 @@ export interface PendingFiles {
   readonly files: readonly WrittenFile[];
   /** The schema that the files were written for. Writes with the same schema share one object. */
   readonly schema: PendingSchema;
-}
-
-/** The schema that some files were written for. */
-export interface PendingSchema {
-  readonly fields: readonly StoredField[];
-  readonly metadata: Readonly<Record<string, string>> | undefined;
-  readonly fileVersion: FileVersion;
-  /** The version whose schema the rows are added to; `undefined` if they create or overwrite the table. */
-  readonly base: Pick<Snapshot, 'version' | 'fields'> | undefined;
-  /** The names of the key's columns among `fields`. */
-  readonly key: readonly string[];
 }
 
 export type RowSelection =

@@ -1,4 +1,5 @@
 // The options that say how a change becomes a version.
+import { type MergeOptions, type WriteMode, mergeRules } from '../ingest/merge-options.js';
 import {
   type Rules,
   aName,
@@ -27,16 +28,18 @@ export interface Checkpoint {
 }
 
 /** The options that say how written rows are committed. */
-export interface CommitOptions {
+export interface CommitOptions extends MergeOptions {
   /**
    * How the rows join the dataset. `'create'` fails with `ALREADY_EXISTS` if there is one, `'overwrite'`
-   * replaces all rows and the schema, and `'upsert'` replaces the rows that have the same key. Every mode
+   * replaces all rows and the schema, `'upsert'` updates the row of each key or inserts it, and `'replace'`
+   * deletes all rows with one of the source's keys, or those in `where`, and adds the source's. Every mode
    * creates a missing dataset. Default `'append'`.
    */
-  readonly mode?: 'append' | 'create' | 'overwrite' | 'upsert';
+  readonly mode?: WriteMode;
   /**
-   * The columns that an upsert matches rows by. Default: the dataset's primary key. A write that creates or
-   * overwrites the dataset saves them as its primary key.
+   * The columns by which `'upsert'` and `'replace'` match rows. An upsert's default is the dataset's primary key.
+   * A write that creates or overwrites the dataset saves them as its primary key, unless its mode is `'replace'`.
+   * An overwrite keeps the primary key if it has those columns; `[]` removes it.
    */
   readonly key?: string | readonly string[];
   /** Fails the commit with `CONFLICT` unless this is the latest version. 0 stands for no dataset. */
@@ -53,22 +56,23 @@ export interface CommitOptions {
 }
 
 /** The options of an operation that changes a dataset without a source. */
-export type ChangeOptions = Pick<CommitOptions, 'expectedVersion' | 'message' | 'signal'>;
+export type ChangeOptions = Pick<CommitOptions, 'expectedVersion' | 'checkpoint' | 'message' | 'signal'>;
 
 export const changeRules: Rules<ChangeOptions> = {
   expectedVersion: aWholeNumber(0),
+  checkpoint: { ...anObject, accepts: (given) => anObject.accepts(given) && !!checkCheckpoint(given as Checkpoint) },
   message: aString,
   signal: aSignal,
 };
 
 export const commitRules: Rules<CommitOptions> = {
   ...changeRules,
-  mode: oneOf('append', 'create', 'overwrite', 'upsert'),
+  ...mergeRules,
+  mode: oneOf('append', 'create', 'overwrite', 'upsert', 'replace'),
   key: {
     expected: "a column's name, or an array of distinct ones",
-    accepts: (key) => aString.accepts(key) || (areDistinctStrings(key) && key.length > 0),
+    accepts: (key) => aString.accepts(key) || areDistinctStrings(key),
   },
-  checkpoint: anObject,
 };
 
 const checkpointRules: Rules<Checkpoint> = {

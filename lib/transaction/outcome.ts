@@ -7,6 +7,9 @@ export interface CommitStats {
   readonly bytesWritten: number;
   readonly filesWritten: number;
   readonly rowsDeleted: number;
+  readonly rowsInserted: number;
+  readonly rowsUpdated: number;
+  readonly rowsSkipped: number;
   /** The fragments that a rewrite replaced. */
   readonly fragmentsRemoved: number;
   /** The deleted rows that a rewrite left out of its copies. */
@@ -18,6 +21,9 @@ export const NO_STATS: CommitStats = {
   bytesWritten: 0,
   filesWritten: 0,
   rowsDeleted: 0,
+  rowsInserted: 0,
+  rowsUpdated: 0,
+  rowsSkipped: 0,
   fragmentsRemoved: 0,
   rowsPurged: 0,
 };

@@ -16,6 +16,7 @@ const ACTIONS: Readonly<Record<Kind, string>> = {
   create: 'create',
   overwrite: 'overwrite or change the schema of',
   upsert: 'upsert into',
+  replace: 'replace rows of',
   update: 'update',
   delete: 'delete from',
   rewrite: 'compact',
@@ -28,8 +29,8 @@ const ACTIONS: Readonly<Record<Kind, string>> = {
   fence: 'clean up',
 };
 
-const CREATING: readonly Kind[] = ['append', 'create', 'overwrite', 'upsert', 'clone'];
-const MOVING_ROWS: readonly Kind[] = ['upsert', 'update', 'rewrite'];
+const CREATING: readonly Kind[] = ['append', 'create', 'overwrite', 'upsert', 'replace', 'clone'];
+const MOVING_ROWS: readonly Kind[] = ['upsert', 'replace', 'update', 'rewrite'];
 
 /**
  * Whether `latest` has this checkpoint's value already, so that there is nothing to write. `CONFLICT`

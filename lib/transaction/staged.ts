@@ -2,6 +2,7 @@
 import { createHash } from 'node:crypto';
 import { invalidArgument, show } from '../errors.js';
 import { type WrittenFile, countsOf } from '../fragments/fragment-writer.js';
+import type { MergeRules, WriteMode } from '../ingest/merge-options.js';
 import { parseJson } from '../json.js';
 import { checkFormat } from '../options.js';
 import type { Base } from '../table/bases.js';
@@ -46,15 +47,22 @@ export interface StagedWrite {
   readonly baseFields: readonly StoredField[] | undefined;
   /** The version of the target dataset that the write's source read, if it read one. */
   readonly read: VersionRead | undefined;
-  /** The dataset's columns that the write's source never had. */
-  readonly unseen: readonly string[];
+  /** Whether a row lacked one of the dataset's columns. */
+  readonly hasIncompleteRows: boolean;
   readonly metadata: Readonly<Record<string, string>> | undefined;
   readonly fileVersion: FileVersion;
   readonly newBases: readonly Base[];
   /** The owner mark of the files, if they lie in bases. */
   readonly mark: string | undefined;
-  /** The `mode` and `key` that `stage` was given, which the commit must have too. */
-  readonly meant: { readonly mode?: 'upsert' | 'overwrite'; readonly key?: readonly string[] };
+  /** The options that `stage` was given, which the commit must have too. */
+  readonly meant: {
+    readonly mode?: WriteMode;
+    readonly key?: readonly string[];
+    /** The text of the merge options. */
+    readonly merge?: string;
+    /** For an upsert, the `onMatch` of its rules. */
+    readonly onMatch?: MergeRules['onMatch'];
+  };
   readonly files: readonly WrittenFile[];
 }
 
@@ -68,6 +76,8 @@ type Content = Omit<StagedWrite, 'fields' | 'baseFields' | 'files'> & {
   readonly baseSchema?: number;
   /** In format 1, in place of `baseSchema`: the ids of the top-level fields that were the dataset's. */
   readonly known?: readonly number[];
+  /** In format 1, in place of `hasIncompleteRows`: the dataset's columns that the source never had. */
+  readonly unseen?: readonly string[];
   readonly nonce: string;
   readonly schemas: string[];
   readonly files: {
@@ -143,7 +153,7 @@ export function decodeStaged(given: unknown, resolver: BasePathResolver, latest?
       throw invalidArgument(
         `Staged write ${show(id)} is of another dataset: ${show(location)}, not ${resolver.root.uri}.`,
       );
-    const { schemas, baseSchema, known, files, ...rest } = (
+    const { schemas, baseSchema, known, unseen, files, ...rest } = (
       id === idOf(location, content) ? parseJson(content) : {}
     ) as Content;
     if (!files?.every(({ entry }) => isOurFileName(entry.path)))
@@ -157,7 +167,7 @@ export function decodeStaged(given: unknown, resolver: BasePathResolver, latest?
     const fields = fieldsOf(schemas[0]!);
     const baseFields =
       baseSchema === undefined ? migratedBase(fields, known, latest) : fieldsOf(schemas[baseSchema]!);
-    if (!unpacked.has(id)) unpacked.set(id, [staged, { ...rest, fields, baseFields, files: written }]);
+    if (!unpacked.has(id)) unpacked.set(id, [staged, { ...rest, ...(unseen && { hasIncompleteRows: unseen.length > 0 }), fields, baseFields, files: written }]);
   }
   return new Map(unpacked.values());
 }

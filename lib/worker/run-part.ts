@@ -12,7 +12,7 @@ import {
   type PartOutcome,
   type Task,
   asJson,
-  toWire,
+  fromWire, toWire,
 } from '../parts/index.js';
 import { classifySource } from '../sources/index.js';
 import { type StorageOptions, storageRules } from '../storage/index.js';
@@ -56,7 +56,7 @@ export async function runPart(
     signal.throwIfAborted();
     const [write, reads] = [task.write as WriteTask | undefined, new ReadSet()];
     const run = async (): Promise<unknown> => (job as Job<unknown>)(jsonValue(part), { storage, signal });
-    const result = await (write?.options.mode === 'overwrite' ? reads.track(run) : run());
+    const result = await (write?.mode === 'overwrite' ? reads.track(run) : run());
     if (!write) return { value: asJson(result, `The result of part ${index}`) };
 
     const { context, start } = await openForTask(task, storage);
@@ -79,7 +79,7 @@ export async function runPart(
     const staged = await stage(
       context,
       source,
-      { ...write.options, ...listeners, signal },
+      { ...(fromWire(write.options) as object), ...listeners, signal },
       { ...start, reads, writeTargets: rotated(start.writeTargets, index) },
     );
     return { value: JSON.stringify(staged) };

@@ -1,6 +1,7 @@
 import { type OpenAppender, openAppender } from '../appender/open-appender.js';
 import { type AppenderOptions, appenderRules } from '../appender/options.js';
 import { LanceError, invalidArgument } from '../errors.js';
+import { mergeRules } from '../ingest/merge-options.js';
 import { ingestRules, writerRules } from '../ingest/options.js';
 import { addBases } from '../operations/bases.js';
 import {
@@ -82,7 +83,7 @@ export class OpenWriter {
   }
 
   stage(source: Source<unknown>, options?: StageWriteOptions): Promise<Staged> {
-    const rules = { ...ingestRules, mode: commitRules.mode, key: commitRules.key };
+    const rules = { ...ingestRules, ...mergeRules, mode: commitRules.mode, key: commitRules.key };
     return this.#run('stage', options, rules, (given) =>
       stage(this.#context, classifySource(source), writeSettings(given)),
     );

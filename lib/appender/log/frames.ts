@@ -20,7 +20,7 @@ interface FrameIndex {
   readonly version?: number;
   /** The distinct lists of columns. */
   readonly schemas: (readonly Field[])[];
-  readonly entries: (Pick<Entry, 'checkpoint' | 'newColumns'> & {
+  readonly entries: (Pick<Entry, 'checkpoint' | 'newColumns' | 'upsert'> & {
     parts: { schema: number; bytes: number }[];
   })[];
 }
@@ -38,7 +38,7 @@ export async function encodeFrame(
 ): Promise<Uint8Array[]> {
   const frameIndex: FrameIndex = { version, schemas: [], entries: [] };
   const streams = [];
-  for (const { batches, checkpoint, newColumns } of entries) {
+  for (const { batches, checkpoint, newColumns, upsert } of entries) {
     const sizes = [];
     for (const { batch, columns } of batches) {
       if (streams.length > 0 && isYieldDue()) await yieldToEventLoop();
@@ -46,7 +46,7 @@ export async function encodeFrame(
       streams.push(native(() => batch.encode()));
       sizes.push({ schema: frameIndex.schemas.length - 1, bytes: streams.at(-1)!.length });
     }
-    frameIndex.entries.push({ checkpoint, newColumns, parts: sizes });
+    frameIndex.entries.push({ checkpoint, newColumns, upsert, parts: sizes });
   }
   const list = Buffer.from(`    ${JSON.stringify(frameIndex)}`);
   list.writeUInt32LE(list.length - 4);

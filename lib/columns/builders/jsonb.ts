@@ -4,6 +4,7 @@
 // the length of each member, then the members' bytes. An object lists its keys in byte order, and then its values.
 import type { RowsNode } from '../../binding/addon.js';
 import { MAX_JSON_BYTES, MAX_JSON_DEPTH } from '../../schema/limits.js';
+import { KeyOrder } from '../key-order.js';
 import { pastLimit } from '../value-rejection.js';
 import { checkJson, isLargeInteger } from '../values/json.js';
 import { isStruct } from '../values/kinds.js';
@@ -22,41 +23,20 @@ const MAX_NUMBER_BYTES = 9;
 /** Up to this length, copying ASCII in a loop is faster than calling Node's encoder. */
 const SHORT_STRING = 48;
 
-/** The most key orders that are remembered. Keys that are data would otherwise fill the memory. */
-const MAX_KEY_ORDERS = 4096;
-
 /** Thrown for a value that cannot be stored. `checkJson` then finds out why. */
 const REFUSED = Symbol('refused');
 
-/** The keys of an object so far, as a node in the tree of all orders in which keys have come. */
-class KeyOrder {
-  /** The start of an object with exactly these keys: its header, its entries and its keys. */
-  prefix: Buffer | undefined = undefined;
-  /** For each key in byte order, its place in this order. */
-  places: number[] = [];
-  #first: KeyOrder | undefined = undefined;
-  #others: Map<string, KeyOrder> | undefined = undefined;
-
-  constructor(
-    readonly key: string,
-    readonly parent: KeyOrder | undefined,
-    readonly tree: { size: number },
-  ) {
-    tree.size++;
-  }
-
-  followedBy(key: string): KeyOrder {
-    const first = (this.#first ??= new KeyOrder(key, this, this.tree));
-    if (first.key === key) return first;
-    let next = (this.#others ??= new Map()).get(key);
-    if (!next) this.#others.set(key, (next = new KeyOrder(key, this, this.tree)));
-    return next;
-  }
+/** How an object with certain keys, in a certain order, is stored. */
+interface ObjectLayout {
+  /** The object's header, its entries and its keys. */
+  readonly prefix: Buffer;
+  /** For each key in byte order, its place in the object. */
+  readonly places: readonly number[];
 }
 
 export class JsonbBuilder extends BufferBuilder {
   #view = new DataView(this.values.buffer, 0, 0);
-  #noKeys = new KeyOrder('', undefined, { size: 0 });
+  #noKeys = new KeyOrder<ObjectLayout>();
   /** The members of the objects that are being written. */
   readonly #members: unknown[] = [];
   /** Where the current value must end at the latest. */
@@ -66,7 +46,7 @@ export class JsonbBuilder extends BufferBuilder {
     const start = this.used;
     const room = this.context.limit - this.context.bytes;
     this.#limit = start + Math.min(room, MAX_JSON_BYTES);
-    if (this.#noKeys.tree.size > MAX_KEY_ORDERS) this.#noKeys = new KeyOrder('', undefined, { size: 0 });
+    this.#noKeys = this.#noKeys.pruned();
     try {
       if (typeof value === 'object') {
         this.#write(value, 0, 0);
@@ -135,13 +115,13 @@ export class JsonbBuilder extends BufferBuilder {
       members[top + count++] = member;
       order = order.followedBy(key);
     }
-    const prefix = order.prefix ?? layOut(order);
+    const { prefix, places } = (order.cached ??= layoutOf(order.keys));
     this.#reserve(prefix.length);
     this.values.set(prefix, this.used);
     const entries = this.used + 4 + count * 4;
     this.used += prefix.length;
     for (let index = 0; index < count; index++)
-      this.#writeMember(entries + index * 4, members[top + order.places[index]!], depth, top + count);
+      this.#writeMember(entries + index * 4, members[top + places[index]!], depth, top + count);
     return CONTAINER;
   }
 
@@ -203,18 +183,13 @@ export class JsonbBuilder extends BufferBuilder {
   }
 }
 
-/** Works out the `prefix` and the `places` of a key order. */
-function layOut(order: KeyOrder): Buffer {
-  const keys: Buffer[] = [];
-  for (let node = order; node.parent; node = node.parent) {
-    if (!node.key.isWellFormed()) throw REFUSED;
-    keys.push(Buffer.from(node.key));
-  }
-  keys.reverse();
-  order.places = [...keys.keys()].toSorted((a, b) => Buffer.compare(keys[a]!, keys[b]!));
-  const sorted = order.places.map((place) => keys[place]!);
+function layoutOf(names: readonly string[]): ObjectLayout {
+  if (!names.every((name) => name.isWellFormed())) throw REFUSED;
+  const keys = names.map((name) => Buffer.from(name));
+  const places = [...keys.keys()].toSorted((a, b) => Buffer.compare(keys[a]!, keys[b]!));
+  const sorted = places.map((place) => keys[place]!);
   const prefix = Buffer.concat([Buffer.alloc(4 + keys.length * 8), ...sorted]);
   prefix.writeInt32BE(OBJECT_HEADER | keys.length);
   sorted.forEach(({ length }, index) => prefix.writeInt32BE((STRING << TYPE_SHIFT) | length, 4 + index * 4));
-  return (order.prefix = prefix);
+  return { prefix, places };
 }

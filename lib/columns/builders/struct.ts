@@ -132,11 +132,12 @@ export class StructBuilder extends Builder {
     return known === found;
   }
 
-  node(): RowsNode {
+  /** `more` are columns to follow the fields. */
+  node(more: readonly RowsNode[] = []): RowsNode {
     const children = this.children.map((child, index) =>
       Object.assign(child.node(), { name: this.names[index] }),
     );
-    return { layout: 'struct', present: this.present, children };
+    return { layout: 'struct', present: this.present, children: [...children, ...more] };
   }
 
   override clear(start: number, end: number): void {
@@ -169,7 +170,8 @@ export class StructBuilder extends Builder {
 
   #giveType(index: number, value: unknown, isNullable: boolean): Builder {
     const name = this.names[index]!;
-    const type = withNullable(this.#hintFor(name) ?? inferType(value), isNullable);
+    const hint = this.#hintFor(name);
+    const type = withNullable(hint && hint.kind !== 'null' ? hint : inferType(value), isNullable);
     return this.#createChild(name, type, value, true, (typed) => {
       const untyped = this.#replace(index, typed);
       return () => this.#replace(index, untyped);

@@ -17,7 +17,8 @@ import { runTransaction } from '../../transaction/transaction.js';
 import { FileReferences } from '../cleanup/file-references.js';
 import { type WriteResult, resultOf, writeResultOf } from '../result.js';
 import { writeInOneCommit } from '../write/one-commit.js';
-import { checkComplete, checkStagedOptions, checkNoNullKey, pendingFilesOf } from './compatibility.js';
+import { operationFor } from '../write/options.js';
+import { checkStagedOptions, checkNoNullKey, pendingFilesOf, stagedRulesOf } from './compatibility.js';
 
 export async function commitStaged(
   context: WriterContext,
@@ -41,7 +42,7 @@ export async function commitStaged(
 
 /** Gives the files of staged writes to a transaction, and makes the one operation that adds them all. */
 export async function adoptStaged(
-  { table, resolver }: WriterContext,
+  { table, resolver, settings }: WriterContext,
   files: OwnedFiles,
   all: StagedWrites,
   latest: Snapshot | undefined,
@@ -51,9 +52,9 @@ export async function adoptStaged(
   const staged = [...all.values()];
   const joined = mode === 'overwrite' ? undefined : latest;
   const key = keyOf(options, joined);
-  checkStagedOptions(all, options.mode, key);
-  const writes = pendingFilesOf(table, all, joined, key);
-  if (joined && mode === 'upsert') checkComplete(all);
+  checkStagedOptions(all, options, key);
+  const writes = pendingFilesOf(table, all, joined, key, mode !== 'replace');
+  const rules = stagedRulesOf(all, options, settings.schema);
   const newBases = [
     ...new Map(
       staged.flatMap((write) => write.newBases).map((base) => [JSON.stringify(base), base]),
@@ -67,7 +68,8 @@ export async function adoptStaged(
   const reads = expectedVersion === undefined ? staged.flatMap(({ read }) => read ?? []) : [];
   const [read] = reads.toSorted((a, b) => a.version - b.version);
   return {
-    kind: mode,
+    ...operationFor(options),
+    rules,
     writes,
     newBases,
     ownerMarks: [...new Set(staged.flatMap(({ mark }) => mark ?? []))],

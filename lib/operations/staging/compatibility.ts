@@ -1,18 +1,19 @@
 // Checks that staged writes fit each other and their commit's options. The transaction checks them against the dataset.
 import { LanceError, hasCode, show, showPath } from '../../errors.js';
-import { compileFilter } from '../../fragments/filter.js';
-import { findRows } from '../../fragments/find.js';
-import { keySearch } from '../../fragments/key-match.js';
-import { lacksColumn, withKeyRequired } from '../../ingest/key.js';
+import { type MergeRules, mergeOptionsText, mergeRulesOf } from '../../ingest/merge-options.js';
+import { parseJson } from '../../json.js';
 import { checkKey } from '../../schema/key.js';
-import { isNull, or } from '../../schema/predicate.js';
+import type { Schema } from '../../schema/types.js';
 import type { BasePathResolver } from '../../table/base-path-resolver.js';
 import { mergeFields } from '../../table/field-ids.js';
-import { type StoredField, allFieldsOf, columnsOf, fieldIdsOf, toStoredFields } from '../../table/fields.js';
+import { type StoredField, allFieldsOf, columnsOf, fieldIdsOf } from '../../table/fields.js';
+import type { PendingSchema } from '../../table/pending-schema.js';
 import type { Snapshot } from '../../table/snapshot.js';
 import { Table } from '../../table/table.js';
 import { conflict } from '../../transaction/conflicts.js';
-import type { PendingFiles, PendingSchema } from '../../transaction/operation.js';
+import type { PendingFiles } from '../../transaction/operation.js';
+import type { CommitOptions } from '../../transaction/options.js';
+import { hasNullKey, keyedAsPrimary } from '../../transaction/rebase/primary-key.js';
 import type { Staged, StagedWrite, StagedWrites } from '../../transaction/staged.js';
 import { method, option, phrase } from '../../wording.js';
 
@@ -25,13 +26,15 @@ export function pendingFilesOf(
   all: StagedWrites,
   joined: Snapshot | undefined,
   key: readonly string[],
+  makesPrimaryKey: boolean,
 ): PendingFiles[] {
   const writes = [...all.values()];
   const { metadata, fileVersion } = writes[0]!;
   const odd = [...all].find(([, write]) => write.fileVersion !== fileVersion);
   if (odd) throw mismatchError(odd[0], 'it has another file version');
   if (!joined) {
-    const fields = keyedAsPrimary(unionOf([...all], key), key);
+    const union = unionOf([...all], key);
+    const fields = key.length > 0 && makesPrimaryKey ? keyedAsPrimary(union, key) : union;
     const files = writes.flatMap((write) => write.files);
     return [{ files, schema: { fields, metadata, fileVersion, base: undefined, key } }];
   }
@@ -89,24 +92,21 @@ function unionOf(
   return fields;
 }
 
-function keyedAsPrimary(fields: readonly StoredField[], key: readonly string[]): readonly StoredField[] {
-  if (key.length === 0) return fields;
-  const marked = toStoredFields(withKeyRequired(columnsOf(fields), key, true));
-  return fields.map((field, index) => ({
-    ...field,
-    nullable: marked[index]!.nullable,
-    message: marked[index]!.message,
-  }));
-}
-
 /**
- * Throws `SCHEMA_MISMATCH` if no staged write had one of the dataset's columns, whose values an upsert would
- * erase.
+ * The rules by which staged writes are committed as an upsert. A write that was staged without a mode has not kept
+ * which keys each row had, so it is refused if that matters.
  */
-export function checkComplete(all: StagedWrites): void {
-  const [first, ...others] = [...all.values()].filter(({ files }) => files.length > 0);
-  const absent = first?.unseen.find((name) => others.every(({ unseen }) => unseen.includes(name)));
-  if (absent !== undefined) throw lacksColumn(absent);
+export function stagedRulesOf(all: StagedWrites, options: CommitOptions, schema: Schema | undefined): MergeRules | undefined {
+  const rules = mergeRulesOf(options, schema);
+  if (!rules) return undefined;
+  const [meant, ...others] = new Set([...all.values()].flatMap((write) => write.meant.onMatch ?? []));
+  if (others.length > 0) throw mismatchError([...all.keys()].at(-1)!, 'only some had a declared schema');
+  const onMatch = meant ?? rules.onMatch;
+  const [vague] = [...all].find(([, write]) => write.hasIncompleteRows && !write.meant.onMatch) ?? [];
+  if (!vague || onMatch === 'replace' || onMatch === 'keep') return { ...rules, onMatch };
+  throw new LanceError('SCHEMA_MISMATCH', `Staged write ${show(vague.id)} has rows that lack a column, and was not staged as an upsert.`, {
+    remedy: [phrase`stage it with the commit's options`, phrase`erase such values with ${option('onMatch', { value: 'replace' })}`],
+  });
 }
 
 export async function checkNoNullKey(
@@ -118,9 +118,7 @@ export async function checkNoNullKey(
   for (const [staged, { fields, files }] of all) {
     const own = key.flatMap((name) => fields.filter((field) => field.name === name));
     if (files.length === 0 || (own.length === key.length && own.every(({ nullable }) => !nullable))) continue;
-    const search = keySearch(resolver, files, own, signal);
-    const filter = compileFilter(or(...own.map(({ name }) => isNull(name))), columnsOf(own));
-    if (own.length < key.length || (await findRows({ ...search, filter })).some(({ size }) => size > 0)) {
+    if (own.length < key.length || (await hasNullKey(resolver, files, own, signal))) {
       const remedy = phrase`stage it with the commit's ${option('mode')} and ${option('key')}, which refuses such rows one by one`;
       throw new LanceError('INVALID_VALUE', `Staged write ${show(staged.id)} has a row whose key is null.`, {
         remedy,
@@ -138,21 +136,22 @@ function mismatchError({ id }: Staged, why: string, path?: LanceError['path']): 
 }
 
 /**
- * Throws unless the commit has the `mode` and `key` that each write was staged with. Rows that were staged to
+ * Throws unless the commit has the `mode`, the `key` and the other merge options that each write was staged with. Rows that were staged to
  * replace others would otherwise be added beside them.
  */
 export function checkStagedOptions(
   all: StagedWrites,
-  mode: string | undefined,
+  options: CommitOptions,
   key: readonly string[],
 ): void {
   const isKey = (names: readonly string[]): boolean =>
     names.length === key.length && names.every((name) => key.includes(name));
   for (const [{ id }, { meant }] of all) {
-    if ((meant.mode ?? mode) === mode && isKey(meant.key ?? key)) continue;
+    const isMergedAlike = meant.mode === undefined || (meant.merge ?? '{}') === mergeOptionsText(options);
+    if ((meant.mode ?? options.mode) === options.mode && isKey(meant.key ?? key) && isMergedAlike) continue;
     throw new LanceError(
       'INVALID_ARGUMENT',
-      `Staged write ${show(id)} was made with ${JSON.stringify(meant)}.`,
+      `Staged write ${show(id)} was made with ${JSON.stringify({ mode: meant.mode, key: meant.key, ...(parseJson(meant.merge ?? '{}') as object) })}.`,
       { remedy: phrase`give ${method('commit')} the same options` },
     );
   }

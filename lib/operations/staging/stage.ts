@@ -1,4 +1,5 @@
 import { invalidArgument } from '../../errors.js';
+import { type MergeOptions, mergeOptionsText } from '../../ingest/merge-options.js';
 import type { IngestOptions } from '../../ingest/options.js';
 import type { SourceKind } from '../../sources/source.js';
 import type { Snapshot } from '../../table/snapshot.js';
@@ -9,8 +10,8 @@ import { type Staged, encodeStaged } from '../../transaction/staged.js';
 import { method, option, phrase } from '../../wording.js';
 import { PendingWrite, type WriteStart } from '../write/pending-write.js';
 
-/** The options of `stage`. Give `mode` and `key` as the commit will have them, if those change the schema or its rules. */
-export type StageWriteOptions = IngestOptions & Pick<CommitOptions, 'mode' | 'key'>;
+/** The options of `stage`. Give `mode`, `key` and the other merge options as the commit will have them. */
+export type StageWriteOptions = IngestOptions & MergeOptions & Pick<CommitOptions, 'mode' | 'key'>;
 
 /**
  * What the coordinator of `writeParts` has settled for every part: the version, the target bases and the
@@ -47,17 +48,19 @@ export async function stage(
       ? ({ ...options, mode: 'append', key: latest ? undefined : options.key } as const)
       : options;
   const write = new PendingWrite(context, asked, { ...job, latest, writeTargets, isStaged: true });
-  const { files, schema, rowsRejected, read } = await write.stage(source, job !== undefined);
-  const { fields, metadata, fileVersion, base, unseen } = schema;
+  const { files, schema, rules, rowsRejected, hasIncompleteRows, read } = await write.stage(source, job !== undefined);
+  const { fields, metadata, fileVersion, base } = schema;
   const staging = {
     since: latest?.version ?? 0,
     baseFields: base?.fields,
     read,
-    unseen: [...unseen],
+    hasIncompleteRows,
     newBases: options.newBases ?? [],
     mark: writeTargets.mark,
     meant: {
-      mode: options.mode === 'upsert' || options.mode === 'overwrite' ? options.mode : undefined,
+      mode: options.mode === 'create' || (options.mode === 'append' && job) ? undefined : options.mode,
+      merge: mergeOptionsText(options),
+      onMatch: rules?.onMatch,
       key: options.key === undefined ? undefined : [options.key].flat(),
     },
   };

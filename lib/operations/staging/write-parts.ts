@@ -7,7 +7,7 @@ import { parseJson } from '../../json.js';
 import { type Executor, type JobRun, moduleUrl } from '../../parts/executor.js';
 import { partsAsJson } from '../../parts/map-parts.js';
 import { withExecutor } from '../../parts/thread-executor.js';
-import { fromWire } from '../../parts/wire.js';
+import { fromWire, toWire } from '../../parts/wire.js';
 import { type StorageOptions, copyForThread, hasStorageOptions } from '../../storage/options.js';
 import type { Base } from '../../table/bases.js';
 import { type TargetBases, resolveTargetBases } from '../../table/target-bases.js';
@@ -20,7 +20,7 @@ import { type WriteResult, resultOf } from '../result.js';
 import type { WriteOptions } from '../write/options.js';
 import { writeInOneCommit } from '../write/one-commit.js';
 import { adoptStaged, stagedResultOf } from './commit-staged.js';
-import { type StageWriteOptions, checkSchemaKnown } from './stage.js';
+import { checkSchemaKnown } from './stage.js';
 
 /** The options of `writeParts`. `onBadRow` and `onProgress` run in the calling thread. */
 export interface WritePartsOptions extends WriteOptions {
@@ -32,7 +32,9 @@ export interface WritePartsOptions extends WriteOptions {
 export interface WriteTask {
   readonly location: string;
   readonly settings: WriterSettings;
-  readonly options: Pick<StageWriteOptions, 'mode' | 'key' | 'newColumns' | 'newBases'>;
+  readonly mode: WriteOptions['mode'];
+  /** The options of `stage` as `toWire` gives them, because a predicate may hold bigints and Dates. */
+  readonly options: string;
   /** The bases over which the part's files rotate. Null stands for the dataset's own folder. */
   readonly dataDirs: readonly (Base | null)[];
   /** The dataset's owner mark, with which the names of files in bases begin. */
@@ -129,7 +131,7 @@ function writeTask(
   { dataDirs, mark }: TargetBases,
   writeId: string,
 ): WriteTask {
-  const { mode, key, newColumns, newBases, onProgress } = options;
+  const { mode, key, onMatch, orderBy, deleteWhen, where, newColumns, newBases, onProgress } = options;
   const memoryLimit = Math.max(
     Math.floor(settings.memoryLimit / threads),
     Math.min(settings.memoryLimit, MIN_WORKER_MEMORY),
@@ -137,7 +139,8 @@ function writeTask(
   return {
     location: table.store.uri,
     settings: { ...settings, memoryLimit },
-    options: { mode, key, newColumns, newBases },
+    mode,
+    options: toWire({ mode, key, onMatch, orderBy, deleteWhen, where, newColumns, newBases }),
     dataDirs: dataDirs.map(({ base }) => base ?? null),
     mark,
     writeId,

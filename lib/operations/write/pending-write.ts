@@ -2,6 +2,7 @@ import { onAbort } from '../../async/abort.js';
 import { invalidArgument } from '../../errors.js';
 import type { FragmentWriter } from '../../fragments/fragment-writer.js';
 import { BatchWriter } from '../../ingest/batch-writer.js';
+import type { MergeRules } from '../../ingest/merge-options.js';
 import { SourceReader, closeUnread, rowsIn } from '../../ingest/source-reader.js';
 import { WriteProgress } from '../../ingest/write-progress.js';
 import { WriteSchema } from '../../ingest/write-schema.js';
@@ -15,7 +16,7 @@ import { successOf } from '../../transaction/outcome.js';
 import { checkPreconditions, isDuplicate } from '../../transaction/preconditions.js';
 import { Transaction } from '../../transaction/transaction.js';
 import { type WriteResult, resultOf, writeResultOf } from '../result.js';
-import type { WriteOptions } from './options.js';
+import { type WriteOptions, operationFor } from './options.js';
 
 const PIPE_LOOK_BACK_MS = 5000;
 
@@ -36,8 +37,9 @@ export interface WriteStart {
 
 /** The finished files of a write, and what their commit must know. */
 export interface FinishedWrite extends PendingFiles {
-  readonly schema: WriteSchema;
+  readonly rules: MergeRules | undefined;
   readonly rowsRejected: number;
+  readonly hasIncompleteRows: boolean;
   readonly read: VersionRead | undefined;
 }
 
@@ -81,11 +83,14 @@ export class PendingWrite {
     this.#isDuplicate = isDuplicate(table, latest, options.checkpoint);
     if (!this.#isDuplicate) checkPreconditions(table, latest, options.mode ?? 'append', options);
 
-    const schema = new WriteSchema(latest, settings, options, start.isStaged);
+    const schema = new WriteSchema(latest, settings, options);
     this.#transaction = new Transaction(context, latest, start.writeId);
     this.#files = this.#transaction.files.newWriter(schema.fileVersion, start.writeTargets);
     const progress = new WriteProgress(options);
     this.#batches = new BatchWriter(schema, progress, this.#stop.signal, this.#files, settings.memoryLimit);
+    // Rows that are staged without a mode can still be committed as an upsert, which must know if they lack keys.
+    if (start.isStaged && latest && options.mode === undefined && start.writeId === undefined)
+      this.#batches.keyLists = { isForAll: false, implied: [], ignored: new Set() };
     this.#reader = new SourceReader(this.#batches);
     this.#reads = start.reads ?? new ReadSet();
     this.#unwatch = onAbort(options.signal, () => void this.abort(options.signal?.reason));
@@ -139,13 +144,13 @@ export class PendingWrite {
       this.#stopAcceptingAborts();
       return resultOf(latest!.version, { duplicate: true });
     }
-    const { files, schema, rowsRejected, read } = await this.#step(() => this.#finishFiles());
+    const { files, schema, rules, rowsRejected, read } = await this.#step(() => this.#finishFiles());
     this.#stopAcceptingAborts();
-    const { mode = 'append', newBases = [] } = this.#options;
+    const { newBases = [] } = this.#options;
     const isSnapshotCached = !writeTargets;
     const ownerMarks = writeTargets?.mark ? [writeTargets.mark] : [];
     const outcome = await this.#transaction.commit(
-      { kind: replaces ? 'update' : mode, writes: [{ files, schema }], newBases, ownerMarks, replaces, read },
+      { writes: [{ files, schema }], newBases, ownerMarks, rules, read, ...(replaces ? { kind: 'update', replaces } : operationFor(this.#options)) },
       { ...this.#options, isSnapshotAssumed: isSnapshotCached },
     );
     if (outcome.status === 'notCommitted') await this.#fail(outcome.error);
@@ -213,7 +218,6 @@ export class PendingWrite {
     const { latest } = this.#start;
     await this.#batches.flush();
     progress.checkAnyAccepted();
-    if (progress.rowsRead > 0) schema.checkComplete();
     schema.finalize();
     if (schema.columns.length === 0) {
       if (!latest)
@@ -226,7 +230,8 @@ export class PendingWrite {
     this.#stop.signal.throwIfAborted();
     await progress.report(this.#files.bytesWritten, true);
     const read = await this.#reads.oldestIn(this.#context.table, latest);
-    return { files, schema, rowsRejected: progress.rowsRejected, read };
+    const { hasIncompleteRows } = this.#batches;
+    return { files, schema: schema.pending, rules: schema.rules, rowsRejected: progress.rowsRejected, hasIncompleteRows, read };
   }
 
   /** Marks the point after which an abort is ignored. Throws the error of one that came before. */

@@ -1,23 +1,26 @@
 // Fits finished data files into the latest version: binds their field ids, grows the schema by the columns
-// that they add, and for an upsert or an update deletes the rows that they replace.
+// that they add, and changes the stored rows that an upsert, a replace or an update is about.
 import type { RowSet } from '../../binding/addon.js';
-import { show } from '../../errors.js';
-import { fragmentOf } from '../../fragments/fragment-writer.js';
+import { hasCode } from '../../errors.js';
+import { type FileLimits, type FragmentWriter, countsOf, fragmentOf } from '../../fragments/fragment-writer.js';
 import { KeyMatcher } from '../../fragments/key-match.js';
-import { ifFound } from '../../storage/object-store.js';
 import { registerBases } from '../../table/bases.js';
 import { fieldIdsAfter, isUntyped, matchFields, mergeFields } from '../../table/field-ids.js';
 import { checkFeatures } from '../../table/features.js';
 import { type StoredField, allFieldsOf, fieldIdsOf } from '../../table/fields.js';
 import type { BasePath, Fragment } from '../../table/generated/messages.js';
+import type { PendingSchema } from '../../table/pending-schema.js';
 import type { Snapshot } from '../../table/snapshot.js';
 import { conflict } from '../conflicts.js';
-import type { FragmentChanges, FragmentUpdate } from '../manifest-update.js';
-import type { AddRows, PendingSchema } from '../operation.js';
-import type { CommitStats } from '../outcome.js';
+import type { FragmentChanges } from '../manifest-update.js';
+import type { AddRows } from '../operation.js';
 import { type RowFinder, rowFinder } from './delete.js';
 import { FieldIdRemapper } from './field-id-remapper.js';
+import { hasNullKey, keyedAsPrimary, withPrimaryKeyKept } from './primary-key.js';
 import type { RebaseTools, Rebased, Rebaser } from './rebaser.js';
+import { RowNotMerged } from './upsert-plan.js';
+import type { SourceFile } from './upsert-source.js';
+import { type RowChanges, Upsert } from './upsert.js';
 
 type Bases = readonly BasePath.$Properties[];
 
@@ -30,36 +33,35 @@ export class AddRowsRebaser implements Rebaser {
   readonly #first: PendingSchema;
   readonly #remapper: FieldIdRemapper;
   readonly #keys: KeyMatcher | undefined;
+  readonly #upsert: Upsert | undefined;
   readonly #findReplaced: RowFinder | undefined;
 
   constructor(operation: AddRows, tools: RebaseTools) {
-    const { kind, writes, replaces } = operation;
+    const { kind, writes, rules, replaces } = operation;
     const { resolver, settings } = tools.context;
     const schemas = [...new Set(writes.map(({ schema }) => schema))];
     const files = writes.flatMap((write) => write.files);
-    this.isEmpty = files.length === 0 && kind !== 'overwrite' && !tools.savesMetadata;
+    this.isEmpty = files.length === 0 && kind !== 'overwrite' && !replaces && !tools.savesMetadata;
     this.#operation = operation;
     this.#tools = tools;
     this.#schemas = new Map(schemas.map((schema) => [schema, fieldIdsOf(schema.base?.fields ?? [])]));
     this.#first = schemas[0]!;
     this.#remapper = new FieldIdRemapper(tools);
     this.#findReplaced = replaces && rowFinder(replaces, tools);
-    if (kind === 'upsert' && files.length > 0)
-      this.#keys = new KeyMatcher(
-        resolver,
-        files,
-        keyFieldsOf(this.#first),
-        settings.memoryLimit / 2,
-        tools.signal,
-      );
+    if (files.length === 0 || replaces || (kind !== 'upsert' && kind !== 'replace')) return;
+    const limit = Math.floor(settings.memoryLimit / 2);
+    this.#keys = new KeyMatcher(resolver, files, fieldsNamed(this.#first, this.#first.key), limit, tools.signal);
+    this.#upsert = rules && new Upsert(rules, this.#keys, tools);
   }
 
   async prepare(): Promise<void> {
     const { lastSeen } = this.#tools.context.table;
     const { base } = this.#first;
-    if (this.#keys && base && lastSeen?.hasFieldsOf(base))
-      await ifFound(this.#keys.replacedIn(lastSeen, keyFieldsOf(this.#first)));
-    await this.#keys?.superseded();
+    if (!this.#keys || (base ? !lastSeen?.hasFieldsOf(base) : lastSeen)) return;
+    // What fails on this version need not fail on the latest.
+    await this.rebase(lastSeen).catch((error: unknown) => {
+      if (!(error instanceof RowNotMerged) && !hasCode(error, 'NOT_FOUND') && !hasCode(error, 'CONFLICT')) throw error;
+    });
   }
 
   async rebase(latest: Snapshot | undefined): Promise<Rebased> {
@@ -72,6 +74,9 @@ export class AddRowsRebaser implements Rebaser {
     const { update, stats } = await (latest && kind !== 'overwrite'
       ? this.#addToTable(latest, bases)
       : this.#replaceTable(latest, bases));
+    const addsBases = bases.some((base) => !latest?.bases.includes(base));
+    const isNoChange = update.recordedAs === 'update' && !update.changed?.size && !update.added?.length;
+    if (isNoChange && !addsBases) return { stats };
     return { update: { ...update, bases, ownerMarks }, stats };
   }
 
@@ -82,8 +87,8 @@ export class AddRowsRebaser implements Rebaser {
   async #replaceTable(latest: Snapshot | undefined, bases: Bases): Promise<Required<Rebased>> {
     if ([...this.#schemas.keys()].some(({ base }) => base))
       throw conflict(this.#tools.context.table, 'was removed');
-    const fields = this.#mergedInto([], fieldIdsAfter(latest, true));
-    const { added, stats } = await this.#newFragments(fields, bases);
+    const fields = await this.#withPrimaryKey(this.#mergedInto([], fieldIdsAfter(latest, true)), latest);
+    const { added, stats } = await this.#rowChanges(undefined, fields, bases);
     const { metadata, fileVersion } = this.#first;
     return { update: { recordedAs: 'overwrite', added, fields, table: { metadata, fileVersion } }, stats };
   }
@@ -93,16 +98,11 @@ export class AddRowsRebaser implements Rebaser {
     if (latest.fileVersion !== this.#first.fileVersion)
       throw conflict(table, `got the file version ${latest.fileVersion}`);
     const fields = this.#mergedInto(latest.fields, fieldIdsAfter(latest, false));
-    const replaced = await (this.#keys
-      ? this.#matchKeys(this.#keys, latest, fields)
-      : this.#findReplaced?.(latest));
-    const { changed, rowsDeleted } = await this.#tools.deletions.changesFor(latest, replaced ?? new Map());
-    const { added, stats: written } = await this.#newFragments(fields, bases);
-    const stats = { ...written, rowsDeleted };
+    const { changed, added, stats } = await this.#rowChanges(latest, fields, bases);
 
     const growth = growthOf(latest.fields, fields);
-    if (growth === 'none')
-      return { update: { recordedAs: replaced ? 'update' : 'append', changed, added }, stats };
+    const recordedAs = this.#keys || this.#findReplaced ? 'update' : 'append';
+    if (growth === 'none') return { update: { recordedAs, changed, added }, stats };
     checkFeatures(latest, table.store.uri, 'change');
     const stopsStaleAppends = growth === 'changesColumns';
     const remapped = stopsStaleAppends ? await this.#remapExisting(latest, fields, changed) : changed;
@@ -135,66 +135,82 @@ export class AddRowsRebaser implements Rebaser {
     };
     for (const fragment of latest.fragments) {
       if (changed.has(fragment) && !changed.get(fragment)) continue;
-      const remapped = await this.#remapper.remap(fragment, schemas);
-      if (remapped !== fragment) all.set(fragment, { ...changed.get(fragment), fragment: remapped });
+      const current = changed.get(fragment)?.fragment ?? fragment;
+      const remapped = await this.#remapper.remap(current, schemas);
+      if (remapped !== current) all.set(fragment, { ...changed.get(fragment), fragment: remapped });
     }
     return all;
   }
 
-  /**
-   * The rows of `latest` that have one of the upsert's keys. `fields` is the dataset's schema after the
-   * commit.
-   */
-  #matchKeys(
-    keys: KeyMatcher,
-    latest: Snapshot,
-    fields: readonly StoredField[],
-  ): Promise<Map<Fragment, RowSet>> {
-    const { table } = this.#tools.context;
-    const existing = new Set(latest.fields.map(({ name }) => name));
-    const [key, ...others] = [...this.#schemas].map(([schema, known]) => {
-      const counterparts = matchFields(schema.fields, fields, undefined, known);
-      const lacking = fields.find((field) => existing.has(field.name) && !counterparts.includes(field));
-      if (lacking) throw conflict(table, `got the column ${show(lacking.name)}, which these rows lack,`);
-      const own = keyFieldsOf(schema).flatMap((field) => counterparts[schema.fields.indexOf(field)] ?? []);
-      if (own.length < schema.key.length) throw conflict(table, 'lost a column of the key');
-      return own;
-    });
-    if (others.some((other) => other.some((field, index) => field !== key![index])))
-      throw conflict(table, 'had a column of the key renamed');
-    return keys.replacedIn(latest, key!);
+  async #withPrimaryKey(fields: readonly StoredField[], latest: Snapshot | undefined): Promise<readonly StoredField[]> {
+    const { primaryKey, writes } = this.#operation;
+    if (primaryKey === 'remove') return keyedAsPrimary(fields, []);
+    if (primaryKey !== 'keep' || !latest) return fields;
+    const { context, signal } = this.#tools;
+    const files = writes.flatMap((write) => write.files);
+    return withPrimaryKeyKept(latest, fields, (key) => hasNullKey(context.resolver, files, key, signal));
   }
 
-  /** A fragment for each written file. An upsert's file is left out if later rows supersede all of its rows. */
-  async #newFragments(
-    after: readonly StoredField[],
-    bases: Bases,
-  ): Promise<{ added: FragmentUpdate[]; stats: Partial<CommitStats> }> {
-    const { table } = this.#tools.context;
-    const superseded = await this.#keys?.superseded();
-    const version = { label: table.store.uri, bases, fileVersion: this.#first.fileVersion };
-    const added: FragmentUpdate[] = [];
-    const stats = { rowsWritten: 0, bytesWritten: 0, filesWritten: 0 };
-    let index = 0;
-    for (const { files, schema } of this.#operation.writes) {
-      for (const file of files) {
-        const deleted = superseded?.[index++];
-        if (deleted?.size === file.rows) continue;
-        const schemas = { before: file.fields, after, known: this.#schemas.get(schema)!, version };
-        const fragment = await this.#remapper.remap(fragmentOf(file, bases), schemas);
-        if (!fragment.files?.length) throw conflict(table, 'lost all the columns that these rows have');
-        added.push(deleted?.size ? { fragment, deleted } : { fragment });
-        stats.rowsWritten += file.rows - (deleted?.size ?? 0);
-        stats.bytesWritten += file.entry.fileSizeBytes;
-        stats.filesWritten++;
-      }
+  /** What becomes of the rows of `latest` and of the written files. `fields` is the schema after the commit. */
+  async #rowChanges(latest: Snapshot | undefined, fields: readonly StoredField[], bases: Bases): Promise<RowChanges> {
+    const files = this.#sourceFiles(bases);
+    const key = this.#keys ? this.#counterparts(fields, (schema) => schema.key, 'the key') : [];
+    if (this.#upsert) {
+      const orderBy = this.#operation.rules!.orderBy;
+      const [order] = orderBy === undefined ? [] : this.#counterparts(fields, () => [orderBy], 'orderBy');
+      const newWriter = (limits?: FileLimits): FragmentWriter => this.#newWriter(limits);
+      return this.#upsert.changesFor({ latest, bases, fields, key, orderBy: order, files, newWriter });
     }
-    return { added, stats };
+    const replaced: ReadonlyMap<Fragment, RowSet> | undefined =
+      latest && (await (this.#keys?.matchesIn(latest, key) ?? this.#findReplaced?.(latest)));
+    const { changed, rowsDeleted } = await this.#tools.deletions.changesFor(latest!, replaced ?? new Map());
+    const added = [];
+    for (const { fragmentFor } of files) added.push({ fragment: await fragmentFor(fields) });
+    const counts = countsOf(files.map(({ file }) => file));
+    const kind = this.#operation.kind === 'update' ? 'rowsUpdated' : 'rowsInserted';
+    return { changed, added, stats: { ...counts, rowsDeleted, [kind]: counts.rowsWritten } };
+  }
+
+  #sourceFiles(bases: Bases): SourceFile[] {
+    const { table } = this.#tools.context;
+    const version = { label: table.store.uri, bases, fileVersion: this.#first.fileVersion };
+    return this.#operation.writes.flatMap(({ files, schema }) =>
+      files.map((file) => {
+        const known = this.#schemas.get(schema)!;
+        const fragmentFor = async (after: readonly StoredField[]): Promise<Fragment.$Properties> => {
+          const fragment = await this.#remapper.remap(fragmentOf(file, bases), { before: file.fields, after, known, version });
+          if (!fragment.files?.length) throw conflict(table, 'lost all the columns that these rows have');
+          return fragment;
+        };
+        return { file, known, fragmentFor };
+      }),
+    );
+  }
+
+  /** The fields among `fields` that the writes know by these names. `what` says in errors what they are. */
+  #counterparts(fields: readonly StoredField[], namesIn: (schema: PendingSchema) => readonly string[], what: string): StoredField[] {
+    const { table } = this.#tools.context;
+    const [first, ...others] = [...this.#schemas].map(([schema, known]) => {
+      const own = matchFields(fieldsNamed(schema, namesIn(schema)), fields, undefined, known).filter((field) => field !== undefined);
+      if (own.length < namesIn(schema).length) throw conflict(table, `lost a column of ${what}`);
+      return own;
+    });
+    if (others.some((other) => other.some((field, index) => field !== first![index])))
+      throw conflict(table, `had a column of ${what} renamed`);
+    return first!;
+  }
+
+  /** Makes a writer whose files go where those of the source went. */
+  #newWriter(limits: FileLimits | undefined): FragmentWriter {
+    const { writes, ownerMarks } = this.#operation;
+    const all = writes.flatMap(({ files }) => files.map(({ dataDir }) => [dataDir.base?.path, dataDir] as const));
+    const target = { dataDirs: [...new Map(all).values()], mark: ownerMarks[0] };
+    return this.#tools.files.newWriter(this.#first.fileVersion, target, limits);
   }
 }
 
-function keyFieldsOf({ key, fields }: PendingSchema): StoredField[] {
-  return key.flatMap((name) => fields.filter((field) => field.name === name));
+function fieldsNamed({ fields }: PendingSchema, names: readonly string[]): StoredField[] {
+  return names.flatMap((name) => fields.filter((field) => field.name === name));
 }
 
 /**

@@ -16,6 +16,7 @@ export function rebaserFor(operation: Operation, tools: RebaseTools): Rebaser {
     case 'create':
     case 'overwrite':
     case 'upsert':
+    case 'replace':
     case 'update':
       return new AddRowsRebaser(operation, tools);
     case 'delete':

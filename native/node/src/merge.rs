@@ -65,12 +65,18 @@ impl Merge {
     ) -> napi::Result<PromiseRaw<'env, ()>> {
         guard(|| {
             let (batch, deletes) = (batch.get()?.clone(), deletes.0.clone());
-            self.run(env, move |merge| merge.add_source(&batch, SourceFacts { deletes: &deletes, names: &names }))
+            self.run(env, move |merge| {
+                merge.add_source(&batch, SourceFacts { deletes: &deletes, names: &names })
+            })
         })
     }
 
     #[napi(catch_unwind)]
-    pub fn add_stored<'env>(&self, env: &'env Env, batch: &Batch) -> napi::Result<PromiseRaw<'env, ()>> {
+    pub fn add_stored<'env>(
+        &self,
+        env: &'env Env,
+        batch: &Batch,
+    ) -> napi::Result<PromiseRaw<'env, ()>> {
         guard(|| {
             let batch = batch.get()?.clone();
             self.run(env, move |merge| merge.add_stored(&batch))
@@ -80,7 +86,10 @@ impl Merge {
     /// Resolves the next keys, and gives the rows that a patch inserts for them. Gives null once
     /// all keys are resolved.
     #[napi(catch_unwind)]
-    pub fn resolve_next<'env>(&self, env: &'env Env) -> napi::Result<PromiseRaw<'env, Option<Batch>>> {
+    pub fn resolve_next<'env>(
+        &self,
+        env: &'env Env,
+    ) -> napi::Result<PromiseRaw<'env, Option<Batch>>> {
         guard(|| self.run(env, |merge| Ok(merge.resolve_next()?.map(Batch::new))))
     }
 
@@ -89,24 +98,37 @@ impl Merge {
     pub fn take_outcome(&self) -> napi::Result<MergeOutcome> {
         guard(|| {
             let outcome = std::mem::take(&mut lock(self.get()?).outcome);
-            let sets = |all: Addresses| all.0.into_iter().map(|(id, rows)| (id, rows.into())).collect();
+            let sets =
+                |all: Addresses| all.0.into_iter().map(|(id, rows)| (id, rows.into())).collect();
             let halves = |address: u64| [address as u32, (address >> 32) as u32];
             Ok(MergeOutcome {
                 deleted: sets(outcome.deleted),
                 patched: sets(outcome.patched),
                 dropped: sets(outcome.dropped),
-                origins: outcome.origins.into_iter().flatten().flat_map(halves).collect::<Vec<_>>().into(),
+                origins: outcome
+                    .origins
+                    .into_iter()
+                    .flatten()
+                    .flat_map(halves)
+                    .collect::<Vec<_>>()
+                    .into(),
                 rows_inserted: outcome.rows_inserted as f64,
                 rows_updated: outcome.rows_updated as f64,
                 rows_skipped: outcome.rows_skipped as f64,
-                refusal: outcome.refusal.map(|it| (halves(it.address)[1], it.address as u32, it.column as u32)),
+                refusal: outcome
+                    .refusal
+                    .map(|it| (halves(it.address)[1], it.address as u32, it.column as u32)),
             })
         })
     }
 
     /// Gives stored rows with their patches applied, and without their addresses.
     #[napi(catch_unwind)]
-    pub fn apply_patches<'env>(&self, env: &'env Env, batch: &Batch) -> napi::Result<PromiseRaw<'env, Batch>> {
+    pub fn apply_patches<'env>(
+        &self,
+        env: &'env Env,
+        batch: &Batch,
+    ) -> napi::Result<PromiseRaw<'env, Batch>> {
         guard(|| {
             let batch = batch.get()?.clone();
             self.run(env, move |merge| merge.apply_patches(&batch).map(Batch::new))

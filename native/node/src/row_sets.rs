@@ -144,8 +144,10 @@ pub fn collect_keys<'env>(
     limit: i64,
 ) -> napi::Result<PromiseRaw<'env, Option<KeySet>>> {
     guard(|| {
-        let collecting = read::KeySet::collect(query.0.clone(), fragments_of(env, fragments)?, limit as usize);
-        let wrap = |CollectedKeys { keys, superseded }| KeySet { keys: Some(Arc::new(keys)), superseded };
+        let collecting =
+            read::KeySet::collect(query.0.clone(), fragments_of(env, fragments)?, limit as usize);
+        let wrap =
+            |CollectedKeys { keys, superseded }| KeySet { keys: Some(Arc::new(keys)), superseded };
         promise(env, async move { Ok(collecting.await?.map(wrap)) })
     })
 }
@@ -153,10 +155,18 @@ pub fn collect_keys<'env>(
 /// Counts the distinct keys of some rows. Each of `found` is a result of `findRows` with the same
 /// keys, and counts as far as it is in its counterpart among `live`.
 #[napi(catch_unwind)]
-pub fn count_keys(found: Vec<ClassInstance<RowSet>>, live: Vec<ClassInstance<RowSet>>) -> napi::Result<f64> {
+pub fn count_keys(
+    found: Vec<ClassInstance<RowSet>>,
+    live: Vec<ClassInstance<RowSet>>,
+) -> napi::Result<f64> {
     guard(|| {
         let numbers = found.iter().zip(&live).flat_map(|(found, live)| {
-            found.0.iter().zip(&found.1).filter(|(row, _)| live.0.contains(*row)).map(|(_, &number)| number)
+            found
+                .0
+                .iter()
+                .zip(&found.1)
+                .filter(|(row, _)| live.0.contains(*row))
+                .map(|(_, &number)| number)
         });
         Ok(numbers.collect::<file::RowSet>().count() as f64)
     })

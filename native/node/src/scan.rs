@@ -139,7 +139,11 @@ impl FragmentScan {
 
 /// Resolves to the stored size of the query's columns in a fragment.
 #[napi(catch_unwind)]
-pub fn stored_bytes<'env>(env: &'env Env, query: &Query, fragment: FragmentFiles) -> napi::Result<PromiseRaw<'env, f64>> {
+pub fn stored_bytes<'env>(
+    env: &'env Env,
+    query: &Query,
+    fragment: FragmentFiles,
+) -> napi::Result<PromiseRaw<'env, f64>> {
     guard(|| {
         let bytes = read::stored_bytes(query.0.clone(), fragment_of(env, fragment)?);
         promise(env, async move { Ok(bytes.await? as f64) })

@@ -107,7 +107,12 @@ impl FileWriter {
     /// are left out. Without it, one fault keeps out the whole batch. The rows in `refused` count
     /// as having a fault.
     #[napi(catch_unwind)]
-    pub fn push(&self, batch: &Batch, skip_faults: bool, refused: Vec<u32>) -> napi::Result<PushResult> {
+    pub fn push(
+        &self,
+        batch: &Batch,
+        skip_faults: bool,
+        refused: Vec<u32>,
+    ) -> napi::Result<PushResult> {
         guard(|| {
             let (has_room, faults) = self.push_rows(batch, skip_faults, refused)?;
             Ok(PushResult { has_room, faults: to_json(&faults) })
@@ -151,10 +156,19 @@ impl FileWriter {
 }
 
 impl FileWriter {
-    fn push_rows(&self, batch: &Batch, skip_faults: bool, refused: Vec<u32>) -> Result<(bool, Vec<arrays::Fault>)> {
+    fn push_rows(
+        &self,
+        batch: &Batch,
+        skip_faults: bool,
+        refused: Vec<u32>,
+    ) -> Result<(bool, Vec<arrays::Fault>)> {
         let rows: ArrayRef = Arc::new(batch.get()?.clone());
         let Conformed { mut array, mut faults } = arrays::conform(&rows, &self.requirements)?;
-        let fault = |row| arrays::Fault { row: row as usize, path: Vec::new(), problem: arrays::Problem::Refused };
+        let fault = |row| arrays::Fault {
+            row: row as usize,
+            path: Vec::new(),
+            problem: arrays::Problem::Refused,
+        };
         faults.extend(refused.into_iter().map(fault));
         faults.sort_by_key(|fault| fault.row);
         faults.dedup_by_key(|fault| fault.row);

@@ -143,7 +143,8 @@ impl Merge {
     pub fn add_stored(&mut self, batch: &Batch) -> Result<()> {
         let records = records_of(batch, &self.rules, None)?;
         let addresses = Records::of(&records).addresses.iter().zip(self.stored_rows..);
-        let starts = addresses.filter(|&(_, number)| number > 0 && number % self.rows_per_partition == 0);
+        let starts =
+            addresses.filter(|&(_, number)| number > 0 && number % self.rows_per_partition == 0);
         self.window_starts.extend(starts.map(|(&address, _)| address));
         self.stored_rows += records.len();
         self.push(1, records)
@@ -155,11 +156,13 @@ impl Merge {
         while let Some([source, stored]) = &mut self.sides
             && self.next_partition < source.count()
         {
-            let (source, stored) = (source.take(self.next_partition)?, stored.take(self.next_partition)?);
+            let (source, stored) =
+                (source.take(self.next_partition)?, stored.take(self.next_partition)?);
             self.next_partition += 1;
             let Some(source) = source else { continue };
             let (source, stored) = (Records::of(&source), stored.as_ref().map(Records::of));
-            let Patched { inserts, patches } = resolve(&source, stored.as_ref(), &self.rules, &mut self.outcome)?;
+            let Patched { inserts, patches } =
+                resolve(&source, stored.as_ref(), &self.rules, &mut self.outcome)?;
             if !patches.is_empty() {
                 let limit = self.rules.memory_limit / SHARES;
                 let new = || Patches::new(std::mem::take(&mut self.window_starts), limit);

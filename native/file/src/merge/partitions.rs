@@ -66,7 +66,8 @@ impl Partitions {
         for range in spilled {
             let file = self.file.as_mut().expect("spilling made the file");
             let mut bytes = vec![0; (range.end - range.start) as usize];
-            let read = file.seek(SeekFrom::Start(range.start)).and_then(|_| file.read_exact(&mut bytes));
+            let read =
+                file.seek(SeekFrom::Start(range.start)).and_then(|_| file.read_exact(&mut bytes));
             read.map_err(|cause| failed("read", &cause))?;
             for batch in StreamReader::try_new(&bytes[..], None)? {
                 all.push(batch?.into());
@@ -88,7 +89,9 @@ impl Partitions {
             let mut stream = StreamWriter::try_new(Vec::new(), &batch.schema())?;
             stream.write(&batch)?;
             let bytes = stream.into_inner()?;
-            let written = file.seek(SeekFrom::End(0)).and_then(|start| file.write_all(&bytes).map(|()| start));
+            let written = file
+                .seek(SeekFrom::End(0))
+                .and_then(|start| file.write_all(&bytes).map(|()| start));
             let start = written.map_err(|cause| failed("write", &cause))?;
             partition.spilled.push(start..start + bytes.len() as u64);
         }

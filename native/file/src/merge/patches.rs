@@ -45,24 +45,33 @@ impl Patches {
         // For each patch that applies: its stored row, its batch among `loaded`, and its row there.
         let (mut found, mut row) = (Vec::new(), 0);
         for (number, patches) in self.loaded.iter().enumerate() {
-            for (at, &target) in targets_of(patches).iter().enumerate().take_while(|it| *it.1 <= last) {
+            for (at, &target) in
+                targets_of(patches).iter().enumerate().take_while(|it| *it.1 <= last)
+            {
                 row += addresses[row..].partition_point(|&address| address < target);
                 found.extend((addresses[row] == target).then_some((row, number, at)));
             }
         }
 
         let patch = |name: &str, column: &ArrayRef| -> Result<ArrayRef> {
-            let Some(index) = names.iter().position(|own| own == name) else { return Ok(column.clone()) };
+            let Some(index) = names.iter().position(|own| own == name) else {
+                return Ok(column.clone());
+            };
             let mut picks: Vec<_> = (0..stored.len()).map(|row| (0, row)).collect();
             for &(row, number, at) in &found {
                 if get_bit(self.loaded[number].column(1).as_binary::<i32>().value(at), index) {
                     picks[row] = (number + 1, at);
                 }
             }
-            let values = self.loaded.iter().map(|patches| patches.column(OWN_COLUMNS + index).as_ref());
-            Ok(interleave(&[column.as_ref()].into_iter().chain(values).collect::<Vec<_>>(), &picks)?)
+            let values =
+                self.loaded.iter().map(|patches| patches.column(OWN_COLUMNS + index).as_ref());
+            Ok(interleave(
+                &[column.as_ref()].into_iter().chain(values).collect::<Vec<_>>(),
+                &picks,
+            )?)
         };
-        let columns = stored.column_names().into_iter().zip(stored.columns()).take(stored.num_columns() - 1);
+        let columns =
+            stored.column_names().into_iter().zip(stored.columns()).take(stored.num_columns() - 1);
         let columns = columns.map(|(name, column)| Ok((name.to_owned(), patch(name, column)?)));
         let patched = struct_of(columns.collect::<Result<_>>()?, None, stored.len())?;
 
@@ -76,7 +85,8 @@ impl Patches {
 
     fn load_next(&mut self) -> Result<()> {
         if let Some(patches) = self.windows.take(self.next_window)? {
-            let (mut order, targets) = (Vec::from_iter(0..patches.len() as u32), targets_of(&patches));
+            let (mut order, targets) =
+                (Vec::from_iter(0..patches.len() as u32), targets_of(&patches));
             order.sort_unstable_by_key(|&row| targets[row as usize]);
             self.loaded.push(take(&patches, &UInt32Array::from(order), None)?.as_struct().clone());
         }

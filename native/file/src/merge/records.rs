@@ -69,7 +69,8 @@ pub fn records_of(batch: &Batch, rules: &Rules, source: Option<SourceFacts>) -> 
     };
     let is_patch = rules.on_match == OnMatch::Patch;
     let values = if source.is_some() || !is_patch { named(&rules.columns)? } else { Vec::new() };
-    let is_delete = |row| source.as_ref().is_some_and(|it| it.deletes.contains(addresses.value(row) as u32));
+    let is_delete =
+        |row| source.as_ref().is_some_and(|it| it.deletes.contains(addresses.value(row) as u32));
     let key_lists = by_name.get(rules.key_lists.as_str()).copied();
     let own: [ArrayRef; OWN_COLUMNS] = [
         Arc::new(sortable(&named(&rules.key)?, rows)?),
@@ -94,7 +95,8 @@ pub fn numbered(columns: impl Iterator<Item = ArrayRef>, rows: usize) -> Result<
 
 /// An array of `rows` bit sets of equal size, which lie one after another in `bits`.
 pub fn bit_sets(bits: Vec<u8>, rows: usize) -> BinaryArray {
-    let offsets = OffsetBuffer::from_repeated_length(bits.len().checked_div(rows).unwrap_or(0), rows);
+    let offsets =
+        OffsetBuffer::from_repeated_length(bits.len().checked_div(rows).unwrap_or(0), rows);
     BinaryArray::new(offsets, bits.into(), None)
 }
 
@@ -122,9 +124,14 @@ fn valued(columns: &[ArrayRef], rows: usize) -> BinaryArray {
 }
 
 /// A key list is a JSON array of the names that a row had. A row without one had all of `names`.
-fn given(key_lists: Option<&ArrayRef>, names: &[Option<String>], rows: usize) -> Result<BinaryArray> {
+fn given(
+    key_lists: Option<&ArrayRef>,
+    names: &[Option<String>],
+    rows: usize,
+) -> Result<BinaryArray> {
     let width = names.len().div_ceil(8);
-    let named = names.iter().enumerate().filter_map(|(index, name)| Some((name.as_deref()?, index)));
+    let named =
+        names.iter().enumerate().filter_map(|(index, name)| Some((name.as_deref()?, index)));
     let indices: HashMap<_, _> = named.collect();
     let parse = |list: Option<&str>| -> Result<Vec<u8>> {
         let mut bits = vec![0; width];

@@ -41,8 +41,10 @@ pub fn resolve(
         })
         .collect();
     let stored_keys = stored.iter().flat_map(|stored| stored.keys.iter().flatten());
-    let stored_keys: Vec<_> = stored_keys.map(|key| numbers.get(key).copied().unwrap_or(NONE)).collect();
-    let [source_rows, stored_rows] = [source_keys, stored_keys].map(|keys| Chains::new(&keys, numbers.len()));
+    let stored_keys: Vec<_> =
+        stored_keys.map(|key| numbers.get(key).copied().unwrap_or(NONE)).collect();
+    let [source_rows, stored_rows] =
+        [source_keys, stored_keys].map(|keys| Chains::new(&keys, numbers.len()));
 
     let columns = source.values.len();
     let mut resolver = Resolver {
@@ -66,8 +68,10 @@ pub fn resolve(
 
     let Resolver { inserts, patches, targets, .. } = resolver;
     let names = rules.columns.iter().cloned();
-    let own: [ArrayRef; 2] =
-        [Arc::new(UInt64Array::from(targets)), Arc::new(bit_sets(patches.bits(columns), patches.rows))];
+    let own: [ArrayRef; 2] = [
+        Arc::new(UInt64Array::from(targets)),
+        Arc::new(bit_sets(patches.bits(columns), patches.rows)),
+    ];
     Ok(Patched {
         inserts: struct_of(names.zip(inserts.take(source.values)?).collect(), None, inserts.rows)?,
         patches: numbered(own.into_iter().chain(patches.take(source.values)?), patches.rows)?,
@@ -202,7 +206,9 @@ impl Resolver<'_> {
             _ => {
                 let dropped = rows.iter().filter(|&&row| held != Held::Source(row));
                 dropped.for_each(|&row| self.outcome.dropped.insert(source.addresses[row]));
-                if let (Held::Source(row), Some(&old), true) = (held, matches.first(), self.rules.tracks_origins) {
+                if let (Held::Source(row), Some(&old), true) =
+                    (held, matches.first(), self.rules.tracks_origins)
+                {
                     self.outcome.origins.push([source.addresses[row], stored.addresses[old]]);
                 }
             }
@@ -231,7 +237,8 @@ impl Resolver<'_> {
             Held::Stored => matches.iter().any(|&old| get_bit(stored.valued.value(old), column)),
             Held::Source(earlier) => get_bit(source.valued.value(earlier), column),
         };
-        let is_erased = |&column: &usize| !get_bit(source.given.value(row), column) && has_value(column);
+        let is_erased =
+            |&column: &usize| !get_bit(source.given.value(row), column) && has_value(column);
         if let Some(column) = (0..self.rules.columns.len()).find(is_erased) {
             self.refuse(row, column);
         }
@@ -240,6 +247,7 @@ impl Resolver<'_> {
     /// Keeps the refusal that comes first in the source, so that partitioning does not change it.
     fn refuse(&mut self, row: usize, column: usize) {
         let refusal = Refusal { address: self.source.addresses[row], column };
-        self.outcome.refusal = Some(self.outcome.refusal.map_or(refusal, |first| first.min(refusal)));
+        self.outcome.refusal =
+            Some(self.outcome.refusal.map_or(refusal, |first| first.min(refusal)));
     }
 }

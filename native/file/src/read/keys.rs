@@ -74,7 +74,9 @@ impl KeySet {
             let all = 0..fragment.rows;
             let mut batches = fragment.read(vec![all], |_, _, batch| Ok(batch));
             while let Some(batch) = batches.try_next().await? {
-                if collected.keys.memory_size() + batch.len() * BYTES_PER_KEY > limit.min(u32::MAX as usize) {
+                if collected.keys.memory_size() + batch.len() * BYTES_PER_KEY
+                    > limit.min(u32::MAX as usize)
+                {
                     return Ok(None);
                 }
                 let columns = comparable(batch.columns())?;

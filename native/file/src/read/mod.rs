@@ -134,7 +134,9 @@ pub async fn find(
     let parts = open.read(wanted, move |open, rows, batch| {
         let (found, numbers): (Vec<_>, Vec<_>) = match (&keys, &open.query.filter) {
             (Some(keys), _) => keys.matches(&batch)?.into_iter().unzip(),
-            (None, Some(filter)) => (filter.matches(&batch)?.set_indices_u32().collect(), Vec::new()),
+            (None, Some(filter)) => {
+                (filter.matches(&batch)?.set_indices_u32().collect(), Vec::new())
+            }
             (None, None) => Default::default(),
         };
         Ok((found.into_iter().map(|row| rows.start as u32 + row).collect(), numbers))

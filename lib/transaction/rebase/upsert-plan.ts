@@ -1,0 +1,212 @@
+// Works out what an upsert does to the stored rows that have its keys, and writes the files that this takes.
+import type { Batch, MergeOutcome, RowSet } from '../../binding/addon.js';
+import { LanceError, show, showPath } from '../../errors.js';
+import { rowRange } from '../../fragments/deletions.js';
+import { type RowSearch, storedBytes } from '../../fragments/find.js';
+import type { FileLimits, FragmentWriter, WrittenFile } from '../../fragments/fragment-writer.js';
+import { RowMerge } from '../../fragments/merge.js';
+import { ONE_FILE, withOnlyRows } from '../../fragments/replace-columns.js';
+import { scanFragments } from '../../fragments/scan.js';
+import { CHOOSE_ON_MATCH } from '../../ingest/key.js';
+import type { MergeRules } from '../../ingest/merge-options.js';
+import type { StoredField } from '../../table/fields.js';
+import type { Fragment } from '../../table/generated/messages.js';
+import { amend, toNumber } from '../../table/messages.js';
+import { bytesOfFiles } from '../../table/snapshot.js';
+import { method, phrase } from '../../wording.js';
+import { NEW_ROW } from '../manifest-update.js';
+import { type UpsertSource, asNullable } from './upsert-source.js';
+
+/** The live rows of one fragment that have one of the upsert's keys. */
+export interface Match {
+  readonly fragment: Fragment;
+  readonly rows: RowSet;
+}
+
+export interface UpsertInputs {
+  readonly rules: MergeRules;
+  readonly source: UpsertSource;
+  readonly matches: readonly Match[];
+  /** The dataset's schema after the commit, and the key and `orderBy` among it. */
+  readonly fields: readonly StoredField[];
+  readonly key: readonly StoredField[];
+  readonly orderBy: StoredField | undefined;
+  /** Whether a patch may give this column a new file in a stored fragment. */
+  readonly mayRewrite: (column: StoredField) => boolean;
+  readonly tracksOrigins: boolean;
+  readonly memoryLimit: number;
+  readonly access: Omit<RowSearch, 'fragments' | 'fields'>;
+  readonly newWriter: (limits?: FileLimits) => FragmentWriter;
+}
+
+/** What an upsert does. It holds for any version in which the same rows match. */
+export interface UpsertPlan {
+  /** By the index of a match, the rows that leave its fragment. */
+  readonly deleted: ReadonlyMap<number, RowSet>;
+  /** By the index of a match, a new file for the columns in which some of its rows are patched. */
+  readonly rewritten: ReadonlyMap<number, { file: WrittenFile; columns: readonly StoredField[]; rows: RowSet }>;
+  /** The new fragments. `source` is the index of a source file that is committed as it is. */
+  readonly added: readonly { file: WrittenFile; source?: number; deleted?: RowSet; origins?: Uint32Array }[];
+  readonly counts: Pick<MergeOutcome, 'rowsInserted' | 'rowsUpdated' | 'rowsSkipped'>;
+}
+
+/** A source row cannot be merged with what is stored. `row` counts among the rows that the write accepted. */
+export class RowNotMerged extends LanceError {}
+
+/** What a new file is taken to cost besides its data, so that a few small rows rather move. */
+const FILE_BYTES = 4 << 10;
+
+/** The rules for rows whose `onMatch` is settled. `columns` are those that a patch sets, or that must not be erased. */
+export interface Settled {
+  readonly onMatch: 'replace' | 'patch' | 'keep';
+  readonly columns: readonly StoredField[];
+}
+
+/** Settles an upsert without `onMatch`, which is a plain replace if its rows speak of every column. */
+export async function settle({ onMatch }: MergeRules, source: UpsertSource, fields: readonly StoredField[]): Promise<Settled> {
+  if (onMatch === 'replace' || onMatch === 'keep') return { onMatch, columns: [] };
+  const { given, lacked } = await source.coverage();
+  if (onMatch === 'checked' || (onMatch === 'declared' && lacked.size === 0))
+    return { onMatch: 'replace', columns: fields.filter((field) => lacked.has(field)) };
+  return { onMatch: 'patch', columns: fields.filter((field) => given.has(field)) };
+}
+
+export async function planUpsert(inputs: UpsertInputs, { onMatch, columns: spoken }: Settled): Promise<UpsertPlan> {
+  const { rules, source, matches, fields, key, orderBy, tracksOrigins, memoryLimit } = inputs;
+  const isPatch = onMatch === 'patch';
+  const columns = isPatch ? fields.filter((field) => spoken.includes(field) || !field.nullable) : spoken;
+  const identifying = [...key, ...(orderBy ? [orderBy] : [])];
+  const read = [...new Set([...identifying, ...columns])];
+  const stored = {
+    ...inputs.access,
+    fragments: matches.map(({ fragment, rows }) => withOnlyRows(fragment, rows)),
+    fields: (isPatch ? identifying : read).map(asNullable),
+  };
+  const merge = new RowMerge(await source.search(read, columns.length > 0), {
+    onMatch,
+    key: key.map(({ name }) => name),
+    orderBy: orderBy?.name,
+    columns: columns.map(({ name }) => name),
+    required: columns.map(({ nullable }) => !nullable),
+    tracksOrigins,
+    memoryLimit,
+  });
+  try {
+    const writer = inputs.newWriter();
+    let inserted = 0;
+    // A row that lacks a required value is reported below, where its place in the source is known.
+    const insert = async (batch: Batch): Promise<void> => {
+      inserted += batch.rows;
+      await writer.write(batch, fields, true);
+    };
+    const outcome = await merge.resolve(stored, await source.factsFor(columns, rules.deleteWhen), insert);
+    if (outcome.refusal) throw await refusalOf(inputs, outcome.refusal, columns, isPatch);
+    const { rowsInserted, rowsUpdated, rowsSkipped } = outcome;
+    const counts = { rowsInserted, rowsUpdated, rowsSkipped };
+    if (!isPatch) return { deleted: new Map(outcome.deleted), rewritten: new Map(), added: await survivors(inputs, outcome, writer), counts };
+    const patched = spoken.filter((field) => !key.includes(field));
+    return { ...(await applyPatches(inputs, { merge, stored, outcome, writer, inserted }, patched)), counts };
+  } finally {
+    merge.close();
+  }
+}
+
+/** The source rows that are stored whole. They are copied only if their files hold what the dataset may not. */
+async function survivors(inputs: UpsertInputs, outcome: MergeOutcome, writer: FragmentWriter): Promise<UpsertPlan['added']> {
+  const { source, fields, tracksOrigins } = inputs;
+  const dropped = new Map(outcome.dropped);
+  const origins = source.files.map(({ file }) => newRows(tracksOrigins ? file.rows : 0));
+  for (let at = 0, all = outcome.origins; at < all.length; at += 4) origins[all[at + 1]!]!.set(all.subarray(at + 2, at + 4), all[at]! * 2);
+  if (!mustCopy(inputs)) {
+    const all = source.files.map(({ file }, index) => ({ file, source: index, deleted: dropped.get(index), origins: tracksOrigins ? origins[index] : undefined }));
+    return all.filter(({ file, deleted }) => deleted?.size !== file.rows);
+  }
+
+  const search = await source.search(fields, false);
+  const kept = source.files.map(({ file }, index) => rowRange(0, file.rows).minus(dropped.get(index) ?? rowRange(0, 0)));
+  const fragments = search.fragments.flatMap((fragment, index) => (kept[index]!.size > 0 ? [withOnlyRows(fragment, kept[index]!)] : []));
+  await writeAll(writer, scanFragments({ ...search, fragments, outputs: fields.length, asStored: true }), fields);
+  const pairs = newRows(tracksOrigins ? kept.reduce((rows, { size }) => rows + size, 0) : 0);
+  let end = 0;
+  for (const [index, rows] of tracksOrigins ? kept.entries() : [])
+    for (const row of rows.toArray()) pairs.set(origins[index]!.subarray(row * 2, row * 2 + 2), end++ * 2);
+  return withOrigins(await writer.finish(), tracksOrigins ? pairs : undefined);
+}
+
+/** Whether the source's files have columns or nulls that the dataset may not have. */
+export function mustCopy({ rules, source, fields, key }: Pick<UpsertInputs, 'rules' | 'source' | 'fields' | 'key'>): boolean {
+  const required = new Set(fields.filter((field) => !field.nullable && !key.includes(field)).map(({ name }) => name));
+  const mayLackRequired = source.files.some(({ file }) => file.fields.some(({ name, nullable }) => nullable && required.has(name)));
+  return rules.deleteWhen !== undefined || mayLackRequired;
+}
+
+/**
+ * In each fragment, either moves the patched rows whole or rewrites the patched columns of all its rows, whichever
+ * writes less.
+ */
+async function applyPatches(
+  { matches, fields, mayRewrite, tracksOrigins, newWriter }: UpsertInputs,
+  { merge, stored, outcome, writer, inserted }: { merge: RowMerge; stored: RowSearch; outcome: MergeOutcome; writer: FragmentWriter; inserted: number },
+  columns: readonly StoredField[],
+): Promise<Omit<UpsertPlan, 'counts'>> {
+  const deleted = new Map(outcome.deleted);
+  const rewritten = new Map<number, { file: WrittenFile; columns: readonly StoredField[]; rows: RowSet }>();
+  const patched = columns.length > 0 ? outcome.patched : [];
+  const fragments = patched.map(([index]) => matches[index]!.fragment);
+  const columnBytes = columns.every(mayRewrite) ? await storedBytes({ ...stored, fragments, fields: columns }) : [];
+  const moved: [number, RowSet][] = [];
+  for (const [number, [index, rows]] of patched.entries()) {
+    const { fragment } = matches[index]!;
+    const rowBytes = bytesOfFiles(fragment) / toNumber(fragment.physicalRows);
+    if ((columnBytes[number] ?? Infinity) + FILE_BYTES < rows.size * rowBytes) {
+      const own = newWriter(ONE_FILE);
+      await writeAll(own, merge.patched({ ...stored, fields: columns }, index, amend<Fragment.$Properties>(fragment, { deletionFile: null })), columns);
+      rewritten.set(index, { file: (await own.finish())[0]!, columns, rows });
+    } else {
+      await writeAll(writer, merge.patched({ ...stored, fields }, index, withOnlyRows(fragment, rows)), fields);
+      deleted.set(index, rows.union(deleted.get(index) ?? rows));
+      moved.push([index, rows]);
+    }
+  }
+  const pairs = newRows(tracksOrigins ? moved.reduce((count, [, { size }]) => count + size, inserted) : 0);
+  let end = inserted;
+  for (const [index, rows] of tracksOrigins ? moved : []) for (const row of rows.toArray()) pairs.set([row, index], end++ * 2);
+  return { deleted, rewritten, added: withOrigins(await writer.finish(), tracksOrigins ? pairs : undefined) };
+}
+
+async function writeAll(writer: FragmentWriter, batches: AsyncIterable<Batch>, fields: readonly StoredField[]): Promise<void> {
+  for await (const batch of batches) {
+    const [fault] = await writer.write(batch, fields, false);
+    if (!fault) continue;
+    const problem = `${showPath(fault.path)} would be null, which its type or the dataset's file version cannot store.`;
+    throw new LanceError('SCHEMA_MISMATCH', `${problem} Nothing was committed.`, { path: fault.path });
+  }
+}
+
+function newRows(count: number): Uint32Array {
+  return new Uint32Array(count * 2).fill(NEW_ROW);
+}
+
+function withOrigins(files: readonly WrittenFile[], pairs: Uint32Array | undefined): UpsertPlan['added'] {
+  let end = 0;
+  return files.map((file) => ({ file, origins: pairs?.subarray(end, (end += file.rows * 2)) }));
+}
+
+async function refusalOf(
+  { source, key }: UpsertInputs,
+  [index, offset, column]: readonly [number, number, number],
+  columns: readonly StoredField[],
+  isPatch: boolean,
+): Promise<LanceError> {
+  const row = source.files.slice(0, index).reduce((rows, { file }) => rows + file.rows, offset);
+  const values = Object.entries(await source.rowAt(index, offset, key));
+  const subject = `The row with ${values.map(([name, value]) => `${showPath([name])} ${show(value)}`).join(' and ')}`;
+  const path = [columns[column]!.name];
+  if (!isPatch) {
+    const problem = `${subject} lacks ${showPath(path)}, in which the row that it replaces has a value. Nothing was committed.`;
+    return new RowNotMerged('SCHEMA_MISMATCH', problem, { remedy: CHOOSE_ON_MATCH, row, path });
+  }
+  const problem = `${subject} would have no value for ${showPath(path)}, which is required. Nothing was committed.`;
+  const remedy = ['supply a value', phrase`make the column nullable with ${method('alterColumn')}`];
+  return new RowNotMerged('INVALID_VALUE', problem, { remedy, row, path });
+}
