@@ -78,3 +78,6 @@ export type { WriteResult } from './operations/result.js';
 export type { StageWriteOptions } from './operations/staging/stage.js';
 export type { Staged } from './transaction/staged.js';
 export type { WritePartsOptions } from './operations/staging/write-parts.js';
+export type { FillFunction, FillOptions, FillResult } from './operations/fill/options.js';
+export type { MergeOptions } from './ingest/merge-options.js';
+export type { ColumnChange, FieldPath } from './transaction/operation.js';

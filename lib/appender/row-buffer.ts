@@ -263,6 +263,7 @@ export class RowBuffer {
     const keyLists = merge?.keyLists && { ...merge.keyLists, isForAll: true };
     return batcherFor({ columns, newColumns: this.#newColumns, fileVersion, hints }, MAX_BATCH_BYTES, {
       json: 'jsonb',
+      keyLists,
     });
   }
 }

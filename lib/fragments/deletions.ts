@@ -17,6 +17,10 @@ export function rowRange(start: number, end: number): RowSet {
   return addon().RowSet.range(start, end);
 }
 
+export function rowSetOf(offsets: Uint32Array): RowSet {
+  return addon().RowSet.of(offsets);
+}
+
 /** The content of the deletion file `file`, which holds `rows`. */
 export function encodeDeletions(rows: RowSet, file: DeletionFile.$Properties): Uint8Array {
   const bitmap = rows.encode();

@@ -4,17 +4,26 @@ import { onAbort } from '../async/abort.js';
 import { inParallel } from '../async/semaphore.js';
 import type { FragmentFiles, KeySet, Query, RowSet } from '../binding/addon.js';
 import { addon, fromNative } from '../binding/load.js';
+import type { Predicate } from '../schema/predicate.js';
 import { explainReadError } from '../table/read-errors.js';
 import { allFieldsOf, encodeFields } from '../table/fields.js';
 import type { Fragment } from '../table/generated/messages.js';
 import { amend } from '../table/messages.js';
-import { dataFilesKeyOf } from '../table/snapshot.js';
+import { type Snapshot, dataFilesKeyOf } from '../table/snapshot.js';
 import { FileReads } from './file-reads.js';
-import { type ScanPlan, queryOf } from './scan.js';
+import { compileFilter } from './filter.js';
+import { type ScanPlan, checkReadable, queryOf } from './scan.js';
 
 export type RowSearch = Omit<ScanPlan, 'outputs' | 'limit'>;
 
 const PARALLEL_FRAGMENTS = 8;
+
+/** The filter of a predicate on a version, and the columns that it reads. */
+export function searchFor(snapshot: Snapshot, where: Predicate): Pick<RowSearch, 'fields' | 'filter'> {
+  const filter = compileFilter(where, snapshot.schema.fields);
+  checkReadable(snapshot.schema.fields.filter(({ name }) => filter.columns.has(name)));
+  return { fields: snapshot.fields.filter(({ name }) => filter.columns.has(name)), filter };
+}
 
 /**
  * For each fragment, the rows that have one of `keys`, or without keys that pass the filter. It includes

@@ -189,7 +189,7 @@ export function fragmentOf(
  * The fields that have a column in a file, in order: all of them in file version 2.0, and only the leaves
  * later.
  */
-function columnFields(fields: readonly StoredField[], version: FileVersion): StoredField[] {
+export function columnFields(fields: readonly StoredField[], version: FileVersion): StoredField[] {
   return fields.flatMap((field) => {
     if (isLeaf(field)) return [field];
     return [...(version === '2.0' ? [field] : []), ...columnFields(field.children, version)];

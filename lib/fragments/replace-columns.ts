@@ -1,9 +1,12 @@
 // Gives a fragment a new data file for some columns, while its rows and its other columns stay where they are.
-import type { RowSet } from '../binding/addon.js';
+import type { Batch, RowSet } from '../binding/addon.js';
+import { LanceError, showPath } from '../errors.js';
 import { type StoredField, allFieldsOf, fieldIdsOf } from '../table/fields.js';
 import type { DataFile, Fragment } from '../table/generated/messages.js';
 import { amend, toNumber } from '../table/messages.js';
+import { dataFilesKeyOf } from '../table/snapshot.js';
 import { rowRange } from './deletions.js';
+import type { FragmentWriter } from './fragment-writer.js';
 
 /** Lance's tombstone, which a manifest lists in place of the field id of a column that nothing reads any more. */
 export const TOMBSTONE = -2;
@@ -34,4 +37,26 @@ export function withOnlyRows(fragment: Fragment.$Properties, rows: RowSet): Frag
   const others = rowRange(0, toNumber(fragment.physicalRows)).minus(rows);
   const deletionFile = { isBitmap: true, inline: others.encode(), numDeletedRows: others.size };
   return amend(fragment, { deletionFile: others.size > 0 ? deletionFile : null });
+}
+
+/** `fragment` as a scan must see it to give every physical row. */
+export function withAllRows(fragment: Fragment.$Properties): Fragment.$Properties {
+  return amend(fragment, { deletionFile: null });
+}
+
+/** A key that stays the same for as long as a fragment has the same files for `columns`. */
+export function columnFilesKeyOf({ files }: Fragment.$Properties, columns: readonly StoredField[]): string {
+  const ids = fieldIdsOf(columns);
+  const narrowed = (files ?? []).map(({ baseId, path, fields }) => ({ baseId, path, fields: fields?.map((id) => (ids.has(id) ? id : TOMBSTONE)) }));
+  return dataFilesKeyOf({ files: narrowed.filter(({ fields }) => fields?.some((id) => id !== TOMBSTONE)) });
+}
+
+/** Writes rows that were read from the dataset, and so should fit. `SCHEMA_MISMATCH` if one does not. */
+export async function writeAll(writer: FragmentWriter, batches: AsyncIterable<Batch>, fields: readonly StoredField[]): Promise<void> {
+  for await (const batch of batches) {
+    const [fault] = await writer.write(batch, fields, false);
+    if (!fault) continue;
+    const problem = `${showPath(fault.path)} would be null, which its type or the dataset's file version cannot store.`;
+    throw new LanceError('SCHEMA_MISMATCH', `${problem} Nothing was committed.`, { path: fault.path });
+  }
 }

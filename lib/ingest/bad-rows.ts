@@ -75,7 +75,8 @@ function rejectionOf({ problem }: Fault, value: unknown, type: DataType): ValueR
   return doesNotFit(value, type, 'converting it would change it');
 }
 
-function valueAt(row: unknown, columns: readonly Field[], path: Path): { value: unknown; type: DataType } {
+/** The value at `path` in a row, and its type among `columns`. */
+export function valueAt(row: unknown, columns: readonly Field[], path: Path): { value: unknown; type: DataType } {
   let value = row;
   let type: DataType = { kind: 'struct', fields: columns };
   for (const step of path) {
@@ -96,7 +97,7 @@ function valueAt(row: unknown, columns: readonly Field[], path: Path): { value: 
  * Decodes a bad row. If its JSON, map or timestamp is what cannot be decoded, those are given in their stored
  * form.
  */
-function decodeRow(array: ExportedArray, fields: readonly Field[]): unknown {
+export function decodeRow(array: ExportedArray, fields: readonly Field[]): unknown {
   try {
     return decodeRows(array, fields, {})[0];
   } catch {

@@ -1,5 +1,5 @@
 import { ItemClock, isYieldDue, yieldToEventLoop } from '../async/yielding.js';
-import type { Batch } from '../binding/addon.js';
+import type { Batch, ImportJob } from '../binding/addon.js';
 import { native } from '../binding/load.js';
 import { type Buffers, copyRows, rowsWithin } from '../columns/arrow-buffers.js';
 import { KEY_LISTS, type KeyListRules, keyListOf } from '../columns/key-lists.js';
@@ -67,6 +67,12 @@ export class BatchWriter {
   /** Whether {@link drain} must be awaited before more rows are added. */
   get needsDrain(): boolean {
     return this.#batcher?.isFull === true || isYieldDue();
+  }
+
+  /** What the batches of an import may have besides plain columns. */
+  get fileLayout(): ImportJob['layout'] {
+    const keyLists = this.keyLists && { column: KEY_LISTS.name, implied: this.keyLists.implied };
+    return { allowsRuns: this.#files instanceof FragmentWriter, ...(keyLists && { keyLists }) };
   }
 
   /** Writes out the batch if it is full, and yields to the event loop if that is due. */
@@ -159,7 +165,7 @@ export class BatchWriter {
     const { writeSchema, keyLists } = this;
     const keyList = keyLists && keyListOf(fields.map(({ name }) => name), writeSchema.columns, keyLists);
     const listed = keyList ? native(() => batch.withText(KEY_LISTS.name, keyList)) : undefined;
-    if (listed) this.#noteKeyLists();
+    if (listed || (keyLists && batch.hasColumn(KEY_LISTS.name))) this.#noteKeyLists();
     await this.#send({ batch: listed ?? batch, source: fields, firstRow, part }).finally(() => listed?.close());
     await this.drain();
   }

@@ -1,9 +1,9 @@
 import { Dictionaries, buffersOf, withActualNulls } from '../columns/arrow-buffers.js';
 import { isStruct } from '../columns/values/kinds.js';
 import { LanceError, amended } from '../errors.js';
-import { isSameKind } from '../schema/evolve.js';
+import { isSameType } from '../schema/evolve.js';
 import { type ArrowSchema, schemaFromArrow } from '../schema/from-arrow.js';
-import { type DataType, type Schema, childrenOf } from '../schema/types.js';
+import type { Schema } from '../schema/types.js';
 import { type ArrowBatch, type ArrowReader, type ArrowTable, dataOf, isArrow } from '../sources/arrow.js';
 import type { ColumnsSource } from '../sources/columns.js';
 import type { FileBatchReader } from '../sources/files/reading.js';
@@ -166,7 +166,7 @@ export class SourceReader {
     await writer.flush();
     const held = [...writeSchema.fixedTypes].map(([name, type]) => ({ name, type }));
     const ignoresNew = writeSchema.newColumns === 'ignore' && writeSchema.columns.length > 0;
-    for await (const part of files.read({ held, ignoresNew, mayRestart, signal })) {
+    for await (const part of files.read({ held, ignoresNew, mayRestart, layout: writer.fileLayout, signal })) {
       if (part.fields.length > 0 || part.batch.rows > 0)
         await writer.declareSchema({ fields: part.fields }).catch(withFileName(part.file));
       if (progress.isOneSource) progress.fraction = part.fraction;
@@ -223,10 +223,4 @@ function withFileName(file: string): (error: unknown) => never {
 function schemaOf(arrow: ArrowSchema): Schema {
   if (!schemas.has(arrow)) schemas.set(arrow, schemaFromArrow(arrow));
   return schemas.get(arrow)!;
-}
-
-function isSameType(a: DataType, b: DataType): boolean {
-  return (
-    isSameKind(a, b) && childrenOf(a).every(({ type }, index) => isSameType(type, childrenOf(b)[index]!.type))
-  );
 }

@@ -9,3 +9,6 @@ export { writeRules, writeSettings } from './write/options.js';
 export { PendingWrite } from './write/pending-write.js';
 export { writeContinuously } from './write/write-continuously.js';
 export { writeInOneCommit } from './write/one-commit.js';
+export type { FillFunction } from './fill/options.js';
+export { type FillTask, computePart } from './fill/parts.js';
+export type { WorkerAccess } from './workers.js';

@@ -12,6 +12,8 @@ export interface Task {
   readonly setup: string | undefined;
   /** The `WriteTask` of `writeParts`. It is absent for `mapParts`, whose job gives a JSON value. */
   readonly write?: unknown;
+  /** The `FillTask` of `fillColumns`, whose job is given batches of rows. */
+  readonly fill?: unknown;
 }
 
 /** One part of a run, as its worker is given it. */
@@ -28,6 +30,8 @@ export interface Assignment {
  */
 export type PartEvent =
   | { readonly kind: 'progress'; readonly rows: number; readonly bytes: number }
+  /** The JSON that describes a file of a fill's values. */
+  | { readonly kind: 'values'; readonly values: string }
   | { readonly kind: 'badRow'; readonly number: number; readonly error: string; readonly row: string };
 
 /** The JSON of a part's result, or what it threw. */

@@ -33,6 +33,8 @@ export interface Dataset<Row = Record<string, unknown>> {
   readonly bases: Base[];
   /** The value that each checkpoint had at this version. */
   readonly checkpoints: Record<string, string>;
+  /** The table's metadata at this version, as `setMetadata` or another client has set it. */
+  readonly metadata: Record<string, string>;
   /**
    * Counts the rows, or those that meet `where`. Without a predicate it reads no data file. Fails with
    * `INVALID_ARGUMENT` if the predicate does not fit the schema.
@@ -175,6 +177,7 @@ class OpenDataset<Row> implements Dataset<Row> {
   readonly schema: Schema;
   readonly bases: Base[];
   readonly checkpoints: Record<string, string>;
+  readonly metadata: Record<string, string>;
   readonly #open: OpenTable;
   readonly #snapshot: Snapshot;
   /** Whether the caller chose this version by number, tag or time, instead of taking the latest. */
@@ -188,6 +191,7 @@ class OpenDataset<Row> implements Dataset<Row> {
     this.schema = plainCopy(snapshot.schema);
     this.bases = basesOf(snapshot);
     this.checkpoints = snapshot.checkpoints;
+    this.metadata = snapshot.metadata;
   }
 
   async countRows(where?: Predicate): Promise<number> {

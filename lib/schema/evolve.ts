@@ -1,7 +1,7 @@
 // Schema evolution: merges the columns that a write brings with those that the dataset has.
 import { LanceError, type Path, showPath } from '../errors.js';
 import { suggest } from '../options.js';
-import { type Phrase, option, phrase } from '../wording.js';
+import { type Phrase, method, option, phrase } from '../wording.js';
 import { MAX_FIELDS, countFields, tooManyFields } from './limits.js';
 import {
   type DataType,
@@ -94,7 +94,7 @@ function evolveFields(
     if (match) return { ...field, type: evolveType(field.type, match.type, [...path, field.name], policy) };
     if (field.type.nullable || policy.nullable(true, false))
       return { ...field, type: withNullable(field.type, true) };
-    throw mismatch([...path, field.name], `is required, but ${policy.subject} lacks it.`, 'add it there');
+    throw mismatch([...path, field.name], `is required, but ${policy.subject} lacks it.`, 'add it there', phrase`make it nullable with ${method('alterColumn')}`);
   });
   if (policy.newColumns === 'ignore') return fields;
   return [...fields, ...extra.map((field) => ({ ...field, type: withNullable(field.type, true) }))];
@@ -107,7 +107,8 @@ function evolveType(existing: DataType, incoming: DataType, path: Path, policy: 
   if (!policy.fits(incoming, existing)) {
     const types = `is ${describeType(existing)} in the dataset, but ${describeType(incoming)} in ${policy.subject}`;
     const overwrite = option('mode', { value: 'overwrite', text: "mode 'overwrite'" });
-    throw mismatch(path, `${types}.`, 'convert it', phrase`replace the dataset with ${overwrite}`);
+    const change = isAlterable(existing, incoming) ? phrase`change the column's type with ${method('alterColumn')}` : phrase`replace the dataset with ${overwrite}`;
+    throw mismatch(path, `${types}.`, 'convert it', change);
   }
   const children = evolveFields(childrenOf(existing), childrenOf(incoming), path, policy);
   return withNullable(withChildren(existing, children), nullable);
@@ -122,7 +123,15 @@ export function isSameKind(a: DataType, b: DataType): boolean {
   return a.kind === b.kind && parametersOf(a) === parametersOf(b);
 }
 
-function isCastable(incoming: DataType, existing: DataType): boolean {
+/** Whether two types are the same at every depth, apart from their nullability and layout. */
+export function isSameType(a: DataType, b: DataType): boolean {
+  const [some, others] = [childrenOf(a), childrenOf(b)];
+  const isSame = ({ name, type }: Field, index: number): boolean => name === others[index]!.name && isSameType(type, others[index]!.type);
+  return isSameKind(a, b) && some.length === others.length && some.every(isSame);
+}
+
+/** Whether values of one type can be cast to another, if they fit. Children are checked separately. */
+export function isCastable(incoming: DataType, existing: DataType): boolean {
   const isNumber = (type: DataType): boolean =>
     isInteger(type) || (isFloat(type) && type.kind !== 'bfloat16');
   const isExact = (type: DataType): boolean => isInteger(type) || type.kind === 'decimal';
@@ -135,6 +144,12 @@ function isCastable(incoming: DataType, existing: DataType): boolean {
     incoming.kind === existing.kind ||
     [isNumber, isExact, isBytes, isList].some((is) => is(incoming) && is(existing))
   );
+}
+
+/** Whether a column's type can be changed in place, if its values fit. Children are checked separately. */
+export function isAlterable(from: DataType, to: DataType): boolean {
+  const areDigits = (text: DataType, number: DataType): boolean => text.kind === 'string' && isInteger(number);
+  return from.kind === 'null' || isCastable(from, to) || areDigits(from, to) || areDigits(to, from);
 }
 
 function mismatch(path: Path, problem: string, ...remedy: Phrase[]): LanceError {

@@ -26,6 +26,9 @@ export const CHECKPOINT_PREFIX = 'lancewright.checkpoint.';
 /** The prefix of the keys in the table's metadata that hold the last committed entry of each appender's log. */
 export const LOG_PREFIX = 'lancewright.log.';
 
+/** The prefix of all keys in the table's metadata that are lancewright's own. */
+export const RESERVED_PREFIX = 'lancewright.';
+
 /** The size of one version, as its manifest records it. */
 export interface DatasetStats {
   /** The rows that a scan gives, which leaves out the deleted ones. */
@@ -116,6 +119,11 @@ export class Snapshot implements ManifestFile {
       key.startsWith(CHECKPOINT_PREFIX),
     );
     return Object.fromEntries(entries.map(([key, value]) => [key.slice(CHECKPOINT_PREFIX.length), value]));
+  }
+
+  /** The table's metadata, without lancewright's own entries. */
+  get metadata(): Record<string, string> {
+    return Object.fromEntries(Object.entries(this.manifest.tableMetadata).filter(([key]) => !key.startsWith(RESERVED_PREFIX)));
   }
 
   get indexList(): IndexMetadata.$Properties[] {

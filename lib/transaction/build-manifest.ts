@@ -77,7 +77,7 @@ export async function buildManifest(
 
   const record = encodeCommitRecord(recordAfter(latest, update, version), writerId, version, commitId);
   const ownerEntries = update.ownerMarks && ownerMetadataOf(update.ownerMarks, latest, table);
-  const entries = { ...contents.tableMetadata, ...ownerEntries, ...metadata, [COMMIT_RECORD_KEY]: record };
+  const entries = { ...contents.tableMetadata, ...ownerEntries, ...update.metadata, ...metadata, [COMMIT_RECORD_KEY]: record };
   const ms = environment.now();
   const manifest = amend(contents, {
     ...flagsOf(contents, indices, update.recordedAs === 'append', hasFile),

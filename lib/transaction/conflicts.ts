@@ -42,6 +42,8 @@ const CONFLICTS: Readonly<Record<Operation['kind'], readonly OperationName[]>> =
   create: [],
   rewrite: [],
   alterSchema: [],
+  fill: REPLACING,
+  setMetadata: [],
   addBases: [],
   removeUnusedBases: [],
   restore: [],

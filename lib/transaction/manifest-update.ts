@@ -84,6 +84,8 @@ export interface ManifestUpdate {
     readonly fileVersion: FileVersion;
   };
   readonly bases?: readonly BasePath.$Properties[];
+  /** Entries of the table's metadata to set, or with `undefined` to remove. */
+  readonly metadata?: Readonly<Record<string, string | undefined>>;
   /** The owner marks of new files in bases, to be listed in the table's metadata. */
   readonly ownerMarks?: readonly string[];
   /** The commit record notes that this version names every fragment with a deletion file. */

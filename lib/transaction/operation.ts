@@ -3,18 +3,24 @@ import type { RowSet } from '../binding/addon.js';
 import type { WrittenFile } from '../fragments/fragment-writer.js';
 import type { MergeRules } from '../ingest/merge-options.js';
 import type { Predicate } from '../schema/predicate.js';
-import type { Field } from '../schema/types.js';
+import type { DataType, Field } from '../schema/types.js';
 import type { Base } from '../table/bases.js';
+import type { StoredField } from '../table/fields.js';
 import type { Fragment } from '../table/generated/messages.js';
 import type { PendingSchema } from '../table/pending-schema.js';
 import type { VersionRead } from '../table/read-set.js';
 import type { Snapshot } from '../table/snapshot.js';
+import type { TargetBases } from '../table/target-bases.js';
+import type { RowMoves } from './row-moves.js';
 
 export type Operation =
   | AddRows
   | { readonly kind: 'delete'; readonly rows: RowSelection }
   | Rewrite
   | { readonly kind: 'alterSchema'; readonly change: SchemaChange }
+  | Fill
+  /** Sets entries of the table's metadata, or with null removes them. */
+  | { readonly kind: 'setMetadata'; readonly entries: Readonly<Record<string, string | null>> }
   | { readonly kind: 'addBases'; readonly bases: readonly Base[] }
   /** Bases that were removed before `expiry`, in epoch milliseconds, leave the manifest altogether. */
   | { readonly kind: 'removeUnusedBases'; readonly expiry: number }
@@ -76,11 +82,47 @@ export interface RewriteGroup {
   readonly files: readonly WrittenFile[];
 }
 
-/** A change of top-level columns. */
+/** A column's name, or the names that lead to a nested field. In a single name, dots separate those. */
+export type FieldPath = string | readonly string[];
+
+/** A change of columns or of their nested fields. */
 export type SchemaChange =
-  | { readonly add: readonly Field[] }
-  | { readonly drop: readonly string[] }
-  | { readonly rename: string; readonly to: string };
+  | { readonly add: readonly Field[]; readonly ifMissing?: boolean }
+  | { readonly drop: readonly FieldPath[] }
+  | { readonly alter: FieldPath; readonly to: ColumnChange; readonly methodName: string };
+
+/** What `alterColumn` changes. Whatever is left out stays as it is. */
+export interface ColumnChange {
+  /** The type to cast the values to. A value that the cast would change fails the call. */
+  readonly type?: DataType;
+  /** Whether the column may hold nulls. With false, a null in it fails the call. */
+  readonly nullable?: boolean;
+  /** The new name. */
+  readonly name?: string;
+}
+
+/** Stores computed values in rows that exist. It skips a row that is gone, is no longer wanted, or has other inputs. */
+export interface Fill {
+  readonly kind: 'fill';
+  /** The version from which the inputs were read. */
+  readonly snapshot: Snapshot;
+  readonly outputs: readonly StoredField[];
+  readonly inputs: readonly StoredField[];
+  /** What a row must still meet to take its values. */
+  readonly where: Predicate | undefined;
+  readonly values: readonly FilledRows[];
+  readonly target: TargetBases;
+  /** Finds the rows again that compactions have moved since `snapshot`. */
+  readonly moves: RowMoves;
+}
+
+/** Values for some rows of a fragment. They are consecutive rows of `file`, from `firstRow` on. */
+export interface FilledRows {
+  readonly fragment: Fragment;
+  readonly rows: RowSet;
+  readonly file: WrittenFile;
+  readonly firstRow: number;
+}
 
 /** Stops some writes from ever committing, so that a cleanup may delete their files. It changes no row. */
 export interface Fence {

@@ -21,6 +21,8 @@ const ACTIONS: Readonly<Record<Kind, string>> = {
   delete: 'delete from',
   rewrite: 'compact',
   alterSchema: 'change the columns of',
+  fill: 'fill columns of',
+  setMetadata: 'change the metadata of',
   addBases: 'change the bases of',
   removeUnusedBases: 'change the bases of',
   restore: 'restore',

@@ -3,7 +3,7 @@ import { fileURLToPath } from 'node:url';
 import { jsonValue } from '../columns/index.js';
 import { LanceError, amended, invalidArgument } from '../errors.js';
 import type { IngestOptions } from '../ingest/index.js';
-import { type JobStart, type WriteTask, stage } from '../operations/index.js';
+import { type FillFunction, type FillTask, type JobStart, type WorkerAccess, type WriteTask, computePart, stage } from '../operations/index.js';
 import { checkOptions, isRecord } from '../options.js';
 import {
   type Assignment,
@@ -51,9 +51,15 @@ export async function runPart(
     const job = await importDefault(task.job);
     if (typeof job !== 'function')
       throw invalidArgument(
-        `${fileURLToPath(task.job)} is no job: its default export must be a function of (part, { storage, signal }).`,
+        `${fileURLToPath(task.job)} is no job: its default export must be a function of (${task.fill ? 'rows' : 'part'}, { storage, signal }).`,
       );
     signal.throwIfAborted();
+    if (task.fill) {
+      const { context, start } = await openForTask(task, storage);
+      const dataset = { context, snapshot: start.latest!, target: start.writeTargets };
+      const link = { run: job as FillFunction, storage, signal, sendEvent };
+      return { value: String(await computePart(task.fill as FillTask, dataset, { index, part }, link)) };
+    }
     const [write, reads] = [task.write as WriteTask | undefined, new ReadSet()];
     const run = async (): Promise<unknown> => (job as Job<unknown>)(jsonValue(part), { storage, signal });
     const result = await (write?.mode === 'overwrite' ? reads.track(run) : run());
@@ -102,17 +108,18 @@ function inPart(error: LanceError, part: number): LanceError {
 }
 
 async function openForTask(
-  { id, write }: Task,
+  { id, write, fill }: Task,
   storage: StorageOptions,
 ): Promise<NonNullable<typeof opened>> {
   if (opened?.id === id) return opened;
-  const { location, settings, dataDirs, mark, writeId } = write as WriteTask;
+  const { location, settings, version, dataDirs, mark, writeId } = (write ?? fill) as WorkerAccess;
   const context = contextOf(openTable(location, { ...storage, fsync: settings.fsync }), settings);
   const writeTargets = {
     dataDirs: dataDirs.map((base) => context.resolver.dataDirOf(base ?? undefined)),
     mark,
   };
-  return (opened = { id, context, start: { latest: await context.table.latest(), writeTargets, writeId } });
+  const latest = await (version === undefined ? context.table.latest() : context.table.numbered(version));
+  return (opened = { id, context, start: { latest, writeTargets, writeId } });
 }
 
 function storageOfSetup(url: string): Promise<StorageOptions> {

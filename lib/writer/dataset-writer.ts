@@ -3,6 +3,7 @@ import type { AppenderOptions } from '../appender/options.js';
 import { type WriterOptions, writerRules, writerSettings } from '../ingest/options.js';
 import type { CleanupOptions, CleanupReport } from '../operations/cleanup/cleanup.js';
 import type { CompactOptions, CompactResult } from '../operations/compact/compact.js';
+import type { FillOptions, FillResult } from '../operations/fill/options.js';
 import type { WriteResult } from '../operations/result.js';
 import type { StageWriteOptions } from '../operations/staging/stage.js';
 import type { WritePartsOptions } from '../operations/staging/write-parts.js';
@@ -18,6 +19,7 @@ import { storageOptionsOf } from '../storage/options.js';
 import type { Base } from '../table/bases.js';
 import { openTable } from '../table/open.js';
 import { contextOf } from '../transaction/context.js';
+import type { ColumnChange, FieldPath } from '../transaction/operation.js';
 import type { ChangeOptions, CommitOptions } from '../transaction/options.js';
 import type { Staged } from '../transaction/staged.js';
 import type { IncrementalWriter } from './incremental-writer.js';
@@ -96,7 +98,7 @@ export interface DatasetWriter<Row = object> extends AsyncDisposable {
    */
   delete(where: Predicate, options?: ChangeOptions): Promise<WriteResult>;
   /**
-   * Adds nullable columns, which are null in the existing rows. No data file is written.
+   * Adds nullable columns, which are null in the existing rows. A name such as `'address.zip'` adds a field to a struct.
    *
    * Fails with `ALREADY_EXISTS` if a name is taken, and `NOT_FOUND` if there is no dataset.
    *
@@ -105,17 +107,44 @@ export interface DatasetWriter<Row = object> extends AsyncDisposable {
    */
   addColumns(types: Readonly<Record<string, DataType>>, options?: ChangeOptions): Promise<WriteResult>;
   /**
-   * Drops top-level columns, and the indices on them. Their values stay in the data files until those are
-   * rewritten.
+   * Adds the columns that the dataset lacks, and computes the rows in which they are all null. It writes only these
+   * columns, and commits as it goes, so calling it again after a failure or a crash resumes it.
    *
-   * Fails with `INVALID_ARGUMENT` for a column that is unknown, part of the primary key, or the last one.
+   * Fails with what `run` throws, with `INVALID_VALUE` if that returns a bad row or the wrong number of rows, with
+   * `SCHEMA_MISMATCH` if a column has another type, and with `CONFLICT` if one is altered or the dataset is replaced.
+   *
+   * @example
+   * await writer.fillColumns({ length: t.int32() }, { reads: ['text'], run: (rows) => rows.map(({ text }) => ({ length: text.length })) });
    */
-  dropColumns(names: readonly string[], options?: ChangeOptions): Promise<WriteResult>;
+  fillColumns<Input = Record<string, unknown>>(types: Readonly<Record<string, DataType>>, options: FillOptions<Input>): Promise<FillResult>;
   /**
-   * Renames a top-level column. Fails with `INVALID_ARGUMENT` if `from` is unknown, and `ALREADY_EXISTS` if
+   * Changes the type, nullability or name of a column or a nested field. A cast writes only that column again, and
+   * drops the indices on what it casts.
+   *
+   * Fails with `INVALID_VALUE` for a row whose value would change or is a forbidden null, `SCHEMA_MISMATCH` if there is
+   * no such cast, `INVALID_ARGUMENT` if the column is unknown, and `ALREADY_EXISTS` if the name is taken.
+   *
+   * @example
+   * await writer.alterColumn('id', { type: t.int64() });
+   */
+  alterColumn(column: FieldPath, change: ColumnChange, options?: ChangeOptions): Promise<WriteResult>;
+  /**
+   * Drops columns or nested fields, and the indices on them. Their values stay in the data files until `compact`.
+   *
+   * Fails with `INVALID_ARGUMENT` for one that is unknown, part of the primary key, or the last of its kind.
+   */
+  dropColumns(names: readonly FieldPath[], options?: ChangeOptions): Promise<WriteResult>;
+  /**
+   * Renames a column or a nested field. Fails with `INVALID_ARGUMENT` if `from` is unknown, and `ALREADY_EXISTS` if
    * `to` is taken.
    */
-  renameColumn(from: string, to: string, options?: ChangeOptions): Promise<WriteResult>;
+  renameColumn(from: FieldPath, to: string, options?: ChangeOptions): Promise<WriteResult>;
+  /**
+   * Sets entries of the table's metadata, and removes those that are given as null. `dataset.metadata` reads them.
+   *
+   * Fails with `INVALID_ARGUMENT` for a key that begins with `lancewright.`, and `NOT_FOUND` if there is no dataset.
+   */
+  setMetadata(entries: Readonly<Record<string, string | null>>, options?: ChangeOptions): Promise<WriteResult>;
   /**
    * Adds bases: other folders or buckets for the dataset's files, which writes then name in `targetBases`.
    *
@@ -138,7 +167,7 @@ export interface DatasetWriter<Row = object> extends AsyncDisposable {
   /** Removes a tag. Fails with `NOT_FOUND` if there is none of that name. */
   untag(name: string, options?: Pick<ChangeOptions, 'signal'>): Promise<void>;
   /**
-   * Merges small fragments and purges deleted rows, in one version. It may run beside other writers.
+   * Merges small fragments and purges deleted rows and dropped columns, in one version. It may run beside other writers.
    *
    * Fails with `CONFLICT` if other writers keep replacing the same fragments, and `NOT_FOUND` if there is no
    * dataset.

@@ -10,7 +10,7 @@ import {
   cleanup,
   cleanupRules,
 } from '../operations/cleanup/cleanup.js';
-import { addColumns, dropColumns, renameColumn } from '../operations/columns.js';
+import { addColumns, alterColumn, dropColumns, renameColumn, setMetadata } from '../operations/columns.js';
 import {
   type CompactOptions,
   type CompactResult,
@@ -18,6 +18,8 @@ import {
   compactRules,
 } from '../operations/compact/compact.js';
 import { deleteWhere } from '../operations/delete.js';
+import { fillColumns } from '../operations/fill/fill.js';
+import { type FillOptions, type FillResult, fillRules } from '../operations/fill/options.js';
 import { restoreVersion } from '../operations/restore.js';
 import type { WriteResult } from '../operations/result.js';
 import { commitStaged, discardStaged } from '../operations/staging/commit-staged.js';
@@ -34,6 +36,7 @@ import type { DataType } from '../schema/types.js';
 import { type Source, classifySource } from '../sources/source.js';
 import type { Base } from '../table/bases.js';
 import type { WriterContext } from '../transaction/context.js';
+import type { ColumnChange, FieldPath } from '../transaction/operation.js';
 import { type ChangeOptions, type CommitOptions, changeRules, commitRules } from '../transaction/options.js';
 import type { Staged } from '../transaction/staged.js';
 import { caller, method, option, phrase } from '../wording.js';
@@ -118,16 +121,28 @@ export class OpenWriter {
     return this.#run('addColumns', options, changeRules, (given) => addColumns(this.#context, types, given));
   }
 
-  dropColumns(names: readonly string[], options?: ChangeOptions): Promise<WriteResult> {
+  dropColumns(names: readonly FieldPath[], options?: ChangeOptions): Promise<WriteResult> {
     return this.#run('dropColumns', options, changeRules, (given) =>
       dropColumns(this.#context, names, given),
     );
   }
 
-  renameColumn(from: string, to: string, options?: ChangeOptions): Promise<WriteResult> {
+  renameColumn(from: FieldPath, to: string, options?: ChangeOptions): Promise<WriteResult> {
     return this.#run('renameColumn', options, changeRules, (given) =>
       renameColumn(this.#context, from, to, given),
     );
+  }
+
+  alterColumn(column: FieldPath, change: ColumnChange, options?: ChangeOptions): Promise<WriteResult> {
+    return this.#run('alterColumn', options, changeRules, (given) => alterColumn(this.#context, column, change, given));
+  }
+
+  fillColumns<Input>(types: Readonly<Record<string, DataType>>, options: FillOptions<Input>): Promise<FillResult> {
+    return this.#run('fillColumns', options as FillOptions, fillRules, (given) => fillColumns(this.#context, types, given));
+  }
+
+  setMetadata(entries: Readonly<Record<string, string | null>>, options?: ChangeOptions): Promise<WriteResult> {
+    return this.#run('setMetadata', options, changeRules, (given) => setMetadata(this.#context, entries, given));
   }
 
   addBases(bases: readonly Base[], options?: ChangeOptions): Promise<WriteResult> {

@@ -2,6 +2,7 @@
 import { indexedIn } from '../../fragments/index-coverage.js';
 import type { WriterSettings } from '../../ingest/options.js';
 import { basePathOf } from '../../table/bases.js';
+import { fieldIdsOf } from '../../table/fields.js';
 import type { Fragment } from '../../table/generated/messages.js';
 import { toNumber } from '../../table/messages.js';
 import { ownerMarkFor } from '../../table/ownership.js';
@@ -14,7 +15,7 @@ export interface CompactionTask {
   readonly fragments: readonly Fragment[];
   readonly writeTargets: TargetBases;
   /**
-   * Whether the task purges deleted rows or moves files, and so is worth committing even if it gives no fewer
+   * Whether the task purges rows or columns, or moves files, and so is worth committing even if it gives no fewer
    * fragments.
    */
   readonly isDue: boolean;
@@ -27,8 +28,8 @@ export interface PlanOptions {
 }
 
 /**
- * Plans tasks for the runs of adjacent fragments that are small, have deleted rows, or lie outside the target
- * bases.
+ * Plans tasks for the runs of adjacent fragments that are small, have deleted rows or dropped or replaced columns, or
+ * lie outside the target bases.
  */
 export async function planCompaction(
   context: WriterContext,
@@ -39,7 +40,9 @@ export async function planCompaction(
   const target =
     targetBases.length > 0 ? await resolveTargetBases(context, snapshot, { targetBases }) : undefined;
   const isIndexed = indexedIn(snapshot);
+  const live = fieldIdsOf(snapshot.fields);
   const isDue = (fragment: Fragment): boolean =>
+    fragment.files.some(({ fields }) => fields?.some((id) => !live.has(id))) ||
     (target !== undefined && !liesIn(target, snapshot, fragment)) ||
     (Boolean(fragment.deletionFile) &&
       toNumber(fragment.deletionFile?.numDeletedRows) >=

@@ -1,6 +1,5 @@
 // Has workers stage a job's parts, and commits them together.
-import { type LanceError, invalidArgument } from '../../errors.js';
-import type { WriterSettings } from '../../ingest/options.js';
+import type { LanceError } from '../../errors.js';
 import { WriteProgress, skipsBadRows } from '../../ingest/write-progress.js';
 import { WriteSchema } from '../../ingest/write-schema.js';
 import { parseJson } from '../../json.js';
@@ -8,15 +7,13 @@ import { type Executor, type JobRun, moduleUrl } from '../../parts/executor.js';
 import { partsAsJson } from '../../parts/map-parts.js';
 import { withExecutor } from '../../parts/thread-executor.js';
 import { fromWire, toWire } from '../../parts/wire.js';
-import { type StorageOptions, copyForThread, hasStorageOptions } from '../../storage/options.js';
-import type { Base } from '../../table/bases.js';
-import { type TargetBases, resolveTargetBases } from '../../table/target-bases.js';
+import { resolveTargetBases } from '../../table/target-bases.js';
 import type { WriterContext } from '../../transaction/context.js';
 import { checkPreconditions, isDuplicate } from '../../transaction/preconditions.js';
 import { type Staged, type StagedWrites, decodeStaged } from '../../transaction/staged.js';
 import { runTransaction } from '../../transaction/transaction.js';
-import { caller, option, phrase } from '../../wording.js';
 import { type WriteResult, resultOf } from '../result.js';
+import { type WorkerAccess, storageForWorkers, workerAccess } from '../workers.js';
 import type { WriteOptions } from '../write/options.js';
 import { writeInOneCommit } from '../write/one-commit.js';
 import { adoptStaged, stagedResultOf } from './commit-staged.js';
@@ -29,25 +26,15 @@ export interface WritePartsOptions extends WriteOptions {
 }
 
 /** What a worker needs to stage a part. */
-export interface WriteTask {
-  readonly location: string;
-  readonly settings: WriterSettings;
+export interface WriteTask extends WorkerAccess {
   readonly mode: WriteOptions['mode'];
   /** The options of `stage` as `toWire` gives them, because a predicate may hold bigints and Dates. */
   readonly options: string;
-  /** The bases over which the part's files rotate. Null stands for the dataset's own folder. */
-  readonly dataDirs: readonly (Base | null)[];
-  /** The dataset's owner mark, with which the names of files in bases begin. */
-  readonly mark: string | undefined;
-  /** The id of the coordinator's write, which the names of all the job's files contain. */
-  readonly writeId: string;
   /** Whether a worker skips bad rows and reports them to the coordinator, instead of failing. */
   readonly tellsBadRows: boolean;
   /** Whether a worker reports its progress to the coordinator. */
   readonly tellsProgress: boolean;
 }
-
-const MIN_WORKER_MEMORY = 32 << 20;
 
 export async function writeParts(
   context: WriterContext,
@@ -71,11 +58,11 @@ export async function writeParts(
   const success = await runTransaction(context, latest, writing, async (files) => {
     files.includeWorkers(writeTargets);
     const staged = await withExecutor(given, (executor) => {
-      const write = writeTask(context, executor, options, writeTargets, files.writeId);
+      const write = writeTask(workerAccess(context, executor, writeTargets, files.writeId), options);
       const task = { id: table.environment.uuid(), job: url, setup: executor.setup, write };
       return stageAll(
         executor,
-        { task, parts: texts, storage: storageForWorkers(context, executor) },
+        { task, parts: texts, storage: storageForWorkers(context, executor, 'writer.writeParts') },
         options,
       );
     });
@@ -108,7 +95,7 @@ async function stageAll(
     signal: options.signal ?? new AbortController().signal,
     async onEvent(index, event) {
       if (event.kind === 'progress') return advance(index, event);
-      if (event.number < reported[index]!.badRows) return;
+      if (event.kind !== 'badRow' || event.number < reported[index]!.badRows) return;
       reported[index]!.badRows++;
       progress.rowsRead++;
       await progress.reject(fromWire(event.error) as LanceError, fromWire(event.row));
@@ -124,47 +111,13 @@ async function stageAll(
   return staged;
 }
 
-function writeTask(
-  { table, settings }: WriterContext,
-  { threads = 1 }: Executor,
-  options: WriteOptions,
-  { dataDirs, mark }: TargetBases,
-  writeId: string,
-): WriteTask {
+function writeTask(access: WorkerAccess, options: WriteOptions): WriteTask {
   const { mode, key, onMatch, orderBy, deleteWhen, where, newColumns, newBases, onProgress } = options;
-  const memoryLimit = Math.max(
-    Math.floor(settings.memoryLimit / threads),
-    Math.min(settings.memoryLimit, MIN_WORKER_MEMORY),
-  );
   return {
-    location: table.store.uri,
-    settings: { ...settings, memoryLimit },
+    ...access,
     mode,
     options: toWire({ mode, key, onMatch, orderBy, deleteWhen, where, newColumns, newBases }),
-    dataDirs: dataDirs.map(({ base }) => base ?? null),
-    mark,
-    writeId,
     tellsBadRows: skipsBadRows(options),
     tellsProgress: onProgress !== undefined,
   };
-}
-
-/**
- * The storage options to send to workers. Throws if they cannot be sent, so that no worker falls back on
- * other credentials.
- */
-function storageForWorkers(
-  { access }: WriterContext,
-  { setup, threads }: Executor,
-): StorageOptions | undefined {
-  const { options = {}, isOwnStore = false } = access ?? {};
-  if (setup !== undefined || (!hasStorageOptions(options) && !isOwnStore)) return undefined;
-  const copy = threads !== undefined && !isOwnStore && copyForThread(options);
-  if (copy) return copy;
-  throw invalidArgument(
-    phrase`${caller('writer.writeParts')}this writer was given a client, credentials or a store, which cannot be sent to workers.`,
-    {
-      remedy: phrase`pass ${option('executor', { text: 'an executor' })} with ${option('setup')}: a module whose default export gives each worker its storage options`,
-    },
-  );
 }

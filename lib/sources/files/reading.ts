@@ -21,6 +21,8 @@ export interface FileRequest {
    * is thrown if they prove wrong.
    */
   readonly mayRestart: boolean;
+  /** What the write takes besides plain columns. Default: nothing. */
+  readonly layout?: ImportJob['layout'];
   /** For a stream that may never end: how long received text waits for more before it is parsed. */
   readonly patienceMs?: number;
   readonly signal: AbortSignal | undefined;

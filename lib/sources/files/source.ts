@@ -80,11 +80,11 @@ export class FileSource {
 
   /** @internal */
   async *read(
-    { held, ignoresNew, mayRestart, patienceMs, signal }: FileRequest,
+    { held, ignoresNew, mayRestart, layout, patienceMs, signal }: FileRequest,
     earlier?: InputFiles['listed'],
   ): AsyncGenerator<FileBatch> {
     const detection = yield* this.#read(
-      { held, ignoresNew, mode: mayRestart ? 'optimistic' : 'surveyed' },
+      { held, ignoresNew, layout, mode: mayRestart ? 'optimistic' : 'surveyed' },
       signal,
       patienceMs,
       earlier,

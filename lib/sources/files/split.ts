@@ -138,7 +138,7 @@ export async function splitFiles(
  */
 export function readSplit({ schema, options, sections }: Split, storage: StorageOptions): FileBatchReader {
   return {
-    async *read({ held, ignoresNew, signal }) {
+    async *read({ held, ignoresNew, layout, signal }) {
       const inputs = new InputFiles(storage, false);
       const fixed = new Map(
         held.filter(({ type }) => type.kind !== 'null').map((field) => [field.name, field]),
@@ -149,6 +149,7 @@ export function readSplit({ schema, options, sections }: Split, storage: Storage
         const job = {
           held: plainCopy(fields),
           ignoresNew,
+          layout,
           mode: 'optimistic',
         } as const;
         yield* readParts(

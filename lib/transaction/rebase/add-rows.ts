@@ -5,17 +5,16 @@ import { hasCode } from '../../errors.js';
 import { type FileLimits, type FragmentWriter, countsOf, fragmentOf } from '../../fragments/fragment-writer.js';
 import { KeyMatcher } from '../../fragments/key-match.js';
 import { registerBases } from '../../table/bases.js';
-import { fieldIdsAfter, isUntyped, matchFields, mergeFields } from '../../table/field-ids.js';
+import { fieldIdsAfter, matchFields, mergeFields } from '../../table/field-ids.js';
 import { checkFeatures } from '../../table/features.js';
-import { type StoredField, allFieldsOf, fieldIdsOf } from '../../table/fields.js';
+import { type StoredField, fieldIdsOf } from '../../table/fields.js';
 import type { BasePath, Fragment } from '../../table/generated/messages.js';
 import type { PendingSchema } from '../../table/pending-schema.js';
 import type { Snapshot } from '../../table/snapshot.js';
 import { conflict } from '../conflicts.js';
-import type { FragmentChanges } from '../manifest-update.js';
 import type { AddRows } from '../operation.js';
 import { type RowFinder, rowFinder } from './delete.js';
-import { FieldIdRemapper } from './field-id-remapper.js';
+import { FieldIdRemapper, growthOf } from './field-id-remapper.js';
 import { hasNullKey, keyedAsPrimary, withPrimaryKeyKept } from './primary-key.js';
 import type { RebaseTools, Rebased, Rebaser } from './rebaser.js';
 import { RowNotMerged } from './upsert-plan.js';
@@ -105,7 +104,7 @@ export class AddRowsRebaser implements Rebaser {
     if (growth === 'none') return { update: { recordedAs, changed, added }, stats };
     checkFeatures(latest, table.store.uri, 'change');
     const stopsStaleAppends = growth === 'changesColumns';
-    const remapped = stopsStaleAppends ? await this.#remapExisting(latest, fields, changed) : changed;
+    const remapped = stopsStaleAppends ? await this.#remapper.remapAll(latest, fields, changed) : changed;
     return { update: { recordedAs: 'merge', changed: remapped, added, fields, stopsStaleAppends }, stats };
   }
 
@@ -115,31 +114,6 @@ export class AddRowsRebaser implements Rebaser {
     for (const [schema, known] of this.#schemas)
       fields = mergeFields(fields, schema.fields, { known, nextId });
     return fields;
-  }
-
-  /**
-   * Adds to `changed` the fragments of `latest` that need new field ids, or a rewritten column, under the
-   * schema `fields`.
-   */
-  async #remapExisting(
-    latest: Snapshot,
-    fields: readonly StoredField[],
-    changed: FragmentChanges,
-  ): Promise<FragmentChanges> {
-    const all = new Map(changed);
-    const schemas = {
-      before: latest.fields,
-      after: fields,
-      known: fieldIdsOf(latest.fields),
-      version: latest,
-    };
-    for (const fragment of latest.fragments) {
-      if (changed.has(fragment) && !changed.get(fragment)) continue;
-      const current = changed.get(fragment)?.fragment ?? fragment;
-      const remapped = await this.#remapper.remap(current, schemas);
-      if (remapped !== current) all.set(fragment, { ...changed.get(fragment), fragment: remapped });
-    }
-    return all;
   }
 
   async #withPrimaryKey(fields: readonly StoredField[], latest: Snapshot | undefined): Promise<readonly StoredField[]> {
@@ -211,25 +185,4 @@ export class AddRowsRebaser implements Rebaser {
 
 function fieldsNamed({ fields }: PendingSchema, names: readonly string[]): StoredField[] {
   return names.flatMap((name) => fields.filter((field) => field.name === name));
-}
-
-/**
- * How a schema has grown. It `changesColumns` where files of the old schema no longer read as they are:
- * a null column got a type, an empty struct got a field, or a map got one, which must lie in one file.
- */
-function growthOf(
-  before: readonly StoredField[],
-  after: readonly StoredField[],
-): 'none' | 'addsFields' | 'changesColumns' {
-  const [old, all] = [allFieldsOf(before), allFieldsOf(after)];
-  const byId = new Map(all.map((field) => [field.id, field]));
-  const isChanged = (field: StoredField): boolean => {
-    const now = byId.get(field.id);
-    if (isUntyped(field)) return now?.logicalType !== field.logicalType;
-    const mustStayWhole =
-      field.logicalType === 'map' || (field.logicalType === 'struct' && field.children.length === 0);
-    return mustStayWhole && allFieldsOf([now!]).length > allFieldsOf([field]).length;
-  };
-  if (old.some(isChanged)) return 'changesColumns';
-  return old.length === all.length ? 'none' : 'addsFields';
 }

@@ -2,9 +2,7 @@
 import { inParallel } from '../../async/semaphore.js';
 import type { RowSet } from '../../binding/addon.js';
 import { PARALLEL_FILES } from '../../fragments/deletions.js';
-import { compileFilter } from '../../fragments/filter.js';
-import { MatchCache, findRows } from '../../fragments/find.js';
-import { checkReadable } from '../../fragments/scan.js';
+import { MatchCache, findRows, searchFor } from '../../fragments/find.js';
 import type { Predicate } from '../../schema/predicate.js';
 import { ifFound } from '../../storage/object-store.js';
 import type { Fragment } from '../../table/generated/messages.js';
@@ -38,19 +36,7 @@ export function rowFinder(selection: RowSelection, tools: RebaseTools): RowFinde
 /** Finds the rows that match a predicate. Each call searches only the fragments that earlier calls have not. */
 function byPredicate(where: Predicate, { context: { resolver }, signal }: RebaseTools): RowFinder {
   const matches = new MatchCache(findRows);
-  return async (latest) => {
-    const filter = compileFilter(where, latest.schema.fields);
-    checkReadable(latest.schema.fields.filter(({ name }) => filter.columns.has(name)));
-    const fields = latest.fields.filter(({ name }) => filter.columns.has(name));
-    return matches.matchesIn({
-      resolver,
-      basePaths: latest,
-      fragments: latest.fragments,
-      fields,
-      filter,
-      signal,
-    });
-  };
+  return async (latest) => matches.matchesIn({ resolver, basePaths: latest, fragments: latest.fragments, ...searchFor(latest, where), signal });
 }
 
 /**

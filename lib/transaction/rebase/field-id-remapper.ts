@@ -1,13 +1,14 @@
 import { LanceError, showPath } from '../../errors.js';
-import { ONE_FILE, TOMBSTONE } from '../../fragments/replace-columns.js';
+import { ONE_FILE, TOMBSTONE, withAllRows } from '../../fragments/replace-columns.js';
 import { scanFragments } from '../../fragments/scan.js';
 import type { BasePaths } from '../../table/base-path-resolver.js';
-import { mapFields, matchFields } from '../../table/field-ids.js';
-import { type StoredField, allFieldsOf, encodeFields } from '../../table/fields.js';
+import { isUntyped, mapFields, matchFields } from '../../table/field-ids.js';
+import { type StoredField, allFieldsOf, encodeFields, fieldIdsOf } from '../../table/fields.js';
 import type { DataFile, Fragment } from '../../table/generated/messages.js';
 import { amend } from '../../table/messages.js';
 import { type Snapshot, dataFilesKeyOf } from '../../table/snapshot.js';
 import { option, phrase } from '../../wording.js';
+import type { FragmentChanges } from '../manifest-update.js';
 import type { RebaseTools } from './rebaser.js';
 
 /** A version's bases, which a fragment's files refer to, and the file version that a new file must have. */
@@ -67,6 +68,19 @@ export class FieldIdRemapper {
     return amend(fragment, { files });
   }
 
+  /** Adds to `changed` the fragments of `latest` that need new field ids, or a rewritten column, under the schema `fields`. */
+  async remapAll(latest: Snapshot, fields: readonly StoredField[], changed: FragmentChanges): Promise<FragmentChanges> {
+    const all = new Map(changed);
+    const schemas = { before: latest.fields, after: fields, known: fieldIdsOf(latest.fields), version: latest };
+    for (const fragment of latest.fragments) {
+      if (changed.has(fragment) && !changed.get(fragment)) continue;
+      const current = changed.get(fragment)?.fragment ?? fragment;
+      const remapped = await this.remap(current, schemas);
+      if (remapped !== current) all.set(fragment, { ...changed.get(fragment), fragment: remapped });
+    }
+    return all;
+  }
+
   /**
    * Copies the columns `sources` of all the fragment's rows, deleted ones too, to one new file with the
    * fields `targets`.
@@ -83,7 +97,7 @@ export class FieldIdRemapper {
     if (known) return known;
 
     const files = this.#tools.files.newWriter(version.fileVersion, undefined, ONE_FILE);
-    const fragments = [amend(fragment, { deletionFile: null })];
+    const fragments = [withAllRows(fragment)];
     for await (const batch of scanFragments({
       resolver: this.#tools.context.resolver,
       basePaths: version,
@@ -103,4 +117,25 @@ export class FieldIdRemapper {
     this.#rewritten.set(content, entry);
     return entry;
   }
+}
+
+/**
+ * How a schema has grown. It `changesColumns` where files of the old schema no longer read as they are:
+ * a null column got a type, an empty struct got a field, or a map got one, which must lie in one file.
+ */
+export function growthOf(
+  before: readonly StoredField[],
+  after: readonly StoredField[],
+): 'none' | 'addsFields' | 'changesColumns' {
+  const [old, all] = [allFieldsOf(before), allFieldsOf(after)];
+  const byId = new Map(all.map((field) => [field.id, field]));
+  const isChanged = (field: StoredField): boolean => {
+    const now = byId.get(field.id);
+    if (isUntyped(field)) return now?.logicalType !== field.logicalType;
+    const mustStayWhole =
+      field.logicalType === 'map' || (field.logicalType === 'struct' && field.children.length === 0);
+    return mustStayWhole && allFieldsOf([now!]).length > allFieldsOf([field]).length;
+  };
+  if (old.some(isChanged)) return 'changesColumns';
+  return old.length === all.length ? 'none' : 'addsFields';
 }

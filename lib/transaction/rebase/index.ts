@@ -5,6 +5,7 @@ import { AddRowsRebaser } from './add-rows.js';
 import { schemaRebaser } from './alter-schema.js';
 import { rebaseAddBases, rebaseRemoveUnusedBases } from './bases.js';
 import { deleteRebaser } from './delete.js';
+import { FillRebaser } from './fill.js';
 import type { RebaseTools, Rebased, Rebaser } from './rebaser.js';
 import { rebaseClone, rebaseRestore } from './restore.js';
 import { rebaseRewrite } from './rewrite.js';
@@ -25,6 +26,10 @@ export function rebaserFor(operation: Operation, tools: RebaseTools): Rebaser {
       return { rebase: (latest) => rebaseRewrite(operation, latest!, tools.deletions) };
     case 'alterSchema':
       return schemaRebaser(operation.change, tools);
+    case 'fill':
+      return new FillRebaser(operation, tools);
+    case 'setMetadata':
+      return { rebase: (latest) => rebaseMetadata(operation.entries, latest!) };
     case 'addBases':
       return { rebase: (latest) => rebaseAddBases(operation.bases, latest!, table) };
     case 'removeUnusedBases':
@@ -56,4 +61,11 @@ function rebaseRestatement({ fragments }: Snapshot): Rebased {
   const withDeletions = fragments.filter(({ deletionFile }) => deletionFile);
   const changed = new Map(withDeletions.map((fragment) => [fragment, { fragment }]));
   return changed.size > 0 ? { update: { recordedAs: 'delete', changed, restatesDeletions: true } } : {};
+}
+
+function rebaseMetadata(entries: Readonly<Record<string, string | null>>, latest: Snapshot): Rebased {
+  const stored = new Map(Object.entries(latest.metadata));
+  const changed = Object.entries(entries).filter(([key, value]) => (stored.get(key) ?? null) !== value);
+  const metadata = Object.fromEntries(changed.map(([key, value]) => [key, value ?? undefined]));
+  return changed.length > 0 ? { update: { recordedAs: 'updateConfig', metadata } } : {};
 }

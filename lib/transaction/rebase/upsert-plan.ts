@@ -5,13 +5,13 @@ import { rowRange } from '../../fragments/deletions.js';
 import { type RowSearch, storedBytes } from '../../fragments/find.js';
 import type { FileLimits, FragmentWriter, WrittenFile } from '../../fragments/fragment-writer.js';
 import { RowMerge } from '../../fragments/merge.js';
-import { ONE_FILE, withOnlyRows } from '../../fragments/replace-columns.js';
+import { ONE_FILE, withAllRows, withOnlyRows, writeAll } from '../../fragments/replace-columns.js';
 import { scanFragments } from '../../fragments/scan.js';
 import { CHOOSE_ON_MATCH } from '../../ingest/key.js';
 import type { MergeRules } from '../../ingest/merge-options.js';
 import type { StoredField } from '../../table/fields.js';
 import type { Fragment } from '../../table/generated/messages.js';
-import { amend, toNumber } from '../../table/messages.js';
+import { toNumber } from '../../table/messages.js';
 import { bytesOfFiles } from '../../table/snapshot.js';
 import { method, phrase } from '../../wording.js';
 import { NEW_ROW } from '../manifest-update.js';
@@ -160,7 +160,7 @@ async function applyPatches(
     const rowBytes = bytesOfFiles(fragment) / toNumber(fragment.physicalRows);
     if ((columnBytes[number] ?? Infinity) + FILE_BYTES < rows.size * rowBytes) {
       const own = newWriter(ONE_FILE);
-      await writeAll(own, merge.patched({ ...stored, fields: columns }, index, amend<Fragment.$Properties>(fragment, { deletionFile: null })), columns);
+      await writeAll(own, merge.patched({ ...stored, fields: columns }, index, withAllRows(fragment)), columns);
       rewritten.set(index, { file: (await own.finish())[0]!, columns, rows });
     } else {
       await writeAll(writer, merge.patched({ ...stored, fields }, index, withOnlyRows(fragment, rows)), fields);
@@ -172,15 +172,6 @@ async function applyPatches(
   let end = inserted;
   for (const [index, rows] of tracksOrigins ? moved : []) for (const row of rows.toArray()) pairs.set([row, index], end++ * 2);
   return { deleted, rewritten, added: withOrigins(await writer.finish(), tracksOrigins ? pairs : undefined) };
-}
-
-async function writeAll(writer: FragmentWriter, batches: AsyncIterable<Batch>, fields: readonly StoredField[]): Promise<void> {
-  for await (const batch of batches) {
-    const [fault] = await writer.write(batch, fields, false);
-    if (!fault) continue;
-    const problem = `${showPath(fault.path)} would be null, which its type or the dataset's file version cannot store.`;
-    throw new LanceError('SCHEMA_MISMATCH', `${problem} Nothing was committed.`, { path: fault.path });
-  }
 }
 
 function newRows(count: number): Uint32Array {

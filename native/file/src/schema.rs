@@ -43,7 +43,20 @@ pub struct Column {
     pub required: bool,
     /// Whether the values are JSONB.
     pub json: bool,
+    /// What becomes of a float that the type cannot hold exactly.
+    pub rounding: Rounding,
     pub children: Vec<Self>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rounding {
+    /// It is rounded, as in any write.
+    Nearest,
+    /// It is a fault.
+    Refused,
+    /// It is a fault unless the rounded float has the same shortest decimal digits. That admits
+    /// 32-bit floats that have passed through text.
+    KeepingDigits,
 }
 
 impl Column {
@@ -68,7 +81,7 @@ impl Column {
     pub(crate) fn map(&self, change: &impl Fn(&mut Self)) -> Self {
         let children = self.children.iter().map(|child| child.map(change)).collect();
         let mut column = Self::new(self.field.name(), self.data_type().clone(), children);
-        (column.required, column.json) = (self.required, self.json);
+        (column.required, column.json, column.rounding) = (self.required, self.json, self.rounding);
         change(&mut column);
         column
     }
@@ -105,7 +118,7 @@ impl Column {
             leaf => leaf,
         };
         let field = Arc::new(Field::new(name, data_type, true));
-        Self { field, required: false, json: false, children }
+        Self { field, required: false, json: false, rounding: Rounding::Nearest, children }
     }
 }
 

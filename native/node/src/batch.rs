@@ -10,7 +10,7 @@ use arrow_ipc::{
 };
 use lancewright_bridge::{FfiBatch, guard};
 use lancewright_file::{Error, Result, arrays};
-use napi::bindgen_prelude::{Buffer, ClassInstance, Object};
+use napi::bindgen_prelude::{Buffer, ClassInstance, Object, Uint32Array};
 use napi_derive::napi;
 
 use crate::{
@@ -96,19 +96,35 @@ impl Batch {
         })
     }
 
-    /// Returns a new batch that also has a column `name`, with `text` in every row. A column of
-    /// that name is left as it is.
+    /// Returns a new batch whose column `name` has `text` wherever it is null or missing.
     #[napi(catch_unwind)]
     pub fn with_text(&self, name: String, text: String) -> napi::Result<Self> {
         guard(|| {
             let batch = self.get()?;
-            let names = batch.column_names().into_iter().map(str::to_owned);
-            let mut columns: Vec<_> = names.zip(batch.columns().iter().cloned()).collect();
-            if batch.column_by_name(&name).is_none() {
-                columns.push((name, Arc::new(StringArray::new_repeated(text, batch.len()))));
-            }
-            Ok(Self::new(arrays::struct_of(columns, None, batch.len())?))
+            let texts = match batch.column_by_name(&name).and_then(|it| it.as_string_opt::<i32>()) {
+                Some(own) => StringArray::from_iter_values(own.iter().map(|it| it.unwrap_or(&text))),
+                None => StringArray::new_repeated(text, batch.len()),
+            };
+            Ok(Self::new(arrays::with_column(batch, &name, Arc::new(texts))?))
         })
+    }
+
+    #[napi]
+    pub fn has_column(&self, name: String) -> bool {
+        self.0.as_ref().is_some_and(|batch| batch.column_by_name(&name).is_some())
+    }
+
+    /// Returns a new batch of `rows` rows from `start`, which shares this one's memory.
+    #[napi(catch_unwind)]
+    pub fn slice(&self, start: u32, rows: u32) -> napi::Result<Self> {
+        guard(|| Ok(Self::new(self.get()?.slice(start as usize, rows as usize))))
+    }
+
+    /// Returns a new batch with the rows of `values`, which has the same types, at these ascending
+    /// positions.
+    #[napi(catch_unwind)]
+    pub fn splice(&self, values: &Batch, positions: Uint32Array) -> napi::Result<Self> {
+        guard(|| arrays::splice(self.get()?, values.get()?, &positions).map(Self::new))
     }
 
     /// The number of rows, which is 0 once the batch is closed.

@@ -37,6 +37,9 @@ pub struct ImportJob<'env> {
     /// giving rows.
     #[napi(ts_type = "'optimistic' | 'surveyed' | 'inspect'")]
     pub mode: Value,
+    /// The `BatchLayout` of `lancewright-formats`.
+    #[napi(ts_type = "{ allowsRuns: boolean; keyLists?: { column: string; implied: readonly string[] } }")]
+    pub layout: Option<Value>,
 }
 
 /// One file or stream to import. It is read through `read` if that is given, and otherwise from the
@@ -205,6 +208,7 @@ fn job_of(env: &Env, job: ImportJob) -> Result<Job> {
         declared: from_json(job.held)?,
         ignores_new: job.ignores_new,
         mode: from_json(job.mode)?,
+        layout: job.layout.map(from_json).transpose()?.unwrap_or_default(),
     })
 }
 

@@ -71,6 +71,27 @@ impl Query {
         })
     }
 
+    /// Casts stored rows to the query's columns, without rounding. If there are faults, resolves to
+    /// JSON that lists them.
+    #[napi(catch_unwind)]
+    pub fn cast<'env>(
+        &self,
+        env: &'env Env,
+        batch: &Batch,
+    ) -> napi::Result<PromiseRaw<'env, Either<Batch, String>>> {
+        guard(|| {
+            let (query, batch) = (self.0.clone(), batch.get()?.clone());
+            promise(env, async move { query.cast(batch).map(batch_or_faults) })
+        })
+    }
+
+    /// At least one and at most `rows` rows of the query's columns, with nulls where those are
+    /// allowed, and else zeros.
+    #[napi(catch_unwind)]
+    pub fn blanks(&self, rows: u32) -> napi::Result<Batch> {
+        guard(|| self.0.blanks(rows as usize).map(Batch::new))
+    }
+
     /// The rows of a batch for which the filter is not true.
     #[napi(catch_unwind)]
     pub fn refused(&self, batch: &Batch) -> napi::Result<Vec<u32>> {
@@ -87,13 +108,15 @@ impl Query {
     ) -> napi::Result<PromiseRaw<'env, Either<Batch, String>>> {
         guard(|| {
             let (query, batch) = (self.0.clone(), batch.get()?.clone());
-            promise(env, async move {
-                Ok(match query.fit(batch)? {
-                    Ok(batch) => Either::A(Batch::new(batch)),
-                    Err(faults) => Either::B(to_json(&faults)),
-                })
-            })
+            promise(env, async move { query.fit(batch).map(batch_or_faults) })
         })
+    }
+}
+
+fn batch_or_faults(outcome: Result<arrays::Batch, Vec<arrays::Fault>>) -> Either<Batch, String> {
+    match outcome {
+        Ok(batch) => Either::A(Batch::new(batch)),
+        Err(faults) => Either::B(to_json(&faults)),
     }
 }
 

@@ -12,7 +12,7 @@ use half::f16;
 use lance_arrow::json::{decode_json, encode_json};
 use lancewright_base::casts::{Cast, cast_exact, to_float64};
 
-use crate::{Column, Result, numbers::json_numbers_are_exact};
+use crate::{Column, Result, numbers::json_numbers_are_exact, schema::Rounding};
 
 /// Casts `array` to the type of `column`. Returns `None` if there is no conversion between the two
 /// types.
@@ -23,7 +23,7 @@ pub fn cast(array: &ArrayRef, column: &Column) -> Option<Result<Cast>> {
         _ if from == to => Ok((array.clone(), Vec::new())),
         (Utf8 | LargeUtf8 | Binary, LargeBinary) if column.json => text_to_jsonb(array),
         (LargeBinary, Utf8) if column.json => Ok(jsonb_to_text(array)),
-        (Float32 | Float64, Float16) | (Float64, Float32) => round(array, to),
+        (Float32 | Float64, Float16) | (Float64, Float32) => round(array, to, column.rounding),
         (Float16 | Float32, Float32 | Float64)
         | (Utf8 | LargeUtf8, Utf8 | LargeUtf8)
         | (Binary | LargeBinary | FixedSizeBinary(_), Binary | LargeBinary) => {
@@ -39,6 +39,8 @@ pub fn cast(array: &ArrayRef, column: &Column) -> Option<Result<Cast>> {
         | (Time32(from) | Time64(from), Time32(unit) | Time64(unit)) => {
             rescale(array, &Duration(*from), &Duration(*unit), to)
         }
+        (Utf8 | LargeUtf8, _) if to.is_integer() => cast_exact(array, to),
+        (_, Utf8 | LargeUtf8) if from.is_integer() => cast_exact(array, to),
         _ if from.is_numeric() && to.is_numeric() => cast_exact(array, to),
         _ => return None,
     })
@@ -56,8 +58,8 @@ fn rescale(array: &ArrayRef, from: &DataType, unit: &DataType, to: &DataType) ->
     Ok((arrow_array::make_array(data), lossy_rows))
 }
 
-/// Rounds to a narrower float type. Only a value that overflows to infinity is reported.
-fn round(array: &ArrayRef, to: &DataType) -> Result<Cast> {
+/// Rounds to a narrower float type. A value that overflows to infinity is always reported.
+fn round(array: &ArrayRef, to: &DataType, rounding: Rounding) -> Result<Cast> {
     let before = to_float64(array)?;
     let rounded: ArrayRef = match to {
         DataType::Float16 => Arc::new(before.unary::<_, _>(nearest_half) as Float16Array),
@@ -65,8 +67,14 @@ fn round(array: &ArrayRef, to: &DataType) -> Result<Cast> {
     };
     let after = to_float64(&rounded)?;
     let pairs = before.values().iter().zip(after.values()).enumerate();
-    let overflowed = pairs.filter(|(_, (before, after))| after.is_infinite() && before.is_finite());
-    Ok((rounded, overflowed.map(|(row, _)| row).collect()))
+    let has_digits = |before: f64| *to == DataType::Float32 && (before as f32).to_string().parse() == Ok(before);
+    let changed = pairs.filter(|&(_, (&before, &after))| match rounding {
+        _ if before == after || before.is_nan() => false,
+        Rounding::Nearest => after.is_infinite(),
+        Rounding::Refused => true,
+        Rounding::KeepingDigits => !has_digits(before),
+    });
+    Ok((rounded, changed.map(|(row, _)| row).collect()))
 }
 
 /// Rounds to the nearest `f16`. `f16::from_f64` may round twice, through `f32`, and so miss it.

@@ -5,6 +5,7 @@ mod conform;
 mod lists;
 mod memory_size;
 mod runs;
+mod splice;
 
 use std::sync::Arc;
 
@@ -17,6 +18,7 @@ pub use lancewright_encoding::utf8::strings;
 pub use lists::ListParts;
 pub use memory_size::{fixed_width, memory_size, rows_within};
 pub use runs::{Runs, without_runs};
+pub use splice::{blanks, splice};
 
 use crate::Result;
 
@@ -39,4 +41,11 @@ pub fn struct_of(
         .map(|(name, array)| (Field::new(name, array.data_type().clone(), true), array))
         .unzip();
     Ok(StructArray::try_new_with_length(Fields::from(fields), arrays, nulls, rows)?)
+}
+
+/// `batch` with `column` as its last, in place of any of that name.
+pub fn with_column(batch: &Batch, name: &str, column: arrow_array::ArrayRef) -> Result<Batch> {
+    let names = batch.column_names().into_iter().map(str::to_owned);
+    let others = names.zip(batch.columns().iter().cloned()).filter(|(own, _)| own != name);
+    struct_of(others.chain([(name.to_owned(), column)]).collect(), None, batch.len())
 }

@@ -147,6 +147,11 @@ impl Runs {
         Ok(take(&without_runs(&self.values)?, &UInt32Array::from(picks), None)?)
     }
 
+    /// The column as runs if those are few, and otherwise spelt out.
+    pub fn into_smaller(self) -> Result<ArrayRef> {
+        if are_few(self.ends.len(), self.rows()) { self.into_array() } else { self.spelt_out() }
+    }
+
     pub fn into_array(self) -> Result<ArrayRef> {
         let ends = Int32Array::from_iter_values(self.ends.into_iter().map(|end| end as i32));
         Ok(Arc::new(RunArray::try_new(&ends, &self.values)?))

@@ -9,10 +9,12 @@ use arrow_schema::DataType;
 use super::Filter;
 use crate::{
     Code, Column, Error, Result, Schema,
-    arrays::{Batch, Conformed, Fault, Step, conform, struct_of, without_runs},
+    arrays::{Batch, Conformed, Fault, Step, blanks, conform, fixed_width, struct_of, without_runs},
+    schema::Rounding,
 };
 
 const ADDRESS: &str = "_rowaddr";
+const BLANK_BYTES: usize = 4 << 20;
 
 #[derive(Clone, Copy)]
 pub struct ScanOptions {
@@ -97,6 +99,27 @@ impl Query {
         let Conformed { array, faults } =
             conform(&(Arc::new(batch) as ArrayRef), &self.schema.root)?;
         Ok(if faults.is_empty() { Ok(self.select(array.as_struct())?) } else { Err(faults) })
+    }
+
+    /// Casts a batch of stored rows to the query's columns, without rounding. The inner error lists
+    /// the faults.
+    pub fn cast(&self, batch: Batch) -> Result<Result<Batch, Vec<Fault>>> {
+        let exact = self.schema.root.map(&|column| {
+            column.rounding = Rounding::Refused;
+            if matches!(column.data_type(), DataType::FixedSizeList(..)) {
+                column.children[0].rounding = Rounding::KeepingDigits;
+            }
+        });
+        let Conformed { array, faults } = conform(&(Arc::new(batch) as ArrayRef), &exact)?;
+        Ok(if faults.is_empty() { Ok(array.as_struct().clone()) } else { Err(faults) })
+    }
+
+    /// Rows of the query's columns for the slots of deleted rows: at most `rows`, and a few
+    /// megabytes.
+    pub fn blanks(&self, rows: usize) -> Result<Batch> {
+        let root = Column { required: true, ..self.schema.root.clone() };
+        let rows = rows.min(BLANK_BYTES.div_ceil(fixed_width(root.data_type()).max(8)));
+        Ok(conform(&blanks(&root, rows)?, &self.decoded)?.array.as_struct().clone())
     }
 
     /// The rows of a batch in memory for which the filter is not true.

@@ -31,6 +31,7 @@ pub struct Job {
     /// Whether columns and nested fields that are not in `declared` are skipped.
     pub ignores_new: bool,
     pub mode: Mode,
+    pub layout: crate::text::BatchLayout,
 }
 
 /// How the types of text columns are inferred. If any input is a stream, every mode infers from a

@@ -229,7 +229,7 @@ impl Import {
                     break rows.decode().map(|(batch, _)| batch);
                 }
                 Some(Ok((_, WorkUnit::Text(chunk)))) if has_lists(&plan.fields) => {
-                    let Ok(Outcome::Rows(rows)) = text::parse(&chunk, 0, &plan) else { return };
+                    let Ok(Outcome::Rows(rows)) = text::parse(&chunk, 0, &plan, &self.job.layout) else { return };
                     break Ok(rows.batch);
                 }
                 _ => return,
@@ -243,14 +243,14 @@ impl Import {
         if !merged.is_empty() {
             self.send(0, 0, merged, ImportedBatch::of(no_rows(merged)?)).await?;
         }
-        let current = self.plan.clone();
+        let (current, job) = (self.plan.clone(), self.job.clone());
         let start = move |unit: Result<(usize, WorkUnit)>| {
-            let plan = lock(&current).clone();
+            let (plan, job) = (lock(&current).clone(), job.clone());
             runtime::spawn(async move {
                 let (input, unit) = unit?;
                 let work = match unit {
                     WorkUnit::Text(chunk) => {
-                        let outcome = text::parse(&chunk, 0, &plan)?;
+                        let outcome = text::parse(&chunk, 0, &plan, &job.layout)?;
                         Work::Text(chunk, plan, outcome)
                     }
                     WorkUnit::Schema(fields) => Work::Columns(no_rows(&fields)?, fields, 0),
@@ -291,7 +291,7 @@ impl Import {
         let (mut from, mut has_inferred_all) = (0, false);
         loop {
             let plan = self.plan();
-            match first.take().map_or_else(|| text::parse(&chunk, from, &plan), Ok)? {
+            match first.take().map_or_else(|| text::parse(&chunk, from, &plan, &self.job.layout), Ok)? {
                 Outcome::Rows(Rows { batch, records, rejects, rest, fractions }) => {
                     self.spellings.add(&fractions);
                     if rest.is_none() && self.sizes_before.is_none() {

@@ -8,7 +8,7 @@ use arrow_data::ArrayData;
 use arrow_schema::DataType;
 use lancewright_file::{
     Result,
-    arrays::{ListParts, Step, fixed_width, item_of, strings, struct_of},
+    arrays::{ListParts, Runs, Step, fixed_width, item_of, strings, struct_of},
     numbers::quick_float,
 };
 
@@ -27,6 +27,9 @@ use crate::types::Kind;
 /// The limit on a batch's bytes, including a null for each absent key. One small record can need
 /// far more.
 const MAX_BATCH_BYTES: usize = 500_000_000;
+
+/// A struct with at least this many fields is likely to lack most of them in each row.
+const MIN_SPARSE_FIELDS: usize = 24;
 
 /// Why a value was not added.
 pub enum BuildError {
@@ -64,8 +67,11 @@ pub struct Builder<'a> {
     slots: usize,
     /// The validity of the slots up to the last null. Later slots are all valid.
     nulls: NullBufferBuilder,
-    /// The bytes of one value. For a struct, the sum over its fields.
+    /// The bytes of one value. For a struct, the sum over its fields that are not sparse.
     width: usize,
+    /// For a sparse field, which has slots only for the values that are present: the slots of its
+    /// struct that they belong to.
+    positions: Option<Vec<u32>>,
     fixed: MutableBuffer,
     bits: BooleanBufferBuilder,
     offsets: Vec<i32>,
@@ -118,6 +124,7 @@ impl<'a> Builder<'a> {
             slots: 0,
             nulls: NullBufferBuilder::new(0),
             width,
+            positions: None,
             fixed: MutableBuffer::new(0),
             bits: BooleanBufferBuilder::new(0),
             offsets: vec![0],
@@ -125,6 +132,26 @@ impl<'a> Builder<'a> {
             fractions: Fractions::default(),
             children,
         }
+    }
+
+    /// Makes the fields of wide structs sparse, so that absent keys cost nothing. Lists stay as they
+    /// are. Returns whether any field has become sparse.
+    pub fn make_sparse(&mut self) -> bool {
+        if self.method != Method::Struct {
+            return false;
+        }
+        let (is_wide, mut has_sparse) = (self.children.len() >= MIN_SPARSE_FIELDS, false);
+        self.width = 0;
+        for child in &mut self.children {
+            has_sparse |= is_wide;
+            match child.make_sparse() {
+                true => has_sparse = true,
+                false if is_wide => child.positions = Some(Vec::new()),
+                false => {}
+            }
+            self.width += if child.positions.is_some() { 0 } else { child.width.max(1) };
+        }
+        has_sparse
     }
 
     /// Reserves capacity for `text_bytes` of input, extrapolating from the `read` bytes that have
@@ -219,9 +246,18 @@ impl<'a> Builder<'a> {
                 return Err(BuildError::PlanMismatch);
             };
             let field = &mut self.children[index];
-            let done = match field.slots > slot {
-                true => Err(bad_value(value, Problem::RepeatedKey)),
-                false => field.set(slot, value, state),
+            let own_slot = match &mut field.positions {
+                None => (field.slots <= slot).then_some(slot),
+                Some(positions) if positions.last() == Some(&(slot as u32)) => None,
+                Some(positions) => {
+                    positions.push(slot as u32);
+                    state.memory_size += field.width + size_of::<u32>();
+                    Some(positions.len() - 1)
+                }
+            };
+            let done = match own_slot {
+                Some(own_slot) => field.set(own_slot, value, state),
+                None => Err(bad_value(value, Problem::RepeatedKey)),
             };
             done.map_err(|error| error.inside(Step::Name(String::from_utf8_lossy(key).into())))?;
             expected = index + 1;
@@ -252,6 +288,9 @@ impl<'a> Builder<'a> {
     /// Builds an array of `slots` rows. Fails if a string is not UTF-8, which callers have checked
     /// for each record.
     pub fn finish(mut self, slots: usize) -> Result<ArrayRef> {
+        if let Some(positions) = self.positions.take().filter(|it| it.len() < slots) {
+            return Runs::scattered(&self.finish(positions.len())?, &positions, slots)?.into_smaller();
+        }
         self.pad(slots);
         self.nulls.append_n_non_nulls(slots - self.nulls.len());
         let nulls = self.nulls.finish();

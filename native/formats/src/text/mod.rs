@@ -16,6 +16,7 @@ mod encoding;
 mod fractions;
 mod inferred;
 mod json;
+mod key_lists;
 pub mod layout;
 mod number;
 mod plan;
@@ -31,6 +32,7 @@ use lancewright_file::Error;
 
 pub use chunker::open;
 pub use inferred::InferredSchema;
+pub use key_lists::KeyLists;
 pub use plan::ParsePlan;
 pub use rows::{
     Outcome, RecordSpan, Reject, Rows, infer, infer_partition_values, parse, parse_partition_values,
@@ -41,6 +43,15 @@ use crate::options::Options;
 
 /// The size limit of one record: a CSV row including its quoted line ends, or one JSON object.
 pub const MAX_RECORD_BYTES: usize = 64 << 20;
+
+/// What the consumer of an import takes besides plain columns.
+#[derive(Default, serde::Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct BatchLayout {
+    /// Whether the mostly null fields of wide JSON objects may be run-end encoded.
+    allows_runs: bool,
+    key_lists: Option<KeyLists>,
+}
 
 /// A result whose error comes with its byte offset in the text.
 type Located<T> = Result<T, (usize, Error)>;

@@ -17,6 +17,9 @@ use crate::{
 /// The value of `dateFormat` for each convention.
 const DATE_FORMATS: [&str; 2] = ["DD/MM/YYYY", "MM/DD/YYYY"];
 
+/// With this many different keys in its objects, a file probably uses them as data.
+const MANY_KEYS: usize = 300;
+
 pub struct ParsePlan {
     /// The fields of the parsed batches. A declared column may be parsed as a wider type, which the
     /// writer then narrows with checks.
@@ -123,6 +126,12 @@ impl ParsePlan {
             report.has_aliases = true;
             report.notes.push(format!("The key {} is column {}.", excerpt(key), excerpt(name)));
         }
+        let keys = self.root.children.values().filter(|column| !matches!(column.key, Key::Unseen));
+        if let count @ MANY_KEYS.. = keys.count() {
+            report.notes.push(format!(
+                "The objects have {count} different keys, and each is a column. If they are data, such as ids, put them under one key of the type t.map(t.string(), t.json())."
+            ));
+        }
         for (name, field_plan) in &self.root.children {
             match field_plan.convention {
                 Some((ConventionKind::Numbers, mark)) => {
@@ -142,6 +151,12 @@ impl ParsePlan {
                 let note =
                     invalid(format!("{} makes column {} a string.", cause.excerpt, excerpt(name)));
                 report.notes.push(located(note, Some(cause)).message);
+            }
+            if field_plan.declared.is_none() && field_plan.children.len() >= MANY_KEYS {
+                report.notes.push(format!(
+                    "Column {} has {} different keys. If they are data, such as ids, give it the type t.map(t.string(), t.json()).",
+                    excerpt(name), field_plan.children.len()
+                ));
             }
         }
     }

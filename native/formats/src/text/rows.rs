@@ -9,18 +9,19 @@ use std::{
 use arrow_array::{BooleanArray, cast::AsArray};
 use lancewright_file::{
     Code, Error, Phrase, Result, Term,
-    arrays::{Batch, Step},
+    arrays::{Batch, Step, with_column},
     phrase,
 };
 use serde::Serialize;
 
 use super::{
-    Chunk, Context, Form, InferredSchema, ParsePlan, Value,
+    BatchLayout, Chunk, Context, Form, InferredSchema, ParsePlan, Value,
     builder::{BadValue, BatchState, BuildError, Builder, Problem},
     count_lines,
     datetime::patterns_for,
     fractions::Fractions,
     inferred::InferenceContext,
+    key_lists::KeyListBuilder,
     records::{Record, each_record},
     scalar::{A_DATE, A_TIMESTAMP, NEEDS_OFFSET, ZONE_PROBLEMS},
 };
@@ -140,10 +141,15 @@ pub fn infer(chunk: &Chunk, from: usize, mut inferred: InferredSchema) -> Result
 }
 
 /// Parses records from `from` on, until the chunk ends or the batch is full.
-pub fn parse(chunk: &Chunk, from: usize, plan: &ParsePlan) -> Result<Outcome> {
+pub fn parse(chunk: &Chunk, from: usize, plan: &ParsePlan, layout: &BatchLayout) -> Result<Outcome> {
     let (context, lines) = (chunk.context(), Lines::new(chunk));
     let mut state = BatchState { context, inferred: &plan.inferred, memory_size: 0 };
+    let is_json = chunk.file.table.is_none() && chunk.file.sheet.is_none();
     let mut root = Builder::new(&plan.root);
+    if is_json && layout.allows_runs {
+        root.make_sparse();
+    }
+    let mut key_lists = layout.key_lists.as_ref().map(|asked| KeyListBuilder::new(asked, plan));
 
     let (names, width) = chunk.file.columns();
     let columns: Vec<_> =
@@ -179,7 +185,7 @@ pub fn parse(chunk: &Chunk, from: usize, plan: &ParsePlan) -> Result<Outcome> {
                 rejects.push(reject(*error));
                 return ControlFlow::Continue(());
             }
-            Record::Object(object) => root.push_object(object, true, &mut state),
+            Record::Object(object) => root.push_object(object, true, &mut state).inspect(|()| key_lists.iter_mut().for_each(|lists| lists.push(object))),
             Record::SheetRow(values) => root.begin(&mut state).and_then(|slot| {
                 values.iter().try_for_each(|&(index, value)| {
                     let Some(column) = columns[index] else { return Ok(()) };
@@ -235,7 +241,11 @@ pub fn parse(chunk: &Chunk, from: usize, plan: &ParsePlan) -> Result<Outcome> {
     if records.len() < keep.len() {
         batch = arrow_select::filter::filter(&batch, &BooleanArray::from(keep))?;
     }
-    Ok(Outcome::Rows(Rows { batch: batch.as_struct().clone(), records, rejects, rest, fractions }))
+    let mut batch = batch.as_struct().clone();
+    if let Some((name, lists)) = key_lists.and_then(|it| Some((&it.request.column, it.finish()?))) {
+        batch = with_column(&batch, name, lists)?;
+    }
+    Ok(Outcome::Rows(Rows { batch, records, rejects, rest, fractions }))
 }
 
 /// The keys and values of a file's `key=value` folders.
