@@ -25,8 +25,8 @@ const rows = (value, ...keys) => keys.map((id) => ({ id, value }));
 describe('an upsert', () => {
   test('replaces whole rows and adds the rest, and among equal keys the last wins', async () => {
     const { path, writer } = await fragmented([rows('old', 1, 2), rows('old', 3, 3), rows('old', 4)]);
-    const source = [...rows('first', 2, 5), ...rows('last', 5, 3), { id: 2 }];
-    expect(await writer.write(source, UPSERT)).toMatchObject({ version: 4, rowsWritten: 3, rowsDeleted: 3 });
+    const source = [...rows('first', 2, 5), ...rows('last', 5, 3), ...rows(null, 2)];
+    expect(await writer.write(source, UPSERT)).toMatchObject({ version: 4, rowsWritten: 3, rowsDeleted: 3, rowsInserted: 1, rowsUpdated: 2, rowsSkipped: 2 });
     expect(await agreedRows(path)).toEqual([...rows('old', 1, 4), ...rows('last', 5, 3), ...rows(null, 2)]);
     expect((await (await openDataset(path)).versions()).at(-1).operation).toBe('update');
   });
@@ -171,22 +171,22 @@ return [f.name() for f in ds.lance_schema.unenforced_primary_key()]`;
     }
   });
 
-  test('refuses a source that lacks a column altogether, but not one that gives it as null', async () => {
-    const path = await written(rows('old', 1));
+  test('refuses a row that would erase a value without a word, whatever else is in its batch', async () => {
+    const path = await written([...rows('old', 1), ...rows(null, 2)]);
     const before = filesIn(path);
     for (const source of [
       ids(99),
+      [{ id: 7, value: 'new' }, { id: 1 }],
       tableFromArrays({ id: [1] }),
       from.csv(fileOf('id\n1\n')),
       from.ndjson(fileOf('{"id":1}', 'ndjson')),
+      from.ndjson(fileOf('{"id":7,"value":"new"}\n{"id":1}', 'ndjson')),
     ])
-      await expect(write(path, source, UPSERT)).toFailWith('SCHEMA_MISMATCH', 'nowhere in the source', {
-        path: ['value'],
-      });
+      await expect(write(path, source, UPSERT)).toFailWith('SCHEMA_MISMATCH', /id 1 lacks value.*'patch'/, { path: ['value'] });
     expect(filesIn(path)).toEqual(before);
-    await write(path, [...ids(99), { id: 99, value: null }], UPSERT);
+    await write(path, ids(2, 2), UPSERT);
     await write(path, from.ndjson(fileOf('{"id":1,"value":null}', 'ndjson')), UPSERT);
-    expect(byId(await agreedRows(path))).toEqual(rows(null, ...range(100, (id) => id)));
+    expect(byId(await agreedRows(path))).toEqual(rows(null, 1, 2, 3));
   });
 
   test('refuses a wrong key before it reads its source', async () => {
@@ -195,7 +195,7 @@ return [f.name() for f in ds.lance_schema.unenforced_primary_key()]`;
     for (const [options, message] of [
       [{ mode: 'upsert', key: 'idd' }, 'Did you mean "id"'],
       [{ mode: 'upsert', key: ['id', 'tags'] }, 'tags is list(string)'],
-      [{ mode: 'upsert', key: [] }, 'key must be'],
+      [{ mode: 'upsert', key: [] }, 'key is empty'],
       [{ mode: 'upsert', key: ['id', 'id'] }, 'distinct'],
       [{ mode: 'upsert' }, 'needs the option key'],
       [{ key: 'id' }, "Add mode: 'upsert'"],
@@ -236,10 +236,10 @@ return [f.name() for f in ds.lance_schema.unenforced_primary_key()]`;
     ]);
   });
 
-  test('is a CONFLICT if a column that it lacks was added meanwhile', async () => {
+  test('erases no value of a column that was added meanwhile', async () => {
     const path = await written(ids(2));
     const store = stalling(path, () => withPylance(path, "ds.add_columns({'double': 'id * 2'})"));
-    await expect(write(store, ids(1), UPSERT)).toFailWith('CONFLICT', 'got the column "double"');
+    await expect(write(store, ids(1), UPSERT)).toFailWith('SCHEMA_MISMATCH', 'lacks double');
   });
 
   test('in four processes, of the same keys and into no dataset yet, leaves each key once', async () => {
@@ -304,23 +304,4 @@ describe('a delete', () => {
     await py("lance.dataset(path, version=1).delete('id = 2')", { path });
     expect(await agreedRows(path)).toEqual([...ids(3, 3), { id: 1 }]);
   });
-});
-
-test('with stable row ids a delete keeps them, and what would move rows is refused', async () => {
-  const path = freshPath();
-  await py("lance.write_dataset(pa.table({'id': [0.0, 1.0, 2.0]}), path, enable_stable_row_ids=True)", {
-    path,
-  });
-  const writer = await openWriter(path);
-  await writer.delete(eq('id', 1));
-  const before = filesIn(path);
-  await expect(writer.write(ids(1), UPSERT)).toFailWith('UNSUPPORTED', 'stable row ids');
-  await expect(writer.compact()).toFailWith('UNSUPPORTED', 'stable row ids');
-  expect(filesIn(path)).toEqual(before);
-  await writer.write(ids(1, 3));
-  await writer.restore(2);
-  await writer.write(ids(1, 4));
-  expect(
-    await withPylance(path, "ds.validate(); return ds.to_table(with_row_id=True)['_rowid'].to_pylist()"),
-  ).toEqual([0, 2, 4]);
 });

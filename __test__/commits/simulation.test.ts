@@ -11,7 +11,7 @@ import { World } from '../support/world';
 const NAMES = Object.keys(OPERATIONS);
 const MIX = [
   ...NAMES,
-  ...NAMES.filter((name) => /cleanup of|upsert|delete|compact|write: append/.test(name)),
+  ...NAMES.filter((name) => /cleanup of|upsert|patch|fill|delete|compact|write: append/.test(name)),
 ];
 /** From this many versions on, a writer on a disk counts them instead of listing them. */
 const LONG_HISTORY = 41;
@@ -89,7 +89,7 @@ function expectSerial({ tasks, versions }, { faults, pauses }) {
   for (const [version, { task, held }] of versions.entries()) {
     const label = `version ${version}, by ${task?.name}`;
     if (held instanceof Error) throw new Error(`${label}, cannot be read`, { cause: held });
-    if (task) expect([label, normal(held)]).toEqual([label, normal(task.apply(history.at(-1), history))]);
+    if (task) expect([label, normal(held)]).toEqual([label, normal(task.apply(history.at(-1), history, held))]);
     if (task && !task.isUpkeep) expect([label, landed.get(task)]).toEqual([label, undefined]);
     landed.set(task, version);
     history.push(held);
@@ -104,6 +104,8 @@ function expectSerial({ tasks, versions }, { faults, pauses }) {
       ...(faults || pauses ? ['COMMIT_UNKNOWN'] : []),
     ];
     if (name === 'columns') allowed.push('INVALID_ARGUMENT');
+    // Staged writes whose columns were cast in between do not fit each other.
+    if (name.startsWith('staged')) allowed.push('SCHEMA_MISMATCH');
     if (error && !allowed.includes(error.code))
       throw new Error(`${name} failed in a way that it must not`, { cause: error });
     if (isUpkeep || error?.code === 'COMMIT_UNKNOWN') continue;

@@ -1,8 +1,8 @@
 import { setTimeout } from 'node:timers/promises';
-import { freshPath, range, readRows } from '../support/datasets';
+import { byId, freshPath, range, readRows } from '../support/datasets';
 import { fileOf } from '../support/files';
 import { runNode, startNode } from '../support/node';
-import { withPylance } from '../support/pylance';
+import { agreedRows, withPylance } from '../support/pylance';
 import { randomFrom } from '../support/samples';
 
 test('the HTTP service loses no event that it answered, whether it is killed or stopped', async () => {
@@ -52,4 +52,32 @@ test('the queue consumer loads each message once, though it is killed again and 
   expect((await runNode(argv)).status).toBe(0);
   expect(await runNode(argv)).toMatchObject({ status: 0, stdout: '' });
   expect(await withPylance(path, "return ds.to_table()['id'].to_pylist() == list(range(30_000))")).toBe(true);
+});
+
+test('the mirror of a PostgreSQL table ends equal to it, although it is killed and events come again', async () => {
+  const [random, table, events, path] = [randomFrom(4), new Map(), [], freshPath()];
+  for (let lsn = 1; lsn <= 2000; lsn++) {
+    const [id, source] = [random.below(150), { lsn }];
+    const before = table.get(id);
+    if (before && random.below(4) === 0) {
+      table.delete(id);
+      events.push({ op: 'd', before: { id }, after: null, source }, null);
+      continue;
+    }
+    const keepsNotes = before && random.below(2) === 0;
+    const after = { id, name: random.below(9) ? `name ${lsn}` : null, notes: keepsNotes ? before.notes : `notes ${lsn}` };
+    table.set(id, { ...after, lsn });
+    events.push({ op: before ? 'u' : 'c', after: keepsNotes ? { ...after, notes: '__debezium_unavailable_value' } : after, source });
+    if (lsn % 500 === 0) events.push(...events.slice(-130));
+  }
+  const argv = ['examples/postgres-mirror.mjs', fileOf(events.map((event) => JSON.stringify(event)).join('\n'), 'ndjson'), path];
+  for (let kills = 0; kills < 3; kills++) {
+    const mirror = startNode(argv);
+    await mirror.printed(2);
+    await setTimeout(random.below(20));
+    mirror.child.kill('SIGKILL');
+    await mirror.ended;
+  }
+  expect(await runNode(argv)).toMatchObject({ status: 0, stderr: '' });
+  expect(byId(await agreedRows(path))).toEqual(byId([...table.values()]));
 });

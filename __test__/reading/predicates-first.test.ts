@@ -1,12 +1,14 @@
 // A scan decodes its predicate's columns first, and long lists of literals go to the addon packed.
+import { createHash } from 'node:crypto';
 import { and, eq, gte, inList, not, openDataset, openWriter, or, t, write } from 'lancewright';
 import { range, readRows, written } from '../support/datasets';
 import { MapStore } from '../support/hand-made-store';
 import { randomFrom } from '../support/samples';
 
 test('other columns are fetched only around the rows that match', async () => {
-  const [store, random] = [new MapStore(), randomFrom(1)];
-  const rows = range(1500, (id) => ({ id, body: new Uint8Array(random.bytes(35_000)) }));
+  const store = new MapStore();
+  const noise = (id) => createHash('shake128', { outputLength: 35_000 }).update(String(id)).digest();
+  const rows = range(1500, (id) => ({ id, body: new Uint8Array(noise(id)) }));
   const { bytesWritten } = await write(store, rows);
   const dataset = await openDataset(store);
   const get = store.get.bind(store);

@@ -13,15 +13,14 @@ export interface Model {
 
 interface Operation {
   call: (process) => Promise<unknown>;
-  /** `history` has every earlier version. It throws if the operation must not have landed on `model`. */
-  apply: (model: Model, history: Model[]) => Model;
-  /** It may make any number of versions, which change no row. */
+  /** `history` has every earlier version, and `held` is what the new one holds. It throws if the operation must not have landed on `model`. */
+  apply: (model: Model, history: Model[], held?: Model) => Model;
+  /** It may make any number of versions, even if it fails. */
   isUpkeep?: boolean;
 }
 
 const FAR_FUTURE = new Date(8e15);
 const SCHEMA = t.schema({ id: t.nullable(t.float64()), by: t.nullable(t.string()) });
-const NULLS = { a: null, b: null, x: null, y: null };
 
 const rowsFor = (random: Random, by: string) =>
   range(1 + random.below(4), () => ({ id: random.below(KEYS), by }));
@@ -35,14 +34,14 @@ const datasetOf = ({ store, base }) =>
 /** The ways in which rows become a version. */
 const WRITES = {
   write: ({ writer }, rows, options) => writer.write(rows, options),
-  async staged({ writerWith, table }, rows, { mode, key, newColumns, ...options }) {
+  async staged({ writerWith, table }, rows, { mode, key, onMatch, newColumns, ...options }) {
     // Without a dataset there is no schema to stage rows for.
     await table.existing();
     const writer = writerWith(mode === 'overwrite' ? { schema: SCHEMA } : {});
     const halves = [rows.slice(0, 1), rows.slice(1)].filter((half) => half.length > 0);
     const staged = [];
-    for (const half of halves) staged.push(await writer.stage(half, { mode, key, newColumns }));
-    const commit = () => writer.commit(staged, { mode, key, ...options });
+    for (const half of halves) staged.push(await writer.stage(half, { mode, key, onMatch, newColumns }));
+    const commit = () => writer.commit(staged, { mode, key, onMatch, ...options });
     // Repeating the commit of staged writes is safe, whatever became of the first.
     return commit().catch((error) =>
       error.code === 'COMMIT_UNKNOWN' ? commit().catch(() => Promise.reject(error)) : Promise.reject(error),
@@ -62,11 +61,25 @@ const MODES = {
   upsert(rows) {
     const last = new Map(rows.map((row) => [row.id, row]));
     return [
-      rows.map((row) => ({ ...row, ...NULLS })),
-      { mode: 'upsert', key: 'id', newColumns: 'ignore' },
+      rows,
+      { mode: 'upsert', key: 'id', onMatch: 'replace' },
       changing((before) => [...before.filter(({ id }) => !last.has(id)), ...last.values()]),
     ];
   },
+  patch(rows) {
+    const keys = new Set(rows.map(({ id }) => id));
+    const inserted = (before) => [...keys].filter((id) => before.every((row) => row.id !== id)).map((id) => ({ id, by: rows[0].by }));
+    return [
+      rows,
+      { mode: 'upsert', key: 'id', onMatch: 'patch' },
+      changing((before) => [...before.map((row) => (keys.has(row.id) ? { ...row, by: rows[0].by } : row)), ...inserted(before)]),
+    ];
+  },
+  replace: (rows) => [
+    rows,
+    { mode: 'replace', key: 'id' },
+    changing((before) => [...before.filter(({ id }) => rows.every((row) => row.id !== id)), ...rows]),
+  ],
 };
 
 const writes = Object.entries(WRITES).flatMap(([way, write]) =>
@@ -180,6 +193,22 @@ export const OPERATIONS: Record<string, (random: Random, by: string, clones: obj
       ),
     };
   },
+  fill(_, filler) {
+    const valueFor = ({ id, by }) => `${filler} saw ${id} by ${by}`;
+    const run = (rows) => rows.map((row) => ({ filled: valueFor(row) }));
+    return {
+      call: ({ writer }) => writer.fillColumns({ filled: t.string() }, { reads: ['id', 'by'], batchSize: 4, commitEveryMs: 0, run }),
+      // Each version gives some rows without a value that of their inputs as they are then, and changes nothing else.
+      apply: (model, __, held) =>
+        changing((rows) => rows.map((row, at) => (!row.filled && held.rows[at].filled ? { ...row, filled: valueFor(row) } : row)))(model),
+      isUpkeep: true,
+    };
+  },
+  alterColumn: (random) => ({
+    call: ({ writer }) => writer.alterColumn('id', { type: random.pick([t.int32(), t.float64()]) }),
+    apply: unchanged,
+  }),
+  setMetadata: (_, by) => ({ call: ({ writer }) => writer.setMetadata({ by }), apply: unchanged }),
   compact: () => ({ call: ({ writer }) => writer.compact(), apply: unchanged }),
   columns: (random) => ({
     call: random.pick([

@@ -40,7 +40,7 @@ export function findRows(search: RowSearch, keys?: KeySet): Promise<RowSet[]> {
 /** Collects the keys of all rows. Gives null if they take more than `limit` bytes. */
 export function gatherKeys(search: RowSearch, limit: number): Promise<KeySet | null> {
   return withQuery(search, async (query, describe) =>
-    addon().collectKeys(query, await inParallel(search.fragments, PARALLEL_FRAGMENTS, describe), limit),
+    (await addon().collectKeys(query, await inParallel(search.fragments, PARALLEL_FRAGMENTS, describe), limit)) ?? null,
   );
 }
 

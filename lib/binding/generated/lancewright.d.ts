@@ -41,6 +41,16 @@ export declare class Batch {
   get bytes(): number
   /** Returns a new batch with the rows of this batch, followed by those of `next`. */
   concat(next: Batch): Batch
+  /** Returns a new batch whose column `name` has `text` wherever it is null or missing. */
+  withText(name: string, text: string): Batch
+  hasColumn(name: string): boolean
+  /** Returns a new batch of `rows` rows from `start`, which shares this one's memory. */
+  slice(start: number, rows: number): Batch
+  /**
+   * Returns a new batch with the rows of `values`, which has the same types, at these ascending
+   * positions.
+   */
+  splice(values: Batch, positions: Uint32Array): Batch
   /** The number of rows, which is 0 once the batch is closed. */
   get rows(): number
   /** Copies `rows` rows from `start` into a tree of new JavaScript buffers. */
@@ -103,9 +113,10 @@ export declare class FileWriter {
   evolveSchema(fields: TypedArray): void
   /**
    * Conforms `batch` to the schema and writes it. With `skipFaults` only the rows with faults
-   * are left out. Without it, one fault keeps out the whole batch.
+   * are left out. Without it, one fault keeps out the whole batch. The rows in `refused` count
+   * as having a fault.
    */
-  push(batch: Batch, skipFaults: boolean): PushResult
+  push(batch: Batch, skipFaults: boolean, refused: Array<number>): PushResult
   get bytesWritten(): number
   /** Waits until the memory budget has had room for all pushed rows. */
   drain(): Promise<undefined>
@@ -162,10 +173,34 @@ export declare class KeySampler {
  * their owner must call `close`.
  */
 export declare class KeySet {
-  /** The fragment index and the row at which to continue, or null if all keys were read. */
-  get next(): [number, number] | null
   /** The rows of the fragment with this index whose key occurs again in a later row. */
   supersededIn(fragment: number): RowSet
+  close(): void
+}
+
+/**
+ * One merge. It takes all source rows, then all stored rows by ascending address, then resolves,
+ * and then applies its patches. Every batch has a last column of row addresses. Its owner must
+ * call `close`, which frees its memory and its temporary files.
+ */
+export declare class Merge {
+  /** `rules` is the JSON of `lancewright_file::merge::Rules`. */
+  constructor(rules: string)
+  /**
+   * Adds rows of one source file, of which those in `deletes` delete their key. `names` has the
+   * name in the file's key lists for each of the rules' columns, or null if the file lacks it.
+   */
+  addSource(batch: Batch, deletes: RowSet, names: Array<string | undefined | null>): Promise<undefined>
+  addStored(batch: Batch): Promise<undefined>
+  /**
+   * Resolves the next keys, and gives the rows that a patch inserts for them. Gives null once
+   * all keys are resolved.
+   */
+  resolveNext(): Promise<Batch | undefined | null>
+  /** Takes out the decisions, once all keys are resolved. */
+  takeOutcome(): MergeOutcome
+  /** Gives stored rows with their patches applied, and without their addresses. */
+  applyPatches(batch: Batch): Promise<Batch>
   close(): void
 }
 
@@ -182,6 +217,18 @@ export declare class Query {
    * column.
    */
   apply(batch: Batch): Promise<Batch>
+  /**
+   * Casts stored rows to the query's columns, without rounding. If there are faults, resolves to
+   * JSON that lists them.
+   */
+  cast(batch: Batch): Promise<Batch | string>
+  /**
+   * At least one and at most `rows` rows of the query's columns, with nulls where those are
+   * allowed, and else zeros.
+   */
+  blanks(rows: number): Batch
+  /** The rows of a batch for which the filter is not true. */
+  refused(batch: Batch): Array<number>
   /**
    * Filters and projects a batch that is already in memory, after checking it as a write does.
    * If there are faults, resolves to JSON that lists them.
@@ -202,6 +249,10 @@ export declare class Reply {
 export declare class RowSet {
   /** The offsets from `start` up to, but not including, `end`. */
   static range(start: number, end: number): RowSet
+  /** The set of these offsets, which may be in any order. */
+  static of(rows: Uint32Array): RowSet
+  /** The offsets in ascending order. */
+  toArray(): Uint32Array
   /** Decodes the deletion file of a fragment with `physicalRows` rows. */
   static decode(file: DeletionBytes, physicalRows: number): RowSet
   /** Groups the row addresses in the last column of `batch` by fragment id. */
@@ -220,13 +271,19 @@ export declare class RowSet {
 }
 
 /**
- * Reads keys from `row` of the fragment with the index `fragment`, which is the first of
- * `fragments`, until they take about `limit` bytes. The query's columns are the key.
+ * Reads the keys of all rows of `fragments`. The query's columns are the key. Resolves to null if
+ * they take more than about `limit` bytes.
  */
-export declare function collectKeys(query: Query, fragments: Array<FragmentFiles>, fragment: number, row: number, limit: number): Promise<KeySet>
+export declare function collectKeys(query: Query, fragments: Array<FragmentFiles>, limit: number): Promise<KeySet | undefined | null>
 
 /** Sets the size of the process's thread pool. Only the first call has an effect. */
 export declare function configure(threads: number): void
+
+/**
+ * Counts the distinct keys of some rows. Each of `found` is a result of `findRows` with the same
+ * keys, and counts as far as it is in its counterpart among `live`.
+ */
+export declare function countKeys(found: Array<RowSet>, live: Array<RowSet>): number
 
 /** A deletion file's content, and what the manifest says of it. */
 export interface DeletionBytes {
@@ -333,6 +390,31 @@ export interface ImportJob {
    * giving rows.
    */
   mode: 'optimistic' | 'surveyed' | 'inspect'
+  /** The `BatchLayout` of `lancewright-formats`. */
+  layout?: { allowsRuns: boolean; keyLists?: { column: string; implied: readonly string[] } }
+}
+
+/** What a merge has decided. Each list has rows by the id of their fragment. */
+export interface MergeOutcome {
+  /** The stored rows that are deleted or replaced. */
+  deleted: Array<[number, RowSet]>
+  /** The stored rows that a patch changes. */
+  patched: Array<[number, RowSet]>
+  /** Unless the merge is a patch: the source rows that are not to be stored. */
+  dropped: Array<[number, RowSet]>
+  /**
+   * Four numbers for each source row that replaces a stored row: the offset and the fragment id
+   * of the first, and those of the second.
+   */
+  origins: Uint32Array
+  rowsInserted: number
+  rowsUpdated: number
+  rowsSkipped: number
+  /**
+   * The first source row that cannot be merged: its fragment id, its offset, and the index of
+   * the column at fault.
+   */
+  refusal?: [number, number, number]
 }
 
 /** A long list of a filter's literals, in buffers like those of a row builder. */
@@ -351,6 +433,9 @@ export interface PushResult {
 
 /** Replies with the bytes of a file from an offset up to another: `(reply, start, end)`. */
 export type ReadRange = (arg0: Reply, arg1: number, arg2: number) => void
+
+/** Resolves to the stored size of the query's columns in a fragment. */
+export declare function storedBytes(query: Query, fragment: FragmentFiles): Promise<number>
 
 /** A data file. It is read through `read` if that is given, and otherwise from the local `path`. */
 export interface StoredFile {

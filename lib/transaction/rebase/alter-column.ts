@@ -21,7 +21,7 @@ import type { SchemaChange } from '../operation.js';
 import { ColumnCaster } from './column-caster.js';
 import type { RebaseTools, Rebased, Rebaser } from './rebaser.js';
 
-type Alteration = SchemaChange & { readonly alter: unknown };
+type Alteration = Extract<SchemaChange, { readonly alter: unknown }>;
 
 export class AlterColumnRebaser implements Rebaser {
   readonly #change: Alteration;
