@@ -12,6 +12,7 @@ import { installPeer } from '../scripts/peers.mjs';
 import { APPENDING, appendAll, figuresOf } from './appending.mjs';
 import { arrowFile, inputFile, lines, ndjsonFile, writeAll } from './data.mjs';
 import { growthCase } from './growth.mjs';
+import { inPlace } from './in-place.mjs';
 import { parts } from './parts.mjs';
 import { EVENT_COUNT, ROWS, events } from './rows.mjs';
 import { service } from './services.mjs';
@@ -56,6 +57,7 @@ const DUCKDB_EVENTS =
 const CONTENDERS = {
   ...APPENDING,
   growth: growthCase,
+  'in-place': inPlace,
   parts,
   service,
   sql,

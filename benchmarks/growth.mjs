@@ -3,7 +3,7 @@ import assert from 'node:assert';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { randomBytes } from 'node:crypto';
-import { eq, from, inList, openDataset, openWriter, t, write } from 'lancewright';
+import { eq, from, gte, inList, openDataset, openWriter, t, write } from 'lancewright';
 import { EQUAL, MEMORY_BAR, megabytes, milliseconds } from './comparing.mjs';
 import { ROWS, events, randomFrom } from './rows.mjs';
 
@@ -88,6 +88,24 @@ const CASES = {
       await writer.write(made(fragments, (id) => ({ id })));
       await writer.write([{ id: 0 }], { mode: 'overwrite' });
       return async () => assert((await writer.cleanup({ olderThan: new Date() })).filesRemoved >= fragments);
+    },
+  ],
+  'rows filled with a vector': [
+    [100_000, 1_000_000],
+    async (rows, input) => {
+      await write(input, texts(rows, 20), EQUAL);
+      const vector = Float32Array.from({ length: 384 }, Math.random);
+      const options = { reads: ['text'], where: gte('id', 1), run: (batch) => batch.map(() => ({ vector })) };
+      return async () => (await openWriter(input, EQUAL)).fillColumns({ vector: t.vector(384) }, options);
+    },
+  ],
+  'rows patched by ordered events': [
+    [500_000, 5_000_000],
+    async (rows, input) => {
+      await write(input, made(rows, (id) => ({ id, lsn: 1, score: id, name: `row ${id}` })), EQUAL);
+      const options = { ...EQUAL, mode: 'upsert', key: 'id', onMatch: 'patch', orderBy: 'lsn', deleteWhen: eq('op', 0) };
+      const source = made(rows, (at) => ({ id: (at * 7919) % rows, lsn: 2, score: -at, op: at % 10 }));
+      return async () => assert.equal((await write(input, source, options)).rowsUpdated, rows * 0.9);
     },
   ],
   'rows of 35 KB searched for one id': [

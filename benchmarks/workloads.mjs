@@ -4,6 +4,7 @@ import { write } from 'lancewright';
 import { EQUAL, MEMORY_BAR, faster, growing, megabytes, milliseconds, seconds } from './comparing.mjs';
 import { contention } from './contention.mjs';
 import { growth } from './growth.mjs';
+import { fill, merge, patch } from './in-place.mjs';
 import { events } from './rows.mjs';
 import { services, streams } from './services.mjs';
 import { SHAPES } from './shapes.mjs';
@@ -128,6 +129,10 @@ export const WORKLOADS = {
       ['10,000 into 1M', { copies: 1 }],
       ['100,000 into 10M', { copies: 10 }],
     ]),
+
+  fill,
+  patch,
+  merge,
 
   compact: (bench) =>
     growing(bench, 'compact', [

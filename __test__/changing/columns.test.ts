@@ -53,13 +53,13 @@ test('wrong changes are refused, and make no version', async () => {
   await writer.write([{ id: 1, place: { x: 1 } }], { key: 'id' });
   const before = filesIn(path);
   await expect(writer.addColumns({ id: t.int8() })).toFailWith('ALREADY_EXISTS', '"id"');
-  await expect(writer.addColumns({ 'a.b': t.int8() })).toFailWith('INVALID_ARGUMENT', 'dot');
+  await expect(writer.addColumns({ 'a.b': t.int8() })).toFailWith('INVALID_ARGUMENT', 'no column "a"');
   await expect(writer.addColumns({ a: t.int8 })).toFailWith('INVALID_ARGUMENT', 'call it');
   await expect(writer.addColumns(['a'])).toFailWith('INVALID_ARGUMENT', 'an object');
   await expect(writer.addColumns({ a: t.struct({ b: t.int8() }) })).toFailWith('UNSUPPORTED', 'null struct');
   await expect(writer.addColumns({ a: t.map(t.string(), t.int8()) })).toFailWith('UNSUPPORTED', 'map');
   await expect(writer.dropColumns(['plaice'])).toFailWith('INVALID_ARGUMENT', 'Did you mean "place"');
-  await expect(writer.dropColumns(['place.x'])).toFailWith('INVALID_ARGUMENT', 'top-level');
+  await expect(writer.dropColumns(['place.x'])).toFailWith('INVALID_ARGUMENT', 'nothing left');
   await expect(writer.dropColumns('place')).toFailWith('INVALID_ARGUMENT', 'an array');
   await expect(writer.dropColumns(['id'])).toFailWith('INVALID_ARGUMENT', 'primary key');
   await expect(writer.dropColumns(['id', 'place'])).toFailWith('INVALID_ARGUMENT', 'at least one column');

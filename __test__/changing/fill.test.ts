@@ -151,7 +151,7 @@ describe('a failure leaves the last committed version, and no file', () => {
     ['too many rows', (rows) => shout([...rows, ...rows]), 'INVALID_VALUE', 'returned 8 rows for 4', { row: 8 }],
     ['nothing', () => {}, 'INVALID_VALUE', 'returned nothing', { row: 4 }],
     ['a bad value', (rows) => rows.map(({ id }) => ({ loud: id === 6 ? 6 : '' })), 'INVALID_VALUE', "inputs were { id: 6, text: 'text 6' }", { row: 6 }],
-    ['another column', (rows) => rows.map(() => ({ lud: '' })), 'SCHEMA_MISMATCH', 'Return only loud', {}],
+    ['another column', (rows) => rows.map(() => ({ lud: '' })), 'INVALID_VALUE', 'Return only loud', {}],
   ])('%s', async (_, second, code, message, details) => {
     const { path, writer } = await fragmented([docs(10)]);
     const run = (rows) => (rows[0].id === 0 ? shout(rows) : second(rows));

@@ -209,7 +209,7 @@ test('options that do not go together are refused before any work', async () => 
     [{ mode: 'replace' }, 'either key or where'],
     [{ ...UPSERT, orderBy: 'lsn' }, 'no column "lsn"'],
     [{ ...UPSERT, orderBy: 'tags' }, 'ordered by'],
-    [{ mode: 'replace', where: eq('day', 1) }, '"day"'],
+    [{ mode: 'replace', where: eq('day', 1) }, 'no column day'],
   ] as const)
     await expect(write(path, ids(1), options)).toFailWith('INVALID_ARGUMENT', message);
   expect(filesIn(path)).toEqual(before);

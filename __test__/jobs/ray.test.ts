@@ -156,17 +156,12 @@ finally: os.environ['PATH'] = saved`;
   expect(await py(code, { path: join(root, 'dist/ray/machine.py') })).toMatch('has no node on its PATH');
 });
 
-test('the backfill example gives the same vectors on threads and on Ray', async () => {
-  const source = await written(range(500, (id) => ({ id, text: id === 7 ? null : `Document ${id} é` })));
-  const targets = [freshPath(), freshPath()];
+test('the embeddings example fills the same vectors on threads and on Ray', async () => {
+  const rows = range(2500, (id) => ({ id, text: id === 7 ? null : `Document ${id} é` }));
+  const targets = [await written(rows), await written(rows)];
   for (const [index, target] of targets.entries()) {
-    const run = await runNode([
-      'examples/backfill/backfill.mjs',
-      source,
-      target,
-      ...(index > 0 ? [address] : []),
-    ]);
-    expect(run).toMatchObject({ status: 0, stdout: expect.stringMatching('Embedded 500 rows') });
+    const run = await runNode(['examples/embeddings/fill.mjs', target, ...(index > 0 ? [address] : [])]);
+    expect(run).toMatchObject({ status: 0, stdout: expect.stringMatching('Embedded 2499 rows') });
   }
   const [onThreads, onCluster] = await Promise.all(targets.map((target) => readRows(target)));
   expect([onCluster, onThreads[7].vector, Math.hypot(...onThreads[0].vector)]).toEqual([
@@ -175,8 +170,21 @@ test('the backfill example gives the same vectors on threads and on Ray', async 
     expect.closeTo(1),
   ]);
   expect(await py("return lance.dataset(path).count_rows('vector is not null')", { path: targets[1] })).toBe(
-    499,
+    2499,
   );
+});
+
+test('a fill whose worker dies still stores each value once', async () => {
+  const [path, marker] = [await written(ids(30)), freshPath('died')];
+  const run = job(`(rows) => {
+    if (rows[0].id === 20 && !fs.existsSync(${JSON.stringify(marker)})) {
+      fs.writeFileSync(${JSON.stringify(marker)}, '');
+      process.kill(process.pid, 'SIGKILL');
+    }
+    return rows.map(({ id }) => ({ twice: id * 2 }));
+  }`);
+  const result = await (await openWriter(path)).fillColumns({ twice: t.int32() }, { run, batchSize: 20, commitEveryMs: 0, ...onRay() });
+  expect([result.rowsFilled, await agreedRows(path)]).toEqual([30, range(30, (id) => ({ id, twice: id * 2 }))]);
 });
 
 test('the Python example trains on shards of each kind through pylance', async () => {

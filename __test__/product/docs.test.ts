@@ -20,7 +20,7 @@ const FILES = {
   'logs/a/b.ndjson.gz': gzipSync('{"level":"info"}\n'),
   'app.ndjson': '{"level":"info"}\n',
   'nightly.sql': 'SELECT 1;',
-  'embed.mjs': "import { scanPart } from 'lancewright'; export default (part) => scanPart(part);",
+  'embed.mjs': 'export default (rows) => rows.map(({ tags }) => ({ embedding: [tags.length, 0, 1] }));',
 };
 
 /** The README's blocks continue each other. The one that needs a cluster is among the tests of Ray. */

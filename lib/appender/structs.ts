@@ -21,7 +21,7 @@ export function checkNewStructs(
       : 'would be a new struct, which file version 2.0 cannot store as null in other rows';
     const types = option('types', { text: 'the types option' });
     const remedy = [
-      'declare the column',
+      phrase`declare the column, as with ${method('addColumns')}`,
       phrase`give it a type such as ${method('t.json', 't.json()')} in ${types}`,
     ];
     throw new LanceError('UNSUPPORTED', `Column ${showPath(path)} ${problem}.`, { remedy, path });

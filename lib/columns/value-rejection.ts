@@ -16,7 +16,8 @@ const CONVERT_OR_DECLARE = [
   'convert the value',
   phrase`declare another ${option('types', { text: 'type' })}`,
 ];
-const SUPPLY_OR_DECLARE = ['supply a value', phrase`declare the type with ${method('t.nullable')}`];
+const ALTER = phrase`change the stored column with ${method('alterColumn')}`;
+const SUPPLY_OR_DECLARE = ['supply a value', phrase`declare the type with ${method('t.nullable')}`, ALTER];
 
 /**
  * Why a value cannot be stored. A builder throws it, and each enclosing builder adds a step to its path. It is not
@@ -83,7 +84,7 @@ export function doesNotFit(
   value: unknown,
   type: DataType,
   why: string,
-  remedy: Phrase | readonly Phrase[] = 'use a wider type',
+  remedy: Phrase | readonly Phrase[] = ['use a wider type', ALTER],
 ): ValueRejection {
   return new ValueRejection(value, `${show(value)} does not fit ${describeType(type)} (${why})`, remedy);
 }

@@ -1,9 +1,11 @@
 // Writes a stream of file text that need never end, in a commit every so often.
 import { performance } from 'node:perf_hooks';
 import { setTimeout } from 'node:timers/promises';
+import { invalidArgument } from '../../errors.js';
 import type { FileBatch, FileBatchReader, FileRequest } from '../../sources/files/reading.js';
 import type { FileSource } from '../../sources/files/source.js';
 import type { WriterContext } from '../../transaction/context.js';
+import { option, phrase } from '../../wording.js';
 import { BackgroundMaintenance } from '../maintenance.js';
 import { type WriteResult, resultOf, withEarlier } from '../result.js';
 import type { WriteOptions } from './options.js';
@@ -24,7 +26,7 @@ const GRACE_MS = 100;
 
 /**
  * Writes `files` in a commit for each interval. A failure keeps the commits before it. `mode` and `key` apply
- * to the first commit only, unless the mode is `'upsert'`.
+ * to the first commit only, unless the mode is `'upsert'`. So a replace by key cannot be written this way.
  */
 export async function writeContinuously(
   context: WriterContext,
@@ -32,6 +34,8 @@ export async function writeContinuously(
   options: WriteOptions,
   schedule: CommitSchedule,
 ): Promise<WriteResult> {
+  if (options.mode === 'replace')
+    throw invalidArgument(phrase`${option('mode', { value: 'replace' })} needs all of its rows in one commit.`);
   const isInferring = options.mode === 'overwrite' || !(await context.table.latest());
   const later: WriteOptions = {
     ...options,

@@ -1,5 +1,5 @@
 // Renames a column or a nested field, casts it, or changes whether it may be null.
-import { LanceError, type Path, invalidArgument, showPath } from '../../errors.js';
+import { LanceError, type Path, invalidArgument, show, showPath } from '../../errors.js';
 import { rowRange } from '../../fragments/deletions.js';
 import { withColumnsReplaced } from '../../fragments/replace-columns.js';
 import { checkStorable } from '../../ingest/write-schema.js';
@@ -90,7 +90,7 @@ export class AlterColumnRebaser implements Rebaser {
 /** `ALREADY_EXISTS` if one of `siblings` has the name that `path` ends in. */
 export function checkNameIsFree(siblings: readonly StoredField[], path: readonly string[]): void {
   if (siblings.some(({ name }) => name === path.at(-1)))
-    throw new LanceError('ALREADY_EXISTS', `The dataset has a column ${showPath(path)} already.`, { path });
+    throw new LanceError('ALREADY_EXISTS', `The dataset has a column ${show(path.join('.'))} already.`, { path });
 }
 
 /** `field` with this type. It keeps its ids if its values are stored as before, and else gets new ones. */

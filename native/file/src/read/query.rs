@@ -117,9 +117,9 @@ impl Query {
     /// Rows of the query's columns for the slots of deleted rows: at most `rows`, and a few
     /// megabytes.
     pub fn blanks(&self, rows: usize) -> Result<Batch> {
-        let root = Column { required: true, ..self.schema.root.clone() };
+        let root = &self.schema.root;
         let rows = rows.min(BLANK_BYTES.div_ceil(fixed_width(root.data_type()).max(8)));
-        Ok(conform(&blanks(&root, rows)?, &self.decoded)?.array.as_struct().clone())
+        Ok(conform(&blanks(root, rows)?, &self.decoded)?.array.as_struct().clone())
     }
 
     /// The rows of a batch in memory for which the filter is not true.
