@@ -102,8 +102,19 @@ const CASES = {
   'rows patched by ordered events': [
     [500_000, 5_000_000],
     async (rows, input) => {
-      await write(input, made(rows, (id) => ({ id, lsn: 1, score: id, name: `row ${id}` })), EQUAL);
-      const options = { ...EQUAL, mode: 'upsert', key: 'id', onMatch: 'patch', orderBy: 'lsn', deleteWhen: eq('op', 0) };
+      await write(
+        input,
+        made(rows, (id) => ({ id, lsn: 1, score: id, name: `row ${id}` })),
+        EQUAL,
+      );
+      const options = {
+        ...EQUAL,
+        mode: 'upsert',
+        key: 'id',
+        onMatch: 'patch',
+        orderBy: 'lsn',
+        deleteWhen: eq('op', 0),
+      };
       const source = made(rows, (at) => ({ id: (at * 7919) % rows, lsn: 2, score: -at, op: at % 10 }));
       return async () => assert.equal((await write(input, source, options)).rowsUpdated, rows * 0.9);
     },

@@ -33,14 +33,18 @@ const beside = (bench, title, work, must, peers) =>
     peers.map(([name, mode]) => [name, { kind: 'pylance-in-place', work, mode }, must, 3]),
   );
 
-export const fill = (bench) => beside(bench, 'a vector of 384 floats', 'fill', 1.5, [["pylance's add_columns"]]);
+export const fill = (bench) =>
+  beside(bench, 'a vector of 384 floats', 'fill', 1.5, [["pylance's add_columns"]]);
 
 export async function* patch(bench) {
   const modes = [['pylance, moving rows'], ['pylance, rewriting columns', 'rewrite_columns']];
-  for (const rows of [20_000, 20]) yield* beside(bench, `one column of ${rows.toLocaleString('en')} rows`, `patch-${rows}`, 1, modes);
+  for (const rows of [20_000, 20])
+    yield* beside(bench, `one column of ${rows.toLocaleString('en')} rows`, `patch-${rows}`, 1, modes);
 }
 
 export async function* merge(bench) {
-  yield* beside(bench, '20,000 ordered events with deletes', 'events', 1.5, [["pylance's merge_insert and delete"]]);
+  yield* beside(bench, '20,000 ordered events with deletes', 'events', 1.5, [
+    ["pylance's merge_insert and delete"],
+  ]);
   yield* beside(bench, 'the chunks of 2,000 documents', 'replace', 1.5, [["pylance's merge_insert"]]);
 }

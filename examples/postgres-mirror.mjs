@@ -14,7 +14,12 @@ const BATCH_SIZE = 100;
 /** What an update has in place of a large value that it did not change. */
 const UNCHANGED = '__debezium_unavailable_value';
 
-const Customer = t.schema({ id: t.int64(), name: t.nullable(t.string()), notes: t.nullable(t.string()), lsn: t.int64() });
+const Customer = t.schema({
+  id: t.int64(),
+  name: t.nullable(t.string()),
+  notes: t.nullable(t.string()),
+  lsn: t.int64(),
+});
 
 /** Gives the events after `offset` in batches, each with the offset at its end. */
 async function* poll(offset) {

@@ -17,22 +17,55 @@ return [keys(delta.get_inserted_rows()), keys(delta.get_updated_rows()), list(zi
 test('upserts, patches, replaces, fills, casts and compaction keep row ids and feed the changes', async () => {
   const path = freshPath();
   const row = (id) => ({ id, score: 0, body: Buffer.from(randomFrom(id).bytes(600)).toString('hex') });
-  const create = 'lance.write_dataset(pa.Table.from_pylist(rows), path, enable_stable_row_ids=True, max_rows_per_file=40)';
+  const create =
+    'lance.write_dataset(pa.Table.from_pylist(rows), path, enable_stable_row_ids=True, max_rows_per_file=40)';
   await py(create, { path, rows: range(80, row) });
   const writer = await openWriter(path);
   const evens = range(20, (at) => at * 2);
-  const fill = (where) => writer.fillColumns({ more: t.int8() }, { where, reads: [], run: (rows) => rows.map(() => ({ more: 1 })) });
+  const fill = (where) =>
+    writer.fillColumns(
+      { more: t.int8() },
+      { where, reads: [], run: (rows) => rows.map(() => ({ more: 1 })) },
+    );
   const steps = [
     [() => writer.write([row(80)]), [80], []],
     [() => writer.write([row(81), row(50), row(3), row(81)], UPSERT), [81], [3, 50]],
-    [() => writer.write(evens.map((id) => ({ id, score: 1 })), PATCH), [], evens],
-    [() => writer.write([{ id: 60, body: 'moved' }, { id: 82 }, { id: 61, op: 'd' }], { ...PATCH, deleteWhen: eq('op', 'd') }), [82], [60]],
-    [() => writer.write([row(5), row(83), { id: 7, op: 'd' }], { ...UPSERT, deleteWhen: eq('op', 'd') }), [83], [5]],
+    [
+      () =>
+        writer.write(
+          evens.map((id) => ({ id, score: 1 })),
+          PATCH,
+        ),
+      [],
+      evens,
+    ],
+    [
+      () =>
+        writer.write([{ id: 60, body: 'moved' }, { id: 82 }, { id: 61, op: 'd' }], {
+          ...PATCH,
+          deleteWhen: eq('op', 'd'),
+        }),
+      [82],
+      [60],
+    ],
+    [
+      () => writer.write([row(5), row(83), { id: 7, op: 'd' }], { ...UPSERT, deleteWhen: eq('op', 'd') }),
+      [83],
+      [5],
+    ],
     [() => writer.write([row(6), row(84)], { ...UPSERT, onMatch: 'keep' }), [84], []],
     [() => writer.delete(inList('id', [1, 70])), [], []],
     [() => writer.compact(), [], []],
     [() => fill(gte('id', 82)), [], [82, 83, 84]],
-    [() => withPylance(path, "ds.update({'score': '5'}, where='id = 9'); ds.optimize.compact_files(); return {'version': ds.version}"), [], [9]],
+    [
+      () =>
+        withPylance(
+          path,
+          "ds.update({'score': '5'}, where='id = 9'); ds.optimize.compact_files(); return {'version': ds.version}",
+        ),
+      [],
+      [9],
+    ],
     [() => writer.write([{ ...row(9), more: 2 }], UPSERT), [], [9]],
     [() => writer.write([row(85)], { mode: 'replace', where: gte('id', 84) }), [85], []],
     [() => writer.compact(), [], []],

@@ -26,7 +26,14 @@ describe('an upsert', () => {
   test('replaces whole rows and adds the rest, and among equal keys the last wins', async () => {
     const { path, writer } = await fragmented([rows('old', 1, 2), rows('old', 3, 3), rows('old', 4)]);
     const source = [...rows('first', 2, 5), ...rows('last', 5, 3), ...rows(null, 2)];
-    expect(await writer.write(source, UPSERT)).toMatchObject({ version: 4, rowsWritten: 3, rowsDeleted: 3, rowsInserted: 1, rowsUpdated: 2, rowsSkipped: 2 });
+    expect(await writer.write(source, UPSERT)).toMatchObject({
+      version: 4,
+      rowsWritten: 3,
+      rowsDeleted: 3,
+      rowsInserted: 1,
+      rowsUpdated: 2,
+      rowsSkipped: 2,
+    });
     expect(await agreedRows(path)).toEqual([...rows('old', 1, 4), ...rows('last', 5, 3), ...rows(null, 2)]);
     expect((await (await openDataset(path)).versions()).at(-1).operation).toBe('update');
   });
@@ -182,7 +189,9 @@ return [f.name() for f in ds.lance_schema.unenforced_primary_key()]`;
       from.ndjson(fileOf('{"id":1}', 'ndjson')),
       from.ndjson(fileOf('{"id":7,"value":"new"}\n{"id":1}', 'ndjson')),
     ])
-      await expect(write(path, source, UPSERT)).toFailWith('SCHEMA_MISMATCH', /id 1 lacks value.*'patch'/, { path: ['value'] });
+      await expect(write(path, source, UPSERT)).toFailWith('SCHEMA_MISMATCH', /id 1 lacks value.*'patch'/, {
+        path: ['value'],
+      });
     expect(filesIn(path)).toEqual(before);
     await write(path, ids(2, 2), UPSERT);
     await write(path, from.ndjson(fileOf('{"id":1,"value":null}', 'ndjson')), UPSERT);

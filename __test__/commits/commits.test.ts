@@ -95,7 +95,9 @@ test('an empty newest manifest is CORRUPT, and names the file and the last good 
   writeFileSync(file, '');
   await expect(openDataset(path)).toFailWith('CORRUPT', 'The last good version is 1', {
     file,
-    remedy: expect.stringMatching(/^Put the file back from a backup, or read that version with \{ version: 1 \}/),
+    remedy: expect.stringMatching(
+      /^Put the file back from a backup, or read that version with \{ version: 1 \}/,
+    ),
   });
   await expect(write(path, ids(1))).toFailWith('CORRUPT', file);
   expect(await (await openDataset(path, { version: 1 })).scan().toArray()).toEqual(ids(1));

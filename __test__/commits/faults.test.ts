@@ -111,14 +111,29 @@ const OPERATIONS = {
     [...ids(2), { id: 3 }, { id: 2 }],
   ],
   'patch with deletes': [
-    by((writer) => writer.write([{ id: 0, op: 'd' }, { id: 2, tags: [] }, { id: 3 }], { mode: 'upsert', key: 'id', onMatch: 'patch', deleteWhen: eq('op', 'd') })),
+    by((writer) =>
+      writer.write([{ id: 0, op: 'd' }, { id: 2, tags: [] }, { id: 3 }], {
+        mode: 'upsert',
+        key: 'id',
+        onMatch: 'patch',
+        deleteWhen: eq('op', 'd'),
+      }),
+    ),
     [{ id: 1 }, { id: 3 }, { id: 2 }],
   ],
-  'replace by key': [by((writer) => writer.write([{ id: 2 }, { id: 2 }], { mode: 'replace', key: 'id' })), [...ids(3), { id: 2 }]],
+  'replace by key': [
+    by((writer) => writer.write([{ id: 2 }, { id: 2 }], { mode: 'replace', key: 'id' })),
+    [...ids(3), { id: 2 }],
+  ],
   'replace by predicate': [by((writer) => writer.write([], { mode: 'replace', where: eq('id', 2) })), ids(2)],
   'upserting appender': [appending(() => ({ mode: 'upsert', key: 'id' })), ids(4)],
   fillColumns: [
-    by((writer) => writer.fillColumns({ id: t.float64() }, { reads: [], recompute: true, run: (rows) => ids(rows.length, 5) })),
+    by((writer) =>
+      writer.fillColumns(
+        { id: t.float64() },
+        { reads: [], recompute: true, run: (rows) => ids(rows.length, 5) },
+      ),
+    ),
     ids(3, 5),
   ],
   alterColumn: [by((writer) => writer.alterColumn('id', { type: t.int8(), nullable: false })), ids(3)],

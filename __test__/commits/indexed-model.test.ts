@@ -35,12 +35,20 @@ class Trial {
   make(id) {
     const { random } = this;
     const body = Buffer.from(random.bytes(500)).toString('hex');
-    return { id, score: random.below(6), text: random.pick(WORDS), vector: [random.below(30), random.below(30)], body };
+    return {
+      id,
+      score: random.below(6),
+      text: random.pick(WORDS),
+      vector: [random.below(30), random.below(30)],
+      body,
+    };
   }
 
   /** Rows with distinct keys: a few, which a patch moves, or many, which it patches in place. */
   some() {
-    return [...new Set(range(this.random.pick([2, 50]), () => this.random.below(KEYS)))].map((id) => this.make(id));
+    return [...new Set(range(this.random.pick([2, 50]), () => this.random.below(KEYS)))].map((id) =>
+      this.make(id),
+    );
   }
 
   patches() {
@@ -88,17 +96,32 @@ const OPERATIONS: Record<string, (trial: Trial) => unknown> = {
   fill(x) {
     const [recompute, least, salt] = [x.random.next() < 0.5, x.random.below(KEYS), x.random.below(30)];
     const valuesFor = ({ id }) => ({ text: WORDS[(id + salt) % 5], vector: [salt, id % 30] });
-    const isTaken = ({ id, text, vector }) => id >= least && (recompute || (text === null && vector === null));
+    const isTaken = ({ id, text, vector }) =>
+      id >= least && (recompute || (text === null && vector === null));
     x.rows = x.rows.map((row) => (isTaken(row) ? { ...row, ...valuesFor(row) } : row));
-    const options = { reads: ['id'], int64: 'number', where: gte('id', least), recompute, batchSize: 20, commitEveryMs: 0 };
-    return x.writer.fillColumns({ text: t.string(), vector: t.vector(2) }, { ...options, run: (rows) => rows.map(valuesFor) });
+    const options = {
+      reads: ['id'],
+      int64: 'number',
+      where: gte('id', least),
+      recompute,
+      batchSize: 20,
+      commitEveryMs: 0,
+    };
+    return x.writer.fillColumns(
+      { text: t.string(), vector: t.vector(2) },
+      { ...options, run: (rows) => rows.map(valuesFor) },
+    );
   },
-  cast: (x) => x.writer.alterColumn(x.random.pick(['id', 'score']), { type: x.random.pick([t.int16(), t.int64()]) }),
+  cast: (x) =>
+    x.writer.alterColumn(x.random.pick(['id', 'score']), { type: x.random.pick([t.int16(), t.int64()]) }),
   compact: (x) => x.writer.compact({ includeIndexed: x.random.next() < 0.5 }),
   cleanup: (x) => x.writer.cleanup(everything()),
 
   'their upsert': (x) =>
-    x.py("ds.merge_insert('id').when_matched_update_all().when_not_matched_insert_all().execute(pa.Table.from_pylist(rows, ds.schema))", { rows: x.merge(x.some(), 'replace') }),
+    x.py(
+      "ds.merge_insert('id').when_matched_update_all().when_not_matched_insert_all().execute(pa.Table.from_pylist(rows, ds.schema))",
+      { rows: x.merge(x.some(), 'replace') },
+    ),
   'their update'(x) {
     const id = x.random.below(KEYS);
     x.rows = x.rows.map((row) => (row.id === id ? { ...row, score: 1 } : row));
@@ -110,24 +133,31 @@ const OPERATIONS: Record<string, (trial: Trial) => unknown> = {
 };
 const MIX = [...Object.keys(OPERATIONS), 'patch', 'patch', 'fill'];
 
-test.each([false, true])('after every step both readers agree with the model (stable row ids: %j)', async (stable) => {
-  const seen = new Set();
-  const property = fc.asyncProperty(fc.noBias(fc.nat()), fc.constantFrom('2.0', '2.1', '2.2'), async (seed, version) => {
-    const trial = new Trial(randomFrom(seed));
-    await py(CREATE, { path: trial.path, rows: trial.rows, stable, version });
-    trial.writer = await openWriter(trial.path, { fsync: false });
-    const steps = [];
-    try {
-      while (steps.length < STEPS) {
-        steps.push(steps.length === 0 ? 'their indices' : trial.random.pick(MIX));
-        await OPERATIONS[steps.at(-1)](trial);
-        await trial.check();
-        seen.add(steps.at(-1));
-      }
-    } catch (error) {
-      throw new Error(`After ${steps.join(', ')}: ${error.message}`, { cause: error });
-    }
-  });
-  await fc.assert(property, { ...search(4), endOnFailure: true });
-  expect([...seen].toSorted()).toEqual(Object.keys(OPERATIONS).toSorted());
-});
+test.each([false, true])(
+  'after every step both readers agree with the model (stable row ids: %j)',
+  async (stable) => {
+    const seen = new Set();
+    const property = fc.asyncProperty(
+      fc.noBias(fc.nat()),
+      fc.constantFrom('2.0', '2.1', '2.2'),
+      async (seed, version) => {
+        const trial = new Trial(randomFrom(seed));
+        await py(CREATE, { path: trial.path, rows: trial.rows, stable, version });
+        trial.writer = await openWriter(trial.path, { fsync: false });
+        const steps = [];
+        try {
+          while (steps.length < STEPS) {
+            steps.push(steps.length === 0 ? 'their indices' : trial.random.pick(MIX));
+            await OPERATIONS[steps.at(-1)](trial);
+            await trial.check();
+            seen.add(steps.at(-1));
+          }
+        } catch (error) {
+          throw new Error(`After ${steps.join(', ')}: ${error.message}`, { cause: error });
+        }
+      },
+    );
+    await fc.assert(property, { ...search(4), endOnFailure: true });
+    expect([...seen].toSorted()).toEqual(Object.keys(OPERATIONS).toSorted());
+  },
+);

@@ -89,7 +89,8 @@ function expectSerial({ tasks, versions }, { faults, pauses }) {
   for (const [version, { task, held }] of versions.entries()) {
     const label = `version ${version}, by ${task?.name}`;
     if (held instanceof Error) throw new Error(`${label}, cannot be read`, { cause: held });
-    if (task) expect([label, normal(held)]).toEqual([label, normal(task.apply(history.at(-1), history, held))]);
+    if (task)
+      expect([label, normal(held)]).toEqual([label, normal(task.apply(history.at(-1), history, held))]);
     if (task && !task.isUpkeep) expect([label, landed.get(task)]).toEqual([label, undefined]);
     landed.set(task, version);
     history.push(held);

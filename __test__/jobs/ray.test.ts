@@ -183,8 +183,13 @@ test('a fill whose worker dies still stores each value once', async () => {
     }
     return rows.map(({ id }) => ({ twice: id * 2 }));
   }`);
-  const result = await (await openWriter(path)).fillColumns({ twice: t.int32() }, { run, batchSize: 20, commitEveryMs: 0, ...onRay() });
-  expect([result.rowsFilled, await agreedRows(path)]).toEqual([30, range(30, (id) => ({ id, twice: id * 2 }))]);
+  const result = await (
+    await openWriter(path)
+  ).fillColumns({ twice: t.int32() }, { run, batchSize: 20, commitEveryMs: 0, ...onRay() });
+  expect([result.rowsFilled, await agreedRows(path)]).toEqual([
+    30,
+    range(30, (id) => ({ id, twice: id * 2 })),
+  ]);
 });
 
 test('the Python example trains on shards of each kind through pylance', async () => {

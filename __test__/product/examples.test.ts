@@ -65,12 +65,24 @@ test('the mirror of a PostgreSQL table ends equal to it, although it is killed a
       continue;
     }
     const keepsNotes = before && random.below(2) === 0;
-    const after = { id, name: random.below(9) ? `name ${lsn}` : null, notes: keepsNotes ? before.notes : `notes ${lsn}` };
+    const after = {
+      id,
+      name: random.below(9) ? `name ${lsn}` : null,
+      notes: keepsNotes ? before.notes : `notes ${lsn}`,
+    };
     table.set(id, { ...after, lsn });
-    events.push({ op: before ? 'u' : 'c', after: keepsNotes ? { ...after, notes: '__debezium_unavailable_value' } : after, source });
+    events.push({
+      op: before ? 'u' : 'c',
+      after: keepsNotes ? { ...after, notes: '__debezium_unavailable_value' } : after,
+      source,
+    });
     if (lsn % 500 === 0) events.push(...events.slice(-130));
   }
-  const argv = ['examples/postgres-mirror.mjs', fileOf(events.map((event) => JSON.stringify(event)).join('\n'), 'ndjson'), path];
+  const argv = [
+    'examples/postgres-mirror.mjs',
+    fileOf(events.map((event) => JSON.stringify(event)).join('\n'), 'ndjson'),
+    path,
+  ];
   for (let kills = 0; kills < 3; kills++) {
     const mirror = startNode(argv);
     await mirror.printed(2);

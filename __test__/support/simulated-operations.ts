@@ -68,11 +68,15 @@ const MODES = {
   },
   patch(rows) {
     const keys = new Set(rows.map(({ id }) => id));
-    const inserted = (before) => [...keys].filter((id) => before.every((row) => row.id !== id)).map((id) => ({ id, by: rows[0].by }));
+    const inserted = (before) =>
+      [...keys].filter((id) => before.every((row) => row.id !== id)).map((id) => ({ id, by: rows[0].by }));
     return [
       rows,
       { mode: 'upsert', key: 'id', onMatch: 'patch' },
-      changing((before) => [...before.map((row) => (keys.has(row.id) ? { ...row, by: rows[0].by } : row)), ...inserted(before)]),
+      changing((before) => [
+        ...before.map((row) => (keys.has(row.id) ? { ...row, by: rows[0].by } : row)),
+        ...inserted(before),
+      ]),
     ];
   },
   replace: (rows) => [
@@ -197,10 +201,18 @@ export const OPERATIONS: Record<string, (random: Random, by: string, clones: obj
     const valueFor = ({ id, by }) => `${filler} saw ${id} by ${by}`;
     const run = (rows) => rows.map((row) => ({ filled: valueFor(row) }));
     return {
-      call: ({ writer }) => writer.fillColumns({ filled: t.string() }, { reads: ['id', 'by'], batchSize: 4, commitEveryMs: 0, run }),
+      call: ({ writer }) =>
+        writer.fillColumns(
+          { filled: t.string() },
+          { reads: ['id', 'by'], batchSize: 4, commitEveryMs: 0, run },
+        ),
       // Each version gives some rows without a value that of their inputs as they are then, and changes nothing else.
       apply: (model, __, held) =>
-        changing((rows) => rows.map((row, at) => (!row.filled && held.rows[at].filled ? { ...row, filled: valueFor(row) } : row)))(model),
+        changing((rows) =>
+          rows.map((row, at) =>
+            !row.filled && held.rows[at].filled ? { ...row, filled: valueFor(row) } : row,
+          ),
+        )(model),
       isUpkeep: true,
     };
   },

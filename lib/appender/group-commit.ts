@@ -113,7 +113,11 @@ export class GroupCommit {
     const writeTargets = await resolveTargetBases(this.#context, latest, this.#settings);
     const unfit = new Map<Entry, unknown>();
     for (let maxRows = this.#context.settings.maxRows; ;) {
-      const admission = admitEntries(this.#context, latest, entries, { position, unfit, settings: this.#settings });
+      const admission = admitEntries(this.#context, latest, entries, {
+        position,
+        unfit,
+        settings: this.#settings,
+      });
       const { accepted, refused } = admission;
       if (!isFresh && accepted.length < this.#entries.length) throw new NeedsFreshVersion();
       if (position) await checkTakenOver(table, latest, entries, refused);
@@ -153,13 +157,17 @@ export class GroupCommit {
       const operation = {
         kind: rules ? 'upsert' : 'append',
         // A logged row had every column when it was acknowledged, so it keeps one that has been added since.
-        rules: rules?.onMatch === 'checked' && this.#options.position ? { ...rules, onMatch: 'declared' as const } : rules,
+        rules:
+          rules?.onMatch === 'checked' && this.#options.position
+            ? { ...rules, onMatch: 'declared' as const }
+            : rules,
         writes: [{ files: await writer.finish(), schema: schema.pending }],
         newBases: this.#settings.newBases ?? [],
         ownerMarks: writeTargets.mark ? [writeTargets.mark] : [],
       } as const;
       const outcome = await transaction.commit(operation, { metadata, isSnapshotAssumed: true, head });
-      if (outcome.status === 'notCommitted' && outcome.error instanceof RowNotMerged) return entryAtFault(accepted, outcome.error);
+      if (outcome.status === 'notCommitted' && outcome.error instanceof RowNotMerged)
+        return entryAtFault(accepted, outcome.error);
       return this.#resultOf(transaction, outcome, refused);
     } finally {
       await transaction.abort();

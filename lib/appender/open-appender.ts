@@ -41,10 +41,13 @@ export async function openAppender(
   onClose: () => void,
 ): Promise<OpenAppender> {
   const { table } = context;
-  const settings = appenderSettings({
-    ...options,
-    newBases: options.newBases && checkBases('newBases', options.newBases),
-  }, context.settings.schema);
+  const settings = appenderSettings(
+    {
+      ...options,
+      newBases: options.newBases && checkBases('newBases', options.newBases),
+    },
+    context.settings.schema,
+  );
   const latest = await table.latest();
   checkPreconditions(table, latest, settings.mode ?? 'append');
   await resolveTargetBases(context, latest, settings);
@@ -93,9 +96,12 @@ async function replay(
     const other = entries.find(({ upsert }) => upsert !== settings.upsert);
     if (other) {
       const how = other.upsert ? `an upsert with ${other.upsert}` : 'plain appends';
-      throw invalidArgument(`The log's rows were accepted as ${how}, but this appender would commit them differently.`, {
-        remedy: 'open and close an appender with those options first',
-      });
+      throw invalidArgument(
+        `The log's rows were accepted as ${how}, but this appender would commit them differently.`,
+        {
+          remedy: 'open and close an appender with those options first',
+        },
+      );
     }
     const options = { position, isReplay: true, onFailure };
     const { result, refused } = await new GroupCommit(context, settings, entries, options).run();

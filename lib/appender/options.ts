@@ -1,5 +1,12 @@
 import { type LanceError, invalidArgument } from '../errors.js';
-import { type MergeRules, type UpsertOptions, checkMergeOptions, mergeOptionsText, mergeRulesOf, upsertRules } from '../ingest/merge-options.js';
+import {
+  type MergeRules,
+  type UpsertOptions,
+  checkMergeOptions,
+  mergeOptionsText,
+  mergeRulesOf,
+  upsertRules,
+} from '../ingest/merge-options.js';
 import { type IngestOptions, ingestRules } from '../ingest/options.js';
 import { type Rules, aBoolean, aFunction, aLimit, aName, aWholeNumber, anObject, oneOf } from '../options.js';
 import type { Schema } from '../schema/types.js';
@@ -7,7 +14,8 @@ import { type Checkpoint, commitRules } from '../transaction/options.js';
 import { option, phrase } from '../wording.js';
 
 /** The options of `openAppender`: when it commits, whether it has a log, and how it maintains the dataset. */
-export interface AppenderOptions extends Pick<IngestOptions, 'newColumns' | 'newBases' | 'targetBases'>, UpsertOptions {
+export interface AppenderOptions
+  extends Pick<IngestOptions, 'newColumns' | 'newBases' | 'targetBases'>, UpsertOptions {
   /** With `'upsert'`, a row updates the stored row of its key, so a repeated call adds no second row. Default `'append'`. */
   readonly mode?: 'append' | 'upsert';
   /** The columns by which an upsert matches rows. Default: the dataset's primary key. */

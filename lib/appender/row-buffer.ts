@@ -115,7 +115,8 @@ export class RowBuffer {
   /** Converts a call's rows. Gives a promise only if there are too many to convert without yielding. */
   #start(rows: unknown, checkpoint: Checkpoint | undefined): AcceptedCall | Promise<AcceptedCall> {
     this.#adoptLatestSchema();
-    if (!Array.isArray(rows) && !checkpoint && !this.#mayFailAtCommit(rows, 0)) return { ack: this.#addOne(rows) };
+    if (!Array.isArray(rows) && !checkpoint && !this.#mayFailAtCommit(rows, 0))
+      return { ack: this.#addOne(rows) };
     this.#finishSingleRows();
     const steps = this.#addWhole(Array.isArray(rows) ? rows : [rows], checkpoint);
     const first = steps.next();
@@ -155,7 +156,8 @@ export class RowBuffer {
     try {
       for (let index = 0; index < rows.length;) {
         const added = this.#batcher.addWithGeneratedLoop(rows, index);
-        for (let at = index; this.#gate && at < index + (added || 1); at++) this.#mayFailAtCommit(rows[at], at);
+        for (let at = index; this.#gate && at < index + (added || 1); at++)
+          this.#mayFailAtCommit(rows[at], at);
         if (added === 0) this.#addRow(rows[index], index, false);
         index += added || 1;
         if (this.bytes > this.#backlog.room) throw backlogFull();
@@ -242,7 +244,12 @@ export class RowBuffer {
     );
     this.#writeSchema = orElse(
       () => new WriteSchema(latest, settings, { ...this.#settings, newColumns }),
-      () => new WriteSchema(latest, { ...settings, schema: undefined, types: [] }, { ...this.#settings, newColumns }),
+      () =>
+        new WriteSchema(
+          latest,
+          { ...settings, schema: undefined, types: [] },
+          { ...this.#settings, newColumns },
+        ),
     );
     this.#gate = this.#newGate();
     this.#adoptedVersion = latest;

@@ -29,8 +29,12 @@ export class UpsertGate {
     this.#isLogged = isLogged;
     const { deleteWhen } = schema.rules!;
     const names = columnsNamedBy(deleteWhen);
-    const columns = schema.columns.flatMap((column) => (names.has(column.name) ? [{ ...column, type: withNullable(column.type, true) }] : []));
-    const hints = new Map([...names].map((name) => [name, schema.hints.get(name) ?? ({ kind: 'null', nullable: true } as const)]));
+    const columns = schema.columns.flatMap((column) =>
+      names.has(column.name) ? [{ ...column, type: withNullable(column.type, true) }] : [],
+    );
+    const hints = new Map(
+      [...names].map((name) => [name, schema.hints.get(name) ?? ({ kind: 'null', nullable: true } as const)]),
+    );
     this.#deletes = deleteWhen && {
       batcher: batcherFor({ columns, newColumns: 'ignore', fileVersion: '2.2', hints }, Infinity),
       check: new RowCheck(deleteWhen, 'deleteWhen', names),
@@ -41,21 +45,33 @@ export class UpsertGate {
   check(row: unknown, columns: readonly Field[]): ValueRejection | boolean {
     if (!isStruct(row)) return false;
     const { key, rules, merge } = this.#schema;
-    const refuse = (name: string, rejection: ValueRejection): ValueRejection => withPathStep(rejection, name) as ValueRejection;
+    const refuse = (name: string, rejection: ValueRejection): ValueRejection =>
+      withPathStep(rejection, name) as ValueRejection;
     for (const name of key) if (isNull(valueOf(row, name))) return refuse(name, nullKey(valueOf(row, name)));
     const { orderBy, onMatch } = rules!;
     if (orderBy !== undefined && isNull(valueOf(row, orderBy)))
-      return refuse(orderBy, new ValueRejection(undefined, 'rows are ordered by it, but it has no value', 'supply a value'));
+      return refuse(
+        orderBy,
+        new ValueRejection(undefined, 'rows are ordered by it, but it has no value', 'supply a value'),
+      );
 
     const required = columns.filter(({ name }) => merge!.relaxed.has(name) && isNull(valueOf(row, name)));
-    const lacks = ({ name }: Field): boolean => valueOf(row, name) === undefined && !merge!.transient.has(name);
+    const lacks = ({ name }: Field): boolean =>
+      valueOf(row, name) === undefined && !merge!.transient.has(name);
     const lacking = onMatch === 'checked' ? columns.find(lacks) : undefined;
     if ((required.length === 0 && !lacking) || this.#isDelete(row)) return false;
     const needed = required.find(({ name }) => !merge!.keepsStored(name) || valueOf(row, name) === null);
-    if (needed) return refuse(needed.name, missingValue(valueOf(row, needed.name), withNullable(needed.type, false)));
+    if (needed)
+      return refuse(needed.name, missingValue(valueOf(row, needed.name), withNullable(needed.type, false)));
     if (!this.#isLogged) return true;
     const problem = 'it is missing, and a row in the log must not depend on what is stored';
-    const ways = lacking ? CHOOSE_ON_MATCH : ['supply a value', phrase`make the column nullable with ${method('alterColumn')}`, phrase`do without ${option('log')}`];
+    const ways = lacking
+      ? CHOOSE_ON_MATCH
+      : [
+          'supply a value',
+          phrase`make the column nullable with ${method('alterColumn')}`,
+          phrase`do without ${option('log')}`,
+        ];
     return refuse((lacking ?? required[0]!).name, new ValueRejection(undefined, problem, ways));
   }
 

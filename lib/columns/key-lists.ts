@@ -22,10 +22,16 @@ export interface KeyListRules {
 }
 
 /** The key list for rows that have `keys`; `null` if they need none. */
-export function keyListOf(keys: readonly string[], columns: readonly Pick<Field, 'name'>[], rules: KeyListRules): string | null {
+export function keyListOf(
+  keys: readonly string[],
+  columns: readonly Pick<Field, 'name'>[],
+  rules: KeyListRules,
+): string | null {
   const present = new Set([...keys, ...rules.implied]);
   const isComplete = (): boolean => columns.every(({ name }) => present.has(name) || rules.ignored.has(name));
-  return !rules.isForAll && isComplete() ? null : JSON.stringify([...present].filter((key) => key.isWellFormed()));
+  return !rules.isForAll && isComplete()
+    ? null
+    : JSON.stringify([...present].filter((key) => key.isWellFormed()));
 }
 
 /** Gathers the key lists of a batch's rows. */
@@ -46,7 +52,8 @@ export class KeyListBuilder {
   note(slot: number, row: Readonly<Record<string, unknown>>, columns: readonly Field[]): number {
     if (columns !== this.#columns) [this.#columns, this.#noKeys] = [columns, new KeyOrder()];
     let order = (this.#noKeys = this.#noKeys.pruned());
-    for (const key in row) if (hasOwnProperty.call(row, key) && row[key] !== undefined) order = order.followedBy(key);
+    for (const key in row)
+      if (hasOwnProperty.call(row, key) && row[key] !== undefined) order = order.followedBy(key);
     if (order.cached === undefined) order.cached = keyListOf(order.keys, columns, this.#rules);
     if (order.cached === null) return 0;
     const lists = this.#lists;

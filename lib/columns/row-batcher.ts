@@ -66,7 +66,10 @@ export class RowBatcher {
   #runEnd = 0;
   #runBytes = 0;
 
-  constructor(columns: readonly Field[], { maxBatchBytes, allowsRuns, keyLists, ...settings }: BatcherSettings) {
+  constructor(
+    columns: readonly Field[],
+    { maxBatchBytes, allowsRuns, keyLists, ...settings }: BatcherSettings,
+  ) {
     const context: BuilderContext = {
       rows: 0,
       bytes: 0,
@@ -192,7 +195,8 @@ export class RowBatcher {
   take(): Batch {
     const context = this.#context;
     this.#root.flushText();
-    const copy = (more: RowsNode[]): Batch => native(() => addon().Batch.fromRows(this.#root.node(more), context.rows));
+    const copy = (more: RowsNode[]): Batch =>
+      native(() => addon().Batch.fromRows(this.#root.node(more), context.rows));
     const batch = this.#keyLists?.take(context.rows, copy) ?? copy([]);
     this.#root.planLayout(context.rows);
     // Buffers that one huge row has blown up are not kept.
@@ -243,7 +247,11 @@ export class RowBatcher {
         this.#root.clear(context.rows, context.rows + 1);
     }
     for (let slot = first; this.#keyLists && slot < context.rows; slot++)
-      context.bytes += this.#keyLists.note(slot, rows[start + slot - first] as Record<string, unknown>, this.columns);
+      context.bytes += this.#keyLists.note(
+        slot,
+        rows[start + slot - first] as Record<string, unknown>,
+        this.columns,
+      );
   }
 
   #flushTextIfDue(): void {

@@ -94,7 +94,11 @@ function notAPredicate(term: unknown, source: Term): LanceError {
   );
 }
 
-function resolveColumn(column: unknown, fields: readonly Field[], source: Term): { path: string[]; type: DataType } {
+function resolveColumn(
+  column: unknown,
+  fields: readonly Field[],
+  source: Term,
+): { path: string[]; type: DataType } {
   const path: unknown[] = Array.isArray(column) ? column : [column];
   if (path.length === 0 || !path.every((name) => typeof name === 'string')) {
     throw invalidArgument(
@@ -130,7 +134,13 @@ function resolveColumn(column: unknown, fields: readonly Field[], source: Term):
 }
 
 /** The instructions for one comparison. A long list of literals is added to `lists`. */
-function instructionsOf(term: Predicate, path: string[], type: DataType, lists: PackedList[], source: Term): Instruction[] {
+function instructionsOf(
+  term: Predicate,
+  path: string[],
+  type: DataType,
+  lists: PackedList[],
+  source: Term,
+): Instruction[] {
   if (term.op === 'isNull') return [{ op: 'isNull', path }];
   const given: readonly unknown[] =
     'values' in term ? term.values : 'value' in term ? [term.value] : [undefined];
@@ -148,13 +158,10 @@ function instructionsOf(term: Predicate, path: string[], type: DataType, lists: 
     operands = values.map((value) => operandOf(value, type));
   } catch (thrown) {
     if (!(thrown instanceof ValueRejection)) throw thrown;
-    throw invalidArgument(
-      phrase`${source}: cannot compare column ${showPath(path)}: ${thrown.problem}.`,
-      {
-        path,
-        value: thrown.value,
-      },
-    );
+    throw invalidArgument(phrase`${source}: cannot compare column ${showPath(path)}: ${thrown.problem}.`, {
+      path,
+      value: thrown.value,
+    });
   }
   const { kind, value, isExact } = operands[0]!;
   const test = (name: string, against: unknown[]): Instruction => ({

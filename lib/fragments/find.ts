@@ -39,15 +39,23 @@ export function findRows(search: RowSearch, keys?: KeySet): Promise<RowSet[]> {
 
 /** Collects the keys of all rows. Gives null if they take more than `limit` bytes. */
 export function gatherKeys(search: RowSearch, limit: number): Promise<KeySet | null> {
-  return withQuery(search, async (query, describe) =>
-    (await addon().collectKeys(query, await inParallel(search.fragments, PARALLEL_FRAGMENTS, describe), limit)) ?? null,
+  return withQuery(
+    search,
+    async (query, describe) =>
+      (await addon().collectKeys(
+        query,
+        await inParallel(search.fragments, PARALLEL_FRAGMENTS, describe),
+        limit,
+      )) ?? null,
   );
 }
 
 /** For each fragment, the stored size of the search's columns. */
 export function storedBytes(search: RowSearch): Promise<number[]> {
   return withQuery(search, (query, describe) =>
-    inParallel(search.fragments, PARALLEL_FRAGMENTS, async (fragment) => addon().storedBytes(query, await describe(fragment))),
+    inParallel(search.fragments, PARALLEL_FRAGMENTS, async (fragment) =>
+      addon().storedBytes(query, await describe(fragment)),
+    ),
   );
 }
 

@@ -70,7 +70,12 @@ export class FragmentWriter {
    *
    * The rows in `refused` count as not fitting. `fields` must be the same array as in the last call, or a schema that extends that one.
    */
-  async write(batch: Batch, fields: readonly StoredField[], skipsFaults: boolean, refused: number[] = []): Promise<Fault[]> {
+  async write(
+    batch: Batch,
+    fields: readonly StoredField[],
+    skipsFaults: boolean,
+    refused: number[] = [],
+  ): Promise<Fault[]> {
     try {
       const writer = this.#writer ?? (await this.#start(fields));
       if (fields !== this.#schemas.at(-1)) {

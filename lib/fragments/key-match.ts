@@ -45,8 +45,18 @@ export class KeyMatcher {
    */
   matchesIn(snapshot: Snapshot, key: readonly StoredField[]): Promise<Map<Fragment, RowSet>> {
     const names = this.#source.fields.map(({ name }) => name);
-    const fields = key.map((field, index) => ({ ...field, name: names[index]!, nullable: true, message: {} }));
-    return this.#matches.matchesIn({ ...this.#source, basePaths: snapshot, fragments: snapshot.fragments, fields });
+    const fields = key.map((field, index) => ({
+      ...field,
+      name: names[index]!,
+      nullable: true,
+      message: {},
+    }));
+    return this.#matches.matchesIn({
+      ...this.#source,
+      basePaths: snapshot,
+      fragments: snapshot.fragments,
+      fields,
+    });
   }
 
   close(): void {

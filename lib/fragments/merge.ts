@@ -34,18 +34,30 @@ export class RowMerge {
 
   constructor(source: RowSearch, settings: MergeSettings) {
     const sourceRows = source.fragments.reduce((rows, { physicalRows }) => rows + toNumber(physicalRows), 0);
-    const rules = { columns: [], required: [], tracksOrigins: false, keyLists: KEY_LISTS.name, sourceRows, ...settings };
+    const rules = {
+      columns: [],
+      required: [],
+      tracksOrigins: false,
+      keyLists: KEY_LISTS.name,
+      sourceRows,
+      ...settings,
+    };
     this.#merge = native(() => new (addon().Merge)(JSON.stringify(rules)));
     this.#source = source;
   }
 
   /** Reads both sides and decides about every key. `insert` is called with the rows that a patch inserts. */
-  async resolve(stored: RowSearch, facts: readonly SourceFacts[] = [], insert?: (batch: Batch) => Promise<void>): Promise<MergeOutcome> {
+  async resolve(
+    stored: RowSearch,
+    facts: readonly SourceFacts[] = [],
+    insert?: (batch: Batch) => Promise<void>,
+  ): Promise<MergeOutcome> {
     const merge = this.#merge;
     try {
       for (const [index, fragment] of this.#source.fragments.entries()) {
         const { deletes, names } = facts[index] ?? { deletes: rowRange(0, 0), names: [] };
-        for await (const batch of scanWithAddresses(this.#source, [fragment], index)) await merge.addSource(batch, deletes, names);
+        for await (const batch of scanWithAddresses(this.#source, [fragment], index))
+          await merge.addSource(batch, deletes, names);
       }
       for await (const batch of scanWithAddresses(stored, stored.fragments, 0)) await merge.addStored(batch);
       for (let batch; (batch = await merge.resolveNext());) {
@@ -68,7 +80,9 @@ export class RowMerge {
    */
   async *patched(stored: RowSearch, index: number, fragment: Fragment.$Properties): AsyncGenerator<Batch> {
     for await (const batch of scanWithAddresses(stored, [fragment], index)) {
-      const patched = await this.#merge.applyPatches(batch).catch((error: unknown) => Promise.reject(fromNative(error)));
+      const patched = await this.#merge
+        .applyPatches(batch)
+        .catch((error: unknown) => Promise.reject(fromNative(error)));
       try {
         yield patched;
       } finally {
@@ -86,7 +100,17 @@ export class RowMerge {
  * Scans fragments under consecutive ids from `firstId` on. They must have no deletion files in a store, whose names
  * depend on their real ids.
  */
-function scanWithAddresses(search: RowSearch, given: RowSearch['fragments'], firstId: number): AsyncGenerator<Batch> {
+function scanWithAddresses(
+  search: RowSearch,
+  given: RowSearch['fragments'],
+  firstId: number,
+): AsyncGenerator<Batch> {
   const fragments = given.map((fragment, index) => amend(fragment, { id: firstId + index }));
-  return scanFragments({ ...search, fragments, outputs: search.fields.length, asStored: true, withAddresses: true });
+  return scanFragments({
+    ...search,
+    fragments,
+    outputs: search.fields.length,
+    asStored: true,
+    withAddresses: true,
+  });
 }

@@ -47,12 +47,20 @@ export function withAllRows(fragment: Fragment.$Properties): Fragment.$Propertie
 /** A key that stays the same for as long as a fragment has the same files for `columns`. */
 export function columnFilesKeyOf({ files }: Fragment.$Properties, columns: readonly StoredField[]): string {
   const ids = fieldIdsOf(columns);
-  const narrowed = (files ?? []).map(({ baseId, path, fields }) => ({ baseId, path, fields: fields?.map((id) => (ids.has(id) ? id : TOMBSTONE)) }));
+  const narrowed = (files ?? []).map(({ baseId, path, fields }) => ({
+    baseId,
+    path,
+    fields: fields?.map((id) => (ids.has(id) ? id : TOMBSTONE)),
+  }));
   return dataFilesKeyOf({ files: narrowed.filter(({ fields }) => fields?.some((id) => id !== TOMBSTONE)) });
 }
 
 /** Writes rows that were read from the dataset, and so should fit. `SCHEMA_MISMATCH` if one does not. */
-export async function writeAll(writer: FragmentWriter, batches: AsyncIterable<Batch>, fields: readonly StoredField[]): Promise<void> {
+export async function writeAll(
+  writer: FragmentWriter,
+  batches: AsyncIterable<Batch>,
+  fields: readonly StoredField[],
+): Promise<void> {
   for await (const batch of batches) {
     const [fault] = await writer.write(batch, fields, false);
     if (!fault) continue;

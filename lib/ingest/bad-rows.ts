@@ -50,11 +50,11 @@ export function* badRows(
     const fault: Fault = lacking === undefined ? unfit : { ...unfit, problem: 'null', path: [lacking] };
     const { value, type } = valueAt(row, columns, fault.path);
     const isNullKey = fault.problem === 'null' && key.includes(fault.path[0] as string);
-    const error = (isNullKey ? nullKey(value) : rejectionOf(fault, value, lacking === undefined ? type : withNullable(type, false))).inRow(
-      firstRow + record,
-      fault.path,
-      part && { file: part.file, line },
-    );
+    const error = (
+      isNullKey
+        ? nullKey(value)
+        : rejectionOf(fault, value, lacking === undefined ? type : withNullable(type, false))
+    ).inRow(firstRow + record, fault.path, part && { file: part.file, line });
     yield { error, row: text ?? row };
   }
   yield* rejectsBefore(Infinity);
@@ -63,7 +63,11 @@ export function* badRows(
 function rejectionOf({ problem }: Fault, value: unknown, type: DataType): ValueRejection {
   if (problem === 'null') return missingValue(value, type);
   if (problem === 'refused')
-    return new ValueRejection(value, 'it lies outside the rows that this write replaces', phrase`widen ${option('where')}`);
+    return new ValueRejection(
+      value,
+      'it lies outside the rows that this write replaces',
+      phrase`widen ${option('where')}`,
+    );
   if (type.kind === 'string')
     return new ValueRejection(value, 'the text is not valid UTF-8', 'repair it or store it as binary');
   if (type.kind === 'json') {
@@ -76,7 +80,11 @@ function rejectionOf({ problem }: Fault, value: unknown, type: DataType): ValueR
 }
 
 /** The value at `path` in a row, and its type among `columns`. */
-export function valueAt(row: unknown, columns: readonly Field[], path: Path): { value: unknown; type: DataType } {
+export function valueAt(
+  row: unknown,
+  columns: readonly Field[],
+  path: Path,
+): { value: unknown; type: DataType } {
   let value = row;
   let type: DataType = { kind: 'struct', fields: columns };
   for (const step of path) {

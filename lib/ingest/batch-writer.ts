@@ -163,10 +163,18 @@ export class BatchWriter {
     const firstRow = this.progress.rowsRead;
     this.progress.rowsRead += batch.rows + (part?.rejects.length ?? 0);
     const { writeSchema, keyLists } = this;
-    const keyList = keyLists && keyListOf(fields.map(({ name }) => name), writeSchema.columns, keyLists);
+    const keyList =
+      keyLists &&
+      keyListOf(
+        fields.map(({ name }) => name),
+        writeSchema.columns,
+        keyLists,
+      );
     const listed = keyList ? native(() => batch.withText(KEY_LISTS.name, keyList)) : undefined;
     if (listed || (keyLists && batch.hasColumn(KEY_LISTS.name))) this.#noteKeyLists();
-    await this.#send({ batch: listed ?? batch, source: fields, firstRow, part }).finally(() => listed?.close());
+    await this.#send({ batch: listed ?? batch, source: fields, firstRow, part }).finally(() =>
+      listed?.close(),
+    );
     await this.drain();
   }
 
@@ -230,7 +238,12 @@ export class BatchWriter {
         remedy: phrase`declare ${option('schema', { text: 'a schema' })}`,
       });
     const write = (): Promise<Fault[]> =>
-      this.#files.write(batch, writeSchema.fields, progress.skipsBadRows, writeSchema.rowCheck?.refusedIn(batch, writeSchema.columns));
+      this.#files.write(
+        batch,
+        writeSchema.fields,
+        progress.skipsBadRows,
+        writeSchema.rowCheck?.refusedIn(batch, writeSchema.columns),
+      );
     const faults = batch.rows > 0 ? await write() : [];
     for (const { error, row } of badRows(faults, sent, writeSchema)) {
       await progress.reject(error, row);

@@ -29,16 +29,21 @@ export class MergeColumns {
     // Without a list, a row seems to have every column, even one that only later rows add. That matters only if
     // those rows can apply before it.
     const isForAll = onMatch === 'patch' || (onMatch === 'checked' && orderBy !== undefined);
-    if (onMatch !== 'replace' && onMatch !== 'keep') this.keyLists = { isForAll, implied: declared, ignored: this.transient };
+    if (onMatch !== 'replace' && onMatch !== 'keep')
+      this.keyLists = { isForAll, implied: declared, ignored: this.transient };
   }
 
   /** `columns` with those made nullable that a source row may lack. Gives the same array if there are none. */
   relax(columns: readonly Field[], alwaysRequired: readonly string[]): readonly Field[] {
     const isRelaxed = ({ name, type }: Field): boolean =>
-      !type.nullable && !alwaysRequired.includes(name) && (this.#rules.deleteWhen !== undefined || this.keepsStored(name));
+      !type.nullable &&
+      !alwaysRequired.includes(name) &&
+      (this.#rules.deleteWhen !== undefined || this.keepsStored(name));
     if (!columns.some(isRelaxed)) return columns;
     for (const { name } of columns.filter(isRelaxed)) if (!this.transient.has(name)) this.relaxed.add(name);
-    return columns.map((column) => (isRelaxed(column) ? { ...column, type: withNullable(column.type, true) } : column));
+    return columns.map((column) =>
+      isRelaxed(column) ? { ...column, type: withNullable(column.type, true) } : column,
+    );
   }
 
   /** Whether a row that lacks this column leaves the stored value as it is. */

@@ -70,16 +70,25 @@ export function checkMergeOptions({ mode, key, ...options }: Given): void {
   const names = key === undefined ? undefined : [key].flat();
   if (mode === 'replace' && (names === undefined) === (options.where === undefined)) {
     const choices = phrase`either ${option('key')} or ${option('where')}`;
-    throw invalidArgument(phrase`${option('mode', { value: 'replace' })} needs ${choices}, to say which rows go.`);
+    throw invalidArgument(
+      phrase`${option('mode', { value: 'replace' })} needs ${choices}, to say which rows go.`,
+    );
   }
   if (names?.length === 0 && mode !== 'overwrite')
-    throw invalidArgument(phrase`${option('key')} is empty, which only an overwrite takes, to remove the primary key.`);
+    throw invalidArgument(
+      phrase`${option('key')} is empty, which only an overwrite takes, to remove the primary key.`,
+    );
   if (names?.includes(options.orderBy!))
-    throw invalidArgument(phrase`${option('orderBy')} names a column of ${option('key')}, which is the same in all rows of a key.`);
+    throw invalidArgument(
+      phrase`${option('orderBy')} names a column of ${option('key')}, which is the same in all rows of a key.`,
+    );
 }
 
 /** The rules of an upsert; `undefined` for any other mode. */
-export function mergeRulesOf({ mode, onMatch, orderBy, deleteWhen }: Given, schema: Schema | undefined): MergeRules | undefined {
+export function mergeRulesOf(
+  { mode, onMatch, orderBy, deleteWhen }: Given,
+  schema: Schema | undefined,
+): MergeRules | undefined {
   if (mode !== 'upsert') return undefined;
   const declared = onMatch ? undefined : schema?.fields.map(({ name }) => name);
   return { onMatch: onMatch ?? (declared ? 'declared' : 'checked'), orderBy, deleteWhen, declared };

@@ -25,7 +25,11 @@ export class RowCheck {
     const unseen = this.#optional.filter((name) => !columns.some((column) => column.name === name));
     const all = [...columns, ...unseen.map((name) => ({ name, type: NULL_TYPE }))];
     const filter = compileFilter(this.#predicate, all, this.#optionName);
-    const query = queryOfColumns(all.filter(({ name }) => filter.columns.has(name)), 0, filter);
+    const query = queryOfColumns(
+      all.filter(({ name }) => filter.columns.has(name)),
+      0,
+      filter,
+    );
     return (this.#compiled = { columns, query }).query;
   }
 

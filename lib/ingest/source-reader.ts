@@ -166,7 +166,13 @@ export class SourceReader {
     await writer.flush();
     const held = [...writeSchema.fixedTypes].map(([name, type]) => ({ name, type }));
     const ignoresNew = writeSchema.newColumns === 'ignore' && writeSchema.columns.length > 0;
-    for await (const part of files.read({ held, ignoresNew, mayRestart, layout: writer.fileLayout, signal })) {
+    for await (const part of files.read({
+      held,
+      ignoresNew,
+      mayRestart,
+      layout: writer.fileLayout,
+      signal,
+    })) {
       if (part.fields.length > 0 || part.batch.rows > 0)
         await writer.declareSchema({ fields: part.fields }).catch(withFileName(part.file));
       if (progress.isOneSource) progress.fraction = part.fraction;

@@ -69,7 +69,11 @@ export class WriteSchema {
     const known = this.base?.schema.fields ?? schema?.fields ?? [];
     this.merge = rules && new MergeColumns(rules, known, this.key);
     const transient = [...(this.merge?.transient ?? [])].map(
-      (name) => [...types, ...(schema?.fields ?? [])].find((field) => field.name === name) ?? { name, type: NULL_TYPE },
+      (name) =>
+        [...types, ...(schema?.fields ?? [])].find((field) => field.name === name) ?? {
+          name,
+          type: NULL_TYPE,
+        },
     );
     const hints = [...(this.#isInferring ? types : []), ...transient];
     this.hints = new Map(hints.map(({ name, type }) => [name, withNullable(type, true)]));
@@ -80,7 +84,9 @@ export class WriteSchema {
     this.columns = known;
     if (this.base && (schema || types.length > 0)) {
       const untouched = this.columns.filter(({ name }) => !types.some((typed) => typed.name === name));
-      const declared = (schema?.fields ?? [...untouched, ...types]).filter(({ name }) => !this.merge?.transient.has(name));
+      const declared = (schema?.fields ?? [...untouched, ...types]).filter(
+        ({ name }) => !this.merge?.transient.has(name),
+      );
       this.columns = reconcileFields(this.columns, declared, this.newColumns);
     }
     if (this.#isInferring) return;
@@ -107,7 +113,8 @@ export class WriteSchema {
   /** The fields of the write's files: the same array for as long as they stay the same. */
   get fields(): readonly StoredField[] {
     const { columns, base, hasKeyLists } = this;
-    if (this.#stored?.columns === columns && this.#stored.hasKeyLists === hasKeyLists) return this.#stored.fields;
+    if (this.#stored?.columns === columns && this.#stored.hasKeyLists === hasKeyLists)
+      return this.#stored.fields;
     checkStorable(columns, this.fileVersion);
     checkKey(this.key, columns);
     this.#checkOrderBy();
@@ -128,7 +135,8 @@ export class WriteSchema {
   /** The schema that the commit gives the rows, which lacks what an upsert's files have only for merging. */
   get pending(): PendingSchema {
     const { metadata, fileVersion, base, key, merge } = this;
-    const isStored = ({ name }: StoredField): boolean => name !== KEY_LISTS.name && !merge?.transient.has(name);
+    const isStored = ({ name }: StoredField): boolean =>
+      name !== KEY_LISTS.name && !merge?.transient.has(name);
     const required = (field: StoredField): StoredField =>
       merge?.relaxed.has(field.name) ? { ...field, nullable: false } : field;
     const fields = merge ? this.fields.filter(isStored).map(required) : this.fields;
@@ -146,13 +154,12 @@ export class WriteSchema {
     const isFirst = this.#isInferring && this.columns.length === 0;
     const names = new Set(this.columns.map(({ name }) => name));
     const arriving = given.filter(({ name }) => !names.has(name) && (isFirst || this.hints.has(name)));
-    const held = [
-      ...this.columns,
-      ...arriving.map((field) => ({ ...field, type: this.#typeOfNew(field) })),
-    ];
+    const held = [...this.columns, ...arriving.map((field) => ({ ...field, type: this.#typeOfNew(field) }))];
 
     if (isFirst && given.length > 0) checkKey(this.key, held);
-    const columns = this.#adjusted(evolveSchema(this.#adjusted(held), given, this.newColumns, this.#isInferring));
+    const columns = this.#adjusted(
+      evolveSchema(this.#adjusted(held), given, this.newColumns, this.#isInferring),
+    );
     if (!isDeepStrictEqual(columns, this.columns)) {
       // Check what has changed, because a SQL query's columns can have any name and depth.
       const before = new Map(this.columns.map((field) => [field.name, field]));
@@ -180,7 +187,9 @@ export class WriteSchema {
 
   #typeOfNew({ name, type }: Field): DataType {
     const hint = this.hints.get(name);
-    return hint && hint.kind !== 'null' ? hint : withNullable(type, hint !== undefined || type.nullable === true);
+    return hint && hint.kind !== 'null'
+      ? hint
+      : withNullable(type, hint !== undefined || type.nullable === true);
   }
 
   #adjusted(columns: readonly Field[]): readonly Field[] {

@@ -25,7 +25,15 @@ export interface WriteResult {
 }
 
 /** The counts that add up over the commits of one call. */
-const COUNTS = ['rowsWritten', 'bytesWritten', 'filesWritten', 'rowsDeleted', 'rowsInserted', 'rowsUpdated', 'rowsSkipped'] as const;
+const COUNTS = [
+  'rowsWritten',
+  'bytesWritten',
+  'filesWritten',
+  'rowsDeleted',
+  'rowsInserted',
+  'rowsUpdated',
+  'rowsSkipped',
+] as const;
 
 type Count = (typeof COUNTS)[number];
 

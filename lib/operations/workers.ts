@@ -23,9 +23,23 @@ export interface WorkerAccess {
 
 const MIN_WORKER_MEMORY = 32 << 20;
 
-export function workerAccess({ table, settings }: WriterContext, { threads = 1 }: Executor, { dataDirs, mark }: TargetBases, writeId: string): WorkerAccess {
-  const memoryLimit = Math.max(Math.floor(settings.memoryLimit / threads), Math.min(settings.memoryLimit, MIN_WORKER_MEMORY));
-  return { location: table.store.uri, settings: { ...settings, memoryLimit }, dataDirs: dataDirs.map(({ base }) => base ?? null), mark, writeId };
+export function workerAccess(
+  { table, settings }: WriterContext,
+  { threads = 1 }: Executor,
+  { dataDirs, mark }: TargetBases,
+  writeId: string,
+): WorkerAccess {
+  const memoryLimit = Math.max(
+    Math.floor(settings.memoryLimit / threads),
+    Math.min(settings.memoryLimit, MIN_WORKER_MEMORY),
+  );
+  return {
+    location: table.store.uri,
+    settings: { ...settings, memoryLimit },
+    dataDirs: dataDirs.map(({ base }) => base ?? null),
+    mark,
+    writeId,
+  };
 }
 
 /**

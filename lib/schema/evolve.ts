@@ -94,7 +94,12 @@ function evolveFields(
     if (match) return { ...field, type: evolveType(field.type, match.type, [...path, field.name], policy) };
     if (field.type.nullable || policy.nullable(true, false))
       return { ...field, type: withNullable(field.type, true) };
-    throw mismatch([...path, field.name], `is required, but ${policy.subject} lacks it.`, 'add it there', phrase`make it nullable with ${method('alterColumn')}`);
+    throw mismatch(
+      [...path, field.name],
+      `is required, but ${policy.subject} lacks it.`,
+      'add it there',
+      phrase`make it nullable with ${method('alterColumn')}`,
+    );
   });
   if (policy.newColumns === 'ignore') return fields;
   return [...fields, ...extra.map((field) => ({ ...field, type: withNullable(field.type, true) }))];
@@ -107,7 +112,9 @@ function evolveType(existing: DataType, incoming: DataType, path: Path, policy: 
   if (!policy.fits(incoming, existing)) {
     const types = `is ${describeType(existing)} in the dataset, but ${describeType(incoming)} in ${policy.subject}`;
     const overwrite = option('mode', { value: 'overwrite', text: "mode 'overwrite'" });
-    const change = isAlterable(existing, incoming) ? phrase`change the column's type with ${method('alterColumn')}` : phrase`replace the dataset with ${overwrite}`;
+    const change = isAlterable(existing, incoming)
+      ? phrase`change the column's type with ${method('alterColumn')}`
+      : phrase`replace the dataset with ${overwrite}`;
     throw mismatch(path, `${types}.`, 'convert it', change);
   }
   const children = evolveFields(childrenOf(existing), childrenOf(incoming), path, policy);
@@ -126,7 +133,8 @@ export function isSameKind(a: DataType, b: DataType): boolean {
 /** Whether two types are the same at every depth, apart from their nullability and layout. */
 export function isSameType(a: DataType, b: DataType): boolean {
   const [some, others] = [childrenOf(a), childrenOf(b)];
-  const isSame = ({ name, type }: Field, index: number): boolean => name === others[index]!.name && isSameType(type, others[index]!.type);
+  const isSame = ({ name, type }: Field, index: number): boolean =>
+    name === others[index]!.name && isSameType(type, others[index]!.type);
   return isSameKind(a, b) && some.length === others.length && some.every(isSame);
 }
 
@@ -148,7 +156,8 @@ export function isCastable(incoming: DataType, existing: DataType): boolean {
 
 /** Whether a column's type can be changed in place, if its values fit. Children are checked separately. */
 export function isAlterable(from: DataType, to: DataType): boolean {
-  const areDigits = (text: DataType, number: DataType): boolean => text.kind === 'string' && isInteger(number);
+  const areDigits = (text: DataType, number: DataType): boolean =>
+    text.kind === 'string' && isInteger(number);
   return from.kind === 'null' || isCastable(from, to) || areDigits(from, to) || areDigits(to, from);
 }
 

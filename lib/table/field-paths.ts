@@ -8,19 +8,36 @@ import { type StoredField, isLeaf } from './fields.js';
  * The fields from a top-level column down to the one that `path` names. In a single string, dots separate the names.
  * The item of a list, and the entries and value of a map, need not be named on the way.
  */
-export function fieldsOnPath(fields: readonly StoredField[], path: string | readonly string[], callerName: string): StoredField[] {
+export function fieldsOnPath(
+  fields: readonly StoredField[],
+  path: string | readonly string[],
+  callerName: string,
+): StoredField[] {
   const names = typeof path === 'string' ? path.split('.') : path;
   const chain: StoredField[] = [];
   for (const [depth, name] of names.entries()) {
     let known = depth === 0 ? fields : namedChildrenOf(chain);
-    while (depth > 0 && !known.some((field) => field.name === name) && isCollection(chain.at(-1)!, chain.at(-2))) {
+    while (
+      depth > 0 &&
+      !known.some((field) => field.name === name) &&
+      isCollection(chain.at(-1)!, chain.at(-2))
+    ) {
       chain.push(known.at(-1)!);
       known = namedChildrenOf(chain);
     }
     const found = known.find((field) => field.name === name);
     if (!found) {
-      const missing = depth === 0 ? `there is no column ${show(name)}` : `${showPath(names.slice(0, depth))} has no field ${show(name)}`;
-      throw invalidArgument(phrase`${caller(callerName)}${missing}. ${suggest(name, known.map((field) => field.name))}`, { path: names.slice(0, depth + 1) });
+      const missing =
+        depth === 0
+          ? `there is no column ${show(name)}`
+          : `${showPath(names.slice(0, depth))} has no field ${show(name)}`;
+      throw invalidArgument(
+        phrase`${caller(callerName)}${missing}. ${suggest(
+          name,
+          known.map((field) => field.name),
+        )}`,
+        { path: names.slice(0, depth + 1) },
+      );
     }
     chain.push(found);
   }
@@ -40,8 +57,16 @@ export function isNamedByUser(chain: readonly StoredField[]): boolean {
 }
 
 /** `fields` with the one that has this id replaced by `replacement`, or without one removed. */
-export function withFieldReplaced(fields: readonly StoredField[], id: number, replacement?: StoredField): StoredField[] {
-  return fields.flatMap((field) => (field.id === id ? (replacement ?? []) : { ...field, children: withFieldReplaced(field.children, id, replacement) }));
+export function withFieldReplaced(
+  fields: readonly StoredField[],
+  id: number,
+  replacement?: StoredField,
+): StoredField[] {
+  return fields.flatMap((field) =>
+    field.id === id
+      ? (replacement ?? [])
+      : { ...field, children: withFieldReplaced(field.children, id, replacement) },
+  );
 }
 
 /** The names on a chain, as errors give them. */
@@ -56,7 +81,12 @@ function isCollection(field: StoredField, parent: StoredField | undefined): bool
 
 function namedChildrenOf(chain: readonly StoredField[]): readonly StoredField[] {
   const field = chain.at(-1)!;
-  if (field.children.length === 0 || !(isLeaf(field) || field.logicalType.startsWith('fixed_size_list'))) return field.children;
+  if (field.children.length === 0 || !(isLeaf(field) || field.logicalType.startsWith('fixed_size_list')))
+    return field.children;
   const path = pathOf(chain);
-  throw new LanceError('UNSUPPORTED', `${showPath(path)} is stored as one piece, so its fields cannot be changed one by one.`, { path });
+  throw new LanceError(
+    'UNSUPPORTED',
+    `${showPath(path)} is stored as one piece, so its fields cannot be changed one by one.`,
+    { path },
+  );
 }

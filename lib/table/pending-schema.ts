@@ -12,4 +12,3 @@ export interface PendingSchema {
   /** The names of the key's columns among `fields`. */
   readonly key: readonly string[];
 }
-

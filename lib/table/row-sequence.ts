@@ -123,7 +123,8 @@ function forEachRun(segment: U64Segment.$Properties, visit: (first: number, coun
   let [start, end] = [toNumber(bounds.start), toNumber(bounds.end)];
   const bitmap = rangeWithBitmap?.bitmap;
   if (bitmap) {
-    for (let bit = 0; bit < end - start; bit++) if ((bitmap[bit >> 3]! >> (bit & 7)) & 1) visit(start + bit, 1);
+    for (let bit = 0; bit < end - start; bit++)
+      if ((bitmap[bit >> 3]! >> (bit & 7)) & 1) visit(start + bit, 1);
     return;
   }
   for (const hole of numbersOf(rangeWithHoles?.holes)) {

@@ -123,7 +123,9 @@ export class Snapshot implements ManifestFile {
 
   /** The table's metadata, without lancewright's own entries. */
   get metadata(): Record<string, string> {
-    return Object.fromEntries(Object.entries(this.manifest.tableMetadata).filter(([key]) => !key.startsWith(RESERVED_PREFIX)));
+    return Object.fromEntries(
+      Object.entries(this.manifest.tableMetadata).filter(([key]) => !key.startsWith(RESERVED_PREFIX)),
+    );
   }
 
   get indexList(): IndexMetadata.$Properties[] {

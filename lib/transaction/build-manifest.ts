@@ -77,7 +77,13 @@ export async function buildManifest(
 
   const record = encodeCommitRecord(recordAfter(latest, update, version), writerId, version, commitId);
   const ownerEntries = update.ownerMarks && ownerMetadataOf(update.ownerMarks, latest, table);
-  const entries = { ...contents.tableMetadata, ...ownerEntries, ...update.metadata, ...metadata, [COMMIT_RECORD_KEY]: record };
+  const entries = {
+    ...contents.tableMetadata,
+    ...ownerEntries,
+    ...update.metadata,
+    ...metadata,
+    [COMMIT_RECORD_KEY]: record,
+  };
   const ms = environment.now();
   const manifest = amend(contents, {
     ...flagsOf(contents, indices, update.recordedAs === 'append', hasFile),
@@ -174,7 +180,13 @@ function indicesOf(
     const own = [index.fields ?? [], index.coveringFields ?? []].flat();
     if (!own.every((id) => ids.has(id))) return [];
     const stale = replaced.filter(([, after]) => after!.replacedFields!.some((id) => own.includes(id)));
-    return [withoutFragments(latest, index, stale.map(([fragment]) => fragment))];
+    return [
+      withoutFragments(
+        latest,
+        index,
+        stale.map(([fragment]) => fragment),
+      ),
+    ];
   });
   return kept.length < all.length || kept.some((index, at) => index !== all[at]) ? kept : undefined;
 }
@@ -209,9 +221,13 @@ function recordedOperationOf(
       return { delete: { updatedFragments: updatedFragments(), deletedFragmentIds: removedIds() } };
     // No filter of the upsert's keys is recorded, so other clients' upserts that race with it start over.
     case 'update': {
-      const fieldsModified = [...new Set([...updates.values()].flatMap((after) => after?.replacedFields ?? []))];
+      const fieldsModified = [
+        ...new Set([...updates.values()].flatMap((after) => after?.replacedFields ?? [])),
+      ];
       const offsets = [...updates].flatMap(([{ id }, after]) =>
-        after?.updatedRows && hasStableRowIds(latest) ? [[toNumber(id), after.updatedRows.encode()] as const] : [],
+        after?.updatedRows && hasStableRowIds(latest)
+          ? [[toNumber(id), after.updatedRows.encode()] as const]
+          : [],
       );
       return {
         update: {

@@ -200,7 +200,10 @@ export class Committer {
     } else if (latest && !rebaser.isEmpty) await conflicts.check(latest);
     const rebased = await rebaser.rebase(latest);
     // A checkpoint is saved even by an operation that changes nothing else.
-    const { update = this.#savesMetadata && latest ? { recordedAs: 'updateConfig' as const } : undefined, stats } = rebased;
+    const {
+      update = this.#savesMetadata && latest ? { recordedAs: 'updateConfig' as const } : undefined,
+      stats,
+    } = rebased;
     if (!update) return { ...noChange, status: 'unchanged', stats: { ...NO_STATS, ...stats } };
     return this.#build(latest, update, { ...NO_STATS, ...stats });
   }

@@ -49,7 +49,12 @@ export async function fragmentEditsOf(
   for (const [index, fragment] of added.entries())
     numbered.push(encodeFragment(lineage ? await lineage.apply(fragment, given[index]!, true) : fragment));
   const nextRowId = lineage?.nextRowId ?? toNumber(latest?.manifest.nextRowId);
-  return { changed: new Map(changes), added, numbered, counters: { maxFragmentId: firstId + added.length - 1, nextRowId } };
+  return {
+    changed: new Map(changes),
+    added,
+    numbered,
+    counters: { maxFragmentId: firstId + added.length - 1, nextRowId },
+  };
 }
 
 export function encodeFragment(fragment: Fragment.$Properties): Uint8Array {

@@ -60,7 +60,10 @@ export type ChangeOptions = Pick<CommitOptions, 'expectedVersion' | 'checkpoint'
 
 export const changeRules: Rules<ChangeOptions> = {
   expectedVersion: aWholeNumber(0),
-  checkpoint: { ...anObject, accepts: (given) => anObject.accepts(given) && !!checkCheckpoint(given as Checkpoint) },
+  checkpoint: {
+    ...anObject,
+    accepts: (given) => anObject.accepts(given) && !!checkCheckpoint(given as Checkpoint),
+  },
   message: aString,
   signal: aSignal,
 };

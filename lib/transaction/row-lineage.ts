@@ -36,7 +36,11 @@ export class RowLineage {
   }
 
   /** `fragment`, which is that of `update` with its id and deletion file, with its sequences. */
-  async apply(fragment: Fragment.$Properties, { origins, updatedRows }: FragmentUpdate, isNew: boolean): Promise<Fragment.$Properties> {
+  async apply(
+    fragment: Fragment.$Properties,
+    { origins, updatedRows }: FragmentUpdate,
+    isNew: boolean,
+  ): Promise<Fragment.$Properties> {
     const rows = toNumber(fragment.physicalRows);
     if (updatedRows) {
       const [before, after] = [this.#sequencesOf(fragment).updatedAt, RowSequence.ofVersions()];
@@ -51,7 +55,11 @@ export class RowLineage {
     }
     // A fragment that only gets a new id keeps its sequences.
     if (!isNew || fragment.inlineRowIds) return fragment;
-    const sequences = { ids: RowSequence.ofIds(), createdAt: RowSequence.ofVersions(), updatedAt: RowSequence.ofVersions() };
+    const sequences = {
+      ids: RowSequence.ofIds(),
+      createdAt: RowSequence.ofVersions(),
+      updatedAt: RowSequence.ofVersions(),
+    };
     if (origins) await this.#pushMoved(sequences, origins);
     else this.#pushNew(sequences, rows);
     return amend(fragment, {
@@ -89,14 +97,18 @@ export class RowLineage {
     if (known) return known;
     const rows = toNumber(fragment.physicalRows);
     const sequences = this.#latest.decoding(() => {
-      const [createdAt, updatedAt] = [fragment.inlineCreatedAtVersions, fragment.inlineLastUpdatedAtVersions].map((bytes) => {
+      const [createdAt, updatedAt] = [
+        fragment.inlineCreatedAtVersions,
+        fragment.inlineLastUpdatedAtVersions,
+      ].map((bytes) => {
         const versions = RowSequence.ofVersions(bytes);
         versions.push(FIRST_VERSION, Math.max(0, rows - versions.length));
         return versions;
       }) as [RowSequence, RowSequence];
       return { ids: RowSequence.ofIds(fragment.inlineRowIds), createdAt, updatedAt };
     });
-    if (sequences.ids.length !== rows) refuseFeature(this.#latest.label, 'change rows of', 'row ids that are kept outside the manifest');
+    if (sequences.ids.length !== rows)
+      refuseFeature(this.#latest.label, 'change rows of', 'row ids that are kept outside the manifest');
     this.#decoded.set(fragment, sequences);
     return sequences;
   }

@@ -46,16 +46,23 @@ export class RowMoves {
    * Gives a function that finds rows of an earlier fragment in `latest`. The rows that it gives may be deleted. Another
    * client's compaction may have reordered them, so the caller must compare their values.
    */
-  finderFor(latest: Snapshot, deletions: DeletionFiles): (fragment: Fragment, offsets: Uint32Array) => Promise<FoundRows[]> {
+  finderFor(
+    latest: Snapshot,
+    deletions: DeletionFiles,
+  ): (fragment: Fragment, offsets: Uint32Array) => Promise<FoundRows[]> {
     const byId = new Map(latest.fragments.map((fragment) => [toNumber(fragment.id), fragment]));
     let byFiles: Map<string, Fragment> | undefined;
     const liveIn = async (fragment: Fragment): Promise<Uint32Array> =>
-      rowRange(0, toNumber(fragment.physicalRows)).minus(await deletions.read(latest, fragment)).toArray();
+      rowRange(0, toNumber(fragment.physicalRows))
+        .minus(await deletions.read(latest, fragment))
+        .toArray();
 
     const follow = async (rows: FoundRows): Promise<FoundRows[]> => {
       const id = toNumber(rows.fragment.id);
       const renumbered = (): Fragment | undefined =>
-        (byFiles ??= new Map(latest.fragments.map((one) => [dataFilesKeyOf(one), one]))).get(dataFilesKeyOf(rows.fragment));
+        (byFiles ??= new Map(latest.fragments.map((one) => [dataFilesKeyOf(one), one]))).get(
+          dataFilesKeyOf(rows.fragment),
+        );
       const same = byId.get(id) ?? renumbered();
       if (same) return [{ ...rows, fragment: same }];
       await this.#readUpTo(latest);
@@ -80,13 +87,19 @@ export class RowMoves {
 
   async #readUpTo(latest: Snapshot): Promise<void> {
     const table = this.#table;
-    const versions = Array.from({ length: latest.version - this.#readVersion }, (_, index) => latest.version - index);
+    const versions = Array.from(
+      { length: latest.version - this.#readVersion },
+      (_, index) => latest.version - index,
+    );
     await inParallel(versions, PARALLEL_READS, async (version) => {
-      const snapshot = version === latest.version ? latest : await ifFound(table.read(version, latest.naming));
+      const snapshot =
+        version === latest.version ? latest : await ifFound(table.read(version, latest.naming));
       const transaction = snapshot && (await transactionOf(table, snapshot));
       if (!transaction) return void (this.#hasGap = true);
       for (const { oldFragments, newFragments } of transaction.rewrite?.groups ?? []) {
-        const [group, after] = [oldFragments, newFragments].map((list) => snapshot.decoding(() => (list ?? []).map((bytes) => decode(Fragment, bytes))));
+        const [group, after] = [oldFragments, newFragments].map((list) =>
+          snapshot.decoding(() => (list ?? []).map((bytes) => decode(Fragment, bytes))),
+        );
         // A new fragment has a higher id than any old one, unless its writer left that to the commit.
         const areNumbered = after!.every(({ id }) => toNumber(id) > toNumber(group![0]?.id));
         this.#hasGap ||= !areNumbered;

@@ -167,7 +167,17 @@ export function decodeStaged(given: unknown, resolver: BasePathResolver, latest?
     const fields = fieldsOf(schemas[0]!);
     const baseFields =
       baseSchema === undefined ? migratedBase(fields, known, latest) : fieldsOf(schemas[baseSchema]!);
-    if (!unpacked.has(id)) unpacked.set(id, [staged, { ...rest, ...(unseen && { hasIncompleteRows: unseen.length > 0 }), fields, baseFields, files: written }]);
+    if (!unpacked.has(id))
+      unpacked.set(id, [
+        staged,
+        {
+          ...rest,
+          ...(unseen && { hasIncompleteRows: unseen.length > 0 }),
+          fields,
+          baseFields,
+          files: written,
+        },
+      ]);
   }
   return new Map(unpacked.values());
 }

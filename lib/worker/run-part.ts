@@ -3,7 +3,15 @@ import { fileURLToPath } from 'node:url';
 import { jsonValue } from '../columns/index.js';
 import { LanceError, amended, invalidArgument } from '../errors.js';
 import type { IngestOptions } from '../ingest/index.js';
-import { type FillFunction, type FillTask, type JobStart, type WorkerAccess, type WriteTask, computePart, stage } from '../operations/index.js';
+import {
+  type FillFunction,
+  type FillTask,
+  type JobStart,
+  type WorkerAccess,
+  type WriteTask,
+  computePart,
+  stage,
+} from '../operations/index.js';
 import { checkOptions, isRecord } from '../options.js';
 import {
   type Assignment,
@@ -12,7 +20,8 @@ import {
   type PartOutcome,
   type Task,
   asJson,
-  fromWire, toWire,
+  fromWire,
+  toWire,
 } from '../parts/index.js';
 import { classifySource } from '../sources/index.js';
 import { type StorageOptions, storageRules } from '../storage/index.js';

@@ -116,7 +116,10 @@ export interface DatasetWriter<Row = object> extends AsyncDisposable {
    * @example
    * await writer.fillColumns({ length: t.int32() }, { reads: ['text'], run: (rows) => rows.map(({ text }) => ({ length: text.length })) });
    */
-  fillColumns<Input = Record<string, unknown>>(types: Readonly<Record<string, DataType>>, options: FillOptions<Input>): Promise<FillResult>;
+  fillColumns<Input = Record<string, unknown>>(
+    types: Readonly<Record<string, DataType>>,
+    options: FillOptions<Input>,
+  ): Promise<FillResult>;
   /**
    * Changes the type, nullability or name of a column or a nested field. A cast writes only that column again, and
    * drops the indices on what it casts.
@@ -144,7 +147,10 @@ export interface DatasetWriter<Row = object> extends AsyncDisposable {
    *
    * Fails with `INVALID_ARGUMENT` for a key that begins with `lancewright.`, and `NOT_FOUND` if there is no dataset.
    */
-  setMetadata(entries: Readonly<Record<string, string | null>>, options?: ChangeOptions): Promise<WriteResult>;
+  setMetadata(
+    entries: Readonly<Record<string, string | null>>,
+    options?: ChangeOptions,
+  ): Promise<WriteResult>;
   /**
    * Adds bases: other folders or buckets for the dataset's files, which writes then name in `targetBases`.
    *

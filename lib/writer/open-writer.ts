@@ -134,15 +134,27 @@ export class OpenWriter {
   }
 
   alterColumn(column: FieldPath, change: ColumnChange, options?: ChangeOptions): Promise<WriteResult> {
-    return this.#run('alterColumn', options, changeRules, (given) => alterColumn(this.#context, column, change, given));
+    return this.#run('alterColumn', options, changeRules, (given) =>
+      alterColumn(this.#context, column, change, given),
+    );
   }
 
-  fillColumns<Input>(types: Readonly<Record<string, DataType>>, options: FillOptions<Input>): Promise<FillResult> {
-    return this.#run('fillColumns', options as FillOptions, fillRules, (given) => fillColumns(this.#context, types, given));
+  fillColumns<Input>(
+    types: Readonly<Record<string, DataType>>,
+    options: FillOptions<Input>,
+  ): Promise<FillResult> {
+    return this.#run('fillColumns', options as FillOptions, fillRules, (given) =>
+      fillColumns(this.#context, types, given),
+    );
   }
 
-  setMetadata(entries: Readonly<Record<string, string | null>>, options?: ChangeOptions): Promise<WriteResult> {
-    return this.#run('setMetadata', options, changeRules, (given) => setMetadata(this.#context, entries, given));
+  setMetadata(
+    entries: Readonly<Record<string, string | null>>,
+    options?: ChangeOptions,
+  ): Promise<WriteResult> {
+    return this.#run('setMetadata', options, changeRules, (given) =>
+      setMetadata(this.#context, entries, given),
+    );
   }
 
   addBases(bases: readonly Base[], options?: ChangeOptions): Promise<WriteResult> {

@@ -25,7 +25,11 @@ export interface BatchLimits extends DecodeOptions {
 const DECODED_ROWS = 1024;
 
 /** Gives the selected rows in order. A batch may have rows of several fragments. */
-export async function* inputBatches(plan: Omit<ScanPlan, 'fragments' | 'outputs'>, selection: readonly Selected[], limits: BatchLimits): AsyncGenerator<Row[]> {
+export async function* inputBatches(
+  plan: Omit<ScanPlan, 'fragments' | 'outputs'>,
+  selection: readonly Selected[],
+  limits: BatchLimits,
+): AsyncGenerator<Row[]> {
   const columns = columnsOf(plan.fields);
   const fragments = selection.map(({ fragment, rows }) => withOnlyRows(fragment, rows));
   let [rows, bytes] = [[] as Row[], 0];
@@ -46,7 +50,11 @@ export async function* inputBatches(plan: Omit<ScanPlan, 'fragments' | 'outputs'
 }
 
 /** Gives the results of `run` in order. At most `concurrency` items have been started and not yet consumed. */
-export async function* mapAhead<Item, Result>(items: AsyncIterable<Item>, concurrency: number, run: (item: Item) => Promise<Result>): AsyncGenerator<Result> {
+export async function* mapAhead<Item, Result>(
+  items: AsyncIterable<Item>,
+  concurrency: number,
+  run: (item: Item) => Promise<Result>,
+): AsyncGenerator<Result> {
   const running: Promise<Result>[] = [];
   for await (const item of items) {
     running.push(run(item));

@@ -38,7 +38,12 @@ export class FillCommits {
   #pauseMs = 0;
   #last: Promise<void> = Promise.resolve();
 
-  constructor(context: WriterContext, start: Snapshot, result: WriteResult, options: Pick<ChangeOptions, 'message' | 'signal'> & { readonly commitEveryMs: number }) {
+  constructor(
+    context: WriterContext,
+    start: Snapshot,
+    result: WriteResult,
+    options: Pick<ChangeOptions, 'message' | 'signal'> & { readonly commitEveryMs: number },
+  ) {
     this.result = result;
     this.#context = context;
     this.#options = options;
@@ -62,7 +67,8 @@ export class FillCommits {
       const key = keyOf(fragment, fill.inputs);
       const rows = this.withoutReceived(fragment, fill.inputs, all);
       this.#received.set(key, rows.union(this.#received.get(key) ?? rowSetOf(new Uint32Array())));
-      if (rows.size > 0) this.#pending.push({ fragment, rows, file, firstRow: firstRow + all.size - rows.size });
+      if (rows.size > 0)
+        this.#pending.push({ fragment, rows, file, firstRow: firstRow + all.size - rows.size });
     }
     return this.isDue ? this.#inTurn(() => (this.isDue ? this.#commit(fill) : undefined)) : Promise.resolve();
   }

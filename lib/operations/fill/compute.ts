@@ -45,7 +45,11 @@ export interface Computation {
 /** The share of the memory limit that the inputs of the calls under way may take. */
 const INPUT_SHARE = 1 / 4;
 
-export async function compute(context: WriterContext, plan: FillPlan, computation: Computation): Promise<void> {
+export async function compute(
+  context: WriterContext,
+  plan: FillPlan,
+  computation: Computation,
+): Promise<void> {
   const { snapshot, inputs, outputs, target, writeId, batchSize, concurrency } = plan;
   const { run, storage, selection, firstRow, isDue, onValues, onRows } = computation;
   const stop = new AbortController();
@@ -53,7 +57,11 @@ export async function compute(context: WriterContext, plan: FillPlan, computatio
   const settings = { ...context.settings, fileVersion: snapshot.fileVersion as FileVersion };
   let owner: Transaction | undefined;
   const newFile = (): FragmentWriter =>
-    (owner = new Transaction(context, snapshot, writeId)).files.newWriter(snapshot.fileVersion, target, ONE_FILE);
+    (owner = new Transaction(context, snapshot, writeId)).files.newWriter(
+      snapshot.fileVersion,
+      target,
+      ONE_FILE,
+    );
   const writer = new ValueWriter(outputs, settings, firstRow, newFile, signal);
 
   const groups = groupsOf(selection, batchSize);
@@ -139,7 +147,12 @@ class RowCursor {
     for (let firstRow = 0, count; firstRow < file.rows; firstRow += count) {
       if (this.#offsets.length === 0) this.#offsets = this.#members[this.#next++]!.rows.toArray();
       count = Math.min(this.#offsets.length, file.rows - firstRow);
-      taken.push({ fragment: this.#members[this.#next - 1]!.fragment, rows: rowSetOf(this.#offsets.subarray(0, count)), file, firstRow });
+      taken.push({
+        fragment: this.#members[this.#next - 1]!.fragment,
+        rows: rowSetOf(this.#offsets.subarray(0, count)),
+        file,
+        firstRow,
+      });
       this.#offsets = this.#offsets.subarray(count);
     }
     this.remaining -= file.rows;

@@ -9,10 +9,14 @@ import type { WriteResult } from '../result.js';
 import { scanRules } from '../scan/plan.js';
 
 /** Computes the filled columns for a batch of rows. It gives any source of as many rows, in the same order. */
-export type FillFunction<Input = Record<string, unknown>> = (rows: Input[], context: JobContext) => Source | Promise<Source>;
+export type FillFunction<Input = Record<string, unknown>> = (
+  rows: Input[],
+  context: JobContext,
+) => Source | Promise<Source>;
 
 /** The options of `fillColumns`. `expectedVersion` applies to its start, and `checkpoint` is saved at its end. */
-export interface FillOptions<Input = Record<string, unknown>> extends ChangeOptions, DecodeOptions, Pick<IngestOptions, 'targetBases'> {
+export interface FillOptions<Input = Record<string, unknown>>
+  extends ChangeOptions, DecodeOptions, Pick<IngestOptions, 'targetBases'> {
   /** A function, which runs in the calling thread, or a module whose default export runs on `executor`. */
   readonly run: FillFunction<Input> | URL | string;
   /** The top-level columns that `run` is given. Default: all but those that are filled. */
@@ -48,7 +52,10 @@ export const fillRules: Rules<FillOptions> = {
   where: scanRules.where,
   targetBases: ingestRules.targetBases,
   onProgress: ingestRules.onProgress,
-  run: { expected: `a function, or ${aModule.expected}`, accepts: (run) => aFunction.accepts(run) || aModule.accepts(run) },
+  run: {
+    expected: `a function, or ${aModule.expected}`,
+    accepts: (run) => aFunction.accepts(run) || aModule.accepts(run),
+  },
   reads: { expected: 'an array of distinct names', accepts: areDistinctStrings },
   recompute: aBoolean,
   batchSize: aWholeNumber(1, 2 ** 24),

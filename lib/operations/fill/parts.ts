@@ -52,7 +52,11 @@ export async function computeOn(
   executor: Executor,
   context: WriterContext,
   plan: FillPlan,
-  { job, holdMs, tellsProgress }: { readonly job: string; readonly holdMs: number; readonly tellsProgress: boolean },
+  {
+    job,
+    holdMs,
+    tellsProgress,
+  }: { readonly job: string; readonly holdMs: number; readonly tellsProgress: boolean },
   { selection, firstRow, signal, onValues, onRows }: Omit<Computation, 'run' | 'storage' | 'isDue'>,
 ): Promise<void> {
   const { snapshot, outputs, batchSize, concurrency, int64, timestamps } = plan;
@@ -70,7 +74,11 @@ export async function computeOn(
   };
   const wire = wireOf(snapshot);
   let next = firstRow;
-  const parts = cut(selection, executor.threads ? PARTS_PER_THREAD * executor.threads : CLUSTER_PARTS, batchSize).map((members) => {
+  const parts = cut(
+    selection,
+    executor.threads ? PARTS_PER_THREAD * executor.threads : CLUSTER_PARTS,
+    batchSize,
+  ).map((members) => {
     const part: FillPart = { firstRow: next, selection: members.map(wire.encode) };
     next += members.reduce((sum, { rows }) => sum + rows.size, 0);
     return JSON.stringify(part);
@@ -90,10 +98,17 @@ export async function computeOn(
     async onEvent(index, event) {
       if (event.kind === 'progress') return advance(index, event.rows);
       if (event.kind !== 'values') return;
-      const { file: { entry, rows, base }, selection: filled } = parseJson(event.values) as WireValues;
+      const {
+        file: { entry, rows, base },
+        selection: filled,
+      } = parseJson(event.values) as WireValues;
       const file = { entry, rows, fields: outputs, dataDir: context.resolver.dataDirOf(base) };
       let end = 0;
-      await onValues(filled.map(wire.decode).map((one) => ({ ...one, file, firstRow: (end += one.rows.size) - one.rows.size })));
+      await onValues(
+        filled
+          .map(wire.decode)
+          .map((one) => ({ ...one, file, firstRow: (end += one.rows.size) - one.rows.size })),
+      );
     },
     onResult: (index, value) => advance(index, Number(value)),
   });
@@ -104,11 +119,23 @@ export async function computePart(
   task: FillTask,
   opened: { readonly context: WriterContext; readonly snapshot: Snapshot; readonly target: TargetBases },
   { index, part }: { readonly index: number; readonly part: string },
-  link: { readonly run: FillFunction; readonly storage: StorageOptions; readonly signal: AbortSignal; readonly sendEvent: (event: PartEvent) => Promise<void> },
+  link: {
+    readonly run: FillFunction;
+    readonly storage: StorageOptions;
+    readonly signal: AbortSignal;
+    readonly sendEvent: (event: PartEvent) => Promise<void>;
+  },
 ): Promise<number> {
   const { context, snapshot, target } = opened;
-  const named = (names: readonly string[]): StoredField[] => names.map((name) => snapshot.fields.find((field) => field.name === name)!);
-  const plan = { ...task, snapshot, inputs: named(task.inputs), outputs: named(task.outputs), target: rotated(target, index) };
+  const named = (names: readonly string[]): StoredField[] =>
+    names.map((name) => snapshot.fields.find((field) => field.name === name)!);
+  const plan = {
+    ...task,
+    snapshot,
+    inputs: named(task.inputs),
+    outputs: named(task.outputs),
+    target: rotated(target, index),
+  };
   const [wire, { firstRow, selection }] = [wireOf(snapshot), parseJson(part) as FillPart];
   let [handedOn, reported, computed] = [performance.now(), performance.now(), 0];
   await compute(context, plan, {
@@ -118,7 +145,10 @@ export async function computePart(
     isDue: () => performance.now() - handedOn >= (task.holdMs ?? Infinity),
     async onValues(values) {
       const { entry, rows, dataDir } = values[0]!.file;
-      const sent: WireValues = { file: { entry, rows, base: dataDir.base }, selection: values.map(wire.encode) };
+      const sent: WireValues = {
+        file: { entry, rows, base: dataDir.base },
+        selection: values.map(wire.encode),
+      };
       await link.sendEvent({ kind: 'values', values: JSON.stringify(sent) });
       handedOn = performance.now();
     },
@@ -153,10 +183,18 @@ function cut(selection: readonly Selected[], count: number, batchSize: number): 
   return parts;
 }
 
-function wireOf({ fragments, label }: Snapshot): { encode: (selected: Selected) => WireRows; decode: (wire: WireRows) => Selected } {
+function wireOf({ fragments, label }: Snapshot): {
+  encode: (selected: Selected) => WireRows;
+  decode: (wire: WireRows) => Selected;
+} {
   const indexes = new Map(fragments.map((fragment, index) => [fragment, index]));
   const rowsOf = (fragment: Fragment, text: string): RowSet =>
-    native(() => addon().RowSet.decode({ label, bytes: Buffer.from(text, 'base64'), isArrow: false, rows: 0 }, toNumber(fragment.physicalRows)));
+    native(() =>
+      addon().RowSet.decode(
+        { label, bytes: Buffer.from(text, 'base64'), isArrow: false, rows: 0 },
+        toNumber(fragment.physicalRows),
+      ),
+    );
   return {
     encode: ({ fragment, rows }) => [indexes.get(fragment)!, rows.encode().toString('base64')],
     decode: ([index, text]) => ({ fragment: fragments[index]!, rows: rowsOf(fragments[index]!, text) }),

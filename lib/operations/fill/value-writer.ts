@@ -21,8 +21,18 @@ export class ValueWriter {
   #end: number;
 
   /** `firstRow` is the number by which errors know the first row. */
-  constructor(outputs: readonly StoredField[], settings: WriterSettings, firstRow: number, newFile: () => FragmentWriter, stopped: AbortSignal) {
-    const schema = new WriteSchema(undefined, { ...settings, schema: { fields: columnsOf(outputs) }, types: [] }, {});
+  constructor(
+    outputs: readonly StoredField[],
+    settings: WriterSettings,
+    firstRow: number,
+    newFile: () => FragmentWriter,
+    stopped: AbortSignal,
+  ) {
+    const schema = new WriteSchema(
+      undefined,
+      { ...settings, schema: { fields: columnsOf(outputs) }, types: [] },
+      {},
+    );
     const sink: BatchSink = {
       bytesWritten: 0,
       write: (batch) => {
@@ -44,7 +54,8 @@ export class ValueWriter {
       if (result === undefined) throw wrongCount(`nothing for ${count} rows`, start);
       await this.#reader.read(classifySource(result));
       const { rowsRead } = this.#progress;
-      if (rowsRead !== this.#end) throw wrongCount(`${rowsRead - start} rows for ${count}`, Math.min(rowsRead, this.#end));
+      if (rowsRead !== this.#end)
+        throw wrongCount(`${rowsRead - start} rows for ${count}`, Math.min(rowsRead, this.#end));
     } catch (error) {
       await this.#reader.close();
       throw this.#explained(error, inputs, start);
@@ -70,11 +81,19 @@ export class ValueWriter {
       if (options.includes('newColumns')) return [`return only ${names}`];
       return options.includes('onBadRow') || options.includes('mode') ? [] : [way];
     });
-    if (!given && ways.length === remedy.length && ways.every((way, index) => way === remedy[index])) return error;
-    return amended(error, { problem: given ? phrase`${problem} That row's inputs were ${show(given)}.` : problem, remedy: ways, option: undefined });
+    if (!given && ways.length === remedy.length && ways.every((way, index) => way === remedy[index]))
+      return error;
+    return amended(error, {
+      problem: given ? phrase`${problem} That row's inputs were ${show(given)}.` : problem,
+      remedy: ways,
+      option: undefined,
+    });
   }
 }
 
 function wrongCount(what: string, row: number): LanceError {
-  return new LanceError('INVALID_VALUE', phrase`Row ${row}: ${option('run')} returned ${what}.`, { remedy: 'return one row for each, with null where there is no value', row });
+  return new LanceError('INVALID_VALUE', phrase`Row ${row}: ${option('run')} returned ${what}.`, {
+    remedy: 'return one row for each, with null where there is no value',
+    row,
+  });
 }

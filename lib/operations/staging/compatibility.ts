@@ -96,7 +96,11 @@ function unionOf(
  * The rules by which staged writes are committed as an upsert. A write that was staged without a mode has not kept
  * which keys each row had, so it is refused if that matters.
  */
-export function stagedRulesOf(all: StagedWrites, options: CommitOptions, schema: Schema | undefined): MergeRules | undefined {
+export function stagedRulesOf(
+  all: StagedWrites,
+  options: CommitOptions,
+  schema: Schema | undefined,
+): MergeRules | undefined {
   const rules = mergeRulesOf(options, schema);
   if (!rules) return undefined;
   const [meant, ...others] = new Set([...all.values()].flatMap((write) => write.meant.onMatch ?? []));
@@ -104,9 +108,16 @@ export function stagedRulesOf(all: StagedWrites, options: CommitOptions, schema:
   const onMatch = meant ?? rules.onMatch;
   const [vague] = [...all].find(([, write]) => write.hasIncompleteRows && !write.meant.onMatch) ?? [];
   if (!vague || onMatch === 'replace' || onMatch === 'keep') return { ...rules, onMatch };
-  throw new LanceError('SCHEMA_MISMATCH', `Staged write ${show(vague.id)} has rows that lack a column, and was not staged as an upsert.`, {
-    remedy: [phrase`stage it with the commit's options`, phrase`erase such values with ${option('onMatch', { value: 'replace' })}`],
-  });
+  throw new LanceError(
+    'SCHEMA_MISMATCH',
+    `Staged write ${show(vague.id)} has rows that lack a column, and was not staged as an upsert.`,
+    {
+      remedy: [
+        phrase`stage it with the commit's options`,
+        phrase`erase such values with ${option('onMatch', { value: 'replace' })}`,
+      ],
+    },
+  );
 }
 
 export async function checkNoNullKey(
@@ -139,11 +150,7 @@ function mismatchError({ id }: Staged, why: string, path?: LanceError['path']): 
  * Throws unless the commit has the `mode`, the `key` and the other merge options that each write was staged with. Rows that were staged to
  * replace others would otherwise be added beside them.
  */
-export function checkStagedOptions(
-  all: StagedWrites,
-  options: CommitOptions,
-  key: readonly string[],
-): void {
+export function checkStagedOptions(all: StagedWrites, options: CommitOptions, key: readonly string[]): void {
   const isKey = (names: readonly string[]): boolean =>
     names.length === key.length && names.every((name) => key.includes(name));
   for (const [{ id }, { meant }] of all) {

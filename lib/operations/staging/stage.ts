@@ -48,7 +48,10 @@ export async function stage(
       ? ({ ...options, mode: 'append', key: latest ? undefined : options.key } as const)
       : options;
   const write = new PendingWrite(context, asked, { ...job, latest, writeTargets, isStaged: true });
-  const { files, schema, rules, rowsRejected, hasIncompleteRows, read } = await write.stage(source, job !== undefined);
+  const { files, schema, rules, rowsRejected, hasIncompleteRows, read } = await write.stage(
+    source,
+    job !== undefined,
+  );
   const { fields, metadata, fileVersion, base } = schema;
   const staging = {
     since: latest?.version ?? 0,

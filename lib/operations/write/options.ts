@@ -25,7 +25,11 @@ export function writeSettings(options: WriteOptions): WriteOptions {
 }
 
 /** What a write's options say about the operation that commits it. */
-export function operationFor({ mode = 'append', key, where }: CommitOptions): Pick<AddRows, 'kind' | 'replaces' | 'primaryKey'> {
+export function operationFor({
+  mode = 'append',
+  key,
+  where,
+}: CommitOptions): Pick<AddRows, 'kind' | 'replaces' | 'primaryKey'> {
   const primaryKey = key === undefined ? 'keep' : [key].flat().length === 0 ? 'remove' : undefined;
   return { kind: mode, replaces: where && { by: 'predicate', where }, primaryKey };
 }

@@ -150,7 +150,14 @@ export class PendingWrite {
     const isSnapshotCached = !writeTargets;
     const ownerMarks = writeTargets?.mark ? [writeTargets.mark] : [];
     const outcome = await this.#transaction.commit(
-      { writes: [{ files, schema }], newBases, ownerMarks, rules, read, ...(replaces ? { kind: 'update', replaces } : operationFor(this.#options)) },
+      {
+        writes: [{ files, schema }],
+        newBases,
+        ownerMarks,
+        rules,
+        read,
+        ...(replaces ? { kind: 'update', replaces } : operationFor(this.#options)),
+      },
       { ...this.#options, isSnapshotAssumed: isSnapshotCached },
     );
     if (outcome.status === 'notCommitted') await this.#fail(outcome.error);
@@ -231,7 +238,14 @@ export class PendingWrite {
     await progress.report(this.#files.bytesWritten, true);
     const read = await this.#reads.oldestIn(this.#context.table, latest);
     const { hasIncompleteRows } = this.#batches;
-    return { files, schema: schema.pending, rules: schema.rules, rowsRejected: progress.rowsRejected, hasIncompleteRows, read };
+    return {
+      files,
+      schema: schema.pending,
+      rules: schema.rules,
+      rowsRejected: progress.rowsRejected,
+      hasIncompleteRows,
+      read,
+    };
   }
 
   /** Marks the point after which an abort is ignored. Throws the error of one that came before. */

@@ -35,7 +35,9 @@ export async function writeContinuously(
   schedule: CommitSchedule,
 ): Promise<WriteResult> {
   if (options.mode === 'replace')
-    throw invalidArgument(phrase`${option('mode', { value: 'replace' })} needs all of its rows in one commit.`);
+    throw invalidArgument(
+      phrase`${option('mode', { value: 'replace' })} needs all of its rows in one commit.`,
+    );
   const isInferring = options.mode === 'overwrite' || !(await context.table.latest());
   const later: WriteOptions = {
     ...options,

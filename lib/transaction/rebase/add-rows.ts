@@ -2,7 +2,12 @@
 // that they add, and changes the stored rows that an upsert, a replace or an update is about.
 import type { RowSet } from '../../binding/addon.js';
 import { hasCode } from '../../errors.js';
-import { type FileLimits, type FragmentWriter, countsOf, fragmentOf } from '../../fragments/fragment-writer.js';
+import {
+  type FileLimits,
+  type FragmentWriter,
+  countsOf,
+  fragmentOf,
+} from '../../fragments/fragment-writer.js';
 import { KeyMatcher } from '../../fragments/key-match.js';
 import { registerBases } from '../../table/bases.js';
 import { fieldIdsAfter, matchFields, mergeFields } from '../../table/field-ids.js';
@@ -49,7 +54,13 @@ export class AddRowsRebaser implements Rebaser {
     this.#findReplaced = replaces && rowFinder(replaces, tools);
     if (files.length === 0 || replaces || (kind !== 'upsert' && kind !== 'replace')) return;
     const limit = Math.floor(settings.memoryLimit / 2);
-    this.#keys = new KeyMatcher(resolver, files, fieldsNamed(this.#first, this.#first.key), limit, tools.signal);
+    this.#keys = new KeyMatcher(
+      resolver,
+      files,
+      fieldsNamed(this.#first, this.#first.key),
+      limit,
+      tools.signal,
+    );
     this.#upsert = rules && new Upsert(rules, this.#keys, tools);
   }
 
@@ -59,7 +70,8 @@ export class AddRowsRebaser implements Rebaser {
     if (!this.#keys || (base ? !lastSeen?.hasFieldsOf(base) : lastSeen)) return;
     // What fails on this version need not fail on the latest.
     await this.rebase(lastSeen).catch((error: unknown) => {
-      if (!(error instanceof RowNotMerged) && !hasCode(error, 'NOT_FOUND') && !hasCode(error, 'CONFLICT')) throw error;
+      if (!(error instanceof RowNotMerged) && !hasCode(error, 'NOT_FOUND') && !hasCode(error, 'CONFLICT'))
+        throw error;
     });
   }
 
@@ -116,7 +128,10 @@ export class AddRowsRebaser implements Rebaser {
     return fields;
   }
 
-  async #withPrimaryKey(fields: readonly StoredField[], latest: Snapshot | undefined): Promise<readonly StoredField[]> {
+  async #withPrimaryKey(
+    fields: readonly StoredField[],
+    latest: Snapshot | undefined,
+  ): Promise<readonly StoredField[]> {
     const { primaryKey, writes } = this.#operation;
     if (primaryKey === 'remove') return keyedAsPrimary(fields, []);
     if (primaryKey !== 'keep' || !latest) return fields;
@@ -126,7 +141,11 @@ export class AddRowsRebaser implements Rebaser {
   }
 
   /** What becomes of the rows of `latest` and of the written files. `fields` is the schema after the commit. */
-  async #rowChanges(latest: Snapshot | undefined, fields: readonly StoredField[], bases: Bases): Promise<RowChanges> {
+  async #rowChanges(
+    latest: Snapshot | undefined,
+    fields: readonly StoredField[],
+    bases: Bases,
+  ): Promise<RowChanges> {
     const files = this.#sourceFiles(bases);
     const key = this.#keys ? this.#counterparts(fields, (schema) => schema.key, 'the key') : [];
     if (this.#upsert) {
@@ -152,7 +171,12 @@ export class AddRowsRebaser implements Rebaser {
       files.map((file) => {
         const known = this.#schemas.get(schema)!;
         const fragmentFor = async (after: readonly StoredField[]): Promise<Fragment.$Properties> => {
-          const fragment = await this.#remapper.remap(fragmentOf(file, bases), { before: file.fields, after, known, version });
+          const fragment = await this.#remapper.remap(fragmentOf(file, bases), {
+            before: file.fields,
+            after,
+            known,
+            version,
+          });
           if (!fragment.files?.length) throw conflict(table, 'lost all the columns that these rows have');
           return fragment;
         };
@@ -162,10 +186,16 @@ export class AddRowsRebaser implements Rebaser {
   }
 
   /** The fields among `fields` that the writes know by these names. `what` says in errors what they are. */
-  #counterparts(fields: readonly StoredField[], namesIn: (schema: PendingSchema) => readonly string[], what: string): StoredField[] {
+  #counterparts(
+    fields: readonly StoredField[],
+    namesIn: (schema: PendingSchema) => readonly string[],
+    what: string,
+  ): StoredField[] {
     const { table } = this.#tools.context;
     const [first, ...others] = [...this.#schemas].map(([schema, known]) => {
-      const own = matchFields(fieldsNamed(schema, namesIn(schema)), fields, undefined, known).filter((field) => field !== undefined);
+      const own = matchFields(fieldsNamed(schema, namesIn(schema)), fields, undefined, known).filter(
+        (field) => field !== undefined,
+      );
       if (own.length < namesIn(schema).length) throw conflict(table, `lost a column of ${what}`);
       return own;
     });
@@ -177,7 +207,9 @@ export class AddRowsRebaser implements Rebaser {
   /** Makes a writer whose files go where those of the source went. */
   #newWriter(limits: FileLimits | undefined): FragmentWriter {
     const { writes, ownerMarks } = this.#operation;
-    const all = writes.flatMap(({ files }) => files.map(({ dataDir }) => [dataDir.base?.path, dataDir] as const));
+    const all = writes.flatMap(({ files }) =>
+      files.map(({ dataDir }) => [dataDir.base?.path, dataDir] as const),
+    );
     const target = { dataDirs: [...new Map(all).values()], mark: ownerMarks[0] };
     return this.#tools.files.newWriter(this.#first.fileVersion, target, limits);
   }

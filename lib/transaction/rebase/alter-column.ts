@@ -54,9 +54,15 @@ export class AlterColumnRebaser implements Rebaser {
       checkName(name, path.slice(0, -1), chain.length === 1);
       checkNameIsFree(chain.at(-2)?.children ?? before, [...path.slice(0, -1), name]);
     }
-    if (nullable && !field.nullable && allFieldsOf([field]).some(({ message }) => message.unenforcedPrimaryKey))
+    if (
+      nullable &&
+      !field.nullable &&
+      allFieldsOf([field]).some(({ message }) => message.unenforcedPrimaryKey)
+    )
       refuse('is part of the primary key, which cannot be null');
-    const isEntriesOrKey = chain.at(-2)?.logicalType === 'map' || (chain.at(-3)?.logicalType === 'map' && chain.at(-2)!.children[0] === field);
+    const isEntriesOrKey =
+      chain.at(-2)?.logicalType === 'map' ||
+      (chain.at(-3)?.logicalType === 'map' && chain.at(-2)!.children[0] === field);
     if (nullable && isEntriesOrKey) refuse('is a map, whose keys cannot be null');
 
     const typed = to.type ? retyped(field, to.type, path, latest!) : field;
@@ -65,10 +71,18 @@ export class AlterColumnRebaser implements Rebaser {
     const fields = withFieldReplaced(before, field.id, { ...altered, name });
     const isCast = typed.id !== field.id;
     const old = allFieldsOf([field]);
-    const moves = isCast ? [] : allFieldsOf([altered]).map((one, index) => Number(one.nullable) - Number(old[index]!.nullable));
-    if (!isCast && !moves.includes(-1)) return name !== field.name || moves.includes(1) ? { update: { recordedAs: 'project', fields } } : {};
+    const moves = isCast
+      ? []
+      : allFieldsOf([altered]).map((one, index) => Number(one.nullable) - Number(old[index]!.nullable));
+    if (!isCast && !moves.includes(-1))
+      return name !== field.name || moves.includes(1) ? { update: { recordedAs: 'project', fields } } : {};
 
-    if (allFieldsOf([source]).some(isBlob)) throw new LanceError('UNSUPPORTED', `Column ${showPath([source.name])} holds blobs, which lancewright cannot read.`, { path });
+    if (allFieldsOf([source]).some(isBlob))
+      throw new LanceError(
+        'UNSUPPORTED',
+        `Column ${showPath([source.name])} holds blobs, which lancewright cannot read.`,
+        { path },
+      );
     checkSchema({ fields: columnsOf([target]) });
     const changed = new Map<Fragment, FragmentUpdate>();
     const stats = { filesWritten: 0, bytesWritten: 0 };
@@ -79,18 +93,31 @@ export class AlterColumnRebaser implements Rebaser {
       if (!file) continue;
       // The other fields of the column have the same values as before, so their indices go on covering the fragment.
       const { fragment: replaced } = withColumnsReplaced(fragment, file, [target], fields);
-      changed.set(fragment, { fragment: replaced, updatedRows: isCast ? rowRange(0, toNumber(fragment.physicalRows)) : undefined });
+      changed.set(fragment, {
+        fragment: replaced,
+        updatedRows: isCast ? rowRange(0, toNumber(fragment.physicalRows)) : undefined,
+      });
       stats.filesWritten++;
       stats.bytesWritten += toNumber(file.fileSizeBytes);
     }
-    return { update: { recordedAs: isCast || changed.size > 0 ? 'merge' : 'project', fields, changed, stopsStaleAppends: true }, stats };
+    return {
+      update: {
+        recordedAs: isCast || changed.size > 0 ? 'merge' : 'project',
+        fields,
+        changed,
+        stopsStaleAppends: true,
+      },
+      stats,
+    };
   }
 }
 
 /** `ALREADY_EXISTS` if one of `siblings` has the name that `path` ends in. */
 export function checkNameIsFree(siblings: readonly StoredField[], path: readonly string[]): void {
   if (siblings.some(({ name }) => name === path.at(-1)))
-    throw new LanceError('ALREADY_EXISTS', `The dataset has a column ${show(path.join('.'))} already.`, { path });
+    throw new LanceError('ALREADY_EXISTS', `The dataset has a column ${show(path.join('.'))} already.`, {
+      path,
+    });
 }
 
 /** `field` with this type. It keeps its ids if its values are stored as before, and else gets new ones. */
@@ -104,7 +131,11 @@ function retyped(field: StoredField, type: DataType, path: Path, latest: Snapsho
   const [wanted] = toStoredFields([{ name: field.name, type, metadata }]);
   const isStoredAlike = (one: StoredField, other: StoredField): boolean =>
     one.logicalType === other.logicalType &&
-    one.children.every((child, index) => (one.logicalType !== 'struct' || child.name === other.children[index]!.name) && isStoredAlike(child, other.children[index]!));
+    one.children.every(
+      (child, index) =>
+        (one.logicalType !== 'struct' || child.name === other.children[index]!.name) &&
+        isStoredAlike(child, other.children[index]!),
+    );
   const withNullsOf = (one: StoredField, other: StoredField): StoredField => ({
     ...one,
     nullable: other.nullable,
@@ -120,11 +151,15 @@ function checkAlterable(from: DataType, to: DataType, path: Path): void {
   const [some, others] = [childrenOf(from), childrenOf(to)];
   const cannot = `Column ${showPath(path)} is ${describeType(from)}, which cannot be cast to ${describeType(to)}`;
   if (!isAlterable(from, to))
-    throw new LanceError('SCHEMA_MISMATCH', `${cannot}.`, { remedy: phrase`compute a new column with ${method('fillColumns')}`, path });
+    throw new LanceError('SCHEMA_MISMATCH', `${cannot}.`, {
+      remedy: phrase`compute a new column with ${method('fillColumns')}`,
+      path,
+    });
   const byName = new Map(others.map(({ name, type }) => [name, type]));
   if (some.length !== others.length || some.some(({ name }) => !byName.has(name))) {
     const remedy = phrase`change its fields with ${method('addColumns')}, ${method('dropColumns')} and ${method('renameColumn')}`;
     throw new LanceError('SCHEMA_MISMATCH', `${cannot}, because that has other fields.`, { remedy, path });
   }
-  for (const { name, type } of some) checkAlterable(type, byName.get(name)!, from.kind === 'struct' ? [...path, name] : path);
+  for (const { name, type } of some)
+    checkAlterable(type, byName.get(name)!, from.kind === 'struct' ? [...path, name] : path);
 }

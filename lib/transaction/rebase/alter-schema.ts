@@ -5,7 +5,13 @@ import { checkStorable } from '../../ingest/write-schema.js';
 import { checkName, checkSchema } from '../../schema/check.js';
 import { type Field, contains, withNullable } from '../../schema/types.js';
 import { extendFields, fieldIdsAfter } from '../../table/field-ids.js';
-import { fieldsOnPath, isNamedByUser, pathOf, throughCollections, withFieldReplaced } from '../../table/field-paths.js';
+import {
+  fieldsOnPath,
+  isNamedByUser,
+  pathOf,
+  throughCollections,
+  withFieldReplaced,
+} from '../../table/field-paths.js';
 import { type StoredField, allFieldsOf, columnsOf, isLeaf, toStoredFields } from '../../table/fields.js';
 import type { Fragment } from '../../table/generated/messages.js';
 import { amend } from '../../table/messages.js';
@@ -21,28 +27,49 @@ export function schemaRebaser(change: SchemaChange, tools: RebaseTools): Rebaser
   if ('alter' in change) return new AlterColumnRebaser(change, tools);
   const remapper = new FieldIdRemapper(tools);
   if ('drop' in change) return { rebase: (latest) => dropColumns(change.drop, latest!, remapper) };
-  const isWanted = ({ name }: Field, latest: Snapshot): boolean => !change.ifMissing || latest.fields.every((field) => field.name !== name);
-  return { rebase: (latest) => addColumns(change.add.filter((column) => isWanted(column, latest!)), latest!, remapper) };
+  const isWanted = ({ name }: Field, latest: Snapshot): boolean =>
+    !change.ifMissing || latest.fields.every((field) => field.name !== name);
+  return {
+    rebase: (latest) =>
+      addColumns(
+        change.add.filter((column) => isWanted(column, latest!)),
+        latest!,
+        remapper,
+      ),
+  };
 }
 
 /** A dot in a name leads into a struct. So does a struct under the name of one that exists. */
-async function addColumns(columns: readonly Field[], latest: Snapshot, remapper: FieldIdRemapper): Promise<Rebased> {
+async function addColumns(
+  columns: readonly Field[],
+  latest: Snapshot,
+  remapper: FieldIdRemapper,
+): Promise<Rebased> {
   const nextId = fieldIdsAfter(latest, false);
   let { fields } = latest;
   const add = (names: readonly string[], column: Field): void => {
-    const chain = names.length > 0 ? throughCollections(fieldsOnPath(fields, names, 'writer.addColumns')) : [];
+    const chain =
+      names.length > 0 ? throughCollections(fieldsOnPath(fields, names, 'writer.addColumns')) : [];
     const [parent, path] = [chain.at(-1), [...names, column.name]];
     if (parent && (parent.logicalType !== 'struct' || (isLeaf(parent) && parent.children.length > 0)))
-      throw invalidArgument(phrase`${caller('writer.addColumns')}${showPath(names)} is no struct that can take another field.`, { path });
+      throw invalidArgument(
+        phrase`${caller('writer.addColumns')}${showPath(names)} is no struct that can take another field.`,
+        { path },
+      );
     const siblings = parent?.children ?? fields;
-    const isStruct = siblings.some(({ name, logicalType }) => name === column.name && logicalType === 'struct');
+    const isStruct = siblings.some(
+      ({ name, logicalType }) => name === column.name && logicalType === 'struct',
+    );
     if (isStruct && column.type.kind === 'struct' && column.type.fields.length > 0)
       return column.type.fields.forEach((child) => add(path, child));
     checkName(column.name, names, !parent);
     checkNameIsFree(siblings, path);
     checkStorable([column], latest.fileVersion);
     if (latest.fileVersion === '2.0' && column.type.kind === 'struct') throw noNullStructs(path);
-    const children = [...siblings, ...extendFields([], toStoredFields([{ ...column, type: withNullable(column.type, true) }]), nextId)];
+    const children = [
+      ...siblings,
+      ...extendFields([], toStoredFields([{ ...column, type: withNullable(column.type, true) }]), nextId),
+    ];
     fields = parent ? withFieldReplaced(fields, parent.id, { ...parent, children }) : children;
   };
   for (const column of columns) {
@@ -57,17 +84,26 @@ async function addColumns(columns: readonly Field[], latest: Snapshot, remapper:
   return { update: { recordedAs: 'merge', fields, changed, stopsStaleAppends } };
 }
 
-async function dropColumns(paths: readonly FieldPath[], latest: Snapshot, remapper: FieldIdRemapper): Promise<Rebased> {
+async function dropColumns(
+  paths: readonly FieldPath[],
+  latest: Snapshot,
+  remapper: FieldIdRemapper,
+): Promise<Rebased> {
   const chains = paths.map((path) => fieldsOnPath(latest.fields, path, 'writer.dropColumns'));
   if (chains.length === 0) return {};
   const fields = chains.reduce((all, chain) => withFieldReplaced(all, chain.at(-1)!.id), latest.fields);
   const now = new Map(allFieldsOf(fields).map((field) => [field.id, field]));
   const refuse = (reason: string, chain: readonly StoredField[], remedy?: string): never => {
-    throw invalidArgument(phrase`${caller('writer.dropColumns')}${showPath(pathOf(chain))} ${reason}.`, { path: pathOf(chain), remedy });
+    throw invalidArgument(phrase`${caller('writer.dropColumns')}${showPath(pathOf(chain))} ${reason}.`, {
+      path: pathOf(chain),
+      remedy,
+    });
   };
-  if (fields.length === 0) throw invalidArgument(phrase`${caller('writer.dropColumns')}a dataset needs at least one column.`);
+  if (fields.length === 0)
+    throw invalidArgument(phrase`${caller('writer.dropColumns')}a dataset needs at least one column.`);
   for (const chain of chains) {
-    if (allFieldsOf(chain.slice(-1)).some(({ message }) => message.unenforcedPrimaryKey)) refuse('is part of the primary key', chain);
+    if (allFieldsOf(chain.slice(-1)).some(({ message }) => message.unenforcedPrimaryKey))
+      refuse('is part of the primary key', chain);
     if (!isNamedByUser(chain) || now.get(chain.at(-2)?.id ?? -1)?.children.length === 0)
       refuse('would have nothing left in it', chain.slice(0, -1), 'drop it whole');
   }
@@ -79,9 +115,11 @@ async function dropColumns(paths: readonly FieldPath[], latest: Snapshot, remapp
   let hasNewFiles = false;
   for (const fragment of latest.fragments) {
     const held = new Set(fragment.files.flatMap((file) => file.fields ?? []));
-    const holds = (field: StoredField): boolean => allFieldsOf([field]).some((inner) => isLeaf(inner) && held.has(inner.id));
+    const holds = (field: StoredField): boolean =>
+      allFieldsOf([field]).some((inner) => isLeaf(inner) && held.has(inner.id));
     const isLost = (chain: readonly StoredField[]): boolean =>
-      holds(chain.at(-1)!) && (!holds(now.get(chain.at(-2)!.id)!) || chain.some(({ logicalType }) => logicalType === 'map'));
+      holds(chain.at(-1)!) &&
+      (!holds(now.get(chain.at(-2)!.id)!) || chain.some(({ logicalType }) => logicalType === 'map'));
     const lost = new Set(nested.filter(isLost).map(([column]) => column!.id));
     const files = fragment.files.filter((file) => file.fields?.some((id) => now.has(id)));
     // A fragment needs a file, so one whose remaining columns were all added later gets a column of nulls.
@@ -91,12 +129,23 @@ async function dropColumns(paths: readonly FieldPath[], latest: Snapshot, remapp
       const file = await remapper.rewrite(fragment, sources!, targets!, latest);
       changed.set(fragment, { fragment: withColumnsReplaced(fragment, file, targets!, fields).fragment });
       hasNewFiles = true;
-    } else if (files.length < fragment.files.length) changed.set(fragment, { fragment: amend<Fragment.$Properties>(fragment, { files }) });
+    } else if (files.length < fragment.files.length)
+      changed.set(fragment, { fragment: amend<Fragment.$Properties>(fragment, { files }) });
   }
-  return { update: { recordedAs: hasNewFiles ? 'merge' : 'project', fields, changed, stopsStaleAppends: nested.some((chain) => chain.some(({ logicalType }) => logicalType === 'map')) } };
+  return {
+    update: {
+      recordedAs: hasNewFiles ? 'merge' : 'project',
+      fields,
+      changed,
+      stopsStaleAppends: nested.some((chain) => chain.some(({ logicalType }) => logicalType === 'map')),
+    },
+  };
 }
 
 function noNullStructs(path: readonly string[]): LanceError {
   const problem = `Column ${showPath(path)} would be null in the rows so far, and file version 2.0 cannot store a null struct.`;
-  return new LanceError('UNSUPPORTED', problem, { remedy: phrase`copy the dataset to a later ${option('fileVersion')}`, path });
+  return new LanceError('UNSUPPORTED', problem, {
+    remedy: phrase`copy the dataset to a later ${option('fileVersion')}`,
+    path,
+  });
 }

@@ -49,7 +49,10 @@ export class ColumnCaster {
     if (!known || known.deleted.minus(deleted).size > 0) {
       const query = queryOf({ fields: [target], outputs: 1, basePaths: latest, asStored: true });
       const isNeeded = isCast || !(await this.#fitsAsStored(latest, fragment, source, query));
-      known = { file: isNeeded ? await this.#write(latest, fragment, deleted, cast, query) : undefined, deleted };
+      known = {
+        file: isNeeded ? await this.#write(latest, fragment, deleted, cast, query) : undefined,
+        deleted,
+      };
       this.#known.set(key, known);
     }
     // New field ids depend on the version, and a manifest may give a file's columns any.
@@ -58,9 +61,15 @@ export class ColumnCaster {
   }
 
   /** Whether every physical row fits. Readers refuse a null in a required column even in a deleted row. */
-  async #fitsAsStored(latest: Snapshot, fragment: Fragment, source: StoredField, query: Query): Promise<boolean> {
+  async #fitsAsStored(
+    latest: Snapshot,
+    fragment: Fragment,
+    source: StoredField,
+    query: Query,
+  ): Promise<boolean> {
     const held = new Set(fragment.files.flatMap((file) => file.fields ?? []));
-    if (allFieldsOf([source]).some(({ id, children }) => children.length === 0 && !held.has(id))) return false;
+    if (allFieldsOf([source]).some(({ id, children }) => children.length === 0 && !held.has(id)))
+      return false;
     for await (const batch of this.#scan(latest, withAllRows(fragment), source)) {
       const result = await castBatch(query, batch);
       if (Array.isArray(result)) return false;
@@ -69,7 +78,13 @@ export class ColumnCaster {
     return true;
   }
 
-  async #write(latest: Snapshot, fragment: Fragment, deleted: RowSet, cast: Cast, query: Query): Promise<WrittenFile> {
+  async #write(
+    latest: Snapshot,
+    fragment: Fragment,
+    deleted: RowSet,
+    cast: Cast,
+    query: Query,
+  ): Promise<WrittenFile> {
     const [rows, stored] = [toNumber(fragment.physicalRows), this.#scan(latest, fragment, cast.source)];
     async function* live(): AsyncGenerator<Batch> {
       let row = cast.firstRow;
@@ -88,13 +103,25 @@ export class ColumnCaster {
       }
     }
     const writer = this.#tools.files.newWriter(latest.fileVersion, undefined, ONE_FILE);
-    await writeAll(writer, deleted.size === 0 ? live() : spliced(blanks(), live(), rowRange(0, rows).minus(deleted).toArray()), [cast.target]);
+    await writeAll(
+      writer,
+      deleted.size === 0 ? live() : spliced(blanks(), live(), rowRange(0, rows).minus(deleted).toArray()),
+      [cast.target],
+    );
     return (await writer.finish())[0]!;
   }
 
   #scan(basePaths: Snapshot, fragment: Fragment.$Properties, column: StoredField): AsyncGenerator<Batch> {
     const { context, signal } = this.#tools;
-    return scanFragments({ resolver: context.resolver, basePaths, fragments: [fragment], fields: [column], outputs: 1, asStored: true, signal });
+    return scanFragments({
+      resolver: context.resolver,
+      basePaths,
+      fragments: [fragment],
+      fields: [column],
+      outputs: 1,
+      asStored: true,
+      signal,
+    });
   }
 }
 
@@ -116,9 +143,17 @@ function unfit(fault: Fault, batch: Batch, firstRow: number, { source, target }:
   const place = `Row ${row}, ${showPath(path)}`;
   if (fault.problem === 'null') {
     const remedy = [phrase`give such rows a value with ${method('fillColumns')}`, 'delete them'];
-    return new LanceError('INVALID_VALUE', `${place}: it is null, so it cannot become required. Nothing was committed.`, { remedy, row, path, value: null });
+    return new LanceError(
+      'INVALID_VALUE',
+      `${place}: it is null, so it cannot become required. Nothing was committed.`,
+      { remedy, row, path, value: null },
+    );
   }
-  const { value, type } = valueAt(decodeRow(batch.export(fault.row, 1), columnsOf([source])), columnsOf([target]), path);
+  const { value, type } = valueAt(
+    decodeRow(batch.export(fault.row, 1), columnsOf([source])),
+    columnsOf([target]),
+    path,
+  );
   const problem = `${place}: ${show(value)} does not survive a cast to ${describeType(type)}. Nothing was committed.`;
   const remedy = ['change or delete such rows', phrase`compute a new column with ${method('fillColumns')}`];
   return new LanceError('INVALID_VALUE', problem, { remedy, row, path, value });

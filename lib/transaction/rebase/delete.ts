@@ -36,7 +36,14 @@ export function rowFinder(selection: RowSelection, tools: RebaseTools): RowFinde
 /** Finds the rows that match a predicate. Each call searches only the fragments that earlier calls have not. */
 function byPredicate(where: Predicate, { context: { resolver }, signal }: RebaseTools): RowFinder {
   const matches = new MatchCache(findRows);
-  return async (latest) => matches.matchesIn({ resolver, basePaths: latest, fragments: latest.fragments, ...searchFor(latest, where), signal });
+  return async (latest) =>
+    matches.matchesIn({
+      resolver,
+      basePaths: latest,
+      fragments: latest.fragments,
+      ...searchFor(latest, where),
+      signal,
+    });
 }
 
 /**

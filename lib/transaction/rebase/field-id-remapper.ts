@@ -69,9 +69,18 @@ export class FieldIdRemapper {
   }
 
   /** Adds to `changed` the fragments of `latest` that need new field ids, or a rewritten column, under the schema `fields`. */
-  async remapAll(latest: Snapshot, fields: readonly StoredField[], changed: FragmentChanges): Promise<FragmentChanges> {
+  async remapAll(
+    latest: Snapshot,
+    fields: readonly StoredField[],
+    changed: FragmentChanges,
+  ): Promise<FragmentChanges> {
     const all = new Map(changed);
-    const schemas = { before: latest.fields, after: fields, known: fieldIdsOf(latest.fields), version: latest };
+    const schemas = {
+      before: latest.fields,
+      after: fields,
+      known: fieldIdsOf(latest.fields),
+      version: latest,
+    };
     for (const fragment of latest.fragments) {
       if (changed.has(fragment) && !changed.get(fragment)) continue;
       const current = changed.get(fragment)?.fragment ?? fragment;

@@ -7,7 +7,14 @@ import { showPath } from '../../errors.js';
 import { rowSetOf } from '../../fragments/deletions.js';
 import { type RowSearch, findRows, searchFor } from '../../fragments/find.js';
 import { type WrittenFile, countsOf, fragmentOf } from '../../fragments/fragment-writer.js';
-import { ONE_FILE, columnFilesKeyOf, withAllRows, withColumnsReplaced, withOnlyRows, writeAll } from '../../fragments/replace-columns.js';
+import {
+  ONE_FILE,
+  columnFilesKeyOf,
+  withAllRows,
+  withColumnsReplaced,
+  withOnlyRows,
+  writeAll,
+} from '../../fragments/replace-columns.js';
 import { scanFragments } from '../../fragments/scan.js';
 import { spliced } from '../../fragments/splice.js';
 import { ifFound } from '../../storage/object-store.js';
@@ -49,7 +56,8 @@ export class FillRebaser implements Rebaser {
   }
 
   async prepare(): Promise<void> {
-    if (!this.isEmpty) await ifFound(this.rebase(await this.#tools.context.table.existing(this.#tools.signal)));
+    if (!this.isEmpty)
+      await ifFound(this.rebase(await this.#tools.context.table.existing(this.#tools.signal)));
   }
 
   async rebase(latest: Snapshot | undefined): Promise<Rebased> {
@@ -66,7 +74,8 @@ export class FillRebaser implements Rebaser {
     let rowsUpdated = 0;
     for (const [fragment, placements] of await this.#placementsIn(latest)) {
       const key = `${toNumber(fragment.id)} ${columnFilesKeyOf(fragment, used)}`;
-      if (!this.#written.has(key)) this.#written.set(key, await this.#write(latest, fragment, placements, tested));
+      if (!this.#written.has(key))
+        this.#written.set(key, await this.#write(latest, fragment, placements, tested));
       const written = this.#written.get(key);
       const updatedRows = written?.rows.minus(await deletions.read(latest, fragment));
       if (!written || !updatedRows?.size) continue;
@@ -94,7 +103,12 @@ export class FillRebaser implements Rebaser {
   }
 
   /** Gives the fragment's file, or `undefined` if none of its rows takes a value. */
-  async #write(latest: Snapshot, fragment: Fragment, all: readonly Placement[], tested: Pick<RowSearch, 'fields' | 'filter'> | undefined): Promise<FilledFile | undefined> {
+  async #write(
+    latest: Snapshot,
+    fragment: Fragment,
+    all: readonly Placement[],
+    tested: Pick<RowSearch, 'fields' | 'filter'> | undefined,
+  ): Promise<FilledFile | undefined> {
     const { outputs, target, moves } = this.#fill;
     const { context, files, signal } = this.#tools;
     const access = { resolver: context.resolver, basePaths: latest, signal };
@@ -110,14 +124,28 @@ export class FillRebaser implements Rebaser {
     for (const one of placements) offsets.set(one.offsets, (end += one.offsets.length) - one.offsets.length);
     if (offsets.length === 0) return undefined;
     const [rows, { file }] = [rowSetOf(offsets), placements[0]!.from];
-    const isWhole = placements.length === 1 && offsets.length === file.rows && file.rows === toNumber(fragment.physicalRows);
+    const isWhole =
+      placements.length === 1 &&
+      offsets.length === file.rows &&
+      file.rows === toNumber(fragment.physicalRows);
     if (isWhole) return { file, rows };
 
     const read = (one: Fragment.$Properties): AsyncGenerator<Batch> =>
-      scanFragments({ ...access, fragments: [one], fields: outputs, outputs: outputs.length, asStored: true });
+      scanFragments({
+        ...access,
+        fragments: [one],
+        fields: outputs,
+        outputs: outputs.length,
+        asStored: true,
+      });
     async function* values(): AsyncGenerator<Batch> {
       for (const { from, indexes } of placements)
-        yield* read(withOnlyRows(fragmentOf(from.file, latest.bases), rowSetOf(indexes.map((index) => from.firstRow + index))));
+        yield* read(
+          withOnlyRows(
+            fragmentOf(from.file, latest.bases),
+            rowSetOf(indexes.map((index) => from.firstRow + index)),
+          ),
+        );
     }
     const writer = files.newWriter(latest.fileVersion, target, ONE_FILE);
     await writeAll(writer, spliced(read(withAllRows(fragment)), values(), offsets), outputs);
@@ -130,7 +158,10 @@ export class FillRebaser implements Rebaser {
     const { from, fragment, offsets, indexes } = placement;
     if (columnFilesKeyOf(from.fragment, inputs) === columnFilesKeyOf(fragment, inputs)) return [placement];
     const all = from.rows.toArray();
-    const before = this.#inputsOf(snapshot, withOnlyRows(from.fragment, rowSetOf(indexes.map((index) => all[index]!))));
+    const before = this.#inputsOf(
+      snapshot,
+      withOnlyRows(from.fragment, rowSetOf(indexes.map((index) => all[index]!))),
+    );
     const areSame: boolean[] = [];
     try {
       for await (const row of this.#inputsOf(latest, withOnlyRows(fragment, rowSetOf(offsets))))
@@ -145,7 +176,14 @@ export class FillRebaser implements Rebaser {
     const { context, signal } = this.#tools;
     const { inputs: fields } = this.#fill;
     const columns = columnsOf(fields);
-    for await (const batch of scanFragments({ resolver: context.resolver, basePaths, fragments: [fragment], fields, outputs: fields.length, signal })) {
+    for await (const batch of scanFragments({
+      resolver: context.resolver,
+      basePaths,
+      fragments: [fragment],
+      fields,
+      outputs: fields.length,
+      signal,
+    })) {
       for (let start = 0; start < batch.rows; start += COMPARED_ROWS) {
         if (isYieldDue()) await yieldToEventLoop();
         yield* decodeRows(batch.export(start, Math.min(COMPARED_ROWS, batch.rows - start)), columns, {});
@@ -157,10 +195,16 @@ export class FillRebaser implements Rebaser {
 /** The first of `columns` that `latest` lacks, or has with another name, type or nullability. */
 export function alteredAmong(columns: readonly StoredField[], latest: Snapshot): StoredField | undefined {
   const now = new Map(latest.fields.map((field) => [field.id, field]));
-  return columns.find((field) => !now.has(field.id) || Buffer.compare(encodeFields([field]), encodeFields([now.get(field.id)!])) !== 0);
+  return columns.find(
+    (field) =>
+      !now.has(field.id) || Buffer.compare(encodeFields([field]), encodeFields([now.get(field.id)!])) !== 0,
+  );
 }
 
-function filtered({ fragment, offsets, indexes }: FoundRows, keeps: (value: number, at: number) => boolean): FoundRows {
+function filtered(
+  { fragment, offsets, indexes }: FoundRows,
+  keeps: (value: number, at: number) => boolean,
+): FoundRows {
   return { fragment, offsets: offsets.filter(keeps), indexes: indexes.filter(keeps) };
 }
 

@@ -20,7 +20,11 @@ import type { Rebased } from './rebaser.js';
 interface RebasedGroup {
   /** The latest version's fragments that the copy replaces. */
   readonly before: readonly Fragment[];
-  readonly after: readonly { readonly file: WrittenFile; readonly deleted: RowSet; readonly origins: RowOrigins }[];
+  readonly after: readonly {
+    readonly file: WrittenFile;
+    readonly deleted: RowSet;
+    readonly origins: RowOrigins;
+  }[];
   readonly rowsPurged: number;
 }
 
@@ -107,7 +111,12 @@ async function rebaseGroup(
   const after = files.map((file) => {
     const start = (end += file.rows) - file.rows;
     const addresses = (): Uint32Array => addressesOfCopies(fragments, changes, start, file.rows);
-    return { file, deleted: rowRange(0, 0), start, origins: { fragments: sources, addresses, isUpdate: false } };
+    return {
+      file,
+      deleted: rowRange(0, 0),
+      start,
+      origins: { fragments: sources, addresses, isUpdate: false },
+    };
   });
   let first = 0;
   for (const { skipped, gone, copied } of changes) {
@@ -135,7 +144,11 @@ function addressesOfCopies(
     const { id, physicalRows } = fragments[index]!;
     const isUsed = first < count && first + copied > 0;
     const rows = isUsed ? rowRange(0, toNumber(physicalRows)).minus(skipped).toArray() : [];
-    for (let at = Math.max(0, -first), fragment = toNumber(id); at < rows.length && first + at < count; at++) {
+    for (
+      let at = Math.max(0, -first), fragment = toNumber(id);
+      at < rows.length && first + at < count;
+      at++
+    ) {
       pairs[(first + at) * 2] = rows[at]!;
       pairs[(first + at) * 2 + 1] = fragment;
     }

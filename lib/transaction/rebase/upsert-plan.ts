@@ -44,7 +44,10 @@ export interface UpsertPlan {
   /** By the index of a match, the rows that leave its fragment. */
   readonly deleted: ReadonlyMap<number, RowSet>;
   /** By the index of a match, a new file for the columns in which some of its rows are patched. */
-  readonly rewritten: ReadonlyMap<number, { file: WrittenFile; columns: readonly StoredField[]; rows: RowSet }>;
+  readonly rewritten: ReadonlyMap<
+    number,
+    { file: WrittenFile; columns: readonly StoredField[]; rows: RowSet }
+  >;
   /** The new fragments. `source` is the index of a source file that is committed as it is. */
   readonly added: readonly { file: WrittenFile; source?: number; deleted?: RowSet; origins?: Uint32Array }[];
   readonly counts: Pick<MergeOutcome, 'rowsInserted' | 'rowsUpdated' | 'rowsSkipped'>;
@@ -63,7 +66,11 @@ export interface Settled {
 }
 
 /** Settles an upsert without `onMatch`, which is a plain replace if its rows speak of every column. */
-export async function settle({ onMatch }: MergeRules, source: UpsertSource, fields: readonly StoredField[]): Promise<Settled> {
+export async function settle(
+  { onMatch }: MergeRules,
+  source: UpsertSource,
+  fields: readonly StoredField[],
+): Promise<Settled> {
   if (onMatch === 'replace' || onMatch === 'keep') return { onMatch, columns: [] };
   const { given, lacked } = await source.coverage();
   if (onMatch === 'checked' || (onMatch === 'declared' && lacked.size === 0))
@@ -71,7 +78,10 @@ export async function settle({ onMatch }: MergeRules, source: UpsertSource, fiel
   return { onMatch: 'patch', columns: fields.filter((field) => given.has(field)) };
 }
 
-export async function planUpsert(inputs: UpsertInputs, { onMatch, columns: spoken }: Settled): Promise<UpsertPlan> {
+export async function planUpsert(
+  inputs: UpsertInputs,
+  { onMatch, columns: spoken }: Settled,
+): Promise<UpsertPlan> {
   const { rules, source, matches, fields, key, orderBy, tracksOrigins, memoryLimit } = inputs;
   const isPatch = onMatch === 'patch';
   const columns = isPatch ? fields.filter((field) => spoken.includes(field) || !field.nullable) : spoken;
@@ -103,7 +113,13 @@ export async function planUpsert(inputs: UpsertInputs, { onMatch, columns: spoke
     if (outcome.refusal) throw await refusalOf(inputs, outcome.refusal, columns, isPatch);
     const { rowsInserted, rowsUpdated, rowsSkipped } = outcome;
     const counts = { rowsInserted, rowsUpdated, rowsSkipped };
-    if (!isPatch) return { deleted: new Map(outcome.deleted), rewritten: new Map(), added: await survivors(inputs, outcome, writer), counts };
+    if (!isPatch)
+      return {
+        deleted: new Map(outcome.deleted),
+        rewritten: new Map(),
+        added: await survivors(inputs, outcome, writer),
+        counts,
+      };
     const patched = spoken.filter((field) => !key.includes(field));
     return { ...(await applyPatches(inputs, { merge, stored, outcome, writer, inserted }, patched)), counts };
   } finally {
@@ -112,20 +128,38 @@ export async function planUpsert(inputs: UpsertInputs, { onMatch, columns: spoke
 }
 
 /** The source rows that are stored whole. They are copied only if their files hold what the dataset may not. */
-async function survivors(inputs: UpsertInputs, outcome: MergeOutcome, writer: FragmentWriter): Promise<UpsertPlan['added']> {
+async function survivors(
+  inputs: UpsertInputs,
+  outcome: MergeOutcome,
+  writer: FragmentWriter,
+): Promise<UpsertPlan['added']> {
   const { source, fields, tracksOrigins } = inputs;
   const dropped = new Map(outcome.dropped);
   const origins = source.files.map(({ file }) => newRows(tracksOrigins ? file.rows : 0));
-  for (let at = 0, all = outcome.origins; at < all.length; at += 4) origins[all[at + 1]!]!.set(all.subarray(at + 2, at + 4), all[at]! * 2);
+  for (let at = 0, all = outcome.origins; at < all.length; at += 4)
+    origins[all[at + 1]!]!.set(all.subarray(at + 2, at + 4), all[at]! * 2);
   if (!mustCopy(inputs)) {
-    const all = source.files.map(({ file }, index) => ({ file, source: index, deleted: dropped.get(index), origins: tracksOrigins ? origins[index] : undefined }));
+    const all = source.files.map(({ file }, index) => ({
+      file,
+      source: index,
+      deleted: dropped.get(index),
+      origins: tracksOrigins ? origins[index] : undefined,
+    }));
     return all.filter(({ file, deleted }) => deleted?.size !== file.rows);
   }
 
   const search = await source.search(fields, false);
-  const kept = source.files.map(({ file }, index) => rowRange(0, file.rows).minus(dropped.get(index) ?? rowRange(0, 0)));
-  const fragments = search.fragments.flatMap((fragment, index) => (kept[index]!.size > 0 ? [withOnlyRows(fragment, kept[index]!)] : []));
-  await writeAll(writer, scanFragments({ ...search, fragments, outputs: fields.length, asStored: true }), fields);
+  const kept = source.files.map(({ file }, index) =>
+    rowRange(0, file.rows).minus(dropped.get(index) ?? rowRange(0, 0)),
+  );
+  const fragments = search.fragments.flatMap((fragment, index) =>
+    kept[index]!.size > 0 ? [withOnlyRows(fragment, kept[index]!)] : [],
+  );
+  await writeAll(
+    writer,
+    scanFragments({ ...search, fragments, outputs: fields.length, asStored: true }),
+    fields,
+  );
   const pairs = newRows(tracksOrigins ? kept.reduce((rows, { size }) => rows + size, 0) : 0);
   let end = 0;
   for (const [index, rows] of tracksOrigins ? kept.entries() : [])
@@ -134,9 +168,18 @@ async function survivors(inputs: UpsertInputs, outcome: MergeOutcome, writer: Fr
 }
 
 /** Whether the source's files have columns or nulls that the dataset may not have. */
-export function mustCopy({ rules, source, fields, key }: Pick<UpsertInputs, 'rules' | 'source' | 'fields' | 'key'>): boolean {
-  const required = new Set(fields.filter((field) => !field.nullable && !key.includes(field)).map(({ name }) => name));
-  const mayLackRequired = source.files.some(({ file }) => file.fields.some(({ name, nullable }) => nullable && required.has(name)));
+export function mustCopy({
+  rules,
+  source,
+  fields,
+  key,
+}: Pick<UpsertInputs, 'rules' | 'source' | 'fields' | 'key'>): boolean {
+  const required = new Set(
+    fields.filter((field) => !field.nullable && !key.includes(field)).map(({ name }) => name),
+  );
+  const mayLackRequired = source.files.some(({ file }) =>
+    file.fields.some(({ name, nullable }) => nullable && required.has(name)),
+  );
   return rules.deleteWhen !== undefined || mayLackRequired;
 }
 
@@ -146,31 +189,48 @@ export function mustCopy({ rules, source, fields, key }: Pick<UpsertInputs, 'rul
  */
 async function applyPatches(
   { matches, fields, mayRewrite, tracksOrigins, newWriter }: UpsertInputs,
-  { merge, stored, outcome, writer, inserted }: { merge: RowMerge; stored: RowSearch; outcome: MergeOutcome; writer: FragmentWriter; inserted: number },
+  {
+    merge,
+    stored,
+    outcome,
+    writer,
+    inserted,
+  }: { merge: RowMerge; stored: RowSearch; outcome: MergeOutcome; writer: FragmentWriter; inserted: number },
   columns: readonly StoredField[],
 ): Promise<Omit<UpsertPlan, 'counts'>> {
   const deleted = new Map(outcome.deleted);
   const rewritten = new Map<number, { file: WrittenFile; columns: readonly StoredField[]; rows: RowSet }>();
   const patched = columns.length > 0 ? outcome.patched : [];
   const fragments = patched.map(([index]) => matches[index]!.fragment);
-  const columnBytes = columns.every(mayRewrite) ? await storedBytes({ ...stored, fragments, fields: columns }) : [];
+  const columnBytes = columns.every(mayRewrite)
+    ? await storedBytes({ ...stored, fragments, fields: columns })
+    : [];
   const moved: [number, RowSet][] = [];
   for (const [number, [index, rows]] of patched.entries()) {
     const { fragment } = matches[index]!;
     const rowBytes = bytesOfFiles(fragment) / toNumber(fragment.physicalRows);
     if ((columnBytes[number] ?? Infinity) + FILE_BYTES < rows.size * rowBytes) {
       const own = newWriter(ONE_FILE);
-      await writeAll(own, merge.patched({ ...stored, fields: columns }, index, withAllRows(fragment)), columns);
+      await writeAll(
+        own,
+        merge.patched({ ...stored, fields: columns }, index, withAllRows(fragment)),
+        columns,
+      );
       rewritten.set(index, { file: (await own.finish())[0]!, columns, rows });
     } else {
-      await writeAll(writer, merge.patched({ ...stored, fields }, index, withOnlyRows(fragment, rows)), fields);
+      await writeAll(
+        writer,
+        merge.patched({ ...stored, fields }, index, withOnlyRows(fragment, rows)),
+        fields,
+      );
       deleted.set(index, rows.union(deleted.get(index) ?? rows));
       moved.push([index, rows]);
     }
   }
   const pairs = newRows(tracksOrigins ? moved.reduce((count, [, { size }]) => count + size, inserted) : 0);
   let end = inserted;
-  for (const [index, rows] of tracksOrigins ? moved : []) for (const row of rows.toArray()) pairs.set([row, index], end++ * 2);
+  for (const [index, rows] of tracksOrigins ? moved : [])
+    for (const row of rows.toArray()) pairs.set([row, index], end++ * 2);
   return { deleted, rewritten, added: withOrigins(await writer.finish(), tracksOrigins ? pairs : undefined) };
 }
 

@@ -50,9 +50,13 @@ export class UpsertSource {
 
   /** Reads `columns` of every file, and the key lists. The files may have nulls in required columns. */
   async search(columns: readonly StoredField[], withKeyLists: boolean): Promise<RowSearch> {
-    const keyLists = toStoredFields(withKeyLists ? [KEY_LISTS] : []).map((field) => ({ ...field, id: KEY_LISTS_ID }));
+    const keyLists = toStoredFields(withKeyLists ? [KEY_LISTS] : []).map((field) => ({
+      ...field,
+      id: KEY_LISTS_ID,
+    }));
     const fragments = [];
-    for (const { fragmentFor } of this.files) fragments.push(await fragmentFor([...this.#fields, ...keyLists]));
+    for (const { fragmentFor } of this.files)
+      fragments.push(await fragmentFor([...this.#fields, ...keyLists]));
     return { ...this.#access, fragments, fields: [...columns.map(asNullable), ...keyLists] };
   }
 
@@ -67,8 +71,12 @@ export class UpsertSource {
       };
       const fields = source.file.fields.filter(({ name }) => name === KEY_LISTS.name);
       if (fields.length === 0) note(null);
-      for await (const batch of fields.length === 0 ? [] : scanFragments({ ...this.#ownSearch(source), fields, outputs: 1 }))
-        new Set<unknown>(decodeColumn(batch.exportAndClose().children[0]!, KEY_LISTS.type, {}, [])).forEach(note);
+      for await (const batch of fields.length === 0
+        ? []
+        : scanFragments({ ...this.#ownSearch(source), fields, outputs: 1 }))
+        new Set<unknown>(decodeColumn(batch.exportAndClose().children[0]!, KEY_LISTS.type, {}, [])).forEach(
+          note,
+        );
     }
     return { given, lacked };
   }
@@ -84,7 +92,11 @@ export class UpsertSource {
   }
 
   /** The values of `columns` in one row. */
-  async rowAt(index: number, offset: number, columns: readonly StoredField[]): Promise<Record<string, unknown>> {
+  async rowAt(
+    index: number,
+    offset: number,
+    columns: readonly StoredField[],
+  ): Promise<Record<string, unknown>> {
     const search = await this.search(columns, false);
     const fragments = [withOnlyRows(search.fragments[index]!, rowRange(offset, offset + 1))];
     const rows = [];
@@ -97,7 +109,11 @@ export class UpsertSource {
   async #find(source: SourceFile, predicate: Predicate): Promise<RowSet> {
     const { fields: own } = source.file;
     const fields = [...columnsNamedBy(predicate)].map(
-      (name, index) => own.find((field) => field.name === name) ?? { ...toStoredFields([{ name, type: NULL_TYPE }])[0]!, id: KEY_LISTS_ID - index },
+      (name, index) =>
+        own.find((field) => field.name === name) ?? {
+          ...toStoredFields([{ name, type: NULL_TYPE }])[0]!,
+          id: KEY_LISTS_ID - index,
+        },
     );
     const filter = compileFilter(predicate, columnsOf(fields), 'deleteWhen');
     return (await findRows({ ...this.#ownSearch(source), fields, filter }))[0]!;
@@ -110,7 +126,9 @@ export class UpsertSource {
   /** For each of the dataset's columns that a file has, its name there. */
   #namesIn({ file, known }: SourceFile): Map<StoredField, string> {
     const counterparts = matchFields(file.fields, this.#fields, undefined, known);
-    return new Map(counterparts.flatMap((field, index) => (field ? [[field, file.fields[index]!.name]] : [])));
+    return new Map(
+      counterparts.flatMap((field, index) => (field ? [[field, file.fields[index]!.name]] : [])),
+    );
   }
 }
 

@@ -15,7 +15,15 @@ import type { FragmentChanges, FragmentUpdate } from '../manifest-update.js';
 import type { CommitStats } from '../outcome.js';
 import { hasStableRowIds } from '../row-lineage.js';
 import type { RebaseTools } from './rebaser.js';
-import { type Match, type Settled, type UpsertInputs, type UpsertPlan, mustCopy, planUpsert, settle } from './upsert-plan.js';
+import {
+  type Match,
+  type Settled,
+  type UpsertInputs,
+  type UpsertPlan,
+  mustCopy,
+  planUpsert,
+  settle,
+} from './upsert-plan.js';
 import { type SourceFile, UpsertSource } from './upsert-source.js';
 
 /** The fragments that a write changes and adds. */
@@ -59,12 +67,18 @@ export class Upsert {
     }));
     const matches = live.filter(({ rows }) => rows.size > 0);
     const schema = encodeFields(fields);
-    if (!this.#last || Buffer.compare(schema, this.#last.schema) !== 0 || !areSame(matches, this.#last.matches))
+    if (
+      !this.#last ||
+      Buffer.compare(schema, this.#last.schema) !== 0 ||
+      !areSame(matches, this.#last.matches)
+    )
       this.#last = { schema, matches, plan: await this.#plan(target, matches) };
     const { deleted, rewritten, added: adding, counts } = this.#last.plan;
 
     const leaving = new Map([...deleted].map(([index, rows]) => [matches[index]!.fragment, rows]));
-    const { changed: removals, rowsDeleted } = latest ? await deletions.changesFor(latest, leaving) : { changed: [], rowsDeleted: 0 };
+    const { changed: removals, rowsDeleted } = latest
+      ? await deletions.changesFor(latest, leaving)
+      : { changed: [], rowsDeleted: 0 };
     const changed = new Map<Fragment, FragmentUpdate | undefined>(removals);
     for (const [index, { file, columns, rows }] of rewritten) {
       const { fragment } = matches[index]!;
@@ -91,8 +105,14 @@ export class Upsert {
     return { changed, added, stats };
   }
 
-  async #plan({ latest, bases, fields, key, orderBy, files, newWriter }: UpsertTarget, matches: readonly (Match & { found: RowSet })[]): Promise<UpsertPlan> {
-    const { context: { table, resolver, settings }, signal } = this.#tools;
+  async #plan(
+    { latest, bases, fields, key, orderBy, files, newWriter }: UpsertTarget,
+    matches: readonly (Match & { found: RowSet })[],
+  ): Promise<UpsertPlan> {
+    const {
+      context: { table, resolver, settings },
+      signal,
+    } = this.#tools;
     const access = { resolver, basePaths: { label: latest?.label ?? table.store.uri, bases }, signal };
     // A commit that changes the schema is a Merge, under which other clients' index builds miss a replaced column.
     const existing = fieldIdsOf(latest?.fields ?? []);
@@ -115,13 +135,24 @@ export class Upsert {
   }
 
   /** The plan of an upsert that simply replaces, for which the keys in memory tell all. Else `undefined`. */
-  async #plainPlan(inputs: UpsertInputs, { onMatch, columns }: Settled, matches: readonly (Match & { found: RowSet })[]): Promise<UpsertPlan | undefined> {
+  async #plainPlan(
+    inputs: UpsertInputs,
+    { onMatch, columns }: Settled,
+    matches: readonly (Match & { found: RowSet })[],
+  ): Promise<UpsertPlan | undefined> {
     const isPlain = onMatch === 'replace' && columns.length === 0 && !inputs.orderBy && !inputs.tracksOrigins;
     const keys = isPlain && !mustCopy(inputs) && (await this.#keys.keys());
     if (!keys) return undefined;
-    const all = inputs.source.files.map(({ file }, source) => ({ file, source, deleted: keys.supersededIn(source) }));
+    const all = inputs.source.files.map(({ file }, source) => ({
+      file,
+      source,
+      deleted: keys.supersededIn(source),
+    }));
     const rowsSkipped = all.reduce((sum, { deleted }) => sum + deleted.size, 0);
-    const rowsUpdated = addon().countKeys(matches.map(({ found }) => found), matches.map(({ rows }) => rows));
+    const rowsUpdated = addon().countKeys(
+      matches.map(({ found }) => found),
+      matches.map(({ rows }) => rows),
+    );
     const rowsInserted = all.reduce((sum, { file }) => sum + file.rows, 0) - rowsSkipped - rowsUpdated;
     return {
       deleted: new Map(matches.map(({ rows }, index) => [index, rows])),
@@ -136,7 +167,11 @@ export class Upsert {
 function areSame(some: readonly Match[], others: readonly Match[]): boolean {
   const isSame = ({ fragment, rows }: Match, index: number): boolean => {
     const other = others[index]!;
-    return dataFilesKeyOf(fragment) === dataFilesKeyOf(other.fragment) && rows.size === other.rows.size && rows.minus(other.rows).size === 0;
+    return (
+      dataFilesKeyOf(fragment) === dataFilesKeyOf(other.fragment) &&
+      rows.size === other.rows.size &&
+      rows.minus(other.rows).size === 0
+    );
   };
   return some.length === others.length && some.every(isSame);
 }

@@ -102,7 +102,9 @@ impl Batch {
         guard(|| {
             let batch = self.get()?;
             let texts = match batch.column_by_name(&name).and_then(|it| it.as_string_opt::<i32>()) {
-                Some(own) => StringArray::from_iter_values(own.iter().map(|it| it.unwrap_or(&text))),
+                Some(own) => {
+                    StringArray::from_iter_values(own.iter().map(|it| it.unwrap_or(&text)))
+                }
                 None => StringArray::new_repeated(text, batch.len()),
             };
             Ok(Self::new(arrays::with_column(batch, &name, Arc::new(texts))?))

@@ -38,7 +38,9 @@ pub struct ImportJob<'env> {
     #[napi(ts_type = "'optimistic' | 'surveyed' | 'inspect'")]
     pub mode: Value,
     /// The `BatchLayout` of `lancewright-formats`.
-    #[napi(ts_type = "{ allowsRuns: boolean; keyLists?: { column: string; implied: readonly string[] } }")]
+    #[napi(
+        ts_type = "{ allowsRuns: boolean; keyLists?: { column: string; implied: readonly string[] } }"
+    )]
     pub layout: Option<Value>,
 }
 

@@ -67,7 +67,8 @@ fn round(array: &ArrayRef, to: &DataType, rounding: Rounding) -> Result<Cast> {
     };
     let after = to_float64(&rounded)?;
     let pairs = before.values().iter().zip(after.values()).enumerate();
-    let has_digits = |before: f64| *to == DataType::Float32 && (before as f32).to_string().parse() == Ok(before);
+    let has_digits =
+        |before: f64| *to == DataType::Float32 && (before as f32).to_string().parse() == Ok(before);
     let changed = pairs.filter(|&(_, (&before, &after))| match rounding {
         _ if before == after || before.is_nan() => false,
         Rounding::Nearest => after.is_infinite(),

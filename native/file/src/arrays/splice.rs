@@ -28,7 +28,9 @@ pub fn splice(base: &Batch, values: &Batch, positions: &[u32]) -> Result<Batch> 
 /// struct is never null, because file version 2.0 cannot store that.
 pub fn blanks(column: &Column, rows: usize) -> Result<ArrayRef> {
     match column.data_type() {
-        data_type if !column.required && !matches!(data_type, DataType::Struct(_)) => Ok(new_null_array(data_type, rows)),
+        data_type if !column.required && !matches!(data_type, DataType::Struct(_)) => {
+            Ok(new_null_array(data_type, rows))
+        }
         _ if column.json => {
             let texts: ArrayRef = Arc::new(StringArray::new_repeated("null", rows));
             Ok(conform(&texts, column)?.array)

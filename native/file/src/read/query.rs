@@ -9,7 +9,9 @@ use arrow_schema::DataType;
 use super::Filter;
 use crate::{
     Code, Column, Error, Result, Schema,
-    arrays::{Batch, Conformed, Fault, Step, blanks, conform, fixed_width, struct_of, without_runs},
+    arrays::{
+        Batch, Conformed, Fault, Step, blanks, conform, fixed_width, struct_of, without_runs,
+    },
     schema::Rounding,
 };
 

@@ -229,7 +229,10 @@ impl Import {
                     break rows.decode().map(|(batch, _)| batch);
                 }
                 Some(Ok((_, WorkUnit::Text(chunk)))) if has_lists(&plan.fields) => {
-                    let Ok(Outcome::Rows(rows)) = text::parse(&chunk, 0, &plan, &self.job.layout) else { return };
+                    let Ok(Outcome::Rows(rows)) = text::parse(&chunk, 0, &plan, &self.job.layout)
+                    else {
+                        return;
+                    };
                     break Ok(rows.batch);
                 }
                 _ => return,
@@ -291,7 +294,10 @@ impl Import {
         let (mut from, mut has_inferred_all) = (0, false);
         loop {
             let plan = self.plan();
-            match first.take().map_or_else(|| text::parse(&chunk, from, &plan, &self.job.layout), Ok)? {
+            match first
+                .take()
+                .map_or_else(|| text::parse(&chunk, from, &plan, &self.job.layout), Ok)?
+            {
                 Outcome::Rows(Rows { batch, records, rejects, rest, fractions }) => {
                     self.spellings.add(&fractions);
                     if rest.is_none() && self.sizes_before.is_none() {

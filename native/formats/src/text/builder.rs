@@ -289,7 +289,8 @@ impl<'a> Builder<'a> {
     /// for each record.
     pub fn finish(mut self, slots: usize) -> Result<ArrayRef> {
         if let Some(positions) = self.positions.take().filter(|it| it.len() < slots) {
-            return Runs::scattered(&self.finish(positions.len())?, &positions, slots)?.into_smaller();
+            return Runs::scattered(&self.finish(positions.len())?, &positions, slots)?
+                .into_smaller();
         }
         self.pad(slots);
         self.nulls.append_n_non_nulls(slots - self.nulls.len());

@@ -141,7 +141,12 @@ pub fn infer(chunk: &Chunk, from: usize, mut inferred: InferredSchema) -> Result
 }
 
 /// Parses records from `from` on, until the chunk ends or the batch is full.
-pub fn parse(chunk: &Chunk, from: usize, plan: &ParsePlan, layout: &BatchLayout) -> Result<Outcome> {
+pub fn parse(
+    chunk: &Chunk,
+    from: usize,
+    plan: &ParsePlan,
+    layout: &BatchLayout,
+) -> Result<Outcome> {
     let (context, lines) = (chunk.context(), Lines::new(chunk));
     let mut state = BatchState { context, inferred: &plan.inferred, memory_size: 0 };
     let is_json = chunk.file.table.is_none() && chunk.file.sheet.is_none();
@@ -185,7 +190,9 @@ pub fn parse(chunk: &Chunk, from: usize, plan: &ParsePlan, layout: &BatchLayout)
                 rejects.push(reject(*error));
                 return ControlFlow::Continue(());
             }
-            Record::Object(object) => root.push_object(object, true, &mut state).inspect(|()| key_lists.iter_mut().for_each(|lists| lists.push(object))),
+            Record::Object(object) => root
+                .push_object(object, true, &mut state)
+                .inspect(|()| key_lists.iter_mut().for_each(|lists| lists.push(object))),
             Record::SheetRow(values) => root.begin(&mut state).and_then(|slot| {
                 values.iter().try_for_each(|&(index, value)| {
                     let Some(column) = columns[index] else { return Ok(()) };
