@@ -21,6 +21,7 @@ interface Flags {
   readonly format?: 'table' | 'csv' | 'ndjson';
   readonly maxRows: number;
   readonly readOnly?: boolean;
+  readonly fileRoots?: string[];
   readonly memoryLimit?: number;
   readonly spillDirectory?: string;
   readonly header?: Record<string, string>;
@@ -41,6 +42,7 @@ export function addSql(program: Command, signal: AbortSignal): void {
     )
     .option('--max-rows <count>', 'the most rows that a table shows', flags.count, 100)
     .option('--read-only', 'refuse every statement that writes')
+    .option('--file-roots <folder>', 'where statements may use files; may be repeated. Default: anywhere, or with --read-only nowhere', (root, roots: string[] = []) => [...roots, root])
     .option('--memory-limit <size>', 'for each statement; what is beyond it spills to disk', flags.size)
     .option('--spill-directory <folder>', "default: the system's temporary folder")
     .option('--header <name: value>', 'for a REST namespace; may be repeated', parseHeader)
@@ -63,12 +65,13 @@ async function run(
   vocabulary: Vocabulary,
   signal: AbortSignal,
 ): Promise<void> {
-  const { file, readOnly, memoryLimit, spillDirectory, header: headers } = given;
+  const { file, readOnly, fileRoots, memoryLimit, spillDirectory, header: headers } = given;
   if (file !== undefined && statement !== undefined)
     throw new flags.UsageError('Give a statement or --file, not both.');
   const options = {
     ...storageOptionsFromEnvironment(),
     readOnly,
+    fileRoots,
     memoryLimit,
     spillDirectory,
     headers,

@@ -11,10 +11,12 @@ import { alreadyExists, labelOf } from './catalog/namespaces.js';
 import { type Connection, type TemporaryTable, checkWritable } from './connection.js';
 import { copy } from './copy.js';
 import type { Command, IfExists, Name } from './engine.js';
+import { absoluteLocation } from './file-roots.js';
 import type { CommandResult, ExecuteResult } from './result.js';
 import type { Statement } from './statement.js';
 import { type DatasetTable, writeTable } from './tables/dataset.js';
-import { defineExternalTable } from './tables/external.js';
+import { defineFiles } from './tables/external-definition.js';
+import { ExternalTable } from './tables/external.js';
 import { deleteRowsOf, updateRowsOf } from './tables/row-changes.js';
 import {
   copyVocabulary,
@@ -91,15 +93,18 @@ async function dispatch(
     case 'delete':
       return deleteRowsOf(host.table(command.table) as DatasetTable, rows, signal);
     case 'update':
-      return updateRowsOf(host.table(command.table) as DatasetTable, rows, signal);
+      return updateRowsOf(host.table(command.table) as DatasetTable, command.columns, rows, signal);
     case 'copy':
+      await connection.fileRoots.check(absoluteLocation(command.location));
       return copy(command, rows, connection.storage, signal);
     case 'createTable':
       return createTable(command, statement, connection);
     case 'createExternalTable':
-      return addTemporary(command, connection, signal, () =>
-        defineExternalTable(command, connection.storage, signal),
-      );
+      return addTemporary(command, connection, signal, async () => {
+        const declaration = { ...command, label: command.name.name, verb: 'CREATE EXTERNAL TABLE', locations: [command.location] };
+        const table = new ExternalTable(await defineFiles(declaration, connection, signal), connection);
+        return { open: () => table };
+      });
     case 'createView':
       return createView(command, connection, signal);
     case 'drop':

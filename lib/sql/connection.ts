@@ -3,6 +3,7 @@ import { LanceError } from '../errors.js';
 import type { StorageOptions } from '../storage/index.js';
 import type { Catalog } from './catalog/catalog.js';
 import type { View } from './catalog/views.js';
+import type { FileRoots } from './file-roots.js';
 import type { SqlFunction } from './functions.js';
 import type { Relation } from './tables/relation.js';
 
@@ -20,6 +21,7 @@ export interface Connection {
   readonly decoding: DecodeOptions;
   readonly limits: object;
   readonly readOnly: boolean;
+  readonly fileRoots: FileRoots;
 }
 
 /**

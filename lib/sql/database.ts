@@ -13,6 +13,7 @@ import { Catalog } from './catalog/catalog.js';
 import { executeCommand, inStatementTerms } from './commands.js';
 import type { Connection } from './connection.js';
 import { engine } from './engine.js';
+import { FileRoots } from './file-roots.js';
 import { type SqlFunction, checkFunction } from './functions.js';
 import { type ConnectOptions, type QueryOptions, connectRules, limitsOf, queryRules } from './options.js';
 import type { ExecuteResult } from './result.js';
@@ -140,6 +141,7 @@ export class OpenDatabase implements Database {
       decoding: { int64, timestamps },
       limits: limitsOf(options),
       readOnly,
+      fileRoots: new FileRoots(options),
     };
   }
 

@@ -41,10 +41,19 @@ export type Purpose = 'read' | 'saved' | 'saving' | 'write' | 'list';
 
 export type Request =
   | { readonly op: 'find'; readonly name: Name; readonly at: At | null; readonly purpose: Purpose }
+  | { readonly op: 'open'; readonly files: NamedFiles; readonly purpose: Purpose }
   | { readonly op: 'list' }
   | { readonly op: 'read'; readonly cursor: number; readonly scan: TableScan | null }
   | { readonly op: 'close'; readonly cursor: number }
   | { readonly op: 'call'; readonly function: string };
+
+/** See `Files` in host.rs. */
+export interface NamedFiles {
+  readonly locations: readonly string[];
+  readonly format: string | null;
+  readonly options: readonly Setting[];
+  readonly columns: readonly Field[];
+}
 
 export interface TableScan {
   readonly table: number;
@@ -76,10 +85,10 @@ interface Commands {
   query: object;
   insert: { readonly table: number; readonly overwrite: boolean };
   delete: { readonly table: number };
-  update: { readonly table: number };
+  update: { readonly table: number; readonly columns: readonly string[] };
   copy: Files & { readonly isDuckDb: boolean };
   createTable: Creation & { readonly columns: readonly Field[] | null; readonly key: readonly string[] };
-  createExternalTable: Creation & Files & { readonly columns: readonly Field[]; readonly format: string };
+  createExternalTable: Creation & Files & { readonly columns: readonly Field[]; readonly format: string | null };
   createView: Creation & {
     readonly sql: string;
     readonly columns: readonly string[];

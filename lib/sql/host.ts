@@ -8,9 +8,10 @@ import { ReadSet } from '../table/index.js';
 import { type CatalogEntry, matchName } from './catalog/catalog.js';
 import { labelOf } from './catalog/namespaces.js';
 import type { Connection } from './connection.js';
-import type { At, Name, Purpose, Reply, Request, TableScan } from './engine.js';
+import type { At, Name, NamedFiles, Purpose, Reply, Request, TableScan } from './engine.js';
 import { callFunction } from './functions.js';
 import { DatasetTable } from './tables/dataset.js';
+import { openNamedFiles } from './tables/external.js';
 import type { Relation } from './tables/relation.js';
 import { inSqlTerms } from './vocabulary.js';
 
@@ -89,6 +90,8 @@ export class Host {
     switch (request.op) {
       case 'find':
         return reply.resolve(JSON.stringify(await this.#find(request.name, request.at, request.purpose)));
+      case 'open':
+        return reply.resolve(JSON.stringify(await this.#open(request.files, request.purpose)));
       case 'list':
         return reply.resolve(JSON.stringify(await this.#list()));
       case 'read':
@@ -134,6 +137,12 @@ export class Host {
     return this.#describe(JSON.stringify(temporaryName), () =>
       this.reads.track(async () => table.open(this.#signal)),
     );
+  }
+
+  #open(files: NamedFiles, purpose: Purpose): Promise<object> {
+    if (purpose !== 'read')
+      throw invalidArgument('A saved view sees only the catalog, so only a TEMPORARY view can read files.');
+    return this.#describe(JSON.stringify(files), () => openNamedFiles(files, this.#connection, this.#signal));
   }
 
   async #describeEntry(entry: CatalogEntry, at: At | null, purpose: Purpose): Promise<object> {

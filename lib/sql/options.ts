@@ -6,8 +6,16 @@ import { type StorageOptions, absolutePath, storageRules } from '../storage/inde
 
 /** Options of {@link connect}. `int64` and `timestamps` apply to results and to functions' arguments. */
 export interface ConnectOptions extends StorageOptions, DecodeOptions {
-  /** Refuses every statement that would write, `COPY` and a sink's `INSERT` included. Default false. */
+  /**
+   * Refuses every statement that would write, `COPY` and a sink's `INSERT` included. Statements then read only the
+   * catalog, what you register, and the files under `fileRoots`. Default false.
+   */
   readonly readOnly?: boolean;
+  /**
+   * The folders or `s3://` prefixes in which statements may read and write files outside the catalog's tables.
+   * Default: none with `readOnly`, and otherwise anywhere.
+   */
+  readonly fileRoots?: readonly (string | URL)[];
   /**
    * The bytes that one statement may hold for sorting, joining and grouping, at least 16 MiB. Default: a
    * quarter of the machine's memory.
@@ -41,6 +49,10 @@ export const connectRules: Rules<ConnectOptions> = {
   int64: scanRules.int64,
   timestamps: scanRules.timestamps,
   readOnly: aBoolean,
+  fileRoots: {
+    expected: 'an array of folders or URLs',
+    accepts: (roots) => Array.isArray(roots) && roots.every((root) => aName.accepts(root) || (isRecord(root) && 'href' in root)),
+  },
   memoryLimit: aLimit(MIN_MEMORY_LIMIT),
   spillDirectory: aName,
   headers: {

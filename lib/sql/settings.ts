@@ -1,4 +1,4 @@
-// The settings of COPY and of CREATE EXTERNAL TABLE, as DataFusion, DuckDB and this package spell them, and the
+// The settings of COPY and of tables over files, as DataFusion, DuckDB and this package spell them, and the
 // option of the library that each one sets.
 import { invalidArgument, show } from '../errors.js';
 import type { ExportOptions } from '../export/index.js';
@@ -13,7 +13,7 @@ export type CopyOptions = Omit<ExportOptions, 'format' | 'compression'> & {
   readonly fileVersion: string;
 };
 
-type ExternalTableOptions = AnyFileOptions & { readonly compression?: string };
+type ExternalTableOptions = Omit<AnyFileOptions, 'format'> & { readonly format?: string; readonly compression?: string };
 
 interface ValueParser {
   /** What a right value is, for the message about a wrong one. */
@@ -65,6 +65,7 @@ const aCount: ValueParser = {
 };
 const aSize: ValueParser = { expected: "a size, such as '100MB'", parse: (text) => parseSize(text ?? '') };
 const aText = textAs((text) => text);
+const aNullText = textAs((text) => [text]);
 const aCharacter = textAs((text) => (text === '\\t' ? '\t' : text));
 
 /** DataFusion requires a level, as in `zstd(3)`. The level is dropped, because our writers choose their own. */
@@ -100,10 +101,18 @@ export const EXTERNAL_TABLE_SETTINGS: Settings<ExternalTableOptions> = {
   header: ['header', aFlag],
   has_header: ['header', aFlag],
   delimiter: ['delimiter', aCharacter],
+  delim: ['delimiter', aCharacter],
+  sep: ['delimiter', aCharacter],
   quote: ['quote', aText],
-  null_value: ['nullValues', textAs((text) => [text])],
+  null_value: ['nullValues', aNullText],
+  null: ['nullValues', aNullText],
+  nullstr: ['nullValues', aNullText],
   skip_rows: ['skipRows', aCount],
+  skip: ['skipRows', aCount],
   truncated_rows: ['padRows', aFlag],
+  null_padding: ['padRows', aFlag],
+  hive_partitioning: ['partitions', aFlag],
+  format: ['format', aText],
   trim: ['trim', aFlag],
   decimal_mark: ['decimalMark', aText],
   date_format: ['dateFormat', aText],

@@ -44,6 +44,20 @@ export const externalTableVocabulary: Vocabulary = (term) => {
   return term.value === undefined ? `the option '${setting}'` : `OPTIONS (${withValue(setting, term)})`;
 };
 
+/** The vocabulary of `COPY … FROM`, which has the settings of an external table in the spelling of `COPY`. */
+export const copyFromVocabulary: Vocabulary = (term) => {
+  const setting = settingFor(term.option, EXTERNAL_TABLE_SETTINGS)?.toUpperCase();
+  return setting ? withValue(setting, term) : statementVocabulary(term);
+};
+
+/** The vocabulary of files in `FROM`, whose settings are spelt as in `read_csv('a.csv', skip_rows = '2')`. */
+export const readerVocabulary: Vocabulary = (term) => {
+  if (term.option === 'format') return 'read_csv, read_json or read_parquet';
+  const setting = settingFor(term.option, EXTERNAL_TABLE_SETTINGS);
+  if (!setting) return statementVocabulary(term);
+  return `${term.value === undefined ? setting : withValue(`${setting} =`, term)} in ${setting === 'at' ? 'read_json' : 'read_csv'}`;
+};
+
 /** The API's own vocabulary without the options of a write, for rows that are converted but not stored. */
 export const conformingVocabulary: Vocabulary = (term) =>
   WRITE_OPTIONS.has(term.option ?? '') ? undefined : term;

@@ -1,7 +1,8 @@
 // The object stores. The command, SQL, Ray and workers import this layer only through this file.
 export type { VendedSettings } from './backend.js';
+export { isEmptyFolder } from './local/input-files.js';
 export { absolutePath } from './local/store.js';
-export { normalised, storeAt } from './location.js';
+export { normalised, resolveLinks, storeAt } from './location.js';
 export { type ObjectStore, ifFound, labelOf, listAll, storageError } from './object-store.js';
 export {
   type StorageOptions,

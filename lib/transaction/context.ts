@@ -5,6 +5,8 @@ import type { OpenTable } from '../table/open.js';
 
 /** What all the operations of one writer share. */
 export interface WriterContext extends OpenTable {
+  /** Whether its writes refuse rows that repeat a value of the primary key, as those of SQL do. */
+  readonly enforcesKey?: boolean;
   readonly settings: WriterSettings;
   readonly budget: MemoryBudget;
   /** The storage options that the caller gave, and whether the location was a store of the caller's. */

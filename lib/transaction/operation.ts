@@ -37,6 +37,8 @@ export interface AddRows {
   /** The owner marks with which the names of the files in bases begin. */
   readonly ownerMarks: readonly string[];
   readonly replaces?: RowSelection;
+  /** Whether to refuse rows that repeat a value of the primary key, as SQL does. */
+  readonly enforcesKey?: boolean;
   /** For an overwrite whose rows come from the table itself, the version that they were read from. */
   readonly read?: VersionRead;
 }

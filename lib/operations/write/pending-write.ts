@@ -134,7 +134,7 @@ export class PendingWrite {
     const { mode = 'append', newBases = [] } = this.#options;
     const ownerMarks = writeTargets?.mark ? [writeTargets.mark] : [];
     const outcome = await this.#transaction.commit(
-      { kind: replaces ? 'update' : mode, writes: [{ files, schema }], newBases, ownerMarks, replaces, read },
+      { kind: replaces ? 'update' : mode, writes: [{ files, schema }], newBases, ownerMarks, replaces, read, enforcesKey: this.#context.enforcesKey },
       { ...this.#options, isSnapshotAssumed: !writeTargets },
     );
     if (outcome.status === 'notCommitted') await this.#fail(outcome.error);

@@ -95,15 +95,15 @@ export class DatasetTable implements Relation {
   }
 
   async insert(rows: ReadPlan, overwrite: boolean, signal: AbortSignal): Promise<WriteResult> {
-    return (await this.beginWrite(overwrite, signal)).run(classifySource(new Scan(rows)));
+    return (await this.beginWrite({ overwrite, enforcesKey: true }, signal)).run(classifySource(new Scan(rows)));
   }
 
   /**
    * Begins an append or an overwrite that is based on this version. An overwrite keeps the table's columns.
    */
-  async beginWrite(overwrite: boolean, signal: AbortSignal): Promise<PendingWrite> {
+  async beginWrite({ overwrite, enforcesKey }: { overwrite: boolean; enforcesKey: boolean }, signal: AbortSignal): Promise<PendingWrite> {
     const { snapshot: latest } = this;
-    const context = contextOf(this.open, writerSettings(overwrite ? { schema: latest.schema } : {}));
+    const context = { ...contextOf(this.open, writerSettings(overwrite ? { schema: latest.schema } : {})), enforcesKey };
     const options = { mode: overwrite ? 'overwrite' : 'append', onBadRow: rethrow, signal } as const;
     const writeTargets = await resolveTargetBases(context, latest, {});
     signal.throwIfAborted();
@@ -123,7 +123,7 @@ export function writeTable(
   }: WriterOptions & Pick<CommitOptions, 'mode' | 'expectedVersion' | 'signal'>,
 ): Promise<WriteResult> {
   const options = { mode, expectedVersion, signal, onBadRow: rethrow };
-  return writeOnce(contextOf(open, writerSettings(settings)), classifySource(source), options);
+  return writeOnce({ ...contextOf(open, writerSettings(settings)), enforcesKey: true }, classifySource(source), options);
 }
 
 /** As `onBadRow`, ends the write at its first bad row. */

@@ -1,214 +1,163 @@
 // A table over files. They are read as by `from.file`, and INSERT adds to them as `Scan.toFile` does.
+import { basename, dirname } from 'node:path';
 import type { Batch } from '../../binding/index.js';
-import { LanceError, hasCode, invalidArgument, show } from '../../errors.js';
-import { type ExportOptions, toFile } from '../../export/index.js';
+import { LanceError, hasCode, show } from '../../errors.js';
+import { toFile } from '../../export/index.js';
 import type { ReadPlan } from '../../operations/index.js';
-import { suggest } from '../../options.js';
 import { Scan } from '../../reader/index.js';
-import { type Field, checkSchema, withNullable } from '../../schema/index.js';
-import {
-  type AnyFileOptions,
-  type Detection,
-  classifySource,
-  findFile,
-  from,
-  listFiles,
-  locationText,
-  parseFileName,
-  partitionsOf,
-} from '../../sources/index.js';
-import { type StorageOptions, absolutePath, ifFound, schemeOf } from '../../storage/index.js';
-import { method, option, phrase } from '../../wording.js';
-import { matchName } from '../catalog/catalog.js';
-import type { TemporaryTable } from '../connection.js';
-import type { Command, TableScan } from '../engine.js';
+import type { Field } from '../../schema/index.js';
+import { type Detection, classifySource, findFile, from, parseFileName } from '../../sources/index.js';
+import { isEmptyFolder, resolveLinks, storeAt } from '../../storage/index.js';
+import { type Phrase, type Vocabulary, option, phrase } from '../../wording.js';
+import type { Connection } from '../connection.js';
+import type { NamedFiles, TableScan } from '../engine.js';
 import type { CommandResult } from '../result.js';
-import { EXTERNAL_TABLE_SETTINGS, formatOf, readSettings } from '../settings.js';
-import { externalTableVocabulary } from '../vocabulary.js';
+import { copyFromVocabulary, externalTableVocabulary, inSqlTerms, readerVocabulary } from '../vocabulary.js';
 import { ConformingReader, yieldAndClose } from './conforming-reader.js';
+import { type FileDefinition, defineFiles } from './external-definition.js';
+import { appendRows, whileLocked } from './file-append.js';
+import { checkSpellings } from './file-columns.js';
 import { type Relation, unsupportedAction } from './relation.js';
 
-/**
- * Defines an external table. Its files are inspected once, here, to fix its columns. Each statement that
- * reads the table lists the files anew.
- */
-export async function defineExternalTable(
-  command: Command<'createExternalTable'>,
-  storage: StorageOptions,
-  signal: AbortSignal,
-): Promise<TemporaryTable> {
-  const format = formatOf(command.format);
-  if (format === 'lance')
-    throw invalidArgument('A Lance dataset is no external table.', {
-      remedy: ['connect to its folder', phrase`${method('registerTable', 'register')} a scan of it`],
+/** Opens the files that a statement names in `FROM`, in a function such as `read_csv`, or in `COPY … FROM`. */
+export async function openNamedFiles(files: NamedFiles, connection: Connection, signal: AbortSignal): Promise<Relation> {
+  const isCopy = files.columns.length > 0;
+  const [verb, vocabulary] = isCopy ? ['COPY', copyFromVocabulary] : [`read_${files.format}`, readerVocabulary];
+  try {
+    const definition = await defineFiles({ ...files, label: files.locations[0]!, verb, partitionBy: [] }, connection, signal);
+    if (isCopy) checkAllCopied(definition);
+    return new ExternalTable(definition, connection, vocabulary);
+  } catch (error) {
+    throw inSqlTerms(error, vocabulary);
+  }
+}
+
+/** Refuses a `COPY … FROM` that would leave out a column of its files. */
+function checkAllCopied({ detected, stored, reading }: FileDefinition): void {
+  const found = detected?.schema.fields ?? [];
+  const extra = Array.isArray(reading.header)
+    ? found[stored.length]
+    : found.find(({ name }) => !stored.some((field) => field.name === name));
+  if (extra)
+    throw new LanceError('SCHEMA_MISMATCH', `The files have a column ${show(extra.name)}, which the table lacks.`, {
+      path: [extra.name],
+      remedy: "to leave it out, use INSERT with SELECT ... FROM 'file'",
     });
-  const { compression, ...given } = readSettings(
-    'CREATE EXTERNAL TABLE',
-    command.options,
-    EXTERNAL_TABLE_SETTINGS,
-  );
-  const text = locationText(command.location);
-  const location =
-    schemeOf(text) === 'file' ? locationText(absolutePath(text)) + (text.endsWith('/') ? '/' : '') : text;
-  // `STORED AS JSON` covers both an array and NDJSON. The format `json` tells them apart by content.
-  let reading: AnyFileOptions = { ...storage, ...given, format: format === 'ndjson' ? 'json' : format };
-
-  const declared = command.columns;
-  const inspecting = from.file(location, reading).inspect({ signal });
-  const detected = await (declared.length > 0 ? ifFound(inspecting) : inspecting);
-  const fields =
-    declared.length > 0
-      ? declared
-      : detected!.schema.fields.map(({ name, type }) => ({ name, type: withNullable(type, true) }));
-  checkSchema({ fields });
-  const names = fields.map(({ name }) => name);
-  const [firstFile] = detected ? (await listFiles(location, reading, signal)).files : [];
-  const inFolders = firstFile
-    ? partitionsOf(firstFile).filter(
-        ([key, value]) => names.includes(key) && !location.includes(`${key}=${value}`),
-      )
-    : [];
-  const partitionBy = command.partitionBy.length > 0 ? command.partitionBy : inFolders.map(([key]) => key);
-  for (const name of partitionBy)
-    if (!names.includes(name))
-      throw invalidArgument(
-        `PARTITIONED BY names ${show(name)}, which is no column. ${suggest(name, names)}`,
-      );
-
-  const hasHeader = given.header !== false && (detected?.files[0]?.header ?? true);
-  if (format === 'csv')
-    reading = {
-      ...reading,
-      ...csvHeaderOptions(
-        names.filter((name) => !partitionBy.includes(name)),
-        hasHeader,
-        detected,
-        partitionBy,
-      ),
-    };
-  const writing = {
-    format,
-    partitionBy,
-    compression,
-    ...(format === 'csv' && {
-      header: hasHeader,
-      delimiter: given.delimiter ?? detected?.files[0]?.delimiter,
-      nullValue: given.nullValues?.[0],
-    }),
-  } as ExportOptions;
-  const table = new ExternalTable(command.name.name, fields, location, reading, writing);
-  return { open: () => table };
 }
 
-/**
- * The options that match a CSV file's cells to the table's columns: by name, or by position if the file has
- * no header or one with other names.
- */
-function csvHeaderOptions(
-  names: readonly string[],
-  hasHeader: boolean,
-  detected: Detection | undefined,
-  partitionBy: readonly string[],
-): AnyFileOptions {
-  if (!hasHeader) return { header: names };
-  const found =
-    detected?.schema.fields.map(({ name }) => name).filter((name) => !partitionBy.includes(name)) ?? names;
-  const lacking = names.find((name) => !found.includes(name));
-  if (lacking === undefined) return {};
-  const respelled = found.map((name) => matchName({ name, isExact: false }, names) ?? name);
-  const skipRows = (detected!.files[0]!.skipRows ?? 0) + 1;
-  if (names.every((name) => respelled.includes(name))) return { header: respelled, skipRows };
-  const isRenamed =
-    found.length === names.length &&
-    names.every((name, index) => [-1, index].includes(respelled.indexOf(name)));
-  if (isRenamed) return { header: names, skipRows };
-  throw new LanceError(
-    'SCHEMA_MISMATCH',
-    `The files have no column ${show(lacking)}. ${suggest(lacking, found)}`,
-    { path: [lacking] },
-  );
-}
+/** Each statement that reads the table lists its files anew. */
+export class ExternalTable implements Relation {
+  readonly label: string;
+  readonly fields: readonly Field[];
+  readonly #definition: FileDefinition;
+  readonly #connection: Connection;
+  /** The only location of a table that can be written to. */
+  readonly #location: string;
 
-class ExternalTable implements Relation {
-  readonly vocabulary = externalTableVocabulary;
-  constructor(
-    readonly label: string,
-    readonly fields: readonly Field[],
-    readonly location: string,
-    readonly reading: AnyFileOptions,
-    readonly writing: ExportOptions,
-  ) {}
+  constructor(definition: FileDefinition, connection: Connection, readonly vocabulary: Vocabulary = externalTableVocabulary) {
+    ({ label: this.label, fields: this.fields } = definition);
+    this.#definition = definition;
+    this.#connection = connection;
+    this.#location = definition.locations[0]!;
+  }
 
   async *read({ columns }: TableScan, signal: AbortSignal): AsyncGenerator<Batch> {
-    const { location, reading } = this;
+    const { locations, reading, stored } = this.#definition;
     // A source needs at least one column, even where the query only counts rows.
-    const fields = (columns.length > 0 ? columns : [0]).map((index) => this.fields[index]!);
-    let hasRows = false;
+    const fields = (columns.length > 0 ? columns : [0]).map((index) => stored[index]!);
     try {
-      for await (const batch of new ConformingReader(
-        classifySource(from.file(location, reading)),
-        { fields },
-        signal,
-      ).batches()) {
-        hasRows = true;
-        yield batch;
-      }
+      for (const location of locations) await this.#connection.fileRoots.checkFiles(location, reading, signal);
+      const onDetect = ({ schema }: Detection): void => checkSpellings(schema.fields, stored);
+      const source = classifySource(from.file(locations, { ...reading, onDetect }));
+      yield* new ConformingReader(source, { fields }, signal).batches();
     } catch (error) {
-      const isEmptyFolder =
-        !hasRows &&
-        this.#mayBeFolder &&
-        hasCode(error, 'NOT_FOUND') &&
-        (error as LanceError).file === location;
-      if (!isEmptyFolder) throw error;
+      const isUnlisted = hasCode(error, 'NOT_FOUND') && (error as LanceError).file === this.#location;
+      if (!isUnlisted || locations.length > 1 || !(await isEmptyFolder(this.#location))) throw error;
     }
   }
 
   async insert(rows: ReadPlan, overwrite: boolean, signal: AbortSignal): Promise<CommandResult> {
-    const { label, location, reading } = this;
-    if (overwrite)
-      throw unsupportedAction(
-        'overwrite',
-        label,
-        'the files of an external table cannot be replaced in one step',
-      );
-    if (!this.#mayBeFolder || (!location.endsWith('/') && (await findFile(location, reading, signal))))
-      throw unsupportedAction(
-        'insert into',
-        label,
-        'rows are added as new files, so its LOCATION must be a folder',
-      );
-    const unwritable = (['encoding', 'decimalMark', 'dateFormat', 'quote', 'at'] as const).find(
-      (name) => reading[name] !== undefined,
-    );
-    if (unwritable || reading.skipRows! > Number(this.writing.header))
-      throw unsupportedAction(
-        'insert into',
-        label,
-        phrase`new files would not follow ${option(unwritable ?? 'skipRows')}`,
-      );
+    const { reading, writing, stored } = this.#definition;
+    const location = this.#location;
+    if (overwrite) throw unsupportedAction('overwrite', this.label, 'the files of an external table cannot be replaced in one step');
+    await this.#connection.fileRoots.check(location);
+    const isFile = !location.endsWith('/') && (parseFileName(location).format || (await findFile(location, reading, signal)));
+    if (/[*?]/.test(location)) throw this.#cannotInsert('its LOCATION is a pattern');
+    if (!writing.format) throw this.#cannotInsert('nothing tells the format of its files', 'declare it with STORED AS');
+    const unwritable = (['encoding', 'decimalMark', 'dateFormat', 'quote', 'at'] as const).find((name) => reading[name] !== undefined);
+    if (unwritable || reading.skipRows! > Number(writing.header))
+      throw this.#cannotInsert(phrase`new rows would not follow ${option(unwritable ?? 'skipRows')}`);
+    const respelled = stored.find(({ name }, index) => name !== this.fields[index]!.name);
+    if (respelled) throw this.#cannotInsert(`its files spell a column ${show(respelled.name)}`, 'declare it as they do');
 
-    const schema = { fields: this.fields };
-    const conformed = new ConformingReader(classifySource(new Scan(rows)), schema, signal);
-    try {
-      const first = await conformed.next();
-      if (!first) return { files: [] };
-      const batches = async function* (): AsyncGenerator<Batch> {
-        yield* yieldAndClose(first.batch);
-        yield* conformed.batches();
-      };
-      return await toFile({ ...rows, schema, batches }, location.replace(/\/?$/, '/'), {
-        ...this.writing,
-        append: true,
-        signal,
-      });
-    } finally {
-      await conformed.close();
-    }
+    if (isFile) return this.#appendToFile(rows, signal);
+    return withConformed(rows, this.fields, signal, (conformed) =>
+      toFile(conformed, location.replace(/\/?$/, '/'), { ...writing, append: true, signal }),
+    );
   }
 
-  get #mayBeFolder(): boolean {
-    return (
-      this.location.endsWith('/') || !(parseFileName(this.location).format || /[*?]/.test(this.location))
-    );
+  async #appendToFile(rows: ReadPlan, signal: AbortSignal): Promise<CommandResult> {
+    const { reading, writing } = this.#definition;
+    const path = await resolveLinks(this.#location);
+    const [store, key] = [storeAt(dirname(path), this.#connection.storage), basename(path)];
+    const { files } = store.capabilities ?? {};
+    const isText = writing.format === 'csv' || writing.format === 'ndjson';
+    const isCompressed = parseFileName(key).compression || (writing.compression ?? 'none') !== 'none';
+    if (!files || !isText || isCompressed || writing.partitionBy!.length > 0) throw this.#needsFolder();
+
+    await files.createFolder('');
+    return whileLocked(files.pathOf(key), signal, async () => {
+      const { size } = (await findFile(path, reading, signal)) ?? { size: 0 };
+      if (size === undefined) throw this.#needsFolder();
+      const header = reading.header ?? (writing.format === 'csv' ? true : undefined);
+      const detected = size > 0 ? await from.file(path, { ...reading, header, partitions: false }).inspect({ signal }) : undefined;
+      const fields = detected ? this.#columnsOfFile(detected) : this.fields;
+      const layout = detected && writing.format === 'csv' && { header: false, delimiter: detected.files[0]!.delimiter ?? writing.delimiter };
+      return withConformed(rows, fields, signal, (conformed) =>
+        appendRows(store, key, size > 0, conformed, { ...writing, ...layout, signal }),
+      );
+    });
+  }
+
+  /** The columns of new rows for a file, in its order. Refuses a file that is not laid out as we write. */
+  #columnsOfFile({ files, schema, decimalMark, dateFormat }: Detection): readonly Field[] {
+    const { format, compression, encoding = 'utf-8', quote = '"' } = files[0]!;
+    if (format !== this.#definition.writing.format || compression) throw this.#needsFolder();
+    if (encoding !== 'utf-8' || quote !== '"' || decimalMark === ',' || dateFormat)
+      throw this.#cannotInsert('new rows would not follow the encoding, the quotes, the numbers or the dates of its file', 'COPY the table to a new file first');
+    if (format !== 'csv') return this.fields;
+    const lacking = this.fields.find(({ name }) => !schema.fields.some((field) => field.name === name));
+    if (lacking) throw this.#cannotInsert(`its file has no column ${show(lacking.name)}`);
+    return schema.fields.map(({ name }) => this.fields.find((field) => field.name === name) ?? { name, type: { kind: 'string', nullable: true } });
+  }
+
+  #needsFolder(): LanceError {
+    return this.#cannotInsert('a single file takes more rows only if it is uncompressed CSV or NDJSON on this machine', 'make its LOCATION a folder');
+  }
+
+  #cannotInsert(why: Phrase, remedy?: Phrase): LanceError {
+    return unsupportedAction('insert into', this.label, why, remedy);
+  }
+}
+
+/** Calls `write` with `rows` as the columns `fields`, unless there are no rows. */
+async function withConformed(
+  rows: ReadPlan,
+  fields: readonly Field[],
+  signal: AbortSignal,
+  write: (rows: ReadPlan) => Promise<CommandResult>,
+): Promise<CommandResult> {
+  const schema = { fields };
+  const conformed = new ConformingReader(classifySource(new Scan(rows)), schema, signal);
+  try {
+    const first = await conformed.next();
+    if (!first) return { files: [] };
+    const batches = async function* (): AsyncGenerator<Batch> {
+      yield* yieldAndClose(first.batch);
+      yield* conformed.batches();
+    };
+    return await write({ ...rows, schema, batches });
+  } finally {
+    await conformed.close();
   }
 }

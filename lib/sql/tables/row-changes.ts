@@ -6,6 +6,7 @@ import { writerSettings } from '../../ingest/index.js';
 import { type ReadPlan, type WriteResult, deleteRows } from '../../operations/index.js';
 import { Scan } from '../../reader/index.js';
 import { classifySource } from '../../sources/index.js';
+import { primaryKeyOf } from '../../table/index.js';
 import { type RowSelection, checkPreconditions, contextOf } from '../../transaction/index.js';
 import type { DatasetTable } from './dataset.js';
 
@@ -19,8 +20,10 @@ export async function deleteRowsOf(
   return deleteRows(contextOf(table.open, writerSettings({})), found.selection, { signal });
 }
 
+/** Replaces rows by `rows`, in which the columns `assigned` have new values. */
 export async function updateRowsOf(
   table: DatasetTable,
+  assigned: readonly string[],
   rows: ReadPlan,
   signal: AbortSignal,
 ): Promise<WriteResult> {
@@ -36,7 +39,8 @@ export async function updateRowsOf(
       yield batch;
     }
   }
-  const write = await table.beginWrite(false, signal);
+  const enforcesKey = primaryKeyOf(table.snapshot.fields).some(({ name }) => assigned.includes(name));
+  const write = await table.beginWrite({ overwrite: false, enforcesKey }, signal);
   await write.add(
     classifySource(new Scan({ ...rows, schema: { fields: rows.schema.fields.slice(0, -1) }, batches })),
   );

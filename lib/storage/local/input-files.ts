@@ -43,3 +43,9 @@ export async function* walk(
       yield `${entry.name}/${key}`;
   }
 }
+
+/** Whether `path` is a folder that exists, and holds nothing but hidden entries and markers such as `_SUCCESS`. */
+export async function isEmptyFolder(path: string): Promise<boolean> {
+  const names = await readdir(path).catch(() => undefined);
+  return names?.every((name) => /^[._][^=]*$/.test(name)) ?? false;
+}

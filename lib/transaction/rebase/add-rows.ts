@@ -8,7 +8,7 @@ import { ifFound } from '../../storage/object-store.js';
 import { registerBases } from '../../table/bases.js';
 import { fieldIdsAfter, isUntyped, matchFields, mergeFields } from '../../table/field-ids.js';
 import { checkFeatures } from '../../table/features.js';
-import { type StoredField, allFieldsOf, fieldIdsOf } from '../../table/fields.js';
+import { type StoredField, allFieldsOf, fieldIdsOf, primaryKeyOf } from '../../table/fields.js';
 import type { BasePath, Fragment } from '../../table/generated/messages.js';
 import type { Snapshot } from '../../table/snapshot.js';
 import { conflict } from '../conflicts.js';
@@ -18,6 +18,7 @@ import type { CommitStats } from '../outcome.js';
 import { type RowFinder, rowFinder } from './delete.js';
 import { FieldIdRemapper } from './field-id-remapper.js';
 import type { RebaseTools, Rebased, Rebaser } from './rebaser.js';
+import { UniqueKeyCheck } from './unique-key.js';
 
 type Bases = readonly BasePath.$Properties[];
 
@@ -30,6 +31,7 @@ export class AddRowsRebaser implements Rebaser {
   readonly #first: PendingSchema;
   readonly #remapper: FieldIdRemapper;
   readonly #keys: KeyMatcher | undefined;
+  readonly #uniqueKey: UniqueKeyCheck | undefined;
   readonly #findReplaced: RowFinder | undefined;
 
   constructor(operation: AddRows, tools: RebaseTools) {
@@ -44,6 +46,8 @@ export class AddRowsRebaser implements Rebaser {
     this.#first = schemas[0]!;
     this.#remapper = new FieldIdRemapper(tools);
     this.#findReplaced = replaces && rowFinder(replaces, tools);
+    const primaryKey = operation.enforcesKey ? primaryKeyOf(this.#first.fields) : [];
+    if (primaryKey.length > 0 && files.length > 0) this.#uniqueKey = new UniqueKeyCheck(files, primaryKey, tools);
     if (kind === 'upsert' && files.length > 0)
       this.#keys = new KeyMatcher(
         resolver,
@@ -60,6 +64,7 @@ export class AddRowsRebaser implements Rebaser {
     if (this.#keys && base && lastSeen?.hasFieldsOf(base))
       await ifFound(this.#keys.replacedIn(lastSeen, keyFieldsOf(this.#first)));
     await this.#keys?.superseded();
+    await this.#uniqueKey?.checkNewRows();
   }
 
   async rebase(latest: Snapshot | undefined): Promise<Rebased> {
@@ -77,6 +82,7 @@ export class AddRowsRebaser implements Rebaser {
 
   close(): void {
     this.#keys?.close();
+    this.#uniqueKey?.close();
   }
 
   async #replaceTable(latest: Snapshot | undefined, bases: Bases): Promise<Required<Rebased>> {
@@ -96,6 +102,7 @@ export class AddRowsRebaser implements Rebaser {
     const replaced = await (this.#keys
       ? this.#matchKeys(this.#keys, latest, fields)
       : this.#findReplaced?.(latest));
+    await this.#uniqueKey?.checkAgainst(latest, replaced);
     const { changed, rowsDeleted } = await this.#tools.deletions.changesFor(latest, replaced ?? new Map());
     const { added, stats: written } = await this.#newFragments(fields, bases);
     const stats = { ...written, rowsDeleted };

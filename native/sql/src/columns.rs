@@ -40,3 +40,34 @@ pub fn nullable_type(ty: &Type) -> Type {
     };
     Type { kind, nullable: true, large: ty.large }
 }
+
+/// A type's name in SQL, for messages.
+pub fn sql_name(ty: &DataType) -> String {
+    use DataType::*;
+    let name = match ty {
+        Boolean => "BOOLEAN",
+        Int8 => "TINYINT",
+        Int16 => "SMALLINT",
+        Int32 => "INT",
+        Int64 => "BIGINT",
+        UInt8 => "TINYINT UNSIGNED",
+        UInt16 => "SMALLINT UNSIGNED",
+        UInt32 => "INT UNSIGNED",
+        UInt64 => "BIGINT UNSIGNED",
+        Float32 => "REAL",
+        Float64 => "DOUBLE",
+        Utf8 | LargeUtf8 | Utf8View => "TEXT",
+        Binary | LargeBinary | BinaryView => "BLOB",
+        Date32 | Date64 => "DATE",
+        Time32(_) | Time64(_) => "TIME",
+        Interval(_) => "INTERVAL",
+        Decimal128(digits, scale) | Decimal256(digits, scale) => {
+            &format!("DECIMAL({digits}, {scale})")
+        }
+        Timestamp(unit, zone) => {
+            &format!("TIMESTAMP{}({})", if zone.is_some() { "TZ" } else { "" }, *unit as u8 * 3)
+        }
+        other => &other.to_string(),
+    };
+    name.into()
+}

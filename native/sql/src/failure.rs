@@ -55,6 +55,11 @@ impl Failure {
         Self::invalid(format!("There is no column {name:?}.")).among(name, known)
     }
 
+    pub fn ambiguous_column(name: &str) -> Box<Self> {
+        Self::invalid(format!("More than one table has a column {name:?}."))
+            .with_remedy("put a table's name before it")
+    }
+
     /// Sets the failure's position, unless it has one already.
     pub fn at(mut self: Box<Self>, Span { start, .. }: Span) -> Box<Self> {
         self.at = self.at.or((start.line > 0).then_some((start.line, start.column)));
@@ -131,10 +136,7 @@ fn of_schema(error: &SchemaError) -> Box<Failure> {
             known.retain(|name| seen.insert(name.clone()));
             Failure::unknown_column(&name(field), known)
         }
-        SchemaError::AmbiguousReference { field } => {
-            Failure::invalid(format!("More than one table has a column {:?}.", field.name))
-                .with_remedy("put a table's name before it")
-        }
+        SchemaError::AmbiguousReference { field } => Failure::ambiguous_column(&field.name),
         other => Failure::invalid(sentence(&other.to_string())),
     }
 }
@@ -150,6 +152,18 @@ pub fn from_datafusion(error: &DataFusionError) -> Error {
             .unwrap_or_else(|| said(Code::InvalidValue, &cause.to_string())),
         DataFusionError::ArrowError(cause, _) => match &**cause {
             ArrowError::IoError(_, cause) => spill_error(cause),
+            ArrowError::DivideByZero => {
+                Error::new(Code::InvalidValue, "A number is divided by zero.")
+                    .with_remedy("divide by nullif(x, 0) to get null instead")
+            }
+            ArrowError::ArithmeticOverflow(text) => {
+                said(Code::InvalidValue, &format!("A result is too large for its type. {text}"))
+                    .with_remedy("CAST an operand to a larger type")
+            }
+            ArrowError::CastError(text)
+            | ArrowError::ComputeError(text)
+            | ArrowError::ParseError(text)
+            | ArrowError::InvalidArgumentError(text) => said(Code::InvalidValue, text),
             cause => said(Code::InvalidValue, &cause.to_string()),
         },
         DataFusionError::IoError(cause) => spill_error(cause),
@@ -161,12 +175,6 @@ pub fn from_datafusion(error: &DataFusionError) -> Error {
             ),
         )
         .with_remedy(phrase!["raise ", Term::option("memoryLimit")]),
-        DataFusionError::NotImplemented(text) if text.contains("OuterReferenceColumn") => said(
-            Code::Unsupported,
-            "A subquery or an unnest here cannot use the columns of another table",
-        )
-        .with_remedy("use a join")
-        .with_remedy("unnest in the select list"),
         DataFusionError::NotImplemented(text) => said(Code::Unsupported, text),
         DataFusionError::Execution(text) => said(Code::InvalidValue, text),
         DataFusionError::ExecutionJoin(cause) => {
@@ -183,6 +191,11 @@ pub fn from_datafusion(error: &DataFusionError) -> Error {
 /// Wraps one of our errors so that it passes through DataFusion, and `from_datafusion` recovers it.
 pub fn external_error(error: Error) -> DataFusionError {
     DataFusionError::External(Box::new(error))
+}
+
+/// An error of ours, with its remedy, for code that must return DataFusion's.
+pub fn refusal(code: Code, problem: impl Into<String>, remedy: &str) -> DataFusionError {
+    external_error(Error::new(code, problem).with_remedy(remedy))
 }
 
 fn spill_error(cause: &std::io::Error) -> Error {

@@ -10,7 +10,7 @@ use datafusion::{
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::columns::ADDRESS;
+use crate::{columns::ADDRESS, functions::COMPARABLE};
 
 /// The assumed selectivity of an equality and of a range comparison. No column statistics are
 /// available.
@@ -125,6 +125,10 @@ impl Filter {
             Expr::Column(column) if column.name != ADDRESS => {
                 self.columns.insert(column.name.clone());
                 (vec![column.name.clone()], schema.field_with_name(&column.name).ok()?)
+            }
+            // The core compares floats as SQL does.
+            Expr::ScalarFunction(call) if call.name() == COMPARABLE => {
+                return self.path_of(&call.args[0], schema);
             }
             Expr::ScalarFunction(call) if call.name() == "get_field" => {
                 let (mut path, mut ty) = self.path_of(call.args.first()?, schema)?;

@@ -9,7 +9,7 @@ use napi_derive::napi;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tokio::sync::oneshot;
 
-use crate::filter::Filter;
+use crate::{filter::Filter, syntax::Setting};
 
 #[derive(Serialize)]
 #[serde(tag = "op", rename_all = "camelCase")]
@@ -18,6 +18,11 @@ pub enum Request<'a> {
     Find {
         name: &'a Name,
         at: Option<&'a AsOf>,
+        purpose: Purpose,
+    },
+    /// Opens files as a table of this statement. The answer is a [`TableInfo`].
+    Open {
+        files: &'a Files,
         purpose: Purpose,
     },
     /// Lists the catalog. The answer is each namespace with its [`ListedTable`]s.
@@ -45,6 +50,17 @@ pub struct Name {
     pub name: String,
     /// Whether the name was quoted, so that its case must match.
     pub is_exact: bool,
+}
+
+/// Files that a statement names by their paths or URLs.
+#[derive(Serialize)]
+pub struct Files {
+    pub locations: Vec<String>,
+    /// Without one, the files' names and contents tell the format.
+    pub format: Option<String>,
+    pub options: Vec<Setting>,
+    /// For `COPY … FROM`, the columns to read. Otherwise there are none, and the files tell them.
+    pub columns: Vec<Field>,
 }
 
 /// Selects a table's version, for `VERSION AS OF` and `TIMESTAMP AS OF`.

@@ -6,8 +6,7 @@ use std::sync::Arc;
 use datafusion::{
     arrow::{
         array::{AsArray, RecordBatch, StructArray},
-        compute::{CastOptions, cast_with_options},
-        datatypes::Fields,
+        datatypes::{DataType, Decimal128Type, Decimal256Type, Fields},
     },
     common::{DataFusionError, config::ConfigNonZeroUsize, tree_node::TreeNodeRecursion},
     datasource::source_as_provider,
@@ -27,8 +26,9 @@ use lancewright_base::{Code, Result, types::Field};
 
 use crate::{
     columns::nullable_type,
-    corrections::correct,
+    corrections::optimise,
     failure::{Failure, PlanResult, from_datafusion},
+    functions::{cast_strictly, interval_fields, interval_structs},
     table::HostTable,
 };
 
@@ -55,11 +55,14 @@ impl Execution {
         plan: LogicalPlan,
         memory: usize,
     ) -> PlanResult<Self> {
-        let logical = state.optimize(&correct(plan.clone(), &state)?)?;
+        let logical = optimise(plan.clone(), &state)?;
         let typed = plan.schema().fields().iter().zip(logical.schema().fields());
         let fields = typed.map(|(named, typed)| {
-            let field =
-                Field::from_arrow(&(**named).clone().with_data_type(typed.data_type().clone()));
+            let ty = match typed.data_type() {
+                DataType::Interval(_) => DataType::Struct(interval_fields()),
+                other => other.clone(),
+            };
+            let field = Field::from_arrow(&(**named).clone().with_data_type(ty));
             let field = field.map_err(|ty| {
                 let message =
                     format!("Column {:?} holds {ty}, which has no type here.", named.name());
@@ -198,12 +201,20 @@ fn split_by_size(batch: RecordBatch) -> impl Iterator<Item = RecordBatch> {
 }
 
 fn in_layout(batch: &RecordBatch, fields: &Fields) -> Result<StructArray, DataFusionError> {
-    let strictly = CastOptions { safe: false, ..Default::default() };
-    let columns = batch
-        .columns()
-        .iter()
-        .zip(fields)
-        .map(|(column, field)| cast_with_options(column, field.data_type(), &strictly));
+    let columns = batch.columns().iter().zip(fields).map(|(column, field)| {
+        match column.data_type() {
+            DataType::Interval(_) => return interval_structs(column),
+            // Arrow's arithmetic fails only beyond 128 or 256 bits, which hold a digit more than a decimal may have.
+            DataType::Decimal128(digits, _) => {
+                column.as_primitive::<Decimal128Type>().validate_decimal_precision(*digits)?
+            }
+            DataType::Decimal256(digits, _) => {
+                column.as_primitive::<Decimal256Type>().validate_decimal_precision(*digits)?
+            }
+            _ => {}
+        }
+        cast_strictly(column, field.data_type())
+    });
     Ok(StructArray::try_new_with_length(
         fields.clone(),
         columns.collect::<Result<_, _>>()?,

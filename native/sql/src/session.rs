@@ -20,7 +20,7 @@ use serde::Deserialize;
 
 use crate::{
     catalog::{CATALOG, ROOT},
-    corrections::MixedNumbers,
+    corrections::IntervalProducts,
     functions, memory,
 };
 
@@ -58,7 +58,7 @@ static TEMPLATE: LazyLock<SessionState> = LazyLock::new(|| {
     functions.extend(functions::built_in());
     SessionStateBuilder::new()
         .with_config(config)
-        .with_expr_planners(vec![Arc::new(MixedNumbers)])
+        .with_expr_planners(vec![Arc::new(IntervalProducts)])
         .with_type_planner(Arc::new(MoreTypes))
         .with_default_features()
         .with_scalar_functions(functions)

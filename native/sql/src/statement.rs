@@ -107,7 +107,13 @@ impl Statement {
                 unplanned.zip(parsed).ok_or_else(Error::closed)?;
             let planning = async move {
                 let state = session::begin(&job.limits)?;
-                let planner = plan::Planner::new(state.clone(), host, job.functions, &values)?;
+                let planner = plan::Planner::new(
+                    state.clone(),
+                    host,
+                    job.functions,
+                    &values,
+                    job.parameters,
+                )?;
                 let words = parsed.words.clone();
                 let planned = async {
                     let (command, rows) = planner.command(parsed).await?;

@@ -1,82 +1,115 @@
 //! Rewrites the parts of a logical plan for which DataFusion would give a wrong or rounded answer.
+//!
+//! One pass goes over the plan from its leaves up, before DataFusion's type coercion. It may change
+//! an expression's type, as from a date to a timestamp, and then gives the nodes above their new
+//! schemas.
 
+mod aggregates;
+mod common_type;
+mod expressions;
+mod nodes;
 mod numbers;
-
+mod subqueries;
 mod timestamps;
 
 use datafusion::{
-    arrow::datatypes::DataType,
     common::{
-        DFSchema, Result, ScalarValue,
+        DFSchema, DFSchemaRef, DataFusionError, Result,
         tree_node::{Transformed, TreeNode},
     },
     execution::SessionState,
     logical_expr::{
-        Cast, Expr, ExprSchemable, LogicalPlan, TryCast, expr::InList,
+        Expr, ExprSchemable, LogicalPlan, MaterializedCteId, MaterializedCtePlan,
         expr_rewriter::NamePreserver, utils::merge_schema,
     },
-    prelude::lit,
 };
-pub use numbers::MixedNumbers;
+use std::sync::Arc;
+pub use timestamps::IntervalProducts;
 
-use crate::functions::{constant_of, opaque};
-
-/// Applies all corrections to `plan`. Call it before DataFusion's type coercion.
-pub fn correct(plan: LogicalPlan, state: &SessionState) -> Result<LogicalPlan> {
-    let mut has_changed = false;
-    let corrected = plan.transform_up_with_subqueries(|node| {
-        let (schema, names) = (merge_schema(&node.inputs()), NamePreserver::new(&node));
-        let node = node.map_expressions(|expr| {
-            let name = names.save(&expr);
-            Ok(expr
-                .transform_up(|expr| expression(expr, &schema, state))?
-                .update_data(|expr| name.restore(expr)))
+/// Corrects `plan`, and then has DataFusion optimise it.
+pub fn optimise(plan: LogicalPlan, state: &SessionState) -> Result<LogicalPlan> {
+    let optimised =
+        state.optimize(&correct(plan, state)?).map_err(|error| match error.find_root() {
+            // The planner has found every name, so the optimiser has lost or doubled a column itself.
+            DataFusionError::SchemaError(..) => subqueries::too_intricate(),
+            _ => error,
         })?;
-
-        has_changed |= node.transformed;
-        if has_changed { Ok(Transformed::yes(node.data.recompute_schema()?)) } else { Ok(node) }
-    });
-    Ok(corrected?.data)
+    subqueries::check_decorrelated(&optimised)?;
+    Ok(optimised)
 }
 
-fn expression(
-    mut expr: Expr,
-    schema: &DFSchema,
-    state: &SessionState,
-) -> Result<Transformed<Expr>> {
-    let spread = expand_in_list(&mut expr)?;
-    let zoned = timestamps::resolve_local_time(&mut expr, schema)?;
-    let typed = numbers::type_constants(&mut expr, schema);
-    if let Some(exact) = timestamps::compare_exactly(&expr, schema, state) {
-        return Ok(Transformed::yes(exact));
+/// Applies all corrections to `plan`. They must be applied only once.
+pub fn correct(plan: LogicalPlan, state: &SessionState) -> Result<LogicalPlan> {
+    Pass { state, outer: Vec::new(), ctes: Vec::new() }.plan(plan)
+}
+
+struct Pass<'a> {
+    state: &'a SessionState,
+    /// The corrected schemas of the queries around the current one, the innermost last.
+    outer: Vec<DFSchemaRef>,
+    /// The corrected schemas of the materialised CTEs so far.
+    ctes: Vec<(MaterializedCteId, DFSchemaRef)>,
+}
+
+impl Pass<'_> {
+    fn plan(&mut self, node: LogicalPlan) -> Result<LogicalPlan> {
+        let node = self.inputs(nodes::without_implied_casts(node))?;
+        let (schema, names) = (Arc::new(merge_schema(&node.inputs())), NamePreserver::new(&node));
+        self.outer.push(schema.clone());
+        let node = node.map_subqueries(|subquery| self.plan(subquery).map(Transformed::yes))?.data;
+        self.outer.pop();
+
+        let is_grouping = matches!(node, LogicalPlan::Aggregate(_));
+        let correct = |expr: Expr| {
+            let name = names.save(&expr);
+            let expr = expr
+                .transform_up(|expr| self.expression(expr, &schema).map(Transformed::yes))?
+                .data;
+            let is_key = is_grouping && !matches!(expr, Expr::AggregateFunction(_));
+            Ok(Transformed::yes(name.restore(if is_key {
+                common_type::as_key(expr, &schema)?
+            } else {
+                expr
+            })))
+        };
+        let node = node.map_expressions(|expr| match expr {
+            Expr::GroupingSet(_) => expr.map_children(correct),
+            _ => correct(expr),
+        })?;
+        nodes::correct(node.data, &schema)
     }
-    Ok(match &expr {
-        Expr::InList(InList { list, negated, .. }) if list.is_empty() => {
-            Transformed::yes(lit(*negated))
-        }
-        // In a comparison with a constant, DataFusion would remove this cast, and so compare the
-        // digits that the cast truncates. An opaque function around it prevents that.
-        Expr::Cast(Cast { expr: value, .. }) | Expr::TryCast(TryCast { expr: value, .. })
-            if value.any_column_refs()
-                && value
-                    .get_type(schema)
-                    .is_ok_and(|ty| ty.is_decimal() || matches!(ty, DataType::Timestamp(..))) =>
-        {
-            Transformed::yes(opaque().call(vec![expr]))
-        }
-        _ => Transformed::new_transformed(expr, spread || zoned || typed),
-    })
-}
 
-/// Rewrites `x IN (array)`, for a constant array, to a list of the array's items. Returns whether
-/// `expr` changed.
-fn expand_in_list(expr: &mut Expr) -> Result<bool> {
-    let Expr::InList(InList { list, .. }) = expr else { return Ok(false) };
-    let [only @ Expr::ScalarFunction(_)] = &list[..] else { return Ok(false) };
-    let Some(ScalarValue::List(array)) = constant_of(only) else { return Ok(false) };
-    let items = array.value(0);
-    *list = (0..items.len())
-        .map(|item| ScalarValue::try_from_array(&items, item).map(lit))
-        .collect::<Result<_>>()?;
-    Ok(true)
+    /// Corrects the inputs of `node`, in order. A later one may read what an earlier one gives.
+    fn inputs(&mut self, node: LogicalPlan) -> Result<LogicalPlan> {
+        let (outer, is_join) = (self.outer.len(), matches!(node, LogicalPlan::Join(_)));
+        let mut cte = match &node {
+            LogicalPlan::MaterializedCte(MaterializedCtePlan::Cte(cte)) => Some(cte.id),
+            _ => None,
+        };
+        let corrected = node.map_children(|input| {
+            let input = self.plan(input)?;
+            self.outer.extend(is_join.then(|| input.schema().clone()));
+            self.ctes.extend(cte.take().map(|id| (id, input.schema().clone())));
+            Ok(Transformed::yes(input))
+        });
+        self.outer.truncate(outer);
+        let mut node = corrected?.data;
+        if let LogicalPlan::MaterializedCte(MaterializedCtePlan::Scan(scan)) = &mut node
+            && let Some((_, body)) = self.ctes.iter().rfind(|(id, _)| *id == scan.id)
+        {
+            let types = body.fields().iter().map(|field| field.data_type().clone());
+            scan.schema = nodes::with_types(&scan.schema, types)?;
+        }
+        Ok(node)
+    }
+
+    /// Corrects the root of `expr`, whose operands have been corrected.
+    fn expression(&self, expr: Expr, schema: &DFSchema) -> Result<Expr> {
+        let Expr::OuterReferenceColumn(planned, column) = expr else {
+            return expressions::correct(expr, schema, self.state);
+        };
+        let reference = Expr::Column(column.clone());
+        let field = self.outer.iter().rev().find_map(|outer| reference.to_field(outer).ok());
+        Ok(Expr::OuterReferenceColumn(field.map_or(planned, |(_, field)| field), column))
+    }
 }

@@ -1,140 +1,168 @@
-//! Makes comparisons and arithmetic that mix decimals and floats exact.
+//! Makes arithmetic exact, or else an error.
+//!
+//! A *written number* is a literal or a parameter with a fraction, such as `1.5`, or what `+`, `-`
+//! and `*` make of one and of integers. Its type is `DOUBLE`, but it is computed as a decimal, and
+//! stays one beside a decimal or in a comparison.
 
 use datafusion::{
-    arrow::datatypes::DataType,
+    arrow::datatypes::{DECIMAL128_MAX_PRECISION, DECIMAL256_MAX_PRECISION, DataType},
     common::{DFSchema, Result, ScalarValue},
     logical_expr::{
-        Between, BinaryExpr, Case, Expr, ExprSchemable, Operator, binary_expr,
-        expr::InList,
-        planner::{ExprPlanner, PlannerResult, RawBinaryExpr},
+        Expr, ExprSchemable, Operator, binary::BinaryTypeCoercer, binary_expr, expr::ScalarFunction,
     },
     prelude::{cast, lit},
-    sql::sqlparser::ast,
 };
 
-use crate::functions;
+use crate::functions::{
+    QUOTIENT, checked, checked_negative, checked_shift, constant_of, nearest_double, quotient,
+    whole_quotient,
+};
 
-/// The functions that compare their arguments or return one of them, and so need them in one type.
-const CHOOSING: [&str; 5] = ["coalesce", "nullif", "nvl", "greatest", "least"];
+/// The name of the function around the decimal that a written number is computed as.
+const WRITTEN: &str = "written number";
 
-/// Plans binary operators between a decimal and a float. A float literal becomes an exact decimal,
-/// as in `price * 1.1`. With any other float, the decimal is cast to a float. DataFusion would
-/// instead round the float to 15 decimal places.
-#[derive(Debug)]
-pub struct MixedNumbers;
-
-impl ExprPlanner for MixedNumbers {
-    fn plan_binary_op(
-        &self,
-        mut both: RawBinaryExpr,
-        schema: &DFSchema,
-    ) -> Result<PlannerResult<RawBinaryExpr>> {
-        // These operators take no numbers, and typing each level of a long chain of them would take
-        // quadratic time.
-        if matches!(
-            both.op,
-            ast::BinaryOperator::And | ast::BinaryOperator::Or | ast::BinaryOperator::StringConcat
-        ) {
-            return Ok(PlannerResult::Original(both));
-        }
-        let is_mixed = |a: &Expr, b: &Expr| {
-            a.get_type(schema).is_ok_and(|ty| ty.is_floating())
-                && b.get_type(schema).is_ok_and(|ty| ty.is_decimal())
-        };
-        let pair = match () {
-            () if is_mixed(&both.right, &both.left) => Some((&mut both.right, &mut both.left)),
-            () if is_mixed(&both.left, &both.right) => Some((&mut both.left, &mut both.right)),
-            () => None,
-        };
-        if let Some((float, decimal)) = pair {
-            match as_decimal(float) {
-                Some(exact) => *float = exact,
-                None => *decimal = cast(std::mem::take(decimal), DataType::Float64),
-            }
-        }
-        Ok(PlannerResult::Original(both))
+/// Corrects an arithmetic operator between two numbers.
+pub fn arithmetic(
+    left: Expr,
+    op: Operator,
+    right: Expr,
+    types: [&DataType; 2],
+    schema: &DFSchema,
+) -> Result<Expr> {
+    if types.iter().all(|ty| ty.is_integer()) {
+        return of_integers(left, op, right, types, schema);
     }
-}
-
-/// Where operands must share a type, gives constants the type of the others: an exact decimal
-/// beside decimals, and the nearest `f32` beside 32-bit floats. Returns whether `expr` changed.
-pub fn type_constants(expr: &mut Expr, schema: &DFSchema) -> bool {
-    let groups: Vec<Vec<&mut Expr>> = match expr {
-        Expr::BinaryExpr(BinaryExpr { left, op, right })
-            if op.supports_propagation() && op.negate().is_some() =>
-        {
-            vec![vec![left, right]]
-        }
-        Expr::InList(InList { expr, list, .. }) => {
-            vec![list.iter_mut().chain([&mut **expr]).collect()]
-        }
-        Expr::Between(Between { expr, low, high, .. }) => vec![vec![expr, low, high]],
-        Expr::ScalarFunction(call) if CHOOSING.contains(&call.name()) => {
-            vec![call.args.iter_mut().collect()]
-        }
-        Expr::Case(Case { expr, when_then_expr, else_expr }) => {
-            let (whens, thens): (Vec<_>, Vec<_>) =
-                when_then_expr.iter_mut().map(|(when, then)| (&mut **when, &mut **then)).unzip();
-            vec![
-                whens.into_iter().chain(expr.as_deref_mut()).collect(),
-                thens.into_iter().chain(else_expr.as_deref_mut()).collect(),
-            ]
-        }
-        _ => return false,
+    let has_decimal = types.iter().any(|ty| ty.is_decimal());
+    let exact = |value: &Expr, ty: &DataType| match ty {
+        _ if ty.is_floating() => exact_of(value),
+        _ => Some(narrowed(value.clone())),
     };
-    groups
-        .into_iter()
-        .map(|group| type_group(group, schema))
-        .filter(|&has_changed| has_changed)
-        .count()
-        > 0
-}
-
-fn type_group(group: Vec<&mut Expr>, schema: &DFSchema) -> bool {
-    let types: Vec<_> = group.iter().filter_map(|value| value.get_type(schema).ok()).collect();
-    let mut has_changed = false;
-    let (has_decimal, has_single) =
-        (types.iter().any(DataType::is_decimal), types.contains(&DataType::Float32));
-    for value in group.into_iter().filter(|_| has_decimal || has_single) {
-        let typed = match functions::constant_of(value) {
-            Some(ScalarValue::Utf8(Some(text))) if has_decimal => decimal_of(&text).map(lit),
-            Some(ScalarValue::Float64(Some(number))) if !has_decimal => {
-                Some(number as f32).filter(|single| single.is_finite()).map(lit)
+    if let (Some(a), Some(b)) = (exact(&left, types[0]), exact(&right, types[1])) {
+        if op == Operator::Divide {
+            if let (true, Some(a), Some(b)) =
+                (has_decimal, as_decimal128(a, schema)?, as_decimal128(b, schema)?)
+            {
+                return Ok(quotient(a, b));
             }
-            _ if has_decimal && value.get_type(schema).is_ok_and(|ty| ty.is_floating()) => {
-                as_decimal(value)
+        } else {
+            let result = binary_expr(a, op, b);
+            match result.get_type(schema) {
+                _ if has_decimal => return Ok(result),
+                Ok(DataType::Decimal128(..DECIMAL128_MAX_PRECISION, _)) => {
+                    return Ok(nearest_double(WRITTEN, result));
+                }
+                _ => {}
             }
-            _ => None,
-        };
-        if let Some(typed) = typed {
-            (*value, has_changed) = (typed, true);
         }
     }
-    has_changed
+    Ok(match has_decimal {
+        true => binary_expr(as_double(left, schema)?, op, as_double(right, schema)?),
+        false => binary_expr(left, op, right),
+    })
 }
 
-/// Rewrites a constant, or a sum, difference or product of constants, with decimals in place of its
-/// floats.
-fn as_decimal(constant: &Expr) -> Option<Expr> {
-    match constant {
-        Expr::BinaryExpr(BinaryExpr {
-            left,
-            op: op @ (Operator::Plus | Operator::Minus | Operator::Multiply),
-            right,
-        }) => Some(binary_expr(as_decimal(left)?, *op, as_decimal(right)?)),
-        _ => match functions::constant_of(constant)? {
-            whole if whole.data_type().is_integer() => Some(lit(whole)),
-            ScalarValue::Float64(Some(number)) => decimal_of(&number.to_string()).map(lit),
-            _ => None,
-        },
+/// Corrects `<<` or `>>` between two integers.
+pub fn shift(value: Expr, op: Operator, bits: Expr, schema: &DFSchema) -> Result<Expr> {
+    Ok(checked_shift(
+        value.cast_to(&DataType::Int64, schema)?,
+        op,
+        bits.cast_to(&DataType::Int64, schema)?,
+    ))
+}
+
+pub fn negative(value: Expr, schema: &DFSchema) -> Result<Expr> {
+    let negated = |value| Expr::Negative(Box::new(value));
+    Ok(match value.get_type(schema)? {
+        DataType::Float64 if let Some(exact) = exact_of(&value) => {
+            nearest_double(WRITTEN, negated(exact))
+        }
+        ty if ty.is_integer() || matches!(ty, DataType::Interval(_)) => checked_negative(value),
+        _ => negated(value),
+    })
+}
+
+/// Has `round`, `floor` or their like work on the digits of a written number.
+pub fn rounding(mut call: ScalarFunction) -> Expr {
+    let Some(exact) = call.args.first().and_then(exact_of) else {
+        return Expr::ScalarFunction(call);
+    };
+    call.args[0] = exact;
+    nearest_double(WRITTEN, Expr::ScalarFunction(call))
+}
+
+/// The decimal that `value` is, if it is a written number.
+pub fn exact_of(value: &Expr) -> Option<Expr> {
+    match (value, constant_of(value)) {
+        (_, Some(ScalarValue::Float64(Some(number)))) => decimal_of(&number.to_string()).map(lit),
+        (Expr::ScalarFunction(call), _) if call.name() == WRITTEN => Some(call.args[0].clone()),
+        _ => None,
+    }
+}
+
+/// `value` with all its digits, for a cast to an integer or a decimal. A quotient of decimals is
+/// computed to 76 digits, where a float would keep 15.
+pub fn in_full(value: Expr, schema: &DFSchema) -> Result<Expr> {
+    if let Expr::ScalarFunction(call) = &value
+        && let (QUOTIENT, [a, b]) = (call.name(), &call.args[..])
+        && let (DataType::Decimal128(_, a_scale), DataType::Decimal128(_, b_scale)) =
+            (a.get_type(schema)?, b.get_type(schema)?)
+    {
+        // Arrow's quotient has four more places than the dividend, which it scales by the divisor's.
+        let wide = |value: &Expr, scale| {
+            cast(value.clone(), DataType::Decimal256(DECIMAL256_MAX_PRECISION, scale))
+        };
+        return Ok(wide(a, a_scale + (34 - b_scale).max(0)) / wide(b, b_scale));
+    }
+    Ok(exact_of(&value).unwrap_or(value))
+}
+
+pub fn as_double(number: Expr, schema: &DFSchema) -> Result<Expr> {
+    match number.get_type(schema)?.is_decimal() {
+        true => Ok(nearest_double("as double", number)),
+        false => number.cast_to(&DataType::Float64, schema),
     }
 }
 
 /// Parses `text` as a decimal, if it has few enough digits to leave precision for arithmetic.
-fn decimal_of(text: &str) -> Option<ScalarValue> {
+pub fn decimal_of(text: &str) -> Option<ScalarValue> {
     const MAX_DIGITS: usize = 24;
     let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
     let digits = whole.trim_start_matches('-').len() + fraction.len();
     let scaled = format!("{whole}{fraction}").parse().ok().filter(|_| digits <= MAX_DIGITS)?;
     Some(ScalarValue::Decimal128(Some(scaled), digits as u8, fraction.len() as i8))
+}
+
+fn of_integers(
+    left: Expr,
+    op: Operator,
+    right: Expr,
+    types: [&DataType; 2],
+    schema: &DFSchema,
+) -> Result<Expr> {
+    // An unsigned and a signed integer of 64 bits have a decimal in common.
+    let (common, _) = BinaryTypeCoercer::new(types[0], &op, types[1]).get_input_types()?;
+    let (left, right) = (left.cast_to(&common, schema)?, right.cast_to(&common, schema)?);
+    Ok(match op {
+        Operator::Plus | Operator::Minus | Operator::Multiply if common.is_integer() => {
+            checked(left, op, right)
+        }
+        Operator::Divide if common.is_decimal() => whole_quotient(left, right),
+        _ => binary_expr(left, op, right),
+    })
+}
+
+/// Makes a constant integer a decimal of only its own digits, which leaves more for the result.
+fn narrowed(number: Expr) -> Expr {
+    match constant_of(&number) {
+        Some(ScalarValue::Int64(Some(whole))) => decimal_of(&whole.to_string()).map_or(number, lit),
+        _ => number,
+    }
+}
+
+fn as_decimal128(exact: Expr, schema: &DFSchema) -> Result<Option<Expr>> {
+    Ok(match exact.get_type(schema)? {
+        DataType::Decimal128(..) => Some(exact),
+        ty if ty.is_integer() => Some(cast(exact, DataType::Decimal128(20, 0))),
+        _ => None,
+    })
 }

@@ -1,34 +1,146 @@
-//! Comparisons and casts of dates and timestamps.
+//! Arithmetic and comparisons of dates, timestamps and spans of time.
 
 use datafusion::{
-    arrow::datatypes::{DataType, TimeUnit},
+    arrow::{
+        datatypes::{DataType, TimeUnit},
+        temporal_conversions::NANOSECONDS_IN_DAY,
+    },
     common::{DFSchema, Result, ScalarValue},
     execution::SessionState,
     logical_expr::{
-        BinaryExpr, Expr, ExprSchemable, Operator, binary_expr, simplify::SimplifyContext,
+        BinaryExpr, Expr, ExprSchemable, Operator, binary_expr,
+        expr::ScalarFunction,
+        planner::{ExprPlanner, PlannerResult, RawBinaryExpr},
+        simplify::SimplifyContext,
     },
     optimizer::simplify_expressions::ExprSimplifier,
-    prelude::lit,
+    prelude::{cast, lit},
+    sql::sqlparser::ast::BinaryOperator,
 };
 
-use crate::functions::in_zone;
+use super::common_type::to_merge;
+use crate::functions::{
+    as_interval, checked, constant_of, in_zone, is_span, multiple_of, nanos_in, seconds_of,
+};
 
-const NANOS_PER_DAY: i128 = 86_400_000_000_000;
+/// Plans a span of time times an integer, which DataFusion lacks.
+#[derive(Debug)]
+pub struct IntervalProducts;
 
-/// Rewrites `AT TIME ZONE` of a local time, so that it also accepts the times that a clock change
-/// skips or repeats. Returns whether `expr` changed.
-pub fn resolve_local_time(expr: &mut Expr, schema: &DFSchema) -> Result<bool> {
-    let Expr::ScalarFunction(call) = expr else { return Ok(false) };
-    let ("timezone", [Expr::Literal(zone, _), value]) = (call.name(), &call.args[..]) else {
-        return Ok(false);
+impl ExprPlanner for IntervalProducts {
+    fn plan_binary_op(
+        &self,
+        both: RawBinaryExpr,
+        schema: &DFSchema,
+    ) -> Result<PlannerResult<RawBinaryExpr>> {
+        let is = |value: &Expr, kind: fn(&DataType) -> bool| {
+            value.get_type(schema).is_ok_and(|ty| kind(&ty))
+        };
+        let RawBinaryExpr { op, left, right } = &both;
+        Ok(match op {
+            BinaryOperator::Multiply if is(right, is_span) && is(left, DataType::is_integer) => {
+                PlannerResult::Planned(multiple_of(both.right, both.left))
+            }
+            BinaryOperator::Multiply if is(right, DataType::is_integer) && is(left, is_span) => {
+                PlannerResult::Planned(multiple_of(both.left, both.right))
+            }
+            _ => PlannerResult::Original(both),
+        })
+    }
+}
+
+/// Corrects `+` or `-` with a date, a timestamp or a span. The result's unit holds both operands,
+/// where DataFusion would keep the left one's and drop what is finer.
+pub fn arithmetic(
+    mut left: Expr,
+    op: Operator,
+    mut right: Expr,
+    types: [&DataType; 2],
+    schema: &DFSchema,
+    state: &SessionState,
+) -> Result<Expr> {
+    use DataType::*;
+    let (unit, zone) = match types {
+        [other, Date32 | Timestamp(..)]
+            if op == Operator::Plus && (other.is_integer() || is_span(other)) =>
+        {
+            return arithmetic(right, op, left, [types[1], other], schema, state);
+        }
+        [Date32, days] if days.is_integer() => {
+            let sum = checked(cast(cast(left, Int32), Int64), op, right.cast_to(&Int64, schema)?);
+            return Ok(cast(cast(sum, Int32), Date32));
+        }
+        [Date32, span] if is_span(span) => (TimeUnit::Millisecond, None),
+        [Timestamp(unit, zone), span] if is_span(span) => (*unit, zone.clone()),
+        _ => {
+            if types.iter().all(|ty| is_span(ty))
+                || common_instant(&types.map(Clone::clone)).is_some()
+            {
+                to_merge(&mut [(&mut left, schema), (&mut right, schema)])?;
+            }
+            return Ok(binary_expr(left, op, right));
+        }
     };
-    let (Some(Some(zone)), DataType::Timestamp(unit, None)) =
-        (zone.try_as_str(), value.get_type(schema)?)
-    else {
-        return Ok(false);
+    let unit = unit.max(match (types[1], value_of(&right, state)) {
+        (Duration(unit), _) => *unit,
+        (_, Some(ScalarValue::IntervalMonthDayNano(span))) => {
+            let units = [TimeUnit::Second, TimeUnit::Millisecond, TimeUnit::Microsecond];
+            let nanos = span.map_or(0, |span| span.nanoseconds);
+            units
+                .into_iter()
+                .find(|&unit| nanos % nanos_in(unit) == 0)
+                .unwrap_or(TimeUnit::Nanosecond)
+        }
+        _ => TimeUnit::Microsecond,
+    });
+    if let Duration(_) = types[1] {
+        right = right.cast_to(&Duration(unit), schema)?;
+    }
+    Ok(binary_expr(left.cast_to(&Timestamp(unit, zone), schema)?, op, right))
+}
+
+/// The timestamp type that holds all of `types`, if some of them are timestamps and none is
+/// another kind of time.
+pub fn common_instant(types: &[DataType]) -> Option<DataType> {
+    let (mut finest, mut zones) = (None, Vec::new());
+    for ty in types {
+        match ty {
+            DataType::Timestamp(unit, zone) => {
+                finest = finest.max(Some(*unit));
+                zones.push(zone.clone());
+            }
+            DataType::Date32 => zones.push(None),
+            _ if ty.is_temporal() => return None,
+            _ => {}
+        }
+    }
+    // A value without a zone is in UTC, the session's zone, and not in the zone of the others.
+    let is_alike = zones.iter().all(|zone| *zone == zones[0]);
+    Some(DataType::Timestamp(
+        finest?,
+        if is_alike { zones.swap_remove(0) } else { Some("UTC".into()) },
+    ))
+}
+
+/// Corrects `AT TIME ZONE` and `extract`.
+pub fn function(mut call: ScalarFunction, schema: &DFSchema) -> Result<Expr> {
+    let [word, value] = &call.args[..] else { return Ok(Expr::ScalarFunction(call)) };
+    let Some(ScalarValue::Utf8(Some(word))) = constant_of(word) else {
+        return Ok(Expr::ScalarFunction(call));
     };
-    *expr = in_zone(unit, &zone.into())?.call(vec![value.clone()]);
-    Ok(true)
+    let (value, ty) = (value.clone(), value.get_type(schema)?);
+    match (call.name(), ty) {
+        ("timezone", DataType::Timestamp(unit, None)) => {
+            return Ok(in_zone(unit, &word)?.call(vec![value]));
+        }
+        ("date_part", ty) if is_span(&ty) && word.eq_ignore_ascii_case("epoch") => {
+            return Ok(seconds_of(value));
+        }
+        // Of a duration, DataFusion would give all the hours and not those after the last whole day.
+        ("date_part", DataType::Duration(_)) => call.args[1] = as_interval(value),
+        _ => {}
+    }
+    Ok(Expr::ScalarFunction(call))
 }
 
 /// Rewrites a comparison of a date or timestamp with a constant, so that the constant has the other
@@ -84,11 +196,8 @@ pub fn compare_exactly(expr: &Expr, schema: &DFSchema, state: &SessionState) -> 
 
 fn nanos_of(ty: &DataType) -> Option<i128> {
     Some(match ty {
-        DataType::Date32 => NANOS_PER_DAY,
-        DataType::Timestamp(TimeUnit::Second, _) => 1_000_000_000,
-        DataType::Timestamp(TimeUnit::Millisecond, _) => 1_000_000,
-        DataType::Timestamp(TimeUnit::Microsecond, _) => 1_000,
-        DataType::Timestamp(TimeUnit::Nanosecond, _) => 1,
+        DataType::Date32 => NANOSECONDS_IN_DAY.into(),
+        DataType::Timestamp(unit, _) => nanos_in(*unit).into(),
         _ => return None,
     })
 }
@@ -101,15 +210,19 @@ fn is_utc(ty: &DataType) -> bool {
 
 /// Evaluates a constant date or timestamp, as a count of its own unit.
 fn count_of(constant: &Expr, state: &SessionState) -> Option<i64> {
+    match value_of(constant, state)?.cast_to(&DataType::Int64).ok()? {
+        ScalarValue::Int64(count) => count,
+        _ => None,
+    }
+}
+
+/// Evaluates `expr`, if it is a constant.
+fn value_of(expr: &Expr, state: &SessionState) -> Option<ScalarValue> {
     let now = state.execution_props().query_execution_start_time;
     let context = SimplifyContext::builder()
         .with_config_options(state.config_options().clone())
         .with_query_execution_start_time(now);
     let simplifier = ExprSimplifier::new(context.build());
-    let value =
-        simplifier.simplify(simplifier.coerce(constant.clone(), &DFSchema::empty()).ok()?).ok()?;
-    match value.as_literal()?.cast_to(&DataType::Int64).ok()? {
-        ScalarValue::Int64(count) => count,
-        _ => None,
-    }
+    let coerced = simplifier.coerce(expr.clone(), &DFSchema::empty()).ok()?;
+    simplifier.simplify(coerced).ok()?.as_literal().cloned()
 }

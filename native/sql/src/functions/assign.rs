@@ -6,10 +6,7 @@ use std::sync::Arc;
 use datafusion::{
     arrow::{
         array::{Array, ArrayRef, AsArray, Decimal256Array, Float64Array, Time64NanosecondArray},
-        compute::{
-            CastOptions, can_cast_types, cast, cast_with_options,
-            kernels::cast_utils::string_to_time_nanoseconds,
-        },
+        compute::{can_cast_types, cast, kernels::cast_utils::string_to_time_nanoseconds},
         datatypes::{
             DECIMAL256_MAX_PRECISION, DataType, Decimal256Type, DecimalType, Field, TimeUnit,
         },
@@ -25,8 +22,11 @@ use lancewright_base::{
     decimal,
 };
 
-use super::Function;
-use crate::failure::external_error;
+use super::{Function, arithmetic::nearest_doubles, cast_strictly, spans::durations_of};
+use crate::{columns::sql_name, failure::external_error};
+
+/// The start of the name of each assignment cast.
+pub const ASSIGNMENT: &str = "into ";
 
 const MAX_SHOWN: usize = 80;
 
@@ -38,7 +38,7 @@ pub fn is_leaf(ty: &DataType) -> bool {
 
 /// A scalar function that converts its argument to the type of `column`.
 pub fn assignment_cast(column: &Field) -> Arc<ScalarUDF> {
-    let (name, target) = (format!("into {}", column.name()), CastTarget::column(column));
+    let (name, target) = (format!("{ASSIGNMENT}{}", column.name()), CastTarget::column(column));
     let (typed, result) = (target.clone(), column.clone());
     Function::new(
         &name,
@@ -77,7 +77,8 @@ impl CastTarget {
         if from == to || from.is_null() || ((is_alike || is_parsed) && can_cast_types(from, to)) {
             return Ok(());
         }
-        let problem = format!("{} is {}, but is given {}.", self.label, shown(to), shown(from));
+        let problem =
+            format!("{} is {}, but is given {}.", self.label, sql_name(to), sql_name(from));
         Err(self.error(Code::SchemaMismatch, problem, "CAST the value"))
     }
 
@@ -88,11 +89,10 @@ impl CastTarget {
         let from = values.data_type();
         let (converted, lossy_rows) = match (from, to) {
             _ if from == to || from.is_null() || to.is_string() || to.is_nested() => {
-                return Ok(cast_with_options(
-                    &values,
-                    to,
-                    &CastOptions { safe: false, ..Default::default() },
-                )?);
+                return cast_strictly(&values, to);
+            }
+            (DataType::Interval(_), DataType::Duration(unit)) => {
+                return durations_of(&values, *unit);
             }
             // Text is parsed. A float is converted to a decimal through its shortest decimal text.
             _ if from.is_string() || (from.is_floating() && to.is_decimal()) => {
@@ -127,9 +127,15 @@ impl CastTarget {
             return Ok(converted);
         };
         let value: String = array_value_to_string(&values, row)?.chars().take(MAX_SHOWN).collect();
-        let value = if from.is_string() { format!("{value:?}") } else { value };
+        let value = match from {
+            _ if from.is_string() => &format!("{value:?}"),
+            _ if from.is_decimal() && value.contains('.') => {
+                value.trim_end_matches('0').trim_end_matches('.')
+            }
+            _ => &value,
+        };
         let problem =
-            format!("{} is {}, which cannot hold {value} exactly.", self.label, shown(to));
+            format!("{} is {}, which cannot hold {value} exactly.", self.label, sql_name(to));
         Err(self.error(Code::InvalidValue, problem, "correct, round or CAST it"))
     }
 
@@ -194,14 +200,6 @@ fn parse(texts: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     })
 }
 
-/// Casts to the nearest `f64`. Decimals go through text, because Arrow's cast divides by a power of
-/// ten and can miss the nearest float.
-fn nearest_doubles(values: &ArrayRef) -> Result<ArrayRef> {
-    let values =
-        if values.data_type().is_decimal() { &cast(values, &DataType::Utf8)? } else { values };
-    Ok(cast(values, &DataType::Float64)?)
-}
-
 fn plain(ty: &DataType) -> &DataType {
     match ty {
         DataType::Dictionary(_, values) => values,
@@ -221,8 +219,4 @@ fn is_bytes(ty: &DataType) -> bool {
             | DataType::BinaryView
             | DataType::FixedSizeBinary(_)
     )
-}
-
-fn shown(ty: &DataType) -> String {
-    if ty.is_string() { "text".into() } else { ty.to_string() }
 }

@@ -1,8 +1,12 @@
-//! The scalar functions that we add to DataFusion's.
+//! The functions that we add to DataFusion's. Those with a space in their name are internal.
 
+mod arithmetic;
 mod assign;
-
+mod casts;
 mod json;
+mod sliding;
+mod spans;
+mod sums;
 mod text;
 mod user;
 mod vectors;
@@ -14,11 +18,16 @@ use std::{
     sync::Arc,
 };
 
-pub use assign::{assignment_cast, is_leaf};
+pub use arithmetic::{
+    COMPARABLE, QUOTIENT, checked, checked_negative, checked_shift, comparable, nearest_double,
+    or_default, quotient, whole_quotient,
+};
+pub use assign::{ASSIGNMENT, assignment_cast, is_leaf};
+pub use casts::{WRITTEN_CAST, check_pattern, checked_pattern, differs_from_arrow, sql_cast};
 use datafusion::{
     arrow::{
-        array::{ArrayRef, AsArray, StringViewArray},
-        compute::cast,
+        array::{Array, ArrayRef, AsArray, StringViewArray},
+        compute::{CastOptions, cast, cast_with_options},
         datatypes::{DataType, Field, FieldRef},
     },
     common::{Result, ScalarValue, internal_err, plan_err},
@@ -28,12 +37,21 @@ use datafusion::{
     },
 };
 pub use json::{AS_TEXT, json_field};
+pub use sliding::without_subtracting;
+pub use spans::{
+    as_duration, as_interval, interval_fields, interval_structs, is_span, length_of, multiple_of,
+    nanos_in, seconds_of,
+};
+pub use sums::exact_aggregate;
 pub use text::FullTextSearch;
 pub use user::UserFunction;
 pub use zones::in_zone;
 
 pub fn built_in() -> impl Iterator<Item = Arc<ScalarUDF>> {
-    json::all().into_iter().chain(vectors::all()).chain([text::contains_tokens()])
+    json::all()
+        .into_iter()
+        .chain(vectors::all())
+        .chain([text::contains_tokens(), casts::written_cast()])
 }
 
 /// Makes a statement's parameter into a function without arguments. Unlike a placeholder it has a
@@ -45,9 +63,13 @@ pub fn parameter(name: &str, column: ArrayRef, field: &Field) -> Result<Arc<Scal
 }
 
 /// An identity function, which hides its argument from the optimiser's rewrites.
-pub fn opaque() -> Arc<ScalarUDF> {
-    let returns = |given: &[FieldRef]| Ok(Field::new("", given[0].data_type().clone(), true));
-    Function::new("as is", returns, |given, rows| given[0].to_array(rows)).shared()
+pub fn opaque(value: Expr) -> Expr {
+    Function::like_argument("as is", |given, rows| given[0].to_array(rows)).call([value])
+}
+
+/// Casts `values`, and fails for one that the type cannot hold.
+pub fn cast_strictly(values: &dyn Array, ty: &DataType) -> Result<ArrayRef> {
+    Ok(cast_with_options(values, ty, &CastOptions { safe: false, ..Default::default() })?)
 }
 
 /// The value of a literal or a parameter.
@@ -93,6 +115,27 @@ impl Function {
             run: Box::new(run),
             constant: None,
         }
+    }
+
+    /// A function whose result has the type `ty`.
+    fn giving(
+        name: &str,
+        ty: DataType,
+        run: impl Fn(&[ColumnarValue], usize) -> Result<ArrayRef> + Send + Sync + 'static,
+    ) -> Self {
+        Self::new(name, move |_| Ok(Field::new("", ty.clone(), true)), run)
+    }
+
+    /// A function whose result has the type of its first argument.
+    fn like_argument(
+        name: &str,
+        run: impl Fn(&[ColumnarValue], usize) -> Result<ArrayRef> + Send + Sync + 'static,
+    ) -> Self {
+        Self::new(name, |given| Ok(Field::new("", given[0].data_type().clone(), true)), run)
+    }
+
+    fn call<const N: usize>(self, arguments: [Expr; N]) -> Expr {
+        self.shared().call(arguments.into())
     }
 
     fn shared(self) -> Arc<ScalarUDF> {

@@ -15,24 +15,20 @@ use datafusion::{
     logical_expr::ScalarUDF,
 };
 
-use super::Function;
+use super::{Function, nanos_in};
 
-/// A function that interprets zoneless timestamps as local times in `zone`.
-pub fn in_zone(unit: TimeUnit, zone: &Arc<str>) -> Result<Arc<ScalarUDF>> {
-    let (rules, ty) = (zone.parse::<Tz>()?, DataType::Timestamp(unit, Some(zone.clone())));
+/// A function that interprets zoneless timestamps as local times in `zone`. Its result is in UTC, the
+/// session's zone.
+pub fn in_zone(unit: TimeUnit, zone: &str) -> Result<Arc<ScalarUDF>> {
+    let (rules, ty) = (zone.parse::<Tz>()?, DataType::Timestamp(unit, Some("UTC".into())));
     let field = Field::new("", ty.clone(), true);
-    let per_second = match unit {
-        TimeUnit::Second => 1,
-        TimeUnit::Millisecond => 1_000,
-        TimeUnit::Microsecond => 1_000_000,
-        TimeUnit::Nanosecond => 1_000_000_000,
-    };
+    let per_second = nanos_in(TimeUnit::Second) / nanos_in(unit);
     let instant_of = move |count: i64| {
         let local = DateTime::from_timestamp(count.div_euclid(per_second), 0)?.naive_utc();
         count.checked_sub(i64::from(offset_at(local, rules)?) * per_second)
     };
     let function = Function::new(
-        &format!("in zone {zone}"),
+        &format!("in zone {zone} {unit:?}"),
         move |_| Ok(field.clone()),
         move |given, rows| {
             let counts = cast(&given[0].to_array(rows)?, &DataType::Int64)?;

@@ -4,11 +4,11 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    Expr, Ident, JoinConstraint, JoinOperator, Query, Select, SelectItem, SetExpr, SetOperator,
-    SetQuantifier, Spanned, Statement, VisitMut, VisitorMut, visit_expressions,
+    Expr, GroupByExpr, GroupByWithModifier, Ident, PipeOperator, Query, Select, SelectItem,
+    SetExpr, SetOperator, SetQuantifier, Spanned, Statement, TableFactor, VisitMut, VisitorMut,
 };
 
-use super::expressions::take;
+use super::{commands::reject_clauses, expressions::take};
 use crate::failure::{Failure, PlanResult};
 
 pub fn check(statement: &mut Statement) -> PlanResult<()> {
@@ -32,39 +32,71 @@ impl VisitorMut for Clauses {
                 table.alias.columns.iter().map(|column| &column.name),
             );
         }
-        match counts_duplicates(&query.body) {
-            true => ControlFlow::Break(
-                Failure::unsupported("ALL after EXCEPT or INTERSECT").at(query.body.span()),
-            ),
-            false => ControlFlow::Continue(()),
+        if counts_duplicates(&query.body) {
+            let failure = Failure::unsupported("ALL after EXCEPT or INTERSECT")
+                .with_remedy("leave it out, or number equal rows with row_number() on both sides");
+            return ControlFlow::Break(failure.at(query.body.span()));
         }
+        let has_pipe_join =
+            query.pipe_operators.iter().any(|pipe| matches!(pipe, PipeOperator::Join(_)));
+        flow(reject_clauses([
+            (query.settings.is_some() || query.format_clause.is_some(), "SETTINGS or FORMAT"),
+            (query.for_clause.is_some(), "FOR JSON or FOR XML"),
+            (has_pipe_join, "A JOIN after |>"),
+        ]))
     }
 
-    /// Refuses unqualified use of the shared column of a `RIGHT` or `FULL` join with `USING` or
-    /// `NATURAL`. DataFusion takes that column from the left side, where it may be null.
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Self::Break> {
-        use JoinOperator::*;
-        for join in select.from.iter().flat_map(|table| &table.joins) {
-            let is_wrong = match &join.join_operator {
-                Right(on) | RightOuter(on) | FullOuter(on) => match on {
-                    JoinConstraint::Using(shared) => shared
-                        .iter()
-                        .filter_map(|name| name.0[0].as_ident())
-                        .any(|name| names_bare(select, name)),
-                    other => *other == JoinConstraint::Natural,
-                },
-                _ => false,
-            };
-            if is_wrong {
-                let failure = Failure::unsupported(
-                    "The shared column of a RIGHT or FULL JOIN, by its name alone or in *,",
-                )
-                .with_remedy("put its table before it, as in coalesce(a.id, b.id)");
-                return ControlFlow::Break(failure.at(join.span()));
-            }
-        }
-        ControlFlow::Continue(())
+        flow(reject_clauses([
+            (select.prewhere.is_some(), "PREWHERE"),
+            (!select.connect_by.is_empty(), "CONNECT BY"),
+            (select.exclude.is_some(), "EXCLUDE after a select list"),
+            (select.value_table_mode.is_some(), "SELECT AS STRUCT or AS VALUE"),
+        ]))?;
+        flow(spell_out_modifier(&mut select.group_by))
     }
+
+    fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Self::Break> {
+        use TableFactor::*;
+        let failure = match &*factor {
+            Table { sample: Some(_), .. } | Derived { sample: Some(_), .. } => {
+                Failure::unsupported("TABLESAMPLE").with_remedy("filter by random()")
+            }
+            Table { with_ordinality: true, .. } | Function { with_ordinality: true, .. } => {
+                Failure::unsupported("WITH ORDINALITY").with_remedy("use row_number()")
+            }
+            Table { partitions, json_path, version, .. }
+                if !partitions.is_empty() || json_path.is_some() || version.is_some() =>
+            {
+                Failure::unsupported("This clause after a table's name")
+            }
+            _ => return ControlFlow::Continue(()),
+        };
+        ControlFlow::Break(failure.at(factor.span()))
+    }
+}
+
+fn flow(result: PlanResult<()>) -> ControlFlow<Box<Failure>> {
+    result.err().map_or(ControlFlow::Continue(()), ControlFlow::Break)
+}
+
+/// Rewrites `GROUP BY a, b WITH ROLLUP` to `GROUP BY ROLLUP (a, b)`, and likewise `WITH CUBE`.
+fn spell_out_modifier(group_by: &mut GroupByExpr) -> PlanResult<()> {
+    let (keys, modifiers) = match group_by {
+        GroupByExpr::All(modifiers) => (&mut Vec::new(), modifiers),
+        GroupByExpr::Expressions(keys, modifiers) => (keys, modifiers),
+    };
+    let grouping = match &std::mem::take(modifiers)[..] {
+        [] => return Ok(()),
+        [GroupByWithModifier::Rollup] if !keys.is_empty() => Expr::Rollup,
+        [GroupByWithModifier::Cube] if !keys.is_empty() => Expr::Cube,
+        _ => {
+            return Err(Failure::unsupported("This kind of GROUP BY")
+                .with_remedy("write GROUP BY GROUPING SETS (...)"));
+        }
+    };
+    *keys = vec![grouping(keys.drain(..).map(|key| vec![key]).collect())];
+    Ok(())
 }
 
 /// Puts a recursive CTE's column names on its first `SELECT`, because DataFusion resolves the
@@ -91,16 +123,4 @@ fn counts_duplicates(body: &SetExpr) -> bool {
     (*op != SetOperator::Union && *set_quantifier == SetQuantifier::All)
         || counts_duplicates(left)
         || counts_duplicates(right)
-}
-
-fn names_bare(select: &Select, column: &Ident) -> bool {
-    let find = |expr: &Expr| match expr {
-        Expr::Identifier(name) if name.value.eq_ignore_ascii_case(&column.value) => {
-            ControlFlow::Break(())
-        }
-        _ => ControlFlow::Continue(()),
-    };
-    select.projection.iter().any(|item| matches!(item, SelectItem::Wildcard(_)))
-        || visit_expressions(&select.projection, find).is_break()
-        || visit_expressions(&select.selection, find).is_break()
 }

@@ -1,7 +1,7 @@
 //! What each kind of statement asks of the host. `lib/sql/commands.ts` carries it out.
 
 use datafusion::{
-    logical_expr::{ExplainFormat, LogicalPlan},
+    logical_expr::{ExplainFormat, LogicalPlan, LogicalPlanBuilder},
     sql::{
         parser::{self, ExplainStatement},
         sqlparser::ast::{
@@ -17,6 +17,7 @@ use serde::Serialize;
 use super::{Planner, Scope, identifier_case::find_column, table_refs::name_of, template};
 use crate::{
     catalog::namespace_of,
+    corrections::correct,
     failure::{Failure, PlanResult},
     host::{Name, Purpose},
     syntax::{self, Copy, CopySource, Parsed, Setting},
@@ -35,6 +36,8 @@ pub enum Command {
     },
     Update {
         table: u32,
+        /// The columns that it assigns to.
+        columns: Vec<String>,
     },
     Copy {
         location: String,
@@ -53,7 +56,7 @@ pub enum Command {
         name: Name,
         if_exists: IfExists,
         columns: Vec<Field>,
-        format: String,
+        format: Option<String>,
         location: String,
         partition_by: Vec<String>,
         options: Vec<Setting>,
@@ -177,9 +180,6 @@ fn unsupported_statement(statement: &Statement, verb: &str) -> Box<Failure> {
             ])
         }
         Statement::Merge { .. } => unsupported_upsert(verb),
-        Statement::Truncate { .. } => {
-            Failure::unsupported(verb).with_remedy("use DELETE FROM without a WHERE")
-        }
         _ => Failure::unsupported(&format!("This kind of {verb} statement")),
     }
 }
@@ -200,6 +200,9 @@ impl Planner {
     ) -> PlanResult<(Command, Option<LogicalPlan>)> {
         let with_rows = |(command, rows)| (command, Some(rows));
         let statement = match statement {
+            syntax::Statement::Copy(copy) if copy.is_import => {
+                return self.copy_from(*copy).await.map(with_rows);
+            }
             syntax::Statement::Copy(copy) => return self.copy(*copy).await.map(with_rows),
             syntax::Statement::DataFusion(df_statement) => match *df_statement {
                 parser::Statement::Statement(statement) => *statement,
@@ -225,6 +228,7 @@ impl Planner {
                 return self.insert(insert).await.map(with_rows);
             }
             Statement::Delete(delete) => return self.delete(delete).await.map(with_rows),
+            Statement::Truncate(truncate) => return self.truncate(truncate).await.map(with_rows),
             Statement::Update(update) => return self.update(update).await.map(with_rows),
             Statement::CreateTable(create) => return self.create_table(create).await,
             Statement::CreateView(create) => self.create_view(create, definition).await?,
@@ -291,20 +295,28 @@ impl Planner {
                 ..
             } if within.parent_name.is_some() => {
                 let table_name = within.parent_name.unwrap_or(ObjectName(Vec::new()));
-                return self.plan(describing(table_name)?, scope).await;
+                return self.describe(selecting_from(table_name, Vec::new())?).await;
             }
             Statement::ExplainTable { table_name, .. } => {
-                return self.plan(describing(table_name)?, scope).await;
+                return self.describe(selecting_from(table_name, Vec::new())?).await;
             }
             Statement::Explain {
                 describe_alias: DescribeAlias::Describe | DescribeAlias::Desc,
+                statement,
                 ..
             } => {
-                return self.plan(statement, scope).await;
+                let Statement::Query(query) = *statement else { return Err(Failure::unsupported("DESCRIBE of anything but a table or a query")) };
+                return self.describe(query).await;
             }
             other => return Err(unsupported_statement(&other, verb)),
         };
         self.named_query(query, scope).await
+    }
+
+    async fn describe(&self, query: Box<Query>) -> PlanResult<LogicalPlan> {
+        let rows =
+            correct(self.named_query(query, Scope::of(Purpose::Read)).await?, &self.0.state)?;
+        Ok(LogicalPlanBuilder::describe(rows.schema().inner().clone())?.build()?)
     }
 
     async fn explain(
@@ -340,7 +352,7 @@ impl Planner {
 
     async fn copy(
         &self,
-        Copy { source, location, partition_by, options, is_duck_db }: Copy,
+        Copy { source, location, partition_by, options, is_duck_db, .. }: Copy,
     ) -> PlanResult<(Command, LogicalPlan)> {
         let query = match source {
             CopySource::Query(query) => query,
@@ -364,7 +376,7 @@ impl Planner {
 }
 
 /// Builds `SELECT columns FROM table`, or `SELECT *` if there are no columns.
-fn selecting_from(table: ObjectName, columns: Vec<Ident>) -> PlanResult<Box<Query>> {
+pub fn selecting_from(table: ObjectName, columns: Vec<Ident>) -> PlanResult<Box<Query>> {
     let mut query = template("SELECT * FROM t")?;
     if let SetExpr::Select(select) = &mut *query.body
         && let TableFactor::Table { name, .. } = &mut select.from[0].relation
@@ -376,21 +388,6 @@ fn selecting_from(table: ObjectName, columns: Vec<Ident>) -> PlanResult<Box<Quer
         }
     }
     Ok(query)
-}
-
-/// Builds `DESCRIBE SELECT * FROM table`. For `DESCRIBE table`, DataFusion would look the table up
-/// again after planning, when its catalog is gone.
-fn describing(table: ObjectName) -> PlanResult<Statement> {
-    Ok(Statement::Explain {
-        describe_alias: DescribeAlias::Describe,
-        analyze: false,
-        verbose: false,
-        query_plan: false,
-        estimate: false,
-        statement: Box::new(Statement::Query(selecting_from(table, Vec::new())?)),
-        format: None,
-        options: None,
-    })
 }
 
 fn levels_of(name: &ObjectName) -> PlanResult<Vec<String>> {

@@ -21,9 +21,10 @@ use super::{
 };
 use crate::{
     columns::{column_of, nullable_type},
+    corrections::optimise,
     failure::{Failure, PlanResult},
     host::Purpose,
-    syntax::Setting,
+    syntax::{NO_FORMAT, Setting},
 };
 
 impl Planner {
@@ -108,7 +109,7 @@ impl Planner {
             name: name_of(&create.name)?,
             if_exists: IfExists::of(create.if_not_exists, create.or_replace)?,
             columns: self.declared(create.columns).await?,
-            format: create.file_type,
+            format: Some(create.file_type).filter(|format| format != NO_FORMAT),
             location: create.locations.concat(),
             partition_by: create.table_partition_cols.into_iter().map(unquoted).collect(),
             options: create.options.into_iter().map(setting).collect(),
@@ -140,7 +141,7 @@ impl Planner {
         // The parsed query is planned first, because its errors have positions in the user's
         // statement.
         self.named_query(create.query, scope.clone()).await?;
-        self.0.state.optimize(&self.view(&sql, &columns, scope).await?)?;
+        optimise(self.view(&sql, &columns, scope).await?, &self.0.state)?;
         let if_exists = IfExists::of(create.if_not_exists, create.or_replace)?;
         Ok(Command::CreateView { name, if_exists, sql, columns, is_temporary: create.temporary })
     }

@@ -1,13 +1,14 @@
-//! Plans `INSERT`, `UPDATE` and `DELETE` as queries, whose rows the host then writes or deletes.
+//! Plans `INSERT`, `COPY … FROM`, `UPDATE`, `DELETE` and `TRUNCATE` as queries, whose rows the host then writes or deletes.
 
-use std::ops::ControlFlow;
+use std::{ops::ControlFlow, sync::Arc};
 
 use datafusion::{
     arrow::datatypes::Field,
+    datasource::provider_as_source,
     logical_expr::{self, LogicalPlan, LogicalPlanBuilder},
     sql::sqlparser::ast::{
         AssignmentTarget, Delete, Expr, FromTable, Ident, Insert, ObjectName, Query, SelectItem,
-        SetExpr, Spanned, Statement, TableFactor, TableObject, TableWithJoins, Update,
+        SetExpr, Spanned, Statement, TableFactor, TableObject, TableWithJoins, Truncate, Update,
         UpdateTableFromKind, Value, visit_expressions,
     },
 };
@@ -15,7 +16,7 @@ use lancewright_base::Code;
 
 use super::{
     Command, Planner, Scope,
-    commands::{reject_clauses, unsupported_upsert},
+    commands::{reject_clauses, selecting_from, unsupported_upsert},
     expressions::{as_text, call, take},
     identifier_case::find_column,
     table_refs::{TARGET, alias_unless_given, name_of, quoted},
@@ -25,7 +26,9 @@ use crate::{
     columns::{ADDRESS, column_of},
     failure::{Failure, PlanResult},
     functions::{assignment_cast, is_leaf},
-    host::{Purpose, TableInfo},
+    host::{Files, Purpose, Request, TableInfo},
+    syntax::{Copy, CopySource},
+    table::HostTable,
 };
 
 impl Planner {
@@ -42,13 +45,48 @@ impl Planner {
             return Err(Failure::unsupported("An INSERT without a table and VALUES or a query"));
         };
         let table = self.target(name).await?;
-        let indexes = match insert.columns.is_empty() {
-            true => (0..table.fields.len()).collect(),
-            false => indexes_of(&table, &insert.columns)?,
-        };
+        let indexes = inserted_indexes(&table, &insert.columns)?;
         let columns: Vec<_> = indexes.into_iter().map(|index| column_at(&table, index)).collect();
         let rows = self.assigned(source, &columns).await?;
         Ok((Command::Insert { table: table.id, overwrite: insert.overwrite }, rows))
+    }
+
+    /// Plans `COPY … FROM` as an `INSERT` of the files' rows, which are read as the table's types.
+    pub(super) async fn copy_from(&self, copy: Copy) -> PlanResult<(Command, LogicalPlan)> {
+        reject_clauses([(!copy.partition_by.is_empty(), "PARTITION_BY in COPY ... FROM")])?;
+        let CopySource::Table(name, names) = copy.source else {
+            return Err(Failure::invalid("COPY ... FROM fills a table, not a query."));
+        };
+        let table = self.target(&name).await?;
+        let names: Vec<_> = names.into_iter().map(|name| vec![name].into()).collect();
+        let columns =
+            inserted_indexes(&table, &names)?.into_iter().map(|index| table.fields[index].clone());
+        let files = Files {
+            locations: vec![copy.location],
+            format: None,
+            options: copy.options,
+            columns: columns.collect(),
+        };
+        let host = &self.0.host;
+        let source = host.ask(Request::Open { files: &files, purpose: Purpose::Read }).await?;
+        let source = provider_as_source(Arc::new(HostTable::new(host.clone(), source, false)));
+        let rows = LogicalPlanBuilder::scan("files", source, None)?.build()?;
+        Ok((Command::Insert { table: table.id, overwrite: false }, rows))
+    }
+
+    /// Plans `TRUNCATE` as a `DELETE` of every row.
+    pub(super) async fn truncate(&self, truncate: Truncate) -> PlanResult<(Command, LogicalPlan)> {
+        let Truncate { mut table_names, partitions, if_exists, cascade, on_cluster, .. } = truncate;
+        reject_clauses([
+            (table_names.len() != 1, "Truncating several tables at once"),
+            (partitions.is_some(), "PARTITION"),
+            (if_exists || cascade.is_some() || on_cluster.is_some(), "An option of TRUNCATE"),
+        ])?;
+        let SetExpr::Select(select) = *selecting_from(table_names.remove(0).name, Vec::new())?.body
+        else {
+            return Err(Failure::unsupported("This kind of TRUNCATE"));
+        };
+        self.delete_from(select.from, None).await
     }
 
     /// Plans `source`, with its columns renamed and converted to `columns`.
@@ -91,8 +129,9 @@ impl Planner {
         check_width(rows.schema().fields().len())?;
         let items = rows.schema().iter().zip(columns).map(|(given, column)| {
             let value = logical_expr::Expr::Column(given.into());
-            let is_converted =
-                is_leaf(column.data_type()) && given.1.data_type() != column.data_type();
+            // The corrections may yet change the type of a number or a time.
+            let ty = column.data_type();
+            let is_converted = is_leaf(ty) && (given.1.data_type() != ty || ty.is_primitive());
             if is_converted { assignment_cast(column).call(vec![value]) } else { value }
                 .alias(column.name())
         });
@@ -112,9 +151,18 @@ impl Planner {
                 "ORDER BY or LIMIT in a DELETE",
             ),
         ])?;
-        let (table, alias) = self.changed(&mut from[0]).await?;
         from.extend(delete.using.into_iter().flatten());
-        let query = selecting(Vec::new(), &alias, from, delete.selection)?;
+        self.delete_from(from, delete.selection).await
+    }
+
+    /// Plans the deletion of the rows of the first table in `from` that meet `condition`.
+    async fn delete_from(
+        &self,
+        mut from: Vec<TableWithJoins>,
+        condition: Option<Expr>,
+    ) -> PlanResult<(Command, LogicalPlan)> {
+        let (table, alias) = self.changed(&mut from[0]).await?;
+        let query = selecting(Vec::new(), &alias, from, condition)?;
         let command = Command::Delete { table: table.id };
         Ok((
             command,
@@ -157,7 +205,8 @@ impl Planner {
             .map(|column| Expr::CompoundIdentifier(vec![alias.clone(), quoted(column.name())]))
             .collect();
         let mut scope = Scope::of(Purpose::Read);
-        for (index, value) in indexes_of(&table, &names)?.into_iter().zip(values) {
+        let assigned = indexes_of(&table, &names)?;
+        for (&index, value) in assigned.iter().zip(values) {
             items[index] = converted(value, &columns[index]);
             scope.functions.push(assignment_cast(&columns[index]));
         }
@@ -171,7 +220,8 @@ impl Planner {
         );
         let from = [update.table].into_iter().chain(others.into_iter().flatten()).collect();
         let query = selecting(items.collect(), &alias, from, update.selection)?;
-        let command = Command::Update { table: table.id };
+        let columns = assigned.into_iter().map(|index| columns[index].name().clone()).collect();
+        let command = Command::Update { table: table.id, columns };
         Ok((command, self.plan(query, Scope { target: Some(table), ..scope }).await?))
     }
 
@@ -202,6 +252,11 @@ fn column_at(table: &TableInfo, index: usize) -> Field {
 
 fn scope_of(columns: &[Field]) -> Scope {
     Scope { functions: columns.iter().map(assignment_cast).collect(), ..Scope::of(Purpose::Read) }
+}
+
+/// The columns that an insert fills: those of `names`, or all if there are no names.
+fn inserted_indexes(table: &TableInfo, names: &[ObjectName]) -> PlanResult<Vec<usize>> {
+    if names.is_empty() { Ok((0..table.fields.len()).collect()) } else { indexes_of(table, names) }
 }
 
 fn indexes_of(table: &TableInfo, names: &[ObjectName]) -> PlanResult<Vec<usize>> {

@@ -8,7 +8,8 @@ use datafusion::{
     sql::sqlparser::ast::{
         AccessExpr, BinaryOperator, CastKind, DataType, ExactNumberInfo, Expr, Function,
         FunctionArg, FunctionArgExpr, FunctionArgumentList, FunctionArguments, Ident,
-        ObjectNamePart, Spanned, Statement, Subscript, UnaryOperator, Value, VisitMut, VisitorMut,
+        ObjectNamePart, Spanned, Statement, Subscript, TypedString, UnaryOperator, Value, VisitMut,
+        VisitorMut,
     },
 };
 use foldhash::HashSet;
@@ -16,7 +17,7 @@ use foldhash::HashSet;
 use super::{Planner, table_refs::quoted};
 use crate::{
     failure::{Failure, PlanResult},
-    functions::AS_TEXT,
+    functions::{AS_TEXT, WRITTEN_CAST},
     session::function_names,
     syntax::{ARROW, DISTINCT, LONG_ARROW},
 };
@@ -29,11 +30,15 @@ pub fn rewrite(
     state: &SessionState,
 ) -> PlanResult<()> {
     let known = function_names(state).map(String::as_str).chain(["unnest"]).collect();
-    statement.visit(&mut Rewriter { planner, known, arrays: 0 }).break_value().map_or(Ok(()), Err)
+    statement
+        .visit(&mut Rewriter { planner, state, known, arrays: 0 })
+        .break_value()
+        .map_or(Ok(()), Err)
 }
 
 struct Rewriter<'a> {
     planner: &'a Planner,
+    state: &'a SessionState,
     known: HashSet<&'a str>,
     /// The number of array literals around the current expression. Numbers in them are vector
     /// items, and stay floats.
@@ -46,7 +51,21 @@ impl VisitorMut for Rewriter<'_> {
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Self::Break> {
         restore_operator(expr);
         self.arrays += usize::from(matches!(expr, Expr::Array(_)));
+        if let Some(expanded) = compare_rows(expr) {
+            *expr = expanded;
+        }
         match expr {
+            Expr::TypedString(TypedString { data_type, value, .. }) => {
+                let (data_type, text) = (data_type.clone(), Box::new(Expr::Value(value.clone())));
+                *expr = Expr::Cast { kind: CastKind::Cast, expr: text, data_type, format: None };
+            }
+            // PostgreSQL and DuckDB read it as a power, and DataFusion as an exclusive or.
+            Expr::BinaryOp { op: BinaryOperator::BitwiseXor, .. } => {
+                let failure = Failure::unsupported("The operator ^")
+                    .with_remedy("write power(a, b)")
+                    .with_remedy("write a XOR b for the bits");
+                return ControlFlow::Break(failure.at(expr.span()));
+            }
             Expr::Value(literal) if let Value::Placeholder(name) = &literal.value => {
                 *expr = call(name, Vec::new())
             }
@@ -97,14 +116,27 @@ impl VisitorMut for Rewriter<'_> {
             }
             Expr::SimilarTo { .. } => {
                 return ControlFlow::Break(
-                    Failure::unsupported("SIMILAR TO, unlike LIKE and ~,").at(expr.span()),
+                    Failure::unsupported("SIMILAR TO")
+                        .with_remedy("use LIKE, or ~ with a regular expression")
+                        .at(expr.span()),
                 );
             }
             Expr::Function(function) => {
-                if let [ObjectNamePart::Identifier(name)] = &mut function.name.0[..]
-                    && let Err(failure) = self.check_function(name)
-                {
-                    return ControlFlow::Break(failure);
+                let is_aggregated = function.filter.is_some()
+                    || function.over.is_some()
+                    || matches!(&function.args, FunctionArguments::List(list) if list.duplicate_treatment.is_some());
+                if let [ObjectNamePart::Identifier(name)] = &mut function.name.0[..] {
+                    if let Err(failure) = self.check_function(name) {
+                        return ControlFlow::Break(failure);
+                    } else if is_aggregated
+                        && self.state.scalar_functions().contains_key(&name.value)
+                    {
+                        let problem = format!(
+                            "{:?} is no aggregate, so it takes no DISTINCT, FILTER or OVER.",
+                            name.value
+                        );
+                        return ControlFlow::Break(Failure::invalid(problem).at(name.span));
+                    }
                 }
             }
             _ if self.arrays == 0 => keep_digits(expr),
@@ -120,11 +152,12 @@ impl VisitorMut for Rewriter<'_> {
             // DataFusion's casts neither set nor clear the JSON extension type, so functions do
             // that.
             Expr::Cast { data_type: JSON | JSONB, .. } => {
-                *expr = call("json_get", vec![take(expr)])
+                *expr = call("json_get", vec![marked(expr)])
             }
             Expr::Cast { data_type: Varchar(_) | Text | String(_) | Char(_), .. } => {
-                *expr = call(AS_TEXT, vec![take(expr)])
+                *expr = call(AS_TEXT, vec![marked(expr)])
             }
+            Expr::Cast { .. } => *expr = marked(expr),
             _ => {}
         }
         ControlFlow::Continue(())
@@ -157,6 +190,64 @@ impl Rewriter<'_> {
                 .among(&name.value, names)
         };
         Err(failure.at(name.span))
+    }
+}
+
+/// Wraps a cast in the function [`WRITTEN_CAST`].
+fn marked(cast: &mut Expr) -> Expr {
+    let Expr::Cast { kind, data_type, .. } = &*cast else { return take(cast) };
+    let target = format!(
+        "{}{data_type}",
+        if matches!(kind, CastKind::Cast | CastKind::DoubleColon) { "" } else { "or null " }
+    );
+    call(WRITTEN_CAST, vec![take(cast), Expr::value(Value::SingleQuotedString(target))])
+}
+
+/// Rewrites a comparison of rows, such as `(a, b) < (1, 2)`, to comparisons of their items.
+/// DataFusion would take two nulls for equal.
+fn compare_rows(expr: &Expr) -> Option<Expr> {
+    use BinaryOperator::*;
+    let binary = |left: Expr, op, right: Expr| Expr::BinaryOp {
+        left: Box::new(left),
+        op,
+        right: Box::new(right),
+    };
+    let compare = |left: &Expr, op: &BinaryOperator, right: &Expr| {
+        let (Expr::Tuple(left), Expr::Tuple(right)) = (left, right) else { return None };
+        let mut pairs = left.iter().cloned().zip(right.iter().cloned()).rev();
+        let (a, b) = pairs.next().filter(|_| left.len() == right.len())?;
+        Some(pairs.fold(binary(a, op.clone(), b), |rest, (a, b)| {
+            let tied = |rest| binary(binary(a.clone(), Eq, b.clone()), And, rest);
+            match op {
+                Eq => tied(rest),
+                NotEq => binary(binary(a, NotEq, b), Or, rest),
+                Lt | LtEq => binary(binary(a.clone(), Lt, b.clone()), Or, tied(rest)),
+                _ => binary(binary(a.clone(), Gt, b.clone()), Or, tied(rest)),
+            }
+        }))
+    };
+    match expr {
+        Expr::BinaryOp { left, op: op @ (Eq | NotEq | Lt | LtEq | Gt | GtEq), right } => {
+            compare(left, op, right)
+        }
+        Expr::InList { expr: row, list, negated } => {
+            let mut tests: Vec<_> =
+                list.iter().map(|item| compare(row, &Eq, item)).collect::<Option<_>>()?;
+            // Pairing the tests keeps the tree shallow, however long the list is.
+            while tests.len() > 1 {
+                let mut rest = tests.into_iter();
+                tests =
+                    std::iter::from_fn(|| rest.by_ref().take(2).reduce(|a, b| binary(a, Or, b)))
+                        .collect();
+            }
+            let any = tests.pop()?;
+            Some(if *negated {
+                Expr::UnaryOp { op: UnaryOperator::Not, expr: Box::new(any) }
+            } else {
+                any
+            })
+        }
+        _ => None,
     }
 }
 

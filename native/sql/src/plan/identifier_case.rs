@@ -1,14 +1,15 @@
-//! Resolves identifiers case-insensitively. Names keep their case, but an unquoted identifier may
-//! use another case if it matches exactly one known name.
+//! Resolves the identifiers that have only one spelling in a whole statement, whatever they name.
+//! Names keep their case, but an unquoted identifier may use another. `binder` then resolves by
+//! scope the columns that have several spellings.
 
 use std::{collections::BTreeSet, convert::Infallible, ops::ControlFlow};
 
 use datafusion::{
     arrow::datatypes::{DataType, Fields},
     sql::sqlparser::ast::{
-        ExcludeSelectItem, Expr, Ident, JoinConstraint, JoinOperator, ObjectName, ObjectNamePart,
-        Query, Select, SelectItem, SelectItemQualifiedWildcardKind, Statement, TableAlias,
-        TableFactor, Visit, VisitMut, Visitor, VisitorMut, visit_expressions_mut,
+        ExcludeSelectItem, Expr, Ident, ObjectName, ObjectNamePart, Query, Select, SelectItem,
+        SelectItemQualifiedWildcardKind, Statement, TableAlias, TableFactor, Visit, VisitMut,
+        Visitor, VisitorMut,
     },
 };
 use foldhash::HashMap;
@@ -19,8 +20,6 @@ use crate::failure::{Failure, PlanResult};
 #[derive(Default)]
 pub struct CaseResolver {
     all: HashMap<String, BTreeSet<String>>,
-    /// Only the names of tables' columns and nested fields, without aliases.
-    stored: HashMap<String, BTreeSet<String>>,
 }
 
 impl CaseResolver {
@@ -33,10 +32,6 @@ impl CaseResolver {
     pub fn add_table(&mut self, name: &str, fields: &Fields) {
         self.add(name);
         for field in fields {
-            self.stored
-                .entry(field.name().to_lowercase())
-                .or_default()
-                .insert(field.name().clone());
             let inner = if let DataType::Struct(inner) = field.data_type() {
                 inner
             } else {
@@ -68,17 +63,6 @@ impl CaseResolver {
             // DataFusion's own columns, such as those of `information_schema`, are in lower case.
             None if !name.value.chars().any(char::is_lowercase) => name.value = lower,
             None => {}
-        }
-    }
-
-    /// Resolves an identifier to a table's column rather than to an alias, for `name` in `SELECT
-    /// name AS name`.
-    fn resolve_as_stored(&self, name: &mut Ident) {
-        match self.stored.get(&name.value.to_lowercase()) {
-            Some(known) if known.len() == 1 && name.quote_style.is_none() => {
-                name.value = known.iter().cloned().collect()
-            }
-            _ => self.resolve(name),
         }
     }
 
@@ -139,17 +123,6 @@ impl VisitorMut for CaseResolver {
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Infallible> {
         for item in &mut select.projection {
             let options = match item {
-                SelectItem::ExprWithAlias { expr, alias } => {
-                    let _ = visit_expressions_mut(expr, |inner| {
-                        if let Expr::Identifier(name) = inner
-                            && name.value == alias.value
-                        {
-                            self.resolve_as_stored(name);
-                        }
-                        ControlFlow::<()>::Continue(())
-                    });
-                    continue;
-                }
                 SelectItem::QualifiedWildcard(
                     SelectItemQualifiedWildcardKind::ObjectName(table),
                     options,
@@ -170,15 +143,6 @@ impl VisitorMut for CaseResolver {
             for replacement in options.opt_replace.iter_mut().flat_map(|replace| &mut replace.items)
             {
                 self.resolve(&mut replacement.column_name);
-            }
-        }
-        for join in select.from.iter_mut().flat_map(|table| &mut table.joins) {
-            use JoinOperator::*;
-            if let Join(on) | Inner(on) | Left(on) | LeftOuter(on) | Right(on) | RightOuter(on)
-            | FullOuter(on) = &mut join.join_operator
-                && let JoinConstraint::Using(columns) = on
-            {
-                columns.iter_mut().for_each(|column| self.resolve_all(column));
             }
         }
         ControlFlow::Continue(())

@@ -1,11 +1,13 @@
 //! Plans a parsed statement: gives a command for the host, and the logical plan of the rows that
 //! the command needs.
 
+mod binder;
 mod clauses;
 mod commands;
 mod ddl;
 mod dml;
 mod expressions;
+mod files;
 mod identifier_case;
 mod outputs;
 mod table_refs;
@@ -17,6 +19,7 @@ pub use commands::{Command, changes};
 use datafusion::{
     arrow::array::{ArrayRef, StructArray},
     catalog::{CatalogProviderList, MemoryCatalogProviderList},
+    common::TableReference,
     execution::{FunctionRegistry, SessionState, context::SQLOptions},
     logical_expr::{LogicalPlan, ScalarUDF},
     sql::{
@@ -25,12 +28,13 @@ use datafusion::{
     },
 };
 
-use self::{identifier_case::CaseResolver, outputs::Outputs, table_refs::TableRefs};
+use self::{binder::TableColumns, identifier_case::CaseResolver, table_refs::TableRefs};
 use crate::{
     catalog::CATALOG,
     failure::{Failure, PlanResult},
     functions::{self, UserFunction},
     host::{Host, Purpose, TableInfo},
+    syntax::Parameter,
 };
 
 /// Plans one statement, and the views that it reads.
@@ -44,6 +48,8 @@ struct Shared {
     functions: Vec<Arc<ScalarUDF>>,
     /// The value of each parameter, and the function that returns it, by placeholder name.
     parameters: BTreeMap<String, (ArrayRef, Arc<ScalarUDF>)>,
+    /// The parameters that are strings, which the syntax tree shows as literals.
+    texts: Vec<String>,
 }
 
 /// The context in which a query's names are resolved.
@@ -70,6 +76,7 @@ impl Planner {
         host: Host,
         functions: Vec<UserFunction>,
         values: &StructArray,
+        given: Vec<Parameter>,
     ) -> PlanResult<Self> {
         let functions =
             functions.into_iter().map(|function| function.calling(host.clone())).collect();
@@ -79,7 +86,12 @@ impl Planner {
                 (value.clone(), functions::parameter(field.name(), value.clone(), field)?),
             ))
         });
+        let texts = given.into_iter().filter_map(|parameter| match parameter {
+            Parameter::Text(text) => Some(text),
+            _ => None,
+        });
         Ok(Self(Arc::new(Shared {
+            texts: texts.collect(),
             state,
             host,
             functions,
@@ -88,9 +100,8 @@ impl Planner {
     }
 
     /// Plans a query whose columns a user sees, and gives them distinct, readable names.
-    async fn named_query(&self, mut query: Box<Query>, scope: Scope) -> PlanResult<LogicalPlan> {
-        let outputs = Outputs::of(&mut query);
-        outputs.name(self.plan(Statement::Query(query), scope).await?)
+    async fn named_query(&self, query: Box<Query>, scope: Scope) -> PlanResult<LogicalPlan> {
+        outputs::with_distinct_names(self.plan(Statement::Query(query), scope).await?)
     }
 
     /// Plans a read-only statement with DataFusion. Fails if it would write.
@@ -117,15 +128,17 @@ impl Planner {
         }
 
         clauses::check(&mut statement)?;
+        outputs::alias_expressions(&mut statement);
         let table_refs = TableRefs::take(&mut statement, self)?;
         let mut resolver = CaseResolver::of(&statement);
         let references = state.resolve_table_references(&df_statement(statement.clone()))?;
-        let catalog = self.catalog(references, table_refs, &scope, &mut resolver).await?;
+        let catalog = self.catalog(&references, table_refs, &scope, &mut resolver).await?;
         let catalogs = MemoryCatalogProviderList::new();
         catalogs.register_catalog(CATALOG.into(), Arc::new(catalog));
         state.register_catalog_list(Arc::new(catalogs));
 
         resolver.correct(&mut statement);
+        binder::bind(&mut statement, &columns_of(references, &state).await?)?;
         expressions::rewrite(&mut statement, self, &state)?;
         Ok(state.statement_to_plan(df_statement(statement)).await?)
     }
@@ -135,6 +148,23 @@ impl fmt::Debug for Planner {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str("Planner")
     }
+}
+
+/// The columns of those of `references` that name a table.
+async fn columns_of(
+    references: Vec<TableReference>,
+    state: &SessionState,
+) -> PlanResult<TableColumns> {
+    let mut columns = TableColumns::default();
+    for reference in references {
+        if let Ok(schema) = state.schema_for_ref(reference.clone())
+            && let Some(table) = schema.table(reference.table()).await?
+        {
+            let names = table.schema().fields().iter().map(|field| field.name().clone()).collect();
+            columns.insert(reference.to_vec(), names);
+        }
+    }
+    Ok(columns)
 }
 
 fn df_statement(statement: Statement) -> parser::Statement {

@@ -1,54 +1,54 @@
 //! Names a query's output columns. The names become an object's keys, so they must be unique.
 
+use std::{convert::Infallible, ops::ControlFlow};
+
 use datafusion::{
     logical_expr::{self, LogicalPlan, LogicalPlanBuilder},
     sql::sqlparser::ast::{
-        Expr, ObjectNamePart, Query, SelectItem, SetExpr, visit_expressions_mut,
+        Expr, ObjectNamePart, Select, SelectItem, Statement, VisitMut, VisitorMut,
+        visit_expressions_mut,
     },
 };
 use foldhash::HashSet;
 
-use super::table_refs::quoted;
+use super::{
+    expressions::{restore_operator, take},
+    table_refs::quoted,
+};
 use crate::failure::{Failure, PlanResult};
 
-/// The name of each item in a select list. `None` for an item that may expand to several columns,
-/// such as `*`.
-pub struct Outputs(Vec<Option<String>>);
+/// Stands between a repeated name and the number that makes it unique while a query is planned.
+const REPEAT_MARK: char = '\u{2063}';
 
-impl Outputs {
-    /// Collects the names of a query's items. Also aliases the items that DataFusion would refuse
-    /// as duplicates.
-    pub fn of(query: &mut Query) -> Self {
-        Self(names_in(&mut query.body))
-    }
+/// Gives each computed column without an alias its own text as one.
+pub fn alias_expressions(statement: &mut Statement) {
+    let _ = statement.visit(&mut Aliases);
+}
 
-    pub fn name(self, plan: LogicalPlan) -> PlanResult<LogicalPlan> {
-        let mut names: Vec<_> =
-            plan.schema().fields().iter().map(|field| field.name().clone()).collect();
-        // Only the items before the first `*` and after the last one have known positions in the
-        // output.
-        let Self(written) = &self;
-        // A column that the query names in a different case keeps its stored case.
-        let give = |(name, given): (&mut String, &String)| {
-            if name.to_lowercase() != given.to_lowercase() {
-                name.clone_from(given);
-            }
-        };
-        names.iter_mut().zip(written.iter().map_while(Option::as_ref)).for_each(give);
-        names.iter_mut().rev().zip(written.iter().rev().map_while(Option::as_ref)).for_each(give);
+/// A name for the column at `position`, whose own name an earlier column has.
+pub fn repeated_name(name: &str, position: usize) -> String {
+    format!("{}{REPEAT_MARK}{position}", written_name(name))
+}
 
-        let (all, mut taken): (HashSet<_>, _) =
-            (names.iter().cloned().collect(), HashSet::default());
-        for name in &mut names {
-            if !taken.insert(name.clone()) {
-                let mut numbered = (2..).map(|number| format!("{name}_{number}"));
-                *name = numbered
-                    .find(|other| !all.contains(other) && taken.insert(other.clone()))
-                    .unwrap_or_default();
-            }
+/// Undoes [`repeated_name`].
+pub fn written_name(name: &str) -> &str {
+    name.split_once(REPEAT_MARK).map_or(name, |(written, _)| written)
+}
+
+/// Numbers the columns of `plan` whose names are repeated, as in `a`, `a_2`.
+pub fn with_distinct_names(plan: LogicalPlan) -> PlanResult<LogicalPlan> {
+    let mut names: Vec<_> =
+        plan.schema().fields().iter().map(|field| written_name(field.name()).to_owned()).collect();
+    let (all, mut taken): (HashSet<_>, _) = (names.iter().cloned().collect(), HashSet::default());
+    for name in &mut names {
+        if !taken.insert(name.clone()) {
+            let mut numbered = (2..).map(|number| format!("{name}_{number}"));
+            *name = numbered
+                .find(|other| !all.contains(other) && taken.insert(other.clone()))
+                .unwrap_or_default();
         }
-        renamed(plan, &names)
     }
+    renamed(plan, &names)
 }
 
 /// Renames the first columns of `plan` to `names`.
@@ -70,54 +70,47 @@ pub fn renamed(plan: LogicalPlan, names: &[String]) -> PlanResult<LogicalPlan> {
     Ok(LogicalPlanBuilder::from(plan).project(items)?.build()?)
 }
 
-fn names_in(body: &mut SetExpr) -> Vec<Option<String>> {
-    let select = match body {
-        SetExpr::Select(select) => select,
-        SetExpr::Query(query) => return names_in(&mut query.body),
-        SetExpr::SetOperation { left, right, set_quantifier, .. } => {
-            names_in(right);
-            let names = names_in(left);
-            return if set_quantifier.to_string().contains("BY NAME") { Vec::new() } else { names };
-        }
-        _ => return Vec::new(),
-    };
-    let mut seen = HashSet::default();
-    let items = select.projection.iter_mut().enumerate().map(|(index, item)| {
-        let (SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. }) = &*item
-        else {
-            return None;
-        };
-        let name = match (&*item, expr) {
-            (SelectItem::ExprWithAlias { alias, .. }, _) => alias.value.clone(),
-            (_, Expr::Identifier(name)) => name.value.clone(),
-            (_, Expr::CompoundIdentifier(parts)) => parts.last()?.value.clone(),
-            (_, Expr::Function(call)) if call.name.to_string().eq_ignore_ascii_case("unnest") => {
-                return None;
+struct Aliases;
+
+impl VisitorMut for Aliases {
+    type Break = Infallible;
+
+    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Infallible> {
+        for item in &mut select.projection {
+            match item {
+                SelectItem::UnnamedExpr(Expr::Identifier(_) | Expr::CompoundIdentifier(_)) => {}
+                // The `unnest` of a struct gives several columns.
+                SelectItem::UnnamedExpr(Expr::Function(call))
+                    if call.name.to_string().eq_ignore_ascii_case("unnest") => {}
+                SelectItem::UnnamedExpr(expr) => {
+                    *item = SelectItem::ExprWithAlias {
+                        alias: quoted(&text_of(expr)),
+                        expr: take(expr),
+                    }
+                }
+                _ => {}
             }
-            _ => text_of(expr),
-        };
-        if !seen.insert(name.to_lowercase()) && matches!(item, SelectItem::UnnamedExpr(_)) {
-            *item = SelectItem::ExprWithAlias {
-                expr: expr.clone(),
-                alias: quoted(&format!("{name} {index}")),
-            };
         }
-        Some(name)
-    });
-    items.collect()
+        ControlFlow::Continue(())
+    }
 }
 
 /// An expression as it was written, with its functions in lower case.
 fn text_of(expr: &Expr) -> String {
+    if let Expr::Nested(inner) = expr
+        && let Expr::Identifier(name) = &**inner
+    {
+        return name.value.clone();
+    }
     let mut expr = expr.clone();
     let _ = visit_expressions_mut(&mut expr, |expr| {
-        super::expressions::restore_operator(expr);
+        restore_operator(expr);
         if let Expr::Function(call) = expr
             && let [ObjectNamePart::Identifier(name)] = &mut call.name.0[..]
         {
             name.value = name.value.to_lowercase();
         }
-        std::ops::ControlFlow::<()>::Continue(())
+        ControlFlow::<()>::Continue(())
     });
     expr.to_string()
 }

@@ -8,8 +8,8 @@ use datafusion::{
     common::ScalarValue,
     sql::sqlparser::{
         ast::{
-            Expr, FunctionArg, FunctionArgExpr, Ident, ObjectName, Query, Spanned, Statement,
-            TableAlias, TableFactor, Value, VisitMut, VisitorMut,
+            Expr, FunctionArg, FunctionArgExpr, Ident, ObjectName, ObjectNamePart, Query, Spanned,
+            Statement, TableAlias, TableFactor, Value, VisitMut, VisitorMut,
         },
         tokenizer::Span,
     },
@@ -17,11 +17,14 @@ use datafusion::{
 
 use lancewright_base::{Term, phrase};
 
-use super::Planner;
+use super::{
+    Planner,
+    files::{files_of, table_name},
+};
 use crate::{
     catalog::{INFORMATION_SCHEMA, ROOT, namespace_of, schema_name},
     failure::{Failure, PlanResult},
-    host::{AsOf, Name},
+    host::{AsOf, Files, Name},
 };
 
 /// The internal name of the table that an `UPDATE` or `DELETE` changes. Its NUL character keeps it
@@ -34,6 +37,8 @@ pub struct TableRef {
     pub at: Option<AsOf>,
     /// For a call of `fts`: the column to search, and the query.
     pub search: Option<(Ident, String)>,
+    /// The files to read, if the reference is to files and not to a table.
+    pub files: Option<Files>,
 }
 
 /// A statement's table references, by the schema and table names that they were rewritten to.
@@ -106,12 +111,33 @@ impl VisitorMut for TableRefFinder<'_> {
 
 impl TableRefFinder<'_> {
     fn factor(&mut self, factor: &mut TableFactor) -> PlanResult<()> {
-        let TableFactor::Table { name: written, alias, args, sample, .. } = factor else {
+        let TableFactor::Table { name: written, alias, args, .. } = factor else {
             return Ok(());
         };
         let span = written.span();
-        if sample.is_some() {
-            return Err(Failure::unsupported("TABLESAMPLE").at(span));
+        let files = match (&written.0[..], &args) {
+            // A parameter may hold anyone's text, and was more likely meant as a table's name.
+            ([ObjectNamePart::Identifier(path)], None)
+                if path.quote_style == Some('\'')
+                    && !self.planner.0.texts.contains(&path.value) =>
+            {
+                let locations = vec![path.value.clone()];
+                Some(Files { locations, format: None, options: Vec::new(), columns: Vec::new() })
+            }
+            (_, Some(args)) => {
+                files_of(&written.to_string(), &args.args).map_err(|failure| failure.at(span))?
+            }
+            _ => None,
+        };
+        if let Some(files) = files {
+            let name =
+                Name { namespace: Vec::new(), name: table_name(&files).into(), is_exact: true };
+            let key = format!("{}#{}", name.name, self.found.len() + 1);
+            alias_unless_given(alias, &name.name);
+            (*written, *args) = (vec![Ident { span, ..quoted(&key) }].into(), None);
+            let table_ref = TableRef { name, span, at: None, search: None, files: Some(files) };
+            self.found.insert((ROOT.into(), key), table_ref);
+            return Ok(());
         }
         let (at, search) = match args.as_ref().map(|args| &args.args[..]) {
             None => (None, None),
@@ -164,7 +190,13 @@ impl TableRefFinder<'_> {
         };
         let parts = [schema.as_str(), &table].map(|part| Ident { span, ..quoted(part) });
         *written = parts[usize::from(is_bare && schema == ROOT)..].to_vec().into();
-        self.found.entry((schema, table)).or_insert(TableRef { name, span, at, search });
+        self.found.entry((schema, table)).or_insert(TableRef {
+            name,
+            span,
+            at,
+            search,
+            files: None,
+        });
         Ok(())
     }
 

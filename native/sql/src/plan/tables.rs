@@ -30,6 +30,7 @@ use super::{
 };
 use crate::{
     catalog::{Catalog, INFORMATION_SCHEMA, ROOT, TableOpener},
+    corrections::correct,
     failure::{Failure, PlanResult},
     functions::FullTextSearch,
     host::{Name, Purpose, Request, TableInfo, TableLookup},
@@ -45,7 +46,7 @@ impl Planner {
     /// the other argument cannot tell from tables.
     pub(super) async fn catalog(
         &self,
-        references: Vec<TableReference>,
+        references: &[TableReference],
         TableRefs(table_refs): TableRefs,
         scope: &Scope,
         resolver: &mut CaseResolver,
@@ -55,7 +56,7 @@ impl Planner {
             catalog.add_listing(self.0.host.ask(Request::List).await?, Arc::new(self.clone()));
         }
         let (mut keys, mut finding) = (Vec::new(), Vec::new());
-        for table in &references {
+        for table in references {
             let key = (table.schema().unwrap_or(ROOT).to_owned(), table.table().to_owned());
             if let Some(table_ref) = table_refs.get(&key).filter(|_| key.0 != INFORMATION_SCHEMA) {
                 finding.push(self.provider(table_ref, scope));
@@ -94,12 +95,16 @@ impl Planner {
         table_ref: &'a TableRef,
         scope: &'a Scope,
     ) -> BoxFuture<'a, PlanResult<Arc<dyn TableProvider>>> {
-        let TableRef { name, span, at, search } = table_ref;
+        let TableRef { name, span, at, search, files } = table_ref;
         let host = &self.0.host;
         let finding = async move {
             if let Some(target) = scope.target.as_ref().filter(|_| name.name == TARGET) {
                 return Ok(Arc::new(HostTable::new(host.clone(), target.clone(), true))
                     as Arc<dyn TableProvider>);
+            }
+            if let Some(files) = files {
+                let table = host.ask(Request::Open { files, purpose: scope.purpose }).await?;
+                return Ok(Arc::new(HostTable::new(host.clone(), table, false)));
             }
             let table: Arc<dyn TableProvider> = match host
                 .ask(Request::Find { name, at: at.as_ref(), purpose: scope.purpose })
@@ -166,8 +171,12 @@ impl Planner {
 #[async_trait]
 impl TableOpener for Planner {
     async fn open(&self, name: Name) -> Option<Arc<dyn TableProvider>> {
-        let table_ref = TableRef { name, span: Span::empty(), at: None, search: None };
-        self.provider(&table_ref, &Scope::of(Purpose::List)).await.ok()
+        let table_ref = TableRef { name, span: Span::empty(), at: None, search: None, files: None };
+        let table = self.provider(&table_ref, &Scope::of(Purpose::List)).await.ok()?;
+        // The corrections settle the types of a view's columns.
+        let Some(view) = table.downcast_ref::<ViewTable>() else { return Some(table) };
+        let plan = correct(view.logical_plan().clone(), &self.0.state).ok()?;
+        Some(Arc::new(ViewTable::new(plan, view.definition().cloned())))
     }
 }
 

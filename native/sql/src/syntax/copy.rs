@@ -1,4 +1,4 @@
-//! Parses `COPY … TO` in both DataFusion's syntax and DuckDB's. The host validates the options.
+//! Parses `COPY` in both DataFusion's syntax and DuckDB's. The host validates the options.
 
 use datafusion::sql::{
     parser::DFParser,
@@ -11,10 +11,12 @@ use datafusion::sql::{
 };
 use serde::Serialize;
 
-use crate::failure::{Failure, PlanResult};
+use crate::failure::PlanResult;
 
 pub struct Copy {
     pub source: CopySource,
+    /// Whether it is `COPY … FROM`, in which `source` is the table that gets the rows.
+    pub is_import: bool,
     pub location: String,
     pub partition_by: Vec<Ident>,
     pub options: Vec<Setting>,
@@ -43,19 +45,20 @@ pub fn parse(df_parser: &mut DFParser) -> PlanResult<Copy> {
             parser.parse_parenthesized_column_list(IsOptional::Optional, false)?,
         )
     };
-    if parser.peek_keyword(Keyword::FROM) {
-        let failure =
-            Failure::unsupported("COPY FROM").with_remedy("use CREATE EXTERNAL TABLE and INSERT");
-        return Err(failure.at(parser.peek_token().span));
-    }
-    parser.expect_keyword(Keyword::TO)?;
+    let is_import = parser.expect_one_of_keywords(&[Keyword::TO, Keyword::FROM])? == Keyword::FROM;
     let next = parser.next_token();
     let Token::SingleQuotedString(location) = next.token else {
         return Ok(parser.expected("a path or URL in single quotes", next)?);
     };
 
-    let mut copy =
-        Copy { source, location, partition_by: Vec::new(), options: Vec::new(), is_duck_db: false };
+    let mut copy = Copy {
+        source,
+        is_import,
+        location,
+        partition_by: Vec::new(),
+        options: Vec::new(),
+        is_duck_db: false,
+    };
     loop {
         let parser = &mut df_parser.parser;
         if parser.parse_keywords(&[Keyword::STORED, Keyword::AS]) {

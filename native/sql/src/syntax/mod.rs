@@ -12,15 +12,15 @@ use datafusion::sql::{
         tokenizer::{Span, Token},
     },
 };
-pub use tokens::{ARROW, DISTINCT, LONG_ARROW, Parameter, WordSpans, split_script};
+pub use tokens::{ARROW, DISTINCT, LONG_ARROW, NO_FORMAT, Parameter, WordSpans, split_script};
 
 use crate::failure::{Failure, PlanResult};
 
 const MAX_NESTING: usize = 100;
 
-const VERBS: [&str; 13] = [
+const VERBS: [&str; 14] = [
     "SELECT", "WITH", "VALUES", "INSERT", "UPDATE", "DELETE", "CREATE", "DROP", "COPY", "SHOW",
-    "DESCRIBE", "EXPLAIN", "FROM",
+    "DESCRIBE", "EXPLAIN", "FROM", "TRUNCATE",
 ];
 
 pub struct Parsed {

@@ -26,6 +26,9 @@ pub const LONG_ARROW: &str = "->>";
 pub const DISTINCT: (Token, BinaryOperator) =
     (Token::ExclamationMarkDoubleTildeAsterisk, BinaryOperator::PGNotILikeMatch);
 
+/// DataFusion requires `STORED AS` of an external table, so one without it is given this format.
+pub const NO_FORMAT: &str = "?";
+
 /// The limit on a chain of operators. The syntax tree is as deep as the chain is long, and the code
 /// that walks it recurses.
 const MAX_CHAIN_TOKENS: usize = 4_000;
@@ -75,7 +78,8 @@ pub fn prepare(
     written: Vec<TokenWithSpan>,
     parameters: &[Parameter],
 ) -> PlanResult<Vec<TokenWithSpan>> {
-    let tokens = bind(written, parameters)?;
+    let mut tokens = bind(written, parameters)?;
+    add_missing_format(&mut tokens);
     check_chains(&tokens)?;
     let (mut prepared, mut rest) = (Vec::with_capacity(tokens.len()), &tokens[..]);
     while let [first, after @ ..] = rest {
@@ -85,6 +89,21 @@ pub fn prepare(
         rest = &after[taken - 1..];
     }
     Ok(prepared)
+}
+
+fn add_missing_format(tokens: &mut Vec<TokenWithSpan>) {
+    let has = |among: &[TokenWithSpan], pair: [Keyword; 2]| {
+        among.windows(2).any(|two| [keyword_of(&two[0].token), keyword_of(&two[1].token)] == pair)
+    };
+    let start = &tokens[..tokens.len().min(6)];
+    if has(start, [Keyword::EXTERNAL, Keyword::TABLE])
+        && !has(tokens, [Keyword::STORED, Keyword::AS])
+        && let Some(last) = tokens.iter().rposition(|token| token.token != Token::SemiColon)
+    {
+        let (span, format) = (tokens[last].span, Token::make_word(NO_FORMAT, Some('"')));
+        let clause = [Token::make_keyword("STORED"), Token::make_keyword("AS"), format];
+        tokens.splice(last + 1..last + 1, clause.map(|token| TokenWithSpan::new(token, span)));
+    }
 }
 
 /// Rewrites syntax at the start of `tokens` that `sqlparser` lacks or misparses. Returns the
