@@ -22,6 +22,7 @@ const { installS3, startS3 } = await import('./s3-server.mjs');
 const tools = {
   TEST_PYTHON: await pythonWith('__test__/requirements.txt'),
   TEST_LANCEDB: await installPeer('lancedb'),
+  TEST_DUCKDB: await installPeer('duckdb'),
 };
 await installS3();
 if (process.env.TEST_NODE === 'newest') {

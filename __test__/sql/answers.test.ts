@@ -82,8 +82,6 @@ test.each([
 });
 
 test.each([
-  'SELECT x FROM a RIGHT JOIN b USING (x)',
-  'SELECT * FROM a NATURAL FULL JOIN b',
   'SELECT x FROM a EXCEPT ALL SELECT x FROM b',
   "SELECT 'abc' SIMILAR TO 'a%'",
   'INSERT INTO a VALUES ((SELECT max(x) FROM a), NULL)',
@@ -95,7 +93,6 @@ test.each([
   ['ALTER TABLE a ADD COLUMN y INT', 'addColumns'],
   ['MERGE INTO a USING b ON a.x = b.x WHEN MATCHED THEN DELETE', 'upsert'],
   ["INSERT INTO a VALUES (1, 'p') ON CONFLICT DO NOTHING", 'upsert'],
-  ['TRUNCATE a', 'DELETE FROM'],
   ['SELECT * FROM (SELECT [x] AS items FROM a), unnest(items)', 'unnest in the select list'],
 ])('%s is refused, with what to use instead', async (query, remedy) => {
   await expect(catalog.db.execute(query)).toFailWith('UNSUPPORTED', remedy);

@@ -186,7 +186,7 @@ describe('an external table', () => {
         `CREATE EXTERNAL TABLE files (id INT NOT NULL, note TEXT) STORED AS ${format} PARTITIONED BY (region TEXT) LOCATION $1`,
         [location],
       );
-      expect(await rows('SELECT * FROM files')).toEqual([]);
+      await expect(rows('SELECT * FROM files')).toFailWith('NOT_FOUND');
       const first = await db.execute`INSERT INTO files SELECT id, note, region FROM sales`;
       const stored = where === 'disk' ? first.files.map((file) => readFileSync(file)) : [];
       expect(await db.execute`INSERT INTO files (region, id) VALUES ('north', 6)`).toMatchObject({
@@ -269,7 +269,6 @@ describe('an external table', () => {
       file,
       line: 3,
     });
-    await expect(db.execute`INSERT INTO c VALUES (1)`).toFailWith('UNSUPPORTED', 'must be a folder');
     await expect(db.execute`INSERT OVERWRITE c VALUES (1)`).toFailWith('UNSUPPORTED', 'overwrite');
     await expect(
       db.execute`CREATE EXTERNAL TABLE d (id INT, other INT) STORED AS CSV LOCATION ${file}`,

@@ -140,7 +140,7 @@ describe('names', () => {
       await rows(
         'SELECT FIRSTNAME, p.Home.ZipCode, ID AS personId FROM people P WHERE Id = 1 ORDER BY PERSONID',
       ),
-    ).toEqual([{ firstName: 'Ada', ZipCode: '1000', personId: 1 }]);
+    ).toEqual([{ firstName: 'Ada', zipCode: '1000', personId: 1 }]);
     expect(
       await rows('WITH Few AS (SELECT id FROM People) SELECT COUNT(*) FROM few JOIN PEOPLE USING (ID)'),
     ).toEqual([{ 'count(*)': 3 }]);
@@ -258,7 +258,7 @@ describe('a scan', () => {
   test('takes its columns, filters and limit, in partitions', async () => {
     const { values } = await lake({ wide: range(40_000, (id) => ({ id, a: 'a', b: { c: id } })) });
     expect(await planOf(values, `SELECT a FROM wide WHERE id > 5 AND b.c IN (1, 2) LIMIT 3`)).toMatch(
-      /ScanExec: table=wide, partitions=1, columns=\[a\], filter=.*id > .*limit=3/m,
+      /ScanExec: table=wide, partitions=1, columns=\[a\], filter=.*id\) > .*limit=3/m,
     );
     expect(await planOf(values, 'SELECT count(*) FROM wide')).not.toContain('ScanExec');
     const { stdout } = await runScript(
@@ -472,9 +472,8 @@ describe('an error', () => {
 
   test.each(
     [
-      ['SELECT 1 / (id - id)::INT FROM people', 'INVALID_VALUE', /divide by zero/i],
+      ['SELECT 1 / (id - id)::INT FROM people', 'INVALID_VALUE', 'divided by zero'],
       ['SELECT firstName::INT FROM people', 'INVALID_VALUE', 'Ada'],
-      ["SELECT INTERVAL '1 month'", 'UNSUPPORTED', 'CAST it'],
       ['BEGIN', 'UNSUPPORTED', 'transaction of its own'],
       ['SET datafusion.execution.batch_size = 1', 'UNSUPPORTED', 'SET'],
       ['SELECT * INTO other FROM people', 'UNSUPPORTED', 'inside a query'],

@@ -20,6 +20,9 @@ const COMPARISONS = ['=', '=', '<>', '<', '<=', '>', '>='];
 const INTERVALS = ['1 day', '36 hours', '1 month', '-1 month', '1 year 2 days', '90 minutes', '30 days', '250 milliseconds', '7 microseconds'];
 const NULLS = { int: 'INT', decimal: 'DECIMAL(12, 2)', double: 'DOUBLE', text: 'TEXT', bool: 'BOOLEAN', date: 'DATE', timestamp: 'TIMESTAMP' };
 
+/** DuckDB drops decimal places where it brings a decimal of 38 digits, such as a sum, into one type with another. */
+export const narrowed = (sql: string, kind: Kind | undefined): string => kind === 'decimal' ? `CAST(${sql} AS DECIMAL(30, 6))` : sql;
+
 export class Expressions {
   constructor(
     readonly random: Random,
@@ -72,6 +75,7 @@ export class Expressions {
       () => `extract(epoch FROM ${of('timestamp')} - ${of('timestamp')})`,
       () => `CAST(${of(random.pick(['decimal', 'double', 'int']))} AS REAL)`,
       () => this.#span(depth),
+      () => `CAST(${of('double')} * ${random.pick(['1', '1e20', '0.00001'])} AS TEXT)`,
     );
   }
 
@@ -101,7 +105,7 @@ export class Expressions {
     const of = (kind: Kind = 'decimal'): string => this.of(kind, depth);
     return random.oneOf(
       () => `(${of()} ${random.pick(['+', '-'])} ${of(random.pick(['int', 'decimal']))})`,
-      () => `(${this.of(random.pick(['int', 'decimal']), 0)} * ${this.of('decimal', 0)})`,
+      () => narrowed(`${this.of(random.pick(['int', 'decimal']), 0)} * ${this.of('decimal', 0)}`, 'decimal'),
       () => `(${this.column('decimal')} % ${random.pick(['2', '0.3'])})`,
       () => `${random.pick(['-', 'abs', 'floor', 'ceil', 'round', 'trunc'])}(${of()})`,
       () => `round(${of()}, ${random.pick([0, 1, 3])})`,
@@ -152,7 +156,8 @@ export class Expressions {
     return random.oneOf(
       () => `(${of()} ${random.pick(['+', '-'])} ${this.#interval()})`,
       () => `(${of('date')} ${random.pick(['+', '-'])} ${this.#interval()})`,
-      () => `(${of()} + (${of()} - ${of()}))`,
+      () => `(${this.column('timestamp')} + (${of()} - ${of()}))`,
+      () => `(${of()} + CAST(${this.column('int')} % 50 AS INT) * ${this.#interval()})`,
       () => `date_trunc('${random.pick(units)}', ${of()})`,
       () => `CAST(${of(random.pick(['date', 'timestamp']))} AS TIMESTAMP)`,
       () => `(greatest(${recent()}, TIMESTAMP '1960-01-01 00:00:00') ${zone()} ${zone()})`,
@@ -206,7 +211,8 @@ export class Expressions {
     if (kind === 'bool') calls.push(() => `${random.pick(['bool_and', 'bool_or'])}(${of()})`);
     if (kind === 'text' && !isWindow && this.scope.identity.length > 0)
       calls.push(() => `string_agg(${of()}, ',' ORDER BY ${this.order(true)})`);
-    return random.oneOf(...calls) + random.maybe(12, () => ` FILTER (WHERE ${this.of('bool', 1)})`);
+    const call = random.oneOf(...calls) + random.maybe(12, () => ` FILTER (WHERE ${this.of('bool', 1)})`);
+    return isWindow ? call : narrowed(call, kind);
   }
 
   /** An aggregate that is only fit for a result. */

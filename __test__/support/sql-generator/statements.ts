@@ -1,5 +1,5 @@
 // Generates queries and DML over the tables of `tables.ts`.
-import { type Column, Expressions, type Scope } from './expressions';
+import { type Column, Expressions, type Scope, narrowed } from './expressions';
 import type { Random } from './random';
 import { COLUMNS, type Kind, NAMES, TABLES } from './tables';
 
@@ -32,6 +32,7 @@ export class Statements {
     const { random } = this;
     if (random.chance(15)) return { sql: this.#write(), writes: true };
     if (random.chance(4)) return { sql: this.#starOfUsing() };
+    if (random.chance(6)) return this.#ranked();
     if (random.chance(3) && !this.isLarge) return { sql: this.#recursive() };
     const kinds = this.#kinds();
     const depth = random.pick([0, 1, 1, 2]);
@@ -82,7 +83,7 @@ export class Statements {
     const value = (kind: Kind | undefined): string => kind ? (random.chance(40) ? rows : plain).of(kind, random.below(3)) : plain.final(1);
     const shape = random.below(100);
     if (shape < 55) return `SELECT ${random.maybe(15, () => 'DISTINCT ')}${list(value)} ${source}`;
-    if (shape < 70) return `SELECT ${list((kind) => (random.chance(65) ? plain.window(kind) : value(kind)))} ${source}`;
+    if (shape < 70) return `SELECT ${list((kind) => (random.chance(65) ? narrowed(plain.window(kind), kind) : value(kind)))} ${source}`;
 
     const keys = random.several(0, 2, (): Column => {
       const column = random.pick(from.columns);
@@ -91,7 +92,7 @@ export class Statements {
     const aggregates = [...kinds, 'int' as const].flatMap((kind) => (kind ? { kind, sql: plain.aggregate(kind) } : []));
     const groups = this.#in({ columns: [...keys, ...aggregates], identity: [] });
     const names = [...new Set(keys.map(({ sql }) => sql))].join(', ');
-    const grouping = random.chance(85) ? names : `${random.pick(['ROLLUP', 'CUBE'])} (${names})`;
+    const grouping = random.chance(85) ? names : random.pick([`ROLLUP (${names})`, `CUBE (${names})`, `GROUPING SETS ((${names}), (${keys[0]?.sql}), ())`]);
     const having = random.maybe(25, () => ` HAVING ${groups.of('bool', 1)}`);
     const items = list((kind) => (!kind ? plain.finalAggregate() : keys.length === 0 ? plain.aggregate(kind) : random.chance(75) ? groups.column(kind) : groups.of(kind, 1)));
     return `SELECT ${items} ${source}${names && ` GROUP BY ${grouping}`}${having}`;
@@ -99,7 +100,7 @@ export class Statements {
 
   #subquery(outer: Scope, kind: Kind, isScalar: boolean, depth: number): string {
     const { random } = this;
-    const from = random.chance(80) ? this.#table() : this.#from(depth);
+    const from = random.chance(80) ? this.#firstTable(random.chance(10)) : this.#from(depth);
     const mayCorrelate = !this.isLarge || (outer.identity.length > 0 && from.identity.length > 0);
     const condition = mayCorrelate && random.chance(55) ? this.#match(from, outer, isScalar) : undefined;
     if (!isScalar) return condition || random.chance(70) ? this.#select([kind], from, depth, condition) : this.#query([kind], depth);
@@ -133,6 +134,38 @@ export class Statements {
     return { sql: `${name} AS ${alias}`, columns, identity: [`${alias}.id`] };
   }
 
+  /** A table that may go by its own name, and so hide one of an outer query. With `isBare` its columns go by theirs. */
+  #firstTable(isBare: boolean): From {
+    const name = this.random.pick(TABLES);
+    if (isBare) {
+      const table = this.#table(name);
+      return { ...table, columns: table.columns.map(({ sql, kind }) => ({ sql: sql.split('.')[1].toUpperCase(), kind })) };
+    }
+    return this.random.chance(40) ? { ...this.#table(name, name), sql: name } : this.#table(name);
+  }
+
+  #lateral(left: From): From {
+    const [kinds, alias, inner] = [this.#kinds(), `a${++this.#aliases}`, this.#table()];
+    const right = `LATERAL (${this.#select(kinds, inner, 0, this.#match(inner, left))}) AS ${alias}`;
+    const sql = `${left.sql} ${this.random.chance(50) ? `CROSS JOIN ${right}` : `LEFT JOIN ${right} ON true`}`;
+    return { sql, columns: [...left.columns, ...this.#derived(alias, kinds).columns], identity: [] };
+  }
+
+  /** A query that picks rows by their place in an order of the source's columns. */
+  #ranked(): Generated {
+    const { random } = this;
+    const from = random.chance(70) ? this.#table() : this.#joined(this.#table(), this.#table());
+    const rows = this.#in(from);
+    // The aliases are also the names of columns.
+    const items = ['k', 'i'].map((alias) => `${rows.of(rows.kind(), 1)} AS ${alias}`).join(', ');
+    const [key, order] = [random.pick(from.columns).sql, rows.order(true)];
+    return random.oneOf<Generated>(
+      () => ({ sql: `SELECT ${items} FROM ${from.sql} ORDER BY ${order} LIMIT ${1 + random.below(8)}`, isOrdered: true }),
+      () => ({ sql: `SELECT DISTINCT ON (${key}) ${items} FROM ${from.sql} ORDER BY ${key}, ${order}`, isOrdered: true }),
+      () => ({ sql: `SELECT ${items} FROM ${from.sql} QUALIFY ${rows.window('int')} ${random.pick(['<=', '='])} ${1 + random.below(2)}` }),
+    );
+  }
+
   #derived(alias: string, kinds: readonly Kind[]): Scope {
     return { columns: kinds.map((kind, index) => ({ sql: `${alias}.c${index}`, kind })), identity: [] };
   }
@@ -147,7 +180,8 @@ export class Statements {
   #from(depth: number): From {
     const { random } = this;
     if (random.chance(6)) return this.#using();
-    let from = this.#relation(depth);
+    let from = random.chance(25) ? this.#firstTable(false) : this.#relation(depth);
+    if (depth > 0 && random.chance(4) && from.identity.length > 0) return this.#lateral(from);
     for (let joins = random.pick([0, 0, 0, 1, 1, 2]); joins > 0 && !(this.isLarge && from.identity.length === 0); joins--)
       from = this.#joined(from, this.#relation(this.isLarge ? 0 : depth));
     return from;

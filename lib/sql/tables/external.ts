@@ -6,7 +6,7 @@ import { toFile } from '../../export/index.js';
 import type { ReadPlan } from '../../operations/index.js';
 import { Scan } from '../../reader/index.js';
 import type { Field } from '../../schema/index.js';
-import { type Detection, classifySource, findFile, from, parseFileName } from '../../sources/index.js';
+import { type Detection, classifySource, findFile, from, listFiles, parseFileName } from '../../sources/index.js';
 import { isEmptyFolder, resolveLinks, storeAt } from '../../storage/index.js';
 import { type Phrase, type Vocabulary, option, phrase } from '../../wording.js';
 import type { Connection } from '../connection.js';
@@ -53,11 +53,14 @@ export class ExternalTable implements Relation {
   readonly #connection: Connection;
   /** The only location of a table that can be written to. */
   readonly #location: string;
+  /** The paths or URLs of the files whose columns have been checked. */
+  readonly #inspected: Set<string>;
 
   constructor(definition: FileDefinition, connection: Connection, readonly vocabulary: Vocabulary = externalTableVocabulary) {
     ({ label: this.label, fields: this.fields } = definition);
     this.#definition = definition;
     this.#connection = connection;
+    this.#inspected = new Set(definition.detected?.files.map(({ file }) => file));
     this.#location = definition.locations[0]!;
   }
 
@@ -67,8 +70,8 @@ export class ExternalTable implements Relation {
     const fields = (columns.length > 0 ? columns : [0]).map((index) => stored[index]!);
     try {
       for (const location of locations) await this.#connection.fileRoots.checkFiles(location, reading, signal);
-      const onDetect = ({ schema }: Detection): void => checkSpellings(schema.fields, stored);
-      const source = classifySource(from.file(locations, { ...reading, onDetect }));
+      await this.#checkNewFiles(signal);
+      const source = classifySource(from.file(locations, reading));
       yield* new ConformingReader(source, { fields }, signal).batches();
     } catch (error) {
       const isUnlisted = hasCode(error, 'NOT_FOUND') && (error as LanceError).file === this.#location;
@@ -94,6 +97,18 @@ export class ExternalTable implements Relation {
     return withConformed(rows, this.fields, signal, (conformed) =>
       toFile(conformed, location.replace(/\/?$/, '/'), { ...writing, append: true, signal }),
     );
+  }
+
+  /** Checks the names of the columns in the files that have appeared since the table was defined. */
+  async #checkNewFiles(signal: AbortSignal): Promise<void> {
+    const { reading, stored } = this.#definition;
+    const { files } = await listFiles(this.#location, reading, signal);
+    const added = files.map(({ label }) => label).filter((label) => !this.#inspected.has(label));
+    if (added.length === 0) return;
+    // A fault in the files is left for their read to report, which knows the declared types.
+    const detected = await from.file(added, reading).inspect({ signal }).catch(() => undefined);
+    checkSpellings(detected?.schema.fields ?? [], stored);
+    for (const label of added) this.#inspected.add(label);
   }
 
   async #appendToFile(rows: ReadPlan, signal: AbortSignal): Promise<CommandResult> {

@@ -20,7 +20,7 @@ use serde::Deserialize;
 
 use crate::{
     catalog::{CATALOG, ROOT},
-    corrections::IntervalProducts,
+    corrections::{IntervalProducts, optimiser_rules},
     functions, memory,
 };
 
@@ -60,6 +60,7 @@ static TEMPLATE: LazyLock<SessionState> = LazyLock::new(|| {
         .with_config(config)
         .with_expr_planners(vec![Arc::new(IntervalProducts)])
         .with_type_planner(Arc::new(MoreTypes))
+        .with_optimizer_rules(optimiser_rules())
         .with_default_features()
         .with_scalar_functions(functions)
         .build()

@@ -9,8 +9,11 @@ mod common_type;
 mod expressions;
 mod nodes;
 mod numbers;
+mod rules;
 mod subqueries;
 mod timestamps;
+
+use std::sync::Arc;
 
 use datafusion::{
     common::{
@@ -23,7 +26,7 @@ use datafusion::{
         expr_rewriter::NamePreserver, utils::merge_schema,
     },
 };
-use std::sync::Arc;
+pub use rules::optimiser_rules;
 pub use timestamps::IntervalProducts;
 
 /// Corrects `plan`, and then has DataFusion optimise it.

@@ -18,7 +18,7 @@ use datafusion::{
 };
 use lancewright_base::{Code, Error};
 
-use super::{common_type::to_compare, nodes::with_columns};
+use super::{common_type::to_compare, nodes::with_columns, rules::is_total};
 use crate::failure::external_error;
 
 /// Corrects an expression that holds a subquery, whose plan has been corrected.
@@ -27,6 +27,14 @@ pub fn correct(mut expr: Expr, schema: &DFSchema) -> Result<Expr> {
     | Expr::SetComparison(SetComparison { expr: value, subquery, .. }) = &mut expr
     {
         prepare_comparison(value, subquery, schema)?;
+    }
+    // DataFusion moves the left side of ANY and ALL into the subquery, but not a subquery inside it.
+    if let Expr::SetComparison(comparison) = &expr
+        && comparison.expr.exists(|part| {
+            Ok(subquery_of(part).is_some_and(|inner| !inner.outer_ref_columns.is_empty()))
+        })?
+    {
+        return Err(too_intricate());
     }
     let Some(subquery) =
         subquery_of(&expr).filter(|subquery| !subquery.outer_ref_columns.is_empty()).cloned()
@@ -208,7 +216,7 @@ impl SingleRow {
 fn has_correlated_total(plan: &LogicalPlan) -> Result<bool> {
     plan.exists(|node| {
         let LogicalPlan::Aggregate(aggregate) = node else { return Ok(false) };
-        let is_total = matches!(aggregate.group_expr[..], [] | [Expr::GroupingSet(_), ..]);
-        Ok(is_total && aggregate.input.exists(|below| Ok(below.contains_outer_reference()))?)
+        Ok(is_total(aggregate)
+            && aggregate.input.exists(|below| Ok(below.contains_outer_reference()))?)
     })
 }

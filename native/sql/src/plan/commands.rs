@@ -305,7 +305,11 @@ impl Planner {
                 statement,
                 ..
             } => {
-                let Statement::Query(query) = *statement else { return Err(Failure::unsupported("DESCRIBE of anything but a table or a query")) };
+                let Statement::Query(query) = *statement else {
+                    return Err(Failure::unsupported(
+                        "DESCRIBE of anything but a table or a query",
+                    ));
+                };
                 return self.describe(query).await;
             }
             other => return Err(unsupported_statement(&other, verb)),

@@ -5,22 +5,24 @@
 //! A name that is not found is left as it is, for DataFusion to resolve or report.
 
 mod frame;
+mod names;
+mod order_by;
 mod select_list;
 
-use std::ops::ControlFlow;
-
 use datafusion::sql::sqlparser::ast::{
-    AccessExpr, Distinct, Expr, GroupByExpr, Ident, Join, JoinConstraint, JoinOperator, ObjectName,
-    OrderBy, OrderByKind, Query, Select, SelectItem, SetExpr, SetQuantifier, Spanned, Statement,
-    TableAlias, TableFactor, TableWithJoins, Value, VisitMut, VisitorMut,
+    Distinct, Expr, Ident, Join, JoinConstraint, JoinOperator, ObjectName, OrderBy, OrderByKind,
+    Query, Select, SelectItem, SetExpr, SetQuantifier, Spanned, Statement, TableAlias, TableFactor,
+    TableWithJoins, Value, VisitMut,
 };
 use foldhash::HashMap;
 
 use self::{
-    frame::{Frame, Preserved, Relation, matching},
-    select_list::{last_name, name_columns},
+    frame::{Frame, Preserved, Relation},
+    names::{Names, names_output},
+    order_by::unhide_columns,
+    select_list::name_columns,
 };
-use super::{expressions::take, outputs::written_name, table_refs::alias_unless_given};
+use super::{expressions::take, table_refs::alias_unless_given};
 use crate::failure::{Failure, PlanResult};
 
 /// The names of a relation's columns, if they are known.
@@ -64,6 +66,9 @@ impl Binder<'_> {
         }
         let columns = self.body(&mut query.body, query.order_by.as_mut())?;
         self.ctes.truncate(outer_ctes);
+        if let Some(columns) = &columns {
+            unhide_columns(query, columns)?;
+        }
         Ok(columns.filter(|_| query.pipe_operators.is_empty()))
     }
 
@@ -141,47 +146,6 @@ impl Binder<'_> {
         }
         self.frames.pop();
         Ok(columns)
-    }
-
-    /// Binds a key of `ORDER BY`. A name alone means a column of the result, but inside an
-    /// expression it means one of the tables, if they have it.
-    fn sort_key(&mut self, key: &mut Expr, select: &Select, outputs: &[String]) -> PlanResult<()> {
-        let value_of = |name: &str| {
-            let items = select.projection.iter().filter_map(move |item| match item {
-                SelectItem::ExprWithAlias { expr, alias } => {
-                    Some((written_name(&alias.value), expr))
-                }
-                _ => None,
-            });
-            items.filter(|(alias, _)| *alias == name).map(|(_, expr)| expr).collect::<Vec<_>>()
-        };
-        if names_output(key, outputs) {
-            return match key {
-                Expr::Identifier(name)
-                    if value_of(&name.value).windows(2).any(|pair| pair[0] != pair[1]) =>
-                {
-                    let problem = format!("The result has more than one column {:?}.", name.value);
-                    Err(Failure::invalid(problem)
-                        .with_remedy("order by a column's number")
-                        .at(name.span))
-                }
-                _ => Ok(()),
-            };
-        }
-        // After grouping or DISTINCT, a column that is no key is gone, and the name can only mean the result's.
-        let is_left = |name: &str| match &select.group_by {
-            _ if select.distinct.is_some() => false,
-            GroupByExpr::Expressions(keys, _) => {
-                keys.is_empty() || keys.iter().filter_map(last_name).any(|key| key.value == name)
-            }
-            GroupByExpr::All(_) => false,
-        };
-        let is_hidden = |name: &&String| {
-            let is_other = |value: &&Expr| last_name(value).is_none_or(|own| own.value != **name);
-            value_of(name).iter().any(is_other) && is_left(name)
-        };
-        let hidden: Vec<_> = outputs.iter().filter(is_hidden).cloned().collect();
-        Names::new(self, outputs, &hidden).bind(key)
     }
 
     /// Binds a table and those that are joined to it. `before` holds the tables to its left.
@@ -284,123 +248,6 @@ impl Binder<'_> {
     fn expressions(&mut self, node: &mut impl VisitMut, aliases: &[String]) -> PlanResult<()> {
         Names::new(self, aliases, &[]).bind(node)
     }
-}
-
-/// Visits the expressions of one clause.
-struct Names<'a, 'b> {
-    binder: &'a mut Binder<'b>,
-    aliases: &'a [String],
-    /// The tables' columns that need their table's name, because an alias would hide them.
-    hidden: &'a [String],
-    /// How many subqueries lie around the current node. Those are bound when they are entered.
-    depth: usize,
-    /// The steps of the field accesses around the current node, which are put aside because they
-    /// look like columns.
-    steps: Vec<Vec<(usize, Expr)>>,
-}
-
-impl<'a, 'b> Names<'a, 'b> {
-    fn new(binder: &'a mut Binder<'b>, aliases: &'a [String], hidden: &'a [String]) -> Self {
-        Self { binder, aliases, hidden, depth: 0, steps: Vec::new() }
-    }
-
-    fn bind(mut self, node: &mut impl VisitMut) -> PlanResult<()> {
-        node.visit(&mut self).break_value().map_or(Ok(()), Err)
-    }
-
-    fn resolve(&self, expr: &mut Expr) -> PlanResult<()> {
-        for (level, frame) in self.binder.frames.iter().rev().enumerate() {
-            match expr {
-                Expr::Identifier(name) => {
-                    let is_alias = level == 0
-                        && !matching(name, self.aliases.iter().map(String::as_str)).is_empty();
-                    let found = frame
-                        .find(name)
-                        .or_else(|failure| if is_alias { Ok(None) } else { Err(failure) })?;
-                    match found.map(|index| &frame.visible[index]) {
-                        Some(column) if column.is_shared || self.hidden.contains(&column.name) => {
-                            *expr = column.value.clone()
-                        }
-                        Some(column) => name.value.clone_from(&column.name),
-                        None if is_alias => _ = names_output(expr, self.aliases),
-                        None if frame.is_complete() => continue,
-                        None => {}
-                    }
-                }
-                Expr::CompoundIdentifier(parts) => {
-let [table, column, ..] = &mut parts[..] else { break };
-                    if let Some(relation) = frame.relation(table) {
-                        table.value.clone_from(&relation.name);
-                        respell(column, relation.columns.as_deref().unwrap_or_default());
-                    } else if let Ok(Some(index)) = frame.find(table) {
-                        table.value.clone_from(&frame.visible[index].name);
-                    } else {
-                        continue;
-                    }
-                }
-                _ => {}
-            }
-            break;
-        }
-        Ok(())
-    }
-}
-
-impl VisitorMut for Names<'_, '_> {
-    type Break = Box<Failure>;
-
-    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Self::Break> {
-        self.depth += 1;
-        if self.depth == 1
-            && let Err(failure) = self.binder.query(query)
-        {
-            return ControlFlow::Break(failure);
-        }
-        ControlFlow::Continue(())
-    }
-
-    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<Self::Break> {
-        self.depth -= 1;
-        ControlFlow::Continue(())
-    }
-
-    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Self::Break> {
-        if let Expr::CompoundFieldAccess { access_chain, .. } = expr {
-            let steps =
-                access_chain.iter_mut().enumerate().filter_map(|(at, access)| match access {
-                    AccessExpr::Dot(step) => Some((at, take(step))),
-                    AccessExpr::Subscript(_) => None,
-                });
-            self.steps.push(steps.collect());
-        }
-        ControlFlow::Continue(())
-    }
-
-    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Self::Break> {
-        if let Expr::CompoundFieldAccess { access_chain, .. } = expr {
-            for (at, step) in self.steps.pop().unwrap_or_default() {
-                access_chain[at] = AccessExpr::Dot(step);
-            }
-        } else if self.depth == 0
-            && let Err(failure) = self.resolve(expr)
-        {
-            return ControlFlow::Break(failure);
-        }
-        ControlFlow::Continue(())
-    }
-}
-
-/// Whether `expr` is the name of one of `outputs`. If so, it is spelled as that one is.
-fn names_output(expr: &mut Expr, outputs: &[String]) -> bool {
-    let Expr::Identifier(name) = expr else { return false };
-    respell(name, outputs)
-}
-
-/// Spells `name` as the one of `known` that it stands for. Returns whether there is exactly one.
-fn respell(name: &mut Ident, known: &[String]) -> bool {
-    let [only] = matching(name, known.iter().map(String::as_str))[..] else { return false };
-    name.value.clone_from(&known[only]);
-    true
 }
 
 /// Applies the column names of an alias, which rename the first columns.
