@@ -129,7 +129,7 @@ test('--dry-run shows the schema and what was detected, fails as the import woul
 });
 
 test('--rejects lists the skipped rows, and replaces no other file', async () => {
-  const [file, path, rejects] = [fileOf('a,b\n1,2\n3\n'), freshPath(), freshPath('ndjson')];
+  const [file, path, rejects] = [fileOf('a,b\n1,2\n3,4,5\n6,7\n'), freshPath(), freshPath('ndjson')];
   expect(await lancewright('import', file, path)).toMatchObject({
     status: 1,
     stderr: expect.stringMatching(/line 3: .* with --rejects FILE/),
@@ -142,13 +142,13 @@ test('--rejects lists the skipped rows, and replaces no other file', async () =>
     file,
     line: 3,
     message: expect.not.stringMatching(/skip such rows/),
-    record: '3',
+    record: '3,4,5',
   });
   expect((await lancewright('import', file, path, '--rejects', file)).status).toBe(2);
   expect((await lancewright('import', rejects, freshPath(), '--rejects', rejects)).status).toBe(2);
   expect((await lancewright('import', 'missing.csv', path, '--rejects', rejects)).status).toBe(1);
-  expect(readFileSync(rejects, 'utf8')).toContain('"record":"3"');
-  expect(readFileSync(file, 'utf8')).toBe('a,b\n1,2\n3\n');
+  expect(readFileSync(rejects, 'utf8')).toContain('"record":"3,4,5"');
+  expect(readFileSync(file, 'utf8')).toBe('a,b\n1,2\n3,4,5\n6,7\n');
 });
 
 test.each([
@@ -172,7 +172,10 @@ test.each([
 
 test('a failure names flags, and is one JSON value with --json', async () => {
   const result = await lancewright('import', fileOf('id,day\n1,01/02/2026\n'), freshPath(), '--json');
-  expect(result).toMatchObject({ status: 1, stderr: expect.stringContaining('Set --date-format to') });
+  expect(result).toMatchObject({
+    status: 1,
+    stderr: expect.stringContaining('Pass --date-format DD/MM/YYYY for the day'),
+  });
   expect(JSON.parse(result.stdout)).toMatchObject({ error: { code: 'INVALID_VALUE', line: 2 } });
 });
 
@@ -188,7 +191,7 @@ test('advice names a flag only where the subcommand has it', async () => {
     folder,
     `CREATE EXTERNAL TABLE c STORED AS CSV LOCATION '${file}'`,
   );
-  expect(defined.stderr).toMatch("Set the option 'date_format' to");
+  expect(defined.stderr).toMatch("OPTIONS (date_format 'DD/MM/YYYY')");
 });
 
 test('advice names no method of the library', async () => {
@@ -206,6 +209,38 @@ test.each(['', 'import', 'export', 'head', 'info', 'versions', 'verify'])(
     });
   },
 );
+
+test('export and sql print a formula as CSV only when a flag says how', async () => {
+  const path = await written([{ s: '=1+1' }]);
+  for (const command of [
+    ['export', path, '-'],
+    ['sql', folderOf({}), "SELECT '=1+1' AS s"],
+  ]) {
+    const csv = (...flags) => lancewright(...command, '--format', 'csv', ...flags);
+    expect(await csv()).toMatchObject({
+      status: 1,
+      stdout: '',
+      stderr: expect.stringMatching(/--escape-formulas.*--no-escape-formulas/),
+    });
+    expect((await csv('--escape-formulas')).stdout).toBe('s\n"\'=1+1"\n');
+    expect((await csv('--no-escape-formulas')).stdout).toBe('s\n=1+1\n');
+  }
+});
+
+test('exports a workbook, and imports a sheet of it', async () => {
+  const [rows, file, copy] = [[{ id: 1, s: '=1+1' }], freshPath('xlsx'), freshPath()];
+  expect((await lancewright('export', await written(rows), file, '--sheet', 'Q1')).status).toBe(0);
+  await py(
+    'import openpyxl\nbook = openpyxl.load_workbook(file)\nbook.create_sheet("Q2").append([1, 2])\nbook.save(file)',
+    { file },
+  );
+  expect(await lancewright('import', file, copy)).toMatchObject({
+    status: 1,
+    stderr: expect.stringContaining('--sheet Q1'),
+  });
+  await lancewright('import', file, copy, '--sheet', 'Q1');
+  expect(await pylanceRows(copy)).toEqual(rows);
+});
 
 test('exports partitions to S3 and imports them again', async () => {
   const { endpoint, region, credentials } = config;

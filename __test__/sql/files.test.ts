@@ -20,6 +20,30 @@ const duckDb = (query, path) =>
     path,
   });
 
+test('COPY and INSERT refuse to put a formula into CSV, until their option says what to do', async () => {
+  const { db } = await lake({ notes: [{ s: '=1+1' }] });
+  const [file, folder] = [freshPath('csv'), `${freshPath('out')}/`];
+  await expect(db.execute('COPY notes TO $1', [file])).toFailWith('INVALID_VALUE', "ESCAPE_FORMULAS 'true'");
+  await db.execute("COPY notes TO $1 (ESCAPE_FORMULAS 'true')", [file]);
+  expect(readFileSync(file, 'utf8')).toBe('s\n"\'=1+1"\n');
+
+  const create = (name, options) =>
+    db.execute(`CREATE EXTERNAL TABLE ${name} (s TEXT) STORED AS CSV LOCATION '${folder}' ${options}`);
+  const advice = "OPTIONS (escape_formulas 'false')";
+  await create('strict', '');
+  await expect(db.execute('INSERT INTO strict SELECT * FROM notes')).toFailWith('INVALID_VALUE', advice);
+  await create('plain', advice);
+  await db.execute('INSERT INTO plain SELECT * FROM notes');
+  expect(await db.query('SELECT * FROM plain').toArray()).toEqual([{ s: '=1+1' }]);
+});
+
+test('COPY writes a workbook, which an external table reads', async () => {
+  const [{ db, rows }, file] = [await lake({ sales }), freshPath('xlsx')];
+  await db.execute("COPY sales TO $1 (FORMAT XLSX, SHEET 'Sales')", [file]);
+  await db.execute(`CREATE EXTERNAL TABLE book STORED AS XLSX LOCATION '${file}' OPTIONS (sheet 'Sales')`);
+  expect(await rows('SELECT * FROM book')).toEqual(sales);
+});
+
 describe('COPY', () => {
   test.each([
     ['out.parquet', '', 'read_parquet(?)'],

@@ -14,7 +14,7 @@ import {
   openDataset,
 } from '../index.js';
 import { writerSettings } from '../ingest/index.js';
-import { writeContinuously, writeOnce, writeRules, writeSettings } from '../operations/index.js';
+import { writeContinuously, writeInOneCommit, writeRules, writeSettings } from '../operations/index.js';
 import { checkOptions, suggest } from '../options.js';
 import { FORMATS, classifySource, parseFileName } from '../sources/index.js';
 import { storageOptionsFromEnvironment, storeAt } from '../storage/index.js';
@@ -98,6 +98,7 @@ export function addImport(program: Command, signal: AbortSignal): void {
     .addOption(new Option('--decimal-mark <mark>').choices(['.', ',']))
     .option('--date-format <pattern>', 'such as DD/MM/YYYY')
     .option('--at <key>', 'where the rows are in JSON, such as data.items')
+    .option('--sheet <name>', 'where the rows are in a workbook')
     .optionsGroup('Options:')
     .addHelpText(
       'after',
@@ -179,7 +180,7 @@ async function run(
     );
     return withProgress((onProgress) => {
       if (commitEvery === undefined)
-        return writeOnce(context, classifySource(source), { ...checked, onProgress, signal });
+        return writeInOneCommit(context, classifySource(source), { ...checked, onProgress, signal });
       return writeContinuously(context, source, checked, {
         everyMs: commitEvery,
         stop: signal,

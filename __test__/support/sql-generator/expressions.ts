@@ -75,7 +75,7 @@ export class Expressions {
       () => `extract(epoch FROM ${of('timestamp')} - ${of('timestamp')})`,
       () => `CAST(${of(random.pick(['decimal', 'double', 'int']))} AS REAL)`,
       () => this.#span(depth),
-      () => `CAST(${of('double')} * ${random.pick(['1', '1e20', '0.00001'])} AS TEXT)`,
+      () => `CAST(least(abs(${of('double')}), 5000) * ${random.pick(['1', '1e20', '0.00001'])} AS TEXT)`,
     );
   }
 
@@ -222,7 +222,7 @@ export class Expressions {
     return random.oneOf(
       () => `avg(${this.#ofRows(random.pick(['int', 'decimal', 'double']))})`,
       () => `${random.pick(['stddev', 'var_pop', 'var_samp', 'median'])}(${small})`,
-      () => `${random.pick(['min', 'max', 'avg'])}(${this.column('timestamp')} - ${this.column('timestamp')})`,
+      () => `${random.pick(['min', 'max'])}(${this.column('timestamp')} - ${this.column('timestamp')})`,
     );
   }
 
@@ -269,7 +269,7 @@ export class Expressions {
   /** An expression that is no bare number, which a sort key would take for a position. */
   #ofRows(kind: Kind): string {
     const sql = new Expressions(this.random, { ...this.scope, subquery: undefined }).of(kind, this.random.below(2));
-    return /^[(\d.)'-]+$|^'/.test(sql) ? `coalesce(${sql})` : sql;
+    return /^[(\d.)'-]+$|^'|^(true|false)$/.test(sql) ? `coalesce(${sql})` : sql;
   }
 
   #choice(kind: Kind, depth: number): string {

@@ -53,7 +53,7 @@ export async function defineFiles(
   const { label, verb, columns: declared } = declaration;
   const locations = declaration.locations.map(absoluteLocation);
   const location = locations[0]!;
-  const { compression, format: spelled = declaration.format, ...given } = readSettings(verb, declaration.options, EXTERNAL_TABLE_SETTINGS);
+  const { compression, escapeFormulas, format: spelled = declaration.format, ...given } = readSettings(verb, declaration.options, EXTERNAL_TABLE_SETTINGS);
   const named = fileFormatOf(spelled, location);
   // `JSON` covers both an array and NDJSON. The format `json` tells them apart by content.
   let reading: AnyFileOptions = { ...storage, ...given, format: named === 'ndjson' ? 'json' : named };
@@ -93,6 +93,7 @@ export async function defineFiles(
       header: hasHeader,
       delimiter: given.delimiter ?? first?.delimiter ?? (parseFileName(location).extension === 'tsv' ? '\t' : undefined),
       nullValue: given.nullValues?.[0],
+      escapeFormulas,
     }),
   } as ExportOptions;
   return { label, fields, stored, locations, reading, writing, detected };

@@ -87,7 +87,7 @@ export class ExternalTable implements Relation {
     const isFile = !location.endsWith('/') && (parseFileName(location).format || (await findFile(location, reading, signal)));
     if (/[*?]/.test(location)) throw this.#cannotInsert('its LOCATION is a pattern');
     if (!writing.format) throw this.#cannotInsert('nothing tells the format of its files', 'declare it with STORED AS');
-    const unwritable = (['encoding', 'decimalMark', 'dateFormat', 'quote', 'at'] as const).find((name) => reading[name] !== undefined);
+    const unwritable = (['encoding', 'decimalMark', 'dateFormat', 'quote', 'at', 'sheet'] as const).find((name) => reading[name] !== undefined);
     if (unwritable || reading.skipRows! > Number(writing.header))
       throw this.#cannotInsert(phrase`new rows would not follow ${option(unwritable ?? 'skipRows')}`);
     const respelled = stored.find(({ name }, index) => name !== this.fields[index]!.name);

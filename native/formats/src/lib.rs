@@ -1,4 +1,4 @@
-//! Imports and exports CSV, JSON, Parquet, Avro and Arrow files. It has no N-API and no datasets.
+//! Imports and exports CSV, JSON, Parquet, Avro, Arrow and Excel files. It has no N-API and no datasets.
 
 mod calendar;
 mod columnar;
@@ -8,5 +8,6 @@ pub mod import;
 mod input;
 mod options;
 mod text;
+mod workbook;
 
 pub use lancewright_base::types;

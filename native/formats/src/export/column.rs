@@ -8,8 +8,9 @@ use base64::{engine::general_purpose::STANDARD, write::EncoderWriter};
 use chrono::format::Item;
 use half::{bf16, f16};
 use lancewright_file::{
-    Error, Result,
+    Error, Result, Term,
     arrays::{ListParts, fixed_width},
+    phrase,
 };
 
 use crate::{
@@ -111,7 +112,13 @@ impl<'a> Column<'a> {
             }
             &Kind::Decimal { scale, .. } => write_decimal(self.signed_wide(row), scale, out),
             Kind::Date if self.ty.large => {
-                write_date(self.signed(row).div_euclid(SECONDS_PER_DAY * 1000), out)
+                let (millis, per_day) = (self.signed(row), SECONDS_PER_DAY * 1000);
+                write_date(millis.div_euclid(per_day), out);
+                // Arrow forbids a time of day in such a date, but its writers do not check.
+                if millis % per_day != 0 {
+                    out.push(b'T');
+                    write_clock(millis.rem_euclid(per_day), Unit::Ms, out);
+                }
             }
             Kind::Date => write_date(self.signed(row), out),
             Kind::Timestamp { unit, zone } => {
@@ -222,7 +229,8 @@ impl<'a> Column<'a> {
         bytes
     }
 
-    fn signed(&self, row: usize) -> i64 {
+    /// The value of an integer, or the count of a date or a time.
+    pub fn signed(&self, row: usize) -> i64 {
         i64::from_le_bytes(self.extended(row))
     }
 
@@ -268,9 +276,8 @@ impl<'a> Column<'a> {
         let mut text = String::new();
         time.and_then(|time| time.format_with_items(format.iter()).write_to(&mut text).ok())
             .ok_or_else(|| {
-                unsupported(
-                    "A timestamp is too far from today for timestampFormat. Leave the option out.",
-                )
+                unsupported("A timestamp is too far from today for a strftime pattern.")
+                    .with_remedy(phrase!["leave out ", Term::option("timestampFormat")])
             })?;
         out.extend_from_slice(text.as_bytes());
         Ok(())

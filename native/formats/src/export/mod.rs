@@ -3,8 +3,10 @@
 mod avro;
 mod column;
 mod file;
+mod formulas;
 mod partitions;
 mod text;
+mod workbook;
 
 use std::{collections::VecDeque, sync::Arc};
 
@@ -21,6 +23,12 @@ use crate::{options::Format, types::Field};
 
 const MAX_OPEN_FILES: usize = 16;
 
+/// The most data that is encoded at once, because encoding makes copies of it.
+const MAX_STEP_BYTES: usize = 4 << 20;
+
+/// The memory limit of the Parquet row groups of all open files. Each is buffered until it ends.
+const MAX_BUFFERED_BYTES: usize = 32 << 20;
+
 /// The least number of times that a file's size is checked before it reaches its limit.
 const STEPS_PER_FILE: usize = 8;
 
@@ -33,6 +41,8 @@ pub struct Settings {
     /// is the whole name.
     pub name: (String, Option<String>),
     pub partition_by: Vec<String>,
+    /// The `key=value` names that the destination has already, at any depth.
+    pub existing_folders: Vec<String>,
     pub max_rows_per_file: Option<usize>,
     pub max_bytes_per_file: Option<usize>,
     pub compression: String,
@@ -40,7 +50,10 @@ pub struct Settings {
     pub delimiter: char,
     pub header: bool,
     pub null_value: String,
-    pub escape_formulas: bool,
+    /// Whether CSV disarms text that a spreadsheet would run. With `None`, such text is an error.
+    pub escape_formulas: Option<bool>,
+    /// The name of a workbook's sheet.
+    pub sheet: Option<String>,
     /// A `strftime` pattern for timestamps in text formats.
     pub timestamp_format: Option<String>,
 }
@@ -129,13 +142,29 @@ impl Export {
                     self.begin(folder)?
                 }
             };
-            let rows =
-                rows_within(&batch, max_bytes / STEPS_PER_FILE).clamp(1, max_rows - file.rows);
+            let step = MAX_STEP_BYTES.min(max_bytes / STEPS_PER_FILE);
+            let rows = rows_within(&batch, step).clamp(1, max_rows - file.rows);
             file.write(batch.slice(0, rows)).await?;
             batch = batch.slice(rows, batch.len() - rows);
             match file.rows == max_rows || file.reaches(max_bytes)? {
                 true => self.close(Some(file)).await?,
                 false => self.open.push_back((folder.into(), file)),
+            }
+            self.limit_buffers().await?;
+        }
+        Ok(())
+    }
+
+    /// Ends the largest row groups until the rest fit their limit.
+    async fn limit_buffers(&mut self) -> Result<()> {
+        let mut files: Vec<_> =
+            self.open.iter_mut().map(|(_, file)| (file.buffered_bytes(), file)).collect();
+        files.sort_by_key(|(bytes, _)| *bytes);
+        let mut total = 0;
+        for (bytes, file) in files {
+            total += bytes;
+            if total > MAX_BUFFERED_BYTES {
+                file.end_row_group().await?;
             }
         }
         Ok(())

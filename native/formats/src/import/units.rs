@@ -10,12 +10,12 @@ use futures::{
     stream::{self, BoxStream},
 };
 use lancewright_file::{
-    Code, Error, Result,
+    Code, Error, Result, Term, phrase,
     runtime::{self, lock},
 };
 
 use super::{
-    Detected, Job, Options,
+    Detected, Format, Job, Options,
     open::{OpenFile, WorkUnit, open},
 };
 use crate::{
@@ -47,8 +47,12 @@ impl OpenedFiles {
             if !self.names.is_empty()
                 && !detected.names.iter().any(|(_, name)| self.names.contains(name))
             {
-                let message = "it has none of the columns of earlier files. Set the option header to say whether the files have headers.";
-                return Err(invalid(message).at(&detected.file, None));
+                let error =
+                    invalid("it has none of the columns of earlier files.").with_remedy(phrase![
+                        "say whether the files have headers with ",
+                        Term::option("header")
+                    ]);
+                return Err(error.at(&detected.file, None));
             }
             self.names.extend(detected.names.iter().map(|(_, name)| name.clone()));
         }
@@ -89,8 +93,10 @@ pub fn units_of(
 pub async fn merge_file_schemas(job: &Arc<Job>) -> Result<Vec<Field>> {
     let may_have_schema = |&input: &usize| {
         let input = &job.inputs[input];
-        let is_text = job.options.format.or(input.hint).is_some_and(|format| format.is_text());
-        job.inputs.len() > 1 && input.source.size().is_some() && !is_text
+        let format = job.options.format.or(input.hint);
+        job.inputs.len() > 1
+            && input.source.size().is_some()
+            && format.is_none_or(Format::has_schema)
     };
     let inputs: Vec<_> = (0..job.inputs.len()).filter(may_have_schema).collect();
     let shared = job.clone();

@@ -8,8 +8,9 @@ use std::{
 
 use arrow_array::{BooleanArray, cast::AsArray};
 use lancewright_file::{
-    Code, Result,
+    Code, Error, Phrase, Result, Term,
     arrays::{Batch, Step},
+    phrase,
 };
 use serde::Serialize;
 
@@ -20,6 +21,7 @@ use super::{
     csv::{Cells, Table},
     inferred::{InferenceContext, name_of},
     json::{MAX_DEPTH, Malformed, Tape},
+    scalar::NEEDS_OFFSET,
 };
 use crate::{
     errors::{excerpt, invalid, limit_exceeded},
@@ -62,6 +64,8 @@ pub struct Reject {
     pub text: String,
     pub code: Code,
     pub problem: String,
+    /// The options under which the record may be a good one.
+    pub remedy: Vec<Phrase>,
     pub path: Vec<Step>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub value: Option<String>,
@@ -70,7 +74,10 @@ pub struct Reject {
 enum Record<'a> {
     Cells(&'a Table, &'a Cells),
     Object(Value<'a>),
-    Malformed(Code, String),
+    /// The values of a row of a sheet, each with the index of its column.
+    SheetRow(&'a [(usize, Value<'a>)]),
+    /// The error's message is a clause without a full stop.
+    Malformed(Box<Error>),
 }
 
 /// Updates `inferred` with the records of `chunk` from the offset `from` on.
@@ -85,7 +92,8 @@ pub fn infer(chunk: &Chunk, from: usize, mut inferred: InferredSchema) -> Result
         ignores_new,
         room: (MAX_FIELDS + 1).saturating_sub(inferred.count()),
     };
-    for name in chunk.file.table.iter().flat_map(|table| &table.names[..table.width]) {
+    let (names, width) = chunk.file.columns();
+    for name in &names[..width] {
         inferred.column(name.as_bytes(), &mut inference);
     }
 
@@ -96,6 +104,13 @@ pub fn infer(chunk: &Chunk, from: usize, mut inferred: InferredSchema) -> Result
             Record::Object(object) => {
                 for (key, value) in object.members() {
                     if let Some(column) = inferred.column(key, &mut inference) {
+                        column.observe(value, &mut inference);
+                    }
+                }
+            }
+            Record::SheetRow(values) => {
+                for &(index, value) in values {
+                    if let Some(column) = inferred.column(names[index].as_bytes(), &mut inference) {
                         column.observe(value, &mut inference);
                     }
                 }
@@ -114,10 +129,17 @@ pub fn infer(chunk: &Chunk, from: usize, mut inferred: InferredSchema) -> Result
         if inference.room == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     });
     if inference.room == 0 {
-        let message = format!(
-            "there are more than {MAX_FIELDS} columns and nested fields. If an object's keys are data, such as ids, give its column the type t.map(...) or t.json() in the types option."
-        );
-        return Err(limit_exceeded(message).at(file, line()));
+        let error =
+            limit_exceeded(format!("there are more than {MAX_FIELDS} columns and nested fields."));
+        let remedy = phrase![
+            "if an object's keys are data, such as ids, give its column the type ",
+            Term::method("t.map(t.string(), t.json())"),
+            " or ",
+            Term::method("t.json()"),
+            " in ",
+            Term::option("types")
+        ];
+        return Err(error.with_remedy(remedy).at(file, line()));
     }
     Ok(inferred)
 }
@@ -128,13 +150,12 @@ pub fn parse(chunk: &Chunk, from: usize, plan: &ParsePlan) -> Result<Outcome> {
     let mut state = BatchState { context, inferred: &plan.inferred, memory_size: 0 };
     let mut root = Builder::new(&plan.root);
 
-    let names = chunk.file.table.iter().flat_map(|table| &table.names);
+    let (names, width) = chunk.file.columns();
     let columns: Vec<_> =
-        names.map(|name| plan.root.children.get_index_of(name.as_bytes())).collect();
+        names.iter().map(|name| plan.root.children.get_index_of(name.as_bytes())).collect();
     let is_wanted =
         |name: &String| !plan.inferred.ignores_new || plan.inferred.is_declared(name.as_bytes());
-    let mut named =
-        chunk.file.table.iter().flat_map(|table| &table.names[..table.width]).zip(&columns);
+    let mut named = names[..width].iter().zip(&columns);
     if named.any(|(name, column)| column.is_none() && is_wanted(name)) {
         return Ok(Outcome::PlanMismatch);
     }
@@ -148,21 +169,29 @@ pub fn parse(chunk: &Chunk, from: usize, plan: &ParsePlan) -> Result<Outcome> {
         if number as usize == RESERVE_AFTER {
             root.reserve(span.start - from, chunk.bytes.len() - from);
         }
-        let reject = |code, problem| Reject {
+        let reject = |Error { code, message, remedy, .. }| Reject {
             record: number,
             line: lines.at(span.start),
             text: String::from_utf8_lossy(&chunk.bytes[span.clone()]).into(),
             code,
-            problem,
+            problem: message,
+            remedy,
             path: Vec::new(),
             value: None,
         };
         let added = match record {
-            Record::Malformed(code, problem) => {
-                rejects.push(reject(code, problem));
+            Record::Malformed(error) => {
+                rejects.push(reject(*error));
                 return ControlFlow::Continue(());
             }
             Record::Object(object) => root.push_object(object, true, &mut state),
+            Record::SheetRow(values) => root.begin(&mut state).and_then(|slot| {
+                values.iter().try_for_each(|&(index, value)| {
+                    let Some(column) = columns[index] else { return Ok(()) };
+                    let set = root.children[column].set(slot, value, &mut state);
+                    set.map_err(|error| error.inside(Step::Name(names[index].clone())))
+                })
+            }),
             Record::Cells(table, cells) => root.begin(&mut state).and_then(|slot| {
                 for (index, column) in columns.iter().enumerate().take(cells.len()) {
                     let (value, name) =
@@ -184,13 +213,14 @@ pub fn parse(chunk: &Chunk, from: usize, plan: &ParsePlan) -> Result<Outcome> {
             Ok(()) => records.push((number, span.start as u32..span.end as u32)),
             Err(BuildError::PlanMismatch) => return ControlFlow::Break(Ok(None)),
             Err(BuildError::TooLarge) => {
-                let message = "with a null for each key that its objects lack, the record is larger than the limit of 500 MB. Give such a column the type t.json() in the types option.";
+                let error = limit_exceeded("with a null for each key that its objects lack, the record is larger than the limit of 500 MB.")
+                    .with_remedy(phrase!["give such a column the type ", Term::method("t.json()"), " in ", Term::option("types")]);
                 return ControlFlow::Break(Err(
-                    limit_exceeded(message).at(&chunk.file.label, Some(lines.at(span.start)))
+                    error.at(&chunk.file.label, Some(lines.at(span.start)))
                 ));
             }
             Err(BuildError::BadValue(bad_value)) => {
-                let rejected = reject(Code::InvalidValue, describe(&bad_value));
+                let rejected = reject(describe(&bad_value));
                 rejects.push(Reject {
                     path: bad_value.path,
                     value: Some(String::from_utf8_lossy(&bad_value.text).into()),
@@ -257,12 +287,9 @@ pub fn parse_partition_values(
         if let Err(BuildError::BadValue(bad_value)) =
             root.children[column].set(0, partition_value(value), &mut state)
         {
-            return Err(invalid(format!(
-                "in the folder for column {}, {}. Rename it.",
-                excerpt(name),
-                describe(&bad_value)
-            ))
-            .at(file, None));
+            let error = describe(&bad_value);
+            let message = format!("in the folder for column {}, {error}.", excerpt(name));
+            return Err(Error { message, ..error }.with_remedy("rename the folder").at(file, None));
         }
     }
     Ok(root.finish(1)?.as_struct().clone())
@@ -274,10 +301,17 @@ fn partition_value(value: &Option<String>) -> Value<'_> {
         .map_or(Value::new(Form::Null, b""), |text| Value::new(Form::Cell, text.as_bytes()))
 }
 
-fn describe(bad_value: &BadValue) -> String {
+/// The error for a bad value. Its message is a clause without a full stop.
+fn describe(bad_value: &BadValue) -> Error {
+    let value = excerpt(&bad_value.text);
     match bad_value.problem {
-        Problem::Expected(takes) => format!("{} is not {takes}", excerpt(&bad_value.text)),
-        Problem::RepeatedKey => "the key is there twice, or two keys make one column name".into(),
+        Problem::Expected(NEEDS_OFFSET) => invalid(format!("{value} is not {NEEDS_OFFSET}"))
+            .with_remedy(phrase![
+                "for local times, use a type without a zone, such as ",
+                Term::method("t.timestamp('ms', null)")
+            ]),
+        Problem::Expected(takes) => invalid(format!("{value} is not {takes}")),
+        Problem::RepeatedKey => invalid("the key is there twice, or two keys make one column name"),
     }
 }
 
@@ -286,12 +320,16 @@ fn each_record<Break>(
     from: usize,
     mut visit: impl FnMut(Range<usize>, Record) -> ControlFlow<Break>,
 ) -> ControlFlow<Break> {
+    if let Some(sheet) = &chunk.file.sheet {
+        return sheet.each_row(chunk, from, |span, values| visit(span, Record::SheetRow(values)));
+    }
     let text = &chunk.bytes[..];
     let is_utf8 = |text: &[u8]| simdutf8::basic::from_utf8(text).is_ok();
     let is_all_utf8 = is_utf8(&text[from..]);
-    let malformed = |problem: String| Record::Malformed(Code::InvalidValue, problem);
+    let malformed = |problem: String| Record::Malformed(Box::new(invalid(problem)));
     let not_utf8 = || {
-        malformed("the text is not valid UTF-8; if it has another encoding, name that in the encoding option".into())
+        let remedy = phrase!["if it has another encoding, name that in ", Term::option("encoding")];
+        Record::Malformed(Box::new(invalid("the text is not valid UTF-8").with_remedy(remedy)))
     };
     let mut at = from;
 
@@ -311,16 +349,20 @@ fn each_record<Break>(
                         || (count > table.names.len()
                             && cells.extent(text) > table.names.len()) =>
                 {
-                    let hint = if count < table.width {
-                        "; the option padRows fills short records with nulls"
-                    } else {
-                        ""
-                    };
                     let cells = if count == 1 { "cell" } else { "cells" };
-                    malformed(format!(
-                        "the record has {count} {cells}, but the table has {} columns{hint}",
+                    let mut error = invalid(format!(
+                        "the record has {count} {cells}, but the table has {} columns",
                         table.width
-                    ))
+                    ));
+                    if count < table.width {
+                        let pad = Term::option("padRows").set_to(true);
+                        error = error.with_remedy(phrase![
+                            "pass ",
+                            pad,
+                            " to fill short records with nulls"
+                        ]);
+                    }
+                    Record::Malformed(Box::new(error))
                 }
                 _ => Record::Cells(table, &cells),
             };
@@ -342,10 +384,9 @@ fn each_record<Break>(
             Ok(object) if object.form == Form::Object => Record::Object(object),
             Ok(_) => malformed(format!("a row must be an object, but this is {}", excerpt(source))),
             Err(_) if source.trim_ascii().is_empty() => continue,
-            Err(Malformed::TooDeep) => Record::Malformed(
-                Code::LimitExceeded,
-                format!("the record is nested more than {MAX_DEPTH} levels deep"),
-            ),
+            Err(Malformed::TooDeep) => Record::Malformed(Box::new(limit_exceeded(format!(
+                "the record is nested more than {MAX_DEPTH} levels deep"
+            )))),
             Err(Malformed::Syntax(expected, at)) => {
                 let found = if at < source.len() {
                     excerpt(&source[at..source.len().min(at + 20)])
@@ -362,10 +403,9 @@ fn each_record<Break>(
 
 impl Chunk {
     fn context(&self) -> Context<'_> {
-        Context {
-            options: &self.file.options,
-            delimiter: self.file.table.as_ref().map(|table| table.dialect.delimiter),
-        }
+        let of_csv = self.file.table.as_ref().map(|table| table.dialect.delimiter);
+        let of_sheet = self.file.sheet.as_ref().map(|_| super::sheet::LIKE_DELIMITER);
+        Context { options: &self.file.options, delimiter: of_csv.or(of_sheet) }
     }
 }
 

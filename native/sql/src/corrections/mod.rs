@@ -21,22 +21,26 @@ use datafusion::{
         tree_node::{Transformed, TreeNode},
     },
     execution::SessionState,
+ optimizer::{AnalyzerRule, analyzer::type_coercion::TypeCoercion},
     logical_expr::{
         Expr, ExprSchemable, LogicalPlan, MaterializedCteId, MaterializedCtePlan,
         expr_rewriter::NamePreserver, utils::merge_schema,
     },
 };
 pub use rules::optimiser_rules;
-pub use timestamps::IntervalProducts;
+pub use timestamps::SpanOperators;
 
 /// Corrects `plan`, and then has DataFusion optimise it.
 pub fn optimise(plan: LogicalPlan, state: &SessionState) -> Result<LogicalPlan> {
-    let optimised =
-        state.optimize(&correct(plan, state)?).map_err(|error| match error.find_root() {
-            // The planner has found every name, so the optimiser has lost or doubled a column itself.
-            DataFusionError::SchemaError(..) => subqueries::too_intricate(),
-            _ => error,
-        })?;
+    let plan = correct(plan, state)?;
+    let optimised = state.optimize(&plan).map_err(|error| {
+        use DataFusionError::{Internal, NotImplemented, Plan, SchemaError};
+        // If the types are right, such an error speaks of a subquery's plan and not of the statement.
+        let is_about_plan = matches!(error.find_root(), Internal(_) | NotImplemented(_) | Plan(_) | SchemaError(..))
+            && subqueries::has_subquery(&plan)
+            && TypeCoercion::new().analyze(plan.clone(), state.config_options()).is_ok();
+        if is_about_plan { subqueries::too_intricate() } else { error }
+    })?;
     subqueries::check_decorrelated(&optimised)?;
     Ok(optimised)
 }

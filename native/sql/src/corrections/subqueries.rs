@@ -113,6 +113,9 @@ pub fn correlate_by_columns(Filter { predicate, input, .. }: Filter) -> Result<L
 /// Fails if the optimiser has left a subquery that DataFusion cannot run.
 pub fn check_decorrelated(plan: &LogicalPlan) -> Result<()> {
     plan.apply_with_subqueries(|node| {
+        if node.inputs().iter().any(|input| matches!(input, LogicalPlan::Subquery(_))) {
+            return Err(too_intricate());
+        }
         node.apply_expressions(|expr| {
             expr.apply(|part| match part {
                 Expr::OuterReferenceColumn(..)
@@ -126,10 +129,15 @@ pub fn check_decorrelated(plan: &LogicalPlan) -> Result<()> {
     Ok(())
 }
 
+pub fn has_subquery(plan: &LogicalPlan) -> bool {
+    let find = |node: &LogicalPlan| Ok(if matches!(node, LogicalPlan::Subquery(_)) { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue });
+    matches!(plan.apply_with_subqueries(find), Ok(TreeNodeRecursion::Stop))
+}
+
 pub fn too_intricate() -> DataFusionError {
     let error =
-        Error::new(Code::Unsupported, "A subquery or an unnest here cannot be run in this form.");
-    external_error(error.with_remedy("use a join").with_remedy("unnest in the select list"))
+        Error::new(Code::Unsupported, "A subquery or an unnest cannot be run in this form.");
+    external_error(error.with_remedy("use a join").with_remedy("have an aggregate pick a subquery's one value").with_remedy("unnest in the select list"))
 }
 
 pub fn subquery_of(expr: &Expr) -> Option<&Subquery> {

@@ -23,11 +23,11 @@ use crate::functions::{
     as_interval, checked, constant_of, in_zone, is_span, multiple_of, nanos_in, seconds_of,
 };
 
-/// Plans a span of time times an integer, which DataFusion lacks.
+/// Plans the operators that DataFusion lacks: a span times an integer, and a date plus a duration.
 #[derive(Debug)]
-pub struct IntervalProducts;
+pub struct SpanOperators;
 
-impl ExprPlanner for IntervalProducts {
+impl ExprPlanner for SpanOperators {
     fn plan_binary_op(
         &self,
         both: RawBinaryExpr,
@@ -43,6 +43,10 @@ impl ExprPlanner for IntervalProducts {
             }
             BinaryOperator::Multiply if is(right, DataType::is_integer) && is(left, is_span) => {
                 PlannerResult::Planned(multiple_of(both.left, both.right))
+            }
+            BinaryOperator::Plus | BinaryOperator::Minus if is(right, |ty| matches!(ty, DataType::Duration(_))) && is(left, |ty| *ty == DataType::Date32) => {
+                let left = cast(both.left, DataType::Timestamp(TimeUnit::Millisecond, None));
+                PlannerResult::Original(RawBinaryExpr { left, ..both })
             }
             _ => PlannerResult::Original(both),
         })

@@ -129,7 +129,7 @@ fn time_text(text: &str) -> String {
     time.replacen('T', " ", 1) + offset
 }
 
-/// Respells a float's shortest digits as in `1.5`, `1e-05` and `1e+20`.
+/// Respells a float's shortest digits as in `1.5`, `1e-05`, `1e+20` and `Infinity`.
 fn float_text(text: &str) -> String {
     match text.parse::<f64>() {
         Ok(number)
@@ -139,7 +139,7 @@ fn float_text(text: &str) -> String {
             let (digits, exponent) = scientific.split_once('e').unwrap_or_default();
             format!("{digits}e{:+03}", exponent.parse::<i32>().unwrap_or_default())
         }
-        _ => text.into(),
+        _ => text.replace("inf", "Infinity"),
     }
 }
 

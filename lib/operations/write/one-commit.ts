@@ -22,7 +22,7 @@ const FINAL_CODES = new Set(['STORAGE', 'COMMIT_UNKNOWN', 'INTERNAL']);
  * Writes all of `source` in one commit. It starts again if a cached version or the inferred types of files
  * prove wrong.
  */
-export async function writeOnce(
+export async function writeInOneCommit(
   context: WriterContext,
   source: SourceKind,
   options: WriteOptions,
@@ -41,6 +41,7 @@ export async function writeOnce(
       return await run(context, { ...source, mayRestart: true }, options);
     } catch (error) {
       if (!(error instanceof TypesWidened)) throw error;
+      return run(context, { ...source, files: error.again ?? source.files }, options);
     }
   }
   return run(context, source, options);
