@@ -227,7 +227,7 @@ export const WORKLOADS = {
 
   async *sql(bench) {
     await bench.prepareSql();
-    const peer = ['datafusion-python', { kind: 'datafusion' }, 0.6, 1.2];
+    const peer = ['datafusion-python', { kind: 'datafusion' }, 1, 1.5];
     yield* faster(bench, 'TPC-H at scale 1', { kind: 'sql' }, [peer]);
   },
 

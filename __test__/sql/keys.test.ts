@@ -4,11 +4,18 @@ import { fileOf } from '../support/files';
 import { agreedRows } from '../support/pylance';
 import { connected, lake, runAll } from '../support/sql';
 
-const ROWS = [{ id: 1, note: 'a' }, { id: 2, note: 'b' }];
+const ROWS = [
+  { id: 1, note: 'a' },
+  { id: 2, note: 'b' },
+];
 
 async function keyed() {
   const catalog = await lake();
-  await runAll(catalog.db, 'CREATE TABLE t (id INT PRIMARY KEY, note TEXT)', "INSERT INTO t VALUES (1, 'a'), (2, 'b')");
+  await runAll(
+    catalog.db,
+    'CREATE TABLE t (id INT PRIMARY KEY, note TEXT)',
+    "INSERT INTO t VALUES (1, 'a'), (2, 'b')",
+  );
   return catalog;
 }
 
@@ -31,21 +38,38 @@ describe('a PRIMARY KEY', () => {
 
   test('is checked at the end of a statement, and frees the keys of rows that are gone', async () => {
     const { db, pathOf } = await keyed();
-    await runAll(db, 'UPDATE t SET id = 3 - id', 'DELETE FROM t WHERE id = 1', "INSERT INTO t VALUES (1, 'c')");
-    expect(await agreedRows(pathOf('t'))).toEqual([{ id: 2, note: 'a' }, { id: 1, note: 'c' }]);
+    await runAll(
+      db,
+      'UPDATE t SET id = 3 - id',
+      'DELETE FROM t WHERE id = 1',
+      "INSERT INTO t VALUES (1, 'c')",
+    );
+    expect(await agreedRows(pathOf('t'))).toEqual([
+      { id: 2, note: 'a' },
+      { id: 1, note: 'c' },
+    ]);
   });
 
   test('of several columns holds for their combination', async () => {
     const { db } = await lake();
-    await runAll(db, 'CREATE TABLE t (a INT, b TEXT, PRIMARY KEY (a, b))', "INSERT INTO t VALUES (1, 'x'), (1, 'y'), (2, 'x')");
+    await runAll(
+      db,
+      'CREATE TABLE t (a INT, b TEXT, PRIMARY KEY (a, b))',
+      "INSERT INTO t VALUES (1, 'x'), (1, 'y'), (2, 'x')",
+    );
     await expect(db.execute`INSERT INTO t VALUES (1, 'y')`).toFailWith('INVALID_VALUE', '("a", "b")');
   });
 
   test('lets one of several connections insert a key', async () => {
     const { folder, pathOf } = await keyed();
     const connections = await Promise.all(range(6, () => connected(folder)));
-    const outcomes = await Promise.allSettled(connections.map(({ db }) => db.execute`INSERT INTO t VALUES (3, 'c')`));
-    expect(outcomes.map((outcome) => outcome['reason']?.code ?? 'stored').toSorted()).toEqual([...range(5, () => 'INVALID_VALUE'), 'stored']);
+    const outcomes = await Promise.allSettled(
+      connections.map(({ db }) => db.execute`INSERT INTO t VALUES (3, 'c')`),
+    );
+    expect(outcomes.map((outcome) => outcome['reason']?.code ?? 'stored').toSorted()).toEqual([
+      ...range(5, () => 'INVALID_VALUE'),
+      'stored',
+    ]);
     expect(await agreedRows(pathOf('t'))).toHaveLength(3);
   });
 
@@ -60,5 +84,8 @@ test('TRUNCATE removes every row, and keeps the columns and the key', async () =
   const { db, pathOf } = await keyed();
   expect(await db.execute`TRUNCATE TABLE t`).toMatchObject({ rowsDeleted: 2 });
   expect(await agreedRows(pathOf('t'))).toEqual([]);
-  await expect(db.execute`INSERT INTO t VALUES (1, 'a'), (1, 'b')`).toFailWith('INVALID_VALUE', 'PRIMARY KEY');
+  await expect(db.execute`INSERT INTO t VALUES (1, 'a'), (1, 'b')`).toFailWith(
+    'INVALID_VALUE',
+    'PRIMARY KEY',
+  );
 });

@@ -13,7 +13,10 @@ const FILES = {
   'people.ndjson': '{"id": 1, "name": "Ada"}\n{"id": 2, "name": "Bo"}\n',
   'bare.txt': '1|Ada\n2|Bo\n',
 };
-const PEOPLE = [{ id: 1, name: 'Ada' }, { id: 2, name: 'Bo' }];
+const PEOPLE = [
+  { id: 1, name: 'Ada' },
+  { id: 2, name: 'Bo' },
+];
 
 describe('a query', () => {
   test.each([
@@ -26,21 +29,34 @@ describe('a query', () => {
     "read_parquet('@/people.parquet') JOIN '@/people.csv' AS c USING (id, name)",
   ])('reads FROM %s', async (source) => {
     const [{ db, rows }, folder] = [await lake(), folderOf(FILES)];
-    await db.execute(`COPY (SELECT * FROM read_csv($1)) TO $2`, [join(folder, 'people.csv'), join(folder, 'people.parquet')]);
+    await db.execute(`COPY (SELECT * FROM read_csv($1)) TO $2`, [
+      join(folder, 'people.csv'),
+      join(folder, 'people.parquet'),
+    ]);
     expect(await rows(`SELECT * FROM ${source.replaceAll('@', folder)} ORDER BY 1`)).toEqual(PEOPLE);
   });
 
   test('takes no parameter for a path in FROM, and a saved view no file', async () => {
     const [{ db }, file] = [await lake(), join(folderOf(FILES), 'people.csv')];
     await expect(db.execute`SELECT * FROM ${file}`).toFailWith('INVALID_ARGUMENT', 'A string is no name');
-    await expect(db.execute(`CREATE VIEW v AS SELECT * FROM '${file}'`)).toFailWith('INVALID_ARGUMENT', 'TEMPORARY');
-    await expect(db.execute`SELECT * FROM read_csv(${file}, hedder = true)`).toFailWith('INVALID_ARGUMENT', '"header"');
+    await expect(db.execute(`CREATE VIEW v AS SELECT * FROM '${file}'`)).toFailWith(
+      'INVALID_ARGUMENT',
+      'TEMPORARY',
+    );
+    await expect(db.execute`SELECT * FROM read_csv(${file}, hedder = true)`).toFailWith(
+      'INVALID_ARGUMENT',
+      '"header"',
+    );
     await expect(db.execute(`SELECT * FROM '${file}x'`)).toFailWith('NOT_FOUND');
   });
 });
 
 describe('COPY FROM', () => {
-  test.each(["t FROM '@/people.csv'", "t FROM '@/people.ndjson'", "t (id, name) FROM '@/bare.txt' (FORMAT CSV, HEADER false, DELIMITER '|')"])('%s adds the rows', async (rest) => {
+  test.each([
+    "t FROM '@/people.csv'",
+    "t FROM '@/people.ndjson'",
+    "t (id, name) FROM '@/bare.txt' (FORMAT CSV, HEADER false, DELIMITER '|')",
+  ])('%s adds the rows', async (rest) => {
     const { db, pathOf } = await lake();
     await db.execute`CREATE TABLE t (name TEXT, id INT NOT NULL)`;
     expect(await db.execute(`COPY ${rest.replace('@', folderOf(FILES))}`)).toMatchObject({ rowsWritten: 2 });
@@ -48,7 +64,10 @@ describe('COPY FROM', () => {
   });
 
   test('reads cells as the types of the table, and drops no column', async () => {
-    const [{ db, values }, folder] = [await lake(), folderOf({ 'a.csv': 'code\n1.10\n', 'b.csv': 'code,other\n1,2\n' })];
+    const [{ db, values }, folder] = [
+      await lake(),
+      folderOf({ 'a.csv': 'code\n1.10\n', 'b.csv': 'code,other\n1,2\n' }),
+    ];
     await db.execute`CREATE TABLE t (code TEXT)`;
     await db.execute`COPY t FROM ${join(folder, 'a.csv')}`;
     await expect(db.execute`COPY t FROM ${join(folder, 'b.csv')}`).toFailWith('SCHEMA_MISMATCH', '"other"');
@@ -62,22 +81,30 @@ describe('an external table', () => {
     await db.execute`CREATE EXTERNAL TABLE source (id INT) STORED AS PARQUET LOCATION ${folder}`;
     await expect(db.execute`INSERT OVERWRITE kept SELECT * FROM source`).toFailWith('NOT_FOUND', folder);
     mkdirSync(folder, { recursive: true });
-    expect(await values('SELECT count(*) FROM source UNION ALL SELECT count(*) FROM kept ORDER BY 1')).toEqual([0, 2]);
+    expect(
+      await values('SELECT count(*) FROM source UNION ALL SELECT count(*) FROM kept ORDER BY 1'),
+    ).toEqual([0, 2]);
   });
 
-  test.each(['ndjson', 'parquet', 'csv'])('finds a column of %s that is declared in another case', async (format) => {
-    const [{ db, rows }, folder] = [await lake(), freshPath('files')];
-    await db.execute`COPY (SELECT 7 AS userId, 'a' AS tag) TO ${join(folder, `a.${format}`)}`;
-    await db.execute`CREATE EXTERNAL TABLE e (userid INT, tag TEXT) LOCATION ${folder}`;
-    expect(await rows('SELECT * FROM e')).toEqual([{ userid: 7, tag: 'a' }]);
-  });
+  test.each(['ndjson', 'parquet', 'csv'])(
+    'finds a column of %s that is declared in another case',
+    async (format) => {
+      const [{ db, rows }, folder] = [await lake(), freshPath('files')];
+      await db.execute`COPY (SELECT 7 AS userId, 'a' AS tag) TO ${join(folder, `a.${format}`)}`;
+      await db.execute`CREATE EXTERNAL TABLE e (userid INT, tag TEXT) LOCATION ${folder}`;
+      expect(await rows('SELECT * FROM e')).toEqual([{ userid: 7, tag: 'a' }]);
+    },
+  );
 
-  test.each(['ndjson', 'parquet', 'csv'])('refuses a later file of %s that spells a column otherwise', async (format) => {
-    const [{ db, rows }, file] = [await lake(), join(freshPath('files'), `a.${format}`)];
-    await db.execute`CREATE EXTERNAL TABLE e (userid INT, tag TEXT) LOCATION ${file}`;
-    await db.execute`COPY (SELECT 7 AS userId, 'a' AS tag) TO ${file}`;
-    await expect(rows('SELECT * FROM e')).toFailWith('SCHEMA_MISMATCH', '"userId"');
-  });
+  test.each(['ndjson', 'parquet', 'csv'])(
+    'refuses a later file of %s that spells a column otherwise',
+    async (format) => {
+      const [{ db, rows }, file] = [await lake(), join(freshPath('files'), `a.${format}`)];
+      await db.execute`CREATE EXTERNAL TABLE e (userid INT, tag TEXT) LOCATION ${file}`;
+      await db.execute`COPY (SELECT 7 AS userId, 'a' AS tag) TO ${file}`;
+      await expect(rows('SELECT * FROM e')).toFailWith('SCHEMA_MISMATCH', '"userId"');
+    },
+  );
 });
 
 describe('an INSERT into one file', () => {
@@ -85,7 +112,10 @@ describe('an INSERT into one file', () => {
     ['bar.csv', 'c1\n11\n12\n11\n12\n'],
     ['bar.ndjson', '{"c1":11}\n{"c1":12}\n{"c1":11}\n{"c1":12}\n'],
   ])('makes and extends %s', async (name, content) => {
-    const [{ db, values }, folder] = [await lake({ source_table: range(13, (c1) => ({ c1 })) }), freshPath('out')];
+    const [{ db, values }, folder] = [
+      await lake({ source_table: range(13, (c1) => ({ c1 })) }),
+      freshPath('out'),
+    ];
     const insert = 'INSERT INTO sink_table SELECT * FROM source_table WHERE c1 > 10;';
     await runAll(db, `CREATE EXTERNAL TABLE sink_table(c1 int) LOCATION '${join(folder, name)}';`, insert);
     expect(await db.execute(insert)).toMatchObject({ rowsWritten: 2, files: [join(folder, name)] });
@@ -108,7 +138,9 @@ describe('an INSERT into one file', () => {
   test('that fails late leaves the file as it was', async () => {
     const [{ db }, folder] = [await lake(), folderOf({ 'a.csv': 'n\n1\n' })];
     await db.execute`CREATE EXTERNAL TABLE e (n BIGINT) LOCATION ${join(folder, 'a.csv')}`;
-    await expect(db.execute`INSERT INTO e SELECT 1 / (400000 - value) FROM generate_series(1, 400000)`).toFailWith('INVALID_VALUE', 'zero');
+    await expect(
+      db.execute`INSERT INTO e SELECT 1 / (400000 - value) FROM generate_series(1, 400000)`,
+    ).toFailWith('INVALID_VALUE', 'zero');
     expect([readdirSync(folder), readFileSync(join(folder, 'a.csv'), 'utf8')]).toEqual([['a.csv'], 'n\n1\n']);
   });
 
@@ -124,7 +156,12 @@ describe('an INSERT into one file', () => {
 
   test('is refused where the file cannot be extended', async () => {
     const [{ db }, folder] = [await lake({}, { s3: config }), folderOf({ 'array.json': '[{"n": 1}]' })];
-    for (const location of [join(folder, 'array.json'), join(folder, 'a.parquet'), join(folder, 'a.csv.gz'), `${freshUrl()}/a.csv`]) {
+    for (const location of [
+      join(folder, 'array.json'),
+      join(folder, 'a.parquet'),
+      join(folder, 'a.csv.gz'),
+      `${freshUrl()}/a.csv`,
+    ]) {
       await db.execute`CREATE OR REPLACE EXTERNAL TABLE e (n INT) LOCATION ${location}`;
       await expect(db.execute`INSERT INTO e VALUES (2)`).toFailWith('UNSUPPORTED', 'a folder');
     }
@@ -152,8 +189,15 @@ describe('fileRoots', () => {
   });
 
   test.each([
-    '@/open-not/b.csv', '@/open-not/missing.csv', '@/open/../open-not/b.csv', '@/ope*/*.csv', 'file://@/open/%2e%2e/open-not/b.csv',
-    '@/links/file.csv', '@/links/folder/b.csv', '@/links/', '@/links/**/*.csv',
+    '@/open-not/b.csv',
+    '@/open-not/missing.csv',
+    '@/open/../open-not/b.csv',
+    '@/ope*/*.csv',
+    'file://@/open/%2e%2e/open-not/b.csv',
+    '@/links/file.csv',
+    '@/links/folder/b.csv',
+    '@/links/',
+    '@/links/**/*.csv',
   ])('keep statements from %s', async (location) => {
     const { db, values } = await lake({}, { readOnly: true, fileRoots });
     for (const statement of statements(location.replace('@', folder)))
@@ -163,7 +207,9 @@ describe('fileRoots', () => {
 
   test('hold for the prefixes of a bucket', async () => {
     const url = freshUrl();
-    await (await lake({}, { s3: config })).db.execute`COPY (SELECT 1 AS n) TO ${`${url}/open/a.csv`}`;
+    await (
+      await lake({}, { s3: config })
+    ).db.execute`COPY (SELECT 1 AS n) TO ${`${url}/open/a.csv`}`;
     const { values } = await lake({}, { s3: config, readOnly: true, fileRoots: [`${url}/open`] });
     expect(await values(`SELECT * FROM '${url}/open/'`)).toEqual([1]);
     for (const location of ['open-not/a.csv', 'open/../a.csv'])
@@ -173,7 +219,10 @@ describe('fileRoots', () => {
   test('hold for writes, and for a link that appears later', async () => {
     const own = folderOf({ 'in/a.csv': 'n\n1\n' });
     const { db, values } = await lake({}, { fileRoots: [join(own, 'in')] });
-    await expect(db.execute`COPY (SELECT 1 AS n) TO ${join(own, 'out.csv')}`).toFailWith('INVALID_ARGUMENT', 'fileRoots');
+    await expect(db.execute`COPY (SELECT 1 AS n) TO ${join(own, 'out.csv')}`).toFailWith(
+      'INVALID_ARGUMENT',
+      'fileRoots',
+    );
     await db.execute`CREATE EXTERNAL TABLE e LOCATION ${join(own, 'in')}`;
     writeFileSync(join(own, 'other.csv'), 'n\n2\n');
     symlinkSync(join(own, 'other.csv'), join(own, 'in/b.csv'));

@@ -35,31 +35,48 @@ beforeAll(async () => {
 const answers = (cases: [string, unknown[]][]) =>
   test.each(cases)('%s', async (query, expected) => expect(await catalog.values(query)).toEqual(expected));
 
-describe('subqueries', () =>
+describe('subqueries', () => {
   answers([
     ['SELECT id FROM t WHERE 2 NOT IN (SELECT id FROM u)', []],
     ['SELECT id FROM t WHERE NOT EXISTS (SELECT count(*) FROM u WHERE u.id = t.id)', []],
-    ['SELECT id FROM t WHERE EXISTS (SELECT max(id) FROM u WHERE u.id = t.id HAVING count(*) = 0) ORDER BY 1', [2, 3]],
+    [
+      'SELECT id FROM t WHERE EXISTS (SELECT max(id) FROM u WHERE u.id = t.id HAVING count(*) = 0) ORDER BY 1',
+      [2, 3],
+    ],
     ['SELECT id FROM t WHERE 0 IN (SELECT count(*) FROM u WHERE u.id = t.id) ORDER BY 1', [2, 3]],
-    ['SELECT (SELECT count(*) FROM u WHERE u.id * 2 = t.id HAVING count(*) < 1) FROM t ORDER BY id', [0, null, 0]],
+    [
+      'SELECT (SELECT count(*) FROM u WHERE u.id * 2 = t.id HAVING count(*) < 1) FROM t ORDER BY id',
+      [0, null, 0],
+    ],
     ['SELECT id FROM t WHERE EXISTS (SELECT 1 FROM upper_u WHERE id = t.id)', [2]],
     ['SELECT * FROM (SELECT count(*) FROM t GROUP BY ROLLUP (id)) WHERE (SELECT max(id) FROM t) > 9', []],
     ['SELECT count(*) FROM t HAVING (SELECT max(id) FROM u) > 9', []],
-    ['WITH RECURSIVE r(a, b) AS (SELECT 1, 1 UNION SELECT a, b + 1 FROM r WHERE b < 3) SELECT a FROM r', [1, 1, 1]],
-  ]));
+    [
+      'WITH RECURSIVE r(a, b) AS (SELECT 1, 1 UNION SELECT a, b + 1 FROM r WHERE b < 3) SELECT a FROM r',
+      [1, 1, 1],
+    ],
+  ]);
+});
 
-describe('joins', () =>
+describe('joins', () => {
   answers([
     ['SELECT * FROM t NATURAL JOIN upper_u', [2]],
     ['SELECT * FROM orders LEFT JOIN customers USING (cid) ORDER BY item', [1, 10, 7, 2, 20, null]],
     ['SELECT * FROM (SELECT item, cid FROM orders) JOIN customers USING (cid)', [1, 10, 7]],
     ['SELECT cid, o.cid FROM orders o RIGHT JOIN customers USING (cid) ORDER BY 1', [1, 1, 3, null]],
-    ['SELECT cid FROM orders FULL JOIN customers USING (cid) JOIN t AS c(cid) USING (cid) ORDER BY 1', [1, 2, 3]],
-    ['SELECT cid, count(*) FROM orders FULL JOIN customers USING (cid) WHERE cid > 1 GROUP BY cid ORDER BY cid', [2, 1, 3, 1]],
+    [
+      'SELECT cid FROM orders FULL JOIN customers USING (cid) JOIN t AS c(cid) USING (cid) ORDER BY 1',
+      [1, 2, 3],
+    ],
+    [
+      'SELECT cid, count(*) FROM orders FULL JOIN customers USING (cid) WHERE cid > 1 GROUP BY cid ORDER BY cid',
+      [2, 1, 3, 1],
+    ],
     ['SELECT p.y FROM p JOIN p AS q ON p.x IS NOT DISTINCT FROM q.x WHERE p.y = q.y', [5]],
-  ]));
+  ]);
+});
 
-describe('numbers', () =>
+describe('numbers', () => {
   answers([
     ['SELECT price / 1e9 FROM m', [1.234e-8]],
     ['SELECT round(2::DECIMAL(5, 0) / 3::DECIMAL(5, 0), 4)', [0.6667]],
@@ -78,33 +95,51 @@ describe('numbers', () =>
     ['SELECT n FROM floats ORDER BY f, n', [1, 2, 6, 7, 5, 3, 4]],
     ['SELECT count(DISTINCT f), count(*) FILTER (WHERE f < 0) FROM floats', [5, 0]],
     ['SELECT sum(f) OVER (ORDER BY n ROWS 1 PRECEDING) FROM floats ORDER BY n DESC LIMIT 1', [3]],
-  ]));
+  ]);
+});
 
-describe('times', () =>
+describe('times', () => {
   answers([
     ["SELECT DATE '2024-01-01' + INTERVAL '36 hours'", [new Date('2024-01-02T12:00Z')]],
     ["SELECT (l::TIMESTAMP(0) + INTERVAL '0.5 seconds')::TEXT FROM m", ['2024-06-01 12:00:00.5']],
     ["SELECT l AT TIME ZONE 'Europe/Berlin' < l FROM m", [true]],
-    ["SELECT extract(hour FROM l AT TIME ZONE 'Europe/Berlin'), (l::TIMESTAMPTZ AT TIME ZONE 'Europe/Berlin')::TEXT FROM m", [10, '2024-06-01 14:00:00']],
-    ["SELECT INTERVAL '36 hours' > INTERVAL '1 day', extract(hour FROM l - TIMESTAMP '2024-05-30 00:00:00') FROM m", [true, 12]],
+    [
+      "SELECT extract(hour FROM l AT TIME ZONE 'Europe/Berlin'), (l::TIMESTAMPTZ AT TIME ZONE 'Europe/Berlin')::TEXT FROM m",
+      [10, '2024-06-01 14:00:00'],
+    ],
+    [
+      "SELECT INTERVAL '36 hours' > INTERVAL '1 day', extract(hour FROM l - TIMESTAMP '2024-05-30 00:00:00') FROM m",
+      [true, 12],
+    ],
     ["SELECT TIMESTAMP '2024-01-01 00:00:00.9996'::TIMESTAMP(3)", [new Date('2024-01-01T00:00:01Z')]],
-    ["WITH RECURSIVE days(d) AS (SELECT DATE '2024-01-01' UNION ALL SELECT d + INTERVAL '1 day' FROM days WHERE d < DATE '2024-01-02') SELECT d::TEXT FROM days ORDER BY d", ['2024-01-01', '2024-01-02']],
-  ]));
+    [
+      "WITH RECURSIVE days(d) AS (SELECT DATE '2024-01-01' UNION ALL SELECT d + INTERVAL '1 day' FROM days WHERE d < DATE '2024-01-02') SELECT d::TEXT FROM days ORDER BY d",
+      ['2024-01-01', '2024-01-02'],
+    ],
+  ]);
+});
 
-describe('groups and conditions', () =>
+describe('groups and conditions', () => {
   answers([
     ['SELECT NOT (x IN (1, 2, 5, 6) AND x IN (3, 4, 7, 8)) FROM p', [true, null, null]],
     ['SELECT (x, y) = (x, y), (x, y) NOT IN ((2, 2), (3, 5)) FROM p', [null, true, null, null, null, null]],
-    ["SELECT string_agg(amt::TEXT, '' ORDER BY amt), string_agg(amt::TEXT, '' ORDER BY amt DESC) FROM sales WHERE amt > 0 GROUP BY shop", ['12', '21']],
+    [
+      "SELECT string_agg(amt::TEXT, '' ORDER BY amt), string_agg(amt::TEXT, '' ORDER BY amt DESC) FROM sales WHERE amt > 0 GROUP BY shop",
+      ['12', '21'],
+    ],
     ['SELECT shop, min(amt) m FROM sales GROUP BY shop ORDER BY m LIMIT 10', ['a', 1, 'b', null]],
     ["SELECT count(*) FROM t WHERE id > 9 GROUP BY 'all'", []],
     ['SELECT shop, count(*) FROM sales GROUP BY shop WITH ROLLUP ORDER BY 1', ['a', 2, 'b', 1, null, 3]],
     ['SELECT -id AS id FROM t ORDER BY id + 0', [-1, -2, -3]],
-  ]));
+  ]);
+});
 
 describe('statements that used to fail', () => {
   answers([
-    ["SELECT to_timestamp(id || '/02/2024 10:30', '%d/%m/%Y %H:%M')::TEXT FROM t WHERE id = 3", ['2024-02-03 10:30:00+00']],
+    [
+      "SELECT to_timestamp(id || '/02/2024 10:30', '%d/%m/%Y %H:%M')::TEXT FROM t WHERE id = 3",
+      ['2024-02-03 10:30:00+00'],
+    ],
     ['SELECT sum(id) a, sum(id::decimal(38, 0)) b FROM t', [6, '6']],
     ['SELECT CAST(id AS DOUBLE) FROM t ORDER BY id', [1, 2, 3]],
     ["SELECT 2 * INTERVAL '1 month 2 days 3 seconds'", [{ months: 2, days: 4, nanoseconds: 6e9 }]],
@@ -132,21 +167,38 @@ test.each([
   ['SELECT * FROM (SELECT id FROM t) TABLESAMPLE (1 ROWS)', 'UNSUPPORTED', 'random()'],
   ['SELECT * FROM generate_series(1, 2) WITH ORDINALITY', 'UNSUPPORTED', 'row_number()'],
   ['SELECT abs(id) FILTER (WHERE id > 1) FROM t', 'INVALID_ARGUMENT', 'no aggregate'],
-  ['SELECT id FROM t WHERE EXISTS (SELECT 1 FROM u, u AS v WHERE id = 1)', 'INVALID_ARGUMENT', 'More than one table'],
+  [
+    'SELECT id FROM t WHERE EXISTS (SELECT 1 FROM u, u AS v WHERE id = 1)',
+    'INVALID_ARGUMENT',
+    'More than one table',
+  ],
 ])('%s is refused', async (query, code, message) => {
   await expect(catalog.values(query)).toFailWith(code, message);
 });
 
 describe('a statement that writes', () => {
-  test.each([16 << 20, 1 << 30])('keeps every row for NOT IN over a null, with a memory limit of %i', async (memoryLimit) => {
-    const { db } = await lake({ t: range(600_000, (id) => ({ id })), u: [{ id: 1 }, { id: null }] }, { memoryLimit });
-    expect(await db.execute`DELETE FROM t WHERE id NOT IN (SELECT id FROM u)`).toMatchObject({ rowsDeleted: 0 });
-    expect(await db.execute`DELETE FROM t WHERE 2 NOT IN (SELECT id FROM u)`).toMatchObject({ rowsDeleted: 0 });
-  });
+  test.each([16 << 20, 1 << 30])(
+    'keeps every row for NOT IN over a null, with a memory limit of %i',
+    async (memoryLimit) => {
+      const { db } = await lake(
+        { t: range(600_000, (id) => ({ id })), u: [{ id: 1 }, { id: null }] },
+        { memoryLimit },
+      );
+      expect(await db.execute`DELETE FROM t WHERE id NOT IN (SELECT id FROM u)`).toMatchObject({
+        rowsDeleted: 0,
+      });
+      expect(await db.execute`DELETE FROM t WHERE 2 NOT IN (SELECT id FROM u)`).toMatchObject({
+        rowsDeleted: 0,
+      });
+    },
+  );
 
   test('deletes only the rows that match', async () => {
     const old = { id: 1, ts: new Date('2020-01-01') };
-    const { db, rows } = await lake({ s: [old, { id: 2, ts: new Date() }, { ...old, id: 3 }], u: [{ ID: 3 }] });
+    const { db, rows } = await lake({
+      s: [old, { id: 2, ts: new Date() }, { ...old, id: 3 }],
+      u: [{ ID: 3 }],
+    });
     await db.execute`DELETE FROM s WHERE now() - ts < INTERVAL '1 day'`;
     await db.execute`DELETE FROM s WHERE EXISTS (SELECT 1 FROM u WHERE id = s.id)`;
     expect(await rows('SELECT * FROM s')).toEqual([old]);
@@ -154,7 +206,11 @@ describe('a statement that writes', () => {
 
   test('stores no product that has overflowed, and a quotient only if it is exact', async () => {
     const { db, values } = await lake();
-    await runAll(db, 'CREATE TABLE o (cents INT, qty INT, total BIGINT, share DECIMAL(30, 2))', 'INSERT INTO o VALUES (50000, 50000, 0, 12345678901234567890.12)');
+    await runAll(
+      db,
+      'CREATE TABLE o (cents INT, qty INT, total BIGINT, share DECIMAL(30, 2))',
+      'INSERT INTO o VALUES (50000, 50000, 0, 12345678901234567890.12)',
+    );
     await expect(db.execute`UPDATE o SET total = cents * qty`).toFailWith('INVALID_VALUE', 'CAST');
     await expect(db.execute`UPDATE o SET share = share / 9`).toFailWith('INVALID_VALUE', 'exactly');
     await db.execute`UPDATE o SET total = cents::BIGINT * qty, share = share / 2`;
@@ -163,7 +219,12 @@ describe('a statement that writes', () => {
 
   test("inserts the columns of a join's * in their order, and an interval as a struct", async () => {
     const { db, pathOf } = catalog;
-    await runAll(db, 'CREATE TABLE joined (cid INT, item INT, rank INT)', 'INSERT INTO joined SELECT * FROM orders JOIN customers USING (cid)', "CREATE TABLE spans AS SELECT INTERVAL '1 year 2 days' AS span");
+    await runAll(
+      db,
+      'CREATE TABLE joined (cid INT, item INT, rank INT)',
+      'INSERT INTO joined SELECT * FROM orders JOIN customers USING (cid)',
+      "CREATE TABLE spans AS SELECT INTERVAL '1 year 2 days' AS span",
+    );
     expect(await agreedRows(pathOf('joined'))).toEqual([{ cid: 1, item: 10, rank: 7 }]);
     expect(await agreedRows(pathOf('spans'))).toEqual([{ span: { months: 12, days: 2, nanoseconds: 0 } }]);
   });

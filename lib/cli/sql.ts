@@ -45,7 +45,11 @@ export function addSql(program: Command, signal: AbortSignal): void {
     .option('--escape-formulas', "put ' before text in printed CSV that a spreadsheet would run")
     .option('--no-escape-formulas', 'print such text as it is; by default it is an error')
     .option('--read-only', 'refuse every statement that writes')
-    .option('--file-roots <folder>', 'where statements may use files; may be repeated. Default: anywhere, or with --read-only nowhere', (root, roots: string[] = []) => [...roots, root])
+    .option(
+      '--file-roots <folder>',
+      'where statements may use files; may be repeated. Default: anywhere, or with --read-only nowhere',
+      (root, roots: string[] = []) => [...roots, root],
+    )
     .option('--memory-limit <size>', 'for each statement; what is beyond it spills to disk', flags.size)
     .option('--spill-directory <folder>', "default: the system's temporary folder")
     .option('--header <name: value>', 'for a REST namespace; may be repeated', parseHeader)

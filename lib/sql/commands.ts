@@ -101,7 +101,12 @@ async function dispatch(
       return createTable(command, statement, connection);
     case 'createExternalTable':
       return addTemporary(command, connection, signal, async () => {
-        const declaration = { ...command, label: command.name.name, verb: 'CREATE EXTERNAL TABLE', locations: [command.location] };
+        const declaration = {
+          ...command,
+          label: command.name.name,
+          verb: 'CREATE EXTERNAL TABLE',
+          locations: [command.location],
+        };
         const table = new ExternalTable(await defineFiles(declaration, connection, signal), connection);
         return { open: () => table };
       });

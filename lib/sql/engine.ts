@@ -88,7 +88,8 @@ interface Commands {
   update: { readonly table: number; readonly columns: readonly string[] };
   copy: Files & { readonly isDuckDb: boolean };
   createTable: Creation & { readonly columns: readonly Field[] | null; readonly key: readonly string[] };
-  createExternalTable: Creation & Files & { readonly columns: readonly Field[]; readonly format: string | null };
+  createExternalTable: Creation &
+    Files & { readonly columns: readonly Field[]; readonly format: string | null };
   createView: Creation & {
     readonly sql: string;
     readonly columns: readonly string[];

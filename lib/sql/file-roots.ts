@@ -8,7 +8,9 @@ import type { ConnectOptions } from './options.js';
 /** A path or URL as a statement wrote it, made absolute. A final `/` stays, because it marks a folder. */
 export function absoluteLocation(written: string): string {
   const text = locationText(written);
-  return schemeOf(text) === 'file' ? locationText(absolutePath(text)) + (text.endsWith('/') ? '/' : '') : text;
+  return schemeOf(text) === 'file'
+    ? locationText(absolutePath(text)) + (text.endsWith('/') ? '/' : '')
+    : text;
 }
 
 /** The folders in which the statements of one connection may read and write files. */
@@ -33,7 +35,10 @@ export class FileRoots {
     if (!this.#roots) return;
     await this.check(location);
     const { files } = await listFiles(location, options, signal);
-    await this.#checkAll(location, files.map(({ label }) => label));
+    await this.#checkAll(
+      location,
+      files.map(({ label }) => label),
+    );
   }
 
   async #checkAll(location: string, paths: readonly string[]): Promise<void> {
@@ -42,7 +47,10 @@ export class FileRoots {
     const roots = await Promise.all(this.#roots.map(asFolder));
     for (const path of paths) {
       // A server may resolve `..` in a URL, also where it is percent-encoded or follows a backslash.
-      const real = schemeOf(path) !== 'file' && /(\/|\\|%2f|%5c)(\.|%2e){2}($|\/|\\|%2f|%5c)/i.test(path) ? '' : await asFolder(path);
+      const real =
+        schemeOf(path) !== 'file' && /(\/|\\|%2f|%5c)(\.|%2e){2}($|\/|\\|%2f|%5c)/i.test(path)
+          ? ''
+          : await asFolder(path);
       if (!roots.some((root) => real.startsWith(root))) throw outsideRoots(location);
     }
   }

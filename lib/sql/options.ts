@@ -51,7 +51,9 @@ export const connectRules: Rules<ConnectOptions> = {
   readOnly: aBoolean,
   fileRoots: {
     expected: 'an array of folders or URLs',
-    accepts: (roots) => Array.isArray(roots) && roots.every((root) => aName.accepts(root) || (isRecord(root) && 'href' in root)),
+    accepts: (roots) =>
+      Array.isArray(roots) &&
+      roots.every((root) => aName.accepts(root) || (isRecord(root) && 'href' in root)),
   },
   memoryLimit: aLimit(MIN_MEMORY_LIMIT),
   spillDirectory: aName,

@@ -13,7 +13,11 @@ export type CopyOptions = Omit<ExportOptions, 'format' | 'compression'> & {
   readonly fileVersion: string;
 };
 
-type ExternalTableOptions = Omit<AnyFileOptions, 'format'> & { readonly format?: string; readonly compression?: string; readonly escapeFormulas?: boolean };
+type ExternalTableOptions = Omit<AnyFileOptions, 'format'> & {
+  readonly format?: string;
+  readonly compression?: string;
+  readonly escapeFormulas?: boolean;
+};
 
 interface ValueParser {
   /** What a right value is, for the message about a wrong one. */

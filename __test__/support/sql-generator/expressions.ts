@@ -17,11 +17,30 @@ export interface Scope {
 }
 
 const COMPARISONS = ['=', '=', '<>', '<', '<=', '>', '>='];
-const INTERVALS = ['1 day', '36 hours', '1 month', '-1 month', '1 year 2 days', '90 minutes', '30 days', '250 milliseconds', '7 microseconds'];
-const NULLS = { int: 'INT', decimal: 'DECIMAL(12, 2)', double: 'DOUBLE', text: 'TEXT', bool: 'BOOLEAN', date: 'DATE', timestamp: 'TIMESTAMP' };
+const INTERVALS = [
+  '1 day',
+  '36 hours',
+  '1 month',
+  '-1 month',
+  '1 year 2 days',
+  '90 minutes',
+  '30 days',
+  '250 milliseconds',
+  '7 microseconds',
+];
+const NULLS = {
+  int: 'INT',
+  decimal: 'DECIMAL(12, 2)',
+  double: 'DOUBLE',
+  text: 'TEXT',
+  bool: 'BOOLEAN',
+  date: 'DATE',
+  timestamp: 'TIMESTAMP',
+};
 
 /** DuckDB drops decimal places where it brings a decimal of 38 digits, such as a sum, into one type with another. */
-export const narrowed = (sql: string, kind: Kind | undefined): string => kind === 'decimal' ? `CAST(${sql} AS DECIMAL(30, 6))` : sql;
+export const narrowed = (sql: string, kind: Kind | undefined): string =>
+  kind === 'decimal' ? `CAST(${sql} AS DECIMAL(30, 6))` : sql;
 
 export class Expressions {
   constructor(
@@ -35,8 +54,13 @@ export class Expressions {
 
   /** A kind that can be compared with `kind`. */
   alike(kind: Kind): Kind {
-    const families: Kind[][] = [['int', 'decimal', 'double'], ['date', 'timestamp']];
-    return this.random.chance(75) ? kind : this.random.pick(families.find((one) => one.includes(kind)) ?? [kind]);
+    const families: Kind[][] = [
+      ['int', 'decimal', 'double'],
+      ['date', 'timestamp'],
+    ];
+    return this.random.chance(75)
+      ? kind
+      : this.random.pick(families.find((one) => one.includes(kind)) ?? [kind]);
   }
 
   literal(kind: Kind): string {
@@ -90,13 +114,23 @@ export class Expressions {
       () => `(${of()} ${random.pick(['&', '|', '*'])} ${of()})`,
       () => `${random.pick(['-', 'abs'])}(${of()})`,
       () => `CAST(${of(random.pick(['int', 'decimal', 'double']))} AS ${random.pick(['INT', 'BIGINT'])})`,
-      () => random.oneOf(() => `CAST(${of('bool')} AS INT)`, () => `TRY_CAST(${of(random.pick(['int', 'text', 'double']))} AS SMALLINT)`),
-      () => random.oneOf(() => `length(${of('text')})`, () => `strpos(${of('text')}, ${of('text')})`),
+      () =>
+        random.oneOf(
+          () => `CAST(${of('bool')} AS INT)`,
+          () => `TRY_CAST(${of(random.pick(['int', 'text', 'double']))} AS SMALLINT)`,
+        ),
+      () =>
+        random.oneOf(
+          () => `length(${of('text')})`,
+          () => `strpos(${of('text')}, ${of('text')})`,
+        ),
       () => `CAST(extract(${random.pick(parts)} FROM ${of(random.pick(['date', 'timestamp']))}) AS INT)`,
-      () => random.oneOf(
-        () => `(${of('date')} - ${of('date')})`,
-        () => `CAST(extract(${random.pick(['day', 'hour', 'minute'])} FROM ${of('timestamp')} - ${of('timestamp')}) AS INT)`,
-      ),
+      () =>
+        random.oneOf(
+          () => `(${of('date')} - ${of('date')})`,
+          () =>
+            `CAST(extract(${random.pick(['day', 'hour', 'minute'])} FROM ${of('timestamp')} - ${of('timestamp')}) AS INT)`,
+        ),
     );
   }
 
@@ -109,7 +143,8 @@ export class Expressions {
       () => `(${this.column('decimal')} % ${random.pick(['2', '0.3'])})`,
       () => `${random.pick(['-', 'abs', 'floor', 'ceil', 'round', 'trunc'])}(${of()})`,
       () => `round(${of()}, ${random.pick([0, 1, 3])})`,
-      () => `CAST(${of(random.pick(['int', 'decimal', 'double']))} AS DECIMAL(${random.pick(['18, 1', '24, 3', '30, 0'])}))`,
+      () =>
+        `CAST(${of(random.pick(['int', 'decimal', 'double']))} AS DECIMAL(${random.pick(['18, 1', '24, 3', '30, 0'])}))`,
     );
   }
 
@@ -134,7 +169,11 @@ export class Expressions {
       () => `substr(${of()}, ${1 + random.below(3)}${random.maybe(60, () => `, ${random.below(4)}`)})`,
       () => `${random.pick(['left', 'right', 'repeat'])}(${of()}, ${random.below(5) - 2})`,
       () => `replace(${of()}, ${of()}, ${of()})`,
-      () => random.oneOf(() => `lpad(${of()}, ${random.below(5)}, 'xy')`, () => `split_part(${of()}, 'b', ${1 + random.below(2)})`),
+      () =>
+        random.oneOf(
+          () => `lpad(${of()}, ${random.below(5)}, 'xy')`,
+          () => `split_part(${of()}, 'b', ${1 + random.below(2)})`,
+        ),
       () => `CAST(${of(random.pick(['int', 'bool', 'date', 'timestamp']))} AS TEXT)`,
     );
   }
@@ -175,7 +214,8 @@ export class Expressions {
         () => `(${of()} ${not()}IN (${scope.subquery!(this.alike(kind), false)}))`,
         () => `(${of()} ${not()}IN (${scope.subquery!(kind, false)}))`,
         () => `(${not()}EXISTS (${scope.subquery!(kind, random.chance(15))}))`,
-        () => `(${of()} ${random.pick(COMPARISONS)} ${random.pick(['ANY', 'ALL'])} (${scope.subquery!(kind, false)}))`,
+        () =>
+          `(${of()} ${random.pick(COMPARISONS)} ${random.pick(['ANY', 'ALL'])} (${scope.subquery!(kind, false)}))`,
       );
     return random.oneOf(
       () => `(${of()} ${random.pick(COMPARISONS)} ${other()})`,
@@ -183,20 +223,29 @@ export class Expressions {
       () => `(${test()} AND ${test()})`,
       () => `(${test()} OR ${test()})`,
       () => `(NOT ${test()})`,
-      () => random.oneOf(() => `(${of()} IS ${not()}NULL)`, () => `(${test()} IS ${not()}${random.pick(['TRUE', 'FALSE'])})`),
+      () =>
+        random.oneOf(
+          () => `(${of()} IS ${not()}NULL)`,
+          () => `(${test()} IS ${not()}${random.pick(['TRUE', 'FALSE'])})`,
+        ),
       () => `(${of()} IS ${not()}DISTINCT FROM ${other()})`,
       () => `(${of()} ${not()}BETWEEN ${other()} AND ${other()})`,
       () => `(${of()} ${not()}IN (${random.several(1, 5, item).join(', ')}))`,
       () => {
         // Several tests of one column are what an optimiser merges.
         const column = this.column(kind);
-        const one = (): string => random.chance(50) ? `${column} ${random.pick(COMPARISONS)} ${item()}` : `${column} ${not()}IN (${random.several(1, 5, item).join(', ')})`;
+        const one = (): string =>
+          random.chance(50)
+            ? `${column} ${random.pick(COMPARISONS)} ${item()}`
+            : `${column} ${not()}IN (${random.several(1, 5, item).join(', ')})`;
         return `(${random.several(2, 3, one).join(random.pick([' AND ', ' OR ']))})`;
       },
-      () => random.oneOf(
-        () => `(${this.of('text', depth)} ${not()}${random.pick(['LIKE', 'ILIKE'])} '${random.pick(['a%', '%b', '%', '_', 'a_b', '%a%', 'a', ''])}')`,
-        () => `(${this.#span(depth)} ${random.pick(COMPARISONS)} ${this.#span(depth)})`,
-      ),
+      () =>
+        random.oneOf(
+          () =>
+            `(${this.of('text', depth)} ${not()}${random.pick(['LIKE', 'ILIKE'])} '${random.pick(['a%', '%b', '%', '_', 'a_b', '%a%', 'a', ''])}')`,
+          () => `(${this.#span(depth)} ${random.pick(COMPARISONS)} ${this.#span(depth)})`,
+        ),
     );
   }
 
@@ -207,7 +256,11 @@ export class Expressions {
     const distinct = (): string => random.maybe(isWindow ? 0 : 25, () => 'DISTINCT ');
     const calls = [() => `${random.pick(['min', 'max'])}(${of()})`];
     if (['int', 'decimal', 'double'].includes(kind)) calls.push(() => `sum(${distinct()}${of()})`);
-    if (kind === 'int') calls.push(() => 'count(*)', () => `count(${distinct()}${of(this.kind())})`);
+    if (kind === 'int')
+      calls.push(
+        () => 'count(*)',
+        () => `count(${distinct()}${of(this.kind())})`,
+      );
     if (kind === 'bool') calls.push(() => `${random.pick(['bool_and', 'bool_or'])}(${of()})`);
     if (kind === 'text' && !isWindow && this.scope.identity.length > 0)
       calls.push(() => `string_agg(${of()}, ',' ORDER BY ${this.order(true)})`);
@@ -230,17 +283,25 @@ export class Expressions {
   window(kind?: Kind): string {
     const { random, scope } = this;
     const partition = random.maybe(60, () => `PARTITION BY ${this.#ofRows(this.kind())} `);
-    const bounds = (): string => random.pick([
-      'UNBOUNDED PRECEDING AND CURRENT ROW', '1 PRECEDING AND 1 FOLLOWING', '2 PRECEDING AND 1 PRECEDING', 'CURRENT ROW AND 2 FOLLOWING',
-      '1 FOLLOWING AND 3 FOLLOWING', 'UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING', '1 PRECEDING AND UNBOUNDED FOLLOWING',
-    ]);
+    const bounds = (): string =>
+      random.pick([
+        'UNBOUNDED PRECEDING AND CURRENT ROW',
+        '1 PRECEDING AND 1 FOLLOWING',
+        '2 PRECEDING AND 1 PRECEDING',
+        'CURRENT ROW AND 2 FOLLOWING',
+        '1 FOLLOWING AND 3 FOLLOWING',
+        'UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING',
+        '1 PRECEDING AND UNBOUNDED FOLLOWING',
+      ]);
     const aggregate = (): string => (kind ? this.aggregate(kind, true) : this.finalAggregate());
     const calls = [
       () => `${aggregate()} OVER (${partition}${random.maybe(60, () => `ORDER BY ${this.order(false)}`)})`,
-      () => `${aggregate()} OVER (${partition}ORDER BY ${this.#ofRows('int')}${this.direction()} ${random.pick(['RANGE', 'GROUPS'])} BETWEEN ${bounds()})`,
+      () =>
+        `${aggregate()} OVER (${partition}ORDER BY ${this.#ofRows('int')}${this.direction()} ${random.pick(['RANGE', 'GROUPS'])} BETWEEN ${bounds()})`,
     ];
     const ranks = kind === 'int' ? ['rank', 'dense_rank'] : kind ? [] : ['percent_rank', 'cume_dist'];
-    if (ranks.length > 0) calls.push(() => `${random.pick(ranks)}() OVER (${partition}ORDER BY ${this.order(false)})`);
+    if (ranks.length > 0)
+      calls.push(() => `${random.pick(ranks)}() OVER (${partition}ORDER BY ${this.order(false)})`);
     if (scope.identity.length === 0) return random.oneOf(...calls);
 
     const over = (frame = ''): string => `OVER (${partition}ORDER BY ${this.order(true)}${frame})`;
@@ -248,11 +309,13 @@ export class Expressions {
     calls.push(() => `${aggregate()} ${rows()}`);
     if (kind === 'int') calls.push(() => `${random.pick(['row_number()', 'ntile(3)'])} ${over()}`);
     const nulls = (): string => random.maybe(20, () => ' IGNORE NULLS');
-    if (kind) calls.push(
-      () => `${random.pick(['lag', 'lead'])}(${this.#ofRows(kind)}${random.pick(['', ', 2', ', 0'])}) ${over()}`,
-      () => `${random.pick(['first_value', 'last_value'])}(${this.#ofRows(kind)}${nulls()}) ${rows()}`,
-      () => `nth_value(${this.#ofRows(kind)}, 2) ${rows()}`,
-    );
+    if (kind)
+      calls.push(
+        () =>
+          `${random.pick(['lag', 'lead'])}(${this.#ofRows(kind)}${random.pick(['', ', 2', ', 0'])}) ${over()}`,
+        () => `${random.pick(['first_value', 'last_value'])}(${this.#ofRows(kind)}${nulls()}) ${rows()}`,
+        () => `nth_value(${this.#ofRows(kind)}, 2) ${rows()}`,
+      );
     return random.oneOf(...calls);
   }
 
@@ -268,7 +331,10 @@ export class Expressions {
 
   /** An expression that is no bare number, which a sort key would take for a position. */
   #ofRows(kind: Kind): string {
-    const sql = new Expressions(this.random, { ...this.scope, subquery: undefined }).of(kind, this.random.below(2));
+    const sql = new Expressions(this.random, { ...this.scope, subquery: undefined }).of(
+      kind,
+      this.random.below(2),
+    );
     return /^[(\d.)'-]+$|^'|^(true|false)$/.test(sql) ? `coalesce(${sql})` : sql;
   }
 
@@ -280,8 +346,10 @@ export class Expressions {
     const otherwise = (): string => random.maybe(70, () => ` ELSE ${other()}`);
     const tested = this.kind();
     return random.oneOf(
-      () => `CASE ${random.several(1, 2, () => `WHEN ${this.of('bool', depth)} THEN ${of()}`).join(' ')}${otherwise()} END`,
-      () => `CASE ${this.of(tested, depth)} ${random.several(1, 2, () => `WHEN ${this.of(this.alike(tested), 0)} THEN ${of()}`).join(' ')}${otherwise()} END`,
+      () =>
+        `CASE ${random.several(1, 2, () => `WHEN ${this.of('bool', depth)} THEN ${of()}`).join(' ')}${otherwise()} END`,
+      () =>
+        `CASE ${this.of(tested, depth)} ${random.several(1, 2, () => `WHEN ${this.of(this.alike(tested), 0)} THEN ${of()}`).join(' ')}${otherwise()} END`,
       () => `coalesce(${other()}, ${of()})`,
       () => `nullif(${of()}, ${other()})`,
       () => `${random.pick(['greatest', 'least'])}(${other()}, ${of()})`,
@@ -293,6 +361,8 @@ export class Expressions {
   }
 
   #span(depth: number): string {
-    return this.random.chance(40) ? this.#interval() : `(${this.of('timestamp', depth)} - ${this.of('timestamp', depth)})`;
+    return this.random.chance(40)
+      ? this.#interval()
+      : `(${this.of('timestamp', depth)} - ${this.of('timestamp', depth)})`;
   }
 }

@@ -7,8 +7,13 @@ export type Rows = Cell[][];
 const NANOS = { s: 1_000_000_000n, ms: 1_000_000n, us: 1000n, ns: 1n };
 const DAY = 86_400n * NANOS.s;
 
-const exact = (digits: unknown): string => `=${String(digits).replace(/(\.\d*?)0+$/, '$1').replace(/\.$/, '').replace(/^(-?)\./, '$10.')}`;
-const span = (months: number, days: number, nanos: bigint): string => `span ${BigInt(months * 30 + days) * DAY + nanos}`;
+const exact = (digits: unknown): string =>
+  `=${String(digits)
+    .replace(/(\.\d*?)0+$/, '$1')
+    .replace(/\.$/, '')
+    .replace(/^(-?)\./, '$10.')}`;
+const span = (months: number, days: number, nanos: bigint): string =>
+  `span ${BigInt(months * 30 + days) * DAY + nanos}`;
 
 export function ourRows(rows: object[], { fields }): Rows {
   const cell = (value, { kind, unit }): Cell => {
@@ -35,7 +40,8 @@ export function duckDbRows(reader): Rows {
   return reader.getRows().map((row) => row.map(cell));
 }
 
-const numberOf = (cell: Cell): number | undefined => typeof cell === 'number' ? cell : cell?.startsWith('=') ? Number(cell.slice(1)) : undefined;
+const numberOf = (cell: Cell): number | undefined =>
+  typeof cell === 'number' ? cell : cell?.startsWith('=') ? Number(cell.slice(1)) : undefined;
 
 /** A float equals any number that agrees with it to nine digits. */
 function isSameCell(a: Cell, b: Cell): boolean {
@@ -46,14 +52,19 @@ function isSameCell(a: Cell, b: Cell): boolean {
 }
 
 function sorted(rows: Rows): Rows {
-  const keyOf = (row: Cell[]): string => [...row.map((cell) => numberOf(cell)?.toPrecision(7) ?? cell), ...row.map(numberOf), ...row].join('|');
-  return rows.map((row) => [keyOf(row), row] as const).toSorted(([a], [b]) => Number(a > b) - Number(a < b)).map(([, row]) => row);
+  const keyOf = (row: Cell[]): string =>
+    [...row.map((cell) => numberOf(cell)?.toPrecision(7) ?? cell), ...row.map(numberOf), ...row].join('|');
+  return rows
+    .map((row) => [keyOf(row), row] as const)
+    .toSorted(([a], [b]) => Number(a > b) - Number(a < b))
+    .map(([, row]) => row);
 }
 
 /** Describes the first difference, or gives undefined if there is none. */
 export function differenceOf(ours: Rows, theirs: Rows, isOrdered: boolean): string | undefined {
   const [a, b] = isOrdered ? [ours, theirs] : [sorted(ours), sorted(theirs)];
-  const isSame = (row: Cell[], other?: Cell[]): boolean => row.length === other?.length && row.every((cell, index) => isSameCell(cell, other[index]));
+  const isSame = (row: Cell[], other?: Cell[]): boolean =>
+    row.length === other?.length && row.every((cell, index) => isSameCell(cell, other[index]));
   const at = a.findIndex((row, index) => !isSame(row, b[index]));
   if (at < 0 && a.length === b.length) return undefined;
   const shown = (rows: Rows): string => `${rows.length} rows, with [${rows.at(at)?.map(String).join(', ')}]`;

@@ -42,7 +42,11 @@ export class Statements {
       return { sql: `WITH shared AS (${this.#query(kinds, 1)}) ${this.#select(this.#kinds(), from, 0)}` };
     }
     if (random.chance(30)) return { sql: this.#ordered(this.#query(kinds, depth), kinds), isOrdered: true };
-    return { sql: random.chance(25) ? this.#select([...kinds, undefined], this.#from(depth), depth) : this.#query(kinds, depth) };
+    return {
+      sql: random.chance(25)
+        ? this.#select([...kinds, undefined], this.#from(depth), depth)
+        : this.#query(kinds, depth),
+    };
   }
 
   #kinds(): Kind[] {
@@ -50,7 +54,8 @@ export class Statements {
   }
 
   #in(scope: Scope, depth = 0): Expressions {
-    const subquery = (kind: Kind, isScalar: boolean): string => this.#subquery(scope, kind, isScalar, depth - 1);
+    const subquery = (kind: Kind, isScalar: boolean): string =>
+      this.#subquery(scope, kind, isScalar, depth - 1);
     return new Expressions(this.random, { ...scope, subquery: depth > 0 ? subquery : undefined });
   }
 
@@ -68,7 +73,10 @@ export class Statements {
     const { random } = this;
     const direction = (): string => this.#in({ columns: [], identity: [] }).direction();
     const keys = kinds.map((_, index) => random.pick([`c${index}`, `${index + 1}`]) + direction());
-    const limit = random.maybe(65, () => ` LIMIT ${random.below(6)}${random.maybe(30, () => ` OFFSET ${random.below(4)}`)}`);
+    const limit = random.maybe(
+      65,
+      () => ` LIMIT ${random.below(6)}${random.maybe(30, () => ` OFFSET ${random.below(4)}`)}`,
+    );
     return `${query} ORDER BY ${(random.chance(50) ? keys : keys.toReversed()).join(', ')}${limit}`;
   }
 
@@ -80,21 +88,41 @@ export class Statements {
     const source = `FROM ${from.sql}${tests.length > 0 ? ` WHERE ${tests.join(' AND ')}` : ''}`;
     const list = (item: (kind: Kind | undefined) => string): string =>
       kinds.map((kind, index) => `${item(kind)} AS c${index}`).join(', ');
-    const value = (kind: Kind | undefined): string => kind ? (random.chance(40) ? rows : plain).of(kind, random.below(3)) : plain.final(1);
+    const value = (kind: Kind | undefined): string =>
+      kind ? (random.chance(40) ? rows : plain).of(kind, random.below(3)) : plain.final(1);
     const shape = random.below(100);
     if (shape < 55) return `SELECT ${random.maybe(15, () => 'DISTINCT ')}${list(value)} ${source}`;
-    if (shape < 70) return `SELECT ${list((kind) => (random.chance(65) ? narrowed(plain.window(kind), kind) : value(kind)))} ${source}`;
+    if (shape < 70)
+      return `SELECT ${list((kind) => (random.chance(65) ? narrowed(plain.window(kind), kind) : value(kind)))} ${source}`;
 
     const keys = random.several(0, 2, (): Column => {
       const column = random.pick(from.columns);
-      return random.chance(75) ? column : { kind: column.kind, sql: `coalesce(${column.sql}, ${plain.of(column.kind, 1)})` };
+      return random.chance(75)
+        ? column
+        : { kind: column.kind, sql: `coalesce(${column.sql}, ${plain.of(column.kind, 1)})` };
     });
-    const aggregates = [...kinds, 'int' as const].flatMap((kind) => (kind ? { kind, sql: plain.aggregate(kind) } : []));
+    const aggregates = [...kinds, 'int' as const].flatMap((kind) =>
+      kind ? { kind, sql: plain.aggregate(kind) } : [],
+    );
     const groups = this.#in({ columns: [...keys, ...aggregates], identity: [] });
     const names = [...new Set(keys.map(({ sql }) => sql))].join(', ');
-    const grouping = random.chance(85) ? names : random.pick([`ROLLUP (${names})`, `CUBE (${names})`, `GROUPING SETS ((${names}), (${keys[0]?.sql}), ())`]);
+    const grouping = random.chance(85)
+      ? names
+      : random.pick([
+          `ROLLUP (${names})`,
+          `CUBE (${names})`,
+          `GROUPING SETS ((${names}), (${keys[0]?.sql}), ())`,
+        ]);
     const having = random.maybe(25, () => ` HAVING ${groups.of('bool', 1)}`);
-    const items = list((kind) => (!kind ? plain.finalAggregate() : keys.length === 0 ? plain.aggregate(kind) : random.chance(75) ? groups.column(kind) : groups.of(kind, 1)));
+    const items = list((kind) =>
+      !kind
+        ? plain.finalAggregate()
+        : keys.length === 0
+          ? plain.aggregate(kind)
+          : random.chance(75)
+            ? groups.column(kind)
+            : groups.of(kind, 1),
+    );
     return `SELECT ${items} ${source}${names && ` GROUP BY ${grouping}`}${having}`;
   }
 
@@ -103,13 +131,18 @@ export class Statements {
     const from = random.chance(80) ? this.#firstTable(random.chance(10)) : this.#from(depth);
     const mayCorrelate = !this.isLarge || (outer.identity.length > 0 && from.identity.length > 0);
     const condition = mayCorrelate && random.chance(55) ? this.#match(from, outer, isScalar) : undefined;
-    if (!isScalar) return condition || random.chance(70) ? this.#select([kind], from, depth, condition) : this.#query([kind], depth);
+    if (!isScalar)
+      return condition || random.chance(70)
+        ? this.#select([kind], from, depth, condition)
+        : this.#query([kind], depth);
     if (!condition && random.chance(25))
       return `${this.#select([kind], from, depth)} ORDER BY 1${this.#in(from).direction()} LIMIT 1`;
     const rows = this.#in(from);
     const tests = [condition, random.maybe(30, () => rows.of('bool', 1))].filter(Boolean).join(' AND ');
     const aggregate = this.#in({ columns: [{ kind, sql: rows.aggregate(kind) }], identity: [] });
-    const item = random.chance(75) ? aggregate.column(kind) : `coalesce(${aggregate.column(kind)}, ${aggregate.of(kind, 1)})`;
+    const item = random.chance(75)
+      ? aggregate.column(kind)
+      : `coalesce(${aggregate.column(kind)}, ${aggregate.of(kind, 1)})`;
     return `SELECT ${item} FROM ${from.sql}${tests && ` WHERE ${tests}`}${random.maybe(10, () => ` HAVING count(*) ${random.pick(['>', '<', '='])} ${random.below(3)}`)}`;
   }
 
@@ -120,7 +153,10 @@ export class Statements {
     const both = this.#in({ columns: [...left.columns, ...right.columns], identity: [] });
     const pair = (): string => {
       const { kind, sql } = random.pick(random.chance(50) ? left.columns.slice(0, 3) : left.columns);
-      const operator = isEquality || random.chance(70) ? '=' : random.pick(['<', '>=', '<>', 'IS NOT DISTINCT FROM', 'IS NOT DISTINCT FROM']);
+      const operator =
+        isEquality || random.chance(70)
+          ? '='
+          : random.pick(['<', '>=', '<>', 'IS NOT DISTINCT FROM', 'IS NOT DISTINCT FROM']);
       return `(${random.chance(85) || isEquality ? sql : a.of(kind, 1)} ${operator} ${b.of(a.alike(kind), Number(random.chance(15)))})`;
     };
     const first = this.isLarge ? `${left.identity[0]} = ${right.identity[0]} + ${random.below(3)}` : pair();
@@ -130,7 +166,10 @@ export class Statements {
   }
 
   #table(name = this.random.pick(TABLES), alias = `a${++this.#aliases}`): From {
-    const columns = [{ name: 'id', kind: 'int' as Kind }, ...COLUMNS].map((column) => ({ sql: `${alias}.${column.name}`, kind: column.kind }));
+    const columns = [{ name: 'id', kind: 'int' as Kind }, ...COLUMNS].map((column) => ({
+      sql: `${alias}.${column.name}`,
+      kind: column.kind,
+    }));
     return { sql: `${name} AS ${alias}`, columns, identity: [`${alias}.id`] };
   }
 
@@ -139,7 +178,10 @@ export class Statements {
     const name = this.random.pick(TABLES);
     if (isBare) {
       const table = this.#table(name);
-      return { ...table, columns: table.columns.map(({ sql, kind }) => ({ sql: sql.split('.')[1].toUpperCase(), kind })) };
+      return {
+        ...table,
+        columns: table.columns.map(({ sql, kind }) => ({ sql: sql.split('.')[1].toUpperCase(), kind })),
+      };
     }
     return this.random.chance(40) ? { ...this.#table(name, name), sql: name } : this.#table(name);
   }
@@ -160,9 +202,17 @@ export class Statements {
     const items = ['k', 'i'].map((alias) => `${rows.of(rows.kind(), 1)} AS ${alias}`).join(', ');
     const [key, order] = [random.pick(from.columns).sql, rows.order(true)];
     return random.oneOf<Generated>(
-      () => ({ sql: `SELECT ${items} FROM ${from.sql} ORDER BY ${order} LIMIT ${1 + random.below(8)}`, isOrdered: true }),
-      () => ({ sql: `SELECT DISTINCT ON (${key}) ${items} FROM ${from.sql} ORDER BY ${key}, ${order}`, isOrdered: true }),
-      () => ({ sql: `SELECT ${items} FROM ${from.sql} QUALIFY ${rows.window('int')} ${random.pick(['<=', '='])} ${1 + random.below(2)}` }),
+      () => ({
+        sql: `SELECT ${items} FROM ${from.sql} ORDER BY ${order} LIMIT ${1 + random.below(8)}`,
+        isOrdered: true,
+      }),
+      () => ({
+        sql: `SELECT DISTINCT ON (${key}) ${items} FROM ${from.sql} ORDER BY ${key}, ${order}`,
+        isOrdered: true,
+      }),
+      () => ({
+        sql: `SELECT ${items} FROM ${from.sql} QUALIFY ${rows.window('int')} ${random.pick(['<=', '='])} ${1 + random.below(2)}`,
+      }),
     );
   }
 
@@ -174,7 +224,10 @@ export class Statements {
     if (depth === 0 || this.random.chance(70)) return this.#table();
     const [kinds, alias] = [this.#kinds(), `a${++this.#aliases}`];
     const query = this.#query(kinds, depth - 1);
-    return { sql: `(${this.random.chance(20) ? this.#ordered(query, kinds) : query}) AS ${alias}`, ...this.#derived(alias, kinds) };
+    return {
+      sql: `(${this.random.chance(20) ? this.#ordered(query, kinds) : query}) AS ${alias}`,
+      ...this.#derived(alias, kinds),
+    };
   }
 
   #from(depth: number): From {
@@ -182,15 +235,22 @@ export class Statements {
     if (random.chance(6)) return this.#using();
     let from = random.chance(25) ? this.#firstTable(false) : this.#relation(depth);
     if (depth > 0 && random.chance(4) && from.identity.length > 0) return this.#lateral(from);
-    for (let joins = random.pick([0, 0, 0, 1, 1, 2]); joins > 0 && !(this.isLarge && from.identity.length === 0); joins--)
+    for (
+      let joins = random.pick([0, 0, 0, 1, 1, 2]);
+      joins > 0 && !(this.isLarge && from.identity.length === 0);
+      joins--
+    )
       from = this.#joined(from, this.#relation(this.isLarge ? 0 : depth));
     return from;
   }
 
   #joined(left: From, right: From): From {
     const isCross = !this.isLarge && this.random.chance(8);
-    const join = isCross ? `CROSS JOIN ${right.sql}` : `${this.random.pick(JOINS)} ${right.sql} ON ${this.#match(left, right)}`;
-    const identity = left.identity.length > 0 && right.identity.length > 0 ? [...left.identity, ...right.identity] : [];
+    const join = isCross
+      ? `CROSS JOIN ${right.sql}`
+      : `${this.random.pick(JOINS)} ${right.sql} ON ${this.#match(left, right)}`;
+    const identity =
+      left.identity.length > 0 && right.identity.length > 0 ? [...left.identity, ...right.identity] : [];
     return { sql: `${left.sql} ${join}`, columns: [...left.columns, ...right.columns], identity };
   }
 
@@ -201,11 +261,27 @@ export class Statements {
     const parts = random.several(2, 3, () => {
       const [alias, { name, kind }] = [`a${++this.#aliases}`, random.pick(COLUMNS)];
       const sql = `(SELECT ${this.isLarge ? 'id' : random.pick(['k', 'i', 'id'])} AS ${key}, ${name} AS of_${alias} FROM ${random.pick(TABLES)}) AS ${alias}`;
-      return { sql, columns: [{ sql: `of_${alias}`, kind }, { sql: `${alias}.${key}`, kind: 'int' as Kind }] };
+      return {
+        sql,
+        columns: [
+          { sql: `of_${alias}`, kind },
+          { sql: `${alias}.${key}`, kind: 'int' as Kind },
+        ],
+      };
     });
-    const joins = parts.slice(1).map(({ sql }) => random.chance(25) ? `NATURAL ${random.pick(JOINS)} ${sql}` : `${random.pick(JOINS)} ${sql} USING (${key})`);
+    const joins = parts
+      .slice(1)
+      .map(({ sql }) =>
+        random.chance(25)
+          ? `NATURAL ${random.pick(JOINS)} ${sql}`
+          : `${random.pick(JOINS)} ${sql} USING (${key})`,
+      );
     const shared: Column = { sql: key, kind: 'int' };
-    return { sql: [parts[0].sql, ...joins].join(' '), columns: [shared, shared, ...parts.flatMap((part) => part.columns)], identity: [] };
+    return {
+      sql: [parts[0].sql, ...joins].join(' '),
+      columns: [shared, shared, ...parts.flatMap((part) => part.columns)],
+      identity: [],
+    };
   }
 
   #starOfUsing(): string {
@@ -217,7 +293,10 @@ export class Statements {
     const { random } = this;
     const table = this.#table();
     const first = `SELECT CAST(${this.#in(table).column('int')} % 5 AS BIGINT), CAST(0 AS BIGINT) FROM ${table.sql}`;
-    const step = random.pick(['SELECT (c0 * 2 + 1) % 7, c1 + 1 FROM walk WHERE c1 < 3', 'SELECT t2.id, c1 + 1 FROM walk JOIN t2 ON t2.k = c0 WHERE c1 < 2']);
+    const step = random.pick([
+      'SELECT (c0 * 2 + 1) % 7, c1 + 1 FROM walk WHERE c1 < 3',
+      'SELECT t2.id, c1 + 1 FROM walk JOIN t2 ON t2.k = c0 WHERE c1 < 2',
+    ]);
     const from = { sql: 'walk', ...this.#derived('walk', ['int', 'int']) };
     return `WITH RECURSIVE walk(c0, c1) AS (${first} ${random.pick(['UNION', 'UNION ALL'])} ${step}) ${this.#select(this.#kinds(), from, 0)}`;
   }
@@ -228,7 +307,8 @@ export class Statements {
     const rows = this.#in(target, 2);
     const where = (): string => random.maybe(90, () => ` WHERE ${rows.of('bool', 1 + random.below(2))}`);
     const changed = [...new Set(random.several(1, 2, () => random.pick(COLUMNS)))];
-    const assign = (values: Expressions): string => changed.map(({ name, kind }) => `${name} = ${values.of(kind, 1)}`).join(', ');
+    const assign = (values: Expressions): string =>
+      changed.map(({ name, kind }) => `${name} = ${values.of(kind, 1)}`).join(', ');
     const other = this.#table();
     const kinds = changed.map(({ kind }) => kind);
     const joined = this.#in({ columns: [...target.columns, ...other.columns], identity: [] });
@@ -237,8 +317,10 @@ export class Statements {
       () => `DELETE FROM ${TARGET}${where()}`,
       () => `DELETE FROM ${TARGET} USING ${other.sql} WHERE ${this.#match(target, other)}`,
       () => `UPDATE ${TARGET} SET ${assign(rows)}${where()}`,
-      () => `UPDATE ${TARGET} SET ${assign(joined)} FROM ${other.sql} WHERE ${other.identity[0]} = ${TARGET}.id + 1 AND ${joined.of('bool', 1)}`,
-      () => `INSERT INTO ${TARGET} (id, ${changed.map(({ name }) => name).join(', ')}) SELECT -1, * FROM (${this.#query(kinds, 1)}) AS given`,
+      () =>
+        `UPDATE ${TARGET} SET ${assign(joined)} FROM ${other.sql} WHERE ${other.identity[0]} = ${TARGET}.id + 1 AND ${joined.of('bool', 1)}`,
+      () =>
+        `INSERT INTO ${TARGET} (id, ${changed.map(({ name }) => name).join(', ')}) SELECT -1, * FROM (${this.#query(kinds, 1)}) AS given`,
       () => `INSERT INTO ${TARGET} SELECT id + 1, ${NAMES} FROM ${TARGET}${where()}`,
     );
   }

@@ -33,18 +33,29 @@ export class Trial {
   static async begin(seed: string, size: Size, folder: string): Promise<Trial> {
     const random = new Random(seed);
     const storage = (uri: string) => localStore(uri, { fsync: false });
-    const db = await connect(folder, { storage, ...((size !== 'small' || random.chance(50)) && { memoryLimit: LEAST_MEMORY }) });
+    const db = await connect(folder, {
+      storage,
+      ...((size !== 'small' || random.chance(50)) && { memoryLimit: LEAST_MEMORY }),
+    });
     const { DuckDBInstance } = createRequire(join(process.env.TEST_DUCKDB!, 'peer.js'))('@duckdb/node-api');
-    const instance = await DuckDBInstance.create(':memory:', { threads: '1', autoinstall_known_extensions: 'false' });
+    const instance = await DuckDBInstance.create(':memory:', {
+      threads: '1',
+      autoinstall_known_extensions: 'false',
+    });
     const duck = await instance.connect();
     await duck.run(`${DIALECT}; CREATE SCHEMA wide`);
 
     const hasExtremes = random.chance(40);
     for (const name of TABLES) {
       const rows = size === 'large' ? 25 : random.pick([1, 4, 7, 7, 10, 14]);
-      const [stored, values] = [size === 'padded' ? `padded_${name}` : name, valuesOf(random, rows, hasExtremes)];
+      const [stored, values] = [
+        size === 'padded' ? `padded_${name}` : name,
+        valuesOf(random, rows, hasExtremes),
+      ];
       const copies = `INSERT INTO ${name} SELECT id + n * ${rows}, ${NAMES} FROM ${name}, generate_series(1, ${COPIES}) AS g(n)`;
-      await duck.run(`CREATE TABLE ${name} (${DECLARATION.replace('TIMESTAMP(3)', 'TIMESTAMP')}); INSERT INTO ${name} VALUES ${values}`);
+      await duck.run(
+        `CREATE TABLE ${name} (${DECLARATION.replace('TIMESTAMP(3)', 'TIMESTAMP')}); INSERT INTO ${name} VALUES ${values}`,
+      );
       await db.execute(`CREATE TABLE ${stored} (${DECLARATION})`);
       await db.execute(`INSERT INTO ${stored} VALUES ${values}`);
       if (size === 'large') await Promise.all([db.execute(copies), duck.run(copies)]);
@@ -55,12 +66,20 @@ export class Trial {
         await db.execute(`CREATE VIEW ${name} AS SELECT * FROM ${stored} WHERE id <> -1`);
       }
       const widened = ['id', 'k', 'i', 's', 'b'].map((column) => `${column}::HUGEINT AS ${column}`);
-      await duck.run(`CREATE VIEW wide.${name} AS SELECT * REPLACE (${widened.join(', ')}) FROM main.${name}`);
+      await duck.run(
+        `CREATE VIEW wide.${name} AS SELECT * REPLACE (${widened.join(', ')}) FROM main.${name}`,
+      );
     }
     return new Trial(seed, size, db, duck, instance);
   }
 
-  constructor(readonly seed: string, readonly size: Size, readonly db, readonly duck, readonly instance) {}
+  constructor(
+    readonly seed: string,
+    readonly size: Size,
+    readonly db,
+    readonly duck,
+    readonly instance,
+  ) {}
 
   /** Generates statement number `index` of this trial, and judges it. */
   run(index: number): Promise<Verdict> {
@@ -104,7 +123,8 @@ export class Trial {
 
   async #theirs({ sql, writes }: Generated, schema: string): Promise<Rows> {
     await this.duck.run(`USE ${schema}`);
-    if (writes) await this.duck.run(`CREATE OR REPLACE TABLE ${TARGET} AS SELECT * FROM ${TABLES[0]}; ${sql}`);
+    if (writes)
+      await this.duck.run(`CREATE OR REPLACE TABLE ${TARGET} AS SELECT * FROM ${TABLES[0]}; ${sql}`);
     return duckDbRows(await this.duck.runAndReadAll(writes ? `SELECT * FROM ${TARGET}` : sql));
   }
 }

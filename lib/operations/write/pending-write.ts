@@ -145,7 +145,15 @@ export class PendingWrite {
     const isSnapshotCached = !writeTargets;
     const ownerMarks = writeTargets?.mark ? [writeTargets.mark] : [];
     const outcome = await this.#transaction.commit(
-      { kind: replaces ? 'update' : mode, writes: [{ files, schema }], newBases, ownerMarks, replaces, read, enforcesKey: this.#context.enforcesKey },
+      {
+        kind: replaces ? 'update' : mode,
+        writes: [{ files, schema }],
+        newBases,
+        ownerMarks,
+        replaces,
+        read,
+        enforcesKey: this.#context.enforcesKey,
+      },
       { ...this.#options, isSnapshotAssumed: isSnapshotCached },
     );
     if (outcome.status === 'notCommitted') await this.#fail(outcome.error);

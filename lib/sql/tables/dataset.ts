@@ -96,15 +96,23 @@ export class DatasetTable implements Relation {
 
   /** Writes the rows of a query in one commit. The query runs as the write pulls its rows. */
   async insert(rows: ReadPlan, overwrite: boolean, signal: AbortSignal): Promise<WriteResult> {
-    return (await this.beginWrite({ overwrite, enforcesKey: true }, signal)).run(classifySource(new Scan(rows)));
+    return (await this.beginWrite({ overwrite, enforcesKey: true }, signal)).run(
+      classifySource(new Scan(rows)),
+    );
   }
 
   /**
    * Begins an append or an overwrite that is based on this version. An overwrite keeps the table's columns.
    */
-  async beginWrite({ overwrite, enforcesKey }: { overwrite: boolean; enforcesKey: boolean }, signal: AbortSignal): Promise<PendingWrite> {
+  async beginWrite(
+    { overwrite, enforcesKey }: { overwrite: boolean; enforcesKey: boolean },
+    signal: AbortSignal,
+  ): Promise<PendingWrite> {
     const { snapshot: latest } = this;
-    const context = { ...contextOf(this.open, writerSettings(overwrite ? { schema: latest.schema } : {})), enforcesKey };
+    const context = {
+      ...contextOf(this.open, writerSettings(overwrite ? { schema: latest.schema } : {})),
+      enforcesKey,
+    };
     const options = { mode: overwrite ? 'overwrite' : 'append', signal } as const;
     const writeTargets = await resolveTargetBases(context, latest, {});
     signal.throwIfAborted();
@@ -124,5 +132,9 @@ export function writeTable(
   }: WriterOptions & Pick<CommitOptions, 'mode' | 'expectedVersion' | 'signal'>,
 ): Promise<WriteResult> {
   const options = { mode, expectedVersion, signal };
-  return writeInOneCommit({ ...contextOf(open, writerSettings(settings)), enforcesKey: true }, classifySource(source), options);
+  return writeInOneCommit(
+    { ...contextOf(open, writerSettings(settings)), enforcesKey: true },
+    classifySource(source),
+    options,
+  );
 }

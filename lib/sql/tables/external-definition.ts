@@ -53,7 +53,12 @@ export async function defineFiles(
   const { label, verb, columns: declared } = declaration;
   const locations = declaration.locations.map(absoluteLocation);
   const location = locations[0]!;
-  const { compression, escapeFormulas, format: spelled = declaration.format, ...given } = readSettings(verb, declaration.options, EXTERNAL_TABLE_SETTINGS);
+  const {
+    compression,
+    escapeFormulas,
+    format: spelled = declaration.format,
+    ...given
+  } = readSettings(verb, declaration.options, EXTERNAL_TABLE_SETTINGS);
   const named = fileFormatOf(spelled, location);
   // `JSON` covers both an array and NDJSON. The format `json` tells them apart by content.
   let reading: AnyFileOptions = { ...storage, ...given, format: named === 'ndjson' ? 'json' : named };
@@ -64,18 +69,27 @@ export async function defineFiles(
   };
   const detected = await (declared.length > 0 ? ifFound(inspect()) : inspect());
   const found = detected?.schema.fields ?? [];
-  const fields = declared.length > 0 ? declared : found.map(({ name, type }) => ({ name, type: withNullable(type, true) }));
-  if (fields.length === 0) throw invalidArgument(`${location} has no rows to tell its columns by.`, { file: location });
+  const fields =
+    declared.length > 0
+      ? declared
+      : found.map(({ name, type }) => ({ name, type: withNullable(type, true) }));
+  if (fields.length === 0)
+    throw invalidArgument(`${location} has no rows to tell its columns by.`, { file: location });
   checkSchema({ fields });
   const names = fields.map(({ name }) => name);
   const [firstFile] = detected ? (await listFiles(location, reading, signal)).files : [];
   const inFolders = firstFile
-    ? partitionsOf(firstFile).filter(([key, value]) => names.includes(key) && !location.includes(`${key}=${value}`))
+    ? partitionsOf(firstFile).filter(
+        ([key, value]) => names.includes(key) && !location.includes(`${key}=${value}`),
+      )
     : [];
-  const partitionBy = declaration.partitionBy.length > 0 ? declaration.partitionBy : inFolders.map(([key]) => key);
+  const partitionBy =
+    declaration.partitionBy.length > 0 ? declaration.partitionBy : inFolders.map(([key]) => key);
   for (const name of partitionBy)
     if (!names.includes(name))
-      throw invalidArgument(`PARTITIONED BY names ${show(name)}, which is no column. ${suggest(name, names)}`);
+      throw invalidArgument(
+        `PARTITIONED BY names ${show(name)}, which is no column. ${suggest(name, names)}`,
+      );
 
   const first = detected?.files[0];
   const format = named ?? first?.format;
@@ -83,7 +97,10 @@ export async function defineFiles(
   const stored = format === 'csv' ? fields : spelledAsIn(found, fields);
   if (format === 'csv') {
     const inFile = names.filter((name) => !partitionBy.includes(name));
-    reading = { ...reading, ...csvHeaderOptions(inFile, hasHeader !== false, found.length > 0 ? detected : undefined, partitionBy) };
+    reading = {
+      ...reading,
+      ...csvHeaderOptions(inFile, hasHeader !== false, found.length > 0 ? detected : undefined, partitionBy),
+    };
   } else checkSpellings(found, stored);
   const writing = {
     format: format === 'json' ? 'ndjson' : format,
@@ -91,7 +108,10 @@ export async function defineFiles(
     compression,
     ...(format === 'csv' && {
       header: hasHeader,
-      delimiter: given.delimiter ?? first?.delimiter ?? (parseFileName(location).extension === 'tsv' ? '\t' : undefined),
+      delimiter:
+        given.delimiter ??
+        first?.delimiter ??
+        (parseFileName(location).extension === 'tsv' ? '\t' : undefined),
       nullValue: given.nullValues?.[0],
       escapeFormulas,
     }),

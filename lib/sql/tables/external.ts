@@ -6,7 +6,14 @@ import { toFile } from '../../export/index.js';
 import type { ReadPlan } from '../../operations/index.js';
 import { Scan } from '../../reader/index.js';
 import type { Field } from '../../schema/index.js';
-import { type Detection, classifySource, findFile, from, listFiles, parseFileName } from '../../sources/index.js';
+import {
+  type Detection,
+  classifySource,
+  findFile,
+  from,
+  listFiles,
+  parseFileName,
+} from '../../sources/index.js';
 import { isEmptyFolder, resolveLinks, storeAt } from '../../storage/index.js';
 import { type Phrase, type Vocabulary, option, phrase } from '../../wording.js';
 import type { Connection } from '../connection.js';
@@ -20,11 +27,21 @@ import { checkSpellings } from './file-columns.js';
 import { type Relation, unsupportedAction } from './relation.js';
 
 /** Opens the files that a statement names in `FROM`, in a function such as `read_csv`, or in `COPY … FROM`. */
-export async function openNamedFiles(files: NamedFiles, connection: Connection, signal: AbortSignal): Promise<Relation> {
+export async function openNamedFiles(
+  files: NamedFiles,
+  connection: Connection,
+  signal: AbortSignal,
+): Promise<Relation> {
   const isCopy = files.columns.length > 0;
-  const [verb, vocabulary] = isCopy ? ['COPY', copyFromVocabulary] : [`read_${files.format}`, readerVocabulary];
+  const [verb, vocabulary] = isCopy
+    ? ['COPY', copyFromVocabulary]
+    : [`read_${files.format}`, readerVocabulary];
   try {
-    const definition = await defineFiles({ ...files, label: files.locations[0]!, verb, partitionBy: [] }, connection, signal);
+    const definition = await defineFiles(
+      { ...files, label: files.locations[0]!, verb, partitionBy: [] },
+      connection,
+      signal,
+    );
     if (isCopy) checkAllCopied(definition);
     return new ExternalTable(definition, connection, vocabulary);
   } catch (error) {
@@ -39,10 +56,14 @@ function checkAllCopied({ detected, stored, reading }: FileDefinition): void {
     ? found[stored.length]
     : found.find(({ name }) => !stored.some((field) => field.name === name));
   if (extra)
-    throw new LanceError('SCHEMA_MISMATCH', `The files have a column ${show(extra.name)}, which the table lacks.`, {
-      path: [extra.name],
-      remedy: "to leave it out, use INSERT with SELECT ... FROM 'file'",
-    });
+    throw new LanceError(
+      'SCHEMA_MISMATCH',
+      `The files have a column ${show(extra.name)}, which the table lacks.`,
+      {
+        path: [extra.name],
+        remedy: "to leave it out, use INSERT with SELECT ... FROM 'file'",
+      },
+    );
 }
 
 /** Each statement that reads the table lists its files anew. */
@@ -56,7 +77,11 @@ export class ExternalTable implements Relation {
   /** The paths or URLs of the files whose columns have been checked. */
   readonly #inspected: Set<string>;
 
-  constructor(definition: FileDefinition, connection: Connection, readonly vocabulary: Vocabulary = externalTableVocabulary) {
+  constructor(
+    definition: FileDefinition,
+    connection: Connection,
+    readonly vocabulary: Vocabulary = externalTableVocabulary,
+  ) {
     ({ label: this.label, fields: this.fields } = definition);
     this.#definition = definition;
     this.#connection = connection;
@@ -69,7 +94,8 @@ export class ExternalTable implements Relation {
     // A source needs at least one column, even where the query only counts rows.
     const fields = (columns.length > 0 ? columns : [0]).map((index) => stored[index]!);
     try {
-      for (const location of locations) await this.#connection.fileRoots.checkFiles(location, reading, signal);
+      for (const location of locations)
+        await this.#connection.fileRoots.checkFiles(location, reading, signal);
       await this.#checkNewFiles(signal);
       const source = classifySource(from.file(locations, reading));
       yield* new ConformingReader(source, { fields }, signal).batches();
@@ -82,16 +108,27 @@ export class ExternalTable implements Relation {
   async insert(rows: ReadPlan, overwrite: boolean, signal: AbortSignal): Promise<CommandResult> {
     const { reading, writing, stored } = this.#definition;
     const location = this.#location;
-    if (overwrite) throw unsupportedAction('overwrite', this.label, 'the files of an external table cannot be replaced in one step');
+    if (overwrite)
+      throw unsupportedAction(
+        'overwrite',
+        this.label,
+        'the files of an external table cannot be replaced in one step',
+      );
     await this.#connection.fileRoots.check(location);
-    const isFile = !location.endsWith('/') && (parseFileName(location).format || (await findFile(location, reading, signal)));
+    const isFile =
+      !location.endsWith('/') &&
+      (parseFileName(location).format || (await findFile(location, reading, signal)));
     if (/[*?]/.test(location)) throw this.#cannotInsert('its LOCATION is a pattern');
-    if (!writing.format) throw this.#cannotInsert('nothing tells the format of its files', 'declare it with STORED AS');
-    const unwritable = (['encoding', 'decimalMark', 'dateFormat', 'quote', 'at', 'sheet'] as const).find((name) => reading[name] !== undefined);
+    if (!writing.format)
+      throw this.#cannotInsert('nothing tells the format of its files', 'declare it with STORED AS');
+    const unwritable = (['encoding', 'decimalMark', 'dateFormat', 'quote', 'at', 'sheet'] as const).find(
+      (name) => reading[name] !== undefined,
+    );
     if (unwritable || reading.skipRows! > Number(writing.header))
       throw this.#cannotInsert(phrase`new rows would not follow ${option(unwritable ?? 'skipRows')}`);
     const respelled = stored.find(({ name }, index) => name !== this.fields[index]!.name);
-    if (respelled) throw this.#cannotInsert(`its files spell a column ${show(respelled.name)}`, 'declare it as they do');
+    if (respelled)
+      throw this.#cannotInsert(`its files spell a column ${show(respelled.name)}`, 'declare it as they do');
 
     if (isFile) return this.#appendToFile(rows, signal);
     return withConformed(rows, this.fields, signal, (conformed) =>
@@ -106,7 +143,10 @@ export class ExternalTable implements Relation {
     const added = files.map(({ label }) => label).filter((label) => !this.#inspected.has(label));
     if (added.length === 0) return;
     // A fault in the files is left for their read to report, which knows the declared types.
-    const detected = await from.file(added, reading).inspect({ signal }).catch(() => undefined);
+    const detected = await from
+      .file(added, reading)
+      .inspect({ signal })
+      .catch(() => undefined);
     checkSpellings(detected?.schema.fields ?? [], stored);
     for (const label of added) this.#inspected.add(label);
   }
@@ -125,9 +165,16 @@ export class ExternalTable implements Relation {
       const { size } = (await findFile(path, reading, signal)) ?? { size: 0 };
       if (size === undefined) throw this.#needsFolder();
       const header = reading.header ?? (writing.format === 'csv' ? true : undefined);
-      const detected = size > 0 ? await from.file(path, { ...reading, header, partitions: false }).inspect({ signal }) : undefined;
+      const detected =
+        size > 0
+          ? await from.file(path, { ...reading, header, partitions: false }).inspect({ signal })
+          : undefined;
       const fields = detected ? this.#columnsOfFile(detected) : this.fields;
-      const layout = detected && writing.format === 'csv' && { header: false, delimiter: detected.files[0]!.delimiter ?? writing.delimiter };
+      const layout = detected &&
+        writing.format === 'csv' && {
+          header: false,
+          delimiter: detected.files[0]!.delimiter ?? writing.delimiter,
+        };
       return withConformed(rows, fields, signal, (conformed) =>
         appendRows(store, key, size > 0, conformed, { ...writing, ...layout, signal }),
       );
@@ -139,15 +186,27 @@ export class ExternalTable implements Relation {
     const { format, compression, encoding = 'utf-8', quote = '"' } = files[0]!;
     if (format !== this.#definition.writing.format || compression) throw this.#needsFolder();
     if (encoding !== 'utf-8' || quote !== '"' || decimalMark === ',' || dateFormat)
-      throw this.#cannotInsert('new rows would not follow the encoding, the quotes, the numbers or the dates of its file', 'COPY the table to a new file first');
+      throw this.#cannotInsert(
+        'new rows would not follow the encoding, the quotes, the numbers or the dates of its file',
+        'COPY the table to a new file first',
+      );
     if (format !== 'csv') return this.fields;
     const lacking = this.fields.find(({ name }) => !schema.fields.some((field) => field.name === name));
     if (lacking) throw this.#cannotInsert(`its file has no column ${show(lacking.name)}`);
-    return schema.fields.map(({ name }) => this.fields.find((field) => field.name === name) ?? { name, type: { kind: 'string', nullable: true } });
+    return schema.fields.map(
+      ({ name }) =>
+        this.fields.find((field) => field.name === name) ?? {
+          name,
+          type: { kind: 'string', nullable: true },
+        },
+    );
   }
 
   #needsFolder(): LanceError {
-    return this.#cannotInsert('a single file takes more rows only if it is uncompressed CSV or NDJSON on this machine', 'make its LOCATION a folder');
+    return this.#cannotInsert(
+      'a single file takes more rows only if it is uncompressed CSV or NDJSON on this machine',
+      'make its LOCATION a folder',
+    );
   }
 
   #cannotInsert(why: Phrase, remedy?: Phrase): LanceError {

@@ -24,12 +24,17 @@ export async function whileLocked<T>(path: string, signal: AbortSignal, work: ()
   const policy = { when: (error: unknown) => error instanceof Locked, pauseMs: exponential(2, 100), signal };
   return retry(policy, async () => {
     signal.throwIfAborted();
-    const file = await open(lockPath, 'a').catch((error: unknown) => Promise.reject(storageError('lock', path, error)));
+    const file = await open(lockPath, 'a').catch((error: unknown) =>
+      Promise.reject(storageError('lock', path, error)),
+    );
     let lock;
     try {
       lock = native(() => new (addon().FileLock)(lockPath));
       // The last holder removes the file, so the lock counts only if the name still leads to the file that is open.
-      const [opened, named] = await Promise.all([file.stat({ bigint: true }), stat(lockPath, { bigint: true }).catch(() => {})]);
+      const [opened, named] = await Promise.all([
+        file.stat({ bigint: true }),
+        stat(lockPath, { bigint: true }).catch(() => {}),
+      ]);
       if (!lock.isHeld || opened.ino !== named?.ino) throw new Locked();
       return await work().finally(() => unlink(lockPath).catch(() => {}));
     } finally {
@@ -60,7 +65,8 @@ export async function appendRows(
       for await (const bytes of createReadStream(path) as AsyncIterable<Buffer>) yield ends.noting(bytes);
       yield ends.missingEnd();
     }
-    for await (const bytes of added as AsyncIterable<Buffer>) yield options.format === 'csv' ? ends.adapt(bytes) : bytes;
+    for await (const bytes of added as AsyncIterable<Buffer>)
+      yield options.format === 'csv' ? ends.adapt(bytes) : bytes;
     await exporting;
   }
 

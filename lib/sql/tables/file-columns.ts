@@ -32,9 +32,13 @@ export function csvHeaderOptions(
 
 /** The declared columns under the names that the files have for them, which may differ in case. */
 export function spelledAsIn(found: readonly Field[], declared: readonly Field[]): Field[] {
-  const others = found.map(({ name }) => name).filter((name) => !declared.some((field) => field.name === name));
+  const others = found
+    .map(({ name }) => name)
+    .filter((name) => !declared.some((field) => field.name === name));
   return declared.map((field) =>
-    found.some(({ name }) => name === field.name) ? field : { ...field, name: matchName({ name: field.name, isExact: false }, others) ?? field.name },
+    found.some(({ name }) => name === field.name)
+      ? field
+      : { ...field, name: matchName({ name: field.name, isExact: false }, others) ?? field.name },
   );
 }
 
@@ -45,7 +49,8 @@ export function spelledAsIn(found: readonly Field[], declared: readonly Field[])
 export function checkSpellings(found: readonly Field[], wanted: readonly Field[]): void {
   checkCases(found, wanted, []);
   const names = found.map(({ name }) => name);
-  if (names.length > 0 && !wanted.some(({ name }) => names.includes(name))) throw noColumn(wanted[0]!.name, names);
+  if (names.length > 0 && !wanted.some(({ name }) => names.includes(name)))
+    throw noColumn(wanted[0]!.name, names);
 }
 
 function checkCases(found: readonly Field[], wanted: readonly Field[], path: readonly string[]): void {
@@ -55,13 +60,21 @@ function checkCases(found: readonly Field[], wanted: readonly Field[], path: rea
     const [same, other] = [exact.get(name), alike.get(name.toLowerCase())];
     if (same) checkCases(childrenOf(type), childrenOf(same.type), [...path, name]);
     else if (other !== undefined)
-      throw new LanceError('SCHEMA_MISMATCH', `A file has ${show(name)} where the table has ${show(other)}.`, {
-        path: [...path, other],
-        remedy: 'declare it as the files spell it',
-      });
+      throw new LanceError(
+        'SCHEMA_MISMATCH',
+        `A file has ${show(name)} where the table has ${show(other)}.`,
+        {
+          path: [...path, other],
+          remedy: 'declare it as the files spell it',
+        },
+      );
   }
 }
 
 function noColumn(name: string, found: readonly string[]): LanceError {
-  return new LanceError('SCHEMA_MISMATCH', `The files have no column ${show(name)}. ${suggest(name, found)}`, { path: [name] });
+  return new LanceError(
+    'SCHEMA_MISMATCH',
+    `The files have no column ${show(name)}. ${suggest(name, found)}`,
+    { path: [name] },
+  );
 }

@@ -47,7 +47,8 @@ export class AddRowsRebaser implements Rebaser {
     this.#remapper = new FieldIdRemapper(tools);
     this.#findReplaced = replaces && rowFinder(replaces, tools);
     const primaryKey = operation.enforcesKey ? primaryKeyOf(this.#first.fields) : [];
-    if (primaryKey.length > 0 && files.length > 0) this.#uniqueKey = new UniqueKeyCheck(files, primaryKey, tools);
+    if (primaryKey.length > 0 && files.length > 0)
+      this.#uniqueKey = new UniqueKeyCheck(files, primaryKey, tools);
     if (kind === 'upsert' && files.length > 0)
       this.#keys = new KeyMatcher(
         resolver,

@@ -34,7 +34,10 @@ export class UniqueKeyCheck {
     if (key.length < this.#key.length) throw conflict(this.#tools.context.table, 'lost a column of the key');
     let repeats = 0;
     for (const [fragment, rows] of await this.#matcher.replacedIn(latest, key)) {
-      const [live, gone] = [rows.minus(await this.#tools.deletions.read(latest, fragment)), replaced?.get(fragment)];
+      const [live, gone] = [
+        rows.minus(await this.#tools.deletions.read(latest, fragment)),
+        replaced?.get(fragment),
+      ];
       repeats += (gone ? live.minus(gone) : live).size;
     }
     if (repeats > 0) throw this.#duplicate(repeats, 'a row of the table');
@@ -47,9 +50,13 @@ export class UniqueKeyCheck {
   #duplicate(count: number, other: string): LanceError {
     const names = this.#key.map(({ name }) => name);
     const rows = count === 1 ? 'A new row has' : `${count} new rows have`;
-    return new LanceError('INVALID_VALUE', `${rows} the same PRIMARY KEY (${names.map(show).join(', ')}) as ${other}. Nothing was committed.`, {
-      path: names.slice(0, 1),
-      remedy: 'give each row a key of its own',
-    });
+    return new LanceError(
+      'INVALID_VALUE',
+      `${rows} the same PRIMARY KEY (${names.map(show).join(', ')}) as ${other}. Nothing was committed.`,
+      {
+        path: names.slice(0, 1),
+        remedy: 'give each row a key of its own',
+      },
+    );
   }
 }

@@ -10,7 +10,10 @@ use datafusion::{
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::{columns::ADDRESS, functions::COMPARABLE};
+use crate::columns::ADDRESS;
+
+/// The name of the function around a float that is compared. The core has no need of it.
+pub const COMPARABLE: &str = "as comparable";
 
 /// The assumed selectivity of an equality and of a range comparison. No column statistics are
 /// available.
@@ -126,7 +129,6 @@ impl Filter {
                 self.columns.insert(column.name.clone());
                 (vec![column.name.clone()], schema.field_with_name(&column.name).ok()?)
             }
-            // The core compares floats as SQL does.
             Expr::ScalarFunction(call) if call.name() == COMPARABLE => {
                 return self.path_of(&call.args[0], schema);
             }

@@ -9,10 +9,7 @@ use datafusion::{
     prelude::lit,
 };
 
-use super::{
-    numbers::{as_double, decimal_of, exact_of},
-    timestamps::common_instant,
-};
+use super::numbers::{as_double, decimal_of, exact_of};
 use crate::functions::{as_duration, as_interval, comparable, constant_of, is_span, length_of};
 
 /// An expression, with the schema of the rows that it is computed from.
@@ -63,6 +60,29 @@ pub fn as_sort_key(value: Expr, schema: &DFSchema) -> Result<Expr> {
         DataType::Interval(_) => Ok(length_of(value)),
         _ => as_key(value, schema),
     }
+}
+
+/// The timestamp type that holds all of `types`, if some of them are timestamps and none is
+/// another kind of time.
+pub fn common_instant(types: &[DataType]) -> Option<DataType> {
+    let (mut finest, mut zones) = (None, Vec::new());
+    for ty in types {
+        match ty {
+            DataType::Timestamp(unit, zone) => {
+                finest = finest.max(Some(*unit));
+                zones.push(zone.clone());
+            }
+            DataType::Date32 => zones.push(None),
+            _ if ty.is_temporal() => return None,
+            _ => {}
+        }
+    }
+    // A value without a zone is in UTC, the session's zone, and not in the zone of the others.
+    let is_alike = zones.iter().all(|zone| *zone == zones[0]);
+    Some(DataType::Timestamp(
+        finest?,
+        if is_alike { zones.swap_remove(0) } else { Some("UTC".into()) },
+    ))
 }
 
 /// Converts the operands that DataFusion's own coercion would round. Returns their new types.

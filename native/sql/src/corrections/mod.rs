@@ -5,6 +5,7 @@
 //! schemas.
 
 mod aggregates;
+mod columns;
 mod common_type;
 mod expressions;
 mod nodes;
@@ -21,11 +22,11 @@ use datafusion::{
         tree_node::{Transformed, TreeNode},
     },
     execution::SessionState,
- optimizer::{AnalyzerRule, analyzer::type_coercion::TypeCoercion},
     logical_expr::{
         Expr, ExprSchemable, LogicalPlan, MaterializedCteId, MaterializedCtePlan,
         expr_rewriter::NamePreserver, utils::merge_schema,
     },
+    optimizer::{AnalyzerRule, analyzer::type_coercion::TypeCoercion},
 };
 pub use rules::optimiser_rules;
 pub use timestamps::SpanOperators;
@@ -36,8 +37,10 @@ pub fn optimise(plan: LogicalPlan, state: &SessionState) -> Result<LogicalPlan> 
     let optimised = state.optimize(&plan).map_err(|error| {
         use DataFusionError::{Internal, NotImplemented, Plan, SchemaError};
         // If the types are right, such an error speaks of a subquery's plan and not of the statement.
-        let is_about_plan = matches!(error.find_root(), Internal(_) | NotImplemented(_) | Plan(_) | SchemaError(..))
-            && subqueries::has_subquery(&plan)
+        let is_about_plan = matches!(
+            error.find_root(),
+            Internal(_) | NotImplemented(_) | Plan(_) | SchemaError(..)
+        ) && subqueries::has_subquery(&plan)
             && TypeCoercion::new().analyze(plan.clone(), state.config_options()).is_ok();
         if is_about_plan { subqueries::too_intricate() } else { error }
     })?;
@@ -105,7 +108,7 @@ impl Pass<'_> {
             && let Some((_, body)) = self.ctes.iter().rfind(|(id, _)| *id == scan.id)
         {
             let types = body.fields().iter().map(|field| field.data_type().clone());
-            scan.schema = nodes::with_types(&scan.schema, types)?;
+            scan.schema = columns::with_types(&scan.schema, types)?;
         }
         Ok(node)
     }

@@ -4,15 +4,15 @@ use std::{mem, sync::Arc};
 
 use datafusion::{
     arrow::datatypes::DataType,
-    common::{DFSchema, DFSchemaRef, Result, plan_err},
+    common::{DFSchema, Result, plan_err},
     logical_expr::{
-        Cast, Distinct, Expr, ExprSchemable, LogicalPlan, Projection, Union,
-        binary::type_union_coercion,
+        Cast, Distinct, Expr, ExprSchemable, LogicalPlan, Union, binary::type_union_coercion,
     },
     optimizer::analyzer::type_coercion::TypeCoercionRewriter,
 };
 
 use super::{
+    columns::{with_columns, with_types},
     common_type::{as_key, as_sort_key, to_compare, to_merge},
     subqueries,
 };
@@ -87,40 +87,6 @@ pub fn correct(mut node: LogicalPlan, schema: &DFSchema) -> Result<LogicalPlan> 
         _ => {}
     }
     node.recompute_schema()
-}
-
-/// `schema` with other types for its fields.
-pub fn with_types(
-    schema: &DFSchema,
-    types: impl IntoIterator<Item = DataType>,
-) -> Result<DFSchemaRef> {
-    let fields = schema.iter().zip(types).map(|((table, field), ty)| {
-        (table.cloned(), Arc::new((**field).clone().with_data_type(ty)))
-    });
-    Ok(Arc::new(DFSchema::new_with_metadata(fields.collect(), schema.metadata().clone())?))
-}
-
-/// Projects `input` so that each column, under its own name, has the value that `change` gives for
-/// its index and for a reference to it.
-pub fn with_columns(
-    input: &Arc<LogicalPlan>,
-    mut change: impl FnMut(usize, Expr) -> Result<Expr>,
-) -> Result<LogicalPlan> {
-    let mut has_changed = false;
-    let items = input.schema().columns().into_iter().enumerate().map(|(index, column)| {
-        let value = change(index, Expr::Column(column.clone()))?;
-        if value.try_as_col() == Some(&column) {
-            return Ok(value);
-        }
-        has_changed = true;
-        Ok(value.alias_qualified(column.relation, column.name))
-    });
-    let items = items.collect::<Result<_>>()?;
-    Ok(if has_changed {
-        LogicalPlan::Projection(Projection::try_new(items, input.clone())?)
-    } else {
-        (**input).clone()
-    })
 }
 
 /// Gives each column of a union one type in all its inputs.

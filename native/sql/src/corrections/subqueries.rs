@@ -18,7 +18,7 @@ use datafusion::{
 };
 use lancewright_base::{Code, Error};
 
-use super::{common_type::to_compare, nodes::with_columns, rules::is_total};
+use super::{columns::with_columns, common_type::to_compare, rules::is_total};
 use crate::failure::external_error;
 
 /// Corrects an expression that holds a subquery, whose plan has been corrected.
@@ -130,14 +130,25 @@ pub fn check_decorrelated(plan: &LogicalPlan) -> Result<()> {
 }
 
 pub fn has_subquery(plan: &LogicalPlan) -> bool {
-    let find = |node: &LogicalPlan| Ok(if matches!(node, LogicalPlan::Subquery(_)) { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue });
+    let find = |node: &LogicalPlan| {
+        Ok(if matches!(node, LogicalPlan::Subquery(_)) {
+            TreeNodeRecursion::Stop
+        } else {
+            TreeNodeRecursion::Continue
+        })
+    };
     matches!(plan.apply_with_subqueries(find), Ok(TreeNodeRecursion::Stop))
 }
 
 pub fn too_intricate() -> DataFusionError {
     let error =
         Error::new(Code::Unsupported, "A subquery or an unnest cannot be run in this form.");
-    external_error(error.with_remedy("use a join").with_remedy("have an aggregate pick a subquery's one value").with_remedy("unnest in the select list"))
+    external_error(
+        error
+            .with_remedy("use a join")
+            .with_remedy("have an aggregate pick a subquery's one value")
+            .with_remedy("unnest in the select list"),
+    )
 }
 
 pub fn subquery_of(expr: &Expr) -> Option<&Subquery> {

@@ -18,7 +18,7 @@ use datafusion::{
     sql::sqlparser::ast::BinaryOperator,
 };
 
-use super::common_type::to_merge;
+use super::common_type::{common_instant, to_merge};
 use crate::functions::{
     as_interval, checked, constant_of, in_zone, is_span, multiple_of, nanos_in, seconds_of,
 };
@@ -44,7 +44,10 @@ impl ExprPlanner for SpanOperators {
             BinaryOperator::Multiply if is(right, DataType::is_integer) && is(left, is_span) => {
                 PlannerResult::Planned(multiple_of(both.left, both.right))
             }
-            BinaryOperator::Plus | BinaryOperator::Minus if is(right, |ty| matches!(ty, DataType::Duration(_))) && is(left, |ty| *ty == DataType::Date32) => {
+            BinaryOperator::Plus | BinaryOperator::Minus
+                if is(right, |ty| matches!(ty, DataType::Duration(_)))
+                    && is(left, |ty| *ty == DataType::Date32) =>
+            {
                 let left = cast(both.left, DataType::Timestamp(TimeUnit::Millisecond, None));
                 PlannerResult::Original(RawBinaryExpr { left, ..both })
             }
@@ -101,29 +104,6 @@ pub fn arithmetic(
         right = right.cast_to(&Duration(unit), schema)?;
     }
     Ok(binary_expr(left.cast_to(&Timestamp(unit, zone), schema)?, op, right))
-}
-
-/// The timestamp type that holds all of `types`, if some of them are timestamps and none is
-/// another kind of time.
-pub fn common_instant(types: &[DataType]) -> Option<DataType> {
-    let (mut finest, mut zones) = (None, Vec::new());
-    for ty in types {
-        match ty {
-            DataType::Timestamp(unit, zone) => {
-                finest = finest.max(Some(*unit));
-                zones.push(zone.clone());
-            }
-            DataType::Date32 => zones.push(None),
-            _ if ty.is_temporal() => return None,
-            _ => {}
-        }
-    }
-    // A value without a zone is in UTC, the session's zone, and not in the zone of the others.
-    let is_alike = zones.iter().all(|zone| *zone == zones[0]);
-    Some(DataType::Timestamp(
-        finest?,
-        if is_alike { zones.swap_remove(0) } else { Some("UTC".into()) },
-    ))
 }
 
 /// Corrects `AT TIME ZONE` and `extract`.

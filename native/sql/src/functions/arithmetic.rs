@@ -15,9 +15,7 @@ use datafusion::{
 };
 
 use super::{Function, cast_strictly};
-
-/// The name of the function that [`comparable`] calls.
-pub const COMPARABLE: &str = "as comparable";
+use crate::filter::COMPARABLE;
 
 /// The name of the function that [`quotient`] calls.
 pub const QUOTIENT: &str = "quotient of";

@@ -19,8 +19,8 @@ use std::{
 };
 
 pub use arithmetic::{
-    COMPARABLE, QUOTIENT, checked, checked_negative, checked_shift, comparable, nearest_double,
-    or_default, quotient, whole_quotient,
+    QUOTIENT, checked, checked_negative, checked_shift, comparable, nearest_double, or_default,
+    quotient, whole_quotient,
 };
 pub use assign::{ASSIGNMENT, assignment_cast, is_leaf};
 pub use casts::{WRITTEN_CAST, check_pattern, checked_pattern, differs_from_arrow, sql_cast};
