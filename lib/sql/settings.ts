@@ -60,6 +60,12 @@ const COMPRESSIONS = new Map([
   ['lz4_raw', 'lz4'],
 ]);
 
+/** DataFusion and DuckDB name the character that escapes a quote. */
+const ESCAPES = new Map([
+  ['"', 'double'],
+  ['\\', 'backslash'],
+]);
+
 const aFlag: ValueParser = {
   expected: 'true or false',
   parse: (text) => BOOLEANS.get(text?.toLowerCase() ?? 'true'),
@@ -110,6 +116,7 @@ export const EXTERNAL_TABLE_SETTINGS: Settings<ExternalTableOptions> = {
   delim: ['delimiter', aCharacter],
   sep: ['delimiter', aCharacter],
   quote: ['quote', aText],
+  escape: ['escape', textAs((text) => ESCAPES.get(text) ?? text)],
   null_value: ['nullValues', aNullText],
   null: ['nullValues', aNullText],
   nullstr: ['nullValues', aNullText],
@@ -122,6 +129,7 @@ export const EXTERNAL_TABLE_SETTINGS: Settings<ExternalTableOptions> = {
   trim: ['trim', aFlag],
   decimal_mark: ['decimalMark', aText],
   date_format: ['dateFormat', aText],
+  time_zone: ['timeZone', aText],
   encoding: ['encoding', aText],
   at: ['at', aText],
   sheet: ['sheet', aText],

@@ -121,9 +121,9 @@ export class ExternalTable implements Relation {
     if (/[*?]/.test(location)) throw this.#cannotInsert('its LOCATION is a pattern');
     if (!writing.format)
       throw this.#cannotInsert('nothing tells the format of its files', 'declare it with STORED AS');
-    const unwritable = (['encoding', 'decimalMark', 'dateFormat', 'quote', 'at', 'sheet'] as const).find(
-      (name) => reading[name] !== undefined,
-    );
+    const unwritable = (
+      ['encoding', 'decimalMark', 'dateFormat', 'quote', 'escape', 'at', 'sheet'] as const
+    ).find((name) => reading[name] !== undefined);
     if (unwritable || reading.skipRows! > Number(writing.header))
       throw this.#cannotInsert(phrase`new rows would not follow ${option(unwritable ?? 'skipRows')}`);
     const respelled = stored.find(({ name }, index) => name !== this.fields[index]!.name);

@@ -8,6 +8,7 @@ pub mod import;
 mod input;
 mod options;
 mod text;
+mod time_zone;
 mod workbook;
 
 pub use lancewright_base::types;

@@ -66,6 +66,7 @@ impl SheetFile {
             label,
             options,
             table: None,
+            is_encoding_named: true,
             sheet: Some(Sheet { names, columns }),
         }))
     }
