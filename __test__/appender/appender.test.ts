@@ -357,9 +357,12 @@ return sum(lance.file.LanceFileReader(f'{path}/data/{name}').metadata().num_rows
 
   test('that fails is reported, and fails no append', async () => {
     const [path, onError] = [freshPath(), jest.fn()];
-    await py("lance.write_dataset(pa.table({'id': [0.0]}), path, enable_stable_row_ids=True)", { path });
+    // Its fragment reuse index rules out our compaction.
+    const code = `ds = lance.write_dataset(pa.table({'id': [0.0, 1.0]}), path, max_rows_per_file=1)
+ds.create_scalar_index('id', 'BTREE'); ds.optimize.compact_files(defer_index_remap=True)`;
+    await py(code, { path });
     const appender = await appenderOn(path, { onError });
-    for (const row of ids(40, 1)) await appender.append(row);
+    for (const row of ids(39, 2)) await appender.append(row);
     await appender.close();
     expect([onError.mock.calls.map(([error]) => error.code), await agreedRows(path)]).toEqual([
       ['UNSUPPORTED'],

@@ -61,7 +61,7 @@ test('a front end leaves out each way out that it lacks, and the option of that'
     return [remedy, option];
   };
   expect(adviceIn((term) => term)).toEqual([
-    'Supply a value, or declare the type with t.nullable, or skip such rows with onBadRow.',
+    'Supply a value, or declare the type with t.nullable, or change the stored column with alterColumn, or skip such rows with onBadRow.',
     'onBadRow',
   ]);
   expect(adviceIn(flags('onBadRow'))).toEqual([

@@ -35,6 +35,9 @@ describe('modes', () => {
       filesWritten: 1,
       rowsRejected: 0,
       rowsDeleted: 0,
+      rowsInserted: 3,
+      rowsUpdated: 0,
+      rowsSkipped: 0,
       duplicate: false,
     });
     expect(await write(path, ids(2, 3))).toMatchObject({ version: 2, rowsWritten: 2 });
@@ -207,7 +210,7 @@ describe('sources', () => {
 describe('options', () => {
   test.each([
     [{ maxRowPerFile: 1 }, 'unknown option "maxRowPerFile". Did you mean "maxRowsPerFile"?'],
-    [{ mode: 'replace' }, /mode must be 'append', .*received "replace"/],
+    [{ mode: 'merge' }, /mode must be 'append', .*received "merge"/],
     [{ memoryLimit: '1GB' }, 'memoryLimit must be a whole number'],
     [{ fileVersion: 2.1 }, "'2.0', '2.1' or '2.2'"],
     [{ schema: { id: t.int8() } }, 't.schema'],

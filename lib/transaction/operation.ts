@@ -49,6 +49,8 @@ export interface AddRows {
   readonly replaces?: RowSelection;
   /** For an overwrite without a key: whether the table keeps its primary key, or loses any. Default: neither. */
   readonly primaryKey?: 'keep' | 'remove';
+  /** Whether to refuse rows that repeat a value of the primary key, as SQL does. */
+  readonly enforcesKey?: boolean;
   /** For an overwrite whose rows come from the table itself, the version that they were read from. */
   readonly read?: VersionRead;
 }

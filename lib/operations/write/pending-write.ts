@@ -157,6 +157,7 @@ export class PendingWrite {
         rules,
         read,
         ...(replaces ? { kind: 'update', replaces } : operationFor(this.#options)),
+        enforcesKey: this.#context.enforcesKey,
       },
       { ...this.#options, isSnapshotAssumed: isSnapshotCached },
     );

@@ -12,7 +12,7 @@ import { KeyMatcher } from '../../fragments/key-match.js';
 import { registerBases } from '../../table/bases.js';
 import { fieldIdsAfter, matchFields, mergeFields } from '../../table/field-ids.js';
 import { checkFeatures } from '../../table/features.js';
-import { type StoredField, fieldIdsOf } from '../../table/fields.js';
+import { type StoredField, fieldIdsOf, primaryKeyOf } from '../../table/fields.js';
 import type { BasePath, Fragment } from '../../table/generated/messages.js';
 import type { PendingSchema } from '../../table/pending-schema.js';
 import type { Snapshot } from '../../table/snapshot.js';
@@ -22,6 +22,7 @@ import { type RowFinder, rowFinder } from './delete.js';
 import { FieldIdRemapper, growthOf } from './field-id-remapper.js';
 import { hasNullKey, keyedAsPrimary, withPrimaryKeyKept } from './primary-key.js';
 import type { RebaseTools, Rebased, Rebaser } from './rebaser.js';
+import { UniqueKeyCheck } from './unique-key.js';
 import { RowNotMerged } from './upsert-plan.js';
 import type { SourceFile } from './upsert-source.js';
 import { type RowChanges, Upsert } from './upsert.js';
@@ -38,6 +39,7 @@ export class AddRowsRebaser implements Rebaser {
   readonly #remapper: FieldIdRemapper;
   readonly #keys: KeyMatcher | undefined;
   readonly #upsert: Upsert | undefined;
+  readonly #uniqueKey: UniqueKeyCheck | undefined;
   readonly #findReplaced: RowFinder | undefined;
 
   constructor(operation: AddRows, tools: RebaseTools) {
@@ -52,6 +54,9 @@ export class AddRowsRebaser implements Rebaser {
     this.#first = schemas[0]!;
     this.#remapper = new FieldIdRemapper(tools);
     this.#findReplaced = replaces && rowFinder(replaces, tools);
+    const primaryKey = operation.enforcesKey ? primaryKeyOf(this.#first.fields) : [];
+    if (primaryKey.length > 0 && files.length > 0)
+      this.#uniqueKey = new UniqueKeyCheck(files, primaryKey, tools);
     if (files.length === 0 || replaces || (kind !== 'upsert' && kind !== 'replace')) return;
     const limit = Math.floor(settings.memoryLimit / 2);
     this.#keys = new KeyMatcher(
@@ -67,6 +72,7 @@ export class AddRowsRebaser implements Rebaser {
   async prepare(): Promise<void> {
     const { lastSeen } = this.#tools.context.table;
     const { base } = this.#first;
+    await this.#uniqueKey?.checkNewRows();
     if (!this.#keys || (base ? !lastSeen?.hasFieldsOf(base) : lastSeen)) return;
     // What fails on this version need not fail on the latest.
     await this.rebase(lastSeen).catch((error: unknown) => {
@@ -93,6 +99,7 @@ export class AddRowsRebaser implements Rebaser {
 
   close(): void {
     this.#keys?.close();
+    this.#uniqueKey?.close();
   }
 
   async #replaceTable(latest: Snapshot | undefined, bases: Bases): Promise<Required<Rebased>> {
@@ -156,6 +163,7 @@ export class AddRowsRebaser implements Rebaser {
     }
     const replaced: ReadonlyMap<Fragment, RowSet> | undefined =
       latest && (await (this.#keys?.matchesIn(latest, key) ?? this.#findReplaced?.(latest)));
+    if (latest) await this.#uniqueKey?.checkAgainst(latest, replaced);
     const { changed, rowsDeleted } = await this.#tools.deletions.changesFor(latest!, replaced ?? new Map());
     const added = [];
     for (const { fragmentFor } of files) added.push({ fragment: await fragmentFor(fields) });
