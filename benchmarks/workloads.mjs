@@ -4,6 +4,7 @@ import { write } from 'lancewright';
 import { EQUAL, MEMORY_BAR, faster, growing, megabytes, milliseconds, seconds } from './comparing.mjs';
 import { contention } from './contention.mjs';
 import { growth } from './growth.mjs';
+import { fill, merge, patch } from './in-place.mjs';
 import { events } from './rows.mjs';
 import { services, streams } from './services.mjs';
 import { SHAPES } from './shapes.mjs';
@@ -129,6 +130,10 @@ export const WORKLOADS = {
       ['100,000 into 10M', { copies: 10 }],
     ]),
 
+  fill,
+  patch,
+  merge,
+
   compact: (bench) =>
     growing(bench, 'compact', [
       ['1,000 fragments of 100 rows', { fragments: 1000, rows: 100 }],
@@ -227,7 +232,7 @@ export const WORKLOADS = {
 
   async *sql(bench) {
     await bench.prepareSql();
-    const peer = ['datafusion-python', { kind: 'datafusion' }, 0.6, 1.2];
+    const peer = ['datafusion-python', { kind: 'datafusion' }, 1, 1.5];
     yield* faster(bench, 'TPC-H at scale 1', { kind: 'sql' }, [peer]);
   },
 

@@ -22,6 +22,7 @@ interface Flags {
   readonly maxRows: number;
   readonly escapeFormulas?: boolean;
   readonly readOnly?: boolean;
+  readonly fileRoots?: string[];
   readonly memoryLimit?: number;
   readonly spillDirectory?: string;
   readonly header?: Record<string, string>;
@@ -44,6 +45,11 @@ export function addSql(program: Command, signal: AbortSignal): void {
     .option('--escape-formulas', "put ' before text in printed CSV that a spreadsheet would run")
     .option('--no-escape-formulas', 'print such text as it is; by default it is an error')
     .option('--read-only', 'refuse every statement that writes')
+    .option(
+      '--file-roots <folder>',
+      'where statements may use files; may be repeated. Default: anywhere, or with --read-only nowhere',
+      (root, roots: string[] = []) => [...roots, root],
+    )
     .option('--memory-limit <size>', 'for each statement; what is beyond it spills to disk', flags.size)
     .option('--spill-directory <folder>', "default: the system's temporary folder")
     .option('--header <name: value>', 'for a REST namespace; may be repeated', parseHeader)
@@ -66,12 +72,13 @@ async function run(
   vocabulary: Vocabulary,
   signal: AbortSignal,
 ): Promise<void> {
-  const { file, readOnly, memoryLimit, spillDirectory, header: headers } = given;
+  const { file, readOnly, fileRoots, memoryLimit, spillDirectory, header: headers } = given;
   if (file !== undefined && statement !== undefined)
     throw new flags.UsageError('Give a statement or --file, not both.');
   const options = {
     ...storageOptionsFromEnvironment(),
     readOnly,
+    fileRoots,
     memoryLimit,
     spillDirectory,
     headers,
