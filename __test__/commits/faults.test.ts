@@ -147,6 +147,12 @@ const OPERATIONS = {
   'compact into a base': [by((writer) => writer.compact({ targetBases: ['cold'] })), ids(3)],
   restore: [by((writer) => writer.restore(1)), ids(2, -1)],
   'SQL update': [bySql('UPDATE t SET id = 5 WHERE id = 2'), [...ids(2), { id: 5 }]],
+  'SQL merge': [
+    bySql(
+      'MERGE INTO t USING (VALUES (0), (3)) v (id) ON t.id = v.id WHEN MATCHED THEN DELETE WHEN NOT MATCHED THEN INSERT (id) VALUES (v.id)',
+    ),
+    ids(3, 1),
+  ],
   'SQL delete': [bySql('DELETE FROM t WHERE id * 2 = 4'), ids(2)],
 };
 

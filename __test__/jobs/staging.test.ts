@@ -88,7 +88,9 @@ test('staged writes upsert, overwrite with another schema, and add columns', asy
     });
   await expect(upsert(ids(1), [{ id: null }])).toFailWith('INVALID_VALUE', 'key is null');
   await upsert(named(ids(2), 'a'), named(ids(2, 1), 'b'));
-  await expect(upsert(ids(1))).toFailWith('SCHEMA_MISMATCH', 'was not staged as an upsert');
+  const undeclared = await openWriter(path);
+  const vague = undeclared.commit([await undeclared.stage(ids(1))], { mode: 'upsert' });
+  await expect(vague).toFailWith('SCHEMA_MISMATCH', 'was not staged as an upsert');
   expect(await upsert(ids(1), named(ids(1, 3), 'c'))).toMatchObject({ rowsWritten: 2, rowsDeleted: 1 });
   expect((await agreedRows(path)).map(({ name }) => name)).toEqual(['b', 'b', null, 'c']);
   expect(

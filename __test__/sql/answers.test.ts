@@ -90,9 +90,7 @@ test.each([
 });
 
 test.each([
-  ['ALTER TABLE a ADD COLUMN y INT', 'addColumns'],
-  ['MERGE INTO a USING b ON a.x = b.x WHEN MATCHED THEN DELETE', 'upsert'],
-  ["INSERT INTO a VALUES (1, 'p') ON CONFLICT DO NOTHING", 'upsert'],
+  ["INSERT OR REPLACE INTO a VALUES (1, 'p')", 'ON CONFLICT'],
   ['SELECT * FROM (SELECT [x] AS items FROM a), unnest(items)', 'unnest in the select list'],
 ])('%s is refused, with what to use instead', async (query, remedy) => {
   await expect(catalog.db.execute(query)).toFailWith('UNSUPPORTED', remedy);

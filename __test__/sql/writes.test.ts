@@ -86,11 +86,11 @@ describe('CREATE TABLE', () => {
     'CREATE TABLE t (a INT, CHECK (a > 0))',
     'CREATE TABLE t (a INT) PARTITION BY a',
     'CREATE TEMPORARY TABLE t (a INT)',
-    'INSERT INTO numbers VALUES (1) ON CONFLICT DO NOTHING',
+    'INSERT INTO numbers VALUES (1) ON DUPLICATE KEY UPDATE id = 2',
     'INSERT INTO numbers VALUES (1) RETURNING id',
     'DELETE FROM numbers LIMIT 1',
     'DROP TABLE numbers CASCADE',
-    'ALTER TABLE numbers ADD COLUMN a INT',
+    'ALTER TABLE numbers ADD COLUMN a INT DEFAULT 1',
   ])('does not pass over a clause in %s', async (statement) => {
     const { db } = await lake({ numbers: ids(1) });
     await expect(db.execute(statement)).toFailWith('UNSUPPORTED');
@@ -108,7 +108,7 @@ describe('INSERT', () => {
     const files = filesIn(pathOf('t'));
     await expect(db.execute`INSERT INTO t VALUES (3, 'c'), (NULL, 'd')`).toFailWith(
       'INVALID_VALUE',
-      /is null\. Supply a value\.$/,
+      /is null\. Supply a value, or change the stored column with ALTER TABLE/,
       { row: 1, path: ['id'] },
     );
     await expect(db.execute`INSERT INTO t (note) VALUES ('e')`).toFailWith(

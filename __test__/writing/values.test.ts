@@ -345,7 +345,8 @@ test('an error survives JSON.stringify, whatever its value', async () => {
     code: 'INVALID_VALUE',
     message: error.message,
     problem: error.problem,
-    remedy: 'Use a wider type, or change the stored column with alterColumn, or skip such rows with onBadRow.',
+    remedy:
+      'Use a wider type, or change the stored column with alterColumn, or skip such rows with onBadRow.',
     option: 'onBadRow',
     row: 0,
     path: ['x'],

@@ -1,3 +1,4 @@
 // Data files and deletion files. The command, SQL, Ray and workers import this layer only through this file.
 export type { Fault } from './fragment-writer.js';
 export { checkReadable, queryOfColumns, scanFragments, windowOf } from './scan.js';
+export { compileFilter } from './filter.js';

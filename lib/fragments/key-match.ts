@@ -62,8 +62,13 @@ export class KeyMatcher {
   /** The number of the write's rows whose key is also that of a later one. */
   async countRepeats(): Promise<number> {
     const [keys, source] = [await this.keys(), this.#source];
-    if (keys) return source.fragments.reduce((count: number, _, index) => count + keys.supersededIn(index).size, 0);
-    const merge = new RowMerge(source, { onMatch: 'replace', key: source.fields.map(({ name }) => name), memoryLimit: this.#limit });
+    if (keys)
+      return source.fragments.reduce((count: number, _, index) => count + keys.supersededIn(index).size, 0);
+    const merge = new RowMerge(source, {
+      onMatch: 'replace',
+      key: source.fields.map(({ name }) => name),
+      memoryLimit: this.#limit,
+    });
     return (await merge.resolve({ ...source, fragments: [] }).finally(() => merge.close())).rowsSkipped;
   }
 

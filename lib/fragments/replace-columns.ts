@@ -4,7 +4,7 @@ import { LanceError, showPath } from '../errors.js';
 import { type StoredField, allFieldsOf, fieldIdsOf } from '../table/fields.js';
 import type { DataFile, Fragment } from '../table/generated/messages.js';
 import { amend, toNumber } from '../table/messages.js';
-import { dataFilesKeyOf } from '../table/snapshot.js';
+import { bytesOfFiles, dataFilesKeyOf } from '../table/snapshot.js';
 import { rowRange } from './deletions.js';
 import type { FragmentWriter } from './fragment-writer.js';
 
@@ -30,6 +30,14 @@ export function withColumnsReplaced(
     .filter((old) => old.fields?.some((id) => live.has(id)));
   const replacedFields = allFieldsOf(columns).map(({ id }) => id);
   return { fragment: amend(fragment, { files: [...files, file] }), replacedFields };
+}
+
+/** What a new file is taken to cost besides its data, so that a few small rows rather move. */
+const FILE_BYTES = 4 << 10;
+
+/** The bytes that are saved by writing columns of this size again, instead of moving `rows` rows whole. It may be negative. */
+export function savedInPlace(fragment: Fragment.$Properties, rows: number, columnBytes: number): number {
+  return (rows * bytesOfFiles(fragment)) / toNumber(fragment.physicalRows) - columnBytes - FILE_BYTES;
 }
 
 /** `fragment` as a scan must see it to give exactly `rows`, whichever rows are really deleted. */

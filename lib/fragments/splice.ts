@@ -1,4 +1,4 @@
-// Writes a column's file for a fragment of which only some rows have new values.
+// Joins new values with stored rows, from two scans whose batches end at different rows.
 import type { Batch } from '../binding/addon.js';
 import { native } from '../binding/load.js';
 
@@ -39,5 +39,30 @@ export async function* spliced(
     }
   } finally {
     await values.return(undefined);
+  }
+}
+
+/** Gives the columns of two scans of as many rows side by side. Each batch is closed when the next is asked for. */
+export async function* zipped(
+  left: AsyncIterable<Batch>,
+  right: AsyncGenerator<Batch>,
+): AsyncGenerator<Batch> {
+  let [current, used] = [undefined as Batch | undefined, 0];
+  try {
+    for await (const batch of left) {
+      for (let start = 0, count; start < batch.rows; [start, used] = [start + count, used + count]) {
+        while (used === (current?.rows ?? 0)) [current, used] = [(await right.next()).value as Batch, 0];
+        count = Math.min(batch.rows - start, current!.rows - used);
+        const parts = [batch.slice(start, count), current!.slice(used, count)];
+        try {
+          parts.push(native(() => parts[0]!.beside(parts[1]!)));
+          yield parts[2]!;
+        } finally {
+          for (const part of parts) part.close();
+        }
+      }
+    }
+  } finally {
+    await right.return(undefined);
   }
 }

@@ -12,3 +12,5 @@ export { writeInOneCommit } from './write/one-commit.js';
 export type { FillFunction } from './fill/options.js';
 export { type FillTask, computePart } from './fill/parts.js';
 export type { WorkerAccess } from './workers.js';
+export { addColumns, alterColumn, dropColumns } from './columns.js';
+export { updateRows } from './update.js';

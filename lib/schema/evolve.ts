@@ -17,6 +17,9 @@ import {
 /** What a write does with a key or column that the dataset's schema lacks: fail, add it, or drop it. */
 export type NewColumns = 'error' | 'add' | 'ignore';
 
+/** The error for input of another type than its column. Its first way out is to convert the input, which SQL words as `CAST`. */
+export class WrongColumnType extends LanceError {}
+
 interface EvolutionPolicy {
   /** What messages call the incoming columns, such as `'the source'`. */
   readonly subject: string;
@@ -115,7 +118,10 @@ function evolveType(existing: DataType, incoming: DataType, path: Path, policy: 
     const change = isAlterable(existing, incoming)
       ? phrase`change the column's type with ${method('alterColumn')}`
       : phrase`replace the dataset with ${overwrite}`;
-    throw mismatch(path, `${types}.`, 'convert it', change);
+    throw new WrongColumnType('SCHEMA_MISMATCH', `Column ${showPath(path)} ${types}.`, {
+      path,
+      remedy: ['convert it', change],
+    });
   }
   const children = evolveFields(childrenOf(existing), childrenOf(incoming), path, policy);
   return withNullable(withChildren(existing, children), nullable);

@@ -12,3 +12,5 @@ export {
   withChildren,
   withNullable,
 } from './types.js';
+export { type Predicate, eq, isNull, not } from './predicate.js';
+export { WrongColumnType } from './evolve.js';

@@ -17,7 +17,7 @@ import type { Statement } from './statement.js';
 import { type DatasetTable, writeTable } from './tables/dataset.js';
 import { defineFiles } from './tables/external-definition.js';
 import { ExternalTable } from './tables/external.js';
-import { deleteRowsOf, updateRowsOf } from './tables/row-changes.js';
+import { deleteRowsOf, mergeRowsOf, updateRowsOf } from './tables/row-changes.js';
 import {
   copyVocabulary,
   externalTableVocabulary,
@@ -93,7 +93,13 @@ async function dispatch(
     case 'delete':
       return deleteRowsOf(host.table(command.table) as DatasetTable, rows, signal);
     case 'update':
-      return updateRowsOf(host.table(command.table) as DatasetTable, command.columns, rows, signal);
+      return updateRowsOf(host.table(command.table) as DatasetTable, rows, signal);
+    case 'merge':
+      return mergeRowsOf(host.table(command.table) as DatasetTable, rows, signal);
+    case 'insertNew':
+      return (host.table(command.table) as DatasetTable).insertNew(rows, signal);
+    case 'alterTable':
+      return (host.table(command.table) as DatasetTable).alter(command.change, signal);
     case 'copy':
       await connection.fileRoots.check(absoluteLocation(command.location));
       return copy(command, rows, connection.storage, signal);

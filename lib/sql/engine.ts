@@ -3,7 +3,7 @@ import type * as sql from '../binding/generated/lancewright-sql.js';
 import { loadAddon, threadCount } from '../binding/index.js';
 import type { ErrorCode } from '../errors.js';
 import { parseJson } from '../json.js';
-import type { Field } from '../schema/index.js';
+import type { DataType, Field } from '../schema/index.js';
 import type { Phrase } from '../wording.js';
 
 /** The exports of the SQL addon, whose types the build generates from native/sql. */
@@ -81,11 +81,26 @@ interface Creation {
   readonly ifExists: IfExists;
 }
 
+/** See `Alteration` in plan/alter.rs. */
+export type Alteration =
+  | { readonly kind: 'add'; readonly columns: readonly Field[] }
+  | { readonly kind: 'drop'; readonly columns: readonly string[] }
+  | {
+      readonly kind: 'alter';
+      readonly column: string;
+      readonly name: string | null;
+      readonly ty: DataType | null;
+      readonly nullable: boolean | null;
+    };
+
 interface Commands {
   query: object;
   insert: { readonly table: number; readonly overwrite: boolean };
   delete: { readonly table: number };
-  update: { readonly table: number; readonly columns: readonly string[] };
+  insertNew: { readonly table: number };
+  update: { readonly table: number };
+  merge: { readonly table: number };
+  alterTable: { readonly table: number; readonly change: Alteration };
   copy: Files & { readonly isDuckDb: boolean };
   createTable: Creation & { readonly columns: readonly Field[] | null; readonly key: readonly string[] };
   createExternalTable: Creation &

@@ -173,12 +173,13 @@ export class Host {
       this.#opened.set(key, adding);
     }
     const id = await this.#opened.get(key)!;
-    const { label, fields, size } = this.table(id);
+    const { label, fields, size, key: primaryKey } = this.table(id);
     return {
       kind: 'table',
       id,
       label,
       size,
+      key: primaryKey,
       fields: fields.map(({ name, type }) => ({ name, type: withoutBlobs(type) })),
     };
   }

@@ -2,7 +2,7 @@
 export interface ExecuteResult {
   /** The number of rows written, including the new rows of an `UPDATE`. */
   readonly rowsWritten: number;
-  /** The number of rows that `DELETE` removed or `UPDATE` replaced. */
+  /** The number of rows that the statement removed or gave new values. */
   readonly rowsDeleted: number;
   /** The size of the files that the statement wrote, in bytes. */
   readonly bytesWritten: number;

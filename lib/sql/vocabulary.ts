@@ -1,8 +1,8 @@
 // Words the library's errors for SQL: an option becomes a setting of the statement that failed, and advice that
 // the statement cannot follow is left out.
 import { LanceError, amended, inVocabulary } from '../errors.js';
-import { InvalidColumnName } from '../schema/index.js';
-import { type Term, type Vocabulary, termsOf } from '../wording.js';
+import { InvalidColumnName, WrongColumnType } from '../schema/index.js';
+import { type Term, type Vocabulary } from '../wording.js';
 import { connectRules } from './options.js';
 import { COPY_SETTINGS, EXTERNAL_TABLE_SETTINGS, settingFor } from './settings.js';
 
@@ -15,6 +15,15 @@ const DATABASE_METHODS = new Set([
   'registerSink',
 ]);
 
+/** The statements that do what these methods of a writer do. */
+const STATEMENTS = new Map([
+  ['addColumns', 'ALTER TABLE ... ADD COLUMN'],
+  ['alterColumn', 'ALTER TABLE ... ALTER COLUMN'],
+  ['dropColumns', 'ALTER TABLE ... DROP COLUMN'],
+  ['renameColumn', 'ALTER TABLE ... RENAME COLUMN'],
+  ['fillColumns', 'UPDATE'],
+]);
+
 /** The options of a write to a dataset. A source or a sink that the application registers has none of them. */
 const WRITE_OPTIONS = new Set(['onBadRow', 'maxBadRows', 'mode', 'newColumns', 'fileVersion']);
 
@@ -25,7 +34,7 @@ const WRITE_OPTIONS = new Set(['onBadRow', 'maxBadRows', 'mode', 'newColumns', '
 export const statementVocabulary: Vocabulary = (term) =>
   Object.hasOwn(connectRules, term.option ?? '') || DATABASE_METHODS.has(term.method ?? '')
     ? term
-    : undefined;
+    : STATEMENTS.get(term.method ?? '');
 
 /** The vocabulary of `COPY`, whose settings are spelt as in `(FORMAT 'csv')`. */
 export const copyVocabulary: Vocabulary = (term) => {
@@ -60,7 +69,7 @@ export const readerVocabulary: Vocabulary = (term) => {
 
 /** The API's own vocabulary without the options of a write, for rows that are converted but not stored. */
 export const conformingVocabulary: Vocabulary = (term) =>
-  WRITE_OPTIONS.has(term.option ?? '') ? undefined : term;
+  WRITE_OPTIONS.has(term.option ?? '') || STATEMENTS.has(term.method ?? '') ? undefined : term;
 
 /** The error in one of these vocabularies. Anything but a `LanceError` is returned as it is. */
 export function inSqlTerms(error: unknown, vocabulary: Vocabulary): unknown {
@@ -70,12 +79,9 @@ export function inSqlTerms(error: unknown, vocabulary: Vocabulary): unknown {
 /** Adds the advice that only the author of a query can follow, to an error from storing that query's rows. */
 export function withQueryAdvice(error: unknown): unknown {
   if (error instanceof InvalidColumnName) return amended(error, { remedy: 'in a query, name it with AS' });
-  if (!(error instanceof LanceError) || error.code !== 'SCHEMA_MISMATCH') return error;
-  // Only a column of the wrong type comes with the advice to write in another mode.
-  const otherModes = error.wording.remedy.filter((way) =>
-    termsOf(way).some(({ option }) => option === 'mode'),
-  );
-  return otherModes.length > 0 ? amended(error, { remedy: ['CAST it', ...otherModes] }) : error;
+  return error instanceof WrongColumnType
+    ? amended(error, { remedy: ['CAST it', ...error.wording.remedy.slice(1)] })
+    : error;
 }
 
 function spellCopyMode({ value }: Term): string | undefined {

@@ -1,6 +1,6 @@
 // The table format. The command, SQL, Ray and workers import this layer only through this file.
 export { checkFeatures, checkReadableVersion } from './features.js';
-export { primaryKeyOf } from './fields.js';
+export { primaryKeyOf, toStoredFields } from './fields.js';
 export { versionAsOf } from './history.js';
 export { VERSIONS } from './layout.js';
 export { type OpenTable, openTable } from './open.js';

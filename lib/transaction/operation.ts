@@ -64,9 +64,16 @@ export interface PendingFiles {
 
 export type RowSelection =
   /** The rows that match in whichever version the transaction lands on. */
-  | { readonly by: 'predicate'; readonly where: Predicate }
-  /** These very rows of `snapshot`, by the ids of their fragments. They must not have changed since. */
-  | { readonly by: 'address'; readonly snapshot: Snapshot; readonly rows: ReadonlyMap<number, RowSet> };
+  { readonly by: 'predicate'; readonly where: Predicate } | AddressedRows;
+
+/** These very rows of `snapshot`, by the ids of their fragments. They must not have changed since. */
+export interface AddressedRows {
+  readonly by: 'address';
+  readonly snapshot: Snapshot;
+  readonly rows: ReadonlyMap<number, RowSet>;
+  /** For an update of a table with stable row ids: the `RowOrigins.addresses` of all the rows that it adds. */
+  readonly origins?: Uint32Array;
+}
 
 /** Replaces fragments of `snapshot` by copies of their live rows. */
 export interface Rewrite {
@@ -114,6 +121,8 @@ export interface Fill {
   readonly where: Predicate | undefined;
   readonly values: readonly FilledRows[];
   readonly target: TargetBases;
+  /** For an update, all the rows of `values`. If any has changed, nothing is stored and the commit is a `StaleRead`. */
+  readonly required?: AddressedRows;
   /** Finds the rows again that compactions have moved since `snapshot`. */
   readonly moves: RowMoves;
 }

@@ -43,6 +43,8 @@ export declare class Batch {
   concat(next: Batch): Batch
   /** Returns a new batch whose column `name` has `text` wherever it is null or missing. */
   withText(name: string, text: string): Batch
+  /** Returns a new batch with the columns of both, which have as many rows and no name in common. */
+  beside(other: Batch): Batch
   hasColumn(name: string): boolean
   /** Returns a new batch of `rows` rows from `start`, which shares this one's memory. */
   slice(start: number, rows: number): Batch

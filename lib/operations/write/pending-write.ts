@@ -90,7 +90,11 @@ export class PendingWrite {
     this.#batches = new BatchWriter(schema, progress, this.#stop.signal, this.#files, settings.memoryLimit);
     // Rows that are staged without a mode can still be committed as an upsert, which must know if they lack keys.
     if (start.isStaged && latest && options.mode === undefined && start.writeId === undefined)
-      this.#batches.keyLists = { isForAll: false, implied: [], ignored: new Set() };
+      this.#batches.keyLists = {
+        isForAll: false,
+        implied: settings.schema?.fields.map(({ name }) => name) ?? [],
+        ignored: new Set(),
+      };
     this.#reader = new SourceReader(this.#batches);
     this.#reads = start.reads ?? new ReadSet();
     this.#unwatch = onAbort(options.signal, () => void this.abort(options.signal?.reason));

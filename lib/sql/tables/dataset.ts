@@ -1,28 +1,39 @@
 import type { Batch } from '../../binding/index.js';
 import { checkReadable, scanFragments, windowOf } from '../../fragments/index.js';
 import { type WriterOptions, writerSettings } from '../../ingest/index.js';
-import { PendingWrite, type ReadPlan, type WriteResult, writeInOneCommit } from '../../operations/index.js';
+import {
+  PendingWrite,
+  type ReadPlan,
+  type WriteResult,
+  addColumns,
+  alterColumn,
+  dropColumns,
+  writeInOneCommit,
+} from '../../operations/index.js';
 import { Scan } from '../../reader/index.js';
-import type { Field } from '../../schema/index.js';
+import { type Field, type Schema, checkSchema } from '../../schema/index.js';
 import { type Source, classifySource } from '../../sources/index.js';
 import {
   type OpenTable,
   type Snapshot,
   checkReadableVersion,
+  primaryKeyOf,
   resolveTargetBases,
   taggedVersion,
+  toStoredFields,
   versionAsOf,
 } from '../../table/index.js';
 import { type CommitOptions, contextOf } from '../../transaction/index.js';
 import type { TableEntry } from '../catalog/catalog.js';
 import { labelOf } from '../catalog/namespaces.js';
-import type { At, TableScan } from '../engine.js';
+import type { Alteration, At, TableScan } from '../engine.js';
 import { statementVocabulary } from '../vocabulary.js';
 import type { Relation } from './relation.js';
 
 /** One version of a Lance table. */
 export class DatasetTable implements Relation {
   readonly fields: readonly Field[];
+  readonly key: readonly string[];
   readonly vocabulary = statementVocabulary;
 
   /** Opens the version that `at` names, or else the latest, and counts its rows for the planner. */
@@ -63,6 +74,7 @@ export class DatasetTable implements Relation {
     readonly size: { readonly rows: number; readonly bytes: number },
   ) {
     this.fields = snapshot.schema.fields;
+    this.key = primaryKeyOf(snapshot.fields).map(({ name }) => name);
   }
 
   read(
@@ -96,24 +108,53 @@ export class DatasetTable implements Relation {
 
   /** Writes the rows of a query in one commit. The query runs as the write pulls its rows. */
   async insert(rows: ReadPlan, overwrite: boolean, signal: AbortSignal): Promise<WriteResult> {
-    return (await this.beginWrite({ overwrite, enforcesKey: true }, signal)).run(
-      classifySource(new Scan(rows)),
+    const write = await this.beginWrite(
+      { mode: overwrite ? 'overwrite' : 'append', enforcesKey: true },
+      signal,
     );
+    return write.run(classifySource(new Scan(rows)));
   }
 
-  /**
-   * Begins an append or an overwrite that is based on this version. An overwrite keeps the table's columns.
-   */
+  /** Like `insert`, but leaves out each row whose primary key the table, or an earlier row, has. */
+  async insertNew(rows: ReadPlan, signal: AbortSignal): Promise<WriteResult> {
+    const write = await this.beginWrite({ mode: 'upsert', onMatch: 'keep', enforcesKey: false }, signal);
+    return write.run(classifySource(new Scan(rows)));
+  }
+
+  alter(change: Alteration, signal: AbortSignal): Promise<WriteResult> {
+    const context = contextOf(this.open, writerSettings({}));
+    if (change.kind === 'drop')
+      return dropColumns(
+        context,
+        change.columns.map((name) => [name]),
+        { signal },
+      );
+    if (change.kind === 'alter') {
+      const { column, name, ty, nullable } = change;
+      return alterColumn(
+        context,
+        [column],
+        { name: name ?? undefined, type: ty ?? undefined, nullable: nullable ?? undefined },
+        { signal },
+      );
+    }
+    if (change.columns.length > 0) checkSchema({ fields: change.columns });
+    return addColumns(context, Object.fromEntries(change.columns.map(({ name, type }) => [name, type])), {
+      signal,
+    });
+  }
+
+  /** Begins a write that is based on this version. An overwrite keeps the table's columns. */
   async beginWrite(
-    { overwrite, enforcesKey }: { overwrite: boolean; enforcesKey: boolean },
+    { enforcesKey, ...how }: Pick<CommitOptions, 'mode' | 'onMatch'> & { readonly enforcesKey: boolean },
     signal: AbortSignal,
   ): Promise<PendingWrite> {
     const { snapshot: latest } = this;
-    const context = {
-      ...contextOf(this.open, writerSettings(overwrite ? { schema: latest.schema } : {})),
-      enforcesKey,
-    };
-    const options = { mode: overwrite ? 'overwrite' : 'append', signal } as const;
+    const settings = writerSettings(how.mode === 'overwrite' ? { schema: latest.schema } : {});
+    const [context, options] = [
+      { ...contextOf(this.open, settings), enforcesKey },
+      { ...how, signal },
+    ];
     const writeTargets = await resolveTargetBases(context, latest, {});
     signal.throwIfAborted();
     return new PendingWrite(context, options, { latest, writeTargets });
@@ -131,7 +172,11 @@ export function writeTable(
     ...settings
   }: WriterOptions & Pick<CommitOptions, 'mode' | 'expectedVersion' | 'signal'>,
 ): Promise<WriteResult> {
-  const options = { mode, expectedVersion, signal };
+  // The statement's own columns say whether there is a primary key, so an overwrite does not keep the old one.
+  const isKeyed =
+    settings.schema !== undefined &&
+    primaryKeyOf(toStoredFields((settings.schema as Schema).fields)).length > 0;
+  const options = { mode, expectedVersion, signal, key: mode === 'overwrite' && !isKeyed ? [] : undefined };
   return writeInOneCommit(
     { ...contextOf(open, writerSettings(settings)), enforcesKey: true },
     classifySource(source),

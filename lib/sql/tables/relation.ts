@@ -11,6 +11,8 @@ export interface Relation {
   /** The table's name in messages and plans. */
   readonly label: string;
   readonly fields: readonly Field[];
+  /** The columns of the primary key. */
+  readonly key?: readonly string[];
   /** The engine pushes filters down to a table, and scans it in several parts, only if it has a size. */
   readonly size?: { readonly rows: number; readonly bytes: number };
   /**

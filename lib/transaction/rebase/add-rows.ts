@@ -14,10 +14,12 @@ import { fieldIdsAfter, matchFields, mergeFields } from '../../table/field-ids.j
 import { checkFeatures } from '../../table/features.js';
 import { type StoredField, fieldIdsOf, primaryKeyOf } from '../../table/fields.js';
 import type { BasePath, Fragment } from '../../table/generated/messages.js';
+import { toNumber } from '../../table/messages.js';
 import type { PendingSchema } from '../../table/pending-schema.js';
 import type { Snapshot } from '../../table/snapshot.js';
 import { conflict } from '../conflicts.js';
-import type { AddRows } from '../operation.js';
+import type { RowOrigins } from '../manifest-update.js';
+import type { AddRows, RowSelection } from '../operation.js';
 import { type RowFinder, rowFinder } from './delete.js';
 import { FieldIdRemapper, growthOf } from './field-id-remapper.js';
 import { hasNullKey, keyedAsPrimary, withPrimaryKeyKept } from './primary-key.js';
@@ -163,10 +165,18 @@ export class AddRowsRebaser implements Rebaser {
     }
     const replaced: ReadonlyMap<Fragment, RowSet> | undefined =
       latest && (await (this.#keys?.matchesIn(latest, key) ?? this.#findReplaced?.(latest)));
-    if (latest) await this.#uniqueKey?.checkAgainst(latest, replaced);
+    const { replaces } = this.#operation;
+    if (latest)
+      await this.#uniqueKey?.checkAgainst(
+        latest,
+        replaced,
+        replaces?.by === 'address' ? replaces.snapshot : undefined,
+      );
     const { changed, rowsDeleted } = await this.#tools.deletions.changesFor(latest!, replaced ?? new Map());
     const added = [];
-    for (const { fragmentFor } of files) added.push({ fragment: await fragmentFor(fields) });
+    const originsOf = originsIn(replaces);
+    for (const { file, fragmentFor } of files)
+      added.push({ fragment: await fragmentFor(fields), origins: originsOf(file.rows) });
     const counts = countsOf(files.map(({ file }) => file));
     const kind = this.#operation.kind === 'update' ? 'rowsUpdated' : 'rowsInserted';
     return { changed, added, stats: { ...counts, rowsDeleted, [kind]: counts.rowsWritten } };
@@ -221,6 +231,18 @@ export class AddRowsRebaser implements Rebaser {
     const target = { dataDirs: [...new Map(all).values()], mark: ownerMarks[0] };
     return this.#tools.files.newWriter(this.#first.fileVersion, target, limits);
   }
+}
+
+/** Gives a function that gives the origins of an update's next `rows` new rows, if they are known. */
+function originsIn(replaces: RowSelection | undefined): (rows: number) => RowOrigins | undefined {
+  if (replaces?.by !== 'address' || !replaces.origins) return () => undefined;
+  const { snapshot, origins } = replaces;
+  const fragments = new Map(snapshot.fragments.map((fragment) => [toNumber(fragment.id), fragment]));
+  let end = 0;
+  return (rows) => {
+    const own = origins.subarray(end, (end += rows * 2));
+    return { fragments, addresses: () => own, isUpdate: true };
+  };
 }
 
 function fieldsNamed({ fields }: PendingSchema, names: readonly string[]): StoredField[] {

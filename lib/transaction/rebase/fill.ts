@@ -26,6 +26,7 @@ import { conflict } from '../conflicts.js';
 import type { FragmentUpdate } from '../manifest-update.js';
 import type { Fill, FilledRows } from '../operation.js';
 import type { FoundRows } from '../row-moves.js';
+import { rowFinder } from './delete.js';
 import type { RebaseTools, Rebased, Rebaser } from './rebaser.js';
 
 /** Some of the rows of `from`, where they are now. */
@@ -64,6 +65,7 @@ export class FillRebaser implements Rebaser {
     if (this.isEmpty || !latest) return {};
     const { snapshot, inputs, outputs, where, values, target } = this.#fill;
     const { context, deletions } = this.#tools;
+    if (this.#fill.required) await rowFinder(this.#fill.required, this.#tools)(latest);
     const tested = where === undefined ? undefined : searchFor(snapshot, where);
     const used = [...inputs, ...outputs, ...(tested?.fields ?? [])];
     const altered = alteredAmong(used, latest);

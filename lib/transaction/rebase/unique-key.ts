@@ -5,8 +5,9 @@ import type { WrittenFile } from '../../fragments/fragment-writer.js';
 import { KeyMatcher } from '../../fragments/key-match.js';
 import type { StoredField } from '../../table/fields.js';
 import type { Fragment } from '../../table/generated/messages.js';
+import { toNumber } from '../../table/messages.js';
 import type { Snapshot } from '../../table/snapshot.js';
-import { conflict } from '../conflicts.js';
+import { StaleRead, conflict } from '../conflicts.js';
 import type { RebaseTools } from './rebaser.js';
 
 export class UniqueKeyCheck {
@@ -28,8 +29,15 @@ export class UniqueKeyCheck {
     if (repeats > 0) throw this.#duplicate(repeats, 'an earlier new row');
   }
 
-  /** Throws if a row of `latest` has the key of a new row, unless it is deleted or among `replaced`. */
-  async checkAgainst(latest: Snapshot, replaced: ReadonlyMap<Fragment, RowSet> | undefined): Promise<void> {
+  /**
+   * Throws if a row of `latest` has the key of a new row, unless it is deleted or among `replaced`. If the rows were computed
+   * from the version `read`, a row that has come since makes that a `StaleRead`.
+   */
+  async checkAgainst(
+    latest: Snapshot,
+    replaced: ReadonlyMap<Fragment, RowSet> | undefined,
+    read: Snapshot | undefined,
+  ): Promise<void> {
     const key = this.#key.flatMap(({ id }) => latest.fields.find((field) => field.id === id) ?? []);
     if (key.length < this.#key.length) throw conflict(this.#tools.context.table, 'lost a column of the key');
     let repeats = 0;
@@ -38,7 +46,14 @@ export class UniqueKeyCheck {
         rows.minus(await this.#tools.deletions.read(latest, fragment)),
         replaced?.get(fragment),
       ];
-      repeats += (gone ? live.minus(gone) : live).size;
+      const { size } = gone ? live.minus(gone) : live;
+      if (size > 0 && read && toNumber(fragment.id) >= read.nextFragmentId)
+        throw new StaleRead(
+          'CONFLICT',
+          `Other commits keep adding the same keys to ${this.#tools.context.table.store.uri}. Nothing was committed.`,
+          { remedy: 'repeat the statement' },
+        );
+      repeats += size;
     }
     if (repeats > 0) throw this.#duplicate(repeats, 'a row of the table');
   }

@@ -5,14 +5,18 @@ import { rowRange } from '../../fragments/deletions.js';
 import { type RowSearch, storedBytes } from '../../fragments/find.js';
 import type { FileLimits, FragmentWriter, WrittenFile } from '../../fragments/fragment-writer.js';
 import { RowMerge } from '../../fragments/merge.js';
-import { ONE_FILE, withAllRows, withOnlyRows, writeAll } from '../../fragments/replace-columns.js';
+import {
+  ONE_FILE,
+  savedInPlace,
+  withAllRows,
+  withOnlyRows,
+  writeAll,
+} from '../../fragments/replace-columns.js';
 import { scanFragments } from '../../fragments/scan.js';
 import { CHOOSE_ON_MATCH } from '../../ingest/key.js';
 import type { MergeRules } from '../../ingest/merge-options.js';
 import type { StoredField } from '../../table/fields.js';
 import type { Fragment } from '../../table/generated/messages.js';
-import { toNumber } from '../../table/messages.js';
-import { bytesOfFiles } from '../../table/snapshot.js';
 import { method, phrase } from '../../wording.js';
 import { NEW_ROW } from '../manifest-update.js';
 import { type UpsertSource, asNullable } from './upsert-source.js';
@@ -55,9 +59,6 @@ export interface UpsertPlan {
 
 /** A source row cannot be merged with what is stored. `row` counts among the rows that the write accepted. */
 export class RowNotMerged extends LanceError {}
-
-/** What a new file is taken to cost besides its data, so that a few small rows rather move. */
-const FILE_BYTES = 4 << 10;
 
 /** The rules for rows whose `onMatch` is settled. `columns` are those that a patch sets, or that must not be erased. */
 export interface Settled {
@@ -208,8 +209,7 @@ async function applyPatches(
   const moved: [number, RowSet][] = [];
   for (const [number, [index, rows]] of patched.entries()) {
     const { fragment } = matches[index]!;
-    const rowBytes = bytesOfFiles(fragment) / toNumber(fragment.physicalRows);
-    if ((columnBytes[number] ?? Infinity) + FILE_BYTES < rows.size * rowBytes) {
+    if (savedInPlace(fragment, rows.size, columnBytes[number] ?? Infinity) > 0) {
       const own = newWriter(ONE_FILE);
       await writeAll(
         own,

@@ -102,6 +102,9 @@ pub struct TableInfo {
     /// Set only for a Lance dataset. Only datasets support filter pushdown, partitioned scans and
     /// row addresses.
     pub size: Option<Size>,
+    /// The columns of the primary key.
+    #[serde(default)]
+    pub key: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]

@@ -11,10 +11,12 @@ use datafusion::{
         },
     },
 };
-use lancewright_base::{Code, Term, phrase, types::Field};
+use lancewright_base::{Code, types::Field};
 use serde::Serialize;
 
-use super::{Planner, Scope, identifier_case::find_column, table_refs::name_of, template};
+use super::{
+    Planner, Scope, alter::Alteration, identifier_case::find_column, table_refs::name_of, template,
+};
 use crate::{
     catalog::namespace_of,
     corrections::correct,
@@ -34,10 +36,21 @@ pub enum Command {
     Delete {
         table: u32,
     },
+    /// Inserts the rows whose primary key the table lacks.
+    InsertNew {
+        table: u32,
+    },
+    /// Its rows have new values for some columns, and come in the order of their addresses.
     Update {
         table: u32,
-        /// The columns that it assigns to.
-        columns: Vec<String>,
+    },
+    /// Its rows are whole. Each also says whether it is a delete, and has an address unless it is new.
+    Merge {
+        table: u32,
+    },
+    AlterTable {
+        table: u32,
+        change: Alteration,
     },
     Copy {
         location: String,
@@ -151,14 +164,6 @@ pub fn changes(statement: &syntax::Statement) -> Changes {
     }
 }
 
-/// The failure of a statement that would update or insert by a key.
-pub fn unsupported_upsert(what: &str) -> Box<Failure> {
-    let upsert = Term::option("mode").set_to("upsert").spelt("the mode 'upsert'");
-    Failure::unsupported(what)
-        .with_remedy("use UPDATE ... FROM")
-        .with_remedy(phrase!["write a query's rows with ", upsert])
-}
-
 fn unsupported_statement(statement: &Statement, verb: &str) -> Box<Failure> {
     match statement {
         Statement::StartTransaction { .. }
@@ -167,19 +172,6 @@ fn unsupported_statement(statement: &Statement, verb: &str) -> Box<Failure> {
             Code::Unsupported,
             format!("{verb} is not supported. Each statement is a transaction of its own."),
         ),
-        Statement::AlterTable { .. } => {
-            let [add, drop, rename] =
-                ["addColumns", "dropColumns", "renameColumn"].map(Term::method);
-            Failure::unsupported("ALTER TABLE").with_remedy(phrase![
-                "use a writer's ",
-                add,
-                ", ",
-                drop,
-                " or ",
-                rename
-            ])
-        }
-        Statement::Merge { .. } => unsupported_upsert(verb),
         _ => Failure::unsupported(&format!("This kind of {verb} statement")),
     }
 }
@@ -230,6 +222,8 @@ impl Planner {
             Statement::Delete(delete) => return self.delete(delete).await.map(with_rows),
             Statement::Truncate(truncate) => return self.truncate(truncate).await.map(with_rows),
             Statement::Update(update) => return self.update(update).await.map(with_rows),
+            Statement::Merge(merge) => return self.merge(merge).await.map(with_rows),
+            Statement::AlterTable(alter) => self.alter_table(alter).await?,
             Statement::CreateTable(create) => return self.create_table(create).await,
             Statement::CreateView(create) => self.create_view(create, definition).await?,
             Statement::CreateSchema {

@@ -81,7 +81,7 @@ impl Planner {
         let typed: Vec<_> =
             columns.iter().map(|column| column_of(&column.name, &column.ty)).collect();
         let rows = match query {
-            Some(query) => Some(self.assigned(query, &typed).await?),
+            Some(query) => Some(self.query_as_columns(query, &typed).await?),
             None => None,
         };
         Ok((Command::CreateTable { name, if_exists, columns: Some(columns), key }, rows))
@@ -146,7 +146,7 @@ impl Planner {
         Ok(Command::CreateView { name, if_exists, sql, columns, is_temporary: create.temporary })
     }
 
-    async fn declared(&self, columns: Vec<ColumnDef>) -> PlanResult<Vec<Field>> {
+    pub(super) async fn declared(&self, columns: Vec<ColumnDef>) -> PlanResult<Vec<Field>> {
         let mut fields = Vec::new();
         for ColumnDef { name, data_type, options } in columns {
             let mut nullable = true;

@@ -7,16 +7,16 @@ use datafusion::{
     datasource::provider_as_source,
     logical_expr::{self, LogicalPlan, LogicalPlanBuilder},
     sql::sqlparser::ast::{
-        AssignmentTarget, Delete, Expr, FromTable, Ident, Insert, ObjectName, Query, SelectItem,
-        SetExpr, Spanned, Statement, TableFactor, TableObject, TableWithJoins, Truncate, Update,
-        UpdateTableFromKind, Value, visit_expressions,
+        Assignment, AssignmentTarget, Delete, Expr, FromTable, Ident, Insert, ObjectName, OnInsert,
+        Query, SelectItem, SetExpr, Spanned, Statement, TableFactor, TableObject, TableWithJoins,
+        Truncate, Update, UpdateTableFromKind, Value, visit_expressions,
     },
 };
 use lancewright_base::Code;
 
 use super::{
     Command, Planner, Scope,
-    commands::{reject_clauses, selecting_from, unsupported_upsert},
+    commands::{reject_clauses, selecting_from},
     expressions::{as_text, call, take},
     identifier_case::find_column,
     table_refs::{TARGET, alias_unless_given, name_of, quoted},
@@ -33,12 +33,18 @@ use crate::{
 
 impl Planner {
     pub(super) async fn insert(&self, insert: Insert) -> PlanResult<(Command, LogicalPlan)> {
-        if insert.on.is_some() || insert.or.is_some() || insert.ignore || insert.replace_into {
-            return Err(unsupported_upsert("An INSERT that resolves conflicts"));
+        if insert.or.is_some()
+            || insert.ignore
+            || insert.replace_into
+            || matches!(insert.on, Some(OnInsert::DuplicateKeyUpdate(_)))
+        {
+            return Err(Failure::unsupported("This way of resolving conflicts")
+                .with_remedy("use INSERT ... ON CONFLICT"));
         }
         reject_clauses([
             (insert.returning.is_some() || insert.output.is_some(), "RETURNING"),
             (insert.partitioned.is_some(), "PARTITION"),
+            (insert.overwrite && insert.on.is_some(), "ON CONFLICT in an INSERT OVERWRITE"),
             (insert.settings.is_some() || insert.format_clause.is_some(), "SETTINGS or FORMAT"),
         ])?;
         let (TableObject::TableName(name), Some(source)) = (&insert.table, insert.source) else {
@@ -47,7 +53,13 @@ impl Planner {
         let table = self.target(name).await?;
         let indexes = inserted_indexes(&table, &insert.columns)?;
         let columns: Vec<_> = indexes.into_iter().map(|index| column_at(&table, index)).collect();
-        let rows = self.assigned(source, &columns).await?;
+        if let Some(OnInsert::OnConflict(on_conflict)) = insert.on {
+            let alias = insert.table_alias.map_or(name_of(name)?.name, |given| given.alias.value);
+            return self
+                .insert_on_conflict(table, quoted(&alias), source, &columns, on_conflict)
+                .await;
+        }
+        let rows = self.query_as_columns(source, &columns).await?;
         Ok((Command::Insert { table: table.id, overwrite: insert.overwrite }, rows))
     }
 
@@ -90,43 +102,14 @@ impl Planner {
     }
 
     /// Plans `source`, with its columns renamed and converted to `columns`.
-    pub(super) async fn assigned(
+    pub(super) async fn query_as_columns(
         &self,
         mut source: Box<Query>,
         columns: &[Field],
     ) -> PlanResult<LogicalPlan> {
-        let check_width = |given: usize| match given == columns.len() {
-            true => Ok(()),
-            false => Err(Failure::new(
-                Code::SchemaMismatch,
-                format!("There are {given} values for {} columns.", columns.len()),
-            )),
-        };
-        // Each value in `VALUES` is converted separately, because coercing a column of them to a
-        // common type may round some.
-        if let SetExpr::Values(values) = &mut *source.body {
-            let is_subquery = |expr: &Expr| {
-                if matches!(expr, Expr::Subquery(_)) {
-                    ControlFlow::Break(())
-                } else {
-                    ControlFlow::Continue(())
-                }
-            };
-            reject_clauses([(
-                visit_expressions(&*values, is_subquery).is_break(),
-                "A subquery in VALUES, unlike one in SELECT,",
-            )])?;
-            for row in &mut values.rows {
-                check_width(row.content.len())
-                    .map_err(|failure| failure.at(row.opening_token.0.span))?;
-                row.content
-                    .iter_mut()
-                    .zip(columns)
-                    .for_each(|(value, column)| *value = converted(take(value), column));
-            }
-        }
+        convert_values(&mut source, columns)?;
         let rows = self.named_query(source, scope_of(columns)).await?;
-        check_width(rows.schema().fields().len())?;
+        check_width(rows.schema().fields().len(), columns.len())?;
         let items = rows.schema().iter().zip(columns).map(|(given, column)| {
             let value = logical_expr::Expr::Column(given.into());
             // The corrections may yet change the type of a number or a time.
@@ -161,7 +144,7 @@ impl Planner {
         mut from: Vec<TableWithJoins>,
         condition: Option<Expr>,
     ) -> PlanResult<(Command, LogicalPlan)> {
-        let (table, alias) = self.changed(&mut from[0]).await?;
+        let (table, alias) = self.take_target(&mut from[0]).await?;
         let query = selecting(Vec::new(), &alias, from, condition)?;
         let command = Command::Delete { table: table.id };
         Ok((
@@ -170,8 +153,8 @@ impl Planner {
         ))
     }
 
-    /// Plans an `UPDATE` as a query for the new rows, each with the address of the row that it
-    /// replaces.
+    /// Plans an `UPDATE` as a query for the new values of the assigned columns, in the order of
+    /// their rows' addresses.
     pub(super) async fn update(&self, mut update: Update) -> PlanResult<(Command, LogicalPlan)> {
         reject_clauses([
             (update.returning.is_some() || update.output.is_some(), "RETURNING"),
@@ -181,81 +164,132 @@ impl Planner {
             ),
             (update.or.is_some(), "An UPDATE that resolves conflicts"),
         ])?;
-        let (table, alias) = self.changed(&mut update.table).await?;
-        let (mut names, mut values) = (Vec::new(), Vec::new());
-        for assignment in update.assignments {
-            match (assignment.target, assignment.value) {
-                (AssignmentTarget::ColumnName(name), value) => {
-                    (names.push(name), values.push(value))
-                }
-                (AssignmentTarget::Tuple(all), Expr::Tuple(each)) if all.len() == each.len() => {
-                    (names.extend(all), values.extend(each))
-                }
-                (_, value) => {
-                    return Err(
-                        Failure::invalid("Give each column a value of its own.").at(value.span())
-                    );
-                }
-            };
-        }
-        let columns: Vec<_> =
-            (0..table.fields.len()).map(|index| column_at(&table, index)).collect();
-        let mut items: Vec<_> = columns
-            .iter()
-            .map(|column| Expr::CompoundIdentifier(vec![alias.clone(), quoted(column.name())]))
-            .collect();
-        let mut scope = Scope::of(Purpose::Read);
-        let assigned = indexes_of(&table, &names)?;
-        for (&index, value) in assigned.iter().zip(values) {
-            items[index] = converted(value, &columns[index]);
-            scope.functions.push(assignment_cast(&columns[index]));
-        }
-        let items = items
-            .into_iter()
-            .zip(&columns)
-            .map(|(expr, column)| SelectItem::ExprWithAlias { expr, alias: quoted(column.name()) });
+        let (table, alias) = self.take_target(&mut update.table).await?;
+        let (indexes, values): (Vec<_>, Vec<_>) =
+            assignments_of(&table, update.assignments)?.into_iter().unzip();
+        let columns: Vec<_> = indexes.into_iter().map(|index| column_at(&table, index)).collect();
+        let items =
+            values.into_iter().zip(&columns).map(|(value, column)| SelectItem::ExprWithAlias {
+                expr: converted(value, column),
+                alias: quoted(column.name()),
+            });
 
         let others = update.from.map(
             |(UpdateTableFromKind::BeforeSet(from) | UpdateTableFromKind::AfterSet(from))| from,
         );
         let from = [update.table].into_iter().chain(others.into_iter().flatten()).collect();
         let query = selecting(items.collect(), &alias, from, update.selection)?;
-        let columns = assigned.into_iter().map(|index| columns[index].name().clone()).collect();
-        let command = Command::Update { table: table.id, columns };
-        Ok((command, self.plan(query, Scope { target: Some(table), ..scope }).await?))
+        let command = Command::Update { table: table.id };
+        let scope = Scope { target: Some(table), ..scope_of(&columns) };
+        Ok((command, self.plan(by_address(query, columns.len())?, scope).await?))
     }
 
-    /// Looks up the table that an `UPDATE` or `DELETE` changes, and renames it to `TARGET` in
-    /// `from`. Returns the table and its alias.
-    async fn changed(&self, from: &mut TableWithJoins) -> PlanResult<(TableInfo, Ident)> {
+    /// Looks up the table that a statement changes, and renames it to `TARGET` in `from`. Returns the
+    /// table and its alias.
+    pub(super) async fn take_target(
+        &self,
+        from: &mut TableWithJoins,
+    ) -> PlanResult<(TableInfo, Ident)> {
         let (TableFactor::Table { name, alias, args: None, .. }, []) =
             (&mut from.relation, &from.joins[..])
         else {
             return Err(Failure::invalid("Only the latest version of one table can be changed.")
                 .with_remedy("name others after FROM or USING"));
         };
+        let table = self.dataset_to_change(name).await?;
+        alias_unless_given(alias, &name_of(name)?.name);
+        *name = vec![quoted(TARGET)].into();
+        Ok((table, quoted(alias.as_ref().map_or("", |alias| &alias.name.value))))
+    }
+
+    pub(super) async fn dataset_to_change(&self, name: &ObjectName) -> PlanResult<TableInfo> {
         let table = self.target(name).await?;
         if table.size.is_none() {
             let message =
                 format!("Only INSERT can write to {:?}, since it is no Lance table.", table.label);
             return Err(Failure::new(Code::Unsupported, message).at(name.span()));
         }
-        alias_unless_given(alias, &name_of(name)?.name);
-        *name = vec![quoted(TARGET)].into();
-        Ok((table, quoted(alias.as_ref().map_or("", |alias| &alias.name.value))))
+        Ok(table)
     }
 }
 
-fn column_at(table: &TableInfo, index: usize) -> Field {
+pub(super) fn check_width(values: usize, columns: usize) -> PlanResult<()> {
+    match values == columns {
+        true => Ok(()),
+        false => Err(Failure::new(
+            Code::SchemaMismatch,
+            format!("There are {values} values for {columns} columns."),
+        )),
+    }
+}
+
+/// If `source` is `VALUES`, converts each value to its column's type. Coercing a column of them to a
+/// common type might round some.
+pub(super) fn convert_values(source: &mut Query, columns: &[Field]) -> PlanResult<()> {
+    if let SetExpr::Values(values) = &mut *source.body {
+        let is_subquery = |expr: &Expr| {
+            if matches!(expr, Expr::Subquery(_)) {
+                ControlFlow::Break(())
+            } else {
+                ControlFlow::Continue(())
+            }
+        };
+        reject_clauses([(
+            visit_expressions(&*values, is_subquery).is_break(),
+            "A subquery in VALUES, unlike one in SELECT,",
+        )])?;
+        for row in &mut values.rows {
+            check_width(row.content.len(), columns.len())
+                .map_err(|failure| failure.at(row.opening_token.0.span))?;
+            row.content
+                .iter_mut()
+                .zip(columns)
+                .for_each(|(value, column)| *value = converted(take(value), column));
+        }
+    }
+    Ok(())
+}
+
+/// The index of the column that each assignment of a `SET` names, and its value.
+pub(super) fn assignments_of(
+    table: &TableInfo,
+    assignments: Vec<Assignment>,
+) -> PlanResult<Vec<(usize, Expr)>> {
+    let (mut names, mut values) = (Vec::new(), Vec::new());
+    for assignment in assignments {
+        match (assignment.target, assignment.value) {
+            (AssignmentTarget::ColumnName(name), value) => (names.push(name), values.push(value)),
+            (AssignmentTarget::Tuple(all), Expr::Tuple(each)) if all.len() == each.len() => {
+                (names.extend(all), values.extend(each))
+            }
+            (_, value) => {
+                return Err(
+                    Failure::invalid("Give each column a value of its own.").at(value.span())
+                );
+            }
+        };
+    }
+    Ok(indexes_of(table, &names)?.into_iter().zip(values).collect())
+}
+
+/// Sorts the rows of [`selecting`] by their addresses, which follow `items` other columns.
+pub(super) fn by_address(mut query: Statement, items: usize) -> PlanResult<Statement> {
+    if let Statement::Query(query) = &mut query {
+        query.order_by = template(&format!("SELECT 1 ORDER BY {}", items + 1))?.order_by;
+    }
+    Ok(query)
+}
+
+pub(super) fn column_at(table: &TableInfo, index: usize) -> Field {
     column_of(&table.fields[index].name, &table.fields[index].ty)
 }
 
-fn scope_of(columns: &[Field]) -> Scope {
+pub(super) fn scope_of(columns: &[Field]) -> Scope {
     Scope { functions: columns.iter().map(assignment_cast).collect(), ..Scope::of(Purpose::Read) }
 }
 
 /// The columns that an insert fills: those of `names`, or all if there are no names.
-fn inserted_indexes(table: &TableInfo, names: &[ObjectName]) -> PlanResult<Vec<usize>> {
+pub(super) fn inserted_indexes(table: &TableInfo, names: &[ObjectName]) -> PlanResult<Vec<usize>> {
     if names.is_empty() { Ok((0..table.fields.len()).collect()) } else { indexes_of(table, names) }
 }
 
@@ -277,7 +311,7 @@ fn indexes_of(table: &TableInfo, names: &[ObjectName]) -> PlanResult<Vec<usize>>
 
 /// Wraps `value` in the assignment cast for `column`. `DEFAULT` becomes null, which is every
 /// column's default.
-fn converted(mut value: Expr, column: &Field) -> Expr {
+pub(super) fn converted(mut value: Expr, column: &Field) -> Expr {
     if matches!(&value, Expr::Identifier(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("default"))
     {
         value = Expr::value(Value::Null);
@@ -293,7 +327,7 @@ fn converted(mut value: Expr, column: &Field) -> Expr {
 }
 
 /// Builds `SELECT items, alias._rowaddr FROM from WHERE condition`.
-fn selecting(
+pub(super) fn selecting(
     mut items: Vec<SelectItem>,
     alias: &Ident,
     from: Vec<TableWithJoins>,

@@ -1,6 +1,7 @@
 //! Plans a parsed statement: gives a command for the host, and the logical plan of the rows that
 //! the command needs.
 
+mod alter;
 mod binder;
 mod clauses;
 mod commands;
@@ -9,6 +10,7 @@ mod dml;
 mod expressions;
 mod files;
 mod identifier_case;
+mod merge;
 mod outputs;
 mod table_refs;
 mod tables;
