@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { from, t, write } from 'lancewright';
-import { range, readRows, written } from '../support/datasets';
-import { endless, imported, inPieces, sifted, vegaFile } from '../support/files';
-import { pylanceRows, pylanceTypes } from '../support/pylance';
+import { freshPath, range, readRows, roundTrip, written } from '../support/datasets';
+import { endless, fileOf, imported, inPieces, sifted, vegaFile } from '../support/files';
+import { agreedRows, pylanceRows, pylanceTypes } from '../support/pylance';
 
 const json = (text, options?) => from.json(Buffer.from(text), options);
 const ndjson = (text, options?) => from.ndjson(Buffer.from(text), options);
@@ -206,4 +206,31 @@ test('earthquakes.json gives its features, and can be appended again', async () 
   await write(path, from.json(file, { at: 'features' }));
   const { features } = JSON.parse(readFileSync(file, 'utf8'));
   expect(await pylanceRows(path)).toEqual([...features, ...features]);
+});
+
+test('a JSON string is an integer if it is plain digits, and a decimal unless its comma is in doubt', async () => {
+  const read = (text, type) => roundTrip(ndjson(`{"v":"${text}"}`), { types: { v: type } });
+  expect(await read('-9007199254740993', t.int64())).toEqual([{ v: -9007199254740993n }]);
+  await expect(read('007', t.int64())).toFailWith('INVALID_VALUE', 'a JSON string');
+  await expect(read('1,234', t.decimal(9, 3))).toFailWith('INVALID_VALUE', 'without a comma');
+  expect(await read('1.234', t.decimal(9, 3))).toEqual([{ v: '1.234' }]);
+});
+
+test('a forbidden name that has been told apart from its twin does not land in the twin later', async () => {
+  const both = () => from.ndjson(fileOf('{"a.b":"dot","a_b":"plain"}', 'ndjson'));
+  const path = await written(both());
+  for (const alone of [from.ndjson(fileOf('{"a.b":"dot"}', 'ndjson')), from.csv(fileOf('a.b\ndot\n'), { header: true })])
+    await expect(write(path, alone)).toFailWith('SCHEMA_MISMATCH', /"a_b" or for "a_b_2"/);
+  await write(path, both());
+  expect(await readRows(path)).toEqual(range(2, () => ({ a_b_2: 'dot', a_b: 'plain' })));
+});
+
+test('objects with a few of many keys keep their values, also nested and beside bad records', async () => {
+  const rows = range(3000, (id) => ({ id, [`k${id % 310}`]: id % 2 ? `v${id}` : [id], attrs: id % 5 ? { [`a${id % 400}`]: id } : null }));
+  const lines = rows.flatMap((row) => [JSON.stringify(row), ...(row.id % 700 ? [] : ['{"k1":"x","k1":"y"}'])]);
+  const [path, onDetect] = [freshPath(), jest.fn()];
+  expect((await write(path, from.ndjson(fileOf(lines.join('\n'), 'ndjson'), { onDetect }), { maxBadRows: 9 })).rowsRejected).toBe(5);
+  const present = (_, value) => value ?? undefined;
+  expect(JSON.parse(JSON.stringify(await agreedRows(path), present))).toEqual(JSON.parse(JSON.stringify(rows, present)));
+  expect(onDetect.mock.calls[0][0].notes.filter((note) => note.includes('t.map'))).toHaveLength(2);
 });

@@ -151,7 +151,7 @@ export class GroupCommit {
     const hasRows = accepted.some(({ batches }) => batches.length > 0);
     const head = hasRows && !rules ? this.#context.table.headWithin(FRESH_HEAD_MS) : undefined;
     try {
-      const writer = transaction.files.newWriter(schema.fileVersion, writeTargets, { maxRows });
+      const writer = transaction.files.newWriter(schema.sourceFileVersion, writeTargets, { maxRows });
       const unfitEntry = await writeAll(writer, accepted, schema);
       if (unfitEntry) return unfitEntry;
       const operation = {

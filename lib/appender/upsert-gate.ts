@@ -36,7 +36,7 @@ export class UpsertGate {
       [...names].map((name) => [name, schema.hints.get(name) ?? ({ kind: 'null', nullable: true } as const)]),
     );
     this.#deletes = deleteWhen && {
-      batcher: batcherFor({ columns, newColumns: 'ignore', fileVersion: '2.2', hints }, Infinity),
+      batcher: batcherFor({ columns, newColumns: 'ignore', sourceFileVersion: '2.2', hints }, Infinity),
       check: new RowCheck(deleteWhen, 'deleteWhen', names),
     };
   }

@@ -6,7 +6,7 @@ import type { DataFile, Fragment } from '../table/generated/messages.js';
 import { amend, toNumber } from '../table/messages.js';
 import { bytesOfFiles, dataFilesKeyOf } from '../table/snapshot.js';
 import { rowRange } from './deletions.js';
-import type { FragmentWriter } from './fragment-writer.js';
+import type { Fault, FragmentWriter } from './fragment-writer.js';
 
 /** Lance's tombstone, which a manifest lists in place of the field id of a column that nothing reads any more. */
 export const TOMBSTONE = -2;
@@ -71,8 +71,12 @@ export async function writeAll(
 ): Promise<void> {
   for await (const batch of batches) {
     const [fault] = await writer.write(batch, fields, false);
-    if (!fault) continue;
-    const problem = `${showPath(fault.path)} would be null, which its type or the dataset's file version cannot store.`;
-    throw new LanceError('SCHEMA_MISMATCH', `${problem} Nothing was committed.`, { path: fault.path });
+    if (fault) throw cannotStore(fault);
   }
+}
+
+/** The error for a null in a row that was made of stored values. */
+export function cannotStore({ path }: Fault): LanceError {
+  const problem = `${showPath(path)} would be null, which its type or the dataset's file version cannot store.`;
+  return new LanceError('SCHEMA_MISMATCH', `${problem} Nothing was committed.`, { remedy: 'supply a value', path });
 }

@@ -257,13 +257,13 @@ export class BatchWriter {
 
 /** Makes a `RowBatcher` that converts rows to the columns of `writeSchema`. */
 export function batcherFor(
-  writeSchema: Pick<WriteSchema, 'columns' | 'newColumns' | 'fileVersion' | 'hints'>,
+  writeSchema: Pick<WriteSchema, 'columns' | 'newColumns' | 'sourceFileVersion' | 'hints'>,
   maxBatchBytes: number,
   overrides?: Partial<BatcherSettings>,
 ): RowBatcher {
   return new RowBatcher(writeSchema.columns, {
     newColumns: writeSchema.newColumns,
-    allowsNullStructs: writeSchema.fileVersion !== '2.0',
+    allowsNullStructs: writeSchema.sourceFileVersion !== '2.0',
     hints: writeSchema.hints,
     hintsAreColumns: writeSchema.hints.size > 0,
     maxBatchBytes: () => maxBatchBytes,

@@ -14,7 +14,7 @@ export interface UpsertOptions {
    * What a row does to the stored row of its key. `'replace'` replaces it whole, so a key that the row lacks
    * becomes null. `'patch'` keeps the stored value for such a key. `'keep'` leaves the stored row as it is.
    *
-   * By default it replaces, but never erases a value that the row does not speak of: with a declared `schema` the
+   * By default it replaces, but never erases a column that the row does not speak of: with a declared `schema` the
    * dataset's other columns are kept, and without one such a row fails the write with `SCHEMA_MISMATCH`.
    */
   readonly onMatch?: 'replace' | 'patch' | 'keep';

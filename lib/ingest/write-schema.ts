@@ -31,6 +31,8 @@ export class WriteSchema {
   metadata: Schema['metadata'];
   readonly newColumns: NewColumns;
   readonly fileVersion: FileVersion;
+  /** The version of the write's own files. Those of an upsert that only reads them may need null structs, which 2.0 lacks. */
+  readonly sourceFileVersion: FileVersion;
   /** The version whose schema the rows are added to; `undefined` if they create or overwrite the dataset. */
   readonly base: Snapshot | undefined;
   /** The option `types`, for columns that the source has yet to show. Empty unless the schema is inferred. */
@@ -68,6 +70,8 @@ export class WriteSchema {
     const rules = (this.rules = options.rules ?? mergeRulesOf(options, schema));
     const known = this.base?.schema.fields ?? schema?.fields ?? [];
     this.merge = rules && new MergeColumns(rules, known, this.key);
+    const mayLackStructs = rules?.deleteWhen !== undefined || known.some(({ name }) => this.merge?.keepsStored(name));
+    this.sourceFileVersion = this.fileVersion === '2.0' && mayLackStructs ? '2.1' : this.fileVersion;
     const transient = [...(this.merge?.transient ?? [])].map(
       (name) =>
         [...types, ...(schema?.fields ?? [])].find((field) => field.name === name) ?? {

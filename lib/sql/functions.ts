@@ -64,7 +64,7 @@ export async function callFunction(
 ): Promise<FfiBatch> {
   const columns = [{ name: 'result', type: withNullable(returns, true) }];
   const batcher = batcherFor(
-    { columns, newColumns: 'error', fileVersion: '2.2', hints: new Map() },
+    { columns, newColumns: 'error', sourceFileVersion: '2.2', hints: new Map() },
     Infinity,
   );
   const call = run as (...values: unknown[]) => unknown;

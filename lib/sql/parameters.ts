@@ -42,7 +42,7 @@ export function encodeParameters(values: readonly unknown[]): { parameters: Para
     return { value: { name, digits: type === INT64 && (value as number) >= 0 ? String(value) : undefined } };
   });
 
-  const batcher = batcherFor({ columns: [], newColumns: 'add', fileVersion: '2.2', hints }, Infinity);
+  const batcher = batcherFor({ columns: [], newColumns: 'add', sourceFileVersion: '2.2', hints }, Infinity);
   const outcome = batcher.add(row);
   if (outcome instanceof ValueRejection) {
     const { code, problem, value, path } = outcome;

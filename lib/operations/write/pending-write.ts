@@ -85,7 +85,7 @@ export class PendingWrite {
 
     const schema = new WriteSchema(latest, settings, options);
     this.#transaction = new Transaction(context, latest, start.writeId);
-    this.#files = this.#transaction.files.newWriter(schema.fileVersion, start.writeTargets);
+    this.#files = this.#transaction.files.newWriter(schema.sourceFileVersion, start.writeTargets);
     const progress = new WriteProgress(options);
     this.#batches = new BatchWriter(schema, progress, this.#stop.signal, this.#files, settings.memoryLimit);
     // Rows that are staged without a mode can still be committed as an upsert, which must know if they lack keys.

@@ -3,10 +3,10 @@ import type { Batch, MergeOutcome, RowSet } from '../../binding/addon.js';
 import { LanceError, show, showPath } from '../../errors.js';
 import { rowRange } from '../../fragments/deletions.js';
 import { type RowSearch, storedBytes } from '../../fragments/find.js';
-import type { FileLimits, FragmentWriter, WrittenFile } from '../../fragments/fragment-writer.js';
+import type { Fault, FileLimits, FragmentWriter, WrittenFile } from '../../fragments/fragment-writer.js';
 import { RowMerge } from '../../fragments/merge.js';
 import {
-  ONE_FILE,
+  ONE_FILE, cannotStore,
   savedInPlace,
   withAllRows,
   withOnlyRows,
@@ -37,6 +37,7 @@ export interface UpsertInputs {
   readonly orderBy: StoredField | undefined;
   /** Whether a patch may give this column a new file in a stored fragment. */
   readonly mayRewrite: (column: StoredField) => boolean;
+  readonly fileVersion: string;
   readonly tracksOrigins: boolean;
   readonly memoryLimit: number;
   readonly access: Omit<RowSearch, 'fragments' | 'fields'>;
@@ -104,14 +105,16 @@ export async function planUpsert(
   });
   try {
     const writer = inputs.newWriter();
-    let inserted = 0;
+    let [inserted, fault] = [0, undefined as Fault | undefined];
     // A row that lacks a required value is reported below, where its place in the source is known.
     const insert = async (batch: Batch): Promise<void> => {
       inserted += batch.rows;
-      await writer.write(batch, fields, true);
+      const faults = await writer.write(batch, fields, true);
+      fault ??= faults[0];
     };
     const outcome = await merge.resolve(stored, await source.factsFor(columns, rules.deleteWhen), insert);
     if (outcome.refusal) throw await refusalOf(inputs, outcome.refusal, columns, isPatch);
+    if (fault) throw cannotStore(fault);
     const { rowsInserted, rowsUpdated, rowsSkipped } = outcome;
     const counts = { rowsInserted, rowsUpdated, rowsSkipped };
     if (!isPatch)
@@ -168,20 +171,16 @@ async function survivors(
   return withOrigins(await writer.finish(), tracksOrigins ? pairs : undefined);
 }
 
-/** Whether the source's files have columns or nulls that the dataset may not have. */
-export function mustCopy({
-  rules,
-  source,
-  fields,
-  key,
-}: Pick<UpsertInputs, 'rules' | 'source' | 'fields' | 'key'>): boolean {
+/** Whether the source's files have columns, nulls or a version that the dataset may not have. */
+export function mustCopy({ rules, source, fields, key, fileVersion }: UpsertInputs): boolean {
   const required = new Set(
     fields.filter((field) => !field.nullable && !key.includes(field)).map(({ name }) => name),
   );
   const mayLackRequired = source.files.some(({ file }) =>
     file.fields.some(({ name, nullable }) => nullable && required.has(name)),
   );
-  return rules.deleteWhen !== undefined || mayLackRequired;
+  const hasOtherVersion = source.files.some(({ file: { entry } }) => `${entry.fileMajorVersion}.${entry.fileMinorVersion}` !== fileVersion);
+  return rules.deleteWhen !== undefined || mayLackRequired || hasOtherVersion;
 }
 
 /**

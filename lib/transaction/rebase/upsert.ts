@@ -38,6 +38,7 @@ export interface UpsertTarget {
   readonly latest: Snapshot | undefined;
   readonly bases: readonly BasePath.$Properties[];
   readonly fields: readonly StoredField[];
+  readonly fileVersion: string;
   readonly key: readonly StoredField[];
   readonly orderBy: StoredField | undefined;
   readonly files: readonly SourceFile[];
@@ -106,7 +107,7 @@ export class Upsert {
   }
 
   async #plan(
-    { latest, bases, fields, key, orderBy, files, newWriter }: UpsertTarget,
+    { latest, bases, fields, fileVersion, key, orderBy, files, newWriter }: UpsertTarget,
     matches: readonly (Match & { found: RowSet })[],
   ): Promise<UpsertPlan> {
     const {
@@ -125,6 +126,7 @@ export class Upsert {
       key,
       orderBy,
       mayRewrite: (column) => isSameSchema || allFieldsOf([column]).every(({ id }) => !existing.has(id)),
+      fileVersion,
       tracksOrigins: hasStableRowIds(latest) && matches.length > 0,
       memoryLimit: Math.floor(settings.memoryLimit / 2),
       access,

@@ -85,6 +85,7 @@ pub async fn run(job: Arc<Job>, sender: Sender<Event>) -> Result<Event> {
     }
     let mut import = Import {
         sizes_before: sizes_before(&job),
+        layout: Arc::new(job.layout.clone().with_columns(&partitions.after(&[]))),
         job,
         sender,
         partitions,
@@ -199,6 +200,7 @@ enum Work {
 
 struct Import {
     job: Arc<Job>,
+    layout: Arc<text::BatchLayout>,
     sender: Sender<Event>,
     partitions: PartitionColumns,
     plan: Arc<Mutex<Arc<ParsePlan>>>,
@@ -229,7 +231,7 @@ impl Import {
                     break rows.decode().map(|(batch, _)| batch);
                 }
                 Some(Ok((_, WorkUnit::Text(chunk)))) if has_lists(&plan.fields) => {
-                    let Ok(Outcome::Rows(rows)) = text::parse(&chunk, 0, &plan, &self.job.layout)
+                    let Ok(Outcome::Rows(rows)) = text::parse(&chunk, 0, &plan, &self.layout)
                     else {
                         return;
                     };
@@ -246,14 +248,14 @@ impl Import {
         if !merged.is_empty() {
             self.send(0, 0, merged, ImportedBatch::of(no_rows(merged)?)).await?;
         }
-        let (current, job) = (self.plan.clone(), self.job.clone());
+        let (current, layout) = (self.plan.clone(), self.layout.clone());
         let start = move |unit: Result<(usize, WorkUnit)>| {
-            let (plan, job) = (lock(&current).clone(), job.clone());
+            let (plan, layout) = (lock(&current).clone(), layout.clone());
             runtime::spawn(async move {
                 let (input, unit) = unit?;
                 let work = match unit {
                     WorkUnit::Text(chunk) => {
-                        let outcome = text::parse(&chunk, 0, &plan, &job.layout)?;
+                        let outcome = text::parse(&chunk, 0, &plan, &layout)?;
                         Work::Text(chunk, plan, outcome)
                     }
                     WorkUnit::Schema(fields) => Work::Columns(no_rows(&fields)?, fields, 0),
@@ -296,7 +298,7 @@ impl Import {
             let plan = self.plan();
             match first
                 .take()
-                .map_or_else(|| text::parse(&chunk, from, &plan, &self.job.layout), Ok)?
+                .map_or_else(|| text::parse(&chunk, from, &plan, &self.layout), Ok)?
             {
                 Outcome::Rows(Rows { batch, records, rejects, rest, fractions }) => {
                     self.spellings.add(&fractions);

@@ -45,12 +45,22 @@ use crate::options::Options;
 pub const MAX_RECORD_BYTES: usize = 64 << 20;
 
 /// What the consumer of an import takes besides plain columns.
-#[derive(Default, serde::Deserialize)]
+#[derive(Clone, Default, serde::Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct BatchLayout {
     /// Whether the mostly null fields of wide JSON objects may be run-end encoded.
     allows_runs: bool,
     key_lists: Option<KeyLists>,
+}
+
+impl BatchLayout {
+    /// This layout for rows that also get the columns `added`, which their key lists must then name.
+    pub fn with_columns(mut self, added: &[crate::types::Field]) -> Self {
+        if let Some(lists) = &mut self.key_lists {
+            lists.implied.extend(added.iter().map(|field| field.name.clone()));
+        }
+        self
+    }
 }
 
 /// A result whose error comes with its byte offset in the text.

@@ -84,7 +84,11 @@ impl ParsePlan {
             column.key = match &node.keys[..] {
                 [] => Key::Unseen,
                 [key] if key == name => Key::Name,
-                [key] => Key::Other(key.clone()),
+                [key] => {
+                    let [own, name] = [key, name].map(|text| String::from_utf8_lossy(text));
+                    options.check_renaming(&own, &name, |other| inferred.columns.contains_key(other.as_bytes()))?;
+                    Key::Other(key.clone())
+                }
                 [a, b, ..] => {
                     let [a, b, name] = [a, b, name].map(excerpt);
                     let problem = format!(

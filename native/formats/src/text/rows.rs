@@ -249,6 +249,9 @@ pub fn parse(
         batch = arrow_select::filter::filter(&batch, &BooleanArray::from(keep))?;
     }
     let mut batch = batch.as_struct().clone();
+    if let Some(lists) = key_lists.as_mut().filter(|_| !is_json) {
+        lists.push_table(names, batch.len());
+    }
     if let Some((name, lists)) = key_lists.and_then(|it| Some((&it.request.column, it.finish()?))) {
         batch = with_column(&batch, name, lists)?;
     }

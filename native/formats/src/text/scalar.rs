@@ -88,15 +88,18 @@ impl<'a> ScalarParser<'a> {
             Kind::Float64 => out.push(self.float()?),
             Kind::Bfloat16 => out.push(bf16::from_f64(self.float()?).to_bits()),
             Kind::Uint64 => out.push(
-                self.whole::<u64>(0)
+                self.integer::<u64>()
                     .ok_or_else(|| self.wanted("a whole number from 0 to 2^64 - 1"))?,
             ),
             &Kind::Decimal { precision, scale } => {
                 let limit = i256::from_i128(10).wrapping_pow(precision.into());
                 let value = self.number(true).and_then(|number| number.scaled(scale.into()));
                 let value = value.filter(|value| value.wrapping_abs() < limit);
-                let value =
-                    value.ok_or("a number with no more digits than its decimal type has")?;
+                let has_comma = self.form == Form::String && self.text.contains(&b',');
+                let value = value.ok_or(match has_comma {
+                    true => "a number without a comma, which could group digits or mark decimals",
+                    false => "a number with no more digits than its decimal type has",
+                })?;
                 let width = self.field_plan.ty.to_arrow().primitive_width().unwrap_or(0);
                 out.extend_from_slice(&value.to_le_bytes()[..width]);
             }
@@ -121,7 +124,7 @@ impl<'a> ScalarParser<'a> {
                 }
             }
             _ => out.push(
-                self.whole::<i64>(0)
+                self.integer::<i64>()
                     .ok_or_else(|| self.wanted("a whole number in its type's range"))?,
             ),
         }
@@ -145,10 +148,21 @@ impl<'a> ScalarParser<'a> {
         let mark = match self.form {
             Form::Cell => given.unwrap_or(MARKS[self.convention()]),
             Form::Number => b'.',
-            Form::String if takes_strings => b'.',
+            // Nothing in JSON says whether a comma groups digits or marks decimals.
+            Form::String if takes_strings && !self.text.contains(&b',') => b'.',
             _ => return None,
         };
         Number::read(self.text, mark)
+    }
+
+    /// Parses an integer. A JSON string counts if it is plain digits, as database drivers write a
+    /// bigint.
+    fn integer<T: TryFrom<i128>>(&self) -> Option<T> {
+        if self.form != Form::String {
+            return self.whole(0);
+        }
+        let digits = str::from_utf8(self.text).ok()?;
+        digits.parse::<i128>().ok().filter(|value| value.to_string() == digits)?.try_into().ok()
     }
 
     fn whole<T: TryFrom<i128>>(&self, scale: i32) -> Option<T> {

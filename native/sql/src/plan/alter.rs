@@ -88,9 +88,12 @@ impl Planner {
                 Alteration::Drop { columns: found.collect::<PlanResult<_>>()? }
             }
             AlterTableOperation::RenameColumn { old_column_name, new_column_name } => {
+                // Another column's name in other letters is taken too, which the host then reports.
+                let column = stored(&old_column_name)?;
+                let taken = stored(&new_column_name).ok().filter(|other| *other != column);
                 Alteration::Alter {
-                    column: stored(&old_column_name)?,
-                    name: Some(new_column_name.value),
+                    column,
+                    name: Some(taken.unwrap_or(new_column_name.value)),
                     ty: None,
                     nullable: None,
                 }
