@@ -250,7 +250,7 @@ pub fn parse(
     }
     let mut batch = batch.as_struct().clone();
     if let Some(lists) = key_lists.as_mut().filter(|_| !is_json) {
-        lists.push_table(names, batch.len());
+        lists.push_table(names, records.len());
     }
     if let Some((name, lists)) = key_lists.and_then(|it| Some((&it.request.column, it.finish()?))) {
         batch = with_column(&batch, name, lists)?;
