@@ -284,7 +284,7 @@ describe('headers', () => {
     ['name,,n\na,b,1\n', ['name', 'column2', 'n']],
     ['#name,city\nAl,Paris\n', ['#name', 'city']],
     ['# a job wrote this\nn\n1\n2\n', ['n']],
-    ['name,n\na,unknown\nb,5\nc,6\n', ['name', 'n']],
+    ['name,n\na,unknown\nb,5\nc,unknown\n', ['name', 'n']],
   ])('%j has the header %j', async (text, names) => {
     const rows = await read(text);
     expect([Object.keys(rows[0]), rows.length]).toEqual([
@@ -298,6 +298,12 @@ describe('headers', () => {
     expect(await afterAdvice(pandas, 'skipRows')).toEqual([
       { Day: new Date('2026-02-02'), Last: 1.5, Count: 10n },
       { Day: new Date('2026-02-03'), Last: 2.5, Count: 20n },
+    ]);
+    const groups = await failureOf(read('Details,Values\nitem,price\ntea,2.5\npie,4\n'));
+    expect(adviceOf(groups)).toEqual([
+      { skipRows: 2, header: ['Details', 'Values'] },
+      { skipRows: 1 },
+      { header: true },
     ]);
     const units = 'Report\n\nname,mass\n,kg\nAl,70\n';
     expect(await afterAdvice(units, 'skipRows')).toEqual([{ name: 'Al', mass: 70n }]);
@@ -324,6 +330,7 @@ describe('headers', () => {
     ['#aa0000,3\n#00bb00,4\nteal,5\npink,6\ngrey,7\n', 5],
     ['#1 fan,3\nteal,5\n', 2],
     ['#tag\n#other\nword\n', 2],
+    ['Staff\nname\tcity\nAl\tRome\nBo\tOslo\nThe end\n', 4],
     ['Totals\n1,2,3\n4,5,6\n', 2],
     ['Account,main\n\nitem,n\na,1\n', 2],
   ])('the first lines of %j may be part of the table', async (text, count) => {

@@ -269,21 +269,18 @@ impl TypeCandidates {
                 | fits(FLOAT, number.as_exact_float().is_some());
             self.seen |= if number.is_doubtful && number.is_integer { DOUBTFUL_GROUPS } else { 0 };
         }
-        self.seen |=
-            match (&numbers, context.delimiter) {
-                ([Some(a), Some(b)], _) if a.plain == b.plain => {
-                    if given.is_none() && a.is_integer { INTEGER } else { 0 }
-                }
-                ([Some(point), Some(_)], Some(b','))
-                    if !point.is_integer && text.ends_with(b"0") =>
-                {
-                    LIKELY_POINT | VERY_LIKELY_POINT | PADDED_OR_THOUSANDS
-                }
-                ([Some(_), Some(_)], Some(b',')) => LIKELY_POINT | VERY_LIKELY_POINT,
-                ([Some(_), Some(_)], None) if text.contains(&b'.') => LIKELY_POINT,
-                ([Some(_), Some(_)], _) => AMBIGUOUS_NUMBER,
-                _ => 0,
-            };
+        self.seen |= match (&numbers, context.delimiter) {
+            ([Some(a), Some(b)], _) if a.plain == b.plain => {
+                INTEGER * u16::from(given.is_none() && a.is_integer)
+            }
+            ([Some(point), Some(_)], Some(b',')) if !point.is_integer && text.ends_with(b"0") => {
+                LIKELY_POINT | VERY_LIKELY_POINT | PADDED_OR_THOUSANDS
+            }
+            ([Some(_), Some(_)], Some(b',')) => LIKELY_POINT | VERY_LIKELY_POINT,
+            ([Some(_), Some(_)], None) if text.contains(&b'.') => LIKELY_POINT,
+            ([Some(_), Some(_)], _) => AMBIGUOUS_NUMBER,
+            _ => 0,
+        };
     }
 
     fn add_datetime(&mut self, text: &[u8], form: Form, context: Context) {

@@ -6,6 +6,11 @@
 //! that would change the inferred schema, and only then does inference run on that chunk. So most
 //! text is read once.
 
+#![expect(
+    clippy::result_large_err,
+    reason = "an error with its offset ends the import, so boxing it would save nothing"
+)]
+
 mod builder;
 mod candidates;
 mod chunker;

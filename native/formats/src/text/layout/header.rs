@@ -106,12 +106,16 @@ impl Grid {
             cells.filter(|cell| cell.class == Class::Text).count()
         };
         let count = below[..count].iter().take_while(|row| labels_of(row) > 0).count();
-        let is_unit = |cell: &Cell| cell.name().starts_with(['(', '[']);
+        let is_in_brackets = |cell: &Cell| cell.name().starts_with(['(', '[']);
+        let is_word = |cell: &Cell| {
+            cell.class == Class::Text && !cell.text.contains(|c: char| c.is_ascii_digit())
+        };
         let is_header = match &below[..count] {
             [] => false,
             [row] if labels_of(row) == 1 => {
                 let named = row.cells.iter().filter(|cell| !matches!(cell.name(), "" | "-"));
-                (named.count() == 1 && self.width > 1) || row.cells.iter().any(is_unit)
+                let is_unit = named.count() == 1 || row.cells.iter().any(is_in_brackets);
+                self.width > 1 && (is_unit || (row.cells.iter().all(is_word) && below.len() > 2))
             }
             _ => true,
         };

@@ -113,7 +113,7 @@ impl Grid {
             && !is_known(&self.rows[first], options)
             && self.rows.len() > first + 2
             && self.width > 1
-            && self.evenness(first + 1) == 1.0;
+            && self.is_table_from(first + 1);
         match is_open {
             true => Err(self.title_or_table(Start { earliest: first, likely: first + 1 })),
             false => Ok(()),
@@ -133,6 +133,12 @@ impl Grid {
         }
         let as_it_is = Term::option("header").set_to(true);
         Err(self.row_names_or(first, phrase![as_it_is]))
+    }
+
+    /// Whether the rows from `first` on are even, or mostly so without being sentences with commas.
+    fn is_table_from(&self, first: usize) -> bool {
+        let (row, evenness) = (&self.rows[first], self.evenness(first));
+        evenness == 1.0 || (evenness > 0.6 && row.cells.len() == self.width && !row.is_prose())
     }
 
     fn titles(&self, options: &Options) -> Start {
