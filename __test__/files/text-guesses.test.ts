@@ -176,6 +176,7 @@ describe('escapes', () => {
     ['id,s\n1,"a \\"small\\" one"\n2,x\n', ['a "small" one', 'x']],
     ['id,s\n1,"bolt 2\\""\n2,x\n3,"nut 1\\""\n4,y\n', ['bolt 2"', 'x', 'nut 1"', 'y']],
     ['id,s\n1,x\n2,"bolt 2\\""\n3,y\n', ['x', 'bolt 2"', 'y']],
+    ['id;s;n\na, b;"2\\"";1.5\nc;x;2.5\nd;y;3,500.5\n', ['2"', 'x', 'y']],
     ['1,"bolt 2\\""\n2,x\n', ['bolt 2"', 'x']],
     ['id\ts\n1\t"a \\"b\\" c"\n2\tx\n', ['a "b" c', 'x']],
     ['id,s\n1,"\\"a\\", C:\\\\b"\n2,C:\\b\n', ['"a", C:\\b', 'C:\\b']],

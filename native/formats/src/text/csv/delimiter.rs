@@ -56,9 +56,15 @@ impl Head<'_> {
     /// The rows without quoting, if a stray quote hides how well the delimiter of `sample` fits.
     fn unquoted(self, sample: &Sample) -> Option<Sample> {
         let rows = &sample.grid.rows;
-        let is_broken = rows.is_empty() || rows.iter().any(|row| row.is_malformed);
+        let is_broken = rows.is_empty()
+            || self.has_unclosed_quote(sample.dialect)
+            || rows.iter().any(|row| row.is_malformed);
         let bare = is_broken.then(|| self.sample(Dialect { quote: None, ..sample.dialect }))?;
         (rows.is_empty() || bare.is_even(self.options)).then_some(bare)
+    }
+
+    fn has_unclosed_quote(self, dialect: Dialect) -> bool {
+        self.is_whole && dialect.whole_records(&self.text[self.start..]).1.is_some()
     }
 
     /// Reads the first rows with `delimiter`, and detects whether cells are quoted and trimmed.
@@ -77,12 +83,8 @@ impl Head<'_> {
         // breaks rows that are even without it.
         if delimiter == b'\t' && quote.is_none() && escape == Escape::Double {
             let bare = self.sample(Dialect { quote: None, ..sample.dialect });
-            let is_unclosed = self.is_whole
-                && sample
-                    .dialect
-                    .whole_records(&self.text[self.start..])
-                    .1
-                    .is_some_and(|_| sample.grid.rows.len() + 1 < bare.grid.rows.len());
+            let is_unclosed = sample.grid.rows.len() + 1 < bare.grid.rows.len()
+                && self.has_unclosed_quote(sample.dialect);
             let is_broken = is_unclosed || sample.grid.rows.iter().any(|row| row.is_malformed);
             if is_broken && bare.is_even(self.options) {
                 sample = bare;
