@@ -86,11 +86,11 @@ describe('CREATE TABLE', () => {
     'CREATE TABLE t (a INT, CHECK (a > 0))',
     'CREATE TABLE t (a INT) PARTITION BY a',
     'CREATE TEMPORARY TABLE t (a INT)',
-    'INSERT INTO numbers VALUES (1) ON CONFLICT DO NOTHING',
+    'INSERT INTO numbers VALUES (1) ON DUPLICATE KEY UPDATE id = 2',
     'INSERT INTO numbers VALUES (1) RETURNING id',
     'DELETE FROM numbers LIMIT 1',
     'DROP TABLE numbers CASCADE',
-    'ALTER TABLE numbers ADD COLUMN a INT',
+    'ALTER TABLE numbers ADD COLUMN a INT DEFAULT 1',
   ])('does not pass over a clause in %s', async (statement) => {
     const { db } = await lake({ numbers: ids(1) });
     await expect(db.execute(statement)).toFailWith('UNSUPPORTED');
@@ -108,7 +108,7 @@ describe('INSERT', () => {
     const files = filesIn(pathOf('t'));
     await expect(db.execute`INSERT INTO t VALUES (3, 'c'), (NULL, 'd')`).toFailWith(
       'INVALID_VALUE',
-      /is null\. Supply a value\.$/,
+      /is null\. Supply a value, or change the stored column with ALTER TABLE/,
       { row: 1, path: ['id'] },
     );
     await expect(db.execute`INSERT INTO t (note) VALUES ('e')`).toFailWith(
@@ -180,7 +180,7 @@ describe('INSERT', () => {
     ['TIME', "'23:59:60'"],
     ['DECIMAL(5, 2)', '1.234'],
     ['DECIMAL(5, 2)', '1000'],
-    ['DECIMAL(5, 2)', '0.1 + 0.2'],
+    ['DECIMAL(5, 2)', '0.1::DOUBLE + 0.2'],
     ['DATE', "'2030-01-02 03:00:00'"],
     ['TIMESTAMP(3)', "'2030-01-02 03:00:00.0001'"],
     ['JSON', "'{oops'"],

@@ -97,7 +97,7 @@ describe.each([0, 300])('in row %i', (row) => {
 
   test('an error gives the row, the path, the reason and the remedy', async () => {
     const rows = orders({ id: 1, items: [{ qty: 1 }, { qty: 2 }, { qty: 300 }] });
-    const message = `Row ${row}, items[2].qty: 300 does not fit int8 (-128 to 127). Use a wider type, or skip such rows with onBadRow.`;
+    const message = `Row ${row}, items[2].qty: 300 does not fit int8 (-128 to 127). Use a wider type, or change the stored column with alterColumn, or skip such rows with onBadRow.`;
     await expect(written(rows, { schema: Order })).toFailWith('INVALID_VALUE', message, {
       row,
       path: ['items', 2, 'qty'],
@@ -345,7 +345,8 @@ test('an error survives JSON.stringify, whatever its value', async () => {
     code: 'INVALID_VALUE',
     message: error.message,
     problem: error.problem,
-    remedy: 'Use a wider type, or skip such rows with onBadRow.',
+    remedy:
+      'Use a wider type, or change the stored column with alterColumn, or skip such rows with onBadRow.',
     option: 'onBadRow',
     row: 0,
     path: ['x'],

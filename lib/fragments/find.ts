@@ -4,17 +4,26 @@ import { onAbort } from '../async/abort.js';
 import { inParallel } from '../async/semaphore.js';
 import type { FragmentFiles, KeySet, Query, RowSet } from '../binding/addon.js';
 import { addon, fromNative } from '../binding/load.js';
+import type { Predicate } from '../schema/predicate.js';
 import { explainReadError } from '../table/read-errors.js';
 import { allFieldsOf, encodeFields } from '../table/fields.js';
 import type { Fragment } from '../table/generated/messages.js';
 import { amend } from '../table/messages.js';
-import { dataFilesKeyOf } from '../table/snapshot.js';
+import { type Snapshot, dataFilesKeyOf } from '../table/snapshot.js';
 import { FileReads } from './file-reads.js';
-import { type ScanPlan, queryOf } from './scan.js';
+import { compileFilter } from './filter.js';
+import { type ScanPlan, checkReadable, queryOf } from './scan.js';
 
 export type RowSearch = Omit<ScanPlan, 'outputs' | 'limit'>;
 
 const PARALLEL_FRAGMENTS = 8;
+
+/** The filter of a predicate on a version, and the columns that it reads. */
+export function searchFor(snapshot: Snapshot, where: Predicate): Pick<RowSearch, 'fields' | 'filter'> {
+  const filter = compileFilter(where, snapshot.schema.fields);
+  checkReadable(snapshot.schema.fields.filter(({ name }) => filter.columns.has(name)));
+  return { fields: snapshot.fields.filter(({ name }) => filter.columns.has(name)), filter };
+}
 
 /**
  * For each fragment, the rows that have one of `keys`, or without keys that pass the filter. It includes
@@ -28,18 +37,26 @@ export function findRows(search: RowSearch, keys?: KeySet): Promise<RowSet[]> {
   );
 }
 
-/**
- * Collects the keys of the rows from a fragment's index and a row's offset on, until they fill `limit` bytes.
- */
-export function gatherKeys(
-  search: RowSearch,
-  [fragment, row]: readonly [number, number],
-  limit: number,
-): Promise<KeySet> {
-  return withQuery(search, async (query, describe) => {
-    const fragments = await inParallel(search.fragments.slice(fragment), PARALLEL_FRAGMENTS, describe);
-    return addon().collectKeys(query, fragments, fragment, row, limit);
-  });
+/** Collects the keys of all rows. Gives null if they take more than `limit` bytes. */
+export function gatherKeys(search: RowSearch, limit: number): Promise<KeySet | null> {
+  return withQuery(
+    search,
+    async (query, describe) =>
+      (await addon().collectKeys(
+        query,
+        await inParallel(search.fragments, PARALLEL_FRAGMENTS, describe),
+        limit,
+      )) ?? null,
+  );
+}
+
+/** For each fragment, the stored size of the search's columns. */
+export function storedBytes(search: RowSearch): Promise<number[]> {
+  return withQuery(search, (query, describe) =>
+    inParallel(search.fragments, PARALLEL_FRAGMENTS, async (fragment) =>
+      addon().storedBytes(query, await describe(fragment)),
+    ),
+  );
 }
 
 /** Remembers what a search found in each fragment, so that a later version costs only its new ones. */

@@ -1,20 +1,26 @@
 // What a transaction does to a table, as plain data. It says nothing of the version that it will land on.
 import type { RowSet } from '../binding/addon.js';
 import type { WrittenFile } from '../fragments/fragment-writer.js';
+import type { MergeRules } from '../ingest/merge-options.js';
 import type { Predicate } from '../schema/predicate.js';
-import type { Field } from '../schema/types.js';
+import type { DataType, Field } from '../schema/types.js';
 import type { Base } from '../table/bases.js';
-import type { FileVersion } from '../table/features.js';
 import type { StoredField } from '../table/fields.js';
 import type { Fragment } from '../table/generated/messages.js';
+import type { PendingSchema } from '../table/pending-schema.js';
 import type { VersionRead } from '../table/read-set.js';
 import type { Snapshot } from '../table/snapshot.js';
+import type { TargetBases } from '../table/target-bases.js';
+import type { RowMoves } from './row-moves.js';
 
 export type Operation =
   | AddRows
   | { readonly kind: 'delete'; readonly rows: RowSelection }
   | Rewrite
   | { readonly kind: 'alterSchema'; readonly change: SchemaChange }
+  | Fill
+  /** Sets entries of the table's metadata, or with null removes them. */
+  | { readonly kind: 'setMetadata'; readonly entries: Readonly<Record<string, string | null>> }
   | { readonly kind: 'addBases'; readonly bases: readonly Base[] }
   /** Bases that were removed before `expiry`, in epoch milliseconds, leave the manifest altogether. */
   | { readonly kind: 'removeUnusedBases'; readonly expiry: number }
@@ -27,8 +33,11 @@ export type Operation =
 
 /** Adds finished data files. Each kind creates the table if it is missing. */
 export interface AddRows {
-  /** An upsert replaces the rows that have the same key, and an update those in `replaces`. */
-  readonly kind: 'append' | 'create' | 'overwrite' | 'upsert' | 'update';
+  /**
+   * An upsert merges its rows by key, following `rules`. A replace deletes the rows in `replaces`, or else all
+   * that have one of its keys. An update deletes those in `replaces`, and needs the table to exist.
+   */
+  readonly kind: 'append' | 'create' | 'overwrite' | 'upsert' | 'replace' | 'update';
   /**
    * The files to add, in the order of their rows. There is at least one element, though it may have no files.
    */
@@ -36,7 +45,12 @@ export interface AddRows {
   readonly newBases: readonly Base[];
   /** The owner marks with which the names of the files in bases begin. */
   readonly ownerMarks: readonly string[];
+  readonly rules?: MergeRules;
   readonly replaces?: RowSelection;
+  /** For an overwrite without a key: whether the table keeps its primary key, or loses any. Default: neither. */
+  readonly primaryKey?: 'keep' | 'remove';
+  /** Whether to refuse rows that repeat a value of the primary key, as SQL does. */
+  readonly enforcesKey?: boolean;
   /** For an overwrite whose rows come from the table itself, the version that they were read from. */
   readonly read?: VersionRead;
 }
@@ -48,22 +62,18 @@ export interface PendingFiles {
   readonly schema: PendingSchema;
 }
 
-/** The schema that some files were written for. */
-export interface PendingSchema {
-  readonly fields: readonly StoredField[];
-  readonly metadata: Readonly<Record<string, string>> | undefined;
-  readonly fileVersion: FileVersion;
-  /** The version whose schema the rows are added to; `undefined` if they create or overwrite the table. */
-  readonly base: Pick<Snapshot, 'version' | 'fields'> | undefined;
-  /** The names of the key's columns among `fields`. */
-  readonly key: readonly string[];
-}
-
 export type RowSelection =
   /** The rows that match in whichever version the transaction lands on. */
-  | { readonly by: 'predicate'; readonly where: Predicate }
-  /** These very rows of `snapshot`, by the ids of their fragments. They must not have changed since. */
-  | { readonly by: 'address'; readonly snapshot: Snapshot; readonly rows: ReadonlyMap<number, RowSet> };
+  { readonly by: 'predicate'; readonly where: Predicate } | AddressedRows;
+
+/** These very rows of `snapshot`, by the ids of their fragments. They must not have changed since. */
+export interface AddressedRows {
+  readonly by: 'address';
+  readonly snapshot: Snapshot;
+  readonly rows: ReadonlyMap<number, RowSet>;
+  /** For an update of a table with stable row ids: the `RowOrigins.addresses` of all the rows that it adds. */
+  readonly origins?: Uint32Array;
+}
 
 /** Replaces fragments of `snapshot` by copies of their live rows. */
 export interface Rewrite {
@@ -81,11 +91,49 @@ export interface RewriteGroup {
   readonly files: readonly WrittenFile[];
 }
 
-/** A change of top-level columns. */
+/** A column's name, or the names that lead to a nested field. In a single name, dots separate those. */
+export type FieldPath = string | readonly string[];
+
+/** A change of columns or of their nested fields. */
 export type SchemaChange =
-  | { readonly add: readonly Field[] }
-  | { readonly drop: readonly string[] }
-  | { readonly rename: string; readonly to: string };
+  | { readonly add: readonly Field[]; readonly ifMissing?: boolean }
+  | { readonly drop: readonly FieldPath[] }
+  | { readonly alter: FieldPath; readonly to: ColumnChange; readonly methodName: string };
+
+/** What `alterColumn` changes. Whatever is left out stays as it is. */
+export interface ColumnChange {
+  /** The type to cast the values to. A value that the cast would change fails the call. */
+  readonly type?: DataType;
+  /** Whether the column may hold nulls. With false, a null in it fails the call. */
+  readonly nullable?: boolean;
+  /** The new name. */
+  readonly name?: string;
+}
+
+/** Stores computed values in rows that exist. It skips a row that is gone, is no longer wanted, or has other inputs. */
+export interface Fill {
+  readonly kind: 'fill';
+  /** The version from which the inputs were read. */
+  readonly snapshot: Snapshot;
+  readonly outputs: readonly StoredField[];
+  readonly inputs: readonly StoredField[];
+  /** What a row must still meet to take its values. */
+  readonly where: Predicate | undefined;
+  readonly values: readonly FilledRows[];
+  readonly target: TargetBases;
+  /** For an update, all the rows of `values`. If any has changed, nothing is stored and the commit is a `StaleRead`. */
+  readonly required?: AddressedRows;
+  /** Finds the rows again that compactions have moved since `snapshot`. */
+  readonly moves: RowMoves;
+}
+
+/** Values for some rows of a fragment. They are consecutive rows of `file`, from `firstRow` on. */
+export interface FilledRows {
+  readonly fragment: Fragment;
+  readonly rows: RowSet;
+  readonly file: WrittenFile;
+  readonly firstRow: number;
+}
 
 /** Stops some writes from ever committing, so that a cleanup may delete their files. It changes no row. */
 export interface Fence {

@@ -3,7 +3,15 @@ import { fileURLToPath } from 'node:url';
 import { jsonValue } from '../columns/index.js';
 import { LanceError, amended, invalidArgument } from '../errors.js';
 import type { IngestOptions } from '../ingest/index.js';
-import { type JobStart, type WriteTask, stage } from '../operations/index.js';
+import {
+  type FillFunction,
+  type FillTask,
+  type JobStart,
+  type WorkerAccess,
+  type WriteTask,
+  computePart,
+  stage,
+} from '../operations/index.js';
 import { checkOptions, isRecord } from '../options.js';
 import {
   type Assignment,
@@ -12,6 +20,7 @@ import {
   type PartOutcome,
   type Task,
   asJson,
+  fromWire,
   toWire,
 } from '../parts/index.js';
 import { classifySource } from '../sources/index.js';
@@ -51,12 +60,18 @@ export async function runPart(
     const job = await importDefault(task.job);
     if (typeof job !== 'function')
       throw invalidArgument(
-        `${fileURLToPath(task.job)} is no job: its default export must be a function of (part, { storage, signal }).`,
+        `${fileURLToPath(task.job)} is no job: its default export must be a function of (${task.fill ? 'rows' : 'part'}, { storage, signal }).`,
       );
     signal.throwIfAborted();
+    if (task.fill) {
+      const { context, start } = await openForTask(task, storage);
+      const dataset = { context, snapshot: start.latest!, target: start.writeTargets };
+      const link = { run: job as FillFunction, storage, signal, sendEvent };
+      return { value: String(await computePart(task.fill as FillTask, dataset, { index, part }, link)) };
+    }
     const [write, reads] = [task.write as WriteTask | undefined, new ReadSet()];
     const run = async (): Promise<unknown> => (job as Job<unknown>)(jsonValue(part), { storage, signal });
-    const result = await (write?.options.mode === 'overwrite' ? reads.track(run) : run());
+    const result = await (write?.mode === 'overwrite' ? reads.track(run) : run());
     if (!write) return { value: asJson(result, `The result of part ${index}`) };
 
     const { context, start } = await openForTask(task, storage);
@@ -79,7 +94,7 @@ export async function runPart(
     const staged = await stage(
       context,
       source,
-      { ...write.options, ...listeners, signal },
+      { ...(fromWire(write.options) as object), ...listeners, signal },
       { ...start, reads, writeTargets: rotated(start.writeTargets, index) },
     );
     return { value: JSON.stringify(staged) };
@@ -102,17 +117,18 @@ function inPart(error: LanceError, part: number): LanceError {
 }
 
 async function openForTask(
-  { id, write }: Task,
+  { id, write, fill }: Task,
   storage: StorageOptions,
 ): Promise<NonNullable<typeof opened>> {
   if (opened?.id === id) return opened;
-  const { location, settings, dataDirs, mark, writeId } = write as WriteTask;
+  const { location, settings, version, dataDirs, mark, writeId } = (write ?? fill) as WorkerAccess;
   const context = contextOf(openTable(location, { ...storage, fsync: settings.fsync }), settings);
   const writeTargets = {
     dataDirs: dataDirs.map((base) => context.resolver.dataDirOf(base ?? undefined)),
     mark,
   };
-  return (opened = { id, context, start: { latest: await context.table.latest(), writeTargets, writeId } });
+  const latest = await (version === undefined ? context.table.latest() : context.table.numbered(version));
+  return (opened = { id, context, start: { latest, writeTargets, writeId } });
 }
 
 function storageOfSetup(url: string): Promise<StorageOptions> {

@@ -12,7 +12,7 @@ use napi_derive::napi;
 
 use crate::{
     batch::Batch,
-    fragments::{FragmentFiles, StoredFile, file_of, fragments_of},
+    fragments::{FragmentFiles, StoredFile, file_of, fragment_of, fragments_of},
     import_rows,
     values::TypedArray,
 };
@@ -71,6 +71,33 @@ impl Query {
         })
     }
 
+    /// Casts stored rows to the query's columns, without rounding. If there are faults, resolves to
+    /// JSON that lists them.
+    #[napi(catch_unwind)]
+    pub fn cast<'env>(
+        &self,
+        env: &'env Env,
+        batch: &Batch,
+    ) -> napi::Result<PromiseRaw<'env, Either<Batch, String>>> {
+        guard(|| {
+            let (query, batch) = (self.0.clone(), batch.get()?.clone());
+            promise(env, async move { query.cast(batch).map(batch_or_faults) })
+        })
+    }
+
+    /// At least one and at most `rows` rows of the query's columns, with nulls where those are
+    /// allowed, and else zeros.
+    #[napi(catch_unwind)]
+    pub fn blanks(&self, rows: u32) -> napi::Result<Batch> {
+        guard(|| self.0.blanks(rows as usize).map(Batch::new))
+    }
+
+    /// The rows of a batch for which the filter is not true.
+    #[napi(catch_unwind)]
+    pub fn refused(&self, batch: &Batch) -> napi::Result<Vec<u32>> {
+        guard(|| self.0.refused(batch.get()?.clone()))
+    }
+
     /// Filters and projects a batch that is already in memory, after checking it as a write does.
     /// If there are faults, resolves to JSON that lists them.
     #[napi(catch_unwind)]
@@ -81,13 +108,15 @@ impl Query {
     ) -> napi::Result<PromiseRaw<'env, Either<Batch, String>>> {
         guard(|| {
             let (query, batch) = (self.0.clone(), batch.get()?.clone());
-            promise(env, async move {
-                Ok(match query.fit(batch)? {
-                    Ok(batch) => Either::A(Batch::new(batch)),
-                    Err(faults) => Either::B(to_json(&faults)),
-                })
-            })
+            promise(env, async move { query.fit(batch).map(batch_or_faults) })
         })
+    }
+}
+
+fn batch_or_faults(outcome: Result<arrays::Batch, Vec<arrays::Fault>>) -> Either<Batch, String> {
+    match outcome {
+        Ok(batch) => Either::A(Batch::new(batch)),
+        Err(faults) => Either::B(to_json(&faults)),
     }
 }
 
@@ -129,6 +158,19 @@ impl FragmentScan {
             Ok(())
         })
     }
+}
+
+/// Resolves to the stored size of the query's columns in a fragment.
+#[napi(catch_unwind)]
+pub fn stored_bytes<'env>(
+    env: &'env Env,
+    query: &Query,
+    fragment: FragmentFiles,
+) -> napi::Result<PromiseRaw<'env, f64>> {
+    guard(|| {
+        let bytes = read::stored_bytes(query.0.clone(), fragment_of(env, fragment)?);
+        promise(env, async move { Ok(bytes.await? as f64) })
+    })
 }
 
 /// Verifies all checksums of a data file. Resolves to false if it has none, and rejects if one does

@@ -12,6 +12,9 @@ use serde_json::{Value, json};
 
 use crate::columns::ADDRESS;
 
+/// The name of the function around a float that is compared. The core has no need of it.
+pub const COMPARABLE: &str = "as comparable";
+
 /// The assumed selectivity of an equality and of a range comparison. No column statistics are
 /// available.
 const EQUAL: f64 = 0.1;
@@ -125,6 +128,9 @@ impl Filter {
             Expr::Column(column) if column.name != ADDRESS => {
                 self.columns.insert(column.name.clone());
                 (vec![column.name.clone()], schema.field_with_name(&column.name).ok()?)
+            }
+            Expr::ScalarFunction(call) if call.name() == COMPARABLE => {
+                return self.path_of(&call.args[0], schema);
             }
             Expr::ScalarFunction(call) if call.name() == "get_field" => {
                 let (mut path, mut ty) = self.path_of(call.args.first()?, schema)?;

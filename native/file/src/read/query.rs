@@ -9,10 +9,14 @@ use arrow_schema::DataType;
 use super::Filter;
 use crate::{
     Code, Column, Error, Result, Schema,
-    arrays::{Batch, Conformed, Fault, Step, conform, struct_of},
+    arrays::{
+        Batch, Conformed, Fault, Step, blanks, conform, fixed_width, struct_of, without_runs,
+    },
+    schema::Rounding,
 };
 
 const ADDRESS: &str = "_rowaddr";
+const BLANK_BYTES: usize = 4 << 20;
 
 #[derive(Clone, Copy)]
 pub struct ScanOptions {
@@ -26,9 +30,9 @@ pub struct ScanOptions {
 /// The two sets of columns that a scan decodes, one after the other.
 #[derive(Clone, Copy)]
 pub(super) enum Part {
-    /// The filter's columns, or all columns if there is no filter.
+    /// The filter's columns.
     Tested,
-    /// The other columns, which are fetched only for the rows that pass.
+    /// The other columns, which are fetched only for the rows that pass and are not deleted.
     Rest,
 }
 
@@ -39,8 +43,8 @@ pub struct Query {
     pub(super) decoded: Column,
     /// The columns of `decoded` for each [`Part`].
     parts: [Column; 2],
-    /// The names of the filter's columns. `None` without a filter.
-    tested: Option<HashSet<String>>,
+    /// The names of the filter's columns.
+    tested: HashSet<String>,
     output: Column,
     output_names: HashSet<String>,
     pub(super) filter: Option<Filter>,
@@ -61,13 +65,10 @@ impl Query {
         let mut output = decoded.clone();
         output.children.truncate(outputs);
         let output_names = output.children.iter().map(|it| it.field.name().clone()).collect();
-        let tested =
-            filter.as_ref().map(|filter| filter.columns().cloned().collect::<HashSet<_>>());
+        let tested: HashSet<_> = filter.iter().flat_map(Filter::columns).cloned().collect();
         let parts = [true, false].map(|wanted| {
             let mut part = decoded.clone();
-            part.children.retain(|column| {
-                tested.as_ref().is_none_or(|names| names.contains(column.field.name())) == wanted
-            });
+            part.children.retain(|column| tested.contains(column.field.name()) == wanted);
             part.map(&|_| {})
         });
         let mut output = output.map(&|column| {
@@ -102,13 +103,41 @@ impl Query {
         Ok(if faults.is_empty() { Ok(self.select(array.as_struct())?) } else { Err(faults) })
     }
 
+    /// Casts a batch of stored rows to the query's columns, without rounding. The inner error lists
+    /// the faults.
+    pub fn cast(&self, batch: Batch) -> Result<Result<Batch, Vec<Fault>>> {
+        let exact = self.schema.root.map(&|column| {
+            column.rounding = Rounding::Refused;
+            if matches!(column.data_type(), DataType::FixedSizeList(..)) {
+                column.children[0].rounding = Rounding::KeepingDigits;
+            }
+        });
+        let Conformed { array, faults } = conform(&(Arc::new(batch) as ArrayRef), &exact)?;
+        Ok(if faults.is_empty() { Ok(array.as_struct().clone()) } else { Err(faults) })
+    }
+
+    /// Rows of the query's columns for the slots of deleted rows: at most `rows`, and a few
+    /// megabytes.
+    pub fn blanks(&self, rows: usize) -> Result<Batch> {
+        let root = &self.schema.root;
+        let rows = rows.min(BLANK_BYTES.div_ceil(fixed_width(root.data_type()).max(8)));
+        Ok(conform(&blanks(root, rows)?, &self.decoded)?.array.as_struct().clone())
+    }
+
+    /// The rows of a batch in memory for which the filter is not true.
+    pub fn refused(&self, batch: Batch) -> Result<Vec<u32>> {
+        let tested = conform(&(Arc::new(batch) as ArrayRef), self.part(Part::Tested))?.array;
+        let keep = self.matches(without_runs(&tested)?.as_struct(), None)?;
+        Ok(keep.map_or_else(Vec::new, |keep| (!&keep).set_indices_u32().collect()))
+    }
+
     pub(super) fn part(&self, part: Part) -> &Column {
         &self.parts[part as usize]
     }
 
     /// Whether a top-level column belongs to [`Part::Tested`].
     pub(super) fn is_tested(&self, name: &str) -> bool {
-        self.tested.as_ref().is_none_or(|names| names.contains(name))
+        self.tested.contains(name)
     }
 
     /// Marks the rows that pass the filter and are set in `live`. `None` stands for all rows.
