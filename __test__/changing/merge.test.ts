@@ -360,19 +360,41 @@ test('options that do not go together are refused before any work', async () => 
   expect(filesIn(path)).toEqual(before);
 });
 
-test("each of several CSV files keeps the columns that it lacks, and sets those of its folder", async () => {
+test('each of several CSV files keeps the columns that it lacks, and sets those of its folder', async () => {
   const path = await written(range(3, (id) => ({ id, a: 'a', b: 'b', day: 'old' })));
   const folder = folderOf({ 'day=mon/1.csv': 'id,a\n0,A\n', 'day=tue/2.csv': 'id,b\n1,B\n' });
   await expect(write(path, from.csv(folder), UPSERT)).toFailWith('SCHEMA_MISMATCH', 'lacks');
   await write(path, from.csv(folder), PATCH);
-  expect(byId(await agreedRows(path)).map((row) => Object.values(row).join())).toEqual(['0,A,b,mon', '1,a,B,tue', '2,a,b,old']);
+  expect(byId(await agreedRows(path)).map((row) => Object.values(row).join())).toEqual([
+    '0,A,b,mon',
+    '1,a,B,tue',
+    '2,a,b,old',
+  ]);
 });
 
 test('in file version 2.0, patches and deletes need no struct, but an inserted row does', async () => {
-  const path = await written(range(2, (id) => ({ id, n: 1, s: { a: 1 } })), { fileVersion: '2.0' });
+  const path = await written(
+    range(2, (id) => ({ id, n: 1, s: { a: 1 } })),
+    { fileVersion: '2.0' },
+  );
   await write(path, [{ id: 0, n: 2 }], PATCH);
-  await write(path, [{ id: 1, op: 'd' }, { id: 2, n: 3, s: { a: 3 } }], { ...UPSERT, deleteWhen: eq('op', 'd') });
+  await write(
+    path,
+    [
+      { id: 1, op: 'd' },
+      { id: 2, n: 3, s: { a: 3 } },
+    ],
+    { ...UPSERT, deleteWhen: eq('op', 'd') },
+  );
   await expect(write(path, [{ id: 5, n: 2 }], PATCH)).toFailWith('SCHEMA_MISMATCH', 's would be null');
-  expect(byId(await agreedRows(path))).toEqual([{ id: 0, n: 2, s: { a: 1 } }, { id: 2, n: 3, s: { a: 3 } }]);
-  expect(await withPylance(path, 'return list({file.file_minor_version for part in ds.get_fragments() for file in part.data_files()})')).toEqual([0]);
+  expect(byId(await agreedRows(path))).toEqual([
+    { id: 0, n: 2, s: { a: 1 } },
+    { id: 2, n: 3, s: { a: 3 } },
+  ]);
+  expect(
+    await withPylance(
+      path,
+      'return list({file.file_minor_version for part in ds.get_fragments() for file in part.data_files()})',
+    ),
+  ).toEqual([0]);
 });

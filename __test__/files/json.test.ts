@@ -219,18 +219,33 @@ test('a JSON string is an integer if it is plain digits, and a decimal unless it
 test('a forbidden name that has been told apart from its twin does not land in the twin later', async () => {
   const both = () => from.ndjson(fileOf('{"a.b":"dot","a_b":"plain"}', 'ndjson'));
   const path = await written(both());
-  for (const alone of [from.ndjson(fileOf('{"a.b":"dot"}', 'ndjson')), from.csv(fileOf('a.b\ndot\n'), { header: true })])
+  for (const alone of [
+    from.ndjson(fileOf('{"a.b":"dot"}', 'ndjson')),
+    from.csv(fileOf('a.b\ndot\n'), { header: true }),
+  ])
     await expect(write(path, alone)).toFailWith('SCHEMA_MISMATCH', /"a_b" or for "a_b_2"/);
   await write(path, both());
   expect(await readRows(path)).toEqual(range(2, () => ({ a_b_2: 'dot', a_b: 'plain' })));
 });
 
 test('objects with a few of many keys keep their values, also nested and beside bad records', async () => {
-  const rows = range(3000, (id) => ({ id, [`k${id % 310}`]: id % 2 ? `v${id}` : [id], attrs: id % 5 ? { [`a${id % 400}`]: id } : null }));
-  const lines = rows.flatMap((row) => [JSON.stringify(row), ...(row.id % 700 ? [] : ['{"k1":"x","k1":"y"}'])]);
+  const rows = range(3000, (id) => ({
+    id,
+    [`k${id % 310}`]: id % 2 ? `v${id}` : [id],
+    attrs: id % 5 ? { [`a${id % 400}`]: id } : null,
+  }));
+  const lines = rows.flatMap((row) => [
+    JSON.stringify(row),
+    ...(row.id % 700 ? [] : ['{"k1":"x","k1":"y"}']),
+  ]);
   const [path, onDetect] = [freshPath(), jest.fn()];
-  expect((await write(path, from.ndjson(fileOf(lines.join('\n'), 'ndjson'), { onDetect }), { maxBadRows: 9 })).rowsRejected).toBe(5);
+  expect(
+    (await write(path, from.ndjson(fileOf(lines.join('\n'), 'ndjson'), { onDetect }), { maxBadRows: 9 }))
+      .rowsRejected,
+  ).toBe(5);
   const present = (_, value) => value ?? undefined;
-  expect(JSON.parse(JSON.stringify(await agreedRows(path), present))).toEqual(JSON.parse(JSON.stringify(rows, present)));
+  expect(JSON.parse(JSON.stringify(await agreedRows(path), present))).toEqual(
+    JSON.parse(JSON.stringify(rows, present)),
+  );
   expect(onDetect.mock.calls[0][0].notes.filter((note) => note.includes('t.map'))).toHaveLength(2);
 });

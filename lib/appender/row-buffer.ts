@@ -267,7 +267,8 @@ export class RowBuffer {
   #batcherOf(columns: readonly Field[]): RowBatcher {
     const { fileVersion, hints, merge } = this.#writeSchema;
     // A logged call is acknowledged before its commit, so it must not have a null struct that only a stored row could excuse.
-    const sourceFileVersion = this.#settings.log === undefined ? this.#writeSchema.sourceFileVersion : fileVersion;
+    const sourceFileVersion =
+      this.#settings.log === undefined ? this.#writeSchema.sourceFileVersion : fileVersion;
     // Every row gets a key list, because the dataset may have more columns by the time of its commit.
     const keyLists = merge?.keyLists && { ...merge.keyLists, isForAll: true };
     return batcherFor({ columns, newColumns: this.#newColumns, sourceFileVersion, hints }, MAX_BATCH_BYTES, {

@@ -78,5 +78,8 @@ export async function writeAll(
 /** The error for a null in a row that was made of stored values. */
 export function cannotStore({ path }: Fault): LanceError {
   const problem = `${showPath(path)} would be null, which its type or the dataset's file version cannot store.`;
-  return new LanceError('SCHEMA_MISMATCH', `${problem} Nothing was committed.`, { remedy: 'supply a value', path });
+  return new LanceError('SCHEMA_MISMATCH', `${problem} Nothing was committed.`, {
+    remedy: 'supply a value',
+    path,
+  });
 }

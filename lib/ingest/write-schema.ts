@@ -70,7 +70,8 @@ export class WriteSchema {
     const rules = (this.rules = options.rules ?? mergeRulesOf(options, schema));
     const known = this.base?.schema.fields ?? schema?.fields ?? [];
     this.merge = rules && new MergeColumns(rules, known, this.key);
-    const mayLackStructs = rules?.deleteWhen !== undefined || known.some(({ name }) => this.merge?.keepsStored(name));
+    const mayLackStructs =
+      rules?.deleteWhen !== undefined || known.some(({ name }) => this.merge?.keepsStored(name));
     this.sourceFileVersion = this.fileVersion === '2.0' && mayLackStructs ? '2.1' : this.fileVersion;
     const transient = [...(this.merge?.transient ?? [])].map(
       (name) =>

@@ -161,7 +161,16 @@ export class AddRowsRebaser implements Rebaser {
       const orderBy = this.#operation.rules!.orderBy;
       const [order] = orderBy === undefined ? [] : this.#counterparts(fields, () => [orderBy], 'orderBy');
       const newWriter = (limits?: FileLimits): FragmentWriter => this.#newWriter(limits);
-      return this.#upsert.changesFor({ latest, bases, fields, fileVersion: this.#first.fileVersion, key, orderBy: order, files, newWriter });
+      return this.#upsert.changesFor({
+        latest,
+        bases,
+        fields,
+        fileVersion: this.#first.fileVersion,
+        key,
+        orderBy: order,
+        files,
+        newWriter,
+      });
     }
     const replaced: ReadonlyMap<Fragment, RowSet> | undefined =
       latest && (await (this.#keys?.matchesIn(latest, key) ?? this.#findReplaced?.(latest)));

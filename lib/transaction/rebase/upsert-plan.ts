@@ -6,7 +6,8 @@ import { type RowSearch, storedBytes } from '../../fragments/find.js';
 import type { Fault, FileLimits, FragmentWriter, WrittenFile } from '../../fragments/fragment-writer.js';
 import { RowMerge } from '../../fragments/merge.js';
 import {
-  ONE_FILE, cannotStore,
+  ONE_FILE,
+  cannotStore,
   savedInPlace,
   withAllRows,
   withOnlyRows,
@@ -179,7 +180,9 @@ export function mustCopy({ rules, source, fields, key, fileVersion }: UpsertInpu
   const mayLackRequired = source.files.some(({ file }) =>
     file.fields.some(({ name, nullable }) => nullable && required.has(name)),
   );
-  const hasOtherVersion = source.files.some(({ file: { entry } }) => `${entry.fileMajorVersion}.${entry.fileMinorVersion}` !== fileVersion);
+  const hasOtherVersion = source.files.some(
+    ({ file: { entry } }) => `${entry.fileMajorVersion}.${entry.fileMinorVersion}` !== fileVersion,
+  );
   return rules.deleteWhen !== undefined || mayLackRequired || hasOtherVersion;
 }
 

@@ -62,14 +62,26 @@ pub struct Options {
 impl Options {
     /// Fails if the forbidden name `own` would become `name`, while the dataset also has the column
     /// that it became beside a real `name`. `has_column` tells which columns this input has.
-    pub fn check_renaming(&self, own: &str, name: &str, has_column: impl Fn(&str) -> bool) -> Result<()> {
+    pub fn check_renaming(
+        &self,
+        own: &str,
+        name: &str,
+        has_column: impl Fn(&str) -> bool,
+    ) -> Result<()> {
         let second = format!("{name}_2");
-        if own == name || own.is_empty() || !self.known_names.contains(&second) || has_column(&second) {
+        if own == name
+            || own.is_empty()
+            || !self.known_names.contains(&second)
+            || has_column(&second)
+        {
             return Ok(());
         }
         let [own, name, second] = [own, name, &second].map(excerpt);
-        let problem = format!("Lance forbids the column name {own}, and it may stand for {name} or for {second}.");
-        Err(Error::new(Code::SchemaMismatch, problem).with_remedy("give it one of those names in the file"))
+        let problem = format!(
+            "Lance forbids the column name {own}, and it may stand for {name} or for {second}."
+        );
+        Err(Error::new(Code::SchemaMismatch, problem)
+            .with_remedy("give it one of those names in the file"))
     }
 }
 

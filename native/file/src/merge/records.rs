@@ -1,7 +1,10 @@
 //! Reduces source rows and stored rows to records: what a merge needs to know of each, in a form
 //! that is the same for keys of any type.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{HashMap, hash_map::Entry},
+    sync::Arc,
+};
 
 use arrow_array::{
     Array, ArrayRef, BinaryArray, BooleanArray, UInt64Array, cast::AsArray, types::UInt64Type,
@@ -145,12 +148,14 @@ fn given(
     let Some(lists) = key_lists.and_then(|lists| lists.as_string_opt::<i32>()) else {
         return Ok(bit_sets(parse(None)?.repeat(rows), rows));
     };
-    let (mut parsed, mut bits) = (foldhash::HashMap::default(), Vec::with_capacity(rows * width));
+    let (mut parsed, mut bits) =
+        (foldhash::HashMap::<_, Vec<u8>>::default(), Vec::with_capacity(rows * width));
     for list in lists {
-        if !parsed.contains_key(&list) {
-            parsed.insert(list, parse(list)?);
-        }
-        bits.extend_from_slice(&parsed[&list]);
+        let own: &Vec<u8> = match parsed.entry(list) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => new.insert(parse(list)?),
+        };
+        bits.extend_from_slice(own);
     }
     Ok(bit_sets(bits, rows))
 }

@@ -61,7 +61,10 @@ pub async fn encode(
             let message = format!(
                 "The dictionary type of column {name:?} cannot hold these values: {cause}."
             );
-            let remedy = crate::phrase!["give it the type of its values with ", crate::Term::method("alterColumn")];
+            let remedy = crate::phrase![
+                "give it the type of its values with ",
+                crate::Term::method("alterColumn")
+            ];
             Error::new(Code::InvalidValue, message).with_remedy(remedy)
         })?;
     }

@@ -296,10 +296,7 @@ impl Import {
         let (mut from, mut has_inferred_all) = (0, false);
         loop {
             let plan = self.plan();
-            match first
-                .take()
-                .map_or_else(|| text::parse(&chunk, from, &plan, &self.layout), Ok)?
-            {
+            match first.take().map_or_else(|| text::parse(&chunk, from, &plan, &self.layout), Ok)? {
                 Outcome::Rows(Rows { batch, records, rejects, rest, fractions }) => {
                     self.spellings.add(&fractions);
                     if rest.is_none() && self.sizes_before.is_none() {

@@ -61,7 +61,9 @@ impl OpenedFiles {
         // A name that Lance forbids is changed, and may then be that of another file's column.
         for (own, name) in detected.names.iter().filter(|(own, name)| column_name(own) == **name) {
             let has_column = |other: &str| detected.names.iter().any(|(_, name)| name == other);
-            options.check_renaming(own, name, has_column).map_err(|error| error.at(&detected.file, None))?;
+            options
+                .check_renaming(own, name, has_column)
+                .map_err(|error| error.at(&detected.file, None))?;
             let earlier = self.origins.entry(name.clone()).or_insert_with(|| own.clone());
             if earlier != own {
                 let [own, earlier, name] = [own, &*earlier, name].map(excerpt);

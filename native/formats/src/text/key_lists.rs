@@ -47,7 +47,8 @@ impl<'a> KeyListBuilder<'a> {
         });
         let names: Vec<_> = names.map(|name| String::from_utf8_lossy(name)).collect();
         let implied = self.request.implied.iter().map(Into::into);
-        (names.len() < columns.len()).then(|| serde_json::Value::from_iter(names.into_iter().chain(implied)).to_string())
+        (names.len() < columns.len())
+            .then(|| serde_json::Value::from_iter(names.into_iter().chain(implied)).to_string())
     }
 
     /// The column, or `None` if no row needs a key list.

@@ -86,7 +86,9 @@ impl ParsePlan {
                 [key] if key == name => Key::Name,
                 [key] => {
                     let [own, name] = [key, name].map(|text| String::from_utf8_lossy(text));
-                    options.check_renaming(&own, &name, |other| inferred.columns.contains_key(other.as_bytes()))?;
+                    options.check_renaming(&own, &name, |other| {
+                        inferred.columns.contains_key(other.as_bytes())
+                    })?;
                     Key::Other(key.clone())
                 }
                 [a, b, ..] => {
