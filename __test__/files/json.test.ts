@@ -249,3 +249,18 @@ test('objects with a few of many keys keep their values, also nested and beside 
   );
   expect(onDetect.mock.calls[0][0].notes.filter((note) => note.includes('t.map'))).toHaveLength(2);
 });
+
+test('an object that is spelt almost like the ones before it is read for what it is', async () => {
+  const usual = range(5, (id) => `{"id":${id}, "a rather long key name":"x"}`);
+  const unusual = [
+    '{"id":5, "a rather long key name":"\\u0041\\""}',
+    '{"id":6, "a rather long key name":null} ',
+    '{"id":7, "a rather long key nam2":"y"}',
+    '{"id":8, "a rather long key name":"x","more":1}',
+  ];
+  const bad = ['{"id":09, "a rather long key name":"x"}', '{"id":9, "a rather long key name":"x"}}', '{"id":9, "a rather long key name":"x'];
+  const text = [...unusual, ...bad].flatMap((line) => [...usual, line]).join('\r\n');
+  const blank = { id: null, 'a rather long key name': null, 'a rather long key nam2': null, more: null };
+  const expected = [...unusual.flatMap((line) => [...usual, line]), ...bad.flatMap(() => usual)];
+  expect(await agreedRows(await written(ndjson(text), { maxBadRows: 3 }))).toEqual(expected.map((line) => ({ ...blank, ...JSON.parse(line) })));
+});

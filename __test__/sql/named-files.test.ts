@@ -229,3 +229,25 @@ describe('fileRoots', () => {
     await expect(values('SELECT * FROM e')).toFailWith('INVALID_ARGUMENT', 'fileRoots');
   });
 });
+
+test.each([
+  ['a.csv', 'a\nx\n\n\n', '', "('y')", [{ a: 'x' }, { a: 'y' }]],
+  ['a.csv', 'a,b\n1,\n', '', "(2, 'y')", [{ a: 1, b: null }, { a: 2, b: 'y' }]],
+  ['a.ndjson', '{"a":1,"b":"x"}\n', '', "(2, 'y')", [{ a: 1, b: 'x' }, { a: 2, b: 'y' }]],
+  ['a.csv', 'a;b\n1.5;x\n', "OPTIONS (decimal_mark '.')", "(1.234, 'y')", [{ a: 1.5, b: 'x' }, { a: 1.234, b: 'y' }]],
+])('%s with %j takes a row, and gains no other', async (name, text, options, values, expected) => {
+  const path = join(folderOf({ [name]: text }), name);
+  const { db, rows } = await lake();
+  await runAll(db, `CREATE EXTERNAL TABLE f LOCATION '${path}' ${options}`, `INSERT INTO f VALUES ${values}`);
+  await db.execute(`CREATE EXTERNAL TABLE again LOCATION '${path}' ${options}`);
+  expect(await rows('SELECT * FROM again')).toEqual(expected);
+});
+
+test('a first row of text that names no column is not skipped on a guess', async () => {
+  const path = join(folderOf({ 'u.csv': 'alice,Paris\nbob,Rome\n' }), 'u.csv');
+  const { db } = await lake();
+  await db.execute`CREATE TABLE u (name TEXT, city TEXT)`;
+  await expect(db.execute(`COPY u FROM '${path}'`)).toFailWith('INVALID_VALUE', "HEADER 'false' to keep it");
+  expect((await db.execute(`COPY u FROM '${path}' (HEADER 'false')`)).rowsWritten).toBe(2);
+  expect((await db.execute(`COPY u FROM '${path}' (HEADER 'true')`)).rowsWritten).toBe(1);
+});

@@ -10,9 +10,11 @@ const EXTENSIONS: Readonly<Partial<Record<DataType['kind'], string>>> = {
   bfloat16: 'lance.bfloat16',
 };
 
+let loaded: typeof Arrow | undefined;
+
 /** Loads apache-arrow on first use, because it takes longer to load than all the rest of this package. */
 function arrow(): typeof Arrow {
-  return require('apache-arrow') as typeof Arrow;
+  return (loaded ??= require('apache-arrow') as typeof Arrow);
 }
 
 export function toArrowSchema({ fields, metadata = {} }: Schema): Arrow.Schema {

@@ -99,7 +99,7 @@ export async function defineFiles(
     const inFile = names.filter((name) => !partitionBy.includes(name));
     reading = {
       ...reading,
-      ...csvHeaderOptions(inFile, hasHeader !== false, found.length > 0 ? detected : undefined, partitionBy),
+      ...csvHeaderOptions(inFile, hasHeader && (given.header === undefined ? undefined : true), found.length > 0 ? detected : undefined, partitionBy),
     };
   } else checkSpellings(found, stored);
   const writing = {

@@ -5,7 +5,7 @@ import { LanceError, hasCode, show } from '../../errors.js';
 import { toFile } from '../../export/index.js';
 import type { ReadPlan } from '../../operations/index.js';
 import { Scan } from '../../reader/index.js';
-import type { Field } from '../../schema/index.js';
+import { type Field, withNullable } from '../../schema/index.js';
 import {
   type Detection,
   classifySource,
@@ -123,7 +123,7 @@ export class ExternalTable implements Relation {
       throw this.#cannotInsert('nothing tells the format of its files', 'declare it with STORED AS');
     const unwritable = (
       ['encoding', 'decimalMark', 'dateFormat', 'quote', 'escape', 'at', 'sheet'] as const
-    ).find((name) => reading[name] !== undefined);
+    ).find((name) => reading[name] !== undefined && (name !== 'decimalMark' || reading[name] === ','));
     if (unwritable || reading.skipRows! > Number(writing.header))
       throw this.#cannotInsert(phrase`new rows would not follow ${option(unwritable ?? 'skipRows')}`);
     const respelled = stored.find(({ name }, index) => name !== this.fields[index]!.name);
@@ -221,7 +221,9 @@ async function withConformed(
   signal: AbortSignal,
   write: (rows: ReadPlan) => Promise<CommandResult>,
 ): Promise<CommandResult> {
-  const schema = { fields };
+  // A column that has had only nulls takes the type of its first values.
+  const typed = (field: Field): Field => (field.type.kind === 'null' && rows.schema.fields.find(({ name }) => name === field.name)) || field;
+  const schema = { fields: fields.map(typed).map((field, index) => (field === fields[index] ? field : { ...field, type: withNullable(field.type, true) })) };
   const conformed = new ConformingReader(classifySource(new Scan(rows)), schema, signal);
   try {
     const first = await conformed.next();

@@ -62,8 +62,16 @@ export async function appendRows(
   async function* content(): AsyncGenerator<Uint8Array> {
     const ends = new LineEnds();
     if (hasContent) {
-      for await (const bytes of createReadStream(path) as AsyncIterable<Buffer>) yield ends.noting(bytes);
-      yield ends.missingEnd();
+      // Empty lines at the end are no rows, but would be in a file of one column once rows follow them.
+      let held = Buffer.alloc(0);
+      let isEmpty = true;
+      for await (const bytes of createReadStream(path) as AsyncIterable<Buffer>) {
+        const end = ends.noting(bytes).findLastIndex((byte) => byte !== LINE_FEED && byte !== RETURN) + 1;
+        if (end > 0) yield Buffer.concat([held, bytes.subarray(0, end)]);
+        held = Buffer.concat([end > 0 ? Buffer.alloc(0) : held, bytes.subarray(end)]);
+        isEmpty &&= end === 0;
+      }
+      if (!isEmpty) yield Buffer.from(ends.end);
     }
     for await (const bytes of added as AsyncIterable<Buffer>)
       yield options.format === 'csv' ? ends.adapt(bytes) : bytes;
@@ -99,14 +107,9 @@ class LineEnds {
     return bytes;
   }
 
-  /** The end of the file's last line, if it has none. */
-  missingEnd(): Buffer {
-    return Buffer.from(this.#last === this.#end.at(-1) ? [] : this.#end);
-  }
-
   /** Replaces the line feeds that end records, and leaves those inside quotes. */
   adapt(bytes: Buffer): Buffer {
-    const end = this.#end;
+    const { end } = this;
     if (end[0] === LINE_FEED) return bytes;
     const adapted = Buffer.alloc(bytes.length * end.length);
     let length = 0;
@@ -118,7 +121,7 @@ class LineEnds {
     return adapted.subarray(0, length);
   }
 
-  get #end(): number[] {
+  get end(): number[] {
     if (this.#hasLineFeed) return this.#isCrLf ? [RETURN, LINE_FEED] : [LINE_FEED];
     return [this.#hasReturn ? RETURN : LINE_FEED];
   }

@@ -3,26 +3,33 @@ import { LanceError, show } from '../../errors.js';
 import { suggest } from '../../options.js';
 import { type Field, childrenOf } from '../../schema/index.js';
 import type { AnyFileOptions, Detection } from '../../sources/index.js';
+import { option, phrase } from '../../wording.js';
 import { matchName } from '../catalog/catalog.js';
 
 /**
  * The options that match a CSV file's cells to the table's columns: by name, or by position if the file has
- * no header or one with other names.
+ * no header or one with other names. `hasHeader` is undefined if the first row was only taken for a header.
  */
 export function csvHeaderOptions(
   names: readonly string[],
-  hasHeader: boolean,
+  hasHeader: boolean | undefined,
   detected: Detection | undefined,
   partitionBy: readonly string[],
 ): AnyFileOptions {
-  if (!hasHeader) return { header: names };
+  if (hasHeader === false) return { header: names };
   const found =
     detected?.schema.fields.map(({ name }) => name).filter((name) => !partitionBy.includes(name)) ?? names;
-  const lacking = names.find((name) => !found.includes(name));
-  if (lacking === undefined) return {};
+  if (names.every((name) => found.includes(name))) return {};
   const respelled = found.map((name) => matchName({ name, isExact: false }, names) ?? name);
   const skipRows = (detected!.files[0]!.skipRows ?? 0) + 1;
-  if (names.every((name) => respelled.includes(name))) return { header: respelled, skipRows };
+  const lacking = names.find((name) => !respelled.includes(name));
+  if (lacking === undefined) return { header: respelled, skipRows };
+  const isAllText = detected!.schema.fields.every(({ name, type }) => !found.includes(name) || type.kind === 'string');
+  if (hasHeader === undefined && isAllText && !respelled.some((name) => names.includes(name))) {
+    const problem = `The first row of ${detected!.files[0]!.file}, ${found.map(show).join(', ')}, names no column of the table, and may be a header or data.`;
+    const remedy = [phrase`pass ${option('header', { value: true })} to skip it`, phrase`${option('header', { value: false })} to keep it as a row`];
+    throw new LanceError('INVALID_VALUE', problem, { remedy });
+  }
   const isRenamed =
     found.length === names.length &&
     names.every((name, index) => [-1, index].includes(respelled.indexOf(name)));

@@ -219,15 +219,15 @@ impl<'a> Builder<'a> {
 
     /// Appends a JSON object to a struct. With `is_top`, its keys are converted to legal column
     /// names.
-    pub fn push_object(
+    pub fn push_members<'v>(
         &mut self,
-        object: Value,
+        members: impl Iterator<Item = (&'v [u8], Value<'v>)>,
         is_top: bool,
         state: &mut BatchState,
     ) -> Result<(), BuildError> {
         let (slot, fields) = (self.begin(state)?, &self.field_plan.children);
         let mut expected = 0;
-        for (key, value) in object.members() {
+        for (key, value) in members {
             let index = match fields.get_index(expected) {
                 Some((name, field)) if is_same(name, key) && matches!(field.key, Key::Name) => {
                     Some(expected)
@@ -245,24 +245,61 @@ impl<'a> Builder<'a> {
                 }
                 return Err(BuildError::PlanMismatch);
             };
-            let field = &mut self.children[index];
-            let own_slot = match &mut field.positions {
-                None => (field.slots <= slot).then_some(slot),
-                Some(positions) if positions.last() == Some(&(slot as u32)) => None,
-                Some(positions) => {
-                    positions.push(slot as u32);
-                    state.memory_size += field.width + size_of::<u32>();
-                    Some(positions.len() - 1)
-                }
-            };
-            let done = match own_slot {
-                Some(own_slot) => field.set(own_slot, value, state),
-                None => Err(bad_value(value, Problem::RepeatedKey)),
-            };
-            done.map_err(|error| error.inside(Step::Name(String::from_utf8_lossy(key).into())))?;
+            self.set_field(index, slot, key, value, state)?;
             expected = index + 1;
         }
         Ok(())
+    }
+
+    /// The column of each of a top-level object's keys, if all have one.
+    pub fn columns_of<'k>(
+        &self,
+        keys: impl Iterator<Item = &'k [u8]>,
+        state: &BatchState,
+    ) -> Option<Vec<usize>> {
+        keys.map(|key| self.field_of(key, true, state).ok()?).collect()
+    }
+
+    /// Like [`Self::push_members`], for an object whose columns [`Self::columns_of`] has given.
+    #[inline]
+    pub fn push_columns(
+        &mut self,
+        columns: &[usize],
+        keys: &[Box<[u8]>],
+        values: &[Value],
+        state: &mut BatchState,
+    ) -> Result<(), BuildError> {
+        let slot = self.begin(state)?;
+        for ((&index, key), &value) in columns.iter().zip(keys).zip(values) {
+            self.set_field(index, slot, key, value, state)?;
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn set_field(
+        &mut self,
+        index: usize,
+        slot: usize,
+        key: &[u8],
+        value: Value,
+        state: &mut BatchState,
+    ) -> Result<(), BuildError> {
+        let field = &mut self.children[index];
+        let own_slot = match &mut field.positions {
+            None => (field.slots <= slot).then_some(slot),
+            Some(positions) if positions.last() == Some(&(slot as u32)) => None,
+            Some(positions) => {
+                positions.push(slot as u32);
+                state.memory_size += field.width + size_of::<u32>();
+                Some(positions.len() - 1)
+            }
+        };
+        let done = match own_slot {
+            Some(own_slot) => field.set(own_slot, value, state),
+            None => Err(bad_value(value, Problem::RepeatedKey)),
+        };
+        done.map_err(|error| error.inside(Step::Name(String::from_utf8_lossy(key).into())))
     }
 
     /// The index of a struct's field for `key`. A key that is new to its column is a mismatch,
@@ -410,7 +447,9 @@ impl<'a> Builder<'a> {
                 self.push_bytes(text.to_string().as_bytes());
             }
             (Method::Json, _) => self.push_bytes(value.text),
-            (Method::Struct, Form::Object) => return self.push_object(value, false, state),
+            (Method::Struct, Form::Object) => {
+                return self.push_members(value.members(), false, state);
+            }
             (Method::List, Form::Array) | (Method::Map, Form::Object) => {
                 return self.push_items(value, state);
             }

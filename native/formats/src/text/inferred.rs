@@ -135,6 +135,19 @@ impl InferredSchema {
         Some(&mut self.columns[index])
     }
 
+    /// Notes one key of a top-level object, and its value.
+    pub(super) fn observe_member(
+        &mut self,
+        key: &[u8],
+        value: Value,
+        inference: &mut InferenceContext,
+    ) {
+        if let Some(column) = self.column(key, inference) {
+            column.add_key(key);
+            column.observe(value, inference);
+        }
+    }
+
     /// The number of columns and nested struct fields.
     pub(super) fn count(&self) -> usize {
         fn inside(node: &InferredField) -> usize {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow_array::{Array, ArrayRef, builder::StringBuilder};
 use serde::Deserialize;
 
-use super::{ParsePlan, Value};
+use super::ParsePlan;
 
 /// Asks for a column of *key lists*. For a record that lacks one of its batch's columns, that is a
 /// JSON array of the columns that it has. For any other it is null.
@@ -28,8 +28,8 @@ impl<'a> KeyListBuilder<'a> {
     }
 
     /// Notes the keys of an object that has become a row.
-    pub fn push(&mut self, object: Value) {
-        let list = self.list_of(object.members().map(|(key, _)| key));
+    pub fn push<'k>(&mut self, keys: impl Iterator<Item = &'k [u8]>) {
+        let list = self.list_of(keys);
         self.lists.append_option(list);
     }
 

@@ -8,13 +8,15 @@ use super::{
     Chunk, Form, Located, Value,
     csv::{Cells, Table, Verdict},
     encoding::require_utf8,
-    json::{MAX_DEPTH, Malformed, Tape},
+    json::{MAX_DEPTH, Malformed, Tape, Template},
 };
 use crate::errors::{excerpt, invalid, limit_exceeded};
 
 pub enum Record<'a> {
     Cells(&'a Table, &'a Cells),
     Object(Value<'a>),
+    /// An object with the keys of a template, and its values in their order.
+    Flat(&'a Template, &'a [Value<'a>]),
     /// The values of a row of a sheet, each with the index of its column.
     SheetRow(&'a [(usize, Value<'a>)]),
     /// The error's message is a clause without a full stop.
@@ -81,13 +83,26 @@ fn each_json_record<Break>(
 ) -> ControlFlow<Break> {
     let (text, mut at) = (&chunk.bytes[..], from);
     let mut spans = chunk.spans.iter().flatten().skip_while(|span| span.start < from).cloned();
-    let mut next_line = || {
-        let end = memchr::memchr2(b'\n', b'\r', text.get(at..)?).map_or(text.len(), |end| at + end);
-        Some(std::mem::replace(&mut at, end + 1)..end)
-    };
-    let mut tape = Tape::default();
-    while let Some(span) = if chunk.spans.is_some() { spans.next() } else { next_line() } {
+    let (mut tape, mut template, mut values) = (Tape::default(), Template::default(), Vec::new());
+    loop {
+        let given = if chunk.spans.is_some() { spans.next() } else { Some(at..text.len()) };
+        let Some(Range { start, end: limit }) = given.filter(|span| span.start <= span.end) else {
+            break;
+        };
+        let ends_record = |&end: &usize| {
+            end == limit || (chunk.spans.is_none() && matches!(text[end], b'\n' | b'\r'))
+        };
+        let flat = template.read(&text[start..limit], &mut values).map(|length| start + length);
+        if let Some(end) = flat.filter(ends_record) {
+            template.note_hit();
+            at = end + 1;
+            visit(start..end, Record::Flat(&template, &values))?;
+            continue;
+        }
+        let line = chunk.spans.is_none().then(|| memchr::memchr2(b'\n', b'\r', &text[start..]));
+        let span = start..line.flatten().map_or(limit, |length| start + length);
         let source = &text[span.clone()];
+        at = span.end + 1;
         let record = match tape.parse(source) {
             Ok(object) if object.form == Form::Object => Record::Object(object),
             Ok(other) => {
@@ -119,7 +134,11 @@ fn each_json_record<Break>(
                 }))
             }
         };
+        let is_object = matches!(record, Record::Object(_));
         visit(span, record)?;
+        if is_object {
+            template.learn(&tape, source);
+        }
     }
     ControlFlow::Continue(())
 }

@@ -97,11 +97,13 @@ pub fn infer(chunk: &Chunk, from: usize, mut inferred: InferredSchema) -> Result
         match record {
             Record::Malformed(..) => {}
             Record::Object(object) => {
-                for (key, value) in object.members() {
-                    if let Some(column) = inferred.column(key, &mut inference) {
-                        column.add_key(key);
-                        column.observe(value, &mut inference);
-                    }
+                object
+                    .members()
+                    .for_each(|(key, value)| inferred.observe_member(key, value, &mut inference));
+            }
+            Record::Flat(template, values) => {
+                for (key, &value) in template.keys.iter().zip(values) {
+                    inferred.observe_member(key, value, &mut inference);
                 }
             }
             Record::SheetRow(values) => {
@@ -167,6 +169,8 @@ pub fn parse(
     }
 
     let (mut records, mut rejects, mut keep) = (Vec::new(), Vec::new(), Vec::new());
+    // The number of the last template, and the columns of its keys.
+    let mut flat_columns = (0, None);
     let ended = each_record(chunk, from, |span, record| {
         let number = (records.len() + rejects.len()) as u32;
         if state.memory_size > BATCH_BYTES || rejects.len() == MAX_REJECTS {
@@ -190,9 +194,24 @@ pub fn parse(
                 rejects.push(reject(*error));
                 return ControlFlow::Continue(());
             }
-            Record::Object(object) => root
-                .push_object(object, true, &mut state)
-                .inspect(|()| key_lists.iter_mut().for_each(|lists| lists.push(object))),
+            Record::Object(object) => {
+                root.push_members(object.members(), true, &mut state).inspect(|()| {
+                    key_lists
+                        .iter_mut()
+                        .for_each(|lists| lists.push(object.members().map(|(key, _)| key)))
+                })
+            }
+            Record::Flat(template, values) => {
+                let keys = || template.keys.iter().map(|key| &key[..]);
+                if flat_columns.0 != template.number {
+                    flat_columns = (template.number, root.columns_of(keys(), &state));
+                }
+                let added = match &flat_columns.1 {
+                    Some(indexes) => root.push_columns(indexes, &template.keys, values, &mut state),
+                    None => root.push_members(keys().zip(values.iter().copied()), true, &mut state),
+                };
+                added.inspect(|()| key_lists.iter_mut().for_each(|lists| lists.push(keys())))
+            }
             Record::SheetRow(values) => root.begin(&mut state).and_then(|slot| {
                 values.iter().try_for_each(|&(index, value)| {
                     let Some(column) = columns[index] else { return Ok(()) };

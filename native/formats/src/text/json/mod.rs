@@ -5,11 +5,13 @@
 
 mod layout;
 mod splitter;
+mod template;
 
 use std::ops::Range;
 
 pub use layout::{Layout, sniff};
 pub use splitter::{Records, Splitter, end_of_value};
+pub use template::Template;
 
 use super::{Form, Value, bytes_below, repeated};
 
