@@ -258,9 +258,15 @@ test('an object that is spelt almost like the ones before it is read for what it
     '{"id":7, "a rather long key nam2":"y"}',
     '{"id":8, "a rather long key name":"x","more":1}',
   ];
-  const bad = ['{"id":09, "a rather long key name":"x"}', '{"id":9, "a rather long key name":"x"}}', '{"id":9, "a rather long key name":"x'];
+  const bad = [
+    '{"id":09, "a rather long key name":"x"}',
+    '{"id":9, "a rather long key name":"x"}}',
+    '{"id":9, "a rather long key name":"x',
+  ];
   const text = [...unusual, ...bad].flatMap((line) => [...usual, line]).join('\r\n');
   const blank = { id: null, 'a rather long key name': null, 'a rather long key nam2': null, more: null };
   const expected = [...unusual.flatMap((line) => [...usual, line]), ...bad.flatMap(() => usual)];
-  expect(await agreedRows(await written(ndjson(text), { maxBadRows: 3 }))).toEqual(expected.map((line) => ({ ...blank, ...JSON.parse(line) })));
+  expect(await agreedRows(await written(ndjson(text), { maxBadRows: 3 }))).toEqual(
+    expected.map((line) => ({ ...blank, ...JSON.parse(line) })),
+  );
 });

@@ -232,9 +232,46 @@ describe('fileRoots', () => {
 
 test.each([
   ['a.csv', 'a\nx\n\n\n', '', "('y')", [{ a: 'x' }, { a: 'y' }]],
-  ['a.csv', 'a,b\n1,\n', '', "(2, 'y')", [{ a: 1, b: null }, { a: 2, b: 'y' }]],
-  ['a.ndjson', '{"a":1,"b":"x"}\n', '', "(2, 'y')", [{ a: 1, b: 'x' }, { a: 2, b: 'y' }]],
-  ['a.csv', 'a;b\n1.5;x\n', "OPTIONS (decimal_mark '.')", "(1.234, 'y')", [{ a: 1.5, b: 'x' }, { a: 1.234, b: 'y' }]],
+  [
+    'a.csv',
+    'a,b\n1,\n',
+    '',
+    "(2, 'y')",
+    [
+      { a: 1, b: null },
+      { a: 2, b: 'y' },
+    ],
+  ],
+  [
+    'a.ndjson',
+    '{"a":1,"b":"x"}\n',
+    '',
+    "(2, 'y')",
+    [
+      { a: 1, b: 'x' },
+      { a: 2, b: 'y' },
+    ],
+  ],
+  [
+    'a.json',
+    '{"a":1,"b":"x"}\n',
+    '',
+    "(2, 'y')",
+    [
+      { a: 1, b: 'x' },
+      { a: 2, b: 'y' },
+    ],
+  ],
+  [
+    'a.csv',
+    'a;b\n1.5;x\n',
+    "OPTIONS (decimal_mark '.')",
+    "(1.234, 'y')",
+    [
+      { a: 1.5, b: 'x' },
+      { a: 1.234, b: 'y' },
+    ],
+  ],
 ])('%s with %j takes a row, and gains no other', async (name, text, options, values, expected) => {
   const path = join(folderOf({ [name]: text }), name);
   const { db, rows } = await lake();

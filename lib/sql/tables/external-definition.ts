@@ -61,7 +61,8 @@ export async function defineFiles(
   } = readSettings(verb, declaration.options, EXTERNAL_TABLE_SETTINGS);
   const named = fileFormatOf(spelled, location);
   // `JSON` covers both an array and NDJSON. The format `json` tells them apart by content.
-  let reading: AnyFileOptions = { ...storage, ...given, format: named === 'ndjson' ? 'json' : named };
+  const isAnyJson = named === 'ndjson' && parseFileName(locations[0]!).format !== 'ndjson';
+  let reading: AnyFileOptions = { ...storage, ...given, format: isAnyJson ? 'json' : named };
 
   const inspect = async (): Promise<Detection> => {
     for (const each of locations) await fileRoots.checkFiles(each, reading, signal);
@@ -99,7 +100,12 @@ export async function defineFiles(
     const inFile = names.filter((name) => !partitionBy.includes(name));
     reading = {
       ...reading,
-      ...csvHeaderOptions(inFile, hasHeader && (given.header === undefined ? undefined : true), found.length > 0 ? detected : undefined, partitionBy),
+      ...csvHeaderOptions(
+        inFile,
+        hasHeader && (given.header === undefined ? undefined : true),
+        found.length > 0 ? detected : undefined,
+        partitionBy,
+      ),
     };
   } else checkSpellings(found, stored);
   const writing = {

@@ -165,10 +165,12 @@ export class ExternalTable implements Relation {
       const { size } = (await findFile(path, reading, signal)) ?? { size: 0 };
       if (size === undefined) throw this.#needsFolder();
       const header = reading.header ?? (writing.format === 'csv' ? true : undefined);
-      const detected =
-        size > 0
-          ? await from.file(path, { ...reading, header, partitions: false }).inspect({ signal })
-          : undefined;
+      const inspect = (format = reading.format): Promise<Detection> =>
+        from.file(path, { ...reading, format, header, partitions: false }).inspect({ signal });
+      let detected = size > 0 ? await inspect() : undefined;
+      // One object on one line is both JSON and NDJSON.
+      if (detected?.files[0]!.format === 'json' && detected.files[0]!.at === undefined)
+        detected = await inspect('ndjson');
       const fields = detected ? this.#columnsOfFile(detected) : this.fields;
       const layout = detected &&
         writing.format === 'csv' && {
@@ -222,8 +224,15 @@ async function withConformed(
   write: (rows: ReadPlan) => Promise<CommandResult>,
 ): Promise<CommandResult> {
   // A column that has had only nulls takes the type of its first values.
-  const typed = (field: Field): Field => (field.type.kind === 'null' && rows.schema.fields.find(({ name }) => name === field.name)) || field;
-  const schema = { fields: fields.map(typed).map((field, index) => (field === fields[index] ? field : { ...field, type: withNullable(field.type, true) })) };
+  const typed = (field: Field): Field =>
+    (field.type.kind === 'null' && rows.schema.fields.find(({ name }) => name === field.name)) || field;
+  const schema = {
+    fields: fields
+      .map(typed)
+      .map((field, index) =>
+        field === fields[index] ? field : { ...field, type: withNullable(field.type, true) },
+      ),
+  };
   const conformed = new ConformingReader(classifySource(new Scan(rows)), schema, signal);
   try {
     const first = await conformed.next();

@@ -24,10 +24,15 @@ export function csvHeaderOptions(
   const skipRows = (detected!.files[0]!.skipRows ?? 0) + 1;
   const lacking = names.find((name) => !respelled.includes(name));
   if (lacking === undefined) return { header: respelled, skipRows };
-  const isAllText = detected!.schema.fields.every(({ name, type }) => !found.includes(name) || type.kind === 'string');
+  const isAllText = detected!.schema.fields.every(
+    ({ name, type }) => !found.includes(name) || type.kind === 'string',
+  );
   if (hasHeader === undefined && isAllText && !respelled.some((name) => names.includes(name))) {
     const problem = `The first row of ${detected!.files[0]!.file}, ${found.map(show).join(', ')}, names no column of the table, and may be a header or data.`;
-    const remedy = [phrase`pass ${option('header', { value: true })} to skip it`, phrase`${option('header', { value: false })} to keep it as a row`];
+    const remedy = [
+      phrase`pass ${option('header', { value: true })} to skip it`,
+      phrase`${option('header', { value: false })} to keep it as a row`,
+    ];
     throw new LanceError('INVALID_VALUE', problem, { remedy });
   }
   const isRenamed =
