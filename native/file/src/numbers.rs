@@ -30,7 +30,7 @@ pub fn exact_float(text: &[u8]) -> Option<f64> {
 
 /// The fast path of [`exact_float`], which accepts any bytes. Returns `None` unless `text` is a
 /// JSON number of at most 19 significant digits with a small exponent.
-#[inline]
+#[inline(always)]
 pub fn quick_float(text: &[u8]) -> Option<f64> {
     let unsigned = text.strip_prefix(b"-").unwrap_or(text);
     let mut digits = 0;
@@ -38,6 +38,12 @@ pub fn quick_float(text: &[u8]) -> Option<f64> {
     let starts_with_zero = unsigned.first() == Some(&b'0');
     let (places, rest) = match &unsigned[whole..] {
         _ if whole == 0 || (starts_with_zero && whole > 1) => return None,
+        [b'.', fraction @ ..] if let Some(value) = short_digits(fraction) => {
+            let shifted =
+                digits.wrapping_mul((POWERS_OF_FIVE[fraction.len()] as u64) << fraction.len());
+            digits = shifted.wrapping_add(value);
+            (fraction.len(), &[][..])
+        }
         [b'.', fraction @ ..] => {
             let places = Some(read_digits(fraction, &mut digits)).filter(|&places| places > 0)?;
             (places, &fraction[places..])
@@ -72,20 +78,11 @@ pub fn quick_float(text: &[u8]) -> Option<f64> {
 /// count.
 #[inline]
 fn read_digits(text: &[u8], value: &mut u64) -> usize {
-    const ZEROS: u64 = u64::from_le_bytes([b'0'; 8]);
     let mut count = 0;
-    while let Some(word) = text[count..].first_chunk().map(|&word| u64::from_le_bytes(word))
-        && (word.wrapping_add(0x4646_4646_4646_4646) | word.wrapping_sub(ZEROS))
-            & 0x8080_8080_8080_8080
-            == 0
+    while let Some(&word) = text[count..].first_chunk()
+        && let Some(eight) = leading_digits(u64::from_le_bytes(word), 8)
     {
-        // Converts eight digits at once, by combining adjacent digits, then adjacent pairs, then
-        // both halves.
-        let pairs = ((word - ZEROS).wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
-        let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
-        *value = value
-            .wrapping_mul(100_000_000)
-            .wrapping_add(fours.wrapping_mul(10_000 << 32 | 1) >> 32);
+        *value = value.wrapping_mul(100_000_000).wrapping_add(eight);
         count += 8;
     }
     while let Some(digit) = text.get(count).filter(|byte| byte.is_ascii_digit()) {
@@ -93,6 +90,41 @@ fn read_digits(text: &[u8], value: &mut u64) -> usize {
         count += 1;
     }
     count
+}
+
+/// The value of `text`, if it is 1 to 16 digits. It is read with loads that may overlap, because
+/// the end of a loop over the digits would often be mispredicted.
+#[inline(always)]
+pub fn short_digits(text: &[u8]) -> Option<u64> {
+    let length = text.len();
+    match length {
+        1..=3 => {
+            let byte = |at: usize| u64::from(text[at]) << (8 * at);
+            leading_digits(byte(0) | byte(length / 2) | byte(length - 1), length)
+        }
+        4..=8 => {
+            let first = u64::from(u32::from_le_bytes(*text.first_chunk()?));
+            let last = u64::from(u32::from_le_bytes(*text.last_chunk()?));
+            leading_digits(first | last << (8 * (length - 4)), length)
+        }
+        9..=16 => {
+            let first = leading_digits(u64::from_le_bytes(*text.first_chunk()?), length - 8)?;
+            Some(first * 100_000_000 + leading_digits(u64::from_le_bytes(*text.last_chunk()?), 8)?)
+        }
+        _ => None,
+    }
+}
+
+/// The value of the first `count` bytes of a little-endian `word`, if they are all digits.
+#[inline(always)]
+fn leading_digits(word: u64, count: usize) -> Option<u64> {
+    let digits = (word ^ 0x3030_3030_3030_3030) << (64 - 8 * count);
+    // Adding 118 sets the high bit of a byte from 10 on.
+    let others = (digits.wrapping_add(0x7676_7676_7676_7676) | digits) & 0x8080_8080_8080_8080;
+    // The products combine adjacent digits, then adjacent pairs, then both halves.
+    let pairs = (digits.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
+    (others == 0).then_some(fours.wrapping_mul(10_000 << 32 | 1) >> 32)
 }
 
 /// Finds the float nearest to `digits / 10^places`, given a `guess` that is at most one ulp from
@@ -193,6 +225,18 @@ mod tests {
                 let is_tie = || exact().len() == kept.len() + 1 && exact().ends_with(b"5");
                 assert!(significant(printed.as_bytes()) == kept || is_tie(), "{text}");
             }
+        });
+    }
+
+    #[test]
+    fn short_digits_agree_with_the_standard_parser() {
+        check(50_000, |rng| {
+            let text: Vec<u8> = (0..rng.usize(..19))
+                .map(|_| if rng.u8(..20) == 0 { rng.u8(..) } else { rng.u8(b'0'..=b'9') })
+                .collect();
+            let is_short = text.len() <= 16 && text.iter().all(u8::is_ascii_digit);
+            let expected = str::from_utf8(&text).ok().and_then(|text| text.parse().ok());
+            assert_eq!(short_digits(&text), expected.filter(|_| is_short), "{text:?}");
         });
     }
 

@@ -12,6 +12,9 @@ use serde::Deserialize;
 use super::literals::{List, Literals, Operand};
 use crate::{Error, Result, arrays::Batch, statistics::float_key};
 
+/// The most literals that a value is compared with one by one, instead of by binary search.
+const FEW_LITERALS: usize = 8;
+
 /// A predicate in postfix order, so that no depth of nesting needs recursion.
 pub struct Filter {
     program: Vec<Instruction>,
@@ -131,6 +134,10 @@ impl Test {
             (Decimal256(..), _) => {
                 self.wide(array.as_primitive::<Decimal256Type>(), literals, |n| n)
             }
+            (Decimal128(..), Literals::Integers(values)) => {
+                let values: Vec<_> = values.iter().copied().map(i128::from).collect();
+                self.ordered(array.as_primitive::<Decimal128Type>().values(), &values, |n| n)
+            }
             (Decimal128(..), _) => {
                 self.wide(array.as_primitive::<Decimal128Type>(), literals, i256::from_i128)
             }
@@ -142,16 +149,17 @@ impl Test {
                 let array = arrow_cast::cast(array, &Int64)?;
                 self.wide(array.as_primitive::<Int64Type>(), literals, i256::from)
             }
+            (Int32 | Date32, Literals::Integers(values)) => {
+                let array = arrow_cast::cast(array, &Int32)?;
+                self.ordered(array.as_primitive::<Int32Type>().values(), values, i64::from)
+            }
             (_, Literals::Integers(values)) => {
                 let array = arrow_cast::cast(array, &Int64)?;
-                let numbers = array.as_primitive::<Int64Type>().values();
-                self.each(numbers.len(), literals, |row, index| numbers[row].cmp(&values[index]))
+                self.ordered(array.as_primitive::<Int64Type>().values(), values, |n| n)
             }
             (_, Literals::Floats(keys)) => {
                 let array = arrow_cast::cast(array, &Float64)?;
-                let numbers = array.as_primitive::<Float64Type>().values();
-                let compare = |row, index| float_key(numbers[row]).cmp(&keys[index]);
-                self.each(numbers.len(), literals, compare)
+                self.ordered(array.as_primitive::<Float64Type>().values(), keys, float_key)
             }
             (Utf8, _) => self.bytes(array.as_string::<i32>(), literals),
             (LargeUtf8, _) => self.bytes(array.as_string::<i64>(), literals),
@@ -160,6 +168,22 @@ impl Test {
             (FixedSizeBinary(_), _) => self.bytes(array.as_fixed_size_binary(), literals),
             (other, _) => return Err(Error::internal(format!("{other} is not bytes"))),
         })
+    }
+
+    /// Compares the `key` of each value with the sorted `literals`.
+    fn ordered<T: Copy, K: Ord + Copy>(
+        self,
+        values: &[T],
+        literals: &[K],
+        key: impl Fn(T) -> K,
+    ) -> BooleanBuffer {
+        match (self, literals) {
+            (Self::In, &[only]) => mark(values, |value| key(value) == only),
+            (Self::In, _) => mark(values, |value| literals.binary_search(&key(value)).is_ok()),
+            (Self::Lt, &[bound, ..]) => mark(values, |value| key(value) < bound),
+            (Self::Gt, &[bound, ..]) => mark(values, |value| key(value) > bound),
+            (_, []) => unreachable!("a range has a bound"),
+        }
     }
 
     /// Compares integers as 256 bits, which hold those of every column and literal.
@@ -186,6 +210,15 @@ impl Test {
         let Literals::Bytes(values) = literals else {
             unreachable!("bytes are compared with bytes")
         };
+        let short: Option<Vec<_>> = (matches!(self, Self::In) && values.len() <= FEW_LITERALS)
+            .then(|| values.iter().map(|value| short_key(value?)).collect())
+            .flatten();
+        if let Some(short) = short {
+            return BooleanBuffer::collect_bool(array.len(), |row| {
+                short_key(array.value(row).as_ref())
+                    .is_some_and(|key| short.iter().fold(false, |any, &it| any | (it == key)))
+            });
+        }
         let compare = |row, index| array.value(row).as_ref().cmp(values.value(index));
         self.each(array.len(), literals, compare)
     }
@@ -212,11 +245,91 @@ impl Test {
     }
 }
 
+/// Marks the values that pass. Without an index to check, the compiler vectorises the test.
+fn mark<T: Copy>(values: &[T], passes: impl Fn(T) -> bool) -> BooleanBuffer {
+    let word = |values: &[T]| {
+        let bits = values.iter().enumerate();
+        bits.fold(0u64, |word, (bit, &value)| word | u64::from(passes(value)) << bit)
+    };
+    let (whole, rest) = values.as_chunks::<64>();
+    let words = whole.iter().map(|values| word(values)).chain([word(rest)]);
+    BooleanBuffer::new(words.collect(), 0, values.len())
+}
+
+/// Words that are equal only for equal `bytes`, if those are at most 16. Comparing them needs no
+/// call of `memcmp`.
+#[inline(always)]
+fn short_key(bytes: &[u8]) -> Option<(usize, u64, u64)> {
+    let length = bytes.len();
+    let (first, last) = match length {
+        0 => (0, 0),
+        1..=3 => {
+            (u64::from(bytes[0]) << 8 | u64::from(bytes[length / 2]), bytes[length - 1].into())
+        }
+        4..=7 => (
+            u32::from_le_bytes(*bytes.first_chunk()?).into(),
+            u32::from_le_bytes(*bytes.last_chunk()?).into(),
+        ),
+        8..=16 => {
+            (u64::from_le_bytes(*bytes.first_chunk()?), u64::from_le_bytes(*bytes.last_chunk()?))
+        }
+        _ => return None,
+    };
+    Some((length, first, last))
+}
+
 impl Instruction {
     pub fn path(&self) -> Option<&[String]> {
         match self {
             Self::Test { path, .. } | Self::IsNull { path } => Some(path),
             _ => None,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow_array::{BinaryArray, Date32Array, Decimal128Array};
+    use lancewright_testing::{Rng, check, pick};
+
+    use super::*;
+
+    #[test]
+    fn integers_compare_as_numbers_at_any_length() {
+        check(500, |rng| {
+            let values: Vec<i32> = (0..rng.usize(..200)).map(|_| rng.i32(-3..3)).collect();
+            let test = pick(rng, &[Test::In, Test::Lt, Test::Gt]);
+            let count = if matches!(test, Test::In) { rng.usize(..4) } else { 1 };
+            let mut literals: Vec<_> =
+                (0..count).map(|_| pick(rng, &[-1, 0, 2, 1 << 32, i64::MIN])).collect();
+            literals.sort();
+            let expected = values.iter().map(|&value| match test {
+                Test::In => literals.contains(&value.into()),
+                Test::Lt => i64::from(value) < literals[0],
+                Test::Gt => i64::from(value) > literals[0],
+            });
+            let expected: BooleanBuffer = expected.collect();
+            let decimals = Decimal128Array::from_iter_values(values.iter().map(|&it| it.into()));
+            let literals = Literals::Integers(literals);
+            for array in [&decimals as &dyn Array, &Date32Array::from(values)] {
+                assert_eq!(test.run(array, &literals).ok(), Some(expected.clone()));
+            }
+        });
+    }
+
+    #[test]
+    fn bytes_are_listed_only_if_every_byte_agrees() {
+        let text = |rng: &mut Rng| -> Vec<u8> {
+            (0..rng.usize(..20)).map(|_| u8::from(rng.u8(..12) == 0)).collect()
+        };
+        check(2000, |rng| {
+            let values: Vec<_> = (0..100).map(|_| text(rng)).collect();
+            let mut literals: Vec<_> = (0..rng.usize(..11)).map(|_| text(rng)).collect();
+            literals.sort();
+            let expected = values.iter().map(|value| literals.contains(value)).collect();
+            let literals = Literals::Bytes(BinaryArray::from_iter_values(literals));
+            let found = Test::In.run(&BinaryArray::from_iter_values(&values), &literals);
+            assert_eq!(found.ok(), Some(expected));
+        });
     }
 }

@@ -199,6 +199,10 @@ impl<'a> Builder<'a> {
             {
                 self.bits.append(value.text.len() == 4);
             }
+            (_, Form::Null) => {
+                self.pad(slot + 1);
+                return Ok(());
+            }
             _ => return self.push(value, state),
         }
         self.slots += 1;
@@ -392,7 +396,7 @@ impl<'a> Builder<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn push_bytes(&mut self, bytes: &[u8]) {
         self.bytes.extend_from_slice(bytes);
         self.offsets.push(self.bytes.len() as i32);

@@ -12,7 +12,7 @@ const THREE_WITH_ZERO: u8 = 1 << 3;
 pub struct Fractions(u8);
 
 impl Fractions {
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, number: &[u8], mark: u8) {
         let from_end = |count: usize| number.get(number.len().wrapping_sub(count)).copied();
         let has = |digits: usize| u8::from(from_end(digits + 1) == Some(mark));

@@ -28,6 +28,7 @@ mod plan;
 mod records;
 mod rows;
 mod scalar;
+mod search;
 pub mod sheet;
 mod spellings;
 
@@ -44,6 +45,7 @@ pub use rows::{
 };
 pub use spellings::Spellings;
 
+use self::search::find_any;
 use crate::options::Options;
 
 /// The size limit of one record: a CSV row including its quoted line ends, or one JSON object.
@@ -157,30 +159,4 @@ fn count_lines(text: &[u8]) -> u64 {
     let is_alone = |&at: &usize| text.get(at + 1) != Some(&b'\n');
     (memchr::memchr_iter(b'\n', text).count()
         + memchr::memchr_iter(b'\r', text).filter(is_alone).count()) as u64
-}
-
-/// The offset of the first of the `wanted` bytes from `at` on, or the length of `text`. For short
-/// distances this is faster than `memchr`.
-#[inline]
-fn find_any(text: &[u8], mut at: usize, wanted: [u8; 3]) -> usize {
-    while let Some(word) = text.get(at..).and_then(<[u8]>::first_chunk) {
-        let word = u64::from_le_bytes(*word);
-        let found =
-            wanted.iter().fold(0, |found, &byte| found | bytes_below(word ^ repeated(byte), 1));
-        if found != 0 {
-            return at + found.trailing_zeros() as usize / 8;
-        }
-        at += 8;
-    }
-    (at..text.len()).find(|&at| wanted.contains(&text[at])).unwrap_or(text.len())
-}
-
-const fn repeated(byte: u8) -> u64 {
-    u64::from_le_bytes([byte; 8])
-}
-
-/// Finds the first byte of `word` that is less than `bound`: the result's lowest set bit is in that
-/// byte. The result is 0 if there is none.
-const fn bytes_below(word: u64, bound: u8) -> u64 {
-    word.wrapping_sub(repeated(bound)) & !word & repeated(0x80)
 }

@@ -2,7 +2,7 @@
 
 use arrow_buffer::i256;
 use lancewright_base::decimal;
-use lancewright_file::numbers::{SAFE_DIGITS, exact_float};
+use lancewright_file::numbers::{SAFE_DIGITS, exact_float, short_digits};
 
 /// The decimal mark of each convention. Each convention may use the other's mark as its thousands
 /// separator.
@@ -12,18 +12,14 @@ const GROUP_MARKS: [&str; 5] = ["'", "\u{2019}", "\u{a0}", "\u{202f}", "\u{2009}
 
 /// The fast path for integers: parses up to 15 digits with an optional minus and no leading zero.
 /// Such a number is the same in both conventions, and is exact as a float.
-#[inline]
+#[inline(always)]
 pub fn plain_integer(text: &[u8]) -> Option<i64> {
     let digits = text.strip_prefix(b"-").unwrap_or(text);
     if !(1..=SAFE_DIGITS).contains(&digits.len()) || (digits[0] == b'0' && text.len() > 1) {
         return None;
     }
-    let add =
-        |value: i64, byte: &u8| byte.is_ascii_digit().then(|| value * 10 + i64::from(byte - b'0'));
-    digits
-        .iter()
-        .try_fold(0, add)
-        .map(|value| if digits.len() < text.len() { -value } else { value })
+    let value = short_digits(digits)? as i64;
+    Some(if digits.len() < text.len() { -value } else { value })
 }
 
 /// Parses NaN and the infinities.

@@ -91,7 +91,7 @@ impl Table {
 
 impl Checker<'_> {
     /// Judges the record at `span`, which the table's dialect has read into `cells`.
-    #[inline]
+    #[inline(always)]
     pub fn check(&self, span: &Range<usize>, cells: &Cells) -> Verdict {
         let Guesses { quoting, header, header_signs, .. } = &self.table.guesses;
         if span.start >= self.blanks_from && cells.is_blank(self.text) {

@@ -190,13 +190,13 @@ impl Cells {
         self.cells.len()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn text<'a>(&'a self, text: &'a [u8], index: usize) -> &'a [u8] {
         let cell = &self.cells[index];
         &(if cell.had_escapes { &self.unescaped } else { text })[cell.range.clone()]
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn value<'a>(&'a self, text: &'a [u8], index: usize, options: &Options) -> Value<'a> {
         let (text, is_quoted) = (self.text(text, index), self.cells[index].is_quoted);
         let form = match &options.null_values {
@@ -224,7 +224,7 @@ impl Cells {
         self.cells.iter().all(|cell| !cell.is_quoted && is_empty(cell))
     }
 
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, cell: Cell) {
         // Cells past the limit share one slot, which keeps a non-empty one so that the record is
         // refused.

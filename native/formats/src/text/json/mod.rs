@@ -13,7 +13,10 @@ pub use layout::{Layout, sniff};
 pub use splitter::{Records, Splitter, end_of_value};
 pub use template::Template;
 
-use super::{Form, Value, bytes_below, repeated};
+use super::{
+    Form, Value,
+    search::{end_of_digits, end_of_plain},
+};
 
 /// The deepest nesting of arrays and objects in one record.
 pub const MAX_DEPTH: usize = 200;
@@ -218,38 +221,9 @@ fn expect(text: &[u8], at: usize, byte: u8, name: &'static str) -> Parsed {
     if text.get(at) == Some(&byte) { Ok(at + 1) } else { Err(Malformed::Syntax(name, at)) }
 }
 
-/// The offset of the first quote, backslash or control character from `at` on, or the length of
-/// `text`.
-#[inline]
-fn end_of_plain(text: &[u8], mut at: usize) -> usize {
-    while let Some(word) = text.get(at..).and_then(<[u8]>::first_chunk) {
-        let word = u64::from_le_bytes(*word);
-        let equal = |byte| bytes_below(word ^ repeated(byte), 1);
-        let found = equal(b'"') | equal(b'\\') | bytes_below(word, b' ');
-        if found != 0 {
-            return at + found.trailing_zeros() as usize / 8;
-        }
-        at += 8;
-    }
-    (at..text.len()).find(|&at| matches!(text[at], b'"' | b'\\' | ..b' ')).unwrap_or(text.len())
-}
-
 #[inline(always)]
 fn end_of_number(text: &[u8], start: usize) -> Option<usize> {
-    let digits = |from: usize| {
-        let mut at = from;
-        while let Some(word) = text[at..].first_chunk() {
-            // The XOR maps digits to 0 to 9. Adding 118 then sets the high bit of every other byte.
-            let word = u64::from_le_bytes(*word) ^ repeated(b'0');
-            let others = (word.wrapping_add(repeated(128 - 10)) | word) & repeated(128);
-            if others != 0 {
-                return Some(at + others.trailing_zeros() as usize / 8).filter(|&end| end > from);
-            }
-            at += 8;
-        }
-        Some(at + text[at..].iter().take_while(|byte| byte.is_ascii_digit()).count())
-            .filter(|&end| end > from)
-    };
+    let digits = |from: usize| Some(end_of_digits(text, from)).filter(|&end| end > from);
     let first = start + usize::from(text.get(start) == Some(&b'-'));
     let mut at = match &text[first..] {
         [b'0', ..] => first + 1,
