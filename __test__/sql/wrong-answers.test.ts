@@ -98,6 +98,10 @@ describe('numbers', () => {
   ]);
 });
 
+describe('a written number as text', () => {
+  answers([["SELECT 1.50::TEXT, concat('$', -0.10), '$' || 2.0, .5::TEXT", ['1.50', '$-0.10', '$2.0', '0.5']]]);
+});
+
 describe('times', () => {
   answers([
     ["SELECT DATE '2024-01-01' + INTERVAL '36 hours'", [new Date('2024-01-02T12:00Z')]],
@@ -112,6 +116,11 @@ describe('times', () => {
       [true, 12],
     ],
     ["SELECT TIMESTAMP '2024-01-01 00:00:00.9996'::TIMESTAMP(3)", [new Date('2024-01-01T00:00:01Z')]],
+    [
+      "SELECT '2024-01-01 10:00:00.6'::TIMESTAMP(0), '1969-12-31 23:59:58.4'::TIMESTAMP(0), '2024-01-01T10:00:00.9996+02:00'::TIMESTAMPTZ(3)",
+      [new Date('2024-01-01T10:00:01Z'), new Date(-2000), new Date('2024-01-01T08:00:01Z')],
+    ],
+    ["SELECT TRY_CAST('soon.9' AS TIMESTAMP(0)), NULL::TEXT::TIMESTAMPTZ(0)", [null, null]],
     [
       "WITH RECURSIVE days(d) AS (SELECT DATE '2024-01-01' UNION ALL SELECT d + INTERVAL '1 day' FROM days WHERE d < DATE '2024-01-02') SELECT d::TEXT FROM days ORDER BY d",
       ['2024-01-01', '2024-01-02'],

@@ -317,6 +317,17 @@ export class Statements {
       () => `DELETE FROM ${TARGET}${where()}`,
       () => `DELETE FROM ${TARGET} USING ${other.sql} WHERE ${this.#match(target, other)}`,
       () => `UPDATE ${TARGET} SET ${assign(rows)}${where()}`,
+      () => {
+        const clauses = [
+          `WHEN MATCHED AND ${joined.of('bool', 1)} THEN DELETE`,
+          `WHEN MATCHED AND ${joined.of('bool', 1)} THEN UPDATE SET ${assign(joined)}`,
+          `WHEN NOT MATCHED AND ${this.#in(other).of('bool', 1)} THEN INSERT (id, k) VALUES (-2, ${this.#in(other).column('int')} % 9)`,
+          `WHEN NOT MATCHED BY SOURCE AND ${this.#in(target).of('bool', 1)} THEN DELETE`,
+        ];
+        const kept = random.below(clauses.length);
+        const chosen = clauses.filter((_, index) => index === kept || random.chance(50));
+        return `MERGE INTO ${TARGET} USING ${other.sql} ON ${other.identity[0]} = ${TARGET}.id + 2 ${chosen.join(' ')}`;
+      },
       () =>
         `UPDATE ${TARGET} SET ${assign(joined)} FROM ${other.sql} WHERE ${other.identity[0]} = ${TARGET}.id + 1 AND ${joined.of('bool', 1)}`,
       () =>

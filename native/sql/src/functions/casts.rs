@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use datafusion::{
     arrow::{
-        array::{Array, ArrayRef, AsArray, StringArray},
-        compute::{CastOptions, cast_with_options},
+        array::{Array, ArrayRef, AsArray, Int64Array, StringArray},
+        compute::{CastOptions, cast_with_options, kernels::numeric},
         datatypes::{
             DECIMAL128_MAX_PRECISION, DECIMAL256_MAX_PRECISION, DataType, Float32Type, Float64Type,
-            Int64Type,
+            Int64Type, TimeUnit,
         },
     },
     common::Result,
@@ -35,7 +35,7 @@ pub fn differs_from_arrow(from: &DataType, to: &DataType) -> bool {
     match (from, to) {
         (Timestamp(from, _), Timestamp(to, _)) => nanos_in(*to) > nanos_in(*from),
         (Float64, Float32) => true,
-        (_, Date32 | Timestamp(_, None)) => from.is_string(),
+        (_, Date32 | Timestamp(..)) => from.is_string(),
         (Timestamp(..) | Time32(_) | Time64(_), _) => to.is_string(),
         _ if from.is_floating() => to.is_integer() || to.is_decimal() || to.is_string(),
         _ => from.is_decimal() && (to.is_integer() || to.is_floating()),
@@ -47,7 +47,14 @@ pub fn sql_cast(value: Expr, to: &DataType, or_null: bool) -> Expr {
     let name = format!("{}cast to {to}", if or_null { "try " } else { "" });
     let (ty, options) = (to.clone(), CastOptions { safe: or_null, ..Default::default() });
     Function::giving(&name, to.clone(), move |given, rows| {
-        Ok(cast_with_options(&prepared(given[0].to_array(rows)?, &ty, or_null)?, &ty, &options)?)
+        let values = prepared(given[0].to_array(rows)?, &ty, or_null)?;
+        let cast = cast_with_options(&values, &ty, &options)?;
+        match ty {
+            DataType::Timestamp(unit, _) if values.data_type().is_string() => {
+                rounded_by_text(&cast, &values, unit)
+            }
+            _ => Ok(cast),
+        }
     })
     .call([value])
 }
@@ -66,6 +73,7 @@ fn prepared(values: ArrayRef, to: &DataType, or_null: bool) -> Result<ArrayRef> 
             cast_strictly(&rounded, to)?
         }
         (Timestamp(..) | Time32(_) | Time64(_), _) => map_texts(&values, time_text)?,
+        (_, Timestamp(_, Some(_))) => values,
         _ if from.is_string() => {
             let texts = cast_strictly(&values, &Utf8)?;
             if let Some(text) =
@@ -110,6 +118,20 @@ fn prepared(values: ArrayRef, to: &DataType, or_null: bool) -> Result<ArrayRef> 
             )
         }
     })
+}
+
+/// Rounds the `timestamps` that Arrow has parsed from `texts`. It drops the digits that `unit` lacks.
+fn rounded_by_text(timestamps: &ArrayRef, texts: &ArrayRef, unit: TimeUnit) -> Result<ArrayRef> {
+    let places = 9 - nanos_in(unit).ilog10() as usize;
+    let carry = |text: &str| {
+        let fraction = text.split_once('.').map_or("", |(_, fraction)| fraction);
+        let dropped = fraction.bytes().take_while(u8::is_ascii_digit).nth(places);
+        i64::from(dropped >= Some(b'5'))
+    };
+    let texts = cast_strictly(texts, &DataType::Utf8)?;
+    let carries: Int64Array = texts.as_string::<i32>().iter().map(|text| text.map(carry)).collect();
+    let counts = numeric::add(&cast_strictly(timestamps, &DataType::Int64)?, &carries)?;
+    cast_strictly(&counts, timestamps.data_type())
 }
 
 fn map_texts(values: &ArrayRef, change: impl Fn(&str) -> String) -> Result<ArrayRef> {

@@ -50,6 +50,7 @@ impl VisitorMut for Rewriter<'_> {
 
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Self::Break> {
         restore_operator(expr);
+        spelt_operands(expr).into_iter().for_each(keep_places);
         self.arrays += usize::from(matches!(expr, Expr::Array(_)));
         if let Some(expanded) = compare_rows(expr) {
             *expr = expanded;
@@ -308,25 +309,54 @@ pub fn as_text(expr: &mut Expr) {
 /// Turns a numeric literal into a decimal if a float would lose some of its digits.
 fn keep_digits(expr: &mut Expr) {
     let Some(text) = digits_of(expr) else { return };
-    let (whole, fraction) =
-        text.trim_start_matches('-').split_once('.').unwrap_or((text.trim_start_matches('-'), ""));
-    let shortest = text.parse::<f64>().map(|number| number.abs().to_string()).unwrap_or_default();
-    let significant = |digits: &str| digits.replace('.', "").trim_matches('0').to_owned();
+    let shortest = text.parse::<f64>().map(|number| number.to_string()).unwrap_or_default();
+    let significant = |digits: &str| digits.replace(['-', '.'], "").trim_matches('0').to_owned();
     let is_kept = text.parse::<i64>().is_ok()
         || text.parse::<u64>().is_ok()
-        || significant(&shortest) == significant(&format!("{whole}{fraction}"));
-    let digits = whole.len() + fraction.len();
-    if !is_kept && digits <= MAX_DECIMAL_DIGITS {
+        || significant(&shortest) == significant(&text);
+    if !is_kept {
+        as_decimal(expr, text);
+    }
+}
+
+/// Turns a literal such as `1.50` into a decimal, whose text has every place that was written.
+fn keep_places(expr: &mut Expr) {
+    if let Some(text) = digits_of(expr).filter(|text| text.contains('.')) {
+        as_decimal(expr, text);
+    }
+}
+
+/// Replaces `expr` by the number `text` as a decimal, unless no decimal has enough digits.
+fn as_decimal(expr: &mut Expr, text: String) {
+    let digits = text.bytes().filter(u8::is_ascii_digit).count();
+    let places = text.split_once('.').map_or(0, |(_, fraction)| fraction.len());
+    if digits <= MAX_DECIMAL_DIGITS {
+        let size = ExactNumberInfo::PrecisionAndScale(digits as u64, places as i64);
         *expr = Expr::Cast {
             kind: CastKind::Cast,
-            data_type: DataType::Decimal(ExactNumberInfo::PrecisionAndScale(
-                digits as u64,
-                fraction.len() as i64,
-            )),
+            data_type: DataType::Decimal(size),
             expr: Box::new(Expr::value(Value::SingleQuotedString(text))),
-
             format: None,
         };
+    }
+}
+
+/// The operands that `expr` turns into text.
+fn spelt_operands(expr: &mut Expr) -> Vec<&mut Expr> {
+    use DataType::*;
+    match expr {
+        Expr::Cast { expr, data_type: Varchar(_) | Text | String(_) | Char(_), .. } => vec![expr],
+        Expr::BinaryOp { left, op: BinaryOperator::StringConcat, right } => vec![left, right],
+        Expr::Function(Function { name, args: FunctionArguments::List(list), .. })
+            if matches!(&name.to_string().to_lowercase()[..], "concat" | "concat_ws") =>
+        {
+            let values = list.args.iter_mut().filter_map(|argument| match argument {
+                FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) => Some(value),
+                _ => None,
+            });
+            values.collect()
+        }
+        _ => Vec::new(),
     }
 }
 
