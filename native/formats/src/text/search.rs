@@ -33,7 +33,7 @@ fn find(text: &[u8], mut at: usize, mark: impl Fn(u8x16) -> u8x16) -> usize {
     loop {
         let rest = text.get(at..).unwrap_or_default();
         let block = rest.first_chunk().copied().unwrap_or_else(|| padded(rest));
-        let marks = mark(u8x16::new(block)).to_bitmask();
+        let marks = mark(u8x16::from_array(block)).to_bitmask();
         if marks != 0 || rest.len() <= block.len() {
             return text.len().min(at + marks.trailing_zeros() as usize);
         }
