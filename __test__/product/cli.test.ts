@@ -195,9 +195,11 @@ test('advice names a flag only where the subcommand has it', async () => {
 });
 
 test('advice names no method of the library', async () => {
-  const result = await lancewright('sql', folderOf({}), 'ALTER TABLE t ADD COLUMN a INT', '--json');
-  expect(result).toMatchObject({ status: 1, stderr: expect.stringContaining('ALTER TABLE') });
-  expect(result.stderr + result.stdout).not.toMatch('addColumns');
+  const folder = folderOf({});
+  await lancewright('sql', folder, 'CREATE TABLE t (a STRUCT<x INT>)');
+  const result = await lancewright('sql', folder, 'ALTER TABLE t ALTER a SET DATA TYPE STRUCT<y INT>', '--json');
+  expect(result).toMatchObject({ status: 1, stderr: expect.stringContaining('new column with UPDATE') });
+  expect(result.stderr + result.stdout).not.toMatch(/addColumns|fillColumns|ADD COLUMN/);
 });
 
 test.each(['', 'import', 'export', 'head', 'info', 'versions', 'verify'])(

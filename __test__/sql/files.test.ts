@@ -267,7 +267,7 @@ describe('an external table', () => {
     ['', 'b;a\nx;007\n', ''],
     ['(a TEXT, b TEXT)', 'b,extra,a\nx,1,007\n', ''],
     ['(a TEXT, b TEXT)', 'B,A\nx,007\n', ''],
-    ['(a TEXT, b TEXT)', 'First,Second\n007,x\n', ''],
+    ['(a TEXT, b TEXT)', 'First,Second\n007,x\n', "OPTIONS (header 'true')"],
     ['(a TEXT, b TEXT)', '007|x\n', "OPTIONS ('format.has_header' 'false', 'format.delimiter' '|')"],
   ])('%s reads the CSV %j', async (columns, content, options) => {
     const { db, rows } = await lake();

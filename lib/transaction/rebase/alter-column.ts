@@ -150,14 +150,13 @@ function checkAlterable(from: DataType, to: DataType, path: Path): void {
   if (from.kind === 'null') return;
   const [some, others] = [childrenOf(from), childrenOf(to)];
   const cannot = `Column ${showPath(path)} is ${describeType(from)}, which cannot be cast to ${describeType(to)}`;
-  if (!isAlterable(from, to))
-    throw new LanceError('SCHEMA_MISMATCH', `${cannot}.`, {
-      remedy: phrase`compute a new column with ${method('fillColumns')}`,
-      path,
-    });
+  const computing = phrase`compute a new column with ${method('fillColumns')}`;
+  if (!isAlterable(from, to)) throw new LanceError('SCHEMA_MISMATCH', `${cannot}.`, { remedy: computing, path });
   const byName = new Map(others.map(({ name, type }) => [name, type]));
   if (some.length !== others.length || some.some(({ name }) => !byName.has(name))) {
-    const remedy = phrase`change its fields with ${method('addColumns')}, ${method('dropColumns')} and ${method('renameColumn')}`;
+    // Not the term for `addColumns` itself, because its statement in SQL cannot name a nested field.
+    const nested = method('addColumns with a path', 'addColumns, dropColumns and renameColumn');
+    const remedy = [phrase`change its fields with ${nested}`, computing];
     throw new LanceError('SCHEMA_MISMATCH', `${cannot}, because that has other fields.`, { remedy, path });
   }
   for (const { name, type } of some)
