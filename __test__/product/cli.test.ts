@@ -197,7 +197,12 @@ test('advice names a flag only where the subcommand has it', async () => {
 test('advice names no method of the library', async () => {
   const folder = folderOf({});
   await lancewright('sql', folder, 'CREATE TABLE t (a STRUCT<x INT>)');
-  const result = await lancewright('sql', folder, 'ALTER TABLE t ALTER a SET DATA TYPE STRUCT<y INT>', '--json');
+  const result = await lancewright(
+    'sql',
+    folder,
+    'ALTER TABLE t ALTER a SET DATA TYPE STRUCT<y INT>',
+    '--json',
+  );
   expect(result).toMatchObject({ status: 1, stderr: expect.stringContaining('new column with UPDATE') });
   expect(result.stderr + result.stdout).not.toMatch(/addColumns|fillColumns|ADD COLUMN/);
 });

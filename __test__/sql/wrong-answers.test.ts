@@ -99,7 +99,9 @@ describe('numbers', () => {
 });
 
 describe('a written number as text', () => {
-  answers([["SELECT 1.50::TEXT, concat('$', -0.10), '$' || 2.0, .5::TEXT", ['1.50', '$-0.10', '$2.0', '0.5']]]);
+  answers([
+    ["SELECT 1.50::TEXT, concat('$', -0.10), '$' || 2.0, .5::TEXT", ['1.50', '$-0.10', '$2.0', '0.5']],
+  ]);
 });
 
 describe('times', () => {

@@ -195,7 +195,10 @@ test('a json value is stored as the same bytes as its text is', async () => {
     ...search(1),
     numRuns: 3000,
   });
-  const spelt = (value) => JSON.stringify(value, (_, item) => (typeof item === 'number' && Math.abs(item) > 2 ** 53 - 1 ? 0.5 : item));
+  const spelt = (value) =>
+    JSON.stringify(value, (_, item) =>
+      typeof item === 'number' && Math.abs(item) > 2 ** 53 - 1 ? 0.5 : item,
+    );
   const texts = [...special, ...random].map((x) => spelt({ x }));
   const schema = t.schema({ x: t.nullable(t.json()) });
   const paths = [

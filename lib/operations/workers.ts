@@ -23,6 +23,10 @@ export interface WorkerAccess {
 
 const MIN_WORKER_MEMORY = 32 << 20;
 
+/**
+ * What each worker of `executor` is told, with its share of the memory limit.
+ * @internal
+ */
 export function workerAccess(
   { table, settings }: WriterContext,
   { threads = 1 }: Executor,
@@ -45,6 +49,7 @@ export function workerAccess(
 /**
  * The storage options to send to workers. Throws if they cannot be sent, so that no worker falls back on
  * other credentials.
+ * @internal
  */
 export function storageForWorkers(
   { access }: WriterContext,

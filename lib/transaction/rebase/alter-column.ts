@@ -151,7 +151,8 @@ function checkAlterable(from: DataType, to: DataType, path: Path): void {
   const [some, others] = [childrenOf(from), childrenOf(to)];
   const cannot = `Column ${showPath(path)} is ${describeType(from)}, which cannot be cast to ${describeType(to)}`;
   const computing = phrase`compute a new column with ${method('fillColumns')}`;
-  if (!isAlterable(from, to)) throw new LanceError('SCHEMA_MISMATCH', `${cannot}.`, { remedy: computing, path });
+  if (!isAlterable(from, to))
+    throw new LanceError('SCHEMA_MISMATCH', `${cannot}.`, { remedy: computing, path });
   const byName = new Map(others.map(({ name, type }) => [name, type]));
   if (some.length !== others.length || some.some(({ name }) => !byName.has(name))) {
     // Not the term for `addColumns` itself, because its statement in SQL cannot name a nested field.
