@@ -10,7 +10,7 @@ use crate::{
     bitpack::{self, BLOCK},
     list_levels::ListLevels,
     proto,
-    runs::{push_run, runs_in},
+    run_lengths::{push_run, runs_in},
 };
 
 /// The definition levels of one page of a leaf column.

@@ -17,6 +17,7 @@ mod levels;
 mod list_levels;
 mod mini_block;
 mod proto;
+mod run_lengths;
 mod runs;
 pub mod segments;
 #[cfg(test)]

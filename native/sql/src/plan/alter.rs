@@ -4,22 +4,16 @@ use datafusion::sql::sqlparser::ast::{
     AlterColumnOperation, AlterTable, AlterTableOperation, ColumnDef, DropBehavior, Ident,
 };
 use lancewright_base::types::{Field, Kind, Type};
-use serde::Serialize;
 
-use super::{Command, Planner, commands::reject_clauses, identifier_case::find_column};
+use super::{
+    Command, Planner,
+    commands::{Alteration, reject_clauses},
+    identifier_case::find_column,
+};
 use crate::{
     failure::{Failure, PlanResult},
     host::TableInfo,
 };
-
-/// One change of columns. `lib/sql/tables/alter.ts` makes it.
-#[derive(Serialize)]
-#[serde(tag = "kind", rename_all = "camelCase")]
-pub enum Alteration {
-    Add { columns: Vec<Field> },
-    Drop { columns: Vec<String> },
-    Alter { column: String, name: Option<String>, ty: Option<Type>, nullable: Option<bool> },
-}
 
 impl Planner {
     pub(super) async fn alter_table(&self, alter: AlterTable) -> PlanResult<Command> {

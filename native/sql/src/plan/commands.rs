@@ -11,12 +11,13 @@ use datafusion::{
         },
     },
 };
-use lancewright_base::{Code, types::Field};
+use lancewright_base::{
+    Code,
+    types::{Field, Type},
+};
 use serde::Serialize;
 
-use super::{
-    Planner, Scope, alter::Alteration, identifier_case::find_column, table_refs::name_of, template,
-};
+use super::{Planner, Scope, identifier_case::find_column, table_refs::name_of, template};
 use crate::{
     catalog::namespace_of,
     corrections::correct,
@@ -174,6 +175,15 @@ fn unsupported_statement(statement: &Statement, verb: &str) -> Box<Failure> {
         ),
         _ => Failure::unsupported(&format!("This kind of {verb} statement")),
     }
+}
+
+/// One change of columns. `lib/sql/tables/dataset.ts` makes it.
+#[derive(Serialize)]
+#[serde(tag = "kind", rename_all = "camelCase")]
+pub enum Alteration {
+    Add { columns: Vec<Field> },
+    Drop { columns: Vec<String> },
+    Alter { column: String, name: Option<String>, ty: Option<Type>, nullable: Option<bool> },
 }
 
 /// Fails for the first of `clauses` whose flag is set, as unsupported. Ignoring such a clause would
