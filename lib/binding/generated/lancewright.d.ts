@@ -43,6 +43,8 @@ export declare class Batch {
   concat(next: Batch): Batch
   /** Returns a new batch whose column `name` has `text` wherever it is null or missing. */
   withText(name: string, text: string): Batch
+  /** The distinct values of the string column `name`. */
+  distinctTexts(name: string): Array<string | undefined | null>
   /** Returns a new batch with the columns of both, which have as many rows and no name in common. */
   beside(other: Batch): Batch
   hasColumn(name: string): boolean

@@ -172,8 +172,8 @@ async function survivors(
   return withOrigins(await writer.finish(), tracksOrigins ? pairs : undefined);
 }
 
-/** Whether the source's files have columns, nulls or a version that the dataset may not have. */
-export function mustCopy({ rules, source, fields, key, fileVersion }: UpsertInputs): boolean {
+/** Whether the source's files have nulls or a version that the dataset may not have. */
+export function mustCopy({ source, fields, key, fileVersion }: UpsertInputs): boolean {
   const required = new Set(
     fields.filter((field) => !field.nullable && !key.includes(field)).map(({ name }) => name),
   );
@@ -183,7 +183,7 @@ export function mustCopy({ rules, source, fields, key, fileVersion }: UpsertInpu
   const hasOtherVersion = source.files.some(
     ({ file: { entry } }) => `${entry.fileMajorVersion}.${entry.fileMinorVersion}` !== fileVersion,
   );
-  return rules.deleteWhen !== undefined || mayLackRequired || hasOtherVersion;
+  return mayLackRequired || hasOtherVersion;
 }
 
 /**

@@ -1,6 +1,6 @@
 // The files into which an upsert has written its source, as the merge reads them.
 import type { RowSet } from '../../binding/addon.js';
-import { decodeColumn, decodeRows } from '../../columns/decode.js';
+import { decodeRows } from '../../columns/decode.js';
 import { KEY_LISTS } from '../../columns/key-lists.js';
 import { rowRange } from '../../fragments/deletions.js';
 import { columnsNamedBy, compileFilter } from '../../fragments/filter.js';
@@ -64,8 +64,8 @@ export class UpsertSource {
     const [given, lacked] = [new Set<StoredField>(), new Set<StoredField>()];
     for (const source of this.files) {
       const names = this.#namesIn(source);
-      const note = (keyList: unknown): void => {
-        const keys = keyList === null ? undefined : new Set(parseJson(keyList as string) as string[]);
+      const note = (keyList?: string | null): void => {
+        const keys = typeof keyList === 'string' ? new Set(parseJson(keyList) as string[]) : undefined;
         for (const field of this.#fields)
           (names.has(field) && (keys?.has(names.get(field)!) ?? true) ? given : lacked).add(field);
       };
@@ -74,9 +74,7 @@ export class UpsertSource {
       for await (const batch of fields.length === 0
         ? []
         : scanFragments({ ...this.#ownSearch(source), fields, outputs: 1 }))
-        new Set<unknown>(decodeColumn(batch.exportAndClose().children[0]!, KEY_LISTS.type, {}, [])).forEach(
-          note,
-        );
+        batch.distinctTexts(KEY_LISTS.name).forEach(note);
     }
     return { given, lacked };
   }

@@ -142,8 +142,9 @@ export class Upsert {
     { onMatch, columns }: Settled,
     matches: readonly (Match & { found: RowSet })[],
   ): Promise<UpsertPlan | undefined> {
-    const isPlain = onMatch === 'replace' && columns.length === 0 && !inputs.orderBy && !inputs.tracksOrigins;
-    const keys = isPlain && !mustCopy(inputs) && (await this.#keys.keys());
+    const { orderBy, rules, tracksOrigins } = inputs;
+    const isPlain = onMatch === 'replace' && columns.length === 0 && !orderBy && !rules.deleteWhen;
+    const keys = isPlain && !tracksOrigins && !mustCopy(inputs) && (await this.#keys.keys());
     if (!keys) return undefined;
     const all = inputs.source.files.map(({ file }, source) => ({
       file,

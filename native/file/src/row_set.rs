@@ -8,12 +8,28 @@ use roaring::RoaringBitmap;
 
 use crate::arrays::Batch;
 
+/// The fewest consecutive rows that are faster to insert as a range.
+const MIN_RANGE_ROWS: u32 = 32;
+
 #[derive(Clone, Default)]
 pub struct RowSet(pub(crate) RoaringBitmap);
 
 impl FromIterator<u32> for RowSet {
     fn from_iter<T: IntoIterator<Item = u32>>(rows: T) -> Self {
-        Self(rows.into_iter().collect())
+        let (mut set, mut rows) = (RoaringBitmap::new(), rows.into_iter().peekable());
+        while let Some(first) = rows.next() {
+            let mut last = first;
+            while let Some(next) = rows.next_if(|&next| last.checked_add(1) == Some(next)) {
+                last = next;
+            }
+            if last - first >= MIN_RANGE_ROWS {
+                set.insert_range(first..=last);
+            } else {
+                // Appending to the end takes no search.
+                (first..=last).for_each(|row| _ = set.try_push(row).is_ok() || set.insert(row));
+            }
+        }
+        Self(set)
     }
 }
 
@@ -30,13 +46,18 @@ impl RowSet {
 
     /// Groups the row addresses in the last column of `batch` by fragment id.
     pub fn from_row_addresses(batch: &Batch) -> BTreeMap<u32, Self> {
-        let mut sets = BTreeMap::<u32, Self>::new();
+        let mut sets = BTreeMap::new();
         let addresses = batch.column(batch.num_columns() - 1).as_primitive::<UInt64Type>();
-        for run in addresses.values().chunk_by(|a, b| a >> 32 == b >> 32) {
-            let set = sets.entry((run[0] >> 32) as u32).or_default();
-            set.0.extend(run.iter().map(|&address| address as u32));
-        }
+        Self::add_addresses(&mut sets, addresses.values());
         sets
+    }
+
+    /// Adds each row address to the set of its fragment. It is fastest if they ascend.
+    pub(crate) fn add_addresses(sets: &mut BTreeMap<u32, Self>, addresses: &[u64]) {
+        for run in addresses.chunk_by(|a, b| a >> 32 == b >> 32) {
+            let rows: Self = run.iter().map(|&address| address as u32).collect();
+            sets.entry((run[0] >> 32) as u32).or_default().0 |= rows.0;
+        }
     }
 
     pub fn count(&self) -> usize {
@@ -97,11 +118,48 @@ impl RowSet {
     /// Taking this set as the deleted rows: a mask of the live rows in `range`, or `None` if all
     /// are live.
     pub(crate) fn live_mask(&self, range: Range<usize>) -> Option<BooleanBuffer> {
-        let mut members = self.0.range(range.start as u32..=(range.end - 1) as u32).peekable();
-        members.peek()?;
-        let mut live = BooleanBufferBuilder::new(range.len());
-        live.append_n(range.len(), true);
-        members.for_each(|row| live.set_bit(row as usize - range.start, false));
-        Some(live.finish())
+        let members = range.start as u32..=(range.end - 1) as u32;
+        let count = self.0.range_cardinality(members.clone()) as usize;
+        if count == 0 {
+            return None;
+        }
+        // Only the fewer of the deleted and the live rows are visited.
+        let is_mostly_live = count <= range.len() / 2;
+        let mut mask = BooleanBufferBuilder::new(range.len());
+        mask.append_n(range.len(), is_mostly_live);
+        let flip = |row: u32| mask.set_bit(row as usize - range.start, !is_mostly_live);
+        if is_mostly_live {
+            self.0.range(members).for_each(flip);
+        } else {
+            (Self::range(range.start as u32..range.end as u32).0 - &self.0).iter().for_each(flip);
+        }
+        Some(mask.finish())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use lancewright_testing::{check, pick};
+
+    use super::*;
+
+    #[test]
+    fn a_set_of_runs_in_any_order_masks_exactly_its_rows() {
+        check(300, |rng| {
+            let longest = pick(rng, &[1, 40, 3000]);
+            let starts: Vec<_> = (0..rng.usize(..60)).map(|_| rng.u32(60_000..70_000)).collect();
+            let rows: Vec<_> =
+                starts.into_iter().flat_map(|start| start..start + rng.u32(1..=longest)).collect();
+            let set: RowSet = rows.iter().copied().collect();
+            let expected: BTreeSet<_> = rows.into_iter().collect();
+            assert!(set.iter().eq(expected.iter().copied()));
+
+            let start = rng.usize(59_000..70_000);
+            let range = start..start + rng.usize(1..9000);
+            let mask = set.live_mask(range.clone()).unwrap_or(BooleanBuffer::new_set(range.len()));
+            assert!(mask.iter().eq(range.map(|row| !expected.contains(&(row as u32)))));
+        });
     }
 }

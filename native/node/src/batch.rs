@@ -1,6 +1,6 @@
 //! The `Batch` class: a record batch in native memory.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use arrow_array::{Array, ArrayRef, RecordBatch, StringArray, cast::AsArray};
 use arrow_ipc::{
@@ -108,6 +108,19 @@ impl Batch {
                 None => StringArray::new_repeated(text, batch.len()),
             };
             Ok(Self::new(arrays::with_column(batch, &name, Arc::new(texts))?))
+        })
+    }
+
+    /// The distinct values of the string column `name`.
+    #[napi(catch_unwind)]
+    pub fn distinct_texts(&self, name: String) -> napi::Result<Vec<Option<String>>> {
+        guard(|| {
+            let column = self.get()?.column_by_name(&name).and_then(|it| it.as_string_opt::<i32>());
+            let mut texts: Vec<_> =
+                column.ok_or_else(|| Error::internal("no such column"))?.iter().collect();
+            texts.dedup();
+            let distinct: BTreeSet<_> = texts.into_iter().collect();
+            Ok(distinct.into_iter().map(|text| text.map(str::to_owned)).collect())
         })
     }
 

@@ -99,7 +99,7 @@ impl Merge {
         guard(|| {
             let outcome = std::mem::take(&mut lock(self.get()?).outcome);
             let sets =
-                |all: Addresses| all.0.into_iter().map(|(id, rows)| (id, rows.into())).collect();
+                |all: Addresses| all.sets.into_iter().map(|(id, rows)| (id, rows.into())).collect();
             let halves = |address: u64| [address as u32, (address >> 32) as u32];
             Ok(MergeOutcome {
                 deleted: sets(outcome.deleted),

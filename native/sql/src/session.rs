@@ -34,9 +34,14 @@ pub struct Limits {
 /// The least memory for each partition, which needs room for several batches.
 const MIN_PARTITION_BYTES: usize = 16 << 20;
 
+/// Four times DataFusion's default, which spreads the cost of each batch further. A statement over
+/// wide rows or with little memory gets smaller ones.
+const MAX_BATCH_ROWS: usize = 32_768;
+
 /// The session state that every statement starts with a copy of.
 static TEMPLATE: LazyLock<SessionState> = LazyLock::new(|| {
     let mut config = SessionConfig::new()
+        .with_batch_size(MAX_BATCH_ROWS)
         .with_default_catalog_and_schema(CATALOG, ROOT)
         .with_create_default_catalog_and_schema(false)
         .with_information_schema(true);

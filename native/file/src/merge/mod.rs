@@ -90,11 +90,21 @@ pub struct Refusal {
 
 /// Row offsets, by fragment id.
 #[derive(Default)]
-pub struct Addresses(pub BTreeMap<u32, RowSet>);
+pub struct Addresses {
+    pub sets: BTreeMap<u32, RowSet>,
+    /// The addresses from the partition that is being resolved. They come in no order, in which a
+    /// bitmap takes them slowly.
+    unsorted: Vec<u64>,
+}
 
 impl Addresses {
     fn insert(&mut self, address: u64) {
-        self.0.entry((address >> 32) as u32).or_default().0.insert(address as u32);
+        self.unsorted.push(address);
+    }
+
+    fn end_partition(&mut self) {
+        self.unsorted.sort_unstable();
+        RowSet::add_addresses(&mut self.sets, &std::mem::take(&mut self.unsorted));
     }
 }
 
@@ -163,6 +173,8 @@ impl Merge {
             let (source, stored) = (Records::of(&source), stored.as_ref().map(Records::of));
             let Patched { inserts, patches } =
                 resolve(&source, stored.as_ref(), &self.rules, &mut self.outcome)?;
+            let Outcome { deleted, patched, dropped, .. } = &mut self.outcome;
+            [deleted, patched, dropped].into_iter().for_each(Addresses::end_partition);
             if !patches.is_empty() {
                 let limit = self.rules.memory_limit / SHARES;
                 let new = || Patches::new(std::mem::take(&mut self.window_starts), limit);

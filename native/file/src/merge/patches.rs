@@ -48,7 +48,7 @@ impl Patches {
             for (at, &target) in
                 targets_of(patches).iter().enumerate().take_while(|it| *it.1 <= last)
             {
-                row += addresses[row..].partition_point(|&address| address < target);
+                row += addresses[row..].iter().take_while(|&&address| address < target).count();
                 found.extend((addresses[row] == target).then_some((row, number, at)));
             }
         }
@@ -85,10 +85,10 @@ impl Patches {
 
     fn load_next(&mut self) -> Result<()> {
         if let Some(patches) = self.windows.take(self.next_window)? {
-            let (mut order, targets) =
-                (Vec::from_iter(0..patches.len() as u32), targets_of(&patches));
-            order.sort_unstable_by_key(|&row| targets[row as usize]);
-            self.loaded.push(take(&patches, &UInt32Array::from(order), None)?.as_struct().clone());
+            let mut order: Vec<_> = targets_of(&patches).iter().copied().zip(0..).collect();
+            order.sort_unstable_by_key(|&(target, _)| target);
+            let order = UInt32Array::from_iter_values(order.into_iter().map(|(_, row)| row));
+            self.loaded.push(take(&patches, &order, None)?.as_struct().clone());
         }
         self.next_window += 1;
         Ok(())

@@ -36,8 +36,9 @@ impl Reader for ReaderAdapter {
         &self.path
     }
 
+    /// Lance reads this much of a file's end first, and joins any further metadata byte by byte.
     fn block_size(&self) -> usize {
-        self.checksummed.file.source.coalesce_gap() as usize
+        self.checksummed.tail_bytes()
     }
 
     fn io_parallelism(&self) -> usize {

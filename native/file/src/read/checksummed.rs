@@ -131,6 +131,11 @@ impl ChecksummedFile {
         self.file.columns.len().max(1)
     }
 
+    /// The size of the file's end that is in memory.
+    pub fn tail_bytes(&self) -> usize {
+        self.tail.len()
+    }
+
     /// Whether the whole file has been read along with its metadata.
     pub fn is_in_memory(&self) -> bool {
         self.tail_start() == 0

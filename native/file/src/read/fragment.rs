@@ -51,6 +51,14 @@ impl OpenFragment {
         Some(prune::candidates(self.query.filter.as_ref()?, self.rows, |path| self.pages_of(path)))
     }
 
+    /// Whether the rows pass the filter, if no file holds its columns, so that all rows are alike.
+    pub async fn verdict_without_files(&self) -> Result<Option<bool>> {
+        let Some(filter) = self.query.filter.as_ref().filter(|_| self.files.is_empty()) else {
+            return Ok(None);
+        };
+        Ok(Some(filter.matches(&self.decode(Part::Tested, 0..1).await?)?.value(0)))
+    }
+
     /// Decodes the `wanted` rows in batches of bounded size: the filter's columns, or all if there is
     /// no filter. Passes each batch
     /// through `finish` on the thread that decoded it. Work starts at once, and the results come in

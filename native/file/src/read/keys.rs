@@ -152,6 +152,7 @@ impl KeySet {
     ) -> Result<()> {
         let rows = self.converter.convert_columns(columns)?;
         let Self { table, entries, bytes, hasher, sorted_keys, .. } = self;
+        table.reserve(batch.len(), |&index| hasher.hash_one(key_at(entries, bytes, index)));
         for (key, row) in rows.iter().map(|key| key.data()).zip(first.row..) {
             let position = Position { row, ..first };
             let key_of = |&index: &u32| key_at(entries, bytes, index);

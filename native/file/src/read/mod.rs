@@ -77,10 +77,13 @@ pub fn scan(
         let all = start..end;
         let mut wanted = open.candidates().unwrap_or_else(|| vec![all]);
         wanted.iter_mut().for_each(|run| *run = run.start.max(start)..run.end.min(end));
-        Ok(open.select(wanted))
+        // A few scattered rows would each be a batch. With a filter, joining them could keep a
+        // reader that wants only the first row waiting.
+        let is_sparse = open.query.filter.is_none() && open.deleted.count() > open.rows / 8 * 7;
+        let batches = open.select(wanted).try_filter(|it| std::future::ready(!it.is_empty()));
+        Ok(if is_sparse { joined(batches.boxed()) } else { batches.boxed() })
     });
-    let batches = futures::stream::once(opening).try_flatten();
-    batches.try_filter(|batch| std::future::ready(!batch.is_empty())).boxed()
+    futures::stream::once(opening).try_flatten().boxed()
 }
 
 /// Scans several small fragments, and concatenates their rows into larger batches. Work starts at
@@ -90,8 +93,12 @@ pub fn scan_small(
     fragments: Vec<Fragment>,
 ) -> BoxStream<'static, Result<Batch>> {
     let start = move |fragment| std::future::ready(scan(query.clone(), fragment, 0..usize::MAX));
-    let batches = futures::stream::iter(fragments).map(start).buffered(OPEN_AHEAD).flatten().fuse();
-    futures::stream::try_unfold(batches, async |mut batches| {
+    joined(futures::stream::iter(fragments).map(start).buffered(OPEN_AHEAD).flatten().boxed())
+}
+
+/// Concatenates small batches.
+fn joined(batches: BoxStream<'static, Result<Batch>>) -> BoxStream<'static, Result<Batch>> {
+    futures::stream::try_unfold(batches.fuse(), async |mut batches| {
         let (mut parts, mut bytes) = (Vec::new(), 0);
         while bytes < JOINED_BYTES
             && let Some(batch) = batches.try_next().await?
@@ -127,6 +134,11 @@ pub async fn find(
     keys: Option<Arc<KeySet>>,
 ) -> Result<(RowSet, Vec<u32>)> {
     let open = OpenFragment::new(query, fragment).await?;
+    if keys.is_none()
+        && let Some(passes) = open.verdict_without_files().await?
+    {
+        return Ok((RowSet::range(0..if passes { open.rows as u32 } else { 0 }), Vec::new()));
+    }
     let wanted = match &keys {
         Some(keys) => keys.candidates(&open),
         None => open.candidates().unwrap_or_default(),

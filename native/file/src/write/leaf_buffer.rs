@@ -34,6 +34,10 @@ const MIN_ROWS_FOR_RUNS: usize = 64;
 /// the end of the file, when no rows come in meanwhile.
 const SPARSE_PAGE_BYTES: usize = 64 << 10;
 
+/// The size from which one array of vectors is a page. Vectors are written as they are, so joining
+/// arrays would cost more than all the rest of their encoding.
+const UNCOPIED_PAGE_BYTES: usize = 1 << 20;
+
 /// The field and Arrow type of one leaf.
 pub struct LeafSchema {
     /// The top-level field, with each enclosing struct pruned to the one child that leads to the
@@ -98,6 +102,8 @@ impl LeafBuffer {
         let is_runs = |array: &ArrayRef| matches!(array.data_type(), DataType::RunEndEncoded(..));
         let (bytes, overhead) = (self.reservation.bytes(), self.buffered.len() * ARRAY_OVERHEAD);
         bytes >= page_bytes
+            || (bytes >= UNCOPIED_PAGE_BYTES
+                && matches!(&self.buffered[..], [only] if only.as_fixed_size_list_opt().is_some()))
             || (self.leaf_schema.options.is_some_and(|it| it.compression == Compression::Fast)
                 && bytes >= SPARSE_PAGE_BYTES + overhead
                 && self.buffered.iter().all(is_runs))
