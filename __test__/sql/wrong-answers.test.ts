@@ -16,6 +16,8 @@ const SET_UP = [
   'INSERT INTO customers VALUES (1, 7), (3, 9)',
   'CREATE TABLE p (x INT, y INT)',
   'INSERT INTO p VALUES (1, NULL), (NULL, 5), (NULL, NULL)',
+  'CREATE TABLE keyed (id INT PRIMARY KEY, s SMALLINT)',
+  'INSERT INTO keyed VALUES (1, 32767), (2, NULL), (3, 1), (4, 3)',
   'CREATE TABLE big (n BIGINT, d DECIMAL(38, 0))',
   `INSERT INTO big VALUES (9223372036854775807, 9${'0'.repeat(37)}), (1, 9${'0'.repeat(37)})`,
   'CREATE TABLE m (price DECIMAL(6, 2), r REAL, f DOUBLE, l TIMESTAMP)',
@@ -61,6 +63,7 @@ describe('subqueries', () => {
 describe('joins', () => {
   answers([
     ['SELECT * FROM t NATURAL JOIN upper_u', [2]],
+    ['SELECT k.id FROM keyed k RIGHT JOIN upper_u ON k.s = 3 WHERE k.id IS NOT NULL', [4]],
     ['SELECT * FROM orders LEFT JOIN customers USING (cid) ORDER BY item', [1, 10, 7, 2, 20, null]],
     ['SELECT * FROM (SELECT item, cid FROM orders) JOIN customers USING (cid)', [1, 10, 7]],
     ['SELECT cid, o.cid FROM orders o RIGHT JOIN customers USING (cid) ORDER BY 1', [1, 1, 3, null]],
@@ -130,8 +133,23 @@ describe('times', () => {
   ]);
 });
 
+test('an inner LATERAL join with a HAVING, which would keep every row, is refused', async () => {
+  const lateral = 'LATERAL (SELECT count(*) AS n FROM u WHERE u.id = t.id HAVING count(*) > 9) AS l';
+  await expect(catalog.values(`SELECT n FROM t, ${lateral}`)).toFailWith('UNSUPPORTED', 'outer WHERE');
+  expect(await catalog.values(`SELECT n FROM t LEFT JOIN ${lateral} ON true`)).toEqual([null, null, null]);
+});
+
 describe('groups and conditions', () => {
   answers([
+    ['SELECT -t.id AS id FROM t GROUP BY t.id ORDER BY 1 LIMIT 1', [-3]],
+    [
+      'SELECT count(*) OVER (ORDER BY s RANGE BETWEEN 1 PRECEDING AND 1 FOLLOWING) FROM keyed ORDER BY id',
+      [1, 1, 1, 1],
+    ],
+    [
+      'SELECT count(*) OVER (ORDER BY s::DECIMAL(5, 0) RANGE 1.5 PRECEDING) FROM keyed ORDER BY id',
+      [1, 1, 1, 1],
+    ],
     ['SELECT NOT (x IN (1, 2, 5, 6) AND x IN (3, 4, 7, 8)) FROM p', [true, null, null]],
     ['SELECT (x, y) = (x, y), (x, y) NOT IN ((2, 2), (3, 5)) FROM p', [null, true, null, null, null, null]],
     [

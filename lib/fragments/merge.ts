@@ -1,4 +1,5 @@
 // Feeds the addon's `Merge` with the rows of fragments.
+import { together } from '../async/together.js';
 import type { Batch, Merge, MergeOutcome, RowSet } from '../binding/addon.js';
 import { addon, fromNative, native } from '../binding/load.js';
 import { KEY_LISTS } from '../columns/key-lists.js';
@@ -53,13 +54,10 @@ export class RowMerge {
     insert?: (batch: Batch) => Promise<void>,
   ): Promise<MergeOutcome> {
     const merge = this.#merge;
+    const storedBatches = scanWithAddresses(stored, stored.fragments, 0);
     try {
-      for (const [index, fragment] of this.#source.fragments.entries()) {
-        const { deletes, names } = facts[index] ?? { deletes: rowRange(0, 0), names: [] };
-        for await (const batch of scanWithAddresses(this.#source, [fragment], index))
-          await merge.addSource(batch, deletes, names);
-      }
-      for await (const batch of scanWithAddresses(stored, stored.fragments, 0)) await merge.addStored(batch);
+      let [, next] = await together(this.#addSource(facts), storedBatches.next());
+      for (; !next.done; next = await storedBatches.next()) await merge.addStored(next.value);
       for (let batch; (batch = await merge.resolveNext());) {
         try {
           stored.signal?.throwIfAborted();
@@ -71,6 +69,8 @@ export class RowMerge {
       return merge.takeOutcome();
     } catch (error) {
       throw stored.signal?.aborted ? stored.signal.reason : fromNative(error);
+    } finally {
+      await storedBatches.return(undefined);
     }
   }
 
@@ -93,6 +93,14 @@ export class RowMerge {
 
   close(): void {
     this.#merge.close();
+  }
+
+  async #addSource(facts: readonly SourceFacts[]): Promise<void> {
+    for (const [index, fragment] of this.#source.fragments.entries()) {
+      const { deletes, names } = facts[index] ?? { deletes: rowRange(0, 0), names: [] };
+      for await (const batch of scanWithAddresses(this.#source, [fragment], index))
+        await this.#merge.addSource(batch, deletes, names);
+    }
   }
 }
 

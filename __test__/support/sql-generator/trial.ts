@@ -102,7 +102,14 @@ export class Trial {
     } catch (error) {
       return { outcome: 'unjudged', sql, detail: error.message };
     }
-    const detail = differenceOf(ours, theirs, isOrdered);
+    let detail = differenceOf(ours, theirs, isOrdered);
+    if (detail) {
+      // DuckDB's optimiser has faults of its own, such as dropping a LIMIT. Its answer without it decides.
+      await this.duck.run('PRAGMA disable_optimizer');
+      const plain = await this.#theirs(statement, 'main').catch(() => theirs);
+      await this.duck.run('PRAGMA enable_optimizer');
+      detail = differenceOf(ours, plain, isOrdered);
+    }
     return { outcome: detail ? 'different' : 'same', sql, detail };
   }
 

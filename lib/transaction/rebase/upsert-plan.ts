@@ -1,4 +1,5 @@
 // Works out what an upsert does to the stored rows that have its keys, and writes the files that this takes.
+import { together } from '../../async/together.js';
 import type { Batch, MergeOutcome, RowSet } from '../../binding/addon.js';
 import { LanceError, show, showPath } from '../../errors.js';
 import { rowRange } from '../../fragments/deletions.js';
@@ -113,7 +114,13 @@ export async function planUpsert(
       const faults = await writer.write(batch, fields, true);
       fault ??= faults[0];
     };
-    const outcome = await merge.resolve(stored, await source.factsFor(columns, rules.deleteWhen), insert);
+    const patched = isPatch ? spoken.filter((field) => !key.includes(field)) : [];
+    const [outcome, columnBytes] = await together(
+      merge.resolve(stored, await source.factsFor(columns, rules.deleteWhen), insert),
+      patched.length > 0 && patched.every(inputs.mayRewrite)
+        ? storedBytes({ ...stored, fields: patched })
+        : [],
+    );
     if (outcome.refusal) throw await refusalOf(inputs, outcome.refusal, columns, isPatch);
     if (fault) throw cannotStore(fault);
     const { rowsInserted, rowsUpdated, rowsSkipped } = outcome;
@@ -125,8 +132,8 @@ export async function planUpsert(
         added: await survivors(inputs, outcome, writer),
         counts,
       };
-    const patched = spoken.filter((field) => !key.includes(field));
-    return { ...(await applyPatches(inputs, { merge, stored, outcome, writer, inserted }, patched)), counts };
+    const resolved = { merge, stored, outcome, writer, inserted, columnBytes };
+    return { ...(await applyPatches(inputs, resolved, patched)), counts };
   } finally {
     merge.close();
   }
@@ -186,32 +193,34 @@ export function mustCopy({ source, fields, key, fileVersion }: UpsertInputs): bo
   return mayLackRequired || hasOtherVersion;
 }
 
+/** A patch whose rows have been matched. */
+interface ResolvedPatch {
+  readonly merge: RowMerge;
+  readonly stored: RowSearch;
+  readonly outcome: MergeOutcome;
+  /** Has the `inserted` rows, and takes those that move. */
+  readonly writer: FragmentWriter;
+  readonly inserted: number;
+  /** By the index of a match, the stored size of the patched columns. Empty if they may not be rewritten. */
+  readonly columnBytes: readonly number[];
+}
+
 /**
  * In each fragment, either moves the patched rows whole or rewrites the patched columns of all its rows, whichever
  * writes less.
  */
 async function applyPatches(
-  { matches, fields, mayRewrite, tracksOrigins, newWriter }: UpsertInputs,
-  {
-    merge,
-    stored,
-    outcome,
-    writer,
-    inserted,
-  }: { merge: RowMerge; stored: RowSearch; outcome: MergeOutcome; writer: FragmentWriter; inserted: number },
+  { matches, fields, tracksOrigins, newWriter }: UpsertInputs,
+  { merge, stored, outcome, writer, inserted, columnBytes }: ResolvedPatch,
   columns: readonly StoredField[],
 ): Promise<Omit<UpsertPlan, 'counts'>> {
   const deleted = new Map(outcome.deleted);
   const rewritten = new Map<number, { file: WrittenFile; columns: readonly StoredField[]; rows: RowSet }>();
   const patched = columns.length > 0 ? outcome.patched : [];
-  const fragments = patched.map(([index]) => matches[index]!.fragment);
-  const columnBytes = columns.every(mayRewrite)
-    ? await storedBytes({ ...stored, fragments, fields: columns })
-    : [];
   const moved: [number, RowSet][] = [];
-  for (const [number, [index, rows]] of patched.entries()) {
+  for (const [index, rows] of patched) {
     const { fragment } = matches[index]!;
-    if (savedInPlace(fragment, rows.size, columnBytes[number] ?? Infinity) > 0) {
+    if (savedInPlace(fragment, rows.size, columnBytes[index] ?? Infinity) > 0) {
       const own = newWriter(ONE_FILE);
       await writeAll(
         own,

@@ -1,6 +1,7 @@
 // Merges the files of an upsert into whichever version it lands on. A plan is kept from one attempt to the next, for
 // as long as the same stored rows have the upsert's keys.
 import { inParallel } from '../../async/semaphore.js';
+import { together } from '../../async/together.js';
 import type { RowSet } from '../../binding/addon.js';
 import { addon } from '../../binding/load.js';
 import { PARALLEL_FILES } from '../../fragments/deletions.js';
@@ -45,6 +46,9 @@ export interface UpsertTarget {
   readonly newWriter: (limits?: FileLimits) => FragmentWriter;
 }
 
+/** A match, with the rows that the search for the keys found in its fragment, deleted ones included. */
+type FoundMatch = Match & { readonly found: RowSet };
+
 export class Upsert {
   readonly #rules: MergeRules;
   readonly #keys: KeyMatcher;
@@ -59,22 +63,30 @@ export class Upsert {
 
   async changesFor(target: UpsertTarget): Promise<RowChanges> {
     const { latest, bases, fields, key, files } = target;
-    const { deletions } = this.#tools;
-    const found = latest ? [...(await this.#keys.matchesIn(latest, key))] : [];
-    const live = await inParallel(found, PARALLEL_FILES, async ([fragment, rows]) => ({
+    const { deletions, context, signal } = this.#tools;
+    const basePaths = { label: latest?.label ?? context.table.store.uri, bases };
+    const access = { resolver: context.resolver, basePaths, signal };
+    const source = new UpsertSource(files, fields, access);
+    const schema = encodeFields(fields);
+    const last = this.#last && Buffer.compare(schema, this.#last.schema) === 0 ? this.#last : undefined;
+    const settling = (): Promise<Settled> => settle(this.#rules, source, fields);
+    // Without an earlier plan a new one is certain, so its first step runs beside the search.
+    const [byFragment, settled] = await together(
+      latest && this.#keys.matchesIn(latest, key),
+      last ? undefined : settling(),
+    );
+    const live = await inParallel([...(byFragment ?? [])], PARALLEL_FILES, async ([fragment, rows]) => ({
       fragment,
       rows: rows.minus(await deletions.read(latest!, fragment)),
       found: rows,
     }));
     const matches = live.filter(({ rows }) => rows.size > 0);
-    const schema = encodeFields(fields);
-    if (
-      !this.#last ||
-      Buffer.compare(schema, this.#last.schema) !== 0 ||
-      !areSame(matches, this.#last.matches)
-    )
-      this.#last = { schema, matches, plan: await this.#plan(target, matches) };
-    const { deleted, rewritten, added: adding, counts } = this.#last.plan;
+    const plan =
+      last && areSame(matches, last.matches)
+        ? last.plan
+        : await this.#plan(target, { source, access, matches }, settled ?? (await settling()));
+    this.#last = { schema, matches, plan };
+    const { deleted, rewritten, added: adding, counts } = plan;
 
     const leaving = new Map([...deleted].map(([index, rows]) => [matches[index]!.fragment, rows]));
     const { changed: removals, rowsDeleted } = latest
@@ -107,20 +119,17 @@ export class Upsert {
   }
 
   async #plan(
-    { latest, bases, fields, fileVersion, key, orderBy, files, newWriter }: UpsertTarget,
-    matches: readonly (Match & { found: RowSet })[],
+    { latest, fields, fileVersion, key, orderBy, newWriter }: UpsertTarget,
+    { source, access, matches }: Pick<UpsertInputs, 'source' | 'access'> & { matches: readonly FoundMatch[] },
+    settled: Settled,
   ): Promise<UpsertPlan> {
-    const {
-      context: { table, resolver, settings },
-      signal,
-    } = this.#tools;
-    const access = { resolver, basePaths: { label: latest?.label ?? table.store.uri, bases }, signal };
+    const { settings } = this.#tools.context;
     // A commit that changes the schema is a Merge, under which other clients' index builds miss a replaced column.
     const existing = fieldIdsOf(latest?.fields ?? []);
     const isSameSchema = latest?.hasFieldsOf({ fields }) === true;
     const inputs: UpsertInputs = {
       rules: this.#rules,
-      source: new UpsertSource(files, fields, access),
+      source,
       matches,
       fields,
       key,
@@ -132,7 +141,6 @@ export class Upsert {
       access,
       newWriter,
     };
-    const settled = await settle(this.#rules, inputs.source, fields);
     return (await this.#plainPlan(inputs, settled, matches)) ?? planUpsert(inputs, settled);
   }
 
@@ -140,7 +148,7 @@ export class Upsert {
   async #plainPlan(
     inputs: UpsertInputs,
     { onMatch, columns }: Settled,
-    matches: readonly (Match & { found: RowSet })[],
+    matches: readonly FoundMatch[],
   ): Promise<UpsertPlan | undefined> {
     const { orderBy, rules, tracksOrigins } = inputs;
     const isPlain = onMatch === 'replace' && columns.length === 0 && !orderBy && !rules.deleteWhen;

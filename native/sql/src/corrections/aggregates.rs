@@ -3,10 +3,11 @@
 use std::{mem, sync::Arc};
 
 use datafusion::{
-    arrow::datatypes::{DataType, TimeUnit},
+    arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType, TimeUnit},
     common::{DFSchema, Result},
     logical_expr::{
-        AggregateUDF, Expr, ExprSchemable, SortExpr, WindowFunctionDefinition,
+        AggregateUDF, Expr, ExprSchemable, SortExpr, WindowFrame, WindowFrameBound,
+        WindowFrameUnits, WindowFunctionDefinition,
         expr::{AggregateFunction, WindowFunction},
     },
 };
@@ -46,6 +47,9 @@ pub fn aggregate(call: &mut AggregateFunction, schema: &DFSchema) -> Result<()> 
 pub fn window(call: &mut WindowFunction, schema: &DFSchema) -> Result<()> {
     let WindowFunction { fun, params } = call;
     sort_keys(&mut params.order_by, schema)?;
+    if let ([key], true) = (&mut params.order_by[..], has_range_offset(&params.window_frame)) {
+        key.expr = with_room_for_offsets(mem::take(&mut key.expr), schema)?;
+    }
     for key in &mut params.partition_by {
         *key = as_sort_key(mem::take(key), schema)?;
     }
@@ -69,6 +73,25 @@ pub fn window(call: &mut WindowFunction, schema: &DFSchema) -> Result<()> {
         }
     }
     Ok(())
+}
+
+fn has_range_offset(frame: &WindowFrame) -> bool {
+    let is_offset =
+        |bound: &WindowFrameBound| !bound.is_unbounded() && *bound != WindowFrameBound::CurrentRow;
+    frame.units == WindowFrameUnits::Range
+        && (is_offset(&frame.start_bound) || is_offset(&frame.end_bound))
+}
+
+/// Widens the exact number by which a `RANGE` frame is ordered. DataFusion computes the frame's ends
+/// in that type, so it would round an offset, and on overflow reach into the rows with a null.
+fn with_room_for_offsets(key: Expr, schema: &DFSchema) -> Result<Expr> {
+    let (whole_digits, scale) = match key.get_type(schema)? {
+        DataType::Decimal128(digits, scale) => (digits as i8 - scale, scale),
+        ty if ty.is_integer() => (20, 0),
+        _ => return Ok(key),
+    };
+    let spare = (DECIMAL128_MAX_PRECISION as i8 - whole_digits - scale) / 2;
+    key.cast_to(&DataType::Decimal128(DECIMAL128_MAX_PRECISION, scale + spare), schema)
 }
 
 /// Corrects a call's first argument, and picks the function for its type. Returns whether that is

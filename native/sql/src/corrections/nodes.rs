@@ -52,6 +52,7 @@ pub fn correct(mut node: LogicalPlan, schema: &DFSchema) -> Result<LogicalPlan> 
         }
         // The keys of INTERSECT and EXCEPT. Those of other joins are still part of their filters.
         LogicalPlan::Join(join) => {
+            subqueries::check_lateral(join)?;
             for (left, right) in &mut join.on {
                 to_compare(&mut [(left, join.left.schema()), (right, join.right.schema())])?;
             }

@@ -9,8 +9,8 @@ use datafusion::{
         tree_node::{Transformed, TreeNode, TreeNodeRecursion},
     },
     logical_expr::{
-        BinaryExpr, Distinct, Expr, Filter, LogicalPlan, LogicalPlanBuilder, Operator, Subquery,
-        binary_expr,
+        BinaryExpr, Distinct, Expr, Filter, Join, JoinType, LogicalPlan, LogicalPlanBuilder,
+        Operator, Subquery, binary_expr,
         expr::{Exists, InSubquery, SetComparison, SetQuantifier, in_subquery_tuple_values},
         utils::{conjunction, split_conjunction_owned},
     },
@@ -19,7 +19,7 @@ use datafusion::{
 use lancewright_base::{Code, Error};
 
 use super::{columns::with_columns, common_type::to_compare, rules::is_total};
-use crate::failure::external_error;
+use crate::failure::{external_error, refusal};
 
 /// Corrects an expression that holds a subquery, whose plan has been corrected.
 pub fn correct(mut expr: Expr, schema: &DFSchema) -> Result<Expr> {
@@ -108,6 +108,25 @@ pub fn correlate_by_columns(Filter { predicate, input, .. }: Filter) -> Result<L
     let columns = || input.schema().columns().into_iter().map(Expr::Column);
     let keyed = LogicalPlanBuilder::from(input.clone()).project(columns().chain(keys))?;
     keyed.filter(predicate)?.project(columns())?.build()
+}
+
+/// Refuses a `LATERAL` subquery whose aggregate may give no row. DataFusion would keep the outer row
+/// even in an inner join.
+pub fn check_lateral(join: &Join) -> Result<()> {
+    let mut right = &*join.right;
+    while let LogicalPlan::SubqueryAlias(alias) = right {
+        right = &alias.input;
+    }
+    let LogicalPlan::Subquery(Subquery { subquery, .. }) = right else { return Ok(()) };
+    let is_right = |row: SingleRow| row.having.is_none() || join.join_type == JoinType::Left;
+    if has_correlated_total(subquery)? && !SingleRow::of(subquery).is_some_and(is_right) {
+        return Err(refusal(
+            Code::Unsupported,
+            "A LATERAL subquery with an aggregate and no GROUP BY cannot be run in this form.",
+            "have it give just the aggregates, and test them in the outer WHERE",
+        ));
+    }
+    Ok(())
 }
 
 /// Fails if the optimiser has left a subquery that DataFusion cannot run.

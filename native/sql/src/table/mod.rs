@@ -3,15 +3,15 @@
 mod scan;
 mod slices;
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use async_trait::async_trait;
 use datafusion::{
     arrow::datatypes::{self as arrow, DataType, Schema, SchemaRef},
     catalog::{Session, TableProvider},
     common::{DFSchema, Result, Statistics, stats::Precision},
-    logical_expr::{Expr, TableProviderFilterPushDown, TableType},
-    physical_plan::ExecutionPlan,
+    logical_expr::{Expr, TableProviderFilterPushDown, TableType, lit, utils::conjunction},
+    physical_plan::{ExecutionPlan, filter::FilterExecBuilder},
 };
 
 use self::scan::HostScan;
@@ -51,6 +51,30 @@ impl HostTable {
         let may_be_long =
             columns.fields().iter().any(|field| field.data_type().primitive_width().is_none());
         width_of(columns.as_arrow()).max(if may_be_long { stored } else { 0 })
+    }
+
+    /// Scans with `filters` of which the core cannot evaluate some. The optimiser may rewrite a filter
+    /// to such a form after the table has accepted it.
+    async fn scan_then_filter(
+        &self,
+        state: &dyn Session,
+        columns: &[usize],
+        filters: &[Expr],
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let is_pushed = |filter: &Expr| Filter::of([filter], &self.schema).is_some();
+        let (pushed, rest): (Vec<_>, Vec<_>) = filters.iter().cloned().partition(is_pushed);
+        let mut read = BTreeSet::from_iter(columns.iter().copied());
+        for column in rest.iter().flat_map(Expr::column_refs) {
+            read.insert(self.schema.index_of(&column.name)?);
+        }
+        let read = Vec::from_iter(read);
+        let rows = self.scan(state, Some(&read), &pushed, None).await?;
+        let predicate = conjunction(rest).unwrap_or(lit(true));
+        let predicate = state.create_physical_expr(predicate, &rows.schema().try_into()?)?;
+        let kept = columns.iter().map(|column| read.partition_point(|other| other < column));
+        let filter =
+            FilterExecBuilder::new(predicate, rows).apply_projection(Some(kept.collect()))?;
+        Ok(Arc::new(filter.build()?))
     }
 
     fn statistics_of(
@@ -107,11 +131,15 @@ impl TableProvider for HostTable {
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let mut columns =
             projection.map_or_else(|| (0..self.schema.fields().len()).collect(), <[usize]>::to_vec);
+        let filter = Filter::of(filters, &self.schema);
+        if filter.is_none() {
+            return self.scan_then_filter(state, &columns, filters).await;
+        }
         let schema = Arc::new(self.schema.project(&columns)?);
         let with_addresses = columns.contains(&self.table.fields.len());
         columns.retain(|&column| column < self.table.fields.len());
 
-        let filter = Filter::of(filters, &self.schema).filter(|_| !filters.is_empty());
+        let filter = filter.filter(|_| !filters.is_empty());
         let statistics = self.statistics_of(&schema, filter.as_ref(), limit);
         let rows = self.table.size.map_or(0, |size| size.rows);
         let parts = (rows / MIN_PART_ROWS).clamp(1, state.config().target_partitions());
