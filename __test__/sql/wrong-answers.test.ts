@@ -139,8 +139,19 @@ test('an inner LATERAL join with a HAVING, which would keep every row, is refuse
   expect(await catalog.values(`SELECT n FROM t LEFT JOIN ${lateral} ON true`)).toEqual([null, null, null]);
 });
 
+test('a LATERAL subquery with DISTINCT is answered only if it is correlated by =', async () => {
+  const query = (op) =>
+    `SELECT n FROM t, LATERAL (SELECT DISTINCT 1 AS n FROM t AS v WHERE v.id ${op} t.id) AS l`;
+  await expect(catalog.values(query('>='))).toFailWith('UNSUPPORTED', 'use a join');
+  expect(await catalog.values(query('='))).toEqual([1, 1, 1]);
+});
+
 describe('groups and conditions', () => {
   answers([
+    [
+      'SELECT 3 / n FROM (SELECT 2 AS n UNION ALL SELECT RANK() OVER (ORDER BY id) FROM t) ORDER BY 1',
+      [1, 1, 1, 3],
+    ],
     ['SELECT -t.id AS id FROM t GROUP BY t.id ORDER BY 1 LIMIT 1', [-3]],
     [
       'SELECT count(*) OVER (ORDER BY s RANGE BETWEEN 1 PRECEDING AND 1 FOLLOWING) FROM keyed ORDER BY id',

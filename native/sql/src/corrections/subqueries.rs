@@ -12,7 +12,7 @@ use datafusion::{
         BinaryExpr, Distinct, Expr, Filter, Join, JoinType, LogicalPlan, LogicalPlanBuilder,
         Operator, Subquery, binary_expr,
         expr::{Exists, InSubquery, SetComparison, SetQuantifier, in_subquery_tuple_values},
-        utils::{conjunction, split_conjunction_owned},
+        utils::{conjunction, split_conjunction, split_conjunction_owned},
     },
     prelude::{lit, when},
 };
@@ -110,8 +110,9 @@ pub fn correlate_by_columns(Filter { predicate, input, .. }: Filter) -> Result<L
     keyed.filter(predicate)?.project(columns())?.build()
 }
 
-/// Refuses a `LATERAL` subquery whose aggregate may give no row. DataFusion would keep the outer row
-/// even in an inner join.
+/// Refuses the `LATERAL` subqueries for which DataFusion would give too many rows. It keeps the outer
+/// row of an inner join if an aggregate's `HAVING` fails, and adds the columns that a correlation
+/// compares to those of a `DISTINCT`.
 pub fn check_lateral(join: &Join) -> Result<()> {
     let mut right = &*join.right;
     while let LogicalPlan::SubqueryAlias(alias) = right {
@@ -126,7 +127,32 @@ pub fn check_lateral(join: &Join) -> Result<()> {
             "have it give just the aggregates, and test them in the outer WHERE",
         ));
     }
+    let is_loosely_distinct = |node: &LogicalPlan| {
+        Ok(matches!(node, LogicalPlan::Distinct(_)) && node.exists(correlates_without_equality)?)
+    };
+    if subquery.exists(is_loosely_distinct)? {
+        return Err(refusal(
+            Code::Unsupported,
+            "A LATERAL subquery with DISTINCT or UNION can only be correlated by =.",
+            "use a join, and DISTINCT in the outer query",
+        ));
+    }
     Ok(())
+}
+
+fn correlates_without_equality(node: &LogicalPlan) -> Result<bool> {
+    let LogicalPlan::Filter(filter) = node else { return Ok(false) };
+    let is_key =
+        |inner: &Expr, outer: &Expr| inner.try_as_col().is_some() && !outer.any_column_refs();
+    let is_loose = |condition: &Expr| match condition {
+        Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right })
+            if is_key(left, right) || is_key(right, left) =>
+        {
+            false
+        }
+        _ => condition.contains_outer() && condition.any_column_refs(),
+    };
+    Ok(split_conjunction(&filter.predicate).into_iter().any(is_loose))
 }
 
 /// Fails if the optimiser has left a subquery that DataFusion cannot run.

@@ -24,6 +24,8 @@ use crate::{
 
 const MAX_DECIMAL_DIGITS: usize = 76;
 
+const RANKINGS: [&str; 4] = ["row_number", "rank", "dense_rank", "ntile"];
+
 pub fn rewrite(
     statement: &mut Statement,
     planner: &Planner,
@@ -159,6 +161,13 @@ impl VisitorMut for Rewriter<'_> {
                 *expr = call(AS_TEXT, vec![marked(expr)])
             }
             Expr::Cast { .. } => *expr = marked(expr),
+            // DataFusion's are unsigned, and would become decimals beside a signed integer.
+            Expr::Function(Function { name, over: Some(_), .. })
+                if RANKINGS.contains(&&name.to_string()[..]) =>
+            {
+                let (ranking, data_type) = (Box::new(take(expr)), BigInt(None));
+                *expr = Expr::Cast { kind: CastKind::Cast, expr: ranking, data_type, format: None };
+            }
             _ => {}
         }
         ControlFlow::Continue(())
