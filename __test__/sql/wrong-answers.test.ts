@@ -63,6 +63,10 @@ describe('subqueries', () => {
 describe('joins', () => {
   answers([
     ['SELECT * FROM t NATURAL JOIN upper_u', [2]],
+    [
+      'SELECT k.id FROM keyed k FULL JOIN t ON k.id = t.id JOIN u ON k.id - 1 IS NOT DISTINCT FROM u.id WHERE k.s > 0',
+      [],
+    ],
     ['SELECT k.id FROM keyed k RIGHT JOIN upper_u ON k.s = 3 WHERE k.id IS NOT NULL', [4]],
     ['SELECT * FROM orders LEFT JOIN customers USING (cid) ORDER BY item', [1, 10, 7, 2, 20, null]],
     ['SELECT * FROM (SELECT item, cid FROM orders) JOIN customers USING (cid)', [1, 10, 7]],
@@ -142,7 +146,7 @@ test('an inner LATERAL join with a HAVING, which would keep every row, is refuse
 test('a LATERAL subquery with DISTINCT is answered only if it is correlated by =', async () => {
   const query = (op) =>
     `SELECT n FROM t, LATERAL (SELECT DISTINCT 1 AS n FROM t AS v WHERE v.id ${op} t.id) AS l`;
-  await expect(catalog.values(query('>='))).toFailWith('UNSUPPORTED', 'use a join');
+  await expect(catalog.values(query('>='))).toFailWith('UNSUPPORTED', 'Use a join');
   expect(await catalog.values(query('='))).toEqual([1, 1, 1]);
 });
 
@@ -152,6 +156,8 @@ describe('groups and conditions', () => {
       'SELECT 3 / n FROM (SELECT 2 AS n UNION ALL SELECT RANK() OVER (ORDER BY id) FROM t) ORDER BY 1',
       [1, 1, 1, 3],
     ],
+    ['SELECT max(s) OVER (ORDER BY s DESC) AS m FROM keyed ORDER BY m', [32767, 32767, 32767, null]],
+    ['SELECT count(s) OVER (ORDER BY s ROWS 1 PRECEDING) AS n FROM keyed ORDER BY n', [1, 1, 2, 2]],
     ['SELECT -t.id AS id FROM t GROUP BY t.id ORDER BY 1 LIMIT 1', [-3]],
     [
       'SELECT count(*) OVER (ORDER BY s RANGE BETWEEN 1 PRECEDING AND 1 FOLLOWING) FROM keyed ORDER BY id',

@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     failure::refusal,
-    functions::{as_duration, exact_aggregate, without_subtracting},
+    functions::{as_duration, exact_aggregate, without_monotonicity, without_subtracting},
 };
 
 /// DataFusion adds decimals of more than 38 digits in 256 bits, unchecked. This leaves room for ten
@@ -29,6 +29,9 @@ const MAX_SUMMED_DIGITS: u8 = 66;
 
 /// The aggregates that compare their values.
 const COMPARING: [&str; 2] = ["min", "max"];
+
+/// The aggregates that DataFusion takes to rise or fall steadily as a window's frame grows.
+const MONOTONIC: [&str; 3] = ["min", "max", "count"];
 
 /// The aggregates that may give a value between two of theirs.
 const INTERPOLATING: [&str; 3] = ["avg", "median", "percentile_cont"];
@@ -64,6 +67,8 @@ pub fn window(call: &mut WindowFunction, schema: &DFSchema) -> Result<()> {
                 && !params.window_frame.is_ever_expanding()
             {
                 *function = without_subtracting(function.clone());
+            } else if MONOTONIC.contains(&function.name()) {
+                *function = without_monotonicity(function.clone());
             }
         }
         WindowFunctionDefinition::WindowUDF(function) => {

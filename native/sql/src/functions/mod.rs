@@ -8,6 +8,7 @@ mod sliding;
 mod spans;
 mod sums;
 mod text;
+mod unordered;
 mod user;
 mod vectors;
 mod zones;
@@ -44,6 +45,7 @@ pub use spans::{
 };
 pub use sums::exact_aggregate;
 pub use text::FullTextSearch;
+pub use unordered::without_monotonicity;
 pub use user::UserFunction;
 pub use zones::in_zone;
 
