@@ -158,6 +158,10 @@ describe('groups and conditions', () => {
     ],
     ['SELECT max(s) OVER (ORDER BY s DESC) AS m FROM keyed ORDER BY m', [32767, 32767, 32767, null]],
     ['SELECT count(s) OVER (ORDER BY s ROWS 1 PRECEDING) AS n FROM keyed ORDER BY n', [1, 1, 2, 2]],
+    [
+      'SELECT last_value(-abs(s) IGNORE NULLS) OVER (ORDER BY id) FROM keyed ORDER BY id',
+      [-32767, -32767, -1, -3],
+    ],
     ['SELECT -t.id AS id FROM t GROUP BY t.id ORDER BY 1 LIMIT 1', [-3]],
     [
       'SELECT count(*) OVER (ORDER BY s RANGE BETWEEN 1 PRECEDING AND 1 FOLLOWING) FROM keyed ORDER BY id',

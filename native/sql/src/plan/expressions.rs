@@ -125,7 +125,9 @@ impl VisitorMut for Rewriter<'_> {
                 );
             }
             Expr::Function(function) => {
+                reclaim_null_treatment(function);
                 let is_aggregated = function.filter.is_some()
+                    || function.null_treatment.is_some()
                     || function.over.is_some()
                     || matches!(&function.args, FunctionArguments::List(list) if list.duplicate_treatment.is_some());
                 if let [ObjectNamePart::Identifier(name)] = &mut function.name.0[..] {
@@ -135,7 +137,7 @@ impl VisitorMut for Rewriter<'_> {
                         && self.state.scalar_functions().contains_key(&name.value)
                     {
                         let problem = format!(
-                            "{:?} is no aggregate, so it takes no DISTINCT, FILTER or OVER.",
+                            "{:?} is no aggregate, so it takes no DISTINCT, FILTER, IGNORE NULLS or OVER.",
                             name.value
                         );
                         return ControlFlow::Break(Failure::invalid(problem).at(name.span));
@@ -200,6 +202,23 @@ impl Rewriter<'_> {
                 .among(&name.value, names)
         };
         Err(failure.at(name.span))
+    }
+}
+
+/// In `lag(abs(x) IGNORE NULLS)` the parser gives the clause to `abs`, where DataFusion would drop it.
+fn reclaim_null_treatment(function: &mut Function) {
+    let FunctionArguments::List(list) = &mut function.args else { return };
+    let Some(FunctionArg::Unnamed(FunctionArgExpr::Expr(argument))) = list.args.last_mut() else {
+        return;
+    };
+    let mut last = argument;
+    while let Expr::BinaryOp { right: inner, .. } | Expr::UnaryOp { expr: inner, .. } = last {
+        last = inner;
+    }
+    if let Expr::Function(Function { null_treatment, over: None, .. }) = last
+        && function.null_treatment.is_none()
+    {
+        function.null_treatment = null_treatment.take();
     }
 }
 
