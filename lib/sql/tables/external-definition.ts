@@ -1,5 +1,6 @@
 // Defines a table over files, for CREATE EXTERNAL TABLE and for a statement that names files itself.
-import { invalidArgument, show } from '../../errors.js';
+import { exponential, retry } from '../../async/index.js';
+import { hasCode, invalidArgument, show } from '../../errors.js';
 import type { ExportOptions } from '../../export/index.js';
 import { suggest } from '../../options.js';
 import { type Field, checkSchema, withNullable } from '../../schema/index.js';
@@ -19,6 +20,8 @@ import type { NamedFiles } from '../engine.js';
 import { absoluteLocation } from '../file-roots.js';
 import { EXTERNAL_TABLE_SETTINGS, formatOf, readSettings } from '../settings.js';
 import { checkSpellings, csvHeaderOptions, spelledAsIn } from './file-columns.js';
+
+const MAX_INSPECTIONS = 30;
 
 /** What a statement says of a table over files. */
 export interface FileDeclaration extends NamedFiles {
@@ -68,7 +71,17 @@ export async function defineFiles(
     for (const each of locations) await fileRoots.checkFiles(each, reading, signal);
     return from.file(locations, reading).inspect({ signal });
   };
-  const detected = await (declared.length > 0 ? ifFound(inspect()) : inspect());
+  // Another statement's INSERT may replace a file while its columns are being read.
+  const inspecting = retry(
+    {
+      attempts: MAX_INSPECTIONS,
+      when: (error) => hasCode(error, 'CONFLICT'),
+      pauseMs: exponential(2, 100),
+      signal,
+    },
+    inspect,
+  );
+  const detected = await (declared.length > 0 ? ifFound(inspecting) : inspecting);
   const found = detected?.schema.fields ?? [];
   const fields =
     declared.length > 0
