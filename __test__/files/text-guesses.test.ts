@@ -165,6 +165,37 @@ describe('quotes', () => {
     expect(cellsOf(await read(text))[0][1]).toBe(value);
   });
 
+  test.each([
+    ['title\nOak\n"Far away\nElm\nSingle"\nAsh\n', ['Oak', '"Far away', 'Elm', 'Single"', 'Ash']],
+    ['title\n"Far away\nSingle 7"\nAsh\n', ['"Far away', 'Single 7"', 'Ash']],
+  ])('two stray ones in the single column of %j swallow no rows', async (text, titles) => {
+    expect(cellsOf(await afterAdvice(text, 'quote')).flat()).toEqual(titles);
+  });
+
+  test.each([
+    'note\n"up\ndown"\nx\n',
+    'note\r\n"a\nb\nc"\r\nx\r\n',
+    'note\n"a\nb\nc"\n"x, y"\n',
+    'note\n"a\nb\nc"\n"say ""x"""\n',
+  ])('the line ends in the single column of %j are part of a cell', async (text) => {
+    expect(await read(text)).toHaveLength(2);
+  });
+
+  test.each([3, 150_000])('needless ones in row %i of a tab-separated file may be text', async (at) => {
+    const text = songs(at + 20, { [at]: '"Heroes"' });
+    expect((await afterAdvice(text, 'quote'))[at].title).toBe('"Heroes"');
+    expect((await read(text, { quote: '"' }))[at].title).toBe('Heroes');
+  });
+
+  test.each([
+    [{ 1: '"Oak, Elm"' }, 'Oak, Elm'],
+    [{ 1: '"007"' }, '007'],
+    [{ 1: '"Oak"', 2: '"7"" single"' }, 'Oak'],
+    [{ 0: '"Ash"', 1: '"Oak"', 2: '"Elm"' }, 'Oak'],
+  ])('those of %j in a tab-separated file enclose cells', async (titles, title) => {
+    expect((await read(songs(3, titles)))[1].title).toBe(title);
+  });
+
   test('apostrophes around every text are asked about', async () => {
     expect(await afterAdvice("id,name\n1,'Al'\n2,'Bo'\n", 'quote')).toMatchObject([{ name: 'Al' }, {}]);
     expect(await read("id,name\n1,'tis\n2,'twas\n")).toMatchObject([{ name: "'tis" }, {}]);
@@ -183,6 +214,12 @@ describe('escapes', () => {
   ])('backslashes before the quotes of %j are asked about', async (text, values) => {
     expect(cellsOf(await afterAdvice(text, 'escape')).map(([, value]) => value)).toEqual(values);
     await expect(sifted(csv(text))).toFailWith('INVALID_VALUE', /escape: 'backslash'/);
+  });
+
+  test("Spark's doubled backslashes are asked about, also without a quote to escape", async () => {
+    const text = 'id,s\n1,D:\\b\n2,"a, C:\\\\b"\n';
+    expect(await afterAdvice(text, 'escape')).toMatchObject([{ s: 'D:\\b' }, { s: 'a, C:\\b' }]);
+    expect((await read(text, { escape: 'double' }))[1].s).toBe('a, C:\\\\b');
   });
 
   test("PostgreSQL's text dump is asked about, and pylance reads its values", async () => {
@@ -244,6 +281,8 @@ describe('escapes', () => {
     ['id,s\n1,C:\\temp\\new\n', 'C:\\temp\\new'],
     ['id\ts\n1\tC:\\temp\n2\tC:\\Users\n', 'C:\\temp'],
     ['id,s\n1,"{""a"":""x\\""y""}"\n', '{"a":"x\\"y"}'],
+    ['id,s\n1,"\\\\host\\share"\n', '\\\\host\\share'],
+    ['id,s\n1,"a, \\\\b"\n2,"say ""x"""\n', 'a, \\\\b'],
     ['id\ts\n1\t\\N\n2\tx\n', null],
   ])('the backslashes of %j need no option', async (text, value) => {
     expect((await read(text))[0].s).toBe(value);
@@ -411,6 +450,32 @@ describe('numbers', () => {
   ])('the prices %j are numbers', async (cells) => {
     const rows = await read(`item,price\n${cells.map((cell) => `x,${cell}\n`).join('')}`);
     expect(rows.map(({ price }) => price)).toEqual(cells.map(Number));
+  });
+
+  test.each([
+    ['python', ['3.9', '3.10', '3.11']],
+    ['section', ['2.10', '1.4', '2.8']],
+    ['app_version', ['3.11', '3.10']],
+    ['appVersion', ['1.20']],
+  ])('the column %s of %j may hold versions', async (name, cells) => {
+    const text = `id,${name}\n${cells.map((cell) => `1,${cell}\n`).join('')}`;
+    await expect(read(text)).toFailWith('INVALID_VALUE', /t\.string\(\)/, { path: [name] });
+    expect((await read(text, { types: { [name]: t.string() } })).map((row) => row[name])).toEqual(cells);
+  });
+
+  test('a name makes versions only of numbers that would lose a digit', async () => {
+    expect(await read('version,conversion\n1.00,0.10\n2.5,0.25\n')).toEqual([
+      { version: 1, conversion: 0.1 },
+      { version: 2.5, conversion: 0.25 },
+    ]);
+  });
+
+  test('ids between commas are not taken for thousands, unless another value shows that they are', async () => {
+    const lists = 'price,ids\n1.5,"101,102"\n2.5,205\n3.5,"310,311,340"\n';
+    await expect(read(lists)).toFailWith('INVALID_VALUE', /"101,102".*or a list/, { line: 2 });
+    expect((await read(lists, { types: { ids: t.string() } }))[0].ids).toBe('101,102');
+    expect((await read(lists, { decimalMark: '.' }))[0].ids).toBe(101_102n);
+    expect((await read(`${lists}${'1,7\n'.repeat(400_000)}1,"12,500"\n`))[0].ids).toBe(101_102n);
   });
 
   test.each([0, 300_000])('two spellings of a number, %i rows apart, may be two codes', async (gap) => {

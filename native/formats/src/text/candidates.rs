@@ -45,6 +45,10 @@ const AMBIGUOUS_DATE: u16 = 1 << 6;
 const PADDED_OR_THOUSANDS: u16 = 1 << 7;
 const INTEGER: u16 = 1 << 8;
 const MAY_BE_THOUSANDS: u16 = PADDED_OR_THOUSANDS | INTEGER;
+/// A value such as `101,102`, which may be a list of ids, and a value with a comma that may not.
+/// The second clears the first.
+const LIKE_LIST: u16 = 1 << 9;
+const UNLIKE_LIST: u16 = 1 << 10;
 
 /// The words that mean null in any column but a string column.
 const NULL_WORDS: [&str; 8] = ["", "null", "na", "n/a", "#n/a", "none", "nil", "-"];
@@ -160,6 +164,9 @@ impl TypeCandidates {
         if CONVENTIONS.iter().any(|convention| remaining & NUMBERS & convention == 0) {
             seen &= !MAY_BE_THOUSANDS;
         }
+        if seen & UNLIKE_LIST != 0 {
+            seen &= !LIKE_LIST;
+        }
         match remaining & FAMILIES {
             0 if self.is_declared => self,
             0 => Self { remaining: 0, seen: VALUE, is_declared: false },
@@ -170,9 +177,15 @@ impl TypeCandidates {
         }
     }
 
-    /// Whether the two differ in more than having seen an integer, which is nothing to tell a user.
+    /// Whether the two differ in anything that is worth telling a user.
     pub fn differs_from(self, other: Self) -> bool {
-        self.remaining != other.remaining || (self.seen ^ other.seen) & !INTEGER != 0
+        self.remaining != other.remaining
+            || (self.seen ^ other.seen) & !(INTEGER | UNLIKE_LIST) != 0
+    }
+
+    /// Whether the values are numbers, but each of those with a comma may also be a list.
+    pub fn may_be_lists(self) -> bool {
+        self.seen & LIKE_LIST != 0
     }
 
     pub fn allows(self, convention: usize) -> bool {
@@ -268,6 +281,9 @@ impl TypeCandidates {
             self.remaining |= fits(INT, number.as_int64().is_some())
                 | fits(FLOAT, number.as_exact_float().is_some());
             self.seen |= if number.is_doubtful && number.is_integer { DOUBTFUL_GROUPS } else { 0 };
+        }
+        if given.is_none() && !self.is_declared && text.contains(&b',') {
+            self.seen |= if number::is_like_list(text) { LIKE_LIST } else { UNLIKE_LIST };
         }
         self.seen |= match (&numbers, context.delimiter) {
             ([Some(a), Some(b)], _) if a.plain == b.plain => {

@@ -31,6 +31,11 @@ impl Fractions {
         self.0 |= other.0;
     }
 
+    /// Whether a fraction of two or three digits ends in a zero.
+    pub fn has_zero(self) -> bool {
+        self.0 & (TWO_WITH_ZERO | THREE_WITH_ZERO) != 0
+    }
+
     /// Whether a fraction ends in a zero, and another is shorter.
     pub fn may_clash(self) -> bool {
         let has = |kinds: u8| self.0 & kinds != 0;

@@ -236,8 +236,8 @@ impl InferredField {
                 }
                 if candidates.differs_from(before) {
                     let evidence = candidates.evidence(inference.context);
-                    let is_open =
-                        matches!(evidence, Evidence::Ambiguous(_) | Evidence::LikelyPoint);
+                    let is_open = candidates.may_be_lists()
+                        || matches!(evidence, Evidence::Ambiguous(_) | Evidence::LikelyPoint);
                     self.cause = example(inference);
                     self.ambiguous_example =
                         self.ambiguous_example.take().or(self.cause.clone().filter(|_| is_open));

@@ -33,6 +33,14 @@ pub fn special(text: &[u8]) -> Option<f64> {
     }
 }
 
+/// Whether `text` is like `101,102,110`: rising numbers of three digits within one hundred. The
+/// groups of an amount seldom are.
+pub fn is_like_list(text: &[u8]) -> bool {
+    let items = text.split(|&byte| byte == b',');
+    items.clone().all(|item| item.len() == 3 && item[0] == text[0] && plain_integer(item).is_some())
+        && items.is_sorted_by(|a, b| a < b)
+}
+
 #[derive(Clone)]
 pub struct Number {
     /// The number in the normalised form `[-]digits[.digits][e[-]digits]`.

@@ -241,6 +241,7 @@ impl Planner<'_> {
             _ => None,
         };
         match candidates.evidence(self.context) {
+            _ if candidates.may_be_lists() => Err(numbers_or_lists(node, path)),
             Evidence::Indifferent => Ok(None),
             Evidence::Proven(convention_kind, convention) => {
                 Ok(Some((convention_kind, convention)))
@@ -284,6 +285,19 @@ fn ambiguous(convention_kind: ConventionKind, node: &InferredField, path: &[Stri
         phrase![setting_for(convention_kind, convention), meanings[convention].as_str()]
     };
     let error = invalid(message).with_remedy(phrase!["pass ", way(0)]).with_remedy(way(1));
+    located(Error { path: path.to_vec(), ..error }, example)
+}
+
+/// The error for a column of values such as `101,102`.
+fn numbers_or_lists(node: &InferredField, path: &[String]) -> Error {
+    let (example, column) = (node.ambiguous_example.as_ref(), path.join("."));
+    let value = example.map_or("a value", |example| &example.excerpt);
+    let problem = format!("{value} in column {} may be one number, or a list.", excerpt(&column));
+    let mark = |convention| setting_for(ConventionKind::Numbers, convention);
+    let error = invalid(problem)
+        .with_remedy(phrase!["pass ", Term::column_type(&column, "t.string()"), " for lists"])
+        .with_remedy(phrase![mark(0), " for thousands"])
+        .with_remedy(phrase![mark(1), " for a decimal comma"]);
     located(Error { path: path.to_vec(), ..error }, example)
 }
 

@@ -2,21 +2,23 @@
 //! the file's start.
 //!
 //! An ordinary record costs a few comparisons. Another dialect is tried only on a record that is
-//! malformed, or that has a backslash or a quoted line end while those are in doubt.
+//! malformed, or that has a backslash or a quote while those are in doubt.
 
-use std::ops::Range;
+use std::{cell::OnceCell, ops::Range};
 
 use lancewright_file::{Error, Phrase, Term, phrase};
 use memchr::{memchr, memchr2, memmem};
 
-use super::{Cells, Dialect, Flaw, Table, escapes::is_escaped, readings::Choice};
+use super::{
+    Cells, Dialect, Flaw, Table, escapes::is_escaped, quoting::QuotingSigns, readings::Choice,
+};
 use crate::{
     errors::{excerpt, invalid},
     options::{Escape, Options},
     text::{
         Context,
         candidates::{Class, TypeCandidates},
-        find_any,
+        count_lines, find_any,
         layout::header_or_data,
     },
 };
@@ -34,6 +36,8 @@ pub struct Guesses {
     pub header_signs: Vec<usize>,
     /// The columns of numbers, dates or booleans.
     pub typed_columns: Vec<usize>,
+    /// In a tab-separated file: the columns that have text without quotes.
+    pub bare_columns: Vec<usize>,
 }
 
 pub enum Verdict {
@@ -57,6 +61,7 @@ pub struct Checker<'a> {
     has_bare_quotes: bool,
     /// The offset from which empty lines are passed over. Before it they are nulls.
     blanks_from: usize,
+    signs: OnceCell<QuotingSigns>,
 }
 
 impl Table {
@@ -70,6 +75,7 @@ impl Table {
             has_backslashes: options.escape.is_none() && memchr(b'\\', text).is_some(),
             has_bare_quotes: is_bare && memchr(b'"', text).is_some(),
             blanks_from: if keeps_blanks { self.settled_length(text) } else { 0 },
+            signs: OnceCell::new(),
         }
     }
 
@@ -119,13 +125,20 @@ impl Checker<'_> {
     pub(super) fn doubt(&self, span: &Range<usize>, cells: &Cells) -> Option<Error> {
         let record = &self.text[span.clone()];
         let has_backslash = self.has_backslashes && memchr(b'\\', record).is_some();
-        let escapes = has_backslash
-            .then(|| self.doubt_backslash_quotes(span).or_else(|| self.doubt_dump(span, cells)));
+        let escapes = has_backslash.then(|| {
+            self.doubt_backslash_quotes(span)
+                .or_else(|| self.doubt_dump(span, cells))
+                .or_else(|| self.doubt_doubled_backslashes(span, cells))
+        });
         escapes.flatten().or_else(|| match self.table.dialect.quote {
             _ if self.options.quote.is_some() => None,
             Some(_) => self.doubt_quoted(span, cells),
             None => self.doubt_bare(span),
         })
+    }
+
+    fn signs(&self) -> QuotingSigns {
+        *self.signs.get_or_init(|| QuotingSigns::of(self.text, self.table.dialect))
     }
 
     #[inline]
@@ -157,6 +170,15 @@ impl Checker<'_> {
         Choice::Escape.between([other, self.table.dialect], self.text, span.start)
     }
 
+    /// Doubts a quoted cell with `\\`, which is how Spark writes one backslash there.
+    fn doubt_doubled_backslashes(&self, span: &Range<usize>, cells: &Cells) -> Option<Error> {
+        cells.quoted().find(|&index| cells.text(self.text, index).contains(&b'\\'))?;
+        let (signs, dialect) = (self.signs(), self.table.dialect);
+        let spark = Dialect { escape: Escape::Backslash, ..dialect };
+        (!signs.has_doubled_quote && !signs.has_lone_backslash)
+            .then(|| Choice::Escape.between([spark, dialect], self.text, span.start))?
+    }
+
     fn doubt_dump(&self, span: &Range<usize>, cells: &Cells) -> Option<Error> {
         let (dump, text) = (self.table.guesses.dump?, self.text);
         // MySQL writes a line end in a value as a backslash and the line end itself. One of the two
@@ -184,10 +206,12 @@ impl Checker<'_> {
         let (is_open, fits) = (self.table.guesses.quoting, self.fits(cells));
         let is_doubtful = match memchr2(b'\n', b'\r', record) {
             _ if !cells.has_quotes => false,
-            Some(_) if fits => is_open && self.table.width > 1 && !self.looks_quoted(cells),
+            Some(_) if fits && self.table.width == 1 => is_open && self.may_be_lines(span, cells),
+            Some(_) if fits => is_open && !self.looks_quoted(cells),
             Some(_) => true,
             // Tab-separated files are often written without quoting.
-            None => is_open && !fits && dialect.delimiter == b'\t',
+            None if fits => is_open && self.has_needless_quotes(cells),
+            None => is_open && dialect.delimiter == b'\t',
         };
         let bare = Dialect { quote: None, ..dialect };
         (is_doubtful && self.are_rows(bare, span))
@@ -201,6 +225,29 @@ impl Checker<'_> {
             && self.fits_as(quoted, span.start, span.end);
         is_doubtful
             .then(|| Choice::Quote.between([self.table.dialect, quoted], self.text, span.start))?
+    }
+
+    /// Whether the quoted lines of a file with one column may each be a row. There any line would be
+    /// a good row, so it takes more to doubt them: over two lines, or an inch mark such as `7"`.
+    fn may_be_lines(&self, span: &Range<usize>, cells: &Cells) -> bool {
+        let cell = cells.text(self.text, 0);
+        // Spreadsheets end a line in a cell with LF, and a row with CRLF.
+        let ends_differ = self.text[span.end..].starts_with(b"\r\n") && !cell.contains(&b'\r');
+        let is_odd = count_lines(cell) > 1 || cell.last().is_some_and(u8::is_ascii_digit);
+        is_odd && !ends_differ && !self.signs().has_doubled_quote && !self.signs().has_quoted_comma
+    }
+
+    /// Whether a cell has quotes that no writer would add, in a column whose other text has none.
+    fn has_needless_quotes(&self, cells: &Cells) -> bool {
+        let context = Context { options: self.options, delimiter: Some(b'\t') };
+        let is_needless = |column: usize| {
+            let value = cells.value(self.text, column, self.options);
+            self.table.guesses.bare_columns.contains(&column)
+                && !value.text.iter().any(|byte| b"\t,;".contains(byte))
+                && value.text.trim_ascii() == value.text
+                && TypeCandidates::class_of(value, context) == Class::Text
+        };
+        cells.quoted().any(is_needless) && !self.signs().has_doubled_quote
     }
 
     /// Whether a record's quoted cells have doubled quotes, or delimiters that punctuate prose.

@@ -6,6 +6,7 @@
 mod check;
 mod delimiter;
 mod escapes;
+mod quoting;
 mod readings;
 mod sample;
 mod sniff;
@@ -206,6 +207,11 @@ impl Cells {
             _ => Form::Cell,
         };
         Value::new(if form == Form::Blank && !is_quoted { Form::Null } else { form }, text)
+    }
+
+    /// The indexes of the cells that are in quotes.
+    fn quoted(&self) -> impl Iterator<Item = usize> {
+        (0..self.len()).filter(|&index| self.cells[index].is_quoted)
     }
 
     /// The number of cells up to the last one that is not blank.

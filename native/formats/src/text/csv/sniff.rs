@@ -186,6 +186,13 @@ impl Head<'_> {
             && (is_like_dump || has_dump_nulls)
             && !dialect.rules_out_dump(&self.text[self.start..]);
         let is_typed = |&column: &usize| grid.class_of(column, first + 1).is_some();
+        let is_bare = |&column: &usize| {
+            let mut cells = grid.rows[first + usize::from(has_header)..]
+                .iter()
+                .filter_map(|row| row.cells.get(column));
+            dialect.delimiter == b'\t'
+                && cells.any(|cell| !cell.is_quoted && cell.class == Class::Text)
+        };
         Guesses {
             quoting: options.quote.is_none()
                 && !is_quoted
@@ -194,6 +201,7 @@ impl Head<'_> {
             header: row.cells.iter().map(|cell| cell.text.clone()).collect(),
             header_signs: if has_header { grid.header_signs(first, options) } else { Vec::new() },
             typed_columns: (0..width).filter(is_typed).collect(),
+            bare_columns: (0..width).filter(is_bare).collect(),
         }
     }
 
