@@ -3,7 +3,7 @@ import { existsSync, mkdirSync, readFileSync, statSync, utimesSync, writeFileSyn
 import { dirname, join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import { CreateMultipartUploadCommand } from '@aws-sdk/client-s3';
-import { eq, openDataset, openWriter, t, write } from 'lancewright';
+import { eq, localStore, openDataset, openWriter, t, write } from 'lancewright';
 import { everything, filesIn, fragmented, freshPath, ids, range, readRows } from '../support/datasets';
 import { extendManifest, varint } from '../support/manifests';
 import { runScript } from '../support/node';
@@ -310,6 +310,55 @@ test('a clone that races the creation of its target gives way', async () => {
   const cloning = (await openDataset(path)).cloneTo(stalling(target, () => write(target, ids(1, 9))));
   await expect(cloning).toFailWith('ALREADY_EXISTS', 'already');
   expect(await agreedRows(target)).toEqual(ids(1, 9));
+});
+
+describe('while a clone is being made', () => {
+  /** A store on `target` that runs `meanwhile` just before the clone's own manifest is created. */
+  const beforeManifest = (target, meanwhile) => {
+    const store = localStore(target);
+    let creates = 0;
+    const create = async (key, bytes) => {
+      if (key.endsWith('.manifest') && ++creates === 2) await meanwhile();
+      return store.create(key, bytes);
+    };
+    return { ...store, uri: `paused://${target}`, create };
+  };
+
+  test('no client can create its target, so no write is hidden beneath it', async () => {
+    const [{ path }, target] = [await fragmented([ids(1), ids(1, 1)]), freshPath()];
+    const store = beforeManifest(target, async () => {
+      await expect(openDataset(target)).toFailWith('NOT_FOUND', 'no dataset');
+      await expect(write(target, ids(1, 9))).toFailWith('CONFLICT', 'A clone of version 2');
+      for (const mode of ['create', 'append', 'overwrite'])
+        await expect(
+          py(`lance.write_dataset(pa.table({'id': [9]}), target, mode=mode)`, { target, mode }),
+        ).rejects.toThrow(/flag|exists/i);
+    });
+    await (await openDataset(path)).cloneTo(store);
+    expect([await versionsOf(target), await agreedRows(target)]).toEqual([[2], ids(2)]);
+  });
+
+  test('the same clone can take over, as after a crash, and another cannot', async () => {
+    const [{ path }, target] = [await fragmented([ids(1), ids(1, 1), ids(1, 2)]), freshPath()];
+    const clone = async (version, to) => (await openDataset(path, { version })).cloneTo(to);
+    const store = beforeManifest(target, async () => {
+      await expect(clone(3, target)).toFailWith('CONFLICT', 'A clone of version 2');
+      await clone(2, target);
+    });
+    await expect(clone(2, store)).toFailWith('ALREADY_EXISTS', 'already');
+    expect([await versionsOf(target), await agreedRows(target)]).toEqual([[2], ids(2)]);
+  });
+});
+
+test.each(['data', '_deletions'])('a restore refuses a version with a damaged file in %s', async (folder) => {
+  const { path, writer } = await fragmented([ids(3)]);
+  await writer.delete(eq('id', 1));
+  const file = join(path, folder, filesIn(join(path, folder))[0]);
+  await writer.write(ids(1, 9), { mode: 'overwrite' });
+  writeFileSync(file, readFileSync(file).subarray(1));
+  const before = filesIn(path);
+  await expect(writer.restore(2)).toFailWith('CORRUPT', 'does not depend on it', { file });
+  expect(filesIn(path)).toEqual(before);
 });
 
 test('a cleanup does not touch a version that was tagged after it began', async () => {

@@ -5,14 +5,16 @@ import { writerSettings } from '../ingest/options.js';
 import type { ObjectStore } from '../storage/object-store.js';
 import { basePathOf } from '../table/bases.js';
 import { checkFeatures } from '../table/features.js';
+import { newCommitId } from '../table/file-names.js';
 import { TAGS } from '../table/layout.js';
 import type { OpenTable } from '../table/open.js';
 import { addTag, asNotCommitted, refsIn, removeTag } from '../table/refs.js';
+import { RESERVATION_KEY, encodeReservation } from '../table/reservation.js';
 import type { Snapshot } from '../table/snapshot.js';
 import { Table } from '../table/table.js';
 import { managedFolder } from '../table/target-bases.js';
 import { contextOf } from '../transaction/context.js';
-import { successOf } from '../transaction/outcome.js';
+import { type Outcome, successOf } from '../transaction/outcome.js';
 import { checkPreconditions } from '../transaction/preconditions.js';
 import { Transaction } from '../transaction/transaction.js';
 import { method, phrase } from '../wording.js';
@@ -44,7 +46,9 @@ export async function cloneVersion(
   const tag = `${tagPrefixOf(to)}${snapshot.version}`;
   const isTagNew = await addTag(source, tag, snapshot, { clone: to }).catch(asNotCommitted);
   const transaction = new Transaction(contextOf(target, writerSettings({})), undefined);
-  const outcome = await transaction.commit({ kind: 'clone', source: snapshot, path: from }, { signal });
+  const outcome = await withReservation(target.table, snapshot, () =>
+    transaction.commit({ kind: 'clone', source: snapshot, path: from }, { signal }),
+  );
   if (isTagNew && outcome.status === 'notCommitted') {
     // Another writer that made the same clone at the same time needs the tag too.
     const rival = hasCode(outcome.error, 'ALREADY_EXISTS') && (await target.table.latest().catch(() => true));
@@ -52,6 +56,30 @@ export async function cloneVersion(
     if (!isNeeded) await removeTag(source, tag).catch(() => {});
   }
   successOf(outcome);
+}
+
+/**
+ * Runs `commit` while the location is reserved for a clone of `source`. If another manifest has taken the
+ * reservation's place, the commit finds that and fails. A failure is an outcome, never a rejection.
+ */
+async function withReservation(
+  { store, environment }: Table,
+  source: Snapshot,
+  commit: () => Promise<Outcome>,
+): Promise<Outcome> {
+  if (source.version === 1) return commit();
+  const bytes = encodeReservation(source, newCommitId(environment.uuid()));
+  const outcome = await store
+    .create(RESERVATION_KEY, bytes)
+    .then(commit, (error: unknown): Outcome => ({ status: 'notCommitted', error }));
+  const release = async (): Promise<void> => {
+    const isOwn = async (): Promise<boolean> => Buffer.compare(await store.get(RESERVATION_KEY), bytes) === 0;
+    if (outcome.status === 'committed' || (outcome.status === 'notCommitted' && (await isOwn())))
+      await store.delete([RESERVATION_KEY]);
+  };
+  // A reservation that stays is below the clone and goes in a cleanup, or is taken over by the next attempt.
+  await release().catch(() => {});
+  return outcome;
 }
 
 /**

@@ -19,6 +19,8 @@ export const FeatureFlag = {
   lastingFieldIds: 1 << 15,
   rowAddressIndex: 1 << 18,
   inlineDeletions: 1 << 19,
+  /** Our own, and far from those that Lance has assigned. See reservation.ts. */
+  reservation: 1 << 30,
 } as const;
 
 /** How far lancewright supports a table that has a feature. Each level includes those before it. */

@@ -12,6 +12,7 @@ import {
 } from './latest-version.js';
 import { VERSIONS } from './layout.js';
 import { type NamingScheme, manifestKey, parseManifestKey } from './manifest-file.js';
+import { reservedVersion } from './reservation.js';
 import { Snapshot } from './snapshot.js';
 
 const PUT_BACK = 'put the file back from a backup';
@@ -34,6 +35,8 @@ interface CachedVersion {
 export interface Head {
   readonly latest?: Snapshot;
   readonly listed?: NewestManifest;
+  /** Where there is no dataset yet: the version number of the clone that has reserved the location. */
+  readonly reservedFor?: number;
 }
 
 export type ListedManifest = ListedObject & { readonly version: number; readonly naming: NamingScheme };
@@ -98,6 +101,8 @@ export class Table {
         const isCached = cached?.snapshot.version === version && cached.stamp === stamp;
         const known = created?.version === version ? created : isCached ? cached.snapshot : undefined;
         const latest = known ?? (await this.read(version, naming, signal));
+        const reservedFor = reservedVersion(latest);
+        if (reservedFor !== undefined) return { reservedFor };
         // Another commit or listing of this process may have cached a newer version meanwhile.
         const now = this.#cache.get(store.uri);
         if (!now || now === before || now.snapshot.version <= version) this.#cacheVersion(latest, stamp);

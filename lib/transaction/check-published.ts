@@ -8,6 +8,7 @@ import { listAll } from '../storage/object-store.js';
 import { fileNameOf } from '../table/file-names.js';
 import { DATA } from '../table/layout.js';
 import { manifestKey } from '../table/manifest-file.js';
+import { reservedVersion } from '../table/reservation.js';
 import type { Snapshot } from '../table/snapshot.js';
 import type { Head, Table } from '../table/table.js';
 import { type Phrase, method, phrase } from '../wording.js';
@@ -42,9 +43,9 @@ export async function checkPublished(
       (cause: unknown) => leftInPlace(built, 'COMMIT_UNKNOWN', error.wording.problem, cause),
     );
 
-  // A clone starts at its source's version number and a write at 1, so both can create a table without
-  // colliding.
-  if (isNewest && !parent && previous !== undefined) return withdraw(datasetExists(table, 'clone'));
+  // Below a clone there is only its reservation, unless a rival clone that failed has removed that.
+  if (isNewest && !parent && previous !== undefined && !(await isReservation(table, previous)))
+    return withdraw(datasetExists(table, 'clone'));
   // The version is in the history whatever the next checks find, so a store that fails now does not put it in
   // doubt.
   if (
@@ -62,6 +63,12 @@ export async function checkPublished(
   if (!parent && latest.version === snapshot.version) return withdraw(error);
   if (parent && (await undo(parent)).status === 'committed') return { status: 'notCommitted', error };
   return leftInPlace(built, 'CORRUPT', `${error.file} was removed before it was committed.`, error);
+}
+
+/** Whether a version is a clone's reservation, or is gone. A store that fails leaves it at yes. */
+async function isReservation(table: Table, version: number): Promise<boolean> {
+  const snapshot = await table.at(version).catch(() => undefined);
+  return version === 1 && (!snapshot || reservedVersion(snapshot) !== undefined);
 }
 
 /**

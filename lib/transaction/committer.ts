@@ -2,6 +2,7 @@
 import { retry } from '../async/retry.js';
 import { LanceError, show } from '../errors.js';
 import { TRANSACTIONS } from '../table/layout.js';
+import { reservedForClone } from '../table/reservation.js';
 import { CHECKPOINT_PREFIX, type Snapshot } from '../table/snapshot.js';
 import type { Head } from '../table/table.js';
 import { removeVersionHint } from '../table/version-hint.js';
@@ -141,6 +142,10 @@ export class Committer {
     }));
   }
 
+  get #clonedVersion(): number | undefined {
+    return this.#operation.kind === 'clone' ? this.#operation.source.version : undefined;
+  }
+
   get #savesMetadata(): boolean {
     const { checkpoint, metadata, staged } = this.#request;
     return Boolean(checkpoint || metadata?.length || staged?.isRecorded);
@@ -164,7 +169,9 @@ export class Committer {
       failures < IMMEDIATE_ATTEMPTS ? 0 : Math.min((monotonic() - start + 1) / failures / 2, MAX_PAUSE_MS);
     try {
       return await retry({ when, pauseMs, sleeper: table.environment }, async () => {
-        const { latest } = await turn.awaitTurn(known);
+        const { latest, reservedFor } = await turn.awaitTurn(known);
+        if (reservedFor !== undefined && reservedFor !== this.#clonedVersion)
+          throw reservedForClone(table.store.uri, reservedFor);
         const attempt = await this.#prepareAttempt(latest, conflicts, rebaser).catch(
           async (error: unknown) => {
             throw (await table.isOutdatedBy(error, latest)) ? new LostRace() : error;

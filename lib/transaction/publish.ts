@@ -111,6 +111,7 @@ export class Publisher {
     const { snapshot: own, parent } = this.#built;
     const head = await this.#table.head(this.#isCreated ? { created: own } : {});
     const { latest } = head;
+    if (head.reservedFor !== undefined && own.version === 1) return { status: 'lost', head };
     if (!latest || latest.version < own.version) {
       // Versions only go missing from the top when the whole dataset is removed.
       return (latest?.version ?? 0) < (parent?.version ?? 0) ? { status: 'withdrawn' } : undefined;
