@@ -55,7 +55,8 @@ static TEMPLATE: LazyLock<SessionState> = LazyLock::new(|| {
     options.execution.time_zone = "UTC".parse().ok();
     // That check compares field metadata, which marks JSON columns and which some operators drop.
     options.execution.skip_physical_aggregate_schema_check = true;
-    // That rule takes an expression for a grouping key if its alias is the key's name.
+    // With `SELECT -id AS id … GROUP BY t.id ORDER BY 1 LIMIT 1`, top-k aggregation mistakes the
+    // alias for the grouping column, and keeps the wrong groups.
     options.optimizer.enable_topk_aggregation = false;
     // Our scans get their filters at planning time, and cannot use dynamic ones.
     options.optimizer.enable_dynamic_filter_pushdown = false;

@@ -134,7 +134,7 @@ impl Test {
             (Decimal256(..), _) => {
                 self.wide(array.as_primitive::<Decimal256Type>(), literals, |n| n)
             }
-            (Decimal128(..), Literals::Integers(values)) => {
+            (Decimal128(..), Literals::Integers(values)) if values.len() <= FEW_LITERALS => {
                 let values: Vec<_> = values.iter().copied().map(i128::from).collect();
                 self.ordered(array.as_primitive::<Decimal128Type>().values(), &values, |n| n)
             }

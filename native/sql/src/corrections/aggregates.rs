@@ -3,8 +3,8 @@
 use std::{mem, sync::Arc};
 
 use datafusion::{
-    arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType, TimeUnit},
-    common::{DFSchema, Result},
+    arrow::datatypes::{DECIMAL128_MAX_PRECISION, DECIMAL256_MAX_PRECISION, DataType, TimeUnit},
+    common::{DFSchema, Result, ScalarValue},
     logical_expr::{
         AggregateUDF, Expr, ExprSchemable, SortExpr, WindowFrame, WindowFrameBound,
         WindowFrameUnits, WindowFunctionDefinition,
@@ -50,8 +50,8 @@ pub fn aggregate(call: &mut AggregateFunction, schema: &DFSchema) -> Result<()> 
 pub fn window(call: &mut WindowFunction, schema: &DFSchema) -> Result<()> {
     let WindowFunction { fun, params } = call;
     sort_keys(&mut params.order_by, schema)?;
-    if let ([key], true) = (&mut params.order_by[..], has_range_offset(&params.window_frame)) {
-        key.expr = with_room_for_offsets(mem::take(&mut key.expr), schema)?;
+    if let ([key], Some(places)) = (&mut params.order_by[..], offset_places(&params.window_frame)) {
+        key.expr = with_room_for_offsets(mem::take(&mut key.expr), places, schema)?;
     }
     for key in &mut params.partition_by {
         *key = as_sort_key(mem::take(key), schema)?;
@@ -80,23 +80,47 @@ pub fn window(call: &mut WindowFunction, schema: &DFSchema) -> Result<()> {
     Ok(())
 }
 
-fn has_range_offset(frame: &WindowFrame) -> bool {
-    let is_offset =
-        |bound: &WindowFrameBound| !bound.is_unbounded() && *bound != WindowFrameBound::CurrentRow;
-    frame.units == WindowFrameUnits::Range
-        && (is_offset(&frame.start_bound) || is_offset(&frame.end_bound))
+/// The most digits after the point in the offsets of a `RANGE` frame, or `None` if it has no offset.
+fn offset_places(frame: &WindowFrame) -> Option<usize> {
+    let places = |bound: &WindowFrameBound| match bound {
+        _ if bound.is_unbounded() || frame.units != WindowFrameUnits::Range => None,
+        WindowFrameBound::CurrentRow => None,
+        WindowFrameBound::Preceding(offset) | WindowFrameBound::Following(offset) => {
+            let ScalarValue::Utf8(Some(text)) = offset else { return Some(0) };
+            let (digits, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
+            let written = digits.split_once('.').map_or(0, |(_, fraction)| fraction.len());
+            Some(written.saturating_add_signed(exponent.parse().map_or(0, isize::saturating_neg)))
+        }
+    };
+    places(&frame.start_bound).max(places(&frame.end_bound))
 }
 
 /// Widens the exact number by which a `RANGE` frame is ordered. DataFusion computes the frame's ends
 /// in that type, so it would round an offset, and on overflow reach into the rows with a null.
-fn with_room_for_offsets(key: Expr, schema: &DFSchema) -> Result<Expr> {
+fn with_room_for_offsets(key: Expr, places: usize, schema: &DFSchema) -> Result<Expr> {
     let (whole_digits, scale) = match key.get_type(schema)? {
-        DataType::Decimal128(digits, scale) => (digits as i8 - scale, scale),
+        DataType::Decimal128(digits, scale) | DataType::Decimal256(digits, scale) => {
+            (i64::from(digits) - i64::from(scale), i64::from(scale))
+        }
         ty if ty.is_integer() => (20, 0),
         _ => return Ok(key),
     };
-    let spare = (DECIMAL128_MAX_PRECISION as i8 - whole_digits - scale) / 2;
-    key.cast_to(&DataType::Decimal128(DECIMAL128_MAX_PRECISION, scale + spare), schema)
+    let scale = scale.max(places.min(u8::MAX.into()) as i64);
+    let fits = |precision: u8| whole_digits + scale < precision.into();
+    let wide = match () {
+        _ if fits(DECIMAL128_MAX_PRECISION) => {
+            DataType::Decimal128(DECIMAL128_MAX_PRECISION, scale as i8)
+        }
+        _ if fits(DECIMAL256_MAX_PRECISION) => {
+            DataType::Decimal256(DECIMAL256_MAX_PRECISION, scale as i8)
+        }
+        _ => {
+            let problem = "The key and the offset of a RANGE frame have too many digits together.";
+            let remedy = "CAST the key to a shorter DECIMAL, or to DOUBLE";
+            return Err(refusal(Code::Unsupported, problem, remedy));
+        }
+    };
+    key.cast_to(&wide, schema)
 }
 
 /// Corrects a call's first argument, and picks the function for its type. Returns whether that is

@@ -22,7 +22,19 @@ use super::{columns::with_columns, common_type::to_compare, rules::is_total};
 use crate::failure::{external_error, refusal};
 
 /// Corrects an expression that holds a subquery, whose plan has been corrected.
-pub fn correct(mut expr: Expr, schema: &DFSchema) -> Result<Expr> {
+pub fn correct(expr: Expr, schema: &DFSchema) -> Result<Expr> {
+    // These two are `IN` and `NOT IN`, which are joined by hashing and not row by row.
+    let mut expr = match expr {
+        Expr::SetComparison(SetComparison { expr, subquery, op, quantifier })
+            if matches!(
+                (op, quantifier),
+                (Operator::Eq, SetQuantifier::Any) | (Operator::NotEq, SetQuantifier::All)
+            ) =>
+        {
+            Expr::InSubquery(InSubquery::new(expr, subquery, op == Operator::NotEq))
+        }
+        other => other,
+    };
     if let Expr::InSubquery(InSubquery { expr: value, subquery, .. })
     | Expr::SetComparison(SetComparison { expr: value, subquery, .. }) = &mut expr
     {

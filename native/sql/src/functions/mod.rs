@@ -8,9 +8,9 @@ mod sliding;
 mod spans;
 mod sums;
 mod text;
-mod unordered;
 mod user;
 mod vectors;
+mod windowed;
 mod zones;
 
 use std::{
@@ -38,15 +38,14 @@ use datafusion::{
     },
 };
 pub use json::{AS_TEXT, json_field};
-pub use sliding::without_subtracting;
 pub use spans::{
     as_duration, as_interval, interval_fields, interval_structs, is_span, length_of, multiple_of,
     nanos_in, seconds_of,
 };
 pub use sums::exact_aggregate;
 pub use text::FullTextSearch;
-pub use unordered::without_monotonicity;
 pub use user::UserFunction;
+pub use windowed::{without_monotonicity, without_subtracting};
 pub use zones::in_zone;
 
 pub fn built_in() -> impl Iterator<Item = Arc<ScalarUDF>> {

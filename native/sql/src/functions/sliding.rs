@@ -6,63 +6,33 @@ use std::{fmt, sync::Arc};
 use datafusion::{
     arrow::{
         array::ArrayRef,
-        datatypes::{DataType, FieldRef, Schema},
+        datatypes::{FieldRef, Schema},
     },
     common::{Result, ScalarValue, internal_err},
-    logical_expr::{
-        Accumulator, AggregateUDF, AggregateUDFImpl, Signature,
-        function::{AccumulatorArgs, StateFieldsArgs},
-    },
+    logical_expr::{Accumulator, AggregateUDF, function::AccumulatorArgs},
     physical_expr::PhysicalExpr,
 };
 
-/// `function` for a moving frame. It merges partial results instead of subtracting, so its state
-/// must be small.
-pub fn without_subtracting(function: Arc<AggregateUDF>) -> Arc<AggregateUDF> {
-    Arc::new(Sliding(function).into())
-}
-
-#[derive(Debug, PartialEq, Eq, Hash)]
-struct Sliding(Arc<AggregateUDF>);
-
-impl AggregateUDFImpl for Sliding {
-    fn name(&self) -> &str {
-        self.0.name()
-    }
-
-    fn signature(&self) -> &Signature {
-        self.0.signature()
-    }
-
-    fn coerce_types(&self, given: &[DataType]) -> Result<Vec<DataType>> {
-        self.0.coerce_types(given)
-    }
-
-    fn return_type(&self, given: &[DataType]) -> Result<DataType> {
-        self.0.return_type(given)
-    }
-
-    fn state_fields(&self, arguments: StateFieldsArgs) -> Result<Vec<FieldRef>> {
-        self.0.state_fields(arguments)
-    }
-
-    fn accumulator(&self, arguments: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        let AccumulatorArgs { return_field, schema, name, exprs, expr_fields, .. } = arguments;
-        let recipe = Recipe {
-            function: self.0.clone(),
-            return_field,
-            schema: schema.clone(),
-            name: name.into(),
-            exprs: exprs.into(),
-            expr_fields: expr_fields.into(),
-        };
-        Ok(Box::new(Queue {
-            newer: recipe.start()?,
-            newer_rows: Vec::new(),
-            older: Vec::new(),
-            recipe,
-        }))
-    }
+/// An accumulator of `function` that takes rows back by merging partial results.
+pub fn merging_accumulator(
+    function: Arc<AggregateUDF>,
+    arguments: AccumulatorArgs,
+) -> Result<Box<dyn Accumulator>> {
+    let AccumulatorArgs { return_field, schema, name, exprs, expr_fields, .. } = arguments;
+    let recipe = Recipe {
+        function,
+        return_field,
+        schema: schema.clone(),
+        name: name.into(),
+        exprs: exprs.into(),
+        expr_fields: expr_fields.into(),
+    };
+    Ok(Box::new(Queue {
+        newer: recipe.start()?,
+        newer_rows: Vec::new(),
+        older: Vec::new(),
+        recipe,
+    }))
 }
 
 /// What it takes to make another accumulator of the wrapped function.

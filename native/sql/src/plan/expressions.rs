@@ -151,7 +151,7 @@ impl VisitorMut for Rewriter<'_> {
     }
 
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Self::Break> {
-        use DataType::*;
+        use DataType::{BigInt, JSON, JSONB};
         match expr {
             Expr::Array(_) => self.arrays -= 1,
             // DataFusion's casts neither set nor clear the JSON extension type, so functions do
@@ -159,7 +159,7 @@ impl VisitorMut for Rewriter<'_> {
             Expr::Cast { data_type: JSON | JSONB, .. } => {
                 *expr = call("json_get", vec![marked(expr)])
             }
-            Expr::Cast { data_type: Varchar(_) | Text | String(_) | Char(_), .. } => {
+            Expr::Cast { data_type, .. } if is_text(data_type) => {
                 *expr = call(AS_TEXT, vec![marked(expr)])
             }
             Expr::Cast { .. } => *expr = marked(expr),
@@ -371,9 +371,10 @@ fn as_decimal(expr: &mut Expr, text: String) {
 
 /// The operands that `expr` turns into text.
 fn spelt_operands(expr: &mut Expr) -> Vec<&mut Expr> {
-    use DataType::*;
     match expr {
-        Expr::Cast { expr, data_type: Varchar(_) | Text | String(_) | Char(_), .. } => vec![expr],
+        Expr::Cast { expr, data_type, .. } => {
+            Vec::from_iter(is_text(data_type).then_some(&mut **expr))
+        }
         Expr::BinaryOp { left, op: BinaryOperator::StringConcat, right } => vec![left, right],
         Expr::Function(Function { name, args: FunctionArguments::List(list), .. })
             if matches!(&name.to_string().to_lowercase()[..], "concat" | "concat_ws") =>
@@ -386,6 +387,11 @@ fn spelt_operands(expr: &mut Expr) -> Vec<&mut Expr> {
         }
         _ => Vec::new(),
     }
+}
+
+fn is_text(data_type: &DataType) -> bool {
+    use DataType::*;
+    matches!(data_type, Varchar(_) | Text | String(_) | Char(_))
 }
 
 /// The text of a numeric literal with its sign, unless it has an exponent.
