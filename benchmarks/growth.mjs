@@ -1,8 +1,10 @@
 // Work whose memory or time once grew faster than the job: each is run at two sizes, in a fresh process.
 import assert from 'node:assert';
+import { execFileSync } from 'node:child_process';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { randomBytes } from 'node:crypto';
+import { fileURLToPath } from 'node:url';
 import { eq, from, gte, inList, openDataset, openWriter, t, write } from 'lancewright';
 import { EQUAL, MEMORY_BAR, megabytes, milliseconds } from './comparing.mjs';
 import { ROWS, events, randomFrom } from './rows.mjs';
@@ -25,41 +27,43 @@ function wideRows(columns) {
 
 const texts = (count, length) => made(count, (id) => ({ id, text: randomBytes(length / 2).toString('hex') }));
 
-/** For each case: its smaller and its larger size, and a function that gives the function to measure. */
+/**
+ * Each case has a smaller and a larger size. `setUp` makes its input, in a process of its own so that this does not
+ * count toward the peak. `prepare` gives the function to measure.
+ */
 const CASES = {
-  'NDJSON with one of so many keys in each row': [
-    [500, 5000],
-    (keys, input) => {
+  'NDJSON with one of so many keys in each row': {
+    sizes: [500, 5000],
+    setUp(keys, input) {
       const random = randomFrom(5);
       const rows = made(150_000, (id) => `{"id":${id},"k${Math.floor(random() * keys)}":1}\n`);
       writeFileSync(input, [...rows].join(''));
-      return async (path) =>
-        assert.equal((await write(path, from.ndjson(input), EQUAL)).rowsWritten, 150_000);
     },
-  ],
-  'rows of 2 KB exported to Parquet': [
-    [50_000, 500_000],
-    async (rows, input) => {
-      await write(input, texts(rows, 2000), EQUAL);
-      return async (path) => (await openDataset(input)).scan().toFile(`${path}.parquet`);
+    prepare: (_, input) => async (path) =>
+      assert.equal((await write(path, from.ndjson(input), EQUAL)).rowsWritten, 150_000),
+  },
+  'rows of 2 KB exported to Parquet': {
+    sizes: [50_000, 500_000],
+    setUp: (rows, input) => write(input, texts(rows, 2000), EQUAL),
+    prepare: (_, input) => async (path) => (await openDataset(input)).scan().toFile(`${path}.parquet`),
+  },
+  'columns written': {
+    sizes: [1000, 9999],
+    prepare: (columns) => (path) => write(path, wideRows(columns), EQUAL),
+  },
+  'columns scanned': {
+    sizes: [1000, 9999],
+    setUp: (columns, input) => write(input, wideRows(columns), EQUAL),
+    prepare: (_, input) => async () => {
+      let rows = 0;
+      for await (const batch of (await openDataset(input)).scan().batches()) rows += batch.numRows;
+      assert.equal(rows, WIDE_ROWS);
     },
-  ],
-  'columns written': [[1000, 9999], (columns) => (path) => write(path, wideRows(columns), EQUAL)],
-  'columns scanned': [
-    [1000, 9999],
-    async (columns, input) => {
-      await write(input, wideRows(columns), EQUAL);
-      return async () => {
-        let rows = 0;
-        for await (const batch of (await openDataset(input)).scan().batches()) rows += batch.numRows;
-        assert.equal(rows, WIDE_ROWS);
-      };
-    },
-  ],
-  'values in inList': [
-    [500_000, 5_000_000],
-    async (count, input) => {
-      await write(input, events(100_000), { ...EQUAL, schema: ROWS.events.schema });
+  },
+  'values in inList': {
+    sizes: [500_000, 5_000_000],
+    setUp: (_, input) => write(input, events(100_000), { ...EQUAL, schema: ROWS.events.schema }),
+    prepare(count, input) {
       const where = inList(
         'id',
         Array.from({ length: count }, (_, index) => ((index * 7919) % count) * 100),
@@ -67,46 +71,47 @@ const CASES = {
       return async () =>
         assert.equal((await (await openDataset(input)).scan({ where }).toArray()).length, 1000);
     },
-  ],
-  'writers of 50,000 rows at once': [
-    [50, 500],
-    (writers) => {
+  },
+  'writers of 50,000 rows at once': {
+    sizes: [50, 500],
+    prepare(writers) {
       const rows = [...events(50_000)];
       const options = { ...EQUAL, schema: ROWS.events.schema };
       const writeOne = (path, id) => write(join(path, `${id}.lance`), rows.values(), options);
       return (path) => Promise.all(made(writers, (id) => writeOne(path, id)));
     },
-  ],
-  'fragments cleaned up': [
-    [1000, 10_000],
-    async (fragments, input) => {
-      const writer = await openWriter(input, {
-        ...EQUAL,
-        maxRowsPerFile: 1,
-        schema: t.schema({ id: t.int32() }),
-      });
+  },
+  'fragments cleaned up': {
+    sizes: [1000, 10_000],
+    async setUp(fragments, input) {
+      const options = { ...EQUAL, maxRowsPerFile: 1, schema: t.schema({ id: t.int32() }) };
+      const writer = await openWriter(input, options);
       await writer.write(made(fragments, (id) => ({ id })));
       await writer.write([{ id: 0 }], { mode: 'overwrite' });
+    },
+    async prepare(fragments, input) {
+      const writer = await openWriter(input, EQUAL);
       return async () => assert((await writer.cleanup({ olderThan: new Date() })).filesRemoved >= fragments);
     },
-  ],
-  'rows filled with a vector': [
-    [100_000, 1_000_000],
-    async (rows, input) => {
-      await write(input, texts(rows, 20), EQUAL);
+  },
+  'rows filled with a vector': {
+    sizes: [100_000, 1_000_000],
+    setUp: (rows, input) => write(input, texts(rows, 20), EQUAL),
+    prepare(_, input) {
       const vector = Float32Array.from({ length: 384 }, Math.random);
       const options = { reads: ['text'], where: gte('id', 1), run: (batch) => batch.map(() => ({ vector })) };
       return async () => (await openWriter(input, EQUAL)).fillColumns({ vector: t.vector(384) }, options);
     },
-  ],
-  'rows patched by ordered events': [
-    [500_000, 5_000_000],
-    async (rows, input) => {
-      await write(
+  },
+  'rows patched by ordered events': {
+    sizes: [500_000, 5_000_000],
+    setUp: (rows, input) =>
+      write(
         input,
         made(rows, (id) => ({ id, lsn: 1, score: id, name: `row ${id}` })),
         EQUAL,
-      );
+      ),
+    prepare(rows, input) {
       const options = {
         ...EQUAL,
         mode: 'upsert',
@@ -118,22 +123,30 @@ const CASES = {
       const source = made(rows, (at) => ({ id: (at * 7919) % rows, lsn: 2, score: -at, op: at % 10 }));
       return async () => assert.equal((await write(input, source, options)).rowsUpdated, rows * 0.9);
     },
-  ],
-  'rows of 35 KB searched for one id': [
-    [1200, 12_000],
-    async (rows, input) => {
-      await write(input, texts(rows, 35_000), EQUAL);
-      const where = eq('id', 1000);
-      return async () => assert.equal((await (await openDataset(input)).scan({ where }).toArray()).length, 1);
-    },
-  ],
+  },
+  'rows of 35 KB searched for one id': {
+    sizes: [1200, 12_000],
+    setUp: (rows, input) => write(input, texts(rows, 35_000), EQUAL),
+    prepare: (_, input) => async () =>
+      assert.equal((await (await openDataset(input)).scan({ where: eq('id', 1000) }).toArray()).length, 1),
+  },
 };
 
+const SCRIPT = fileURLToPath(import.meta.url);
+
 /** The contender. */
-export const growthCase = ({ name, size, input }) => CASES[name][1](size, input);
+export function growthCase({ name, size, input }) {
+  execFileSync(process.execPath, [SCRIPT, JSON.stringify({ name, size, input })], { stdio: 'inherit' });
+  return CASES[name].prepare(size, input);
+}
+
+if (process.argv[1] === SCRIPT) {
+  const { name, size, input } = JSON.parse(process.argv[2]);
+  await CASES[name].setUp?.(size, input);
+}
 
 export async function* growth(bench) {
-  for (const [name, [sizes]] of Object.entries(CASES)) {
+  for (const [name, { sizes }] of Object.entries(CASES)) {
     const runs = [];
     for (const size of sizes)
       runs.push(await bench.once({ kind: 'growth', name, size }, { watchesLoop: true }));

@@ -22,8 +22,10 @@ export function toArrowSchema({ fields, metadata = {} }: Schema): Arrow.Schema {
 }
 
 export function toRecordBatch(array: ExportedArray, schema: Arrow.Schema): Arrow.RecordBatch {
-  const { RecordBatch, Struct } = arrow();
-  return new RecordBatch(schema, toData(array, new Struct(schema.fields)));
+  const { RecordBatch, Schema, Struct } = arrow();
+  // The constructor would copy the schema, in a time that grows with the square of its width.
+  const batch = new RecordBatch(new Schema([]), undefined);
+  return Object.assign(batch, { schema, data: toData(array, new Struct(schema.fields)) });
 }
 
 export function toTable(batches: Arrow.RecordBatch[], schema: Arrow.Schema): Arrow.Table {

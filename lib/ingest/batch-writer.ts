@@ -1,3 +1,4 @@
+import { newRank, yieldByRank } from '../async/seniority.js';
 import { ItemClock, isYieldDue, yieldToEventLoop } from '../async/yielding.js';
 import type { Batch, ImportJob } from '../binding/addon.js';
 import { native } from '../binding/load.js';
@@ -31,7 +32,10 @@ const BATCHES_PER_LIMIT = 16;
 const SHARED_BATCH_BYTES = 32 << 20;
 const MIN_BATCH_BYTES = 32 << 10;
 
-/** The number of writers that have a row batcher. */
+/** A write yields by its rank only after this many rows, so that a small one never waits for large ones. */
+const UNRANKED_ROWS = 256;
+
+/** The number of writers whose row batcher has had more than twice `MIN_BATCH_BYTES`. */
 let batchingWriters = 0;
 
 /** What receives a write's batches: data files, or anything else that writes like a `FragmentWriter`. */
@@ -46,7 +50,9 @@ export class BatchWriter {
   readonly #files: BatchSink;
   readonly #maxBatchBytes: number;
   readonly #clock = new ItemClock();
+  readonly #rank = newRank();
   #batcher: RowBatcher | undefined;
+  #isAmongBatching = false;
   #hints: ReadonlyMap<string, DataType>;
 
   constructor(
@@ -78,7 +84,8 @@ export class BatchWriter {
   /** Writes out the batch if it is full, and yields to the event loop if that is due. */
   async drain(): Promise<void> {
     if (this.#batcher?.isFull) await this.#sendRows();
-    if (isYieldDue()) await yieldToEventLoop();
+    if (isYieldDue())
+      await (this.progress.rowsRead > UNRANKED_ROWS ? yieldByRank(this.#rank) : yieldToEventLoop());
     this.stopped.throwIfAborted();
   }
 
@@ -180,16 +187,22 @@ export class BatchWriter {
 
   #startBatcher(): RowBatcher {
     this.stopped.throwIfAborted();
-    const maxBatchBytes = (): number =>
-      Math.min(this.#maxBatchBytes, Math.max(SHARED_BATCH_BYTES / batchingWriters, MIN_BATCH_BYTES));
+    const maxBatchBytes = (): number => this.#shareOfBatchBytes();
     const { writeSchema, keyLists } = this;
     const allowsRuns = this.#files instanceof FragmentWriter;
     // A row that is refused after batching is decoded again for its error, which needs its JSON as text.
     const json = allowsRuns && !writeSchema.rowCheck && !writeSchema.rules?.orderBy ? 'jsonb' : 'text';
     const settings = { maxBatchBytes, hints: this.#hints, allowsRuns, json, keyLists } as const;
-    this.#batcher = batcherFor(writeSchema, this.#maxBatchBytes, settings);
-    batchingWriters++;
-    return this.#batcher;
+    return (this.#batcher = batcherFor(writeSchema, this.#maxBatchBytes, settings));
+  }
+
+  #shareOfBatchBytes(): number {
+    if (!this.#isAmongBatching && (this.#batcher?.bytes ?? 0) > 2 * MIN_BATCH_BYTES) {
+      this.#isAmongBatching = true;
+      batchingWriters++;
+    }
+    const share = this.#isAmongBatching ? SHARED_BATCH_BYTES / batchingWriters : Infinity;
+    return Math.min(this.#maxBatchBytes, Math.max(share, MIN_BATCH_BYTES));
   }
 
   #noteKeyLists(): void {
@@ -198,7 +211,8 @@ export class BatchWriter {
   }
 
   #dropBatcher(): void {
-    if (this.#batcher) batchingWriters--;
+    if (this.#isAmongBatching) batchingWriters--;
+    this.#isAmongBatching = false;
     this.#batcher = undefined;
   }
 

@@ -1,7 +1,9 @@
 import { randomUUID } from 'node:crypto';
-import { link, open, readFile, readdir, rename, stat, unlink, writeFile } from 'node:fs/promises';
+import fs from 'node:fs';
+import { link, open, readFile, readdir, rename, unlink, writeFile } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { promisify } from 'node:util';
 import { hasCode, invalidArgument, messageOf, show } from '../../errors.js';
 import { aBoolean, checkOptions } from '../../options.js';
 import { GuardedStore } from '../guarded.js';
@@ -99,7 +101,7 @@ async function writeAtomically(
   const path = disk.pathOf(key);
   const temporary = join(dirname(path), TEMPORARY_PREFIX + randomUUID());
   const [replaced, file] = await Promise.all([
-    publish === rename ? stat(path).catch(() => undefined) : undefined,
+    publish === rename ? statWithoutStack(path).catch(() => undefined) : undefined,
     disk.createFile(temporary),
   ]);
   let [isPublished, isRenamed] = [true, false];
@@ -141,8 +143,11 @@ async function readRange(path: string, { start, end }: ByteRange): Promise<Uint8
   }
 }
 
+/** Each commit looks for several files that are missing, for which this form of `stat` takes half the time. */
+const statWithoutStack = promisify(fs.stat);
+
 async function infoOf(path: string): Promise<ObjectInfo | undefined> {
-  const stats = await orMissing(stat(path));
+  const stats = await orMissing(statWithoutStack(path));
   return stats?.isFile() ? { size: stats.size, modified: stats.mtime } : undefined;
 }
 

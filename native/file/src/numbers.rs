@@ -50,9 +50,12 @@ pub fn quick_float(text: &[u8]) -> Option<f64> {
         }
         rest => (0, rest),
     };
-    let exponent: i8 = match rest {
+    let exponent = match rest {
         [] => 0,
-        [b'e' | b'E', exponent @ ..] => str::from_utf8(exponent).ok()?.parse().ok()?,
+        [b'e' | b'E', b'-', exponent @ ..] => -isize::try_from(short_digits(exponent)?).ok()?,
+        [b'e' | b'E', b'+', exponent @ ..] | [b'e' | b'E', exponent @ ..] => {
+            short_digits(exponent)?.try_into().ok()?
+        }
         _ => return None,
     };
     // A `u64` holds 19 digits. Leading zeros do not count towards those.
@@ -62,7 +65,7 @@ pub fn quick_float(text: &[u8]) -> Option<f64> {
         return None;
     }
 
-    let power = isize::from(exponent) - places as isize;
+    let power = exponent - places as isize;
     let scale = *POWERS_OF_TEN.get(power.unsigned_abs())?;
     // With under 16 digits both operands are exact floats, so the result is correctly rounded.
     let value = match digits < POWERS_OF_TEN[SAFE_DIGITS] as u64 {
@@ -76,7 +79,7 @@ pub fn quick_float(text: &[u8]) -> Option<f64> {
 
 /// Accumulates the digits at the start of `text` into `value`, wrapping on overflow. Returns their
 /// count.
-#[inline]
+#[inline(always)]
 fn read_digits(text: &[u8], value: &mut u64) -> usize {
     let mut count = 0;
     while let Some(&word) = text[count..].first_chunk()
@@ -130,7 +133,7 @@ fn leading_digits(word: u64, count: usize) -> Option<u64> {
 /// Finds the float nearest to `digits / 10^places`, given a `guess` that is at most one ulp from
 /// it. Returns `None` unless that float rounds back to `digits`. The error is computed exactly, in
 /// integers.
-#[inline]
+#[inline(always)]
 fn corrected(guess: f64, digits: u64, places: usize) -> Option<f64> {
     let bits = guess.to_bits();
     let (mantissa, exponent) = (bits & ((1 << 52) - 1) | 1 << 52, (bits >> 52) as i64 - 1075);

@@ -14,8 +14,9 @@ mod words;
 
 use std::ops::Range;
 
-use arrow_array::ArrayRef;
+use arrow_array::{ArrayRef, make_array};
 use arrow_buffer::NullBuffer;
+use arrow_data::transform::MutableArrayData;
 use arrow_schema::{ArrowError, DataType};
 
 use self::{
@@ -27,6 +28,9 @@ use self::{
     words::WordDecoder,
 };
 pub use self::{layers::Layer, page::PageDecoder};
+
+/// From this many slots on, the unwanted parts of their first and last chunk hardly count.
+const MAX_COPIED_SLOTS: usize = 4096;
 
 /// Consecutive chunks of one page, with their stored bytes.
 pub struct ChunkRange<'a> {
@@ -155,7 +159,19 @@ fn decode_as<V: ArrayDecoder>(
         (layer, slots) = builder.finish(slots);
         layers.push(layer);
     }
-    Ok(Leaf { values: values.slice(slots.start, slots.len()), layers })
+    Ok(Leaf { values: part_of(&values, slots), layers })
+}
+
+/// The `slots` of `values`. A slice would keep all of its chunks in memory, which over thousands of
+/// columns is many times the size of a batch, so a small part is copied.
+fn part_of(values: &ArrayRef, slots: Range<usize>) -> ArrayRef {
+    if slots.len() >= MAX_COPIED_SLOTS || slots.len() * 4 > values.len() * 3 {
+        return values.slice(slots.start, slots.len());
+    }
+    let data = values.to_data();
+    let mut copy = MutableArrayData::new(vec![&data], false, slots.len());
+    copy.extend(0, slots.start, slots.end);
+    make_array(copy.freeze())
 }
 
 /// Reads a little-endian unsigned integer of up to eight bytes.

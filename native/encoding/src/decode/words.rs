@@ -12,11 +12,15 @@ use super::{
 };
 use crate::bitpack::{self, BLOCK, Word};
 
+/// The number of values that [`push_run`] writes at a time.
+const RUN_GROUP: usize = 32;
+
 pub struct WordDecoder<T>(Vec<T>);
 
 impl<T: Word> ArrayDecoder for WordDecoder<T> {
     fn with_capacity(rows: usize) -> Self {
-        Self(Vec::with_capacity(rows + BLOCK))
+        // Bit-packed values are unpacked in whole blocks. A short array grows if it has those.
+        Self(Vec::with_capacity(rows + if rows < 4 * BLOCK { RUN_GROUP } else { BLOCK }))
     }
 
     fn push(&mut self, value_encoding: &ValueEncoding, chunk: &Chunk) {
@@ -61,7 +65,7 @@ pub fn primitive_array<T: ArrowNativeType>(
 pub fn push_run<T: Copy>(value: T, length: u8, out: &mut Vec<T>) {
     let end = out.len() + usize::from(length);
     while out.len() < end {
-        out.extend_from_slice(&[value; 32]);
+        out.extend_from_slice(&[value; RUN_GROUP]);
     }
     out.truncate(end);
 }
@@ -96,6 +100,7 @@ fn read<T: Word>(
     match value_encoding.method {
         Method::Flat => out.extend(stored),
         Method::Bitpacked => {
+            out.reserve_exact(BLOCK);
             out.resize(start + BLOCK, T::zeroed());
             bitpack::unpack(&first[width..], read_le(&first[..width]), &mut out[start..]);
             out.truncate(start + count);

@@ -1,12 +1,18 @@
 //! Trains an FSST table on a sample of a page's strings.
 
+use std::ops::RangeInclusive;
+
 use arrow_array::OffsetSizeTrait;
 
 use super::strings::{PageStrings, concat_values};
 use crate::fsst::{self, Fsst};
 
-/// The size of the training sample, and the most bytes that one piece of it takes from a value.
-const SAMPLE_BYTES: usize = 16 << 10;
+/// The training sample is this share of a page's text, within these sizes. Training takes as long
+/// as compressing a hundred times the sample, which a small commit would mostly wait for.
+const SAMPLE_SHARE: usize = 32;
+const SAMPLE_BYTES: RangeInclusive<usize> = 3 << 10..=16 << 10;
+
+/// The most bytes that one piece of the sample takes from a value.
 const SAMPLE_PIECE: usize = 512;
 
 /// The least text for which FSST saves more than its symbol table and training cost.
@@ -33,7 +39,8 @@ pub fn train<O: OffsetSizeTrait>(text: &PageStrings<O>) -> Option<(Fsst, usize)>
 /// Samples pieces of values at even distances in bytes, so that nulls and empty values have no
 /// influence.
 fn sample<'a, O: OffsetSizeTrait>(text: &PageStrings<'a, O>) -> Vec<&'a [u8]> {
-    let spread = text.text_bytes() / SAMPLE_BYTES;
+    let wanted = (text.text_bytes() / SAMPLE_SHARE).clamp(*SAMPLE_BYTES.start(), *SAMPLE_BYTES.end());
+    let spread = text.text_bytes() / wanted;
     let (mut sample, mut ahead) = (Vec::new(), 0);
     for (segment, rows) in text.iter() {
         let (mut at, end) =

@@ -14,9 +14,12 @@ const MAX_ROWS: usize = 1 << 16;
 /// columns.
 const TARGET_BYTES: usize = 8 << 20;
 
-/// The usual number of rows in a mini-block chunk. A chunk is decoded whole, so the target size
-/// grows for wide tables until a batch holds one chunk of each column.
+/// The usual number of rows in a mini-block chunk, which is decoded whole.
 const CHUNK_ROWS: usize = 4096;
+
+/// Each array has a cost of its own, above all on its way to JavaScript. So the target size grows
+/// for wide tables until a batch holds this much of each column.
+const COLUMN_BYTES: usize = 128 << 10;
 const MAX_TARGET_BYTES: usize = 32 << 20;
 
 /// Divides `wanted_rows` into one range for each batch. `row_width` is the least size of a decoded
@@ -31,7 +34,7 @@ pub fn plan<'a>(
     row_width: usize,
 ) -> Vec<Range<usize>> {
     let columns: Vec<_> = columns.map(|column| pages_of(column, physical_rows)).collect();
-    let target_bytes = (columns.len() * CHUNK_ROWS * 8).clamp(TARGET_BYTES, MAX_TARGET_BYTES);
+    let target_bytes = (columns.len() * COLUMN_BYTES).clamp(TARGET_BYTES, MAX_TARGET_BYTES);
     let max_rows = match (target_bytes / row_width.max(1)).clamp(1, MAX_ROWS) {
         few @ ..CHUNK_ROWS => few,
         many => many - many % CHUNK_ROWS,

@@ -17,8 +17,9 @@ use crate::{
     statistics::PageStatistics,
 };
 
-/// The most batches that are decoded ahead of the consumer.
+/// The most batches that are decoded ahead of the consumer, and about the most bytes in them.
 const MAX_READ_AHEAD: usize = 8;
+const READ_AHEAD_BYTES: usize = 96 << 20;
 
 pub struct OpenFragment {
     pub query: Arc<Query>,
@@ -101,12 +102,14 @@ impl OpenFragment {
         let columns = self.columns(Part::Tested).chain(self.columns(Part::Rest));
         let width = fixed_width(self.query.decoded.data_type());
         let ranges = batches::plan(columns, self.rows, wanted, width);
+        let batch_bytes = ranges.iter().map(|rows| rows.len() * width).max().unwrap_or(0);
+        let most = (READ_AHEAD_BYTES / batch_bytes.max(1)).clamp(2, MAX_READ_AHEAD);
         let open = Arc::new(self);
         let mut reads =
             ranges.into_iter().map(move |rows| runtime::spawn(task(open.clone(), rows)));
         let first = reads.next();
         let reads = futures::stream::iter(first.into_iter().chain(reads));
-        reads.buffered((runtime::threads() + 1).min(MAX_READ_AHEAD)).boxed()
+        reads.buffered((runtime::threads() + 1).min(most)).boxed()
     }
 
     /// The stored size of the query's columns.

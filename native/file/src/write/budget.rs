@@ -27,8 +27,9 @@ static BUDGETS_IN_USE: AtomicUsize = AtomicUsize::new(0);
 
 /// Divides a memory limit among the stages of all writes that share it.
 ///
-/// Half is for buffered values that wait for their page to fill. A quarter is for pages in flight,
-/// which are being encoded or written. The last quarter is left for the encoders' scratch space.
+/// Three eighths are for buffered values that wait for their page to fill. A quarter is for pages in
+/// flight, which are being encoded or written. The rest is left for the batch that is being filled,
+/// the encoders' scratch space and the allocator's slack.
 /// While other budgets are in use, each gets an equal share of the process's memory instead, if
 /// that is less.
 pub struct Budget {
@@ -48,7 +49,7 @@ impl Budget {
         let process = limit.max(PROCESS_BYTES);
         Self {
             page_bytes,
-            buffered: MemoryPool::sharing(limit / 2, process / 2),
+            buffered: MemoryPool::sharing(limit / 8 * 3, process / 8 * 3),
             in_flight: MemoryPool::sharing(in_flight, process / 4),
             writers: AtomicUsize::new(0),
         }

@@ -10,6 +10,16 @@ pub fn find_any(text: &[u8], at: usize, wanted: [u8; 3]) -> usize {
     find(text, at, |bytes| bytes.simd_eq(a) | bytes.simd_eq(b) | bytes.simd_eq(c))
 }
 
+/// A bit for each of the 64 bytes of `block` that is one of the `wanted`.
+#[inline(always)]
+pub fn mark_any(block: &[u8; 64], wanted: [u8; 3]) -> u64 {
+    let [a, b, c] = wanted.map(u8x16::splat);
+    block.as_chunks().0.iter().rev().fold(0, |marks, &part| {
+        let bytes = u8x16::from_array(part);
+        marks << 16 | u64::from((bytes.simd_eq(a) | bytes.simd_eq(b) | bytes.simd_eq(c)).to_bitmask())
+    })
+}
+
 /// The offset of the first quote, backslash or control character from `at` on, or the length of
 /// `text`.
 #[inline(always)]

@@ -11,14 +11,14 @@ mod readings;
 mod sample;
 mod sniff;
 
-use std::ops::Range;
+use std::ops::{ControlFlow, Range};
 
 use check::Guesses;
 pub use check::Verdict;
 use escapes::is_escaped;
 pub use sniff::sniff;
 
-use super::{Form, Value, find_any};
+use super::{Form, Value, find_any, search::mark_any};
 use crate::{
     options::{Escape, Options},
     types::MAX_FIELDS,
@@ -127,6 +127,12 @@ impl Dialect {
         if out.is_dump {
             return self.read_dump(text, at, out);
         }
+        if !self.trims {
+            match self.read_unquoted(text, at, out) {
+                ControlFlow::Break(end) => return (end, end + line_end_length(&text[end..])),
+                ControlFlow::Continue(cell) => at = cell,
+            }
+        }
         let stops = [self.delimiter, b'\n', b'\r'];
         loop {
             while self.trims && text.get(at) == Some(&b' ') {
@@ -156,6 +162,29 @@ impl Dialect {
                 Some(_) => at += 1,
             }
         }
+    }
+
+    /// The fast path of [`Self::read`], which finds the ends of several cells in one step. Breaks with
+    /// the record's end, or continues at the first cell that is quoted or near the end of `text`.
+    #[inline(always)]
+    fn read_unquoted(self, text: &[u8], mut start: usize, out: &mut Cells) -> ControlFlow<usize, usize> {
+        let is_quoted = |start: usize| text.get(start).copied() == self.quote;
+        let mut at = start;
+        while !is_quoted(start)
+            && let Some(block) = text[at..].first_chunk()
+        {
+            let mut ends = mark_any(block, [self.delimiter, b'\n', b'\r']);
+            while ends != 0 && !is_quoted(start) {
+                let offset = ends.trailing_zeros() as usize;
+                out.push(Cell { range: start..at + offset, is_quoted: false, had_escapes: false });
+                if matches!(block[offset], b'\n' | b'\r') {
+                    return ControlFlow::Break(at + offset);
+                }
+                (start, ends) = (at + offset + 1, ends & (ends - 1));
+            }
+            at += block.len();
+        }
+        ControlFlow::Continue(start)
     }
 }
 
