@@ -7,11 +7,12 @@ export type { ShardOptions } from './parts/sharding.js';
 export { type ThreadExecutorOptions, threadExecutor } from './parts/thread-executor.js';
 export { type CloneOptions, type Dataset, type OpenOptions, openDataset } from './reader/dataset.js';
 export type { ExportFormat, ExportOptions } from './export/options.js';
-export type { ScanOptions } from './operations/scan/plan.js';
+export type { ScanOptions, TakeOptions } from './operations/scan/plan.js';
 export { type ScanPartOptions, scanPart } from './reader/scan-part.js';
 export type { Scan } from './reader/scan.js';
 export type { ExportResult } from './export/to-file.js';
 export type { Verification } from './operations/verify.js';
+export type { BlobHandle } from './schema/blob-handle.js';
 export type { ArrowSchema } from './schema/from-arrow.js';
 export {
   type ColumnPath,
@@ -33,6 +34,7 @@ export type { InputOf, Json, RowOf, TypedArray } from './schema/row-types.js';
 export { t } from './schema/t.js';
 export type { DataType, Field, Schema, TimeUnit } from './schema/types.js';
 export { from } from './sources/from.js';
+export type { BlobFile } from './sources/files/blobs.js';
 export type { FileFormat } from './sources/files/formats.js';
 export type { FileInput } from './sources/files/inputs.js';
 export type {

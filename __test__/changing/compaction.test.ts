@@ -195,8 +195,9 @@ test('an abort, or a failure of onProgress, leaves no version and no files', asy
 
 test.each([
   [
-    'a blob column',
-    "for _ in range(2): lance.write_dataset(pa.table({'file': lance.blob_array([b'abc'])}), path, mode='append')",
+    'a blob column of file version 2.1',
+    `schema = pa.schema([pa.field('file', pa.large_binary(), metadata={'lance-encoding:blob': 'true'})])
+lance.write_dataset(pa.table({'file': [b'a', b'b']}, schema), path, max_rows_per_file=1, data_storage_version='2.1')`,
   ],
   [
     'a fragment reuse index',

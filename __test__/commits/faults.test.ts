@@ -59,15 +59,19 @@ async function prepare(store) {
 
 const upserted = [3, 2, 2].map((id) => ({ id, tags: [] }));
 
+const withBlobs = (count) => ids(count, 3).map(({ id }) => ({ id, file: new Blob([`blob ${id}`]) }));
+
 /** Staged files outlast a commit that fails, until they are discarded. */
-const staging = (rows, options?) => async (store) => {
-  const writer = writerOf(store);
-  const staged = [await writer.stage(rows, options)];
-  await writer.commit(staged, options).catch(async (error) => {
-    if (error.code !== 'COMMIT_UNKNOWN') await writer.discard(staged);
-    throw error;
-  });
-};
+const staging =
+  (rows, options?, commitOptions = options) =>
+  async (store) => {
+    const writer = writerOf(store);
+    const staged = [await writer.stage(rows, options)];
+    await writer.commit(staged, commitOptions).catch(async (error) => {
+      if (error.code !== 'COMMIT_UNKNOWN') await writer.discard(staged);
+      throw error;
+    });
+  };
 
 const appending = (options) => async (store) => {
   const appender = await writerOf(store).openAppender({ ...options(), closeTimeoutMs: 0, onError() {} });
@@ -102,6 +106,11 @@ const OPERATIONS = {
     by((writer) => writer.write(ids(2, 3), { targetBases: ['cold'] }), { maxRowsPerFile: 1 }),
     ids(5),
   ],
+  'append of blobs': [
+    by((writer) => writer.write(withBlobs(3), { newColumns: 'add' }), { maxRowsPerFile: 2 }),
+    ids(6),
+  ],
+  'staged blobs in a base': [staging(withBlobs(1), { newColumns: 'add', targetBases: ['cold'] }, {}), ids(4)],
   'staged append': [staging(ids(1, 3)), ids(4)],
   'staged upsert': [staging(upserted, { mode: 'upsert', key: 'id' }), [...ids(2), { id: 3 }, { id: 2 }]],
   appender: [appending(() => ({})), ids(4)],
@@ -226,6 +235,29 @@ describe.each(FAULTS)(
       },
     );
 
+    test.concurrent.each([
+      ['compaction', (writer) => writer.compact()],
+      [
+        'patch',
+        (writer) =>
+          writer.write([{ id: 3, file: new Blob(['blob 3']) }], {
+            mode: 'upsert',
+            key: 'id',
+            onMatch: 'patch',
+          }),
+      ],
+    ])('a %s that copies blobs keeps them all', async (_, operate) => {
+      const prepared = await prepare(storeOf());
+      await writerOf(prepared).write(withBlobs(2), { newColumns: 'add' });
+      await sweep(prepared, by(operate), async (outcome, inner, target) => {
+        const dataset = await openDataset(inner, storageIn(inner));
+        const texts = await Promise.all((await dataset.scan().toArray()).map(({ file }) => file?.text()));
+        expect(texts.filter(Boolean).toSorted()).toEqual(['blob 3', 'blob 4']);
+        expectTruth(outcome, dataset.version === 5, target);
+        if (dataset.version === 4 && !lasts) expect(await keysIn(inner)).toEqual(await keysIn(prepared));
+      });
+    });
+
     test.concurrent('a first write makes a whole dataset or none', async () => {
       await sweep(
         undefined,
@@ -273,9 +305,10 @@ describe.each(FAULTS)(
       const writer = writerOf(prepared);
       await writer.tag('kept', 1);
       await writer.compact({ targetBases: ['cold'] });
-      await writer.stage([{ id: 9 }]);
+      await writer.stage(withBlobs(1), { newColumns: 'add' });
       const cleanUp = by((cleaner) => cleaner.cleanup({ ...everything(), removeUnusedBases: true }));
-      const filesLeft = async (store) => (await keysIn(store)).filter((key) => /\.(lance|bin)$/.test(key));
+      const filesLeft = async (store) =>
+        (await keysIn(store)).filter((key) => /\.(lance|bin|blob)$/.test(key));
       const clean = storeOf(prepared);
       await cleanUp(clean);
       expect((await filesLeft(prepared)).length - (await filesLeft(clean)).length).toBeGreaterThan(1);

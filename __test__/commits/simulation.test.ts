@@ -34,7 +34,9 @@ async function simulate(world: World, seed: number, firstVersions: number) {
   const access = { storage: (uri) => (uri === world.base.uri ? world.base : world.store) };
   const modelOf = async (store, version?) => {
     const dataset = await openDataset(store, { ...access, version });
-    return { rows: await dataset.scan().toArray(), checkpoint: dataset.checkpoints.queue };
+    const rows = await dataset.scan().toArray();
+    for (const row of rows) row.file &&= await row.file.text();
+    return { rows, checkpoint: dataset.checkpoints.queue };
   };
   const versions = [{ task: undefined, held: { rows: [] } }];
   const strays = new Set();

@@ -199,24 +199,18 @@ describe('a feature that we cannot keep is refused by name', () => {
     extendManifest(path, [15 * 8 + 2, 5, 2 * 8 + 2, 3, ...Buffer.from('0.1')]);
     await expect(openDataset(path)).toFailWith('UNSUPPORTED', 'file version "0.1"');
   });
-
-  test('blob columns, though the other columns are read', async () => {
-    const path = freshPath();
-    await py("lance.write_dataset(pa.table({'id': [1.0], 'file': lance.blob_array([b'abc'])}), path)", {
-      path,
-    });
-    await expect(write(path, ids(1))).toFailWith('UNSUPPORTED', 'blob column, "file"');
-    await expect(readRows(path)).toFailWith('UNSUPPORTED', 'file holds blobs');
-    expect(await readRows(path, { columns: ['id'] })).toEqual([{ id: 1 }]);
-  });
 });
 
-test('blobs of the older kind are read as bytes', async () => {
+test('blobs of the older kind are read as bytes, but not appended to', async () => {
   const path = freshPath();
   const code = `schema = pa.schema([pa.field('file', pa.large_binary(), metadata={'lance-encoding:blob': 'true'})])
 lance.write_dataset(pa.table({'file': [b'abc', None]}, schema), path, data_storage_version='2.1')`;
   await py(code, { path });
   expect(await readRows(path)).toEqual([{ file: Uint8Array.of(97, 98, 99) }, { file: null }]);
+  await expect(write(path, [{ file: Buffer.of(1) }])).toFailWith(
+    'UNSUPPORTED',
+    'a blob column of file version 2.1, "file"',
+  );
 });
 
 test("pylance's stale handles commit on top of our versions", async () => {

@@ -575,3 +575,24 @@ return [child.wait(), seen]`,
     expect(screen).toEqual([0, expect.stringMatching(/│ 42 .*│ 4611686018427387904 │/s)]);
   });
 });
+
+test('import --blobs stores a folder of media files, and an ordinary import of it points there', async () => {
+  const [folder, path] = [folderOf({ 'a.jpg': 'one', 'b/c.png': 'two' }), freshPath()];
+  expect(await lancewright('import', folder, path)).toMatchObject({
+    status: 1,
+    stderr: expect.stringContaining('use --blobs'),
+  });
+  expect(await asJson('import', '--blobs', folder, path, '--dry-run')).toMatchObject({ rows: 2 });
+  expect((await lancewright('import', '--blobs', folder, path, '--delimiter', ';')).stderr).toContain(
+    'takes no --delimiter',
+  );
+  expect(existsSync(path)).toBe(false);
+  for (const _ of [1, 2])
+    expect(
+      await asJson('import', '--blobs', folder, path, '--mode', 'upsert', '--key', 'path'),
+    ).toMatchObject({ rowsWritten: 2 });
+  const code =
+    "return [file.read().decode() for file in lance.dataset(path).take_blobs('content', indices=[0, 1])]";
+  expect(await py(code, { path })).toEqual(['one', 'two']);
+  expect((await lancewright('head', path)).stdout).toContain('b/c.png');
+});

@@ -43,7 +43,9 @@ test.each([
 test('a MERGE may give a row the key of one that it deletes', async () => {
   const { db, pathOf } = await lake();
   await runAll(db, ...SET_UP);
-  await db.execute(`${MERGE} WHEN MATCHED THEN UPDATE SET id = s.id + 1 WHEN NOT MATCHED BY SOURCE THEN DELETE`);
+  await db.execute(
+    `${MERGE} WHEN MATCHED THEN UPDATE SET id = s.id + 1 WHEN NOT MATCHED BY SOURCE THEN DELETE`,
+  );
   expect(byId(await agreedRows(pathOf('stock')))).toMatchObject([
     { id: 2, n: 10 },
     { id: 3, n: 20 },

@@ -171,10 +171,7 @@ describe('groups and conditions', () => {
       'SELECT count(*) OVER (ORDER BY s::DECIMAL(5, 0) RANGE 1.5 PRECEDING) FROM keyed ORDER BY id',
       [1, 1, 1, 1],
     ],
-    [
-      'SELECT count(*) OVER (ORDER BY id::DECIMAL(38, 0) RANGE 1.5 PRECEDING) FROM t ORDER BY id',
-      [1, 2, 2],
-    ],
+    ['SELECT count(*) OVER (ORDER BY id::DECIMAL(38, 0) RANGE 1.5 PRECEDING) FROM t ORDER BY id', [1, 2, 2]],
     ['SELECT count(*) OVER (ORDER BY id RANGE 0.99999999999 PRECEDING) FROM t ORDER BY id', [1, 1, 1]],
     ['SELECT NOT (x IN (1, 2, 5, 6) AND x IN (3, 4, 7, 8)) FROM p', [true, null, null]],
     ['SELECT (x, y) = (x, y), (x, y) NOT IN ((2, 2), (3, 5)) FROM p', [null, true, null, null, null, null]],

@@ -57,6 +57,10 @@ const MODES = {
     const rows = given.map((row) => ({ ...row, [column]: `${column} of ${row.by}` }));
     return [rows, { newColumns: 'add' }, adding(rows)];
   },
+  'append with blobs'(given) {
+    const rows = given.map((row) => ({ ...row, file: `blob of ${row.by}` }));
+    return [rows.map((row) => ({ ...row, file: new Blob([row.file]) })), { newColumns: 'add' }, adding(rows)];
+  },
   overwrite: (rows) => [rows, { mode: 'overwrite' }, changing(() => rows)],
   upsert(rows) {
     const last = new Map(rows.map((row) => [row.id, row]));

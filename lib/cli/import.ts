@@ -39,6 +39,7 @@ type Flags = Omit<AnyFileOptions, 'nullValues'> &
     readonly null?: string[];
     readonly commitEvery?: number;
     readonly rejects?: string;
+    readonly blobs?: boolean;
     readonly dryRun?: boolean;
     readonly json?: boolean;
   };
@@ -82,6 +83,11 @@ export function addImport(program: Command, signal: AbortSignal): void {
         .conflicts('dryRun'),
     )
     .option('--dry-run', 'read all, show the schema and what was detected, and change nothing')
+    .addOption(
+      new Option('--blobs', 'store each file whole, as a row of path, size, modified and content').conflicts(
+        'commitEvery',
+      ),
+    )
     .option('--no-partitions', 'make no columns of key=value folders')
     .optionsGroup('Text:')
     .option('--encoding <name>', 'such as windows-1252 or shift_jis; default: UTF-8')
@@ -116,6 +122,7 @@ Examples:
   lancewright import 'logs/**/*.ndjson.gz' s3://bucket/logs.lance --rejects bad.ndjson
   lancewright import orders.csv orders.lance --type zip=string --type 'total=decimal(9,2)'
   lancewright import changes.csv users.lance --mode upsert --key id
+  lancewright import --blobs photos/ photos.lance --mode upsert --key path
   tail -F app.ndjson | lancewright import - app.lance --commit-every 5s
   zcat events.json.gz | lancewright import - events.lance`,
     )
@@ -145,12 +152,22 @@ async function run(
     null: nullValues,
     ...rest
   } = given;
-  const { rejects: rejectsPath, commitEvery, dryRun, json, ...reading } = rest;
+  const { rejects: rejectsPath, commitEvery, blobs, dryRun, json, ...reading } = rest;
   // A shell expands `import *.csv` to a list of files, and the last of them must not be taken for the
   // dataset.
   if (files.length === 0 || parseFileName(dataset).format || dataset === '-')
     throw new flags.UsageError(
       'Name the files and then the dataset, as in: lancewright import sales.csv sales.lance',
+    );
+
+  const unused = Object.keys({
+    ...reading,
+    ...(names && { names }),
+    ...(nullValues && { null: nullValues }),
+  }).find((name) => name !== 'partitions');
+  if (blobs && (unused || files.includes('-')))
+    throw new flags.UsageError(
+      `--blobs stores files whole, so it takes no ${unused ? `--${flags.kebabCase(unused)}` : 'stdin'}.`,
     );
 
   const storage = storageOptionsFromEnvironment();
@@ -167,12 +184,13 @@ async function run(
       );
   };
   const options = { ...reading, ...storage, ...(names && { header: names }), nullValues, onDetect };
-  const source = await flags.withUsageErrors(() =>
+  const tables = await flags.withUsageErrors(() =>
     from.file(
       files.map((file) => (file === '-' ? process.stdin : file)),
       options,
     ),
   );
+  const source = blobs ? from.blobs(files, storage) : tables;
   const store = await flags.withUsageErrors(() => storeAt(dataset, storage));
 
   const rejects =
@@ -189,7 +207,7 @@ async function run(
     return withProgress((onProgress) => {
       if (commitEvery === undefined)
         return writeInOneCommit(context, classifySource(source), { ...checked, onProgress, signal });
-      return writeContinuously(context, source, checked, {
+      return writeContinuously(context, tables, checked, {
         everyMs: commitEvery,
         stop: signal,
         onCommit: ({ rowsWritten: rows, bytesWritten: bytes }) => onProgress({ rows, bytes }),
@@ -208,7 +226,7 @@ async function run(
     );
     if (json) return printJson({ dryRun, rows, rowsRejected, rowsDeleted, ...detection, schema });
     printSchema(schema);
-    printDetection(detection!);
+    if (detection) printDetection(detection);
     const skipped = rowsRejected > 0 ? `, and ${formatCount(rowsRejected, 'bad row')} skipped` : '';
     return print(
       `${formatCount(rows, 'row')} would be written to ${dataset}${replacing(rowsDeleted)}${skipped}.`,

@@ -16,11 +16,12 @@ const RENAMED_FLAGS = new Map<string, readonly [flag: string, placeholder?: stri
   ['onBadRow', ['--rejects', 'FILE']],
 ]);
 
-/** Spells a term as a flag if `command` has that flag. Methods have no spelling, apart from the types of `t`. */
+/** Spells a term as a flag if `command` has that flag. Methods have no spelling, apart from `from.blobs` and the types of `t`. */
 export function vocabularyOf(command: Command): Vocabulary {
   return (term) => {
     if (term.option === 's3') return "the AWS SDK's settings";
     if (term.option === 'header') return spellHeader(command, term.value);
+    if (term.method === 'from.blobs') return spellOption(command, 'blobs', true);
     if (term.option) return spellOption(command, term.option, term.value);
     return isType(term) && hasFlag(command, '--type') ? spellType(term.text) : undefined;
   };

@@ -4,6 +4,8 @@ import type { Path } from '../errors.js';
 import { widthOf } from '../schema/logical-type.js';
 import type { TypedArray } from '../schema/row-types.js';
 import type { DataType, Field } from '../schema/types.js';
+import type { PendingBlob } from './blobs/inputs.js';
+import { BlobDecoder } from './decoders/blob.js';
 import { type DecodeOptions, type Decoder, PackedDecoder } from './decoders/decoder.js';
 import {
   BoolDecoder,
@@ -22,17 +24,16 @@ import { MS_PER_DAY, UNIT_DIGITS } from './values/time.js';
 
 export type { DecodeOptions };
 
+/** The options, and for a batch that has yet to be written its pending blobs. */
+type Decoding = DecodeOptions & { readonly pendingBlobs?: readonly PendingBlob[] };
+
 /** Makes the decoder of a batch's rows. `array` may have more children than `fields`. */
-export function rowDecoderOf(
-  array: ExportedArray,
-  fields: readonly Field[],
-  options: DecodeOptions,
-): Decoder {
+export function rowDecoderOf(array: ExportedArray, fields: readonly Field[], options: Decoding): Decoder {
   return decoderOf(array, { kind: 'struct', fields }, options, []);
 }
 
 /** Decodes all rows of a batch into objects. */
-export function decodeRows(array: ExportedArray, fields: readonly Field[], options: DecodeOptions): Row[] {
+export function decodeRows(array: ExportedArray, fields: readonly Field[], options: Decoding): Row[] {
   return rowDecoderOf(array, fields, options).slice(0, array.length) as Row[];
 }
 
@@ -48,7 +49,7 @@ export function decodeColumn(
   return decoderOf(array, type, options, path).slice(0, array.length);
 }
 
-function decoderOf(array: ExportedArray, type: DataType, options: DecodeOptions, path: Path): Decoder {
+function decoderOf(array: ExportedArray, type: DataType, options: Decoding, path: Path): Decoder {
   if (array.nullCount === array.length) return new NullDecoder(array);
   if (array.positions) return new PackedDecoder(array, decoderOf(array.children[0]!, type, options, path));
   const numbers = decodeNumbers(array, type, options, path);
@@ -65,6 +66,10 @@ function decoderOf(array: ExportedArray, type: DataType, options: DecodeOptions,
       return new JsonDecoder(array);
     case 'binary':
       return new BinaryDecoder(array);
+    case 'blob': {
+      const [bytes, references] = [child(array, 0, { kind: 'binary' }), child(array, 1, { kind: 'string' })];
+      return new BlobDecoder(array, bytes, references, options.pendingBlobs);
+    }
     case 'fixedBinary':
       return new FixedBinaryDecoder(array, type.size);
     case 'decimal':

@@ -3,6 +3,7 @@ import { addon, native } from '../binding/load.js';
 import { show } from '../errors.js';
 import { MAX_ROW_BYTES, TOO_LARGE, countFields } from '../schema/limits.js';
 import type { Field } from '../schema/types.js';
+import type { PendingBlob } from './blobs/inputs.js';
 import { type BuilderContext, Layout } from './builders/builder.js';
 import { createBuilder } from './builders/create.js';
 import { START_OVER } from './builders/infer.js';
@@ -20,6 +21,8 @@ export type BatcherSettings = Pick<
   readonly maxBatchBytes: () => number;
   /** Whether mostly null fields may be run-end encoded, which only a data file's writer takes. */
   readonly allowsRuns: boolean;
+  /** Whether a blob may be read when its batch is written. If not, only bytes are taken. */
+  readonly allowsPendingBlobs?: boolean;
   /** If given, batches may have one more column, which says what keys each row had. */
   readonly keyLists?: KeyListRules;
 };
@@ -68,7 +71,7 @@ export class RowBatcher {
 
   constructor(
     columns: readonly Field[],
-    { maxBatchBytes, allowsRuns, keyLists, ...settings }: BatcherSettings,
+    { maxBatchBytes, allowsRuns, allowsPendingBlobs, keyLists, ...settings }: BatcherSettings,
   ) {
     const context: BuilderContext = {
       rows: 0,
@@ -76,6 +79,8 @@ export class RowBatcher {
       limit: 0,
       fields: countFields(columns),
       changes: undefined,
+      pendingBlobs: allowsPendingBlobs ? [] : undefined,
+      endsBatch: false,
       batchBytes: Math.min(BATCH_BYTES, maxBatchBytes()),
       create: (type, depth, layout) => createBuilder(type, context, depth, layout),
       ...settings,
@@ -98,14 +103,20 @@ export class RowBatcher {
     return this.#keyLists?.isUsed === true;
   }
 
+  /** The blobs to which the rows so far refer. `take` starts a new array. */
+  get pendingBlobs(): readonly PendingBlob[] | undefined {
+    return this.#context.pendingBlobs;
+  }
+
   get rows(): number {
     return this.#context.rows;
   }
 
   /** Whether `take` should be called before more rows are added. */
   get isFull(): boolean {
+    const { endsBatch, fields } = this.#context;
     // A batch without columns is never full: its rows take a byte each, and no file could hold them.
-    return this.#mustStartOver || (this.bytes >= this.#targetBytes && this.#context.fields > 0);
+    return this.#mustStartOver || endsBatch || (this.bytes >= this.#targetBytes && fields > 0);
   }
 
   /**
@@ -204,7 +215,8 @@ export class RowBatcher {
       this.#renewBuilders();
     else this.#root.clear(0, context.rows);
     context.rows = context.bytes = this.#flushedBytes = this.#runEnd = 0;
-    this.#mustStartOver = this.#hasLayoutChanged = false;
+    this.#mustStartOver = this.#hasLayoutChanged = context.endsBatch = false;
+    context.pendingBlobs &&= [];
     return batch;
   }
 

@@ -47,7 +47,6 @@ function toArrowType(type: DataType): Arrow.DataType {
     return new a[type.kind.replace(/^./, (first) => first.toUpperCase()) as Capitalize<typeof type.kind>]();
   switch (type.kind) {
     case 'null':
-    case 'blob':
       return new a.Null();
     case 'bool':
       return new a.Bool();
@@ -63,6 +62,7 @@ function toArrowType(type: DataType): Arrow.DataType {
     case 'json':
       return new a.Utf8();
     case 'binary':
+    case 'blob':
       return new a.Binary();
     case 'fixedBinary':
     case 'bfloat16':

@@ -9,7 +9,7 @@ import { parseJson, plainCopy } from '../json.js';
 import type { ReadPlan } from '../operations/scan/plan.js';
 import { checkOptions, isRecord } from '../options.js';
 import { locationText } from '../sources/files/listing.js';
-import { withErrorKept } from '../sources/stream.js';
+import { withErrorKept } from '../async/stream.js';
 import { inspectOutput } from '../storage/local/output-file.js';
 import { type Location, storeAt } from '../storage/location.js';
 import { type ObjectStore, labelOf } from '../storage/object-store.js';

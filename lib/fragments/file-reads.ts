@@ -6,7 +6,19 @@ import { isOurFileName } from '../table/file-names.js';
 import type { DataFile, Fragment } from '../table/generated/messages.js';
 import { toNumber } from '../table/messages.js';
 import type { BasePathResolver, BasePaths, ObjectRef } from '../table/base-path-resolver.js';
+import { type StoredField, fieldIdsOf, hasBlobs } from '../table/fields.js';
+import { blobOriginOf } from './blobs/origin.js';
 import { readDeletions } from './deletions.js';
+
+/** What describing a fragment must know of the fields to read. */
+export interface ReadFields {
+  readonly ids: ReadonlySet<number>;
+  readonly givesBlobs: boolean;
+}
+
+export function readFieldsOf(fields: readonly StoredField[]): ReadFields {
+  return { ids: fieldIdsOf(fields), givesBlobs: hasBlobs(fields) };
+}
 
 /**
  * Describes files to the addon, and serves its requests for byte ranges of remote ones. It must not refer to
@@ -22,17 +34,20 @@ export class FileReads {
     setMaxListeners(0, this.#stop.signal);
   }
 
-  /** A fragment as the addon takes it, with the files that hold any of the fields with these ids. */
+  /** A fragment as the addon takes it, with the files that hold any of the fields to read. */
   async describeFragment(
     resolver: BasePathResolver,
     basePaths: BasePaths,
     fragment: Fragment.$Properties,
-    ids: ReadonlySet<number>,
+    { ids, givesBlobs }: ReadFields,
   ): Promise<FragmentFiles> {
     const wanted = (fragment.files ?? []).filter((file) => file.fields?.some((id) => ids.has(id)));
     const [deletions, ...files] = await Promise.all([
       readDeletions(resolver, basePaths, fragment, this.options),
-      ...wanted.map(async (file) => this.describe(resolver.ofDataFile(basePaths, file), file)),
+      ...wanted.map(async (file) => ({
+        ...(await this.describe(resolver.ofDataFile(basePaths, file), file)),
+        blobOrigin: givesBlobs ? blobOriginOf(resolver, basePaths, file) : undefined,
+      })),
     ]);
     return { id: toNumber(fragment.id), files, deletions, physicalRows: toNumber(fragment.physicalRows) };
   }

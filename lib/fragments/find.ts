@@ -6,13 +6,14 @@ import type { FragmentFiles, KeySet, Query, RowSet } from '../binding/addon.js';
 import { addon, fromNative } from '../binding/load.js';
 import type { Predicate } from '../schema/predicate.js';
 import { explainReadError } from '../table/read-errors.js';
-import { allFieldsOf, encodeFields } from '../table/fields.js';
+import { type StoredField, encodeFields } from '../table/fields.js';
 import type { Fragment } from '../table/generated/messages.js';
 import { amend } from '../table/messages.js';
-import { type Snapshot, dataFilesKeyOf } from '../table/snapshot.js';
-import { FileReads } from './file-reads.js';
+import { type Snapshot, bytesOfFiles, dataFilesKeyOf } from '../table/snapshot.js';
+import { blobBytesOf } from './blobs/sizes.js';
+import { FileReads, readFieldsOf } from './file-reads.js';
 import { compileFilter } from './filter.js';
-import { type ScanPlan, checkReadable, queryOf } from './scan.js';
+import { type ScanPlan, queryOf } from './scan.js';
 
 export type RowSearch = Omit<ScanPlan, 'outputs' | 'limit'>;
 
@@ -21,7 +22,6 @@ const PARALLEL_FRAGMENTS = 8;
 /** The filter of a predicate on a version, and the columns that it reads. */
 export function searchFor(snapshot: Snapshot, where: Predicate): Pick<RowSearch, 'fields' | 'filter'> {
   const filter = compileFilter(where, snapshot.schema.fields);
-  checkReadable(snapshot.schema.fields.filter(({ name }) => filter.columns.has(name)));
   return { fields: snapshot.fields.filter(({ name }) => filter.columns.has(name)), filter };
 }
 
@@ -50,13 +50,24 @@ export function gatherKeys(search: RowSearch, limit: number): Promise<KeySet | n
   );
 }
 
-/** For each fragment, the stored size of the search's columns. */
-export function storedBytes(search: RowSearch): Promise<number[]> {
-  return withQuery(search, (query, describe) =>
+/** The stored size of some columns of a fragment, and of the whole fragment. Both include blob files. */
+export interface StoredBytes {
+  readonly columns: number;
+  readonly fragment: number;
+}
+
+/** For each fragment, the stored size of the search's columns, which are among those of `schema`. */
+export async function storedBytes(search: RowSearch, schema: readonly StoredField[]): Promise<StoredBytes[]> {
+  const sizes = await withQuery(search, (query, describe) =>
     inParallel(search.fragments, PARALLEL_FRAGMENTS, async (fragment) =>
       addon().storedBytes(query, await describe(fragment)),
     ),
   );
+  const [own, all] = [await blobBytesOf(search), await blobBytesOf({ ...search, fields: schema })];
+  return search.fragments.map((fragment, index) => ({
+    columns: sizes[index]! + own[index]!,
+    fragment: bytesOfFiles(fragment) + all[index]!,
+  }));
 }
 
 /** Remembers what a search found in each fragment, so that a later version costs only its new ones. */
@@ -91,14 +102,14 @@ async function withQuery<T>(
 ): Promise<T> {
   const { resolver, basePaths, fields, signal } = search;
   const query = queryOf({ ...search, outputs: 0 });
-  const ids = new Set(allFieldsOf(fields).map(({ id }) => id));
+  const read = readFieldsOf(fields);
   const reads = new FileReads();
   const stop = (): void => reads.stop();
   const unwatch = onAbort(signal, stop);
   try {
     return await work(query, (fragment) => {
       signal?.throwIfAborted();
-      return reads.describeFragment(resolver, basePaths, amend(fragment, { deletionFile: null }), ids);
+      return reads.describeFragment(resolver, basePaths, amend(fragment, { deletionFile: null }), read);
     });
   } catch (error) {
     throw signal?.aborted

@@ -1,13 +1,17 @@
 import type { Batch, FileDestination, FileWriter } from '../binding/addon.js';
 import { addon, fromNative, native } from '../binding/load.js';
+import type { PendingBlob } from '../columns/blobs/inputs.js';
 import { LanceError, type Path } from '../errors.js';
 import { parseJson } from '../json.js';
-import { deleteObjects } from '../storage/object-store.js';
+import type { StoreCallOptions } from '../storage/capabilities.js';
+import { deleteObjects, folderOf } from '../storage/object-store.js';
 import { baseIdOf } from '../table/bases.js';
 import type { FileVersion } from '../table/features.js';
-import { type StoredField, encodeFields, isLeaf } from '../table/fields.js';
+import { type StoredField, encodeFields, hasBlobs, isLeaf } from '../table/fields.js';
+import { blobFolderOf, blobKeyOf } from '../table/file-names.js';
 import type { BasePath, DataFile, Fragment } from '../table/generated/messages.js';
 import type { BasePathResolver, DataDir, ObjectRef } from '../table/base-path-resolver.js';
+import { writeWithBlobs } from './blobs/write.js';
 import type { MemoryBudget } from './memory-budget.js';
 import { Uploads } from './uploads.js';
 
@@ -33,6 +37,8 @@ export interface WrittenFile {
   readonly rows: number;
   readonly fields: readonly StoredField[];
   readonly dataDir: DataDir;
+  /** The size of each of its blob files, which are numbered from 1. */
+  readonly blobs: readonly number[];
 }
 
 /** A value that does not fit its column. `row` counts within the batch. */
@@ -50,6 +56,8 @@ export class FragmentWriter {
   #writer: FileWriter | undefined;
   #finished: WrittenFile[] = [];
   #isDiscarded = false;
+  /** Made once the schema has blobs. It stops the stream of the blob that is being written. */
+  #blobReading: AbortController | undefined;
 
   constructor(settings: FileSettings) {
     this.#settings = settings;
@@ -75,19 +83,37 @@ export class FragmentWriter {
     fields: readonly StoredField[],
     skipsFaults: boolean,
     refused: number[] = [],
+    pending?: readonly PendingBlob[],
   ): Promise<Fault[]> {
+    const failed = (error: unknown): never => {
+      throw this.#failure(error);
+    };
+    const writer = this.#writer ?? (await this.#start(fields).catch(failed));
+    let rows, faults;
     try {
-      const writer = this.#writer ?? (await this.#start(fields));
       if (fields !== this.#schemas.at(-1)) {
         writer.evolveSchema(encodeFields(fields));
-        this.#schemas.push(fields);
+        this.#useSchema(fields);
       }
-      const { hasRoom, faults } = writer.push(batch, skipsFaults, refused);
-      if (!hasRoom) await writer.drain();
-      return parseJson(faults) as Fault[];
+      if (this.#blobReading) {
+        [rows, faults] = writer.conform(batch, skipsFaults, refused);
+      } else {
+        const pushed = writer.push(batch, skipsFaults, refused);
+        if (!pushed.hasRoom) await writer.drain();
+        return parseJson(pushed.faults) as Fault[];
+      }
     } catch (error) {
-      throw this.#failure(error);
+      return failed(error);
     }
+    const [{ resolver }, stopped] = [this.#settings, this.#blobReading.signal];
+    await writeWithBlobs(rows, {
+      writer,
+      resolver,
+      pending,
+      stopped,
+      settled: (call) => call.catch(failed),
+    }).catch((error: unknown) => Promise.reject(this.#storeFailure ? this.#failure(error) : error));
+    return parseJson(faults) as Fault[];
   }
 
   /** Resolves once every file is whole and durable. */
@@ -101,8 +127,9 @@ export class FragmentWriter {
         rows: number;
         bytes: number;
         schema: number;
+        blobs: number[];
       }[];
-      this.#finished = files.map(({ name, rows, bytes, schema }, number) => {
+      this.#finished = files.map(({ name, rows, bytes, schema, blobs }, number) => {
         const fields = this.#schemas[schema]!;
         const fieldIds = columnFields(fields, fileVersion).map(({ id }) => id);
         const columnIndices = fieldIds.map((_, column) => column);
@@ -114,8 +141,10 @@ export class FragmentWriter {
           fileMinorVersion,
           fileSizeBytes: bytes,
         };
-        return { entry, rows, fields, dataDir: dataDirs[number % dataDirs.length]! };
+        return { entry, rows, fields, blobs, dataDir: dataDirs[number % dataDirs.length]! };
       });
+      for (const { store, key } of this.#finished.filter(({ blobs }) => blobs.length > 0).map(refOf))
+        await store.capabilities?.files?.syncFolder(blobFolderOf(key));
       for (const { store, folder } of dataDirs.slice(0, files.length))
         await store.capabilities?.files?.syncFolder(folder);
       return this.#finished;
@@ -127,10 +156,11 @@ export class FragmentWriter {
   /** Stops all work and removes every file. Calling it again does no harm. */
   async discard(): Promise<void> {
     this.#isDiscarded = true;
+    this.#blobReading?.abort();
     const uploads = [...this.#uploads];
     await Promise.all([this.#writer?.abort(), ...uploads.map(([, upload]) => upload.stop())]);
-    await deleteObjects([
-      ...this.#finished.filter(({ dataDir }) => !this.#uploads.has(dataDir)).map(refOf),
+    await removeFiles([
+      ...this.#finished.filter(({ dataDir }) => !this.#uploads.has(dataDir)).flatMap(objectsOf),
       ...uploads.flatMap(([{ store }, { keys }]) => keys.map((key) => ({ store, key }))),
     ]);
   }
@@ -142,7 +172,7 @@ export class FragmentWriter {
     if (this.#isDiscarded) throw new LanceError('CLOSED', 'The write was stopped.');
 
     const settings = { ...format, destinations: dataDirs.map((dataDir) => this.#destination(dataDir)) };
-    this.#schemas.push(fields);
+    this.#useSchema(fields);
     return (this.#writer = native(
       () => new (addon().FileWriter)(settings, encodeFields(fields), budget.native),
     ));
@@ -157,14 +187,36 @@ export class FragmentWriter {
     return { upload: uploads.take.bind(uploads) };
   }
 
+  #useSchema(fields: readonly StoredField[]): void {
+    this.#schemas.push(fields);
+    if (hasBlobs(fields)) this.#blobReading ??= new AbortController();
+  }
+
+  get #storeFailure(): unknown {
+    return [...this.#uploads.values()].find(({ failure }) => failure)?.failure;
+  }
+
   #failure(error: unknown): unknown {
-    const storeFailure = [...this.#uploads.values()].find(({ failure }) => failure)?.failure;
-    return this.#settings.resolver.withBaseName(storeFailure ?? fromNative(error));
+    return this.#settings.resolver.withBaseName(this.#storeFailure ?? fromNative(error));
   }
 }
 
-export function refOf({ dataDir, entry }: WrittenFile): ObjectRef {
+function refOf({ dataDir, entry }: WrittenFile): ObjectRef {
   return { store: dataDir.store, key: dataDir.folder + entry.path };
+}
+
+/** A data file's blob files, which were begun before it, and the file itself. */
+export function objectsOf(file: WrittenFile): (ObjectRef & { size: number })[] {
+  const { store, key } = refOf(file);
+  const blobs = file.blobs.map((size, index) => ({ store, key: blobKeyOf(key, index + 1), size }));
+  return [...blobs, { store, key, size: file.entry.fileSizeBytes }];
+}
+
+/** Deletes a dataset's files, and then the folders that held only blob files or an index's files among them. */
+export async function removeFiles(files: readonly ObjectRef[], options?: StoreCallOptions): Promise<void> {
+  await deleteObjects(files, options);
+  for (const { store, key } of files)
+    if (/^_indices\/.*\/|\.blob$/.test(key)) await store.capabilities?.removeEmptyFolders?.([folderOf(key)]);
 }
 
 export function countsOf(files: readonly WrittenFile[]): {
@@ -174,7 +226,7 @@ export function countsOf(files: readonly WrittenFile[]): {
 } {
   return {
     rowsWritten: files.reduce((sum, { rows }) => sum + rows, 0),
-    bytesWritten: files.reduce((sum, { entry }) => sum + entry.fileSizeBytes, 0),
+    bytesWritten: files.flatMap(objectsOf).reduce((sum, { size }) => sum + size, 0),
     filesWritten: files.length,
   };
 }

@@ -4,8 +4,9 @@ import { LanceError, showPath } from '../errors.js';
 import { type StoredField, allFieldsOf, fieldIdsOf } from '../table/fields.js';
 import type { DataFile, Fragment } from '../table/generated/messages.js';
 import { amend, toNumber } from '../table/messages.js';
-import { bytesOfFiles, dataFilesKeyOf } from '../table/snapshot.js';
+import { dataFilesKeyOf } from '../table/snapshot.js';
 import { rowRange } from './deletions.js';
+import type { StoredBytes } from './find.js';
 import type { Fault, FragmentWriter } from './fragment-writer.js';
 
 /** Lance's tombstone, which a manifest lists in place of the field id of a column that nothing reads any more. */
@@ -36,8 +37,13 @@ export function withColumnsReplaced(
 const FILE_BYTES = 4 << 10;
 
 /** The bytes that are saved by writing columns of this size again, instead of moving `rows` rows whole. It may be negative. */
-export function savedInPlace(fragment: Fragment.$Properties, rows: number, columnBytes: number): number {
-  return (rows * bytesOfFiles(fragment)) / toNumber(fragment.physicalRows) - columnBytes - FILE_BYTES;
+export function savedInPlace(
+  fragment: Fragment.$Properties,
+  rows: number,
+  bytes: StoredBytes | undefined,
+): number {
+  if (!bytes) return -Infinity;
+  return (rows * bytes.fragment) / toNumber(fragment.physicalRows) - bytes.columns - FILE_BYTES;
 }
 
 /** `fragment` as a scan must see it to give exactly `rows`, whichever rows are really deleted. */

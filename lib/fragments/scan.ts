@@ -2,16 +2,16 @@ import { onAbort } from '../async/abort.js';
 import { isYieldDue, yieldToEventLoop } from '../async/yielding.js';
 import type { Batch, FragmentScan, Query } from '../binding/addon.js';
 import { addon, fromNative, native } from '../binding/load.js';
-import { LanceError, corrupt, showPath } from '../errors.js';
-import { type Field, contains } from '../schema/types.js';
+import { corrupt } from '../errors.js';
+import type { Field } from '../schema/types.js';
 import type { BasePathResolver, BasePaths } from '../table/base-path-resolver.js';
 import { explainReadError } from '../table/read-errors.js';
 import { extendFields } from '../table/field-ids.js';
-import { type StoredField, allFieldsOf, encodeFields, toStoredFields } from '../table/fields.js';
+import { type StoredField, encodeFields, toStoredFields } from '../table/fields.js';
 import type { Fragment } from '../table/generated/messages.js';
 import { bytesOfFiles, liveRowsOf } from '../table/snapshot.js';
-import { option, phrase } from '../wording.js';
-import { FileReads } from './file-reads.js';
+import { withExternalSizes } from './blobs/external.js';
+import { FileReads, readFieldsOf } from './file-reads.js';
 import type { Filter } from './filter.js';
 
 export interface ScanPlan {
@@ -55,7 +55,7 @@ export async function* scanFragments(plan: ScanPlan): AsyncGenerator<Batch> {
   const { resolver, basePaths, fragments, signal } = plan;
   signal?.throwIfAborted();
   const query = queryOf(plan);
-  const ids = new Set(allFieldsOf(plan.fields).map(({ id }) => id));
+  const read = readFieldsOf(plan.fields);
   const reads = new FileReads();
   const ahead: { scan: Promise<FragmentScan>; bytes: number; rows: number }[] = [];
   const stop = (): void => {
@@ -72,7 +72,7 @@ export async function* scanFragments(plan: ScanPlan): AsyncGenerator<Batch> {
       if (isYieldDue()) await yieldToEventLoop();
     }
     const files = await Promise.all(
-      group.map((one) => reads.describeFragment(resolver, basePaths, one, ids)),
+      group.map((one) => reads.describeFragment(resolver, basePaths, one, read)),
     );
     return native(() => new (addon().FragmentScan)(query, files, start, end));
   }
@@ -112,6 +112,7 @@ export async function* scanFragments(plan: ScanPlan): AsyncGenerator<Batch> {
           signal?.throwIfAborted();
           if (batch.rows > remaining) batch.truncate(remaining);
           remaining -= batch.rows;
+          if (read.givesBlobs && !plan.asStored) batch = await withExternalSizes(query, batch);
           yield batch;
         } finally {
           batch.close();
@@ -162,14 +163,6 @@ export function windowOf(
     first += rows;
   }
   return { fragments, spans };
-}
-
-export function checkReadable(columns: readonly Field[]): void {
-  const blob = columns.find(({ type }) => contains(type, 'blob'));
-  if (!blob) return;
-  const message = `Column ${showPath([blob.name])} holds blobs, which lancewright cannot read.`;
-  const remedy = phrase`leave it out with ${option('columns', { text: 'the columns option' })}`;
-  throw new LanceError('UNSUPPORTED', message, { remedy, path: [blob.name] });
 }
 
 export function queryOf({

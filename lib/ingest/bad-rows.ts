@@ -1,5 +1,6 @@
 // Turns the unfit values that the addon finds in columnar input into the same errors that bad rows get.
 import type { Batch, ExportedArray } from '../binding/addon.js';
+import type { PendingBlob } from '../columns/blobs/inputs.js';
 import { decodeRows } from '../columns/decode.js';
 import { ValueRejection, doesNotFit, missingValue } from '../columns/value-rejection.js';
 import type { LanceError, Path } from '../errors.js';
@@ -19,6 +20,7 @@ export interface SentBatch {
   /** The number of the batch's first row in the whole source. */
   readonly firstRow: number;
   readonly part?: FileBatch;
+  readonly pendingBlobs?: readonly PendingBlob[];
 }
 
 /**
@@ -26,7 +28,7 @@ export interface SentBatch {
  */
 export function* badRows(
   faults: readonly Fault[],
-  { batch, source, firstRow, part }: SentBatch,
+  { batch, source, firstRow, part, pendingBlobs }: SentBatch,
   { columns, key, merge }: Pick<WriteSchema, 'columns' | 'key' | 'merge'>,
 ): Generator<{ error: LanceError; row: unknown }> {
   const rejects = part?.rejects.toReversed() ?? [];
@@ -43,7 +45,7 @@ export function* badRows(
   for (const unfit of faults) {
     const { record, line, text } = part?.recordOf(unfit.row) ?? { record: unfit.row };
     yield* rejectsBefore(record);
-    const row = decodeRow(batch.export(unfit.row, 1), source);
+    const row = decodeRow(batch.export(unfit.row, 1), source, pendingBlobs);
     // With `deleteWhen`, a row is refused for lacking a required value.
     const isLacking = (name: string): boolean => ((row as Record<string, unknown>)[name] ?? null) === null;
     const lacking = unfit.problem === 'refused' ? merge?.neededUnlessDeleting.find(isLacking) : undefined;
@@ -105,11 +107,15 @@ export function valueAt(
  * Decodes a bad row. If its JSON, map or timestamp is what cannot be decoded, those are given in their stored
  * form.
  */
-export function decodeRow(array: ExportedArray, fields: readonly Field[]): unknown {
+export function decodeRow(
+  array: ExportedArray,
+  fields: readonly Field[],
+  pendingBlobs?: readonly PendingBlob[],
+): unknown {
   try {
-    return decodeRows(array, fields, {})[0];
+    return decodeRows(array, fields, { pendingBlobs })[0];
   } catch {
-    return decodeRows(array, fields.map(asStored), {})[0];
+    return decodeRows(array, fields.map(asStored), { pendingBlobs })[0];
   }
 }
 

@@ -192,7 +192,14 @@ export class BatchWriter {
     const allowsRuns = this.#files instanceof FragmentWriter;
     // A row that is refused after batching is decoded again for its error, which needs its JSON as text.
     const json = allowsRuns && !writeSchema.rowCheck && !writeSchema.rules?.orderBy ? 'jsonb' : 'text';
-    const settings = { maxBatchBytes, hints: this.#hints, allowsRuns, json, keyLists } as const;
+    const settings = {
+      maxBatchBytes,
+      hints: this.#hints,
+      allowsRuns,
+      allowsPendingBlobs: true,
+      json,
+      keyLists,
+    } as const;
     return (this.#batcher = batcherFor(writeSchema, this.#maxBatchBytes, settings));
   }
 
@@ -232,13 +239,16 @@ export class BatchWriter {
   async #sendRows(): Promise<void> {
     const batcher = this.#batcher;
     if (!batcher) return;
-    const { columns } = batcher;
+    const { columns, pendingBlobs } = batcher;
     this.writeSchema.columns = columns;
     if (batcher.hasKeyLists) this.#noteKeyLists();
     const batch = batcher.take();
-    await this.#send({ batch, source: columns, firstRow: this.progress.rowsRead - batch.rows }).finally(() =>
-      batch.close(),
-    );
+    await this.#send({
+      batch,
+      source: columns,
+      firstRow: this.progress.rowsRead - batch.rows,
+      pendingBlobs,
+    }).finally(() => batch.close());
   }
 
   /** Writes a batch and reports its bad rows. The caller must have added its rows to `progress.rowsRead`. */
@@ -257,6 +267,7 @@ export class BatchWriter {
         writeSchema.fields,
         progress.skipsBadRows,
         writeSchema.rowCheck?.refusedIn(batch, writeSchema.columns),
+        sent.pendingBlobs,
       );
     const faults = batch.rows > 0 ? await write() : [];
     for (const { error, row } of badRows(faults, sent, writeSchema)) {

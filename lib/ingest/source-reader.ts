@@ -3,12 +3,12 @@ import { isStruct } from '../columns/values/kinds.js';
 import { LanceError, amended } from '../errors.js';
 import { isSameType } from '../schema/evolve.js';
 import { type ArrowSchema, schemaFromArrow } from '../schema/from-arrow.js';
-import type { Schema } from '../schema/types.js';
+import { type Schema, withBlobsAsBinary } from '../schema/types.js';
 import { type ArrowBatch, type ArrowReader, type ArrowTable, dataOf, isArrow } from '../sources/arrow.js';
 import type { ColumnsSource } from '../sources/columns.js';
 import type { FileBatchReader } from '../sources/files/reading.js';
 import { type NativeSource, type SourceKind, byteStreamError, copyOfArray } from '../sources/source.js';
-import { NOT_READY, type OpenStream, openStream } from '../sources/stream.js';
+import { NOT_READY, type OpenStream, openStream } from '../async/stream.js';
 import { option, phrase } from '../wording.js';
 import type { BatchWriter } from './batch-writer.js';
 
@@ -164,7 +164,7 @@ export class SourceReader {
     const { writeSchema, progress, stopped: signal } = writer;
     this.#close = () => files.close();
     await writer.flush();
-    const held = [...writeSchema.fixedTypes].map(([name, type]) => ({ name, type }));
+    const held = [...writeSchema.fixedTypes].map(([name, type]) => withBlobsAsBinary({ name, type }));
     const ignoresNew = writeSchema.newColumns === 'ignore' && writeSchema.columns.length > 0;
     for await (const part of files.read({
       held,

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { KEY_LISTS } from '../columns/key-lists.js';
 import { LanceError, showPath } from '../errors.js';
-import { checkSchema } from '../schema/check.js';
+import { checkSchema, checkType } from '../schema/check.js';
 import { type NewColumns, evolveSchema, reconcileFields } from '../schema/evolve.js';
 import { checkKey } from '../schema/key.js';
 import {
@@ -208,15 +208,25 @@ export class WriteSchema {
   }
 }
 
+/** The kinds that only file version 2.2 stores, each with what earlier versions have in its place. */
+const NEEDS_2_2 = [
+  ['map', 'a list of structs'],
+  ['blob', 'binary'],
+] as const;
+
 export function checkStorable(columns: readonly Field[], fileVersion: string): void {
-  const map = fileVersion === '2.2' ? undefined : columns.find(({ type }) => contains(type, 'map'));
-  if (!map) return;
-  const problem = `Column ${showPath([map.name])} holds a map, which file version ${fileVersion} cannot store.`;
-  const fileVersion22 = option('fileVersion', { value: '2.2', text: "fileVersion '2.2'" });
-  throw new LanceError('UNSUPPORTED', problem, {
-    remedy: [phrase`use ${fileVersion22}`, 'store it as a list of structs'],
-    path: [map.name],
-  });
+  // Inference alone can put a blob where Lance has no place for one.
+  for (const { name, type } of columns) if (contains(type, 'blob')) checkType(type, [name]);
+  for (const [kind, instead] of fileVersion === '2.2' ? [] : NEEDS_2_2) {
+    const column = columns.find(({ type }) => contains(type, kind));
+    if (!column) continue;
+    const problem = `Column ${showPath([column.name])} holds a ${kind}, which file version ${fileVersion} cannot store.`;
+    const fileVersion22 = option('fileVersion', { value: '2.2', text: "fileVersion '2.2'" });
+    throw new LanceError('UNSUPPORTED', problem, {
+      remedy: [phrase`use ${fileVersion22}`, `store it as ${instead}`],
+      path: [column.name],
+    });
+  }
 }
 
 /** Arrow has no map whose keys are of the null type, so maps that stayed empty get string keys. */

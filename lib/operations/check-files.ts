@@ -23,7 +23,9 @@ export async function checkFiles(
 ): Promise<void> {
   async function refuse({ store, key }: ObjectRef, problem: string): Promise<never> {
     const error = resolver.withBaseName(corrupt(labelOf(store, key), problem)) as LanceError;
-    throw await table.withLastGoodVersion(error, snapshot.version, (other) => other.usesFile(fileNameOf(key)));
+    throw await table.withLastGoodVersion(error, snapshot.version, (other) =>
+      other.usesFile(fileNameOf(key)),
+    );
   }
 
   async function checkFragment(fragment: Fragment): Promise<void> {

@@ -9,7 +9,7 @@ import { type WriterContext, contextOf } from '../transaction/context.js';
 import { checkPreconditions } from '../transaction/preconditions.js';
 import { DEFAULT_AGE_MS } from './cleanup/cleanup.js';
 import { sweep } from './cleanup/sweep.js';
-import { isSmall, liesIn } from './compact/plan.js';
+import { isSmall, largeByBlobs, liesIn } from './compact/plan.js';
 import { runCompactionTasks } from './compact/rewrite.js';
 import { FAN_IN, dueRun } from './compact/tiers.js';
 
@@ -42,6 +42,8 @@ export class BackgroundMaintenance {
   readonly #running = new Set<Promise<void>>();
   /** For each running merge, the `dataFilesKeyOf` of its fragments. */
   readonly #merging = new Set<ReadonlySet<string>>();
+  /** The fragments, by their files, that the manifest shows as small but whose blobs are not. */
+  readonly #largeByBlobs = new Set<string>();
   #commitsToWait = 0;
   #nextMerge = 0;
   /** When the next regular cleanup is due, by `performance.now()`. */
@@ -105,6 +107,9 @@ export class BackgroundMaintenance {
       const fragments = this.#dueFragments(snapshot, (fragment) => liesIn(writeTargets, snapshot, fragment));
       if (!fragments) return;
       this.#merging.add((contents = new Set(fragments.map(dataFilesKeyOf))));
+      const large = await largeByBlobs(this.#context, snapshot, fragments);
+      for (const fragment of large) this.#largeByBlobs.add(dataFilesKeyOf(fragment));
+      if (large.length > 0) return;
       const success = await runCompactionTasks(
         this.#context,
         snapshot,
@@ -140,7 +145,9 @@ export class BackgroundMaintenance {
     const stretches: Fragment[][] = [[]];
     for (const fragment of snapshot.fragments) {
       if (isIndexed(fragment) || !isOurs(fragment)) continue;
-      if (isSmall(fragment, this.#context.settings) && !isBusy(fragment)) stretches.at(-1)!.push(fragment);
+      const isLarge = this.#largeByBlobs.size > 0 && this.#largeByBlobs.has(dataFilesKeyOf(fragment));
+      if (isSmall(fragment, this.#context.settings) && !isLarge && !isBusy(fragment))
+        stretches.at(-1)!.push(fragment);
       else stretches.push([]);
     }
     return stretches.map(dueRun).findLast(Boolean);

@@ -21,7 +21,9 @@ export async function restoreVersion(
   const success = await runTransaction(context, latest, options, async (files) => {
     await files.holdVersion(source);
     const inUse = new Set(latest.fragments.flatMap(fileNamesOf));
-    const returning = source.fragments.filter((fragment) => !fileNamesOf(fragment).every((name) => inUse.has(name)));
+    const returning = source.fragments.filter(
+      (fragment) => !fileNamesOf(fragment).every((name) => inUse.has(name)),
+    );
     await checkFiles(context, source, returning);
     return { kind: 'restore', source };
   });

@@ -69,10 +69,13 @@ export async function updateRows(context: WriterContext, update: Update): Promis
     const enforcesKey = primaryKeyOf(snapshot.fields).some((field) => columns.includes(field));
     const sizes = enforcesKey
       ? []
-      : await storedBytes({ ...access, fragments: values.map(({ fragment }) => fragment), fields: columns });
+      : await storedBytes(
+          { ...access, fragments: values.map(({ fragment }) => fragment), fields: columns },
+          snapshot.fields,
+        );
     if (
       values.reduce(
-        (sum, { fragment, rows }, index) => sum + savedInPlace(fragment, rows.size, sizes[index] ?? Infinity),
+        (sum, { fragment, rows }, index) => sum + savedInPlace(fragment, rows.size, sizes[index]),
         0,
       ) > 0
     ) {

@@ -1,9 +1,13 @@
 import { inParallel } from '../async/semaphore.js';
-import { addon, fromNative } from '../binding/load.js';
+import type { Batch, Query } from '../binding/addon.js';
+import { addon, fromNative, native } from '../binding/load.js';
+import type { LazyBlob } from '../columns/blobs/handle.js';
 import { LanceError } from '../errors.js';
+import { blobOf, readInTurn } from '../fragments/blobs/read-ahead.js';
+import { StoredBlob } from '../fragments/blobs/stored.js';
 import { FileReads } from '../fragments/file-reads.js';
-import { type ScanPlan, scanFragments } from '../fragments/scan.js';
-import { contains } from '../schema/types.js';
+import { type ScanPlan, queryOf, scanFragments } from '../fragments/scan.js';
+import { hasBlobs } from '../table/fields.js';
 import type { DataFile, Fragment } from '../table/generated/messages.js';
 import { amend } from '../table/messages.js';
 import type { BasePathResolver } from '../table/base-path-resolver.js';
@@ -31,7 +35,7 @@ const PARALLEL_FRAGMENTS = 4;
 const PROBLEM_CODES = new Set(['CORRUPT', 'NOT_FOUND']);
 
 export async function verify(snapshot: Snapshot, resolver: BasePathResolver): Promise<Verification> {
-  const fields = snapshot.fields.filter((_, index) => !contains(snapshot.schema.fields[index]!.type, 'blob'));
+  const { fields } = snapshot;
   const problems = new Map<string, string>();
   let filesWithoutChecksums = 0;
 
@@ -40,15 +44,18 @@ export async function verify(snapshot: Snapshot, resolver: BasePathResolver): Pr
     problems.set(error.file ?? snapshot.label, error.message);
   }
 
-  async function decode(fragment: Fragment.$Properties, plan: Pick<ScanPlan, 'fields'>): Promise<void> {
-    for await (const batch of scanFragments({
+  async function decode(fragment: Fragment.$Properties, read: ScanPlan['fields']): Promise<void> {
+    const outputs = hasBlobs(read) ? read.length : 0;
+    const plan = {
       resolver,
       basePaths: snapshot,
       fragments: [fragment],
-      outputs: 0,
-      ...plan,
-    }))
-      batch.close();
+      fields: read,
+      outputs,
+      asStored: true,
+    };
+    const query = outputs > 0 ? queryOf(plan) : undefined;
+    for await (const batch of scanFragments(plan)) if (query) await readBlobs(query, batch);
   }
 
   async function checkFile(fragment: Fragment.$Properties, file: DataFile.$Properties): Promise<void> {
@@ -60,12 +67,12 @@ export async function verify(snapshot: Snapshot, resolver: BasePathResolver): Pr
         throw resolver.withBaseName(reads.failure ?? fromNative(error));
       });
     if (!hasChecksums) filesWithoutChecksums++;
-    await decode(amend(fragment, { files: [file], deletionFile: null }), { fields });
+    await decode(amend(fragment, { files: [file], deletionFile: null }), fields);
   }
 
   async function checkFragment(fragment: Fragment): Promise<void> {
     for (const file of fragment.files) await checkFile(fragment, file).catch(note);
-    if (fragment.deletionFile) await decode(fragment, { fields: [] }).catch(note);
+    if (fragment.deletionFile) await decode(fragment, []).catch(note);
   }
 
   await inParallel(snapshot.fragments, PARALLEL_FRAGMENTS, checkFragment);
@@ -73,4 +80,11 @@ export async function verify(snapshot: Snapshot, resolver: BasePathResolver): Pr
     .map(([file, message]) => ({ file, message }))
     .toSorted((a, b) => (a.file < b.file ? -1 : 1));
   return { ok: found.length === 0, problems: found, filesWithoutChecksums };
+}
+
+/** Reads a batch's blobs, apart from external ones, which are not the dataset's files. */
+async function readBlobs(query: Query, batch: Batch): Promise<void> {
+  const blobs = native(() => addon().blobReferences(query, batch)).map((one) => blobOf(one) as LazyBlob);
+  for await (const pieces of readInTurn(blobs.filter(({ whole }) => whole instanceof StoredBlob)))
+    for await (const _ of pieces);
 }

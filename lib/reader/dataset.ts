@@ -1,11 +1,13 @@
 import { invalidArgument } from '../errors.js';
 import { plainCopy } from '../json.js';
 import { cloneVersion } from '../operations/clone.js';
-import { type ScanOptions, planScan } from '../operations/scan/plan.js';
+import { type ScanOptions, type TakeOptions, planScan, planTake } from '../operations/scan/plan.js';
+import type { Offsets } from '../operations/scan/random-access.js';
 import { type Verification, verify } from '../operations/verify.js';
 import { aDate, aSignal, aString, aWholeNumber, checkOptions } from '../options.js';
 import type { Shard } from '../parts/shard.js';
 import { type ShardOptions, shardsOf } from '../parts/sharding.js';
+import type { BlobHandle } from '../schema/blob-handle.js';
 import type { Predicate } from '../schema/predicate.js';
 import type { TypedArray } from '../schema/row-types.js';
 import type { Schema } from '../schema/types.js';
@@ -44,14 +46,26 @@ export interface Dataset<Row = Record<string, unknown>> {
    * Describes a read, by default of all rows and columns. Nothing is read until a method of the scan is
    * called.
    *
-   * Throws `INVALID_ARGUMENT` at once for a wrong option or an unknown column, and `UNSUPPORTED` for a blob
-   * column.
+   * Throws `INVALID_ARGUMENT` at once for a wrong option or an unknown column.
    *
    * @example
    * const late = await flights.scan({ columns: ['origin'], where: gt('delay', 60) }).toArray();
    */
   scan<const Options extends ScanOptions<keyof Row & string> = {}>(
     options?: Options & ScanOptions,
+  ): Scan<ScannedRow<Row, Options>>;
+  /**
+   * Describes a read of the rows at these offsets, in the order given, repeats included. An offset counts the rows that
+   * a scan of this version gives, from 0. Only the bytes that those rows need are read.
+   *
+   * Throws `INVALID_ARGUMENT` at once for an offset past the end, a wrong option or an unknown column.
+   *
+   * @example
+   * const samples = await dataset.take([812, 3, 99_000], { columns: ['image', 'label'] }).toArray();
+   */
+  take<const Options extends TakeOptions<keyof Row & string> = {}>(
+    offsets: Offsets,
+    options?: Options & TakeOptions,
   ): Scan<ScannedRow<Row, Options>>;
   /**
    * Cuts this version into shards that hold each of its rows exactly once. They are plain JSON, and
@@ -78,7 +92,7 @@ export interface Dataset<Row = Record<string, unknown>> {
   /** Opens the newest version of the same dataset. Fails with `NOT_FOUND` if the dataset has been removed. */
   latest(): Promise<Dataset<Row>>;
   /**
-   * Reads every data and deletion file of this version, and lists those that are missing or damaged. Fails
+   * Reads every data, blob and deletion file of this version, and lists those that are missing or damaged. Fails
    * with `STORAGE` if the store does.
    */
   verify(): Promise<Verification>;
@@ -132,7 +146,7 @@ type WithBigints<Value, As> = Value extends bigint
     ? number extends As
       ? Float64Array
       : Value
-    : Value extends Date | TypedArray
+    : Value extends Date | TypedArray | BlobHandle
       ? Value
       : Value extends Map<infer Key, infer Item>
         ? Map<WithBigints<Key, As>, WithBigints<Item, As>>
@@ -204,6 +218,10 @@ class OpenDataset<Row> implements Dataset<Row> {
 
   scan<Options>(options?: Options & ScanOptions): Scan<ScannedRow<Row, Options>> {
     return new Scan(planScan(this.#snapshot, this.#open.resolver, options, this.#isPinned));
+  }
+
+  take<Options>(offsets: Offsets, options?: Options & TakeOptions): Scan<ScannedRow<Row, Options>> {
+    return new Scan(planTake(this.#snapshot, this.#open.resolver, offsets, options, this.#isPinned));
   }
 
   shards(options: ShardOptions): Promise<Shard[]> {

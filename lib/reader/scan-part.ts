@@ -3,7 +3,7 @@ import { fromNative } from '../binding/load.js';
 import { ValueRejection } from '../columns/value-rejection.js';
 import { LanceError, amended, invalidArgument } from '../errors.js';
 import { queryOfColumns } from '../fragments/scan.js';
-import { type ReadPlan, type ScanOptions, project, scanRules } from '../operations/scan/plan.js';
+import { type ReadPlan, type ScanOptions, project, rowsBetween, scanRules } from '../operations/scan/plan.js';
 import { checkFormat, checkOptions, isRecord } from '../options.js';
 import { type Shard, checkShard } from '../parts/shard.js';
 import type { Json } from '../schema/row-types.js';
@@ -15,7 +15,7 @@ import {
   storageRules,
   withoutStorageOptions,
 } from '../storage/options.js';
-import { method, phrase } from '../wording.js';
+import { caller, method, option, phrase } from '../wording.js';
 import { type ScannedRow, openDataset } from './dataset.js';
 import { Scan } from './scan.js';
 
@@ -67,12 +67,16 @@ export async function scanPart<Row = Record<string, unknown>>(
 }
 
 function planSplit(split: Split, storage: StorageOptions, options: Omit<ScanOptions, 'shard'>): ReadPlan {
-  const { columns, where, limit = Infinity, signal, ...decoding } = options;
+  const { columns, where, shuffle, offset = 0, limit = Infinity, signal, ...decoding } = options;
+  if (shuffle !== undefined)
+    throw invalidArgument(
+      phrase`${caller('scanPart')}files are read in order, so ${option('shuffle')} is only for the shards of a dataset.`,
+    );
   if (!isRecord(split.schema) || !Array.isArray(split.sections))
     throw invalidArgument('This split has been changed since it was made.');
   const { read, outputs, filter, schema } = project(split.schema, columns, where);
   const files = readSplit(split, storage);
-  const isAll = columns === undefined && where === undefined && limit === Infinity && !signal;
+  const isAll = columns === undefined && where === undefined && offset === 0 && limit === Infinity && !signal;
 
   async function* batches(stop: AbortSignal | undefined): AsyncGenerator<Batch> {
     const query = queryOfColumns(
@@ -80,10 +84,8 @@ function planSplit(split: Split, storage: StorageOptions, options: Omit<ScanOpti
       outputs,
       filter,
     );
-    let [seen, remaining] = [0, limit];
-    for await (const part of remaining > 0
-      ? files.read({ held: [], ignoresNew: false, mayRestart: false, signal: stop })
-      : []) {
+    let seen = 0;
+    for await (const part of files.read({ held: [], ignoresNew: false, mayRestart: false, signal: stop })) {
       for (const { record, line, code, problem, path, value } of part.rejects)
         throw new ValueRejection(value, problem, 'correct it', code).inCall(seen + record, path, {
           file: part.file,
@@ -98,13 +100,10 @@ function planSplit(split: Split, storage: StorageOptions, options: Omit<ScanOpti
         });
       });
       try {
-        batch.truncate(Math.min(remaining, batch.rows));
-        remaining -= batch.rows;
-        if (batch.rows > 0) yield batch;
+        yield batch;
       } finally {
         batch.close();
       }
-      if (remaining === 0) return;
     }
   }
   return {
@@ -112,7 +111,7 @@ function planSplit(split: Split, storage: StorageOptions, options: Omit<ScanOpti
     schema,
     signal,
     knownRows: undefined,
-    batches,
+    batches: (stop) => rowsBetween(batches(stop), offset, offset + limit),
     openStore: (uri) => storeAt(uri, storage),
     files: isAll ? files : undefined,
   };

@@ -12,7 +12,7 @@ import {
   rowArrays,
   tensors,
 } from '../operations/scan/outputs.js';
-import type { LatePlan, ReadPlan } from '../operations/scan/plan.js';
+import { type LatePlan, type ReadPlan, withBlobsFetched } from '../operations/scan/plan.js';
 import { aWholeNumber, checkOptions } from '../options.js';
 import type { Schema } from '../schema/types.js';
 import type { FileBatchReader } from '../sources/files/reading.js';
@@ -23,9 +23,11 @@ import { ReadSet } from '../table/read-set.js';
 const DEFAULT_TENSOR_ROWS = 1024;
 
 /**
- * The rows of one version or of a part, in the order they are stored, or those of a SQL query. Nothing is
+ * Some rows of one version or of a part, or those of a SQL query. Nothing is
  * read until a method is called, and each call reads anew. A scan is also a source: writing one never makes
  * JavaScript values.
+ *
+ * Blobs are handles in rows and columns, and binary values in Arrow data and files.
  *
  * A read fails with `CORRUPT` for a damaged file, `NOT_FOUND` for one that has been cleaned up, and `STORAGE`
  * if the store fails.
@@ -61,7 +63,10 @@ export class Scan<Row = Record<string, unknown>> extends NativeSource {
 
   /** Streams apache-arrow record batches of a few megabytes each. */
   batches(): AsyncIterable<RecordBatch> {
-    return { [Symbol.asyncIterator]: () => this.#streaming((plan) => announced(plan, recordBatches(plan))) };
+    return {
+      [Symbol.asyncIterator]: () =>
+        this.#streaming((plan) => announced(plan, recordBatches(withBlobsFetched(plan)))),
+    };
   }
 
   /**
@@ -90,7 +95,7 @@ export class Scan<Row = Record<string, unknown>> extends NativeSource {
    * instead.
    */
   toArrow(): Promise<Table> {
-    return this.#withPlan(readTable);
+    return this.#withPlan((plan) => readTable(withBlobsFetched(plan)));
   }
 
   /**
@@ -109,7 +114,7 @@ export class Scan<Row = Record<string, unknown>> extends NativeSource {
    * await dataset.scan().toFile('s3://bucket/by-day', { format: 'parquet', partitionBy: ['day'] });
    */
   toFile(location: Location | Writable, options?: ExportOptions): Promise<ExportResult> {
-    return this.#withPlan((plan) => toFile(plan, location, options), options?.signal);
+    return this.#withPlan((plan) => toFile(withBlobsFetched(plan), location, options), options?.signal);
   }
 
   /** @internal */

@@ -12,7 +12,7 @@ import {
 } from '../options.js';
 import { method, phrase } from '../wording.js';
 import { MAX_DEPTH, MAX_FIELDS, MAX_ROW_BYTES, problemWithName, tooDeep, tooManyFields } from './limits.js';
-import { type DataType, type Field, type Schema, childrenOf, describeType } from './types.js';
+import { type DataType, type Field, type Schema, childrenOf, contains, describeType } from './types.js';
 
 const aUnit = oneOf('s', 'ms', 'us', 'ns');
 const aSize = aWholeNumber(1, MAX_ROW_BYTES / 8);
@@ -24,7 +24,7 @@ const aZone: Rule = {
 };
 
 const SIMPLE_KINDS =
-  'null bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64 bfloat16 string binary date json';
+  'null bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64 bfloat16 string binary blob date json';
 
 /** The rules for the parameters of each kind of type. */
 const PARAMETERS = new Map<string, Readonly<Record<string, Rule>>>([
@@ -118,6 +118,8 @@ function problemWithType(type: DataType): string | undefined {
   if (type.kind === 'map' && type.key.nullable && type.key.kind !== 'null') return 'keys cannot be null';
   if (type.kind === 'vector' && NOT_IN_VECTORS.has(type.item.kind))
     return 'its items must have one size; use a list';
+  if ((type.kind === 'map' || type.kind === 'vector') && contains(type, 'blob'))
+    return 'it cannot hold blobs; use a list';
   const hasBfloat16Child =
     type.kind !== 'vector' && childrenOf(type).some((child) => child.type.kind === 'bfloat16');
   return hasBfloat16Child ? "bfloat16 can only be a vector's item" : undefined;

@@ -154,6 +154,7 @@ export function isCastable(incoming: DataType, existing: DataType): boolean {
   if (incoming.kind === 'timestamp' && existing.kind === 'timestamp')
     return (incoming.zone === null) === (existing.zone === null);
   if (incoming.kind === 'string' && existing.kind === 'json') return true;
+  if (isBytes(incoming) && existing.kind === 'blob') return true;
   return (
     incoming.kind === existing.kind ||
     [isNumber, isExact, isBytes, isList].some((is) => is(incoming) && is(existing))

@@ -8,7 +8,9 @@ export {
   type Field,
   type Schema,
   childrenOf,
+  contains,
   describeType,
+  withBlobsAsBinary,
   withChildren,
   withNullable,
 } from './types.js';

@@ -49,10 +49,11 @@ export function toLogicalType(type: DataType): string {
     case 'vector':
       return `fixed_size_list:${toLogicalType(type.item)}:${type.size}`;
     case 'list':
-      return `${type.large ? 'large_' : ''}list${type.item.kind === 'struct' ? '.struct' : ''}`;
+      return `${type.large ? 'large_' : ''}list${toLogicalType(type.item) === 'struct' ? '.struct' : ''}`;
     case 'map':
-    case 'blob':
       return type.kind;
+    case 'blob':
+      return 'struct';
     default: {
       const spellings = [...SIMPLE].filter(([, simple]) => simple.kind === type.kind);
       return spellings.at(type.large ? -1 : 0)![0];

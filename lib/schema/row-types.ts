@@ -1,4 +1,5 @@
 // Derives the TypeScript types of rows from the type of a schema. Nothing here exists at run time.
+import type { BlobHandle } from './blob-handle.js';
 import type { Field, ListType, MapType, Schema, StructType, TimestampType, VectorType } from './types.js';
 
 /** Any value that JSON can hold. */
@@ -49,7 +50,7 @@ type LeafForms = Record<SmallInteger | 'float64', [number, number | bigint]> &
   Record<'binary' | 'fixedBinary', [Uint8Array, Bytes]> &
   Record<'time' | 'duration', [bigint, bigint]> & {
     null: [null, unknown];
-    blob: [never, never];
+    blob: [BlobHandle, Bytes | Blob | BlobHandle | AsyncIterable<Uint8Array>];
     bool: [boolean, boolean];
     decimal: [string, string | number | bigint];
     string: [string, string];

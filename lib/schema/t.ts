@@ -87,6 +87,11 @@ export const t = Object.freeze({
   string: simple('string'),
   /** Bytes of any length. Takes a Uint8Array, a Buffer or an ArrayBuffer, and reads as a Uint8Array. */
   binary: simple('binary'),
+  /**
+   * Bytes of any size, which are stored beside the data files and fetched only on demand. Takes bytes, a `Blob` or a
+   * stream of bytes, and reads as a `BlobHandle`. It needs file version 2.2.
+   */
+  blob: simple('blob'),
   /** Exactly `size` bytes. Takes a Uint8Array, a Buffer or an ArrayBuffer, and reads as a Uint8Array. */
   fixedBinary: (size: number): FixedBinaryType => checked({ kind: 'fixedBinary', size }),
   /**

@@ -87,8 +87,7 @@ export interface MapType<Key = DataType, Value = DataType> extends Kind<'map'> {
 /**
  * A column's type, as plain JSON data. Make one with {@link t}.
  *
- * Two kinds come only from other writers: `bfloat16`, as a vector's item, and `blob`, which
- * lancewright neither reads nor writes.
+ * One kind comes only from other writers: `bfloat16`, as a vector's item.
  */
 export type DataType =
   | SimpleType<'null' | 'bool' | IntegerKind | FloatKind | 'bfloat16'>
@@ -165,6 +164,15 @@ export function withChildren(type: DataType, children: readonly Field[]): DataTy
 /** Whether `type`, or any type inside it, is of this kind. */
 export function contains(type: DataType, kind: DataType['kind']): boolean {
   return type.kind === kind || childrenOf(type).some((child) => contains(child.type, kind));
+}
+
+/** Copies `field` with `binary` in place of each blob in it, for readers that know no blobs. */
+export function withBlobsAsBinary(field: Field): Field {
+  const { type } = field;
+  if (type.kind === 'blob') return { ...field, type: { ...type, kind: 'binary' } };
+  return contains(type, 'blob')
+    ? { ...field, type: withChildren(type, childrenOf(type).map(withBlobsAsBinary)) }
+    : field;
 }
 
 export function isInteger(type: DataType): type is SimpleType<IntegerKind> {

@@ -1,4 +1,6 @@
+import type { StorageOptions } from '../storage/options.js';
 import { ColumnsSource, type ColumnValues } from './columns.js';
+import { type BlobFile, blobFiles } from './files/blobs.js';
 import type { FileInput } from './files/inputs.js';
 import {
   type AnyFileOptions,
@@ -89,4 +91,16 @@ export const from = Object.freeze({
    */
   file: (input: FileInput, options?: AnyFileOptions): FileSource =>
     new FileSource(undefined, input, options, anyFileRules),
+
+  /**
+   * Makes a source with a row for each file: its `path`, `size`, `modified` time, and `content` as a blob. It takes a
+   * path, a folder, a glob, a URL or a list of those, and leaves out hidden files. Iterate over it to add columns.
+   *
+   * @example
+   * await write('media.lance', from.blobs('clips/*.wav'));
+   */
+  blobs: (
+    input: string | URL | readonly (string | URL)[],
+    options?: StorageOptions,
+  ): AsyncIterable<BlobFile> => blobFiles(input, options),
 });

@@ -1,7 +1,7 @@
 // Confines the files that statements name to the folders that the application allows.
 import { type LanceError, invalidArgument } from '../errors.js';
 import { type AnyFileOptions, listFiles, locationText } from '../sources/index.js';
-import { absolutePath, normalised, resolveLinks, schemeOf } from '../storage/index.js';
+import { absolutePath, liesWithin, normalised, schemeOf } from '../storage/index.js';
 import { option, phrase } from '../wording.js';
 import type { ConnectOptions } from './options.js';
 
@@ -43,16 +43,7 @@ export class FileRoots {
 
   async #checkAll(location: string, paths: readonly string[]): Promise<void> {
     if (!this.#roots) return;
-    const asFolder = async (path: string): Promise<string> => (await resolveLinks(path)).replace(/\/?$/, '/');
-    const roots = await Promise.all(this.#roots.map(asFolder));
-    for (const path of paths) {
-      // A server may resolve `..` in a URL, also where it is percent-encoded or follows a backslash.
-      const real =
-        schemeOf(path) !== 'file' && /(\/|\\|%2f|%5c)(\.|%2e){2}($|\/|\\|%2f|%5c)/i.test(path)
-          ? ''
-          : await asFolder(path);
-      if (!roots.some((root) => real.startsWith(root))) throw outsideRoots(location);
-    }
+    for (const path of paths) if (!(await liesWithin(this.#roots, path))) throw outsideRoots(location);
   }
 }
 

@@ -6,8 +6,8 @@ import { type DecodeOptions, ValueRejection, decodeColumn } from '../columns/ind
 import { LanceError, invalidArgument, show } from '../errors.js';
 import { batcherFor } from '../ingest/index.js';
 import { type Rules, aFunction, anObject, checkOption, checkOptions } from '../options.js';
-import { type DataType, type Value, checkType, withNullable } from '../schema/index.js';
-import { caller, phrase } from '../wording.js';
+import { type DataType, type Value, checkType, contains, withNullable } from '../schema/index.js';
+import { caller, method, phrase } from '../wording.js';
 import { engine } from './engine.js';
 
 /** A scalar function of your own for SQL. Pass it to {@link Database.registerFunction}. */
@@ -49,7 +49,13 @@ export function checkFunction(name: string, definition: SqlFunction): SqlFunctio
   const checked = checkOptions('registerFunction', definition, rules) as SqlFunction;
   for (const key of ['args', 'returns', 'run'] as const)
     checkOption('registerFunction', key, checked[key], rules[key]);
-  for (const type of [...checked.args, checked.returns]) checkType(type);
+  for (const type of [...checked.args, checked.returns]) {
+    checkType(type);
+    if (contains(type, 'blob'))
+      throw invalidArgument(phrase`${caller('registerFunction')}SQL has blobs as binary values.`, {
+        remedy: phrase`declare them as ${method('t.binary', 't.binary()')}`,
+      });
+  }
   return { ...checked, args: [...checked.args] };
 }
 

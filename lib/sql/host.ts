@@ -3,7 +3,7 @@ import { onAbort } from '../async/index.js';
 import { type Batch, type FfiBatch, addon, native } from '../binding/index.js';
 import { invalidArgument, show } from '../errors.js';
 import { parseJson } from '../json.js';
-import { type DataType, childrenOf, withChildren } from '../schema/index.js';
+import { withBlobsAsBinary } from '../schema/index.js';
 import { ReadSet } from '../table/index.js';
 import { type CatalogEntry, matchName } from './catalog/catalog.js';
 import { labelOf } from './catalog/namespaces.js';
@@ -180,7 +180,7 @@ export class Host {
       label,
       size,
       key: primaryKey,
-      fields: fields.map(({ name, type }) => ({ name, type: withoutBlobs(type) })),
+      fields: fields.map(({ name, type }) => withBlobsAsBinary({ name, type })),
     };
   }
 
@@ -225,15 +225,6 @@ async function* scanTable(table: Relation, scan: TableScan, signal: AbortSignal)
   } catch (error) {
     throw table.vocabulary ? inSqlTerms(error, table.vocabulary) : error;
   }
-}
-
-/** Describes blobs as binary, because the engine has no blob type. Only a statement that reads one fails. */
-function withoutBlobs(type: DataType): DataType {
-  if (type.kind === 'blob') return { kind: 'binary', nullable: true };
-  return withChildren(
-    type,
-    childrenOf(type).map((child) => ({ name: child.name, type: withoutBlobs(child.type) })),
-  );
 }
 
 function noVersions(name: string): Error {

@@ -2,7 +2,7 @@
 export type { VendedSettings } from './backend.js';
 export { isEmptyFolder } from './local/input-files.js';
 export { absolutePath } from './local/store.js';
-export { normalised, resolveLinks, storeAt } from './location.js';
+export { liesWithin, normalised, resolveLinks, storeAt } from './location.js';
 export { type ObjectStore, ifFound, labelOf, listAll, storageError } from './object-store.js';
 export {
   type StorageOptions,

@@ -85,3 +85,13 @@ function guardStore(value: unknown, fsync: boolean | undefined): ObjectStore {
     return new GuardedStore(store, { ...capabilities, service: capabilities?.service ?? store });
   return fsync === undefined || fsync === disk.fsync ? store : localStore(disk.root, { fsync });
 }
+
+/** Whether an absolute path or URL lies in one of the folders `roots`, and no link or `..` leads it out of them. */
+export async function liesWithin(roots: readonly string[], location: string): Promise<boolean> {
+  // A server may resolve `..` in a URL, also where it is percent-encoded or follows a backslash.
+  if (schemeOf(location) !== 'file' && /(\/|\\|%2f|%5c)(\.|%2e){2}($|\/|\\|%2f|%5c)/i.test(location))
+    return false;
+  const asFolder = async (path: string): Promise<string> => (await resolveLinks(path)).replace(/\/?$/, '/');
+  const [real, ...folders] = await Promise.all([location, ...roots].map(asFolder));
+  return folders.some((folder) => real!.startsWith(folder));
+}

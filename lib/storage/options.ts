@@ -1,5 +1,5 @@
 // The options that say how to reach storage, and the ways in which they are passed on.
-import { type Rules, aFunction, anObject } from '../options.js';
+import { type Rules, aFunction, anObject, areStrings } from '../options.js';
 import type { ObjectStore } from './object-store.js';
 import type { S3Access } from './s3/client.js';
 
@@ -12,11 +12,17 @@ export interface StorageOptions {
    * root and once for each base, on first use.
    */
   readonly storage?: (uri: string) => ObjectStore | undefined;
+  /**
+   * The folders or URLs into which a dataset's external blobs may be followed, besides its own folder and its bases.
+   * Default: none.
+   */
+  readonly blobRoots?: readonly string[];
 }
 
 export const storageRules: Rules<StorageOptions> = {
   s3: { ...anObject, expected: 'an S3Client or its configuration', isSecret: true },
   storage: aFunction,
+  blobRoots: { expected: 'an array of paths or URLs', accepts: areStrings },
 };
 
 /** The storage options that are set among `options`. */

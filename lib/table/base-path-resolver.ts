@@ -39,11 +39,19 @@ export class BasePathResolver {
     readonly root: ObjectStore,
     /** Makes a store with the dataset's own storage options. */
     readonly open: (uri: string) => ObjectStore,
+    /** The folders, besides the root and the bases, into which external blobs may be followed. */
+    readonly blobRoots: readonly string[] = [],
   ) {}
 
   /** The store at `uri`, if that is the dataset's root or a base whose store has been made already. */
   openedStore(uri: string): ObjectStore | undefined {
     return uri === this.root.uri ? this.root : this.#bases.get(uri)?.store;
+  }
+
+  /** The store of a folder that holds external blobs: the root, a base or one of `blobRoots`. */
+  storeOf(uri: string): ObjectStore {
+    if (!this.openedStore(uri)) this.#bases.set(uri, { store: this.open(uri), name: '' });
+    return this.openedStore(uri)!;
   }
 
   /**
@@ -52,7 +60,7 @@ export class BasePathResolver {
   dataDirOf(base?: Base): DataDir {
     if (!base) return { store: this.root, folder: DATA };
     const { path, name } = base;
-    if (!this.#bases.has(path))
+    if (this.#bases.get(path)?.name !== name)
       this.#bases.set(path, { store: this.openedStore(path) ?? this.#openBase(base), name });
     return { store: this.#bases.get(path)!.store, folder: base.isDatasetRoot ? DATA : '', base };
   }

@@ -2,6 +2,7 @@
 import { LanceError, invalidArgument, show } from '../errors.js';
 import { normalised } from '../storage/location.js';
 import { method, option, phrase } from '../wording.js';
+import { type StoredField, hasBlobs } from './fields.js';
 import type { BasePath, Fragment, IndexMetadata } from './generated/messages.js';
 import { amend, toNumber } from './messages.js';
 
@@ -30,6 +31,7 @@ interface VersionWithBases {
   readonly bases: BaseList;
   readonly fragments: readonly Fragment[];
   readonly indexList: readonly IndexMetadata.$Properties[];
+  readonly fields: readonly StoredField[];
 }
 
 /**
@@ -134,10 +136,13 @@ export function baseIdOf(listed: BaseList, base: Base): number {
   );
 }
 
-/** The bases that no data file, deletion file or index of a version lies in. */
+/**
+ * The bases that no data file, deletion file or index of a version lies in. With a blob column there are none,
+ * because the manifest does not say which bases hold external blobs.
+ */
 export function unusedBases(snapshot: VersionWithBases): BasePath.$Properties[] {
   const used = usedBaseIds(snapshot);
-  return activeBases(snapshot.bases).filter(({ id }) => !used.has(id ?? 0));
+  return hasBlobs(snapshot.fields) ? [] : activeBases(snapshot.bases).filter(({ id }) => !used.has(id ?? 0));
 }
 
 /**

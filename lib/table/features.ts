@@ -1,6 +1,6 @@
 // Which of a table's features lancewright can read, and which it can keep when it writes.
 import { LanceError, show } from '../errors.js';
-import { allFieldsOf, isBlob } from './fields.js';
+import { allFieldsOf, isLegacyBlob } from './fields.js';
 import type { Long } from './messages.js';
 import type { Snapshot } from './snapshot.js';
 
@@ -82,8 +82,8 @@ export function checkFeatures(
   if (!isKnown) refuse(`file version ${show(fileVersion)}`);
   if (need === 'read') return;
   if (hasMemWal(snapshot)) refuse('a MemWAL');
-  const blob = need === 'append' ? allFieldsOf(snapshot.fields).find(isBlob) : undefined;
-  if (blob) refuse(`a blob column, ${show(blob.name)}`);
+  const blob = need === 'append' ? allFieldsOf(snapshot.fields).find(isLegacyBlob) : undefined;
+  if (blob) refuse(`a blob column of file version ${fileVersion}, ${show(blob.name)}`);
 }
 
 /**

@@ -3,7 +3,7 @@
 // A manifest, not the data file, says which field each column of the file holds. So ids can be
 // settled at commit time, and writers that add columns at the same time need not agree on them.
 import { LanceError, type Path, showPath } from '../errors.js';
-import { type StoredField, allFieldsOf, isLeaf } from './fields.js';
+import { type StoredField, allFieldsOf, isBlob, isLeaf } from './fields.js';
 import type { Snapshot } from './snapshot.js';
 
 /** What is needed to give a write's fields their ids in the dataset. */
@@ -180,7 +180,7 @@ function mergeOne(
   if (context.isCommit && given.nullable && !existing.nullable) throw conflict(path, 'is now required');
   if (isUntyped(given)) return existing;
   if (context.isCommit && familyOf(existing) !== familyOf(given))
-    throw conflict(path, `now has the type ${existing.logicalType}`);
+    throw conflict(path, `now has the type ${isBlob(existing) ? 'blob' : existing.logicalType}`);
 
   const isEntries = parent?.logicalType === 'map';
   const children = mergeAll(existing.children, given.children, isEntries ? parent : existing, path, context);
@@ -203,7 +203,7 @@ function keepsIdOfNull(field: StoredField): boolean {
 }
 
 function familyOf(field: StoredField): string {
-  return field.logicalType.replace(/\.struct$/, '');
+  return isBlob(field) ? 'blob' : field.logicalType.replace(/\.struct$/, '');
 }
 
 function withNewIds(field: StoredField, context: MergeContext): StoredField {

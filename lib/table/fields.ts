@@ -22,6 +22,11 @@ const NO_ID = -1;
 
 const JSON_EXTENSION = 'lance.json';
 const BLOB_EXTENSION = 'lance.blob.v2';
+const EXTENSIONS: Partial<Record<DataType['kind'], string>> = { json: JSON_EXTENSION, blob: BLOB_EXTENSION };
+const BLOB_FIELDS: readonly Field[] = [
+  { name: 'data', type: { kind: 'binary', large: true, nullable: true } },
+  { name: 'uri', type: { kind: 'string', nullable: true } },
+];
 const BLOB_KEY = 'lance-encoding:blob';
 const PRIMARY_KEY = 'lance-schema:unenforced-primary-key';
 
@@ -74,11 +79,21 @@ export function fieldIdsOf(fields: readonly StoredField[]): Set<number> {
 export function isLeaf(field: StoredField): boolean {
   const { packed, 'lance-encoding:packed': alsoPacked } = textMap(field.message.metadata);
   const isPacked = [packed, alsoPacked].some((value) => /^(1|true|on|yes|y)$/i.test(value ?? ''));
-  return field.children.length === 0 || isPacked || isBlob(field);
+  return field.children.length === 0 || isPacked || isBlob(field) || isLegacyBlob(field);
 }
 
 export function isBlob({ message }: StoredField): boolean {
-  return Object.hasOwn(message.metadata ?? {}, BLOB_KEY) || extensionOf(message) === BLOB_EXTENSION;
+  return extensionOf(message) === BLOB_EXTENSION;
+}
+
+/** Whether a field is a blob of file versions 2.0 and 2.1, whose bytes lie in the data file. It reads as binary. */
+export function isLegacyBlob(field: StoredField): boolean {
+  return Object.hasOwn(field.message.metadata ?? {}, BLOB_KEY) && !isBlob(field);
+}
+
+/** Whether one of `fields`, or a field inside one, is a blob. */
+export function hasBlobs(fields: readonly StoredField[]): boolean {
+  return fields.some((field) => isBlob(field) || hasBlobs(field.children));
 }
 
 /**
@@ -108,7 +123,7 @@ export function columnsOf(fields: readonly StoredField[]): Field[] {
   return fields.map((field) => {
     const type = typeOf(field);
     const metadata = textMap(field.message.metadata);
-    if (type.kind === 'json') for (const key of [EXTENSION_NAME, EXTENSION_METADATA]) delete metadata[key];
+    if (EXTENSIONS[type.kind]) for (const key of [EXTENSION_NAME, EXTENSION_METADATA]) delete metadata[key];
     return { name: field.name, type, ...(Object.keys(metadata).length > 0 && { metadata }) };
   });
 }
@@ -116,10 +131,10 @@ export function columnsOf(fields: readonly StoredField[]): Field[] {
 /** Converts our schema's fields to those that Lance stores. They have no ids yet. */
 export function toStoredFields(columns: readonly Field[]): StoredField[] {
   return columns.map(({ name, type, metadata }) => {
-    const isJson = type.kind === 'json';
+    const extension = EXTENSIONS[type.kind];
     const message: FieldMessage.$Properties = {
-      metadata: bytesMap(isJson ? { ...metadata, [EXTENSION_NAME]: JSON_EXTENSION } : metadata),
-      extensionName: isJson ? JSON_EXTENSION : metadata?.[EXTENSION_NAME],
+      metadata: bytesMap(extension ? { ...metadata, [EXTENSION_NAME]: extension } : metadata),
+      extensionName: extension ?? metadata?.[EXTENSION_NAME],
       unenforcedPrimaryKey: metadata?.[PRIMARY_KEY] === 'true',
       unenforcedPrimaryKeyPosition: Number(metadata?.[PRIMARY_KEY_POSITION]) || undefined,
     };
@@ -137,6 +152,7 @@ export function toStoredFields(columns: readonly Field[]): StoredField[] {
 
 function storedChildrenOf(type: DataType): readonly Field[] {
   if (type.kind === 'vector' && type.item.kind !== 'struct') return [];
+  if (type.kind === 'blob') return BLOB_FIELDS;
   if (type.kind !== 'map') return childrenOf(type);
   const entry = childrenOf({ ...type, key: { ...type.key, nullable: false } });
   return [{ name: 'entries', type: { kind: 'struct', fields: entry } }];

@@ -2,6 +2,7 @@
 // can name a whole write to its writer.
 //
 //   data file      <owner mark: 12 hex digits><write id><12 more>-<number>.lance
+//   blob file      <its data file's name without .lance>/<number: 32 bits, the lowest first>.blob
 //   deletion file  <fragment>-<read version>-<write id × 2^21 + number>.bin
 //   restore's tag  lancewright-restoring-<write id>.json
 import type { DeletionFile } from './generated/messages.js';
@@ -60,6 +61,21 @@ export function writeIdOf(name: string): string | undefined {
   return Math.floor(id / DELETION_FILES_PER_WRITE)
     .toString(16)
     .padStart(WRITE_ID_DIGITS, '0');
+}
+
+/** The folder, with a final `/`, of the blob files that belong to the data file at `key`. */
+export function blobFolderOf(key: string): string {
+  return `${key.replace(/\.lance$/, '')}/`;
+}
+
+/** The key of the blob file with this number, which belongs to the data file at `key`. */
+export function blobKeyOf(key: string, number: number): string {
+  return `${blobFolderOf(key)}${[...number.toString(2).padStart(32, '0')].toReversed().join('')}.blob`;
+}
+
+/** The name by which a version refers to the file at `key`. For a blob file that is the name of its data file. */
+export function manifestNameOf(key: string): string {
+  return fileNameOf(key.replace(/\/[^/]+\.blob$/, '.lance'));
 }
 
 /** The part of a key or a path after its last slash. */

@@ -23,5 +23,6 @@ export function openTable(location: unknown, options: StoreOptions, source?: Bas
   const isUri = typeof location === 'string' || (isRecord(location) && 'href' in location);
   const store =
     isInherited && isUri ? source.open(normalised(location as string | URL)) : storeAt(location, options);
-  return { table: new Table(store), resolver: new BasePathResolver(store, open) };
+  const blobRoots = isInherited ? source.blobRoots : options.blobRoots?.map((root) => normalised(root));
+  return { table: new Table(store), resolver: new BasePathResolver(store, open, blobRoots) };
 }

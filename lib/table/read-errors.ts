@@ -1,5 +1,5 @@
 import { LanceError } from '../errors.js';
-import { fileNameOf } from './file-names.js';
+import { manifestNameOf } from './file-names.js';
 import type { BasePathResolver, BasePaths } from './base-path-resolver.js';
 import { Snapshot } from './snapshot.js';
 import { Table } from './table.js';
@@ -16,7 +16,7 @@ export async function explainReadError(
   const error = resolver.withBaseName(thrown);
   if (!(error instanceof LanceError) || error.code !== 'CORRUPT' || !(basePaths instanceof Snapshot))
     return error;
-  const name = fileNameOf((error.file ?? '').replaceAll('\\', '/'));
+  const name = manifestNameOf((error.file ?? '').replaceAll('\\', '/'));
   const usesFile = (snapshot: Snapshot): boolean => snapshot.usesFile(name);
   return usesFile(basePaths)
     ? new Table(resolver.root).withLastGoodVersion(error, basePaths.version, usesFile)

@@ -1,12 +1,25 @@
 // The files that a transaction has written. Nothing else keeps or removes them.
 import { inParallel } from '../async/semaphore.js';
 import { LanceError } from '../errors.js';
-import { type FileLimits, FragmentWriter, type WrittenFile, refOf } from '../fragments/fragment-writer.js';
-import { deleteObjects, labelOf, listAll } from '../storage/object-store.js';
+import {
+  type FileLimits,
+  FragmentWriter,
+  type WrittenFile,
+  objectsOf,
+  removeFiles,
+} from '../fragments/fragment-writer.js';
+import { labelOf, listAll } from '../storage/object-store.js';
 import { commitRecordOf } from '../table/commit-record.js';
 import { type Environment, stopwatch } from '../table/environment.js';
 import type { FileVersion } from '../table/features.js';
-import { RESTORING_TAG, dataFilePrefix, fileNameOf, writeIdOf, writePrefix } from '../table/file-names.js';
+import {
+  RESTORING_TAG,
+  dataFilePrefix,
+  fileNameOf,
+  manifestNameOf,
+  writeIdOf,
+  writePrefix,
+} from '../table/file-names.js';
 import type { TargetBases } from '../table/target-bases.js';
 import type { ObjectRef } from '../table/base-path-resolver.js';
 import { addTag, asNotCommitted, tagKey } from '../table/refs.js';
@@ -161,7 +174,7 @@ export class OwnedFiles {
 
   /** The oldest of the files in `names`, if it has gone missing since the last check. */
   async missingAmong(names: ReadonlySet<string>): Promise<ObjectRef | undefined> {
-    const oldest = this.#existing.find(({ key }) => names.has(fileNameOf(key)));
+    const oldest = this.#existing.find(({ key }) => names.has(manifestNameOf(key)));
     const isDue = oldest && (!this.#isFresh || oldest.store.capabilities?.isLocal);
     return isDue && !(await this.#exists(oldest)) ? oldest : undefined;
   }
@@ -177,17 +190,19 @@ export class OwnedFiles {
    */
   async release(kept: ReadonlySet<string> = new Set(), isCommitted = false): Promise<void> {
     const { store } = this.#context.table;
-    const isUnused = ({ key }: ObjectRef): boolean => !kept.has(fileNameOf(key));
-    const abandoned = [...this.#writers].filter(({ finished }) => finished.map(refOf).every(isUnused));
+    const isUnused = ({ key }: ObjectRef): boolean => !kept.has(manifestNameOf(key));
+    const abandoned = [...this.#writers].filter(({ finished }) =>
+      finished.flatMap(objectsOf).every(isUnused),
+    );
     for (const writer of abandoned) this.#writers.delete(writer);
     const unused = [
-      ...[...this.#writers].flatMap(({ finished }) => finished.map(refOf)),
-      ...(isCommitted ? this.#adopted.map(refOf) : []),
+      ...[...this.#writers].flatMap(({ finished }) => finished.flatMap(objectsOf)),
+      ...(isCommitted ? this.#adopted.flatMap(objectsOf) : []),
       ...[...this.#keys.keys()].map((key) => ({ store, key })),
     ].filter(isUnused);
     await Promise.allSettled([
       ...abandoned.map((writer) => writer.discard()),
-      deleteObjects(unused),
+      removeFiles(unused),
       ...this.#removeWorkersFiles(kept),
     ]);
     this.handOver();
@@ -202,10 +217,7 @@ export class OwnedFiles {
     const { store } = this.#context.table;
     const data = [this.#adopted, ...[...this.#writers].map(({ finished }) => finished)].flat();
     const small = [...this.#keys].filter(([key, exists]) => exists && writeIdOf(fileNameOf(key)));
-    return [
-      ...data.map((file) => ({ ...refOf(file), size: file.entry.fileSizeBytes })),
-      ...small.map(([key]) => ({ store, key })),
-    ];
+    return [...data.flatMap(objectsOf), ...small.map(([key]) => ({ store, key }))];
   }
 
   async #check(files: readonly KnownFile[]): Promise<void> {
@@ -226,7 +238,7 @@ export class OwnedFiles {
     return dataDirs.map(async ({ store, folder }) => {
       const prefix = folder + writePrefix(this.writeId, mark);
       const listed = await listAll(store, prefix);
-      await deleteObjects(listed.flatMap(({ key }) => (kept.has(fileNameOf(key)) ? [] : [{ store, key }])));
+      await removeFiles(listed.flatMap(({ key }) => (kept.has(manifestNameOf(key)) ? [] : [{ store, key }])));
       for (const { key, abort } of (await store.capabilities?.listUploads?.()) ?? [])
         if (key.startsWith(prefix)) await abort();
     });

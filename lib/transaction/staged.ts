@@ -85,6 +85,7 @@ type Content = Omit<StagedWrite, 'fields' | 'baseFields' | 'files'> & {
     readonly rows: number;
     readonly schema: number;
     readonly base?: Base;
+    readonly blobs?: readonly number[];
   }[];
 };
 
@@ -112,11 +113,12 @@ export function encodeStaged(
     nonce,
     baseSchema: baseFields && lists.indexOf(baseFields),
     schemas: lists.map((list) => Buffer.from(encodeFields(list)).toString('base64')),
-    files: files.map(({ entry, rows, fields: own, dataDir }) => ({
+    files: files.map(({ entry, rows, fields: own, dataDir, blobs }) => ({
       entry: storedEntryOf(entry),
       rows,
       schema: lists.indexOf(own),
       base: dataDir.base,
+      blobs: blobs.length > 0 ? blobs : undefined,
     })),
   } satisfies Content);
   const { rowsWritten, bytesWritten } = countsOf(files);
@@ -158,7 +160,8 @@ export function decodeStaged(given: unknown, resolver: BasePathResolver, latest?
     ) as Content;
     if (!files?.every(({ entry }) => isOurFileName(entry.path)))
       throw invalidArgument(`Staged write ${show(id)} has been changed since it was made.`);
-    const written = files.map(({ entry, rows, schema, base }) => ({
+    const written = files.map(({ entry, rows, schema, base, blobs = [] }) => ({
+      blobs,
       entry: manifestEntryOf(entry),
       rows,
       fields: fieldsOf(schemas[schema]!),

@@ -121,6 +121,22 @@ export declare class FileWriter {
    * as having a fault.
    */
   push(batch: Batch, skipFaults: boolean, refused: Array<number>): PushResult
+  /**
+   * For a schema with blobs, the first half of `push`: gives the rows to write, and JSON that lists
+   * the faults. Pass the rows to `beginRows`.
+   */
+  conform(batch: Batch, skipFaults: boolean, refused: Array<number>): [Batch, string]
+  /**
+   * Gives how many leading rows go into one data file, and the references to blobs in them. Call
+   * `appendBlob` and `endBlob` for each of those in turn, and then `push` the rows.
+   */
+  beginRows(batch: Batch): [number, Array<string>]
+  /** Copies the next bytes of a blob. If it gives false, await `drainBlobs` before any other call. */
+  appendBlob(bytes: TypedArray): boolean
+  /** Ends a blob, or stores the descriptor of an `external` one in its place. */
+  endBlob(external?: BlobDescriptor | undefined | null): void
+  /** Waits until the memory budget has room for more bytes of a blob. */
+  drainBlobs(): Promise<undefined>
   get bytesWritten(): number
   /** Waits until the memory budget has had room for all pushed rows. */
   drain(): Promise<undefined>
@@ -137,6 +153,11 @@ export declare class FragmentScan {
    * whole.
    */
   constructor(query: Query, fragments: Array<FragmentFiles>, start: number, end: number)
+  /**
+   * Reads scattered rows in the order of `picks`, which has two numbers for each: the index of its
+   * fragment, and its offset among the live rows there. `deleted` has each fragment's deleted rows.
+   */
+  static take(query: Query, fragments: Array<FragmentFiles>, deleted: Array<RowSet | undefined | null>, picks: Uint32Array): FragmentScan
   /** Resolves to a batch, or to null at the end. */
   next(): Promise<Batch | undefined | null>
   close(): void
@@ -274,6 +295,18 @@ export declare class RowSet {
   encode(): Buffer
 }
 
+/** Where a blob's bytes are, as a data file says it. */
+export interface BlobDescriptor {
+  kind: number
+  position: number
+  size: number
+  blobId: number
+  blobUri: string
+}
+
+/** The references to blobs in a batch of the query's output columns. */
+export declare function blobReferences(query: Query, batch: Batch): Array<string>
+
 /**
  * Reads the keys of all rows of `fragments`. The query's columns are the key. Resolves to null if
  * they take more than about `limit` bytes.
@@ -358,6 +391,9 @@ export interface FragmentFiles {
   files: Array<StoredFile>
   deletions?: DeletionBytes
 }
+
+/** Whether `checksums` are those of `blocks`, which are consecutive blocks of one blob. */
+export declare function hasBlobChecksums(blocks: TypedArray, checksums: TypedArray): boolean
 
 /**
  * One file or stream to import. It is read through `read` if that is given, and otherwise from the
@@ -454,6 +490,8 @@ export interface StoredFile {
   fields: Array<number>
   /** The column index of each of `fields`. */
   columns: Array<number>
+  /** The start of the reference that a scan gives for each of the file's blobs. */
+  blobOrigin?: string
 }
 
 /** Stores the next part of a file: `(reply, name, bytes, isLast)`. */
@@ -467,3 +505,12 @@ export declare function verifyFile(file: StoredFile): Promise<boolean>
 
 /** The version of lancewright that this addon was built from. */
 export declare function version(): string
+
+/**
+ * Returns a new batch with binary values in place of blobs. `fetched` has the bytes for each
+ * reference that `blobReferences` gives.
+ */
+export declare function withBlobBytes(query: Query, batch: Batch, fetched: Array<TypedArray>): Batch
+
+/** Returns a new batch with `references` in place of those that `blobReferences` gives. */
+export declare function withBlobReferences(query: Query, batch: Batch, references: Array<string>): Batch

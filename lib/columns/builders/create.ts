@@ -1,5 +1,5 @@
-import { LanceError } from '../../errors.js';
 import type { DataType } from '../../schema/types.js';
+import { BlobBuilder } from './blob.js';
 import { type Builder, type BuilderContext, type Layout, NullBuilder } from './builder.js';
 import {
   BoolBuilder,
@@ -76,6 +76,6 @@ function denseBuilder(type: DataType, context: BuilderContext, depth: number, la
     case 'struct':
       return new StructBuilder(type, context, depth, layout);
     case 'blob':
-      throw new LanceError('UNSUPPORTED', 'Blob columns cannot be written.');
+      return new BlobBuilder(type, context);
   }
 }

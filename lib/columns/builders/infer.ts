@@ -9,6 +9,7 @@ import {
 } from '../../schema/limits.js';
 import { type DataType, NULL_TYPE } from '../../schema/types.js';
 import { types } from 'node:util';
+import { isBlobLike } from '../blobs/inputs.js';
 import { ValueRejection, pastLimit } from '../value-rejection.js';
 import { bytesOf, isDetached, isStruct, itemTypeOf, kindOf, timeOf } from '../values/kinds.js';
 import type { Builder, BuilderContext, Layout } from './builder.js';
@@ -29,6 +30,7 @@ export function inferType(value: unknown): DataType {
   if (typeof value === 'bigint') return { kind: 'int64' };
   if (typeof value === 'string') return { kind: 'string' };
   if (Array.isArray(value)) return { kind: 'list', item: NULL_TYPE };
+  if (isBlobLike(value)) return { kind: 'blob' };
   if (isStruct(value)) return { kind: 'struct', fields: [] };
   if (timeOf(value) !== undefined) return { kind: 'timestamp', unit: 'ms', zone: 'UTC' };
   if (bytesOf(value)) return { kind: 'binary' };

@@ -22,7 +22,7 @@ const FOLDERS = [DATA, DELETIONS, TRANSACTIONS, INDICES, TEMPORARY, `${TAGS}.tmp
 
 /**
  * Lists the candidates: in the root, every kind of file that Lance writes, and in a base, the data files with
- * the dataset's owner mark.
+ * the dataset's owner mark, and their blob files.
  */
 export async function inventoryOf(
   resolver: BasePathResolver,
@@ -36,10 +36,12 @@ export async function inventoryOf(
     if (seen.has(`${store.uri} ${folder}`)) continue;
     seen.add(`${store.uri} ${folder}`);
     const prefixes = [...references.marks].map((mark) => folder + mark);
-    const ownName = (key: string): string | undefined =>
-      prefixes.some((prefix) => key.startsWith(prefix)) && isOurFileName(key.slice(folder.length))
-        ? key.slice(folder.length)
+    const ownName = (key: string): string | undefined => {
+      const name = referenceNameOf(DATA + key.slice(folder.length));
+      return prefixes.some((prefix) => key.startsWith(prefix)) && isOurFileName(name ?? '')
+        ? name
         : undefined;
+    };
     await checkMounted({ store, folder, base }, () => references.basesWithFiles.has(base.path));
     all.push(await candidatesIn(store, prefixes, ownName, signal));
   }

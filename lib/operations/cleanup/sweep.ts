@@ -3,7 +3,8 @@
 // Manifests go first, the oldest first, so that a crash leaves only orphans for the next run.
 import { inParallel } from '../../async/semaphore.js';
 import { hasCode } from '../../errors.js';
-import { deleteObjects, folderOf, ifFound, labelOf } from '../../storage/object-store.js';
+import { removeFiles } from '../../fragments/fragment-writer.js';
+import { ifFound, labelOf } from '../../storage/object-store.js';
 import { RESTORING_TAG, writeIdOf } from '../../table/file-names.js';
 import type { Ref } from '../../table/refs.js';
 import { type ListedManifest, PARALLEL_READS, type Table, noDataset } from '../../table/table.js';
@@ -214,11 +215,10 @@ async function removeCandidates(
   signal: AbortSignal | undefined,
 ): Promise<void> {
   await inParallel(candidates, PARALLEL_READS, async ({ abort }) => abort?.());
-  const files = candidates.filter(({ abort }) => !abort);
-  await deleteObjects(files, { signal });
-  // Indices and blobs have folders of their own, which are removed once they are empty.
-  for (const { store, key } of files)
-    if (/^(_indices|data)\/.*\//.test(key)) await store.capabilities?.removeEmptyFolders?.([folderOf(key)]);
+  await removeFiles(
+    candidates.filter(({ abort }) => !abort),
+    { signal },
+  );
 }
 
 function isOfMain({ branch }: Ref): boolean {

@@ -1,4 +1,5 @@
 // Chooses the fragments that a compaction writes again.
+import { blobBytesOf } from '../../fragments/blobs/sizes.js';
 import { indexedIn } from '../../fragments/index-coverage.js';
 import type { WriterSettings } from '../../ingest/options.js';
 import { basePathOf } from '../../table/bases.js';
@@ -47,8 +48,10 @@ export async function planCompaction(
     (Boolean(fragment.deletionFile) &&
       toNumber(fragment.deletionFile?.numDeletedRows) >=
         minDeletedFraction * toNumber(fragment.physicalRows));
-  const isWanted = (fragment: Fragment): boolean => isDue(fragment) || isSmall(fragment, context.settings);
   const fragments = snapshot.fragments.filter((fragment) => includeIndexed || !isIndexed(fragment));
+  const small = new Set(fragments.filter((fragment) => isSmall(fragment, context.settings)));
+  for (const fragment of await largeByBlobs(context, snapshot, [...small])) small.delete(fragment);
+  const isWanted = (fragment: Fragment): boolean => isDue(fragment) || small.has(fragment);
 
   const targetsByBase = new Map<number | undefined, TargetBases>([
     [undefined, { dataDirs: [context.resolver.dataDirOf()] }],
@@ -82,6 +85,18 @@ export async function planCompaction(
 /** Whether a fragment is at most half the size of a file, so that two such fragments can be merged. */
 export function isSmall(fragment: Fragment, { maxRows, maxBytes }: WriterSettings): boolean {
   return liveRowsOf(fragment) <= maxRows / 2 && bytesOfFiles(fragment) <= maxBytes / 2;
+}
+
+/** Those of `fragments` whose blob files make them too large to be worth copying for a merge. */
+export async function largeByBlobs(
+  { resolver, settings }: WriterContext,
+  snapshot: Snapshot,
+  fragments: readonly Fragment[],
+): Promise<Fragment[]> {
+  const bytes = await blobBytesOf({ resolver, basePaths: snapshot, fragments, fields: snapshot.fields });
+  return fragments.filter(
+    (fragment, index) => bytesOfFiles(fragment) + bytes[index]! > settings.maxBytes / 2,
+  );
 }
 
 /** Whether all of a fragment's files are where `writeTargets` puts files. */

@@ -4,7 +4,6 @@ import { LanceError, invalidArgument, show, showPath } from '../../errors.js';
 import { PARALLEL_FILES, readDeletedRows, rowRange } from '../../fragments/deletions.js';
 import { compileFilter } from '../../fragments/filter.js';
 import { findRows, searchFor } from '../../fragments/find.js';
-import { checkReadable } from '../../fragments/scan.js';
 import { checkTypes } from '../../ingest/options.js';
 import { WriteProgress } from '../../ingest/write-progress.js';
 import { checkOption, checkValue, suggest } from '../../options.js';
@@ -252,7 +251,6 @@ function checkColumns(
         { path: [name] },
       );
   }
-  checkReadable(names.map((name) => stored.get(name)!));
   if (where !== undefined)
     compileFilter(where, [...stored.values(), ...columns.filter(({ name }) => !stored.has(name))]);
   return names;

@@ -39,7 +39,7 @@ interface FillPart {
 }
 
 interface WireValues {
-  readonly file: Pick<WrittenFile, 'entry' | 'rows'> & { readonly base?: Base };
+  readonly file: Pick<WrittenFile, 'entry' | 'rows' | 'blobs'> & { readonly base?: Base };
   readonly selection: readonly WireRows[];
 }
 
@@ -99,10 +99,10 @@ export async function computeOn(
       if (event.kind === 'progress') return advance(index, event.rows);
       if (event.kind !== 'values') return;
       const {
-        file: { entry, rows, base },
+        file: { entry, rows, blobs, base },
         selection: filled,
       } = parseJson(event.values) as WireValues;
-      const file = { entry, rows, fields: outputs, dataDir: context.resolver.dataDirOf(base) };
+      const file = { entry, rows, blobs, fields: outputs, dataDir: context.resolver.dataDirOf(base) };
       let end = 0;
       await onValues(
         filled
@@ -144,9 +144,9 @@ export async function computePart(
     selection: selection.map(wire.decode),
     isDue: () => performance.now() - handedOn >= (task.holdMs ?? Infinity),
     async onValues(values) {
-      const { entry, rows, dataDir } = values[0]!.file;
+      const { entry, rows, blobs, dataDir } = values[0]!.file;
       const sent: WireValues = {
-        file: { entry, rows, base: dataDir.base },
+        file: { entry, rows, blobs, base: dataDir.base },
         selection: values.map(wire.encode),
       };
       await link.sendEvent({ kind: 'values', values: JSON.stringify(sent) });

@@ -35,10 +35,10 @@ export class ValueWriter {
     );
     const sink: BatchSink = {
       bytesWritten: 0,
-      write: (batch) => {
+      write: (batch, _fields, _skipsFaults, _refused, pending) => {
         // Checked here too, because a source may never end.
         if (this.#progress.rowsRead > this.#end) throw wrongCount('more rows than it was given', this.#end);
-        return (this.#file ??= newFile()).write(batch, outputs, false);
+        return (this.#file ??= newFile()).write(batch, outputs, false, [], pending);
       },
     };
     this.#outputs = outputs;

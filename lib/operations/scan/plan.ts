@@ -2,17 +2,19 @@ import type { Batch } from '../../binding/addon.js';
 import type { DecodeOptions } from '../../columns/decode.js';
 import { invalidArgument, show } from '../../errors.js';
 import { type Filter, compileFilter } from '../../fragments/filter.js';
-import { checkReadable, scanFragments, windowOf } from '../../fragments/scan.js';
-import { type Rules, aLimit, aSignal, checkOptions, oneOf, suggest } from '../../options.js';
+import { withBlobBytes } from '../../fragments/blobs/as-binary.js';
+import { scanFragments, windowOf } from '../../fragments/scan.js';
+import { type Rules, aLimit, aSignal, aWholeNumber, checkOptions, oneOf, suggest } from '../../options.js';
 import { type Shard, checkBelongs, checkShard, rangeOf } from '../../parts/shard.js';
 import { type Predicate, and } from '../../schema/predicate.js';
-import type { Schema } from '../../schema/types.js';
+import { type Schema, withBlobsAsBinary } from '../../schema/types.js';
 import type { FileBatchReader } from '../../sources/files/reading.js';
 import type { ObjectStore } from '../../storage/object-store.js';
 import type { BasePathResolver } from '../../table/base-path-resolver.js';
 import { type DatasetRead, recordRead } from '../../table/read-set.js';
 import type { Snapshot } from '../../table/snapshot.js';
 import { caller, option, phrase } from '../../wording.js';
+import { checkOffsets, shuffledRows, takenRows } from './random-access.js';
 
 /** The options of a scan: which rows and columns to read, and in which form. */
 export interface ScanOptions<Column extends string = string> extends DecodeOptions {
@@ -25,11 +27,24 @@ export interface ScanOptions<Column extends string = string> extends DecodeOptio
   readonly where?: Predicate;
   /** Reads only the rows of this shard, which must have been cut from the same version. */
   readonly shard?: Shard;
+  /**
+   * A seed, a whole number from 0. Gives each row once, in an order that only the seed, the version and the shard
+   * decide. Default: the order in which the rows are stored.
+   */
+  readonly shuffle?: number;
+  /** Skips this many of the rows that the scan would give, as SQL's `OFFSET` does. Default 0. */
+  readonly offset?: number;
   /** The most rows to give. Default: no limit. */
   readonly limit?: number;
   /** Stops the scan, which then rejects with the signal's reason. */
   readonly signal?: AbortSignal;
 }
+
+/** The options of `take`: which columns to read, and in which form. */
+export type TakeOptions<Column extends string = string> = Pick<
+  ScanOptions<Column>,
+  'columns' | 'int64' | 'timestamps' | 'signal'
+>;
 
 /** A scan that has been checked against what it reads. */
 export interface ReadPlan extends DecodeOptions {
@@ -66,17 +81,23 @@ export interface Projection {
   readonly schema: Schema;
 }
 
-export const scanRules: Rules<ScanOptions> = {
+const takeRules: Rules<TakeOptions> = {
   columns: {
     expected: 'an array of names',
     accepts: (names) => Array.isArray(names) && names.every((name) => typeof name === 'string'),
   },
-  where: { expected: 'a predicate', accepts: () => true },
-  shard: { expected: 'a shard', accepts: () => true },
-  limit: aLimit(0),
   signal: aSignal,
   int64: oneOf('bigint', 'number'),
   timestamps: oneOf('exact', 'date'),
+};
+
+export const scanRules: Rules<ScanOptions> = {
+  ...takeRules,
+  where: { expected: 'a predicate', accepts: () => true },
+  shard: { expected: 'a shard', accepts: () => true },
+  shuffle: aWholeNumber(0),
+  offset: aWholeNumber(0),
+  limit: aLimit(0),
 };
 
 /**
@@ -89,7 +110,8 @@ export function planScan(
   options: ScanOptions | undefined,
   isPinned = false,
 ): ReadPlan {
-  const { columns, where, shard, limit, signal, ...decoding } = checkOptions('scan', options, scanRules);
+  const checked = checkOptions('scan', options, scanRules);
+  const { columns, where, shard, shuffle, offset = 0, limit = Infinity, signal, ...decoding } = checked;
   if (shard !== undefined) {
     checkShard(shard);
     checkBelongs(shard, snapshot, resolver.root.uri);
@@ -100,38 +122,122 @@ export function planScan(
     columns,
     range && where !== undefined ? and(range, where) : (range ?? where),
   );
-  const window = shard
-    ? windowOf(snapshot.fragments, shard.offset, shard.limit)
-    : { fragments: snapshot.fragments };
   const plan = {
     resolver,
     basePaths: snapshot,
-    ...window,
     fields: read.map((index) => snapshot.fields[index]!),
     outputs,
     filter,
-    limit,
   };
+  const rows = (): number => shard?.limit ?? snapshot.stats.rows;
+
+  function batches(stop: AbortSignal | undefined): AsyncGenerator<Batch> {
+    if (shuffle !== undefined) {
+      const range = filter ? ([0, Infinity] as const) : ([offset, offset + limit] as const);
+      const all = shuffledRows({ ...plan, signal: stop }, shuffle, shard, range);
+      return filter ? rowsBetween(all, offset, offset + limit) : all;
+    }
+    // Rows can be skipped without reading them only if the manifest says where they end.
+    const unread = offset > 0 && !filter && snapshot.countsDeletions ? offset : 0;
+    const window =
+      shard || unread > 0
+        ? windowOf(snapshot.fragments, (shard?.offset ?? 0) + unread, rows() - unread)
+        : { fragments: snapshot.fragments };
+    const all = scanFragments({
+      ...plan,
+      ...window,
+      limit: checked.limit === undefined ? undefined : offset - unread + limit,
+      signal: stop,
+    });
+    return offset > unread ? rowsBetween(all, offset, Infinity) : all;
+  }
+
   // A shard names its version, but that was the latest when it was cut, so the read does not count as pinned.
-  const datasetRead = { uri: resolver.root.uri, snapshot, isPinned: isPinned && !shard };
   return {
     ...decoding,
+    ...readOf({ uri: resolver.root.uri, snapshot, isPinned: isPinned && !shard }, batches),
     schema,
     signal,
-    knownRows: filter ? undefined : Math.min(limit ?? Infinity, shard?.limit ?? snapshot.stats.rows),
-    reads: [datasetRead],
-    batches(stop) {
-      recordRead(datasetRead);
-      return scanFragments({ ...plan, signal: stop });
-    },
+    knownRows: filter ? undefined : Math.min(limit, Math.max(rows() - offset, 0)),
     openStore: resolver.open,
   };
+}
+
+/** Checks the arguments of `take` against a version. */
+export function planTake(
+  snapshot: Snapshot,
+  resolver: BasePathResolver,
+  given: unknown,
+  options: TakeOptions | undefined,
+  isPinned: boolean,
+): ReadPlan {
+  const { columns, signal, ...decoding } = checkOptions('take', options, takeRules);
+  const offsets = checkOffsets(given, snapshot);
+  const { read, outputs, schema } = project(snapshot.schema, columns, undefined, 'take');
+  const plan = {
+    resolver,
+    basePaths: snapshot,
+    fields: read.map((index) => snapshot.fields[index]!),
+    outputs,
+  };
+  return {
+    ...decoding,
+    ...readOf({ uri: resolver.root.uri, snapshot, isPinned }, (stop) =>
+      takenRows({ ...plan, signal: stop }, offsets),
+    ),
+    schema,
+    signal,
+    knownRows: offsets.length,
+    openStore: resolver.open,
+  };
+}
+
+function readOf(read: DatasetRead, batches: ReadPlan['batches']): Pick<ReadPlan, 'reads' | 'batches'> {
+  return {
+    reads: [read],
+    batches(stop) {
+      recordRead(read);
+      return batches(stop);
+    },
+  };
+}
+
+/** The same plan with binary values in place of blobs, for outputs that have no handles. */
+export function withBlobsFetched(plan: ReadPlan): ReadPlan {
+  const { schema, batches } = plan;
+  return {
+    ...plan,
+    schema: { ...schema, fields: schema.fields.map(withBlobsAsBinary) },
+    batches: (stop) => withBlobBytes(batches(stop), schema.fields, stop),
+  };
+}
+
+/** The rows of `batches` from number `start` up to `end`. Each batch is closed when the next is asked for. */
+export async function* rowsBetween(
+  batches: AsyncIterable<Batch>,
+  start: number,
+  end: number,
+): AsyncGenerator<Batch> {
+  let seen = 0;
+  for await (const batch of start < end ? batches : []) {
+    const [from, to] = [Math.max(start - seen, 0), Math.min(end - seen, batch.rows)];
+    seen += batch.rows;
+    if (from >= to) continue;
+    const part = batch.slice(from, to - from);
+    try {
+      yield part;
+    } finally {
+      part.close();
+    }
+    if (seen >= end) return;
+  }
 }
 
 export function project(
   schema: Schema,
   columns: readonly string[] | undefined,
   where: Predicate | undefined,
+  callerName = 'scan',
 ): Projection {
   const all = schema.fields;
   const indexes = new Map(all.map(({ name }, index) => [name, index]));
@@ -139,18 +245,17 @@ export function project(
   const unknown = outputs.find((name) => !indexes.has(name));
   if (unknown !== undefined) {
     throw invalidArgument(
-      phrase`${caller('scan')}there is no column ${show(unknown)}. ${suggest(unknown, [...indexes.keys()])}`,
+      phrase`${caller(callerName)}there is no column ${show(unknown)}. ${suggest(unknown, [...indexes.keys()])}`,
       { path: [unknown] },
     );
   }
   if (new Set(outputs).size < outputs.length)
     throw invalidArgument(
-      phrase`${caller('scan')}${option('columns')} names a column twice: ${show(outputs)}.`,
+      phrase`${caller(callerName)}${option('columns')} names a column twice: ${show(outputs)}.`,
     );
 
   const filter = where === undefined ? undefined : compileFilter(where, all);
   const read = [...new Set([...outputs, ...(filter?.columns ?? [])])].map((name) => indexes.get(name)!);
-  checkReadable(read.map((index) => all[index]!));
   return {
     read,
     outputs: outputs.length,

@@ -1,7 +1,6 @@
 // Commits staged writes, or removes them.
-import { refOf } from '../../fragments/fragment-writer.js';
+import { objectsOf, removeFiles } from '../../fragments/fragment-writer.js';
 import { keyOf } from '../../ingest/key.js';
-import { deleteObjects } from '../../storage/object-store.js';
 import { checkOutsideDataset } from '../../table/target-bases.js';
 import type { Snapshot } from '../../table/snapshot.js';
 import { inCommitQueue } from '../../transaction/commit-queue.js';
@@ -94,7 +93,7 @@ export async function discardStaged(
     await references.readVersions();
     await references.pinBranches((await references.readRefs()).branches);
     const unused = files.filter(({ entry }) => references.lastUseOf(entry.path) === undefined);
-    await deleteObjects(unused.map(refOf)).catch((error: unknown) => {
+    await removeFiles(unused.flatMap(objectsOf)).catch((error: unknown) => {
       throw resolver.withBaseName(error);
     });
   });

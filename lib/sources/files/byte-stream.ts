@@ -1,7 +1,7 @@
 import { bytesOf } from '../../columns/values/kinds.js';
 import { invalidArgument, show } from '../../errors.js';
 import { method, option, phrase } from '../../wording.js';
-import { type OpenStream, openStream, withErrorKept } from '../stream.js';
+import { type OpenStream, openStream, withErrorKept } from '../../async/stream.js';
 
 /** The most bytes to hand to the addon at once. It copies them on the JavaScript thread, which must not stall. */
 const MAX_PIECE_BYTES = 1 << 20;

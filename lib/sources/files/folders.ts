@@ -23,6 +23,9 @@ const TABLE_FOLDERS: readonly { marker: RegExp; what: string; remedy: Phrase | s
 const HUGGING_FACE_INFO = /(^|\/)dataset_infos?\.json$/;
 const HUGGING_FACE_CACHE = /(^|\/)cache-[\da-f]{16}(_\d+_of_\d+)?\.arrow$/;
 
+const MEDIA =
+  /\.(avi|avif|bmp|flac|gif|heic|jpe?g|m4a|mkv|mov|mp[34]|ogg|opus|pdf|png|svg|tiff?|wav|web[mp])$/i;
+
 /**
  * Whether a file is neither hidden, nor a job's marker or scratch file such as `_SUCCESS`, nor the lock that Excel
  * keeps beside an open workbook.
@@ -63,6 +66,12 @@ export async function selectDataFiles(
     throw new LanceError('NOT_FOUND', `${folder} holds no ${format ?? 'data'} files.`, {
       file: folder,
       remedy: 'check the path',
+    });
+  }
+  if (files.every(({ key }) => MEDIA.test(key))) {
+    throw new LanceError('UNSUPPORTED', `${folder} holds media files, not tables.`, {
+      file: folder,
+      remedy: phrase`to store each file as a row, use ${method('from.blobs')}`,
     });
   }
   const chosen = new Set(files);

@@ -11,6 +11,12 @@ import type { ListedFile, Listing } from './listed-file.js';
 import type { AnyFileOptions } from './options.js';
 import type picomatch from 'picomatch';
 
+/** Which of the files that a glob matches count, and which of those in a folder. */
+export interface Selection {
+  readonly isVisible: (file: ListedFile) => boolean;
+  readonly inFolder: (folder: string, all: readonly ListedFile[]) => Listing | Promise<Listing>;
+}
+
 /**
  * Lists the files at `location`, or rejects with `NOT_FOUND`. A file or folder that exists under exactly this name
  * wins over reading the name as a glob.
@@ -19,6 +25,10 @@ export async function listFiles(
   location: string | URL,
   options: AnyFileOptions,
   signal?: AbortSignal,
+  selection: Selection = {
+    isVisible,
+    inFolder: (folder, all) => selectDataFiles(folder, all, options.format, signal),
+  },
 ): Promise<Listing> {
   const text = locationText(location);
   const folderAt = (folder: string): Folder => new Folder(folder, storeAt(folder || '.', options), signal);
@@ -30,7 +40,8 @@ export async function listFiles(
     const file = cut < text.length && !isBucket && (await folderAt(text.slice(0, cut)).find(text.slice(cut)));
     if (file) return { files: [file], notes: [] };
     const all = await folderAt(text.replace(/\/?$/, '/')).list();
-    if (all.length > 0) return selectDataFiles(text, all, options.format, signal);
+    const listing = all.length > 0 ? await selection.inFolder(text, all) : undefined;
+    if (listing?.files.length) return listing;
   }
   if (isPattern) {
     // Brackets in a folder's name are more often part of it than a pattern, so that is tried first.
@@ -43,7 +54,7 @@ export async function listFiles(
         .join('');
       const pattern = text.slice(folder.length);
       const matches = await folderAt(folder).list(pattern);
-      const files = /(^|\/)[._]/.test(pattern) ? matches : matches.filter(isVisible);
+      const files = /(^|\/)[._]/.test(pattern) ? matches : matches.filter(selection.isVisible);
       if (files.length > 0) return { files, notes: [] };
     }
   }

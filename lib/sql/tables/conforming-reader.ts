@@ -2,7 +2,7 @@
 import { TransformStream } from 'node:stream/web';
 import { onAbort } from '../../async/index.js';
 import { type Batch, type Query, fromNative } from '../../binding/index.js';
-import { type Fault, queryOfColumns } from '../../fragments/index.js';
+import { type Fault, fetchBlobs, queryOfColumns } from '../../fragments/index.js';
 import {
   type BatchSink,
   BatchWriter,
@@ -12,7 +12,7 @@ import {
   writerSettings,
 } from '../../ingest/index.js';
 import { parseJson } from '../../json.js';
-import type { Field, Schema } from '../../schema/index.js';
+import { type Field, type Schema, withBlobsAsBinary } from '../../schema/index.js';
 import type { SourceKind } from '../../sources/index.js';
 import { conformingVocabulary, inSqlTerms } from '../vocabulary.js';
 
@@ -48,7 +48,7 @@ export class ConformingReader {
     const queries = new WeakMap<readonly Field[], Query>();
     const sink: BatchSink = {
       bytesWritten: 0,
-      async write(given) {
+      async write(given, _fields, _skipsFaults, _refused, pending) {
         const fields = writeSchema.columns;
         if (!queries.has(fields)) queries.set(fields, queryOfColumns(fields));
         const batch = await queries
@@ -56,7 +56,12 @@ export class ConformingReader {
           .fit(given)
           .catch((error: unknown) => Promise.reject(fromNative(error)));
         if (typeof batch === 'string') return parseJson(batch) as Fault[];
-        await writer.write({ batch, fields });
+        const binary = withoutBlobs(fields);
+        if (binary === fields) await writer.write({ batch, fields });
+        else
+          for (const _ of yieldAndClose(batch))
+            for await (const part of fetchBlobs(queries.get(fields)!, batch, signal, pending))
+              await writer.write({ batch: part.take(), fields: binary });
         return [];
       },
     };
@@ -82,7 +87,7 @@ export class ConformingReader {
 
   /** The columns that the source has shown so far. */
   get fields(): readonly Field[] {
-    return this.#writeSchema.columns;
+    return withoutBlobs(this.#writeSchema.columns);
   }
 
   /** The next batch, or undefined at the source's end. */
@@ -117,6 +122,12 @@ class ConformingBatchWriter extends BatchWriter {
   override declareSchema(schema: Schema): Promise<void> {
     return super.declareSchema(schema).catch(throwWithoutWriteAdvice);
   }
+}
+
+/** The columns as the engine gets them. It is the same array if they have no blobs. */
+function withoutBlobs(columns: readonly Field[]): readonly Field[] {
+  const binary = columns.map(withBlobsAsBinary);
+  return binary.some((field, index) => field !== columns[index]) ? binary : columns;
 }
 
 function throwWithoutWriteAdvice(error: unknown): never {

@@ -1,5 +1,6 @@
 import type { Batch } from '../../binding/index.js';
-import { checkReadable, scanFragments, windowOf } from '../../fragments/index.js';
+import { LanceError, showPath } from '../../errors.js';
+import { scanFragments, windowOf, withBlobBytes } from '../../fragments/index.js';
 import { type WriterOptions, writerSettings } from '../../ingest/index.js';
 import {
   PendingWrite,
@@ -11,7 +12,7 @@ import {
   writeInOneCommit,
 } from '../../operations/index.js';
 import { Scan } from '../../reader/index.js';
-import { type Field, type Schema, checkSchema } from '../../schema/index.js';
+import { type DataType, type Field, type Schema, checkSchema, childrenOf } from '../../schema/index.js';
 import { type Source, classifySource } from '../../sources/index.js';
 import {
   type OpenTable,
@@ -84,12 +85,12 @@ export class DatasetTable implements Relation {
     const { snapshot, fields } = this;
     const filtered = filter?.columns.map((name) => fields.findIndex((field) => field.name === name));
     const read = [...new Set([...columns, ...(filtered ?? [])])];
-    checkReadable(read.map((index) => fields[index]!));
+    checkNoBlobIsCompared(fields, (filter?.program ?? []) as Instruction[]);
     const [start, end] = [part, part + 1].map((edge) => Math.floor((snapshot.stats.rows * edge) / parts));
     // Rows can be divided among parts only if the manifest counts each fragment's. Otherwise part 0 reads
     // them all.
     const isDivided = parts > 1 && snapshot.countsDeletions;
-    return scanFragments({
+    const batches = scanFragments({
       resolver: this.open.resolver,
       basePaths: snapshot,
       ...(isDivided
@@ -104,6 +105,11 @@ export class DatasetTable implements Relation {
       limit: limit ?? undefined,
       signal,
     });
+    return withBlobBytes(
+      batches,
+      columns.map((index) => fields[index]!),
+      signal,
+    );
   }
 
   /** Writes the rows of a query in one commit. The query runs as the write pulls its rows. */
@@ -158,6 +164,25 @@ export class DatasetTable implements Relation {
     const writeTargets = await resolveTargetBases(context, latest, {});
     signal.throwIfAborted();
     return new PendingWrite(context, options, { latest, writeTargets });
+  }
+}
+
+type Instruction = { readonly op: string; readonly path?: readonly string[] };
+
+/** The engine takes blobs for binary values, but a scan's filter sees only where they are stored. */
+function checkNoBlobIsCompared(fields: readonly Field[], program: readonly Instruction[]): void {
+  for (const { op, path = [] } of program) {
+    let type: DataType | undefined = { kind: 'struct', fields };
+    for (const step of path) type = type && childrenOf(type).find(({ name }) => name === step)?.type;
+    if (op === 'test' && type?.kind === 'blob')
+      throw new LanceError(
+        'UNSUPPORTED',
+        `Column ${showPath(path)} holds blobs, which cannot be compared with a value.`,
+        {
+          remedy: 'compare a hash of it, as in md5(column) = …',
+          path,
+        },
+      );
   }
 }
 

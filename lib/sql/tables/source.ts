@@ -11,6 +11,7 @@ import {
   type Schema,
   childrenOf,
   describeType,
+  withBlobsAsBinary,
   withNullable,
 } from '../../schema/index.js';
 import { type Source, type SourceKind, classifySource } from '../../sources/index.js';
@@ -77,7 +78,8 @@ export async function sourceTable(
     throw error;
   }
   const fields =
-    schema?.fields ?? first.fields.map((field) => ({ ...field, type: withNullable(field.type, true) }));
+    schema?.fields.map(withBlobsAsBinary) ??
+    first.fields.map((field) => ({ ...field, type: withNullable(field.type, true) }));
 
   async function* conformedBatches(stopped: AbortSignal): AsyncGenerator<ConformedBatch> {
     const isFirst = !isFirstReaderUsed;

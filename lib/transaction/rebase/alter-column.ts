@@ -11,7 +11,14 @@ import { type DataType, childrenOf, describeType } from '../../schema/types.js';
 import { ifFound } from '../../storage/object-store.js';
 import { extendFields, fieldIdsAfter } from '../../table/field-ids.js';
 import { fieldsOnPath, isNamedByUser, pathOf, withFieldReplaced } from '../../table/field-paths.js';
-import { type StoredField, allFieldsOf, columnsOf, isBlob, toStoredFields } from '../../table/fields.js';
+import {
+  type StoredField,
+  allFieldsOf,
+  columnsOf,
+  isBlob,
+  isLegacyBlob,
+  toStoredFields,
+} from '../../table/fields.js';
 import type { Fragment } from '../../table/generated/messages.js';
 import { amend, toNumber } from '../../table/messages.js';
 import { type Snapshot, liveRowsOf } from '../../table/snapshot.js';
@@ -77,10 +84,10 @@ export class AlterColumnRebaser implements Rebaser {
     if (!isCast && !moves.includes(-1))
       return name !== field.name || moves.includes(1) ? { update: { recordedAs: 'project', fields } } : {};
 
-    if (allFieldsOf([source]).some(isBlob))
+    if (allFieldsOf([source]).some(isLegacyBlob))
       throw new LanceError(
         'UNSUPPORTED',
-        `Column ${showPath([source.name])} holds blobs, which lancewright cannot read.`,
+        `Column ${showPath([source.name])} holds blobs of file version ${latest!.fileVersion}, which lancewright cannot write.`,
         { path },
       );
     checkSchema({ fields: columnsOf([target]) });
@@ -130,16 +137,19 @@ function retyped(field: StoredField, type: DataType, path: Path, latest: Snapsho
   const { [EXTENSION_NAME]: _, [EXTENSION_METADATA]: __, ...metadata } = column!.metadata ?? {};
   const [wanted] = toStoredFields([{ name: field.name, type, metadata }]);
   const isStoredAlike = (one: StoredField, other: StoredField): boolean =>
-    one.logicalType === other.logicalType &&
-    one.children.every(
-      (child, index) =>
-        (one.logicalType !== 'struct' || child.name === other.children[index]!.name) &&
-        isStoredAlike(child, other.children[index]!),
-    );
+    isBlob(one) ||
+    (one.logicalType === other.logicalType &&
+      one.children.every(
+        (child, index) =>
+          (one.logicalType !== 'struct' || child.name === other.children[index]!.name) &&
+          isStoredAlike(child, other.children[index]!),
+      ));
   const withNullsOf = (one: StoredField, other: StoredField): StoredField => ({
     ...one,
     nullable: other.nullable,
-    children: one.children.map((child, index) => withNullsOf(child, other.children[index]!)),
+    children: isBlob(one)
+      ? one.children
+      : one.children.map((child, index) => withNullsOf(child, other.children[index]!)),
   });
   if (isStoredAlike(field, wanted!)) return withNullsOf(field, wanted!);
   const message = amend(wanted!.message, { unenforcedPrimaryKey, unenforcedPrimaryKeyPosition });

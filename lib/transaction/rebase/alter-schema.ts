@@ -3,7 +3,7 @@ import { LanceError, invalidArgument, showPath } from '../../errors.js';
 import { withColumnsReplaced } from '../../fragments/replace-columns.js';
 import { checkStorable } from '../../ingest/write-schema.js';
 import { checkName, checkSchema } from '../../schema/check.js';
-import { type Field, contains, withNullable } from '../../schema/types.js';
+import { type Field, withNullable } from '../../schema/types.js';
 import { extendFields, fieldIdsAfter } from '../../table/field-ids.js';
 import {
   fieldsOnPath,
@@ -77,8 +77,7 @@ async function addColumns(
     add(names.slice(0, -1), { ...column, name: names.at(-1)! });
   }
   if (fields === latest.fields) return {};
-  const grown = columnsOf(fields).filter(({ type }) => !contains(type, 'blob'));
-  checkSchema({ fields: grown });
+  checkSchema({ fields: columnsOf(fields) });
   const stopsStaleAppends = growthOf(latest.fields, fields) === 'changesColumns';
   const changed = stopsStaleAppends ? await remapper.remapAll(latest, fields, new Map()) : undefined;
   return { update: { recordedAs: 'merge', fields, changed, stopsStaleAppends } };

@@ -11,7 +11,7 @@ import { decodeRow, valueAt } from '../../ingest/bad-rows.js';
 import { parseJson } from '../../json.js';
 import { describeType } from '../../schema/types.js';
 import type { FileVersion } from '../../table/features.js';
-import { type StoredField, allFieldsOf, columnsOf, encodeFields } from '../../table/fields.js';
+import { type StoredField, columnsOf, encodeFields } from '../../table/fields.js';
 import type { DataFile, Fragment } from '../../table/generated/messages.js';
 import { toNumber } from '../../table/messages.js';
 import type { Snapshot } from '../../table/snapshot.js';
@@ -68,8 +68,7 @@ export class ColumnCaster {
     query: Query,
   ): Promise<boolean> {
     const held = new Set(fragment.files.flatMap((file) => file.fields ?? []));
-    if (allFieldsOf([source]).some(({ id, children }) => children.length === 0 && !held.has(id)))
-      return false;
+    if (columnFields([source], '2.2').some(({ id }) => !held.has(id))) return false;
     for await (const batch of this.#scan(latest, withAllRows(fragment), source)) {
       const result = await castBatch(query, batch);
       if (Array.isArray(result)) return false;

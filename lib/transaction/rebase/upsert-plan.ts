@@ -3,7 +3,7 @@ import { together } from '../../async/together.js';
 import type { Batch, MergeOutcome, RowSet } from '../../binding/addon.js';
 import { LanceError, show, showPath } from '../../errors.js';
 import { rowRange } from '../../fragments/deletions.js';
-import { type RowSearch, storedBytes } from '../../fragments/find.js';
+import { type RowSearch, type StoredBytes, storedBytes } from '../../fragments/find.js';
 import type { Fault, FileLimits, FragmentWriter, WrittenFile } from '../../fragments/fragment-writer.js';
 import { RowMerge } from '../../fragments/merge.js';
 import {
@@ -118,7 +118,7 @@ export async function planUpsert(
     const [outcome, columnBytes] = await together(
       merge.resolve(stored, await source.factsFor(columns, rules.deleteWhen), insert),
       patched.length > 0 && patched.every(inputs.mayRewrite)
-        ? storedBytes({ ...stored, fields: patched })
+        ? storedBytes({ ...stored, fields: patched }, fields)
         : [],
     );
     if (outcome.refusal) throw await refusalOf(inputs, outcome.refusal, columns, isPatch);
@@ -202,7 +202,7 @@ interface ResolvedPatch {
   readonly writer: FragmentWriter;
   readonly inserted: number;
   /** By the index of a match, the stored size of the patched columns. Empty if they may not be rewritten. */
-  readonly columnBytes: readonly number[];
+  readonly columnBytes: readonly StoredBytes[];
 }
 
 /**
@@ -220,7 +220,7 @@ async function applyPatches(
   const moved: [number, RowSet][] = [];
   for (const [index, rows] of patched) {
     const { fragment } = matches[index]!;
-    if (savedInPlace(fragment, rows.size, columnBytes[index] ?? Infinity) > 0) {
+    if (savedInPlace(fragment, rows.size, columnBytes[index]) > 0) {
       const own = newWriter(ONE_FILE);
       await writeAll(
         own,

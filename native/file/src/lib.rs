@@ -1,6 +1,7 @@
 //! Writes and scans Lance data files on a thread pool. It has no N-API, manifests or credentials.
 
 pub mod arrays;
+pub mod blobs;
 mod file_metadata;
 pub mod merge;
 pub mod numbers;

@@ -106,6 +106,24 @@ impl RowSet {
         low
     }
 
+    /// Taking this set as the deleted ones among `rows`: the physical offset of each of the ascending
+    /// offsets among the `live` rows.
+    pub(crate) fn physical_offsets(&self, mut live: Vec<u32>, rows: usize) -> Vec<u32> {
+        // A search for each is quicker than a walk over thousands of times as many deleted rows.
+        if live.len() * 4096 < self.count() {
+            let search = |offset: u32| self.offset_after_live(offset as usize + 1, rows) as u32 - 1;
+            return live.into_iter().map(search).collect();
+        }
+        let (mut deleted, mut passed) = (self.0.iter().peekable(), 0);
+        for offset in &mut live {
+            while deleted.next_if(|&gone| gone <= *offset + passed).is_some() {
+                passed += 1;
+            }
+            *offset += passed;
+        }
+        live
+    }
+
     /// Serialises the set as a portable Roaring bitmap, the format of a deletion file.
     pub fn encode(&self) -> Vec<u8> {
         let mut set = self.0.clone();
@@ -160,6 +178,12 @@ mod tests {
             let range = start..start + rng.usize(1..9000);
             let mask = set.live_mask(range.clone()).unwrap_or(BooleanBuffer::new_set(range.len()));
             assert!(mask.iter().eq(range.map(|row| !expected.contains(&(row as u32)))));
+
+            let live: Vec<_> = (0..80_000).filter(|&row| !set.contains(row)).collect();
+            let picks = (0..pick(rng, &[1, 50])).map(|_| rng.u32(58_000..live.len() as u32));
+            let picks = Vec::from_iter(picks.collect::<BTreeSet<_>>());
+            let offsets: Vec<_> = picks.iter().map(|&pick| live[pick as usize]).collect();
+            assert_eq!(set.physical_offsets(picks, 80_000), offsets);
         });
     }
 }

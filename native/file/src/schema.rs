@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow_schema::{DataType, Field, FieldRef};
+use lance_arrow::{ARROW_EXT_NAME_KEY, BLOB_V2_EXT_NAME};
 use lance_core::datatypes::{self as lance, LogicalType};
 use lance_file::{datatypes::Fields, format::pb};
 use prost::Message;
@@ -21,9 +22,19 @@ impl Schema {
     pub fn decode(message: &[u8]) -> Result<Self> {
         let fields = pb::Schema::decode(message).map_err(Error::internal)?.fields;
         let stored = lance::Schema::try_from(&Fields(fields)).map_err(unexpected)?;
+        Ok(Self::of(stored))
+    }
+
+    /// This schema as a data file has it, with a descriptor in place of each blob.
+    pub(crate) fn with_descriptors(&self) -> Self {
+        let mut stored = self.stored.clone();
+        stored.fields.iter_mut().for_each(lance::Field::unload_blobs_recursive);
+        Self::of(stored)
+    }
+
+    fn of(stored: lance::Schema) -> Self {
         let children = stored.fields.iter().map(Column::of).collect::<Vec<_>>();
-        let root = Column::new("", DataType::Struct(Default::default()), children);
-        Ok(Self { stored, root })
+        Self { root: Column::new("", DataType::Struct(Default::default()), children), stored }
     }
 }
 
@@ -43,6 +54,8 @@ pub struct Column {
     pub required: bool,
     /// Whether the values are JSONB.
     pub json: bool,
+    /// Whether the values are blobs, in the form that the `blobs` module describes.
+    pub blob: bool,
     /// What becomes of a float that the type cannot hold exactly.
     pub rounding: Rounding,
     pub children: Vec<Self>,
@@ -61,7 +74,16 @@ pub enum Rounding {
 
 impl Column {
     pub(crate) fn of(stored: &lance::Field) -> Self {
+        let blob = stored.metadata.get(ARROW_EXT_NAME_KEY).is_some_and(|it| it == BLOB_V2_EXT_NAME);
         let mut column = match stored.children.is_empty() {
+            _ if blob => {
+                let children = [("data", DataType::LargeBinary), ("uri", DataType::Utf8)];
+                let children = children.map(|(name, data_type)| Self::leaf(name, &data_type));
+                Self {
+                    blob,
+                    ..Self::new(&stored.name, DataType::Struct(Default::default()), children.into())
+                }
+            }
             true => Self::leaf(&stored.name, &stored.data_type()),
             false => {
                 let children = stored.children.iter().map(Self::of).collect();
@@ -77,11 +99,17 @@ impl Column {
         self.field.data_type()
     }
 
+    /// Whether this column, or one inside it, holds blobs.
+    pub fn has_blob(&self) -> bool {
+        self.blob || self.children.iter().any(Self::has_blob)
+    }
+
     /// Copies this column, applying `change` to it and to every column nested in it.
     pub(crate) fn map(&self, change: &impl Fn(&mut Self)) -> Self {
         let children = self.children.iter().map(|child| child.map(change)).collect();
         let mut column = Self::new(self.field.name(), self.data_type().clone(), children);
         (column.required, column.json, column.rounding) = (self.required, self.json, self.rounding);
+        column.blob = self.blob;
         change(&mut column);
         column
     }
@@ -118,7 +146,14 @@ impl Column {
             leaf => leaf,
         };
         let field = Arc::new(Field::new(name, data_type, true));
-        Self { field, required: false, json: false, rounding: Rounding::Nearest, children }
+        Self {
+            field,
+            required: false,
+            json: false,
+            blob: false,
+            rounding: Rounding::Nearest,
+            children,
+        }
     }
 }
 
@@ -131,4 +166,9 @@ pub(crate) fn is_stored_whole(field: &lance::Field) -> bool {
 pub(crate) fn has_list(field: &lance::Field) -> bool {
     (!field.children.is_empty() && !field.logical_type.is_struct())
         || field.children.iter().any(has_list)
+}
+
+/// Whether `field` is a blob or a blob's descriptor, or has one inside it.
+pub(crate) fn has_blob(field: &lance::Field) -> bool {
+    field.is_blob() || field.children.iter().any(has_blob)
 }

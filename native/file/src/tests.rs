@@ -114,6 +114,7 @@ async fn round_trip(batch: Batch, format: Format, memory_limit: usize, fsync: bo
             source: Box::new(LocalSource::new(path.clone())),
             size: written.bytes,
             has_checksums,
+            blob_origin: None,
             fields: fields.clone(),
             columns: (0..fields.len() as i32).collect(),
         };

@@ -127,16 +127,7 @@ impl Batch {
     /// Returns a new batch with the columns of both, which have as many rows and no name in common.
     #[napi(catch_unwind)]
     pub fn beside(&self, other: &Batch) -> napi::Result<Self> {
-        guard(|| {
-            let columns = [self.get()?, other.get()?].into_iter().flat_map(|batch| {
-                batch
-                    .column_names()
-                    .into_iter()
-                    .map(str::to_owned)
-                    .zip(batch.columns().iter().cloned())
-            });
-            Ok(Self::new(arrays::struct_of(columns.collect(), None, self.get()?.len())?))
-        })
+        guard(|| arrays::side_by_side(&[self.get()?.clone(), other.get()?.clone()]).map(Self::new))
     }
 
     #[napi]

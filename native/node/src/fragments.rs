@@ -36,6 +36,8 @@ pub struct StoredFile<'env> {
     pub fields: Vec<i32>,
     /// The column index of each of `fields`.
     pub columns: Vec<i32>,
+    /// The start of the reference that a scan gives for each of the file's blobs.
+    pub blob_origin: Option<String>,
 }
 
 /// A deletion file's content, and what the manifest says of it.
@@ -65,7 +67,7 @@ pub fn fragment_of(env: &Env, fragment: FragmentFiles) -> Result<Fragment> {
 }
 
 pub fn file_of(env: &Env, file: StoredFile) -> Result<read::StoredFile> {
-    let StoredFile { path, read, label, size, has_checksums, fields, columns } = file;
+    let StoredFile { path, read, label, size, has_checksums, fields, columns, blob_origin } = file;
     let source: Box<dyn Source> = match (read, path) {
         (Some(read), _) => {
             Box::new(RemoteSource { callback: Callback::new(env, read)?, label: label.clone() })
@@ -73,7 +75,15 @@ pub fn file_of(env: &Env, file: StoredFile) -> Result<read::StoredFile> {
         (None, Some(path)) => Box::new(LocalSource::new(path.into())),
         (None, None) => return Err(Error::internal("path is missing")),
     };
-    Ok(read::StoredFile { label, source, size: size as u64, has_checksums, fields, columns })
+    Ok(read::StoredFile {
+        label,
+        source,
+        size: size as u64,
+        has_checksums,
+        fields,
+        columns,
+        blob_origin,
+    })
 }
 
 pub fn deletions_of(DeletionBytes { label, bytes, is_arrow, rows }: DeletionBytes) -> DeletionFile {

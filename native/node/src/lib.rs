@@ -2,6 +2,7 @@
 //! generates its TypeScript declarations from the `#[napi]` items.
 
 mod batch;
+pub mod blobs;
 mod export;
 mod file_lock;
 mod files;

@@ -7,6 +7,7 @@ use lancewright_bridge::{Callback, guard, promise, to_json};
 use lancewright_file::{
     Column, Compression, Error, Result, Schema,
     arrays::{self, Conformed},
+    blobs::{self, Descriptor},
     write::{self, Destination, Folder, Format, Settings, Writer},
 };
 use napi::{Env, bindgen_prelude::PromiseRaw};
@@ -64,6 +65,16 @@ pub struct PushResult {
     pub faults: String,
 }
 
+/// Where a blob's bytes are, as a data file says it.
+#[napi(object, object_to_js = false)]
+pub struct BlobDescriptor {
+    pub kind: u8,
+    pub position: i64,
+    pub size: i64,
+    pub blob_id: u32,
+    pub blob_uri: String,
+}
+
 /// Writes the data files of one write. Wherever it takes `fields`, that is an encoded `FieldList`.
 #[napi]
 pub struct FileWriter {
@@ -114,8 +125,66 @@ impl FileWriter {
         refused: Vec<u32>,
     ) -> napi::Result<PushResult> {
         guard(|| {
-            let (has_room, faults) = self.push_rows(batch, skip_faults, refused)?;
-            Ok(PushResult { has_room, faults: to_json(&faults) })
+            let (rows, faults) = self.fitting_rows(batch, skip_faults, refused)?;
+            Ok(PushResult { has_room: self.writer.push(rows)?, faults: to_json(&faults) })
+        })
+    }
+
+    /// For a schema with blobs, the first half of `push`: gives the rows to write, and JSON that lists
+    /// the faults. Pass the rows to `beginRows`.
+    #[napi(catch_unwind)]
+    pub fn conform(
+        &self,
+        batch: &Batch,
+        skip_faults: bool,
+        refused: Vec<u32>,
+    ) -> napi::Result<(Batch, String)> {
+        guard(|| {
+            let (rows, faults) = self.fitting_rows(batch, skip_faults, refused)?;
+            let rows = arrays::without_runs(&(Arc::new(rows) as ArrayRef))?;
+            Ok((Batch::new(rows.as_struct().clone()), to_json(&faults)))
+        })
+    }
+
+    /// Gives how many leading rows go into one data file, and the references to blobs in them. Call
+    /// `appendBlob` and `endBlob` for each of those in turn, and then `push` the rows.
+    #[napi(catch_unwind)]
+    pub fn begin_rows(&self, batch: &Batch) -> napi::Result<(u32, Vec<String>)> {
+        guard(|| {
+            let rows = self.writer.begin_rows(batch.get()?)?;
+            Ok((
+                rows as u32,
+                blobs::references_in(&batch.get()?.slice(0, rows), &self.requirements)?,
+            ))
+        })
+    }
+
+    /// Copies the next bytes of a blob. If it gives false, await `drainBlobs` before any other call.
+    #[napi(catch_unwind)]
+    pub fn append_blob(&self, bytes: TypedArray) -> napi::Result<bool> {
+        guard(|| self.writer.append_blob(bytes.to_vec().into()))
+    }
+
+    /// Ends a blob, or stores the descriptor of an `external` one in its place.
+    #[napi(catch_unwind)]
+    pub fn end_blob(&self, external: Option<BlobDescriptor>) -> napi::Result<()> {
+        guard(|| {
+            self.writer.end_blob(external.map(|it| Descriptor {
+                kind: it.kind,
+                position: it.position as u64,
+                size: it.size as u64,
+                blob_id: it.blob_id,
+                blob_uri: it.blob_uri,
+            }))
+        })
+    }
+
+    /// Waits until the memory budget has room for more bytes of a blob.
+    #[napi(catch_unwind)]
+    pub fn drain_blobs<'env>(&self, env: &'env Env) -> napi::Result<PromiseRaw<'env, ()>> {
+        guard(|| {
+            let writer = self.writer.clone();
+            promise(env, async move { writer.drain_blobs().await })
         })
     }
 
@@ -156,12 +225,12 @@ impl FileWriter {
 }
 
 impl FileWriter {
-    fn push_rows(
+    fn fitting_rows(
         &self,
         batch: &Batch,
         skip_faults: bool,
         refused: Vec<u32>,
-    ) -> Result<(bool, Vec<arrays::Fault>)> {
+    ) -> Result<(arrays::Batch, Vec<arrays::Fault>)> {
         let rows: ArrayRef = Arc::new(batch.get()?.clone());
         let Conformed { mut array, mut faults } = arrays::conform(&rows, &self.requirements)?;
         let fault = |row| arrays::Fault {
@@ -175,13 +244,13 @@ impl FileWriter {
         if !faults.is_empty() {
             if !skip_faults {
                 faults.truncate(1);
-                return Ok((true, faults));
+                return Ok((array.as_struct().slice(0, 0), faults));
             }
             let mut keep = vec![true; array.len()];
             faults.iter().for_each(|fault| keep[fault.row] = false);
             array = arrow_select::filter::filter(&array, &BooleanArray::from(keep))?;
         }
-        Ok((self.writer.push(array.as_struct().clone())?, faults))
+        Ok((array.as_struct().clone(), faults))
     }
 }
 

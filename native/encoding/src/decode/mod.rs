@@ -1,6 +1,6 @@
 //! Decodes the most common pages that this crate writes: mini-block pages of booleans, numbers,
-//! strings and binary values, at any depth of structs and lists. Each value is written once,
-//! directly into its Arrow buffer.
+//! strings and binary values, at any depth of structs and lists, and full-zip pages of long strings
+//! and binary values. Each value is written once, directly into its Arrow buffer.
 //!
 //! The caller must have verified the page's checksums. Corrupt input may cause a panic.
 
@@ -11,6 +11,7 @@ mod strings;
 mod value_encoding;
 mod wide;
 mod words;
+mod zipped;
 
 use std::ops::Range;
 
@@ -22,6 +23,7 @@ use arrow_schema::{ArrowError, DataType};
 use self::{
     booleans::BooleanDecoder,
     layers::LayerBuilder,
+    page::Format,
     strings::StringDecoder,
     value_encoding::{Method, ValueEncoding},
     wide::WideDecoder,
@@ -76,6 +78,10 @@ trait ArrayDecoder {
     fn push_items(&mut self, dictionary: &[u8], indices: &[u32]);
     /// Appends the dictionary's items at `indices`, each as often as its entry of `lengths` says.
     fn push_item_runs(&mut self, dictionary: &[u8], indices: &[u32], lengths: &[u8]);
+    /// Appends one value of a full-zip page, after LZ4 or zstd has been undone.
+    fn push_value(&mut self, _method: &Method, _stored: &[u8]) {
+        unreachable!("only strings are decoded from full-zip pages");
+    }
     /// Appends the slots of `count` nulls.
     fn push_nulls(&mut self, count: usize);
     fn finish(
@@ -106,11 +112,18 @@ fn decode_as<V: ArrayDecoder>(
     let (mut repetitions, mut definitions) = (Vec::new(), Vec::new());
 
     for ChunkRange { page, numbers, bytes } in ranges {
-        let Some(format) = &page.format else {
-            let count = page.values_in(numbers.clone());
-            values.push_nulls(count);
-            builders[0].push_all(count, false);
-            continue;
+        let format = match &page.format {
+            Format::Chunks(format) => format,
+            Format::Nulls => {
+                values.push_nulls(numbers.len());
+                builders[0].push_all(numbers.len(), false);
+                continue;
+            }
+            Format::Zipped(zipped) => {
+                zipped.decode(bytes, numbers.len(), &mut values, &mut definitions);
+                push_levels(&mut builders, page, numbers.len(), &[], &definitions);
+                continue;
+            }
         };
         for (number, (count, stored)) in page.chunks(numbers.clone(), bytes).enumerate() {
             let (entries, [rep, def, first, second]) = format.split(stored);
@@ -128,12 +141,7 @@ fn decode_as<V: ArrayDecoder>(
                     definitions.resize(repetitions.len(), 0);
                 }
             }
-            for (builder, &layer) in builders.iter_mut().zip(&page.layers) {
-                match definitions.is_empty() {
-                    true => builder.push_all(count, true),
-                    false => builder.push(layer, &repetitions, &definitions),
-                }
-            }
+            push_levels(&mut builders, page, count, &repetitions, &definitions);
 
             let chunk = Chunk { count, first: format.values.unpack(first, &mut scratch), second };
             match (&page.dictionary, &format.values.method) {
@@ -160,6 +168,22 @@ fn decode_as<V: ArrayDecoder>(
         layers.push(layer);
     }
     Ok(Leaf { values: part_of(&values, slots), layers })
+}
+
+/// Adds the levels of `count` values to each layer. Without definition levels, all are valid.
+fn push_levels(
+    builders: &mut [LayerBuilder],
+    page: &PageDecoder,
+    count: usize,
+    repetitions: &[u16],
+    definitions: &[u16],
+) {
+    for (builder, &layer) in builders.iter_mut().zip(&page.layers) {
+        match definitions.is_empty() {
+            true => builder.push_all(count, true),
+            false => builder.push(layer, repetitions, definitions),
+        }
+    }
 }
 
 /// The `slots` of `values`. A slice would keep all of its chunks in memory, which over thousands of

@@ -9,17 +9,24 @@ use super::{
     layers::{LayerLevels, LevelEncoding},
     read_le,
     value_encoding::ValueEncoding,
+    zipped::ZippedRows,
 };
 use crate::{mini_block::ALIGNMENT, proto};
 
-/// Finds the chunks of one page. A page of nulls alone counts as having a chunk for each row.
+/// Finds the chunks of one page. A full-zip page, or one of nulls alone, counts as having a chunk for
+/// each row.
 pub struct PageDecoder {
-    /// `None` for a page of nulls alone.
-    pub(super) format: Option<ChunkFormat>,
+    pub(super) format: Format,
     pub(super) layers: Vec<LayerLevels>,
     pub(super) dictionary: Option<Vec<u8>>,
     /// Where each chunk starts, followed by the page's end.
     starts: Vec<ChunkStart>,
+}
+
+pub(super) enum Format {
+    Nulls,
+    Chunks(ChunkFormat),
+    Zipped(ZippedRows),
 }
 
 #[derive(Clone, Copy, Default)]
@@ -45,11 +52,16 @@ impl PageDecoder {
     /// Whether a page can be decoded as a leaf of `data_type`. `lists` says which of the layers
     /// around the leaf are lists, from the leaf outwards.
     pub fn supports(layout: &PageLayout, data_type: &DataType, lists: &[bool]) -> bool {
-        let Some(Layout::MiniBlockLayout(blocks)) = &layout.layout else {
-            return *layout == proto::all_null() && lists.is_empty() && has_decoder(data_type);
-        };
         let has_layers = |layers: Vec<LayerLevels>| {
             layers.iter().map(|layer| layer.is_list).eq([false].iter().chain(lists).copied())
+        };
+        let blocks = match &layout.layout {
+            Some(Layout::MiniBlockLayout(blocks)) => blocks,
+            Some(Layout::FullZipLayout(zipped)) => {
+                return ZippedRows::new(zipped, &[]).is_some_and(|it| it.values.holds(data_type))
+                    && LayerLevels::all_of(&zipped.layers).is_some_and(has_layers);
+            }
+            _ => return *layout == proto::all_null() && lists.is_empty() && has_decoder(data_type),
         };
         let has_type = |format: ChunkFormat| match &format.dictionary {
             Some(items) => items.holds(data_type) && matches!(format.values.bits, 8 | 16 | 32),
@@ -62,14 +74,24 @@ impl PageDecoder {
             && ChunkFormat::of(blocks).is_some_and(has_type)
     }
 
-    /// Parses a page. `buffers` are all of its buffers but the second, which holds the chunks.
+    /// The index of the buffer that holds a page's chunks.
+    pub fn buffer_of_chunks(layout: &PageLayout) -> usize {
+        usize::from(!matches!(layout.layout, Some(Layout::FullZipLayout(_))))
+    }
+
+    /// Parses a page. `buffers` are all of its buffers but the one that holds the chunks.
     /// Returns `None` for an unsupported layout.
     pub fn new(layout: &PageLayout, buffers: &[&[u8]]) -> Option<Self> {
+        let without_chunks = |format, layers| {
+            let layers = LayerLevels::all_of(layers)?;
+            Some(Self { format, layers, dictionary: None, starts: Vec::new() })
+        };
         let blocks = match layout.layout.as_ref()? {
             Layout::MiniBlockLayout(blocks) => blocks,
-            Layout::ConstantLayout(nulls) => {
-                let layers = LayerLevels::all_of(&nulls.layers)?;
-                return Some(Self { format: None, layers, dictionary: None, starts: Vec::new() });
+            Layout::ConstantLayout(nulls) => return without_chunks(Format::Nulls, &nulls.layers),
+            Layout::FullZipLayout(zipped) => {
+                let rows = ZippedRows::new(zipped, buffers.first()?)?;
+                return without_chunks(Format::Zipped(rows), &zipped.layers);
             }
             _ => return None,
         };
@@ -93,14 +115,18 @@ impl PageDecoder {
         let dictionary = (format.dictionary.as_ref())
             .map(|value_encoding| value_encoding.unpack(buffers[1], &mut Vec::new()).to_vec());
         let layers = LayerLevels::all_of(&blocks.layers)?;
-        Some(Self { format: Some(format), layers, dictionary, starts })
+        Some(Self { format: Format::Chunks(format), layers, dictionary, starts })
     }
 
     /// Finds the chunks that hold `rows`. Returns their numbers, their byte range in the page's
     /// buffer of chunks, and the first row that they have any part of.
     pub fn locate(&self, rows: Range<usize>) -> (Range<usize>, Range<usize>, usize) {
-        if self.format.is_none() {
-            return (rows.clone(), 0..0, rows.start);
+        match &self.format {
+            Format::Chunks(_) => {}
+            Format::Nulls => return (rows.clone(), 0..0, rows.start),
+            Format::Zipped(zipped) => {
+                return (rows.clone(), zipped.bytes_of(rows.clone()), rows.start);
+            }
         }
         let first_whole_row = |start: &ChunkStart| start.row + usize::from(start.continues_row);
         let first = self.starts.partition_point(|start| first_whole_row(start) <= rows.start) - 1;
@@ -110,8 +136,8 @@ impl PageDecoder {
 
     pub(super) fn values_in(&self, chunks: Range<usize>) -> usize {
         match self.format {
-            Some(_) => self.starts[chunks.end].value - self.starts[chunks.start].value,
-            None => chunks.len(),
+            Format::Chunks(_) => self.starts[chunks.end].value - self.starts[chunks.start].value,
+            _ => chunks.len(),
         }
     }
 

@@ -19,6 +19,8 @@ const SHORT_ITEM: usize = 16;
 
 /// `OFFSET` is the size in bytes of a stored offset.
 pub struct StringDecoder<const OFFSET: usize> {
+    /// The number of rows that the array will have.
+    rows: usize,
     offsets: Vec<i32>,
     bytes: Vec<u8>,
     decompressed: Decompressed,
@@ -30,7 +32,7 @@ impl<const OFFSET: usize> StringDecoder<OFFSET> {
         let needed = self.bytes.len() + bytes;
         assert!(needed <= i32::MAX as usize, "a batch is bounded in bytes");
         if needed > self.bytes.capacity() {
-            let predicted = needed * self.offsets.capacity() / (self.offsets.len() + count);
+            let predicted = needed * self.rows / (self.offsets.len() - 1 + count).max(1);
             let wanted = (predicted + predicted / 16).clamp(needed, needed + (16 << 20));
             self.bytes.reserve(wanted - self.bytes.len());
         }
@@ -59,7 +61,7 @@ impl<const OFFSET: usize> ArrayDecoder for StringDecoder<OFFSET> {
     fn with_capacity(rows: usize) -> Self {
         let mut offsets = Vec::with_capacity(rows + 64);
         offsets.push(0);
-        Self { offsets, bytes: Vec::new(), decompressed: Decompressed::default() }
+        Self { rows, offsets, bytes: Vec::new(), decompressed: Decompressed::default() }
     }
 
     fn push(&mut self, value_encoding: &ValueEncoding, &Chunk { count, first, .. }: &Chunk) {
@@ -133,6 +135,19 @@ impl<const OFFSET: usize> ArrayDecoder for StringDecoder<OFFSET> {
                 self.offsets.push(self.bytes.len() as i32);
             }
         }
+    }
+
+    fn push_value(&mut self, method: &Method, stored: &[u8]) {
+        if let Method::Fsst(symbols) = method {
+            symbols.decompress(stored, &mut self.decompressed);
+            let length = self.decompressed.positions[stored.len()] as usize;
+            self.reserve(1, length);
+            self.bytes.extend_from_slice(&self.decompressed.text[..length]);
+        } else {
+            self.reserve(1, stored.len());
+            self.bytes.extend_from_slice(stored);
+        }
+        self.offsets.push(self.bytes.len() as i32);
     }
 
     fn push_nulls(&mut self, count: usize) {

@@ -39,7 +39,8 @@ pub fn train<O: OffsetSizeTrait>(text: &PageStrings<O>) -> Option<(Fsst, usize)>
 /// Samples pieces of values at even distances in bytes, so that nulls and empty values have no
 /// influence.
 fn sample<'a, O: OffsetSizeTrait>(text: &PageStrings<'a, O>) -> Vec<&'a [u8]> {
-    let wanted = (text.text_bytes() / SAMPLE_SHARE).clamp(*SAMPLE_BYTES.start(), *SAMPLE_BYTES.end());
+    let wanted =
+        (text.text_bytes() / SAMPLE_SHARE).clamp(*SAMPLE_BYTES.start(), *SAMPLE_BYTES.end());
     let spread = text.text_bytes() / wanted;
     let (mut sample, mut ahead) = (Vec::new(), 0);
     for (segment, rows) in text.iter() {

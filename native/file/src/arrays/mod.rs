@@ -45,7 +45,16 @@ pub fn struct_of(
 
 /// `batch` with `column` as its last, in place of any of that name.
 pub fn with_column(batch: &Batch, name: &str, column: arrow_array::ArrayRef) -> Result<Batch> {
-    let names = batch.column_names().into_iter().map(str::to_owned);
-    let others = names.zip(batch.columns().iter().cloned()).filter(|(own, _)| own != name);
+    let others = named_columns(batch).filter(|(own, _)| own != name);
     struct_of(others.chain([(name.to_owned(), column)]).collect(), None, batch.len())
+}
+
+pub fn named_columns(batch: &Batch) -> impl Iterator<Item = (String, arrow_array::ArrayRef)> {
+    let names = batch.fields().iter().map(|field| field.name().clone());
+    names.zip(batch.columns().iter().cloned())
+}
+
+/// The columns of batches that have as many rows, and no name in common.
+pub fn side_by_side(parts: &[Batch]) -> Result<Batch> {
+    struct_of(parts.iter().flat_map(named_columns).collect(), None, parts[0].len())
 }

@@ -38,7 +38,7 @@ impl Reader for ReaderAdapter {
 
     /// Lance reads this much of a file's end first, and joins any further metadata byte by byte.
     fn block_size(&self) -> usize {
-        self.checksummed.tail_bytes()
+        self.checksummed.footer.tail.len()
     }
 
     fn io_parallelism(&self) -> usize {

@@ -8,7 +8,12 @@ use lance_encoding::{
     format::metadata::{RepDefLayer, page_layout::Layout},
 };
 
+use crate::runtime;
+
 const MAX_ROWS: usize = 1 << 16;
+
+/// The fewest scattered rows that are worth a task of their own.
+const MIN_GROUP_ROWS: usize = 64;
 
 /// The target size of a batch. It bounds both the stored bytes and the decoded bytes of fixed-width
 /// columns.
@@ -36,6 +41,8 @@ pub fn plan<'a>(
     let columns: Vec<_> = columns.map(|column| pages_of(column, physical_rows)).collect();
     let target_bytes = (columns.len() * COLUMN_BYTES).clamp(TARGET_BYTES, MAX_TARGET_BYTES);
     let max_rows = match (target_bytes / row_width.max(1)).clamp(1, MAX_ROWS) {
+        // Such short arrays are all copied on their way to JavaScript, which doubles their memory.
+        few @ ..CHUNK_ROWS if target_bytes == MAX_TARGET_BYTES => few.div_ceil(2),
         few @ ..CHUNK_ROWS => few,
         many => many - many % CHUNK_ROWS,
     };
@@ -65,6 +72,40 @@ pub fn plan<'a>(
         wanted.extend((end < run_end).then_some(end..run_end));
     }
     ranges
+}
+
+/// Divides the ascending `offsets` of scattered rows into groups, as ranges of their indexes. There
+/// are enough groups to keep all threads busy.
+pub fn plan_scattered<'a>(
+    columns: impl Iterator<Item = &'a ColumnInfo>,
+    physical_rows: usize,
+    offsets: &[u32],
+) -> Vec<Range<usize>> {
+    if offsets.len() == 1 {
+        return std::iter::once(0..1).collect();
+    }
+    let (mut bytes, mut starts_group) = (vec![0; offsets.len()], vec![false; offsets.len() + 1]);
+    let index_of = |row: usize| offsets.partition_point(|&offset| (offset as usize) < row);
+    for page in columns.flat_map(|column| pages_of(column, physical_rows)) {
+        let inside = index_of(page.rows.start)..index_of(page.rows.end);
+        starts_group[inside.start] |= page.starts_batch;
+        bytes[inside].iter_mut().for_each(|sum| *sum += page.bytes / page.rows.len());
+    }
+    let most = (offsets.len() / (runtime::threads() * 2)).clamp(MIN_GROUP_ROWS, 2 * CHUNK_ROWS);
+    let (mut groups, mut sum) = (Vec::<Range<usize>>::new(), 0);
+    for (index, bytes) in bytes.into_iter().enumerate() {
+        sum += bytes;
+        match groups.last_mut() {
+            Some(last) if !starts_group[index] && last.len() < most && sum <= TARGET_BYTES => {
+                last.end += 1;
+            }
+            _ => {
+                groups.push(index..index + 1);
+                sum = bytes;
+            }
+        }
+    }
+    groups
 }
 
 struct Page {

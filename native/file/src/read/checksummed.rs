@@ -1,6 +1,9 @@
 //! Reads the bytes of a data file, and verifies their checksums if lancewright wrote the file.
 
-use std::{ops::Range, sync::OnceLock};
+use std::{
+    ops::Range,
+    sync::{Arc, OnceLock},
+};
 
 use bytes::Bytes;
 use lance_file::format::pbfile::ColumnMetadata;
@@ -25,18 +28,23 @@ const CHECK_BYTES: u64 = 8 << 20;
 
 pub struct ChecksummedFile {
     pub file: StoredFile,
-    pub page_metadata: Option<PageMetadata>,
-    /// The cached end of the file. Its metadata has been verified, but any pages in it have not.
-    tail: Bytes,
+    pub footer: Footer,
+}
+
+/// What has been read from the end of a file. It is cheap to clone.
+#[derive(Clone, Default)]
+pub struct Footer {
+    pub page_metadata: Option<Arc<PageMetadata>>,
+    /// The end of the file. Its metadata has been verified, but any pages in it have not.
+    pub tail: Bytes,
     /// The byte range that each block checksum covers. Unset until the column metadata has been
     /// read.
-    blocks: OnceLock<Vec<Range<u64>>>,
+    blocks: Arc<OnceLock<Vec<Range<u64>>>>,
 }
 
 impl ChecksummedFile {
     pub async fn open(file: StoredFile) -> Result<Self> {
-        let mut this =
-            Self { file, page_metadata: None, tail: Bytes::new(), blocks: OnceLock::new() };
+        let mut this = Self { file, footer: Footer::default() };
         let size = this.file.size;
         if size < FOOTER_BYTES {
             return Err(this.corrupt("it is too short to be a data file"));
@@ -58,15 +66,16 @@ impl ChecksummedFile {
             return Err(this.corrupt("its footer points outside its metadata"));
         }
         this.extend_tail(start).await?;
-        let metadata = &this.tail[(start - this.tail_start()) as usize..];
-        this.page_metadata = file_metadata::read_verified(metadata, length as usize)
-            .map_err(|cause| this.corrupt(cause))?;
+        let metadata = &this.footer.tail[(start - this.tail_start()) as usize..];
+        this.footer.page_metadata = file_metadata::read_verified(metadata, length as usize)
+            .map_err(|cause| this.corrupt(cause))?
+            .map(Arc::new);
         Ok(this)
     }
 
     /// Works out which bytes each block checksum covers. Later reads of pages are verified.
     pub fn locate_blocks(&self, columns: &[ColumnMetadata]) -> Result<()> {
-        let Some(page_metadata) = &self.page_metadata else { return Ok(()) };
+        let Some(page_metadata) = &self.footer.page_metadata else { return Ok(()) };
         let pages = columns.iter().flat_map(|column| &column.pages);
         let mut blocks: Vec<_> = pages
             .flat_map(|page| page.buffer_offsets.iter().zip(&page.buffer_sizes))
@@ -81,7 +90,7 @@ impl ChecksummedFile {
         if blocks.len() != page_metadata.checksums.len() {
             return Err(self.corrupt("its pages do not agree with its checksums"));
         }
-        let _ = self.blocks.set(blocks);
+        let _ = self.footer.blocks.set(blocks);
         Ok(())
     }
 
@@ -94,7 +103,7 @@ impl ChecksummedFile {
     /// of the first byte.
     pub async fn read_blocks(&self, range: Range<u64>) -> Result<(u64, Bytes)> {
         let (Some(blocks), Some(page_metadata), false) =
-            (self.blocks.get(), &self.page_metadata, range.is_empty())
+            (self.footer.blocks.get(), &self.footer.page_metadata, range.is_empty())
         else {
             return Ok((range.start, self.read_unchecked(range).await?));
         };
@@ -119,7 +128,8 @@ impl ChecksummedFile {
 
     /// Verifies the checksums of every page, including those of dropped columns.
     pub async fn check_all(&self) -> Result<()> {
-        let end = self.blocks.get().and_then(|blocks| blocks.last()).map_or(0, |block| block.end);
+        let end =
+            self.footer.blocks.get().and_then(|blocks| blocks.last()).map_or(0, |block| block.end);
         for start in (0..end).step_by(CHECK_BYTES as usize) {
             self.read(start..end.min(start + CHECK_BYTES)).await?;
         }
@@ -131,9 +141,9 @@ impl ChecksummedFile {
         self.file.columns.len().max(1)
     }
 
-    /// The size of the file's end that is in memory.
-    pub fn tail_bytes(&self) -> usize {
-        self.tail.len()
+    /// Whether a read is a request to another machine, which costs more than a checksum block does.
+    pub fn is_remote(&self) -> bool {
+        !self.is_in_memory() && self.file.source.coalesce_gap() > BLOCK_BYTES as u64
     }
 
     /// Whether the whole file has been read along with its metadata.
@@ -151,20 +161,25 @@ impl ChecksummedFile {
         }
         match range.start.checked_sub(self.tail_start()) {
             _ if range.is_empty() => Ok(Bytes::new()),
-            Some(at) => Ok(self.tail.slice(at as usize..(range.end - self.tail_start()) as usize)),
+            Some(at) => {
+                Ok(self.footer.tail.slice(at as usize..(range.end - self.tail_start()) as usize))
+            }
             None => self.file.source.read(range).await,
         }
     }
 
     fn tail_start(&self) -> u64 {
-        self.file.size - self.tail.len() as u64
+        self.file.size - self.footer.tail.len() as u64
     }
 
     async fn extend_tail(&mut self, start: u64) -> Result<()> {
         if start < self.tail_start() {
             let more = self.file.source.read(start..self.tail_start()).await?;
-            self.tail =
-                if self.tail.is_empty() { more } else { [more, self.tail.clone()].concat().into() };
+            self.footer.tail = if self.footer.tail.is_empty() {
+                more
+            } else {
+                [more, self.footer.tail.clone()].concat().into()
+            };
         }
         Ok(())
     }

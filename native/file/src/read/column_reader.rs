@@ -29,43 +29,56 @@ const KEPT_PAGES: usize = 4;
 
 /// The most bytes that a column keeps of its last read, and that all of a file's columns keep.
 const KEPT_READ_BYTES: usize = 2 * BLOCK_BYTES;
-const KEPT_FILE_BYTES: usize = 32 << 20;
+const KEPT_FILE_BYTES: usize = 8 << 20;
+
+/// The most bytes that one request fetches for scattered rows, unless one row has more.
+const MAX_REQUEST_BYTES: u64 = 8 << 20;
 
 type SharedPage = Arc<OnceCell<PageDecoder>>;
 
-pub struct ColumnReader {
+/// Bytes of a file, with the position of the first.
+type Fetched = (u64, Bytes);
+
+/// The pages of one column. It does not depend on how the file is reached, so reads can share it.
+pub struct ColumnPages {
     pub info: Arc<ColumnInfo>,
     data_type: DataType,
     layouts: Vec<PageLayout>,
     /// The exclusive end row of each page.
     ends: Vec<usize>,
+    /// A slot for every page, for random access. Without those, only the `recent` pages are kept.
+    all: Vec<SharedPage>,
     recent: Mutex<VecDeque<(usize, SharedPage)>>,
-    /// The last small read, with its position. Reads are widened to whole checksum blocks, so the
-    /// next batch often finds its chunks here.
-    last_read: Mutex<(u64, Bytes)>,
 }
 
-impl ColumnReader {
-    /// Returns `None` for a column that the Lance crates should decode: one without checksums, with
-    /// an unsupported page, or too small for requests of its own. `lists` says which of the layers
-    /// around the leaf `field` are lists, from the leaf outwards.
+pub struct ColumnReader {
+    pub pages: Arc<ColumnPages>,
+    /// The last small read. Reads are widened to whole checksum blocks, so the next batch often
+    /// finds its chunks here.
+    last_read: Mutex<Fetched>,
+}
+
+/// The chunks of one page that hold some rows.
+struct Located {
+    page: SharedPage,
+    numbers: Range<usize>,
+    /// The chunks' position in the file.
+    bytes: Range<u64>,
+    /// The first row of the column that they have any part of.
+    first_row: usize,
+}
+
+impl ColumnPages {
+    /// Returns `None` for a column with a page that only the Lance crates can decode. `lists` says
+    /// which of the layers around the leaf `field` are lists, from the leaf outwards.
     pub fn new(
-        file: &ChecksummedFile,
         field: &Field,
         lists: &[bool],
         info: &Arc<ColumnInfo>,
         stored: &pbfile::ColumnMetadata,
+        keeps_all: bool,
     ) -> Option<Self> {
         let (data_type, pages) = (field.data_type(), &info.page_infos);
-        let buffers = pages.iter().flat_map(|page| page.buffer_offsets_and_sizes.iter());
-        // The Lance reader coalesces small adjacent columns into one request, which this reader
-        // does not.
-        let is_worth_requests = file.is_in_memory()
-            || file.file.source.coalesce_gap() <= BLOCK_BYTES as u64
-            || buffers.map(|&(_, size)| size).sum::<u64>() >= file.file.source.coalesce_gap();
-        if file.page_metadata.is_none() || !is_worth_requests {
-            return None;
-        }
         let known = |page| {
             layout_of(page).filter(|layout| PageDecoder::supports(layout, &data_type, lists))
         };
@@ -74,49 +87,37 @@ impl ColumnReader {
             *end += page.num_rows as usize;
             Some(*end)
         });
-        let (info, ends) = (info.clone(), ends.collect());
-        let (recent, last_read) = Default::default();
-        Some(Self { info, data_type, layouts, ends, recent, last_read })
+        let all = pages.iter().filter(|_| keeps_all).map(|_| SharedPage::default()).collect();
+        let (info, ends, recent) = (info.clone(), ends.collect(), Mutex::default());
+        Some(Self { info, data_type, layouts, ends, all, recent })
     }
 
-    pub async fn read(&self, file: &ChecksummedFile, rows: Range<usize>) -> Result<Leaf> {
+    /// Whether the column was opened as a leaf of this type.
+    pub fn is_of(&self, field: &Field) -> bool {
+        self.data_type == field.data_type()
+    }
+
+    async fn locate(&self, file: &ChecksummedFile, rows: Range<usize>) -> Result<Vec<Located>> {
         let page_of = |row| self.ends.partition_point(|&end| end <= row);
-        let first = page_of(rows.start);
-        let pages: Vec<_> = (first..=page_of(rows.end - 1)).map(|n| (n, self.shared(n))).collect();
-        let runs = try_join_all(pages.iter().map(async |(number, shared)| {
-            let (info, end) = (&self.info.page_infos[*number], self.ends[*number]);
-            let page = shared.get_or_try_init(|| open(file, info, &self.layouts[*number])).await?;
-            let start = end - info.num_rows as usize;
+        let pages = (page_of(rows.start)..=page_of(rows.end - 1)).map(|n| (n, self.shared(n)));
+        try_join_all(pages.map(async |(number, page): (usize, SharedPage)| {
+            let (info, layout) = (&self.info.page_infos[number], &self.layouts[number]);
+            let decoder = page.get_or_try_init(|| Box::pin(open(file, info, layout))).await?;
+            let (start, end) = (self.ends[number] - info.num_rows as usize, self.ends[number]);
             let (numbers, bytes, row) =
-                page.locate(rows.start.max(start) - start..rows.end.min(end) - start);
-            let at = info.buffer_offsets_and_sizes.get(1).map_or(0, |&(start, _)| start);
-            let bytes = self.fetch(file, at + bytes.start as u64..at + bytes.end as u64).await?;
-            Result::<_>::Ok((page, numbers, bytes, start + row))
+                decoder.locate(rows.start.max(start) - start..rows.end.min(end) - start);
+            let buffer = info.buffer_offsets_and_sizes.get(PageDecoder::buffer_of_chunks(layout));
+            let at = buffer.map_or(0, |&(start, _)| start);
+            let bytes = at + bytes.start as u64..at + bytes.end as u64;
+            Ok(Located { page, numbers, bytes, first_row: start + row })
         }))
-        .await?;
-
-        let chunks = runs.iter().map(|(page, numbers, bytes, _)| ChunkRange {
-            page,
-            numbers: numbers.clone(),
-            bytes,
-        });
-        let rows = rows.start - runs[0].3..rows.end - runs[0].3;
-        let leaf = decode(&chunks.collect::<Vec<_>>(), rows, &self.data_type);
-        leaf.map_err(|error| file.corrupt(&error.to_string()))
-    }
-
-    async fn fetch(&self, file: &ChecksummedFile, range: Range<u64>) -> Result<Bytes> {
-        let (mut start, mut bytes) = lock(&self.last_read).clone();
-        if range.start < start || range.end > start + bytes.len() as u64 {
-            (start, bytes) = file.read_blocks(range.clone()).await?;
-            if bytes.len() <= KEPT_READ_BYTES.min(KEPT_FILE_BYTES / file.columns()) {
-                *lock(&self.last_read) = (start, bytes.clone());
-            }
-        }
-        Ok(bytes.slice((range.start - start) as usize..(range.end - start) as usize))
+        .await
     }
 
     fn shared(&self, number: usize) -> SharedPage {
+        if let Some(page) = self.all.get(number) {
+            return page.clone();
+        }
         let mut recent = lock(&self.recent);
         if let Some((_, page)) = recent.iter().find(|(kept, _)| *kept == number) {
             return page.clone();
@@ -127,6 +128,89 @@ impl ColumnReader {
     }
 }
 
+impl ColumnReader {
+    pub fn new(pages: Arc<ColumnPages>) -> Self {
+        Self { pages, last_read: Mutex::default() }
+    }
+
+    /// Decodes each of the ascending `spans` of rows.
+    pub async fn read(&self, file: &ChecksummedFile, spans: &[Range<usize>]) -> Result<Vec<Leaf>> {
+        let located = spans.iter().map(|rows| self.pages.locate(file, rows.clone()));
+        let located = try_join_all(located).await?;
+        // Requests are joined and sent at once. A disk is read span by span, while each is decoded
+        // from the CPU's cache.
+        let requests = if file.is_remote() { requests_for(&located, file) } else { Vec::new() };
+        let fetched =
+            try_join_all(requests.into_iter().map(|range| self.fetch(file, range))).await?;
+
+        let mut leaves = Vec::with_capacity(spans.len());
+        for (rows, runs) in spans.iter().zip(&located) {
+            let mut stored = Vec::with_capacity(runs.len());
+            for Located { bytes, .. } in runs {
+                let near = fetched.partition_point(|(start, _)| *start <= bytes.start);
+                stored.push(match fetched[..near].iter().rev().find_map(|it| part_of(it, bytes)) {
+                    Some(bytes) => bytes,
+                    None => part_of(&self.fetch(file, bytes.clone()).await?, bytes)
+                        .expect("a read covers its range"),
+                });
+            }
+            let chunks = runs.iter().zip(&stored).map(|(run, bytes)| ChunkRange {
+                page: run.page.get().expect("a located page is open"),
+                numbers: run.numbers.clone(),
+                bytes,
+            });
+            let rows = rows.start - runs[0].first_row..rows.end - runs[0].first_row;
+            let leaf = decode(&chunks.collect::<Vec<_>>(), rows, &self.pages.data_type);
+            leaves.push(leaf.map_err(|error| file.corrupt(&error.to_string()))?);
+        }
+        Ok(leaves)
+    }
+
+    async fn fetch(&self, file: &ChecksummedFile, range: Range<u64>) -> Result<Fetched> {
+        let last = lock(&self.last_read).clone();
+        if part_of(&last, &range).is_some() {
+            return Ok(last);
+        }
+        let fetched = file.read_blocks(range).await?;
+        if fetched.1.len() <= KEPT_READ_BYTES.min(KEPT_FILE_BYTES / file.columns()) {
+            *lock(&self.last_read) = fetched.clone();
+        }
+        Ok(fetched)
+    }
+}
+
+/// The stored size of a column.
+pub fn stored_bytes(column: &ColumnInfo) -> u64 {
+    let buffers = column.page_infos.iter().flat_map(|page| page.buffer_offsets_and_sizes.iter());
+    buffers.map(|&(_, size)| size).sum()
+}
+
+/// The ranges to fetch for the `located` chunks, with near ones joined.
+fn requests_for(located: &[Vec<Located>], file: &ChecksummedFile) -> Vec<Range<u64>> {
+    let mut requests = Vec::<Range<u64>>::new();
+    for Located { bytes, .. } in located.iter().flatten().filter(|run| !run.bytes.is_empty()) {
+        match requests.last_mut() {
+            Some(last)
+                if (last.start..last.end + file.file.source.coalesce_gap())
+                    .contains(&bytes.start)
+                    && bytes.end - last.start <= MAX_REQUEST_BYTES =>
+            {
+                last.end = last.end.max(bytes.end);
+            }
+            _ => requests.push(bytes.clone()),
+        }
+    }
+    requests
+}
+
+fn part_of((start, bytes): &Fetched, range: &Range<u64>) -> Option<Bytes> {
+    if range.is_empty() {
+        return Some(Bytes::new());
+    }
+    let (from, to) = (range.start.checked_sub(*start)? as usize, (range.end - start) as usize);
+    (to <= bytes.len()).then(|| bytes.slice(from..to))
+}
+
 fn layout_of(page: &pbfile::column_metadata::Page) -> Option<PageLayout> {
     let Location::Direct(direct) = page.encoding.as_ref()?.location.as_ref()? else { return None };
     Any::decode(&direct.encoding[..]).ok()?.to_msg().ok()
@@ -134,7 +218,7 @@ fn layout_of(page: &pbfile::column_metadata::Page) -> Option<PageLayout> {
 
 async fn open(file: &ChecksummedFile, page: &PageInfo, layout: &PageLayout) -> Result<PageDecoder> {
     let buffers = page.buffer_offsets_and_sizes.iter().enumerate();
-    let shared = buffers.filter(|&(number, _)| number != 1);
+    let shared = buffers.filter(|&(number, _)| number != PageDecoder::buffer_of_chunks(layout));
     let shared = try_join_all(shared.map(|(_, &(start, size))| file.read(start..start + size)));
     let shared = shared.await?;
     PageDecoder::new(layout, &shared.iter().map(|buffer| &buffer[..]).collect::<Vec<_>>())

@@ -4,12 +4,23 @@ use std::{ops::Range, sync::Arc};
 
 use arrow_array::{ArrayRef, StructArray};
 use arrow_schema::DataType;
+use arrow_select::interleave::interleave;
 use futures::future::try_join_all;
 use lance_core::datatypes::Field;
 use lancewright_encoding::decode::Leaf;
 
-use super::{checksummed::ChecksummedFile, column_reader::ColumnReader};
+use super::{
+    Rows,
+    checksummed::ChecksummedFile,
+    column_reader::{ColumnReader, stored_bytes},
+};
 use crate::{Column, Result, arrays::ListParts, schema::is_stored_whole};
+
+/// The usual stored size of a mini-block chunk.
+const CHUNK_BYTES: u64 = 4 << 10;
+
+/// The most rows that are decoded at once in order to pick some of them.
+const MAX_SPAN_ROWS: usize = 16 << 10;
 
 /// Makes the reader for a leaf field. The second argument says which of the layers around the leaf
 /// are lists, from the leaf outwards.
@@ -30,9 +41,48 @@ impl FieldReader {
         Some(Self { column: Column::of(field), leaves })
     }
 
-    pub async fn read(&self, file: &ChecksummedFile, rows: Range<usize>) -> Result<ArrayRef> {
-        let leaves = try_join_all(self.leaves.iter().map(|leaf| leaf.read(file, rows.clone())));
-        assemble(&self.column, 0, &mut &leaves.await?[..])
+    pub async fn read(&self, file: &ChecksummedFile, rows: Rows<'_>) -> Result<ArrayRef> {
+        let offsets = match rows {
+            Rows::Range(range) => return Ok(self.read_spans(file, &[range]).await?.remove(0)),
+            Rows::Scattered(offsets) => offsets,
+        };
+        let (mut spans, mut picks) =
+            (Vec::<Range<usize>>::new(), Vec::with_capacity(offsets.len()));
+        let gap = self.rows_per_chunk();
+        for row in offsets.iter().map(|&row| row as usize) {
+            match spans.last_mut() {
+                Some(last) if row - last.end < gap && last.len() < MAX_SPAN_ROWS => {
+                    last.end = row + 1
+                }
+                _ => spans.push(row..row + 1),
+            }
+            picks.push((spans.len() - 1, row - spans[spans.len() - 1].start));
+        }
+        let arrays = self.read_spans(file, &spans).await?;
+        Ok(interleave(&arrays.iter().map(AsRef::as_ref).collect::<Vec<_>>(), &picks)?)
+    }
+
+    async fn read_spans(
+        &self,
+        file: &ChecksummedFile,
+        spans: &[Range<usize>],
+    ) -> Result<Vec<ArrayRef>> {
+        let leaves = try_join_all(self.leaves.iter().map(|leaf| leaf.read(file, spans))).await?;
+        let mut leaves: Vec<_> = leaves.into_iter().map(Vec::into_iter).collect();
+        let next_span = |_| {
+            let leaves: Vec<_> = leaves.iter_mut().filter_map(Iterator::next).collect();
+            assemble(&self.column, 0, &mut &leaves[..])
+        };
+        spans.iter().map(next_span).collect()
+    }
+
+    /// About the number of rows that are decoded to get one. Rows that are nearer to each other are
+    /// decoded in one span.
+    fn rows_per_chunk(&self) -> usize {
+        let columns = self.leaves.iter().map(|leaf| &leaf.pages.info);
+        let bytes = columns.map(|column| stored_bytes(column)).max().unwrap_or(0);
+        let rows: u64 = self.leaves[0].pages.info.page_infos.iter().map(|page| page.num_rows).sum();
+        ((CHUNK_BYTES * rows / bytes.max(1)) as usize).clamp(1, MAX_SPAN_ROWS / 8)
     }
 }
 

@@ -4,14 +4,21 @@ use std::{ops::Range, sync::Arc};
 
 use arrow_array::{Array, ArrayRef, RecordBatch, StructArray, cast::AsArray};
 use arrow_buffer::BooleanBuffer;
-use futures::{StreamExt, future::try_join_all, stream::BoxStream};
+use futures::{
+    StreamExt,
+    future::{try_join, try_join_all},
+    stream::BoxStream,
+};
 use lance_arrow::RecordBatchExt;
 use lance_encoding::decoder::ColumnInfo;
 
-use super::{Fragment, Query, batches, data_file::DataFile, prune, query::Part};
+use super::{
+    Fragment, Query, Rows, batches, column_reader::stored_bytes, data_file::DataFile,
+    metadata::Access, prune, query::Part,
+};
 use crate::{
     Result, RowSet,
-    arrays::{Batch, conform, fixed_width},
+    arrays::{Batch, conform, fixed_width, side_by_side},
     file_metadata::BLOCK_BYTES,
     runtime,
     statistics::PageStatistics,
@@ -20,6 +27,9 @@ use crate::{
 /// The most batches that are decoded ahead of the consumer, and about the most bytes in them.
 const MAX_READ_AHEAD: usize = 8;
 const READ_AHEAD_BYTES: usize = 96 << 20;
+
+/// The memory that a column takes while it is decoded, beyond its values.
+const COLUMN_OVERHEAD: usize = 4 << 10;
 
 pub struct OpenFragment {
     pub query: Arc<Query>,
@@ -32,10 +42,15 @@ pub struct OpenFragment {
 
 impl OpenFragment {
     pub async fn new(query: Arc<Query>, fragment: Fragment) -> Result<Self> {
+        Self::open(query, fragment, Access::Sequential).await
+    }
+
+    pub async fn open(query: Arc<Query>, fragment: Fragment, access: Access) -> Result<Self> {
         let Fragment { id, files, physical_rows, deletions } = fragment;
         let deleted = deletions.map(|file| file.decode(physical_rows));
         let deleted = deleted.transpose()?.unwrap_or_default();
-        let files = files.into_iter().map(|file| DataFile::open(file, &query, physical_rows));
+        let files =
+            files.into_iter().map(|file| DataFile::open(file, &query, physical_rows, access));
         let files = try_join_all(files).await?.into_iter().flatten().collect();
         Ok(Self { query, id, rows: physical_rows as usize, deleted, files })
     }
@@ -99,11 +114,13 @@ impl OpenFragment {
         wanted: Vec<Range<usize>>,
         task: impl Fn(Arc<Self>, Range<usize>) -> F + Send + 'static,
     ) -> BoxStream<'static, Result<T>> {
-        let columns = self.columns(Part::Tested).chain(self.columns(Part::Rest));
+        let columns = || self.columns(Part::Tested).chain(self.columns(Part::Rest));
+        let count = columns().count();
         let width = fixed_width(self.query.decoded.data_type());
-        let ranges = batches::plan(columns, self.rows, wanted, width);
+        let ranges = batches::plan(columns(), self.rows, wanted, width);
         let batch_bytes = ranges.iter().map(|rows| rows.len() * width).max().unwrap_or(0);
-        let most = (READ_AHEAD_BYTES / batch_bytes.max(1)).clamp(2, MAX_READ_AHEAD);
+        let most = READ_AHEAD_BYTES / (batch_bytes + count * COLUMN_OVERHEAD).max(1);
+        let most = most.clamp(1, MAX_READ_AHEAD);
         let open = Arc::new(self);
         let mut reads =
             ranges.into_iter().map(move |rows| runtime::spawn(task(open.clone(), rows)));
@@ -118,8 +135,7 @@ impl OpenFragment {
     }
 
     fn bytes_of(&self, part: Part) -> u64 {
-        let pages = self.columns(part).flat_map(|column| column.page_infos.iter());
-        pages.flat_map(|page| page.buffer_offsets_and_sizes.iter()).map(|&(_, size)| size).sum()
+        self.columns(part).map(stored_bytes).sum()
     }
 
     fn columns(&self, part: Part) -> impl Iterator<Item = &ColumnInfo> {
@@ -158,7 +174,24 @@ impl OpenFragment {
         Ok(arrow_select::concat::concat(&pieces)?.as_struct().clone())
     }
 
+    /// Divides ascending `offsets` into groups of bounded size, for [`Self::take`].
+    pub fn groups_of(&self, offsets: &[u32]) -> Vec<Range<usize>> {
+        let columns = self.columns(Part::Tested).chain(self.columns(Part::Rest));
+        batches::plan_scattered(columns, self.rows, offsets)
+    }
+
+    /// Decodes all of the query's columns for the rows at these ascending offsets.
+    pub async fn take(&self, offsets: &[u32]) -> Result<Batch> {
+        let part = |part| self.decode_rows(part, Rows::Scattered(offsets));
+        let (tested, rest) = try_join(part(Part::Tested), part(Part::Rest)).await?;
+        side_by_side(&[tested, rest])
+    }
+
     async fn decode(&self, part: Part, rows: Range<usize>) -> Result<Batch> {
+        self.decode_rows(part, Rows::Range(rows)).await
+    }
+
+    async fn decode_rows(&self, part: Part, rows: Rows<'_>) -> Result<Batch> {
         let batches = try_join_all(self.files.iter().map(|file| file.read(part, rows.clone())));
         let mut batches = batches.await?.into_iter().filter(|batch| batch.num_columns() > 0);
         let stored: ArrayRef = Arc::new(match batches.next() {

@@ -13,9 +13,11 @@ mod fragment;
 mod key_sampler;
 mod keys;
 mod literals;
+mod metadata;
 mod prune;
 mod query;
 mod source;
+mod take;
 
 use std::{ops::Range, sync::Arc};
 
@@ -28,8 +30,9 @@ pub(crate) use keys::comparable;
 pub use keys::{CollectedKeys, KeySet};
 pub use query::{Query, ScanOptions};
 pub use source::{LocalSource, Source};
+pub use take::take;
 
-use self::{data_file::DataFile, fragment::OpenFragment};
+use self::{data_file::DataFile, fragment::OpenFragment, metadata::Access};
 use crate::{
     Result, RowSet,
     arrays::{Batch, memory_size},
@@ -58,6 +61,25 @@ pub struct StoredFile {
     pub has_checksums: bool,
     pub fields: Vec<i32>,
     pub columns: Vec<i32>,
+    /// The start of the reference that a scan gives for each of the file's blobs.
+    pub blob_origin: Option<String>,
+}
+
+/// Some of a fragment's physical rows.
+#[derive(Clone)]
+enum Rows<'a> {
+    Range(Range<usize>),
+    /// Ascending offsets.
+    Scattered(&'a [u32]),
+}
+
+impl Rows<'_> {
+    fn len(&self) -> usize {
+        match self {
+            Self::Range(range) => range.len(),
+            Self::Scattered(offsets) => offsets.len(),
+        }
+    }
 }
 
 /// Scans the rows of a fragment that pass the query's filter, in order, in non-empty batches of
@@ -121,9 +143,9 @@ pub async fn stored_bytes(query: Arc<Query>, fragment: Fragment) -> Result<u64> 
 
 /// Verifies all checksums of a file. Returns false if the file has none.
 pub async fn verify(file: StoredFile) -> Result<bool> {
-    let checksummed = DataFile::open_whole(file).await?.0.checksummed;
+    let checksummed = DataFile::open_whole(file, Access::Sequential).await?.0.checksummed;
     checksummed.check_all().await?;
-    Ok(checksummed.page_metadata.is_some())
+    Ok(checksummed.footer.page_metadata.is_some())
 }
 
 /// Finds the rows of a fragment whose key is in `keys` or, without `keys`, that pass the query's

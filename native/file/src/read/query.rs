@@ -10,7 +10,8 @@ use super::Filter;
 use crate::{
     Code, Column, Error, Result, Schema,
     arrays::{
-        Batch, Conformed, Fault, Step, blanks, conform, fixed_width, struct_of, without_runs,
+        Batch, Conformed, Fault, Step, blanks, conform, fixed_width, named_columns, side_by_side,
+        struct_of, without_runs,
     },
     schema::Rounding,
 };
@@ -131,6 +132,11 @@ impl Query {
         Ok(keep.map_or_else(Vec::new, |keep| (!&keep).set_indices_u32().collect()))
     }
 
+    /// The columns of the batches that the query gives.
+    pub fn output(&self) -> &Column {
+        &self.output
+    }
+
     pub(super) fn part(&self, part: Part) -> &Column {
         &self.parts[part as usize]
     }
@@ -170,12 +176,11 @@ impl Query {
 
     /// Joins narrowed batches of the same rows, and converts them to the output's order and types.
     pub(super) fn project(&self, parts: &[Batch]) -> Result<Batch> {
-        let columns = parts.iter().flat_map(named_columns).collect();
-        let batch: ArrayRef = Arc::new(struct_of(columns, None, parts[0].len())?);
+        let batch: ArrayRef = Arc::new(side_by_side(parts)?);
         Ok(conform(&batch, &self.output)?.array.as_struct().clone())
     }
 
-    fn select(&self, batch: &Batch) -> Result<Batch> {
+    pub(super) fn select(&self, batch: &Batch) -> Result<Batch> {
         let keep = self.matches(batch, None)?;
         self.project(&[self.narrow(batch, Some(0..batch.len() as u64), keep)?])
     }
@@ -184,9 +189,4 @@ impl Query {
         let top = self.schema.stored.fields.iter().find(|field| field.name == path[0]);
         path[1..].iter().try_fold(top?, |field, name| field.child(name))
     }
-}
-
-fn named_columns(batch: &Batch) -> impl Iterator<Item = (String, ArrayRef)> {
-    let names = batch.fields().iter().map(|field| field.name().clone());
-    names.zip(batch.columns().iter().cloned())
 }

@@ -34,6 +34,8 @@ pub struct WrittenFile {
     pub bytes: u64,
     /// The index of the file's schema among those that the writer has had, from 0.
     pub schema: usize,
+    /// The size of each of the file's blob files, which are numbered from 1.
+    pub blobs: Vec<u64>,
 }
 
 /// The bytes written and the first failure, shared by all files of one writer.
@@ -41,6 +43,12 @@ pub struct WrittenFile {
 pub struct Status {
     pub bytes: AtomicU64,
     pub failure: OnceLock<Error>,
+}
+
+impl Status {
+    pub fn add_bytes(&self, bytes: u64) {
+        self.bytes.fetch_add(bytes, Relaxed);
+    }
 }
 
 /// The next pages of one leaf column, which are still being encoded.
@@ -122,7 +130,7 @@ async fn write(
     let mut container = Container::new(destination.create(&name)?);
     let mut entries: HashMap<(usize, usize), Vec<PageEntry>> = HashMap::new();
     let mut statistics: HashMap<usize, Vec<_>> = HashMap::new();
-    let report = |size: u64| status.bytes.fetch_add(size - written.swap(size, Relaxed), Relaxed);
+    let report = |size: u64| status.add_bytes(size - written.swap(size, Relaxed));
 
     let file_end = loop {
         let message = messages.recv().await;
@@ -159,7 +167,13 @@ async fn write(
     }
     let bytes = container.finish(&file_end.schema.stored, file_end.rows, columns, version).await?;
     report(bytes);
-    Ok(WrittenFile { name, rows: file_end.rows, bytes, schema: file_end.schema_number })
+    Ok(WrittenFile {
+        name,
+        rows: file_end.rows,
+        bytes,
+        schema: file_end.schema_number,
+        blobs: Vec::new(),
+    })
 }
 
 /// Merges the pages of each struct's own column, which in 2.0 must be one empty page for all rows.

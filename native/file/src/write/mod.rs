@@ -1,5 +1,6 @@
 //! Writes batches to data files: pages are encoded in parallel while earlier ones are written.
 
+mod blob_files;
 mod budget;
 mod container;
 mod data_file;
@@ -10,19 +11,27 @@ mod pages;
 mod sink;
 mod upstream;
 
-use std::sync::{Arc, Mutex, atomic::Ordering::Relaxed};
+use std::{
+    mem::take,
+    sync::{Arc, Mutex, atomic::Ordering::Relaxed},
+};
 
 use arrow_array::Array;
+use arrow_buffer::Buffer;
+use futures::future::{join, join_all};
 
 pub use budget::Budget;
 pub use data_file::WrittenFile;
 pub use format::Format;
 pub use sink::{Destination, Folder, Sink};
 
-use self::{budget::BudgetUse, data_file::Status, page_scheduler::PageScheduler};
+use self::{
+    blob_files::BlobFiles, budget::BudgetUse, data_file::Status, page_scheduler::PageScheduler,
+};
 use crate::{
-    Error, Result, Schema,
+    Column, Error, Result, Schema,
     arrays::Batch,
+    blobs::{self, Descriptor},
     runtime::{self, lock},
 };
 
@@ -56,6 +65,9 @@ pub struct Writer {
 
 struct State {
     page_scheduler: PageScheduler,
+    blob_files: BlobFiles,
+    /// The columns of the batches that are pushed, if any holds blobs.
+    with_blobs: Option<Column>,
     /// Rows that were pushed when there was no room for them.
     backlog: Option<Batch>,
     /// Dropped when the writer ends, since JavaScript may keep it for long afterwards.
@@ -65,9 +77,12 @@ struct State {
 impl Writer {
     pub fn new(settings: Settings, schema: Arc<Schema>) -> Self {
         let status = Arc::new(Status::default());
+        let (schema, with_blobs) = as_stored(schema);
         let page_scheduler = PageScheduler::new(settings.clone(), schema, status.clone());
+        let blob_files = BlobFiles::new(settings.clone(), status.clone());
         let budget_use = Some(BudgetUse::new(settings.budget.clone()));
-        let state = Mutex::new(State { page_scheduler, backlog: None, budget_use });
+        let state =
+            Mutex::new(State { page_scheduler, blob_files, with_blobs, backlog: None, budget_use });
         Self { state, status, settings, closing: Default::default() }
     }
 
@@ -78,13 +93,43 @@ impl Writer {
     /// Changes the schema for later batches. `schema` must have every field of the current one.
     pub fn evolve_schema(&self, schema: Arc<Schema>) -> Result<()> {
         self.check()?;
-        lock(&self.state).page_scheduler.evolve_schema(schema)
+        let (mut state, (schema, with_blobs)) = (lock(&self.state), as_stored(schema));
+        state.with_blobs = with_blobs;
+        state.page_scheduler.evolve_schema(schema)
+    }
+
+    /// Begins to write leading rows of a batch with blobs, and returns their number. The caller then
+    /// appends and ends a blob for each reference in those rows, and pushes them.
+    pub fn begin_rows(&self, batch: &Batch) -> Result<usize> {
+        self.check()?;
+        let mut state = lock(&self.state);
+        let (file, rows) = state.page_scheduler.promise_room(batch);
+        state.blob_files.set_data_file(file);
+        Ok(rows)
+    }
+
+    /// Adds bytes to the blob for the next reference. Returns false as [`Self::push`] does.
+    pub fn append_blob(&self, bytes: Buffer) -> Result<bool> {
+        self.check()?;
+        lock(&self.state).blob_files.append(bytes);
+        Ok(!self.settings.budget.in_flight.is_full())
+    }
+
+    /// Ends the blob for the next reference, or takes an `external` one in its place.
+    pub fn end_blob(&self, external: Option<Descriptor>) -> Result<()> {
+        self.check()?;
+        lock(&self.state).blob_files.end_referenced(external);
+        Ok(())
     }
 
     /// Adds rows, which must conform to the schema. Returns false if the memory budget is full, and
     /// the caller must then await [`Self::drain`] before any other call.
-    pub fn push(&self, batch: Batch) -> Result<bool> {
+    pub fn push(&self, mut batch: Batch) -> Result<bool> {
+        self.check()?;
         let mut state = lock(&self.state);
+        if let State { with_blobs: Some(root), blob_files, .. } = &mut *state {
+            batch = blobs::with_descriptors(&batch, root, |blob| blob_files.store(blob))?;
+        }
         assert!(state.backlog.is_none(), "the last push was drained");
         state.backlog = Some(batch);
         self.advance(&mut state)
@@ -105,22 +150,36 @@ impl Writer {
         }
     }
 
+    /// Waits until the memory budget has room for more bytes of a blob.
+    pub async fn drain_blobs(&self) -> Result<()> {
+        self.settings.budget.in_flight.wait_for_room().await;
+        self.check()
+    }
+
     /// Flushes the buffered rows, and waits until every file is complete.
     pub async fn finish(&self) -> Result<Vec<WrittenFile>> {
         self.drain().await?;
         let _closing = self.closing.lock().await;
-        let files = {
+        let (files, blob_files) = {
             let mut state = lock(&self.state);
             state.page_scheduler.end_file();
-            std::mem::take(&mut state.page_scheduler.files)
+            state.blob_files.end_file();
+            (take(&mut state.page_scheduler.files), take(&mut state.blob_files.files))
         };
         let (names, tasks): (Vec<_>, Vec<_>) = files.into_iter().unzip();
-        let written: Result<Vec<_>> = futures::future::join_all(tasks).await.into_iter().collect();
+        let (blobs, blob_tasks): (Vec<_>, Vec<_>) =
+            blob_files.into_iter().map(|it| ((it.data_file, it.name, it.bytes), it.task)).unzip();
+        let (written, stored) = join(join_all(tasks), join_all(blob_tasks)).await;
         lock(&self.state).budget_use = None;
-        let written = self.check().and(written);
-        if written.is_err() {
-            for (number, name) in names.iter().enumerate() {
-                self.settings.destination_of(number).discard(name);
+        let stored = self.check().and(stored.into_iter().collect::<Result<()>>());
+        let mut written = stored.and(written.into_iter().collect::<Result<Vec<_>>>());
+        match &mut written {
+            Ok(files) => blobs.iter().for_each(|&(file, _, bytes)| files[file].blobs.push(bytes)),
+            Err(_) => {
+                let blobs = blobs.into_iter().map(|(file, name, _)| (file, name));
+                for (number, name) in names.into_iter().enumerate().chain(blobs) {
+                    self.settings.destination_of(number).discard(&name);
+                }
             }
         }
         written
@@ -158,14 +217,28 @@ impl Writer {
         let mut state = lock(&self.state);
         (state.backlog, state.budget_use) = (None, None);
         state.page_scheduler.abandon();
-        let files = std::mem::take(&mut state.page_scheduler.files);
+        state.blob_files.abandon();
+        let (files, blob_files) =
+            (take(&mut state.page_scheduler.files), take(&mut state.blob_files.files));
         let settings = self.settings.clone();
         async move {
             for (number, (name, task)) in files.into_iter().enumerate() {
                 let _ = task.await;
                 settings.destination_of(number).discard(&name);
             }
+            for file in blob_files {
+                let _ = file.task.await;
+                settings.destination_of(file.data_file).discard(&file.name);
+            }
         }
+    }
+}
+
+/// The schema of the data files for `schema`, and its columns if they differ by having blobs.
+fn as_stored(schema: Arc<Schema>) -> (Arc<Schema>, Option<Column>) {
+    match schema.root.has_blob() {
+        true => (Arc::new(schema.with_descriptors()), Some(schema.root.clone())),
+        false => (schema, None),
     }
 }
 

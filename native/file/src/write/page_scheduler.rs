@@ -18,6 +18,7 @@ use crate::{
     Result, Schema,
     arrays::{Batch, rows_within},
     runtime::{self, Task},
+    schema::has_blob,
 };
 
 /// The least memory that is reserved for a file while it is being closed.
@@ -38,6 +39,8 @@ pub struct PageScheduler {
     next_id: usize,
     open: Option<DataFile>,
     rows_in_file: usize,
+    /// The number of the next rows that must go into the open file, whatever its size.
+    promised_rows: usize,
     /// Every file started so far.
     pub files: Vec<(String, Task<WrittenFile>)>,
 }
@@ -54,6 +57,7 @@ impl PageScheduler {
             next_id: 0,
             open: None,
             rows_in_file: 0,
+            promised_rows: 0,
             files: Vec::new(),
         };
         page_scheduler.leaves = page_scheduler.new_leaves(&page_scheduler.schema.clone());
@@ -67,18 +71,11 @@ impl PageScheduler {
     /// Buffers as many leading rows of `batch` as fit, and returns their number. `batch` must have
     /// the current schema.
     pub fn take(&mut self, batch: &Batch) -> Result<usize> {
-        let Settings { max_rows, max_bytes, ref budget, format, .. } = self.settings;
-        let buffered = self.buffered();
-        // The unwritten bytes are read before the written ones, so a page that is written in
-        // between is counted twice rather than missed.
-        let unwritten = buffered + self.in_flight.bytes();
-        let written = self.open.as_ref().map_or(0, DataFile::written) as usize;
-        let room = max_bytes.saturating_sub(written + unwritten);
-        if self.rows_in_file > 0 && rows_within(&batch.slice(0, 1), room) == 0 {
-            self.end_file();
+        if self.promised_rows == 0 && self.end_file_if_full(batch) {
             return Ok(0);
         }
-
+        let room = if self.promised_rows == 0 { self.room() } else { usize::MAX };
+        let Settings { max_rows, ref budget, format, .. } = self.settings;
         let step = room.min(self.in_flight.limit()).min(budget.in_flight.limit() / 2);
         let null_bytes: usize = self.leaves.iter().map(|leaf| leaf.leaf_schema.null_bytes()).sum();
         let rows = rows_within(batch, step).min(step / null_bytes.max(1));
@@ -90,6 +87,7 @@ impl PageScheduler {
             leaf.push(array)?;
         }
         self.rows_in_file += rows;
+        self.promised_rows = self.promised_rows.saturating_sub(rows);
 
         if self.rows_in_file == max_rows {
             self.end_file();
@@ -97,6 +95,15 @@ impl PageScheduler {
             self.flush_full_leaves();
         }
         Ok(rows)
+    }
+
+    /// Promises leading rows of `batch` a place in one file, because their blobs must be written
+    /// beside it first. Returns the file's number and the number of rows.
+    pub fn promise_room(&mut self, batch: &Batch) -> (usize, usize) {
+        self.end_file_if_full(batch);
+        let most = self.settings.max_rows - self.rows_in_file;
+        self.promised_rows = rows_within(batch, self.room()).clamp(1, most);
+        (self.files.len() - usize::from(self.open.is_some()), self.promised_rows)
     }
 
     /// Changes to a schema that has more fields, or types for fields that were all null. The open
@@ -139,6 +146,24 @@ impl PageScheduler {
         self.leaves.clear();
         self.open = None;
         self.rows_in_file = 0;
+    }
+
+    /// The bytes that the open file may still take.
+    fn room(&self) -> usize {
+        // The unwritten bytes are read before the written ones, so a page that is written in
+        // between is counted twice rather than missed.
+        let unwritten = self.buffered() + self.in_flight.bytes();
+        let written = self.open.as_ref().map_or(0, DataFile::written) as usize;
+        self.settings.max_bytes.saturating_sub(written + unwritten)
+    }
+
+    /// Ends the open file if it has no room for the first row of `batch`, and returns whether it did.
+    fn end_file_if_full(&mut self, batch: &Batch) -> bool {
+        let is_full = self.rows_in_file > 0 && rows_within(&batch.slice(0, 1), self.room()) == 0;
+        if is_full {
+            self.end_file();
+        }
+        is_full
     }
 
     fn buffered(&self) -> usize {
@@ -220,6 +245,13 @@ impl PageScheduler {
     fn carry_over(&self, leaves: &mut [LeafBuffer]) -> Result<bool> {
         // A new struct would be null in the earlier rows, which 2.0 cannot store.
         if self.settings.format.version == ConcreteFileVersion::V2_0 {
+            return Ok(false);
+        }
+        // The encoder of blob descriptors takes no nulls in their fields, which new leaves would have.
+        let is_old = |leaf: &LeafBuffer| {
+            self.leaves.iter().any(|old| old.leaf_schema.column == leaf.leaf_schema.column)
+        };
+        if leaves.iter().any(|leaf| has_blob(&leaf.leaf_schema.stored) && !is_old(leaf)) {
             return Ok(false);
         }
         // A new field needs the validity of its enclosing struct, and any existing leaf inside that

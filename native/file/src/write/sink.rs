@@ -39,10 +39,10 @@ pub struct Folder {
 impl Destination for Folder {
     fn create(&self, name: &str) -> Result<Box<dyn Sink>> {
         let path = self.path.join(name);
-        // The folder may be missing, because a failed write of another process removes it if it is
-        // empty.
+        // A blob file has a folder of its own. The destination's may be missing too, because a failed
+        // write of another process removes it if it is empty.
         let file = File::create_new(&path).or_else(|_| {
-            fs::create_dir_all(&self.path)?;
+            path.parent().map_or(Ok(()), fs::create_dir_all)?;
             File::create_new(&path)
         });
         let file = file.map_err(|cause| Error::io("write", path.display(), &cause))?;
@@ -52,6 +52,9 @@ impl Destination for Folder {
     fn discard(&self, name: &str) {
         // A file that cannot be removed is in no manifest, so it harms no reader.
         let _ = fs::remove_file(self.path.join(name));
+        if let Some((folder, _)) = name.split_once('/') {
+            let _ = fs::remove_dir(self.path.join(folder));
+        }
     }
 }
 

@@ -7,6 +7,7 @@ use arrow_array::{Array, ArrayRef, cast::AsArray};
 use arrow_buffer::NullBuffer;
 use arrow_schema::DataType;
 use futures::future::try_join_all;
+use lance_arrow::BLOB_META_KEY;
 use lance_core::datatypes as lance;
 use lance_encoding::{
     constants::COMPRESSION_META_KEY,
@@ -145,7 +146,10 @@ async fn encode_input(
         _ => versions::v2_2::encoding_strategy(Default::default()),
     };
     let mut field = field.clone();
-    set_compression_metadata(&mut field, format.compression);
+    // A blob's descriptor is encoded as any packed struct, since its bytes have been stored already.
+    if field.metadata.remove(BLOB_META_KEY).is_none() {
+        set_compression_metadata(&mut field, format.compression);
+    }
     let (empty_levels, levels) = ancestors.into_batches();
     let mut options = EncodingOptions::default();
     if empty_levels.is_some() {
@@ -159,7 +163,7 @@ async fn encode_input(
     };
     let mut encoder = strategy.create_field_encoder(&field, columns, &context)?;
 
-    // Only blobs have out-of-line buffers, and those never get here.
+    // Only the encoders of blobs make out-of-line buffers, and those are not used.
     let outside = &mut OutOfLineBuffers::new(0, options.buffer_alignment);
     let array = encoder.prepare_array(array)?;
     let mut tasks = match empty_levels {

@@ -46,7 +46,7 @@ pub fn require_table(text: &[u8], options: &Options, is_encoding_named: bool) ->
 
     let error = unsupported("the file holds binary data, not text or a format that can be read.");
     let zero = memchr::memchr(0, head);
-    Err(match zero {
+    let error = match zero {
         Some(zero) if !is_encoding_named && memchr::memmem::find(head, b"\0\0").is_none() => {
             let name = if zero % 2 == 0 { "utf-16be" } else { "utf-16le" };
             error.with_remedy(phrase![
@@ -59,7 +59,8 @@ pub fn require_table(text: &[u8], options: &Options, is_encoding_named: bool) ->
             "if it is text with control characters, set ",
             Term::option("delimiter")
         ]),
-    })
+    };
+    Err(error.with_remedy(phrase!["to store each file as a row, use ", Term::method("from.blobs")]))
 }
 
 /// Chooses among CSV, JSON and NDJSON for a file whose format was not declared. Fails if the text

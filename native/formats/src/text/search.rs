@@ -16,7 +16,8 @@ pub fn mark_any(block: &[u8; 64], wanted: [u8; 3]) -> u64 {
     let [a, b, c] = wanted.map(u8x16::splat);
     block.as_chunks().0.iter().rev().fold(0, |marks, &part| {
         let bytes = u8x16::from_array(part);
-        marks << 16 | u64::from((bytes.simd_eq(a) | bytes.simd_eq(b) | bytes.simd_eq(c)).to_bitmask())
+        marks << 16
+            | u64::from((bytes.simd_eq(a) | bytes.simd_eq(b) | bytes.simd_eq(c)).to_bitmask())
     })
 }
 

@@ -167,7 +167,12 @@ impl Dialect {
     /// The fast path of [`Self::read`], which finds the ends of several cells in one step. Breaks with
     /// the record's end, or continues at the first cell that is quoted or near the end of `text`.
     #[inline(always)]
-    fn read_unquoted(self, text: &[u8], mut start: usize, out: &mut Cells) -> ControlFlow<usize, usize> {
+    fn read_unquoted(
+        self,
+        text: &[u8],
+        mut start: usize,
+        out: &mut Cells,
+    ) -> ControlFlow<usize, usize> {
         let is_quoted = |start: usize| text.get(start).copied() == self.quote;
         let mut at = start;
         while !is_quoted(start)
