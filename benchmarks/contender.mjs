@@ -13,6 +13,7 @@ import { APPENDING, appendAll, figuresOf } from './appending.mjs';
 import { arrowFile, inputFile, lines, ndjsonFile, writeAll } from './data.mjs';
 import { growthCase } from './growth.mjs';
 import { inPlace } from './in-place.mjs';
+import { MEDIA_CONTENDERS } from './media.mjs';
 import { parts } from './parts.mjs';
 import { EVENT_COUNT, ROWS, events } from './rows.mjs';
 import { service } from './services.mjs';
@@ -56,6 +57,7 @@ const DUCKDB_EVENTS =
 /** Each gives the function that is timed. */
 const CONTENDERS = {
   ...APPENDING,
+  ...MEDIA_CONTENDERS,
   growth: growthCase,
   'in-place': inPlace,
   parts,

@@ -9,6 +9,7 @@ import { createInterface } from 'node:readline';
 import { root, run } from '../scripts/run.mjs';
 import { TPCH, arrowFile, ndjsonFile, tpchFolder } from './data.mjs';
 import { IN_PLACE } from './in-place.mjs';
+import { MEDIA } from './media.mjs';
 
 const TABLES = join(root, 'benchmarks/tables.py');
 const PYTHON_KINDS = /^(pylance|parquet)/;
@@ -63,9 +64,12 @@ export function startSession(spec, python, s3) {
 function commandOf({ kind, data }, given, python) {
   if (kind === 'datafusion') return [python, [TPCH, 'contend', tpchFolder]];
   if (kind === 'pylance-in-place') return [python, [IN_PLACE, 'contend', given]];
+  if (kind === 'pylance-media') return [python, [MEDIA, 'contend', given]];
   if (PYTHON_KINDS.test(kind)) return [python, [TABLES, 'contend', arrowFile(data), given]];
   // Peak memory is measured with V8's own heap limits.
-  const flags = ['stream', 'export', 'growth'].includes(kind) ? [] : ['--max-old-space-size=8192'];
+  const flags = ['stream', 'export', 'growth', 'huge-blob'].includes(kind)
+    ? []
+    : ['--max-old-space-size=8192'];
   return [process.execPath, [...flags, join(root, 'benchmarks/contender.mjs'), given]];
 }
 
@@ -77,6 +81,7 @@ function checkOf({ kind, action, data, copies = 1, count, work }, path, given, s
   if (kind === 'arrow') return [TABLES, 'check', path, arrowFile(data), storage];
   if (kind === 'import') return [TABLES, 'check-import', path, arrowFile(data), String(copies)];
   if (kind === 'in-place') return [IN_PLACE, 'check', path, work];
+  if (kind === 'write-blobs') return [MEDIA, 'check', path];
   if (kind === 'sql') return [TPCH, 'check', tpchFolder, path];
   if (['upsert', 'compact'].includes(kind)) return [TABLES, 'check-upkeep', path, arrowFile(data), given];
   if (['stream', 'append', 'history', 'parts'].includes(kind))

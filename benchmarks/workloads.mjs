@@ -5,6 +5,7 @@ import { EQUAL, MEMORY_BAR, faster, growing, megabytes, milliseconds, seconds } 
 import { contention } from './contention.mjs';
 import { growth } from './growth.mjs';
 import { fill, merge, patch } from './in-place.mjs';
+import { blobs, take } from './media.mjs';
 import { events } from './rows.mjs';
 import { services, streams } from './services.mjs';
 import { SHAPES } from './shapes.mjs';
@@ -133,6 +134,8 @@ export const WORKLOADS = {
   fill,
   patch,
   merge,
+  take,
+  blobs,
 
   compact: (bench) =>
     growing(bench, 'compact', [

@@ -19,6 +19,7 @@ const FILES = {
   'exports/a.csv.gz': gzipSync('day,n\n31/01/2030,1\n'),
   'logs/a/b.ndjson.gz': gzipSync('{"level":"info"}\n'),
   'app.ndjson': '{"level":"info"}\n',
+  'clips/bell.wav': 'RIFF',
   'nightly.sql': 'SELECT 1;',
   'embed.mjs': 'export default (rows) => rows.map(({ tags }) => ({ embedding: [tags.length, 0, 1] }));',
 };

@@ -1,6 +1,6 @@
 import { setTimeout } from 'node:timers/promises';
 import { byId, freshPath, range, readRows } from '../support/datasets';
-import { fileOf } from '../support/files';
+import { fileOf, folderOf } from '../support/files';
 import { runNode, startNode } from '../support/node';
 import { agreedRows, withPylance } from '../support/pylance';
 import { randomFrom } from '../support/samples';
@@ -92,4 +92,24 @@ test('the mirror of a PostgreSQL table ends equal to it, although it is killed a
   }
   expect(await runNode(argv)).toMatchObject({ status: 0, stderr: '' });
   expect(byId(await agreedRows(path))).toEqual(byId([...table.values()]));
+});
+
+test('the training set has each file once, however often it is loaded, and each epoch another order', async () => {
+  const files = range(70, (id) => [`${['cat', 'dog'][id % 2]}/${id}.jpg`, 'x'.repeat(id)]);
+  const [folder, path] = [folderOf(Object.fromEntries(files)), freshPath()];
+  const argv = ['examples/training-set.mjs', folder, path];
+  await runNode(argv);
+  const batches = (await runNode(argv)).stdout
+    .trim()
+    .split('\n')
+    .map((line) => JSON.parse(line));
+  expect(batches.map(({ labels }) => labels.length)).toEqual([32, 32, 6, 32, 32, 6]);
+  expect(batches.reduce((sum, { bytes }) => sum + bytes, 0)).toBe(69 * 70);
+  expect([new Set(batches[0].labels), batches[0].bytes === batches[3].bytes]).toEqual([
+    new Set(['cat', 'dog']),
+    false,
+  ]);
+  const code =
+    "return sorted(len(file.read()) for file in ds.take_blobs('content', indices=list(range(ds.count_rows()))))";
+  expect(await withPylance(path, code)).toEqual(range(70, (id) => id));
 });

@@ -1,7 +1,7 @@
 // Reads rows by their offsets among the live rows of a version, in any order.
 import { onAbort } from '../async/abort.js';
 import { inParallel } from '../async/semaphore.js';
-import type { Batch, FragmentScan, RowSet } from '../binding/addon.js';
+import type { Batch, FragmentScan, Query, RowSet } from '../binding/addon.js';
 import { addon, fromNative, native } from '../binding/load.js';
 import { type LanceError, invalidArgument } from '../errors.js';
 import type { BasePathResolver } from '../table/base-path-resolver.js';
@@ -12,12 +12,25 @@ import { type Snapshot, liveRowsOf } from '../table/snapshot.js';
 import { caller, phrase } from '../wording.js';
 import { withExternalSizes } from './blobs/external.js';
 import { PARALLEL_FILES, readDeletedRows } from './deletions.js';
-import { FileReads, readFieldsOf } from './file-reads.js';
+import { FileReads, type ReadFields, readFieldsOf } from './file-reads.js';
 import { type ScanPlan, queryOf } from './scan.js';
 
 export type TakePlan = Pick<ScanPlan, 'resolver' | 'fields' | 'outputs' | 'filter' | 'signal'> & {
   readonly basePaths: Snapshot;
 };
+
+interface OpenWindow {
+  readonly scan: FragmentScan;
+  readonly first: Promise<Batch | null | undefined>;
+  readonly rows: number;
+}
+
+interface Prepared {
+  /** The ids of the columns, unless the query has a filter. */
+  readonly key: string | undefined;
+  readonly query: Query;
+  readonly read: ReadFields;
+}
 
 /** Where the live rows of a version are. It is kept with the version, with the deletions that have been read. */
 class LiveRows {
@@ -95,36 +108,40 @@ export function pastTheEnd(offset: number, rows: number): LanceError {
 export async function* takeRows(plan: TakePlan, windows: Iterator<Float64Array>): AsyncGenerator<Batch> {
   const { resolver, basePaths, signal } = plan;
   signal?.throwIfAborted();
-  const [query, read, reads] = [queryOf(plan), readFieldsOf(plan.fields), new FileReads()];
+  const [{ query, read }, reads] = [preparedOf(plan), new FileReads()];
 
-  async function open(offsets: Float64Array): Promise<FragmentScan> {
+  /** Begins to read a window. A failure is reported when its turn comes. */
+  async function open(offsets: Float64Array): Promise<OpenWindow> {
     const live = await LiveRows.of(resolver, basePaths);
     const { fragments, picks } = live.locate(offsets);
     const deleted = await live.deletedIn(resolver, fragments);
     const files = await inParallel(fragments, PARALLEL_FILES, (fragment) =>
       reads.describeFragment(resolver, basePaths, amend(fragment, { deletionFile: null }), read),
     );
-    return native(() => addon().FragmentScan.take(query, files, deleted, picks));
+    const scan = native(() => addon().FragmentScan.take(query, files, deleted, picks));
+    const first = scan.next();
+    first.catch(() => {});
+    return { scan, first, rows: offsets.length };
   }
 
-  const ahead: Promise<FragmentScan>[] = [];
+  const ahead: Promise<OpenWindow>[] = [];
   const openNext = (): void => {
     const next = windows.next();
-    // A failure is reported when its window's turn comes.
     if (!next.done) ahead[ahead.push(open(next.value)) - 1]!.catch(() => {});
   };
   const stop = (): void => {
-    reads.stop();
-    for (const scan of ahead) scan.then((opened) => opened.close()).catch(() => {});
+    if (ahead.length > 0) reads.stop();
+    for (const window of ahead) window.then(discard).catch(() => {});
   };
   const unwatch = onAbort(signal, stop);
   try {
     for (openNext(); ahead.length > 0; ahead.shift()) {
-      const scan = await ahead[0]!;
-      let batch = await scan.next();
-      for (openNext(); batch; batch = await scan.next()) {
+      const { scan, first, rows } = await ahead[0]!;
+      let [batch, left] = [await first, rows];
+      for (openNext(); batch; batch = left > 0 ? await scan.next() : null) {
         try {
           signal?.throwIfAborted();
+          left -= batch.rows;
           if (read.givesBlobs) batch = await withExternalSizes(query, batch);
           yield batch;
         } finally {
@@ -142,4 +159,21 @@ export async function* takeRows(plan: TakePlan, windows: Iterator<Float64Array>)
     unwatch();
     stop();
   }
+}
+
+async function discard({ scan, first }: OpenWindow): Promise<void> {
+  scan.close();
+  (await first)?.close();
+}
+
+/** The last query of each version. Making one costs as much as reading a row. */
+const lastPrepared = new WeakMap<Snapshot, Prepared>();
+
+function preparedOf(plan: TakePlan): Prepared {
+  const key = plan.filter ? undefined : plan.fields.map(({ id }) => id).join();
+  const last = lastPrepared.get(plan.basePaths);
+  if (key !== undefined && last?.key === key) return last;
+  const prepared = { key, query: queryOf(plan), read: readFieldsOf(plan.fields) };
+  if (key !== undefined) lastPrepared.set(plan.basePaths, prepared);
+  return prepared;
 }

@@ -11,7 +11,7 @@ export interface BlobHandle {
   slice(start?: number, end?: number): BlobHandle;
   /** Reads all bytes into memory. */
   bytes(): Promise<Uint8Array<ArrayBuffer>>;
-  /** Reads all bytes into an `ArrayBuffer`. */
+  /** Reads all bytes into an `ArrayBuffer`. Unlike that of `bytes()`, it can always be transferred to a worker. */
   arrayBuffer(): Promise<ArrayBuffer>;
   /** Reads all bytes, and decodes them as UTF-8. */
   text(): Promise<string>;

@@ -471,6 +471,12 @@ export interface PushResult {
   faults: string
 }
 
+/**
+ * Reads consecutive ranges of a local file from `position` on, each into a buffer of its own. Node
+ * would wake a thread for opening, for reading and for closing, which takes several times as long.
+ */
+export declare function readConsecutive(path: string, position: number, lengths: Array<number>): Promise<ArrayBuffer[]>
+
 /** Replies with the bytes of a file from an offset up to another: `(reply, start, end)`. */
 export type ReadRange = (arg0: Reply, arg1: number, arg2: number) => void
 

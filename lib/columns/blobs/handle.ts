@@ -1,6 +1,7 @@
 // What a blob reads as: a handle that fetches nothing until it is asked for bytes.
+import { constants } from 'node:buffer';
 import { inspect } from 'node:util';
-import { invalidArgument } from '../../errors.js';
+import { LanceError, invalidArgument } from '../../errors.js';
 import type { BlobHandle } from '../../schema/blob-handle.js';
 
 /** Where a handle's bytes come from. */
@@ -48,6 +49,10 @@ export class LazyBlob implements BlobHandle {
 
   async bytes(): Promise<Uint8Array<ArrayBuffer>> {
     const { size } = this;
+    if (size > constants.MAX_LENGTH)
+      throw new LanceError('LIMIT_EXCEEDED', `A blob of ${size} bytes does not fit one buffer.`, {
+        remedy: 'stream it, or read slices of it',
+      });
     let [all, filled] = [undefined as Uint8Array<ArrayBuffer> | undefined, 0];
     for await (const piece of this.pieces()) {
       if (piece.length === size && piece.buffer.byteLength === size)
@@ -59,7 +64,9 @@ export class LazyBlob implements BlobHandle {
   }
 
   async arrayBuffer(): Promise<ArrayBuffer> {
-    return (await this.bytes()).buffer;
+    const bytes = await this.bytes();
+    // A single piece may be native memory, which could not be transferred to a worker.
+    return (bytes.length > PIECE_BYTES ? bytes : bytes.slice()).buffer;
   }
 
   async text(): Promise<string> {

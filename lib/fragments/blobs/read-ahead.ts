@@ -7,7 +7,7 @@ import { type PendingBlob, isStream, isWebBlob } from '../../columns/blobs/input
 import { contentOf, pendingIndexOf } from '../../columns/blobs/references.js';
 import { bytesOf, kindOf } from '../../columns/values/kinds.js';
 import { LanceError } from '../../errors.js';
-import { MAX_GAP, StoredBlob } from './stored.js';
+import { type Fetch, MAX_GAP, StoredBlob, rangesOf } from './stored.js';
 
 /** The bytes of one blob, in order. */
 export type Pieces = AsyncIterable<Uint8Array> | Iterable<Uint8Array>;
@@ -65,10 +65,9 @@ function runAt(blobs: readonly PendingBlob[], first: number): StoredBlob[] {
 
 function fetchRun(run: readonly StoredBlob[]): { bytes: number; blobs: Promise<Pieces[]> } {
   const [first, last] = [run[0]!.position, run.at(-1)!.end];
-  const all = run[0]!.fetch({ start: first, end: last });
-  const reads = run.map(async (blob) => [
-    await blob.read(0, blob.size, async ({ start, end }) => (await all).subarray(start - first, end - first)),
-  ]);
+  const all = run[0]!.fetch(first, [last - first]);
+  const fetch: Fetch = async (position, lengths) => rangesOf((await all)[0]!, position - first, lengths);
+  const reads = run.map(async (blob) => [await blob.read(0, blob.size, fetch)]);
   return { bytes: last - first, blobs: Promise.all(reads) };
 }
 

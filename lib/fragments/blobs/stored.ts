@@ -1,8 +1,8 @@
 // Reads the bytes of a stored blob, and checks them if lancewright wrote them.
-import { addon } from '../../binding/load.js';
+import { addon, fromNative } from '../../binding/load.js';
 import type { BlobContent } from '../../columns/blobs/handle.js';
 import { corrupt } from '../../errors.js';
-import { type ByteRange, labelOf } from '../../storage/object-store.js';
+import { labelOf } from '../../storage/object-store.js';
 import type { BasePathResolver, ObjectRef } from '../../table/base-path-resolver.js';
 
 /** In our blob files each blob is followed by a checksum for each of its blocks. See native/file/src/blobs.rs. */
@@ -12,8 +12,14 @@ const CHECKSUM_BYTES = 8;
 /** Ranges that lie no further apart than this are fetched with one request. */
 export const MAX_GAP = 128 << 10;
 
-/** Fetches a range of the file that holds a blob. */
-export type Fetch = (range: ByteRange) => Promise<Uint8Array>;
+/** Fetches consecutive ranges of the file that holds a blob. They may be short past the file's end. */
+export type Fetch = (position: number, lengths: readonly number[]) => Promise<Uint8Array[]>;
+
+/** Cuts consecutive ranges out of `bytes`, from `position` on. */
+export function rangesOf(bytes: Uint8Array, position: number, lengths: readonly number[]): Uint8Array[] {
+  let end = position;
+  return lengths.map((length) => bytes.subarray(end, (end += length)));
+}
 
 /** A blob that lies at `position` in `file`. */
 export class StoredBlob implements BlobContent {
@@ -32,33 +38,45 @@ export class StoredBlob implements BlobContent {
       : this.position + this.size;
   }
 
-  readonly fetch: Fetch = (range) => this.file.store.get(this.file.key, range);
+  async fetch(start: number, lengths: readonly number[]): Promise<Uint8Array[]> {
+    const { store, key } = this.file;
+    const path = store.capabilities?.files?.pathOf(key);
+    if (path !== undefined) {
+      const reading = addon().readConsecutive(path, start, [...lengths]);
+      const buffers = await reading.catch((error: unknown) => Promise.reject(fromNative(error)));
+      return buffers.map((buffer) => new Uint8Array(buffer));
+    }
+    const end = lengths.reduce((sum, length) => sum + length, start);
+    return rangesOf(await store.get(key, { start, end }), 0, lengths);
+  }
 
-  async read(start: number, end: number, fetch = this.fetch): Promise<Uint8Array> {
-    const exactly = async (from: number, to: number): Promise<Uint8Array> => {
-      const bytes = await fetch({ start: from, end: to });
-      if (bytes.length < to - from) throw this.#damaged('it ends within a blob');
-      return bytes;
+  async read(start: number, end: number, fetch: Fetch = this.fetch.bind(this)): Promise<Uint8Array> {
+    const exactly = async (position: number, ...lengths: number[]): Promise<Uint8Array[]> => {
+      const ranges = await fetch(position, lengths);
+      if (ranges.some(({ length }, index) => length < lengths[index]!))
+        throw this.#damaged('it ends within a blob');
+      return ranges;
     };
     try {
-      if (!this.hasChecksums) return await exactly(this.position + start, this.position + end);
+      if (!this.hasChecksums) return (await exactly(this.position + start, end - start))[0]!;
       const [first, last] = [Math.floor(start / BLOCK_BYTES), Math.ceil(end / BLOCK_BYTES)];
-      const [from, to] = [first, last].map(
-        (block) => this.position + Math.min(block * BLOCK_BYTES, this.size),
-      );
-      const [sumsFrom, sumsTo] = [this.#checksumAt(first), this.#checksumAt(last)];
-      const [blocks, checksums] = await (sumsFrom - to! > MAX_GAP
-        ? Promise.all([exactly(from!, to!), exactly(sumsFrom, sumsTo)])
-        : exactly(from!, sumsTo).then((both) => [
-            both.subarray(0, to! - from!),
-            both.subarray(sumsFrom - from!),
-          ]));
-      if (!addon().hasBlobChecksums(blocks!, checksums!))
+      const [from, to] = [this.#blockAt(first), this.#blockAt(last)];
+      const [gap, checksumBytes] = [this.#checksumAt(first) - to, (last - first) * CHECKSUM_BYTES];
+      const ranges =
+        gap > MAX_GAP
+          ? (await Promise.all([exactly(from, to - from), exactly(to + gap, checksumBytes)])).flat()
+          : await exactly(from, to - from, gap, checksumBytes);
+      const [blocks, checksums] = [ranges[0]!, ranges.at(-1)!];
+      if (!addon().hasBlobChecksums(blocks, checksums))
         throw this.#damaged(`the blob at byte ${this.position} does not match its checksum`);
-      return blocks!.subarray(start - first * BLOCK_BYTES, end - first * BLOCK_BYTES);
+      return blocks.subarray(start - first * BLOCK_BYTES, end - first * BLOCK_BYTES);
     } catch (error) {
       throw this.resolver.withBaseName(error);
     }
+  }
+
+  #blockAt(block: number): number {
+    return this.position + Math.min(block * BLOCK_BYTES, this.size);
   }
 
   #checksumAt(block: number): number {

@@ -1,10 +1,17 @@
-//! The blobs in batches, and the checksums of stored ones.
+//! The blobs in batches, and the bytes and checksums of stored ones.
 
-use lancewright_bridge::guard;
-use lancewright_file::blobs;
+use arrow_buffer::MutableBuffer;
+use lancewright_bridge::{guard, promise};
+use lancewright_file::{blobs, read::LocalSource};
+use napi::{Either, Env, bindgen_prelude::PromiseRaw};
 use napi_derive::napi;
 
-use crate::{batch::Batch, scan::Query, values::TypedArray};
+use crate::{
+    batch::Batch,
+    export::{ExportedBuffer, MIN_EXTERNAL_BYTES},
+    scan::Query,
+    values::{CopiedBuffer, ExternalBuffer, TypedArray},
+};
 
 /// The references to blobs in a batch of the query's output columns.
 #[napi(catch_unwind)]
@@ -43,4 +50,29 @@ pub fn with_blob_bytes(
 pub fn has_blob_checksums(blocks: TypedArray, checksums: TypedArray) -> bool {
     let checksums = checksums.to_vec();
     blocks.with_bytes(|blocks| blobs::has_checksums(blocks, &checksums))
+}
+
+/// Reads consecutive ranges of a local file from `position` on, each into a buffer of its own. Node
+/// would wake a thread for opening, for reading and for closing, which takes several times as long.
+#[napi(catch_unwind, ts_return_type = "Promise<ArrayBuffer[]>")]
+pub fn read_consecutive(
+    env: &Env,
+    path: String,
+    position: i64,
+    lengths: Vec<u32>,
+) -> napi::Result<PromiseRaw<'_, Vec<ExportedBuffer>>> {
+    let reading = async move {
+        let (file, mut position) = (LocalSource::new(path.into()), position as u64);
+        let read = |length: u32| {
+            let mut bytes = MutableBuffer::from_len_zeroed(length as usize);
+            file.read_into(&mut bytes, position)?;
+            position += u64::from(length);
+            Ok(match bytes.len() {
+                ..MIN_EXTERNAL_BYTES => Either::A(CopiedBuffer(vec![bytes.into()])),
+                length => Either::B(ExternalBuffer(bytes, 0..length)),
+            })
+        };
+        lengths.into_iter().map(read).collect()
+    };
+    guard(|| promise(env, reading))
 }

@@ -20,7 +20,7 @@ use napi_derive::napi;
 use crate::values::{CopiedBuffer, ExternalBuffer};
 
 /// The least size of an external buffer. Copying a smaller one costs less than a finalizer.
-const MIN_EXTERNAL_BYTES: usize = 64 << 10;
+pub const MIN_EXTERNAL_BYTES: usize = 64 << 10;
 
 /// The fewest rows of an array for which packing saves more than it costs.
 const MIN_PACKED_ROWS: usize = 256;

@@ -44,11 +44,16 @@ impl LocalSource {
     }
 
     pub fn read_now(&self, range: Range<u64>) -> Result<Bytes> {
+        let mut bytes = vec![0; (range.end - range.start) as usize];
+        self.read_into(&mut bytes, range.start)?;
+        Ok(bytes.into())
+    }
+
+    /// Fills `bytes` with the file's bytes from `position` on.
+    pub fn read_into(&self, bytes: &mut [u8], position: u64) -> Result<()> {
         let failed = |cause: &io::Error| Error::io("read", self.path.display(), cause);
         let file = self.file.get_or_init(|| File::open(&self.path)).as_ref().map_err(failed)?;
-        let mut bytes = vec![0; (range.end - range.start) as usize];
-        read_exact_at(file, &mut bytes, range.start).map_err(|cause| failed(&cause))?;
-        Ok(bytes.into())
+        read_exact_at(file, bytes, position).map_err(|cause| failed(&cause))
     }
 }
 

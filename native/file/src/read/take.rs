@@ -27,14 +27,13 @@ const BATCH_BYTES: usize = 8 << 20;
 pub type Pick = (u32, u32);
 
 /// Gives those of the picked rows that pass the query's filter, in the order of `picks`, in non-empty
-/// batches. Each fragment comes with its deleted rows. All rows are held in memory at once, and work
-/// starts at once.
+/// batches. Each fragment comes with its deleted rows. All rows are held in memory at once.
 pub fn take(
     query: Arc<Query>,
     fragments: Vec<(Fragment, Arc<RowSet>)>,
     picks: Vec<Pick>,
 ) -> BoxStream<'static, Result<Batch>> {
-    let gathering = runtime::spawn(async move {
+    let gathering = async move {
         let mut order: Vec<_> = picks.iter().copied().zip(0u32..).collect();
         order.sort_unstable();
         let (mut live, mut ranks) = (vec![Vec::new(); fragments.len()], vec![0; picks.len()]);
@@ -51,8 +50,8 @@ pub fn take(
         });
         let pieces = stream::iter(reads.collect::<Vec<_>>()).buffered(PARALLEL_FRAGMENTS);
         let pieces: Vec<Batch> = pieces.try_concat().await?;
-        Ok(stream::iter(in_order(query, pieces, ranks)))
-    });
+        Result::<_>::Ok(stream::iter(in_order(query, pieces, ranks)))
+    };
     stream::once(gathering).try_flatten().boxed()
 }
 
