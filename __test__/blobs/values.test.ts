@@ -1,5 +1,16 @@
 // What a blob column takes, and what it reads as.
-import { createReadStream, openAsBlob, readFileSync, truncateSync, utimesSync, writeFileSync } from 'node:fs';
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import {
+  symlinkSync,
+  mkdirSync,
+  createReadStream,
+  openAsBlob,
+  readFileSync,
+  truncateSync,
+  utimesSync,
+  writeFileSync,
+} from 'node:fs';
 import { join } from 'node:path';
 import { Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
@@ -246,9 +257,63 @@ test.each([
   expect(filesIn(path)).toEqual([]);
 });
 
-test('a stream of a missing file fails the write, not the process', async () => {
-  const rows = range(2, (id) => ({ id, file: createReadStream(freshPath('bin')) }));
-  await expect(write(freshPath(), rows, { schema })).rejects.toMatchObject({ code: 'ENOENT' });
+test.each([
+  ['rows', (files) => files.map((file) => ({ file }))],
+  ['structs', (files) => files.map((file) => ({ post: { pages: [null, file] } }))],
+  ['columns', (files) => from.columns({ file: files })],
+])('a stream of a missing file in %s fails the write, not the process', async (_, sourceOf) => {
+  const files = [fileOf('a'), freshPath('bin')].map((path) => createReadStream(path));
+  await expect(write(freshPath(), sourceOf(files))).rejects.toMatchObject({ code: 'ENOENT' });
+});
+
+test('the output of a child process is stored, although it has exited before its turn', async () => {
+  const children = ['', 'thumbnail'].map((text) =>
+    spawn(process.execPath, ['-e', `process.stdout.write('${text}')`]),
+  );
+  const exits = Promise.all(children.map((child) => once(child, 'exit')));
+  async function* late() {
+    await exits;
+    await setTimeout(20);
+    yield Buffer.of(1);
+  }
+  const files = [late(), ...children.map(({ stdout }) => stdout)];
+  await expectBlobs(await written(files.map((file, id) => ({ id, file }))), {
+    0: Buffer.of(1),
+    1: Buffer.of(),
+    2: Buffer.from('thumbnail'),
+  });
+});
+
+test('a stream is read once on a remote store, also when the cached version is stale', async () => {
+  const store = new MapStore();
+  const writer = await openWriter(store);
+  await writer.write([{ id: 0, file: new Blob([]) }]);
+  await write(Object.assign(new MapStore(), { objects: store.objects }), [{ id: 1n, file: new Blob([]) }], {
+    mode: 'overwrite',
+  });
+  await writer.write([{ id: 2, file: inPieces('abc', 1) }]);
+  expect(await digestsIn(store)).toEqual({ 1: digest(Buffer.of()), 2: digest(Buffer.from('abc')) });
+});
+
+test('an abort stops the fetching of blobs', async () => {
+  const [store, stop] = [new MapStore(), new AbortController()];
+  await write(store, [{ id: 0, file: noise(9) }], { schema });
+  const get = store.get.bind(store);
+  store.get = (key, part, { signal } = {}) =>
+    key.endsWith('.blob')
+      ? (setImmediate(() => stop.abort('enough')), setTimeout(1e6, undefined, { signal }))
+      : get(key, part);
+  await expect((await openDataset(store)).scan({ signal: stop.signal }).toArrow()).rejects.toBe('enough');
+});
+
+test('shards by size count blobs', async () => {
+  const dataset = await openDataset(
+    await written(
+      range(20, (id) => ({ id, file: noise(49_000) })),
+      { schema },
+    ),
+  );
+  expect(await dataset.shards({ bytes: 100_000 })).toHaveLength(10);
 });
 
 test('a blob needs file version 2.2, and is no key, map value or literal', async () => {
@@ -363,6 +428,40 @@ describe('from.blobs', () => {
     await setTimeout(20);
     change(rows[1].path);
     await expect(written(rows)).toFailWith('CONFLICT', '9.wav changed while it was read');
+  });
+
+  test('leaves out a dataset inside the folder', async () => {
+    const folder = folderOf({ 'a.png': 'a' });
+    for (const _ of [1, 2])
+      expect((await write(join(folder, 'in/t.lance'), from.blobs(folder))).rowsWritten).toBe(1);
+  });
+
+  test.each([
+    [
+      'a broken link',
+      (folder) => symlinkSync('gone', `${folder}/b.csv`),
+      'NOT_FOUND',
+      'b.csv is a link to nothing',
+    ],
+    [
+      'a name in Latin-1',
+      (folder) => writeFileSync(Buffer.from(`${folder}/é.csv`, 'latin1'), ''),
+      'UNSUPPORTED',
+      'not UTF-8',
+    ],
+    [
+      'a folder in Latin-1',
+      (folder) => mkdirSync(Buffer.from(`${folder}/é`, 'latin1')),
+      'UNSUPPORTED',
+      'not UTF-8',
+    ],
+  ])('does not pass over %s, and nor does an import of tables', async (_, spoil, code, message) => {
+    const folder = folderOf({ 'a.csv': 'id\n1\n' });
+    symlinkSync('gone', `${folder}/.#a.csv`);
+    expect(await collect(from.blobs(folder))).toHaveLength(1);
+    spoil(folder);
+    for (const source of [from.blobs(folder), from.blobs(`${folder}/**/*.csv`), from.csv(folder)])
+      await expect(written(source)).toFailWith(code, message);
   });
 
   test('is where an ordinary import of media points', async () => {

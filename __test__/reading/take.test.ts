@@ -207,3 +207,21 @@ test('a split of files takes an offset, and refuses to shuffle', async () => {
   expect(await idsOf(await scanPart(split, { offset: 1, limit: 2, int64: 'number' }))).toEqual([2, 3]);
   await expect(scanPart(split, { shuffle: 1 })).toFailWith('INVALID_ARGUMENT', 'only for the shards');
 });
+
+test('an abort among the last rows of a limited scan is not taken for its end', async () => {
+  const [dataset, stop] = [await openDataset(await written(ids(100))), new AbortController()];
+  const reading = async () => {
+    for await (const _ of dataset
+      .scan({ shuffle: 1, where: gte('id', 1), limit: 10, signal: stop.signal })
+      .rows())
+      stop.abort('enough');
+  };
+  await expect(reading()).rejects.toBe('enough');
+});
+
+test('rows that are much larger than they are stored come in several reads, in the order asked', async () => {
+  const text = (id) => String(id % 3).repeat(100_000);
+  const dataset = await openDataset(await written(range(900, (id) => ({ id, text: text(id) }))));
+  const offsets = range(1500, (at) => (at * 7) % 900);
+  expect(await dataset.take(offsets).toArray()).toHaveRows(offsets.map((id) => ({ id, text: text(id) })));
+});

@@ -241,6 +241,7 @@ test.each([
   [`s3://key:my-secret@${bucket}/a`, 'cannot hold credentials'],
   [`s3://${bucket}/a?secret=my-secret`, 'takes no query'],
   [`s3://${bucket}/a/../b`, '".."'],
+  ['s3://alias--use1-az4--xa-s3/a', 'directory bucket'],
   ['s3://', 'Expected s3://bucket/prefix'],
 ])('%s is refused', async (url, reason) => {
   const failing = write(url, ids(1), { s3 });

@@ -1,6 +1,7 @@
 import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { localStore, memoryStore, openDataset, openWriter, s3Store, write } from 'lancewright';
+import { digest } from '../support/blobs';
 import { collect, freshPath, ids, range, readRows } from '../support/datasets';
 import { MapStore } from '../support/hand-made-store';
 import { freshUrl, s3 } from '../support/s3';
@@ -203,4 +204,19 @@ describe('capabilities', () => {
     await write(wrap(inner, { put, capabilities: inner.capabilities }), ids(10));
     expect([keys, await readRows(inner)]).toEqual([[], ids(10)]);
   });
+});
+
+test.each([
+  ['the oldest first', (keys) => keys],
+  ['by a hash', (keys) => keys.toSorted((a, b) => (digest(a) < digest(b) ? -1 : 1))],
+])('a store that lists %s still opens at its latest version', async (_, order) => {
+  const store = new MapStore();
+  store.list = async function* (prefix) {
+    for (const key of order([...store.objects.keys()].filter((one) => one.startsWith(prefix))))
+      yield { key, ...(await store.head(key)) };
+  };
+  for (let version = 1; version <= 40; version++) {
+    expect((await write(store, ids(1))).version).toBe(version);
+    expect((await openDataset(store)).version).toBe(version);
+  }
 });

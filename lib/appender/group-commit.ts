@@ -158,8 +158,8 @@ export class GroupCommit {
         kind: rules ? 'upsert' : 'append',
         // A logged row had every column when it was acknowledged, so it keeps one that has been added since.
         rules:
-          rules?.onMatch === 'checked' && this.#options.position
-            ? { ...rules, onMatch: 'declared' as const }
+          rules?.onMatch === 'refuseMissing' && this.#options.position
+            ? { ...rules, onMatch: 'keepMissing' as const }
             : rules,
         writes: [{ files: await writer.finish(), schema: schema.pending }],
         newBases: this.#settings.newBases ?? [],

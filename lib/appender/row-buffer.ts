@@ -67,7 +67,7 @@ export class RowBuffer {
     this.#writeSchema = new WriteSchema(latest, context.settings, settings);
     this.#gate = this.#newGate();
     checkStorable(this.#writeSchema.columns, this.#writeSchema.fileVersion);
-    // The first columns are in every row, so only an empty struct is refused, as in any file version after 2.0.
+    // These structs are in every row, so 2.0's ban on null structs is no obstacle. A check for 2.2 refuses only empty ones.
     checkNewStructs([], this.#writeSchema.columns, '2.2');
     this.#newColumns = this.#writeSchema.newColumns;
     this.#batcher = this.#batcherOf(this.#writeSchema.columns);

@@ -58,7 +58,7 @@ export class UpsertGate {
     const required = columns.filter(({ name }) => merge!.relaxed.has(name) && isNull(valueOf(row, name)));
     const lacks = ({ name }: Field): boolean =>
       valueOf(row, name) === undefined && !merge!.transient.has(name);
-    const lacking = onMatch === 'checked' ? columns.find(lacks) : undefined;
+    const lacking = onMatch === 'refuseMissing' ? columns.find(lacks) : undefined;
     if ((required.length === 0 && !lacking) || this.#isDelete(row)) return false;
     const needed = required.find(({ name }) => !merge!.keepsStored(name) || valueOf(row, name) === null);
     if (needed)

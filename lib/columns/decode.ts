@@ -4,7 +4,7 @@ import type { Path } from '../errors.js';
 import { widthOf } from '../schema/logical-type.js';
 import type { TypedArray } from '../schema/row-types.js';
 import type { DataType, Field } from '../schema/types.js';
-import type { PendingBlob } from './blobs/inputs.js';
+import type { BlobSource } from './blobs/inputs.js';
 import { BlobDecoder } from './decoders/blob.js';
 import { type DecodeOptions, type Decoder, PackedDecoder } from './decoders/decoder.js';
 import {
@@ -25,7 +25,7 @@ import { MS_PER_DAY, UNIT_DIGITS } from './values/time.js';
 export type { DecodeOptions };
 
 /** The options, and for a batch that has yet to be written its pending blobs. */
-type Decoding = DecodeOptions & { readonly pendingBlobs?: readonly PendingBlob[] };
+type Decoding = DecodeOptions & { readonly pendingBlobs?: readonly BlobSource[] };
 
 /** Makes the decoder of a batch's rows. `array` may have more children than `fields`. */
 export function rowDecoderOf(array: ExportedArray, fields: readonly Field[], options: Decoding): Decoder {

@@ -3,7 +3,7 @@ import { addon, native } from '../binding/load.js';
 import { show } from '../errors.js';
 import { MAX_ROW_BYTES, TOO_LARGE, countFields } from '../schema/limits.js';
 import type { Field } from '../schema/types.js';
-import type { PendingBlob } from './blobs/inputs.js';
+import type { BlobSource } from './blobs/inputs.js';
 import { type BuilderContext, Layout } from './builders/builder.js';
 import { createBuilder } from './builders/create.js';
 import { START_OVER } from './builders/infer.js';
@@ -104,7 +104,7 @@ export class RowBatcher {
   }
 
   /** The blobs to which the rows so far refer. `take` starts a new array. */
-  get pendingBlobs(): readonly PendingBlob[] | undefined {
+  get pendingBlobs(): readonly BlobSource[] | undefined {
     return this.#context.pendingBlobs;
   }
 

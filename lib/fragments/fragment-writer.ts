@@ -1,6 +1,7 @@
+import { setMaxListeners } from 'node:events';
 import type { Batch, FileDestination, FileWriter } from '../binding/addon.js';
 import { addon, fromNative, native } from '../binding/load.js';
-import type { PendingBlob } from '../columns/blobs/inputs.js';
+import type { BlobSource } from '../columns/blobs/inputs.js';
 import { LanceError, type Path } from '../errors.js';
 import { parseJson } from '../json.js';
 import type { StoreCallOptions } from '../storage/capabilities.js';
@@ -56,7 +57,8 @@ export class FragmentWriter {
   #writer: FileWriter | undefined;
   #finished: WrittenFile[] = [];
   #isDiscarded = false;
-  /** Made once the schema has blobs. It stops the stream of the blob that is being written. */
+  #hasBlobs = false;
+  /** Stops the reading of the blobs that are being written. */
   #blobReading: AbortController | undefined;
 
   constructor(settings: FileSettings) {
@@ -83,36 +85,20 @@ export class FragmentWriter {
     fields: readonly StoredField[],
     skipsFaults: boolean,
     refused: number[] = [],
-    pending?: readonly PendingBlob[],
+    pending?: readonly BlobSource[],
   ): Promise<Fault[]> {
-    const failed = (error: unknown): never => {
-      throw this.#failure(error);
-    };
-    const writer = this.#writer ?? (await this.#start(fields).catch(failed));
-    let rows, faults;
-    try {
-      if (fields !== this.#schemas.at(-1)) {
-        writer.evolveSchema(encodeFields(fields));
-        this.#useSchema(fields);
-      }
-      if (this.#blobReading) {
-        [rows, faults] = writer.conform(batch, skipsFaults, refused);
-      } else {
-        const pushed = writer.push(batch, skipsFaults, refused);
-        if (!pushed.hasRoom) await writer.drain();
-        return parseJson(pushed.faults) as Fault[];
-      }
-    } catch (error) {
-      return failed(error);
+    const writer = this.#writer ?? (await this.#withWriteError(this.#start(fields)));
+    if (fields !== this.#schemas.at(-1)) {
+      this.#native(() => writer.evolveSchema(encodeFields(fields)));
+      this.#useSchema(fields);
     }
-    const [{ resolver }, stopped] = [this.#settings, this.#blobReading.signal];
-    await writeWithBlobs(rows, {
-      writer,
-      resolver,
-      pending,
-      stopped,
-      settled: (call) => call.catch(failed),
-    }).catch((error: unknown) => Promise.reject(this.#storeFailure ? this.#failure(error) : error));
+    if (this.#hasBlobs) {
+      const [rows, faults] = this.#native(() => writer.conform(batch, skipsFaults, refused));
+      await this.#writeWithBlobs(writer, rows, pending);
+      return parseJson(faults) as Fault[];
+    }
+    const { hasRoom, faults } = this.#native(() => writer.push(batch, skipsFaults, refused));
+    if (!hasRoom) await this.#withWriteError(writer.drain());
     return parseJson(faults) as Fault[];
   }
 
@@ -189,7 +175,36 @@ export class FragmentWriter {
 
   #useSchema(fields: readonly StoredField[]): void {
     this.#schemas.push(fields);
-    if (hasBlobs(fields)) this.#blobReading ??= new AbortController();
+    this.#hasBlobs = hasBlobs(fields);
+  }
+
+  async #writeWithBlobs(
+    writer: FileWriter,
+    rows: Batch,
+    pending: readonly BlobSource[] | undefined,
+  ): Promise<void> {
+    const [{ resolver }, { signal: stopped }] = [
+      this.#settings,
+      (this.#blobReading ??= new AbortController()),
+    ];
+    setMaxListeners(0, stopped);
+    const withWriteError = (call: Promise<void>): Promise<void> => this.#withWriteError(call);
+    // Any other error is that of a blob's source, and goes to the caller as it is.
+    await writeWithBlobs(rows, { writer, resolver, pending, stopped, withWriteError }).catch(
+      (error: unknown) => Promise.reject(this.#storeFailure ? this.#failure(error) : error),
+    );
+  }
+
+  #native<T>(call: () => T): T {
+    try {
+      return call();
+    } catch (error) {
+      throw this.#failure(error);
+    }
+  }
+
+  #withWriteError<T>(call: Promise<T>): Promise<T> {
+    return call.catch((error: unknown) => Promise.reject(this.#failure(error)));
   }
 
   get #storeFailure(): unknown {

@@ -112,7 +112,7 @@ export async function* scanFragments(plan: ScanPlan): AsyncGenerator<Batch> {
           signal?.throwIfAborted();
           if (batch.rows > remaining) batch.truncate(remaining);
           remaining -= batch.rows;
-          if (read.givesBlobs && !plan.asStored) batch = await withExternalSizes(query, batch);
+          if (read.givesBlobs && !plan.asStored) batch = await withExternalSizes(query, batch, signal);
           yield batch;
         } finally {
           batch.close();
@@ -148,7 +148,7 @@ function groupAt({ fragments, limit, spans }: ScanPlan, start: number): Fragment
 }
 
 /** The fragments and spans that hold `limit` live rows, starting at live row number `offset`. */
-export function windowOf(
+export function fragmentsInRange(
   all: readonly Fragment[],
   offset: number,
   limit: number,

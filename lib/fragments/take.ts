@@ -16,10 +16,18 @@ import { FileReads, type ReadFields, readFieldsOf } from './file-reads.js';
 import { type ScanPlan, queryOf } from './scan.js';
 
 export type TakePlan = Pick<ScanPlan, 'resolver' | 'fields' | 'outputs' | 'filter' | 'signal'> & {
-  readonly basePaths: Snapshot;
+  readonly snapshot: Snapshot;
 };
 
-interface OpenWindow {
+/** About the most decoded bytes in one read. */
+const READ_BYTES = 48 << 20;
+const MAX_READ_ROWS = 131_072;
+
+/** The rows of a first read, while their decoded size is not known. Compression hides it from the manifest. */
+const FIRST_READ_ROWS = 128;
+
+/** A read of some offsets that is under way. */
+interface OpenRead {
   readonly scan: FragmentScan;
   readonly first: Promise<Batch | null | undefined>;
   readonly rows: number;
@@ -30,6 +38,8 @@ interface Prepared {
   readonly key: string | undefined;
   readonly query: Query;
   readonly read: ReadFields;
+  /** The decoded size of a row, as the last read has shown it. */
+  rowBytes?: number;
 }
 
 /** Where the live rows of a version are. It is kept with the version, with the deletions that have been read. */
@@ -102,21 +112,22 @@ export function pastTheEnd(offset: number, rows: number): LanceError {
 }
 
 /**
- * Reads the rows at the offsets of each window in turn, and gives those that pass the filter. A window's rows are in
- * memory at once, and the next window is read meanwhile. Each batch is closed when the next is asked for.
+ * Gives the rows at the offsets of each list in turn, if they pass the filter. It cuts the lists into reads whose rows
+ * are in memory at once, and starts the next read meanwhile. Each batch is closed when the next is asked for.
  */
-export async function* takeRows(plan: TakePlan, windows: Iterator<Float64Array>): AsyncGenerator<Batch> {
-  const { resolver, basePaths, signal } = plan;
+export async function* takeRows(plan: TakePlan, lists: Iterable<Float64Array>): AsyncGenerator<Batch> {
+  const { resolver, snapshot, signal } = plan;
   signal?.throwIfAborted();
-  const [{ query, read }, reads] = [preparedOf(plan), new FileReads()];
+  const [prepared, reads] = [preparedOf(plan), new FileReads()];
+  const { query, read } = prepared;
 
-  /** Begins to read a window. A failure is reported when its turn comes. */
-  async function open(offsets: Float64Array): Promise<OpenWindow> {
-    const live = await LiveRows.of(resolver, basePaths);
+  async function open(offsets: Float64Array): Promise<OpenRead> {
+    const live = await LiveRows.of(resolver, snapshot);
     const { fragments, picks } = live.locate(offsets);
+    // The deleted rows go to the addon apart from the files, because they are cached.
     const deleted = await live.deletedIn(resolver, fragments);
     const files = await inParallel(fragments, PARALLEL_FILES, (fragment) =>
-      reads.describeFragment(resolver, basePaths, amend(fragment, { deletionFile: null }), read),
+      reads.describeFragment(resolver, snapshot, amend(fragment, { deletionFile: null }), read),
     );
     const scan = native(() => addon().FragmentScan.take(query, files, deleted, picks));
     const first = scan.next();
@@ -124,44 +135,66 @@ export async function* takeRows(plan: TakePlan, windows: Iterator<Float64Array>)
     return { scan, first, rows: offsets.length };
   }
 
-  const ahead: Promise<OpenWindow>[] = [];
+  const cuts = cutIntoReads(lists, prepared);
+  let [current, next] = [undefined as OpenRead | undefined, undefined as Promise<OpenRead> | undefined];
   const openNext = (): void => {
-    const next = windows.next();
-    if (!next.done) ahead[ahead.push(open(next.value)) - 1]!.catch(() => {});
+    const cut = cuts.next();
+    next = cut.done ? undefined : open(cut.value);
+    // A failure is reported when its turn comes.
+    next?.catch(() => {});
   };
   const stop = (): void => {
-    if (ahead.length > 0) reads.stop();
-    for (const window of ahead) window.then(discard).catch(() => {});
+    if (current || next) reads.stop();
+    current?.scan.close();
+    next?.then(discard).catch(() => {});
   };
   const unwatch = onAbort(signal, stop);
   try {
-    for (openNext(); ahead.length > 0; ahead.shift()) {
-      const { scan, first, rows } = await ahead[0]!;
-      let [batch, left] = [await first, rows];
-      for (openNext(); batch; batch = left > 0 ? await scan.next() : null) {
+    openNext();
+    while (next) {
+      [current, next] = [await next, undefined];
+      let [batch, left] = [await current.first, current.rows];
+      if (batch) prepared.rowBytes = batch.bytes / batch.rows;
+      openNext();
+      while (batch) {
         try {
           signal?.throwIfAborted();
           left -= batch.rows;
-          if (read.givesBlobs) batch = await withExternalSizes(query, batch);
+          if (read.givesBlobs) batch = await withExternalSizes(query, batch, signal);
           yield batch;
         } finally {
           batch.close();
         }
+        // Once every row has come, the call that would give null is saved.
+        batch = left > 0 ? await current.scan.next() : null;
       }
       signal?.throwIfAborted();
-      scan.close();
+      current.scan.close();
+      current = undefined;
     }
   } catch (error) {
     throw signal?.aborted
       ? signal.reason
-      : await explainReadError(resolver, basePaths, reads.failure ?? fromNative(error));
+      : await explainReadError(resolver, snapshot, reads.failure ?? fromNative(error));
   } finally {
     unwatch();
     stop();
   }
 }
 
-async function discard({ scan, first }: OpenWindow): Promise<void> {
+/** Cuts lists of offsets by the size that rows have had so far. While a filter passes none, each read is twice the last. */
+function* cutIntoReads(lists: Iterable<Float64Array>, prepared: Prepared): Generator<Float64Array> {
+  let rows = FIRST_READ_ROWS / 2;
+  for (const offsets of lists) {
+    for (let start = 0; start < offsets.length; start += rows) {
+      const { rowBytes } = prepared;
+      rows = Math.min(rowBytes === undefined ? rows * 2 : Math.ceil(READ_BYTES / rowBytes), MAX_READ_ROWS);
+      yield offsets.subarray(start, start + rows);
+    }
+  }
+}
+
+async function discard({ scan, first }: OpenRead): Promise<void> {
   scan.close();
   (await first)?.close();
 }
@@ -171,9 +204,13 @@ const lastPrepared = new WeakMap<Snapshot, Prepared>();
 
 function preparedOf(plan: TakePlan): Prepared {
   const key = plan.filter ? undefined : plan.fields.map(({ id }) => id).join();
-  const last = lastPrepared.get(plan.basePaths);
+  const last = lastPrepared.get(plan.snapshot);
   if (key !== undefined && last?.key === key) return last;
-  const prepared = { key, query: queryOf(plan), read: readFieldsOf(plan.fields) };
-  if (key !== undefined) lastPrepared.set(plan.basePaths, prepared);
+  const prepared = {
+    key,
+    query: queryOf({ ...plan, basePaths: plan.snapshot }),
+    read: readFieldsOf(plan.fields),
+  };
+  if (key !== undefined) lastPrepared.set(plan.snapshot, prepared);
   return prepared;
 }

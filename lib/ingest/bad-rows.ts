@@ -1,6 +1,6 @@
 // Turns the unfit values that the addon finds in columnar input into the same errors that bad rows get.
 import type { Batch, ExportedArray } from '../binding/addon.js';
-import type { PendingBlob } from '../columns/blobs/inputs.js';
+import type { BlobSource } from '../columns/blobs/inputs.js';
 import { decodeRows } from '../columns/decode.js';
 import { ValueRejection, doesNotFit, missingValue } from '../columns/value-rejection.js';
 import type { LanceError, Path } from '../errors.js';
@@ -20,7 +20,7 @@ export interface SentBatch {
   /** The number of the batch's first row in the whole source. */
   readonly firstRow: number;
   readonly part?: FileBatch;
-  readonly pendingBlobs?: readonly PendingBlob[];
+  readonly pendingBlobs?: readonly BlobSource[];
 }
 
 /**
@@ -110,7 +110,7 @@ export function valueAt(
 export function decodeRow(
   array: ExportedArray,
   fields: readonly Field[],
-  pendingBlobs?: readonly PendingBlob[],
+  pendingBlobs?: readonly BlobSource[],
 ): unknown {
   try {
     return decodeRows(array, fields, { pendingBlobs })[0];

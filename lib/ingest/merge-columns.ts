@@ -28,7 +28,7 @@ export class MergeColumns {
     this.transient = new Set([...columnsNamedBy(deleteWhen)].filter((name) => !stored.has(name)));
     // Without a list, a row seems to have every column, even one that only later rows add. That matters only if
     // those rows can apply before it.
-    const isForAll = onMatch === 'patch' || (onMatch === 'checked' && orderBy !== undefined);
+    const isForAll = onMatch === 'patch' || (onMatch === 'refuseMissing' && orderBy !== undefined);
     if (onMatch !== 'replace' && onMatch !== 'keep')
       this.keyLists = { isForAll, implied: declared, ignored: this.transient };
   }
@@ -49,7 +49,7 @@ export class MergeColumns {
   /** Whether a row that lacks this column leaves the stored value as it is. */
   keepsStored(name: string): boolean {
     const { onMatch, declared } = this.#rules;
-    return onMatch === 'patch' || (onMatch === 'declared' && declared?.includes(name) === false);
+    return onMatch === 'patch' || (onMatch === 'keepMissing' && declared?.includes(name) === false);
   }
 
   /** The relaxed columns that every row but a delete must have. */

@@ -42,10 +42,10 @@ export interface MergeOptions extends UpsertOptions {
 /** An upsert's options, with what its writer's schema makes of them. */
 export interface MergeRules extends Omit<UpsertOptions, 'onMatch'> {
   /**
-   * The last two stand for no `onMatch`. If a row lacks a column, `'declared'` keeps the stored value, and
-   * `'checked'` fails unless that is null.
+   * The last two stand for no `onMatch`. If a row lacks a column, `'keepMissing'` keeps the stored value, and
+   * `'refuseMissing'` fails unless that is null.
    */
-  readonly onMatch: 'replace' | 'patch' | 'keep' | 'declared' | 'checked';
+  readonly onMatch: 'replace' | 'patch' | 'keep' | 'keepMissing' | 'refuseMissing';
   /** The columns of a declared schema, which every row speaks of unless it is a patch. */
   readonly declared?: readonly string[];
 }
@@ -91,7 +91,7 @@ export function mergeRulesOf(
 ): MergeRules | undefined {
   if (mode !== 'upsert') return undefined;
   const declared = onMatch ? undefined : schema?.fields.map(({ name }) => name);
-  return { onMatch: onMatch ?? (declared ? 'declared' : 'checked'), orderBy, deleteWhen, declared };
+  return { onMatch: onMatch ?? (declared ? 'keepMissing' : 'refuseMissing'), orderBy, deleteWhen, declared };
 }
 
 /**

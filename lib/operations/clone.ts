@@ -77,7 +77,7 @@ async function withReservation(
     if (outcome.status === 'committed' || (outcome.status === 'notCommitted' && (await isOwn())))
       await store.delete([RESERVATION_KEY]);
   };
-  // A reservation that stays is below the clone and goes in a cleanup, or is taken over by the next attempt.
+  // If this fails, the reservation is only an old version 1: a cleanup removes it, or the next attempt reuses it.
   await release().catch(() => {});
   return outcome;
 }

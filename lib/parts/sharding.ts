@@ -2,6 +2,7 @@
 import { addon, fromNative } from '../binding/load.js';
 import { decodeRows } from '../columns/decode.js';
 import { LanceError, invalidArgument } from '../errors.js';
+import { blobBytesOf } from '../fragments/blobs/sizes.js';
 import { scanFragments } from '../fragments/scan.js';
 import { type Rules, aName, aSignal, aWholeNumber, checkOptions } from '../options.js';
 import { checkKey } from '../schema/key.js';
@@ -52,7 +53,7 @@ export async function shardsOf(
       ? await byKey(snapshot, resolver, key, count!, signal)
       : between(
           count === undefined
-            ? cutsByBytes(snapshot, bytes!)
+            ? await cutsByBytes(snapshot, resolver, bytes!, signal)
             : Array.from({ length: count }, (_, index) => Math.ceil((rows * index) / count)),
           rows,
         );
@@ -65,10 +66,18 @@ function between(starts: readonly number[], rows: number): Selection[] {
 }
 
 /** The first row of each shard of about `bytes`. All rows of a fragment are taken to have the same size. */
-function cutsByBytes(snapshot: Snapshot, bytes: number): number[] {
-  const parts = snapshot.fragments.map((fragment) => ({
+async function cutsByBytes(
+  snapshot: Snapshot,
+  resolver: BasePathResolver,
+  bytes: number,
+  signal: AbortSignal | undefined,
+): Promise<number[]> {
+  const { fragments, fields } = snapshot;
+  const blobBytes = await blobBytesOf({ resolver, basePaths: snapshot, fragments, fields, signal });
+  const parts = fragments.map((fragment, index) => ({
     rows: liveRowsOf(fragment),
-    width: Math.max(1, bytesOfFiles(fragment)) / Math.max(1, toNumber(fragment.physicalRows)),
+    width:
+      Math.max(1, bytesOfFiles(fragment) + blobBytes[index]!) / Math.max(1, toNumber(fragment.physicalRows)),
   }));
   const total = parts.reduce((sum, { rows, width }) => sum + rows * width, 0);
   const count = Math.max(1, Math.min(Math.ceil(total / bytes), snapshot.stats.rows));
@@ -135,8 +144,8 @@ async function byKey(
   return ranges.map(({ offset, limit }, number) => {
     const [gte, lt] = [bounds[number], bounds[number + 1]];
     return {
-      offset,
-      limit,
+      // A shard's span is counted by the manifest, which for old writers' deletions differs from a scan.
+      ...(snapshot.countsDeletions ? { offset, limit } : { offset: 0, limit: rows }),
       key: { column, ...(gte !== undefined && { gte }), ...(lt !== undefined && { lt }) },
     };
   });

@@ -1,4 +1,5 @@
 import { type Buffers, fixedOf, structOf, vectorOf } from '../columns/arrow-buffers.js';
+import { holdStream, streamsIn } from '../columns/blobs/inputs.js';
 import { isDetached, isTypedArray, itemTypeOf } from '../columns/values/kinds.js';
 import { LanceError, invalidArgument, show, showPath } from '../errors.js';
 import { anObject, checkValue, isRecord } from '../options.js';
@@ -32,6 +33,7 @@ export class ColumnsSource {
   constructor(columns: Readonly<Record<string, unknown>>) {
     checkValue(phrase`The argument of ${method('from.columns')}`, columns, anObject);
     this.#columns = Object.entries(columns).map(([name, values]) => columnOf(name, values));
+    for (const stream of streamsIn(columns)) holdStream(stream);
     const [first] = this.#columns;
     if (!first) throw invalidArgument(phrase`${method('from.columns')} needs at least one column.`);
     if (this.#columns.length > MAX_FIELDS) throw tooManyFields();

@@ -1,6 +1,6 @@
 import { types } from 'node:util';
 import type { Batch } from '../binding/addon.js';
-import { isStream } from '../columns/blobs/inputs.js';
+import { holdStream, streamsIn } from '../columns/blobs/inputs.js';
 import { bytesOf, isStruct } from '../columns/values/kinds.js';
 import { type LanceError, invalidArgument, show } from '../errors.js';
 import { isRecord } from '../options.js';
@@ -71,8 +71,7 @@ export function classifySource(source: unknown): SourceKind {
   if (Array.isArray(source) || types.isSet(source)) {
     const items = Array.isArray(source) ? copyOfArray(source) : [...source];
     const isNested = Array.isArray(items[0]);
-    // The streams of blobs are open already, and one that fails before its turn must not end the process.
-    if (streamsIn(items[0]).length > 0) for (const stream of items.flatMap(streamsIn)) withErrorKept(stream);
+    for (const stream of streamsIn(items)) holdStream(stream);
     return {
       kind: 'array',
       items: isNested ? items.map((item) => (Array.isArray(item) ? copyOfArray(item) : item)) : items,
@@ -98,16 +97,6 @@ export function classifySource(source: unknown): SourceKind {
     if (Symbol.iterator in source) return { kind: 'sync', items: source as unknown as Iterable<unknown> };
   }
   throw notASource(source);
-}
-
-/** The streams among a row's own values. It calls no getter. */
-function streamsIn(row: unknown): object[] {
-  const streams = [];
-  for (const key in isStruct(row) ? row : undefined) {
-    const value: unknown = Object.getOwnPropertyDescriptor(row, key)?.value;
-    if (isStream(value)) streams.push(value);
-  }
-  return streams;
 }
 
 /** A shallow copy of `rows`, because a caller may empty or refill its array while the write reads it. */

@@ -18,6 +18,8 @@ export interface StoreCapabilities {
    * to be conditional, and no request is still under way once its call has returned.
    */
   readonly isLocal?: boolean;
+  /** Whether `list` is certain to give keys in ascending order. Otherwise that is checked on the first keys of each listing. */
+  readonly listsInOrder?: boolean;
   /**
    * Access to the objects as files of this machine. Data files are then read and written directly, without `get`
    * and `put`.

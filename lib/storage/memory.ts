@@ -48,5 +48,5 @@ export function memoryStore(): ObjectStore {
       for (const key of keys) objects.delete(key);
     },
   };
-  return new GuardedStore(methods, { isLocal: true });
+  return new GuardedStore(methods, { isLocal: true, listsInOrder: true });
 }

@@ -27,6 +27,11 @@ const MAX_STEPS = 16;
  * clock could change over a longer time.
  */
 const MAX_ANCHOR_AGE_MS = 10_000;
+/**
+ * The newest manifest sorts first, but some services list in another order. So a listing stops early only after this
+ * many keys in order, which are one request on S3.
+ */
+const KEYS_TO_TRUST_ORDER = 16;
 const REF_FOLDERS = ['_refs/tags', '_refs/branches'];
 
 /** A fingerprint that tells an object from another that was stored under the same key. */
@@ -42,13 +47,15 @@ export async function listNewest(
 ): Promise<NewestManifest | undefined> {
   let top: Pick<NewestManifest, 'version' | 'naming' | 'info'>[] = [];
   let turnClaim;
+  let [lastKey, keysInOrder] = ['', store.capabilities?.listsInOrder ? KEYS_TO_TRUST_ORDER : 0];
   for await (const info of store.list(VERSIONS, { signal })) {
+    [lastKey, keysInOrder] = [info.key, info.key > lastKey ? keysInOrder + 1 : -Infinity];
     // The claim's name sorts before those of manifests, so a listing that stops early still sees it.
     if (info.key === TURN_CLAIM) turnClaim = info;
     const name = parseManifestKey(info.key);
-    if (!name) continue;
-    top = [...top, { ...name, info }].toSorted((a, b) => b.version - a.version).slice(0, 2);
-    if (name.naming === 'descending' && (top.length === 2 || !wantsPrevious)) break;
+    if (name) top = [...top, { ...name, info }].toSorted((a, b) => b.version - a.version).slice(0, 2);
+    const hasEnough = top[0]?.naming === 'descending' && (top.length === 2 || !wantsPrevious);
+    if (hasEnough && keysInOrder >= KEYS_TO_TRUST_ORDER) break;
   }
   return top[0] && { ...top[0], previous: top[1]?.version, turnClaim };
 }

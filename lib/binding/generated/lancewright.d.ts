@@ -123,14 +123,14 @@ export declare class FileWriter {
   push(batch: Batch, skipFaults: boolean, refused: Array<number>): PushResult
   /**
    * For a schema with blobs, the first half of `push`: gives the rows to write, and JSON that lists
-   * the faults. Pass the rows to `beginRows`.
+   * the faults. Pass the rows to `reserveRows`.
    */
   conform(batch: Batch, skipFaults: boolean, refused: Array<number>): [Batch, string]
   /**
    * Gives how many leading rows go into one data file, and the references to blobs in them. Call
    * `appendBlob` and `endBlob` for each of those in turn, and then `push` the rows.
    */
-  beginRows(batch: Batch): [number, Array<string>]
+  reserveRows(batch: Batch): [number, Array<string>]
   /** Copies the next bytes of a blob. If it gives false, await `drainBlobs` before any other call. */
   appendBlob(bytes: TypedArray): boolean
   /** Ends a blob, or stores the descriptor of an `external` one in its place. */

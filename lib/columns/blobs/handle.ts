@@ -8,7 +8,7 @@ import type { BlobHandle } from '../../schema/blob-handle.js';
 export interface BlobContent {
   readonly size: number;
   /** Gives exactly the bytes from `start` to `end`, which lie within `size`. */
-  read(start: number, end: number): Promise<Uint8Array>;
+  read(start: number, end: number, signal?: AbortSignal): Promise<Uint8Array>;
 }
 
 /** The most bytes that are fetched with one request. */
@@ -88,10 +88,11 @@ export class LazyBlob implements BlobHandle {
   }
 
   /** Gives the bytes in order. Each piece is fetched while the one before it is consumed. */
-  async *pieces(): AsyncGenerator<Uint8Array> {
+  async *pieces(signal?: AbortSignal): AsyncGenerator<Uint8Array> {
     const [start, end] = this.#range ?? [0, this.size];
     const fetch = (from: number): Promise<Uint8Array> | undefined => {
-      const piece = from < end ? this.#content.read(from, Math.min(from + PIECE_BYTES, end)) : undefined;
+      const piece =
+        from < end ? this.#content.read(from, Math.min(from + PIECE_BYTES, end), signal) : undefined;
       // A failure is reported when its turn comes.
       piece?.catch(() => {});
       return piece;
@@ -118,3 +119,6 @@ export class LazyBlob implements BlobHandle {
     });
   }
 }
+
+// Messages name a value by its class, and users know this one by its interface.
+Object.defineProperty(LazyBlob, 'name', { value: 'BlobHandle' });

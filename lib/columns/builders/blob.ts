@@ -1,8 +1,14 @@
-import { withErrorKept } from '../../async/stream.js';
 import type { RowsNode } from '../../binding/addon.js';
 import { show } from '../../errors.js';
 import type { DataType } from '../../schema/types.js';
-import { type PendingBlob, isBlobLike, isStream, isWebBlob } from '../blobs/inputs.js';
+import {
+  type BlobSource,
+  hasBeenRead,
+  holdStream,
+  isBlobLike,
+  isStream,
+  isWebBlob,
+} from '../blobs/inputs.js';
 import { pendingReference } from '../blobs/references.js';
 import { ValueRejection, wrongKind } from '../value-rejection.js';
 import { bytesOf, kindOf } from '../values/kinds.js';
@@ -44,7 +50,7 @@ export class BlobBuilder extends Builder {
       const problem = `${show(value)} is ${kindOf(value)}, but this call takes its values at once, and so a blob only as bytes`;
       throw new ValueRejection(value, problem, 'read it into a Buffer first');
     }
-    this.#addPending(slot, bytes ?? (value as PendingBlob), pendingBlobs);
+    this.#addPending(slot, bytes ?? (value as BlobSource), pendingBlobs);
   }
 
   node(): RowsNode {
@@ -71,13 +77,22 @@ export class BlobBuilder extends Builder {
     this.#references.flushText();
   }
 
-  #addPending(slot: number, blob: PendingBlob, pending: PendingBlob[]): void {
+  #addPending(slot: number, blob: BlobSource, pending: BlobSource[]): void {
     const { context } = this;
+    if (isStream(blob)) {
+      if (hasBeenRead(blob))
+        throw new ValueRejection(
+          blob,
+          'the stream has been read from already',
+          'give each blob a new stream',
+        );
+      holdStream(blob);
+    }
     // A source may reuse its buffer, or wait for its stream to be read, before it gives the next row.
     if (ArrayBuffer.isView(blob) || isStream(blob)) {
+      // The generated loop, which allows no changes, cannot end a batch. So the row is added again outside it.
       if (!context.changes) throw START_OVER;
       context.endsBatch = true;
-      withErrorKept(blob);
     }
     if (context.bytes < context.batchBytes)
       context.bytes += Math.min(

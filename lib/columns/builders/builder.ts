@@ -3,7 +3,7 @@ import type { NewColumns } from '../../schema/evolve.js';
 import { TOO_LARGE } from '../../schema/limits.js';
 import type { TypedArray } from '../../schema/row-types.js';
 import type { DataType } from '../../schema/types.js';
-import type { PendingBlob } from '../blobs/inputs.js';
+import type { BlobSource } from '../blobs/inputs.js';
 import { pastLimit } from '../value-rejection.js';
 
 const DENSITY_SAMPLES = 64;
@@ -27,7 +27,7 @@ export interface BuilderContext {
   /** The schema changes that the current row made; `undefined` while none are allowed. */
   changes: SchemaChange[] | undefined;
   /** The blobs whose bytes are not in the batch; `undefined` if all bytes must be. */
-  pendingBlobs: PendingBlob[] | undefined;
+  pendingBlobs: BlobSource[] | undefined;
   /** Whether the batch must be written before the source is asked for another row. */
   endsBatch: boolean;
   readonly batchBytes: number;

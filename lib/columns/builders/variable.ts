@@ -1,9 +1,12 @@
 // Builders of strings, JSON and bytes.
 import type { RowsNode } from '../../binding/addon.js';
+import { show } from '../../errors.js';
 import type { DataType } from '../../schema/types.js';
-import { wrongKind } from '../value-rejection.js';
+import { method, phrase } from '../../wording.js';
+import { isBlobLike } from '../blobs/inputs.js';
+import { ValueRejection, wrongKind } from '../value-rejection.js';
 import { jsonText, loneSurrogate } from '../values/json.js';
-import { bytesOf } from '../values/kinds.js';
+import { bytesOf, kindOf } from '../values/kinds.js';
 import { Builder, type BuilderContext, resized } from './builder.js';
 
 /**
@@ -61,6 +64,17 @@ export abstract class BufferBuilder extends LengthsBuilder {
 export class BinaryBuilder extends BufferBuilder {
   set(slot: number, value: unknown): void {
     const bytes = bytesOf(value);
+    if (!bytes && isBlobLike(value)) {
+      const remedy = [
+        phrase`declare the column as ${method('t.blob', 't.blob()')}`,
+        'read the value into a Buffer',
+      ];
+      throw new ValueRejection(
+        value,
+        `${show(value)} is ${kindOf(value)}, which only a blob column takes`,
+        remedy,
+      );
+    }
     if (!bytes) throw wrongKind(value, this.declared, 'a Uint8Array, a Buffer or an ArrayBuffer');
     this.countBytes(bytes.length, value);
     this.makeRoom(bytes.length);

@@ -1,6 +1,6 @@
 import type { ExportedArray } from '../../binding/addon.js';
 import { LazyBlob } from '../blobs/handle.js';
-import type { PendingBlob } from '../blobs/inputs.js';
+import type { BlobSource } from '../blobs/inputs.js';
 import { contentOf, pendingIndexOf } from '../blobs/references.js';
 import { Decoder } from './decoder.js';
 
@@ -10,7 +10,7 @@ export class BlobDecoder extends Decoder {
     array: ExportedArray,
     readonly bytes: Decoder,
     readonly references: Decoder,
-    readonly pending: readonly PendingBlob[] = [],
+    readonly pending: readonly BlobSource[] = [],
   ) {
     super(array);
   }

@@ -1,7 +1,7 @@
 // Fetches the blobs of batches, for outputs that have no handles: Arrow, files and SQL.
 import type { Batch, Query } from '../../binding/addon.js';
 import { addon, native } from '../../binding/load.js';
-import type { PendingBlob } from '../../columns/blobs/inputs.js';
+import type { BlobSource } from '../../columns/blobs/inputs.js';
 import { LanceError } from '../../errors.js';
 import { MAX_ROW_BYTES } from '../../schema/limits.js';
 import { type Field, contains } from '../../schema/types.js';
@@ -32,7 +32,7 @@ export async function* fetchBlobs(
   query: Query,
   batch: Batch,
   signal: AbortSignal | undefined,
-  pending?: readonly PendingBlob[],
+  pending?: readonly BlobSource[],
 ): AsyncGenerator<Batch> {
   const blobs = native(() => addon().blobReferences(query, batch)).map((one) => blobOf(one, pending));
   const bytes = blobs.reduce((sum, blob) => sum + ('size' in blob ? blob.size : 0), 0);

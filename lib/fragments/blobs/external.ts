@@ -1,4 +1,5 @@
 // Blobs that other clients stored as the URI of an object outside the dataset.
+import { sep } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { inParallel } from '../../async/semaphore.js';
 import type { Batch, BlobDescriptor, Query } from '../../binding/addon.js';
@@ -12,6 +13,7 @@ import { schemeOf } from '../../storage/registry.js';
 import type { BasePathResolver, BasePaths, ObjectRef } from '../../table/base-path-resolver.js';
 import { basePathOf } from '../../table/bases.js';
 import { option, phrase } from '../../wording.js';
+import { BlobKind, formatReference, parseReference } from './descriptor.js';
 import { StoredBlob } from './stored.js';
 
 /** What a reference has in place of a size that could not be found out. */
@@ -41,20 +43,25 @@ export class ExternalBlob implements BlobContent {
     return size;
   }
 
-  async read(start: number, end: number): Promise<Uint8Array> {
+  async read(start: number, end: number, signal?: AbortSignal): Promise<Uint8Array> {
     const file = await this.#file();
     if (!file) throw this.#notAllowed();
-    return new StoredBlob(this.resolver, file, this.#stored.position, this.size, false).read(start, end);
+    return new StoredBlob(this.resolver, file, this.#stored.position, this.size, false).read(
+      start,
+      end,
+      signal,
+    );
   }
 
   /** The size for the blob's reference. A descriptor has 0 for a blob that is its whole object. */
-  async lookUpSize(): Promise<number> {
+  async lookUpSize(signal: AbortSignal | undefined): Promise<number> {
     const file = await this.#file();
-    const found = await file?.store.head(file.key);
+    const found = await file?.store.head(file.key, { signal });
     return found ? Math.max(found.size - this.#stored.position, 0) : file ? MISSING : NOT_ALLOWED;
   }
 
   get #location(): string {
+    // Here `blobId` is the id of the base that the URI is relative to, and 0 means that the URI is absolute.
     const { blobId, blobUri } = this.#stored;
     if (blobId !== 0) return `${this.resolver.dataDirWithId(this.basePaths, blobId).base!.path}/${blobUri}`;
     try {
@@ -70,9 +77,10 @@ export class ExternalBlob implements BlobContent {
     const { resolver, basePaths } = this;
     const roots = [resolver.root.uri, ...basePaths.bases.map(basePathOf), ...resolver.blobRoots];
     const location = schemeOf(this.#location) === 'file' ? normalised(this.#location) : this.#location;
-    const root = roots.find((folder) => location.startsWith(folder.replace(/\/?$/, '/')));
+    const asFolder = (path: string): string => path.replaceAll(sep, '/').replace(/\/?$/, '/');
+    const root = roots.find((folder) => asFolder(location).startsWith(asFolder(folder)));
     if (root === undefined || !(await liesWithin(roots, location))) return undefined;
-    return { store: resolver.storeOf(root), key: location.slice(root.replace(/\/?$/, '/').length) };
+    return { store: resolver.storeOf(root), key: asFolder(location).slice(asFolder(root).length, -1) };
   }
 
   #notAllowed(): LanceError {
@@ -85,13 +93,20 @@ export class ExternalBlob implements BlobContent {
 }
 
 /** Puts the size into each reference to a whole external object, since a handle must know it. It takes `batch` over. */
-export async function withExternalSizes(query: Query, batch: Batch): Promise<Batch> {
+export async function withExternalSizes(
+  query: Query,
+  batch: Batch,
+  signal: AbortSignal | undefined,
+): Promise<Batch> {
   const references = native(() => addon().blobReferences(query, batch));
-  const unsized = references.flatMap((reference, index) => (/^\S+ 3 \d+ 0 /.test(reference) ? index : []));
+  const unsized = [...references.keys()].filter((index) => {
+    const { kind, size } = parseReference(references[index]!);
+    return kind === BlobKind.external && size === 0;
+  });
   if (unsized.length === 0) return batch;
   await inParallel(unsized, PARALLEL_LOOKUPS, async (index) => {
-    const size = await (contentOf(references[index]!) as ExternalBlob).lookUpSize();
-    references[index] = references[index]!.replace(/(?<=^\S+ 3 \d+ )0/, String(size));
+    const size = await (contentOf(references[index]!) as ExternalBlob).lookUpSize(signal);
+    references[index] = formatReference({ ...parseReference(references[index]!), size });
   });
   const sized = native(() => addon().withBlobReferences(query, batch, references));
   batch.close();

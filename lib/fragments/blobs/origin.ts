@@ -1,7 +1,4 @@
 // Turns the references that a scan gives into the places where the blobs' bytes are.
-//
-// A reference is `<origin's id>:<base id>:<data file's name>`, and then the five fields of Lance's blob descriptor
-// with a space before each.
 import type { BlobContent } from '../../columns/blobs/handle.js';
 import { type BlobOrigin, registerOrigin } from '../../columns/blobs/references.js';
 import { corrupt } from '../../errors.js';
@@ -9,11 +6,9 @@ import { labelOf } from '../../storage/object-store.js';
 import type { BasePathResolver, BasePaths } from '../../table/base-path-resolver.js';
 import { blobKeyOf, isOurFileName } from '../../table/file-names.js';
 import type { DataFile } from '../../table/generated/messages.js';
+import { BlobKind, parseReference } from './descriptor.js';
 import { ExternalBlob } from './external.js';
 import { StoredBlob } from './stored.js';
-
-/** The kinds of descriptor. A packed blob shares its blob file with others, and a dedicated one has its own. */
-const [INLINE, PACKED, DEDICATED, EXTERNAL] = [0, 1, 2, 3];
 
 /** For each resolver, an origin for each list of bases. They live as long as the resolver does. */
 const origins = new WeakMap<BasePathResolver, Map<string, DatasetOrigin>>();
@@ -40,19 +35,16 @@ class DatasetOrigin implements BlobOrigin {
 
   open(reference: string): BlobContent {
     const { resolver, basePaths } = this;
-    const [origin, ...fields] = reference.split(' ');
-    const [kind = 0, position = 0, size = 0, blobId = 0] = fields.map(Number);
-    if (kind === EXTERNAL) {
-      const blobUri = fields.slice(4).join(' ');
-      return new ExternalBlob(resolver, basePaths, { kind, position, size, blobId, blobUri });
-    }
-    const [, baseId, name] = origin!.split(':');
+    const { origin, ...descriptor } = parseReference(reference);
+    const { kind, position, size, blobId } = descriptor;
+    if (kind === BlobKind.external) return new ExternalBlob(resolver, basePaths, descriptor);
+    const [, baseId, name] = origin.split(':');
     const path = decodeURIComponent(name!);
     const { store, key } = resolver.ofDataFile(basePaths, { path, baseId: baseId ? Number(baseId) : null });
-    if (kind === INLINE) return new StoredBlob(resolver, { store, key }, position, size, false);
-    if (kind !== PACKED && kind !== DEDICATED)
+    if (kind === BlobKind.inline) return new StoredBlob(resolver, { store, key }, position, size, false);
+    if (kind !== BlobKind.packed && kind !== BlobKind.dedicated)
       throw corrupt(labelOf(store, key), `it has a blob of the unknown kind ${kind}`);
     const file = { store, key: blobKeyOf(key, blobId) };
-    return new StoredBlob(resolver, file, kind === PACKED ? position : 0, size, isOurFileName(path));
+    return new StoredBlob(resolver, file, kind === BlobKind.packed ? position : 0, size, isOurFileName(path));
   }
 }

@@ -1,9 +1,14 @@
 // Reads many blobs one after another. Small ones are fetched ahead of their turn, and neighbours with one request.
-import { Readable } from 'node:stream';
 import { onAbort } from '../../async/abort.js';
 import { openStream } from '../../async/stream.js';
 import { type BlobContent, LazyBlob, PIECE_BYTES } from '../../columns/blobs/handle.js';
-import { type PendingBlob, isStream, isWebBlob } from '../../columns/blobs/inputs.js';
+import {
+  type BlobSource,
+  consumedStreams,
+  hasBeenRead,
+  isStream,
+  isWebBlob,
+} from '../../columns/blobs/inputs.js';
 import { contentOf, pendingIndexOf } from '../../columns/blobs/references.js';
 import { bytesOf, kindOf } from '../../columns/values/kinds.js';
 import { LanceError } from '../../errors.js';
@@ -15,21 +20,18 @@ export type Pieces = AsyncIterable<Uint8Array> | Iterable<Uint8Array>;
 const MAX_REQUESTS_AHEAD = 16;
 const MAX_BYTES_AHEAD = 16 << 20;
 
-/** The streams that have been read. Most cannot tell that, and would give an empty blob the next time. */
-const consumed = new WeakSet<object>();
-
 /** The blob behind a reference in a batch that has these pending blobs. */
-export function blobOf(reference: string, pending: readonly PendingBlob[] = []): PendingBlob {
+export function blobOf(reference: string, pending: readonly BlobSource[] = []): BlobSource {
   const index = pendingIndexOf(reference);
   return index === undefined ? new LazyBlob(contentOf(reference), reference) : pending[index]!;
 }
 
 /**
- * Gives the pieces of each blob. They must be consumed before those of the next blob are asked for. `stopped` closes
- * a stream that is being read.
+ * Gives the pieces of each blob. They must be consumed before those of the next blob are asked for. `stopped` ends the
+ * requests, and closes a stream that is being read.
  */
 export async function* readInTurn(
-  blobs: readonly PendingBlob[],
+  blobs: readonly BlobSource[],
   stopped?: AbortSignal,
 ): AsyncGenerator<Pieces> {
   const ahead: { bytes: number; blobs: Promise<Pieces[]> }[] = [];
@@ -37,7 +39,7 @@ export async function* readInTurn(
   for (let next = 0; next < blobs.length || ahead.length > 0;) {
     while (next < blobs.length && ahead.length < MAX_REQUESTS_AHEAD && bytesAhead() < MAX_BYTES_AHEAD) {
       const run = runAt(blobs, next);
-      const started = run.length > 0 ? fetchRun(run) : start(blobs[next]!, stopped);
+      const started = run.length > 0 ? fetchRun(run, stopped) : start(blobs[next]!, stopped);
       // A failure is reported when its turn comes.
       started.blobs.catch(() => {});
       ahead.push(started);
@@ -48,7 +50,7 @@ export async function* readInTurn(
 }
 
 /** The stored blobs from `first` on that one request can fetch. */
-function runAt(blobs: readonly PendingBlob[], first: number): StoredBlob[] {
+function runAt(blobs: readonly BlobSource[], first: number): StoredBlob[] {
   const run: StoredBlob[] = [];
   for (let index = first; index < blobs.length; index++) {
     const blob = blobs[index];
@@ -63,23 +65,26 @@ function runAt(blobs: readonly PendingBlob[], first: number): StoredBlob[] {
   return run;
 }
 
-function fetchRun(run: readonly StoredBlob[]): { bytes: number; blobs: Promise<Pieces[]> } {
+function fetchRun(
+  run: readonly StoredBlob[],
+  stopped: AbortSignal | undefined,
+): { bytes: number; blobs: Promise<Pieces[]> } {
   const [first, last] = [run[0]!.position, run.at(-1)!.end];
-  const all = run[0]!.fetch(first, [last - first]);
+  const all = run[0]!.fetch(first, [last - first], stopped);
   const fetch: Fetch = async (position, lengths) => rangesOf((await all)[0]!, position - first, lengths);
-  const reads = run.map(async (blob) => [await blob.read(0, blob.size, fetch)]);
+  const reads = run.map(async (blob) => [await blob.read(0, blob.size, stopped, fetch)]);
   return { bytes: last - first, blobs: Promise.all(reads) };
 }
 
 /** Begins to read a blob. A stream is left alone until its turn, since its source may depend on that order. */
 function start(
-  blob: PendingBlob,
+  blob: BlobSource,
   stopped: AbortSignal | undefined,
 ): { bytes: number; blobs: Promise<Pieces[]> } {
   if (ArrayBuffer.isView(blob)) return { bytes: 0, blobs: Promise.resolve([[blob]]) };
   if (isStream(blob)) return { bytes: 0, blobs: Promise.resolve([checkedStream(blob, stopped)]) };
   // The size of a Blob is not relied on: Node gives that of a file of 4 GiB or more modulo 2^32.
-  const pieces = isWebBlob(blob) ? blob.stream()[Symbol.asyncIterator]() : blob.pieces();
+  const pieces = isWebBlob(blob) ? blob.stream()[Symbol.asyncIterator]() : blob.pieces(stopped);
   const bytes = Math.min(blob.size, 2 * PIECE_BYTES);
   async function* following(first: IteratorResult<Uint8Array>): AsyncGenerator<Uint8Array> {
     if (first.done) return;
@@ -97,12 +102,11 @@ async function* checkedStream(
   stream: AsyncIterable<unknown>,
   stopped: AbortSignal | undefined,
 ): AsyncGenerator<Uint8Array> {
-  const isUsed = Readable.isDisturbed(stream as Readable) && !(stream as Readable).errored;
-  if (isUsed || consumed.has(stream))
+  if (hasBeenRead(stream))
     throw new LanceError('INVALID_VALUE', 'The stream of a blob has been read from already.', {
       remedy: 'give each blob a new stream',
     });
-  consumed.add(stream);
+  consumedStreams.add(stream);
   const open = openStream(stream);
   const unwatch = onAbort(stopped, () => void open.close());
   let next;

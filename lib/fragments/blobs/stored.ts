@@ -1,7 +1,7 @@
 // Reads the bytes of a stored blob, and checks them if lancewright wrote them.
 import { addon, fromNative } from '../../binding/load.js';
 import type { BlobContent } from '../../columns/blobs/handle.js';
-import { corrupt } from '../../errors.js';
+import { type LanceError, amended, corrupt, hasCode } from '../../errors.js';
 import { labelOf } from '../../storage/object-store.js';
 import type { BasePathResolver, ObjectRef } from '../../table/base-path-resolver.js';
 
@@ -38,7 +38,8 @@ export class StoredBlob implements BlobContent {
       : this.position + this.size;
   }
 
-  async fetch(start: number, lengths: readonly number[]): Promise<Uint8Array[]> {
+  async fetch(start: number, lengths: readonly number[], signal?: AbortSignal): Promise<Uint8Array[]> {
+    signal?.throwIfAborted();
     const { store, key } = this.file;
     const path = store.capabilities?.files?.pathOf(key);
     if (path !== undefined) {
@@ -47,12 +48,12 @@ export class StoredBlob implements BlobContent {
       return buffers.map((buffer) => new Uint8Array(buffer));
     }
     const end = lengths.reduce((sum, length) => sum + length, start);
-    return rangesOf(await store.get(key, { start, end }), 0, lengths);
+    return rangesOf(await store.get(key, { start, end }, { signal }), 0, lengths);
   }
 
-  async read(start: number, end: number, fetch: Fetch = this.fetch.bind(this)): Promise<Uint8Array> {
+  async read(start: number, end: number, signal?: AbortSignal, fetch?: Fetch): Promise<Uint8Array> {
     const exactly = async (position: number, ...lengths: number[]): Promise<Uint8Array[]> => {
-      const ranges = await fetch(position, lengths);
+      const ranges = await (fetch?.(position, lengths) ?? this.fetch(position, lengths, signal));
       if (ranges.some(({ length }, index) => length < lengths[index]!))
         throw this.#damaged('it ends within a blob');
       return ranges;
@@ -71,7 +72,10 @@ export class StoredBlob implements BlobContent {
         throw this.#damaged(`the blob at byte ${this.position} does not match its checksum`);
       return blocks.subarray(start - first * BLOCK_BYTES, end - first * BLOCK_BYTES);
     } catch (error) {
-      throw this.resolver.withBaseName(error);
+      const remedy = 'if a cleanup has removed its version, read the row again from a later one';
+      throw this.resolver.withBaseName(
+        hasCode(error, 'NOT_FOUND') ? amended(error as LanceError, { remedy }) : error,
+      );
     }
   }
 

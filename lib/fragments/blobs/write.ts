@@ -2,7 +2,7 @@
 import { isYieldDue, yieldToEventLoop } from '../../async/yielding.js';
 import type { Batch, FileWriter } from '../../binding/addon.js';
 import { native } from '../../binding/load.js';
-import type { PendingBlob } from '../../columns/blobs/inputs.js';
+import type { BlobSource } from '../../columns/blobs/inputs.js';
 import { contentOf, pendingIndexOf } from '../../columns/blobs/references.js';
 import type { BasePathResolver } from '../../table/base-path-resolver.js';
 import { ExternalBlob } from './external.js';
@@ -15,24 +15,24 @@ export interface BlobWrite {
   readonly writer: FileWriter;
   /** The dataset that is written to. */
   readonly resolver: BasePathResolver;
-  readonly pending: readonly PendingBlob[] | undefined;
+  readonly pending: readonly BlobSource[] | undefined;
   /** Aborted once the writer has been discarded. */
   readonly stopped: AbortSignal;
-  /** Awaits a promise of the writer, and words its failure. */
-  readonly settled: (call: Promise<void>) => Promise<void>;
+  /** Awaits a promise of the writer, and converts its failure to the store's error or a `LanceError`. */
+  readonly withWriteError: (call: Promise<void>) => Promise<void>;
 }
 
 /** Writes all `rows`, which the writer has conformed, and closes them. The error of a stream is thrown as it is. */
 export async function writeWithBlobs(rows: Batch, write: BlobWrite): Promise<void> {
-  const { writer, settled } = write;
+  const { writer, withWriteError } = write;
   try {
     for (let start = 0; start < rows.rows;) {
       const rest = rows.slice(start, rows.rows - start);
       try {
-        const [count, references] = native(() => writer.beginRows(rest));
+        const [count, references] = native(() => writer.reserveRows(rest));
         await storeBlobs(references, write);
         rest.truncate(count);
-        if (!native(() => writer.push(rest, false, [])).hasRoom) await settled(writer.drain());
+        if (!native(() => writer.push(rest, false, [])).hasRoom) await withWriteError(writer.drain());
         start += count;
       } finally {
         rest.close();
@@ -62,11 +62,11 @@ function keptExternal(reference: string, { root }: BasePathResolver): ExternalBl
   return content instanceof ExternalBlob && content.resolver.root.uri === root.uri ? content : undefined;
 }
 
-async function append(pieces: Pieces, { writer, settled }: BlobWrite): Promise<void> {
+async function append(pieces: Pieces, { writer, withWriteError }: BlobWrite): Promise<void> {
   for await (const piece of pieces) {
     for (let at = 0; at < piece.length; at += COPY_BYTES) {
       if (!native(() => writer.appendBlob(piece.subarray(at, at + COPY_BYTES))))
-        await settled(writer.drainBlobs());
+        await withWriteError(writer.drainBlobs());
       else if (isYieldDue()) await yieldToEventLoop();
     }
   }

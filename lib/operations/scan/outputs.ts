@@ -94,6 +94,8 @@ export function flattened<T>(
 
   async function readNext(): Promise<boolean> {
     const loaded = await arrays.next().finally(() => (refill = undefined));
+    // The last items are dropped after an abort, which `arrays` may have ended without noticing.
+    if (loaded.done && index < items.length) signal?.throwIfAborted();
     [items, index] = [loaded.done ? [] : loaded.value, 0];
     return !loaded.done;
   }

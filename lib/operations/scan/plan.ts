@@ -3,7 +3,8 @@ import type { DecodeOptions } from '../../columns/decode.js';
 import { invalidArgument, show } from '../../errors.js';
 import { type Filter, compileFilter } from '../../fragments/filter.js';
 import { withBlobBytes } from '../../fragments/blobs/as-binary.js';
-import { scanFragments, windowOf } from '../../fragments/scan.js';
+import { scanFragments, fragmentsInRange } from '../../fragments/scan.js';
+import { takeRows } from '../../fragments/take.js';
 import { type Rules, aLimit, aSignal, aWholeNumber, checkOptions, oneOf, suggest } from '../../options.js';
 import { type Shard, checkBelongs, checkShard, rangeOf } from '../../parts/shard.js';
 import { type Predicate, and } from '../../schema/predicate.js';
@@ -14,7 +15,7 @@ import type { BasePathResolver } from '../../table/base-path-resolver.js';
 import { type DatasetRead, recordRead } from '../../table/read-set.js';
 import type { Snapshot } from '../../table/snapshot.js';
 import { caller, option, phrase } from '../../wording.js';
-import { checkOffsets, shuffledRows, takenRows } from './random-access.js';
+import { checkOffsets, shuffledRows } from './random-access.js';
 
 /** The options of a scan: which rows and columns to read, and in which form. */
 export interface ScanOptions<Column extends string = string> extends DecodeOptions {
@@ -124,7 +125,7 @@ export function planScan(
   );
   const plan = {
     resolver,
-    basePaths: snapshot,
+    snapshot,
     fields: read.map((index) => snapshot.fields[index]!),
     outputs,
     filter,
@@ -133,23 +134,23 @@ export function planScan(
 
   function batches(stop: AbortSignal | undefined): AsyncGenerator<Batch> {
     if (shuffle !== undefined) {
-      const range = filter ? ([0, Infinity] as const) : ([offset, offset + limit] as const);
-      const all = shuffledRows({ ...plan, signal: stop }, shuffle, shard, range);
+      const positions = filter ? ([0, Infinity] as const) : ([offset, offset + limit] as const);
+      const all = shuffledRows({ ...plan, signal: stop }, shuffle, shard, positions);
       return filter ? rowsBetween(all, offset, offset + limit) : all;
     }
-    // Rows can be skipped without reading them only if the manifest says where they end.
-    const unread = offset > 0 && !filter && snapshot.countsDeletions ? offset : 0;
-    const window =
-      shard || unread > 0
-        ? windowOf(snapshot.fragments, (shard?.offset ?? 0) + unread, rows() - unread)
-        : { fragments: snapshot.fragments };
+    // The rows before `offset` need not be read if the manifest says where they end.
+    const [skipped, discarded] =
+      offset > 0 && !filter && snapshot.countsDeletions ? [offset, 0] : [0, offset];
     const all = scanFragments({
       ...plan,
-      ...window,
-      limit: checked.limit === undefined ? undefined : offset - unread + limit,
+      basePaths: snapshot,
+      ...(shard || skipped > 0
+        ? fragmentsInRange(snapshot.fragments, (shard?.offset ?? 0) + skipped, rows() - skipped)
+        : { fragments: snapshot.fragments }),
+      limit: limit === Infinity ? undefined : discarded + limit,
       signal: stop,
     });
-    return offset > unread ? rowsBetween(all, offset, Infinity) : all;
+    return discarded > 0 ? rowsBetween(all, discarded, Infinity) : all;
   }
 
   // A shard names its version, but that was the latest when it was cut, so the read does not count as pinned.
@@ -176,14 +177,14 @@ export function planTake(
   const { read, outputs, schema } = project(snapshot.schema, columns, undefined, 'take');
   const plan = {
     resolver,
-    basePaths: snapshot,
+    snapshot,
     fields: read.map((index) => snapshot.fields[index]!),
     outputs,
   };
   return {
     ...decoding,
     ...readOf({ uri: resolver.root.uri, snapshot, isPinned }, (stop) =>
-      takenRows({ ...plan, signal: stop }, offsets),
+      takeRows({ ...plan, signal: stop }, [offsets]),
     ),
     schema,
     signal,

@@ -8,7 +8,7 @@ import { widthOf } from '../../schema/logical-type.js';
 import { type DataType, childrenOf } from '../../schema/types.js';
 import type { Snapshot } from '../../table/snapshot.js';
 import { caller, phrase } from '../../wording.js';
-import { rowsPerWindow, shuffledWindows } from './shuffle.js';
+import { shuffledWindows } from './shuffle.js';
 
 /** The offsets that `take` accepts: numbers or bigints, in an array or a typed array. */
 export type Offsets = ArrayLike<number> | ArrayLike<bigint>;
@@ -32,14 +32,6 @@ export function checkOffsets(given: unknown, snapshot: Snapshot): Float64Array {
   });
 }
 
-export function takenRows(plan: TakePlan, offsets: Float64Array): AsyncGenerator<Batch> {
-  const rows = rowsPerWindow(sizeOf(plan.basePaths).rowBytes);
-  function* windows(): Generator<Float64Array> {
-    for (let start = 0; start < offsets.length; start += rows) yield offsets.subarray(start, start + rows);
-  }
-  return takeRows(plan, windows());
-}
-
 /** The rows of a version or a shard in shuffled order, from position `start` up to `end`, before the filter. */
 export async function* shuffledRows(
   plan: TakePlan,
@@ -50,9 +42,9 @@ export async function* shuffledRows(
   const first = shard?.offset ?? 0;
   const count = Math.min(
     shard?.limit ?? Infinity,
-    (await countLiveRows(plan.resolver, plan.basePaths)) - first,
+    (await countLiveRows(plan.resolver, plan.snapshot)) - first,
   );
-  const { rowBytes } = sizeOf(plan.basePaths);
+  const { rowBytes } = sizeOf(plan.snapshot);
   yield* takeRows(plan, shuffledWindows({ seed, first, count, rowBytes }, start, end));
 }
 

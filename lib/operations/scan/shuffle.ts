@@ -11,8 +11,7 @@ const MAX_WINDOW_ROWS = 131_072;
 
 const FEISTEL_ROUNDS = 6;
 
-/** The most rows of this size that random access holds in memory at once. */
-export function rowsPerWindow(rowBytes: number): number {
+function rowsPerWindow(rowBytes: number): number {
   return Math.min(Math.max(Math.floor(WINDOW_BYTES / rowBytes), 1), MAX_WINDOW_ROWS);
 }
 
@@ -61,7 +60,10 @@ export function* shuffledWindows(
   }
 }
 
-/** A permutation of the numbers below `count` that needs no memory: a Feistel network, repeated until it gives one. */
+/**
+ * A permutation of the numbers below `count` that needs no memory. It is a Feistel network with cycle walking, which
+ * applies it again until the result is below `count`.
+ */
 function permuted(index: number, count: number, keys: readonly number[]): number {
   const side = Math.ceil(Math.sqrt(count));
   let value = index;

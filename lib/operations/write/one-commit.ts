@@ -1,8 +1,10 @@
+import { streamsIn } from '../../columns/blobs/inputs.js';
 import { LanceError } from '../../errors.js';
 import { closeUnread, rowsIn } from '../../ingest/source-reader.js';
 import { skipsBadRows } from '../../ingest/write-progress.js';
 import { TypesWidened } from '../../sources/files/reading.js';
 import type { SourceKind } from '../../sources/source.js';
+import { hasBlobs } from '../../table/fields.js';
 import type { Snapshot } from '../../table/snapshot.js';
 import type { WriterContext } from '../../transaction/context.js';
 import type { WriteResult } from '../result.js';
@@ -30,7 +32,9 @@ export async function writeInOneCommit(
   const assumed = assumedVersion(context, source, options);
   if (assumed) {
     try {
-      return await new PendingWrite(context, options, { latest: assumed }).run(source);
+      return await new PendingWrite(context, options, { latest: assumed, isSnapshotAssumed: true }).run(
+        source,
+      );
     } catch (error) {
       if (!(error instanceof LanceError) || FINAL_CODES.has(error.code)) throw error;
     }
@@ -77,5 +81,7 @@ function assumedVersion(
     return undefined;
   if (options.newBases || options.targetBases) return undefined;
   if (checkpoint && last.checkpoints[checkpoint.name] === checkpoint.value) return undefined;
-  return source.kind === 'array' && rowsIn(source)! <= MAX_ASSUMING_ROWS ? last : undefined;
+  if (source.kind !== 'array' || rowsIn(source)! > MAX_ASSUMING_ROWS) return undefined;
+  // The stream of a blob can be read only once.
+  return hasBlobs(last.fields) || streamsIn(source.items).length > 0 ? undefined : last;
 }

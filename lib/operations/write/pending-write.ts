@@ -23,10 +23,9 @@ const PIPE_LOOK_BACK_MS = 5000;
 /** What a write begins from. */
 export interface WriteStart {
   readonly latest: Snapshot | undefined;
-  /**
-   * Where the files go. If absent, `latest` came from the cache and may be out of date; the commit is a
-   * `CONFLICT` if that matters.
-   */
+  /** Whether `latest` came from the cache and may be out of date. The commit is a `CONFLICT` if that matters. */
+  readonly isSnapshotAssumed?: boolean;
+  /** Where the files go. Default: the dataset's own folder. */
   readonly writeTargets?: TargetBases;
   readonly isStaged?: boolean;
   /** For a part of `writeParts`: the write id of the whole job. */
@@ -142,7 +141,7 @@ export class PendingWrite {
    * rows.
    */
   async commit(replaces?: RowSelection): Promise<WriteResult> {
-    const { latest, writeTargets } = this.#start;
+    const { latest, writeTargets, isSnapshotAssumed } = this.#start;
     if (this.#isDuplicate) {
       await this.#step(() => this.#transaction.abort());
       this.#stopAcceptingAborts();
@@ -151,7 +150,6 @@ export class PendingWrite {
     const { files, schema, rules, rowsRejected, read } = await this.#step(() => this.#finishFiles());
     this.#stopAcceptingAborts();
     const { newBases = [] } = this.#options;
-    const isSnapshotCached = !writeTargets;
     const ownerMarks = writeTargets?.mark ? [writeTargets.mark] : [];
     const outcome = await this.#transaction.commit(
       {
@@ -163,7 +161,7 @@ export class PendingWrite {
         ...(replaces ? { kind: 'update', replaces } : operationFor(this.#options)),
         enforcesKey: this.#context.enforcesKey,
       },
-      { ...this.#options, isSnapshotAssumed: isSnapshotCached },
+      { ...this.#options, isSnapshotAssumed },
     );
     if (outcome.status === 'notCommitted') await this.#fail(outcome.error);
     return { ...writeResultOf(successOf(outcome)), rowsRejected };

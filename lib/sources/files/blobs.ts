@@ -43,9 +43,18 @@ export function blobFiles(input: unknown, options: StorageOptions | undefined): 
       const listings = [];
       for (const location of locations)
         listings.push(await listFiles(location, storage, undefined, UNHIDDEN));
-      for (const file of listings.flatMap(({ files }) => files)) yield rowOf(file);
+      for (const file of listings.flatMap(({ files }) => outsideDatasets(files))) yield rowOf(file);
     },
   };
+}
+
+/** Leaves out the Lance datasets below a folder, because the one that is being written is often among them. */
+function outsideDatasets(files: readonly ListedFile[]): readonly ListedFile[] {
+  const roots = new Set(
+    files.flatMap(({ key }) => /^(.+\/)_versions\/[^/]+\.manifest$/.exec(key)?.[1] ?? []),
+  );
+  const folders = [...roots];
+  return files.filter(({ key }) => !folders.some((folder) => key.startsWith(folder)));
 }
 
 function rowOf(file: ListedFile): BlobFile {
@@ -65,11 +74,13 @@ function contentOf(file: ListedFile, size: number): BlobContent {
   const options: GetOptions = { ifMatch: isLocal ? undefined : file.etag };
   return {
     size,
-    async read(start, end) {
-      const bytes = await store.get(key, { start, end }, options).catch(async (error: unknown) => {
-        if (hasCode(error, 'NOT_FOUND')) checkSame(file, undefined);
-        throw error;
-      });
+    async read(start, end, signal) {
+      const bytes = await store
+        .get(key, { start, end }, { ...options, signal })
+        .catch(async (error: unknown) => {
+          if (hasCode(error, 'NOT_FOUND')) checkSame(file, undefined);
+          throw error;
+        });
       // S3 has checked the etag with each request, which other stores may not.
       if (isLocal || bytes.length < end - start || end === size) await checkUnchanged([file]);
       return bytes;

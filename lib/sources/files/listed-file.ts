@@ -11,6 +11,8 @@ export interface ListedFile {
   readonly modified: number;
   /** A text that changes whenever the content does, if the store has one. That of a local file holds on this machine only. */
   readonly etag?: string;
+  /** Set for an entry of a folder that cannot be opened. It is thrown if the file is among those chosen. */
+  readonly failure?: Error;
 }
 
 export interface Listing {

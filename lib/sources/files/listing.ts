@@ -2,7 +2,7 @@
 import { sep } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { LanceError, invalidArgument, show } from '../../errors.js';
-import { statInput, walk } from '../../storage/local/input-files.js';
+import { statInput, walk, whyUnopenable } from '../../storage/local/input-files.js';
 import { storeAt } from '../../storage/location.js';
 import type { ObjectStore } from '../../storage/object-store.js';
 import { method, option, phrase } from '../../wording.js';
@@ -41,7 +41,7 @@ export async function listFiles(
     if (file) return { files: [file], notes: [] };
     const all = await folderAt(text.replace(/\/?$/, '/')).list();
     const listing = all.length > 0 ? await selection.inFolder(text, all) : undefined;
-    if (listing?.files.length) return listing;
+    if (listing?.files.length) return openable(listing);
   }
   if (isPattern) {
     // Brackets in a folder's name are more often part of it than a pattern, so that is tried first.
@@ -55,11 +55,16 @@ export async function listFiles(
       const pattern = text.slice(folder.length);
       const matches = await folderAt(folder).list(pattern);
       const files = /(^|\/)[._]/.test(pattern) ? matches : matches.filter(selection.isVisible);
-      if (files.length > 0) return { files, notes: [] };
+      if (files.length > 0) return openable({ files, notes: [] });
     }
   }
   const problem = isPattern ? `No file matches ${text}` : `${text} does not exist, or holds no files`;
   throw new LanceError('NOT_FOUND', `${problem}.`, { file: text, remedy: 'check the path' });
+}
+
+function openable(listing: Listing): Listing {
+  for (const { failure } of listing.files) if (failure) throw failure;
+  return listing;
 }
 
 /** Finds the file of exactly this name, which is never read as a glob. Gives `undefined` if there is none. */
@@ -133,6 +138,9 @@ class Folder {
         signal?.throwIfAborted();
         const file = matches(key) && (await this.find(key));
         if (file && file.size !== undefined) files.push(file);
+        const label = this.prefix + key;
+        const failure = file === undefined && (await whyUnopenable(label));
+        if (failure) files.push({ label, store, key, size: 0, modified: 0, failure });
       }
     } else {
       for await (const { key, size, modified, etag } of store.list(/^[\w.= -]*/.exec(pattern ?? '')![0], {

@@ -1,6 +1,6 @@
 import type { Batch } from '../../binding/index.js';
 import { LanceError, showPath } from '../../errors.js';
-import { scanFragments, windowOf, withBlobBytes } from '../../fragments/index.js';
+import { scanFragments, fragmentsInRange, withBlobBytes } from '../../fragments/index.js';
 import { type WriterOptions, writerSettings } from '../../ingest/index.js';
 import {
   PendingWrite,
@@ -94,7 +94,7 @@ export class DatasetTable implements Relation {
       resolver: this.open.resolver,
       basePaths: snapshot,
       ...(isDivided
-        ? windowOf(snapshot.fragments, start!, end! - start!)
+        ? fragmentsInRange(snapshot.fragments, start!, end! - start!)
         : { fragments: part === 0 ? snapshot.fragments : [] }),
       fields: read.map((index) => snapshot.fields[index]!),
       outputs: columns.length,

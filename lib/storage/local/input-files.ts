@@ -1,6 +1,7 @@
 // Finds local files to import. Unlike a store's listing, this follows symbolic links and recognises pipes.
-import { readdir, realpath, stat } from 'node:fs/promises';
+import { lstat, readdir, realpath, stat } from 'node:fs/promises';
 import { join } from 'node:path';
+import { LanceError } from '../../errors.js';
 import { storageError } from '../object-store.js';
 import { orMissing } from './disk.js';
 
@@ -18,6 +19,27 @@ export async function statInput(
   // A writer can set the time of modification back, but not `ctime`.
   const etag = `${stats.mtimeMs} ${stats.ctimeMs}`;
   return { size: stats.isFile() ? stats.size : undefined, modified: Math.floor(stats.mtimeMs), etag };
+}
+
+/** The error for an entry of a folder that cannot be opened under its listed name; `undefined` if it can, or is gone. */
+export async function whyUnopenable(path: string): Promise<LanceError | undefined> {
+  const exists = (look: typeof stat | typeof lstat): Promise<boolean> =>
+    look(path).then(
+      () => true,
+      () => false,
+    );
+  if (await exists(stat)) return undefined;
+  if (await exists(lstat))
+    return new LanceError('NOT_FOUND', `${path} is a link to nothing.`, {
+      file: path,
+      remedy: 'repair or remove it',
+    });
+  // Node gives this character for each byte of a name that it cannot decode.
+  if (!path.includes('\uFFFD')) return undefined;
+  return new LanceError('UNSUPPORTED', `The name of ${path} is not UTF-8.`, {
+    file: path,
+    remedy: 'rename it',
+  });
 }
 
 /**
@@ -41,6 +63,8 @@ export async function* walk(
   for (const entry of entries ?? []) {
     if (!entry.isDirectory()) yield entry.name;
     if (entry.isFile() || depth === 1 || entry.name.startsWith('.')) continue;
+    const unopenable = entry.isDirectory() && (await whyUnopenable(join(folder, entry.name)));
+    if (unopenable) throw unopenable;
     for await (const key of walk(join(folder, entry.name), depth - 1, [...above, real]))
       yield `${entry.name}/${key}`;
   }

@@ -66,6 +66,7 @@ export function localStore(path: string | URL, options?: LocalStoreOptions): Obj
   return new GuardedStore(methods, {
     service: disk,
     isLocal: true,
+    listsInOrder: true,
     files: disk,
     listFolders: () => foldersIn(disk.root),
     stampOfFolder: (folder) => disk.changeTimeOf(folder).then(String),

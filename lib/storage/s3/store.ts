@@ -167,7 +167,7 @@ function parseS3Url(url: string | URL): { Bucket: string; prefix: string } {
     });
   if (!Bucket || !/^[\w.-]+$/.test(Bucket))
     throw invalidArgument(`Expected s3://bucket/prefix, received ${show(text.split('?')[0])}.`);
-  if (Bucket.endsWith('--x-s3')) {
+  if (/--xa?-s3$/.test(Bucket)) {
     throw invalidArgument(`${Bucket} is a directory bucket, which does not list its keys in order.`, {
       remedy: 'use a general purpose bucket',
     });

@@ -77,7 +77,7 @@ export async function settle(
 ): Promise<Settled> {
   if (onMatch === 'replace' || onMatch === 'keep') return { onMatch, columns: [] };
   const { given, lacked } = await source.coverage();
-  if (onMatch === 'checked' || (onMatch === 'declared' && lacked.size === 0))
+  if (onMatch === 'refuseMissing' || (onMatch === 'keepMissing' && lacked.size === 0))
     return { onMatch: 'replace', columns: fields.filter((field) => lacked.has(field)) };
   return { onMatch: 'patch', columns: fields.filter((field) => given.has(field)) };
 }

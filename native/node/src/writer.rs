@@ -131,7 +131,7 @@ impl FileWriter {
     }
 
     /// For a schema with blobs, the first half of `push`: gives the rows to write, and JSON that lists
-    /// the faults. Pass the rows to `beginRows`.
+    /// the faults. Pass the rows to `reserveRows`.
     #[napi(catch_unwind)]
     pub fn conform(
         &self,
@@ -149,9 +149,9 @@ impl FileWriter {
     /// Gives how many leading rows go into one data file, and the references to blobs in them. Call
     /// `appendBlob` and `endBlob` for each of those in turn, and then `push` the rows.
     #[napi(catch_unwind)]
-    pub fn begin_rows(&self, batch: &Batch) -> napi::Result<(u32, Vec<String>)> {
+    pub fn reserve_rows(&self, batch: &Batch) -> napi::Result<(u32, Vec<String>)> {
         guard(|| {
-            let rows = self.writer.begin_rows(batch.get()?)?;
+            let rows = self.writer.reserve_rows(batch.get()?)?;
             Ok((
                 rows as u32,
                 blobs::references_in(&batch.get()?.slice(0, rows), &self.requirements)?,

@@ -98,9 +98,10 @@ impl Writer {
         state.page_scheduler.evolve_schema(schema)
     }
 
-    /// Begins to write leading rows of a batch with blobs, and returns their number. The caller then
-    /// appends and ends a blob for each reference in those rows, and pushes them.
-    pub fn begin_rows(&self, batch: &Batch) -> Result<usize> {
+    /// Reserves room in one data file for the batch's first rows, and returns their number. Their blobs
+    /// must lie beside that file, so the caller appends and ends one for each reference in those rows,
+    /// and only then pushes the rows.
+    pub fn reserve_rows(&self, batch: &Batch) -> Result<usize> {
         self.check()?;
         let mut state = lock(&self.state);
         let (file, rows) = state.page_scheduler.promise_room(batch);

@@ -250,7 +250,8 @@ impl Checker<'_> {
         cells.quoted().any(is_needless) && !self.signs().has_doubled_quote
     }
 
-    /// Whether a record's quoted cells have doubled quotes, or delimiters that punctuate prose.
+    /// Whether a record's quotes look like real CSV quoting: a cell has an escaped quote, or each
+    /// delimiter inside a cell is followed by a space or a line end, as in prose.
     fn looks_quoted(&self, cells: &Cells) -> bool {
         let Dialect { delimiter, trims, .. } = self.table.dialect;
         let is_prose = |index| {
