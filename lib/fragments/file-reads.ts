@@ -27,11 +27,14 @@ export function readFieldsOf(fields: readonly StoredField[]): ReadFields {
 export class FileReads {
   /** The first error of a store. The addon only learns that there was one. */
   failure: unknown;
-  readonly #stop = new AbortController();
-  readonly options: StoreCallOptions = { signal: this.#stop.signal };
+  /** Made on first use, because local files need none and a signal is slow to make. */
+  #stop: AbortController | undefined;
+  #isStopped = false;
 
-  constructor() {
-    setMaxListeners(0, this.#stop.signal);
+  get #options(): StoreCallOptions {
+    if (!this.#stop) setMaxListeners(0, (this.#stop = new AbortController()).signal);
+    if (this.#isStopped) this.#stop.abort();
+    return { signal: this.#stop.signal };
   }
 
   /** A fragment as the addon takes it, with the files that hold any of the fields to read. */
@@ -43,7 +46,7 @@ export class FileReads {
   ): Promise<FragmentFiles> {
     const wanted = (fragment.files ?? []).filter((file) => file.fields?.some((id) => ids.has(id)));
     const [deletions, ...files] = await Promise.all([
-      readDeletions(resolver, basePaths, fragment, this.options),
+      fragment.deletionFile ? readDeletions(resolver, basePaths, fragment, this.#options) : undefined,
       ...wanted.map(async (file) => ({
         ...(await this.describe(resolver.ofDataFile(basePaths, file), file)),
         blobOrigin: givesBlobs ? blobOriginOf(resolver, basePaths, file) : undefined,
@@ -55,7 +58,7 @@ export class FileReads {
   /** A data file as the addon takes it. */
   async describe(ref: ObjectRef, file: DataFile.$Properties): Promise<StoredFile> {
     const label = labelOf(ref.store, ref.key);
-    const size = toNumber(file.fileSizeBytes) || (await ref.store.head(ref.key, this.options))?.size;
+    const size = toNumber(file.fileSizeBytes) || (await ref.store.head(ref.key, this.#options))?.size;
     if (size === undefined) throw notFound(label);
     const columns = { fields: file.fields ?? [], columns: file.columnIndices ?? [] };
     return { ...this.#locate(ref), ...columns, label, size, hasChecksums: isOurFileName(file.path ?? '') };
@@ -66,7 +69,7 @@ export class FileReads {
     if (path !== undefined) return { path };
     const read = async (reply: Reply, start: number, end: number): Promise<void> => {
       try {
-        reply.resolve(await store.get(key, { start, end }, this.options));
+        reply.resolve(await store.get(key, { start, end }, this.#options));
       } catch (error) {
         this.failure ??= error;
         reply.reject();
@@ -76,6 +79,7 @@ export class FileReads {
   }
 
   stop(): void {
-    this.#stop.abort();
+    this.#isStopped = true;
+    this.#stop?.abort();
   }
 }

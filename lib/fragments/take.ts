@@ -6,13 +6,14 @@ import { addon, fromNative, native } from '../binding/load.js';
 import { type LanceError, invalidArgument } from '../errors.js';
 import type { BasePathResolver } from '../table/base-path-resolver.js';
 import type { Fragment } from '../table/generated/messages.js';
-import { amend, toNumber } from '../table/messages.js';
+import { toNumber } from '../table/messages.js';
 import { explainReadError } from '../table/read-errors.js';
 import { type Snapshot, liveRowsOf } from '../table/snapshot.js';
 import { caller, phrase } from '../wording.js';
 import { withExternalSizes } from './blobs/external.js';
 import { PARALLEL_FILES, readDeletedRows } from './deletions.js';
 import { FileReads, type ReadFields, readFieldsOf } from './file-reads.js';
+import { withAllRows } from './replace-columns.js';
 import { type ScanPlan, queryOf } from './scan.js';
 
 export type TakePlan = Pick<ScanPlan, 'resolver' | 'fields' | 'outputs' | 'filter' | 'signal'> & {
@@ -127,7 +128,12 @@ export async function* takeRows(plan: TakePlan, lists: Iterable<Float64Array>): 
     // The deleted rows go to the addon apart from the files, because they are cached.
     const deleted = await live.deletedIn(resolver, fragments);
     const files = await inParallel(fragments, PARALLEL_FILES, (fragment) =>
-      reads.describeFragment(resolver, snapshot, amend(fragment, { deletionFile: null }), read),
+      reads.describeFragment(
+        resolver,
+        snapshot,
+        fragment.deletionFile ? withAllRows(fragment) : fragment,
+        read,
+      ),
     );
     const scan = native(() => addon().FragmentScan.take(query, files, deleted, picks));
     const first = scan.next();

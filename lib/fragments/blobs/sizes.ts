@@ -4,7 +4,7 @@ import { listAll } from '../../storage/object-store.js';
 import { allFieldsOf, isBlob } from '../../table/fields.js';
 import { blobFolderOf } from '../../table/file-names.js';
 import { PARALLEL_FILES } from '../deletions.js';
-import type { RowSearch } from '../find.js';
+import type { ScanPlan } from '../scan.js';
 
 /** For each fragment, the size of the blob files of those data files that hold a blob among `fields`. */
 export async function blobBytesOf({
@@ -13,7 +13,7 @@ export async function blobBytesOf({
   fragments,
   fields,
   signal,
-}: RowSearch): Promise<number[]> {
+}: Omit<ScanPlan, 'outputs'>): Promise<number[]> {
   const ids = new Set(allFieldsOf(fields).flatMap((field) => (isBlob(field) ? field.id : [])));
   if (ids.size === 0) return fragments.map(() => 0);
   return inParallel(fragments, PARALLEL_FILES, async ({ files }) => {

@@ -12,6 +12,12 @@ const CHECKSUM_BYTES = 8;
 /** Ranges that lie no further apart than this are fetched with one request. */
 export const MAX_GAP = 128 << 10;
 
+/**
+ * The addon reads up to this much of a local file, which saves Node's calls for opening and closing it. Its buffers
+ * are freed later than Node's own, so a stream of large pieces would take hundreds of megabytes.
+ */
+const MAX_NATIVE_BYTES = 2 << 20;
+
 /** Fetches consecutive ranges of the file that holds a blob. They may be short past the file's end. */
 export type Fetch = (position: number, lengths: readonly number[]) => Promise<Uint8Array[]>;
 
@@ -42,12 +48,12 @@ export class StoredBlob implements BlobContent {
     signal?.throwIfAborted();
     const { store, key } = this.file;
     const path = store.capabilities?.files?.pathOf(key);
-    if (path !== undefined) {
+    const end = lengths.reduce((sum, length) => sum + length, start);
+    if (path !== undefined && end - start <= MAX_NATIVE_BYTES) {
       const reading = addon().readConsecutive(path, start, [...lengths]);
       const buffers = await reading.catch((error: unknown) => Promise.reject(fromNative(error)));
       return buffers.map((buffer) => new Uint8Array(buffer));
     }
-    const end = lengths.reduce((sum, length) => sum + length, start);
     return rangesOf(await store.get(key, { start, end }, { signal }), 0, lengths);
   }
 

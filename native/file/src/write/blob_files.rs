@@ -35,6 +35,8 @@ pub struct BlobFiles {
     open: Option<UnboundedSender<Message>>,
     /// The bytes so far of the blob that is being appended.
     blob_bytes: u64,
+    /// Computed as the bytes arrive, while they are in the CPU's cache and the file is being written.
+    checksums: Checksums,
     /// The descriptors for the references in the next batch.
     referenced: VecDeque<Descriptor>,
     /// Every file started so far.
@@ -51,14 +53,22 @@ pub struct BlobFile {
 
 enum Message {
     Piece(Buffer, MemoryReservation),
-    EndOfBlob,
     EndOfFile,
 }
 
 impl BlobFiles {
     pub fn new(settings: Settings, status: Arc<Status>) -> Self {
-        let (referenced, files) = Default::default();
-        Self { settings, status, data_file: 0, open: None, blob_bytes: 0, referenced, files }
+        let (checksums, referenced, files) = Default::default();
+        Self {
+            settings,
+            status,
+            data_file: 0,
+            open: None,
+            blob_bytes: 0,
+            checksums,
+            referenced,
+            files,
+        }
     }
 
     /// Says which data file will hold the descriptors of the next blobs.
@@ -74,8 +84,8 @@ impl BlobFiles {
             return;
         }
         self.blob_bytes += bytes.len() as u64;
-        let reservation = self.settings.budget.in_flight.reserve(bytes.len() + PIECE_OVERHEAD);
-        self.send(Message::Piece(bytes, reservation));
+        self.checksums.add(&bytes);
+        self.send(bytes);
     }
 
     /// Ends the blob for the next reference, or takes an `external` one in its place.
@@ -109,7 +119,8 @@ impl BlobFiles {
         if size == 0 {
             return Descriptor::default();
         }
-        self.send(Message::EndOfBlob);
+        let checksums = self.checksums.finish();
+        self.send(checksums);
         let file = self.files.last_mut().expect("sending starts a file");
         let (position, blob_id) = (file.bytes, file.number);
         file.bytes += size + size.div_ceil(BLOCK_BYTES as u64) * CHECKSUM_BYTES as u64;
@@ -119,12 +130,15 @@ impl BlobFiles {
         Descriptor { kind: PACKED, position, size, blob_id, blob_uri: String::new() }
     }
 
-    fn send(&mut self, message: Message) {
+    fn send(&mut self, bytes: Buffer) {
         if self.open.is_none() {
             self.start_file();
         }
+        let reservation = self.settings.budget.in_flight.reserve(bytes.len() + PIECE_OVERHEAD);
         // The queue is closed only if the file has failed, and `Status` reports that.
-        self.open.iter().zip([message]).for_each(|(queue, message)| drop(queue.send(message)));
+        if let Some(queue) = &self.open {
+            let _ = queue.send(Message::Piece(bytes, reservation));
+        }
     }
 
     fn start_file(&mut self) {
@@ -153,7 +167,7 @@ async fn write(
     queue: &mut UnboundedReceiver<Message>,
     status: &Status,
 ) -> Result<()> {
-    let (mut sink, mut checksums) = (destination.create(name)?, Checksums::default());
+    let mut sink = destination.create(name)?;
     loop {
         let (mut messages, mut buffers, mut reservations) = (Vec::new(), Vec::new(), Vec::new());
         if queue.recv_many(&mut messages, PIECES_PER_WRITE).await == 0 {
@@ -163,14 +177,9 @@ async fn write(
         }
         let is_last = matches!(messages.last(), Some(Message::EndOfFile));
         for message in messages {
-            match message {
-                Message::Piece(bytes, reservation) => {
-                    checksums.add(&bytes);
-                    buffers.push(bytes);
-                    reservations.push(reservation);
-                }
-                Message::EndOfBlob => buffers.push(checksums.finish()),
-                Message::EndOfFile => {}
+            if let Message::Piece(bytes, reservation) = message {
+                buffers.push(bytes);
+                reservations.push(reservation);
             }
         }
         status.add_bytes(buffers.iter().map(|buffer| buffer.len() as u64).sum());
