@@ -213,6 +213,23 @@ lance.write_dataset(pa.table({'file': [b'abc', None]}, schema), path, data_stora
   );
 });
 
+test('a copy of a table with older blobs and a packed struct has plain columns, which pylance reads', async () => {
+  const path = freshPath();
+  const code = `file = pa.field('file', pa.large_binary(), metadata={'lance-encoding:blob': 'true'})
+point = pa.field('point', pa.struct([('x', pa.int32()), ('y', pa.int32())]), metadata={'packed': 'true'})
+lance.write_dataset(pa.table({'file': [b'abc'], 'point': [{'x': 1, 'y': 2}]}, pa.schema([file, point])), path, data_storage_version='2.1')`;
+  await py(code, { path });
+  const dataset = await openDataset(path);
+  for (const copy of [
+    await written(dataset.scan()),
+    await written(await readRows(path), { schema: dataset.schema }),
+  ]) {
+    const read =
+      "[row] = lance.dataset(path).to_table().to_pylist(); return [row['file'].decode(), row['point']]";
+    expect(await py(read, { path: copy })).toEqual(['abc', { x: 1, y: 2 }]);
+  }
+});
+
 test("pylance's stale handles commit on top of our versions", async () => {
   const path = await written(ids(3), { types: { id: t.int32() } });
   await write(path, ids(1, 3));

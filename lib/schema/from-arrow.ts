@@ -74,7 +74,7 @@ export const EXTENSION_NAME = 'ARROW:extension:name';
 export const EXTENSION_METADATA = 'ARROW:extension:metadata';
 
 /** Metadata keys that ask Lance's own writer for a blob or packed layout. Our writer has neither, and drops them. */
-const LAYOUT_KEYS = ['lance-encoding:blob', 'lance-encoding:packed', 'packed'];
+export const LAYOUT_KEYS = ['lance-encoding:blob', 'lance-encoding:packed', 'packed'];
 
 export function isArrowSchema(value: unknown): value is ArrowSchema {
   return (

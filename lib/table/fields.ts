@@ -1,6 +1,6 @@
 // A manifest's flat list of fields as a tree, and that tree as our types.
 import { LanceError, show } from '../errors.js';
-import { EXTENSION_METADATA, EXTENSION_NAME } from '../schema/from-arrow.js';
+import { EXTENSION_METADATA, EXTENSION_NAME, LAYOUT_KEYS } from '../schema/from-arrow.js';
 import { fromLogicalType, toLogicalType } from '../schema/logical-type.js';
 import { type DataType, type Field, childrenOf, withNullable } from '../schema/types.js';
 import { Field as FieldMessage, FieldList } from './generated/messages.js';
@@ -130,7 +130,10 @@ export function columnsOf(fields: readonly StoredField[]): Field[] {
 
 /** Converts our schema's fields to those that Lance stores. They have no ids yet. */
 export function toStoredFields(columns: readonly Field[]): StoredField[] {
-  return columns.map(({ name, type, metadata }) => {
+  return columns.map(({ name, type, metadata: given }) => {
+    // A schema that was read from another client's table may name a layout that our files would not have.
+    const metadata =
+      given && Object.fromEntries(Object.entries(given).filter(([key]) => !LAYOUT_KEYS.includes(key)));
     const extension = EXTENSIONS[type.kind];
     const message: FieldMessage.$Properties = {
       metadata: bytesMap(extension ? { ...metadata, [EXTENSION_NAME]: extension } : metadata),
