@@ -125,6 +125,58 @@ test('part 2 of an upload fails three times, and the same bytes arrive', async (
   expect(await pylanceSum(url)).toBe(sum);
 });
 
+test('an upload declares the checksum that its parts have, and keeps its connections', async () => {
+  const [url, proxy] = [freshUrl(), await faultyS3()];
+  await write(url, vectors(), { s3: proxy.s3, memoryLimit: 32 << 20 });
+  const parts = proxy.requests.filter((request) => isPart(request));
+  const [start, end] = proxy.requests.filter(({ method }) => method === 'POST');
+  expect(start.headers['x-amz-checksum-algorithm']).toBe('CRC32');
+  for (const { headers } of parts) expect(String(end.body)).toContain(headers['x-amz-checksum-crc32']);
+  expect(new Set(parts.map(({ port }) => port)).size).toBeLessThan(parts.length);
+  expect(await pylanceSum(url)).toBe(sum);
+});
+
+test.each([
+  ['a part', (request) => isPart(request, '2')],
+  ['the manifest', isManifestPut],
+])('a token that expires at %s is renewed', async (_, isDue) => {
+  const [url, faults, tokens] = [freshUrl(), [{ status: 400, code: 'ExpiredToken' }], []];
+  const proxy = await faultyS3((request) => (isDue(request) ? faults.shift() : undefined));
+  const credentials = async () => (
+    tokens.push(1),
+    { ...config.credentials, expiration: new Date(Date.now() + 3_600_000) }
+  );
+  await write(url, vectors(), { s3: { ...proxy.s3, credentials } });
+  expect([faults, tokens.length, await pylanceSum(url)]).toEqual([[], 2, sum]);
+});
+
+test("a clock that is far off is set by the server's", async () => {
+  const [url, proxy] = [
+    freshUrl(),
+    await faultyS3((request) => (isSkewed(request) ? { status: 403, code: 'Forbidden' } : undefined)),
+  ];
+  const isSkewed = ({ headers }) =>
+    Number(headers['x-amz-date'].slice(0, 4)) > new Date().getUTCFullYear() + 1;
+  const store = s3Store(url, { ...proxy.s3, systemClockOffset: 1000 * 86_400_000 });
+  expect([await store.create('a', Buffer.of(1)), proxy.requests.map(isSkewed)]).toEqual([
+    true,
+    [true, false],
+  ]);
+});
+
+test("a bucket in another region is followed there, or for the caller's own client named", async () => {
+  const isAstray = ({ headers }) => headers.authorization.includes('/eu-west-3/');
+  const moved = { status: 301, code: 'PermanentRedirect', headers: { 'x-amz-bucket-region': config.region } };
+  const [url, proxy] = [freshUrl(), await faultyS3((request) => (isAstray(request) ? moved : undefined))];
+  const astray = { ...proxy.s3, region: 'eu-west-3' };
+  for (const id of [0, 1]) await write(url, ids(1, id), { s3: astray });
+  expect([await pylanceRows(url), proxy.requests.filter(isAstray).length]).toEqual([ids(2), 1]);
+  await expect(openDataset(url, { s3: new S3Client(astray) })).toFailWith(
+    'STORAGE',
+    `region, ${config.region}`,
+  );
+});
+
 test('an upload whose completion is not confirmed is found complete', async () => {
   const [url, faults] = [freshUrl(), ['drop']];
   const proxy = await faultyS3(({ method, url: path }, forward) =>

@@ -22,14 +22,20 @@ const proxies = [];
 
 /**
  * A proxy before the real server, and a configuration that uses it. `meddle` sees each request. It
- * may call `forward`, and may return a status to answer with, or 'drop' or 'cut' to break the
+ * may call `forward`, and may return a status or `{ status, code, headers }` to answer with, or 'drop' or 'cut' to break the
  * connection before or during the answer.
  */
 export async function faultyS3(meddle: (request, forward: () => Promise<void>) => unknown = () => {}) {
   const requests = [];
   const server = createServer(async (incoming, outgoing) => {
     const { method, url, headers } = incoming;
-    const seen = { method, url, headers, body: await buffer(incoming).catch(() => undefined) };
+    const seen = {
+      method,
+      url,
+      headers,
+      port: incoming.socket.remotePort,
+      body: await buffer(incoming).catch(() => undefined),
+    };
     if (!seen.body) return;
     requests.push(seen);
     let answer;
@@ -47,10 +53,11 @@ export async function faultyS3(meddle: (request, forward: () => Promise<void>) =
 
     const fault = await meddle(seen, forward);
     if (fault === 'drop') return void incoming.socket.destroy();
-    if (typeof fault === 'number') {
-      const code = { 403: 'AccessDenied', 412: 'PreconditionFailed' }[fault] ?? 'InternalError';
+    if (typeof fault === 'number' || fault?.['status']) {
+      const { status = fault, code: given, headers: extra } = Object(fault);
+      const code = given ?? { 403: 'AccessDenied', 412: 'PreconditionFailed' }[status] ?? 'InternalError';
       return void outgoing
-        .writeHead(fault)
+        .writeHead(status, extra)
         .end(`<Error><Code>${code}</Code><Message>injected</Message></Error>`);
     }
     if (!answer) await forward().catch(() => {});

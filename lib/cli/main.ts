@@ -16,6 +16,8 @@ const STATUS = { failed: 1, usage: 2, SIGINT: 130, SIGTERM: 143 };
 
 async function main(): Promise<void> {
   const stop = new AbortController();
+  // The AWS SDK's notice about its later versions is nothing that a user of the command can act on.
+  process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= 'true';
   // A pipe that its reader has closed, as `head` does, is no failure.
   process.stderr.on('error', () => {});
   process.stdout.on('error', (error) => {

@@ -4,8 +4,24 @@ import { isRecord } from '../../options.js';
 /** An `S3Client` of the AWS SDK, or the configuration for one. */
 export type S3Access = Sdk.S3Client | Sdk.S3ClientConfig;
 
+/** What sends the requests for one bucket. */
+export type BucketClient = Pick<Sdk.S3Client, 'send' | 'config'>;
+
 const DEFAULTS: Sdk.S3ClientConfig = {};
+
+/**
+ * `request` does the retrying, so the SDK's own retries are off unless the configuration asks for them. With
+ * `Expect: 100-continue`, the SDK would open a new connection for each part of an upload.
+ */
+const OUR_SETTINGS: Sdk.S3ClientConfig = { maxAttempts: 1, expectContinueHeader: false };
+
+const MAX_CORRECTIONS = 3;
+const MIN_CLOCK_SKEW_MS = 60_000;
+
 const clients = new WeakMap<object, Sdk.S3Client>();
+
+/** For each client of ours, the clients for those buckets that have proved to be in other regions. */
+const redirects = new WeakMap<Sdk.S3Client, Map<string, Sdk.S3Client>>();
 
 /** Loads the AWS SDK on first use, because it takes many times as long to load as the rest of this package. */
 export function sdk(): typeof Sdk {
@@ -15,10 +31,68 @@ export function sdk(): typeof Sdk {
 /** Gives the caller's own client, or makes one from a configuration and caches it by that object. */
 export function clientOf(access: S3Access = DEFAULTS): Sdk.S3Client {
   if (isRecord(access) && typeof access.send === 'function') return access as unknown as Sdk.S3Client;
-  // `request` does the retrying, so the SDK's own retries are off unless the configuration asks for them.
-  if (!clients.has(access))
-    clients.set(access, new (sdk().S3Client)({ maxAttempts: 1, ...(access as Sdk.S3ClientConfig) }));
+  if (!clients.has(access)) {
+    const client = new (sdk().S3Client)({ ...OUR_SETTINGS, ...(access as Sdk.S3ClientConfig) });
+    clients.set(access, client);
+    redirects.set(client, new Map());
+  }
   return clients.get(access)!;
+}
+
+/**
+ * Wraps the client of `access`, so that a refused request is sent again at once if its cause has been put right: the
+ * region, the clock or expired credentials. That is safe for any request, since a refused one has had no effect.
+ */
+export function bucketClientOf(access: S3Access | undefined, bucket: string): BucketClient {
+  const client = clientOf(access);
+  const byBucket = redirects.get(client);
+  async function send(...call: Parameters<Sdk.S3Client['send']>): Promise<unknown> {
+    for (let corrections = 0; ; corrections++) {
+      const used = byBucket?.get(bucket) ?? client;
+      const clockOffset = used.config.systemClockOffset;
+      try {
+        return await used.send(...call);
+      } catch (error) {
+        const region = byBucket && regionOf(error);
+        if (corrections === MAX_CORRECTIONS || !(region || (await correct(used, error, clockOffset))))
+          throw error;
+        if (region && (byBucket.get(bucket) ?? client) === used)
+          byBucket.set(
+            bucket,
+            new (sdk().S3Client)({ ...OUR_SETTINGS, ...(access as Sdk.S3ClientConfig), region }),
+          );
+      }
+    }
+  }
+  return { send: send as Sdk.S3Client['send'], config: client.config };
+}
+
+interface Refusal {
+  readonly name?: string;
+  readonly $metadata?: {
+    readonly httpStatusCode?: number;
+    readonly credentialsInvalidated?: boolean;
+  };
+  readonly $response?: { readonly headers?: Readonly<Record<string, string>> };
+}
+
+/** The bucket's real region, if `error` is a redirect to it. */
+export function regionOf(error: unknown): string | undefined {
+  const { $metadata, $response } = (error ?? {}) as Refusal;
+  const region = $metadata?.httpStatusCode === 301 ? $response?.headers?.['x-amz-bucket-region'] : undefined;
+  return /^[a-z\d-]+$/.test(region ?? '') ? region : undefined;
+}
+
+/** Gives whether `error` is a refusal whose cause is gone. `clockOffset` is the one that the request was signed with. */
+async function correct({ config }: Sdk.S3Client, error: unknown, clockOffset: number): Promise<boolean> {
+  const { name, $metadata: { httpStatusCode: status, credentialsInvalidated } = {} } = (error ??
+    {}) as Refusal;
+  // The SDK sets its clock by every answer.
+  if (status === 403) return Math.abs(config.systemClockOffset - clockOffset) > MIN_CLOCK_SKEW_MS;
+  if (status !== 400 || name !== 'ExpiredToken') return false;
+  // The SDK drops only the credentials of its own chain.
+  if (!credentialsInvalidated) await config.credentials({ forceRefresh: true });
+  return true;
 }
 
 /**

@@ -4,6 +4,7 @@ import { onAbort } from '../../async/abort.js';
 import { exponential, retry } from '../../async/retry.js';
 import { LanceError, messageOf } from '../../errors.js';
 import { notApplied, notFound } from '../object-store.js';
+import { regionOf } from './client.js';
 
 export interface RequestContext {
   /** The verb for what the request does to `file`, such as `'read'`. Messages show it. */
@@ -116,7 +117,11 @@ function toLanceError({ action, file }: RequestContext, error: unknown): LanceEr
 
   const answer =
     status === undefined ? messageOf(error) || code : `${name} (HTTP ${status}): ${messageOf(error)}`;
-  const remedy = status === 403 ? 'check the credentials, and what the bucket allows them' : [];
+  const region = regionOf(error);
+  const remedy = [
+    ...(status === 403 ? ['check the credentials, and what the bucket allows them'] : []),
+    ...(region ? [`give the client the bucket's region, ${region}`] : []),
+  ];
   const failure = new LanceError(
     status === 501 ? 'UNSUPPORTED' : 'STORAGE',
     `Cannot ${action} ${file}: ${answer.replace(/\.$/, '')}.`,

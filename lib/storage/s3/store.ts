@@ -13,7 +13,7 @@ import {
   ifFound,
   labelOf,
 } from '../object-store.js';
-import { type S3Access, clientOf, sdk } from './client.js';
+import { type S3Access, bucketClientOf, clientOf, sdk } from './client.js';
 import { type RequestContext, request, statusOf } from './request.js';
 import { unfinishedUploads } from './unfinished.js';
 import { upload } from './upload.js';
@@ -45,7 +45,7 @@ export function s3Store(url: string | URL, clientOrConfig?: S3Access): ObjectSto
       ...anObject,
       isSecret: true,
     });
-  const client = clientOf(clientOrConfig);
+  const client = bucketClientOf(clientOrConfig, Bucket);
   const uri = s3Uri(url);
   const objectOf = (key: string): { Bucket: string; Key: string } => ({ Bucket, Key: prefix + key });
   const contextOf = (action: string, key: string, signal?: AbortSignal): RequestContext => ({
@@ -137,7 +137,7 @@ export function s3Store(url: string | URL, clientOrConfig?: S3Access): ObjectSto
     },
   };
   return new GuardedStore(methods, {
-    service: client,
+    service: clientOf(clientOrConfig),
     async listFolders({ signal } = {}) {
       const names = [];
       for await (const { CommonPrefixes = [] } of pages('', { Delimiter: '/' }, signal))

@@ -1,16 +1,12 @@
-import type {
-  ListMultipartUploadsCommand,
-  ListMultipartUploadsCommandInput,
-  S3Client,
-} from '@aws-sdk/client-s3';
+import type { ListMultipartUploadsCommand, ListMultipartUploadsCommandInput } from '@aws-sdk/client-s3';
 import { labelOf } from '../object-store.js';
 import type { UnfinishedUpload } from '../capabilities.js';
-import { sdk } from './client.js';
+import { type BucketClient, sdk } from './client.js';
 import { request, statusOf } from './request.js';
 
 /** Lists the unfinished multipart uploads under a prefix. Gives none if the service forbids or lacks that listing. */
 export async function unfinishedUploads(
-  client: S3Client,
+  client: BucketClient,
   { Bucket, prefix, uri }: { Bucket: string; prefix: string; uri: string },
   signal: AbortSignal | undefined,
 ): Promise<UnfinishedUpload[]> {

@@ -1,18 +1,18 @@
 import { setMaxListeners } from 'node:events';
-import type { CompletedPart, S3Client } from '@aws-sdk/client-s3';
+import type { CompletedPart } from '@aws-sdk/client-s3';
 import { onAbort } from '../../async/abort.js';
 import { Semaphore } from '../../async/semaphore.js';
 import { LanceError } from '../../errors.js';
 import { option, phrase } from '../../wording.js';
 import { PART_BYTES } from '../object-store.js';
-import { sdk, withoutPayloadHash } from './client.js';
+import { type BucketClient, sdk, withoutPayloadHash } from './client.js';
 import { request, statusOf } from './request.js';
 
 const MAX_PARTS = 10_000;
 const DEFAULT_PARTS_IN_FLIGHT = 4;
 
 export interface UploadTarget {
-  readonly client: S3Client;
+  readonly client: BucketClient;
   readonly object: { readonly Bucket: string; readonly Key: string };
   readonly file: string;
   readonly signal?: AbortSignal;
@@ -79,9 +79,12 @@ class MultipartUpload {
   #size = 0;
 
   static async start(target: UploadTarget): Promise<MultipartUpload> {
+    // By default the SDK gives each part a CRC32, which some services refuse unless the upload has declared it.
+    const hasChecksums = (await target.client.config.requestChecksumCalculation()) === 'WHEN_SUPPORTED';
+    const input = { ...target.object, ...(hasChecksums && { ChecksumAlgorithm: 'CRC32' as const }) };
     // This request ignores the signal, because an upload whose id never arrives could not be aborted.
     const { UploadId } = await request({ action: 'write', file: target.file }, (options) =>
-      target.client.send(new (sdk().CreateMultipartUploadCommand)(target.object), options),
+      target.client.send(new (sdk().CreateMultipartUploadCommand)(input), options),
     );
     return new MultipartUpload(target, UploadId!);
   }
@@ -109,7 +112,8 @@ class MultipartUpload {
       { action: 'write', file, signal: this.#stop.signal, bytes: bytes.length },
       async (options) => {
         const command = new (sdk().UploadPartCommand)({ ...this.#upload, PartNumber, Body: bytes });
-        return { PartNumber, ETag: (await client.send(withoutPayloadHash(command), options)).ETag };
+        const { ETag, ChecksumCRC32 } = await client.send(withoutPayloadHash(command), options);
+        return { PartNumber, ETag, ChecksumCRC32 };
       },
     );
     sending.catch((error: unknown) => this.#stop.abort(error)).finally(release);
