@@ -135,7 +135,7 @@ export async function* takeRows(plan: TakePlan, lists: Iterable<Float64Array>): 
         read,
       ),
     );
-    const scan = native(() => addon().FragmentScan.take(query, files, deleted, picks));
+    const scan = native(() => addon().takeRows(query, files, deleted, picks));
     const first = scan.next();
     first.catch(() => {});
     return { scan, first, rows: offsets.length };

@@ -153,11 +153,6 @@ export declare class FragmentScan {
    * whole.
    */
   constructor(query: Query, fragments: Array<FragmentFiles>, start: number, end: number)
-  /**
-   * Reads scattered rows in the order of `picks`, which has two numbers for each: the index of its
-   * fragment, and its offset among the live rows there. `deleted` has each fragment's deleted rows.
-   */
-  static take(query: Query, fragments: Array<FragmentFiles>, deleted: Array<RowSet | undefined | null>, picks: Uint32Array): FragmentScan
   /** Resolves to a batch, or to null at the end. */
   next(): Promise<Batch | undefined | null>
   close(): void
@@ -499,6 +494,12 @@ export interface StoredFile {
   /** The start of the reference that a scan gives for each of the file's blobs. */
   blobOrigin?: string
 }
+
+/**
+ * Reads scattered rows in the order of `picks`, which has two numbers for each: the index of its
+ * fragment, and its offset among the live rows there. `deleted` has each fragment's deleted rows.
+ */
+export declare function takeRows(query: Query, fragments: Array<FragmentFiles>, deleted: Array<RowSet | undefined | null>, picks: Uint32Array): FragmentScan
 
 /** Stores the next part of a file: `(reply, name, bytes, isLast)`. */
 export type Upload = (arg0: Reply, arg1: string, arg2: CopiedBuffer, arg3: boolean) => void

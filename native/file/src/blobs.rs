@@ -9,7 +9,6 @@ use std::sync::Arc;
 use arrow_array::{
     Array, ArrayRef, BinaryArray, StringArray, StructArray, UInt8Array, UInt32Array, UInt64Array,
     cast::AsArray,
-    new_null_array,
     types::{UInt8Type, UInt32Type, UInt64Type},
 };
 use arrow_buffer::Buffer;
@@ -20,7 +19,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::{
     Column, Error, Result,
-    arrays::{Batch, ListParts, named_columns, struct_of},
+    arrays::{Batch, ListParts, blob_array, named_columns, struct_of},
 };
 
 /// The bytes of a blob that one checksum covers. In a blob file, a blob's checksums follow it.
@@ -75,7 +74,7 @@ pub fn with_other_references(batch: &Batch, root: &Column, others: Vec<String>) 
     replace(batch, root, &mut |blobs| {
         let is_reference = values_of(blobs).map(|blob| matches!(blob, Some(Blob::Reference(_))));
         let uris: StringArray = is_reference.map(|is| is.then(|| others.next())?).collect();
-        in_memory(Some(blobs.column(0).clone()), Some(Arc::new(uris)), blobs)
+        blob_array(Some(blobs.column(0).clone()), Some(Arc::new(uris)), blobs)
     })
 }
 
@@ -151,26 +150,11 @@ pub(crate) fn with_references(field: &Field, array: &ArrayRef, origin: &str) -> 
         let (id, uri) = (ids.value(row), uris.as_string::<i32>().value(row));
         stored.is_valid(row).then(|| format!("{origin} {kind} {position} {size} {id} {uri}"))
     };
-    in_memory(
+    blob_array(
         None,
         Some(Arc::new((0..stored.len()).map(reference).collect::<StringArray>())),
         stored,
     )
-}
-
-/// Makes blobs of a binary array.
-pub(crate) fn of_bytes(array: &ArrayRef) -> Result<ArrayRef> {
-    in_memory(Some(arrow_cast::cast(array, &DataType::LargeBinary)?), None, array)
-}
-
-/// An array of blobs with the length and the nulls of `like`.
-fn in_memory(data: Option<ArrayRef>, uris: Option<ArrayRef>, like: &dyn Array) -> Result<ArrayRef> {
-    let or_nulls = |array: Option<_>, ty| array.unwrap_or_else(|| new_null_array(ty, like.len()));
-    let columns = vec![
-        ("data".into(), or_nulls(data, &DataType::LargeBinary)),
-        ("uri".into(), or_nulls(uris, &DataType::Utf8)),
-    ];
-    Ok(Arc::new(struct_of(columns, like.nulls().cloned(), like.len())?))
 }
 
 /// The values of an array of blobs. One with neither bytes nor a reference is empty.

@@ -13,6 +13,7 @@ mod merge;
 mod remote;
 pub mod row_sets;
 pub mod scan;
+pub mod take;
 mod values;
 mod writer;
 

@@ -6,7 +6,7 @@ use lancewright_bridge::{JsStream, guard, promise, to_json};
 use lancewright_file::{Result, Schema, arrays, read};
 use napi::{
     Env,
-    bindgen_prelude::{ClassInstance, Either, Object, PromiseRaw, Uint32Array},
+    bindgen_prelude::{Either, Object, PromiseRaw},
 };
 use napi_derive::napi;
 
@@ -14,7 +14,6 @@ use crate::{
     batch::Batch,
     fragments::{FragmentFiles, StoredFile, file_of, fragment_of, fragments_of},
     import_rows,
-    row_sets::RowSet,
     values::TypedArray,
 };
 
@@ -123,7 +122,7 @@ fn batch_or_faults(outcome: Result<arrays::Batch, Vec<arrays::Fault>>) -> Either
 
 /// A running scan of one fragment, or of several small ones.
 #[napi]
-pub struct FragmentScan(JsStream<arrays::Batch>);
+pub struct FragmentScan(pub(crate) JsStream<arrays::Batch>);
 
 #[napi]
 impl FragmentScan {
@@ -143,26 +142,6 @@ impl FragmentScan {
                 Ok([only]) => read::scan(query, only, start as usize..end as usize),
                 Err(several) => read::scan_small(query, several),
             })))
-        })
-    }
-
-    /// Reads scattered rows in the order of `picks`, which has two numbers for each: the index of its
-    /// fragment, and its offset among the live rows there. `deleted` has each fragment's deleted rows.
-    #[napi(factory, catch_unwind)]
-    pub fn take(
-        env: &Env,
-        query: &Query,
-        fragments: Vec<FragmentFiles>,
-        deleted: Vec<Option<ClassInstance<RowSet>>>,
-        picks: Uint32Array,
-    ) -> napi::Result<Self> {
-        guard(|| {
-            let deleted = deleted.iter().map(|it| it.as_ref().map(|it| it.0.clone()));
-            let fragments = fragments_of(env, fragments)?.into_iter();
-            let fragments = fragments.zip(deleted.map(Option::unwrap_or_default)).collect();
-            let picks =
-                picks.as_chunks().0.iter().map(|&[fragment, row]| (fragment, row)).collect();
-            Ok(Self(JsStream::new(read::take(query.0.clone(), fragments, picks))))
         })
     }
 

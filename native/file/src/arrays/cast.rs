@@ -12,7 +12,7 @@ use half::f16;
 use lance_arrow::json::{decode_json, encode_json};
 use lancewright_base::casts::{Cast, cast_exact, to_float64};
 
-use crate::{Column, Result, blobs, numbers::json_numbers_are_exact, schema::Rounding};
+use crate::{Column, Result, numbers::json_numbers_are_exact, schema::Rounding};
 
 /// Casts `array` to the type of `column`. Returns `None` if there is no conversion between the two
 /// types.
@@ -21,9 +21,7 @@ pub fn cast(array: &ArrayRef, column: &Column) -> Option<Result<Cast>> {
     let (from, to) = (array.data_type(), column.data_type());
     Some(match (from, to) {
         _ if from == to => Ok((array.clone(), Vec::new())),
-        (Binary | LargeBinary | FixedSizeBinary(_), _) if column.blob => {
-            blobs::of_bytes(array).map(|blobs| (blobs, Vec::new()))
-        }
+        (Binary | LargeBinary | FixedSizeBinary(_), _) if column.blob => bytes_to_blobs(array),
         (Utf8 | LargeUtf8 | Binary, LargeBinary) if column.json => text_to_jsonb(array),
         (LargeBinary, Utf8) if column.json => Ok(jsonb_to_text(array)),
         (Float32 | Float64, Float16) | (Float64, Float32) => round(array, to, column.rounding),
@@ -47,6 +45,11 @@ pub fn cast(array: &ArrayRef, column: &Column) -> Option<Result<Cast>> {
         _ if from.is_numeric() && to.is_numeric() => cast_exact(array, to),
         _ => return None,
     })
+}
+
+fn bytes_to_blobs(array: &ArrayRef) -> Result<Cast> {
+    let data = arrow_cast::cast(array, &DataType::LargeBinary)?;
+    Ok((super::blob_array(Some(data), None, array)?, Vec::new()))
 }
 
 /// Changes the unit of timestamps, times or durations. It casts them as durations, because those

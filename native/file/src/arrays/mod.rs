@@ -43,6 +43,22 @@ pub fn struct_of(
     Ok(StructArray::try_new_with_length(Fields::from(fields), arrays, nulls, rows)?)
 }
 
+/// An array of blobs, which have either `data` or a reference in `uris`. It has the length and the
+/// nulls of `like`.
+pub(crate) fn blob_array(
+    data: Option<arrow_array::ArrayRef>,
+    uris: Option<arrow_array::ArrayRef>,
+    like: &dyn arrow_array::Array,
+) -> Result<arrow_array::ArrayRef> {
+    use arrow_schema::DataType::{LargeBinary, Utf8};
+    let nulls_of = |data_type| arrow_array::new_null_array(&data_type, like.len());
+    let columns = vec![
+        ("data".into(), data.unwrap_or_else(|| nulls_of(LargeBinary))),
+        ("uri".into(), uris.unwrap_or_else(|| nulls_of(Utf8))),
+    ];
+    Ok(std::sync::Arc::new(struct_of(columns, like.nulls().cloned(), like.len())?))
+}
+
 /// `batch` with `column` as its last, in place of any of that name.
 pub fn with_column(batch: &Batch, name: &str, column: arrow_array::ArrayRef) -> Result<Batch> {
     let others = named_columns(batch).filter(|(own, _)| own != name);
