@@ -1,5 +1,6 @@
 import { setMaxListeners } from 'node:events';
 import type { FileLocation, FragmentFiles, Reply, StoredFile } from '../binding/addon.js';
+import { fromNative } from '../binding/load.js';
 import type { StoreCallOptions } from '../storage/capabilities.js';
 import { labelOf, notFound } from '../storage/object-store.js';
 import { isOurFileName } from '../table/file-names.js';
@@ -7,6 +8,7 @@ import type { DataFile, Fragment } from '../table/generated/messages.js';
 import { toNumber } from '../table/messages.js';
 import type { BasePathResolver, BasePaths, ObjectRef } from '../table/base-path-resolver.js';
 import { type StoredField, fieldIdsOf, hasBlobs } from '../table/fields.js';
+import { explainReadError } from '../table/read-errors.js';
 import { blobOriginOf } from './blobs/origin.js';
 import { readDeletions } from './deletions.js';
 
@@ -76,6 +78,18 @@ export class FileReads {
       }
     };
     return { read };
+  }
+
+  /** The error to throw for a failed read: the signal's reason, or else the store's or the addon's, with its context. */
+  async errorOf(
+    thrown: unknown,
+    resolver: BasePathResolver,
+    basePaths: BasePaths,
+    signal: AbortSignal | undefined,
+  ): Promise<unknown> {
+    return signal?.aborted
+      ? signal.reason
+      : explainReadError(resolver, basePaths, this.failure ?? fromNative(thrown));
   }
 
   stop(): void {

@@ -3,9 +3,8 @@ import { isDeepStrictEqual } from 'node:util';
 import { onAbort } from '../async/abort.js';
 import { inParallel } from '../async/semaphore.js';
 import type { FragmentFiles, KeySet, Query, RowSet } from '../binding/addon.js';
-import { addon, fromNative } from '../binding/load.js';
+import { addon } from '../binding/load.js';
 import type { Predicate } from '../schema/predicate.js';
-import { explainReadError } from '../table/read-errors.js';
 import { type StoredField, encodeFields } from '../table/fields.js';
 import type { Fragment } from '../table/generated/messages.js';
 import { amend } from '../table/messages.js';
@@ -112,9 +111,7 @@ async function withQuery<T>(
       return reads.describeFragment(resolver, basePaths, amend(fragment, { deletionFile: null }), read);
     });
   } catch (error) {
-    throw signal?.aborted
-      ? signal.reason
-      : await explainReadError(resolver, basePaths, reads.failure ?? fromNative(error));
+    throw await reads.errorOf(error, resolver, basePaths, signal);
   } finally {
     unwatch();
     stop();

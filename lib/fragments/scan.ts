@@ -5,7 +5,6 @@ import { addon, fromNative, native } from '../binding/load.js';
 import { corrupt } from '../errors.js';
 import type { Field } from '../schema/types.js';
 import type { BasePathResolver, BasePaths } from '../table/base-path-resolver.js';
-import { explainReadError } from '../table/read-errors.js';
 import { extendFields } from '../table/field-ids.js';
 import { type StoredField, encodeFields, toStoredFields } from '../table/fields.js';
 import type { Fragment } from '../table/generated/messages.js';
@@ -123,9 +122,7 @@ export async function* scanFragments(plan: ScanPlan): AsyncGenerator<Batch> {
       ahead.shift();
     }
   } catch (error) {
-    throw signal?.aborted
-      ? signal.reason
-      : await explainReadError(resolver, basePaths, reads.failure ?? fromNative(error));
+    throw await reads.errorOf(error, resolver, basePaths, signal);
   } finally {
     unwatch();
     stop();

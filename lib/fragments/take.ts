@@ -2,12 +2,11 @@
 import { onAbort } from '../async/abort.js';
 import { inParallel } from '../async/semaphore.js';
 import type { Batch, FragmentScan, Query, RowSet } from '../binding/addon.js';
-import { addon, fromNative, native } from '../binding/load.js';
+import { addon, native } from '../binding/load.js';
 import { type LanceError, invalidArgument } from '../errors.js';
 import type { BasePathResolver } from '../table/base-path-resolver.js';
 import type { Fragment } from '../table/generated/messages.js';
 import { toNumber } from '../table/messages.js';
-import { explainReadError } from '../table/read-errors.js';
 import { type Snapshot, liveRowsOf } from '../table/snapshot.js';
 import { caller, phrase } from '../wording.js';
 import { withExternalSizes } from './blobs/external.js';
@@ -179,9 +178,7 @@ export async function* takeRows(plan: TakePlan, lists: Iterable<Float64Array>): 
       current = undefined;
     }
   } catch (error) {
-    throw signal?.aborted
-      ? signal.reason
-      : await explainReadError(resolver, snapshot, reads.failure ?? fromNative(error));
+    throw await reads.errorOf(error, resolver, snapshot, signal);
   } finally {
     unwatch();
     stop();

@@ -2,7 +2,8 @@
 //
 //   a blob that a write was given   +<its index among the batch's pending blobs>
 //   a blob that a scan has found    <origin's id>:<what the origin makes sense of>
-import type { BlobContent } from './handle.js';
+import { type BlobContent, LazyBlob } from './handle.js';
+import type { BlobSource } from './inputs.js';
 
 /** What a scan's references lead to: one dataset, as one set of storage options reaches it. */
 export interface BlobOrigin {
@@ -32,4 +33,10 @@ export function pendingIndexOf(reference: string): number | undefined {
 /** The content behind a reference that a scan gave. */
 export function contentOf(reference: string): BlobContent {
   return origins.get(Number.parseInt(reference, 10))!.deref()!.open(reference);
+}
+
+/** The blob behind a reference in a batch that has these pending blobs. */
+export function blobOf(reference: string, pending: readonly BlobSource[] = []): BlobSource {
+  const index = pendingIndexOf(reference);
+  return index === undefined ? new LazyBlob(contentOf(reference), reference) : pending[index]!;
 }

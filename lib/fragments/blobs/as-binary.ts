@@ -1,12 +1,14 @@
 // Fetches the blobs of batches, for outputs that have no handles: Arrow, files and SQL.
 import type { Batch, Query } from '../../binding/addon.js';
+import { yieldAndClose } from '../../binding/batches.js';
 import { addon, native } from '../../binding/load.js';
 import type { BlobSource } from '../../columns/blobs/inputs.js';
+import { blobOf } from '../../columns/blobs/references.js';
 import { LanceError } from '../../errors.js';
 import { MAX_ROW_BYTES } from '../../schema/limits.js';
 import { type Field, contains } from '../../schema/types.js';
 import { queryOfColumns } from '../scan.js';
-import { blobOf, readInTurn } from './read-ahead.js';
+import { readInTurn } from './read-ahead.js';
 
 /** The most bytes of blobs in a batch of several rows. */
 const BATCH_BYTES = 16 << 20;
@@ -61,12 +63,7 @@ export async function* fetchBlobs(
     values.push(all.length === 1 ? all[0]! : Buffer.concat(all));
     signal?.throwIfAborted();
   }
-  const result = native(() => addon().withBlobBytes(query, batch, values));
-  try {
-    yield result;
-  } finally {
-    result.close();
-  }
+  yield* yieldAndClose(native(() => addon().withBlobBytes(query, batch, values)));
 }
 
 function tooLarge(): LanceError {

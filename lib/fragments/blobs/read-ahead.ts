@@ -9,7 +9,6 @@ import {
   isStream,
   isWebBlob,
 } from '../../columns/blobs/inputs.js';
-import { contentOf, pendingIndexOf } from '../../columns/blobs/references.js';
 import { bytesOf, kindOf } from '../../columns/values/kinds.js';
 import { LanceError } from '../../errors.js';
 import { type Fetch, MAX_GAP, StoredBlob, rangesOf } from './stored.js';
@@ -19,12 +18,6 @@ export type Pieces = AsyncIterable<Uint8Array> | Iterable<Uint8Array>;
 
 const MAX_REQUESTS_AHEAD = 16;
 const MAX_BYTES_AHEAD = 16 << 20;
-
-/** The blob behind a reference in a batch that has these pending blobs. */
-export function blobOf(reference: string, pending: readonly BlobSource[] = []): BlobSource {
-  const index = pendingIndexOf(reference);
-  return index === undefined ? new LazyBlob(contentOf(reference), reference) : pending[index]!;
-}
 
 /**
  * Gives the pieces of each blob. They must be consumed before those of the next blob are asked for. `stopped` ends the

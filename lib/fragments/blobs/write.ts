@@ -3,10 +3,10 @@ import { isYieldDue, yieldToEventLoop } from '../../async/yielding.js';
 import type { Batch, FileWriter } from '../../binding/addon.js';
 import { native } from '../../binding/load.js';
 import type { BlobSource } from '../../columns/blobs/inputs.js';
-import { contentOf, pendingIndexOf } from '../../columns/blobs/references.js';
+import { blobOf, contentOf, pendingIndexOf } from '../../columns/blobs/references.js';
 import type { BasePathResolver } from '../../table/base-path-resolver.js';
 import { ExternalBlob } from './external.js';
-import { type Pieces, blobOf, readInTurn } from './read-ahead.js';
+import { type Pieces, readInTurn } from './read-ahead.js';
 
 /** The most bytes that are copied to the addon at once. */
 const COPY_BYTES = 1 << 20;

@@ -1,4 +1,5 @@
 import type { Batch } from '../../binding/addon.js';
+import { yieldAndClose } from '../../binding/batches.js';
 import type { DecodeOptions } from '../../columns/decode.js';
 import { invalidArgument, show } from '../../errors.js';
 import { type Filter, compileFilter } from '../../fragments/filter.js';
@@ -224,12 +225,7 @@ export async function* rowsBetween(
     const [from, to] = [Math.max(start - seen, 0), Math.min(end - seen, batch.rows)];
     seen += batch.rows;
     if (from >= to) continue;
-    const part = batch.slice(from, to - from);
-    try {
-      yield part;
-    } finally {
-      part.close();
-    }
+    yield* yieldAndClose(batch.slice(from, to - from));
     if (seen >= end) return;
   }
 }

@@ -1,7 +1,7 @@
 // Converts any source to typed batches as a write would, but hands the batches to SQL and stores nothing.
 import { TransformStream } from 'node:stream/web';
 import { onAbort } from '../../async/index.js';
-import { type Batch, type Query, fromNative } from '../../binding/index.js';
+import { type Batch, type Query, fromNative, yieldAndClose } from '../../binding/index.js';
 import { type Fault, fetchBlobs, queryOfColumns } from '../../fragments/index.js';
 import {
   type BatchSink,
@@ -132,13 +132,4 @@ function withoutBlobs(columns: readonly Field[]): readonly Field[] {
 
 function throwWithoutWriteAdvice(error: unknown): never {
   throw inSqlTerms(error, conformingVocabulary);
-}
-
-/** Yields `batch`, and closes it when the consumer asks for the next or stops. */
-export function* yieldAndClose(batch: Batch): Generator<Batch> {
-  try {
-    yield batch;
-  } finally {
-    batch.close();
-  }
 }

@@ -1,6 +1,6 @@
 // A table over files. They are read as by `from.file`, and INSERT adds to them as `Scan.toFile` does.
 import { basename, dirname } from 'node:path';
-import type { Batch } from '../../binding/index.js';
+import { type Batch, yieldAndClose } from '../../binding/index.js';
 import { LanceError, hasCode, show } from '../../errors.js';
 import { toFile } from '../../export/index.js';
 import type { ReadPlan } from '../../operations/index.js';
@@ -20,7 +20,7 @@ import type { Connection } from '../connection.js';
 import type { NamedFiles, TableScan } from '../engine.js';
 import type { CommandResult } from '../result.js';
 import { copyFromVocabulary, externalTableVocabulary, inSqlTerms, readerVocabulary } from '../vocabulary.js';
-import { ConformingReader, yieldAndClose } from './conforming-reader.js';
+import { ConformingReader } from './conforming-reader.js';
 import { type FileDefinition, defineFiles } from './external-definition.js';
 import { appendRows, whileLocked } from './file-append.js';
 import { checkSpellings } from './file-columns.js';

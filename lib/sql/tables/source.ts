@@ -1,6 +1,6 @@
 // A table over a source that the application supplies with `registerTable`.
 import { onAbort } from '../../async/index.js';
-import { type Batch, fromNative } from '../../binding/index.js';
+import { type Batch, fromNative, yieldAndClose } from '../../binding/index.js';
 import { LanceError, invalidArgument, show, showPath } from '../../errors.js';
 import { queryOfColumns } from '../../fragments/index.js';
 import { closeUnread } from '../../ingest/index.js';
@@ -17,7 +17,7 @@ import {
 import { type Source, type SourceKind, classifySource } from '../../sources/index.js';
 import { method, phrase } from '../../wording.js';
 import type { TableScan } from '../engine.js';
-import { type ConformedBatch, ConformingReader, yieldAndClose } from './conforming-reader.js';
+import { type ConformedBatch, ConformingReader } from './conforming-reader.js';
 import { type Relation, unsupportedAction } from './relation.js';
 
 /**

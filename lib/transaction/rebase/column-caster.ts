@@ -1,5 +1,6 @@
 // Writes one column of a fragment again, in another type or with fewer nulls allowed.
 import type { Batch, Query, RowSet } from '../../binding/addon.js';
+import { yieldAndClose } from '../../binding/batches.js';
 import { fromNative, native } from '../../binding/load.js';
 import { LanceError, show, showPath } from '../../errors.js';
 import { rowRange } from '../../fragments/deletions.js';
@@ -91,14 +92,14 @@ export class ColumnCaster {
         const result = await castBatch(query, batch);
         if (Array.isArray(result)) throw unfit(result[0]!, batch, row, cast);
         row += batch.rows;
-        yield* closing(result);
+        yield* yieldAndClose(result);
       }
     }
     function* blanks(): Generator<Batch> {
       for (let left = rows; left > 0;) {
         const batch = native(() => query.blanks(left));
         left -= batch.rows;
-        yield* closing(batch);
+        yield* yieldAndClose(batch);
       }
     }
     const writer = this.#tools.files.newWriter(latest.fileVersion, undefined, ONE_FILE);
@@ -127,14 +128,6 @@ export class ColumnCaster {
 async function castBatch(query: Query, batch: Batch): Promise<Batch | Fault[]> {
   const result = await query.cast(batch).catch((error: unknown) => Promise.reject(fromNative(error)));
   return typeof result === 'string' ? (parseJson(result) as Fault[]) : result;
-}
-
-function* closing(batch: Batch): Generator<Batch> {
-  try {
-    yield batch;
-  } finally {
-    batch.close();
-  }
 }
 
 function unfit(fault: Fault, batch: Batch, firstRow: number, { source, target }: Cast): LanceError {
