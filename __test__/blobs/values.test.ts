@@ -306,6 +306,12 @@ test('an abort stops the fetching of blobs', async () => {
   await expect((await openDataset(store)).scan({ signal: stop.signal }).toArrow()).rejects.toBe('enough');
 });
 
+test('the search for streams ends on a row that contains itself many times', async () => {
+  const row = {};
+  for (let key = 0; key < 200; key++) row[`k${key}`] = row;
+  await expect(written([row])).toFailWith('LIMIT_EXCEEDED');
+});
+
 test('shards by size count blobs', async () => {
   const dataset = await openDataset(
     await written(

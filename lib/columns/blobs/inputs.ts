@@ -46,17 +46,26 @@ export function holdStream(stream: object): void {
 const [MAX_SEARCH_DEPTH, MAX_LEADING_NULLS] = [5, 100];
 
 /** The streams in a value. An array is searched only if its first item that is not null has one. No getter is called. */
-export function streamsIn(value: unknown, depth = 0): object[] {
-  if (typeof value !== 'object' || value === null || depth > MAX_SEARCH_DEPTH) return [];
-  if (isStream(value)) return [value];
-  if (Array.isArray(value))
-    return streamsIn(firstOf(value), depth + 1).length > 0
-      ? value.flatMap((item) => streamsIn(item, depth + 1))
-      : [];
-  if (!isStruct(value)) return [];
-  return Object.keys(value).flatMap((key) =>
-    streamsIn(Object.getOwnPropertyDescriptor(value, key)?.value, depth + 1),
-  );
+export function streamsIn(root: unknown): object[] {
+  const streams: object[] = [];
+  // Each object is searched once, or one that contains itself many times over would take hours.
+  const seen = new Set<object>();
+  function search(value: unknown, depth: number): void {
+    if (typeof value !== 'object' || value === null || depth > MAX_SEARCH_DEPTH) return;
+    if (isStream(value)) return void streams.push(value);
+    if (seen.has(value)) return;
+    seen.add(value);
+    if (Array.isArray(value)) {
+      const before = streams.length;
+      search(firstOf(value), depth + 1);
+      if (streams.length > before) for (const item of value) search(item, depth + 1);
+    } else if (isStruct(value)) {
+      for (const key of Object.keys(value))
+        search(Object.getOwnPropertyDescriptor(value, key)?.value, depth + 1);
+    }
+  }
+  search(root, 0);
+  return streams;
 }
 
 function firstOf(items: readonly unknown[]): unknown {
