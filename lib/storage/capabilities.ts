@@ -21,6 +21,16 @@ export interface StoreCapabilities {
   /** Whether `list` is certain to give keys in ascending order. Otherwise that is checked on the first keys of each listing. */
   readonly listsInOrder?: boolean;
   /**
+   * How many requests one operation may have in flight, such as the size of the client's connection pool. Reads of
+   * data files are also bounded in bytes. Default 16.
+   */
+  readonly concurrentRequests?: number;
+  /**
+   * @internal Whether the service refuses a write to the unused `key` on a condition that cannot hold. If it does
+   * not, the key may exist afterwards.
+   */
+  readonly checksConditions?: (key: string) => Promise<boolean>;
+  /**
    * Access to the objects as files of this machine. Data files are then read and written directly, without `get`
    * and `put`.
    */
@@ -71,6 +81,14 @@ export interface UnfinishedUpload {
   readonly started: Date;
   /** Discards the parts that have been stored. */
   readonly abort: () => Promise<unknown>;
+}
+
+const DEFAULT_CONCURRENT_REQUESTS = 16;
+
+/** How many requests one operation may have in flight to a store. It is at least 1, whatever the store declares. */
+export function concurrencyOf(store: { readonly capabilities?: StoreCapabilities }): number {
+  const declared = store.capabilities?.concurrentRequests ?? DEFAULT_CONCURRENT_REQUESTS;
+  return declared >= 1 ? Math.floor(declared) : 1;
 }
 
 /** The key under which to cache what is known about a store's service: its `service` capability, or the store. */

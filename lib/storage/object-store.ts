@@ -15,6 +15,12 @@ export interface GetOptions extends StoreCallOptions {
   readonly ifMatch?: string;
 }
 
+/** @internal The options of `list` that only the built-in stores know. */
+export interface ListOptions extends StoreCallOptions {
+  /** Whether the caller will read the listing to its end, so that a small first page would only add a request. */
+  readonly readsAll?: boolean;
+}
+
 /** A range of an object's bytes, from `start` up to but not including `end`. */
 export interface ByteRange {
   /** The offset of the first byte, from 0. */
@@ -135,7 +141,8 @@ export async function listAll(
   signal?: AbortSignal,
 ): Promise<ListedObject[]> {
   const objects = [];
-  for await (const object of store.list(prefix, { signal })) objects.push(object);
+  const options: ListOptions = { signal, readsAll: true };
+  for await (const object of store.list(prefix, options)) objects.push(object);
   return objects;
 }
 

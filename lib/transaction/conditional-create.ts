@@ -3,10 +3,12 @@ import { exponential, retry } from '../async/retry.js';
 import { LanceError, hasCode } from '../errors.js';
 import { serviceOf } from '../storage/capabilities.js';
 import type { ObjectStore } from '../storage/object-store.js';
+import { TEMPORARY } from '../table/layout.js';
 import type { Table } from '../table/table.js';
 
-const ATTEMPTS = 5;
-const FIRST_PAUSE_MS = 50;
+/** The pauses add up to well over a second, after which a service that limits the writes to one key takes another. */
+const ATTEMPTS = 6;
+const FIRST_PAUSE_MS = 100;
 
 const probed = new WeakSet<object>();
 
@@ -27,8 +29,19 @@ export async function probeCreate(
     pauseMs: exponential(FIRST_PAUSE_MS),
     sleeper: environment,
   };
-  // A cleanup may have removed the file just before, so only a second success is proof.
-  if (await retry(policy, async () => (await store.create(key, bytes)) && store.create(key, bytes))) {
+  const replaces = async (failures: number): Promise<boolean> => {
+    try {
+      // A cleanup may have removed the file just before, so only a second success is proof.
+      return (await store.create(key, bytes)) && (await store.create(key, bytes));
+    } catch (error) {
+      // R2 takes one write a second to a key. Being throttled proves nothing, so an unused key is asked instead.
+      const mayBeThrottled = failures === 0 && !hasCode(error, 'UNSUPPORTED');
+      if (mayBeThrottled && (await checksConditions(store, `${TEMPORARY}-probe-${environment.uuid()}`)))
+        return false;
+      throw error;
+    }
+  };
+  if (await retry(policy, replaces)) {
     throw new LanceError(
       'UNSUPPORTED',
       `The store of ${store.uri} replaced an object that it was told to create only if absent (If-None-Match on S3). ` +
@@ -37,4 +50,13 @@ export async function probeCreate(
     );
   }
   probed.add(serviceOf(store));
+}
+
+/** Whether the store can show, with a write to the unused `key`, that its service checks a write's conditions. */
+async function checksConditions(store: ObjectStore, key: string): Promise<boolean> {
+  const check = store.capabilities?.checksConditions;
+  if (!check) return false;
+  if (await check(key).catch(() => false)) return true;
+  await store.delete([key]).catch(() => {});
+  return false;
 }

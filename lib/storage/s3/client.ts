@@ -1,5 +1,6 @@
 import type * as Sdk from '@aws-sdk/client-s3';
 import { isRecord } from '../../options.js';
+import { sendDirectly } from './direct.js';
 
 /** An `S3Client` of the AWS SDK, or the configuration for one. */
 export type S3Access = Sdk.S3Client | Sdk.S3ClientConfig;
@@ -9,11 +10,18 @@ export type BucketClient = Pick<Sdk.S3Client, 'send' | 'config'>;
 
 const DEFAULTS: Sdk.S3ClientConfig = {};
 
+/** The size of the connection pool of our own clients, and the SDK's default. */
+const [OUR_SOCKETS, SDK_SOCKETS] = [128, 50];
+
 /**
  * `request` does the retrying, so the SDK's own retries are off unless the configuration asks for them. With
  * `Expect: 100-continue`, the SDK would open a new connection for each part of an upload.
  */
-const OUR_SETTINGS: Sdk.S3ClientConfig = { maxAttempts: 1, expectContinueHeader: false };
+const OUR_SETTINGS: Sdk.S3ClientConfig = {
+  maxAttempts: 1,
+  expectContinueHeader: false,
+  requestHandler: { httpAgent: { maxSockets: OUR_SOCKETS }, httpsAgent: { maxSockets: OUR_SOCKETS } },
+};
 
 const MAX_CORRECTIONS = 3;
 const MIN_CLOCK_SKEW_MS = 60_000;
@@ -39,6 +47,11 @@ export function clientOf(access: S3Access = DEFAULTS): Sdk.S3Client {
   return clients.get(access)!;
 }
 
+/** The connections that the client of `access` may open. One with the caller's own handler is taken to have the default. */
+export function socketsOf(access: S3Access = DEFAULTS): number {
+  return 'send' in access || 'requestHandler' in access ? SDK_SOCKETS : OUR_SOCKETS;
+}
+
 /**
  * Wraps the client of `access`, so that a refused request is sent again at once if its cause has been put right: the
  * region, the clock or expired credentials. That is safe for any request, since a refused one has had no effect.
@@ -51,7 +64,7 @@ export function bucketClientOf(access: S3Access | undefined, bucket: string): Bu
       const used = byBucket?.get(bucket) ?? client;
       const clockOffset = used.config.systemClockOffset;
       try {
-        return await used.send(...call);
+        return await (byBucket ? sendDirectly(sdk(), used, ...call) : used.send(...call));
       } catch (error) {
         const region = byBucket && regionOf(error);
         if (corrections === MAX_CORRECTIONS || !(region || (await correct(used, error, clockOffset))))
@@ -110,7 +123,7 @@ export function withoutPayloadHash<Command extends Sdk.PutObjectCommand | Sdk.Up
       }
       return next(args);
     },
-    { step: 'finalizeRequest', priority: 'high' },
+    { step: 'build', priority: 'low' },
   );
   return command;
 }

@@ -1,6 +1,5 @@
 import type { Readable } from 'node:stream';
 import type { ListObjectsV2CommandInput, ListObjectsV2CommandOutput } from '@aws-sdk/client-s3';
-import { inParallel } from '../../async/semaphore.js';
 import { invalidArgument, show } from '../../errors.js';
 import { anObject, checkValue } from '../../options.js';
 import { method, option, phrase } from '../../wording.js';
@@ -8,12 +7,14 @@ import { GuardedStore } from '../guarded.js';
 import {
   type ByteRange,
   type GetOptions,
+  type ListOptions,
   type ObjectStore,
   type PutOptions,
   ifFound,
   labelOf,
 } from '../object-store.js';
-import { type S3Access, bucketClientOf, clientOf, sdk } from './client.js';
+import { type S3Access, bucketClientOf, clientOf, sdk, socketsOf } from './client.js';
+import { deleter } from './delete.js';
 import { type RequestContext, request, statusOf } from './request.js';
 import { unfinishedUploads } from './unfinished.js';
 import { upload } from './upload.js';
@@ -23,7 +24,6 @@ import { upload } from './upload.js';
  * is needed.
  */
 const FIRST_PAGE_KEYS = 16;
-const PARALLEL_DELETES = 16;
 
 /** The size to assume for the deadline of reading an object whose size is unknown. */
 const TYPICAL_OBJECT_BYTES = 4 << 20;
@@ -47,6 +47,7 @@ export function s3Store(url: string | URL, clientOrConfig?: S3Access): ObjectSto
     });
   const client = bucketClientOf(clientOrConfig, Bucket);
   const uri = s3Uri(url);
+  const deleteKeys = deleter(client, { Bucket, prefix });
   const objectOf = (key: string): { Bucket: string; Key: string } => ({ Bucket, Key: prefix + key });
   const contextOf = (action: string, key: string, signal?: AbortSignal): RequestContext => ({
     action,
@@ -103,8 +104,9 @@ export function s3Store(url: string | URL, clientOrConfig?: S3Access): ObjectSto
       const found = await ifFound(asking);
       return found && { size: found.ContentLength!, modified: found.LastModified!, etag: found.ETag };
     },
-    async *list(keyPrefix, { signal } = {}) {
-      for await (const { Contents = [] } of pages(keyPrefix, { MaxKeys: FIRST_PAGE_KEYS }, signal)) {
+    async *list(keyPrefix, { signal, readsAll }: ListOptions = {}) {
+      const MaxKeys = readsAll ? undefined : FIRST_PAGE_KEYS;
+      for await (const { Contents = [] } of pages(keyPrefix, { MaxKeys }, signal)) {
         for (const { Key, Size, LastModified, ETag } of Contents) {
           yield { key: Key!.slice(prefix.length), size: Size!, modified: LastModified!, etag: ETag };
         }
@@ -127,17 +129,19 @@ export function s3Store(url: string | URL, clientOrConfig?: S3Access): ObjectSto
           throw error;
         }
       }),
-    // Objects are deleted one by one, because S3 services disagree on the checksum that DeleteObjects needs.
-    async delete(keys, { signal } = {}) {
-      const remove = (key: string): Promise<unknown> =>
-        request(contextOf('delete', key, signal), (options) =>
-          client.send(new (sdk().DeleteObjectCommand)(objectOf(key)), options),
-        );
-      await inParallel(keys, PARALLEL_DELETES, remove);
-    },
+    delete: (keys, { signal } = {}) => deleteKeys(keys, (key) => contextOf('delete', key, signal)),
   };
   return new GuardedStore(methods, {
     service: clientOf(clientOrConfig),
+    concurrentRequests: socketsOf(clientOrConfig),
+    checksConditions: (key) =>
+      request({ ...contextOf('write', key), attempts: 1 }, async (options) => {
+        const input = { ...objectOf(key), Body: new Uint8Array(), IfMatch: `"${'0'.repeat(32)}"` };
+        return client.send(new (sdk().PutObjectCommand)(input), options).then(
+          () => false,
+          (error: unknown) => statusOf(error) === 412 || (error as Error).name === 'NoSuchKey',
+        );
+      }),
     async listFolders({ signal } = {}) {
       const names = [];
       for await (const { CommonPrefixes = [] } of pages('', { Delimiter: '/' }, signal))
