@@ -11,6 +11,7 @@ import { from, memoryStore, openDataset, openWriter, write } from 'lancewright';
 import { installPeer } from '../scripts/peers.mjs';
 import { APPENDING, appendAll, figuresOf } from './appending.mjs';
 import { arrowFile, inputFile, lines, ndjsonFile, writeAll } from './data.mjs';
+import { far } from './far-bucket.mjs';
 import { growthCase } from './growth.mjs';
 import { inPlace } from './in-place.mjs';
 import { MEDIA_CONTENDERS } from './media.mjs';
@@ -56,6 +57,7 @@ const DUCKDB_EVENTS =
 
 /** Each gives the function that is timed. */
 const CONTENDERS = {
+  far,
   ...APPENDING,
   ...MEDIA_CONTENDERS,
   growth: growthCase,

@@ -9,7 +9,7 @@ import { promisify } from 'node:util';
 import { eq, openWriter, t } from 'lancewright';
 import { root } from '../scripts/run.mjs';
 import { milliseconds } from './comparing.mjs';
-import { farFrom } from './far-bucket.mjs';
+import { farFrom } from './delaying-proxy.mjs';
 import { quantile } from './quantile.mjs';
 
 const ROWS = 10_000;

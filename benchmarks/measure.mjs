@@ -32,10 +32,16 @@ export class Bench {
     return (await this.#withSessions([spec], async ([session]) => [await session.write(request)]))[0];
   }
 
+  /** Starts a process for each contender, and gives their sessions once all are ready. */
+  async start(specs) {
+    const sessions = specs.map((spec) => startSession(spec, this.python));
+    await Promise.all(sessions.map(({ ready }) => ready));
+    return sessions;
+  }
+
   /** Starts processes that stay for several comparisons. `compare` gives each a task, and samples them in turns. */
   async keepRunning(spec, count) {
-    const sessions = Array.from({ length: count }, () => startSession(spec, this.python));
-    await Promise.all(sessions.map(({ ready }) => ready));
+    const sessions = await this.start(Array.from({ length: count }, () => spec));
     return {
       async compare(...tasks) {
         console.error(`  ${tasks.map(keyOf).join(' against ')}`);

@@ -42,7 +42,6 @@ async function takeTurn({ write, clear }, { times, reports }) {
 }
 
 function summaryOf({ times, reports }) {
-  const seconds = quantile(times, 0.5);
   const medianOf = (name) =>
     quantile(
       reports.map((report) => report[name]),
@@ -50,9 +49,14 @@ function summaryOf({ times, reports }) {
     );
   return {
     figures: Object.fromEntries(Object.keys(reports[0] ?? {}).map((name) => [name, medianOf(name)])),
-    seconds,
-    spread: (quantile(times, 0.75) - quantile(times, 0.25)) / 2 / seconds,
+    ...summaryOfTimes(times),
   };
+}
+
+/** The median, and half the interquartile range as a share of it. */
+export function summaryOfTimes(times) {
+  const seconds = quantile(times, 0.5);
+  return { seconds, spread: (quantile(times, 0.75) - quantile(times, 0.25)) / 2 / seconds };
 }
 
 async function stallsOf({ spec, write, clear }) {

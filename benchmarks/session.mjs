@@ -8,6 +8,7 @@ import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { root, run } from '../scripts/run.mjs';
 import { TPCH, arrowFile, ndjsonFile, tpchFolder } from './data.mjs';
+import { FAR_BUCKET } from './far-bucket.mjs';
 import { IN_PLACE } from './in-place.mjs';
 import { MEDIA } from './media.mjs';
 
@@ -64,10 +65,11 @@ export function startSession(spec, python, s3) {
 function commandOf({ kind, data }, given, python) {
   if (kind === 'datafusion') return [python, [TPCH, 'contend', tpchFolder]];
   if (kind === 'pylance-in-place') return [python, [IN_PLACE, 'contend', given]];
+  if (kind === 'pylance-far') return [python, [FAR_BUCKET, 'contend', given, arrowFile('events')]];
   if (kind === 'pylance-media') return [python, [MEDIA, 'contend', given]];
   if (PYTHON_KINDS.test(kind)) return [python, [TABLES, 'contend', arrowFile(data), given]];
   // Peak memory is measured with V8's own heap limits.
-  const flags = ['stream', 'export', 'growth', 'huge-blob'].includes(kind)
+  const flags = ['stream', 'export', 'growth', 'huge-blob', 'far'].includes(kind)
     ? []
     : ['--max-old-space-size=8192'];
   return [process.execPath, [...flags, join(root, 'benchmarks/contender.mjs'), given]];

@@ -3,6 +3,7 @@ import { S3Client } from '@aws-sdk/client-s3';
 import { write } from 'lancewright';
 import { EQUAL, MEMORY_BAR, faster, growing, megabytes, milliseconds, seconds } from './comparing.mjs';
 import { contention } from './contention.mjs';
+import { farBucket } from './far-bucket.mjs';
 import { growth } from './growth.mjs';
 import { fill, merge, patch } from './in-place.mjs';
 import { blobs, take } from './media.mjs';
@@ -258,6 +259,7 @@ export const WORKLOADS = {
     };
   },
 
+  'far-bucket': farBucket,
   contention,
 
   async *size(bench) {
