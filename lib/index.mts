@@ -3,8 +3,10 @@ export type * from './index.js';
 export {
   LanceError,
   and,
+  azureStore,
   eq,
   from,
+  gcsStore,
   gt,
   gte,
   inList,

@@ -29,7 +29,7 @@ if (values.git) {
   );
   runTool('publint', 'publint', ['--strict', tarball]);
   runTool('@arethetypeswrong/cli', 'attw', ['--quiet', tarball]);
-  runNpm(['install', '--ignore-scripts', '--no-audit', '--no-fund', tarball], inProject);
+  runNpm(['install', '--engine-strict', '--ignore-scripts', '--no-audit', '--no-fund', tarball], inProject);
 }
 
 const DONE = 'ok';
@@ -61,7 +61,7 @@ if (values.sql) {
   assert.equal(node('sql.mjs'), DONE);
 }
 
-// The project has no types of Node of its own, so it borrows ours.
+// The project has no types of Node of its own, so it borrows ours. It has neither Google's SDK nor Azure's.
 cpSync(join(root, '__test__/types'), join(project, 'types'), { recursive: true });
 const typeRoots = ['--typeRoots', join(root, 'node_modules/@types')];
 run(
@@ -69,4 +69,14 @@ run(
   [join(root, 'node_modules/typescript-5/bin/tsc'), '--project', 'types', ...typeRoots],
   inProject,
 );
+
+// Each cloud's SDK is named while it is missing. With --engine-strict, npm then fails unless it finds versions of
+// the SDKs, and of all that they need, for this Node.
+assert.match(node('clouds.mjs'), /npm install @google-cloud\/storage.*\n.*npm install @azure\/storage-blob/);
+const install = (...names) =>
+  runNpm(['install', '--engine-strict', '--ignore-scripts', '--no-audit', '--no-fund', ...names], inProject);
+install('@google-cloud/storage', '@azure/storage-blob');
+assert.match(node('clouds.mjs'), /^ok\n.*npm install @azure\/identity/);
+install('@azure/identity');
+assert.equal(node('clouds.mjs'), `${DONE}\n${DONE}`);
 console.error('The package works.');

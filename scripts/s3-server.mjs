@@ -1,17 +1,9 @@
 // Installs and starts an S3 server on loopback, for the tests and the benchmarks.
-import { spawn } from 'node:child_process';
-import { once } from 'node:events';
-import { mkdtempSync, rmSync } from 'node:fs';
-import { createServer } from 'node:net';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
-import { setTimeout } from 'node:timers/promises';
 import { CreateBucketCommand, S3Client } from '@aws-sdk/client-s3';
 import { condaProgram } from './conda.mjs';
 import { pythonWith } from './python.mjs';
 import { canRun } from './run.mjs';
-
-const START_SECONDS = 60;
+import { freePort, startServer } from './server.mjs';
 
 /** Keeps the SDK and the peers from asking any other host for credentials. Children inherit it. */
 const S3_ENVIRONMENT = {
@@ -23,23 +15,13 @@ const S3_ENVIRONMENT = {
 export async function startS3(bucket = 'lancewright') {
   const credentials = { accessKeyId: bucket, secretAccessKey: `${bucket}-test-secret` };
   const port = await freePort();
-  const folder = mkdtempSync(join(tmpdir(), 'lancewright-s3-'));
   const { name, commandFor } = await installS3();
   const env = {
-    ...process.env,
     MINIO_ROOT_USER: credentials.accessKeyId,
     MINIO_ROOT_PASSWORD: credentials.secretAccessKey,
     MINIO_BROWSER: 'off',
     MINIO_UPDATE: 'off',
   };
-  const server = spawn(...commandFor(port, folder), { env, stdio: 'ignore' });
-  server.unref();
-  process.on('exit', () => {
-    server.kill('SIGKILL');
-    rmSync(folder, { recursive: true, force: true, maxRetries: 5 });
-  });
-  for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => process.exit(1));
-
   Object.assign(process.env, S3_ENVIRONMENT);
   const config = {
     endpoint: `http://127.0.0.1:${port}`,
@@ -48,14 +30,11 @@ export async function startS3(bucket = 'lancewright') {
     credentials,
   };
   const client = new S3Client({ ...config, maxAttempts: 1 });
-  for (const start = Date.now(); ; await setTimeout(100)) {
-    try {
-      await client.send(new CreateBucketCommand({ Bucket: bucket }));
-      break;
-    } catch (error) {
-      if (server.exitCode !== null || Date.now() - start > START_SECONDS * 1000) throw error;
-    }
-  }
+  await startServer({
+    commandFor: (folder) => commandFor(port, folder),
+    env,
+    prepare: () => client.send(new CreateBucketCommand({ Bucket: bucket })),
+  });
   client.destroy();
   console.error(`S3 server: ${name}, at ${config.endpoint}`);
   const storageOptions = {
@@ -82,12 +61,4 @@ export async function installS3() {
     name: 'moto from PyPI',
     commandFor: (port) => [python, ['-m', 'moto.server', '-H', '127.0.0.1', '-p', String(port)]],
   };
-}
-
-async function freePort() {
-  const server = createServer().listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  const { port } = server.address();
-  await once(server.close(), 'close');
-  return port;
 }

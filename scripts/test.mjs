@@ -1,6 +1,7 @@
 // Builds, installs what the tests need, and runs them. Arguments go to jest: npm test -- arrow
 // Without arguments, the Rust tests run first.
 // With TEST_NODE=newest, they run on conda-forge's newest Node.
+// Without Go, those of Google Cloud Storage are left out. With TEST_GCS_REQUIRED=1, that is a failure.
 import { spawnSync } from 'node:child_process';
 import { delimiter, dirname } from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -18,6 +19,8 @@ if (!isIsolated) {
 const { installPeer } = await import('./peers.mjs');
 const { pythonWith } = await import('./python.mjs');
 const { installS3, startS3 } = await import('./s3-server.mjs');
+const { installAzure, startAzure } = await import('./azure-server.mjs');
+const { installGcs, startGcs } = await import('./gcs-server.mjs');
 
 const tools = {
   TEST_PYTHON: await pythonWith('__test__/requirements.txt'),
@@ -25,6 +28,12 @@ const tools = {
   TEST_DUCKDB: await installPeer('duckdb'),
 };
 await installS3();
+installAzure();
+const gcsProgram = installGcs();
+if (!gcsProgram && process.env.TEST_GCS_REQUIRED === '1') {
+  console.error('The tests of Google Cloud Storage are required here, and their server needs Go.');
+  process.exit(1);
+}
 if (process.env.TEST_NODE === 'newest') {
   process.execPath = condaProgram('nodejs', 'node');
   process.env.PATH = dirname(process.execPath) + delimiter + process.env.PATH;
@@ -41,10 +50,22 @@ if (!isIsolated && spawnSync('unshare', ['--net', 'sh', '-c', LOOPBACK_UP]).stat
     stdio: 'inherit',
   });
 } else {
+  const [s3, otherS3, azure, gcs = null] = [
+    await startS3(),
+    await startS3('elsewhere'),
+    await startAzure(),
+    gcsProgram && (await startGcs(gcsProgram)),
+  ];
   const servers = {
-    TEST_S3: JSON.stringify(await startS3()),
-    TEST_OTHER_S3: JSON.stringify(await startS3('elsewhere')),
+    TEST_S3: JSON.stringify(s3),
+    TEST_OTHER_S3: JSON.stringify(otherS3),
+    TEST_AZURE: JSON.stringify(azure),
+    TEST_GCS: JSON.stringify(gcs),
   };
+  if (!gcs)
+    process.on('exit', () =>
+      console.error('The tests of Google Cloud Storage were left out: their server needs Go.'),
+    );
   runTool('jest', 'jest', process.argv.slice(2), {
     env: { ...process.env, ...tools, ...servers },
     stdio: 'inherit',

@@ -6,6 +6,7 @@ import { gzipSync } from 'node:zlib';
 import { CreateBucketCommand } from '@aws-sdk/client-s3';
 import { transformSync } from '@swc/core';
 import { write } from 'lancewright';
+import { GCS } from '../support/clouds';
 import { PAGES, blocksOf, readersProject } from '../support/docs';
 import { root, runNode } from '../support/node';
 import { s3 } from '../support/s3';
@@ -35,7 +36,9 @@ function programsOf(page) {
 }
 
 const examples = (blocks) =>
-  PAGES.flatMap((page) => blocks(page).map((code, index) => ({ page, index, code })));
+  PAGES.flatMap((page) => blocks(page).map((code, index) => ({ page, index, code }))).filter(
+    ({ code }) => GCS || !code.includes('gs://'),
+  );
 
 beforeAll(() =>
   Promise.all(['bucket', 'hot', 'archive'].map((Bucket) => s3.send(new CreateBucketCommand({ Bucket })))),

@@ -279,8 +279,8 @@ describe('a directory', () => {
 
   test('on S3 hides a table whose drop is cut short, and finishes that later', async () => {
     let isBroken = true;
-    const { s3 } = await faultyS3(({ method, url }) =>
-      isBroken && method === 'DELETE' && url.includes('/t.lance/data/') ? 403 : undefined,
+    const { s3 } = await faultyS3(({ method, url, body }) =>
+      isBroken && /^(DELETE|POST) .*\/t\.lance\/data\//s.test(`${method} ${url} ${body}`) ? 403 : undefined,
     );
     const { db, rows, values } = await connected(freshUrl(), { s3 });
     await db.execute`CREATE TABLE t AS SELECT 1 AS id`;

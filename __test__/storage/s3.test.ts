@@ -3,7 +3,9 @@ import { setTimeout } from 'node:timers/promises';
 import { inspect } from 'node:util';
 import { S3Client } from '@aws-sdk/client-s3';
 import { eq, from, openDataset, openWriter, s3Store, write } from 'lancewright';
-import { collect, ids, range } from '../support/datasets';
+import { collect, ids } from '../support/datasets';
+import { fileOf } from '../support/files';
+import { runScript } from '../support/node';
 import { py } from '../support/pylance';
 import {
   bucket,
@@ -44,20 +46,6 @@ test('pylance reads what we wrote, and we read and append to what it wrote', asy
   expect(await rowsAt(`${url}/`)).toEqual(ids(4));
 });
 
-test('a large file goes up in equal parts, and comes back by ranges', async () => {
-  const [url, proxy] = [freshUrl(), await faultyS3()];
-  await write(url, vectors(), { s3: proxy.s3 });
-  const sizes = proxy.requests.filter((request) => isPart(request)).map(({ body }) => body.length);
-  expect(sizes.toSorted((a, b) => b - a).slice(0, -1)).toEqual(range(3, () => 8 << 20));
-  expect(await pylanceSum(url)).toBe(sum);
-
-  proxy.requests.length = 0;
-  const batches = await collect((await openDataset(url, { s3: proxy.s3 })).scan().tensors());
-  expect(batches.reduce((total, { vec }) => vec.data.reduce((a, b) => a + b, total), 0)).toBe(sum);
-  const reads = proxy.requests.filter((request) => request.url.includes('/data/'));
-  expect([reads.every(({ headers }) => headers.range), reads.length < 20]).toEqual([true, true]);
-});
-
 test('a small append takes four requests, and a small file one to read', async () => {
   const [url, proxy] = [freshUrl(), await faultyS3()];
   await write(url, ids(1), { s3: proxy.s3 });
@@ -87,42 +75,6 @@ test('a small append follows what others did since the last one', async () => {
   await s3Store(url, s3).delete(await keysAt(url));
   await writer.write([{ anew: true }]);
   expect([await pylanceRows(url), (await keysAt(url)).length]).toEqual([[{ anew: true }], 2]);
-});
-
-test.each([
-  ['its own retries', (access) => access],
-  ["the retries of the caller's client", (access) => new S3Client(access)],
-])('the store saves the manifest, answers 500, then 412 to %s: the rows land once', async (_, clientOf) => {
-  const url = freshUrl();
-  let answered = false;
-  const proxy = await faultyS3(async (request, forward) => {
-    if (!isManifestPut(request) || answered) return undefined;
-    answered = true;
-    return forward().then(() => 500);
-  });
-  expect(await write(url, ids(2), { s3: clientOf(proxy.s3) })).toMatchObject({ version: 1, rowsWritten: 2 });
-  expect(proxy.requests.filter(({ method }) => method === 'DELETE')).toEqual([]);
-  expect(await pylanceRows(url)).toEqual(ids(2));
-});
-
-test('a commit whose requests all go unanswered is unknown, and its files stay in case it lands', async () => {
-  const url = freshUrl();
-  let arriveLate;
-  const proxy = await faultyS3((request, forward) =>
-    isManifestPut(request) ? ((arriveLate = forward), 'drop') : undefined,
-  );
-  await expect(write(url, ids(2), { s3: proxy.s3 })).toFailWith('COMMIT_UNKNOWN', 'Nothing was deleted');
-  await arriveLate();
-  expect(await pylanceRows(url)).toEqual(ids(2));
-});
-
-test('part 2 of an upload fails three times, and the same bytes arrive', async () => {
-  const [url, faults] = [freshUrl(), [500, 'drop', 503]];
-  const proxy = await faultyS3((request) => (isPart(request, '2') ? faults.shift() : undefined));
-  await write(url, vectors(), { s3: proxy.s3 });
-  const tries = proxy.requests.filter((request) => isPart(request, '2'));
-  expect(tries.map(({ body }) => body.equals(tries[0].body))).toEqual([true, true, true, true]);
-  expect(await pylanceSum(url)).toBe(sum);
 });
 
 test('an upload declares the checksum that its parts have, and keeps its connections', async () => {
@@ -177,15 +129,6 @@ test("a bucket in another region is followed there, or for the caller's own clie
   );
 });
 
-test('an upload whose completion is not confirmed is found complete', async () => {
-  const [url, faults] = [freshUrl(), ['drop']];
-  const proxy = await faultyS3(({ method, url: path }, forward) =>
-    method === 'POST' && path.includes('uploadId') ? forward().then(() => faults.shift()) : undefined,
-  );
-  await write(url, vectors(), { s3: proxy.s3 });
-  expect([faults, await pylanceSum(url)]).toEqual([[], sum]);
-});
-
 test('an upload that fails for good, or is aborted, leaves no object and no parts', async () => {
   const [url, controller] = [freshUrl(), new AbortController()];
   const denying = await faultyS3((request) => (isPart(request, '2') ? 403 : undefined));
@@ -195,18 +138,6 @@ test('an upload that fails for good, or is aborted, leaves no object and no part
   );
   await expect(write(url, vectors(), { s3: aborting.s3, signal: controller.signal })).rejects.toBe('enough');
   expect([await keysAt(url), await openUploads(url)]).toEqual([[], []]);
-});
-
-test('memoryLimit bounds the parts in flight', async () => {
-  let [now, most] = [0, 0];
-  const proxy = await faultyS3(async (request, forward) => {
-    if (!isPart(request)) return;
-    most = Math.max(most, ++now);
-    await Promise.all([forward(), setTimeout(100)]);
-    now--;
-  });
-  await write(freshUrl(), vectors(), { s3: proxy.s3, memoryLimit: 32 << 20 });
-  expect(most).toBe(1);
 });
 
 test('a source may pause for longer than the request timeout', async () => {
@@ -236,14 +167,6 @@ test('60 scans are abandoned midway, then a write on the same client finishes', 
   }
   expect(await write(url, ids(1), { s3: client })).toMatchObject({ version: 2 });
   client.destroy();
-});
-
-test('a download that breaks off is fetched again', async () => {
-  const [url, faults] = [freshUrl(), ['cut', 'drop', 500]];
-  await write(url, ids(1000), { s3 });
-  const proxy = await faultyS3((request) => (request.url.includes('/data/') ? faults.shift() : undefined));
-  expect(await (await openDataset(url, { s3: proxy.s3 })).scan().toArray()).toHaveRows(ids(1000));
-  expect(faults).toEqual([]);
 });
 
 test('a server that ignores If-None-Match is refused', async () => {
@@ -289,14 +212,24 @@ test(`wrong credentials and a missing bucket give STORAGE, with no secret (${ser
   await expect(openDataset('s3://no-such-bucket/a', { s3 })).toFailWith('STORAGE', 'NoSuchBucket');
 });
 
+test('a directory bucket is refused', async () => {
+  await expect(write('s3://alias--use1-az4--xa-s3/a', ids(1), { s3 })).toFailWith(
+    'INVALID_ARGUMENT',
+    'directory bucket',
+  );
+});
+
 test.each([
-  [`s3://key:my-secret@${bucket}/a`, 'cannot hold credentials'],
-  [`s3://${bucket}/a?secret=my-secret`, 'takes no query'],
-  [`s3://${bucket}/a/../b`, '".."'],
-  ['s3://alias--use1-az4--xa-s3/a', 'directory bucket'],
-  ['s3://', 'Expected s3://bucket/prefix'],
-])('%s is refused', async (url, reason) => {
-  const failing = write(url, ids(1), { s3 });
-  await expect(failing).toFailWith('INVALID_ARGUMENT', reason);
-  await expect(failing).rejects.not.toThrow('my-secret');
+  ['s3 =\n  addressing_style = path', 'localhost'],
+  ['', `${bucket}.localhost`],
+])('a profile with an endpoint and %j aims at %s', async (style, host) => {
+  const proxy = await faultyS3(() => 403);
+  const { port } = new URL(proxy.s3.endpoint);
+  const profile = `[profile own]\nregion = ${config.region}\nendpoint_url = http://localhost:${port}\n${style}\n`;
+  const script = `require('node:dns').lookup = (_, { all }, done) =>
+      all ? done(null, [{ address: '127.0.0.1', family: 4 }]) : done(null, '127.0.0.1', 4);
+    await lw.openDataset(args.url, { s3: { credentials: args.credentials } }).catch(() => {});`;
+  const env = { AWS_CONFIG_FILE: fileOf(profile, 'ini'), AWS_PROFILE: 'own' };
+  await runScript(script, { url: freshUrl(), credentials: config.credentials }, { env });
+  expect(proxy.requests.map(({ headers }) => headers.host)).toEqual([`${host}:${port}`]);
 });

@@ -1,10 +1,12 @@
+import { existsSync } from 'node:fs';
 import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
-import { localStore, memoryStore, openDataset, openWriter, s3Store, write } from 'lancewright';
+import { localStore, memoryStore, openDataset, openWriter, write } from 'lancewright';
 import { digest } from '../support/blobs';
+import { CLOUDS } from '../support/clouds';
 import { collect, freshPath, ids, range, readRows } from '../support/datasets';
 import { MapStore } from '../support/hand-made-store';
-import { freshUrl, s3 } from '../support/s3';
+import { runScript } from '../support/node';
 
 const bytes = (text: string) => Buffer.from(text);
 const text = async (reading) => Buffer.from(await reading).toString();
@@ -14,7 +16,7 @@ const keysOf = async (store, prefix = '') =>
 describe.each([
   ['memory', () => memoryStore()],
   ['disk', () => localStore(freshPath(), { fsync: false })],
-  ['S3', () => s3Store(freshUrl(), s3)],
+  ...CLOUDS.map(({ label, store, freshUrl, config }) => [label, () => store(freshUrl(), config)]),
 ])('the store in %s', (_, make) => {
   test('gives back what was put, whole or by range', async () => {
     const store = make();
@@ -35,7 +37,14 @@ describe.each([
   test('knows an empty object from a missing one, and a folder is none', async () => {
     const store = make();
     await store.put('a/empty', new Uint8Array(0));
-    expect(await text(store.get('a/empty'))).toBe('');
+    expect([
+      await text(store.get('a/empty')),
+      await text(store.get('a/empty', { start: 0, end: 9 })),
+    ]).toEqual(['', '']);
+    expect([
+      await store.create('a/created', new Uint8Array(0)),
+      (await store.head('a/created')).size,
+    ]).toEqual([true, 0]);
     await expect(store.get('a/missing')).toFailWith('NOT_FOUND', 'a/missing');
     expect([await store.head('a/missing'), await store.head('a')]).toEqual([undefined, undefined]);
   });
@@ -48,6 +57,18 @@ describe.each([
     expect(await keysOf(store, 'a/')).toEqual(keys.slice(1, 3));
     expect(await keysOf(store, 'b/11')).toHaveLength(10);
     expect(await keysOf(store, 'nothing/')).toEqual([]);
+  });
+
+  test('keeps apart keys that differ only in what a URL would escape', async () => {
+    const store = make();
+    const keys = ['a b', 'a#b', 'a%20b', 'a%2Fb', 'a&b=c', "a'<b", 'a+b', 'a/b', 'a?b'];
+    await Promise.all(keys.map((key) => store.put(key, bytes(key))));
+    expect([await keysOf(store), await Promise.all(keys.map((key) => text(store.get(key))))]).toEqual([
+      keys,
+      keys,
+    ]);
+    await store.delete(keys.slice(1));
+    expect(await keysOf(store)).toEqual(['a b']);
   });
 
   test('stores a stream whole, though its producer reuses one buffer', async () => {
@@ -131,6 +152,14 @@ test('a local store keeps keys inside its folder', async () => {
     'INVALID_ARGUMENT',
     'inside',
   );
+});
+
+test('a disk without hard links is refused by name, and nothing stays', async () => {
+  const path = freshPath();
+  const script = `require('node:fs/promises').link = async () => { throw Object.assign(new Error('no'), { code: 'EPERM' }); };
+    await lw.write(args.path, [{ id: 1 }]).catch(({ code, message }) => console.log(code, message));`;
+  expect((await runScript(script, { path })).stdout).toMatch(/^UNSUPPORTED .* refuses hard links.* ext4/);
+  expect(existsSync(path)).toBe(false);
 });
 
 test('a store whose create replaces objects is refused before its first commit', async () => {

@@ -1,8 +1,8 @@
 import { readFileSync, readdirSync } from 'node:fs';
 import { dirname, join } from 'node:path';
+import { ALL_ENVIRONMENT } from './clouds';
 import { project } from './jobs';
 import { root } from './node';
-import { config } from './s3';
 
 export const PAGES = [
   'README.md',
@@ -18,13 +18,10 @@ export const blocksOf = (page, language) =>
     ),
   ].map(([, code]) => code);
 
-/** A project that has installed the package and has these files too, and settings that lead to our S3 server. */
+/** A project that has installed the package and has these files too, and settings that lead to our servers. */
 export function readersProject(files) {
-  const env = {
-    AWS_ENDPOINT_URL: config.endpoint,
-    AWS_REGION: config.region,
-    AWS_ACCESS_KEY_ID: config.credentials.accessKeyId,
-    AWS_SECRET_ACCESS_KEY: config.credentials.secretAccessKey,
+  return {
+    cwd: dirname(project({ 'package.json': '{ "type": "module" }', ...files })),
+    env: ALL_ENVIRONMENT,
   };
-  return { cwd: dirname(project({ 'package.json': '{ "type": "module" }', ...files })), env };
 }

@@ -21,7 +21,7 @@ export function addExport(program: Command, signal: AbortSignal): void {
     .summary('write a dataset to Parquet, CSV, NDJSON, Arrow, Avro or a workbook')
     .description('Writes a dataset to a file, to a folder of files or to stdout.')
     .argument('<dataset>')
-    .argument('<file>', 'a file, a folder or an s3:// URL, or - for stdout')
+    .argument('<file>', 'a file, a folder or a bucket URL, or - for stdout')
     .addOption(
       new Option('--format <format>', 'default: by name, and csv for stdout').choices(EXPORT_FORMATS),
     )

@@ -53,7 +53,7 @@ export function addImport(program: Command, signal: AbortSignal): void {
     .summary('write files to a dataset, in one commit')
     .description('Writes files to a dataset in one commit, and creates the dataset if it is missing.')
     .usage('<file...|-> <dataset> [options]')
-    .argument('<paths...>', 'files, folders, globs or s3:// URLs, or - for stdin; then the dataset')
+    .argument('<paths...>', 'files, folders, globs or bucket URLs, or - for stdin; then the dataset')
     .addOption(new Option('--format <format>', 'default: by content and name').choices(FORMATS))
     .addOption(
       new Option('--mode <mode>', 'default: append').choices(['append', 'create', 'overwrite', 'upsert']),

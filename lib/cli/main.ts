@@ -27,7 +27,9 @@ async function main(): Promise<void> {
   });
 
   const program = new Command('lancewright')
-    .description('Gets files into and out of Lance datasets, on disk or S3.')
+    .description(
+      'Gets files into and out of Lance datasets, on disk or in S3, Google Cloud Storage or Azure.',
+    )
     .version(VERSION)
     .enablePositionalOptions()
     .exitOverride()
@@ -41,7 +43,11 @@ Examples:
   lancewright export sales.lance sales.parquet
   lancewright sql . "SELECT count(*) FROM sales"
 
-S3 is reached through the AWS SDK's own settings, such as AWS_PROFILE and AWS_ENDPOINT_URL.
+Credentials come from the environment:
+  s3://            the AWS SDK's own settings, such as AWS_PROFILE and AWS_ENDPOINT_URL
+  gs://            Application Default Credentials, such as GOOGLE_APPLICATION_CREDENTIALS
+  az://, abfss://  AZURE_STORAGE_CONNECTION_STRING or AZURE_STORAGE_ACCOUNT_NAME, or az login
+
 Exit status: 0 done, 1 failed, 2 wrong usage.`,
     );
   addImport(program, stop.signal);

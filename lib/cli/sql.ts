@@ -32,7 +32,7 @@ interface Flags {
 export function addSql(program: Command, signal: AbortSignal): void {
   program
     .command('sql')
-    .description('run SQL over the datasets of a folder, an S3 prefix or a REST namespace')
+    .description('run SQL over the datasets of a folder, a prefix in a bucket or a REST namespace')
     .argument('<catalog>')
     .argument('[statement]', 'or several, with ; between them. Default: stdin, or a prompt')
     .option('-f, --file <script>', 'read the statements from a file')

@@ -16,10 +16,17 @@ const RENAMED_FLAGS = new Map<string, readonly [flag: string, placeholder?: stri
   ['onBadRow', ['--rejects', 'FILE']],
 ]);
 
+/** Where the command finds what the API takes in each cloud's option. */
+const CLOUD_SETTINGS = new Map([
+  ['s3', "the AWS SDK's settings"],
+  ['gcs', "Google's Application Default Credentials"],
+  ['azure', 'the AZURE_STORAGE_* variables'],
+]);
+
 /** Spells a term as a flag if `command` has that flag. Methods have no spelling, apart from `from.blobs` and the types of `t`. */
 export function vocabularyOf(command: Command): Vocabulary {
   return (term) => {
-    if (term.option === 's3') return "the AWS SDK's settings";
+    if (term.option && CLOUD_SETTINGS.has(term.option)) return CLOUD_SETTINGS.get(term.option);
     if (term.option === 'header') return spellHeader(command, term.value);
     if (term.method === 'from.blobs') return spellOption(command, 'blobs', true);
     if (term.option) return spellOption(command, term.option, term.value);

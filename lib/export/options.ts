@@ -23,7 +23,7 @@ import { caller, option, phrase } from '../wording.js';
 /** A file format that a scan can be exported to. */
 export type ExportFormat = keyof typeof COMPRESSIONS;
 
-/** Options of `Scan.toFile`. If neither `s3` nor `storage` is given, those of the dataset apply. */
+/** Options of `Scan.toFile`. Without storage options, those of the dataset apply. */
 export interface ExportOptions extends StorageOptions {
   /** The format of the files. Default: the format that the file's extension names, and Parquet for a folder. */
   readonly format?: ExportFormat;

@@ -11,7 +11,7 @@ import { checkOptions, isRecord } from '../options.js';
 import { locationText } from '../sources/files/listing.js';
 import { withErrorKept } from '../async/stream.js';
 import { inspectOutput } from '../storage/local/output-file.js';
-import { type Location, storeAt } from '../storage/location.js';
+import { type Location, literalName, locationOfName, storeAt } from '../storage/location.js';
 import { type ObjectStore, labelOf } from '../storage/object-store.js';
 import { hasStorageOptions } from '../storage/options.js';
 import { caller, option, phrase } from '../wording.js';
@@ -79,7 +79,8 @@ export async function toFile(
     return {
       rowsWritten: rows,
       bytesWritten: bytes,
-      files: kind === 'stream' ? [] : names.toSorted().map((key) => labelOf(store, key)),
+      files:
+        kind === 'stream' ? [] : names.toSorted().map((key) => labelOf({ uri: literalName(store.uri) }, key)),
     };
   } catch (error) {
     await uploads.stop();
@@ -105,8 +106,10 @@ async function targetOf(location: unknown, options: ExportOptions, plan: ReadPla
       throw new LanceError('CLOSED', phrase`${caller('toFile')}the stream has been ended.`);
     return streamTarget('<stream>', () => stream);
   }
-  const open = (uri: string): ObjectStore =>
-    hasStorageOptions(options) ? storeAt(uri, options) : plan.openStore(uri);
+  const open = (folder: string): ObjectStore => {
+    const uri = locationOfName(folder);
+    return hasStorageOptions(options) ? storeAt(uri, options) : plan.openStore(uri);
+  };
   if (typeof location !== 'string' && !(isRecord(location) && 'href' in location))
     return { store: storeAt(location, options), name: '', kind: 'folder' };
   const text = locationText(location as string | URL);

@@ -112,7 +112,7 @@ const MAX_TRIES = 30;
 const BACKOFF_MS = 5;
 
 /**
- * Opens a catalog: a folder, an `s3://` prefix, or the URL of a Lance REST namespace. Nothing is read or
+ * Opens a catalog: a folder, a prefix in a bucket, or the URL of a Lance REST namespace. Nothing is read or
  * created until a statement needs it. Rejects with `INVALID_ARGUMENT` for a wrong location or option, and
  * `UNSUPPORTED` if the SQL addon cannot be loaded.
  *

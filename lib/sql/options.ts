@@ -12,7 +12,7 @@ export interface ConnectOptions extends StorageOptions, DecodeOptions {
    */
   readonly readOnly?: boolean;
   /**
-   * The folders or `s3://` prefixes in which statements may read and write files outside the catalog's tables.
+   * The folders or prefixes in buckets in which statements may read and write files outside the catalog's tables.
    * Default: none with `readOnly`, and otherwise anywhere.
    */
   readonly fileRoots?: readonly (string | URL)[];

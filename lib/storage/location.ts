@@ -3,13 +3,14 @@ import { LanceError, invalidArgument, show } from '../errors.js';
 import { isRecord } from '../options.js';
 import { option, phrase } from '../wording.js';
 import type { StoreOptions } from './backend.js';
+import { escapePercents, unescaped } from './cloud/url.js';
 import { GuardedStore } from './guarded.js';
 import { Disk } from './local/disk.js';
 import { localStore } from './local/store.js';
 import type { ObjectStore } from './object-store.js';
 import { backendFor, schemeOf } from './registry.js';
 
-/** Where a dataset is: a path, a `file://` or `s3://` URL, or a store rooted at the dataset. */
+/** Where a dataset is: a path; a `file://`, `s3://`, `gs://`, `az://` or `abfss://` URL; or a store rooted there. */
 export type Location = string | URL | ObjectStore;
 
 const STORE_METHODS = ['get', 'head', 'list', 'put', 'create', 'delete'];
@@ -43,9 +44,25 @@ export function normalised(location: string | URL): string {
   return `${scheme}://${rest.replace(/\/+$/, '')}`;
 }
 
-/** Resolves the symbolic links in a normalised location, and gives it with `/` between its parts. */
+/**
+ * Resolves the symbolic links and percent escapes in a normalised location, and gives it with `/` between its parts.
+ * The result is for comparing places.
+ */
 export async function resolveLinks(location: string): Promise<string> {
-  return (await backendFor(location)?.resolveLinks?.(location)) ?? location;
+  return literalName((await backendFor(location)?.resolveLinks?.(location)) ?? location);
+}
+
+/**
+ * The location of the folder whose name is exactly `name`. Files for import and export are named literally, since a
+ * Hive partition's folder has percent escapes in its name, while a location's escapes are decoded.
+ */
+export function locationOfName(name: string): string {
+  return backendFor(name)?.decodesEscapes ? escapePercents(name) : name;
+}
+
+/** The reverse of {@link locationOfName}. */
+export function literalName(location: string): string {
+  return backendFor(location)?.decodesEscapes ? unescaped(location) : location;
 }
 
 /**
@@ -91,7 +108,9 @@ export async function liesWithin(roots: readonly string[], location: string): Pr
   // A server may resolve `..` in a URL, also where it is percent-encoded or follows a backslash.
   if (schemeOf(location) !== 'file' && /(\/|\\|%2f|%5c)(\.|%2e){2}($|\/|\\|%2f|%5c)/i.test(location))
     return false;
-  const asFolder = async (path: string): Promise<string> => (await resolveLinks(path)).replace(/\/?$/, '/');
+  // Two spellings of a URL may be two places, so only paths are resolved.
+  const asFolder = async (path: string): Promise<string> =>
+    (schemeOf(path) === 'file' ? await resolveLinks(path) : path).replace(/\/?$/, '/');
   const [real, ...folders] = await Promise.all([location, ...roots].map(asFolder));
   return folders.some((folder) => real!.startsWith(folder));
 }

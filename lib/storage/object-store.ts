@@ -35,10 +35,7 @@ export interface ObjectInfo {
   readonly size: number;
   /** When the object was last written. */
   readonly modified: Date;
-  /**
-   * A text that changes whenever the content does. If it is the content's MD5, as on S3, it saves lancewright a
-   * request.
-   */
+  /** A text that changes whenever the content does. Without it, the size and the time tell versions apart. */
   readonly etag?: string;
 }
 

@@ -1,5 +1,8 @@
 // The options that say how to reach storage, and the ways in which they are passed on.
+import { types } from 'node:util';
 import { type Rules, aFunction, anObject, areStrings } from '../options.js';
+import type { AzureAccess } from './azure/access.js';
+import type { GcsAccess } from './gcs/access.js';
 import type { ObjectStore } from './object-store.js';
 import type { S3Access } from './s3/client.js';
 
@@ -7,6 +10,13 @@ import type { S3Access } from './s3/client.js';
 export interface StorageOptions {
   /** The client for `s3://` locations, or its configuration. Default: the AWS SDK's own configuration chain. */
   readonly s3?: S3Access;
+  /** The client for `gs://` locations, or its configuration. Default: Application Default Credentials. */
+  readonly gcs?: GcsAccess;
+  /**
+   * The client for `az://` and `abfss://` locations, or its configuration. Default: the `AZURE_STORAGE_*` variables,
+   * and then `DefaultAzureCredential`.
+   */
+  readonly azure?: AzureAccess;
   /**
    * Gives the store for a path or URL, or `undefined` to use the built-in one. It is called once for the dataset's
    * root and once for each base, on first use.
@@ -21,6 +31,8 @@ export interface StorageOptions {
 
 export const storageRules: Rules<StorageOptions> = {
   s3: { ...anObject, expected: 'an S3Client or its configuration', isSecret: true },
+  gcs: { ...anObject, expected: 'a Storage client or its configuration', isSecret: true },
+  azure: { ...anObject, expected: 'a BlobServiceClient or its configuration', isSecret: true },
   storage: aFunction,
   blobRoots: { expected: 'an array of paths or URLs', accepts: areStrings },
 };
@@ -46,12 +58,21 @@ export function hasStorageOptions(options: StorageOptions): boolean {
 
 /** A copy of `options` for another thread. Gives `undefined` if they hold a client or a function, which cannot be sent. */
 export function copyForThread(options: StorageOptions): StorageOptions | undefined {
-  if (options.s3 && 'send' in options.s3) return undefined;
-  try {
-    return structuredClone(options);
-  } catch {
-    return undefined;
-  }
+  return isPlainData(options) ? structuredClone(options) : undefined;
+}
+
+/** Whether `value` survives a structured clone, which silently turns an instance of a class into a plain object. */
+function isPlainData(value: unknown, ancestors: readonly unknown[] = []): boolean {
+  if (typeof value !== 'object' || value === null)
+    return typeof value !== 'function' && typeof value !== 'symbol';
+  if (types.isDate(value) || ArrayBuffer.isView(value)) return true;
+  const isPlain =
+    Array.isArray(value) || Object.getPrototypeOf(Object.getPrototypeOf(value) ?? value) === null;
+  return (
+    isPlain &&
+    !ancestors.includes(value) &&
+    Object.values(value).every((member) => isPlainData(member, [...ancestors, value]))
+  );
 }
 
 /**

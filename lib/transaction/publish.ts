@@ -4,7 +4,7 @@
 // version's number while the writer was paused, the manifest lands beneath the latest version, where no later one
 // builds on it.
 import { exponential, retry } from '../async/retry.js';
-import { LanceError, messageOf } from '../errors.js';
+import { LanceError, hasCode, messageOf } from '../errors.js';
 import { ifFound, isNotApplied } from '../storage/object-store.js';
 import { commitRecordOf, includesCommit } from '../table/commit-record.js';
 import { TAGS } from '../table/layout.js';
@@ -60,7 +60,8 @@ export class Publisher {
    */
   async publish(): Promise<PublishResult> {
     const sleeper = this.#table.environment;
-    const policy = { attempts: ATTEMPTS, when: () => true, pauseMs: exponential(FIRST_PAUSE_MS), sleeper };
+    const when = (error: unknown): boolean => this.#mayExist || !hasCode(error, 'UNSUPPORTED');
+    const policy = { attempts: ATTEMPTS, when, pauseMs: exponential(FIRST_PAUSE_MS), sleeper };
     return retry(policy, () => this.#attempt()).catch((error: unknown): PublishResult => {
       const cause = this.#failure ?? error;
       if (!this.#mayExist) return { status: 'refused', error: cause };

@@ -7,7 +7,7 @@ import { addon, native } from '../../binding/load.js';
 import type { BlobContent } from '../../columns/blobs/handle.js';
 import { contentOf } from '../../columns/blobs/references.js';
 import { type LanceError, invalidArgument } from '../../errors.js';
-import { liesWithin, normalised } from '../../storage/location.js';
+import { liesWithin, literalName, normalised } from '../../storage/location.js';
 import { notFound } from '../../storage/object-store.js';
 import { schemeOf } from '../../storage/registry.js';
 import type { BasePathResolver, BasePaths, ObjectRef } from '../../table/base-path-resolver.js';
@@ -78,9 +78,12 @@ export class ExternalBlob implements BlobContent {
     const roots = [resolver.root.uri, ...basePaths.bases.map(basePathOf), ...resolver.blobRoots];
     const location = schemeOf(this.#location) === 'file' ? normalised(this.#location) : this.#location;
     const asFolder = (path: string): string => path.replaceAll(sep, '/').replace(/\/?$/, '/');
-    const root = roots.find((folder) => asFolder(location).startsWith(asFolder(folder)));
-    if (root === undefined || !(await liesWithin(roots, location))) return undefined;
-    return { store: resolver.storeOf(root), key: asFolder(location).slice(asFolder(root).length, -1) };
+    // An absolute URI has been decoded, while one that is relative to a base begins with the base's own spelling.
+    const names = this.#stored.blobId === 0 ? roots.map(literalName) : roots;
+    const index = names.findIndex((folder) => asFolder(location).startsWith(asFolder(folder)));
+    if (index < 0 || !(await liesWithin(names, location))) return undefined;
+    const key = asFolder(location).slice(asFolder(names[index]!).length, -1);
+    return { store: resolver.storeOf(roots[index]!), key };
   }
 
   #notAllowed(): LanceError {

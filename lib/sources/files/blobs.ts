@@ -81,7 +81,7 @@ function contentOf(file: ListedFile, size: number): BlobContent {
           if (hasCode(error, 'NOT_FOUND')) checkSame(file, undefined);
           throw error;
         });
-      // S3 has checked the etag with each request, which other stores may not.
+      // A cloud has checked the etag with each request, which other stores may not.
       if (isLocal || bytes.length < end - start || end === size) await checkUnchanged([file]);
       return bytes;
     },

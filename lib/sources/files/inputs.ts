@@ -16,7 +16,7 @@ import type { AnyFileOptions } from './options.js';
 /** A path, a folder, a glob or a URL; or the content of one file, as bytes or as a stream. */
 type OneInput = string | URL | Uint8Array | ArrayBuffer | AsyncIterable<Uint8Array | string>;
 
-/** A path, a folder, a glob or an `s3://` URL; a file's bytes, or a stream of them; or a list of those. */
+/** A path, a folder, a glob or a bucket's URL; a file's bytes, or a stream of them; or a list of those. */
 export type FileInput = OneInput | readonly OneInput[];
 
 /** An input after {@link checkInputs}: a location, bytes, or a stream. */

@@ -3,9 +3,10 @@ import { sep } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { LanceError, invalidArgument, show } from '../../errors.js';
 import { statInput, walk, whyUnopenable } from '../../storage/local/input-files.js';
-import { storeAt } from '../../storage/location.js';
+import { locationOfName, storeAt } from '../../storage/location.js';
 import type { ObjectStore } from '../../storage/object-store.js';
-import { method, option, phrase } from '../../wording.js';
+import { holdsCredentials, remedyForCredentials } from '../../storage/registry.js';
+import { method, phrase } from '../../wording.js';
 import { isVisible, selectDataFiles } from './folders.js';
 import type { ListedFile, Listing } from './listed-file.js';
 import type { AnyFileOptions } from './options.js';
@@ -31,7 +32,7 @@ export async function listFiles(
   },
 ): Promise<Listing> {
   const text = locationText(location);
-  const folderAt = (folder: string): Folder => new Folder(folder, storeAt(folder || '.', options), signal);
+  const folderAt = (folder: string): Folder => openFolder(folder, options, signal);
   const cut = text.lastIndexOf('/') + 1;
   const isPattern = typeof location === 'string' && glob().scan(text).isGlob;
 
@@ -75,7 +76,7 @@ export function findFile(
 ): Promise<ListedFile | undefined> {
   const text = locationText(name);
   const folder = text.slice(0, text.lastIndexOf('/') + 1);
-  return new Folder(folder, storeAt(folder || '.', options), signal).find(text.slice(folder.length));
+  return openFolder(folder, options, signal).find(text.slice(folder.length));
 }
 
 /** Describes a listed file as it is now. Gives `undefined` if it is gone. */
@@ -102,6 +103,10 @@ export function partitionsOf({ label, key }: ListedFile): [string, string | null
     return [decoded(name), value === '__HIVE_DEFAULT_PARTITION__' ? null : decoded(value)];
   });
   return [...new Map(pairs)];
+}
+
+function openFolder(name: string, options: AnyFileOptions, signal: AbortSignal | undefined): Folder {
+  return new Folder(name, storeAt(locationOfName(name || '.'), options), signal);
 }
 
 /** A folder of a store to search for input files. `prefix` is its path or URL as the caller spelt it. */
@@ -163,15 +168,13 @@ export function locationText(location: string | URL): string {
       remedy: 'pass a stream, such as the body of a response',
     });
   }
+  if (holdsCredentials(given))
+    throw invalidArgument('A URL cannot hold credentials.', { remedy: remedyForCredentials(given) });
   if (/[\n\0]/.test(given) || given === '' || given.length > 4096) {
     throw invalidArgument(`A string names a file, but this is ${show(given)}.`, {
       remedy: phrase`for a file's content, pass ${method('Buffer.from', 'Buffer.from(text)')}`,
     });
   }
-  if (/^[a-z]+:\/\/[^/]*@/i.test(given))
-    throw invalidArgument('A URL cannot hold credentials.', {
-      remedy: phrase`pass them in ${option('s3', { text: 'the s3 option' })}`,
-    });
   if (/^file:/i.test(given)) return fileURLToPath(given).replaceAll(sep, '/');
   return typeof location === 'string' ? given.replaceAll(sep, '/') : decoded(given);
 }

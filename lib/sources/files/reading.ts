@@ -132,7 +132,7 @@ async function nextEvent(
     throw new Error('an import ended without its final event');
   } catch (error) {
     signal?.throwIfAborted();
-    // A file that was cut or replaced looks damaged, and S3 refuses to give the rest of it.
+    // A file that was cut or replaced looks damaged, and a cloud refuses to give the rest of it.
     await inputs.checkUnchanged().catch((failure: unknown) => {
       if (hasCode(failure, 'CONFLICT')) throw failure;
     });

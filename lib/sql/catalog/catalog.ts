@@ -40,12 +40,12 @@ export class Catalog {
   readonly #namespaces: Namespaces;
   readonly #views: Views;
 
-  /** The catalog at a folder, an S3 prefix or the URL of a REST namespace. Nothing is read yet. */
+  /** The catalog at a folder, a prefix in a bucket or the URL of a REST namespace. Nothing is read yet. */
   static at(location: unknown, options: ConnectOptions): Catalog {
     const [{ headers }, storage] = [options, storageOptionsOf(options)];
     if (typeof location !== 'string' && !(isRecord(location) && 'href' in location))
       throw invalidArgument(
-        phrase`${caller('connect')}expected a folder, an s3:// prefix or an http(s) URL, received ${isRecord(location) ? 'an object' : show(location)}.`,
+        phrase`${caller('connect')}expected a folder, a prefix in a bucket or an http(s) URL, received ${isRecord(location) ? 'an object' : show(location)}.`,
       );
     const given = location as string | URL;
     if (/^https?$/.test(schemeOf(String(given))))

@@ -14,7 +14,7 @@ import {
   listFiles,
   parseFileName,
 } from '../../sources/index.js';
-import { isEmptyFolder, resolveLinks, storeAt } from '../../storage/index.js';
+import { isEmptyFolder, resolveLinks, schemeOf, storeAt } from '../../storage/index.js';
 import { type Phrase, type Vocabulary, option, phrase } from '../../wording.js';
 import type { Connection } from '../connection.js';
 import type { NamedFiles, TableScan } from '../engine.js';
@@ -153,6 +153,7 @@ export class ExternalTable implements Relation {
 
   async #appendToFile(rows: ReadPlan, signal: AbortSignal): Promise<CommandResult> {
     const { reading, writing } = this.#definition;
+    if (schemeOf(this.#location) !== 'file') throw this.#needsFolder();
     const path = await resolveLinks(this.#location);
     const [store, key] = [storeAt(dirname(path), this.#connection.storage), basename(path)];
     const { files } = store.capabilities ?? {};

@@ -4,7 +4,7 @@ import { link, open, readFile, readdir, rename, unlink, writeFile } from 'node:f
 import { dirname, join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
-import { hasCode, invalidArgument, messageOf, show } from '../../errors.js';
+import { LanceError, hasCode, invalidArgument, messageOf, show } from '../../errors.js';
 import { aBoolean, checkOptions } from '../../options.js';
 import { GuardedStore } from '../guarded.js';
 import {
@@ -26,6 +26,9 @@ export interface LocalStoreOptions {
 
 /** The prefix of files that are being written. Lance's own cleanup recognises it, and removes such leftovers. */
 const TEMPORARY_PREFIX = '.tmp';
+
+/** The codes with which file systems refuse a hard link to a file that this process has just made. Windows gives EISDIR. */
+const NO_HARD_LINKS = ['EPERM', 'ENOTSUP', 'ENOSYS', 'EISDIR'];
 
 /**
  * Makes a store in a folder of this machine, without touching the folder. Passing a path to `write` or
@@ -52,7 +55,7 @@ export function localStore(path: string | URL, options?: LocalStoreOptions): Obj
         return link(from, to).catch((error: unknown) => {
           // A network file system can time out on a call that its server carries out.
           mayExist = ['EEXIST', 'EIO', 'ETIMEDOUT'].some((code) => hasCode(error, code));
-          throw error;
+          throw NO_HARD_LINKS.some((code) => hasCode(error, code)) ? noHardLinks(to, error) : error;
         });
       };
       return writeAtomically(disk, key, body, signal, linkIfAbsent).catch((error: unknown) => {
@@ -74,6 +77,18 @@ export function localStore(path: string | URL, options?: LocalStoreOptions): Obj
     removeUnusedRoot: (folders) => disk.removeUnusedRoot(folders),
     removeAll: () => disk.removeAll(),
   });
+}
+
+function noHardLinks(file: string, cause: unknown): LanceError {
+  return new LanceError(
+    'UNSUPPORTED',
+    `Cannot write ${file}: its file system refuses hard links, which a commit needs.`,
+    {
+      file,
+      cause,
+      remedy: ['use a file system such as ext4, APFS or NTFS', 'for a mounted bucket, use its URL'],
+    },
+  );
 }
 
 export function absolutePath(path: unknown): string {

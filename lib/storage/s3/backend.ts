@@ -1,18 +1,21 @@
 import type { S3ClientConfig } from '@aws-sdk/client-s3';
 import type { Backend, VendedSettings } from '../backend.js';
-import { s3Store, s3Uri } from './store.js';
+import { expiryOf, settingOf } from '../cloud/vended.js';
+import { parseS3Url, s3Store } from './store.js';
 
 /** The backend for `s3://` URLs. */
 export const S3: Backend = {
+  option: 's3',
   open: (location, { s3 }) => s3Store(location, s3),
-  normalise: s3Uri,
+  normalise: (location) => parseS3Url(location).uri,
+  decodesEscapes: true,
   withVended(options, settings, renew) {
-    const hasCredentials = Boolean(settingOf(settings, 'access_key_id'));
-    const endpoint = settingOf(settings, 'endpoint') ?? settingOf(settings, 'endpoint_url');
+    const hasCredentials = Boolean(awsSetting(settings, 'access_key_id'));
+    const endpoint = awsSetting(settings, 'endpoint') ?? awsSetting(settings, 'endpoint_url');
     if (!hasCredentials && (!endpoint || options.s3)) return options;
 
-    const region = settingOf(settings, 'region');
-    const forcePathStyle = settingOf(settings, 'virtual_hosted_style_request') !== 'true';
+    const region = awsSetting(settings, 'region');
+    const forcePathStyle = awsSetting(settings, 'virtual_hosted_style_request') !== 'true';
     const s3 = {
       ...(options.s3 && !('send' in options.s3) && options.s3),
       ...(region && { region }),
@@ -32,16 +35,16 @@ function credentialsProvider(
   return async () => {
     const settings = unused ?? (await renew());
     unused = undefined;
-    const expiry = settingOf(settings, 'expires_at_millis');
+    const expiry = expiryOf(settings);
     return {
-      accessKeyId: settingOf(settings, 'access_key_id')!,
-      secretAccessKey: settingOf(settings, 'secret_access_key')!,
-      sessionToken: settingOf(settings, 'session_token'),
-      expiration: expiry ? new Date(Number(expiry)) : undefined,
+      accessKeyId: awsSetting(settings, 'access_key_id')!,
+      secretAccessKey: awsSetting(settings, 'secret_access_key')!,
+      sessionToken: awsSetting(settings, 'session_token'),
+      expiration: expiry ? new Date(expiry) : undefined,
     };
   };
 }
 
-function settingOf(settings: VendedSettings, name: string): string | undefined {
-  return (settings[`aws_${name}`] ?? settings[name]) as string | undefined;
+function awsSetting(settings: VendedSettings, name: string): string | undefined {
+  return settingOf(settings, `aws_${name}`, name);
 }

@@ -1,4 +1,5 @@
 import type * as Sdk from '@aws-sdk/client-s3';
+import type * as SharedConfig from '@smithy/core/config';
 import { isRecord } from '../../options.js';
 import { sendDirectly } from './direct.js';
 
@@ -40,11 +41,31 @@ export function sdk(): typeof Sdk {
 export function clientOf(access: S3Access = DEFAULTS): Sdk.S3Client {
   if (isRecord(access) && typeof access.send === 'function') return access as unknown as Sdk.S3Client;
   if (!clients.has(access)) {
-    const client = new (sdk().S3Client)({ ...OUR_SETTINGS, ...(access as Sdk.S3ClientConfig) });
+    const client = newClient(access as Sdk.S3ClientConfig);
     clients.set(access, client);
     redirects.set(client, new Map());
   }
   return clients.get(access)!;
+}
+
+function newClient(config: Sdk.S3ClientConfig): Sdk.S3Client {
+  const forcePathStyle = config.forcePathStyle ?? pathStyleOfProfile(config.profile);
+  // The client's endpoint rules also take a provider here, which its type does not say.
+  return new (sdk().S3Client)({ ...OUR_SETTINGS, ...config, forcePathStyle: forcePathStyle as boolean });
+}
+
+/** A provider of whether a profile has `addressing_style = path`. The AWS CLI heeds that setting, and the SDK does not. */
+function pathStyleOfProfile(profile: string | undefined): () => Promise<boolean> {
+  const { loadConfig } = require('@smithy/core/config') as typeof SharedConfig;
+  return loadConfig<boolean>(
+    {
+      environmentVariableSelector: () => undefined,
+      configFileSelector: (settings) =>
+        (settings['s3.addressing_style'] ?? settings.addressing_style) === 'path',
+      default: false,
+    },
+    { profile },
+  );
 }
 
 /** The connections that the client of `access` may open. One with the caller's own handler is taken to have the default. */
@@ -55,25 +76,24 @@ export function socketsOf(access: S3Access = DEFAULTS): number {
 /**
  * Wraps the client of `access`, so that a refused request is sent again at once if its cause has been put right: the
  * region, the clock or expired credentials. That is safe for any request, since a refused one has had no effect.
+ * An error has `wasRepeated` if the client has retried by itself.
  */
 export function bucketClientOf(access: S3Access | undefined, bucket: string): BucketClient {
   const client = clientOf(access);
   const byBucket = redirects.get(client);
   async function send(...call: Parameters<Sdk.S3Client['send']>): Promise<unknown> {
-    for (let corrections = 0; ; corrections++) {
+    for (let corrections = 0, wasRepeated = false; ; corrections++) {
       const used = byBucket?.get(bucket) ?? client;
       const clockOffset = used.config.systemClockOffset;
       try {
         return await (byBucket ? sendDirectly(sdk(), used, ...call) : used.send(...call));
       } catch (error) {
+        wasRepeated ||= ((error as Refusal | undefined)?.$metadata?.attempts ?? 1) > 1;
         const region = byBucket && regionOf(error);
         if (corrections === MAX_CORRECTIONS || !(region || (await correct(used, error, clockOffset))))
-          throw error;
+          throw wasRepeated ? Object.assign(error as Error, { wasRepeated }) : error;
         if (region && (byBucket.get(bucket) ?? client) === used)
-          byBucket.set(
-            bucket,
-            new (sdk().S3Client)({ ...OUR_SETTINGS, ...(access as Sdk.S3ClientConfig), region }),
-          );
+          byBucket.set(bucket, newClient({ ...(access as Sdk.S3ClientConfig), region }));
       }
     }
   }
@@ -84,6 +104,7 @@ interface Refusal {
   readonly name?: string;
   readonly $metadata?: {
     readonly httpStatusCode?: number;
+    readonly attempts?: number;
     readonly credentialsInvalidated?: boolean;
   };
   readonly $response?: { readonly headers?: Readonly<Record<string, string>> };

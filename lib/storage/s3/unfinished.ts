@@ -1,30 +1,31 @@
 import type { ListMultipartUploadsCommand, ListMultipartUploadsCommandInput } from '@aws-sdk/client-s3';
-import { labelOf } from '../object-store.js';
 import type { UnfinishedUpload } from '../capabilities.js';
-import { type BucketClient, sdk } from './client.js';
-import { request, statusOf } from './request.js';
+import { request } from '../cloud/request.js';
+import type { BucketFolder } from '../cloud/store.js';
+import type { S3Bucket } from './bucket.js';
+import { sdk } from './client.js';
+import { statusOf } from './failure.js';
 
 /** Lists the unfinished multipart uploads under a prefix. Gives none if the service forbids or lacks that listing. */
 export async function unfinishedUploads(
-  client: BucketClient,
-  { Bucket, prefix, uri }: { Bucket: string; prefix: string; uri: string },
+  { client, name: Bucket }: S3Bucket,
+  { prefixOf, contextOf }: BucketFolder,
   signal: AbortSignal | undefined,
 ): Promise<UnfinishedUpload[]> {
+  const prefix = await prefixOf(signal);
   const abort = (Key: string, UploadId: string): Promise<unknown> =>
-    request(
-      { action: 'abort the upload of', file: labelOf({ uri }, Key.slice(prefix.length)), signal },
-      (options) =>
-        client
-          .send(new (sdk().AbortMultipartUploadCommand)({ Bucket, Key, UploadId }), options)
-          .catch(ignoreStatus(404)),
+    request(contextOf('abort the upload of', Key.slice(prefix.length), signal), (abortSignal) =>
+      client
+        .send(new (sdk().AbortMultipartUploadCommand)({ Bucket, Key, UploadId }), { abortSignal })
+        .catch(ignoreStatus(404)),
     );
 
   async function list(Prefix: string | undefined): Promise<UnfinishedUpload[]> {
     const found = [];
     for (let input: ListMultipartUploadsCommandInput | undefined = { Bucket, Prefix }; input;) {
       const command: ListMultipartUploadsCommand = new (sdk().ListMultipartUploadsCommand)(input);
-      const page = await request({ action: 'list the uploads of', file: uri, signal }, (options) =>
-        client.send(command, options).catch(ignoreStatus(403, 501)),
+      const page = await request(contextOf('list the uploads of', '', signal), (abortSignal) =>
+        client.send(command, { abortSignal }).catch(ignoreStatus(403, 501)),
       );
       for (const { Key = '', UploadId, Initiated } of page?.Uploads ?? []) {
         if (Key.startsWith(prefix))

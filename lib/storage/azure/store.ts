@@ -1,0 +1,37 @@
+import { bucketStore, checkAccess } from '../cloud/store.js';
+import { type BucketUrl, type UrlSyntax, parseBucketUrl } from '../cloud/url.js';
+import type { ObjectStore } from '../object-store.js';
+import type { AzureAccess } from './access.js';
+import { accountFor } from './client.js';
+import { AzureContainer } from './container.js';
+
+const AZ: UrlSyntax = { scheme: 'az', option: 'azure', authority: /^[\w$][\w-]*$/, placeholder: 'container' };
+
+/** The host is never contacted as it is written, so a URL in a manifest cannot lead credentials elsewhere. */
+const ABFSS: UrlSyntax = {
+  scheme: 'abfss',
+  option: 'azure',
+  authority: /^[\w$][\w-]*@[a-z\d]+\.(dfs|blob)\.core\.windows\.net$/,
+  placeholder: 'container@account.dfs.core.windows.net',
+};
+
+/**
+ * Makes a store under a prefix of an Azure Blob Storage container, without sending a request. Passing an `az://` or
+ * `abfss://` URL to `write` or `openDataset` does the same. Without a client or a configuration, the `AZURE_STORAGE_*`
+ * variables apply, and then `DefaultAzureCredential`. Throws `INVALID_ARGUMENT` for a malformed URL or configuration,
+ * or if the account is unknown or not the URL's, and `UNSUPPORTED` if `@azure/storage-blob` is not installed.
+ *
+ * @example
+ * const store = azureStore('az://container/events.lance', { accountName: 'acme', accountKey });
+ */
+export function azureStore(url: string | URL, clientOrConfig?: AzureAccess): ObjectStore {
+  const parsed = parseAzureUrl(url);
+  checkAccess('azureStore', clientOrConfig);
+  const [container, account] = parsed.authority.split(/[@.]/);
+  return bucketStore(new AzureContainer(accountFor(clientOrConfig, account), container!), parsed);
+}
+
+/** @internal */
+export function parseAzureUrl(url: string | URL): BucketUrl {
+  return parseBucketUrl(url, /^abfss:/i.test(String(url)) ? ABFSS : AZ);
+}
