@@ -279,6 +279,7 @@ describe.each(CLOUDS)('on $label', (cloud) => {
       const { url, literal, folders } = escaped();
       await write(literal, ids(1), options);
       await write(url, ids(1, 1), options);
+      await write(`${url}/new/inner.lance`, ids(1), options);
       expect([await folders(), await rowsAt(url), await pylanceRows(literal)]).toEqual([
         ['a%20b'],
         ids(2),
@@ -299,6 +300,15 @@ describe.each(CLOUDS)('on $label', (cloud) => {
       const { url } = escaped();
       const newBases = [{ name: 'b', path: `${url.replace('%20', ' ')}/data` }];
       await expect(write(url, ids(1), { ...options, newBases })).toFailWith('INVALID_ARGUMENT', 'own data/');
+    });
+
+    test('do not make a cleanup take one base for two', async () => {
+      const [url, base] = [freshUrl(), escaped().url];
+      const newBases = [base, base.replace('%20', ' ')].map((path, index) => ({ name: `b${index}`, path }));
+      await using writer = await openWriter(url, { ...options, maxRowsPerFile: 1 });
+      await writer.write(ids(2), { newBases, targetBases: ['b0', 'b1'] });
+      await writer.cleanup(everything());
+      expect(await rowsAt(url)).toEqual(ids(2));
     });
 
     test('are part of the name in a file for import or export', async () => {

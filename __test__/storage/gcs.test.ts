@@ -40,6 +40,15 @@ onGcs('Google Cloud Storage', () => {
     expect(await collect(gcsStore(url, config).list(''))).toEqual([]);
   });
 
+  test('an older object of the same size does not pass for an upload whose session is gone', async () => {
+    const url = freshUrl();
+    await gcsStore(url, config).put('a', Buffer.alloc(body.length));
+    const proxy = await faulty(({ headers }) =>
+      headers['content-range']?.endsWith(`/${body.length}`) ? 404 : undefined,
+    );
+    await expect(gcsStore(url, proxy.config).put('a', body)).toFailWith('STORAGE', 'HTTP 404');
+  });
+
   test('an upload that fails is cancelled', async () => {
     const proxy = await faulty((request) => (isPart(request) ? 403 : undefined));
     await expect(gcsStore(freshUrl(), proxy.config).put('a', body)).toFailWith(

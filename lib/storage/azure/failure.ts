@@ -31,15 +31,10 @@ export function explain(error: unknown, account: string | undefined): Failure {
   }
   const reason = details?.errorCode ?? known ?? STATUS_CODES[status] ?? name;
   const isBucketMissing = reason === 'ContainerNotFound';
-  const remedy = [
-    ...(isBucketMissing
-      ? [
-          `check the container's name, and that it is in ${account ? `the account ${account}` : 'this account'}`,
-        ]
-      : []),
-    ...(status === 401 || status === 403
-      ? ['check the credentials, and what the container allows them']
-      : []),
-  ];
+  const place = account ? `the account ${account}` : 'this account';
+  const remedy = [];
+  if (isBucketMissing) remedy.push(`check the container's name, and that it is in ${place}`);
+  if (status === 401 || status === 403)
+    remedy.push('check the credentials, and what the container allows them');
   return { status, name: reason, message, isBucketMissing, wasRepeated, remedy };
 }

@@ -1,43 +1,65 @@
 // Finds the folder that a URL with percent escapes stands for. Lance decodes them, while a folder may also have
 // been made under the name as it is written: lancewright 0.2 and the clouds' own commands do that.
-import { invalidArgument, show } from '../../errors.js';
-import type { Bucket } from './bucket.js';
+import { type LanceError, invalidArgument, show } from '../../errors.js';
+import type { Bucket, ListPage } from './bucket.js';
 import { request, statusOfRejection } from './request.js';
-import { type BucketUrl, escapePercents } from './url.js';
+import { type BucketUrl, escapePercents, unescaped } from './url.js';
 
 /**
  * Gives a function that resolves to the prefix of `url`: the decoded one, unless only the literal one holds objects.
- * It rejects with `INVALID_ARGUMENT` if both do. A URL without escapes costs no request, and any other two.
+ * It rejects with `INVALID_ARGUMENT` if both do. A URL without escapes costs no request, and any other a few.
  */
 export function prefixFinder(bucket: Bucket, url: BucketUrl): (signal?: AbortSignal) => Promise<string> {
-  const prefixes = [url.prefix, url.literalPrefix];
-  let known = url.prefix === url.literalPrefix ? url.prefix : undefined;
+  const { prefix, literalPrefix } = url;
+  let known = prefix === literalPrefix ? prefix : undefined;
 
-  /** Gives `undefined` if the credentials do not reach the prefix, as those for one table reach no other. */
-  async function holdsObjects(prefix: string, signal: AbortSignal | undefined): Promise<boolean | undefined> {
+  /** Gives `undefined` if the credentials do not reach the folder, as those for one table reach no other. */
+  async function holdsObjects(folder: string, signal: AbortSignal | undefined): Promise<boolean | undefined> {
+    const context = { bucket, action: 'list', file: url.uri, signal };
     try {
-      const { objects, next } = await request({ bucket, action: 'list', file: url.uri, signal }, (stop) =>
-        bucket.list({ prefix, limit: 1 }, stop),
-      );
-      return objects.length > 0 || next !== undefined;
+      // A page may be empty though a later one is not.
+      for (let token: string | undefined; ;) {
+        const query = { prefix: folder, limit: 1, token };
+        const page: ListPage = await request(context, (stop) => bucket.list(query, stop));
+        if (page.objects.length > 0 || !page.next) return page.objects.length > 0;
+        token = page.next;
+      }
     } catch (error) {
       if (statusOfRejection(error) === 403) return undefined;
       throw error;
     }
   }
 
+  /** Whether a new folder belongs under the literal name, as a new table does in a catalog that lies there. */
+  async function isInLiteralFolder(signal: AbortSignal | undefined): Promise<boolean> {
+    const segments = literalPrefix.split(/(?<=\/)/);
+    const parent = segments
+      .slice(0, segments.findIndex((segment) => unescaped(segment) !== segment) + 1)
+      .join('');
+    if (parent === literalPrefix || !(await holdsObjects(parent, signal))) return false;
+    return !(await holdsObjects(unescaped(parent), signal));
+  }
+
   return async (signal) => {
     if (known !== undefined) return known;
-    const [inDecoded, inLiteral] = await Promise.all(prefixes.map((prefix) => holdsObjects(prefix, signal)));
-    if (inDecoded && inLiteral) {
-      const [decoded, literal] = prefixes.map((prefix) => prefix.slice(0, -1)) as [string, string];
-      const spell = (path: string): string => `${url.scheme}://${url.authority}/${escapePercents(path)}`;
-      throw invalidArgument(
-        `${url.uri} may mean the folder ${show(decoded)} or ${show(literal)}, and both hold objects.`,
-        { remedy: [`write ${spell(decoded)} for the first`, `${spell(literal)} for the second`] },
-      );
-    }
-    if (inDecoded === undefined && inLiteral === undefined) return url.prefix;
-    return (known ??= inLiteral ? url.literalPrefix : url.prefix);
+    const [inDecoded, inLiteral] = await Promise.all([
+      holdsObjects(prefix, signal),
+      holdsObjects(literalPrefix, signal),
+    ]);
+    if (inDecoded && inLiteral) throw ambiguous(url);
+    if (inDecoded === undefined && inLiteral === undefined) return prefix;
+    const isLiteral = inLiteral || (!inDecoded && (await isInLiteralFolder(signal)));
+    return (known ??= isLiteral ? literalPrefix : prefix);
   };
+}
+
+function ambiguous({ uri, scheme, authority, prefix, literalPrefix }: BucketUrl): LanceError {
+  const [decoded, literal] = [prefix.slice(0, -1), literalPrefix.slice(0, -1)];
+  const spell = (path: string): string => `${scheme}://${authority}/${escapePercents(path)}`;
+  return invalidArgument(
+    `${uri} may mean the folder ${show(decoded)} or ${show(literal)}, and both hold objects.`,
+    {
+      remedy: [`write ${spell(decoded)} for the first`, `${spell(literal)} for the second`],
+    },
+  );
 }

@@ -17,6 +17,7 @@ export class ResumableUpload implements PartedUpload {
   readonly #bucket: Bucket;
   readonly #name: string;
   readonly #session: Session;
+  #hasSentLast = false;
 
   constructor(bucket: Bucket, name: string, session: Session) {
     this.#bucket = bucket;
@@ -26,13 +27,19 @@ export class ResumableUpload implements PartedUpload {
 
   async sendPart({ offset, bytes, isLast }: Part, signal: AbortSignal): Promise<void> {
     const end = offset + bytes.length;
+    const mayBeComplete = this.#hasSentLast;
+    this.#hasSentLast = isLast;
     // The service may keep only the start of what it is sent, and then says how much it has.
     for (let start = offset; ;) {
       const headers = { 'content-range': `bytes ${start}-${end - 1}/${isLast ? end : '*'}` };
       const body = bytes.subarray(start - offset);
       const response = await this.#session({ method: 'PUT', headers, body }, signal);
       // The session may be gone because an earlier attempt completed it, and its response was lost.
-      if (isLast && response.status === 404 && (await this.#bucket.head(this.#name, signal))?.size === end)
+      if (
+        mayBeComplete &&
+        response.status === 404 &&
+        (await this.#bucket.head(this.#name, signal))?.size === end
+      )
         return;
       if (checked(response, INCOMPLETE).status !== INCOMPLETE)
         return this.#checkSize(response, isLast && end, signal);
