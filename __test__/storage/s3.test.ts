@@ -51,7 +51,7 @@ test('a small append takes four requests, and a small file one to read', async (
   await write(url, ids(1), { s3: proxy.s3 });
   proxy.requests.length = 0;
   await write(url, ids(1, 1), { s3: proxy.s3 });
-  expect(proxy.requests.map(({ method }) => method)).toEqual(['PUT', 'GET', 'PUT', 'GET']);
+  expect(proxy.requests.map(({ method }) => method).toSorted()).toEqual(['GET', 'GET', 'PUT', 'PUT']);
 
   const dataset = await openDataset(url, { s3: proxy.s3 });
   proxy.requests.length = 0;

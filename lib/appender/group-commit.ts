@@ -149,7 +149,9 @@ export class GroupCommit {
     const { rules } = schema;
     // An upsert or a group without rows may need no version, and then nothing would show that the head is out of date.
     const hasRows = accepted.some(({ batches }) => batches.length > 0);
-    const head = hasRows && !rules ? this.#context.table.headWithin(FRESH_HEAD_MS) : undefined;
+    const { table } = this.#context;
+    const fresh = hasRows && !rules ? table.headWithin(FRESH_HEAD_MS) : undefined;
+    const head = fresh || table.store.capabilities?.isLocal ? () => fresh : table.listAhead();
     try {
       const writer = transaction.files.newWriter(schema.sourceFileVersion, writeTargets, { maxRows });
       const unfitEntry = await writeAll(writer, accepted, schema);
@@ -170,7 +172,7 @@ export class GroupCommit {
         return entryAtFault(accepted, outcome.error);
       return this.#resultOf(transaction, outcome, refused);
     } finally {
-      await transaction.abort();
+      await Promise.all([transaction.abort(), head()]);
     }
   }
 

@@ -10,8 +10,6 @@ import type { DeletionFile, Fragment } from '../table/generated/messages.js';
 import { toNumber } from '../table/messages.js';
 import type { BasePathResolver, BasePaths } from '../table/base-path-resolver.js';
 
-export const PARALLEL_FILES = 16;
-
 /** The set of the row offsets from `start` up to, but not including, `end`. */
 export function rowRange(start: number, end: number): RowSet {
   return addon().RowSet.range(start, end);
@@ -38,7 +36,10 @@ export async function readDeletions(
   const rows = toNumber(file.numDeletedRows);
   if (file.inline) return { label: basePaths.label, bytes: file.inline, isArrow: false, rows };
   const { store, key } = resolver.ofDeletionFile(basePaths, id ?? 0, file);
-  const [label, stored] = [labelOf(store, key), await store.get(key, undefined, options)];
+  const { cache } = resolver.reads;
+  const label = labelOf(store, key);
+  const stored = cache?.get(store, key) ?? (await store.get(key, undefined, options));
+  cache?.add(store, key, stored);
   const [bitmap, checksum] = [stored.subarray(0, -CHECKSUM_BYTES), stored.subarray(-CHECKSUM_BYTES)];
   // The addon refuses a bitmap with any other bytes after it, so a damaged checksum is noticed too.
   if (!file.isBitmap || !isChecksum(checksum)) return { label, bytes: stored, isArrow: !file.isBitmap, rows };

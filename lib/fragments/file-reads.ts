@@ -1,8 +1,9 @@
 import { setMaxListeners } from 'node:events';
+import { Semaphore } from '../async/semaphore.js';
 import type { FileLocation, FragmentFiles, Reply, StoredFile } from '../binding/addon.js';
 import { fromNative } from '../binding/load.js';
-import type { StoreCallOptions } from '../storage/capabilities.js';
-import { labelOf, notFound } from '../storage/object-store.js';
+import { type StoreCallOptions, concurrencyOf } from '../storage/capabilities.js';
+import { type ObjectStore, labelOf, notFound } from '../storage/object-store.js';
 import { isOurFileName } from '../table/file-names.js';
 import type { DataFile, Fragment } from '../table/generated/messages.js';
 import { toNumber } from '../table/messages.js';
@@ -22,6 +23,34 @@ export function readFieldsOf(fields: readonly StoredField[]): ReadFields {
   return { ids: fieldIdsOf(fields), givesBlobs: hasBlobs(fields) };
 }
 
+/** The bytes at the end of a remote file that the addon reads first: its `COALESCE_GAP`. */
+export const TAIL_BYTES = 256 << 10;
+
+/** The files of a fragment that hold any of the fields to read. */
+export function filesToRead({ files }: Fragment.$Properties, { ids }: ReadFields): DataFile.$Properties[] {
+  return (files ?? []).filter((file) => file.fields?.some((id) => ids.has(id)));
+}
+
+/** The store of a fragment's first file, unless it is local. A base that cannot be opened fails later, in its read. */
+export function remoteStoreOf(
+  resolver: BasePathResolver,
+  basePaths: BasePaths,
+  { files }: Fragment.$Properties,
+): ObjectStore | undefined {
+  try {
+    const { store } = resolver.dataDirWithId(basePaths, files?.[0]?.baseId);
+    return store.capabilities?.isLocal || store.capabilities?.files ? undefined : store;
+  } catch {
+    return undefined;
+  }
+}
+
+/** The bytes of a file from `start` to its end, which are in memory or on their way. */
+interface Tail {
+  readonly start: number;
+  readonly bytes: Uint8Array | Promise<Uint8Array>;
+}
+
 /**
  * Describes files to the addon, and serves its requests for byte ranges of remote ones. It must not refer to
  * the addon's scans: they hold it strongly, so such a cycle would never be collected.
@@ -32,6 +61,8 @@ export class FileReads {
   /** Made on first use, because local files need none and a signal is slow to make. */
   #stop: AbortController | undefined;
   #isStopped = false;
+  /** Keeps the requests to each store within the number that it declares. */
+  readonly #permits = new Map<ObjectStore, Semaphore>();
 
   get #options(): StoreCallOptions {
     if (!this.#stop) setMaxListeners(0, (this.#stop = new AbortController()).signal);
@@ -39,45 +70,89 @@ export class FileReads {
     return { signal: this.#stop.signal };
   }
 
-  /** A fragment as the addon takes it, with the files that hold any of the fields to read. */
+  /**
+   * A fragment as the addon takes it, with the files that hold any of the fields to read. `prefetch` says how many
+   * bytes at the end of a remote file to fetch at once, before the addon asks.
+   */
   async describeFragment(
     resolver: BasePathResolver,
     basePaths: BasePaths,
     fragment: Fragment.$Properties,
-    { ids, givesBlobs }: ReadFields,
+    fields: ReadFields,
+    prefetch?: (file: DataFile.$Properties) => number,
   ): Promise<FragmentFiles> {
-    const wanted = (fragment.files ?? []).filter((file) => file.fields?.some((id) => ids.has(id)));
+    const describe = async (file: DataFile.$Properties): Promise<StoredFile> => {
+      const ref = resolver.ofDataFile(basePaths, file);
+      const tailOf = (size: number): Tail | undefined => {
+        const cached = resolver.reads.cache?.get(ref.store, ref.key);
+        if (cached) return { start: 0, bytes: cached };
+        return prefetch && this.#fetchTail(ref, Math.max(0, size - prefetch(file)), size);
+      };
+      const blobOrigin = fields.givesBlobs ? blobOriginOf(resolver, basePaths, file) : undefined;
+      return { ...(await this.describe(ref, file, tailOf)), blobOrigin };
+    };
     const [deletions, ...files] = await Promise.all([
-      fragment.deletionFile ? readDeletions(resolver, basePaths, fragment, this.#options) : undefined,
-      ...wanted.map(async (file) => ({
-        ...(await this.describe(resolver.ofDataFile(basePaths, file), file)),
-        blobOrigin: givesBlobs ? blobOriginOf(resolver, basePaths, file) : undefined,
-      })),
+      fragment.deletionFile
+        ? this.#request(resolver.root, (options) => readDeletions(resolver, basePaths, fragment, options))
+        : undefined,
+      ...filesToRead(fragment, fields).map(describe),
     ]);
     return { id: toNumber(fragment.id), files, deletions, physicalRows: toNumber(fragment.physicalRows) };
   }
 
-  /** A data file as the addon takes it. */
-  async describe(ref: ObjectRef, file: DataFile.$Properties): Promise<StoredFile> {
-    const label = labelOf(ref.store, ref.key);
-    const size = toNumber(file.fileSizeBytes) || (await ref.store.head(ref.key, this.#options))?.size;
+  /** A data file as the addon takes it. `tailOf` gives the bytes of a remote file that need no further request. */
+  async describe(
+    ref: ObjectRef,
+    file: DataFile.$Properties,
+    tailOf?: (size: number) => Tail | undefined,
+  ): Promise<StoredFile> {
+    const { store, key } = ref;
+    const label = labelOf(store, key);
+    const size =
+      toNumber(file.fileSizeBytes) ||
+      (await this.#request(store, (options) => store.head(key, options)))?.size;
     if (size === undefined) throw notFound(label);
+    const path = store.capabilities?.files?.pathOf(key);
+    const location = path === undefined ? this.#reader(ref, tailOf?.(size)) : { path };
     const columns = { fields: file.fields ?? [], columns: file.columnIndices ?? [] };
-    return { ...this.#locate(ref), ...columns, label, size, hasChecksums: isOurFileName(file.path ?? '') };
+    return { ...location, ...columns, label, size, hasChecksums: isOurFileName(file.path ?? '') };
   }
 
-  #locate({ store, key }: ObjectRef): FileLocation {
-    const path = store.capabilities?.files?.pathOf(key);
-    if (path !== undefined) return { path };
+  #reader(ref: ObjectRef, tail: Tail | undefined): FileLocation {
     const read = async (reply: Reply, start: number, end: number): Promise<void> => {
       try {
-        reply.resolve(await store.get(key, { start, end }, this.#options));
+        reply.resolve(
+          tail && start >= tail.start
+            ? (await tail.bytes).subarray(start - tail.start, end - tail.start)
+            : await this.#fetch(ref, start, end),
+        );
       } catch (error) {
         this.failure ??= error;
         reply.reject();
       }
     };
     return { read };
+  }
+
+  #fetchTail(ref: ObjectRef, start: number, end: number): Tail {
+    const bytes = this.#fetch(ref, start, end);
+    // A failure is reported when the addon asks for the bytes.
+    bytes.catch(() => {});
+    return { start, bytes };
+  }
+
+  #fetch({ store, key }: ObjectRef, start: number, end: number): Promise<Uint8Array> {
+    return this.#request(store, (options) => store.get(key, { start, end }, options));
+  }
+
+  async #request<T>(store: ObjectStore, send: (options: StoreCallOptions) => Promise<T>): Promise<T> {
+    if (!this.#permits.has(store)) this.#permits.set(store, new Semaphore(concurrencyOf(store)));
+    const release = await this.#permits.get(store)!.acquire();
+    try {
+      return await send(this.#options);
+    } finally {
+      release();
+    }
   }
 
   /** The error to throw for a failed read: the signal's reason, or else the store's or the addon's, with its context. */

@@ -5,18 +5,25 @@ import { inParallel } from '../async/semaphore.js';
 import type { FragmentFiles, KeySet, Query, RowSet } from '../binding/addon.js';
 import { addon } from '../binding/load.js';
 import type { Predicate } from '../schema/predicate.js';
+import { concurrencyOf } from '../storage/capabilities.js';
 import { type StoredField, encodeFields } from '../table/fields.js';
 import type { Fragment } from '../table/generated/messages.js';
 import { amend } from '../table/messages.js';
 import { type Snapshot, bytesOfFiles, dataFilesKeyOf } from '../table/snapshot.js';
 import { blobBytesOf } from './blobs/sizes.js';
-import { FileReads, readFieldsOf } from './file-reads.js';
+import { FileReads, readFieldsOf, remoteStoreOf } from './file-reads.js';
 import { compileFilter } from './filter.js';
 import { type ScanPlan, queryOf } from './scan.js';
 
-export type RowSearch = Omit<ScanPlan, 'outputs' | 'limit'>;
+export interface RowSearch extends Omit<ScanPlan, 'outputs' | 'limit'> {
+  /**
+   * Work that may begin with one fragment's rows while others are still searched. It is called only for remote
+   * fragments that are small enough to be searched many at once, where it holds up no other.
+   */
+  readonly onFound?: (fragment: Fragment.$Properties, rows: RowSet) => Promise<void>;
+}
 
-const PARALLEL_FRAGMENTS = 8;
+const MIN_PARALLEL_FRAGMENTS = 8;
 
 /** The filter of a predicate on a version, and the columns that it reads. */
 export function searchFor(snapshot: Snapshot, where: Predicate): Pick<RowSearch, 'fields' | 'filter'> {
@@ -29,10 +36,14 @@ export function searchFor(snapshot: Snapshot, where: Predicate): Pick<RowSearch,
  * deleted rows.
  */
 export function findRows(search: RowSearch, keys?: KeySet): Promise<RowSet[]> {
+  const atOnce = fragmentsAtOnce(search);
+  const onFound = atOnce > MIN_PARALLEL_FRAGMENTS ? search.onFound : undefined;
   return withQuery(search, (query, describe) =>
-    inParallel(search.fragments, PARALLEL_FRAGMENTS, async (fragment) =>
-      addon().findRows(query, await describe(fragment), keys),
-    ),
+    inParallel(search.fragments, atOnce, async (fragment) => {
+      const rows = await addon().findRows(query, await describe(fragment), keys);
+      if (onFound && rows.size > 0) await onFound(fragment, rows);
+      return rows;
+    }),
   );
 }
 
@@ -43,7 +54,7 @@ export function gatherKeys(search: RowSearch, limit: number): Promise<KeySet | n
     async (query, describe) =>
       (await addon().collectKeys(
         query,
-        await inParallel(search.fragments, PARALLEL_FRAGMENTS, describe),
+        await inParallel(search.fragments, fragmentsAtOnce(search), describe),
         limit,
       )) ?? null,
   );
@@ -58,7 +69,7 @@ export interface StoredBytes {
 /** For each fragment, the stored size of the search's columns, which are among those of `schema`. */
 export async function storedBytes(search: RowSearch, schema: readonly StoredField[]): Promise<StoredBytes[]> {
   const sizes = await withQuery(search, (query, describe) =>
-    inParallel(search.fragments, PARALLEL_FRAGMENTS, async (fragment) =>
+    inParallel(search.fragments, fragmentsAtOnce(search), async (fragment) =>
       addon().storedBytes(query, await describe(fragment)),
     ),
   );
@@ -93,6 +104,18 @@ export class MatchCache {
     const found = all.map((fragment) => [fragment, this.#found.get(dataFilesKeyOf(fragment))!] as const);
     return new Map(found.filter(([, rows]) => rows.size > 0));
   }
+}
+
+/**
+ * How many fragments to search at once. A search keeps none of the rows that it decodes, so for remote fragments only
+ * the store and the stored bytes set the bound.
+ */
+function fragmentsAtOnce({ resolver, basePaths, fragments }: RowSearch): number {
+  const store = fragments[0] && remoteStoreOf(resolver, basePaths, fragments[0]);
+  if (!store) return MIN_PARALLEL_FRAGMENTS;
+  const largest = fragments.reduce((most, one) => Math.max(most, bytesOfFiles(one) || Infinity), 1);
+  const fitting = Math.floor(resolver.reads.aheadBytes / largest);
+  return Math.max(MIN_PARALLEL_FRAGMENTS, Math.min(concurrencyOf(store), fitting));
 }
 
 async function withQuery<T>(

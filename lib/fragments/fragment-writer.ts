@@ -167,7 +167,8 @@ export class FragmentWriter {
   #destination(dataDir: DataDir): FileDestination {
     const files = dataDir.store.capabilities?.files;
     if (files) return { folder: files.pathOf(dataDir.folder), fsync: files.fsync };
-    const uploads = new Uploads(dataDir.store, dataDir.folder, this.#settings.budget.uploads);
+    const { budget, resolver } = this.#settings;
+    const uploads = new Uploads(dataDir.store, dataDir.folder, budget.uploads, resolver.reads.cache);
     this.#uploads.set(dataDir, uploads);
     // The addon holds this function strongly. If it referred to this writer, neither would ever be collected.
     return { upload: uploads.take.bind(uploads) };

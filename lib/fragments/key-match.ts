@@ -43,7 +43,11 @@ export class KeyMatcher {
    * The rows of `snapshot` that have one of the keys, deleted ones included. `key` holds the key's fields in that
    * version.
    */
-  matchesIn(snapshot: Snapshot, key: readonly StoredField[]): Promise<Map<Fragment, RowSet>> {
+  matchesIn(
+    snapshot: Snapshot,
+    key: readonly StoredField[],
+    onFound?: RowSearch['onFound'],
+  ): Promise<Map<Fragment, RowSet>> {
     const names = this.#source.fields.map(({ name }) => name);
     const fields = key.map((field, index) => ({
       ...field,
@@ -56,6 +60,7 @@ export class KeyMatcher {
       basePaths: snapshot,
       fragments: snapshot.fragments,
       fields,
+      onFound,
     });
   }
 

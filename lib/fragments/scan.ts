@@ -12,6 +12,7 @@ import { bytesOfFiles, liveRowsOf } from '../table/snapshot.js';
 import { withExternalSizes } from './blobs/external.js';
 import { FileReads, readFieldsOf } from './file-reads.js';
 import type { Filter } from './filter.js';
+import { Prefetcher } from './prefetch.js';
 
 export interface ScanPlan {
   readonly resolver: BasePathResolver;
@@ -39,7 +40,7 @@ export interface ScanPlan {
   readonly signal?: AbortSignal;
 }
 
-/** The most fragments that are opened ahead of the one being read, so that small ones' requests overlap. */
+/** The most fragments that are opened ahead of the one being read. Each decodes its first batch. */
 const MAX_OPEN_AHEAD = 8;
 const MAX_BYTES_AHEAD = 16 << 20;
 /**
@@ -56,6 +57,9 @@ export async function* scanFragments(plan: ScanPlan): AsyncGenerator<Batch> {
   const query = queryOf(plan);
   const read = readFieldsOf(plan.fields);
   const reads = new FileReads();
+  const readsAllOf = (fragment: Fragment.$Properties): boolean =>
+    !plan.filter && plan.limit === undefined && !plan.spans?.has(fragment);
+  const prefetcher = new Prefetcher({ resolver, basePaths, fragments, readsAllOf }, reads, read);
   const ahead: { scan: Promise<FragmentScan>; bytes: number; rows: number }[] = [];
   const stop = (): void => {
     reads.stop();
@@ -65,14 +69,13 @@ export async function* scanFragments(plan: ScanPlan): AsyncGenerator<Batch> {
 
   let lastGroup: Promise<unknown> | undefined;
   async function open(group: Fragment.$Properties[], start: number, end: number): Promise<FragmentScan> {
+    const describers = group.map(() => prefetcher.take());
     // Opening a group awaits no I/O, so groups open in turn. All at once, they would block the event loop.
     if (group.length > 1) {
       await lastGroup;
       if (isYieldDue()) await yieldToEventLoop();
     }
-    const files = await Promise.all(
-      group.map((one) => reads.describeFragment(resolver, basePaths, one, read)),
-    );
+    const files = await Promise.all(describers.map((describe) => describe()));
     return native(() => new (addon().FragmentScan)(query, files, start, end));
   }
 
@@ -105,6 +108,8 @@ export async function* scanFragments(plan: ScanPlan): AsyncGenerator<Batch> {
           group.reduce((sum, one) => sum + measure(one), 0);
         ahead.push({ scan, bytes: total(bytesOfFiles), rows: Math.min(total(liveRowsOf), last) - start });
       }
+      // A scan with a limit may end at any fragment, so it looks only as far ahead as it has come.
+      prefetcher.fill(plan.limit === undefined ? Infinity : next - ahead.length);
       const scan = await ahead[0]!.scan;
       for (let batch; remaining > 0 && (batch = await scan.next());) {
         try {

@@ -4,13 +4,14 @@ import { inParallel } from '../async/semaphore.js';
 import type { Batch, FragmentScan, Query, RowSet } from '../binding/addon.js';
 import { addon, native } from '../binding/load.js';
 import { type LanceError, invalidArgument } from '../errors.js';
+import { concurrencyOf } from '../storage/capabilities.js';
 import type { BasePathResolver } from '../table/base-path-resolver.js';
 import type { Fragment } from '../table/generated/messages.js';
 import { toNumber } from '../table/messages.js';
 import { type Snapshot, liveRowsOf } from '../table/snapshot.js';
 import { caller, phrase } from '../wording.js';
 import { withExternalSizes } from './blobs/external.js';
-import { PARALLEL_FILES, readDeletedRows } from './deletions.js';
+import { readDeletedRows } from './deletions.js';
 import { FileReads, type ReadFields, readFieldsOf } from './file-reads.js';
 import { withAllRows } from './replace-columns.js';
 import { type ScanPlan, queryOf } from './scan.js';
@@ -92,7 +93,7 @@ class LiveRows {
 
   async deletedIn(resolver: BasePathResolver, fragments: readonly Fragment[]): Promise<(RowSet | null)[]> {
     const unread = fragments.filter((fragment) => fragment.deletionFile && !this.#deleted.has(fragment));
-    await inParallel(unread, PARALLEL_FILES, async (fragment) =>
+    await inParallel(unread, concurrencyOf(resolver.root), async (fragment) =>
       this.#deleted.set(fragment, await readDeletedRows(resolver, this.#snapshot, fragment)),
     );
     return fragments.map((fragment) => this.#deleted.get(fragment) ?? null);
@@ -126,7 +127,7 @@ export async function* takeRows(plan: TakePlan, lists: Iterable<Float64Array>): 
     const { fragments, picks } = live.locate(offsets);
     // The deleted rows go to the addon apart from the files, because they are cached.
     const deleted = await live.deletedIn(resolver, fragments);
-    const files = await inParallel(fragments, PARALLEL_FILES, (fragment) =>
+    const files = await inParallel(fragments, concurrencyOf(resolver.root), (fragment) =>
       reads.describeFragment(
         resolver,
         snapshot,

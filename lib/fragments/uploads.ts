@@ -3,6 +3,7 @@ import type { Semaphore } from '../async/semaphore.js';
 import type { Reply } from '../binding/addon.js';
 import { LanceError } from '../errors.js';
 import { type ObjectStore, type PutOptions, labelOf } from '../storage/object-store.js';
+import type { FileCache } from '../table/file-cache.js';
 
 interface Part {
   readonly bytes: Uint8Array;
@@ -18,12 +19,20 @@ export class Uploads {
   failure: unknown;
   readonly #store: Pick<ObjectStore, 'uri' | 'put'>;
   readonly #folder: string;
+  readonly #cache: FileCache | undefined;
   readonly #stop = new AbortController();
   readonly #options: PutOptions;
   readonly #open = new Map<string, Upload>();
   readonly #running = new Set<Promise<void>>();
 
-  constructor(store: Pick<ObjectStore, 'uri' | 'put'>, folder: string, partPermits: Semaphore) {
+  /** `cache` gets each file that is stored in one part. */
+  constructor(
+    store: Pick<ObjectStore, 'uri' | 'put'>,
+    folder: string,
+    partPermits: Semaphore,
+    cache?: FileCache,
+  ) {
+    this.#cache = cache;
     this.#options = { signal: this.#stop.signal, partPermits };
     setMaxListeners(0, this.#stop.signal);
     this.#store = store;
@@ -63,6 +72,7 @@ export class Uploads {
           `The store's put of ${labelOf(this.#store, key)} resolved before it had read its body.`,
         );
       }
+      if (whole) this.#cache?.add(this.#store, key, whole);
       upload.succeed();
     } catch (error) {
       if (!this.#stop.signal.aborted) this.failure ??= error;

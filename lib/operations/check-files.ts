@@ -1,7 +1,8 @@
 // Checks that a version's files are there, before a cleanup or a restore relies on that version.
 import { inParallel } from '../async/semaphore.js';
 import { type LanceError, corrupt, hasCode } from '../errors.js';
-import { PARALLEL_FILES, readDeletedRows } from '../fragments/deletions.js';
+import { readDeletedRows } from '../fragments/deletions.js';
+import { concurrencyOf } from '../storage/capabilities.js';
 import { labelOf } from '../storage/object-store.js';
 import { fileNameOf } from '../table/file-names.js';
 import type { Fragment } from '../table/generated/messages.js';
@@ -21,6 +22,9 @@ export async function checkFiles(
   fragments: readonly Fragment[],
   sizes: ReadonlyMap<string, number> = new Map(),
 ): Promise<void> {
+  // A cached copy would say nothing of the file in the store.
+  const uncached = resolver.withReads({ ...resolver.reads, cache: undefined });
+
   async function refuse({ store, key }: ObjectRef, problem: string): Promise<never> {
     const error = resolver.withBaseName(corrupt(labelOf(store, key), problem)) as LanceError;
     throw await table.withLastGoodVersion(error, snapshot.version, (other) =>
@@ -40,7 +44,7 @@ export async function checkFiles(
     }
     const { id, deletionFile } = fragment;
     if (!deletionFile) return;
-    await readDeletedRows(resolver, snapshot, fragment).catch((error: unknown) => {
+    await readDeletedRows(uncached, snapshot, fragment).catch((error: unknown) => {
       if (!hasCode(error, 'NOT_FOUND')) throw error;
       return refuse(
         resolver.ofDeletionFile(snapshot, id, deletionFile),
@@ -49,5 +53,5 @@ export async function checkFiles(
     });
   }
 
-  await inParallel(fragments, PARALLEL_FILES, checkFragment);
+  await inParallel(fragments, concurrencyOf(resolver.root), checkFragment);
 }

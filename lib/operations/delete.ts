@@ -26,5 +26,9 @@ export async function deleteRows(
   options: ChangeOptions,
 ): Promise<WriteResult> {
   const snapshot = rows.by === 'address' ? rows.snapshot : await snapshotFor(context, 'delete', options);
-  return writeResultOf(await runTransaction(context, snapshot, options, () => ({ kind: 'delete', rows })));
+  const { table } = context;
+  // On a remote store, the listing that found the snapshot serves the commit too.
+  const isListed = rows.by === 'predicate' && !table.store.capabilities?.isLocal;
+  const request = { ...options, head: isListed ? () => table.headWithin() : undefined };
+  return writeResultOf(await runTransaction(context, snapshot, request, () => ({ kind: 'delete', rows })));
 }

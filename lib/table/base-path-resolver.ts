@@ -2,6 +2,7 @@ import { LanceError, amended, corrupt, hasCode, show } from '../errors.js';
 import { type ObjectStore, labelOf } from '../storage/object-store.js';
 import { phrase } from '../wording.js';
 import { type Base, asBase, basePathOf } from './bases.js';
+import type { FileCache } from './file-cache.js';
 import { deletionKey } from './file-names.js';
 import type { BasePath, DataFile, DeletionFile } from './generated/messages.js';
 import { DATA } from './layout.js';
@@ -31,9 +32,19 @@ export interface BasePaths {
   readonly bases: readonly BasePath.$Properties[];
 }
 
+/** How a handle reads files from remote stores. */
+export interface ReadSettings {
+  /** The most stored bytes that one scan or search fetches ahead of the fragment that it is reading. */
+  readonly aheadBytes: number;
+  /** Only a writer has a cache. A reader fetches and checks all that it uses anew. */
+  readonly cache?: FileCache;
+}
+
+export const DEFAULT_READS: ReadSettings = { aheadBytes: 32 << 20 };
+
 /** Finds a dataset's files. The store of each base is made on first use, and then kept. */
 export class BasePathResolver {
-  readonly #bases = new Map<string, { store: ObjectStore; name: string }>();
+  #bases = new Map<string, { store: ObjectStore; name: string }>();
 
   constructor(
     readonly root: ObjectStore,
@@ -41,7 +52,15 @@ export class BasePathResolver {
     readonly open: (uri: string) => ObjectStore,
     /** The folders, besides the root and the bases, into which external blobs may be followed. */
     readonly blobRoots: readonly string[] = [],
+    readonly reads = DEFAULT_READS,
   ) {}
+
+  /** A resolver that shares this one's stores, and reads with other settings. */
+  withReads(reads: ReadSettings): BasePathResolver {
+    const other = new BasePathResolver(this.root, this.open, this.blobRoots, reads);
+    other.#bases = this.#bases;
+    return other;
+  }
 
   /** The store at `uri`, if that is the dataset's root or a base whose store has been made already. */
   openedStore(uri: string): ObjectStore | undefined {

@@ -2,7 +2,7 @@ import { inParallel } from '../async/semaphore.js';
 import { LanceError } from '../errors.js';
 import { ifFound } from '../storage/object-store.js';
 import type { Snapshot } from './snapshot.js';
-import { PARALLEL_READS, type Table, noDataset } from './table.js';
+import { type Table, noDataset } from './table.js';
 import { MESSAGE_PROPERTY, operationOf, transactionOf } from './transaction-file.js';
 
 /** One entry of a dataset's history. */
@@ -21,10 +21,14 @@ export interface VersionInfo {
 
 /** The versions that have not been cleaned up, the oldest first. */
 export async function historyOf(table: Table): Promise<VersionInfo[]> {
-  const history = await inParallel(await table.manifests(), PARALLEL_READS, async ({ version, naming }) => {
-    const snapshot = await ifFound(table.read(version, naming));
-    return snapshot ? [await describe(table, snapshot)] : [];
-  });
+  const history = await inParallel(
+    await table.manifests(),
+    table.manifestsAtOnce,
+    async ({ version, naming }) => {
+      const snapshot = await ifFound(table.read(version, naming));
+      return snapshot ? [await describe(table, snapshot)] : [];
+    },
+  );
   return history.flat();
 }
 
@@ -57,7 +61,7 @@ export async function hasOnlyAdvanced(table: Table, since: number, latest: Snaps
     ({ version }) => version > since && version <= latest.version,
   );
   if (later.length !== latest.version - since) return false;
-  const operations = await inParallel(later, PARALLEL_READS, async ({ version, naming }) => {
+  const operations = await inParallel(later, table.manifestsAtOnce, async ({ version, naming }) => {
     const snapshot = await ifFound(table.read(version, naming));
     return snapshot && operationOf(table, snapshot);
   });

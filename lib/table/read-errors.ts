@@ -6,7 +6,7 @@ import { Table } from './table.js';
 
 /**
  * Adds context to an error from reading a version's files: the name of the file's base, and for a damaged
- * file the last version that does not use it.
+ * file the last version that does not use it. It also empties the resolver's cache, which may hold the damaged bytes.
  */
 export async function explainReadError(
   resolver: BasePathResolver,
@@ -14,6 +14,7 @@ export async function explainReadError(
   thrown: unknown,
 ): Promise<unknown> {
   const error = resolver.withBaseName(thrown);
+  resolver.reads.cache?.clear();
   if (!(error instanceof LanceError) || error.code !== 'CORRUPT' || !(basePaths instanceof Snapshot))
     return error;
   const name = manifestNameOf((error.file ?? '').replaceAll('\\', '/'));

@@ -5,13 +5,14 @@ import { inParallel } from '../async/semaphore.js';
 import { LanceError, corrupt, hasCode, messageOf, show } from '../errors.js';
 import { parseJson } from '../json.js';
 import { type Rule, isRecord, suggest } from '../options.js';
+import { concurrencyOf } from '../storage/capabilities.js';
 import { ifFound, isNotApplied, labelOf, listAll } from '../storage/object-store.js';
 import { method, phrase } from '../wording.js';
 import { stampOf } from './latest-version.js';
 import { TAGS } from './layout.js';
 import { manifestKey } from './manifest-file.js';
 import type { Snapshot } from './snapshot.js';
-import { PARALLEL_READS, type Table } from './table.js';
+import { type Table } from './table.js';
 
 /** A tag, or a branch with the version at which it began. */
 export interface Ref {
@@ -36,7 +37,7 @@ export const aTagName: Rule = {
 /** Reads the tags or branches in `folder`. Those that an earlier call has put in `cache` are not read again. */
 export async function refsIn(table: Table, folder: string, cache = new Map<string, Ref>()): Promise<Ref[]> {
   const objects = (await listAll(table.store, folder)).filter(({ key }) => key.endsWith(EXTENSION));
-  const refs = await inParallel(objects, PARALLEL_READS, async (object) => {
+  const refs = await inParallel(objects, concurrencyOf(table.store), async (object) => {
     const id = `${object.key} ${stampOf(object)}`;
     const ref = cache.get(id) ?? (await readRef(table, object.key));
     if (ref) cache.set(id, ref);

@@ -60,7 +60,8 @@ export class Snapshot implements ManifestFile {
     readonly naming: NamingScheme,
     /** Names the manifest's file in errors. */
     readonly label: string,
-    bytes: Uint8Array,
+    /** The manifest's file, which its sections are views of. */
+    readonly bytes: Uint8Array,
   ) {
     const file = this.decoding(() => decodeManifestFile(bytes));
     this.manifest = file.manifest;

@@ -1,5 +1,5 @@
 import { LanceError, amended, hasCode } from '../errors.js';
-import { serviceOf } from '../storage/capabilities.js';
+import { concurrencyOf, serviceOf } from '../storage/capabilities.js';
 import { type ListedObject, type ObjectStore, ifFound, labelOf, listAll } from '../storage/object-store.js';
 import { method, option, phrase } from '../wording.js';
 import { PROCESS, stopwatch } from './environment.js';
@@ -17,7 +17,12 @@ import { Snapshot } from './snapshot.js';
 
 const PUT_BACK = 'put the file back from a backup';
 
+/** This many small objects are read at once, where nothing is known of their store or their size. */
 export const PARALLEL_READS = 8;
+/** More manifests are read at once while they fit in this many bytes. Decoded, they take several times that. */
+const PARALLEL_MANIFEST_BYTES = 4 << 20;
+/** A commit builds on a head of at most this age. An older one is likely to lose the race. */
+const MAX_HEAD_AGE_MS = 1000;
 
 /** For each storage service, the most datasets whose latest version is cached. */
 const MAX_CACHED_DATASETS = 32;
@@ -53,6 +58,8 @@ export class Table {
   /** The last version that this object saw, for when the shared cache has evicted the dataset. */
   #lastSnapshot: Snapshot | undefined;
   #lastHead: { readonly head: Head; readonly age: () => number } | undefined;
+  /** The size of the largest manifest that a listing has shown. */
+  #manifestBytes = 1;
 
   constructor(
     readonly store: ObjectStore,
@@ -69,8 +76,23 @@ export class Table {
     return this.#cache.get(this.store.uri)?.snapshot ?? this.#lastSnapshot;
   }
 
+  /** How many manifests to read at once. */
+  get manifestsAtOnce(): number {
+    const fitting = Math.floor(PARALLEL_MANIFEST_BYTES / this.#manifestBytes);
+    return Math.min(concurrencyOf(this.store), Math.max(PARALLEL_READS, fitting));
+  }
+
+  /**
+   * Starts the listing that a commit begins with, so that it runs while the commit's files are written. The function
+   * waits for it, and gives the newest head that has been found since, unless that is too old or the listing failed.
+   */
+  listAhead(signal?: AbortSignal): () => Promise<Head | undefined> {
+    const listing = this.latest(signal).catch(() => undefined);
+    return async () => ((await listing) ? this.headWithin() : undefined);
+  }
+
   /** The head that was found last, if that was at most `ms` ago and this process knows of no newer version. */
-  headWithin(ms: number): Head | undefined {
+  headWithin(ms = MAX_HEAD_AGE_MS): Head | undefined {
     const last = this.#lastHead;
     return last && last.age() <= ms && last.head.latest === this.lastSeen ? last.head : undefined;
   }
@@ -96,6 +118,7 @@ export class Table {
         return {};
       }
       const { version, naming } = listed;
+      this.#manifestBytes = Math.max(this.#manifestBytes, listed.info.size);
       const [cached, stamp] = [this.#cache.get(store.uri), stampOf(listed.info)];
       try {
         const isCached = cached?.snapshot.version === version && cached.stamp === stamp;
@@ -135,6 +158,7 @@ export class Table {
       const name = parseManifestKey(object.key);
       return name ? [{ ...object, ...name }] : [];
     });
+    this.#manifestBytes = listed.reduce((most, { size }) => Math.max(most, size), this.#manifestBytes);
     return listed.toSorted((a, b) => a.version - b.version);
   }
 

@@ -48,8 +48,11 @@ export interface CommitRequest extends Pick<
    * the schema is still exactly the same. It suits a snapshot that came from the cache, and an appender's group.
    */
   readonly isSnapshotAssumed?: boolean;
-  /** A head that was found just before the transaction began. The first attempt builds on it without a listing. */
-  readonly head?: Head;
+  /**
+   * Gives a recent head, on which the first attempt builds without a listing. If the operation may need no version,
+   * its listing must have begun after the operation did, since no lost race would show that it is out of date.
+   */
+  readonly head?: () => Promise<Head | undefined> | Head | undefined;
 }
 
 /**
@@ -157,7 +160,7 @@ export class Committer {
     const conflicts = new ConflictChecker(table, this.#operation, this.#snapshot?.version ?? 0);
     const turn = new TurnClaim(table);
     const start = monotonic();
-    let known = this.#request.head;
+    let known = await this.#request.head?.();
     const when = (error: unknown, failures: number): boolean => {
       if (!(error instanceof LostRace)) return false;
       turn.noteLostRace();

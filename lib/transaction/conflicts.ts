@@ -10,7 +10,7 @@ import { isUntyped } from '../table/field-ids.js';
 import { type StoredField, allFieldsOf, fieldIdsOf } from '../table/fields.js';
 import type { VersionRead } from '../table/read-set.js';
 import type { Snapshot } from '../table/snapshot.js';
-import { PARALLEL_READS, type Table } from '../table/table.js';
+import { type Table } from '../table/table.js';
 import { type OperationName, operationOf } from '../table/transaction-file.js';
 import { option, phrase } from '../wording.js';
 import type { Operation } from './operation.js';
@@ -105,7 +105,7 @@ export class ConflictChecker {
     if (latest.version === checked) return;
 
     const versions = Array.from({ length: latest.version - checked }, (_, index) => checked + 1 + index);
-    const areKnown = await inParallel(versions, PARALLEL_READS, async (version) => {
+    const areKnown = await inParallel(versions, this.#table.manifestsAtOnce, async (version) => {
       const snapshot =
         version === latest.version ? latest : await ifFound(this.#table.read(version, latest.naming));
       return snapshot !== undefined && this.#checkVersion(snapshot);

@@ -1,7 +1,12 @@
 import { type MemoryBudget, memoryBudget } from '../fragments/memory-budget.js';
 import type { WriterSettings } from '../ingest/options.js';
 import type { StorageOptions } from '../storage/options.js';
+import { DEFAULT_READS } from '../table/base-path-resolver.js';
+import { FileCache } from '../table/file-cache.js';
 import type { OpenTable } from '../table/open.js';
+
+/** The share of the memory limit that a read of remote files may fetch ahead. */
+const READ_AHEAD_SHARE = 1 / 8;
 
 /** What all the operations of one writer share. */
 export interface WriterContext extends OpenTable {
@@ -15,9 +20,10 @@ export interface WriterContext extends OpenTable {
 
 export function contextOf({ table, resolver }: OpenTable, settings: WriterSettings): WriterContext {
   const isLocal = table.store.capabilities?.files !== undefined;
+  const aheadBytes = Math.min(DEFAULT_READS.aheadBytes, settings.memoryLimit * READ_AHEAD_SHARE);
   return {
     table,
-    resolver,
+    resolver: resolver.withReads({ aheadBytes, cache: resolver.reads.cache ?? new FileCache() }),
     settings,
     budget: memoryBudget(settings.memoryLimit, settings.compression, isLocal),
   };

@@ -1,6 +1,7 @@
 import { inParallel } from '../async/semaphore.js';
 import type { RowSet } from '../binding/addon.js';
-import { PARALLEL_FILES, encodeDeletions, readDeletedRows, rowRange } from '../fragments/deletions.js';
+import { encodeDeletions, readDeletedRows, rowRange } from '../fragments/deletions.js';
+import { concurrencyOf } from '../storage/capabilities.js';
 import { deletionFileId, deletionKey } from '../table/file-names.js';
 import type { DeletionFile, Fragment } from '../table/generated/messages.js';
 import { amend, toNumber } from '../table/messages.js';
@@ -23,6 +24,11 @@ export class DeletionFiles {
     this.#files = files;
   }
 
+  /** How many deletion files may be read or written at once. */
+  get concurrency(): number {
+    return concurrencyOf(this.#open.table.store);
+  }
+
   /** The rows that are deleted from a fragment of `snapshot`. */
   async read(snapshot: Snapshot, fragment: Fragment.$Properties): Promise<RowSet> {
     const { deletionFile: file, id } = fragment;
@@ -40,7 +46,7 @@ export class DeletionFiles {
     matches: ReadonlyMap<Fragment, RowSet>,
   ): Promise<{ changed: FragmentChanges; rowsDeleted: number }> {
     let rowsDeleted = 0;
-    const changes = await inParallel([...matches], PARALLEL_FILES, async ([fragment, found]) => {
+    const changes = await inParallel([...matches], this.concurrency, async ([fragment, found]) => {
       const before = await this.read(latest, fragment);
       const deleted = before.union(found);
       if (deleted.size === before.size) return [];
@@ -49,6 +55,19 @@ export class DeletionFiles {
       return [[fragment, isEmpty ? undefined : { fragment, deleted }] as const];
     });
     return { changed: new Map(changes.flat()), rowsDeleted };
+  }
+
+  /**
+   * Writes the file that deleting `rows` from a fragment of `snapshot` takes, for the commit to reuse. A failure is
+   * left for the commit to meet again.
+   */
+  async writeAhead(snapshot: Snapshot, fragment: Fragment.$Properties, rows: RowSet): Promise<void> {
+    try {
+      const before = await this.read(snapshot, fragment);
+      const deleted = before.union(rows);
+      if (deleted.size > before.size && deleted.size < toNumber(fragment.physicalRows))
+        await this.write(fragment, toNumber(fragment.id), deleted, snapshot.version);
+    } catch {}
   }
 
   /** Forgets the files written so far, so that the next attempt writes new ones. */
@@ -69,7 +88,9 @@ export class DeletionFiles {
       return amend(fragment, { deletionFile: earlier.file });
     const fileId = deletionFileId(this.#files.writeId, this.#count++);
     const file = { isBitmap: true, readVersion, id: fileId, numDeletedRows: rows.size };
-    await this.#files.put(deletionKey(id, file), encodeDeletions(rows, file));
+    const [key, bytes] = [deletionKey(id, file), encodeDeletions(rows, file)];
+    await this.#files.put(key, bytes);
+    this.#open.resolver.reads.cache?.add(this.#open.table.store, key, bytes);
     this.#written.set(id, { file, rows });
     return amend(fragment, { deletionFile: file });
   }

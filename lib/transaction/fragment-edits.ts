@@ -1,7 +1,6 @@
 // Gives the fragments of a manifest update their ids, row ids and deletion files.
 import { inParallel } from '../async/semaphore.js';
 import { isYieldDue, yieldToEventLoop } from '../async/yielding.js';
-import { PARALLEL_FILES } from '../fragments/deletions.js';
 import { Fragment, type Manifest } from '../table/generated/messages.js';
 import { amend, encode, toNumber } from '../table/messages.js';
 import type { Snapshot } from '../table/snapshot.js';
@@ -36,7 +35,7 @@ export async function fragmentEditsOf(
   const replaced = replacements?.flatMap(({ before }) => before.map((one) => [one, undefined] as const));
   const changed: FragmentChanges = replaced ? new Map(replaced) : (update.changed ?? new Map());
   const lineage = hasStableRowIds(latest) ? new RowLineage(latest!) : undefined;
-  const changes = await inParallel([...changed], PARALLEL_FILES, async ([before, after]) => {
+  const changes = await inParallel([...changed], deletions.concurrency, async ([before, after]) => {
     const fragment = after && (await withDeletions(after, toNumber(before.id)));
     return [before, fragment && lineage ? await lineage.apply(fragment, after, false) : fragment] as const;
   });
@@ -44,7 +43,9 @@ export async function fragmentEditsOf(
   if (given.length === 0) return { changed: new Map(changes), added: [], numbered: [], counters: {} };
 
   const firstId = latest?.nextFragmentId ?? 0;
-  const added = await inParallel(given, PARALLEL_FILES, (one, index) => withDeletions(one, firstId + index));
+  const added = await inParallel(given, deletions.concurrency, (one, index) =>
+    withDeletions(one, firstId + index),
+  );
   const numbered = [];
   for (const [index, fragment] of added.entries())
     numbered.push(encodeFragment(lineage ? await lineage.apply(fragment, given[index]!, true) : fragment));

@@ -8,6 +8,7 @@ import {
   objectsOf,
   removeFiles,
 } from '../fragments/fragment-writer.js';
+import { concurrencyOf } from '../storage/capabilities.js';
 import { labelOf, listAll } from '../storage/object-store.js';
 import { commitRecordOf } from '../table/commit-record.js';
 import { type Environment, stopwatch } from '../table/environment.js';
@@ -24,7 +25,6 @@ import type { TargetBases } from '../table/target-bases.js';
 import type { ObjectRef } from '../table/base-path-resolver.js';
 import { addTag, asNotCommitted, tagKey } from '../table/refs.js';
 import type { Snapshot } from '../table/snapshot.js';
-import { PARALLEL_READS } from '../table/table.js';
 import type { WriterContext } from './context.js';
 
 interface KnownFile extends ObjectRef {
@@ -221,7 +221,7 @@ export class OwnedFiles {
   }
 
   async #check(files: readonly KnownFile[]): Promise<void> {
-    await inParallel(files, PARALLEL_READS, async (file) => {
+    await inParallel(files, concurrencyOf(files[0]?.store ?? {}), async (file) => {
       if (!(await this.#exists(file))) throw missingFile(file);
     });
   }

@@ -7,7 +7,7 @@ import { ifFound } from '../storage/object-store.js';
 import { Fragment } from '../table/generated/messages.js';
 import { decode, toNumber } from '../table/messages.js';
 import { type Snapshot, dataFilesKeyOf, liveRowsOf } from '../table/snapshot.js';
-import { PARALLEL_READS, type Table } from '../table/table.js';
+import type { Table } from '../table/table.js';
 import { transactionOf } from '../table/transaction-file.js';
 import type { DeletionFiles } from './deletion-files.js';
 
@@ -91,7 +91,7 @@ export class RowMoves {
       { length: latest.version - this.#readVersion },
       (_, index) => latest.version - index,
     );
-    await inParallel(versions, PARALLEL_READS, async (version) => {
+    await inParallel(versions, table.manifestsAtOnce, async (version) => {
       const snapshot =
         version === latest.version ? latest : await ifFound(table.read(version, latest.naming));
       const transaction = snapshot && (await transactionOf(table, snapshot));

@@ -3,7 +3,7 @@ import { inParallel } from '../async/semaphore.js';
 import { LanceError, show } from '../errors.js';
 import { ifFound } from '../storage/object-store.js';
 import type { Snapshot } from '../table/snapshot.js';
-import { PARALLEL_READS, type Table } from '../table/table.js';
+import type { Table } from '../table/table.js';
 import type { Staged, StagedWrites } from './staged.js';
 
 /**
@@ -45,7 +45,7 @@ export class StagedCommits {
           ({ version }) => version > this.#checkedVersion && version < latest.version,
         )
       : [];
-    await inParallel(older, PARALLEL_READS, async ({ version, naming }) =>
+    await inParallel(older, this.#table.manifestsAtOnce, async ({ version, naming }) =>
       this.#findFilesIn(await ifFound(this.#table.read(version, naming))),
     );
     this.#findFilesIn(latest);

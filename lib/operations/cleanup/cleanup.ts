@@ -67,8 +67,8 @@ export const cleanupRules: Rules<CleanupOptions> = {
 export async function cleanup(context: WriterContext, options: CleanupOptions): Promise<CleanupReport> {
   const { olderThan, orphansOlderThan, keepVersions, dryRun = false, message, signal } = options;
   const byDefault = { ageMs: DEFAULT_AGE_MS };
-  await snapshotFor(context, 'fence', options);
   const settings = {
+    check: () => snapshotFor(context, 'fence', options),
     olderThan: olderThan ? { time: olderThan.getTime() } : keepVersions ? { time: Infinity } : byDefault,
     orphansOlderThan: orphansOlderThan ? { time: orphansOlderThan.getTime() } : byDefault,
     keepVersions,

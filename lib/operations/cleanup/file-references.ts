@@ -1,4 +1,5 @@
 import { inParallel } from '../../async/semaphore.js';
+import { together } from '../../async/together.js';
 import { ifFound, labelOf, listAll } from '../../storage/object-store.js';
 import { type Base, asBase, basePathOf, isRemoved } from '../../table/bases.js';
 import { checkFeatures, refuseFeature } from '../../table/features.js';
@@ -8,10 +9,18 @@ import { parseManifestKey } from '../../table/manifest-file.js';
 import { ownerMarksOf } from '../../table/ownership.js';
 import { type Ref, refsIn } from '../../table/refs.js';
 import { Snapshot } from '../../table/snapshot.js';
-import { type ListedManifest, PARALLEL_READS, type Table, isCorrupt } from '../../table/table.js';
+import { type ListedManifest, type Table, isCorrupt } from '../../table/table.js';
 import { referenceNamesIn } from './reference-names.js';
 
 const ACTION = 'clean up';
+
+/** The most bytes of manifests that are kept after they have been read. */
+const MAX_KEPT_BYTES = 16 << 20;
+
+export interface Refs {
+  readonly tags: Ref[];
+  readonly branches: Ref[];
+}
 
 /** Reads a dataset's versions, tags and branches, and records which files they refer to. */
 export class FileReferences {
@@ -31,6 +40,8 @@ export class FileReferences {
   readonly #inBases = new Map<string, string>();
   readonly #pinned = new Set<number | string>();
   readonly #refs = new Map<string, Ref>();
+  readonly #manifestBytes = new Map<number, Uint8Array>();
+  #keptBytes = 0;
   #latest: Snapshot | undefined;
 
   constructor(table: Table, signal: AbortSignal | undefined) {
@@ -41,6 +52,11 @@ export class FileReferences {
   /** The newest version that has been read. */
   get latest(): Snapshot {
     return this.#latest!;
+  }
+
+  /** The content of a manifest that has been read, or `undefined` if it must be fetched again and is gone. */
+  async bytesOf({ version, key }: ListedManifest): Promise<Uint8Array | undefined> {
+    return this.#manifestBytes.get(version) ?? ifFound(this.#table.store.get(key));
   }
 
   /** The newest version that uses the file of this name; `undefined` if the file is an orphan. */
@@ -57,12 +73,12 @@ export class FileReferences {
     return [...this.#inBases].flatMap(([name, label]) => (isLeft(name) ? label : []));
   }
 
-  /** Reads the versions that have not been read yet, and gives the manifests of all that exist. */
-  async readVersions(): Promise<ListedManifest[]> {
-    for (;;) {
-      const manifests = await this.#table.manifests(this.#signal);
+  /** Reads the versions that have not been read yet, and gives the manifests of all that exist. `listed` saves the first listing. */
+  async readVersions(listed?: ListedManifest[]): Promise<ListedManifest[]> {
+    for (let known = listed; ; known = undefined) {
+      const manifests = known ?? (await this.#table.manifests(this.#signal));
       const unread = manifests.filter(({ version }) => !this.times.has(version));
-      await inParallel(unread, PARALLEL_READS, async ({ version, naming }) => {
+      await inParallel(unread, this.#table.manifestsAtOnce, async ({ version, naming }) => {
         const snapshot = await ifFound(this.#table.read(version, naming, this.#signal)).catch(
           async (error: unknown) => {
             throw isCorrupt(error) ? await this.#table.withLastGoodVersion(error, version) : error;
@@ -79,12 +95,13 @@ export class FileReferences {
   }
 
   /** The tags and branches as they are now. */
-  async readRefs(): Promise<{ tags: Ref[]; branches: Ref[] }> {
+  async readRefs(): Promise<Refs> {
     const table = this.#table;
-    return {
-      tags: await refsIn(table, TAGS, this.#refs),
-      branches: await refsIn(table, BRANCHES, this.#refs),
-    };
+    const [tags, branches] = await together(
+      refsIn(table, TAGS, this.#refs),
+      refsIn(table, BRANCHES, this.#refs),
+    );
+    return { tags, branches };
   }
 
   /**
@@ -94,13 +111,13 @@ export class FileReferences {
    * `unread` is the oldest held version that does not exist. Another cleanup may be about to put it back, so
    * no file that it could use is known to be unneeded.
    */
-  async refresh(kept: readonly number[]): Promise<{ tags: Ref[]; branches: Ref[]; unread: number }> {
-    const { tags, branches } = await this.readRefs();
+  async refresh(kept: readonly number[], justRead?: Refs): Promise<Refs & { unread: number }> {
+    const { tags, branches } = justRead ?? (await this.readRefs());
     const held = [...tags, ...branches]
       .filter(({ branch }) => branch === undefined)
       .map(({ version }) => version);
     const fresh = [...new Set([...held, ...kept])].filter((version) => !this.#pinned.has(version));
-    await inParallel(fresh, PARALLEL_READS, async (version) => {
+    await inParallel(fresh, this.#table.manifestsAtOnce, async (version) => {
       const snapshot = await this.#table.at(version, this.#signal);
       if (!snapshot) return;
       this.#markUsed(snapshot, Infinity);
@@ -118,7 +135,7 @@ export class FileReferences {
       const root = `tree/${name}/`;
       await inParallel(
         await listAll(store, root + VERSIONS, this.#signal),
-        PARALLEL_READS,
+        this.#table.manifestsAtOnce,
         async ({ key }) => {
           const manifest = parseManifestKey(key.slice(root.length));
           const bytes = manifest && !this.#pinned.has(key) && (await ifFound(store.get(key)));
@@ -140,6 +157,8 @@ export class FileReferences {
     if (snapshot.manifest.branch) refuseFeature(uri, ACTION, "a branch's folder as its root");
     this.#markUsed(snapshot, snapshot.version);
     if (snapshot.version > (this.#latest?.version ?? 0)) this.#latest = snapshot;
+    this.#keptBytes += snapshot.bytes.length;
+    if (this.#keptBytes <= MAX_KEPT_BYTES) this.#manifestBytes.set(snapshot.version, snapshot.bytes);
     this.times.set(snapshot.version, snapshot.at.getTime());
     for (const mark of ownerMarksOf(snapshot, this.#table)) this.marks.add(mark);
     for (const listed of snapshot.bases.filter((base) => base.name && !isRemoved(base))) {

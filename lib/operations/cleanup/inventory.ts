@@ -1,4 +1,7 @@
 // Lists the objects that a cleanup may remove if no version needs them.
+import { inParallel } from '../../async/semaphore.js';
+import { together } from '../../async/together.js';
+import { concurrencyOf } from '../../storage/capabilities.js';
 import { type ObjectStore, listAll } from '../../storage/object-store.js';
 import { RESTORING_TAG, isOurFileName } from '../../table/file-names.js';
 import { DATA, DELETIONS, INDICES, TAGS, TEMPORARY, TRANSACTIONS } from '../../table/layout.js';
@@ -20,16 +23,21 @@ export interface CandidateFile {
 
 const FOLDERS = [DATA, DELETIONS, TRANSACTIONS, INDICES, TEMPORARY, `${TAGS}.tmp`, TAGS + RESTORING_TAG];
 
-/**
- * Lists the candidates: in the root, every kind of file that Lance writes, and in a base, the data files with
- * the dataset's owner mark, and their blob files.
- */
-export async function inventoryOf(
+/** Lists the candidates in the dataset's root: every kind of file that Lance writes. */
+export function candidatesInRoot(
+  root: ObjectStore,
+  signal: AbortSignal | undefined,
+): Promise<CandidateFile[]> {
+  return candidatesIn(root, FOLDERS, referenceNameOf, signal);
+}
+
+/** Lists the candidates in the bases: the data files with the dataset's owner mark, and their blob files. */
+export async function candidatesInBases(
   resolver: BasePathResolver,
   references: FileReferences,
   signal: AbortSignal | undefined,
 ): Promise<CandidateFile[]> {
-  const all = [await candidatesIn(resolver.root, FOLDERS, referenceNameOf, signal)];
+  const all = [];
   const seen = new Set<string>();
   for (const base of references.marks.size > 0 ? references.bases.values() : []) {
     const { store, folder } = resolver.dataDirOf(base);
@@ -54,9 +62,10 @@ async function candidatesIn(
   nameFor: (key: string) => string | undefined,
   signal: AbortSignal | undefined,
 ): Promise<CandidateFile[]> {
-  const objects = [];
-  for (const prefix of prefixes) objects.push(await listAll(store, prefix, signal));
-  const uploads = (await store.capabilities?.listUploads?.({ signal })) ?? [];
+  const [objects, uploads = []] = await together(
+    inParallel(prefixes, concurrencyOf(store), (prefix) => listAll(store, prefix, signal)),
+    store.capabilities?.listUploads?.({ signal }),
+  );
   const found = [
     ...objects.flat(),
     ...uploads.map(({ started, ...upload }) => ({ ...upload, size: 0, modified: started })),

@@ -2,19 +2,21 @@
 //
 // Manifests go first, the oldest first, so that a crash leaves only orphans for the next run.
 import { inParallel } from '../../async/semaphore.js';
+import { together } from '../../async/together.js';
 import { hasCode } from '../../errors.js';
 import { removeFiles } from '../../fragments/fragment-writer.js';
-import { ifFound, labelOf } from '../../storage/object-store.js';
+import { concurrencyOf } from '../../storage/capabilities.js';
+import { labelOf } from '../../storage/object-store.js';
 import { RESTORING_TAG, writeIdOf } from '../../table/file-names.js';
 import type { Ref } from '../../table/refs.js';
-import { type ListedManifest, PARALLEL_READS, type Table, noDataset } from '../../table/table.js';
-import { removeVersionHint } from '../../table/version-hint.js';
+import { noDataset } from '../../table/table.js';
 import type { WriterContext } from '../../transaction/context.js';
 import { writesInProgress } from '../../transaction/owned-files.js';
 import { commitChange } from '../../transaction/transaction.js';
 import { checkLatest } from './check-latest.js';
 import { FileReferences } from './file-references.js';
-import { type CandidateFile, inventoryOf } from './inventory.js';
+import { type CandidateFile, candidatesInBases, candidatesInRoot } from './inventory.js';
+import { removeVersions } from './remove-versions.js';
 import { restateDeletions } from './restate-deletions.js';
 import { type Cutoff, firstKeptOf, timeOf, trustedNow } from './retention.js';
 
@@ -24,6 +26,8 @@ export interface SweepSettings {
   readonly keepVersions?: number;
   readonly orphansOlderThan: Cutoff;
   readonly dryRun?: boolean;
+  /** Runs beside the first listing. If it rejects, nothing is removed. */
+  readonly check?: () => Promise<unknown>;
   readonly signal?: AbortSignal;
 }
 
@@ -48,8 +52,6 @@ export interface SweepResult {
   readonly orphanCutoff: number;
 }
 
-/** The most manifests that are removed before the tags are read again. */
-const VERSIONS_PER_STEP = 32;
 /**
  * The most writes in one fence. A fence stays in every later manifest until the next one, so it is kept
  * short.
@@ -60,9 +62,18 @@ export async function sweep(context: WriterContext, settings: SweepSettings): Pr
   const { table, resolver } = context;
   const { signal, dryRun = false, keepVersions = 1 } = settings;
   const references = new FileReferences(table, signal);
-  const manifests = await references.readVersions();
+  const [, listed] = await together(settings.check?.(), table.manifests(signal));
+  const [manifests, inRoot] = await together(
+    references.readVersions(listed),
+    candidatesInRoot(table.store, signal),
+  );
   if (manifests.length === 0) throw noDataset(table);
-  const candidates = await inventoryOf(resolver, references, signal);
+  // Files must be listed after the versions are, so a second listing of the versions needs one of the files too.
+  const isRelisted = manifests.at(-1)!.version !== listed.at(-1)?.version;
+  const candidates = [
+    ...(isRelisted ? await candidatesInRoot(table.store, signal) : inRoot),
+    ...(await candidatesInBases(resolver, references, signal)),
+  ];
   await checkLatest(context, references.latest, candidates);
 
   const newestFile = [...manifests, ...candidates].reduce(
@@ -86,13 +97,13 @@ export async function sweep(context: WriterContext, settings: SweepSettings): Pr
       () => false,
       (error: unknown) => hasCode(error, 'STORAGE') || Promise.reject(error),
     ));
-  const removed = await removeVersions(table, references, old, settings);
+  const { removed, lastRefs } = await removeVersions(table, references, old, settings);
 
   // After the refresh below, each listed file is either in a version that has been read, or in no version.
   const writing = writesInProgress(table.environment);
   const versions = new Set(removed.map(({ version }) => version));
   const kept = old.map(({ version }) => version).filter((version) => !versions.has(version));
-  let refs = await references.refresh(kept);
+  let refs = await references.refresh(kept, lastRefs);
   const expired = candidates.filter(
     (candidate) =>
       !candidate.abort && references.lastUseOf(candidate.name)! < Math.min(firstKept, refs.unread),
@@ -154,42 +165,6 @@ export async function sweep(context: WriterContext, settings: SweepSettings): Pr
 
 const FENCE_MESSAGE = 'Cleanup: stops the writes whose uncommitted files it removes';
 
-/** Removes those of `old` that no tag or branch holds, and gives them. */
-async function removeVersions(
-  { store }: Table,
-  references: FileReferences,
-  old: readonly ListedManifest[],
-  { dryRun, signal }: SweepSettings,
-): Promise<ListedManifest[]> {
-  const heldVersions = async (): Promise<Set<number>> => {
-    const { tags, branches } = await references.readRefs();
-    // A branch that cannot be read stops the cleanup before it has removed anything.
-    await references.pinBranches(branches);
-    return new Set([...tags, ...branches].filter(isOfMain).map(({ version }) => version));
-  };
-  let held = await heldVersions();
-  const notHeld = (some: readonly ListedManifest[]): ListedManifest[] =>
-    some.filter(({ version }) => !held.has(version));
-  if (dryRun) return notHeld(old);
-
-  const removed = [];
-  for (let first = 0; first < old.length; first += VERSIONS_PER_STEP) {
-    signal?.throwIfAborted();
-    const step = notHeld(old.slice(first, first + VERSIONS_PER_STEP));
-    if (step.length === 0) continue;
-    const copies = await inParallel(step, PARALLEL_READS, ({ key }) => ifFound(store.get(key)));
-    await removeVersionHint(store);
-    await store.delete(step.map(({ key }) => key));
-    // A tagger writes its tag and then checks the manifest, so either it sees this removal or this read sees
-    // its tag.
-    held = await heldVersions();
-    for (const [index, { key, version }] of step.entries())
-      if (held.has(version) && copies[index]) await store.create(key, copies[index]);
-    removed.push(...notHeld(step));
-  }
-  return removed;
-}
-
 /**
  * Groups orphans by the fence that must be committed before they are deleted. The first group needs no fence.
  */
@@ -214,19 +189,16 @@ async function removeCandidates(
   candidates: readonly CandidateFile[],
   signal: AbortSignal | undefined,
 ): Promise<void> {
-  await inParallel(candidates, PARALLEL_READS, async ({ abort }) => abort?.());
+  const uploads = candidates.flatMap(({ abort }) => abort ?? []);
+  await inParallel(uploads, concurrencyOf(candidates[0]?.store ?? {}), (abort) => abort());
   await removeFiles(
     candidates.filter(({ abort }) => !abort),
     { signal },
   );
 }
 
-function isOfMain({ branch }: Ref): boolean {
-  return branch === undefined;
-}
-
 function namesAt(refs: readonly Ref[], version: number): string[] {
-  return refs.filter((ref) => isOfMain(ref) && ref.version === version).map(({ name }) => name);
+  return refs.filter((ref) => ref.branch === undefined && ref.version === version).map(({ name }) => name);
 }
 
 function labelOfCandidate({ store, key }: CandidateFile): string {

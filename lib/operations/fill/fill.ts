@@ -1,7 +1,7 @@
 // Adds columns, and computes their values in passes over the dataset.
 import { inParallel } from '../../async/semaphore.js';
 import { LanceError, invalidArgument, show, showPath } from '../../errors.js';
-import { PARALLEL_FILES, readDeletedRows, rowRange } from '../../fragments/deletions.js';
+import { readDeletedRows, rowRange } from '../../fragments/deletions.js';
 import { compileFilter } from '../../fragments/filter.js';
 import { findRows, searchFor } from '../../fragments/find.js';
 import { checkTypes } from '../../ingest/options.js';
@@ -12,6 +12,7 @@ import { withExecutor } from '../../parts/thread-executor.js';
 import { isSameType } from '../../schema/evolve.js';
 import { type Predicate, and, isNull } from '../../schema/predicate.js';
 import { type DataType, type Field, describeType } from '../../schema/types.js';
+import { concurrencyOf } from '../../storage/capabilities.js';
 import { type StoredField, columnsOf, primaryKeyOf } from '../../table/fields.js';
 import { toNumber } from '../../table/messages.js';
 import type { Snapshot } from '../../table/snapshot.js';
@@ -198,7 +199,7 @@ async function select(
   const matches =
     where &&
     (await findRows({ resolver, basePaths: snapshot, fragments, ...searchFor(snapshot, where), signal }));
-  return inParallel(fragments, PARALLEL_FILES, async (fragment, index) => {
+  return inParallel(fragments, concurrencyOf(resolver.root), async (fragment, index) => {
     const rows = matches?.[index] ?? rowRange(0, toNumber(fragment.physicalRows));
     return {
       fragment,

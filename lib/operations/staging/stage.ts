@@ -17,7 +17,7 @@ export type StageWriteOptions = IngestOptions & MergeOptions & Pick<CommitOption
  * What the coordinator of `writeParts` has settled for every part: the version, the target bases and the
  * write id.
  */
-export type JobStart = Required<Omit<WriteStart, 'isStaged' | 'isSnapshotAssumed'>>;
+export type JobStart = Required<Omit<WriteStart, 'isStaged' | 'isSnapshotAssumed' | 'head'>>;
 
 /**
  * Writes `source` to data files without committing, and describes them as JSON. `job` is given for a part of

@@ -31,11 +31,12 @@ export async function writeInOneCommit(
 ): Promise<WriteResult> {
   const assumed = assumedVersion(context, source, options);
   if (assumed) {
+    const head = context.table.listAhead(options.signal);
     try {
-      return await new PendingWrite(context, options, { latest: assumed, isSnapshotAssumed: true }).run(
-        source,
-      );
+      const start = { latest: assumed, isSnapshotAssumed: true, head };
+      return await new PendingWrite(context, options, start).run(source);
     } catch (error) {
+      await head();
       if (!(error instanceof LanceError) || FINAL_CODES.has(error.code)) throw error;
     }
   }
@@ -60,8 +61,8 @@ async function run(context: WriterContext, source: SourceKind, options: WriteOpt
 }
 
 /**
- * The cached version from which a small append to a remote store may start, which saves a listing. That is
- * only for a write that can be repeated unnoticed, should the schema have changed since.
+ * The cached version from which a small append or upsert to a remote store may start, so that its one listing
+ * runs beside the upload. That is only for a write that can be repeated unnoticed, should the schema have changed since.
  */
 function assumedVersion(
   { table }: WriterContext,
@@ -73,7 +74,7 @@ function assumedVersion(
   if (
     !last ||
     table.store.capabilities?.isLocal ||
-    mode !== 'append' ||
+    (mode !== 'append' && mode !== 'upsert') ||
     onBadRow ||
     onProgress ||
     signal?.aborted

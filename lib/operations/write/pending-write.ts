@@ -10,6 +10,7 @@ import type { SourceKind } from '../../sources/source.js';
 import { type TargetBases, resolveTargetBases } from '../../table/target-bases.js';
 import { ReadSet, type VersionRead } from '../../table/read-set.js';
 import type { Snapshot } from '../../table/snapshot.js';
+import type { CommitRequest } from '../../transaction/committer.js';
 import type { WriterContext } from '../../transaction/context.js';
 import type { PendingFiles, RowSelection } from '../../transaction/operation.js';
 import { successOf } from '../../transaction/outcome.js';
@@ -25,6 +26,7 @@ export interface WriteStart {
   readonly latest: Snapshot | undefined;
   /** Whether `latest` came from the cache and may be out of date. The commit is a `CONFLICT` if that matters. */
   readonly isSnapshotAssumed?: boolean;
+  readonly head?: CommitRequest['head'];
   /** Where the files go. Default: the dataset's own folder. */
   readonly writeTargets?: TargetBases;
   readonly isStaged?: boolean;
@@ -141,7 +143,7 @@ export class PendingWrite {
    * rows.
    */
   async commit(replaces?: RowSelection): Promise<WriteResult> {
-    const { latest, writeTargets, isSnapshotAssumed } = this.#start;
+    const { latest, writeTargets, isSnapshotAssumed, head } = this.#start;
     if (this.#isDuplicate) {
       await this.#step(() => this.#transaction.abort());
       this.#stopAcceptingAborts();
@@ -161,7 +163,7 @@ export class PendingWrite {
         ...(replaces ? { kind: 'update', replaces } : operationFor(this.#options)),
         enforcesKey: this.#context.enforcesKey,
       },
-      { ...this.#options, isSnapshotAssumed },
+      { ...this.#options, isSnapshotAssumed, head },
     );
     if (outcome.status === 'notCommitted') await this.#fail(outcome.error);
     return { ...writeResultOf(successOf(outcome)), rowsRejected };

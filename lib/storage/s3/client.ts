@@ -27,6 +27,8 @@ const OUR_SETTINGS: Sdk.S3ClientConfig = {
 const MAX_CORRECTIONS = 3;
 const MIN_CLOCK_SKEW_MS = 60_000;
 
+let loaded: typeof Sdk | undefined;
+
 const clients = new WeakMap<object, Sdk.S3Client>();
 
 /** For each client of ours, the clients for those buckets that have proved to be in other regions. */
@@ -34,7 +36,7 @@ const redirects = new WeakMap<Sdk.S3Client, Map<string, Sdk.S3Client>>();
 
 /** Loads the AWS SDK on first use, because it takes many times as long to load as the rest of this package. */
 export function sdk(): typeof Sdk {
-  return require('@aws-sdk/client-s3') as typeof Sdk;
+  return (loaded ??= require('@aws-sdk/client-s3') as typeof Sdk);
 }
 
 /** Gives the caller's own client, or makes one from a configuration and caches it by that object. */

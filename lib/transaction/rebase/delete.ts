@@ -1,7 +1,6 @@
 // Finds the rows that a delete or an update selects, in whichever version it lands on.
 import { inParallel } from '../../async/semaphore.js';
 import type { RowSet } from '../../binding/addon.js';
-import { PARALLEL_FILES } from '../../fragments/deletions.js';
 import { MatchCache, findRows, searchFor } from '../../fragments/find.js';
 import type { Predicate } from '../../schema/predicate.js';
 import { ifFound } from '../../storage/object-store.js';
@@ -34,7 +33,7 @@ export function rowFinder(selection: RowSelection, tools: RebaseTools): RowFinde
 }
 
 /** Finds the rows that match a predicate. Each call searches only the fragments that earlier calls have not. */
-function byPredicate(where: Predicate, { context: { resolver }, signal }: RebaseTools): RowFinder {
+function byPredicate(where: Predicate, { context: { resolver }, deletions, signal }: RebaseTools): RowFinder {
   const matches = new MatchCache(findRows);
   return async (latest) =>
     matches.matchesIn({
@@ -43,6 +42,7 @@ function byPredicate(where: Predicate, { context: { resolver }, signal }: Rebase
       fragments: latest.fragments,
       ...searchFor(latest, where),
       signal,
+      onFound: (fragment, rows) => deletions.writeAhead(latest, fragment, rows),
     });
 }
 
@@ -57,7 +57,7 @@ function byAddress(
   const touched = snapshot.fragments.filter(({ id }) => selected.has(toNumber(id)));
   return async (latest) => {
     const now = new Map(latest.fragments.map((fragment) => [toNumber(fragment.id), fragment]));
-    const found = await inParallel(touched, PARALLEL_FILES, async (before) => {
+    const found = await inParallel(touched, deletions.concurrency, async (before) => {
       const [fragment, rows] = [now.get(toNumber(before.id)), selected.get(toNumber(before.id))!];
       const isSame = fragment && dataFilesKeyOf(fragment) === dataFilesKeyOf(before);
       if (isSame && rows.minus(await deletions.read(latest, fragment)).size === rows.size)

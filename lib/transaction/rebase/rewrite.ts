@@ -5,7 +5,7 @@
 import { inParallel } from '../../async/semaphore.js';
 import { isYieldDue, yieldToEventLoop } from '../../async/yielding.js';
 import type { RowSet } from '../../binding/addon.js';
-import { PARALLEL_FILES, rowRange } from '../../fragments/deletions.js';
+import { rowRange } from '../../fragments/deletions.js';
 import { type WrittenFile, countsOf, fragmentOf } from '../../fragments/fragment-writer.js';
 import { indexedIn } from '../../fragments/index-coverage.js';
 import type { Fragment } from '../../table/generated/messages.js';
@@ -92,7 +92,7 @@ async function rebaseGroup(
   { snapshot, latest }: { readonly snapshot: Snapshot; readonly latest: Snapshot },
   deletions: DeletionFiles,
 ): Promise<RebasedGroup[]> {
-  const changes = await inParallel(fragments, PARALLEL_FILES, async (fragment) => {
+  const changes = await inParallel(fragments, deletions.concurrency, async (fragment) => {
     if (isYieldDue()) await yieldToEventLoop();
     const successor = successors.get(fragment);
     const [skipped, rows] = [await deletions.read(snapshot, fragment), toNumber(fragment.physicalRows)];

@@ -4,7 +4,6 @@ import { inParallel } from '../../async/semaphore.js';
 import { together } from '../../async/together.js';
 import type { RowSet } from '../../binding/addon.js';
 import { addon } from '../../binding/load.js';
-import { PARALLEL_FILES } from '../../fragments/deletions.js';
 import { type FileLimits, type FragmentWriter, fragmentOf } from '../../fragments/fragment-writer.js';
 import type { KeyMatcher } from '../../fragments/key-match.js';
 import { withColumnsReplaced } from '../../fragments/replace-columns.js';
@@ -71,15 +70,24 @@ export class Upsert {
     const last = this.#last && Buffer.compare(schema, this.#last.schema) === 0 ? this.#last : undefined;
     const settling = (): Promise<Settled> => settle(this.#rules, source, fields);
     // Without an earlier plan a new one is certain, so its first step runs beside the search.
+    const firstStep = last ? undefined : settling();
+    const deleteAhead = async (fragment: Fragment.$Properties, rows: RowSet): Promise<void> => {
+      const known = await firstStep;
+      if (known && this.#isPlain(known)) await deletions.writeAhead(latest!, fragment, rows);
+    };
     const [byFragment, settled] = await together(
-      latest && this.#keys.matchesIn(latest, key),
-      last ? undefined : settling(),
+      latest && this.#keys.matchesIn(latest, key, deleteAhead),
+      firstStep,
     );
-    const live = await inParallel([...(byFragment ?? [])], PARALLEL_FILES, async ([fragment, rows]) => ({
-      fragment,
-      rows: rows.minus(await deletions.read(latest!, fragment)),
-      found: rows,
-    }));
+    const live = await inParallel(
+      [...(byFragment ?? [])],
+      deletions.concurrency,
+      async ([fragment, rows]) => ({
+        fragment,
+        rows: rows.minus(await deletions.read(latest!, fragment)),
+        found: rows,
+      }),
+    );
     const matches = live.filter(({ rows }) => rows.size > 0);
     const plan =
       last && areSame(matches, last.matches)
@@ -144,15 +152,20 @@ export class Upsert {
     return (await this.#plainPlan(inputs, settled, matches)) ?? planUpsert(inputs, settled);
   }
 
+  /** Whether the upsert simply replaces every stored row that has one of its keys. */
+  #isPlain({ onMatch, columns }: Settled): boolean {
+    const { orderBy, deleteWhen } = this.#rules;
+    return onMatch === 'replace' && columns.length === 0 && orderBy === undefined && !deleteWhen;
+  }
+
   /** The plan of an upsert that simply replaces, for which the keys in memory tell all. Else `undefined`. */
   async #plainPlan(
     inputs: UpsertInputs,
-    { onMatch, columns }: Settled,
+    settled: Settled,
     matches: readonly FoundMatch[],
   ): Promise<UpsertPlan | undefined> {
-    const { orderBy, rules, tracksOrigins } = inputs;
-    const isPlain = onMatch === 'replace' && columns.length === 0 && !orderBy && !rules.deleteWhen;
-    const keys = isPlain && !tracksOrigins && !mustCopy(inputs) && (await this.#keys.keys());
+    const keys =
+      this.#isPlain(settled) && !inputs.tracksOrigins && !mustCopy(inputs) && (await this.#keys.keys());
     if (!keys) return undefined;
     const all = inputs.source.files.map(({ file }, source) => ({
       file,
