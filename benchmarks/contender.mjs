@@ -14,6 +14,7 @@ import { arrowFile, inputFile, lines, ndjsonFile, writeAll } from './data.mjs';
 import { far } from './far-bucket.mjs';
 import { growthCase } from './growth.mjs';
 import { inPlace } from './in-place.mjs';
+import { indexing, searchTimes } from './indices.mjs';
 import { MEDIA_CONTENDERS } from './media.mjs';
 import { parts } from './parts.mjs';
 import { EVENT_COUNT, ROWS, events } from './rows.mjs';
@@ -60,6 +61,8 @@ const CONTENDERS = {
   far,
   ...APPENDING,
   ...MEDIA_CONTENDERS,
+  index: indexing,
+  searching: searchTimes,
   growth: growthCase,
   'in-place': inPlace,
   parts,

@@ -10,12 +10,13 @@ import { root, run } from '../scripts/run.mjs';
 import { TPCH, arrowFile, ndjsonFile, tpchFolder } from './data.mjs';
 import { FAR_BUCKET } from './far-bucket.mjs';
 import { IN_PLACE } from './in-place.mjs';
+import { INDICES } from './indices.mjs';
 import { MEDIA } from './media.mjs';
 
 const TABLES = join(root, 'benchmarks/tables.py');
 const PYTHON_KINDS = /^(pylance|parquet)/;
 /** These change a dataset, and get a fresh copy of it for each run. */
-const CHANGING_KINDS = /(upsert|compact|in-place)$/;
+const CHANGING_KINDS = /(upsert|compact|in-place|index)$/;
 
 /** Starts the contender that `spec` describes. It is `ready` once its input is loaded. */
 export function startSession(spec, python, s3) {
@@ -66,23 +67,25 @@ function commandOf({ kind, data }, given, python) {
   if (kind === 'datafusion') return [python, [TPCH, 'contend', tpchFolder]];
   if (kind === 'pylance-in-place') return [python, [IN_PLACE, 'contend', given]];
   if (kind === 'pylance-far') return [python, [FAR_BUCKET, 'contend', given, arrowFile('events')]];
+  if (kind === 'pylance-index') return [python, [INDICES, 'contend', given]];
   if (kind === 'pylance-media') return [python, [MEDIA, 'contend', given]];
   if (PYTHON_KINDS.test(kind)) return [python, [TABLES, 'contend', arrowFile(data), given]];
   // Peak memory is measured with V8's own heap limits.
-  const flags = ['stream', 'export', 'growth', 'huge-blob', 'far'].includes(kind)
+  const flags = ['stream', 'export', 'growth', 'huge-blob', 'far', 'index'].includes(kind)
     ? []
     : ['--max-old-space-size=8192'];
   return [process.execPath, [...flags, join(root, 'benchmarks/contender.mjs'), given]];
 }
 
 /** The Python program, with its arguments, that checks what a contender of ours has left at `path`. */
-function checkOf({ kind, action, data, copies = 1, count, work }, path, given, s3) {
+function checkOf({ kind, action, data, copies = 1, count, work, isUnchecked }, path, given, s3) {
   const storage = JSON.stringify(s3?.storageOptions ?? null);
   if (kind === 'rows') return [TABLES, 'check', path, ndjsonFile(data)];
   if (action === 'write') return [TABLES, 'check-rows', path, ndjsonFile(`service-${data}`)];
   if (kind === 'arrow') return [TABLES, 'check', path, arrowFile(data), storage];
   if (kind === 'import') return [TABLES, 'check-import', path, arrowFile(data), String(copies)];
   if (kind === 'in-place') return [IN_PLACE, 'check', path, work];
+  if (kind === 'index' && !isUnchecked) return [INDICES, 'check', path, given];
   if (kind === 'write-blobs') return [MEDIA, 'check', path];
   if (kind === 'sql') return [TPCH, 'check', tpchFolder, path];
   if (['upsert', 'compact'].includes(kind)) return [TABLES, 'check-upkeep', path, arrowFile(data), given];

@@ -6,6 +6,7 @@ import { contention } from './contention.mjs';
 import { farBucket } from './far-bucket.mjs';
 import { growth } from './growth.mjs';
 import { fill, merge, patch } from './in-place.mjs';
+import { indexMemory, indices, searching } from './indices.mjs';
 import { blobs, take } from './media.mjs';
 import { events } from './rows.mjs';
 import { services, streams } from './services.mjs';
@@ -137,6 +138,9 @@ export const WORKLOADS = {
   merge,
   take,
   blobs,
+  indices,
+  'index-memory': indexMemory,
+  searching,
 
   compact: (bench) =>
     growing(bench, 'compact', [

@@ -79,6 +79,20 @@ export type { KeptVersion } from './operations/cleanup/sweep.js';
 export type { CompactOptions, CompactResult } from './operations/compact/compact.js';
 export type { ChangeOptions, Checkpoint, CommitOptions } from './transaction/options.js';
 export type { IngestOptions, WriterOptions } from './ingest/options.js';
+export type { IndexInfo } from './indices/info.js';
+export type {
+  FullTextIndexOptions,
+  IndexOptions,
+  Language,
+  ScalarIndexOptions,
+  VectorIndexOptions,
+} from './indices/options.js';
+export type {
+  CreateIndexOptions,
+  DropIndexOptions,
+  NewIndexOptions,
+  UpdateIndicesOptions,
+} from './operations/indices/options.js';
 export type { WriteOptions } from './operations/write/options.js';
 export type { WriteResult } from './operations/result.js';
 export type { StageWriteOptions } from './operations/staging/stage.js';

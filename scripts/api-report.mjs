@@ -65,21 +65,15 @@ function checkDocumented(entry, report) {
   process.exitCode = 1;
 }
 
-/** Each command's usage and flags, without their descriptions. */
-function flagsOfCommands() {
-  const help = (...args) =>
-    execFileSync(process.execPath, [join(root, 'dist/cli/main.js'), ...args, '--help'], { encoding: 'utf8' });
-  const names = help()
+/** The usage and flags of each subcommand below `path`, without their descriptions. */
+function flagsOfCommands(path = []) {
+  const command = [join(root, 'dist/cli/main.js'), ...path, '--help'];
+  const help = execFileSync(process.execPath, command, { encoding: 'utf8' });
+  const names = help
     .split('Commands:')[1]
-    .split('\n\n')[0]
+    ?.split('\n\n')[0]
     .match(/(?<=^ {2})[a-z]+/gm)
     .filter((name) => name !== 'help');
-  return names
-    .map(
-      (name) =>
-        `${help(name)
-          .match(/^Usage: .*|^ {2}-.*?(?= {2}|$)/gm)
-          .join('\n')}\n`,
-    )
-    .join('\n');
+  if (names) return names.map((name) => flagsOfCommands([...path, name])).join('\n');
+  return `${help.match(/^Usage: .*|^ {2}-.*?(?= {2}|$)/gm).join('\n')}\n`;
 }

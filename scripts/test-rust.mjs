@@ -3,7 +3,7 @@ import { cargo } from './cargo.mjs';
 
 // Each run selects an addon and uses that addon's profile, so Cargo resolves the same features and
 // reuses the dependencies that the addon's build has compiled.
-const CORE_CRATES = ['base', 'bridge', 'encoding', 'file', 'formats', 'node'];
+const CORE_CRATES = ['base', 'bridge', 'encoding', 'file', 'formats', 'index', 'node'];
 
 test(['--release', ...CORE_CRATES.map((name) => `--package=lancewright-${name}`)]);
 test(['--package=lancewright-sql']);

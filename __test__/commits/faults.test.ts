@@ -2,8 +2,10 @@
 import { cpSync } from 'node:fs';
 import { eq, localStore, memoryStore, openDataset, t, write } from 'lancewright';
 import { connect } from 'lancewright/sql';
+import { expectRightBTrees } from '../support/btrees';
 import { collect, everything, freshPath, ids, range } from '../support/datasets';
 import { MapStore } from '../support/hand-made-store';
+import { warningsOf } from '../support/indices';
 import { writerElsewhere } from '../support/races';
 
 const BASE = { name: 'cold', path: 'map://cold' };
@@ -256,6 +258,33 @@ describe.each(FAULTS)(
         expectTruth(outcome, dataset.version === 5, target);
         if (dataset.version === 4 && !lasts) expect(await keysIn(inner)).toEqual(await keysIn(prepared));
       });
+    });
+
+    // For each, what `indices()` says once it has landed.
+    test.each([
+      ['createIndex', (writer) => writer.createIndex('id', { kind: 'btree', replace: true }), [[4, 1]]],
+      ['updateIndices', (writer) => writer.updateIndices(), [[4, 2]]],
+      ['dropIndex', (writer) => writer.dropIndex('id_idx'), []],
+      ['a compaction of indexed rows', (writer) => writer.compact(), [[4, 1]]],
+      ['a write that is indexed', (writer) => writer.write(ids(2100, 4)), [[2104, 1]]],
+    ])('%s leaves the old index or the new, and no other segment', async (name, operate, after) => {
+      const prepared = await prepare(storeOf());
+      await writerOf(prepared).createIndex('id', { kind: 'btree' });
+      await writerOf(prepared).write(ids(1, 3));
+      const segmentsIn = async (store) => (await keysIn(store)).filter((key) => key.startsWith('_indices/'));
+      const check = async (outcome, inner, target) => {
+        const dataset = await openDataset(inner, storageIn(inner));
+        const indices = (await dataset.indices()).map(({ rowsIndexed, segments }) => [rowsIndexed, segments]);
+        const isNew = JSON.stringify(indices) === JSON.stringify(after);
+        if (!isNew) expect(indices).toEqual([[3, 1]]);
+        await expectRightBTrees(inner, dataset.version, storageIn(inner));
+        expect((await dataset.verify()).problems).toEqual([]);
+        // A write's rows stay, and it resolves, even if its index step fails.
+        expectTruth(outcome, name.startsWith('a write') ? dataset.version > 5 : isNew, target);
+        if (!isNew && !lasts) expect(await segmentsIn(inner)).toEqual(await segmentsIn(prepared));
+      };
+      const warnings = await warningsOf(() => sweep(prepared, by(operate), check));
+      if (name.startsWith('a write')) expect(warnings[0]).toMatchObject({ code: 'LANCEWRIGHT_INDEX' });
     });
 
     test.concurrent('a first write makes a whole dataset or none', async () => {

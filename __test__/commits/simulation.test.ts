@@ -3,6 +3,7 @@
 import fc from 'fast-check';
 import { openDataset } from 'lancewright';
 import { parseManifestKey } from '../../dist/table/manifest-file.js';
+import { expectRightBTrees } from '../support/btrees';
 import { range } from '../support/datasets';
 import { randomFrom, search } from '../support/samples';
 import { KEYS, type Model, OPERATIONS } from '../support/simulated-operations';
@@ -11,7 +12,9 @@ import { World } from '../support/world';
 const NAMES = Object.keys(OPERATIONS);
 const MIX = [
   ...NAMES,
-  ...NAMES.filter((name) => /cleanup of|upsert|patch|fill|delete|compact|write: append/.test(name)),
+  ...NAMES.filter((name) =>
+    /cleanup of|upsert|patch|fill|delete|compact|createIndex|updateInd|write: append/.test(name),
+  ),
 ];
 /** From this many versions on, a writer on a disk counts them instead of listing them. */
 const LONG_HISTORY = 41;
@@ -35,6 +38,7 @@ async function simulate(world: World, seed: number, firstVersions: number) {
   const modelOf = async (store, version?) => {
     const dataset = await openDataset(store, { ...access, version });
     const rows = await dataset.scan().toArray();
+    await expectRightBTrees(store, dataset.version, access);
     for (const row of rows) row.file &&= await row.file.text();
     return { rows, checkpoint: dataset.checkpoints.queue };
   };
@@ -56,6 +60,7 @@ async function simulate(world: World, seed: number, firstVersions: number) {
       range(KEYS, (id) => ({ id, by: 'first' })),
       { mode: 'overwrite' },
     );
+  if (firstVersions > 0 && seed % 2 === 0) await first.writer.createIndex('by', { kind: 'btree' });
 
   const [tasks, clones] = [[], []];
   await world.run(processes, async (process) => {

@@ -1,6 +1,8 @@
 // The operations of the simulation. Each gives its call, and what it does to a model of the dataset.
 import { and, gte, lt, memoryStore, openDataset, t } from 'lancewright';
 import { connect } from 'lancewright/sql';
+import { planCompaction, planIndices } from '../../dist/operations/compact/plan.js';
+import { runCompactionTasks } from '../../dist/operations/compact/rewrite.js';
 import { freshPath, range } from './datasets';
 import type { Random } from './samples';
 
@@ -225,7 +227,24 @@ export const OPERATIONS: Record<string, (random: Random, by: string, clones: obj
     apply: unchanged,
   }),
   setMetadata: (_, by) => ({ call: ({ writer }) => writer.setMetadata({ by }), apply: unchanged }),
-  compact: () => ({ call: ({ writer }) => writer.compact(), apply: unchanged }),
+  // With an index it also reserves fragment ids, and updates the index afterwards.
+  compact: () => upkeep(({ writer }) => writer.compact()),
+  'background compaction': () =>
+    upkeep(async ({ contextWith, table }) => {
+      const [context, snapshot] = [contextWith({}), await table.existing()];
+      const plan = await planIndices(context, snapshot);
+      const tasks = (await planCompaction(context, snapshot, plan, {})).slice(-1);
+      await runCompactionTasks(context, snapshot, tasks, { indices: plan.kept, isBackground: true });
+    }),
+  createIndex: (random) => ({
+    call: ({ writer }) => writer.createIndex('by', { kind: 'btree', replace: random.below(2) === 0 }),
+    apply: unchanged,
+  }),
+  updateIndices: () => upkeep(({ writer }) => writer.updateIndices()),
+  dropIndex: () => ({
+    call: ({ writer }) => writer.dropIndex('by_idx', { ifExists: true }),
+    apply: unchanged,
+  }),
   columns: (random) => ({
     call: random.pick([
       ({ writer }) => writer.addColumns({ a: t.string() }),

@@ -57,8 +57,9 @@ export class World {
     };
     const [store, base] = [this.#viewOf(this.store, process), this.#viewOf(this.base, process)];
     const open = { table: new Table(store, environment), resolver: new BasePathResolver(store, () => base) };
-    const writerWith = (more) => new OpenWriter(contextOf(open, writerSettings({ ...options, ...more })));
-    return Object.assign(process, { ...open, store, base, writer: writerWith({}), writerWith });
+    const contextWith = (more) => contextOf(open, writerSettings({ ...options, ...more }));
+    const writerWith = (more) => new OpenWriter(contextWith(more));
+    return Object.assign(process, { ...open, store, base, writer: writerWith({}), writerWith, contextWith });
   }
 
   /** Takes one step at a time, each once every process waits for one. `work` is what each process does. */

@@ -249,7 +249,7 @@ export class GroupCommitQueue {
         this.#pacer.committed(start, committed.parent);
         refused = committed.refused;
         metrics.recordCommit(committed.result);
-        maintenance.afterCommit();
+        maintenance.afterCommit(committed.result.rowsWritten);
         await log
           ?.release(entries.at(-1)!.logged!.sequence)
           .catch((error: unknown) => metrics.recordFailure(error));

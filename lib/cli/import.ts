@@ -31,7 +31,7 @@ import * as flags from './flags.js';
 
 type Flags = Omit<AnyFileOptions, 'nullValues'> &
   Pick<WriteOptions, 'mode' | 'key' | 'newColumns' | 'maxBadRows' | 'message'> &
-  Pick<WriterOptions, 'compression'> & {
+  Pick<WriterOptions, 'compression' | 'updateIndices'> & {
     readonly type?: Record<string, DataType>;
     readonly base?: Base[];
     readonly targetBase?: string[];
@@ -74,6 +74,7 @@ export function addImport(program: Command, signal: AbortSignal): void {
     .option('--rejects <file>', 'skip bad rows, and list them in this file')
     .option('--max-bad-rows <count>', 'skip up to this many bad rows', flags.count)
     .addOption(flags.compression())
+    .option('--no-update-indices', 'leave the new rows outside the indices, until "index update"')
     .option('--base <name=path>', 'add another place for files; may be repeated', flags.base)
     .option('--target-base <name>', 'write there; may be repeated', flags.repeated)
     .option('--message <text>', 'saved with the version')
@@ -147,6 +148,7 @@ async function run(
     maxBadRows,
     message,
     compression,
+    updateIndices,
     type: types,
     names,
     null: nullValues,
@@ -198,7 +200,7 @@ async function run(
   const onBadRow =
     rejectsPath === undefined ? undefined : (error: LanceError, row: unknown) => rejects?.add(error, row);
   const importTo = async (location: typeof store, access: StorageOptions): Promise<[WriteResult, number]> => {
-    const settings = await flags.withUsageErrors(() => writerSettings({ types, compression }));
+    const settings = await flags.withUsageErrors(() => writerSettings({ types, compression, updateIndices }));
     const context = contextOf(openTable(location, access), settings);
     const writeOptions = { mode, key, newBases, targetBases, newColumns, maxBadRows, message, onBadRow };
     const checked = await flags.withUsageErrors(() =>

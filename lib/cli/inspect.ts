@@ -2,6 +2,7 @@
 import type { Command } from 'commander';
 import { type Dataset, openDataset } from '../index.js';
 import { storageOptionsFromEnvironment } from '../storage/index.js';
+import { printIndices } from './indices.js';
 import { formatCount, formatBytes, print, printJson, printSchema, printTable } from './output.js';
 import { jsonLines, printJsonLines } from './rows.js';
 import * as flags from './flags.js';
@@ -35,7 +36,7 @@ export function addInspection(program: Command): void {
     .option('-n, --rows <count>', 'how many', flags.count, 10)
     .option('--columns <a,b>', 'only these, in this order', flags.names)
     .option(...version);
-  add('info', 'show the schema and the size', ' --json', info).option(...version);
+  add('info', 'show the schema, the size and the indices', ' --json', info).option(...version);
   add('versions', 'list the versions', '', versions);
   add('verify', 'read every file, and name those that are damaged', '', verify).option(...version);
 }
@@ -49,9 +50,9 @@ async function head(dataset: Dataset, { rows: limit, columns, json }: Flags): Pr
 
 async function info(dataset: Dataset, { json }: Flags): Promise<void> {
   const { version, schema, checkpoints } = dataset;
-  const [bases, tags] = [dataset.baseStats(), await dataset.tags()];
+  const [bases, tags, indices] = [dataset.baseStats(), await dataset.tags(), await dataset.indices()];
   const stats = { ...dataset.stats(), rows: await dataset.countRows() };
-  if (json) return printJson({ version, ...stats, schema, bases, tags, checkpoints });
+  if (json) return printJson({ version, ...stats, schema, indices, bases, tags, checkpoints });
   const deleted = stats.deletedRows > 0 ? ` and ${formatCount(stats.deletedRows, 'deleted one')}` : '';
   print(
     `Version ${version}: ${formatCount(stats.rows, 'row')}${deleted} in ${formatCount(stats.fragments, 'fragment')}`,
@@ -79,6 +80,7 @@ async function info(dataset: Dataset, { json }: Flags): Promise<void> {
   for (const [name, tagged] of Object.entries(tags)) print(`Tag ${name}: version ${tagged}`);
   for (const [name, value] of Object.entries(checkpoints)) print(`Checkpoint ${name}: ${value}`);
   printSchema(schema);
+  if (indices.length > 0) printIndices(indices);
 }
 
 async function versions(dataset: Dataset, { json }: Flags): Promise<void> {

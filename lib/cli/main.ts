@@ -6,6 +6,7 @@ import { VERSION } from '../version.js';
 import { addExport } from './export.js';
 import { UsageError } from './flags.js';
 import { addImport } from './import.js';
+import { addIndex } from './indices.js';
 import { addInspection } from './inspect.js';
 import { printJson, printStatus } from './output.js';
 import { addSql } from './sql.js';
@@ -54,17 +55,22 @@ Exit status: 0 done, 1 failed, 2 wrong usage.`,
   addExport(program, stop.signal);
   addInspection(program);
   addUpkeep(program, stop.signal);
+  addIndex(program, stop.signal);
   addSql(program, stop.signal);
-  for (const command of program.commands) command.option('--json', 'print the result as one JSON value');
+  const subcommands = program.commands.flatMap((command) =>
+    command.commands.length > 0 ? command.commands : command,
+  );
+  for (const command of subcommands) command.option('--json', 'print the result as one JSON value');
 
   // Only these subcommands have unfinished files to remove. A second signal ends the process at once.
   program.hook('preAction', (_, command) => {
-    if (!['import', 'export', 'compact', 'sql'].includes(command.name())) return;
+    if (!['import', 'export', 'compact', 'create', 'update', 'sql'].includes(command.name())) return;
     for (const signal of ['SIGINT', 'SIGTERM'] as const) process.once(signal, () => stop.abort(signal));
   });
 
   let running = program;
-  program.hook('preSubcommand', (_, command) => void (running = command));
+  for (const event of ['preSubcommand', 'preAction'] as const)
+    program.hook(event, (_, command) => void (running = command));
 
   try {
     await program.parseAsync();

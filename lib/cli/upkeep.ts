@@ -1,16 +1,10 @@
 // lancewright compact and lancewright cleanup.
 import type { Command } from 'commander';
-import {
-  type CleanupOptions,
-  type CompactOptions,
-  type DatasetWriter,
-  type WriterOptions,
-  openWriter,
-} from '../index.js';
-import { storageOptionsFromEnvironment } from '../storage/index.js';
+import type { CleanupOptions, CompactOptions, WriterOptions } from '../index.js';
 import { formatCount, formatBytes, print, printJson, printStatus } from './output.js';
 import { withProgress } from './progress.js';
 import * as flags from './flags.js';
+import { withWriter } from './writer.js';
 
 type CompactFlags = Pick<CompactOptions, 'includeIndexed' | 'minDeletedFraction' | 'message'> &
   Pick<WriterOptions, 'compression' | 'maxRowsPerFile' | 'maxBytesPerFile'> & {
@@ -31,7 +25,10 @@ export function addUpkeep(program: Command, signal: AbortSignal): void {
       'leave a large fragment with less of it deleted; default: 0',
       flags.fraction,
     )
-    .option('--include-indexed', 'also take fragments that an index covers, which it then no longer does')
+    .option(
+      '--include-indexed',
+      'also take the fragments of an index that is not maintained, which then loses them',
+    )
     .option('--target-base <name>', 'move all data there; may be repeated', flags.repeated)
     .option('--message <text>', 'saved with the version')
     .addHelpText(
@@ -107,15 +104,4 @@ async function cleanup(
     );
   if (versionsRemoved === 0 && options.olderThan === undefined && options.keepVersions === undefined)
     printStatus('Versions of the last 7 days are kept, unless --older-than says otherwise.');
-}
-
-function withWriter<T>(
-  dataset: string,
-  settings: WriterOptions,
-  work: (writer: DatasetWriter) => Promise<T>,
-): Promise<T> {
-  return flags.withUsageErrors(async () => {
-    await using writer = await openWriter(dataset, { ...storageOptionsFromEnvironment(), ...settings });
-    return await work(writer);
-  });
 }

@@ -50,6 +50,8 @@ export interface WriterOptions extends StorageOptions {
   readonly maxBytesPerFile?: number;
   /** A new dataset's file format, by default `'2.2'`. An existing one keeps its own. */
   readonly fileVersion?: FileVersion;
+  /** Whether writes, fills, appenders and compaction keep the dataset's indices current. Default true. */
+  readonly updateIndices?: boolean;
 }
 
 /** The options that say how a source's rows become data files. */
@@ -97,6 +99,7 @@ export interface WriterSettings {
   readonly maxRows: number;
   readonly maxBytes: number;
   readonly fileVersion: FileVersion;
+  readonly updateIndices: boolean;
 }
 
 /** A row's address has 32 bits for its place in a file. */
@@ -113,6 +116,7 @@ export const writerRules: Rules<WriterOptions> = {
   maxRowsPerFile: aLimit(1),
   maxBytesPerFile: aLimit(1),
   fileVersion: oneOf(...FILE_VERSIONS),
+  updateIndices: aBoolean,
 };
 
 export const ingestRules: Rules<IngestOptions> = {
@@ -153,6 +157,7 @@ export function writerSettings(options: WriterOptions): WriterSettings {
     maxRows: Math.min(options.maxRowsPerFile ?? 1 << 23, MAX_ROWS_PER_FILE),
     maxBytes: Math.min(options.maxBytesPerFile ?? 1 << 30, Number.MAX_SAFE_INTEGER),
     fileVersion: options.fileVersion ?? '2.2',
+    updateIndices: options.updateIndices ?? true,
   };
 }
 

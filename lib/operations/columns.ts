@@ -25,7 +25,7 @@ import { type WriteResult, resultOf, writeResultOf } from './result.js';
 
 export const someTypes: Rule = { ...anObject, expected: 'an object such as { score: t.float64() }' };
 
-const aPath: Rule = {
+export const aPath: Rule = {
   expected: "a column's name, or an array of the names that lead to a nested field",
   accepts: (path) => aString.accepts(path) || (areStrings(path) && path.length > 0),
 };

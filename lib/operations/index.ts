@@ -13,4 +13,6 @@ export type { FillFunction } from './fill/options.js';
 export { type FillTask, computePart } from './fill/parts.js';
 export type { WorkerAccess } from './workers.js';
 export { addColumns, alterColumn, dropColumns } from './columns.js';
+export { createIndex, defaultIndexName, dropIndex } from './indices/create.js';
+export { type CreateIndexOptions, createIndexRules } from './indices/options.js';
 export { updateRows } from './update.js';

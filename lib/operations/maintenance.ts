@@ -1,7 +1,6 @@
 import { performance } from 'node:perf_hooks';
 import { onAbort } from '../async/abort.js';
 import { hasCode } from '../errors.js';
-import { indexedIn } from '../fragments/index-coverage.js';
 import type { Fragment } from '../table/generated/messages.js';
 import { resolveTargetBases } from '../table/target-bases.js';
 import { type Snapshot, dataFilesKeyOf } from '../table/snapshot.js';
@@ -9,9 +8,10 @@ import { type WriterContext, contextOf } from '../transaction/context.js';
 import { checkPreconditions } from '../transaction/preconditions.js';
 import { DEFAULT_AGE_MS } from './cleanup/cleanup.js';
 import { sweep } from './cleanup/sweep.js';
-import { isSmall, largeByBlobs, liesIn } from './compact/plan.js';
+import { isSmall, largeByBlobs, liesIn, planIndices } from './compact/plan.js';
 import { runCompactionTasks } from './compact/rewrite.js';
 import { FAN_IN, dueRun } from './compact/tiers.js';
+import { BackgroundIndexer } from './indices/background.js';
 
 export interface MaintenanceSettings {
   readonly compact: boolean;
@@ -30,7 +30,7 @@ const PAUSE_AFTER_FAILURE_MS = 2000;
 const CLEANUP_INTERVAL_MS = { min: 1000, max: 600_000 };
 
 /**
- * Compacts and cleans up in the background for a writer that commits often. It has a memory budget of its
+ * Compacts, updates indices and cleans up in the background for a writer that commits often. It has a memory budget of its
  * own, and its failures are reported but never fail that writer.
  */
 export class BackgroundMaintenance {
@@ -38,6 +38,7 @@ export class BackgroundMaintenance {
   readonly #context: WriterContext;
   readonly #settings: MaintenanceSettings;
   readonly #report: (error: unknown) => void;
+  readonly #indexer: BackgroundIndexer;
   readonly #stop = new AbortController();
   readonly #running = new Set<Promise<void>>();
   /** For each running merge, the `dataFilesKeyOf` of its fragments. */
@@ -57,12 +58,14 @@ export class BackgroundMaintenance {
     this.#context = contextOf(context, { ...context.settings, memoryLimit });
     this.#settings = settings;
     this.#report = report;
+    this.#indexer = new BackgroundIndexer(this.#context, () => this.#start(() => this.#updateIndices()));
   }
 
-  /** Starts a merge or a cleanup if one is due. Call it after each commit. */
-  afterCommit(): void {
+  /** Starts a merge, an update of the indices or a cleanup if one is due. Call it after each commit. */
+  afterCommit(rows: number): void {
     this.#hasCommitted = true;
     if (--this.#commitsToWait <= 0) this.#start(() => this.#merge());
+    if (this.#indexer.isNeeded && this.#indexer.noteCommit(rows)) this.#start(() => this.#updateIndices());
     if (performance.now() >= this.#nextCleanup) this.#start(() => this.#cleanUp());
   }
 
@@ -76,7 +79,9 @@ export class BackgroundMaintenance {
     const stop = (): void => this.#stop.abort();
     if (signal.aborted) stop();
     const unwatch = onAbort(signal, stop);
-    for (const last of this.#hasCommitted ? [() => this.#merge(), () => this.#cleanUp()] : []) {
+    this.#indexer.noteQuiet();
+    const steps = [() => this.#merge(), () => this.#updateIndices(), () => this.#cleanUp()];
+    for (const last of this.#hasCommitted ? steps : []) {
       while (this.#running.size > 0) await Promise.all(this.#running);
       this.#start(last);
     }
@@ -104,7 +109,10 @@ export class BackgroundMaintenance {
     try {
       checkPreconditions(table, snapshot, 'rewrite');
       const writeTargets = await resolveTargetBases(this.#context, snapshot, { targetBases });
-      const fragments = this.#dueFragments(snapshot, (fragment) => liesIn(writeTargets, snapshot, fragment));
+      const { kept: indices, pinned } = await planIndices(this.#context, snapshot, this.#stop.signal);
+      const mayMove = (fragment: Fragment): boolean =>
+        !pinned.has(fragment) && liesIn(writeTargets, snapshot, fragment);
+      const fragments = this.#dueFragments(snapshot, mayMove);
       if (!fragments) return;
       this.#merging.add((contents = new Set(fragments.map(dataFilesKeyOf))));
       const large = await largeByBlobs(this.#context, snapshot, fragments);
@@ -114,9 +122,7 @@ export class BackgroundMaintenance {
         this.#context,
         snapshot,
         [{ fragments, writeTargets, isDue: false }],
-        {
-          signal: this.#stop.signal,
-        },
+        { indices, isBackground: true, signal: this.#stop.signal },
       );
       if (success?.status !== 'committed') return this.#backOff();
       this.compactions++;
@@ -128,6 +134,23 @@ export class BackgroundMaintenance {
     }
     // The merged fragment may have filled the next tier.
     this.#start(() => this.#merge());
+    this.#start(() => this.#updateIndices());
+  }
+
+  async #updateIndices(): Promise<void> {
+    const isBusy = (fragment: Fragment): boolean => this.#isBusy(fragment);
+    if (!this.#indexer.isNeeded || !(await this.#indexer.update(isBusy, this.#stop.signal))) return;
+    // A merge may have waited for these fragments, and more rows may have come.
+    this.#start(() => this.#merge());
+    this.#start(() => this.#updateIndices());
+  }
+
+  /** Whether a fragment is being merged or indexed. */
+  #isBusy(fragment: Fragment): boolean {
+    return (
+      this.#indexer.holds(fragment) ||
+      [...this.#merging].some((contents) => contents.has(dataFilesKeyOf(fragment)))
+    );
   }
 
   /**
@@ -138,15 +161,12 @@ export class BackgroundMaintenance {
     this.#commitsToWait = FAN_IN * (1 + this.#context.table.environment.random());
   }
 
-  #dueFragments(snapshot: Snapshot, isOurs: (fragment: Fragment) => boolean): Fragment[] | undefined {
-    const isIndexed = indexedIn(snapshot);
-    const isBusy = (fragment: Fragment): boolean =>
-      [...this.#merging].some((contents) => contents.has(dataFilesKeyOf(fragment)));
+  #dueFragments(snapshot: Snapshot, mayMove: (fragment: Fragment) => boolean): Fragment[] | undefined {
     const stretches: Fragment[][] = [[]];
     for (const fragment of snapshot.fragments) {
-      if (isIndexed(fragment) || !isOurs(fragment)) continue;
+      if (!mayMove(fragment)) continue;
       const isLarge = this.#largeByBlobs.size > 0 && this.#largeByBlobs.has(dataFilesKeyOf(fragment));
-      if (isSmall(fragment, this.#context.settings) && !isLarge && !isBusy(fragment))
+      if (isSmall(fragment, this.#context.settings) && !isLarge && !this.#isBusy(fragment))
         stretches.at(-1)!.push(fragment);
       else stretches.push([]);
     }

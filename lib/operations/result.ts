@@ -2,7 +2,7 @@ import type { Success } from '../transaction/outcome.js';
 
 /** What a write, or any other change of a dataset, did. */
 export interface WriteResult {
-  /** The version that was made. If no new version was needed, the latest one. */
+  /** The last version that the call made, which may be one that updated the indices. If it made none, the latest. */
   readonly version: number;
   /** The rows that were stored: those that were inserted, and those that were updated. */
   readonly rowsWritten: number;
@@ -22,6 +22,8 @@ export interface WriteResult {
   readonly rowsSkipped: number;
   /** Whether nothing was written because the checkpoint, or the staged writes, had been committed already. */
   readonly duplicate: boolean;
+  /** After a call that keeps indices current, on a dataset that has some: the most rows that lie outside any one index. */
+  readonly rowsUnindexed?: number;
 }
 
 /** The counts that add up over the commits of one call. */

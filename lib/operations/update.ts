@@ -22,6 +22,7 @@ import { checkPreconditions } from '../transaction/preconditions.js';
 import { hasStableRowIds } from '../transaction/row-lineage.js';
 import { RowMoves } from '../transaction/row-moves.js';
 import { Transaction } from '../transaction/transaction.js';
+import { withIndicesCurrent } from './indices/update.js';
 import { type WriteResult, resultOf, writeResultOf } from './result.js';
 import { PendingWrite } from './write/pending-write.js';
 
@@ -94,7 +95,7 @@ export async function updateRows(context: WriterContext, update: Update): Promis
           await transaction.commit({ ...fill, moves: new RowMoves(context.table, snapshot) }, { signal }),
         ),
       );
-      return { ...result, rowsDeleted: result.rowsUpdated };
+      return await withIndicesCurrent(context, { ...result, rowsDeleted: result.rowsUpdated }, { signal });
     }
 
     const read = (

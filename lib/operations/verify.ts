@@ -3,14 +3,18 @@ import type { Batch, Query } from '../binding/addon.js';
 import { addon, fromNative, native } from '../binding/load.js';
 import type { LazyBlob } from '../columns/blobs/handle.js';
 import { blobOf } from '../columns/blobs/references.js';
-import { LanceError } from '../errors.js';
+import { LanceError, corrupt } from '../errors.js';
 import { readInTurn } from '../fragments/blobs/read-ahead.js';
 import { StoredBlob } from '../fragments/blobs/stored.js';
 import { FileReads } from '../fragments/file-reads.js';
 import { type ScanPlan, queryOf, scanFragments } from '../fragments/scan.js';
+import { type Segment, indicesIn } from '../indices/coverage.js';
+import { withFiles } from '../indices/definition.js';
+import { labelOf, notFound } from '../storage/object-store.js';
 import { hasBlobs } from '../table/fields.js';
+import { builtFromOf, segmentFolderOf } from '../table/file-names.js';
 import type { DataFile, Fragment } from '../table/generated/messages.js';
-import { amend } from '../table/messages.js';
+import { amend, toNumber } from '../table/messages.js';
 import type { BasePathResolver } from '../table/base-path-resolver.js';
 import type { Snapshot } from '../table/snapshot.js';
 
@@ -76,7 +80,25 @@ export async function verify(snapshot: Snapshot, resolver: BasePathResolver): Pr
     if (fragment.deletionFile) await decode(fragment, []).catch(note);
   }
 
+  /** Another client's index files have no checksums and many formats, so only their sizes are checked. */
+  async function checkSegment(segment: Segment): Promise<void> {
+    const { store } = resolver.dataDirWithId(snapshot, segment.message.baseId);
+    for (const { path, sizeBytes } of segment.message.files ?? []) {
+      const key = segmentFolderOf(segment.id) + path!;
+      const [label, size] = [labelOf(store, key), (await store.head(key))?.size];
+      if (size === undefined) note(notFound(label));
+      else if (size !== toNumber(sizeBytes))
+        note(corrupt(label, `it has ${size} bytes, not ${toNumber(sizeBytes)}`));
+      else if (builtFromOf(segment.id) !== undefined)
+        await withFiles(segment, [path!], { resolver, snapshot }, ([file]) =>
+          addon().verifyFile(file!),
+        ).catch(note);
+    }
+  }
+
   await inParallel(snapshot.fragments, PARALLEL_FRAGMENTS, checkFragment);
+  const segments = indicesIn(snapshot).flatMap((index) => index.segments);
+  await inParallel(segments, PARALLEL_FRAGMENTS, checkSegment);
   const found = [...problems]
     .map(([file, message]) => ({ file, message }))
     .toSorted((a, b) => (a.file < b.file ? -1 : 1));

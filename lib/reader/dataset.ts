@@ -1,4 +1,5 @@
 import { invalidArgument } from '../errors.js';
+import { type IndexInfo, describeIndices } from '../indices/info.js';
 import { plainCopy } from '../json.js';
 import { cloneVersion } from '../operations/clone.js';
 import { type ScanOptions, type TakeOptions, planScan, planTake } from '../operations/scan/plan.js';
@@ -85,6 +86,8 @@ export interface Dataset<Row = Record<string, unknown>> {
    * own folder.
    */
   baseStats(): BaseStats[];
+  /** This version's indices, whoever made them, with the rows that are in and outside each. */
+  indices(): Promise<IndexInfo[]>;
   /** Every version of the dataset that has not been cleaned up, the oldest first. */
   versions(): Promise<VersionInfo[]>;
   /** The dataset's tags as they are now, each with its version. */
@@ -92,7 +95,7 @@ export interface Dataset<Row = Record<string, unknown>> {
   /** Opens the newest version of the same dataset. Fails with `NOT_FOUND` if the dataset has been removed. */
   latest(): Promise<Dataset<Row>>;
   /**
-   * Reads every data, blob and deletion file of this version, and lists those that are missing or damaged. Fails
+   * Reads every data, blob, deletion and index file of this version, and lists those that are missing or damaged. Fails
    * with `STORAGE` if the store does.
    */
   verify(): Promise<Verification>;
@@ -230,6 +233,10 @@ class OpenDataset<Row> implements Dataset<Row> {
 
   stats(): DatasetStats {
     return this.#snapshot.stats;
+  }
+
+  indices(): Promise<IndexInfo[]> {
+    return describeIndices(this.#open, this.#snapshot);
   }
 
   versions(): Promise<VersionInfo[]> {

@@ -17,11 +17,13 @@ import type { Statement } from './statement.js';
 import { type DatasetTable, writeTable } from './tables/dataset.js';
 import { defineFiles } from './tables/external-definition.js';
 import { ExternalTable } from './tables/external.js';
+import { createIndexOn, dropIndexOf } from './tables/indices.js';
 import { deleteRowsOf, mergeRowsOf, updateRowsOf } from './tables/row-changes.js';
 import {
   copyVocabulary,
   externalTableVocabulary,
   inSqlTerms,
+  indexVocabulary,
   statementVocabulary,
   withQueryAdvice,
 } from './vocabulary.js';
@@ -71,6 +73,8 @@ function vocabularyOf({ command, host }: Statement): Vocabulary | undefined {
       return copyVocabulary;
     case 'createExternalTable':
       return externalTableVocabulary;
+    case 'createIndex':
+      return indexVocabulary;
     default:
       return statementVocabulary;
   }
@@ -100,6 +104,10 @@ async function dispatch(
       return (host.table(command.table) as DatasetTable).insertNew(rows, signal);
     case 'alterTable':
       return (host.table(command.table) as DatasetTable).alter(command.change, signal);
+    case 'createIndex':
+      return createIndexOn(host.table(command.table) as DatasetTable, command, signal);
+    case 'dropIndex':
+      return dropIndexOf(host.table(command.table) as DatasetTable, command, signal);
     case 'copy':
       await connection.fileRoots.check(absoluteLocation(command.location));
       return copy(command, rows, connection.storage, signal);

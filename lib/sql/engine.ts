@@ -101,6 +101,15 @@ interface Commands {
   update: { readonly table: number };
   merge: { readonly table: number };
   alterTable: { readonly table: number; readonly change: Alteration };
+  createIndex: {
+    readonly table: number;
+    readonly name: string | null;
+    readonly column: readonly string[];
+    readonly method: string | null;
+    readonly options: readonly Setting[];
+    readonly mayExist: boolean;
+  };
+  dropIndex: { readonly table: number; readonly name: string; readonly mayBeMissing: boolean };
   copy: Files & { readonly isDuckDb: boolean };
   createTable: Creation & { readonly columns: readonly Field[] | null; readonly key: readonly string[] };
   createExternalTable: Creation &

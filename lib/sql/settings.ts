@@ -2,6 +2,7 @@
 // option of the library that each one sets.
 import { invalidArgument, show } from '../errors.js';
 import type { ExportOptions } from '../export/index.js';
+import type { IndexKind } from '../indices/index.js';
 import { parseSize, suggest } from '../options.js';
 import type { AnyFileOptions, FileFormat } from '../sources/index.js';
 import type { Setting } from './engine.js';
@@ -138,6 +139,23 @@ export const EXTERNAL_TABLE_SETTINGS: Settings<ExternalTableOptions> = {
   escape_formulas: ['escapeFormulas', aFlag],
   // Our CSV parser always allows line ends inside quoted values.
   newlines_in_values: [undefined, aFlag],
+};
+
+const aWord = textAs((text) => text.toLowerCase());
+
+/** The settings of `CREATE INDEX … WITH`, for each kind. */
+export const INDEX_SETTINGS: Readonly<Record<IndexKind, Settings<Record<string, unknown>>>> = {
+  btree: {},
+  bitmap: {},
+  fullText: {
+    positions: ['positions', aFlag],
+    language: ['language', aWord],
+    stem: ['stem', aFlag],
+    remove_stop_words: ['removeStopWords', aFlag],
+    tokenizer: ['tokenizer', aWord],
+    ngram_length: ['ngramLength', aCount],
+  },
+  vector: { metric: ['metric', aWord], bits: ['bits', aCount], partitions: ['partitions', aCount] },
 };
 
 /**

@@ -4,7 +4,7 @@ import { LanceError, amended, inVocabulary } from '../errors.js';
 import { InvalidColumnName, WrongColumnType } from '../schema/index.js';
 import { type Term, type Vocabulary } from '../wording.js';
 import { connectRules } from './options.js';
-import { COPY_SETTINGS, EXTERNAL_TABLE_SETTINGS, settingFor } from './settings.js';
+import { COPY_SETTINGS, EXTERNAL_TABLE_SETTINGS, INDEX_SETTINGS, settingFor } from './settings.js';
 
 const DATABASE_METHODS = new Set([
   'execute',
@@ -65,6 +65,14 @@ export const readerVocabulary: Vocabulary = (term) => {
   const setting = settingFor(term.option, EXTERNAL_TABLE_SETTINGS);
   if (!setting) return statementVocabulary(term);
   return `${term.value === undefined ? setting : withValue(`${setting} =`, term)} in ${setting === 'at' ? 'read_json' : 'read_csv'}`;
+};
+
+/** The vocabulary of `CREATE INDEX`, whose settings are spelt as in `WITH (metric = 'dot')`. */
+export const indexVocabulary: Vocabulary = (term) => {
+  if (term.option === 'kind') return `USING ${String(term.value).toUpperCase()}`;
+  const setting = settingFor(term.option, { ...INDEX_SETTINGS.fullText, ...INDEX_SETTINGS.vector });
+  if (!setting) return statementVocabulary(term);
+  return term.value === undefined ? setting : withValue(`${setting} =`, term);
 };
 
 /** The API's own vocabulary without the options of a write, for rows that are converted but not stored. */

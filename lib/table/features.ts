@@ -97,6 +97,14 @@ export function checkRowsMayMove(snapshot: Snapshot, uri: string, action: string
     refuseFeature(uri, action, 'a fragment reuse index');
 }
 
+/** The feature for which we build no index segments on a table: its indices would not hold plain row addresses. */
+export function whyNoSegments(snapshot: Snapshot): string | undefined {
+  if (bitsOf(snapshot.manifest.readerFeatureFlags) & BigInt(FeatureFlag.stableRowIds))
+    return 'stable row ids';
+  if (snapshot.indexList.some(({ name }) => name === FRAGMENT_REUSE_INDEX)) return 'a fragment reuse index';
+  return FILE_VERSIONS.includes(snapshot.fileVersion as FileVersion) ? undefined : 'a later file version';
+}
+
 /**
  * Throws `UNSUPPORTED` if a version cannot be read. Warns if it has a MemWAL, whose unmerged rows a scan
  * misses.

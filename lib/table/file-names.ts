@@ -4,14 +4,16 @@
 //   data file      <owner mark: 12 hex digits><write id><12 more>-<number>.lance
 //   blob file      <its data file's name without .lance>/<number: 32 bits, the lowest first>.blob
 //   deletion file  <fragment>-<read version>-<write id × 2^21 + number>.bin
+//   index segment  <write id>-<its fragments: 4 hex digits>-8<random>-<random>-<layout: 1><its rows: 11 hex digits>
 //   restore's tag  lancewright-restoring-<write id>.json
-import type { DeletionFile } from './generated/messages.js';
-import { DELETIONS } from './layout.js';
+import type { DeletionFile, IndexMetadata } from './generated/messages.js';
+import { DELETIONS, INDICES } from './layout.js';
 import type { Long } from './messages.js';
 
 export const MARK_DIGITS = 12;
 const WRITE_ID_DIGITS = 8;
 const UUID_VERSION_AT = 14;
+const OUR_SEGMENT = /^[\da-f]{8}-([\da-f]{4})-8[\da-f]{3}-[\da-f]{4}-1([\da-f]{11})$/;
 const DELETION_FILES_PER_WRITE = 2 ** 21;
 
 /** Begins the name of a tag that keeps a version from cleanup while it is being restored. */
@@ -52,8 +54,45 @@ export function isOurFileName(name: string): boolean {
   return /^[\da-f]{32}-\d+\.lance$/.test(name);
 }
 
-/** The write id in the name of a data file, deletion file or restore's tag; `undefined` for any other name. */
+/**
+ * The UUID of a new index segment, from a random one. It says how many rows and fragments the segment is built from, which
+ * no client's commit can change. What it has since lost to deletes, patches and compactions follows from that.
+ */
+export function newSegmentId(writeId: string, uuid: string, rows: number, fragments: number): string {
+  const [, , ...random] = newCommitId(uuid).split('-', 4);
+  return [writeId, hexOf(fragments, 4), ...random, `1${hexOf(rows, 11)}`].join('-');
+}
+
+/** What a segment was built from; `undefined` if another client built it. */
+export function builtFromOf(
+  segmentId: string,
+): { rows: number; hasFragments: (count: number) => boolean } | undefined {
+  const [, fragments, rows] = OUR_SEGMENT.exec(segmentId) ?? [];
+  return rows
+    ? { rows: Number.parseInt(rows, 16), hasFragments: (count) => hexOf(count, 4) === fragments }
+    : undefined;
+}
+
+/** The last `digits` hex digits of a number. */
+function hexOf(number: number, digits: number): string {
+  return number.toString(16).padStart(digits, '0').slice(-digits);
+}
+
+/** A segment's UUID in the spelling of its folder's name. */
+export function segmentIdOf({ uuid }: IndexMetadata.$Properties): string {
+  return Buffer.from(uuid?.uuid ?? [])
+    .toString('hex')
+    .replace(/(.{8})(.{4})(.{4})(.{4})/, '$1-$2-$3-$4-');
+}
+
+/** The folder, with a final `/`, of a segment's files. */
+export function segmentFolderOf(segmentId: string): string {
+  return `${INDICES}${segmentId}/`;
+}
+
+/** The write id in the name of a file or an index segment of ours; `undefined` for any other name. */
 export function writeIdOf(name: string): string | undefined {
+  if (OUR_SEGMENT.test(name)) return name.slice(0, WRITE_ID_DIGITS);
   if (isOurFileName(name)) return name.slice(MARK_DIGITS, MARK_DIGITS + WRITE_ID_DIGITS);
   if (name.startsWith(RESTORING_TAG)) return name.slice(RESTORING_TAG.length).slice(0, WRITE_ID_DIGITS);
   const id = Number(/^\d+-\d+-(\d+)\.bin$/.exec(name)?.[1]);
@@ -73,8 +112,12 @@ export function blobKeyOf(key: string, number: number): string {
   return `${blobFolderOf(key)}${[...number.toString(2).padStart(32, '0')].toReversed().join('')}.blob`;
 }
 
-/** The name by which a version refers to the file at `key`. For a blob file that is the name of its data file. */
+/**
+ * The name by which a version refers to the file at `key`. For a blob file that is the name of its data file, and for
+ * an index file the UUID of its segment.
+ */
 export function manifestNameOf(key: string): string {
+  if (key.startsWith(INDICES)) return key.split('/')[1]!;
   return fileNameOf(key.replace(/\/[^/]+\.blob$/, '.lance'));
 }
 

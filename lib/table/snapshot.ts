@@ -3,7 +3,7 @@ import { corrupt, messageOf } from '../errors.js';
 import type { Schema } from '../schema/types.js';
 import { withUsedBasesReinstated } from './bases.js';
 import { type StoredField, allFieldsOf, columnsOf, encodeFields, fieldTreeOf } from './fields.js';
-import { deletionKey, fileNameOf } from './file-names.js';
+import { deletionKey, fileNameOf, segmentIdOf } from './file-names.js';
 import {
   type BasePath,
   Fragment,
@@ -180,9 +180,10 @@ export class Snapshot implements ManifestFile {
     return hash.digest('base64url');
   }
 
-  /** Whether a fragment has a data or deletion file of this name. */
+  /** Whether it has a data file, a deletion file or an index segment of this name. */
   usesFile(name: string): boolean {
-    return this.fragments.some((fragment) => fileNamesOf(fragment).includes(name));
+    const isSegment = this.indexList.some((segment) => segmentIdOf(segment) === name);
+    return isSegment || this.fragments.some((fragment) => fileNamesOf(fragment).includes(name));
   }
 
   /**

@@ -11,13 +11,19 @@ export const MESSAGE_PROPERTY = '__lance_commit_message';
 /** Lance's name for an operation; `'unknown'` for one that is newer than this package. */
 export type OperationName = NonNullable<Transaction['operation']> | 'unknown';
 
-/** The transaction that made a version; `undefined` if its writer left none. */
+/**
+ * The transaction that made a version; `undefined` if its writer left none. A background merge of ours, which other
+ * clients see as an update, is given as the rewrite that it is.
+ */
 export async function transactionOf(table: Table, snapshot: Snapshot): Promise<Transaction | undefined> {
   const { transactionFile } = snapshot.manifest;
   const bytes =
     snapshot.transaction ??
     (transactionFile ? await ifFound(table.store.get(TRANSACTIONS + transactionFile)) : undefined);
-  return bytes && snapshot.decoding(() => decode(Transaction, bytes));
+  const transaction = bytes && snapshot.decoding(() => decode(Transaction, bytes));
+  if (!transaction?.backgroundRewrite) return transaction;
+  const { update: _, backgroundRewrite: rewrite, ...rest } = transaction;
+  return new Transaction({ ...rest, rewrite });
 }
 
 /** The operation that made a version; `undefined` if its writer left no transaction. */

@@ -1,11 +1,11 @@
 // Builds the next version from the latest and an update: fragment and row ids, deletion files, indices,
 // feature flags, the commit record, and the transaction that other clients read.
-import { withoutFragments } from '../fragments/index-coverage.js';
+import { withoutFragments } from '../indices/coverage.js';
 import { labelOf } from '../storage/object-store.js';
 import { COMMIT_RECORD_KEY, commitRecordOf, encodeCommitRecord } from '../table/commit-record.js';
 import { FeatureFlag } from '../table/features.js';
 import { allFieldsOf, fieldIdsOf, flattenFields } from '../table/fields.js';
-import { newCommitId } from '../table/file-names.js';
+import { newCommitId, segmentIdOf } from '../table/file-names.js';
 import {
   Fragment,
   type IndexMetadata,
@@ -26,7 +26,7 @@ import { needsProbe } from './conditional-create.js';
 import type { DeletionFiles } from './deletion-files.js';
 import { type FragmentEdits, encodeFragment, fragmentEditsOf } from './fragment-edits.js';
 import type { ManifestUpdate } from './manifest-update.js';
-import { hasStableRowIds } from './row-lineage.js';
+import { recordedOperationOf } from './recorded-operation.js';
 
 /** A version that is ready to be published. */
 export interface BuiltVersion {
@@ -36,7 +36,7 @@ export interface BuiltVersion {
   readonly writerId: string;
   /** The content of the transaction file, if the manifest names one. */
   readonly transactionFile: Uint8Array | undefined;
-  /** The names of the files of the fragments that it adds or changes, and of its transaction file. */
+  /** The names of the files of the fragments that it adds or changes, of its new index segments, and of its transaction file. */
   readonly fileNames: ReadonlySet<string>;
 }
 
@@ -109,7 +109,7 @@ export async function buildManifest(
     bytes,
     writerId,
     transactionFile: hasFile ? transaction : undefined,
-    fileNames: new Set([...own, transactionFile]),
+    fileNames: new Set([...own, ...(update.segments?.added ?? []).map(segmentIdOf), transactionFile]),
   };
 }
 
@@ -135,7 +135,7 @@ function needsTransactionFile(
 function contentsOf(
   latest: Snapshot | undefined,
   { start, fields, table, bases: basePaths, recordedAs }: ManifestUpdate,
-  { changed, numbered, counters }: FragmentEdits,
+  { changed, added, numbered, counters }: FragmentEdits,
 ): Manifest.$Properties {
   const before: Manifest.$Properties = start?.manifest ?? latest?.manifest ?? {};
   let kept = recordedAs === 'overwrite' ? [] : (before.fragments ?? []);
@@ -145,12 +145,15 @@ function contentsOf(
       return successor ? [encodeFragment(successor)] : changed.has(fragment) ? [] : [kept[index]!];
     });
   }
+  const fragments = kept.concat(numbered);
+  // A manifest lists its fragments by id, and reserved ids lie below those of the fragments that were added since.
+  const hasReservedIds = added.length > 0 && toNumber(added[0]!.id) < (latest?.nextFragmentId ?? 0);
   const lastFieldId = before.maxAllocatedFieldId ?? undefined;
   return amend(before, {
     // Old writers did not record the highest id, which an overwrite would then forget.
     ...(latest && !start && latest.nextFragmentId > 0 && { maxFragmentId: latest.nextFragmentId - 1 }),
     ...counters,
-    fragments: kept.concat(numbered),
+    fragments: hasReservedIds ? sortedById(fragments) : fragments,
     ...(fields && { fields: flattenFields(fields) }),
     ...(fields &&
       lastFieldId !== undefined && {
@@ -164,15 +167,21 @@ function contentsOf(
   });
 }
 
-/**
- * The new version's indices; `undefined` if they do not change. No index covers a new fragment, so queries
- * scan those.
- */
+function sortedById(fragments: readonly Uint8Array[]): Uint8Array[] {
+  const withIds = fragments.map((bytes) => ({ bytes, id: toNumber(decode(Fragment, bytes).id) }));
+  return withIds.toSorted((a, b) => a.id - b.id).map(({ bytes }) => bytes);
+}
+
+/** The new version's index segments; `undefined` if they do not change. Queries scan the fragments that none covers. */
 function indicesOf(
   latest: Snapshot | undefined,
-  { start, fields, changed = new Map(), recordedAs }: ManifestUpdate,
+  { start, fields, changed = new Map(), recordedAs, segments }: ManifestUpdate,
 ): readonly IndexMetadata.$Properties[] | undefined {
   if (start || recordedAs === 'overwrite') return start?.indices ?? [];
+  if (segments) {
+    const removed = new Set(segments.removed.map(segmentIdOf));
+    return [...latest!.indexList.filter((segment) => !removed.has(segmentIdOf(segment))), ...segments.added];
+  }
   const replaced = [...changed].filter(([, after]) => after?.replacedFields?.length);
   if (!latest || (!fields && replaced.length === 0)) return undefined;
   const [ids, all] = [fieldIdsOf(fields ?? latest.fields), latest.indexList];
@@ -189,79 +198,6 @@ function indicesOf(
     ];
   });
   return kept.length < all.length || kept.some((index, at) => index !== all[at]) ? kept : undefined;
-}
-
-/** The operation as Lance records it. */
-function recordedOperationOf(
-  latest: Snapshot | undefined,
-  { recordedAs, replacements = [], stopsStaleAppends, changed: updates = new Map() }: ManifestUpdate,
-  { changed, added, numbered }: FragmentEdits,
-  { fragments, fields, schemaMetadata, basePaths }: Manifest.$Properties,
-): Transaction.$Properties {
-  // In a transaction, the fragment id 0 stands for an id that is assigned at the commit.
-  const unnumbered = (): Uint8Array[] => added.map((fragment) => encodeFragment(amend(fragment, { id: 0 })));
-  const updatedFragments = (): Uint8Array[] =>
-    [...changed.values()].flatMap((after) => (after ? [encodeFragment(after)] : []));
-  const removedIds = (): number[] => [...changed].flatMap(([{ id }, after]) => (after ? [] : [toNumber(id)]));
-  const preservesNullability = !stopsStaleAppends;
-  switch (recordedAs) {
-    case 'append':
-      return { append: { fragments: unnumbered() } };
-    case 'overwrite':
-      return {
-        overwrite: {
-          fragments: unnumbered(),
-          schema: fields,
-          schemaMetadata,
-          initialBases: latest ? [] : basePaths,
-        },
-      };
-    // The predicate is not recorded, because it may name whoever asked to be forgotten.
-    case 'delete':
-      return { delete: { updatedFragments: updatedFragments(), deletedFragmentIds: removedIds() } };
-    // No filter of the upsert's keys is recorded, so other clients' upserts that race with it start over.
-    case 'update': {
-      const fieldsModified = [
-        ...new Set([...updates.values()].flatMap((after) => after?.replacedFields ?? [])),
-      ];
-      const offsets = [...updates].flatMap(([{ id }, after]) =>
-        after?.updatedRows && hasStableRowIds(latest)
-          ? [[toNumber(id), after.updatedRows.encode()] as const]
-          : [],
-      );
-      return {
-        update: {
-          updatedFragments: updatedFragments(),
-          removedFragmentIds: removedIds(),
-          newFragments: unnumbered(),
-          fieldsModified,
-          fieldsForPreservingFragBitmap: added.length > 0 ? [...fieldIdsOf(latest!.fields)] : [],
-          rewritesColumns: fieldsModified.length > 0,
-          matchedOffsets: Object.fromEntries(offsets),
-        },
-      };
-    }
-    case 'rewrite': {
-      let next = 0;
-      const groups = replacements.map(({ before, after }) => ({
-        oldFragments: before.map(encodeFragment),
-        newFragments: numbered.slice(next, (next += after.length)),
-      }));
-      return { rewrite: { groups } };
-    }
-    case 'merge':
-      return { merge: { fragments, schema: fields, schemaMetadata, preservesNullability } };
-    case 'project':
-      return { project: { schema: fields, preservesNullability } };
-    case 'updateBases': {
-      const fresh = basePaths!.filter((base) => !latest!.bases.includes(base));
-      return { updateBases: { newBases: fresh.map((base) => amend(base, { id: 0 })) } };
-    }
-    case 'updateConfig':
-      return { updateConfig: new Uint8Array() };
-    default:
-      return recordedAs;
-  }
 }
 
 function recordAfter(

@@ -5,7 +5,7 @@
 // nothing announces that a dataset is being removed. Both can happen while a writer is paused.
 import { LanceError } from '../errors.js';
 import { listAll } from '../storage/object-store.js';
-import { fileNameOf } from '../table/file-names.js';
+import { manifestNameOf } from '../table/file-names.js';
 import { DATA } from '../table/layout.js';
 import { manifestKey } from '../table/manifest-file.js';
 import { reservedVersion } from '../table/reservation.js';
@@ -57,7 +57,7 @@ export async function checkPublished(
     return withdraw(conflict(table, 'was removed'));
   const missing = await files.missingAmong(built.fileNames).catch(() => undefined);
   const latest = missing && (await table.latest().catch(() => snapshot));
-  if (!missing || !latest?.usesFile(fileNameOf(missing.key))) return undefined;
+  if (!missing || !latest?.usesFile(manifestNameOf(missing.key))) return undefined;
 
   const error = missingFile(missing);
   if (!parent && latest.version === snapshot.version) return withdraw(error);

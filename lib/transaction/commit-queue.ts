@@ -12,15 +12,13 @@ interface ProcessState {
 const processes = new WeakMap<Environment, ProcessState>();
 
 /** Runs `work` once the commits that this process has begun on the table have ended. */
-export async function inCommitQueue<T>({ store, environment }: Table, work: () => Promise<T>): Promise<T> {
-  const { queues } = stateOf(environment);
-  const queue = queues.get(store.uri) ?? new SerialQueue();
-  queues.set(store.uri, queue);
-  try {
-    return await queue.add(work);
-  } finally {
-    if (queue.isIdle && queues.get(store.uri) === queue) queues.delete(store.uri);
-  }
+export function inCommitQueue<T>({ store, environment }: Table, work: () => Promise<T>): Promise<T> {
+  return inQueue(environment, `commit ${store.uri}`, work);
+}
+
+/** Runs `work` once this process's earlier updates of the table's indices have ended, so that no rows are indexed twice. */
+export function inIndexQueue<T>({ store, environment }: Table, work: () => Promise<T>): Promise<T> {
+  return inQueue(environment, `index ${store.uri}`, work);
 }
 
 /** The id under which the table's commit record keeps the last commit of this process's queue. */
@@ -34,6 +32,17 @@ export function writerIdOf({ store, environment }: Table): string {
  */
 export function renewWriterId({ environment }: Table): void {
   stateOf(environment).writerSeed = environment.uuid();
+}
+
+async function inQueue<T>(environment: Environment, name: string, work: () => Promise<T>): Promise<T> {
+  const { queues } = stateOf(environment);
+  const queue = queues.get(name) ?? new SerialQueue();
+  queues.set(name, queue);
+  try {
+    return await queue.add(work);
+  } finally {
+    if (queue.isIdle && queues.get(name) === queue) queues.delete(name);
+  }
 }
 
 function stateOf(environment: Environment): ProcessState {

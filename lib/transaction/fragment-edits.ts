@@ -40,11 +40,13 @@ export async function fragmentEditsOf(
     return [before, fragment && lineage ? await lineage.apply(fragment, after, false) : fragment] as const;
   });
   const given = replacements?.flatMap(({ after }) => after) ?? update.added ?? [];
-  if (given.length === 0) return { changed: new Map(changes), added: [], numbered: [], counters: {} };
+  const takenIds = update.reservedIds ?? given.filter(({ reservedId }) => reservedId === undefined).length;
+  if (given.length + takenIds === 0)
+    return { changed: new Map(changes), added: [], numbered: [], counters: {} };
 
   const firstId = latest?.nextFragmentId ?? 0;
   const added = await inParallel(given, deletions.concurrency, (one, index) =>
-    withDeletions(one, firstId + index),
+    withDeletions(one, one.reservedId ?? firstId + index),
   );
   const numbered = [];
   for (const [index, fragment] of added.entries())
@@ -54,7 +56,7 @@ export async function fragmentEditsOf(
     changed: new Map(changes),
     added,
     numbered,
-    counters: { maxFragmentId: firstId + added.length - 1, nextRowId },
+    counters: { maxFragmentId: firstId + takenIds - 1, nextRowId },
   };
 }
 

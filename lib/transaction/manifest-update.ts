@@ -21,6 +21,8 @@ export interface FragmentUpdate {
   readonly updatedRows?: RowSet;
   /** For a new fragment, where its rows come from. Without it, they are all new. */
   readonly origins?: RowOrigins;
+  /** For a new fragment, an id that was reserved for it. Either all of an update's have one, or none. */
+  readonly reservedId?: number;
 }
 
 /** Where the rows of a new fragment were stored before. With stable row ids, they keep their ids. */
@@ -48,6 +50,12 @@ export interface Replacement {
   readonly after: readonly FragmentUpdate[];
 }
 
+/** Entries to add to the index section, and entries of the latest version to remove from it. */
+export interface SegmentChanges {
+  readonly added: readonly IndexMetadata.$Properties[];
+  readonly removed: readonly IndexMetadata.$Properties[];
+}
+
 /** The changes that make the next manifest. Whatever is left out stays as it is in the latest version. */
 export interface ManifestUpdate {
   /** The Lance operation that other clients' conflict checks will see. */
@@ -57,6 +65,10 @@ export interface ManifestUpdate {
     | 'delete'
     | 'update'
     | 'rewrite'
+    /** A rewrite that other clients see as an update which moves rows. */
+    | 'backgroundRewrite'
+    | 'reserveFragments'
+    | 'createIndex'
     | 'merge'
     | 'project'
     | 'updateBases'
@@ -74,6 +86,9 @@ export interface ManifestUpdate {
   readonly added?: readonly FragmentUpdate[];
   /** For a rewrite, in place of `changed` and `added`. */
   readonly replacements?: readonly Replacement[];
+  /** The number of fragment ids to take without adding a fragment. */
+  readonly reservedIds?: number;
+  readonly segments?: SegmentChanges;
   /** The new schema. An index on a field that it lacks is dropped. */
   readonly fields?: readonly StoredField[];
   /** For a merge or a project: other clients' appends that began under the old schema must start over. */

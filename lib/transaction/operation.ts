@@ -1,6 +1,9 @@
 // What a transaction does to a table, as plain data. It says nothing of the version that it will land on.
 import type { RowSet } from '../binding/addon.js';
 import type { WrittenFile } from '../fragments/fragment-writer.js';
+import type { FieldChain } from '../indices/column.js';
+import type { Definition } from '../indices/definition.js';
+import type { SegmentFile } from '../indices/segment-writer.js';
 import type { MergeRules } from '../ingest/merge-options.js';
 import type { Predicate } from '../schema/predicate.js';
 import type { DataType, Field } from '../schema/types.js';
@@ -19,6 +22,12 @@ export type Operation =
   | Rewrite
   | { readonly kind: 'alterSchema'; readonly change: SchemaChange }
   | Fill
+  /** Takes fragment ids, so that index segments can be built for fragments before they are committed. */
+  | { readonly kind: 'reserveFragments'; readonly count: number }
+  | { readonly kind: 'addSegments'; readonly segments: readonly NewSegment[] }
+  /** Records segments, by their ids, as a change of their indices, after they have landed with a rewrite. */
+  | { readonly kind: 'restateSegments'; readonly ids: readonly string[] }
+  | DropIndex
   /** Sets entries of the table's metadata, or with null removes them. */
   | { readonly kind: 'setMetadata'; readonly entries: Readonly<Record<string, string | null>> }
   | { readonly kind: 'addBases'; readonly bases: readonly Base[] }
@@ -81,14 +90,47 @@ export interface Rewrite {
   readonly snapshot: Snapshot;
   readonly groups: readonly RewriteGroup[];
   readonly ownerMarks: readonly string[];
-  /** Whether it may replace fragments that an index covers. */
+  /** Whether it may replace fragments that an index covers which is not among `keptIndices`. */
   readonly includeIndexed: boolean;
+  /** The names of the indices that we maintain. If there are any, each group has reserved ids. */
+  readonly keptIndices: readonly string[];
+  /** Segments of those indices that cover the copies. */
+  readonly segments: readonly NewSegment[];
+  /** Whether it runs beside a busy writer, so often that it must not make other clients' index builds fail. */
+  readonly isBackground: boolean;
 }
 
 export interface RewriteGroup {
   readonly fragments: readonly Fragment[];
   /** New files that hold the live rows of `fragments`, in order. */
   readonly files: readonly WrittenFile[];
+  /** The reserved id of the first file's fragment. The others follow it. */
+  readonly firstId?: number;
+}
+
+/** A finished index segment that no version names yet. */
+export interface NewSegment {
+  readonly id: string;
+  /** The name of its index. */
+  readonly name: string;
+  /** The version from which it was built. */
+  readonly snapshot: Snapshot;
+  readonly chain: FieldChain;
+  /** The fragments whose live rows it holds. */
+  readonly fragments: readonly Fragment.$Properties[];
+  readonly definition: Definition;
+  /**
+   * What the index must be for the segment to apply: of this definition, absent, or anything. Unless it is the segment's own
+   * `definition`, the segment replaces the whole index.
+   */
+  readonly follows: Definition | 'none' | 'any';
+  readonly files: readonly SegmentFile[];
+}
+
+export interface DropIndex {
+  readonly kind: 'dropIndex';
+  readonly name: string;
+  readonly ifExists: boolean;
 }
 
 /** A column's name, or the names that lead to a nested field. In a single name, dots separate those. */

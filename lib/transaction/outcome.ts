@@ -14,6 +14,7 @@ export interface CommitStats {
   readonly fragmentsRemoved: number;
   /** The deleted rows that a rewrite left out of its copies. */
   readonly rowsPurged: number;
+  readonly segmentsAdded: number;
 }
 
 export const NO_STATS: CommitStats = {
@@ -26,6 +27,7 @@ export const NO_STATS: CommitStats = {
   rowsSkipped: 0,
   fragmentsRemoved: 0,
   rowsPurged: 0,
+  segmentsAdded: 0,
 };
 
 /** An outcome after which the table has the operation's effect. */

@@ -8,6 +8,7 @@ import {
   objectsOf,
   removeFiles,
 } from '../fragments/fragment-writer.js';
+import { SegmentWriter } from '../indices/segment-writer.js';
 import { concurrencyOf } from '../storage/capabilities.js';
 import { labelOf, listAll } from '../storage/object-store.js';
 import { commitRecordOf } from '../table/commit-record.js';
@@ -16,8 +17,8 @@ import type { FileVersion } from '../table/features.js';
 import {
   RESTORING_TAG,
   dataFilePrefix,
-  fileNameOf,
   manifestNameOf,
+  newSegmentId,
   writeIdOf,
   writePrefix,
 } from '../table/file-names.js';
@@ -54,6 +55,7 @@ export function writesInProgress(environment: Environment): Set<string> {
 export class OwnedFiles {
   readonly #context: WriterContext;
   readonly #writers = new Set<FragmentWriter>();
+  readonly #segments = new Set<SegmentWriter>();
   /**
    * The keys of deletion files, transaction files and tags that may exist, each with whether it is known to
    * exist.
@@ -84,8 +86,10 @@ export class OwnedFiles {
     return [this.writeId, ...this.#adoptedIds];
   }
 
+  /** Whether it has data or index files, which unlike the small ones cannot simply be written again. */
   get hasDataFiles(): boolean {
-    return this.#adopted.length > 0 || [...this.#writers].some(({ finished }) => finished.length > 0);
+    const hasWritten = [...this.#writers].some(({ finished }) => finished.length > 0);
+    return hasWritten || this.#adopted.length > 0 || this.#segments.size > 0;
   }
 
   /**
@@ -108,6 +112,16 @@ export class OwnedFiles {
     });
     this.#age ??= stopwatch(table.environment);
     this.#writers.add(writer);
+    return writer;
+  }
+
+  /** Makes the writer of an index segment for this many rows and fragments. Its `write` must have ended before the transaction does. */
+  newSegmentWriter(rows: number, fragments: number): SegmentWriter {
+    const { table, budget } = this.#context;
+    const id = newSegmentId(this.writeId, table.environment.uuid(), rows, fragments);
+    const writer = new SegmentWriter(id, table.store, budget.uploads);
+    this.#age ??= stopwatch(table.environment);
+    this.#segments.add(writer);
     return writer;
   }
 
@@ -202,6 +216,7 @@ export class OwnedFiles {
     ].filter(isUnused);
     await Promise.allSettled([
       ...abandoned.map((writer) => writer.discard()),
+      ...[...this.#segments].filter(({ id }) => !kept.has(id)).map((writer) => writer.discard()),
       removeFiles(unused),
       ...this.#removeWorkersFiles(kept),
     ]);
@@ -216,8 +231,9 @@ export class OwnedFiles {
   get #existing(): KnownFile[] {
     const { store } = this.#context.table;
     const data = [this.#adopted, ...[...this.#writers].map(({ finished }) => finished)].flat();
-    const small = [...this.#keys].filter(([key, exists]) => exists && writeIdOf(fileNameOf(key)));
-    return [...data.flatMap(objectsOf), ...small.map(([key]) => ({ store, key }))];
+    const small = [...this.#keys].filter(([key, exists]) => exists && writeIdOf(manifestNameOf(key)));
+    const segments = [...this.#segments].flatMap(({ objects }) => objects);
+    return [...data.flatMap(objectsOf), ...segments, ...small.map(([key]) => ({ store, key }))];
   }
 
   async #check(files: readonly KnownFile[]): Promise<void> {

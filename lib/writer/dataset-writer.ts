@@ -4,6 +4,11 @@ import { type WriterOptions, writerRules, writerSettings } from '../ingest/optio
 import type { CleanupOptions, CleanupReport } from '../operations/cleanup/cleanup.js';
 import type { CompactOptions, CompactResult } from '../operations/compact/compact.js';
 import type { FillOptions, FillResult } from '../operations/fill/options.js';
+import type {
+  CreateIndexOptions,
+  DropIndexOptions,
+  UpdateIndicesOptions,
+} from '../operations/indices/options.js';
 import type { WriteResult } from '../operations/result.js';
 import type { StageWriteOptions } from '../operations/staging/stage.js';
 import type { WritePartsOptions } from '../operations/staging/write-parts.js';
@@ -143,6 +148,24 @@ export interface DatasetWriter<Row = object> extends AsyncDisposable {
    */
   renameColumn(from: FieldPath, to: string, options?: ChangeOptions): Promise<WriteResult>;
   /**
+   * Builds an index on a column or a struct's field, which LanceDB and pylance then search. From then on, writes keep it current.
+   * It does nothing if the index is there with these options. The dataset may be empty, or missing if the writer has a `schema`.
+   *
+   * Fails with `SCHEMA_MISMATCH` if the column's type does not suit the kind, `ALREADY_EXISTS` if another index has the name,
+   * `INVALID_ARGUMENT` if the column is unknown, and `NOT_FOUND` if there is no dataset.
+   *
+   * @example
+   * await writer.createIndex('vec', { kind: 'vector', metric: 'cosine' });
+   */
+  createIndex(column: FieldPath, options: CreateIndexOptions): Promise<WriteResult>;
+  /**
+   * Adds every row that is outside an index that lancewright maintains, and merges the segments that are due. Writes do the
+   * same by themselves, but leave a few thousand rows waiting. Fails with `NOT_FOUND` if there is no dataset.
+   */
+  updateIndices(options?: UpdateIndicesOptions): Promise<WriteResult>;
+  /** Drops an index of any kind. Its files stay until `cleanup`. Fails with `NOT_FOUND` if there is none of that name. */
+  dropIndex(name: string, options?: DropIndexOptions): Promise<WriteResult>;
+  /**
    * Sets entries of the table's metadata, and removes those that are given as null. `dataset.metadata` reads them.
    *
    * Fails with `INVALID_ARGUMENT` for a key that begins with `lancewright.`, and `NOT_FOUND` if there is no dataset.
@@ -173,7 +196,8 @@ export interface DatasetWriter<Row = object> extends AsyncDisposable {
   /** Removes a tag. Fails with `NOT_FOUND` if there is none of that name. */
   untag(name: string, options?: Pick<ChangeOptions, 'signal'>): Promise<void>;
   /**
-   * Merges small fragments and purges deleted rows and dropped columns, in one version. It may run beside other writers.
+   * Merges small fragments and purges deleted rows and dropped columns, from the indices too. The rows stay indexed. It may run
+   * beside other writers.
    *
    * Fails with `CONFLICT` if other writers keep replacing the same fragments, and `NOT_FOUND` if there is no
    * dataset.

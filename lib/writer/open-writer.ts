@@ -20,6 +20,16 @@ import {
 import { deleteWhere } from '../operations/delete.js';
 import { fillColumns } from '../operations/fill/fill.js';
 import { type FillOptions, type FillResult, fillRules } from '../operations/fill/options.js';
+import { createIndex, dropIndex } from '../operations/indices/create.js';
+import {
+  type CreateIndexOptions,
+  type DropIndexOptions,
+  type UpdateIndicesOptions,
+  createIndexRules,
+  dropIndexRules,
+  updateIndicesRules,
+} from '../operations/indices/options.js';
+import { updateIndices } from '../operations/indices/update.js';
 import { restoreVersion } from '../operations/restore.js';
 import type { WriteResult } from '../operations/result.js';
 import { commitStaged, discardStaged } from '../operations/staging/commit-staged.js';
@@ -146,6 +156,22 @@ export class OpenWriter {
     return this.#run('fillColumns', options as FillOptions, fillRules, (given) =>
       fillColumns(this.#context, types, given),
     );
+  }
+
+  createIndex(column: FieldPath, options: CreateIndexOptions): Promise<WriteResult> {
+    return this.#run('createIndex', options, createIndexRules(options), (given) =>
+      createIndex(this.#context, column, given as CreateIndexOptions),
+    );
+  }
+
+  updateIndices(options?: UpdateIndicesOptions): Promise<WriteResult> {
+    return this.#run('updateIndices', options, updateIndicesRules, (given) =>
+      updateIndices(this.#context, given),
+    );
+  }
+
+  dropIndex(name: string, options?: DropIndexOptions): Promise<WriteResult> {
+    return this.#run('dropIndex', options, dropIndexRules, (given) => dropIndex(this.#context, name, given));
   }
 
   setMetadata(

@@ -175,6 +175,22 @@ export declare class ImportEvent {
   close(): void
 }
 
+/** Work on all rows of a scan of one field with row addresses: building a segment, or training a model. */
+export declare class IndexJob {
+  static build(settings: SegmentSettings, model?: VectorModel | undefined | null): IndexJob
+  /** `training` is the JSON of a `Training` of the index crate. */
+  static train(training: string, memoryLimit: number): IndexJob
+  /**
+   * Resolves once the job has room for the batch. If to false, the job has failed, and `finish`
+   * says why.
+   */
+  push(batch: Batch): Promise<boolean>
+  /** Ends the input, and waits for the result. */
+  finish(): Promise<IndexJobResult>
+  /** Stops the job. Once this resolves, it creates no more files. */
+  abort(): Promise<undefined>
+}
+
 /** Samples a key column, to divide its values into ranges with about equal numbers of rows. */
 export declare class KeySampler {
   /** Makes a sampler that keeps the fraction `share` of the rows. */
@@ -288,6 +304,13 @@ export declare class RowSet {
   remap(dropped: RowSet, shift: number, rows: number): Promise<RowSet>
   /** Serialises the set as a portable Roaring bitmap. */
   encode(): Buffer
+}
+
+/** The centroids and the quantizer of a vector index. */
+export declare class VectorModel {
+  get partitions(): number
+  /** Whether the segments of both models can be merged. */
+  isSameAs(other: VectorModel): boolean
 }
 
 /** Where a blob's bytes are, as a data file says it. */
@@ -429,6 +452,27 @@ export interface ImportJob {
   layout?: { allowsRuns: boolean; keyLists?: { column: string; implied: readonly string[] } }
 }
 
+/** What a file of an index says of itself. */
+export interface IndexFileInfo {
+  rows: number
+  /** The metadata of its schema. */
+  metadata: Record<string, string>
+  /**
+   * For the `metadata.lance` of a full-text segment, its parameters as JSON. They are absent unless
+   * the addon writes the same tokens in the same format.
+   */
+  textParams?: string
+}
+
+/** What an `IndexJob` has made. */
+export interface IndexJobResult {
+  /** After a build: JSON that lists the segment's files. */
+  files?: string
+  /** After a training: the model, and the number of vectors that an index of the rows would hold. */
+  model?: VectorModel
+  vectors?: number
+}
+
 /** What a merge has decided. Each list has rows by the id of their fragment. */
 export interface MergeOutcome {
   /** The stored rows that are deleted or replaced. */
@@ -472,8 +516,29 @@ export interface PushResult {
  */
 export declare function readConsecutive(path: string, position: number, lengths: Array<number>): Promise<ArrayBuffer[]>
 
+export declare function readIndexFile(file: StoredFile): Promise<IndexFileInfo>
+
 /** Replies with the bytes of a file from an offset up to another: `(reply, start, end)`. */
 export type ReadRange = (arg0: Reply, arg1: number, arg2: number) => void
+
+/**
+ * Reads a segment's model from its `index.idx` and `auxiliary.idx`. Resolves to null unless the addon
+ * can encode vectors exactly as they were.
+ */
+export declare function readVectorModel(index: StoredFile, auxiliary: StoredFile): Promise<VectorModel | undefined | null>
+
+/** What to build, and where. A vector segment needs only the first three, and its model. */
+export interface SegmentSettings {
+  destination: FileDestination
+  fileVersion: string
+  memoryLimit: number
+  /** For a BTREE or a BITMAP segment, the Lance logical type of the values. */
+  valueType?: string
+  /** For a BTREE segment, the rows in each page. */
+  pageRows?: number
+  /** For a full-text segment, its parameters as JSON. */
+  textParams?: string
+}
 
 /** Resolves to the stored size of the query's columns in a fragment. */
 export declare function storedBytes(query: Query, fragment: FragmentFiles): Promise<number>

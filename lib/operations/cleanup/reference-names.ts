@@ -1,4 +1,5 @@
 // The names by which a cleanup matches stored objects against the files that versions refer to.
+import { segmentIdOf } from '../../table/file-names.js';
 import { type Snapshot, fileNamesOf } from '../../table/snapshot.js';
 
 /**
@@ -8,10 +9,7 @@ import { type Snapshot, fileNamesOf } from '../../table/snapshot.js';
 export function* referenceNamesIn(snapshot: Snapshot): Generator<string> {
   yield snapshot.manifest.transactionFile;
   for (const fragment of snapshot.fragments) yield* fileNamesOf(fragment);
-  for (const { uuid } of snapshot.indexList)
-    yield Buffer.from(uuid?.uuid ?? [])
-      .toString('hex')
-      .replace(/(.{8})(.{4})(.{4})(.{4})/, '$1-$2-$3-$4-');
+  yield* snapshot.indexList.map(segmentIdOf);
 }
 
 /**

@@ -1,4 +1,5 @@
 import { retry } from '../../async/retry.js';
+import { IN_FULL } from '../../indices/tiers.js';
 import { ingestRules } from '../../ingest/options.js';
 import { type Rules, aBoolean } from '../../options.js';
 import type { Progress } from '../../sources/source.js';
@@ -6,8 +7,9 @@ import { StaleRead } from '../../transaction/conflicts.js';
 import type { WriterContext } from '../../transaction/context.js';
 import { type ChangeOptions, changeRules } from '../../transaction/options.js';
 import { snapshotFor } from '../../transaction/transaction.js';
+import { withIndicesCurrent } from '../indices/update.js';
 import { type WriteResult, writeResultOf } from '../result.js';
-import { planCompaction } from './plan.js';
+import { planCompaction, planIndices } from './plan.js';
 import { runCompactionTasks } from './rewrite.js';
 
 /** The options of `compact`. The writer's `maxRowsPerFile` and `maxBytesPerFile` size the new files. */
@@ -15,8 +17,8 @@ export interface CompactOptions extends ChangeOptions {
   /** Moves all data to these bases. By default it stays in the base where it is. */
   readonly targetBases?: readonly string[];
   /**
-   * Also compacts fragments that an index covers. Queries stay correct, but scan those rows until the index
-   * is updated. Default false.
+   * Also compacts the fragments of an index that lancewright does not keep current. Queries stay correct, but scan
+   * those rows until that index is updated. Default false.
    */
   readonly includeIndexed?: boolean;
   /**
@@ -54,15 +56,19 @@ export const compactRules: Rules<CompactOptions> = {
  */
 const MAX_PLANS = 5;
 
-export function compact(context: WriterContext, options: CompactOptions): Promise<CompactResult> {
+export async function compact(context: WriterContext, options: CompactOptions): Promise<CompactResult> {
+  const result = await compactFragments(context, options);
+  // An index may also hold rows of fragments that were deleted whole, which no task has touched.
+  const policy = { ...IN_FULL, minDeadShare: options.minDeletedFraction ?? 0 };
+  return withIndicesCurrent(context, result, options, policy);
+}
+
+function compactFragments(context: WriterContext, options: CompactOptions): Promise<CompactResult> {
   return retry({ attempts: MAX_PLANS, when: (error) => error instanceof StaleRead }, async () => {
     const snapshot = await snapshotFor(context, 'rewrite', options);
-    const success = await runCompactionTasks(
-      context,
-      snapshot,
-      await planCompaction(context, snapshot, options),
-      options,
-    );
+    const indices = await planIndices(context, snapshot, options.signal);
+    const tasks = await planCompaction(context, snapshot, indices, options);
+    const success = await runCompactionTasks(context, snapshot, tasks, { ...options, indices: indices.kept });
     if (!success) {
       const problem = `Other writers kept replacing the fragments or the schema of ${context.table.store.uri} during this compaction`;
       throw new StaleRead('CONFLICT', `${problem}. Nothing was committed.`, { remedy: 'try again' });

@@ -1,6 +1,7 @@
 // Chooses the fragments that a compaction writes again.
 import { blobBytesOf } from '../../fragments/blobs/sizes.js';
-import { indexedIn } from '../../fragments/index-coverage.js';
+import { coveredBy, indicesIn, userIndicesIn } from '../../indices/coverage.js';
+import { type MaintainedIndex, maintainedAmong } from '../../indices/definition.js';
 import type { WriterSettings } from '../../ingest/options.js';
 import { basePathOf } from '../../table/bases.js';
 import { fieldIdsOf } from '../../table/fields.js';
@@ -28,6 +29,26 @@ export interface PlanOptions {
   readonly minDeletedFraction?: number;
 }
 
+/** How a compaction treats a version's indices. */
+export interface IndexPlan {
+  /** The indices in which it keeps the rows that it moves. */
+  readonly kept: readonly MaintainedIndex[];
+  /** The fragments that other indices cover, and would lose. */
+  readonly pinned: ReadonlySet<Fragment>;
+}
+
+export async function planIndices(
+  context: WriterContext,
+  snapshot: Snapshot,
+  signal: AbortSignal | undefined,
+): Promise<IndexPlan> {
+  const kept = context.settings.updateIndices
+    ? await maintainedAmong(context, snapshot, userIndicesIn(snapshot), signal)
+    : [];
+  const others = indicesIn(snapshot).filter(({ name }) => !kept.some((index) => index.name === name));
+  return { kept, pinned: coveredBy(others) };
+}
+
 /**
  * Plans tasks for the runs of adjacent fragments that are small, have deleted rows or dropped or replaced columns, or
  * lie outside the target bases.
@@ -35,12 +56,12 @@ export interface PlanOptions {
 export async function planCompaction(
   context: WriterContext,
   snapshot: Snapshot,
+  { kept, pinned }: IndexPlan,
   options: PlanOptions,
 ): Promise<CompactionTask[]> {
   const { targetBases = [], includeIndexed, minDeletedFraction = 0 } = options;
   const target =
     targetBases.length > 0 ? await resolveTargetBases(context, snapshot, { targetBases }) : undefined;
-  const isIndexed = indexedIn(snapshot);
   const live = fieldIdsOf(snapshot.fields);
   const isDue = (fragment: Fragment): boolean =>
     fragment.files.some(({ fields }) => fields?.some((id) => !live.has(id))) ||
@@ -48,7 +69,7 @@ export async function planCompaction(
     (Boolean(fragment.deletionFile) &&
       toNumber(fragment.deletionFile?.numDeletedRows) >=
         minDeletedFraction * toNumber(fragment.physicalRows));
-  const fragments = snapshot.fragments.filter((fragment) => includeIndexed || !isIndexed(fragment));
+  const fragments = snapshot.fragments.filter((fragment) => includeIndexed || !pinned.has(fragment));
   const small = new Set(fragments.filter((fragment) => isSmall(fragment, context.settings)));
   for (const fragment of await largeByBlobs(context, snapshot, [...small])) small.delete(fragment);
   const isWanted = (fragment: Fragment): boolean => isDue(fragment) || small.has(fragment);
@@ -61,8 +82,8 @@ export async function planCompaction(
       targetsByBase.set(id, (await writableBase(context, snapshot, id)) ?? targetsByBase.get(undefined)!);
 
   // A run is ended only by a large fragment with the same target, since row order is not kept across bases.
-  // With indexed fragments there is no order to keep: they stay where they are while the others move.
-  const keepsOrder = !fragments.some(isIndexed);
+  // With indices there is no order to keep: the fragments that are not rewritten stay where they are.
+  const keepsOrder = kept.length === 0 && !fragments.some((fragment) => pinned.has(fragment));
   const runs: { fragments: Fragment[]; writeTargets: TargetBases }[] = [];
   const open = new Map<TargetBases | undefined, Fragment[]>();
   for (const fragment of fragments) {

@@ -2,22 +2,29 @@
 import { LanceError, showPath } from '../../errors.js';
 import type { FragmentWriter, WrittenFile } from '../../fragments/fragment-writer.js';
 import { scanFragments } from '../../fragments/scan.js';
+import type { MaintainedIndex } from '../../indices/definition.js';
 import type { IngestOptions } from '../../ingest/options.js';
 import { WriteProgress } from '../../ingest/write-progress.js';
 import { type Snapshot, liveRowsOf } from '../../table/snapshot.js';
 import type { WriterContext } from '../../transaction/context.js';
-import type { RewriteGroup } from '../../transaction/operation.js';
+import type { NewSegment, RewriteGroup } from '../../transaction/operation.js';
 import type { ChangeOptions } from '../../transaction/options.js';
 import type { Success } from '../../transaction/outcome.js';
-import { runTransaction } from '../../transaction/transaction.js';
+import { isDuplicate } from '../../transaction/preconditions.js';
+import { commitChange, runTransaction } from '../../transaction/transaction.js';
+import { buildSegments } from '../indices/build.js';
+import { IdReserver, planSegments } from './indices.js';
 import type { PlanOptions, CompactionTask } from './plan.js';
 
-export type RewriteOptions = ChangeOptions &
-  Pick<IngestOptions, 'onProgress'> &
-  Pick<PlanOptions, 'includeIndexed'>;
+export interface RewriteOptions
+  extends ChangeOptions, Pick<IngestOptions, 'onProgress'>, Pick<PlanOptions, 'includeIndexed'> {
+  /** The indices in which the copied rows are to stay. */
+  readonly indices: readonly MaintainedIndex[];
+  readonly isBackground?: boolean;
+}
 
 /**
- * Runs the tasks and commits them as one version. Tasks whose fragments other writers have replaced are left
+ * Runs the tasks and commits them as one version, with the index segments that cover the copies. Tasks whose fragments other writers have replaced are left
  * out. Gives `undefined` if all were, so that a new plan is needed.
  */
 export async function runCompactionTasks(
@@ -32,25 +39,48 @@ export async function runCompactionTasks(
     .flatMap(({ fragments }) => fragments)
     .reduce((rows, fragment) => rows + liveRowsOf(fragment), 0);
 
-  const committing = runTransaction(context, snapshot, options, async (owned) => {
+  const { indices, includeIndexed = false, isBackground = false, signal } = options;
+  const needsIds = indices.length > 0 && !isDuplicate(context.table, snapshot, options.checkpoint);
+  // Each reservation is a version, which the commit then expects in place of the caller's.
+  const request = { ...options };
+  const ids = needsIds ? new IdReserver(context, request) : undefined;
+  let segments: NewSegment[] = [];
+
+  const committing = runTransaction(context, snapshot, request, async (owned) => {
+    await ids?.reserveFor(tasks);
     let bytes = 0;
     for (const { fragments, writeTargets, isDue } of tasks) {
       const writer = owned.newWriter(snapshot.fileVersion, writeTargets);
-      const files = await copyLiveRows(context, snapshot, fragments, writer, options.signal, (rows) => {
+      const files = await copyLiveRows(context, snapshot, fragments, writer, signal, (rows) => {
         progress.rowsRead += rows;
         return progress.report(bytes + writer.bytesWritten);
       });
       bytes += writer.bytesWritten;
-      if (isDue || files.length < fragments.length) groups.push({ fragments, files });
+      if (isDue || files.length < fragments.length)
+        groups.push({ fragments, files, firstId: await ids?.take(files.length) });
     }
+    const plans = ids ? planSegments(snapshot, indices, groups, isBackground) : [];
+    segments = await buildSegments(context, snapshot, plans, owned, { signal });
     await progress.report(bytes, true);
     const ownerMarks = tasks.flatMap(({ writeTargets }) => writeTargets.mark ?? []);
-    return { kind: 'rewrite', snapshot, groups, ownerMarks, includeIndexed: options.includeIndexed ?? false };
+    const keptIndices = indices.map(({ name }) => name);
+    return {
+      kind: 'rewrite',
+      snapshot,
+      groups,
+      ownerMarks,
+      includeIndexed,
+      keptIndices,
+      segments,
+      isBackground,
+    };
   });
   const success = await committing.catch(async (error: unknown) => {
     // Another compaction may have replaced the fragments, and a cleanup removed their files.
     if (!(await context.table.isOutdatedBy(error, snapshot))) throw error;
   });
+  if (isBackground && success?.stats.segmentsAdded)
+    await commitChange(context, { kind: 'restateSegments', ids: segments.map(({ id }) => id) }, {});
   return success && (success.status === 'committed' || groups.length === 0) ? success : undefined;
 }
 

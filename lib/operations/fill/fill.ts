@@ -26,6 +26,7 @@ import { RowMoves } from '../../transaction/row-moves.js';
 import { Transaction, commitChange } from '../../transaction/transaction.js';
 import { caller, method, option, phrase } from '../../wording.js';
 import { someTypes } from '../columns.js';
+import { withIndicesCurrent } from '../indices/update.js';
 import { resultOf, writeResultOf } from '../result.js';
 import type { Selected } from './batches.js';
 import { FillCommits } from './commits.js';
@@ -131,7 +132,7 @@ export async function fillColumns(
     await commits.settled();
     await files.release(commits.keptFiles);
   }
-  return { ...commits.result, rowsFilled: commits.result.rowsUpdated };
+  return withIndicesCurrent(context, { ...commits.result, rowsFilled: commits.result.rowsUpdated }, given);
 }
 
 async function runPasses(

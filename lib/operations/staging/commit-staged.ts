@@ -14,6 +14,7 @@ import { StagedCommits } from '../../transaction/staged-commits.js';
 import { type Staged, type StagedWrites, decodeStaged } from '../../transaction/staged.js';
 import { runTransaction } from '../../transaction/transaction.js';
 import { FileReferences } from '../cleanup/file-references.js';
+import { withIndicesCurrent } from '../indices/update.js';
 import { type WriteResult, resultOf, writeResultOf } from '../result.js';
 import { writeInOneCommit } from '../write/one-commit.js';
 import { operationFor } from '../write/options.js';
@@ -36,7 +37,7 @@ export async function commitStaged(
   const success = await runTransaction(context, latest, { ...options, staged: earlier }, (files) =>
     adoptStaged(context, files, all, latest, options),
   );
-  return stagedResultOf(success, all);
+  return withIndicesCurrent(context, stagedResultOf(success, all), options);
 }
 
 /** Gives the files of staged writes to a transaction, and makes the one operation that adds them all. */

@@ -12,6 +12,7 @@ import type { WriterContext } from '../../transaction/context.js';
 import { checkPreconditions, isDuplicate } from '../../transaction/preconditions.js';
 import { type Staged, type StagedWrites, decodeStaged } from '../../transaction/staged.js';
 import { runTransaction } from '../../transaction/transaction.js';
+import { withIndicesCurrent } from '../indices/update.js';
 import { type WriteResult, resultOf } from '../result.js';
 import { type WorkerAccess, storageForWorkers, workerAccess } from '../workers.js';
 import type { WriteOptions } from '../write/options.js';
@@ -69,7 +70,7 @@ export async function writeParts(
     all = decodeStaged(staged, resolver);
     return adoptStaged(context, files, all, latest, writing);
   });
-  return stagedResultOf(success, all);
+  return withIndicesCurrent(context, stagedResultOf(success, all), options);
 }
 
 async function stageAll(

@@ -16,6 +16,7 @@ import type { PendingFiles, RowSelection } from '../../transaction/operation.js'
 import { successOf } from '../../transaction/outcome.js';
 import { checkPreconditions, isDuplicate } from '../../transaction/preconditions.js';
 import { Transaction } from '../../transaction/transaction.js';
+import { withIndicesCurrent } from '../indices/update.js';
 import { type WriteResult, resultOf, writeResultOf } from '../result.js';
 import { type WriteOptions, operationFor } from './options.js';
 
@@ -113,13 +114,13 @@ export class PendingWrite {
     return this.commit();
   }
 
-  /** Writes `source` as one commit of a longer stream, which has had `rowsRejected` bad rows so far. */
+  /** Writes `source` as one commit of a longer stream, which has had `rowsRejected` bad rows so far. The caller updates the indices. */
   async runPart(source: SourceKind, rowsRejected: number): Promise<WriteResult> {
     const { progress } = this.#batches;
     progress.isPartial = true;
     progress.rowsRejected = rowsRejected;
     await this.add(source);
-    return this.commit();
+    return this.#commitRows();
   }
 
   add(source: SourceKind): Promise<void> {
@@ -139,10 +140,14 @@ export class PendingWrite {
   }
 
   /**
-   * Finishes the files and commits them. With `replaces`, the commit is an update that also deletes those
-   * rows.
+   * Finishes the files, commits them, and updates the indices. With `replaces`, the commit is an update that
+   * also deletes those rows.
    */
   async commit(replaces?: RowSelection): Promise<WriteResult> {
+    return withIndicesCurrent(this.#context, await this.#commitRows(replaces), this.#options);
+  }
+
+  async #commitRows(replaces?: RowSelection): Promise<WriteResult> {
     const { latest, writeTargets, isSnapshotAssumed, head } = this.#start;
     if (this.#isDuplicate) {
       await this.#step(() => this.#transaction.abort());

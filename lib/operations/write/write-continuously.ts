@@ -60,7 +60,7 @@ export async function writeContinuously(
       );
       totals = withEarlier(result, totals);
       schedule.onCommit(totals);
-      if (result.filesWritten > 0) maintenance.afterCommit();
+      if (result.filesWritten > 0) maintenance.afterCommit(result.rowsWritten);
     }
     return totals;
   } finally {

@@ -6,6 +6,7 @@ import { schemaRebaser } from './alter-schema.js';
 import { rebaseAddBases, rebaseRemoveUnusedBases } from './bases.js';
 import { deleteRebaser } from './delete.js';
 import { FillRebaser } from './fill.js';
+import { rebaseDropIndex, rebaseRestatedSegments, rebaseSegments } from './indices.js';
 import type { RebaseTools, Rebased, Rebaser } from './rebaser.js';
 import { rebaseClone, rebaseRestore } from './restore.js';
 import { rebaseRewrite } from './rewrite.js';
@@ -23,11 +24,19 @@ export function rebaserFor(operation: Operation, tools: RebaseTools): Rebaser {
     case 'delete':
       return deleteRebaser(operation.rows, tools);
     case 'rewrite':
-      return { rebase: (latest) => rebaseRewrite(operation, latest!, tools.deletions) };
+      return { rebase: (latest) => rebaseRewrite(operation, latest!, tools) };
     case 'alterSchema':
       return schemaRebaser(operation.change, tools);
     case 'fill':
       return new FillRebaser(operation, tools);
+    case 'reserveFragments':
+      return { rebase: () => ({ update: { recordedAs: 'reserveFragments', reservedIds: operation.count } }) };
+    case 'addSegments':
+      return { rebase: (latest) => rebaseSegments(operation.segments, latest!, tools) };
+    case 'restateSegments':
+      return { rebase: (latest) => rebaseRestatedSegments(operation.ids, latest!) };
+    case 'dropIndex':
+      return { rebase: (latest) => rebaseDropIndex(operation, latest!, tools) };
     case 'setMetadata':
       return { rebase: (latest) => rebaseMetadata(operation.entries, latest!) };
     case 'addBases':

@@ -7,14 +7,15 @@ import { isYieldDue, yieldToEventLoop } from '../../async/yielding.js';
 import type { RowSet } from '../../binding/addon.js';
 import { rowRange } from '../../fragments/deletions.js';
 import { type WrittenFile, countsOf, fragmentOf } from '../../fragments/fragment-writer.js';
-import { indexedIn } from '../../fragments/index-coverage.js';
+import { coveredBy, indicesIn } from '../../indices/coverage.js';
 import type { Fragment } from '../../table/generated/messages.js';
 import { toNumber } from '../../table/messages.js';
 import { type Snapshot, dataFilesKeyOf } from '../../table/snapshot.js';
 import type { DeletionFiles } from '../deletion-files.js';
 import type { Replacement, RowOrigins } from '../manifest-update.js';
 import type { Rewrite, RewriteGroup } from '../operation.js';
-import type { Rebased } from './rebaser.js';
+import { segmentChanges } from './indices.js';
+import type { RebaseTools, Rebased } from './rebaser.js';
 
 /** A rewrite group as it applies to the latest version. */
 interface RebasedGroup {
@@ -24,6 +25,7 @@ interface RebasedGroup {
     readonly file: WrittenFile;
     readonly deleted: RowSet;
     readonly origins: RowOrigins;
+    readonly reservedId: number | undefined;
   }[];
   readonly rowsPurged: number;
 }
@@ -35,26 +37,27 @@ interface RebasedGroup {
 export async function rebaseRewrite(
   rewrite: Rewrite,
   latest: Snapshot,
-  deletions: DeletionFiles,
+  tools: RebaseTools,
 ): Promise<Rebased> {
-  const { snapshot, groups, ownerMarks, includeIndexed } = rewrite;
-  const isIndexed = indexedIn(latest);
+  const { snapshot, groups, ownerMarks, includeIndexed, keptIndices, isBackground } = rewrite;
+  const { deletions } = tools;
+  const pinned = coveredBy(indicesIn(latest).filter(({ name }) => !keptIndices.includes(name)));
   const now = await fragmentsByData(latest);
   const successors = new Map(
     [...(snapshot === latest ? now : await fragmentsByData(snapshot))].map(([identity, fragment]) => {
       const found = now.get(identity);
-      return [fragment, found && (includeIndexed || !isIndexed(found)) ? found : undefined];
+      return [fragment, found && (includeIndexed || !pinned.has(found)) ? found : undefined];
     }),
   );
   const rebased: RebasedGroup[] = [];
   const hasSameShape = latest.hasFieldsOf(snapshot) && latest.fileVersion === snapshot.fileVersion;
-  for (const group of hasSameShape ? groups : [])
+  for (const group of hasSameShape ? groups.filter((one) => hasItsIds(one, latest)) : [])
     rebased.push(...(await rebaseGroup(group, successors, { snapshot, latest }, deletions)));
   if (rebased.length === 0) return {};
 
   // Readers order rows by fragment id, and new fragments get the highest ids. So that rows keep their order,
-  // the fragments after a rewritten one get new ids too, which copies no data. Indexed fragments keep their
-  // ids, or the index would no longer cover them.
+  // the fragments after a rewritten one get new ids too, which copies no data. Indices hold ids, so none
+  // changes that an index covers, or that one of ours may be about to cover.
   const groupOf = new Map(
     rebased.flatMap((rebasedGroup) => rebasedGroup.before.map((fragment) => [fragment, rebasedGroup])),
   );
@@ -65,29 +68,43 @@ export async function rebaseRewrite(
     const rebasedGroup = groupOf.get(fragment);
     if (rebasedGroup && !placed.has(rebasedGroup)) {
       placed.add(rebasedGroup);
-      const after = rebasedGroup.after.map(({ file, deleted, origins }) => ({
+      const after = rebasedGroup.after.map(({ file, deleted, origins, reservedId }) => ({
         fragment: fragmentOf(file, latest.bases),
         deleted,
         origins,
+        reservedId,
       }));
       replacements.push({ before: rebasedGroup.before, after });
-    } else if (!rebasedGroup && placed.size > 0 && !isIndexed(fragment)) {
+    } else if (!rebasedGroup && placed.size > 0 && keptIndices.length === 0 && !pinned.has(fragment)) {
       // A deletion file is named for its fragment's id, so it is written again.
       const deleted = await deletions.read(latest, fragment);
       replacements.push({ before: [fragment], after: [{ fragment, deleted }] });
     }
   }
+  const segments = await segmentChanges(rewrite.segments, latest, tools, new Set(groupOf.keys()));
   const stats = {
+    segmentsAdded: segments.added.length,
     ...countsOf(rebased.flatMap(({ after }) => after.map(({ file }) => file))),
     fragmentsRemoved: groupOf.size,
     rowsPurged: rebased.reduce((sum, { rowsPurged }) => sum + rowsPurged, 0),
   };
-  return { update: { recordedAs: 'rewrite', replacements, ownerMarks }, stats };
+  const recordedAs = isBackground ? 'backgroundRewrite' : 'rewrite';
+  return {
+    update: { recordedAs, replacements, ownerMarks, ...(stats.segmentsAdded > 0 && { segments }) },
+    stats,
+  };
+}
+
+/** Whether a group's reserved ids are still free. Another client's overwrite can make the ids start again. */
+function hasItsIds({ firstId, files }: RewriteGroup, { fragments, nextFragmentId }: Snapshot): boolean {
+  if (firstId === undefined) return true;
+  const end = firstId + files.length;
+  return end <= nextFragmentId && !fragments.some(({ id }) => toNumber(id) >= firstId && toNumber(id) < end);
 }
 
 /** Rebases one group. Gives nothing if most of the copied rows come from fragments that no longer exist. */
 async function rebaseGroup(
-  { fragments, files }: RewriteGroup,
+  { fragments, files, firstId }: RewriteGroup,
   successors: ReadonlyMap<Fragment, Fragment | undefined>,
   { snapshot, latest }: { readonly snapshot: Snapshot; readonly latest: Snapshot },
   deletions: DeletionFiles,
@@ -108,13 +125,14 @@ async function rebaseGroup(
 
   let end = 0;
   const sources = new Map(fragments.map((fragment) => [toNumber(fragment.id), fragment]));
-  const after = files.map((file) => {
+  const after = files.map((file, index) => {
     const start = (end += file.rows) - file.rows;
     const addresses = (): Uint32Array => addressesOfCopies(fragments, changes, start, file.rows);
     return {
       file,
       deleted: rowRange(0, 0),
       start,
+      reservedId: firstId === undefined ? undefined : firstId + index,
       origins: { fragments: sources, addresses, isUpdate: false },
     };
   });

@@ -9,6 +9,7 @@ mod files;
 mod fragments;
 mod import_arrow;
 mod import_rows;
+pub mod indices;
 mod merge;
 mod remote;
 pub mod row_sets;

@@ -254,7 +254,10 @@ impl FileWriter {
     }
 }
 
-fn destination_of(env: &Env, destination: FileDestination) -> Result<Arc<dyn Destination>> {
+pub(crate) fn destination_of(
+    env: &Env,
+    destination: FileDestination,
+) -> Result<Arc<dyn Destination>> {
     Ok(match destination {
         FileDestination { upload: Some(upload), .. } => {
             Arc::new(Uploads(Callback::new(env, upload)?))

@@ -246,7 +246,7 @@ fn stored_fields(fields: &[lance::Field], columns: &BTreeMap<u32, u32>) -> Vec<l
 
 /// Runs a call into the Lance decoders. A failed read keeps its own error. Any other error or panic
 /// is reported as a corrupt file, except that an unsupported encoding is reported as such.
-async fn catch_corruption<T>(
+pub(super) async fn catch_corruption<T>(
     adapter: &ReaderAdapter,
     work: impl Future<Output = lance_core::Result<T>>,
 ) -> Result<T> {

@@ -59,12 +59,14 @@ pub fn encoding_of<M: Name>(message: &M) -> Result<pbfile::Encoding> {
 pub struct Container {
     sink: Box<dyn Sink>,
     size: u64,
+    /// The position and size of each global buffer after the first, which is the schema.
+    global_buffers: Vec<[u64; 2]>,
     pub page_metadata: PageMetadata,
 }
 
 impl Container {
     pub fn new(sink: Box<dyn Sink>) -> Self {
-        Self { sink, size: 0, page_metadata: PageMetadata::default() }
+        Self { sink, size: 0, global_buffers: Vec::new(), page_metadata: PageMetadata::default() }
     }
 
     pub fn size(&self) -> u64 {
@@ -89,6 +91,15 @@ impl Container {
         }
         self.sink.write(pieces).await?;
         Ok(entry)
+    }
+
+    /// Writes the next global buffer. They are numbered from 1, and have no checksums.
+    pub async fn write_global_buffer(&mut self, bytes: Vec<u8>) -> Result<()> {
+        let end = self.size + bytes.len() as u64;
+        self.global_buffers.push([self.size, bytes.len() as u64]);
+        self.size = end.next_multiple_of(ALIGNMENT);
+        let padding = vec![0u8; (self.size - end) as usize];
+        self.sink.write(vec![Buffer::from_vec(bytes), Buffer::from_vec(padding)]).await
     }
 
     /// Writes the schema, the column metadata and the footer. Returns the file's size.
@@ -125,13 +136,14 @@ impl Container {
             .map(|column| append(&column.encode_to_vec()))
             .collect();
         let [column_table, _] = append(&table(&spans));
-        let [buffer_table, _] = append(&table(&[descriptor]));
+        let global_buffers = [&[descriptor], &self.global_buffers[..]].concat();
+        let [buffer_table, _] = append(&table(&global_buffers));
 
         let (major, minor) = version.to_standard_footer_numbers();
         for position in [descriptor[0] + descriptor[1], column_table, buffer_table] {
             append(&position.to_le_bytes());
         }
-        append(&1u32.to_le_bytes());
+        append(&(global_buffers.len() as u32).to_le_bytes());
         append(&(spans.len() as u32).to_le_bytes());
         append(&major.to_le_bytes());
         append(&minor.to_le_bytes());

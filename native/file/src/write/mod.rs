@@ -5,6 +5,7 @@ mod budget;
 mod container;
 mod data_file;
 mod format;
+mod index_file;
 mod leaf_buffer;
 mod page_scheduler;
 mod pages;
@@ -23,6 +24,7 @@ use futures::future::{join, join_all};
 pub use budget::Budget;
 pub use data_file::WrittenFile;
 pub use format::Format;
+pub use index_file::IndexFile;
 pub use sink::{Destination, Folder, Sink};
 
 use self::{

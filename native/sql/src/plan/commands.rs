@@ -53,6 +53,20 @@ pub enum Command {
         table: u32,
         change: Alteration,
     },
+    CreateIndex {
+        table: u32,
+        name: Option<String>,
+        column: Vec<String>,
+        /// What follows `USING`.
+        method: Option<String>,
+        options: Vec<Setting>,
+        may_exist: bool,
+    },
+    DropIndex {
+        table: u32,
+        name: String,
+        may_be_missing: bool,
+    },
     Copy {
         location: String,
         partition_by: Vec<String>,
@@ -234,6 +248,7 @@ impl Planner {
             Statement::Update(update) => return self.update(update).await.map(with_rows),
             Statement::Merge(merge) => return self.merge(merge).await.map(with_rows),
             Statement::AlterTable(alter) => self.alter_table(alter).await?,
+            Statement::CreateIndex(create) => self.create_index(create).await?,
             Statement::CreateTable(create) => return self.create_table(create).await,
             Statement::CreateView(create) => self.create_view(create, definition).await?,
             Statement::CreateSchema {
@@ -247,7 +262,14 @@ impl Planner {
                 namespace: levels_of(&name)?,
                 if_exists: IfExists::of(if_not_exists, false)?,
             },
-            Statement::Drop { object_type, if_exists: may_be_missing, names, cascade, .. } => {
+            Statement::Drop {
+                object_type,
+                if_exists: may_be_missing,
+                names,
+                cascade,
+                table,
+                ..
+            } => {
                 reject_clauses([
                     (names.len() != 1, "Dropping several at once"),
                     (cascade, "CASCADE"),
@@ -261,6 +283,7 @@ impl Planner {
                         is_view: object_type == ObjectType::View,
                         may_be_missing,
                     },
+                    ObjectType::Index => self.drop_index(&names[0], table, may_be_missing).await?,
                     other => return Err(Failure::unsupported(&format!("DROP {other}"))),
                 }
             }

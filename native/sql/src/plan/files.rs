@@ -57,7 +57,8 @@ pub fn table_name(files: &Files) -> &str {
     name.and_then(|name| name.split('.').find(|part| !part.is_empty())).unwrap_or("files")
 }
 
-fn setting_of(argument: &FunctionArg) -> Option<Setting> {
+/// An option that is given as `name = literal`, or as a named argument.
+pub fn setting_of(argument: &FunctionArg) -> Option<Setting> {
     let (name, value): (&Ident, _) = match argument {
         FunctionArg::Named { name, arg: FunctionArgExpr::Expr(value), .. } => (name, value),
         FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::BinaryOp {

@@ -10,6 +10,7 @@ mod dml;
 mod expressions;
 mod files;
 mod identifier_case;
+mod indices;
 mod merge;
 mod outputs;
 mod table_refs;
