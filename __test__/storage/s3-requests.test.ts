@@ -126,6 +126,8 @@ describe("requests that go past the SDK's middleware", () => {
       await collect(store.list(''));
       proxy.requests.length = 0;
       await store.put(KEY, Buffer.from('abcdef'));
+      expect(await store.create(KEY, Buffer.from('other'))).toBe(false);
+      proxy.requests.splice(1);
       expect(Buffer.from(await store.get(KEY, { start: 1, end: 3 })).toString()).toBe('bc');
       sent.push([...proxy.requests]);
     }

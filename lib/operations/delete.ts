@@ -3,7 +3,7 @@ import type { Predicate } from '../schema/predicate.js';
 import type { WriterContext } from '../transaction/context.js';
 import type { RowSelection } from '../transaction/operation.js';
 import type { ChangeOptions } from '../transaction/options.js';
-import { runTransaction, snapshotFor } from '../transaction/transaction.js';
+import { onRecentHead, runTransaction, snapshotFor } from '../transaction/transaction.js';
 import { caller, method, phrase } from '../wording.js';
 import { type WriteResult, writeResultOf } from './result.js';
 
@@ -26,9 +26,6 @@ export async function deleteRows(
   options: ChangeOptions,
 ): Promise<WriteResult> {
   const snapshot = rows.by === 'address' ? rows.snapshot : await snapshotFor(context, 'delete', options);
-  const { table } = context;
-  // On a remote store, the listing that found the snapshot serves the commit too.
-  const isListed = rows.by === 'predicate' && !table.store.capabilities?.isLocal;
-  const request = { ...options, head: isListed ? () => table.headWithin() : undefined };
+  const request = rows.by === 'address' ? options : onRecentHead(context, options);
   return writeResultOf(await runTransaction(context, snapshot, request, () => ({ kind: 'delete', rows })));
 }

@@ -1,5 +1,5 @@
-// Keeps the small files that writers have lately written to remote stores, or read as deletion files, so that their
-// next operation need not fetch them. Those files never change, and their names are never reused.
+// Keeps the small files that writers have lately written to remote stores, and the deletion files that they have
+// read, so that their next step need not fetch them. Those files never change, and their names are never reused.
 import { type ObjectStore, labelOf } from '../storage/object-store.js';
 
 /** The bound for all the writers of this thread together. */

@@ -97,6 +97,17 @@ export async function snapshotFor(
   return latest;
 }
 
+/**
+ * Lets a commit to a remote store build on the listing of {@link snapshotFor}, or a later one, while that is recent.
+ * On a disk, listing again costs less than a lost race.
+ */
+export function onRecentHead<Options extends CommitRequest>(
+  { table }: WriterContext,
+  options: Options,
+): Options {
+  return table.store.capabilities?.isLocal ? options : { ...options, head: () => table.headWithin() };
+}
+
 /** Commits the operation that `prepare` gives, and throws unless that succeeds. A failure of `prepare` aborts. */
 export async function runTransaction(
   context: WriterContext,

@@ -23,7 +23,8 @@ export async function removeVersions(
     await references.pinBranches(read.branches);
     return read;
   };
-  let refs = await readRefs();
+  const removeHint = (): Promise<void> => removeVersionHint(store);
+  let [refs] = await together(readRefs(), dryRun || old.length === 0 ? undefined : removeHint());
   const notHeld = (some: readonly ListedManifest[]): ListedManifest[] => {
     const ofMain = [...refs.tags, ...refs.branches].filter(({ branch }) => branch === undefined);
     const held = new Set(ofMain.map(({ version }) => version));
@@ -39,7 +40,7 @@ export async function removeVersions(
     if (step.length === 0) continue;
     const [copies] = await together(
       inParallel(step, manifestsAtOnce, (manifest) => references.bytesOf(manifest)),
-      removeVersionHint(store),
+      first === 0 ? undefined : removeHint(),
     );
     await store.delete(step.map(({ key }) => key));
     // A tagger writes its tag and then checks the manifest, so either it sees this removal or this read sees

@@ -6,7 +6,7 @@ import type { Progress } from '../../sources/source.js';
 import { StaleRead } from '../../transaction/conflicts.js';
 import type { WriterContext } from '../../transaction/context.js';
 import { type ChangeOptions, changeRules } from '../../transaction/options.js';
-import { snapshotFor } from '../../transaction/transaction.js';
+import { onRecentHead, snapshotFor } from '../../transaction/transaction.js';
 import { withIndicesCurrent } from '../indices/update.js';
 import { type WriteResult, writeResultOf } from '../result.js';
 import { planCompaction, planIndices } from './plan.js';
@@ -68,7 +68,8 @@ function compactFragments(context: WriterContext, options: CompactOptions): Prom
     const snapshot = await snapshotFor(context, 'rewrite', options);
     const indices = await planIndices(context, snapshot, options.signal);
     const tasks = await planCompaction(context, snapshot, indices, options);
-    const success = await runCompactionTasks(context, snapshot, tasks, { ...options, indices: indices.kept });
+    const request = onRecentHead(context, { ...options, indices: indices.kept });
+    const success = await runCompactionTasks(context, snapshot, tasks, request);
     if (!success) {
       const problem = `Other writers kept replacing the fragments or the schema of ${context.table.store.uri} during this compaction`;
       throw new StaleRead('CONFLICT', `${problem}. Nothing was committed.`, { remedy: 'try again' });

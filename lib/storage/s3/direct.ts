@@ -10,7 +10,8 @@ type Call = Parameters<Sdk.S3Client['send']>;
 type Signer = Awaited<ReturnType<Sdk.S3Client['config']['signer']>>;
 type HttpRequest = Parameters<Signer['sign']>[0];
 type Command = Pick<Sdk.GetObjectCommand, 'middlewareStack'> & { readonly input: Input };
-type Input = Pick<Sdk.GetObjectCommandInput, 'Bucket' | 'Key' | 'Range' | 'IfMatch'> & { Body?: unknown };
+type Input = Pick<Sdk.GetObjectCommandInput, 'Bucket' | 'Key' | 'Range' | 'IfMatch'> &
+  Pick<Sdk.PutObjectCommandInput, 'Body' | 'IfNoneMatch'>;
 
 /** Where a bucket's requests go, and how they are signed. The path of `base` ends with `/`, which a key follows. */
 interface Route {
@@ -50,14 +51,14 @@ export async function sendDirectly(sdk: typeof Sdk, client: Sdk.S3Client, ...cal
   return {};
 }
 
-/** The unsigned request for a ranged read or a small unconditional write. Any other command gives `undefined`. */
+/** The unsigned request for a ranged read or a small write. Any other command gives `undefined`. */
 async function requestFor(
   sdk: typeof Sdk,
   { config }: Sdk.S3Client,
   { base }: Route,
   command: Command,
 ): Promise<HttpRequest | undefined> {
-  const { Bucket: _, Key = '', Range, IfMatch, Body, ...others } = command.input;
+  const { Bucket: _, Key = '', Range, IfMatch, IfNoneMatch, Body, ...others } = command.input;
   if (Object.keys(others).length > 0) return undefined;
   const to = (method: string, headers: object, body?: Uint8Array): HttpRequest => ({
     ...base,
@@ -66,12 +67,16 @@ async function requestFor(
     headers: { ...base.headers, ...headers },
     body,
   });
-  if (command instanceof sdk.GetObjectCommand && Range)
+  if (command instanceof sdk.GetObjectCommand && Range && !IfNoneMatch)
     return to('GET', { range: Range, ...(IfMatch && { 'if-match': IfMatch }) });
   const isSmall = Buffer.isBuffer(Body) && Body.length <= MAX_BODY_BYTES;
   if (!(command instanceof sdk.PutObjectCommand) || !isSmall || IfMatch) return undefined;
 
-  const headers = { 'content-type': 'application/octet-stream', 'content-length': String(Body.length) };
+  const headers = {
+    'content-type': 'application/octet-stream',
+    'content-length': String(Body.length),
+    ...(IfNoneMatch && { 'if-none-match': IfNoneMatch }),
+  };
   if ((await config.requestChecksumCalculation()) !== 'WHEN_SUPPORTED') return to('PUT', headers, Body);
   const checksum = Buffer.alloc(4);
   checksum.writeUInt32BE(crc32(Body));
