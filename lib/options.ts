@@ -20,7 +20,7 @@ const MAX_LISTED = 20;
 
 /**
  * Gives a shallow copy of `options`. Throws `INVALID_ARGUMENT` for an unknown option or a wrong value, with the
- * option's name in the error's `option`. A value of `undefined` counts as a missing option.
+ * option's name in the error's `option`. A value of `undefined` counts as a missing option, and is left out.
  */
 export function checkOptions<Options>(
   callerName: string,
@@ -45,7 +45,8 @@ export function checkOptions<Options>(
     }
     if (value !== undefined) checkOption(callerName, name, value, rule);
   }
-  return { ...options };
+  const entries = Object.entries(options).filter(([, value]) => value !== undefined);
+  return Object.fromEntries(entries) as Partial<Options>;
 }
 
 /** Like {@link checkOptions}, but also refuses an object that lacks one of the options in `names`. */

@@ -113,3 +113,8 @@ db.registerFunction('pad', {
 });
 // @ts-expect-error -- a table is a function that gives a source
 db.registerTable('rows', [{ id: 1 }]);
+
+declare const signal: AbortSignal | undefined;
+await write('events.lance', [], { schema: undefined, signal, checkpoint: undefined });
+await connect('lake', { readOnly: undefined, s3: undefined });
+rayExecutor({ address: process.env.RAY_ADDRESS });

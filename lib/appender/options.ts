@@ -17,41 +17,41 @@ import { option, phrase } from '../wording.js';
 export interface AppenderOptions
   extends Pick<IngestOptions, 'newColumns' | 'newBases' | 'targetBases'>, UpsertOptions {
   /** With `'upsert'`, a row updates the stored row of its key, so a repeated call adds no second row. Default `'append'`. */
-  readonly mode?: 'append' | 'upsert';
+  readonly mode?: 'append' | 'upsert' | undefined;
   /** The columns by which an upsert matches rows. Default: the dataset's primary key. */
-  readonly key?: string | readonly string[];
+  readonly key?: string | readonly string[] | undefined;
   /**
    * The longest that a row waits for its commit to start, unless the last commit is still running.
    * Longer gives fewer versions. Default 0, or 1,000 with a log.
    */
-  readonly maxDelayMs?: number;
+  readonly maxDelayMs?: number | undefined;
   /**
    * The most bytes of uncommitted rows. A call that would exceed it rejects with `LIMIT_EXCEEDED`. Default
    * 128 MiB.
    */
-  readonly maxPendingBytes?: number;
+  readonly maxPendingBytes?: number | undefined;
   /**
    * A local folder for a write-ahead log. Calls then resolve once their rows are synced there. Default: no
    * log.
    */
-  readonly log?: string | URL;
+  readonly log?: string | URL | undefined;
   /** Whether the appender merges small fragments in the background. Default true. */
-  readonly compact?: boolean;
+  readonly compact?: boolean | undefined;
   /**
    * Cleans up the versions that were replaced more than this many milliseconds ago. By default no history is
    * removed.
    */
-  readonly retainMs?: number;
+  readonly retainMs?: number | undefined;
   /** How long `close` waits for a store that is failing, or for a merge, in milliseconds. Default 30,000. */
-  readonly closeTimeoutMs?: number;
+  readonly closeTimeoutMs?: number | undefined;
   /** Called with each failure in background work. Default: a process warning. */
-  readonly onError?: (error: LanceError) => unknown;
+  readonly onError?: ((error: LanceError) => unknown) | undefined;
 }
 
 /** The options of one call of `append`. */
 export interface AppendOptions {
   /** A value to save with the rows. If it is the stored value already, the rows are not written again. */
-  readonly checkpoint?: Checkpoint;
+  readonly checkpoint?: Checkpoint | undefined;
 }
 
 /** {@link AppenderOptions} with their defaults. */

@@ -26,44 +26,44 @@ export type ExportFormat = keyof typeof COMPRESSIONS;
 /** Options of `Scan.toFile`. Without storage options, those of the dataset apply. */
 export interface ExportOptions extends StorageOptions {
   /** The format of the files. Default: the format that the file's extension names, and Parquet for a folder. */
-  readonly format?: ExportFormat;
+  readonly format?: ExportFormat | undefined;
   /** The columns whose values name `key=value` folders, and are left out of the files. Default: none. */
-  readonly partitionBy?: readonly string[];
+  readonly partitionBy?: readonly string[] | undefined;
   /** The most rows in one file. Setting it makes the target a folder of numbered files. Default: no limit. */
-  readonly maxRowsPerFile?: number;
+  readonly maxRowsPerFile?: number | undefined;
   /**
    * The size at about which a file is closed. Setting it makes the target a folder of numbered files. Default: no
    * limit.
    */
-  readonly maxBytesPerFile?: number;
+  readonly maxBytesPerFile?: number | undefined;
   /** Whether to add files to a folder that holds some already. The existing files are kept. Default false. */
-  readonly append?: boolean;
+  readonly append?: boolean | undefined;
   /**
    * The codec. Default `'zstd'` for Parquet, gzip or zstd for text whose name ends in `.gz` or `.zst`, and else
    * `'none'`.
    */
-  readonly compression?: (typeof COMPRESSIONS)[ExportFormat][number];
+  readonly compression?: (typeof COMPRESSIONS)[ExportFormat][number] | undefined;
   /** The most rows in a row group of Parquet. Default 1,048,576. */
-  readonly rowGroupSize?: number;
+  readonly rowGroupSize?: number | undefined;
   /** The character between the cells of CSV. Default a comma, and a tab for a name that ends in `.tsv`. */
-  readonly delimiter?: string;
+  readonly delimiter?: string | undefined;
   /** Whether CSV or a workbook starts with the columns' names. Default true. */
-  readonly header?: boolean;
+  readonly header?: boolean | undefined;
   /** How CSV spells null. Default an empty cell. */
-  readonly nullValue?: string;
+  readonly nullValue?: string | undefined;
   /**
    * What CSV does with text that a spreadsheet would run as a formula: `true` puts `'` before it, and `false` writes
    * it as it is. By default the export fails with `INVALID_VALUE`.
    */
-  readonly escapeFormulas?: boolean;
+  readonly escapeFormulas?: boolean | undefined;
   /** The name of a workbook's sheet. Default `'Sheet1'`. */
-  readonly sheet?: string;
+  readonly sheet?: string | undefined;
   /** A `strftime` pattern, such as `'%Y-%m-%d %H:%M:%S'`, for CSV and NDJSON. Times are in UTC. Default ISO 8601. */
-  readonly timestampFormat?: string;
+  readonly timestampFormat?: string | undefined;
   /** Called after each batch with the rows and bytes so far. A promise that it returns is awaited. */
-  readonly onProgress?: (progress: Progress) => unknown;
+  readonly onProgress?: ((progress: Progress) => unknown) | undefined;
   /** Stops the export, which then rejects with the signal's reason and leaves no files. */
-  readonly signal?: AbortSignal;
+  readonly signal?: AbortSignal | undefined;
 }
 
 /** The codecs of each format that can be exported. The first of each list is that format's default. */

@@ -40,20 +40,20 @@ export interface FullTextIndexOptions {
   /** Selects Lance's INVERTED index. */
   readonly kind: 'fullText';
   /** Whether to store where each word stands, which phrase queries need. Default false. */
-  readonly positions?: boolean;
+  readonly positions?: boolean | undefined;
   /** The language of the stems and the stop words. Default `'english'`. */
-  readonly language?: Language;
+  readonly language?: Language | undefined;
   /** Whether to reduce words to their stems. Default true, but false for n-grams. */
-  readonly stem?: boolean;
+  readonly stem?: boolean | undefined;
   /** Whether to leave out the language's commonest words. Default true, but false for n-grams. */
-  readonly removeStopWords?: boolean;
+  readonly removeStopWords?: boolean | undefined;
   /**
    * How a text is cut: into runs of letters and digits (`'simple'`, the default), at white space, not at all (`'raw'`), or
    * into all runs of `ngramLength` characters, which suits scripts that have no spaces.
    */
-  readonly tokenizer?: 'simple' | 'whitespace' | 'raw' | 'ngram';
+  readonly tokenizer?: 'simple' | 'whitespace' | 'raw' | 'ngram' | undefined;
   /** The characters in each token of the `'ngram'` tokenizer. Default 3. */
-  readonly ngramLength?: number;
+  readonly ngramLength?: number | undefined;
 }
 
 /** An index for nearest-neighbour search in a column of float vectors. */
@@ -61,11 +61,11 @@ export interface VectorIndexOptions {
   /** Selects Lance's IVF_RQ index, or IVF_FLAT if the vectors' size is no multiple of 8. */
   readonly kind: 'vector';
   /** The distance by which searches will rank. Default `'l2'`. */
-  readonly metric?: 'l2' | 'cosine' | 'dot';
+  readonly metric?: 'l2' | 'cosine' | 'dot' | undefined;
   /** The bits that are kept of each dimension. With 1 the index is a quarter the size, and needs refining. Default 5. */
-  readonly bits?: 1 | 5;
+  readonly bits?: 1 | 5 | undefined;
   /** The number of partitions. By default there is one for every 4,096 vectors, up to 4,096. */
-  readonly partitions?: number;
+  readonly partitions?: number | undefined;
 }
 
 /** The kind of an index, with that kind's options. */

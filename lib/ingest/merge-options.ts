@@ -17,17 +17,17 @@ export interface UpsertOptions {
    * By default it replaces, but never erases a column that the row does not speak of: with a declared `schema` the
    * dataset's other columns are kept, and without one such a row fails the write with `SCHEMA_MISMATCH`.
    */
-  readonly onMatch?: 'replace' | 'patch' | 'keep';
+  readonly onMatch?: 'replace' | 'patch' | 'keep' | undefined;
   /**
    * A column, such as a version or a log position. A row takes effect only if its value there is greater than the
    * stored row's, and the rows of one write apply in that order.
    */
-  readonly orderBy?: string;
+  readonly orderBy?: string | undefined;
   /**
    * Rows that match are deletes of their key, and need only the key and `orderBy`. A column that only this
    * predicate names, and that the dataset lacks, is not stored.
    */
-  readonly deleteWhen?: Predicate;
+  readonly deleteWhen?: Predicate | undefined;
 }
 
 /** The options that say which stored rows a write changes. */
@@ -36,7 +36,7 @@ export interface MergeOptions extends UpsertOptions {
    * With `mode: 'replace'`, the stored rows to delete in place of those with a `key`. A source row that does not
    * match is a bad row.
    */
-  readonly where?: Predicate;
+  readonly where?: Predicate | undefined;
 }
 
 /** An upsert's options, with what its writer's schema makes of them. */

@@ -32,26 +32,26 @@ export interface WriterOptions extends StorageOptions {
    * The dataset's schema. It must agree with that of an existing dataset, unless the write overwrites.
    * Default: the dataset's own schema, or else one inferred from the source.
    */
-  readonly schema?: Schema | ArrowSchema;
+  readonly schema?: Schema | ArrowSchema | undefined;
   /**
    * The types of some top-level columns, which become nullable. The other columns are inferred. Not with
    * `schema`.
    */
-  readonly types?: Readonly<Record<string, DataType>>;
+  readonly types?: Readonly<Record<string, DataType>> | undefined;
   /** Whether local files and folders reach the disk before a write resolves. Default true. */
-  readonly fsync?: boolean;
+  readonly fsync?: boolean | undefined;
   /** How data files are compressed. `'small'` takes more time for smaller files. Default `'fast'`. */
-  readonly compression?: 'fast' | 'small' | 'none';
+  readonly compression?: 'fast' | 'small' | 'none' | undefined;
   /** The bytes of buffered and encoded data that all of this writer's writes share. Default 256 MiB. */
-  readonly memoryLimit?: number;
+  readonly memoryLimit?: number | undefined;
   /** The most rows in one data file, and so in one fragment. Default 8,388,608. */
-  readonly maxRowsPerFile?: number;
+  readonly maxRowsPerFile?: number | undefined;
   /** The stored size, in bytes, at which a data file is ended and the next begun. Default 1 GiB. */
-  readonly maxBytesPerFile?: number;
+  readonly maxBytesPerFile?: number | undefined;
   /** A new dataset's file format, by default `'2.2'`. An existing one keeps its own. */
-  readonly fileVersion?: FileVersion;
+  readonly fileVersion?: FileVersion | undefined;
   /** Whether writes, fills, appenders and compaction keep the dataset's indices current. Default true. */
-  readonly updateIndices?: boolean;
+  readonly updateIndices?: boolean | undefined;
 }
 
 /** The options that say how a source's rows become data files. */
@@ -60,25 +60,25 @@ export interface IngestOptions {
    * What to do with a column that the schema lacks: fail, add it or ignore it. Default `'error'`, but `'add'`
    * while the schema is inferred.
    */
-  readonly newColumns?: NewColumns;
+  readonly newColumns?: NewColumns | undefined;
   /**
    * Called with each row that cannot be stored, which is then skipped. Throw to fail the write instead. By
    * default, the first bad row fails the write.
    */
-  readonly onBadRow?: (error: LanceError, row: unknown) => unknown;
+  readonly onBadRow?: ((error: LanceError, row: unknown) => unknown) | undefined;
   /**
    * Fails the write with `LIMIT_EXCEEDED` once more rows than this are bad. Up to this many are skipped.
    * Default 0, or no limit with `onBadRow`.
    */
-  readonly maxBadRows?: number;
+  readonly maxBadRows?: number | undefined;
   /** Called with the rows and bytes so far, a few times a second and once before the commit. */
-  readonly onProgress?: (progress: Progress) => unknown;
+  readonly onProgress?: ((progress: Progress) => unknown) | undefined;
   /** Aborts the write, which then rejects with the signal's reason and leaves no version and no files. */
-  readonly signal?: AbortSignal;
+  readonly signal?: AbortSignal | undefined;
   /** Bases to add to the dataset in the same commit as the rows. A base that it has already is ignored. */
-  readonly newBases?: readonly Base[];
+  readonly newBases?: readonly Base[] | undefined;
   /** The names of the bases over which new files rotate. Default: the dataset's own folder. */
-  readonly targetBases?: readonly string[];
+  readonly targetBases?: readonly string[] | undefined;
 }
 
 /** The options of a write that decide which columns its rows get. */

@@ -12,11 +12,13 @@ import { withExecutor } from './thread-executor.js';
 /** The options of {@link mapParts}. */
 export interface MapPartsOptions {
   /** Where the parts run. Default: a pool of worker threads that lasts for this call. */
-  readonly executor?: Executor;
+  readonly executor?: Executor | undefined;
   /** Stops all parts. The call then rejects with the signal's reason. */
-  readonly signal?: AbortSignal;
+  readonly signal?: AbortSignal | undefined;
   /** Called after each part, with the number of finished parts and their share of all. */
-  readonly onProgress?: (progress: { readonly parts: number; readonly fraction: number }) => unknown;
+  readonly onProgress?:
+    | ((progress: { readonly parts: number; readonly fraction: number }) => unknown)
+    | undefined;
 }
 
 /**

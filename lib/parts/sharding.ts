@@ -20,9 +20,9 @@ import { type Bound, SHARD_FORMAT, type Shard } from './shard.js';
  * ranges of `key`.
  */
 export type ShardOptions = (
-  | { readonly count: number; readonly key?: string; readonly bytes?: undefined }
+  | { readonly count: number; readonly key?: string | undefined; readonly bytes?: undefined }
   | { readonly bytes: number; readonly key?: undefined; readonly count?: undefined }
-) & { readonly signal?: AbortSignal };
+) & { readonly signal?: AbortSignal | undefined };
 
 /** With this many sampled values in each range, its size is within about a tenth of its share. */
 const SAMPLES_PER_RANGE = 400;

@@ -13,9 +13,9 @@ import { type Assignment, type PartOutcome, type PartEvent, fromWire } from './w
 /** The options of {@link threadExecutor}. */
 export interface ThreadExecutorOptions {
   /** The most parts that run at once. Default: the number of cores that the process may use. */
-  readonly threads?: number;
+  readonly threads?: number | undefined;
   /** A module whose default export is, or returns, the storage options of each worker. */
-  readonly setup?: URL | string;
+  readonly setup?: URL | string | undefined;
 }
 
 /**

@@ -29,25 +29,25 @@ export interface RayExecutorOptions {
    * The cluster's address, as `ray.init` takes it. Default: `RAY_ADDRESS`, else a cluster on this machine,
    * else a new local one.
    */
-  readonly address?: string;
+  readonly address?: string | undefined;
   /** A module whose default export is, or returns, the storage options of each worker. Default: none. */
-  readonly setup?: URL | string;
+  readonly setup?: URL | string | undefined;
   /** The Python on this machine that has the cluster's version of Ray. Default `LANCEWRIGHT_PYTHON`, else `python3`. */
-  readonly python?: string;
+  readonly python?: string | undefined;
   /**
    * The folder on the cluster's machines in which lancewright and the job's packages are installed. Default:
    * the folder of the job's module.
    */
-  readonly project?: string;
+  readonly project?: string | undefined;
   /** What Ray sets aside for each part, such as `{ CPU: 2, GPU: 0.5 }`. Default: one CPU. */
-  readonly resources?: Readonly<Record<string, number>>;
+  readonly resources?: Readonly<Record<string, number>> | undefined;
   /**
    * Whether to wait for a machine that has `resources` if the cluster has none yet. Default false, with which
    * the call fails with `UNSUPPORTED`.
    */
-  readonly autoscaled?: boolean;
+  readonly autoscaled?: boolean | undefined;
   /** How often a part is tried again after its process or machine has died. Default 3. */
-  readonly maxRetries?: number;
+  readonly maxRetries?: number | undefined;
 }
 
 /**

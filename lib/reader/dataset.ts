@@ -115,17 +115,17 @@ export interface CloneOptions extends StorageOptions {
    * Aborts the clone, which then rejects with the signal's reason. It is ignored once the commit is under
    * way.
    */
-  readonly signal?: AbortSignal;
+  readonly signal?: AbortSignal | undefined;
 }
 
 /** The options of {@link openDataset}: the storage options, and at most one of `version`, `tag` and `asOf`. */
 export interface OpenOptions extends StorageOptions {
   /** Opens the version of this number. Default: the latest. */
-  readonly version?: number;
+  readonly version?: number | undefined;
   /** Opens the version that has this tag. */
-  readonly tag?: string;
+  readonly tag?: string | undefined;
   /** Opens the version that was the latest at this time. */
-  readonly asOf?: Date;
+  readonly asOf?: Date | undefined;
 }
 
 /** The rows that a scan with these options gives. */

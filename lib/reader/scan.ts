@@ -73,7 +73,7 @@ export class Scan<Row = Record<string, unknown>> extends NativeSource {
    * Streams columns of numbers, booleans and vectors as typed arrays with their shapes. Each batch
    * but the last has exactly `batchSize` rows, by default 1,024. A null is an error.
    */
-  tensors(options?: { readonly batchSize?: number }): AsyncIterable<Record<string, Tensor>> {
+  tensors(options?: { readonly batchSize?: number | undefined }): AsyncIterable<Record<string, Tensor>> {
     const { batchSize = DEFAULT_TENSOR_ROWS } = checkOptions('tensors', options, {
       batchSize: aWholeNumber(1),
     });

@@ -82,7 +82,7 @@ export interface Database {
   registerTable(
     name: string,
     source: () => Source | Promise<Source>,
-    options?: { readonly schema?: Schema | ArrowSchema },
+    options?: { readonly schema?: Schema | ArrowSchema | undefined },
   ): void;
 
   /**
@@ -177,7 +177,7 @@ export class OpenDatabase implements Database {
   registerTable(
     name: string,
     source: () => Source | Promise<Source>,
-    options?: { readonly schema?: Schema | ArrowSchema },
+    options?: { readonly schema?: Schema | ArrowSchema | undefined },
   ): void {
     this.#checkName('registerTable', name);
     checkValue(phrase`${caller('registerTable')}source`, source, {

@@ -10,30 +10,30 @@ export interface ConnectOptions extends StorageOptions, DecodeOptions {
    * Refuses every statement that would write, `COPY` and a sink's `INSERT` included. Statements then read only the
    * catalog, what you register, and the files under `fileRoots`. Default false.
    */
-  readonly readOnly?: boolean;
+  readonly readOnly?: boolean | undefined;
   /**
    * The folders or prefixes in buckets in which statements may read and write files outside the catalog's tables.
    * Default: none with `readOnly`, and otherwise anywhere.
    */
-  readonly fileRoots?: readonly (string | URL)[];
+  readonly fileRoots?: readonly (string | URL)[] | undefined;
   /**
    * The bytes that one statement may hold for sorting, joining and grouping, at least 16 MiB. Default: a
    * quarter of the machine's memory.
    */
-  readonly memoryLimit?: number;
+  readonly memoryLimit?: number | undefined;
   /** The folder for what a statement spills beyond `memoryLimit`. Default: the system's temporary folder. */
-  readonly spillDirectory?: string;
+  readonly spillDirectory?: string | undefined;
   /**
    * HTTP headers for each request to a REST namespace, such as `{ authorization: 'Bearer …' }`. Default:
    * none.
    */
-  readonly headers?: Readonly<Record<string, string>>;
+  readonly headers?: Readonly<Record<string, string>> | undefined;
 }
 
 /** Options of one statement. `int64` and `timestamps` default to those of the connection. */
 export interface QueryOptions extends DecodeOptions {
   /** Stops the statement, which rejects with the signal's reason. A write that is stopped commits nothing. */
-  readonly signal?: AbortSignal;
+  readonly signal?: AbortSignal | undefined;
 }
 
 const MIN_MEMORY_LIMIT = 16 << 20;

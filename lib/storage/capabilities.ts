@@ -3,7 +3,7 @@
 /** The last argument of every method of a store. */
 export interface StoreCallOptions {
   /** Asks the store to stop the call. The call should then reject. */
-  readonly signal?: AbortSignal;
+  readonly signal?: AbortSignal | undefined;
 }
 
 /** Optional abilities of a store. lancewright works without any of them, and uses each where it is declared. */
@@ -12,48 +12,48 @@ export interface StoreCapabilities {
    * An object that is the same for all stores that reach one service with the same credentials. Those stores share
    * the last known version of each dataset, and the check that `create` is conditional. Default: the store itself.
    */
-  readonly service?: object;
+  readonly service?: object | undefined;
   /**
    * Whether the objects lie in this process or on this machine. Set it only if calls are cheap, `create` is known
    * to be conditional, and no request is still under way once its call has returned.
    */
-  readonly isLocal?: boolean;
+  readonly isLocal?: boolean | undefined;
   /** Whether `list` is certain to give keys in ascending order. Otherwise that is checked on the first keys of each listing. */
-  readonly listsInOrder?: boolean;
+  readonly listsInOrder?: boolean | undefined;
   /**
    * How many requests one operation may have in flight, such as the size of the client's connection pool. Reads of
    * data files are also bounded in bytes. Default 16.
    */
-  readonly concurrentRequests?: number;
+  readonly concurrentRequests?: number | undefined;
   /**
    * @internal Whether the service refuses a write to the unused `key` on a condition that cannot hold. If it does
    * not, the key may exist afterwards.
    */
-  readonly checksConditions?: (key: string) => Promise<boolean>;
+  readonly checksConditions?: ((key: string) => Promise<boolean>) | undefined;
   /**
    * Access to the objects as files of this machine. Data files are then read and written directly, without `get`
    * and `put`.
    */
-  readonly files?: LocalFiles;
+  readonly files?: LocalFiles | undefined;
   /** Gives the names of the folders in the root, without listing what they hold. */
-  readonly listFolders?: (options?: StoreCallOptions) => Promise<string[]>;
+  readonly listFolders?: ((options?: StoreCallOptions) => Promise<string[]>) | undefined;
   /** Gives the uploads below the root that were never finished, so that a cleanup can abort them. */
-  readonly listUploads?: (options?: StoreCallOptions) => Promise<UnfinishedUpload[]>;
+  readonly listUploads?: ((options?: StoreCallOptions) => Promise<UnfinishedUpload[]>) | undefined;
   /**
    * Gives a text that changes whenever an object is added to this folder or removed from it. A busy writer then
    * finds the latest version without listing. Declare it if `list` reads the whole folder before it gives the
    * first key.
    */
-  readonly stampOfFolder?: (folder: string) => Promise<string>;
+  readonly stampOfFolder?: ((folder: string) => Promise<string>) | undefined;
   /** Removes each of these folders that is empty, for a store in which folders outlast their objects. */
-  readonly removeEmptyFolders?: (folders: readonly string[]) => Promise<void>;
+  readonly removeEmptyFolders?: ((folders: readonly string[]) => Promise<void>) | undefined;
   /**
    * Undoes the folders of a failed first write. If this store created its root folder, it removes these subfolders
    * and then the root, each only if it is empty.
    */
-  readonly removeUnusedRoot?: (folders: readonly string[]) => Promise<void>;
+  readonly removeUnusedRoot?: ((folders: readonly string[]) => Promise<void>) | undefined;
   /** Removes every object atomically, so that no reader finds only some of them. */
-  readonly removeAll?: () => Promise<void>;
+  readonly removeAll?: (() => Promise<void>) | undefined;
 }
 
 /**

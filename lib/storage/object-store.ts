@@ -36,7 +36,7 @@ export interface ObjectInfo {
   /** When the object was last written. */
   readonly modified: Date;
   /** A text that changes whenever the content does. Without it, the size and the time tell versions apart. */
-  readonly etag?: string;
+  readonly etag?: string | undefined;
 }
 
 /** An object in a listing. */
@@ -71,7 +71,7 @@ export interface ObjectStore {
    * The store's optional abilities. A wrapper of a built-in store has none, unless it passes them on as its own
    * property.
    */
-  readonly capabilities?: StoreCapabilities;
+  readonly capabilities?: StoreCapabilities | undefined;
 }
 
 /** A large object is uploaded in parts of this size. */

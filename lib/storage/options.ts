@@ -9,24 +9,24 @@ import type { S3Access } from './s3/client.js';
 /** How to reach a dataset's files. */
 export interface StorageOptions {
   /** The client for `s3://` locations, or its configuration. Default: the AWS SDK's own configuration chain. */
-  readonly s3?: S3Access;
+  readonly s3?: S3Access | undefined;
   /** The client for `gs://` locations, or its configuration. Default: Application Default Credentials. */
-  readonly gcs?: GcsAccess;
+  readonly gcs?: GcsAccess | undefined;
   /**
    * The client for `az://` and `abfss://` locations, or its configuration. Default: the `AZURE_STORAGE_*` variables,
    * and then `DefaultAzureCredential`.
    */
-  readonly azure?: AzureAccess;
+  readonly azure?: AzureAccess | undefined;
   /**
    * Gives the store for a path or URL, or `undefined` to use the built-in one. It is called once for the dataset's
    * root and once for each base, on first use.
    */
-  readonly storage?: (uri: string) => ObjectStore | undefined;
+  readonly storage?: ((uri: string) => ObjectStore | undefined) | undefined;
   /**
    * The folders or URLs into which a dataset's external blobs may be followed, besides its own folder and its bases.
    * Default: none.
    */
-  readonly blobRoots?: readonly string[];
+  readonly blobRoots?: readonly string[] | undefined;
 }
 
 export const storageRules: Rules<StorageOptions> = {

@@ -13,7 +13,7 @@ export interface Base {
   /** A folder, or a URL such as `s3://bucket/prefix`. */
   readonly path: string;
   /** Whether the base is laid out as a dataset, with its data files under `data/`. Default false. */
-  readonly isDatasetRoot?: boolean;
+  readonly isDatasetRoot?: boolean | undefined;
 }
 
 /** A base, with the number and size of the data files that one version has in it. */

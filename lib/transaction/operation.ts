@@ -145,11 +145,11 @@ export type SchemaChange =
 /** What `alterColumn` changes. Whatever is left out stays as it is. */
 export interface ColumnChange {
   /** The type to cast the values to. A value that the cast would change fails the call. */
-  readonly type?: DataType;
+  readonly type?: DataType | undefined;
   /** Whether the column may hold nulls. With false, a null in it fails the call. */
-  readonly nullable?: boolean;
+  readonly nullable?: boolean | undefined;
   /** The new name. */
-  readonly name?: string;
+  readonly name?: string | undefined;
 }
 
 /** Stores computed values in rows that exist. It skips a row that is gone, is no longer wanted, or has other inputs. */

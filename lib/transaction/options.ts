@@ -24,7 +24,7 @@ export interface Checkpoint {
    * The value that must be stored now, or null for none; else the write is a `CONFLICT`. By default any value
    * may be.
    */
-  readonly after?: string | null;
+  readonly after?: string | null | undefined;
 }
 
 /** The options that say how written rows are committed. */
@@ -35,24 +35,24 @@ export interface CommitOptions extends MergeOptions {
    * deletes all rows with one of the source's keys, or those in `where`, and adds the source's. Every mode
    * creates a missing dataset. Default `'append'`.
    */
-  readonly mode?: WriteMode;
+  readonly mode?: WriteMode | undefined;
   /**
    * The columns by which `'upsert'` and `'replace'` match rows. An upsert's default is the dataset's primary key.
    * A write that creates or overwrites the dataset saves them as its primary key, unless its mode is `'replace'`.
    * An overwrite keeps the primary key if it has those columns; `[]` removes it.
    */
-  readonly key?: string | readonly string[];
+  readonly key?: string | readonly string[] | undefined;
   /** Fails the commit with `CONFLICT` unless this is the latest version. 0 stands for no dataset. */
-  readonly expectedVersion?: number;
+  readonly expectedVersion?: number | undefined;
   /** A value to save in the same commit, which makes it safe to repeat the write. */
-  readonly checkpoint?: Checkpoint;
+  readonly checkpoint?: Checkpoint | undefined;
   /** A commit message, which is saved with the version and shown by `versions()`. */
-  readonly message?: string;
+  readonly message?: string | undefined;
   /**
    * Aborts the operation, which then rejects with the signal's reason. It is ignored once the commit is under
    * way.
    */
-  readonly signal?: AbortSignal;
+  readonly signal?: AbortSignal | undefined;
 }
 
 /** The options of an operation that changes a dataset without a source. */

@@ -238,7 +238,7 @@ export type RowsFor<Declared> = [Declared] extends [Schema] ? InputOf<Declared> 
 export async function write<Declared extends WriterOptions['schema'] = undefined>(
   location: Location,
   source: Source<RowsFor<NoInfer<Declared>>>,
-  options?: Omit<WriterOptions, 'schema'> & WriteOptions & { readonly schema?: Declared },
+  options?: Omit<WriterOptions, 'schema'> & WriteOptions & { readonly schema?: Declared | undefined },
 ): Promise<WriteResult> {
   const checked = checkOptions<WriterOptions & WriteOptions>('write', options, {
     ...writerRules,
@@ -262,7 +262,7 @@ export async function write<Declared extends WriterOptions['schema'] = undefined
  */
 export async function openWriter<Declared extends WriterOptions['schema'] = undefined>(
   location: Location,
-  options?: Omit<WriterOptions, 'schema'> & { readonly schema?: Declared },
+  options?: Omit<WriterOptions, 'schema'> & { readonly schema?: Declared | undefined },
 ): Promise<DatasetWriter<RowsFor<Declared>>> {
   const checked = checkOptions<WriterOptions>('openWriter', options, writerRules);
   const settings = writerSettings(checked);

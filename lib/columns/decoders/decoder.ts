@@ -8,12 +8,12 @@ export interface DecodeOptions {
    * How int64 and uint64 values are read. With `'number'`, one that is not a safe integer is `INVALID_VALUE`.
    * Default `'bigint'`.
    */
-  readonly int64?: 'bigint' | 'number';
+  readonly int64?: 'bigint' | 'number' | undefined;
   /**
    * How timestamps finer than milliseconds are read: `'exact'` gives bigints, and `'date'` gives Dates, rounded
    * down to the millisecond. Default `'exact'`.
    */
-  readonly timestamps?: 'exact' | 'date';
+  readonly timestamps?: 'exact' | 'date' | undefined;
 }
 
 export const READ_AS_ARROW = 'read the column as Arrow';

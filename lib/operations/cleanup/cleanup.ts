@@ -11,18 +11,18 @@ export interface CleanupOptions extends ChangeOptions {
    * Removes the versions that had been replaced by this time, with the files that only they use. Default:
    * seven days ago, or with `keepVersions` any time.
    */
-  readonly olderThan?: Date;
+  readonly olderThan?: Date | undefined;
   /** Keeps at least this many of the newest versions, however old they are. */
-  readonly keepVersions?: number;
+  readonly keepVersions?: number | undefined;
   /**
    * Removes the files that no version uses if they were written before this time. Other processes' writes in
    * progress have such files, and fail with `CONFLICT` if those are removed. Default: seven days ago.
    */
-  readonly orphansOlderThan?: Date;
+  readonly orphansOlderThan?: Date | undefined;
   /** Also removes the bases that the latest version has no file in, in a new version. Default false. */
-  readonly removeUnusedBases?: boolean;
+  readonly removeUnusedBases?: boolean | undefined;
   /** Reports what would be removed, and changes nothing. Default false. */
-  readonly dryRun?: boolean;
+  readonly dryRun?: boolean | undefined;
 }
 
 /** What a cleanup removed, or with `dryRun` would remove. */

@@ -15,19 +15,19 @@ import { runCompactionTasks } from './rewrite.js';
 /** The options of `compact`. The writer's `maxRowsPerFile` and `maxBytesPerFile` size the new files. */
 export interface CompactOptions extends ChangeOptions {
   /** Moves all data to these bases. By default it stays in the base where it is. */
-  readonly targetBases?: readonly string[];
+  readonly targetBases?: readonly string[] | undefined;
   /**
    * Also compacts the fragments of an index that lancewright does not keep current. Queries stay correct, but scan
    * those rows until that index is updated. Default false.
    */
-  readonly includeIndexed?: boolean;
+  readonly includeIndexed?: boolean | undefined;
   /**
    * The share of a large fragment's rows, from 0 to 1, that must be deleted for it to be rewritten. Default
    * 0: any row.
    */
-  readonly minDeletedFraction?: number;
+  readonly minDeletedFraction?: number | undefined;
   /** Called with the rows and bytes copied so far, a few times a second and once before the commit. */
-  readonly onProgress?: (progress: Progress) => unknown;
+  readonly onProgress?: ((progress: Progress) => unknown) | undefined;
 }
 
 /** What a compaction did. `rowsWritten` counts the rows that it copied. */

@@ -20,21 +20,21 @@ export interface FillOptions<Input = Record<string, unknown>>
   /** A function, which runs in the calling thread, or a module whose default export runs on `executor`. */
   readonly run: FillFunction<Input> | URL | string;
   /** The top-level columns that `run` is given. Default: all but those that are filled. */
-  readonly reads?: readonly string[];
+  readonly reads?: readonly string[] | undefined;
   /** Fills only the rows that meet this predicate. Default: all rows. */
-  readonly where?: Predicate;
+  readonly where?: Predicate | undefined;
   /** Also takes the rows that have a value already. Default false. */
-  readonly recompute?: boolean;
+  readonly recompute?: boolean | undefined;
   /** The most rows for one call of `run`. Default 1,024. */
-  readonly batchSize?: number;
+  readonly batchSize?: number | undefined;
   /** How many calls of `run` are under way at once, in each worker if it is a module. Default 1. */
-  readonly concurrency?: number;
+  readonly concurrency?: number | undefined;
   /** How often the values so far are committed, which is about the work that a crash loses. Default 60,000. */
-  readonly commitEveryMs?: number;
+  readonly commitEveryMs?: number | undefined;
   /** Where a module runs. Default: a pool of worker threads that lasts for this call. */
-  readonly executor?: Executor;
+  readonly executor?: Executor | undefined;
   /** Called with the rows that have been computed, a few times a second. */
-  readonly onProgress?: (progress: Progress) => unknown;
+  readonly onProgress?: ((progress: Progress) => unknown) | undefined;
 }
 
 /** What a fill did, in all its commits. */

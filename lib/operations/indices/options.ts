@@ -8,15 +8,15 @@ import { type ChangeOptions, changeRules } from '../../transaction/options.js';
 /** The options of `updateIndices`. */
 export interface UpdateIndicesOptions extends ChangeOptions {
   /** Called with the rows that have been read for indexing, a few times a second and once before the commit. */
-  readonly onProgress?: (progress: Progress) => unknown;
+  readonly onProgress?: ((progress: Progress) => unknown) | undefined;
 }
 
 /** The options of `createIndex` that every kind has. */
 export interface NewIndexOptions extends UpdateIndicesOptions {
   /** The index's name. Default: the column's name with `_idx` added. */
-  readonly name?: string;
+  readonly name?: string | undefined;
   /** Whether to build the index even if there is one of this name, and put it in that one's place. Default false. */
-  readonly replace?: boolean;
+  readonly replace?: boolean | undefined;
 }
 
 /** The options of `createIndex`. */
@@ -25,7 +25,7 @@ export type CreateIndexOptions = IndexOptions & NewIndexOptions;
 /** The options of `dropIndex`. */
 export interface DropIndexOptions extends ChangeOptions {
   /** Whether to do nothing, instead of failing, if there is no index of this name. Default false. */
-  readonly ifExists?: boolean;
+  readonly ifExists?: boolean | undefined;
 }
 
 export const updateIndicesRules: Rules<UpdateIndicesOptions> = {

@@ -21,25 +21,25 @@ import { checkOffsets, shuffledRows } from './random-access.js';
 /** The options of a scan: which rows and columns to read, and in which form. */
 export interface ScanOptions<Column extends string = string> extends DecodeOptions {
   /** The top-level columns to read, in the order wanted. Default: all. */
-  readonly columns?: readonly Column[];
+  readonly columns?: readonly Column[] | undefined;
   /**
    * Reads only the rows that meet this predicate, which `eq`, `gt`, `and` and the like make. Default: all
    * rows.
    */
-  readonly where?: Predicate;
+  readonly where?: Predicate | undefined;
   /** Reads only the rows of this shard, which must have been cut from the same version. */
-  readonly shard?: Shard;
+  readonly shard?: Shard | undefined;
   /**
    * A seed, a whole number from 0. Gives each row once, in an order that only the seed, the version and the shard
    * decide. Default: the order in which the rows are stored.
    */
-  readonly shuffle?: number;
+  readonly shuffle?: number | undefined;
   /** Skips this many of the rows that the scan would give, as SQL's `OFFSET` does. Default 0. */
-  readonly offset?: number;
+  readonly offset?: number | undefined;
   /** The most rows to give. Default: no limit. */
-  readonly limit?: number;
+  readonly limit?: number | undefined;
   /** Stops the scan, which then rejects with the signal's reason. */
-  readonly signal?: AbortSignal;
+  readonly signal?: AbortSignal | undefined;
 }
 
 /** The options of `take`: which columns to read, and in which form. */

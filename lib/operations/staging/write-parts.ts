@@ -23,7 +23,7 @@ import { checkSchemaKnown } from './stage.js';
 /** The options of `writeParts`. `onBadRow` and `onProgress` run in the calling thread. */
 export interface WritePartsOptions extends WriteOptions {
   /** Where the parts run. Default: a pool of worker threads that lasts for this call. */
-  readonly executor?: Executor;
+  readonly executor?: Executor | undefined;
 }
 
 /** What a worker needs to stage a part. */

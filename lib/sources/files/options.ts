@@ -18,12 +18,12 @@ import { FORMATS, type FileFormat } from './formats.js';
 /** Options for reading files of any format. */
 export interface FileOptions extends StorageOptions {
   /** Whether folders named `key=value` become columns. Default true. */
-  readonly partitions?: boolean;
+  readonly partitions?: boolean | undefined;
   /**
    * Called with what was detected, after the last file has been read and before the commit. It may throw to fail
    * the write.
    */
-  readonly onDetect?: (detection: Detection) => unknown;
+  readonly onDetect?: ((detection: Detection) => unknown) | undefined;
 }
 
 /** Options for reading CSV, JSON and NDJSON. */
@@ -32,17 +32,17 @@ export interface TextOptions extends FileOptions {
    * The text's encoding, by a name that browsers know, such as `'windows-1252'` or `'shift_jis'`. A byte-order
    * mark outranks it. Default: UTF-8.
    */
-  readonly encoding?: string;
+  readonly encoding?: string | undefined;
   /**
    * The pattern of dates, such as `'DD/MM/YYYY'`, `'M/D/YY'`, `'YYYYMMDD'` or `'%d/%m/%Y'`. A time of day may
    * follow any date. Default: detected.
    */
-  readonly dateFormat?: string;
+  readonly dateFormat?: string | undefined;
   /**
    * The zone of times that have no offset, such as `'Europe/Paris'` or `'+05:30'`. They are then stored as
    * instants, and one that a change of the clocks repeats or skips is a bad row. Default: they stay local times.
    */
-  readonly timeZone?: string;
+  readonly timeZone?: string | undefined;
 }
 
 /** Options of `from.json`. */
@@ -51,39 +51,39 @@ export interface JsonOptions extends TextOptions {
    * The key of the array that holds the rows, such as `'features'` or `'data.items'`, or `''` for the top level.
    * Default: detected.
    */
-  readonly at?: string;
+  readonly at?: string | undefined;
 }
 
 /** Options of `from.csv`. */
 export interface CsvOptions extends TextOptions {
   /** The ASCII character between cells. Default: detected among comma, semicolon, tab and `|`. */
-  readonly delimiter?: string;
+  readonly delimiter?: string | undefined;
   /**
    * The character around a cell that holds delimiters or line ends, or `''` if cells are never quoted. Default:
    * detected.
    */
-  readonly quote?: '"' | "'" | '';
+  readonly quote?: '"' | "'" | '' | undefined;
   /**
    * How a cell holds special characters: `'double'` for `""` inside quotes, `'backslash'` for `\"` inside quotes,
    * or `'text'` for the text dumps of PostgreSQL and MySQL. Default: `'double'`, but a file that may have one of
    * the others is refused.
    */
-  readonly escape?: 'double' | 'backslash' | 'text';
+  readonly escape?: 'double' | 'backslash' | 'text' | undefined;
   /** Whether a record may lack cells at its end, which are then null. Default false. */
-  readonly padRows?: boolean;
+  readonly padRows?: boolean | undefined;
   /** Whether the first row names the columns; or the names, for a file that has no such row. Default: detected. */
-  readonly header?: boolean | readonly string[];
+  readonly header?: boolean | readonly string[] | undefined;
   /** The number of lines above the table to skip, such as titles and comments. Default: detected. */
-  readonly skipRows?: number;
+  readonly skipRows?: number | undefined;
   /**
    * Whether spaces around an unquoted cell are dropped. Default: true if a space follows every delimiter of the
    * first row.
    */
-  readonly trim?: boolean;
+  readonly trim?: boolean | undefined;
   /** The cells that mean null in every column. They replace the default words for null, such as `NULL`. */
-  readonly nullValues?: readonly string[];
+  readonly nullValues?: readonly string[] | undefined;
   /** The character before a number's fraction. The other of the two may then group thousands. Default: detected. */
-  readonly decimalMark?: '.' | ',';
+  readonly decimalMark?: '.' | ',' | undefined;
 }
 
 /** Options of `from.xlsx`. Those for values apply to cells that hold text. */
@@ -92,13 +92,13 @@ export interface WorkbookOptions
     Omit<TextOptions, 'encoding'>,
     Pick<CsvOptions, 'header' | 'skipRows' | 'nullValues' | 'decimalMark'> {
   /** The name of the sheet to read, in any case. Default: the only visible sheet that holds a table. */
-  readonly sheet?: string;
+  readonly sheet?: string | undefined;
 }
 
 /** Options of `from.file`. Each file takes those that apply to its format. */
 export interface AnyFileOptions extends CsvOptions, JsonOptions, WorkbookOptions {
   /** The format of all the files. Default: detected from each file's content or name. */
-  readonly format?: FileFormat;
+  readonly format?: FileFormat | undefined;
 }
 
 /**

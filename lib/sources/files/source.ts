@@ -51,7 +51,7 @@ export class FileSource {
    * @example
    * const { schema, files, notes } = await from.csv('export.csv').inspect();
    */
-  async inspect(options?: { readonly signal?: AbortSignal }): Promise<Detection> {
+  async inspect(options?: { readonly signal?: AbortSignal | undefined }): Promise<Detection> {
     const { signal } = checkOptions('inspect', options, { signal: aSignal });
     const reading = this.#read({ held: [], ignoresNew: false, mode: 'inspect' }, signal);
     return (await reading.next()).value as Detection;
@@ -65,7 +65,10 @@ export class FileSource {
    * Rejects like {@link FileSource.inspect}, with `INVALID_ARGUMENT` for streams and bytes, and with `UNSUPPORTED`
    * if columns differ in their decimal mark or their order of day and month.
    */
-  async split(options: { readonly count: number; readonly signal?: AbortSignal }): Promise<Split[]> {
+  async split(options: {
+    readonly count: number;
+    readonly signal?: AbortSignal | undefined;
+  }): Promise<Split[]> {
     const rules = { count: aWholeNumber(1, MAX_PARTS), signal: aSignal };
     const { count, signal } = checkOptions('split', options, rules);
     checkOption('split', 'count', count, rules.count);

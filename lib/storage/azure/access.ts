@@ -17,17 +17,17 @@ export interface AzureClient {
  */
 export interface AzureConfig {
   /** A connection string, which holds the account, the endpoint and a key or a signature. */
-  readonly connectionString?: string;
+  readonly connectionString?: string | undefined;
   /** The name of the storage account. Default: that of an `abfss://` URL, or `AZURE_STORAGE_ACCOUNT_NAME`. */
-  readonly accountName?: string;
+  readonly accountName?: string | undefined;
   /** The account's shared key. */
-  readonly accountKey?: string;
+  readonly accountKey?: string | undefined;
   /** A shared access signature, or a function that gives the current one. That is called before each request. */
-  readonly sasToken?: string | (() => Promise<string>);
+  readonly sasToken?: string | (() => Promise<string>) | undefined;
   /** A `TokenCredential`, such as those of `@azure/identity`. */
-  readonly credential?: { getToken(scopes: string | string[]): Promise<unknown> };
+  readonly credential?: { getToken(scopes: string | string[]): Promise<unknown> } | undefined;
   /** The URL of the account's blob service. Default `https://<accountName>.blob.core.windows.net`. */
-  readonly endpoint?: string;
+  readonly endpoint?: string | undefined;
   /** The SDK's `StoragePipelineOptions`, such as `proxyOptions`. */
-  readonly clientOptions?: object;
+  readonly clientOptions?: object | undefined;
 }

@@ -69,8 +69,7 @@ function partOf(connectionString: string | undefined, name: string): string | un
 
 /** The members of `given` that are set. Throws `INVALID_ARGUMENT` if one is wrong, or two contradict each other. */
 function checkedConfig(given: AzureConfig): AzureConfig {
-  const members = Object.entries(checkOptions('azure', given, RULES));
-  const own: AzureConfig = Object.fromEntries(members.filter(([, value]) => value !== undefined));
+  const own = checkOptions('azure', given, RULES);
   const exclusive = own.connectionString ? [...CREDENTIALS, 'accountName', 'endpoint'] : CREDENTIALS;
   const named = exclusive.filter((name) => name in own);
   if (named.length > 1)

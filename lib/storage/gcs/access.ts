@@ -14,15 +14,15 @@ export interface GcsClient {
 /** The options of the constructor of `Storage`. Any that are not listed here are passed on too. */
 export interface GcsConfig {
   /** The project's id. Default: that of the credentials. */
-  readonly projectId?: string;
+  readonly projectId?: string | undefined;
   /** The path of a service account's key file. Default: Application Default Credentials. */
-  readonly keyFilename?: string;
+  readonly keyFilename?: string | undefined;
   /** The content of such a file, with `client_email` and `private_key`. */
-  readonly credentials?: object;
+  readonly credentials?: object | undefined;
   /** An `AuthClient` or `GoogleAuth` of `google-auth-library`. */
-  readonly authClient?: object;
+  readonly authClient?: object | undefined;
   /** The URL of an emulator or a private endpoint. Default: `STORAGE_EMULATOR_HOST`, or Google's. */
-  readonly apiEndpoint?: string;
+  readonly apiEndpoint?: string | undefined;
   /** Whether credentials are sent to `apiEndpoint` too. Default false. */
-  readonly useAuthWithCustomEndpoint?: boolean;
+  readonly useAuthWithCustomEndpoint?: boolean | undefined;
 }

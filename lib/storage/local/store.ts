@@ -21,7 +21,7 @@ import { Disk, orMissing } from './disk.js';
 /** Options of {@link localStore}. */
 export interface LocalStoreOptions {
   /** Whether files and folders reach the disk before a call resolves. Default true. */
-  readonly fsync?: boolean;
+  readonly fsync?: boolean | undefined;
 }
 
 /** The prefix of files that are being written. Lance's own cleanup recognises it, and removes such leftovers. */
