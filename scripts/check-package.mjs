@@ -1,5 +1,6 @@
 // Installs the package into an empty project, as its users do, and runs a job there in every way.
 // It packs a tarball. With --git it installs the last commit from a git URL instead, and with --sql it then builds SQL.
+// With --runtimes it also runs the job on Bun and on Deno.
 import assert from 'node:assert';
 import { execFileSync } from 'node:child_process';
 import { cpSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
@@ -8,8 +9,11 @@ import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { parseArgs } from 'node:util';
 import { installPackages, root, run, runNpm, runTool } from './run.mjs';
+import { installRuntimes } from './runtimes.mjs';
 
-const { values } = parseArgs({ options: { git: { type: 'boolean' }, sql: { type: 'boolean' } } });
+const { values } = parseArgs({
+  options: { git: { type: 'boolean' }, sql: { type: 'boolean' }, runtimes: { type: 'boolean' } },
+});
 const project = mkdtempSync(join(tmpdir(), 'lancewright-package-'));
 process.on('exit', () => rmSync(project, { recursive: true, force: true }));
 const inProject = { cwd: project };
@@ -20,7 +24,7 @@ cpSync(join(root, '__test__/package'), project, { recursive: true });
 writeFileSync(join(project, 'package.json'), '{ "private": true }');
 
 if (values.git) {
-  runNpm(['install', '--no-audit', '--no-fund', `git+${pathToFileURL(root)}`], inProject);
+  runNpm(['install', '--no-audit', '--no-fund', '--allow-git=root', `git+${pathToFileURL(root)}`], inProject);
 } else {
   runNpm(['pack', '--silent', '--pack-destination', project]);
   const tarball = join(
@@ -34,6 +38,11 @@ if (values.git) {
 
 const DONE = 'ok';
 for (const way of ['require.cjs', 'import.mjs', 'worker.mjs']) assert.equal(node(way), DONE, way);
+for (const [name, [program, ...flags]] of Object.entries(values.runtimes ? await installRuntimes() : {})) {
+  const env = { ...process.env, DENO_NO_UPDATE_CHECK: '1', DO_NOT_TRACK: '1' };
+  const printed = execFileSync(program, [...flags, 'import.mjs'], { ...inProject, env, encoding: 'utf8' });
+  assert.equal(printed.trim(), DONE, name);
+}
 
 runNpm(['exec', '--no', '--', 'lancewright', 'import', 'sales.csv', 'sales.lance'], inProject);
 const command = (...args) => JSON.parse(node('node_modules/lancewright/dist/cli/main.js', ...args, '--json'));

@@ -15,9 +15,9 @@ jobs:
       fail-fast: false
       matrix:
         include:
-          # Linux builds in a container, which for glibc is an old one so that the binary loads widely.
-          - { platform: linux-x64-gnu, runner: ubuntu-24.04, image: 'node:20-bullseye' }
-          - { platform: linux-arm64-gnu, runner: ubuntu-24.04-arm, image: 'node:20-bullseye' }
+          # Linux builds in a container. AlmaLinux 8 has glibc 2.28, the oldest that Node 20 runs on.
+          - { platform: linux-x64-gnu, runner: ubuntu-24.04, image: 'almalinux:8' }
+          - { platform: linux-arm64-gnu, runner: ubuntu-24.04-arm, image: 'almalinux:8' }
           - { platform: linux-x64-musl, runner: ubuntu-24.04, image: 'node:20-alpine' }
           - { platform: linux-arm64-musl, runner: ubuntu-24.04-arm, image: 'node:20-alpine' }
           - { platform: darwin-x64, runner: macos-15-intel }
@@ -42,7 +42,7 @@ jobs:
       - if: ${{ matrix.image }}
         run: |
           docker run --rm --env BUILD --volume "$PWD:/src" --workdir /src "$IMAGE" sh -ec '
-            if command -v apk; then apk add build-base curl; fi
+            if command -v apk; then apk add build-base curl; else dnf -y module install nodejs:20 && dnf -y install gcc; fi
             curl --proto =https --fail --silent --show-error https://sh.rustup.rs | sh -s -- -y --profile minimal
             . ~/.cargo/env
             sh -c "$BUILD"'
@@ -56,34 +56,20 @@ jobs:
     if: startsWith(github.ref, 'refs/tags/')
     needs: build
     runs-on: ubuntu-24.04
+    permissions:
+      contents: read
+      # npm's trusted publishing takes this run's identity in place of a token.
+      id-token: write
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-node@v4
         with:
-          node-version: 22
+          # Its npm is new enough for trusted publishing, which needs 11.5.1.
+          node-version: 24
       - uses: actions/download-artifact@v4
         with:
           path: binaries
           merge-multiple: true
       - run: test "v$(node -p "require('./package.json').version")" = "$GITHUB_REF_NAME"
       - run: rustup update stable && npm run build
-      - name: Make the platform packages
-        run: |
-          for addon in node sql; do
-            options="--config-path native/$addon/napi.json --npm-dir npm/$addon"
-            npx napi create-npm-dirs $options
-            npx napi artifacts $options --output-dir binaries
-          done
-          for package in npm/*/*/; do cp LICENSE "$package"; done
-          # Only the core's packages become dependencies. A clone does not name them, because it
-          # must install before they are published.
-          npx napi pre-publish --config-path native/node/napi.json --npm-dir npm/node \
-            --tag-style npm --no-gh-release --skip-optional-publish
-          npm pkg set 'files[]=!dist/binding/*.node'
-      - env:
-          NPM_TOKEN: ${{ secrets.NPM_TOKEN }}
-        run: |
-          registry=$(npm config get registry)
-          npm config set "${registry#*:}:_authToken" "$NPM_TOKEN"
-          for package in npm/*/*/; do npm publish "./$package"; done
-          npm publish
+      - run: node scripts/publish.mjs binaries

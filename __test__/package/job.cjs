@@ -9,6 +9,7 @@ module.exports = async ({ from, openDataset, openWriter, write }) => {
   await write(path, from.csv('sales.csv'));
   const writer = await openWriter(path);
   await writer.writeParts([3], resolve('part.mjs'));
+  await writer.createIndex('zip', { kind: 'fullText' });
   await writer.close();
   const table = await (await openDataset(path)).scan().toArrow();
   assert.deepEqual([...table.getChild('total')], [2, 1.5, 3]);

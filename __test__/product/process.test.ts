@@ -243,7 +243,7 @@ describe('an addon that cannot be used gives its remedies', () => {
       { copy, path: freshPath() },
     );
     expect(stdout).toMatch(
-      new RegExp(`^UNSUPPORTED .*${problem}.*"npm run build".* or install the package lancewright-`),
+      new RegExp(`^UNSUPPORTED .*${problem}.*"npm run build".* or install the package @lancewright/core-`),
     );
   });
 });

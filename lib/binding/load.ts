@@ -17,11 +17,17 @@ import { binaryName, platformName } from './platform.js';
 
 const MAX_THREADS = 1024;
 
+/** For each addon, the npm script that builds it, and the `packageName` in its napi.json. */
+const ADDONS = {
+  lancewright: { script: 'build', packagePrefix: '@lancewright/core' },
+  'lancewright-sql': { script: 'build:sql', packagePrefix: '@lancewright/sql' },
+};
+
 let loaded: Addon | undefined;
 
 /** The addon, loaded on first use. */
 export function addon(): Addon {
-  loaded ??= configured(loadAddon<Addon>('lancewright', 'build'));
+  loaded ??= configured(loadAddon<Addon>('lancewright'));
   return loaded;
 }
 
@@ -49,9 +55,10 @@ export function fromNative(error: unknown): LanceError {
   return new LanceError(code, message, details);
 }
 
-/** From beside this file if it was built here, else from its platform's package. `script` builds it. */
-export function loadAddon<Exports>(name: string, script: string): Exports {
-  const [beside, published] = [join(__dirname, binaryName(name)), `${name}-${platformName()}`];
+/** From beside this file if it was built here, else from its platform's package. */
+export function loadAddon<Exports>(name: keyof typeof ADDONS): Exports {
+  const { script, packagePrefix } = ADDONS[name];
+  const [beside, published] = [join(__dirname, binaryName(name)), `${packagePrefix}-${platformName()}`];
   try {
     const exports = require(existsSync(beside) ? beside : published) as Exports & { version?(): string };
     if (exports.version?.() === VERSION) return exports;

@@ -132,7 +132,7 @@ let loaded: Engine | undefined;
 
 export function engine(): Engine {
   if (loaded) return loaded;
-  const addon = loadAddon<Engine>('lancewright-sql', 'build:sql');
+  const addon = loadAddon<Engine>('lancewright-sql');
   addon.configure(threadCount());
   return (loaded = addon);
 }
