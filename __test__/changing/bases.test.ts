@@ -324,9 +324,9 @@ describe('a clone', () => {
     await writer.write(ids(3, 8), { mode: 'upsert', key: 'id', targetBases: ['cold'] });
     await writer.delete(eq('id', 1));
     expect(byId(await agreedRows(to))).toEqual(ids(9, 2));
-    await writer.compact({ includeIndexed: true });
+    await writer.compact();
     await writer.cleanup({ ...everything(), removeUnusedBases: true });
-    expect([byId(await agreedRows(to)), await filesByBase(to)]).toEqual([ids(9, 2), { '': 0, cold: 1 }]);
+    expect([byId(await agreedRows(to)), await filesByBase(to)]).toEqual([ids(9, 2), { cold: 1 }]);
     expect([await agreedRows(path), filesIn(path), filesIn(cold.path).length]).toEqual([
       ids(8, 1),
       before,

@@ -100,8 +100,9 @@ return exact_rows(ds.to_table())`;
   expect([await pylanceExact(path), await sizes(path)]).toEqual([before, [6]]);
 });
 
-test('indexed fragments are left alone unless asked for, and the index answers rightly either way', async () => {
-  const { path, writer } = await fragmented([ids(5), ids(5, 5)]);
+test('the fragments of an index that is not updated are left alone unless asked for, and it answers rightly either way', async () => {
+  const { path } = await fragmented([ids(5), ids(5, 5)]);
+  const writer = await openWriter(path, { fsync: false, updateIndices: false });
   await withPylance(path, "ds.create_scalar_index('id', 'BTREE')");
   for (const first of [10, 15]) await writer.write(ids(5, first));
   await writer.delete(inList('id', [3, 13]));

@@ -92,9 +92,9 @@ test('the strings of a list are one document', async () => {
 
 test("pylance's index is extended with its own stop words, and pylance merges the segments", async () => {
   const params = { custom_stop_words: ['univers', 'w1'], with_position: true, max_token_length: 12 };
-  const { path, writer } = await fragmented([documents(900)]);
+  const { path, writer } = await fragmented([documents(6000)]);
   await checked(path, "ds.create_scalar_index('text', 'INVERTED', **params)", { params });
-  await writer.write(documents(3000, 2).slice(900));
+  await writer.write(documents(8400, 2).slice(6000));
   expect(await indicesAt(path)).toMatchObject([{ segments: 2, rowsUnindexed: 0 }]);
   const before = await checked(path, COMPARE, { params, queries: QUERIES });
   await checked(path, 'ds.optimize.optimize_indices(num_indices_to_merge=2)');

@@ -94,14 +94,14 @@ return [await query.explainPlan(), (await query.toArray()).map((row) => row.id)]
 });
 
 test("a segment for pylance's BTREE has that index's page size, and pylance merges the two", async () => {
-  const { path, writer } = await theirDataset("pa.table({'id': range(1000)})");
+  const { path, writer } = await theirDataset("pa.table({'id': range(10_000)})");
   await checked(
     path,
     "from lance.indices import IndexConfig\nds.create_scalar_index('id', IndexConfig('btree', {'zone_size': 500}))",
   );
-  await writer.write(range(2500, (at) => ({ id: BigInt(1000 + at) })));
+  await writer.write(range(2500, (at) => ({ id: BigInt(10_000 + at) })));
   const code = `pages = [len(read_file(ds, segment, 'page_lookup.lance')) for segment in segments(ds, 'id_idx')]
 ds.optimize.optimize_indices(num_indices_to_merge=2)
-return pages, len(segments(ds, 'id_idx')), check_filters(ds, ['id BETWEEN 990 AND 1009'])`;
-  expect(await checked(path, code)).toEqual([[2, 5], 1, [20]]);
+return pages, len(segments(ds, 'id_idx')), check_filters(ds, ['id BETWEEN 9990 AND 10009'])`;
+  expect(await checked(path, code)).toEqual([[20, 5], 1, [20]]);
 });

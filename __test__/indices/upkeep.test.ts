@@ -173,14 +173,16 @@ describe('writes', () => {
     const { path, writer } = await indexed([rows(2100)]);
     expect(await writer.write(rows(100, 2100))).toMatchObject({ version: 5, rowsUnindexed: 100 });
     expect(await writer.write(rows(2000, 2200))).toMatchObject({ version: 7, rowsUnindexed: 0 });
-    await writer.write(rows(2100, 4200));
+    // Segments this small merge at once. Larger ones wait until they are four times as many rows together.
+    expect(await stateOf(path)).toEqual(thrice([0, 1]));
+    for (const first of [4200, 8400]) await writer.write(rows(4200, first));
     expect(await stateOf(path)).toEqual(thrice([0, 3]));
     await expectSearchable(path);
-    await write(path, rows(2100, 6300));
+    await write(path, rows(4200, 12_600));
     expect(await stateOf(path)).toEqual(thrice([0, 1]));
-    await writer.write(rows(5, 8400));
-    expect(await writer.updateIndices()).toMatchObject({ version: 13, rowsUnindexed: 0 });
-    expect(await writer.updateIndices()).toMatchObject({ version: 13 });
+    await writer.write(rows(5, 16_800));
+    expect(await writer.updateIndices()).toMatchObject({ version: 15, rowsUnindexed: 0 });
+    expect(await writer.updateIndices()).toMatchObject({ version: 15 });
     await expectSearchable(path);
   });
 
@@ -296,9 +298,9 @@ return [await ids(table.query().where('n = 7')), await table.countRows('n = 7'),
     expect(warnings).toMatchObject([{ code: 'LANCEWRIGHT_INDEX', message: expect.stringContaining(file) }]);
     await warningsOf(async () =>
       expect(await stateOf(path)).toEqual([
-        [0, 1],
-        [0, 1],
         [3000, 1],
+        [0, 1],
+        [0, 1],
       ]),
     );
     const dataset = await openDataset(path);
@@ -311,10 +313,10 @@ return [await ids(table.query().where('n = 7')), await table.countRows('n = 7'),
   });
 
   test("to a clone extend the source's indices without touching it", async () => {
-    const { path } = await indexed([rows(3000)]);
+    const { path } = await indexed([rows(7000)]);
     const [before, clone] = [segmentFiles(path), freshPath()];
     await (await openDataset(path)).cloneTo(clone);
-    await write(clone, rows(2100, 3000));
+    await write(clone, rows(2100, 7000));
     expect([await stateOf(clone), segmentFiles(path)]).toEqual([thrice([0, 2]), before]);
     await expectSearchable(clone);
   });

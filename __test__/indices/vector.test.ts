@@ -52,7 +52,7 @@ test.each([
 ])(
   "pylance's %s with %s is extended with its own model, and pylance merges the segments",
   async (type, metric, params) => {
-    const { path, writer } = await theirDataset(tableOf(2500, 32));
+    const { path, writer } = await theirDataset(tableOf(4200, 32));
     const variables = { type, metric, params, size: 32, kind: 'float32', probes: 4 };
     await checked(path, "ds.create_index('vec', type, metric=metric, num_partitions=4, **params)", variables);
     // The same vectors again, so that the two segments should agree in every code.

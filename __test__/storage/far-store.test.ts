@@ -183,3 +183,15 @@ test("a writer's cached deletion file hides no damage from its cleanup, and no r
   far.objects.set(key, bytes);
   expect(await other.compact()).toMatchObject({ rowsPurged: 1 });
 });
+
+test('a writer fetches a small data file once for all its changes, and a reader for each scan', async () => {
+  const far = await fragmented();
+  const [writer, dataset] = [await openWriter(far.store), await openDataset(far.store)];
+  const fetched = async (work) => (await far.callsOf(work)).filter((call) => call.startsWith('get data'));
+  const files = await fetched(() => dataset.scan().toArray());
+  expect(files.length).toBeGreaterThan(1);
+  expect(await fetched(() => dataset.scan().toArray())).toEqual(files);
+  expect(await fetched(() => writer.delete(eq('id', 0)))).toHaveLength(files.length);
+  expect(await fetched(async () => (await writer.delete(eq('id', 1)), writer.compact()))).toEqual([]);
+  expect(await rowsIn(far.store)).toEqual((await dataset.scan().toArray()).filter(({ id }) => id > 1));
+});

@@ -4,6 +4,7 @@ import type { FileLocation, FragmentFiles, Reply, StoredFile } from '../binding/
 import { fromNative } from '../binding/load.js';
 import { type StoreCallOptions, concurrencyOf } from '../storage/capabilities.js';
 import { type ObjectStore, labelOf, notFound } from '../storage/object-store.js';
+import type { FileCache } from '../table/file-cache.js';
 import { isOurFileName } from '../table/file-names.js';
 import type { DataFile, Fragment } from '../table/generated/messages.js';
 import { toNumber } from '../table/messages.js';
@@ -51,6 +52,13 @@ interface Tail {
   readonly bytes: Uint8Array | Promise<Uint8Array>;
 }
 
+interface TailOptions {
+  /** Has the end of a remote file, or is given it once that has been fetched. */
+  readonly cache?: FileCache;
+  /** How many bytes at the end of a remote file to fetch before the addon asks. */
+  readonly tailBytes?: number;
+}
+
 /**
  * Describes files to the addon, and serves its requests for byte ranges of remote ones. It must not refer to
  * the addon's scans: they hold it strongly, so such a cycle would never be collected.
@@ -83,13 +91,10 @@ export class FileReads {
   ): Promise<FragmentFiles> {
     const describe = async (file: DataFile.$Properties): Promise<StoredFile> => {
       const ref = resolver.ofDataFile(basePaths, file);
-      const tailOf = (size: number): Tail | undefined => {
-        const cached = resolver.reads.cache?.get(ref.store, ref.key);
-        if (cached) return { start: 0, bytes: cached };
-        return prefetch && this.#fetchTail(ref, Math.max(0, size - prefetch(file)), size);
-      };
+      // Another client may give a new file the name of an old one.
+      const cache = isOurFileName(file.path ?? '') ? resolver.reads.cache : undefined;
       const blobOrigin = fields.givesBlobs ? blobOriginOf(resolver, basePaths, file) : undefined;
-      return { ...(await this.describe(ref, file, tailOf)), blobOrigin };
+      return { ...(await this.describe(ref, file, { cache, tailBytes: prefetch?.(file) })), blobOrigin };
     };
     const [deletions, ...files] = await Promise.all([
       fragment.deletionFile
@@ -100,31 +105,42 @@ export class FileReads {
     return { id: toNumber(fragment.id), files, deletions, physicalRows: toNumber(fragment.physicalRows) };
   }
 
-  /** A data file as the addon takes it. `tailOf` gives the bytes of a remote file that need no further request. */
-  async describe(
-    ref: ObjectRef,
-    file: DataFile.$Properties,
-    tailOf?: (size: number) => Tail | undefined,
-  ): Promise<StoredFile> {
+  /** A data file as the addon takes it. */
+  async describe(ref: ObjectRef, file: DataFile.$Properties, options: TailOptions = {}): Promise<StoredFile> {
     const { store, key } = ref;
     const label = labelOf(store, key);
     const size =
-      toNumber(file.fileSizeBytes) ||
-      (await this.#request(store, (options) => store.head(key, options)))?.size;
+      toNumber(file.fileSizeBytes) || (await this.#request(store, (call) => store.head(key, call)))?.size;
     if (size === undefined) throw notFound(label);
     const path = store.capabilities?.files?.pathOf(key);
-    const location = path === undefined ? this.#reader(ref, tailOf?.(size)) : { path };
+    const location = path === undefined ? this.#reader(ref, size, options) : { path };
     const columns = { fields: file.fields ?? [], columns: file.columnIndices ?? [] };
     return { ...location, ...columns, label, size, hasChecksums: isOurFileName(file.path ?? '') };
   }
 
-  #reader(ref: ObjectRef, tail: Tail | undefined): FileLocation {
+  #reader(ref: ObjectRef, size: number, { cache, tailBytes = 0 }: TailOptions): FileLocation {
+    const fetch = async (start: number, end: number): Promise<Uint8Array> => {
+      const { store, key } = ref;
+      const bytes = await this.#request(store, (options) => store.get(key, { start, end }, options));
+      if (end === size && bytes.length === end - start) cache?.add(store, key, bytes);
+      return bytes;
+    };
+    const cached = cache?.get(ref.store, ref.key);
+    let tail: Tail | undefined = cached && { start: size - cached.length, bytes: cached };
+    if (tailBytes > (cached?.length ?? 0) && cached?.length !== size) {
+      const start = Math.max(0, size - tailBytes);
+      const bytes = fetch(start, size);
+      // A failure is reported when the addon asks for the bytes.
+      bytes.catch(() => {});
+      tail = { start, bytes };
+    }
+
     const read = async (reply: Reply, start: number, end: number): Promise<void> => {
       try {
         reply.resolve(
           tail && start >= tail.start
             ? (await tail.bytes).subarray(start - tail.start, end - tail.start)
-            : await this.#fetch(ref, start, end),
+            : await fetch(start, end),
         );
       } catch (error) {
         this.failure ??= error;
@@ -132,17 +148,6 @@ export class FileReads {
       }
     };
     return { read };
-  }
-
-  #fetchTail(ref: ObjectRef, start: number, end: number): Tail {
-    const bytes = this.#fetch(ref, start, end);
-    // A failure is reported when the addon asks for the bytes.
-    bytes.catch(() => {});
-    return { start, bytes };
-  }
-
-  #fetch({ store, key }: ObjectRef, start: number, end: number): Promise<Uint8Array> {
-    return this.#request(store, (options) => store.get(key, { start, end }, options));
   }
 
   async #request<T>(store: ObjectStore, send: (options: StoreCallOptions) => Promise<T>): Promise<T> {

@@ -1,9 +1,9 @@
-// Keeps the small files that writers have lately written to remote stores, and the deletion files that they have
-// read, so that their next step need not fetch them. Those files never change, and their names are never reused.
+// Keeps the small files that writers have lately written to remote stores or read from them, and the ends of larger
+// data files, so that their next step need not fetch them. Those files never change, and their names are never reused.
 import { type ObjectStore, labelOf } from '../storage/object-store.js';
 
 /** The bound for all the writers of this thread together. */
-const MAX_BYTES = 8 << 20;
+const MAX_BYTES = 32 << 20;
 const MAX_FILE_BYTES = 512 << 10;
 /** What an entry costs beyond its file's bytes. */
 const ENTRY_BYTES = 512;
@@ -23,7 +23,7 @@ export class FileCache {
     return bytes;
   }
 
-  /** Keeps a copy of a whole file, unless it is large or its store is local. */
+  /** Keeps a copy of a whole file, or of a data file's end, unless the bytes are many or the store is local. */
   add(store: Pick<ObjectStore, 'uri' | 'capabilities'>, key: string, bytes: Uint8Array): void {
     const name = this.#nameOf(store, key);
     if (store.capabilities?.isLocal || bytes.length > MAX_FILE_BYTES || entries.has(name)) return;
