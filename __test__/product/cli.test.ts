@@ -1,32 +1,15 @@
-import { execFile, spawn } from 'node:child_process';
+import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { existsSync, readFileSync, truncateSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import { t, write } from 'lancewright';
+import { COMMAND, asJson, lancewright, onTerminal, run } from '../support/command';
 import { filesIn, freshPath, ids, readRows, schemaAt, written } from '../support/datasets';
 import { fileOf, folderOf, vegaFile } from '../support/files';
-import { root, startNode, until } from '../support/node';
-import { py, pylanceRows, setting } from '../support/pylance';
+import { startNode, until } from '../support/node';
+import { py, pylanceRows } from '../support/pylance';
 import { config, freshUrl } from '../support/s3';
-
-const COMMAND = join(root, 'dist/cli/main.js');
-
-function run(
-  program,
-  args,
-  { input = '', ...options } = {},
-): Promise<{ status; stdout: string; stderr: string }> {
-  return new Promise((resolve) => {
-    const child = execFile(program, args, options, (error, stdout, stderr) =>
-      resolve({ status: error?.code ?? 0, stdout, stderr }),
-    );
-    child.stdin.on('error', () => {}).end(input);
-  });
-}
-
-const lancewright = (...args) => run(COMMAND, args);
-const asJson = async (...args) => JSON.parse((await lancewright(...args, '--json')).stdout);
 
 test('imports files and stdin, and every command describes the result', async () => {
   const path = freshPath();
@@ -207,15 +190,25 @@ test('advice names no method of the library', async () => {
   expect(result.stderr + result.stdout).not.toMatch(/addColumns|fillColumns|ADD COLUMN/);
 });
 
-test.each(['', 'import', 'export', 'head', 'info', 'versions', 'verify'])(
-  '%s --help has an example',
-  async (command) => {
-    expect(await lancewright(...[command, '--help'].filter(Boolean))).toMatchObject({
-      status: 0,
-      stdout: expect.stringContaining(`\n  lancewright ${command}`),
-    });
-  },
-);
+test.each([
+  '',
+  'import',
+  'export',
+  'head',
+  'info',
+  'versions',
+  'verify',
+  'delete',
+  'alter',
+  'restore',
+  'tag',
+  'untag',
+])('%s --help has an example', async (command) => {
+  expect(await lancewright(...[command, '--help'].filter(Boolean))).toMatchObject({
+    status: 0,
+    stdout: expect.stringContaining(`\n  lancewright ${command}`),
+  });
+});
 
 test('export and sql print a formula as CSV only when a flag says how', async () => {
   const path = await written([{ s: '=1+1' }]);
@@ -320,10 +313,6 @@ test('Ctrl-C leaves no version and no files', async () => {
 });
 
 describe('on a terminal', () => {
-  const onTerminal = async (...args) =>
-    (await run(setting('TEST_PYTHON'), ['-c', 'import pty, sys; pty.spawn(sys.argv[1:])', COMMAND, ...args]))
-      .stdout;
-
   test('an import shows its rate and the time left', async () => {
     const folder = folderOf({});
     const files = Array(6).fill(vegaFile('flights-3m.parquet'));

@@ -1,23 +1,20 @@
 // lancewright export: writes a dataset to a file, a folder or stdout.
 import { type Command, Option } from 'commander';
 import { EXPORT_FORMATS } from '../export/index.js';
-import { type ExportOptions, openDataset } from '../index.js';
-import { storageOptionsFromEnvironment } from '../storage/index.js';
+import type { ExportOptions } from '../index.js';
 import { formatCount, formatBytes, printJson, printStatus } from './output.js';
 import { withProgress } from './progress.js';
+import { type ScanFlags, addScanFlags, openVersion, scanOf } from './reader.js';
 import { stdoutForRows } from './rows.js';
 import * as flags from './flags.js';
 
-interface Flags extends ExportOptions {
-  readonly columns?: string[];
-  readonly version?: number;
+interface Flags extends ExportOptions, ScanFlags {
   readonly limit?: number;
   readonly json?: boolean;
 }
 
 export function addExport(program: Command, signal: AbortSignal): void {
-  program
-    .command('export')
+  addScanFlags(program.command('export'))
     .summary('write a dataset to Parquet, CSV, NDJSON, Arrow, Avro or a workbook')
     .description('Writes a dataset to a file, to a folder of files or to stdout.')
     .argument('<dataset>')
@@ -25,8 +22,6 @@ export function addExport(program: Command, signal: AbortSignal): void {
     .addOption(
       new Option('--format <format>', 'default: by name, and csv for stdout').choices(EXPORT_FORMATS),
     )
-    .option('--columns <a,b>', 'only these, in this order', flags.names)
-    .option('--version <number>', 'default: the latest', flags.count)
     .option('--limit <rows>', 'only the first rows', flags.count)
     .option('--compression <codec>', 'zstd, gzip, snappy, lz4 or none, as the format allows')
     .optionsGroup('Folders:')
@@ -50,13 +45,14 @@ export function addExport(program: Command, signal: AbortSignal): void {
 Examples:
   lancewright export sales.lance sales.parquet
   lancewright export sales.lance s3://bucket/sales --partition-by country,year
+  lancewright export sales.lance large.csv --where "total >= 1000 AND country IN ('DE', 'FR')"
   lancewright export sales.lance - --format ndjson --columns id,total | head`,
     )
     .action((dataset: string, file: string, given: Flags) => run(dataset, file, given, signal));
 }
 
 async function run(location: string, file: string, given: Flags, signal: AbortSignal): Promise<void> {
-  const { columns, version, limit, json, header, ...writing } = given;
+  const { columns, where, version, tag, limit, json, header, ...writing } = given;
   const isStdout = file === '-';
   const format = writing.format ?? (isStdout ? 'csv' : undefined);
   if (isStdout && json)
@@ -71,10 +67,7 @@ async function run(location: string, file: string, given: Flags, signal: AbortSi
   // Commander gives `header: true` unless `--no-header` is given, and most formats refuse the option.
   const options = { ...writing, format, header: header && undefined, signal };
   const [result, seconds] = await flags.withUsageErrors(async () => {
-    const scan = (await openDataset(location, { ...storageOptionsFromEnvironment(), version })).scan({
-      columns,
-      limit,
-    });
+    const scan = scanOf(await openVersion(location, { version, tag }), { columns, where }, limit);
     if (isStdout) return [await scan.toFile(stdoutForRows(), options), 0] as const;
     return withProgress((onProgress) => scan.toFile(file, { ...options, onProgress }));
   });

@@ -22,6 +22,7 @@ export async function withUsageErrors<T>(call: () => T | Promise<T>): Promise<T>
   try {
     return await call();
   } catch (error) {
+    if (error instanceof UsageError) throw error;
     if (!(error instanceof LanceError) || error.code !== 'INVALID_ARGUMENT') throw error;
     throw new UsageError(error.wording.problem, { remedy: error.wording.remedy });
   }

@@ -1,12 +1,12 @@
 // lancewright index create, update, drop and list.
 import { type Command, Option } from 'commander';
-import { type CreateIndexOptions, type IndexInfo, type WriteResult, openDataset } from '../index.js';
+import type { CreateIndexOptions, IndexInfo } from '../index.js';
 import { LANGUAGES, METRICS } from '../indices/index.js';
-import { storageOptionsFromEnvironment } from '../storage/index.js';
 import * as flags from './flags.js';
 import { formatCount, printJson, printStatus, printTable } from './output.js';
 import { withProgress } from './progress.js';
-import { withWriter } from './writer.js';
+import { type VersionFlags, addVersionFlags, openVersion } from './reader.js';
+import { printChange, withWriter } from './writer.js';
 
 interface Flags {
   readonly json?: boolean;
@@ -59,7 +59,7 @@ export function addIndex(program: Command, signal: AbortSignal): void {
       const [result, seconds] = await withWriter(dataset, { memoryLimit }, (writer) =>
         withProgress((onProgress) => writer.createIndex(column, { ...options, onProgress, signal })),
       );
-      report(result, json, `${column} is indexed, after ${seconds.toFixed(2)} s`);
+      printChange(result, json, `${column} is indexed, after ${seconds.toFixed(2)} s`);
     });
 
   add('update', 'add the rows that are outside the indices', '')
@@ -71,7 +71,7 @@ export function addIndex(program: Command, signal: AbortSignal): void {
       );
       const { rowsUnindexed } = result;
       const left = `An index still lacks ${formatCount(rowsUnindexed ?? 0, 'row')}, which "index list" shows`;
-      report(
+      printChange(
         result,
         json,
         rowsUnindexed ? left : rowsUnindexed === 0 ? 'Every row is indexed' : 'There is no index',
@@ -86,18 +86,17 @@ export function addIndex(program: Command, signal: AbortSignal): void {
       const result = await withWriter(dataset, {}, (writer) =>
         writer.dropIndex(name, { ...options, signal }),
       );
-      report(result, json, `Index ${name} is gone`);
+      printChange(result, json, `Index ${name} is gone`);
     });
 
-  add('list', 'show the indices, and the rows in and outside each', '')
-    .option('--version <number>', 'default: the latest', flags.count)
-    .action(async (location: string, { json, version }: Flags & { version?: number }) => {
-      const options = { ...storageOptionsFromEnvironment(), version };
-      const indices = await (await flags.withUsageErrors(() => openDataset(location, options))).indices();
+  addVersionFlags(add('list', 'show the indices, and the rows in and outside each', '')).action(
+    async (location: string, { json, ...version }: Flags & VersionFlags) => {
+      const indices = await (await openVersion(location, version)).indices();
       if (json) printJson(indices);
       else if (indices.length > 0) printIndices(indices);
       else printStatus(`${location} has no index.`);
-    });
+    },
+  );
 }
 
 export function printIndices(indices: readonly IndexInfo[]): void {
@@ -111,9 +110,4 @@ export function printIndices(indices: readonly IndexInfo[]): void {
       isMaintained ? 'yes' : 'no',
     ]),
   );
-}
-
-function report(result: WriteResult, json: boolean | undefined, summary: string): void {
-  if (json) printJson(result);
-  else printStatus(`${summary}: version ${result.version}.`);
 }

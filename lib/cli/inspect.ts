@@ -1,17 +1,15 @@
 // The subcommands that only read a dataset: head, info, versions and verify.
 import type { Command } from 'commander';
-import { type Dataset, openDataset } from '../index.js';
-import { storageOptionsFromEnvironment } from '../storage/index.js';
+import type { Dataset } from '../index.js';
 import { printIndices } from './indices.js';
 import { formatCount, formatBytes, print, printJson, printSchema, printTable } from './output.js';
+import { type ScanFlags, addScanFlags, addVersionFlags, openVersion, scanOf } from './reader.js';
 import { jsonLines, printJsonLines } from './rows.js';
 import * as flags from './flags.js';
 
-interface Flags {
-  readonly version?: number;
+interface Flags extends ScanFlags {
   readonly json?: boolean;
   readonly rows: number;
-  readonly columns?: string[];
 }
 
 export function addInspection(program: Command): void {
@@ -27,32 +25,33 @@ export function addInspection(program: Command): void {
       .argument('<dataset>')
       .addHelpText('after', `\nExample:\n  lancewright ${name} sales.lance${example}`)
       .action(async (location: string, given: Flags) => {
-        const options = { ...storageOptionsFromEnvironment(), version: given.version };
-        await flags.withUsageErrors(async () => run(await openDataset(location, options), given));
+        await flags.withUsageErrors(async () => run(await openVersion(location, given), given));
       });
-  const version = ['--version <number>', 'default: the latest', flags.count] as const;
 
-  add('head', 'show the first rows', ' -n 3 --columns id,total', head)
-    .option('-n, --rows <count>', 'how many', flags.count, 10)
-    .option('--columns <a,b>', 'only these, in this order', flags.names)
-    .option(...version);
-  add('info', 'show the schema, the size and the indices', ' --json', info).option(...version);
+  const example = ' -n 3 --columns id,total --where "total > 100"';
+  addScanFlags(add('head', 'show the first rows', example, head)).option(
+    '-n, --rows <count>',
+    'how many',
+    flags.count,
+    10,
+  );
+  addVersionFlags(add('info', 'show the schema, the size and the indices', ' --json', info));
   add('versions', 'list the versions', '', versions);
-  add('verify', 'read every file, and name those that are damaged', '', verify).option(...version);
+  addVersionFlags(add('verify', 'read every file, and name those that are damaged', '', verify));
 }
 
-async function head(dataset: Dataset, { rows: limit, columns, json }: Flags): Promise<void> {
-  const scan = dataset.scan({ limit, columns });
+async function head(dataset: Dataset, given: Flags): Promise<void> {
+  const scan = scanOf(dataset, given, given.rows);
   const lines = await jsonLines(scan);
-  if (json) print(`[${lines.join(',')}]`);
+  if (given.json) print(`[${lines.join(',')}]`);
   else printJsonLines(scan.schema, lines);
 }
 
 async function info(dataset: Dataset, { json }: Flags): Promise<void> {
-  const { version, schema, checkpoints } = dataset;
+  const { version, schema, checkpoints, metadata } = dataset;
   const [bases, tags, indices] = [dataset.baseStats(), await dataset.tags(), await dataset.indices()];
   const stats = { ...dataset.stats(), rows: await dataset.countRows() };
-  if (json) return printJson({ version, ...stats, schema, indices, bases, tags, checkpoints });
+  if (json) return printJson({ version, ...stats, schema, indices, bases, tags, checkpoints, metadata });
   const deleted = stats.deletedRows > 0 ? ` and ${formatCount(stats.deletedRows, 'deleted one')}` : '';
   print(
     `Version ${version}: ${formatCount(stats.rows, 'row')}${deleted} in ${formatCount(stats.fragments, 'fragment')}`,
@@ -79,6 +78,7 @@ async function info(dataset: Dataset, { json }: Flags): Promise<void> {
   }
   for (const [name, tagged] of Object.entries(tags)) print(`Tag ${name}: version ${tagged}`);
   for (const [name, value] of Object.entries(checkpoints)) print(`Checkpoint ${name}: ${value}`);
+  for (const [key, value] of Object.entries(metadata)) print(`Metadata ${key}: ${value}`);
   printSchema(schema);
   if (indices.length > 0) printIndices(indices);
 }

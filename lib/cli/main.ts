@@ -3,9 +3,12 @@
 import { Command, CommanderError } from 'commander';
 import { LanceError, hasCode, inVocabulary, messageOf } from '../errors.js';
 import { VERSION } from '../version.js';
+import { addAlter } from './alter.js';
+import { addDelete } from './delete.js';
 import { addExport } from './export.js';
 import { UsageError } from './flags.js';
-import { addImport } from './import.js';
+import { addHistory } from './history.js';
+import { addImport } from './import/command.js';
 import { addIndex } from './indices.js';
 import { addInspection } from './inspect.js';
 import { printJson, printStatus } from './output.js';
@@ -14,6 +17,9 @@ import { addUpkeep } from './upkeep.js';
 import { vocabularyOf } from './vocabulary.js';
 
 const STATUS = { failed: 1, usage: 2, SIGINT: 130, SIGTERM: 143 };
+
+/** The subcommands that have unfinished files to remove when a signal stops them. */
+const WRITING = new Set('import export delete alter restore compact create update sql'.split(' '));
 
 async function main(): Promise<void> {
   const stop = new AbortController();
@@ -40,7 +46,7 @@ async function main(): Promise<void> {
       `
 Examples:
   lancewright import sales.csv sales.lance
-  lancewright head sales.lance
+  lancewright head sales.lance --where "total > 100"
   lancewright export sales.lance sales.parquet
   lancewright sql . "SELECT count(*) FROM sales"
 
@@ -54,6 +60,9 @@ Exit status: 0 done, 1 failed, 2 wrong usage.`,
   addImport(program, stop.signal);
   addExport(program, stop.signal);
   addInspection(program);
+  addDelete(program, stop.signal);
+  addAlter(program, stop.signal);
+  addHistory(program, stop.signal);
   addUpkeep(program, stop.signal);
   addIndex(program, stop.signal);
   addSql(program, stop.signal);
@@ -62,9 +71,9 @@ Exit status: 0 done, 1 failed, 2 wrong usage.`,
   );
   for (const command of subcommands) command.option('--json', 'print the result as one JSON value');
 
-  // Only these subcommands have unfinished files to remove. A second signal ends the process at once.
+  // A second signal ends the process at once.
   program.hook('preAction', (_, command) => {
-    if (!['import', 'export', 'compact', 'create', 'update', 'sql'].includes(command.name())) return;
+    if (!WRITING.has(command.name())) return;
     for (const signal of ['SIGINT', 'SIGTERM'] as const) process.once(signal, () => stop.abort(signal));
   });
 

@@ -1,7 +1,7 @@
 // What the command prints. Data goes to stdout and all else to stderr.
-import Table from 'cli-table3';
 import type { DataType, Schema } from '../index.js';
-import { describeType } from '../schema/index.js';
+import { typeText } from '../schema/index.js';
+import { drawTable } from './table.js';
 
 const MAX_CELL = 48;
 
@@ -30,36 +30,15 @@ export function printJson(value: unknown): void {
   print(JSON.stringify(value));
 }
 
-/**
- * Prints a table to stdout. Columns that do not fit the terminal's width continue in further tables below.
- */
+/** Prints a table to stdout, no wider than the terminal. Long cells are wrapped, or with `maxCell` cut short. */
 export function printTable(
   head: readonly string[],
   rows: readonly (readonly string[])[],
-  maxCell = Infinity,
+  maxCell?: number,
 ): void {
-  const render = (columns: readonly number[]): string => {
-    const cells = (row: readonly string[]): string[] =>
-      columns.map((column) => shortened(escapeForTerminal(row[column] ?? ''), maxCell));
-    const table = new Table({ head: cells(head), style: { head: [], border: [], compact: true } });
-    for (const row of rows) table.push(cells(row));
-    return table.toString();
-  };
-  let [columns, room]: [number[], number] = [[], process.stdout.columns || Infinity];
-  for (const column of head.keys()) {
-    const width =
-      [head, ...rows].reduce(
-        (most, row) => Math.max(most, Math.min(maxCell, escapeForTerminal(row[column] ?? '').length)),
-        0,
-      ) + 3;
-    if (columns.length > 0 && width >= room) {
-      process.stdout.write(`${render(columns)}\n`);
-      [columns, room] = [[], process.stdout.columns];
-    }
-    columns.push(column);
-    room -= width;
-  }
-  process.stdout.write(`${render(columns)}\n`);
+  const cells = [head, ...rows].map((row) => row.map(escapeForTerminal));
+  const lines = drawTable(cells, { width: process.stdout.columns || Infinity, maxCell });
+  process.stdout.write(`${lines.join('\n')}\n`);
 }
 
 /** Prints a table of a dataset's rows, in which long values are cut short. */
@@ -74,10 +53,10 @@ export function printSchema({ fields }: Schema): void {
     const prefix = inner === type ? `${name}.` : `${name}[].`;
     const children =
       inner.kind === 'struct' ? inner.fields.flatMap((field) => lines(prefix + field.name, field.type)) : [];
-    return [[name, describeType(type) + (type.nullable ? '' : ', required')], ...children];
+    return [[name, typeText(type), type.nullable ? 'yes' : 'no'], ...children];
   };
   printTable(
-    ['column', 'type'],
+    ['column', 'type', 'nullable'],
     fields.flatMap(({ name, type }) => lines(name, type)),
   );
 }
@@ -93,8 +72,4 @@ export function formatBytes(bytes: number): string {
   return power === 0
     ? formatCount(bytes, 'byte')
     : `${(bytes / 1000 ** power).toFixed(1)} ${' kMGT'[power]}B`;
-}
-
-function shortened(text: string, length: number): string {
-  return text.length > length ? `${text.slice(0, length - 1).toWellFormed()}…` : text;
 }

@@ -11,7 +11,7 @@ import { splitScript } from '../sql/engine.js';
 import type { ExecuteResult } from '../sql/index.js';
 import { storageError, storageOptionsFromEnvironment } from '../storage/index.js';
 import { type Vocabulary, phrase } from '../wording.js';
-import { formatCount, print, printStatus } from './output.js';
+import { formatCount, print, printStatus, printTable } from './output.js';
 import { jsonLines, printJsonLines, stdoutForRows } from './rows.js';
 import { commandMessageOf, vocabularyOf } from './vocabulary.js';
 import * as flags from './flags.js';
@@ -196,6 +196,14 @@ class StatementRunner {
       // These are the columns of EXPLAIN, whose plans a table would cut short.
       for (const row of await new Scan<Record<string, string>>(plan).toArray())
         `${row.plan_type}\n${row.plan}`.split('\n').forEach((line) => print(line));
+    } else if (names.join() === 'column_name,data_type,is_nullable') {
+      // These are the columns of DESCRIBE, whose types are shown whole so that `--type` takes them.
+      printTable(
+        names,
+        (await new Scan<Record<string, string>>(plan).toArray()).map((row) =>
+          names.map((name) => String(row[name])),
+        ),
+      );
     } else {
       const lines = await jsonLines(new Scan(firstRows(plan, maxRows + 1)));
       printJsonLines(plan.schema, lines.slice(0, maxRows));

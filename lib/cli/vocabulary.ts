@@ -16,6 +16,17 @@ const RENAMED_FLAGS = new Map<string, readonly [flag: string, placeholder?: stri
   ['onBadRow', ['--rejects', 'FILE']],
 ]);
 
+/** The subcommands that do what these methods of a writer do. */
+const SUBCOMMANDS = new Map([
+  ['addColumns', 'alter --add'],
+  ['addColumns with a path', 'alter'],
+  ['alterColumn', 'alter'],
+  ['dropColumns', 'alter --drop'],
+  ['renameColumn', 'alter --name'],
+  ['restore', 'restore'],
+  ['untag', 'untag'],
+]);
+
 /** Where the command finds what the API takes in each cloud's option. */
 const CLOUD_SETTINGS = new Map([
   ['s3', "the AWS SDK's settings"],
@@ -23,13 +34,14 @@ const CLOUD_SETTINGS = new Map([
   ['azure', 'the AZURE_STORAGE_* variables'],
 ]);
 
-/** Spells a term as a flag if `command` has that flag. Methods have no spelling, apart from `from.blobs` and the types of `t`. */
+/** Spells an option as a flag if `command` has that flag, and a method as the subcommand or the flag that does its job. */
 export function vocabularyOf(command: Command): Vocabulary {
   return (term) => {
     if (term.option && CLOUD_SETTINGS.has(term.option)) return CLOUD_SETTINGS.get(term.option);
     if (term.option === 'header') return spellHeader(command, term.value);
     if (term.method === 'from.blobs') return spellOption(command, 'blobs', true);
     if (term.option) return spellOption(command, term.option, term.value);
+    if (SUBCOMMANDS.has(term.method ?? '')) return spellSubcommand(term);
     return isType(term) && hasFlag(command, '--type') ? spellType(term.text) : undefined;
   };
 }
@@ -39,9 +51,16 @@ export function commandMessageOf(error: unknown, vocabulary: Vocabulary): string
   return messageOf(error instanceof LanceError ? inVocabulary(error, vocabulary) : error);
 }
 
+function spellSubcommand({ method, value }: Term): string {
+  if (method !== 'alterColumn' || value === undefined) return `"lancewright ${SUBCOMMANDS.get(method!)}"`;
+  const { column, type } = value as { column: string; type: string };
+  return `"lancewright alter DATASET ${shellWord(column)} --type '${spellType(type)}'"`;
+}
+
 function spellOption(command: Command, option: string, value: unknown): string | undefined {
   const [flag, placeholder] = RENAMED_FLAGS.get(option) ?? [`--${kebabCase(option)}`];
-  if (value === false) return [`--no-${flag.slice(2)}`].find((negated) => hasFlag(command, negated));
+  const isOff = value === false || (Array.isArray(value) && value.length === 0);
+  if (isOff) return [`--no-${flag.slice(2)}`].find((negated) => hasFlag(command, negated));
   const declared = command.options.find(({ long }) => long === flag);
   if (!declared) return undefined;
   if (value === undefined || value === true) return placeholder ? `${flag} ${placeholder}` : flag;

@@ -2,4 +2,6 @@
 export { type DecodeOptions, decodeColumn } from './decode.js';
 export { toArrowSchema, toRecordBatch } from './to-arrow.js';
 export { ValueRejection } from './value-rejection.js';
+export { scaleDecimal } from './values/decimal.js';
 export { jsonText, jsonValue } from './values/json.js';
+export { scaleTimestamp } from './values/time.js';

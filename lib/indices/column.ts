@@ -3,7 +3,7 @@ import { LanceError, showPath } from '../errors.js';
 import { type DataType, describeType, isFloat } from '../schema/types.js';
 import { pathOf } from '../table/field-paths.js';
 import { type StoredField, columnsOf, isLeaf } from '../table/fields.js';
-import { type Phrase, method, option, phrase } from '../wording.js';
+import { type Phrase, type Term, method, option, phrase } from '../wording.js';
 import type { IndexKind } from './options.js';
 
 /** The fields from a top-level column down to the one that is indexed. */
@@ -41,8 +41,13 @@ export function whyNotIndexable(kind: IndexKind, chain: FieldChain): LanceError 
   const [path, type, field] = [pathOf(chain), typeAt(chain), chain.at(-1)!];
   const refusal = (problem: string, remedy?: Phrase): LanceError =>
     new LanceError('SCHEMA_MISMATCH', `Cannot index ${showPath(path)}: ${problem}.`, { path, remedy });
-  const cast = (to: string): Phrase =>
-    phrase`${method('alterColumn', `alterColumn(${JSON.stringify(path.length > 1 ? path : path[0])}, { type: ${to} })`)}`;
+  const cast = (type: string): Term => ({
+    ...method(
+      'alterColumn',
+      `alterColumn(${JSON.stringify(path.length > 1 ? path : path[0])}, { type: ${type} })`,
+    ),
+    value: { column: path.join('.'), type },
+  });
 
   if (chain.slice(0, -1).some((parent) => parent.logicalType !== 'struct' || isLeaf(parent)))
     return refusal('it lies inside a list, a map or a packed struct');

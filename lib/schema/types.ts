@@ -183,24 +183,39 @@ export function isFloat(type: DataType): boolean {
   return /^b?float/.test(type.kind);
 }
 
-/** A type as messages name it: `list(int8)`. */
+/** A type as messages name it, such as `list(int8)`. It is {@link typeText} without the fields of structs. */
 export function describeType(type: DataType): string {
+  return spell(type, () => 'struct');
+}
+
+/** A type in full, as `info` and DESCRIBE print it and `--type` takes it: `struct(id: int64, "first name": string)`. */
+export function typeText(type: DataType): string {
+  const nameText = (name: string): string =>
+    /^[\p{L}_][\p{L}\p{N}_]*$/u.test(name) ? name : JSON.stringify(name);
+  const fieldText = (field: Field): string => `${nameText(field.name)}: ${typeText(field.type)}`;
+  return spell(type, ({ fields }) => `struct(${fields.map(fieldText).join(', ')})`);
+}
+
+function spell(type: DataType, spellStruct: (struct: StructType) => string): string {
+  const inner = (child: DataType): string => spell(child, spellStruct);
   switch (type.kind) {
     case 'decimal':
       return `decimal(${type.precision}, ${type.scale})`;
     case 'fixedBinary':
       return `fixedBinary(${type.size})`;
     case 'timestamp':
-      return `timestamp(${type.unit}, ${type.zone ?? 'no zone'})`;
+      return `timestamp(${type.unit}, ${type.zone})`;
     case 'time':
     case 'duration':
       return `${type.kind}(${type.unit})`;
     case 'vector':
-      return `vector(${type.size}, ${describeType(type.item)})`;
+      return `vector(${type.size}, ${inner(type.item)})`;
     case 'list':
-      return `list(${describeType(type.item)})`;
+      return `list(${inner(type.item)})`;
     case 'map':
-      return `map(${describeType(type.key)}, ${describeType(type.value)})`;
+      return `map(${inner(type.key)}, ${inner(type.value)})`;
+    case 'struct':
+      return spellStruct(type);
     default:
       return type.kind;
   }

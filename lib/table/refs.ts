@@ -104,7 +104,7 @@ export async function addTag(
     throw new LanceError(
       'ALREADY_EXISTS',
       `${store.uri} has a tag ${show(name)} already, on version ${other?.version}.`,
-      { remedy: phrase`to move it, ${method('untag')} it first` },
+      { remedy: phrase`to move it, first remove it with ${method('untag')}` },
     );
   }
   // Check the manifest again. A cleanup reads the tags again after removing manifests, so either it sees this

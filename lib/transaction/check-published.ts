@@ -97,7 +97,7 @@ function leftInPlace(
     code,
     phrase`${snapshot.label} could not be taken back, though it must be: ${why}${hint}`,
     {
-      remedy: lastGood && phrase`${method('restore')} it`,
+      remedy: lastGood && phrase`go back to it with ${method('restore')}`,
       file: snapshot.label,
       cause,
     },

@@ -66,7 +66,7 @@ export async function withPrimaryKeyKept(
   const problem = `A row has a null in the primary key ${names.map((name) => showPath([name])).join(', ')}, which an overwrite keeps. Nothing was committed.`;
   const remedy = [
     'supply a value',
-    phrase`remove the primary key with ${option('key', { text: 'key: []' })}`,
+    phrase`remove the primary key with ${option('key', { value: [], text: 'key: []' })}`,
   ];
   throw new LanceError('INVALID_VALUE', problem, { remedy, path: [names[0]!] });
 }

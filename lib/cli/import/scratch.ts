@@ -2,8 +2,8 @@
 import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { type ObjectStore, localStore } from '../index.js';
-import { listAll } from '../storage/index.js';
+import { type ObjectStore, localStore } from '../../index.js';
+import { listAll } from '../../storage/index.js';
 
 /**
  * Calls `work` with a function that makes a copy-on-write view of a store. Such a view reads through to the

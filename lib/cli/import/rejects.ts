@@ -1,8 +1,8 @@
 import { appendFileSync, closeSync, fstatSync, ftruncateSync, openSync, readSync, statSync } from 'node:fs';
-import { inVocabulary, messageOf } from '../errors.js';
-import type { LanceError } from '../index.js';
-import type { Vocabulary } from '../wording.js';
-import { UsageError } from './flags.js';
+import { inVocabulary, messageOf } from '../../errors.js';
+import type { LanceError } from '../../index.js';
+import type { Vocabulary } from '../../wording.js';
+import { UsageError } from '../flags.js';
 
 /** The bytes with which every file of rejected rows starts. They tell such a file from a user's own. */
 const START = '{"rejected":true,';

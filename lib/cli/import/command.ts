@@ -1,7 +1,6 @@
 // lancewright import: writes files or stdin to a dataset.
 import { type Command, Option } from 'commander';
 import {
-  type AnyFileOptions,
   type Base,
   type DataType,
   type Detection,
@@ -10,59 +9,55 @@ import {
   type WriteOptions,
   type WriteResult,
   type WriterOptions,
-  from,
+  type Field,
   openDataset,
-} from '../index.js';
-import { writerSettings } from '../ingest/index.js';
-import { writeContinuously, writeInOneCommit, writeRules, writeSettings } from '../operations/index.js';
-import { checkOptions, suggest } from '../options.js';
-import { FORMATS, classifySource, parseFileName } from '../sources/index.js';
-import { storageOptionsFromEnvironment, storeAt } from '../storage/index.js';
-import { openTable } from '../table/index.js';
-import { contextOf } from '../transaction/index.js';
-import type { Vocabulary } from '../wording.js';
-import { formatBytes, formatCount, print, printJson, printSchema, printStatus } from './output.js';
-import { withProgress } from './progress.js';
+} from '../../index.js';
+import { writerSettings } from '../../ingest/index.js';
+import { writeContinuously, writeInOneCommit, writeRules, writeSettings } from '../../operations/index.js';
+import { checkOptions, suggest } from '../../options.js';
+import { FORMATS, parseFileName } from '../../sources/index.js';
+import { storageOptionsFromEnvironment, storeAt } from '../../storage/index.js';
+import { openTable } from '../../table/index.js';
+import { contextOf } from '../../transaction/index.js';
+import type { Vocabulary } from '../../wording.js';
+import { type ConditionFlags, bindConditions, checkDeclared, checkFound } from './conditions.js';
+import { type InputFlags, openInput } from './input.js';
+import { MAX_LISTED, effectsOf, printDetection } from './report.js';
+import { formatBytes, formatCount, print, printJson, printSchema, printStatus } from '../output.js';
+import { withProgress } from '../progress.js';
 import { RejectsFile } from './rejects.js';
 import { withScratchCopies } from './scratch.js';
-import { typeFlag } from './type-flag.js';
-import { commandMessageOf, vocabularyOf } from './vocabulary.js';
-import * as flags from './flags.js';
+import { typeFlag } from '../type-flag.js';
+import { commandMessageOf, vocabularyOf } from '../vocabulary.js';
+import { conditionFlag } from '../where/flag.js';
+import { type ChangeFlags, addChangeFlags } from '../writer.js';
+import * as flags from '../flags.js';
 
-type Flags = Omit<AnyFileOptions, 'nullValues'> &
-  Pick<WriteOptions, 'mode' | 'key' | 'newColumns' | 'maxBadRows' | 'message'> &
+type Flags = InputFlags &
+  ConditionFlags &
+  ChangeFlags &
+  Pick<WriteOptions, 'mode' | 'onMatch' | 'orderBy' | 'newColumns' | 'maxBadRows'> &
   Pick<WriterOptions, 'compression' | 'updateIndices'> & {
+    /** False for `--no-key`. */
+    readonly key?: string[] | false;
     readonly type?: Record<string, DataType>;
     readonly base?: Base[];
     readonly targetBase?: string[];
-    readonly names?: string[];
-    readonly null?: string[];
     readonly commitEvery?: number;
     readonly rejects?: string;
-    readonly blobs?: boolean;
     readonly dryRun?: boolean;
-    readonly json?: boolean;
   };
 
-/** How many files a dry run describes. An import prints twice as many notes at most. */
-const MAX_LISTED = 10;
-
 export function addImport(program: Command, signal: AbortSignal): void {
-  program
-    .command('import')
-    .summary('write files to a dataset, in one commit')
+  addChangeFlags(program.command('import'))
+    .summary('write files or another dataset to a dataset, in one commit')
     .description('Writes files to a dataset in one commit, and creates the dataset if it is missing.')
     .usage('<file...|-> <dataset> [options]')
-    .argument('<paths...>', 'files, folders, globs or bucket URLs, or - for stdin; then the dataset')
+    .argument(
+      '<paths...>',
+      'files, folders, globs or bucket URLs, - for stdin, or one dataset; then the dataset',
+    )
     .addOption(new Option('--format <format>', 'default: by content and name').choices(FORMATS))
-    .addOption(
-      new Option('--mode <mode>', 'default: append').choices(['append', 'create', 'overwrite', 'upsert']),
-    )
-    .option(
-      '--key <a,b>',
-      'the columns that an upsert matches rows by; default: the primary key',
-      flags.names,
-    )
     .option('--type <column=type>', 'fix the type of a column; may be repeated', typeFlag)
     .addOption(
       new Option('--new-columns <what>', 'for columns that the dataset lacks').choices([
@@ -77,11 +72,10 @@ export function addImport(program: Command, signal: AbortSignal): void {
     .option('--no-update-indices', 'leave the new rows outside the indices, until "index update"')
     .option('--base <name=path>', 'add another place for files; may be repeated', flags.base)
     .option('--target-base <name>', 'write there; may be repeated', flags.repeated)
-    .option('--message <text>', 'saved with the version')
     .addOption(
       new Option('--commit-every <time>', 'for a pipe that never ends: commit what has come, as in 1s')
         .argParser(flags.duration)
-        .conflicts('dryRun'),
+        .conflicts(['dryRun', 'expectedVersion']),
     )
     .option('--dry-run', 'read all, show the schema and what was detected, and change nothing')
     .addOption(
@@ -90,6 +84,36 @@ export function addImport(program: Command, signal: AbortSignal): void {
       ),
     )
     .option('--no-partitions', 'make no columns of key=value folders')
+    .option('--from-version <number>', 'of an input that is a dataset; default: the latest', flags.count)
+    .optionsGroup('Merging:')
+    .addOption(
+      new Option('--mode <mode>', 'default: append').choices([
+        'append',
+        'create',
+        'overwrite',
+        'upsert',
+        'replace',
+      ]),
+    )
+    .option(
+      '--key <a,b>',
+      'the columns that rows are matched by; default for an upsert: the primary key',
+      (text, earlier?: string[] | false) => flags.names(text, earlier || []),
+    )
+    .option('--no-key', 'overwrite: remove the primary key')
+    .addOption(
+      new Option('--on-match <what>', 'upsert: what a row does to the stored row of its key').choices([
+        'replace',
+        'patch',
+        'keep',
+      ]),
+    )
+    .option(
+      '--order-by <column>',
+      "upsert: apply a row only if its value here is greater than the stored row's",
+    )
+    .addOption(conditionFlag('--delete-when', 'upsert: rows that match delete their key'))
+    .addOption(conditionFlag('--where', 'replace: the stored rows that give way to the input'))
     .optionsGroup('Text:')
     .option('--encoding <name>', 'such as windows-1252 or shift_jis; default: UTF-8')
     .option('--delimiter <character>', 'or "tab"', flags.delimiter)
@@ -123,6 +147,9 @@ Examples:
   lancewright import 'logs/**/*.ndjson.gz' s3://bucket/logs.lance --rejects bad.ndjson
   lancewright import orders.csv orders.lance --type zip=string --type 'total=decimal(9,2)'
   lancewright import changes.csv users.lance --mode upsert --key id
+  lancewright import changes.ndjson users.lance --mode upsert --on-match patch --order-by lsn --delete-when "op = 'd'"
+  lancewright import march-1.csv sales.lance --mode replace --where "day = '2026-03-01'"
+  lancewright import sales.lance s3://bucket/sales.lance
   lancewright import --blobs photos/ photos.lance --mode upsert --key path
   tail -F app.ndjson | lancewright import - app.lance --commit-every 5s
   zcat events.json.gz | lancewright import - events.lance`,
@@ -139,22 +166,17 @@ async function run(
   signal: AbortSignal,
 ): Promise<void> {
   const [files, dataset] = [paths.slice(0, -1), paths.at(-1)!];
+  const { mode, key, onMatch, orderBy, newColumns, maxBadRows, message, expectedVersion, ...unwritten } =
+    given;
   const {
-    mode,
-    key,
     base: newBases,
     targetBase: targetBases,
-    newColumns,
-    maxBadRows,
-    message,
     compression,
     updateIndices,
     type: types,
-    names,
-    null: nullValues,
     ...rest
-  } = given;
-  const { rejects: rejectsPath, commitEvery, blobs, dryRun, json, ...reading } = rest;
+  } = unwritten;
+  const { where, deleteWhen, rejects: rejectsPath, commitEvery, dryRun, json, ...reading } = rest;
   // A shell expands `import *.csv` to a list of files, and the last of them must not be taken for the
   // dataset.
   if (files.length === 0 || parseFileName(dataset).format || dataset === '-')
@@ -162,37 +184,22 @@ async function run(
       'Name the files and then the dataset, as in: lancewright import sales.csv sales.lance',
     );
 
-  const unused = Object.keys({
-    ...reading,
-    ...(names && { names }),
-    ...(nullValues && { null: nullValues }),
-  }).find((name) => name !== 'partitions');
-  if (blobs && (unused || files.includes('-')))
-    throw new flags.UsageError(
-      `--blobs stores files whole, so it takes no ${unused ? `--${flags.kebabCase(unused)}` : 'stdin'}.`,
-    );
-
   const storage = storageOptionsFromEnvironment();
   let detection: Detection | undefined;
-  const onDetect = (found: Detection): void => {
+  const { source, tables, fields } = await openInput(files, reading, (found) => {
     detection = found;
-    const columns = found.schema.fields.map(({ name }) => name);
-    const unknown = Object.keys(types ?? {}).find((name) => !columns.includes(name));
     // With `--commit-every`, rows have been committed by the time all columns are known, so it is too late to
     // refuse.
-    if (unknown !== undefined && commitEvery === undefined)
-      throw new flags.UsageError(
-        `--type names ${JSON.stringify(unknown)}, which the files lack. ${suggest(unknown, columns)}`,
-      );
-  };
-  const options = { ...reading, ...storage, ...(names && { header: names }), nullValues, onDetect };
-  const tables = await flags.withUsageErrors(() =>
-    from.file(
-      files.map((file) => (file === '-' ? process.stdin : file)),
-      options,
-    ),
-  );
-  const source = blobs ? from.blobs(files, storage) : tables;
+    if (commitEvery !== undefined) return;
+    checkTyped(types, found.schema.fields);
+    const isJson = found.files.every(({ format }) => format.endsWith('json'));
+    checkFound(conditions, found.schema.fields, isJson);
+  });
+  if (fields) checkTyped(types, fields);
+  const conditions = await bindConditions({ where, deleteWhen }, dataset, types ?? {}, fields);
+  if (commitEvery !== undefined && !tables)
+    throw new flags.UsageError('--commit-every is for files and pipes, not for a dataset.');
+  if (commitEvery !== undefined || !tables) checkDeclared(conditions);
   const store = await flags.withUsageErrors(() => storeAt(dataset, storage));
 
   const rejects =
@@ -202,13 +209,27 @@ async function run(
   const importTo = async (location: typeof store, access: StorageOptions): Promise<[WriteResult, number]> => {
     const settings = await flags.withUsageErrors(() => writerSettings({ types, compression, updateIndices }));
     const context = contextOf(openTable(location, access), settings);
-    const writeOptions = { mode, key, newBases, targetBases, newColumns, maxBadRows, message, onBadRow };
+    const writeOptions = {
+      mode,
+      key: key === false ? [] : key,
+      onMatch,
+      orderBy,
+      where: conditions.where,
+      deleteWhen: conditions.deleteWhen,
+      newBases,
+      targetBases,
+      newColumns,
+      maxBadRows,
+      message,
+      expectedVersion,
+      onBadRow,
+    };
     const checked = await flags.withUsageErrors(() =>
       writeSettings(checkOptions('write', writeOptions, writeRules)),
     );
     return withProgress((onProgress) => {
-      if (commitEvery === undefined)
-        return writeInOneCommit(context, classifySource(source), { ...checked, onProgress, signal });
+      if (commitEvery === undefined || !tables)
+        return writeInOneCommit(context, source, { ...checked, onProgress, signal });
       return writeContinuously(context, tables, checked, {
         everyMs: commitEvery,
         stop: signal,
@@ -219,19 +240,18 @@ async function run(
   };
 
   if (dryRun) {
-    const [{ rowsWritten: rows, rowsRejected, rowsDeleted }, { schema }] = await withScratchCopies(
-      async (copyOf) => {
-        const copy = copyOf(store);
-        const [result] = await importTo(copy, { storage: (uri) => copyOf(storeAt(uri, storage)) });
-        return [result, await openDataset(copy)] as const;
-      },
-    );
+    const [result, { schema }] = await withScratchCopies(async (copyOf) => {
+      const copy = copyOf(store);
+      const [result] = await importTo(copy, { storage: (uri) => copyOf(storeAt(uri, storage)) });
+      return [result, await openDataset(copy)] as const;
+    });
+    const { rowsWritten: rows, rowsRejected, rowsDeleted } = result;
     if (json) return printJson({ dryRun, rows, rowsRejected, rowsDeleted, ...detection, schema });
     printSchema(schema);
     if (detection) printDetection(detection);
     const skipped = rowsRejected > 0 ? `, and ${formatCount(rowsRejected, 'bad row')} skipped` : '';
     return print(
-      `${formatCount(rows, 'row')} would be written to ${dataset}${replacing(rowsDeleted)}${skipped}.`,
+      `${formatCount(rows, 'row')} would be written to ${dataset}${effectsOf(result, mode)}${skipped}.`,
     );
   }
 
@@ -241,7 +261,7 @@ async function run(
   if (json) return printJson({ ...result, ...detection });
   const { rowsWritten, bytesWritten, rowsRejected, version } = result;
   printStatus(
-    `Wrote ${formatCount(rowsWritten, 'row')} (${formatBytes(bytesWritten)}) to ${dataset} in ${seconds.toFixed(2)} s${replacing(result.rowsDeleted)}: version ${version}.`,
+    `Wrote ${formatCount(rowsWritten, 'row')} (${formatBytes(bytesWritten)}) to ${dataset} in ${seconds.toFixed(2)} s${effectsOf(result, mode)}: version ${version}.`,
   );
   if (rowsRejected > 0)
     printStatus(
@@ -249,18 +269,12 @@ async function run(
     );
 }
 
-function replacing(rows: number): string {
-  return rows > 0 ? `, replacing ${formatCount(rows, 'row')}` : '';
-}
-
-function printDetection({ files, notes, decimalMark, dateFormat }: Detection): void {
-  const describe = (found: object): string =>
-    Object.entries(found)
-      .filter(([, value]) => value !== undefined)
-      .map(([name, value]) => `${flags.kebabCase(name)} ${JSON.stringify(value)}`)
-      .join(', ');
-  for (const { file, ...found } of files.slice(0, MAX_LISTED)) print(`${file}: ${describe(found)}`);
-  if (files.length > MAX_LISTED) print(`and ${formatCount(files.length - MAX_LISTED, 'more file')}`);
-  if (decimalMark ?? dateFormat) print(`Values: ${describe({ decimalMark, dateFormat })}`);
-  for (const note of notes) print(`Note: ${note}`);
+/** Refuses a `--type` for a column that the input lacks. */
+function checkTyped(types: Flags['type'], fields: readonly Field[]): void {
+  const columns = fields.map(({ name }) => name);
+  const unknown = Object.keys(types ?? {}).find((name) => !columns.includes(name));
+  if (unknown !== undefined)
+    throw new flags.UsageError(
+      `--type names ${JSON.stringify(unknown)}, which the input lacks. ${suggest(unknown, columns)}`,
+    );
 }
