@@ -256,7 +256,7 @@ describe('a directory', () => {
       ),
       'damaged',
     );
-    expect(await values('DESCRIBE good')).toEqual(['id', 'Int32', 'NO', 'at', 'Date32', 'YES']);
+    expect(await values('DESCRIBE good')).toEqual(['id', 'int32', 'NO', 'at', 'date', 'YES']);
     expect(await rows('SHOW COLUMNS FROM good')).toEqual(await rows('DESCRIBE good'));
     expect(
       await values(

@@ -66,6 +66,7 @@ export function inStatementTerms(error: unknown, statement: Statement): unknown 
 function vocabularyOf({ command, host }: Statement): Vocabulary | undefined {
   switch (command.kind) {
     case 'query':
+    case 'describe':
       return undefined;
     case 'insert':
       return host.table(command.table).vocabulary;
@@ -89,6 +90,7 @@ async function dispatch(
   const { catalog } = connection;
   switch (command.kind) {
     case 'query':
+    case 'describe':
       if (consumeRows) return consumeRows(rows);
       for await (const batch of rows.batches(signal)) batch.close();
       return;

@@ -95,6 +95,7 @@ export type Alteration =
 
 interface Commands {
   query: object;
+  describe: { readonly nullable: readonly boolean[]; readonly isTable: boolean };
   insert: { readonly table: number; readonly overwrite: boolean };
   delete: { readonly table: number };
   insertNew: { readonly table: number };

@@ -68,6 +68,11 @@ export class Host {
     return this.#tables[id]!;
   }
 
+  /** The table that the statement has opened, if there is just one. */
+  get onlyTable(): Relation | undefined {
+    return this.#tables.length === 1 ? this.#tables[0] : undefined;
+  }
+
   /** Answers one request of the engine through `reply`. `rows` holds the arguments of a function call. */
   answer(reply: Reply, json: string, rows?: FfiBatch | null): void {
     const request = parseJson(json) as Request;

@@ -9,6 +9,7 @@ import { storeAt } from '../storage/index.js';
 import { recordRead } from '../table/index.js';
 import { method, phrase } from '../wording.js';
 import { type Connection, checkWritable } from './connection.js';
+import { descriptionOf } from './describe.js';
 import { type Command, type Failure, type NativeStatement, engine } from './engine.js';
 import { Host } from './host.js';
 import type { QueryOptions } from './options.js';
@@ -96,6 +97,7 @@ export class Statement {
       batches: (stopped) => this.#batches(stopped),
       openStore: (uri) => storeAt(uri, connection.storage),
     };
+    if (command.kind === 'describe') this.rows = descriptionOf(this.rows, command, this.host);
   }
 
   /** Runs the engine's `parse` or `plan`, and throws the failure that its JSON reports, if any. */

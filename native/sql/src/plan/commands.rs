@@ -1,13 +1,13 @@
 //! What each kind of statement asks of the host. `lib/sql/commands.ts` carries it out.
 
 use datafusion::{
-    logical_expr::{ExplainFormat, LogicalPlan, LogicalPlanBuilder},
+    logical_expr::{ExplainFormat, LogicalPlan},
     sql::{
         parser::{self, ExplainStatement},
         sqlparser::ast::{
             AnalyzeFormat, AnalyzeFormatKind, DescribeAlias, Expr, Ident, ObjectName, ObjectType,
-            Query, SchemaName, SelectItem, SetExpr, ShowStatementOptions, Spanned, Statement,
-            TableFactor,
+            Query, SchemaName, SelectItem, SetExpr, ShowStatementIn, ShowStatementOptions, Spanned,
+            Statement, TableFactor,
         },
     },
 };
@@ -30,6 +30,13 @@ use crate::{
 #[serde(tag = "kind", rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Command {
     Query,
+    /// Its rows are never read. The host lists their columns.
+    Describe {
+        /// Whether each column can hold a null, which the fields of a result do not say.
+        nullable: Vec<bool>,
+        /// Whether a table or a view is described, and not a query.
+        is_table: bool,
+    },
     Insert {
         table: u32,
         overwrite: bool,
@@ -287,6 +294,31 @@ impl Planner {
                     other => return Err(Failure::unsupported(&format!("DROP {other}"))),
                 }
             }
+            Statement::ShowColumns {
+                show_options:
+                    ShowStatementOptions {
+                        show_in: Some(ShowStatementIn { parent_name: Some(table_name), .. }),
+                        filter_position: None,
+                        ..
+                    },
+                ..
+            }
+            | Statement::ExplainTable { table_name, .. } => {
+                let query = selecting_from(table_name, Vec::new())?;
+                return self.describe(query, true).await.map(with_rows);
+            }
+            Statement::Explain {
+                describe_alias: DescribeAlias::Describe | DescribeAlias::Desc,
+                statement,
+                ..
+            } => {
+                let Statement::Query(query) = *statement else {
+                    return Err(Failure::unsupported(
+                        "DESCRIBE of anything but a table or a query",
+                    ));
+                };
+                return self.describe(query, false).await.map(with_rows);
+            }
             other => return Ok((Command::Query, Some(self.reading(other, &verb).await?))),
         };
         Ok((command, None))
@@ -316,38 +348,20 @@ impl Planner {
             Statement::ShowFunctions { filter: None } => template(
                 "SELECT DISTINCT routine_name AS name FROM information_schema.routines WHERE routine_name NOT LIKE '% %' ORDER BY 1",
             )?,
-            Statement::ShowColumns {
-                show_options:
-                    ShowStatementOptions { show_in: Some(within), filter_position: None, .. },
-                ..
-            } if within.parent_name.is_some() => {
-                let table_name = within.parent_name.unwrap_or(ObjectName(Vec::new()));
-                return self.describe(selecting_from(table_name, Vec::new())?).await;
-            }
-            Statement::ExplainTable { table_name, .. } => {
-                return self.describe(selecting_from(table_name, Vec::new())?).await;
-            }
-            Statement::Explain {
-                describe_alias: DescribeAlias::Describe | DescribeAlias::Desc,
-                statement,
-                ..
-            } => {
-                let Statement::Query(query) = *statement else {
-                    return Err(Failure::unsupported(
-                        "DESCRIBE of anything but a table or a query",
-                    ));
-                };
-                return self.describe(query).await;
-            }
             other => return Err(unsupported_statement(&other, verb)),
         };
         self.named_query(query, scope).await
     }
 
-    async fn describe(&self, query: Box<Query>) -> PlanResult<LogicalPlan> {
-        let rows =
-            correct(self.named_query(query, Scope::of(Purpose::Read)).await?, &self.0.state)?;
-        Ok(LogicalPlanBuilder::describe(rows.schema().inner().clone())?.build()?)
+    async fn describe(
+        &self,
+        query: Box<Query>,
+        is_table: bool,
+    ) -> PlanResult<(Command, LogicalPlan)> {
+        let rows = self.named_query(query, Scope::of(Purpose::Read)).await?;
+        let corrected = correct(rows.clone(), &self.0.state)?;
+        let nullable = corrected.schema().fields().iter().map(|f| f.is_nullable()).collect();
+        Ok((Command::Describe { nullable, is_table }, rows))
     }
 
     async fn explain(
