@@ -360,7 +360,10 @@ describe('a clone', () => {
     const clones = [
       dataset.cloneTo(freshUrl()),
       dataset.cloneTo(store),
-      dataset.cloneTo(`s3://${other.bucket}/${randomUUID()}`, { s3: other.config }),
+      dataset.cloneTo(`s3://${other.bucket}/${randomUUID()}`, {
+        s3: other.config,
+        storage: (uri) => (uri === url ? s3Store(url, config) : undefined),
+      }),
     ];
     for (const clone of await Promise.all(clones)) expect(await clone.scan().toArray()).toEqual(ids(2));
   });

@@ -164,7 +164,7 @@ export class GroupCommit {
             ? { ...rules, onMatch: 'keepMissing' as const }
             : rules,
         writes: [{ files: await writer.finish(), schema: schema.pending }],
-        newBases: this.#settings.newBases ?? [],
+        newBases: writeTargets.newBases ?? [],
         ownerMarks: writeTargets.mark ? [writeTargets.mark] : [],
       } as const;
       const outcome = await transaction.commit(operation, { metadata, isSnapshotAssumed: true, head });

@@ -1,6 +1,6 @@
 import { checkBases } from '../ingest/options.js';
 import { type Base, unusedBases } from '../table/bases.js';
-import { checkOutsideDataset } from '../table/target-bases.js';
+import { checkOutsideDataset, portableBases } from '../table/target-bases.js';
 import type { WriterContext } from '../transaction/context.js';
 import type { ChangeOptions } from '../transaction/options.js';
 import { commitChange } from '../transaction/transaction.js';
@@ -11,7 +11,8 @@ export async function addBases(
   given: readonly Base[],
   options: ChangeOptions,
 ): Promise<WriteResult> {
-  const bases = checkBases('writer.addBases', given);
+  const checked = checkBases('writer.addBases', given);
+  const bases = await portableBases(context, await context.table.latest(options.signal), checked);
   for (const base of bases) await checkOutsideDataset(context.table.store.uri, base);
   return writeResultOf(await commitChange(context, { kind: 'addBases', bases }, options));
 }

@@ -2,8 +2,11 @@
 import { createHash } from 'node:crypto';
 import { LanceError, hasCode, invalidArgument, messageOf, show } from '../errors.js';
 import { writerSettings } from '../ingest/options.js';
+import { endpointOf, identityOf, portableLocation } from '../storage/identity.js';
+import { resolveLinks } from '../storage/location.js';
 import type { ObjectStore } from '../storage/object-store.js';
-import { basePathOf } from '../table/bases.js';
+import { backendFor, schemeOf } from '../storage/registry.js';
+import { basePathOf, isRemoved } from '../table/bases.js';
 import { checkFeatures } from '../table/features.js';
 import { newCommitId } from '../table/file-names.js';
 import { TAGS } from '../table/layout.js';
@@ -17,18 +20,19 @@ import { contextOf } from '../transaction/context.js';
 import { type Outcome, successOf } from '../transaction/outcome.js';
 import { checkPreconditions } from '../transaction/preconditions.js';
 import { Transaction } from '../transaction/transaction.js';
-import { method, phrase } from '../wording.js';
+import { method, option, phrase } from '../wording.js';
 
 const CLONE_TAG = /^clone-[\da-f]{16}-v\d+$/;
 
-/** Makes `target` a table that has the files of one version of `source`, and tags that version. */
+/** Makes `target` a table that has the files of one version of `original`, and tags that version. */
 export async function cloneVersion(
-  source: Table,
+  original: OpenTable,
   snapshot: Snapshot,
   target: OpenTable,
   signal: AbortSignal | undefined,
 ): Promise<void> {
-  const [from, to] = [source.store.uri, target.table.store.uri];
+  const source = original.table;
+  const [from, to] = [await portableLocation(source.store.uri, () => source.store), target.table.store.uri];
   checkFeatures(snapshot, from, 'change', 'clone');
   checkPreconditions(target.table, await target.table.latest(signal), 'clone');
   for (const [outer, inner] of [
@@ -43,7 +47,10 @@ export async function cloneVersion(
       );
   }
 
-  const tag = `${tagPrefixOf(to)}${snapshot.version}`;
+  await checkSameServices(original, snapshot, target);
+  target.resolver.useStore(from, source.store);
+
+  const tag = `${tagPrefixOf(await cloneIdOf(target.table.store))}${snapshot.version}`;
   const isTagNew = await addTag(source, tag, snapshot, { clone: to }).catch(asNotCommitted);
   const transaction = new Transaction(contextOf(target, writerSettings({})), undefined);
   const outcome = await withReservation(target.table, snapshot, () =>
@@ -56,6 +63,36 @@ export async function cloneVersion(
     if (!isNeeded) await removeTag(source, tag).catch(() => {});
   }
   successOf(outcome);
+}
+
+/**
+ * Refuses a clone that would look for its source's files in another account or service. A URL does not name that,
+ * and the option that reaches the clone applies to all its bases in the same cloud.
+ */
+async function checkSameServices(
+  original: OpenTable,
+  snapshot: Snapshot,
+  { table, openUnshared }: OpenTable,
+): Promise<void> {
+  const [from, to] = [original.table.store.uri, table.store.uri];
+  const cloud = backendFor(to);
+  if (!cloud?.option) return;
+  const paths = [from, ...snapshot.bases.filter((base) => !isRemoved(base)).map(basePathOf)];
+  for (const path of paths.filter((other) => backendFor(other) === cloud)) {
+    const reached = path === to ? table.store : openUnshared?.(path);
+    if (!reached) continue;
+    const [found, wanted] = [await endpointOf(reached), await endpointOf(original.resolver.storeOf(path))];
+    if (!found || !wanted || found === wanted) continue;
+    throw invalidArgument(
+      `A clone at ${to} could not read ${path}: that lies at ${wanted}, and the clone would look at ${found}.`,
+      {
+        remedy: [
+          'clone within one account or service',
+          phrase`give the clone another URL than its source's, and a store for each with ${option('storage', { text: 'the storage option' })}`,
+        ],
+      },
+    );
+  }
 }
 
 /**
@@ -108,7 +145,7 @@ export async function removeDataset(
   await remove();
   for (const base of latest.bases.filter(({ name, isDatasetRoot }) => !name && isDatasetRoot)) {
     // A failure here only warns: the dataset is gone already, and a tag that stays merely keeps files.
-    await untagClone(() => resolver.dataDirWithId(latest, base.id ?? 0).store, uri).catch(
+    await untagClone(() => resolver.dataDirWithId(latest, base.id ?? 0).store, table.store).catch(
       (error: unknown) => {
         const message = `${uri} was dropped, but its tag in ${basePathOf(base)} could not be removed. ${messageOf(error)}`;
         process.emitWarning(message, { type: 'LancewrightWarning', code: 'LANCEWRIGHT_CLONE_TAG' });
@@ -117,10 +154,20 @@ export async function removeDataset(
   }
 }
 
-async function untagClone(openSource: () => ObjectStore, clone: string): Promise<void> {
+async function untagClone(openSource: () => ObjectStore, clone: ObjectStore): Promise<void> {
   const source = new Table(openSource());
+  // A tag may also be named for the clone's URL alone. In another service than the clone's, it could be a copy's.
+  const endpoint = await endpointOf(clone);
+  const isUrlEnough = endpoint === undefined || endpoint === (await endpointOf(source.store));
+  const prefixes = [await cloneIdOf(clone), ...(isUrlEnough ? [clone.uri] : [])].map(tagPrefixOf);
   for (const { name } of await refsIn(source, TAGS))
-    if (name.startsWith(tagPrefixOf(clone))) await removeTag(source, name);
+    if (prefixes.some((prefix) => name.startsWith(prefix))) await removeTag(source, name);
+}
+
+/** What a clone's tag is named for. It is the same for each spelling of the clone's location. */
+async function cloneIdOf(clone: ObjectStore): Promise<string> {
+  if (schemeOf(clone.uri) === 'file' && clone.capabilities?.files) return resolveLinks(clone.uri);
+  return (await identityOf(clone)) ?? clone.uri;
 }
 
 function tagPrefixOf(clone: string): string {

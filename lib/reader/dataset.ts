@@ -265,7 +265,7 @@ class OpenDataset<Row> implements Dataset<Row> {
       signal: aSignal,
     });
     const clone = openTable(location, storage, this.#open.resolver);
-    await cloneVersion(this.#open.table, this.#snapshot, clone, signal);
+    await cloneVersion(this.#open, this.#snapshot, clone, signal);
     return datasetAt(clone, clone.table.lastSeen ?? (await clone.table.existing()));
   }
 }

@@ -15,6 +15,8 @@ export interface Backend {
   open(location: string | URL, options: StoreOptions): ObjectStore;
   /** Gives the canonical spelling of a location. Throws `INVALID_ARGUMENT` if the location is malformed. */
   normalise(location: string | URL): string;
+  /** Respells a location from a manifest that `normalise` would refuse from a caller, but that has one meaning. */
+  respellStored?(location: string): string;
   /** Whether the percent escapes in its URLs stand for the characters that they encode. */
   readonly decodesEscapes?: boolean;
   /** Resolves the symbolic links or other aliases in a normalised location. Only a backend that has any defines it. */

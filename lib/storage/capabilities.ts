@@ -30,6 +30,8 @@ export interface StoreCapabilities {
    * not, the key may exist afterwards.
    */
   readonly checksConditions?: ((key: string) => Promise<boolean>) | undefined;
+  /** @internal Finds which folder of which service a store in a cloud is. Its URL alone says neither for certain. */
+  readonly address?: (() => Promise<CloudAddress>) | undefined;
   /**
    * Access to the objects as files of this machine. Data files are then read and written directly, without `get`
    * and `put`.
@@ -54,6 +56,14 @@ export interface StoreCapabilities {
   readonly removeUnusedRoot?: ((folders: readonly string[]) => Promise<void>) | undefined;
   /** Removes every object atomically, so that no reader finds only some of them. */
   readonly removeAll?: (() => Promise<void>) | undefined;
+}
+
+/** @internal Where a store in a cloud keeps its objects. */
+export interface CloudAddress {
+  /** The folder's URL, in the one spelling that every Lance client reads as that folder. */
+  readonly url: string;
+  /** Tells the service or account from others, which may have buckets of the same names. */
+  readonly endpoint: string;
 }
 
 /**

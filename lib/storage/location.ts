@@ -44,6 +44,11 @@ export function normalised(location: string | URL): string {
   return `${scheme}://${rest.replace(/\/+$/, '')}`;
 }
 
+/** Like {@link normalised}, for a location that a manifest holds. */
+export function normalisedStored(location: string): string {
+  return normalised(backendFor(location)?.respellStored?.(location) ?? location);
+}
+
 /**
  * Resolves the symbolic links and percent escapes in a normalised location, and gives it with `/` between its parts.
  * The result is for comparing places.

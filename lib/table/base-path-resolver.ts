@@ -67,6 +67,11 @@ export class BasePathResolver {
     return uri === this.root.uri ? this.root : this.#bases.get(uri)?.store;
   }
 
+  /** Makes `store` the store of the base without a name at `uri`, which may be another spelling than its own. */
+  useStore(uri: string, store: ObjectStore): void {
+    this.#bases.set(uri, { store, name: '' });
+  }
+
   /** The store of a folder that holds external blobs: the root, a base or one of `blobRoots`. */
   storeOf(uri: string): ObjectStore {
     if (!this.openedStore(uri)) this.#bases.set(uri, { store: this.open(uri), name: '' });

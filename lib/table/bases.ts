@@ -1,6 +1,6 @@
 // A table's list of bases: the other places that hold some of its files.
 import { LanceError, invalidArgument, show } from '../errors.js';
-import { normalised } from '../storage/location.js';
+import { normalisedStored } from '../storage/location.js';
 import { method, option, phrase } from '../wording.js';
 import { type StoredField, hasBlobs } from './fields.js';
 import type { BasePath, Fragment, IndexMetadata } from './generated/messages.js';
@@ -64,7 +64,7 @@ export function asBase({ name, path, isDatasetRoot }: BasePath.$Properties): Bas
 /** A base's normalised path. A path that cannot be normalised is given as it is, for its store to refuse. */
 export function basePathOf({ path }: BasePath.$Properties): string {
   try {
-    return normalised(path ?? '');
+    return normalisedStored(path ?? '');
   } catch {
     return path ?? '';
   }

@@ -10,6 +10,8 @@ import { Table } from './table.js';
 export interface OpenTable {
   readonly table: Table;
   readonly resolver: BasePathResolver;
+  /** For a new clone at a path or URL: makes a store as a later reader with the clone's storage options would. */
+  readonly openUnshared?: (uri: string) => ObjectStore;
 }
 
 /**
@@ -18,11 +20,15 @@ export interface OpenTable {
  */
 export function openTable(location: unknown, options: StoreOptions, source?: BasePathResolver): OpenTable {
   const isInherited = source && !hasStorageOptions(options);
-  const open = (uri: string): ObjectStore =>
-    source?.openedStore(uri) ?? (isInherited ? source.open(uri) : storeAt(uri, options));
+  const openUnshared = (uri: string): ObjectStore => (isInherited ? source.open(uri) : storeAt(uri, options));
+  const open = (uri: string): ObjectStore => source?.openedStore(uri) ?? openUnshared(uri);
   const isUri = typeof location === 'string' || (isRecord(location) && 'href' in location);
   const store =
     isInherited && isUri ? source.open(normalised(location as string | URL)) : storeAt(location, options);
   const blobRoots = isInherited ? source.blobRoots : options.blobRoots?.map((root) => normalised(root));
-  return { table: new Table(store), resolver: new BasePathResolver(store, open, blobRoots) };
+  return {
+    table: new Table(store),
+    resolver: new BasePathResolver(store, open, blobRoots),
+    ...(source && isUri && { openUnshared }),
+  };
 }

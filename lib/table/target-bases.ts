@@ -1,5 +1,6 @@
 // Decides where a write's files go, and refuses places in which a cleanup would delete them.
 import { LanceError, invalidArgument, show } from '../errors.js';
+import { portableLocation } from '../storage/identity.js';
 import { resolveLinks, enclosingStores } from '../storage/location.js';
 import type { ObjectStore } from '../storage/object-store.js';
 import { type DataDir, inBase } from './base-path-resolver.js';
@@ -16,6 +17,8 @@ export interface TargetBases {
   readonly dataDirs: readonly DataDir[];
   /** The dataset's owner mark, with which the names of files in bases begin. */
   readonly mark?: string;
+  /** The bases that the write adds, with their paths as the manifest will hold them. */
+  readonly newBases?: readonly Base[];
 }
 
 /** Why a cleanup would delete the files of a base, as clauses of an error. */
@@ -36,13 +39,14 @@ const safeStores = new WeakSet<ObjectStore>();
 export async function resolveTargetBases(
   open: OpenTable,
   latest: Snapshot | undefined,
-  { newBases = [], targetBases = [] }: { newBases?: readonly Base[]; targetBases?: readonly string[] },
+  { newBases: given = [], targetBases = [] }: { newBases?: readonly Base[]; targetBases?: readonly string[] },
 ): Promise<TargetBases> {
   const { table, resolver } = open;
+  const newBases = await portableBases(open, latest, given);
   const listed = registerBases(latest?.bases ?? [], newBases);
   const targets = targetBases.map((name) => baseNamed(listed, name));
   for (const base of newBases) await checkOutsideDataset(table.store.uri, base);
-  if (targets.length === 0) return { dataDirs: [resolver.dataDirOf()] };
+  if (targets.length === 0) return { dataDirs: [resolver.dataDirOf()], newBases };
 
   const dataDirs = targets.map((base) => resolver.dataDirOf(base));
   for (const dataDir of dataDirs) {
@@ -50,8 +54,28 @@ export async function resolveTargetBases(
     if (reason) throw unsafeBase('write to', dataDir.base!, reason);
     if (latest) await checkMounted(dataDir, holdsFiles(latest, dataDir));
   }
+  const mark = await ownerMarkFor(latest, table);
   // Starting the rotation from the next fragment id also spreads out writes of a single file.
-  return rotated({ dataDirs, mark: ownerMarkFor(latest, table) }, latest?.nextFragmentId ?? 0);
+  return rotated({ dataDirs, mark, newBases }, latest?.nextFragmentId ?? 0);
+}
+
+/** Spells the paths of new bases so that other Lance clients find them. A path that `latest` lists stays as it is. */
+export function portableBases(
+  { resolver }: OpenTable,
+  latest: Snapshot | undefined,
+  bases: readonly Base[],
+): Promise<Base[]> {
+  return Promise.all(
+    bases.map(async (base) => {
+      if (latest?.bases.some((listed) => basePathOf(listed) === base.path)) return base;
+      const path = await portableLocation(base.path, () => resolver.dataDirOf(base).store).catch(
+        (error: unknown) => {
+          throw resolver.withBaseName(error);
+        },
+      );
+      return { ...base, path };
+    }),
+  );
 }
 
 /** `writeTargets` with its rotation starting `steps` folders later. */

@@ -76,7 +76,7 @@ export async function buildManifest(
   const transactionFile = hasFile ? `${readVersion}-${commitId}.txn` : '';
 
   const record = encodeCommitRecord(recordAfter(latest, update, version), writerId, version, commitId);
-  const ownerEntries = update.ownerMarks && ownerMetadataOf(update.ownerMarks, latest, table);
+  const ownerEntries = update.ownerMarks && (await ownerMetadataOf(update.ownerMarks, latest, table));
   const entries = {
     ...contents.tableMetadata,
     ...ownerEntries,

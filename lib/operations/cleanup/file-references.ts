@@ -1,5 +1,6 @@
 import { inParallel } from '../../async/semaphore.js';
 import { together } from '../../async/together.js';
+import { identityOf } from '../../storage/identity.js';
 import { ifFound, labelOf, listAll } from '../../storage/object-store.js';
 import { type Base, asBase, basePathOf, isRemoved } from '../../table/bases.js';
 import { checkFeatures, refuseFeature } from '../../table/features.js';
@@ -77,6 +78,7 @@ export class FileReferences {
   async readVersions(listed?: ListedManifest[]): Promise<ListedManifest[]> {
     for (let known = listed; ; known = undefined) {
       const manifests = known ?? (await this.#table.manifests(this.#signal));
+      const owner = await identityOf(this.#table.store);
       const unread = manifests.filter(({ version }) => !this.times.has(version));
       await inParallel(unread, this.#table.manifestsAtOnce, async ({ version, naming }) => {
         const snapshot = await ifFound(this.#table.read(version, naming, this.#signal)).catch(
@@ -84,7 +86,7 @@ export class FileReferences {
             throw isCorrupt(error) ? await this.#table.withLastGoodVersion(error, version) : error;
           },
         );
-        if (snapshot) this.#addVersion(snapshot);
+        if (snapshot) this.#addVersion(snapshot, owner);
       });
       // If another cleanup took the newest meanwhile, its files live on in a version not yet listed.
       const newest = manifests.at(-1)?.version;
@@ -149,7 +151,7 @@ export class FileReferences {
     }
   }
 
-  #addVersion(snapshot: Snapshot): void {
+  #addVersion(snapshot: Snapshot, owner: string | undefined): void {
     const { uri } = this.#table.store;
     checkFeatures(snapshot, uri, 'change', ACTION);
     // A branch's folder cannot be cleaned up alone: the tags and branches that hold its versions are in the
@@ -160,7 +162,7 @@ export class FileReferences {
     this.#keptBytes += snapshot.bytes.length;
     if (this.#keptBytes <= MAX_KEPT_BYTES) this.#manifestBytes.set(snapshot.version, snapshot.bytes);
     this.times.set(snapshot.version, snapshot.at.getTime());
-    for (const mark of ownerMarksOf(snapshot, this.#table)) this.marks.add(mark);
+    for (const mark of ownerMarksOf(snapshot, owner)) this.marks.add(mark);
     for (const listed of snapshot.bases.filter((base) => base.name && !isRemoved(base))) {
       const folder = basePathOf(listed) + (listed.isDatasetRoot ? `/${DATA}` : '/');
       for (const { baseId, path } of snapshot.fragments.flatMap(({ files }) => files)) {

@@ -58,7 +58,7 @@ export async function stage(
     baseFields: base?.fields,
     read,
     hasIncompleteRows,
-    newBases: options.newBases ?? [],
+    newBases: writeTargets.newBases ?? options.newBases ?? [],
     mark: writeTargets.mark,
     meant: {
       mode: options.mode === 'create' || (options.mode === 'append' && job) ? undefined : options.mode,

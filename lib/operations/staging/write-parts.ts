@@ -59,7 +59,8 @@ export async function writeParts(
   const success = await runTransaction(context, latest, writing, async (files) => {
     files.includeWorkers(writeTargets);
     const staged = await withExecutor(given, (executor) => {
-      const write = writeTask(workerAccess(context, executor, writeTargets, files.writeId), options);
+      const access = workerAccess(context, executor, writeTargets, files.writeId);
+      const write = writeTask(access, { ...options, newBases: writeTargets.newBases });
       const task = { id: table.environment.uuid(), job: url, setup: executor.setup, write };
       return stageAll(
         executor,

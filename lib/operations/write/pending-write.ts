@@ -156,7 +156,7 @@ export class PendingWrite {
     }
     const { files, schema, rules, rowsRejected, read } = await this.#step(() => this.#finishFiles());
     this.#stopAcceptingAborts();
-    const { newBases = [] } = this.#options;
+    const newBases = writeTargets?.newBases ?? [];
     const ownerMarks = writeTargets?.mark ? [writeTargets.mark] : [];
     const outcome = await this.#transaction.commit(
       {

@@ -9,6 +9,7 @@ export const AZURE: Backend = {
   option: 'azure',
   open: (location, { azure }) => azureStore(location, azure),
   normalise: (location) => parseAzureUrl(location).uri,
+  respellStored: (location) => location.replaceAll(/\\|%5c/gi, '/'),
   decodesEscapes: true,
   // An `az://` URL does not say its account, so containers of one name count as the same place.
   resolveLinks: async (location) => location.replace(/^abfss:\/\/([^@]*)@[^/]*/, 'az://$1'),

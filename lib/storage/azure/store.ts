@@ -1,3 +1,5 @@
+import { invalidArgument, show } from '../../errors.js';
+import { addressOf } from '../cloud/address.js';
 import { bucketStore, checkAccess } from '../cloud/store.js';
 import { type BucketUrl, type UrlSyntax, parseBucketUrl } from '../cloud/url.js';
 import type { ObjectStore } from '../object-store.js';
@@ -27,11 +29,22 @@ const ABFSS: UrlSyntax = {
 export function azureStore(url: string | URL, clientOrConfig?: AzureAccess): ObjectStore {
   const parsed = parseAzureUrl(url);
   checkAccess('azureStore', clientOrConfig);
-  const [container, account] = parsed.authority.split(/[@.]/);
-  return bucketStore(new AzureContainer(accountFor(clientOrConfig, account), container!), parsed);
+  const [container, accountName] = parsed.authority.split(/[@.]/);
+  const account = accountFor(clientOrConfig, accountName);
+  return bucketStore(new AzureContainer(account, container!), parsed, (folder) => ({
+    address: async () => addressOf(parsed, folder, (await account.client()).url),
+  }));
 }
 
 /** @internal */
 export function parseAzureUrl(url: string | URL): BucketUrl {
-  return parseBucketUrl(url, /^abfss:/i.test(String(url)) ? ABFSS : AZ);
+  const parsed = parseBucketUrl(url, /^abfss:/i.test(String(url)) ? ABFSS : AZ);
+  if (parsed.prefix.includes('\\'))
+    throw invalidArgument(
+      `${show(parsed.uri)} has a backslash in its path, which Azure would store as "/".`,
+      {
+        remedy: 'write "/" in its place',
+      },
+    );
+  return parsed;
 }

@@ -5,23 +5,36 @@ import type { Bucket, ListPage } from './bucket.js';
 import { request, statusOfRejection } from './request.js';
 import { type BucketUrl, escapePercents, unescaped } from './url.js';
 
+/** Matches the names of a dataset's or a base's files. */
+const LANCE_FILE = /\.(lance|manifest)$/;
+
+/** A folder with more objects than this is not searched to its end, and is taken to hold files of Lance's. */
+const MAX_SEARCHED = 5000;
+
 /**
- * Gives a function that resolves to the prefix of `url`: the decoded one, unless only the literal one holds objects.
- * It rejects with `INVALID_ARGUMENT` if both do. A URL without escapes costs no request, and any other a few.
+ * Gives a function that resolves to the prefix of `url`: the decoded one, unless the literal one holds files of
+ * Lance's. Other files there do not count, because exports are named literally. It rejects with `INVALID_ARGUMENT`
+ * if the decoded one then holds objects too. A URL without escapes costs no request, and any other a few.
  */
 export function prefixFinder(bucket: Bucket, url: BucketUrl): (signal?: AbortSignal) => Promise<string> {
   const { prefix, literalPrefix } = url;
   let known = prefix === literalPrefix ? prefix : undefined;
 
-  /** Gives `undefined` if the credentials do not reach the folder, as those for one table reach no other. */
-  async function holdsObjects(folder: string, signal: AbortSignal | undefined): Promise<boolean | undefined> {
+  /** With `only`, other names do not count. Gives `undefined` if the credentials do not reach the folder, as those for one table reach no other. */
+  async function holdsObjects(
+    folder: string,
+    signal: AbortSignal | undefined,
+    only?: RegExp,
+  ): Promise<boolean | undefined> {
     const context = { bucket, action: 'list', file: url.uri, signal };
     try {
       // A page may be empty though a later one is not.
-      for (let token: string | undefined; ;) {
-        const query = { prefix: folder, limit: 1, token };
+      for (let token: string | undefined, seen = 0; ;) {
+        const query = { prefix: folder, limit: only ? undefined : 1, token };
         const page: ListPage = await request(context, (stop) => bucket.list(query, stop));
-        if (page.objects.length > 0 || !page.next) return page.objects.length > 0;
+        seen += page.objects.length;
+        if (seen > MAX_SEARCHED || page.objects.some(({ key }) => only?.test(key) ?? true)) return true;
+        if (!page.next) return false;
         token = page.next;
       }
     } catch (error) {
@@ -36,7 +49,7 @@ export function prefixFinder(bucket: Bucket, url: BucketUrl): (signal?: AbortSig
     const parent = segments
       .slice(0, segments.findIndex((segment) => unescaped(segment) !== segment) + 1)
       .join('');
-    if (parent === literalPrefix || !(await holdsObjects(parent, signal))) return false;
+    if (parent === literalPrefix || !(await holdsObjects(parent, signal, LANCE_FILE))) return false;
     return !(await holdsObjects(unescaped(parent), signal));
   }
 
@@ -44,7 +57,7 @@ export function prefixFinder(bucket: Bucket, url: BucketUrl): (signal?: AbortSig
     if (known !== undefined) return known;
     const [inDecoded, inLiteral] = await Promise.all([
       holdsObjects(prefix, signal),
-      holdsObjects(literalPrefix, signal),
+      holdsObjects(literalPrefix, signal, LANCE_FILE),
     ]);
     if (inDecoded && inLiteral) throw ambiguous(url);
     if (inDecoded === undefined && inLiteral === undefined) return prefix;

@@ -2,6 +2,8 @@
 import { invalidArgument, show } from '../../errors.js';
 import { option, phrase } from '../../wording.js';
 
+const CUT_BY_URL_PARSERS = /[#?\p{Cc}]| $/gu;
+
 /** The URLs of one scheme. */
 export interface UrlSyntax {
   readonly scheme: string;
@@ -63,6 +65,20 @@ export function unescaped(text: string): string {
 /** Spells `text` so that {@link unescaped} gives it back. Text without anything like an escape stays as it is. */
 export function escapePercents(text: string): string {
   return unescaped(text) === text ? text : text.replaceAll('%', '%25');
+}
+
+/** The URL of the folder `prefix` in the bucket of `url`, with escapes only where a Lance client needs them. */
+export function urlOfFolder({ scheme, authority }: BucketUrl, prefix: string): string {
+  const path = `/${prefix}`.slice(0, -1);
+  const spelt = isCutByUrlParsers(path)
+    ? path.replaceAll('%', '%25').replaceAll(CUT_BY_URL_PARSERS, encodeURIComponent)
+    : escapePercents(path);
+  return `${scheme}://${authority}${spelt}`;
+}
+
+/** Whether other Lance clients, which parse a location as a URL, would drop part of `text`. */
+export function isCutByUrlParsers(text: string): boolean {
+  return text.search(CUT_BY_URL_PARSERS) >= 0;
 }
 
 export function hasDotSegment(path: string): boolean {

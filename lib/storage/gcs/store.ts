@@ -1,9 +1,10 @@
+import { addressOf } from '../cloud/address.js';
 import { bucketStore, checkAccess } from '../cloud/store.js';
 import { type BucketUrl, parseBucketUrl } from '../cloud/url.js';
 import type { ObjectStore } from '../object-store.js';
 import type { GcsAccess } from './access.js';
 import { GcsBucket } from './bucket.js';
-import { clientOf } from './client.js';
+import { clientOf, endpointOf } from './client.js';
 
 /**
  * Makes a store under a prefix of a Google Cloud Storage bucket, without sending a request. Passing a `gs://` URL to
@@ -16,7 +17,10 @@ import { clientOf } from './client.js';
 export function gcsStore(url: string | URL, clientOrConfig?: GcsAccess): ObjectStore {
   const parsed = parseGcsUrl(url);
   checkAccess('gcsStore', clientOrConfig);
-  return bucketStore(new GcsBucket(clientOf(clientOrConfig), parsed.authority), parsed);
+  const client = clientOf(clientOrConfig);
+  return bucketStore(new GcsBucket(client, parsed.authority), parsed, (folder) => ({
+    address: () => addressOf(parsed, folder, endpointOf(client)),
+  }));
 }
 
 /** @internal */

@@ -96,11 +96,29 @@ export function absolutePath(path: unknown): string {
   if (typeof text !== 'string' || text === '' || text.includes('\0') || !text.isWellFormed()) {
     throw invalidArgument(`Expected a folder's path or file:// URL, received ${show(path)}.`);
   }
+  refuseUrl(text);
   try {
     return resolve(/^file:/i.test(text) ? fileURLToPath(text) : text);
   } catch (cause) {
     throw invalidArgument(`${show(text)} is not the URL of a folder: ${messageOf(cause)}.`, { cause });
   }
+}
+
+/** Refuses a URL, whole or damaged, that would otherwise be taken for a relative path. */
+function refuseUrl(text: string): void {
+  // One letter before a colon is a Windows drive. The rest of the text is not shown, because it may hold a secret.
+  const [start, scheme] = /^\s*(s3|gs|az|abfss|[a-z][a-z\d+.-]+(?=:[/\\])):[/\\]*/i.exec(text) ?? [];
+  if (start === undefined || /^file:/i.test(text)) return;
+  if (start.startsWith(`${scheme}://`))
+    throw invalidArgument(`Expected a folder on this machine, received a URL that starts with ${scheme}://.`);
+  throw invalidArgument(`A location that starts with ${show(start)} is neither a URL nor a plain path.`, {
+    remedy: [
+      /^\s/.test(start)
+        ? 'remove the white space before it'
+        : `start it with ${scheme}://, and do not build a URL with path.join`,
+      'for a local folder of that name, put ./ before it',
+    ],
+  });
 }
 
 /**

@@ -1,9 +1,11 @@
 import { invalidArgument } from '../../errors.js';
+import { addressOf } from '../cloud/address.js';
 import { bucketStore, checkAccess } from '../cloud/store.js';
 import { type BucketUrl, parseBucketUrl } from '../cloud/url.js';
 import type { ObjectStore } from '../object-store.js';
 import { S3Bucket } from './bucket.js';
 import type { S3Access } from './client.js';
+import { endpointOf } from './endpoint.js';
 import { unfinishedUploads } from './unfinished.js';
 
 /**
@@ -19,6 +21,7 @@ export function s3Store(url: string | URL, clientOrConfig?: S3Access): ObjectSto
   checkAccess('s3Store', clientOrConfig);
   const bucket = new S3Bucket(clientOrConfig, parsed.authority);
   return bucketStore(bucket, parsed, (folder) => ({
+    address: async () => addressOf(parsed, folder, await endpointOf(bucket.client)),
     listUploads: ({ signal } = {}) => unfinishedUploads(bucket, folder, signal),
   }));
 }

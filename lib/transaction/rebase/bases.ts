@@ -4,11 +4,15 @@ import type { Snapshot } from '../../table/snapshot.js';
 import type { Table } from '../../table/table.js';
 import type { Rebased } from './rebaser.js';
 
-export function rebaseAddBases(added: readonly Base[], latest: Snapshot, table: Table): Rebased {
+export async function rebaseAddBases(
+  added: readonly Base[],
+  latest: Snapshot,
+  table: Table,
+): Promise<Rebased> {
   const bases = registerBases(latest.bases, added);
   if (bases.every((base) => latest.bases.includes(base))) return {};
   // With the mark known from now on, even what the first write leaves in a crash can be freed.
-  return { update: { recordedAs: 'updateBases', bases, ownerMarks: [ownerMarkFor(latest, table)] } };
+  return { update: { recordedAs: 'updateBases', bases, ownerMarks: [await ownerMarkFor(latest, table)] } };
 }
 
 export function rebaseRemoveUnusedBases(expiry: number, latest: Snapshot, { environment }: Table): Rebased {
