@@ -238,7 +238,10 @@ return [ds.dataset(folder, partitioning="hive").to_table().sort_by("id")["key"].
     const [scan, folder] = [await scanOf(ids(3)), freshPath('out')];
     await scan.toFile(`${folder}/`);
     await expect(scan.toFile(`${folder}/`)).toFailWith('ALREADY_EXISTS', /append/);
-    await scan.toFile(folder, { append: true });
+    const {
+      files: [appended],
+    } = await scan.toFile(folder, { append: true });
+    await expect(scan.toFile(appended, { append: true })).toFailWith('ALREADY_EXISTS', 'is a file');
     expect(await imported(from.file(folder))).toHaveLength(6);
   });
 });

@@ -23,6 +23,58 @@ describe.each(CLOUDS)('on $label', (cloud) => {
       expect(await readRows(await written(from.file(input, options)))).toEqual(ids(4));
   });
 
+  test('an export heeds the file or folder that has its name', async () => {
+    const [url, scan] = [freshUrl(), (await openDataset(await written(ids(2)))).scan()];
+    await scan.toFile(`${url}/f.parquet`, options);
+    await scan.toFile(`${url}/f.parquet`, options);
+    for (const [name, more] of [
+      ['f.parquet', { append: true }],
+      ['f.parquet', { maxRowsPerFile: 1 }],
+      ['f.parquet/', {}],
+    ] as const)
+      await expect(scan.toFile(`${url}/${name}`, { ...options, ...more })).toFailWith(
+        'ALREADY_EXISTS',
+        'is a file',
+      );
+
+    await scan.toFile(`${url}/ex/`, options);
+    await expect(scan.toFile(`${url}/ex`, { ...options, format: 'parquet' })).toFailWith(
+      'ALREADY_EXISTS',
+      'holds files',
+    );
+    await scan.toFile(`${url}/e`, { ...options, format: 'csv' });
+    const keys = (await collect<{ key }>(cloud.store(url, config).list(''))).map(({ key }) => key);
+    expect(keys).toEqual(['e', expect.stringMatching(/^ex\/part-/), 'f.parquet']);
+  });
+
+  test('COPY puts no file over a dataset', async () => {
+    const url = freshUrl();
+    await write(url, ids(1), options);
+    const { db } = await connected(freshPath(), options);
+    await expect(db.execute(`COPY (SELECT 1 a) TO '${url}' (FORMAT csv)`)).toFailWith('ALREADY_EXISTS');
+  });
+
+  test('an export of one file needs only the right to write', async () => {
+    const [url, scan] = [freshUrl(), (await openDataset(await written(ids(2)))).scan()];
+    const proxy = await cloud.faulty(({ method }) => (['GET', 'HEAD'].includes(method) ? 403 : undefined));
+    await scan.toFile(`${url}/f.parquet`, proxy.options);
+    expect(await readRows(await written(from.file(`${url}/f.parquet`, options)))).toEqual(ids(2));
+  });
+
+  test('a name with a wildcard is a glob only if nothing has that name', async () => {
+    const url = freshUrl();
+    for (const key of ['a?b.csv', 'axb.csv', 's*.csv', 'st.csv', 'd?/x.csv', 'd*/x.csv', 'de/x.csv'])
+      await put(url, key, `name\n${key}\n`);
+    const namesIn = async (input) =>
+      (await readRows(await written(from.csv(`${url}/${input}`, options))))
+        .map(({ name }) => name)
+        .toSorted();
+    for (const key of ['a?b.csv', 's*.csv', 'd?/x.csv', 'd*/x.csv'])
+      expect(await namesIn(key)).toEqual([key]);
+    expect([await namesIn('d?'), await namesIn('d*/')]).toEqual([['d?/x.csv'], ['d*/x.csv']]);
+    expect(await namesIn('a*.csv')).toEqual(['a?b.csv', 'axb.csv']);
+  });
+
   test('a file that is replaced while it is imported is a conflict', async () => {
     const url = freshUrl();
     await put(url, 'a.csv', 'id\n1\n');

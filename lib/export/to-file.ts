@@ -1,21 +1,17 @@
 import type { Writable } from 'node:stream';
-import { pipeline } from 'node:stream/promises';
 import { onAbort } from '../async/abort.js';
 import { Semaphore } from '../async/semaphore.js';
 import { addon, fromNative, native } from '../binding/load.js';
-import { LanceError, invalidArgument } from '../errors.js';
+import { LanceError } from '../errors.js';
 import { Uploads } from '../fragments/uploads.js';
 import { parseJson, plainCopy } from '../json.js';
 import type { ReadPlan } from '../operations/scan/plan.js';
-import { checkOptions, isRecord } from '../options.js';
-import { locationText } from '../sources/files/listing.js';
-import { withErrorKept } from '../async/stream.js';
-import { inspectOutput } from '../storage/local/output-file.js';
-import { type Location, literalName, locationOfName, storeAt } from '../storage/location.js';
+import { checkOptions } from '../options.js';
+import { type Location, literalName } from '../storage/location.js';
 import { type ObjectStore, labelOf } from '../storage/object-store.js';
-import { hasStorageOptions } from '../storage/options.js';
-import { caller, option, phrase } from '../wording.js';
-import { type ExportOptions, exportRules, exportSettings, wantsFolder } from './options.js';
+import { option, phrase } from '../wording.js';
+import { type ExportOptions, exportRules, exportSettings } from './options.js';
+import { targetOf } from './target.js';
 
 /** What `Scan.toFile` wrote. */
 export interface ExportResult {
@@ -27,15 +23,6 @@ export interface ExportResult {
   readonly files: string[];
 }
 
-/**
- * Where an export goes: a folder at the root of `store`, the file `name` in it, or a stream that poses as a store.
- */
-interface ExportTarget {
-  readonly store: Pick<ObjectStore, 'uri' | 'put'> & Partial<ObjectStore>;
-  readonly name: string;
-  readonly kind: 'file' | 'folder' | 'stream';
-}
-
 const PARALLEL_UPLOADS = 8;
 
 /** Exports the rows of `plan` to a file, a folder or a stream. After a failure it deletes the files that it made. */
@@ -45,10 +32,10 @@ export async function toFile(
   given: ExportOptions | undefined,
 ): Promise<ExportResult> {
   const options = checkOptions('toFile', given, exportRules);
-  const { store, name, kind } = await targetOf(location, options, plan);
-  const settings = plainCopy(exportSettings(options, plan.schema.fields, name, kind === 'folder'));
   const signal = AbortSignal.any([plan.signal, options.signal].filter((one) => one !== undefined));
   signal.throwIfAborted();
+  const { store, name, kind } = await targetOf(location, options, plan, signal);
+  const settings = plainCopy(exportSettings(options, plan.schema.fields, name, kind === 'folder'));
   if (kind === 'folder' && !options.append) await checkEmpty(store as ObjectStore, signal);
   const existingFolders =
     options.append && options.partitionBy?.length ? await partitionsIn(store as ObjectStore, signal) : [];
@@ -93,42 +80,6 @@ export async function toFile(
     unwatch();
     running.close();
   }
-}
-
-async function targetOf(location: unknown, options: ExportOptions, plan: ReadPlan): Promise<ExportTarget> {
-  if (isRecord(location) && typeof location.write === 'function') {
-    const stream = withErrorKept(location) as unknown as Writable;
-    if (wantsFolder(options))
-      throw invalidArgument(
-        phrase`${caller('toFile')}a stream takes one file, so it cannot be partitioned, rolled or appended to.`,
-      );
-    if (stream.writableEnded)
-      throw new LanceError('CLOSED', phrase`${caller('toFile')}the stream has been ended.`);
-    return streamTarget('<stream>', () => stream);
-  }
-  const open = (folder: string): ObjectStore => {
-    const uri = locationOfName(folder);
-    return hasStorageOptions(options) ? storeAt(uri, options) : plan.openStore(uri);
-  };
-  if (typeof location !== 'string' && !(isRecord(location) && 'href' in location))
-    return { store: storeAt(location, options), name: '', kind: 'folder' };
-  const text = locationText(location as string | URL);
-  const cut = text.lastIndexOf('/') + 1;
-  const name = text.slice(cut);
-  if (wantsFolder(options) || ['', '.', '..'].includes(name))
-    return { store: open(text), name, kind: 'folder' };
-
-  const store = open(text.slice(0, cut) || '.');
-  const output = store.capabilities?.files && (await inspectOutput(store.capabilities.files.pathOf(name)));
-  if (output?.kind === 'folder') return { store: open(text), name, kind: 'folder' };
-  if (output?.kind === 'stream') return streamTarget(name, output.open);
-  return { store: output?.kind === 'link' ? { uri: store.uri, put: output.put } : store, name, kind: 'file' };
-}
-
-function streamTarget(name: string, stream: () => Writable): ExportTarget {
-  const put: ObjectStore['put'] = (_, body, { signal } = {}) =>
-    pipeline(ArrayBuffer.isView(body) ? [body] : body, stream(), { signal });
-  return { store: { uri: name, put }, name, kind: 'stream' };
 }
 
 /** Rejects with `ALREADY_EXISTS` if the store holds any file but hidden ones and folder markers. */

@@ -5,7 +5,7 @@ import { LanceError, invalidArgument, show } from '../../errors.js';
 import { statInput, walk, whyUnopenable } from '../../storage/local/input-files.js';
 import { locationOfName, storeAt } from '../../storage/location.js';
 import type { ObjectStore } from '../../storage/object-store.js';
-import { holdsCredentials, remedyForCredentials } from '../../storage/registry.js';
+import { backendFor, holdsCredentials, remedyForCredentials } from '../../storage/registry.js';
 import { method, phrase } from '../../wording.js';
 import { isVisible, selectDataFiles } from './folders.js';
 import type { ListedFile, Listing } from './listed-file.js';
@@ -36,7 +36,7 @@ export async function listFiles(
   const cut = text.lastIndexOf('/') + 1;
   const isPattern = typeof location === 'string' && glob().scan(text).isGlob;
 
-  if (!(isPattern && isUrl(text) && /[*?]/.test(text))) {
+  if (!(isPattern && isUrl(text) && /[*?]/.test(text)) || (await existsWithWildcards(text, folderAt))) {
     const isBucket = isUrl(text) && text[cut - 2] === '/';
     const file = cut < text.length && !isBucket && (await folderAt(text.slice(0, cut)).find(text.slice(cut)));
     if (file) return { files: [file], notes: [] };
@@ -61,6 +61,19 @@ export async function listFiles(
   }
   const problem = isPattern ? `No file matches ${text}` : `${text} does not exist, or holds no files`;
   throw new LanceError('NOT_FOUND', `${problem}.`, { file: text, remedy: 'check the path' });
+}
+
+/**
+ * Whether an object or a folder has exactly this URL, which holds `*` or `?`. It asks the folder above the first
+ * wildcard, so that a glob costs one more request, and no store is opened at a pattern.
+ */
+async function existsWithWildcards(url: string, folderAt: (folder: string) => Folder): Promise<boolean> {
+  const { prefix, store, signal } = folderAt(url.slice(0, url.lastIndexOf('/', url.search(/[*?]/)) + 1));
+  const name = url.slice(prefix.length);
+  const folder = name.replace(/\/?$/, '/');
+  for await (const { key } of store.list(name, { signal }))
+    if (key === name || key.startsWith(folder)) return true;
+  return false;
 }
 
 function openable(listing: Listing): Listing {
@@ -106,7 +119,10 @@ export function partitionsOf({ label, key }: ListedFile): [string, string | null
 }
 
 function openFolder(name: string, options: AnyFileOptions, signal: AbortSignal | undefined): Folder {
-  return new Folder(name, storeAt(locationOfName(name || '.'), options), signal);
+  // In the URL of a bucket, a bare `?` would start a query.
+  const needsEscapes = name.includes('?') && backendFor(name)?.decodesEscapes;
+  const location = needsEscapes ? name.replaceAll(/[%?]/g, encodeURIComponent) : locationOfName(name || '.');
+  return new Folder(name, storeAt(location, options), signal);
 }
 
 /** A folder of a store to search for input files. `prefix` is its path or URL as the caller spelt it. */
