@@ -46,7 +46,10 @@ onGcs('Google Cloud Storage', () => {
     const proxy = await faulty(({ headers }) =>
       headers['content-range']?.endsWith(`/${body.length}`) ? 404 : undefined,
     );
-    await expect(gcsStore(url, proxy.config).put('a', body)).toFailWith('STORAGE', 'HTTP 404');
+    await expect(gcsStore(url, proxy.config).put('a', body)).toFailWith(
+      'STORAGE',
+      /HTTP 404.*ended the upload/,
+    );
   });
 
   test('an upload that fails is cancelled', async () => {

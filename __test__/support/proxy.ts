@@ -3,8 +3,8 @@ import { createServer, request } from 'node:http';
 import { buffer } from 'node:stream/consumers';
 
 /**
- * Sees each request, and may change it or call `forward`. It may return a status or `{ status, code, headers }` to
- * answer with, 'drop' or 'cut' to break the connection before or during the answer, or 'stall' to stop halfway.
+ * Sees each request, and may change it or call `forward`. It may return a status or `{ status, code, headers, body }`
+ * to answer with, 'drop' or 'cut' to break the connection before or during the answer, or 'stall' to stop halfway.
  */
 export type Meddler = (request, forward: () => Promise<void>) => unknown;
 
@@ -45,8 +45,8 @@ export async function faultyProxy(
     const fault = await meddle(seen, forward);
     if (fault === 'drop') return void incoming.socket.destroy();
     if (typeof fault === 'number' || fault?.['status']) {
-      const { status = fault, code, headers: extra } = Object(fault);
-      return void outgoing.writeHead(status, extra).end(errorBody(status, code));
+      const { status = fault, code, headers: extra, body } = Object(fault);
+      return void outgoing.writeHead(status, extra).end(body ?? errorBody(status, code));
     }
     if (!answer) await forward().catch(() => {});
     if (!answer) return void incoming.socket.destroy();

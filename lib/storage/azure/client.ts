@@ -2,8 +2,10 @@ import type * as Identity from '@azure/identity';
 import type * as Sdk from '@azure/storage-blob';
 import { invalidArgument } from '../../errors.js';
 import { phrase } from '../../wording.js';
+import { ClientCache } from '../cloud/client-cache.js';
 import { requirePeer } from '../cloud/peer.js';
-import type { AzureAccess, AzureConfig } from './access.js';
+import { notApplied } from '../object-store.js';
+import type { AzureAccess, AzureClient, AzureConfig } from './access.js';
 import { AZURE_OPTION, accountOf, completeConfig, isAzureClient } from './config.js';
 
 /** One storage account, as one client or configuration reaches it. */
@@ -16,28 +18,38 @@ export interface Account {
 
 const DEFAULTS: AzureConfig = {};
 
-/** For each client or configuration, its accounts by the name that URLs give them. An `az://` URL gives none. */
-const accounts = new WeakMap<object, Map<string | undefined, Account>>();
+/** For each configuration, its accounts by the name that URLs give them. An `az://` URL gives none. */
+const configured = new ClientCache<Map<string | undefined, Account>>(/^AZURE_/);
+
+const accountsOfClients = new WeakMap<AzureClient, Account>();
 
 /**
- * Gives the account that `access` reaches, cached by that object. Throws `INVALID_ARGUMENT` if a URL names
+ * Gives the account that `access` reaches, the same one while that is unchanged. Throws `INVALID_ARGUMENT` if a URL names
  * `urlAccount`, and `access` is for another.
  */
 export function accountFor(access: AzureAccess = DEFAULTS, urlAccount: string | undefined): Account {
-  const known = accounts.get(access) ?? new Map<string | undefined, Account>();
-  const account =
-    known.get(urlAccount) ??
-    (isAzureClient(access)
-      ? { name: access.accountName || undefined, client: async () => access as Sdk.BlobServiceClient }
-      : connect(completeConfig(access, urlAccount)));
+  const account = isAzureClient(access) ? accountOfClient(access) : accountOfConfig(access, urlAccount);
   if (urlAccount && account.name && account.name !== urlAccount) {
     throw invalidArgument(
       phrase`The URL names the storage account ${urlAccount}, but ${AZURE_OPTION} is for ${account.name}.`,
       { remedy: 'use a client or configuration of that account' },
     );
   }
-  accounts.set(access, known.set(urlAccount, account));
   return account;
+}
+
+function accountOfClient(client: AzureClient): Account {
+  if (!accountsOfClients.has(client)) {
+    const name = client.accountName || undefined;
+    accountsOfClients.set(client, { name, client: async () => client as Sdk.BlobServiceClient });
+  }
+  return accountsOfClients.get(client)!;
+}
+
+function accountOfConfig(config: AzureConfig, urlAccount: string | undefined): Account {
+  const known = configured.get(config, () => new Map());
+  if (!known.has(urlAccount)) known.set(urlAccount, connect(completeConfig(config, urlAccount)));
+  return known.get(urlAccount)!;
 }
 
 function connect(config: AzureConfig): Account {
@@ -51,7 +63,7 @@ function connect(config: AzureConfig): Account {
   if (sasToken) {
     let last: { token: string; client: Sdk.BlobServiceClient } | undefined;
     async function client(): Promise<Sdk.BlobServiceClient> {
-      const token = (typeof sasToken === 'function' ? await sasToken() : sasToken!).replace(/^\?/, '');
+      const token = checkedToken(typeof sasToken === 'function' ? await sasToken() : sasToken);
       if (last?.token !== token)
         last = { token, client: new sdk.BlobServiceClient(`${endpoint}?${token}`, undefined, options) };
       return last.client;
@@ -66,6 +78,13 @@ function connect(config: AzureConfig): Account {
     ? fromConnectionString(sdk, connectionString, options)
     : new sdk.BlobServiceClient(endpoint, signer(), options);
   return { name, client: async () => fixed };
+}
+
+/** A signature without its leading `?`. Only the type of a wrong one is shown, since it may hold a secret. */
+function checkedToken(token: unknown): string {
+  if (typeof token === 'string' && token !== '') return token.replace(/^\?/, '');
+  const received = token === '' ? 'an empty one' : token === null ? 'null' : typeof token;
+  throw notApplied(invalidArgument(`The sasToken function must give a string; received ${received}.`));
 }
 
 function fromConnectionString(

@@ -4,6 +4,7 @@ import type * as Sdk from '@azure/storage-blob';
 import { invalidArgument, show } from '../../errors.js';
 import { readBody } from '../cloud/body.js';
 import type { Bucket, Failure, ListPage, ListQuery, PartedUpload, ReadQuery } from '../cloud/bucket.js';
+import { checkReply, checkStored } from '../cloud/reply.js';
 import { hasDotSegment } from '../cloud/url.js';
 import type { ObjectInfo } from '../object-store.js';
 import type { Account } from './client.js';
@@ -47,7 +48,12 @@ export class AzureContainer implements Bucket {
     const listing = delimiter
       ? container.listBlobsByHierarchy(delimiter, options)
       : container.listBlobsFlat(options);
-    const { value } = await listing.byPage({ maxPageSize: limit, continuationToken: token }).next();
+    const pages = listing.byPage({ maxPageSize: limit, continuationToken: token });
+    const { value } = await pages.next().catch((error: unknown) => {
+      // The SDK trips over the members that another document lacks.
+      checkReply((error as Error).name !== 'TypeError', 'a listing');
+      throw error;
+    });
     const { segment, continuationToken } = value as Sdk.ContainerListBlobHierarchySegmentResponse;
     return {
       objects: segment.blobItems.flatMap((item) =>
@@ -59,7 +65,8 @@ export class AzureContainer implements Bucket {
   }
 
   async put(name: string, bytes: Uint8Array, abortSignal: AbortSignal): Promise<void> {
-    await (await this.#blob(name)).upload(bytes, bytes.length, { abortSignal });
+    const blob = await this.#blob(name);
+    checkStored((await blob.upload(bytes, bytes.length, { abortSignal })).etag);
   }
 
   async create(name: string, bytes: Uint8Array, abortSignal: AbortSignal): Promise<boolean> {
@@ -70,9 +77,8 @@ export class AzureContainer implements Bucket {
       return Readable.from([bytes], { objectMode: false });
     };
     try {
-      await (
-        await this.#blob(name)
-      ).upload(body, bytes.length, { abortSignal, conditions: { ifNoneMatch: '*' } });
+      const options = { abortSignal, conditions: { ifNoneMatch: '*' } };
+      checkStored((await (await this.#blob(name)).upload(body, bytes.length, options)).etag);
       return true;
     } catch (error) {
       const { status, name: reason } = this.explain(error);
@@ -94,7 +100,7 @@ export class AzureContainer implements Bucket {
         ids[index] = id;
       },
       complete: async (_, abortSignal) => {
-        await (await this.#blob(name)).commitBlockList(ids, { abortSignal });
+        checkStored((await (await this.#blob(name)).commitBlockList(ids, { abortSignal })).etag);
       },
     };
   }

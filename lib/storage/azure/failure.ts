@@ -15,8 +15,8 @@ interface SdkError {
 /** The errors of `@azure/identity`. */
 const NO_CREDENTIALS = /^(CredentialUnavailable|(Aggregate)?Authentication(Required)?)Error$/;
 
-/** The SDK's words for a download that broke off. It gives those errors no code. */
-const BROKEN_OFF = /^(The operation was aborted|Data corruption failure)/;
+/** The SDK's words for a download or a listing that broke off. It gives those errors no code of their own. */
+const BROKEN_OFF = /^(The operation was aborted|Data corruption failure|Error reading response as text)/;
 
 export function explain(error: unknown, account: string | undefined): Failure {
   const { name = 'Error', code, statusCode: status, details, wasRepeated } = (error ?? {}) as SdkError;

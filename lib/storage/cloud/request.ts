@@ -5,6 +5,7 @@ import { exponential, retry } from '../../async/retry.js';
 import { LanceError } from '../../errors.js';
 import { notApplied, notFound } from '../object-store.js';
 import type { Bucket, Failure } from './bucket.js';
+import { UnexpectedReply } from './reply.js';
 
 export interface RequestContext {
   readonly bucket: Pick<Bucket, 'explain'>;
@@ -41,7 +42,8 @@ export async function request<T>(
   send: (signal: AbortSignal) => Promise<T>,
 ): Promise<T> {
   const { bucket, signal, bytes = 0, attempts = ATTEMPTS } = context;
-  const explain = (error: unknown): Failure => (error === TIMED_OUT ? TIMED_OUT : bucket.explain(error));
+  const explain = (error: unknown): Failure =>
+    error === TIMED_OUT || error instanceof UnexpectedReply ? (error as Failure) : bucket.explain(error);
   const policy = {
     attempts,
     when: (error: unknown) =>

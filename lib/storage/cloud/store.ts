@@ -13,6 +13,7 @@ import {
 import type { Bucket, ListPage, ListQuery } from './bucket.js';
 import { deleter } from './delete.js';
 import { prefixFinder } from './prefix.js';
+import { checkReply } from './reply.js';
 import { type RequestContext, request } from './request.js';
 import { upload } from './upload.js';
 import type { BucketUrl } from './url.js';
@@ -58,12 +59,18 @@ export function bucketStore(
   });
   const nameOf = async (key: string, signal?: AbortSignal): Promise<string> => (await prefixOf(signal)) + key;
 
+  async function listPage(query: ListQuery, signal: AbortSignal): Promise<ListPage> {
+    const page = await bucket.list(query, signal);
+    checkReply(!page.next || page.next !== query.token, 'the next page of the listing');
+    return page;
+  }
+
   /** Yields the pages of a listing, with keys in place of names. `limit` applies only to the first page. */
   async function* pages(first: ListQuery, signal: AbortSignal | undefined): AsyncGenerator<ListPage> {
     const root = await prefixOf(signal);
     const [prefix, context] = [root + first.prefix, contextOf('list', first.prefix, signal)];
     for (let query: ListQuery | undefined = { ...first, prefix }; query;) {
-      const { objects, folders, next }: ListPage = await request(context, bucket.list.bind(bucket, query));
+      const { objects, folders, next }: ListPage = await request(context, listPage.bind(undefined, query));
       yield {
         objects: objects.map((object) => ({ ...object, key: object.key.slice(root.length) })),
         folders: folders.map((folder) => folder.slice(root.length, -1)),

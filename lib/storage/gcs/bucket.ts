@@ -1,10 +1,10 @@
 import { randomUUID } from 'node:crypto';
 import type * as Sdk from '@google-cloud/storage';
-import { parseJson } from '../../json.js';
 import type { Bucket, ListPage, ListQuery, PartedUpload, ReadQuery } from '../cloud/bucket.js';
+import { checkReply, checkStored } from '../cloud/reply.js';
 import type { ListedObject, ObjectInfo } from '../object-store.js';
 import { type GcsRequest, type GcsResponse, endpointOf, send } from './client.js';
-import { ResponseError, checked, explain, noSuchBucket } from './failure.js';
+import { ResponseError, checked, explain, membersOf, noSuchBucket } from './failure.js';
 import { ResumableUpload } from './resumable.js';
 
 /** The fields of an object's resource that a store needs. */
@@ -52,26 +52,33 @@ export class GcsBucket implements Bucket {
 
   async head(name: string, signal: AbortSignal): Promise<ObjectInfo> {
     const path = this.#pathOf(name) + queryOf({ fields: FIELDS });
-    return infoOf(jsonOf(checked(await send(this.service, { method: 'GET', path }, signal))));
+    const found = membersOf<Resource>(checked(await send(this.service, { method: 'GET', path }, signal)));
+    checkReply(found.generation, 'the description of an object');
+    return infoOf(found as Resource);
   }
 
   async list({ prefix, delimiter, limit, token }: ListQuery, signal: AbortSignal): Promise<ListPage> {
-    const fields = `items(${FIELDS}),prefixes,nextPageToken`;
+    const fields = `kind,items(${FIELDS}),prefixes,nextPageToken`;
     const path = this.#pathOf() + queryOf({ prefix, delimiter, maxResults: limit, pageToken: token, fields });
-    const page = jsonOf<{ items?: Resource[]; prefixes?: string[]; nextPageToken?: string }>(
+    const page = membersOf<{ kind: string; items?: Resource[]; prefixes?: string[]; nextPageToken?: string }>(
       await this.#toBucket({ method: 'GET', path }, signal),
     );
+    checkReply(page.kind === 'storage#objects', 'a listing');
     const objects = (page.items ?? []).map((item): ListedObject => ({ key: item.name, ...infoOf(item) }));
     return { objects, folders: page.prefixes ?? [], next: page.nextPageToken || undefined };
   }
 
   async put(name: string, body: Uint8Array, signal: AbortSignal): Promise<void> {
-    await this.#toBucket(this.#upload({ uploadType: 'media', name }, body), signal);
+    const response = await this.#toBucket(this.#upload({ uploadType: 'media', name }, body), signal);
+    checkStored(membersOf<Resource>(response).generation);
   }
 
   async create(name: string, body: Uint8Array, signal: AbortSignal): Promise<boolean> {
     const call = this.#upload({ uploadType: 'media', name, ifGenerationMatch: 0 }, body);
-    return (await this.#toBucket(call, signal, 412)).status !== 412;
+    const response = await this.#toBucket(call, signal, 412);
+    if (response.status === 412) return false;
+    checkStored(membersOf<Resource>(response).generation);
+    return true;
   }
 
   async checksConditions(name: string, signal: AbortSignal): Promise<boolean> {
@@ -82,8 +89,9 @@ export class GcsBucket implements Bucket {
   async startUpload(name: string, signal: AbortSignal): Promise<PartedUpload> {
     const path = `/upload${this.#pathOf()}${queryOf({ uploadType: 'resumable', name })}`;
     const { headers } = await this.#toBucket({ method: 'POST', path }, signal);
+    checkReply(headers.location, 'the start of an upload');
     // Only the session's query is taken, so that the credentials go to no other host than the endpoint.
-    const session = `/upload${this.#pathOf()}${new URL(headers.location!, endpointOf(this.service)).search}`;
+    const session = `/upload${this.#pathOf()}${new URL(headers.location, endpointOf(this.service)).search}`;
     return new ResumableUpload(this, name, (call, stop) =>
       send(this.service, { ...call, path: session }, stop),
     );
@@ -134,10 +142,6 @@ function queryOf(parameters: Readonly<Record<string, string | number | undefined
     value === undefined ? [] : `${name}=${encodeURIComponent(value)}`,
   );
   return `?${pairs.join('&')}`;
-}
-
-function jsonOf<Value>({ body }: GcsResponse): Value {
-  return parseJson(body.toString()) as Value;
 }
 
 function infoOf({ size = '0', updated, generation }: Resource): ObjectInfo {

@@ -12,6 +12,7 @@ import type * as Sdk from '@google-cloud/storage';
 import { invalidArgument } from '../../errors.js';
 import { VERSION } from '../../version.js';
 import { readBody } from '../cloud/body.js';
+import { ClientCache } from '../cloud/client-cache.js';
 import { requirePeer } from '../cloud/peer.js';
 import type { GcsAccess } from './access.js';
 
@@ -50,7 +51,7 @@ interface AccessToken {
 const SDK = '@google-cloud/storage';
 const DEFAULTS: GcsAccess = {};
 
-const clients = new WeakMap<object, Sdk.Storage>();
+const clients = new ClientCache<Sdk.Storage>(/^(GOOGLE_|GCLOUD_|STORAGE_EMULATOR_HOST$)/);
 
 function sdk(): typeof Sdk {
   return requirePeer(SDK, 'Google Cloud Storage');
@@ -60,7 +61,7 @@ function isGcsClient(access: GcsAccess): boolean {
   return 'bucket' in access && typeof access.bucket === 'function';
 }
 
-/** Gives the caller's own client, or makes one from a configuration and caches it by that object. */
+/** Gives the caller's own client, or makes one from a configuration and keeps it while that is unchanged. */
 export function clientOf(access: GcsAccess = DEFAULTS): Sdk.Storage {
   if (isGcsClient(access)) return access as Sdk.Storage;
   // A `Bucket` would pass for a configuration, and its credentials would give way to the default ones.
@@ -68,8 +69,7 @@ export function clientOf(access: GcsAccess = DEFAULTS): Sdk.Storage {
     throw invalidArgument('Expected a Storage client or its configuration, received a Bucket.', {
       remedy: 'pass its storage property',
     });
-  if (!clients.has(access)) clients.set(access, new (sdk().Storage)({ ...(access as Sdk.StorageOptions) }));
-  return clients.get(access)!;
+  return clients.get(access, () => new (sdk().Storage)({ ...(access as Sdk.StorageOptions) }));
 }
 
 /** Makes an `authClient` that asks `refreshHandler` for a token whenever its last one is about to expire. */

@@ -20,6 +20,15 @@ export function checked(response: GcsResponse, ...expected: number[]): GcsRespon
   throw new ResponseError({ status, name: STATUS_CODES[status] ?? 'Error', message, isBucketMissing });
 }
 
+/** The members of a response's JSON. A body that is no JSON object has none. */
+export function membersOf<Value>({ body }: GcsResponse): Partial<Value> {
+  try {
+    return Object(parseJson(body.toString())) as Partial<Value>;
+  } catch {
+    return {};
+  }
+}
+
 /** The error for a 404 to a request that names no object. Only some servers say that the bucket is missing. */
 export function noSuchBucket(bucket: string): ResponseError {
   const message = `The bucket ${bucket} does not exist`;

@@ -1,7 +1,7 @@
-import { parseJson } from '../../json.js';
 import type { Bucket, Part, PartedUpload } from '../cloud/bucket.js';
+import { checkReply } from '../cloud/reply.js';
 import type { GcsRequest, GcsResponse } from './client.js';
-import { ResponseError, checked } from './failure.js';
+import { ResponseError, checked, membersOf } from './failure.js';
 
 type Session = (call: Omit<GcsRequest, 'path'>, signal: AbortSignal) => Promise<GcsResponse>;
 
@@ -41,6 +41,7 @@ export class ResumableUpload implements PartedUpload {
         (await this.#bucket.head(this.#name, signal))?.size === end
       )
         return;
+      if (response.status === 404 || response.status === 410) throw sessionGone(response.status);
       if (checked(response, INCOMPLETE).status !== INCOMPLETE)
         return this.#checkSize(response, isLast && end, signal);
 
@@ -59,11 +60,17 @@ export class ResumableUpload implements PartedUpload {
   }
 
   /** Removes the finished object and rejects, unless it has the size `expected`. That is false before the last part. */
-  async #checkSize({ body }: GcsResponse, expected: number | false, signal: AbortSignal): Promise<void> {
-    const size = Number((parseJson(body.toString()) as { size?: string }).size);
+  async #checkSize(response: GcsResponse, expected: number | false, signal: AbortSignal): Promise<void> {
+    const size = Number(membersOf<{ size: string }>(response).size);
+    checkReply(!Number.isNaN(size), 'a confirmation of the write');
     if (size === expected) return;
     await this.#bucket.delete(this.#name, signal);
     const message = `the service stored ${size} bytes, which is not what it was sent`;
     throw new ResponseError({ name: 'WrongSize', message });
   }
+}
+
+function sessionGone(status: number): ResponseError {
+  const message = 'the service has ended the upload without storing the bytes that it was sent';
+  return new ResponseError({ status, name: 'UploadEnded', message, remedy: ['write it again'] });
 }

@@ -1,6 +1,7 @@
 import type { Readable } from 'node:stream';
 import { readBody } from '../cloud/body.js';
 import type { Bucket, ListPage, ListQuery, PartedUpload, ReadQuery } from '../cloud/bucket.js';
+import { checkReply, checkStored } from '../cloud/reply.js';
 import type { ObjectInfo } from '../object-store.js';
 import {
   type BucketClient,
@@ -56,7 +57,11 @@ export class S3Bucket implements Bucket {
       ContinuationToken: token,
     };
     const page = await this.client.send(new (sdk().ListObjectsV2Command)(input), { abortSignal });
-    const { Contents = [], CommonPrefixes = [] } = page;
+    const { Contents = [], CommonPrefixes = [], IsTruncated, NextContinuationToken } = page;
+    // The SDK reads an empty body, or any XML, as a page without members. S3 sends all three of these even when
+    // nothing matches, but other services leave out one or another.
+    checkReply((page.Name ?? page.KeyCount ?? IsTruncated) !== undefined, 'a listing');
+    checkReply(!IsTruncated || NextContinuationToken, 'a whole listing, and has no token for the rest');
     return {
       objects: Contents.map(({ Key, Size, LastModified, ETag }) => ({
         key: Key!,
@@ -65,19 +70,19 @@ export class S3Bucket implements Bucket {
         etag: ETag,
       })),
       folders: CommonPrefixes.map(({ Prefix }) => Prefix!),
-      next: page.NextContinuationToken || undefined,
+      next: NextContinuationToken || undefined,
     };
   }
 
   async put(name: string, Body: Uint8Array, abortSignal: AbortSignal): Promise<void> {
     const command = new (sdk().PutObjectCommand)({ ...this.#object(name), Body });
-    await this.client.send(withoutPayloadHash(command), { abortSignal });
+    checkStored((await this.client.send(withoutPayloadHash(command), { abortSignal })).ETag);
   }
 
   async create(name: string, Body: Uint8Array, abortSignal: AbortSignal): Promise<boolean> {
     const command = new (sdk().PutObjectCommand)({ ...this.#object(name), Body, IfNoneMatch: '*' });
     try {
-      await this.client.send(command, { abortSignal });
+      checkStored((await this.client.send(command, { abortSignal })).ETag);
       return true;
     } catch (error) {
       if (statusOf(error) === 412) return false;

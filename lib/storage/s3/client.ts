@@ -1,6 +1,7 @@
 import type * as Sdk from '@aws-sdk/client-s3';
 import type * as SharedConfig from '@smithy/core/config';
 import { isRecord } from '../../options.js';
+import { ClientCache } from '../cloud/client-cache.js';
 import { sendDirectly } from './direct.js';
 
 /** An `S3Client` of the AWS SDK, or the configuration for one. */
@@ -29,7 +30,7 @@ const MIN_CLOCK_SKEW_MS = 60_000;
 
 let loaded: typeof Sdk | undefined;
 
-const clients = new WeakMap<object, Sdk.S3Client>();
+const clients = new ClientCache<Sdk.S3Client>(/^AWS_/);
 
 /** For each client of ours, the clients for those buckets that have proved to be in other regions. */
 const redirects = new WeakMap<Sdk.S3Client, Map<string, Sdk.S3Client>>();
@@ -39,15 +40,14 @@ export function sdk(): typeof Sdk {
   return (loaded ??= require('@aws-sdk/client-s3') as typeof Sdk);
 }
 
-/** Gives the caller's own client, or makes one from a configuration and caches it by that object. */
+/** Gives the caller's own client, or makes one from a configuration and keeps it while that is unchanged. */
 export function clientOf(access: S3Access = DEFAULTS): Sdk.S3Client {
   if (isRecord(access) && typeof access.send === 'function') return access as unknown as Sdk.S3Client;
-  if (!clients.has(access)) {
+  return clients.get(access, () => {
     const client = newClient(access as Sdk.S3ClientConfig);
-    clients.set(access, client);
     redirects.set(client, new Map());
-  }
-  return clients.get(access)!;
+    return client;
+  });
 }
 
 function newClient(config: Sdk.S3ClientConfig): Sdk.S3Client {
@@ -83,6 +83,7 @@ export function socketsOf(access: S3Access = DEFAULTS): number {
 export function bucketClientOf(access: S3Access | undefined, bucket: string): BucketClient {
   const client = clientOf(access);
   const byBucket = redirects.get(client);
+  const config = byBucket && { ...(access as Sdk.S3ClientConfig) };
   async function send(...call: Parameters<Sdk.S3Client['send']>): Promise<unknown> {
     for (let corrections = 0, wasRepeated = false; ; corrections++) {
       const used = byBucket?.get(bucket) ?? client;
@@ -95,7 +96,7 @@ export function bucketClientOf(access: S3Access | undefined, bucket: string): Bu
         if (corrections === MAX_CORRECTIONS || !(region || (await correct(used, error, clockOffset))))
           throw wasRepeated ? Object.assign(error as Error, { wasRepeated }) : error;
         if (region && (byBucket.get(bucket) ?? client) === used)
-          byBucket.set(bucket, newClient({ ...(access as Sdk.S3ClientConfig), region }));
+          byBucket.set(bucket, newClient({ ...config, region }));
       }
     }
   }

@@ -39,7 +39,7 @@ export async function sendDirectly(sdk: typeof Sdk, client: Sdk.S3Client, ...cal
   const signingDate = new Date(Date.now() + client.config.systemClockOffset);
   const signed = await signer.sign(request, { signingDate, signingRegion, signingService: 's3' });
   const { response } = (await client.config.requestHandler.handle(signed, options)) as {
-    response: { statusCode: number; body: NodeJS.ReadableStream };
+    response: { statusCode: number; headers: Record<string, string>; body: NodeJS.ReadableStream };
   };
   if (response.statusCode !== 200 && response.statusCode !== 206) {
     answerOnceWith(command, response);
@@ -48,7 +48,7 @@ export async function sendDirectly(sdk: typeof Sdk, client: Sdk.S3Client, ...cal
   if (request.method === 'GET') return { Body: response.body };
   // The connection is free for the next request only once the response has been read.
   for await (const _ of response.body);
-  return {};
+  return { ETag: response.headers.etag };
 }
 
 /** The unsigned request for a ranged read or a small write. Any other command gives `undefined`. */

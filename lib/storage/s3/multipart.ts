@@ -1,5 +1,6 @@
 import type { CompletedPart } from '@aws-sdk/client-s3';
 import type { PartedUpload } from '../cloud/bucket.js';
+import { checkReply, checkStored } from '../cloud/reply.js';
 import { type BucketClient, sdk, withoutPayloadHash } from './client.js';
 import { statusOf } from './failure.js';
 
@@ -17,6 +18,7 @@ export async function startMultipartUpload(
   const { UploadId } = await client.send(new (sdk().CreateMultipartUploadCommand)(input), {
     abortSignal: signal,
   });
+  checkReply(UploadId, 'the start of an upload');
   const upload = { ...object, UploadId };
   const Parts: CompletedPart[] = [];
   return {
@@ -25,12 +27,14 @@ export async function startMultipartUpload(
       const PartNumber = index + 1;
       const command = new (sdk().UploadPartCommand)({ ...upload, PartNumber, Body: bytes });
       const { ETag, ChecksumCRC32 } = await client.send(withoutPayloadHash(command), { abortSignal });
+      checkStored(ETag);
       Parts[index] = { PartNumber, ETag, ChecksumCRC32 };
     },
     async complete(size, abortSignal) {
       const command = new (sdk().CompleteMultipartUploadCommand)({ ...upload, MultipartUpload: { Parts } });
       try {
-        await client.send(command, { abortSignal });
+        const { ETag, Key } = await client.send(command, { abortSignal });
+        checkStored(ETag || Key);
       } catch (error) {
         // A 404 may mean that an earlier attempt completed the upload and its response was lost, so look for the
         // object.

@@ -1,5 +1,10 @@
-import type { ListMultipartUploadsCommand, ListMultipartUploadsCommandInput } from '@aws-sdk/client-s3';
+import type {
+  ListMultipartUploadsCommand,
+  ListMultipartUploadsCommandInput,
+  ListMultipartUploadsOutput,
+} from '@aws-sdk/client-s3';
 import type { UnfinishedUpload } from '../capabilities.js';
+import { checkReply } from '../cloud/reply.js';
 import { request } from '../cloud/request.js';
 import type { BucketFolder } from '../cloud/store.js';
 import type { S3Bucket } from './bucket.js';
@@ -25,7 +30,9 @@ export async function unfinishedUploads(
     for (let input: ListMultipartUploadsCommandInput | undefined = { Bucket, Prefix }; input;) {
       const command: ListMultipartUploadsCommand = new (sdk().ListMultipartUploadsCommand)(input);
       const page = await request(contextOf('list the uploads of', '', signal), (abortSignal) =>
-        client.send(command, { abortSignal }).catch(ignoreStatus(403, 501)),
+        client
+          .send(command, { abortSignal })
+          .then((reply) => checkedPage(reply, command.input), ignoreStatus(403, 501)),
       );
       for (const { Key = '', UploadId, Initiated } of page?.Uploads ?? []) {
         if (Key.startsWith(prefix))
@@ -44,6 +51,18 @@ export async function unfinishedUploads(
   const found = await list(prefix || undefined);
   // MinIO finds no uploads by a folder's prefix, so an empty result is checked against those of the whole bucket.
   return found.length > 0 || prefix === '' ? found : list(undefined);
+}
+
+function checkedPage(
+  page: ListMultipartUploadsOutput,
+  asked: ListMultipartUploadsCommandInput,
+): ListMultipartUploadsOutput {
+  const { Bucket, IsTruncated, NextKeyMarker, NextUploadIdMarker } = page;
+  checkReply((Bucket ?? IsTruncated) !== undefined, 'a listing');
+  const isFurther = NextKeyMarker !== asked.KeyMarker || NextUploadIdMarker !== asked.UploadIdMarker;
+  const leadsOn = (NextKeyMarker || NextUploadIdMarker) && isFurther;
+  checkReply(!IsTruncated || leadsOn, 'a whole listing, and has no marker for the rest');
+  return page;
 }
 
 function ignoreStatus(...statuses: number[]): (error: unknown) => undefined {
