@@ -128,6 +128,10 @@ test('--rejects lists the skipped rows, and replaces no other file', async () =>
     record: '3,4,5',
   });
   expect((await lancewright('import', file, path, '--rejects', file)).status).toBe(2);
+  expect(await lancewright('import', file, path, '--rejects', 's3://bucket/bad.ndjson')).toMatchObject({
+    status: 2,
+    stderr: expect.stringContaining('a file on this machine'),
+  });
   expect((await lancewright('import', rejects, freshPath(), '--rejects', rejects)).status).toBe(2);
   expect((await lancewright('import', 'missing.csv', path, '--rejects', rejects)).status).toBe(1);
   expect(readFileSync(rejects, 'utf8')).toContain('"record":"3,4,5"');

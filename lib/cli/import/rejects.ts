@@ -1,6 +1,8 @@
 import { appendFileSync, closeSync, fstatSync, ftruncateSync, openSync, readSync, statSync } from 'node:fs';
+import { fileURLToPath } from 'node:url';
 import { inVocabulary, messageOf } from '../../errors.js';
 import type { LanceError } from '../../index.js';
+import { schemeOf } from '../../storage/index.js';
 import type { Vocabulary } from '../../wording.js';
 import { UsageError } from '../flags.js';
 
@@ -15,14 +17,21 @@ export class RejectsFile {
   #isOutdated: boolean;
 
   /**
-   * Opens the file, and refuses an input or a file with other content. The rows that an earlier import listed
-   * there stay until this import rejects a row or succeeds.
+   * Opens the file, and refuses a bucket's URL, an input or a file with other content. The rows that an earlier
+   * import listed there stay until this import rejects a row or succeeds.
    */
   constructor(path: string, inputs: readonly string[], vocabulary: Vocabulary) {
     // These rows have been skipped, so the advice to skip them is left out.
     this.#vocabulary = (term) => (term.option === 'onBadRow' ? undefined : vocabulary(term));
+    if (schemeOf(path) !== 'file')
+      throw new UsageError(
+        `--rejects takes a file on this machine, not a URL that starts with ${schemeOf(path)}://.`,
+        {
+          remedy: 'give it a path, and upload the file afterwards',
+        },
+      );
     try {
-      this.#file = openSync(path, 'a+');
+      this.#file = openSync(/^file:\/\//i.test(path) ? fileURLToPath(path) : path, 'a+');
     } catch (error) {
       throw new UsageError(`--rejects cannot be written: ${messageOf(error)}.`);
     }
