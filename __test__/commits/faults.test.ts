@@ -263,7 +263,7 @@ describe.each(FAULTS)(
     // For each, what `indices()` says once it has landed.
     test.each([
       ['createIndex', (writer) => writer.createIndex('id', { kind: 'btree', replace: true }), [[4, 1]]],
-      ['updateIndices', (writer) => writer.updateIndices(), [[4, 2]]],
+      ['updateIndices', (writer) => writer.updateIndices(), [[4, 1]]],
       ['dropIndex', (writer) => writer.dropIndex('id_idx'), []],
       ['a compaction of indexed rows', (writer) => writer.compact(), [[4, 1]]],
       ['a write that is indexed', (writer) => writer.write(ids(2100, 4)), [[2104, 1]]],

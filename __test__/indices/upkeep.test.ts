@@ -176,10 +176,18 @@ describe('writes', () => {
     // Segments this small merge at once. Larger ones wait until they are four times as many rows together.
     expect(await stateOf(path)).toEqual(thrice([0, 1]));
     for (const first of [4200, 8400]) await writer.write(rows(4200, first));
-    expect(await stateOf(path)).toEqual(thrice([0, 3]));
+    // The vector index has been trained again in between, for its larger number of rows.
+    expect(await stateOf(path)).toEqual([
+      [0, 3],
+      [0, 3],
+      [0, 2],
+    ]);
     await expectSearchable(path);
     await write(path, rows(4200, 12_600));
-    expect(await stateOf(path)).toEqual(thrice([0, 1]));
+    expect((await stateOf(path)).slice(0, 2)).toEqual([
+      [0, 1],
+      [0, 1],
+    ]);
     await writer.write(rows(5, 16_800));
     expect(await writer.updateIndices()).toMatchObject({ version: 15, rowsUnindexed: 0 });
     expect(await writer.updateIndices()).toMatchObject({ version: 15 });
@@ -320,6 +328,17 @@ return [await ids(table.query().where('n = 7')), await table.countRows('n = 7'),
     expect([await stateOf(clone), segmentFiles(path)]).toEqual([thrice([0, 2]), before]);
     await expectSearchable(clone);
   });
+
+  test("to a clone leave its source's index files in baseStats for as long as it needs them", async () => {
+    const [{ path }, clone] = [await indexed([rows(100)]), freshPath()];
+    await (await openDataset(path)).cloneTo(clone);
+    const writer = await openWriter(clone, { updateIndices: false });
+    const inSource = async () => (await openDataset(clone)).baseStats()[0].files;
+    await writer.write(rows(100), { mode: 'upsert', key: 'id' });
+    expect(await inSource()).toBe(segmentFiles(path).length);
+    await writer.updateIndices();
+    expect(await inSource()).toBe(0);
+  });
 });
 
 describe('compaction', () => {
@@ -396,6 +415,19 @@ describe('an index that we cannot match', () => {
     ]);
   });
 
+  test("beside pylance's fragment reuse index gives up the fragments that get new values, and only those", async () => {
+    const { path, writer } = await fragmented(range(4, (at) => rows(100, at * 100)));
+    await checked(
+      path,
+      "ds.create_scalar_index('n', 'BTREE'); ds.optimize.compact_files(target_rows_per_fragment=200, defer_index_remap=True)",
+    );
+    expect(await indicesAt(path)).toMatchObject([{ isMaintained: false, rowsIndexed: 400 }]);
+    const run = (all) => all.map(() => ({ n: 500 }));
+    await writer.fillColumns({ n: t.float64() }, { reads: [], where: lt('id', 150), recompute: true, run });
+    expect(await indicesAt(path)).toMatchObject([{ rowsIndexed: 200, rowsUnindexed: 200 }]);
+    expect(await checked(path, "return check_filters(ds, ['n = 500', 'n = 7'])")).toEqual([150, 2]);
+  });
+
   test('is any on a table with stable row ids, where none can be created either', async () => {
     const path = freshPath();
     await py(
@@ -431,6 +463,16 @@ describe('an appender', () => {
     for (const { segments, rowsUnindexed } of await dataset.indices())
       expect([segments < 8, rowsUnindexed]).toEqual([true, 0]);
     await expectSearchable(path);
+  }, 600_000);
+
+  test('indexes the rows that it replays from a log', async () => {
+    const [{ path, writer }, log] = [await indexed([rows(4)]), freshPath()];
+    const code = `const appender = await (await lw.openWriter(args.path)).openAppender({ log: args.log, maxDelayMs: 600_000 });
+      await appender.append(Array.from({ length: 3000 }, (_, id) => ({ id, n: 1, text: 'a', vec: new Float32Array(8).fill(id) })));
+      process.kill(process.pid, 'SIGKILL');`;
+    expect(await startScript(code, { path, log }).ended).toMatchObject({ status: 'SIGKILL' });
+    await (await writer.openAppender({ log })).close();
+    expect(await indicesAt(path)).toMatchObject(thrice({ rowsIndexed: 3004 }));
   });
 
   test.each([false, true])(

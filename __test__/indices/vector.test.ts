@@ -95,6 +95,28 @@ return [sorted(read_file(ds, segments(ds, name)[0], 'auxiliary.idx')['_rowid'].t
   },
 );
 
+test.each([
+  ['dot', 4, 1e6],
+  ['l2', 1, 1e6],
+  ['l2', 1, 1e15],
+  ['l2', 8, 1e7],
+])(
+  'with %s and %d partitions, a few vectors that are %d times as long spoil no other',
+  async (metric, partitions, scale) => {
+    const rows = vectors(3000, 0, 32).map(({ id, vec }) => ({
+      id,
+      vec: vec.map((value) => (value - 0.5) * (id % 100 ? 1 : scale)),
+    }));
+    const { path, writer } = await fragmented([rows]);
+    await writer.createIndex('vec', { kind: 'vector', metric, partitions });
+    const code = `def found(q, **search):
+    return set(ds.to_table(columns=['id', '_distance'], filter='id % 100 != 0', prefilter=True, nearest={'column': 'vec', 'q': q, 'k': 10, 'metric': metric, **search})['id'].to_pylist())
+return sum(len(found(q, nprobes=8) & found(q, use_index=False)) for q in queries) / 10 / len(queries)`;
+    const queries = rows.slice(1, 31).map(({ vec }) => [...vec]);
+    expect(await checked(path, code, { metric, queries })).toBeGreaterThan(0.85);
+  },
+);
+
 test('a build that spills its sample and its codes finds as much', async () => {
   const { path, writer } = await theirDataset(tableOf(20_000, 64), { memoryLimit: 256 << 10 });
   await writer.createIndex('vec', { kind: 'vector' });

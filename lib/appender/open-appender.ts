@@ -146,6 +146,8 @@ export class OpenAppender implements Appender<unknown> {
     this.#buffer = new RowBuffer(context, context.table.lastSeen, settings, this.#backlog);
     const components = { buffer: this.#buffer, backlog: this.#backlog, maintenance: this.#maintenance };
     this.#queue = new GroupCommitQueue(context, settings, { ...components, log, metrics });
+    // The commit of a replayed log needs its upkeep like any other.
+    if (metrics.commits > 0) this.#maintenance.afterCommit(metrics.totals.rowsWritten);
   }
 
   get checkpoints(): Record<string, string> {

@@ -1,9 +1,11 @@
 // The indices of a version, and which fragments their segments cover.
 import { addon, native } from '../binding/load.js';
+import { FRAGMENT_REUSE_INDEX } from '../table/features.js';
 import { builtFromOf, segmentIdOf } from '../table/file-names.js';
 import type { Fragment, IndexMetadata } from '../table/generated/messages.js';
 import { amend, toNumber } from '../table/messages.js';
 import { type Snapshot, liveRowsOf } from '../table/snapshot.js';
+import { afterFragmentReuse } from './fragment-reuse.js';
 
 /** Lance keeps some of its own bookkeeping as indices with this prefix. */
 export const SYSTEM_PREFIX = '__lance';
@@ -76,7 +78,7 @@ export function deadShareOf({ id, fragmentIds, fragments }: Segment): number {
   return built === 0 ? 0 : 1 - (rowsOf(fragments) / built || 0);
 }
 
-/** `segment` without these fragments, which queries then scan. Gives the same object if it covers none of them. */
+/** `segment` without these fragments, which queries then scan. Gives the same object if it is sure to cover none of them. */
 export function withoutFragments(
   snapshot: Snapshot,
   segment: IndexMetadata.$Properties,
@@ -85,7 +87,9 @@ export function withoutFragments(
   if (fragments.length === 0) return segment;
   const ids = fragmentIdsOf(snapshot, segment);
   const removed = fragments.filter(({ id }) => ids.delete(toNumber(id)));
-  return removed.length === 0 ? segment : amend(segment, { fragmentBitmap: bitmapOf(ids) });
+  // Beside a fragment reuse index, the stored bitmap may reach a fragment in ways that we cannot follow.
+  const isExact = !snapshot.indexList.some(({ name }) => name === FRAGMENT_REUSE_INDEX);
+  return removed.length === 0 && isExact ? segment : amend(segment, { fragmentBitmap: bitmapOf(ids) });
 }
 
 export function bitmapOf(fragmentIds: Iterable<number>): Uint8Array {
@@ -96,5 +100,8 @@ export function bitmapOf(fragmentIds: Iterable<number>): Uint8Array {
 function fragmentIdsOf(snapshot: Snapshot, { fragmentBitmap }: IndexMetadata.$Properties): Set<number> {
   if (!fragmentBitmap?.length) return new Set(snapshot.fragments.map(({ id }) => toNumber(id)));
   const stored = { label: snapshot.label, bytes: fragmentBitmap, isArrow: false, rows: 0 };
-  return new Set(native(() => addon().RowSet.decode(stored, 2 ** 32)).toArray());
+  return afterFragmentReuse(
+    snapshot,
+    new Set(native(() => addon().RowSet.decode(stored, 2 ** 32)).toArray()),
+  );
 }

@@ -18,9 +18,9 @@ export interface Base {
 
 /** A base, with the number and size of the data files that one version has in it. */
 export interface BaseStats extends Base {
-  /** The number of the version's data files that lie in the base. */
+  /** The number of the version's data files, deletion files and index files that lie in the base. */
   readonly files: number;
-  /** The total size of the version's data files in the base, in bytes. */
+  /** The total size of the version's data files and index files in the base, in bytes. */
   readonly bytes: number;
 }
 
@@ -46,13 +46,24 @@ export function basesOf(snapshot: VersionWithBases): Base[] {
 }
 
 export function statsByBase(snapshot: VersionWithBases): BaseStats[] {
-  const files = snapshot.fragments.flatMap((fragment) => fragment.files);
+  const files: { baseId?: number | null; bytes: number }[] = [
+    ...snapshot.fragments.flatMap(({ files: data, deletionFile }) => [
+      ...data.map(({ baseId, fileSizeBytes }) => ({ baseId, bytes: toNumber(fileSizeBytes) })),
+      ...(deletionFile ? [{ baseId: deletionFile.baseId, bytes: 0 }] : []),
+    ]),
+    // A segment that lists no files has some all the same.
+    ...snapshot.indexList.flatMap(({ baseId, files: listed }) =>
+      listed?.length
+        ? listed.map(({ sizeBytes }) => ({ baseId, bytes: toNumber(sizeBytes) }))
+        : [{ baseId, bytes: 0 }],
+    ),
+  ];
   return activeBases(snapshot.bases).map((base) => {
     const own = files.filter(({ baseId }) => baseId === (base.id ?? 0));
     return {
       ...asBase(base),
       files: own.length,
-      bytes: own.reduce((sum, { fileSizeBytes }) => sum + toNumber(fileSizeBytes), 0),
+      bytes: own.reduce((sum, { bytes }) => sum + bytes, 0),
     };
   });
 }

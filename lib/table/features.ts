@@ -56,7 +56,7 @@ const FEATURES: readonly (readonly [string, Level])[] = [
 const ACTIONS = { read: 'read', append: 'append to', change: 'overwrite or change the schema of' };
 const MEMWAL_INDEX = '__lance_mem_wal';
 
-const FRAGMENT_REUSE_INDEX = '__lance_frag_reuse';
+export const FRAGMENT_REUSE_INDEX = '__lance_frag_reuse';
 
 /**
  * Throws `UNSUPPORTED` for the first feature of `snapshot` that would be misread or lost by an operation that

@@ -21,14 +21,14 @@ impl Nearest {
         if metric == Metric::Dot {
             return Self { dimensions, rows, biases: vec![0.0; count] };
         }
-        // Measured from their mean, the centroids of data far from the origin keep their precision.
-        let mut mean = vec![0.0; dimensions];
-        for centroid in centroids.chunks_exact(dimensions) {
-            mean.iter_mut().zip(centroid).for_each(|(sum, value)| *sum += value / count as f32);
-        }
+        // Measured from their median, centroids far from the origin keep their precision, also
+        // beside an outlier.
+        let column =
+            |at| centroids.iter().copied().skip(at).step_by(dimensions).collect::<Vec<_>>();
+        let middle: Vec<_> = (0..dimensions).map(|at| median_of(&mut column(at))).collect();
         let center = |row: &mut [f32]| {
-            row.iter_mut().zip(&mean).for_each(|(value, mean)| *value -= mean);
-            dot(row, row) / 2.0 + dot(row, &mean)
+            row.iter_mut().zip(&middle).for_each(|(value, middle)| *value -= middle);
+            dot(row, row) / 2.0 + dot(row, &middle)
         };
         let biases = rows.chunks_exact_mut(dimensions).map(center).collect();
         Self { dimensions, rows, biases }
@@ -82,6 +82,14 @@ impl Nearest {
             );
         }
         nearest
+    }
+}
+
+/// Reorders `values`, and gives 0 if there are none.
+pub fn median_of(values: &mut [f32]) -> f32 {
+    match values.len() {
+        0 => 0.0,
+        count => *values.select_nth_unstable_by((count - 1) / 2, f32::total_cmp).1,
     }
 }
 

@@ -12,7 +12,8 @@ use lancewright_file::{Result, arrays::Batch};
 use super::{
     Model, Training,
     input::{floats_of, indexable},
-    nearest::Nearest,
+    nearest::{Nearest, median_of},
+    simd::{dot, vectorized},
 };
 use crate::{
     Limits, Rows,
@@ -30,6 +31,9 @@ const MAX_ROUNDS: usize = 16;
 
 /// Training ends once fewer than one in this many vectors change their partition in a round.
 const SETTLED: usize = 50;
+
+/// A vector that is longer than this many times the median counts for less in its centroid.
+const OUTLIER_LENGTH: f32 = 8.0;
 
 impl Training {
     fn partitions_for(&self, vectors: u64) -> f64 {
@@ -100,6 +104,25 @@ fn values_of(batch: Spooled) -> Result<ScalarBuffer<f32>> {
     Ok(batch.column(0).as_fixed_size_list().values().as_primitive::<Float32Type>().values().clone())
 }
 
+/// The weight of each vector in its centroid, and the squared length beyond which that is below 1.
+///
+/// Codes describe a vector's distance from its centroid. So one very long vector that drew the
+/// centroid away would leave all others of its partition with the same code.
+fn weights_of(sample: &Sample, dimensions: usize) -> Result<(Vec<f32>, f32)> {
+    let mut squares = Vec::with_capacity(sample.rows);
+    for batch in &sample.batches {
+        let values = values_of(batch.clone())?;
+        vectorized(
+            #[inline(always)]
+            || values.chunks_exact(dimensions).for_each(|one| squares.push(dot(one, one))),
+        );
+    }
+    let mut positive: Vec<_> = squares.iter().copied().filter(|&square| square > 0.0).collect();
+    let limit = median_of(&mut positive) * OUTLIER_LENGTH.powi(2);
+    let weight = |square: f32| if square > limit { (limit / square).max(1e-30) } else { 1.0 };
+    Ok((squares.into_iter().map(weight).collect(), limit))
+}
+
 /// Lloyd's algorithm. Returns `count` centroids, one after another.
 async fn k_means(
     sample: Sample,
@@ -110,6 +133,7 @@ async fn k_means(
 ) -> Result<Vec<f32>> {
     let mut centroids = random_vectors(&sample, count, dimensions, rng)?;
     let mut assigned = vec![u32::MAX; sample.rows];
+    let (weights, outlier_square) = weights_of(&sample, dimensions)?;
     for round in 1..=MAX_ROUNDS {
         let nearest = Arc::new(Nearest::new(&centroids, dimensions, metric));
         let batches = futures::stream::iter(sample.batches.clone()).map(Ok).boxed();
@@ -118,22 +142,28 @@ async fn k_means(
         });
         // The sums are of distances from the old centroids, which keeps their precision.
         let (mut sums, mut sizes) = (vec![0.0; centroids.len()], vec![0usize; count]);
-        let (mut moved, mut earlier) = (0, assigned.iter_mut());
+        let mut totals = vec![0.0; count];
+        let (mut moved, mut earlier) = (0, assigned.iter_mut().zip(&weights));
         while let Some((partitions, values)) = batches.try_next().await? {
             let vectors = partitions.into_iter().zip(values.chunks_exact(dimensions));
-            for ((partition, vector), earlier) in vectors.zip(&mut earlier) {
+            for ((partition, vector), (earlier, weight)) in vectors.zip(&mut earlier) {
                 moved += usize::from(std::mem::replace(earlier, partition) != partition);
                 sizes[partition as usize] += 1;
+                totals[partition as usize] += weight;
                 let own = partition as usize * dimensions..(partition as usize + 1) * dimensions;
                 let terms = sums[own.clone()].iter_mut().zip(vector).zip(&centroids[own]);
-                terms.for_each(|((sum, value), old)| *sum += value - old);
+                terms.for_each(|((sum, value), old)| *sum += (value - old) * weight);
             }
         }
+        // A centroid that has come from far away is not precise yet.
+        let mut has_jumped = false;
         for (at, (value, sum)) in centroids.iter_mut().zip(sums).enumerate() {
-            *value += sum / sizes[at / dimensions].max(1) as f32;
+            let step = sum / f32::max(totals[at / dimensions], f32::MIN_POSITIVE);
+            has_jumped |= step * step > outlier_square;
+            *value += step;
         }
         let has_split = round < MAX_ROUNDS && split_into_empty(&mut centroids, sizes, rng);
-        if !has_split && moved * SETTLED <= sample.rows {
+        if !has_split && !has_jumped && moved * SETTLED <= sample.rows {
             break;
         }
     }
