@@ -184,7 +184,9 @@ describe('writes', () => {
     ]);
     await expectSearchable(path);
     await write(path, rows(4200, 12_600));
-    expect((await stateOf(path)).slice(0, 2)).toEqual([
+    // The indices whose segments have all merged are now listed after it.
+    expect(await stateOf(path)).toEqual([
+      [0, 3],
       [0, 1],
       [0, 1],
     ]);
