@@ -77,6 +77,7 @@ export type { IncrementalWriter } from './writer/incremental-writer.js';
 export type { CleanupOptions, CleanupReport } from './operations/cleanup/cleanup.js';
 export type { KeptVersion } from './operations/cleanup/sweep.js';
 export type { CompactOptions, CompactResult } from './operations/compact/compact.js';
+export type { CommitEvent, CommitOperation } from './transaction/commit-events.js';
 export type { ChangeOptions, Checkpoint, CommitOptions } from './transaction/options.js';
 export type { IngestOptions, WriterOptions } from './ingest/options.js';
 export type { IndexInfo } from './indices/info.js';

@@ -82,6 +82,8 @@ interface Attempt {
 export class Committer {
   /** Set once the outcome is `'committed'`. */
   published: Published | undefined;
+  /** The number of attempts that the last call of `commit` or `resolveInDoubt` began. */
+  attempts = 0;
   readonly #context: WriterContext;
   readonly #files: OwnedFiles;
   readonly #snapshot: Snapshot | undefined;
@@ -139,6 +141,7 @@ export class Committer {
    */
   resolveInDoubt(): Promise<Outcome> {
     const { table } = this.#context;
+    this.attempts = 1;
     return inCommitQueue(table, () => this.#publish(this.#last!)).catch((error: unknown) => ({
       status: 'notCommitted',
       error: error instanceof LostRace ? conflict(table, 'got another commit in place of this one') : error,
@@ -172,6 +175,7 @@ export class Committer {
       failures < IMMEDIATE_ATTEMPTS ? 0 : Math.min((monotonic() - start + 1) / failures / 2, MAX_PAUSE_MS);
     try {
       return await retry({ when, pauseMs, sleeper: table.environment }, async () => {
+        this.attempts++;
         const { latest, reservedFor } = await turn.awaitTurn(known);
         if (reservedFor !== undefined && reservedFor !== this.#clonedVersion)
           throw reservedForClone(table.store.uri, reservedFor);

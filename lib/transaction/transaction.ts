@@ -3,6 +3,7 @@ import { newWriteId } from '../table/file-names.js';
 import { DATASET_FOLDERS } from '../table/layout.js';
 import type { Snapshot } from '../table/snapshot.js';
 import { type Published, checkPublished } from './check-published.js';
+import { observeCommit } from './commit-events.js';
 import { type CommitRequest, Committer } from './committer.js';
 import type { WriterContext } from './context.js';
 import type { Operation } from './operation.js';
@@ -21,6 +22,7 @@ export class Transaction {
   readonly files: OwnedFiles;
   readonly #context: WriterContext;
   #committer: Committer | undefined;
+  #kind: Operation['kind'] | undefined;
   #aborting: Promise<void> | undefined;
 
   constructor(
@@ -40,7 +42,8 @@ export class Transaction {
    */
   async commit(operation: Operation, request: CommitRequest = {}): Promise<Outcome> {
     this.#committer = new Committer(this.#context, this.files, this.snapshot, operation, request);
-    return this.#end(await this.#committer.commit());
+    this.#kind = operation.kind;
+    return this.#observed((committer) => committer.commit(), request.signal);
   }
 
   /**
@@ -48,12 +51,21 @@ export class Transaction {
    * rejection.
    */
   async resolveInDoubt(): Promise<Outcome> {
-    return this.#end(await this.#committer!.resolveInDoubt());
+    return this.#observed((committer) => committer.resolveInDoubt());
   }
 
   /** Stops the files that are being written, and removes all. Does nothing once `commit` has been called. */
   async abort(): Promise<void> {
     if (!this.#committer) await (this.#aborting ??= this.#removeAll());
+  }
+
+  /** Runs the committer and ends the transaction. Subscribers hear of the outcome only once it is final. */
+  async #observed(run: (committer: Committer) => Promise<Outcome>, signal?: AbortSignal): Promise<Outcome> {
+    const committer = this.#committer!;
+    const report = observeCommit(this.#context.table, this.#kind!, signal);
+    const outcome = await this.#end(await run(committer));
+    report?.(outcome, committer.attempts);
+    return outcome;
   }
 
   async #end(attempted: Outcome): Promise<Outcome> {
