@@ -13,11 +13,14 @@ export type { Scan } from './reader/scan.js';
 export type { ExportResult } from './export/to-file.js';
 export type { Verification } from './operations/verify.js';
 export type { BlobHandle } from './schema/blob-handle.js';
+export type { ColumnOf } from './schema/column-names.js';
 export type { ArrowSchema } from './schema/from-arrow.js';
 export {
   type ColumnPath,
   type Literal,
   type Predicate,
+  type PredicateOn,
+  type Where,
   and,
   eq,
   gt,
@@ -30,8 +33,8 @@ export {
   not,
   or,
 } from './schema/predicate.js';
-export type { InputOf, Json, RowOf, TypedArray } from './schema/row-types.js';
-export { t } from './schema/t.js';
+export type { InputOf, Json, RowOf, TypedArray, TypedSchema } from './schema/row-types.js';
+export { type JsonSchemaOptions, t } from './schema/t.js';
 export type { DataType, Field, Schema, TimeUnit } from './schema/types.js';
 export { from } from './sources/from.js';
 export type { BlobFile } from './sources/files/blobs.js';

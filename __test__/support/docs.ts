@@ -1,4 +1,4 @@
-import { readFileSync, readdirSync } from 'node:fs';
+import { readFileSync, readdirSync, symlinkSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { ALL_ENVIRONMENT } from './clouds';
 import { project } from './jobs';
@@ -18,10 +18,9 @@ export const blocksOf = (page, language) =>
     ),
   ].map(([, code]) => code);
 
-/** A project that has installed the package and has these files too, and settings that lead to our servers. */
+/** A project that has installed the package and zod and has these files too, and settings that lead to our servers. */
 export function readersProject(files) {
-  return {
-    cwd: dirname(project({ 'package.json': '{ "type": "module" }', ...files })),
-    env: ALL_ENVIRONMENT,
-  };
+  const cwd = dirname(project({ 'package.json': '{ "type": "module" }', ...files }));
+  symlinkSync(join(root, 'node_modules/zod'), join(cwd, 'node_modules/zod'), 'junction');
+  return { cwd, env: ALL_ENVIRONMENT };
 }

@@ -12,6 +12,18 @@ test.each([true, false])(
   },
 );
 
+test.each(['typescript', 'typescript-5'])(
+  '%s takes the types of rows from zod and TypeBox',
+  async (compiler) => {
+    const result = await runNode([
+      `node_modules/${compiler}/bin/tsc`,
+      '--project',
+      '__test__/types/validators',
+    ]);
+    expect(result).toEqual({ status: 0, stdout: '', stderr: '' });
+  },
+);
+
 /** The declarations whose optional properties are absent, and never `undefined`: results, and data that is sent as JSON. */
 const DATA =
   /^(DetectedFile|Detection|ErrorDetails|ExecuteResult|Field|FileSection|Kind|Progress|Schema|Shard|StructInput|VersionInfo|WriteResult)$/;

@@ -14,12 +14,12 @@ import { type Checkpoint, commitRules } from '../transaction/options.js';
 import { option, phrase } from '../wording.js';
 
 /** The options of `openAppender`: when it commits, whether it has a log, and how it maintains the dataset. */
-export interface AppenderOptions
-  extends Pick<IngestOptions, 'newColumns' | 'newBases' | 'targetBases'>, UpsertOptions {
+export interface AppenderOptions<Column extends string = string>
+  extends Pick<IngestOptions, 'newColumns' | 'newBases' | 'targetBases'>, UpsertOptions<Column> {
   /** With `'upsert'`, a row updates the stored row of its key, so a repeated call adds no second row. Default `'append'`. */
   readonly mode?: 'append' | 'upsert' | undefined;
   /** The columns by which an upsert matches rows. Default: the dataset's primary key. */
-  readonly key?: string | readonly string[] | undefined;
+  readonly key?: Column | readonly Column[] | undefined;
   /**
    * The longest that a row waits for its commit to start, unless the last commit is still running.
    * Longer gives fewer versions. Default 0, or 1,000 with a log.

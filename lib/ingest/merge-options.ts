@@ -1,7 +1,7 @@
 // The options that say what a write does to the rows that the dataset has.
 import { invalidArgument } from '../errors.js';
 import { type Rules, aName, anObject, oneOf } from '../options.js';
-import type { Predicate } from '../schema/predicate.js';
+import type { Predicate, Where } from '../schema/predicate.js';
 import type { Schema } from '../schema/types.js';
 import { option, phrase } from '../wording.js';
 
@@ -9,7 +9,7 @@ import { option, phrase } from '../wording.js';
 export type WriteMode = 'append' | 'create' | 'overwrite' | 'upsert' | 'replace';
 
 /** The options of an upsert. */
-export interface UpsertOptions {
+export interface UpsertOptions<Column extends string = string> {
   /**
    * What a row does to the stored row of its key. `'replace'` replaces it whole, so a key that the row lacks
    * becomes null. `'patch'` keeps the stored value for such a key. `'keep'` leaves the stored row as it is.
@@ -22,7 +22,7 @@ export interface UpsertOptions {
    * A column, such as a version or a log position. A row takes effect only if its value there is greater than the
    * stored row's, and the rows of one write apply in that order.
    */
-  readonly orderBy?: string | undefined;
+  readonly orderBy?: Column | undefined;
   /**
    * Rows that match are deletes of their key, and need only the key and `orderBy`. A column that only this
    * predicate names, and that the dataset lacks, is not stored.
@@ -31,12 +31,12 @@ export interface UpsertOptions {
 }
 
 /** The options that say which stored rows a write changes. */
-export interface MergeOptions extends UpsertOptions {
+export interface MergeOptions<Column extends string = string> extends UpsertOptions<Column> {
   /**
    * With `mode: 'replace'`, the stored rows to delete in place of those with a `key`. A source row that does not
    * match is a bad row.
    */
-  readonly where?: Predicate | undefined;
+  readonly where?: Where<Column> | undefined;
 }
 
 /** An upsert's options, with what its writer's schema makes of them. */

@@ -19,8 +19,8 @@ import { type Bound, SHARD_FORMAT, type Shard } from './shard.js';
  * How to cut a version: into `count` shards, into shards of about `bytes` as stored, or into up to `count`
  * ranges of `key`.
  */
-export type ShardOptions = (
-  | { readonly count: number; readonly key?: string | undefined; readonly bytes?: undefined }
+export type ShardOptions<Column extends string = string> = (
+  | { readonly count: number; readonly key?: Column | undefined; readonly bytes?: undefined }
   | { readonly bytes: number; readonly key?: undefined; readonly count?: undefined }
 ) & { readonly signal?: AbortSignal | undefined };
 

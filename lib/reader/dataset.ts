@@ -9,7 +9,8 @@ import { aDate, aSignal, aString, aWholeNumber, checkOptions } from '../options.
 import type { Shard } from '../parts/shard.js';
 import { type ShardOptions, shardsOf } from '../parts/sharding.js';
 import type { BlobHandle } from '../schema/blob-handle.js';
-import type { Predicate } from '../schema/predicate.js';
+import type { ColumnOf, KnownColumn } from '../schema/column-names.js';
+import type { Predicate, Where } from '../schema/predicate.js';
 import type { TypedArray } from '../schema/row-types.js';
 import type { Schema } from '../schema/types.js';
 import type { Location } from '../storage/location.js';
@@ -42,7 +43,7 @@ export interface Dataset<Row = Record<string, unknown>> {
    * Counts the rows, or those that meet `where`. Without a predicate it reads no data file. Fails with
    * `INVALID_ARGUMENT` if the predicate does not fit the schema.
    */
-  countRows(where?: Predicate): Promise<number>;
+  countRows(where?: Where<ColumnOf<Row>>): Promise<number>;
   /**
    * Describes a read, by default of all rows and columns. Nothing is read until a method of the scan is
    * called.
@@ -52,7 +53,7 @@ export interface Dataset<Row = Record<string, unknown>> {
    * @example
    * const late = await flights.scan({ columns: ['origin'], where: gt('delay', 60) }).toArray();
    */
-  scan<const Options extends ScanOptions<keyof Row & string> = {}>(
+  scan<const Options extends ScanOptions<ColumnOf<Row>> = {}>(
     options?: Options & ScanOptions,
   ): Scan<ScannedRow<Row, Options>>;
   /**
@@ -78,7 +79,7 @@ export interface Dataset<Row = Record<string, unknown>> {
    * @example
    * await writer.writeParts(await source.shards({ count: 64 }), new URL('./embed.mjs', import.meta.url));
    */
-  shards(options: ShardOptions): Promise<Shard[]>;
+  shards<Name extends string = string>(options: ShardOptions<KnownColumn<Row, Name>>): Promise<Shard[]>;
   /** The numbers of rows, fragments, files and bytes in this version. It makes no request. */
   stats(): DatasetStats;
   /**

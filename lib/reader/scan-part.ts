@@ -6,6 +6,7 @@ import { queryOfColumns } from '../fragments/scan.js';
 import { type ReadPlan, type ScanOptions, project, rowsBetween, scanRules } from '../operations/scan/plan.js';
 import { checkFormat, checkOptions, isRecord } from '../options.js';
 import { type Shard, checkShard } from '../parts/shard.js';
+import type { ColumnOf } from '../schema/column-names.js';
 import type { Json } from '../schema/row-types.js';
 import { SPLIT_FORMAT, type Split, readSplit } from '../sources/files/split.js';
 import { storeAt } from '../storage/location.js';
@@ -20,7 +21,9 @@ import { type ScannedRow, openDataset } from './dataset.js';
 import { Scan } from './scan.js';
 
 /** The options of {@link scanPart}: the storage options, and which of the part's rows and columns to read. */
-export type ScanPartOptions = StorageOptions & Omit<ScanOptions, 'shard'>;
+export type ScanPartOptions<Column extends string = string> = StorageOptions &
+  Omit<ScanOptions, 'shard' | 'where'> &
+  Pick<ScanOptions<Column>, 'where'>;
 
 /**
  * Opens a scan of a shard or a split of files, in any thread or process. The type `Row` is not checked
@@ -36,7 +39,7 @@ export type ScanPartOptions = StorageOptions & Omit<ScanOptions, 'shard'>;
  */
 export async function scanPart<Row = Record<string, unknown>>(
   part: Shard | Split | Json,
-  options?: ScanPartOptions,
+  options?: ScanPartOptions<ColumnOf<NoInfer<Row>>>,
 ): Promise<Scan<ScannedRow<Row, {}>>> {
   const { shard: _, ...rules } = scanRules;
   const checked = checkOptions<ScanPartOptions>('scanPart', options, {

@@ -14,13 +14,27 @@ export type TypedArray = TypedArrays[keyof TypedArrays] | Uint8ClampedArray;
  * @example
  * const events = await openDataset<RowOf<typeof Event>>('events.lance');
  */
-export type RowOf<S extends Schema> = StructValue<S['fields'][number]>;
+export type RowOf<S extends Schema> = '~rows' extends keyof S
+  ? CarriedRows<S>['read']
+  : StructValue<S['fields'][number]>;
 
 /**
  * The type of the rows that can be written with the schema `S`: any accepted form of each value, and optional keys
  * for nullable columns.
  */
-export type InputOf<S extends Schema> = StructInput<S['fields'][number]>;
+export type InputOf<S extends Schema> = '~rows' extends keyof S
+  ? CarriedRows<S>['written']
+  : StructInput<S['fields'][number]>;
+
+/** A schema that carries the types of its rows, as they are written and read. `t.fromJsonSchema` makes one. */
+export interface TypedSchema<Written, Read> extends Schema {
+  /** The types of the rows, for the compiler alone. The property is never set. */
+  readonly '~rows'?: { readonly written: Written; readonly read: Read } | undefined;
+}
+
+/** The types of rows that a {@link TypedSchema} carries. */
+type CarriedRows<S> =
+  S extends TypedSchema<infer Written, infer Read> ? { written: Written; read: Read } : never;
 
 /** The typed array that a vector of each kind of number reads as. */
 type TypedArrays = {
@@ -60,7 +74,7 @@ type LeafForms = Record<SmallInteger | 'float64', [number, number | bigint]> &
   };
 
 /** Merges an intersection into one object type, so that tooltips show its keys. */
-type Flat<T> = { [Key in keyof T]: T[Key] } & {};
+export type Flat<T> = { [Key in keyof T]: T[Key] } & {};
 
 /** Matches a data type that allows null. */
 type IsNullable = { readonly nullable: true };
@@ -107,7 +121,7 @@ type StructInput<Fields> = [Fields] extends [Field<infer Names, unknown>]
   : never;
 
 /** The JavaScript types that a column of the data type `T` takes. */
-type Input<T> = T extends IsNullable ? NonNullInput<T> | null | undefined : NonNullInput<T>;
+export type Input<T> = T extends IsNullable ? NonNullInput<T> | null | undefined : NonNullInput<T>;
 
 /** The JavaScript types, other than null and undefined, that a column of the data type `T` takes. */
 type NonNullInput<T> =

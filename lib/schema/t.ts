@@ -1,6 +1,9 @@
-import { anObject, checkValue } from '../options.js';
+import { anObject, checkOptions, checkValue } from '../options.js';
 import { method, phrase } from '../wording.js';
 import { checkSchema, checkType } from './check.js';
+import { convertJsonSchema } from './json-schema/convert.js';
+import { documentOf } from './json-schema/document.js';
+import type { ConvertedSchema } from './json-schema/row-types.js';
 import {
   type DataType,
   type DecimalType,
@@ -30,6 +33,15 @@ export type Nullable<Type> = Type & { readonly nullable: true };
 /** An object that maps the names of columns or fields to their types. */
 type Shape = Readonly<Record<string, DataType>>;
 
+/** The options of `t.fromJsonSchema`. */
+export interface JsonSchemaOptions<Types extends Shape = Shape> {
+  /**
+   * The types of some top-level columns, in place of those that the JSON Schema would give them. Such a column
+   * is nullable if its type or the JSON Schema says so.
+   */
+  readonly types?: Types | undefined;
+}
+
 /**
  * Makes schemas and types, which are plain JSON data. A column is required unless it is wrapped in `t.nullable`.
  * Each function throws `INVALID_ARGUMENT` for a type that Lance cannot store, and `LIMIT_EXCEEDED` for a type that
@@ -47,6 +59,25 @@ export const t = Object.freeze({
     const schema = { fields: fieldsOf('t.schema', columns) };
     checkSchema(schema);
     return schema;
+  },
+  /**
+   * Makes a schema from the JSON Schema of a row, or from a schema of zod 4 or TypeBox. A property that is optional or
+   * may be null becomes a nullable column, and one that no other type holds becomes `json`. Writes check rows against
+   * the column types only, and not against keywords such as `pattern`.
+   *
+   * Throws `INVALID_ARGUMENT`, with the `path`, for what it cannot convert, and `LIMIT_EXCEEDED` for a schema that is
+   * recursive or too large.
+   *
+   * @example
+   * const schema = t.fromJsonSchema(Chunk, { types: { embedding: t.vector(384) } });
+   */
+  fromJsonSchema<const Source extends object, Types extends Shape = {}>(
+    source: Source,
+    options?: JsonSchemaOptions<Types>,
+  ): ConvertedSchema<Source, Types> {
+    const { types = {} } = checkOptions<JsonSchemaOptions>('t.fromJsonSchema', options, { types: anObject });
+    const schema = convertJsonSchema(documentOf(source), new Map(Object.entries(types)));
+    return schema as ConvertedSchema<Source, Types>;
   },
   /** Makes `type` allow null. `undefined` and a missing key are then stored as null too. */
   nullable: <Type extends DataType>(type: Type): Nullable<Type> =>

@@ -28,7 +28,7 @@ export interface Checkpoint {
 }
 
 /** The options that say how written rows are committed. */
-export interface CommitOptions extends MergeOptions {
+export interface CommitOptions<Column extends string = string> extends MergeOptions<Column> {
   /**
    * How the rows join the dataset. `'create'` fails with `ALREADY_EXISTS` if there is one, `'overwrite'`
    * replaces all rows and the schema, `'upsert'` updates the row of each key or inserts it, and `'replace'`
@@ -41,7 +41,7 @@ export interface CommitOptions extends MergeOptions {
    * A write that creates or overwrites the dataset saves them as its primary key, unless its mode is `'replace'`.
    * An overwrite keeps the primary key if it has those columns; `[]` removes it.
    */
-  readonly key?: string | readonly string[] | undefined;
+  readonly key?: Column | readonly Column[] | undefined;
   /** Fails the commit with `CONFLICT` unless this is the latest version. 0 stands for no dataset. */
   readonly expectedVersion?: number | undefined;
   /** A value to save in the same commit, which makes it safe to repeat the write. */

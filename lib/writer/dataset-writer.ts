@@ -15,7 +15,8 @@ import type { WritePartsOptions } from '../operations/staging/write-parts.js';
 import { type WriteOptions, writeRules, writeSettings } from '../operations/write/options.js';
 import { writeInOneCommit } from '../operations/write/one-commit.js';
 import { checkOptions } from '../options.js';
-import type { Predicate } from '../schema/predicate.js';
+import type { ColumnOf, KnownColumn, KnownPath } from '../schema/column-names.js';
+import type { Where } from '../schema/predicate.js';
 import type { InputOf } from '../schema/row-types.js';
 import type { DataType, Schema } from '../schema/types.js';
 import { type Source, classifySource } from '../sources/source.js';
@@ -46,21 +47,28 @@ export interface DatasetWriter<Row = object> extends AsyncDisposable {
    * Fails with `INVALID_VALUE` for a bad row, `SCHEMA_MISMATCH` for columns that do not fit, `ALREADY_EXISTS`
    * in mode `'create'`, and `CONFLICT` if another commit or `expectedVersion` rules the write out.
    */
-  write(source: Source<Row>, options?: WriteOptions): Promise<WriteResult>;
+  write<Name extends string = string>(
+    source: Source<Row>,
+    options?: WriteOptions<KnownColumn<Row, Name>>,
+  ): Promise<WriteResult>;
   /**
    * Starts a write that takes its rows in many calls, and commits them when it is closed.
    *
    * Fails with `ALREADY_EXISTS` in mode `'create'`, and `CONFLICT` if `expectedVersion` or the checkpoint
    * does not match.
    */
-  openIncremental(options?: WriteOptions): Promise<IncrementalWriter<Row>>;
+  openIncremental<Name extends string = string>(
+    options?: WriteOptions<KnownColumn<Row, Name>>,
+  ): Promise<IncrementalWriter<Row>>;
   /**
    * Opens an appender, for a service that gets its rows one at a time. With a `log`, it resolves once the
    * rows that an earlier appender left there are committed.
    *
    * Fails with `CONFLICT` if another appender is using the log, and `CORRUPT` if the log is damaged.
    */
-  openAppender(options?: AppenderOptions): Promise<Appender<Row>>;
+  openAppender<Name extends string = string>(
+    options?: AppenderOptions<KnownColumn<Row, Name>>,
+  ): Promise<Appender<Row>>;
   /**
    * Writes `source` to data files without committing, and gives JSON to pass to `commit` or `discard` in any
    * process.
@@ -68,14 +76,20 @@ export interface DatasetWriter<Row = object> extends AsyncDisposable {
    * Fails with `INVALID_ARGUMENT` unless the schema is declared or the dataset has one, and for bad rows as
    * `write` does.
    */
-  stage(source: Source<Row>, options?: StageWriteOptions): Promise<Staged>;
+  stage<Name extends string = string>(
+    source: Source<Row>,
+    options?: StageWriteOptions<KnownColumn<Row, Name>>,
+  ): Promise<Staged>;
   /**
    * Commits staged writes as one version, in the order given. Committing them again gives `duplicate`.
    *
    * Fails with `SCHEMA_MISMATCH` if they do not fit each other, `ALREADY_EXISTS` if only some have been
    * committed, and `CONFLICT` if a file is gone or the dataset no longer fits them.
    */
-  commit(staged: readonly Staged[], options?: CommitOptions): Promise<WriteResult>;
+  commit<Name extends string = string>(
+    staged: readonly Staged[],
+    options?: CommitOptions<KnownColumn<Row, Name>>,
+  ): Promise<WriteResult>;
   /**
    * Removes the files of staged writes, but never one that some version uses. Fails with `INVALID_ARGUMENT`
    * for a staged write of another dataset.
@@ -91,7 +105,11 @@ export interface DatasetWriter<Row = object> extends AsyncDisposable {
    * @example
    * await writer.writeParts(await from.csv('logs/*.csv').split({ count: 16 }), new URL('./parse.mjs', import.meta.url));
    */
-  writeParts(parts: readonly unknown[], job: URL | string, options?: WritePartsOptions): Promise<WriteResult>;
+  writeParts<Name extends string = string>(
+    parts: readonly unknown[],
+    job: URL | string,
+    options?: WritePartsOptions<KnownColumn<Row, Name>>,
+  ): Promise<WriteResult>;
   /**
    * Deletes the rows that meet a predicate. They stay in the files until `compact` and `cleanup`.
    *
@@ -101,7 +119,7 @@ export interface DatasetWriter<Row = object> extends AsyncDisposable {
    * @example
    * const { rowsDeleted } = await writer.delete(eq('user', 'ada'));
    */
-  delete(where: Predicate, options?: ChangeOptions): Promise<WriteResult>;
+  delete(where: Where<ColumnOf<Row>>, options?: ChangeOptions): Promise<WriteResult>;
   /**
    * Adds nullable columns, which are null in the existing rows. A name such as `'address.zip'` adds a field to a struct.
    *
@@ -157,7 +175,10 @@ export interface DatasetWriter<Row = object> extends AsyncDisposable {
    * @example
    * await writer.createIndex('vec', { kind: 'vector', metric: 'cosine' });
    */
-  createIndex(column: FieldPath, options: CreateIndexOptions): Promise<WriteResult>;
+  createIndex<const Path extends FieldPath = FieldPath>(
+    column: KnownPath<Row, Path>,
+    options: CreateIndexOptions,
+  ): Promise<WriteResult>;
   /**
    * Adds every row that is outside an index that lancewright maintains, and merges the segments that are due. Writes do the
    * same by themselves, but leave a few thousand rows waiting. Fails with `NOT_FOUND` if there is no dataset.
@@ -235,10 +256,14 @@ export type RowsFor<Declared> = [Declared] extends [Schema] ? InputOf<Declared> 
  * @example
  * await write('events.lance', [{ id: 1n, at: new Date(), tags: ['a'] }]);
  */
-export async function write<Declared extends WriterOptions['schema'] = undefined>(
+export async function write<
+  Declared extends WriterOptions['schema'] = undefined,
+  Name extends string = string,
+>(
   location: Location,
   source: Source<RowsFor<NoInfer<Declared>>>,
-  options?: Omit<WriterOptions, 'schema'> & WriteOptions & { readonly schema?: Declared | undefined },
+  options?: Omit<WriterOptions, 'schema'> &
+    WriteOptions<KnownColumn<RowsFor<NoInfer<Declared>>, Name>> & { readonly schema?: Declared | undefined },
 ): Promise<WriteResult> {
   const checked = checkOptions<WriterOptions & WriteOptions>('write', options, {
     ...writerRules,

@@ -8,7 +8,7 @@ import { scanFragments, fragmentsInRange } from '../../fragments/scan.js';
 import { takeRows } from '../../fragments/take.js';
 import { type Rules, aLimit, aSignal, aWholeNumber, checkOptions, oneOf, suggest } from '../../options.js';
 import { type Shard, checkBelongs, checkShard, rangeOf } from '../../parts/shard.js';
-import { type Predicate, and } from '../../schema/predicate.js';
+import { type Predicate, type Where, and } from '../../schema/predicate.js';
 import { type Schema, withBlobsAsBinary } from '../../schema/types.js';
 import type { FileBatchReader } from '../../sources/files/reading.js';
 import type { ObjectStore } from '../../storage/object-store.js';
@@ -26,7 +26,7 @@ export interface ScanOptions<Column extends string = string> extends DecodeOptio
    * Reads only the rows that meet this predicate, which `eq`, `gt`, `and` and the like make. Default: all
    * rows.
    */
-  readonly where?: Predicate | undefined;
+  readonly where?: Where<Column> | undefined;
   /** Reads only the rows of this shard, which must have been cut from the same version. */
   readonly shard?: Shard | undefined;
   /**

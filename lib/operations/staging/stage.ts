@@ -11,7 +11,9 @@ import { method, option, phrase } from '../../wording.js';
 import { PendingWrite, type WriteStart } from '../write/pending-write.js';
 
 /** The options of `stage`. Give `mode`, `key` and the other merge options as the commit will have them. */
-export type StageWriteOptions = IngestOptions & MergeOptions & Pick<CommitOptions, 'mode' | 'key'>;
+export type StageWriteOptions<Column extends string = string> = IngestOptions &
+  MergeOptions<Column> &
+  Pick<CommitOptions<Column>, 'mode' | 'key'>;
 
 /**
  * What the coordinator of `writeParts` has settled for every part: the version, the target bases and the

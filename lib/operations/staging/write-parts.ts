@@ -21,7 +21,7 @@ import { adoptStaged, stagedResultOf } from './commit-staged.js';
 import { checkSchemaKnown } from './stage.js';
 
 /** The options of `writeParts`. `onBadRow` and `onProgress` run in the calling thread. */
-export interface WritePartsOptions extends WriteOptions {
+export interface WritePartsOptions<Column extends string = string> extends WriteOptions<Column> {
   /** Where the parts run. Default: a pool of worker threads that lasts for this call. */
   readonly executor?: Executor | undefined;
 }

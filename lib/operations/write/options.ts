@@ -5,7 +5,7 @@ import type { AddRows } from '../../transaction/operation.js';
 import { type CommitOptions, checkCheckpoint, commitRules } from '../../transaction/options.js';
 
 /** The options of one write. */
-export type WriteOptions = IngestOptions & CommitOptions;
+export type WriteOptions<Column extends string = string> = IngestOptions & CommitOptions<Column>;
 
 export const writeRules: Rules<WriteOptions> = { ...ingestRules, ...commitRules };
 
