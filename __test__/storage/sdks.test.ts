@@ -1,4 +1,5 @@
 // The clouds' SDKs as dependencies.
+import { clientOf } from '../../dist/storage/s3/client.js';
 import { S3 } from '../support/clouds';
 import { runNode, runScript } from '../support/node';
 import { config, freshUrl } from '../support/s3';
@@ -43,4 +44,9 @@ test("the AWS SDK's notice about Node 20 reaches a program, but not the command'
   const command = await runNode([...asNode20, 'dist/cli/main.js', 'head', url, '--json'], { env });
   expect(program.stderr).toContain('NodeVersionSupportWarning');
   expect(command).toEqual({ status: 0, stdout: '[{"id":1.0}]', stderr: '' });
+});
+
+test("an undefined member of an S3 configuration does not turn the SDK's own retries on", async () => {
+  const client = clientOf({ region: 'us-east-1', maxAttempts: undefined });
+  expect(await client.config.maxAttempts()).toBe(1);
 });

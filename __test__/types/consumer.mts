@@ -117,4 +117,5 @@ db.registerTable('rows', [{ id: 1 }]);
 declare const signal: AbortSignal | undefined;
 await write('events.lance', [], { schema: undefined, signal, checkpoint: undefined });
 await connect('lake', { readOnly: undefined, s3: undefined });
+await openDataset('s3://bucket/events.lance', { s3: { endpoint: process.env.S3_ENDPOINT } });
 rayExecutor({ address: process.env.RAY_ADDRESS });

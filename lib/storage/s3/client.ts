@@ -1,11 +1,12 @@
 import type * as Sdk from '@aws-sdk/client-s3';
 import type * as SharedConfig from '@smithy/core/config';
-import { isRecord } from '../../options.js';
 import { ClientCache } from '../cloud/client-cache.js';
 import { sendDirectly } from './direct.js';
 
 /** An `S3Client` of the AWS SDK, or the configuration for one. */
-export type S3Access = Sdk.S3Client | Sdk.S3ClientConfig;
+export type S3Access =
+  | Sdk.S3Client
+  | { [Name in keyof Sdk.S3ClientConfig]?: Sdk.S3ClientConfig[Name] | undefined };
 
 /** What sends the requests for one bucket. */
 export type BucketClient = Pick<Sdk.S3Client, 'send' | 'config'>;
@@ -42,7 +43,7 @@ export function sdk(): typeof Sdk {
 
 /** Gives the caller's own client, or makes one from a configuration and keeps it while that is unchanged. */
 export function clientOf(access: S3Access = DEFAULTS): Sdk.S3Client {
-  if (isRecord(access) && typeof access.send === 'function') return access as unknown as Sdk.S3Client;
+  if ('send' in access && typeof access.send === 'function') return access;
   return clients.get(access, () => {
     const client = newClient(access as Sdk.S3ClientConfig);
     redirects.set(client, new Map());
@@ -52,8 +53,9 @@ export function clientOf(access: S3Access = DEFAULTS): Sdk.S3Client {
 
 function newClient(config: Sdk.S3ClientConfig): Sdk.S3Client {
   const forcePathStyle = config.forcePathStyle ?? pathStyleOfProfile(config.profile);
+  const given = Object.fromEntries(Object.entries(config).filter(([, value]) => value !== undefined));
   // The client's endpoint rules also take a provider here, which its type does not say.
-  return new (sdk().S3Client)({ ...OUR_SETTINGS, ...config, forcePathStyle: forcePathStyle as boolean });
+  return new (sdk().S3Client)({ ...OUR_SETTINGS, ...given, forcePathStyle: forcePathStyle as boolean });
 }
 
 /** A provider of whether a profile has `addressing_style = path`. The AWS CLI heeds that setting, and the SDK does not. */
@@ -72,7 +74,7 @@ function pathStyleOfProfile(profile: string | undefined): () => Promise<boolean>
 
 /** The connections that the client of `access` may open. One with the caller's own handler is taken to have the default. */
 export function socketsOf(access: S3Access = DEFAULTS): number {
-  return 'send' in access || 'requestHandler' in access ? SDK_SOCKETS : OUR_SOCKETS;
+  return 'send' in access || access.requestHandler ? SDK_SOCKETS : OUR_SOCKETS;
 }
 
 /**
