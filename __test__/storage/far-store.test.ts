@@ -195,3 +195,13 @@ test('a writer fetches a small data file once for all its changes, and a reader 
   expect(await fetched(async () => (await writer.delete(eq('id', 1)), writer.compact()))).toEqual([]);
   expect(await rowsIn(far.store)).toEqual((await dataset.scan().toArray()).filter(({ id }) => id > 1));
 });
+
+test('an upsert fetches the files that it will search, once each, while it writes its own', async () => {
+  const far = await fragmented();
+  const writer = await openWriter(far.store);
+  const count = (await openDataset(far.store)).stats().fragments;
+  const [row] = await rowsIn(far.store);
+  const calls = await far.callsOf(() => writer.write([row], { mode: 'upsert', key: 'id' }));
+  const onData = calls.filter((call) => call.includes(' data/')).map((call) => call.split(' ')[0]);
+  expect([onData[0], onData.filter((verb) => verb === 'get').length]).toEqual(['get', count]);
+});

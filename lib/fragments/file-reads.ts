@@ -93,6 +93,7 @@ export class FileReads {
       const ref = resolver.ofDataFile(basePaths, file);
       // Another client may give a new file the name of an old one.
       const cache = isOurFileName(file.path ?? '') ? resolver.reads.cache : undefined;
+      await cache?.loading(ref.store, ref.key);
       const blobOrigin = fields.givesBlobs ? blobOriginOf(resolver, basePaths, file) : undefined;
       return { ...(await this.describe(ref, file, { cache, tailBytes: prefetch?.(file) })), blobOrigin };
     };

@@ -15,6 +15,7 @@ let [totalBytes, nextId] = [0, 0];
 /** One writer's part of the cache. No other sees its files, since that one's credentials may not reach them. */
 export class FileCache {
   #id = nextId++;
+  readonly #loads = new Map<string, Promise<void>>();
 
   get(store: Pick<ObjectStore, 'uri'>, key: string): Uint8Array | undefined {
     const name = this.#nameOf(store, key);
@@ -34,6 +35,29 @@ export class FileCache {
       entries.delete(oldest);
       totalBytes -= length + ENTRY_BYTES;
     }
+  }
+
+  /** Adds what `fetch` gives, unless the file is here or on its way. If that fails, the file stays out. */
+  load(
+    store: Pick<ObjectStore, 'uri' | 'capabilities'>,
+    key: string,
+    fetch: () => Promise<Uint8Array | undefined>,
+  ): void {
+    const label = labelOf(store, key);
+    if (this.get(store, key) || this.#loads.has(label)) return;
+    const loading = fetch().then(
+      (bytes) => bytes && this.add(store, key, bytes),
+      () => {},
+    );
+    this.#loads.set(
+      label,
+      loading.finally(() => this.#loads.delete(label)),
+    );
+  }
+
+  /** Resolves once a `load` of this file has ended; `undefined` if none is running. */
+  loading(store: Pick<ObjectStore, 'uri'>, key: string): Promise<void> | undefined {
+    return this.#loads.size > 0 ? this.#loads.get(labelOf(store, key)) : undefined;
   }
 
   /** Forgets this writer's files. They leave memory as others take their room. */

@@ -1,6 +1,7 @@
 import { onAbort } from '../../async/abort.js';
 import { invalidArgument } from '../../errors.js';
 import type { FragmentWriter } from '../../fragments/fragment-writer.js';
+import { warmCache } from '../../fragments/warm-cache.js';
 import { BatchWriter } from '../../ingest/batch-writer.js';
 import type { MergeRules } from '../../ingest/merge-options.js';
 import { SourceReader, closeUnread, rowsIn } from '../../ingest/source-reader.js';
@@ -110,8 +111,16 @@ export class PendingWrite {
   /** Writes `source` as the write's only source, and commits. */
   async run(source: SourceKind): Promise<WriteResult> {
     this.#expectOnly(source);
-    await this.add(source);
-    return this.commit();
+    const { latest } = this.#start;
+    const { mode, signal } = this.#options;
+    const willSearch = latest && mode === 'upsert' && !this.#isDuplicate;
+    const stopWarming = willSearch ? warmCache(this.#context.resolver, latest, signal) : undefined;
+    try {
+      await this.add(source);
+      return await this.commit();
+    } finally {
+      stopWarming?.();
+    }
   }
 
   /** Writes `source` as one commit of a longer stream, which has had `rowsRejected` bad rows so far. The caller updates the indices. */
