@@ -117,6 +117,20 @@ return sum(len(found(q, nprobes=8) & found(q, use_index=False)) for q in queries
   },
 );
 
+test.each([
+  ['l2', t.float32(), 1e30],
+  ['cosine', t.float32(), 1e30],
+  ['dot', t.float64(), 1e300],
+])('with %s, a vector that is too long to measure is refused', async (metric, item, value) => {
+  const rows = range(100, (id) => ({ id, vec: range(8, (at) => (id === 50 ? value : id + at)) }));
+  const { path, writer } = await fragmented([rows], { types: { vec: t.vector(8, item) } });
+  await expect(writer.createIndex('vec', { kind: 'vector', metric })).toFailWith(
+    'INVALID_VALUE',
+    'longer than',
+  );
+  expect(await indicesAt(path)).toEqual([]);
+});
+
 test('a build that spills its sample and its codes finds as much', async () => {
   const { path, writer } = await theirDataset(tableOf(20_000, 64), { memoryLimit: 256 << 10 });
   await writer.createIndex('vec', { kind: 'vector' });

@@ -2,10 +2,14 @@
 
 use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef, BooleanArray, Float32Array, cast::AsArray, types::Float32Type};
+use arrow_array::{
+    Array, ArrayRef, BooleanArray, Float32Array,
+    cast::AsArray,
+    types::{Float32Type, Float64Type},
+};
 use arrow_buffer::ScalarBuffer;
 use arrow_schema::DataType;
-use lancewright_file::{Result, arrays::Batch};
+use lancewright_file::{Code, Error, Result, arrays::Batch};
 
 use super::{
     Metric,
@@ -15,8 +19,8 @@ use super::{
 /// The rows that an index holds, and their vectors one after another. For the cosine metric those have
 /// length 1.
 ///
-/// As in Lance, a vector is left out if it is null, holds a null or has no finite length, and for the
-/// cosine metric if its length is 0.
+/// As in Lance, a vector is left out if it is null, or holds a null, NaN or infinity, and for the
+/// cosine metric if its length is 0. One whose length overflows a 32-bit float is an error.
 pub fn indexable(rows: &Batch, metric: Metric) -> Result<(Batch, ScalarBuffer<f32>)> {
     let vectors = rows.column(0).as_fixed_size_list();
     let dimensions = vectors.value_length() as usize;
@@ -27,6 +31,7 @@ pub fn indexable(rows: &Batch, metric: Metric) -> Result<(Batch, ScalarBuffer<f3
         let items = floats.nulls().map(|nulls| nulls.slice(row * dimensions, dimensions));
         vectors.is_null(row) || items.is_some_and(|items| items.null_count() > 0)
     };
+    let mut unmeasured = Vec::new();
     changed.reserve(if metric == Metric::Cosine { values.len() } else { 0 });
     vectorized(
         #[inline(always)]
@@ -35,6 +40,9 @@ pub fn indexable(rows: &Batch, metric: Metric) -> Result<(Batch, ScalarBuffer<f3
                 let length = dot(vector, vector).sqrt();
                 let has_direction = length > 0.0 || metric != Metric::Cosine;
                 keep.push(length.is_finite() && has_direction && !has_null(row));
+                if !length.is_finite() && !has_null(row) {
+                    unmeasured.push(row);
+                }
                 if keep[row] && metric == Metric::Cosine {
                     let (start, scale) = (changed.len(), length.recip());
                     changed.extend_from_slice(vector);
@@ -43,6 +51,16 @@ pub fn indexable(rows: &Batch, metric: Metric) -> Result<(Batch, ScalarBuffer<f3
             }
         },
     );
+    for row in unmeasured {
+        let exact = arrow_cast::cast(&vectors.value(row), &DataType::Float64)?;
+        if exact.as_primitive::<Float64Type>().values().iter().all(|value| value.is_finite()) {
+            let problem =
+                "A vector is longer than 1.8e19, so an index cannot measure its distances.";
+            return Err(
+                Error::new(Code::InvalidValue, problem).with_remedy("scale it down, or store null")
+            );
+        }
+    }
     if metric != Metric::Cosine {
         if !keep.contains(&false) {
             return Ok((rows.clone(), values.clone()));
