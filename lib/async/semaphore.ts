@@ -17,6 +17,16 @@ export class Semaphore {
       else this.#free++;
     };
   }
+
+  /** Runs `job` once a permit is free, and releases that when the job has ended. */
+  async run<T>(job: () => Promise<T>): Promise<T> {
+    const release = await this.acquire();
+    try {
+      return await job();
+    } finally {
+      release();
+    }
+  }
 }
 
 /**

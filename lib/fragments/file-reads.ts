@@ -151,14 +151,9 @@ export class FileReads {
     return { read };
   }
 
-  async #request<T>(store: ObjectStore, send: (options: StoreCallOptions) => Promise<T>): Promise<T> {
+  #request<T>(store: ObjectStore, send: (options: StoreCallOptions) => Promise<T>): Promise<T> {
     if (!this.#permits.has(store)) this.#permits.set(store, new Semaphore(concurrencyOf(store)));
-    const release = await this.#permits.get(store)!.acquire();
-    try {
-      return await send(this.#options);
-    } finally {
-      release();
-    }
+    return this.#permits.get(store)!.run(() => send(this.#options));
   }
 
   /** The error to throw for a failed read: the signal's reason, or else the store's or the addon's, with its context. */

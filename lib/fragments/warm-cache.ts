@@ -38,16 +38,13 @@ export function warmCache(
   setMaxListeners(0, stop.signal);
   const unwatch = onAbort(signal, () => stop.abort());
   for (const { store, key, start, end } of tails) {
-    cache.load(store, key, async () => {
-      const release = await permits.acquire();
-      try {
+    cache.load(store, key, () =>
+      permits.run(async () => {
         stop.signal.throwIfAborted();
         const bytes = await store.get(key, { start, end }, { signal: stop.signal });
         return bytes.length === end - start ? bytes : undefined;
-      } finally {
-        release();
-      }
-    });
+      }),
+    );
   }
   return () => (unwatch(), stop.abort());
 }

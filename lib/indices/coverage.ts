@@ -1,6 +1,6 @@
 // The indices of a version, and which fragments their segments cover.
 import { addon, native } from '../binding/load.js';
-import { FRAGMENT_REUSE_INDEX } from '../table/features.js';
+import { fragmentReuseIndexOf } from '../table/features.js';
 import { builtFromOf, segmentIdOf } from '../table/file-names.js';
 import type { Fragment, IndexMetadata } from '../table/generated/messages.js';
 import { amend, toNumber } from '../table/messages.js';
@@ -88,7 +88,7 @@ export function withoutFragments(
   const ids = fragmentIdsOf(snapshot, segment);
   const removed = fragments.filter(({ id }) => ids.delete(toNumber(id)));
   // Beside a fragment reuse index, the stored bitmap may reach a fragment in ways that we cannot follow.
-  const isExact = !snapshot.indexList.some(({ name }) => name === FRAGMENT_REUSE_INDEX);
+  const isExact = !fragmentReuseIndexOf(snapshot);
   return removed.length === 0 && isExact ? segment : amend(segment, { fragmentBitmap: bitmapOf(ids) });
 }
 

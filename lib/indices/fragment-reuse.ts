@@ -1,6 +1,6 @@
 // A compaction of Lance's may leave the indices as they are, and record in a fragment reuse index where the rows went.
 // A segment's stored bitmap then names fragments that are gone, and readers put their successors in their place.
-import { FRAGMENT_REUSE_INDEX } from '../table/features.js';
+import { fragmentReuseIndexOf } from '../table/features.js';
 import { FragmentReuseDetails } from '../table/generated/messages.js';
 import { decode, toNumber } from '../table/messages.js';
 import type { Snapshot } from '../table/snapshot.js';
@@ -10,7 +10,7 @@ import type { Snapshot } from '../table/snapshot.js';
  * successors are not known, and are left out: a bitmap that is written from the result then has them scanned.
  */
 export function afterFragmentReuse(snapshot: Snapshot, stored: Set<number>): Set<number> {
-  const record = snapshot.indexList.find(({ name }) => name === FRAGMENT_REUSE_INDEX);
+  const record = fragmentReuseIndexOf(snapshot);
   if (!record) return stored;
   const { inline } = decode(FragmentReuseDetails, record.indexDetails?.value ?? new Uint8Array());
   const compactions = (inline?.versions ?? []).toSorted(

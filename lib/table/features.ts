@@ -56,7 +56,10 @@ const FEATURES: readonly (readonly [string, Level])[] = [
 const ACTIONS = { read: 'read', append: 'append to', change: 'overwrite or change the schema of' };
 const MEMWAL_INDEX = '__lance_mem_wal';
 
-export const FRAGMENT_REUSE_INDEX = '__lance_frag_reuse';
+/** The entry among a version's indices that records where another client's compactions have moved rows, if there is one. */
+export function fragmentReuseIndexOf(snapshot: Snapshot): Snapshot['indexList'][number] | undefined {
+  return snapshot.indexList.find(({ name }) => name === '__lance_frag_reuse');
+}
 
 /**
  * Throws `UNSUPPORTED` for the first feature of `snapshot` that would be misread or lost by an operation that
@@ -93,7 +96,7 @@ export function checkFeatures(
 export function checkRowsMayMove(snapshot: Snapshot, uri: string, action: string): void {
   checkFeatures(snapshot, uri, 'change', action);
   checkFeatures(snapshot, uri, 'append', action);
-  if (action === 'compact' && snapshot.indexList.some(({ name }) => name === FRAGMENT_REUSE_INDEX))
+  if (action === 'compact' && fragmentReuseIndexOf(snapshot))
     refuseFeature(uri, action, 'a fragment reuse index');
 }
 
@@ -101,7 +104,7 @@ export function checkRowsMayMove(snapshot: Snapshot, uri: string, action: string
 export function whyNoSegments(snapshot: Snapshot): string | undefined {
   if (bitsOf(snapshot.manifest.readerFeatureFlags) & BigInt(FeatureFlag.stableRowIds))
     return 'stable row ids';
-  if (snapshot.indexList.some(({ name }) => name === FRAGMENT_REUSE_INDEX)) return 'a fragment reuse index';
+  if (fragmentReuseIndexOf(snapshot)) return 'a fragment reuse index';
   return FILE_VERSIONS.includes(snapshot.fileVersion as FileVersion) ? undefined : 'a later file version';
 }
 

@@ -1,12 +1,10 @@
 import { performance } from 'node:perf_hooks';
 import { hasCode } from '../../errors.js';
-import { userIndicesIn } from '../../indices/coverage.js';
-import { maintainedAmong } from '../../indices/definition.js';
 import { AFTER_WRITE, THOROUGH, type UpdatePolicy } from '../../indices/tiers.js';
 import type { Fragment } from '../../table/generated/messages.js';
 import { type Snapshot, dataFilesKeyOf } from '../../table/snapshot.js';
 import type { WriterContext } from '../../transaction/context.js';
-import { addSegments, dueSegments } from './update.js';
+import { addSegments, dueIn } from './update.js';
 
 /** The most updates that run at once. With more than one, a long merge of segments does not keep new rows waiting. */
 const MAX_UPDATES = 2;
@@ -90,9 +88,7 @@ export class BackgroundIndexer {
     isBusy: (fragment: Fragment) => boolean,
     signal: AbortSignal,
   ): Promise<boolean> {
-    const waiting = [...dueSegments(userIndicesIn(snapshot), { ...this.#policy, isBusy }).keys()];
-    const indices = await maintainedAmong(this.#context, snapshot, waiting, signal);
-    const due = dueSegments(indices, { ...this.#policy, isBusy });
+    const due = await dueIn(this.#context, snapshot, { ...this.#policy, isBusy }, signal);
     if (due.size === 0 || this.#updates.size >= MAX_UPDATES) return false;
     const contents = new Set([...due.values()].flat().map(dataFilesKeyOf));
     const [mayTrain, start] = [this.#updates.size === 0, performance.now()];

@@ -21,7 +21,7 @@ import type { UpdateIndicesOptions } from './options.js';
 const MAX_ROUNDS = 5;
 
 /** The fragments of the next segment, for each of these indices that is due one. It makes no request. */
-export function dueSegments<Index extends StoredIndex>(
+function dueSegments<Index extends StoredIndex>(
   indices: readonly Index[],
   policy: UpdatePolicy,
 ): Map<Index, readonly Fragment[]> {
@@ -106,7 +106,7 @@ export function withRowsUnindexed<Result extends WriteResult>(
 }
 
 /** The due segments of the indices that we maintain. Only the definitions of those that are due are read. */
-async function dueIn(
+export async function dueIn(
   context: WriterContext,
   snapshot: Snapshot,
   policy: UpdatePolicy,
