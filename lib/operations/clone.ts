@@ -2,10 +2,10 @@
 import { createHash } from 'node:crypto';
 import { LanceError, hasCode, invalidArgument, messageOf, show } from '../errors.js';
 import { writerSettings } from '../ingest/options.js';
-import { endpointOf, identityOf, portableLocation } from '../storage/identity.js';
-import { resolveLinks } from '../storage/location.js';
+import { endpointOf, portableLocation } from '../storage/identity.js';
+import { type Instance, ensureInstance, instanceOf, nameIn } from '../storage/instance.js';
 import type { ObjectStore } from '../storage/object-store.js';
-import { backendFor, schemeOf } from '../storage/registry.js';
+import { backendFor } from '../storage/registry.js';
 import { basePathOf, isRemoved } from '../table/bases.js';
 import { checkFeatures } from '../table/features.js';
 import { newCommitId } from '../table/file-names.js';
@@ -50,7 +50,8 @@ export async function cloneVersion(
   await checkSameServices(original, snapshot, target);
   target.resolver.useStore(from, source.store);
 
-  const tag = `${tagPrefixOf(await cloneIdOf(target.table.store))}${snapshot.version}`;
+  const instance = await ensureInstance(target.table.store);
+  const tag = `${tagPrefixOf(instance ? nameIn(source.store.uri, instance) : to)}${snapshot.version}`;
   const isTagNew = await addTag(source, tag, snapshot, { clone: to }).catch(asNotCommitted);
   const transaction = new Transaction(contextOf(target, writerSettings({})), undefined);
   const outcome = await withReservation(target.table, snapshot, () =>
@@ -142,10 +143,13 @@ export async function removeDataset(
       { remedy },
     );
   }
+  const sources = latest.bases.filter(({ name, isDatasetRoot }) => !name && isDatasetRoot);
+  const instance = sources.length > 0 ? await instanceOf(table.store) : undefined;
   await remove();
-  for (const base of latest.bases.filter(({ name, isDatasetRoot }) => !name && isDatasetRoot)) {
+  if (!instance) return;
+  for (const base of sources) {
     // A failure here only warns: the dataset is gone already, and a tag that stays merely keeps files.
-    await untagClone(() => resolver.dataDirWithId(latest, base.id ?? 0).store, table.store).catch(
+    await untagClone(() => resolver.dataDirWithId(latest, base.id ?? 0).store, instance).catch(
       (error: unknown) => {
         const message = `${uri} was dropped, but its tag in ${basePathOf(base)} could not be removed. ${messageOf(error)}`;
         process.emitWarning(message, { type: 'LancewrightWarning', code: 'LANCEWRIGHT_CLONE_TAG' });
@@ -154,20 +158,11 @@ export async function removeDataset(
   }
 }
 
-async function untagClone(openSource: () => ObjectStore, clone: ObjectStore): Promise<void> {
+async function untagClone(openSource: () => ObjectStore, clone: Instance): Promise<void> {
   const source = new Table(openSource());
-  // A tag may also be named for the clone's URL alone. In another service than the clone's, it could be a copy's.
-  const endpoint = await endpointOf(clone);
-  const isUrlEnough = endpoint === undefined || endpoint === (await endpointOf(source.store));
-  const prefixes = [await cloneIdOf(clone), ...(isUrlEnough ? [clone.uri] : [])].map(tagPrefixOf);
+  const prefix = tagPrefixOf(nameIn(source.store.uri, clone));
   for (const { name } of await refsIn(source, TAGS))
-    if (prefixes.some((prefix) => name.startsWith(prefix))) await removeTag(source, name);
-}
-
-/** What a clone's tag is named for. It is the same for each spelling of the clone's location. */
-async function cloneIdOf(clone: ObjectStore): Promise<string> {
-  if (schemeOf(clone.uri) === 'file' && clone.capabilities?.files) return resolveLinks(clone.uri);
-  return (await identityOf(clone)) ?? clone.uri;
+    if (name.startsWith(prefix)) await removeTag(source, name);
 }
 
 function tagPrefixOf(clone: string): string {

@@ -1,21 +1,18 @@
 // Tells places apart where their URLs do not: one URL may name a folder in each of several accounts or services,
 // and one folder may have several URLs.
-import { createHash } from 'node:crypto';
 import { isCutByUrlParsers } from './cloud/url.js';
 import { literalName, resolveLinks } from './location.js';
 import type { ObjectStore } from './object-store.js';
 import { backendFor } from './registry.js';
 
 /**
- * A text that no other place has, and that shows no endpoint. In a cloud it is the same for each spelling of the
- * folder; elsewhere it is the store's `uri`. `undefined` for a store that has a cloud's URL but does not say which
+ * A store's folder and service, as a text that is the same for each spelling of the folder. `undefined` for a store that has a cloud's URL but does not say which
  * service it reaches, such as a wrapper.
  */
 export async function identityOf(store: ObjectStore): Promise<string | undefined> {
   const address = await store.capabilities?.address?.();
-  if (!address) return isInCloud(store.uri) ? undefined : store.uri;
-  const service = createHash('sha256').update(address.endpoint).digest('hex').slice(0, 16);
-  return `v2 ${service} ${await resolveLinks(address.url)}`;
+  if (!address) return isInCloud(store.uri) ? undefined : resolveLinks(store.uri);
+  return `${address.endpoint} ${await resolveLinks(address.url)}`;
 }
 
 /** The service or account that a store in a cloud reaches; `undefined` if the store does not say. */

@@ -37,6 +37,8 @@ export interface ObjectInfo {
   readonly modified: Date;
   /** A text that changes whenever the content does. Without it, the size and the time tell versions apart. */
   readonly etag?: string | undefined;
+  /** @internal A file's inode number and creation time. A copy of the file has others, even if it keeps `modified`. */
+  readonly inode?: string | undefined;
 }
 
 /** An object in a listing. */

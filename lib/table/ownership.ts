@@ -1,50 +1,79 @@
 // Tells which files in a shared base belong to one dataset, so that its cleanup may delete them.
 //
-// The names of those files begin with an owner mark, which the table's metadata lists with the dataset's
-// location. A dataset that is made anew at that location lacks the mark, and a copy or a clone has another
-// location, so neither takes the files for its own. In a cloud the location includes the account or endpoint.
-// A mark that is listed with a cloud's URL alone could be any account's, so it is no dataset's.
+// The names of those files begin with an owner mark, which the table's metadata lists with the dataset's instance.
+// A dataset that is made anew at the same location lacks the mark, and a copy or a clone is another instance, so
+// neither takes the files for its own. A mark that is listed with a location alone could be any copy's, so it is no
+// dataset's.
 import { createHash } from 'node:crypto';
-import { identityOf } from '../storage/identity.js';
+import { type Instance, ensureInstance, nameIn } from '../storage/instance.js';
 import { MARK_DIGITS } from './file-names.js';
 import type { Snapshot } from './snapshot.js';
 import type { Table } from './table.js';
 
 export const OWNER_PREFIX = 'lancewright.owner.';
 /**
- * The most marks that a dataset lists. Writers that race to create it each bring one, and a cleanup never
- * deletes files whose mark is not listed.
+ * The most marks that a dataset lists for one host. Writers that race to create it each bring one, and a cleanup
+ * never deletes files whose mark is not listed.
  */
 const MAX_MARKS = 32;
 
-/** The owner marks that `snapshot` lists for `owner`, which is what {@link identityOf} gives for a dataset's store. */
-export function ownerMarksOf(snapshot: Snapshot | undefined, owner: string | undefined): string[] {
-  return Object.entries(snapshot?.manifest.tableMetadata ?? {})
-    .filter(([key, listed]) => key.startsWith(OWNER_PREFIX) && listed === owner)
-    .map(([key]) => key.slice(OWNER_PREFIX.length))
-    .filter((mark) => mark.length === MARK_DIGITS);
+/** The owner of each mark that `snapshot` lists, by mark. */
+export function ownersOf(snapshot: Snapshot | undefined): Map<string, string> {
+  const entries = Object.entries(snapshot?.manifest.tableMetadata ?? {})
+    .filter(([key]) => key.startsWith(OWNER_PREFIX) && key.length === OWNER_PREFIX.length + MARK_DIGITS)
+    .map(([key, owner]) => [key.slice(OWNER_PREFIX.length), owner] as const);
+  return new Map(entries);
 }
 
-/** The owner mark for new files. Writers that begin on the same version of one dataset choose the same mark. */
-export async function ownerMarkFor(latest: Snapshot | undefined, table: Table): Promise<string> {
-  const owner = await identityOf(table.store);
-  const seed = latest?.commitId ?? table.environment.uuid();
-  const fresh = createHash('sha256').update(`${owner} ${seed}`).digest('hex').slice(0, MARK_DIGITS);
-  return ownerMarksOf(latest, owner)[0] ?? fresh;
+/** The marks among `owners` that prove a file to be this instance's, in the base at each of the locations `bases`. */
+export function ownMarksIn(
+  bases: readonly string[],
+  owners: ReadonlyMap<string, string>,
+  instance: Instance | undefined,
+): string[] {
+  if (!instance) return [];
+  const isOwn = (owner: string): boolean => {
+    const [format, id = '', host = ''] = owner.split(' ');
+    return (
+      format === 'v2' &&
+      id === instance.id &&
+      bases.every((base) => nameIn(base, { id, host }) === nameIn(base, instance))
+    );
+  };
+  return [...owners].flatMap(([mark, owner]) => (isOwn(owner) ? mark : []));
+}
+
+/** The owner mark for new files in `bases`. Writers that begin on the same version of one dataset choose the same mark. */
+export async function ownerMarkFor(
+  bases: readonly string[],
+  latest: Snapshot | undefined,
+  table: Table,
+): Promise<string> {
+  const instance = latest && (await ensureInstance(table.store));
+  const seed =
+    instance && latest.commitId ? `${ownerOf(instance)} ${latest.commitId}` : table.environment.uuid();
+  const fresh = createHash('sha256').update(seed).digest('hex').slice(0, MARK_DIGITS);
+  return ownMarksIn(bases, ownersOf(latest), instance)[0] ?? fresh;
 }
 
 /**
- * The entries of the table's metadata that list `marks`, and the existing marks, as this dataset's. A mark that is
- * listed for another owner, as that of a staged write may be, stays that owner's.
+ * The entries of the table's metadata that list `marks` as this dataset's. A mark that is listed for another owner,
+ * as that of a staged write may be, stays that owner's.
  */
 export async function ownerMetadataOf(
   marks: readonly string[],
   latest: Snapshot | undefined,
   table: Table,
 ): Promise<Record<string, string>> {
-  const owner = marks.length > 0 ? await identityOf(table.store) : undefined;
-  if (owner === undefined) return {};
-  const unlisted = marks.filter((mark) => latest?.manifest.tableMetadata[OWNER_PREFIX + mark] === undefined);
-  const all = [...new Set([...ownerMarksOf(latest, owner), ...unlisted])].slice(0, MAX_MARKS);
-  return Object.fromEntries(all.map((mark) => [OWNER_PREFIX + mark, owner]));
+  const owners = ownersOf(latest);
+  const unlisted = [...new Set(marks)].filter((mark) => !owners.has(mark));
+  const instance = unlisted.length > 0 ? await ensureInstance(table.store) : undefined;
+  if (!instance) return {};
+  const owner = ownerOf(instance);
+  const room = MAX_MARKS - [...owners.values()].filter((other) => other === owner).length;
+  return Object.fromEntries(unlisted.slice(0, Math.max(0, room)).map((mark) => [OWNER_PREFIX + mark, owner]));
+}
+
+function ownerOf({ id, host }: Instance): string {
+  return `v2 ${id} ${host}`;
 }

@@ -54,7 +54,11 @@ export async function resolveTargetBases(
     if (reason) throw unsafeBase('write to', dataDir.base!, reason);
     if (latest) await checkMounted(dataDir, holdsFiles(latest, dataDir));
   }
-  const mark = await ownerMarkFor(latest, table);
+  const mark = await ownerMarkFor(
+    dataDirs.map(({ store }) => store.uri),
+    latest,
+    table,
+  );
   // Starting the rotation from the next fragment id also spreads out writes of a single file.
   return rotated({ dataDirs, mark, newBases }, latest?.nextFragmentId ?? 0);
 }

@@ -1,13 +1,12 @@
 import { inParallel } from '../../async/semaphore.js';
 import { together } from '../../async/together.js';
-import { identityOf } from '../../storage/identity.js';
 import { ifFound, labelOf, listAll } from '../../storage/object-store.js';
 import { type Base, asBase, basePathOf, isRemoved } from '../../table/bases.js';
 import { checkFeatures, refuseFeature } from '../../table/features.js';
 import { fileNameOf } from '../../table/file-names.js';
 import { BRANCHES, DATA, TAGS, VERSIONS } from '../../table/layout.js';
 import { parseManifestKey } from '../../table/manifest-file.js';
-import { ownerMarksOf } from '../../table/ownership.js';
+import { ownersOf } from '../../table/ownership.js';
 import { type Ref, refsIn } from '../../table/refs.js';
 import { Snapshot } from '../../table/snapshot.js';
 import { type ListedManifest, type Table, isCorrupt } from '../../table/table.js';
@@ -29,8 +28,8 @@ export class FileReferences {
   readonly times = new Map<number, number>();
   /** The named bases of all versions that have been read. */
   readonly bases = new Map<string, Base>();
-  /** The owner marks of the dataset's files in those bases. */
-  readonly marks = new Set<string>();
+  /** The owner of each mark that those versions list, by mark. */
+  readonly owners = new Map<string, string>();
   /** The paths of the bases in which some version has a data file. */
   readonly basesWithFiles = new Set<string>();
   readonly #table: Table;
@@ -78,7 +77,6 @@ export class FileReferences {
   async readVersions(listed?: ListedManifest[]): Promise<ListedManifest[]> {
     for (let known = listed; ; known = undefined) {
       const manifests = known ?? (await this.#table.manifests(this.#signal));
-      const owner = await identityOf(this.#table.store);
       const unread = manifests.filter(({ version }) => !this.times.has(version));
       await inParallel(unread, this.#table.manifestsAtOnce, async ({ version, naming }) => {
         const snapshot = await ifFound(this.#table.read(version, naming, this.#signal)).catch(
@@ -86,7 +84,7 @@ export class FileReferences {
             throw isCorrupt(error) ? await this.#table.withLastGoodVersion(error, version) : error;
           },
         );
-        if (snapshot) this.#addVersion(snapshot, owner);
+        if (snapshot) this.#addVersion(snapshot);
       });
       // If another cleanup took the newest meanwhile, its files live on in a version not yet listed.
       const newest = manifests.at(-1)?.version;
@@ -151,7 +149,7 @@ export class FileReferences {
     }
   }
 
-  #addVersion(snapshot: Snapshot, owner: string | undefined): void {
+  #addVersion(snapshot: Snapshot): void {
     const { uri } = this.#table.store;
     checkFeatures(snapshot, uri, 'change', ACTION);
     // A branch's folder cannot be cleaned up alone: the tags and branches that hold its versions are in the
@@ -162,7 +160,7 @@ export class FileReferences {
     this.#keptBytes += snapshot.bytes.length;
     if (this.#keptBytes <= MAX_KEPT_BYTES) this.#manifestBytes.set(snapshot.version, snapshot.bytes);
     this.times.set(snapshot.version, snapshot.at.getTime());
-    for (const mark of ownerMarksOf(snapshot, owner)) this.marks.add(mark);
+    for (const [mark, owner] of ownersOf(snapshot)) this.owners.set(mark, owner);
     for (const listed of snapshot.bases.filter((base) => base.name && !isRemoved(base))) {
       const folder = basePathOf(listed) + (listed.isDatasetRoot ? `/${DATA}` : '/');
       for (const { baseId, path } of snapshot.fragments.flatMap(({ files }) => files)) {

@@ -2,11 +2,13 @@
 import { inParallel } from '../../async/semaphore.js';
 import { together } from '../../async/together.js';
 import { concurrencyOf } from '../../storage/capabilities.js';
+import { instanceOf } from '../../storage/instance.js';
 import { type ObjectStore, listAll } from '../../storage/object-store.js';
 import { RESTORING_TAG, isOurFileName } from '../../table/file-names.js';
 import { DATA, DELETIONS, INDICES, TAGS, TEMPORARY, TRANSACTIONS } from '../../table/layout.js';
 import { checkMounted } from '../../table/target-bases.js';
-import type { BasePathResolver } from '../../table/base-path-resolver.js';
+import type { OpenTable } from '../../table/open.js';
+import { ownMarksIn } from '../../table/ownership.js';
 import { referenceNameOf } from './reference-names.js';
 import type { FileReferences } from './file-references.js';
 
@@ -33,17 +35,18 @@ export function candidatesInRoot(
 
 /** Lists the candidates in the bases: the data files with the dataset's owner mark, and their blob files. */
 export async function candidatesInBases(
-  resolver: BasePathResolver,
+  { table, resolver }: Pick<OpenTable, 'table' | 'resolver'>,
   references: FileReferences,
   signal: AbortSignal | undefined,
 ): Promise<CandidateFile[]> {
   const all = [];
   const seen = new Set<string>();
-  for (const base of references.marks.size > 0 ? references.bases.values() : []) {
+  const instance = references.owners.size > 0 ? await instanceOf(table.store) : undefined;
+  for (const base of instance ? references.bases.values() : []) {
     const { store, folder } = resolver.dataDirOf(base);
     if (seen.has(`${store.uri} ${folder}`)) continue;
     seen.add(`${store.uri} ${folder}`);
-    const prefixes = [...references.marks].map((mark) => folder + mark);
+    const prefixes = ownMarksIn([store.uri], references.owners, instance).map((mark) => folder + mark);
     const ownName = (key: string): string | undefined => {
       const name = referenceNameOf(DATA + key.slice(folder.length));
       return prefixes.some((prefix) => key.startsWith(prefix)) && isOurFileName(name ?? '')

@@ -59,7 +59,7 @@ export interface SweepResult {
 const WRITES_PER_FENCE = 64;
 
 export async function sweep(context: WriterContext, settings: SweepSettings): Promise<SweepResult> {
-  const { table, resolver } = context;
+  const { table } = context;
   const { signal, dryRun = false, keepVersions = 1 } = settings;
   const references = new FileReferences(table, signal);
   const [, listed] = await together(settings.check?.(), table.manifests(signal));
@@ -72,7 +72,7 @@ export async function sweep(context: WriterContext, settings: SweepSettings): Pr
   const isRelisted = manifests.at(-1)!.version !== listed.at(-1)?.version;
   const candidates = [
     ...(isRelisted ? await candidatesInRoot(table.store, signal) : inRoot),
-    ...(await candidatesInBases(resolver, references, signal)),
+    ...(await candidatesInBases(context, references, signal)),
   ];
   await checkLatest(context, references.latest, candidates);
 

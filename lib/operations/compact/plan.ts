@@ -143,5 +143,5 @@ async function writableBase(
 ): Promise<TargetBases | undefined> {
   const dataDir = context.resolver.dataDirWithId(snapshot, id);
   if (!dataDir.base?.name || (await whyUnsafe(context, dataDir))) return undefined;
-  return { dataDirs: [dataDir], mark: await ownerMarkFor(snapshot, context.table) };
+  return { dataDirs: [dataDir], mark: await ownerMarkFor([dataDir.store.uri], snapshot, context.table) };
 }

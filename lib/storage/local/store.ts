@@ -182,7 +182,8 @@ const statWithoutStack = promisify(fs.stat);
 
 async function infoOf(path: string): Promise<ObjectInfo | undefined> {
   const stats = await orMissing(statWithoutStack(path));
-  return stats?.isFile() ? { size: stats.size, modified: stats.mtime } : undefined;
+  if (!stats?.isFile()) return undefined;
+  return { size: stats.size, modified: stats.mtime, inode: `${stats.ino} ${stats.birthtimeMs}` };
 }
 
 async function* list(disk: Disk, prefix: string): AsyncGenerator<ListedObject> {

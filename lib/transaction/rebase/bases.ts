@@ -12,7 +12,19 @@ export async function rebaseAddBases(
   const bases = registerBases(latest.bases, added);
   if (bases.every((base) => latest.bases.includes(base))) return {};
   // With the mark known from now on, even what the first write leaves in a crash can be freed.
-  return { update: { recordedAs: 'updateBases', bases, ownerMarks: [await ownerMarkFor(latest, table)] } };
+  return {
+    update: {
+      recordedAs: 'updateBases',
+      bases,
+      ownerMarks: [
+        await ownerMarkFor(
+          added.map(({ path }) => path),
+          latest,
+          table,
+        ),
+      ],
+    },
+  };
 }
 
 export function rebaseRemoveUnusedBases(expiry: number, latest: Snapshot, { environment }: Table): Rebased {
