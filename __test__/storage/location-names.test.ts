@@ -223,6 +223,12 @@ test.each(['a\\b', 'a%5Cb'])('an Azure URL with %j is refused before anything is
   expect(await collect(AZURE.store(folder, AZURE.config).list(''))).toEqual([]);
 });
 
+test("a backslash in the name of an export's file is refused on Azure", async () => {
+  const [folder, dataset] = [AZURE.freshUrl(), await openDataset(await written(ids(1)), AZURE.options)];
+  await expect(dataset.scan().toFile(`${folder}/a\\b.csv`)).toFailWith('INVALID_ARGUMENT', 'Azure');
+  expect(await collect(AZURE.store(folder, AZURE.config).list(''))).toEqual([]);
+});
+
 test('an Azure base that a manifest spells with a backslash is read where Azure stored it', async () => {
   const [path, folder] = [freshPath(), AZURE.freshUrl()];
   await write(path, ids(1), { ...AZURE.options, ...inBase(`${folder}/a/b`) });

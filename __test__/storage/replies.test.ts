@@ -45,12 +45,23 @@ describe.each(CLOUDS)('on $label', (cloud) => {
     expect([await (await openDataset(url, options)).scan().toArray(), faults]).toEqual([ids(2), []]);
   });
 
-  test('a web page does not confirm a bulk delete', async () => {
+  test.each(['a', 'ab'])('a web page does not confirm a delete of the keys %j', async (keys) => {
     const url = freshUrl();
-    for (const key of 'ab') await store(url, config).put(key, Buffer.from(key));
+    for (const key of keys) await store(url, config).put(key, Buffer.from(key));
     const faults = [ok(PAGE)];
-    await store(url, (await faulty(() => faults.shift())).config).delete(['a', 'b']);
+    await store(url, (await faulty(() => faults.shift())).config).delete([...keys]);
     expect(await collect(store(url, config).list(''))).toEqual([]);
+  });
+
+  test('a web page does not pass for an object, a part of one or its description', async () => {
+    const [url, faults] = [freshUrl(), []];
+    await store(url, config).put('a', Buffer.from('abc'));
+    const proxied = store(url, (await faulty(() => faults.shift())).config);
+    const afterPage = (call) => (faults.push(ok(PAGE)), call());
+    expect(Buffer.from(await afterPage(() => proxied.get('a'))).toString()).toBe('abc');
+    expect(Buffer.from(await afterPage(() => proxied.get('a', { start: 1, end: 3 }))).toString()).toBe('bc');
+    expect(await afterPage(() => proxied.head('a'))).toMatchObject({ size: 3 });
+    expect(await afterPage(() => proxied.head('b'))).toBeUndefined();
   });
 });
 

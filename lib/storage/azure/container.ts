@@ -31,14 +31,20 @@ export class AzureContainer implements Bucket {
 
   async get(name: string, { range, ifMatch }: ReadQuery, abortSignal: AbortSignal): Promise<Uint8Array> {
     const options = { abortSignal, conditions: { ifMatch }, maxRetryRequests: 0 };
-    const response = await (
-      await this.#blob(name)
-    ).download(range?.start, range && range.end - range.start, options);
+    const blob = await this.#blob(name);
+    const response = await blob
+      .download(range?.start, range && range.end - range.start, options)
+      .catch((error: unknown) => {
+        // The SDK throws this for a reply without a length or an etag.
+        checkReply((error as Error).name !== 'RangeError', 'a blob');
+        throw error;
+      });
     return readBody(response.readableStreamBody as Readable, abortSignal);
   }
 
   async head(name: string, abortSignal: AbortSignal): Promise<ObjectInfo | undefined> {
     const properties = await (await this.#blob(name)).getProperties({ abortSignal });
+    checkReply(properties.etag, 'the description of a blob');
     return isFolder(properties) ? undefined : infoOf(properties);
   }
 
@@ -130,9 +136,10 @@ export class AzureContainer implements Bucket {
   }
 }
 
-/** Refuses a name with `.` or `..` in it. The SDK would resolve those, and so address another blob. */
+/** Refuses a name that would address another blob: the SDK resolves `.` and `..`, and Azure takes a backslash for `/`. */
 function addressable(name: string): string {
-  if (hasDotSegment(name)) throw invalidArgument(`Azure has no URL for a blob named ${show(name)}.`);
+  if (hasDotSegment(name) || name.includes('\\'))
+    throw invalidArgument(`Azure has no URL for a blob named ${show(name)}.`);
   return name;
 }
 

@@ -1,5 +1,5 @@
 // Finds the folder that a URL with percent escapes stands for. Lance decodes them, while a folder may also have
-// been made under the name as it is written: lancewright 0.2 and the clouds' own commands do that.
+// been made under the name as it is written: lancewright 0.1 and the clouds' own commands do that.
 import { type LanceError, invalidArgument, show } from '../../errors.js';
 import type { Bucket, ListPage } from './bucket.js';
 import { request, statusOfRejection } from './request.js';

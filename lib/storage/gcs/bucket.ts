@@ -40,7 +40,8 @@ export class GcsBucket implements Bucket {
       ...(range && { range: `bytes=${range.start}-${range.end - 1}` }),
     };
     const response = checked(await send(this.service, { method: 'GET', path, headers }, signal));
-    const generation = response.headers['x-goog-generation'] ?? ifMatch;
+    const generation = response.headers['x-goog-generation'];
+    checkReply(generation, 'an object');
     if (ifMatch !== undefined && generation !== ifMatch)
       throw new ResponseError({
         status: 412,
@@ -98,7 +99,9 @@ export class GcsBucket implements Bucket {
   }
 
   async delete(name: string, signal: AbortSignal): Promise<void> {
-    checked(await send(this.service, { method: 'DELETE', path: this.#pathOf(name) }, signal));
+    const call = { method: 'DELETE', path: this.#pathOf(name) } as const;
+    const { status, headers } = checked(await send(this.service, call, signal));
+    checkReply(status === 204 || headers['content-type']?.includes('json'), 'a confirmation of the delete');
   }
 
   async deleteMany(names: readonly string[], signal: AbortSignal): Promise<string[]> {

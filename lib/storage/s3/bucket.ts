@@ -39,12 +39,15 @@ export class S3Bucket implements Bucket {
       Range: range && `bytes=${range.start}-${range.end - 1}`,
       IfMatch: ifMatch,
     };
-    const { Body } = await this.client.send(new (sdk().GetObjectCommand)(input), { abortSignal });
-    return readBody(Body as Readable, abortSignal);
+    const { Body, ETag } = await this.client.send(new (sdk().GetObjectCommand)(input), { abortSignal });
+    const bytes = await readBody(Body as Readable, abortSignal);
+    checkReply(ETag, 'an object');
+    return bytes;
   }
 
   async head(name: string, abortSignal: AbortSignal): Promise<ObjectInfo> {
     const found = await this.client.send(new (sdk().HeadObjectCommand)(this.#object(name)), { abortSignal });
+    checkReply(found.ETag, 'the description of an object');
     return { size: found.ContentLength!, modified: found.LastModified!, etag: found.ETag };
   }
 
@@ -103,7 +106,9 @@ export class S3Bucket implements Bucket {
   }
 
   async delete(name: string, abortSignal: AbortSignal): Promise<void> {
-    await this.client.send(new (sdk().DeleteObjectCommand)(this.#object(name)), { abortSignal });
+    const command = new (sdk().DeleteObjectCommand)(this.#object(name));
+    const { httpStatusCode, requestId } = (await this.client.send(command, { abortSignal })).$metadata;
+    checkReply(httpStatusCode === 204 || requestId, 'a confirmation of the delete');
   }
 
   deleteMany(names: readonly string[], signal: AbortSignal): Promise<string[]> {

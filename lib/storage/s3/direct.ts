@@ -45,7 +45,7 @@ export async function sendDirectly(sdk: typeof Sdk, client: Sdk.S3Client, ...cal
     answerOnceWith(command, response);
     return client.send(...call);
   }
-  if (request.method === 'GET') return { Body: response.body };
+  if (request.method === 'GET') return { Body: response.body, ETag: response.headers.etag };
   // The connection is free for the next request only once the response has been read.
   for await (const _ of response.body);
   return { ETag: response.headers.etag };
