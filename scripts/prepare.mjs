@@ -2,7 +2,7 @@
 import { resolve } from 'node:path';
 import { root } from './run.mjs';
 
-// It also does after `npm install` in a clone, which is no reason to compile for ten minutes.
+// It also does after `npm install` in a clone, which is no reason to compile for minutes.
 const { INIT_CWD = '.', npm_command: command } = process.env;
 if (!(resolve(INIT_CWD) === resolve(root) && ['install', 'ci'].includes(command)))
   await import('./build.mjs');

@@ -5,7 +5,11 @@ import { cargo } from './cargo.mjs';
 // reuses the dependencies that the addon's build has compiled.
 const CORE_CRATES = ['base', 'bridge', 'encoding', 'file', 'formats', 'index', 'node'];
 
-test(['--release', ...CORE_CRATES.map((name) => `--package=lancewright-${name}`)]);
+test([
+  '--release',
+  '--package=lance-bitpacking',
+  ...CORE_CRATES.map((name) => `--package=lancewright-${name}`),
+]);
 test(['--package=lancewright-sql']);
 
 function test(selection) {

@@ -1,7 +1,6 @@
 //! Arrow casts that report the rows whose value they changed.
 
 use arrow_array::{Array, ArrayRef, Float64Array, cast::AsArray, types::Float64Type};
-use arrow_ord::cmp;
 use arrow_schema::DataType;
 
 use crate::Result;
@@ -14,7 +13,7 @@ pub fn cast_exact(array: &ArrayRef, to: &DataType) -> Result<Cast> {
     let cast = arrow_cast::cast(array, to)?;
     let back = arrow_cast::cast(&cast, array.data_type())?;
     let lossy_rows = if array.data_type().is_floating() {
-        // Arrow's comparison kernel treats -0 and 0 as different, so floats are compared directly.
+        // Arrow's equality treats -0 and 0 as different, so floats are compared directly.
         let (before, after) = (to_float64(array)?, to_float64(&back)?);
         before
             .iter()
@@ -24,9 +23,24 @@ pub fn cast_exact(array: &ArrayRef, to: &DataType) -> Result<Cast> {
             .map(|(row, _)| row)
             .collect()
     } else {
-        cmp::distinct(array, &back)?.values().set_indices().collect()
+        different_rows(array, &back)
     };
     Ok((cast, lossy_rows))
+}
+
+/// The rows in which two arrays of one type and length differ. Runs of equal rows are compared whole.
+fn different_rows(left: &ArrayRef, right: &ArrayRef) -> Vec<usize> {
+    let (mut rows, mut ranges) = (Vec::new(), vec![(0, left.len())]);
+    while let Some((start, length)) = ranges.pop() {
+        if *left.slice(start, length) == *right.slice(start, length) {
+            continue;
+        }
+        match length / 2 {
+            0 => rows.push(start),
+            half => ranges.extend([(start + half, length - half), (start, half)]),
+        }
+    }
+    rows
 }
 
 pub fn to_float64(array: &ArrayRef) -> Result<Float64Array> {

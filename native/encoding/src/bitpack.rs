@@ -35,7 +35,6 @@ pub fn width_of<T: Word>(values: &[T]) -> usize {
 /// Bit-packs one block of `values` at `width` bits each, and appends it to `out`.
 pub fn pack<T: Word>(values: &[T], width: usize, out: &mut Vec<T>) {
     let bits = size_of::<T>() * 8;
-    assert!(width <= bits);
     let mut padded;
     let block = if values.len() == BLOCK {
         values
@@ -46,15 +45,11 @@ pub fn pack<T: Word>(values: &[T], width: usize, out: &mut Vec<T>) {
     };
     let start = out.len();
     out.resize(start + BLOCK * width / bits, T::zeroed());
-    // SAFETY: `unchecked_pack` requires one block of input, room for exactly one packed block, and
-    // a width no greater than that of `T`. The lines above ensure all three.
-    unsafe { T::unchecked_pack(width, block, &mut out[start..]) };
+    T::pack(width, block, &mut out[start..]);
 }
 
 /// Unpacks the block that [`pack`] wrote as `bytes` into `out`, which must hold one block.
 pub fn unpack<T: Word>(bytes: &[u8], width: usize, out: &mut [T]) {
-    let bits = size_of::<T>() * 8;
-    assert!(width <= bits && out.len() == BLOCK);
     let copy: Vec<T>;
     let bytes = &bytes[..BLOCK * width / 8];
     let packed = match bytemuck::try_cast_slice(bytes) {
@@ -64,9 +59,7 @@ pub fn unpack<T: Word>(bytes: &[u8], width: usize, out: &mut [T]) {
             &copy[..]
         }
     };
-    // SAFETY: `unchecked_unpack` requires exactly one packed block, room for exactly one block, and
-    // a width no greater than that of `T`. The lines above ensure all three.
-    unsafe { T::unchecked_unpack(width, packed, out) };
+    T::unpack(width, packed, out);
 }
 
 #[cfg(test)]
@@ -109,7 +102,7 @@ mod tests {
     }
 
     #[test]
-    fn wrong_sizes_panic_before_the_unchecked_calls() {
+    fn wrong_sizes_panic() {
         let calls: [fn(); 5] = [
             || pack(&[0u8; BLOCK], 9, &mut Vec::new()),
             || pack(&[0u8; BLOCK + 1], 8, &mut Vec::new()),

@@ -3,8 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use arrow_array::{ArrayRef, builder::BinaryBuilder, cast::AsArray, types::UInt64Type};
-use arrow_ord::ord::make_comparator;
-use arrow_schema::{DataType, Field, SortOptions};
+use arrow_schema::{DataType, Field};
 use futures::TryStreamExt;
 use lancewright_file::{Compression, Result};
 use roaring::RoaringBitmap;
@@ -13,7 +12,7 @@ use crate::{
     SegmentFiles,
     btree::copy_of,
     segment_files::OpenFile,
-    sort::{SortedRows, groups_of},
+    sort::{SortedRows, comparator, groups_of},
 };
 
 pub async fn write(
@@ -30,7 +29,7 @@ pub async fn write(
     while let Some(batch) = sorted.try_next().await? {
         let (keys, rows) = (batch.column(0), batch.column(1).as_primitive::<UInt64Type>().values());
         if let Some(key) = open_key
-            && make_comparator(&key, keys, SortOptions::default())?(0, 0).is_ne()
+            && comparator(&key, keys)?(0, 0).is_ne()
         {
             count += write_one(&mut file, key, &mut addresses).await?;
         }

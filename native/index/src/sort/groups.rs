@@ -6,12 +6,12 @@ use arrow_array::Array;
 use futures::{StreamExt, TryStreamExt};
 use lancewright_file::{Result, arrays::Batch};
 
-use super::{SortedRows, merge::comparator};
+use super::{SortedRows, compare::comparator};
 use crate::rows::joined;
 
 /// The ranges of a sorted batch that have one key each.
 pub fn groups_of(batch: &Batch) -> Result<Vec<Range<usize>>> {
-    let compare = comparator(batch, batch)?;
+    let compare = comparator(batch.column(0), batch.column(0))?;
     let mut start = 0;
     let ends = (1..=batch.len()).filter(|&end| end == batch.len() || compare(end - 1, end).is_ne());
     Ok(ends.map(|end| std::mem::replace(&mut start, end)..end).collect())
@@ -25,13 +25,15 @@ pub fn whole_groups(rows: SortedRows, step: usize) -> SortedRows {
         // `held` has rows of one group, from a multiple of `step` on.
         while let Some(batch) = rows.try_next().await? {
             let last = batch.len() - 1;
-            let is_one_group = comparator(held.first().unwrap_or(&batch), &batch)?(0, last).is_eq();
+            let is_one_group =
+                comparator(held.first().unwrap_or(&batch).column(0), batch.column(0))?(0, last)
+                    .is_eq();
             held.push(batch);
             if is_one_group && held.iter().map(Array::len).sum::<usize>() < step {
                 continue;
             }
             let all = joined(&held)?;
-            let compare = comparator(&all, &all)?;
+            let compare = comparator(all.column(0), all.column(0))?;
             let in_last_group = |row: &usize| compare(*row, all.len() - 1).is_eq();
             let kept = (0..all.len()).rev().take_while(in_last_group).count() % step;
             let given = all.len() - kept;

@@ -4,13 +4,12 @@
 use std::{cmp::Ordering, collections::VecDeque};
 
 use arrow_array::Array;
-use arrow_ord::ord::{DynComparator, make_comparator};
-use arrow_schema::SortOptions;
 use lancewright_file::{
     Result,
     arrays::{Batch, memory_size},
 };
 
+use super::compare::comparator;
 use crate::spool::Spooled;
 
 /// The non-empty chunks of a sorted run.
@@ -83,7 +82,7 @@ impl Merge {
             let Some(chunk) = loaded.back().filter(|_| !unloaded.is_empty()) else { continue };
             let last = chunk.slice(chunk.len() - 1, 1);
             match &least {
-                Some((other, _)) if comparator(&last, other)?(0, 0).is_ge() => {}
+                Some((other, _)) if comparator(last.column(0), other.column(0))?(0, 0).is_ge() => {}
                 _ => least = Some((last, run)),
             }
         }
@@ -93,7 +92,7 @@ impl Merge {
 
 /// The number of leading rows of `chunk` whose key is less than that of the one row of `bound`.
 fn rows_before(chunk: &Batch, bound: &Batch, or_equal: bool) -> Result<usize> {
-    let compare = comparator(chunk, bound)?;
+    let compare = comparator(chunk.column(0), bound.column(0))?;
     let (mut before, mut end) = (0, chunk.len());
     while before < end {
         let middle = before.midpoint(end);
@@ -104,8 +103,4 @@ fn rows_before(chunk: &Batch, bound: &Batch, or_equal: bool) -> Result<usize> {
         }
     }
     Ok(before)
-}
-
-pub fn comparator(left: &Batch, right: &Batch) -> Result<DynComparator> {
-    Ok(make_comparator(left.column(0), right.column(0), SortOptions::default())?)
 }

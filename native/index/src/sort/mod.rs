@@ -1,5 +1,6 @@
 //! A stable external sort of batches by their first column, with nulls first.
 
+mod compare;
 mod groups;
 mod merge;
 mod order;
@@ -15,6 +16,7 @@ use lancewright_file::{
 
 use self::merge::{Merge, Run};
 pub use self::{
+    compare::comparator,
     groups::{groups_of, whole_groups},
     order::sorted,
 };

@@ -8,7 +8,7 @@ use arrow_buffer::ArrowNativeType;
 use arrow_schema::DataType;
 use lancewright_file::{Result, arrays::Batch};
 
-use super::merge::comparator;
+use super::compare::comparator;
 use crate::rows::{batch_of, lists_of};
 
 /// The bytes of a string that one sort key holds. Its last byte says how many of them there are.
@@ -116,7 +116,7 @@ fn key_of(bytes: &[u8]) -> u64 {
 }
 
 fn sort_slowly(rows: &mut [Keyed], batch: &Batch) -> Result<()> {
-    let compare = comparator(batch, batch)?;
+    let compare = comparator(batch.column(0), batch.column(0))?;
     rows.sort_by(|a, b| compare(a.1 as usize, b.1 as usize));
     Ok(())
 }
@@ -132,7 +132,7 @@ mod tests {
         let mut expected: Vec<_> = (0..keys.len() as u32).collect();
         let rows = Arc::new(UInt32Array::from(expected.clone()));
         let batch = batch_of(vec![keys, rows]).expect("a batch");
-        let compare = comparator(&batch, &batch).expect("the type has an order");
+        let compare = comparator(batch.column(0), batch.column(0)).expect("the type has an order");
         expected.sort_by(|&a, &b| compare(a as usize, b as usize));
         let sorted = sorted(&batch).expect("the sort succeeds");
         assert_eq!(sorted.column(1).as_primitive::<UInt32Type>().values()[..], expected);

@@ -6,8 +6,9 @@ use arrow_array::{
     ArrayRef,
     builder::{Float32Builder, LargeBinaryBuilder, ListBuilder, UInt32Builder},
 };
+use arrow_buffer::ToByteSlice;
 use arrow_schema::{DataType, Field};
-use lance_bitpacking::{BitPacker, BitPacker4x};
+use lance_bitpacking::pack_postings;
 
 /// The documents in a block of a posting list, and the values in a bit-packed block.
 pub const BLOCK: usize = 128;
@@ -202,11 +203,11 @@ fn length_code(length: u32) -> u8 {
 
 /// Appends a byte for the bit width, and then a block of values at that width.
 fn pack(block: &[u32], bytes: &mut Vec<u8>) {
-    let packer = BitPacker4x::new();
-    let (width, mut packed) = (packer.num_bits(block), [0; BLOCK * size_of::<u32>()]);
-    let size = packer.compress(block, &mut packed, width);
-    bytes.push(width);
-    bytes.extend_from_slice(&packed[..size]);
+    let width = u32::BITS - block.iter().fold(0, |all, value| all | value).leading_zeros();
+    let packed = &mut [0; BLOCK][..width as usize * BLOCK / u32::BITS as usize];
+    pack_postings(width as usize, block, packed);
+    bytes.push(width as u8);
+    bytes.extend_from_slice(packed.to_byte_slice());
 }
 
 fn varint(value: u64, bytes: &mut Vec<u8>) {
