@@ -141,6 +141,8 @@ test('wrong bases are refused before anything is written', async () => {
     [at(join(path, '_indices')), "dataset's own _indices/"],
     [at(live, { isDatasetRoot: true }), 'whose cleanup would delete them'],
     [at(join(live, 'data/x')), 'whose cleanup would delete them'],
+    [at(join(live, 'extra')), 'deleted when that is dropped'],
+    [at(live), 'deleted when that is dropped'],
     [{ newBases: [{ name: '', path: cold.path }] }, 'name must be'],
     [{ newBases: [{ name: 'a' }] }, 'path must be'],
     [{ newBases: [{ ...cold, root: true }] }, 'unknown option "root"'],

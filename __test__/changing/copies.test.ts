@@ -1,4 +1,5 @@
 // A copy of a dataset that has the same path or URL as its original, as it does on another machine.
+import { execFileSync } from 'node:child_process';
 import { cpSync, renameSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
@@ -20,10 +21,14 @@ async function overwriteAndClean(location, options = {}) {
 }
 
 /** Runs `action` while a copy, with the same modification times, stands at `path`. Then the original is back. */
-async function asCopy(path, action) {
+async function asCopy(
+  path,
+  action,
+  copy = (from) => cpSync(from, path, { recursive: true, preserveTimestamps: true }),
+) {
   const aside = freshPath();
   renameSync(path, aside);
-  cpSync(aside, path, { recursive: true, preserveTimestamps: true });
+  copy(aside);
   await action();
   rmSync(path, { recursive: true, force: true });
   renameSync(aside, path);
@@ -50,6 +55,17 @@ describe('a copy at the same path', () => {
     expect([filesIn(base), await agreedRows(path)]).toEqual([original, ids(2)]);
     await overwriteAndClean(via(path));
     expect(filesIn(base)).toEqual([]);
+  });
+
+  test("that is made of hard links leaves the original's files", async () => {
+    const base = freshPath('base');
+    const path = await written(ids(2), inBase(base));
+    await asCopy(
+      path,
+      () => overwriteAndClean(path),
+      (from) => execFileSync('cp', ['-al', from, path]),
+    );
+    expect(await agreedRows(path)).toEqual(ids(2));
   });
 
   test('that was made before any base was used chooses another mark than the original', async () => {

@@ -214,6 +214,24 @@ describe('import of a dataset', () => {
     expect(await pylanceRows(path)).toEqual([{ id: 1, n: 1 }]);
   });
 
+  test('a glob whose last match is a file or a folder of files makes no dataset there', async () => {
+    const folder = folderOf({ 'a.txt': 'id\n1\n', 'b.txt': 'id\n2\n', 'cats/1.jpg': '', 'dogs/1.jpg': '' });
+    const before = filesIn(folder);
+    for (const [args, message] of [
+      [[join(folder, 'a.txt'), join(folder, 'b.txt')], /is a file, not a dataset/],
+      [['--blobs', join(folder, 'cats'), join(folder, 'dogs')], /is a folder of other files/],
+    ] as const)
+      expect(await lancewright('import', ...args)).toMatchObject(refusal(2, message));
+    expect(filesIn(folder)).toEqual(before);
+  });
+
+  test('changes an existing dataset only with a mode', async () => {
+    const [source, path] = [await written(ids(1)), await written(ids(1, 1))];
+    expect(await lancewright('import', source, path)).toMatchObject(refusal(1, /already. Use --mode append/));
+    expect(await lancewright('import', source, path, '--mode', 'append')).toMatchObject({ status: 0 });
+    expect(await pylanceRows(path)).toEqual([{ id: 1 }, { id: 0 }]);
+  });
+
   test('refuses further inputs, and the flags for files', async () => {
     const [source, folder] = [await written(ids(1)), folderOf({})];
     for (const [args, message] of [

@@ -1,7 +1,9 @@
 // Statements to which SQL once gave a wrong answer without an error. The expected values are PostgreSQL's.
-import { range } from '../support/datasets';
+import { join } from 'node:path';
+import { t, write } from 'lancewright';
+import { freshPath, range } from '../support/datasets';
 import { agreedRows } from '../support/pylance';
-import { lake, runAll } from '../support/sql';
+import { connected, lake, runAll } from '../support/sql';
 
 const SET_UP = [
   'CREATE TABLE t (id INT)',
@@ -135,6 +137,50 @@ describe('times', () => {
       ['2024-01-01', '2024-01-02'],
     ],
   ]);
+});
+
+test('a time or a timestamp is compared with all digits of a literal or of another unit', async () => {
+  const folder = freshPath('lake');
+  const schema = t.schema({
+    id: t.int32(),
+    s: t.time('s'),
+    ms: t.time('ms'),
+    at: t.timestamp(),
+    text: t.string(),
+  });
+  const rows = [
+    { id: 1, s: 49_500n, ms: 49_500_500n, at: new Date(0), text: '13:45:00.5' },
+    { id: 2, s: 49_501n, ms: 49_501_000n, at: new Date(1), text: '13:45:01' },
+  ];
+  await write(join(folder, 'times.lance'), rows, { schema });
+  const { values } = await connected(folder);
+  for (const [condition, expected] of [
+    ["s = '13:45:00'", [1]],
+    ["s = '13:45:00.5'", []],
+    ["s < '13:45:00.5'", [1]],
+    ["s IN ('13:45:00.5', '13:45:01')", [2]],
+    ["s BETWEEN '13:45:00.5' AND '13:45:02'", [2]],
+    ["ms >= '13:45:00.5004'", [2]],
+    ["s > TIME '13:45:00.5'", [2]],
+    ["ms = TIME '13:45:00.5'", [1]],
+    ['s < ms', [1]],
+    ['s = text', [2]],
+    ["greatest(s, '13:45:00.5') = ms", [1, 2]],
+    ["at < '9999-12-31'", [1, 2]],
+    ["at < '1970-01-01 00:00:00.0005'", [1]],
+    ["at = '1970-01-01T02:00:00.001+02:00'", [2]],
+  ])
+    expect([condition, await values(`SELECT id FROM times WHERE ${condition} ORDER BY id`)]).toEqual([
+      condition,
+      expected,
+    ]);
+});
+
+test('a map of JSON, which would be stored as a map of text, is refused', async () => {
+  await expect(catalog.db.execute('CREATE TABLE j (m MAP(TEXT, JSON))')).toFailWith(
+    'UNSUPPORTED',
+    'MAP of JSON',
+  );
 });
 
 test('an inner LATERAL join with a HAVING, which would keep every row, is refused', async () => {

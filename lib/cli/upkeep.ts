@@ -100,7 +100,7 @@ async function cleanup(
   }
   if (report.filesKept.length > 0)
     printStatus(
-      `Kept ${formatCount(report.filesKept.length, 'file')} that no version needs, for writes that may be in progress. See --orphans-older-than.`,
+      `Kept ${formatCount(report.filesKept.length, 'file')} that no version needs, because a write in progress may commit them (see --orphans-older-than) or, in a base, another dataset may use them.`,
     );
   if (versionsRemoved === 0 && options.olderThan === undefined && options.keepVersions === undefined)
     printStatus('Versions of the last 7 days are kept, unless --older-than says otherwise.');

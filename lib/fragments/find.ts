@@ -8,7 +8,7 @@ import type { Predicate } from '../schema/predicate.js';
 import { concurrencyOf } from '../storage/capabilities.js';
 import { type StoredField, encodeFields } from '../table/fields.js';
 import type { Fragment } from '../table/generated/messages.js';
-import { amend } from '../table/messages.js';
+import { withAllRows } from './replace-columns.js';
 import { type Snapshot, bytesOfFiles, dataFilesKeyOf } from '../table/snapshot.js';
 import { blobBytesOf } from './blobs/sizes.js';
 import { FileReads, readFieldsOf, remoteStoreOf } from './file-reads.js';
@@ -131,7 +131,7 @@ async function withQuery<T>(
   try {
     return await work(query, (fragment) => {
       signal?.throwIfAborted();
-      return reads.describeFragment(resolver, basePaths, amend(fragment, { deletionFile: null }), read);
+      return reads.describeFragment(resolver, basePaths, withAllRows(fragment), read);
     });
   } catch (error) {
     throw await reads.errorOf(error, resolver, basePaths, signal);

@@ -4,8 +4,10 @@
 // creation times, and its objects were stored at another time. The instance file is never changed, and exists only
 // to have those.
 import { createHash } from 'node:crypto';
+import { stat } from 'node:fs/promises';
 import { hostname } from 'node:os';
 import { identityOf } from './identity.js';
+import { orMissing } from './local/disk.js';
 import { type ObjectStore, labelOf, notFound } from './object-store.js';
 import { schemeOf } from './registry.js';
 
@@ -28,7 +30,10 @@ export async function instanceOf(store: ObjectStore): Promise<Instance | undefin
   const file = location === undefined ? undefined : await store.head(INSTANCE_FILE);
   if (!file) return undefined;
   const origin = file.inode ?? file.modified.getTime();
-  return { id: digestOf(`${origin} ${location}`), host: isFolder(store.uri) ? digestOf(hostname()) : '-' };
+  if (!isFolder(store.uri)) return { id: digestOf(`${origin} ${location}`), host: '-' };
+  // A copy that is made of hard links has the same files, in other folders.
+  const folder = await orMissing(stat(store.uri));
+  return { id: digestOf(`${origin} ${folder?.ino} ${location}`), host: digestOf(hostname()) };
 }
 
 /** Like {@link instanceOf}, but creates the instance file if it is missing. */

@@ -71,15 +71,13 @@ export function literalName(location: string): string {
 }
 
 /**
- * Gives a store for each folder that holds `location` somewhere inside its subfolder `name`, the nearest first. A
- * URL gives none, because its credentials may not reach the folders above it.
+ * Gives a store for the folder `location` and for each folder above it, the nearest first. A URL gives none, because
+ * its credentials may not reach the folders above it.
  */
-export async function enclosingStores(location: string, name: string): Promise<ObjectStore[]> {
+export async function enclosingStores(location: string): Promise<ObjectStore[]> {
   if (schemeOf(location) !== 'file') return [];
   const parts = (await resolveLinks(location)).split('/');
-  return parts
-    .flatMap((part, index) => (part === name ? localStore(`${parts.slice(0, index).join('/')}/`) : []))
-    .toReversed();
+  return parts.map((_, last) => localStore(`${parts.slice(0, last + 1).join('/')}/`)).toReversed();
 }
 
 /** Checks that a caller's `value` is an `ObjectStore`, and wraps it in a {@link GuardedStore}. */

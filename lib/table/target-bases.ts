@@ -5,7 +5,7 @@ import { resolveLinks, enclosingStores } from '../storage/location.js';
 import type { ObjectStore } from '../storage/object-store.js';
 import { type DataDir, inBase } from './base-path-resolver.js';
 import { type Base, baseNamed, basePathOf, registerBases, statsByBase } from './bases.js';
-import { VERSIONS } from './layout.js';
+import { DATA, VERSIONS } from './layout.js';
 import { parseManifestKey } from './manifest-file.js';
 import type { OpenTable } from './open.js';
 import { ownerMarkFor } from './ownership.js';
@@ -116,15 +116,20 @@ export async function whyUnsafe(
   const inside = await whyInsideDataset(table.store.uri, base);
   if (inside) return inside;
 
-  const hosts = [...(base.isDatasetRoot ? [store] : []), ...(await enclosingStores(base.path, 'data'))];
-  for (const host of hosts) {
+  const files = base.isDatasetRoot ? `${base.path}/data` : base.path;
+  for (const host of [...(base.isDatasetRoot ? [store] : []), ...(await enclosingStores(base.path))]) {
+    const isCleaned = host === store || (await relativePath(host.uri, files))?.startsWith(DATA);
+    // A folder that also holds this dataset could only be dropped together with it.
+    if (!isCleaned && (await relativePath(host.uri, table.store.uri)) !== undefined) continue;
     const isDataset = await holdsDataset(host).catch((error: unknown) => {
       if (host === store) throw resolver.withBaseName(error);
     });
-    if (isDataset)
-      return {
-        why: `its files would lie in data/ of the dataset at ${host.uri}, whose cleanup would delete them`,
-      };
+    if (!isDataset) continue;
+    return {
+      why: isCleaned
+        ? `its files would lie in data/ of the dataset at ${host.uri}, whose cleanup would delete them`
+        : `its files would lie in the folder of the dataset at ${host.uri}, and be deleted when that is dropped`,
+    };
   }
   safeStores.add(store);
   return undefined;

@@ -21,7 +21,7 @@ import { openTable } from '../../table/index.js';
 import { contextOf } from '../../transaction/index.js';
 import type { Vocabulary } from '../../wording.js';
 import { type ConditionFlags, bindConditions, checkDeclared, checkFound } from './conditions.js';
-import { type InputFlags, openInput } from './input.js';
+import { type InputFlags, checkDestination, openInput } from './input.js';
 import { MAX_LISTED, effectsOf, printDetection } from './report.js';
 import { formatBytes, formatCount, print, printJson, printSchema, printStatus } from '../output.js';
 import { withProgress } from '../progress.js';
@@ -87,7 +87,7 @@ export function addImport(program: Command, signal: AbortSignal): void {
     .option('--from-version <number>', 'of an input that is a dataset; default: the latest', flags.count)
     .optionsGroup('Merging:')
     .addOption(
-      new Option('--mode <mode>', 'default: append').choices([
+      new Option('--mode <mode>', 'default: append, and create if the input is a dataset').choices([
         'append',
         'create',
         'overwrite',
@@ -201,6 +201,7 @@ async function run(
     throw new flags.UsageError('--commit-every is for files and pipes, not for a dataset.');
   if (commitEvery !== undefined || !tables) checkDeclared(conditions);
   const store = await flags.withUsageErrors(() => storeAt(dataset, storage));
+  await checkDestination(dataset, store);
 
   const rejects =
     rejectsPath === undefined || dryRun ? undefined : new RejectsFile(rejectsPath, files, vocabulary);
@@ -210,7 +211,8 @@ async function run(
     const settings = await flags.withUsageErrors(() => writerSettings({ types, compression, updateIndices }));
     const context = contextOf(openTable(location, access), settings);
     const writeOptions = {
-      mode,
+      // A shell may have expanded `import *.lance` to two datasets, so the second is changed only if a mode says so.
+      mode: mode ?? (fields ? 'create' : undefined),
       key: key === false ? [] : key,
       onMatch,
       orderBy,

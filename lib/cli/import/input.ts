@@ -1,7 +1,8 @@
 // What `import` reads: files or stdin as tables, files as blobs, or another dataset.
+import { statSync } from 'node:fs';
 import { type AnyFileOptions, type Detection, type Field, type Source, from } from '../../index.js';
 import { type SourceKind, classifySource, parseFileName } from '../../sources/index.js';
-import { storageOptionsFromEnvironment, storeAt } from '../../storage/index.js';
+import { type ObjectStore, storageOptionsFromEnvironment, storeAt } from '../../storage/index.js';
 import { VERSIONS } from '../../table/index.js';
 import { UsageError, kebabCase, withUsageErrors } from '../flags.js';
 import { openVersion } from '../reader.js';
@@ -56,13 +57,36 @@ export async function openInput(
   return { ...whole(tables), tables };
 }
 
+/**
+ * Refuses to make a dataset of a file, or among other files. A shell may have expanded `import *` so that the last
+ * input stands in the dataset's place.
+ */
+export async function checkDestination(path: string, store: ObjectStore): Promise<void> {
+  if (DATASET_NAME.test(path)) return;
+  const refusal = (what: string): UsageError =>
+    new UsageError(
+      `${path} is ${what}, not a dataset. Name the dataset last, as in: lancewright import sales.csv sales.lance`,
+    );
+  if (store.capabilities?.files && statSync(store.uri, { throwIfNoEntry: false })?.isFile())
+    throw refusal('a file');
+  if (await hasVersions(store)) return;
+  // A first write that was killed leaves files of these names.
+  for await (const { key } of store.list(''))
+    if (!/^([._]|data\/)/.test(key)) throw refusal('a folder of other files');
+}
+
+async function hasVersions(store: ObjectStore): Promise<boolean> {
+  for await (const _ of store.list(VERSIONS)) return true;
+  return false;
+}
+
 /** The first path that is a dataset. Only a lone path is looked into, because each look may be a request. */
 async function datasetAmong(paths: readonly string[]): Promise<string | undefined> {
   const path = paths[0]!;
   if (paths.length > 1) return paths.find((candidate) => DATASET_NAME.test(candidate));
   if (path === '-' || parseFileName(path).format) return undefined;
   try {
-    for await (const _ of storeAt(path, storageOptionsFromEnvironment()).list(VERSIONS)) return path;
+    if (await hasVersions(storeAt(path, storageOptionsFromEnvironment()))) return path;
   } catch {
     // It may be a file or a glob. If it is neither, reading it as files reports why.
   }

@@ -15,12 +15,13 @@ use datafusion::{
     prelude::SessionConfig,
     sql::sqlparser::ast,
 };
-use lancewright_base::runtime;
+use lancewright_base::{Code, runtime};
 use serde::Deserialize;
 
 use crate::{
     catalog::{CATALOG, ROOT},
     corrections::{SpanOperators, optimiser_rules},
+    failure::refusal,
     functions, memory,
 };
 
@@ -119,6 +120,13 @@ impl TypePlanner for MoreTypes {
         let plain = |ty| Some(Arc::new(Field::new("", ty, true)));
         Ok(match ty {
             Sql::JSON | Sql::JSONB => Some(Arc::new(functions::json_field(""))),
+            // DataFusion would keep only the type of the text, so that nothing checked it.
+            Sql::Map(key, value)
+                if [key, value].iter().any(|it| matches!(***it, Sql::JSON | Sql::JSONB)) =>
+            {
+                let remedy = "use JSON for the whole map, or TEXT inside it";
+                return Err(refusal(Code::Unsupported, "A MAP of JSON is not supported.", remedy));
+            }
             Sql::Blob(_) | Sql::Binary(None) | Sql::Varbinary(_) => plain(DataType::Binary),
             _ => None,
         })

@@ -3,14 +3,16 @@
 use std::mem;
 
 use datafusion::{
-    arrow::datatypes::DataType,
+    arrow::datatypes::{DataType, TimeUnit},
     common::{DFSchema, Result, ScalarValue},
     logical_expr::{Expr, ExprSchemable, binary::type_union_coercion},
     prelude::lit,
 };
 
 use super::numbers::{as_double, decimal_of, exact_of};
-use crate::functions::{as_duration, as_interval, comparable, constant_of, is_span, length_of};
+use crate::functions::{
+    as_duration, as_interval, comparable, constant_of, is_span, length_of, places_of,
+};
 
 /// An expression, with the schema of the rows that it is computed from.
 pub type Operand<'a> = (&'a mut Expr, &'a DFSchema);
@@ -97,9 +99,29 @@ fn unify(operands: &mut [Operand], is_comparison: bool) -> Result<Vec<DataType>>
     if types.iter().any(DataType::is_numeric) {
         unify_numbers(operands, &types, is_comparison)?;
     } else if let Some(common) = common_instant(&types) {
+        let places = match common {
+            DataType::Timestamp(unit, _) => places_of(unit),
+            _ => 0,
+        };
         for ((value, schema), ty) in operands.iter_mut().zip(&types) {
-            if ty.is_temporal() {
+            // DataFusion would read text as nanoseconds, which end in the year 2262.
+            if ty.is_temporal() || places_in(value).is_some_and(|given| given <= places) {
                 **value = mem::take(*value).cast_to(&common, *schema)?;
+            }
+        }
+    } else if let Some(unit) = types.iter().find_map(time_unit_of) {
+        // DataFusion would cut text off at the unit of the time, and cannot compare two units.
+        let fits = |((value, _), ty): (&Operand, &DataType)| {
+            ty.is_null()
+                || time_unit_of(ty) == Some(unit)
+                || places_in(value).is_some_and(|given| given <= places_of(unit))
+        };
+        if !operands.iter().zip(&types).all(fits) {
+            for ((value, schema), ty) in operands.iter_mut().zip(&types) {
+                if time_unit_of(ty).is_some() {
+                    let finest = DataType::Time64(TimeUnit::Nanosecond);
+                    **value = mem::take(*value).cast_to(&finest, *schema)?;
+                }
             }
         }
     } else if types.iter().any(is_span) {
@@ -114,6 +136,20 @@ fn unify(operands: &mut [Operand], is_comparison: bool) -> Result<Vec<DataType>>
         }
     }
     types_of(operands)
+}
+
+fn time_unit_of(ty: &DataType) -> Option<TimeUnit> {
+    match ty {
+        DataType::Time32(unit) | DataType::Time64(unit) => Some(*unit),
+        _ => None,
+    }
+}
+
+/// The digits after the point in the seconds of a constant text. `None` for any other expression.
+fn places_in(value: &Expr) -> Option<usize> {
+    let constant = constant_of(value)?;
+    let fraction = constant.try_as_str()??.split_once('.').map_or("", |(_, fraction)| fraction);
+    Some(fraction.bytes().take_while(u8::is_ascii_digit).count())
 }
 
 fn unify_numbers(operands: &mut [Operand], types: &[DataType], is_comparison: bool) -> Result<()> {

@@ -16,7 +16,12 @@ use datafusion::{
 };
 use lancewright_base::Code;
 
-use super::{Function, arithmetic::nearest_doubles, cast_strictly, spans::nanos_in};
+use super::{
+    Function,
+    arithmetic::nearest_doubles,
+    cast_strictly,
+    spans::{nanos_in, places_of},
+};
 use crate::{columns::sql_name, failure::refusal};
 
 /// The name of a function that marks a cast as one that the statement spells out. It returns its
@@ -122,7 +127,7 @@ fn prepared(values: ArrayRef, to: &DataType, or_null: bool) -> Result<ArrayRef> 
 
 /// Rounds the `timestamps` that Arrow has parsed from `texts`. It drops the digits that `unit` lacks.
 fn rounded_by_text(timestamps: &ArrayRef, texts: &ArrayRef, unit: TimeUnit) -> Result<ArrayRef> {
-    let places = 9 - nanos_in(unit).ilog10() as usize;
+    let places = places_of(unit);
     let carry = |text: &str| {
         let fraction = text.split_once('.').map_or("", |(_, fraction)| fraction);
         let dropped = fraction.bytes().take_while(u8::is_ascii_digit).nth(places);

@@ -40,7 +40,7 @@ use datafusion::{
 pub use json::{AS_TEXT, json_field};
 pub use spans::{
     as_duration, as_interval, interval_fields, interval_structs, is_span, length_of, multiple_of,
-    nanos_in, seconds_of,
+    nanos_in, places_of, seconds_of,
 };
 pub use sums::exact_aggregate;
 pub use text::FullTextSearch;

@@ -27,6 +27,11 @@ use crate::failure::refusal;
 
 pub const INTERVAL: DataType = DataType::Interval(IntervalUnit::MonthDayNano);
 
+/// The digits after the point that seconds have in `unit`.
+pub fn places_of(unit: TimeUnit) -> usize {
+    9 - nanos_in(unit).ilog10() as usize
+}
+
 pub fn nanos_in(unit: TimeUnit) -> i64 {
     match unit {
         TimeUnit::Second => 1_000_000_000,
