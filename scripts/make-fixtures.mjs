@@ -2,10 +2,10 @@
 // Run it for a release that changes a format. What is there must never be changed.
 import { existsSync, mkdirSync, utimesSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { from, localStore, openDataset, openWriter, t } from 'lancewright';
+import { eq, from, localStore, openDataset, openWriter, t } from 'lancewright';
 import { connect } from 'lancewright/sql';
 import { VERSION } from '../dist/version.js';
-import { URI, rowAt, storesIn } from '../__test__/fixtures/content.cjs';
+import { URI, docAt, rowAt, storesIn } from '../__test__/fixtures/content.cjs';
 import { root } from './run.mjs';
 
 const folder = join(root, '__test__/fixtures', VERSION);
@@ -42,6 +42,30 @@ writeFileSync(
 );
 utimesSync(csv, 0, 0);
 save('split.json', (await from.csv(`${URI}/ids.csv`, { storage }).split({ count: 2 }))[1]);
+
+const times = join(folder, 'lake/times.csv');
+writeFileSync(times, 'at,text\n2026-01-01 12:00,"a \\"b\\""\n');
+utimesSync(times, 0, 0);
+const zoned = from.csv(`${URI}/times.csv`, { storage, escape: 'backslash', timeZone: 'Europe/Paris' });
+save('zoned-split.json', (await zoned.split({ count: 1 }))[0]);
+
+const Doc = t.schema({
+  id: t.int32(),
+  kind: t.string(),
+  text: t.string(),
+  vec: t.vector(8),
+  file: t.nullable(t.blob()),
+});
+const docs = await openWriter(`${URI}/docs.lance`, { schema: Doc, storage });
+await docs.write(
+  Array.from({ length: 1000 }, (_, id) => docAt(id)),
+  { newBases: [{ name: 'cold', path: `${URI}/cold` }], targetBases: ['cold'] },
+);
+for (const [column, kind] of Object.entries({ id: 'btree', kind: 'bitmap', text: 'fullText', vec: 'vector' }))
+  await docs.createIndex(column, { kind });
+await docs.delete(eq('id', 999));
+await docs.close();
+await (await openDataset(`${URI}/docs.lance`, { storage })).cloneTo(`${URI}/clone.lance`);
 
 const db = await connect(URI, { storage });
 await db.execute`CREATE SCHEMA reports`;

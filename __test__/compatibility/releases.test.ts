@@ -2,8 +2,8 @@
 import { cpSync, readFileSync, readdirSync, utimesSync } from 'node:fs';
 import { join } from 'node:path';
 import { localStore, openDataset, openWriter, scanPart } from 'lancewright';
-import { URI, rowAt, storesIn } from '../fixtures/content.cjs';
-import { byId, freshPath, range } from '../support/datasets';
+import { URI, docAt, rowAt, storesIn } from '../fixtures/content.cjs';
+import { byId, everything, filesIn, freshPath, range } from '../support/datasets';
 import { withPylance } from '../support/pylance';
 import { connected } from '../support/sql';
 
@@ -63,6 +63,57 @@ describe.each(releases)('what %s stored', (release) => {
     await writer.close();
     expect(await stored()).toEqual([...rows(0, 1010), ...rows(1020, 1030)]);
   });
+
+  if (release !== '0.1.0') {
+    const DOCS = `${URI}/docs.lance`;
+
+    test('a split with an escape and a time zone reads its records', async () => {
+      const { folder, options, json } = copy();
+      utimesSync(join(folder, 'lake/times.csv'), 0, 0);
+      expect(await (await scanPart(json('zoned-split.json'), options)).toArray()).toEqual([
+        { at: new Date('2026-01-01T11:00Z'), text: 'a "b"' },
+      ]);
+    });
+
+    test.each([DOCS, `${URI}/clone.lance`])('%s has its rows and blobs in a base', async (uri) => {
+      const dataset = await openDataset(uri, copy().options);
+      const read = (await dataset.scan().toArray()).map(async (row) => ({
+        ...row,
+        file: row.file && Buffer.from(await row.file.bytes()),
+      }));
+      expect(await Promise.all(read)).toEqual(range(999, docAt));
+      expect(await dataset.verify()).toMatchObject({ ok: true, filesWithoutChecksums: 0 });
+    });
+
+    test('index segments are kept current and merged, and pylance searches them', async () => {
+      const { folder, options } = copy();
+      await using writer = await openWriter(DOCS, options);
+      await writer.write(range(1001, (index) => docAt(999 + index)));
+      await writer.updateIndices();
+      expect(await (await openDataset(DOCS, options)).indices()).toMatchObject(
+        range(4, () => ({ rowsIndexed: 2000, rowsUnindexed: 0, isMaintained: true })),
+      );
+      // pylance cannot reach the base, so its rows are moved to one that it can.
+      await writer.addBases([{ name: 'here', path: join(folder, 'here') }]);
+      await writer.compact({ targetBases: ['here'] });
+      await writer.cleanup({ ...everything(), removeUnusedBases: true });
+      const found = await withPylance(
+        join(folder, 'lake/docs.lance'),
+        `return [ds.count_rows('id < 10'), ds.count_rows("kind = 'note'"), ds.to_table(['id'], full_text_query='word3').num_rows]`,
+      );
+      expect(found).toEqual([10, 1000, 200]);
+    });
+
+    test("a copy's cleanup leaves the files that carry the original's owner mark", async () => {
+      const { folder, options } = copy();
+      const files = filesIn(join(folder, 'lake/cold'));
+      await using writer = await openWriter(DOCS, options);
+      for (const tag of Object.keys(await (await openDataset(DOCS, options)).tags())) await writer.untag(tag);
+      await writer.write([docAt(0)], { mode: 'overwrite' });
+      expect((await writer.cleanup(everything())).filesKept).toHaveLength(1);
+      expect(filesIn(join(folder, 'lake/cold'))).toEqual(files);
+    });
+  }
 
   test('a view in a schema resolves', async () => {
     const { values } = await connected(URI, copy().options);
