@@ -1,5 +1,21 @@
 // The tests import the built package by its name, as its users do.
+
+/** The test files that need Linux's tools: LD_PRELOAD, prlimit, named pipes, a terminal, or bash with GNU's programs. */
+const NEED_LINUX = [
+  'appender/appender-log',
+  'commits/crashes',
+  'files/export',
+  'files/file-inputs',
+  'product/cli[\\w-]*',
+  'product/docs',
+  'sql/files',
+];
+const leftOut = process.platform === 'linux' ? [] : NEED_LINUX;
+if (leftOut.length > 0)
+  console.error(`These test files need Linux, and are left out: ${leftOut.join(', ')}.`);
+
 export default {
+  testPathIgnorePatterns: leftOut.map((name) => `/${name}\\.test\\.ts$`),
   roots: ['<rootDir>/__test__'],
   testMatch: ['**/*.test.ts'],
   transform: {

@@ -1,23 +1,32 @@
 // Installs the package into an empty project, as its users do, and runs a job there in every way.
 // It packs a tarball. With --git it installs the last commit from a git URL instead, and with --sql it then builds SQL.
 // With --runtimes it also runs the job on Bun and on Deno.
+// With --addon and --runtime it adds another platform's addon, and runs the jobs by that command, such as an emulator and Node.
 import assert from 'node:assert';
 import { execFileSync } from 'node:child_process';
 import { cpSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { basename, join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { parseArgs } from 'node:util';
 import { installPackages, root, run, runNpm, runTool } from './run.mjs';
 import { installRuntimes } from './runtimes.mjs';
 
 const { values } = parseArgs({
-  options: { git: { type: 'boolean' }, sql: { type: 'boolean' }, runtimes: { type: 'boolean' } },
+  options: {
+    git: { type: 'boolean' },
+    sql: { type: 'boolean' },
+    runtimes: { type: 'boolean' },
+    addon: { type: 'string' },
+    runtime: { type: 'string', multiple: true, default: [process.execPath] },
+  },
 });
 const project = mkdtempSync(join(tmpdir(), 'lancewright-package-'));
 process.on('exit', () => rmSync(project, { recursive: true, force: true }));
 const inProject = { cwd: project };
-const node = (...args) => execFileSync(process.execPath, args, { ...inProject, encoding: 'utf8' }).trim();
+const [runtime, ...runtimeArgs] = values.runtime;
+const node = (...args) =>
+  execFileSync(runtime, [...runtimeArgs, ...args], { ...inProject, encoding: 'utf8' }).trim();
 
 await installPackages();
 cpSync(join(root, '__test__/package'), project, { recursive: true });
@@ -36,6 +45,9 @@ if (values.git) {
   runNpm(['install', '--engine-strict', '--ignore-scripts', '--no-audit', '--no-fund', tarball], inProject);
 }
 
+if (values.addon)
+  cpSync(values.addon, join(project, 'node_modules/lancewright/dist/binding', basename(values.addon)));
+
 const DONE = 'ok';
 for (const way of ['require.cjs', 'import.mjs', 'worker.mjs']) assert.equal(node(way), DONE, way);
 for (const [name, [program, ...flags]] of Object.entries(values.runtimes ? await installRuntimes() : {})) {
@@ -46,6 +58,7 @@ for (const [name, [program, ...flags]] of Object.entries(values.runtimes ? await
 
 runNpm(['exec', '--no', '--', 'lancewright', 'import', 'sales.csv', 'sales.lance'], inProject);
 const command = (...args) => JSON.parse(node('node_modules/lancewright/dist/cli/main.js', ...args, '--json'));
+command('import', 'sales.csv', 'sales.lance', '--mode=overwrite');
 assert.deepEqual(command('head', 'sales.lance'), [{ zip: '00501', total: 1.5 }]);
 
 const { buildSync } = await import('esbuild');

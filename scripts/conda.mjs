@@ -14,5 +14,5 @@ export function condaProgram(name, program) {
     });
     writeFileSync(join(prefix, '.installed'), '');
   }
-  return join(prefix, 'bin', program);
+  return join(prefix, process.platform === 'win32' ? 'Library/bin' : 'bin', program);
 }

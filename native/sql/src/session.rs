@@ -121,7 +121,7 @@ impl TypePlanner for MoreTypes {
         Ok(match ty {
             Sql::JSON | Sql::JSONB => Some(Arc::new(functions::json_field(""))),
             // DataFusion would keep only the type of the text, so that nothing checked it.
-            Sql::Map(key, value)
+            Sql::Map(key, value, _)
                 if [key, value].iter().any(|it| matches!(***it, Sql::JSON | Sql::JSONB)) =>
             {
                 let remedy = "use JSON for the whole map, or TEXT inside it";
