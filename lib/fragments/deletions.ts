@@ -7,7 +7,7 @@ import { labelOf } from '../storage/object-store.js';
 import { CHECKSUM_BYTES, checksumOf, isChecksum } from '../table/checksum.js';
 import { explainReadError } from '../table/read-errors.js';
 import type { DeletionFile, Fragment } from '../table/generated/messages.js';
-import { toNumber } from '../table/messages.js';
+import { amend, toNumber } from '../table/messages.js';
 import type { BasePathResolver, BasePaths } from '../table/base-path-resolver.js';
 
 /** The set of the row offsets from `start` up to, but not including, `end`. */
@@ -60,4 +60,9 @@ export async function readDeletedRows(
   } catch (error) {
     throw await explainReadError(resolver, basePaths, error);
   }
+}
+
+/** `fragment` as a scan must see it to give every physical row. */
+export function withAllRows(fragment: Fragment.$Properties): Fragment.$Properties {
+  return amend(fragment, { deletionFile: null });
 }

@@ -8,7 +8,7 @@ import type { Predicate } from '../schema/predicate.js';
 import { concurrencyOf } from '../storage/capabilities.js';
 import { type StoredField, encodeFields } from '../table/fields.js';
 import type { Fragment } from '../table/generated/messages.js';
-import { withAllRows } from './replace-columns.js';
+import { withAllRows } from './deletions.js';
 import { type Snapshot, bytesOfFiles, dataFilesKeyOf } from '../table/snapshot.js';
 import { blobBytesOf } from './blobs/sizes.js';
 import { FileReads, readFieldsOf, remoteStoreOf } from './file-reads.js';

@@ -53,11 +53,6 @@ export function withOnlyRows(fragment: Fragment.$Properties, rows: RowSet): Frag
   return amend(fragment, { deletionFile: others.size > 0 ? deletionFile : null });
 }
 
-/** `fragment` as a scan must see it to give every physical row. */
-export function withAllRows(fragment: Fragment.$Properties): Fragment.$Properties {
-  return amend(fragment, { deletionFile: null });
-}
-
 /** A key that stays the same for as long as a fragment has the same files for `columns`. */
 export function columnFilesKeyOf({ files }: Fragment.$Properties, columns: readonly StoredField[]): string {
   const ids = fieldIdsOf(columns);

@@ -11,9 +11,8 @@ import { toNumber } from '../table/messages.js';
 import { type Snapshot, liveRowsOf } from '../table/snapshot.js';
 import { caller, phrase } from '../wording.js';
 import { withExternalSizes } from './blobs/external.js';
-import { readDeletedRows } from './deletions.js';
+import { readDeletedRows, withAllRows } from './deletions.js';
 import { FileReads, type ReadFields, readFieldsOf } from './file-reads.js';
-import { withAllRows } from './replace-columns.js';
 import { type ScanPlan, queryOf } from './scan.js';
 
 export type TakePlan = Pick<ScanPlan, 'resolver' | 'fields' | 'outputs' | 'filter' | 'signal'> & {

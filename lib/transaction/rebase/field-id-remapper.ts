@@ -1,5 +1,6 @@
 import { LanceError, showPath } from '../../errors.js';
-import { ONE_FILE, TOMBSTONE, withAllRows } from '../../fragments/replace-columns.js';
+import { withAllRows } from '../../fragments/deletions.js';
+import { ONE_FILE, TOMBSTONE } from '../../fragments/replace-columns.js';
 import { scanFragments } from '../../fragments/scan.js';
 import type { BasePaths } from '../../table/base-path-resolver.js';
 import { isUntyped, mapFields, matchFields } from '../../table/field-ids.js';

@@ -4,13 +4,12 @@ import { isYieldDue, yieldToEventLoop } from '../../async/yielding.js';
 import type { Batch, RowSet } from '../../binding/addon.js';
 import { decodeRows } from '../../columns/decode.js';
 import { showPath } from '../../errors.js';
-import { rowSetOf } from '../../fragments/deletions.js';
+import { rowSetOf, withAllRows } from '../../fragments/deletions.js';
 import { type RowSearch, findRows, searchFor } from '../../fragments/find.js';
 import { type WrittenFile, countsOf, fragmentOf } from '../../fragments/fragment-writer.js';
 import {
   ONE_FILE,
   columnFilesKeyOf,
-  withAllRows,
   withColumnsReplaced,
   withOnlyRows,
   writeAll,

@@ -2,7 +2,7 @@
 import { together } from '../../async/together.js';
 import type { Batch, MergeOutcome, RowSet } from '../../binding/addon.js';
 import { LanceError, show, showPath } from '../../errors.js';
-import { rowRange } from '../../fragments/deletions.js';
+import { rowRange, withAllRows } from '../../fragments/deletions.js';
 import { type RowSearch, type StoredBytes, storedBytes } from '../../fragments/find.js';
 import type { Fault, FileLimits, FragmentWriter, WrittenFile } from '../../fragments/fragment-writer.js';
 import { RowMerge } from '../../fragments/merge.js';
@@ -10,7 +10,6 @@ import {
   ONE_FILE,
   cannotStore,
   savedInPlace,
-  withAllRows,
   withOnlyRows,
   writeAll,
 } from '../../fragments/replace-columns.js';
