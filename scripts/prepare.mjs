@@ -1,4 +1,4 @@
-// npm runs this before it packs, and when it installs from git or from a folder.
+// npm runs this before it packs, and when it installs from git. Before version 12, it also does for a folder.
 import { resolve } from 'node:path';
 import { root } from './run.mjs';
 

@@ -79,7 +79,7 @@ impl Encoder {
                 lengths.contains(&length)
                     && !symbol.to_le_bytes()[..length.into()].contains(&SEPARATOR)
             };
-            (0..).zip(all.iter().copied()).filter(move |(_, symbol): &(u8, _)| is_usable(symbol))
+            (0..=u8::MAX).zip(all.iter().copied()).filter(move |(_, symbol)| is_usable(symbol))
         };
         // SAFETY: every field is a number, a bool or an array of those, for which zeros are valid.
         let mut this = unsafe { Box::<Self>::new_zeroed().assume_init() };
