@@ -58,8 +58,8 @@ export class Bench {
   }
 
   /** Builds the SQL addon optimised, and makes TPC-H's tables. */
-  prepareSql() {
-    buildAddon(SQL);
+  async prepareSql() {
+    await buildAddon(SQL);
     return makeTpch(this.python);
   }
 

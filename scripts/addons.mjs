@@ -14,8 +14,11 @@ export const SQL = {
   minutes: { release: '25 to 45', debug: '4 to 8' },
 };
 
-/** Builds an addon and, in a clone, rewrites its declarations in lib/binding/generated. */
-export function buildAddon(addon, { optimised = true } = {}) {
+/**
+ * Builds an addon and, in a clone, rewrites its declarations in lib/binding/generated. `installing` is a promise
+ * for the npm packages, which only the last step needs.
+ */
+export async function buildAddon(addon, { optimised = true, installing } = {}) {
   const { name, minutes } = addon;
   const profile = optimised ? 'release' : 'debug';
   const stamp = join(target, `${name}-${profile}.built`);
@@ -25,6 +28,7 @@ export function buildAddon(addon, { optimised = true } = {}) {
         'on two cores, and less on more. Later builds reuse it.',
     );
   prepareCargo();
+  await installing;
   compileAddon(addon, ['--output-dir=dist/binding', ...(optimised ? ['--release'] : [])]);
   writeFileSync(stamp, '');
   const declarations = join(root, 'dist/binding', `${name}.d.ts`);

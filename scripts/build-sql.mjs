@@ -6,6 +6,6 @@ import { installPackages, root } from './run.mjs';
 
 const isClone = existsSync(join(root, 'lib'));
 if (isClone) await installPackages();
-buildAddon(SQL);
+await buildAddon(SQL);
 // The TypeScript comes second, so that it is checked against the addon's new declarations.
 if (isClone) await import('./build.mjs');

@@ -7,9 +7,7 @@ import { installPackages, root, runTool } from './run.mjs';
 const generated = join(root, 'lib/table/generated');
 const dist = join(root, 'dist');
 
-await installPackages();
-
-buildAddon(CORE);
+await buildAddon(CORE, { installing: installPackages() });
 
 mkdirSync(generated, { recursive: true });
 runTool('protobufjs-cli', 'pbjs', [

@@ -1,6 +1,7 @@
 // What the scripts share: where things are, and how to run a program.
-import { spawnSync } from 'node:child_process';
+import { spawn, spawnSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
+import { once } from 'node:events';
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
@@ -44,9 +45,16 @@ export async function installOnce(list, stamp, install) {
   writeFileSync(stamp, digestOf(list));
 }
 
-/** Installs the project's npm dependencies. */
+/** Installs the project's npm dependencies. The caller may do other work meanwhile, even work that blocks. */
 export async function installPackages() {
-  await installOnce(join(root, 'package-lock.json'), join(root, 'node_modules/.installed'), () =>
-    runNpm(['ci', '--include=dev', '--ignore-scripts', '--no-audit', '--no-fund']),
-  );
+  await installOnce(join(root, 'package-lock.json'), join(root, 'node_modules/.installed'), async () => {
+    const args = ['ci', '--include=dev', '--ignore-scripts', '--no-audit', '--no-fund'];
+    const npm = spawn('npm', args, {
+      cwd: root,
+      stdio: ['ignore', 2, 2],
+      shell: process.platform === 'win32',
+    });
+    const [status] = await once(npm, 'exit');
+    if (status !== 0) process.exit(status ?? 1);
+  });
 }

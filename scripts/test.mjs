@@ -12,7 +12,7 @@ import { installPackages, run, runTool } from './run.mjs';
 const isIsolated = process.env.LANCEWRIGHT_TEST_ISOLATED === '1';
 if (!isIsolated) {
   await installPackages();
-  buildAddon(SQL, { optimised: false });
+  await buildAddon(SQL, { optimised: false });
   await import('./build.mjs');
   if (process.argv.length === 2) await import('./test-rust.mjs');
 }
