@@ -7,7 +7,7 @@ import { root, runNpm, runTool } from './run.mjs';
 const CLI = '@napi-rs/cli';
 
 /** `minutes` is how long a first build takes on two cores. */
-export const CORE = { name: 'lancewright', folder: 'native/node', minutes: { release: '8 to 15' } };
+export const CORE = { name: 'lancewright', folder: 'native/node', minutes: { release: '8 to 12' } };
 export const SQL = {
   name: 'lancewright-sql',
   folder: 'native/sql',
