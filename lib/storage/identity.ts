@@ -6,8 +6,8 @@ import type { ObjectStore } from './object-store.js';
 import { backendFor } from './registry.js';
 
 /**
- * A store's folder and service, as a text that is the same for each spelling of the folder. `undefined` for a store that has a cloud's URL but does not say which
- * service it reaches, such as a wrapper.
+ * A store's folder and service, as a text that is the same for each spelling of the folder. `undefined` for a
+ * store that has a cloud's URL but does not say which service it reaches, such as a wrapper.
  */
 export async function identityOf(store: ObjectStore): Promise<string | undefined> {
   const address = await store.capabilities?.address?.();

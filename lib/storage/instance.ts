@@ -20,11 +20,14 @@ const CONTENT = Buffer.from(
 export interface Instance {
   /** A digest of the dataset's location and of what its instance file does not share with a copy. */
   readonly id: string;
-  /** A digest of this machine's name for a dataset in a folder, and `-` for any other. */
+  /** For a dataset in a local folder, a digest of this machine's host name. For any other dataset, `-`. */
   readonly host: string;
 }
 
-/** `undefined` if the dataset has no instance file yet, or if its store does not say which service it reaches. */
+/**
+ * The instance of the dataset in `store`. `undefined` if the dataset has no instance file yet, or if the store does
+ * not say which service it reaches.
+ */
 export async function instanceOf(store: ObjectStore): Promise<Instance | undefined> {
   const location = await identityOf(store);
   const file = location === undefined ? undefined : await store.head(INSTANCE_FILE);
