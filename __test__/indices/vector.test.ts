@@ -6,7 +6,7 @@ import { randomFrom } from '../support/samples';
 
 const tableOf = (rows, size, { first = 0, kind = 'float32' } = {}) =>
   `pa.table({'id': range(${first}, ${first + rows}), 'vec': clustered(${rows}, ${size}, ${first}, '${kind}')})`;
-const RECALL = "recall(DS, 'vec', metric, clustered(100, size, 7, kind), nprobes=probes)";
+const RECALL = "recall(DS, 'vec', metric, clustered(100, size, 7, kind), k=50, nprobes=probes)";
 const recallOf = (dataset) => RECALL.replace('DS', dataset);
 const PARTITIONS = `from lance.file import LanceFileReader
 import json
@@ -32,10 +32,11 @@ test.each([
   const { path, writer } = await theirDataset(tableOf(6000, size, { kind }), { rowsPerFile: 2500 });
   await writer.createIndex('vec', { kind: 'vector', metric, bits, partitions: 12 });
   // Both builds are random, so each is searched in all partitions for its codes, and refined in a few for its centroids.
+  // Recall at 10 varies between builds by a third of the tolerance, and so is taken at 50.
   const code = `theirs = twin(ds, path + '-twin')
 theirs.create_index('vec', 'IVF_RQ' if bits else 'IVF_FLAT', metric=metric, num_partitions=12, **({'num_bits': bits} if bits else {}))
 queries = clustered(300, size, 7, kind)
-return [[recall(one, 'vec', metric, queries, **search) for one in (ds, theirs)] for search in ({'nprobes': 12}, {'nprobes': 4, 'refine_factor': 10})]`;
+return [[recall(one, 'vec', metric, queries, k=50, **search) for one in (ds, theirs)] for search in ({'nprobes': 12}, {'nprobes': 4, 'refine_factor': 10})]`;
   for (const [ours, theirs] of await checked(path, code, { metric, bits: bits ?? null, size, kind }))
     expect(ours).toBeGreaterThan(Math.max(0.3, theirs - (bits === 1 ? 0.04 : 0.02)));
 });
@@ -58,18 +59,22 @@ test.each([
     // The same vectors again, so that the two segments should agree in every code.
     await writer.write((await openDataset(path)).scan());
     expect(await indicesAt(path)).toMatchObject([{ segments: 2, rowsUnindexed: 0, isMaintained: true }]);
-    const code = `def pairs():
+    const code = `def pairs(slack):
     agree = 0
     for query in clustered(30, 32, 7).to_numpy(zero_copy_only=False):
         found = ds.to_table(columns=['id', '_distance'], nearest={'column': 'vec', 'q': query, 'k': 40, 'nprobes': 4, 'metric': metric}).to_pylist()
         distances = lambda id: [row['_distance'] for row in found if row['id'] == id]
         agree += sum(len(both) == 2 and abs(both[0] - both[1]) < slack * (1 + abs(both[0])) for both in (distances(row['id']) for row in found[:10]))
     return agree / 300
-before = pairs()
+before = pairs(slack_before)
 ds.optimize.optimize_indices(num_indices_to_merge=2)
-return before, pairs(), len(segments(ds, 'vec_idx'))`;
-    const slack = type === 'IVF_RQ' && !params.num_bits ? 0.1 : 0.001;
-    const [before, after, segments] = await checked(path, code, { ...variables, slack });
+return before, pairs(slack_after), len(segments(ds, 'vec_idx'))`;
+    // With RQ, Lance scores rows in blocks of 32 from a rounded table, and a partition's remaining rows exactly. The
+    // merge moves a row of the first segment from the remainder into a block, so equal codes then score a little apart.
+    const slack_after = type === 'IVF_RQ' ? 0.1 : 0.001;
+    // Each builder chooses its own extra codes, which one bit does not have.
+    const slack_before = params.num_bits === 1 ? 0.001 : slack_after;
+    const [before, after, segments] = await checked(path, code, { ...variables, slack_before, slack_after });
     expect(Math.min(before, after)).toBeGreaterThan(0.97);
     expect(segments).toBe(1);
   },

@@ -76,8 +76,8 @@ def clustered(rows, dimensions, seed=0, kind="float32"):
     return pa.FixedSizeListArray.from_arrays(pa.array(values.astype(kind).ravel()), dimensions)
 
 
-def recall(ds, column, metric, queries, **search):
-    """The share of each query's ten nearest rows that a search through the index finds."""
+def recall(ds, column, metric, queries, k=10, **search):
+    """The share of each query's `k` nearest rows that a search through the index finds."""
     table = ds.to_table(columns=["id", column], filter=f"{column} IS NOT NULL")
     vectors = np.stack(table[column].to_numpy()).astype("float64")
     lengths = np.linalg.norm(vectors, axis=1)
@@ -89,12 +89,12 @@ def recall(ds, column, metric, queries, **search):
             "cosine": -products / lengths,
             "dot": -products,
         }[metric]
-        nearest = {"column": column, "q": query, "k": 10, "metric": metric, **search}
+        nearest = {"column": column, "q": query, "k": k, "metric": metric, **search}
         got = ds.to_table(columns=["id", "_distance"], nearest=nearest)["id"].to_pylist()
         assert len(set(got)) == len(got), "a search finds a row twice"
-        found += len(set(got) & set(table["id"].take(np.argsort(distances)[:10]).to_pylist()))
+        found += len(set(got) & set(table["id"].take(np.argsort(distances)[:k]).to_pylist()))
     assert "ANNSubIndex" in ds.scanner(columns=["id"], nearest=nearest).explain_plan()
-    return found / len(queries) / min(10, len(table))
+    return found / len(queries) / min(k, len(table))
 
 
 def twin(ds, path):
