@@ -130,6 +130,14 @@ test.each(['patch', 'replace'])(
   },
 );
 
+test('a column that `deleteWhen` misspells shows in the error about the real one', async () => {
+  const options = { mode: 'upsert', key: 'id', deleteWhen: eq('opp', 'delete') };
+  await expect(write(await written(ids(1)), [{ id: 0, op: 'delete' }], options)).toFailWith(
+    'INVALID_VALUE',
+    'Did you mean "opp"',
+  );
+});
+
 test('counts what became of each source row', async () => {
   const path = await written(range(4, (id) => ({ id, lsn: 5 })));
   const events = [

@@ -195,7 +195,9 @@ export class StructBuilder extends Builder {
         `the schema has no such ${this.#depth === 0 ? 'column' : 'field'}`,
         ALLOW_NEW_COLUMNS,
       );
-      rejection.suggestion = suggest(name, this.names);
+      // A column that only an option such as `deleteWhen` names may be the one that is misspelt.
+      const awaited = this.#depth === 0 && this.context.hintsAreColumns ? this.context.hints.keys() : [];
+      rejection.suggestion = suggest(name, [...new Set([...this.names, ...awaited])]);
       throw rejection;
     }
     const problem = problemWithName(name, this.#depth === 0);
