@@ -1,7 +1,8 @@
 // The tests import the built package by its name, as its users do.
 
-/** The test files that need Linux's tools: LD_PRELOAD, prlimit, named pipes, a terminal, or bash with GNU's programs. */
+/** The test files that need Linux's tools: LD_PRELOAD, prlimit, named pipes, /dev/shm, a terminal, or bash with GNU's programs. */
 const NEED_LINUX = [
+  'changing/other-file-system',
   'appender/appender-log',
   'commits/crashes',
   'files/export',

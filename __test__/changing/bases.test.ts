@@ -66,15 +66,15 @@ test('one dataset lives on two S3 services and a disk, and pylance reads it afte
   await expectState(rows, [2, 3, 2, 0]);
   await writer.compact();
   await expectState(rows, [3, 4, 3, 0]);
-  await writer.cleanup(everything());
+  expect((await writer.cleanup(everything())).basesSkipped).toEqual(['far', 'disk']);
+  await expectState(rows, [1, 4, 3, 0]);
+  const all = () => ({ ...everything(), cleanAllBases: true });
+  await writer.cleanup(all());
   await expectState(rows, [1, 1, 1, 0]);
 
   const { version } = await writer.compact({ targetBases: ['far'] });
   expect((await writer.compact({ targetBases: ['far'] })).version).toBe(version);
-  expect((await writer.cleanup({ ...everything(), removeUnusedBases: true })).bases).toEqual([
-    'near',
-    'disk',
-  ]);
+  expect((await writer.cleanup({ ...all(), removeUnusedBases: true })).bases).toEqual(['near', 'disk']);
   await expectState(rows, [0, 1, 0, 0]);
   expect((await openDataset(url, access)).bases).toEqual([{ name: 'far', path: far, isDatasetRoot: false }]);
 

@@ -4,9 +4,9 @@ import { cpSync, renameSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import { localStore, openDataset, openWriter, write } from 'lancewright';
-import { CLOUDS, S3 } from '../support/clouds';
+import { AZURE, CLOUDS, S3 } from '../support/clouds';
 import { collect, everything, filesIn, freshPath, ids, written } from '../support/datasets';
-import { runScript } from '../support/node';
+import { warningsOf } from '../support/indices';
 import { agreedRows, py } from '../support/pylance';
 import { connected, runAll } from '../support/sql';
 
@@ -14,10 +14,10 @@ const inBase = (path) => ({ newBases: [{ name: 'b', path }], targetBases: ['b'] 
 const keysIn = async (store) => (await collect<{ key }>(store.list(''))).map(({ key }) => key);
 const tagsAt = async (location, options?) => Object.keys(await (await openDataset(location, options)).tags());
 
-async function overwriteAndClean(location, options = {}) {
+async function overwriteAndClean(location, options = {}, cleanAllBases = false) {
   await using writer = await openWriter(location, options);
   await writer.write(ids(1, 9), { mode: 'overwrite' });
-  return await writer.cleanup(everything());
+  return await writer.cleanup({ ...everything(), cleanAllBases });
 }
 
 /** Runs `action` while a copy, with the same modification times, stands at `path`. Then the original is back. */
@@ -32,12 +32,6 @@ async function asCopy(
   await action();
   rmSync(path, { recursive: true, force: true });
   renameSync(aside, path);
-}
-
-/** Runs a script as a machine that was started from an image of this one's disk: only the host's name differs. */
-async function onOtherHost(code, args) {
-  const ended = await runScript(`require('node:os').hostname = () => 'image'; ${code}`, args);
-  expect(ended).toMatchObject({ status: 0 });
 }
 
 describe('a copy at the same path', () => {
@@ -100,32 +94,72 @@ describe('a copy at the same path', () => {
   });
 });
 
-describe("an image of the dataset's disk on another host", () => {
-  test('frees its folders, and in a bucket only its own files', async () => {
-    const [path, folder, url] = [freshPath(), freshPath('base'), S3.freshUrl()];
-    const newBases = [
-      { name: 'folder', path: folder },
-      { name: 'bucket', path: url },
-    ];
-    await write(path, ids(2), {
-      ...S3.options,
-      maxRowsPerFile: 1,
-      newBases,
-      targetBases: ['folder', 'bucket'],
-    });
-    const original = await keysIn(S3.store(url, S3.config));
-    await onOtherHost(
-      `const writer = await lw.openWriter(args.path, args.options);
-      await writer.write([{ id: 2 }], { targetBases: ['bucket'] });
-      await writer.write([{ id: 3 }], { mode: 'overwrite' });
-      await writer.cleanup({ olderThan: new Date(Date.now() + 1000) });
-      await writer.close();`,
-      { path, options: S3.options },
+// Nothing tells an image of a disk from its original, so in these tests the dataset itself stands for one.
+describe('what an image of the disk could share with its original', () => {
+  const report = (basesSkipped, kept) => ({ basesSkipped, filesKept: Array(kept).fill(expect.any(String)) });
+
+  async function expectFreedOnRequest(location, options, base, store) {
+    await write(location, ids(1), { ...options, ...inBase(base) });
+    const original = await keysIn(store);
+    expect(await overwriteAndClean(location, options)).toMatchObject(report(['b'], 1));
+    // No version refers to the file by now.
+    expect(await overwriteAndClean(location, options)).toMatchObject(report(['b'], 1));
+    expect(await keysIn(store)).toEqual(original);
+    expect(await overwriteAndClean(location, options, true)).toMatchObject(report([], 0));
+    expect(await keysIn(store)).toEqual([]);
+  }
+
+  test("a local dataset's base in a bucket is freed only on request", async () => {
+    const url = S3.freshUrl();
+    await expectFreedOnRequest(freshPath(), S3.options, url, S3.store(url, S3.config));
+  });
+
+  test('so is a base in another cloud', async () => {
+    const url = AZURE.freshUrl();
+    await expectFreedOnRequest(
+      S3.freshUrl(),
+      { ...S3.options, ...AZURE.options },
+      url,
+      AZURE.store(url, AZURE.config),
     );
-    expect([original.length, filesIn(folder), await keysIn(S3.store(url, S3.config))]).toEqual([
-      1,
-      [],
-      original,
+  });
+
+  test.each(CLOUDS)("on $label, a base in the dataset's own service is freed by default", async (cloud) => {
+    const [url, base] = [cloud.freshUrl(), cloud.freshUrl()];
+    await write(url, ids(1), { ...cloud.options, ...inBase(base) });
+    expect(await overwriteAndClean(url, cloud.options)).toMatchObject(report([], 0));
+    expect(await keysIn(cloud.store(base, cloud.config))).toEqual([]);
+  });
+
+  test.each([
+    [false, 1, ['LANCEWRIGHT_BASE_SKIPPED']],
+    [true, 0, []],
+  ])(
+    'an appender with cleanAllBases: %s leaves %d files, and warns %j',
+    async (cleanAllBases, files, codes) => {
+      const [path, url] = [freshPath(), S3.freshUrl()];
+      await write(path, ids(1), { ...S3.options, ...inBase(url) });
+      await using writer = await openWriter(path, S3.options);
+      await writer.write(ids(1), { mode: 'overwrite' });
+      const warnings = await warningsOf(async () => {
+        await using appender = await writer.openAppender({ retainMs: 0, cleanAllBases });
+        await appender.append(ids(1, 1));
+      });
+      expect(warnings).toMatchObject(codes.map((code) => ({ code })));
+      expect(await keysIn(S3.store(url, S3.config))).toHaveLength(files);
+    },
+  );
+
+  test("a dropped clone's tag in a bucket stays, with a warning that names it", async () => {
+    const [source, lake] = [S3.freshUrl(), freshPath('lake')];
+    await write(source, ids(1), S3.options);
+    await (await openDataset(source, S3.options)).cloneTo(join(lake, 'c.lance'));
+    const warnings = await warningsOf(async () =>
+      runAll((await connected(lake, S3.options)).db, 'DROP TABLE c'),
+    );
+    const [tag] = await tagsAt(source, S3.options);
+    expect(warnings).toMatchObject([
+      { code: 'LANCEWRIGHT_CLONE_TAG', message: expect.stringContaining(tag) },
     ]);
   });
 });
@@ -140,7 +174,7 @@ test.each(CLOUDS)(
     await setTimeout(1100);
     for (const key of await keysIn(store)) await store.put(key, await store.get(key));
     await write(url, ids(1, 1), { ...cloud.options, targetBases: ['b'] });
-    await overwriteAndClean(url, cloud.options);
+    await overwriteAndClean(url, cloud.options, true);
     expect(filesIn(base)).toEqual(original);
   },
 );

@@ -335,7 +335,9 @@ describe.each(FAULTS)(
       await writer.tag('kept', 1);
       await writer.compact({ targetBases: ['cold'] });
       await writer.stage(withBlobs(1), { newColumns: 'add' });
-      const cleanUp = by((cleaner) => cleaner.cleanup({ ...everything(), removeUnusedBases: true }));
+      const cleanUp = by((cleaner) =>
+        cleaner.cleanup({ ...everything(), cleanAllBases: true, removeUnusedBases: true }),
+      );
       const filesLeft = async (store) =>
         (await keysIn(store)).filter((key) => /\.(lance|bin|blob)$/.test(key));
       const clean = storeOf(prepared);

@@ -1,11 +1,11 @@
 // What each release stored must open whole. Add to these tests, and never change a fixture.
 import { cpSync, readFileSync, readdirSync, utimesSync } from 'node:fs';
 import { join } from 'node:path';
-import { localStore, openDataset, openWriter, scanPart } from 'lancewright';
+import { localStore, openDataset, openWriter, scanPart, write } from 'lancewright';
 import { URI, docAt, rowAt, storesIn } from '../fixtures/content.cjs';
 import { byId, everything, filesIn, freshPath, range } from '../support/datasets';
 import { withPylance } from '../support/pylance';
-import { connected } from '../support/sql';
+import { connected, runAll } from '../support/sql';
 
 const FIXTURES = join(__dirname, '../fixtures');
 const EVENTS = `${URI}/events.lance`;
@@ -62,6 +62,13 @@ describe.each(releases)('what %s stored', (release) => {
     await (await writer.openAppender({ log: join(folder, 'log') })).close();
     await writer.close();
     expect(await stored()).toEqual([...rows(0, 1010), ...rows(1020, 1030)]);
+  });
+
+  test("a table is dropped, and its old versions' files do not pass for another dataset's", async () => {
+    const lake = join(copy().folder, 'lake');
+    await write(join(lake, 'events.lance'), [{ id: 1 }], { mode: 'overwrite', key: [] });
+    await runAll((await connected(lake)).db, 'DROP TABLE events');
+    expect(readdirSync(lake)).not.toContain('events.lance');
   });
 
   if (release !== '0.1.0') {

@@ -113,10 +113,12 @@ describe.each(CLOUDS)('on $label', (cloud) => {
     const [folder, url, added, clone] = [freshUrl(), freshUrl(), freshUrl(), freshUrl()];
     const [given, portable] = [`${folder}/${name}`, `${folder}/${stored}`];
     const pathsAt = async (location) => (await openDataset(location, options)).bases.map(({ path }) => path);
-    await write(portable, ids(2), options);
-
-    await (await openDataset(cloud.store(given, config))).cloneTo(cloud.store(clone, config));
+    // The folder must exist, to tell which of two spellings is meant.
+    await cloud.store(portable, config).put('first.lance', Buffer.alloc(1));
     for (const first of [0, 1]) await write(url, ids(1, first), { ...options, ...inBase(given) });
+
+    await write(portable, ids(2), options);
+    await (await openDataset(cloud.store(given, config))).cloneTo(cloud.store(clone, config));
     await write(added, ids(1), options);
     await using writer = await openWriter(added, options);
     await writer.addBases([{ name: 'b', path: given }]);

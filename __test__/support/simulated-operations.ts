@@ -277,9 +277,15 @@ export const OPERATIONS: Record<string, (random: Random, by: string, clones: obj
       clones.push({ store, version: dataset.version });
     }),
   'default cleanup': () => upkeep(({ writer }) => writer.cleanup({ removeUnusedBases: true })),
-  'cleanup of every old version': () => upkeep(({ writer }) => writer.cleanup({ olderThan: FAR_FUTURE })),
+  'cleanup of every old version': () =>
+    upkeep(({ writer }) => writer.cleanup({ olderThan: FAR_FUTURE, cleanAllBases: true })),
   'cleanup of every orphan too': () =>
     upkeep(({ writer }) =>
-      writer.cleanup({ olderThan: FAR_FUTURE, orphansOlderThan: FAR_FUTURE, removeUnusedBases: true }),
+      writer.cleanup({
+        olderThan: FAR_FUTURE,
+        orphansOlderThan: FAR_FUTURE,
+        cleanAllBases: true,
+        removeUnusedBases: true,
+      }),
     ),
 };

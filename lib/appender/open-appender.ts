@@ -83,12 +83,11 @@ async function replay(
   metrics: AppenderMetrics,
 ): Promise<void> {
   if (entries.length === 0) return;
-  const { retainMs = Infinity } = settings;
   let failures = 0;
   const onFailure = async (): Promise<boolean> => {
     // Expired versions may be what fills the disk.
-    if (++failures === 1 && retainMs !== Infinity)
-      await removeExpired(context, retainMs).catch((error: unknown) => metrics.recordFailure(error));
+    if (++failures === 1)
+      await removeExpired(context, settings).catch((error: unknown) => metrics.recordFailure(error));
     return failures < REPLAY_TRIES;
   };
   const position = positionOf(identity!);

@@ -42,6 +42,8 @@ export interface AppenderOptions<Column extends string = string>
    * removed.
    */
   readonly retainMs?: number | undefined;
+  /** With `retainMs`, as for a cleanup: also frees files in bases on other file systems and services. Default false. */
+  readonly cleanAllBases?: boolean | undefined;
   /** How long `close` waits for a store that is failing, or for a merge, in milliseconds. Default 30,000. */
   readonly closeTimeoutMs?: number | undefined;
   /** Called with each failure in background work. Default: a process warning. */
@@ -84,6 +86,7 @@ export const appenderRules: Rules<AppenderOptions> = {
   },
   compact: aBoolean,
   retainMs: aLimit(0),
+  cleanAllBases: aBoolean,
   closeTimeoutMs: aWholeNumber(0, MAX_TIMER_MS),
   onError: aFunction,
 };
@@ -94,6 +97,8 @@ export function appenderSettings(options: AppenderOptions, schema: Schema | unde
   checkMergeOptions(options);
   if (options.key !== undefined && options.mode !== 'upsert')
     throw invalidArgument(phrase`${option('key')} is given without ${option('mode', { value: 'upsert' })}.`);
+  if (options.cleanAllBases && options.retainMs === undefined)
+    throw invalidArgument(phrase`${option('cleanAllBases')} is given without ${option('retainMs')}.`);
   const isLogged = options.log !== undefined;
   const key = options.key === undefined ? undefined : [options.key].flat();
   const rules = mergeRulesOf(options, schema);

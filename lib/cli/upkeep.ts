@@ -56,6 +56,10 @@ export function addUpkeep(program: Command, signal: AbortSignal): void {
       'for files in no version, such as those of writes in progress; default: 7d',
       flags.pointInTime,
     )
+    .option(
+      '--clean-all-bases',
+      "also free files in bases on other file systems and services; not if an image of the dataset's disk uses them",
+    )
     .option('--remove-unused-bases', 'also forget the bases that the latest version has no file in')
     .option('--dry-run', 'list what would go, and change nothing')
     .addHelpText('after', '\nExample:\n  lancewright cleanup events.lance --older-than 1d --dry-run')
@@ -100,7 +104,11 @@ async function cleanup(
   }
   if (report.filesKept.length > 0)
     printStatus(
-      `Kept ${formatCount(report.filesKept.length, 'file')} that no version needs, because a write in progress may commit them (see --orphans-older-than) or, in a base, another dataset may use them.`,
+      `Kept ${formatCount(report.filesKept.length, 'file')} that no version needs, because a write in progress may commit them (see --orphans-older-than) or another dataset may use them.`,
+    );
+  for (const name of report.basesSkipped)
+    printStatus(
+      `Base ${name} lies on another file system or in another service, so only --clean-all-bases frees files there.`,
     );
   if (versionsRemoved === 0 && options.olderThan === undefined && options.keepVersions === undefined)
     printStatus('Versions of the last 7 days are kept, unless --older-than says otherwise.');

@@ -3,8 +3,7 @@ import { createHash } from 'node:crypto';
 import { LanceError, hasCode, invalidArgument, messageOf, show } from '../errors.js';
 import { writerSettings } from '../ingest/options.js';
 import { endpointOf, portableLocation } from '../storage/identity.js';
-import { type Instance, ensureInstance, instanceOf, nameIn } from '../storage/instance.js';
-import type { ObjectStore } from '../storage/object-store.js';
+import { ensureInstance, instanceOf, liesOn, volumeOf } from '../storage/instance.js';
 import { backendFor } from '../storage/registry.js';
 import { basePathOf, isRemoved } from '../table/bases.js';
 import { checkFeatures } from '../table/features.js';
@@ -51,7 +50,7 @@ export async function cloneVersion(
   target.resolver.useStore(from, source.store);
 
   const instance = await ensureInstance(target.table.store);
-  const tag = `${tagPrefixOf(instance ? nameIn(source.store.uri, instance) : to)}${snapshot.version}`;
+  const tag = `${tagPrefixOf(instance ?? to)}${snapshot.version}`;
   const isTagNew = await addTag(source, tag, snapshot, { clone: to }).catch(asNotCommitted);
   const transaction = new Transaction(contextOf(target, writerSettings({})), undefined);
   const outcome = await withReservation(target.table, snapshot, () =>
@@ -120,49 +119,51 @@ async function withReservation(
   return outcome;
 }
 
-/**
- * Deletes a whole dataset by calling `remove`, and then removes its tag from the dataset that it was cloned
- * from. `CONFLICT` if a clone still relies on its files.
- */
-export async function removeDataset(
-  { table, resolver }: OpenTable,
-  latest: Snapshot,
-  remove: () => Promise<void>,
-): Promise<void> {
-  const { uri } = table.store;
+/** Throws `CONFLICT` if a clone relies on the table's files. */
+export async function checkNoClone(table: Table): Promise<void> {
   const held = (await refsIn(table, TAGS)).find(({ name }) => CLONE_TAG.test(name));
-  if (held) {
-    const clone = held.clone === undefined ? 'a clone' : `the clone at ${held.clone}`;
-    const remedy = [
-      'drop the clone first',
-      phrase`if that is gone, remove the tag with ${method('untag', 'writer.untag')}`,
-    ];
-    throw new LanceError(
-      'CONFLICT',
-      `${uri} has the tag ${show(held.name)}, because ${clone} uses its files.`,
-      { remedy },
-    );
-  }
-  const sources = latest.bases.filter(({ name, isDatasetRoot }) => !name && isDatasetRoot);
-  const instance = sources.length > 0 ? await instanceOf(table.store) : undefined;
-  await remove();
-  if (!instance) return;
-  for (const base of sources) {
-    // A failure here only warns: the dataset is gone already, and a tag that stays merely keeps files.
-    await untagClone(() => resolver.dataDirWithId(latest, base.id ?? 0).store, instance).catch(
-      (error: unknown) => {
-        const message = `${uri} was dropped, but its tag in ${basePathOf(base)} could not be removed. ${messageOf(error)}`;
-        process.emitWarning(message, { type: 'LancewrightWarning', code: 'LANCEWRIGHT_CLONE_TAG' });
-      },
-    );
-  }
+  if (!held) return;
+  const clone = held.clone === undefined ? 'a clone' : `the clone at ${held.clone}`;
+  const remedy = [
+    'drop the clone first',
+    phrase`if that is gone, remove the tag with ${method('untag', 'writer.untag')}`,
+  ];
+  const problem = `${table.store.uri} has the tag ${show(held.name)}, because ${clone} uses its files.`;
+  throw new LanceError('CONFLICT', problem, { remedy });
 }
 
-async function untagClone(openSource: () => ObjectStore, clone: Instance): Promise<void> {
-  const source = new Table(openSource());
-  const prefix = tagPrefixOf(nameIn(source.store.uri, clone));
-  for (const { name } of await refsIn(source, TAGS))
-    if (name.startsWith(prefix)) await removeTag(source, name);
+/**
+ * Gives a function that removes a clone's tags from its sources, to be called once the clone is deleted. That function
+ * warns of each tag that stays, and never fails, because such a tag merely keeps files.
+ */
+export async function tagRemoverFor(
+  { table, resolver }: OpenTable,
+  latest: Snapshot,
+): Promise<() => Promise<void>> {
+  const sources = latest.bases.filter(({ name, isDatasetRoot }) => !name && isDatasetRoot);
+  const instance = sources.length > 0 ? await instanceOf(table.store) : undefined;
+  if (!instance) return async () => {};
+  // The volume must be found while the clone's folder exists.
+  const volume = await volumeOf(table.store);
+
+  /** Gives the reason if a tag stays. */
+  const untag = async (source: Table): Promise<string | undefined> => {
+    const tags = (await refsIn(source, TAGS)).filter(({ name }) => name.startsWith(tagPrefixOf(instance)));
+    if (tags.length > 0 && !(await liesOn(volume, source.store)))
+      return `An image of the clone's disk or service may need it. If there is none, untag ${show(tags[0]!.name)}.`;
+    for (const { name } of tags) await removeTag(source, name);
+    return undefined;
+  };
+  return async () => {
+    for (const base of sources) {
+      const attempt = async (): Promise<string | undefined> =>
+        untag(new Table(resolver.dataDirWithId(latest, base.id ?? 0).store));
+      const reason = await attempt().catch(messageOf);
+      if (reason === undefined) continue;
+      const message = `${table.store.uri} was dropped, but its tag in ${basePathOf(base)} stays. ${reason}`;
+      process.emitWarning(message, { type: 'LancewrightWarning', code: 'LANCEWRIGHT_CLONE_TAG' });
+    }
+  };
 }
 
 function tagPrefixOf(clone: string): string {

@@ -1,5 +1,5 @@
 // The operations on a dataset. The command, SQL, Ray and workers import this layer only through this file.
-export { removeDataset } from './clone.js';
+export { removeDataset } from './drop.js';
 export { deleteRows } from './delete.js';
 export type { WriteResult } from './result.js';
 export { type ReadPlan, planScan, scanRules } from './scan/plan.js';

@@ -1,6 +1,6 @@
 import { performance } from 'node:perf_hooks';
 import { onAbort } from '../async/abort.js';
-import { hasCode } from '../errors.js';
+import { hasCode, show } from '../errors.js';
 import type { Fragment } from '../table/generated/messages.js';
 import { resolveTargetBases } from '../table/target-bases.js';
 import { type Snapshot, dataFilesKeyOf } from '../table/snapshot.js';
@@ -16,6 +16,7 @@ import { BackgroundIndexer } from './indices/background.js';
 export interface MaintenanceSettings {
   readonly compact: boolean;
   readonly retainMs?: number;
+  readonly cleanAllBases?: boolean;
   readonly targetBases?: readonly string[];
 }
 
@@ -52,6 +53,7 @@ export class BackgroundMaintenance {
   /** When a failed write may next start a cleanup, by `performance.now()`. */
   #earliestCleanup = 0;
   #hasCommitted = false;
+  #hasWarnedOfBases = false;
 
   constructor(context: WriterContext, settings: MaintenanceSettings, report: (error: unknown) => void) {
     const memoryLimit = Math.floor(context.settings.memoryLimit * MEMORY_SHARE);
@@ -179,7 +181,8 @@ export class BackgroundMaintenance {
     if (retainMs === Infinity) return;
     const began = performance.now();
     try {
-      await removeExpired(this.#context, retainMs, this.#stop.signal);
+      const [skipped] = await removeExpired(this.#context, this.#settings, this.#stop.signal);
+      if (skipped !== undefined) this.#warnOfBase(skipped);
     } finally {
       // A cleanup reads every version that it keeps, so cleanups get at most a quarter of the time.
       this.#earliestCleanup = began + Math.max(CLEANUP_INTERVAL_MS.min, 4 * (performance.now() - began));
@@ -189,18 +192,27 @@ export class BackgroundMaintenance {
       );
     }
   }
+
+  #warnOfBase(name: string): void {
+    if (this.#hasWarnedOfBases) return;
+    this.#hasWarnedOfBases = true;
+    const message =
+      `retainMs frees no files in the base ${show(name)} of ${this.#context.table.store.uri}, which lies on another ` +
+      "file system or in another service. Set cleanAllBases, unless an image of the dataset's disk also uses that base.";
+    process.emitWarning(message, { type: 'LancewrightWarning', code: 'LANCEWRIGHT_BASE_SKIPPED' });
+  }
 }
 
-/** Cleans up the versions that were replaced at least `retainMs` ago. Does nothing while there is no dataset. */
+/**
+ * Cleans up the versions that were replaced at least `retainMs` ago, and gives the names of the bases that it skipped.
+ * Does nothing without `retainMs`, or while there is no dataset.
+ */
 export async function removeExpired(
   context: WriterContext,
-  retainMs: number,
+  { retainMs = Infinity, cleanAllBases }: MaintenanceSettings,
   signal?: AbortSignal,
-): Promise<void> {
-  if (!context.table.lastSeen) return;
-  await sweep(context, {
-    olderThan: { ageMs: retainMs },
-    orphansOlderThan: { ageMs: DEFAULT_AGE_MS },
-    signal,
-  });
+): Promise<string[]> {
+  if (retainMs === Infinity || !context.table.lastSeen) return [];
+  const ages = { olderThan: { ageMs: retainMs }, orphansOlderThan: { ageMs: DEFAULT_AGE_MS } };
+  return (await sweep(context, { ...ages, cleanAllBases, signal })).basesSkipped;
 }

@@ -32,6 +32,8 @@ export interface StoreCapabilities {
   readonly checksConditions?: ((key: string) => Promise<boolean>) | undefined;
   /** @internal Finds which folder of which service a store in a cloud is. Its URL alone says neither for certain. */
   readonly address?: (() => Promise<CloudAddress>) | undefined;
+  /** @internal Gives this folder of a bucket and each folder above it, the nearest first. */
+  readonly enclosingFolders?: (() => Promise<ListableFolder[]>) | undefined;
   /**
    * Access to the objects as files of this machine. Data files are then read and written directly, without `get`
    * and `put`.
@@ -56,6 +58,12 @@ export interface StoreCapabilities {
   readonly removeUnusedRoot?: ((folders: readonly string[]) => Promise<void>) | undefined;
   /** Removes every object atomically, so that no reader finds only some of them. */
   readonly removeAll?: (() => Promise<void>) | undefined;
+}
+
+/** @internal The part of a store that tells what a folder holds. */
+export interface ListableFolder {
+  readonly uri: string;
+  list(prefix: string): AsyncIterable<{ readonly key: string }>;
 }
 
 /** @internal Where a store in a cloud keeps its objects. */

@@ -2,11 +2,11 @@
 //
 // A copy has every byte of its original, so no content can tell the two apart. But its files have other inodes and
 // creation times, and its objects were stored at another time. The instance file is never changed, and exists only
-// to have those.
+// to have those. An image of a whole disk keeps even them, and is therefore the same instance as its original.
 import { createHash } from 'node:crypto';
+import type { Stats } from 'node:fs';
 import { stat } from 'node:fs/promises';
-import { hostname } from 'node:os';
-import { identityOf } from './identity.js';
+import { endpointOf, identityOf } from './identity.js';
 import { orMissing } from './local/disk.js';
 import { type ObjectStore, labelOf, notFound } from './object-store.js';
 import { schemeOf } from './registry.js';
@@ -16,51 +16,51 @@ const CONTENT = Buffer.from(
   'lancewright tells this dataset from its copies by this file. Do not change it.\n',
 );
 
-/** One stored dataset, as opposed to its copies. */
-export interface Instance {
-  /** A digest of the dataset's location and of what its instance file does not share with a copy. */
-  readonly id: string;
-  /** For a dataset in a local folder, a digest of this machine's host name. For any other dataset, `-`. */
-  readonly host: string;
-}
-
 /**
- * The instance of the dataset in `store`. `undefined` if the dataset has no instance file yet, or if the store does
- * not say which service it reaches.
+ * The instance of the dataset in `store`: a digest of its location, and of what its instance file does not share with
+ * a copy. `undefined` if the dataset has no instance file yet, or if the store does not say which service it reaches.
  */
-export async function instanceOf(store: ObjectStore): Promise<Instance | undefined> {
+export async function instanceOf(store: ObjectStore): Promise<string | undefined> {
   const location = await identityOf(store);
-  const file = location === undefined ? undefined : await store.head(INSTANCE_FILE);
-  if (!file) return undefined;
-  const origin = file.inode ?? file.modified.getTime();
-  if (!isFolder(store.uri)) return { id: digestOf(`${origin} ${location}`), host: '-' };
-  // A copy that is made of hard links has the same files, in other folders.
-  const folder = await orMissing(stat(store.uri));
-  return { id: digestOf(`${origin} ${folder?.ino} ${location}`), host: digestOf(hostname()) };
+  return location === undefined ? undefined : instanceAt(store, location);
 }
 
 /** Like {@link instanceOf}, but creates the instance file if it is missing. */
-export async function ensureInstance(store: ObjectStore): Promise<Instance | undefined> {
-  const existing = await instanceOf(store);
-  if (existing || (await identityOf(store)) === undefined) return existing;
+export async function ensureInstance(store: ObjectStore): Promise<string | undefined> {
+  const location = await identityOf(store);
+  if (location === undefined) return undefined;
+  const existing = await instanceAt(store, location);
+  if (existing) return existing;
   await store.create(INSTANCE_FILE, CONTENT);
-  const created = await instanceOf(store);
+  const created = await instanceAt(store, location);
   if (!created) throw notFound(labelOf(store, INSTANCE_FILE));
   return created;
 }
 
+/** The device of a local folder, or the endpoint of a service. `undefined` if a store does not say. */
+export type Volume = number | string | undefined;
+
+export async function volumeOf(store: ObjectStore, folder = ''): Promise<Volume> {
+  return (await statsOfFolder(store, folder))?.dev ?? endpointOf(store);
+}
+
 /**
- * The name under which an instance owns files and tags at `location`. An image of a disk keeps even its inodes, so
- * outside this machine's folders the name includes the host.
+ * Whether a folder lies on a dataset's `volume`. Every image of the dataset then has its own copy of the folder. Any
+ * other folder may be one that an image shares with its original.
  */
-export function nameIn(location: string, { id, host }: Instance): string {
-  return isFolder(location) ? id : `${id} ${host}`;
+export async function liesOn(volume: Volume, store: ObjectStore, folder = ''): Promise<boolean> {
+  return volume !== undefined && volume === (await volumeOf(store, folder));
 }
 
-function isFolder(location: string): boolean {
-  return schemeOf(location) === 'file';
+async function instanceAt(store: ObjectStore, location: string): Promise<string | undefined> {
+  const file = await store.head(INSTANCE_FILE);
+  if (!file) return undefined;
+  // A copy that is made of hard links has the same files, in other folders.
+  const folder = await statsOfFolder(store, '');
+  const traits = [file.inode ?? file.modified.getTime(), folder?.ino, location];
+  return createHash('sha256').update(traits.join(' ')).digest('hex').slice(0, 16);
 }
 
-function digestOf(text: string): string {
-  return createHash('sha256').update(text).digest('hex').slice(0, 16);
+async function statsOfFolder(store: ObjectStore, folder: string): Promise<Stats | undefined> {
+  return schemeOf(store.uri) === 'file' ? orMissing(stat(labelOf(store, folder))) : undefined;
 }

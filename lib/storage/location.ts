@@ -3,6 +3,7 @@ import { LanceError, invalidArgument, show } from '../errors.js';
 import { isRecord } from '../options.js';
 import { option, phrase } from '../wording.js';
 import type { StoreOptions } from './backend.js';
+import type { ListableFolder } from './capabilities.js';
 import { escapePercents, unescaped } from './cloud/url.js';
 import { GuardedStore } from './guarded.js';
 import { Disk } from './local/disk.js';
@@ -71,11 +72,11 @@ export function literalName(location: string): string {
 }
 
 /**
- * Gives a store for the folder `location` and for each folder above it, the nearest first. A URL gives none, because
- * its credentials may not reach the folders above it.
+ * Gives the folder `location` and each folder above it, the nearest first. In a cloud they are listed with the client
+ * of `store`, which is the location's. A caller's own kind of store gives none.
  */
-export async function enclosingStores(location: string): Promise<ObjectStore[]> {
-  if (schemeOf(location) !== 'file') return [];
+export async function enclosingFolders(location: string, store: ObjectStore): Promise<ListableFolder[]> {
+  if (schemeOf(location) !== 'file') return (await store.capabilities?.enclosingFolders?.()) ?? [];
   const parts = (await resolveLinks(location)).split('/');
   return parts.map((_, last) => localStore(`${parts.slice(0, last + 1).join('/')}/`)).toReversed();
 }

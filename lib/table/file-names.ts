@@ -19,8 +19,15 @@ const DELETION_FILES_PER_WRITE = 2 ** 21;
 /** Begins the name of a tag that keeps a version from cleanup while it is being restored. */
 export const RESTORING_TAG = 'lancewright-restoring-';
 
+/**
+ * The data files of lancewright 0.1 are named by a whole UUID, and so have its version, 4, where the write id begins.
+ * No write id begins with that digit.
+ */
+const WHOLE_UUID_DIGIT = '4';
+
 export function newWriteId(uuid: string): string {
-  return uuid.slice(0, WRITE_ID_DIGITS);
+  const id = uuid.slice(0, WRITE_ID_DIGITS);
+  return id.startsWith(WHOLE_UUID_DIGIT) ? `c${id.slice(1)}` : id;
 }
 
 /**
@@ -52,6 +59,14 @@ export function deletionKey(fragmentId: Long, file: DeletionFile.$Properties): s
  */
 export function isOurFileName(name: string): boolean {
   return /^[\da-f]{32}-\d+\.lance$/.test(name);
+}
+
+/** The owner mark of a data file that was written to a base. `undefined` if its name does not show that it was. */
+export function markOf(name: string): string | undefined {
+  const writeId = isOurFileName(name) ? writeIdOf(name)! : undefined;
+  if (!writeId || writeId.startsWith(WHOLE_UUID_DIGIT) || name.startsWith(writePrefix(writeId)))
+    return undefined;
+  return name.slice(0, MARK_DIGITS);
 }
 
 /**

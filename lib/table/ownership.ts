@@ -5,14 +5,14 @@
 // neither takes the files for its own. A mark that is listed with a location alone could be any copy's, so it is no
 // dataset's.
 import { createHash } from 'node:crypto';
-import { type Instance, ensureInstance, nameIn } from '../storage/instance.js';
+import { ensureInstance } from '../storage/instance.js';
 import { MARK_DIGITS } from './file-names.js';
 import type { Snapshot } from './snapshot.js';
 import type { Table } from './table.js';
 
 export const OWNER_PREFIX = 'lancewright.owner.';
 /**
- * The most marks that a dataset lists for one host. Writers that race to create it each bring one, and a cleanup
+ * The most marks that a dataset lists as its own. Writers that race to create it each bring one, and a cleanup
  * never deletes files whose mark is not listed.
  */
 const MAX_MARKS = 32;
@@ -25,35 +25,18 @@ export function ownersOf(snapshot: Snapshot | undefined): Map<string, string> {
   return new Map(entries);
 }
 
-/** The marks among `owners` that prove a file to be this instance's, in the base at each of the locations `bases`. */
-export function ownMarksIn(
-  bases: readonly string[],
-  owners: ReadonlyMap<string, string>,
-  instance: Instance | undefined,
-): string[] {
-  if (!instance) return [];
-  const isOwn = (owner: string): boolean => {
-    const [format, id = '', host = ''] = owner.split(' ');
-    return (
-      format === 'v2' &&
-      id === instance.id &&
-      bases.every((base) => nameIn(base, { id, host }) === nameIn(base, instance))
-    );
-  };
-  return [...owners].flatMap(([mark, owner]) => (isOwn(owner) ? mark : []));
+/** The marks among `owners` that prove a file to be this instance's. */
+export function ownMarksOf(instance: string | undefined, owners: ReadonlyMap<string, string>): string[] {
+  return instance ? [...owners].flatMap(([mark, owner]) => (owner === ownerOf(instance) ? mark : [])) : [];
 }
 
-/** The owner mark for new files in `bases`. Writers that begin on the same version of one dataset choose the same mark. */
-export async function ownerMarkFor(
-  bases: readonly string[],
-  latest: Snapshot | undefined,
-  table: Table,
-): Promise<string> {
+/** The owner mark for new files in bases. Writers that begin on the same version of one dataset choose the same mark. */
+export async function ownerMarkFor(latest: Snapshot | undefined, table: Table): Promise<string> {
   const instance = latest && (await ensureInstance(table.store));
   const seed =
     instance && latest.commitId ? `${ownerOf(instance)} ${latest.commitId}` : table.environment.uuid();
   const fresh = createHash('sha256').update(seed).digest('hex').slice(0, MARK_DIGITS);
-  return ownMarksIn(bases, ownersOf(latest), instance)[0] ?? fresh;
+  return ownMarksOf(instance, ownersOf(latest))[0] ?? fresh;
 }
 
 /**
@@ -70,10 +53,10 @@ export async function ownerMetadataOf(
   const instance = unlisted.length > 0 ? await ensureInstance(table.store) : undefined;
   if (!instance) return {};
   const owner = ownerOf(instance);
-  const room = MAX_MARKS - [...owners.values()].filter((other) => other === owner).length;
+  const room = MAX_MARKS - ownMarksOf(instance, owners).length;
   return Object.fromEntries(unlisted.slice(0, Math.max(0, room)).map((mark) => [OWNER_PREFIX + mark, owner]));
 }
 
-function ownerOf({ id, host }: Instance): string {
-  return `v2 ${id} ${host}`;
+function ownerOf(instance: string): string {
+  return `v2 ${instance}`;
 }

@@ -1,8 +1,10 @@
 // Decides where a write's files go, and refuses places in which a cleanup would delete them.
 import { LanceError, invalidArgument, show } from '../errors.js';
+import type { ListableFolder } from '../storage/capabilities.js';
 import { portableLocation } from '../storage/identity.js';
-import { resolveLinks, enclosingStores } from '../storage/location.js';
+import { resolveLinks, enclosingFolders } from '../storage/location.js';
 import type { ObjectStore } from '../storage/object-store.js';
+import { schemeOf } from '../storage/registry.js';
 import { type DataDir, inBase } from './base-path-resolver.js';
 import { type Base, baseNamed, basePathOf, registerBases, statsByBase } from './bases.js';
 import { DATA, VERSIONS } from './layout.js';
@@ -50,15 +52,12 @@ export async function resolveTargetBases(
 
   const dataDirs = targets.map((base) => resolver.dataDirOf(base));
   for (const dataDir of dataDirs) {
-    const reason = await whyUnsafe(open, dataDir);
+    const isInUse = holdsFiles(latest, dataDir);
+    const reason = await whyUnsafe(open, dataDir, isInUse);
     if (reason) throw unsafeBase('write to', dataDir.base!, reason);
-    if (latest) await checkMounted(dataDir, holdsFiles(latest, dataDir));
+    if (latest) await checkMounted(dataDir, isInUse);
   }
-  const mark = await ownerMarkFor(
-    dataDirs.map(({ store }) => store.uri),
-    latest,
-    table,
-  );
+  const mark = await ownerMarkFor(latest, table);
   // Starting the rotation from the next fragment id also spreads out writes of a single file.
   return rotated({ dataDirs, mark, newBases }, latest?.nextFragmentId ?? 0);
 }
@@ -97,8 +96,10 @@ export async function checkMounted({ store, base }: DataDir, shouldHoldFiles: ()
   throw inBase(new LanceError('STORAGE', problem, { remedy, file: base.path }), base.name);
 }
 
-function holdsFiles(snapshot: Snapshot, { base }: DataDir): () => boolean {
-  return () => statsByBase(snapshot).some((other) => other.files > 0 && basePathOf(other) === base?.path);
+function holdsFiles(snapshot: Snapshot | undefined, { base }: DataDir): () => boolean {
+  return () =>
+    snapshot !== undefined &&
+    statsByBase(snapshot).some((other) => other.files > 0 && basePathOf(other) === base?.path);
 }
 
 /** Refuses a base whose files would lie in the dataset's own folders. */
@@ -107,32 +108,41 @@ export async function checkOutsideDataset(root: string, base: Base): Promise<voi
   if (reason) throw unsafeBase('add', base, reason);
 }
 
-/** Why a cleanup would delete files that are written to a base; `undefined` if the base is safe. */
+/**
+ * Why a cleanup would delete files that are written to a base; `undefined` if the base is safe. A search of the folders
+ * above a base in a cloud costs requests, and so is left out once the base `isInUse`.
+ */
 export async function whyUnsafe(
   { table, resolver }: OpenTable,
   { store, base }: DataDir,
+  isInUse: () => boolean,
 ): Promise<UnsafeReason | undefined> {
   if (!base || safeStores.has(store)) return undefined;
   const inside = await whyInsideDataset(table.store.uri, base);
   if (inside) return inside;
 
   const files = base.isDatasetRoot ? `${base.path}/data` : base.path;
-  for (const host of [...(base.isDatasetRoot ? [store] : []), ...(await enclosingStores(base.path))]) {
+  const enclosing =
+    schemeOf(base.path) === 'file' || !isInUse() ? await enclosingFolders(base.path, store) : [];
+  const reasonFrom = async (host: ListableFolder): Promise<UnsafeReason | undefined> => {
     const isCleaned = host === store || (await relativePath(host.uri, files))?.startsWith(DATA);
     // A folder that also holds this dataset could only be dropped together with it.
-    if (!isCleaned && (await relativePath(host.uri, table.store.uri)) !== undefined) continue;
+    if (!isCleaned && (await relativePath(host.uri, table.store.uri)) !== undefined) return undefined;
+    // The credentials need not reach the folders above the base.
     const isDataset = await holdsDataset(host).catch((error: unknown) => {
       if (host === store) throw resolver.withBaseName(error);
     });
-    if (!isDataset) continue;
+    if (!isDataset) return undefined;
     return {
       why: isCleaned
         ? `its files would lie in data/ of the dataset at ${host.uri}, whose cleanup would delete them`
         : `its files would lie in the folder of the dataset at ${host.uri}, and be deleted when that is dropped`,
     };
-  }
-  safeStores.add(store);
-  return undefined;
+  };
+  const hosts = [...(base.isDatasetRoot ? [store] : []), ...enclosing];
+  const reason = (await Promise.all(hosts.map(reasonFrom))).find(Boolean);
+  if (!reason) safeStores.add(store);
+  return reason;
 }
 
 /** The part of `path` below `root`, with a closing slash, if it lies there. */
@@ -166,7 +176,7 @@ function unsafeBase(action: string, { name }: Base, { why, remedy }: UnsafeReaso
   return invalidArgument(`Cannot ${action} base ${show(name)}: ${why}.`, { remedy });
 }
 
-async function holdsDataset(store: ObjectStore): Promise<boolean> {
-  for await (const { key } of store.list(VERSIONS)) if (parseManifestKey(key)) return true;
+async function holdsDataset(folder: ListableFolder): Promise<boolean> {
+  for await (const { key } of folder.list(VERSIONS)) if (parseManifestKey(key)) return true;
   return false;
 }

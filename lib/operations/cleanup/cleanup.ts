@@ -19,6 +19,11 @@ export interface CleanupOptions extends ChangeOptions {
    * progress have such files, and fail with `CONFLICT` if those are removed. Default: seven days ago.
    */
   readonly orphansOlderThan?: Date | undefined;
+  /**
+   * Also frees this dataset's files in bases on other file systems and in other services. Set it only if no image or
+   * snapshot of the dataset's disk is in use with those bases, since each would delete the other's files. Default false.
+   */
+  readonly cleanAllBases?: boolean | undefined;
   /** Also removes the bases that the latest version has no file in, in a new version. Default false. */
   readonly removeUnusedBases?: boolean | undefined;
   /** Reports what would be removed, and changes nothing. Default false. */
@@ -47,9 +52,11 @@ export interface CleanupReport {
   readonly versionsKept: KeptVersion[];
   /**
    * The paths or URLs of files that no version needs, but that stay: those that a write may still commit (see
-   * `orphansOlderThan`), and files of removed versions in a base that may not be this dataset's alone.
+   * `orphansOlderThan`), and those that another dataset may use, as in a base.
    */
   readonly filesKept: string[];
+  /** The names of the bases in which `cleanAllBases` would have freed files. */
+  readonly basesSkipped: string[];
 }
 
 /** How old a version or an orphan must be by default. Other Lance clients leave an orphan for as long. */
@@ -60,27 +67,35 @@ export const cleanupRules: Rules<CleanupOptions> = {
   olderThan: aDate,
   keepVersions: aWholeNumber(1),
   orphansOlderThan: aDate,
+  cleanAllBases: aBoolean,
   removeUnusedBases: aBoolean,
   dryRun: aBoolean,
 };
 
 export async function cleanup(context: WriterContext, options: CleanupOptions): Promise<CleanupReport> {
-  const { olderThan, orphansOlderThan, keepVersions, dryRun = false, message, signal } = options;
+  const {
+    olderThan,
+    orphansOlderThan,
+    keepVersions,
+    cleanAllBases,
+    dryRun = false,
+    message,
+    signal,
+  } = options;
   const byDefault = { ageMs: DEFAULT_AGE_MS };
   const settings = {
     check: () => snapshotFor(context, 'fence', options),
     olderThan: olderThan ? { time: olderThan.getTime() } : keepVersions ? { time: Infinity } : byDefault,
     orphansOlderThan: orphansOlderThan ? { time: orphansOlderThan.getTime() } : byDefault,
     keepVersions,
+    cleanAllBases,
     dryRun,
     signal,
   };
-  const { versions, files, bytes, uploads, versionsKept, filesKept, orphanCutoff } = await sweep(
-    context,
-    settings,
-  ).catch((error: unknown) => {
-    throw context.resolver.withBaseName(error);
-  });
+  const { versions, files, bytes, uploads, versionsKept, filesKept, basesSkipped, orphanCutoff } =
+    await sweep(context, settings).catch((error: unknown) => {
+      throw context.resolver.withBaseName(error);
+    });
   return {
     dryRun,
     versionsRemoved: versions.length,
@@ -94,5 +109,6 @@ export async function cleanup(context: WriterContext, options: CleanupOptions): 
       : [],
     versionsKept,
     filesKept,
+    basesSkipped,
   };
 }

@@ -2,13 +2,13 @@
 import { inParallel } from '../../async/semaphore.js';
 import { together } from '../../async/together.js';
 import { concurrencyOf } from '../../storage/capabilities.js';
-import { instanceOf } from '../../storage/instance.js';
+import { instanceOf, liesOn, volumeOf } from '../../storage/instance.js';
 import { type ObjectStore, listAll } from '../../storage/object-store.js';
 import { RESTORING_TAG, isOurFileName } from '../../table/file-names.js';
 import { DATA, DELETIONS, INDICES, TAGS, TEMPORARY, TRANSACTIONS } from '../../table/layout.js';
 import { checkMounted } from '../../table/target-bases.js';
 import type { OpenTable } from '../../table/open.js';
-import { ownMarksIn } from '../../table/ownership.js';
+import { ownMarksOf } from '../../table/ownership.js';
 import { referenceNameOf } from './reference-names.js';
 import type { FileReferences } from './file-references.js';
 
@@ -19,6 +19,8 @@ export interface CandidateFile {
   readonly name: string;
   readonly size: number;
   readonly modified: number;
+  /** The name of the object's base, if an image of the dataset could share that base with it. */
+  readonly sharedBase?: string;
   /** Aborts the upload, if the object is an unfinished multipart upload. */
   readonly abort?: () => Promise<unknown>;
 }
@@ -42,11 +44,12 @@ export async function candidatesInBases(
   const all = [];
   const seen = new Set<string>();
   const instance = references.owners.size > 0 ? await instanceOf(table.store) : undefined;
+  const volume = instance && (await volumeOf(table.store));
   for (const base of instance ? references.bases.values() : []) {
     const { store, folder } = resolver.dataDirOf(base);
     if (seen.has(`${store.uri} ${folder}`)) continue;
     seen.add(`${store.uri} ${folder}`);
-    const prefixes = ownMarksIn([store.uri], references.owners, instance).map((mark) => folder + mark);
+    const prefixes = ownMarksOf(instance, references.owners).map((mark) => folder + mark);
     const ownName = (key: string): string | undefined => {
       const name = referenceNameOf(DATA + key.slice(folder.length));
       return prefixes.some((prefix) => key.startsWith(prefix)) && isOurFileName(name ?? '')
@@ -54,7 +57,9 @@ export async function candidatesInBases(
         : undefined;
     };
     await checkMounted({ store, folder, base }, () => references.basesWithFiles.has(base.path));
-    all.push(await candidatesIn(store, prefixes, ownName, signal));
+    const found = await candidatesIn(store, prefixes, ownName, signal);
+    const sharedBase = (await liesOn(volume, store, folder)) ? undefined : base.name;
+    all.push(found.map((candidate) => ({ ...candidate, sharedBase })));
   }
   return all.flat();
 }

@@ -7,7 +7,7 @@ import { hasCode } from '../../errors.js';
 import { removeFiles } from '../../fragments/fragment-writer.js';
 import { concurrencyOf } from '../../storage/capabilities.js';
 import { labelOf } from '../../storage/object-store.js';
-import { RESTORING_TAG, writeIdOf } from '../../table/file-names.js';
+import { RESTORING_TAG, markOf, writeIdOf } from '../../table/file-names.js';
 import type { Ref } from '../../table/refs.js';
 import { noDataset } from '../../table/table.js';
 import type { WriterContext } from '../../transaction/context.js';
@@ -25,6 +25,7 @@ export interface SweepSettings {
   readonly olderThan: Cutoff;
   readonly keepVersions?: number;
   readonly orphansOlderThan: Cutoff;
+  readonly cleanAllBases?: boolean;
   readonly dryRun?: boolean;
   /** Runs beside the first listing. If it rejects, nothing is removed. */
   readonly check?: () => Promise<unknown>;
@@ -48,6 +49,7 @@ export interface SweepResult {
   readonly uploads: number;
   readonly versionsKept: KeptVersion[];
   readonly filesKept: string[];
+  readonly basesSkipped: string[];
   /** `orphansOlderThan` in epoch milliseconds, by the clock that was trusted. */
   readonly orphanCutoff: number;
 }
@@ -60,7 +62,7 @@ const WRITES_PER_FENCE = 64;
 
 export async function sweep(context: WriterContext, settings: SweepSettings): Promise<SweepResult> {
   const { table } = context;
-  const { signal, dryRun = false, keepVersions = 1 } = settings;
+  const { signal, dryRun = false, keepVersions = 1, cleanAllBases = false } = settings;
   const references = new FileReferences(table, signal);
   const [, listed] = await together(settings.check?.(), table.manifests(signal));
   const [manifests, inRoot] = await together(
@@ -104,24 +106,30 @@ export async function sweep(context: WriterContext, settings: SweepSettings): Pr
   const versions = new Set(removed.map(({ version }) => version));
   const kept = old.map(({ version }) => version).filter((version) => !versions.has(version));
   let refs = await references.refresh(kept, lastRefs);
-  const expired = candidates.filter(
-    (candidate) =>
-      !candidate.abort && references.lastUseOf(candidate.name)! < Math.min(firstKept, refs.unread),
-  );
+  const isShared = ({ sharedBase }: CandidateFile): boolean => sharedBase !== undefined && !cleanAllBases;
+  const isExpired = ({ abort, name }: CandidateFile): boolean =>
+    !abort && references.lastUseOf(name)! < Math.min(firstKept, refs.unread);
+  const expired = candidates.filter((candidate) => isExpired(candidate) && !isShared(candidate));
   if (!dryRun) await removeCandidates(expired, signal);
   if (isPutOff) await restate();
 
   const isOrphan = ({ abort, name }: CandidateFile): boolean =>
     abort !== undefined || references.lastUseOf(name) === undefined;
+  // Another dataset may have had its base in data/ before this one was made.
+  const isForeign = ({ name }: CandidateFile): boolean => {
+    const mark = markOf(name);
+    return mark !== undefined && !references.owners.has(mark);
+  };
   const isDue = (candidate: CandidateFile): boolean =>
     isOrphan(candidate) &&
+    !isForeign(candidate) &&
     candidate.modified < orphanCutoff &&
     !writing.has(writeIdOf(candidate.name) ?? '') &&
     (refs.unread === Infinity || candidate.name.startsWith(RESTORING_TAG));
   const orphans: CandidateFile[] = [];
   const present = new Set(candidates.flatMap(({ name }) => writeIdOf(name) ?? []));
   let finishedUpTo = manifests.at(-1)!.version;
-  for (const { writeIds, group } of byWrite(candidates.filter(isDue))) {
+  for (const { writeIds, group } of byWrite(candidates.filter((file) => isDue(file) && !isShared(file)))) {
     if (writeIds.length > 0 && !dryRun) {
       const fence = {
         kind: 'fence',
@@ -143,6 +151,7 @@ export async function sweep(context: WriterContext, settings: SweepSettings): Pr
   const files = [...gone].filter(({ abort }) => !abort);
   const isUnneeded = (candidate: CandidateFile): boolean =>
     isOrphan(candidate) || references.lastUseOf(candidate.name)! < firstKept;
+  const skipped = candidates.filter((file) => isShared(file) && (isExpired(file) || isDue(file)));
   return {
     versions: [...versions],
     files: [...removed.map(({ key }) => labelOf(table.store, key)), ...files.map(labelOfCandidate)],
@@ -159,6 +168,7 @@ export async function sweep(context: WriterContext, settings: SweepSettings): Pr
         .map(labelOfCandidate),
       ...references.unusedInBases(firstKept, new Set(candidates.map(({ name }) => name))),
     ],
+    basesSkipped: [...new Set(skipped.map(({ sharedBase }) => sharedBase!))],
     orphanCutoff,
   };
 }

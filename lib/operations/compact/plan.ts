@@ -142,6 +142,6 @@ async function writableBase(
   id: number | undefined,
 ): Promise<TargetBases | undefined> {
   const dataDir = context.resolver.dataDirWithId(snapshot, id);
-  if (!dataDir.base?.name || (await whyUnsafe(context, dataDir))) return undefined;
-  return { dataDirs: [dataDir], mark: await ownerMarkFor([dataDir.store.uri], snapshot, context.table) };
+  if (!dataDir.base?.name || (await whyUnsafe(context, dataDir, () => true))) return undefined;
+  return { dataDirs: [dataDir], mark: await ownerMarkFor(snapshot, context.table) };
 }

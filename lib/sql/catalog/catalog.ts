@@ -116,7 +116,7 @@ export class Catalog {
   drop(entry: CatalogEntry, signal: AbortSignal): Promise<void> {
     return 'view' in entry
       ? this.#views.drop(entry.id, signal)
-      : removeDataset(entry.open, entry.latest, () => this.#namespaces.dropTable(entry.id, signal));
+      : removeDataset(entry.open, entry.latest, () => this.#namespaces.dropTable(entry.id, signal), signal);
   }
 
   /** Creates a schema. Gives false if it exists already. */

@@ -16,7 +16,7 @@ import { prefixFinder } from './prefix.js';
 import { checkReply } from './reply.js';
 import { type RequestContext, request } from './request.js';
 import { upload } from './upload.js';
-import type { BucketUrl } from './url.js';
+import { type BucketUrl, urlOfFolder } from './url.js';
 
 /**
  * The size of a listing's first page. It is small because the newest manifest sorts first, and is often all that
@@ -127,6 +127,15 @@ export function bucketStore(
     async checksConditions(key) {
       const [name, context] = [await nameOf(key), { ...contextOf('write', key), attempts: 1 }];
       return request(context, async (stop) => (await bucket.checksConditions?.(name, stop)) === true);
+    },
+    async enclosingFolders() {
+      const segments = (await prefixOf()).match(/[^/]+\//g) ?? [];
+      return ['', ...segments]
+        .map((_, depth) => segments.slice(0, depth).join(''))
+        .map((prefix) =>
+          bucketStore(bucket, { ...url, uri: urlOfFolder(url, prefix), prefix, literalPrefix: prefix }),
+        )
+        .toReversed();
     },
     async listFolders({ signal } = {}) {
       const names = [];

@@ -16,13 +16,7 @@ export async function rebaseAddBases(
     update: {
       recordedAs: 'updateBases',
       bases,
-      ownerMarks: [
-        await ownerMarkFor(
-          added.map(({ path }) => path),
-          latest,
-          table,
-        ),
-      ],
+      ownerMarks: [await ownerMarkFor(latest, table)],
     },
   };
 }
