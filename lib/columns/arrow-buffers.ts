@@ -50,10 +50,10 @@ export class Dictionaries {
     let batch: Batch | undefined;
     let [next, largest] = [0, 0];
     for (const chunk of chunks) {
-      const values = buffersOf(chunk, type, this);
+      const values = buffersOf(chunk, type, this, 'values');
       for (let row = 0; row < chunk.length; row++)
         largest = Math.max(largest, (weights[next++] = values.byteSize(row, row + 1)));
-      batch = concat(batch, copyRows(structOf([{ ...values, name: 'values' }]), 0, chunk.length));
+      batch = concat(batch, copyRows(structOf([values]), 0, chunk.length));
     }
     copy = { batch: batch ?? copyRows(structOf([{ ...NULLS, name: 'values' }]), 0, 0), weights, largest };
     this.#copies.set(chunks, copy);
@@ -77,54 +77,65 @@ export class Dictionaries {
 }
 
 const NULLS: Buffers = { layout: 'null', byteSize: () => 0 };
+const NO_VALUES = new Uint8Array(0);
+const NO_OFFSETS = new Int32Array(1);
 
-/** The buffers of `data`, whose Arrow type corresponds to `type`. */
-export function buffersOf(data: ArrowData, type: DataType, dictionaries: Dictionaries): Buffers {
-  const { typeId } = data.type;
-  if (type.kind === 'null') return NULLS;
+/** The buffers of `data`, whose Arrow type corresponds to `type`. A struct's field has a `name`. */
+export function buffersOf(
+  data: ArrowData,
+  type: DataType,
+  dictionaries: Dictionaries,
+  name?: string,
+): Buffers {
+  if (type.kind === 'null') return { ...NULLS, name };
   const hasNulls = data.nullBitmap !== undefined && data.nullBitmap.length > 0 && data.nullCount !== 0;
-  const { values = new Uint8Array(0), valueOffsets: offsets = new Int32Array(1) } = data;
+  const { values = NO_VALUES, valueOffsets: offsets = NO_OFFSETS } = data;
   const shared = {
+    name,
     bitOffset: data.offset,
     validity: hasNulls ? data.nullBitmap : undefined,
     values,
     offsets,
   };
-  const child = (index: number, childType: DataType): Buffers =>
-    buffersOf(data.children[index]!, childType, dictionaries);
+  // This runs for each column of each batch, however small, and V8 is slow to spread two objects into a third.
+  return Object.assign(shared, layoutOf(data, type, dictionaries));
+}
+
+/** The parts of {@link buffersOf} that depend on the type. */
+function layoutOf(data: ArrowData, type: DataType, dictionaries: Dictionaries): Buffers {
+  const { typeId } = data.type;
+  const { values = NO_VALUES, valueOffsets: offsets = NO_OFFSETS } = data;
+  const child = (index: number, childType: DataType, name?: string): Buffers =>
+    buffersOf(data.children[index]!, childType, dictionaries, name);
   const at = (row: number): number => Number(offsets[row] ?? 0);
 
-  if (typeId === TypeId.dictionary) return { ...shared, ...dictionaryBuffers(data, type, dictionaries) };
+  if (typeId === TypeId.dictionary) return dictionaryBuffers(data, type, dictionaries);
   switch (type.kind) {
     case 'struct':
-      return {
-        ...shared,
-        ...structOf(type.fields.map((field, index) => ({ ...child(index, field.type), name: field.name }))),
-      };
+      return structOf(type.fields.map((field, index) => child(index, field.type, field.name)));
     case 'vector':
-      return { ...shared, ...vectorOf(child(0, type.item), type.size) };
+      return vectorOf(child(0, type.item), type.size);
     case 'list':
     case 'map': {
       const item = child(0, type.kind === 'list' ? type.item : { kind: 'struct', fields: childrenOf(type) });
       const weigh = (start: number, end: number): number =>
         (end - start) * OFFSET_BYTES + Math.max(item.byteSize(at(start), at(end)), at(end) - at(start));
-      return { ...shared, layout: 'list', item, byteSize: weigh };
+      return { layout: 'list', item, byteSize: weigh };
     }
     case 'string':
     case 'json':
     case 'binary': {
-      const plain = { ...shared, type: type.kind === 'binary' ? 'binary' : 'string' };
-      if (typeId === TypeId.utf8View || typeId === TypeId.binaryView) {
-        return { ...plain, layout: 'view', buffers: data.variadicBuffers, byteSize: weighViews(values) };
-      }
+      const plain = type.kind === 'binary' ? 'binary' : 'string';
+      if (typeId === TypeId.utf8View || typeId === TypeId.binaryView)
+        return { layout: 'view', type: plain, buffers: data.variadicBuffers, byteSize: weighViews(values) };
       return {
-        ...plain,
         layout: 'bytes',
+        type: plain,
         byteSize: (start, end) => (end - start) * OFFSET_BYTES + at(end) - at(start),
       };
     }
     default:
-      return { ...shared, ...fixedOf(values, type) };
+      return fixedOf(values, type);
   }
 }
 

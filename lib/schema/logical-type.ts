@@ -18,6 +18,10 @@ const SIMPLE = new Map<string, DataType>([
   ['struct', { kind: 'struct', fields: [] }],
 ]);
 
+/** The same by kind. Where a kind has two, the second is the large one. */
+const SPELLINGS = new Map<string, string[]>();
+for (const [name, { kind }] of SIMPLE) SPELLINGS.set(kind, [...(SPELLINGS.get(kind) ?? []), name]);
+
 /** For each logical type that has parameters, the pattern of the text after its name and the first colon. */
 const PARAMETERS = new Map([
   ['decimal', /^(128|256):\d\d?:-?\d\d?$/],
@@ -54,10 +58,8 @@ export function toLogicalType(type: DataType): string {
       return type.kind;
     case 'blob':
       return 'struct';
-    default: {
-      const spellings = [...SIMPLE].filter(([, simple]) => simple.kind === type.kind);
-      return spellings.at(type.large ? -1 : 0)![0];
-    }
+    default:
+      return SPELLINGS.get(type.kind)!.at(type.large ? -1 : 0)!;
   }
 }
 
