@@ -154,14 +154,14 @@ export const WORKLOADS = {
       `${Math.round(count / time).toLocaleString('en')}/s, ${milliseconds(median)}, ${milliseconds(p99)}`;
     for (const toS3 of [false, true]) {
       const peer = { kind: 'lancedb-add', data: 'events', count: 100, toS3 };
-      const theirs = await bench.time(peer);
       for (const [callers, count] of [
         [1000, 100_000],
         [1, 100],
       ]) {
         for (const isLogged of [false, true]) {
           const spec = { kind: 'append', callers, count, isLogged, toS3 };
-          const [ours, durable] = [await bench.time({ ...spec, options: EQUAL }), await bench.time(spec)];
+          const [ours, theirs] = await bench.compare({ ...spec, options: EQUAL }, peer);
+          const durable = await bench.time(spec);
           yield {
             work: `${callers > 1 ? '1,000 callers' : 'one caller'}, ${toS3 ? (await bench.s3()).name.split(' ')[0] : 'disk'}${isLogged ? ', log' : ''}`,
             peer: 'LanceDB',
