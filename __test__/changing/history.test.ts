@@ -191,13 +191,14 @@ describe('a cleanup', () => {
       '_transactions/1-x.txn',
       '_versions/.tmpB',
       '_refs/tags/.tmpC',
-      '_indices/x/page.lance',
+      '_indices/7ada7803-d861-4624-94df-09d23d88b5f0/page.lance',
     ];
     const foreign = [
       'README.md',
       'data/notes.txt',
       'data/hot/kept.lance',
       '_mem_wal/x.lance',
+      '_indices/mine/x.lance',
       'cold/x.lance',
     ];
     const lastWeek = new Date(Date.now() - 8 * 86_400_000);

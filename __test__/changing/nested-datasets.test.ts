@@ -42,7 +42,7 @@ describe.each([
   ['a disk', () => freshPath('lake')],
   ['a bucket', () => S3.freshUrl()],
 ])('on %s', (_, freshLake) => {
-  test.each(['', '/data', '/extra'])(
+  test.each(['', '/data', '/extra', '/_indices/x'])(
     'a table that is made around a base at "%s" neither frees nor drops its files',
     async (folder) => {
       const [lake, path] = [freshLake(), freshPath()];
@@ -50,19 +50,32 @@ describe.each([
       await using writer = await openWriter(`${lake}/t.lance`, S3.options);
       await writer.write(ids(1));
       await writer.cleanup(everything());
-      await expect(drop(lake)).toFailWith('CONFLICT', "another dataset's data file");
+      await expect(drop(lake)).toFailWith('CONFLICT', "another dataset's");
       expect([await rowsAt(path), await rowsAt(`${lake}/t.lance`)]).toEqual([ids(2), ids(1)]);
     },
   );
 
-  test('a table with a dataset in its folder is not dropped', async () => {
+  test.each(['inner', 'tree/x/inner', '_indices/x'])(
+    'a table with a dataset at %s neither frees nor drops it',
+    async (folder) => {
+      const lake = freshLake();
+      await write(`${lake}/t.lance/${folder}`, ids(1), S3.options);
+      await using writer = await openWriter(`${lake}/t.lance`, S3.options);
+      await writer.write(ids(1));
+      await writer.cleanup(everything());
+      await expect(drop(lake)).toFailWith('CONFLICT', `t.lance/${folder}/`);
+      expect(await rowsAt(`${lake}/t.lance/${folder}`)).toEqual(ids(1));
+    },
+  );
+
+  test('a table with a clone in its folder, which has no data file there, is not dropped', async () => {
     const lake = freshLake();
-    for (const name of ['t.lance', 't.lance/inner']) await write(`${lake}/${name}`, ids(1), S3.options);
-    await expect(drop(lake)).toFailWith('CONFLICT', 't.lance/inner/data/');
-    expect(await rowsAt(`${lake}/t.lance/inner`)).toEqual(ids(1));
+    for (const name of ['t', 'source']) await write(`${lake}/${name}.lance`, ids(1), S3.options);
+    await (await openDataset(`${lake}/source.lance`, S3.options)).cloneTo(`${lake}/t.lance/clone`);
+    await expect(drop(lake)).toFailWith('CONFLICT', 't.lance/clone/_versions/');
   });
 
-  test('a table with old files, an index and a base of its own in its folder is dropped', async () => {
+  test('a table with old files, an index, a branch and a base of its own in its folder is dropped', async () => {
     const lake = freshLake();
     const table = `${lake}/t.lance`;
     await using writer = await openWriter(table, S3.options);
@@ -76,6 +89,13 @@ describe.each([
     );
     await writer.write(ids(2), { mode: 'overwrite' });
     await writer.createIndex('id', { kind: 'btree' });
+    await py(
+      "lance.write_dataset(pa.table({'id': [1.0]}), lance.dataset(table, storage_options=storage).create_branch('a/b'), mode='append')",
+      {
+        table,
+        storage: S3.storageOptions,
+      },
+    );
     await drop(lake);
     await expect(rowsAt(table)).toFailWith('NOT_FOUND');
   });

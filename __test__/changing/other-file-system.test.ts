@@ -22,7 +22,15 @@ test.each([
   const path = await written(ids(1), { newBases: [{ name: 'b', ...base() }], targetBases: ['b'] });
   await using writer = await openWriter(path);
   await writer.write(ids(1), { mode: 'overwrite' });
-  expect([(await writer.cleanup(everything())).basesSkipped, filesIn(mount).length]).toEqual([['b'], 1]);
-  await writer.cleanup({ ...everything(), cleanAllBases: true });
+  // The base stays listed, and is reported each time, for as long as it has files to free.
+  for (const ages of [everything(), {}, everything()])
+    expect(await writer.cleanup({ ...ages, removeUnusedBases: true })).toMatchObject({
+      basesSkipped: ['b'],
+      bases: [],
+    });
+  expect(filesIn(mount)).toHaveLength(1);
+  expect(
+    await writer.cleanup({ ...everything(), cleanAllBases: true, removeUnusedBases: true }),
+  ).toMatchObject({ basesSkipped: [], bases: ['b'] });
   expect(filesIn(mount)).toEqual([]);
 });

@@ -104,11 +104,11 @@ async function cleanup(
   }
   if (report.filesKept.length > 0)
     printStatus(
-      `Kept ${formatCount(report.filesKept.length, 'file')} that no version needs, because a write in progress may commit them (see --orphans-older-than) or another dataset may use them.`,
+      `Kept ${formatCount(report.filesKept.length, 'file')} that no version needs, but that a write in progress may commit (see --orphans-older-than) or another dataset may use.`,
     );
   for (const name of report.basesSkipped)
     printStatus(
-      `Base ${name} lies on another file system or in another service, so only --clean-all-bases frees files there.`,
+      `Base ${name} lies on another file system or in another service, and was skipped. --clean-all-bases frees its files once they are older than --orphans-older-than.`,
     );
   if (versionsRemoved === 0 && options.olderThan === undefined && options.keepVersions === undefined)
     printStatus('Versions of the last 7 days are kept, unless --older-than says otherwise.');

@@ -1,5 +1,5 @@
 import { checkBases } from '../ingest/options.js';
-import { type Base, unusedBases } from '../table/bases.js';
+import { type Base, type BaseRemoval, unusedBases } from '../table/bases.js';
 import { checkOutsideDataset, portableBases } from '../table/target-bases.js';
 import type { WriterContext } from '../transaction/context.js';
 import type { ChangeOptions } from '../transaction/options.js';
@@ -19,15 +19,15 @@ export async function addBases(
 
 /**
  * Removes the bases that the latest version has no file in, and gives their names, or the path of one without
- * a name. Bases that were removed before `expiry`, in epoch milliseconds, leave the manifest altogether.
+ * a name.
  */
 export async function removeUnusedBases(
   context: WriterContext,
-  expiry: number,
+  removal: BaseRemoval,
   { dryRun, message, signal }: Omit<ChangeOptions, 'expectedVersion'> & { readonly dryRun: boolean },
 ): Promise<string[]> {
   const before = dryRun
     ? await context.table.existing(signal)
-    : (await commitChange(context, { kind: 'removeUnusedBases', expiry }, { message, signal })).parent!;
-  return unusedBases(before).map(({ name, path }) => name || path || '');
+    : (await commitChange(context, { kind: 'removeUnusedBases', removal }, { message, signal })).parent!;
+  return unusedBases(before, removal.except).map(({ name, path }) => name || path || '');
 }

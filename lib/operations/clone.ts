@@ -19,7 +19,7 @@ import { contextOf } from '../transaction/context.js';
 import { type Outcome, successOf } from '../transaction/outcome.js';
 import { checkPreconditions } from '../transaction/preconditions.js';
 import { Transaction } from '../transaction/transaction.js';
-import { method, option, phrase } from '../wording.js';
+import { option, phrase } from '../wording.js';
 
 const CLONE_TAG = /^clone-[\da-f]{16}-v\d+$/;
 
@@ -126,7 +126,7 @@ export async function checkNoClone(table: Table): Promise<void> {
   const clone = held.clone === undefined ? 'a clone' : `the clone at ${held.clone}`;
   const remedy = [
     'drop the clone first',
-    phrase`if that is gone, remove the tag with ${method('untag', 'writer.untag')}`,
+    'if that is gone, remove the tag with writer.untag or the command untag',
   ];
   const problem = `${table.store.uri} has the tag ${show(held.name)}, because ${clone} uses its files.`;
   throw new LanceError('CONFLICT', problem, { remedy });

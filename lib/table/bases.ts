@@ -151,17 +151,32 @@ export function baseIdOf(listed: BaseList, base: Base): number {
  * The bases that no data file, deletion file or index of a version lies in. With a blob column there are none,
  * because the manifest does not say which bases hold external blobs.
  */
-export function unusedBases(snapshot: VersionWithBases): BasePath.$Properties[] {
+export function unusedBases(snapshot: VersionWithBases, except: readonly string[]): BasePath.$Properties[] {
   const used = usedBaseIds(snapshot);
-  return hasBlobs(snapshot.fields) ? [] : activeBases(snapshot.bases).filter(({ id }) => !used.has(id ?? 0));
+  if (hasBlobs(snapshot.fields)) return [];
+  return activeBases(snapshot.bases).filter(
+    ({ id, name }) => !used.has(id ?? 0) && !except.includes(name ?? ''),
+  );
+}
+
+/** Which of the unused bases a cleanup removes. */
+export interface BaseRemoval {
+  /** Bases that were removed before this time, in epoch milliseconds, lose their entries altogether. */
+  readonly expiry: number;
+  /** The names of bases that stay, because a later cleanup must still find files in them. */
+  readonly except: readonly string[];
 }
 
 /**
- * A version's bases, with the unused ones marked as removed at the time `now`. Bases that were removed before
- * `expiry` lose their entries altogether, as does an unused source of a clone, which no write can target.
+ * A version's bases, with the unused ones marked as removed at the time `now`. An unused source of a clone, which no
+ * write can target, loses its entry at once.
  */
-export function withoutUnusedBases(snapshot: VersionWithBases, now: number, expiry: number): BaseList {
-  const unused = unusedBases(snapshot);
+export function withoutUnusedBases(
+  snapshot: VersionWithBases,
+  now: number,
+  { expiry, except }: BaseRemoval,
+): BaseList {
+  const unused = unusedBases(snapshot, except);
   return snapshot.bases.flatMap((base) => {
     if (isRemoved(base)) return Number(REMOVED.exec(base.name!)![1]) < expiry ? [] : [base];
     if (!unused.includes(base)) return [base];

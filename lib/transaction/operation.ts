@@ -7,7 +7,7 @@ import type { SegmentFile } from '../indices/segment-writer.js';
 import type { MergeRules } from '../ingest/merge-options.js';
 import type { Predicate } from '../schema/predicate.js';
 import type { DataType, Field } from '../schema/types.js';
-import type { Base } from '../table/bases.js';
+import type { Base, BaseRemoval } from '../table/bases.js';
 import type { StoredField } from '../table/fields.js';
 import type { Fragment } from '../table/generated/messages.js';
 import type { PendingSchema } from '../table/pending-schema.js';
@@ -32,7 +32,7 @@ export type Operation =
   | { readonly kind: 'setMetadata'; readonly entries: Readonly<Record<string, string | null>> }
   | { readonly kind: 'addBases'; readonly bases: readonly Base[] }
   /** Bases that were removed before `expiry`, in epoch milliseconds, leave the manifest altogether. */
-  | { readonly kind: 'removeUnusedBases'; readonly expiry: number }
+  | { readonly kind: 'removeUnusedBases'; readonly removal: BaseRemoval }
   | { readonly kind: 'restore'; readonly source: Snapshot }
   /** Makes the first version of a table that has the files of `source`, whose root is `path`. */
   | { readonly kind: 'clone'; readonly source: Snapshot; readonly path: string }

@@ -55,7 +55,7 @@ export interface CleanupReport {
    * `orphansOlderThan`), and those that another dataset may use, as in a base.
    */
   readonly filesKept: string[];
-  /** The names of the bases in which `cleanAllBases` would have freed files. */
+  /** The names of the bases that hold files which no version needs, and which only `cleanAllBases` frees. */
   readonly basesSkipped: string[];
 }
 
@@ -92,10 +92,12 @@ export async function cleanup(context: WriterContext, options: CleanupOptions): 
     dryRun,
     signal,
   };
-  const { versions, files, bytes, uploads, versionsKept, filesKept, basesSkipped, orphanCutoff } =
-    await sweep(context, settings).catch((error: unknown) => {
-      throw context.resolver.withBaseName(error);
-    });
+  const { versions, files, bytes, uploads, versionsKept, filesKept, basesSkipped, baseRemoval } = await sweep(
+    context,
+    settings,
+  ).catch((error: unknown) => {
+    throw context.resolver.withBaseName(error);
+  });
   return {
     dryRun,
     versionsRemoved: versions.length,
@@ -105,7 +107,7 @@ export async function cleanup(context: WriterContext, options: CleanupOptions): 
     versions,
     files,
     bases: options.removeUnusedBases
-      ? await removeUnusedBases(context, orphanCutoff, { dryRun, message, signal })
+      ? await removeUnusedBases(context, baseRemoval, { dryRun, message, signal })
       : [],
     versionsKept,
     filesKept,

@@ -23,7 +23,7 @@ export function referenceNameOf(key: string): string | undefined {
     /^data\/([^/]+\.lance)$/,
     /^_deletions\/([^/]+\.(?:bin|arrow))$/,
     /^_transactions\/([^/]+\.txn)$/,
-    /^_indices\/([^/]+)\//,
+    /^_indices\/([\da-f-]{36})\//,
     // What a write leaves when it is killed. No version uses these.
     /^_refs\/tags\/(lancewright-restoring-[^/]+\.json)$/,
     /^(?:data|_deletions|_transactions|_versions|_refs\/tags)\/(\.tmp[^/]*|[^/]+#\d+)$/,

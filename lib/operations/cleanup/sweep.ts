@@ -7,6 +7,7 @@ import { hasCode } from '../../errors.js';
 import { removeFiles } from '../../fragments/fragment-writer.js';
 import { concurrencyOf } from '../../storage/capabilities.js';
 import { labelOf } from '../../storage/object-store.js';
+import type { BaseRemoval } from '../../table/bases.js';
 import { RESTORING_TAG, markOf, writeIdOf } from '../../table/file-names.js';
 import type { Ref } from '../../table/refs.js';
 import { noDataset } from '../../table/table.js';
@@ -50,8 +51,8 @@ export interface SweepResult {
   readonly versionsKept: KeptVersion[];
   readonly filesKept: string[];
   readonly basesSkipped: string[];
-  /** `orphansOlderThan` in epoch milliseconds, by the clock that was trusted. */
-  readonly orphanCutoff: number;
+  /** What `removeUnusedBases` may do after this sweep. */
+  readonly baseRemoval: BaseRemoval;
 }
 
 /**
@@ -107,9 +108,10 @@ export async function sweep(context: WriterContext, settings: SweepSettings): Pr
   const kept = old.map(({ version }) => version).filter((version) => !versions.has(version));
   let refs = await references.refresh(kept, lastRefs);
   const isShared = ({ sharedBase }: CandidateFile): boolean => sharedBase !== undefined && !cleanAllBases;
-  const isExpired = ({ abort, name }: CandidateFile): boolean =>
-    !abort && references.lastUseOf(name)! < Math.min(firstKept, refs.unread);
-  const expired = candidates.filter((candidate) => isExpired(candidate) && !isShared(candidate));
+  const expired = candidates.filter(
+    (file) =>
+      !file.abort && !isShared(file) && references.lastUseOf(file.name)! < Math.min(firstKept, refs.unread),
+  );
   if (!dryRun) await removeCandidates(expired, signal);
   if (isPutOff) await restate();
 
@@ -151,7 +153,7 @@ export async function sweep(context: WriterContext, settings: SweepSettings): Pr
   const files = [...gone].filter(({ abort }) => !abort);
   const isUnneeded = (candidate: CandidateFile): boolean =>
     isOrphan(candidate) || references.lastUseOf(candidate.name)! < firstKept;
-  const skipped = candidates.filter((file) => isShared(file) && (isExpired(file) || isDue(file)));
+  const shared = candidates.filter(isShared);
   return {
     versions: [...versions],
     files: [...removed.map(({ key }) => labelOf(table.store, key)), ...files.map(labelOfCandidate)],
@@ -168,8 +170,8 @@ export async function sweep(context: WriterContext, settings: SweepSettings): Pr
         .map(labelOfCandidate),
       ...references.unusedInBases(firstKept, new Set(candidates.map(({ name }) => name))),
     ],
-    basesSkipped: [...new Set(skipped.map(({ sharedBase }) => sharedBase!))],
-    orphanCutoff,
+    basesSkipped: basesOf(shared.filter(isUnneeded)),
+    baseRemoval: { expiry: orphanCutoff, except: basesOf(shared) },
   };
 }
 
@@ -205,6 +207,10 @@ async function removeCandidates(
     candidates.filter(({ abort }) => !abort),
     { signal },
   );
+}
+
+function basesOf(files: readonly CandidateFile[]): string[] {
+  return [...new Set(files.flatMap(({ sharedBase }) => sharedBase ?? []))];
 }
 
 function namesAt(refs: readonly Ref[], version: number): string[] {

@@ -1,4 +1,4 @@
-import { type Base, registerBases, withoutUnusedBases } from '../../table/bases.js';
+import { type Base, type BaseRemoval, registerBases, withoutUnusedBases } from '../../table/bases.js';
 import { ownerMarkFor } from '../../table/ownership.js';
 import type { Snapshot } from '../../table/snapshot.js';
 import type { Table } from '../../table/table.js';
@@ -21,8 +21,12 @@ export async function rebaseAddBases(
   };
 }
 
-export function rebaseRemoveUnusedBases(expiry: number, latest: Snapshot, { environment }: Table): Rebased {
-  const bases = withoutUnusedBases(latest, environment.now(), expiry);
+export function rebaseRemoveUnusedBases(
+  removal: BaseRemoval,
+  latest: Snapshot,
+  { environment }: Table,
+): Rebased {
+  const bases = withoutUnusedBases(latest, environment.now(), removal);
   if (latest.bases.every((base) => bases.includes(base))) return {};
   // Lance has no operation for this. Only a project stops other clients' appends that aim at those bases.
   return { update: { recordedAs: 'project', bases, stopsStaleAppends: true } };

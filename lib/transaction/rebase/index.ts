@@ -42,7 +42,7 @@ export function rebaserFor(operation: Operation, tools: RebaseTools): Rebaser {
     case 'addBases':
       return { rebase: (latest) => rebaseAddBases(operation.bases, latest!, table) };
     case 'removeUnusedBases':
-      return { rebase: (latest) => rebaseRemoveUnusedBases(operation.expiry, latest!, table) };
+      return { rebase: (latest) => rebaseRemoveUnusedBases(operation.removal, latest!, table) };
     case 'restore':
       return { rebase: (latest) => rebaseRestore(operation.source, latest!, table) };
     case 'clone':
