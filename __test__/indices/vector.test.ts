@@ -140,7 +140,7 @@ test('a build that spills its sample and its codes finds as much', async () => {
   const { path, writer } = await theirDataset(tableOf(20_000, 64), { memoryLimit: 256 << 10 });
   await writer.createIndex('vec', { kind: 'vector' });
   const variables = { metric: 'l2', size: 64, kind: 'float32', probes: 4 };
-  expect(await checked(path, `return ${recallOf('ds')}`, variables)).toBeGreaterThan(0.88);
+  expect(await checked(path, `return ${recallOf('ds')}`, variables)).toBeGreaterThan(0.91);
 });
 
 test('an index that is declared early is trained when rows come, and again when they outgrow it', async () => {
