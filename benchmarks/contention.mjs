@@ -37,9 +37,9 @@ export async function* contention(bench) {
   const rival = await startRival({ url, s3: far.config, perSecond: EVENTS_PER_SECOND, firstId: 2 * ROWS });
   const upserts = await timesOf((id) => writer.write([{ id, by: 'upsert' }], { mode: 'upsert', key: 'id' }));
   const deletes = await timesOf((index) => writer.delete(eq('id', SAMPLES + index)));
-  const { times: appends } = await byPylance(SAMPLES);
+  const { times: appends, failures } = await byPylance(SAMPLES);
   const events = await rival.stop();
-  const expected = { append: SAMPLES, upsert: SAMPLES, pylance: SAMPLES, rival: events.rows };
+  const expected = { append: SAMPLES, upsert: SAMPLES, pylance: SAMPLES - failures, rival: events.rows };
   assert.deepEqual((await byPylance(0)).rows, { ...expected, load: ROWS - 2 * SAMPLES });
   await far.close();
 
@@ -47,7 +47,7 @@ export async function* contention(bench) {
   for (const [work, { median, worst }, must] of [
     ['a one-row upsert', summary(upserts), 40],
     ['a one-row delete', summary(deletes)],
-    ["pylance's append", summary(appends)],
+    [`pylance's append${failures > 0 ? `, given up ${failures} times` : ''}`, summary(appends)],
     ["the rival's events", events],
   ]) {
     const figures = {

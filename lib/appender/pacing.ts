@@ -13,10 +13,13 @@ import type { Table } from '../table/table.js';
 const BUSY_GAP = 3;
 /**
  * The longest first pause for a rival, in commit durations. It doubles after each pause in which the rival
- * did not commit.
+ * did not commit. It is long because a listing can miss an attempt, and the rival doubles its own wait after each
+ * one that it loses.
  */
-const FIRST_PAUSE = 16;
+const FIRST_PAUSE = 64;
 const MAX_PAUSE_MS = 10_000;
+/** A transaction file that stays for this many commit durations is that of a commit, and not of an attempt. */
+const LONGEST_ATTEMPT = 16;
 const MIN_LISTING_INTERVAL_MS = 50;
 /**
  * With more transaction files than this, which is what one request lists, the appender cannot watch for
@@ -33,8 +36,10 @@ export class CommitPacer {
   #lastEnd = -Infinity;
   /** The number of consecutive commits that have followed each other closely. */
   #streak = 0;
-  /** Other clients' transaction files in the last listing, and those of them that were new in it. */
-  #seen: { all: ReadonlySet<string>; fresh: readonly string[] } | undefined;
+  /** Other clients' transaction files in the last listing. */
+  #seen: ReadonlySet<string> | undefined;
+  /** Those of them that may belong to an attempt in progress, each with the time at which it appeared. */
+  readonly #attempts = new Map<string, number>();
   #nextListing = 0;
   #isBlind = false;
   #hasRival = false;
@@ -59,7 +64,8 @@ export class CommitPacer {
     this.#commitMs = this.#commitMs === 0 ? end - start : Math.min(end - start, 1.2 * this.#commitMs);
     this.#streak = start - this.#lastEnd < BUSY_GAP * this.#commitMs ? this.#streak + 1 : 0;
     this.#lastEnd = end;
-    if (this.#streak === 0 || end < this.#nextListing || this.#table.store.capabilities?.isLocal) return;
+    if (this.#streak === 0 || this.#hasRival) return;
+    if (end < this.#nextListing || this.#table.store.capabilities?.isLocal) return;
     this.#nextListing = Infinity;
     // The listing runs beside the next commit. If the store is failing, that commit reports it.
     void this.#watchTransactions()
@@ -67,19 +73,29 @@ export class CommitPacer {
       .finally(() => (this.#nextListing = end + (this.#isBlind ? MAX_PAUSE_MS : MIN_LISTING_INTERVAL_MS)));
   }
 
-  async #watchTransactions(): Promise<void> {
+  /** Looks for an attempt that has lost. Gives whether one has stayed for so long that it must have won. */
+  async #watchTransactions(): Promise<boolean> {
     const all = new Set<string>();
     let listed = 0;
     for await (const { key } of this.#table.store.list(TRANSACTIONS)) {
       if (++listed > MAX_LISTED) break;
       if (isForeignTransaction(key)) all.add(key);
     }
-    const before = this.#seen;
     this.#isBlind = listed > MAX_LISTED;
-    this.#hasRival ||= !this.#isBlind && before !== undefined && before.fresh.some((key) => !all.has(key));
-    this.#seen = this.#isBlind
-      ? undefined
-      : { all, fresh: before ? [...all].filter((key) => !before.all.has(key)) : [] };
+    if (this.#isBlind) {
+      this.#forgetListings();
+      return false;
+    }
+    if ([...this.#attempts.keys()].some((key) => !all.has(key))) {
+      this.#hasRival = true;
+      this.#attempts.clear();
+    }
+    const now = this.#table.environment.monotonic();
+    for (const key of all) if (this.#seen && !this.#seen.has(key)) this.#attempts.set(key, now);
+    this.#seen = all;
+    const won = [...this.#attempts].filter(([, since]) => now - since > LONGEST_ATTEMPT * this.#commitMs);
+    for (const [key] of won) this.#attempts.delete(key);
+    return won.length > 0;
   }
 
   async #awaitRival(signal: AbortSignal): Promise<void> {
@@ -89,8 +105,9 @@ export class CommitPacer {
     let hasCommitted = false;
     while (!hasCommitted && monotonic() < end && !signal.aborted) {
       await sleep(this.#commitMs / 2, signal);
-      hasCommitted = await this.#table.latest().then(
-        (latest) => latest?.version !== last && !latest?.isOurs,
+      // The latest version alone would not show a rival's commit that a compaction of ours has followed.
+      hasCommitted = await Promise.all([this.#table.latest(), this.#watchTransactions()]).then(
+        ([latest, hasWon]) => hasWon || (latest?.version !== last && !latest?.isOurs),
         () => true,
       );
     }
@@ -103,6 +120,11 @@ export class CommitPacer {
   #noteRivalCommitted(): void {
     this.#hasRival = false;
     this.#pausesInVain = 0;
-    this.#seen &&= { ...this.#seen, fresh: [] };
+    this.#forgetListings();
+  }
+
+  #forgetListings(): void {
+    this.#seen = undefined;
+    this.#attempts.clear();
   }
 }

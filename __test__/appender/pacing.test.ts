@@ -1,0 +1,74 @@
+// When a busy appender pauses for another Lance client. The clock is virtual, and the rival follows a script.
+import { setImmediate } from 'node:timers/promises';
+import { CommitPacer } from '../../dist/appender/pacing.js';
+
+const COMMIT_MS = 100;
+const RIVAL_FILE = '_transactions/1-00000000-0000-4000-8000-000000000000.txn';
+
+/**
+ * Commits without a rest for 30 seconds, and gives the pauses as `[start, end]`. The rival's transaction file exists
+ * during `spans`, and its commit is the latest version from `landsAt` until our next one.
+ */
+async function pausesFor({ spans, landsAt = Infinity }) {
+  let [now, lastOwn] = [0, 0];
+  const latest = () => {
+    const isOurs = now < landsAt || lastOwn > landsAt;
+    return { version: lastOwn + (isOurs ? 0 : 1), isOurs };
+  };
+  const table = {
+    environment: { monotonic: () => now, sleep: async (ms) => void (now += ms) },
+    latest: async () => latest(),
+    get lastSeen() {
+      return { version: lastOwn };
+    },
+    store: {
+      async *list() {
+        if (spans.some(([from, to]) => from <= now && now < to)) yield { key: RIVAL_FILE };
+      },
+    },
+  };
+  const [pacer, pauses] = [new CommitPacer(table), []];
+  while (now < 30_000) {
+    const before = now;
+    await pacer.pause(new AbortController().signal);
+    if (now > before) pauses.push([before, now]);
+    const start = now;
+    now += COMMIT_MS;
+    const parent = latest();
+    lastOwn = now;
+    pacer.committed(start, parent);
+    await setImmediate();
+  }
+  return pauses;
+}
+
+test.each([
+  ['one listing', 1050],
+  ['several listings', 1450],
+])('a lost attempt that shows in %s starts a pause, which the rival ends', async (_, lostAt) => {
+  const spans = [[950, lostAt]];
+  expect(await pausesFor({ spans, landsAt: 2000 })).toEqual([[lostAt + 50, 2000]]);
+});
+
+test('the pause outlasts the wait of a rival whose first attempts went unseen', async () => {
+  expect(await pausesFor({ spans: [[950, 1050]], landsAt: 7000 })).toEqual([[1100, 7000]]);
+});
+
+test('a rival that never comes back costs one pause', async () => {
+  expect(await pausesFor({ spans: [[950, 1050]] })).toEqual([[1100, 1100 + 64 * COMMIT_MS]]);
+});
+
+test("the pause ends soon if one of our commits hides the rival's", async () => {
+  const spans = [
+    [950, 1050],
+    [1500, Infinity],
+  ];
+  expect(await pausesFor({ spans })).toEqual([[1100, 3150]]);
+});
+
+test.each([
+  ['at once', { spans: [[950, 1300]], landsAt: 1050 }],
+  ['later, though we never saw it as the latest', { spans: [[950, 5000]] }],
+])("a rival's commit that is cleaned up %s starts no pause", async (_, script) => {
+  expect(await pausesFor(script)).toEqual([]);
+});
