@@ -145,7 +145,8 @@ export class Upsert {
       mayRewrite: (column) => isSameSchema || allFieldsOf([column]).every(({ id }) => !existing.has(id)),
       fileVersion,
       tracksOrigins: hasStableRowIds(latest) && matches.length > 0,
-      memoryLimit: Math.floor(settings.memoryLimit / 2),
+      // The rest is for the files that are read and written meanwhile.
+      memoryLimit: Math.floor(settings.memoryLimit / 3),
       access,
       newWriter,
     };
