@@ -1,29 +1,29 @@
-// When a busy appender pauses for another Lance client. The clock is virtual, and the rival follows a script.
+// When a busy appender pauses for another Lance client. The clock is virtual, and the rivals follow a script.
 import { setImmediate } from 'node:timers/promises';
 import { CommitPacer } from '../../dist/appender/pacing.js';
 
 const COMMIT_MS = 100;
-const RIVAL_FILE = '_transactions/1-00000000-0000-4000-8000-000000000000.txn';
+const idOf = (rival) => `0000000${rival}-0000-4000-8000-000000000000`;
 
 /**
- * Commits without a rest for 30 seconds, and gives the pauses as `[start, end]`. The rival's transaction file exists
- * during `spans`, and its commit is the latest version from `landsAt` until our next one.
+ * Commits without a rest for 30 seconds, and gives the pauses as `[start, end]`. A rival's transaction file exists
+ * during its `spans`, and its commit is the latest version from `landsAt` until the next one.
  */
-async function pausesFor({ spans, landsAt = Infinity }) {
+async function pausesFor(...rivals) {
   let [now, lastOwn] = [0, 0];
   const latest = () => {
-    const isOurs = now < landsAt || lastOwn > landsAt;
-    return { version: lastOwn + (isOurs ? 0 : 1), isOurs };
+    const rival = rivals.findLastIndex(({ landsAt }) => lastOwn <= landsAt && landsAt <= now);
+    return { isOurs: rival < 0, commitId: idOf(rival) };
   };
   const table = {
     environment: { monotonic: () => now, sleep: async (ms) => void (now += ms) },
     latest: async () => latest(),
-    get lastSeen() {
-      return { version: lastOwn };
-    },
     store: {
       async *list() {
-        if (spans.some(([from, to]) => from <= now && now < to)) yield { key: RIVAL_FILE };
+        // The name begins with the version that the attempt has read.
+        for (const [rival, { spans }] of rivals.entries())
+          for (const [from, to] of spans)
+            if (from <= now && now < to) yield { key: `_transactions/${from}-${idOf(rival)}.txn` };
       },
     },
   };
@@ -52,6 +52,12 @@ test.each([
 
 test('the pause outlasts the wait of a rival whose first attempts went unseen', async () => {
   expect(await pausesFor({ spans: [[950, 1050]], landsAt: 7000 })).toEqual([[1100, 7000]]);
+});
+
+test("one rival's commit does not end the pause for another", async () => {
+  const [quick, slow] = [1500, 5000].map((landsAt) => ({ spans: [[950, 1050]], landsAt }));
+  expect(await pausesFor(quick, slow)).toEqual([[1100, 5000]]);
+  expect(await pausesFor({ spans: [], landsAt: 1500 }, slow)).toEqual([[1100, 5000]]);
 });
 
 test('a rival that never comes back costs one pause', async () => {

@@ -4,6 +4,7 @@ import { dirname, join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import { CreateMultipartUploadCommand } from '@aws-sdk/client-s3';
 import { eq, localStore, openDataset, openWriter, t, write } from 'lancewright';
+import { REAL_SLEEPER } from '../../dist/async/retry.js';
 import { everything, filesIn, fragmented, freshPath, ids, range, readRows } from '../support/datasets';
 import { extendManifest, varint } from '../support/manifests';
 import { runScript } from '../support/node';
@@ -368,6 +369,15 @@ test('a cleanup does not touch a version that was tagged after it began', async 
   const refusing = { ...store, create: () => Promise.reject(new Error('the store is down')) };
   await (await openWriter(refusing)).cleanup(old());
   expect([await versionsOf(path), await rowsAt(path, { tag: 'keep' })]).toEqual([[36, 40], ids(36)]);
+});
+
+test('retries that pause on one signal share one listener, and end when it aborts', async () => {
+  const controller = new AbortController();
+  const pauses = ids(20).map(() => REAL_SLEEPER.sleep(3_600_000, controller.signal));
+  expect(getEventListeners(controller.signal, 'abort')).toHaveLength(1);
+  controller.abort();
+  await Promise.all([...pauses, REAL_SLEEPER.sleep(3_600_000, controller.signal)]);
+  expect(getEventListeners(controller.signal, 'abort')).toEqual([]);
 });
 
 test('a signal that reaches many requests at once has one listener at a time', async () => {

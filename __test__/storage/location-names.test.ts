@@ -19,7 +19,7 @@ const rowsAt = async (url, options) => (await openDataset(url, options)).scan().
 async function overwriteAndClean(location, options) {
   await using writer = await openWriter(location, options);
   await writer.write(ids(1, 9), { mode: 'overwrite' });
-  await writer.cleanup(everything());
+  await writer.cleanup({ ...everything(), cleanAllBases: true });
 }
 
 describe.each(CLOUDS)('on $label', (cloud) => {
@@ -73,7 +73,7 @@ describe.each(CLOUDS)('on $label', (cloud) => {
           { url, options: cloud.storageOptions, mark: original[0].slice(0, 12) },
         );
         await using writer = await openWriter(url, options);
-        await writer.cleanup(everything());
+        await writer.cleanup({ ...everything(), cleanAllBases: true });
         await writer.write(ids(1, 1), { targetBases: ['b'] });
         expect(await rowsAt(url, options)).toEqual(ids(2));
         await overwriteAndClean({ ...cloud.store(url, config) }, {});

@@ -3,8 +3,8 @@
 // Their commits take more round trips than ours, so they lose every race against commits that follow each
 // other closely. They ignore turn claims, but each attempt leaves a trace: a transaction file, which is
 // removed when the attempt has lost. An appender that sees such a file come and go pauses until that client,
-// the rival, has committed.
-import { isForeignTransaction } from '../table/file-names.js';
+// the rival, has committed. A rival is known by its commit's id, which stays the same in all its attempts.
+import { commitIdOf, isForeignTransaction } from '../table/file-names.js';
 import { TRANSACTIONS } from '../table/layout.js';
 import { Snapshot } from '../table/snapshot.js';
 import type { Table } from '../table/table.js';
@@ -36,13 +36,16 @@ export class CommitPacer {
   #lastEnd = -Infinity;
   /** The number of consecutive commits that have followed each other closely. */
   #streak = 0;
-  /** Other clients' transaction files in the last listing. */
+  /** The commit ids of other clients' transaction files in the last listing. */
   #seen: ReadonlySet<string> | undefined;
   /** Those of them that may belong to an attempt in progress, each with the time at which it appeared. */
   readonly #attempts = new Map<string, number>();
   #nextListing = 0;
   #isBlind = false;
-  #hasRival = false;
+  /** The commits that have lost an attempt, and have not landed since. */
+  readonly #rivals = new Set<string>();
+  /** The last commit of another client that is known to have landed. */
+  #lastLanded: string | undefined;
   #pausesInVain = 0;
 
   constructor(table: Table) {
@@ -51,20 +54,20 @@ export class CommitPacer {
 
   /** Resolves when the next commit may begin. Gives nothing to wait for if that is now. `signal` ends a pause. */
   pause(signal: AbortSignal): Promise<void> | undefined {
-    if (this.#hasRival) return this.#awaitRival(signal);
+    if (this.#rivals.size > 0) return this.#awaitRivals(signal);
     const isDue = this.#isBlind && this.#streak > 0 && this.#streak % BLIND.commits === 0;
     return isDue ? this.#table.environment.sleep(BLIND.pause * this.#commitMs, signal) : undefined;
   }
 
   /** Notes a commit on top of `parent` that began at `start` on the monotonic clock, and has just ended. */
   committed(start: number, parent: Snapshot | undefined): void {
-    if (parent && !parent.isOurs) this.#noteRivalCommitted();
+    if (parent && !parent.isOurs) this.#noteLanded(parent.commitId);
     const end = this.#table.environment.monotonic();
     // One commit that waited out a failure says nothing about the next.
     this.#commitMs = this.#commitMs === 0 ? end - start : Math.min(end - start, 1.2 * this.#commitMs);
     this.#streak = start - this.#lastEnd < BUSY_GAP * this.#commitMs ? this.#streak + 1 : 0;
     this.#lastEnd = end;
-    if (this.#streak === 0 || this.#hasRival) return;
+    if (this.#streak === 0 || this.#rivals.size > 0) return;
     if (end < this.#nextListing || this.#table.store.capabilities?.isLocal) return;
     this.#nextListing = Infinity;
     // The listing runs beside the next commit. If the store is failing, that commit reports it.
@@ -73,58 +76,52 @@ export class CommitPacer {
       .finally(() => (this.#nextListing = end + (this.#isBlind ? MAX_PAUSE_MS : MIN_LISTING_INTERVAL_MS)));
   }
 
-  /** Looks for an attempt that has lost. Gives whether one has stayed for so long that it must have won. */
-  async #watchTransactions(): Promise<boolean> {
+  /** Notes the attempts that have begun, those that have lost, and those that have stayed and so must have won. */
+  async #watchTransactions(): Promise<void> {
     const all = new Set<string>();
     let listed = 0;
     for await (const { key } of this.#table.store.list(TRANSACTIONS)) {
       if (++listed > MAX_LISTED) break;
-      if (isForeignTransaction(key)) all.add(key);
+      if (isForeignTransaction(key)) all.add(commitIdOf(key.slice(TRANSACTIONS.length)));
     }
+    const before = this.#seen;
     this.#isBlind = listed > MAX_LISTED;
-    if (this.#isBlind) {
-      this.#forgetListings();
-      return false;
-    }
-    if ([...this.#attempts.keys()].some((key) => !all.has(key))) {
-      this.#hasRival = true;
-      this.#attempts.clear();
-    }
+    this.#seen = this.#isBlind ? undefined : all;
+    if (this.#isBlind || !before) return this.#attempts.clear();
+
     const now = this.#table.environment.monotonic();
-    for (const key of all) if (this.#seen && !this.#seen.has(key)) this.#attempts.set(key, now);
-    this.#seen = all;
-    const won = [...this.#attempts].filter(([, since]) => now - since > LONGEST_ATTEMPT * this.#commitMs);
-    for (const [key] of won) this.#attempts.delete(key);
-    return won.length > 0;
-  }
-
-  async #awaitRival(signal: AbortSignal): Promise<void> {
-    const { monotonic, sleep } = this.#table.environment;
-    const last = this.#table.lastSeen?.version ?? 0;
-    const end = monotonic() + Math.min(FIRST_PAUSE * this.#commitMs * 2 ** this.#pausesInVain, MAX_PAUSE_MS);
-    let hasCommitted = false;
-    while (!hasCommitted && monotonic() < end && !signal.aborted) {
-      await sleep(this.#commitMs / 2, signal);
-      // The latest version alone would not show a rival's commit that a compaction of ours has followed.
-      hasCommitted = await Promise.all([this.#table.latest(), this.#watchTransactions()]).then(
-        ([latest, hasWon]) => hasWon || (latest?.version !== last && !latest?.isOurs),
-        () => true,
-      );
+    for (const [id, since] of this.#attempts) {
+      if (!all.has(id)) {
+        this.#attempts.delete(id);
+        this.#rivals.add(id);
+      } else if (now - since > LONGEST_ATTEMPT * this.#commitMs) this.#noteLanded(id);
     }
-    this.#hasRival = false;
-    this.#pausesInVain++;
-    if (hasCommitted) this.#noteRivalCommitted();
+    for (const id of all) if (!before.has(id) && id !== this.#lastLanded) this.#attempts.set(id, now);
   }
 
-  /** Forgets a rival that has committed: the attempts that it lost before are no reason to pause any more. */
-  #noteRivalCommitted(): void {
-    this.#hasRival = false;
-    this.#pausesInVain = 0;
-    this.#forgetListings();
+  /** Waits for the rivals that are known now. Those that lose to each other meanwhile get the next pause. */
+  async #awaitRivals(signal: AbortSignal): Promise<void> {
+    const { monotonic, sleep } = this.#table.environment;
+    const end = monotonic() + Math.min(FIRST_PAUSE * this.#commitMs * 2 ** this.#pausesInVain, MAX_PAUSE_MS);
+    const awaited = [...this.#rivals];
+    const isWaiting = (): boolean => awaited.some((id) => this.#rivals.has(id));
+    try {
+      while (isWaiting() && monotonic() < end && !signal.aborted) {
+        await sleep(this.#commitMs / 2, signal);
+        // The latest version alone would not show a rival's commit that another has followed.
+        const [latest] = await Promise.all([this.#table.latest(), this.#watchTransactions()]);
+        if (latest && !latest.isOurs) this.#noteLanded(latest.commitId);
+      }
+    } catch {
+      // If the store is failing, the next commit reports it.
+    }
+    this.#pausesInVain = isWaiting() ? this.#pausesInVain + 1 : 0;
+    for (const id of awaited) this.#rivals.delete(id);
   }
 
-  #forgetListings(): void {
-    this.#seen = undefined;
-    this.#attempts.clear();
+  #noteLanded(id: string): void {
+    this.#lastLanded = id;
+    this.#rivals.delete(id);
+    this.#attempts.delete(id);
   }
 }

@@ -1,4 +1,5 @@
 import { setTimeout } from 'node:timers/promises';
+import { onAbort } from './abort.js';
 
 /** The timer and the randomness for pauses between attempts. A simulation replaces them with its own. */
 export interface Sleeper {
@@ -10,7 +11,14 @@ export interface Sleeper {
 
 export const REAL_SLEEPER: Sleeper = {
   random: () => Math.random(),
-  sleep: (ms, signal) => setTimeout(ms, undefined, { signal }).catch(() => {}),
+  async sleep(ms, signal) {
+    if (signal?.aborted) return;
+    // Many requests may pause on one signal, and each timer would add a listener to it.
+    const stop = new AbortController();
+    const unsubscribe = onAbort(signal, () => stop.abort());
+    await setTimeout(ms, undefined, { signal: stop.signal }).catch(() => {});
+    unsubscribe();
+  },
 };
 
 /** When and how often {@link retry} tries again. */

@@ -146,6 +146,11 @@ export function newCommitId(uuid: string): string {
   return `${uuid.slice(0, UUID_VERSION_AT)}8${uuid.slice(UUID_VERSION_AT + 1)}`;
 }
 
+/** The commit id in the name of a transaction file. */
+export function commitIdOf(name: string): string {
+  return name.replace(/^\d+-|\.txn$/g, '');
+}
+
 /** Whether the key is that of another client's transaction file. */
 export function isForeignTransaction(key: string): boolean {
   return key.endsWith('.txn') && !/-[\da-f]{8}-[\da-f]{4}-8[\da-f]{3}-/.test(key);

@@ -3,7 +3,7 @@ import { corrupt, messageOf } from '../errors.js';
 import type { Schema } from '../schema/types.js';
 import { withUsedBasesReinstated } from './bases.js';
 import { type StoredField, allFieldsOf, columnsOf, encodeFields, fieldTreeOf } from './fields.js';
-import { deletionKey, fileNameOf, segmentIdOf } from './file-names.js';
+import { commitIdOf, deletionKey, fileNameOf, segmentIdOf } from './file-names.js';
 import {
   type BasePath,
   Fragment,
@@ -169,7 +169,7 @@ export class Snapshot implements ManifestFile {
   /** The UUID of the transaction that made this version, or its time if its writer left none. */
   get commitId(): string {
     const { manifest, transaction } = this;
-    if (manifest.transactionFile) return manifest.transactionFile.replace(/^\d+-|\.txn$/g, '');
+    if (manifest.transactionFile) return commitIdOf(manifest.transactionFile);
     return (transaction && this.decoding(() => decode(Transaction, transaction).uuid)) || this.at.toJSON();
   }
 
