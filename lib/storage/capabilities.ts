@@ -60,7 +60,7 @@ export interface StoreCapabilities {
   readonly removeAll?: (() => Promise<void>) | undefined;
 }
 
-/** @internal The part of a store that tells what a folder holds. */
+/** The part of a store that tells what a folder holds. */
 export interface ListableFolder {
   readonly uri: string;
   list(prefix: string): AsyncIterable<{ readonly key: string }>;
