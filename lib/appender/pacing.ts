@@ -4,7 +4,7 @@
 // other closely. They ignore turn claims, but each attempt leaves a trace: a transaction file, which is
 // removed when the attempt has lost. An appender that sees such a file come and go pauses until that client,
 // the rival, has committed. A rival is known by its commit's id, which stays the same in all its attempts.
-import { commitIdOf, isForeignTransaction } from '../table/file-names.js';
+import { commitIdOf, fileNameOf, isForeignTransaction } from '../table/file-names.js';
 import { TRANSACTIONS } from '../table/layout.js';
 import { Snapshot } from '../table/snapshot.js';
 import type { Table } from '../table/table.js';
@@ -44,7 +44,7 @@ export class CommitPacer {
   #isBlind = false;
   /** The commits that have lost an attempt, and have not landed since. */
   readonly #rivals = new Set<string>();
-  /** The last commit of another client that is known to have landed. */
+  /** The last commit that another client is known to have made. Its file is no attempt, even if it is new in a listing. */
   #lastLanded: string | undefined;
   #pausesInVain = 0;
 
@@ -82,7 +82,7 @@ export class CommitPacer {
     let listed = 0;
     for await (const { key } of this.#table.store.list(TRANSACTIONS)) {
       if (++listed > MAX_LISTED) break;
-      if (isForeignTransaction(key)) all.add(commitIdOf(key.slice(TRANSACTIONS.length)));
+      if (isForeignTransaction(key)) all.add(commitIdOf(fileNameOf(key)));
     }
     const before = this.#seen;
     this.#isBlind = listed > MAX_LISTED;

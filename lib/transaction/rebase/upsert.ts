@@ -145,7 +145,7 @@ export class Upsert {
       mayRewrite: (column) => isSameSchema || allFieldsOf([column]).every(({ id }) => !existing.has(id)),
       fileVersion,
       tracksOrigins: hasStableRowIds(latest) && matches.length > 0,
-      // The rest is for the files that are read and written meanwhile.
+      // The merge gets a third, because data files are read and written while it holds its rows.
       memoryLimit: Math.floor(settings.memoryLimit / 3),
       access,
       newWriter,
